@@ -1,0 +1,5 @@
+"""`python -m absa_fl`."""
+
+from absa_fl.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The command line. Commands import torch and Flower only when they run."""

@@ -1,0 +1,34 @@
+"""`absa-fl`: its commands, and how faults end them."""
+
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from absa_fl import interrupt
+from absa_fl.cli import topics
+from absa_fl.cli.predict import predict
+from absa_fl.cli.simulate import simulate
+from absa_fl.errors import USER_FAULTS, Interrupted, explain
+
+app = typer.Typer(
+    help="Federated aspect-based sentiment analysis with topic memories.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # Its tracebacks would print local variables, and so data.
+)
+app.command()(simulate)
+app.command()(predict)
+app.add_typer(topics.app, name="topics")
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    interrupt.listen()
+    try:
+        app(args=arguments, prog_name="absa-fl")
+    except Interrupted as stop:
+        print(stop, file=sys.stderr)
+        sys.exit(interrupt.EXIT_STATUS)
+    except USER_FAULTS as error:
+        print(f"Error: {explain(error)}", file=sys.stderr)
+        sys.exit(1)

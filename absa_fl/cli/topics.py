@@ -1,0 +1,90 @@
+"""`absa-fl topics train` and `absa-fl topics show`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from absa_fl import terminal
+from absa_fl.cli.output import JsonFlag, result_output
+from absa_fl.errors import AbsaError
+from topic_model.corpus import domain_files
+from topic_model.settings import TopicSettings
+from topic_model.topics import TOP_WORDS, Topics
+
+app = Typer(help="Pretrain the topic model, and read its topics.", no_args_is_help=True)
+
+_DEFAULT = TopicSettings()
+
+
+@app.command()
+def train(
+    paths: Annotated[
+        list[Path] | None,
+        Argument(
+            help="One text file, zip or folder for each domain, with a review on each line. "
+            "Default: the topic corpus in the data folder."
+        ),
+    ] = None,
+    out: Annotated[Path, Option(help="The topic file to write.")] = Path("topics.safetensors"),
+    topics: Annotated[int, Option(min=2, max=1000, help="Number of topics.")] = _DEFAULT.topics,
+    vocab_size: Annotated[
+        int, Option(min=TOP_WORDS, max=100_000, help="Keep this many of the commonest words.")
+    ] = _DEFAULT.vocab_size,
+    sentences: Annotated[
+        int, Option(min=1, help="The most to take from each domain.")
+    ] = _DEFAULT.sentences,
+    epochs: Annotated[
+        int | None,
+        Option(min=1, help=f"Default: {_DEFAULT.epochs}, and more for a small corpus."),
+    ] = None,
+    seed: Annotated[int, Option(min=0, max=2**32 - 1)] = _DEFAULT.seed,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the file at --out.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Train topics on unlabelled text, for `absa-fl simulate --topics`."""
+    if out.is_dir():
+        raise AbsaError(f"{out} is a folder. Give --out a file, such as topics.safetensors.")
+    if out.exists() and not overwrite:
+        raise AbsaError(f"{out} exists. Add --overwrite, or name another file with --out.")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    own = [domain_files(path) for path in paths or []]
+    length = {"epochs": epochs, "min_steps": 0} if epochs else {}
+    settings = TopicSettings(
+        topics=topics, vocab_size=vocab_size, sentences=sentences, seed=seed
+    ).model_copy(update=length)
+
+    from absa_fl.topic_source import default_corpus, train_with_progress
+
+    with result_output(as_json) as emit:
+        origin, domains = (", ".join(p.name for p in paths), own) if paths else default_corpus()
+        trained = train_with_progress(domains, settings, origin)
+        trained.save(out)
+        emit(_display(trained, as_json))
+        terminal.say(f"Saved in {out}. Pass it to `absa-fl simulate` with --topics.")
+
+
+@app.command()
+def show(
+    file: Annotated[Path, Argument(help="A topic file, or a run's or model's folder.")],
+    as_json: JsonFlag = False,
+) -> None:
+    """Print each topic's words and coherence."""
+    with result_output(as_json) as emit:
+        emit(_display(Topics.load(file / "topics.safetensors" if file.is_dir() else file), as_json))
+
+
+def _display(topics: Topics, as_json: bool) -> dict[str, object]:
+    summary, words = topics.describe(), topics.top_words()
+    if not as_json:
+        rows = [
+            [str(k + 1), f"{topics.npmi[k]:.2f}" if topics.npmi else "", " ".join(top)]
+            for k, top in enumerate(words)
+        ]
+        terminal.show_table(["topic", "NPMI", "words"], rows, text_columns=(2,))
+        quality = f"Mean NPMI {summary['npmi']:.3f}" if topics.npmi else "A random matrix"
+        terminal.say(
+            f"\n{quality}, {summary['distinct_words']:.0%} distinct words. From "
+            f"{topics.sentences:,} sentences and {summary['words']:,} words of {topics.origin}."
+        )
+    return summary | {"top_words": words, "topic_npmi": topics.npmi}

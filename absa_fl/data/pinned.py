@@ -1,0 +1,81 @@
+"""The public files in the data folder: finding, checking and fetching them.
+
+`pinned.tsv` gives each file's address, SHA-256, terms and makers.
+"""
+
+import csv
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from absa_fl.errors import AbsaError, first_line
+
+SAMPLE = Path(__file__).parent / "sample"
+DOWNLOAD_COMMAND = "absa-fl simulate --download --out runs/benchmarks"
+
+Group = Literal["benchmarks", "topic_corpus"]
+
+
+@dataclass(frozen=True)
+class PinnedFile:
+    name: str
+    address: str
+    sha256: str
+
+    def is_intact(self, folder: Path) -> bool:
+        file = folder / self.name
+        return file.is_file() and hashlib.sha256(file.read_bytes()).hexdigest() == self.sha256
+
+
+def pinned_files(group: Group) -> list[PinnedFile]:
+    table = (Path(__file__).parent / "pinned.tsv").read_text(encoding="utf-8").splitlines()
+    return [
+        PinnedFile(
+            row["file"], "{github_repo}/{commit}/{path_in_repo}".format(**row), row["sha256"]
+        )
+        for row in csv.DictReader(table, delimiter="\t")
+        if row["file"].startswith(f"{group}/")
+    ]
+
+
+def is_present(group: Group, folder: Path) -> bool:
+    """True for all of the files, False for none. Anything between is an error."""
+    files = pinned_files(group)
+    if not any((folder / file.name).exists() for file in files):
+        return False
+    faults = [
+        f"{file.name} is {'damaged' if (folder / file.name).exists() else 'missing'}"
+        for file in files
+        if not file.is_intact(folder)
+    ]
+    if faults:
+        raise AbsaError(f"In {folder}, {'; '.join(faults)}. Add --download to fetch good copies.")
+    return True
+
+
+def download(files: list[PinnedFile], folder: Path, host: str) -> None:
+    """Fetch what is missing or damaged. A file takes its place only once its SHA-256 matches."""
+    import pooch
+
+    from absa_fl import terminal
+
+    pooch.get_logger().setLevel("ERROR")
+    for file in files:
+        if file.is_intact(folder):
+            continue
+        url, target = f"{host}/{file.address}", folder / file.name
+        target.parent.mkdir(parents=True, exist_ok=True)
+        terminal.say(f"Downloading {file.name}")
+        try:
+            pooch.retrieve(url, f"sha256:{file.sha256}", fname=target.name, path=target.parent)
+        except ValueError as error:
+            raise AbsaError(
+                f"{url} did not give the pinned file ({first_line(error)}), so nothing was kept. "
+                "Try again, or name another host in ABSA_FL_MIRROR."
+            ) from error
+        except OSError as error:
+            raise AbsaError(
+                f"Could not download {url} ({first_line(error)}). "
+                f"Check the connection and try again, or copy the file to {target}."
+            ) from error

@@ -1,0 +1,88 @@
+"""Text -> `Inputs`, for nodes and for prediction alike. This is not encryption: ids decode."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+
+import numpy as np
+from tokenizers import Encoding, Tokenizer
+
+from absa_fl.data.example import Mention
+from absa_fl.inputs import Inputs, Ints
+from topic_model.words import split_words
+
+
+@dataclass(frozen=True)
+class Codec:
+    """All that encoding needs. The server sends it, so a node needs no model hub."""
+
+    tokenizer_json: str
+    topic_vocab: list[str]
+    max_length: int
+
+    def encode(self, mentions: Sequence[Mention]) -> Inputs:
+        pairs = self._tokenizer.encode_batch([(item.text, item.aspect) for item in mentions])
+        tokens, segments, spans = [], [], []
+        for mention, pair in zip(mentions, pairs, strict=True):
+            kept, span = _fit(mention, pair, self.max_length)
+            tokens.append(np.take(pair.ids, kept).tolist())
+            segments.append(np.take(pair.type_ids, kept).tolist())
+            spans.append(span)
+        words = [
+            [self._word_ids[word] for word in split_words(mention.text) if word in self._word_ids]
+            for mention in mentions
+        ]
+        return Inputs(
+            tokens=_joined(tokens),
+            segments=_joined(segments).astype(np.int8),
+            lengths=np.array([len(row) for row in tokens], dtype=np.int32),
+            spans=_joined(spans).reshape(-1, 2),
+            words=_joined(words),
+            word_counts=np.array([len(row) for row in words], dtype=np.int32),
+        )
+
+    @cached_property
+    def _tokenizer(self) -> Tokenizer:
+        tokenizer: Tokenizer = Tokenizer.from_str(self.tokenizer_json)
+        tokenizer.no_padding()
+        tokenizer.no_truncation()
+        tokenizer.encode_special_tokens = True  # "[SEP]" in a review is text.
+        return tokenizer
+
+    @cached_property
+    def _word_ids(self) -> dict[str, int]:
+        return {word: row for row, word in enumerate(self.topic_vocab)}
+
+
+def _fit(mention: Mention, pair: Encoding, max_length: int) -> tuple[list[int], tuple[int, int]]:
+    """The positions of `pair` to keep, and the aspect's span among them.
+
+    A long sentence keeps a window around the aspect. An aspect that is not in the sentence takes
+    its span from the second segment, and one without any token takes the first position.
+    """
+    special, sentence, second = (
+        [position for position, owner in enumerate(pair.sequence_ids) if owner == segment]
+        for segment in (None, 0, 1)
+    )
+    aspect = []
+    if mention.start is not None:
+        offsets, end = pair.offsets, mention.start + len(mention.aspect)
+        aspect = [i for i in sentence if offsets[i][0] < end and offsets[i][1] > mention.start]
+
+    room = max_length - len(special)
+    if len(sentence) + len(second) > room:
+        second = second[: room // 2]
+        room -= len(second)
+        aspect = aspect[:room]
+        centred = aspect[0] - sentence[0] - (room - len(aspect)) // 2 if aspect else 0
+        first = max(0, min(centred, len(sentence) - room))
+        sentence = sentence[first : first + room]
+
+    kept = sorted(special + sentence + second)
+    aspect = aspect or second or kept[:1]
+    return kept, (kept.index(aspect[0]), kept.index(aspect[-1]) + 1)
+
+
+def _joined(rows: Sequence[Sequence[int]]) -> Ints:
+    return np.fromiter(chain.from_iterable(rows), dtype=np.int32)

@@ -1,0 +1,35 @@
+"""The environment variables that the product sets and reads."""
+
+import os
+from pathlib import Path
+
+NO_OUTSIDE_CONTACT = {
+    "FLWR_TELEMETRY_ENABLED": "0",
+    "FLWR_DISABLE_UPDATE_CHECK": "1",
+    "FLWR_DISABLE_RUNTIME_DEPENDENCY_INSTALLATION": "1",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    # Otherwise Ray finds its own address by a route to a public DNS server, and listens there.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    # Otherwise transformers asks a hosted service to convert encoders that lack safetensors.
+    "DISABLE_SAFETENSORS_CONVERSION": "1",
+}
+
+
+def switch_off_outside_contact() -> None:
+    """Set the switches for this process and for every process that it starts."""
+    os.environ.update(NO_OUTSIDE_CONTACT)
+
+
+def cache_folder() -> Path:
+    base = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    return Path(base).absolute() / "absa-fl"
+
+
+def data_folder() -> Path:
+    named = os.environ.get("ABSA_FL_DATA")
+    return Path(named).expanduser().absolute() if named else cache_folder() / "data"
+
+
+def download_host() -> str:
+    return (os.environ.get("ABSA_FL_MIRROR") or "https://raw.githubusercontent.com").rstrip("/")

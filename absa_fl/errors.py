@@ -1,0 +1,28 @@
+"""Faults that a user can mend, and how they are worded."""
+
+from topic_model.errors import TopicError
+
+
+class AbsaError(Exception):
+    """The message names the place and the fix, and quotes none of a node's data."""
+
+
+class Interrupted(AbsaError):
+    """The user stopped the run."""
+
+
+# These end a command with their message alone. Anything else is a bug and keeps its traceback.
+USER_FAULTS = (AbsaError, TopicError, OSError)
+
+
+def explain(error: BaseException) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        place = f"{error.filename}: " if error.filename else ""
+        return f"{place}{error.strerror}. Check the path, its permissions and the free disk space."
+    return str(error)
+
+
+def first_line(error: BaseException) -> str:
+    """A library's error, short enough to quote inside one of ours."""
+    lines = str(error).strip().splitlines()
+    return lines[0][:200].rstrip(".") if lines else type(error).__name__

@@ -1,0 +1,60 @@
+"""Encoded examples, without padding: what a node sends and the model reads."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.integer[Any]]
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """B examples with T tokens and N topic words in all, laid end to end."""
+
+    tokens: Ints  # [T] the encoder's token ids
+    segments: Ints  # [T] its token type ids
+    lengths: Ints  # [B] tokens in each example
+    spans: Ints  # [B, 2] the aspect's first token and the one after its last, within the example
+    words: Ints  # [N] rows of W_phi
+    word_counts: Ints  # [B] topic words in each example
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def take(self, rows: Ints) -> "Inputs":
+        tokens = runs(starts(self.lengths)[rows], self.lengths[rows])
+        words = runs(starts(self.word_counts)[rows], self.word_counts[rows])
+        return Inputs(
+            tokens=self.tokens[tokens],
+            segments=self.segments[tokens],
+            lengths=self.lengths[rows],
+            spans=self.spans[rows],
+            words=self.words[words],
+            word_counts=self.word_counts[rows],
+        )
+
+    def arrays(self) -> dict[str, Ints]:
+        return dict(vars(self))
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Self:
+        return cls(**{field.name: arrays[field.name] for field in fields(cls)})
+
+    @classmethod
+    def join(cls, parts: Sequence["Inputs"]) -> Self:
+        names = [field.name for field in fields(cls)]
+        return cls(**{name: np.concatenate([vars(part)[name] for part in parts]) for name in names})
+
+
+def starts(lengths: Ints) -> Ints:
+    """Where each run begins when runs of these lengths lie end to end."""
+    return np.cumsum(lengths, dtype=np.int64) - lengths
+
+
+def runs(first: Ints, lengths: Ints) -> Ints:
+    """The ranges `first[i] .. first[i] + lengths[i]`, joined."""
+    return np.repeat(first - starts(lengths), lengths) + np.arange(lengths.sum())

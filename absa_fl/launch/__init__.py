@@ -1,0 +1,1 @@
+"""The engines that start the two apps. No other part of `absa_fl` imports the apps."""

@@ -1,0 +1,1 @@
+"""The encoder, the topic memory and their training step. Nothing here imports Flower."""

@@ -1,0 +1,40 @@
+"""The topic memory of TM-FL."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+class TopicMemory(nn.Module):
+    """For a batch of B sentences, with d_v words, d_t topics and hidden size d_h:
+
+    e   = mean of W_phi's rows for the sentence's words, or 0    [B, d_t]
+    s_k = MLP_s(e_k)                                             [B, d_t, d_h]
+    p   = softmax over k of (h . s_k)                            [B, d_t]
+    t_k = MLP_t(column k of W_phi)                               [d_t, d_h]
+    u   = sum over k of p_k t_k                                  [B, d_h]
+    """
+
+    def __init__(self, w_phi: Tensor, hidden_size: int) -> None:
+        super().__init__()
+        self.w_phi = nn.Parameter(w_phi.clone())
+        self.source_in = nn.Linear(1, hidden_size)
+        # A bias here would add the same h . b to every topic's score, which softmax cancels.
+        self.source_out = nn.Linear(hidden_size, hidden_size, bias=False)
+        self.target = nn.Sequential(
+            nn.Linear(len(w_phi), hidden_size), nn.ReLU(), nn.Linear(hidden_size, hidden_size)
+        )
+
+    def attention(self, h: Tensor, words: Tensor, word_starts: Tensor) -> Tensor:
+        e = functional.embedding_bag(words, self.w_phi, word_starts, mode="mean")
+        hidden = self.source_in(e.unsqueeze(-1)).relu()
+        # h . (W x) = (h W) . x, which spares a product of d_t x d_h x d_h for each sentence.
+        return torch.einsum("bh,bkh->bk", h @ self.source_out.weight, hidden).softmax(dim=-1)
+
+    def targets(self) -> Tensor:
+        t: Tensor = self.target(self.w_phi.T)
+        return t
+
+    def forward(self, h: Tensor, words: Tensor, word_starts: Tensor) -> Tensor:
+        """`words` holds every sentence's rows of W_phi end to end, from `word_starts` [B]."""
+        return self.attention(h, words, word_starts) @ self.targets()

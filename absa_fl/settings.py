@@ -1,0 +1,222 @@
+"""A run's settings: the presets, their checks, and the TOML file that stores them."""
+
+import difflib
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import tomli_w
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
+
+from absa_fl.errors import AbsaError
+from topic_model.text import decode_lines
+
+FORMAT_VERSION = 1
+SETTINGS_FILE = "settings.toml"
+
+_PAPER = {"pooling": "sentence", "batch_size": 16, "epochs": 4}
+_ASPECT_ROWS = {"pooling": "aspect", "batch_size": 32}
+PRESETS: dict[str, dict[str, Any]] = {
+    "paper": {**_PAPER, "encoder": "google-bert/bert-base-uncased", "learning_rate": 2e-5},
+    "paper-large": {**_PAPER, "encoder": "google-bert/bert-large-uncased", "learning_rate": 1e-5},
+    "quick": {
+        **_ASPECT_ROWS,
+        "encoder": "sentence-transformers/all-MiniLM-L6-v2",
+        "learning_rate": 1e-4,
+        "epochs": 3,
+    },
+    "best": {
+        **_ASPECT_ROWS,
+        "encoder": "FacebookAI/roberta-base",
+        "learning_rate": 2e-5,
+        "epochs": 4,
+    },
+}
+
+# These do not alter what is learnt, so a resumed run may change them.
+_FREE_ON_RESUME = {"engine", "window", "device", "checkpoint_seconds", "out", "resume", "overwrite"}
+_NOT_STORED = {"out", "resume", "overwrite"}
+
+
+def _no_boolean(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("Input should be a number")
+    return value
+
+
+def _absolute_if_folder(encoder: str) -> str:
+    folder = Path(encoder).expanduser()
+    return str(folder.resolve()) if folder.is_dir() else encoder
+
+
+Whole = Annotated[int, BeforeValidator(_no_boolean)]
+Real = Annotated[float, BeforeValidator(_no_boolean)]
+# Absolute, because nodes and resumed runs may start in another folder.
+Place = Annotated[Path, AfterValidator(lambda path: Path(os.path.abspath(path.expanduser())))]  # noqa: PTH100
+Pooling = Literal["sentence", "aspect"]
+Precision = Literal["fp32", "bf16", "fp64"]
+
+
+class Settings(BaseModel):
+    """docs/reference.md explains each field."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    preset: str
+    mode: Literal["split"] = "split"
+    engine: Literal["embedded", "ray"] = "embedded"
+    nodes: Whole = Field(ge=1, le=1000)
+    data: tuple[Place, ...] = ()
+
+    encoder: Annotated[str, Field(min_length=1), AfterValidator(_absolute_if_folder)]
+    pooling: Pooling
+    max_length: Whole = Field(default=128, ge=16, le=8192)
+    memory: Literal["pretrained", "random", "off"] = "pretrained"
+    topics: Place | None = None
+
+    epochs: Whole = Field(ge=1, le=10_000)
+    min_steps: Whole = Field(default=120, ge=0, le=100_000)
+    max_steps: Whole | None = Field(default=None, ge=1)
+    batch_size: Whole = Field(ge=1, le=4096)
+    learning_rate: Real = Field(gt=0)
+    warmup: Real = Field(default=0.06, ge=0, le=1)
+    weight_decay: Real = Field(default=0.01, ge=0)
+    clip_norm: Real = Field(default=1.0, gt=0)
+    dropout: Real = Field(default=0.1, ge=0, lt=1)
+    seed: Whole = Field(default=0, ge=0, lt=2**32)
+
+    window: Whole | None = Field(default=None, ge=1, le=10_000)
+    device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
+    precision: Precision | Literal["auto"] = "auto"
+    checkpoint_seconds: Real = Field(default=240, ge=0, le=300)
+
+    out: Place
+    resume: bool = False
+    overwrite: bool = False
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.resume and self.overwrite:
+            raise ValueError("resume and overwrite exclude each other; give one of them")
+        if self.topics and self.memory == "off":
+            raise ValueError("topics has no use while memory is off; drop one of the two")
+        return self
+
+
+def resolve_settings(given: Mapping[str, Any], config: Path | None = None) -> Settings:
+    """The preset, then the `config` file, then `given`. A resumed run starts from its own file."""
+    chosen = (read_settings(config) if config else {}) | dict(given)
+    settings = _validated(chosen)
+    if not settings.resume:
+        return settings
+
+    file = settings.out / SETTINGS_FILE
+    if not file.is_file():
+        raise AbsaError(
+            f"{settings.out} holds no run to resume. Name the run's folder with --out, "
+            "or drop --resume to start a new run."
+        )
+    stored = _validated(read_settings(file) | {"out": settings.out})
+    if chosen.get("precision") == "auto":
+        del chosen["precision"]
+    changed = [
+        f"{_key(name)} was {stored.model_dump(mode='json')[name]}"
+        for name in chosen
+        if name not in _FREE_ON_RESUME and getattr(settings, name) != getattr(stored, name)
+    ]
+    if changed:
+        raise AbsaError(
+            f"The run in {settings.out} has other settings: {'; '.join(changed)}. "
+            "Leave those out to resume it, or start a new run in another folder."
+        )
+    return stored.model_copy(update={name: getattr(settings, name) for name in chosen})
+
+
+def _validated(chosen: Mapping[str, Any]) -> Settings:
+    data = chosen.get("data")
+    preset = chosen.get("preset", "best" if data else "paper")
+    faults = []
+    if not isinstance(preset, str) or preset not in PRESETS:
+        faults.append(f"preset: {preset!r} is unknown. Choose from {', '.join(PRESETS)}")
+        preset = "paper"
+    defaults = {
+        "preset": preset,
+        "nodes": len(data) if data and isinstance(data, list) else 3,
+        "out": Path("runs", preset),
+    }
+    if "epochs" in chosen:
+        defaults["min_steps"] = 0  # Whoever names a number of epochs means it.
+    try:
+        settings = Settings.model_validate(PRESETS[preset] | defaults | dict(chosen))
+    except ValidationError as error:
+        faults += [_fault(problem) for problem in error.errors()]
+    if faults:
+        lines = "".join(f"\n  {fault}" for fault in dict.fromkeys(faults))
+        raise AbsaError(f"Correct these settings, on the command line or in the config:{lines}")
+    return settings
+
+
+def _fault(problem: Mapping[str, Any]) -> str:
+    message = str(problem["msg"]).removeprefix("Value error, ")
+    if not problem["loc"]:
+        return message
+    name = str(problem["loc"][0])
+    if problem["type"] == "extra_forbidden":
+        close = difflib.get_close_matches(name.lower(), Settings.model_fields, n=1)
+        fix = f"Did you mean {_key(close[0])}?" if close else "Remove it."
+        return f"{_key(name)}: no such setting. {fix}"
+    if problem["type"] == "tuple_type":
+        message = "Input should be a list of paths"
+    return f"{_key(name)}: {message}, not {problem['input']!r}"
+
+
+def _key(name: str) -> str:
+    return name.replace("_", "-")
+
+
+def _by_field(table: Mapping[str, Any]) -> dict[str, Any]:
+    return {key.replace("-", "_"): value for key, value in table.items()}
+
+
+def settings_text(settings: Settings) -> str:
+    values = settings.model_dump(mode="json", exclude=_NOT_STORED, exclude_none=True)
+    table = {"format-version": FORMAT_VERSION} | {_key(key): value for key, value in values.items()}
+    return f"# absa-fl simulate --config {SETTINGS_FILE} --out FOLDER\n{tomli_w.dumps(table)}"
+
+
+def read_settings(file: Path) -> dict[str, Any]:
+    try:
+        values = _by_field(tomllib.loads("\n".join(decode_lines(file.read_bytes(), str(file)))))
+    except tomllib.TOMLDecodeError as error:
+        raise AbsaError(
+            f'{file} is not valid TOML: {error}. Write one setting a line, as in preset = "quick".'
+        ) from error
+    if (version := values.pop("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
+        raise AbsaError(f"{file} has format version {version}. Upgrade absa-fl to read it.")
+    return values
+
+
+def to_run_config(settings: Settings) -> dict[str, bool | float | int | str]:
+    """Flower's run config is flat, so our own launchers pass the settings as one value."""
+    return {"resolved": settings.model_dump_json()}
+
+
+def from_run_config(run_config: Mapping[str, Any]) -> Settings:
+    """Reads `to_run_config`, or the keys of simulation/pyproject.toml, where "" means unset."""
+    if "resolved" in run_config:
+        return Settings.model_validate_json(run_config["resolved"])
+    given = {name: value for name, value in _by_field(run_config).items() if value != ""}
+    if "data" in given:
+        given["data"] = str(given["data"]).split(os.pathsep)
+    config = given.pop("config", None)
+    return resolve_settings(given | {"engine": "ray"}, Path(str(config)) if config else None)

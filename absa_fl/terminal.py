@@ -1,0 +1,78 @@
+"""What a person sees: lines, tables and progress."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn
+from rich.table import Table
+
+PLAIN_LINE_SECONDS = 30
+
+# Without markup or emoji codes, paths and users' words are printed as they are.
+console = Console(markup=False, emoji=False, highlight=False)
+
+
+def say(line: str = "") -> None:
+    console.print(line, soft_wrap=True)
+
+
+def warn(line: str) -> None:
+    console.print(f"Warning: {line}", style="yellow", soft_wrap=True)
+
+
+def show_table(
+    header: Sequence[str], rows: Sequence[Sequence[str]], text_columns: Sequence[int] = (0,)
+) -> None:
+    """The other columns hold numbers."""
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for column, title in enumerate(header):
+        table.add_column(
+            title, justify="left" if column in text_columns else "right", overflow="fold"
+        )
+    for row in rows:
+        table.add_row(*row)
+    console.print(table)
+
+
+def duration(seconds: float) -> str:
+    return str(timedelta(seconds=round(seconds)))
+
+
+@contextmanager
+def progress(title: str) -> Iterator[Callable[..., None]]:
+    """Yields `update(done, total, note="")`. It draws a bar, or prints plain lines when piped."""
+    first: tuple[float, int] | None = None  # The first step warms up, so the rate starts after it.
+    next_line = 0.0
+    bar = Progress(
+        TextColumn("{task.description}"),
+        BarColumn(bar_width=20),
+        TextColumn("{task.fields[status]}"),
+        console=console,
+        disable=not console.is_interactive,
+        refresh_per_second=2,
+        redirect_stdout=False,
+        redirect_stderr=False,
+    )
+    task = bar.add_task(title, total=None, status="")
+
+    def update(done: int, total: int, note: str = "") -> None:
+        nonlocal first, next_line
+        now = time.monotonic()
+        began, start = first = first or (now, done)
+        status = f"{done}/{total}"
+        if done > start:
+            status += f", {duration((now - began) / (done - start) * (total - done))} left"
+        if note:
+            status += f", {note}"
+        if console.is_interactive:
+            bar.update(task, completed=done, total=total, status=status)
+        elif now >= next_line or done == total:
+            next_line = now + PLAIN_LINE_SECONDS
+            say(f"{title} {status}")
+
+    with bar:
+        yield update

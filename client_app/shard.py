@@ -1,0 +1,74 @@
+"""A node's examples: read from its files once, then kept encoded in Flower's `Context`."""
+
+import hashlib
+from dataclasses import dataclass
+
+import numpy as np
+from flwr.app import Context
+
+from absa_fl import protocol
+from absa_fl.data.datasets import Splits, find_datasets, node_part
+from absa_fl.data.example import SPLITS, Split
+from absa_fl.encoding import Codec
+from absa_fl.environment import data_folder
+from absa_fl.errors import AbsaError
+from absa_fl.inputs import Inputs, Ints
+from absa_fl.settings import from_run_config
+from topic_model.words import split_words
+
+
+@dataclass(frozen=True)
+class EncodedSplit:
+    inputs: Inputs
+    labels: Ints
+    owners: Ints  # Each example's data set, as an index into the node's own.
+    datasets: int
+
+
+def read_shard(context: Context) -> tuple[protocol.Introduction, dict[str, Splits]]:
+    # Only a simulated node may take paths from the run config, which comes from the server.
+    if "partition-id" not in context.node_config:
+        raise AbsaError("This node runs in simulation only. Start it with `absa-fl simulate`.")
+    node = int(context.node_config["partition-id"])
+    nodes = int(context.node_config["num-partitions"])
+    source, datasets = find_datasets(from_run_config(context.run_config).data, data_folder())
+    part = node_part(datasets, node, nodes)
+    introduction = protocol.Introduction(
+        name=f"node-{node + 1:0{len(str(nodes))}}",
+        federation_size=nodes,
+        source=source,
+        datasets={name: {split: len(part[name][split]) for split in SPLITS} for name in part},
+    )
+    return introduction, part
+
+
+def encode_shard(context: Context, codec: Codec) -> protocol.ShardSummary:
+    _, part = read_shard(context)
+    digest = hashlib.sha256()
+    for split in SPLITS:
+        held = [splits[split] for splits in part.values()]
+        examples = [example for dataset in held for example in dataset]
+        arrays = codec.encode(examples).arrays() | {
+            "labels": np.array([example.label for example in examples], dtype=np.int8),
+            "owners": np.repeat(np.arange(len(held), dtype=np.int32), [len(one) for one in held]),
+        }
+        context.state[split] = protocol.to_record({"datasets": len(held)}, arrays)
+        for name in sorted(arrays):
+            digest.update(arrays[name].tobytes())
+
+    train = encoded_split(context, "train").inputs
+    return protocol.ShardSummary(
+        fingerprint=digest.hexdigest(),
+        words=sum(len(split_words(e.text)) for splits in part.values() for e in splits["train"]),
+        known_words=len(train.words),
+        known_examples=int(np.count_nonzero(train.word_counts)),
+    )
+
+
+def encoded_split(context: Context, split: Split) -> EncodedSplit:
+    if split not in context.state:
+        raise AbsaError("This node has lost its encoded shard. Resume the run to rebuild it.")
+    fields, arrays = protocol.from_record(context.state.config_records[split])
+    return EncodedSplit(
+        Inputs.from_arrays(arrays), arrays["labels"], arrays["owners"], fields["datasets"]
+    )

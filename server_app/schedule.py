@@ -1,0 +1,54 @@
+"""Which example fills each place in each batch, and how many batches travel together."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from absa_fl.inputs import Ints
+from absa_fl.settings import Settings
+
+_MIN_WINDOW, _MAX_WINDOW = 4, 1024
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """An epoch is a seeded shuffle of all nodes' examples, numbered node after node. So a batch
+    mixes nodes in proportion to their sizes, and training equals training on the pooled data."""
+
+    examples: int
+    batch_size: int
+    seed: int
+    total_steps: int
+
+    @classmethod
+    def plan(cls, examples: int, settings: Settings) -> Self:
+        per_epoch = math.ceil(examples / settings.batch_size)
+        steps = per_epoch * max(settings.epochs, math.ceil(settings.min_steps / per_epoch))
+        return cls(
+            examples, settings.batch_size, settings.seed, min(steps, settings.max_steps or steps)
+        )
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return math.ceil(self.examples / self.batch_size)
+
+    @property
+    def epochs(self) -> int:
+        return math.ceil(self.total_steps / self.steps_per_epoch)
+
+    def batches(self, epoch: int, from_step: int = 0) -> list[Ints]:
+        order = np.random.default_rng([self.seed, epoch]).permutation(self.examples)
+        firsts = range(0, self.examples, self.batch_size)
+        return [
+            order[first : first + self.batch_size]
+            for step, first in enumerate(firsts, start=epoch * self.steps_per_epoch)
+            if from_step <= step < self.total_steps
+        ]
+
+
+def window_for(round_trip: float, step_seconds: float | None) -> int:
+    """Enough batches to keep the server busy for two round trips."""
+    steps = math.ceil(2 * round_trip / step_seconds) if step_seconds else 0
+    return min(max(steps, _MIN_WINDOW), _MAX_WINDOW)

@@ -1,0 +1,120 @@
+"""All that a run has achieved so far, and the checkpoint that stores it."""
+
+import time
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import torch
+from pydantic import BaseModel
+
+from absa_fl.errors import AbsaError
+from absa_fl.loss import Loss
+from absa_fl.model.trainer import Trainer
+from topic_model.storage import TensorFormat
+
+_FORMAT = TensorFormat("checkpoint", 1, "Restore it from a copy, or start again with --overwrite.")
+
+Scores = dict[str, dict[str, Any]]  # By data set.
+
+
+class Epoch(BaseModel):
+    epoch: int
+    step: int
+    loss: float
+    mean_dev_f1: float
+    dev: Scores
+
+
+class Tally(BaseModel):
+    fingerprints: list[str]
+    history: list[Epoch] = []
+    epoch_loss: float = 0
+    epoch_examples: int = 0
+    examples: int = 0
+    train_seconds: float = 0
+
+    @property
+    def best(self) -> Epoch:
+        return max(self.history, key=lambda epoch: epoch.mean_dev_f1)
+
+
+class RunState:
+    """The checkpoint is one file: `model/...`, `adamw/...` and `best/...` tensors, and the tally.
+    It holds no input."""
+
+    def __init__(self, trainer: Trainer, fingerprints: list[str], file: Path, every: float) -> None:
+        self.trainer = trainer
+        self.tally = Tally(fingerprints=fingerprints)
+        self.best_weights: dict[str, torch.Tensor] = {}
+        self._file, self._every = file, every
+        self._saved_at, self._saved = time.monotonic(), self._position()
+
+    def count_step(self, loss: Loss, seconds: float) -> None:
+        self.tally.epoch_loss += float(loss.values.sum())
+        self.tally.epoch_examples += len(loss.values)
+        self.tally.examples += len(loss.values)
+        self.tally.train_seconds += seconds
+
+    def close_epoch(self, dev: Scores) -> Epoch:
+        tally = self.tally
+        epoch = Epoch(
+            epoch=len(tally.history) + 1,
+            step=self.trainer.step,
+            loss=tally.epoch_loss / tally.epoch_examples,
+            mean_dev_f1=fmean(scores["macro_f1"] for scores in dev.values()),
+            dev=dev,
+        )
+        tally.history.append(epoch)
+        tally.epoch_loss = tally.epoch_examples = 0
+        if tally.best is epoch:
+            for name, weight in self.trainer.model.state_dict().items():
+                self.best_weights[name] = weight.to("cpu", copy=True)
+        return epoch
+
+    def save_if_due(self) -> None:
+        if time.monotonic() - self._saved_at >= self._every:
+            self.save()
+
+    def save(self) -> None:
+        if self._position() == self._saved:
+            return
+        self._saved_at = time.monotonic()
+        groups = {
+            "model": self.trainer.model.state_dict(),
+            "adamw": self.trainer.moments(),
+            "best": self.best_weights,
+        }
+        arrays = {
+            f"{group}/{name}": tensor.cpu().numpy()
+            for group, tensors in groups.items()
+            for name, tensor in tensors.items()
+        }
+        fields = {"step": self.trainer.step, "tally": self.tally.model_dump()}
+        _FORMAT.write(self._file, fields, arrays)
+        self._saved = self._position()
+
+    def load(self) -> None:
+        fields, arrays = _FORMAT.read(self._file)
+        tally = Tally.model_validate(fields["tally"])
+        if tally.fingerprints != self.tally.fingerprints:
+            raise AbsaError(
+                f"The nodes' data, their number or the tokenizer has changed since {self._file} "
+                "was saved. Put them back as they were, or start a new run in another folder."
+            )
+        groups: dict[str, dict[str, torch.Tensor]] = {"model": {}, "adamw": {}, "best": {}}
+        for path, array in arrays.items():
+            group, name = path.split("/", 1)
+            groups[group][name] = torch.from_numpy(array)
+        try:
+            self.trainer.model.load_state_dict(groups["model"])
+        except RuntimeError as error:
+            raise AbsaError(
+                f"{self._file} does not fit the encoder. Put back the one that the run began with."
+            ) from error
+        self.trainer.restore(fields["step"], groups["adamw"])
+        self.tally, self.best_weights = tally, groups["best"]
+        self._saved = self._position()
+
+    def _position(self) -> tuple[int, int]:
+        return self.trainer.step, len(self.tally.history)

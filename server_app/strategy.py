@@ -1,0 +1,187 @@
+"""Split mode, the paper's protocol: the server hosts the model and the nodes compute the loss."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, cast
+
+import numpy as np
+from flwr.app import Array, ArrayRecord, ConfigRecord, Message, MetricRecord
+from flwr.serverapp import Grid
+from flwr.serverapp.strategy import Strategy
+
+from absa_fl import interrupt, protocol, terminal
+from absa_fl.data.example import POLARITIES, Split
+from absa_fl.inputs import Floats, Inputs, Ints
+from absa_fl.loss import Loss, carry
+from absa_fl.metrics import scores
+from server_app.federation import Federation
+from server_app.request import NO_EXAMPLES, Request, by_node
+from server_app.schedule import Schedule, window_for
+from server_app.state import RunState, Scores
+
+_EVALUATION_CHUNK = 8192  # Examples in memory at a time.
+
+
+class SplitStrategy(Strategy):
+    """A Flower round is one exchange. It moves logits and their gradients, and never weights.
+
+    `window` is the number of batches in an exchange; None follows the measured round trip.
+    """
+
+    def __init__(
+        self, federation: Federation, state: RunState, schedule: Schedule, window: int | None
+    ) -> None:
+        self._federation, self._state, self._schedule = federation, state, schedule
+        self._trainer, self._window = state.trainer, window
+        self._round = 0
+        self._step_seconds: float | None = None
+        self._last_logits = np.zeros((schedule.examples, len(POLARITIES)))
+
+    def start(self, grid: Grid) -> None:  # type: ignore[override]
+        """Train from the state's step to the last, and score the dev data after each epoch.
+
+        Flower's own `start` takes initial weights to send, and blocks on every exchange.
+        """
+        self.summary()
+        state, schedule = self._state, self._schedule
+        with terminal.progress("Training") as show:
+            for epoch in range(len(state.tally.history), schedule.epochs):
+                self.train(schedule.batches(epoch, self._trainer.step), show)
+                closed = state.close_epoch(self.score("dev"))
+                each = ", ".join(f"{n} {100 * s['macro_f1']:.1f}" for n, s in closed.dev.items())
+                terminal.say(
+                    f"Epoch {closed.epoch}/{schedule.epochs}: loss {closed.loss:.3f}, "
+                    f"dev macro-F1 {100 * closed.mean_dev_f1:.1f} ({each})"
+                )
+
+    def train(self, batches: list[Ints], show: Callable[..., None]) -> None:
+        if not batches:
+            return
+        steps = self._step_by_step if self._window == 1 else self._window_by_window
+        began = time.monotonic()
+        for loss in steps(batches):
+            self._state.count_step(loss, time.monotonic() - began)
+            mean = self._state.tally.epoch_loss / self._state.tally.epoch_examples
+            show(self._trainer.step, self._schedule.total_steps, f"loss {mean:.3f}")
+            self._pause_point()
+            began = time.monotonic()
+
+    def _step_by_step(self, batches: list[Ints]) -> Iterator[Loss]:
+        """The paper's four steps."""
+        # 1. The nodes send the encoded sentences and aspects.
+        inputs = self._fetch("train", batches[0])
+        for batch, following in zip(batches, [*batches[1:], NO_EXAMPLES], strict=True):
+            # 2. The server computes the logits and returns them.
+            self._send(batch, self._trainer.forward(inputs), following)
+            # 3. The nodes compute the loss. The next batch's step 1 travels with it.
+            loss, inputs = self._receive()
+            # 4. The server backpropagates and updates the model.
+            self._trainer.backward(loss.gradient)
+            yield loss
+
+    def _window_by_window(self, batches: list[Ints]) -> Iterator[Loss]:
+        """The same updates without the wait: nodes grade old logits, many batches ahead."""
+        window, batches = self._send_window(batches)
+        while window:
+            stale, inputs = self._receive()
+            current = window
+            window, batches = self._send_window(batches)  # It travels while this one trains.
+            first = 0
+            for batch in current:
+                began = time.monotonic()
+                rows = np.arange(first, first := first + len(batch))
+                logits = self._trainer.forward(inputs.take(rows))
+                # An example comes once in an epoch, so these are still the logits that were sent.
+                sent = self._last_logits[batch]
+                loss = carry(Loss(stale.values[rows], stale.gradient[rows]), sent, logits)
+                self._trainer.backward(loss.gradient)
+                self._last_logits[batch] = logits
+                self._step_seconds = time.monotonic() - began
+                yield loss
+
+    def _send_window(self, batches: list[Ints]) -> tuple[list[Ints], list[Ints]]:
+        size = self._window or window_for(self._federation.round_trip, self._step_seconds)
+        if window := batches[:size]:
+            examples = np.concatenate(window)
+            self._send(examples, self._last_logits[examples], examples)
+        return window, batches[size:]
+
+    def score(self, split: Split) -> Scores:
+        """The current model's scores on each data set, from the nodes' confusion counts."""
+        totals: dict[str, Ints] = {}
+        count = self._federation.count(split)
+        for first in range(0, count, _EVALUATION_CHUNK):
+            examples = np.arange(first, min(first + _EVALUATION_CHUNK, count))
+            logits = self._trainer.model.infer(self._fetch(split, examples), self._pause_point)
+            self._trainer.require_finite(logits)
+            self._round += 1
+            arrays, config = _record(graded=examples, logits=logits), ConfigRecord({"split": split})
+            grid = self._federation.grid
+            self._federation.push(self.configure_evaluate(self._round, arrays, config, grid))
+            for name, cells in self.aggregate_evaluate(
+                self._round, self._federation.pull()
+            ).items():
+                totals[name] = totals.get(name, 0) + np.reshape(cells, (len(POLARITIES), -1))
+        return {name: scores(totals[name]) for name in sorted(totals)}
+
+    def _pause_point(self) -> None:
+        interrupt.check()
+        self._state.save_if_due()
+
+    def _fetch(self, split: Split, examples: Ints) -> Inputs:
+        request = Request(self._federation, split, wanted=examples)
+        self._federation.push(request.messages(protocol.INPUTS))
+        return request.inputs(by_node(self._federation.pull()))
+
+    def _send(self, graded: Ints, logits: Floats, wanted: Ints) -> None:
+        self._round += 1
+        arrays, grid = _record(graded=graded, logits=logits, wanted=wanted), self._federation.grid
+        self._federation.push(self.configure_train(self._round, arrays, ConfigRecord(), grid))
+
+    def _receive(self) -> tuple[Loss, Inputs]:
+        record, _ = self.aggregate_train(self._round, self._federation.pull())
+        arrays = _arrays(record)
+        return Loss(arrays["loss"], arrays["gradient"]), Inputs.from_arrays(arrays)
+
+    def configure_train(
+        self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
+    ) -> list[Message]:
+        """`arrays` holds a `Request`'s `graded`, `logits` and `wanted`."""
+        self._request = Request(self._federation, "train", **_arrays(arrays))
+        return self._request.messages(protocol.TRAIN)
+
+    def aggregate_train(
+        self, server_round: int, replies: Iterable[Message]
+    ) -> tuple[ArrayRecord, None]:
+        """The losses, gradients and inputs of all nodes, in the order of the request."""
+        answers = by_node(replies)
+        return _record(
+            **self._request.loss(answers), **self._request.inputs(answers).arrays()
+        ), None
+
+    def configure_evaluate(
+        self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
+    ) -> list[Message]:
+        self._request = Request(self._federation, cast(Split, config["split"]), **_arrays(arrays))
+        return self._request.messages(protocol.EVALUATE)
+
+    def aggregate_evaluate(self, server_round: int, replies: Iterable[Message]) -> MetricRecord:
+        """Each data set's confusion counts, flattened."""
+        totals = self._request.confusion(by_node(replies))
+        return MetricRecord({name: matrix.ravel().tolist() for name, matrix in totals.items()})
+
+    def summary(self) -> None:
+        schedule = self._schedule
+        window = self._window or "set by the round trip"
+        terminal.say(
+            f"Plan     {schedule.total_steps:,} steps of {schedule.batch_size} examples, in "
+            f"{schedule.epochs} epoch{'s' * (schedule.epochs > 1)}; window {window}\n"
+        )
+
+
+def _record(**arrays: Any) -> ArrayRecord:
+    return ArrayRecord({name: Array(array) for name, array in arrays.items()})
+
+
+def _arrays(record: Mapping[str, Array]) -> protocol.Arrays:
+    return {name: array.numpy() for name, array in record.items()}

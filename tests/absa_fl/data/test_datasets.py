@@ -1,0 +1,76 @@
+from collections import Counter
+
+import pytest
+
+from absa_fl.data.datasets import find_datasets, node_part, read_splits
+from absa_fl.data.example import SPLITS
+from absa_fl.data.pinned import SAMPLE
+from absa_fl.errors import AbsaError
+
+SAMPLE_SETS = find_datasets([], SAMPLE)[1]
+
+
+def label_counts(examples):
+    return [sum(example.label == label for example in examples) for label in range(3)]
+
+
+def test_the_benchmarks_have_the_published_counts(real_data):
+    source, datasets = find_datasets([], real_data)
+    counts = {}
+    for dataset in datasets:
+        splits = read_splits(dataset)
+        train, dev, test = (splits[split] for split in SPLITS)
+        counts[dataset.name] = label_counts(train + dev), label_counts(test)
+        assert 0.1 <= len(dev) / len(train + dev) < 0.105
+        assert not {example.text for example in train} & {example.text for example in dev}
+        for example in train + dev + test:
+            assert example.text[example.start :].startswith(example.aspect)
+            assert not any(mark in example.text for mark in ("$T$", "-LRB-", " n't"))
+    assert source == "benchmarks"
+    assert counts == {
+        "LAP14": ([870, 464, 994], [128, 169, 341]),
+        "REST14": ([807, 637, 2164], [196, 196, 728]),
+        "TWITTER": ([1560, 3127, 1561], [173, 346, 173]),
+    }
+
+
+@pytest.mark.parametrize("nodes", [1, 2, 3, 4, 7, 40])
+def test_no_example_is_lost_or_doubled(nodes):
+    parts = [node_part(SAMPLE_SETS, node, nodes) for node in range(nodes)]
+    assert all(parts)
+    if nodes >= 3:
+        assert [len(part) for part in parts] == [1] * nodes
+    for dataset in SAMPLE_SETS:
+        for split, examples in read_splits(dataset).items():
+            held = [e for part in parts if dataset.name in part for e in part[dataset.name][split]]
+            assert Counter(held) == Counter(examples)
+
+
+def test_one_file_is_divided_in_whole_sentences():
+    _, (dataset,) = find_datasets([SAMPLE / "films/train.txt"], SAMPLE)
+    texts = [{example.text for example in split} for split in read_splits(dataset).values()]
+    assert all(texts)
+    assert sum(map(len, texts)) == len(set.union(*texts))
+
+
+def test_the_sample_has_opposed_aspects_and_words_that_change_polarity():
+    labels, unpredictable = {}, {}
+    for dataset in SAMPLE_SETS:
+        for example in (e for split in read_splits(dataset).values() for e in split):
+            labels.setdefault(example.text, set()).add(example.label)
+            if "unpredictable" in example.text:
+                unpredictable[dataset.name] = example.label
+    assert sum({0, 2} <= found for found in labels.values()) >= 40
+    assert unpredictable == {"films": 2, "laptops": 0, "restaurants": 0}
+
+
+def test_faults_name_their_fix(tmp_path):
+    (tmp_path / "one.txt").write_text("The $T$ is fine.\nsoup\n1\n")
+    with pytest.raises(AbsaError, match="too few sentences to divide"):
+        read_splits(find_datasets([tmp_path / "one.txt"], SAMPLE)[1][0])
+    with pytest.raises(AbsaError, match="Use fewer nodes"):
+        node_part(SAMPLE_SETS, 899, 900)
+    with pytest.raises(AbsaError, match="needs one train file"):
+        find_datasets([tmp_path], SAMPLE)
+    with pytest.raises(AbsaError, match="Two data sets are called train"):
+        find_datasets([SAMPLE / "films/train.txt", SAMPLE / "laptops/train.txt"], SAMPLE)

@@ -1,0 +1,62 @@
+import hashlib
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from absa_fl.data.pinned import PinnedFile, download, is_present, pinned_files
+from absa_fl.errors import AbsaError
+from tests.runs import absa_fl, metrics, write_config
+
+FILE = PinnedFile("benchmarks/a.txt", "a.txt", hashlib.sha256(b"good").hexdigest())
+
+
+@pytest.fixture
+def mirror(tmp_path):
+    (served := tmp_path / "served").mkdir()
+    handler = partial(SimpleHTTPRequestHandler, directory=served)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield served, f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def test_only_the_pinned_content_is_kept(mirror, tmp_path):
+    (served, host), folder = mirror, tmp_path / "data"
+    with pytest.raises(AbsaError, match=r"Could not download.*404"):
+        download([FILE], folder, host)
+    (served / "a.txt").write_bytes(b"other")
+    with pytest.raises(AbsaError, match="did not give the pinned file"):
+        download([FILE], folder, host)
+    assert list((folder / "benchmarks").iterdir()) == []
+
+    (served / "a.txt").write_bytes(b"good")
+    (folder / FILE.name).write_bytes(b"damaged")
+    download([FILE], folder, host)
+    (served / "a.txt").unlink()
+    download([FILE], folder, host)  # An intact file is not fetched again.
+    assert (folder / FILE.name).read_bytes() == b"good"
+
+
+def test_a_partial_data_folder_is_not_mistaken_for_an_empty_one(tmp_path):
+    assert not is_present("benchmarks", tmp_path)
+    file = tmp_path / pinned_files("benchmarks")[0].name
+    file.parent.mkdir(parents=True)
+    file.write_text("cut short")
+    with pytest.raises(AbsaError, match=r"is damaged; .* is missing.*--download"):
+        is_present("benchmarks", tmp_path)
+
+
+def test_download_then_train(mirror, real_data, exact, tmp_path, monkeypatch):
+    served, host = mirror
+    for file in pinned_files("benchmarks") + pinned_files("topic_corpus"):
+        (served / file.address).parent.mkdir(parents=True, exist_ok=True)
+        (served / file.address).symlink_to(real_data.resolve() / file.name)
+    monkeypatch.setenv("ABSA_FL_MIRROR", host)
+    monkeypatch.setenv("ABSA_FL_DATA", str(tmp_path / "data"))
+    config = write_config(tmp_path, exact, max_steps=1)
+    done = absa_fl("simulate", "--download", "--config", config, "--out", tmp_path / "run")
+    assert done.returncode == 0, done.stderr
+    assert list(metrics(tmp_path / "run")["datasets"]) == ["LAP14", "REST14", "TWITTER"]
+    assert is_present("topic_corpus", tmp_path / "data")

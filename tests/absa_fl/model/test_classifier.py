@@ -1,0 +1,78 @@
+import pytest
+import torch
+
+from absa_fl.model.encoder import load_encoder
+from absa_fl.model.folder import ModelBundle
+from absa_fl.model.hardware import place
+from absa_fl.model.memory import TopicMemory
+from absa_fl.settings import resolve_settings
+from tests.literal import literal_logits, literal_memory
+from tests.tiny import sample_examples, save_encoder
+from topic_model.topics import Topics
+
+CPU = torch.device("cpu")
+
+
+def build(folder, topic_file, precision="fp64", **given):
+    settings = resolve_settings({"dropout": 0.0} | given)
+    encoder, tokenizer = load_encoder(str(folder), settings.dropout)
+    bundle = ModelBundle.start(encoder, tokenizer, Topics.load(topic_file), settings)
+    place(bundle.classifier, CPU, precision)
+    return bundle
+
+
+def assert_same_values_and_gradients(ours, theirs, leaves):
+    torch.testing.assert_close(ours, theirs, rtol=0, atol=1e-8)
+    direction = torch.randn_like(ours)
+    gradients = [torch.autograd.grad(output, leaves, direction) for output in (ours, theirs)]
+    torch.testing.assert_close(*gradients, rtol=0, atol=1e-8)
+
+
+@pytest.mark.parametrize("pooling", ["sentence", "aspect"])
+@pytest.mark.parametrize("kind", ["bert", "roberta", "xlm-roberta", "distilbert"])
+def test_logits_and_gradients_equal_hugging_faces(kind, pooling, topic_file, tmp_path):
+    bundle = build(save_encoder(tmp_path, kind), topic_file, pooling=pooling)
+    model, examples = bundle.classifier.train(), sample_examples()[::20]
+    inputs = bundle.codec().encode(examples)
+    assert model.packed == (kind != "distilbert")
+    assert len(set(inputs.lengths)) > 3
+    assert_same_values_and_gradients(
+        model(inputs), literal_logits(bundle, examples), list(model.parameters())
+    )
+
+
+def test_memory_equals_its_formulas():
+    torch.manual_seed(0)
+    memory = TopicMemory(torch.randn(30, 7), hidden_size=12).double()
+    h = torch.randn(4, 12, dtype=torch.float64, requires_grad=True)
+    sentences = [[3, 3, 9], [], [29], [0, 5, 8, 13]]
+    words = torch.tensor([word for sentence in sentences for word in sentence])
+    fast = memory(h, words, torch.tensor([0, 3, 3, 4]))
+    slow = torch.stack([literal_memory(memory, *pair) for pair in zip(h, sentences, strict=True)])
+    assert_same_values_and_gradients(fast, slow, [h, *memory.parameters()])
+
+
+def test_linear_layers_see_no_padding_and_the_last_only_needed_rows(encoder, topic_file):
+    bundle = build(encoder, topic_file, pooling="sentence")
+    inputs, seen = bundle.codec().encode(sample_examples()[:9]), []
+    for layer in bundle.classifier.encoder.encoder.layer:
+        layer.intermediate.register_forward_hook(lambda _, given, out: seen.append(len(out)))
+    bundle.classifier(inputs)
+    assert seen == [inputs.lengths.sum(), 9]
+
+
+def test_dropout_acts_in_training_only(encoder, topic_file):
+    bundle = build(encoder, topic_file, dropout=0.3)
+    model, inputs = bundle.classifier, bundle.codec().encode(sample_examples()[:70])
+    model.dropout.p = 0  # What is left is the encoder's.
+    assert not torch.equal(model.train()(inputs), model(inputs))
+    torch.testing.assert_close(torch.from_numpy(model.infer(inputs)), model.eval()(inputs))
+
+
+def test_bf16_is_near_fp32_and_trains(encoder, topic_file):
+    plain, fast = (build(encoder, topic_file, precision) for precision in ("fp32", "bf16"))
+    inputs = plain.codec().encode(sample_examples()[:8])
+    logits = fast.classifier.train()(inputs)
+    assert 0 < (logits - plain.classifier(inputs)).abs().max() < 0.05
+    logits.sum().backward()
+    assert all(weight.grad.isfinite().all() for weight in fast.classifier.parameters())

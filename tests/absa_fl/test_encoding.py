@@ -1,0 +1,74 @@
+import numpy as np
+import pytest
+
+from absa_fl.data.example import Mention, find_aspect
+from absa_fl.encoding import Codec
+from absa_fl.metrics import scores
+from tests.tiny import sample_examples, tokenizer_for
+
+
+@pytest.fixture(scope="module", params=["bert", "roberta"])
+def tokenizer(request):
+    return tokenizer_for(request.param)
+
+
+def encode(tokenizer, *mentions, max_length=64):
+    return Codec(tokenizer.backend_tokenizer.to_str(), ["hot", "soup"], max_length).encode(mentions)
+
+
+def span_text(tokenizer, inputs):
+    return tokenizer.decode(inputs.tokens[slice(*inputs.spans[0])]).strip()
+
+
+def test_the_offset_picks_the_occurrence(tokenizer):
+    text = "The soup was hot, the other soup cold."
+    first, second = (encode(tokenizer, Mention(text, "soup", start)) for start in (4, 28))
+    assert span_text(tokenizer, first) == span_text(tokenizer, second) == "soup"
+    assert first.spans[0, 1] < second.spans[0, 0]
+    assert first.tokens.tolist() == tokenizer(text, "soup")["input_ids"]
+    assert first.words.tolist() == [1, 0, 1]
+
+
+def test_an_absent_aspect_takes_its_rows_from_the_second_segment(tokenizer):
+    inputs = encode(tokenizer, Mention("Far too much to pay.", "price", None))
+    assert span_text(tokenizer, inputs) == "price"
+    assert inputs.spans[0, 1] == inputs.lengths[0] - 1
+
+
+@pytest.mark.parametrize(("before", "after"), [(0, 200), (100, 100), (200, 0)])
+def test_a_long_sentence_keeps_a_window_around_the_aspect(tokenizer, before, after):
+    text = "the " * before + "pizza" + " the" * after
+    inputs = encode(tokenizer, Mention(text, "pizza", 4 * before), max_length=24)
+    assert inputs.lengths[0] == 24
+    assert span_text(tokenizer, inputs) == "pizza"
+    assert tokenizer.sep_token_id in inputs.tokens[inputs.spans[0, 1] : -1]
+
+
+@pytest.mark.parametrize("aspect", ["soup " * 99, "\u200b", "[SEP] </s> <pad>"])
+def test_any_aspect_fits_and_stays_text(tokenizer, aspect):
+    inputs = encode(tokenizer, Mention(f"the {aspect} here", aspect, 4), max_length=32)
+    assert 0 <= inputs.spans[0, 0] < inputs.spans[0, 1] <= inputs.lengths[0] <= 32
+    separators = tokenizer("a", "b")["input_ids"].count(tokenizer.sep_token_id)
+    assert inputs.tokens.tolist().count(tokenizer.sep_token_id) == separators
+
+
+def test_taking_rows_equals_encoding_them(tokenizer):
+    examples = sample_examples()
+    rows = np.random.default_rng(0).integers(len(examples), size=40)
+    taken = encode(tokenizer, *examples).take(rows)
+    np.testing.assert_equal(
+        taken.arrays(), encode(tokenizer, *(examples[r] for r in rows)).arrays()
+    )
+
+
+@pytest.mark.parametrize(
+    ("aspect", "start"), [("ice", 14), ("PIZZA", 23), ("serv", 5), ("c++", None)]
+)
+def test_whole_words_are_found_first(aspect, start):
+    assert find_aspect("Good service, ice, and pizza,", aspect) == start
+
+
+def test_scores_from_confusion_counts():
+    result = scores(np.array([[2, 1, 0], [0, 0, 1], [1, 0, 5]]))
+    assert result["accuracy"] == pytest.approx(0.7)
+    assert result["macro_f1"] == pytest.approx((2 / 3 + 0 + 5 / 6) / 3)

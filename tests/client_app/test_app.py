@@ -1,0 +1,62 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from flwr.app import Context, Message, RecordDict
+
+from absa_fl import protocol
+from absa_fl.launch.embedded import EmbeddedGrid
+from absa_fl.loss import carry, cross_entropy
+from absa_fl.settings import resolve_settings, to_run_config
+from client_app.app import app
+
+
+def ask(content, **given):
+    grid = EmbeddedGrid(app, 1, to_run_config(resolve_settings(given)))
+    return grid.send_and_receive([Message(content, grid.get_node_ids()[0], protocol.HELLO)])[0]
+
+
+def test_a_node_imports_neither_torch_nor_transformers():
+    code = "import sys, client_app.app; print({'torch', 'transformers'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_a_fault_in_a_file_names_the_line_and_quotes_nothing(tmp_path):
+    (tmp_path / "site.txt").write_text("secret $T$\nsecret\nsecret\n")
+    reason = ask(protocol.pack(), data=[tmp_path / "site.txt"]).error.reason
+    assert "site.txt: line 3" in reason
+    assert "secret" not in reason
+
+
+def test_an_unexpected_error_keeps_its_text_on_the_node(monkeypatch, caplog):
+    monkeypatch.setattr("client_app.app.read_shard", lambda context: int("secret"))
+    reason = ask(protocol.pack()).error.reason
+    assert "ValueError" in reason
+    assert "secret" not in reason
+    assert "secret" in caplog.text
+
+
+def test_another_protocol_version_is_refused():
+    content = protocol.pack()
+    content["absa-fl"]["version"] = 99
+    assert "same release" in ask(content).error.reason
+
+
+def test_only_a_simulated_node_takes_paths_from_the_server():
+    run_config = to_run_config(resolve_settings({}))
+    EmbeddedGrid(app, 1, run_config)
+    reply = app(
+        Message(protocol.pack(), 9, protocol.HELLO), Context(1, 9, {}, RecordDict(), run_config)
+    )
+    assert "simulation only" in reply.error.reason
+
+
+@pytest.mark.parametrize("scale", [0, 1, 500])
+def test_a_loss_is_carried_exactly_from_any_logits(scale):
+    generator = np.random.default_rng(0)
+    old, new = scale * generator.normal(size=(50, 3)), generator.normal(size=(50, 3))
+    labels = generator.integers(3, size=50)
+    carried, direct = carry(cross_entropy(old, labels), old, new), cross_entropy(new, labels)
+    np.testing.assert_allclose(carried.gradient, direct.gradient, rtol=0, atol=1e-12)
+    np.testing.assert_allclose(carried.values, direct.values, rtol=0, atol=1e-10)

@@ -1,0 +1,66 @@
+"""A tiny real encoder, topics and settings, shared by all tests. No test uses the network."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+import absa_fl  # noqa: F401  Sets the switches against outside contact before Flower is imported.
+
+os.environ["HF_HUB_OFFLINE"] = "1"
+_DATA = os.environ.get("ABSA_FL_DATA")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_folders(tmp_path_factory):
+    """No test sees the user's data or cache, unless it asks for `real_data`."""
+    os.environ["ABSA_FL_DATA"] = str(tmp_path_factory.mktemp("data"))
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture
+def real_data():
+    if not _DATA or not Path(_DATA, "benchmarks").is_dir():
+        pytest.skip("ABSA_FL_DATA names no folder with the benchmarks")
+    return Path(_DATA)
+
+
+@pytest.fixture(scope="session")
+def encoder(tmp_path_factory):
+    from tests.tiny import save_encoder
+
+    return save_encoder(tmp_path_factory.mktemp("encoder"), "bert")
+
+
+@pytest.fixture(scope="session")
+def topic_file(tmp_path_factory):
+    from tests.tiny import sample_topics
+
+    file = tmp_path_factory.mktemp("topics") / "topics.safetensors"
+    sample_topics().save(file)
+    return file
+
+
+@pytest.fixture(scope="session")
+def exact(encoder, topic_file):
+    """Settings under which two ways of training must agree: float64 and no dropout."""
+    return {
+        "preset": "quick",
+        "encoder": str(encoder),
+        "topics": str(topic_file),
+        "device": "cpu",
+        "precision": "fp64",
+        "dropout": 0.0,
+        "batch_size": 16,
+        "learning_rate": 3e-3,
+        "epochs": 2,
+        "seed": 5,
+    }
+
+
+@pytest.fixture(scope="session")
+def reference(exact, tmp_path_factory):
+    """The folder of an uninterrupted run: embedded engine, three nodes, window 1."""
+    from tests.runs import simulate
+
+    return simulate(exact, out=tmp_path_factory.mktemp("reference"))

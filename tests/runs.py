@@ -1,0 +1,59 @@
+"""Starting runs, in this process or another, and comparing what they leave."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import tomli_w
+from safetensors.numpy import load_file
+
+from absa_fl.launch.embedded import run_embedded
+from absa_fl.settings import resolve_settings
+from client_app.app import app as client_app
+
+ROOT = Path(__file__).parent.parent
+ABSA_FL = [sys.executable, "-m", "absa_fl"]
+
+
+def simulate(base, node_app=client_app, **changes):
+    settings = resolve_settings(base | changes)
+    run_embedded(settings, node_app)
+    return settings.out
+
+
+def absa_fl(*arguments, **options):
+    command = [*ABSA_FL, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
+
+
+def write_config(folder, base, **changes):
+    file = folder / "config.toml"
+    file.write_text(tomli_w.dumps(base | changes))
+    return file
+
+
+def metrics(run):
+    return json.loads((run / "metrics.json").read_text())
+
+
+def last_weights(run):
+    stored = load_file(run / "checkpoint.safetensors")
+    return {key[6:]: stored[key] for key in stored if key.startswith("model/")}
+
+
+def distance(first, second):
+    assert first.keys() == second.keys()
+    assert all(weight.dtype == np.float64 for weight in first.values())
+    return max(np.abs(first[name] - second[name]).max() for name in first)
+
+
+def assert_same_run(run, reference):
+    assert distance(last_weights(run), last_weights(reference)) < 1e-8
+    for file in ("model/head.safetensors", "model/encoder/model.safetensors"):
+        assert distance(load_file(run / file), load_file(reference / file)) < 1e-8
+    ours, theirs = metrics(run), metrics(reference)
+    assert ours["datasets"] == theirs["datasets"]
+    losses = [[epoch["loss"] for epoch in one["history"]] for one in (ours, theirs)]
+    np.testing.assert_allclose(*losses, rtol=0, atol=1e-8)

@@ -1,0 +1,152 @@
+import shutil
+from statistics import fmean
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+
+from absa_fl.data.pinned import SAMPLE
+from absa_fl.errors import AbsaError
+from absa_fl.launch.embedded import EmbeddedGrid
+from absa_fl.run_folder import RunFolder
+from absa_fl.settings import read_settings, resolve_settings, to_run_config
+from client_app.app import app as client_app
+from server_app.federation import Federation, NodeFailure
+from tests.runs import distance, last_weights, metrics, simulate
+from tests.server_app.nodes import altering, failing_at, recording
+from topic_model.errors import TopicError
+from topic_model.topics import Topics
+
+
+def test_dev_picks_the_model_and_test_is_scored_once(exact, tmp_path):
+    log = []
+    result = metrics(simulate(exact, recording(log), epochs=10, learning_rate=0.01, out=tmp_path))
+    splits = [fields["split"] for kind, fields, _ in log if kind == "evaluate"]
+    assert splits == ["dev"] * 30 + ["test"] * 3
+
+    history = result["history"]
+    assert history[-1]["loss"] < history[0]["loss"] / 2
+    means = [fmean(scores["macro_f1"] for scores in epoch["dev"].values()) for epoch in history]
+    assert result["best_epoch"] == np.argmax(means) + 1 < 10
+    saved = load_file(tmp_path / "model/head.safetensors")["head.weight"]
+    assert (saved == load_file(tmp_path / "checkpoint.safetensors")["best/head.weight"]).all()
+    assert (saved != last_weights(tmp_path)["head.weight"]).any()
+
+
+@pytest.mark.parametrize("nodes", [1, 7])
+def test_every_example_is_scored_under_its_data_set(nodes, exact, reference, tmp_path, monkeypatch):
+    monkeypatch.setattr("server_app.strategy._EVALUATION_CHUNK", 10)
+    result = metrics(simulate(exact, nodes=nodes, max_steps=2, out=tmp_path))
+    assert len(result["nodes"]) == nodes
+    for name, expected in metrics(reference)["datasets"].items():
+        assert result["datasets"][name]["examples"] == expected["examples"]
+        for split in ("dev", "test"):
+            counted = np.sum(result["datasets"][name][split]["confusion"])
+            assert counted == expected["examples"][split]
+
+
+def test_a_window_cuts_the_exchanges(exact, tmp_path):
+    log = []
+    simulate(exact, recording(log), nodes=1, window=8, max_steps=17, out=tmp_path)
+    assert [len(arrays["graded"]) for kind, _, arrays in log if kind == "train"] == [128, 128, 16]
+
+
+def test_a_random_memory_keeps_the_words_and_not_the_matrix(exact, topic_file, tmp_path):
+    simulate(exact, memory="random", max_steps=1, out=tmp_path)
+    random, pretrained = Topics.load(tmp_path / "topics.safetensors"), Topics.load(topic_file)
+    assert random.vocabulary == pretrained.vocabulary
+    assert abs(np.corrcoef(random.w_phi.ravel(), pretrained.w_phi.ravel())[0, 1]) < 0.15
+    assert np.abs(last_weights(tmp_path)["memory.w_phi"] - random.w_phi).max() < 0.01
+
+
+def test_the_chosen_precision_is_kept_on_resume(exact, tmp_path, monkeypatch):
+    monkeypatch.setattr("server_app.app.choose_precision", lambda *_: "bf16")
+    with pytest.raises(NodeFailure):
+        simulate(exact, failing_at("train", 5), precision="auto", max_steps=3, out=tmp_path)
+    assert read_settings(tmp_path / "settings.toml")["precision"] == "bf16"
+    monkeypatch.setattr("server_app.app.choose_precision", lambda *_: "fp32")
+    simulate(exact, precision="auto", resume=True, out=tmp_path)
+    assert metrics(tmp_path)["training"]["precision"] == "bf16"
+
+
+def test_the_benchmarks_stand_beside_the_papers_figures(
+    exact, real_data, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.setenv("ABSA_FL_DATA", str(real_data))
+    result = metrics(simulate(exact, max_steps=1, out=tmp_path))
+    assert result["data"] == {"source": "benchmarks"}
+    assert result["paper"]["macro_f1"] == {"LAP14": 0.7678, "REST14": 0.7758, "TWITTER": 0.7354}
+    row = next(line for line in capsys.readouterr().out.splitlines() if line.startswith("REST14"))
+    assert row.split()[-2:] == [
+        f"{100 * result['datasets']['REST14']['test']['macro_f1']:.2f}",
+        "77.58",
+    ]
+
+
+def test_one_predicted_class_gets_a_warning(exact, tmp_path, capsys):
+    file = tmp_path / "happy.txt"
+    file.write_text("".join(f"The $T$ was good on day {day}.\nsoup\n1\n" for day in range(40)))
+    result = metrics(simulate(exact, data=[file], epochs=5, out=tmp_path / "run"))
+    assert "only one class, positive, on the test data of happy" in result["warnings"][0]
+    assert result["warnings"][0] in capsys.readouterr().out
+
+
+def test_a_loss_that_is_not_finite_ends_the_run(exact, tmp_path):
+    with pytest.raises(AbsaError, match=r"not finite at step \d+.*--learning-rate"):
+        simulate(exact, learning_rate=1e30, precision="fp32", out=tmp_path)
+    assert not (tmp_path / "model").exists()
+
+
+@pytest.mark.parametrize("change", [lambda g: g * np.nan, lambda g: g[:, :2]])
+def test_a_bad_gradient_names_its_node(change, exact, tmp_path):
+    with pytest.raises(NodeFailure, match="node-1 sent `gradient`"):
+        simulate(exact, altering("gradient", change), out=tmp_path)
+
+
+def test_a_silent_node_is_not_waited_for_without_end():
+    class Lossy(EmbeddedGrid):
+        def pull_messages(self, message_ids):
+            return []
+
+    grid = Lossy(client_app, 1, to_run_config(resolve_settings({})))
+    with pytest.raises(NodeFailure, match="gave no answer"):
+        Federation(grid, timeout=0.05).meet()
+
+
+def test_a_run_is_replaced_only_on_request_and_once_the_new_one_can_start(
+    exact, reference, tmp_path
+):
+    run = shutil.copytree(reference, tmp_path / "run")
+    (run / "notes.txt").write_text("mine")
+    with pytest.raises(AbsaError, match="already holds a run"):
+        simulate(exact, out=run)
+    with pytest.raises(AbsaError, match="Cannot load the encoder"):
+        simulate(exact, encoder="./nowhere", overwrite=True, out=run)
+    assert distance(last_weights(run), last_weights(reference)) == 0
+
+    simulate(exact, max_steps=1, overwrite=True, out=run)
+    assert metrics(run)["training"]["steps"] == 1
+    assert (run / "notes.txt").read_text() == "mine"
+
+
+def test_two_runs_cannot_share_a_folder(exact, tmp_path):
+    with RunFolder(tmp_path).locked(), pytest.raises(AbsaError, match="Another run"):
+        simulate(exact, out=tmp_path)
+
+
+def test_resuming_notices_changed_data_and_a_damaged_checkpoint(exact, tmp_path):
+    file, run = tmp_path / "site.txt", tmp_path / "run"
+    text = (SAMPLE / "films/train.txt").read_text()
+    file.write_text(text)
+    with pytest.raises(NodeFailure):
+        simulate(exact, failing_at("train", 3), data=[file], out=run)
+    file.write_text(text.replace("\n-1\n", "\n1\n", 1))
+    with pytest.raises(AbsaError, match=r"data.*has changed"):
+        simulate({"resume": True, "out": run})
+
+    file.write_text(text)
+    content = bytearray((run / "checkpoint.safetensors").read_bytes())
+    content[-100] ^= 1
+    (run / "checkpoint.safetensors").write_bytes(content)
+    with pytest.raises(TopicError, match=r"checkpoint\.safetensors is damaged"):
+        simulate({"resume": True, "out": run})

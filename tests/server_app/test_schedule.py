@@ -1,0 +1,31 @@
+import numpy as np
+import pytest
+
+from absa_fl.settings import resolve_settings
+from server_app.schedule import Schedule, window_for
+
+
+def test_each_epoch_is_a_new_shuffle_of_every_example():
+    schedule = Schedule.plan(103, resolve_settings({"epochs": 2}))
+    first, second = (np.concatenate(schedule.batches(epoch)).tolist() for epoch in (0, 1))
+    assert sorted(first) == sorted(second) == list(range(103))
+    assert first != second
+
+
+@pytest.mark.parametrize(
+    ("examples", "given", "steps", "epochs"),
+    [
+        (16_000, {}, 4000, 4),
+        (160, {}, 120, 12),
+        (160, {"epochs": 1}, 10, 1),
+        (160, {"max_steps": 15}, 15, 2),
+    ],
+)
+def test_the_floor_on_steps_yields_to_what_the_user_asks(examples, given, steps, epochs):
+    schedule = Schedule.plan(examples, resolve_settings(given))
+    assert (schedule.total_steps, schedule.epochs) == (steps, epochs)
+    assert sum(len(schedule.batches(epoch)) for epoch in range(epochs)) == steps
+
+
+def test_the_window_follows_the_round_trip():
+    assert [window_for(trip, 0.5) for trip in (0.1, 6, 1e6)] == [4, 24, 1024]

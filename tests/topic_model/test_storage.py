@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+
+from absa_fl.settings import resolve_settings
+from absa_fl.topic_source import topics_for
+from topic_model.errors import TopicError
+from topic_model.settings import TopicSettings, cache_key
+from topic_model.storage import TensorFormat, replacing
+from topic_model.topics import Topics
+
+
+def test_a_failed_write_leaves_the_old_file(tmp_path):
+    def fail_halfway():
+        with replacing(tmp_path / "file") as partial:
+            partial.write_text("ne")
+            raise OSError
+
+    (tmp_path / "file").write_text("old")
+    with pytest.raises(OSError):  # noqa: PT011
+        fail_halfway()
+    assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("file", "old")]
+
+
+@pytest.mark.parametrize(
+    ("name", "version", "message"),
+    [("topic file", 2, r"version 2\. Upgrade"), ("checkpoint", 1, "not a topic file")],
+)
+def test_another_format_or_version_is_named(name, version, message, tmp_path):
+    TensorFormat(name, version, "").write(tmp_path / "file", {}, {"W_phi": np.zeros(2)})
+    with pytest.raises(TopicError, match=message):
+        Topics.load(tmp_path / "file")
+
+
+def test_the_cache_key_follows_content_and_settings_and_not_the_path(tmp_path):
+    for name, text in [("a", "same"), ("b", "same"), ("c", "other")]:
+        (tmp_path / name).write_text(text)
+    a, b, c = (cache_key([[tmp_path / name]], TopicSettings()) for name in "abc")
+    assert a == b != c
+    assert a != cache_key([[tmp_path / "a"]], TopicSettings(topics=9))
+
+
+def test_topics_are_trained_once_and_again_if_the_cache_is_damaged(tmp_path, monkeypatch, capsys):
+    def trains():
+        assert topics_for(resolve_settings({})).w_phi.shape[1] == 50
+        return "Topic model" in capsys.readouterr().out
+
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    assert [trains(), trains()] == [True, False]
+    next(tmp_path.rglob("*.safetensors")).write_bytes(b"junk")
+    assert trains()

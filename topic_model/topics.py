@@ -1,0 +1,57 @@
+"""The topic file: `W_phi` and its vocabulary, which is all that the topic model hands on."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from topic_model.storage import TensorFormat
+
+TOP_WORDS = 10
+
+_FORMAT = TensorFormat("topic file", 1, "Make one with `absa-fl topics train`.")
+
+
+@dataclass(frozen=True)
+class Topics:
+    w_phi: NDArray[np.float32]  # [words, topics]
+    vocabulary: list[str]
+    word_counts: NDArray[np.int64]  # [words] in the corpus
+    sentences: int  # in the corpus
+    origin: str  # the corpus's name
+    npmi: list[float] | None = None  # each topic's coherence; None for a random matrix
+
+    def top_rows(self, count: int = TOP_WORDS) -> NDArray[np.intp]:
+        """[topics, count]: the words that contribute most to KL(topic || corpus).
+
+        A topic's distribution is the decoder's output two standard deviations along its axis.
+        Raw weights would favour rare words, whose rows are mostly noise.
+        """
+        log_lift = 2 * self.w_phi.T.astype(np.float64)
+        return np.argsort(-self.word_counts * np.exp(log_lift) * log_lift, kind="stable")[:, :count]
+
+    def top_words(self, count: int = TOP_WORDS) -> list[list[str]]:
+        return [[self.vocabulary[row] for row in rows] for rows in self.top_rows(count)]
+
+    def describe(self) -> dict[str, Any]:
+        top = self.top_rows()
+        return {
+            "origin": self.origin,
+            "topics": self.w_phi.shape[1],
+            "words": len(self.vocabulary),
+            "sentences": self.sentences,
+            "npmi": float(np.mean(self.npmi)) if self.npmi else None,
+            "distinct_words": len(np.unique(top)) / top.size,
+        }
+
+    def save(self, file: Path) -> None:
+        fields = dict(vars(self))
+        arrays = {"W_phi": fields.pop("w_phi"), "word_counts": fields.pop("word_counts")}
+        _FORMAT.write(file, fields, arrays)
+
+    @classmethod
+    def load(cls, file: Path) -> Self:
+        fields, arrays = _FORMAT.read(file)
+        return cls(w_phi=arrays["W_phi"], word_counts=arrays["word_counts"], **fields)
