@@ -1,4 +1,4 @@
-"""Every use of a name that Flower does not export. tests/absa_fl/test_flower_private.py guards them."""
+"""Every use of a name that Flower does not export. The tests of the engines guard them."""
 
 from uuid import uuid4
 

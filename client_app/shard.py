@@ -48,7 +48,8 @@ def encode_shard(context: Context, codec: Codec) -> protocol.ShardSummary:
     for split in SPLITS:
         held = [splits[split] for splits in part.values()]
         examples = [example for dataset in held for example in dataset]
-        arrays = codec.encode(examples).arrays() | {
+        arrays: protocol.Arrays = {
+            **codec.encode(examples).arrays(),
             "labels": np.array([example.label for example in examples], dtype=np.int8),
             "owners": np.repeat(np.arange(len(held), dtype=np.int32), [len(one) for one in held]),
         }

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
+from typing import Any
 
 import numpy as np
 from flwr.app import Message, RecordDict
@@ -75,7 +76,7 @@ class Federation:
 
     def ask(
         self, kind: str, contents: Mapping[int, RecordDict]
-    ) -> dict[int, tuple[dict[str, object], protocol.Arrays]]:
+    ) -> dict[int, tuple[dict[str, Any], protocol.Arrays]]:
         self.push(Message(content, node, kind) for node, content in contents.items())
         return {reply.metadata.src_node_id: protocol.unpack(reply.content) for reply in self.pull()}
 

@@ -26,10 +26,10 @@ class Topics:
     def top_rows(self, count: int = TOP_WORDS) -> NDArray[np.intp]:
         """[topics, count]: the words that contribute most to KL(topic || corpus).
 
-        A topic's distribution is the decoder's output two standard deviations along its axis.
+        A topic's distribution is the decoder's output three standard deviations along its axis.
         Raw weights would favour rare words, whose rows are mostly noise.
         """
-        log_lift = 2 * self.w_phi.T.astype(np.float64)
+        log_lift = 3 * self.w_phi.T.astype(np.float64)
         return np.argsort(-self.word_counts * np.exp(log_lift) * log_lift, kind="stable")[:, :count]
 
     def top_words(self, count: int = TOP_WORDS) -> list[list[str]]:

@@ -17,9 +17,9 @@ from topic_model.topics import Topics
 from topic_model.vae import TopicVAE
 
 # AdamW's decay of W_phi. It wears down the noise that rare words' rows collect.
-_DECAY = 0.05
+_DECAY = 0.03
 # About the spread of a pretrained W_phi, so that a random one differs in structure alone.
-_RANDOM_SPREAD = 0.3
+_RANDOM_SPREAD = 0.2
 
 
 def train_topics(
@@ -32,11 +32,8 @@ def train_topics(
     torch.manual_seed(settings.seed)
     vae = TopicVAE(torch.from_numpy(word_counts).float(), settings.topics, settings.hidden_size)
     others = [parameter for parameter in vae.parameters() if parameter is not vae.decoder.weight]
-    optimizer = torch.optim.AdamW(
-        [{"params": [vae.decoder.weight], "weight_decay": _DECAY}, {"params": others}],
-        weight_decay=0,
-        fused=True,
-    )
+    optimizer = torch.optim.AdamW(others, weight_decay=0, fused=True)
+    optimizer.add_param_group({"params": [vae.decoder.weight], "weight_decay": _DECAY})
     for step, batch in zip(range(steps), _batches(bags, settings), strict=False):
         # The KL term grows to its full weight over the first half: on sentences this short, it
         # would otherwise switch topics off before they mean anything. Then the rate decays.

@@ -38,7 +38,7 @@ class TopicVAE(nn.Module):
         hidden = self.bag(words, bounds[:-1], per_sample_weights=counts)
         mu, log_sigma = self.mu(hidden), self.log_sigma(hidden)
         theta = mu + torch.randn_like(mu) * log_sigma.exp()
-        reconstruction = _Reconstruction.apply(
+        reconstruction = _Reconstruction.apply(  # type: ignore[no-untyped-call]
             theta, self.decoder.weight, self.decoder.bias, bounds.diff(), words, counts
         )
         kl = (0.5 * (mu.square() + (2 * log_sigma).exp() - 1) - log_sigma).sum()

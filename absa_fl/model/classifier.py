@@ -18,7 +18,7 @@ INFERENCE_BATCH = 64
 
 
 class AspectClassifier(nn.Module):
-    """`h` is the sentence's first row or the mean of the aspect's rows; `u` is 0 without `w_phi`."""
+    """`h` is the sentence's first row or the mean of the aspect's. Without `w_phi`, `u` is 0."""
 
     def __init__(
         self, encoder: PreTrainedModel, w_phi: Tensor | None, pooling: Pooling, dropout: float = 0

@@ -45,7 +45,7 @@ def _layer(
     attention = layer.attention.self
 
     def heads(rows: Tensor, layout: Layout) -> Tensor:
-        return layout.pad(rows).unflatten(-1, (attention.num_attention_heads, -1)).transpose(1, 2)
+        return layout.pad(rows.view(len(rows), attention.num_attention_heads, -1)).transpose(1, 2)
 
     context = functional.scaled_dot_product_attention(
         heads(attention.query(queries), query_layout),

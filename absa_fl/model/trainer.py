@@ -1,6 +1,7 @@
 """One training step in two halves, since the gradient between them comes from a node."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import torch
@@ -23,20 +24,19 @@ class Trainer:
         self._parameters = dict(model.named_parameters())
         matrices = [p for p in model.parameters() if p.ndim > 1]
         vectors = [p for p in model.parameters() if p.ndim <= 1]
-        self._optimizer = torch.optim.AdamW(
-            [{"params": matrices}, {"params": vectors, "weight_decay": 0.0}],
-            weight_decay=settings.weight_decay,
-            fused=True,
-        )
+        groups: list[dict[str, Any]] = [
+            {"params": matrices, "weight_decay": settings.weight_decay},
+            {"params": vectors, "weight_decay": 0.0},
+        ]
+        self._optimizer = torch.optim.AdamW(groups, fused=True)
 
     def forward(self, inputs: Inputs) -> Floats:
         # Dropout depends on the step alone, so a checkpoint needs no generator's state.
         seed = np.random.SeedSequence([self._settings.seed, self.step]).generate_state(1)
         torch.manual_seed(int(seed[0]))
-        if not self.model.training:
-            self.model.train()
+        self.model.train()
         self._logits: Tensor = self.model(inputs)
-        logits = self._logits.detach().cpu().numpy().astype(np.float64)
+        logits: Floats = self._logits.detach().cpu().numpy().astype(np.float64)
         self.require_finite(logits)
         return logits
 

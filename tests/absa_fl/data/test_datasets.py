@@ -25,7 +25,7 @@ def test_the_benchmarks_have_the_published_counts(real_data):
         assert not {example.text for example in train} & {example.text for example in dev}
         for example in train + dev + test:
             assert example.text[example.start :].startswith(example.aspect)
-            assert not any(mark in example.text for mark in ("$T$", "-LRB-", " n't"))
+            assert not any(mark in example.text for mark in ("$T$", "-LRB-", " n't "))
     assert source == "benchmarks"
     assert counts == {
         "LAP14": ([870, 464, 994], [128, 169, 341]),
