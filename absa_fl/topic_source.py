@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from absa_fl import interrupt, terminal
-from absa_fl.allocator import keep_freed_memory
+from absa_fl.allocator import tune_allocator
 from absa_fl.data.pinned import SAMPLE, is_present, pinned_files
 from absa_fl.environment import cache_folder, data_folder
 from absa_fl.settings import Settings
@@ -34,7 +34,7 @@ def default_corpus() -> tuple[str, list[list[Path]]]:
 def train_with_progress(
     domains: Sequence[Sequence[Path]], settings: TopicSettings, origin: str
 ) -> Topics:
-    keep_freed_memory()
+    tune_allocator()
     terminal.say(f"Reading {origin}")
     counts = count_words(domains, settings, origin)
     with terminal.progress("Topic model") as show:

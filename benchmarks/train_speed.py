@@ -1,6 +1,6 @@
 """Times federated training beside a plain Hugging Face loop.
 
-    python benchmarks/train_speed.py [--preset quick] [--rounds 6] [--steps 5]
+    python benchmarks/train_speed.py [--preset quick] [--rounds 8] [--steps 5]
 
 Each contender lives in its own process. They take turns on the same batches, with the same encoder,
 precision and threads. The first round warms up and is not counted.
@@ -24,7 +24,7 @@ import transformers
 import typer
 
 from absa_fl import terminal
-from absa_fl.allocator import keep_freed_memory
+from absa_fl.allocator import tune_allocator
 from absa_fl.data.datasets import find_datasets, node_part
 from absa_fl.data.example import POLARITIES, Example
 from absa_fl.environment import data_folder
@@ -46,7 +46,7 @@ Loop = Callable[[list[Ints]], None]
 
 def federated(settings: Settings) -> Loop:
     """The product's own path: nodes, Flower messages, the strategy and the topic memory."""
-    keep_freed_memory()
+    tune_allocator()
     federation = Federation(EmbeddedGrid(client_app, settings.nodes, to_run_config(settings)))
     federation.meet()
     folder = RunFolder(settings.out)
@@ -92,14 +92,14 @@ def plain(settings: Settings) -> Loop:
 
 
 def plain_with_our_allocator(settings: Settings) -> Loop:
-    keep_freed_memory()
+    tune_allocator()
     return plain(settings)
 
 
 CONTENDERS = {
     "absa-fl": federated,
     "plain loop": plain,
-    "plain loop, our allocator": plain_with_our_allocator,
+    "plain, our allocator": plain_with_our_allocator,
 }
 
 
@@ -114,26 +114,26 @@ _loops: dict[str, Loop] = {}
 
 
 def take_turn(name: str, settings: Settings, batches: list[Ints]) -> tuple[float, float]:
-    """Examples a second, and the process's peak memory in GiB."""
+    """The seconds taken, and the process's peak memory in GiB."""
     if name not in _loops:
         _loops[name] = CONTENDERS[name](settings)
     began = time.perf_counter()
     _loops[name](batches)
     if choose_device(settings.device).type != "cpu":
         torch.accelerator.synchronize()
-    rate = sum(map(len, batches)) / (time.perf_counter() - began)
+    taken = time.perf_counter() - began
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return rate, peak / (2**30 if sys.platform == "darwin" else 2**20)
+    return taken, peak / (2**30 if sys.platform == "darwin" else 2**20)
 
 
 def main(
     preset: str = "paper",
     encoder: str | None = None,
-    rounds: Annotated[int, typer.Option(min=1)] = 6,
+    rounds: Annotated[int, typer.Option(min=1)] = 8,
     steps: Annotated[int, typer.Option(min=1, help="Batches in each turn.")] = 5,
     bf16: bool = False,
 ) -> None:
-    rates: dict[str, list[float]] = {name: [] for name in CONTENDERS}
+    seconds: dict[str, list[float]] = {name: [] for name in CONTENDERS}
     peaks: dict[str, float] = {}
     with ExitStack() as stack:
         # A random W_phi costs the same as a pretrained one, and needs no training first.
@@ -153,18 +153,19 @@ def main(
         for turn in range(rounds + 1):
             same = batches[turn * steps : (turn + 1) * steps]
             for name, pool in pools.items():
-                rate, peaks[name] = pool.submit(take_turn, name, settings, same).result()
+                taken, peaks[name] = pool.submit(take_turn, name, settings, same).result()
                 if turn:
-                    rates[name].append(rate)
+                    seconds[name].append(taken)
 
-    def spread(values: list[float]) -> str:
-        return f"{statistics.median(values):.2f} ({min(values):.2f}-{max(values):.2f})"
-
-    rows = []
-    for name, theirs in rates.items():
-        ratios = [ours / other for ours, other in zip(rates["absa-fl"], theirs, strict=True)]
-        rows.append([name, spread(theirs), spread(ratios), f"{peaks[name]:.2f}"])
-    terminal.show_table(["median (range)", "examples/s", "our speed-up", "peak GiB"], rows)
+    examples = sum(map(len, batches[steps : (rounds + 1) * steps]))
+    rows, ours = [], seconds["absa-fl"]
+    for name, theirs in seconds.items():
+        ratios = [other / own for own, other in zip(ours, theirs, strict=True)]
+        speed, ratio = f"{examples / sum(theirs):.2f}", f"{sum(theirs) / sum(ours):.2f}"
+        by_round = f"{statistics.median(ratios):.2f} ({min(ratios):.2f}-{max(ratios):.2f})"
+        rows.append([name, speed, ratio, by_round, f"{peaks[name]:.2f}"])
+    header = ["", "examples/s", "our speed-up", "by round: median (range)", "peak GiB"]
+    terminal.show_table(header, rows)
 
 
 if __name__ == "__main__":

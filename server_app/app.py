@@ -8,7 +8,7 @@ from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
 from absa_fl import interrupt, terminal
-from absa_fl.allocator import keep_freed_memory
+from absa_fl.allocator import tune_allocator
 from absa_fl.errors import Interrupted
 from absa_fl.model.encoder import load_encoder
 from absa_fl.model.folder import ModelBundle
@@ -41,7 +41,7 @@ def main(grid: Grid, context: Context) -> None:
 
 
 def _run(federation: Federation, settings: Settings, folder: RunFolder) -> None:
-    keep_freed_memory()
+    tune_allocator()
     federation.meet()
     report.announce_nodes(settings, federation)
     bundle, settings = build_model(settings, folder)

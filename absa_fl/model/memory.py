@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+MLP_WIDTH = 256
+
 
 class TopicMemory(nn.Module):
     """For a batch of B sentences, with d_v words, d_t topics and hidden size d_h:
@@ -18,17 +20,17 @@ class TopicMemory(nn.Module):
     def __init__(self, w_phi: Tensor, hidden_size: int) -> None:
         super().__init__()
         self.w_phi = nn.Parameter(w_phi.clone())
-        self.source_in = nn.Linear(1, hidden_size)
+        self.source_in = nn.Linear(1, MLP_WIDTH)
         # A bias here would add the same h . b to every topic's score, which softmax cancels.
-        self.source_out = nn.Linear(hidden_size, hidden_size, bias=False)
+        self.source_out = nn.Linear(MLP_WIDTH, hidden_size, bias=False)
         self.target = nn.Sequential(
-            nn.Linear(len(w_phi), hidden_size), nn.ReLU(), nn.Linear(hidden_size, hidden_size)
+            nn.Linear(len(w_phi), MLP_WIDTH), nn.ReLU(), nn.Linear(MLP_WIDTH, hidden_size)
         )
 
     def attention(self, h: Tensor, words: Tensor, word_starts: Tensor) -> Tensor:
         e = functional.embedding_bag(words, self.w_phi, word_starts, mode="mean")
         hidden = self.source_in(e.unsqueeze(-1)).relu()
-        # h . (W x) = (h W) . x, which spares a product of d_t x d_h x d_h for each sentence.
+        # h . (W x) = (h W) . x, which spares computing s_k at all.
         return torch.einsum("bh,bkh->bk", h @ self.source_out.weight, hidden).softmax(dim=-1)
 
     def targets(self) -> Tensor:

@@ -1,18 +1,19 @@
 """BERT's and RoBERTa's forward pass without padding, on Hugging Face's own modules.
 
-Half of a padded batch is padding. Here only attention sees a padded block: every linear layer runs
-on real tokens, and the last layer only on the rows that the head reads.
+Nearly half of a padded batch is padding. Here every linear layer runs on real tokens alone, and the
+last layer only on the rows that the head reads.
 """
 
 from typing import Any
 
 import numpy as np
 from torch import Tensor
-from torch.nn import functional
 from transformers import PreTrainedModel
 
-from absa_fl.inputs import Inputs, runs
-from absa_fl.model.layout import Layout, indices
+from absa_fl.inputs import Inputs, Ints, runs
+from absa_fl.model.attention import PackedAttention, Shelved, assign_shelves
+from absa_fl.model.dropout import drop
+from absa_fl.model.layout import indices
 
 
 def can_pack(encoder: PreTrainedModel) -> bool:
@@ -20,8 +21,9 @@ def can_pack(encoder: PreTrainedModel) -> bool:
     return config.model_type in {"bert", "roberta", "xlm-roberta"} and not config.is_decoder
 
 
-def packed_rows(encoder: Any, inputs: Inputs, rows: Tensor, row_layout: Layout) -> Tensor:
-    """The last layer's output [len(rows), d_h] for `rows` of the packed tokens."""
+def packed_rows(encoder: Any, inputs: Inputs, rows: Tensor, row_counts: Ints) -> Tensor:
+    """The last layer's output [len(rows), d_h] for `rows` of the packed tokens, of which each
+    example has `row_counts`."""
     device, config = rows.device, encoder.config
     # RoBERTa counts positions from just after its padding id.
     first = 0 if config.model_type == "bert" else config.pad_token_id + 1
@@ -32,30 +34,23 @@ def packed_rows(encoder: Any, inputs: Inputs, rows: Tensor, row_layout: Layout) 
         position_ids=indices(positions, device)[None],
     )[0]
 
-    layout = Layout.of(inputs.lengths, device)
+    shelves, heads = assign_shelves(inputs.lengths), config.num_attention_heads
+    tokens = Shelved.of(inputs.lengths, shelves, heads, device)
+    attend = PackedAttention(tokens, tokens)
     *layers, last = encoder.encoder.layer
     for layer in layers:
-        hidden = _layer(layer, hidden, layout, hidden, layout)
-    return _layer(last, hidden.index_select(0, rows), row_layout, hidden, layout)
+        hidden = _layer(layer, hidden, hidden, attend)
+    attend = PackedAttention(Shelved.of(row_counts, shelves, heads, device), tokens)
+    return _layer(last, hidden.index_select(0, rows), hidden, attend)
 
 
-def _layer(
-    layer: Any, queries: Tensor, query_layout: Layout, keys: Tensor, key_layout: Layout
-) -> Tensor:
-    attention = layer.attention.self
+def _layer(layer: Any, queries: Tensor, keys: Tensor, attend: PackedAttention) -> Tensor:
+    heads = layer.attention.self
+    context = attend(heads.query(queries), heads.key(keys), heads.value(keys), heads.dropout)
+    attended = _add_and_norm(layer.attention.output, context, queries)
+    return _add_and_norm(layer.output, layer.intermediate(attended), attended)
 
-    def heads(rows: Tensor, layout: Layout) -> Tensor:
-        return layout.pad(rows.view(len(rows), attention.num_attention_heads, -1)).transpose(1, 2)
 
-    context = functional.scaled_dot_product_attention(
-        heads(attention.query(queries), query_layout),
-        heads(attention.key(keys), key_layout),
-        heads(attention.value(keys), key_layout),
-        attn_mask=key_layout.mask[:, None, None, :],
-        dropout_p=attention.dropout.p if layer.training else 0.0,
-    )
-    attended = layer.attention.output(
-        query_layout.unpad(context.transpose(1, 2)).flatten(1), queries
-    )
-    output: Tensor = layer.output(layer.intermediate(attended), attended)
+def _add_and_norm(block: Any, values: Tensor, residual: Tensor) -> Tensor:
+    output: Tensor = block.LayerNorm(drop(block.dense(values), block.dropout) + residual)
     return output

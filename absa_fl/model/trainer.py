@@ -29,12 +29,20 @@ class Trainer:
             {"params": vectors, "weight_decay": 0.0},
         ]
         self._optimizer = torch.optim.AdamW(groups, fused=True)
+        # A batch touches a few hundred of the word table's rows. On a CPU it pays to keep that
+        # gradient between steps, add to it sparsely, and clear those rows alone.
+        table = model.encoder.get_input_embeddings()
+        self._word_gradient: Tensor | None = None
+        if isinstance(table, torch.nn.Embedding) and table.weight.is_cpu:
+            table.sparse = True
+            self._word_gradient = table.weight.grad = torch.zeros_like(table.weight)
 
     def forward(self, inputs: Inputs) -> Floats:
         # Dropout depends on the step alone, so a checkpoint needs no generator's state.
         seed = np.random.SeedSequence([self._settings.seed, self.step]).generate_state(1)
         torch.manual_seed(int(seed[0]))
         self.model.train()
+        self._tokens = inputs.tokens
         self._logits: Tensor = self.model(inputs)
         logits: Floats = self._logits.detach().cpu().numpy().astype(np.float64)
         self.require_finite(logits)
@@ -44,12 +52,15 @@ class Trainer:
         """Update the model from each example's dL/do, for the mean loss of the last `forward`."""
         mean = torch.from_numpy(gradient / len(gradient))
         self._logits.backward(mean.to(self._logits.dtype).to(self._logits.device))
-        norm = torch.nn.utils.clip_grad_norm_(self._parameters.values(), self._settings.clip_norm)
-        self.require_finite(norm.item())
+        self._clip()
         for group in self._optimizer.param_groups:
             group["lr"] = self._settings.learning_rate * self._rate_factor()
         self._optimizer.step()
-        self._optimizer.zero_grad()
+        for parameter in self._parameters.values():
+            if self._word_gradient is not None and parameter.grad is self._word_gradient:
+                self._word_gradient[torch.from_numpy(self._tokens)] = 0
+            else:
+                parameter.grad = None
         self.step += 1
 
     def require_finite(self, values: Floats | float) -> None:
@@ -59,6 +70,16 @@ class Trainer:
                 f"and a --learning-rate below {self._settings.learning_rate:g}"
                 + (", or --precision fp32." if self.model.bf16 else ".")
             )
+
+    def _clip(self) -> None:
+        norm = _norm([p.grad for p in self._parameters.values() if p.grad is not None])
+        self.require_finite(norm.item())
+        limit = self._settings.clip_norm
+        if norm.dtype == torch.float32 and not norm.is_mps:
+            # Fused AdamW divides by this on its own pass. It takes only a float32.
+            vars(self._optimizer)["grad_scale"] = ((norm + 1e-6) / limit).clamp(min=1)
+        else:
+            torch.nn.utils.clip_grads_with_norm_(self._parameters.values(), limit, norm)
 
     def _rate_factor(self) -> float:
         """Never 0, so that no step is wasted, even in a run of one."""
@@ -81,3 +102,11 @@ class Trainer:
             name, key = path.rsplit("/", 1)
             parameter = self._parameters[name]
             self._optimizer.state[parameter][key] = value.to(parameter.device)
+
+
+def _norm(gradients: list[Tensor]) -> Tensor:
+    if not gradients[0].is_cpu:
+        return torch.nn.utils.get_total_norm(gradients)
+    # A dot product runs at the memory's speed, which torch's own norm does not on a CPU.
+    flat = (gradient.reshape(-1) for gradient in gradients)
+    return torch.stack([values @ values for values in flat]).sum().sqrt()

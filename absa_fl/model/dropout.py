@@ -1,0 +1,20 @@
+"""Dropout that is quick on a CPU, where torch draws each element's random number on one thread."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+_LEVELS = 2**16
+
+
+def drop(values: Tensor, module: nn.Dropout) -> Tensor:
+    """Does what `module` would, with its rate rounded down to a multiple of 2^-16."""
+    if not module.training or module.p == 0 or values.device.type != "cpu":
+        return functional.dropout(values, module.p, module.training)
+    # Seeded from torch's generator, so that `torch.manual_seed` still decides the masks.
+    source = np.random.SFC64(int(torch.randint(2**62, ())))
+    count, dropped = values.numel(), int(module.p * _LEVELS)
+    kept = source.random_raw(count // 4 + 1).view(np.uint16)[:count] >= dropped
+    noise = torch.from_numpy(kept.view(np.uint8)).to(values.dtype).view(values.shape)
+    return values * noise.mul_(_LEVELS / (_LEVELS - dropped))
