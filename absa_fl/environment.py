@@ -21,6 +21,17 @@ def switch_off_outside_contact() -> None:
     os.environ.update(NO_OUTSIDE_CONTACT)
 
 
+def give_ray_a_private_home() -> None:
+    """Ray asks cloud metadata addresses at every start, whatever its switches say, unless its home
+    folder describes the cluster. This process moves to such a home, and keeps the user's caches."""
+    home = cache_folder() / "ray-home"
+    home.mkdir(parents=True, exist_ok=True)
+    (home / "ray_bootstrap_config.yaml").write_text("{}\n", encoding="utf-8")
+    os.environ["ABSA_FL_DATA"] = str(data_folder())
+    os.environ["XDG_CACHE_HOME"] = str(cache_folder().parent)
+    os.environ["HOME"] = os.environ["USERPROFILE"] = str(home)
+
+
 def cache_folder() -> Path:
     base = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
     return Path(base).absolute() / "absa-fl"

@@ -1,15 +1,20 @@
 """Every use of a name that Flower does not export. The tests of the engines guard them."""
 
+import tempfile
+from pathlib import Path
 from uuid import uuid4
 
-from flwr.app import Message
+import tomli_w
+from flwr.app import Context, Message, RecordDict, UserConfig
+from flwr.clientapp import ClientApp
 from flwr.common.constant import SUPERLINK_NODE_ID
 from flwr.common.serde import message_from_proto, message_to_proto
 from flwr.proto.message_pb2 import Message as ProtoMessage
+from flwr.serverapp import ServerApp
 from flwr.supercore.run import Run
 from flwr.supercore.task_identity import TaskIdentity
 
-__all__ = ["Run", "begin_run", "transmit"]
+__all__ = ["Run", "begin_run", "run_simulation", "transmit"]
 
 
 def begin_run(run_id: int) -> Run:
@@ -25,3 +30,27 @@ def transmit(message: Message) -> Message:
     proto = message_to_proto(message)
     proto.metadata.message_id = uuid4().hex
     return message_from_proto(ProtoMessage.FromString(proto.SerializeToString()))
+
+
+def run_simulation(server: ServerApp, client: ClientApp, nodes: int, config: UserConfig) -> None:
+    """What `flwr run` does, without a SuperLink. The public `run_simulation` is deprecated, and
+    passes no run config."""
+    from flwr.simulation.run_simulation import _run_simulation
+    from flwr.supercore.telemetry import EventType
+
+    # Flower reads the nodes' run config from an app folder.
+    components = {"serverapp": "server_app.app:app", "clientapp": "client_app.app:app"}
+    app = {"publisher": "absa-fl", "components": components, "config": config}
+    project = {"project": {"name": "absa-fl", "version": "1.0.0"}, "tool": {"flwr": {"app": app}}}
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "pyproject.toml").write_text(tomli_w.dumps(project), encoding="utf-8")
+        _run_simulation(
+            num_supernodes=nodes,
+            exit_event=EventType.PYTHON_API_RUN_SIMULATION_LEAVE,
+            server_app=server,
+            client_app=client,
+            server_app_context=Context(0, SUPERLINK_NODE_ID, {}, RecordDict(), config),
+            backend_config={"client_resources": {"num_cpus": 1, "num_gpus": 0}},
+            app_dir=folder,
+            is_app=True,
+        )

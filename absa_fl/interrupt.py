@@ -21,6 +21,10 @@ def listen() -> None:
         signal.signal(number, _on_signal)
 
 
+def request() -> None:
+    _requested.set()
+
+
 def requested() -> bool:
     return _requested.is_set()
 
@@ -44,6 +48,6 @@ def _on_signal(number: int, frame: FrameType | None) -> None:
     if requested():
         # Safe even in mid-write: every file is replaced atomically.
         os._exit(EXIT_STATUS)
-    _requested.set()
+    request()
     if not _deferring:
         raise KeyboardInterrupt

@@ -1,4 +1,4 @@
-"""The messages between the server and a node. docs/protocol.md shows their order.
+"""The messages between the server and a node. docs/method.md shows their order.
 
 Each message is one record with JSON fields and one safetensors block, because Flower's cost is
 per object, not per byte.

@@ -98,7 +98,7 @@ class Settings(BaseModel):
     window: Whole | None = Field(default=None, ge=1, le=10_000)
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     precision: Precision | Literal["auto"] = "auto"
-    checkpoint_seconds: Real = Field(default=240, ge=0, le=300)
+    checkpoint_seconds: Real = Field(default=240, ge=0, le=240)
 
     out: Place
     resume: bool = False

@@ -9,7 +9,7 @@ import numpy as np
 from flwr.app import Message, RecordDict
 from flwr.serverapp import Grid
 
-from absa_fl import protocol
+from absa_fl import interrupt, protocol
 from absa_fl.data.example import SPLITS, Split
 from absa_fl.encoding import Codec
 from absa_fl.errors import AbsaError
@@ -47,7 +47,7 @@ class Federation:
                     f"Only {len(met)} nodes joined in {self._timeout:g} s. Start the others."
                 )
             else:
-                time.sleep(_POLL_SECONDS)
+                _wait()
         self.nodes = dict(sorted(met.items(), key=lambda item: item[1].name))
         for split in SPLITS:
             sizes = [node.count(split) for node in self.nodes.values()]
@@ -110,7 +110,7 @@ class Federation:
                         silent, f"gave no answer in {self._timeout:g} s. Check that it is running."
                     )
                 waited = True
-                time.sleep(_POLL_SECONDS)
+                _wait()
         # Replies that were already there tell only that the trip took no longer than this.
         elapsed = time.monotonic() - self._pushed_at
         self.round_trip = elapsed if waited else min(self.round_trip, elapsed)
@@ -118,3 +118,8 @@ class Federation:
 
     def failure(self, node: int, what: str) -> NodeFailure:
         return NodeFailure(f"{self.nodes[node].name if node in self.nodes else 'A node'} {what}")
+
+
+def _wait() -> None:
+    interrupt.check()
+    time.sleep(_POLL_SECONDS)

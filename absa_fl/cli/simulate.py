@@ -59,7 +59,12 @@ def simulate(
             files = [] if settings.data else pinned.pinned_files("benchmarks")
             files += pinned.pinned_files("topic_corpus")
             pinned.download(files, data_folder(), download_host())
-        from absa_fl.launch.embedded import run_embedded
+        if settings.engine == "ray":
+            from absa_fl.launch.on_ray import run_on_ray
 
-        run_embedded(settings)
+            run_on_ray(settings)
+        else:
+            from absa_fl.launch.embedded import run_embedded
+
+            run_embedded(settings)
         emit(folder.read_metrics())

@@ -1,82 +1,79 @@
-"""Attention over packed examples.
+"""Two ways to compute BERT's attention from packed rows, both equal to the padded one."""
 
-Attention needs rectangular blocks. Short examples share a shelf as wide as the longest one, and a
-mask keeps them apart, so little of a block is padding.
-"""
-
-from dataclasses import dataclass
-from typing import Self
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from absa_fl.inputs import Ints, runs
 from absa_fl.model.dropout import drop
-from absa_fl.model.layout import indices
-
-
-def assign_shelves(lengths: Ints) -> Ints:
-    """Each example's shelf: longest first, on the first shelf that has room."""
-    shelves = np.empty(len(lengths), dtype=np.int64)
-    room = np.full(len(lengths), lengths.max())
-    for example in np.argsort(-lengths, kind="stable"):
-        shelves[example] = np.argmax(room >= lengths[example])
-        room[shelves[example]] -= lengths[example]
-    return shelves
-
-
-@dataclass(frozen=True)
-class Shelved:
-    """Where packed rows lie in a block [shelves, heads, width, head size]."""
-
-    owners: Tensor  # [shelves, width] the example in each place, or -1
-    places: Tensor  # [rows * heads] in the block, flattened to its last dimension
-    heads: int
-
-    @classmethod
-    def of(cls, lengths: Ints, shelves: Ints, heads: int, device: torch.device) -> Self:
-        used, offsets = np.zeros(shelves.max() + 1, dtype=np.int64), np.empty_like(shelves)
-        for example, shelf in enumerate(shelves):
-            offsets[example] = used[shelf]
-            used[shelf] += lengths[example]
-        width = used.max()
-        shelf, column = np.repeat(shelves, lengths), runs(offsets, lengths)
-        owners = np.full((len(used), width), -1)
-        owners[shelf, column] = np.repeat(np.arange(len(lengths)), lengths)
-        places = (shelf[:, None] * heads + np.arange(heads)) * width + column[:, None]
-        return cls(indices(owners, device), indices(places.ravel(), device), heads)
-
-    def spread(self, rows: Tensor) -> Tensor:
-        shelves, width = self.owners.shape
-        by_head = rows.view(len(self.places), -1)
-        block = rows.new_zeros(shelves * self.heads * width, by_head.shape[1])
-        return block.index_copy_(0, self.places, by_head).view(shelves, self.heads, width, -1)
-
-    def gather(self, block: Tensor) -> Tensor:
-        by_head = block.flatten(0, 2).index_select(0, self.places)
-        return by_head.view(-1, self.heads * by_head.shape[1])
+from absa_fl.model.layout import Layout, indices
 
 
 class PackedAttention:
-    """softmax(q k / sqrt(head size)) v within each example, from packed rows to packed rows."""
+    """For all rows. Attention needs rectangular blocks, so short examples share a shelf as wide as
+    the longest one, and a mask keeps them apart."""
 
-    def __init__(self, queries: Shelved, keys: Shelved) -> None:
-        self._queries, self._keys = queries, keys
-        together = queries.owners[:, None, :, None] == keys.owners[:, None, None, :]
-        # An empty place may look anywhere, since a softmax over nothing is not a number.
-        allowed = together | (queries.owners < 0)[:, None, :, None]
-        self._mask = torch.where(allowed, 0.0, -torch.inf)
+    def __init__(self, lengths: Ints, heads: int, device: torch.device) -> None:
+        width = int(lengths.max())
+        shelves, offsets = np.empty((2, len(lengths)), dtype=np.int64)
+        used = np.zeros(len(lengths), dtype=np.int64)
+        for example in np.argsort(-lengths, kind="stable"):
+            shelves[example] = first_with_room = np.argmax(used + lengths[example] <= width)
+            offsets[example] = used[first_with_room]
+            used[first_with_room] += lengths[example]
 
-    def __call__(self, q: Tensor, k: Tensor, v: Tensor, dropout: nn.Dropout) -> Tensor:
-        q, k, v = self._queries.spread(q), self._keys.spread(k), self._keys.spread(v)
+        shelf, column = np.repeat(shelves, lengths), runs(offsets, lengths)
+        places = (shelf[:, None] * heads + np.arange(heads)) * width + column[:, None]
+        self._places = indices(places.ravel(), device)
+        self._shape = int(shelves.max()) + 1, heads, width
+        # Empty places count as one more example, so that no softmax is over nothing.
+        owners = np.full((self._shape[0], width), -1)
+        owners[shelf, column] = np.repeat(np.arange(len(lengths)), lengths)
+        together = torch.from_numpy(owners[:, None, :, None] == owners[:, None, None, :])
+        self._mask = torch.where(together.to(device), 0.0, -torch.inf)
+
+    def __call__(self, module: Any, hidden: Tensor) -> Tensor:
+        """[tokens, d_h] -> [tokens, d_h], with the weights of Hugging Face's attention `module`."""
+        q, k, v = (self._shelve(part(hidden)) for part in (module.query, module.key, module.value))
         mask = self._mask.to(q.dtype)
-        if dropout.training and q.device.type == "cpu":
+        if module.training and q.is_cpu:
             # The CPU's fused kernel has no dropout, and torch's stand-in for it is slow.
             scores = torch.add(mask, q @ k.mT, alpha=q.shape[-1] ** -0.5)
-            context = drop(scores.softmax(dim=-1), dropout) @ v
+            context = drop(scores.softmax(dim=-1), module.dropout) @ v
         else:
-            rate = dropout.p if dropout.training else 0.0
+            rate = module.dropout.p if module.training else 0.0
             context = functional.scaled_dot_product_attention(q, k, v, mask, rate)
-        return self._queries.gather(context)
+        return context.flatten(0, 2).index_select(0, self._places).view(hidden.shape)
+
+    def _shelve(self, rows: Tensor) -> Tensor:
+        """[tokens, d_h] -> [shelves, heads, width, head size]"""
+        by_head = rows.view(len(self._places), -1)
+        block = rows.new_zeros(int(np.prod(self._shape)), by_head.shape[1])
+        return block.index_copy_(0, self._places, by_head).view(*self._shape, -1)
+
+
+def attend_from_few(
+    module: Any, queries: Tensor, query_layout: Layout, hidden: Tensor, layout: Layout
+) -> Tensor:
+    """For a few rows of each example. No token's key or value is computed:
+
+    q . (W_k x + b_k) = (q W_k) . x + a constant, which softmax cancels
+    sum of p (W_v x + b_v) = W_v (sum of p x) + (sum of p) b_v
+
+    It reads the key and value weights directly, and would pass over an adapter on those layers.
+    """
+    by_head = module.num_attention_heads, -1
+    q = module.query(queries).unflatten(1, by_head)
+    folded = torch.einsum("rhd,hdx->rhx", q, module.key.weight.unflatten(0, by_head))
+    x = layout.pad(hidden)
+    scores = torch.einsum("bqhx,blx->bqhl", query_layout.pad(folded), x) * q.shape[-1] ** -0.5
+    scores = scores.masked_fill(~layout.mask[:, None, None], -torch.inf)
+    p = drop(scores.softmax(dim=-1), module.dropout)
+    mixed = query_layout.unpad(torch.einsum("bqhl,blx->bqhx", p, x))
+    context = torch.einsum("rhx,hdx->rhd", mixed, module.value.weight.unflatten(0, by_head))
+    shares = query_layout.unpad(p.sum(dim=-1, keepdim=True))  # 1, but for dropout
+    output: Tensor = context + shares * module.value.bias.unflatten(0, by_head)
+    return output.flatten(1)

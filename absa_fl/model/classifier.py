@@ -63,7 +63,7 @@ class AspectClassifier(nn.Module):
         rows = indices(runs(starts(inputs.lengths) + spans[:, 0], widths), device)
         layout = Layout.of(widths, device)
         if self.packed:
-            hidden = packed_rows(self.encoder, inputs, rows, widths)
+            hidden = packed_rows(self.encoder, inputs, rows, layout)
         else:
             hidden = self._padded_forward(inputs, device).index_select(0, rows)
         total = layout.pad(hidden.to(self.head.weight.dtype)).sum(dim=1)

@@ -10,10 +10,10 @@ import numpy as np
 from torch import Tensor
 from transformers import PreTrainedModel
 
-from absa_fl.inputs import Inputs, Ints, runs
-from absa_fl.model.attention import PackedAttention, Shelved, assign_shelves
+from absa_fl.inputs import Inputs, runs
+from absa_fl.model.attention import PackedAttention, attend_from_few
 from absa_fl.model.dropout import drop
-from absa_fl.model.layout import indices
+from absa_fl.model.layout import Layout, indices
 
 
 def can_pack(encoder: PreTrainedModel) -> bool:
@@ -21,9 +21,8 @@ def can_pack(encoder: PreTrainedModel) -> bool:
     return config.model_type in {"bert", "roberta", "xlm-roberta"} and not config.is_decoder
 
 
-def packed_rows(encoder: Any, inputs: Inputs, rows: Tensor, row_counts: Ints) -> Tensor:
-    """The last layer's output [len(rows), d_h] for `rows` of the packed tokens, of which each
-    example has `row_counts`."""
+def packed_rows(encoder: Any, inputs: Inputs, rows: Tensor, row_layout: Layout) -> Tensor:
+    """The last layer's output [len(rows), d_h] for `rows` of the packed tokens."""
     device, config = rows.device, encoder.config
     # RoBERTa counts positions from just after its padding id.
     first = 0 if config.model_type == "bert" else config.pad_token_id + 1
@@ -34,20 +33,17 @@ def packed_rows(encoder: Any, inputs: Inputs, rows: Tensor, row_counts: Ints) ->
         position_ids=indices(positions, device)[None],
     )[0]
 
-    shelves, heads = assign_shelves(inputs.lengths), config.num_attention_heads
-    tokens = Shelved.of(inputs.lengths, shelves, heads, device)
-    attend = PackedAttention(tokens, tokens)
+    attend = PackedAttention(inputs.lengths, config.num_attention_heads, device)
     *layers, last = encoder.encoder.layer
     for layer in layers:
-        hidden = _layer(layer, hidden, hidden, attend)
-    attend = PackedAttention(Shelved.of(row_counts, shelves, heads, device), tokens)
-    return _layer(last, hidden.index_select(0, rows), hidden, attend)
+        hidden = _after_attention(layer, attend(layer.attention.self, hidden), hidden)
+    needed, layout = hidden.index_select(0, rows), Layout.of(inputs.lengths, device)
+    context = attend_from_few(last.attention.self, needed, row_layout, hidden, layout)
+    return _after_attention(last, context, needed)
 
 
-def _layer(layer: Any, queries: Tensor, keys: Tensor, attend: PackedAttention) -> Tensor:
-    heads = layer.attention.self
-    context = attend(heads.query(queries), heads.key(keys), heads.value(keys), heads.dropout)
-    attended = _add_and_norm(layer.attention.output, context, queries)
+def _after_attention(layer: Any, context: Tensor, residual: Tensor) -> Tensor:
+    attended = _add_and_norm(layer.attention.output, context, residual)
     return _add_and_norm(layer.output, layer.intermediate(attended), attended)
 
 

@@ -24,7 +24,10 @@ def build(folder, topic_file, precision="fp64", **given):
 def assert_same_values_and_gradients(ours, theirs, leaves):
     torch.testing.assert_close(ours, theirs, rtol=0, atol=1e-8)
     direction = torch.randn_like(ours)
-    gradients = [torch.autograd.grad(output, leaves, direction) for output in (ours, theirs)]
+    gradients = [
+        torch.autograd.grad(output, leaves, direction, materialize_grads=True)
+        for output in (ours, theirs)
+    ]
     torch.testing.assert_close(*gradients, rtol=0, atol=1e-8)
 
 
@@ -34,6 +37,9 @@ def test_logits_and_gradients_equal_hugging_faces(kind, pooling, topic_file, tmp
     bundle = build(save_encoder(tmp_path, kind), topic_file, pooling=pooling)
     model, examples = bundle.classifier.train(), sample_examples()[::20]
     inputs = bundle.codec().encode(examples)
+    with torch.no_grad():
+        for weight in model.parameters():  # Biases start at 0, where a fault in their use hides.
+            weight += 0.1 * torch.randn_like(weight)
     assert model.packed == (kind != "distilbert")
     assert len(set(inputs.lengths)) > 3
     assert_same_values_and_gradients(
@@ -75,4 +81,6 @@ def test_bf16_is_near_fp32_and_trains(encoder, topic_file):
     logits = fast.classifier.train()(inputs)
     assert 0 < (logits - plain.classifier(inputs)).abs().max() < 0.05
     logits.sum().backward()
-    assert all(weight.grad.isfinite().all() for weight in fast.classifier.parameters())
+    gradient = fast.classifier.encoder.embeddings.word_embeddings.weight.grad
+    assert gradient.dtype == torch.float32
+    assert 0 < gradient.norm() < torch.inf

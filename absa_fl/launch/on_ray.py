@@ -1,0 +1,47 @@
+"""Flower's simulation runtime: the ServerApp in a thread, and the nodes in Ray's processes."""
+
+import logging
+import os
+import sys
+
+from absa_fl import interrupt, terminal
+from absa_fl.environment import give_ray_a_private_home
+from absa_fl.errors import AbsaError, first_line
+from absa_fl.flower_private import run_simulation
+from absa_fl.settings import Settings, to_run_config
+from client_app.app import app as client_app
+from server_app.app import app as server_app
+
+_OBJECT_STORE_BYTES = 256 * 2**20  # Messages are small. Ray would reserve a third of the memory.
+
+
+def run_on_ray(settings: Settings) -> None:
+    give_ray_a_private_home()
+    os.environ["PYTHONPATH"] = os.pathsep.join(sys.path)
+    os.environ["RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO"] = "0"  # Silences a notice about GPUs.
+    import ray
+
+    terminal.say("Starting Ray")
+    # The ServerApp's thread cannot be interrupted, so it has to find the request and end itself.
+    with interrupt.deferred():
+        try:
+            # Flower would start Ray too, but it would join a cluster that RAY_ADDRESS names.
+            ray.init(
+                address="local",
+                num_cpus=min(settings.nodes, 2),  # Nodes do little, so they take turns.
+                include_dashboard=False,
+                object_store_memory=_OBJECT_STORE_BYTES,
+                logging_level=logging.ERROR,
+            )
+        except Exception as error:
+            raise AbsaError(
+                f"Ray did not start ({first_line(error)}). --engine embedded needs no Ray."
+            ) from error
+        interrupt.listen()  # Ray has just taken SIGTERM.
+        try:
+            run_simulation(server_app, client_app, settings.nodes, to_run_config(settings))
+        except RuntimeError:
+            interrupt.request()  # If it was the runtime that broke, the thread is still waiting.
+            raise
+        finally:
+            ray.shutdown()
