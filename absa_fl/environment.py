@@ -21,7 +21,7 @@ def switch_off_outside_contact() -> None:
     os.environ.update(NO_OUTSIDE_CONTACT)
 
 
-def give_ray_a_private_home() -> None:
+def prepare_for_ray() -> None:
     """Ray asks cloud metadata addresses at every start, whatever its switches say, unless its home
     folder describes the cluster. This process moves to such a home, and keeps the user's caches."""
     home = cache_folder() / "ray-home"
@@ -30,6 +30,7 @@ def give_ray_a_private_home() -> None:
     os.environ["ABSA_FL_DATA"] = str(data_folder())
     os.environ["XDG_CACHE_HOME"] = str(cache_folder().parent)
     os.environ["HOME"] = os.environ["USERPROFILE"] = str(home)
+    os.environ["RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO"] = "0"  # Silences a notice about GPUs.
 
 
 def cache_folder() -> Path:

@@ -28,6 +28,10 @@ class RunFolder:
     def check_free(self, settings: Settings) -> None:
         if self.path.exists() and not self.path.is_dir():
             raise AbsaError(f"{self.path} is a file. Give --out a folder.")
+        if settings.overwrite and Path(settings.encoder).is_relative_to(self.model.resolve()):
+            raise AbsaError(
+                f"--overwrite would remove the encoder {settings.encoder}. Choose another --out."
+            )
         taken = [part.name for part in self._parts() if part.exists()]
         if taken and not (settings.resume or settings.overwrite):
             raise AbsaError(
@@ -46,7 +50,7 @@ class RunFolder:
             ) from error
         with lock:
             for leftover in self.path.glob(f"{self.checkpoint.name}.*.partial"):
-                leftover.unlink()  # From a run that was killed while it saved.
+                shutil.rmtree(leftover)  # From a run that was killed while it saved.
             yield
 
     def clear(self) -> None:

@@ -46,7 +46,7 @@ def duration(seconds: float) -> str:
 def progress(title: str) -> Iterator[Callable[..., None]]:
     """Yields `update(done, total, note="")`. It draws a bar, or prints plain lines when piped."""
     first: tuple[float, int] | None = None  # The first step warms up, so the rate starts after it.
-    next_line = 0.0
+    next_line, printed = 0.0, 0
     bar = Progress(
         TextColumn("{task.description}"),
         BarColumn(bar_width=20),
@@ -60,7 +60,7 @@ def progress(title: str) -> Iterator[Callable[..., None]]:
     task = bar.add_task(title, total=None, status="")
 
     def update(done: int, total: int, note: str = "") -> None:
-        nonlocal first, next_line
+        nonlocal first, next_line, printed
         now = time.monotonic()
         began, start = first = first or (now, done)
         status = f"{done}/{total}"
@@ -70,8 +70,8 @@ def progress(title: str) -> Iterator[Callable[..., None]]:
             status += f", {note}"
         if console.is_interactive:
             bar.update(task, completed=done, total=total, status=status)
-        elif now >= next_line or done == total:
-            next_line = now + PLAIN_LINE_SECONDS
+        elif now >= next_line or printed < done == total:
+            next_line, printed = now + PLAIN_LINE_SECONDS, done
             say(f"{title} {status}")
 
     with bar:

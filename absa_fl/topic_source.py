@@ -7,6 +7,7 @@ from absa_fl import interrupt, terminal
 from absa_fl.allocator import tune_allocator
 from absa_fl.data.pinned import SAMPLE, is_present, pinned_files
 from absa_fl.environment import cache_folder, data_folder
+from absa_fl.errors import explain
 from absa_fl.settings import Settings
 from topic_model.corpus import domain_files
 from topic_model.counts import count_words
@@ -67,5 +68,10 @@ def topics_for(settings: Settings) -> Topics | None:
         except TopicError:
             terminal.warn(f"The cached topics in {cached} are damaged, and will be trained again.")
     topics = train_with_progress(domains, defaults, origin)
-    topics.save(cached)
+    try:
+        topics.save(cached)
+    except (OSError, TopicError) as error:
+        terminal.warn(
+            f"The topics were not cached, so the next run trains them too. {explain(error)}"
+        )
     return topics

@@ -70,9 +70,9 @@ def _run(federation: Federation, settings: Settings, folder: RunFolder) -> None:
     with _saving_when_stopped(state, folder):
         strategy.start(federation.grid)
         state.save()
-        terminal.say("Scoring the test data")
         bundle.classifier.load_state_dict(state.best_weights)
-        test = strategy.score("test")
+        with terminal.progress("Scoring test") as show:
+            test = strategy.score("test", show)
         bundle.save(folder.model)
         folder.write_metrics(report.collect_metrics(settings, federation, state, topics, test))
 

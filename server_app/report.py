@@ -2,14 +2,13 @@
 
 import shlex
 from collections import Counter
-from importlib.metadata import version
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 import torch
 
-from absa_fl import terminal
+from absa_fl import __version__, terminal
 from absa_fl.data.example import POLARITIES, SPLITS
 from absa_fl.data.pinned import DOWNLOAD_COMMAND
 from absa_fl.environment import data_folder
@@ -112,7 +111,7 @@ def collect_metrics(
         for name, counts in node.datasets.items():
             sizes[name].update(counts)
     metrics: dict[str, Any] = {
-        "absa_fl": version("absa-fl"),
+        "absa_fl": __version__,
         "data": {"source": federation.source},
         "server_sees": SERVER_SEES,
         "polarities": POLARITIES,

@@ -45,9 +45,13 @@ class SplitStrategy(Strategy):
         self.summary()
         state, schedule = self._state, self._schedule
         with terminal.progress("Training") as show:
+
+            def show_dev(done: int, total: int) -> None:
+                show(self._trainer.step, schedule.total_steps, f"scoring dev {done}/{total}")
+
             for epoch in range(len(state.tally.history), schedule.epochs):
                 self.train(schedule.batches(epoch, self._trainer.step), show)
-                closed = state.close_epoch(self.score("dev"))
+                closed = state.close_epoch(self.score("dev", show_dev))
                 each = ", ".join(f"{n} {100 * s['macro_f1']:.1f}" for n, s in closed.dev.items())
                 terminal.say(
                     f"Epoch {closed.epoch}/{schedule.epochs}: loss {closed.loss:.3f}, "
@@ -106,13 +110,19 @@ class SplitStrategy(Strategy):
             self._send(examples, self._last_logits[examples], examples)
         return window, batches[size:]
 
-    def score(self, split: Split) -> Scores:
+    def score(self, split: Split, show: Callable[[int, int], None]) -> Scores:
         """The current model's scores on each data set, from the nodes' confusion counts."""
         totals: dict[str, Ints] = {}
-        count = self._federation.count(split)
+        done, count = 0, self._federation.count(split)
+
+        def after_batch(examples: int) -> None:
+            nonlocal done
+            show(done := done + examples, count)
+            self._pause_point()
+
         for first in range(0, count, _EVALUATION_CHUNK):
             examples = np.arange(first, min(first + _EVALUATION_CHUNK, count))
-            logits = self._trainer.model.infer(self._fetch(split, examples), self._pause_point)
+            logits = self._trainer.model.infer(self._fetch(split, examples), after_batch)
             self._trainer.require_finite(logits)
             self._round += 1
             arrays, config = _record(graded=examples, logits=logits), ConfigRecord({"split": split})

@@ -1,9 +1,9 @@
 """The two installed apps, for `flwr run`. Flower loads this module just before it starts Ray."""
 
-from absa_fl.environment import give_ray_a_private_home
+from absa_fl.environment import prepare_for_ray
 from client_app.app import app as client
 from server_app.app import app as server
 
 __all__ = ["client", "server"]
 
-give_ray_a_private_home()
+prepare_for_ray()

@@ -64,3 +64,16 @@ def reference(exact, tmp_path_factory):
     from tests.runs import simulate
 
     return simulate(exact, out=tmp_path_factory.mktemp("reference"))
+
+
+@pytest.fixture(scope="session")
+def longer(exact):
+    """Long enough for a signal to arrive in mid-run."""
+    return exact | {"epochs": 12}
+
+
+@pytest.fixture(scope="session")
+def longer_reference(longer, tmp_path_factory):
+    from tests.runs import simulate
+
+    return simulate(longer, out=tmp_path_factory.mktemp("longer"))

@@ -2,6 +2,7 @@
 
 import json
 import os
+import tempfile
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -21,8 +22,9 @@ from topic_model.errors import TopicError
 def replacing(file: Path) -> Iterator[Path]:
     """Yields a path to write. It becomes `file` only once it is whole and on the disk."""
     file.parent.mkdir(parents=True, exist_ok=True)
-    partial = file.with_name(f"{file.name}.{os.getpid()}.partial")
-    try:
+    # A folder, because safetensors makes a temporary file of its own beside the one it is given.
+    with tempfile.TemporaryDirectory(".partial", f"{file.name}.", file.parent) as folder:
+        partial = Path(folder, file.name)
         partial.touch()
         mode = partial.stat().st_mode
         yield partial
@@ -30,8 +32,6 @@ def replacing(file: Path) -> Iterator[Path]:
         with partial.open("rb+") as written:
             os.fsync(written.fileno())
         partial.replace(file)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import typer
 from typer import Option
 
 from absa_fl.cli.output import JsonFlag, result_output
-from absa_fl.data import pinned
+from absa_fl.data.pinned import pinned_files
 from absa_fl.environment import data_folder, download_host
 from absa_fl.run_folder import RunFolder
 from absa_fl.settings import PRESETS, Settings, resolve_settings
@@ -56,9 +56,11 @@ def simulate(
     folder.check_free(settings)
     with result_output(as_json) as emit:
         if download:
-            files = [] if settings.data else pinned.pinned_files("benchmarks")
-            files += pinned.pinned_files("topic_corpus")
-            pinned.download(files, data_folder(), download_host())
+            from absa_fl.data.download import fetch
+
+            files = [] if settings.data else pinned_files("benchmarks")
+            files += pinned_files("topic_corpus")
+            fetch(files, data_folder(), download_host())
         if settings.engine == "ray":
             from absa_fl.launch.on_ray import run_on_ray
 

@@ -7,6 +7,7 @@ from typer import Argument, Option, Typer
 
 from absa_fl import terminal
 from absa_fl.cli.output import JsonFlag, result_output
+from absa_fl.data.pinned import DOWNLOAD_COMMAND
 from absa_fl.errors import AbsaError
 from topic_model.corpus import domain_files
 from topic_model.settings import TopicSettings
@@ -54,10 +55,15 @@ def train(
         topics=topics, vocab_size=vocab_size, sentences=sentences, seed=seed
     ).model_copy(update=length)
 
-    from absa_fl.topic_source import default_corpus, train_with_progress
+    from absa_fl.topic_source import SAMPLE_TEXT, default_corpus, train_with_progress
 
     with result_output(as_json) as emit:
         origin, domains = (", ".join(p.name for p in paths), own) if paths else default_corpus()
+        if origin == SAMPLE_TEXT:
+            terminal.warn(
+                "The data folder has no topic corpus, so a few invented sentences stand in. "
+                f"Name your own text, or get the corpus with: {DOWNLOAD_COMMAND}"
+            )
         trained = train_with_progress(domains, settings, origin)
         trained.save(out)
         emit(_display(trained, as_json))

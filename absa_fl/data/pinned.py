@@ -1,4 +1,4 @@
-"""The public files in the data folder: finding, checking and fetching them.
+"""The public files in the data folder, and whether they are there.
 
 `pinned.tsv` gives each file's address, SHA-256, terms and makers.
 """
@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from absa_fl.errors import AbsaError, first_line
+from absa_fl.errors import AbsaError
 
 SAMPLE = Path(__file__).parent / "sample"
 DOWNLOAD_COMMAND = "absa-fl simulate --download --out runs/benchmarks"
@@ -52,30 +52,3 @@ def is_present(group: Group, folder: Path) -> bool:
     if faults:
         raise AbsaError(f"In {folder}, {'; '.join(faults)}. Add --download to fetch good copies.")
     return True
-
-
-def download(files: list[PinnedFile], folder: Path, host: str) -> None:
-    """Fetch what is missing or damaged. A file takes its place only once its SHA-256 matches."""
-    import pooch
-
-    from absa_fl import terminal
-
-    pooch.get_logger().setLevel("ERROR")
-    for file in files:
-        if file.is_intact(folder):
-            continue
-        url, target = f"{host}/{file.address}", folder / file.name
-        target.parent.mkdir(parents=True, exist_ok=True)
-        terminal.say(f"Downloading {file.name}")
-        try:
-            pooch.retrieve(url, f"sha256:{file.sha256}", fname=target.name, path=target.parent)
-        except ValueError as error:
-            raise AbsaError(
-                f"{url} did not give the pinned file ({first_line(error)}), so nothing was kept. "
-                "Try again, or name another host in ABSA_FL_MIRROR."
-            ) from error
-        except OSError as error:
-            raise AbsaError(
-                f"Could not download {url} ({first_line(error)}). "
-                f"Check the connection and try again, or copy the file to {target}."
-            ) from error

@@ -1,6 +1,7 @@
 """The benchmarks' format: the sentence with `$T$` for the aspect, the aspect, the polarity."""
 
 import re
+from functools import lru_cache
 from pathlib import Path
 
 from absa_fl.data.example import POLARITIES, Example
@@ -21,7 +22,12 @@ def read_three_line(file: Path) -> list[Example]:
     """Blank lines are ignored. A fault names its line but never quotes it: the server sees it."""
     if file.stat().st_size > MAX_FILE_BYTES:
         raise AbsaError(f"{file} is over {MAX_FILE_BYTES // 2**20} MiB. Divide it among nodes.")
-    numbered = enumerate(decode_lines(file.read_bytes(), str(file)), start=1)
+    return list(_parse(file.read_bytes(), str(file)))
+
+
+@lru_cache(maxsize=8)  # Simulated nodes share files and a process.
+def _parse(content: bytes, file: str) -> list[Example]:
+    numbered = enumerate(decode_lines(content, file), start=1)
     lines = [(number, line.strip()) for number, line in numbered if line.strip()]
     if not lines:
         raise AbsaError(f"{file} is empty. {_FORMAT}")

@@ -5,7 +5,7 @@ import os
 import sys
 
 from absa_fl import interrupt, terminal
-from absa_fl.environment import give_ray_a_private_home
+from absa_fl.environment import prepare_for_ray
 from absa_fl.errors import AbsaError, first_line
 from absa_fl.flower_private import run_simulation
 from absa_fl.settings import Settings, to_run_config
@@ -16,9 +16,8 @@ _OBJECT_STORE_BYTES = 256 * 2**20  # Messages are small. Ray would reserve a thi
 
 
 def run_on_ray(settings: Settings) -> None:
-    give_ray_a_private_home()
+    prepare_for_ray()
     os.environ["PYTHONPATH"] = os.pathsep.join(sys.path)
-    os.environ["RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO"] = "0"  # Silences a notice about GPUs.
     import ray
 
     terminal.say("Starting Ray")

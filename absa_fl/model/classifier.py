@@ -45,7 +45,7 @@ class AspectClassifier(nn.Module):
         return logits
 
     @torch.inference_mode()
-    def infer(self, inputs: Inputs, after_batch: Callable[[], None] | None = None) -> Floats:
+    def infer(self, inputs: Inputs, after_batch: Callable[[int], None] | None = None) -> Floats:
         """The logits without dropout, in the order of `inputs`."""
         self.eval()
         logits = np.empty((len(inputs), len(POLARITIES)))
@@ -54,7 +54,7 @@ class AspectClassifier(nn.Module):
             rows = by_length[first : first + INFERENCE_BATCH]
             logits[rows] = self(inputs.take(rows)).cpu().numpy()
             if after_batch:
-                after_batch()
+                after_batch(len(rows))
         return logits
 
     def _sentence_vectors(self, inputs: Inputs, device: torch.device) -> Tensor:

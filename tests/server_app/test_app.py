@@ -122,6 +122,8 @@ def test_a_run_is_replaced_only_on_request_and_once_the_new_one_can_start(
         simulate(exact, out=run)
     with pytest.raises(AbsaError, match="Cannot load the encoder"):
         simulate(exact, encoder="./nowhere", overwrite=True, out=run)
+    with pytest.raises(AbsaError, match="would remove the encoder"):
+        simulate(exact, encoder=str(run / "model/encoder"), overwrite=True, out=run)
     assert distance(last_weights(run), last_weights(reference)) == 0
 
     simulate(exact, max_steps=1, overwrite=True, out=run)

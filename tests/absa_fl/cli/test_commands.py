@@ -53,16 +53,6 @@ def test_own_topics_and_own_data(exact, tmp_path):
     assert list(metrics(tmp_path)["datasets"]) == ["films", "train"]
 
 
-@pytest.fixture(scope="module")
-def longer(exact):
-    return exact | {"epochs": 12}
-
-
-@pytest.fixture(scope="module")
-def longer_reference(longer, tmp_path_factory):
-    return simulate(longer, out=tmp_path_factory.mktemp("longer"))
-
-
 @pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_stopped_run_resumes_to_the_same_weights(sent, longer, longer_reference, tmp_path):
     killed = sent == signal.SIGKILL  # It has to do with a periodic checkpoint.
@@ -81,6 +71,7 @@ def test_a_stopped_run_resumes_to_the_same_weights(sent, longer, longer_referenc
     assert (tmp_path / "checkpoint.safetensors").exists()
     assert not (tmp_path / "metrics.json").exists()
     assert_same_run(simulate({"resume": True, "out": tmp_path}), longer_reference)
+    assert not list(tmp_path.glob("*.partial"))
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,8 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from absa_fl.data.pinned import PinnedFile, download, is_present, pinned_files
+from absa_fl.data.download import fetch
+from absa_fl.data.pinned import PinnedFile, is_present, pinned_files
 from absa_fl.errors import AbsaError
 from tests.runs import absa_fl, metrics, write_config
 
@@ -25,17 +26,17 @@ def mirror(tmp_path):
 def test_only_the_pinned_content_is_kept(mirror, tmp_path):
     (served, host), folder = mirror, tmp_path / "data"
     with pytest.raises(AbsaError, match=r"Could not download.*404"):
-        download([FILE], folder, host)
+        fetch([FILE], folder, host)
     (served / "a.txt").write_bytes(b"other")
     with pytest.raises(AbsaError, match="did not give the pinned file"):
-        download([FILE], folder, host)
+        fetch([FILE], folder, host)
     assert list((folder / "benchmarks").iterdir()) == []
 
     (served / "a.txt").write_bytes(b"good")
     (folder / FILE.name).write_bytes(b"damaged")
-    download([FILE], folder, host)
+    fetch([FILE], folder, host)
     (served / "a.txt").unlink()
-    download([FILE], folder, host)  # An intact file is not fetched again.
+    fetch([FILE], folder, host)  # An intact file is not fetched again.
     assert (folder / FILE.name).read_bytes() == b"good"
 
 

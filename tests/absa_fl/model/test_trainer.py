@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 
+from absa_fl.data.example import Mention
 from absa_fl.loss import cross_entropy
 from absa_fl.model.dropout import drop
 from absa_fl.model.trainer import Trainer
@@ -27,6 +28,16 @@ def test_adamw_gets_the_clipped_gradient(precision, encoder, topic_file):
 
     assert seen_norm(0.01) == pytest.approx(0.01, rel=1e-3)
     assert 0.01 < seen_norm(1e3) == seen_norm(1e6) < 1e3
+
+
+def test_a_batch_without_any_topic_word_trains(encoder, topic_file):
+    bundle = build(encoder, topic_file)
+    trainer = Trainer(bundle.classifier, resolve_settings({}), total_steps=1)
+    inputs = bundle.codec().encode([Mention("It was so.", "It", 0)])
+    assert len(inputs.words) == 0
+    before = trainer.forward(inputs)
+    trainer.backward(cross_entropy(before, np.array([0])).gradient)
+    assert bundle.classifier.infer(inputs)[0, 0] > before[0, 0]
 
 
 def test_the_encoder_has_dropout_from_the_first_step(encoder, topic_file):
