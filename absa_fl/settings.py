@@ -45,6 +45,7 @@ PRESETS: dict[str, dict[str, Any]] = {
 
 # These do not alter what is learnt, so a resumed run may change them.
 _FREE_ON_RESUME = {"engine", "window", "device", "checkpoint_seconds", "out", "resume", "overwrite"}
+_CHOICES = {"preset", "mode", "engine", "pooling", "memory", "device", "precision"}
 _NOT_STORED = {"out", "resume", "overwrite"}
 
 
@@ -115,7 +116,10 @@ class Settings(BaseModel):
 
 def resolve_settings(given: Mapping[str, Any], config: Path | None = None) -> Settings:
     """The preset, then the `config` file, then `given`. A resumed run starts from its own file."""
-    chosen = (read_settings(config) if config else {}) | dict(given)
+    chosen = {
+        name: value.strip().lower() if name in _CHOICES and isinstance(value, str) else value
+        for name, value in ((read_settings(config) if config else {}) | dict(given)).items()
+    }
     settings = _validated(chosen)
     if not settings.resume:
         return settings
@@ -172,7 +176,7 @@ def _fault(problem: Mapping[str, Any]) -> str:
         return message
     name = str(problem["loc"][0])
     if problem["type"] == "extra_forbidden":
-        close = difflib.get_close_matches(name.lower(), Settings.model_fields, n=1)
+        close = difflib.get_close_matches(name, Settings.model_fields, n=1)
         fix = f"Did you mean {_key(close[0])}?" if close else "Remove it."
         return f"{_key(name)}: no such setting. {fix}"
     if problem["type"] == "tuple_type":
@@ -185,7 +189,7 @@ def _key(name: str) -> str:
 
 
 def _by_field(table: Mapping[str, Any]) -> dict[str, Any]:
-    return {key.replace("-", "_"): value for key, value in table.items()}
+    return {key.lower().replace("-", "_"): value for key, value in table.items()}
 
 
 def settings_text(settings: Settings) -> str:

@@ -10,7 +10,9 @@ from topic_model.errors import TopicError
 def decode_lines(raw: bytes, name: str) -> list[str]:
     """The lines of the file `name`. Only CR and LF end a line; reviews contain the other breaks."""
     # With more candidates, Windows-1252 is mistaken for others. Tweets need the lax threshold.
-    match = from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+    matches = from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0)
+    # Not `best()`: it scores valid UTF-8 in mixed scripts below its Windows-1252 misreading.
+    match = max(matches, key=lambda one: "utf_8" in one.could_be_from_charset, default=None)
     if match is None or "\0" in (text := str(match)):
         raise TopicError(f"{name} is not a text file. Save it as plain text, in UTF-8.")
     return re.split(r"\r\n?|\n", text)

@@ -1,5 +1,6 @@
 """`absa-fl`: its commands, and how faults end them."""
 
+import io
 import sys
 from collections.abc import Sequence
 
@@ -24,6 +25,8 @@ app.add_typer(topics.app, name="topics")
 
 def main(arguments: Sequence[str] | None = None) -> None:
     interrupt.listen()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal has every letter.
     try:
         app(args=arguments, prog_name="absa-fl")
     except Interrupted as stop:

@@ -8,7 +8,7 @@ from tests.runs import ROOT
 
 
 def test_flags_beat_the_config_which_beats_the_preset(tmp_path):
-    (tmp_path / "c.toml").write_text('preset = "quick"\nbatch-size = 8\nseed = 1\n')
+    (tmp_path / "c.toml").write_text('preset = "Quick"\nBatch-Size = 8\nseed = 1\n')
     settings = resolve_settings({"seed": 2}, tmp_path / "c.toml")
     assert (settings.learning_rate, settings.batch_size, settings.seed) == (1e-4, 8, 2)
 
