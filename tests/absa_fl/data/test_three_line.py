@@ -28,7 +28,8 @@ def test_files_as_people_save_them(content, tmp_path):
 
 
 def test_utf8_in_mixed_scripts_is_not_read_as_windows_1252(tmp_path):
-    texts = ["The plot is très unpredictable.", "The plot is far too long. 矫仓掇爵"]
+    texts = ["The plot is très unpredictable.", *["The plot is fine."] * 5]
+    texts.append("The plot is far too long. 矫仓掇爵")
     content = "".join(f"{text.replace('plot', '$T$')}\nplot\n1\n" for text in texts)
     (tmp_path / "f").write_bytes(content.encode())
     assert [example.text for example in read_three_line(tmp_path / "f")] == texts
