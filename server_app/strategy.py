@@ -128,9 +128,8 @@ class SplitStrategy(Strategy):
             arrays, config = _record(graded=examples, logits=logits), ConfigRecord({"split": split})
             grid = self._federation.grid
             self._federation.push(self.configure_evaluate(self._round, arrays, config, grid))
-            for name, cells in self.aggregate_evaluate(
-                self._round, self._federation.pull()
-            ).items():
+            counts = self.aggregate_evaluate(self._round, self._federation.pull())
+            for name, cells in counts.items():
                 totals[name] = totals.get(name, 0) + np.reshape(cells, (len(POLARITIES), -1))
         return {name: scores(totals[name]) for name in sorted(totals)}
 

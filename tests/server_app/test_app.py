@@ -19,10 +19,15 @@ from topic_model.topics import Topics
 
 
 def test_dev_picks_the_model_and_test_is_scored_once(exact, tmp_path):
-    log = []
-    result = metrics(simulate(exact, recording(log), epochs=10, learning_rate=0.01, out=tmp_path))
+    # The dev labels contradict the training labels, so the last epoch cannot be the best.
+    data, log = [tmp_path / "films", tmp_path / "laptops"], []
+    for folder in data:
+        text = (shutil.copytree(SAMPLE / folder.name, folder) / "train.txt").read_text()
+        wrong = {"-1": "0", "0": "1", "1": "-1"}
+        (folder / "dev.txt").write_text("\n".join(wrong.get(x, x) for x in text.split("\n")))
+    result = metrics(simulate(exact, recording(log), data=data, epochs=10, out=tmp_path))
     splits = [fields["split"] for kind, fields, _ in log if kind == "evaluate"]
-    assert splits == ["dev"] * 30 + ["test"] * 3
+    assert splits == ["dev"] * 20 + ["test"] * 2
 
     history = result["history"]
     assert history[-1]["loss"] < history[0]["loss"] / 2
