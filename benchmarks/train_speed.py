@@ -66,7 +66,7 @@ def plain(settings: Settings) -> Loop:
     device = choose_device(settings.device)
     tokenizer: Any = transformers.AutoTokenizer.from_pretrained(settings.encoder)
     model = transformers.AutoModelForSequenceClassification.from_pretrained(
-        settings.encoder, num_labels=len(POLARITIES), dtype=torch.float32
+        settings.encoder, num_labels=len(POLARITIES), dtype=torch.float32, use_kernels=False
     )
     model.to(device).train()
     optimizer = torch.optim.AdamW(model.parameters(), lr=settings.learning_rate, fused=True)

@@ -54,6 +54,7 @@ def _load(name: str, dropout: float) -> tuple[PreTrainedModel, Any]:
         dtype=torch.float32,
         use_safetensors=True,
         trust_remote_code=False,
+        use_kernels=False,  # Otherwise it may fetch compiled layers from the hub and run them.
         output_loading_info=True,
     )
     if missing := [key for key in loading["missing_keys"] if not key.startswith("pooler.")]:

@@ -61,3 +61,7 @@ def test_an_encoder_is_never_filled_up_with_random_weights(encoder, tmp_path):
     safetensors.torch.save_file(weights, file)
     with pytest.raises(AbsaError, match=r"lack encoder\.layer\.1\.output"):
         load_encoder(str(file.parent))
+
+
+def test_an_encoder_takes_no_kernels_from_the_hub(encoder):
+    assert not load_encoder(str(encoder))[0].train().use_kernels
