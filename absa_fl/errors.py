@@ -4,7 +4,10 @@ from topic_model.errors import TopicError
 
 
 class AbsaError(Exception):
-    """The message names the place and the fix, and quotes none of a node's data."""
+    """The message names the place and the fix, and quotes none of a node's data.
+
+    A note (`add_note`) may quote it, since notes are shown only where the file is read.
+    """
 
 
 class Interrupted(AbsaError):

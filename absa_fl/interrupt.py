@@ -11,14 +11,33 @@ from absa_fl.errors import Interrupted
 
 EXIT_STATUS = 130
 
-_requested = threading.Event()
+_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_requested, _guest = threading.Event(), threading.Event()
 _deferring: list[None] = []
 
 
 def listen() -> None:
     """Take over both signals. Only the main thread may call this."""
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in _SIGNALS:
         signal.signal(number, _on_signal)
+
+
+@contextmanager
+def listening() -> Iterator[None]:
+    """`listen` inside someone else's program, which gets its handlers back and is never exited."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    handlers = {number: signal.getsignal(number) for number in _SIGNALS}
+    _guest.set()
+    listen()
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+        _guest.clear()
+        _requested.clear()
 
 
 def request() -> None:
@@ -46,6 +65,8 @@ def deferred() -> Iterator[None]:
 
 def _on_signal(number: int, frame: FrameType | None) -> None:
     if requested():
+        if _guest.is_set():
+            raise KeyboardInterrupt
         # Safe even in mid-write: every file is replaced atomically.
         os._exit(EXIT_STATUS)
     request()

@@ -18,3 +18,20 @@ def scores(confusion: Ints) -> dict[str, Any]:
         "macro_f1": float(f1_score(truth, predicted, average="macro", sample_weight=counts)),
         "confusion": confusion.tolist(),
     }
+
+
+def difference_margin(first: Ints, second: Ints) -> float:
+    """How far two models' macro-F1 may differ on test sets of this size by chance, at 95%.
+
+    Counts cannot pair the two models' examples, so each matrix is resampled apart. That errs on
+    the wide side.
+    """
+    generator = np.random.default_rng(0)
+    variance = 0.0
+    for confusion in (first, second):
+        total = confusion.sum()
+        draws = generator.multinomial(total, confusion.ravel() / total, 2000).reshape(-1, 3, 3)
+        seen = draws.sum(axis=1) + draws.sum(axis=2)
+        f1 = 2 * draws.diagonal(axis1=1, axis2=2) / np.maximum(seen, 1)
+        variance += np.var(f1.sum(axis=1) / np.count_nonzero(seen, axis=1))
+    return float(1.96 * np.sqrt(variance))

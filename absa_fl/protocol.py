@@ -25,6 +25,7 @@ ENCODE = "query.encode"  # `Codec` -> `ShardSummary`
 INPUTS = "query.inputs"  # wanted -> `Inputs`
 TRAIN = "train"  # graded and wanted -> `loss`, `gradient` and `Inputs`
 EVALUATE = "evaluate"  # graded -> `confusion` [data sets, 3, 3]
+CALIBRATE = "evaluate.calibrate"  # graded and `temperatures` -> summed `losses` at each
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -34,6 +35,8 @@ class Introduction(BaseModel):
     federation_size: int
     source: str
     datasets: dict[str, dict[Split, int]]  # Numbers of examples, in the order of `confusion`.
+    skipped: dict[str, dict[str, int]]  # Rows of each data set's files, by reason.
+    opposed: int  # Examples that only their aspect's place tells apart.
 
     def count(self, split: Split) -> int:
         return sum(counts[split] for counts in self.datasets.values())

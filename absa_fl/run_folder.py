@@ -22,7 +22,9 @@ class RunFolder:
         self.settings = path / SETTINGS_FILE
         self.topics = path / "topics.safetensors"
         self.checkpoint = path / "checkpoint.safetensors"
+        self.alone = path / "alone-checkpoint"
         self.model = path / "model"
+        self.report = path / "report.html"
         self.metrics = path / "metrics.json"  # Written last: a run that has it is finished.
 
     def check_free(self, settings: Settings) -> None:
@@ -64,7 +66,10 @@ class RunFolder:
     def write_settings(self, settings: Settings) -> None:
         _write(self.settings, settings_text(settings))
 
-    def write_metrics(self, metrics: dict[str, Any]) -> None:
+    def write_results(self, metrics: dict[str, Any]) -> None:
+        from absa_fl.report.page import render  # Only a run needs the template engine.
+
+        _write(self.report, render(metrics, self.path.name))
         _write(self.metrics, json.dumps({"version": METRICS_VERSION, **metrics}, indent=2) + "\n")
 
     def read_metrics(self) -> dict[str, Any]:
@@ -77,7 +82,15 @@ class RunFolder:
         return metrics
 
     def _parts(self) -> list[Path]:
-        return [self.metrics, self.model, self.checkpoint, self.topics, self.settings]
+        return [
+            self.metrics,
+            self.report,
+            self.model,
+            self.alone,
+            self.checkpoint,
+            self.topics,
+            self.settings,
+        ]
 
 
 def _write(file: Path, text: str) -> None:

@@ -10,7 +10,6 @@ from typing import Annotated, Any, Literal, Self
 import tomli_w
 from pydantic import (
     AfterValidator,
-    BaseModel,
     BeforeValidator,
     ConfigDict,
     Field,
@@ -18,7 +17,10 @@ from pydantic import (
     model_validator,
 )
 
+from absa_fl.data.options import ReadOptions
 from absa_fl.errors import AbsaError
+from absa_fl.model.manifest import ENCODER, Manifest, Memory, Pooling, model_folder
+from absa_fl.model.own_memory import with_absolute_file
 from topic_model.text import decode_lines
 
 FORMAT_VERSION = 1
@@ -43,16 +45,25 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
 }
 
-# These do not alter what is learnt, so a resumed run may change them.
-_FREE_ON_RESUME = {"engine", "window", "device", "checkpoint_seconds", "out", "resume", "overwrite"}
-_CHOICES = {"preset", "mode", "engine", "pooling", "memory", "device", "precision"}
 _NOT_STORED = {"out", "resume", "overwrite"}
+# These do not alter what is learnt, so a resumed run may change them.
+_FREE_ON_RESUME = {
+    "engine",
+    "window",
+    "device",
+    "checkpoint_seconds",
+    "compare_alone",
+} | _NOT_STORED
 
 
 def _no_boolean(value: object) -> object:
     if isinstance(value, bool):
         raise ValueError("Input should be a number")
     return value
+
+
+def _word(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
 
 
 def _absolute_if_folder(encoder: str) -> str:
@@ -64,26 +75,30 @@ Whole = Annotated[int, BeforeValidator(_no_boolean)]
 Real = Annotated[float, BeforeValidator(_no_boolean)]
 # Absolute, because nodes and resumed runs may start in another folder.
 Place = Annotated[Path, AfterValidator(lambda path: Path(os.path.abspath(path.expanduser())))]  # noqa: PTH100
-Pooling = Literal["sentence", "aspect"]
 Precision = Literal["fp32", "bf16", "fp64"]
+AnyCase = BeforeValidator(_word)
 
 
-class Settings(BaseModel):
+class Settings(ReadOptions):
     """docs/reference.md explains each field."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    preset: str
-    mode: Literal["split"] = "split"
-    engine: Literal["embedded", "ray"] = "embedded"
+    preset: Annotated[str, AnyCase]
+    mode: Annotated[Literal["split"], AnyCase] = "split"
+    engine: Annotated[Literal["embedded", "ray"], AnyCase] = "embedded"
     nodes: Whole = Field(ge=1, le=1000)
     data: tuple[Place, ...] = ()
+    reading: dict[str, ReadOptions] = Field(default_factory=dict)  # By data set.
+    compare_alone: bool = False
 
     encoder: Annotated[str, Field(min_length=1), AfterValidator(_absolute_if_folder)]
-    pooling: Pooling
+    pooling: Annotated[Pooling, AnyCase]
     max_length: Whole = Field(default=128, ge=16, le=8192)
-    memory: Literal["pretrained", "random", "off"] = "pretrained"
+    memory: Annotated[Memory, AnyCase] = "pretrained"
+    memory_class: Annotated[str, AfterValidator(with_absolute_file)] | None = None
     topics: Place | None = None
+    start_from: Place | None = None
 
     epochs: Whole = Field(ge=1, le=10_000)
     min_steps: Whole = Field(default=120, ge=0, le=100_000)
@@ -97,8 +112,8 @@ class Settings(BaseModel):
     seed: Whole = Field(default=0, ge=0, lt=2**32)
 
     window: Whole | None = Field(default=None, ge=1, le=10_000)
-    device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
-    precision: Precision | Literal["auto"] = "auto"
+    device: Annotated[Literal["auto", "cpu", "cuda", "mps"], AnyCase] = "auto"
+    precision: Annotated[Literal["auto", Precision], AnyCase] = "auto"
     checkpoint_seconds: Real = Field(default=240, ge=0, le=240)
 
     out: Place
@@ -111,15 +126,27 @@ class Settings(BaseModel):
             raise ValueError("resume and overwrite exclude each other; give one of them")
         if self.topics and self.memory == "off":
             raise ValueError("topics has no use while memory is off; drop one of the two")
+        if self.memory_class and self.memory == "off":
+            raise ValueError("memory-class has no use while memory is off; drop one of the two")
+        if not (self.data or self.resume) and self.options_for("") != ReadOptions():
+            raise ValueError("columns, labels, encoding and sheet are for your own files; add data")
+        names = {name for path in self.data for name in (path.stem, path.name)}
+        if unknown := [name for name in self.reading if name not in names]:
+            raise ValueError(f"reading.{unknown[0]}: no file or folder in data has that name")
         return self
+
+    def options_for(self, dataset: str) -> ReadOptions:
+        """The data set's own, and where it has none, those for all."""
+        keys = (key for key in self.reading if dataset in (key, Path(key).stem))
+        own = self.reading.get(next(keys, ""), self)
+        return ReadOptions(
+            **{name: getattr(own, name) or getattr(self, name) for name in ReadOptions.model_fields}
+        )
 
 
 def resolve_settings(given: Mapping[str, Any], config: Path | None = None) -> Settings:
     """The preset, then the `config` file, then `given`. A resumed run starts from its own file."""
-    chosen = {
-        name: value.strip().lower() if name in _CHOICES and isinstance(value, str) else value
-        for name, value in ((read_settings(config) if config else {}) | dict(given)).items()
-    }
+    chosen = (read_settings(config) if config else {}) | dict(given)
     settings = _validated(chosen)
     if not settings.resume:
         return settings
@@ -131,8 +158,8 @@ def resolve_settings(given: Mapping[str, Any], config: Path | None = None) -> Se
             "or drop --resume to start a new run."
         )
     stored = _validated(read_settings(file) | {"out": settings.out})
-    if chosen.get("precision") == "auto":
-        del chosen["precision"]
+    if settings.precision == "auto":
+        chosen.pop("precision", None)
     changed = [
         f"{_key(name)} was {stored.model_dump(mode='json')[name]}"
         for name in chosen
@@ -148,35 +175,51 @@ def resolve_settings(given: Mapping[str, Any], config: Path | None = None) -> Se
 
 def _validated(chosen: Mapping[str, Any]) -> Settings:
     data = chosen.get("data")
-    preset = chosen.get("preset", "best" if data else "paper")
+    inherited = _inherited(chosen.get("start_from"))
+    preset = _word(chosen.get("preset", inherited.pop("preset", "best" if data else "paper")))
     faults = []
     if not isinstance(preset, str) or preset not in PRESETS:
         faults.append(f"preset: {preset!r} is unknown. Choose from {', '.join(PRESETS)}")
         preset = "paper"
     defaults = {
         "preset": preset,
-        "nodes": len(data) if data and isinstance(data, list) else 3,
+        "nodes": len(data) if data and isinstance(data, list | tuple) else 3,
         "out": Path("runs", preset),
     }
     if "epochs" in chosen:
         defaults["min_steps"] = 0  # Whoever names a number of epochs means it.
     try:
-        settings = Settings.model_validate(PRESETS[preset] | defaults | dict(chosen))
+        settings = Settings.model_validate(PRESETS[preset] | defaults | inherited | dict(chosen))
     except ValidationError as error:
         faults += [_fault(problem) for problem in error.errors()]
+    else:
+        faults += [
+            f"{_key(name)}: start-from takes it from the earlier model; leave it out"
+            for name in inherited
+            if getattr(settings, name) != inherited[name]
+        ]
     if faults:
         lines = "".join(f"\n  {fault}" for fault in dict.fromkeys(faults))
         raise AbsaError(f"Correct these settings, on the command line or in the config:{lines}")
     return settings
 
 
+def _inherited(start_from: object) -> dict[str, Any]:
+    """An earlier model fixes the architecture, and its preset is the default."""
+    if not isinstance(start_from, str | Path):
+        return {}
+    folder = model_folder(Path(start_from).expanduser())
+    own = Manifest.read(folder).model_dump(include={"preset", "pooling", "max_length", "memory"})
+    return own | {"encoder": str((folder / ENCODER).resolve()), "topics": None}
+
+
 def _fault(problem: Mapping[str, Any]) -> str:
     message = str(problem["msg"]).removeprefix("Value error, ")
     if not problem["loc"]:
         return message
-    name = str(problem["loc"][0])
+    name = ".".join(part for part in problem["loc"] if isinstance(part, str) and part != "[key]")
     if problem["type"] == "extra_forbidden":
-        close = difflib.get_close_matches(name, Settings.model_fields, n=1)
+        close = difflib.get_close_matches(problem["loc"][-1], Settings.model_fields, n=1)
         fix = f"Did you mean {_key(close[0])}?" if close else "Remove it."
         return f"{_key(name)}: no such setting. {fix}"
     if problem["type"] == "tuple_type":
@@ -194,7 +237,8 @@ def _by_field(table: Mapping[str, Any]) -> dict[str, Any]:
 
 def settings_text(settings: Settings) -> str:
     values = settings.model_dump(mode="json", exclude=_NOT_STORED, exclude_none=True)
-    table = {"format-version": FORMAT_VERSION} | {_key(key): value for key, value in values.items()}
+    table = {"format-version": FORMAT_VERSION}
+    table |= {_key(key): value for key, value in values.items() if value != {}}
     return f"# absa-fl simulate --config {SETTINGS_FILE} --out FOLDER\n{tomli_w.dumps(table)}"
 
 

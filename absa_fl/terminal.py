@@ -1,9 +1,11 @@
 """What a person sees: lines, tables and progress."""
 
+import re
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
+from typing import TypeVar
 
 from rich import box
 from rich.console import Console
@@ -11,17 +13,27 @@ from rich.progress import BarColumn, Progress, TextColumn
 from rich.table import Table
 
 PLAIN_LINE_SECONDS = 30
+_COUNT_EVERY = 1024
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+Item = TypeVar("Item")
 
 # Without markup or emoji codes, paths and users' words are printed as they are.
 console = Console(markup=False, emoji=False, highlight=False)
 
 
+def printable(text: str) -> str:
+    """An escape code in a user's text must not drive the terminal."""
+    return _CONTROL.sub("\ufffd", text)
+
+
 def say(line: str = "") -> None:
-    console.print(line, soft_wrap=True)
+    console.print(printable(line), soft_wrap=True)
 
 
 def warn(line: str) -> None:
-    console.print(f"Warning: {line}", style="yellow", soft_wrap=True)
+    console.print(f"Warning: {printable(line)}", style="yellow", soft_wrap=True)
 
 
 def show_table(
@@ -34,7 +46,7 @@ def show_table(
             title, justify="left" if column in text_columns else "right", overflow="fold"
         )
     for row in rows:
-        table.add_row(*row)
+        table.add_row(*map(printable, row))
     console.print(table)
 
 
@@ -76,3 +88,20 @@ def progress(title: str) -> Iterator[Callable[..., None]]:
 
     with bar:
         yield update
+
+
+@contextmanager
+def counting(title: str, items: Iterable[Item], total: int) -> Iterator[Iterable[Item]]:
+    """Yields `items`, with their progress shown. A short job shows none."""
+
+    def counted() -> Iterator[Item]:
+        for done, item in enumerate(items, start=1):
+            yield item
+            if done % _COUNT_EVERY == 0 or done == total:
+                show(done, total)
+
+    if total <= _COUNT_EVERY:
+        yield items
+        return
+    with progress(title) as show:
+        yield counted()

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from absa_fl import interrupt, terminal
-from absa_fl.allocator import tune_allocator
 from absa_fl.data.pinned import SAMPLE, is_present, pinned_files
 from absa_fl.environment import cache_folder, data_folder
 from absa_fl.errors import explain
 from absa_fl.settings import Settings
-from topic_model.corpus import domain_files
+from topic_model.corpus import Reader, domain_files, text_lines
 from topic_model.counts import count_words
 from topic_model.errors import TopicError
 from topic_model.settings import TopicSettings, cache_key
@@ -33,11 +32,13 @@ def default_corpus() -> tuple[str, list[list[Path]]]:
 
 
 def train_with_progress(
-    domains: Sequence[Sequence[Path]], settings: TopicSettings, origin: str
+    domains: Sequence[Sequence[Path]],
+    settings: TopicSettings,
+    origin: str,
+    read: Reader = text_lines,
 ) -> Topics:
-    tune_allocator()
     terminal.say(f"Reading {origin}")
-    counts = count_words(domains, settings, origin)
+    counts = count_words(domains, settings, origin, read)
     with terminal.progress("Topic model") as show:
 
         def after_step(done: int, total: int) -> None:

@@ -35,11 +35,11 @@ from absa_fl.model.trainer import Trainer
 from absa_fl.run_folder import RunFolder
 from absa_fl.settings import Settings, resolve_settings, to_run_config
 from client_app.app import app as client_app
-from server_app.app import build_model
 from server_app.federation import Federation
 from server_app.schedule import Schedule
 from server_app.state import RunState
 from server_app.strategy import SplitStrategy
+from server_app.training import build_model
 
 Loop = Callable[[list[Ints]], None]
 
@@ -54,7 +54,7 @@ def federated(settings: Settings) -> Loop:
     federation.encode(bundle.codec())
     schedule = Schedule.plan(federation.count("train"), settings)
     trainer = Trainer(bundle.classifier, settings, schedule.total_steps)
-    state = RunState(trainer, [], folder.checkpoint, every=float("inf"))
+    state = RunState(trainer, [], federation.traffic, folder.checkpoint, every=float("inf"))
     strategy = SplitStrategy(federation, state, schedule, window=1)
     return lambda batches: strategy.train(batches, show=lambda *_: None)
 

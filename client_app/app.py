@@ -8,6 +8,7 @@ from flwr.clientapp import ClientApp
 from flwr.clientapp.typing import ClientAppCallable
 
 from absa_fl import protocol
+from absa_fl.calibration import losses_by_temperature
 from absa_fl.data.example import POLARITIES
 from absa_fl.encoding import Codec
 from absa_fl.errors import USER_FAULTS, explain
@@ -68,3 +69,11 @@ def evaluate(message: Message, context: Context) -> Message:
     confusion = np.zeros((shard.datasets, len(POLARITIES), len(POLARITIES)), dtype=np.int64)
     np.add.at(confusion, (shard.owners[rows], shard.labels[rows], asked["logits"].argmax(1)), 1)
     return Message(protocol.pack(arrays={"confusion": confusion}), reply_to=message)
+
+
+@app.evaluate("calibrate")
+def calibrate(message: Message, context: Context) -> Message:
+    _, asked = protocol.unpack(message.content)
+    labels = encoded_split(context, "dev").labels[asked["graded"]]
+    losses = losses_by_temperature(asked["logits"], labels, asked["temperatures"])
+    return Message(protocol.pack(arrays={"losses": losses}), reply_to=message)

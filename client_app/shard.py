@@ -7,8 +7,10 @@ import numpy as np
 from flwr.app import Context
 
 from absa_fl import protocol
-from absa_fl.data.datasets import Splits, find_datasets, node_part
+from absa_fl.data.datasets import Splits, find_datasets, node_part, read_files
 from absa_fl.data.example import SPLITS, Split
+from absa_fl.data.labelled import count_lines
+from absa_fl.data.opposed import opposed
 from absa_fl.encoding import Codec
 from absa_fl.environment import data_folder
 from absa_fl.errors import AbsaError
@@ -31,13 +33,20 @@ def read_shard(context: Context) -> tuple[protocol.Introduction, dict[str, Split
         raise AbsaError("This node runs in simulation only. Start it with `absa-fl simulate`.")
     node = int(context.node_config["partition-id"])
     nodes = int(context.node_config["num-partitions"])
-    source, datasets = find_datasets(from_run_config(context.run_config).data, data_folder())
+    settings = from_run_config(context.run_config)
+    source, datasets = find_datasets(settings.data, data_folder(), settings.options_for)
     part = node_part(datasets, node, nodes)
     introduction = protocol.Introduction(
         name=f"node-{node + 1:0{len(str(nodes))}}",
         federation_size=nodes,
         source=source,
         datasets={name: {split: len(part[name][split]) for split in SPLITS} for name in part},
+        skipped={
+            dataset.name: count_lines([read.skipped for read in read_files(dataset).values()])
+            for dataset in datasets
+            if dataset.name in part
+        },
+        opposed=sum(opposed(examples) for splits in part.values() for examples in splits.values()),
     )
     return introduction, part
 

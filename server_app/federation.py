@@ -1,13 +1,17 @@
 """The nodes as the server sees them: who they are, and one exchange with them at a time."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 from flwr.app import Message, RecordDict
 from flwr.serverapp import Grid
+from pydantic import BaseModel
 
 from absa_fl import interrupt, protocol
 from absa_fl.data.example import SPLITS, Split
@@ -23,16 +27,25 @@ class NodeFailure(AbsaError):
     """A node gave an error, a wrong answer or no answer."""
 
 
+class Traffic(BaseModel):
+    """Bytes of message content, by the node's name. Flower's own framing is not counted."""
+
+    to_node: Counter[str] = Counter()
+    from_node: Counter[str] = Counter()
+
+
 class Federation:
     def __init__(self, grid: Grid, timeout: float = TIMEOUT_SECONDS) -> None:
         self.grid = grid
         self.nodes: dict[int, protocol.Introduction] = {}  # By Flower's id, in order of name.
-        self.bytes_sent = self.bytes_received = 0
+        self.traffic = Traffic()
         self.round_trip = 0.0
         self._timeout = timeout
         self._waiting: dict[str, int] = {}
         self._pushed_at = 0.0
+        # For each split, where each node's examples begin in the pooled order and in its own.
         self._bounds: dict[Split, Ints] = {}
+        self._first_rows: dict[Split, list[int]] = {}
 
     def meet(self) -> None:
         """Wait until every node has joined and introduced itself."""
@@ -49,9 +62,28 @@ class Federation:
             else:
                 _wait()
         self.nodes = dict(sorted(met.items(), key=lambda item: item[1].name))
+        for counts in (self.traffic.to_node, self.traffic.from_node):
+            counts.update({met[node].name: counts.pop(str(node)) for node in met})
+        self._pool(self.datasets)
+
+    @contextmanager
+    def only(self, dataset: str) -> Iterator[None]:
+        """Inside, the pooled examples are those of one data set."""
+        self._pool([dataset])
+        try:
+            yield
+        finally:
+            self._pool(self.datasets)
+
+    def _pool(self, datasets: list[str]) -> None:
         for split in SPLITS:
-            sizes = [node.count(split) for node in self.nodes.values()]
-            self._bounds[split] = np.cumsum([0, *sizes])
+            sizes, self._first_rows[split] = [0], []
+            for node in self.nodes.values():
+                held = [(name in datasets, counts[split]) for name, counts in node.datasets.items()]
+                sizes.append(sum(count for pooled, count in held if pooled))
+                before = takewhile(lambda one: not one[0], held)
+                self._first_rows[split].append(sum(count for _, count in before))
+            self._bounds[split] = np.cumsum(sizes)
 
     def encode(self, codec: Codec) -> list[protocol.ShardSummary]:
         answers = self.ask(protocol.ENCODE, dict.fromkeys(self.nodes, protocol.pack(asdict(codec))))
@@ -60,6 +92,15 @@ class Federation:
     @property
     def source(self) -> str:
         return next(iter(self.nodes.values())).source
+
+    @property
+    def datasets(self) -> list[str]:
+        return sorted({name for node in self.nodes.values() for name in node.datasets})
+
+    @property
+    def skipped(self) -> dict[str, dict[str, int]]:
+        """By data set. Nodes that share one have read the same files."""
+        return {name: why for node in self.nodes.values() for name, why in node.skipped.items()}
 
     def count(self, split: Split) -> int:
         return int(self._bounds[split][-1])
@@ -71,7 +112,10 @@ class Federation:
         located: dict[int, tuple[Ints, Ints]] = {}
         for index, node in enumerate(self.nodes):
             places = np.flatnonzero(holders == index)
-            located[node] = places, examples[places] - bounds[index]
+            located[node] = (
+                places,
+                examples[places] - bounds[index] + self._first_rows[split][index],
+            )
         return located
 
     def ask(
@@ -82,7 +126,9 @@ class Federation:
 
     def push(self, messages: Iterable[Message]) -> None:
         outgoing = list(messages)
-        self.bytes_sent += sum(protocol.size(message.content) for message in outgoing)
+        for message in outgoing:
+            name = self._name(message.metadata.dst_node_id)
+            self.traffic.to_node[name] += protocol.size(message.content)
         self._pushed_at = time.monotonic()
         ids = list(self.grid.push_messages(outgoing))
         if len(ids) != len(outgoing):
@@ -101,7 +147,7 @@ class Federation:
                 node = self._waiting.pop(reply.metadata.reply_to_message_id)
                 if reply.has_error():
                     raise self.failure(node, f"failed: {reply.error.reason}")
-                self.bytes_received += protocol.size(reply.content)
+                self.traffic.from_node[self._name(node)] += protocol.size(reply.content)
                 replies.append(reply)
             if self._waiting:
                 if time.monotonic() > deadline:
@@ -118,6 +164,9 @@ class Federation:
 
     def failure(self, node: int, what: str) -> NodeFailure:
         return NodeFailure(f"{self.nodes[node].name if node in self.nodes else 'A node'} {what}")
+
+    def _name(self, node: int) -> str:
+        return self.nodes[node].name if node in self.nodes else str(node)
 
 
 def _wait() -> None:

@@ -29,15 +29,20 @@ class Request:
         self._graded = federation.locate(split, graded)
         self._wanted = federation.locate(split, wanted)
 
-    def messages(self, kind: str) -> list[Message]:
+    def messages(self, kind: str, **shared: Floats) -> list[Message]:
         """Only nodes that have a part in the request get a message."""
         messages = []
         for node in self._federation.nodes:
             (places, graded), (_, wanted) = self._graded[node], self._wanted[node]
             if len(graded) or len(wanted):
                 arrays = {"graded": graded, "logits": self._logits[places], "wanted": wanted}
-                messages.append(Message(protocol.pack({"split": self._split}, arrays), node, kind))
+                content = protocol.pack({"split": self._split}, arrays | shared)
+                messages.append(Message(content, node, kind))
         return messages
+
+    def fetch(self) -> Inputs:
+        self._federation.push(self.messages(protocol.INPUTS))
+        return self.inputs(by_node(self._federation.pull()))
 
     def inputs(self, answers: dict[int, protocol.Arrays]) -> Inputs:
         parts = []
@@ -55,15 +60,20 @@ class Request:
             gradient[places] = self._checked(node, answer, "gradient", len(places), len(POLARITIES))
         return {"loss": loss, "gradient": gradient}
 
-    def confusion(self, answers: dict[int, protocol.Arrays]) -> dict[str, Ints]:
-        """Added up by data set, however many nodes hold one."""
-        totals: dict[str, Ints] = {}
-        for node, answer in answers.items():
-            names, classes = self._federation.nodes[node].datasets, len(POLARITIES)
-            counts = self._checked(node, answer, "confusion", len(names), classes, classes)
-            for name, matrix in zip(names, counts, strict=True):
-                totals[name] = totals.get(name, 0) + matrix
-        return totals
+    def confusion(self, answers: dict[int, protocol.Arrays]) -> dict[str, Floats]:
+        """[data sets, 3, 3], by the node's name."""
+        nodes, classes = self._federation.nodes, len(POLARITIES)
+        return {
+            nodes[node].name: self._checked(
+                node, answer, "confusion", len(nodes[node].datasets), classes, classes
+            )
+            for node, answer in answers.items()
+        }
+
+    def total(self, answers: dict[int, protocol.Arrays], name: str, *shape: int) -> Floats:
+        nodes = (node for node in self._federation.nodes if node in answers)
+        total: Floats = np.sum([self._checked(n, answers[n], name, *shape) for n in nodes], axis=0)
+        return total
 
     def _checked(self, node: int, answer: protocol.Arrays, name: str, *shape: int) -> Floats:
         array = answer.get(name)

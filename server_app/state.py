@@ -1,5 +1,6 @@
 """All that a run has achieved so far, and the checkpoint that stores it."""
 
+import math
 import time
 from pathlib import Path
 from statistics import fmean
@@ -11,9 +12,11 @@ from pydantic import BaseModel
 from absa_fl.errors import AbsaError
 from absa_fl.loss import Loss
 from absa_fl.model.trainer import Trainer
+from server_app.federation import Traffic
 from topic_model.storage import TensorFormat
 
 _FORMAT = TensorFormat("checkpoint", 1, "Restore it from a copy, or start again with --overwrite.")
+_CURVE_POINTS = 60
 
 Scores = dict[str, dict[str, Any]]  # By data set.
 
@@ -29,6 +32,7 @@ class Epoch(BaseModel):
 class Tally(BaseModel):
     fingerprints: list[str]
     history: list[Epoch] = []
+    curve: list[tuple[int, float, int]] = []  # A stretch's last step, summed loss and examples.
     epoch_loss: float = 0
     epoch_examples: int = 0
     examples: int = 0
@@ -43,18 +47,27 @@ class RunState:
     """The checkpoint is one file: `model/...`, `adamw/...` and `best/...` tensors, and the tally.
     It holds no input."""
 
-    def __init__(self, trainer: Trainer, fingerprints: list[str], file: Path, every: float) -> None:
+    def __init__(
+        self, trainer: Trainer, fingerprints: list[str], traffic: Traffic, file: Path, every: float
+    ) -> None:
         self.trainer = trainer
+        self._traffic = traffic
         self.tally = Tally(fingerprints=fingerprints)
         self.best_weights: dict[str, torch.Tensor] = {}
         self._file, self._every = file, every
         self._saved_at, self._saved = time.monotonic(), self._position()
 
     def count_step(self, loss: Loss, seconds: float) -> None:
-        self.tally.epoch_loss += float(loss.values.sum())
-        self.tally.epoch_examples += len(loss.values)
-        self.tally.examples += len(loss.values)
-        self.tally.train_seconds += seconds
+        tally, step = self.tally, self.trainer.step
+        total, examples = float(loss.values.sum()), len(loss.values)
+        tally.epoch_loss += total
+        tally.epoch_examples += examples
+        tally.examples += examples
+        tally.train_seconds += seconds
+        if (step - 1) % math.ceil(self.trainer.total_steps / _CURVE_POINTS) == 0:
+            tally.curve.append((step, 0, 0))
+        _, earlier_total, earlier_examples = tally.curve[-1]
+        tally.curve[-1] = step, earlier_total + total, earlier_examples + examples
 
     def close_epoch(self, dev: Scores) -> Epoch:
         tally = self.tally
@@ -90,7 +103,11 @@ class RunState:
             for group, tensors in groups.items()
             for name, tensor in tensors.items()
         }
-        fields = {"step": self.trainer.step, "tally": self.tally.model_dump()}
+        fields = {
+            "step": self.trainer.step,
+            "tally": self.tally.model_dump(),
+            "traffic": self._traffic.model_dump(),
+        }
         _FORMAT.write(self._file, fields, arrays)
         self._saved = self._position()
 
@@ -114,6 +131,8 @@ class RunState:
             ) from error
         self.trainer.restore(fields["step"], groups["adamw"])
         self.tally, self.best_weights = tally, groups["best"]
+        self._traffic.to_node.update(fields["traffic"]["to_node"])
+        self._traffic.from_node.update(fields["traffic"]["from_node"])
         self._saved = self._position()
 
     def _position(self) -> tuple[int, int]:

@@ -13,13 +13,11 @@ from absa_fl import interrupt, protocol, terminal
 from absa_fl.data.example import POLARITIES, Split
 from absa_fl.inputs import Floats, Inputs, Ints
 from absa_fl.loss import Loss, carry
-from absa_fl.metrics import scores
 from server_app.federation import Federation
 from server_app.request import NO_EXAMPLES, Request, by_node
 from server_app.schedule import Schedule, window_for
-from server_app.state import RunState, Scores
-
-_EVALUATION_CHUNK = 8192  # Examples in memory at a time.
+from server_app.scoring import Evaluation, Show, chunks
+from server_app.state import RunState
 
 
 class SplitStrategy(Strategy):
@@ -51,7 +49,7 @@ class SplitStrategy(Strategy):
 
             for epoch in range(len(state.tally.history), schedule.epochs):
                 self.train(schedule.batches(epoch, self._trainer.step), show)
-                closed = state.close_epoch(self.score("dev", show_dev))
+                closed = state.close_epoch(self.score("dev", show_dev).by_dataset())
                 each = ", ".join(f"{n} {100 * s['macro_f1']:.1f}" for n, s in closed.dev.items())
                 terminal.say(
                     f"Epoch {closed.epoch}/{schedule.epochs}: loss {closed.loss:.3f}, "
@@ -73,7 +71,7 @@ class SplitStrategy(Strategy):
     def _step_by_step(self, batches: list[Ints]) -> Iterator[Loss]:
         """The paper's four steps."""
         # 1. The nodes send the encoded sentences and aspects.
-        inputs = self._fetch("train", batches[0])
+        inputs = Request(self._federation, "train", wanted=batches[0]).fetch()
         for batch, following in zip(batches, [*batches[1:], NO_EXAMPLES], strict=True):
             # 2. The server computes the logits and returns them.
             self._send(batch, self._trainer.forward(inputs), following)
@@ -110,37 +108,30 @@ class SplitStrategy(Strategy):
             self._send(examples, self._last_logits[examples], examples)
         return window, batches[size:]
 
-    def score(self, split: Split, show: Callable[[int, int], None]) -> Scores:
-        """The current model's scores on each data set, from the nodes' confusion counts."""
-        totals: dict[str, Ints] = {}
-        done, count = 0, self._federation.count(split)
+    def score(self, split: Split, show: Show) -> Evaluation:
+        """The current model's scores, from the nodes' confusion counts."""
+        federation, evaluation = self._federation, Evaluation()
+        for chunk in chunks(federation, self._trainer, split, self.pausing(show)):
+            self._round += 1
+            arrays = _record(graded=chunk.examples, logits=chunk.logits)
+            config = ConfigRecord({"split": split})
+            federation.push(self.configure_evaluate(self._round, arrays, config, federation.grid))
+            counts = self.aggregate_evaluate(self._round, federation.pull())
+            evaluation.add(federation, split, chunk, counts)
+        return evaluation
 
-        def after_batch(examples: int) -> None:
-            nonlocal done
-            show(done := done + examples, count)
+    def pausing(self, show: Show) -> Show:
+        """`show`, followed by a chance to stop or to save."""
+
+        def show_and_pause(done: int, total: int) -> None:
+            show(done, total)
             self._pause_point()
 
-        for first in range(0, count, _EVALUATION_CHUNK):
-            examples = np.arange(first, min(first + _EVALUATION_CHUNK, count))
-            logits = self._trainer.model.infer(self._fetch(split, examples), after_batch)
-            self._trainer.require_finite(logits)
-            self._round += 1
-            arrays, config = _record(graded=examples, logits=logits), ConfigRecord({"split": split})
-            grid = self._federation.grid
-            self._federation.push(self.configure_evaluate(self._round, arrays, config, grid))
-            counts = self.aggregate_evaluate(self._round, self._federation.pull())
-            for name, cells in counts.items():
-                totals[name] = totals.get(name, 0) + np.reshape(cells, (len(POLARITIES), -1))
-        return {name: scores(totals[name]) for name in sorted(totals)}
+        return show_and_pause
 
     def _pause_point(self) -> None:
         interrupt.check()
         self._state.save_if_due()
-
-    def _fetch(self, split: Split, examples: Ints) -> Inputs:
-        request = Request(self._federation, split, wanted=examples)
-        self._federation.push(request.messages(protocol.INPUTS))
-        return request.inputs(by_node(self._federation.pull()))
 
     def _send(self, graded: Ints, logits: Floats, wanted: Ints) -> None:
         self._round += 1
@@ -175,9 +166,9 @@ class SplitStrategy(Strategy):
         return self._request.messages(protocol.EVALUATE)
 
     def aggregate_evaluate(self, server_round: int, replies: Iterable[Message]) -> MetricRecord:
-        """Each data set's confusion counts, flattened."""
-        totals = self._request.confusion(by_node(replies))
-        return MetricRecord({name: matrix.ravel().tolist() for name, matrix in totals.items()})
+        """Each node's confusion counts, flattened."""
+        counts = self._request.confusion(by_node(replies))
+        return MetricRecord({name: cells.ravel().tolist() for name, cells in counts.items()})
 
     def summary(self) -> None:
         schedule = self._schedule

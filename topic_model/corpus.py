@@ -5,7 +5,7 @@ import random
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from topic_model.errors import TopicError
@@ -17,6 +17,8 @@ MAX_FILE_BYTES = 512 * 2**20
 _STRUCTURED = {".csv", ".json", ".jsonl", ".xls", ".xlsx", ".xml", ".docx", ".pdf", ".parquet"}
 _LABEL = re.compile(r"(?:\$LABEL\$ ?|\t)-?\d+\s*$")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[a-z][.!?])(?=[A-Z])|<br ?/?>")
+
+Reader = Callable[[Path], Iterable[str]]  # A file's reviews.
 
 
 def domain_files(domain: Path) -> list[Path]:
@@ -32,32 +34,12 @@ def domain_files(domain: Path) -> list[Path]:
     )
 
 
-def read_corpus(domains: Sequence[Sequence[Path]], per_domain: int, seed: int) -> list[list[str]]:
-    """Up to `per_domain` random sentences from each domain's files, none of them twice.
-
-    A sentence needs two content words: one alone says nothing about which words go together.
-    """
-    seen: set[str] = set()
-    corpus: list[list[str]] = []
-    for files in domains:
-        sentences = []
-        for line in (line for file in files for line in _lines(file)):
-            for sentence in _SENTENCE_END.split(html.unescape(_LABEL.sub("", line))):
-                words = split_words(sentence)
-                if len(words) >= 2 and (key := " ".join(words)) not in seen:
-                    seen.add(key)
-                    sentences.append(key)
-        random.Random(seed).shuffle(sentences)
-        corpus += [sentence.split() for sentence in sentences[:per_domain]]
-    return corpus
-
-
 def _holds_reviews(path: Path) -> bool:
     hidden = any(part.startswith((".", "__MACOSX")) for part in path.parts)
     return not hidden and path.stem.upper() != "README"
 
 
-def _lines(file: Path) -> Iterator[str]:
+def text_lines(file: Path) -> Iterator[str]:
     if file.suffix.lower() != ".zip":
         _check(str(file), file.stat().st_size)
         yield from decode_lines(file.read_bytes(), str(file))
@@ -74,11 +56,33 @@ def _lines(file: Path) -> Iterator[str]:
         raise TopicError(f"{file} cannot be unpacked ({error}). Zip the text again.") from error
 
 
+def read_corpus(
+    domains: Sequence[Sequence[Path]], per_domain: int, seed: int, read: Reader = text_lines
+) -> list[list[str]]:
+    """Up to `per_domain` random sentences from each domain's files, none of them twice.
+
+    A sentence needs two content words: one alone says nothing about which words go together.
+    """
+    seen: set[str] = set()
+    corpus: list[list[str]] = []
+    for files in domains:
+        sentences = []
+        for line in (line for file in files for line in read(file)):
+            for sentence in _SENTENCE_END.split(html.unescape(_LABEL.sub("", line))):
+                words = split_words(sentence)
+                if len(words) >= 2 and (key := " ".join(words)) not in seen:
+                    seen.add(key)
+                    sentences.append(key)
+        random.Random(seed).shuffle(sentences)
+        corpus += [sentence.split() for sentence in sentences[:per_domain]]
+    return corpus
+
+
 def _check(name: str, size: int) -> None:
     if Path(name).suffix.lower() in _STRUCTURED:
         raise TopicError(
             f"{name} is not plain text, and its other fields would become topic words. "
-            "Save the reviews alone in a text file, one on each line."
+            "Unpack it, or save the reviews alone in a text file, one on each line."
         )
     if size > MAX_FILE_BYTES:
         raise TopicError(

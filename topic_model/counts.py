@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_matrix
 from sklearn.feature_extraction.text import CountVectorizer
 
-from topic_model.corpus import read_corpus
+from topic_model.corpus import Reader, read_corpus, text_lines
 from topic_model.errors import TopicError
 from topic_model.settings import TopicSettings
 from topic_model.topics import TOP_WORDS
@@ -31,8 +31,13 @@ class Counts:
         return np.asarray(self.bags.sum(axis=0), dtype=np.int64).ravel()
 
 
-def count_words(domains: Sequence[Sequence[Path]], settings: TopicSettings, origin: str) -> Counts:
-    corpus = read_corpus(domains, settings.sentences, settings.seed)
+def count_words(
+    domains: Sequence[Sequence[Path]],
+    settings: TopicSettings,
+    origin: str,
+    read: Reader = text_lines,
+) -> Counts:
+    corpus = read_corpus(domains, settings.sentences, settings.seed, read)
     if len(corpus) < MIN_SENTENCES:
         raise TopicError(
             f"{origin} gave {len(corpus)} distinct sentences of two or more content words, "

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict
 
+from topic_model.storage import sha256_of
+
 # Raise this with any change to cleaning or training, so that no cache serves older topics.
 _RECIPE = 1
 
@@ -29,5 +31,5 @@ def cache_key(domains: Sequence[Sequence[Path]], settings: TopicSettings) -> str
     for files in domains:
         digest.update(b"domain")
         for file in files:
-            digest.update(hashlib.sha256(file.read_bytes()).digest())
+            digest.update(bytes.fromhex(sha256_of(file)))
     return digest.hexdigest()[:24]

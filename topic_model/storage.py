@@ -1,5 +1,6 @@
-"""Atomic writes, and the versioned safetensors file that topics and checkpoints both use."""
+"""Digests, atomic writes, and the versioned safetensors file of topics and checkpoints."""
 
+import hashlib
 import json
 import os
 import tempfile
@@ -16,6 +17,11 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from topic_model.errors import TopicError
+
+
+def sha256_of(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Bytes to lines, for every text file that the product reads."""
+"""Bytes to text, for every text file that the product reads."""
 
 import re
 
@@ -7,12 +7,17 @@ from charset_normalizer import from_bytes
 from topic_model.errors import TopicError
 
 
-def decode_lines(raw: bytes, name: str) -> list[str]:
-    """The lines of the file `name`. Only CR and LF end a line; reviews contain the other breaks."""
+def encoding_of(raw: bytes, name: str) -> str:
+    """The codec that reads the file `name`, and drops its byte-order mark."""
     # With more candidates, Windows-1252 is mistaken for others. Tweets need the lax threshold.
     matches = from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0)
     # Not `best()`: it scores valid UTF-8 in mixed scripts below its Windows-1252 misreading.
     match = max(matches, key=lambda one: "utf_8" in one.could_be_from_charset, default=None)
-    if match is None or "\0" in (text := str(match)):
+    if match is None or "\0" in str(match):
         raise TopicError(f"{name} is not a text file. Save it as plain text, in UTF-8.")
-    return re.split(r"\r\n?|\n", text)
+    return "utf_8_sig" if "utf_8" in match.could_be_from_charset else match.encoding
+
+
+def decode_lines(raw: bytes, name: str) -> list[str]:
+    """Only CR and LF end a line; reviews contain the other breaks."""
+    return re.split(r"\r\n?|\n", raw.decode(encoding_of(raw, name)))

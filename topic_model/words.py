@@ -8,8 +8,8 @@ import unicodedata
 
 # Addresses, @names, `_num_` placeholders, negated auxiliaries and the ends of contractions.
 # Treebank text ("do n't", "it 's") must give the same words as ordinary text.
-_NO_WORD = re.compile(r"https?://\S+|www\.\S+|@\w+|_num_|\b\w+ ?n't\b|'(?:s|m|d|re|ve|ll)\b")
-_WORD = re.compile(r"\b[^\W\d_][^\W_]+")
+NO_WORD = re.compile(r"https?://\S+|www\.\S+|@\w+|_num_|\b\w+ ?n't\b|'(?:s|m|d|re|ve|ll)\b")
+WORD = re.compile(r"\b[^\W\d_][^\W_]+")
 
 _STOP_WORDS = frozenset(
     """
@@ -35,4 +35,4 @@ _STOP_WORDS = frozenset(
 def split_words(text: str) -> list[str]:
     """The content words of `text`: lower case, in order, repeats kept."""
     plain = unicodedata.normalize("NFKC", text).lower().replace("\u2019", "'")
-    return [word for word in _WORD.findall(_NO_WORD.sub(" ", plain)) if word not in _STOP_WORDS]
+    return [word for word in WORD.findall(NO_WORD.sub(" ", plain)) if word not in _STOP_WORDS]

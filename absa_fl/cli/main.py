@@ -6,8 +6,10 @@ from collections.abc import Sequence
 
 import typer
 
-from absa_fl import interrupt
-from absa_fl.cli import topics
+from absa_fl import interrupt, terminal
+from absa_fl.cli import data, topics
+from absa_fl.cli.evaluate import evaluate
+from absa_fl.cli.export import export
 from absa_fl.cli.predict import predict
 from absa_fl.cli.simulate import simulate
 from absa_fl.errors import USER_FAULTS, Interrupted, explain
@@ -20,6 +22,9 @@ app = typer.Typer(
 )
 app.command()(simulate)
 app.command()(predict)
+app.command()(evaluate)
+app.command()(export)
+app.add_typer(data.app, name="data")
 app.add_typer(topics.app, name="topics")
 
 
@@ -33,5 +38,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
         print(stop, file=sys.stderr)
         sys.exit(interrupt.EXIT_STATUS)
     except USER_FAULTS as error:
-        print(f"Error: {explain(error)}", file=sys.stderr)
+        lines = [f"Error: {explain(error)}", *getattr(error, "__notes__", [])]
+        print(terminal.printable("\n".join(lines)), file=sys.stderr)
         sys.exit(1)

@@ -1,42 +1,177 @@
 """`absa-fl predict`."""
 
+import io
+import sys
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, TextIO
 
 from typer import Argument, Option
 
 from absa_fl import terminal
-from absa_fl.cli.output import JsonFlag, result_output
-from absa_fl.data.example import POLARITIES, Mention, find_aspect
+from absa_fl.cli import flags
+from absa_fl.cli.output import JsonFlag, check_target, result_output
+from absa_fl.data.labelled import Lines, name_lines
+from absa_fl.data.options import ReadOptions, read_options
+from absa_fl.data.rows import Row, check_length
+from absa_fl.data.source import PAIRS, REVIEWS, Source
 from absa_fl.errors import AbsaError
+from absa_fl.model.manifest import Manifest, model_folder
+from absa_fl.model.own_memory import class_of
+from absa_fl.prediction import writers
+from absa_fl.prediction.survey import Survey
+from topic_model.storage import replacing
+
+_FORMATS = (".csv", ".json", ".jsonl")
 
 
 def predict(
-    model: Annotated[Path, Argument(help="A run's model folder.")],
-    text: Annotated[str, Option(help="The sentence.")],
-    aspect: Annotated[list[str], Option(help="The term to judge. Repeatable.")],
+    model: flags.ModelFolder,
+    file: Annotated[
+        Path | None, Argument(help="Texts and their aspects, or with --aspects, plain reviews.")
+    ] = None,
+    text: Annotated[str | None, Option(help="One text, in place of a file.")] = None,
+    aspect: Annotated[
+        list[str] | None, Option(help="The term to judge in --text. Repeatable.")
+    ] = None,
+    aspects: Annotated[
+        str | None,
+        Option(help="Score each mention of these, and sum up: 'battery|batteries,screen'"),
+    ] = None,
+    explain: Annotated[
+        bool, Option("--explain", help="Add the topics and words behind each result.")
+    ] = False,
+    out: Annotated[Path | None, Option(help="Write a .csv, .json or .jsonl file.")] = None,
+    summary: Annotated[Path | None, Option(help="Write the sums of --aspects as CSV.")] = None,
+    overwrite: flags.Overwrite = False,
     as_json: JsonFlag = False,
+    as_csv: Annotated[bool, Option("--csv", help="Print the results as CSV.")] = False,
+    device: flags.Device = "auto",
+    memory_class: flags.MemoryClass = None,
+    columns: flags.Columns = None,
+    encoding: flags.Encoding = None,
+    sheet: flags.Sheet = None,
 ) -> None:
-    """Predict the polarity of an aspect in a sentence."""
-    for flag, value in [("--text", text), *(("--aspect", term) for term in aspect)]:
+    """Predict the polarity of aspects, in one text or a file."""
+    survey = None if aspects is None else Survey(aspects)
+    form = _output_form(out, as_json, as_csv)
+    if summary and (not survey or summary == out):
+        raise AbsaError("--summary needs --aspects, and another file than --out.")
+    for target in filter(None, (out, summary)):
+        check_target(target, overwrite, file)
+    options = read_options(columns=columns, encoding=encoding, sheet=sheet)
+    rows = _rows(file, text, aspect or [], survey is not None, options)
+    total = sum(1 for _ in rows)  # A fault in the file shows now, and not after an hour.
+    Manifest.read(model_folder(model))
+
+    from absa_fl.prediction.predictor import Predictor
+
+    stdout = sys.stdout
+    notes: Lines = {}
+    with ExitStack() as stack:
+        stack.enter_context(result_output(as_json or as_csv))
+        predictor = Predictor.load(model, device, class_of(memory_class) if memory_class else None)
+        # A bar would tear results that go to the same screen.
+        if file and (out or (not stdout.isatty() if form else survey and not explain)):
+            rows = stack.enter_context(terminal.counting("Predicting", rows, total))
+        results: writers.Results = (
+            predictor.survey(survey, rows, explain) if survey else predictor.results(rows, explain)
+        )
+        results = _noting(results, notes, by_aspect=not file)
+        if form:
+            _write(form, results, _open(out, stack) if out else _utf8(stdout), survey, explain)
+        elif survey and file and not explain:
+            sum(1 for _ in results)
+        else:
+            writers.show_table(results, explain)
+        if summary and survey:
+            writers.write_summary_csv(survey.summary()["summary"], _open(summary, stack))
+
+    with result_output(as_json or as_csv):
+        notes |= {f"skipped, {why}": at for why, at in survey.skipped.items()} if survey else {}
+        for note, lines in notes.items():
+            terminal.warn(f"{note}: {name_lines(lines)}." if file else f"{note}.")
+        if survey and not as_json:
+            _show_summary(survey.summary())
+        if saved := [str(target) for target in (out, summary) if target]:
+            terminal.say(f"Saved in {' and '.join(saved)}.")
+
+
+def _output_form(out: Path | None, as_json: bool, as_csv: bool) -> str:
+    if sum((bool(out), as_json, as_csv)) > 1:
+        raise AbsaError(
+            "Give one of --out, --json and --csv. The extension of --out sets its form."
+        )
+    if out and out.suffix.lower() not in _FORMATS:
+        raise AbsaError(f"{out}: give --out a file that ends in {', '.join(_FORMATS)}.")
+    return out.suffix.lower() if out else ".json" * as_json + ".csv" * as_csv
+
+
+def _rows(
+    file: Path | None, text: str | None, terms: list[str], plain: bool, options: ReadOptions
+) -> Iterable[Row]:
+    if file and text is None and not terms:
+        return Source(file, options, REVIEWS if plain else PAIRS)
+    if file or text is None or bool(terms) == plain:
+        raise AbsaError(
+            "Give a FILE, or --text with --aspect. To look for aspects in either, use --aspects."
+        )
+    for flag, value in [("--text", text), *(("--aspect", term) for term in terms)]:
         if not value.strip():
             raise AbsaError(f"{flag} is empty. Give it some words.")
         if any("\ud800" <= character <= "\udfff" for character in value):
             raise AbsaError(f"{flag} is not valid UTF-8. Set the terminal's encoding to UTF-8.")
-    mentions = [Mention(text, term, find_aspect(text, term)) for term in map(str.strip, aspect)]
+        check_length(flag, value)
+    return [Row(1, text, term) for term in terms or [""]]
 
-    from absa_fl import prediction
 
-    with result_output(as_json) as emit:
-        results = prediction.predict(model, mentions)
-        for mention in mentions:
-            if mention.start is None:
-                terminal.warn(f"The text does not contain {mention.aspect!r}.")
-        if not as_json:
-            rows = [
-                [result["aspect"], result["polarity"]]
-                + [f"{share:.3f}" for share in result["probabilities"].values()]
-                for result in results
-            ]
-            terminal.show_table(["aspect", "polarity", *POLARITIES], rows, text_columns=(0, 1))
-        emit(results)
+def _open(file: Path, stack: ExitStack) -> TextIO:
+    # Without a byte-order mark, Excel misreads accents in a CSV file.
+    encoding = "utf-8" if file.suffix.lower().startswith(".json") else "utf-8-sig"
+    partial = stack.enter_context(replacing(file))
+    return stack.enter_context(partial.open("w", encoding=encoding, newline=""))
+
+
+def _utf8(stdout: TextIO) -> TextIO:
+    if isinstance(stdout, io.TextIOWrapper):
+        stdout.reconfigure(encoding="utf-8", newline="")
+    return stdout
+
+
+def _write(
+    form: str, results: writers.Results, stream: TextIO, survey: Survey | None, explain: bool
+) -> None:
+    if form == ".csv":
+        writers.write_csv(results, stream, explain)
+    elif form == ".jsonl":
+        writers.write_json_lines(results, stream)
+    else:
+        writers.write_json(results, stream, survey.summary if survey else None)
+
+
+def _noting(results: writers.Results, notes: Lines, by_aspect: bool) -> writers.Results:
+    """Gathers what was skipped or doubtful, so that each reason is said once."""
+    for result in results:
+        if note := f"skipped, {result['skipped']}" if "skipped" in result else result.get("note"):
+            named = f"{result['aspect']!r}: {note}" if by_aspect else note
+            notes.setdefault(named, []).append(result["line"])
+        yield result
+
+
+def _show_summary(survey: Mapping[str, Any]) -> None:
+    sums = survey["summary"]
+    rows = [
+        [
+            name,
+            *(f"{count:,}" for key, count in one.items() if key != "score"),
+            "" if one["score"] is None else f"{one['score']:+.2f}",
+        ]
+        for name, one in sums.items()
+    ]
+    terminal.say()
+    terminal.show_table(["aspect", *next(iter(sums.values()))], rows)
+    terminal.say(
+        f"\nOf {survey['reviews']:,} reviews, {survey['without_mention']:,} mention none of these. "
+        "The score is the positive share less the negative one."
+    )

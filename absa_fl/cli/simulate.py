@@ -6,10 +6,8 @@ from typing import Annotated
 import typer
 from typer import Option
 
+from absa_fl.cli import flags
 from absa_fl.cli.output import JsonFlag, result_output
-from absa_fl.data.pinned import pinned_files
-from absa_fl.environment import data_folder, download_host
-from absa_fl.run_folder import RunFolder
 from absa_fl.settings import PRESETS, Settings, resolve_settings
 
 
@@ -23,11 +21,20 @@ def simulate(
     data: Annotated[
         list[Path] | None, Option(help="Your own data set, as a file or folder. Repeatable.")
     ] = None,
+    columns: flags.Columns = None,
+    labels: flags.Labels = None,
+    encoding: flags.Encoding = None,
+    sheet: flags.Sheet = None,
+    compare_alone: Annotated[
+        bool, Option("--compare-alone", help="Also train on each data set alone, and compare.")
+    ] = False,
+    start_from: Annotated[Path | None, Option(help="Go on training an earlier model.")] = None,
     download: Annotated[
         bool, Option("--download", help="Fetch the benchmarks and the topic corpus (32 MB).")
     ] = False,
     encoder: Annotated[str | None, Option(help="A Hugging Face model's name or folder.")] = None,
     memory: Annotated[str | None, Option(help="pretrained (default), random or off.")] = None,
+    memory_class: flags.MemoryClass = None,
     topics: Annotated[Path | None, Option(help="A file from `absa-fl topics train`.")] = None,
     pooling: Annotated[str | None, Option(help="Whose rows make h: sentence or aspect.")] = None,
     epochs: Annotated[int | None, Option(help="Passes over the training data.")] = None,
@@ -42,7 +49,7 @@ def simulate(
     seed: Annotated[int | None, Option(help="Default: 0.")] = None,
     out: Annotated[Path | None, Option(help="The run's folder. Default: runs/PRESET.")] = None,
     resume: Annotated[bool, Option("--resume", help="Continue the run in --out.")] = False,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace the run in --out.")] = False,
+    overwrite: flags.Overwrite = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Train a federation on this machine."""
@@ -52,21 +59,8 @@ def simulate(
         if name in Settings.model_fields and value is not False and value not in (None, (), [])
     }
     settings = resolve_settings(given, config)
-    folder = RunFolder(settings.out)
-    folder.check_free(settings)
+
+    from absa_fl.launch import simulation
+
     with result_output(as_json) as emit:
-        if download:
-            from absa_fl.data.download import fetch
-
-            files = [] if settings.data else pinned_files("benchmarks")
-            files += pinned_files("topic_corpus")
-            fetch(files, data_folder(), download_host())
-        if settings.engine == "ray":
-            from absa_fl.launch.on_ray import run_on_ray
-
-            run_on_ray(settings)
-        else:
-            from absa_fl.launch.embedded import run_embedded
-
-            run_embedded(settings)
-        emit(folder.read_metrics())
+        emit(simulation.simulate(settings, download))

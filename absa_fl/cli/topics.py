@@ -1,15 +1,19 @@
 """`absa-fl topics train` and `absa-fl topics show`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option, Typer
 
 from absa_fl import terminal
-from absa_fl.cli.output import JsonFlag, result_output
+from absa_fl.allocator import tune_allocator
+from absa_fl.cli import flags
+from absa_fl.cli.output import JsonFlag, check_target, result_output
+from absa_fl.data.options import read_options
 from absa_fl.data.pinned import DOWNLOAD_COMMAND
-from absa_fl.errors import AbsaError
-from topic_model.corpus import domain_files
+from absa_fl.data.unlabelled import reviews_in
+from topic_model.corpus import domain_files, text_lines
 from topic_model.settings import TopicSettings
 from topic_model.topics import TOP_WORDS, Topics
 
@@ -23,7 +27,7 @@ def train(
     paths: Annotated[
         list[Path] | None,
         Argument(
-            help="One text file, zip or folder for each domain, with a review on each line. "
+            help="One file, zip or folder of reviews for each domain. "
             "Default: the topic corpus in the data folder."
         ),
     ] = None,
@@ -40,20 +44,22 @@ def train(
         Option(min=1, help=f"Default: {_DEFAULT.epochs}, and more for a small corpus."),
     ] = None,
     seed: Annotated[int, Option(min=0, max=2**32 - 1)] = _DEFAULT.seed,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace the file at --out.")] = False,
+    overwrite: flags.Overwrite = False,
     as_json: JsonFlag = False,
+    columns: flags.Columns = None,
+    encoding: flags.Encoding = None,
+    sheet: flags.Sheet = None,
 ) -> None:
     """Train topics on unlabelled text, for `absa-fl simulate --topics`."""
-    if out.is_dir():
-        raise AbsaError(f"{out} is a folder. Give --out a file, such as topics.safetensors.")
-    if out.exists() and not overwrite:
-        raise AbsaError(f"{out} exists. Add --overwrite, or name another file with --out.")
-    out.parent.mkdir(parents=True, exist_ok=True)
+    check_target(out, overwrite)
+    options = read_options(columns=columns, encoding=encoding, sheet=sheet)
     own = [domain_files(path) for path in paths or []]
     length = {"epochs": epochs, "min_steps": 0} if epochs else {}
     settings = TopicSettings(
         topics=topics, vocab_size=vocab_size, sentences=sentences, seed=seed
     ).model_copy(update=length)
+
+    tune_allocator()
 
     from absa_fl.topic_source import SAMPLE_TEXT, default_corpus, train_with_progress
 
@@ -64,7 +70,8 @@ def train(
                 "The data folder has no topic corpus, so a few invented sentences stand in. "
                 f"Name your own text, or get the corpus with: {DOWNLOAD_COMMAND}"
             )
-        trained = train_with_progress(domains, settings, origin)
+        read = partial(reviews_in, options=options) if paths else text_lines
+        trained = train_with_progress(domains, settings, origin, read)
         trained.save(out)
         emit(_display(trained, as_json))
         terminal.say(f"Saved in {out}. Pass it to `absa-fl simulate` with --topics.")

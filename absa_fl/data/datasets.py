@@ -1,15 +1,20 @@
 """Which data sets a simulation uses, their splits, and each node's part of them."""
 
 import hashlib
-from collections.abc import Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
 from absa_fl.data.example import SPLITS, Example, Split
+from absa_fl.data.labelled import LabelledFile, read_labelled
+from absa_fl.data.options import ReadOptions
 from absa_fl.data.pinned import SAMPLE, is_present
-from absa_fl.data.three_line import read_three_line
+from absa_fl.data.rows import MAX_FILE_BYTES
 from absa_fl.errors import AbsaError
+from topic_model.storage import sha256_of
 
 HELD_OUT_SHARE = 0.1
 
@@ -19,6 +24,12 @@ _BENCHMARKS = {
     "TWITTER": ("acl-14-short-data/train.raw", "acl-14-short-data/test.raw"),
 }
 
+_SPLIT_NAMES: dict[Split, set[str]] = {
+    "train": {"train", "training"},
+    "dev": {"dev", "val", "valid", "validation"},
+    "test": {"test", "testing"},
+}
+
 Splits = dict[Split, list[Example]]
 
 
@@ -26,14 +37,17 @@ Splits = dict[Split, list[Example]]
 class DataSet:
     name: str
     files: dict[Split, Path]
+    options: ReadOptions = field(default_factory=ReadOptions)
 
 
 def find_datasets(
-    paths: Sequence[Path], folder: Path
+    paths: Sequence[Path],
+    folder: Path,
+    options_for: Callable[[str], ReadOptions] = lambda name: ReadOptions(),
 ) -> tuple[Literal["own", "benchmarks", "sample"], list[DataSet]]:
     """The user's `paths`, else the benchmarks in the data `folder`, else the bundled sample."""
     if paths:
-        datasets = [_dataset(path) for path in paths]
+        datasets = [dataset_at(path, options_for(dataset_name(path))) for path in paths]
         names = [dataset.name for dataset in datasets]
         if twice := [name for name in names if names.count(name) > 1]:
             raise AbsaError(
@@ -46,30 +60,52 @@ def find_datasets(
             DataSet(name, {"train": root / train, "test": root / test})
             for name, (train, test) in _BENCHMARKS.items()
         ]
-    return "sample", [_dataset(SAMPLE / name) for name in ("films", "laptops", "restaurants")]
+    domains = ("films", "laptops", "restaurants")
+    return "sample", [dataset_at(SAMPLE / name, ReadOptions()) for name in domains]
 
 
-def _dataset(path: Path) -> DataSet:
-    if path.is_file():
-        return DataSet(path.stem, {"train": path})
+def dataset_name(path: Path) -> str:
+    return path.name if path.is_dir() else path.stem
+
+
+def dataset_at(path: Path, options: ReadOptions) -> DataSet:
+    """In a folder, a word of each file's name gives its split: train.csv, Hotels_Test.xml."""
     if not path.is_dir():
-        raise AbsaError(f"{path} does not exist. Give --data a file or a folder.")
+        return DataSet(dataset_name(path), {"train": path}, options)
+    # Hidden files, and the lock files of open workbooks.
+    held = [f for f in sorted(path.iterdir()) if f.is_file() and not f.name.startswith((".", "~$"))]
     files: dict[Split, Path] = {}
-    for split in SPLITS:
-        found = [file for file in path.iterdir() if file.stem.lower() == split and file.is_file()]
+    for split, names in _SPLIT_NAMES.items():
+        found = [file for file in held if names & set(re.findall("[a-z]+", file.name.lower()))]
+        found = [file for file in found if file.stem.lower() in names] or found
         if len(found) > 1 or (split == "train" and not found):
             raise AbsaError(
                 f"{path} has {len(found)} files called {split}. A data folder needs one train "
-                "file, such as train.txt, and may have one dev and one test file."
+                "file, such as train.csv, and may have one dev and one test file."
             )
+        if found and found[0] in files.values():
+            raise AbsaError(f"{found[0]} is named after two splits. Rename it.")
         if found:
             files[split] = found[0]
-    return DataSet(path.name, files)
+    return DataSet(dataset_name(path), files, options)
+
+
+def read_files(dataset: DataSet) -> dict[Split, LabelledFile]:
+    files = tuple(dataset.files.values())
+    # A file that is missing or too large is left for its reader to refuse.
+    small = (f for f in files if f.is_file() and f.stat().st_size <= MAX_FILE_BYTES)
+    read = _read_once(files, dataset.options.model_dump_json(), tuple(map(sha256_of, small)))
+    return dict(zip(dataset.files, read, strict=True))
+
+
+@lru_cache(maxsize=8)  # Simulated nodes share files and a process.
+def _read_once(files: tuple[Path, ...], options: str, _: tuple[str, ...]) -> list[LabelledFile]:
+    return read_labelled(files, ReadOptions.model_validate_json(options))
 
 
 def read_splits(dataset: DataSet) -> Splits:
     """A split without a file takes a tenth of the training examples, in whole sentences."""
-    splits = {split: read_three_line(file) for split, file in dataset.files.items()}
+    splits = {split: read.examples for split, read in read_files(dataset).items()}
     sentences = _sentences(splits["train"])
     wanted = HELD_OUT_SHARE * len(splits["train"])
     for split in SPLITS:
@@ -108,12 +144,16 @@ def node_part(datasets: Sequence[DataSet], node: int, nodes: int) -> dict[str, S
     return part
 
 
+def sentence_key(text: str) -> str:
+    """Case and punctuation are ignored, as they vary between a sentence's copies."""
+    return "".join(filter(str.isalnum, text.casefold())) or text
+
+
 def _sentences(examples: Sequence[Example]) -> list[list[Example]]:
     """Examples grouped by sentence, in the order of a hash: shuffled, yet the same for every seed
-    and number of nodes. Case and punctuation are ignored, as they vary between a sentence's copies.
-    """
+    and number of nodes."""
     groups: dict[bytes, list[Example]] = {}
     for example in examples:
-        letters = "".join(filter(str.isalnum, example.text.casefold())) or example.text
-        groups.setdefault(hashlib.sha256(letters.encode()).digest(), []).append(example)
+        digest = hashlib.sha256(sentence_key(example.text).encode()).digest()
+        groups.setdefault(digest, []).append(example)
     return [groups[key] for key in sorted(groups)]

@@ -1,6 +1,5 @@
 """One sentence, one aspect, one polarity."""
 
-import re
 from dataclasses import dataclass
 from typing import Literal
 
@@ -24,13 +23,3 @@ class Example(Mention):
     """`label` indexes `POLARITIES`."""
 
     label: int
-
-
-def find_aspect(text: str, aspect: str) -> int | None:
-    """The first whole-word match in any case, else the first inside a word ("battery" in
-    "batterylife", or any match in a script without spaces)."""
-    literal = re.escape(aspect)
-    for pattern in (rf"(?<!\w){literal}(?!\w)", literal):
-        if match := re.search(pattern, text, re.IGNORECASE):
-            return match.start()
-    return None

@@ -4,12 +4,12 @@
 """
 
 import csv
-import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from absa_fl.errors import AbsaError
+from topic_model.storage import sha256_of
 
 SAMPLE = Path(__file__).parent / "sample"
 DOWNLOAD_COMMAND = "absa-fl simulate --download --out runs/benchmarks"
@@ -25,7 +25,7 @@ class PinnedFile:
 
     def is_intact(self, folder: Path) -> bool:
         file = folder / self.name
-        return file.is_file() and hashlib.sha256(file.read_bytes()).hexdigest() == self.sha256
+        return file.is_file() and sha256_of(file) == self.sha256
 
 
 def pinned_files(group: Group) -> list[PinnedFile]:

@@ -3,6 +3,7 @@
 import logging
 import os
 import sys
+import threading
 
 from absa_fl import interrupt, terminal
 from absa_fl.environment import prepare_for_ray
@@ -16,6 +17,15 @@ _OBJECT_STORE_BYTES = 256 * 2**20  # Messages are small. Ray would reserve a thi
 
 
 def run_on_ray(settings: Settings) -> None:
+    environment = dict(os.environ)  # A Python program goes on afterwards, and needs its own home.
+    try:
+        _run(settings)
+    finally:
+        os.environ.clear()
+        os.environ.update(environment)
+
+
+def _run(settings: Settings) -> None:
     prepare_for_ray()
     os.environ["PYTHONPATH"] = os.pathsep.join(sys.path)
     import ray
@@ -36,7 +46,8 @@ def run_on_ray(settings: Settings) -> None:
             raise AbsaError(
                 f"Ray did not start ({first_line(error)}). --engine embedded needs no Ray."
             ) from error
-        interrupt.listen()  # Ray has just taken SIGTERM.
+        if threading.current_thread() is threading.main_thread():
+            interrupt.listen()  # Ray has just taken SIGTERM.
         try:
             run_simulation(server_app, client_app, settings.nodes, to_run_config(settings))
         except RuntimeError:

@@ -61,6 +61,4 @@ def _load(name: str, dropout: float) -> tuple[PreTrainedModel, Any]:
         raise ValueError(f"its weights lack {min(missing)}")
     if getattr(encoder, "pooler", None) is not None:
         encoder.pooler = None  # `h` is the last layer's own row.
-    for weight in encoder.parameters():
-        weight.data = weight.data.clone()  # Out of the mapped file, into aligned memory of our own.
     return encoder, tokenizer

@@ -6,8 +6,6 @@ head.safetensors      the trained memory, W_phi included, and the output layer
 topics.safetensors    the topic file that the memory started from, if there is a memory
 """
 
-import hashlib
-import json
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,29 +14,16 @@ from typing import Any, Self
 import safetensors.torch
 import torch
 import transformers
-from pydantic import BaseModel
 
-from absa_fl.data.example import POLARITIES
 from absa_fl.encoding import Codec
 from absa_fl.errors import AbsaError
 from absa_fl.model.classifier import AspectClassifier
 from absa_fl.model.encoder import length_limit, load_encoder
-from absa_fl.settings import Pooling, Settings
+from absa_fl.model.manifest import ENCODER, HEAD, MANIFEST, REMEDY, TOPICS, Manifest, model_folder
+from absa_fl.model.memory import TopicMemory
+from absa_fl.settings import Settings
+from topic_model.storage import sha256_of
 from topic_model.topics import Topics
-
-FORMAT_VERSION = 1
-
-_MANIFEST, _ENCODER, _HEAD = "model.json", "encoder", "head.safetensors"
-_TOPICS = "topics.safetensors"
-_REMEDY = "Copy the whole model folder again from the run that made it."
-
-
-class _Manifest(BaseModel):
-    version: int
-    polarities: tuple[str, ...]
-    pooling: Pooling
-    max_length: int
-    sha256: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -49,6 +34,7 @@ class ModelBundle:
     tokenizer: Any
     topics: Topics | None
     max_length: int
+    temperature: float = 1
 
     @classmethod
     def start(
@@ -57,86 +43,92 @@ class ModelBundle:
         tokenizer: Any,
         topics: Topics | None,
         settings: Settings,
+        memory_class: type | None = None,
     ) -> Self:
         """A new memory and output layer on a pretrained encoder."""
         torch.manual_seed(settings.seed)
-        classifier = AspectClassifier(encoder, _w_phi(topics), settings.pooling, settings.dropout)
+        classifier = AspectClassifier(
+            encoder, _w_phi(topics), settings.pooling, settings.dropout, memory_class or TopicMemory
+        )
         return cls(classifier, tokenizer, topics, length_limit(encoder, settings.max_length))
+
+    @property
+    def memory_class(self) -> str | None:
+        """The name of a researcher's own."""
+        memory = self.classifier.memory
+        return None if memory is None or type(memory) is TopicMemory else type(memory).__name__
 
     def codec(self) -> Codec:
         vocabulary = self.topics.vocabulary if self.topics else []
         return Codec(self.tokenizer.backend_tokenizer.to_str(), vocabulary, self.max_length)
 
-    def save(self, folder: Path) -> None:
+    def save(self, folder: Path, settings: Settings) -> None:
         partial = folder.with_name(f"{folder.name}.partial")
         shutil.rmtree(partial, ignore_errors=True)
         transformers.logging.disable_progress_bar()
         head = {
-            name: weight
+            name: weight.contiguous().clone()  # An own memory may share or slice its weights.
             for name, weight in self.classifier.state_dict().items()
             if not name.startswith("encoder.")
         }
         try:
-            self.classifier.encoder.save_pretrained(partial / _ENCODER)
-            self.tokenizer.save_pretrained(partial / _ENCODER)
-            safetensors.torch.save_file(head, partial / _HEAD)
+            self.classifier.encoder.save_pretrained(partial / ENCODER)
+            self.tokenizer.save_pretrained(partial / ENCODER)
+            safetensors.torch.save_file(head, partial / HEAD)
         except safetensors.SafetensorError as error:
             raise AbsaError(
                 f"Could not write {folder} ({error}). Free some disk space and add --resume."
             ) from error
         if self.topics:
-            self.topics.save(partial / _TOPICS)
+            self.topics.save(partial / TOPICS)
         files = sorted(file for file in partial.rglob("*") if file.is_file())
-        manifest = _Manifest(
-            version=FORMAT_VERSION,
-            polarities=POLARITIES,
+        Manifest(
+            preset=settings.preset,
             pooling=self.classifier.pooling,
             max_length=self.max_length,
-            sha256={file.relative_to(partial).as_posix(): _sha256(file) for file in files},
-        )
-        (partial / _MANIFEST).write_text(manifest.model_dump_json(indent=2), encoding="utf-8")
+            memory=settings.memory,
+            memory_class=self.memory_class,
+            temperature=self.temperature,
+            sha256={file.relative_to(partial).as_posix(): sha256_of(file) for file in files},
+        ).write(partial)
         for file in files:
-            shutil.copymode(partial / _MANIFEST, file)  # safetensors ignores the umask.
+            shutil.copymode(partial / MANIFEST, file)  # safetensors ignores the umask.
         shutil.rmtree(folder, ignore_errors=True)
         partial.rename(folder)
 
     @classmethod
-    def load(cls, folder: Path) -> Self:
-        """`folder` is a model folder, or the run folder around one."""
-        if (folder / "model").is_dir():
-            folder /= "model"
-        manifest = _read_manifest(folder)
+    def load(cls, folder: Path, memory_class: type | None = None, dropout: float = 0) -> Self:
+        folder = model_folder(folder)
+        manifest = Manifest.read(folder)
+        if manifest.memory_class and not memory_class:
+            raise AbsaError(
+                f"{folder} has a memory of its own, and a model folder holds no code. Name the "
+                f"class with --memory-class FILE.py:{manifest.memory_class}, or in Python with "
+                f"memory_class={manifest.memory_class}."
+            )
+        if memory_class not in (None, TopicMemory) and not manifest.memory_class:
+            raise AbsaError(f"{folder} was trained without a memory class of its own. Name none.")
         for name, digest in manifest.sha256.items():
-            if not (folder / name).is_file() or _sha256(folder / name) != digest:
-                raise AbsaError(f"{folder / name} is missing or damaged. {_REMEDY}")
-        encoder, tokenizer = load_encoder(str(folder / _ENCODER))
-        topics = Topics.load(folder / _TOPICS) if _TOPICS in manifest.sha256 else None
-        classifier = AspectClassifier(encoder, _w_phi(topics), manifest.pooling)
-        head = safetensors.torch.load_file(folder / _HEAD)
-        classifier.load_state_dict(encoder.state_dict(prefix="encoder.") | head)
-        return cls(classifier, tokenizer, topics, manifest.max_length)
-
-
-def _read_manifest(folder: Path) -> _Manifest:
-    file = folder / _MANIFEST
-    if not file.is_file():
-        raise AbsaError(
-            f"{folder} is not a model folder: it has no {_MANIFEST}. "
-            "Name the model folder of a finished run, such as runs/paper/model."
+            if not (folder / name).is_file() or sha256_of(folder / name) != digest:
+                raise AbsaError(f"{folder / name} is missing or damaged. {REMEDY}")
+        encoder, tokenizer = load_encoder(str(folder / ENCODER), dropout)
+        topics = Topics.load(folder / TOPICS) if TOPICS in manifest.sha256 else None
+        classifier = AspectClassifier(
+            encoder, _w_phi(topics), manifest.pooling, dropout, memory_class or TopicMemory
         )
-    try:
-        stored = json.loads(file.read_bytes())
-        if (version := stored["version"]) != FORMAT_VERSION:
-            raise AbsaError(f"{file} has format version {version}. Upgrade absa-fl to read it.")
-        return _Manifest.model_validate(stored)
-    except (ValueError, KeyError, TypeError) as error:
-        raise AbsaError(f"{file} is damaged. {_REMEDY}") from error
+        head = safetensors.torch.load_file(folder / HEAD)
+        try:
+            # The encoder's weights are in place, and a copy would read them all into memory.
+            missing, unexpected = classifier.load_state_dict(head, strict=False)
+            if unexpected or any(not name.startswith("encoder.") for name in missing):
+                raise RuntimeError("other weights")
+        except RuntimeError as error:
+            raise AbsaError(
+                f"The weights in {folder / HEAD} do not fit {type(classifier.memory).__name__}. "
+                "Use the memory class as it was in training."
+            ) from error
+        return cls(classifier, tokenizer, topics, manifest.max_length, manifest.temperature)
 
 
 def _w_phi(topics: Topics | None) -> torch.Tensor | None:
     return torch.tensor(topics.w_phi) if topics else None
-
-
-def _sha256(file: Path) -> str:
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()

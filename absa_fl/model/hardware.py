@@ -21,6 +21,8 @@ def choose_device(wanted: str) -> torch.device:
     }
     if wanted == "auto":
         return torch.device(next(name for name in present if present[name]))
+    if wanted not in present:
+        raise AbsaError(f"There is no device {wanted!r}. Choose from auto, {', '.join(present)}.")
     if not present[wanted]:
         raise AbsaError(f"torch finds no {wanted} device on this machine. Use --device auto.")
     return torch.device(wanted)

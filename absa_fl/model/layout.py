@@ -21,7 +21,7 @@ class Layout:
 
     @classmethod
     def of(cls, lengths: Ints, device: torch.device) -> Self:
-        mask = np.arange(lengths.max()) < lengths[:, None]
+        mask = np.arange(max(lengths.max(), 1)) < lengths[:, None]
         return cls(torch.from_numpy(mask).to(device), indices(np.flatnonzero(mask), device))
 
     def pad(self, rows: Tensor, fill: int = 0) -> Tensor:

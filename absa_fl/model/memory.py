@@ -27,8 +27,10 @@ class TopicMemory(nn.Module):
             nn.Linear(len(w_phi), MLP_WIDTH), nn.ReLU(), nn.Linear(MLP_WIDTH, hidden_size)
         )
 
-    def attention(self, h: Tensor, words: Tensor, word_starts: Tensor) -> Tensor:
-        e = functional.embedding_bag(words, self.w_phi, word_starts, mode="mean")
+    def attention(self, h: Tensor, words: Tensor, mask: Tensor) -> Tensor:
+        """`words` [B, N] holds rows of W_phi, and `mask` [B, N] is true where one is real."""
+        rows = functional.embedding(words, self.w_phi) * mask.unsqueeze(-1)
+        e = rows.sum(dim=1) / mask.sum(dim=1, keepdim=True).clamp(min=1)
         hidden = self.source_in(e.unsqueeze(-1)).relu()
         # h . (W x) = (h W) . x, which spares computing s_k at all.
         return torch.einsum("bh,bkh->bk", h @ self.source_out.weight, hidden).softmax(dim=-1)
@@ -37,6 +39,5 @@ class TopicMemory(nn.Module):
         t: Tensor = self.target(self.w_phi.T)
         return t
 
-    def forward(self, h: Tensor, words: Tensor, word_starts: Tensor) -> Tensor:
-        """`words` holds every sentence's rows of W_phi end to end, from `word_starts` [B]."""
-        return self.attention(h, words, word_starts) @ self.targets()
+    def forward(self, h: Tensor, words: Tensor, mask: Tensor) -> Tensor:
+        return self.attention(h, words, mask) @ self.targets()

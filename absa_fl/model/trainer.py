@@ -20,7 +20,7 @@ class Trainer:
         self.model = model
         self.step = 0
         self._settings = settings
-        self._total_steps = total_steps
+        self.total_steps = total_steps
         self._parameters = dict(model.named_parameters())
         matrices = [p for p in model.parameters() if p.ndim > 1]
         vectors = [p for p in model.parameters() if p.ndim <= 1]
@@ -83,10 +83,10 @@ class Trainer:
 
     def _rate_factor(self) -> float:
         """Never 0, so that no step is wasted, even in a run of one."""
-        warmup = round(self._settings.warmup * self._total_steps)
+        warmup = round(self._settings.warmup * self.total_steps)
         if self.step < warmup:
             return (self.step + 1) / warmup
-        return (self._total_steps - self.step) / (self._total_steps - warmup)
+        return (self.total_steps - self.step) / (self.total_steps - warmup)
 
     def moments(self) -> dict[str, Tensor]:
         """AdamW's state, as `<parameter>/<step, exp_avg or exp_avg_sq>`."""

@@ -1,0 +1,83 @@
+"""`absa-fl data check`."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Typer
+
+from absa_fl import terminal
+from absa_fl.cli import flags
+from absa_fl.cli.output import JsonFlag, result_output
+from absa_fl.data.check import check as check_datasets
+from absa_fl.data.datasets import dataset_at
+from absa_fl.data.example import POLARITIES, SPLITS
+from absa_fl.data.labelled import name_lines
+from absa_fl.data.options import read_options
+
+app = Typer(help="Look at labelled files before training.", no_args_is_help=True)
+
+_SHOWN_GROUPS = 3
+
+
+@app.command()
+def check(
+    paths: Annotated[list[Path], Argument(help="Labelled files, or folders with a train file.")],
+    as_json: JsonFlag = False,
+    columns: flags.Columns = None,
+    labels: flags.Labels = None,
+    encoding: flags.Encoding = None,
+    sheet: flags.Sheet = None,
+) -> None:
+    """Count examples, labels, skipped rows, duplicates, contradictions and overlap."""
+    options = read_options(columns=columns, labels=labels, encoding=encoding, sheet=sheet)
+    report = check_datasets([dataset_at(path, options) for path in dict.fromkeys(paths)])
+    with result_output(as_json) as emit:
+        if not as_json:
+            _show(report)
+        emit(report)
+
+
+def _show(report: Mapping[str, Any]) -> None:
+    for file in report["files"]:
+        _show_file(file, [one for one in report["overlaps"] if one["file"] == file["file"]])
+    rows = [
+        [name, split, *(f"{count:,}" for count in splits[split].values())]
+        for name, splits in report["splits"].items()
+        for split in SPLITS
+    ]
+    if rows:
+        terminal.show_table(["data set", "split", *POLARITIES], rows, text_columns=(0, 1))
+    terminal.say(
+        f"\nExamples {report['examples']:,}, skipped rows {sum(report['skipped'].values()):,}, "
+        f"duplicates {report['duplicates']:,}, contradictions {report['contradictions']:,}, "
+        f"overlap between files {report['overlap']:,}."
+    )
+    for warning in report["warnings"]:
+        terminal.warn(warning)
+
+
+def _show_file(file: Mapping[str, Any], overlaps: list[Mapping[str, Any]]) -> None:
+    def fact(title: str, count: int, detail: str) -> None:
+        terminal.say(f"  {title:15}{count:7,}  {detail}")
+
+    columns = ", ".join(f"{role}={name}" for role, name in file["columns"].items())
+    terminal.say(f"{file['file']} ({file['format']}{': ' if columns else ''}{columns})")
+    shares = (f"{n:,} {name} ({n / file['examples']:.0%})" for name, n in file["labels"].items())
+    fact("examples", file["examples"], ", ".join(shares))
+    for title, reasons in (("skipped", file["skipped"]), ("note", file["notes"])):
+        for reason, lines in reasons.items():
+            fact(title, len(lines), f"{reason}: {name_lines(lines)}")
+    if groups := file["duplicates"]:
+        fact("duplicates", sum(len(group) - 1 for group in groups), f"kept: {_groups(groups)}")
+    if groups := file["contradictions"]:
+        fact("contradictions", len(groups), f"one mention, other labels: {_groups(groups)}")
+    for overlap in overlaps:
+        lines = overlap["lines"]
+        fact("overlap", len(lines), f"sentence also in {overlap['also_in']}: {name_lines(lines)}")
+    terminal.say()
+
+
+def _groups(groups: list[list[int]]) -> str:
+    more = f"; and {len(groups) - _SHOWN_GROUPS:,} more" if len(groups) > _SHOWN_GROUPS else ""
+    return "; ".join(map(name_lines, groups[:_SHOWN_GROUPS])) + more

@@ -1,0 +1,65 @@
+"""`absa-fl evaluate`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from absa_fl import terminal
+from absa_fl.cli import flags
+from absa_fl.cli.output import JsonFlag, result_output
+from absa_fl.data.example import POLARITIES
+from absa_fl.data.options import read_options
+from absa_fl.model.manifest import Manifest, model_folder
+from absa_fl.model.own_memory import class_of
+from absa_fl.prediction.evaluation import evaluation, examples_in
+from absa_fl.report import tables
+
+
+def evaluate(
+    model: flags.ModelFolder,
+    path: Annotated[Path, Argument(help="A labelled file, or a folder with a test file.")],
+    split: Annotated[
+        str | None, Option(help="Score only what training holds out as test, or dev, or train.")
+    ] = None,
+    as_json: JsonFlag = False,
+    device: flags.Device = "auto",
+    memory_class: flags.MemoryClass = None,
+    columns: flags.Columns = None,
+    labels: flags.Labels = None,
+    encoding: flags.Encoding = None,
+    sheet: flags.Sheet = None,
+) -> None:
+    """Score a model on labelled examples."""
+    options = read_options(columns=columns, labels=labels, encoding=encoding, sheet=sheet)
+    examples, skipped = examples_in(path, options, split)
+    Manifest.read(model_folder(model))
+
+    from absa_fl.prediction.predictor import Predictor
+
+    with result_output(as_json) as emit:
+        predictor = Predictor.load(model, device, class_of(memory_class) if memory_class else None)
+        with terminal.counting("Scoring", examples, len(examples)) as counted:
+            probabilities = predictor.probabilities(counted)
+        result = evaluation(examples, probabilities, skipped, predictor.pooling)
+        if not as_json:
+            _show(result)
+        if skipped:
+            terminal.say(f"Skipped: {tables.reasons(skipped)}. See `absa-fl data check`.")
+        for warning in result["warnings"]:
+            terminal.warn(warning)
+        emit(result)
+
+
+def _show(result: dict[str, Any]) -> None:
+    rows = [
+        [polarity, *(f"{count:,}" for count in counts)]
+        for polarity, counts in zip(POLARITIES, result["confusion"], strict=True)
+    ]
+    terminal.say()
+    terminal.show_table(["true \\ predicted", *POLARITIES], rows)
+    terminal.say(
+        f"\n{result['examples']:,} examples: accuracy {tables.points(result['accuracy'])}, "
+        f"macro-F1 {tables.points(result['macro_f1'])}. Confidence and accuracy differ by "
+        f"{100 * result['calibration_error']:.1f} points on average."
+    )

@@ -1,0 +1,41 @@
+"""`absa-fl export`."""
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from absa_fl import terminal
+from absa_fl.cli import flags
+from absa_fl.cli.output import JsonFlag, check_target, result_output
+from absa_fl.errors import AbsaError
+from absa_fl.model.manifest import Manifest, model_folder
+from absa_fl.model.own_memory import class_of
+
+
+def export(
+    model: flags.ModelFolder,
+    out: Annotated[Path, Option(help="The file to write.")] = Path("model.onnx"),
+    overwrite: flags.Overwrite = False,
+    memory_class: flags.MemoryClass = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Write the model, with its memory and tokenizer, as one ONNX file."""
+    if not all(map(find_spec, ("onnx", "onnxruntime", "onnxscript"))):
+        raise AbsaError("Export needs the onnx extra. In the clone, run: pip install '.[onnx]'")
+    check_target(out, overwrite)
+    Manifest.read(model_folder(model))
+
+    from absa_fl.model.folder import ModelBundle
+    from absa_fl.model.onnx_file import write_onnx
+
+    with result_output(as_json) as emit:
+        bundle = ModelBundle.load(model, class_of(memory_class) if memory_class else None)
+        terminal.say("Exporting")
+        difference = write_onnx(bundle, out)
+        terminal.say(
+            f"Saved in {out} ({out.stat().st_size / 1e6:,.0f} MB). On trial sentences, its "
+            f"probabilities are within {difference:.0e} of the model's."
+        )
+        emit({"file": str(out), "largest_difference": difference})

@@ -1,0 +1,29 @@
+"""Arguments and flags that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from absa_fl.data.options import COLUMNS_EXAMPLE, LABELS_EXAMPLE
+
+_READING = "Reading files"
+
+ModelFolder = Annotated[Path, Argument(help="A run's folder, or the model folder in it.")]
+Device = Annotated[str, Option(help="auto, cpu, cuda or mps.")]
+MemoryClass = Annotated[str | None, Option(help="Your own memory module, as FILE.py:CLASS.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is at --out.")]
+Columns = Annotated[
+    str | None,
+    Option(help=f"Columns with unusual names: {COLUMNS_EXAMPLE}", rich_help_panel=_READING),
+]
+Labels = Annotated[
+    str | None, Option(help=f"What labels mean: {LABELS_EXAMPLE}", rich_help_panel=_READING)
+]
+Encoding = Annotated[
+    str | None,
+    Option(help="If not UTF-8, UTF-16 or Windows-1252: cp1251, gbk...", rich_help_panel=_READING),
+]
+Sheet = Annotated[
+    str | None, Option(help="If a workbook has several with data.", rich_help_panel=_READING)
+]

@@ -1,0 +1,76 @@
+"""Where an aspect stands in a text."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from functools import lru_cache
+
+import regex
+
+Span = tuple[int, int]
+
+# In these scripts a word may touch its neighbour or its particle, so no match is "inside a word".
+_UNSPACED = "".join(
+    rf"\p{{scx={script}}}"
+    for script in "Han Hiragana Katakana Hangul Thai Lao Khmer Myanmar Tibetan".split()
+)
+_LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}]--[[{_UNSPACED}\p{{VS}}]--\p{{scx=Latin}}]]"
+_INSIDE_A_WORD = regex.compile(rf"(?V1)(?<={_LETTER}){_LETTER}")
+_WORD = regex.compile(rf"(?V1){_LETTER}+(?:['\u2019]{_LETTER}+)*|(?![\s\p{{P}}])\X")
+
+
+def words(text: str) -> list[Span]:
+    """An emoji is a word, and so is each character of a script without spaces."""
+    return [match.span() for match in _WORD.finditer(text)]
+
+
+def occurrences(text: str, aspect: str, ending: str = "") -> list[Span]:
+    """Whole words in any case: "pizza," holds "Pizza", and "service" does not hold "ice"."""
+    found: list[Span] = []
+    pattern, position = _pattern(aspect, ending), 0
+    while aspect.strip() and (match := pattern.search(text, position)):
+        if _is_whole(text, match.span()):
+            found.append(match.span())
+            position = match.end()
+        else:
+            position = match.start() + 1
+    return found
+
+
+def at_offset(text: str, aspect: str, start: int) -> Span | None:
+    match = _pattern(aspect, "").match(text, start) if 0 <= start < len(text) else None
+    return match.span() if match else None
+
+
+def at_ordinal(text: str, aspect: str, ordinal: int) -> Span | None:
+    """SetFit counts exact matches from 0, even those inside a word. Where that count lands inside
+    a word or past the end, whoever wrote the file was counting whole words."""
+    exact = dict(enumerate(_exact(text, aspect))).get(ordinal)
+    if exact and _is_whole(text, exact):
+        return exact
+    return dict(enumerate(occurrences(text, aspect))).get(ordinal, exact)
+
+
+def search(text: str, aspect: str, near: int = 0) -> Span | None:
+    """The occurrence nearest to an offset, else the nearest plural."""
+    found = occurrences(text, aspect) or occurrences(text, aspect, "e?s")
+    return min(found, key=lambda span: abs(span[0] - near), default=None)
+
+
+def _is_whole(text: str, span: Span) -> bool:
+    return not any(_INSIDE_A_WORD.match(text, edge) for edge in span)
+
+
+def _exact(text: str, aspect: str) -> Iterator[Span]:
+    start = -1
+    while (start := text.find(aspect, start + 1)) >= 0:
+        yield start, start + len(aspect)
+
+
+@lru_cache(maxsize=4096)
+def _pattern(aspect: str, ending: str) -> re.Pattern[str]:
+    """Spacing, the apostrophe's shape and the composition of accents may differ too."""
+    forms = dict.fromkeys([aspect, *(unicodedata.normalize(f, aspect) for f in ("NFC", "NFD"))])
+    either = "|".join(r"\s+".join(map(re.escape, form.split())) for form in forms)
+    either = re.sub("['\u2019]", "['\u2019]", either)
+    return re.compile(f"(?:{either}){ending}", re.IGNORECASE)

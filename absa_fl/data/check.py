@@ -1,0 +1,95 @@
+"""What is in labelled files, and what in them would mislead training or its scores."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import combinations
+from typing import Any
+
+from absa_fl.data.datasets import DataSet, read_files, read_splits, sentence_key
+from absa_fl.data.example import POLARITIES, Example
+from absa_fl.data.labelled import LabelledFile, count_lines
+from absa_fl.errors import AbsaError
+
+
+def check(datasets: Sequence[DataSet]) -> dict[str, Any]:
+    """docs/data.md explains the keys."""
+    files = [read for dataset in datasets for read in read_files(dataset).values()]
+    reports = [_file_report(read) for read in files]
+    overlaps = _overlaps(files)
+    splits, warnings = {}, []
+    for dataset in datasets:
+        try:
+            divided = read_splits(dataset)
+        except AbsaError as error:  # The file may be meant for `evaluate`.
+            warnings.append(str(error))
+        else:
+            splits[dataset.name] = {split: balance(divided[split]) for split in divided}
+            warnings += missing_classes(dataset)
+    return {
+        "examples": sum(len(read.examples) for read in files),
+        "labels": balance(example for read in files for example in read.examples),
+        "skipped": count_lines([read.skipped for read in files]),
+        "notes": count_lines([read.notes for read in files]),
+        "duplicates": sum(len(group) - 1 for one in reports for group in one["duplicates"]),
+        "contradictions": sum(len(one["contradictions"]) for one in reports),
+        "overlap": sum(len(overlap["lines"]) for overlap in overlaps),
+        "splits": splits,
+        "warnings": warnings,
+        "files": reports,
+        "overlaps": overlaps,
+    }
+
+
+def balance(examples: Iterable[Example]) -> dict[str, int]:
+    counts = Counter(example.label for example in examples)
+    return {polarity: counts[label] for label, polarity in enumerate(POLARITIES)}
+
+
+def missing_classes(dataset: DataSet) -> list[str]:
+    lacking: dict[str, list[str]] = {}
+    for split, examples in read_splits(dataset).items():
+        if absent := [polarity for polarity, count in balance(examples).items() if not count]:
+            lacking.setdefault(" or ".join(absent), []).append(split)
+    return [
+        f"{dataset.name} has no {absent} example in {' or '.join(splits)}."
+        for absent, splits in lacking.items()
+    ]
+
+
+def _file_report(read: LabelledFile) -> dict[str, Any]:
+    mentions: dict[tuple[str, str, int | None], dict[int, list[int]]] = {}
+    for line, example in zip(read.lines, read.examples, strict=True):
+        before = "" if example.start is None else example.text[: example.start]
+        place = None if example.start is None else sum(map(str.isalnum, before))
+        key = sentence_key(example.text), example.aspect.casefold(), place
+        mentions.setdefault(key, {}).setdefault(example.label, []).append(line)
+    return {
+        "file": str(read.source.file),
+        "format": read.source.format,
+        "columns": read.source.columns.used,
+        "examples": len(read.examples),
+        "labels": balance(read.examples),
+        "skipped": read.skipped,
+        "notes": read.notes,
+        "duplicates": [
+            lines for labels in mentions.values() for lines in labels.values() if len(lines) > 1
+        ],
+        "contradictions": [
+            sorted(line for lines in labels.values() for line in lines)
+            for labels in mentions.values()
+            if len(labels) > 1
+        ],
+    }
+
+
+def _overlaps(files: Sequence[LabelledFile]) -> list[dict[str, Any]]:
+    """The examples of each file whose sentence is also in an earlier one."""
+    keys = [[sentence_key(example.text) for example in read.examples] for read in files]
+    overlaps = []
+    for earlier, later in combinations(range(len(files)), 2):
+        known = set(keys[earlier])
+        pairs = zip(files[later].lines, keys[later], strict=True)
+        if lines := [line for line, key in pairs if key in known]:
+            file, other = (str(files[index].source.file) for index in (later, earlier))
+            overlaps.append({"file": file, "also_in": other, "lines": lines})
+    return overlaps

@@ -1,0 +1,66 @@
+"""Text with the aspect marked in it: the three-line `$T$` format, and PyABSA's lines."""
+
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from absa_fl.data.formats.treebank import detokenize
+from absa_fl.data.rows import Row, check_length
+
+PLACEHOLDER = re.compile(r"\$T\$", re.IGNORECASE)
+ASPECT_MARK = re.compile(r"\[(?:[BE]-)?ASP\]", re.IGNORECASE)
+
+_LABEL_MARK = re.compile(r"\$LABEL\$|!sent!", re.IGNORECASE)
+_STAND_IN = "\0"  # No text file contains it, and no detokenising rule touches it.
+
+
+def three_line_rows(lines: Iterable[str], file: Path) -> Iterator[Row]:
+    """The sentence with `$T$`, the aspect, the polarity. Each `$T$` line starts an example, so a
+    missing or extra line costs one example and not all those after it."""
+    group: list[tuple[int, str]] = []
+    for number, line in _numbered(lines, file):
+        if group and (len(group) == 3 or PLACEHOLDER.search(line)):
+            yield _three_lines(group)
+            group = []
+        group.append((number, line))
+    if group:
+        yield _three_lines(group)
+
+
+def pyabsa_rows(lines: Iterable[str], file: Path) -> Iterator[Row]:
+    """`The [B-ASP]soup[E-ASP] was hot $LABEL$ Positive`, with one label for each marked aspect."""
+    for number, line in _numbered(lines, file):
+        sentence, *tail = _LABEL_MARK.split(line, maxsplit=1)
+        parts = ASPECT_MARK.split(sentence)
+        if len(parts) % 2 == 0:
+            yield Row(number, fault="aspect mark without its pair")
+            continue
+        if len(parts) == 1:
+            yield Row(number, sentence)
+        places, labels = range(1, len(parts), 2), tail[0].split(",") if tail else []
+        if len(labels) != len(places):
+            labels = [""] * len(places)
+        for place, label in zip(places, labels, strict=True):
+            term = parts[place].strip()
+            marked = [*parts[:place], parts[place].replace(term, _STAND_IN, 1), *parts[place + 1 :]]
+            yield _filled(number, "".join(marked), term, label)
+
+
+def _numbered(lines: Iterable[str], file: Path) -> Iterator[tuple[int, str]]:
+    for number, line in enumerate(map(str.strip, lines), start=1):
+        if line:
+            check_length(f"{file}: line {number}", line)  # Before any slow pattern meets it.
+            yield number, line
+
+
+def _three_lines(group: list[tuple[int, str]]) -> Row:
+    sentence, aspect, label = [*(line for _, line in group), "", ""][:3]
+    if not PLACEHOLDER.search(sentence):
+        return Row(group[0][0], fault="sentence without $T$")
+    return _filled(group[0][0], PLACEHOLDER.sub(_STAND_IN, sentence), aspect, label)
+
+
+def _filled(line: int, sentence: str, aspect: str, label: str) -> Row:
+    """Every mark becomes the aspect, and the first is the one that the row points to."""
+    aspect, marked = detokenize(aspect), detokenize(sentence)
+    return Row(line, marked.replace(_STAND_IN, aspect), aspect, label, str(marked.index(_STAND_IN)))

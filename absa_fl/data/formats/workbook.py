@@ -1,0 +1,86 @@
+"""One sheet of an xlsx workbook."""
+
+import warnings
+import zipfile
+from collections.abc import Iterator
+from contextlib import ExitStack
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import openpyxl
+from openpyxl.utils.escape import unescape
+
+from absa_fl.data.columns import Columns
+from absa_fl.data.formats.table import HEADER_LINES, Cells, find_header, table_rows
+from absa_fl.data.rows import MAX_FILE_BYTES, Row, cell
+from absa_fl.errors import AbsaError
+
+_MAX_ROWS = 2**20  # Excel's own limit.
+
+
+def workbook_rows(file: Path, sheet: str | None, columns: Columns) -> Iterator[Row]:
+    try:
+        with zipfile.ZipFile(file) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MAX_FILE_BYTES:
+                raise AbsaError(
+                    f"{file} unpacks to over {MAX_FILE_BYTES // 2**20} MiB. Save it as CSV."
+                )
+        with ExitStack() as stack:
+            values, formulas = (_open(file, stack, results) for results in (True, False))
+            name = _choose_sheet(file, values, sheet, columns)
+            header = find_header(list(islice(_cells(values[name]), HEADER_LINES)), columns)
+            yield from table_rows(_cells(values[name], formulas[name]), header, columns)
+    except (AbsaError, PermissionError):
+        raise
+    except Exception as error:  # zipfile, the XML parsers and openpyxl share no base class.
+        raise AbsaError(
+            f"{file} is not an xlsx workbook, is damaged, or declares XML entities. "
+            "Open it in a spreadsheet program and save it as xlsx or CSV."
+        ) from error
+
+
+def _open(file: Path, stack: ExitStack, results: bool) -> Any:
+    """From a stream, since openpyxl judges a path by its extension. With defusedxml installed it
+    expands no entities."""
+    with warnings.catch_warnings(action="ignore"):  # About styles and other parts that we skip.
+        stream = stack.enter_context(file.open("rb"))
+        return openpyxl.load_workbook(stream, read_only=True, data_only=results, keep_links=False)
+
+
+def _choose_sheet(file: Path, book: Any, wanted: str | None, columns: Columns) -> str:
+    if wanted:
+        names = [s.title for s in book.worksheets if s.title.casefold() == wanted.casefold()]
+        fault = f"has no sheet called {wanted}"
+    else:
+        roles = {
+            sheet.title: find_header(list(islice(_cells(sheet), HEADER_LINES)), columns).roles
+            for sheet in book.worksheets
+            if sheet.sheet_state == "visible"
+        }
+        most = max(roles.values())
+        names = [name for name in roles if roles[name] == most][: None if most else 1]
+        fault = f"has {len(names)} sheets with such data"
+    if len(names) != 1:
+        error = AbsaError(f"{file} {fault}. Choose one with --sheet.")
+        error.add_note(f"Its sheets are {', '.join(map(repr, book.sheetnames))}.")
+        raise error
+    return str(names[0])
+
+
+def _cells(sheet: Any, formulas: Any = None) -> Iterator[Cells]:
+    """A formula gives its stored result, or its own text if it has none."""
+    written = _values(formulas)
+    for line, values in _values(sheet):
+        if formulas is not None and None in values:
+            texts = next(row for number, row in written if number == line)
+            values = [t if v is None else v for v, t in zip(values, texts, strict=True)]
+        yield line, [cell(unescape(cell(v))).replace("\r\n", "\n") for v in values] or [""]
+
+
+def _values(sheet: Any) -> Iterator[tuple[int, Any]]:
+    sheet.reset_dimensions()  # Some programs state too few rows.
+    for line, values in enumerate(sheet.iter_rows(values_only=True), start=1):
+        if line > _MAX_ROWS:
+            raise ValueError("too many rows")
+        yield line, values

@@ -1,0 +1,68 @@
+"""What a user can tell the readers about a file."""
+
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
+
+from absa_fl.data.labels import SKIP, WORDS, label_key
+from absa_fl.errors import AbsaError
+
+Role = Literal["text", "aspect", "label", "start", "ordinal", "id"]
+
+COLUMNS_EXAMPLE = "text=Body,aspect=Topic,label=Verdict"
+LABELS_EXAMPLE = "0=negative,1=neutral,2=positive"
+
+
+def _pairs(value: object, example: str) -> list[tuple[str, str]]:
+    if isinstance(value, Mapping):
+        return [(str(key), str(item)) for key, item in value.items()]
+    pairs = [part.partition("=") for part in re.split(r",(?=[^,=]+=)", str(value))]
+    if not all(key.strip() and item.strip() for key, _, item in pairs):
+        raise ValueError(f"Input should look like {example}")
+    if len({key.strip().lower() for key, _, _ in pairs}) < len(pairs):
+        raise ValueError("Input should name each key once")
+    return [(key, item) for key, _, item in pairs]
+
+
+def _columns(value: object) -> dict[str, str]:
+    return {role.strip().lower(): name.strip() for role, name in _pairs(value, COLUMNS_EXAMPLE)}
+
+
+def _labels(value: object) -> dict[str, str]:
+    meanings = WORDS | {SKIP: SKIP}
+    pairs = [(label_key(label), label_key(word)) for label, word in _pairs(value, LABELS_EXAMPLE)]
+    if any(word not in meanings for _, word in pairs):
+        raise ValueError(f"Each label should become negative, neutral, positive or {SKIP}")
+    return {label: meanings[word] for label, word in pairs}
+
+
+def _known_encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except LookupError:
+        raise ValueError("Input should be an encoding such as cp1251 or shift_jis") from None
+    return name
+
+
+class ReadOptions(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    columns: Annotated[dict[Role, str], BeforeValidator(_columns)] = {}
+    labels: Annotated[dict[str, str], BeforeValidator(_labels)] = {}
+    encoding: Annotated[str, AfterValidator(_known_encoding)] | None = None
+    sheet: str | None = None
+
+
+def read_options(**given: Any) -> ReadOptions:
+    try:
+        return ReadOptions(**{name: value for name, value in given.items() if value is not None})
+    except ValidationError as error:
+        raise AbsaError(
+            " ".join(
+                f"{fault['loc'][0]}: {fault['msg'].removeprefix('Value error, ')}, "
+                f"not {fault['input']!r}."
+                for fault in error.errors()
+            )
+        ) from None

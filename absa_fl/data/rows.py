@@ -1,0 +1,104 @@
+"""A row as every format yields it, the limits on it, and the mention that it names."""
+
+import math
+import re
+from dataclasses import dataclass
+
+from absa_fl.data import aspects
+from absa_fl.data.example import Mention
+from absa_fl.errors import AbsaError
+
+MAX_FILE_BYTES = 256 * 2**20
+MAX_TEXT_CHARACTERS = 20_000
+MAX_DEPTH = 32
+
+# These two hold no example, so they are noted and not counted as skipped.
+EMPTY_ROW = "empty row"
+NO_OPINION = "sentence without an aspect"
+
+NOT_IN_TEXT = "aspect not in its text"
+WRONG_POSITION = "offset or ordinal does not fit"
+SEVERAL = "aspect occurs again, first taken"
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+# What spreadsheets, databases and SemEval write where there is no value.
+_NO_VALUE = {"", "NULL", "#N/A", "#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#NULL!"}
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """The cells as written. `fault` says why the format could make nothing of them."""
+
+    line: int
+    text: str = ""
+    aspect: str = ""
+    label: str = ""
+    start: str = ""
+    ordinal: str = ""
+    id: str = ""
+    fault: str = ""
+
+    def unusable(self, needs_aspect: bool = True) -> str:
+        """The reason, if there is one."""
+        if self.fault and (needs_aspect or self.fault != NO_OPINION):
+            return self.fault
+        if self.text.strip() in _NO_VALUE:
+            return "no text"
+        return "no aspect" if needs_aspect and self.aspect.strip() in _NO_VALUE else ""
+
+    def mention(self) -> tuple[Mention, str]:
+        """The mention, spelt as in the text, and a note if its place was open to doubt."""
+        text, aspect = self.text.strip(), self.aspect.strip()
+        start, ordinal = _position(self.start), _position(self.ordinal)
+        span, note = None, ""
+        if start is not None:
+            span = aspects.at_offset(text, aspect, start - self.indent)
+        if not span and ordinal is not None:
+            span = aspects.at_ordinal(text, aspect, ordinal)
+        if not span:
+            span = aspects.search(text, aspect, start or 0)
+            if not span:
+                return Mention(text, aspect, None), NOT_IN_TEXT
+            if start is not None or ordinal is not None:
+                note = WRONG_POSITION
+            elif len(aspects.occurrences(text, aspect)) > 1:
+                note = SEVERAL
+        return Mention(text, text[slice(*span)], span[0]), note
+
+    @property
+    def indent(self) -> int:
+        return len(self.text) - len(self.text.lstrip())
+
+
+def cell(value: object) -> str:
+    """A value from a workbook, JSON or Python, as a CSV file would hold it."""
+    if value is None or isinstance(value, list | dict):
+        return ""
+    if isinstance(value, float) and (math.isnan(value) or value.is_integer()):
+        return "" if math.isnan(value) else str(int(value))
+    return _SURROGATE.sub("\ufffd", str(value))  # Half an emoji, as left by a cut in JavaScript.
+
+
+def number(text: str) -> float | None:
+    plain = text.strip().replace("\u2212", "-").replace("\u2013", "-").replace(",", ".")
+    return float(plain) if re.fullmatch(r"[+-]?\d{1,15}(\.\d+)?", plain) else None
+
+
+def check_length(place: str, *texts: str) -> None:
+    if max(map(len, texts)) > MAX_TEXT_CHARACTERS:
+        raise AbsaError(
+            f"{place} has a text of over {MAX_TEXT_CHARACTERS:,} characters. "
+            "Divide it into shorter ones."
+        )
+
+
+def too_deep(file: object, line: int) -> AbsaError:
+    return AbsaError(
+        f"{file}: line {line} nests more than {MAX_DEPTH} levels deep. Save a flat list of rows."
+    )
+
+
+def _position(text: str) -> int | None:
+    """-1 is the usual way to give none."""
+    value = number(text)
+    return int(value) if value is not None and value >= 0 else None

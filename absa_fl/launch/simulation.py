@@ -1,0 +1,36 @@
+"""A simulated run, for the command line and for Python alike."""
+
+from typing import Any
+
+from absa_fl import terminal
+from absa_fl.data.check import missing_classes
+from absa_fl.data.datasets import find_datasets
+from absa_fl.data.pinned import pinned_files
+from absa_fl.environment import data_folder, download_host
+from absa_fl.run_folder import RunFolder
+from absa_fl.settings import Settings
+
+
+def simulate(settings: Settings, download: bool) -> dict[str, Any]:
+    """The content of metrics.json."""
+    folder = RunFolder(settings.out)
+    folder.check_free(settings)
+    if settings.data and not (settings.resume and folder.metrics.exists()):
+        # The nodes would find the same faults, but later, and they may not quote the files.
+        for dataset in find_datasets(settings.data, data_folder(), settings.options_for)[1]:
+            for warning in missing_classes(dataset):
+                terminal.warn(warning)
+    if download:
+        from absa_fl.data.download import fetch
+
+        files = [] if settings.data else pinned_files("benchmarks")
+        fetch(files + pinned_files("topic_corpus"), data_folder(), download_host())
+    if settings.engine == "ray":
+        from absa_fl.launch.on_ray import run_on_ray
+
+        run_on_ray(settings)
+    else:
+        from absa_fl.launch.embedded import run_embedded
+
+        run_embedded(settings)
+    return folder.read_metrics()

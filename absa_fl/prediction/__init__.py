@@ -1,0 +1,1 @@
+"""Using a trained model: results, explanations, summaries and their output."""

@@ -1,0 +1,56 @@
+"""Why a prediction came out as it did: the memory's topics, and the sentence's words."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from absa_fl.data import aspects
+from absa_fl.data.example import Mention
+from absa_fl.inputs import Floats
+
+TOPICS = 4  # As in the paper's case study.
+WORDS = 5
+_TRIED_WORDS = 64  # Each costs a forward pass, so only those nearest the aspect are tried.
+
+
+def leading_topics(attention: Floats | None, words: list[list[str]]) -> list[dict[str, Any]]:
+    if attention is None:
+        return []
+    return [
+        {"topic": int(k) + 1, "attention": float(attention[k]), "words": list(words[k])}
+        for k in np.argsort(-attention, kind="stable")[:TOPICS]
+    ]
+
+
+def moving_words(
+    mention: Mention, shares: Floats, predict: Callable[[Sequence[Mention]], Floats], indent: int
+) -> list[dict[str, Any]]:
+    """A word's `effect` is what the predicted polarity's probability loses without that word."""
+    first = mention.start or 0
+    last = first if mention.start is None else first + len(mention.aspect)
+    others = [(a, b) for a, b in aspects.words(mention.text) if b <= first or a >= last]
+    tried = sorted(others, key=lambda span: max(first - span[1], span[0] - last))[:_TRIED_WORDS]
+    label = shares.argmax()
+    effects = shares[label] - predict([_without(mention, span) for span in tried])[:, label]
+    return [
+        {
+            "word": mention.text[slice(*tried[i])],
+            "start": tried[i][0] + indent,
+            "effect": float(effects[i]),
+        }
+        for i in np.argsort(-np.abs(effects), kind="stable")[:WORDS]
+    ]
+
+
+def _without(mention: Mention, span: aspects.Span) -> Mention:
+    """One space goes with the word, since some tokenizers make a token of a second one."""
+    before, after = mention.text[: span[0]], mention.text[span[1] :]
+    if before.endswith(" ") and not after[:1].isalnum():
+        before = before[:-1]
+    elif not before:
+        after = after.removeprefix(" ")
+    text, start = before + after, mention.start
+    if start is not None and span[0] < start:
+        start -= len(mention.text) - len(text)
+    return Mention(text, mention.aspect, start)

@@ -1,0 +1,116 @@
+"""Rows -> results: one for each row, in order, a chunk at a time."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import tee
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from scipy.special import softmax
+
+from absa_fl.data import aspects
+from absa_fl.data.example import POLARITIES, Mention
+from absa_fl.data.rows import NOT_IN_TEXT, Row
+from absa_fl.errors import AbsaError
+from absa_fl.inputs import Floats
+from absa_fl.model.folder import ModelBundle
+from absa_fl.model.hardware import choose_device, place
+from absa_fl.prediction.explanation import leading_topics, moving_words
+from absa_fl.prediction.survey import Survey
+
+CANNOT_TELL = (
+    "aspect occurs again, and this model (sentence pooling, as in the paper preset) cannot tell "
+    "occurrences apart"
+)
+
+# A chunk is sorted by length, so a large one wastes less on padding. These bound its memory.
+_CHUNK_ROWS, _CHUNK_CHARACTERS, _EXPLAINED_ROWS = 1024, 400_000, 16
+
+Result = dict[str, Any]
+Item = TypeVar("Item", Row, Mention)
+
+
+class Predictor:
+    def __init__(self, bundle: ModelBundle) -> None:
+        self.pooling = bundle.classifier.pooling
+        self._bundle = bundle
+        self._codec = bundle.codec()
+        self._topic_words = bundle.topics.top_words() if bundle.topics else []
+
+    @classmethod
+    def load(cls, folder: Path, device: str, memory_class: type | None) -> "Predictor":
+        where = choose_device(device)
+        bundle = ModelBundle.load(folder, memory_class)
+        place(bundle.classifier, where, "fp32")
+        return cls(bundle)
+
+    def results(self, rows: Iterable[Row], explain: bool = False) -> Iterator[Result]:
+        """A row that cannot be scored keeps its place, with the reason under `skipped`."""
+        for chunk in _chunks(rows, _EXPLAINED_ROWS if explain else _CHUNK_ROWS):
+            located = {i: row.mention() for i, row in enumerate(chunk) if not row.unusable()}
+            probabilities, attention = self._infer([mention for mention, _ in located.values()])
+            scored = dict(zip(located, range(len(located)), strict=True))
+            for index, row in enumerate(chunk):
+                result = _blank(row)
+                if index not in located:
+                    yield result | {"skipped": row.unusable()}
+                    continue
+                (mention, note), shares = located[index], probabilities[scored[index]]
+                result["start"] = None if mention.start is None else mention.start + row.indent
+                result["polarity"] = POLARITIES[shares.argmax()]
+                result["probabilities"] = dict(zip(POLARITIES, shares.tolist(), strict=True))
+                if note := self._note(mention, note):
+                    result["note"] = note
+                if explain:
+                    own = None if attention is None else attention[scored[index]]
+                    result["topics"] = leading_topics(own, self._topic_words)
+                    result["words"] = moving_words(mention, shares, self.probabilities, row.indent)
+                yield result
+
+    def survey(
+        self, survey: Survey, reviews: Iterable[Row], explain: bool = False
+    ) -> Iterator[Result]:
+        """A result for each mention, counted into `survey` under its aspect's name."""
+        for_names, for_rows = tee(survey.mentions(reviews))
+        results = self.results((row for _, row in for_rows), explain)
+        for result, (name, _) in zip(results, for_names, strict=True):
+            survey.count(named := result | {"aspect": name})
+            yield named
+
+    def probabilities(self, mentions: Iterable[Mention]) -> Floats:
+        """Calibrated, [mentions, 3]."""
+        parts = [self._infer(chunk)[0] for chunk in _chunks(mentions, _CHUNK_ROWS)]
+        return np.concatenate([np.empty((0, len(POLARITIES))), *parts])
+
+    def _infer(self, mentions: Sequence[Mention]) -> tuple[Floats, Floats | None]:
+        logits, attention = self._bundle.classifier.infer(self._codec.encode(mentions))
+        if not np.isfinite(logits).all():
+            raise AbsaError("The model gives numbers that are not finite. Train it again.")
+        return softmax(logits / self._bundle.temperature, axis=1), attention
+
+    def _note(self, mention: Mention, note: str) -> str:
+        blind = self.pooling == "sentence" and note != NOT_IN_TEXT
+        if blind and len(aspects.occurrences(mention.text, mention.aspect)) > 1:
+            return CANNOT_TELL
+        return note
+
+
+def _blank(row: Row) -> Result:
+    names: Result = {"line": row.line, **({"id": row.id} if row.id else {})}
+    return names | {
+        "text": row.text,
+        "aspect": row.aspect.strip(),
+        **dict.fromkeys(("start", "polarity", "probabilities")),
+    }
+
+
+def _chunks(items: Iterable[Item], most: int) -> Iterator[list[Item]]:
+    chunk, characters = [], 0
+    for item in items:
+        chunk.append(item)
+        characters += len(item.text) + len(item.aspect)
+        if len(chunk) == most or characters >= _CHUNK_CHARACTERS:
+            yield chunk
+            chunk, characters = [], 0
+    if chunk:
+        yield chunk

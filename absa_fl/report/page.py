@@ -1,0 +1,76 @@
+"""Fills the template. The page has no script and loads nothing."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from rich.filesize import decimal
+
+from absa_fl import terminal
+from absa_fl.report import charts, tables
+
+_DRAWN_DATASETS = 8  # The palette's size. More are drawn as their mean.
+_OPEN_NODES = 12  # The others are folded away, and have no column among the topics.
+_TOPICS_FOR_A_NODE = 3
+
+
+def render(metrics: Mapping[str, Any], name: str) -> str:
+    environment = Environment(
+        loader=PackageLoader("absa_fl.report", ""),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "points": tables.points,
+        "reasons": tables.reasons,
+        "size": decimal,
+        "duration": terminal.duration,
+        "thousands": "{:,}".format,
+        "percent": "{:.1%}".format,
+    }
+    losses = {"loss": [(point["step"], point["loss"]) for point in metrics["losses"]]}
+    return environment.get_template("report.html.jinja").render(
+        metrics,
+        name=name,
+        frame=charts,
+        open_nodes=_OPEN_NODES,
+        scores=tables.scores(metrics),
+        comparison=tables.comparison(metrics),
+        comparison_note=tables.COMPARISON_NOTE,
+        loss_chart=charts.line_chart(losses),
+        dev_chart=charts.line_chart(_dev_curves(metrics)),
+        use=_topic_use(metrics["nodes"]),
+    )
+
+
+def _dev_curves(metrics: Mapping[str, Any]) -> dict[str, charts.Points]:
+    history = metrics["history"]
+    if len(metrics["datasets"]) > _DRAWN_DATASETS:
+        return {"mean": [(epoch["epoch"], 100 * epoch["mean_dev_f1"]) for epoch in history]}
+    return {
+        name: [(epoch["epoch"], 100 * epoch["dev"][name]["macro_f1"]) for epoch in history]
+        for name in metrics["datasets"]
+    }
+
+
+def _topic_use(nodes: Mapping[str, Any]) -> dict[str, Any] | None:
+    names = [name for name in nodes if nodes[name]["topic_attention"]]
+    if not names:
+        return None
+    attention = np.array([nodes[name]["topic_attention"] for name in names])
+    even = 1 / attention.shape[1]
+    # Topics that every node favours say nothing about one of them.
+    lead = attention - (attention.mean(axis=0) if len(names) > 1 else even)
+    leading = np.argsort(-lead, axis=1)[:, :_TOPICS_FOR_A_NODE].tolist()
+    return {
+        "even": even,
+        "most": attention.max(),
+        "least": attention.min(),
+        "nearly_even": attention.max() < 1.5 * even,
+        "columns": dict(zip(names[:_OPEN_NODES], attention.tolist(), strict=False)),
+        "shade": ((attention - attention.min()) / max(np.ptp(attention), even / 2)).tolist(),
+        "leading": dict(zip(names, leading, strict=True)),
+    }

@@ -1,0 +1,62 @@
+"""Was it worth joining? Each data set trains alone, with the federation's settings and start."""
+
+import gc
+import shutil
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from absa_fl import terminal
+from absa_fl.errors import AbsaError
+from absa_fl.metrics import difference_margin
+from absa_fl.run_folder import RunFolder
+from absa_fl.settings import Settings
+from server_app.federation import Federation
+from server_app.training import Training, build_model
+
+
+def check_comparable(federation: Federation) -> None:
+    if len(federation.datasets) < 2:
+        raise AbsaError("--compare-alone needs two or more data sets. Add a --data, or drop it.")
+
+
+def still_to_train(metrics: dict[str, Any]) -> list[str]:
+    return [name for name, scores in metrics["datasets"].items() if "alone" not in scores]
+
+
+def train_alone(federation: Federation, settings: Settings, folder: RunFolder) -> None:
+    """Each result goes into metrics.json as it comes, so a stopped run loses none."""
+    metrics = folder.read_metrics()
+    for name in still_to_train(metrics):
+        gc.collect()  # The last model and its optimiser.
+        terminal.say(f"\nAlone    {name}")
+        scores = metrics["datasets"][name]
+        checkpoint = folder.alone / f"{list(metrics['datasets']).index(name)}.safetensors"
+        scores["alone"] = _alone(name, federation, settings, checkpoint, metrics["fingerprints"])
+        confusions = (np.array(one["test"]["confusion"]) for one in (scores, scores["alone"]))
+        scores["alone"]["margin"] = difference_margin(*confusions)
+        folder.write_results(metrics)
+        shutil.rmtree(folder.alone)
+
+
+def _alone(
+    name: str, federation: Federation, settings: Settings, checkpoint: Path, expected: list[str]
+) -> dict[str, Any]:
+    folder = RunFolder(settings.out)
+    bundle, _ = build_model(settings.model_copy(update={"resume": True}), folder)
+    fingerprints = [shard.fingerprint for shard in federation.encode(bundle.codec())]
+    if fingerprints != expected:
+        raise AbsaError(
+            f"The nodes' data has changed since the run in {folder.path}, so the scores would not "
+            "compare. Put it back as it was, or start a new run in another folder."
+        )
+    with federation.only(name):
+        training = Training(federation, bundle, settings, fingerprints, checkpoint)
+        if checkpoint.exists():
+            training.resume()
+        with training.saving_when_stopped(folder):
+            training.run()
+            test = training.test()
+    best = training.state.tally.best
+    return {"dev": best.dev[name], "test": test.by_dataset()[name], "best_epoch": best.epoch}

@@ -1,0 +1,90 @@
+"""What a run says at its start and at its end."""
+
+import shlex
+from typing import Any
+
+from absa_fl import terminal
+from absa_fl.data.example import SPLITS
+from absa_fl.environment import data_folder
+from absa_fl.model.folder import ModelBundle
+from absa_fl.report import tables
+from absa_fl.run_folder import RunFolder
+from absa_fl.settings import Settings
+from absa_fl.topic_source import SAMPLE_TEXT
+from server_app.federation import Federation
+from server_app.results import SAMPLE_NOTICE, SERVER_SEES
+
+_MAX_LISTED_NODES = 12
+
+
+def nodes(settings: Settings, federation: Federation) -> None:
+    members = list(federation.nodes.values())
+    terminal.say(f"Run      preset {settings.preset}, {settings.engine} engine, in {settings.out}")
+    for node in members[:_MAX_LISTED_NODES]:
+        counts = ", ".join(f"{node.count(split):,} {split}" for split in SPLITS)
+        terminal.say(f"{node.name:8} {' + '.join(node.datasets)}: {counts}")
+    if len(members) > _MAX_LISTED_NODES:
+        terminal.say(f"         and {len(members) - _MAX_LISTED_NODES} more nodes")
+    for name, reasons in federation.skipped.items():
+        if reasons:
+            terminal.say(f"Skipped  {name}: {tables.reasons(reasons)}. See `absa-fl data check`.")
+    terminal.say(f"Privacy  {SERVER_SEES}")
+    if federation.source == "sample":
+        terminal.warn(f"There are no benchmarks in {data_folder()}. {SAMPLE_NOTICE}")
+
+
+def model(
+    settings: Settings, bundle: ModelBundle, topics: dict[str, Any] | None, source: str
+) -> None:
+    classifier = bundle.classifier
+    terminal.say(
+        f"Model    {settings.start_from or settings.encoder}, "
+        f"memory {bundle.memory_class or settings.memory}, "
+        f"{sum(p.numel() for p in classifier.parameters()) / 1e6:.1f}M parameters; "
+        f"{classifier.head.weight.device.type}, {settings.precision}, "
+        f"{'packed' if classifier.packed else 'padded'} tokens"
+    )
+    if topics is None:
+        return
+    quality = "a random matrix" if topics["npmi"] is None else f"NPMI {topics['npmi']:.2f}"
+    terminal.say(
+        f"Topics   {topics['topics']} over {topics['words']:,} words ({quality}), from "
+        f"{settings.topics or topics['origin']}\n"
+        f"         They cover {topics['word_coverage']:.1%} of the nodes' content words, and "
+        f"{topics['example_coverage']:.1%} of their examples."
+    )
+    if topics["origin"] == SAMPLE_TEXT and source != "sample":
+        terminal.warn(
+            "These topics come from a few invented sentences. Add --download for the topic "
+            "corpus, or make your own with `absa-fl topics train` and pass them with --topics."
+        )
+    elif topics["example_coverage"] < 0.5:
+        terminal.warn(
+            "Most examples have no topic word, so the memory can add little. "
+            "Run `absa-fl topics train` on text like the nodes', and pass it with --topics."
+        )
+
+
+def results(metrics: dict[str, Any], folder: RunFolder) -> None:
+    terminal.say()
+    terminal.show_table(*tables.scores(metrics))
+    terminal.say()
+    if paper := metrics.get("paper"):
+        terminal.say(f"The paper's column is its headline run of {paper['setting']}.\n")
+    if comparison := tables.comparison(metrics):
+        terminal.show_table(*comparison)
+        terminal.say(f"\n{tables.COMPARISON_NOTE}\n")
+    training = metrics["training"]
+    terminal.say(
+        f"Epoch {metrics['best_epoch']} had the best mean dev F1. Training took "
+        f"{terminal.duration(training['seconds'])}, at {training['examples_per_second']:.1f} "
+        "examples a second."
+    )
+    for warning in [*metrics["warnings"], metrics["data"].get("notice")]:
+        if warning:
+            terminal.warn(warning)
+    terminal.say(f"The report is {folder.report}. To use the model:")
+    terminal.say(
+        f"  absa-fl predict {shlex.quote(str(folder.model))} "
+        '--text "The soup was hot." --aspect soup'
+    )

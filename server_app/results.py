@@ -1,0 +1,128 @@
+"""What goes into metrics.json."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import torch
+
+from absa_fl import __version__
+from absa_fl.data.example import POLARITIES
+from absa_fl.data.opposed import pooling_warnings
+from absa_fl.data.pinned import DOWNLOAD_COMMAND
+from absa_fl.model.folder import ModelBundle
+from absa_fl.protocol import ShardSummary
+from absa_fl.settings import Settings
+from server_app.federation import Federation
+from server_app.scoring import Evaluation
+from server_app.state import RunState, Scores
+
+SERVER_SEES = (
+    "In split mode the files stay on the nodes, but the server can read every sentence and aspect "
+    "(dev and test too) and work out the labels. Nothing is encrypted."
+)
+SAMPLE_NOTICE = (
+    "This run uses the bundled sample, which is model-written and model-labelled, so its scores "
+    f"say nothing about the method. For the real benchmarks: {DOWNLOAD_COMMAND}"
+)
+
+_REPORTED_SETTINGS = {
+    *("preset", "mode", "engine", "encoder", "pooling", "memory", "memory_class", "start_from"),
+    *("batch_size", "learning_rate", "seed"),
+}
+# Test macro-F1 of the headline runs in Qin et al. 2021, by the encoder's size and the memory.
+_PAPER_F1 = {
+    ("base", "pretrained"): ("TM-FL", 76.78, 77.58, 73.54),
+    ("base", "random"): ("TM-FL with a random matrix", 75.57, 77.01, 73.39),
+    ("base", "off"): ("FL", 75.11, 76.95, 73.32),
+    ("large", "pretrained"): ("TM-FL", 79.25, 79.00, 73.63),
+    ("large", "random"): ("TM-FL with a random matrix", 78.52, 78.75, 73.49),
+    ("large", "off"): ("FL", 78.21, 78.28, 73.46),
+}
+
+
+def describe_topics(
+    bundle: ModelBundle, federation: Federation, shards: list[ShardSummary]
+) -> dict[str, Any] | None:
+    if bundle.topics is None:
+        return None
+    words = sum(shard.words for shard in shards)
+    examples = sum(shard.known_examples for shard in shards)
+    return bundle.topics.describe() | {
+        "word_coverage": sum(shard.known_words for shard in shards) / max(words, 1),
+        "example_coverage": examples / federation.count("train"),
+        "top_words": bundle.topics.top_words(),
+        "topic_npmi": bundle.topics.npmi,
+    }
+
+
+def collect(
+    settings: Settings, federation: Federation, state: RunState, evaluation: Evaluation
+) -> dict[str, Any]:
+    tally, test, node_test = state.tally, evaluation.by_dataset(), evaluation.by_node()
+    sizes: dict[str, Counter[str]] = {name: Counter() for name in test}
+    for node in federation.nodes.values():
+        for name, counts in node.datasets.items():
+            sizes[name].update(counts)
+    skipped, opposed = federation.skipped, sum(node.opposed for node in federation.nodes.values())
+    metrics: dict[str, Any] = {
+        "absa_fl": __version__,
+        "settings": settings.model_dump(mode="json", include=_REPORTED_SETTINGS),
+        "data": {"source": federation.source},
+        "server_sees": SERVER_SEES,
+        "polarities": POLARITIES,
+        "datasets": {
+            name: {
+                "examples": sizes[name],
+                "skipped": skipped[name],
+                "dev": tally.best.dev[name],
+                "test": test[name],
+            }
+            for name in test
+        },
+        "best_epoch": tally.best.epoch,
+        "history": [epoch.model_dump() for epoch in tally.history],
+        "losses": [{"step": step, "loss": loss / count} for step, loss, count in tally.curve],
+        "nodes": {
+            node.name: {
+                "examples": node.datasets,
+                "test": node_test.get(node.name),
+                "topic_attention": evaluation.mean_attention(node.name),
+                "bytes_sent": federation.traffic.from_node[node.name],
+                "bytes_received": federation.traffic.to_node[node.name],
+            }
+            for node in federation.nodes.values()
+        },
+        "fingerprints": tally.fingerprints,
+        "training": {
+            "steps": state.trainer.step,
+            "seconds": tally.train_seconds,
+            "examples_per_second": tally.examples / tally.train_seconds,
+            "device": state.trainer.model.head.weight.device.type,
+            "precision": settings.precision,
+            "threads": torch.get_num_threads(),
+        },
+        "warnings": [*pooling_warnings(opposed, settings.pooling), *_one_class_warnings(test)],
+    }
+    if federation.source == "sample":
+        metrics["data"]["notice"] = SAMPLE_NOTICE
+    if federation.source == "benchmarks":
+        size = "large" if "large" in settings.preset else "base"
+        row, *figures = _PAPER_F1[size, settings.memory]
+        metrics["paper"] = {
+            "setting": f"{row} on BERT-{size}",
+            "macro_f1": {name: round(f1 / 100, 4) for name, f1 in zip(test, figures, strict=True)},
+        }
+    return metrics
+
+
+def _one_class_warnings(test: Scores) -> list[str]:
+    warnings = []
+    for name, scores in test.items():
+        predicted = np.sum(scores["confusion"], axis=0)
+        if np.count_nonzero(predicted) == 1 and predicted.sum() > 1:
+            warnings.append(
+                f"The model predicts only one class, {POLARITIES[predicted.argmax()]}, on the test "
+                f"data of {name}. Train for longer, try another --learning-rate, or add examples."
+            )
+    return warnings

@@ -1,0 +1,96 @@
+"""One model's training, from its first weights to those of its best epoch."""
+
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from absa_fl import interrupt, terminal
+from absa_fl.errors import Interrupted
+from absa_fl.model.encoder import load_encoder
+from absa_fl.model.folder import ModelBundle
+from absa_fl.model.hardware import choose_device, choose_precision, place
+from absa_fl.model.own_memory import class_of
+from absa_fl.model.trainer import Trainer
+from absa_fl.run_folder import RunFolder
+from absa_fl.settings import Settings
+from absa_fl.topic_source import topics_for
+from server_app.federation import Federation, NodeFailure
+from server_app.schedule import Schedule
+from server_app.scoring import Evaluation, calibrate
+from server_app.state import RunState
+from server_app.strategy import SplitStrategy
+from topic_model.topics import Topics
+
+
+def build_model(settings: Settings, folder: RunFolder) -> tuple[ModelBundle, Settings]:
+    """The model before training, on its device, and the settings with the precision fixed."""
+    device = choose_device(settings.device)
+    memory_class = class_of(settings.memory_class) if settings.memory_class else None
+    if settings.start_from:
+        bundle = ModelBundle.load(settings.start_from, memory_class, settings.dropout)
+    else:
+        # The encoder comes first: a mistyped name should not wait for the topic model.
+        encoder, tokenizer = load_encoder(settings.encoder, settings.dropout)
+        if settings.resume and settings.memory != "off":
+            topics: Topics | None = Topics.load(folder.topics)
+        else:
+            topics = topics_for(settings)
+        bundle = ModelBundle.start(encoder, tokenizer, topics, settings, memory_class)
+    for weight in bundle.classifier.encoder.parameters():
+        weight.data = weight.data.clone()  # Out of the mapped file, into aligned memory of our own.
+    precision = settings.precision
+    if precision == "auto":
+        precision = choose_precision(device, bundle.classifier.encoder.config.hidden_size)
+    place(bundle.classifier, device, precision)
+    return bundle, settings.model_copy(update={"precision": precision})
+
+
+class Training:
+    def __init__(
+        self,
+        federation: Federation,
+        bundle: ModelBundle,
+        settings: Settings,
+        fingerprints: list[str],
+        checkpoint: Path,
+    ) -> None:
+        schedule = Schedule.plan(federation.count("train"), settings)
+        trainer = Trainer(bundle.classifier, settings, schedule.total_steps)
+        self.state = RunState(
+            trainer, fingerprints, federation.traffic, checkpoint, settings.checkpoint_seconds
+        )
+        window = settings.window or (1 if settings.engine == "embedded" else None)
+        self._strategy = SplitStrategy(federation, self.state, schedule, window)
+        self._federation = federation
+
+    def resume(self) -> None:
+        self.state.load()
+        terminal.say(f"Resuming after step {self.state.trainer.step:,}")
+
+    def run(self) -> None:
+        """Trains to the last step, then goes back to the best epoch's weights."""
+        self._strategy.start(self._federation.grid)
+        self.state.save()
+        self.state.trainer.model.load_state_dict(self.state.best_weights)
+
+    def calibrate(self) -> dict[str, float]:
+        with terminal.progress("Calibrating") as show:
+            return calibrate(self._federation, self.state.trainer, self._strategy.pausing(show))
+
+    def test(self) -> Evaluation:
+        with terminal.progress("Scoring test") as show:
+            return self._strategy.score("test", show)
+
+    @contextmanager
+    def saving_when_stopped(self, folder: RunFolder) -> Iterator[None]:
+        """Both faults arise between two updates, so the state is whole."""
+        with interrupt.deferred():
+            try:
+                yield
+            except (Interrupted, NodeFailure) as error:
+                self.state.save()
+                raise type(error)(
+                    f"{error}\nThe run is saved after step {self.state.trainer.step:,}. To "
+                    f"continue: absa-fl simulate --resume --out {shlex.quote(str(folder.path))}"
+                ) from error
