@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-import absa_fl  # noqa: F401  Sets the switches against outside contact before Flower is imported.
+import absa_fl  # Sets the switches against outside contact before Flower is imported.
 
 os.environ["HF_HUB_OFFLINE"] = "1"
 _DATA = os.environ.get("ABSA_FL_DATA")
@@ -77,3 +77,23 @@ def longer_reference(longer, tmp_path_factory):
     from tests.runs import simulate
 
     return simulate(longer, out=tmp_path_factory.mktemp("longer"))
+
+
+@pytest.fixture(scope="session")
+def model(reference):
+    return absa_fl.load(reference)
+
+
+@pytest.fixture
+def clone(encoder, tmp_path, monkeypatch):
+    """A working folder like the clone, in which the quick preset's encoder is the tiny one."""
+    from absa_fl.settings import PRESETS
+    from tests.runs import ROOT
+
+    for name in ("examples", "absa_fl"):
+        (tmp_path / name).symlink_to(ROOT / name)
+    stand_in = tmp_path / PRESETS["quick"]["encoder"]
+    stand_in.parent.mkdir()
+    stand_in.symlink_to(encoder)
+    monkeypatch.chdir(tmp_path)
+    return tmp_path

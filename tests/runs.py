@@ -1,14 +1,20 @@
 """Starting runs, in this process or another, and comparing what they leave."""
 
+import io
 import json
+import re
 import subprocess
 import sys
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
 import numpy as np
+import pytest
 import tomli_w
 from safetensors.numpy import load_file
 
+from absa_fl import interrupt
+from absa_fl.cli.main import main
 from absa_fl.launch.embedded import run_embedded
 from absa_fl.settings import resolve_settings
 from client_app.app import app as client_app
@@ -26,6 +32,29 @@ def simulate(base, node_app=client_app, **changes):
 def absa_fl(*arguments, **options):
     command = [*ABSA_FL, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
+
+
+def command(*arguments):
+    """As `absa_fl`, but in this process, which spares importing torch again."""
+    out, err = io.StringIO(), io.StringIO()
+    with (
+        redirect_stdout(out),
+        redirect_stderr(err),
+        interrupt.listening(),
+        pytest.raises(SystemExit) as ended,
+    ):
+        main(list(map(str, arguments)))
+    return subprocess.CompletedProcess(arguments, ended.value.code, out.getvalue(), err.getvalue())
+
+
+def json_of(*arguments):
+    done = command(*arguments, "--json")
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def code_blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
 def write_config(folder, base, **changes):
@@ -55,5 +84,7 @@ def assert_same_run(run, reference):
         assert distance(load_file(run / file), load_file(reference / file)) < 1e-8
     ours, theirs = metrics(run), metrics(reference)
     assert ours["datasets"] == theirs["datasets"]
-    losses = [[epoch["loss"] for epoch in one["history"]] for one in (ours, theirs)]
-    np.testing.assert_allclose(*losses, rtol=0, atol=1e-8)
+    assert ours["calibration"] == pytest.approx(theirs["calibration"], abs=1e-8)
+    for curve in ("history", "losses"):
+        losses = [[point["loss"] for point in one[curve]] for one in (ours, theirs)]
+        np.testing.assert_allclose(*losses, rtol=0, atol=1e-8)

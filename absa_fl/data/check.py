@@ -6,7 +6,7 @@ from itertools import combinations
 from typing import Any
 
 from absa_fl.data.datasets import DataSet, read_files, read_splits, sentence_key
-from absa_fl.data.example import POLARITIES, Example
+from absa_fl.data.example import POLARITIES, SPLITS, Example
 from absa_fl.data.labelled import LabelledFile, count_lines
 from absa_fl.errors import AbsaError
 
@@ -23,7 +23,8 @@ def check(datasets: Sequence[DataSet]) -> dict[str, Any]:
         except AbsaError as error:  # The file may be meant for `evaluate`.
             warnings.append(str(error))
         else:
-            splits[dataset.name] = {split: balance(divided[split]) for split in divided}
+            name = str(dataset.files["train"]) if dataset.name in splits else dataset.name
+            splits[name] = {split: balance(divided[split]) for split in SPLITS}
             warnings += missing_classes(dataset)
     return {
         "examples": sum(len(read.examples) for read in files),

@@ -79,15 +79,12 @@ class Columns:
         missing = [r for r in dict.fromkeys([*self._needs, *self._named]) if r not in self.used]
         if not missing:
             return
-        lacks = " or ".join(
-            f"column called {self._named[role]}" if role in self._named else f"{role} column"
-            for role in missing
-        )
+        lacks = " or ".join(self._named.get(role, role) for role in missing)
         fix = "Give it a header row, or name its own columns with --columns "
         fix += ",".join(f"{role}=NAME" for role in missing)
         if missing[0] == "aspect" and "aspect" not in self._named:
             fix += " (plain reviews are for `absa-fl predict --aspects`)"
-        error = AbsaError(f"{self._file} has no {lacks}. {fix}")
+        error = AbsaError(f"{self._file} has no {lacks} column. {fix}")
         if self._seen:
             error.add_note(f"It has {', '.join(repr(n[:30]) for n in list(self._seen)[:20])}.")
         raise error

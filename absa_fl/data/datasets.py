@@ -65,7 +65,7 @@ def find_datasets(
 
 
 def dataset_name(path: Path) -> str:
-    return path.name if path.is_dir() else path.stem
+    return path.absolute().name if path.is_dir() else path.stem
 
 
 def dataset_at(path: Path, options: ReadOptions) -> DataSet:

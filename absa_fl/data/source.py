@@ -24,7 +24,6 @@ SEMEVAL, THREE_LINE, PYABSA, PLAIN = "SemEval XML", "three-line", "PyABSA", "pla
 _UNREAD = {".xls", ".xlsb", ".ods", ".numbers", ".parquet", ".pdf", ".doc", ".docx", ".zip", ".gz"}
 _XML = re.compile(r"<(\?xml|!DOCTYPE|!--|sentences?\b|reviews\b)", re.IGNORECASE)
 _JSON = re.compile(r'\{\s*["}]|\[\s*["{\[\]]')
-_HEAD_LINE_CHARACTERS = 100_000
 
 
 class Source:
@@ -40,7 +39,7 @@ class Source:
         if not self.format:
             self._encoding = options.encoding or encoding_of(file.read_bytes(), str(file))
             with self._open() as stream:
-                head = [line[:_HEAD_LINE_CHARACTERS] for line in islice(stream, table.HEADER_LINES)]
+                head = list(islice(stream, table.HEADER_LINES))
             self.format = self._recognise(head)
 
     def __iter__(self) -> Iterator[Row]:
@@ -84,7 +83,7 @@ class Source:
             return
         with self._open() as stream:
             if self.format == TABLE:
-                cells = table.split_cells(stream, self._header.separator)
+                cells = table.split_cells(stream, self._header.separator, file)
                 yield from table.table_rows(cells, self._header, columns)
             elif self.format == JSON:
                 yield from records.json_rows(stream.read(), file, columns)

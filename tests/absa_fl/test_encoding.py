@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from absa_fl.data.example import Mention, find_aspect
+from absa_fl.data.example import Mention
 from absa_fl.encoding import Codec
 from absa_fl.metrics import scores
 from tests.tiny import sample_examples, tokenizer_for
@@ -59,13 +59,6 @@ def test_taking_rows_equals_encoding_them(tokenizer):
     np.testing.assert_equal(
         taken.arrays(), encode(tokenizer, *(examples[r] for r in rows)).arrays()
     )
-
-
-@pytest.mark.parametrize(
-    ("aspect", "start"), [("ice", 14), ("PIZZA", 23), ("serv", 5), ("c++", None)]
-)
-def test_whole_words_are_found_first(aspect, start):
-    assert find_aspect("Good service, ice, and pizza,", aspect) == start
 
 
 def test_scores_from_confusion_counts():

@@ -39,10 +39,10 @@ def test_ray_learns_the_same_weights_across_a_ctrl_c(longer, longer_reference, t
 
 
 def test_a_failing_node_on_ray_ends_with_its_message(tmp_path):
-    (tmp_path / "site.txt").write_text("The $T$ was hot.\nsoup\n7\n")
-    done = absa_fl("simulate", "--engine", "ray", "--data", "site.txt", cwd=tmp_path)
+    (tmp_path / "site.txt").write_text("".join(f"$T$ number {n}\nsoup\n1\n" for n in range(3)))
+    done = absa_fl("simulate", "--engine", "ray", "--data", "site.txt", "--nodes", 2, cwd=tmp_path)
     assert done.returncode == 1
-    assert "site.txt: line 3 should be a polarity" in done.stderr
+    assert "failed: site has too few sentences for 2 nodes" in done.stderr
     assert "Traceback" not in done.stderr
 
 

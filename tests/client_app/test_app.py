@@ -22,10 +22,20 @@ def test_a_node_imports_neither_torch_nor_transformers():
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
-def test_a_fault_in_a_file_names_the_line_and_quotes_nothing(tmp_path):
-    (tmp_path / "site.txt").write_text("secret $T$\nsecret\nsecret\n")
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("secret $T$\nsecret\nsecret\n", "site.txt are unknown"),
+        ("secret,secret,1\nsecret,secret,1\n", "site.txt has no text"),
+        ("text,aspect,label\nsecret,,1\n", "no aspect (line 2)"),
+        ('[{"text": secret}]', "not valid JSON at line 1"),
+        ("<sentences><secret</sentences>", "not valid XML at line 1"),
+    ],
+)
+def test_a_fault_in_a_file_names_the_place_and_quotes_nothing(content, message, tmp_path):
+    (tmp_path / "site.txt").write_text(content)
     reason = ask(protocol.pack(), data=[tmp_path / "site.txt"]).error.reason
-    assert "site.txt: line 3" in reason
+    assert message in reason
     assert "secret" not in reason
 
 

@@ -40,7 +40,7 @@ def test_dev_picks_the_model_and_test_is_scored_once(exact, tmp_path):
 
 @pytest.mark.parametrize("nodes", [1, 7])
 def test_every_example_is_scored_under_its_data_set(nodes, exact, reference, tmp_path, monkeypatch):
-    monkeypatch.setattr("server_app.strategy._EVALUATION_CHUNK", 10)
+    monkeypatch.setattr("server_app.scoring._CHUNK", 10)
     result = metrics(simulate(exact, nodes=nodes, max_steps=2, out=tmp_path))
     assert len(result["nodes"]) == nodes
     for name, expected in metrics(reference)["datasets"].items():
@@ -48,6 +48,10 @@ def test_every_example_is_scored_under_its_data_set(nodes, exact, reference, tmp
         for split in ("dev", "test"):
             counted = np.sum(result["datasets"][name][split]["confusion"])
             assert counted == expected["examples"][split]
+    for node in result["nodes"].values():
+        held = sum(counts["test"] for counts in node["examples"].values())
+        assert np.sum(node["test"]["confusion"]) == held
+        assert sum(node["topic_attention"]) == pytest.approx(1)
 
 
 def test_a_window_cuts_the_exchanges(exact, tmp_path):
@@ -65,11 +69,11 @@ def test_a_random_memory_keeps_the_words_and_not_the_matrix(exact, topic_file, t
 
 
 def test_the_chosen_precision_is_kept_on_resume(exact, tmp_path, monkeypatch):
-    monkeypatch.setattr("server_app.app.choose_precision", lambda *_: "bf16")
+    monkeypatch.setattr("server_app.training.choose_precision", lambda *_: "bf16")
     with pytest.raises(NodeFailure):
         simulate(exact, failing_at("train", 5), precision="auto", max_steps=3, out=tmp_path)
     assert read_settings(tmp_path / "settings.toml")["precision"] == "bf16"
-    monkeypatch.setattr("server_app.app.choose_precision", lambda *_: "fp32")
+    monkeypatch.setattr("server_app.training.choose_precision", lambda *_: "fp32")
     simulate(exact, precision="auto", resume=True, out=tmp_path)
     assert metrics(tmp_path)["training"]["precision"] == "bf16"
 

@@ -3,10 +3,12 @@
 import csv
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from absa_fl.data.columns import Columns
-from absa_fl.data.rows import EMPTY_ROW, Row
+from absa_fl.data.rows import EMPTY_ROW, MAX_TEXT_CHARACTERS, Row
+from absa_fl.errors import AbsaError
 
 HEADER_LINES = 100  # A header is looked for this far down.
 
@@ -18,37 +20,43 @@ _NO_SEPARATOR = "\x1f"
 
 @dataclass(frozen=True)
 class Header:
-    line: int
-    names: list[str]
-    roles: int  # How many it fills.
+    line: int = 0
+    names: Sequence[str] = ()
+    roles: int = 0  # How many it fills.
+    fits: bool = False  # It has several columns, and so have most rows below it.
     separator: str = ""
+
+    def rank(self) -> tuple[int, bool, int, int]:
+        return self.roles, self.fits, -self.line, len(self.names)
 
 
 def find_header(head: Sequence[Cells], columns: Columns, separator: str = "") -> Header:
-    """The line that fills the most roles, else the widest, so that an error can show it."""
-    best, widest = Header(0, [], 0), 0
-    for line, cells in head:
-        width = _width(cells)
-        roles = len(columns.roles(cells))
-        # One usual name below rows that are as wide is a value, such as "review", and no header.
-        if roles == 1 and width <= widest and widest > 1:
+    """The line that fills the most roles. One that fills none serves an error's message."""
+    rows = [(line, cells) for line, cells in head if _width(cells)]
+    headers, widest = [], 0
+    for index, (line, cells) in enumerate(rows):
+        roles, below = len(columns.roles(cells)), rows[index + 1 :]
+        fits = 2 * sum(1 < len(row) <= len(cells) for _, row in below) > len(below)
+        # One usual name below a row that is as wide is a value, such as "review", and no header.
+        if roles == 1 and widest > 1 and _width(cells) <= widest:
             roles = 0
-        if roles > best.roles or (roles == best.roles and _width(best.names) < min(width, 2)):
-            best = Header(line, cells, roles, separator)
-        widest = max(widest, width)
-    return best
+        headers.append(Header(line, cells, roles, fits, separator))
+        widest = max(widest, _width(cells))
+    return max(headers, key=Header.rank, default=Header())
 
 
 def find_text_header(head: Sequence[str], columns: Columns) -> Header:
     """The header of a text file, under the separator that suits it best."""
-    headers = [
-        find_header(list(split_cells(head, separator)), columns, separator)
-        for separator in (_NO_SEPARATOR, *_SEPARATORS)
-    ]
-    return max(headers, key=lambda header: (header.roles, -header.line, len(header.names)))
+    headers = []
+    for separator in (_NO_SEPARATOR, *_SEPARATORS):
+        cells: list[Cells] = []
+        with suppress(AbsaError):  # Reading the file will refuse it, if this separator is its own.
+            cells.extend(split_cells(head, separator, ""))
+        headers.append(find_header(cells, columns, separator))
+    return max(headers, key=Header.rank)
 
 
-def split_cells(lines: Iterable[str], separator: str) -> Iterator[Cells]:
+def split_cells(lines: Iterable[str], separator: str, file: object) -> Iterator[Cells]:
     """A line whose quotes break the CSV rules has them as text. Otherwise one stray quote would
     swallow the rows after it."""
     source, number = iter(lines), 1
@@ -65,7 +73,12 @@ def split_cells(lines: Iterable[str], separator: str) -> Iterator[Cells]:
         try:
             reader = csv.reader(feed(), delimiter=separator, skipinitialspace=True, strict=True)
             cells = next(reader, None)
-        except csv.Error:
+        except csv.Error as error:
+            if "field limit" in str(error):
+                raise AbsaError(
+                    f"{file}: line {number} has a cell of far over {MAX_TEXT_CHARACTERS:,} "
+                    "characters, or a quote that is never closed. Shorten it, or remove the quote."
+                ) from None
             again.extendleft(reversed(taken[1:]))
             del taken[1:]
             cells = taken[0].removesuffix("\n").split(separator)
@@ -80,6 +93,7 @@ def table_rows(cells: Iterable[Cells], header: Header, columns: Columns) -> Iter
     columns.choose(header.names)
     columns.require()
     width = max(index for index, name in enumerate(header.names, start=1) if name.strip())
+    names = list(header.names[:width])
     empty: list[int] = []
     for line, values in cells:
         if line <= header.line or not values:
@@ -89,7 +103,7 @@ def table_rows(cells: Iterable[Cells], header: Header, columns: Columns) -> Iter
             continue
         yield from (Row(number, fault=EMPTY_ROW) for number in empty)
         empty.clear()
-        if values[:width] == header.names[:width]:
+        if values[:width] == names:
             yield Row(line, fault="repeated header")
         elif header.separator and _width(values[len(header.names) :]):
             yield Row(line, fault="more cells than the header")  # An unquoted separator.

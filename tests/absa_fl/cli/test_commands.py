@@ -34,7 +34,7 @@ def test_the_main_job_on_the_sample_then_a_prediction(encoder, tmp_path):
     assert (soup["aspect"], price["aspect"]) == ("Soup", "[/price]")
     assert soup["polarity"] == max(soup["probabilities"], key=soup["probabilities"].get)
     assert sum(soup["probabilities"].values()) == pytest.approx(1)
-    assert predicted.stderr == "Warning: The text does not contain '[/price]'.\n"
+    assert predicted.stderr == "Warning: '[/price]': aspect not in its text.\n"
 
 
 def test_own_topics_and_own_data(exact, tmp_path):

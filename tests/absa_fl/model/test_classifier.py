@@ -52,8 +52,8 @@ def test_memory_equals_its_formulas():
     memory = TopicMemory(torch.randn(30, 7), hidden_size=12).double()
     h = torch.randn(4, 12, dtype=torch.float64, requires_grad=True)
     sentences = [[3, 3, 9], [], [29], [0, 5, 8, 13]]
-    words = torch.tensor([word for sentence in sentences for word in sentence])
-    fast = memory(h, words, torch.tensor([0, 3, 3, 4]))
+    words = torch.tensor([[*sentence, *[-1] * (4 - len(sentence))] for sentence in sentences])
+    fast = memory(h, words.abs(), words >= 0)
     slow = torch.stack([literal_memory(memory, *pair) for pair in zip(h, sentences, strict=True)])
     assert_same_values_and_gradients(fast, slow, [h, *memory.parameters()])
 
@@ -72,7 +72,7 @@ def test_dropout_acts_in_training_only(encoder, topic_file):
     model, inputs = bundle.classifier, bundle.codec().encode(sample_examples()[:70])
     model.dropout.p = 0  # What is left is the encoder's.
     assert not torch.equal(model.train()(inputs), model(inputs))
-    torch.testing.assert_close(torch.from_numpy(model.infer(inputs)), model.eval()(inputs))
+    torch.testing.assert_close(torch.from_numpy(model.infer(inputs)[0]), model.eval()(inputs))
 
 
 def test_bf16_is_near_fp32_and_trains(encoder, topic_file):

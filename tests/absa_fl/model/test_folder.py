@@ -4,13 +4,11 @@ import shutil
 import pytest
 import safetensors.torch
 
-from absa_fl.data.datasets import find_datasets, read_splits
-from absa_fl.data.example import POLARITIES
+import absa_fl
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.errors import AbsaError
 from absa_fl.model.encoder import load_encoder
 from absa_fl.model.folder import ModelBundle
-from absa_fl.prediction import predict
 from tests.runs import metrics
 
 
@@ -20,12 +18,11 @@ def moved(reference, tmp_path):
 
 
 def test_a_moved_model_gives_the_reported_scores(moved, reference, encoder):
-    for dataset in find_datasets([], SAMPLE)[1]:
+    model = absa_fl.load(moved)
+    for name, expected in metrics(reference)["datasets"].items():
         for split in ("dev", "test"):
-            examples, confusion = read_splits(dataset)[split], [[0] * 3 for _ in range(3)]
-            for example, result in zip(examples, predict(moved, examples), strict=True):
-                confusion[example.label][POLARITIES.index(result["polarity"])] += 1
-            assert confusion == metrics(reference)["datasets"][dataset.name][split]["confusion"]
+            scored = model.evaluate(SAMPLE / name, split=split)
+            assert scored["confusion"] == expected[split]["confusion"]
     assert not any(str(encoder) in file.read_text() for file in moved.rglob("*.json"))
 
 

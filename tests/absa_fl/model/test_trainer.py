@@ -37,7 +37,7 @@ def test_a_batch_without_any_topic_word_trains(encoder, topic_file):
     assert len(inputs.words) == 0
     before = trainer.forward(inputs)
     trainer.backward(cross_entropy(before, np.array([0])).gradient)
-    assert bundle.classifier.infer(inputs)[0, 0] > before[0, 0]
+    assert bundle.classifier.infer(inputs)[0][0, 0] > before[0, 0]
 
 
 def test_the_encoder_has_dropout_from_the_first_step(encoder, topic_file):

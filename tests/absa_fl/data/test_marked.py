@@ -1,9 +1,8 @@
 import pytest
 
 from absa_fl.data.example import Example
-from absa_fl.data.three_line import read_three_line
-from absa_fl.data.treebank import detokenize
-from absa_fl.errors import AbsaError
+from absa_fl.data.formats.treebank import detokenize
+from tests.files import read
 
 CLEAN = "The café 's $T$ was n't hot .\nsoup\n-1\n$T$ , oh $T$ !\nWii\n1\n"
 
@@ -21,7 +20,7 @@ CLEAN = "The café 's $T$ was n't hot .\nsoup\n-1\n$T$ , oh $T$ !\nWii\n1\n"
 )
 def test_files_as_people_save_them(content, tmp_path):
     (tmp_path / "f").write_bytes(content)
-    assert read_three_line(tmp_path / "f") == [
+    assert read(tmp_path / "f").examples == [
         Example("The café's soup wasn't hot.", "soup", 11, 0),
         Example("Wii, oh Wii!", "Wii", 0, 2),
     ]
@@ -32,24 +31,35 @@ def test_utf8_in_mixed_scripts_is_not_read_as_windows_1252(tmp_path):
     texts.append("The plot is far too long. 矫仓掇爵")
     content = "".join(f"{text.replace('plot', '$T$')}\nplot\n1\n" for text in texts)
     (tmp_path / "f").write_bytes(content.encode())
-    assert [example.text for example in read_three_line(tmp_path / "f")] == texts
+    assert [example.text for example in read(tmp_path / "f").examples] == texts
 
 
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        ("", "is empty"),
-        ("text,aspect,label\n", "line 1 should be a sentence with"),
-        ("a $T$\nb\n2\n\nc $T$\nd\n7\n", "line 3 should be a polarity; line 7 should"),
-        ("a $T$\nb\n1\nc $T$\nd\n", "line 4 is incomplete"),
-        ("a" * 20_000 + "$T$\nb\n1\n", "over 20,000 characters"),
-    ],
-    ids=["empty", "csv", "labels", "cut short", "too long"],
-)
-def test_faults_name_their_line(content, message, tmp_path):
-    (tmp_path / "f").write_text(content)
-    with pytest.raises(AbsaError, match=message):
-        read_three_line(tmp_path / "f")
+def test_a_missing_or_extra_line_costs_one_example(tmp_path):
+    lines = "Title|a $T$|b|1|c $T$|d|e $T$|f|0|no mark|g|1|h $T$|i|-1|j $T$"
+    found = read(tmp_path / "f", lines.replace("|", "\n"))
+    assert [(e.text, e.label) for e in found.examples] == [("a b", 2), ("e f", 1), ("h i", 0)]
+    assert found.skipped == {"sentence without $T$": [1, 10], "no label": [5], "no aspect": [16]}
+
+
+def test_pyabsa_lines_in_both_notations(tmp_path):
+    found = read(
+        tmp_path / "f",
+        "Good [B-ASP]food[E-ASP] , bad [B-ASP] food [E-ASP] . $LABEL$ Positive, Negative\n"
+        "The [ASP]wine[ASP] is n't red !sent! Neutral\n"
+        "No aspect here $LABEL$ Positive\n"
+        "An [B-ASP]open mark $LABEL$ Positive\n"
+        "[B-ASP]One[E-ASP] label for [B-ASP]two[E-ASP] $LABEL$ Positive\n",
+    )
+    assert found.examples == [
+        Example("Good food, bad food.", "food", 5, 2),
+        Example("Good food, bad food.", "food", 15, 0),
+        Example("The wine isn't red", "wine", 4, 1),
+    ]
+    assert found.skipped == {
+        "no aspect": [3],
+        "aspect mark without its pair": [4],
+        "no label": [5, 5],
+    }
 
 
 @pytest.mark.parametrize(

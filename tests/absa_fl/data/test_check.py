@@ -1,0 +1,52 @@
+import subprocess
+import sys
+
+from tests.files import as_csv, as_workbook
+from tests.runs import ROOT, command, json_of
+
+HEADER = ["text", "aspect", "label", "from"]
+
+
+def test_a_folder_shows_duplicates_contradictions_overlap_and_missing_classes(tmp_path):
+    train = [
+        ["Good food, bad food", "food", 1, 5],
+        ["Good food, bad food", "food", -1, 15],
+        ["The soup is hot.", "soup", 1],
+        ["the soup is hot", "Soup", 1],
+        ["The soup is hot.", "soup", -1],
+        ["A plain wall", "wall", 0],
+        ["No label", "label"],
+    ]
+    (tmp_path / "Site_Train.csv").write_text(as_csv([HEADER, *train]))
+    (tmp_path / "val.xlsx").write_bytes(as_workbook(a=[HEADER, ["A red door", "door", 0]]))
+    (tmp_path / "~$val.xlsx").write_text("a lock")
+    (tmp_path / "test.csv").write_text(
+        as_csv([HEADER, ["New", "it", 1], ["A PLAIN WALL!", "wall", 0]])
+    )
+
+    report = json_of("data", "check", tmp_path)
+    assert (report["examples"], report["skipped"]) == (9, {"no label": 1})
+    assert report["labels"] == {"negative": 2, "neutral": 3, "positive": 4}
+    assert (report["duplicates"], report["contradictions"], report["overlap"]) == (1, 1, 1)
+    assert report["files"][0]["duplicates"] == [[4, 5]]
+    assert report["files"][0]["contradictions"] == [[4, 5, 6]]
+    assert report["overlaps"][0]["lines"] == [3]
+    assert f"{tmp_path.name} has no negative example in test." in report["warnings"]
+
+    said = command("data", "check", tmp_path).stdout
+    for words in ("no label: line 8", "lines 4, 5, 6", "Site_Train.csv: line 3", "Warning"):
+        assert words in said
+
+
+def test_a_refusal_shows_its_owner_what_the_file_has(tmp_path):
+    (tmp_path / "f.csv").write_text("text,aspect,label\na,a,0\nb,b,2\n")
+    done = command("data", "check", tmp_path / "f.csv", "--json")
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "It has the labels '0', '2'." in done.stderr
+
+
+def test_checking_needs_no_torch():
+    code = "import sys, atexit, absa_fl.cli.main as m; "
+    code += "atexit.register(lambda: print('torch' in sys.modules)); m.main(sys.argv[1:])"
+    check = [sys.executable, "-c", code, "data", "check", ROOT / "examples/films.csv"]
+    assert subprocess.check_output(check, text=True).endswith("False\n")

@@ -1,0 +1,92 @@
+import os
+import signal
+
+import pytest
+import torch
+
+import absa_fl
+from absa_fl.data.pinned import SAMPLE
+from tests.runs import assert_same_run, command, json_of, last_weights, metrics, write_config
+
+OWN_MEMORY = """
+import torch
+
+class Mean(torch.nn.Module):
+    def __init__(self, w_phi, hidden_size):
+        super().__init__()
+        self.register_buffer("w_phi", w_phi)
+        self.out = self.twin = torch.nn.Linear(w_phi.shape[1], hidden_size)
+
+    def forward(self, h, words, mask):
+        return self.out((self.w_phi[words] * mask[..., None]).sum(1))
+"""
+
+
+def test_python_trains_as_the_command_does_and_survives_a_ctrl_c(exact, reference, tmp_path):
+    class Pressing(absa_fl.TopicMemory):
+        calls = 0
+
+        def forward(self, *read):
+            Pressing.calls += 1
+            if Pressing.calls == 5:
+                os.kill(os.getpid(), signal.SIGINT)
+            return super().forward(*read)
+
+    handler = signal.getsignal(signal.SIGINT)
+    with pytest.raises(KeyboardInterrupt, match="saved after step 5"):
+        absa_fl.train(config=write_config(tmp_path, exact), memory_class=Pressing, out=tmp_path)
+    assert signal.getsignal(signal.SIGINT) is handler
+    assert absa_fl.train(resume=True, out=str(tmp_path), seed=None) == metrics(tmp_path)
+    assert_same_run(tmp_path, reference)
+
+
+def test_a_memory_from_a_file_trains_predicts_and_is_asked_for(exact, tmp_path):
+    (tmp_path / "own.py").write_text(OWN_MEMORY)
+    flag, run = ["--memory-class", f"{tmp_path}/own.py:Mean"], tmp_path / "run"
+    trained = json_of("simulate", "--config", write_config(tmp_path, exact), *flag, "--out", run)
+    assert "memory.out.weight" in last_weights(run)
+    scored = json_of("evaluate", run, SAMPLE / "films", *flag)
+    assert scored["confusion"] == trained["datasets"]["films"]["test"]["confusion"]
+    asked = ["predict", run, "--text", "Hot soup", "--aspect", "soup", "--explain"]
+    assert json_of(*asked, *flag)[0]["topics"] == []
+    assert "--memory-class FILE.py:Mean" in command(*asked).stderr
+    with pytest.raises(absa_fl.AbsaError, match="do not fit TopicMemory"):
+        absa_fl.load(run, memory_class=absa_fl.TopicMemory)
+
+
+class Flat(absa_fl.TopicMemory):
+    def forward(self, h, words, mask):
+        return torch.zeros(len(h), 1)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"lerning_rate": 1}, "Did you mean learning-rate"),
+        ({"topics": "none.safetensors"}, "There is no topic file"),
+        ({"data": "none.csv"}, "none.csv does not exist"),
+        ({"memory_class": Flat}, "must return one tensor of h's shape"),
+        ({"memory_class": dict}, "not a torch module"),
+        ({"memory_class": "none.py:Memory"}, "Cannot load the memory"),
+        ({"memory_class": "Memory"}, "my_memory.py:MyMemory"),
+    ],
+)
+def test_faults_in_training_are_one_class(settings, message, exact, tmp_path):
+    with pytest.raises(absa_fl.AbsaError, match=message):
+        absa_fl.train(**exact | settings, out=tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["The soup was hot. " * 99], "give its aspect too"),
+        ([["Hot soup", "soup"]], "Input 1 should be"),
+        ([{"text": "Hot soup", "aspect": "soup"}], "list of rows"),
+        ([[{"body text": "Hot soup", "aspect": "soup"}]], "no text column"),
+        ([["a", "b"], ["a"]], "2 texts and 1 aspects"),
+        (["a" * 20_001, "a"], "20,000 characters"),
+    ],
+)
+def test_inputs_in_the_wrong_form_are_explained(arguments, message, model):
+    with pytest.raises(absa_fl.AbsaError, match=message):
+        model.predict(*arguments)

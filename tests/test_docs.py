@@ -1,0 +1,55 @@
+"""The manual's commands and programs, run as written."""
+
+import csv
+import re
+import shlex
+import tomllib
+
+from absa_fl.data.columns import _USUAL
+from absa_fl.settings import resolve_settings
+from tests.runs import ROOT, code_blocks, command, last_weights, metrics
+
+
+def run_commands(blocks):
+    said = ""
+    for line in "".join(blocks).replace("\\\n", "").splitlines():
+        program, *arguments = shlex.split(line)
+        done = command(*arguments)
+        assert (program, done.returncode) == ("absa-fl", 0), done.stderr
+        said += done.stdout
+    return said
+
+
+def test_the_tutorial_goes_from_three_files_to_a_summary(clone):
+    said = run_commands(code_blocks("docs/tutorial.md", "sh"))
+    assert all(shown in said for shown in code_blocks("docs/tutorial.md", "text"))
+    datasets = metrics(clone / "runs/tutorial")["datasets"]
+    assert [name for name in datasets if datasets[name]["alone"]] == [
+        "films",
+        "laptops",
+        "restaurants",
+    ]
+    with (clone / "runs/summary.csv").open(encoding="utf-8-sig") as summary:
+        mentions = {row["aspect"]: row["mentions"] for row in csv.DictReader(summary)}
+    assert mentions == {"battery": "9", "screen": "9", "keyboard": "5", "price": "1"}
+
+
+def test_the_readmes_own_data_commands(clone):
+    blocks = [block for block in code_blocks("README.md", "sh") if "examples/" in block]
+    assert "Of 20 reviews" in run_commands(blocks)
+
+
+def test_the_python_manual(clone):
+    exec("".join(code_blocks("docs/python.md", "python")), {"__name__": "notebook"})
+    assert "memory.gate.weight" in last_weights(clone / "runs/gated")
+
+
+def test_the_data_page_has_the_column_names_and_a_valid_config():
+    page = (ROOT / "docs/data.md").read_text()
+    for role, ranks in _USUAL.items():
+        (listed,) = re.findall(rf"^\| `{role}` \| (.*) \|$", page, re.MULTILINE)
+        assert listed.replace(" ", "").replace(",", " ") == ";".join(ranks)
+    (config,) = code_blocks("docs/data.md", "toml")
+    settings = resolve_settings(tomllib.loads(config))
+    assert settings.options_for("south").labels["3"] == "negative"
+    assert not settings.options_for("north").labels
