@@ -14,7 +14,7 @@ def encoding_of(raw: bytes, name: str) -> str:
     # Not `best()`: it scores valid UTF-8 in mixed scripts below its Windows-1252 misreading.
     match = max(matches, key=lambda one: "utf_8" in one.could_be_from_charset, default=None)
     if match is None or "\0" in str(match):
-        raise TopicError(f"{name} is not a text file. Save it as plain text, in UTF-8.")
+        raise TopicError(f"{name} is not a text file, or has a NUL character. Save it in UTF-8.")
     return "utf_8_sig" if "utf_8" in match.could_be_from_charset else match.encoding
 
 

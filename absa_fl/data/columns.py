@@ -82,7 +82,8 @@ class Columns:
         lacks = " or ".join(self._named.get(role, role) for role in missing)
         fix = "Give it a header row, or name its own columns with --columns "
         fix += ",".join(f"{role}=NAME" for role in missing)
-        if missing[0] == "aspect" and "aspect" not in self._named:
+        plain = "text" in self.used or len(self._seen) == 1
+        if plain and "aspect" in missing and "aspect" not in self._named:
             fix += " (plain reviews are for `absa-fl predict --aspects`)"
         error = AbsaError(f"{self._file} has no {lacks} column. {fix}")
         if self._seen:

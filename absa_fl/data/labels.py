@@ -1,5 +1,6 @@
 """What the labels of a data set mean. Numbers that could mean two things are never guessed."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Mapping
 
@@ -10,7 +11,7 @@ from absa_fl.errors import AbsaError
 SKIP = "skip"
 WORDS = {
     form: polarity
-    for polarity, forms in zip(POLARITIES, ("neg -", "neu neut ntr", "pos +"), strict=True)
+    for polarity, forms in zip(POLARITIES, ("neg -", "neu neut", "pos +"), strict=True)
     for form in (polarity, *forms.split())
 }
 
@@ -20,8 +21,9 @@ _UNKNOWN = "unknown label"
 
 
 def label_key(label: str) -> str:
-    value = number(label)
-    return " ".join(label.casefold().split()) if value is None else f"{value + 0:.15g}"
+    plain = " ".join(unicodedata.normalize("NFKC", label).casefold().split()).removesuffix(".")
+    value = number(plain)
+    return plain if value is None else f"{value + 0:.15g}"
 
 
 def meanings(

@@ -81,7 +81,7 @@ def cell(value: object) -> str:
 
 def number(text: str) -> float | None:
     plain = text.strip().replace("\u2212", "-").replace("\u2013", "-").replace(",", ".")
-    return float(plain) if re.fullmatch(r"[+-]?\d{1,15}(\.\d+)?", plain) else None
+    return float(plain) if re.fullmatch(r"[+-]?\d{1,15}(\.\d+)?([eE][+-]?\d\d?)?", plain) else None
 
 
 def check_length(place: str, *texts: str) -> None:

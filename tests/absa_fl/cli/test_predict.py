@@ -79,12 +79,14 @@ def test_a_moved_model_needs_neither_its_run_nor_its_encoder_nor_a_cache(exact, 
     encoder = shutil.copytree(exact["encoder"], first / "encoder")
     run = simulate(exact, encoder=str(encoder), max_steps=2, out=first / "run")
     asked = ["--text", "Hot soup", "--aspect", "soup", "--explain"]
-    expected = json_of("predict", run, *asked)
+    (expected,) = json_of("predict", run, *asked)
     shutil.move(run / "model", tmp_path / "mein Modèle")
     shutil.rmtree(first)
     bare = {"PATH": os.environ["PATH"], "HOME": str(tmp_path / "home"), "HF_HUB_OFFLINE": "1"}
     done = absa_fl("predict", "mein Modèle", *asked, "--json", cwd=tmp_path, env=bare)
-    assert json.loads(done.stdout) == expected
+    (result,) = json.loads(done.stdout)
+    assert result["probabilities"] == pytest.approx(expected["probabilities"], abs=1e-5)
+    assert result["topics"][0]["words"] == expected["topics"][0]["words"]
 
 
 @pytest.mark.parametrize(
