@@ -75,10 +75,15 @@ class RunFolder:
     def read_metrics(self) -> dict[str, Any]:
         try:
             metrics: dict[str, Any] = json.loads(self.metrics.read_bytes())
-        except ValueError as error:
+            version = metrics["version"]
+        except (ValueError, KeyError, TypeError) as error:
             raise AbsaError(
                 f"{self.metrics} is damaged. Remove it and add --resume to write it again."
             ) from error
+        if version != METRICS_VERSION:
+            raise AbsaError(
+                f"{self.metrics} has format version {version}. Upgrade absa-fl to read it."
+            )
         return metrics
 
     def _parts(self) -> list[Path]:

@@ -69,7 +69,8 @@ def _topic_use(nodes: Mapping[str, Any]) -> dict[str, Any] | None:
         "even": even,
         "most": attention.max(),
         "least": attention.min(),
-        "nearly_even": attention.max() < 1.5 * even,
+        # No node moves a tenth of its attention away from an even spread.
+        "nearly_even": np.abs(attention - even).sum(axis=1).max() / 2 < 0.1,
         "columns": dict(zip(names[:_OPEN_NODES], attention.tolist(), strict=False)),
         "shade": ((attention - attention.min()) / max(np.ptp(attention), even / 2)).tolist(),
         "leading": dict(zip(names, leading, strict=True)),

@@ -35,7 +35,7 @@ def comparison(metrics: Mapping[str, Any]) -> Table | None:
     for name, one in metrics["datasets"].items():
         if alone := one.get("alone"):
             own, shared = alone["test"]["macro_f1"], one["test"]["macro_f1"]
-            gain, margin = f"{100 * (shared - own):+.2f}", f"{100 * alone['margin']:.1f}"
+            gain, margin = f"{100 * (shared - own):+z.2f}", f"{100 * alone['margin']:.1f}"
             rows.append([name, points(own), points(shared), gain, margin])
     return (["data set", "alone", "federated", "gain", "margin"], rows) if rows else None
 
