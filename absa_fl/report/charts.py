@@ -36,7 +36,7 @@ def line_chart(series: Mapping[str, Points]) -> Chart:
             for name, points in series.items()
         },
         {f"{x:,.0f}": across(x) for x in _multiples(x_step, x_low, x_high)},
-        {f"{y:.4g}": up(y) for y in _multiples(y_step, y_low, y_high)},
+        {f"{y:g}": up(y) for y in _multiples(y_step, y_low, y_high)},
     )
 
 
