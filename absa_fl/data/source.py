@@ -10,7 +10,7 @@ from typing import TextIO
 from absa_fl.data.columns import Columns
 from absa_fl.data.formats import marked, records, semeval, table
 from absa_fl.data.options import ReadOptions, Role
-from absa_fl.data.rows import MAX_FILE_BYTES, Row, check_length
+from absa_fl.data.rows import MAX_FILE_BYTES, NO_OPINION, Row, check_length
 from absa_fl.errors import AbsaError
 from topic_model.text import encoding_of
 
@@ -32,6 +32,7 @@ class Source:
     def __init__(self, file: Path, options: ReadOptions, needs: Sequence[Role]) -> None:
         self.file = file
         self.columns = Columns(file, options.columns, needs)
+        self.header = table.Header()
         self._options, self._needs = options, needs
         _check_file(file)
         with file.open("rb") as stream:
@@ -47,7 +48,8 @@ class Source:
         for row in self._rows():
             check_length(f"{self.file}: line {row.line}", row.text, row.aspect)
             # A file with aspects repeats its text for each of them, and that is one review.
-            if not (self._needs == REVIEWS and row.aspect and row.text == previous):
+            repeated = self._needs == REVIEWS and row.aspect and row.text == previous
+            if not repeated and not (self._needs == PAIRS and row.fault == NO_OPINION):
                 yield row
             previous = row.text
 
@@ -62,7 +64,7 @@ class Source:
             # The first line may be a broken one.
             whole = len(lines) > 1 and any(map(records.is_object, lines[:2]))
             return JSON_LINES if whole and start[0] != "[" and lines[0].strip() != "{" else JSON
-        self._header = header = table.find_text_header(head, self.columns)
+        self.header = header = table.find_text_header(head, self.columns)
         if header.roles > 1:
             return TABLE
         if any(marked.ASPECT_MARK.search(line) for line in lines[:10]):
@@ -83,8 +85,8 @@ class Source:
             return
         with self._open() as stream:
             if self.format == TABLE:
-                cells = table.split_cells(stream, self._header.separator, file)
-                yield from table.table_rows(cells, self._header, columns)
+                cells = table.split_cells(stream, self.header.separator, file)
+                yield from table.table_rows(cells, self.header, columns)
             elif self.format == JSON:
                 yield from records.json_rows(stream.read(), file, columns)
             elif self.format == JSON_LINES:

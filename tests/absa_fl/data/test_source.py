@@ -15,6 +15,7 @@ from absa_fl.data.labelled import count_lines
 from absa_fl.data.options import ReadOptions
 from absa_fl.data.rows import MAX_FILE_BYTES, NOT_IN_TEXT
 from absa_fl.data.source import PAIRS, REVIEWS, Source
+from absa_fl.data.unlabelled import reviews_in
 from absa_fl.errors import USER_FAULTS, AbsaError
 from tests.files import as_csv, as_workbook, read
 
@@ -302,3 +303,28 @@ def test_a_value_is_not_taken_for_the_header(tmp_path):
         with pytest.raises(AbsaError, match="no text") as caught:
             list(Source(tmp_path / "f.csv", ReadOptions(), needs))
         assert caught.value.__notes__ == ["It has 'Meinung', 'Art'."]
+
+
+def test_a_sentence_without_an_aspect_is_a_review_and_no_pair(tmp_path):
+    rows = [{"text": "Nice.", "aspects": []}, {"text": "Soup, wine.", "aspects": ["soup", "wine"]}]
+    (tmp_path / "f").write_text(json.dumps(rows))
+    assert [row.aspect for row in Source(tmp_path / "f", ReadOptions(), PAIRS)] == ["soup", "wine"]
+    reviews = Source(tmp_path / "f", ReadOptions(), REVIEWS)
+    assert [(row.text, row.unusable(False)) for row in reviews] == [
+        ("Nice.", ""),
+        ("Soup, wine.", ""),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "reviews"),
+    [
+        ("f.csv", "author,review\nsomeone,Hot soup\nnobody,\n", ["Hot soup"]),
+        ("f.tsv", "author\treview\nsomeone\tHot soup\n", ["Hot soup"]),
+        ("f.tsv", "Hot soup\t1", ["Hot soup\t1"]),
+        ("f.txt", "Hot soup", ["Hot soup"]),
+    ],
+)
+def test_the_topic_model_gets_the_text_column_alone(name, content, reviews, tmp_path):
+    (tmp_path / name).write_text(content)
+    assert list(reviews_in(tmp_path / name, ReadOptions())) == reviews
