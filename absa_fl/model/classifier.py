@@ -1,6 +1,7 @@
 """The whole model: o = W (h + u) + b."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -75,7 +76,8 @@ class AspectClassifier(nn.Module):
         by_length = np.argsort(inputs.lengths, kind="stable")
         for first in range(0, len(inputs), INFERENCE_BATCH):
             rows = by_length[first : first + INFERENCE_BATCH]
-            read = self._read(inputs.take(rows))
+            with nullcontext() if self.bf16 else _without_onednn():
+                read = self._read(inputs.take(rows))
             logits[rows] = self.classify(*read).cpu().numpy()
             if self.attends:
                 attention.append(self.memory.attention(*read).cpu().numpy().astype(np.float64))
@@ -116,3 +118,15 @@ class AspectClassifier(nn.Module):
             arguments["token_type_ids"] = segments
         hidden: Tensor = self.encoder(**arguments).last_hidden_state
         return hidden
+
+
+@contextmanager
+def _without_onednn() -> Iterator[None]:
+    """oneDNN keeps a small kernel for each new number of tokens. Those pin the freed activations
+    between them, and a long prediction would grow by gigabytes. Only bf16 needs its speed."""
+    backend: Any = torch.backends.mkldnn
+    was_enabled, backend.enabled = backend.enabled, False
+    try:
+        yield
+    finally:
+        backend.enabled = was_enabled

@@ -84,3 +84,16 @@ def test_bf16_is_near_fp32_and_trains(encoder, topic_file):
     gradient = fast.classifier.encoder.embeddings.word_embeddings.weight.grad
     assert gradient.dtype == torch.float32
     assert 0 < gradient.norm() < torch.inf
+
+
+def test_inference_builds_no_kernel_for_each_new_shape(encoder, topic_file, capfd):
+    bundle = build(encoder, topic_file, "fp32")
+    inputs, logs = bundle.codec().encode(sample_examples()[:5]), []
+    for run in (bundle.classifier, bundle.classifier.infer):
+        with torch.backends.mkldnn.verbose(torch.backends.mkldnn.VERBOSE_ON):
+            run(inputs)
+        logs.append(capfd.readouterr().out)
+    if "exec,cpu" not in logs[0]:
+        pytest.skip("this build of torch does not use oneDNN here")
+    assert "exec,cpu" not in logs[1]
+    assert torch.backends.mkldnn.enabled
