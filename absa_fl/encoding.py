@@ -20,6 +20,7 @@ class Codec:
     tokenizer_json: str
     topic_vocab: list[str]
     max_length: int
+    unknown_token: int | None = None
 
     def encode(self, mentions: Sequence[Mention]) -> Inputs:
         pairs = self._tokenizer.encode_batch([(item.text, item.aspect) for item in mentions])

@@ -47,6 +47,7 @@ class ShardSummary(BaseModel):
     words: int  # Content words in the training examples,
     known_words: int  # those in the topic vocabulary,
     known_examples: int  # and the examples that have one.
+    unknown_share: float  # Of its training tokens, those that the tokenizer lacks.
 
 
 def to_record(fields: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> ConfigRecord:

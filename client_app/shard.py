@@ -72,6 +72,7 @@ def encode_shard(context: Context, codec: Codec) -> protocol.ShardSummary:
         words=sum(len(split_words(e.text)) for splits in part.values() for e in splits["train"]),
         known_words=len(train.words),
         known_examples=int(np.count_nonzero(train.word_counts)),
+        unknown_share=float(np.mean(train.tokens == codec.unknown_token)),
     )
 
 

@@ -50,6 +50,9 @@ def _federate(federation: Federation, settings: Settings, folder: RunFolder) -> 
     shards = federation.encode(bundle.codec())
     topics = results.describe_topics(bundle, federation, shards)
     announce.model(settings, bundle, topics, federation.source)
+    unreadable = results.tokenizer_warnings(federation, shards)
+    for warning in unreadable:
+        terminal.warn(warning)
 
     fingerprints = [shard.fingerprint for shard in shards]
     training = Training(federation, bundle, settings, fingerprints, folder.checkpoint)
@@ -69,5 +72,6 @@ def _federate(federation: Federation, settings: Settings, folder: RunFolder) -> 
         test = training.test()
         replace(bundle, temperature=calibration["temperature"]).save(folder.model, settings)
         metrics = results.collect(settings, federation, training.state, test)
+        metrics["warnings"] += unreadable
         folder.write_results(metrics | {"topics": topics, "calibration": calibration})
     return settings

@@ -56,6 +56,19 @@ def describe_topics(
     }
 
 
+def tokenizer_warnings(federation: Federation, shards: list[ShardSummary]) -> list[str]:
+    shares = {
+        " + ".join(node.datasets): shard.unknown_share
+        for node, shard in zip(federation.nodes.values(), shards, strict=True)
+    }
+    return [
+        f"The encoder cannot read {share:.0%} of the tokens in {name}. Choose one for its "
+        "language, such as --encoder FacebookAI/xlm-roberta-base."
+        for name, share in shares.items()
+        if share > 0.1
+    ]
+
+
 def collect(
     settings: Settings, federation: Federation, state: RunState, evaluation: Evaluation
 ) -> dict[str, Any]:

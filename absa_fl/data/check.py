@@ -52,7 +52,7 @@ def missing_classes(dataset: DataSet) -> list[str]:
         if absent := [polarity for polarity, count in balance(examples).items() if not count]:
             lacking.setdefault(" or ".join(absent), []).append(split)
     return [
-        f"{dataset.name} has no {absent} example in {' or '.join(splits)}."
+        f"{dataset.name} has no {absent} example in {', '.join(splits)}."
         for absent, splits in lacking.items()
     ]
 

@@ -60,7 +60,8 @@ class ModelBundle:
 
     def codec(self) -> Codec:
         vocabulary = self.topics.vocabulary if self.topics else []
-        return Codec(self.tokenizer.backend_tokenizer.to_str(), vocabulary, self.max_length)
+        serialised = self.tokenizer.backend_tokenizer.to_str()
+        return Codec(serialised, vocabulary, self.max_length, self.tokenizer.unk_token_id)
 
     def save(self, folder: Path, settings: Settings) -> None:
         partial = folder.with_name(f"{folder.name}.partial")

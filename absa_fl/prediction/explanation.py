@@ -15,7 +15,8 @@ _TRIED_WORDS = 64  # Each costs a forward pass, so only those nearest the aspect
 
 
 def leading_topics(attention: Floats | None, words: list[list[str]]) -> list[dict[str, Any]]:
-    if attention is None:
+    """None lead if the attention is even, as it is for a text without a topic word."""
+    if attention is None or np.ptp(attention) < 1e-6:
         return []
     return [
         {"topic": int(k) + 1, "attention": float(attention[k]), "words": list(words[k])}

@@ -66,7 +66,7 @@ def show_table(results: Results, explain: bool) -> None:
         aspect = _fitted(result["aspect"], _ASPECT_WIDTH)
         terminal.say(f"{result['line']:6}  {aspect}  {verdict:29}  {text}".rstrip())
         if explain and shares:
-            for line in [f"words: {_words(result)}", *_topics(result)]:
+            for line in [f"words: {_words(result)}", *(_topics(result) or ["no topic leads"])]:
                 terminal.say(f"{'':8}{line}")
 
 

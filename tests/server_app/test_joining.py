@@ -98,7 +98,7 @@ def test_each_site_is_read_its_own_way_and_may_lack_a_class(exact, tmp_path):
     own = {"columns": {"text": "Satz"}, "labels": "0=negative,1=neutral,2=positive"}
     config = write_config(tmp_path, exact, data=data, reading={"south": own})
     done = command("simulate", "--config", config, "--out", tmp_path / "run")
-    assert "north has no neutral example in train or" in done.stdout
+    assert "north has no neutral example in train, " in done.stdout
     assert "Skipped  north: 1 (no aspect)" in done.stdout
 
     datasets = metrics(tmp_path / "run")["datasets"]

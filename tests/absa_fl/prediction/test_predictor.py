@@ -154,6 +154,10 @@ def test_emoji_accents_and_text_without_spaces_train_and_predict(exact, tmp_path
     results = absa_fl.load(run).predict([row[:2] for row in rows[:18]], explain=True)
     assert [(r["start"], r["polarity"]) for r in results] == [(3, row[2]) for row in rows[:18]]
     assert results[1]["words"][0]["word"] == "😍"
+    assert results[1]["topics"] == metrics(run)["warnings"] == []
+
+    english = simulate(exact, data=data, max_steps=1, out=tmp_path / "english")
+    assert "The encoder cannot read" in metrics(english)["warnings"][-1]
 
 
 def test_an_explanation_can_be_checked_by_deleting_its_words(model, reference):
