@@ -62,9 +62,9 @@ def _topic_use(nodes: Mapping[str, Any]) -> dict[str, Any] | None:
         return None
     attention = np.array([nodes[name]["topic_attention"] for name in names])
     even = 1 / attention.shape[1]
-    # Topics that every node favours say nothing about one of them.
-    lead = attention - (attention.mean(axis=0) if len(names) > 1 else even)
-    leading = np.argsort(-lead, axis=1)[:, :_TOPICS_FOR_A_NODE].tolist()
+    # A node's own topics get more than an even share, and more than they get on all nodes.
+    lead = attention - (np.maximum(attention.mean(axis=0), even) if len(names) > 1 else even)
+    leading = [[k for k in np.argsort(-row)[:_TOPICS_FOR_A_NODE] if row[k] > 1e-6] for row in lead]
     return {
         "even": even,
         "most": attention.max(),

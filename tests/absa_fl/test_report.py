@@ -8,6 +8,7 @@ from playwright.sync_api import sync_playwright
 
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.report.charts import BOTTOM, LEFT, RIGHT, TOP, line_chart
+from absa_fl.report.page import render
 from tests.runs import metrics, simulate
 
 NAME = '<script>alert(1)<b> & "=SUM(A1)'
@@ -52,7 +53,9 @@ def test_the_page_shows_the_runs_figures_and_keeps_names_as_text(browser, exact,
     for card, node in zip(page.locator("article").all(), result["nodes"].values(), strict=True):
         counts = [str(count) for row in node["test"]["confusion"] for count in row]
         assert card.locator("td").all_inner_texts() == counts
-        assert card.locator("li").count() == 3
+        named = [int(number) - 1 for number in card.locator("li a").all_inner_texts()]
+        assert named
+        assert all(node["topic_attention"][k] > 1 / 6 for k in named)
     assert page.locator("#curves polyline").count() == 3
     assert page.locator("#curves polyline").first.bounding_box()["width"] > 300
     assert page.locator("#topic-2 td").all_inner_texts() == [
@@ -64,6 +67,12 @@ def test_the_page_shows_the_runs_figures_and_keeps_names_as_text(browser, exact,
     sent = f"{result['nodes']['node-1']['bytes_sent'] / 1000:.1f} kB"
     for words in (result["server_sees"], speed, sent):
         assert words in page.inner_text("body")
+
+
+def test_even_attention_is_credited_with_no_topic(reference):
+    result = metrics(reference)
+    result["nodes"]["node-1"]["topic_attention"] = [1 / 6] * 6
+    assert "#topic-" not in render(result, "run").split("<article>")[1]
 
 
 def test_one_step_on_many_nodes_without_a_memory(browser, exact, tmp_path):
