@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from typer import Argument, Typer
+from typer import Typer
 
 from absa_fl import terminal
 from absa_fl.cli import flags
@@ -22,14 +22,17 @@ _SHOWN_GROUPS = 3
 
 @app.command()
 def check(
-    paths: Annotated[list[Path], Argument(help="Labelled files, or folders with a train file.")],
+    paths: list[Path],
     as_json: JsonFlag = False,
     columns: flags.Columns = None,
     labels: flags.Labels = None,
     encoding: flags.Encoding = None,
     sheet: flags.Sheet = None,
 ) -> None:
-    """Count examples, labels, skipped rows, duplicates, contradictions and overlap."""
+    """Count examples, labels, skipped rows, duplicates, contradictions and overlap.
+
+    PATHS are labelled files, or folders with train, dev and test files.
+    """
     options = read_options(columns=columns, labels=labels, encoding=encoding, sheet=sheet)
     report = check_datasets([dataset_at(path, options) for path in dict.fromkeys(paths)])
     with result_output(as_json) as emit:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 
 from absa_fl import terminal
 from absa_fl.cli import flags
@@ -17,8 +17,8 @@ from absa_fl.report import tables
 
 
 def evaluate(
-    model: flags.ModelFolder,
-    path: Annotated[Path, Argument(help="A labelled file, or a folder with a test file.")],
+    model: Path,
+    path: Path,
     split: Annotated[
         str | None, Option(help="Score only what training holds out as test, or dev, or train.")
     ] = None,
@@ -30,7 +30,11 @@ def evaluate(
     encoding: flags.Encoding = None,
     sheet: flags.Sheet = None,
 ) -> None:
-    """Score a model on labelled examples."""
+    """Score a model on labelled examples.
+
+    MODEL is a run's folder, or the model folder in it.
+    PATH is a labelled file, or a data folder, whose test split is scored.
+    """
     options = read_options(columns=columns, labels=labels, encoding=encoding, sheet=sheet)
     examples, skipped = examples_in(path, options, split)
     Manifest.read(model_folder(model))

@@ -15,13 +15,16 @@ from absa_fl.model.own_memory import class_of
 
 
 def export(
-    model: flags.ModelFolder,
+    model: Path,
     out: Annotated[Path, Option(help="The file to write.")] = Path("model.onnx"),
     overwrite: flags.Overwrite = False,
     memory_class: flags.MemoryClass = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Write the model, with its memory and tokenizer, as one ONNX file."""
+    """Write the model, with its memory and tokenizer, as one ONNX file.
+
+    MODEL is a run's folder, or the model folder in it.
+    """
     if not all(map(find_spec, ("onnx", "onnxruntime", "onnxscript"))):
         raise AbsaError("Export needs the onnx extra. In the clone, run: pip install '.[onnx]'")
     check_target(out, overwrite)

@@ -1,15 +1,16 @@
-"""Arguments and flags that several commands take."""
+"""Flags that several commands take.
 
-from pathlib import Path
+Arguments are described in each command's docstring, since Typer on Click 8.5 drops their help.
+"""
+
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from absa_fl.data.options import COLUMNS_EXAMPLE, LABELS_EXAMPLE
 
 _READING = "Reading files"
 
-ModelFolder = Annotated[Path, Argument(help="A run's folder, or the model folder in it.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or mps.")]
 MemoryClass = Annotated[str | None, Option(help="Your own memory module, as FILE.py:CLASS.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is at --out.")]

@@ -27,10 +27,8 @@ _FORMATS = (".csv", ".json", ".jsonl")
 
 
 def predict(
-    model: flags.ModelFolder,
-    file: Annotated[
-        Path | None, Argument(help="Texts and their aspects, or with --aspects, plain reviews.")
-    ] = None,
+    model: Path,
+    file: Annotated[Path | None, Argument()] = None,
     text: Annotated[str | None, Option(help="One text, in place of a file.")] = None,
     aspect: Annotated[
         list[str] | None, Option(help="The term to judge in --text. Repeatable.")
@@ -53,7 +51,11 @@ def predict(
     encoding: flags.Encoding = None,
     sheet: flags.Sheet = None,
 ) -> None:
-    """Predict the polarity of aspects, in one text or a file."""
+    """Predict the polarity of aspects, in one text or a file.
+
+    MODEL is a run's folder, or the model folder in it.
+    FILE has texts and their aspects, or with --aspects, plain reviews.
+    """
     survey = None if aspects is None else Survey(aspects)
     form = _output_form(out, as_json, as_csv)
     if summary and (not survey or summary == out):

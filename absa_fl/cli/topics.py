@@ -24,13 +24,7 @@ _DEFAULT = TopicSettings()
 
 @app.command()
 def train(
-    paths: Annotated[
-        list[Path] | None,
-        Argument(
-            help="One file, zip or folder of reviews for each domain. "
-            "Default: the topic corpus in the data folder."
-        ),
-    ] = None,
+    paths: Annotated[list[Path] | None, Argument()] = None,
     out: Annotated[Path, Option(help="The topic file to write.")] = Path("topics.safetensors"),
     topics: Annotated[int, Option(min=2, max=1000, help="Number of topics.")] = _DEFAULT.topics,
     vocab_size: Annotated[
@@ -50,7 +44,11 @@ def train(
     encoding: flags.Encoding = None,
     sheet: flags.Sheet = None,
 ) -> None:
-    """Train topics on unlabelled text, for `absa-fl simulate --topics`."""
+    """Train topics on unlabelled text, for `absa-fl simulate --topics`.
+
+    PATHS are one file, zip or folder of reviews for each domain.
+    The default is the topic corpus in the data folder.
+    """
     check_target(out, overwrite)
     options = read_options(columns=columns, encoding=encoding, sheet=sheet)
     own = [domain_files(path) for path in paths or []]
@@ -79,10 +77,13 @@ def train(
 
 @app.command()
 def show(
-    file: Annotated[Path, Argument(help="A topic file, or a run's or model's folder.")],
+    file: Path,
     as_json: JsonFlag = False,
 ) -> None:
-    """Print each topic's words and coherence."""
+    """Print each topic's words and coherence.
+
+    FILE is a topic file, or a run's or model's folder.
+    """
     with result_output(as_json) as emit:
         emit(_display(Topics.load(file / "topics.safetensors" if file.is_dir() else file), as_json))
 
