@@ -7,7 +7,8 @@ from typing import Annotated
 
 from typer import Option
 
-from absa_fl.data.options import COLUMNS_EXAMPLE, LABELS_EXAMPLE
+from absa_fl.data.labels import LABELS_EXAMPLE
+from absa_fl.data.options import COLUMNS_EXAMPLE
 
 _READING = "Reading files"
 

@@ -14,6 +14,8 @@ from absa_fl.errors import AbsaError
 
 Lines = dict[str, list[int]]  # By reason.
 
+_NAMED = 5
+
 
 @dataclass
 class LabelledFile:
@@ -42,9 +44,9 @@ def count_lines(lines: Sequence[Lines]) -> dict[str, int]:
     return dict(totals)
 
 
-def name_lines(lines: Sequence[int], most: int = 5) -> str:
-    more = f" and {len(lines) - most:,} more" if len(lines) > most else ""
-    return f"line{'s' * (len(lines) > 1)} {', '.join(map(str, lines[:most]))}{more}"
+def name_lines(lines: Sequence[int]) -> str:
+    more = f" and {len(lines) - _NAMED:,} more" if len(lines) > _NAMED else ""
+    return f"line{'s' * (len(lines) > 1)} {', '.join(map(str, lines[:_NAMED]))}{more}"
 
 
 def _sort(source: Source, rows: list[Row], meaning: dict[str, str]) -> LabelledFile:

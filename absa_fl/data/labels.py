@@ -8,6 +8,7 @@ from absa_fl.data.example import POLARITIES
 from absa_fl.data.rows import number
 from absa_fl.errors import AbsaError
 
+LABELS_EXAMPLE = "0=negative,1=neutral,2=positive"
 SKIP = "skip"
 WORDS = {
     form: polarity
@@ -48,7 +49,7 @@ def meanings(
             if mapping
             else "has numbers as labels, and their meaning is ambiguous"
         )
-        raise _ask(f"{place} {fault}", "0=negative,1=neutral,2=positive", sorted(numbers))
+        raise _ask(f"{place} {fault}", LABELS_EXAMPLE, sorted(numbers))
     if 2 * sum(counts[key] for key in unknown) > labelled:
         raise _ask(f"Most labels in {place} are unknown", "bad=negative,good=positive", unknown)
     return {key: known.get(key, _UNKNOWN) for key in counts}

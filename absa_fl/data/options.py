@@ -6,13 +6,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
 
-from absa_fl.data.labels import SKIP, WORDS, label_key
+from absa_fl.data.labels import LABELS_EXAMPLE, SKIP, WORDS, label_key
 from absa_fl.errors import AbsaError
 
 Role = Literal["text", "aspect", "label", "start", "ordinal", "id"]
 
 COLUMNS_EXAMPLE = "text=Body,aspect=Topic,label=Verdict"
-LABELS_EXAMPLE = "0=negative,1=neutral,2=positive"
 
 
 def _pairs(value: object, example: str) -> list[tuple[str, str]]:
