@@ -17,7 +17,7 @@ from pydantic import (
     model_validator,
 )
 
-from absa_fl.data.options import ReadOptions
+from absa_fl.data.options import ReadOptions, dataset_name
 from absa_fl.errors import AbsaError
 from absa_fl.model.manifest import ENCODER, Manifest, Memory, Pooling, model_folder
 from absa_fl.model.own_memory import with_absolute_file
@@ -130,15 +130,16 @@ class Settings(ReadOptions):
             raise ValueError("memory-class has no use while memory is off; drop one of the two")
         if not (self.data or self.resume) and self.options_for("") != ReadOptions():
             raise ValueError("columns, labels, encoding and sheet are for your own files; add data")
-        names = {name for path in self.data for name in (path.stem, path.name)}
+        names = [dataset_name(path) for path in self.data]
         if unknown := [name for name in self.reading if name not in names]:
-            raise ValueError(f"reading.{unknown[0]}: no file or folder in data has that name")
+            raise ValueError(
+                f"reading.{unknown[0]}: the data sets are {', '.join(names) or 'none'}"
+            )
         return self
 
     def options_for(self, dataset: str) -> ReadOptions:
         """The data set's own, and where it has none, those for all."""
-        keys = (key for key in self.reading if dataset in (key, Path(key).stem))
-        own = self.reading.get(next(keys, ""), self)
+        own = self.reading.get(dataset, self)
         return ReadOptions(
             **{name: getattr(own, name) or getattr(self, name) for name in ReadOptions.model_fields}
         )

@@ -10,7 +10,7 @@ from typing import Literal
 
 from absa_fl.data.example import SPLITS, Example, Split
 from absa_fl.data.labelled import LabelledFile, read_labelled
-from absa_fl.data.options import ReadOptions
+from absa_fl.data.options import ReadOptions, dataset_name
 from absa_fl.data.pinned import SAMPLE, is_present
 from absa_fl.data.rows import MAX_FILE_BYTES
 from absa_fl.errors import AbsaError
@@ -62,10 +62,6 @@ def find_datasets(
         ]
     domains = ("films", "laptops", "restaurants")
     return "sample", [dataset_at(SAMPLE / name, ReadOptions()) for name in domains]
-
-
-def dataset_name(path: Path) -> str:
-    return path.absolute().name if path.is_dir() else path.stem
 
 
 def dataset_at(path: Path, options: ReadOptions) -> DataSet:

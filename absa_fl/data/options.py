@@ -1,7 +1,8 @@
-"""What a user can tell the readers about a file."""
+"""What a user can tell the readers about a data set, and the name that it goes by."""
 
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
@@ -52,6 +53,10 @@ class ReadOptions(BaseModel):
     labels: Annotated[dict[str, str], BeforeValidator(_labels)] = {}
     encoding: Annotated[str, AfterValidator(_known_encoding)] | None = None
     sheet: str | None = None
+
+
+def dataset_name(path: Path) -> str:
+    return path.absolute().name if path.is_dir() else path.stem
 
 
 def read_options(**given: Any) -> ReadOptions:

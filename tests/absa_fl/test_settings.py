@@ -54,3 +54,12 @@ def test_an_empty_run_config_value_is_unset():
 def test_the_reference_lists_every_setting():
     reference = (ROOT / "docs/reference.md").read_text()
     assert [n for n in Settings.model_fields if f"`{n.replace('_', '-')}`" not in reference] == []
+
+
+def test_reading_options_reach_their_own_data_set_alone():
+    given = {"data": ["site.csv", "site.v2.csv"], "encoding": "gbk"}
+    settings = resolve_settings(given | {"reading": {"site.v2": {"sheet": "May"}}})
+    own, other = settings.options_for("site.v2"), settings.options_for("site")
+    assert (own.sheet, own.encoding, other.sheet, other.encoding) == ("May", "gbk", None, "gbk")
+    with pytest.raises(AbsaError, match=r"reading\.south: the data sets are site, site\.v2"):
+        resolve_settings(given | {"reading": {"south": {}}})
