@@ -17,15 +17,16 @@ _deferring: list[None] = []
 
 
 def listen() -> None:
-    """Take over both signals. Only the main thread may call this."""
-    for number in _SIGNALS:
-        signal.signal(number, _on_signal)
+    """Take over both signals. Only the main thread can, so on another this does nothing."""
+    if _on_main_thread():
+        for number in _SIGNALS:
+            signal.signal(number, _on_signal)
 
 
 @contextmanager
 def listening() -> Iterator[None]:
     """`listen` inside someone else's program, which gets its handlers back and is never exited."""
-    if threading.current_thread() is not threading.main_thread():
+    if not _on_main_thread():
         yield
         return
     handlers = {number: signal.getsignal(number) for number in _SIGNALS}
@@ -61,6 +62,10 @@ def deferred() -> Iterator[None]:
         yield
     finally:
         _deferring.pop()
+
+
+def _on_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()
 
 
 def _on_signal(number: int, frame: FrameType | None) -> None:

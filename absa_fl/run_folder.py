@@ -10,6 +10,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from absa_fl.errors import AbsaError
+from absa_fl.report.page import render
 from absa_fl.settings import SETTINGS_FILE, Settings, settings_text
 from topic_model.storage import replacing
 
@@ -67,8 +68,6 @@ class RunFolder:
         _write(self.settings, settings_text(settings))
 
     def write_results(self, metrics: dict[str, Any]) -> None:
-        from absa_fl.report.page import render  # Only a run needs the template engine.
-
         _write(self.report, render(metrics, self.path.name))
         _write(self.metrics, json.dumps({"version": METRICS_VERSION, **metrics}, indent=2) + "\n")
 

@@ -13,7 +13,7 @@ from absa_fl.data.example import POLARITIES
 from absa_fl.encoding import Codec
 from absa_fl.errors import USER_FAULTS, explain
 from absa_fl.loss import cross_entropy
-from client_app.shard import encode_shard, encoded_split, read_shard
+from client_app.shard import encode_shard, encoded_split, introduce, read_shard
 
 
 def report_faults(message: Message, context: Context, handle: ClientAppCallable) -> Message:
@@ -34,7 +34,7 @@ app = ClientApp(mods=[report_faults])
 @app.query("hello")
 def hello(message: Message, context: Context) -> Message:
     protocol.unpack(message.content)  # Checks the protocol's version.
-    introduction, _ = read_shard(context)
+    introduction = introduce(read_shard(context))
     return Message(protocol.pack(introduction.model_dump()), reply_to=message)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from flwr.app import Context
 
 from absa_fl import protocol
-from absa_fl.data.datasets import Splits, find_datasets, node_part, read_files
+from absa_fl.data.datasets import DataSet, Splits, find_datasets, node_part, read_files
 from absa_fl.data.example import SPLITS, Split
 from absa_fl.data.labelled import count_lines
 from absa_fl.data.opposed import opposed
@@ -27,7 +27,16 @@ class EncodedSplit:
     datasets: int
 
 
-def read_shard(context: Context) -> tuple[protocol.Introduction, dict[str, Splits]]:
+@dataclass(frozen=True)
+class Shard:
+    node: int
+    nodes: int
+    source: str
+    datasets: list[DataSet]  # Those that `part` draws on.
+    part: dict[str, Splits]
+
+
+def read_shard(context: Context) -> Shard:
     # Only a simulated node may take paths from the run config, which comes from the server.
     if "partition-id" not in context.node_config:
         raise AbsaError("This node runs in simulation only. Start it with `absa-fl simulate`.")
@@ -36,23 +45,26 @@ def read_shard(context: Context) -> tuple[protocol.Introduction, dict[str, Split
     settings = from_run_config(context.run_config)
     source, datasets = find_datasets(settings.data, data_folder(), settings.options_for)
     part = node_part(datasets, node, nodes)
-    introduction = protocol.Introduction(
-        name=f"node-{node + 1:0{len(str(nodes))}}",
-        federation_size=nodes,
-        source=source,
+    return Shard(node, nodes, source, [one for one in datasets if one.name in part], part)
+
+
+def introduce(shard: Shard) -> protocol.Introduction:
+    part = shard.part
+    return protocol.Introduction(
+        name=f"node-{shard.node + 1:0{len(str(shard.nodes))}}",
+        federation_size=shard.nodes,
+        source=shard.source,
         datasets={name: {split: len(part[name][split]) for split in SPLITS} for name in part},
         skipped={
             dataset.name: count_lines([read.skipped for read in read_files(dataset).values()])
-            for dataset in datasets
-            if dataset.name in part
+            for dataset in shard.datasets
         },
         opposed=sum(opposed(examples) for splits in part.values() for examples in splits.values()),
     )
-    return introduction, part
 
 
 def encode_shard(context: Context, codec: Codec) -> protocol.ShardSummary:
-    _, part = read_shard(context)
+    part = read_shard(context).part
     digest = hashlib.sha256()
     for split in SPLITS:
         held = [splits[split] for splits in part.values()]

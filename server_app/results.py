@@ -51,8 +51,6 @@ def describe_topics(
     return bundle.topics.describe() | {
         "word_coverage": sum(shard.known_words for shard in shards) / max(words, 1),
         "example_coverage": examples / federation.count("train"),
-        "top_words": bundle.topics.top_words(),
-        "topic_npmi": bundle.topics.npmi,
     }
 
 

@@ -26,7 +26,7 @@ from topic_model.topics import Topics
 def build_model(settings: Settings, folder: RunFolder) -> tuple[ModelBundle, Settings]:
     """The model before training, on its device, and the settings with the precision fixed."""
     device = choose_device(settings.device)
-    memory_class = class_of(settings.memory_class) if settings.memory_class else None
+    memory_class = class_of(settings.memory_class)
     if settings.start_from:
         bundle = ModelBundle.load(settings.start_from, memory_class, settings.dropout)
     else:

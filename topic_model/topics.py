@@ -44,6 +44,8 @@ class Topics:
             "sentences": self.sentences,
             "npmi": float(np.mean(self.npmi)) if self.npmi else None,
             "distinct_words": len(np.unique(top)) / top.size,
+            "top_words": self.top_words(),
+            "topic_npmi": self.npmi,
         }
 
     def save(self, file: Path) -> None:

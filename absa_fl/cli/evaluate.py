@@ -42,7 +42,7 @@ def evaluate(
     from absa_fl.prediction.predictor import Predictor
 
     with result_output(as_json) as emit:
-        predictor = Predictor.load(model, device, class_of(memory_class) if memory_class else None)
+        predictor = Predictor.load(model, device, class_of(memory_class))
         with terminal.counting("Scoring", examples, len(examples)) as counted:
             probabilities = predictor.probabilities(counted)
         result = evaluation(examples, probabilities, skipped, predictor.pooling)

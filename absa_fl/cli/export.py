@@ -34,7 +34,7 @@ def export(
     from absa_fl.model.onnx_file import write_onnx
 
     with result_output(as_json) as emit:
-        bundle = ModelBundle.load(model, class_of(memory_class) if memory_class else None)
+        bundle = ModelBundle.load(model, class_of(memory_class))
         terminal.say("Exporting")
         difference = write_onnx(bundle, out)
         terminal.say(

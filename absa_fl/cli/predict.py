@@ -73,7 +73,7 @@ def predict(
     notes: Lines = {}
     with ExitStack() as stack:
         stack.enter_context(result_output(as_json or as_csv))
-        predictor = Predictor.load(model, device, class_of(memory_class) if memory_class else None)
+        predictor = Predictor.load(model, device, class_of(memory_class))
         # A bar would tear results that go to the same screen.
         if file and (out or (not stdout.isatty() if form else survey and not explain)):
             rows = stack.enter_context(terminal.counting("Predicting", rows, total))

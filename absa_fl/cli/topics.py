@@ -89,11 +89,11 @@ def show(
 
 
 def _display(topics: Topics, as_json: bool) -> dict[str, object]:
-    summary, words = topics.describe(), topics.top_words()
+    summary = topics.describe()
     if not as_json:
         rows = [
             [str(k + 1), f"{topics.npmi[k]:.2f}" if topics.npmi else "", " ".join(top)]
-            for k, top in enumerate(words)
+            for k, top in enumerate(summary["top_words"])
         ]
         terminal.show_table(["topic", "NPMI", "words"], rows, text_columns=(2,))
         quality = f"Mean NPMI {summary['npmi']:.3f}" if topics.npmi else "A random matrix"
@@ -101,4 +101,4 @@ def _display(topics: Topics, as_json: bool) -> dict[str, object]:
             f"\n{quality}, {summary['distinct_words']:.0%} distinct words. From "
             f"{topics.sentences:,} sentences and {summary['words']:,} words of {topics.origin}."
         )
-    return summary | {"top_words": words, "topic_npmi": topics.npmi}
+    return summary

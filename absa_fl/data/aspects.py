@@ -51,10 +51,11 @@ def at_ordinal(text: str, aspect: str, ordinal: int) -> Span | None:
     return dict(enumerate(occurrences(text, aspect))).get(ordinal, exact)
 
 
-def search(text: str, aspect: str, near: int = 0) -> Span | None:
-    """The occurrence nearest to an offset, else the nearest plural."""
-    found = occurrences(text, aspect) or occurrences(text, aspect, "e?s")
-    return min(found, key=lambda span: abs(span[0] - near), default=None)
+def search(text: str, aspect: str, near: int) -> tuple[Span | None, int]:
+    """The occurrence nearest to an offset, else the nearest plural; and how many occurrences."""
+    exact = occurrences(text, aspect)
+    found = exact or occurrences(text, aspect, "e?s")
+    return min(found, key=lambda span: abs(span[0] - near), default=None), len(exact)
 
 
 def _is_whole(text: str, span: Span) -> bool:

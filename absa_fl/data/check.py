@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from itertools import combinations
 from typing import Any
 
-from absa_fl.data.datasets import DataSet, read_files, read_splits, sentence_key
+from absa_fl.data.datasets import DataSet, Splits, read_files, read_splits, sentence_key
 from absa_fl.data.example import POLARITIES, SPLITS, Example
 from absa_fl.data.labelled import LabelledFile, count_lines
 from absa_fl.errors import AbsaError
@@ -25,7 +25,7 @@ def check(datasets: Sequence[DataSet]) -> dict[str, Any]:
         else:
             name = str(dataset.files["train"]) if dataset.name in splits else dataset.name
             splits[name] = {split: balance(divided[split]) for split in SPLITS}
-            warnings += missing_classes(dataset)
+            warnings += missing_classes(dataset.name, divided)
     return {
         "examples": sum(len(read.examples) for read in files),
         "labels": balance(example for read in files for example in read.examples),
@@ -46,13 +46,13 @@ def balance(examples: Iterable[Example]) -> dict[str, int]:
     return {polarity: counts[label] for label, polarity in enumerate(POLARITIES)}
 
 
-def missing_classes(dataset: DataSet) -> list[str]:
+def missing_classes(name: str, divided: Splits) -> list[str]:
     lacking: dict[str, list[str]] = {}
-    for split, examples in read_splits(dataset).items():
+    for split, examples in divided.items():
         if absent := [polarity for polarity, count in balance(examples).items() if not count]:
             lacking.setdefault(" or ".join(absent), []).append(split)
     return [
-        f"{dataset.name} has no {absent} example in {', '.join(splits)}."
+        f"{name} has no {absent} example in {', '.join(splits)}."
         for absent, splits in lacking.items()
     ]
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from absa_fl.data import aspects
@@ -56,12 +57,12 @@ class Row:
         if not span and ordinal is not None:
             span = aspects.at_ordinal(text, aspect, ordinal)
         if not span:
-            span = aspects.search(text, aspect, start or 0)
+            span, count = aspects.search(text, aspect, start or 0)
             if not span:
                 return Mention(text, aspect, None), NOT_IN_TEXT
             if start is not None or ordinal is not None:
                 note = WRONG_POSITION
-            elif len(aspects.occurrences(text, aspect)) > 1:
+            elif count > 1:
                 note = SEVERAL
         return Mention(text, text[slice(*span)], span[0]), note
 
@@ -90,6 +91,13 @@ def check_length(place: str, *texts: str) -> None:
             f"{place} has a text of over {MAX_TEXT_CHARACTERS:,} characters. "
             "Divide it into shorter ones."
         )
+
+
+def numbered_lines(lines: Iterable[str], file: object) -> Iterator[tuple[int, str]]:
+    for number, line in enumerate(map(str.strip, lines), start=1):
+        if line:
+            check_length(f"{file}: line {number}", line)  # Before any slow pattern meets it.
+            yield number, line
 
 
 def too_deep(file: object, line: int) -> AbsaError:

@@ -10,7 +10,7 @@ from typing import TextIO
 from absa_fl.data.columns import Columns
 from absa_fl.data.formats import marked, records, semeval, table
 from absa_fl.data.options import ReadOptions, Role
-from absa_fl.data.rows import MAX_FILE_BYTES, NO_OPINION, Row, check_length
+from absa_fl.data.rows import MAX_FILE_BYTES, NO_OPINION, Row, check_length, numbered_lines
 from absa_fl.errors import AbsaError
 from topic_model.text import encoding_of
 
@@ -98,8 +98,7 @@ class Source:
             elif self.format == PYABSA:
                 yield from marked.pyabsa_rows(stream, file)
             else:
-                numbered = enumerate(map(str.strip, stream), start=1)
-                yield from (Row(number, line) for number, line in numbered if line)
+                yield from (Row(number, line) for number, line in numbered_lines(stream, file))
 
     @contextmanager
     def _open(self) -> Iterator[TextIO]:

@@ -3,7 +3,6 @@
 import logging
 import os
 import sys
-import threading
 
 from absa_fl import interrupt, terminal
 from absa_fl.environment import prepare_for_ray
@@ -46,8 +45,7 @@ def _run(settings: Settings) -> None:
             raise AbsaError(
                 f"Ray did not start ({first_line(error)}). --engine embedded needs no Ray."
             ) from error
-        if threading.current_thread() is threading.main_thread():
-            interrupt.listen()  # Ray has just taken SIGTERM.
+        interrupt.listen()  # Ray has just taken SIGTERM.
         try:
             run_simulation(server_app, client_app, settings.nodes, to_run_config(settings))
         except RuntimeError:

@@ -4,7 +4,7 @@ from typing import Any
 
 from absa_fl import terminal
 from absa_fl.data.check import missing_classes
-from absa_fl.data.datasets import find_datasets
+from absa_fl.data.datasets import find_datasets, read_splits
 from absa_fl.data.pinned import pinned_files
 from absa_fl.environment import data_folder, download_host
 from absa_fl.run_folder import RunFolder
@@ -18,7 +18,7 @@ def simulate(settings: Settings, download: bool) -> dict[str, Any]:
     if settings.data and not (settings.resume and folder.metrics.exists()):
         # The nodes would find the same faults, but later, and they may not quote the files.
         for dataset in find_datasets(settings.data, data_folder(), settings.options_for)[1]:
-            for warning in missing_classes(dataset):
+            for warning in missing_classes(dataset.name, read_splits(dataset)):
                 terminal.warn(warning)
     if download:
         from absa_fl.data.download import fetch

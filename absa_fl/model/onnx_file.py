@@ -68,7 +68,6 @@ def padded_inputs(inputs: Inputs) -> dict[str, Tensor]:
 
 def write_onnx(bundle: ModelBundle, file: Path) -> float:
     """Returns the largest difference in a probability, on other shapes than were traced."""
-    bundle.classifier.float()
     if 4 * sum(weight.numel() for weight in bundle.classifier.parameters()) > _MAX_BYTES:
         raise AbsaError("This model is over the 2 GiB of one ONNX file. Use a smaller encoder.")
     with replacing(file) as partial:

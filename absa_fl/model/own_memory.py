@@ -28,7 +28,9 @@ def with_absolute_file(name: str) -> str:
     return f"{Path(place).expanduser().resolve()}:{attribute}" if place.endswith(".py") else name
 
 
-def class_of(name: str) -> type:
+def class_of(name: str | None) -> type | None:
+    if not name:
+        return None
     try:
         memory = _GIVEN.get(name) or _import(*with_absolute_file(name).rsplit(":", 1))
     except (ImportError, AttributeError, OSError, SyntaxError, ValueError) as error:

@@ -47,22 +47,23 @@ class Predictor:
     def results(self, rows: Iterable[Row], explain: bool = False) -> Iterator[Result]:
         """A row that cannot be scored keeps its place, with the reason under `skipped`."""
         for chunk in _chunks(rows, _EXPLAINED_ROWS if explain else _CHUNK_ROWS):
-            located = {i: row.mention() for i, row in enumerate(chunk) if not row.unusable()}
-            probabilities, attention = self._infer([mention for mention, _ in located.values()])
-            scored = dict(zip(located, range(len(located)), strict=True))
-            for index, row in enumerate(chunk):
+            located = [row.mention() for row in chunk if not row.unusable()]
+            probabilities, attention = self._infer([mention for mention, _ in located])
+            scored = enumerate(located)
+            for row in chunk:
                 result = _blank(row)
-                if index not in located:
-                    yield result | {"skipped": row.unusable()}
+                if reason := row.unusable():
+                    yield result | {"skipped": reason}
                     continue
-                (mention, note), shares = located[index], probabilities[scored[index]]
+                index, (mention, note) = next(scored)
+                shares = probabilities[index]
                 result["start"] = None if mention.start is None else mention.start + row.indent
                 result["polarity"] = POLARITIES[shares.argmax()]
                 result["probabilities"] = dict(zip(POLARITIES, shares.tolist(), strict=True))
                 if note := self._note(mention, note):
                     result["note"] = note
                 if explain:
-                    own = None if attention is None else attention[scored[index]]
+                    own = None if attention is None else attention[index]
                     result["topics"] = leading_topics(own, self._topic_words)
                     result["words"] = moving_words(mention, shares, self.probabilities, row.indent)
                 yield result

@@ -6,6 +6,7 @@ from typing import Any
 
 from absa_fl.data.aspects import occurrences
 from absa_fl.data.example import POLARITIES
+from absa_fl.data.labelled import Lines, count_lines
 from absa_fl.data.rows import EMPTY_ROW, Row, cell
 from absa_fl.errors import AbsaError
 
@@ -26,7 +27,7 @@ class Survey:
         self._polarities: dict[str, Counter[str]] = {name: Counter() for name in self._terms}
         self._reviews_with: Counter[str] = Counter()
         self._reviews = self._without_mention = 0
-        self.skipped: dict[str, list[int]] = {}
+        self.skipped: Lines = {}
 
     def mentions(self, reviews: Iterable[Row]) -> Iterator[tuple[str, Row]]:
         """Each whole-word occurrence in the order of the text, with its aspect's name."""
@@ -67,7 +68,7 @@ class Survey:
             },
             "reviews": self._reviews,
             "without_mention": self._without_mention,
-            "skipped": {reason: len(lines) for reason, lines in self.skipped.items()},
+            "skipped": count_lines([self.skipped]),
         }
 
 

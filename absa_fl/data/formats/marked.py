@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from absa_fl.data.formats.treebank import detokenize
-from absa_fl.data.rows import Row, check_length
+from absa_fl.data.rows import Row, numbered_lines
 
 PLACEHOLDER = re.compile(r"\$T\$", re.IGNORECASE)
 ASPECT_MARK = re.compile(r"\[(?:[BE]-)?ASP\]", re.IGNORECASE)
@@ -18,7 +18,7 @@ def three_line_rows(lines: Iterable[str], file: Path) -> Iterator[Row]:
     """The sentence with `$T$`, the aspect, the polarity. Each `$T$` line starts an example, so a
     missing or extra line costs one example and not all those after it."""
     group: list[tuple[int, str]] = []
-    for number, line in _numbered(lines, file):
+    for number, line in numbered_lines(lines, file):
         if group and (len(group) == 3 or PLACEHOLDER.search(line)):
             yield _three_lines(group)
             group = []
@@ -29,7 +29,7 @@ def three_line_rows(lines: Iterable[str], file: Path) -> Iterator[Row]:
 
 def pyabsa_rows(lines: Iterable[str], file: Path) -> Iterator[Row]:
     """`The [B-ASP]soup[E-ASP] was hot $LABEL$ Positive`, with one label for each marked aspect."""
-    for number, line in _numbered(lines, file):
+    for number, line in numbered_lines(lines, file):
         sentence, *tail = _LABEL_MARK.split(line, maxsplit=1)
         parts = ASPECT_MARK.split(sentence)
         if len(parts) % 2 == 0:
@@ -44,13 +44,6 @@ def pyabsa_rows(lines: Iterable[str], file: Path) -> Iterator[Row]:
             term = parts[place].strip()
             marked = [*parts[:place], parts[place].replace(term, _STAND_IN, 1), *parts[place + 1 :]]
             yield _filled(number, "".join(marked), term, label)
-
-
-def _numbered(lines: Iterable[str], file: Path) -> Iterator[tuple[int, str]]:
-    for number, line in enumerate(map(str.strip, lines), start=1):
-        if line:
-            check_length(f"{file}: line {number}", line)  # Before any slow pattern meets it.
-            yield number, line
 
 
 def _three_lines(group: list[tuple[int, str]]) -> Row:

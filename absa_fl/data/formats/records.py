@@ -100,19 +100,18 @@ class _Document:
                 continue
             start = self._position, self._line
             value = self._value()
-            if not isinstance(value, dict) or not value:
+            if not isinstance(value, dict):
                 yield start[1], value
-            elif _too_deep(value):
+                continue
+            if _too_deep(value):
                 raise too_deep(self._file, start[1])
-            elif texts := [value[key] for key in value if "text" in self._columns.roles([key])]:
-                if isinstance(texts[0], dict | list) and not _holds_objects(texts[0]):
-                    yield from _by_column(value)
-                elif _holds_objects(texts[0]):
-                    yield from self._wrapped(value, start)
-                else:
-                    yield start[1], value
-            else:
+            texts = [value[key] for key in value if "text" in self._columns.roles([key])]
+            if not texts or _holds_objects(texts[0]):
                 yield from self._wrapped(value, start)
+            elif isinstance(texts[0], dict | list):
+                yield from _by_column(value)
+            else:
+                yield start[1], value
 
     def _wrapped(self, value: dict[str, Any], start: tuple[int, int]) -> Iterator[tuple[int, Any]]:
         """The rows of {"data": [...]}."""

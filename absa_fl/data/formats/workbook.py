@@ -12,7 +12,7 @@ import openpyxl
 from openpyxl.utils.escape import unescape
 
 from absa_fl.data.columns import Columns
-from absa_fl.data.formats.table import HEADER_LINES, Cells, find_header, table_rows
+from absa_fl.data.formats.table import HEADER_LINES, Cells, Header, find_header, table_rows
 from absa_fl.data.rows import MAX_FILE_BYTES, Row, cell
 from absa_fl.errors import AbsaError
 
@@ -29,7 +29,7 @@ def workbook_rows(file: Path, sheet: str | None, columns: Columns) -> Iterator[R
         with ExitStack() as stack:
             values, formulas = (_open(file, stack, results) for results in (True, False))
             name = _choose_sheet(file, values, sheet, columns)
-            header = find_header(list(islice(_cells(values[name]), HEADER_LINES)), columns)
+            header = _header(values[name], columns)
             yield from table_rows(_cells(values[name], formulas[name]), header, columns)
     except (AbsaError, PermissionError):
         raise
@@ -54,7 +54,7 @@ def _choose_sheet(file: Path, book: Any, wanted: str | None, columns: Columns) -
         fault = f"has no sheet called {wanted}"
     else:
         roles = {
-            sheet.title: find_header(list(islice(_cells(sheet), HEADER_LINES)), columns).roles
+            sheet.title: _header(sheet, columns).roles
             for sheet in book.worksheets
             if sheet.sheet_state == "visible"
         }
@@ -66,6 +66,10 @@ def _choose_sheet(file: Path, book: Any, wanted: str | None, columns: Columns) -
         error.add_note(f"Its sheets are {', '.join(map(repr, book.sheetnames))}.")
         raise error
     return str(names[0])
+
+
+def _header(sheet: Any, columns: Columns) -> Header:
+    return find_header(list(islice(_cells(sheet), HEADER_LINES)), columns)
 
 
 def _cells(sheet: Any, formulas: Any = None) -> Iterator[Cells]:
