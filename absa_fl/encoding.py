@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
+from typing import Annotated
 
 import numpy as np
+from pydantic import Field
 from tokenizers import Encoding, Tokenizer
 
 from absa_fl.data.example import Mention
@@ -19,7 +21,7 @@ class Codec:
 
     tokenizer_json: str
     topic_vocab: list[str]
-    max_length: int
+    max_length: Annotated[int, Field(ge=8, le=8192)]
     unknown_token: int | None = None
 
     def encode(self, mentions: Sequence[Mention]) -> Inputs:

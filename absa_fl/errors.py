@@ -25,7 +25,7 @@ def explain(error: BaseException) -> str:
     return str(error)
 
 
-def first_line(error: BaseException) -> str:
-    """A library's error, short enough to quote inside one of ours."""
+def first_line(error: BaseException | str) -> str:
+    """A library's or another machine's error, short enough to quote inside one of ours."""
     lines = str(error).strip().splitlines()
-    return lines[0][:200].rstrip(".") if lines else type(error).__name__
+    return lines[0][:300].rstrip(".") if lines else type(error).__name__

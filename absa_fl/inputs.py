@@ -50,6 +50,20 @@ class Inputs:
         return cls(**{name: np.concatenate([vars(part)[name] for part in parts]) for name in names})
 
 
+@dataclass(frozen=True)
+class InputLimits:
+    """What a model can read."""
+
+    tokens: int  # Rows in each of its three tables.
+    segments: int
+    words: int
+    length: int
+
+
+_NONE = np.empty(0, dtype=np.int32)
+NO_INPUTS = Inputs(_NONE, _NONE.astype(np.int8), _NONE, _NONE.reshape(0, 2), _NONE, _NONE)
+
+
 def starts(lengths: Ints) -> Ints:
     """Where each run begins when runs of these lengths lie end to end."""
     return np.cumsum(lengths, dtype=np.int64) - lengths

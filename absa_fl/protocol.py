@@ -6,48 +6,96 @@ per object, not per byte.
 
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any, TypeVar
 
 import numpy as np
 import safetensors.numpy
 from flwr.app import ConfigRecord, RecordDict
-from numpy.typing import NDArray
-from pydantic import BaseModel
+from numpy.typing import DTypeLike, NDArray
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
-from absa_fl.data.example import Split
+from absa_fl.data.example import SPLITS, Split
 from absa_fl.errors import AbsaError
 
 VERSION = 1
 
-HELLO = "query.hello"  # nothing -> `Introduction`
+HELLO = "query.hello"  # `Hello` -> `Introduction`
 ENCODE = "query.encode"  # `Codec` -> `ShardSummary`
-# The others name a `split`, and carry `logits` for the rows `graded`, or ask for the rows `wanted`.
+# These four name a `split`, and carry `logits` for the rows `graded`, or ask for the rows `wanted`.
 INPUTS = "query.inputs"  # wanted -> `Inputs`
 TRAIN = "train"  # graded and wanted -> `loss`, `gradient` and `Inputs`
 EVALUATE = "evaluate"  # graded -> `confusion` [data sets, 3, 3]
 CALIBRATE = "evaluate.calibrate"  # graded and `temperatures` -> summed `losses` at each
+# Only for nodes on other machines.
+MODEL = "query.model"  # `ModelOffer`, and the bytes of its `piece` -> `ModelNeed`
+FAREWELL = "query.farewell"  # `Farewell` -> nothing
+
+NOT_ENCODED = 100  # An error's code, beyond Flower's own: the node has restarted since `ENCODE`.
+
+MAX_BYTES = 128 * 2**20  # In one message.
+MAX_EXAMPLES = 20_000_000  # In one split of one data set.
 
 Arrays = dict[str, NDArray[Any]]
+Parsed = TypeVar("Parsed")
+
+Count = Annotated[int, Field(ge=0, le=MAX_EXAMPLES)]
+Label = Annotated[str, Field(min_length=1, max_length=255)]
+Digest = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+Counts = Annotated[dict[Split, Count], Field(min_length=len(SPLITS))]
+# At most one folder deep, and of no type that holds code.
+ModelFile = Annotated[
+    str, Field(pattern=r"^(encoder/)?\w[\w.-]{0,99}\.(json|safetensors|txt|model|codes|jinja)$")
+]
+
+
+class ProtocolError(AbsaError):
+    """What the other side sent, worded to follow "... sent". It quotes nothing from a file."""
+
+
+class Hello(BaseModel):
+    name: Label | None = None  # Under which the node's key was invited.
 
 
 class Introduction(BaseModel):
-    name: str
-    federation_size: int
-    source: str
-    datasets: dict[str, dict[Split, int]]  # Numbers of examples, in the order of `confusion`.
-    skipped: dict[str, dict[str, int]]  # Rows of each data set's files, by reason.
-    opposed: int  # Examples that only their aspect's place tells apart.
+    name: Label
+    federation_size: int | None  # Only a simulated node knows it.
+    source: Label
+    datasets: dict[Label, Counts] = Field(min_length=1)  # In the order of `confusion`.
+    # Rows of each data set's files, by reason.
+    skipped: dict[Label, Annotated[dict[Label, Annotated[int, Field(ge=0)]], Field(max_length=32)]]
+    opposed: Count  # Examples that only their aspect's place tells apart.
 
     def count(self, split: Split) -> int:
         return sum(counts[split] for counts in self.datasets.values())
 
 
 class ShardSummary(BaseModel):
-    fingerprint: str  # Of the encoded shard, so a resumed run notices other data or tokens.
-    words: int  # Content words in the training examples,
-    known_words: int  # those in the topic vocabulary,
-    known_examples: int  # and the examples that have one.
-    unknown_share: float  # Of its training tokens, those that the tokenizer lacks.
+    fingerprint: Digest  # Of the encoded shard, so a resumed run notices other data or tokens.
+    examples: Counts
+    words: int = Field(ge=0, lt=2**48)  # Content words in the training examples,
+    known_words: int = Field(ge=0, lt=2**48)  # those in the topic vocabulary,
+    known_examples: Count  # and the examples that have one.
+    unknown_share: float = Field(ge=0, le=1)  # Of its training tokens, those the tokenizer lacks.
+
+
+class Piece(BaseModel):
+    file: ModelFile
+    offset: int = Field(ge=0)
+
+
+class ModelOffer(BaseModel):
+    # Each file's size and SHA-256.
+    files: dict[ModelFile, tuple[Annotated[int, Field(ge=0)], Digest]] = Field(max_length=64)
+    piece: Piece | None = None
+
+
+class ModelNeed(BaseModel):
+    piece: Piece | None  # None once the node has all of the model, or if it wants none.
+
+
+class Farewell(BaseModel):
+    finished: bool  # Otherwise the node is left out.
+    text: str = Field(max_length=2000)
 
 
 def to_record(fields: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> ConfigRecord:
@@ -57,11 +105,14 @@ def to_record(fields: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> 
 
 def from_record(record: Mapping[str, Any]) -> tuple[dict[str, Any], Arrays]:
     if record.get("version") != VERSION:
-        raise AbsaError(
-            f"One side speaks protocol {VERSION} and the other {record.get('version')}. "
-            "Install the same release of absa-fl on the server and on every node."
+        raise ProtocolError(
+            f"a message that is not in protocol {VERSION}. "
+            "Install the same release of absa-fl on the server and on every node"
         )
-    return json.loads(record["fields"]), safetensors.numpy.load(record["arrays"])
+    try:
+        return dict(json.loads(record["fields"])), safetensors.numpy.load(record["arrays"])
+    except Exception as error:  # json, numpy and safetensors share no base class.
+        raise ProtocolError("a message that cannot be read") from error
 
 
 def pack(
@@ -76,3 +127,32 @@ def unpack(content: RecordDict) -> tuple[dict[str, Any], Arrays]:
 
 def size(content: RecordDict) -> int:
     return sum(record.count_bytes() for record in content.config_records.values())
+
+
+def parse(kind: type[Parsed], content: RecordDict) -> Parsed:
+    """The message's fields, checked."""
+    try:
+        return TypeAdapter(kind).validate_python(unpack(content)[0])
+    except ValidationError as error:
+        raise ProtocolError(f"`{error.errors()[0]['loc'][0]}` in a form not allowed") from None
+
+
+def checked(
+    arrays: Arrays,
+    name: str,
+    dtype: DTypeLike,
+    shape: tuple[int, ...] | None = None,
+    low: float = -np.inf,
+    high: float = np.inf,
+) -> NDArray[Any]:
+    """One of a message's arrays. Without `shape`, it is a vector of any length."""
+    array = arrays.get(name)
+    if array is None or array.dtype != dtype or array.shape != (shape or (array.size,)):
+        raise ProtocolError(f"`{name}` in the wrong shape or type")
+    if array.size:
+        least, most = array.min(), array.max()
+        if not np.isfinite(least) or not np.isfinite(most):
+            raise ProtocolError(f"`{name}` with a value that is not finite")
+        if least < low or most > high:
+            raise ProtocolError(f"`{name}` with a value out of range")
+    return array

@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 from absa_fl.errors import AbsaError
 from absa_fl.report.page import render
 from absa_fl.settings import SETTINGS_FILE, Settings, settings_text
-from topic_model.storage import replacing
+from topic_model.storage import write_text
 
 METRICS_VERSION = 1
 
@@ -23,6 +23,7 @@ class RunFolder:
         self.settings = path / SETTINGS_FILE
         self.topics = path / "topics.safetensors"
         self.checkpoint = path / "checkpoint.safetensors"
+        self.nodes = path / "nodes.json"
         self.alone = path / "alone-checkpoint"
         self.model = path / "model"
         self.report = path / "report.html"
@@ -65,11 +66,12 @@ class RunFolder:
                 part.unlink(missing_ok=True)
 
     def write_settings(self, settings: Settings) -> None:
-        _write(self.settings, settings_text(settings))
+        write_text(self.settings, settings_text(settings))
 
     def write_results(self, metrics: dict[str, Any]) -> None:
-        _write(self.report, render(metrics, self.path.name))
-        _write(self.metrics, json.dumps({"version": METRICS_VERSION, **metrics}, indent=2) + "\n")
+        write_text(self.report, render(metrics, self.path.name))
+        text = json.dumps({"version": METRICS_VERSION, **metrics}, indent=2)
+        write_text(self.metrics, text + "\n")
 
     def read_metrics(self) -> dict[str, Any]:
         try:
@@ -93,10 +95,6 @@ class RunFolder:
             self.alone,
             self.checkpoint,
             self.topics,
+            self.nodes,
             self.settings,
         ]
-
-
-def _write(file: Path, text: str) -> None:
-    with replacing(file) as partial:
-        partial.write_text(text, encoding="utf-8")

@@ -53,6 +53,9 @@ _FREE_ON_RESUME = {
     "device",
     "checkpoint_seconds",
     "compare_alone",
+    "min_nodes",
+    "node_timeout",
+    "wait",
 } | _NOT_STORED
 
 
@@ -86,7 +89,7 @@ class Settings(ReadOptions):
 
     preset: Annotated[str, AnyCase]
     mode: Annotated[Literal["split"], AnyCase] = "split"
-    engine: Annotated[Literal["embedded", "ray"], AnyCase] = "embedded"
+    engine: Annotated[Literal["embedded", "ray", "deployed"], AnyCase] = "embedded"
     nodes: Whole = Field(ge=1, le=1000)
     data: tuple[Place, ...] = ()
     reading: dict[str, ReadOptions] = Field(default_factory=dict)  # By data set.
@@ -116,6 +119,10 @@ class Settings(ReadOptions):
     precision: Annotated[Literal["auto", Precision], AnyCase] = "auto"
     checkpoint_seconds: Real = Field(default=240, ge=0, le=240)
 
+    min_nodes: Whole | None = Field(default=None, ge=1)
+    node_timeout: Real = Field(default=60, gt=0, le=3600)
+    wait: Real = Field(default=600, gt=0)
+
     out: Place
     resume: bool = False
     overwrite: bool = False
@@ -128,6 +135,11 @@ class Settings(ReadOptions):
             raise ValueError("topics has no use while memory is off; drop one of the two")
         if self.memory_class and self.memory == "off":
             raise ValueError("memory-class has no use while memory is off; drop one of the two")
+        if self.deployed and (self.data or self.options_for("") != ReadOptions()):
+            raise ValueError(
+                "data, columns, labels, encoding and sheet are each node's own; "
+                "give them to `absa-fl node`"
+            )
         if not (self.data or self.resume) and self.options_for("") != ReadOptions():
             raise ValueError("columns, labels, encoding and sheet are for your own files; add data")
         names = [dataset_name(path) for path in self.data]
@@ -137,6 +149,18 @@ class Settings(ReadOptions):
             )
         return self
 
+    @property
+    def deployed(self) -> bool:
+        return self.engine == "deployed"
+
+    @property
+    def command(self) -> str:
+        return "absa-fl server FOLDER" if self.deployed else "absa-fl simulate"
+
+    def minimum_of(self, nodes: int) -> int:
+        """How many of a deployed run's nodes must be there for it to go on."""
+        return min(self.min_nodes or (nodes + 1) // 2, nodes)
+
     def options_for(self, dataset: str) -> ReadOptions:
         """The data set's own, and where it has none, those for all."""
         own = self.reading.get(dataset, self)
@@ -145,10 +169,17 @@ class Settings(ReadOptions):
         )
 
 
-def resolve_settings(given: Mapping[str, Any], config: Path | None = None) -> Settings:
-    """The preset, then the `config` file, then `given`. A resumed run starts from its own file."""
+def resolve_settings(
+    given: Mapping[str, Any], config: Path | None = None, invited: int | None = None
+) -> Settings:
+    """The preset, then the `config` file, then `given`. A resumed run starts from its own file.
+
+    A server says how many nodes it has `invited`.
+    """
     chosen = (read_settings(config) if config else {}) | dict(given)
-    settings = _validated(chosen)
+    settings = _validated(chosen | {"engine": "deployed"} if invited else chosen, invited)
+    if settings.deployed and not invited:
+        raise AbsaError("The deployed engine is `absa-fl server`. Give --engine embedded or ray.")
     if not settings.resume:
         return settings
 
@@ -159,6 +190,10 @@ def resolve_settings(given: Mapping[str, Any], config: Path | None = None) -> Se
             "or drop --resume to start a new run."
         )
     stored = _validated(read_settings(file) | {"out": settings.out})
+    if stored.deployed != settings.deployed:
+        raise AbsaError(f"Resume the run in {settings.out} as it began, with `{stored.command}`.")
+    if settings.deployed:
+        chosen.pop("nodes", None)  # The run keeps those that it began with.
     if settings.precision == "auto":
         chosen.pop("precision", None)
     changed = [
@@ -174,17 +209,18 @@ def resolve_settings(given: Mapping[str, Any], config: Path | None = None) -> Se
     return stored.model_copy(update={name: getattr(settings, name) for name in chosen})
 
 
-def _validated(chosen: Mapping[str, Any]) -> Settings:
+def _validated(chosen: Mapping[str, Any], invited: int | None = None) -> Settings:
     data = chosen.get("data")
     inherited = _inherited(chosen.get("start_from"))
-    preset = _word(chosen.get("preset", inherited.pop("preset", "best" if data else "paper")))
+    usual = "best" if data or invited else "paper"
+    preset = _word(chosen.get("preset", inherited.pop("preset", usual)))
     faults = []
     if not isinstance(preset, str) or preset not in PRESETS:
         faults.append(f"preset: {preset!r} is unknown. Choose from {', '.join(PRESETS)}")
         preset = "paper"
     defaults = {
         "preset": preset,
-        "nodes": len(data) if data and isinstance(data, list | tuple) else 3,
+        "nodes": len(data) if data and isinstance(data, list | tuple) else invited or 3,
         "out": Path("runs", preset),
     }
     if "epochs" in chosen:
@@ -240,7 +276,7 @@ def settings_text(settings: Settings) -> str:
     values = settings.model_dump(mode="json", exclude=_NOT_STORED, exclude_none=True)
     table = {"format-version": FORMAT_VERSION}
     table |= {_key(key): value for key, value in values.items() if value != {}}
-    return f"# absa-fl simulate --config {SETTINGS_FILE} --out FOLDER\n{tomli_w.dumps(table)}"
+    return f"# {settings.command} --config {SETTINGS_FILE} --out RUN\n{tomli_w.dumps(table)}"
 
 
 def read_settings(file: Path) -> dict[str, Any]:

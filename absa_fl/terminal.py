@@ -32,6 +32,11 @@ def say(line: str = "") -> None:
     console.print(printable(line), soft_wrap=True)
 
 
+def log(line: str) -> None:
+    """For events that come at any time of a long run."""
+    say(f"{time.strftime('%H:%M:%S')} {line}")
+
+
 def warn(line: str) -> None:
     console.print(f"Warning: {printable(line)}", style="yellow", soft_wrap=True)
 

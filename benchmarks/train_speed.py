@@ -47,11 +47,12 @@ Loop = Callable[[list[Ints]], None]
 def federated(settings: Settings) -> Loop:
     """The product's own path: nodes, Flower messages, the strategy and the topic memory."""
     tune_allocator()
-    federation = Federation(EmbeddedGrid(client_app, settings.nodes, to_run_config(settings)))
+    grid = EmbeddedGrid(client_app, settings.nodes, to_run_config(settings))
+    federation = Federation(grid, settings)
     federation.meet()
     folder = RunFolder(settings.out)
     bundle, settings = build_model(settings, folder)
-    federation.encode(bundle.codec())
+    federation.encode(bundle)
     schedule = Schedule.plan(federation.count("train"), settings)
     trainer = Trainer(bundle.classifier, settings, schedule.total_steps)
     state = RunState(trainer, [], federation.traffic, folder.checkpoint, every=float("inf"))

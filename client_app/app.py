@@ -1,79 +1,81 @@
 """A node's answers to the server's messages."""
 
-import logging
-
 import numpy as np
-from flwr.app import Context, Error, Message
+from flwr.app import Context, Message
 from flwr.clientapp import ClientApp
-from flwr.clientapp.typing import ClientAppCallable
 
-from absa_fl import protocol
-from absa_fl.calibration import losses_by_temperature
-from absa_fl.data.example import POLARITIES
+from absa_fl import protocol, terminal
+from absa_fl.calibration import TEMPERATURES, losses_by_temperature
+from absa_fl.data.example import POLARITIES, SPLITS
 from absa_fl.encoding import Codec
-from absa_fl.errors import USER_FAULTS, explain
 from absa_fl.loss import cross_entropy
-from client_app.shard import encode_shard, encoded_split, introduce, read_shard
+from client_app import model_copy
+from client_app.config import NodeConfig
+from client_app.mods import log_what_is_sent, report_faults
+from client_app.question import Question
+from client_app.shard import encode_shard, introduce, read_shard
 
-
-def report_faults(message: Message, context: Context, handle: ClientAppCallable) -> Message:
-    """Flower would send any exception's text to the server, and a library's may quote data."""
-    try:
-        return handle(message, context)
-    except USER_FAULTS as error:
-        reason = explain(error)
-    except Exception as error:
-        logging.getLogger(__name__).exception("The node failed.")
-        reason = f"An unexpected {type(error).__name__}. The node's own log has the details."
-    return Message(Error(code=0, reason=reason), reply_to=message)
-
-
-app = ClientApp(mods=[report_faults])
+app = ClientApp(mods=[log_what_is_sent, report_faults])
 
 
 @app.query("hello")
 def hello(message: Message, context: Context) -> Message:
-    protocol.unpack(message.content)  # Checks the protocol's version.
-    introduction = introduce(read_shard(context))
+    name = protocol.parse(protocol.Hello, message.content).name
+    introduction = introduce(read_shard(context, name))
     return Message(protocol.pack(introduction.model_dump()), reply_to=message)
 
 
 @app.query("encode")
 def encode(message: Message, context: Context) -> Message:
-    fields, _ = protocol.unpack(message.content)
-    summary = encode_shard(context, Codec(**fields))
+    summary = encode_shard(context, protocol.parse(Codec, message.content))
     return Message(protocol.pack(summary.model_dump()), reply_to=message)
 
 
 @app.query("inputs")
 def inputs(message: Message, context: Context) -> Message:
-    fields, asked = protocol.unpack(message.content)
-    wanted = encoded_split(context, fields["split"]).inputs.take(asked["wanted"])
-    return Message(protocol.pack(arrays=wanted.arrays()), reply_to=message)
+    asked = Question.read(message, context, *SPLITS)
+    answer = asked.shard.inputs.take(asked.wanted).arrays()
+    return Message(protocol.pack(arrays=answer), reply_to=message)
 
 
 @app.train()
 def train(message: Message, context: Context) -> Message:
-    _, asked = protocol.unpack(message.content)
-    shard = encoded_split(context, "train")
-    loss = cross_entropy(asked["logits"], shard.labels[asked["graded"]])
+    asked = Question.read(message, context, "train")
+    loss = cross_entropy(asked.logits, asked.labels)
     answer: protocol.Arrays = {"loss": loss.values, "gradient": loss.gradient}
-    answer |= shard.inputs.take(asked["wanted"]).arrays()
+    answer |= asked.shard.inputs.take(asked.wanted).arrays()
     return Message(protocol.pack(arrays=answer), reply_to=message)
 
 
 @app.evaluate()
 def evaluate(message: Message, context: Context) -> Message:
-    fields, asked = protocol.unpack(message.content)
-    shard, rows = encoded_split(context, fields["split"]), asked["graded"]
-    confusion = np.zeros((shard.datasets, len(POLARITIES), len(POLARITIES)), dtype=np.int64)
-    np.add.at(confusion, (shard.owners[rows], shard.labels[rows], asked["logits"].argmax(1)), 1)
+    asked = Question.read(message, context, "dev", "test")
+    confusion = np.zeros((asked.shard.datasets, len(POLARITIES), len(POLARITIES)), dtype=np.int64)
+    owners = asked.shard.owners[asked.graded]
+    np.add.at(confusion, (owners, asked.labels, asked.logits.argmax(1)), 1)
     return Message(protocol.pack(arrays={"confusion": confusion}), reply_to=message)
 
 
 @app.evaluate("calibrate")
 def calibrate(message: Message, context: Context) -> Message:
-    _, asked = protocol.unpack(message.content)
-    labels = encoded_split(context, "dev").labels[asked["graded"]]
-    losses = losses_by_temperature(asked["logits"], labels, asked["temperatures"])
+    asked = Question.read(message, context, "dev")
+    temperatures = protocol.checked(
+        asked.arrays, "temperatures", np.float64, TEMPERATURES.shape, low=TEMPERATURES[0] / 2
+    )
+    losses = losses_by_temperature(asked.logits, asked.labels, temperatures)
     return Message(protocol.pack(arrays={"losses": losses}), reply_to=message)
+
+
+@app.query("model")
+def model(message: Message, context: Context) -> Message:
+    offer = protocol.parse(protocol.ModelOffer, message.content)
+    content = protocol.checked(protocol.unpack(message.content)[1], "content", np.uint8)
+    out = NodeConfig.read(context.node_config).out
+    piece = model_copy.receive(offer, content.tobytes(), out) if out else None
+    return Message(protocol.pack(protocol.ModelNeed(piece=piece).model_dump()), reply_to=message)
+
+
+@app.query("farewell")
+def farewell(message: Message, context: Context) -> Message:
+    terminal.log(f"The server says: {protocol.parse(protocol.Farewell, message.content).text}")
+    return Message(protocol.pack(), reply_to=message)

@@ -1,7 +1,7 @@
 """Was it worth joining? Each data set trains alone, with the federation's settings and start."""
 
 import gc
-import shutil
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +22,8 @@ def check_comparable(federation: Federation) -> None:
 
 
 def still_to_train(metrics: dict[str, Any]) -> list[str]:
-    return [name for name, scores in metrics["datasets"].items() if "alone" not in scores]
+    datasets = metrics["datasets"]
+    return [name for name in datasets if datasets[name]["test"] and "alone" not in datasets[name]]
 
 
 def train_alone(federation: Federation, settings: Settings, folder: RunFolder) -> None:
@@ -33,24 +34,32 @@ def train_alone(federation: Federation, settings: Settings, folder: RunFolder) -
         terminal.say(f"\nAlone    {name}")
         scores = metrics["datasets"][name]
         checkpoint = folder.alone / f"{list(metrics['datasets']).index(name)}.safetensors"
-        scores["alone"] = _alone(name, federation, settings, checkpoint, metrics["fingerprints"])
+        alone = _alone(name, federation, settings, checkpoint, metrics["fingerprints"])
+        if alone is None:
+            terminal.warn(f"{name} is away. Once it is back, --resume trains its model alone.")
+            continue
+        scores["alone"] = alone
         confusions = (np.array(one["test"]["confusion"]) for one in (scores, scores["alone"]))
         scores["alone"]["margin"] = difference_margin(*confusions)
         folder.write_results(metrics)
-        shutil.rmtree(folder.alone)
+        checkpoint.unlink()
+        with suppress(OSError):  # It may hold that of a node that is away.
+            folder.alone.rmdir()
 
 
 def _alone(
     name: str, federation: Federation, settings: Settings, checkpoint: Path, expected: list[str]
-) -> dict[str, Any]:
+) -> dict[str, Any] | None:
     folder = RunFolder(settings.out)
     bundle, _ = build_model(settings.model_copy(update={"resume": True}), folder)
-    fingerprints = [shard.fingerprint for shard in federation.encode(bundle.codec())]
+    fingerprints = [shard.fingerprint for shard in federation.encode(bundle)]
     if fingerprints != expected:
         raise AbsaError(
             f"The nodes' data has changed since the run in {folder.path}, so the scores would not "
             "compare. Put it back as it was, or start a new run in another folder."
         )
+    if not federation.holders(name) <= federation.attendance.present:
+        return None
     with federation.only(name):
         training = Training(federation, bundle, settings, fingerprints, checkpoint)
         if checkpoint.exists():

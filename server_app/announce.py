@@ -22,12 +22,19 @@ def nodes(settings: Settings, federation: Federation) -> None:
     terminal.say(f"Run      preset {settings.preset}, {settings.engine} engine, in {settings.out}")
     for node in members[:_MAX_LISTED_NODES]:
         counts = ", ".join(f"{node.count(split):,} {split}" for split in SPLITS)
-        terminal.say(f"{node.name:8} {' + '.join(node.datasets)}: {counts}")
+        held = "" if settings.deployed else f"{' + '.join(node.datasets)}: "
+        terminal.say(f"{node.name:8} {held}{counts}")
     if len(members) > _MAX_LISTED_NODES:
         terminal.say(f"         and {len(members) - _MAX_LISTED_NODES} more nodes")
     for name, reasons in federation.skipped.items():
         if reasons:
             terminal.say(f"Skipped  {name}: {tables.reasons(reasons)}. See `absa-fl data check`.")
+    if settings.deployed:
+        terminal.say(
+            f"Faults   A silent node is left out after {settings.node_timeout:g} s, down to "
+            f"{settings.minimum_of(len(members))} of {len(members)}. With fewer, the run waits "
+            f"{settings.wait:g} s and then stops."
+        )
     terminal.say(f"Privacy  {SERVER_SEES}")
     if federation.source == "sample":
         terminal.warn(f"There are no benchmarks in {data_folder()}. {SAMPLE_NOTICE}")

@@ -11,6 +11,8 @@ from absa_fl.run_folder import RunFolder
 from absa_fl.settings import Settings, from_run_config
 from server_app import alone, announce, results
 from server_app.federation import Federation
+from server_app.handover import hand_over
+from server_app.members import load_members, save_members
 from server_app.training import Training, build_model
 
 app = ServerApp()
@@ -19,15 +21,16 @@ app = ServerApp()
 @app.main()
 def main(grid: Grid, context: Context) -> None:
     settings = from_run_config(context.run_config)
-    folder, federation = RunFolder(settings.out), Federation(grid)
+    invited = str(context.run_config.get("invited", "")).split()
+    folder, federation = RunFolder(settings.out), Federation(grid, settings, invited)
     tune_allocator()
     with folder.locked():
         folder.check_free(settings)
         if not (settings.resume and folder.metrics.exists()):
-            _meet(federation, settings)
+            _meet(federation, settings, folder)
             settings = _federate(federation, settings, folder)
         elif settings.compare_alone and alone.still_to_train(folder.read_metrics()):
-            _meet(federation, settings)
+            _meet(federation, settings, folder)
             folder.write_settings(settings)
         else:
             terminal.say(f"The run in {folder.path} has already finished.")
@@ -35,10 +38,12 @@ def main(grid: Grid, context: Context) -> None:
         if settings.compare_alone:
             alone.train_alone(federation, settings, folder)
         announce.results(folder.read_metrics(), folder)
+        if settings.deployed:
+            hand_over(federation.attendance, settings, folder)
 
 
-def _meet(federation: Federation, settings: Settings) -> None:
-    federation.meet()
+def _meet(federation: Federation, settings: Settings, folder: RunFolder) -> None:
+    federation.meet(load_members(folder.nodes) if settings.deployed and settings.resume else None)
     if settings.compare_alone:
         alone.check_comparable(federation)
     announce.nodes(settings, federation)
@@ -47,7 +52,7 @@ def _meet(federation: Federation, settings: Settings) -> None:
 def _federate(federation: Federation, settings: Settings, folder: RunFolder) -> Settings:
     bundle, settings = build_model(settings, folder)
     settings = settings.model_copy(update={"nodes": len(federation.nodes)})
-    shards = federation.encode(bundle.codec())
+    shards = federation.encode(bundle)
     topics = results.describe_topics(bundle, federation, shards)
     announce.model(settings, bundle, topics, federation.source)
     unreadable = results.tokenizer_warnings(federation, shards)
@@ -62,6 +67,8 @@ def _federate(federation: Federation, settings: Settings, folder: RunFolder) -> 
         folder.clear()
         if bundle.topics:
             bundle.topics.save(folder.topics)
+        if settings.deployed:
+            save_members(federation.attendance.members, folder.nodes)
     elif folder.checkpoint.exists():
         training.resume()
     folder.write_settings(settings)

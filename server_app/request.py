@@ -7,15 +7,23 @@ from flwr.app import Message
 
 from absa_fl import protocol
 from absa_fl.data.example import POLARITIES, Split
-from absa_fl.inputs import Floats, Inputs, Ints
+from absa_fl.inputs import NO_INPUTS, Floats, Inputs, Ints
+from absa_fl.loss import Loss
+from server_app.answers import BadAnswer, check_answer, reading
 from server_app.federation import Federation
 
 NO_EXAMPLES: Ints = np.empty(0, dtype=np.int64)
 NO_LOGITS: Floats = np.empty((0, len(POLARITIES)))
+_NOTHING = NO_EXAMPLES, NO_EXAMPLES
+
+Answers = dict[str, protocol.Arrays]  # By node.
 
 
 class Request:
-    """Has the nodes grade `logits` for the examples `graded`, and send the inputs of `wanted`."""
+    """Has the nodes grade `logits` for the examples `graded`, and send the inputs of `wanted`.
+
+    Nodes may be away, so what comes back is given with its places in `graded` or `wanted`.
+    """
 
     def __init__(
         self,
@@ -28,61 +36,59 @@ class Request:
         self._federation, self._split, self._logits = federation, split, logits
         self._graded = federation.locate(split, graded)
         self._wanted = federation.locate(split, wanted)
+        self._kind = ""
 
     def messages(self, kind: str, **shared: Floats) -> list[Message]:
         """Only nodes that have a part in the request get a message."""
-        messages = []
-        for node in self._federation.nodes:
-            (places, graded), (_, wanted) = self._graded[node], self._wanted[node]
-            if len(graded) or len(wanted):
-                arrays = {"graded": graded, "logits": self._logits[places], "wanted": wanted}
-                content = protocol.pack({"split": self._split}, arrays | shared)
-                messages.append(Message(content, node, kind))
+        self._kind, attendance, messages = kind, self._federation.attendance, []
+        for node in sorted(attendance.present & (self._graded | self._wanted).keys()):
+            places, graded = self._graded.get(node, _NOTHING)
+            _, wanted = self._wanted.get(node, _NOTHING)
+            arrays = {"graded": graded, "logits": self._logits[places], "wanted": wanted}
+            content = protocol.pack({"split": self._split}, arrays | shared)
+            messages.append(Message(content, attendance.ids[node], kind))
         return messages
 
-    def fetch(self) -> Inputs:
-        self._federation.push(self.messages(protocol.INPUTS))
-        return self.inputs(by_node(self._federation.pull()))
+    def answers(self, replies: Iterable[Message]) -> Answers:
+        """Those that pass the checks, in order of name."""
+        federation, answers = self._federation, {}
+        assert federation.limits
+        for reply in replies:
+            node = federation.attendance.courier.names[reply.metadata.src_node_id]
+            logits = self._logits[self._graded.get(node, _NOTHING)[0]]
+            wanted = len(self._wanted.get(node, _NOTHING)[0])
+            datasets = len(federation.nodes[node].datasets)
+            try:
+                with reading(reply):
+                    _, answer = protocol.unpack(reply.content)
+                    check_answer(self._kind, answer, logits, wanted, datasets, federation.limits)
+            except BadAnswer as error:
+                federation.attendance.reject(node, str(error))
+            else:
+                answers[node] = answer
+        return dict(sorted(answers.items()))
 
-    def inputs(self, answers: dict[int, protocol.Arrays]) -> Inputs:
-        parts = []
-        for node, answer in answers.items():
-            self._checked(node, answer, "lengths", len(self._wanted[node][0]))
-            parts.append(Inputs.from_arrays(answer))
-        places = np.concatenate([self._wanted[node][0] for node in answers])
-        return Inputs.join(parts).take(np.argsort(places))
+    def exchange(self, kind: str, **shared: Floats) -> Answers:
+        self._federation.attendance.push(self.messages(kind, **shared))
+        return self.answers(self._federation.attendance.pull())
 
-    def loss(self, answers: dict[int, protocol.Arrays]) -> protocol.Arrays:
-        loss, gradient = np.empty(len(self._logits)), np.empty_like(self._logits)
-        for node, answer in answers.items():
-            places, _ = self._graded[node]
-            loss[places] = self._checked(node, answer, "loss", len(places))
-            gradient[places] = self._checked(node, answer, "gradient", len(places), len(POLARITIES))
-        return {"loss": loss, "gradient": gradient}
+    def fetch(self) -> tuple[Ints, Inputs]:
+        return self.inputs(self.exchange(protocol.INPUTS))
 
-    def confusion(self, answers: dict[int, protocol.Arrays]) -> dict[str, Floats]:
-        """[data sets, 3, 3], by the node's name."""
-        nodes, classes = self._federation.nodes, len(POLARITIES)
-        return {
-            nodes[node].name: self._checked(
-                node, answer, "confusion", len(nodes[node].datasets), classes, classes
-            )
-            for node, answer in answers.items()
-        }
+    def inputs(self, answers: Answers) -> tuple[Ints, Inputs]:
+        places, order = _in_order(self._wanted, answers)
+        joined = Inputs.join([NO_INPUTS, *map(Inputs.from_arrays, answers.values())])
+        return places, joined.take(order)
 
-    def total(self, answers: dict[int, protocol.Arrays], name: str, *shape: int) -> Floats:
-        nodes = (node for node in self._federation.nodes if node in answers)
-        total: Floats = np.sum([self._checked(n, answers[n], name, *shape) for n in nodes], axis=0)
-        return total
-
-    def _checked(self, node: int, answer: protocol.Arrays, name: str, *shape: int) -> Floats:
-        array = answer.get(name)
-        if array is None or array.shape != shape or not np.isfinite(array).all():
-            raise self._federation.failure(
-                node, f"sent `{name}` in the wrong shape, or not finite. Reinstall absa-fl there."
-            )
-        return array
+    def loss(self, answers: Answers) -> tuple[Ints, Loss]:
+        places, order = _in_order(self._graded, answers)
+        values = np.concatenate([np.empty(0), *(one["loss"] for one in answers.values())])
+        gradient = np.concatenate([NO_LOGITS, *(one["gradient"] for one in answers.values())])
+        return places, Loss(values[order], gradient[order])
 
 
-def by_node(replies: Iterable[Message]) -> dict[int, protocol.Arrays]:
-    return {reply.metadata.src_node_id: protocol.unpack(reply.content)[1] for reply in replies}
+def _in_order(located: dict[str, tuple[Ints, Ints]], answers: Answers) -> tuple[Ints, Ints]:
+    """The places that `answers` cover, ascending, and the order that puts their rows so."""
+    places = np.concatenate([NO_EXAMPLES, *(located.get(node, _NOTHING)[0] for node in answers)])
+    order = np.argsort(places)
+    return places[order], order

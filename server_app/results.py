@@ -11,15 +11,15 @@ from absa_fl.data.example import POLARITIES
 from absa_fl.data.opposed import pooling_warnings
 from absa_fl.data.pinned import DOWNLOAD_COMMAND
 from absa_fl.model.folder import ModelBundle
-from absa_fl.protocol import ShardSummary
+from absa_fl.protocol import Introduction, ShardSummary
 from absa_fl.settings import Settings
 from server_app.federation import Federation
 from server_app.scoring import Evaluation
-from server_app.state import RunState, Scores
+from server_app.state import RunState, Scores, Tally
 
 SERVER_SEES = (
     "In split mode the files stay on the nodes, but the server can read every sentence and aspect "
-    "(dev and test too) and work out the labels. Nothing is encrypted."
+    "(dev and test too) and work out the labels."
 )
 SAMPLE_NOTICE = (
     "This run uses the bundled sample, which is model-written and model-labelled, so its scores "
@@ -71,11 +71,12 @@ def collect(
     settings: Settings, federation: Federation, state: RunState, evaluation: Evaluation
 ) -> dict[str, Any]:
     tally, test, node_test = state.tally, evaluation.by_dataset(), evaluation.by_node()
-    sizes: dict[str, Counter[str]] = {name: Counter() for name in test}
+    sizes: dict[str, Counter[str]] = {name: Counter() for name in federation.datasets}
     for node in federation.nodes.values():
         for name, counts in node.datasets.items():
             sizes[name].update(counts)
     skipped, opposed = federation.skipped, sum(node.opposed for node in federation.nodes.values())
+    missed = {name: _missed(node, tally, test) for name, node in federation.nodes.items()}
     metrics: dict[str, Any] = {
         "absa_fl": __version__,
         "settings": settings.model_dump(mode="json", include=_REPORTED_SETTINGS),
@@ -86,19 +87,20 @@ def collect(
             name: {
                 "examples": sizes[name],
                 "skipped": skipped[name],
-                "dev": tally.best.dev[name],
-                "test": test[name],
+                "dev": tally.best.dev.get(name),
+                "test": test.get(name),
             }
-            for name in test
+            for name in sizes
         },
         "best_epoch": tally.best.epoch,
         "history": [epoch.model_dump() for epoch in tally.history],
-        "losses": [{"step": step, "loss": loss / count} for step, loss, count in tally.curve],
+        "losses": [{"step": step, "loss": loss / n} for step, loss, n in tally.curve if n],
         "nodes": {
             node.name: {
                 "examples": node.datasets,
                 "test": node_test.get(node.name),
                 "topic_attention": evaluation.mean_attention(node.name),
+                "missed": missed[node.name],
                 "bytes_sent": federation.traffic.from_node[node.name],
                 "bytes_received": federation.traffic.to_node[node.name],
             }
@@ -113,7 +115,11 @@ def collect(
             "precision": settings.precision,
             "threads": torch.get_num_threads(),
         },
-        "warnings": [*pooling_warnings(opposed, settings.pooling), *_one_class_warnings(test)],
+        "warnings": [
+            *_absence_warnings(missed, tally.examples),
+            *pooling_warnings(opposed, settings.pooling),
+            *_one_class_warnings(test),
+        ],
     }
     if federation.source == "sample":
         metrics["data"]["notice"] = SAMPLE_NOTICE
@@ -125,6 +131,30 @@ def collect(
             "macro_f1": {name: round(f1 / 100, 4) for name, f1 in zip(test, figures, strict=True)},
         }
     return metrics
+
+
+def _missed(node: Introduction, tally: Tally, test: Scores) -> dict[str, Any]:
+    return {
+        "train_examples": tally.missed[node.name],
+        "dev_epochs": [one.epoch for one in tally.history if node.datasets.keys() - one.dev.keys()],
+        "test": bool(node.datasets.keys() - test.keys()),
+    }
+
+
+def _absence_warnings(missed: dict[str, dict[str, Any]], trained: int) -> list[str]:
+    planned, warnings = trained + sum(one["train_examples"] for one in missed.values()), []
+    for name, one in missed.items():
+        parts = []
+        if count := one["train_examples"]:
+            parts.append(f"{count:,} training examples ({count / planned:.1%} of the run's)")
+        if epochs := one["dev_epochs"]:
+            listed = ", ".join(map(str, epochs[:10])) + "..." * (len(epochs) > 10)
+            parts.append(f"the dev score of epoch{'s' * (len(epochs) > 1)} {listed}")
+        if one["test"]:
+            parts.append("the test score")
+        if parts:
+            warnings.append(f"{name} was away, and missed {'; '.join(parts)}.")
+    return warnings
 
 
 def _one_class_warnings(test: Scores) -> list[str]:

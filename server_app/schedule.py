@@ -9,7 +9,9 @@ import numpy as np
 from absa_fl.inputs import Ints
 from absa_fl.settings import Settings
 
-_MIN_WINDOW, _MAX_WINDOW = 4, 1024
+_FIRST_WINDOW = 16  # Until a step has been timed.
+_WINDOW_SECONDS = 20
+_WINDOW_EXAMPLES = 32_768
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,9 @@ class Schedule:
         ]
 
 
-def window_for(round_trip: float, step_seconds: float | None) -> int:
-    """Enough batches to keep the server busy for two round trips."""
-    steps = math.ceil(2 * round_trip / step_seconds) if step_seconds else 0
-    return min(max(steps, _MIN_WINDOW), _MAX_WINDOW)
+def window_for(round_trip: float, step_seconds: float | None, batch_size: int) -> int:
+    """Enough batches to keep the server busy for two round trips, and to make the exchange's own
+    work, which takes the server's processor too, a small part of the whole."""
+    seconds = max(2 * round_trip, _WINDOW_SECONDS)
+    steps = math.ceil(seconds / step_seconds) if step_seconds else _FIRST_WINDOW
+    return min(steps, _WINDOW_EXAMPLES // batch_size)

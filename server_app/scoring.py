@@ -1,5 +1,6 @@
 """Dev and test passes: the server computes logits, and the nodes answer with sums."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
@@ -12,7 +13,7 @@ from absa_fl.inputs import Floats, Ints
 from absa_fl.metrics import scores
 from absa_fl.model.trainer import Trainer
 from server_app.federation import Federation
-from server_app.request import Request, by_node
+from server_app.request import Request
 from server_app.state import Scores
 
 _CHUNK = 8192  # Examples in memory at a time.
@@ -36,16 +37,25 @@ class Evaluation:
 
     def add(self, federation: Federation, split: Split, chunk: Chunk, counts: MetricRecord) -> None:
         """`counts` holds each node's flattened confusion matrices."""
-        for node, (places, _) in federation.locate(split, chunk.examples).items():
-            if not len(places):
+        for name, (places, _) in federation.locate(split, chunk.examples).items():
+            if name not in counts:
                 continue
-            name, datasets = federation.nodes[node].name, federation.nodes[node].datasets
+            datasets = federation.nodes[name].datasets
             matrices = np.reshape(counts[name], (len(datasets), len(POLARITIES), -1))
             for dataset, matrix in zip(datasets, matrices, strict=True):
                 if matrix.any():
                     self.confusion[name, dataset] = self.confusion.get((name, dataset), 0) + matrix
             if chunk.attention is not None:
                 self.attention[name] = self.attention.get(name, 0) + chunk.attention[places].sum(0)
+
+    def keep_whole(self, federation: Federation, split: Split) -> None:
+        """Drops the counts of nodes that were away for a part of the split."""
+        counted: Counter[str] = Counter()
+        for (node, _), matrix in self.confusion.items():
+            counted[node] += int(matrix.sum())
+        partial = federation.count_by_node(split, np.arange(federation.count(split))) - counted
+        self.confusion = {key: m for key, m in self.confusion.items() if key[0] not in partial}
+        self.attention = {node: a for node, a in self.attention.items() if node not in partial}
 
     def by_node(self) -> Scores:
         return self._scores(0)
@@ -76,16 +86,21 @@ def chunks(federation: Federation, trainer: Trainer, split: Split, show: Show) -
 
     for first in range(0, count, _CHUNK):
         examples = np.arange(first, min(first + _CHUNK, count))
-        inputs = Request(federation, split, wanted=examples).fetch()
+        sent, inputs = Request(federation, split, wanted=examples).fetch()
+        done += len(examples) - len(sent)
         logits, attention = trainer.model.infer(inputs, after_batch)
         trainer.require_finite(logits)
-        yield Chunk(examples, logits, attention)
+        yield Chunk(examples[sent], logits, attention)
 
 
 def calibrate(federation: Federation, trainer: Trainer, show: Show) -> dict[str, float]:
-    losses = np.zeros_like(calibration.TEMPERATURES)
-    for chunk in chunks(federation, trainer, "dev", show):
-        request = Request(federation, "dev", chunk.examples, chunk.logits)
-        federation.push(request.messages(protocol.CALIBRATE, temperatures=calibration.TEMPERATURES))
-        losses += request.total(by_node(federation.pull()), "losses", len(losses))
-    return calibration.fit(losses, federation.count("dev"))
+    losses, examples = np.zeros_like(calibration.TEMPERATURES), 0
+    while not examples:  # Again, if every node that sent inputs then left.
+        for chunk in chunks(federation, trainer, "dev", show):
+            request = Request(federation, "dev", chunk.examples, chunk.logits)
+            answers = request.exchange(protocol.CALIBRATE, temperatures=calibration.TEMPERATURES)
+            asked = federation.count_by_node("dev", chunk.examples)
+            for node, answer in answers.items():
+                losses += answer["losses"]
+                examples += asked[node]
+    return calibration.fit(losses, examples)

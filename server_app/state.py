@@ -2,6 +2,8 @@
 
 import math
 import time
+from collections import Counter
+from functools import reduce
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -12,7 +14,7 @@ from pydantic import BaseModel
 from absa_fl.errors import AbsaError
 from absa_fl.loss import Loss
 from absa_fl.model.trainer import Trainer
-from server_app.federation import Traffic
+from server_app.courier import Traffic
 from topic_model.storage import TensorFormat
 
 _FORMAT = TensorFormat("checkpoint", 1, "Restore it from a copy, or start again with --overwrite.")
@@ -28,6 +30,12 @@ class Epoch(BaseModel):
     mean_dev_f1: float
     dev: Scores
 
+    def beats(self, other: "Epoch") -> bool:
+        """On the data sets that both were scored on, since a node may have been away for one."""
+        shared = sorted(self.dev.keys() & other.dev.keys())
+        ours, theirs = (sum(one.dev[name]["macro_f1"] for name in shared) for one in (self, other))
+        return ours > theirs or not shared
+
 
 class Tally(BaseModel):
     fingerprints: list[str]
@@ -37,10 +45,15 @@ class Tally(BaseModel):
     epoch_examples: int = 0
     examples: int = 0
     train_seconds: float = 0
+    missed: Counter[str] = Counter()  # Training examples that a node was away for.
 
     @property
     def best(self) -> Epoch:
-        return max(self.history, key=lambda epoch: epoch.mean_dev_f1)
+        return reduce(lambda best, epoch: epoch if epoch.beats(best) else best, self.history)
+
+    @property
+    def mean_epoch_loss(self) -> float:
+        return self.epoch_loss / max(self.epoch_examples, 1)
 
 
 class RunState:
@@ -74,7 +87,7 @@ class RunState:
         epoch = Epoch(
             epoch=len(tally.history) + 1,
             step=self.trainer.step,
-            loss=tally.epoch_loss / tally.epoch_examples,
+            loss=tally.mean_epoch_loss,
             mean_dev_f1=fmean(scores["macro_f1"] for scores in dev.values()),
             dev=dev,
         )

@@ -14,7 +14,7 @@ from absa_fl.data.example import POLARITIES, Split
 from absa_fl.inputs import Floats, Inputs, Ints
 from absa_fl.loss import Loss, carry
 from server_app.federation import Federation
-from server_app.request import NO_EXAMPLES, Request, by_node
+from server_app.request import NO_EXAMPLES, NO_LOGITS, Request
 from server_app.schedule import Schedule, window_for
 from server_app.scoring import Evaluation, Show, chunks
 from server_app.state import RunState
@@ -61,48 +61,65 @@ class SplitStrategy(Strategy):
             return
         steps = self._step_by_step if self._window == 1 else self._window_by_window
         began = time.monotonic()
-        for loss in steps(batches):
+        for batch, (trained, loss) in zip(batches, steps(batches), strict=True):
             self._state.count_step(loss, time.monotonic() - began)
-            mean = self._state.tally.epoch_loss / self._state.tally.epoch_examples
+            if len(trained) < len(batch):
+                missed = self._federation.count_by_node("train", np.setdiff1d(batch, trained))
+                self._state.tally.missed.update(missed)
+            mean = self._state.tally.mean_epoch_loss
             show(self._trainer.step, self._schedule.total_steps, f"loss {mean:.3f}")
             self._pause_point()
             began = time.monotonic()
 
-    def _step_by_step(self, batches: list[Ints]) -> Iterator[Loss]:
-        """The paper's four steps."""
+    def _step_by_step(self, batches: list[Ints]) -> Iterator[tuple[Ints, Loss]]:
+        """The paper's four steps. A batch goes without the examples of nodes that are away."""
         # 1. The nodes send the encoded sentences and aspects.
-        inputs = Request(self._federation, "train", wanted=batches[0]).fetch()
+        sent, inputs = Request(self._federation, "train", wanted=batches[0]).fetch()
         for batch, following in zip(batches, [*batches[1:], NO_EXAMPLES], strict=True):
             # 2. The server computes the logits and returns them.
-            self._send(batch, self._trainer.forward(inputs), following)
+            examples, logits = batch[sent], self._forward(inputs)
+            self._send(examples, logits, following)
             # 3. The nodes compute the loss. The next batch's step 1 travels with it.
-            loss, inputs = self._receive()
+            graded, loss, sent, inputs = self._receive()
             # 4. The server backpropagates and updates the model.
-            self._trainer.backward(loss.gradient)
-            yield loss
+            self._backward(loss, graded, len(logits))
+            yield examples[graded], loss
 
-    def _window_by_window(self, batches: list[Ints]) -> Iterator[Loss]:
+    def _window_by_window(self, batches: list[Ints]) -> Iterator[tuple[Ints, Loss]]:
         """The same updates without the wait: nodes grade old logits, many batches ahead."""
         window, batches = self._send_window(batches)
         while window:
-            stale, inputs = self._receive()
-            current = window
+            places, stale, _, inputs = self._receive()
+            current, answered = window, np.concatenate(window)[places]
             window, batches = self._send_window(batches)  # It travels while this one trains.
-            first = 0
-            for batch in current:
-                began = time.monotonic()
-                rows = np.arange(first, first := first + len(batch))
-                logits = self._trainer.forward(inputs.take(rows))
+            ends = np.searchsorted(places, np.cumsum([len(batch) for batch in current]))
+            for rows in np.split(np.arange(len(places)), ends[:-1]):
+                began, examples = time.monotonic(), answered[rows]
+                logits = self._forward(inputs.take(rows))
                 # An example comes once in an epoch, so these are still the logits that were sent.
-                sent = self._last_logits[batch]
+                sent = self._last_logits[examples]
                 loss = carry(Loss(stale.values[rows], stale.gradient[rows]), sent, logits)
-                self._trainer.backward(loss.gradient)
-                self._last_logits[batch] = logits
-                self._step_seconds = time.monotonic() - began
-                yield loss
+                self._backward(loss, np.arange(len(rows)), len(rows))
+                self._last_logits[examples] = logits
+                if len(rows):
+                    self._step_seconds = time.monotonic() - began
+                yield examples, loss
+
+    def _forward(self, inputs: Inputs) -> Floats:
+        return self._trainer.forward(inputs) if len(inputs) else NO_LOGITS
+
+    def _backward(self, loss: Loss, graded: Ints, forwarded: int) -> None:
+        """For the mean loss of those rows of the last forward pass that were `graded`."""
+        if not len(graded):
+            self._trainer.skip()
+            return
+        gradient = np.zeros((forwarded, len(POLARITIES)))
+        gradient[graded] = loss.gradient * (forwarded / len(graded))
+        self._trainer.backward(gradient)
 
     def _send_window(self, batches: list[Ints]) -> tuple[list[Ints], list[Ints]]:
-        size = self._window or window_for(self._federation.round_trip, self._step_seconds)
+        trip, batch_size = self._federation.attendance.round_trip, self._schedule.batch_size
+        size = self._window or window_for(trip, self._step_seconds, batch_size)
         if window := batches[:size]:
             examples = np.concatenate(window)
             self._send(examples, self._last_logits[examples], examples)
@@ -111,13 +128,16 @@ class SplitStrategy(Strategy):
     def score(self, split: Split, show: Show) -> Evaluation:
         """The current model's scores, from the nodes' confusion counts."""
         federation, evaluation = self._federation, Evaluation()
-        for chunk in chunks(federation, self._trainer, split, self.pausing(show)):
-            self._round += 1
-            arrays = _record(graded=chunk.examples, logits=chunk.logits)
-            config = ConfigRecord({"split": split})
-            federation.push(self.configure_evaluate(self._round, arrays, config, federation.grid))
-            counts = self.aggregate_evaluate(self._round, federation.pull())
-            evaluation.add(federation, split, chunk, counts)
+        while not evaluation.confusion:  # Again, if no node stayed from the first to the last.
+            for chunk in chunks(federation, self._trainer, split, self.pausing(show)):
+                self._round += 1
+                arrays = _record(graded=chunk.examples, logits=chunk.logits)
+                config = ConfigRecord({"split": split})
+                messages = self.configure_evaluate(self._round, arrays, config, federation.grid)
+                federation.attendance.push(messages)
+                counts = self.aggregate_evaluate(self._round, federation.attendance.pull())
+                evaluation.add(federation, split, chunk, counts)
+            evaluation.keep_whole(federation, split)
         return evaluation
 
     def pausing(self, show: Show) -> Show:
@@ -132,16 +152,20 @@ class SplitStrategy(Strategy):
     def _pause_point(self) -> None:
         interrupt.check()
         self._state.save_if_due()
+        self._federation.attendance.tend()
 
     def _send(self, graded: Ints, logits: Floats, wanted: Ints) -> None:
         self._round += 1
         arrays, grid = _record(graded=graded, logits=logits, wanted=wanted), self._federation.grid
-        self._federation.push(self.configure_train(self._round, arrays, ConfigRecord(), grid))
+        messages = self.configure_train(self._round, arrays, ConfigRecord(), grid)
+        self._federation.attendance.push(messages)
 
-    def _receive(self) -> tuple[Loss, Inputs]:
-        record, _ = self.aggregate_train(self._round, self._federation.pull())
+    def _receive(self) -> tuple[Ints, Loss, Ints, Inputs]:
+        """The loss and the inputs, each after the places that it covers."""
+        record, _ = self.aggregate_train(self._round, self._federation.attendance.pull())
         arrays = _arrays(record)
-        return Loss(arrays["loss"], arrays["gradient"]), Inputs.from_arrays(arrays)
+        loss = Loss(arrays["values"], arrays["gradient"])
+        return arrays["graded"], loss, arrays["sent"], Inputs.from_arrays(arrays)
 
     def configure_train(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
@@ -154,10 +178,9 @@ class SplitStrategy(Strategy):
         self, server_round: int, replies: Iterable[Message]
     ) -> tuple[ArrayRecord, None]:
         """The losses, gradients and inputs of all nodes, in the order of the request."""
-        answers = by_node(replies)
-        return _record(
-            **self._request.loss(answers), **self._request.inputs(answers).arrays()
-        ), None
+        answers = self._request.answers(replies)
+        (graded, loss), (sent, inputs) = self._request.loss(answers), self._request.inputs(answers)
+        return _record(graded=graded, sent=sent, **vars(loss), **inputs.arrays()), None
 
     def configure_evaluate(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
@@ -167,8 +190,8 @@ class SplitStrategy(Strategy):
 
     def aggregate_evaluate(self, server_round: int, replies: Iterable[Message]) -> MetricRecord:
         """Each node's confusion counts, flattened."""
-        counts = self._request.confusion(by_node(replies))
-        return MetricRecord({name: cells.ravel().tolist() for name, cells in counts.items()})
+        answers = self._request.answers(replies)
+        return MetricRecord({n: one["confusion"].ravel().tolist() for n, one in answers.items()})
 
     def summary(self) -> None:
         schedule = self._schedule

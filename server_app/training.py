@@ -15,11 +15,12 @@ from absa_fl.model.trainer import Trainer
 from absa_fl.run_folder import RunFolder
 from absa_fl.settings import Settings
 from absa_fl.topic_source import topics_for
-from server_app.federation import Federation, NodeFailure
+from server_app.federation import Federation
 from server_app.schedule import Schedule
 from server_app.scoring import Evaluation, calibrate
 from server_app.state import RunState
 from server_app.strategy import SplitStrategy
+from server_app.vigil import NodeFailure
 from topic_model.topics import Topics
 
 
@@ -62,7 +63,7 @@ class Training:
         )
         window = settings.window or (1 if settings.engine == "embedded" else None)
         self._strategy = SplitStrategy(federation, self.state, schedule, window)
-        self._federation = federation
+        self._federation, self._command = federation, settings.command
 
     def resume(self) -> None:
         self.state.load()
@@ -92,5 +93,5 @@ class Training:
                 self.state.save()
                 raise type(error)(
                     f"{error}\nThe run is saved after step {self.state.trainer.step:,}. To "
-                    f"continue: absa-fl simulate --resume --out {shlex.quote(str(folder.path))}"
+                    f"continue: {self._command} --resume --out {shlex.quote(str(folder.path))}"
                 ) from error

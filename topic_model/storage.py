@@ -40,6 +40,11 @@ def replacing(file: Path) -> Iterator[Path]:
         partial.replace(file)
 
 
+def write_text(file: Path, text: str) -> None:
+    with replacing(file) as partial:
+        partial.write_text(text, encoding="utf-8")
+
+
 @dataclass(frozen=True)
 class TensorFormat:
     """The file's metadata has `format`, `version`, `fields` (JSON) and a `crc32` of the content."""

@@ -7,10 +7,12 @@ from collections.abc import Sequence
 import typer
 
 from absa_fl import interrupt, terminal
-from absa_fl.cli import data, topics
+from absa_fl.cli import data, federation, topics
 from absa_fl.cli.evaluate import evaluate
 from absa_fl.cli.export import export
+from absa_fl.cli.node import node
 from absa_fl.cli.predict import predict
+from absa_fl.cli.server import server
 from absa_fl.cli.simulate import simulate
 from absa_fl.errors import USER_FAULTS, Interrupted, explain
 
@@ -21,10 +23,13 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # Its tracebacks would print local variables, and so data.
 )
 app.command()(simulate)
+app.command()(server)
+app.command()(node)
 app.command()(predict)
 app.command()(evaluate)
 app.command()(export)
 app.add_typer(data.app, name="data")
+app.add_typer(federation.app, name="federation")
 app.add_typer(topics.app, name="topics")
 
 

@@ -17,6 +17,7 @@ import transformers
 
 from absa_fl.encoding import Codec
 from absa_fl.errors import AbsaError
+from absa_fl.inputs import InputLimits
 from absa_fl.model.classifier import AspectClassifier
 from absa_fl.model.encoder import length_limit, load_encoder
 from absa_fl.model.manifest import ENCODER, HEAD, MANIFEST, REMEDY, TOPICS, Manifest, model_folder
@@ -62,6 +63,16 @@ class ModelBundle:
         vocabulary = self.topics.vocabulary if self.topics else []
         serialised = self.tokenizer.backend_tokenizer.to_str()
         return Codec(serialised, vocabulary, self.max_length, self.tokenizer.unk_token_id)
+
+    def limits(self) -> InputLimits:
+        config = self.classifier.encoder.config
+        segments = getattr(config, "type_vocab_size", 0)
+        return InputLimits(
+            tokens=config.vocab_size,
+            segments=segments if segments > 1 or self.classifier.packed else 128,  # Else unread.
+            words=len(self.topics.vocabulary) if self.topics else 0,
+            length=self.max_length,
+        )
 
     def save(self, folder: Path, settings: Settings) -> None:
         partial = folder.with_name(f"{folder.name}.partial")

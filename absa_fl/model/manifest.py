@@ -1,6 +1,5 @@
 """model.json, which describes a model folder. Reading it needs no torch."""
 
-import json
 from pathlib import Path
 from typing import Literal, Self
 
@@ -8,6 +7,7 @@ from pydantic import BaseModel, Field
 
 from absa_fl.data.example import POLARITIES
 from absa_fl.errors import AbsaError
+from absa_fl.versioned import read_json
 
 FORMAT_VERSION = 1
 
@@ -40,13 +40,7 @@ class Manifest(BaseModel):
                 f"{folder} is not a model folder: it has no {MANIFEST}. "
                 "Name the model folder of a finished run, such as runs/paper/model."
             )
-        try:
-            stored = json.loads(file.read_bytes())
-            if (version := stored["version"]) != FORMAT_VERSION:
-                raise AbsaError(f"{file} has format version {version}. Upgrade absa-fl to read it.")
-            return cls.model_validate(stored)
-        except (ValueError, KeyError, TypeError) as error:
-            raise AbsaError(f"{file} is damaged. {REMEDY}") from error
+        return read_json(file, FORMAT_VERSION, cls, REMEDY)
 
 
 def model_folder(folder: Path) -> Path:

@@ -63,6 +63,10 @@ class Trainer:
                 parameter.grad = None
         self.step += 1
 
+    def skip(self) -> None:
+        """A step whose examples are all missing leaves the model as it is."""
+        self.step += 1
+
     def require_finite(self, values: Floats | float) -> None:
         if not np.isfinite(values).all():
             raise AbsaError(

@@ -50,10 +50,11 @@ def _dev_curves(metrics: Mapping[str, Any]) -> dict[str, charts.Points]:
     history = metrics["history"]
     if len(metrics["datasets"]) > _DRAWN_DATASETS:
         return {"mean": [(epoch["epoch"], 100 * epoch["mean_dev_f1"]) for epoch in history]}
-    return {
-        name: [(epoch["epoch"], 100 * epoch["dev"][name]["macro_f1"]) for epoch in history]
-        for name in metrics["datasets"]
-    }
+    curves: dict[str, list[tuple[float, float]]] = {}
+    for epoch in history:
+        for name, scores in epoch["dev"].items():
+            curves.setdefault(name, []).append((epoch["epoch"], 100 * scores["macro_f1"]))
+    return dict(sorted(curves.items()))
 
 
 def _topic_use(nodes: Mapping[str, Any]) -> dict[str, Any] | None:

@@ -6,6 +6,12 @@ from typing import Any
 
 Table = tuple[list[str], list[list[str]]]
 
+_COLUMNS = (
+    ("dev", "macro-F1", "macro_f1"),
+    ("test", "accuracy", "accuracy"),
+    ("test", "macro-F1", "macro_f1"),
+)
+
 COMPARISON_NOTE = (
     "Test macro-F1, with the same settings and seed. A gain within the margin can be chance: it "
     "is the 95% range for a test set of that size, and another seed would add to it."
@@ -15,9 +21,8 @@ COMPARISON_NOTE = (
 def scores(metrics: Mapping[str, Any]) -> Table:
     datasets = metrics["datasets"]
     columns = {
-        "dev macro-F1": [one["dev"]["macro_f1"] for one in datasets.values()],
-        "test accuracy": [one["test"]["accuracy"] for one in datasets.values()],
-        "test macro-F1": [one["test"]["macro_f1"] for one in datasets.values()],
+        f"{split} {title}": [one[split] and one[split][key] for one in datasets.values()]
+        for split, title, key in _COLUMNS
     }
     if paper := metrics.get("paper"):
         columns["paper macro-F1"] = [paper["macro_f1"][name] for name in datasets]
@@ -26,7 +31,8 @@ def scores(metrics: Mapping[str, Any]) -> Table:
         for row, name in enumerate(datasets)
     ]
     if len(rows) > 1:
-        rows.append(["mean", *(points(fmean(column)) for column in columns.values())])
+        means = (None if None in column else fmean(column) for column in columns.values())
+        rows.append(["mean", *map(points, means)])
     return ["data set", *columns], rows
 
 
@@ -40,8 +46,9 @@ def comparison(metrics: Mapping[str, Any]) -> Table | None:
     return (["data set", "alone", "federated", "gain", "margin"], rows) if rows else None
 
 
-def points(score: float) -> str:
-    return f"{100 * score:.2f}"
+def points(score: float | None) -> str:
+    """A node that was away has no score."""
+    return "-" if score is None else f"{100 * score:.2f}"
 
 
 def reasons(counts: Mapping[str, int]) -> str:

@@ -11,7 +11,8 @@ from absa_fl.launch.embedded import EmbeddedGrid
 from absa_fl.run_folder import RunFolder
 from absa_fl.settings import read_settings, resolve_settings, to_run_config
 from client_app.app import app as client_app
-from server_app.federation import Federation, NodeFailure
+from server_app.federation import Federation
+from server_app.vigil import NodeFailure
 from tests.runs import distance, last_weights, metrics, simulate
 from tests.server_app.nodes import altering, failing_at, recording
 from topic_model.errors import TopicError

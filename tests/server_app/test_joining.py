@@ -11,7 +11,7 @@ from absa_fl import protocol
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.errors import AbsaError
 from client_app.app import app
-from server_app.federation import NodeFailure
+from server_app.vigil import NodeFailure
 from tests.files import as_csv, as_workbook
 from tests.runs import command, distance, last_weights, metrics, simulate, write_config
 from tests.server_app.nodes import failing_at

@@ -11,8 +11,8 @@ from absa_fl.model.encoder import load_encoder
 from absa_fl.model.folder import ModelBundle
 from absa_fl.settings import resolve_settings
 from server_app import strategy
-from server_app.federation import NodeFailure
 from server_app.schedule import Schedule
+from server_app.vigil import NodeFailure
 from tests.literal import literal_logits
 from tests.runs import assert_same_run, distance, last_weights, metrics, simulate
 from tests.server_app.nodes import failing_at

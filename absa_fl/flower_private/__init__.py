@@ -1,4 +1,7 @@
-"""Every use of a name that Flower does not export. The tests of the engines guard them."""
+"""Every use of a name that Flower does not export. The tests of the engines guard them.
+
+The SuperLink's and the SuperNode's have a module each, as the SuperLink's are slow to import.
+"""
 
 import tempfile
 from pathlib import Path
@@ -7,19 +10,28 @@ from uuid import uuid4
 import tomli_w
 from flwr.app import Context, Message, RecordDict, UserConfig
 from flwr.clientapp import ClientApp
-from flwr.common.constant import SUPERLINK_NODE_ID
+from flwr.common.constant import SUPERLINK_NODE_ID, ErrorCode
 from flwr.common.serde import message_from_proto, message_to_proto
 from flwr.proto.message_pb2 import Message as ProtoMessage
 from flwr.serverapp import ServerApp
 from flwr.supercore.run import Run
 from flwr.supercore.task_identity import TaskIdentity
 
-__all__ = ["Run", "begin_run", "run_simulation", "transmit"]
+__all__ = ["FLEET", "LOST_CODES", "MAX_OBJECTS", "Run", "begin_run", "run_simulation", "transmit"]
+
+FLEET = "/v1/fleet/"
+MAX_OBJECTS = 3  # Flower moves one of our messages as itself, its `RecordDict` and its record.
+# Errors that Flower makes in the place of a reply that will not come.
+LOST_CODES = {
+    ErrorCode.MESSAGE_UNAVAILABLE,
+    ErrorCode.REPLY_MESSAGE_UNAVAILABLE,
+    ErrorCode.NODE_UNAVAILABLE,
+}
 
 
-def begin_run(run_id: int) -> Run:
+def begin_run(run_id: int, task_id: int = 1) -> Run:
     """A `Message` takes its sender from a global that Flower's own runtimes set."""
-    TaskIdentity.task_id = 1
+    TaskIdentity.task_id = task_id
     TaskIdentity.run_id = run_id
     TaskIdentity.node_id = SUPERLINK_NODE_ID
     return Run.create_empty(run_id)

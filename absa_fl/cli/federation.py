@@ -1,0 +1,97 @@
+"""`absa-fl federation`. Its commands import cryptography late, to keep `--help` quick."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option, Typer
+
+from absa_fl import terminal
+from absa_fl.cli.output import JsonFlag, result_output
+from absa_fl.deployment.address import Address
+from absa_fl.errors import AbsaError
+
+app = Typer(help="Set up a federation of separate machines.", no_args_is_help=True)
+
+_PRIVATELY = "It holds the node's private key, so send it by a private channel."
+
+
+@app.command()
+def init(
+    folder: Path,
+    address: Annotated[str, Option(help="HOST:PORT at which nodes reach the server.")],
+    node: Annotated[list[str] | None, Option(help="A node to invite. Repeatable.")] = None,
+) -> None:
+    """Make a certificate authority, the server's certificate and each node's invitation.
+
+    FOLDER is new, and stays on the server.
+    """
+    from absa_fl.deployment.certificates import fingerprint, read_certificate
+    from absa_fl.deployment.folder import FederationFolder
+
+    federation = FederationFolder(folder)
+    federation.create(Address.parse(address, "--address"), node or [])
+    terminal.say(f"Server   {federation.address()}")
+    terminal.say(f"Trust    {fingerprint(read_certificate(federation.certificates.authority))}")
+    for name in node or []:
+        terminal.say(f"Invited  {name}: {federation.invitation(name)}")
+    if node:
+        terminal.say(f"\nGive each owner their invitation's folder. {_PRIVATELY} They run:")
+        terminal.say("  absa-fl node INVITATION --data FILE --mode split")
+    terminal.say(f"To train:\n  absa-fl server {shlex.quote(str(folder))}")
+
+
+@app.command()
+def add(
+    folder: Path,
+    name: str,
+    public_key: Annotated[
+        Path | None, Option(help="The .pub file of a key that the node's owner has made.")
+    ] = None,
+) -> None:
+    """Invite the node NAME to the federation in FOLDER."""
+    from absa_fl.deployment import keys
+    from absa_fl.deployment.folder import FederationFolder
+
+    federation = FederationFolder(folder)
+    own = public_key and keys.public_key(keys.small_text(public_key), public_key)
+    federation.add(name, own or keys.new_key())
+    advice = "It holds no secret. Its owner adds --key FILE." if own else _PRIVATELY
+    terminal.say(f"The invitation for {name} is {federation.invitation(name)}. {advice}")
+
+
+@app.command()
+def revoke(folder: Path, name: str) -> None:
+    """Shut the node NAME out of the federation in FOLDER, also while a server runs."""
+    from absa_fl.deployment.folder import FederationFolder
+
+    FederationFolder(folder).revoke(name)
+    terminal.say(f"The key of {name} is revoked. What models have learnt from its data remains.")
+
+
+@app.command("list")
+def list_nodes(folder: Path, as_json: JsonFlag = False) -> None:
+    """Show the address and the nodes of the federation in FOLDER."""
+    from absa_fl.deployment.folder import FederationFolder
+
+    roster = FederationFolder(folder).roster()
+    nodes, revoked = sorted(roster.nodes), sorted(roster.revoked.values())
+    with result_output(as_json) as emit:
+        if not as_json:
+            terminal.say(f"Server   {roster.address}\nInvited  {', '.join(nodes) or 'none'}")
+            terminal.say(f"Revoked  {', '.join(revoked) or 'none'}")
+        emit({"address": roster.address, "nodes": nodes, "revoked": revoked})
+
+
+@app.command()
+def key(file: Path) -> None:
+    """On a node: make a private key in FILE, and its public half for the coordinator."""
+    from absa_fl.deployment import keys
+
+    public, private = Path(f"{file}.pub"), keys.new_key()
+    if taken := [one for one in (file, public) if one.exists()]:
+        raise AbsaError(f"{taken[0]} exists, and a key is never replaced. Name another file.")
+    file.parent.mkdir(parents=True, exist_ok=True)
+    keys.write_private_key(file, private)
+    public.write_text(keys.public_text(private.public_key()) + "\n", encoding="utf-8")
+    terminal.say(f"Keep {file} on this machine, and send {public} to the coordinator.")

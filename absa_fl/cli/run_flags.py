@@ -1,0 +1,63 @@
+"""The flags of a run, which `simulate` and `server` share."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from absa_fl.cli import flags
+from absa_fl.settings import PRESETS, Settings
+
+
+def _shared(
+    preset: Annotated[
+        str | None, Option(help=f"{', '.join(PRESETS)}. Default: best on own data, else paper.")
+    ] = None,
+    config: Annotated[Path | None, Option(help="A TOML file of settings. Flags win.")] = None,
+    compare_alone: Annotated[
+        bool, Option("--compare-alone", help="Also train on each data set alone, and compare.")
+    ] = False,
+    start_from: Annotated[Path | None, Option(help="Go on training an earlier model.")] = None,
+    encoder: Annotated[str | None, Option(help="A Hugging Face model's name or folder.")] = None,
+    memory: Annotated[str | None, Option(help="pretrained (default), random or off.")] = None,
+    memory_class: flags.MemoryClass = None,
+    topics: Annotated[Path | None, Option(help="A file from `absa-fl topics train`.")] = None,
+    pooling: Annotated[str | None, Option(help="Whose rows make h: sentence or aspect.")] = None,
+    epochs: Annotated[int | None, Option(help="Passes over the training data.")] = None,
+    max_steps: Annotated[int | None, Option(help="Shorten the run to this many batches.")] = None,
+    batch_size: Annotated[int | None, Option(help="Examples in a step, over all nodes.")] = None,
+    learning_rate: Annotated[float | None, Option(help="AdamW's peak rate.")] = None,
+    window: Annotated[int | None, Option(help="Batches in one exchange with the nodes.")] = None,
+    mode: Annotated[str | None, Option(help="split, the paper's protocol.")] = None,
+    device: Annotated[str | None, Option(help="auto (default), cpu, cuda or mps.")] = None,
+    precision: Annotated[str | None, Option(help="auto (default), fp32, bf16 or fp64.")] = None,
+    seed: Annotated[int | None, Option(help="Default: 0.")] = None,
+    out: Annotated[Path | None, Option(help="The run's folder. Default: runs/PRESET.")] = None,
+    resume: Annotated[bool, Option("--resume", help="Continue the run in --out.")] = False,
+    overwrite: flags.Overwrite = False,
+) -> None:
+    """Only its signature is used."""
+
+
+def with_run_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the shared flags to the command's own. In their place it is passed `config`, and
+    `given`: the settings that any flag names."""
+    own = inspect.signature(command).parameters
+    parameters = [one for name, one in own.items() if name not in ("given", "config")]
+    parameters += inspect.signature(_shared).parameters.values()
+
+    @functools.wraps(command)
+    def run(**values: Any) -> None:
+        values["given"] = {
+            name: value
+            for name, value in values.items()
+            if name in Settings.model_fields and value is not False and value not in (None, [])
+        }
+        command(**{name: values[name] for name in own})
+
+    vars(run)["__signature__"] = inspect.Signature(parameters)
+    run.__annotations__ = {one.name: one.annotation for one in parameters}
+    return run

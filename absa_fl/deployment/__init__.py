@@ -1,0 +1,1 @@
+"""Separate machines: keys, certificates, invitations, and the server's door to the network."""

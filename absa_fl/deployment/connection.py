@@ -1,0 +1,86 @@
+"""A node's outward connection, and its faults in words."""
+
+import socket
+import ssl
+from datetime import UTC, datetime
+
+import httpx
+
+from absa_fl.deployment import wire
+from absa_fl.deployment.certificates import pem_of
+from absa_fl.deployment.invitation import Invitation
+from absa_fl.errors import AbsaError, first_line
+from absa_fl.protocol import ProtocolError
+
+_TIMEOUT = httpx.Timeout(wire.HOLD_SECONDS + 15, connect=10)
+_KEEP_ALIVE_SECONDS = 60
+# OpenSSL's codes.
+_OUT_OF_DATE, _OTHER_HOST = {9, 10}, {62, 64}
+
+
+def http_client(invitation: Invitation, process: str) -> httpx.Client:
+    """It trusts the invitation's authority and no other."""
+    tls = ssl.create_default_context(cadata=pem_of(invitation.authority).decode())
+    tls.minimum_version = ssl.TLSVersion.TLSv1_3
+    return httpx.Client(
+        verify=tls,
+        timeout=_TIMEOUT,
+        limits=httpx.Limits(keepalive_expiry=_KEEP_ALIVE_SECONDS),
+        headers={wire.PROCESS_HEADER: process, "accept-encoding": "identity"},
+        event_hooks={"response": [_check_length]},
+    )
+
+
+def _check_length(response: httpx.Response) -> None:
+    """Before the body is read."""
+    length = response.headers.get("content-length", "")
+    plain = not {"content-encoding", "transfer-encoding"} & response.headers.keys()
+    if not (plain and length.isdecimal() and int(length) <= wire.MAX_BODY_BYTES):
+        raise ProtocolError(f"an answer of no length, or over {wire.MAX_BODY_BYTES // 2**20} MiB")
+
+
+def passing_cause(error: httpx.HTTPError, invitation: Invitation) -> str:
+    """Why the server cannot be reached now. Raises if trying again would not help."""
+    address = invitation.address
+    if isinstance(error, httpx.HTTPStatusError):
+        if error.response.status_code == wire.REFUSED:
+            reason = first_line(error.response.json()["detail"])
+            raise AbsaError(f"The server refused this node. {reason}.")
+        return f"it answered with HTTP status {error.response.status_code}"
+    cause: BaseException = error
+    while not isinstance(cause, OSError) and (inner := cause.__cause__ or cause.__context__):
+        cause = inner
+    if isinstance(cause, ssl.SSLCertVerificationError):
+        raise AbsaError(f"The certificate of {address} {_certificate_fault(cause.verify_code)}")
+    if isinstance(cause, ssl.SSLError) and _is_other_protocol(cause):
+        raise AbsaError(
+            f"What listens at {address} is not an absa-fl server, as it does not speak TLS 1.3. "
+            "Check the address and the port with the coordinator."
+        )
+    if isinstance(cause, socket.gaierror):
+        return f"the name {address.host} is not known here. Check the address"
+    if isinstance(cause, ConnectionRefusedError):
+        return "nothing listens there. The server is not running, or the address is wrong"
+    if isinstance(error, httpx.TimeoutException):
+        return "no answer came. Check the address, the network and the firewalls"
+    if isinstance(error, httpx.ConnectError | httpx.ProxyError):
+        return f"{first_line(error)}. Check the address, the network and the firewalls"
+    return "the connection broke"
+
+
+def _is_other_protocol(error: ssl.SSLError) -> bool:
+    return any(word in str(error.reason) for word in ("VERSION", "RECORD_LAYER", "PROTOCOL"))
+
+
+def _certificate_fault(code: int) -> str:
+    if code in _OUT_OF_DATE:
+        return (
+            f"is not valid at this machine's time, {datetime.now(UTC):%Y-%m-%d %H:%M} UTC. "
+            "Set the clock by NTP. If it is right, ask the coordinator to restart the server."
+        )
+    if code in _OTHER_HOST:
+        return "is for another host. Use the address that the coordinator gave the federation."
+    return (
+        "is not from this invitation's authority. Another server has that address, the federation "
+        "was made anew, or a proxy opens the connection. Ask the coordinator for a new invitation."
+    )

@@ -1,0 +1,112 @@
+"""The coordinator's folder.
+
+federation.json     the format's version, the address, and the public keys, valid and revoked
+ca.*, server.*      the certificate authority and the server's certificate, with their keys
+invitations/NAME    what goes to each node
+"""
+
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock
+from pydantic import BaseModel
+
+from absa_fl.deployment import keys
+from absa_fl.deployment.address import Address
+from absa_fl.deployment.certificates import Certificates, read_certificate
+from absa_fl.deployment.invitation import write_invitation
+from absa_fl.errors import AbsaError
+from absa_fl.versioned import read_json, write_json
+
+FORMAT_VERSION = 1
+MAX_NODES = 1000
+
+_NAME = re.compile(r"[^\W_][\w.-]{0,39}")
+
+
+class Roster(BaseModel):
+    address: str
+    nodes: dict[str, str] = {}  # Each name's public key.
+    revoked: dict[str, str] = {}  # Each public key's name, which may have been given again since.
+
+
+class FederationFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.file = path / "federation.json"
+        self.certificates = Certificates(path)
+
+    def create(self, address: Address, names: Sequence[str]) -> None:
+        """All of it, or nothing."""
+        if self.path.exists() and (not self.path.is_dir() or any(self.path.iterdir())):
+            raise AbsaError(
+                f"{self.path} is not empty. Name a new folder, or invite another node with "
+                "`absa-fl federation add`."
+            )
+        if address.ip and address.ip.is_unspecified:
+            raise AbsaError(f"Nodes cannot connect to {address}. Give the address that they reach.")
+        with tempfile.TemporaryDirectory() as scratch:
+            draft = FederationFolder(Path(scratch))
+            draft.certificates.create(address)
+            roster = Roster(address=str(address))
+            for name in names:
+                draft._invite(roster, name, keys.new_key())
+            write_json(draft.file, FORMAT_VERSION, roster)
+            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            for part in draft.path.iterdir():
+                shutil.move(part, self.path)
+
+    def roster(self) -> Roster:
+        remedy = "Name the folder that `absa-fl federation init` made."
+        return read_json(self.file, FORMAT_VERSION, Roster, remedy)
+
+    def address(self) -> Address:
+        return Address.parse(self.roster().address, str(self.file))
+
+    def invitation(self, name: str) -> Path:
+        return self.path / "invitations" / name
+
+    def add(self, name: str, key: keys.PrivateKey | keys.PublicKey) -> None:
+        with self._changing() as roster:
+            self._invite(roster, name, key)
+
+    def revoke(self, name: str) -> None:
+        with self._changing() as roster:
+            if name not in roster.nodes:
+                raise AbsaError(
+                    f"{self.path} has no node {name}. It has {', '.join(roster.nodes) or 'none'}."
+                )
+            roster.revoked[roster.nodes.pop(name)] = name
+        if _NAME.fullmatch(name):
+            shutil.rmtree(self.invitation(name), ignore_errors=True)
+
+    def _invite(self, roster: Roster, name: str, key: keys.PrivateKey | keys.PublicKey) -> None:
+        if not _NAME.fullmatch(name):
+            raise AbsaError(
+                f"{name!r} cannot name a node. Use up to 40 letters, digits, dots, hyphens and "
+                "underscores, and begin with a letter or a digit."
+            )
+        if name.casefold() in map(str.casefold, roster.nodes):
+            raise AbsaError(f"{name} is already invited. Choose another name, or revoke it first.")
+        if len(roster.nodes) >= MAX_NODES:
+            raise AbsaError(f"A federation has at most {MAX_NODES:,} nodes. Revoke one first.")
+        if isinstance(key, keys.PublicKey):
+            text = keys.public_text(key)
+            holders = {held: holder for holder, held in roster.nodes.items()} | roster.revoked
+            if text in holders:
+                raise AbsaError(f"That key has been used for {holders[text]}. Ask for a new one.")
+        address = Address.parse(roster.address, str(self.file))
+        authority = read_certificate(self.certificates.authority)
+        shutil.rmtree(self.invitation(name), ignore_errors=True)  # From an `add` that was cut off.
+        roster.nodes[name] = write_invitation(self.invitation(name), name, address, authority, key)
+
+    @contextmanager
+    def _changing(self) -> Iterator[Roster]:
+        self.roster()  # Leaves no lock in a folder that is no federation's.
+        with FileLock(self.path / ".lock"):
+            yield (roster := self.roster())
+            write_json(self.file, FORMAT_VERSION, roster)

@@ -1,0 +1,79 @@
+"""The folder that a coordinator hands to a data owner.
+
+invitation.json   the format's version, the node's name and public key, and the server's address
+ca.pem            the authority that vouches for the server
+node.key          the node's private key, unless its owner has made their own
+"""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from cryptography import x509
+from pydantic import BaseModel
+
+from absa_fl import terminal
+from absa_fl.deployment import keys
+from absa_fl.deployment.address import Address
+from absa_fl.deployment.certificates import pem_of, read_certificate
+from absa_fl.errors import AbsaError
+from absa_fl.versioned import read_json, write_json
+
+FORMAT_VERSION = 1
+INVITATION_FILE = "invitation.json"
+
+_AUTHORITY, _KEY = "ca.pem", "node.key"
+
+
+class _Stored(BaseModel):
+    name: str
+    address: str
+    public_key: str
+
+
+def write_invitation(
+    folder: Path,
+    name: str,
+    address: Address,
+    authority: x509.Certificate,
+    key: keys.PrivateKey | keys.PublicKey,
+) -> str:
+    """Returns the node's public key."""
+    folder.mkdir(mode=0o700, parents=True)
+    if isinstance(key, keys.PrivateKey):
+        keys.write_private_key(folder / _KEY, key)
+        key = key.public_key()
+    keys.write_secret(folder / _AUTHORITY, pem_of(authority))
+    stored = _Stored(name=name, address=str(address), public_key=keys.public_text(key))
+    write_json(folder / INVITATION_FILE, FORMAT_VERSION, stored)
+    (folder / INVITATION_FILE).chmod(0o600)
+    return stored.public_key
+
+
+@dataclass(frozen=True)
+class Invitation:
+    name: str
+    address: Address
+    authority: x509.Certificate
+    key: keys.PrivateKey
+
+    @classmethod
+    def read(cls, path: Path, own_key: Path | None = None) -> Self:
+        folder = path.parent if path.name == INVITATION_FILE else path
+        file = folder / INVITATION_FILE
+        remedy = "Name the whole folder invitations/NAME, as the coordinator sent it."
+        stored = read_json(file, FORMAT_VERSION, _Stored, remedy)
+        key_file = own_key or folder / _KEY
+        if not own_key and not key_file.exists():
+            raise AbsaError(f"{folder} holds no key. Name the one that you made with --key FILE.")
+        key = keys.read_private_key(key_file)
+        if keys.public_text(key.public_key()) != stored.public_key:
+            raise AbsaError(
+                f"{key_file} is not the key that {stored.name} was invited with. Name that one "
+                "with --key FILE, or ask the coordinator for a new invitation."
+            )
+        if os.name == "posix" and key_file.stat().st_mode & 0o077:
+            terminal.warn(f"Other users can read {key_file}. Give it mode 600 with chmod.")
+        address = Address.parse(stored.address, str(file))
+        return cls(stored.name, address, read_certificate(folder / _AUTHORITY), key)

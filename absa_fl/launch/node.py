@@ -1,0 +1,129 @@
+"""A data owner's side of a deployed run: the ClientApp, behind one outward connection."""
+
+import math
+import secrets
+import tempfile
+import time
+from contextlib import suppress
+
+import httpx
+from flwr.app import Context, Error, Message, RecordDict, UserConfig
+
+from absa_fl import protocol, terminal
+from absa_fl.data.check import missing_classes
+from absa_fl.data.example import SPLITS
+from absa_fl.deployment import bundle
+from absa_fl.deployment.certificates import fingerprint
+from absa_fl.deployment.connection import http_client, passing_cause
+from absa_fl.deployment.invitation import Invitation
+from absa_fl.errors import AbsaError
+from absa_fl.flower_private.supernode import SuperNode
+from absa_fl.model.manifest import MANIFEST
+from absa_fl.report.tables import reasons
+from client_app.app import app
+from client_app.config import NodeConfig
+from client_app.model_copy import check_free
+from client_app.shard import introduce, read_shard
+
+_RETRY_SECONDS = 2
+_REPEAT_SECONDS = 60
+
+_SERVER_SEES = """\
+Privacy  In split mode your file stays here, but the server can read all that is used from it:
+         every sentence and aspect (dev and test too), and every label, which it can work out.
+         It also gets your numbers of examples and of skipped rows. It gets no other column and
+         no file name. TLS keeps all this from anyone else, the other nodes included, but any
+         node can have the finished model, which is trained on your data."""
+
+
+def take_part(invitation: Invitation, config: UserConfig, wait: float) -> None:
+    """Until the run has finished. A server that is gone is given `wait` seconds to come back."""
+    context = Context(0, 0, config, RecordDict(), {})  # The server's run config is never read.
+    _check_and_explain(invitation, context)
+    process, address = secrets.token_hex(8), invitation.address
+    lost_at, said, said_at = time.monotonic(), "", -math.inf
+    while True:
+        try:
+            with (
+                http_client(invitation, process) as http,
+                SuperNode(f"https://{address}", http, invitation.key) as node,
+            ):
+                terminal.log(f"Connected to {address}.")
+                try:
+                    return _answer(node, context)
+                finally:
+                    lost_at, said = time.monotonic(), ""
+        except protocol.ProtocolError as error:
+            raise AbsaError(f"The server sent {error}. Tell the coordinator.") from error
+        except httpx.HTTPError as error:
+            cause = f"Cannot reach the server at {address}: {passing_cause(error, invitation)}."
+        left = lost_at + wait - time.monotonic()
+        if left <= 0:
+            raise AbsaError(f"{cause} Gave up after {wait:g} s; --wait sets that time.")
+        if cause != said or time.monotonic() > said_at + _REPEAT_SECONDS:
+            terminal.log(f"{cause} Trying for {left:.0f} s more.")
+            said, said_at = cause, time.monotonic()
+        time.sleep(min(_RETRY_SECONDS, left))
+
+
+def _check_and_explain(invitation: Invitation, context: Context) -> None:
+    own = NodeConfig.read(context.node_config)
+    shard = read_shard(context, invitation.name)
+    if own.out:
+        check_free(own.out)
+        own.out.parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=own.out.parent).close()  # Better to fail now than at the end.
+    introduction = introduce(shard)
+    counts = ", ".join(f"{introduction.count(split):,} {split}" for split in SPLITS)
+    terminal.say(f"Node     {invitation.name}, of the federation at {invitation.address}")
+    terminal.say(f"Trust    {fingerprint(invitation.authority)}")
+    terminal.say(f"Data     {own.data}: {counts}")
+    if skipped := introduction.skipped[invitation.name]:
+        terminal.say(f"Skipped  {reasons(skipped)}. See `absa-fl data check`.")
+    terminal.say(f"Model    {own.out or 'not kept here; --out FOLDER would receive it'}")
+    terminal.say(_SERVER_SEES)
+    for warning in missing_classes(str(own.data), shard.part[invitation.name]):
+        terminal.warn(warning)
+
+
+def _answer(node: SuperNode, context: Context) -> None:
+    context.node_id, pinned_run, heard_at = node.id, None, time.monotonic()
+    while True:
+        if (message := node.receive()) is None:
+            if time.monotonic() > heard_at + _REPEAT_SECONDS:
+                terminal.log("Connected, and waiting for the server's next message.")
+                heard_at = time.monotonic()
+            continue
+        if message.metadata.run_id != pinned_run:
+            _check_bundle(node, message)
+            pinned_run = context.run_id = message.metadata.run_id
+        reply = app(message, context)
+        if message.metadata.message_type == protocol.FAREWELL and reply.has_content():
+            return _leave(node, message, reply, context)
+        node.send(reply)
+        heard_at = time.monotonic()
+
+
+def _check_bundle(node: SuperNode, message: Message) -> None:
+    if (offered := node.bundle_hash(message.metadata.run_id)) != bundle.pin():
+        reason = (
+            f"The run's bundle has SHA-256 {offered[:16]}..., and this node has pinned "
+            f"{bundle.pin()[:16]}..., so it ran nothing. Install the same release of absa-fl on "
+            "the server and on every node."
+        )
+        node.send(Message(Error(0, reason), reply_to=message))
+        raise AbsaError(reason)
+
+
+def _leave(node: SuperNode, message: Message, receipt: Message, context: Context) -> None:
+    with suppress(httpx.HTTPError):  # The server may be gone as soon as it has the receipt.
+        node.send(receipt)
+    farewell = protocol.parse(protocol.Farewell, message.content)
+    if not farewell.finished:
+        raise AbsaError(f"The server has left this node out: {farewell.text}")
+    out = NodeConfig.read(context.node_config).out
+    if out and not (out / MANIFEST).exists():
+        raise AbsaError(
+            f"The run has finished, but its model did not reach {out}. Start this node again, "
+            "and ask the coordinator to repeat the server's command with --resume."
+        )

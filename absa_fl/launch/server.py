@@ -1,0 +1,54 @@
+"""The coordinator's side of a deployed run: the SuperLink and the ServerApp, in one process."""
+
+from typing import Any
+
+from flwr.app import Context, RecordDict
+
+from absa_fl import terminal
+from absa_fl.data.pinned import pinned_files
+from absa_fl.deployment import bundle
+from absa_fl.deployment.address import Address
+from absa_fl.deployment.certificates import fingerprint, read_certificate
+from absa_fl.deployment.folder import FederationFolder
+from absa_fl.deployment.gate import Gate
+from absa_fl.deployment.listener import bind, serving
+from absa_fl.environment import data_folder, download_host
+from absa_fl.errors import AbsaError
+from absa_fl.flower_private.superlink import SuperLink
+from absa_fl.run_folder import RunFolder
+from absa_fl.settings import Settings, to_run_config
+
+
+def serve(
+    federation: FederationFolder, settings: Settings, listen: Address | None, download: bool
+) -> dict[str, Any]:
+    """The content of metrics.json."""
+    folder, address = RunFolder(settings.out), federation.address()
+    invited, certificates = sorted(federation.roster().nodes), federation.certificates
+    folder.check_free(settings)
+    if settings.nodes > len(invited) and not settings.resume:
+        raise AbsaError(
+            f"Too few nodes: --nodes is {settings.nodes}, and {federation.path} has invited "
+            f"{len(invited)}. Lower it, or invite more with `absa-fl federation add`."
+        )
+    if (settings.min_nodes or 0) > settings.nodes:
+        raise AbsaError(f"--min-nodes is above the run's {settings.nodes} nodes. Lower it.")
+    if certificates.renew_if_needed(address):
+        terminal.say(f"Issued a new certificate for {address.host}.")
+    if download:
+        from absa_fl.data.download import fetch
+
+        fetch(pinned_files("topic_corpus"), data_folder(), download_host())
+
+    with bind(listen or address) as port:
+        # The run on the SuperLink has no config, so the server's paths and settings stay here.
+        link = SuperLink(bundle.build(), f"{bundle.PUBLISHER}/{bundle.NAME}", bundle.VERSION)
+        terminal.say(f"Server   {address}{f', listening on {listen}' if listen else ''}")
+        terminal.say(f"Trust    {fingerprint(read_certificate(certificates.authority))}")
+        terminal.say(f"Invited  {', '.join(invited)}")
+        with serving(Gate(link, federation), port, certificates):
+            from server_app.app import app  # Nodes can connect while torch loads.
+
+            config = to_run_config(settings) | {"invited": " ".join(invited)}
+            app(link.grid, Context(link.grid.run.run_id, 0, {}, RecordDict(), config))
+    return folder.read_metrics()

@@ -1,0 +1,29 @@
+"""JSON files that carry the version of their format."""
+
+import json
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel
+
+from absa_fl.errors import AbsaError
+from topic_model.storage import write_text
+
+Stored = TypeVar("Stored", bound=BaseModel)
+
+
+def write_json(file: Path, version: int, content: BaseModel) -> None:
+    fields = {"version": version} | content.model_dump(mode="json")
+    write_text(file, json.dumps(fields, indent=2) + "\n")
+
+
+def read_json(file: Path, version: int, kind: type[Stored], remedy: str) -> Stored:
+    if not file.is_file():
+        raise AbsaError(f"{file} is missing. {remedy}")
+    try:
+        stored = json.loads(file.read_bytes())
+        if (found := stored["version"]) != version:
+            raise AbsaError(f"{file} has format version {found}. Upgrade absa-fl to read it.")
+        return kind.model_validate(stored)
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise AbsaError(f"{file} is damaged. {remedy}") from error

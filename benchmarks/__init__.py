@@ -1,0 +1,1 @@
+"""Run each from the clone, as `python -m benchmarks.NAME`."""

@@ -1,0 +1,68 @@
+"""What stands between a node's handlers and the server."""
+
+import logging
+
+from flwr.app import Context, Error, Message
+from flwr.clientapp.typing import ClientAppCallable
+from rich.filesize import decimal
+
+from absa_fl import protocol, terminal
+from absa_fl.errors import USER_FAULTS, explain
+from client_app.config import NodeConfig, is_simulated
+from client_app.shard import NotEncoded
+
+_WITHHELD = "Its own output has the details."
+_SENT = {
+    protocol.HELLO: "its numbers of examples and of skipped rows",
+    protocol.ENCODE: "a fingerprint of its encoded data, and word counts",
+    protocol.EVALUATE: "confusion counts for {graded:,} {split} examples",
+    protocol.CALIBRATE: "summed losses for {graded:,} {split} examples",
+    protocol.INPUTS: "the text of {wanted:,} {split} examples",
+    protocol.TRAIN: "the text of {wanted:,} train examples, and gradients (labels) for {graded:,}",
+    protocol.MODEL: "a receipt for the model's offer or a piece of it",
+    protocol.FAREWELL: "a receipt for the farewell",
+}
+
+
+def log_what_is_sent(message: Message, context: Context, handle: ClientAppCallable) -> Message:
+    reply = handle(message, context)
+    if is_simulated(context.node_config):
+        return reply
+    if reply.has_error():
+        terminal.log(f"Sending an error: {reply.error.reason}")
+        return reply
+    fields, asked = protocol.unpack(message.content)
+    rows = {name: asked[name].size for name in ("graded", "wanted") if name in asked}
+    what = _SENT[message.metadata.message_type].format(split=fields.get("split"), **rows)
+    terminal.log(f"Sending {what} ({decimal(protocol.size(reply.content))})")
+    return reply
+
+
+def report_faults(message: Message, context: Context, handle: ClientAppCallable) -> Message:
+    """Flower would send any exception's text to the server, and a library's may quote data."""
+    simulated, code = is_simulated(context.node_config), 0
+    try:
+        if not simulated:
+            NodeConfig.read(context.node_config)  # No answer without the owner's consent.
+        if message.metadata.message_type not in _SENT:
+            raise protocol.ProtocolError("an unknown kind of message")
+        reply = handle(message, context)
+        if protocol.size(reply.content) > protocol.MAX_BYTES:
+            raise protocol.ProtocolError(
+                f"a request whose answer is over {protocol.MAX_BYTES // 2**20} MiB. "
+                "Lower --window or max-length"
+            )
+        return reply
+    except NotEncoded:
+        reason, code = "It has restarted, and needs the tokenizer again.", protocol.NOT_ENCODED
+    except protocol.ProtocolError as error:
+        reason = f"The server sent {error}."
+    except USER_FAULTS as error:
+        reason = explain(error)
+        if not simulated:  # Even the names of its files and columns are the owner's business.
+            terminal.warn(" ".join([reason, *getattr(error, "__notes__", [])]))
+            reason = f"A fault in its files or settings. {_WITHHELD}"
+    except Exception as error:
+        logging.getLogger(__name__).exception("The node failed.")
+        reason = f"An unexpected {type(error).__name__}. {_WITHHELD}"
+    return Message(Error(code, reason), reply_to=message)

@@ -1,0 +1,41 @@
+"""A message about some of the node's rows, checked before it is answered."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from flwr.app import Context, Message
+
+from absa_fl import protocol
+from absa_fl.data.example import POLARITIES, Split
+from absa_fl.inputs import Floats, Ints
+from client_app.shard import EncodedSplit, encoded_split
+
+
+@dataclass(frozen=True)
+class Question:
+    shard: EncodedSplit
+    graded: Ints
+    logits: Floats
+    wanted: Ints
+    arrays: protocol.Arrays
+
+    @classmethod
+    def read(cls, message: Message, context: Context, *allowed: Split) -> Self:
+        fields, arrays = protocol.unpack(message.content)
+        if fields.get("split") not in allowed:
+            raise protocol.ProtocolError("a `split` that this kind of message may not name")
+        shard = encoded_split(context, fields["split"])
+        held = len(shard.labels)
+        graded, wanted = (
+            protocol.checked(arrays, name, np.int64, low=0, high=held - 1)
+            for name in ("graded", "wanted")
+        )
+        if max(len(graded), len(wanted)) > held:
+            raise protocol.ProtocolError("more row numbers than the node has rows")
+        logits = protocol.checked(arrays, "logits", np.float64, (len(graded), len(POLARITIES)))
+        return cls(shard, graded, logits, wanted, arrays)
+
+    @property
+    def labels(self) -> Ints:
+        return self.shard.labels[self.graded]

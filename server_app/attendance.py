@@ -1,0 +1,194 @@
+"""Which nodes take part at the moment. It leaves out those that fail, and takes them back."""
+
+import time
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+
+from flwr.app import Message, RecordDict
+from flwr.serverapp import Grid
+
+from absa_fl import protocol, terminal
+from absa_fl.data.example import SPLITS
+from absa_fl.settings import Settings
+from server_app.answers import BadAnswer, fields_of, reading
+from server_app.courier import Courier
+from server_app.members import Member
+from server_app.vigil import NodeFailure, Vigil
+
+_LOOK_SECONDS = 0.5
+_CHANGED = (
+    "holds data that has changed since the run began, or the tokenizer has. Put it back as it "
+    "was, or start a new run in another folder."
+)
+
+
+class Attendance:
+    """A member is present once it has encoded its shard, with the fingerprint that it first had."""
+
+    def __init__(self, grid: Grid, settings: Settings) -> None:
+        self.courier = Courier(grid)
+        self.members: dict[str, Member] = {}  # In order of name.
+        self.ids: dict[str, int] = {}
+        self.present: set[str] = set()
+        self.round_trip = 0.0
+        self._grid, self._settings = grid, settings
+        self._needed: Collection[str] | None = None
+        self._codec: RecordDict | None = None
+        self._asked: dict[str, Message] = {}
+        self._replies: list[Message] = []
+        self._joined_at: dict[int, str] = {}
+        self._dismissed: dict[int, str] = {}  # With the `_joined_at` of that time.
+        self._pushed_at = self._look_at = 0.0
+
+    @property
+    def minimum(self) -> int:
+        """All, until each has a fingerprint. And all in a simulation, where a node fails only by a
+        fault of the run's own."""
+        if self._settings.deployed and all(one.summary for one in self.members.values()):
+            return self._settings.minimum_of(len(self.members))
+        return len(self.members)
+
+    @contextmanager
+    def needing(self, names: Collection[str]) -> Iterator[None]:
+        """Inside, these nodes must be present, and no others."""
+        self._needed = names
+        try:
+            yield
+        finally:
+            self._needed = None
+
+    def online(self) -> dict[int, str]:
+        """The connected nodes that have not been dismissed, each with the name of its invitation.
+        A simulated node has none."""
+        if not self._settings.deployed:
+            return dict.fromkeys(self._grid.get_node_ids(), "")
+        names = {}
+        for node in self._grid.get_nodes():
+            self._joined_at[node.node_id] = node.last_activated_at
+            if self._dismissed.get(node.node_id) != node.last_activated_at:
+                names[node.node_id] = node.name
+                self.address(node.node_id, node.name)
+        return names
+
+    def address(self, node: int, name: str) -> None:
+        self.ids[name] = node
+        self.courier.name(node, name)
+
+    def gather(self, codec: RecordDict) -> None:
+        """Has the members encode their shards. Only a resumed run can start without some."""
+        self._codec = codec
+        if not self._settings.deployed:
+            for node in self.ids.values():
+                self._ask_to_encode(node)
+        vigil = self._vigil("to join and encode")
+        while True:
+            self.tend()
+            if not vigil.goes_on(self.members.keys() - self.present, self._enough(self.present)):
+                break
+        for name in self.members.keys() - self.present:
+            terminal.warn(f"{name} has not joined. The run goes on without it until it does.")
+
+    def push(self, messages: Iterable[Message]) -> None:
+        self._asked = {self.courier.names[one.metadata.dst_node_id]: one for one in messages}
+        self._pushed_at = time.monotonic()
+        self.courier.send(self._asked.values())
+
+    def pull(self) -> list[Message]:
+        """The replies to the last `push`, but for those of nodes that have been left out."""
+        vigil = self._vigil("to answer")
+        while True:
+            self.tend()
+            if not vigil.goes_on(self._asked, self._enough(self.present - self._asked.keys())):
+                break
+        for name in list(self._asked):
+            self._leave_out(name)
+            terminal.warn(
+                f"{name} gave no answer in {self._settings.node_timeout:g} s. The run goes on "
+                "without it until it is back."
+            )
+        replies, self._replies = self._replies, []
+        return replies
+
+    def tend(self) -> None:
+        """Takes in replies, and looks for nodes that have come back. It never waits."""
+        for node, kind, reply in self.courier.collect():
+            name = self.courier.names[node]
+            if kind in (protocol.HELLO, protocol.FAREWELL):
+                continue
+            try:
+                if kind == protocol.ENCODE:
+                    self._encoded(name, fields_of(reply, protocol.ShardSummary))
+                elif reply.has_error() and reply.error.code == protocol.NOT_ENCODED:
+                    self._ask_to_encode(node)
+                else:
+                    self._answered(name, reply)
+            except BadAnswer as error:
+                self.reject(name, str(error))
+        if self._settings.deployed and time.monotonic() > self._look_at:
+            self._look_at = time.monotonic() + _LOOK_SECONDS
+            for node, name in self.online().items():
+                if name not in self.members:
+                    self.dismiss(node, "joined after this run began, and has to wait for the next.")
+                elif name not in self.present and not self.courier.awaits(node):
+                    self._ask_to_encode(node)
+
+    def reject(self, name: str, what: str) -> None:
+        """For a node whose answer was wrong. It is asked nothing more until it is started again."""
+        if not self._enough(self._hoped_for() - {name}):
+            raise NodeFailure(f"{name} {what}")
+        self._leave_out(name)
+        self.dismiss(self.ids[name], what)
+
+    def dismiss(self, node: int, what: str) -> None:
+        text = f"{self.courier.names[node]} {what}"
+        terminal.warn(f"{text} It is left out.")
+        self._dismissed[node] = self._joined_at.get(node, "")
+        farewell = protocol.Farewell(finished=False, text=text)
+        self.courier.ask(node, protocol.FAREWELL, protocol.pack(farewell.model_dump()))
+
+    def _answered(self, name: str, reply: Message) -> None:
+        with reading(reply):
+            del self._asked[name]
+            self._replies.append(reply)
+            self.round_trip = time.monotonic() - self._pushed_at
+
+    def _ask_to_encode(self, node: int) -> None:
+        if self._codec is not None:
+            self.courier.ask(node, protocol.ENCODE, self._codec)
+
+    def _encoded(self, name: str, summary: protocol.ShardSummary) -> None:
+        member = self.members[name]
+        counts = {split: member.introduction.count(split) for split in SPLITS}
+        first = member.summary or summary
+        if summary.examples != counts or summary.fingerprint != first.fingerprint:
+            raise BadAnswer(_CHANGED)
+        if member.summary and self._settings.deployed:
+            terminal.log(f"{name} is back in the run.")
+        member.summary = summary
+        self.present.add(name)
+        if asked := self._asked.get(name):
+            self.courier.ask(self.ids[name], asked.metadata.message_type, asked.content)
+
+    def _leave_out(self, name: str) -> None:
+        self.present.discard(name)
+        self._asked.pop(name, None)
+        self.courier.cancel(self.ids[name])
+
+    def _hoped_for(self) -> set[str]:
+        """While they gather, any member may yet come."""
+        return self.present if self._enough(self.present) else set(self.members)
+
+    def _enough(self, names: set[str]) -> bool:
+        if self._needed is not None:
+            return names.issuperset(self._needed)
+        return len(names) >= self.minimum
+
+    def _vigil(self, purpose: str) -> Vigil:
+        settings = self._settings
+        remedy = f"The run needs {len(self._needed or ()) or self.minimum}. " + (
+            "Check that the nodes are running and can reach this server."
+            if settings.deployed
+            else "Check this machine's free memory."
+        )
+        limit = max(settings.wait, settings.node_timeout)
+        return Vigil(settings.node_timeout, limit, purpose, remedy)

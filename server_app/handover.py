@@ -1,0 +1,95 @@
+"""The end of a deployed run: the model for each node that wants it, and a farewell."""
+
+import time
+from collections.abc import Generator
+from typing import Any
+
+import numpy as np
+from flwr.app import Message, RecordDict
+
+from absa_fl import protocol, terminal
+from absa_fl.report.tables import points
+from absa_fl.run_folder import RunFolder
+from absa_fl.settings import Settings
+from server_app.answers import BadAnswer, fields_of
+from server_app.attendance import Attendance
+from server_app.courier import rest
+from server_app.vigil import listed
+from topic_model.storage import sha256_of
+
+_PIECE_BYTES = 4 * 2**20
+
+Talk = Generator[tuple[str, RecordDict], Message, None]  # Yields a message, and is sent the reply.
+
+
+def hand_over(attendance: Attendance, settings: Settings, folder: RunFolder) -> None:
+    """Each node goes at its own pace. One that fails here costs the finished run nothing."""
+    courier, nodes = attendance.courier, folder.read_metrics()["nodes"]
+    files = {
+        file.relative_to(folder.model).as_posix(): (file.stat().st_size, sha256_of(file))
+        for file in sorted(folder.model.rglob("*"))
+        if file.is_file() and not file.name.startswith(".")
+    }
+    # Nodes that have just been left out are not waited for a second time.
+    expected = attendance.present or nodes.keys()
+    deadlines = dict.fromkeys(expected, time.monotonic() + settings.node_timeout)
+    talks: dict[int, Talk] = {}
+    told: set[str] = set()
+    terminal.say(f"\nTelling the nodes, and waiting up to {settings.node_timeout:g} s for each.")
+    while any(deadline > time.monotonic() for deadline in deadlines.values()):
+        for node, name in attendance.online().items():
+            if name in nodes and node not in talks:
+                talks[node] = _talk(name, nodes[name], folder, files)
+                courier.ask(node, *next(talks[node]))
+                deadlines[name] = time.monotonic() + settings.node_timeout
+        for node, _, reply in courier.collect():
+            name = courier.names[node]
+            if node in talks and name in deadlines:
+                try:
+                    courier.ask(node, *talks[node].send(reply))
+                    deadlines[name] = time.monotonic() + settings.node_timeout
+                except StopIteration:
+                    told.add(name)
+                    del deadlines[name]
+        rest()
+    if untold := nodes.keys() - told:
+        terminal.warn(
+            f"{listed(untold)} did not hear of the end, and may lack the model. "
+            "The same command with --resume offers it again."
+        )
+
+
+def _talk(name: str, results: dict[str, Any], folder: RunFolder, files: dict[str, Any]) -> Talk:
+    text = "The run has finished."
+    if test := results["test"]:
+        text += (
+            f" On this node's test data, macro-F1 is {points(test['macro_f1'])} and accuracy "
+            f"{points(test['accuracy'])}."
+        )
+    try:
+        yield from _offer(name, folder, files)
+    except BadAnswer as error:
+        terminal.warn(f"{name} did not get the model: it {error}")
+    yield protocol.FAREWELL, protocol.pack({"finished": True, "text": text})
+
+
+def _offer(name: str, folder: RunFolder, files: dict[str, Any]) -> Talk:
+    piece, content, reached = None, b"", (-1, 0)
+    while True:
+        offer = {"files": files, "piece": piece and piece.model_dump()}
+        arrays = {"content": np.frombuffer(content, np.uint8)}
+        reply = yield protocol.MODEL, protocol.pack(offer, arrays)
+        if (piece := fields_of(reply, protocol.ModelNeed).piece) is None:
+            break
+        if piece.file not in files or not piece.offset < files[piece.file][0]:
+            raise BadAnswer("asked for something that is no part of the model.")
+        if (position := ([*files].index(piece.file), piece.offset)) < reached:
+            raise BadAnswer("asked again for a part that it had been sent.")
+        if not content:
+            terminal.log(f"Sending the model to {name}.")
+        with (folder.model / piece.file).open("rb") as file:
+            file.seek(piece.offset)
+            content = file.read(_PIECE_BYTES)
+        reached = position[0], piece.offset + len(content)
+    if content:
+        terminal.log(f"{name} has the model.")

@@ -1,0 +1,57 @@
+"""The start of a run: the nodes join and introduce themselves."""
+
+from collections.abc import Sequence
+
+from flwr.app import Message
+
+from absa_fl import protocol, terminal
+from absa_fl.data.example import SPLITS
+from absa_fl.settings import Settings
+from server_app.answers import BadAnswer, fields_of
+from server_app.attendance import Attendance
+from server_app.members import Member
+from server_app.vigil import NodeFailure, Vigil
+
+_REMEDY = "Start them, raise --wait, or train with fewer by --nodes N."
+
+
+def call_roll(attendance: Attendance, settings: Settings, invited: Sequence[str]) -> None:
+    """Waits for `settings.nodes` nodes, and a little longer for any others that are invited."""
+    courier, met = attendance.courier, dict[int, protocol.Introduction]()
+    remedy = _REMEDY if settings.deployed else "Start the others."
+    vigil = Vigil(settings.node_timeout, settings.wait, "to join", remedy)
+    while True:
+        online = attendance.online()
+        for node, name in online.items():
+            if node not in met and not courier.awaits(node):
+                courier.ask(node, protocol.HELLO, protocol.pack({"name": name or None}))
+        for node, kind, reply in courier.collect():
+            if kind != protocol.HELLO or node not in online:
+                continue
+            try:
+                met[node] = _introduction(reply, online[node])
+            except BadAnswer as error:
+                if not settings.deployed:
+                    raise NodeFailure(f"A node {error}") from None
+                attendance.dismiss(node, str(error))
+            else:
+                attendance.address(node, met[node].name)
+                if settings.deployed:
+                    terminal.log(f"{met[node].name} has joined ({len(met)} of {len(invited)}).")
+        met = {node: one for node, one in met.items() if node in online}
+        sizes = [one.federation_size or settings.nodes for one in met.values()]
+        missing = set(invited) - {one.name for one in met.values()}
+        if not vigil.goes_on(missing, len(met) >= max(sizes, default=1)):
+            break
+    for one in sorted(met.values(), key=lambda one: one.name):
+        attendance.members[one.name] = Member(introduction=one)
+
+
+def _introduction(reply: Message, name: str) -> protocol.Introduction:
+    said = fields_of(reply, protocol.Introduction)
+    claims = said.name, [*said.datasets], [*said.skipped], said.source, said.federation_size
+    if name and claims != (name, [name], [name], "own", None):
+        raise BadAnswer("did not introduce itself as the node of its invitation.")
+    if name and not all(map(said.count, SPLITS)):
+        raise BadAnswer("has no example in one of its splits.")
+    return said
