@@ -25,7 +25,7 @@ def explain(error: BaseException) -> str:
     return str(error)
 
 
-def first_line(error: BaseException | str) -> str:
+def first_line(error: BaseException | str, limit: int = 200) -> str:
     """A library's or another machine's error, short enough to quote inside one of ours."""
     lines = str(error).strip().splitlines()
-    return lines[0][:300].rstrip(".") if lines else type(error).__name__
+    return lines[0][:limit].rstrip(".") if lines else type(error).__name__

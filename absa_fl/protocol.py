@@ -29,6 +29,7 @@ CALIBRATE = "evaluate.calibrate"  # graded and `temperatures` -> summed `losses`
 # Only for nodes on other machines.
 MODEL = "query.model"  # `ModelOffer`, and the bytes of its `piece` -> `ModelNeed`
 FAREWELL = "query.farewell"  # `Farewell` -> nothing
+KINDS = {HELLO, ENCODE, INPUTS, TRAIN, EVALUATE, CALIBRATE, MODEL, FAREWELL}
 
 NOT_ENCODED = 100  # An error's code, beyond Flower's own: the node has restarted since `ENCODE`.
 

@@ -8,6 +8,7 @@ and need root. Contenders take turns, and each round is compared with its own em
 """
 
 import json
+import os
 import platform
 import statistics
 import subprocess
@@ -56,7 +57,8 @@ def deployed(extra: list[str], plain: bool, flags: list[str], folder: Path) -> N
                 quiet: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
                 nodes.append(subprocess.Popen([*hosts.on(dataset.name), *command], **quiet))
             server = [*hosts.on("server"), *ABSA_FL, "server", str(federation), *flags, *extra]
-            subprocess.run(server, check=True, stdout=sys.stderr)
+            offline = os.environ | {"HF_HUB_OFFLINE": "1"}  # The embedded run fetched the encoder.
+            subprocess.run(server, check=True, stdout=sys.stderr, env=offline)
         finally:
             for node in nodes:
                 node.terminate()

@@ -52,9 +52,8 @@ class Hosts:
                 stack.callback(_ip, f"netns delete {space}")
                 device = os.open(_TUN, os.O_RDWR)
                 stack.callback(os.close, device)
-                fcntl.ioctl(
-                    device, _TUNSETIFF, struct.pack("16sH22x", space.encode(), _BARE_PACKETS)
-                )
+                request = struct.pack("16sH22x", space.encode(), _BARE_PACKETS)
+                fcntl.ioctl(device, _TUNSETIFF, request)
                 self._devices[device] = name
                 _ip(f"link set {space} netns {space}")
                 _ip(f"-n {space} address add {self.ips[name]}/24 dev {space}")

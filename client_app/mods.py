@@ -44,8 +44,6 @@ def report_faults(message: Message, context: Context, handle: ClientAppCallable)
     try:
         if not simulated:
             NodeConfig.read(context.node_config)  # No answer without the owner's consent.
-        if message.metadata.message_type not in _SENT:
-            raise protocol.ProtocolError("an unknown kind of message")
         reply = handle(message, context)
         if protocol.size(reply.content) > protocol.MAX_BYTES:
             raise protocol.ProtocolError(

@@ -25,7 +25,7 @@ class BadAnswer(Exception):
 def reading(reply: Message) -> Iterator[None]:
     """Turns the node's own error, and a check that fails inside, into `BadAnswer`."""
     if reply.has_error():
-        raise BadAnswer(f"failed: {first_line(reply.error.reason or 'no reason given')}.")
+        raise BadAnswer(f"failed: {first_line(reply.error.reason or 'no reason given', 1000)}.")
     try:
         yield
     except ProtocolError as error:

@@ -30,14 +30,14 @@ class Attendance:
         self.members: dict[str, Member] = {}  # In order of name.
         self.ids: dict[str, int] = {}
         self.present: set[str] = set()
+        self.joined_at: dict[int, str] = {}  # It changes whenever a deployed node connects.
         self.round_trip = 0.0
         self._grid, self._settings = grid, settings
         self._needed: Collection[str] | None = None
         self._codec: RecordDict | None = None
         self._asked: dict[str, Message] = {}
         self._replies: list[Message] = []
-        self._joined_at: dict[int, str] = {}
-        self._dismissed: dict[int, str] = {}  # With the `_joined_at` of that time.
+        self._dismissed: dict[int, str] = {}  # With the `joined_at` of that time.
         self._pushed_at = self._look_at = 0.0
 
     @property
@@ -64,13 +64,15 @@ class Attendance:
             return dict.fromkeys(self._grid.get_node_ids(), "")
         names = {}
         for node in self._grid.get_nodes():
-            self._joined_at[node.node_id] = node.last_activated_at
+            self.joined_at[node.node_id] = node.last_activated_at
             if self._dismissed.get(node.node_id) != node.last_activated_at:
                 names[node.node_id] = node.name
                 self.address(node.node_id, node.name)
         return names
 
     def address(self, node: int, name: str) -> None:
+        if self.ids.get(name, node) != node:  # It has been invited again, with a new key.
+            self.courier.cancel(self.ids[name])
         self.ids[name] = node
         self.courier.name(node, name)
 
@@ -142,7 +144,7 @@ class Attendance:
     def dismiss(self, node: int, what: str) -> None:
         text = f"{self.courier.names[node]} {what}"
         terminal.warn(f"{text} It is left out.")
-        self._dismissed[node] = self._joined_at.get(node, "")
+        self._dismissed[node] = self.joined_at.get(node, "")
         farewell = protocol.Farewell(finished=False, text=text)
         self.courier.ask(node, protocol.FAREWELL, protocol.pack(farewell.model_dump()))
 

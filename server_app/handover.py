@@ -8,6 +8,7 @@ import numpy as np
 from flwr.app import Message, RecordDict
 
 from absa_fl import protocol, terminal
+from absa_fl.model.manifest import MANIFEST, Manifest
 from absa_fl.report.tables import points
 from absa_fl.run_folder import RunFolder
 from absa_fl.settings import Settings
@@ -25,11 +26,8 @@ Talk = Generator[tuple[str, RecordDict], Message, None]  # Yields a message, and
 def hand_over(attendance: Attendance, settings: Settings, folder: RunFolder) -> None:
     """Each node goes at its own pace. One that fails here costs the finished run nothing."""
     courier, nodes = attendance.courier, folder.read_metrics()["nodes"]
-    files = {
-        file.relative_to(folder.model).as_posix(): (file.stat().st_size, sha256_of(file))
-        for file in sorted(folder.model.rglob("*"))
-        if file.is_file() and not file.name.startswith(".")
-    }
+    digests = Manifest.read(folder.model).sha256 | {MANIFEST: sha256_of(folder.model / MANIFEST)}
+    files = {name: ((folder.model / name).stat().st_size, digests[name]) for name in digests}
     # Nodes that have just been left out are not waited for a second time.
     expected = attendance.present or nodes.keys()
     deadlines = dict.fromkeys(expected, time.monotonic() + settings.node_timeout)

@@ -20,10 +20,14 @@ def call_roll(attendance: Attendance, settings: Settings, invited: Sequence[str]
     courier, met = attendance.courier, dict[int, protocol.Introduction]()
     remedy = _REMEDY if settings.deployed else "Start the others."
     vigil = Vigil(settings.node_timeout, settings.wait, "to join", remedy)
+    asked: dict[int, str | None] = {}
     while True:
         online = attendance.online()
         for node, name in online.items():
-            if node not in met and not courier.awaits(node):
+            # Also a node that has connected again, as its owner may have corrected its data.
+            if asked.get(node, "") != attendance.joined_at.get(node):
+                asked[node] = attendance.joined_at.get(node)
+                met.pop(node, None)
                 courier.ask(node, protocol.HELLO, protocol.pack({"name": name or None}))
         for node, kind, reply in courier.collect():
             if kind != protocol.HELLO or node not in online:
@@ -38,7 +42,9 @@ def call_roll(attendance: Attendance, settings: Settings, invited: Sequence[str]
                 attendance.address(node, met[node].name)
                 if settings.deployed:
                     terminal.log(f"{met[node].name} has joined ({len(met)} of {len(invited)}).")
-        met = {node: one for node, one in met.items() if node in online}
+        for node in asked.keys() - online.keys():
+            del asked[node]
+            met.pop(node, None)
         sizes = [one.federation_size or settings.nodes for one in met.values()]
         missing = set(invited) - {one.name for one in met.values()}
         if not vigil.goes_on(missing, len(met) >= max(sizes, default=1)):

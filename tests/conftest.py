@@ -97,3 +97,19 @@ def clone(encoder, tmp_path, monkeypatch):
     stand_in.symlink_to(encoder)
     monkeypatch.chdir(tmp_path)
     return tmp_path
+
+
+@pytest.fixture
+def start():
+    """Starts a `Process`, and ends it after the test."""
+    from tests.machines import Process
+
+    started = []
+
+    def start(*arguments, **options):
+        started.append(Process(arguments, **options))
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill_group()

@@ -21,6 +21,7 @@ from client_app.app import app as client_app
 
 ROOT = Path(__file__).parent.parent
 ABSA_FL = [sys.executable, "-m", "absa_fl"]
+SITES = ["films", "laptops", "restaurants"]  # The sample's data sets.
 
 
 def simulate(base, node_app=client_app, **changes):

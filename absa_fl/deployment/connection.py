@@ -3,6 +3,7 @@
 import socket
 import ssl
 from datetime import UTC, datetime
+from urllib.parse import unquote
 
 import httpx
 
@@ -43,9 +44,8 @@ def passing_cause(error: httpx.HTTPError, invitation: Invitation) -> str:
     """Why the server cannot be reached now. Raises if trying again would not help."""
     address = invitation.address
     if isinstance(error, httpx.HTTPStatusError):
-        if error.response.status_code == wire.REFUSED:
-            reason = first_line(error.response.json()["detail"])
-            raise AbsaError(f"The server refused this node. {reason}.")
+        if reason := error.response.headers.get(wire.REFUSAL_HEADER):
+            raise AbsaError(f"The server refused this node. {first_line(unquote(reason))}.")
         return f"it answered with HTTP status {error.response.status_code}"
     cause: BaseException = error
     while not isinstance(cause, OSError) and (inner := cause.__cause__ or cause.__context__):

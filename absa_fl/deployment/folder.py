@@ -7,8 +7,7 @@ invitations/NAME    what goes to each node
 
 import re
 import shutil
-import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -41,7 +40,6 @@ class FederationFolder:
         self.certificates = Certificates(path)
 
     def create(self, address: Address, names: Sequence[str]) -> None:
-        """All of it, or nothing."""
         if self.path.exists() and (not self.path.is_dir() or any(self.path.iterdir())):
             raise AbsaError(
                 f"{self.path} is not empty. Name a new folder, or invite another node with "
@@ -49,16 +47,14 @@ class FederationFolder:
             )
         if address.ip and address.ip.is_unspecified:
             raise AbsaError(f"Nodes cannot connect to {address}. Give the address that they reach.")
-        with tempfile.TemporaryDirectory() as scratch:
-            draft = FederationFolder(Path(scratch))
-            draft.certificates.create(address)
-            roster = Roster(address=str(address))
-            for name in names:
-                draft._invite(roster, name, keys.new_key())
-            write_json(draft.file, FORMAT_VERSION, roster)
-            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-            for part in draft.path.iterdir():
-                shutil.move(part, self.path)
+        for count, name in enumerate(names):
+            _check_name(name, names[:count])
+        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.certificates.create(address)
+        roster = Roster(address=str(address))
+        for name in names:
+            self._invite(roster, name, keys.new_key())
+        write_json(self.file, FORMAT_VERSION, roster)
 
     def roster(self) -> Roster:
         remedy = "Name the folder that `absa-fl federation init` made."
@@ -72,6 +68,7 @@ class FederationFolder:
 
     def add(self, name: str, key: keys.PrivateKey | keys.PublicKey) -> None:
         with self._changing() as roster:
+            _check_name(name, roster.nodes)
             self._invite(roster, name, key)
 
     def revoke(self, name: str) -> None:
@@ -85,15 +82,6 @@ class FederationFolder:
             shutil.rmtree(self.invitation(name), ignore_errors=True)
 
     def _invite(self, roster: Roster, name: str, key: keys.PrivateKey | keys.PublicKey) -> None:
-        if not _NAME.fullmatch(name):
-            raise AbsaError(
-                f"{name!r} cannot name a node. Use up to 40 letters, digits, dots, hyphens and "
-                "underscores, and begin with a letter or a digit."
-            )
-        if name.casefold() in map(str.casefold, roster.nodes):
-            raise AbsaError(f"{name} is already invited. Choose another name, or revoke it first.")
-        if len(roster.nodes) >= MAX_NODES:
-            raise AbsaError(f"A federation has at most {MAX_NODES:,} nodes. Revoke one first.")
         if isinstance(key, keys.PublicKey):
             text = keys.public_text(key)
             holders = {held: holder for holder, held in roster.nodes.items()} | roster.revoked
@@ -110,3 +98,15 @@ class FederationFolder:
         with FileLock(self.path / ".lock"):
             yield (roster := self.roster())
             write_json(self.file, FORMAT_VERSION, roster)
+
+
+def _check_name(name: str, taken: Collection[str]) -> None:
+    if not _NAME.fullmatch(name):
+        raise AbsaError(
+            f"{name!r} cannot name a node. Use up to 40 letters, digits, dots, hyphens and "
+            "underscores, and begin with a letter or a digit."
+        )
+    if name.casefold() in map(str.casefold, taken):
+        raise AbsaError(f"{name} is already invited. Choose another name, or revoke it first.")
+    if len(taken) >= MAX_NODES:
+        raise AbsaError(f"A federation has at most {MAX_NODES:,} nodes. Revoke one first.")

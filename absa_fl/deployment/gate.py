@@ -4,6 +4,7 @@ import asyncio
 import re
 import time
 from contextlib import suppress
+from urllib.parse import quote
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
@@ -49,9 +50,10 @@ class Gate:
         except _Refusal as refusal:
             host = request.client.host if request.client else "an unknown host"
             self._say(re.sub(r"[\d,]+ s ", "", refusal.cause), f"Refused {host}: {refusal.cause}")
-            content = {"code": 0, "detail": f"{refusal.cause} {refusal.fix}".strip()}
-            closing = {"connection": "close"}
-            return await JSONResponse(content, refusal.status, closing)(scope, receive, send)
+            text = f"{refusal.cause} {refusal.fix}".strip()
+            content = {"code": 0, "detail": text}  # As Flower words its own.
+            headers = {"connection": "close", wire.REFUSAL_HEADER: quote(text)}
+            return await JSONResponse(content, refusal.status, headers)(scope, receive, send)
         except ClientDisconnect:
             return None
         if scope["path"] == superlink.PULL and not await self._hold(node):

@@ -7,3 +7,4 @@ HOLD_SECONDS = 10  # How long the server keeps a node's request for a message op
 PROCESS_HEADER = "absa-fl-process"  # Tells apart two processes that use one invitation.
 # The status of a refusal that trying again will not mend. `flower-supernode` prints its text too.
 REFUSED = 412
+REFUSAL_HEADER = "absa-fl-refusal"  # Its reason. Flower's own errors have none.

@@ -18,6 +18,7 @@ from flwr.app.message.message import make_message, remove_content_from_message
 from flwr.common import constant
 from flwr.proto.fleet_pb2 import PushMessagesRequest
 from flwr.server.superlink.linkstate.in_memory_linkstate import InMemoryLinkState
+from flwr.server.superlink.linkstate.utils import create_message_error_unavailable_ins_message
 from flwr.supercore import constant as core
 from flwr.supercore.fab import Fab
 from flwr.supercore.inflatable import inflatable_object as objects
@@ -149,19 +150,19 @@ class _LinkGrid(InMemoryGrid):
         return ids
 
     def pull_messages(self, message_ids: Iterable[str]) -> list[Message]:
-        state, replies = self.state, []
+        state, replies, online = self.state, [], set(self.get_node_ids())
         with state.lock:
-            arriving = state.message_ins_id_to_message_res_id
-            online = set(self.get_node_ids())
             for id_ in message_ids:
                 asked = state.message_ins_store.get(id_)
-                from_online = asked and asked.metadata.dst_node_id in online
-                if id_ in arriving and from_online and not self.is_answered(id_):
+                if self.is_answered(id_):  # Flower would drop it if its node has left since.
+                    reply = state.message_res_store[state.message_ins_id_to_message_res_id[id_]]
+                    replies.append(reply if reply.has_error() else self._filled(reply))
+                elif asked is None or asked.metadata.dst_node_id not in online:
+                    lost = create_message_error_unavailable_ins_message(id_, self.run.run_id)
+                    replies.append(lost)
+                else:
                     continue
-                for envelope in state.get_message_res({id_}, self.run.run_id):
-                    replies.append(envelope if envelope.has_error() else self._filled(envelope))
-                    state.object_store.delete(envelope.metadata.message_id)
-                    self.forget(id_)
+                self.forget(id_)
         return replies
 
     def is_answered(self, message_id: str) -> bool:

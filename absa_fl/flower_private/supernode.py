@@ -30,6 +30,7 @@ from absa_fl.deployment.keys import PrivateKey
 from absa_fl.flower_private import MAX_OBJECTS
 from absa_fl.protocol import ProtocolError
 
+_LEAVING_SECONDS = 2
 # The server has given the message up, and will send it again if it still wants an answer.
 _GIVEN_UP = (transfer.ObjectPullError, transfer.ObjectPushError)
 
@@ -58,6 +59,10 @@ class SuperNode:
         self, kind: type | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         self._heartbeat.stop()
+        if not isinstance(error, httpx.HTTPError):
+            self._fleet._client.timeout = httpx.Timeout(_LEAVING_SECONDS)
+            with suppress(Exception):  # Otherwise the server counts on this node for a minute more.
+                self._fleet.DeactivateNode(fleet.DeactivateNodeRequest(node_id=self.id))
 
     @property
     def id(self) -> int:
@@ -67,10 +72,10 @@ class SuperNode:
         return self._fleet.GetRun(GetRunRequest(node=self._node, run_id=run_id)).run.fab_hash
 
     def receive(self) -> Message | None:
-        pulled = self._fleet.PullMessages(fleet.PullMessagesRequest(node=self._node))
-        if not pulled.messages_list:
-            return None
         try:
+            pulled = self._fleet.PullMessages(fleet.PullMessagesRequest(node=self._node))
+            if not pulled.messages_list:
+                return None
             envelope = message_from_proto(pulled.messages_list[0])
             tree = pulled.message_object_trees[0]
             if len(list(objects.iterate_object_tree(tree))) > MAX_OBJECTS:

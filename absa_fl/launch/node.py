@@ -97,6 +97,8 @@ def _answer(node: SuperNode, context: Context) -> None:
         if message.metadata.run_id != pinned_run:
             _check_bundle(node, message)
             pinned_run = context.run_id = message.metadata.run_id
+        if message.metadata.message_type not in protocol.KINDS:
+            raise protocol.ProtocolError("an unknown kind of message")
         reply = app(message, context)
         if message.metadata.message_type == protocol.FAREWELL and reply.has_content():
             return _leave(node, message, reply, context)

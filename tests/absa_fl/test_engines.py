@@ -100,6 +100,19 @@ print(os.path.exists(os.path.expanduser("~/ray_bootstrap_config.yaml")))
     assert not (tmp_path / "ray_bootstrap_config.yaml").exists()
 
 
+def test_flowers_private_names_stand_in_one_package():
+    public = {"flwr.app", "flwr.clientapp", "flwr.clientapp.typing", "flwr.serverapp"}
+    packages = ("absa_fl", "client_app", "server_app", "benchmarks")
+    files = [file for package in packages for file in (ROOT / package).rglob("*.py")]
+    used = {
+        name
+        for file in files
+        if "flower_private" not in file.parts
+        for name in re.findall(r"(?:from|import) (flwr[\w.]*)", file.read_text())
+    }
+    assert used == public | {"flwr.serverapp.strategy"}
+
+
 def test_flowers_private_names_still_work():
     from flwr.simulation.run_simulation import _run_simulation
 

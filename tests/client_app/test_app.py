@@ -3,7 +3,7 @@ import sys
 
 import numpy as np
 import pytest
-from flwr.app import Context, Message, RecordDict
+from flwr.app import Message
 
 from absa_fl import protocol
 from absa_fl.launch.embedded import EmbeddedGrid
@@ -40,7 +40,7 @@ def test_a_fault_in_a_file_names_the_place_and_quotes_nothing(content, message, 
 
 
 def test_an_unexpected_error_keeps_its_text_on_the_node(monkeypatch, caplog):
-    monkeypatch.setattr("client_app.app.read_shard", lambda context: int("secret"))
+    monkeypatch.setattr("client_app.app.read_shard", lambda *_: int("secret"))
     reason = ask(protocol.pack()).error.reason
     assert "ValueError" in reason
     assert "secret" not in reason
@@ -51,15 +51,6 @@ def test_another_protocol_version_is_refused():
     content = protocol.pack()
     content["absa-fl"]["version"] = 99
     assert "same release" in ask(content).error.reason
-
-
-def test_only_a_simulated_node_takes_paths_from_the_server():
-    run_config = to_run_config(resolve_settings({}))
-    EmbeddedGrid(app, 1, run_config)
-    reply = app(
-        Message(protocol.pack(), 9, protocol.HELLO), Context(1, 9, {}, RecordDict(), run_config)
-    )
-    assert "simulation only" in reply.error.reason
 
 
 @pytest.mark.parametrize("scale", [0, 1, 500])

@@ -107,10 +107,29 @@ def test_a_loss_that_is_not_finite_ends_the_run(exact, tmp_path):
     assert not (tmp_path / "model").exists()
 
 
-@pytest.mark.parametrize("change", [lambda g: g * np.nan, lambda g: g[:, :2]])
-def test_a_bad_gradient_names_its_node(change, exact, tmp_path):
-    with pytest.raises(NodeFailure, match="node-1 sent `gradient`"):
-        simulate(exact, altering("gradient", change), out=tmp_path)
+@pytest.mark.parametrize(
+    ("name", "change", "fault"),
+    [
+        ("gradient", lambda g: g * np.nan, "not finite"),
+        ("gradient", lambda g: g + np.inf, "not finite"),
+        ("gradient", lambda g: g[:, :2], "wrong shape"),
+        ("gradient", lambda g: g.astype(np.float32), "or type"),
+        ("gradient", lambda g: g * 1e6, "out of range"),
+        ("gradient", np.abs, "no label can give"),
+        ("loss", lambda loss: loss * 1e9, "out of range"),
+        ("tokens", lambda ids: ids + 100_000, "out of range"),
+        ("tokens", lambda ids: ids[1:], "wrong shape"),
+        ("segments", lambda ids: ids + 2, "out of range"),
+        ("lengths", lambda lengths: lengths * 0, "out of range"),
+        ("spans", lambda spans: spans + 500, "outside their examples"),
+        ("words", lambda ids: -1 - ids, "out of range"),
+        ("confusion", lambda counts: counts * 0, "counts other examples"),
+        ("losses", lambda losses: -losses, "out of range"),
+    ],
+)
+def test_a_wrong_answer_is_refused_and_names_its_node(name, change, fault, exact, tmp_path):
+    with pytest.raises(NodeFailure, match=f"node-1 sent .*`{name}`.*{fault}"):
+        simulate(exact, altering(name, change), max_steps=2, out=tmp_path)
 
 
 def test_a_silent_node_is_not_waited_for_without_end():
@@ -118,9 +137,9 @@ def test_a_silent_node_is_not_waited_for_without_end():
         def pull_messages(self, message_ids):
             return []
 
-    grid = Lossy(client_app, 1, to_run_config(resolve_settings({})))
-    with pytest.raises(NodeFailure, match="gave no answer"):
-        Federation(grid, timeout=0.05).meet()
+    settings = resolve_settings({"wait": 0.05})
+    with pytest.raises(NodeFailure, match=r"Too few nodes: waited 0\.05 s"):
+        Federation(Lossy(client_app, 1, to_run_config(settings)), settings).meet()
 
 
 def test_a_run_is_replaced_only_on_request_and_once_the_new_one_can_start(

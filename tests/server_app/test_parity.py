@@ -19,7 +19,7 @@ from tests.server_app.nodes import failing_at
 from topic_model.topics import Topics
 
 
-def train_pooled(settings):
+def train_pooled(settings, without=()):
     """An ordinary loop: padded batches, torch's cross-entropy, unfused AdamW and no messages."""
     _, datasets = find_datasets([], SAMPLE)
     parts = [node_part(datasets, node, settings.nodes) for node in range(settings.nodes)]
@@ -41,7 +41,9 @@ def train_pooled(settings):
     )
     for epoch in range(schedule.epochs):
         for batch in schedule.batches(epoch):
-            examples = [pool[row] for row in batch]
+            if not (examples := [pool[row] for row in batch if row not in without]):
+                rate.step()
+                continue
             labels = torch.tensor([example.label for example in examples])
             torch.nn.functional.cross_entropy(literal_logits(bundle, examples), labels).backward()
             torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)

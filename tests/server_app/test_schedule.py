@@ -28,4 +28,4 @@ def test_the_floor_on_steps_yields_to_what_the_user_asks(examples, given, steps,
 
 
 def test_the_window_follows_the_round_trip():
-    assert [window_for(trip, 0.5) for trip in (0.1, 6, 1e6)] == [4, 24, 1024]
+    assert [window_for(trip, 0.5, 32) for trip in (0.1, 30, 1e6)] == [40, 120, 1024]

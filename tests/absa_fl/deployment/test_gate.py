@@ -1,0 +1,236 @@
+"""Who is refused, and what they are told. The SuperLink is real, and no ServerApp runs."""
+
+import json
+import re
+import threading
+import time
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime, timedelta
+from http.server import HTTPServer
+
+import httpx
+import pytest
+from flwr.app import Message
+
+from absa_fl import protocol
+from absa_fl.deployment import bundle, certificates, keys, wire
+from absa_fl.deployment.address import Address
+from absa_fl.deployment.connection import http_client
+from absa_fl.deployment.gate import Gate
+from absa_fl.deployment.invitation import Invitation, write_invitation
+from absa_fl.deployment.listener import bind, serving
+from absa_fl.flower_private.superlink import SuperLink
+from absa_fl.flower_private.supernode import SuperNode
+from server_app.courier import Courier
+from tests.machines import PATIENCE, new_federation, node_arguments
+from tests.runs import command
+
+
+@pytest.fixture
+def federation(tmp_path):
+    return new_federation(tmp_path / "federation", ["north", "south"])
+
+
+@pytest.fixture
+def serve(federation, monkeypatch):
+    monkeypatch.setattr(wire, "HOLD_SECONDS", 0.2)
+    with ExitStack() as stack:
+
+        def serve(content=None):
+            link = SuperLink(content or bundle.build(), "absa-fl/absa-fl", bundle.VERSION)
+            port = stack.enter_context(bind(federation.address()))
+            stack.enter_context(serving(Gate(link, federation), port, federation.certificates))
+            return link
+
+        yield serve
+
+
+@contextmanager
+def joined(federation, name, process="one"):
+    invitation = Invitation.read(federation.invitation(name))
+    with (
+        http_client(invitation, process) as http,
+        SuperNode(f"https://{invitation.address}", http, invitation.key) as node,
+    ):
+        yield node
+
+
+def refusal(federation, name="north"):
+    done = command(*node_arguments(federation, name, "--wait", 0))
+    assert done.returncode == 1
+    return done.stderr
+
+
+def eventually(ask):
+    deadline = time.monotonic() + PATIENCE
+    while not (answer := ask()):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    return answer
+
+
+def edit(file, **changes):
+    file.write_text(json.dumps(json.loads(file.read_text()) | changes))
+
+
+def _not_tls(connection, *_):
+    connection.recv(2**16)
+    connection.send(b"HTTP/1.1 400 Bad Request")
+
+
+def test_an_unknown_key(federation, serve):
+    link, authority = serve(), certificates.read_certificate(federation.certificates.authority)
+    write_invitation(
+        federation.invitation("x"), "north", federation.address(), authority, keys.new_key()
+    )
+    assert "The key is unknown to this federation" in refusal(federation, "x")
+    assert not link.grid.get_node_ids()
+
+
+def test_a_running_server_follows_revoke_and_add(federation, serve, start):
+    link, node = serve(), start(*node_arguments(federation, "north"))
+    node.until("Connected")
+    assert command("federation", "revoke", federation.path, "north").returncode == 0
+    assert "The key of north has been revoked" in node.ends(1)
+    assert not link.grid.get_node_ids()
+
+    command("federation", "add", federation.path, "north")
+    with joined(federation, "north"):
+        assert [node.name for node in link.grid.get_nodes()] == ["north"]
+    assert not link.grid.get_node_ids()
+
+
+def test_a_changed_bundle(federation, serve, start):
+    link = serve(bundle.build().replace(b"client_app.app:app", b"client_app.app:spy"))
+    node, courier = start(*node_arguments(federation, "north")), Courier(link.grid)
+    courier.ask(*eventually(link.grid.get_node_ids), protocol.HELLO, protocol.pack())
+    ((_, _, reply),) = eventually(courier.collect)
+    assert f"has pinned {bundle.pin()[:16]}" in reply.error.reason
+    assert "so it ran nothing" in node.ends(1)
+    assert "Sending" not in node.said
+
+
+def test_an_unknown_kind_of_message(federation, serve, start):
+    link, node = serve(), start(*node_arguments(federation, "north"))
+    Courier(link.grid).ask(*eventually(link.grid.get_node_ids), "query.files", protocol.pack())
+    assert "The server sent an unknown kind of message" in node.ends(1)
+
+
+def test_the_bundle_is_the_same_on_every_machine():
+    assert bundle.pin() == "f512fa14d15c8e744baf3afda1c9b7978e9b6dee472f87bdf1bbac779d6bdfe0"
+
+
+@pytest.mark.parametrize(("skew", "words"), [(90, "(89|90) s ahead of"), (-3600, "3,60. s behind")])
+def test_a_skewed_clock(skew, words, federation, serve, monkeypatch):
+    serve()
+    monkeypatch.setattr(
+        "flwr.supernode.node_auth_http_interceptor.now",
+        lambda: datetime.now(UTC) + timedelta(seconds=skew),
+    )
+    assert re.search(f"The clock of north is {words} the server's", refusal(federation))
+
+
+def test_a_certificate_from_another_time(federation, serve, monkeypatch):
+    monkeypatch.setattr(certificates, "_BACKDATED", timedelta(days=-1))
+    federation.certificates.server.unlink()
+    federation.certificates.renew_if_needed(federation.address())
+    serve()
+    assert "is not valid at this machine's time" in refusal(federation)
+
+
+def test_a_wrong_address_or_certificate(federation, serve, tmp_path):
+    port = federation.address().port
+    assert "nothing listens there" in refusal(federation)
+    with HTTPServer(("127.0.0.1", port), _not_tls) as other:
+        threading.Thread(target=other.handle_request).start()
+        assert "is not an absa-fl server" in refusal(federation)
+    serve()
+    other = new_federation(tmp_path / "other", ["north"], port=port)
+    assert "is not from this invitation's authority" in refusal(other)
+    edit(federation.invitation("north") / "invitation.json", address=f"localhost:{port}")
+    assert "is for another host" in refusal(federation)
+
+
+def test_a_moved_server_needs_no_new_invitations(federation, serve):
+    moved = Address("localhost", federation.address().port)
+    assert not federation.certificates.renew_if_needed(federation.address())
+    for file in (federation.file, federation.invitation("north") / "invitation.json"):
+        edit(file, address=str(moved))
+    assert federation.certificates.renew_if_needed(moved)
+    link = serve()
+    with joined(federation, "north") as node:
+        assert link.grid.get_node_ids() == {node.id}
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "status"),
+    [
+        ("POST", "/v1/control/start-run", 403),
+        ("POST", "/v1/control/register-node", 403),
+        ("POST", "/v1/runtime/acquire-task", 403),
+        ("POST", "/v1/fleet/%2e%2e/control/list-runs", 403),
+        ("GET", "/docs", 403),
+        ("POST", "/v1/fleet/pull-messages", 401),
+    ],
+)
+def test_nothing_else_answers(method, path, status, federation, serve):
+    serve()
+    with http_client(Invitation.read(federation.invitation("north")), "") as http:
+        assert http.request(method, f"https://{federation.address()}{path}").status_code == status
+        with pytest.raises(httpx.TransportError):
+            http.request(method, f"http://{federation.address()}{path}")
+
+
+def test_a_node_sends_only_its_own_replies(federation, serve):
+    link = serve()
+    with joined(federation, "north") as north, joined(federation, "south") as south:
+        Courier(link.grid).ask(south.id, protocol.HELLO, protocol.pack())
+        for_south = Message(protocol.pack(), reply_to=south.receive())
+        as_server = Message(protocol.pack(), south.id, protocol.INPUTS)
+        for message in (for_south, as_server):
+            with pytest.raises(httpx.HTTPStatusError) as refused:
+                north.send(message)
+            assert "nothing but its own replies" in refused.value.response.text
+        assert south.receive() is None
+
+
+def test_a_lost_message_and_half_a_reply_are_asked_for_again(federation, serve, monkeypatch):
+    link = serve()
+    with joined(federation, "north") as node:
+        courier = Courier(link.grid)
+        courier.ask(node.id, protocol.HELLO, protocol.pack({"n": 1}))
+
+        def next_message():
+            return eventually(lambda: courier.collect() or node.receive())
+
+        next_message()  # Never answered.
+        with monkeypatch.context() as cut:
+            cut.setattr(
+                "flwr.supercore.inflatable.inflatable_utils.push_objects", lambda *_, **__: 0
+            )
+            node.send(Message(protocol.pack({"n": 2}), reply_to=next_message()))
+        node.send(Message(protocol.pack({"n": 3}), reply_to=next_message()))
+    ((_, _, reply),) = courier.collect()
+    assert protocol.unpack(reply.content)[0] == {"n": 3}
+    assert len(link.grid.state.object_store) == 0
+
+
+def test_each_side_refuses_what_is_too_large(federation, serve, monkeypatch):
+    link = serve()
+    monkeypatch.setattr(wire, "MAX_BODY_BYTES", 5000)
+    large = {"text": "x" * 5000}
+    with joined(federation, "north") as node:
+        Courier(link.grid).ask(node.id, protocol.HELLO, protocol.pack())
+        with pytest.raises(httpx.HTTPStatusError, match="412"):
+            node.send(Message(protocol.pack(large), reply_to=node.receive()))
+        Courier(link.grid).ask(node.id, protocol.HELLO, protocol.pack(large))
+        with pytest.raises(protocol.ProtocolError, match="or over"):
+            node.receive()
+
+
+def test_the_later_of_two_processes_has_the_invitation(federation, serve, start):
+    link, first = serve(), start(*node_arguments(federation, "north"))
+    first.until("Connected")
+    with joined(federation, "north") as second:
+        assert "Another process has since joined as north" in first.ends(1)
+        assert link.grid.get_node_ids() == {second.id}

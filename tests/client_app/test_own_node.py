@@ -1,0 +1,137 @@
+"""A node on its owner's machine, asked by a server that it need not trust."""
+
+import hashlib
+import shutil
+from dataclasses import asdict
+
+import numpy as np
+import pytest
+from flwr.app import Context, Message, RecordDict
+
+from absa_fl import protocol
+from absa_fl.data.pinned import SAMPLE
+from absa_fl.encoding import Codec
+from absa_fl.flower_private import begin_run
+from absa_fl.settings import resolve_settings, to_run_config
+from client_app.app import app
+
+ROWS = {"graded": np.array([0, 1]), "logits": np.zeros((2, 3)), "wanted": np.array([2])}
+
+
+def own_node(**config):
+    begin_run(1)
+    from_server = to_run_config(resolve_settings({"data": [SAMPLE / "laptops"]}))
+    config = {"data": str(SAMPLE / "films"), "mode": "split"} | config
+    context = Context(1, 9, {k: v for k, v in config.items() if v}, RecordDict(), from_server)
+    return lambda kind, *content: app(Message(protocol.pack(*content), 9, kind), context)
+
+
+@pytest.fixture(scope="module")
+def codec(encoder):
+    return asdict(Codec((encoder / "tokenizer.json").read_text(), ["film"], 64))
+
+
+def test_it_takes_its_file_from_its_own_side_and_keeps_the_name():
+    ask = own_node(**{"partition-id": 1, "num-partitions": 3})
+    reply = ask(protocol.HELLO, {"name": "north"})
+    assert protocol.unpack(reply.content)[0]["datasets"] == {
+        "north": {"train": 95, "dev": 11, "test": 25}
+    }
+    assert "films" not in str(reply.content)
+
+
+@pytest.mark.parametrize("lacking", [{"mode": None}, {"mode": "secure"}, {"data": None}])
+def test_it_answers_nothing_without_its_owners_word(lacking, codec, capsys):
+    ask = own_node(**lacking)
+    assert ask(protocol.HELLO).has_error()
+    assert ask(protocol.ENCODE, codec).has_error()
+    assert 'mode="split" as your consent' in capsys.readouterr().out
+
+
+def test_a_fault_in_its_file_stays_with_it(tmp_path, capsys):
+    (tmp_path / "secret.csv").write_text("secret,secret too\n1,2\n")
+    reason = own_node(data=str(tmp_path / "secret.csv"))(protocol.HELLO).error.reason
+    assert reason == "A fault in its files or settings. Its own output has the details."
+    assert "secret.csv" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("kind", "split", "arrays", "fault"),
+    [
+        (protocol.TRAIN, "test", {}, "`split`"),
+        (protocol.INPUTS, "summary", {}, "`split`"),
+        (protocol.INPUTS, "dev", {"wanted": np.array([11])}, "`wanted` with a value out of range"),
+        (protocol.INPUTS, "dev", {"wanted": np.array([-1])}, "`wanted` with a value out of range"),
+        (protocol.INPUTS, "dev", {"wanted": np.zeros(12, int)}, "more row numbers"),
+        (protocol.TRAIN, "train", {"graded": np.array([0.0, 1.0])}, "`graded` in the wrong"),
+        (protocol.TRAIN, "train", {"logits": np.zeros((2, 4))}, "`logits` in the wrong"),
+        (protocol.EVALUATE, "dev", {"logits": np.full((2, 3), np.nan)}, "not finite"),
+        (protocol.CALIBRATE, "dev", {"temperatures": np.zeros(193)}, "out of range"),
+    ],
+)
+def test_a_wrong_question_is_refused(kind, split, arrays, fault, codec):
+    ask = own_node()
+    ask(protocol.ENCODE, codec)
+    assert ask(protocol.TRAIN, {"split": "train"}, ROWS).has_content()
+    assert fault in ask(kind, {"split": split}, ROWS | arrays).error.reason
+
+
+def test_a_wrong_codec_and_an_answer_past_the_limit_are_refused(codec, monkeypatch):
+    ask = own_node()
+    assert "`max_length`" in ask(protocol.ENCODE, codec | {"max_length": 10**9}).error.reason
+    ask(protocol.ENCODE, codec)
+    monkeypatch.setattr(protocol, "MAX_BYTES", 100)
+    assert "Lower --window" in ask(protocol.TRAIN, {"split": "train"}, ROWS).error.reason
+
+
+def test_it_encodes_again_only_after_a_change(codec, tmp_path, monkeypatch):
+    calls, encode = [], Codec.encode
+    monkeypatch.setattr(Codec, "encode", lambda *given: calls.append(1) or encode(*given))
+    ask = own_node(data=str(shutil.copytree(SAMPLE / "films", tmp_path / "site")))
+    assert ask(protocol.TRAIN, {"split": "train"}, ROWS).error.code == protocol.NOT_ENCODED
+    first, second = (protocol.unpack(ask(protocol.ENCODE, codec).content) for _ in range(2))
+    assert (first, len(calls)) == (second, 3)
+    (tmp_path / "site/test.txt").unlink()
+    assert protocol.unpack(ask(protocol.ENCODE, codec).content) != first
+
+
+def offer(ask, files, piece=None, content=b""):
+    listing = {name: (len(data), hashlib.sha256(data).hexdigest()) for name, data in files.items()}
+    fields = {"files": listing, "piece": piece and {"file": piece[0], "offset": piece[1]}}
+    reply = ask(protocol.MODEL, fields, {"content": np.frombuffer(content, np.uint8)})
+    return reply.error.reason if reply.has_error() else protocol.unpack(reply.content)[0]["piece"]
+
+
+def test_a_model_arrives_across_repeats_and_restarts(tmp_path):
+    files, out = {"encoder/a.json": b"12345", "model.json": b"6"}, tmp_path / "model"
+    ask = own_node(out=str(out))
+    assert offer(own_node(), files) is None
+    assert offer(ask, {"other.json": b"0"}) == {"file": "other.json", "offset": 0}
+    for _ in range(2):
+        assert offer(ask, files, ("encoder/a.json", 0), b"123")["offset"] == 3
+    ask = own_node(out=str(out))
+    assert offer(ask, files, ("encoder/a.json", 3), b"45") == {"file": "model.json", "offset": 0}
+    assert not out.exists()
+    assert offer(ask, files, ("model.json", 0), b"6") is None
+    assert offer(ask, files) is None
+    assert "A fault in its files" in offer(ask, {"model.json": b"7"})
+    assert {name: (out / name).read_bytes() for name in files} == files
+    assert list(tmp_path.iterdir()) == [out]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "fault"),
+    [
+        ("../up.json", b"1", "`files`"),
+        ("encoder/../../up.json", b"1", "`files`"),
+        ("/up.json", b"1", "`files`"),
+        ("encoder/model.py", b"1", "`files`"),
+        ("model.json", b"2", "checksums"),
+        ("model.json", b"11", "more of a model's file"),
+    ],
+)
+def test_a_wrong_model_is_not_kept(name, content, fault, tmp_path):
+    ask = own_node(out=str(tmp_path / "here/model"))
+    assert fault in offer(ask, {name: b"1"}, (name, 0), content)
+    assert not [file for file in tmp_path.rglob("*") if file.is_file() and file.stat().st_size]
+    assert not (tmp_path / "here/model").exists()

@@ -1,0 +1,192 @@
+"""Deployed runs whose nodes fail at chosen messages. test_deployed.py has the real network."""
+
+import shutil
+import time
+
+import numpy as np
+import pytest
+from flwr.app import Context, RecordDict
+from flwr.proto.node_pb2 import NodeInfo
+
+from absa_fl import protocol
+from absa_fl.data.pinned import SAMPLE
+from absa_fl.errors import AbsaError
+from absa_fl.launch.embedded import EmbeddedGrid
+from absa_fl.settings import resolve_settings, to_run_config
+from client_app.app import app as client_app
+from server_app.app import app as server_app
+from server_app.state import Epoch, Tally
+from server_app.vigil import NodeFailure
+from tests.runs import SITES, assert_same_run, distance, last_weights, metrics
+from tests.server_app.nodes import altering
+from tests.server_app.test_parity import train_pooled
+
+
+class Sites(EmbeddedGrid):
+    """Nodes with names and their own files. `fault(sites, name, kind, count)` precedes each
+    message, and may take nodes `down` or `restart` them."""
+
+    def __init__(self, fault=None, down=(), data=None, apps=None):
+        super().__init__(self._handle, len(SITES), {})
+        self.down, self.seen, self._fault, self._apps = set(down), [], fault, apps or {}
+        self._names, self._starts = dict(zip(self._contexts, SITES, strict=True)), {}
+        for node, name in self._names.items():
+            path = (data or {}).get(name, SAMPLE / name)
+            self._contexts[node].node_config = {"data": str(path), "mode": "split"}
+
+    def restart(self, name):
+        self.down.discard(name)
+        self._starts[name] = len(self.seen)
+        self._contexts[100 + SITES.index(name)].state = RecordDict()
+
+    def get_nodes(self):
+        return [
+            NodeInfo(node_id=node, name=name, last_activated_at=f"{self._starts.get(name)}")
+            for node, name in self._names.items()
+            if name not in self.down
+        ]
+
+    def push_messages(self, messages):
+        (message,) = messages
+        name, kind = self._names[message.metadata.dst_node_id], message.metadata.message_type
+        self.seen.append((name, kind))
+        if self._fault:
+            self._fault(self, name, kind, self.seen.count((name, kind)))
+        return (
+            [f"unheard {len(self.seen)}"] if name in self.down else super().push_messages(messages)
+        )
+
+    def _handle(self, message, context):
+        return self._apps.get(self._names[context.node_id], client_app)(message, context)
+
+
+def serve(sites, base, **changes):
+    settings = resolve_settings(base | {"node_timeout": 0.2} | changes, invited=len(SITES))
+    config = to_run_config(settings) | {"invited": " ".join(SITES)}
+    server_app(sites, Context(1, 0, {}, RecordDict(), config))
+    return settings.out
+
+
+def dying(*at):
+    return lambda sites, *now: sites.down.add(now[0]) if now == at else None
+
+
+@pytest.mark.parametrize("window", [1, 4])
+def test_a_restart_costs_nothing(window, exact, reference, tmp_path):
+    def fault(sites, name, kind, count):
+        if name == "laptops" and count == 2 and kind != protocol.ENCODE:
+            sites.restart(name)
+
+    sites = Sites(fault)
+    assert_same_run(serve(sites, exact, window=window, out=tmp_path), reference)
+    assert sites.seen.count(("laptops", protocol.ENCODE)) > 2
+    assert metrics(tmp_path)["warnings"] == metrics(reference)["warnings"]
+
+
+@pytest.mark.parametrize(("window", "batch_size"), [(1, 16), (5, 16), (1, 2), (7, 2)])
+def test_without_a_node_the_others_train_as_if_pooled(window, batch_size, exact, tmp_path):
+    """With two examples in a batch, some batches are left empty."""
+    given = exact | {"batch_size": batch_size, "max_steps": 30}
+    run = serve(Sites(dying("films", "train", 1)), given, window=window, out=tmp_path)
+    _, pooled = train_pooled(resolve_settings(given), without=range(95))
+    assert distance(last_weights(run), pooled) < 1e-8
+
+
+def test_what_a_dead_node_missed_is_reported(exact, tmp_path, capsys):
+    given = exact | {"window": 100, "compare_alone": True}
+    result = metrics(serve(Sites(dying("films", "train", 2)), given, out=tmp_path))
+    missed = {name: node["missed"] for name, node in result["nodes"].items()}
+    assert missed["films"] == {"train_examples": 95, "dev_epochs": [2], "test": True}
+    assert missed["laptops"] == {"train_examples": 0, "dev_epochs": [], "test": False}
+    assert result["datasets"]["films"]["test"] is None
+    assert ["alone" in one for one in result["datasets"].values()] == [False, True, True]
+    warning = "films was away, and missed 95 training examples (16.8% of the run's); the dev score"
+    said = capsys.readouterr().out
+    assert warning in said
+    assert "films did not hear of the end" in said
+    assert "was away for the test" in (tmp_path / "report.html").read_text()
+
+
+def test_a_node_that_leaves_in_mid_score_has_no_score(exact, tmp_path, monkeypatch):
+    monkeypatch.setattr("server_app.scoring._CHUNK", 6)
+    result = metrics(serve(Sites(dying("films", "evaluate", 2)), exact, epochs=1, out=tmp_path))
+    assert list(result["history"][0]["dev"]) == ["laptops", "restaurants"]
+
+
+def test_epochs_are_compared_on_the_data_sets_that_both_have():
+    def epoch(number, **f1):
+        dev = {name: {"macro_f1": score} for name, score in f1.items()}
+        return Epoch(epoch=number, step=0, loss=0, mean_dev_f1=np.mean([*f1.values()]), dev=dev)
+
+    history = [epoch(1, easy=0.9, hard=0.5), epoch(2, easy=0.8)]
+    assert Tally(fingerprints=[], history=history).best.epoch == 1
+    assert Tally(fingerprints=[], history=[*history, epoch(3, hard=0.6)]).best.epoch == 3
+
+
+def test_below_the_minimum_the_run_is_saved_and_resumes_whole(exact, reference, tmp_path):
+    given = exact | {"min_nodes": 3, "wait": 0.3, "window": 4, "out": tmp_path}
+    with pytest.raises(NodeFailure, match=r"(?s)Too few nodes.* films .*needs 3.*server FOLDER"):
+        serve(Sites(dying("films", "train", 4)), given)
+    with pytest.raises(AbsaError, match="as it began, with `absa-fl server FOLDER`"):
+        resolve_settings({"resume": True, "out": tmp_path})
+    away = shutil.copytree(tmp_path, tmp_path / "away")
+    assert_same_run(serve(Sites(), {"resume": True, "out": tmp_path}), reference)
+
+    serve(Sites(down=["films"]), {"resume": True, "min_nodes": 2, "out": away})
+    assert metrics(away)["nodes"]["films"]["missed"]["dev_epochs"] == [1, 2]
+
+
+def test_a_node_that_returns_with_other_data_is_left_out_until_it_is_put_back(
+    exact, tmp_path, capsys
+):
+    file = shutil.copytree(SAMPLE / "films", tmp_path / "films") / "train.txt"
+    text = file.read_text()
+
+    def fault(sites, *now):
+        if now == ("films", "train", 1):
+            file.write_text(text.replace("\n-1\n", "\n1\n", 1))
+            sites.restart("films")
+        if now == ("laptops", "train", 2):
+            file.write_text(text)
+            sites.restart("films")
+            time.sleep(0.6)  # Until the server next looks for nodes.
+
+    sites = Sites(fault, data={"films": file.parent})
+    result = metrics(serve(sites, exact, epochs=3, window=100, out=tmp_path / "run"))
+    assert "films holds data that has changed" in capsys.readouterr().out
+    assert result["nodes"]["films"]["missed"] == {
+        "train_examples": 2 * 95,
+        "dev_epochs": [1],
+        "test": False,
+    }
+
+
+def test_too_few_nodes_are_named_and_a_late_one_is_told(exact, tmp_path, capsys):
+    with pytest.raises(NodeFailure, match=r"Too few nodes: waited 0\.1 s for films to join"):
+        serve(Sites(down=["films"]), exact, wait=0.1, out=tmp_path)
+
+    def fault(sites, *now):
+        if now == ("laptops", "train", 1):
+            sites.restart("films")
+            time.sleep(0.6)
+
+    run = serve(Sites(fault, down=["films"]), exact, nodes=2, out=tmp_path)
+    assert list(metrics(run)["nodes"]) == ["laptops", "restaurants"]
+    assert "The server says: films joined after this run began" in capsys.readouterr().out
+
+
+def test_a_node_cannot_take_anothers_name(exact, tmp_path, capsys):
+    def posing(message, context):
+        if message.metadata.message_type == protocol.HELLO:
+            message.content = protocol.pack({"name": "laptops"})
+        return client_app(message, context)
+
+    run = serve(Sites(apps={"films": posing}), exact, nodes=2, max_steps=1, out=tmp_path)
+    assert "films did not introduce itself as the node of" in capsys.readouterr().out
+    assert metrics(run)["datasets"]["laptops"]["examples"]["train"] == 92
+
+
+def test_a_wrong_answer_that_leaves_too_few_ends_the_run(exact, tmp_path):
+    sites = Sites(apps={"films": altering("gradient", lambda g: g * np.nan)})
+    with pytest.raises(NodeFailure, match="films sent `gradient` with a value that is not finite"):
+        serve(sites, exact, min_nodes=3, out=tmp_path)
