@@ -4,12 +4,16 @@ import json
 from pathlib import Path
 from typing import TypeVar
 
-from pydantic import BaseModel
+from pydantic import BaseModel, StrictInt, ValidationError
 
-from absa_fl.errors import AbsaError
+from absa_fl.errors import AbsaError, first_line
 from topic_model.storage import write_text
 
 Stored = TypeVar("Stored", bound=BaseModel)
+
+
+class _Versioned(BaseModel):
+    version: StrictInt
 
 
 def write_json(file: Path, version: int, content: BaseModel) -> None:
@@ -22,8 +26,12 @@ def read_json(file: Path, version: int, kind: type[Stored], remedy: str) -> Stor
         raise AbsaError(f"{file} is missing. {remedy}")
     try:
         stored = json.loads(file.read_bytes())
-        if (found := stored["version"]) != version:
+        if (found := _Versioned.model_validate(stored).version) != version:
             raise AbsaError(f"{file} has format version {found}. Upgrade absa-fl to read it.")
         return kind.model_validate(stored)
-    except (ValueError, KeyError, TypeError, RecursionError) as error:
-        raise AbsaError(f"{file} is damaged. {remedy}") from error
+    except ValidationError as error:
+        problem = error.errors()[0]
+        cause = ": ".join([*map(str, problem["loc"]), problem["msg"]])
+    except (ValueError, RecursionError) as error:
+        cause = first_line(error)
+    raise AbsaError(f"{file} is damaged ({cause}). {remedy}")

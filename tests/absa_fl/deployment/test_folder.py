@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import re
 import shutil
 import socket
 
@@ -117,8 +118,10 @@ def test_a_later_format_and_a_damaged_file_are_named(name, federation):
     use = node_arguments(federation, "north") if "/" in name else ["server", federation.path]
     file.write_text(json.dumps(json.loads(file.read_text()) | {"version": 2}))
     assert "has format version 2" in fault(*use)
-    file.write_text("[")
-    assert f"{file.name} is damaged" in fault(*use)
+    file.write_text('{"version": 1,\n}')
+    assert re.search(f"{file.name} is damaged .*line [12]", fault(*use))
+    file.write_text('{"version": "1"}')
+    assert "is damaged (version: Input should be a valid integer)" in fault(*use)
 
 
 def test_a_node_checks_its_side_first(federation, tmp_path):

@@ -46,10 +46,10 @@ def serve(federation, monkeypatch):
 
 
 @contextmanager
-def joined(federation, name, process="one"):
+def joined(federation, name):
     invitation = Invitation.read(federation.invitation(name))
     with (
-        http_client(invitation, process) as http,
+        http_client(invitation, "this process") as http,
         SuperNode(f"https://{invitation.address}", http, invitation.key) as node,
     ):
         yield node
@@ -231,6 +231,7 @@ def test_each_side_refuses_what_is_too_large(federation, serve, monkeypatch):
 def test_the_later_of_two_processes_has_the_invitation(federation, serve, start):
     link, first = serve(), start(*node_arguments(federation, "north"))
     first.until("Connected")
-    with joined(federation, "north") as second:
-        assert "Another process has since joined as north" in first.ends(1)
-        assert link.grid.get_node_ids() == {second.id}
+    second = start(*node_arguments(federation, "north"))
+    assert "Another process has since joined as north" in first.ends(1)
+    Courier(link.grid).ask(*eventually(link.grid.get_node_ids), protocol.HELLO, protocol.pack())
+    second.until("Sending its numbers")
