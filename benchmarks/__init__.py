@@ -1,1 +1,1 @@
-"""Run each from the clone, as `python -m benchmarks.NAME`."""
+"""docs/results.md has their commands and figures."""

@@ -36,8 +36,8 @@ class Vigil:
         if waited > self._speak_after:
             self._speak_after = waited + terminal.PLAIN_LINE_SECONDS
             terminal.log(
-                f"Waiting for {listed(missing)} {self._purpose}. The run "
-                f"{'goes on without' if enough else 'stops'} in {allowed - waited:.0f} s."
+                f"Waiting {allowed - waited:.0f} s more for {listed(missing)} {self._purpose}. "
+                f"Then the run {'goes on' if enough else 'stops'}."
             )
         rest()
         return True
