@@ -23,6 +23,10 @@ from server_app.strategy import SplitStrategy
 from server_app.vigil import NodeFailure
 from topic_model.topics import Topics
 
+# A step sends a message to each node in its batch. With more nodes than this, that begins to cost
+# time even in one process.
+_FEW_NODES = 8
+
 
 def build_model(settings: Settings, folder: RunFolder) -> tuple[ModelBundle, Settings]:
     """The model before training, on its device, and the settings with the precision fixed."""
@@ -61,7 +65,8 @@ class Training:
         self.state = RunState(
             trainer, fingerprints, federation.traffic, checkpoint, settings.checkpoint_seconds
         )
-        window = settings.window or (1 if settings.engine == "embedded" else None)
+        cheap = settings.engine == "embedded" and len(federation.nodes) <= _FEW_NODES
+        window = settings.window or (1 if cheap else None)
         self._strategy = SplitStrategy(federation, self.state, schedule, window)
         self._federation, self._command = federation, settings.command
 

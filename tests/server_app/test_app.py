@@ -61,6 +61,13 @@ def test_a_window_cuts_the_exchanges(exact, tmp_path):
     assert [len(arrays["graded"]) for kind, _, arrays in log if kind == "train"] == [128, 128, 16]
 
 
+@pytest.mark.parametrize(("nodes", "most"), [(8, 10), (9, 1)])
+def test_many_nodes_get_a_window_by_default(nodes, most, exact, tmp_path):
+    log = []
+    simulate(exact, recording(log), nodes=nodes, max_steps=10, out=tmp_path)
+    assert nodes * most / 2 < sum(kind == "train" for kind, _, _ in log) <= nodes * most
+
+
 def test_a_random_memory_keeps_the_words_and_not_the_matrix(exact, topic_file, tmp_path):
     simulate(exact, memory="random", max_steps=1, out=tmp_path)
     random, pretrained = Topics.load(tmp_path / "topics.safetensors"), Topics.load(topic_file)
