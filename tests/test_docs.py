@@ -13,7 +13,7 @@ from tests.runs import ROOT, code_blocks, command, last_weights, metrics
 def run_commands(blocks):
     said = ""
     for line in "".join(blocks).replace("\\\n", "").splitlines():
-        program, *arguments = shlex.split(line)
+        program, *arguments = shlex.split(line, comments=True)
         done = command(*arguments)
         assert (program, done.returncode) == ("absa-fl", 0), done.stderr
         said += done.stdout
@@ -37,6 +37,13 @@ def test_the_tutorial_goes_from_three_files_to_a_summary(clone):
 def test_the_readmes_own_data_commands(clone):
     blocks = [block for block in code_blocks("README.md", "sh") if "examples/" in block]
     assert "Of 20 reviews" in run_commands(blocks)
+
+
+def test_the_deployment_pages_federation_commands(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page = "".join(code_blocks("docs/deployment.md", "sh"))
+    said = run_commands(re.findall(r"^absa-fl federation .*\n", page, re.MULTILINE))
+    assert said.endswith("Invited  east, north, west\nRevoked  south\n")
 
 
 def test_the_python_manual(clone):

@@ -23,6 +23,7 @@ from flwr.supercore import constant as core
 from flwr.supercore.fab import Fab
 from flwr.supercore.inflatable import inflatable_object as objects
 from flwr.supercore.inflatable.inflatable_utils import inflate_object_from_contents
+from flwr.supercore.object_store import NoObjectInStoreError
 from flwr.supercore.primitives import asymmetric
 from flwr.superlink.auth_plugin import NoOpControlAuthnPlugin
 from flwr.superlink.cli.flower_superlink import SuperLinkLifespan
@@ -178,9 +179,10 @@ class _LinkGrid(InMemoryGrid):
     def _contents(self, message_id: str) -> dict[str, bytes]:
         """Empty until all of them are here."""
         store = self.state.object_store
-        if message_id not in store:
+        try:
+            tree = objects.iterate_object_tree(store.get_object_tree(message_id))
+        except NoObjectInStoreError:
             return {}
-        tree = objects.iterate_object_tree(store.get_object_tree(message_id))
         contents = {part.object_id: store.get(part.object_id) or b"" for part in tree}
         return contents if all(contents.values()) else {}
 
