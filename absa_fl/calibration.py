@@ -13,8 +13,10 @@ TEMPERATURES: Floats = 2 ** (np.arange(-64, 129) / 32)  # 1/4 to 16, 2% apart.
 _BINS = 10
 
 
-def losses_by_temperature(logits: Floats, labels: Ints, temperatures: Floats) -> Floats:
-    return np.array([cross_entropy(logits / t, labels).values.sum() for t in temperatures])
+def losses_by_temperature(
+    logits: Floats, labels: Ints, temperatures: Floats, redrawn: float = 0
+) -> Floats:
+    return np.array([cross_entropy(logits / t, labels, redrawn).values.sum() for t in temperatures])
 
 
 def fit(losses: Floats, examples: int) -> dict[str, float]:

@@ -58,6 +58,15 @@ class Codec:
         return {word: row for row, word in enumerate(self.topic_vocab)}
 
 
+def unreadable(unknown_share: float, name: str) -> list[str]:
+    """A warning, if the tokenizer lacks many of a data set's tokens."""
+    warning = (
+        f"The encoder cannot read {unknown_share:.0%} of the tokens in {name}. Choose one for its "
+        "language, such as --encoder FacebookAI/xlm-roberta-base."
+    )
+    return [warning] if unknown_share > 0.1 else []
+
+
 def _fit(mention: Mention, pair: Encoding, max_length: int) -> tuple[list[int], tuple[int, int]]:
     """The positions of `pair` to keep, and the aspect's span among them.
 

@@ -39,6 +39,12 @@ def cache_folder() -> Path:
     return Path(base).absolute() / "absa-fl"
 
 
+def state_folder() -> Path:
+    """For what must outlive a cleared cache."""
+    base = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state"
+    return Path(base).absolute() / "absa-fl"
+
+
 def data_folder() -> Path:
     named = os.environ.get("ABSA_FL_DATA")
     return Path(named).expanduser().absolute() if named else cache_folder() / "data"

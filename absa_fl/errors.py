@@ -10,6 +10,10 @@ class AbsaError(Exception):
     """
 
 
+class SharedFault(AbsaError):
+    """It names nothing of a node's own, and the coordinator has to know: a node passes it on."""
+
+
 class Interrupted(AbsaError):
     """The user stopped the run."""
 

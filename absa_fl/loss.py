@@ -15,10 +15,30 @@ class Loss:
     gradient: Floats
 
 
-def cross_entropy(logits: Floats, labels: Ints) -> Loss:
-    log_p = _log_softmax(logits)
-    one_hot = np.eye(logits.shape[1])[labels]
-    return Loss(-(one_hot * log_p).sum(axis=1), np.exp(log_p) - one_hot)
+def cross_entropy(logits: Floats, labels: Ints, redrawn: Floats | float = 0) -> Loss:
+    """Of the `labels` as reported, each of which was `redrawn` evenly with that probability r:
+
+    L = -log((1 - r) softmax(o)[label] + r / 3)
+
+    So the model learns the true labels' probabilities, and not those of the noisy ones.
+    """
+    log_p, classes = _log_softmax(logits), logits.shape[1]
+    one_hot, rate = np.eye(classes)[labels], np.reshape(redrawn, (-1, 1))
+    if not rate.any():
+        return Loss(-(one_hot * log_p).sum(axis=1), np.exp(log_p) - one_hot)
+    with np.errstate(divide="ignore"):
+        joint = log_p + np.log((1 - rate) * one_hot + rate / classes)
+    reported = np.logaddexp.reduce(joint, axis=1, keepdims=True)
+    return Loss(np.maximum(-reported[:, 0], 0), np.exp(log_p) - np.exp(joint - reported))
+
+
+def allow_for_noise(loss: Loss, logits: Floats, redrawn: Floats) -> Loss:
+    """From a node's plain loss at `logits`, whose gradient names the reported label. A node's own
+    corrected loss could not be carried to other logits, and this can follow `carry`."""
+    if not redrawn.any():
+        return loss
+    reported = (np.exp(_log_softmax(logits)) - loss.gradient).argmax(axis=1)
+    return cross_entropy(logits, reported, redrawn)
 
 
 def carry(loss: Loss, old_logits: Floats, new_logits: Floats) -> Loss:

@@ -16,22 +16,38 @@ from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from absa_fl.data.example import SPLITS, Split
 from absa_fl.errors import AbsaError
+from absa_fl.privacy import MIN_PEERS, Epsilon, Mode, PeerCount
 
 VERSION = 1
 
 HELLO = "query.hello"  # `Hello` -> `Introduction`
+# Split mode.
 ENCODE = "query.encode"  # `Codec` -> `ShardSummary`
 # These four name a `split`, and carry `logits` for the rows `graded`, or ask for the rows `wanted`.
 INPUTS = "query.inputs"  # wanted -> `Inputs`
 TRAIN = "train"  # graded and wanted -> `loss`, `gradient` and `Inputs`
 EVALUATE = "evaluate"  # graded -> `confusion` [data sets, 3, 3]
 CALIBRATE = "evaluate.calibrate"  # graded and `temperatures` -> summed `losses` at each
+# Secure mode, whose fields are in secure_protocol.py.
+PREPARE = "query.prepare"  # `Blueprint` and the frozen memory -> `ShardSummary`
+KEYS = "train.keys"  # `Terms` -> `PublicKeys`
+SHARES = "train.shares"  # `Peers` -> `SharesOut`
+MASKED = "train.masked"  # `SharesIn` and `weights` -> `masked`
+UNMASK = "train.unmask"  # `Survivors` -> `Shares`
+SCORE = "evaluate.score"  # `Scoring` and `weights` -> `confusion`
 # Only for nodes on other machines.
 MODEL = "query.model"  # `ModelOffer`, and the bytes of its `piece` -> `ModelNeed`
 FAREWELL = "query.farewell"  # `Farewell` -> nothing
-KINDS = {HELLO, ENCODE, INPUTS, TRAIN, EVALUATE, CALIBRATE, MODEL, FAREWELL}
 
-NOT_ENCODED = 100  # An error's code, beyond Flower's own: the node has restarted since `ENCODE`.
+# All that a node answers, by the mode that its owner has chosen.
+KINDS: dict[Mode, set[str]] = {
+    "split": {HELLO, ENCODE, INPUTS, TRAIN, EVALUATE, CALIBRATE, MODEL, FAREWELL},
+    "secure": {HELLO, PREPARE, KEYS, SHARES, MASKED, UNMASK, SCORE, MODEL, FAREWELL},
+}
+
+# Errors' codes, beyond Flower's own.
+NOT_ENCODED = 100  # The node has restarted since `ENCODE` or `PREPARE`.
+OUT_OF_STEP = 101  # It has no part in the secure sum that is under way.
 
 MAX_BYTES = 128 * 2**20  # In one message.
 MAX_EXAMPLES = 20_000_000  # In one split of one data set.
@@ -53,6 +69,10 @@ class ProtocolError(AbsaError):
     """What the other side sent, worded to follow "... sent". It quotes nothing from a file."""
 
 
+class OutOfStep(Exception):
+    """A stage of the secure sum came twice, or without the one before it."""
+
+
 class Hello(BaseModel):
     name: Label | None = None  # Under which the node's key was invited.
 
@@ -64,19 +84,27 @@ class Introduction(BaseModel):
     datasets: dict[Label, Counts] = Field(min_length=1)  # In the order of `confusion`.
     # Rows of each data set's files, by reason.
     skipped: dict[Label, Annotated[dict[Label, Annotated[int, Field(ge=0)]], Field(max_length=32)]]
-    opposed: Count  # Examples that only their aspect's place tells apart.
+    opposed: Count  # Examples that only their aspect's place tells apart. 0 if labels are private.
+    mode: Mode = "split"
+    redacts: bool = False
+    label_epsilon: Epsilon | None = None
+    min_peers: PeerCount = MIN_PEERS
 
     def count(self, split: Split) -> int:
         return sum(counts[split] for counts in self.datasets.values())
 
 
-class ShardSummary(BaseModel):
-    fingerprint: Digest  # Of the encoded shard, so a resumed run notices other data or tokens.
-    examples: Counts
+class Coverage(BaseModel):
     words: int = Field(ge=0, lt=2**48)  # Content words in the training examples,
     known_words: int = Field(ge=0, lt=2**48)  # those in the topic vocabulary,
     known_examples: Count  # and the examples that have one.
     unknown_share: float = Field(ge=0, le=1)  # Of its training tokens, those the tokenizer lacks.
+
+
+class ShardSummary(BaseModel):
+    fingerprint: Digest  # Of the encoded shard, so a resumed run notices other data or tokens.
+    examples: Counts
+    coverage: Coverage | None  # Not in secure mode, where a chosen vocabulary would count any word.
 
 
 class Piece(BaseModel):

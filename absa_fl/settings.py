@@ -21,6 +21,7 @@ from absa_fl.data.options import ReadOptions, dataset_name
 from absa_fl.errors import AbsaError
 from absa_fl.model.manifest import ENCODER, Manifest, Memory, Pooling, model_folder
 from absa_fl.model.own_memory import with_absolute_file
+from absa_fl.privacy import MIN_PEERS, Epsilon, Mode
 from topic_model.text import decode_lines
 
 FORMAT_VERSION = 1
@@ -44,6 +45,15 @@ PRESETS: dict[str, dict[str, Any]] = {
         "epochs": 4,
     },
 }
+
+# In secure mode a batch is divided among the nodes, and adapters need a higher rate.
+_SECURE = {"rank": 16, "round_steps": 6, "momentum": 0.5}
+_SECURE_PATIENCE = {"node_timeout": 600, "wait": 3600}  # A node's answer takes a round's training.
+_SECURE_RATES = {"quick": 2e-3}
+_SECURE_RATE = 5e-4
+_SECURE_BATCHES = 3
+MAX_SECURE_NODES = 100
+MAX_RANK = 256
 
 _NOT_STORED = {"out", "resume", "overwrite"}
 # These do not alter what is learnt, so a resumed run may change them.
@@ -88,12 +98,15 @@ class Settings(ReadOptions):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     preset: Annotated[str, AnyCase]
-    mode: Annotated[Literal["split"], AnyCase] = "split"
+    mode: Annotated[Mode, AnyCase] = "split"
     engine: Annotated[Literal["embedded", "ray", "deployed"], AnyCase] = "embedded"
     nodes: Whole = Field(ge=1, le=1000)
     data: tuple[Place, ...] = ()
     reading: dict[str, ReadOptions] = Field(default_factory=dict)  # By data set.
     compare_alone: bool = False
+    redact: bool = False
+    redact_terms: Place | None = None
+    label_epsilon: Annotated[Epsilon, BeforeValidator(_no_boolean)] | None = None
 
     encoder: Annotated[str, Field(min_length=1), AfterValidator(_absolute_if_folder)]
     pooling: Annotated[Pooling, AnyCase]
@@ -113,6 +126,10 @@ class Settings(ReadOptions):
     clip_norm: Real = Field(default=1.0, gt=0)
     dropout: Real = Field(default=0.1, ge=0, lt=1)
     seed: Whole = Field(default=0, ge=0, lt=2**32)
+
+    rank: Whole | None = Field(default=None, ge=1, le=MAX_RANK)
+    round_steps: Whole | None = Field(default=None, ge=1, le=10_000)
+    momentum: Real | None = Field(default=None, ge=0, lt=1)
 
     window: Whole | None = Field(default=None, ge=1, le=10_000)
     device: Annotated[Literal["auto", "cpu", "cuda", "mps"], AnyCase] = "auto"
@@ -149,6 +166,34 @@ class Settings(ReadOptions):
             )
         return self
 
+    @model_validator(mode="after")
+    def _fits_the_mode(self) -> Self:
+        if self.deployed and (self.redact or self.redact_terms or self.label_epsilon):
+            raise ValueError(
+                "redact, redact-terms and label-epsilon are each node's own; "
+                "give them to `absa-fl node`"
+            )
+        if not self.secure:
+            given = [name for name in _SECURE if getattr(self, name) is not None]
+            if given and not self.resume:
+                raise ValueError(f"{_key(given[0])} is for secure mode; drop it, or set that mode")
+        elif not (MIN_PEERS < self.nodes <= MAX_SECURE_NODES or self.resume):
+            raise ValueError(
+                f"secure mode takes {MIN_PEERS + 1} to {MAX_SECURE_NODES} nodes, not {self.nodes}; "
+                + ("invite that many" if self.deployed else "set nodes, which can share a data set")
+            )
+        elif self.window:
+            raise ValueError("window is for split mode; secure mode has round-steps")
+        elif self.compare_alone:
+            raise ValueError("compare-alone would show the server one node's update; drop it")
+        elif self.deployed and self.memory_class:
+            raise ValueError("secure nodes run no code from elsewhere; drop memory-class")
+        return self
+
+    @property
+    def secure(self) -> bool:
+        return self.mode == "secure"
+
     @property
     def deployed(self) -> bool:
         return self.engine == "deployed"
@@ -159,7 +204,8 @@ class Settings(ReadOptions):
 
     def minimum_of(self, nodes: int) -> int:
         """How many of a deployed run's nodes must be there for it to go on."""
-        return min(self.min_nodes or (nodes + 1) // 2, nodes)
+        least = MIN_PEERS + 1 if self.secure else 1
+        return min(max(self.min_nodes or (nodes + 1) // 2, least), nodes)
 
     def options_for(self, dataset: str) -> ReadOptions:
         """The data set's own, and where it has none, those for all."""
@@ -206,7 +252,8 @@ def resolve_settings(
             f"The run in {settings.out} has other settings: {'; '.join(changed)}. "
             "Leave those out to resume it, or start a new run in another folder."
         )
-    return stored.model_copy(update={name: getattr(settings, name) for name in chosen})
+    changes = {name: getattr(settings, name) for name in chosen}
+    return _validated(stored.model_dump() | changes)
 
 
 def _validated(chosen: Mapping[str, Any], invited: int | None = None) -> Settings:
@@ -223,6 +270,10 @@ def _validated(chosen: Mapping[str, Any], invited: int | None = None) -> Setting
         "nodes": len(data) if data and isinstance(data, list | tuple) else invited or 3,
         "out": Path("runs", preset),
     }
+    if _word(chosen.get("mode")) == "secure":
+        defaults |= _SECURE | _SECURE_PATIENCE
+        defaults["learning_rate"] = _SECURE_RATES.get(preset, _SECURE_RATE)
+        defaults["batch_size"] = _SECURE_BATCHES * PRESETS[preset]["batch_size"]
     if "epochs" in chosen:
         defaults["min_steps"] = 0  # Whoever names a number of epochs means it.
     try:
@@ -268,7 +319,7 @@ def _key(name: str) -> str:
     return name.replace("_", "-")
 
 
-def _by_field(table: Mapping[str, Any]) -> dict[str, Any]:
+def by_field(table: Mapping[str, Any]) -> dict[str, Any]:
     return {key.lower().replace("-", "_"): value for key, value in table.items()}
 
 
@@ -281,7 +332,7 @@ def settings_text(settings: Settings) -> str:
 
 def read_settings(file: Path) -> dict[str, Any]:
     try:
-        values = _by_field(tomllib.loads("\n".join(decode_lines(file.read_bytes(), str(file)))))
+        values = by_field(tomllib.loads("\n".join(decode_lines(file.read_bytes(), str(file)))))
     except tomllib.TOMLDecodeError as error:
         raise AbsaError(
             f'{file} is not valid TOML: {error}. Write one setting a line, as in preset = "quick".'
@@ -300,7 +351,7 @@ def from_run_config(run_config: Mapping[str, Any]) -> Settings:
     """Reads `to_run_config`, or the keys of simulation/pyproject.toml, where "" means unset."""
     if "resolved" in run_config:
         return Settings.model_validate_json(run_config["resolved"])
-    given = {name: value for name, value in _by_field(run_config).items() if value != ""}
+    given = {name: value for name, value in by_field(run_config).items() if value != ""}
     if "data" in given:
         given["data"] = str(given["data"]).split(os.pathsep)
     config = given.pop("config", None)

@@ -16,9 +16,9 @@ class _Versioned(BaseModel):
     version: StrictInt
 
 
-def write_json(file: Path, version: int, content: BaseModel) -> None:
+def write_json(file: Path, version: int, content: BaseModel, mode: int | None = None) -> None:
     fields = {"version": version} | content.model_dump(mode="json")
-    write_text(file, json.dumps(fields, indent=2) + "\n")
+    write_text(file, json.dumps(fields, indent=2) + "\n", mode)
 
 
 def read_json(file: Path, version: int, kind: type[Stored], remedy: str) -> Stored:

@@ -1,4 +1,4 @@
-"""A node's answers to the server's messages."""
+"""A node's answers to the server's messages. Those of secure mode alone are in secure.py."""
 
 import numpy as np
 from flwr.app import Context, Message
@@ -6,16 +6,18 @@ from flwr.clientapp import ClientApp
 
 from absa_fl import protocol, terminal
 from absa_fl.calibration import TEMPERATURES, losses_by_temperature
-from absa_fl.data.example import POLARITIES, SPLITS
+from absa_fl.data.example import SPLITS
 from absa_fl.encoding import Codec
 from absa_fl.loss import cross_entropy
-from client_app import model_copy
+from client_app import model_copy, secure
 from client_app.config import NodeConfig
-from client_app.mods import log_what_is_sent, report_faults
+from client_app.counts import count
+from client_app.mods import log_what_is_sent, only_what_is_agreed, report_faults
 from client_app.question import Question
 from client_app.shard import encode_shard, introduce, read_shard
 
-app = ClientApp(mods=[log_what_is_sent, report_faults])
+app = ClientApp(mods=[log_what_is_sent, report_faults, only_what_is_agreed])
+secure.register(app)
 
 
 @app.query("hello")
@@ -50,10 +52,8 @@ def train(message: Message, context: Context) -> Message:
 @app.evaluate()
 def evaluate(message: Message, context: Context) -> Message:
     asked = Question.read(message, context, "dev", "test")
-    confusion = np.zeros((asked.shard.datasets, len(POLARITIES), len(POLARITIES)), dtype=np.int64)
-    owners = asked.shard.owners[asked.graded]
-    np.add.at(confusion, (owners, asked.labels, asked.logits.argmax(1)), 1)
-    return Message(protocol.pack(arrays={"confusion": confusion}), reply_to=message)
+    counts = count(context, asked.split, asked.shard, asked.graded, asked.logits)
+    return Message(protocol.pack(arrays=counts), reply_to=message)
 
 
 @app.evaluate("calibrate")
@@ -62,7 +62,7 @@ def calibrate(message: Message, context: Context) -> Message:
     temperatures = protocol.checked(
         asked.arrays, "temperatures", np.float64, TEMPERATURES.shape, low=TEMPERATURES[0] / 2
     )
-    losses = losses_by_temperature(asked.logits, asked.labels, temperatures)
+    losses = losses_by_temperature(asked.logits, asked.labels, temperatures, asked.shard.redrawn)
     return Message(protocol.pack(arrays={"losses": losses}), reply_to=message)
 
 

@@ -1,31 +1,93 @@
-"""What a data owner has set on their own machine, as Flower's node config carries it."""
+"""What a node's owner has set: in Flower's node config, or for a simulated node in the run's."""
 
-from dataclasses import dataclass
+import difflib
 from pathlib import Path
-from typing import Self
+from typing import Annotated, Literal, Self
 
-from flwr.app import UserConfig
+from flwr.app import Context, UserConfig
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
 
 from absa_fl.data.options import ReadOptions, read_options
 from absa_fl.errors import AbsaError
+from absa_fl.privacy import MIN_PEERS, Epsilon, Mode, PeerCount
+from absa_fl.settings import AnyCase, by_field, from_run_config
 
-MODES = ("split",)
+OwnPath = Annotated[Path, AfterValidator(Path.expanduser)]
+
+AUDITED_EXAMPLES = "audited-examples"  # The most that the node uses of a split.
+_FLOWERS_KEYS = {"partition_id", "num_partitions"}
 
 
 def is_simulated(config: UserConfig) -> bool:
     return "partition-id" in config and "data" not in config
 
 
-@dataclass(frozen=True)
-class NodeConfig:
-    data: Path
+def is_audited(config: UserConfig) -> bool:
+    """A simulated node of `absa-fl audit`. It sends no more than an owner's node would."""
+    return is_simulated(config) and AUDITED_EXAMPLES in config
+
+
+class Choices(BaseModel):
+    """Those that a simulated node has too."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    mode: Annotated[Mode, AnyCase]
+    redact: bool = False
+    redact_terms: OwnPath | None = None
+    label_epsilon: Epsilon | None = None
+    min_peers: PeerCount = MIN_PEERS
+    encoder: str | None = None
+    device: Annotated[Literal["auto", "cpu", "cuda", "mps"], AnyCase] = "auto"
+
+    @property
+    def redacts(self) -> bool:
+        return self.redact or self.redact_terms is not None
+
+
+class NodeConfig(Choices):
+    """An unknown key is refused, since it may be a protection with a slip in its name."""
+
+    data: OwnPath
     options: ReadOptions
-    out: Path | None  # Where the finished model goes, if the owner wants it.
+    out: Annotated[OwnPath, AfterValidator(Path.absolute)] | None = None  # For the finished model.
+    secret: OwnPath | None = None
+
+    @model_validator(mode="after")
+    def _fits_the_mode(self) -> Self:
+        given = self.model_fields_set & {"min_peers", "encoder", "device"}
+        if given and self.mode != "secure":
+            raise ValueError(f"{min(given).replace('_', '-')} is for secure mode; drop it")
+        return self
 
     @classmethod
     def read(cls, config: UserConfig) -> Self:
-        if "data" not in config or str(config.get("mode")).lower() not in MODES:
-            raise AbsaError('The node config needs data="PATH", and mode="split" as your consent.')
-        options = read_options(**{name: config.get(name) for name in ReadOptions.model_fields})
-        out = Path(str(config["out"])).expanduser().absolute() if "out" in config else None
-        return cls(Path(str(config["data"])).expanduser(), options, out)
+        given = {key: value for key, value in by_field(config).items() if key not in _FLOWERS_KEYS}
+        if not given.keys() >= {"data", "mode"}:
+            raise AbsaError(
+                'The node config needs data="PATH", and mode="split" or "secure" as your consent.'
+            )
+        options = read_options(**{name: given.pop(name, None) for name in ReadOptions.model_fields})
+        try:
+            return cls.model_validate(given | {"options": options})
+        except ValidationError as error:
+            faults = []
+            for fault in error.errors():
+                name = "".join(map(str, fault["loc"]))
+                if fault["type"] == "extra_forbidden":
+                    (close,) = difflib.get_close_matches(name, cls.model_fields, 1, 0)
+                    cause = f"no such setting; the nearest is {close}".replace("_", "-")
+                else:
+                    cause = f"{fault['msg']}, not {fault['input']!r}" if name else fault["msg"]
+                cause = cause.removeprefix("Value error, ")
+                faults.append(f"{name.replace('_', '-')}: {cause}" if name else cause)
+            raise AbsaError(f"Correct the node's settings. {'. '.join(faults)}.") from None
+
+
+def choices_of(context: Context) -> Choices:
+    """Only a simulated node may take any from the run config, which comes from the server."""
+    if not is_simulated(context.node_config):
+        return NodeConfig.read(context.node_config)
+    return Choices(
+        **from_run_config(context.run_config).model_dump(include={*Choices.model_fields})
+    )

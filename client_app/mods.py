@@ -7,18 +7,24 @@ from flwr.clientapp.typing import ClientAppCallable
 from rich.filesize import decimal
 
 from absa_fl import protocol, terminal
-from absa_fl.errors import USER_FAULTS, explain
-from client_app.config import NodeConfig, is_simulated
+from absa_fl.errors import USER_FAULTS, SharedFault, explain
+from client_app.config import choices_of, is_simulated
 from client_app.shard import NotEncoded
 
 _WITHHELD = "Its own output has the details."
 _SENT = {
-    protocol.HELLO: "its numbers of examples and of skipped rows",
+    protocol.HELLO: "its privacy settings, and its numbers of examples and of skipped rows",
     protocol.ENCODE: "a fingerprint of its encoded data, and word counts",
     protocol.EVALUATE: "confusion counts for {graded:,} {split} examples",
     protocol.CALIBRATE: "summed losses for {graded:,} {split} examples",
     protocol.INPUTS: "the text of {wanted:,} {split} examples",
     protocol.TRAIN: "the text of {wanted:,} train examples, and gradients (labels) for {graded:,}",
+    protocol.PREPARE: "a keyed fingerprint of its data",
+    protocol.KEYS: "public keys for the next sum",
+    protocol.SHARES: "shares of its keys, each encrypted for a peer",
+    protocol.MASKED: "its masked part of the sum",
+    protocol.UNMASK: "the shares that unmask the sum",
+    protocol.SCORE: "confusion counts for its {split} examples",
     protocol.MODEL: "a receipt for the model's offer or a piece of it",
     protocol.FAREWELL: "a receipt for the farewell",
 }
@@ -31,19 +37,26 @@ def log_what_is_sent(message: Message, context: Context, handle: ClientAppCallab
     if reply.has_error():
         terminal.log(f"Sending an error: {reply.error.reason}")
         return reply
-    fields, asked = protocol.unpack(message.content)
-    rows = {name: asked[name].size for name in ("graded", "wanted") if name in asked}
-    what = _SENT[message.metadata.message_type].format(split=fields.get("split"), **rows)
+    if "{" in (what := _SENT[message.metadata.message_type]):
+        fields, asked = protocol.unpack(message.content)
+        rows = {name: asked[name].size for name in ("graded", "wanted") if name in asked}
+        what = what.format(split=fields.get("split"), **rows)
     terminal.log(f"Sending {what} ({decimal(protocol.size(reply.content))})")
     return reply
 
 
+def only_what_is_agreed(message: Message, context: Context, handle: ClientAppCallable) -> Message:
+    """By the exact type: Flower hands `train.default` to the handler of `train` too."""
+    mode = choices_of(context).mode
+    if message.metadata.message_type not in protocol.KINDS[mode]:
+        raise protocol.ProtocolError(f"a kind of message that a node in {mode} mode never answers")
+    return handle(message, context)
+
+
 def report_faults(message: Message, context: Context, handle: ClientAppCallable) -> Message:
     """Flower would send any exception's text to the server, and a library's may quote data."""
-    simulated, code = is_simulated(context.node_config), 0
+    code = 0
     try:
-        if not simulated:
-            NodeConfig.read(context.node_config)  # No answer without the owner's consent.
         reply = handle(message, context)
         if protocol.size(reply.content) > protocol.MAX_BYTES:
             raise protocol.ProtocolError(
@@ -53,11 +66,16 @@ def report_faults(message: Message, context: Context, handle: ClientAppCallable)
         return reply
     except NotEncoded:
         reason, code = "It has restarted, and needs the tokenizer again.", protocol.NOT_ENCODED
+    except protocol.OutOfStep:
+        reason, code = "It has no part in this sum, and can join the next.", protocol.OUT_OF_STEP
     except protocol.ProtocolError as error:
         reason = f"The server sent {error}."
+    except SharedFault as error:
+        reason = str(error)
     except USER_FAULTS as error:
         reason = explain(error)
-        if not simulated:  # Even the names of its files and columns are the owner's business.
+        # Even the names of its files and columns are the owner's business.
+        if not is_simulated(context.node_config):
             terminal.warn(" ".join([reason, *getattr(error, "__notes__", [])]))
             reason = f"A fault in its files or settings. {_WITHHELD}"
     except Exception as error:

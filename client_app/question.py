@@ -14,6 +14,7 @@ from client_app.shard import EncodedSplit, encoded_split
 
 @dataclass(frozen=True)
 class Question:
+    split: Split
     shard: EncodedSplit
     graded: Ints
     logits: Floats
@@ -34,7 +35,7 @@ class Question:
         if max(len(graded), len(wanted)) > held:
             raise protocol.ProtocolError("more row numbers than the node has rows")
         logits = protocol.checked(arrays, "logits", np.float64, (len(graded), len(POLARITIES)))
-        return cls(shard, graded, logits, wanted, arrays)
+        return cls(fields["split"], shard, graded, logits, wanted, arrays)
 
     @property
     def labels(self) -> Ints:

@@ -1,31 +1,46 @@
 """A node's examples: read from its files once, then kept encoded in Flower's `Context`."""
 
 import hashlib
+import hmac
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from flwr.app import ConfigRecord, Context
 
-from absa_fl import protocol
-from absa_fl.data.datasets import DataSet, Splits, dataset_at, find_datasets, node_part, read_files
+from absa_fl import protocol, terminal
+from absa_fl.data.datasets import (
+    HELD_OUT_SHARE,
+    DataSet,
+    Splits,
+    dataset_at,
+    find_datasets,
+    node_part,
+    read_files,
+)
 from absa_fl.data.example import SPLITS, Split
 from absa_fl.data.labelled import count_lines
 from absa_fl.data.opposed import opposed
-from absa_fl.encoding import Codec
+from absa_fl.encoding import Codec, unreadable
 from absa_fl.environment import data_folder
 from absa_fl.inputs import Inputs, Ints
+from absa_fl.label_noise import redraw_rate
 from absa_fl.settings import from_run_config
-from client_app.config import NodeConfig, is_simulated
+from client_app.config import AUDITED_EXAMPLES, Choices, NodeConfig, choices_of, is_audited
+from client_app.protection import original, protection
+from client_app.secret import secret_of
 from topic_model.words import split_words
 
 
 @dataclass(frozen=True)
 class EncodedSplit:
     inputs: Inputs
-    labels: Ints
+    labels: Ints  # As the server may learn them.
+    true_labels: Ints
     owners: Ints  # Each example's data set, as an index into the node's own.
     datasets: int
+    redrawn: float  # The rate of the noise in `labels`.
 
 
 @dataclass(frozen=True)
@@ -35,6 +50,7 @@ class Shard:
     source: str
     datasets: list[DataSet]  # Those that `part` draws on.
     part: dict[str, Splits]
+    choices: Choices
 
 
 class NotEncoded(Exception):
@@ -43,22 +59,31 @@ class NotEncoded(Exception):
 
 def read_shard(context: Context, name: str | None = None) -> Shard:
     """A node of its own and its data set go by the `name` of its invitation."""
-    if not is_simulated(context.node_config):
-        config = NodeConfig.read(context.node_config)
-        dataset = replace(dataset_at(config.data, config.options), name=name or "node")
-        return Shard(dataset.name, None, "own", [dataset], node_part([dataset], 0, 1))
+    choices = choices_of(context)
+    protect = protection(choices, context)
+    if isinstance(choices, NodeConfig):
+        dataset = replace(dataset_at(choices.data, choices.options), name=name or "node")
+        part = node_part([dataset], 0, 1, protect)
+        return Shard(dataset.name, None, "own", [dataset], part, choices)
     # Only a simulated node may take paths from the run config, which comes from the server.
     node = int(context.node_config["partition-id"])
     nodes = int(context.node_config["num-partitions"])
     settings = from_run_config(context.run_config)
     source, datasets = find_datasets(settings.data, data_folder(), settings.options_for)
-    part = node_part(datasets, node, nodes)
+    part = node_part(datasets, node, nodes, protect)
+    if is_audited(context.node_config):
+        most = int(context.node_config[AUDITED_EXAMPLES])
+        for splits in part.values():
+            for split in SPLITS:
+                del splits[split][most if split == "train" else math.ceil(most * HELD_OUT_SHARE) :]
     held = [one for one in datasets if one.name in part]
-    return Shard(f"node-{node + 1:0{len(str(nodes))}}", nodes, source, held, part)
+    return Shard(f"node-{node + 1:0{len(str(nodes))}}", nodes, source, held, part, choices)
 
 
 def introduce(shard: Shard) -> protocol.Introduction:
-    part = shard.part
+    part, choices = shard.part, shard.choices
+    open_labels = choices.mode == "split" and not choices.label_epsilon
+    held = [examples for splits in part.values() for examples in splits.values()]
     return protocol.Introduction(
         name=shard.name,
         federation_size=shard.federation_size,
@@ -68,24 +93,31 @@ def introduce(shard: Shard) -> protocol.Introduction:
             dataset.name: count_lines([read.skipped for read in read_files(dataset).values()])
             for dataset in shard.datasets
         },
-        opposed=sum(opposed(examples) for splits in part.values() for examples in splits.values()),
+        opposed=sum(map(opposed, held)) if open_labels else 0,
+        mode=choices.mode,
+        redacts=choices.redacts,
+        label_epsilon=choices.label_epsilon,
+        min_peers=choices.min_peers,
     )
 
 
 def encode_shard(context: Context, codec: Codec) -> protocol.ShardSummary:
     """A server that resumes asks again. That costs no encoding, unless something has changed."""
-    part = read_shard(context).part
-    key = hashlib.sha256(repr((codec, part)).encode()).hexdigest()
+    shard = read_shard(context)
+    key = hashlib.sha256(repr((codec, shard.part, shard.choices)).encode()).hexdigest()
     known: dict[str, Any] = dict(context.state.config_records.get("summary", {}))
     if known.get("key") != key:
-        known = {"key": key, "summary": _encode(context, codec, part).model_dump_json()}
+        known = {"key": key, "summary": _encode(context, codec, shard).model_dump_json()}
         context.state["summary"] = ConfigRecord(known)
     return protocol.ShardSummary.model_validate_json(str(known["summary"]))
 
 
-def _encode(context: Context, codec: Codec, part: dict[str, Splits]) -> protocol.ShardSummary:
+def _encode(context: Context, codec: Codec, shard: Shard) -> protocol.ShardSummary:
     context.state.pop("summary", None)
-    digest = hashlib.sha256()
+    part, secure = shard.part, shard.choices.mode == "secure"
+    redrawn = redraw_rate(shard.choices.label_epsilon)
+    # Keyed in secure mode, where a plain hash would confirm a guess of the data.
+    digest = hmac.new(secret_of(context) if secure else b"", f"{redrawn:.9f}".encode(), "sha256")
     for split in SPLITS:
         held = [splits[split] for splits in part.values()]
         examples = [example for dataset in held for example in dataset]
@@ -94,18 +126,26 @@ def _encode(context: Context, codec: Codec, part: dict[str, Splits]) -> protocol
             "labels": np.array([example.label for example in examples], dtype=np.int8),
             "owners": np.repeat(np.arange(len(held), dtype=np.int32), [len(one) for one in held]),
         }
-        context.state[split] = protocol.to_record({"datasets": len(held)}, arrays)
         for name in sorted(arrays):
             digest.update(arrays[name].tobytes())
+        arrays["true_labels"] = np.array([original(one).label for one in examples], dtype=np.int8)
+        fields = {"datasets": len(held), "redrawn": redrawn}
+        context.state[split] = protocol.to_record(fields, arrays)
 
     train = encoded_split(context, "train").inputs
-    return protocol.ShardSummary(
-        fingerprint=digest.hexdigest(),
-        examples={split: sum(len(one[split]) for one in part.values()) for split in SPLITS},
+    coverage = protocol.Coverage(
         words=sum(len(split_words(e.text)) for splits in part.values() for e in splits["train"]),
         known_words=len(train.words),
         known_examples=int(np.count_nonzero(train.word_counts)),
         unknown_share=float(np.mean(train.tokens == codec.unknown_token)),
+    )
+    if secure:
+        for warning in unreadable(coverage.unknown_share, " + ".join(part)):
+            terminal.warn(warning)
+    return protocol.ShardSummary(
+        fingerprint=digest.hexdigest(),
+        examples={split: sum(len(one[split]) for one in part.values()) for split in SPLITS},
+        coverage=None if secure else coverage,
     )
 
 
@@ -113,6 +153,5 @@ def encoded_split(context: Context, split: Split) -> EncodedSplit:
     if split not in context.state:
         raise NotEncoded
     fields, arrays = protocol.from_record(context.state.config_records[split])
-    return EncodedSplit(
-        Inputs.from_arrays(arrays), arrays["labels"], arrays["owners"], fields["datasets"]
-    )
+    per_example = {name: arrays[name] for name in ("labels", "true_labels", "owners")}
+    return EncodedSplit(Inputs.from_arrays(arrays), **per_example, **fields)

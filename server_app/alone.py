@@ -13,7 +13,7 @@ from absa_fl.metrics import difference_margin
 from absa_fl.run_folder import RunFolder
 from absa_fl.settings import Settings
 from server_app.federation import Federation
-from server_app.training import Training, build_model
+from server_app.training import SplitTraining, build_model
 
 
 def check_comparable(federation: Federation) -> None:
@@ -61,7 +61,7 @@ def _alone(
     if not federation.holders(name) <= federation.attendance.present:
         return None
     with federation.only(name):
-        training = Training(federation, bundle, settings, fingerprints, checkpoint)
+        training = SplitTraining(federation, bundle, settings, checkpoint)
         if checkpoint.exists():
             training.resume()
         with training.saving_when_stopped(folder):

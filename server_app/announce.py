@@ -11,8 +11,10 @@ from absa_fl.report import tables
 from absa_fl.run_folder import RunFolder
 from absa_fl.settings import Settings
 from absa_fl.topic_source import SAMPLE_TEXT
+from server_app.disclosure import server_sees
 from server_app.federation import Federation
-from server_app.results import SAMPLE_NOTICE, SERVER_SEES
+from server_app.results import SAMPLE_NOTICE
+from server_app.state import Epoch
 
 _MAX_LISTED_NODES = 12
 
@@ -30,25 +32,26 @@ def nodes(settings: Settings, federation: Federation) -> None:
         if reasons:
             terminal.say(f"Skipped  {name}: {tables.reasons(reasons)}. See `absa-fl data check`.")
     if settings.deployed:
+        fewest = max(settings.minimum_of(len(members)), federation.attendance.least)
         terminal.say(
             f"Faults   A silent node is left out after {settings.node_timeout:g} s, down to "
-            f"{settings.minimum_of(len(members))} of {len(members)}. With fewer, the run waits "
+            f"{fewest} of {len(members)}. With fewer, the run waits "
             f"{settings.wait:g} s and then stops."
         )
-    terminal.say(f"Privacy  {SERVER_SEES}")
+    terminal.say(f"Privacy  {server_sees(settings.mode, federation.nodes)}")
     if federation.source == "sample":
         terminal.warn(f"There are no benchmarks in {data_folder()}. {SAMPLE_NOTICE}")
 
 
 def model(
-    settings: Settings, bundle: ModelBundle, topics: dict[str, Any] | None, source: str
+    settings: Settings, bundle: ModelBundle, device: str, topics: dict[str, Any] | None, source: str
 ) -> None:
     classifier = bundle.classifier
     terminal.say(
         f"Model    {settings.start_from or settings.encoder}, "
         f"memory {bundle.memory_class or settings.memory}, "
         f"{sum(p.numel() for p in classifier.parameters()) / 1e6:.1f}M parameters; "
-        f"{classifier.head.weight.device.type}, {settings.precision}, "
+        f"{device}, {settings.precision}, "
         f"{'packed' if classifier.packed else 'padded'} tokens"
     )
     if topics is None:
@@ -56,26 +59,39 @@ def model(
     quality = "a random matrix" if topics["npmi"] is None else f"NPMI {topics['npmi']:.2f}"
     terminal.say(
         f"Topics   {topics['topics']} over {topics['words']:,} words ({quality}), from "
-        f"{settings.topics or topics['origin']}\n"
-        f"         They cover {topics['word_coverage']:.1%} of the nodes' content words, and "
-        f"{topics['example_coverage']:.1%} of their examples."
+        f"{settings.topics or topics['origin']}"
     )
+    if (covered := topics["example_coverage"]) is not None:
+        terminal.say(
+            f"         They cover {topics['word_coverage']:.1%} of the nodes' content words, and "
+            f"{covered:.1%} of their examples."
+        )
     if topics["origin"] == SAMPLE_TEXT and source != "sample":
         terminal.warn(
             "These topics come from a few invented sentences. Add --download for the topic "
             "corpus, or make your own with `absa-fl topics train` and pass them with --topics."
         )
-    elif topics["example_coverage"] < 0.5:
+    elif covered is not None and covered < 0.5:
         terminal.warn(
             "Most examples have no topic word, so the memory can add little. "
             "Run `absa-fl topics train` on text like the nodes', and pass it with --topics."
         )
 
 
+def epoch(closed: Epoch, epochs: int) -> None:
+    each = ", ".join(f"{name} {100 * one['macro_f1']:.1f}" for name, one in closed.dev.items())
+    terminal.say(
+        f"Epoch {closed.epoch}/{epochs}: loss {closed.loss:.3f}, "
+        f"dev macro-F1 {100 * closed.mean_dev_f1:.1f} ({each})"
+    )
+
+
 def results(metrics: dict[str, Any], folder: RunFolder) -> None:
     terminal.say()
     terminal.show_table(*tables.scores(metrics))
     terminal.say()
+    if note := tables.noise_note(metrics):
+        terminal.say(f"{note}\n")
     if paper := metrics.get("paper"):
         terminal.say(f"The paper's column is its headline run of {paper['setting']}.\n")
     if comparison := tables.comparison(metrics):

@@ -14,6 +14,8 @@ from absa_fl.errors import first_line
 from absa_fl.inputs import Floats, InputLimits
 from absa_fl.protocol import Arrays, Parsed, ProtocolError, checked
 
+COUNTS = ("confusion", "true_confusion")  # The second only from a simulated node with label noise.
+
 _ROUNDING = 1e-6
 
 
@@ -53,12 +55,17 @@ def check_answer(
             raise ProtocolError("a `gradient` that no label can give")
         checked(answer, "loss", np.float64, (graded,), 0, worst)
     elif kind == protocol.EVALUATE:
-        confusion = checked(answer, "confusion", np.int64, (datasets, classes, classes), 0, graded)
-        if confusion.sum() != graded:
-            raise ProtocolError("a `confusion` that counts other examples than it was asked about")
+        check_counts(answer, graded, datasets)
     elif kind == protocol.CALIBRATE:
         most = graded * worst / TEMPERATURES.min()
         checked(answer, "losses", np.float64, TEMPERATURES.shape, 0, most)
+
+
+def check_counts(answer: Arrays, examples: int, datasets: int) -> None:
+    shape = datasets, len(POLARITIES), len(POLARITIES)
+    for name in COUNTS[: 1 + (COUNTS[1] in answer)]:
+        if checked(answer, name, np.int64, shape, 0, examples).sum() != examples:
+            raise ProtocolError(f"a `{name}` that counts other examples than it was asked about")
 
 
 def _check_inputs(answer: Arrays, examples: int, limits: InputLimits) -> None:

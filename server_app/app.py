@@ -7,13 +7,15 @@ from flwr.serverapp import Grid, ServerApp
 
 from absa_fl import interrupt, terminal
 from absa_fl.allocator import tune_allocator
+from absa_fl.model.folder import ModelBundle
 from absa_fl.run_folder import RunFolder
 from absa_fl.settings import Settings, from_run_config
 from server_app import alone, announce, results
+from server_app.disclosure import thin_cover_warnings
 from server_app.federation import Federation
 from server_app.handover import hand_over
 from server_app.members import load_members, save_members
-from server_app.training import Training, build_model
+from server_app.training import SplitTraining, Training, build_model
 
 app = ServerApp()
 
@@ -52,15 +54,14 @@ def _meet(federation: Federation, settings: Settings, folder: RunFolder) -> None
 def _federate(federation: Federation, settings: Settings, folder: RunFolder) -> Settings:
     bundle, settings = build_model(settings, folder)
     settings = settings.model_copy(update={"nodes": len(federation.nodes)})
-    shards = federation.encode(bundle)
-    topics = results.describe_topics(bundle, federation, shards)
-    announce.model(settings, bundle, topics, federation.source)
-    unreadable = results.tokenizer_warnings(federation, shards)
-    for warning in unreadable:
+    training = _training(federation, bundle, settings, folder)
+    topics = results.describe_topics(bundle, federation, training.shards)
+    announce.model(settings, bundle, training.device, topics, federation.source)
+    warnings = results.tokenizer_warnings(federation, training.shards)
+    warnings += thin_cover_warnings(settings.mode, federation.nodes)
+    for warning in warnings:
         terminal.warn(warning)
 
-    fingerprints = [shard.fingerprint for shard in shards]
-    training = Training(federation, bundle, settings, fingerprints, folder.checkpoint)
     interrupt.check()
     if not settings.resume:
         # Only now, so that a fault in the set-up costs no earlier run and blocks no next one.
@@ -77,8 +78,19 @@ def _federate(federation: Federation, settings: Settings, folder: RunFolder) -> 
         training.run()
         calibration = training.calibrate()
         test = training.test()
+        training.finish()
         replace(bundle, temperature=calibration["temperature"]).save(folder.model, settings)
-        metrics = results.collect(settings, federation, training.state, test)
-        metrics["warnings"] += unreadable
+        metrics = results.collect(settings, federation, training.state, training.device, test)
+        metrics["warnings"] += warnings
         folder.write_results(metrics | {"topics": topics, "calibration": calibration})
     return settings
+
+
+def _training(
+    federation: Federation, bundle: ModelBundle, settings: Settings, folder: RunFolder
+) -> Training:
+    if not settings.secure:
+        return SplitTraining(federation, bundle, settings, folder.checkpoint)
+    from server_app.secure_training import SecureTraining  # Split mode does without peft.
+
+    return SecureTraining(federation, bundle, settings, folder.checkpoint)

@@ -34,7 +34,7 @@ class Attendance:
         self.round_trip = 0.0
         self._grid, self._settings = grid, settings
         self._needed: Collection[str] | None = None
-        self._codec: RecordDict | None = None
+        self._codec: tuple[str, RecordDict] | None = None
         self._asked: dict[str, Message] = {}
         self._replies: list[Message] = []
         self._dismissed: dict[int, str] = {}  # With the `joined_at` of that time.
@@ -45,8 +45,14 @@ class Attendance:
         """All, until each has a fingerprint. And all in a simulation, where a node fails only by a
         fault of the run's own."""
         if self._settings.deployed and all(one.summary for one in self.members.values()):
-            return self._settings.minimum_of(len(self.members))
+            return max(self._settings.minimum_of(len(self.members)), self.least)
         return len(self.members)
+
+    @property
+    def least(self) -> int:
+        """The fewest nodes that every member will go on with."""
+        peers = (one.introduction.min_peers for one in self.members.values())
+        return 1 + max(peers) if self._settings.secure else 1
 
     @contextmanager
     def needing(self, names: Collection[str]) -> Iterator[None]:
@@ -76,9 +82,9 @@ class Attendance:
         self.ids[name] = node
         self.courier.name(node, name)
 
-    def gather(self, codec: RecordDict) -> None:
+    def gather(self, kind: str, codec: RecordDict) -> None:
         """Has the members encode their shards. Only a resumed run can start without some."""
-        self._codec = codec
+        self._codec = kind, codec
         if not self._settings.deployed:
             for node in self.ids.values():
                 self._ask_to_encode(node)
@@ -118,10 +124,12 @@ class Attendance:
             if kind in (protocol.HELLO, protocol.FAREWELL):
                 continue
             try:
-                if kind == protocol.ENCODE:
+                if kind in (protocol.ENCODE, protocol.PREPARE):
                     self._encoded(name, fields_of(reply, protocol.ShardSummary))
                 elif reply.has_error() and reply.error.code == protocol.NOT_ENCODED:
                     self._ask_to_encode(node)
+                elif reply.has_error() and self._out_of_step(kind, reply):
+                    del self._asked[name]
                 else:
                     self._answered(name, reply)
             except BadAnswer as error:
@@ -154,9 +162,14 @@ class Attendance:
             self._replies.append(reply)
             self.round_trip = time.monotonic() - self._pushed_at
 
+    def _out_of_step(self, kind: str, reply: Message) -> bool:
+        """It has restarted or was asked twice, and so has lost its place in this secure sum."""
+        midway = kind in (protocol.SHARES, protocol.MASKED, protocol.UNMASK)
+        return midway and reply.error.code == protocol.OUT_OF_STEP
+
     def _ask_to_encode(self, node: int) -> None:
         if self._codec is not None:
-            self.courier.ask(node, protocol.ENCODE, self._codec)
+            self.courier.ask(node, *self._codec)
 
     def _encoded(self, name: str, summary: protocol.ShardSummary) -> None:
         member = self.members[name]

@@ -23,7 +23,7 @@ class Traffic(BaseModel):
 
 
 class Courier:
-    """Answering a message changes nothing that a second answer would, so repeats are harmless."""
+    """Repeats are harmless: a node answers them the same, or leaves that one secure sum."""
 
     def __init__(self, grid: Grid) -> None:
         self.names: dict[int, str] = {}  # By Flower's id.

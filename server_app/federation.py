@@ -7,11 +7,13 @@ from dataclasses import asdict
 from itertools import takewhile
 
 import numpy as np
+from flwr.app import RecordDict
 from flwr.serverapp import Grid
 
 from absa_fl import protocol
 from absa_fl.data.example import SPLITS, Split
-from absa_fl.inputs import InputLimits, Ints
+from absa_fl.inputs import Floats, InputLimits, Ints
+from absa_fl.label_noise import redraw_rate
 from absa_fl.model.folder import ModelBundle
 from absa_fl.settings import Settings
 from server_app.attendance import Attendance
@@ -41,9 +43,13 @@ class Federation:
         self._pool(self.datasets)
 
     def encode(self, bundle: ModelBundle) -> list[protocol.ShardSummary]:
-        if self.limits is None:
-            self.limits = bundle.limits()
-            self.attendance.gather(protocol.pack(asdict(bundle.codec())))
+        self.limits = bundle.limits()
+        return self.prepare(protocol.ENCODE, protocol.pack(asdict(bundle.codec())))
+
+    def prepare(self, kind: str, content: RecordDict) -> list[protocol.ShardSummary]:
+        """The nodes encode their shards once, however many models are trained."""
+        if not self.attendance.present:
+            self.attendance.gather(kind, content)
         return [one.summary for one in self.attendance.members.values() if one.summary]
 
     def holders(self, dataset: str) -> set[str]:
@@ -95,6 +101,11 @@ class Federation:
             rows = examples[places] - bounds[index] + self._first_rows[split][index]
             located[names[index]] = places, rows
         return located
+
+    def redrawn(self, examples: Ints) -> Floats:
+        """The rate of noise in each of these training examples' labels."""
+        rates = np.array([redraw_rate(node.label_epsilon) for node in self.nodes.values()], float)
+        return rates[np.searchsorted(self._bounds["train"], examples, side="right") - 1]
 
     def count_by_node(self, split: Split, examples: Ints) -> Counter[str]:
         return Counter({node: len(at) for node, (at, _) in self.locate(split, examples).items()})

@@ -10,17 +10,15 @@ from absa_fl import __version__
 from absa_fl.data.example import POLARITIES
 from absa_fl.data.opposed import pooling_warnings
 from absa_fl.data.pinned import DOWNLOAD_COMMAND
+from absa_fl.encoding import unreadable
 from absa_fl.model.folder import ModelBundle
 from absa_fl.protocol import Introduction, ShardSummary
 from absa_fl.settings import Settings
+from server_app.disclosure import server_sees
 from server_app.federation import Federation
 from server_app.scoring import Evaluation
 from server_app.state import RunState, Scores, Tally
 
-SERVER_SEES = (
-    "In split mode the files stay on the nodes, but the server can read every sentence and aspect "
-    "(dev and test too) and work out the labels."
-)
 SAMPLE_NOTICE = (
     "This run uses the bundled sample, which is model-written and model-labelled, so its scores "
     f"say nothing about the method. For the real benchmarks: {DOWNLOAD_COMMAND}"
@@ -28,7 +26,7 @@ SAMPLE_NOTICE = (
 
 _REPORTED_SETTINGS = {
     *("preset", "mode", "engine", "encoder", "pooling", "memory", "memory_class", "start_from"),
-    *("batch_size", "learning_rate", "seed"),
+    *("batch_size", "learning_rate", "seed", "rank", "round_steps", "momentum"),
 }
 # Test macro-F1 of the headline runs in Qin et al. 2021, by the encoder's size and the memory.
 _PAPER_F1 = {
@@ -46,29 +44,27 @@ def describe_topics(
 ) -> dict[str, Any] | None:
     if bundle.topics is None:
         return None
-    words = sum(shard.words for shard in shards)
-    examples = sum(shard.known_examples for shard in shards)
+    told = [shard.coverage for shard in shards if shard.coverage]
+    if len(told) < len(shards):
+        return bundle.topics.describe() | {"word_coverage": None, "example_coverage": None}
+    words, examples = sum(one.words for one in told), sum(one.known_examples for one in told)
     return bundle.topics.describe() | {
-        "word_coverage": sum(shard.known_words for shard in shards) / max(words, 1),
+        "word_coverage": sum(one.known_words for one in told) / max(words, 1),
         "example_coverage": examples / federation.count("train"),
     }
 
 
 def tokenizer_warnings(federation: Federation, shards: list[ShardSummary]) -> list[str]:
     shares = {
-        " + ".join(node.datasets): shard.unknown_share
+        " + ".join(node.datasets): shard.coverage.unknown_share
         for node, shard in zip(federation.nodes.values(), shards, strict=True)
+        if shard.coverage
     }
-    return [
-        f"The encoder cannot read {share:.0%} of the tokens in {name}. Choose one for its "
-        "language, such as --encoder FacebookAI/xlm-roberta-base."
-        for name, share in shares.items()
-        if share > 0.1
-    ]
+    return [warning for name, share in shares.items() for warning in unreadable(share, name)]
 
 
 def collect(
-    settings: Settings, federation: Federation, state: RunState, evaluation: Evaluation
+    settings: Settings, federation: Federation, state: RunState, device: str, evaluation: Evaluation
 ) -> dict[str, Any]:
     tally, test, node_test = state.tally, evaluation.by_dataset(), evaluation.by_node()
     sizes: dict[str, Counter[str]] = {name: Counter() for name in federation.datasets}
@@ -81,7 +77,7 @@ def collect(
         "absa_fl": __version__,
         "settings": settings.model_dump(mode="json", include=_REPORTED_SETTINGS),
         "data": {"source": federation.source},
-        "server_sees": SERVER_SEES,
+        "server_sees": server_sees(settings.mode, federation.nodes),
         "polarities": POLARITIES,
         "datasets": {
             name: {
@@ -100,6 +96,8 @@ def collect(
                 "examples": node.datasets,
                 "test": node_test.get(node.name),
                 "topic_attention": evaluation.mean_attention(node.name),
+                "redacts": node.redacts,
+                "label_epsilon": node.label_epsilon,
                 "missed": missed[node.name],
                 "bytes_sent": federation.traffic.from_node[node.name],
                 "bytes_received": federation.traffic.to_node[node.name],
@@ -108,19 +106,23 @@ def collect(
         },
         "fingerprints": tally.fingerprints,
         "training": {
-            "steps": state.trainer.step,
+            "steps": state.learner.step,
             "seconds": tally.train_seconds,
             "examples_per_second": tally.examples / tally.train_seconds,
-            "device": state.trainer.model.head.weight.device.type,
+            "device": device,
             "precision": settings.precision,
             "threads": torch.get_num_threads(),
+            "repeated_sums": tally.repeated_sums,
         },
         "warnings": [
             *_absence_warnings(missed, tally.examples),
+            *_repeat_warnings(tally.repeated_sums),
             *pooling_warnings(opposed, settings.pooling),
             *_one_class_warnings(test),
         ],
     }
+    for name, scores in evaluation.true_by_dataset().items():
+        metrics["datasets"][name]["true_test"] = scores
     if federation.source == "sample":
         metrics["data"]["notice"] = SAMPLE_NOTICE
     if federation.source == "benchmarks":
@@ -155,6 +157,10 @@ def _absence_warnings(missed: dict[str, dict[str, Any]], trained: int) -> list[s
         if parts:
             warnings.append(f"{name} was away, and missed {'; '.join(parts)}.")
     return warnings
+
+
+def _repeat_warnings(count: int) -> list[str]:
+    return [f"A secure sum failed and was repeated {count} time{'s' * (count > 1)}."] * bool(count)
 
 
 def _one_class_warnings(test: Scores) -> list[str]:

@@ -6,7 +6,8 @@ from flwr.app import Message
 
 from absa_fl import protocol, terminal
 from absa_fl.data.example import SPLITS
-from absa_fl.settings import Settings
+from absa_fl.privacy import MIN_PEERS
+from absa_fl.settings import MAX_SECURE_NODES, Settings
 from server_app.answers import BadAnswer, fields_of
 from server_app.attendance import Attendance
 from server_app.members import Member
@@ -33,7 +34,7 @@ def call_roll(attendance: Attendance, settings: Settings, invited: Sequence[str]
             if kind != protocol.HELLO or node not in online:
                 continue
             try:
-                met[node] = _introduction(reply, online[node])
+                met[node] = _introduction(reply, online[node], settings)
             except BadAnswer as error:
                 if not settings.deployed:
                     raise NodeFailure(f"A node {error}") from None
@@ -49,15 +50,30 @@ def call_roll(attendance: Attendance, settings: Settings, invited: Sequence[str]
         missing = set(invited) - {one.name for one in met.values()}
         if not vigil.goes_on(missing, len(met) >= max(sizes, default=1)):
             break
+    if settings.secure and not MIN_PEERS < len(met) <= MAX_SECURE_NODES:
+        raise NodeFailure(
+            f"Secure mode takes {MIN_PEERS + 1} to {MAX_SECURE_NODES} nodes, and {len(met)} have "
+            "joined. Change their number."
+        )
     for one in sorted(met.values(), key=lambda one: one.name):
         attendance.members[one.name] = Member(introduction=one)
 
 
-def _introduction(reply: Message, name: str) -> protocol.Introduction:
+def _introduction(reply: Message, name: str, settings: Settings) -> protocol.Introduction:
     said = fields_of(reply, protocol.Introduction)
     claims = said.name, [*said.datasets], [*said.skipped], said.source, said.federation_size
     if name and claims != (name, [name], [name], "own", None):
         raise BadAnswer("did not introduce itself as the node of its invitation.")
     if name and not all(map(said.count, SPLITS)):
         raise BadAnswer("has no example in one of its splits.")
+    if said.mode != settings.mode:
+        raise BadAnswer(
+            f"has agreed to {said.mode} mode only, and this run is in {settings.mode} mode. Give "
+            "the server and the node the same --mode."
+        )
+    if name and settings.secure and said.min_peers >= settings.nodes:
+        raise BadAnswer(
+            f"joins only sums with {said.min_peers} other nodes, and this run may start with "
+            f"{settings.nodes} in all. Raise the server's --nodes, or lower the node's --min-peers."
+        )
     return said

@@ -40,6 +40,12 @@ class Schedule:
     def epochs(self) -> int:
         return math.ceil(self.total_steps / self.steps_per_epoch)
 
+    def __str__(self) -> str:
+        return (
+            f"{self.total_steps:,} steps of {self.batch_size} examples, in "
+            f"{self.epochs} epoch{'s' * (self.epochs > 1)}"
+        )
+
     def batches(self, epoch: int, from_step: int = 0) -> list[Ints]:
         order = np.random.default_rng([self.seed, epoch]).permutation(self.examples)
         firsts = range(0, self.examples, self.batch_size)

@@ -1,7 +1,7 @@
 """Dev and test passes: the server computes logits, and the nodes answer with sums."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,14 +10,17 @@ from flwr.app import MetricRecord
 from absa_fl import calibration, protocol
 from absa_fl.data.example import POLARITIES, Split
 from absa_fl.inputs import Floats, Ints
+from absa_fl.label_noise import redraw_rate, unbiased_counts, whole_counts
 from absa_fl.metrics import scores
 from absa_fl.model.trainer import Trainer
+from server_app.answers import COUNTS
 from server_app.federation import Federation
 from server_app.request import Request
 from server_app.state import Scores
 
 _CHUNK = 8192  # Examples in memory at a time.
 
+Counts = dict[tuple[str, str], Ints]  # By node and data set.
 Show = Callable[[int, int], None]
 
 
@@ -32,24 +35,31 @@ class Chunk:
 class Evaluation:
     """Sums over one split."""
 
-    confusion: dict[tuple[str, str], Ints] = field(default_factory=dict)  # By node and data set.
+    federation: Federation
+    confusion: Counts = field(default_factory=dict)  # Of the labels as the nodes report them.
+    true_confusion: Counts = field(default_factory=dict)
     attention: dict[str, Floats] = field(default_factory=dict)  # By node.
 
-    def add(self, federation: Federation, split: Split, chunk: Chunk, counts: MetricRecord) -> None:
-        """`counts` holds each node's flattened confusion matrices."""
-        for name, (places, _) in federation.locate(split, chunk.examples).items():
+    def add(self, split: Split, chunk: Chunk, counts: MetricRecord) -> None:
+        """`counts` holds each node's `COUNTS`, stacked and flattened."""
+        for name, (places, _) in self.federation.locate(split, chunk.examples).items():
             if name not in counts:
                 continue
-            datasets = federation.nodes[name].datasets
-            matrices = np.reshape(counts[name], (len(datasets), len(POLARITIES), -1))
-            for dataset, matrix in zip(datasets, matrices, strict=True):
-                if matrix.any():
-                    self.confusion[name, dataset] = self.confusion.get((name, dataset), 0) + matrix
+            shape = -1, len(self.federation.nodes[name].datasets), len(POLARITIES), len(POLARITIES)
+            self.add_counts(name, dict(zip(COUNTS, np.reshape(counts[name], shape), strict=False)))
             if chunk.attention is not None:
                 self.attention[name] = self.attention.get(name, 0) + chunk.attention[places].sum(0)
 
-    def keep_whole(self, federation: Federation, split: Split) -> None:
+    def add_counts(self, node: str, answer: protocol.Arrays) -> None:
+        datasets = self.federation.nodes[node].datasets
+        for name, totals in zip(COUNTS, (self.confusion, self.true_confusion), strict=True):
+            for dataset, matrix in zip(datasets, answer.get(name, ()), strict=False):
+                if matrix.any():
+                    totals[node, dataset] = totals.get((node, dataset), 0) + matrix
+
+    def keep_whole(self, split: Split) -> None:
         """Drops the counts of nodes that were away for a part of the split."""
+        federation = self.federation
         counted: Counter[str] = Counter()
         for (node, _), matrix in self.confusion.items():
             counted[node] += int(matrix.sum())
@@ -58,11 +68,14 @@ class Evaluation:
         self.attention = {node: a for node, a in self.attention.items() if node not in partial}
 
     def by_node(self) -> Scores:
-        return self._scores(0)
+        return _scores(self._estimates(), 0)
 
     def by_dataset(self) -> Scores:
         """Added up, however many nodes hold one."""
-        return self._scores(1)
+        return _scores(self._estimates(), 1)
+
+    def true_by_dataset(self) -> Scores:
+        return _scores(self.true_confusion, 1)
 
     def mean_attention(self, node: str) -> list[float] | None:
         if node not in self.attention:
@@ -70,11 +83,20 @@ class Evaluation:
         examples = sum(matrix.sum() for key, matrix in self.confusion.items() if key[0] == node)
         return [float(total / examples) for total in self.attention[node]]
 
-    def _scores(self, part: int) -> Scores:
-        totals: dict[str, Ints] = {}
-        for key, matrix in self.confusion.items():
-            totals[key[part]] = totals.get(key[part], 0) + matrix
-        return {name: scores(totals[name]) for name in sorted(totals)}
+    def _estimates(self) -> dict[tuple[str, str], Floats]:
+        """Of the true labels' counts. Without label noise they are exact."""
+        nodes = self.federation.nodes
+        return {
+            key: unbiased_counts(matrix, redraw_rate(nodes[key[0]].label_epsilon))
+            for key, matrix in self.confusion.items()
+        }
+
+
+def _scores(counts: Mapping[tuple[str, str], Ints | Floats], part: int) -> Scores:
+    totals: dict[str, Floats] = {}
+    for key, matrix in counts.items():
+        totals[key[part]] = totals.get(key[part], 0) + matrix.astype(np.float64)
+    return {name: scores(whole_counts(totals[name])) for name in sorted(totals)}
 
 
 def chunks(federation: Federation, trainer: Trainer, split: Split, show: Show) -> Iterator[Chunk]:

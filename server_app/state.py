@@ -3,17 +3,16 @@
 import math
 import time
 from collections import Counter
+from collections.abc import Mapping
 from functools import reduce
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 from pydantic import BaseModel
 
 from absa_fl.errors import AbsaError
-from absa_fl.loss import Loss
-from absa_fl.model.trainer import Trainer
 from server_app.courier import Traffic
 from topic_model.storage import TensorFormat
 
@@ -21,6 +20,18 @@ _FORMAT = TensorFormat("checkpoint", 1, "Restore it from a copy, or start again 
 _CURVE_POINTS = 60
 
 Scores = dict[str, dict[str, Any]]  # By data set.
+
+
+class Learner(Protocol):
+    """Split mode's `Trainer`, or secure mode's `Averager`."""
+
+    step: int
+    total_steps: int
+
+    def weights(self) -> dict[str, torch.Tensor]: ...
+    def load_weights(self, weights: Mapping[str, torch.Tensor]) -> None: ...
+    def moments(self) -> dict[str, torch.Tensor]: ...
+    def restore(self, step: int, moments: Mapping[str, torch.Tensor]) -> None: ...
 
 
 class Epoch(BaseModel):
@@ -46,6 +57,7 @@ class Tally(BaseModel):
     examples: int = 0
     train_seconds: float = 0
     missed: Counter[str] = Counter()  # Training examples that a node was away for.
+    repeated_sums: int = 0
 
     @property
     def best(self) -> Epoch:
@@ -57,27 +69,28 @@ class Tally(BaseModel):
 
 
 class RunState:
-    """The checkpoint is one file: `model/...`, `adamw/...` and `best/...` tensors, and the tally.
-    It holds no input."""
+    """The checkpoint is one file: `model/...`, `moments/...` and `best/...` tensors, and the
+    tally. It holds no input."""
 
     def __init__(
-        self, trainer: Trainer, fingerprints: list[str], traffic: Traffic, file: Path, every: float
+        self, learner: Learner, fingerprints: list[str], traffic: Traffic, file: Path, every: float
     ) -> None:
-        self.trainer = trainer
+        self.learner = learner
         self._traffic = traffic
         self.tally = Tally(fingerprints=fingerprints)
         self.best_weights: dict[str, torch.Tensor] = {}
         self._file, self._every = file, every
         self._saved_at, self._saved = time.monotonic(), self._position()
 
-    def count_step(self, loss: Loss, seconds: float) -> None:
-        tally, step = self.tally, self.trainer.step
-        total, examples = float(loss.values.sum()), len(loss.values)
+    def count_steps(self, steps: int, total: float, examples: int, seconds: float) -> None:
+        """Those just taken, with the `total` loss of their examples."""
+        tally, step = self.tally, self.learner.step
         tally.epoch_loss += total
         tally.epoch_examples += examples
         tally.examples += examples
         tally.train_seconds += seconds
-        if (step - 1) % math.ceil(self.trainer.total_steps / _CURVE_POINTS) == 0:
+        stretch = math.ceil(self.learner.total_steps / _CURVE_POINTS)
+        if (step - 1) // stretch > (step - 1 - steps) // stretch:
             tally.curve.append((step, 0, 0))
         _, earlier_total, earlier_examples = tally.curve[-1]
         tally.curve[-1] = step, earlier_total + total, earlier_examples + examples
@@ -86,7 +99,7 @@ class RunState:
         tally = self.tally
         epoch = Epoch(
             epoch=len(tally.history) + 1,
-            step=self.trainer.step,
+            step=self.learner.step,
             loss=tally.mean_epoch_loss,
             mean_dev_f1=fmean(scores["macro_f1"] for scores in dev.values()),
             dev=dev,
@@ -94,7 +107,7 @@ class RunState:
         tally.history.append(epoch)
         tally.epoch_loss = tally.epoch_examples = 0
         if tally.best is epoch:
-            for name, weight in self.trainer.model.state_dict().items():
+            for name, weight in self.learner.weights().items():
                 self.best_weights[name] = weight.to("cpu", copy=True)
         return epoch
 
@@ -107,8 +120,8 @@ class RunState:
             return
         self._saved_at = time.monotonic()
         groups = {
-            "model": self.trainer.model.state_dict(),
-            "adamw": self.trainer.moments(),
+            "model": self.learner.weights(),
+            "moments": self.learner.moments(),
             "best": self.best_weights,
         }
         arrays = {
@@ -117,7 +130,7 @@ class RunState:
             for name, tensor in tensors.items()
         }
         fields = {
-            "step": self.trainer.step,
+            "step": self.learner.step,
             "tally": self.tally.model_dump(),
             "traffic": self._traffic.model_dump(),
         }
@@ -132,21 +145,21 @@ class RunState:
                 f"The nodes' data, their number or the tokenizer has changed since {self._file} "
                 "was saved. Put them back as they were, or start a new run in another folder."
             )
-        groups: dict[str, dict[str, torch.Tensor]] = {"model": {}, "adamw": {}, "best": {}}
+        groups: dict[str, dict[str, torch.Tensor]] = {"model": {}, "moments": {}, "best": {}}
         for path, array in arrays.items():
             group, name = path.split("/", 1)
             groups[group][name] = torch.from_numpy(array)
         try:
-            self.trainer.model.load_state_dict(groups["model"])
+            self.learner.load_weights(groups["model"])
         except RuntimeError as error:
             raise AbsaError(
                 f"{self._file} does not fit the encoder. Put back the one that the run began with."
             ) from error
-        self.trainer.restore(fields["step"], groups["adamw"])
+        self.learner.restore(fields["step"], groups["moments"])
         self.tally, self.best_weights = tally, groups["best"]
         self._traffic.to_node.update(fields["traffic"]["to_node"])
         self._traffic.from_node.update(fields["traffic"]["from_node"])
         self._saved = self._position()
 
     def _position(self) -> tuple[int, int]:
-        return self.trainer.step, len(self.tally.history)
+        return self.learner.step, len(self.tally.history)

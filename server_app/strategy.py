@@ -12,7 +12,10 @@ from flwr.serverapp.strategy import Strategy
 from absa_fl import interrupt, protocol, terminal
 from absa_fl.data.example import POLARITIES, Split
 from absa_fl.inputs import Floats, Inputs, Ints
-from absa_fl.loss import Loss, carry
+from absa_fl.loss import Loss, allow_for_noise, carry
+from absa_fl.model.trainer import Trainer
+from server_app import announce
+from server_app.answers import COUNTS
 from server_app.federation import Federation
 from server_app.request import NO_EXAMPLES, NO_LOGITS, Request
 from server_app.schedule import Schedule, window_for
@@ -27,10 +30,15 @@ class SplitStrategy(Strategy):
     """
 
     def __init__(
-        self, federation: Federation, state: RunState, schedule: Schedule, window: int | None
+        self,
+        federation: Federation,
+        state: RunState,
+        trainer: Trainer,
+        schedule: Schedule,
+        window: int | None,
     ) -> None:
         self._federation, self._state, self._schedule = federation, state, schedule
-        self._trainer, self._window = state.trainer, window
+        self._trainer, self._window = trainer, window
         self._round = 0
         self._step_seconds: float | None = None
         self._last_logits = np.zeros((schedule.examples, len(POLARITIES)))
@@ -49,12 +57,8 @@ class SplitStrategy(Strategy):
 
             for epoch in range(len(state.tally.history), schedule.epochs):
                 self.train(schedule.batches(epoch, self._trainer.step), show)
-                closed = state.close_epoch(self.score("dev", show_dev).by_dataset())
-                each = ", ".join(f"{n} {100 * s['macro_f1']:.1f}" for n, s in closed.dev.items())
-                terminal.say(
-                    f"Epoch {closed.epoch}/{schedule.epochs}: loss {closed.loss:.3f}, "
-                    f"dev macro-F1 {100 * closed.mean_dev_f1:.1f} ({each})"
-                )
+                dev = self.score("dev", show_dev).by_dataset()
+                announce.epoch(state.close_epoch(dev), schedule.epochs)
 
     def train(self, batches: list[Ints], show: Callable[..., None]) -> None:
         if not batches:
@@ -62,7 +66,8 @@ class SplitStrategy(Strategy):
         steps = self._step_by_step if self._window == 1 else self._window_by_window
         began = time.monotonic()
         for batch, (trained, loss) in zip(batches, steps(batches), strict=True):
-            self._state.count_step(loss, time.monotonic() - began)
+            total, seconds = float(loss.values.sum()), time.monotonic() - began
+            self._state.count_steps(1, total, len(trained), seconds)
             if len(trained) < len(batch):
                 missed = self._federation.count_by_node("train", np.setdiff1d(batch, trained))
                 self._state.tally.missed.update(missed)
@@ -82,6 +87,7 @@ class SplitStrategy(Strategy):
             # 3. The nodes compute the loss. The next batch's step 1 travels with it.
             graded, loss, sent, inputs = self._receive()
             # 4. The server backpropagates and updates the model.
+            loss = allow_for_noise(loss, logits[graded], self._federation.redrawn(examples[graded]))
             self._backward(loss, graded, len(logits))
             yield examples[graded], loss
 
@@ -99,6 +105,7 @@ class SplitStrategy(Strategy):
                 # An example comes once in an epoch, so these are still the logits that were sent.
                 sent = self._last_logits[examples]
                 loss = carry(Loss(stale.values[rows], stale.gradient[rows]), sent, logits)
+                loss = allow_for_noise(loss, logits, self._federation.redrawn(examples))
                 self._backward(loss, np.arange(len(rows)), len(rows))
                 self._last_logits[examples] = logits
                 if len(rows):
@@ -127,7 +134,7 @@ class SplitStrategy(Strategy):
 
     def score(self, split: Split, show: Show) -> Evaluation:
         """The current model's scores, from the nodes' confusion counts."""
-        federation, evaluation = self._federation, Evaluation()
+        federation, evaluation = self._federation, Evaluation(self._federation)
         while not evaluation.confusion:  # Again, if no node stayed from the first to the last.
             for chunk in chunks(federation, self._trainer, split, self.pausing(show)):
                 self._round += 1
@@ -136,8 +143,8 @@ class SplitStrategy(Strategy):
                 messages = self.configure_evaluate(self._round, arrays, config, federation.grid)
                 federation.attendance.push(messages)
                 counts = self.aggregate_evaluate(self._round, federation.attendance.pull())
-                evaluation.add(federation, split, chunk, counts)
-            evaluation.keep_whole(federation, split)
+                evaluation.add(split, chunk, counts)
+            evaluation.keep_whole(split)
         return evaluation
 
     def pausing(self, show: Show) -> Show:
@@ -189,17 +196,17 @@ class SplitStrategy(Strategy):
         return self._request.messages(protocol.EVALUATE)
 
     def aggregate_evaluate(self, server_round: int, replies: Iterable[Message]) -> MetricRecord:
-        """Each node's confusion counts, flattened."""
-        answers = self._request.answers(replies)
-        return MetricRecord({n: one["confusion"].ravel().tolist() for n, one in answers.items()})
+        """Each node's `COUNTS`, stacked and flattened."""
+        return MetricRecord(
+            {
+                node: np.ravel([answer[name] for name in COUNTS if name in answer]).tolist()
+                for node, answer in self._request.answers(replies).items()
+            }
+        )
 
     def summary(self) -> None:
-        schedule = self._schedule
         window = self._window or "set by the round trip"
-        terminal.say(
-            f"Plan     {schedule.total_steps:,} steps of {schedule.batch_size} examples, in "
-            f"{schedule.epochs} epoch{'s' * (schedule.epochs > 1)}; window {window}\n"
-        )
+        terminal.say(f"Plan     {self._schedule}; window {window}\n")
 
 
 def _record(**arrays: Any) -> ArrayRecord:

@@ -1,6 +1,7 @@
 """One model's training, from its first weights to those of its best epoch."""
 
 import shlex
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,16 +10,17 @@ from absa_fl import interrupt, terminal
 from absa_fl.errors import Interrupted
 from absa_fl.model.encoder import load_encoder
 from absa_fl.model.folder import ModelBundle
-from absa_fl.model.hardware import choose_device, choose_precision, place
+from absa_fl.model.hardware import choose_device, choose_precision, own_weights, place
 from absa_fl.model.own_memory import class_of
 from absa_fl.model.trainer import Trainer
+from absa_fl.protocol import ShardSummary
 from absa_fl.run_folder import RunFolder
 from absa_fl.settings import Settings
 from absa_fl.topic_source import topics_for
 from server_app.federation import Federation
 from server_app.schedule import Schedule
 from server_app.scoring import Evaluation, calibrate
-from server_app.state import RunState
+from server_app.state import Learner, RunState
 from server_app.strategy import SplitStrategy
 from server_app.vigil import NodeFailure
 from topic_model.topics import Topics
@@ -42,51 +44,57 @@ def build_model(settings: Settings, folder: RunFolder) -> tuple[ModelBundle, Set
         else:
             topics = topics_for(settings)
         bundle = ModelBundle.start(encoder, tokenizer, topics, settings, memory_class)
-    for weight in bundle.classifier.encoder.parameters():
-        weight.data = weight.data.clone()  # Out of the mapped file, into aligned memory of our own.
+    own_weights(bundle.classifier.encoder)
     precision = settings.precision
     if precision == "auto":
+        if settings.secure and settings.deployed:
+            return bundle, settings  # Each node chooses for its own hardware.
         precision = choose_precision(device, bundle.classifier.encoder.config.hidden_size)
-    place(bundle.classifier, device, precision)
+    # In secure mode this copy computes nothing.
+    place(bundle.classifier, choose_device("cpu") if settings.secure else device, precision)
     return bundle, settings.model_copy(update={"precision": precision})
 
 
-class Training:
+class Training(ABC):
+    """What the modes have in common. Making one has the nodes encode their shards."""
+
+    device: str
+
     def __init__(
         self,
         federation: Federation,
-        bundle: ModelBundle,
+        shards: list[ShardSummary],
+        learner: Learner,
         settings: Settings,
-        fingerprints: list[str],
         checkpoint: Path,
     ) -> None:
-        schedule = Schedule.plan(federation.count("train"), settings)
-        trainer = Trainer(bundle.classifier, settings, schedule.total_steps)
+        self.shards, self._command = shards, settings.command
+        fingerprints = [shard.fingerprint for shard in shards]
         self.state = RunState(
-            trainer, fingerprints, federation.traffic, checkpoint, settings.checkpoint_seconds
+            learner, fingerprints, federation.traffic, checkpoint, settings.checkpoint_seconds
         )
-        cheap = settings.engine == "embedded" and len(federation.nodes) <= _FEW_NODES
-        window = settings.window or (1 if cheap else None)
-        self._strategy = SplitStrategy(federation, self.state, schedule, window)
-        self._federation, self._command = federation, settings.command
 
     def resume(self) -> None:
         self.state.load()
-        terminal.say(f"Resuming after step {self.state.trainer.step:,}")
+        terminal.say(f"Resuming after step {self.state.learner.step:,}")
 
     def run(self) -> None:
         """Trains to the last step, then goes back to the best epoch's weights."""
-        self._strategy.start(self._federation.grid)
+        self.train()
         self.state.save()
-        self.state.trainer.model.load_state_dict(self.state.best_weights)
+        self.state.learner.load_weights(self.state.best_weights)
 
-    def calibrate(self) -> dict[str, float]:
-        with terminal.progress("Calibrating") as show:
-            return calibrate(self._federation, self.state.trainer, self._strategy.pausing(show))
+    @abstractmethod
+    def train(self) -> None: ...
 
-    def test(self) -> Evaluation:
-        with terminal.progress("Scoring test") as show:
-            return self._strategy.score("test", show)
+    @abstractmethod
+    def calibrate(self) -> dict[str, float]: ...
+
+    @abstractmethod
+    def test(self) -> Evaluation: ...
+
+    def finish(self) -> None:  # noqa: B027
+        """Leaves the trained weights in the bundle, if they are kept elsewhere."""
 
     @contextmanager
     def saving_when_stopped(self, folder: RunFolder) -> Iterator[None]:
@@ -97,6 +105,31 @@ class Training:
             except (Interrupted, NodeFailure) as error:
                 self.state.save()
                 raise type(error)(
-                    f"{error}\nThe run is saved after step {self.state.trainer.step:,}. To "
+                    f"{error}\nThe run is saved after step {self.state.learner.step:,}. To "
                     f"continue: {self._command} --resume --out {shlex.quote(str(folder.path))}"
                 ) from error
+
+
+class SplitTraining(Training):
+    def __init__(
+        self, federation: Federation, bundle: ModelBundle, settings: Settings, checkpoint: Path
+    ) -> None:
+        schedule = Schedule.plan(federation.count("train"), settings)
+        self._trainer = Trainer(bundle.classifier, settings, schedule.total_steps)
+        super().__init__(federation, federation.encode(bundle), self._trainer, settings, checkpoint)
+        self.device = bundle.classifier.head.weight.device.type
+        cheap = settings.engine == "embedded" and len(federation.nodes) <= _FEW_NODES
+        window = settings.window or (1 if cheap else None)
+        self._strategy = SplitStrategy(federation, self.state, self._trainer, schedule, window)
+        self._federation = federation
+
+    def train(self) -> None:
+        self._strategy.start(self._federation.grid)
+
+    def calibrate(self) -> dict[str, float]:
+        with terminal.progress("Calibrating") as show:
+            return calibrate(self._federation, self._trainer, self._strategy.pausing(show))
+
+    def test(self) -> Evaluation:
+        with terminal.progress("Scoring test") as show:
+            return self._strategy.score("test", show)

@@ -25,14 +25,14 @@ def sha256_of(file: Path) -> str:
 
 
 @contextmanager
-def replacing(file: Path) -> Iterator[Path]:
+def replacing(file: Path, mode: int | None = None) -> Iterator[Path]:
     """Yields a path to write. It becomes `file` only once it is whole and on the disk."""
     file.parent.mkdir(parents=True, exist_ok=True)
     # A folder, because safetensors makes a temporary file of its own beside the one it is given.
     with tempfile.TemporaryDirectory(".partial", f"{file.name}.", file.parent) as folder:
         partial = Path(folder, file.name)
         partial.touch()
-        mode = partial.stat().st_mode
+        mode = mode or partial.stat().st_mode
         yield partial
         partial.chmod(mode)  # safetensors ignores the umask.
         with partial.open("rb+") as written:
@@ -40,8 +40,8 @@ def replacing(file: Path) -> Iterator[Path]:
         partial.replace(file)
 
 
-def write_text(file: Path, text: str) -> None:
-    with replacing(file) as partial:
+def write_text(file: Path, text: str, mode: int | None = None) -> None:
+    with replacing(file, mode) as partial:
         partial.write_text(text, encoding="utf-8")
 
 

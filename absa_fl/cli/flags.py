@@ -3,6 +3,7 @@
 Arguments are described in each command's docstring, since Typer on Click 8.5 drops their help.
 """
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -11,10 +12,27 @@ from absa_fl.data.labels import LABELS_EXAMPLE
 from absa_fl.data.options import COLUMNS_EXAMPLE
 
 _READING = "Reading files"
+PRIVACY = "Privacy"
 
 Device = Annotated[str, Option(help="auto, cpu, cuda or mps.")]
 MemoryClass = Annotated[str | None, Option(help="Your own memory module, as FILE.py:CLASS.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is at --out.")]
+Redact = Annotated[
+    bool,
+    Option(
+        "--redact",
+        help="Blank e-mail addresses, phone and card numbers, URLs and @names.",
+        rich_help_panel=PRIVACY,
+    ),
+]
+RedactTerms = Annotated[
+    Path | None,
+    Option(help="As --redact, and the terms in this file, one a line.", rich_help_panel=PRIVACY),
+]
+LabelEpsilon = Annotated[
+    float | None,
+    Option(help="Randomise each label once. Lower is more private.", rich_help_panel=PRIVACY),
+]
 Columns = Annotated[
     str | None,
     Option(help=f"Columns with unusual names: {COLUMNS_EXAMPLE}", rich_help_panel=_READING),

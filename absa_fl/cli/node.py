@@ -13,11 +13,36 @@ def node(
     invitation: Path,
     data: Annotated[list[Path], Option(help="Your labelled file, or a folder with its splits.")],
     mode: Annotated[
-        str, Option(help="Your consent. split: the server can read your text and labels.")
+        str,
+        Option(
+            help="Your consent. split: the server can read your text and labels. secure: they "
+            "stay here, and this machine trains."
+        ),
     ],
     out: Annotated[Path | None, Option(help="A new folder for the finished model.")] = None,
     key: Annotated[Path | None, Option(help="Your private key, if you made your own.")] = None,
     wait: Annotated[float, Option(help="Seconds to try to reach the server.")] = 600,
+    encoder: Annotated[
+        str | None, Option(help="Secure mode: your copy of the encoder. Default: from the hub.")
+    ] = None,
+    device: Annotated[str | None, Option(help="Secure mode: auto, cpu, cuda or mps.")] = None,
+    min_peers: Annotated[
+        int | None,
+        Option(
+            help="Secure mode: the fewest other nodes in a sum. Default: 2.",
+            rich_help_panel=flags.PRIVACY,
+        ),
+    ] = None,
+    redact: flags.Redact = False,
+    redact_terms: flags.RedactTerms = None,
+    label_epsilon: flags.LabelEpsilon = None,
+    secret: Annotated[
+        Path | None,
+        Option(
+            help="The file of this node's secret, which is made on first use.",
+            rich_help_panel=flags.PRIVACY,
+        ),
+    ] = None,
     columns: flags.Columns = None,
     labels: flags.Labels = None,
     encoding: flags.Encoding = None,
@@ -27,13 +52,19 @@ def node(
 
     INVITATION is the folder that the coordinator sent you.
     """
-    if mode.strip().lower() != "split":
-        raise AbsaError(f"--mode: {mode!r} is unknown. The only mode is split.")
     if len(data) > 1:
         raise AbsaError("A node holds one data set. Join the files, or run a node for each.")
     if not wait >= 0:
         raise AbsaError("--wait is a number of seconds, from 0 up.")
-    given = {"data": data[0], "mode": "split", "out": out}
+    given: dict[str, object] = {
+        "data": data[0],
+        "mode": mode,
+        "out": out,
+        "encoder": encoder,
+        "device": device,
+    }
+    given |= {"redact": redact, "redact-terms": redact_terms, "label-epsilon": label_epsilon}
+    given |= {"min-peers": min_peers, "secret": secret}
     given |= {"columns": columns, "labels": labels, "encoding": encoding, "sheet": sheet}
 
     from absa_fl.deployment.invitation import Invitation

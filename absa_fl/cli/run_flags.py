@@ -31,7 +31,11 @@ def _shared(
     batch_size: Annotated[int | None, Option(help="Examples in a step, over all nodes.")] = None,
     learning_rate: Annotated[float | None, Option(help="AdamW's peak rate.")] = None,
     window: Annotated[int | None, Option(help="Batches in one exchange with the nodes.")] = None,
-    mode: Annotated[str | None, Option(help="split, the paper's protocol.")] = None,
+    mode: Annotated[
+        str | None, Option(help="split (default), or secure: text and labels stay on the nodes.")
+    ] = None,
+    rank: Annotated[int | None, Option(help="Secure mode: the adapters' rank.")] = None,
+    round_steps: Annotated[int | None, Option(help="Secure mode: steps between sums.")] = None,
     device: Annotated[str | None, Option(help="auto (default), cpu, cuda or mps.")] = None,
     precision: Annotated[str | None, Option(help="auto (default), fp32, bf16 or fp64.")] = None,
     seed: Annotated[int | None, Option(help="Default: 0.")] = None,

@@ -20,11 +20,9 @@ def server(
     nodes: Annotated[int | None, Option(help="Needed to start. Default: all invited.")] = None,
     min_nodes: Annotated[int | None, Option(help="Needed to go on. Default: half.")] = None,
     node_timeout: Annotated[
-        float | None, Option(help="Seconds before the run goes on without a node. Default: 60.")
+        float | None, Option(help="Seconds before the run goes on without a node.")
     ] = None,
-    wait: Annotated[
-        float | None, Option(help="Seconds before too few nodes end the run. Default: 600.")
-    ] = None,
+    wait: Annotated[float | None, Option(help="Seconds before too few nodes end the run.")] = None,
     listen: Annotated[
         str | None, Option(help="HOST:PORT on this machine, if a router forwards the address.")
     ] = None,

@@ -23,6 +23,9 @@ def simulate(
     labels: flags.Labels = None,
     encoding: flags.Encoding = None,
     sheet: flags.Sheet = None,
+    redact: flags.Redact = False,
+    redact_terms: flags.RedactTerms = None,
+    label_epsilon: flags.LabelEpsilon = None,
     download: Annotated[
         bool, Option("--download", help="Fetch the benchmarks and the topic corpus (32 MB).")
     ] = False,

@@ -31,6 +31,7 @@ _SPLIT_NAMES: dict[Split, set[str]] = {
 }
 
 Splits = dict[Split, list[Example]]
+Protect = Callable[[list[Example]], list[Example]]
 
 
 @dataclass(frozen=True)
@@ -99,9 +100,12 @@ def _read_once(files: tuple[Path, ...], options: str, _: tuple[str, ...]) -> lis
     return read_labelled(files, ReadOptions.model_validate_json(options))
 
 
-def read_splits(dataset: DataSet) -> Splits:
-    """A split without a file takes a tenth of the training examples, in whole sentences."""
-    splits = {split: read.examples for split, read in read_files(dataset).items()}
+def read_splits(dataset: DataSet, protect: Protect = list) -> Splits:
+    """A split without a file takes a tenth of the training examples, in whole sentences.
+
+    `protect` comes first. A sentence's place follows its hash, and would betray a redacted word.
+    """
+    splits = {split: protect(read.examples) for split, read in read_files(dataset).items()}
     sentences = _sentences(splits["train"])
     wanted = HELD_OUT_SHARE * len(splits["train"])
     for split in SPLITS:
@@ -118,7 +122,9 @@ def read_splits(dataset: DataSet) -> Splits:
     return splits
 
 
-def node_part(datasets: Sequence[DataSet], node: int, nodes: int) -> dict[str, Splits]:
+def node_part(
+    datasets: Sequence[DataSet], node: int, nodes: int, protect: Protect = list
+) -> dict[str, Splits]:
     """Data sets and nodes are paired off in turn until both have all been used. Nodes with the
     same data set are dealt its sentences like cards."""
     pairs = [(turn % nodes, turn % len(datasets)) for turn in range(max(nodes, len(datasets)))]
@@ -130,7 +136,7 @@ def node_part(datasets: Sequence[DataSet], node: int, nodes: int) -> dict[str, S
         hand = slice(holders.index(node), None, len(holders))
         splits = {
             split: [example for sentence in _sentences(examples)[hand] for example in sentence]
-            for split, examples in read_splits(dataset).items()
+            for split, examples in read_splits(dataset, protect).items()
         }
         if not splits["train"]:
             raise AbsaError(

@@ -1,10 +1,15 @@
 """Every use of a name that Flower does not export. The tests of the engines guard them.
 
-The SuperLink's and the SuperNode's have a module each, as the SuperLink's are slow to import.
+Those of the SuperLink, the SuperNode and each side of SecAgg+ have their own modules, as some are
+slow to import.
 """
 
+import logging
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 from uuid import uuid4
 
 import tomli_w
@@ -17,7 +22,9 @@ from flwr.serverapp import ServerApp
 from flwr.supercore.run import Run
 from flwr.supercore.task_identity import TaskIdentity
 
-__all__ = ["FLEET", "LOST_CODES", "MAX_OBJECTS", "Run", "begin_run", "run_simulation", "transmit"]
+from absa_fl import masks
+
+__all__ = ["Run"]
 
 FLEET = "/v1/fleet/"
 MAX_OBJECTS = 3  # Flower moves one of our messages as itself, its `RecordDict` and its record.
@@ -42,6 +49,27 @@ def transmit(message: Message) -> Message:
     proto = message_to_proto(message)
     proto.metadata.message_id = uuid4().hex
     return message_from_proto(ProtoMessage.FromString(proto.SerializeToString()))
+
+
+@contextmanager
+def strong_masks(side: Any) -> Iterator[None]:
+    """SecAgg+'s mod and its workflow each import the generator of masks by name."""
+    flowers, side.pseudo_rand_gen = side.pseudo_rand_gen, masks.draw
+    try:
+        yield
+    finally:
+        side.pseudo_rand_gen = flowers
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Without Flower's log, which has lines for every round."""
+    logger = logging.getLogger("flwr")
+    was_disabled, logger.disabled = logger.disabled, True
+    try:
+        yield
+    finally:
+        logger.disabled = was_disabled
 
 
 def run_simulation(server: ServerApp, client: ClientApp, nodes: int, config: UserConfig) -> None:

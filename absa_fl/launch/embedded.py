@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from flwr.app import Context, Message, RecordDict, UserConfig
-from flwr.clientapp import ClientApp
+from flwr.clientapp.typing import ClientAppCallable
 from flwr.serverapp import Grid
 
 from absa_fl.flower_private import Run, begin_run, transmit
@@ -18,7 +18,13 @@ _FIRST_NODE_ID = 100  # Low ids are the SuperLink's.
 class EmbeddedGrid(Grid):
     """Hands serialised messages to the ClientApp, which has one `Context` for each node."""
 
-    def __init__(self, app: ClientApp, nodes: int, run_config: UserConfig) -> None:
+    def __init__(
+        self,
+        app: ClientAppCallable,
+        nodes: int,
+        run_config: UserConfig,
+        node_config: UserConfig | None = None,
+    ) -> None:
         self._app = app
         self._run = begin_run(_RUN_ID)
         self._replies: dict[str, Message] = {}
@@ -26,7 +32,11 @@ class EmbeddedGrid(Grid):
             node: Context(
                 run_id=_RUN_ID,
                 node_id=node,
-                node_config={"partition-id": partition, "num-partitions": nodes},
+                node_config={
+                    "partition-id": partition,
+                    "num-partitions": nodes,
+                    **(node_config or {}),
+                },
                 state=RecordDict(),
                 run_config=run_config,
             )
@@ -70,7 +80,17 @@ class EmbeddedGrid(Grid):
         return self.pull_messages(self.push_messages(messages))
 
 
-def run_embedded(settings: Settings, node_app: ClientApp = client_app) -> None:
+def run_embedded(
+    settings: Settings,
+    node_app: ClientAppCallable = client_app,
+    node_config: UserConfig | None = None,
+) -> None:
     run_config = to_run_config(settings)
-    grid = EmbeddedGrid(node_app, settings.nodes, run_config)
-    server_app(grid, Context(_RUN_ID, 0, {}, RecordDict(), run_config))
+    grid = EmbeddedGrid(node_app, settings.nodes, run_config, node_config)
+    try:
+        server_app(grid, Context(_RUN_ID, 0, {}, RecordDict(), run_config))
+    finally:
+        if settings.secure:
+            from client_app.learner import forget
+
+            forget()

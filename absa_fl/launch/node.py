@@ -22,18 +22,13 @@ from absa_fl.model.manifest import MANIFEST
 from absa_fl.report.tables import reasons
 from client_app.app import app
 from client_app.config import NodeConfig
+from client_app.consent import explain_consent
 from client_app.model_copy import check_free
+from client_app.protection import original
 from client_app.shard import introduce, read_shard
 
 _RETRY_SECONDS = 2
 _REPEAT_SECONDS = 60
-
-_SERVER_SEES = """\
-Privacy  In split mode your file stays here, but the server can read all that is used from it:
-         every sentence and aspect (dev and test too), and every label, which it can work out.
-         It also gets your numbers of examples and of skipped rows. It gets no other column and
-         no file name. TLS keeps all this from anyone else, the other nodes included, but any
-         node can have the finished model, which is trained on your data."""
 
 
 def take_part(invitation: Invitation, config: UserConfig, wait: float) -> None:
@@ -69,11 +64,15 @@ def take_part(invitation: Invitation, config: UserConfig, wait: float) -> None:
 def _check_and_explain(invitation: Invitation, context: Context) -> None:
     own = NodeConfig.read(context.node_config)
     shard = read_shard(context, invitation.name)
+    if own.mode == "secure":
+        from client_app.learner import check_own_choices
+
+        check_own_choices(own)
     if own.out:
         check_free(own.out)
         own.out.parent.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=own.out.parent).close()  # Better to fail now than at the end.
-    introduction = introduce(shard)
+    introduction, consent = introduce(shard), explain_consent(own, shard, context)
     counts = ", ".join(f"{introduction.count(split):,} {split}" for split in SPLITS)
     terminal.say(f"Node     {invitation.name}, of the federation at {invitation.address}")
     terminal.say(f"Trust    {fingerprint(invitation.authority)}")
@@ -81,8 +80,9 @@ def _check_and_explain(invitation: Invitation, context: Context) -> None:
     if skipped := introduction.skipped[invitation.name]:
         terminal.say(f"Skipped  {reasons(skipped)}. See `absa-fl data check`.")
     terminal.say(f"Model    {own.out or 'not kept here; --out FOLDER would receive it'}")
-    terminal.say(_SERVER_SEES)
-    for warning in missing_classes(str(own.data), shard.part[invitation.name]):
+    terminal.say(consent)
+    true = {split: [*map(original, held)] for split, held in shard.part[invitation.name].items()}
+    for warning in missing_classes(str(own.data), true):
         terminal.warn(warning)
 
 
@@ -97,7 +97,7 @@ def _answer(node: SuperNode, context: Context) -> None:
         if message.metadata.run_id != pinned_run:
             _check_bundle(node, message)
             pinned_run = context.run_id = message.metadata.run_id
-        if message.metadata.message_type not in protocol.KINDS:
+        if not any(message.metadata.message_type in kinds for kinds in protocol.KINDS.values()):
             raise protocol.ProtocolError("an unknown kind of message")
         reply = app(message, context)
         if message.metadata.message_type == protocol.FAREWELL and reply.has_content():

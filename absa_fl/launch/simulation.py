@@ -6,6 +6,7 @@ from absa_fl import terminal
 from absa_fl.data.check import missing_classes
 from absa_fl.data.datasets import find_datasets, read_splits
 from absa_fl.data.pinned import pinned_files
+from absa_fl.data.redaction import read_terms
 from absa_fl.environment import data_folder, download_host
 from absa_fl.run_folder import RunFolder
 from absa_fl.settings import Settings
@@ -15,11 +16,8 @@ def simulate(settings: Settings, download: bool) -> dict[str, Any]:
     """The content of metrics.json."""
     folder = RunFolder(settings.out)
     folder.check_free(settings)
-    if settings.data and not (settings.resume and folder.metrics.exists()):
-        # The nodes would find the same faults, but later, and they may not quote the files.
-        for dataset in find_datasets(settings.data, data_folder(), settings.options_for)[1]:
-            for warning in missing_classes(dataset.name, read_splits(dataset)):
-                terminal.warn(warning)
+    if not (settings.resume and folder.metrics.exists()):
+        check_files(settings)
     if download:
         from absa_fl.data.download import fetch
 
@@ -34,3 +32,13 @@ def simulate(settings: Settings, download: bool) -> dict[str, Any]:
 
         run_embedded(settings)
     return folder.read_metrics()
+
+
+def check_files(settings: Settings) -> None:
+    """The nodes would find the same faults, but later, and they may not quote the files."""
+    if settings.redact_terms:
+        read_terms(settings.redact_terms)
+    if settings.data:
+        for dataset in find_datasets(settings.data, data_folder(), settings.options_for)[1]:
+            for warning in missing_classes(dataset.name, read_splits(dataset)):
+                terminal.warn(warning)

@@ -62,18 +62,24 @@ def attend_from_few(
 
     q . (W_k x + b_k) = (q W_k) . x + a constant, which softmax cancels
     sum of p (W_v x + b_v) = W_v (sum of p x) + (sum of p) b_v
-
-    It reads the key and value weights directly, and would pass over an adapter on those layers.
     """
     by_head = module.num_attention_heads, -1
     q = module.query(queries).unflatten(1, by_head)
-    folded = torch.einsum("rhd,hdx->rhx", q, module.key.weight.unflatten(0, by_head))
+    folded = torch.einsum("rhd,hdx->rhx", q, _matrix(module.key).unflatten(0, by_head))
     x = layout.pad(hidden)
     scores = torch.einsum("bqhx,blx->bqhl", query_layout.pad(folded), x) * q.shape[-1] ** -0.5
     scores = scores.masked_fill(~layout.mask[:, None, None], -torch.inf)
     p = drop(scores.softmax(dim=-1), module.dropout)
     mixed = query_layout.unpad(torch.einsum("bqhl,blx->bqhx", p, x))
-    context = torch.einsum("rhx,hdx->rhd", mixed, module.value.weight.unflatten(0, by_head))
+    context = torch.einsum("rhx,hdx->rhd", mixed, _matrix(module.value).unflatten(0, by_head))
     shares = query_layout.unpad(p.sum(dim=-1, keepdim=True))  # 1, but for dropout
     output: Tensor = context + shares * module.value.bias.unflatten(0, by_head)
     return output.flatten(1)
+
+
+def _matrix(layer: Any) -> Tensor:
+    """A linear layer's weight, with its LoRA adapter if it has one."""
+    weight: Tensor = layer.weight
+    for adapter in getattr(layer, "lora_A", ()):
+        weight = weight + layer.get_delta_weight(adapter)
+    return weight

@@ -39,6 +39,12 @@ def choose_precision(device: torch.device, hidden_size: int) -> Precision:
     return "fp32"
 
 
+def own_weights(encoder: torch.nn.Module) -> None:
+    """Out of the mapped file, into aligned memory of our own."""
+    for weight in encoder.parameters():
+        weight.data = weight.data.clone()
+
+
 def place(model: AspectClassifier, device: torch.device, precision: Precision) -> None:
     if precision == "fp64" and device.type == "mps":
         raise AbsaError("MPS has no fp64. Use --device cpu, or another --precision.")

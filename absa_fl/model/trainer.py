@@ -1,29 +1,43 @@
 """One training step in two halves, since the gradient between them comes from a node."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from absa_fl.errors import AbsaError
+from absa_fl.errors import SharedFault
 from absa_fl.inputs import Floats, Inputs
 from absa_fl.model.classifier import AspectClassifier
 from absa_fl.settings import Settings
 
 
+@dataclass(frozen=True)
+class Recipe:
+    """Of the `Settings`, what a secure node is told, with a seed of its own."""
+
+    learning_rate: float
+    warmup: float
+    weight_decay: float
+    clip_norm: float
+    seed: int
+
+
 class Trainer:
     """Fused AdamW with linear warm-up and decay, and clipping by the gradient's norm."""
 
-    def __init__(self, model: AspectClassifier, settings: Settings, total_steps: int) -> None:
+    def __init__(
+        self, model: AspectClassifier, settings: Settings | Recipe, total_steps: int
+    ) -> None:
         self.model = model
         self.step = 0
         self._settings = settings
         self.total_steps = total_steps
-        self._parameters = dict(model.named_parameters())
-        matrices = [p for p in model.parameters() if p.ndim > 1]
-        vectors = [p for p in model.parameters() if p.ndim <= 1]
+        self._parameters = {name: p for name, p in model.named_parameters() if p.requires_grad}
+        matrices = [p for p in self._parameters.values() if p.ndim > 1]
+        vectors = [p for p in self._parameters.values() if p.ndim <= 1]
         groups: list[dict[str, Any]] = [
             {"params": matrices, "weight_decay": settings.weight_decay},
             {"params": vectors, "weight_decay": 0.0},
@@ -33,7 +47,11 @@ class Trainer:
         # gradient between steps, add to it sparsely, and clear those rows alone.
         table = model.encoder.get_input_embeddings()
         self._word_gradient: Tensor | None = None
-        if isinstance(table, torch.nn.Embedding) and table.weight.is_cpu:
+        if (
+            isinstance(table, torch.nn.Embedding)
+            and table.weight.is_cpu
+            and table.weight.requires_grad
+        ):
             table.sparse = True
             self._word_gradient = table.weight.grad = torch.zeros_like(table.weight)
 
@@ -69,7 +87,7 @@ class Trainer:
 
     def require_finite(self, values: Floats | float) -> None:
         if not np.isfinite(values).all():
-            raise AbsaError(
+            raise SharedFault(
                 f"The loss is not finite at step {self.step + 1}. Start again with --overwrite "
                 f"and a --learning-rate below {self._settings.learning_rate:g}"
                 + (", or --precision fp32." if self.model.bf16 else ".")
@@ -91,6 +109,12 @@ class Trainer:
         if self.step < warmup:
             return (self.step + 1) / warmup
         return (self.total_steps - self.step) / (self.total_steps - warmup)
+
+    def weights(self) -> dict[str, Tensor]:
+        return self.model.state_dict()
+
+    def load_weights(self, weights: Mapping[str, Tensor]) -> None:
+        self.model.load_state_dict(weights)
 
     def moments(self) -> dict[str, Tensor]:
         """AdamW's state, as `<parameter>/<step, exp_avg or exp_avg_sq>`."""

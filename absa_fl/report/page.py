@@ -38,6 +38,7 @@ def render(metrics: Mapping[str, Any], name: str) -> str:
         frame=charts,
         open_nodes=_OPEN_NODES,
         scores=tables.scores(metrics),
+        noise_note=tables.noise_note(metrics),
         comparison=tables.comparison(metrics),
         comparison_note=tables.COMPARISON_NOTE,
         loss_chart=charts.line_chart(losses),

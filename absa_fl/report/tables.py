@@ -24,6 +24,9 @@ def scores(metrics: Mapping[str, Any]) -> Table:
         f"{split} {title}": [one[split] and one[split][key] for one in datasets.values()]
         for split, title, key in _COLUMNS
     }
+    if any("true_test" in one for one in datasets.values()):
+        true = (one.get("true_test") for one in datasets.values())
+        columns["true test macro-F1"] = [one and one["macro_f1"] for one in true]
     if paper := metrics.get("paper"):
         columns["paper macro-F1"] = [paper["macro_f1"][name] for name in datasets]
     rows = [
@@ -34,6 +37,17 @@ def scores(metrics: Mapping[str, Any]) -> Table:
         means = (None if None in column else fmean(column) for column in columns.values())
         rows.append(["mean", *map(points, means)])
     return ["data set", *columns], rows
+
+
+def noise_note(metrics: Mapping[str, Any]) -> str | None:
+    if not any(node["label_epsilon"] for node in metrics["nodes"].values()):
+        return None
+    simulated = any("true_test" in one for one in metrics["datasets"].values())
+    return "Scores on randomised labels are estimates, corrected for the noise. " + (
+        "Only a simulation can show the true column."
+        if simulated
+        else "Each such node prints its true scores."
+    )
 
 
 def comparison(metrics: Mapping[str, Any]) -> Table | None:

@@ -1,0 +1,71 @@
+"""LoRA adapters on a frozen encoder, and the weights that secure mode shares as one vector."""
+
+import hashlib
+from typing import Any
+
+import numpy as np
+import torch
+from peft import LoraConfig, LoraModel
+from torch import Tensor, nn
+
+from absa_fl.inputs import Floats
+from absa_fl.model.classifier import AspectClassifier
+
+
+def encoder_hash(encoder: nn.Module) -> str:
+    """Of the weights as loaded, so the same from the hub and from a folder, however it is split."""
+    digest = hashlib.sha256()
+    for name, weight in sorted(encoder.named_parameters()):
+        digest.update(f"{name}{list(weight.shape)}".encode())
+        digest.update(weight.detach().to("cpu", torch.float32).contiguous().numpy().data)
+    return digest.hexdigest()
+
+
+def adapted_layers(encoder: nn.Module) -> list[str]:
+    """No embedding: its changed rows would name the words that a node holds."""
+    return [name for name, layer in encoder.named_modules() if isinstance(layer, nn.Linear)]
+
+
+class Adapters:
+    """Each linear layer W of the encoder becomes W + 2 B A, with B [out, rank] and A [rank, in].
+
+    A, B, the head and the memory are trained. Frozen are the encoder's own weights, and whatever
+    in the memory has a row or column for each of its `words`.
+    """
+
+    def __init__(self, model: AspectClassifier, rank: int, words: int) -> None:
+        self.model = model
+        config = LoraConfig(
+            r=rank, lora_alpha=2 * rank, target_modules=adapted_layers(model.encoder)
+        )
+        self._lora: Any = LoraModel(model.encoder, config, "default")
+        for name, weight in model.named_parameters():
+            if name.startswith("memory.") and words in weight.shape:
+                weight.requires_grad = False
+        self.shared = {name: one for name, one in model.named_parameters() if one.requires_grad}
+        self.shapes = {name: list(weight.shape) for name, weight in self.shared.items()}
+        self.size = sum(weight.numel() for weight in self.shared.values())
+
+    def read(self) -> Floats:
+        flat = torch.cat([weight.detach().reshape(-1) for weight in self.shared.values()])
+        vector: Floats = flat.cpu().numpy().astype(np.float64)
+        return vector
+
+    @torch.no_grad()
+    def write(self, vector: Floats) -> None:
+        flat = torch.tensor(vector).to(self.model.head.weight)
+        sizes = [weight.numel() for weight in self.shared.values()]
+        for weight, values in zip(self.shared.values(), flat.split(sizes), strict=True):
+            weight.copy_(values.view_as(weight))
+
+    def frozen_memory(self) -> dict[str, Tensor]:
+        return {
+            name: weight
+            for name, weight in self.model.state_dict().items()
+            if name.startswith("memory.") and name not in self.shared
+        }
+
+    def merge(self) -> None:
+        """Leaves a plain encoder, which needs no peft to load."""
+        self._lora.merge_and_unload()
+        vars(self.model.encoder).pop("peft_config", None)

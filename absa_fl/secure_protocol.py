@@ -1,0 +1,124 @@
+"""What secure mode's messages hold. docs/privacy.md shows their order."""
+
+from itertools import pairwise
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+
+from absa_fl.encoding import Codec
+from absa_fl.inputs import Ints
+from absa_fl.model.manifest import Pooling
+from absa_fl.protocol import Digest
+from absa_fl.settings import MAX_RANK, MAX_SECURE_NODES, Precision
+
+MAX_LOSS = 64  # A mean loss travels in the secure sum as a share of this.
+HUB_NAME = r"^\w[\w.-]{0,95}(/\w[\w.-]{0,95})?$"
+
+NodeId = Annotated[int, Field(ge=0, lt=2**64)]
+Blob = Annotated[bytes, Field(min_length=1, max_length=4096)]
+NodeIds = Annotated[list[NodeId], Field(max_length=MAX_SECURE_NODES)]
+Blobs = Annotated[list[Blob], Field(max_length=MAX_SECURE_NODES)]
+
+
+class Fields(BaseModel):
+    model_config = ConfigDict(
+        ser_json_bytes="base64", val_json_bytes="base64", allow_inf_nan=False, frozen=True
+    )
+
+
+class Blueprint(Fields):
+    """The model that each node builds, and how to train it. The memory's frozen weights go with
+    it, and the encoder's do not."""
+
+    codec: Codec
+    encoder: Annotated[str, Field(pattern=HUB_NAME)] | None  # None if the server has a folder.
+    encoder_hash: Digest
+    pooling: Pooling
+    rank: int = Field(ge=1, le=MAX_RANK)
+    shapes: dict[str, list[int]]  # Of the shared weights, in the order of their vector.
+    precision: Literal["auto", Precision]
+    dropout: float = Field(ge=0, lt=1)
+    learning_rate: float = Field(gt=0)
+    warmup: float = Field(ge=0, le=1)
+    weight_decay: float = Field(ge=0)
+    clip_norm: float = Field(gt=0)
+
+
+class Round(Fields):
+    """Some steps of one epoch. A node contributes `weight` x its update / `bound`, and its loss."""
+
+    first_step: int = Field(ge=0)
+    steps: int = Field(ge=1, le=10_000)
+    steps_per_epoch: int = Field(ge=1, lt=2**32)
+    total_steps: int = Field(ge=1, lt=2**48)
+    bound: float = Field(gt=0)
+    weight: float = Field(default=1, gt=0, le=1)
+
+    @property
+    def epoch(self) -> int:
+        return self.first_step // self.steps_per_epoch
+
+    def cuts(self, examples: int) -> Ints:
+        """Step i takes the places from `cuts[i]` to `cuts[i + 1]` of a node's shuffled examples.
+
+        Every node takes at least one in a round, or the sum would be of fewer than it seems.
+        """
+        steps = self.first_step % self.steps_per_epoch + np.arange(self.steps + 1)
+        cuts = steps * examples // self.steps_per_epoch
+        cuts[-1] = max(cuts[-1], cuts[0] + 1)
+        return cuts
+
+    def batches(self, examples: int, seed: int) -> list[Ints]:
+        order = np.random.default_rng([seed, self.epoch]).permutation(examples)
+        return [order[first:after] for first, after in pairwise(self.cuts(examples))]
+
+
+class Calibration(Fields):
+    """A node contributes `weight` x its mean dev loss at each temperature."""
+
+    weight: float = Field(default=1, gt=0, le=1)
+
+
+class Scoring(Fields):
+    split: Literal["dev", "test"]
+
+
+# SecAgg+'s four questions and their answers, with Flower's names for the fields.
+
+
+class Terms(Fields):
+    sample_num: int = Field(ge=1, le=MAX_SECURE_NODES)  # Nodes in the sum,
+    share_num: int = Field(ge=1, le=MAX_SECURE_NODES)  # those that hold a share of a node's keys,
+    threshold: int = Field(ge=1)  # and the shares that restore one.
+    masks: Digest  # The `signature` of the server's generator.
+
+
+class PublicKeys(Fields):
+    pk1: Blob
+    pk2: Blob
+
+
+class Peers(Fields):
+    keys: dict[NodeId, tuple[Blob, Blob]] = Field(max_length=MAX_SECURE_NODES)
+
+
+class SharesOut(Fields):
+    dsts: NodeIds
+    ctxts: Blobs
+
+
+class SharesIn(Fields):
+    srcs: NodeIds
+    ctxts: Blobs
+    task: Round | Calibration
+
+
+class Survivors(Fields):
+    active_nids: NodeIds
+    dead_nids: NodeIds
+
+
+class Shares(Fields):
+    nids: NodeIds
+    shares: Blobs

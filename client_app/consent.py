@@ -1,0 +1,51 @@
+"""What a node tells its owner before it connects: what the server will learn."""
+
+import textwrap
+
+from flwr.app import Context
+
+from absa_fl.label_noise import true_share
+from client_app.config import NodeConfig
+from client_app.protection import original
+from client_app.secret import secret_file, secret_of
+from client_app.shard import Shard
+
+_SPLIT = (
+    "In split mode your file stays here, but the server can read all that is used from it: every "
+    "sentence and aspect (dev and test too), and every label, which it can work out. It also gets "
+    "your numbers of examples and of skipped rows. It gets no other column and no file name. TLS "
+    "keeps all this from anyone else, the other nodes included, but any node can have the finished "
+    "model, which is trained on your data."
+)
+_SECURE = (
+    "In secure mode your text and labels stay here, and this machine trains. A server that follows "
+    "the protocol gets your updates only in a sum with those of at least {peers} other nodes. It "
+    "also gets your numbers of examples and of skipped rows, and your dev and test confusion "
+    "counts, which show how many of each label those hold. A server that breaks the protocol could "
+    "learn more. Any node can have the finished model, which is trained on your data."
+)
+
+
+def explain_consent(config: NodeConfig, shard: Shard, context: Context) -> str:
+    secure = config.mode == "secure"
+    lines = {"Privacy": _SECURE.format(peers=config.min_peers) if secure else _SPLIT}
+    if config.redacts:
+        held = [one for splits in shard.part.values() for part in splits.values() for one in part]
+        changed = sum((e.text, e.aspect) != (original(e).text, original(e).aspect) for e in held)
+        lines["Redacted"] = (
+            f"{changed:,} of {len(held):,} examples have something blanked before they are used. "
+            "Names and details that fit no pattern and no term remain."
+        )
+    if epsilon := config.label_epsilon:
+        lines["Labels"] = (
+            f"Each is randomised once, at epsilon {epsilon:g}, so that {true_share(epsilon):.0%} "
+            "of those used are true. The text itself may still show a review's sentiment."
+        )
+    said = [
+        textwrap.fill(text, 100, initial_indent=f"{title:9}", subsequent_indent=" " * 9)
+        for title, text in lines.items()
+    ]
+    if secure or epsilon:
+        secret_of(context)
+        said.append(f"Secret   {secret_file(config)}: keep it, and give it to nobody")
+    return "\n".join(said)

@@ -1,0 +1,138 @@
+"""Secure mode's model on a node: the frozen encoder with adapters. Only this needs torch."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from flwr.app import Context
+from transformers import PreTrainedModel
+
+from absa_fl import protocol, terminal
+from absa_fl.allocator import tune_allocator
+from absa_fl.errors import SharedFault
+from absa_fl.inputs import Floats, Inputs
+from absa_fl.loss import cross_entropy
+from absa_fl.model.adapters import Adapters, encoder_hash
+from absa_fl.model.classifier import AspectClassifier
+from absa_fl.model.encoder import load_encoder
+from absa_fl.model.hardware import choose_device, choose_precision, own_weights, place
+from absa_fl.model.memory import TopicMemory
+from absa_fl.model.own_memory import class_of
+from absa_fl.model.trainer import Recipe, Trainer
+from absa_fl.secure_protocol import Blueprint, Round
+from absa_fl.settings import from_run_config
+from client_app.config import Choices, choices_of, is_simulated
+from client_app.shard import EncodedSplit, NotEncoded
+
+# The last model built, by its blueprint's digest. Every message brings the weights that differ
+# from node to node, so the simulated nodes of a process share it.
+_built: dict[tuple[str, str | None, str], "Learner"] = {}
+
+
+class Learner:
+    def __init__(self, content: protocol.Arrays, plan: Blueprint, context: Context) -> None:
+        choices, words = choices_of(context), len(plan.codec.topic_vocab)
+        device = choose_device(choices.device)
+        memory_class = None
+        if is_simulated(context.node_config):
+            memory_class = class_of(from_run_config(context.run_config).memory_class)
+        frozen = {name: torch.tensor(array) for name, array in content.items()}
+        w_phi = frozen.pop("w_phi", None)
+        encoder = _checked_encoder(plan, choices)
+        own_weights(encoder)
+        model = AspectClassifier(
+            encoder, w_phi, plan.pooling, plan.dropout, memory_class or TopicMemory
+        )
+        # The node decides what it trains. The server's list only has to agree.
+        self._adapters = Adapters(model, plan.rank, words)
+        precision = plan.precision
+        if precision == "auto":
+            precision = choose_precision(device, encoder.config.hidden_size)
+        place(model, device, precision)
+        if list(plan.shapes.items()) != list(self._adapters.shapes.items()) or _shapes(
+            frozen
+        ) != _shapes(self._adapters.frozen_memory()):
+            raise protocol.ProtocolError("a model with other weights to train than this node's")
+        model.load_state_dict(frozen, strict=False)
+        self._plan, self._model = plan, model
+        tune_allocator()
+        if not is_simulated(context.node_config):
+            terminal.log(
+                f"The encoder matches the server's. This node trains {self._adapters.size:,} "
+                f"weights ({device.type}, {precision})."
+            )
+
+    def load(self, arrays: protocol.Arrays) -> None:
+        dtype = np.float64 if self._plan.precision == "fp64" else np.float32
+        self._adapters.write(protocol.checked(arrays, "weights", dtype, (self._adapters.size,)))
+
+    def train(self, shard: EncodedSplit, task: Round, seed: int) -> tuple[Floats, float]:
+        """The weights' change and the mean loss. AdamW starts afresh: a node keeps no state."""
+        plan, before, losses = self._plan, self._adapters.read(), []
+        recipe = Recipe(plan.learning_rate, plan.warmup, plan.weight_decay, plan.clip_norm, seed)
+        trainer = Trainer(self._model, recipe, task.total_steps)
+        trainer.step = task.first_step
+        for rows in task.batches(len(shard.labels), seed):
+            if not len(rows):
+                trainer.skip()
+                continue
+            logits = trainer.forward(shard.inputs.take(rows))
+            loss = cross_entropy(logits, shard.labels[rows], shard.redrawn)
+            trainer.backward(loss.gradient)
+            losses.append(loss.values)
+        return self._adapters.read() - before, float(np.concatenate(losses).mean())
+
+    def logits(self, inputs: Inputs) -> Floats:
+        logits, _ = self._model.infer(inputs)
+        if not np.isfinite(logits).all():
+            raise SharedFault(
+                "The logits are not finite. Start again with a lower --learning-rate."
+            )
+        return logits
+
+
+def learner_of(context: Context) -> Learner:
+    if "blueprint" not in context.state:
+        raise NotEncoded
+    record, choices = context.state.config_records["blueprint"], choices_of(context)
+    key = str(record["digest"]), choices.encoder, choices.device
+    if key not in _built:
+        _built.clear()
+        fields, arrays = protocol.from_record(record)
+        _built[key] = Learner(arrays, Blueprint.model_validate(fields), context)
+    return _built[key]
+
+
+def check_own_choices(choices: Choices) -> None:
+    """Before the node joins, so that a slip holds nobody up."""
+    choose_device(choices.device)
+    if choices.encoder:
+        load_encoder(str(Path(choices.encoder).expanduser()))
+
+
+def forget() -> None:
+    """Frees the model, for a program that goes on after its simulation."""
+    _built.clear()
+
+
+def _checked_encoder(plan: Blueprint, choices: Choices) -> PreTrainedModel:
+    if choices.encoder:
+        name = str(Path(choices.encoder).expanduser())
+    elif plan.encoder and not Path(plan.encoder).exists():
+        name = plan.encoder  # On the hub. A path comes from the owner alone.
+    else:
+        raise SharedFault(
+            "The server's encoder is not on the model hub. Get a copy of its folder from the "
+            "coordinator, and give it to the node with --encoder."
+        )
+    encoder, _ = load_encoder(name, plan.dropout)
+    if (found := encoder_hash(encoder)) != plan.encoder_hash:
+        raise SharedFault(
+            f"The node's encoder has SHA-256 {found[:16]}..., and the server's "
+            f"{plan.encoder_hash[:16]}.... Give the node's --encoder a copy of the server's."
+        )
+    return encoder
+
+
+def _shapes(weights: dict[str, torch.Tensor]) -> dict[str, torch.Size]:
+    return {name: weight.shape for name, weight in weights.items()}

@@ -1,0 +1,96 @@
+"""Secure mode's model on the server: the shared weights, moved by the nodes' mean update."""
+
+import hashlib
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import torch
+from flwr.app import RecordDict
+from torch import Tensor
+
+from absa_fl import protocol
+from absa_fl.errors import AbsaError
+from absa_fl.inputs import Floats
+from absa_fl.model.adapters import Adapters, encoder_hash
+from absa_fl.model.folder import ModelBundle
+from absa_fl.secure_protocol import HUB_NAME, Blueprint
+from absa_fl.settings import Settings
+
+# AdamW moves a weight by less than 7.3 times its rate in a step, whatever the gradients.
+_ADAM_REACH = 8
+
+
+class Averager:
+    """For a mean update d, with Nesterov's momentum m:  v = m v + d,  w = w + d + m v."""
+
+    def __init__(self, bundle: ModelBundle, settings: Settings, total_steps: int) -> None:
+        assert settings.rank
+        assert settings.momentum is not None
+        self.step, self.total_steps = 0, total_steps
+        self._bundle, self._settings, self._momentum = bundle, settings, settings.momentum
+        self._encoder_hash = encoder_hash(bundle.classifier.encoder)
+        torch.manual_seed(settings.seed + 1)  # The seed itself has made the head.
+        self._adapters = Adapters(bundle.classifier, settings.rank, bundle.limits().words)
+        self._frozen = {name: w.numpy() for name, w in self._adapters.frozen_memory().items()}
+        self._vector = self._adapters.read()
+        self._velocity = np.zeros_like(self._vector)
+        self._dtype = np.float64 if settings.precision == "fp64" else np.float32
+        self.size = len(self._vector)
+        if self.size * np.dtype(self._dtype).itemsize > protocol.MAX_BYTES - 2**20:
+            raise AbsaError(
+                f"The adapters would not fit a message of {protocol.MAX_BYTES // 2**20} MiB. "
+                "Lower --rank."
+            )
+
+    def blueprint(self) -> RecordDict:
+        settings, topics = self._settings, self._bundle.topics
+        on_hub = re.match(HUB_NAME, settings.encoder) and not Path(settings.encoder).is_dir()
+        plan = Blueprint(
+            codec=self._bundle.codec(),
+            encoder=settings.encoder if on_hub else None,
+            encoder_hash=self._encoder_hash,
+            shapes=self._adapters.shapes,
+            **settings.model_dump(include=Blueprint.model_fields.keys() - {"encoder"}),
+        )
+        start = {"w_phi": topics.w_phi} if topics else {}
+        return protocol.pack(plan.model_dump(mode="json"), self._frozen | start)
+
+    def arrays(self) -> protocol.Arrays:
+        return {"weights": self._vector.astype(self._dtype)}
+
+    def bound(self, steps: int) -> float:
+        """On any weight's change in so many steps. Scaled by it, an update is never clipped."""
+        decay = self._settings.weight_decay * float(np.abs(self._vector).max())
+        return self._settings.learning_rate * steps * (_ADAM_REACH + decay)
+
+    def update(self, mean: Floats, steps: int) -> None:
+        self._velocity = self._momentum * self._velocity + mean
+        self._vector = self._vector + mean + self._momentum * self._velocity
+        self.step += steps
+
+    def merge(self) -> None:
+        """The bundle becomes an ordinary model, with the present weights."""
+        self._adapters.write(self._vector)
+        self._adapters.merge()
+
+    def weights(self) -> dict[str, Tensor]:
+        return {"shared": torch.from_numpy(self._vector), "frozen_sha256": self._frozen_hash()}
+
+    def load_weights(self, weights: Mapping[str, Tensor]) -> None:
+        if not weights["frozen_sha256"].equal(self._frozen_hash()):
+            raise RuntimeError("The adapters were trained on other frozen weights.")
+        self._vector = weights["shared"].numpy()
+
+    def moments(self) -> dict[str, Tensor]:
+        return {"velocity": torch.from_numpy(self._velocity)}
+
+    def restore(self, step: int, moments: Mapping[str, Tensor]) -> None:
+        self.step, self._velocity = step, moments["velocity"].numpy()
+
+    def _frozen_hash(self) -> Tensor:
+        digest = hashlib.sha256(self._encoder_hash.encode())
+        for array in self._frozen.values():
+            digest.update(array.tobytes())
+        return torch.tensor(list(digest.digest()), dtype=torch.uint8)

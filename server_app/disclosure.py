@@ -1,0 +1,46 @@
+"""What a run's server could see, in the words of its output and its report."""
+
+from collections.abc import Collection, Mapping
+
+from absa_fl.label_noise import true_share
+from absa_fl.privacy import Mode
+from absa_fl.protocol import Introduction
+from server_app.vigil import listed
+
+_SEES: dict[Mode, str] = {
+    "split": (
+        "In split mode the files stay on the nodes, but the server can read every sentence and "
+        "aspect (dev and test too) and work out the labels."
+    ),
+    "secure": (
+        "In secure mode text and labels stay on the nodes. A server that follows the protocol gets "
+        "the sum of at least three nodes' updates, and each node's numbers of examples and its dev "
+        "and test confusion counts."
+    ),
+}
+_DOMINANT = 0.8
+
+
+def server_sees(mode: Mode, nodes: Mapping[str, Introduction]) -> str:
+    def who(names: Collection[str]) -> str:
+        return "every node" if len(names) == len(nodes) else listed(names)
+
+    sentences = [_SEES[mode]]
+    if redacting := [name for name, node in nodes.items() if node.redacts]:
+        sentences.append(f"The text of {who(redacting)} is redacted first.")
+    for epsilon in sorted({node.label_epsilon for node in nodes.values() if node.label_epsilon}):
+        noisy = [name for name, node in nodes.items() if node.label_epsilon == epsilon]
+        sentences.append(
+            f"The labels of {who(noisy)} are randomised first, at epsilon {epsilon:g}, so that "
+            f"{true_share(epsilon):.0%} are true; the scores on them are estimates."
+        )
+    return " ".join(sentences)
+
+
+def thin_cover_warnings(mode: Mode, nodes: Mapping[str, Introduction]) -> list[str]:
+    total = sum(node.count("train") for node in nodes.values())
+    return [
+        f"{name} holds {share:.0%} of the training examples, so the sum is close to its own update."
+        for name, node in nodes.items()
+        if mode == "secure" and (share := node.count("train") / total) > _DOMINANT
+    ]

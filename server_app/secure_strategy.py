@@ -1,0 +1,117 @@
+"""Secure mode: the nodes train adapters, and the server gets the sum of their updates."""
+
+import math
+import time
+from collections.abc import Callable
+
+import numpy as np
+from flwr.app import RecordDict
+
+from absa_fl import calibration, interrupt, protocol, terminal
+from absa_fl.data.example import Split
+from absa_fl.secure_protocol import MAX_LOSS, Calibration, Round
+from server_app import announce
+from server_app.answers import check_counts
+from server_app.averager import Averager
+from server_app.federation import Federation
+from server_app.schedule import Schedule
+from server_app.scoring import Evaluation
+from server_app.secure_sum import Mean, ask_all, secure_mean
+from server_app.state import RunState
+
+
+class SecureStrategy:
+    """Not a Flower `Strategy`, whose round is one exchange. A secure sum takes four."""
+
+    def __init__(
+        self,
+        federation: Federation,
+        state: RunState,
+        averager: Averager,
+        schedule: Schedule,
+        round_steps: int,
+    ) -> None:
+        self._federation, self._state, self._schedule = federation, state, schedule
+        self._averager, self._round_steps = averager, round_steps
+
+    def start(self) -> None:
+        """Train from the state's step to the last, and score the dev data after each epoch."""
+        state, schedule = self._state, self._schedule
+        rounds = sum(len(self._rounds(epoch)) for epoch in range(schedule.epochs))
+        terminal.say(
+            f"Plan     {schedule}; {rounds:,} secure sum{'s' * (rounds > 1)} of "
+            f"{self._averager.size:,} weights\n"
+        )
+        with terminal.progress("Training") as show:
+            for epoch in range(len(state.tally.history), schedule.epochs):
+                for steps in self._rounds(epoch):
+                    if steps.start >= self._averager.step:
+                        self._train(steps, show)
+                announce.epoch(state.close_epoch(self.score("dev").by_dataset()), schedule.epochs)
+
+    def _rounds(self, epoch: int) -> list[range]:
+        """Of even lengths, since a short last round would be a sum over few examples."""
+        first = epoch * self._schedule.steps_per_epoch
+        steps = min(self._schedule.steps_per_epoch, self._schedule.total_steps - first)
+        count = math.ceil(steps / self._round_steps)
+        ends = [first + steps * part // count for part in range(count + 1)]
+        return list(map(range, ends, ends[1:]))
+
+    def _train(self, steps: range, show: Callable[..., None]) -> None:
+        averager, schedule, tally = self._averager, self._schedule, self._state.tally
+        began = time.monotonic()
+        task = Round(
+            first_step=steps.start,
+            steps=len(steps),
+            steps_per_epoch=schedule.steps_per_epoch,
+            total_steps=schedule.total_steps,
+            bound=averager.bound(len(steps)),
+        )
+        title = f"The round from step {steps.start + 1:,}"
+        mean = self._mean(task, "train", averager.size + 1, title)
+        averager.update(mean.values[:-1] * task.bound, len(steps))
+
+        trained = 0
+        for name, held in self._sizes("train").items():
+            examples = int(np.ptp(task.cuts(held)))
+            if name in mean.nodes:
+                trained += examples
+            else:
+                tally.missed[name] += examples
+        loss = float(mean.values[-1]) * MAX_LOSS * trained
+        self._state.count_steps(len(steps), loss, trained, time.monotonic() - began)
+        show(averager.step, schedule.total_steps, f"loss {tally.mean_epoch_loss:.3f}")
+        interrupt.check()
+        self._state.save_if_due()
+
+    def score(self, split: Split) -> Evaluation:
+        """Each node scores the present weights on its own data."""
+        federation, attendance = self._federation, self._federation.attendance
+
+        def read(node: int, content: RecordDict) -> protocol.Arrays:
+            held = federation.nodes[attendance.courier.names[node]]
+            _, answer = protocol.unpack(content)
+            check_counts(answer, held.count(split), len(held.datasets))
+            return answer
+
+        evaluation = Evaluation(federation)
+        content = protocol.pack({"split": split}, self._averager.arrays())
+        while not evaluation.confusion:
+            contents = dict.fromkeys(attendance.ids.values(), content)
+            for node, answer in ask_all(attendance, protocol.SCORE, contents, read):
+                evaluation.add_counts(attendance.courier.names[node], answer)
+        return evaluation
+
+    def calibrate(self) -> dict[str, float]:
+        mean = self._mean(Calibration(), "dev", len(calibration.TEMPERATURES), "The calibration")
+        examples = max(sum(self._sizes("dev")[name] for name in mean.nodes), 1)
+        return calibration.fit(mean.values * MAX_LOSS * examples, examples)
+
+    def _mean(self, task: Round | Calibration, split: Split, size: int, title: str) -> Mean:
+        attendance, arrays = self._federation.attendance, self._averager.arrays()
+        mean = secure_mean(attendance, task, self._sizes(split), arrays, size, title)
+        self._state.tally.repeated_sums += mean.repeats
+        return mean
+
+    def _sizes(self, split: Split) -> dict[str, int]:
+        return {name: node.count(split) for name, node in self._federation.nodes.items()}
