@@ -8,6 +8,7 @@ import typer
 
 from absa_fl import interrupt, terminal
 from absa_fl.cli import data, federation, topics
+from absa_fl.cli.audit import audit
 from absa_fl.cli.evaluate import evaluate
 from absa_fl.cli.export import export
 from absa_fl.cli.node import node
@@ -25,6 +26,7 @@ app = typer.Typer(
 app.command()(simulate)
 app.command()(server)
 app.command()(node)
+app.command()(audit)
 app.command()(predict)
 app.command()(evaluate)
 app.command()(export)

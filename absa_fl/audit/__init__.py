@@ -1,0 +1,1 @@
+"""What a server could recover from the messages that it gets. It never sees a file."""

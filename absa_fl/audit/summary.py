@@ -1,0 +1,54 @@
+"""An audit's result, for a person."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from absa_fl import terminal
+
+TITLES = {
+    "split": "split",
+    "split_protected": "split, protected",
+    "secure": "secure",
+    "control": "control",
+}
+
+_NOTES = """\
+Text is the share of sentences with over half of their content words recovered. Guessing names the
+commonest words, and each node's commonest label. The control is secure mode made unsafe on purpose,
+with no masks and with trained embeddings, to show that these attacks can find a leak there.
+Finding nothing is no proof: a stronger attack, or a server that breaks the protocol, may do
+better."""
+
+
+def show(result: Mapping[str, Any]) -> None:
+    runs = {title: result[key] for key, title in TITLES.items() if key in result}
+    for title, run in runs.items():
+        terminal.say(f"\nWhat the server read: {title}")
+        for one in run["examples"]:
+            read = one["text_read"]
+            if not one["recovered"]:
+                read = f"(not recovered; stray words: {read})" if read else "(nothing)"
+            terminal.say(f"  true  {one['label']:8}  {_line(one['text'])}")
+            terminal.say(f"  read  {one['label_read'] or '-':8}  {_line(read)}")
+
+    header = ["mode", "text", "by guessing", "labels", "by guessing"]
+    keys = "text", "text_by_guessing", "labels", "labels_by_guessing"
+    rows = [[title, *(f"{run[key]:.1%}" for key in keys)] for title, run in runs.items()]
+    if "redactable" in result["split"]:
+        header.append("redactable")
+        for row, run in zip(rows, runs.values(), strict=True):
+            counted = "redactable" in run
+            row.append(f"{run['redactable_recovered']} of {run['redactable']}" if counted else "-")
+    terminal.say(f"\nRecovered from {result['examples']:,} training examples:\n")
+    terminal.show_table(header, rows)
+    terminal.say()
+    if expected := result.get("split_protected", {}).get("labels_expected"):
+        terminal.say(f"This epsilon predicts {expected:.1%} of the labels.")
+    terminal.say(_NOTES)
+    if result["control"]["text"] <= result["control"]["text_by_guessing"]:
+        terminal.warn("The attacks failed on the control too, so secure mode's row shows nothing.")
+
+
+def _line(text: str) -> str:
+    flat = " ".join(text.split())
+    return flat if len(flat) <= 160 else f"{flat[:157]}..."
