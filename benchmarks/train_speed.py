@@ -56,7 +56,7 @@ def federated(settings: Settings) -> Loop:
     schedule = Schedule.plan(federation.count("train"), settings)
     trainer = Trainer(bundle.classifier, settings, schedule.total_steps)
     state = RunState(trainer, [], federation.traffic, folder.checkpoint, every=float("inf"))
-    strategy = SplitStrategy(federation, state, schedule, window=1)
+    strategy = SplitStrategy(federation, state, trainer, schedule, window=1)
     return lambda batches: strategy.train(batches, show=lambda *_: None)
 
 

@@ -67,7 +67,7 @@ def mask(message: Message, context: Context) -> Message:
         dev = encoded_split(context, "dev")
         logits = learner.logits(dev.inputs)
         losses = losses_by_temperature(logits, dev.labels, TEMPERATURES, dev.redrawn)
-        return task.weight * np.minimum(losses / max(len(logits), 1) / MAX_LOSS, 1)
+        return task.weight * (losses / max(len(logits), 1) / MAX_LOSS).clip(max=1)
 
     masked = secagg_node.mask(message, context, contribute)
     return Message(protocol.pack(arrays=masked), reply_to=message)

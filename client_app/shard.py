@@ -153,5 +153,7 @@ def encoded_split(context: Context, split: Split) -> EncodedSplit:
     if split not in context.state:
         raise NotEncoded
     fields, arrays = protocol.from_record(context.state.config_records[split])
-    per_example = {name: arrays[name] for name in ("labels", "true_labels", "owners")}
+    per_example: dict[str, Any] = {
+        name: arrays[name] for name in ("labels", "true_labels", "owners")
+    }
     return EncodedSplit(Inputs.from_arrays(arrays), **per_example, **fields)

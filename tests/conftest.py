@@ -16,6 +16,7 @@ def private_folders(tmp_path_factory):
     """No test sees the user's data or cache, unless it asks for `real_data`."""
     os.environ["ABSA_FL_DATA"] = str(tmp_path_factory.mktemp("data"))
     os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
 
 
 @pytest.fixture
@@ -77,6 +78,19 @@ def longer_reference(longer, tmp_path_factory):
     from tests.runs import simulate
 
     return simulate(longer, out=tmp_path_factory.mktemp("longer"))
+
+
+@pytest.fixture(scope="session")
+def secure(exact):
+    """Two epochs of three rounds each."""
+    return exact | {"mode": "secure", "batch_size": 48, "round_steps": 2, "rank": 4}
+
+
+@pytest.fixture(scope="session")
+def secure_reference(secure, tmp_path_factory):
+    from tests.runs import simulate
+
+    return simulate(secure, out=tmp_path_factory.mktemp("secure"))
 
 
 @pytest.fixture(scope="session")

@@ -27,9 +27,9 @@ def new_federation(folder, names=SITES, host="127.0.0.1", port=None):
     return federation
 
 
-def node_arguments(federation, name, *more):
+def node_arguments(federation, name, *more, mode="split"):
     data = SAMPLE / (name if name in SITES else SITES[0])
-    return ["node", federation.invitation(name), "--data", data, "--mode", "split", *more]
+    return ["node", federation.invitation(name), "--data", data, "--mode", mode, *more]
 
 
 class Process:

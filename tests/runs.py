@@ -75,8 +75,9 @@ def last_weights(run):
 
 def distance(first, second):
     assert first.keys() == second.keys()
-    assert all(weight.dtype == np.float64 for weight in first.values())
-    return max(np.abs(first[name] - second[name]).max() for name in first)
+    names = [name for name in first if not name.endswith("sha256")]
+    assert all(first[name].dtype == np.float64 for name in names)
+    return max(np.abs(first[name] - second[name]).max() for name in names)
 
 
 def assert_same_run(run, reference):

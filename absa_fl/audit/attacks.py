@@ -19,7 +19,7 @@ from absa_fl.flower_private.secagg_server import combine_shares
 from absa_fl.inputs import Floats, Inputs, Ints
 from absa_fl.secure_protocol import Round, Shares
 
-_STANDS_OUT = 6  # Standard deviations above the vocabulary's mean. Chance reaches about four.
+_STANDS_OUT = 5  # Standard deviations above the vocabulary's mean. Chance reaches about four.
 
 
 @dataclass(frozen=True)
@@ -31,12 +31,12 @@ class Update:
 def attack(exchanges: Sequence[Exchange], encoder: Any) -> Findings:
     updates = list(readable_updates(exchanges))
     table = encoder.get_input_embeddings().weight.detach()
-    whitened = _whitened(table) if updates else table
+    space = InputSpace(table)
     return Findings(
         tokens={
             "token ids": list(token_ids(exchanges)),
             "changed rows": [(one.source, changed_rows(one, len(table))) for one in updates],
-            "adapter inputs": [(one.source, adapter_inputs(one, whitened)) for one in updates],
+            "adapter inputs": [(one.source, space.tokens_in(one)) for one in updates],
         },
         labels={
             "gradients": list(gradient_labels(exchanges)),
@@ -86,32 +86,33 @@ def changed_rows(update: Update, vocabulary: int) -> list[int]:
     return []
 
 
-def adapter_inputs(update: Update, whitened: torch.Tensor) -> list[int]:
-    """The gradient of a first-layer A is a mixture of the embeddings that it read. These are the
-    tokens whose embeddings stand out along the update's main directions."""
-    layer = next(name for name in update.weights if "lora_A" in name).split(".lora_A")[0]
-    siblings = layer.rpartition(".")[0]  # Query, key and value read the same rows.
-    rows = np.concatenate(
-        [
-            weight
+class InputSpace:
+    """The gradient of a first-layer A is a mixture of the embeddings that it read. So the tokens
+    that were read stand out in the space that the update's rows span."""
+
+    def __init__(self, table: torch.Tensor) -> None:
+        rows = torch.nn.functional.layer_norm(table, table.shape[1:])
+        rows = rows - rows.mean(dim=0)
+        variances, axes = torch.linalg.eigh(rows.T @ rows / len(rows))
+        # Only half whitened: AdamW adds noise along every axis, which the faint ones would magnify.
+        self._whiten = axes / (variances + variances.mean()).sqrt()
+        self._directions = torch.nn.functional.normalize(rows @ self._whiten, dim=1)
+
+    def tokens_in(self, update: Update) -> list[int]:
+        """The likeliest first."""
+        layers = {
+            name.split(".lora_A")[0]: weight
             for name, weight in update.weights.items()
-            if name.split(".lora_A")[0].rpartition(".")[0] == siblings
-            and "lora_A" in name
-            and weight.shape[1] == whitened.shape[1]
-        ]
-    )
-    if not rows.any():
-        return []
-    score = (whitened @ torch.from_numpy(rows).to(whitened.dtype).T).norm(dim=1)
-    return torch.nonzero(score > score.mean() + _STANDS_OUT * score.std()).ravel().tolist()
-
-
-def _whitened(table: torch.Tensor) -> torch.Tensor:
-    """Row w answers to w's own embedding, and as little as can be to the others."""
-    rows = torch.nn.functional.layer_norm(table.double(), table.shape[1:])
-    inverse = torch.linalg.pinv(rows.T @ rows / len(rows), rtol=1e-6, hermitian=True)
-    filters = rows @ inverse
-    return filters / (filters * rows).sum(dim=1, keepdim=True).sqrt().clamp(min=1e-9)
+            if ".lora_A" in name and weight.shape[1] == len(self._whiten)
+        }
+        first = next(iter(layers), "").rpartition(".")[0]  # Query, key and value read the same.
+        rows = [weight for name, weight in layers.items() if name.rpartition(".")[0] == first]
+        if not any(weight.any() for weight in rows):
+            return []
+        moved = torch.from_numpy(np.concatenate(rows)).float() @ self._whiten
+        score = (self._directions @ torch.linalg.svd(moved, full_matrices=False).Vh.T).norm(dim=1)
+        standing_out = int((score > score.mean() + _STANDS_OUT * score.std()).sum())
+        return list(score.topk(standing_out).indices.tolist())
 
 
 def readable_updates(exchanges: Sequence[Exchange]) -> Iterator[Update]:
@@ -119,7 +120,9 @@ def readable_updates(exchanges: Sequence[Exchange]) -> Iterator[Update]:
 
     The server is given the seed of each node's own mask, so that one is taken off first.
     """
-    shapes = next((one.asked["shapes"] for one in exchanges if "shapes" in one.asked), {})
+    shapes: dict[str, list[int]] = next(
+        (one.asked["shapes"] for one in exchanges if "shapes" in one.asked), {}
+    )
     ends = np.cumsum([math.prod(shape) for shape in shapes.values()])
     for masked, unmasked in _sums(exchanges):
         if "first_step" not in (task := masked[0].asked["task"]):
@@ -128,7 +131,7 @@ def readable_updates(exchanges: Sequence[Exchange]) -> Iterator[Update]:
         for answer in (Shares(**one.answer) for one in unmasked):
             for node, share in zip(answer.nids, answer.shares, strict=True):
                 shares.setdefault(node, []).append(share)
-        parts = {}
+        parts: dict[tuple[int, ...], Ints] = {}
         for one in masked:
             vector = one.answer["masked"].astype(np.int64)
             (own,) = masks.draw(combine_shares(shares[one.node]), masks.MODULUS, [vector.shape])

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +17,7 @@ from absa_fl.encoding import Codec
 from topic_model.words import split_words
 
 _SHOWN = 3
-_SHOWN_TOKENS = 40
+_SHOWN_WORDS = 12
 _GUESSED_TOKENS = 50
 
 
@@ -66,10 +66,11 @@ class Marker:
             "text": len(recovered) / total,
             "labels": right[best] / total,
             **self.by_guessing(),
+            **self._vocabulary(findings),
             "text_by_attack": {name: len(one) / total for name, one in read.items()},
             "labels_by_attack": {name: count / total for name, count in right.items()},
             "examples": [
-                self._example(place, recovered, findings, guesses[best])
+                self._example(place, recovered, guesses[best])
                 for place in [(node, 0) for node in self._nodes][:_SHOWN]
             ],
         }
@@ -103,14 +104,34 @@ class Marker:
             found |= {(place, term) for term in hidden[place] if term in seen}
         return {"redactable": sum(map(len, hidden.values())), "redactable_recovered": len(found)}
 
-    def _read(self, claims: Iterable[tuple[Source, list[int]]]) -> dict[Place, list[int]]:
-        read = {}
+    def _vocabulary(self, findings: Findings) -> dict[str, Any]:
+        """Single words, whether or not they add up to a sentence."""
+        held = {word for words in self._words.values() for word in words}
+        named: dict[int, None] = {}
+        found: set[frozenset[int]] = set()
+        for _, ids, places in self._sound(c for one in findings.tokens.values() for c in one):
+            named |= dict.fromkeys(ids)
+            claimed = set(ids)
+            found |= {word for place in places for word in self._words[place] if word <= claimed}
+        shown = [id_ for id_ in named if frozenset([id_]) in found][:_SHOWN_WORDS]
+        return {
+            "words": len(found) / max(len(held), 1),
+            "first_words": [self._tokenizer.decode([id_]).strip() for id_ in shown],
+        }
+
+    def _sound(
+        self, claims: Iterable[tuple[Source, list[int]]]
+    ) -> Iterator[tuple[Source, list[int], list[Place]]]:
         for source, ids in claims:
             places, claimed = self._places(source), set(ids)
-            if 2 * len(claimed & set().union(*map(self._tokens.__getitem__, places))) < len(
-                claimed
-            ):
-                continue
+            right = claimed & set().union(*(self._tokens[place] for place in places))
+            if 2 * len(right) >= len(claimed):
+                yield source, ids, places
+
+    def _read(self, claims: Iterable[tuple[Source, list[int]]]) -> dict[Place, list[int]]:
+        read = {}
+        for source, ids, places in self._sound(claims):
+            claimed = set(ids)
             for place in places:
                 words = self._words[place]
                 if 2 * sum(word <= claimed for word in words) > len(words):
@@ -132,7 +153,7 @@ class Marker:
 
     def _words_of(self, text: str) -> set[frozenset[int]]:
         """Each content word's tokens. Without such a word, every word's."""
-        encoded = self._tokenizer.encode(text, add_special_tokens=False)
+        encoded: Any = self._tokenizer.encode(text, add_special_tokens=False)
         tokens: dict[int, set[int]] = {}
         for word, id_ in zip(encoded.word_ids, encoded.ids, strict=True):
             tokens.setdefault(word, set()).add(id_)
@@ -141,21 +162,13 @@ class Marker:
         return {word for word in words if self._codec.unknown_token not in word}
 
     def _example(
-        self,
-        place: Place,
-        recovered: Mapping[Place, list[int]],
-        findings: Findings,
-        labels: Mapping[Place, int],
+        self, place: Place, recovered: Mapping[Place, list[int]], labels: Mapping[Place, int]
     ) -> dict[str, Any]:
-        """If the sentence was not recovered, the attacks' nearest claim stands in its place."""
-        claims = (one for attack in findings.tokens.values() for one in attack)
-        about = [ids[:_SHOWN_TOKENS] for source, ids in claims if place in self._places(source)]
-        ids, true = recovered.get(place) or max(about, key=len, default=[]), self._true[place]
+        true = self._true[place]
         return {
             "text": true.text,
             "label": POLARITIES[true.label],
-            "recovered": place in recovered,
-            "text_read": self._tokenizer.decode(ids),
+            "text_read": self._tokenizer.decode(recovered[place]) if place in recovered else None,
             "label_read": POLARITIES[labels[place]] if place in labels else None,
         }
 

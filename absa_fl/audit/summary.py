@@ -13,11 +13,12 @@ TITLES = {
 }
 
 _NOTES = """\
-Text is the share of sentences with over half of their content words recovered. Guessing names the
-commonest words, and each node's commonest label. The control is secure mode made unsafe on purpose,
-with no masks and with trained embeddings, to show that these attacks can find a leak there.
-Finding nothing is no proof: a stronger attack, or a server that breaks the protocol, may do
-better."""
+text      The share of sentences with over half of their content words recovered.
+guessing  Names the commonest words, and each node's commonest label.
+words     The share of distinct content words recovered, in a sentence or singly.
+control   Secure mode made unsafe on purpose, with no masks and with trained embeddings.
+
+Finding nothing is no proof: a stronger attack, or a dishonest server, may find more."""
 
 
 def show(result: Mapping[str, Any]) -> None:
@@ -25,14 +26,14 @@ def show(result: Mapping[str, Any]) -> None:
     for title, run in runs.items():
         terminal.say(f"\nWhat the server read: {title}")
         for one in run["examples"]:
-            read = one["text_read"]
-            if not one["recovered"]:
-                read = f"(not recovered; stray words: {read})" if read else "(nothing)"
+            read = one["text_read"] or "(not recovered)"
             terminal.say(f"  true  {one['label']:8}  {_line(one['text'])}")
             terminal.say(f"  read  {one['label_read'] or '-':8}  {_line(read)}")
+        if title == "secure" and run["first_words"]:
+            terminal.say(f"  Single words from the sums: {', '.join(run['first_words'])}")
 
-    header = ["mode", "text", "by guessing", "labels", "by guessing"]
-    keys = "text", "text_by_guessing", "labels", "labels_by_guessing"
+    header = ["mode", "text", "by guessing", "labels", "by guessing", "words"]
+    keys = "text", "text_by_guessing", "labels", "labels_by_guessing", "words"
     rows = [[title, *(f"{run[key]:.1%}" for key in keys)] for title, run in runs.items()]
     if "redactable" in result["split"]:
         header.append("redactable")

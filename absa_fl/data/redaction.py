@@ -34,9 +34,10 @@ _ADDRESS = regex.compile(
         ]
     )
 )
-_NUMBER = regex.compile(r"\+?\(?\d(?:[\s()./-]{0,3}+\d){6,}")  # Phones and cards.
+# Phones and cards: seven digits or more, perhaps with an area code in brackets.
+_NUMBER = regex.compile(r"(?:\((?=\+?\d{1,5}\)))?\+?\d(?:[\s()./-]{0,3}+\d){6,}")
 _DAY, _YEAR = r"(?:[0-2]?\d|3[01])", r"(?:19|20)\d\d"
-_DATE = regex.compile(rf"\(?(?:{_YEAR}([./-]){_DAY}\1{_DAY}|{_DAY}([./-]){_DAY}\2{_YEAR})")
+_DATE = regex.compile(rf"{_YEAR}([./-]){_DAY}\1{_DAY}|{_DAY}([./-]){_DAY}\2{_YEAR}")
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _WORD = regex.compile(rf"[{_UNSPACED}]|[[\p{{L}}\p{{Mc}}]--[{_UNSPACED}]]+|\p{{N}}+", regex.V1)
 

@@ -102,7 +102,8 @@ def unmask(message: Message, context: Context) -> Shares:
 
 def _after(stage: str, context: Context) -> Any:
     """Each stage is answered once. Two vectors under one mask would show their difference."""
-    state = MOD.SecAggPlusState(**context.state.config_records.get(RECORD_KEY_STATE, {}))
+    stored: dict[str, Any] = dict(context.state.config_records.get(RECORD_KEY_STATE, {}))
+    state = MOD.SecAggPlusState(**stored)
     if state.current_stage != stage:
         raise OutOfStep
     return state

@@ -40,12 +40,12 @@ def test_it_takes_its_file_from_its_own_side_and_keeps_the_name():
     assert "films" not in str(reply.content)
 
 
-@pytest.mark.parametrize("lacking", [{"mode": None}, {"mode": "secure"}, {"data": None}])
+@pytest.mark.parametrize("lacking", [{"mode": None}, {"data": None}])
 def test_it_answers_nothing_without_its_owners_word(lacking, codec, capsys):
     ask = own_node(**lacking)
     assert ask(protocol.HELLO).has_error()
     assert ask(protocol.ENCODE, codec).has_error()
-    assert 'mode="split" as your consent' in capsys.readouterr().out
+    assert 'or "secure" as your consent' in capsys.readouterr().out
 
 
 def test_a_fault_in_its_file_stays_with_it(tmp_path, capsys):

@@ -57,6 +57,34 @@ def test_three_machines_learn_what_one_does(exact, reference, start, tmp_path):
     assert (tmp_path / "late/model.json").read_text() == (run / "model/model.json").read_text()
 
 
+def test_three_machines_train_in_secure_mode_across_a_killed_node(secure, encoder, start, tmp_path):
+    federation, run = new_federation(tmp_path / "federation"), tmp_path / "run"
+    config = write_config(tmp_path, secure, epochs=6, learning_rate=0.01)
+    server = start("server", federation.path, "--config", config, "--out", run)
+
+    def node(name, *more):
+        return start(*node_arguments(federation, name, "--encoder", encoder, *more, mode="secure"))
+
+    films, laptops = node("films"), node("laptops", "--redact", "--label-epsilon", 4)
+    restaurants = node("restaurants", "--out", tmp_path / "copy")
+    server.until("Epoch 1/")
+    films.until("shares of its keys")
+    films.signal(signal.SIGKILL)
+    films = node("films")
+
+    assert "films is back in the run" in server.ends()
+    for said in (films.ends(), laptops.ends(), restaurants.ends()):
+        assert "your text and labels stay here" in said
+        assert "Sending its masked part" in said
+        assert "Sending the text" not in said
+    assert "On the true test labels" in laptops.said
+    result = metrics(run)
+    assert result["history"][-1]["loss"] < result["history"][0]["loss"] - 0.05
+    assert not any(one["missed"]["train_examples"] for one in result["nodes"].values())
+    own = absa_fl.load(tmp_path / "copy").evaluate(SAMPLE / "restaurants")
+    assert own["confusion"] == result["datasets"]["restaurants"]["test"]["confusion"]
+
+
 def test_a_killed_node_and_a_killed_server_change_nothing(
     longer, longer_reference, start, tmp_path
 ):

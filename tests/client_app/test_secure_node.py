@@ -1,0 +1,140 @@
+"""A secure node, asked by a server that does not keep to the protocol."""
+
+from copy import deepcopy
+from dataclasses import asdict
+
+import pytest
+from flwr.app import Message
+
+from absa_fl import protocol
+from absa_fl.encoding import Codec
+from absa_fl.errors import AbsaError
+from client_app.app import app
+from client_app.config import NodeConfig
+from tests.client_app.test_own_node import ROWS
+from tests.runs import SITES
+from tests.server_app.sites import Sites, serve
+
+
+@pytest.fixture(scope="module")
+def moments(secure, encoder, tmp_path_factory):
+    """By kind, a real question to one node, and the node as it was just before."""
+    moments = {}
+
+    def tap(message, context):
+        moments.setdefault(message.metadata.message_type, (message, deepcopy(context)))
+        return app(message, context)
+
+    config = {"mode": "secure", "encoder": str(encoder)}
+    sites = Sites(apps={"films": tap}, names=[*SITES, "more-films"], config=lambda _: config)
+    serve(sites, secure, max_steps=1, out=tmp_path_factory.mktemp("run"))
+    return moments
+
+
+def ask(moments, kind, change=lambda fields: {}, as_kind=None, times=1, config=None):
+    message, context = deepcopy(moments[kind])
+    context.node_config |= config or {}
+    fields, arrays = protocol.unpack(message.content)
+    for _ in range(times):
+        content = protocol.pack(fields | change(fields), arrays)
+        reply = app(Message(content, message.metadata.dst_node_id, as_kind or kind), context)
+    return reply
+
+
+def test_it_answers_the_real_questions(moments):
+    assert moments.keys() == protocol.KINDS["secure"]
+    assert all(ask(moments, kind).has_content() for kind in moments)
+
+
+@pytest.mark.parametrize("kind", sorted(protocol.KINDS["split"] - protocol.KINDS["secure"]))
+def test_it_refuses_every_split_mode_message(kind, moments, encoder):
+    message, context = deepcopy(moments[protocol.MASKED])
+    codec = asdict(Codec((encoder / "tokenizer.json").read_text(), [], 64))
+    for name in {kind, kind if "." in kind else f"{kind}.default"}:
+        for split in ("train", "dev"):
+            content = protocol.pack(codec | {"split": split}, ROWS)
+            reply = app(Message(content, message.metadata.dst_node_id, name), context)
+            assert "a node in secure mode never answers" in reply.error.reason
+
+
+@pytest.mark.parametrize("name", ["train", "train.default", "evaluate", "evaluate.default"])
+def test_a_training_request_under_another_name_is_refused(name, moments):
+    assert "never answers" in ask(moments, protocol.MASKED, as_kind=name).error.reason
+
+
+def test_a_split_node_refuses_secure_messages(moments):
+    for kind in protocol.KINDS["secure"] - protocol.KINDS["split"]:
+        message, context = deepcopy(moments[kind])
+        context.node_config = {"data": context.node_config["data"], "mode": "split"}
+        assert "a node in split mode never answers" in app(message, context).error.reason
+
+
+def peers(count):
+    return lambda fields: {name: fields[name][:count] for name in ("srcs", "ctxts")}
+
+
+@pytest.mark.parametrize(
+    ("kind", "change", "fault"),
+    [
+        (protocol.KEYS, lambda _: {"threshold": 2, "share_num": 3}, "as few as 2 nodes"),
+        (protocol.KEYS, lambda _: {"share_num": 9, "sample_num": 9}, "not a majority"),
+        (protocol.KEYS, lambda _: {"masks": "0" * 64}, "other masks"),
+        (protocol.SHARES, lambda f: {"keys": {"100": f["keys"]["100"]}}, "cannot be used"),
+        (protocol.MASKED, peers(0), "too few peers"),
+        (protocol.MASKED, peers(1), "too few peers"),
+        (protocol.MASKED, lambda f: {n: f[n][:1] * 2 for n in ("srcs", "ctxts")}, "too few peers"),
+        (protocol.MASKED, lambda f: {"ctxts": f["ctxts"][::-1]}, "cannot be used"),
+        (protocol.MASKED, lambda f: {"task": f["task"] | {"bound": 1e-9}}, "would clip"),
+        (protocol.UNMASK, lambda _: {"dead_nids": [100]}, "each peer once"),
+        (protocol.UNMASK, lambda _: {"active_nids": [100] * 4}, "each peer once"),
+        (
+            protocol.UNMASK,
+            lambda _: {"active_nids": [100, 101], "dead_nids": [102, 103]},
+            "too few nodes",
+        ),
+        (protocol.SCORE, lambda _: {"split": "train"}, "`split`"),
+        (protocol.PREPARE, lambda _: {"encoder": "../folder"}, "`encoder`"),
+        (
+            protocol.PREPARE,
+            lambda f: {"shapes": f["shapes"] | {"memory.w_phi": [200, 6]}},
+            "other weights to train",
+        ),
+    ],
+)
+def test_a_request_that_would_weaken_the_masks_is_refused(kind, change, fault, moments):
+    assert fault in ask(moments, kind, change).error.reason
+
+
+def test_it_keeps_to_its_owners_minimum(moments):
+    reply = ask(moments, protocol.KEYS, config={"min-peers": 3})
+    assert "joins only sums with 3 others" in reply.error.reason
+
+
+def test_the_server_cannot_shrink_the_masks(moments):
+    """Flower's mod takes its modulus from the server, and with 2 the masks would be one bit."""
+    message, context = deepcopy(moments[protocol.KEYS])
+    message.content = protocol.pack(protocol.unpack(message.content)[0] | {"mod_range": 2})
+    app(message, context)
+    assert context.state["secaggplus_state"]["mod_range"] == 2**32
+
+
+@pytest.mark.parametrize("kind", [protocol.SHARES, protocol.MASKED, protocol.UNMASK])
+def test_it_answers_a_stage_once_and_in_its_turn(kind, moments):
+    assert ask(moments, kind, times=2).error.code == protocol.OUT_OF_STEP
+    early = app(deepcopy(moments[kind][0]), deepcopy(moments[protocol.KEYS][1]))
+    assert early.error.code == protocol.OUT_OF_STEP
+
+
+@pytest.mark.parametrize(
+    ("given", "fault"),
+    [
+        ({"mode": "open"}, "mode: Input should be 'split' or 'secure'"),
+        ({"min-peers": 1}, "min-peers: Input should be greater than or equal to 2"),
+        ({"label-epsilom": 2}, "label-epsilom: no such setting; the nearest is label-epsilon"),
+        ({"label-epsilon": "inf"}, "label-epsilon: Input should be less"),
+        ({"mode": "split", "min-peers": 3}, "min-peers is for secure mode"),
+    ],
+)
+def test_a_slip_in_a_protection_is_refused(given, fault):
+    with pytest.raises(AbsaError, match=fault):
+        NodeConfig.read({"data": "reviews.csv", "mode": "Secure"} | given)

@@ -1,0 +1,296 @@
+"""Secure mode, with real SecAgg+ messages between the real apps."""
+
+import shutil
+
+import numpy as np
+import pytest
+from flwr.app import Message
+from safetensors.numpy import load_file
+
+import absa_fl
+from absa_fl import masks, protocol
+from absa_fl.data.pinned import SAMPLE
+from absa_fl.errors import AbsaError
+from absa_fl.flower_private import secagg_node, secagg_server
+from client_app.app import app
+from client_app.learner import Learner
+from server_app.averager import Averager
+from server_app.secure_sum import sharing
+from server_app.vigil import NodeFailure
+from tests.runs import SITES, assert_same_run, command, last_weights, metrics, simulate
+from tests.server_app.nodes import altering, failing_at
+from tests.server_app.sites import Sites, dying, serve
+from tests.tiny import save_encoder
+from topic_model.topics import Topics
+
+FOUR = [*SITES, "more-films"]
+STAGES = [protocol.KEYS, protocol.SHARES, protocol.MASKED, protocol.UNMASK]
+
+
+@pytest.fixture
+def sites(encoder):
+    def sites(*arguments, own=None, **options):
+        def config(name):
+            return {"mode": "secure", "encoder": str(encoder)} | (own or {}).get(name, {})
+
+        return Sites(*arguments, config=config, **options)
+
+    return sites
+
+
+@pytest.fixture
+def rounds(monkeypatch):
+    """For each round, the server's mean and the updates as they were on the nodes, unmasked."""
+    rounds, parts, train, update = [], [], Learner.train, Averager.update
+
+    def train_and_note(self, shard, task, seed):
+        change, loss = train(self, shard, task, seed)
+        parts.append((len(shard.labels), change))
+        return change, loss
+
+    def note_and_update(self, mean, steps):
+        rounds.append((mean, parts.copy()))
+        parts.clear()
+        update(self, mean, steps)
+
+    monkeypatch.setattr(Learner, "train", train_and_note)
+    monkeypatch.setattr(Averager, "update", note_and_update)
+    return rounds
+
+
+def assert_plain_mean(mean, parts):
+    sizes, changes = zip(*parts, strict=True)
+    plain = np.average(changes, axis=0, weights=sizes)
+    assert np.abs(plain).max() > 1e-4
+    # Half a level for each node. The bound for two steps is under 0.05.
+    assert np.abs(mean - plain).max() < 0.05 / masks.LEVELS * len(parts) * max(sizes) / sum(sizes)
+
+
+@pytest.mark.parametrize("nodes", [3, 4, 11])
+def test_the_secure_sum_equals_the_plain_one(nodes, secure, rounds, tmp_path):
+    """Eleven nodes stand in a ring. With four, the shards differ in size."""
+    simulate(secure, nodes=nodes, max_steps=2 if nodes > 4 else 4, out=tmp_path)
+    assert {len(parts) for _, parts in rounds} == {nodes}
+    for mean, parts in rounds:
+        assert_plain_mean(mean, parts)
+
+
+def test_what_leaves_a_node_is_even_noise(secure, tmp_path):
+    answers = []
+
+    def tap(message, context):
+        reply = app(message, context)
+        answers.append((message.metadata.message_type, *protocol.unpack(reply.content)))
+        return reply
+
+    simulate(secure, tap, max_steps=2, out=tmp_path)
+    assert {name for *_, arrays in answers for name in arrays} == {"masked", "confusion"}
+    assert all(f["coverage"] is None for kind, f, _ in answers if kind == protocol.PREPARE)
+    masked = next(arrays["masked"] for *_, arrays in answers if "masked" in arrays)
+    bits = np.unpackbits(masked.view(np.uint8)).reshape(-1, 32).mean(axis=0)
+    assert np.abs(bits - 0.5).max() < 4 / np.sqrt(len(masked))  # Eight standard deviations.
+
+
+def test_the_model_is_an_ordinary_one_with_the_word_tables_untouched(
+    secure_reference, reference, encoder, topic_file
+):
+    def files(run):
+        return sorted(file.relative_to(run) for file in (run / "model").rglob("*"))
+
+    assert files(secure_reference) == files(reference)
+    start = load_file(encoder / "model.safetensors")
+    merged = load_file(secure_reference / "model/encoder/model.safetensors")
+    assert merged.keys() == load_file(reference / "model/encoder/model.safetensors").keys()
+    changed = {name for name in merged if (merged[name] != start[name]).any()}
+    assert changed == {name for name in merged if merged[name].ndim == 2 and ".layer." in name}
+    w_phi = load_file(secure_reference / "model/head.safetensors")["memory.w_phi"]
+    assert (w_phi == Topics.load(topic_file).w_phi).all()
+
+    for name in SITES:  # The merged model predicts what the nodes' adapters did.
+        own = absa_fl.load(secure_reference).evaluate(SAMPLE / name)["confusion"]
+        assert own == metrics(secure_reference)["datasets"][name]["test"]["confusion"]
+    report = (secure_reference / "report.html").read_text()
+    assert "text and labels stay on the nodes" in report
+    assert "Token ids decode" not in report
+
+
+def test_it_resumes_to_the_same_weights(secure, secure_reference, tmp_path):
+    with pytest.raises(NodeFailure, match="saved after step 8"):
+        simulate(secure, failing_at(protocol.MASKED, 14), out=tmp_path)
+    with pytest.raises(AbsaError, match="compare-alone would show"):
+        simulate({"resume": True, "compare_alone": True}, out=tmp_path)
+    assert_same_run(simulate({"resume": True}, out=tmp_path), secure_reference)
+
+
+def test_a_resumed_run_notices_another_encoder(secure, encoder, tmp_path):
+    copy = shutil.copytree(encoder, tmp_path / "encoder")
+    with pytest.raises(NodeFailure):
+        simulate(secure, failing_at(protocol.MASKED, 4), encoder=str(copy), out=tmp_path / "run")
+    other_weights(copy)
+    with pytest.raises(AbsaError, match="does not fit the encoder"):
+        simulate({"resume": True}, out=tmp_path / "run")
+
+
+def other_weights(folder):
+    stored = bytearray((folder / "model.safetensors").read_bytes())
+    stored[len(stored) // 2] ^= 1
+    (folder / "model.safetensors").write_bytes(stored)
+
+
+@pytest.mark.parametrize("stage", STAGES)
+def test_four_nodes_survive_losing_one(stage, secure, sites, rounds, tmp_path):
+    grid = sites(dying("laptops", stage, 2), names=FOUR)
+    result = metrics(serve(grid, secure, epochs=1, out=tmp_path))
+    assert [len(parts) for _, parts in rounds] == [4, 4 if stage == protocol.UNMASK else 3, 3, 3]
+    for mean, parts in rounds:
+        assert_plain_mean(mean, parts)
+    # Only a loss before any training makes them exchange keys again.
+    assert result["training"]["repeated_sums"] == (stage in STAGES[:2])
+    assert result["nodes"]["laptops"]["missed"]["train_examples"] > 0
+    assert "laptops was away" in result["warnings"][0]
+
+
+@pytest.mark.parametrize("stage", STAGES[1:])
+def test_three_nodes_repeat_the_round(stage, secure, sites, rounds, tmp_path, capsys):
+    def fault(grid, *now):
+        if now == ("laptops", stage, 2):
+            grid.restart("laptops")
+
+    result = metrics(serve(sites(fault), secure, epochs=1, out=tmp_path))
+    assert "The round from step 3 failed" in capsys.readouterr().out
+    assert "A secure sum failed and was repeated 1 time." in result["warnings"]
+    assert (len(rounds), result["training"]["steps"]) == (3, 6)
+    assert not any(node["missed"]["train_examples"] for node in result["nodes"].values())
+    mean, parts = rounds[1]
+    assert_plain_mean(mean, parts[-3:])
+    if stage == protocol.UNMASK:  # Or the two sums could be subtracted.
+        assert not np.allclose(parts[0][1], parts[3][1])
+
+
+def test_three_nodes_never_go_on_as_two(secure, sites, tmp_path):
+    grid = sites(dying("films", protocol.MASKED, 2))
+    with pytest.raises(NodeFailure, match=r"(?s)Too few nodes.*needs 3.*saved after step 2"):
+        serve(grid, secure, wait=0.3, min_nodes=1, out=tmp_path)
+    assert grid.seen.count(("laptops", protocol.UNMASK)) == 1
+    serve(sites(), {"resume": True, "out": tmp_path})
+    assert metrics(tmp_path)["training"]["steps"] == 12
+
+
+def test_the_server_keeps_to_a_nodes_own_minimum(secure, sites, tmp_path, capsys):
+    own = {"films": {"min-peers": 3}}
+    grid = sites(dying("laptops", protocol.MASKED, 1), names=FOUR, own=own)
+    with pytest.raises(NodeFailure, match="needs 4"):
+        serve(grid, secure, wait=0.3, out=tmp_path / "four")
+    with pytest.raises(NodeFailure, match="films to join"):
+        serve(sites(own=own), secure, wait=0.3, out=tmp_path / "three")
+    assert "films joins only sums with 3 other nodes" in capsys.readouterr().out
+
+
+def test_a_sum_that_keeps_failing_is_reported(secure, tmp_path):
+    with pytest.raises(NodeFailure, match=r"step 1 failed: the masks did not cancel.*attempt 5"):
+        simulate(secure, altering("masked", lambda masked: masked + np.uint32(1)), out=tmp_path)
+    assert not (tmp_path / "metrics.json").exists()
+
+
+@pytest.mark.parametrize(
+    ("field", "value", "fault"),
+    [
+        ("pk1", "AAAA", "public keys that its peers cannot use"),
+        ("dsts", [1, 2], "key shares for others than its peers"),
+        ("nids", [], "other key shares than it was asked for"),
+        ("shares", ["AAAA"] * 3, "do not fit together"),
+    ],
+)
+def test_a_wrong_answer_is_named(field, value, fault, secure, tmp_path):
+    def tap(message, context):
+        fields, arrays = protocol.unpack(app(message, context).content)
+        fields |= {field: value} if field in fields else {}
+        return Message(protocol.pack(fields, arrays), reply_to=message)
+
+    with pytest.raises(NodeFailure, match=fault):
+        simulate(secure, tap, max_steps=1, out=tmp_path)
+
+
+@pytest.mark.parametrize("side", [secagg_node, secagg_server])
+def test_one_side_with_flowers_own_masks_is_noticed(side, secure, monkeypatch, tmp_path):
+    monkeypatch.setattr(side, "strong_masks", lambda _: np.errstate())
+    with pytest.raises(NodeFailure, match="other masks than this node draws"):
+        simulate(secure, out=tmp_path)
+
+
+def test_masks_depend_on_the_whole_seed():
+    """Flower's generator takes these two seeds for the same."""
+    seeds = bytes(32), bytes([1, 0, 0, 0, 1]) + bytes(27)
+    flowers = [secagg_node.MOD.pseudo_rand_gen(seed, masks.MODULUS, [(99,)]) for seed in seeds]
+    ours = [masks.draw(seed, masks.MODULUS, [(99,)]) for seed in seeds]
+    assert np.equal(*flowers).all()
+    assert not np.equal(*ours).any()
+
+
+def test_every_number_of_nodes_gets_terms_that_its_nodes_accept():
+    for nodes in range(3, 101):
+        for least in range(3, nodes + 1):
+            shares, threshold = sharing(nodes, least)
+            assert max(least, shares // 2 + 1) <= threshold <= shares <= nodes
+            assert shares == nodes or (shares % 2 and threshold > shares // 2 + 1)
+
+
+def test_the_modes_do_not_mix(exact, secure, sites, tmp_path, capsys):
+    for grid, base in ((sites(), exact), (Sites(), secure)):
+        with pytest.raises(NodeFailure, match="Too few nodes"):
+            serve(grid, base, wait=0.2, out=tmp_path)
+        assert {kind for _, kind in grid.seen} == {protocol.HELLO, protocol.FAREWELL}
+    said = capsys.readouterr().out
+    assert "films has agreed to secure mode only, and this run is in split mode" in said
+    assert "films has agreed to split mode only" in said
+
+
+def test_a_node_checks_its_encoder(secure, sites, encoder, tmp_path):
+    other_weights(copy := shutil.copytree(encoder, tmp_path / "encoder"))
+    with pytest.raises(NodeFailure, match=r"films failed: The node's encoder has SHA-256"):
+        serve(sites(own={"films": {"encoder": str(copy)}}), secure, out=tmp_path / "run")
+    with pytest.raises(NodeFailure, match="not on the model hub"):
+        serve(Sites(config=lambda _: {"mode": "secure"}), secure, out=tmp_path / "run")
+
+
+@pytest.mark.parametrize(("kind", "memory"), [("roberta", "off"), ("distilbert", "pretrained")])
+def test_other_encoders_learn_and_go_on_learning(kind, memory, secure, tmp_path):
+    given = secure | {"precision": "fp32", "max_steps": 2, "memory": memory}
+    if memory == "off":
+        del given["topics"]
+    folder = save_encoder(tmp_path / kind, kind)
+    first = simulate(given, encoder=str(folder), out=tmp_path / "first")
+    given = {name: given[name] for name in given.keys() - {"encoder", "topics"}}
+    second = simulate(given, start_from=first, out=tmp_path / "second")
+    assert metrics(second)["losses"][0]["loss"] < metrics(first)["losses"][0]["loss"]
+    assert last_weights(second)["shared"].any()
+
+
+def test_a_node_that_outweighs_the_rest_is_named(secure, tmp_path):
+    for name in "ab":
+        lines = "".join(f"$T$ number {name} {n}\nsoup\n{n % 3 - 1}\n" for n in range(6))
+        (tmp_path / f"{name}.txt").write_text(lines)
+    data = [tmp_path / "a.txt", tmp_path / "b.txt", SAMPLE / "films"]
+    run = simulate(secure, data=data, batch_size=4, max_steps=2, out=tmp_path / "run")
+    assert "node-3 holds 92% of the training examples" in metrics(run)["warnings"][-1]
+    # The small nodes have no turn in the first two steps, yet each adds an example to the sum.
+    training = metrics(run)["training"]
+    assert training["examples_per_second"] * training["seconds"] == pytest.approx(7 + 2)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "fault"),
+    [
+        (["--mode", "secure", "--nodes", 2], "takes 3 to 100 nodes, not 2"),
+        (["--mode", "secure", "--nodes", 101], "takes 3 to 100 nodes, not 101"),
+        (["--mode", "secure", "--window", 4], "window is for split mode"),
+        (["--mode", "secure", "--compare-alone"], "one node's update"),
+        (["--rank", 4], "rank is for secure mode"),
+        (["--label-epsilon", 0], "label-epsilon: Input should be greater"),
+        (["--label-epsilon", "nan"], "label-epsilon:"),
+        (["--redact-terms", "nowhere.txt"], "nowhere.txt is missing"),
+    ],
+)
+def test_settings_that_cannot_work_are_refused(arguments, fault, tmp_path):
+    done = command("simulate", *arguments, "--out", tmp_path)
+    assert (done.returncode, fault in done.stderr) == (1, True), done.stderr
