@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 from peft import LoraConfig, LoraModel
+from peft.tuners.lora import LoraLayer
 from torch import Tensor, nn
 
 from absa_fl.inputs import Floats
@@ -39,6 +40,9 @@ class Adapters:
             r=rank, lora_alpha=2 * rank, target_modules=adapted_layers(model.encoder)
         )
         self._lora: Any = LoraModel(model.encoder, config, "default")
+        for layer in model.encoder.modules():
+            if isinstance(layer, LoraLayer):
+                layer.cast_input_dtype_enabled = False  # Under autocast, to fp32 and straight back.
         for name, weight in model.named_parameters():
             if name.startswith("memory.") and words in weight.shape:
                 weight.requires_grad = False
