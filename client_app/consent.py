@@ -19,10 +19,12 @@ _SPLIT = (
 )
 _SECURE = (
     "In secure mode your text and labels stay here, and this machine trains. A server that follows "
-    "the protocol gets your updates only in a sum with those of at least {peers} other nodes. It "
-    "also gets your numbers of examples and of skipped rows, and your dev and test confusion "
-    "counts, which show how many of each label those hold. A server that breaks the protocol could "
-    "learn more. Any node can have the finished model, which is trained on your data."
+    "the protocol gets your updates only in a sum with those of at least {peers} other nodes. A "
+    "sum can show single words that some node used, so redact what must not appear at all. The "
+    "server also gets your numbers of examples and of skipped rows, and your dev and test "
+    "confusion counts, which show how many of each label those hold. A server that breaks the "
+    "protocol could learn more. Any node can have the finished model, which is trained on your "
+    "data."
 )
 
 

@@ -14,8 +14,8 @@ _SEES: dict[Mode, str] = {
     ),
     "secure": (
         "In secure mode text and labels stay on the nodes. A server that follows the protocol gets "
-        "the sum of at least three nodes' updates, and each node's numbers of examples and its dev "
-        "and test confusion counts."
+        "the sum of at least three nodes' updates, which can show single words, and each node's "
+        "numbers of examples and its dev and test confusion counts."
     ),
 }
 _DOMINANT = 0.8
