@@ -63,11 +63,14 @@ def mask(message: Message, context: Context) -> Message:
             change, loss = learner.train(shard, task, seed_for(task, context))
             if np.abs(change).max() > task.bound:
                 raise protocol.ProtocolError("a `bound` that would clip the update")
-            return task.weight * np.append(change / task.bound, min(loss / MAX_LOSS, 1))
-        dev = encoded_split(context, "dev")
-        logits = learner.logits(dev.inputs)
-        losses = losses_by_temperature(logits, dev.labels, TEMPERATURES, dev.redrawn)
-        return task.weight * (losses / max(len(logits), 1) / MAX_LOSS).clip(max=1)
+            part: Floats = np.append(change / task.bound, min(loss / MAX_LOSS, 1))
+        else:
+            dev = encoded_split(context, "dev")
+            logits = learner.logits(dev.inputs)
+            losses = losses_by_temperature(logits, dev.labels, TEMPERATURES, dev.redrawn)
+            part = (losses / max(len(logits), 1) / MAX_LOSS).clip(max=1)
+        part *= task.weight
+        return part
 
     masked = secagg_node.mask(message, context, contribute)
     return Message(protocol.pack(arrays=masked), reply_to=message)
