@@ -46,7 +46,8 @@ class Blueprint(Fields):
 
 
 class Round(Fields):
-    """Some steps of one epoch. A node contributes `weight` x its update / `bound`, and its loss."""
+    """Some steps of one epoch. A node contributes `weight` x its update / `bound`, and `weight`
+    squared x its mean loss."""
 
     first_step: int = Field(ge=0)
     steps: int = Field(ge=1, le=10_000)

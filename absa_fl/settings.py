@@ -47,10 +47,10 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 
 # In secure mode a batch is divided among the nodes, and adapters need a higher rate.
-_SECURE = {"rank": 16, "round_steps": 6, "momentum": 0.5}
+_SECURE = {"rank": 16, "round_steps": 6, "server_rate": 2.5}
 _SECURE_PATIENCE = {"node_timeout": 600, "wait": 3600}  # A node's answer takes a round's training.
-_SECURE_RATES = {"quick": 2e-3}
-_SECURE_RATE = 5e-4
+_SECURE_RATES = {"quick": 1e-3}
+_SECURE_RATE = 2.5e-4
 _SECURE_BATCHES = 3
 MAX_SECURE_NODES = 100
 MAX_RANK = 256
@@ -129,7 +129,7 @@ class Settings(ReadOptions):
 
     rank: Whole | None = Field(default=None, ge=1, le=MAX_RANK)
     round_steps: Whole | None = Field(default=None, ge=1, le=10_000)
-    momentum: Real | None = Field(default=None, ge=0, lt=1)
+    server_rate: Real | None = Field(default=None, gt=0, le=100)
 
     window: Whole | None = Field(default=None, ge=1, le=10_000)
     device: Annotated[Literal["auto", "cpu", "cuda", "mps"], AnyCase] = "auto"

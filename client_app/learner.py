@@ -67,10 +67,13 @@ class Learner:
         self._adapters.write(protocol.checked(arrays, "weights", dtype, (self._adapters.size,)))
 
     def train(self, shard: EncodedSplit, task: Round, seed: int) -> tuple[Floats, float]:
-        """The weights' change and the mean loss. AdamW starts afresh: a node keeps no state."""
+        """The weights' change and the mean loss. AdamW starts afresh: a node keeps no state.
+
+        It has no momentum, under which a short round's last batches would count for little.
+        """
         plan, before, losses = self._plan, self._adapters.read(), []
         recipe = Recipe(plan.learning_rate, plan.warmup, plan.weight_decay, plan.clip_norm, seed)
-        trainer = Trainer(self._model, recipe, task.total_steps)
+        trainer = Trainer(self._model, recipe, task.total_steps, momentum=0.0)
         trainer.step = task.first_step
         for rows in task.batches(len(shard.labels), seed):
             if not len(rows):

@@ -63,7 +63,7 @@ def mask(message: Message, context: Context) -> Message:
             change, loss = learner.train(shard, task, seed_for(task, context))
             if np.abs(change).max() > task.bound:
                 raise protocol.ProtocolError("a `bound` that would clip the update")
-            part: Floats = np.append(change / task.bound, min(loss / MAX_LOSS, 1))
+            part: Floats = np.append(change / task.bound, task.weight * min(loss / MAX_LOSS, 1))
         else:
             dev = encoded_split(context, "dev")
             logits = learner.logits(dev.inputs)

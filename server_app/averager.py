@@ -1,6 +1,7 @@
 """Secure mode's model on the server: the shared weights, moved by the nodes' mean update."""
 
 import hashlib
+import math
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -18,24 +19,21 @@ from absa_fl.model.folder import ModelBundle
 from absa_fl.secure_protocol import HUB_NAME, Blueprint
 from absa_fl.settings import Settings
 
-# AdamW moves a weight by less than 7.3 times its rate in a step, whatever the gradients.
-_ADAM_REACH = 8
-
 
 class Averager:
-    """For a mean update d, with Nesterov's momentum m:  v = m v + d,  w = w + d + m v."""
+    """Goes `server_rate` times as far as the mean update, which is shorter than any node's own
+    because their noise cancels."""
 
     def __init__(self, bundle: ModelBundle, settings: Settings, total_steps: int) -> None:
         assert settings.rank
-        assert settings.momentum is not None
+        assert settings.server_rate
         self.step, self.total_steps = 0, total_steps
-        self._bundle, self._settings, self._momentum = bundle, settings, settings.momentum
+        self._bundle, self._settings, self._rate = bundle, settings, settings.server_rate
         self._encoder_hash = encoder_hash(bundle.classifier.encoder)
         torch.manual_seed(settings.seed + 1)  # The seed itself has made the head.
         self._adapters = Adapters(bundle.classifier, settings.rank, bundle.limits().words)
         self._frozen = {name: w.numpy() for name, w in self._adapters.frozen_memory().items()}
         self._vector = self._adapters.read()
-        self._velocity = np.zeros_like(self._vector)
         self._dtype = np.float64 if settings.precision == "fp64" else np.float32
         self.size = len(self._vector)
         if self.size * np.dtype(self._dtype).itemsize > protocol.MAX_BYTES - 2**20:
@@ -61,13 +59,16 @@ class Averager:
         return {"weights": self._vector.astype(self._dtype)}
 
     def bound(self, steps: int) -> float:
-        """On any weight's change in so many steps. Scaled by it, an update is never clipped."""
+        """On any weight's change in so many steps. Scaled by it, an update is never clipped.
+
+        Without momentum, AdamW's step t moves a weight by at most sqrt(t) times its rate, whatever
+        the gradients. Rounding to the weight's precision can double that.
+        """
         decay = self._settings.weight_decay * float(np.abs(self._vector).max())
-        return self._settings.learning_rate * steps * (_ADAM_REACH + decay)
+        return 2 * self._settings.learning_rate * steps * (math.sqrt(steps) + decay)
 
     def update(self, mean: Floats, steps: int) -> None:
-        self._velocity = self._momentum * self._velocity + mean
-        self._vector = self._vector + mean + self._momentum * self._velocity
+        self._vector = self._vector + self._rate * mean
         self.step += steps
 
     def merge(self) -> None:
@@ -84,10 +85,10 @@ class Averager:
         self._vector = weights["shared"].numpy()
 
     def moments(self) -> dict[str, Tensor]:
-        return {"velocity": torch.from_numpy(self._velocity)}
+        return {}
 
     def restore(self, step: int, moments: Mapping[str, Tensor]) -> None:
-        self.step, self._velocity = step, moments["velocity"].numpy()
+        self.step = step
 
     def _frozen_hash(self) -> Tensor:
         digest = hashlib.sha256(self._encoder_hash.encode())

@@ -26,7 +26,7 @@ SAMPLE_NOTICE = (
 
 _REPORTED_SETTINGS = {
     *("preset", "mode", "engine", "encoder", "pooling", "memory", "memory_class", "start_from"),
-    *("batch_size", "learning_rate", "seed", "rank", "round_steps", "momentum"),
+    *("batch_size", "learning_rate", "seed", "rank", "round_steps", "server_rate"),
 }
 # Test macro-F1 of the headline runs in Qin et al. 2021, by the encoder's size and the memory.
 _PAPER_F1 = {

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 from flwr.app import RecordDict
@@ -68,7 +68,10 @@ class SecureStrategy:
             bound=averager.bound(len(steps)),
         )
         title = f"The round from step {steps.start + 1:,}"
-        mean = self._mean(task, "train", averager.size + 1, title)
+        # AdamW evens out the length of steps, so the signal in an update already grows with the
+        # root of its examples. With these weights, every example counts alike.
+        weights = {name: math.sqrt(share) for name, share in self._shares("train").items()}
+        mean = self._mean(task, weights, averager.size + 1, title)
         averager.update(mean.values[:-1] * task.bound, len(steps))
 
         trained = 0
@@ -78,7 +81,8 @@ class SecureStrategy:
                 trained += examples
             else:
                 tally.missed[name] += examples
-        loss = float(mean.values[-1]) * MAX_LOSS * trained
+        summed = np.array([weights[name] for name in sorted(mean.nodes)])
+        loss = float(mean.values[-1] * summed.sum() / (summed @ summed)) * MAX_LOSS * trained
         self._state.count_steps(len(steps), loss, trained, time.monotonic() - began)
         show(averager.step, schedule.total_steps, f"loss {tally.mean_epoch_loss:.3f}")
         interrupt.check()
@@ -103,15 +107,23 @@ class SecureStrategy:
         return evaluation
 
     def calibrate(self) -> dict[str, float]:
-        mean = self._mean(Calibration(), "dev", len(calibration.TEMPERATURES), "The calibration")
+        size = len(calibration.TEMPERATURES)
+        mean = self._mean(Calibration(), self._shares("dev"), size, "The calibration")
         examples = max(sum(self._sizes("dev")[name] for name in mean.nodes), 1)
         return calibration.fit(mean.values * MAX_LOSS * examples, examples)
 
-    def _mean(self, task: Round | Calibration, split: Split, size: int, title: str) -> Mean:
+    def _mean(
+        self, task: Round | Calibration, weights: Mapping[str, float], size: int, title: str
+    ) -> Mean:
         attendance, arrays = self._federation.attendance, self._averager.arrays()
-        mean = secure_mean(attendance, task, self._sizes(split), arrays, size, title)
+        mean = secure_mean(attendance, task, weights, arrays, size, title)
         self._state.tally.repeated_sums += mean.repeats
         return mean
+
+    def _shares(self, split: Split) -> dict[str, float]:
+        """Each node's size, over the largest."""
+        sizes = {name: max(size, 1) for name, size in self._sizes(split).items()}
+        return {name: size / max(sizes.values()) for name, size in sizes.items()}
 
     def _sizes(self, split: Split) -> dict[str, int]:
         return {name: node.count(split) for name, node in self._federation.nodes.items()}

@@ -28,13 +28,12 @@ class Mean:
 def secure_mean(
     attendance: Attendance,
     task: Round | Calibration,
-    examples: Mapping[str, int],
+    weights: Mapping[str, float],
     arrays: protocol.Arrays,
     size: int,
     title: str,
 ) -> Mean:
-    """Of the nodes' vectors, weighted by their numbers of `examples`."""
-    weights = {name: max(count, 1) / max(examples.values()) for name, count in examples.items()}
+    """Of the nodes' vectors, with `weights` of at most 1."""
 
     def exchange(kind: str, asked: Mapping[int, Fields], read: Read) -> dict[int, dict[str, Any]]:
         extra = arrays if kind == protocol.MASKED else {}

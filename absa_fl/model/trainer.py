@@ -29,7 +29,11 @@ class Trainer:
     """Fused AdamW with linear warm-up and decay, and clipping by the gradient's norm."""
 
     def __init__(
-        self, model: AspectClassifier, settings: Settings | Recipe, total_steps: int
+        self,
+        model: AspectClassifier,
+        settings: Settings | Recipe,
+        total_steps: int,
+        momentum: float = 0.9,
     ) -> None:
         self.model = model
         self.step = 0
@@ -42,7 +46,7 @@ class Trainer:
             {"params": matrices, "weight_decay": settings.weight_decay},
             {"params": vectors, "weight_decay": 0.0},
         ]
-        self._optimizer = torch.optim.AdamW(groups, fused=True)
+        self._optimizer = torch.optim.AdamW(groups, betas=(momentum, 0.999), fused=True)
         # A batch touches a few hundred of the word table's rows. On a CPU it pays to keep that
         # gradient between steps, add to it sparsely, and clear those rows alone.
         table = model.encoder.get_input_embeddings()

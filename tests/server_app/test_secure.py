@@ -60,10 +60,11 @@ def rounds(monkeypatch):
 
 def assert_plain_mean(mean, parts):
     sizes, changes = zip(*parts, strict=True)
-    plain = np.average(changes, axis=0, weights=sizes)
+    weights = np.sqrt(np.divide(sizes, max(sizes)))
+    plain = np.average(changes, axis=0, weights=weights)
     assert np.abs(plain).max() > 1e-4
     # Half a level for each node. The bound for two steps is under 0.05.
-    assert np.abs(mean - plain).max() < 0.05 / masks.LEVELS * len(parts) * max(sizes) / sum(sizes)
+    assert np.abs(mean - plain).max() < 0.05 / masks.LEVELS / weights.mean()
 
 
 @pytest.mark.parametrize("nodes", [3, 4, 11])
@@ -73,6 +74,21 @@ def test_the_secure_sum_equals_the_plain_one(nodes, secure, rounds, tmp_path):
     assert {len(parts) for _, parts in rounds} == {nodes}
     for mean, parts in rounds:
         assert_plain_mean(mean, parts)
+
+
+def test_the_loss_is_the_mean_over_examples(secure, monkeypatch, tmp_path):
+    parts, train = [], Learner.train
+
+    def train_and_note(self, shard, task, seed):
+        change, loss = train(self, shard, task, seed)
+        parts.append((len(shard.labels), loss))
+        return change, loss
+
+    monkeypatch.setattr(Learner, "train", train_and_note)
+    (point,) = metrics(simulate(secure, nodes=4, max_steps=2, out=tmp_path))["losses"]
+    sizes, losses = zip(*parts, strict=True)
+    assert point["loss"] == pytest.approx(np.average(losses, weights=sizes), abs=2e-5)
+    assert point["loss"] != pytest.approx(np.average(losses, weights=np.sqrt(sizes)), abs=2e-5)
 
 
 def test_what_leaves_a_node_is_even_noise(secure, tmp_path):
