@@ -49,8 +49,8 @@ PRESETS: dict[str, dict[str, Any]] = {
 # In secure mode a batch is divided among the nodes, and adapters need a higher rate.
 _SECURE = {"rank": 16, "round_steps": 6, "server_rate": 2.5}
 _SECURE_PATIENCE = {"node_timeout": 600, "wait": 3600}  # A node's answer takes a round's training.
-_SECURE_RATES = {"quick": 1e-3}
 _SECURE_RATE = 2.5e-4
+_SECURE_TUNED = {"quick": {"rank": 64, "learning_rate": 5e-4}}
 _SECURE_BATCHES = 3
 MAX_SECURE_NODES = 100
 MAX_RANK = 256
@@ -271,8 +271,8 @@ def _validated(chosen: Mapping[str, Any], invited: int | None = None) -> Setting
         "out": Path("runs", preset),
     }
     if _word(chosen.get("mode")) == "secure":
-        defaults |= _SECURE | _SECURE_PATIENCE
-        defaults["learning_rate"] = _SECURE_RATES.get(preset, _SECURE_RATE)
+        defaults |= _SECURE | _SECURE_PATIENCE | {"learning_rate": _SECURE_RATE}
+        defaults |= _SECURE_TUNED.get(preset, {})
         defaults["batch_size"] = _SECURE_BATCHES * PRESETS[preset]["batch_size"]
     if "epochs" in chosen:
         defaults["min_steps"] = 0  # Whoever names a number of epochs means it.

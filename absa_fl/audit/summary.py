@@ -32,7 +32,7 @@ def show(result: Mapping[str, Any]) -> None:
         if title == "secure" and run["first_words"]:
             terminal.say(f"  Single words from the sums: {', '.join(run['first_words'])}")
 
-    header = ["mode", "text", "by guessing", "labels", "by guessing", "words"]
+    header = ["mode", "text", "guessing", "labels", "guessing", "words"]
     keys = "text", "text_by_guessing", "labels", "labels_by_guessing", "words"
     rows = [[title, *(f"{run[key]:.1%}" for key in keys)] for title, run in runs.items()]
     if "redactable" in result["split"]:
