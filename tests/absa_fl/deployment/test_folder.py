@@ -127,7 +127,7 @@ def test_a_later_format_and_a_damaged_file_are_named(name, federation):
 def test_a_node_checks_its_side_first(federation, tmp_path):
     invitation = federation.invitation("north")
     assert command("node", invitation, "--data", SAMPLE / "films").returncode == 2
-    assert "only mode is split" in fault("node", invitation, "--data=a", "--mode=secure")
+    assert "'split' or 'secure'" in fault("node", invitation, "--data=a", "--mode=sekure")
     (tmp_path / "stars.csv").write_text("text,aspect,label\nGood soup,soup,5\n")
     assert "--labels" in fault("node", invitation, "--data", tmp_path / "stars.csv", "--mode=split")
     assert "never replaced" in fault(*node_arguments(federation, "north", "--out", tmp_path))
@@ -146,4 +146,5 @@ def test_a_server_checks_its_side_first(federation, tmp_path):
 
 def test_the_server_has_every_flag_of_simulate_but_the_nodes_own():
     ours, theirs = (set(inspect.signature(one).parameters) for one in (server, simulate))
-    assert theirs - ours == {"columns", "labels", "encoding", "sheet", "engine"}
+    protections = {"redact", "redact_terms", "label_epsilon"}
+    assert theirs - ours == {"columns", "labels", "encoding", "sheet", "engine", *protections}
