@@ -43,11 +43,17 @@ def train(
         raise KeyboardInterrupt(str(stop)) from None
 
 
-def load(folder: Place, *, device: str = "auto", memory_class: type | str | None = None) -> "Model":
+def load(
+    folder: Place,
+    *,
+    device: str = "auto",
+    precision: str = "fp32",
+    memory_class: type | str | None = None,
+) -> "Model":
     """`folder` is a run's folder or the model folder in it. No network is used."""
     own = None if memory_class is None else class_of(name_of(memory_class))
     with _one_error_class():
-        return Model(Predictor.load(Path(folder).expanduser(), device, own))
+        return Model(Predictor.load(Path(folder).expanduser(), device, precision, own))
 
 
 class Model:

@@ -28,14 +28,19 @@ class Codec:
         pairs = self._tokenizer.encode_batch([(item.text, item.aspect) for item in mentions])
         tokens, segments, spans = [], [], []
         for mention, pair in zip(mentions, pairs, strict=True):
-            kept, span = _fit(mention, pair, self.max_length)
-            tokens.append(np.take(pair.ids, kept).tolist())
-            segments.append(np.take(pair.type_ids, kept).tolist())
+            ids, types = pair.ids, pair.type_ids
+            if len(ids) > self.max_length or not (span := _plain_span(mention, pair)):
+                kept, span = _fit(mention, pair, self.max_length)
+                ids, types = [ids[place] for place in kept], [types[place] for place in kept]
+            tokens.append(ids)
+            segments.append(types)
             spans.append(span)
-        words = [
-            [self._word_ids[word] for word in split_words(mention.text) if word in self._word_ids]
-            for mention in mentions
-        ]
+        rows = self._word_ids
+        by_text = {
+            text: [rows[word] for word in split_words(text) if word in rows]
+            for text in {mention.text for mention in mentions}
+        }
+        words = [by_text[mention.text] for mention in mentions]
         return Inputs(
             tokens=_joined(tokens),
             segments=_joined(segments).astype(np.int8),
@@ -65,6 +70,20 @@ def unreadable(unknown_share: float, name: str) -> list[str]:
         "language, such as --encoder FacebookAI/xlm-roberta-base."
     )
     return [warning] if unknown_share > 0.1 else []
+
+
+def _plain_span(mention: Mention, pair: Encoding) -> tuple[int, int] | None:
+    """`_fit`'s, without a look at every token, if the aspect begins and ends in a token."""
+    if mention.start is None or not mention.aspect:
+        return None
+    end = mention.start + len(mention.aspect)
+    first, last = pair.char_to_token(mention.start, 0), pair.char_to_token(end - 1, 0)
+    if first is None or last is None:
+        return None
+    # One character can be several tokens.
+    while pair.token_to_sequence(last + 1) == 0 and pair.token_to_chars(last + 1)[0] < end:
+        last += 1
+    return first, last + 1
 
 
 def _fit(mention: Mention, pair: Encoding, max_length: int) -> tuple[list[int], tuple[int, int]]:

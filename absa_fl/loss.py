@@ -14,6 +14,9 @@ class Loss:
     values: Floats
     gradient: Floats
 
+    def take(self, rows: Ints) -> "Loss":
+        return Loss(self.values[rows], self.gradient[rows])
+
 
 def cross_entropy(logits: Floats, labels: Ints, redrawn: Floats | float = 0) -> Loss:
     """Of the `labels` as reported, each of which was `redrawn` evenly with that probability r:
@@ -37,8 +40,12 @@ def allow_for_noise(loss: Loss, logits: Floats, redrawn: Floats) -> Loss:
     corrected loss could not be carried to other logits, and this can follow `carry`."""
     if not redrawn.any():
         return loss
-    reported = (np.exp(_log_softmax(logits)) - loss.gradient).argmax(axis=1)
-    return cross_entropy(logits, reported, redrawn)
+    return cross_entropy(logits, targets(loss, logits).argmax(axis=1), redrawn)
+
+
+def targets(loss: Loss, logits: Floats) -> Floats:
+    """softmax(o) - g: the labels, one-hot, of a plain loss at `logits`."""
+    return np.exp(_log_softmax(logits)) - loss.gradient
 
 
 def carry(loss: Loss, old_logits: Floats, new_logits: Floats) -> Loss:
@@ -48,7 +55,7 @@ def carry(loss: Loss, old_logits: Floats, new_logits: Floats) -> Loss:
     L' = L - (softmax(o) - g) . (log_softmax(o') - log_softmax(o))
     """
     old, new = _log_softmax(old_logits), _log_softmax(new_logits)
-    target = np.exp(old) - loss.gradient
+    target = targets(loss, old_logits)
     return Loss(loss.values - (target * (new - old)).sum(axis=1), np.exp(new) - target)
 
 

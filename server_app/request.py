@@ -84,7 +84,7 @@ class Request:
         places, order = _in_order(self._graded, answers)
         values = np.concatenate([np.empty(0), *(one["loss"] for one in answers.values())])
         gradient = np.concatenate([NO_LOGITS, *(one["gradient"] for one in answers.values())])
-        return places, Loss(values[order], gradient[order])
+        return places, Loss(values, gradient).take(order)
 
 
 def _in_order(located: dict[str, tuple[Ints, Ints]], answers: Answers) -> tuple[Ints, Ints]:

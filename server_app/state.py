@@ -79,12 +79,14 @@ class RunState:
         self._traffic = traffic
         self.tally = Tally(fingerprints=fingerprints)
         self.best_weights: dict[str, torch.Tensor] = {}
-        self._file, self._every = file, every
+        self._file, self.every = file, every
         self._saved_at, self._saved = time.monotonic(), self._position()
 
-    def count_steps(self, steps: int, total: float, examples: int, seconds: float) -> None:
-        """Those just taken, with the `total` loss of their examples."""
-        tally, step = self.tally, self.learner.step
+    def count_steps(
+        self, steps: int, total: float, examples: int, seconds: float, later: int = 0
+    ) -> None:
+        """Those just taken, but for `later` ones, with the `total` loss of their examples."""
+        tally, step = self.tally, self.learner.step - later
         tally.epoch_loss += total
         tally.epoch_examples += examples
         tally.examples += examples
@@ -112,7 +114,7 @@ class RunState:
         return epoch
 
     def save_if_due(self) -> None:
-        if time.monotonic() - self._saved_at >= self._every:
+        if time.monotonic() - self._saved_at >= self.every:
             self.save()
 
     def save(self) -> None:

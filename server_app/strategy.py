@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any, cast
 
 import numpy as np
@@ -12,7 +13,8 @@ from flwr.serverapp.strategy import Strategy
 from absa_fl import interrupt, protocol, terminal
 from absa_fl.data.example import POLARITIES, Split
 from absa_fl.inputs import Floats, Inputs, Ints
-from absa_fl.loss import Loss, allow_for_noise, carry
+from absa_fl.loss import Loss, allow_for_noise, carry, targets
+from absa_fl.model.queued import Lesson, QueuedTrainer
 from absa_fl.model.trainer import Trainer
 from server_app import announce
 from server_app.answers import COUNTS
@@ -21,6 +23,19 @@ from server_app.request import NO_EXAMPLES, NO_LOGITS, Request
 from server_app.schedule import Schedule, window_for
 from server_app.scoring import Evaluation, Show, chunks
 from server_app.state import RunState
+
+_QUEUED_STEPS = 256  # About a second on a GPU. Then the run can show its progress, save or stop.
+
+Taken = list[tuple[Ints, Loss]]  # For each step, the examples that it trained on and their loss.
+
+
+@dataclass(frozen=True)
+class _Graded:
+    """A batch of a window, with its loss at the logits that were sent."""
+
+    examples: Ints
+    inputs: Inputs
+    stale: Loss
 
 
 class SplitStrategy(Strategy):
@@ -64,19 +79,21 @@ class SplitStrategy(Strategy):
         if not batches:
             return
         steps = self._step_by_step if self._window == 1 else self._window_by_window
-        began = time.monotonic()
-        for batch, (trained, loss) in zip(batches, steps(batches), strict=True):
-            total, seconds = float(loss.values.sum()), time.monotonic() - began
-            self._state.count_steps(1, total, len(trained), seconds)
-            if len(trained) < len(batch):
-                missed = self._federation.count_by_node("train", np.setdiff1d(batch, trained))
-                self._state.tally.missed.update(missed)
+        began, planned = time.monotonic(), iter(batches)
+        for taken in steps(batches):
+            seconds = (time.monotonic() - began) / len(taken)
+            for done, (trained, loss) in enumerate(taken, 1):
+                total, batch = float(loss.values.sum()), next(planned)
+                self._state.count_steps(1, total, len(trained), seconds, len(taken) - done)
+                if len(trained) < len(batch):
+                    missed = self._federation.count_by_node("train", np.setdiff1d(batch, trained))
+                    self._state.tally.missed.update(missed)
             mean = self._state.tally.mean_epoch_loss
             show(self._trainer.step, self._schedule.total_steps, f"loss {mean:.3f}")
             self._pause_point()
             began = time.monotonic()
 
-    def _step_by_step(self, batches: list[Ints]) -> Iterator[tuple[Ints, Loss]]:
+    def _step_by_step(self, batches: list[Ints]) -> Iterator[Taken]:
         """The paper's four steps. A batch goes without the examples of nodes that are away."""
         # 1. The nodes send the encoded sentences and aspects.
         sent, inputs = Request(self._federation, "train", wanted=batches[0]).fetch()
@@ -89,9 +106,9 @@ class SplitStrategy(Strategy):
             # 4. The server backpropagates and updates the model.
             loss = allow_for_noise(loss, logits[graded], self._federation.redrawn(examples[graded]))
             self._backward(loss, graded, len(logits))
-            yield examples[graded], loss
+            yield [(examples[graded], loss)]
 
-    def _window_by_window(self, batches: list[Ints]) -> Iterator[tuple[Ints, Loss]]:
+    def _window_by_window(self, batches: list[Ints]) -> Iterator[Taken]:
         """The same updates without the wait: nodes grade old logits, many batches ahead."""
         window, batches = self._send_window(batches)
         while window:
@@ -99,18 +116,40 @@ class SplitStrategy(Strategy):
             current, answered = window, np.concatenate(window)[places]
             window, batches = self._send_window(batches)  # It travels while this one trains.
             ends = np.searchsorted(places, np.cumsum([len(batch) for batch in current]))
-            for rows in np.split(np.arange(len(places)), ends[:-1]):
-                began, examples = time.monotonic(), answered[rows]
-                logits = self._forward(inputs.take(rows))
-                # An example comes once in an epoch, so these are still the logits that were sent.
-                sent = self._last_logits[examples]
-                loss = carry(Loss(stale.values[rows], stale.gradient[rows]), sent, logits)
-                loss = allow_for_noise(loss, logits, self._federation.redrawn(examples))
-                self._backward(loss, np.arange(len(rows)), len(rows))
-                self._last_logits[examples] = logits
-                if len(rows):
-                    self._step_seconds = time.monotonic() - began
-                yield examples, loss
+            graded = [
+                _Graded(answered[rows], inputs.take(rows), stale.take(rows))
+                for rows in np.split(np.arange(len(places)), ends[:-1])
+            ]
+            together = _QUEUED_STEPS if isinstance(self._trainer, QueuedTrainer) else 1
+            for first in range(0, len(graded), together):
+                began = time.monotonic()
+                taken = self._learn(graded[first : first + together])
+                if any(len(examples) for examples, _ in taken):
+                    self._step_seconds = (time.monotonic() - began) / len(taken)
+                yield taken
+
+    def _learn(self, batches: list[_Graded]) -> Taken:
+        if not isinstance(self._trainer, QueuedTrainer):
+            (batch,) = batches
+            loss, rows = self._carried(batch, self._forward(batch.inputs)), len(batch.examples)
+            self._backward(loss, np.arange(rows), rows)
+            return [(batch.examples, loss)]
+        lessons = [
+            Lesson(
+                one.inputs,
+                targets(one.stale, self._last_logits[one.examples]),
+                self._federation.redrawn(one.examples),
+            )
+            for one in batches
+        ]
+        pairs = zip(batches, self._trainer.learn(lessons), strict=True)
+        return [(batch.examples, self._carried(batch, logits)) for batch, logits in pairs]
+
+    def _carried(self, batch: _Graded, logits: Floats) -> Loss:
+        # An example comes once in an epoch, so these are still the logits that were sent.
+        loss = carry(batch.stale, self._last_logits[batch.examples], logits)
+        self._last_logits[batch.examples] = logits
+        return allow_for_noise(loss, logits, self._federation.redrawn(batch.examples))
 
     def _forward(self, inputs: Inputs) -> Floats:
         return self._trainer.forward(inputs) if len(inputs) else NO_LOGITS

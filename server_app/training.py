@@ -12,6 +12,7 @@ from absa_fl.model.encoder import load_encoder
 from absa_fl.model.folder import ModelBundle
 from absa_fl.model.hardware import choose_device, choose_precision, own_weights, place
 from absa_fl.model.own_memory import class_of
+from absa_fl.model.queued import QueuedTrainer, can_queue
 from absa_fl.model.trainer import Trainer
 from absa_fl.protocol import ShardSummary
 from absa_fl.run_folder import RunFolder
@@ -115,21 +116,23 @@ class SplitTraining(Training):
         self, federation: Federation, bundle: ModelBundle, settings: Settings, checkpoint: Path
     ) -> None:
         schedule = Schedule.plan(federation.count("train"), settings)
-        self._trainer = Trainer(bundle.classifier, settings, schedule.total_steps)
+        queued = settings.window != 1 and can_queue(bundle.classifier)
+        kind = QueuedTrainer if queued else Trainer
+        self._trainer = kind(bundle.classifier, settings, schedule.total_steps)
         super().__init__(federation, federation.encode(bundle), self._trainer, settings, checkpoint)
         self.device = bundle.classifier.head.weight.device.type
         cheap = settings.engine == "embedded" and len(federation.nodes) <= _FEW_NODES
-        window = settings.window or (1 if cheap else None)
-        self._strategy = SplitStrategy(federation, self.state, self._trainer, schedule, window)
+        window = settings.window or (1 if cheap and not queued else None)
+        self.strategy = SplitStrategy(federation, self.state, self._trainer, schedule, window)
         self._federation = federation
 
     def train(self) -> None:
-        self._strategy.start(self._federation.grid)
+        self.strategy.start(self._federation.grid)
 
     def calibrate(self) -> dict[str, float]:
         with terminal.progress("Calibrating") as show:
-            return calibrate(self._federation, self._trainer, self._strategy.pausing(show))
+            return calibrate(self._federation, self._trainer, self.strategy.pausing(show))
 
     def test(self) -> Evaluation:
         with terminal.progress("Scoring test") as show:
-            return self._strategy.score("test", show)
+            return self.strategy.score("test", show)

@@ -24,6 +24,7 @@ def evaluate(
     ] = None,
     as_json: JsonFlag = False,
     device: flags.Device = "auto",
+    precision: flags.Precision = "fp32",
     memory_class: flags.MemoryClass = None,
     columns: flags.Columns = None,
     labels: flags.Labels = None,
@@ -42,7 +43,7 @@ def evaluate(
     from absa_fl.prediction.predictor import Predictor
 
     with result_output(as_json) as emit:
-        predictor = Predictor.load(model, device, class_of(memory_class))
+        predictor = Predictor.load(model, device, precision, class_of(memory_class))
         with terminal.counting("Scoring", examples, len(examples)) as counted:
             probabilities = predictor.probabilities(counted)
         result = evaluation(examples, probabilities, skipped, predictor.pooling)

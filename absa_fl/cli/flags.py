@@ -15,6 +15,9 @@ _READING = "Reading files"
 PRIVACY = "Privacy"
 
 Device = Annotated[str, Option(help="auto, cpu, cuda or mps.")]
+Precision = Annotated[
+    str, Option(help="fp32, or faster and rounded: bf16, int8, or auto to choose by timing.")
+]
 MemoryClass = Annotated[str | None, Option(help="Your own memory module, as FILE.py:CLASS.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is at --out.")]
 Redact = Annotated[

@@ -46,6 +46,7 @@ def predict(
     as_json: JsonFlag = False,
     as_csv: Annotated[bool, Option("--csv", help="Print the results as CSV.")] = False,
     device: flags.Device = "auto",
+    precision: flags.Precision = "fp32",
     memory_class: flags.MemoryClass = None,
     columns: flags.Columns = None,
     encoding: flags.Encoding = None,
@@ -73,7 +74,7 @@ def predict(
     notes: Lines = {}
     with ExitStack() as stack:
         stack.enter_context(result_output(as_json or as_csv))
-        predictor = Predictor.load(model, device, class_of(memory_class))
+        predictor = Predictor.load(model, device, precision, class_of(memory_class))
         # A bar would tear results that go to the same screen.
         if file and (out or (not stdout.isatty() if form else survey and not explain)):
             rows = stack.enter_context(terminal.counting("Predicting", rows, total))

@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from absa_fl.inputs import Ints, runs
 from absa_fl.model.dropout import drop
-from absa_fl.model.layout import Layout, indices
+from absa_fl.model.layout import Layout, indices, to_device
 
 
 class PackedAttention:
@@ -33,7 +33,7 @@ class PackedAttention:
         owners = np.full((self._shape[0], width), -1)
         owners[shelf, column] = np.repeat(np.arange(len(lengths)), lengths)
         together = torch.from_numpy(owners[:, None, :, None] == owners[:, None, None, :])
-        self._mask = torch.where(together.to(device), 0.0, -torch.inf)
+        self._mask = torch.where(to_device(together, device), 0.0, -torch.inf)
 
     def __call__(self, module: Any, hidden: Tensor) -> Tensor:
         """[tokens, d_h] -> [tokens, d_h], with the weights of Hugging Face's attention `module`."""

@@ -11,13 +11,16 @@ from transformers import PreTrainedModel
 
 from absa_fl.data.example import POLARITIES
 from absa_fl.errors import AbsaError
-from absa_fl.inputs import Floats, Inputs, runs, starts
+from absa_fl.inputs import Floats, Inputs, Ints, runs, starts
+from absa_fl.model.frozen import FrozenLayer
 from absa_fl.model.layout import Layout, indices
 from absa_fl.model.manifest import Pooling
 from absa_fl.model.memory import TopicMemory
 from absa_fl.model.packed import can_pack, packed_rows
+from absa_fl.model.shelves import Shelves
 
-INFERENCE_BATCH = 64
+_INFERENCE_TOKENS = 2048  # In a batch. On a CPU more would only leave the cache.
+_SHELVED_TOKENS = 32_768
 
 
 class AspectClassifier(nn.Module):
@@ -43,7 +46,10 @@ class AspectClassifier(nn.Module):
         self.memory: Any = None if w_phi is None else memory_class(w_phi, hidden_size)
         self.pooling = pooling
         self.packed = can_pack(encoder)
+        # hardware.py sets these.
         self.bf16 = False  # For the encoder's products only; weights and the head keep their type.
+        self.shelved = False
+        self.frozen: list[FrozenLayer] = []
 
     def forward(self, inputs: Inputs) -> Tensor:
         """The logits [B, 3]."""
@@ -72,18 +78,39 @@ class AspectClassifier(nn.Module):
     ) -> tuple[Floats, Floats | None]:
         """The logits without dropout and the attention over topics, in the order of `inputs`."""
         self.eval()
-        logits, attention = np.empty((len(inputs), len(POLARITIES))), []
+        logits, attention = [], []
         by_length = np.argsort(inputs.lengths, kind="stable")
-        for first in range(0, len(inputs), INFERENCE_BATCH):
-            rows = by_length[first : first + INFERENCE_BATCH]
-            with nullcontext() if self.bf16 else _without_onednn():
-                read = self._read(inputs.take(rows))
-            logits[rows] = self.classify(*read).cpu().numpy()
+        most = _SHELVED_TOKENS if self.shelved else _INFERENCE_TOKENS
+        for rows in _batches(by_length, inputs.lengths[by_length], most):
+            batch = inputs.take(rows)
+            if self.shelved:
+                device = self.head.weight.device
+                read = self.read_shelves(Shelves.of(batch, self.spans(batch), device))
+            else:
+                with nullcontext() if self.bf16 or self.frozen else _without_onednn():
+                    read = self._read(batch)
+            logits.append(self.classify(*read))
             if self.attends:
-                attention.append(self.memory.attention(*read).cpu().numpy().astype(np.float64))
+                attention.append(self.memory.attention(*read))
             if after_batch:
                 after_batch(len(rows))
-        return logits, np.concatenate(attention)[np.argsort(by_length)] if attention else None
+
+        def in_order(parts: list[Tensor]) -> Floats:
+            return torch.cat(parts).cpu().numpy().astype(np.float64)[np.argsort(by_length)]
+
+        if not logits:
+            return np.empty((0, len(POLARITIES))), None
+        return in_order(logits), in_order(attention) if attention else None
+
+    def spans(self, inputs: Inputs) -> Ints:
+        """[B, 2]: of each example's rows, the first that makes `h` and the one after the last."""
+        return inputs.spans if self.pooling == "aspect" else np.tile([0, 1], (len(inputs), 1))
+
+    def read_shelves(self, shelves: Shelves) -> tuple[Tensor, Tensor, Tensor]:
+        # A recorded step must cast the weights anew each time, so nothing may be cached.
+        with torch.autocast(shelves.values.device.type, torch.bfloat16, self.bf16, False):
+            hidden = shelves.through(self.encoder)
+        return shelves.pooled(hidden.to(self.head.weight.dtype)), *shelves.words()
 
     def _read(self, inputs: Inputs) -> tuple[Tensor, Tensor, Tensor]:
         """`h`, and each sentence's topic words with their mask."""
@@ -94,12 +121,12 @@ class AspectClassifier(nn.Module):
         return h, layout.pad(indices(inputs.words, device)), layout.mask
 
     def _sentence_vectors(self, inputs: Inputs, device: torch.device) -> Tensor:
-        spans = inputs.spans if self.pooling == "aspect" else np.tile([0, 1], (len(inputs), 1))
+        spans = self.spans(inputs)
         widths = spans[:, 1] - spans[:, 0]
         rows = indices(runs(starts(inputs.lengths) + spans[:, 0], widths), device)
         layout = Layout.of(widths, device)
         if self.packed:
-            hidden = packed_rows(self.encoder, inputs, rows, layout)
+            hidden = packed_rows(self.encoder, inputs, rows, layout, self.frozen)
         else:
             hidden = self._padded_forward(inputs, device).index_select(0, rows)
         total = layout.pad(hidden.to(self.head.weight.dtype)).sum(dim=1)
@@ -120,10 +147,20 @@ class AspectClassifier(nn.Module):
         return hidden
 
 
+def _batches(rows: Ints, lengths: Ints, most: int) -> Iterator[Ints]:
+    """Runs of `rows` with up to `most` tokens, or of one example."""
+    first, ends = 0, np.cumsum(lengths)
+    while first < len(rows):
+        limit = ends[first] - lengths[first] + most
+        after = max(first + 1, int(np.searchsorted(ends, limit, side="right")))
+        yield rows[first:after]
+        first = after
+
+
 @contextmanager
 def _without_onednn() -> Iterator[None]:
     """oneDNN keeps a small kernel for each new number of tokens. Those pin the freed activations
-    between them, and a long prediction would grow by gigabytes. Only bf16 needs its speed."""
+    between them, and a long prediction would grow by gigabytes. Rounded products need it."""
     backend: Any = torch.backends.mkldnn
     was_enabled, backend.enabled = backend.enabled, False
     try:

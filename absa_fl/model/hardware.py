@@ -1,16 +1,22 @@
 """Chooses the device and the precision."""
 
 import time
+from collections.abc import Callable
+from functools import partial
+from typing import get_args
 
 import torch
 from torch.nn import functional
 
 from absa_fl.errors import AbsaError
+from absa_fl.model import products
 from absa_fl.model.classifier import AspectClassifier
+from absa_fl.model.frozen import FrozenLayer, Rounding, prepared
 from absa_fl.settings import Precision
 
-# Casting costs time too, so bf16 has to win the bare product clearly.
-_BF16_MARGIN = 1.5
+# Casting costs time too, and rounding costs accuracy, so fewer bits have to win clearly.
+_MARGIN = 1.5
+_TIMED_ROWS = 384  # About one batch of tokens.
 
 
 def choose_device(wanted: str) -> torch.device:
@@ -33,8 +39,13 @@ def choose_precision(device: torch.device, hidden_size: int) -> Precision:
     if device.type == "cuda":
         return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp32"
     if device.type == "cpu":
-        fp32, bf16 = (_seconds(hidden_size, dtype) for dtype in (torch.float32, torch.bfloat16))
-        if bf16 * _BF16_MARGIN < fp32:
+        fp32 = products.onednn_product if products.prefers_onednn() else functional.linear
+        rows, weight = torch.ones(_TIMED_ROWS, hidden_size), _feed_forward(hidden_size)
+        exact, rounded = _seconds(
+            partial(fp32, rows, weight),
+            partial(functional.linear, rows.bfloat16(), weight.bfloat16()),
+        )
+        if rounded * _MARGIN < exact:
             return "bf16"
     return "fp32"
 
@@ -50,15 +61,55 @@ def place(model: AspectClassifier, device: torch.device, precision: Precision) -
         raise AbsaError("MPS has no fp64. Use --device cpu, or another --precision.")
     model.to(device, torch.float64 if precision == "fp64" else torch.float32)
     model.bf16 = precision == "bf16"
+    model.shelved = model.packed and device.type == "cuda"
+    if device.type == "cpu" and precision == "fp32" and products.prefers_onednn():
+        products.use_onednn(model.encoder)
 
 
-def _seconds(hidden_size: int, dtype: torch.dtype) -> float:
-    """The best of a few feed-forward products, for about one batch of tokens."""
-    rows = torch.ones(384, hidden_size, dtype=dtype)
-    weight = torch.ones(4 * hidden_size, hidden_size, dtype=dtype)
-    times: list[float] = []
-    while len(times) < 8 and sum(times) < 1:
-        began = time.perf_counter()
-        functional.linear(rows, weight)
-        times.append(time.perf_counter() - began)
-    return min(times)
+def place_to_predict(model: AspectClassifier, device: torch.device, wanted: str) -> Rounding:
+    """After this the model cannot be trained. Returns the precision, which `auto` chooses."""
+    config, freezes = model.encoder.config, model.packed and device.type == "cpu"
+    known: dict[str, Rounding] = {name: name for name in get_args(Rounding)}
+    if wanted == "auto" and freezes:
+        rounding = _fastest_rounding(config.hidden_size)
+    elif wanted == "auto":
+        rounding = known[choose_precision(device, config.hidden_size)]
+    elif wanted in known:
+        rounding = known[wanted]
+    else:
+        raise AbsaError(f"There is no precision {wanted!r}. Choose from auto, {', '.join(known)}.")
+    if freezes:
+        place(model, device, "fp32")
+        layers, gelu = model.encoder.encoder.layer[:-1], config.hidden_act == "gelu"
+        model.frozen = [FrozenLayer(layer, rounding, gelu) for layer in layers]
+    elif rounding == "int8":
+        raise AbsaError("int8 is for BERT, RoBERTa and XLM-R on a CPU. Use --precision auto.")
+    else:
+        place(model, device, rounding)
+    return rounding
+
+
+def _fastest_rounding(hidden_size: int) -> Rounding:
+    rows, weight = torch.ones(_TIMED_ROWS, hidden_size), _feed_forward(hidden_size)
+    names: tuple[Rounding, ...] = get_args(Rounding)
+    trials = (partial(prepared(weight, torch.ones(len(weight)), name), rows) for name in names)
+    seconds, best = dict(zip(names, _seconds(*trials), strict=True)), names[0]
+    for name in names[1:]:
+        if seconds[name] * _MARGIN < seconds[best]:
+            best = name
+    return best
+
+
+def _feed_forward(hidden_size: int) -> torch.Tensor:
+    return torch.ones(4 * hidden_size, hidden_size)
+
+
+def _seconds(*trials: Callable[[], object]) -> list[float]:
+    """Each one's best of a few turns. They alternate, since a shared machine's speed drifts."""
+    times: list[list[float]] = [[] for _ in trials]
+    while len(times[0]) < 8 and sum(map(sum, times)) < 2:
+        for trial, taken in zip(trials, times, strict=True):
+            began = time.perf_counter()
+            trial()
+            taken.append(time.perf_counter() - began)
+    return [min(taken) for taken in times]

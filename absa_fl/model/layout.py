@@ -10,8 +10,15 @@ from torch import Tensor
 from absa_fl.inputs import Ints
 
 
+def to_device(tensor: Tensor, device: torch.device) -> Tensor:
+    """From pinned memory, a copy to a CUDA device does not wait for the work queued before it."""
+    if device.type == "cuda":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
 def indices(array: Ints, device: torch.device) -> Tensor:
-    return torch.from_numpy(array.astype(np.int64)).to(device)
+    return to_device(torch.from_numpy(array.astype(np.int64)), device)
 
 
 @dataclass(frozen=True)
@@ -22,7 +29,8 @@ class Layout:
     @classmethod
     def of(cls, lengths: Ints, device: torch.device) -> Self:
         mask = np.arange(max(lengths.max(), 1)) < lengths[:, None]
-        return cls(torch.from_numpy(mask).to(device), indices(np.flatnonzero(mask), device))
+        places = indices(np.flatnonzero(mask), device)
+        return cls(to_device(torch.from_numpy(mask), device), places)
 
     def pad(self, rows: Tensor, fill: int = 0) -> Tensor:
         """[rows, ...] -> [B, longest, ...]"""

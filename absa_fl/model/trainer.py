@@ -60,9 +60,7 @@ class Trainer:
             self._word_gradient = table.weight.grad = torch.zeros_like(table.weight)
 
     def forward(self, inputs: Inputs) -> Floats:
-        # Dropout depends on the step alone, so a checkpoint needs no generator's state.
-        seed = np.random.SeedSequence([self._settings.seed, self.step]).generate_state(1)
-        torch.manual_seed(int(seed[0]))
+        self._seed()
         self.model.train()
         self._tokens = inputs.tokens
         self._logits: Tensor = self.model(inputs)
@@ -74,45 +72,57 @@ class Trainer:
         """Update the model from each example's dL/do, for the mean loss of the last `forward`."""
         mean = torch.from_numpy(gradient / len(gradient))
         self._logits.backward(mean.to(self._logits.dtype).to(self._logits.device))
-        self._clip()
-        for group in self._optimizer.param_groups:
-            group["lr"] = self._settings.learning_rate * self._rate_factor()
-        self._optimizer.step()
-        for parameter in self._parameters.values():
-            if self._word_gradient is not None and parameter.grad is self._word_gradient:
-                self._word_gradient[torch.from_numpy(self._tokens)] = 0
-            else:
-                parameter.grad = None
+        norm = self._gradient_norm()
+        self.require_finite(norm.item())
+        self._update(norm, self._rate(), torch.from_numpy(self._tokens))
         self.step += 1
 
     def skip(self) -> None:
         """A step whose examples are all missing leaves the model as it is."""
         self.step += 1
 
-    def require_finite(self, values: Floats | float) -> None:
+    def require_finite(self, values: Floats | float, step: int | None = None) -> None:
         if not np.isfinite(values).all():
+            number = (self.step if step is None else step) + 1
             raise SharedFault(
-                f"The loss is not finite at step {self.step + 1}. Start again with --overwrite "
+                f"The loss is not finite at step {number}. Start again with --overwrite "
                 f"and a --learning-rate below {self._settings.learning_rate:g}"
                 + (", or --precision fp32." if self.model.bf16 else ".")
             )
 
-    def _clip(self) -> None:
-        norm = _norm([p.grad for p in self._parameters.values() if p.grad is not None])
-        self.require_finite(norm.item())
+    def _seed(self) -> None:
+        """Dropout depends on the step alone, so a checkpoint needs no generator's state."""
+        seed = np.random.SeedSequence([self._settings.seed, self.step]).generate_state(1)
+        torch.manual_seed(int(seed[0]))
+
+    def _gradient_norm(self) -> Tensor:
+        return _norm([p.grad for p in self._parameters.values() if p.grad is not None])
+
+    def _update(self, norm: Tensor, rate: Tensor | float, tokens: Tensor) -> None:
+        """Clips, steps, and clears the gradients."""
         limit = self._settings.clip_norm
         if norm.dtype == torch.float32 and not norm.is_mps:
             # Fused AdamW divides by this on its own pass. It takes only a float32.
             vars(self._optimizer)["grad_scale"] = ((norm + 1e-6) / limit).clamp(min=1)
         else:
             torch.nn.utils.clip_grads_with_norm_(self._parameters.values(), limit, norm)
+        for group in self._optimizer.param_groups:
+            group["lr"] = rate
+        self._optimizer.step()
+        for parameter in self._parameters.values():
+            if self._word_gradient is not None and parameter.grad is self._word_gradient:
+                self._word_gradient[tokens] = 0
+            else:
+                parameter.grad = None
 
-    def _rate_factor(self) -> float:
+    def _rate(self) -> float:
         """Never 0, so that no step is wasted, even in a run of one."""
         warmup = round(self._settings.warmup * self.total_steps)
         if self.step < warmup:
-            return (self.step + 1) / warmup
-        return (self.total_steps - self.step) / (self.total_steps - warmup)
+            factor = (self.step + 1) / warmup
+        else:
+            factor = (self.total_steps - self.step) / (self.total_steps - warmup)
+        return self._settings.learning_rate * factor
 
     def weights(self) -> dict[str, Tensor]:
         return self.model.state_dict()

@@ -14,7 +14,7 @@ from absa_fl.data.rows import NOT_IN_TEXT, Row
 from absa_fl.errors import AbsaError
 from absa_fl.inputs import Floats
 from absa_fl.model.folder import ModelBundle
-from absa_fl.model.hardware import choose_device, place
+from absa_fl.model.hardware import choose_device, place_to_predict
 from absa_fl.prediction.explanation import leading_topics, moving_words
 from absa_fl.prediction.survey import Survey
 
@@ -38,10 +38,12 @@ class Predictor:
         self._topic_words = bundle.topics.top_words() if bundle.topics else []
 
     @classmethod
-    def load(cls, folder: Path, device: str, memory_class: type | None) -> "Predictor":
+    def load(
+        cls, folder: Path, device: str, precision: str, memory_class: type | None
+    ) -> "Predictor":
         where = choose_device(device)
         bundle = ModelBundle.load(folder, memory_class)
-        place(bundle.classifier, where, "fp32")
+        place_to_predict(bundle.classifier, where, precision)
         return cls(bundle)
 
     def results(self, rows: Iterable[Row], explain: bool = False) -> Iterator[Result]:

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from absa_fl import encoding
 from absa_fl.data.example import Mention
 from absa_fl.encoding import Codec
 from absa_fl.metrics import scores
@@ -27,6 +28,17 @@ def test_the_offset_picks_the_occurrence(tokenizer):
     assert first.spans[0, 1] < second.spans[0, 0]
     assert first.tokens.tolist() == tokenizer(text, "soup")["input_ids"]
     assert first.words.tolist() == [1, 0, 1]
+
+
+def test_the_quick_search_for_the_span_equals_the_full_one(tokenizer, monkeypatch):
+    source, mentions = np.random.default_rng(0), []
+    for _ in range(500):
+        text = "".join(source.choice(["hot", "soup", " ", "  ", "é", "🍜", "\u200b", ",", "汤"], 9))
+        start, end = sorted(source.choice(len(text) + 1, 2, replace=False).tolist())
+        mentions.append(Mention(text, text[start:end], start))
+    quick = encode(tokenizer, *mentions)
+    monkeypatch.setattr(encoding, "_plain_span", lambda mention, pair: None)
+    np.testing.assert_equal(quick.arrays(), encode(tokenizer, *mentions).arrays())
 
 
 def test_an_absent_aspect_takes_its_rows_from_the_second_segment(tokenizer):

@@ -7,10 +7,12 @@ from flwr.clientapp import ClientApp
 
 from absa_fl.data.datasets import find_datasets, node_part
 from absa_fl.data.pinned import SAMPLE
+from absa_fl.errors import AbsaError
 from absa_fl.model.encoder import load_encoder
 from absa_fl.model.folder import ModelBundle
+from absa_fl.model.trainer import Trainer
 from absa_fl.settings import resolve_settings
-from server_app import strategy
+from server_app import strategy, training
 from server_app.schedule import Schedule
 from server_app.vigil import NodeFailure
 from tests.literal import literal_logits
@@ -79,6 +81,37 @@ def test_a_window_needs_its_correction(exact, reference, tmp_path, monkeypatch):
     monkeypatch.setattr(strategy, "carry", lambda loss, old, new: loss)
     run = simulate(exact, window=8, out=tmp_path)
     assert distance(last_weights(run), last_weights(reference)) > 1e-3
+
+
+@pytest.fixture
+def as_on_a_gpu(monkeypatch):
+    """All of its logic but the recording of graphs."""
+    monkeypatch.setattr(training, "can_queue", lambda model: True)
+    monkeypatch.setattr(strategy, "_QUEUED_STEPS", 5)
+    monkeypatch.setattr(Trainer, "forward", None)
+
+
+def test_queued_steps_equal_step_by_step(exact, reference, as_on_a_gpu, tmp_path):
+    with pytest.raises(NodeFailure):
+        simulate(exact, failing_at("train", 14), window=8, out=tmp_path)
+    assert_same_run(simulate({"resume": True, "out": tmp_path}), reference)
+    np.testing.assert_allclose(
+        *(
+            [list(point.values()) for point in metrics(run)["losses"]]
+            for run in (tmp_path, reference)
+        )
+    )
+
+
+def test_queued_steps_allow_for_label_noise(exact, request, tmp_path):
+    expected = simulate(exact, label_epsilon=1, out=tmp_path / "plain")
+    request.getfixturevalue("as_on_a_gpu")
+    assert_same_run(simulate(exact, label_epsilon=1, out=tmp_path / "queued"), expected)
+
+
+def test_a_queued_step_that_diverges_is_named(exact, as_on_a_gpu, tmp_path):
+    with pytest.raises(AbsaError, match="not finite at step 2"):
+        simulate(exact, learning_rate=1e200, out=tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,16 @@
+from unittest.mock import Mock
+
+import numpy as np
 import pytest
 import torch
 
+from absa_fl.model import products
 from absa_fl.model.encoder import load_encoder
 from absa_fl.model.folder import ModelBundle
 from absa_fl.model.hardware import place
 from absa_fl.model.memory import TopicMemory
+from absa_fl.model.products import ROW_STEP
+from absa_fl.model.shelves import Shelves
 from absa_fl.settings import resolve_settings
 from tests.literal import literal_logits, literal_memory
 from tests.tiny import sample_examples, save_encoder
@@ -21,6 +27,15 @@ def build(folder, topic_file, precision="fp64", **given):
     return bundle
 
 
+@torch.no_grad()
+def shaken(model):
+    """Biases start at 0, where a fault in their use hides."""
+    torch.manual_seed(0)
+    for weight in model.parameters():
+        weight += 0.1 * torch.randn_like(weight)
+    return model
+
+
 def assert_same_values_and_gradients(ours, theirs, leaves):
     torch.testing.assert_close(ours, theirs, rtol=0, atol=1e-8)
     direction = torch.randn_like(ours)
@@ -35,11 +50,8 @@ def assert_same_values_and_gradients(ours, theirs, leaves):
 @pytest.mark.parametrize("kind", ["bert", "roberta", "xlm-roberta", "distilbert"])
 def test_logits_and_gradients_equal_hugging_faces(kind, pooling, topic_file, tmp_path):
     bundle = build(save_encoder(tmp_path, kind), topic_file, pooling=pooling)
-    model, examples = bundle.classifier.train(), sample_examples()[::20]
+    model, examples = shaken(bundle.classifier).train(), sample_examples()[::20]
     inputs = bundle.codec().encode(examples)
-    with torch.no_grad():
-        for weight in model.parameters():  # Biases start at 0, where a fault in their use hides.
-            weight += 0.1 * torch.randn_like(weight)
     assert model.packed == (kind != "distilbert")
     assert len(set(inputs.lengths)) > 3
     assert_same_values_and_gradients(
@@ -64,7 +76,7 @@ def test_linear_layers_see_no_padding_and_the_last_only_needed_rows(encoder, top
     for layer in bundle.classifier.encoder.encoder.layer:
         layer.intermediate.register_forward_hook(lambda _, given, out: seen.append(len(out)))
     bundle.classifier(inputs)
-    assert seen == [inputs.lengths.sum(), 9]
+    assert seen == [inputs.lengths.sum() + -inputs.lengths.sum() % ROW_STEP, 9]
 
 
 def test_dropout_acts_in_training_only(encoder, topic_file):
@@ -86,14 +98,44 @@ def test_bf16_is_near_fp32_and_trains(encoder, topic_file):
     assert 0 < gradient.norm() < torch.inf
 
 
-def test_inference_builds_no_kernel_for_each_new_shape(encoder, topic_file, capfd):
-    bundle = build(encoder, topic_file, "fp32")
-    inputs, logs = bundle.codec().encode(sample_examples()[:5]), []
-    for run in (bundle.classifier, bundle.classifier.infer):
-        with torch.backends.mkldnn.verbose(torch.backends.mkldnn.VERBOSE_ON):
-            run(inputs)
-        logs.append(capfd.readouterr().out)
-    if "exec,cpu" not in logs[0]:
-        pytest.skip("this build of torch does not use oneDNN here")
-    assert "exec,cpu" not in logs[1]
-    assert torch.backends.mkldnn.enabled
+@pytest.mark.parametrize("pooling", ["sentence", "aspect"])
+@pytest.mark.parametrize("kind", ["bert", "roberta"])
+def test_shelves_equal_hugging_faces(kind, pooling, topic_file, tmp_path):
+    bundle = build(save_encoder(tmp_path, kind), topic_file, pooling=pooling)
+    model, examples = shaken(bundle.classifier).train(), sample_examples()[::3]
+    inputs = bundle.codec().encode(examples)
+    shelves = Shelves.of(inputs, model.spans(inputs), CPU, len(inputs) + 3)
+    assert 8 < shelves.shape[0] < len(inputs) / 2
+    expected = literal_logits(bundle, examples)
+    logits = model.classify(*model.read_shelves(shelves))
+    assert_same_values_and_gradients(logits[:-3], expected, list(model.parameters()))
+    model.shelved = True
+    torch.testing.assert_close(torch.from_numpy(model.infer(inputs)[0]), expected)
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
+def test_onednn_gives_the_same_logits_and_gradients(encoder, topic_file, monkeypatch):
+    exact = build(encoder, topic_file)
+    monkeypatch.setattr(products, "prefers_onednn", lambda: True)
+    monkeypatch.setattr(products, "onednn_product", spy := Mock(wraps=products.onednn_product))
+    fast = shaken(build(encoder, topic_file, "fp32").classifier)
+    exact.classifier.load_state_dict(fast.state_dict())
+    inputs, results = exact.codec().encode(sample_examples()[:9]), []
+    for model in (fast, exact.classifier):
+        logits = model(inputs)
+        logits.square().sum().backward()
+        results.append([logits, *(one.grad for one in model.parameters())])
+    torch.testing.assert_close(*results, rtol=1e-3, atol=1e-3, check_dtype=False)
+    assert spy.call_count == 6 * 3  # The first layer's, forwards and twice backwards.
+
+
+def test_batches_come_in_few_shapes(encoder, topic_file):
+    """oneDNN keeps a kernel for each, and a long prediction would grow by gigabytes."""
+    bundle, shapes = build(encoder, topic_file, "fp32"), set()
+    layer = bundle.classifier.encoder.encoder.layer[0].intermediate
+    layer.register_forward_hook(lambda _, given, out: shapes.add(len(out)))
+    inputs = bundle.codec().encode(sample_examples())
+    for count in range(130, len(inputs), 7):
+        bundle.classifier.infer(inputs.take(np.arange(count)))
+    assert max(shapes) == 2048
+    assert not any(rows % ROW_STEP for rows in shapes)

@@ -22,6 +22,5 @@ def test_a_missing_device_is_named(monkeypatch):
 
 @pytest.mark.parametrize(("bf16_time", "chosen"), [(0.25, "bf16"), (0.9, "fp32"), (6.5, "fp32")])
 def test_a_cpu_takes_bf16_only_when_it_clearly_wins(bf16_time, chosen, monkeypatch):
-    times = {torch.float32: 1.0, torch.bfloat16: bf16_time}
-    monkeypatch.setattr(hardware, "_seconds", lambda size, dtype: times[dtype])
+    monkeypatch.setattr(hardware, "_seconds", lambda fp32, bf16: [1.0, bf16_time])
     assert hardware.choose_precision(torch.device("cpu"), 768) == chosen

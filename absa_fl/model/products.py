@@ -1,0 +1,60 @@
+"""Matrix products on a CPU. torch gives those in fp32 to MKL, which keeps its AVX-512 kernels for
+Intel's processors. On AMD's, oneDNN is twice as fast."""
+
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+# oneDNN builds and keeps a kernel for each number of rows, so these come in multiples.
+ROW_STEP = 16
+
+
+@cache
+def prefers_onednn() -> bool:
+    """By the processor and not by timing, so that a run repeats to the bit."""
+    cpu = torch.cpu.get_capabilities()
+    amd = "AMD" in str(cpu.get("cpu_name"))
+    return amd and bool(cpu.get("avx512_f")) and torch.backends.mkldnn.is_available()
+
+
+def onednn_product(
+    rows: Tensor, weight: Tensor, bias: Tensor | None = None, gelu: bool = False
+) -> Tensor:
+    """rows @ weight.T + bias. torch has no public name for this; its own compiler calls it."""
+    after = ("gelu", [], "none") if gelu else ("none", [], "")
+    output: Tensor = torch.ops.mkldnn._linear_pointwise(rows, weight, bias, *after)
+    return output
+
+
+def use_onednn(encoder: nn.Module) -> None:
+    for layer in encoder.modules():
+        if type(layer) is nn.Linear:
+            layer.__class__ = _OneDnnLinear
+
+
+class _OneDnnLinear(nn.Linear):
+    def forward(self, input: Tensor) -> Tensor:
+        rows = input.reshape(-1, self.in_features)
+        if len(rows) % ROW_STEP:
+            return super().forward(input)
+        output: Tensor = _Product.apply(rows, self.weight, self.bias)
+        return output.view(*input.shape[:-1], -1)
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        context.save_for_backward(rows if weight.requires_grad else None, weight)
+        return onednn_product(rows, weight, bias)
+
+    @staticmethod
+    def backward(context: Any, *outer: Tensor) -> tuple[Tensor | None, ...]:
+        (gradient,), (rows, weight) = outer, context.saved_tensors
+        of_rows, of_weight, of_bias = context.needs_input_grad
+        return (
+            onednn_product(gradient, weight.T) if of_rows else None,
+            onednn_product(gradient.T, rows.T) if of_weight else None,
+            gradient.sum(dim=0) if of_bias else None,
+        )
