@@ -1,0 +1,110 @@
+"""The examples, and their division into turns."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+import typer
+from transformers.trainer_pt_utils import get_length_grouped_indices
+
+from absa_fl import terminal
+from absa_fl.data.datasets import find_datasets, node_part
+from absa_fl.data.example import Example
+from absa_fl.environment import data_folder
+from absa_fl.inputs import Ints
+from absa_fl.model.encoder import load_encoder
+from absa_fl.model.folder import ModelBundle
+from absa_fl.model.hardware import choose_device
+from absa_fl.settings import Settings, resolve_settings
+from absa_fl.topic_source import topics_for
+from benchmarks.speed import limit
+from benchmarks.speed.contest import Turn
+from benchmarks.speed.pacing import Job
+
+
+@dataclass(frozen=True)
+class Workload:
+    settings: Settings
+    config: Any  # The encoder's.
+    examples: list[Example]  # For training, in the order in which the server numbers them.
+    lengths: Ints
+
+    def training_job(self, turns: int, steps: int, grouped: bool = False) -> Job:
+        """Each turn has a batch from each of `steps` bands of length, so it is like an epoch."""
+        size, source = self.settings.batch_size, np.random.default_rng(0)
+        order = source.permutation(len(self.examples)).tolist()
+        if grouped:
+            seeded = torch.Generator().manual_seed(0)
+            order = get_length_grouped_indices(self.lengths.tolist(), size, generator=seeded)
+        batches = [order[first : first + size] for first in range(0, len(order) - size + 1, size)]
+        if steps > len(batches):
+            raise typer.BadParameter(f"The data has {len(batches)} batches. Ask for fewer steps.")
+        batches.sort(key=lambda batch: self.lengths[batch].max())
+        bands = np.array_split(np.array(batches), steps)
+        picks = [source.choice(band, turns, replace=len(band) < turns) for band in bands]
+        return self._job([source.permutation(turn).tolist() for turn in np.stack(picks, axis=1)])
+
+    def prediction_job(self, turns: int, examples: int) -> Job:
+        source, count = np.random.default_rng(0), len(self.examples)
+        again = examples > count
+        return self._job([[source.choice(count, examples, again).tolist()] for _ in range(turns)])
+
+    def limit(self, job: Job, passes: int) -> Turn:
+        turns, device = iter(job.turns), choose_device(self.settings.device)
+
+        def turn() -> tuple[float, None, str]:
+            work = passes * limit.operations(self.config, self.lengths[np.ravel(next(turns))])
+            rate = limit.product_rate(self.config, device, self.settings.precision)
+            return work / rate, None, f"lastly {rate / 1e9:,.0f} GFLOP/s"
+
+        return turn
+
+    def _job(self, turns: list[list[list[int]]]) -> Job:
+        examples = [(one.text, one.aspect, one.start, one.label) for one in self.examples]
+        return Job(self.settings.model_dump(mode="json"), examples, turns)
+
+
+def sizes(job: Job) -> Sequence[int]:
+    return [sum(map(len, turn)) for turn in job.turns]
+
+
+def pooled_examples(nodes: int = 3) -> list[Example]:
+    _, datasets = find_datasets((), data_folder())
+    parts = [node_part(datasets, node, nodes) for node in range(nodes)]
+    return [example for part in parts for splits in part.values() for example in splits["train"]]
+
+
+def machine(device: torch.device) -> str:
+    name = torch.cpu.get_capabilities().get("cpu_name")
+    return (
+        f"{torch.cuda.get_device_name() if device.type == 'cuda' else name}, "
+        f"{torch.get_num_threads()} threads, torch {torch.__version__}, "
+        f"transformers {transformers.__version__}"
+    )
+
+
+@contextmanager
+def workload(given: dict[str, Any]) -> Iterator[Workload]:
+    with TemporaryDirectory() as folder:
+        # A random W_phi costs the same as a pretrained one, and needs no training first.
+        settings = resolve_settings(given | {"memory": "random", "out": folder})
+        topics = topics_for(settings)
+        assert topics
+        topics.save(file := Path(folder, "topics.safetensors"))
+        settings = settings.model_copy(update={"topics": file})
+        bundle = ModelBundle.start(*load_encoder(settings.encoder), topics, settings)
+        examples = pooled_examples(settings.nodes)
+        config, lengths = bundle.classifier.encoder.config, bundle.codec().encode(examples).lengths
+        del bundle
+        terminal.say(
+            f"{settings.encoder} on the {find_datasets((), data_folder())[0]}, "
+            f"{lengths.mean():.1f} tokens an example, {settings.precision}; "
+            f"{machine(choose_device(settings.device))}"
+        )
+        yield Workload(settings, config, examples, lengths)
