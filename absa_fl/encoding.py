@@ -81,7 +81,9 @@ def _plain_span(mention: Mention, pair: Encoding) -> tuple[int, int] | None:
     if first is None or last is None:
         return None
     # One character can be several tokens.
-    while pair.token_to_sequence(last + 1) == 0 and pair.token_to_chars(last + 1)[0] < end:
+    while (following := pair.token_to_chars(last + 1)) and following[0] < end:
+        if pair.token_to_sequence(last + 1) != 0:
+            break
         last += 1
     return first, last + 1
 

@@ -49,6 +49,12 @@ class FrozenLayer:
         return torch.cat(contexts)
 
 
+def freeze(encoder: Any, rounding: Rounding) -> list[FrozenLayer]:
+    """All layers but the last, which runs on few rows and so stays as it is."""
+    gelu = encoder.config.hidden_act == "gelu"
+    return [FrozenLayer(layer, rounding, gelu) for layer in encoder.encoder.layer[:-1]]
+
+
 def _of(layers: list[Any], rounding: Rounding, gelu: bool = False) -> Product:
     weight = torch.cat([layer.weight.detach() for layer in layers])
     return prepared(weight, torch.cat([layer.bias.detach() for layer in layers]), rounding, gelu)
@@ -72,7 +78,8 @@ def prepared(weight: Tensor, bias: Tensor, rounding: Rounding, gelu: bool = Fals
 
 
 def _has_onednn_bf16() -> bool:
-    return torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    built_in = torch.backends.mkldnn.is_available()
+    return built_in and bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
 
 
 def _in_int8(weight: Tensor, bias: Tensor) -> Product:

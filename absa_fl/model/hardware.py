@@ -11,7 +11,7 @@ from torch.nn import functional
 from absa_fl.errors import AbsaError
 from absa_fl.model import products
 from absa_fl.model.classifier import AspectClassifier
-from absa_fl.model.frozen import FrozenLayer, Rounding, prepared
+from absa_fl.model.frozen import Rounding, freeze, prepared
 from absa_fl.settings import Precision
 
 # Casting costs time too, and rounding costs accuracy, so fewer bits have to win clearly.
@@ -80,8 +80,7 @@ def place_to_predict(model: AspectClassifier, device: torch.device, wanted: str)
         raise AbsaError(f"There is no precision {wanted!r}. Choose from auto, {', '.join(known)}.")
     if freezes:
         place(model, device, "fp32")
-        layers, gelu = model.encoder.encoder.layer[:-1], config.hidden_act == "gelu"
-        model.frozen = [FrozenLayer(layer, rounding, gelu) for layer in layers]
+        model.frozen = freeze(model.encoder, rounding)
     elif rounding == "int8":
         raise AbsaError("int8 is for BERT, RoBERTa and XLM-R on a CPU. Use --precision auto.")
     else:

@@ -23,7 +23,7 @@ def onednn_product(
     rows: Tensor, weight: Tensor, bias: Tensor | None = None, gelu: bool = False
 ) -> Tensor:
     """rows @ weight.T + bias. torch has no public name for this; its own compiler calls it."""
-    after = ("gelu", [], "none") if gelu else ("none", [], "")
+    after: Any = ("gelu", [], "none") if gelu else ("none", [], "")
     output: Tensor = torch.ops.mkldnn._linear_pointwise(rows, weight, bias, *after)
     return output
 
@@ -39,7 +39,7 @@ class _OneDnnLinear(nn.Linear):
         rows = input.reshape(-1, self.in_features)
         if len(rows) % ROW_STEP:
             return super().forward(input)
-        output: Tensor = _Product.apply(rows, self.weight, self.bias)
+        output: Tensor = _Product.apply(rows, self.weight, self.bias)  # type: ignore[no-untyped-call]
         return output.view(*input.shape[:-1], -1)
 
 

@@ -8,7 +8,9 @@ import typer
 
 from absa_fl import terminal
 from absa_fl.model.hardware import choose_device
+from benchmarks.speed import processes
 from benchmarks.speed.contest import Contender, hold, show_results, spread
+from benchmarks.speed.topics import compare
 from benchmarks.speed.workload import sizes, workload
 
 app = typer.Typer(
@@ -81,6 +83,35 @@ def prediction(
         contenders |= {name: Contender("peer_transformers", peers[name], job) for name in peers}
         results = hold(_chosen(contenders, only), work.limit(job, 1), sizes(job), work.settings.out)
         show_results(results, *dict.fromkeys(f"absa-fl {one}" for one in (ours[0], ours[-1])))
+
+
+@app.command()
+def topics(
+    rounds: Annotated[int, typer.Option(min=1)] = 3,
+    passes: Annotated[
+        list[int] | None, typer.Option(min=1, help="Of LDA. Repeatable. Default: 1 and 4.")
+    ] = None,
+) -> None:
+    """The topic model, beside scikit-learn's LDA."""
+    compare(rounds, passes or [1, 4])
+
+
+@app.command()
+def scale(
+    preset: str = "paper",
+    encoder: str | None = None,
+    precision: Precision = "fp32",
+    rows: Annotated[int, typer.Option(min=30)] = 1000,
+) -> None:
+    """A server's time and memory for an epoch, on some rows and on ten times as many."""
+    given = _given(preset, encoder, precision)
+    processes.scale(rows, [f"--{name}={value}" for name, value in given.items()])
+
+
+@app.command()
+def start_up(rounds: Annotated[int, typer.Option(min=1)] = 11) -> None:
+    """The commands that need no model."""
+    processes.start_up(rounds)
 
 
 def _given(preset: str, encoder: str | None, precision: str) -> dict[str, Any]:

@@ -42,7 +42,7 @@ def federated(job: Job, pacer: Pacer) -> None:
 def pooled(job: Job, pacer: Pacer) -> None:
     """The same encoder and optimiser, without the federation and the memory."""
     tune_allocator()
-    settings = Settings(**job.settings | {"memory": "off", "topics": None})
+    settings = Settings.model_validate(job.settings | {"memory": "off", "topics": None})
     model = (bundle := _bundle(settings)).classifier
     own_weights(model.encoder)
     place(model, choose_device(settings.device), job.settings["precision"])

@@ -19,9 +19,9 @@ Predict = Callable[[list[int], int], object]  # Rows of the examples, and a batc
 
 
 def classifier(job: Job, **options: Any) -> tuple[Any, Any]:
-    name = job.settings["encoder"]
+    name, options = job.settings["encoder"], {"dtype": torch.float32, **options}
     model = transformers.AutoModelForSequenceClassification.from_pretrained(
-        name, num_labels=len(POLARITIES), use_kernels=False, **{"dtype": torch.float32} | options
+        name, num_labels=len(POLARITIES), use_kernels=False, **options
     )
     return model, transformers.AutoTokenizer.from_pretrained(name)
 

@@ -1,0 +1,66 @@
+"""The topic model beside scikit-learn's LDA, from the same bags of words."""
+
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from sklearn.decomposition import LatentDirichletAllocation
+
+from absa_fl import terminal
+from absa_fl.topic_source import default_corpus
+from benchmarks.speed.contest import spread
+from topic_model.coherence import npmi
+from topic_model.counts import Counts, count_words
+from topic_model.settings import TopicSettings
+from topic_model.topics import TOP_WORDS
+from topic_model.training import train_topics
+
+Tops = Iterator[tuple[str, NDArray[np.intp]]]  # A way to choose the topics' words, and those.
+
+_LDA_BATCH = 4096  # Its default of 128 is several times slower.
+
+
+def vae(counts: Counts, settings: TopicSettings) -> Tops:
+    yield "VAE", train_topics(counts, settings, "benchmark", lambda *_: None).top_rows()
+
+
+def lda(passes: int, counts: Counts, settings: TopicSettings) -> Tops:
+    model = LatentDirichletAllocation(
+        settings.topics,
+        learning_method="online",
+        batch_size=_LDA_BATCH,
+        total_samples=counts.sentences,
+        n_jobs=torch.get_num_threads(),
+        random_state=settings.seed,
+    )
+    shuffled = counts.bags[np.random.default_rng(settings.seed).permutation(counts.sentences)]
+    for _ in range(passes):
+        model.partial_fit(shuffled)  # `fit` would add a pass to compute the perplexity.
+    shares = model.components_ / model.components_.sum(axis=1, keepdims=True)
+    divergence = shares * np.log(shares * counts.word_counts.sum() / counts.word_counts)
+    for words, scores in {"likeliest words": shares, "words chosen as ours": divergence}.items():
+        yield f"LDA, passes: {passes}, {words}", np.argsort(-scores)[:, :TOP_WORDS]
+
+
+def compare(rounds: int, passes: list[int]) -> None:
+    origin, domains = default_corpus()
+    counts = count_words(domains, TopicSettings(), origin)
+    contenders: list[Callable[[Counts, TopicSettings], Tops]] = [vae]
+    contenders += [partial(lda, number) for number in passes]
+    results: dict[str, list[tuple[float, float, float]]] = {}
+    for seed in range(rounds):
+        for contender in contenders:
+            began = time.perf_counter()
+            tops = dict(contender(counts, TopicSettings(seed=seed)))
+            seconds = time.perf_counter() - began
+            for name, top in tops.items():
+                scores = float(np.mean(npmi(counts.bags, top))), len(np.unique(top)) / top.size
+                results.setdefault(name, []).append((seconds, *scores))
+    terminal.say(f"{counts.sentences:,} sentences of {origin}; round N has seed N")
+    rows = [
+        [name, *map(spread, zip(*runs, strict=True), (0, 3, 2))] for name, runs in results.items()
+    ]
+    terminal.show_table(["", "seconds", "NPMI", "distinct words"], rows)
