@@ -19,7 +19,7 @@ from absa_fl.model.memory import TopicMemory
 from absa_fl.model.packed import can_pack, packed_rows
 from absa_fl.model.shelves import Shelves
 
-_INFERENCE_TOKENS = 2048  # In a batch. On a CPU more would only leave the cache.
+_INFERENCE_TOKENS = 1024  # In a batch. On a CPU more would only leave the cache.
 _SHELVED_TOKENS = 32_768
 
 

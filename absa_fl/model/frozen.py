@@ -14,7 +14,7 @@ from absa_fl.model import products
 Rounding = Literal["fp32", "bf16", "int8"]
 Product = Callable[[Tensor], Tensor]
 
-_USUAL_ROWS = 2048  # A hint for oneDNN's layout of the weights.
+_USUAL_ROWS = 1024  # A hint for oneDNN's layout of the weights.
 _INT8_TOP = 127
 
 

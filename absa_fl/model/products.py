@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 # oneDNN builds and keeps a kernel for each number of rows, so these come in multiples.
 ROW_STEP = 16
@@ -55,6 +56,12 @@ class _Product(torch.autograd.Function):
         of_rows, of_weight, of_bias = context.needs_input_grad
         return (
             onednn_product(gradient, weight.T) if of_rows else None,
-            onednn_product(gradient.T, rows.T) if of_weight else None,
+            onednn_product(_transposed(gradient), rows.T) if of_weight else None,
             gradient.sum(dim=0) if of_bias else None,
         )
+
+
+def _transposed(matrix: Tensor) -> Tensor:
+    """A contiguous copy. Shuffling one pixel's channels is that, at twice the speed of `copy_`."""
+    pixel = matrix.reshape(1, -1, 1, 1).to(memory_format=torch.channels_last)
+    return functional.channel_shuffle(pixel, len(matrix)).view(-1, len(matrix))

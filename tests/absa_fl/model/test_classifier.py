@@ -137,5 +137,5 @@ def test_batches_come_in_few_shapes(encoder, topic_file):
     inputs = bundle.codec().encode(sample_examples())
     for count in range(130, len(inputs), 7):
         bundle.classifier.infer(inputs.take(np.arange(count)))
-    assert max(shapes) == 2048
+    assert max(shapes) == 1024
     assert not any(rows % ROW_STEP for rows in shapes)
