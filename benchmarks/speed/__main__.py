@@ -86,14 +86,9 @@ def prediction(
 
 
 @app.command()
-def topics(
-    rounds: Annotated[int, typer.Option(min=1)] = 3,
-    passes: Annotated[
-        list[int] | None, typer.Option(min=1, help="Of LDA. Repeatable. Default: 1 and 4.")
-    ] = None,
-) -> None:
+def topics(rounds: Annotated[int, typer.Option(min=1)] = 3) -> None:
     """The topic model, beside scikit-learn's LDA."""
-    compare(rounds, passes or [1, 4])
+    compare(rounds)
 
 
 @app.command()

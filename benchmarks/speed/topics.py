@@ -20,18 +20,19 @@ from topic_model.training import train_topics
 
 Tops = Iterator[tuple[str, NDArray[np.intp]]]  # A way to choose the topics' words, and those.
 
-_LDA_BATCH = 4096  # Its default of 128 is several times slower.
+_LDA_BATCH = 4096
 
 
 def vae(counts: Counts, settings: TopicSettings) -> Tops:
     yield "VAE", train_topics(counts, settings, "benchmark", lambda *_: None).top_rows()
 
 
-def lda(passes: int, counts: Counts, settings: TopicSettings) -> Tops:
+def lda(online: bool, passes: int, counts: Counts, settings: TopicSettings) -> Tops:
+    """Without `online` and with ten passes, it has scikit-learn's defaults."""
     model = LatentDirichletAllocation(
         settings.topics,
-        learning_method="online",
-        batch_size=_LDA_BATCH,
+        batch_size=_LDA_BATCH if online else counts.sentences,
+        learning_decay=0.7 if online else 0,
         total_samples=counts.sentences,
         n_jobs=torch.get_num_threads(),
         random_state=settings.seed,
@@ -41,15 +42,16 @@ def lda(passes: int, counts: Counts, settings: TopicSettings) -> Tops:
         model.partial_fit(shuffled)  # `fit` would add a pass to compute the perplexity.
     shares = model.components_ / model.components_.sum(axis=1, keepdims=True)
     divergence = shares * np.log(shares * counts.word_counts.sum() / counts.word_counts)
+    name = f"LDA, {'online' if online else 'batch'} x {passes}"
     for words, scores in {"likeliest words": shares, "words chosen as ours": divergence}.items():
-        yield f"LDA, passes: {passes}, {words}", np.argsort(-scores)[:, :TOP_WORDS]
+        yield f"{name}, {words}", np.argsort(-scores)[:, :TOP_WORDS]
 
 
-def compare(rounds: int, passes: list[int]) -> None:
+def compare(rounds: int) -> None:
     origin, domains = default_corpus()
     counts = count_words(domains, TopicSettings(), origin)
     contenders: list[Callable[[Counts, TopicSettings], Tops]] = [vae]
-    contenders += [partial(lda, number) for number in passes]
+    contenders += [partial(lda, False, 10), partial(lda, True, 3)]
     results: dict[str, list[tuple[float, float, float]]] = {}
     for seed in range(rounds):
         for contender in contenders:
