@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -26,8 +27,9 @@ class Inputs:
         return len(self.lengths)
 
     def take(self, rows: Ints) -> "Inputs":
-        tokens = runs(starts(self.lengths)[rows], self.lengths[rows])
-        words = runs(starts(self.word_counts)[rows], self.word_counts[rows])
+        first_tokens, first_words = self._starts
+        tokens = runs(first_tokens[rows], self.lengths[rows])
+        words = runs(first_words[rows], self.word_counts[rows])
         return Inputs(
             tokens=self.tokens[tokens],
             segments=self.segments[tokens],
@@ -37,8 +39,12 @@ class Inputs:
             word_counts=self.word_counts[rows],
         )
 
+    @cached_property
+    def _starts(self) -> tuple[Ints, Ints]:
+        return starts(self.lengths), starts(self.word_counts)
+
     def arrays(self) -> dict[str, Ints]:
-        return dict(vars(self))
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Self:

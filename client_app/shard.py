@@ -4,6 +4,7 @@ import hashlib
 import hmac
 import math
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -152,7 +153,13 @@ def _encode(context: Context, codec: Codec, shard: Shard) -> protocol.ShardSumma
 def encoded_split(context: Context, split: Split) -> EncodedSplit:
     if split not in context.state:
         raise NotEncoded
-    fields, arrays = protocol.from_record(context.state.config_records[split])
+    return _parsed(tuple(context.state.config_records[split].items()))
+
+
+@lru_cache(maxsize=8)
+def _parsed(record: tuple[tuple[str, Any], ...]) -> EncodedSplit:
+    """Kept, or each step's message would cost time in proportion to the whole split."""
+    fields, arrays = protocol.from_record(dict(record))
     per_example: dict[str, Any] = {
         name: arrays[name] for name in ("labels", "true_labels", "owners")
     }

@@ -39,8 +39,6 @@ class QueuedTrainer(Trainer):
         super().__init__(model, settings, total_steps)
         self._batch_size, self._device = settings.batch_size, model.head.weight.device
         self._graphs = Graphs() if self._device.type == "cuda" else None
-        for group in self._optimizer.param_groups:
-            group["capturable"] = self._graphs is not None
 
     def learn(self, lessons: Sequence[Lesson]) -> list[Floats]:
         """A step for each, and the logits that it began with."""
@@ -80,5 +78,7 @@ class QueuedTrainer(Trainer):
         targets = torch.where(redrawn > 0, (seen + likelihood.log()).softmax(dim=1), targets)
         logits.backward((seen.softmax(dim=1) - targets) * shares)
         norm = self._gradient_norm()
+        for group in self._optimizer.param_groups:  # AdamW objects unless this fits the moment.
+            group["capturable"] = values.is_cuda and torch.cuda.is_current_stream_capturing()
         self._update(norm, rates[0, 0], values[: shape[0] * shape[1]])
         return torch.cat([seen, norm.expand(1, 3)])

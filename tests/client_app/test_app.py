@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -9,7 +10,9 @@ from absa_fl import protocol
 from absa_fl.launch.embedded import EmbeddedGrid
 from absa_fl.loss import carry, cross_entropy
 from absa_fl.settings import resolve_settings, to_run_config
+from client_app import shard
 from client_app.app import app
+from tests.runs import simulate
 
 
 def ask(content, **given):
@@ -45,6 +48,13 @@ def test_an_unexpected_error_keeps_its_text_on_the_node(monkeypatch, caplog):
     assert "ValueError" in reason
     assert "secret" not in reason
     assert "secret" in caplog.text
+
+
+def test_a_steps_message_does_not_parse_the_whole_shard_again(exact, tmp_path, monkeypatch):
+    monkeypatch.setattr(shard, "EncodedSplit", spy := Mock(wraps=shard.EncodedSplit))
+    shard._parsed.cache_clear()
+    simulate(exact, nodes=1, epochs=1, out=tmp_path)
+    assert spy.call_count == 3  # Train, dev and test.
 
 
 def test_another_protocol_version_is_refused():

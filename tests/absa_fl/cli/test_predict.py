@@ -27,6 +27,23 @@ def file(tmp_path):
     return tmp_path / "in.csv"
 
 
+@pytest.mark.parametrize("precision", ["bf16", "int8"])
+def test_a_rounded_precision_gives_nearly_the_same(precision, reference, file):
+    exact, rounded = (
+        json_of("predict", reference, file, "--precision", one)[0]["probabilities"]
+        for one in ("fp32", precision)
+    )
+    assert exact != rounded == pytest.approx(exact, abs=0.03)
+    scores = json_of("evaluate", reference, SAMPLE / "films", "--precision", precision)
+    expected = metrics(reference)["datasets"]["films"]["test"]["accuracy"]
+    assert scores["accuracy"] == pytest.approx(expected, abs=0.1)
+
+
+def test_an_unknown_precision_is_named(reference, file):
+    done = command("predict", reference, file, "--precision", "fp16")
+    assert (done.returncode, "Choose from auto, fp32, bf16, int8" in done.stderr) == (1, True)
+
+
 def test_every_output_has_one_result_for_each_row(reference, file, tmp_path):
     results = json_of("predict", reference, file)
     assert [[r.get("id", ""), r["text"], r["aspect"]] for r in results] == ROWS[1:-1]

@@ -1,6 +1,8 @@
 import subprocess
 import sys
 
+import pytest
+
 from tests.files import as_csv, as_workbook
 from tests.runs import ROOT, command, json_of
 
@@ -45,8 +47,9 @@ def test_a_refusal_shows_its_owner_what_the_file_has(tmp_path):
     assert "It has the labels '0', '2'." in done.stderr
 
 
-def test_checking_needs_no_torch():
+@pytest.mark.parametrize("arguments", [["--help"], ["data", "check", ROOT / "examples/films.csv"]])
+def test_help_and_checking_need_no_torch(arguments):
     code = "import sys, atexit, absa_fl.cli.main as m; "
     code += "atexit.register(lambda: print('torch' in sys.modules)); m.main(sys.argv[1:])"
-    check = [sys.executable, "-c", code, "data", "check", ROOT / "examples/films.csv"]
+    check = [sys.executable, "-c", code, *arguments]
     assert subprocess.check_output(check, text=True).endswith("False\n")

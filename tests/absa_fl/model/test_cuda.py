@@ -1,8 +1,9 @@
-"""The same logic runs on the CPU in test_classifier.py and in the server's test_parity.py."""
+"""The GPU's path. test_classifier.py and the server's test_parity.py run more of it on a CPU."""
 
 import numpy as np
 import pytest
 import torch
+from torch.fx.experimental.proxy_tensor import make_fx
 
 from absa_fl.loss import cross_entropy
 from absa_fl.model.hardware import place, place_to_predict
@@ -12,7 +13,7 @@ from absa_fl.settings import resolve_settings
 from tests.absa_fl.model.test_classifier import build, shaken
 from tests.tiny import sample_examples
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+on_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
 CUDA = torch.device("cuda")
 SETTINGS = resolve_settings({"batch_size": 16, "learning_rate": 1e-3})
@@ -32,6 +33,35 @@ def queued(encoder, topic_file, precision="fp32", **given):
     return bundle, QueuedTrainer(bundle.classifier, SETTINGS, 30)
 
 
+class Replayed:
+    """`Graphs` without a GPU: a shape's first step is traced, and later ones run no Python of ours.
+    Tracing also refuses any step that reads a value from the device."""
+
+    def __init__(self):
+        self.traces = {}
+
+    def run(self, shape, step, *given):
+        if shape in self.traces:
+            with torch.no_grad():
+                return self.traces[shape](*given)
+        outputs = []
+        self.traces[shape] = make_fx(lambda *x: outputs.append(step(*x)) or outputs[0])(*given)
+        return outputs[0]
+
+
+def test_a_step_depends_on_nothing_but_its_shape_and_its_tensors(encoder, topic_file):
+    results, replayed = [], Replayed()
+    for graphs in (None, replayed):
+        bundle = build(encoder, topic_file, "fp32")
+        trainer, lessons = QueuedTrainer(bundle.classifier, SETTINGS, 30), lessons_for(bundle, 0.2)
+        trainer.learn(lessons[:1])  # AdamW makes its state.
+        trainer._graphs = graphs
+        results.append(np.concatenate(trainer.learn(lessons[1:])))
+    np.testing.assert_allclose(*results, rtol=0, atol=1e-5)
+    assert 1 < len(replayed.traces) < 5
+
+
+@on_cuda
 @pytest.mark.parametrize(
     ("precision", "redrawn", "within"), [("fp32", 0.3, 2e-3), ("bf16", 0, 0.2)]
 )
@@ -46,6 +76,7 @@ def test_recorded_steps_equal_the_cpus(precision, redrawn, within, encoder, topi
     assert len(trainer._graphs._recorded) > 1
 
 
+@on_cuda
 def test_dropout_follows_the_step_whether_recorded_or_not(encoder, topic_file):
     (bundle, whole), (_, resumed) = (queued(encoder, topic_file, dropout=0.3) for _ in range(2))
     lessons = lessons_for(bundle)
@@ -56,6 +87,7 @@ def test_dropout_follows_the_step_whether_recorded_or_not(encoder, topic_file):
     np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-3)
 
 
+@on_cuda
 def test_a_queued_step_never_waits_for_the_device(encoder, topic_file):
     bundle, trainer = queued(encoder, topic_file, "bf16")
     lessons = lessons_for(bundle)
@@ -67,6 +99,7 @@ def test_a_queued_step_never_waits_for_the_device(encoder, topic_file):
         torch.cuda.set_sync_debug_mode("default")
 
 
+@on_cuda
 @pytest.mark.parametrize(("precision", "within"), [("fp32", 1e-3), ("auto", 0.2)])
 def test_prediction_equals_the_cpus(precision, within, encoder, topic_file):
     bundle = build(encoder, topic_file)
