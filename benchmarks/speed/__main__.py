@@ -10,6 +10,7 @@ from absa_fl import terminal
 from absa_fl.model.hardware import choose_device
 from benchmarks.speed import processes
 from benchmarks.speed.contest import Contender, hold, show_results, spread
+from benchmarks.speed.rounding import score
 from benchmarks.speed.topics import compare
 from benchmarks.speed.workload import sizes, workload
 
@@ -83,6 +84,12 @@ def prediction(
         contenders |= {name: Contender("peer_transformers", peers[name], job) for name in peers}
         results = hold(_chosen(contenders, only), work.limit(job, 1), sizes(job), work.settings.out)
         show_results(results, *dict.fromkeys(f"absa-fl {one}" for one in (ours[0], ours[-1])))
+
+
+@app.command()
+def rounding(model: Path) -> None:
+    """A trained MODEL's macro-F1 on the benchmarks, at each precision of prediction."""
+    score(model)
 
 
 @app.command()

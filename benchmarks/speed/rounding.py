@@ -1,0 +1,33 @@
+"""What prediction's faster precisions cost a trained model."""
+
+from pathlib import Path
+from statistics import fmean
+from typing import get_args
+
+import numpy as np
+
+from absa_fl import terminal
+from absa_fl.data.datasets import find_datasets, read_splits
+from absa_fl.environment import data_folder
+from absa_fl.model.frozen import Rounding
+from absa_fl.prediction.evaluation import evaluation
+from absa_fl.prediction.predictor import Predictor
+
+
+def score(model: Path) -> None:
+    splits = [read_splits(dataset) for dataset in find_datasets((), data_folder())[1]]
+    rows, exact = [], None
+    for precision in get_args(Rounding):
+        predictor = Predictor.load(model, "cpu", precision, None)
+        means, polarities = [], []
+        for parts in ([one["dev"] for one in splits], [one["test"] for one in splits]):
+            scores = []
+            for examples in parts:
+                shares = predictor.probabilities(examples)
+                scores.append(evaluation(examples, shares, {}, predictor.pooling)["macro_f1"])
+                polarities.append(shares.argmax(axis=1))
+            means.append(f"{100 * fmean(scores):.2f}")
+        chosen = np.concatenate(polarities)
+        exact = chosen if exact is None else exact
+        rows.append([precision, *means, f"{np.mean(chosen != exact):.2%}"])
+    terminal.show_table(["", "mean dev F1", "mean test F1", "polarities changed"], rows)
