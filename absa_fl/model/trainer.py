@@ -8,10 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from absa_fl.allocator import release_free_pages
 from absa_fl.errors import SharedFault
 from absa_fl.inputs import Floats, Inputs
 from absa_fl.model.classifier import AspectClassifier
 from absa_fl.settings import Settings
+
+_RELEASE_STEPS = 20  # The next step faults its pages in again, which costs about 1% of these.
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,8 @@ class Trainer:
         self.require_finite(norm.item())
         self._update(norm, self._rate(), torch.from_numpy(self._tokens))
         self.step += 1
+        if norm.is_cpu and self.step % _RELEASE_STEPS == 0:
+            release_free_pages()
 
     def skip(self) -> None:
         """A step whose examples are all missing leaves the model as it is."""
