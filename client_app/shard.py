@@ -153,7 +153,8 @@ def _encode(context: Context, codec: Codec, shard: Shard) -> protocol.ShardSumma
 def encoded_split(context: Context, split: Split) -> EncodedSplit:
     if split not in context.state:
         raise NotEncoded
-    return _parsed(tuple(context.state.config_records[split].items()))
+    record: dict[str, Any] = dict(context.state.config_records[split])
+    return _parsed(tuple(record.items()))
 
 
 @lru_cache(maxsize=8)
