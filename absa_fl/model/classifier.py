@@ -17,10 +17,10 @@ from absa_fl.model.layout import Layout, indices
 from absa_fl.model.manifest import Pooling
 from absa_fl.model.memory import TopicMemory
 from absa_fl.model.packed import can_pack, packed_rows
+from absa_fl.model.products import INFERENCE_ROWS
 from absa_fl.model.shelves import Shelves
 
-_INFERENCE_TOKENS = 1024  # In a batch. On a CPU more would only leave the cache.
-_SHELVED_TOKENS = 32_768
+_SHELVED_TOKENS = 32_768  # In a batch of inference.
 
 
 class AspectClassifier(nn.Module):
@@ -80,7 +80,7 @@ class AspectClassifier(nn.Module):
         self.eval()
         logits, attention = [], []
         by_length = np.argsort(inputs.lengths, kind="stable")
-        most = _SHELVED_TOKENS if self.shelved else _INFERENCE_TOKENS
+        most = _SHELVED_TOKENS if self.shelved else INFERENCE_ROWS
         for rows in _batches(by_length, inputs.lengths[by_length], most):
             batch = inputs.take(rows)
             if self.shelved:

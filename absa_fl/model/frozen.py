@@ -14,7 +14,6 @@ from absa_fl.model import products
 Rounding = Literal["fp32", "bf16", "int8"]
 Product = Callable[[Tensor], Tensor]
 
-_USUAL_ROWS = 1024  # A hint for oneDNN's layout of the weights.
 _INT8_TOP = 127
 
 
@@ -68,7 +67,7 @@ def prepared(weight: Tensor, bias: Tensor, rounding: Rounding, gelu: bool = Fals
         if rounding == "bf16":
             weight, bias = weight.bfloat16(), bias.bfloat16()
         if _has_onednn_bf16() if rounding == "bf16" else products.prefers_onednn():
-            tiled = torch.ops.mkldnn._reorder_linear_weight(weight, _USUAL_ROWS)
+            tiled = torch.ops.mkldnn._reorder_linear_weight(weight, products.INFERENCE_ROWS)
             return lambda rows: products.onednn_product(rows.to(bias.dtype), tiled, bias, gelu)
 
         def product(rows: Tensor) -> Tensor:

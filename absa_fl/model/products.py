@@ -10,6 +10,7 @@ from torch.nn import functional
 
 # oneDNN builds and keeps a kernel for each number of rows, so these come in multiples.
 ROW_STEP = 16
+INFERENCE_ROWS = 1024  # Tokens in a batch. More would only leave the cache.
 
 
 @cache

@@ -12,6 +12,7 @@ from absa_fl.environment import data_folder
 from absa_fl.model.frozen import Rounding
 from absa_fl.prediction.evaluation import evaluation
 from absa_fl.prediction.predictor import Predictor
+from absa_fl.report.tables import points
 
 
 def score(model: Path) -> None:
@@ -26,7 +27,7 @@ def score(model: Path) -> None:
                 shares = predictor.probabilities(examples)
                 scores.append(evaluation(examples, shares, {}, predictor.pooling)["macro_f1"])
                 polarities.append(shares.argmax(axis=1))
-            means.append(f"{100 * fmean(scores):.2f}")
+            means.append(points(fmean(scores)))
         chosen = np.concatenate(polarities)
         exact = chosen if exact is None else exact
         rows.append([precision, *means, f"{np.mean(chosen != exact):.2%}"])
