@@ -17,6 +17,7 @@ from pydantic import (
     model_validator,
 )
 
+from absa_fl.data.datasets import BENCHMARKS, HELD_OUT_SHARE
 from absa_fl.data.options import ReadOptions, dataset_name
 from absa_fl.errors import AbsaError
 from absa_fl.model.manifest import ENCODER, Manifest, Memory, Pooling, model_folder
@@ -32,6 +33,15 @@ _ASPECT_ROWS = {"pooling": "aspect", "batch_size": 32}
 PRESETS: dict[str, dict[str, Any]] = {
     "paper": {**_PAPER, "encoder": "google-bert/bert-base-uncased", "learning_rate": 2e-5},
     "paper-large": {**_PAPER, "encoder": "google-bert/bert-large-uncased", "learning_rate": 1e-5},
+    "deberta": {
+        **_PAPER,
+        "encoder": "microsoft/deberta-base",
+        "learning_rate": 2e-5,
+        "memory": "off",
+        "max_length": 256,
+        "epochs": 32,
+        "patience": 4,
+    },
     "quick": {
         **_ASPECT_ROWS,
         "encoder": "sentence-transformers/all-MiniLM-L6-v2",
@@ -79,6 +89,12 @@ def _word(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
 
+def _benchmark(name: str) -> str:
+    if (known := name.strip().upper()) not in BENCHMARKS:
+        raise ValueError(f"Input should be one of {', '.join(BENCHMARKS)}")
+    return known
+
+
 def _absolute_if_folder(encoder: str) -> str:
     folder = Path(encoder).expanduser()
     return str(folder.resolve()) if folder.is_dir() else encoder
@@ -103,6 +119,8 @@ class Settings(ReadOptions):
     nodes: Whole = Field(ge=1, le=1000)
     data: tuple[Place, ...] = ()
     reading: dict[str, ReadOptions] = Field(default_factory=dict)  # By data set.
+    benchmark: Annotated[str, AfterValidator(_benchmark)] | None = None
+    dev_share: Real = Field(default=HELD_OUT_SHARE, ge=0, le=0.5)
     compare_alone: bool = False
     redact: bool = False
     redact_terms: Place | None = None
@@ -117,6 +135,7 @@ class Settings(ReadOptions):
     start_from: Place | None = None
 
     epochs: Whole = Field(ge=1, le=10_000)
+    patience: Whole | None = Field(default=None, ge=1)
     min_steps: Whole = Field(default=120, ge=0, le=100_000)
     max_steps: Whole | None = Field(default=None, ge=1)
     batch_size: Whole = Field(ge=1, le=4096)
@@ -157,6 +176,10 @@ class Settings(ReadOptions):
                 "data, columns, labels, encoding and sheet are each node's own; "
                 "give them to `absa-fl node`"
             )
+        if self.deployed and (self.benchmark or self.dev_share != HELD_OUT_SHARE):
+            raise ValueError("benchmark and dev-share are for simulations; a node has its own data")
+        if self.data and self.benchmark:
+            raise ValueError("data and benchmark exclude each other; give one of them")
         if not (self.data or self.resume) and self.options_for("") != ReadOptions():
             raise ValueError("columns, labels, encoding and sheet are for your own files; add data")
         names = [dataset_name(path) for path in self.data]
@@ -270,6 +293,8 @@ def _validated(chosen: Mapping[str, Any], invited: int | None = None) -> Setting
         "nodes": len(data) if data and isinstance(data, list | tuple) else invited or 3,
         "out": Path("runs", preset),
     }
+    if chosen.get("benchmark") and not invited:
+        defaults["nodes"] = 1
     if _word(chosen.get("mode")) == "secure":
         defaults |= _SECURE | _SECURE_PATIENCE | {"learning_rate": _SECURE_RATE}
         defaults |= _SECURE_TUNED.get(preset, {})

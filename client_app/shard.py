@@ -16,7 +16,6 @@ from absa_fl.data.datasets import (
     DataSet,
     Splits,
     dataset_at,
-    find_datasets,
     node_part,
     read_files,
 )
@@ -24,9 +23,9 @@ from absa_fl.data.example import SPLITS, Split
 from absa_fl.data.labelled import count_lines
 from absa_fl.data.opposed import opposed
 from absa_fl.encoding import Codec, unreadable
-from absa_fl.environment import data_folder
 from absa_fl.inputs import Inputs, Ints
 from absa_fl.label_noise import redraw_rate
+from absa_fl.run_data import datasets_of
 from absa_fl.settings import from_run_config
 from client_app.config import AUDITED_EXAMPLES, Choices, NodeConfig, choices_of, is_audited
 from client_app.protection import original, protection
@@ -69,8 +68,7 @@ def read_shard(context: Context, name: str | None = None) -> Shard:
     # Only a simulated node may take paths from the run config, which comes from the server.
     node = int(context.node_config["partition-id"])
     nodes = int(context.node_config["num-partitions"])
-    settings = from_run_config(context.run_config)
-    source, datasets = find_datasets(settings.data, data_folder(), settings.options_for)
+    source, datasets = datasets_of(from_run_config(context.run_config))
     part = node_part(datasets, node, nodes, protect)
     if is_audited(context.node_config):
         most = int(context.node_config[AUDITED_EXAMPLES])

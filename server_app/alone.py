@@ -68,4 +68,4 @@ def _alone(
             training.run()
             test = training.test()
     best = training.state.tally.best
-    return {"dev": best.dev[name], "test": test.by_dataset()[name], "best_epoch": best.epoch}
+    return {"dev": best.dev.get(name), "test": test.by_dataset()[name], "best_epoch": best.epoch}

@@ -79,11 +79,11 @@ def model(
 
 
 def epoch(closed: Epoch, epochs: int) -> None:
-    each = ", ".join(f"{name} {100 * one['macro_f1']:.1f}" for name, one in closed.dev.items())
-    terminal.say(
-        f"Epoch {closed.epoch}/{epochs}: loss {closed.loss:.3f}, "
-        f"dev macro-F1 {100 * closed.mean_dev_f1:.1f} ({each})"
-    )
+    line = f"Epoch {closed.epoch}/{epochs}: loss {closed.loss:.3f}"
+    if closed.mean_dev_f1 is not None:
+        each = ", ".join(f"{name} {100 * one['macro_f1']:.1f}" for name, one in closed.dev.items())
+        line += f", dev macro-F1 {100 * closed.mean_dev_f1:.1f} ({each})"
+    terminal.say(line)
 
 
 def results(metrics: dict[str, Any], folder: RunFolder) -> None:
@@ -99,7 +99,7 @@ def results(metrics: dict[str, Any], folder: RunFolder) -> None:
         terminal.say(f"\n{tables.COMPARISON_NOTE}\n")
     training = metrics["training"]
     terminal.say(
-        f"Epoch {metrics['best_epoch']} had the best mean dev F1. Training took "
+        f"{tables.kept_epoch(metrics)} Training took "
         f"{terminal.duration(training['seconds'])}, at {training['examples_per_second']:.1f} "
         "examples a second."
     )

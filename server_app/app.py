@@ -76,10 +76,12 @@ def _federate(federation: Federation, settings: Settings, folder: RunFolder) -> 
 
     with training.saving_when_stopped(folder):
         training.run()
-        calibration = training.calibrate()
+        calibration = training.calibrate() if federation.count("dev") else None
         test = training.test()
         training.finish()
-        replace(bundle, temperature=calibration["temperature"]).save(folder.model, settings)
+        if calibration:
+            bundle = replace(bundle, temperature=calibration["temperature"])
+        bundle.save(folder.model, settings)
         metrics = results.collect(settings, federation, training.state, training.device, test)
         metrics["warnings"] += warnings
         folder.write_results(metrics | {"topics": topics, "calibration": calibration})

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from absa_fl import __version__
+from absa_fl import __version__, papers
 from absa_fl.data.example import POLARITIES
 from absa_fl.data.opposed import pooling_warnings
 from absa_fl.data.pinned import DOWNLOAD_COMMAND
@@ -27,15 +27,6 @@ SAMPLE_NOTICE = (
 _REPORTED_SETTINGS = {
     *("preset", "mode", "engine", "encoder", "pooling", "memory", "memory_class", "start_from"),
     *("batch_size", "learning_rate", "seed", "rank", "round_steps", "server_rate"),
-}
-# Test macro-F1 of the headline runs in Qin et al. 2021, by the encoder's size and the memory.
-_PAPER_F1 = {
-    ("base", "pretrained"): ("TM-FL", 76.78, 77.58, 73.54),
-    ("base", "random"): ("TM-FL with a random matrix", 75.57, 77.01, 73.39),
-    ("base", "off"): ("FL", 75.11, 76.95, 73.32),
-    ("large", "pretrained"): ("TM-FL", 79.25, 79.00, 73.63),
-    ("large", "random"): ("TM-FL with a random matrix", 78.52, 78.75, 73.49),
-    ("large", "off"): ("FL", 78.21, 78.28, 73.46),
 }
 
 
@@ -126,19 +117,17 @@ def collect(
     if federation.source == "sample":
         metrics["data"]["notice"] = SAMPLE_NOTICE
     if federation.source == "benchmarks":
-        size = "large" if "large" in settings.preset else "base"
-        row, *figures = _PAPER_F1[size, settings.memory]
-        metrics["paper"] = {
-            "setting": f"{row} on BERT-{size}",
-            "macro_f1": {name: round(f1 / 100, 4) for name, f1 in zip(test, figures, strict=True)},
-        }
+        row = papers.nearest(settings, len(sizes))
+        figures = {name: round(f1 / 100, 4) for name, f1 in row.headline.items() if name in sizes}
+        metrics["paper"] = {"setting": row.title, "macro_f1": figures}
     return metrics
 
 
 def _missed(node: Introduction, tally: Tally, test: Scores) -> dict[str, Any]:
+    scored = [one for one in tally.history if one.dev]
     return {
         "train_examples": tally.missed[node.name],
-        "dev_epochs": [one.epoch for one in tally.history if node.datasets.keys() - one.dev.keys()],
+        "dev_epochs": [one.epoch for one in scored if node.datasets.keys() - one.dev.keys()],
         "test": bool(node.datasets.keys() - test.keys()),
     }
 

@@ -23,14 +23,14 @@ class Schedule:
     batch_size: int
     seed: int
     total_steps: int
+    patience: int | None = None
 
     @classmethod
     def plan(cls, examples: int, settings: Settings) -> Self:
         per_epoch = math.ceil(examples / settings.batch_size)
         steps = per_epoch * max(settings.epochs, math.ceil(settings.min_steps / per_epoch))
-        return cls(
-            examples, settings.batch_size, settings.seed, min(steps, settings.max_steps or steps)
-        )
+        steps = min(steps, settings.max_steps or steps)
+        return cls(examples, settings.batch_size, settings.seed, steps, settings.patience)
 
     @property
     def steps_per_epoch(self) -> int:
@@ -41,9 +41,11 @@ class Schedule:
         return math.ceil(self.total_steps / self.steps_per_epoch)
 
     def __str__(self) -> str:
+        early = self.patience and self.patience < self.epochs - 1
         return (
             f"{self.total_steps:,} steps of {self.batch_size} examples, in "
             f"{self.epochs} epoch{'s' * (self.epochs > 1)}"
+            + (f", or until {self.patience} in a row bring no better dev F1" if early else "")
         )
 
     def batches(self, epoch: int, from_step: int = 0) -> list[Ints]:

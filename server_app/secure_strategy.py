@@ -43,7 +43,7 @@ class SecureStrategy:
             f"{self._averager.size:,} weights\n"
         )
         with terminal.progress("Training") as show:
-            for epoch in range(len(state.tally.history), schedule.epochs):
+            for epoch in state.epochs_left(schedule):
                 for steps in self._rounds(epoch):
                     if steps.start >= self._averager.step:
                         self._train(steps, show)
@@ -100,7 +100,7 @@ class SecureStrategy:
 
         evaluation = Evaluation(federation)
         content = protocol.pack({"split": split}, self._averager.arrays())
-        while not evaluation.confusion:
+        while federation.count(split) and not evaluation.confusion:
             contents = dict.fromkeys(attendance.ids.values(), content)
             for node, answer in ask_all(attendance, protocol.SCORE, contents, read):
                 evaluation.add_counts(attendance.courier.names[node], answer)

@@ -3,7 +3,7 @@
 import math
 import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import reduce
 from pathlib import Path
 from statistics import fmean
@@ -14,6 +14,7 @@ from pydantic import BaseModel
 
 from absa_fl.errors import AbsaError
 from server_app.courier import Traffic
+from server_app.schedule import Schedule
 from topic_model.storage import TensorFormat
 
 _FORMAT = TensorFormat("checkpoint", 1, "Restore it from a copy, or start again with --overwrite.")
@@ -38,7 +39,7 @@ class Epoch(BaseModel):
     epoch: int
     step: int
     loss: float
-    mean_dev_f1: float
+    mean_dev_f1: float | None  # A final fit has no dev data, so its last epoch is its best.
     dev: Scores
 
     def beats(self, other: "Epoch") -> bool:
@@ -97,13 +98,20 @@ class RunState:
         _, earlier_total, earlier_examples = tally.curve[-1]
         tally.curve[-1] = step, earlier_total + total, earlier_examples + examples
 
+    def epochs_left(self, schedule: Schedule) -> Iterator[int]:
+        """From 0. They end early once the schedule's `patience` have passed since the best."""
+        for epoch in range(len(self.tally.history), schedule.epochs):
+            if schedule.patience and epoch and epoch - self.tally.best.epoch >= schedule.patience:
+                return
+            yield epoch
+
     def close_epoch(self, dev: Scores) -> Epoch:
         tally = self.tally
         epoch = Epoch(
             epoch=len(tally.history) + 1,
             step=self.learner.step,
             loss=tally.mean_epoch_loss,
-            mean_dev_f1=fmean(scores["macro_f1"] for scores in dev.values()),
+            mean_dev_f1=fmean(scores["macro_f1"] for scores in dev.values()) if dev else None,
             dev=dev,
         )
         tally.history.append(epoch)

@@ -70,7 +70,7 @@ class SplitStrategy(Strategy):
             def show_dev(done: int, total: int) -> None:
                 show(self._trainer.step, schedule.total_steps, f"scoring dev {done}/{total}")
 
-            for epoch in range(len(state.tally.history), schedule.epochs):
+            for epoch in state.epochs_left(schedule):
                 self.train(schedule.batches(epoch, self._trainer.step), show)
                 dev = self.score("dev", show_dev).by_dataset()
                 announce.epoch(state.close_epoch(dev), schedule.epochs)
@@ -174,7 +174,8 @@ class SplitStrategy(Strategy):
     def score(self, split: Split, show: Show) -> Evaluation:
         """The current model's scores, from the nodes' confusion counts."""
         federation, evaluation = self._federation, Evaluation(self._federation)
-        while not evaluation.confusion:  # Again, if no node stayed from the first to the last.
+        # Again, if no node stayed from the first to the last.
+        while federation.count(split) and not evaluation.confusion:
             for chunk in chunks(federation, self._trainer, split, self.pausing(show)):
                 self._round += 1
                 arrays = _record(graded=chunk.examples, logits=chunk.logits)

@@ -19,6 +19,10 @@ def simulate(
     data: Annotated[
         list[Path] | None, Option(help="Your own data set, as a file or folder. Repeatable.")
     ] = None,
+    benchmark: Annotated[str | None, Option(help="Only LAP14, REST14 or TWITTER.")] = None,
+    dev_share: Annotated[
+        float | None, Option(help="Held out to choose the epoch: 0.1. 0 trains on all.")
+    ] = None,
     columns: flags.Columns = None,
     labels: flags.Labels = None,
     encoding: flags.Encoding = None,

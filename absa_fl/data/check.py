@@ -49,7 +49,8 @@ def balance(examples: Iterable[Example]) -> dict[str, int]:
 def missing_classes(name: str, divided: Splits) -> list[str]:
     lacking: dict[str, list[str]] = {}
     for split, examples in divided.items():
-        if absent := [polarity for polarity, count in balance(examples).items() if not count]:
+        absent = [polarity for polarity, count in balance(examples).items() if not count]
+        if absent and (examples or split != "dev"):  # A final fit has no dev data.
             lacking.setdefault(" or ".join(absent), []).append(split)
     return [
         f"{name} has no {absent} example in {', '.join(splits)}."

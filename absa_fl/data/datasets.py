@@ -18,7 +18,7 @@ from topic_model.storage import sha256_of
 
 HELD_OUT_SHARE = 0.1
 
-_BENCHMARKS = {
+BENCHMARKS = {
     "LAP14": ("semeval14/Laptops_Train.xml.seg", "semeval14/Laptops_Test_Gold.xml.seg"),
     "REST14": ("semeval14/Restaurants_Train.xml.seg", "semeval14/Restaurants_Test_Gold.xml.seg"),
     "TWITTER": ("acl-14-short-data/train.raw", "acl-14-short-data/test.raw"),
@@ -30,6 +30,7 @@ _SPLIT_NAMES: dict[Split, set[str]] = {
     "test": {"test", "testing"},
 }
 
+Source = Literal["own", "benchmarks", "sample"]
 Splits = dict[Split, list[Example]]
 Protect = Callable[[list[Example]], list[Example]]
 
@@ -39,13 +40,14 @@ class DataSet:
     name: str
     files: dict[Split, Path]
     options: ReadOptions = field(default_factory=ReadOptions)
+    dev_share: float = HELD_OUT_SHARE
 
 
 def find_datasets(
     paths: Sequence[Path],
     folder: Path,
     options_for: Callable[[str], ReadOptions] = lambda name: ReadOptions(),
-) -> tuple[Literal["own", "benchmarks", "sample"], list[DataSet]]:
+) -> tuple[Source, list[DataSet]]:
     """The user's `paths`, else the benchmarks in the data `folder`, else the bundled sample."""
     if paths:
         datasets = [dataset_at(path, options_for(dataset_name(path))) for path in paths]
@@ -59,7 +61,7 @@ def find_datasets(
         root = folder / "benchmarks"
         return "benchmarks", [
             DataSet(name, {"train": root / train, "test": root / test})
-            for name, (train, test) in _BENCHMARKS.items()
+            for name, (train, test) in BENCHMARKS.items()
         ]
     domains = ("films", "laptops", "restaurants")
     return "sample", [dataset_at(SAMPLE / name, ReadOptions()) for name in domains]
@@ -101,25 +103,36 @@ def _read_once(files: tuple[Path, ...], options: str, _: tuple[str, ...]) -> lis
 
 
 def read_splits(dataset: DataSet, protect: Protect = list) -> Splits:
-    """A split without a file takes a tenth of the training examples, in whole sentences.
+    """A split without a file takes its share of the training examples, in whole sentences. With a
+    dev share of 0, a dev file is trained on too.
 
     `protect` comes first. A sentence's place follows its hash, and would betray a redacted word.
     """
     splits = {split: protect(read.examples) for split, read in read_files(dataset).items()}
     sentences = _sentences(splits["train"])
-    wanted = HELD_OUT_SHARE * len(splits["train"])
-    for split in SPLITS:
-        if split not in splits:
-            splits[split] = []
-            while sentences and len(splits[split]) < wanted:
-                splits[split] += sentences.pop()
+
+    def draw(share: float) -> list[list[Example]]:
+        drawn, wanted = [], share * len(splits["train"])
+        while sentences and wanted > 0:
+            drawn.append(sentences.pop())
+            wanted -= len(drawn[-1])
+        return drawn
+
+    if "test" not in splits:
+        spared = [] if "dev" in splits else draw(HELD_OUT_SHARE)  # No dev share moves the test.
+        splits["test"] = _examples(draw(HELD_OUT_SHARE))
+        sentences += reversed(spared)
+    if "dev" not in splits:
+        splits["dev"] = _examples(draw(dataset.dev_share))
+    elif not dataset.dev_share:
+        sentences, splits["dev"] = sentences + _sentences(splits["dev"]), []
     if not sentences:
         raise AbsaError(
             f"{dataset.files['train']} has too few sentences to divide into train, dev and test. "
             "Add examples."
         )
-    splits["train"] = [example for sentence in sentences for example in sentence]
-    return splits
+    splits["train"] = _examples(sentences)
+    return {split: splits[split] for split in SPLITS}
 
 
 def node_part(
@@ -135,7 +148,7 @@ def node_part(
             continue
         hand = slice(holders.index(node), None, len(holders))
         splits = {
-            split: [example for sentence in _sentences(examples)[hand] for example in sentence]
+            split: _examples(_sentences(examples)[hand])
             for split, examples in read_splits(dataset, protect).items()
         }
         if not splits["train"]:
@@ -149,6 +162,10 @@ def node_part(
 def sentence_key(text: str) -> str:
     """Case and punctuation are ignored, as they vary between a sentence's copies."""
     return "".join(filter(str.isalnum, text.casefold())) or text
+
+
+def _examples(sentences: Sequence[list[Example]]) -> list[Example]:
+    return [example for sentence in sentences for example in sentence]
 
 
 def _sentences(examples: Sequence[Example]) -> list[list[Example]]:

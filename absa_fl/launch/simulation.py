@@ -4,10 +4,11 @@ from typing import Any
 
 from absa_fl import terminal
 from absa_fl.data.check import missing_classes
-from absa_fl.data.datasets import find_datasets, read_splits
+from absa_fl.data.datasets import read_splits
 from absa_fl.data.pinned import pinned_files
 from absa_fl.data.redaction import read_terms
 from absa_fl.environment import data_folder, download_host
+from absa_fl.run_data import datasets_of
 from absa_fl.run_folder import RunFolder
 from absa_fl.settings import Settings
 
@@ -19,10 +20,9 @@ def simulate(settings: Settings, download: bool) -> dict[str, Any]:
     if not (settings.resume and folder.metrics.exists()):
         check_files(settings)
     if download:
-        from absa_fl.data.download import fetch
-
-        files = [] if settings.data else pinned_files("benchmarks")
-        fetch(files + pinned_files("topic_corpus"), data_folder(), download_host())
+        fetch_data(benchmarks=not settings.data)
+    if settings.benchmark:
+        datasets_of(settings)  # Refuses here what a node would refuse later.
     if settings.engine == "ray":
         from absa_fl.launch.on_ray import run_on_ray
 
@@ -34,11 +34,18 @@ def simulate(settings: Settings, download: bool) -> dict[str, Any]:
     return folder.read_metrics()
 
 
+def fetch_data(benchmarks: bool) -> None:
+    from absa_fl.data.download import fetch
+
+    files = pinned_files("benchmarks") if benchmarks else []
+    fetch(files + pinned_files("topic_corpus"), data_folder(), download_host())
+
+
 def check_files(settings: Settings) -> None:
     """The nodes would find the same faults, but later, and they may not quote the files."""
     if settings.redact_terms:
         read_terms(settings.redact_terms)
     if settings.data:
-        for dataset in find_datasets(settings.data, data_folder(), settings.options_for)[1]:
+        for dataset in datasets_of(settings)[1]:
             for warning in missing_classes(dataset.name, read_splits(dataset)):
                 terminal.warn(warning)

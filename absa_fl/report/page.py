@@ -42,7 +42,8 @@ def render(metrics: Mapping[str, Any], name: str) -> str:
         comparison=tables.comparison(metrics),
         comparison_note=tables.COMPARISON_NOTE,
         loss_chart=charts.line_chart(losses),
-        dev_chart=charts.line_chart(_dev_curves(metrics)),
+        kept_epoch=tables.kept_epoch(metrics),
+        dev_chart=metrics["calibration"] and charts.line_chart(_dev_curves(metrics)),
         use=_topic_use(metrics["nodes"]),
     )
 

@@ -28,7 +28,7 @@ def scores(metrics: Mapping[str, Any]) -> Table:
         true = (one.get("true_test") for one in datasets.values())
         columns["true test macro-F1"] = [one and one["macro_f1"] for one in true]
     if paper := metrics.get("paper"):
-        columns["paper macro-F1"] = [paper["macro_f1"][name] for name in datasets]
+        columns["paper macro-F1"] = [paper["macro_f1"].get(name) for name in datasets]
     rows = [
         [name, *(points(column[row]) for column in columns.values())]
         for row, name in enumerate(datasets)
@@ -37,6 +37,12 @@ def scores(metrics: Mapping[str, Any]) -> Table:
         means = (None if None in column else fmean(column) for column in columns.values())
         rows.append(["mean", *map(points, means)])
     return ["data set", *columns], rows
+
+
+def kept_epoch(metrics: Mapping[str, Any]) -> str:
+    if metrics["calibration"]:
+        return f"Epoch {metrics['best_epoch']} had the best mean dev F1."
+    return "Without dev data, the last epoch is kept and the probabilities are not calibrated."
 
 
 def noise_note(metrics: Mapping[str, Any]) -> str | None:
