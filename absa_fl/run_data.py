@@ -8,10 +8,18 @@ from absa_fl.errors import AbsaError
 from absa_fl.settings import Settings
 
 
+def benchmarks() -> list[DataSet]:
+    source, datasets = find_datasets((), data_folder())
+    if source != "benchmarks":
+        raise AbsaError(
+            f"There are no benchmarks in {data_folder()}, and the bundled sample cannot stand in "
+            "for them. Add --download, or set ABSA_FL_DATA to their folder."
+        )
+    return datasets
+
+
 def datasets_of(settings: Settings) -> tuple[Source, list[DataSet]]:
     source, datasets = find_datasets(settings.data, data_folder(), settings.options_for)
     if settings.benchmark:
-        if source != "benchmarks":
-            raise AbsaError(f"There is no {settings.benchmark} in {data_folder()}. Add --download.")
-        datasets = [one for one in datasets if one.name == settings.benchmark]
+        datasets = [one for one in benchmarks() if one.name == settings.benchmark]
     return source, [replace(one, dev_share=settings.dev_share) for one in datasets]

@@ -1,0 +1,1 @@
+"""Trials on the benchmarks' dev data. Nothing here scores a test set."""

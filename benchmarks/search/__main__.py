@@ -1,0 +1,52 @@
+"""python -m benchmarks.search trial --preset quick --learning-rate 2e-4 --layer-decay 0.8
+python -m benchmarks.search model runs/quick
+"""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from absa_fl import terminal
+from absa_fl.allocator import tune_allocator
+from absa_fl.cli.run_flags import with_run_flags
+from absa_fl.model.folder import ModelBundle
+from absa_fl.run_folder import RunFolder
+from absa_fl.settings import resolve_settings
+from benchmarks.search import trial as trials
+from benchmarks.search.dev import Pool
+from server_app.training import build_model
+
+app = typer.Typer(add_completion=False, no_args_is_help=True)
+
+
+@app.command()
+@with_run_flags
+def trial(
+    given: dict[str, Any],
+    config: Path | None,
+    layer_decay: Annotated[float, typer.Option(min=0, max=1)] = 1,
+) -> None:
+    """Train with a run's flags, and print dev scores. It writes nothing."""
+    tune_allocator()
+    settings = resolve_settings(given, config)
+    bundle, settings = build_model(settings, RunFolder(settings.out))
+    for title, figures in trials.trial(bundle, settings, layer_decay):
+        _say(title, figures)
+
+
+@app.command()
+def model(run: Path) -> None:
+    """A finished run's dev scores, and the use that it makes of its memory."""
+    bundle = ModelBundle.load(run)
+    dev, shares = Pool.of("dev", bundle), Pool.of("train", bundle).shares
+    _say("model", dev.scores(bundle.classifier.infer(dev.inputs)[0], shares))
+    if bundle.classifier.attends:
+        _say("memory", dev.memory_use(bundle))
+
+
+def _say(title: str, figures: dict[str, float]) -> None:
+    terminal.say(f"{title}: {'; '.join(f'{name} {one:.4g}' for name, one in figures.items())}")
+
+
+app()
