@@ -1,4 +1,4 @@
-"""A run's settings: the presets, their checks, and the TOML file that stores them."""
+"""A run's settings, their checks, and the TOML file that stores them."""
 
 import difflib
 import os
@@ -22,46 +22,13 @@ from absa_fl.data.options import ReadOptions, dataset_name
 from absa_fl.errors import AbsaError
 from absa_fl.model.manifest import ENCODER, Manifest, Memory, Pooling, model_folder
 from absa_fl.model.own_memory import with_absolute_file
+from absa_fl.presets import PRESETS, SECURE_ONLY, secure_defaults
 from absa_fl.privacy import MIN_PEERS, Epsilon, Mode
 from topic_model.text import decode_lines
 
 FORMAT_VERSION = 1
 SETTINGS_FILE = "settings.toml"
 
-_PAPER = {"pooling": "sentence", "batch_size": 16, "epochs": 4}
-_ASPECT_ROWS = {"pooling": "aspect", "batch_size": 32}
-PRESETS: dict[str, dict[str, Any]] = {
-    "paper": {**_PAPER, "encoder": "google-bert/bert-base-uncased", "learning_rate": 2e-5},
-    "paper-large": {**_PAPER, "encoder": "google-bert/bert-large-uncased", "learning_rate": 1e-5},
-    "deberta": {
-        **_PAPER,
-        "encoder": "microsoft/deberta-base",
-        "learning_rate": 2e-5,
-        "memory": "off",
-        "max_length": 256,
-        "epochs": 32,
-        "patience": 4,
-    },
-    "quick": {
-        **_ASPECT_ROWS,
-        "encoder": "sentence-transformers/all-MiniLM-L6-v2",
-        "learning_rate": 1e-4,
-        "epochs": 3,
-    },
-    "best": {
-        **_ASPECT_ROWS,
-        "encoder": "FacebookAI/roberta-base",
-        "learning_rate": 2e-5,
-        "epochs": 4,
-    },
-}
-
-# In secure mode a batch is divided among the nodes, and adapters need a higher rate.
-_SECURE = {"rank": 16, "round_steps": 6, "server_rate": 2.5}
-_SECURE_PATIENCE = {"node_timeout": 600, "wait": 3600}  # A node's answer takes a round's training.
-_SECURE_RATE = 2.5e-4
-_SECURE_TUNED = {"quick": {"rank": 64, "learning_rate": 5e-4}}
-_SECURE_BATCHES = 3
 MAX_SECURE_NODES = 100
 MAX_RANK = 256
 
@@ -197,7 +164,7 @@ class Settings(ReadOptions):
                 "give them to `absa-fl node`"
             )
         if not self.secure:
-            given = [name for name in _SECURE if getattr(self, name) is not None]
+            given = [name for name in SECURE_ONLY if getattr(self, name) is not None]
             if given and not self.resume:
                 raise ValueError(f"{_key(given[0])} is for secure mode; drop it, or set that mode")
         elif not (MIN_PEERS < self.nodes <= MAX_SECURE_NODES or self.resume):
@@ -239,7 +206,10 @@ class Settings(ReadOptions):
 
 
 def resolve_settings(
-    given: Mapping[str, Any], config: Path | None = None, invited: int | None = None
+    given: Mapping[str, Any],
+    config: Path | None = None,
+    invited: int | None = None,
+    if_changed: str = "Leave those out to resume it, or start a new run in another folder.",
 ) -> Settings:
     """The preset, then the `config` file, then `given`. A resumed run starts from its own file.
 
@@ -272,8 +242,7 @@ def resolve_settings(
     ]
     if changed:
         raise AbsaError(
-            f"The run in {settings.out} has other settings: {'; '.join(changed)}. "
-            "Leave those out to resume it, or start a new run in another folder."
+            f"The run in {settings.out} has other settings: {'; '.join(changed)}. {if_changed}"
         )
     changes = {name: getattr(settings, name) for name in chosen}
     return _validated(stored.model_dump() | changes)
@@ -296,9 +265,7 @@ def _validated(chosen: Mapping[str, Any], invited: int | None = None) -> Setting
     if chosen.get("benchmark") and not invited:
         defaults["nodes"] = 1
     if _word(chosen.get("mode")) == "secure":
-        defaults |= _SECURE | _SECURE_PATIENCE | {"learning_rate": _SECURE_RATE}
-        defaults |= _SECURE_TUNED.get(preset, {})
-        defaults["batch_size"] = _SECURE_BATCHES * PRESETS[preset]["batch_size"]
+        defaults |= secure_defaults(preset)
     if "epochs" in chosen:
         defaults["min_steps"] = 0  # Whoever names a number of epochs means it.
     try:

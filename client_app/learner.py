@@ -47,7 +47,7 @@ class Learner:
         self._adapters = Adapters(model, plan.rank, words)
         precision = plan.precision
         if precision == "auto":
-            precision = choose_precision(device, encoder.config.hidden_size)
+            precision = choose_precision(device, encoder.config)
         place(model, device, precision)
         if list(plan.shapes.items()) != list(self._adapters.shapes.items()) or _shapes(
             frozen

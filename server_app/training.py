@@ -50,7 +50,7 @@ def build_model(settings: Settings, folder: RunFolder) -> tuple[ModelBundle, Set
     if precision == "auto":
         if settings.secure and settings.deployed:
             return bundle, settings  # Each node chooses for its own hardware.
-        precision = choose_precision(device, bundle.classifier.encoder.config.hidden_size)
+        precision = choose_precision(device, bundle.classifier.encoder.config)
     # In secure mode this copy computes nothing.
     place(bundle.classifier, choose_device("cpu") if settings.secure else device, precision)
     return bundle, settings.model_copy(update={"precision": precision})

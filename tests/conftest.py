@@ -101,7 +101,7 @@ def model(reference):
 @pytest.fixture
 def clone(encoder, tmp_path, monkeypatch):
     """A working folder like the clone, in which the quick preset's encoder is the tiny one."""
-    from absa_fl.settings import PRESETS
+    from absa_fl.presets import PRESETS
     from tests.runs import ROOT
 
     for name in ("examples", "absa_fl"):

@@ -18,8 +18,8 @@ def literal_logits(bundle, examples):
     model = bundle.classifier
     texts, aspects = [e.text for e in examples], [e.aspect for e in examples]
     batch = bundle.tokenizer(texts, aspects, padding=True, return_tensors="pt")
-    if model.encoder.config.model_type == "distilbert":
-        del batch["token_type_ids"]
+    if model.encoder.config.model_type in ("distilbert", "modernbert"):
+        batch.pop("token_type_ids", None)
     states = model.encoder(**batch).last_hidden_state
     logits = []
     for index, example in enumerate(examples):

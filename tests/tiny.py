@@ -1,7 +1,22 @@
 """Real architectures and tokenizers, small enough to train in a second."""
 
+import io
+from functools import cache
+
+import sentencepiece
 import torch
-from transformers import AutoConfig, AutoModel, BertTokenizer, RobertaTokenizer
+from tokenizers import ByteLevelBPETokenizer
+from tokenizers.processors import TemplateProcessing
+from transformers import (
+    AutoConfig,
+    AutoModel,
+    BertTokenizer,
+    DebertaTokenizer,
+    DebertaV2Tokenizer,
+    PreTrainedTokenizerFast,
+    RobertaTokenizer,
+    XLMRobertaTokenizer,
+)
 
 from absa_fl.data.datasets import find_datasets, read_splits
 from absa_fl.data.pinned import SAMPLE
@@ -9,6 +24,26 @@ from topic_model.corpus import domain_files
 from topic_model.counts import count_words
 from topic_model.settings import TopicSettings
 from topic_model.training import train_topics
+
+_DEBERTA = {
+    "relative_attention": True,
+    "position_biased_input": False,
+    "pos_att_type": ["c2p", "p2c"],
+    "type_vocab_size": 0,
+}
+# What sets the published models apart from their architecture's defaults.
+_AS_PUBLISHED = {
+    "deberta": _DEBERTA,
+    "deberta-v2": {  # The architecture of DeBERTa v3.
+        **_DEBERTA,
+        "position_buckets": 16,
+        "share_att_key": True,
+        "norm_rel_ebd": "layer_norm",
+    },
+    "modernbert": {"local_attention": 8},
+    "roberta": {"type_vocab_size": 1},
+    "xlm-roberta": {"type_vocab_size": 1},
+}
 
 
 def sample_examples():
@@ -24,14 +59,55 @@ def sample_topics():
 
 def tokenizer_for(kind):
     texts = [example.text for example in sample_examples()]
-    if "roberta" in kind:
-        return RobertaTokenizer().train_new_from_iterator(texts, 600, show_progress=False)
+    if kind in ("roberta", "deberta"):
+        untrained = RobertaTokenizer() if kind == "roberta" else DebertaTokenizer()
+        return untrained.train_new_from_iterator(texts, 600, show_progress=False)
+    if kind == "modernbert":
+        return modernbert_tokenizer(texts)
+    if kind == "xlm-roberta":
+        special = ["<s>", "<pad>", "</s>", "<unk>"]
+        return XLMRobertaTokenizer(vocab=[(one, 0.0) for one in special] + unigrams())
+    if kind == "deberta-v2":
+        special = ["[PAD]", "[CLS]", "[SEP]", "[UNK]"]
+        return DebertaV2Tokenizer(vocab=[(one, 0.0) for one in special] + unigrams())
     # Whole words and single letters: WordPiece's trainer gives another vocabulary each time.
     words = {word.strip(".,!?") for text in texts for word in text.lower().split()}
     letters = "abcdefghijklmnopqrstuvwxyz0123456789.,!?'-[]"
     pieces = sorted(words | set(letters) | {f"##{letter}" for letter in letters})
     special = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
     return BertTokenizer(vocab={piece: row for row, piece in enumerate(special + pieces)})
+
+
+def modernbert_tokenizer(texts):
+    special = {f"{name}_token": f"[{name.upper()}]" for name in ("pad", "unk", "cls", "sep")}
+    trained = ByteLevelBPETokenizer()
+    trained.train_from_iterator(texts, 600, show_progress=False, special_tokens=[*special.values()])
+    trained.post_processor = TemplateProcessing(
+        "[CLS] $A [SEP]", "[CLS] $A [SEP] $B [SEP]", [("[CLS]", 2), ("[SEP]", 3)]
+    )
+    return PreTrainedTokenizerFast(tokenizer_object=trained._tokenizer, **special)
+
+
+@cache
+def sentencepiece_model():
+    """With DeBERTa v3's special tokens."""
+    special = {"pad": "[PAD]", "bos": "[CLS]", "eos": "[SEP]", "unk": "[UNK]"}
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=(example.text for example in sample_examples()),
+        model_writer=(model := io.BytesIO()),
+        vocab_size=400,
+        character_coverage=1,
+        num_threads=1,
+        minloglevel=2,
+        **{f"{name}_id": row for row, name in enumerate(special)},
+        **{f"{name}_piece": piece for name, piece in special.items()},
+    )
+    return model.getvalue()
+
+
+def unigrams():
+    model = sentencepiece.SentencePieceProcessor(model_proto=sentencepiece_model())
+    return [(model.id_to_piece(row), model.get_score(row)) for row in range(4, len(model))]
 
 
 def save_encoder(folder, kind):
@@ -46,6 +122,7 @@ def save_encoder(folder, kind):
         max_position_embeddings=66,
         initializer_range=0.1,
         **({"hidden_dim": 64} if kind == "distilbert" else {"intermediate_size": 64}),
+        **_AS_PUBLISHED.get(kind, {}),
     )
     torch.manual_seed(0)
     AutoModel.from_config(config).save_pretrained(folder)

@@ -1,15 +1,20 @@
 """Loads a Hugging Face encoder and its tokenizer, from the hub or a folder."""
 
+import re
 from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
+from tokenizers.processors import BertProcessing
 from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedModel
 from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
 
 from absa_fl import terminal
 from absa_fl.errors import AbsaError, first_line
+
+# Microsoft publishes these in torch's format alone. Any other name may have come from a server.
+_WITHOUT_SAFETENSORS = re.compile(r"microsoft/m?deberta-(v[23]-)?(x*small|base|x*large)")
 
 
 def load_encoder(name: str, dropout: float = 0) -> tuple[PreTrainedModel, Any]:
@@ -47,12 +52,18 @@ def _load(name: str, dropout: float) -> tuple[PreTrainedModel, Any]:
         raise ValueError("its tokenizer is missing, or belongs to another model")
     if not hasattr(tokenizer, "backend_tokenizer"):
         raise ValueError("its tokenizer has no tokenizer.json form")
+    if config.model_type == "deberta":  # transformers gives it RoBERTa's two separators.
+        tokenizer.backend_tokenizer.post_processor = BertProcessing(
+            (tokenizer.sep_token, tokenizer.sep_token_id),
+            (tokenizer.cls_token, tokenizer.cls_token_id),
+        )
 
     encoder, loading = AutoModel.from_pretrained(
         name,
         config=config,
         dtype=torch.float32,
-        use_safetensors=True,
+        use_safetensors=None if _WITHOUT_SAFETENSORS.fullmatch(name) else True,
+        weights_only=True,
         trust_remote_code=False,
         use_kernels=False,  # Otherwise it may fetch compiled layers from the hub and run them.
         output_loading_info=True,

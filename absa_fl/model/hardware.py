@@ -7,6 +7,7 @@ from typing import get_args
 
 import torch
 from torch.nn import functional
+from transformers import PreTrainedConfig
 
 from absa_fl.errors import AbsaError
 from absa_fl.model import products
@@ -17,6 +18,7 @@ from absa_fl.settings import Precision
 # Casting costs time too, and rounding costs accuracy, so fewer bits have to win clearly.
 _MARGIN = 1.5
 _TIMED_ROWS = 384  # About one batch of tokens.
+_WITHOUT_BF16 = "deberta"  # transformers masks its attention with a number too large for bf16.
 
 
 def choose_device(wanted: str) -> torch.device:
@@ -34,13 +36,15 @@ def choose_device(wanted: str) -> torch.device:
     return torch.device(wanted)
 
 
-def choose_precision(device: torch.device, hidden_size: int) -> Precision:
+def choose_precision(device: torch.device, config: PreTrainedConfig) -> Precision:
     """On a CPU by timing: some that advertise bf16 run it slower than fp32."""
+    if config.model_type == _WITHOUT_BF16:
+        return "fp32"
     if device.type == "cuda":
         return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp32"
     if device.type == "cpu":
         fp32 = products.onednn_product if products.prefers_onednn() else functional.linear
-        rows, weight = torch.ones(_TIMED_ROWS, hidden_size), _feed_forward(hidden_size)
+        rows, weight = _feed_forward(config.hidden_size)
         exact, rounded = _seconds(
             partial(fp32, rows, weight),
             partial(functional.linear, rows.bfloat16(), weight.bfloat16()),
@@ -59,6 +63,8 @@ def own_weights(encoder: torch.nn.Module) -> None:
 def place(model: AspectClassifier, device: torch.device, precision: Precision) -> None:
     if precision == "fp64" and device.type == "mps":
         raise AbsaError("MPS has no fp64. Use --device cpu, or another --precision.")
+    if precision == "bf16" and model.encoder.config.model_type == _WITHOUT_BF16:
+        raise AbsaError("DeBERTa v1 cannot run in bf16. Use --precision auto.")
     model.to(device, torch.float64 if precision == "fp64" else torch.float32)
     model.bf16 = precision == "bf16"
     model.shelved = model.packed and device.type == "cuda"
@@ -73,7 +79,7 @@ def place_to_predict(model: AspectClassifier, device: torch.device, wanted: str)
     if wanted == "auto" and freezes:
         rounding = _fastest_rounding(config.hidden_size)
     elif wanted == "auto":
-        rounding = known[choose_precision(device, config.hidden_size)]
+        rounding = known[choose_precision(device, config)]
     elif wanted in known:
         rounding = known[wanted]
     else:
@@ -89,7 +95,7 @@ def place_to_predict(model: AspectClassifier, device: torch.device, wanted: str)
 
 
 def _fastest_rounding(hidden_size: int) -> Rounding:
-    rows, weight = torch.ones(_TIMED_ROWS, hidden_size), _feed_forward(hidden_size)
+    rows, weight = _feed_forward(hidden_size)
     names: tuple[Rounding, ...] = get_args(Rounding)
     trials = (partial(prepared(weight, torch.ones(len(weight)), name), rows) for name in names)
     seconds, best = dict(zip(names, _seconds(*trials), strict=True)), names[0]
@@ -99,8 +105,8 @@ def _fastest_rounding(hidden_size: int) -> Rounding:
     return best
 
 
-def _feed_forward(hidden_size: int) -> torch.Tensor:
-    return torch.ones(4 * hidden_size, hidden_size)
+def _feed_forward(hidden_size: int) -> tuple[torch.Tensor, torch.Tensor]:
+    return torch.ones(_TIMED_ROWS, hidden_size), torch.ones(4 * hidden_size, hidden_size)
 
 
 def _seconds(*trials: Callable[[], object]) -> list[float]:

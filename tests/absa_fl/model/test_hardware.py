@@ -1,5 +1,6 @@
 import pytest
 import torch
+from transformers import BertConfig
 
 from absa_fl.errors import AbsaError
 from absa_fl.model import hardware
@@ -23,4 +24,4 @@ def test_a_missing_device_is_named(monkeypatch):
 @pytest.mark.parametrize(("bf16_time", "chosen"), [(0.25, "bf16"), (0.9, "fp32"), (6.5, "fp32")])
 def test_a_cpu_takes_bf16_only_when_it_clearly_wins(bf16_time, chosen, monkeypatch):
     monkeypatch.setattr(hardware, "_seconds", lambda fp32, bf16: [1.0, bf16_time])
-    assert hardware.choose_precision(torch.device("cpu"), 768) == chosen
+    assert hardware.choose_precision(torch.device("cpu"), BertConfig()) == chosen

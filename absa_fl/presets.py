@@ -1,0 +1,48 @@
+"""The values that a preset stands for, in each mode."""
+
+from typing import Any
+
+# The second paper gives the most epochs. The patience is ours.
+SECOND_PAPER = {"memory": "off", "max_length": 256, "epochs": 32, "patience": 4}
+
+_PAPER = {"pooling": "sentence", "batch_size": 16, "epochs": 4}
+_ASPECT_ROWS = {"pooling": "aspect", "batch_size": 32}
+PRESETS: dict[str, dict[str, Any]] = {
+    "paper": {**_PAPER, "encoder": "google-bert/bert-base-uncased", "learning_rate": 2e-5},
+    "paper-large": {**_PAPER, "encoder": "google-bert/bert-large-uncased", "learning_rate": 1e-5},
+    "deberta": {
+        **_PAPER,
+        **SECOND_PAPER,
+        "encoder": "microsoft/deberta-base",
+        "learning_rate": 2e-5,
+    },
+    "quick": {
+        **_ASPECT_ROWS,
+        "encoder": "sentence-transformers/all-MiniLM-L6-v2",
+        "learning_rate": 1e-4,
+        "epochs": 3,
+    },
+    "best": {
+        **_ASPECT_ROWS,
+        "encoder": "FacebookAI/roberta-base",
+        "learning_rate": 2e-5,
+        "epochs": 4,
+    },
+}
+
+# In secure mode a batch is divided among the nodes, and adapters need a higher rate.
+SECURE_ONLY = {"rank": 16, "round_steps": 6, "server_rate": 2.5}
+_SECURE_PATIENCE = {"node_timeout": 600, "wait": 3600}  # A node's answer takes a round's training.
+_SECURE_RATE = 2.5e-4
+_SECURE_TUNED = {"quick": {"rank": 64, "learning_rate": 5e-4}}
+_SECURE_BATCHES = 3
+
+
+def secure_defaults(preset: str) -> dict[str, Any]:
+    return {
+        **SECURE_ONLY,
+        **_SECURE_PATIENCE,
+        "learning_rate": _SECURE_RATE,
+        "batch_size": _SECURE_BATCHES * PRESETS[preset]["batch_size"],
+        **_SECURE_TUNED.get(preset, {}),
+    }

@@ -1,0 +1,122 @@
+"""Every family of encoders, from its tokenizer to a saved model's predictions."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file
+
+import absa_fl
+from absa_fl.data.example import Mention
+from absa_fl.data.pinned import SAMPLE
+from absa_fl.model.encoder import load_encoder
+from absa_fl.model.folder import ModelBundle
+from absa_fl.presets import PRESETS
+from absa_fl.settings import resolve_settings
+from tests.literal import literal_logits
+from tests.runs import command, metrics, simulate
+from tests.tiny import sample_examples, save_encoder, sentencepiece_model
+
+BERTS, ROBERTAS = ["[CLS]", "[SEP]", "[SEP]"], ["<s>", "</s>", "</s>", "</s>"]
+SPECIAL_TOKENS = {
+    "bert": BERTS,
+    "roberta": ROBERTAS,
+    "xlm-roberta": ROBERTAS,
+    "deberta": BERTS,
+    "deberta-v2": BERTS,
+    "modernbert": BERTS,
+}
+
+
+@pytest.fixture(scope="module", params=SPECIAL_TOKENS)
+def family(request, tmp_path_factory):
+    return save_encoder(tmp_path_factory.mktemp("family") / request.param, request.param)
+
+
+def test_a_pair_has_its_tokenizers_format_and_the_span_is_the_aspect(family):
+    encoder, tokenizer = load_encoder(str(family))
+    codec = ModelBundle.start(encoder, tokenizer, None, resolve_settings({})).codec()
+    text = "the battery life is long, the battery life is short"
+    for aspect, start in [("battery life", 4), ("battery life", 30), ("the", 0), ("short", 46)]:
+        inputs = codec.encode([Mention(text, aspect, start)])
+        ids, (first, after) = inputs.tokens.tolist(), inputs.spans[0]
+        assert ids == tokenizer(text, aspect)["input_ids"]
+        special = [one for one in ids if one in tokenizer.all_special_ids]
+        assert tokenizer.convert_ids_to_tokens(special) == SPECIAL_TOKENS[family.name]
+        assert tokenizer.decode(ids[first:after]).strip() == aspect
+        assert tokenizer.decode(ids[1:first]).replace(" ,", ",").strip() == text[:start].strip()
+
+
+@pytest.mark.parametrize("changes", [{}, {"mode": "secure", "rank": 2}])
+def test_it_trains_saves_and_predicts(family, changes, exact, tmp_path):
+    given = {"encoder": str(family), "precision": "fp32", "dropout": 0.1, "max_steps": 3}
+    run = simulate(exact | given | changes, out=tmp_path)
+    before, after = (
+        load_file(one / "model.safetensors") for one in (family, run / "model/encoder")
+    )
+    moved = [name for name in after if not torch.equal(before[name], after[name])]
+    assert any(".0." in name for name in moved)
+
+    model, examples = absa_fl.load(run), sample_examples()[::40]
+    scored = metrics(run)["datasets"]["films"]["test"]
+    assert model.evaluate(SAMPLE / "films")["confusion"] == scored["confusion"]
+    bundle = ModelBundle.load(run)
+    bundle.classifier.eval()
+    expected = (literal_logits(bundle, examples) / bundle.temperature).softmax(dim=1)
+    results = model.predict([(one.text, one.aspect, one.start) for one in examples])
+    found = [list(result["probabilities"].values()) for result in results]
+    np.testing.assert_allclose(found, expected.detach(), atol=1e-5)
+
+
+def test_where_bf16_is_faster_all_but_deberta_v1_take_it(family, exact, tmp_path, monkeypatch):
+    monkeypatch.setattr("absa_fl.model.hardware._seconds", lambda fp32, bf16: [1, 0.1])
+    given = exact | {"encoder": str(family), "max_steps": 2}
+    run = simulate(given, precision="auto", out=tmp_path / "auto")
+    expected = "fp32" if family.name == "deberta" else "bf16"
+    assert metrics(run)["training"]["precision"] == expected
+    if family.name == "deberta":
+        with pytest.raises(absa_fl.AbsaError, match="DeBERTa v1 cannot run in bf16"):
+            simulate(given, precision="bf16", out=tmp_path / "bf16")
+
+
+def as_microsoft_publishes(kind, name, hub):
+    """A hub cache whose model has no safetensors, and for v3 no tokenizer.json."""
+    repository, commit = hub / f"models--{name.replace('/', '--')}", "0" * 40
+    folder = save_encoder(repository / "snapshots" / commit, kind)
+    (repository / "refs").mkdir()
+    (repository / "refs/main").write_text(commit)
+    weights = load_file(folder / "model.safetensors")
+    torch.save({f"deberta.{key}": weights[key] for key in weights}, folder / "pytorch_model.bin")
+    (folder / "model.safetensors").unlink()
+    if kind == "deberta-v2":
+        (folder / "tokenizer.json").unlink()
+        (folder / "spm.model").write_bytes(sentencepiece_model())
+        (folder / "tokenizer_config.json").write_text(json.dumps({"vocab_type": "spm"}))
+    return folder
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
+    return tmp_path / "hub"
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [("deberta", PRESETS["deberta"]["encoder"]), ("deberta-v2", "microsoft/deberta-v3-base")],
+)
+def test_the_deberta_preset_on_microsofts_files(kind, name, hub, tmp_path):
+    as_microsoft_publishes(kind, name, hub)
+    run = simulate({"preset": "deberta", "encoder": name, "max_steps": 2}, out=tmp_path / "run")
+    assert metrics(run)["topics"] is None
+    assert (run / "model/encoder/model.safetensors").exists()
+    done = command("predict", run, "--text", "The soup was hot.", "--aspect", "soup")
+    assert done.returncode == 0, done.stderr
+
+
+def test_no_other_model_may_come_in_torchs_format(hub):
+    folder = as_microsoft_publishes("deberta", "someone/deberta-base", hub)
+    for name in ("someone/deberta-base", str(folder)):
+        with pytest.raises(absa_fl.AbsaError, match="safetensors"):
+            load_encoder(name)
