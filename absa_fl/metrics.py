@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import accuracy_score, f1_score
 
-from absa_fl.inputs import Ints
+from absa_fl.inputs import Floats, Ints
 
 
 def scores(confusion: Ints) -> dict[str, Any]:
@@ -31,7 +31,13 @@ def difference_margin(first: Ints, second: Ints) -> float:
     for confusion in (first, second):
         total = confusion.sum()
         draws = generator.multinomial(total, confusion.ravel() / total, 2000).reshape(-1, 3, 3)
-        seen = draws.sum(axis=1) + draws.sum(axis=2)
-        f1 = 2 * draws.diagonal(axis1=1, axis2=2) / np.maximum(seen, 1)
-        variance += np.var(f1.sum(axis=1) / np.count_nonzero(seen, axis=1))
+        variance += float(np.var(macro_f1s(draws)))
     return float(1.96 * np.sqrt(variance))
+
+
+def macro_f1s(confusions: Ints) -> Floats:
+    """[..., 3, 3] -> [...], as `scores` gives it for one."""
+    seen = confusions.sum(axis=-2) + confusions.sum(axis=-1)
+    f1 = 2 * confusions.diagonal(axis1=-2, axis2=-1) / np.maximum(seen, 1)
+    macro: Floats = f1.sum(axis=-1) / np.count_nonzero(seen, axis=-1)
+    return macro

@@ -26,6 +26,7 @@ class RunFolder:
         self.nodes = path / "nodes.json"
         self.alone = path / "alone-checkpoint"
         self.model = path / "model"
+        self.predictions = path / "predictions.json"
         self.report = path / "report.html"
         self.metrics = path / "metrics.json"  # Written last: a run that has it is finished.
 
@@ -90,6 +91,7 @@ class RunFolder:
     def _parts(self) -> list[Path]:
         return [
             self.metrics,
+            self.predictions,
             self.report,
             self.model,
             self.alone,

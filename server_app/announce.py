@@ -93,7 +93,7 @@ def results(metrics: dict[str, Any], folder: RunFolder) -> None:
     if note := tables.noise_note(metrics):
         terminal.say(f"{note}\n")
     if paper := metrics.get("paper"):
-        terminal.say(f"The paper's column is its headline run of {paper['setting']}.\n")
+        terminal.say(f"The paper's column is its headline run: {paper['setting']}.\n")
     if comparison := tables.comparison(metrics):
         terminal.show_table(*comparison)
         terminal.say(f"\n{tables.COMPARISON_NOTE}\n")

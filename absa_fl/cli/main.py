@@ -13,6 +13,7 @@ from absa_fl.cli.evaluate import evaluate
 from absa_fl.cli.export import export
 from absa_fl.cli.node import node
 from absa_fl.cli.predict import predict
+from absa_fl.cli.reproduce import reproduce
 from absa_fl.cli.server import server
 from absa_fl.cli.simulate import simulate
 from absa_fl.errors import USER_FAULTS, Interrupted, explain
@@ -30,6 +31,7 @@ app.command()(audit)
 app.command()(predict)
 app.command()(evaluate)
 app.command()(export)
+app.command()(reproduce)
 app.add_typer(data.app, name="data")
 app.add_typer(federation.app, name="federation")
 app.add_typer(topics.app, name="topics")

@@ -30,9 +30,7 @@ def simulate(
     redact: flags.Redact = False,
     redact_terms: flags.RedactTerms = None,
     label_epsilon: flags.LabelEpsilon = None,
-    download: Annotated[
-        bool, Option("--download", help="Fetch the benchmarks and the topic corpus (32 MB).")
-    ] = False,
+    download: flags.Download = False,
     engine: Annotated[str | None, Option(help="embedded (default) or ray.")] = None,
     as_json: JsonFlag = False,
 ) -> None:

@@ -1,0 +1,1 @@
+"""The papers' experiments: the grid of runs, and what they add up to."""

@@ -1,0 +1,90 @@
+"""The papers' settings, and the runs that each of them takes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from absa_fl.data.datasets import BENCHMARKS, HELD_OUT_SHARE
+from absa_fl.errors import AbsaError
+from absa_fl.presets import SECOND_PAPER
+from absa_fl.run_folder import RunFolder
+from absa_fl.settings import Settings, read_settings, resolve_settings
+
+SEEDS = (0, 1, 2, 3, 4)
+
+# These would change the benchmarks, or what a setting's name stands for.
+_NOT_IN_A_GRID = ("data", "redact", "redact_terms", "label_epsilon", "start_from", "compare_alone")
+_OF_THE_MEMORY = ("topics", "memory_class")
+
+
+@dataclass(frozen=True)
+class Setting:
+    fixed: dict[str, Any]
+    benchmarks: Sequence[str | None] = (None,)  # A run for each. None is all three together.
+
+
+SETTINGS = {
+    "single": Setting({"nodes": 1, "memory": "off"}, list(BENCHMARKS)),
+    "union": Setting({"nodes": 1, "memory": "off"}),
+    "fl": Setting({"nodes": 3, "memory": "off"}),
+    "tm-fl-random": Setting({"nodes": 3, "memory": "random"}),
+    "tm-fl": Setting({"nodes": 3, "memory": "pretrained"}),
+    "spread": Setting({"nodes": 3, "memory": "pretrained"}, list(BENCHMARKS)),
+    "absa-deberta": Setting({"nodes": 1, "dev_share": 0.2, **SECOND_PAPER}, ["LAP14", "REST14"]),
+}
+
+
+@dataclass(frozen=True)
+class Cell:
+    setting: str
+    settings: Settings
+
+    @property
+    def folder(self) -> RunFolder:
+        return RunFolder(self.settings.out)
+
+
+def plan(
+    names: Sequence[str],
+    seeds: Sequence[int],
+    final_fit: bool,
+    given: dict[str, Any],
+    config: Path | None,
+) -> list[Cell]:
+    """Seed after seed, so that a grid cut short has whole columns. Every fault in the settings,
+    and every kept run with other settings, is found here, before any training."""
+    wanted = {name.strip().lower() for name in names} or set(SETTINGS)
+    if unknown := sorted(wanted - set(SETTINGS)):
+        raise AbsaError(f"There is no setting {unknown[0]!r}. Choose from {', '.join(SETTINGS)}.")
+    shared = (read_settings(config) if config else {}) | given
+    if found := [name.replace("_", "-") for name in _NOT_IN_A_GRID if shared.get(name)]:
+        raise AbsaError(
+            f"The papers' settings have no {', '.join(found)}. Remove it from {config}."
+        )
+    shared |= {"resume": False, "overwrite": False, "dev_share": HELD_OUT_SHARE * (not final_fit)}
+    common = resolve_settings(shared)
+    usual = Path("runs", "reproduce", common.preset + "-final" * final_fit)
+    root = common.out if "out" in shared else usual
+    if root.is_file():
+        raise AbsaError(f"{root} is a file. Give --out a folder.")
+    return [
+        _cell(name, shared | setting.fixed | {"benchmark": benchmark, "seed": seed}, root)
+        for seed in sorted(set(seeds or SEEDS))
+        for name, setting in SETTINGS.items()
+        if name in wanted
+        for benchmark in setting.benchmarks
+    ]
+
+
+def _cell(name: str, chosen: dict[str, Any], root: Path) -> Cell:
+    if chosen["memory"] == "off":
+        chosen |= dict.fromkeys(_OF_THE_MEMORY)
+    parts = [name, chosen["benchmark"], f"seed{chosen['seed']}"]
+    settings = resolve_settings(chosen | {"out": root / "-".join(filter(None, parts)).lower()})
+    if RunFolder(settings.out).settings.exists():
+        settings = resolve_settings(
+            settings.model_dump() | {"resume": True},
+            if_changed="Give the preset, config and flags that it had, or another --out.",
+        )
+    return Cell(name, settings)

@@ -1,0 +1,59 @@
+"""A finished run's answer to each test example, which pairing needs and no node reports."""
+
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from absa_fl import terminal
+from absa_fl.data.datasets import node_part
+from absa_fl.data.example import Example
+from absa_fl.errors import AbsaError
+from absa_fl.model.folder import ModelBundle
+from absa_fl.model.hardware import choose_device, own_weights, place
+from absa_fl.model.own_memory import class_of
+from absa_fl.run_data import benchmarks
+from absa_fl.run_folder import RunFolder
+from absa_fl.settings import Settings
+from absa_fl.versioned import read_json, write_json
+
+_VERSION = 1
+_REMEDY = "Remove it, and it is written again from the run's model."
+
+Tests = dict[str, list[Example]]  # By benchmark.
+Polarities = dict[str, list[Literal[0, 1, 2]]]
+
+
+class _Stored(BaseModel):
+    model_config = ConfigDict(strict=True)
+
+    polarities: Polarities
+
+
+def held_out() -> Tests:
+    """In the order in which the nodes hold them."""
+    return {name: splits["test"] for name, splits in node_part(benchmarks(), 0, 1).items()}
+
+
+def predictions(settings: Settings, tests: Tests) -> Polarities:
+    """They are stored in the run's folder, after which its model is not needed."""
+    folder = RunFolder(settings.out)
+    if not folder.predictions.exists():
+        write_json(folder.predictions, _VERSION, _predict(folder, settings, tests))
+    stored = read_json(folder.predictions, _VERSION, _Stored, _REMEDY).polarities
+    if any(len(stored.get(name, ())) != len(examples) for name, examples in tests.items()):
+        raise AbsaError(f"{folder.predictions} does not fit the test sets. {_REMEDY}")
+    return stored
+
+
+def _predict(folder: RunFolder, settings: Settings, tests: Tests) -> _Stored:
+    """In the run's own precision and batches, so that they add up to its scores."""
+    bundle = ModelBundle.load(folder.model, class_of(settings.memory_class))
+    own_weights(bundle.classifier.encoder)
+    precision = folder.read_metrics()["training"]["precision"]
+    place(bundle.classifier, choose_device(settings.device), precision)
+    terminal.say(f"Pairing the test predictions of {folder.path.name}")
+    inputs = bundle.codec().encode([example for one in tests.values() for example in one])
+    ends = np.cumsum([len(one) for one in tests.values()])
+    parts = np.split(bundle.classifier.infer(inputs)[0].argmax(axis=1), ends[:-1])
+    return _Stored(polarities={name: one.tolist() for name, one in zip(tests, parts, strict=True)})
