@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from absa_fl.data.datasets import BENCHMARKS
+from absa_fl.data.pinned import BENCHMARKS
 from absa_fl.settings import Settings
 
 # Qin et al. 2021, by setting and BERT's size: the headline run, and the mean of five seeds.

@@ -17,8 +17,9 @@ from pydantic import (
     model_validator,
 )
 
-from absa_fl.data.datasets import BENCHMARKS, HELD_OUT_SHARE
+from absa_fl.data.example import HELD_OUT_SHARE
 from absa_fl.data.options import ReadOptions, dataset_name
+from absa_fl.data.pinned import BENCHMARKS
 from absa_fl.errors import AbsaError
 from absa_fl.model.manifest import ENCODER, Manifest, Memory, Pooling, model_folder
 from absa_fl.model.own_memory import with_absolute_file

@@ -27,6 +27,31 @@ def real_data():
 
 
 @pytest.fixture(scope="session")
+def small_benchmarks(tmp_path_factory):
+    """Takes a `MonkeyPatch`, under which the sample's examples pass for the benchmarks."""
+    from absa_fl.data.datasets import find_datasets, read_splits
+    from absa_fl.data.pinned import BENCHMARKS, SAMPLE
+
+    data = tmp_path_factory.mktemp("small")
+    for dataset, files in zip(find_datasets([], SAMPLE)[1], BENCHMARKS.values(), strict=True):
+        splits = read_splits(dataset)
+        for name, examples in zip(files, (splits["train"], splits["test"]), strict=True):
+            (file := data / "benchmarks" / name).parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(
+                "".join(
+                    f"{one.text.replace(one.aspect, '$T$', 1)}\n{one.aspect}\n{one.label - 1}\n"
+                    for one in examples
+                )
+            )
+
+    def use(patch):
+        patch.setenv("ABSA_FL_DATA", str(data))
+        patch.setattr("absa_fl.data.datasets.is_present", lambda group, folder: folder == data)
+
+    return use
+
+
+@pytest.fixture(scope="session")
 def encoder(tmp_path_factory):
     from tests.tiny import save_encoder
 

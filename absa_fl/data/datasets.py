@@ -8,21 +8,13 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
-from absa_fl.data.example import SPLITS, Example, Split
+from absa_fl.data.example import HELD_OUT_SHARE, SPLITS, Example, Split
 from absa_fl.data.labelled import LabelledFile, read_labelled
 from absa_fl.data.options import ReadOptions, dataset_name
-from absa_fl.data.pinned import SAMPLE, is_present
+from absa_fl.data.pinned import BENCHMARKS, SAMPLE, is_present
 from absa_fl.data.rows import MAX_FILE_BYTES
 from absa_fl.errors import AbsaError
 from topic_model.storage import sha256_of
-
-HELD_OUT_SHARE = 0.1
-
-BENCHMARKS = {
-    "LAP14": ("semeval14/Laptops_Train.xml.seg", "semeval14/Laptops_Test_Gold.xml.seg"),
-    "REST14": ("semeval14/Restaurants_Train.xml.seg", "semeval14/Restaurants_Test_Gold.xml.seg"),
-    "TWITTER": ("acl-14-short-data/train.raw", "acl-14-short-data/test.raw"),
-}
 
 _SPLIT_NAMES: dict[Split, set[str]] = {
     "train": {"train", "training"},

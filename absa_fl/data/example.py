@@ -7,6 +7,7 @@ POLARITIES = ("negative", "neutral", "positive")
 
 Split = Literal["train", "dev", "test"]
 SPLITS: tuple[Split, ...] = ("train", "dev", "test")
+HELD_OUT_SHARE = 0.1  # Of the training examples, for a split that has no file.
 
 
 @dataclass(frozen=True)

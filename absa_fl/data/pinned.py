@@ -14,6 +14,13 @@ from topic_model.storage import sha256_of
 SAMPLE = Path(__file__).parent / "sample"
 DOWNLOAD_COMMAND = "absa-fl simulate --download --out runs/benchmarks"
 
+# Each one's train and test file.
+BENCHMARKS = {
+    "LAP14": ("semeval14/Laptops_Train.xml.seg", "semeval14/Laptops_Test_Gold.xml.seg"),
+    "REST14": ("semeval14/Restaurants_Train.xml.seg", "semeval14/Restaurants_Test_Gold.xml.seg"),
+    "TWITTER": ("acl-14-short-data/train.raw", "acl-14-short-data/test.raw"),
+}
+
 Group = Literal["benchmarks", "topic_corpus"]
 
 

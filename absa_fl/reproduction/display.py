@@ -3,7 +3,7 @@
 from typing import Any
 
 from absa_fl import terminal
-from absa_fl.data.datasets import BENCHMARKS
+from absa_fl.data.pinned import BENCHMARKS
 from absa_fl.report.tables import points
 
 _COLUMNS = [*BENCHMARKS, "mean"]

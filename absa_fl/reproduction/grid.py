@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from absa_fl.data.datasets import BENCHMARKS, HELD_OUT_SHARE
+from absa_fl.data.example import HELD_OUT_SHARE
+from absa_fl.data.pinned import BENCHMARKS
 from absa_fl.errors import AbsaError
 from absa_fl.presets import SECOND_PAPER
 from absa_fl.run_folder import RunFolder

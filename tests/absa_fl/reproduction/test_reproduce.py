@@ -9,8 +9,6 @@ import pytest
 from sklearn.metrics import confusion_matrix
 
 from absa_fl import interrupt
-from absa_fl.data.datasets import BENCHMARKS, find_datasets, read_splits
-from absa_fl.data.pinned import SAMPLE
 from absa_fl.reproduction.grid import plan
 from absa_fl.reproduction.predictions import held_out
 from server_app.state import RunState
@@ -25,39 +23,18 @@ def config(exact, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def data(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("small")
-    for dataset, files in zip(find_datasets([], SAMPLE)[1], BENCHMARKS.values(), strict=True):
-        splits = read_splits(dataset)
-        for name, examples in zip(files, (splits["train"], splits["test"]), strict=True):
-            (file := folder / "benchmarks" / name).parent.mkdir(parents=True, exist_ok=True)
-            file.write_text(
-                "".join(
-                    f"{one.text.replace(one.aspect, '$T$', 1)}\n{one.aspect}\n{one.label - 1}\n"
-                    for one in examples
-                )
-            )
-    return folder
-
-
-def as_the_benchmarks(data, patch):
-    patch.setenv("ABSA_FL_DATA", str(data))
-    patch.setattr("absa_fl.data.datasets.is_present", lambda group, folder: folder == data)
-
-
-@pytest.fixture(scope="module")
-def grid(data, config, tmp_path_factory):
+def grid(small_benchmarks, config, tmp_path_factory):
     """Every setting with seed 0, and then the memory's with two seeds."""
     out = tmp_path_factory.mktemp("grid")
     with pytest.MonkeyPatch.context() as patch:
-        as_the_benchmarks(data, patch)
+        small_benchmarks(patch)
         whole = json_of("reproduce", "--config", config, "--out", out, "--seed", 0)
         return out, whole, json_of("reproduce", "--config", config, "--out", out, *MEMORY)
 
 
 @pytest.fixture
-def reproduce(data, config, monkeypatch):
-    as_the_benchmarks(data, monkeypatch)
+def reproduce(small_benchmarks, config, monkeypatch):
+    small_benchmarks(monkeypatch)
     return lambda out, *flags: command("reproduce", "--config", config, "--out", out, *flags)
 
 
@@ -161,7 +138,7 @@ def test_runs_with_other_settings_are_never_mixed(grid, exact, reproduce, tmp_pa
     assert not (grid[0] / "fl-seed2").exists()
 
 
-def test_the_sample_stands_in_for_nothing(data, exact, config, tmp_path, monkeypatch):
+def test_the_sample_stands_in_for_nothing(small_benchmarks, exact, config, tmp_path, monkeypatch):
     def refusal(*flags):
         done = command("reproduce", "--out", tmp_path / "grid", "--seed", 0, *flags)
         assert done.returncode == 1
@@ -170,7 +147,7 @@ def test_the_sample_stands_in_for_nothing(data, exact, config, tmp_path, monkeyp
     assert "no benchmarks in" in refusal()
     assert not (tmp_path / "grid").exists()
     simulate(exact, max_steps=6, seed=0, out=tmp_path / "grid/tm-fl-seed0")
-    as_the_benchmarks(data, monkeypatch)
+    small_benchmarks(monkeypatch)
     assert "is not on the benchmarks" in refusal("--config", config, "--setting", "tm-fl")
     assert "no topic corpus in" in refusal("--setting", "spread")
 
