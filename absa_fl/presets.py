@@ -25,7 +25,8 @@ PRESETS: dict[str, dict[str, Any]] = {
     "best": {
         **_ASPECT_ROWS,
         "encoder": "FacebookAI/roberta-base",
-        "learning_rate": 2e-5,
+        "learning_rate": 4e-5,
+        "layer_decay": 0.9,
         "epochs": 4,
     },
 }
@@ -43,6 +44,7 @@ def secure_defaults(preset: str) -> dict[str, Any]:
         **SECURE_ONLY,
         **_SECURE_PATIENCE,
         "learning_rate": _SECURE_RATE,
+        "layer_decay": 1.0,
         "batch_size": _SECURE_BATCHES * PRESETS[preset]["batch_size"],
         **_SECURE_TUNED.get(preset, {}),
     }

@@ -108,6 +108,7 @@ class Settings(ReadOptions):
     max_steps: Whole | None = Field(default=None, ge=1)
     batch_size: Whole = Field(ge=1, le=4096)
     learning_rate: Real = Field(gt=0)
+    layer_decay: Real = Field(default=1.0, gt=0, le=1)
     warmup: Real = Field(default=0.06, ge=0, le=1)
     weight_decay: Real = Field(default=0.01, ge=0)
     clip_norm: Real = Field(default=1.0, gt=0)
@@ -175,6 +176,8 @@ class Settings(ReadOptions):
             )
         elif self.window:
             raise ValueError("window is for split mode; secure mode has round-steps")
+        elif self.layer_decay != 1:
+            raise ValueError("layer-decay is for split mode; drop it")
         elif self.compare_alone:
             raise ValueError("compare-alone would show the server one node's update; drop it")
         elif self.deployed and self.memory_class:

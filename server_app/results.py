@@ -27,7 +27,7 @@ SAMPLE_NOTICE = (
 _REPORTED_SETTINGS = {
     *("preset", "mode", "engine", "encoder", "pooling", "memory", "memory_class", "start_from"),
     *("batch_size", "learning_rate", "seed", "rank", "round_steps", "server_rate"),
-    *("benchmark", "dev_share"),
+    *("benchmark", "dev_share", "layer_decay"),
 }
 
 

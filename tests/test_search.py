@@ -19,28 +19,17 @@ def build(small_benchmarks, exact, monkeypatch, tmp_path):
 
 
 def test_a_trial_has_the_dev_scores_of_a_federated_run(build, exact, tmp_path):
-    found = dict(trial(*build(), layer_decay=1))
+    found = dict(trial(*build()))
     for epoch in metrics(simulate(exact, out=tmp_path))["history"]:
         assert found[f"epoch {epoch['epoch']}"]["F1"] == pytest.approx(100 * epoch["mean_dev_f1"])
     assert found["averaged"]["loss"] != found["epoch 2"]["loss"]
-
-
-def test_each_lower_layer_moves_less(build):
-    bundle, settings = build(max_steps=1, weight_decay=0)
-    before = {name: weight.clone() for name, weight in bundle.classifier.named_parameters()}
-    dict(trial(bundle, settings, layer_decay=0.5))
-    after = dict(bundle.classifier.named_parameters())
-    names = ["head", "encoder.encoder.layer.0.output.dense", "encoder.embeddings.word_embeddings"]
-    moved = [(after[f"{one}.weight"] - before[f"{one}.weight"]).abs().max().item() for one in names]
-    assert moved == pytest.approx([3e-3, 1.5e-3, 0.75e-3], rel=0.01)  # AdamW's first step.
 
 
 @pytest.mark.parametrize("name", ["Scaled", "Keyed", "Mixture"])
 def test_the_other_memories_train_and_attend_in_their_own_way(build, name):
     own = f"{ROOT}/benchmarks/search/memories.py:{name}"
     usual, found = (
-        dict(trial(*build(max_steps=2, memory_class=one), layer_decay=1))["memory"]
-        for one in (None, own)
+        dict(trial(*build(max_steps=2, memory_class=one)))["memory"] for one in (None, own)
     )
     assert found["entropy"] > 0
     assert found["entropy"] != pytest.approx(usual["entropy"], abs=0.01)

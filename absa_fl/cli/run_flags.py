@@ -31,6 +31,9 @@ def _shared(
     max_steps: Annotated[int | None, Option(help="Shorten the run to this many batches.")] = None,
     batch_size: Annotated[int | None, Option(help="Examples in a step, over all nodes.")] = None,
     learning_rate: Annotated[float | None, Option(help="AdamW's peak rate.")] = None,
+    layer_decay: Annotated[
+        float | None, Option(help="Each layer learns this many times as fast as the one above.")
+    ] = None,
     window: Annotated[int | None, Option(help="Batches in one exchange with the nodes.")] = None,
     mode: Annotated[
         str | None, Option(help="split (default), or secure: text and labels stay on the nodes.")

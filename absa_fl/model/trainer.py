@@ -1,5 +1,6 @@
 """One training step in two halves, since the gradient between them comes from a node."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -26,6 +27,7 @@ class Recipe:
     weight_decay: float
     clip_norm: float
     seed: int
+    layer_decay: float = 1
 
 
 class Trainer:
@@ -43,11 +45,14 @@ class Trainer:
         self._settings = settings
         self.total_steps = total_steps
         self._parameters = {name: p for name, p in model.named_parameters() if p.requires_grad}
-        matrices = [p for p in self._parameters.values() if p.ndim > 1]
-        vectors = [p for p in self._parameters.values() if p.ndim <= 1]
+        alike: dict[tuple[float, float], list[Tensor]] = {}
+        for name, parameter in self._parameters.items():
+            share = settings.layer_decay ** _depth(name, model.encoder.config.num_hidden_layers)
+            decay = settings.weight_decay * (parameter.ndim > 1)
+            alike.setdefault((share, decay), []).append(parameter)
         groups: list[dict[str, Any]] = [
-            {"params": matrices, "weight_decay": settings.weight_decay},
-            {"params": vectors, "weight_decay": 0.0},
+            {"params": parameters, "weight_decay": decay, "share_of_rate": share}
+            for (share, decay), parameters in alike.items()
         ]
         self._optimizer = torch.optim.AdamW(groups, betas=(momentum, 0.999), fused=True)
         # A batch touches a few hundred of the word table's rows. On a CPU it pays to keep that
@@ -112,7 +117,7 @@ class Trainer:
         else:
             torch.nn.utils.clip_grads_with_norm_(self._parameters.values(), limit, norm)
         for group in self._optimizer.param_groups:
-            group["lr"] = rate
+            group["lr"] = rate * group["share_of_rate"]
         self._optimizer.step()
         for parameter in self._parameters.values():
             if self._word_gradient is not None and parameter.grad is self._word_gradient:
@@ -149,6 +154,13 @@ class Trainer:
             name, key = path.rsplit("/", 1)
             parameter = self._parameters[name]
             self._optimizer.state[parameter][key] = value.to(parameter.device)
+
+
+def _depth(name: str, layers: int) -> int:
+    """How many of the encoder's layers lie above this parameter."""
+    if layer := re.match(r"encoder\.(?:\w+\.)?layers?\.(\d+)\.", name):
+        return layers - 1 - int(layer[1])
+    return layers if name.startswith("encoder.embeddings.") else 0
 
 
 def _norm(gradients: list[Tensor]) -> Tensor:

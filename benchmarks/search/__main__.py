@@ -3,7 +3,7 @@ python -m benchmarks.search model runs/quick
 """
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import typer
 
@@ -22,16 +22,12 @@ app = typer.Typer(add_completion=False, no_args_is_help=True)
 
 @app.command()
 @with_run_flags
-def trial(
-    given: dict[str, Any],
-    config: Path | None,
-    layer_decay: Annotated[float, typer.Option(min=0, max=1)] = 1,
-) -> None:
+def trial(given: dict[str, Any], config: Path | None) -> None:
     """Train with a run's flags, and print dev scores. It writes nothing."""
     tune_allocator()
     settings = resolve_settings(given, config)
     bundle, settings = build_model(settings, RunFolder(settings.out))
-    for title, figures in trials.trial(bundle, settings, layer_decay):
+    for title, figures in trials.trial(bundle, settings):
         _say(title, figures)
 
 

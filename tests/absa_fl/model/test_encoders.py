@@ -10,8 +10,10 @@ from safetensors.torch import load_file
 import absa_fl
 from absa_fl.data.example import Mention
 from absa_fl.data.pinned import SAMPLE
+from absa_fl.loss import cross_entropy
 from absa_fl.model.encoder import load_encoder
 from absa_fl.model.folder import ModelBundle
+from absa_fl.model.trainer import Trainer
 from absa_fl.presets import PRESETS
 from absa_fl.settings import resolve_settings
 from tests.literal import literal_logits
@@ -78,6 +80,22 @@ def test_where_bf16_is_faster_all_but_deberta_v1_take_it(family, exact, tmp_path
     if family.name == "deberta":
         with pytest.raises(absa_fl.AbsaError, match="DeBERTa v1 cannot run in bf16"):
             simulate(given, precision="bf16", out=tmp_path / "bf16")
+
+
+def test_with_layer_decay_each_lower_layer_moves_less(family, exact):
+    settings = resolve_settings(exact | {"layer_decay": 0.5, "weight_decay": 0})
+    bundle = ModelBundle.start(*load_encoder(str(family)), None, settings)
+    weights = dict(bundle.classifier.named_parameters())
+    before = {name: weight.clone() for name, weight in weights.items()}
+    trainer = Trainer(bundle.classifier, settings, total_steps=1)
+    logits = trainer.forward(bundle.codec().encode(sample_examples()[:8]))
+    trainer.backward(cross_entropy(logits, np.zeros(8, dtype=int)).gradient)
+    moved = [
+        max((weights[name] - before[name]).abs().max().item() for name in weights if part in name)
+        for part in ("head.", ".1.", ".0.", ".embeddings.")
+    ]
+    # AdamW's first step is the rate itself.
+    assert moved == pytest.approx([3e-3, 3e-3, 1.5e-3, 0.75e-3], rel=0.01)
 
 
 def as_microsoft_publishes(kind, name, hub):
