@@ -18,6 +18,27 @@ def test_own_data_gets_the_best_preset_and_a_node_each():
     assert (own.preset, own.nodes, default.preset, default.nodes) == ("best", 2, "paper", 3)
 
 
+def test_secure_mode_leaves_out_the_presets_layer_decay():
+    secure = {"preset": "best", "mode": "secure"}
+    assert resolve_settings({"preset": "best"}).layer_decay == 0.9
+    assert resolve_settings(secure).layer_decay == 1
+    with pytest.raises(AbsaError, match="layer-decay is for split mode"):
+        resolve_settings(secure | {"layer_decay": 0.9})
+
+
+@pytest.mark.parametrize(
+    ("given", "invited", "message"),
+    [
+        ({"benchmark": "lap"}, None, "one of LAP14, REST14, TWITTER"),
+        ({"benchmark": "lap14", "data": ["a"]}, None, "exclude each other"),
+        ({"dev_share": 0}, 3, "for simulations"),
+    ],
+)
+def test_a_benchmark_or_dev_share_out_of_place(given, invited, message):
+    with pytest.raises(AbsaError, match=message):
+        resolve_settings(given, invited=invited)
+
+
 def test_every_fault_is_listed_at_once(tmp_path):
     config = 'lerning-rate = 1\nnodes = 0\nepochs = true\npreset = "x"\nwarmup = nan\ndata = "a"'
     (tmp_path / "c.toml").write_text(config)

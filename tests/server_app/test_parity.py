@@ -103,10 +103,11 @@ def test_queued_steps_equal_step_by_step(exact, reference, as_on_a_gpu, tmp_path
     )
 
 
-def test_queued_steps_allow_for_label_noise(exact, request, tmp_path):
-    expected = simulate(exact, label_epsilon=1, out=tmp_path / "plain")
+def test_queued_steps_allow_for_label_noise_and_layer_decay(exact, request, tmp_path):
+    given = exact | {"label_epsilon": 1, "layer_decay": 0.5}
+    expected = simulate(given, out=tmp_path / "plain")
     request.getfixturevalue("as_on_a_gpu")
-    assert_same_run(simulate(exact, label_epsilon=1, out=tmp_path / "queued"), expected)
+    assert_same_run(simulate(given, out=tmp_path / "queued"), expected)
 
 
 def test_a_queued_step_that_diverges_is_named(exact, as_on_a_gpu, tmp_path):
