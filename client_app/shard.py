@@ -12,14 +12,13 @@ from flwr.app import ConfigRecord, Context
 
 from absa_fl import protocol, terminal
 from absa_fl.data.datasets import (
-    HELD_OUT_SHARE,
     DataSet,
     Splits,
     dataset_at,
     node_part,
     read_files,
 )
-from absa_fl.data.example import SPLITS, Split
+from absa_fl.data.example import HELD_OUT_SHARE, SPLITS, Split
 from absa_fl.data.labelled import count_lines
 from absa_fl.data.opposed import opposed
 from absa_fl.encoding import Codec, unreadable
