@@ -21,12 +21,14 @@ def as_csv(rows, **dialect):
     return stream.getvalue()
 
 
-def as_workbook(**sheets):
+def as_workbook(hidden=(), /, **sheets):
     book, stream = openpyxl.Workbook(), io.BytesIO()
     book.remove(book.active)
     for name, rows in sheets.items():
         sheet = book.create_sheet(name)
         for row in rows:
             sheet.append(row)
+        for line in hidden:
+            sheet.row_dimensions[line].hidden = True
     book.save(stream)
     return stream.getvalue()

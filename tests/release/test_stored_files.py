@@ -1,0 +1,112 @@
+"""What release 0.1.0 wrote, in v1/, still opens, resumes and predicts as it did. See make.py."""
+
+import json
+import shutil
+from pathlib import Path
+
+import onnx
+import pytest
+
+from absa_fl.deployment.folder import FederationFolder
+from tests.machines import free_port
+from tests.release import surface
+from tests.release.make import outcome
+from tests.release.sites import NAMES, owners
+from tests.runs import command, json_of, simulate
+from tests.server_app.sites import serve
+
+V1 = Path(__file__).parent / "v1"
+EXPECTED = json.loads((V1 / "expected.json").read_text())
+
+
+@pytest.fixture(autouse=True)
+def stored(tmp_path, monkeypatch):
+    """A copy of the fixtures, as the working folder."""
+    folder = shutil.copytree(V1, tmp_path / "v1")
+    for file in folder.glob("*/settings.toml"):
+        file.write_text(file.read_text().replace("/srv/absa-fl-fixtures", str(folder)))
+    monkeypatch.chdir(folder)
+    return folder
+
+
+def assert_holds(found, expected, tolerance=1e-5):
+    """`found` may have more keys. Predictions are in fp32, and differ between processors."""
+    if isinstance(expected, dict):
+        for key in expected:
+            assert_holds(found[key], expected[key], tolerance)
+    elif isinstance(expected, list):
+        for pair in zip(found, expected, strict=True):
+            assert_holds(*pair, tolerance)
+    else:
+        assert found == pytest.approx(expected, abs=tolerance)
+
+
+def test_a_finished_run_predicts_and_reports():
+    Path("finished/report.html").unlink()
+    assert "already finished" in command("simulate", "--resume", "--out", "finished").stdout
+    assert "north" in Path("finished/report.html").read_text()
+    assert_holds(outcome(Path("finished")), EXPECTED["finished"])
+
+
+def test_its_settings_repeat_it():
+    json_of("simulate", "--config", "finished/settings.toml", "--out", "again")
+    assert_holds(outcome(Path("again")), EXPECTED["finished"])
+
+
+def test_its_model_trains_on():
+    given = {"data": ["north.csv"], "max_steps": 1, "device": "cpu"}
+    assert (simulate(given, start_from="finished", out="more") / "model/model.json").exists()
+
+
+@pytest.mark.parametrize("name", ["split", "secure", "protected"])
+def test_an_interrupted_simulation_resumes(name, capsys):
+    run = simulate({"resume": True}, out=name)
+    assert "Resuming after step" in capsys.readouterr().out
+    assert_holds(outcome(run), EXPECTED[name])
+
+
+def test_an_interrupted_split_server_resumes():
+    run = serve(owners("split"), {"resume": True}, out="deployed-split")
+    assert_holds(outcome(run), EXPECTED["deployed-split"])
+
+
+def test_an_interrupted_secure_server_resumes(capsys):
+    """Owners' secure nodes shuffle in secret, so no two such runs have the same scores."""
+    run = serve(owners("secure"), {"resume": True}, out="deployed-secure")
+    assert "Resuming after step" in capsys.readouterr().out
+    found, expected = outcome(run), EXPECTED["deployed-secure"]
+    assert [one["step"] for one in found["history"]] == [one["step"] for one in expected["history"]]
+    assert all(found["datasets"][name]["test"] for name in NAMES)
+
+
+def test_a_model_with_its_own_memory_predicts():
+    found = json_of("predict", "own-memory", *surface.QUESTION, "--memory-class", "gated.py:Gated")
+    assert_holds(found, EXPECTED["own-memory"])
+
+
+def test_a_topic_file_opens():
+    assert_holds(json_of("topics", "show", "topics.safetensors"), EXPECTED["topics"])
+
+
+def test_an_export_has_the_same_metadata():
+    json_of("export", "finished", "--out", "model.onnx")
+    (found,) = onnx.load("model.onnx").metadata_props
+    assert json.loads(found.value) == json.loads(Path("onnx-metadata.json").read_text())
+
+
+def test_a_federation_folder_serves_its_invitations(start):
+    listed = json_of("federation", "list", "federation")
+    assert (listed["nodes"], listed["revoked"]) == (NAMES, ["gone"])
+    federation, address = FederationFolder(Path("federation")), f"127.0.0.1:{free_port()}"
+    for file in (federation.file, federation.invitation("north") / "invitation.json"):
+        file.write_text(file.read_text().replace("127.0.0.1:9092", address))
+    node = start("node", federation.invitation("north"), "--data", "north.csv", "--mode", "split")
+    flags = ["--encoder", "encoder", "--memory", "off", "--max-steps", 1, "--node-timeout", 3]
+    assert [*json_of("server", "federation", "--nodes", 1, *flags)["nodes"]] == ["north"]
+    node.ends()
+
+
+def test_no_command_flag_setting_signature_or_key_is_gone(tmp_path):
+    now = {*surface.commands(), *surface.settings(), *surface.signatures()}
+    now |= set(surface.json_keys(tmp_path))
+    assert [line for line in Path("surface.txt").read_text().splitlines() if line not in now] == []
