@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from absa_fl.model.memory import TopicMemory
 
 __all__ = ["AbsaError", "Model", "TopicMemory", "load", "train"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Flower and the model hub read their switches when they are imported, so this must come first.
 _switch_off_outside_contact()

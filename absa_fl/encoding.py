@@ -7,7 +7,7 @@ from itertools import chain
 from typing import Annotated
 
 import numpy as np
-from pydantic import Field
+from pydantic import ConfigDict, Field, with_config
 from tokenizers import Encoding, Tokenizer
 
 from absa_fl.data.example import Mention
@@ -15,6 +15,7 @@ from absa_fl.inputs import Inputs, Ints
 from topic_model.words import split_words
 
 
+@with_config(ConfigDict(extra="forbid"))
 @dataclass(frozen=True)
 class Codec:
     """All that encoding needs. The server sends it, so a node needs no model hub."""

@@ -12,13 +12,16 @@ import numpy as np
 import safetensors.numpy
 from flwr.app import ConfigRecord, RecordDict
 from numpy.typing import DTypeLike, NDArray
-from pydantic import BaseModel, Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
+from absa_fl import __version__
 from absa_fl.data.example import SPLITS, Split
-from absa_fl.errors import AbsaError
+from absa_fl.errors import AbsaError, first_line
 from absa_fl.privacy import MIN_PEERS, Epsilon, Mode, PeerCount
 
-VERSION = 1
+VERSION = 2  # Of the record's layout. From this version on, each record also names its release.
+SAME_RELEASE = "Install the same release of absa-fl on the server and on every node"
+_FIRST_RELEASE = "0.1.0"  # The only one that does not name itself.
 
 HELLO = "query.hello"  # `Hello` -> `Introduction`
 # Split mode.
@@ -45,6 +48,16 @@ KINDS: dict[Mode, set[str]] = {
     "secure": {HELLO, PREPARE, KEYS, SHARES, MASKED, UNMASK, SCORE, MODEL, FAREWELL},
 }
 
+# The arrays that each kind of message may bring to a node. Those of `PREPARE` follow the model.
+_ROWS = {"graded", "logits", "wanted"}
+ARRAYS: dict[str, set[str]] = {
+    **dict.fromkeys((INPUTS, TRAIN, EVALUATE), _ROWS),
+    CALIBRATE: _ROWS | {"temperatures"},
+    MASKED: {"weights"},
+    SCORE: {"weights"},
+    MODEL: {"content"},
+}
+
 # Errors' codes, beyond Flower's own.
 NOT_ENCODED = 100  # The node has restarted since `ENCODE` or `PREPARE`.
 OUT_OF_STEP = 101  # It has no part in the secure sum that is under way.
@@ -69,15 +82,29 @@ class ProtocolError(AbsaError):
     """What the other side sent, worded to follow "... sent". It quotes nothing from a file."""
 
 
+class OtherRelease(ProtocolError):
+    """The other side runs another release of absa-fl."""
+
+
 class OutOfStep(Exception):
     """A stage of the secure sum came twice, or without the one before it."""
 
 
-class Hello(BaseModel):
+class Strict(BaseModel):
+    """A message's fields. An unknown one is refused, since it may be a setting that matters."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
+class Hello(Strict):
     name: Label | None = None  # Under which the node's key was invited.
 
 
-class Introduction(BaseModel):
+class AboutRows(Strict):
+    split: Split
+
+
+class Introduction(Strict):
     name: Label
     federation_size: int | None  # Only a simulated node knows it.
     source: Label
@@ -94,50 +121,58 @@ class Introduction(BaseModel):
         return sum(counts[split] for counts in self.datasets.values())
 
 
-class Coverage(BaseModel):
+class Coverage(Strict):
     words: int = Field(ge=0, lt=2**48)  # Content words in the training examples,
     known_words: int = Field(ge=0, lt=2**48)  # those in the topic vocabulary,
     known_examples: Count  # and the examples that have one.
     unknown_share: float = Field(ge=0, le=1)  # Of its training tokens, those the tokenizer lacks.
 
 
-class ShardSummary(BaseModel):
+class ShardSummary(Strict):
     fingerprint: Digest  # Of the encoded shard, so a resumed run notices other data or tokens.
     examples: Counts
     coverage: Coverage | None  # Not in secure mode, where a chosen vocabulary would count any word.
 
 
-class Piece(BaseModel):
+class Piece(Strict):
     file: ModelFile
     offset: int = Field(ge=0)
 
 
-class ModelOffer(BaseModel):
+class ModelOffer(Strict):
     # Each file's size and SHA-256.
     files: dict[ModelFile, tuple[Annotated[int, Field(ge=0)], Digest]] = Field(max_length=64)
     piece: Piece | None = None
 
 
-class ModelNeed(BaseModel):
+class ModelNeed(Strict):
     piece: Piece | None  # None once the node has all of the model, or if it wants none.
 
 
-class Farewell(BaseModel):
+class Farewell(Strict):
     finished: bool  # Otherwise the node is left out.
     text: str = Field(max_length=2000)
 
 
 def to_record(fields: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> ConfigRecord:
     block = safetensors.numpy.save({key: np.ascontiguousarray(arrays[key]) for key in arrays})
-    return ConfigRecord({"version": VERSION, "fields": json.dumps(fields), "arrays": block})
+    header = {"version": VERSION, "release": __version__}
+    return ConfigRecord({**header, "fields": json.dumps(fields), "arrays": block})
+
+
+def release_mismatch(theirs: object, receiver: str) -> str | None:
+    """Name both releases, if the other side's is not ours."""
+    if theirs == __version__:
+        return None
+    name = first_line(str(theirs or _FIRST_RELEASE), 40)
+    return f"absa-fl {name}, and {receiver} runs absa-fl {__version__}"
 
 
 def from_record(record: Mapping[str, Any]) -> tuple[dict[str, Any], Arrays]:
+    if record and (mismatch := release_mismatch(record.get("release"), "its receiver")):
+        raise OtherRelease(f"a message from {mismatch}. {SAME_RELEASE}")
     if record.get("version") != VERSION:
-        raise ProtocolError(
-            f"a message that is not in protocol {VERSION}. "
-            "Install the same release of absa-fl on the server and on every node"
-        )
+        raise ProtocolError(f"a message that is not in protocol {VERSION}. {SAME_RELEASE}")
     try:
         return dict(json.loads(record["fields"])), safetensors.numpy.load(record["arrays"])
     except Exception as error:  # json, numpy and safetensors share no base class.
@@ -158,12 +193,27 @@ def size(content: RecordDict) -> int:
     return sum(record.count_bytes() for record in content.config_records.values())
 
 
+def check_fits(size: int, what: str, remedy: str) -> None:
+    """Refuse, before any node is asked, what would be too large for its message."""
+    if size > MAX_BYTES - 2**20:  # That leaves room for the message's other fields.
+        raise AbsaError(f"{what} would not fit a message of {MAX_BYTES // 2**20} MiB. {remedy}")
+
+
 def parse(kind: type[Parsed], content: RecordDict) -> Parsed:
     """The message's fields, checked."""
     try:
         return TypeAdapter(kind).validate_python(unpack(content)[0])
     except ValidationError as error:
-        raise ProtocolError(f"`{error.errors()[0]['loc'][0]}` in a form not allowed") from None
+        fault = error.errors()[0]
+        if fault["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
+            raise unknown(fault["loc"][-1]) from None
+        raise ProtocolError(f"`{fault['loc'][0]}` in a form not allowed") from None
+
+
+def unknown(name: object) -> ProtocolError:
+    return ProtocolError(
+        f"`{first_line(str(name), 40)}`, which absa-fl {__version__} does not know"
+    )
 
 
 def checked(

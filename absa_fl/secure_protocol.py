@@ -4,12 +4,12 @@ from itertools import pairwise
 from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import ConfigDict, Field
 
 from absa_fl.encoding import Codec
 from absa_fl.inputs import Ints
 from absa_fl.model.manifest import Pooling
-from absa_fl.protocol import Digest
+from absa_fl.protocol import Digest, Strict
 from absa_fl.settings import MAX_RANK, MAX_SECURE_NODES, Precision
 
 MAX_LOSS = 64  # A mean loss travels in the secure sum as a share of this.
@@ -21,7 +21,7 @@ NodeIds = Annotated[list[NodeId], Field(max_length=MAX_SECURE_NODES)]
 Blobs = Annotated[list[Blob], Field(max_length=MAX_SECURE_NODES)]
 
 
-class Fields(BaseModel):
+class Fields(Strict):
     model_config = ConfigDict(
         ser_json_bytes="base64", val_json_bytes="base64", allow_inf_nan=False, frozen=True
     )

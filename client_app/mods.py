@@ -25,7 +25,7 @@ _SENT = {
     protocol.MASKED: "its masked part of the sum",
     protocol.UNMASK: "the shares that unmask the sum",
     protocol.SCORE: "confusion counts for its {split} examples",
-    protocol.MODEL: "a receipt for the model's offer or a piece of it",
+    protocol.MODEL: "an answer to the model's offer, and a receipt for each piece that it takes",
     protocol.FAREWELL: "a receipt for the farewell",
 }
 
@@ -37,6 +37,8 @@ def log_what_is_sent(message: Message, context: Context, handle: ClientAppCallab
     if reply.has_error():
         terminal.log(f"Sending an error: {reply.error.reason}")
         return reply
+    if message.metadata.message_type == protocol.MODEL and _brings_a_piece(message):
+        return reply  # The offer's line covers the receipts for all of its pieces.
     if "{" in (what := _SENT[message.metadata.message_type]):
         fields, asked = protocol.unpack(message.content)
         rows = {name: asked[name].size for name in ("graded", "wanted") if name in asked}
@@ -45,11 +47,19 @@ def log_what_is_sent(message: Message, context: Context, handle: ClientAppCallab
     return reply
 
 
+def _brings_a_piece(message: Message) -> bool:
+    return protocol.parse(protocol.ModelOffer, message.content).piece is not None
+
+
 def only_what_is_agreed(message: Message, context: Context, handle: ClientAppCallable) -> Message:
     """By the exact type: Flower hands `train.default` to the handler of `train` too."""
-    mode = choices_of(context).mode
-    if message.metadata.message_type not in protocol.KINDS[mode]:
+    mode, kind = choices_of(context).mode, message.metadata.message_type
+    if kind not in protocol.KINDS[mode]:
         raise protocol.ProtocolError(f"a kind of message that a node in {mode} mode never answers")
+    if kind != protocol.PREPARE:
+        arrays = protocol.unpack(message.content)[1]
+        if unknown := arrays.keys() - protocol.ARRAYS.get(kind, set()):
+            raise protocol.unknown(min(unknown))
     return handle(message, context)
 
 

@@ -23,10 +23,11 @@ class Question:
 
     @classmethod
     def read(cls, message: Message, context: Context, *allowed: Split) -> Self:
-        fields, arrays = protocol.unpack(message.content)
-        if fields.get("split") not in allowed:
+        split = protocol.parse(protocol.AboutRows, message.content).split
+        _, arrays = protocol.unpack(message.content)
+        if split not in allowed:
             raise protocol.ProtocolError("a `split` that this kind of message may not name")
-        shard = encoded_split(context, fields["split"])
+        shard = encoded_split(context, split)
         held = len(shard.labels)
         graded, wanted = (
             protocol.checked(arrays, name, np.int64, low=0, high=held - 1)
@@ -35,7 +36,7 @@ class Question:
         if max(len(graded), len(wanted)) > held:
             raise protocol.ProtocolError("more row numbers than the node has rows")
         logits = protocol.checked(arrays, "logits", np.float64, (len(graded), len(POLARITIES)))
-        return cls(fields["split"], shard, graded, logits, wanted, arrays)
+        return cls(split, shard, graded, logits, wanted, arrays)
 
     @property
     def labels(self) -> Ints:

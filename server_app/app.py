@@ -1,5 +1,6 @@
 """One run, from meeting the nodes to the scores."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from flwr.app import Context
@@ -12,7 +13,7 @@ from absa_fl.run_folder import RunFolder
 from absa_fl.settings import Settings, from_run_config
 from server_app import alone, announce, results
 from server_app.disclosure import thin_cover_warnings
-from server_app.federation import Federation
+from server_app.federation import Federation, codec_message
 from server_app.handover import hand_over
 from server_app.members import load_members, save_members
 from server_app.training import SplitTraining, Training, build_model
@@ -29,7 +30,6 @@ def main(grid: Grid, context: Context) -> None:
     with folder.locked():
         folder.check_free(settings)
         if not (settings.resume and folder.metrics.exists()):
-            _meet(federation, settings, folder)
             settings = _federate(federation, settings, folder)
         elif settings.compare_alone and alone.still_to_train(folder.read_metrics()):
             _meet(federation, settings, folder)
@@ -52,9 +52,16 @@ def _meet(federation: Federation, settings: Settings, folder: RunFolder) -> None
 
 
 def _federate(federation: Federation, settings: Settings, folder: RunFolder) -> Settings:
+    # These settings can make a message too large, which should show before any node is waited for.
+    model_first = settings.deployed and (settings.secure or settings.topics or settings.start_from)
+    if not model_first:
+        _meet(federation, settings, folder)
     bundle, settings = build_model(settings, folder)
+    start_training = _training_of(bundle, settings, folder)
+    if model_first:
+        _meet(federation, settings, folder)
+    training = start_training(federation)
     settings = settings.model_copy(update={"nodes": len(federation.nodes)})
-    training = _training(federation, bundle, settings, folder)
     topics = results.describe_topics(bundle, federation, training.shards)
     announce.model(settings, bundle, training.device, topics, federation.source)
     warnings = results.tokenizer_warnings(federation, training.shards)
@@ -88,11 +95,15 @@ def _federate(federation: Federation, settings: Settings, folder: RunFolder) -> 
     return settings
 
 
-def _training(
-    federation: Federation, bundle: ModelBundle, settings: Settings, folder: RunFolder
-) -> Training:
+def _training_of(
+    bundle: ModelBundle, settings: Settings, folder: RunFolder
+) -> Callable[[Federation], Training]:
+    """Do all that needs no node, and return the function that does the rest."""
     if not settings.secure:
-        return SplitTraining(federation, bundle, settings, folder.checkpoint)
-    from server_app.secure_training import SecureTraining  # Split mode does without peft.
+        codec_message(bundle)
+        return lambda federation: SplitTraining(federation, bundle, settings, folder.checkpoint)
+    from server_app.averager import Averager  # Split mode does without peft.
+    from server_app.secure_training import SecureTraining
 
-    return SecureTraining(federation, bundle, settings, folder.checkpoint)
+    averager = Averager(bundle, settings)
+    return lambda federation: SecureTraining(federation, averager, settings, folder.checkpoint)

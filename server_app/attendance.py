@@ -38,15 +38,19 @@ class Attendance:
         self._asked: dict[str, Message] = {}
         self._replies: list[Message] = []
         self._dismissed: dict[int, str] = {}  # With the `joined_at` of that time.
+        self._connected: set[str] = set()  # When `online` was last called.
         self._pushed_at = self._look_at = 0.0
 
     @property
     def minimum(self) -> int:
-        """All, until each has a fingerprint. And all in a simulation, where a node fails only by a
-        fault of the run's own."""
-        if self._settings.deployed and all(one.summary for one in self.members.values()):
-            return max(self._settings.minimum_of(len(self.members)), self.least)
-        return len(self.members)
+        """Return how many members must be present: `--nodes` at the start, and `--min-nodes` once
+        the run has begun. In a simulation all must, since a node fails there only by a fault of
+        the run's own."""
+        settings, members = self._settings, len(self.members)
+        if not settings.deployed:
+            return members
+        begun = all(one.summary for one in self.members.values())
+        return max(settings.minimum_of(members) if begun else settings.nodes, self.least)
 
     @property
     def least(self) -> int:
@@ -74,6 +78,7 @@ class Attendance:
             if self._dismissed.get(node.node_id) != node.last_activated_at:
                 names[node.node_id] = node.name
                 self.address(node.node_id, node.name)
+        self._connected = set(names.values())
         return names
 
     def address(self, node: int, name: str) -> None:
@@ -83,7 +88,7 @@ class Attendance:
         self.courier.name(node, name)
 
     def gather(self, kind: str, codec: RecordDict) -> None:
-        """Has the members encode their shards. Only a resumed run can start without some."""
+        """Have the members encode their shards. One that never has is no member afterwards."""
         self._codec = kind, codec
         if not self._settings.deployed:
             for node in self.ids.values():
@@ -91,10 +96,16 @@ class Attendance:
         vigil = self._vigil("to join and encode")
         while True:
             self.tend()
-            if not vigil.goes_on(self.members.keys() - self.present, self._enough(self.present)):
+            missing = self.members.keys() - self.present
+            if not self._waits(vigil, missing, self._enough(self.present)):
                 break
-        for name in self.members.keys() - self.present:
-            terminal.warn(f"{name} has not joined. The run goes on without it until it does.")
+        for name in sorted(self.members.keys() - self.present):
+            if self.members[name].summary:
+                terminal.warn(f"{name} has not joined. The run goes on without it until it does.")
+            else:
+                terminal.warn(f"{name} joined, but did not encode its data. The run is without it.")
+                self._leave_out(name)
+                del self.members[name]
 
     def push(self, messages: Iterable[Message]) -> None:
         self._asked = {self.courier.names[one.metadata.dst_node_id]: one for one in messages}
@@ -106,7 +117,7 @@ class Attendance:
         vigil = self._vigil("to answer")
         while True:
             self.tend()
-            if not vigil.goes_on(self._asked, self._enough(self.present - self._asked.keys())):
+            if not self._waits(vigil, self._asked, self._enough(self.present - self._asked.keys())):
                 break
         for name in list(self._asked):
             self._leave_out(name)
@@ -197,6 +208,11 @@ class Attendance:
         if self._needed is not None:
             return names.issuperset(self._needed)
         return len(names) >= self.minimum
+
+    def _waits(self, vigil: Vigil, missing: Collection[str], enough: bool) -> bool:
+        times = (self.courier.moved_at(self.ids[name]) for name in missing if name in self.ids)
+        working = not self._settings.deployed or self._connected.issuperset(missing)
+        return vigil.goes_on(missing, enough, max(times, default=0), working)
 
     def _vigil(self, purpose: str) -> Vigil:
         settings = self._settings

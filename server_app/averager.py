@@ -12,22 +12,22 @@ from flwr.app import RecordDict
 from torch import Tensor
 
 from absa_fl import protocol
-from absa_fl.errors import AbsaError
 from absa_fl.inputs import Floats
 from absa_fl.model.adapters import Adapters, encoder_hash
 from absa_fl.model.folder import ModelBundle
 from absa_fl.secure_protocol import HUB_NAME, Blueprint
 from absa_fl.settings import Settings
+from server_app.federation import FEWER_WORDS
 
 
 class Averager:
     """Goes `server_rate` times as far as the mean update, which is shorter than any node's own
     because their noise cancels."""
 
-    def __init__(self, bundle: ModelBundle, settings: Settings, total_steps: int) -> None:
+    def __init__(self, bundle: ModelBundle, settings: Settings) -> None:
         assert settings.rank
         assert settings.server_rate
-        self.step, self.total_steps = 0, total_steps
+        self.step = self.total_steps = 0  # The second is set once the nodes are known.
         self._bundle, self._settings, self._rate = bundle, settings, settings.server_rate
         self._encoder_hash = encoder_hash(bundle.classifier.encoder)
         torch.manual_seed(settings.seed + 1)  # The seed itself has made the head.
@@ -36,13 +36,11 @@ class Averager:
         self._vector = self._adapters.read()
         self._dtype = np.float64 if settings.precision == "fp64" else np.float32
         self.size = len(self._vector)
-        if self.size * np.dtype(self._dtype).itemsize > protocol.MAX_BYTES - 2**20:
-            raise AbsaError(
-                f"The adapters would not fit a message of {protocol.MAX_BYTES // 2**20} MiB. "
-                "Lower --rank."
-            )
+        protocol.check_fits(self.arrays()["weights"].nbytes, "The adapters", "Lower --rank.")
+        self.blueprint = self._blueprint()
+        protocol.check_fits(protocol.size(self.blueprint), "The topic memory", FEWER_WORDS)
 
-    def blueprint(self) -> RecordDict:
+    def _blueprint(self) -> RecordDict:
         settings, topics = self._settings, self._bundle.topics
         on_hub = re.match(HUB_NAME, settings.encoder) and not Path(settings.encoder).is_dir()
         plan = Blueprint(

@@ -13,6 +13,7 @@ from absa_fl.flower_private import LOST_CODES
 
 _POLL_SECONDS = 0.005
 _RESEND_SECONDS = 0.5
+_PATIENT_RESENDS = 3  # After so many, a transfer that keeps breaking no longer extends a wait.
 
 
 class Traffic(BaseModel):
@@ -33,6 +34,7 @@ class Courier:
         self._latest: dict[int, str] = {}  # The id of each node's open message, unless it is lost.
         self._sent: dict[str, int] = {}
         self._resend_at = 0.0
+        self._resends: Counter[int] = Counter()  # Of each node's open message.
 
     def name(self, node: int, name: str) -> None:
         """A simulated node has none until it has answered."""
@@ -57,9 +59,16 @@ class Courier:
     def cancel(self, node: int) -> None:
         self._open.pop(node, None)
         self._latest.pop(node, None)
+        self._resends.pop(node, None)
 
     def awaits(self, node: int) -> bool:
         return node in self._open
+
+    def moved_at(self, node: int) -> float:
+        """Return the `time.monotonic()` at which bytes last moved to or from the node, or 0.
+        Only the grid of a deployed run keeps that time."""
+        times: dict[int, float] = getattr(self._grid, "moved_at", {})
+        return times.get(node, 0) if self._resends[node] <= _PATIENT_RESENDS else 0
 
     def collect(self) -> list[tuple[int, str, Message]]:
         """Each reply or node's own error that has come, after the node and the kind asked."""
@@ -77,7 +86,9 @@ class Courier:
         if (lost := self._open.keys() - self._latest.keys()) and time.monotonic() > self._resend_at:
             self._resend_at = time.monotonic() + _RESEND_SECONDS
             for node in lost.intersection(self._grid.get_node_ids()):
+                resends = self._resends[node] + 1
                 self.ask(node, *self._open[node])
+                self._resends[node] = resends
         return replies
 
 

@@ -20,6 +20,16 @@ from server_app.attendance import Attendance
 from server_app.members import Member
 from server_app.roll_call import call_roll
 
+FEWER_WORDS = "Make topics with a lower --vocab-size, and name them with --topics."
+
+
+def codec_message(bundle: ModelBundle) -> RecordDict:
+    content = protocol.pack(asdict(bundle.codec()))
+    protocol.check_fits(
+        protocol.size(content), "The tokenizer and the topic vocabulary", FEWER_WORDS
+    )
+    return content
+
 
 class Federation:
     def __init__(self, grid: Grid, settings: Settings, invited: Sequence[str] = ()) -> None:
@@ -39,17 +49,22 @@ class Federation:
             self.attendance.members = known
         else:
             call_roll(self.attendance, self._settings, self._invited)
+        self._follow_members()
+
+    def _follow_members(self) -> None:
         self.nodes = {name: one.introduction for name, one in self.attendance.members.items()}
         self._pool(self.datasets)
 
     def encode(self, bundle: ModelBundle) -> list[protocol.ShardSummary]:
         self.limits = bundle.limits()
-        return self.prepare(protocol.ENCODE, protocol.pack(asdict(bundle.codec())))
+        return self.prepare(protocol.ENCODE, codec_message(bundle))
 
     def prepare(self, kind: str, content: RecordDict) -> list[protocol.ShardSummary]:
-        """The nodes encode their shards once, however many models are trained."""
+        """The nodes encode their shards once, however many models are trained. A node that fails
+        to is dropped, so the numbers of examples are final only after this."""
         if not self.attendance.present:
             self.attendance.gather(kind, content)
+            self._follow_members()
         return [one.summary for one in self.attendance.members.values() if one.summary]
 
     def holders(self, dataset: str) -> set[str]:

@@ -49,6 +49,10 @@ def hand_over(attendance: Attendance, settings: Settings, folder: RunFolder) -> 
                 except StopIteration:
                     told.add(name)
                     del deadlines[name]
+        for node in talks:
+            if (name := courier.names[node]) in deadlines:
+                moving = courier.moved_at(node) + settings.node_timeout
+                deadlines[name] = max(deadlines[name], moving)
         rest()
     if untold := nodes.keys() - told:
         terminal.warn(

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from absa_fl import protocol, terminal
-from absa_fl.model.folder import ModelBundle
 from absa_fl.model.hardware import choose_device
 from absa_fl.settings import Settings
 from server_app.averager import Averager
@@ -16,12 +15,12 @@ from server_app.training import Training
 
 class SecureTraining(Training):
     def __init__(
-        self, federation: Federation, bundle: ModelBundle, settings: Settings, checkpoint: Path
+        self, federation: Federation, averager: Averager, settings: Settings, checkpoint: Path
     ) -> None:
         assert settings.round_steps
+        shards = federation.prepare(protocol.PREPARE, averager.blueprint)
         schedule = Schedule.plan(federation.count("train"), settings)
-        self._averager = Averager(bundle, settings, schedule.total_steps)
-        shards = federation.prepare(protocol.PREPARE, self._averager.blueprint())
+        self._averager, averager.total_steps = averager, schedule.total_steps
         super().__init__(federation, shards, self._averager, settings, checkpoint)
         self.device = "nodes" if settings.deployed else choose_device(settings.device).type
         self._strategy = SecureStrategy(

@@ -115,11 +115,12 @@ class SplitTraining(Training):
     def __init__(
         self, federation: Federation, bundle: ModelBundle, settings: Settings, checkpoint: Path
     ) -> None:
+        shards = federation.encode(bundle)
         schedule = Schedule.plan(federation.count("train"), settings)
         queued = settings.window != 1 and can_queue(bundle.classifier)
         kind = QueuedTrainer if queued else Trainer
         self._trainer = kind(bundle.classifier, settings, schedule.total_steps)
-        super().__init__(federation, federation.encode(bundle), self._trainer, settings, checkpoint)
+        super().__init__(federation, shards, self._trainer, settings, checkpoint)
         self.device = bundle.classifier.head.weight.device.type
         cheap = settings.engine == "embedded" and len(federation.nodes) <= _FEW_NODES
         window = settings.window or (1 if cheap and not queued else None)

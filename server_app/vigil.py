@@ -1,5 +1,6 @@
 """One wait for nodes: how long it may last, and what is said meanwhile."""
 
+import math
 import time
 from collections.abc import Collection
 
@@ -16,15 +17,20 @@ class NodeFailure(AbsaError):
 
 
 class Vigil:
-    """All nodes are waited for until `patience` runs out, and enough of them until `limit` does."""
+    """All nodes are waited for until `patience` runs out, and enough of them until `limit` does.
+    Both count from the start of the wait, or from the last progress of a transfer."""
 
     def __init__(self, patience: float, limit: float, purpose: str, remedy: str) -> None:
         self._patience, self._limit, self._purpose, self._remedy = patience, limit, purpose, remedy
-        self._began = time.monotonic()
-        self._speak_after: float = _FIRST_WORD_SECONDS
+        self._began, self._spoke_at = time.monotonic(), -math.inf
 
-    def goes_on(self, missing: Collection[str], enough: bool) -> bool:
-        waited = time.monotonic() - self._began
+    def goes_on(
+        self, missing: Collection[str], enough: bool, moved_at: float = 0, working: bool = False
+    ) -> bool:
+        """Return whether to go on waiting. If the `missing` nodes are connected and `working` on
+        their answers, nothing is said before half of the patience has passed."""
+        now = time.monotonic()
+        waited = now - max(self._began, moved_at)
         allowed = self._patience if enough else self._limit
         if enough and (not missing or waited > allowed):
             return False
@@ -33,8 +39,9 @@ class Vigil:
                 f"Too few nodes: waited {allowed:g} s for {listed(missing)} {self._purpose}. "
                 f"{self._remedy}"
             )
-        if waited > self._speak_after:
-            self._speak_after = waited + terminal.PLAIN_LINE_SECONDS
+        quiet = max(_FIRST_WORD_SECONDS, self._patience / 2 if working else 0)
+        if waited > quiet and now > self._spoke_at + terminal.PLAIN_LINE_SECONDS:
+            self._spoke_at = now
             terminal.log(
                 f"Waiting {allowed - waited:.0f} s more for {listed(missing)} {self._purpose}. "
                 f"Then the run {'goes on' if enough else 'stops'}."

@@ -3,10 +3,11 @@
 import io
 import sys
 from collections.abc import Sequence
+from typing import Annotated
 
 import typer
 
-from absa_fl import interrupt, terminal
+from absa_fl import __version__, interrupt, terminal
 from absa_fl.cli import data, federation, topics
 from absa_fl.cli.audit import audit
 from absa_fl.cli.evaluate import evaluate
@@ -35,6 +36,21 @@ app.command()(reproduce)
 app.add_typer(data.app, name="data")
 app.add_typer(federation.app, name="federation")
 app.add_typer(topics.app, name="topics")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        terminal.say(f"absa-fl {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the release.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -7,9 +7,8 @@ import hashlib
 import io
 import zipfile
 
-from absa_fl import protocol
-
-PUBLISHER, NAME, VERSION = "absa-fl", "absa-fl", f"{protocol.VERSION}.0.0"
+# The bundle stays the same from release to release, so that owners can keep its hash pinned.
+PUBLISHER, NAME, VERSION = "absa-fl", "absa-fl", "1.0.0"
 
 _PROJECT = f"""\
 [project]

@@ -2,19 +2,28 @@
 
 import socket
 import ssl
+from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from urllib.parse import unquote
 
 import httpx
+import socksio
 
+from absa_fl import __version__
 from absa_fl.deployment import wire
 from absa_fl.deployment.certificates import pem_of
 from absa_fl.deployment.invitation import Invitation
+from absa_fl.deployment.proxy import proxy_for
 from absa_fl.errors import AbsaError, first_line
 from absa_fl.protocol import ProtocolError
 
-_TIMEOUT = httpx.Timeout(wire.HOLD_SECONDS + 15, connect=10)
+_SILENCE_SECONDS = wire.HOLD_SECONDS + 15
+_CONNECT_SECONDS = 10
 _KEEP_ALIVE_SECONDS = 60
+# Buffers on the way take in this much of an upload at once. While the slowest line that we allow
+# for (256 kbit/s) empties them, the node sees nothing move.
+_BUFFERED_BYTES, _SLOWEST_BYTES_PER_SECOND = 8 * 2**20, 32_000
 # OpenSSL's codes.
 _OUT_OF_DATE, _OTHER_HOST = {9, 10}, {62, 64}
 
@@ -23,13 +32,40 @@ def http_client(invitation: Invitation, process: str) -> httpx.Client:
     """It trusts the invitation's authority and no other."""
     tls = ssl.create_default_context(cadata=pem_of(invitation.authority).decode())
     tls.minimum_version = ssl.TLSVersion.TLSv1_3
+    limits = httpx.Limits(keepalive_expiry=_KEEP_ALIVE_SECONDS)
     return httpx.Client(
-        verify=tls,
-        timeout=_TIMEOUT,
-        limits=httpx.Limits(keepalive_expiry=_KEEP_ALIVE_SECONDS),
-        headers={wire.PROCESS_HEADER: process, "accept-encoding": "identity"},
+        transport=_Transport(verify=tls, limits=limits, proxy=proxy_for(invitation.address)),
+        trust_env=False,
+        timeout=httpx.Timeout(_SILENCE_SECONDS, connect=_CONNECT_SECONDS),
+        headers={
+            wire.PROCESS_HEADER: process,
+            wire.RELEASE_HEADER: __version__,
+            "accept-encoding": "identity",
+        },
         event_hooks={"response": [_check_length]},
     )
+
+
+@dataclass(frozen=True)
+class _Sliced(httpx.SyncByteStream):
+    body: bytes
+
+    def __iter__(self) -> Iterator[bytes]:
+        return wire.slices(self.body)
+
+
+class _Transport(httpx.HTTPTransport):
+    """Uploads in slices. httpx gives each write one time limit, however large it is."""
+
+    def handle_request(self, request: httpx.Request) -> httpx.Response:
+        request.stream = _Sliced(request.content)
+        draining = min(len(request.content), _BUFFERED_BYTES) / _SLOWEST_BYTES_PER_SECOND
+        for limit in ("write", "read"):
+            request.extensions["timeout"][limit] += draining
+        try:
+            return super().handle_request(request)
+        except socksio.SOCKSError as error:  # httpx lets this one through.
+            raise httpx.ProxyError("the SOCKS proxy gave no usable answer") from error
 
 
 def _check_length(response: httpx.Response) -> None:
@@ -57,12 +93,16 @@ def passing_cause(error: httpx.HTTPError, invitation: Invitation) -> str:
             f"What listens at {address} is not an absa-fl server, as it does not speak TLS 1.3. "
             "Check the address and the port with the coordinator."
         )
+    if isinstance(error, httpx.ConnectError) and (proxy := proxy_for(address)):
+        return f"there is no way through the proxy at {proxy.url.netloc.decode()}"
     if isinstance(cause, socket.gaierror):
         return f"the name {address.host} is not known here. Check the address"
     if isinstance(cause, ConnectionRefusedError):
         return "nothing listens there. The server is not running, or the address is wrong"
-    if isinstance(error, httpx.TimeoutException):
+    if isinstance(error, httpx.ConnectTimeout):
         return "no answer came. Check the address, the network and the firewalls"
+    if isinstance(error, httpx.TimeoutException):
+        return "the connection was made, and then went silent"
     if isinstance(error, httpx.ConnectError | httpx.ProxyError):
         return f"{first_line(error)}. Check the address, the network and the firewalls"
     return "the connection broke"

@@ -7,10 +7,10 @@ from contextlib import suppress
 from urllib.parse import quote
 
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import JSONResponse
 from starlette.types import Message, Receive, Scope, Send
 
-from absa_fl import terminal
+from absa_fl import protocol, terminal
 from absa_fl.deployment import keys, wire
 from absa_fl.deployment.folder import FederationFolder, Roster
 from absa_fl.errors import USER_FAULTS, explain
@@ -19,6 +19,7 @@ from absa_fl.flower_private import FLEET, superlink
 _FLEET_PATH = re.compile(f"{FLEET}[a-z-]+")
 _ASK = "Ask the coordinator for a new invitation."
 _REPEAT_SECONDS = 60
+_SILENCE_SECONDS = 300  # Then a transfer's connection is closed, to free its memory.
 
 
 class _Refusal(Exception):
@@ -43,27 +44,57 @@ class Gate:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self._loop, request = asyncio.get_running_loop(), Request(scope, receive)
         try:
-            node = self._admit(request)
-            body = await request.body()
-            if scope["path"] == superlink.PUSH and not superlink.is_own_reply(body, node):
-                raise _Refusal("A node may send nothing but its own replies.")
+            await self._serve(request, send)
         except _Refusal as refusal:
             host = request.client.host if request.client else "an unknown host"
             self._say(re.sub(r"[\d,]+ s ", "", refusal.cause), f"Refused {host}: {refusal.cause}")
             text = f"{refusal.cause} {refusal.fix}".strip()
             content = {"code": 0, "detail": text}  # As Flower words its own.
             headers = {"connection": "close", wire.REFUSAL_HEADER: quote(text)}
-            return await JSONResponse(content, refusal.status, headers)(scope, receive, send)
-        except ClientDisconnect:
-            return None
-        if scope["path"] == superlink.PULL and not await self._hold(node):
-            return await Response(media_type="application/protobuf")(scope, receive, send)
+            await JSONResponse(content, refusal.status, headers)(scope, receive, send)
+        except (ClientDisconnect, TimeoutError):
+            pass  # The connection is closed, and the node is asked again once it is back.
+
+    async def _serve(self, request: Request, send: Send) -> None:
+        node, path = self._admit(request), request.scope["path"]
+        body = await self._read(request, node)
+        try:
+            answer = self._link.answer(node, path, body)
+        except Exception:  # Anything at all can be in the body.
+            raise _Refusal("A node may send nothing but its own replies.") from None
+        if path == superlink.PULL and not await self._hold(node):
+            answer = b""
+        if answer is not None:
+            return await self._write(answer, send, node)
         unread: list[Message] = [{"type": "http.request", "body": body}]
 
         async def replay() -> Message:
-            return unread.pop() if unread else await receive()
+            return unread.pop() if unread else await request.receive()
 
-        return await self._link.app(scope, replay, send)
+        return await self._link.app(request.scope, replay, send)
+
+    async def _read(self, request: Request, node: int) -> bytes:
+        body, chunks = bytearray(), request.stream()
+        while chunk := await asyncio.wait_for(anext(chunks), _SILENCE_SECONDS):
+            body += chunk
+            if len(body) % wire.SLICE_BYTES < len(chunk):  # Another slice is whole.
+                self._link.grid.moved_at[node] = time.monotonic()
+        return bytes(body)
+
+    async def _write(self, body: bytes, send: Send, node: int) -> None:
+        """Each slice waits until the node has taken earlier ones. Given the whole body at once,
+        uvicorn would count the connection as idle, and close it in mid-transfer."""
+        headers = [
+            (b"content-type", b"application/protobuf"),
+            (b"content-length", b"%d" % len(body)),
+        ]
+        await send({"type": "http.response.start", "status": 200, "headers": headers})
+        for part in wire.slices(body):
+            async with asyncio.timeout(_SILENCE_SECONDS):
+                await send({"type": "http.response.body", "body": part, "more_body": True})
+            if len(part) == wire.SLICE_BYTES:
+                self._link.grid.moved_at[node] = time.monotonic()
+        await send({"type": "http.response.body"})
 
     def release(self) -> None:
         """Lets every held request go, before the server stops."""
@@ -94,6 +125,10 @@ class Gate:
             limit = wire.MAX_BODY_BYTES // 2**20
             raise _Refusal(f"A request from {name} has no length, or is over {limit} MiB.")
         process = request.headers.get(wire.PROCESS_HEADER)
+        # `flower-supernode` sends neither header. Its messages name their release.
+        release = request.headers.get(wire.RELEASE_HEADER)
+        if process is not None and (mismatch := protocol.release_mismatch(release, "the server")):
+            raise _Refusal(f"{name} runs {mismatch}.", f"{protocol.SAME_RELEASE}.")
         if path == superlink.ACTIVATE:
             self._processes[node] = process
             self._link.make_way(node)
@@ -106,15 +141,15 @@ class Gate:
 
     async def _hold(self, node: int) -> bool:
         """Waits for a message, so that the node hears of it at once and need not keep asking."""
-        self._link.drop_unanswered(node)
+        self._link.grid.drop_unanswered(node)
         if earlier := self._held.get(node):
             earlier.set()  # Its connection is dead, so it must not take the next message.
         self._held[node] = news = asyncio.Event()
-        if not self._link.has_message(node):
+        if not self._link.grid.has_new_message(node):
             with suppress(TimeoutError):
                 await asyncio.wait_for(news.wait(), wire.HOLD_SECONDS)
         self._follow_roster()
-        return self._held[node] is news and self._link.has_message(node)
+        return self._held[node] is news and self._link.grid.has_new_message(node)
 
     def _wake(self, node: int) -> None:
         """From the ServerApp's thread."""

@@ -15,7 +15,10 @@ from absa_fl.deployment.certificates import Certificates
 from absa_fl.deployment.gate import Gate
 from absa_fl.errors import AbsaError
 
-_KEEP_ALIVE_SECONDS = 75  # Longer than a window, so that an exchange needs no new handshake.
+# Longer than a window, so that an exchange needs no new handshake, and long enough for the last
+# slices of a response to leave the buffers.
+_KEEP_ALIVE_SECONDS = 300
+_UNSENT_BYTES = 128 * 2**10
 
 
 def bind(address: Address) -> socket.socket:
@@ -36,6 +39,9 @@ def bind(address: Address) -> socket.socket:
         cause = causes.get(error.errno, error.strerror)
         raise AbsaError(f"Cannot listen on {address}: {cause}.") from error
     port.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    # The kernel would take megabytes at once, and a slow download would look like silence.
+    if hasattr(socket, "TCP_NOTSENT_LOWAT"):
+        port.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _UNSENT_BYTES)
     return port
 
 

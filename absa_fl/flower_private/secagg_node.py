@@ -21,7 +21,7 @@ from flwr.compat.common.recorddict_compat import fitres_to_recorddict
 from absa_fl import masks, protocol
 from absa_fl.flower_private import strong_masks
 from absa_fl.inputs import Floats
-from absa_fl.protocol import OutOfStep, ProtocolError
+from absa_fl.protocol import SAME_RELEASE, OutOfStep, ProtocolError
 from absa_fl.secure_protocol import (
     Calibration,
     Peers,
@@ -50,10 +50,7 @@ def make_keys(message: Message, context: Context, min_peers: int) -> PublicKeys:
         raise ProtocolError("a `threshold` that is not a majority of the shares")
     with strong_masks(MOD):
         if masks.signature(MOD.pseudo_rand_gen) != terms.masks:
-            raise ProtocolError(
-                "terms for other masks than this node draws. Install the same release of absa-fl "
-                "on the server and on every node"
-            )
+            raise ProtocolError(f"terms for other masks than this node draws. {SAME_RELEASE}")
     context.state.pop(RECORD_KEY_STATE, None)
     ranges = {
         Key.CLIPPING_RANGE: 1.0,

@@ -150,7 +150,9 @@ class _Translator:
 
     def _question(self, stage: str, node: int, fields: dict[str, Any]) -> Fields:
         if stage == Stage.SETUP:
-            return Terms(masks=masks.signature(WORKFLOW.pseudo_rand_gen), **fields)
+            # Flower also sends the ranges of the values, which each node sets for itself.
+            terms = {name: fields[name] for name in Terms.model_fields.keys() & fields.keys()}
+            return Terms(masks=masks.signature(WORKFLOW.pseudo_rand_gen), **terms)
         if stage == Stage.SHARE_KEYS:
             return Peers.model_validate({"keys": fields})
         if stage == Stage.COLLECT_MASKED_VECTORS:

@@ -8,33 +8,29 @@ import hashlib
 import logging
 import os
 from base64 import b64decode
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import fields
 from datetime import UTC, datetime
 from typing import Any, cast
 
-from flwr.app import Error, Message
-from flwr.app.message.message import make_message, remove_content_from_message
 from flwr.common import constant
-from flwr.proto.fleet_pb2 import PushMessagesRequest
-from flwr.server.superlink.linkstate.in_memory_linkstate import InMemoryLinkState
-from flwr.server.superlink.linkstate.utils import create_message_error_unavailable_ins_message
+from flwr.common.serde import message_from_proto
+from flwr.proto import message_pb2 as transfer
+from flwr.proto.fleet_pb2 import PushMessagesRequest, PushMessagesResponse
 from flwr.supercore import constant as core
 from flwr.supercore.fab import Fab
-from flwr.supercore.inflatable import inflatable_object as objects
-from flwr.supercore.inflatable.inflatable_utils import inflate_object_from_contents
-from flwr.supercore.object_store import NoObjectInStoreError
+from flwr.supercore.inflatable.inflatable_object import iterate_object_tree
 from flwr.supercore.primitives import asymmetric
 from flwr.superlink.auth_plugin import NoOpControlAuthnPlugin
 from flwr.superlink.cli.flower_superlink import SuperLinkLifespan
 from flwr.superlink.config_loader import SuperLinkLifespanConfig
-from flwr.superlink.grid.inmemory_grid import InMemoryGrid
 from flwr.superlink.main import create_app
 
 from absa_fl.deployment.keys import PublicKey
 from absa_fl.flower_private import FLEET, MAX_OBJECTS, begin_run
+from absa_fl.flower_private.link_grid import LinkGrid
 
-ACTIVATE, PULL, PUSH = (FLEET + end for end in ("activate-node", "pull-messages", "push-messages"))
+ACTIVATE, PULL = FLEET + "activate-node", FLEET + "pull-messages"
 # Flower's limits on a node's clock. A request may wait a while before Flower looks at it.
 MAX_AHEAD, MAX_BEHIND = constant.SYSTEM_TIME_TOLERANCE, constant.TIMESTAMP_TOLERANCE - 60
 
@@ -52,21 +48,6 @@ def signer(headers: Mapping[str, str]) -> tuple[PublicKey, float] | None:
     return None
 
 
-def is_own_reply(body: bytes, node: int) -> bool:
-    """Flower would let a node answer for another, or send it messages in the server's name."""
-    try:
-        request = PushMessagesRequest.FromString(body)
-        (message,), (tree,) = request.messages_list, request.message_object_trees
-    except Exception:  # Anything at all can be in the body.
-        return False
-    return (
-        message.metadata.src_node_id == node
-        and bool(message.metadata.reply_to_message_id)
-        and tree.object_id == message.metadata.message_id
-        and len(list(objects.iterate_object_tree(tree))) <= MAX_OBJECTS
-    )
-
-
 class SuperLink:
     def __init__(self, bundle: bytes, bundle_id: str, version: str) -> None:
         if "FLWR_LOG_LEVEL" not in os.environ:
@@ -80,7 +61,7 @@ class SuperLink:
         }
         # The app's lifespan, which would start a SuperExec, is never entered.
         self.app = create_app(SuperLinkLifespanConfig(**config), SuperLinkLifespan)
-        self.grid = _LinkGrid(self.app.state.linkstate_factory)
+        self.grid = LinkGrid(self.app.state.linkstate_factory)
         self._state = state = self.grid.state
 
         digest = state.store_fab(Fab(hashlib.sha256(bundle).hexdigest(), bundle, {}))
@@ -110,87 +91,43 @@ class SuperLink:
         """Flower would refuse a restarted node for a minute, as still being online."""
         self._state.deactivate_node(node)
 
-    def has_message(self, node: int) -> bool:
-        return any(not one.metadata.delivered_at for one in self._messages(node))
+    def answer(self, node: int, path: str, body: bytes) -> bytes | None:
+        """Answer a request that moves a message's content. Return None for any other, which is
+        for `app`. Raise an exception if the body is malformed, or is not the node's own reply."""
+        match path.removeprefix(FLEET):
+            case "pull-object":
+                wanted = transfer.PullObjectRequest.FromString(body).object_id
+                content = self.grid.object_for(node, wanted)
+                return transfer.PullObjectResponse(
+                    object_found=bool(content),
+                    object_available=bool(content),
+                    object_content=content or b"",
+                ).SerializeToString()
+            case "confirm-message-received":
+                return b""  # A message is freed when the ServerApp takes its reply.
+            case "push-messages":
+                return self._begin_reply(node, PushMessagesRequest.FromString(body))
+            case "push-object":
+                part = transfer.PushObjectRequest.FromString(body)
+                asked, content = part.session_id, part.object_content
+                stored = self.grid.add_to_reply(node, asked, part.object_id, content)
+                return transfer.PushObjectResponse(stored=stored).SerializeToString()
+        return None
 
-    def drop_unanswered(self, node: int) -> None:
-        """A node takes one message at a time. So when it asks for the next, any that it has not
-        answered whole is lost, and the grid now says so."""
-        with self._state.lock:
-            for one in self._messages(node):
-                id_ = one.metadata.message_id
-                if one.metadata.delivered_at and not self.grid.is_answered(id_):
-                    self.grid.forget(id_)
-
-    def _messages(self, node: int) -> list[Message]:
-        with self._state.lock:
-            held = self._state.message_ins_store.values()
-            return [one for one in held if one.metadata.dst_node_id == node]
-
-
-class _LinkGrid(InMemoryGrid):
-    """Adds the object store, through which real nodes move a message's content. Flower's own grid
-    for that waits, for minutes, if a node dies in mid-reply."""
-
-    state: InMemoryLinkState
-    on_push: Callable[[int], None]  # Told of each node that has a new message.
-
-    def push_messages(self, messages: Iterable[Message]) -> list[str]:
-        ids, store = [], self.state.object_store
-        for message in messages:
-            with objects.no_object_id_recompute():
-                vars(message.metadata)["_message_id"] = id_ = message.object_id
-                tree = objects.get_object_tree(message)
-                parts = {i: o.deflate() for i, o in objects.get_all_nested_objects(message).items()}
-            with self.state.lock:
-                if stored := self.state.store_message_ins(remove_content_from_message(message)):
-                    for part in store.preregister(message.metadata.run_id, tree):
-                        store.put(part, parts[part])
-            self.on_push(message.metadata.dst_node_id)
-            ids.append(id_ if stored else "")
-        return ids
-
-    def pull_messages(self, message_ids: Iterable[str]) -> list[Message]:
-        state, replies, online = self.state, [], set(self.get_node_ids())
-        with state.lock:
-            for id_ in message_ids:
-                asked = state.message_ins_store.get(id_)
-                if self.is_answered(id_):  # Flower would drop it if its node has left since.
-                    reply = state.message_res_store[state.message_ins_id_to_message_res_id[id_]]
-                    replies.append(reply if reply.has_error() else self._filled(reply))
-                elif asked is None or asked.metadata.dst_node_id not in online:
-                    lost = create_message_error_unavailable_ins_message(id_, self.run.run_id)
-                    replies.append(lost)
-                else:
-                    continue
-                self.forget(id_)
-        return replies
-
-    def is_answered(self, message_id: str) -> bool:
-        reply = self.state.message_ins_id_to_message_res_id.get(message_id)
-        return bool(reply and self._contents(reply))
-
-    def forget(self, message_id: str) -> None:
-        if reply := self.state.message_ins_id_to_message_res_id.get(message_id):
-            self.state.object_store.delete(reply)
-        self.state.object_store.delete(message_id)
-        self.state.delete_messages({message_id})
-
-    def _contents(self, message_id: str) -> dict[str, bytes]:
-        """Empty until all of them are here."""
-        store = self.state.object_store
-        try:
-            tree = objects.iterate_object_tree(store.get_object_tree(message_id))
-        except NoObjectInStoreError:
-            return {}
-        contents = {part.object_id: store.get(part.object_id) or b"" for part in tree}
-        return contents if all(contents.values()) else {}
-
-    def _filled(self, envelope: Message) -> Message:
-        """The envelope's sender has been checked, and the copy of it in the content has not."""
-        id_ = envelope.metadata.message_id
-        try:
-            whole = cast(Message, inflate_object_from_contents(id_, self._contents(id_)))
-            return make_message(envelope.metadata, whole.content)
-        except Exception:  # Whatever a node has made of Flower's format.
-            return make_message(envelope.metadata, error=Error(0, "Its reply cannot be read."))
+    def _begin_reply(self, node: int, request: PushMessagesRequest) -> bytes:
+        """Flower would let a node answer for another, or send it messages in the server's name."""
+        (proto,), (tree,) = request.messages_list, request.message_object_trees
+        metadata, ids = proto.metadata, [part.object_id for part in iterate_object_tree(tree)]
+        if not (
+            metadata.src_node_id == node
+            and metadata.reply_to_message_id
+            and metadata.message_id == tree.object_id
+            and len(ids) <= MAX_OBJECTS
+        ):
+            raise ValueError("This is not a reply from this node.")
+        wanted = self.grid.begin_reply(message_from_proto(proto), ids)
+        return PushMessagesResponse(
+            results={metadata.message_id: 0},
+            objects_to_push=ids if wanted else [],
+            session_id=metadata.reply_to_message_id,  # The node names it with each object.
+        ).SerializeToString()

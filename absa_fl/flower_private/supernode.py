@@ -4,7 +4,6 @@
 and opens a port on which it asks for no authentication. `absa-fl node` does none of the three.
 """
 
-import ssl
 from contextlib import suppress
 from types import TracebackType
 from typing import Self
@@ -35,15 +34,20 @@ _LEAVING_SECONDS = 2
 _GIVEN_UP = (transfer.ObjectPullError, transfer.ObjectPushError)
 
 
+class _Fleet(FleetHttpClient):
+    """Flower's client on our connection. Its own follows redirects, reads answers of any length,
+    and fails on some settings of proxies."""
+
+    def __init__(self, url: str, http: httpx.Client, key: PrivateKey) -> None:
+        self._base_url, self._client, self._retry_invoker = url, http, None
+        self._interceptors = (NodeAuthHttpInterceptor(key, key.public_key()),)
+
+
 class SuperNode:
     """Joins on entering. Faults of the connection are httpx's."""
 
     def __init__(self, url: str, http: httpx.Client, key: PrivateKey) -> None:
-        signing = NodeAuthHttpInterceptor(key, key.public_key())
-        unused = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        self._fleet = FleetHttpClient(url, interceptors=[signing], verify=unused)
-        self._fleet.close()
-        self._fleet._client = http  # Flower's own follows redirects, and reads any length.
+        self._fleet = _Fleet(url, http, key)
         self._key = public_key_to_bytes(key.public_key())
         self._heartbeat = HeartbeatSender(self._beat)
 
@@ -111,9 +115,10 @@ class SuperNode:
             transfer.push_objects(parts, push, object_ids_to_push=set(pushed.objects_to_push))
 
     def _beat(self) -> bool:
-        """The main loop meets the same faults, and words them."""
+        """Flower tries again if this returns False. The main loop meets the same faults, and
+        words them."""
         with suppress(Exception):
             interval = HEARTBEAT_DEFAULT_INTERVAL
             request = SendNodeHeartbeatRequest(node=self._node, heartbeat_interval=interval)
-            self._fleet.SendNodeHeartbeat(request)
-        return True
+            return self._fleet.SendNodeHeartbeat(request).success
+        return False

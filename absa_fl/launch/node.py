@@ -2,7 +2,6 @@
 
 import math
 import secrets
-import tempfile
 import time
 from contextlib import suppress
 
@@ -23,7 +22,7 @@ from absa_fl.report.tables import reasons
 from client_app.app import app
 from client_app.config import NodeConfig
 from client_app.consent import explain_consent
-from client_app.model_copy import check_free
+from client_app.model_copy import prepare_folder
 from client_app.protection import original
 from client_app.shard import introduce, read_shard
 
@@ -69,9 +68,7 @@ def _check_and_explain(invitation: Invitation, context: Context) -> None:
 
         check_own_choices(own)
     if own.out:
-        check_free(own.out)
-        own.out.parent.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=own.out.parent).close()  # Better to fail now than at the end.
+        prepare_folder(own.out)
     introduction, consent = introduce(shard), explain_consent(own, shard, context)
     counts = ", ".join(f"{introduction.count(split):,} {split}" for split in SPLITS)
     terminal.say(f"Node     {invitation.name}, of the federation at {invitation.address}")
@@ -95,7 +92,7 @@ def _answer(node: SuperNode, context: Context) -> None:
                 heard_at = time.monotonic()
             continue
         if message.metadata.run_id != pinned_run:
-            _check_bundle(node, message)
+            _check_server(node, message)
             pinned_run = context.run_id = message.metadata.run_id
         if not any(message.metadata.message_type in kinds for kinds in protocol.KINDS.values()):
             raise protocol.ProtocolError("an unknown kind of message")
@@ -106,13 +103,19 @@ def _answer(node: SuperNode, context: Context) -> None:
         heard_at = time.monotonic()
 
 
-def _check_bundle(node: SuperNode, message: Message) -> None:
-    if (offered := node.bundle_hash(message.metadata.run_id)) != bundle.pin():
+def _check_server(node: SuperNode, message: Message) -> None:
+    """Stop, and tell the server why, if it runs another release or another bundle."""
+    reason = None
+    try:
+        protocol.unpack(message.content)
+    except protocol.OtherRelease as error:
+        reason = f"The server sent {error}."
+    if not reason and (offered := node.bundle_hash(message.metadata.run_id)) != bundle.pin():
         reason = (
             f"The run's bundle has SHA-256 {offered[:16]}..., and this node has pinned "
-            f"{bundle.pin()[:16]}..., so it ran nothing. Install the same release of absa-fl on "
-            "the server and on every node."
+            f"{bundle.pin()[:16]}..., so it ran nothing. {protocol.SAME_RELEASE}."
         )
+    if reason:
         node.send(Message(Error(0, reason), reply_to=message))
         raise AbsaError(reason)
 

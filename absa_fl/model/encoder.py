@@ -12,6 +12,7 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_N
 
 from absa_fl import terminal
 from absa_fl.errors import AbsaError, first_line
+from absa_fl.model.manifest import ENCODER, MANIFEST, model_folder
 
 # Microsoft publishes these in torch's format alone. Any other name may have come from a server.
 _WITHOUT_SAFETENSORS = re.compile(r"microsoft/m?deberta-(v[23]-)?(x*small|base|x*large)")
@@ -21,6 +22,8 @@ def load_encoder(name: str, dropout: float = 0) -> tuple[PreTrainedModel, Any]:
     transformers.logging.set_verbosity_error()
     if Path(name).is_dir() or not terminal.console.is_interactive:
         transformers.logging.disable_progress_bar()
+    if (model := model_folder(Path(name))).joinpath(MANIFEST).is_file():
+        name = str(model / ENCODER)  # A trained model's folder stands for its encoder.
     try:
         return _load(name, dropout)
     except Exception as error:  # The hub, tokenizers and safetensors share no base class.

@@ -14,6 +14,7 @@ from absa_fl.encoding import Codec
 from absa_fl.flower_private import begin_run
 from absa_fl.settings import resolve_settings, to_run_config
 from client_app.app import app
+from client_app.model_copy import prepare_folder
 
 ROWS = {"graded": np.array([0, 1]), "logits": np.zeros((2, 3)), "wanted": np.array([2])}
 
@@ -135,3 +136,46 @@ def test_a_wrong_model_is_not_kept(name, content, fault, tmp_path):
     assert fault in offer(ask, {name: b"1"}, (name, 0), content)
     assert not [file for file in tmp_path.rglob("*") if file.is_file() and file.stat().st_size]
     assert not (tmp_path / "here/model").exists()
+
+
+@pytest.mark.parametrize("kind", ["folder", "link", "dangling link"])
+def test_a_model_arrives_in_a_mount_point_or_through_a_link(kind, tmp_path):
+    real, link = tmp_path / "disk", tmp_path / "link"
+    link.symlink_to(real)
+    if kind != "dangling link":
+        (real / "lost+found").mkdir(parents=True)
+    inode, out = real.exists() and real.stat().st_ino, real if kind == "folder" else link
+    prepare_folder(out)
+    ask, files = own_node(out=str(out)), {"encoder/a.json": b"12", "model.json": b"3"}
+    offer(ask, files, ("encoder/a.json", 0), b"12")
+    prepare_folder(out)  # The node restarts.
+    assert offer(ask, files, ("model.json", 0), b"3") is None
+    assert {name: (out / name).read_bytes() for name in files} == files
+    assert {one.name for one in real.iterdir()} - {"lost+found"} == {"encoder", "model.json"}
+    assert link.is_symlink()
+    assert inode in (False, real.stat().st_ino)  # A mount point cannot be replaced.
+
+
+def test_a_move_that_was_cut_off_is_finished(tmp_path):
+    (tmp_path / ".absa-fl-model").mkdir()
+    (tmp_path / ".absa-fl-model/model.json").write_bytes(b"3")
+    (tmp_path / "head.json").write_bytes(b"12")
+    assert offer(own_node(out=str(tmp_path)), {"head.json": b"12", "model.json": b"3"}) is None
+    assert sorted(one.name for one in tmp_path.iterdir()) == ["head.json", "model.json"]
+
+
+def test_it_ignores_no_field_and_no_array(codec):
+    ask = own_node()
+    assert "`case`, which" in ask(protocol.ENCODE, codec | {"case": "lower"}).error.reason
+    ask(protocol.ENCODE, codec)
+    assert "`task`, which" in ask(protocol.TRAIN, {"split": "train", "task": 2}, ROWS).error.reason
+    weighted = ROWS | {"weights": np.ones(2)}
+    assert "`weights`, which" in ask(protocol.TRAIN, {"split": "train"}, weighted).error.reason
+
+
+def test_a_model_takes_two_lines_of_its_log(tmp_path, capsys):
+    ask, files = own_node(out=str(tmp_path / "model")), {"model.json": b"123"}
+    offer(ask, files)
+    for place in range(3):
+        offer(ask, files, ("model.json", place), files["model.json"][place:][:1])
+    assert len(capsys.readouterr().out.splitlines()) == 2

@@ -3,9 +3,11 @@
 from copy import deepcopy
 from dataclasses import asdict
 
+import numpy as np
 import pytest
 from flwr.app import Message
 
+import absa_fl
 from absa_fl import protocol
 from absa_fl.encoding import Codec
 from absa_fl.errors import AbsaError
@@ -105,6 +107,21 @@ def test_a_request_that_would_weaken_the_masks_is_refused(kind, change, fault, m
     assert fault in ask(moments, kind, change).error.reason
 
 
+@pytest.mark.parametrize("kind", sorted(protocol.KINDS["secure"]))
+def test_it_ignores_nothing_that_it_does_not_know(kind, moments):
+    reason = ask(moments, kind, lambda _: {"noise": 1}).error.reason
+    assert f"`noise`, which absa-fl {absa_fl.__version__} does not know" in reason
+    message, context = deepcopy(moments[kind])
+    fields, arrays = protocol.unpack(message.content)
+    message.content = protocol.pack(fields, arrays | {"noise": np.ones(1)})
+    assert app(message, context).has_error()
+
+
+@pytest.mark.parametrize(("kind", "part"), [(protocol.PREPARE, "codec"), (protocol.MASKED, "task")])
+def test_nor_inside_another_field(kind, part, moments):
+    assert "`noise`" in ask(moments, kind, lambda f: {part: f[part] | {"noise": 1}}).error.reason
+
+
 def test_it_keeps_to_its_owners_minimum(moments):
     reply = ask(moments, protocol.KEYS, config={"min-peers": 3})
     assert "joins only sums with 3 others" in reply.error.reason
@@ -112,8 +129,8 @@ def test_it_keeps_to_its_owners_minimum(moments):
 
 def test_the_server_cannot_shrink_the_masks(moments):
     """Flower's mod takes its modulus from the server, and with 2 the masks would be one bit."""
+    assert "`mod_range`" in ask(moments, protocol.KEYS, lambda _: {"mod_range": 2}).error.reason
     message, context = deepcopy(moments[protocol.KEYS])
-    message.content = protocol.pack(protocol.unpack(message.content)[0] | {"mod_range": 2})
     app(message, context)
     assert context.state["secaggplus_state"]["mod_range"] == 2**32
 

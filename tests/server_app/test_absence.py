@@ -138,3 +138,14 @@ def test_a_wrong_answer_that_leaves_too_few_ends_the_run(exact, tmp_path):
     sites = Sites(apps={"films": altering("gradient", lambda g: g * np.nan)})
     with pytest.raises(NodeFailure, match="films sent `gradient` with a value that is not finite"):
         serve(sites, exact, min_nodes=3, out=tmp_path)
+
+
+def test_a_node_that_dies_before_it_encodes_is_no_member_if_enough_remain(exact, tmp_path):
+    def sites():
+        return Sites(dying("laptops", protocol.ENCODE, 1))
+
+    run = serve(sites(), exact, nodes=2, out=tmp_path / "two")
+    without = serve(Sites(names=["films", "restaurants"]), exact, out=tmp_path / "without")
+    assert_same_run(run, without)
+    with pytest.raises(NodeFailure, match="laptops to join and encode"):
+        serve(sites(), exact, wait=0.3, out=tmp_path / "three")

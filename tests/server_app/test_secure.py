@@ -16,7 +16,7 @@ from client_app.app import app
 from client_app.learner import Learner
 from server_app.averager import Averager
 from server_app.secure_sum import sharing
-from server_app.vigil import NodeFailure
+from server_app.vigil import NodeFailure, Vigil
 from tests.runs import SITES, assert_same_run, command, last_weights, metrics, simulate
 from tests.server_app.nodes import altering, failing_at
 from tests.server_app.sites import Sites, dying, serve
@@ -310,3 +310,35 @@ def test_a_node_that_outweighs_the_rest_is_named(secure, tmp_path):
 def test_settings_that_cannot_work_are_refused(arguments, fault, tmp_path):
     done = command("simulate", *arguments, "--out", tmp_path)
     assert (done.returncode, fault in done.stderr) == (1, True), done.stderr
+
+
+def test_a_node_takes_the_model_folder_that_it_was_sent_as_its_encoder(secure, reference, tmp_path):
+    grid = Sites(config=lambda _: {"mode": "secure", "encoder": str(reference / "model")})
+    given = {name: secure[name] for name in secure.keys() - {"encoder", "topics"}}
+    assert metrics(serve(grid, given, start_from=reference, max_steps=1, out=tmp_path))["nodes"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "room", "fault"),
+    [
+        ({"rank": 256}, 10**6, "adapters would not fit.*--rank"),
+        ({}, 200_000, "topic memory would not fit.*--vocab-size"),
+        ({"mode": "split", "rank": None, "round_steps": None}, 1000, "vocabulary would not fit"),
+    ],
+)
+def test_a_message_too_large_is_found_before_any_node_is_asked(
+    changes, room, fault, secure, sites, monkeypatch, tmp_path
+):
+    monkeypatch.setattr(protocol, "MAX_BYTES", 2**20 + room)
+    with pytest.raises(AbsaError, match=fault):
+        serve(grid := sites(), secure | changes, out=tmp_path)
+    assert not grid.seen
+
+
+def test_a_healthy_run_does_not_say_that_it_will_stop(monkeypatch, capsys):
+    monkeypatch.setattr("server_app.vigil._FIRST_WORD_SECONDS", 0)
+    vigil = Vigil(600, 3600, "to answer", "")
+    assert vigil.goes_on(["north"], enough=False, working=True)
+    assert not capsys.readouterr().out
+    assert vigil.goes_on(["north"], enough=False, working=False)
+    assert "Then the run stops" in capsys.readouterr().out

@@ -3,70 +3,29 @@
 import json
 import re
 import threading
-import time
-from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime, timedelta
 from http.server import HTTPServer
 
 import httpx
 import pytest
 from flwr.app import Message
+from flwr.proto.message_pb2 import (
+    ConfirmMessageReceivedRequest,
+    PullObjectRequest,
+    PushObjectRequest,
+)
 
-from absa_fl import protocol
+from absa_fl import __version__, protocol
 from absa_fl.deployment import bundle, certificates, keys, wire
 from absa_fl.deployment.address import Address
-from absa_fl.deployment.connection import http_client
-from absa_fl.deployment.gate import Gate
+from absa_fl.deployment.connection import http_client, passing_cause
 from absa_fl.deployment.invitation import Invitation, write_invitation
-from absa_fl.deployment.listener import bind, serving
-from absa_fl.flower_private.superlink import SuperLink
+from absa_fl.errors import AbsaError
 from absa_fl.flower_private.supernode import SuperNode
 from server_app.courier import Courier
-from tests.machines import PATIENCE, new_federation, node_arguments
+from tests.absa_fl.deployment.nodes import eventually, joined, refusal
+from tests.machines import new_federation, node_arguments
 from tests.runs import command
-
-
-@pytest.fixture
-def federation(tmp_path):
-    return new_federation(tmp_path / "federation", ["north", "south"])
-
-
-@pytest.fixture
-def serve(federation, monkeypatch):
-    monkeypatch.setattr(wire, "HOLD_SECONDS", 0.2)
-    with ExitStack() as stack:
-
-        def serve(content=None):
-            link = SuperLink(content or bundle.build(), "absa-fl/absa-fl", bundle.VERSION)
-            port = stack.enter_context(bind(federation.address()))
-            stack.enter_context(serving(Gate(link, federation), port, federation.certificates))
-            return link
-
-        yield serve
-
-
-@contextmanager
-def joined(federation, name):
-    invitation = Invitation.read(federation.invitation(name))
-    with (
-        http_client(invitation, "this process") as http,
-        SuperNode(f"https://{invitation.address}", http, invitation.key) as node,
-    ):
-        yield node
-
-
-def refusal(federation, name="north"):
-    done = command(*node_arguments(federation, name, "--wait", 0))
-    assert done.returncode == 1
-    return done.stderr
-
-
-def eventually(ask):
-    deadline = time.monotonic() + PATIENCE
-    while not (answer := ask()):
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-    return answer
 
 
 def edit(file, **changes):
@@ -213,6 +172,7 @@ def test_a_lost_message_and_half_a_reply_are_asked_for_again(federation, serve, 
     ((_, _, reply),) = courier.collect()
     assert protocol.unpack(reply.content)[0] == {"n": 3}
     assert len(link.grid.state.object_store) == 0
+    assert not link.grid._replies
 
 
 def test_each_side_refuses_what_is_too_large(federation, serve, monkeypatch):
@@ -235,3 +195,48 @@ def test_the_later_of_two_processes_has_the_invitation(federation, serve, start)
     assert "Another process has since joined as north" in first.ends(1)
     Courier(link.grid).ask(*eventually(link.grid.get_node_ids), protocol.HELLO, protocol.pack())
     second.until("Sending its privacy settings")
+
+
+def test_a_node_can_touch_only_its_own_messages(federation, serve):
+    link = serve()
+    with joined(federation, "north") as north, joined(federation, "south") as south:
+        message = Message(protocol.pack({"name": "south"}), south.id, protocol.HELLO)
+        (id_,) = link.grid.push_messages([message])
+        whose = {"node": north._node, "run_id": link.grid.run.run_id}
+        for object_id in (id_, message.content.object_id):
+            pulled = north._fleet.PullObject(PullObjectRequest(object_id=object_id, **whose))
+            assert (pulled.object_found, pulled.object_content) == (False, b"")
+        north._fleet.ConfirmMessageReceived(
+            ConfirmMessageReceivedRequest(message_object_id=id_, **whose)
+        )
+        reply = Message(protocol.pack({"n": 1}), reply_to=south.receive())
+        south.send(reply)
+        part = {"object_id": reply.content.object_id, "object_content": b"x", "session_id": id_}
+        assert not north._fleet.PushObject(PushObjectRequest(**part, **whose)).stored
+    assert protocol.unpack(link.grid.pull_messages([id_])[0].content)[0] == {"n": 1}
+
+
+@pytest.mark.parametrize(("header", "name"), [("unknown", "0.1.0"), (wire.RELEASE_HEADER, "9.9")])
+def test_a_node_of_another_release_is_refused_by_name(header, name, federation, serve):
+    """Release 0.1.0 sends no header for its release."""
+    link, invitation = serve(), Invitation.read(federation.invitation("north"))
+    with http_client(invitation, "this process") as http:
+        del http.headers[wire.RELEASE_HEADER]
+        http.headers[header] = "9.9"
+        with pytest.raises(httpx.HTTPStatusError) as refused:
+            SuperNode(f"https://{invitation.address}", http, invitation.key).__enter__()
+    with pytest.raises(AbsaError, match=f"runs absa-fl {name}, and the server .* {__version__}"):
+        passing_cause(refused.value, invitation)
+    assert not link.grid.get_node_ids()
+
+
+def test_a_server_of_the_first_release_is_refused_by_name(federation, serve, start):
+    link, node = serve(), start(*node_arguments(federation, "north"))
+    courier, hello = Courier(link.grid), protocol.pack()
+    del hello["absa-fl"]["release"]
+    hello["absa-fl"]["version"] = 1
+    courier.ask(*eventually(link.grid.get_node_ids), protocol.HELLO, hello)
+    ((_, _, reply),) = eventually(courier.collect)
+    assert f"from absa-fl 0.1.0, and its receiver runs absa-fl {__version__}" in reply.error.reason
+    assert reply.error.reason in node.ends(1)
+    assert command("--version").stdout == f"absa-fl {__version__}\n"

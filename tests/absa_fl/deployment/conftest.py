@@ -1,0 +1,28 @@
+from contextlib import ExitStack
+
+import pytest
+
+from absa_fl.deployment import bundle, wire
+from absa_fl.deployment.gate import Gate
+from absa_fl.deployment.listener import bind, serving
+from absa_fl.flower_private.superlink import SuperLink
+from tests.machines import new_federation
+
+
+@pytest.fixture
+def federation(tmp_path):
+    return new_federation(tmp_path / "federation", ["north", "south"])
+
+
+@pytest.fixture
+def serve(federation, monkeypatch):
+    monkeypatch.setattr(wire, "HOLD_SECONDS", 0.2)
+    with ExitStack() as stack:
+
+        def serve(content=None):
+            link = SuperLink(content or bundle.build(), "absa-fl/absa-fl", bundle.VERSION)
+            port = stack.enter_context(bind(federation.address()))
+            stack.enter_context(serving(Gate(link, federation), port, federation.certificates))
+            return link
+
+        yield serve
