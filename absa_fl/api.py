@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from absa_fl import interrupt
+from absa_fl import errors, interrupt
 from absa_fl.data.given import given_pairs, given_reviews
 from absa_fl.data.options import read_options
 from absa_fl.errors import AbsaError, Interrupted
@@ -58,7 +58,7 @@ def load(
 
 class Model:
     """A trained model, from `load`. Wherever a file is read, `**reading` takes `columns`, `labels`,
-    `encoding` and `sheet`, as on the command line."""
+    `encoding`, `sheet` and `hidden_rows`, as on the command line."""
 
     def __init__(self, predictor: Predictor) -> None:
         self._predictor = predictor
@@ -120,3 +120,7 @@ def _one_error_class() -> Iterator[None]:
         yield
     except TopicError as error:
         raise AbsaError(str(error)) from error
+    except OSError as error:
+        # It keeps its own class too, for programs that catch that one.
+        both = type(type(error).__name__, (AbsaError, type(error)), {})
+        raise both(errors.explain(error)) from error

@@ -1,8 +1,10 @@
 """Text -> `Inputs`, for nodes and for prediction alike. This is not encryption: ids decode."""
 
+import hashlib
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import chain
 from typing import Annotated
 
@@ -52,16 +54,27 @@ class Codec:
         )
 
     @cached_property
+    def vocabulary_digest(self) -> str:
+        """Identify the tokens and their ids, however a library's version lays out its JSON."""
+        vocabulary = sorted(self._tokenizer.get_vocab().items())
+        return hashlib.sha256(json.dumps(vocabulary).encode()).hexdigest()
+
+    @cached_property
     def _tokenizer(self) -> Tokenizer:
-        tokenizer: Tokenizer = Tokenizer.from_str(self.tokenizer_json)
-        tokenizer.no_padding()
-        tokenizer.no_truncation()
-        tokenizer.encode_special_tokens = True  # "[SEP]" in a review is text.
-        return tokenizer
+        return _parsed_tokenizer(self.tokenizer_json)
 
     @cached_property
     def _word_ids(self) -> dict[str, int]:
         return {word: row for row, word in enumerate(self.topic_vocab)}
+
+
+@lru_cache(maxsize=1)  # Each simulated node is sent the same one.
+def _parsed_tokenizer(tokenizer_json: str) -> Tokenizer:
+    tokenizer: Tokenizer = Tokenizer.from_str(tokenizer_json)
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    tokenizer.encode_special_tokens = True  # "[SEP]" in a review is text.
+    return tokenizer
 
 
 def unreadable(unknown_share: float, name: str) -> list[str]:

@@ -31,7 +31,8 @@ def prepare_for_ray() -> None:
     os.environ["ABSA_FL_DATA"] = str(data_folder())
     os.environ["XDG_CACHE_HOME"] = str(cache_folder().parent)
     os.environ["HOME"] = os.environ["USERPROFILE"] = str(home)
-    os.environ["RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO"] = "0"  # Silences a notice about GPUs.
+    # Otherwise Ray hides the GPU from nodes, as they reserve none.
+    os.environ["RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO"] = "0"
 
 
 def cache_folder() -> Path:

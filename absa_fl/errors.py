@@ -14,6 +14,10 @@ class SharedFault(AbsaError):
     """It names nothing of a node's own, and the coordinator has to know: a node passes it on."""
 
 
+class NotFinite(SharedFault):
+    """Training has diverged."""
+
+
 class Interrupted(AbsaError):
     """The user stopped the run."""
 

@@ -8,5 +8,21 @@ Mode = Literal["split", "secure"]
 
 MIN_PEERS = 2  # In a sum of two, each node could subtract its own part and see the other's.
 
+# A part with almost no weight, or from one example, would hide nothing of the others in a sum.
+MIN_WEIGHT, MIN_ROUND_EXAMPLES = 0.1, 8
+LOWEST_WEIGHT = 1e-4  # Below any that a run gives by the nodes' sizes.
+DOMINANT_SHARE = 0.8  # Of the training examples. Above it, the sum is close to one node's update.
+
+Weight = Annotated[float, Field(ge=LOWEST_WEIGHT, le=1)]
+RoundExamples = Annotated[int, Field(ge=1, le=4096)]
 Epsilon = Annotated[float, Field(ge=0.1, le=20)]
+# Which rows are read, how they are redacted and how copies share their label noise. Rules 1 are
+# those of release 0.1.0, which only a run that began under it needs.
+DataRules = Annotated[int, Field(ge=1, le=2)]
 PeerCount = Annotated[int, Field(ge=MIN_PEERS, le=99)]
+
+
+def dominance_warning(name: str, share: float) -> str:
+    return (
+        f"{name} holds {share:.0%} of the training examples, so the sum is close to its own update."
+    )

@@ -17,7 +17,16 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 from absa_fl import __version__
 from absa_fl.data.example import SPLITS, Split
 from absa_fl.errors import AbsaError, first_line
-from absa_fl.privacy import MIN_PEERS, Epsilon, Mode, PeerCount
+from absa_fl.privacy import (
+    MIN_PEERS,
+    MIN_ROUND_EXAMPLES,
+    MIN_WEIGHT,
+    Epsilon,
+    Mode,
+    PeerCount,
+    RoundExamples,
+    Weight,
+)
 
 VERSION = 2  # Of the record's layout. From this version on, each record also names its release.
 SAME_RELEASE = "Install the same release of absa-fl on the server and on every node"
@@ -61,6 +70,7 @@ ARRAYS: dict[str, set[str]] = {
 # Errors' codes, beyond Flower's own.
 NOT_ENCODED = 100  # The node has restarted since `ENCODE` or `PREPARE`.
 OUT_OF_STEP = 101  # It has no part in the secure sum that is under way.
+NOT_FINITE = 102  # Its training has diverged.
 
 MAX_BYTES = 128 * 2**20  # In one message.
 MAX_EXAMPLES = 20_000_000  # In one split of one data set.
@@ -109,13 +119,15 @@ class Introduction(Strict):
     federation_size: int | None  # Only a simulated node knows it.
     source: Label
     datasets: dict[Label, Counts] = Field(min_length=1)  # In the order of `confusion`.
-    # Rows of each data set's files, by reason.
+    # Rows of each data set's files, by reason. None if labels are private, as reasons name labels.
     skipped: dict[Label, Annotated[dict[Label, Annotated[int, Field(ge=0)]], Field(max_length=32)]]
     opposed: Count  # Examples that only their aspect's place tells apart. 0 if labels are private.
     mode: Mode = "split"
     redacts: bool = False
     label_epsilon: Epsilon | None = None
     min_peers: PeerCount = MIN_PEERS
+    min_weight: Weight = MIN_WEIGHT
+    min_round_examples: RoundExamples = MIN_ROUND_EXAMPLES
 
     def count(self, split: Split) -> int:
         return sum(counts[split] for counts in self.datasets.values())
@@ -129,7 +141,7 @@ class Coverage(Strict):
 
 
 class ShardSummary(Strict):
-    fingerprint: Digest  # Of the encoded shard, so a resumed run notices other data or tokens.
+    fingerprint: Digest  # Of the shard, so that a resumed run notices other data.
     examples: Counts
     coverage: Coverage | None  # Not in secure mode, where a chosen vocabulary would count any word.
 
@@ -156,7 +168,7 @@ class Farewell(Strict):
 
 def to_record(fields: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> ConfigRecord:
     block = safetensors.numpy.save({key: np.ascontiguousarray(arrays[key]) for key in arrays})
-    header = {"version": VERSION, "release": __version__}
+    header: dict[str, int | str] = {"version": VERSION, "release": __version__}
     return ConfigRecord({**header, "fields": json.dumps(fields), "arrays": block})
 
 

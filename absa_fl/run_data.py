@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from absa_fl.data.datasets import DataSet, Source, find_datasets
+from absa_fl.data.options import with_hidden_rows
 from absa_fl.environment import data_folder
 from absa_fl.errors import AbsaError
 from absa_fl.settings import Settings
@@ -22,4 +23,6 @@ def datasets_of(settings: Settings) -> tuple[Source, list[DataSet]]:
     source, datasets = find_datasets(settings.data, data_folder(), settings.options_for)
     if settings.benchmark:
         datasets = [one for one in benchmarks() if one.name == settings.benchmark]
+    if settings.data_rules == 1:
+        datasets = [replace(one, options=with_hidden_rows(one.options)) for one in datasets]
     return source, [replace(one, dev_share=settings.dev_share) for one in datasets]

@@ -1,16 +1,17 @@
 """What secure mode's messages hold. docs/privacy.md shows their order."""
 
+import math
 from itertools import pairwise
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, model_validator
 
 from absa_fl.encoding import Codec
-from absa_fl.inputs import Ints
+from absa_fl.inputs import Floats, Ints
 from absa_fl.model.manifest import Pooling
 from absa_fl.protocol import Digest, Strict
-from absa_fl.settings import MAX_RANK, MAX_SECURE_NODES, Precision
+from absa_fl.settings import MAX_RANK, MAX_SECURE_NODES, Precision, Revision
 
 MAX_LOSS = 64  # A mean loss travels in the secure sum as a share of this.
 HUB_NAME = r"^\w[\w.-]{0,95}(/\w[\w.-]{0,95})?$"
@@ -33,6 +34,7 @@ class Blueprint(Fields):
 
     codec: Codec
     encoder: Annotated[str, Field(pattern=HUB_NAME)] | None  # None if the server has a folder.
+    encoder_revision: Revision | None
     encoder_hash: Digest
     pooling: Pooling
     rank: int = Field(ge=1, le=MAX_RANK)
@@ -54,7 +56,17 @@ class Round(Fields):
     steps_per_epoch: int = Field(ge=1, lt=2**32)
     total_steps: int = Field(ge=1, lt=2**48)
     bound: float = Field(gt=0)
+    # These three are each node's own.
     weight: float = Field(default=1, gt=0, le=1)
+    share: float = Field(default=0, ge=0, le=1)  # Of the examples of the nodes in the sum.
+    min_examples: int = Field(default=1, ge=1, le=4096)
+
+    @model_validator(mode="after")
+    def _within_one_epoch(self) -> Self:
+        room = self.steps_per_epoch - self.first_step % self.steps_per_epoch
+        if self.steps > min(room, self.total_steps - self.first_step):
+            raise ValueError("The round runs past the end of its epoch.")
+        return self
 
     @property
     def epoch(self) -> int:
@@ -63,16 +75,27 @@ class Round(Fields):
     def cuts(self, examples: int) -> Ints:
         """Step i takes the places from `cuts[i]` to `cuts[i + 1]` of a node's shuffled examples.
 
-        Every node takes at least one in a round, or the sum would be of fewer than it seems.
+        A node that has them takes at least `min_examples` in a round, or the sum would be of fewer
+        than it seems. Places past its last example begin again at its first.
         """
         steps = self.first_step % self.steps_per_epoch + np.arange(self.steps + 1)
         cuts = steps * examples // self.steps_per_epoch
-        cuts[-1] = max(cuts[-1], cuts[0] + 1)
+        cuts[-1] = max(cuts[-1], cuts[0] + min(self.min_examples, examples))
         return cuts
 
     def batches(self, examples: int, seed: int) -> list[Ints]:
         order = np.random.default_rng([seed, self.epoch]).permutation(examples)
-        return [order[first:after] for first, after in pairwise(self.cuts(examples))]
+        return [order[np.arange(*cut) % examples] for cut in pairwise(self.cuts(examples))]
+
+
+def update_bound(steps: int, learning_rate: float, weight_decay: float, weights: Floats) -> float:
+    """Bound any weight's change in so many steps. Scaled by this, an update is never clipped.
+
+    Without momentum, AdamW's step t moves a weight by at most sqrt(t) times its rate, whatever the
+    gradients. Rounding to the weight's precision can double that.
+    """
+    decay = weight_decay * float(np.abs(weights).max())
+    return 2 * learning_rate * steps * (math.sqrt(steps) + decay)
 
 
 class Calibration(Fields):

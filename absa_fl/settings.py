@@ -23,17 +23,24 @@ from absa_fl.data.pinned import BENCHMARKS
 from absa_fl.errors import AbsaError
 from absa_fl.model.manifest import ENCODER, Manifest, Memory, Pooling, model_folder
 from absa_fl.model.own_memory import with_absolute_file
+from absa_fl.outputs import check_apart, check_nameable
 from absa_fl.presets import PRESETS, SECURE_ONLY, secure_defaults
-from absa_fl.privacy import MIN_PEERS, Epsilon, Mode
+from absa_fl.privacy import MIN_PEERS, DataRules, Epsilon, Mode
 from topic_model.text import decode_lines
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Version 1 lacks hidden-rows, data-rules and the keys of `_RECORDED`.
 SETTINGS_FILE = "settings.toml"
 
 MAX_SECURE_NODES = 100
 MAX_RANK = 256
 
 _NOT_STORED = {"out", "resume", "overwrite"}
+# A run records each of these about the setting beside it. It lapses when that is given anew.
+_RECORDED = {"encoder_revision": "encoder", "precision_chosen_on": "precision"}
+_ALWAYS_STORED = (
+    "preset mode engine nodes encoder pooling max_length memory epochs batch_size learning_rate "
+    "dropout seed precision wait"
+).split()
 # These do not alter what is learnt, so a resumed run may change them.
 _FREE_ON_RESUME = {
     "engine",
@@ -65,14 +72,20 @@ def _benchmark(name: str) -> str:
 
 def _absolute_if_folder(encoder: str) -> str:
     folder = Path(encoder).expanduser()
-    return str(folder.resolve()) if folder.is_dir() else encoder
+    return str(check_nameable(folder.resolve())) if folder.is_dir() else encoder
+
+
+def _absolute(path: Path) -> Path:
+    return check_nameable(Path(os.path.abspath(path.expanduser())))  # noqa: PTH100
 
 
 Whole = Annotated[int, BeforeValidator(_no_boolean)]
 Real = Annotated[float, BeforeValidator(_no_boolean)]
 # Absolute, because nodes and resumed runs may start in another folder.
-Place = Annotated[Path, AfterValidator(lambda path: Path(os.path.abspath(path.expanduser())))]  # noqa: PTH100
+Place = Annotated[Path, AfterValidator(_absolute)]
 Precision = Literal["fp32", "bf16", "fp64"]
+Revision = Annotated[str, Field(pattern="^[0-9a-f]{40}$")]  # A commit on the model hub.
+_Nameable = BeforeValidator(check_nameable)
 AnyCase = BeforeValidator(_word)
 
 
@@ -93,12 +106,16 @@ class Settings(ReadOptions):
     redact: bool = False
     redact_terms: Place | None = None
     label_epsilon: Annotated[Epsilon, BeforeValidator(_no_boolean)] | None = None
+    data_rules: DataRules | None = None
 
-    encoder: Annotated[str, Field(min_length=1), AfterValidator(_absolute_if_folder)]
+    encoder: Annotated[str, Field(min_length=1), _Nameable, AfterValidator(_absolute_if_folder)]
+    encoder_revision: Revision | None = None
     pooling: Annotated[Pooling, AnyCase]
     max_length: Whole = Field(default=128, ge=16, le=8192)
     memory: Annotated[Memory, AnyCase] = "pretrained"
-    memory_class: Annotated[str, AfterValidator(with_absolute_file)] | None = None
+    memory_class: (
+        Annotated[str, AfterValidator(with_absolute_file), AfterValidator(check_nameable)] | None
+    ) = None
     topics: Place | None = None
     start_from: Place | None = None
 
@@ -122,6 +139,7 @@ class Settings(ReadOptions):
     window: Whole | None = Field(default=None, ge=1, le=10_000)
     device: Annotated[Literal["auto", "cpu", "cuda", "mps"], AnyCase] = "auto"
     precision: Annotated[Literal["auto", Precision], AnyCase] = "auto"
+    precision_chosen_on: str | None = None
     checkpoint_seconds: Real = Field(default=240, ge=0, le=240)
 
     min_nodes: Whole | None = Field(default=None, ge=1)
@@ -142,7 +160,7 @@ class Settings(ReadOptions):
             raise ValueError("memory-class has no use while memory is off; drop one of the two")
         if self.deployed and (self.data or self.options_for("") != ReadOptions()):
             raise ValueError(
-                "data, columns, labels, encoding and sheet are each node's own; "
+                "data, columns, labels, encoding, sheet and hidden-rows are each node's own; "
                 "give them to `absa-fl node`"
             )
         if self.deployed and (self.benchmark or self.dev_share != HELD_OUT_SHARE):
@@ -150,7 +168,9 @@ class Settings(ReadOptions):
         if self.data and self.benchmark:
             raise ValueError("data and benchmark exclude each other; give one of them")
         if not (self.data or self.resume) and self.options_for("") != ReadOptions():
-            raise ValueError("columns, labels, encoding and sheet are for your own files; add data")
+            raise ValueError(
+                "columns, labels, encoding, sheet and hidden-rows are for your own files; add data"
+            )
         names = [dataset_name(path) for path in self.data]
         if unknown := [name for name in self.reading if name not in names]:
             raise ValueError(
@@ -160,9 +180,10 @@ class Settings(ReadOptions):
 
     @model_validator(mode="after")
     def _fits_the_mode(self) -> Self:
-        if self.deployed and (self.redact or self.redact_terms or self.label_epsilon):
+        protections = self.redact, self.redact_terms, self.label_epsilon, self.data_rules
+        if self.deployed and any(protections):
             raise ValueError(
-                "redact, redact-terms and label-epsilon are each node's own; "
+                "redact, redact-terms, label-epsilon and data-rules are each node's own; "
                 "give them to `absa-fl node`"
             )
         if not self.secure:
@@ -220,10 +241,14 @@ def resolve_settings(
     A server says how many nodes it has `invited`.
     """
     chosen = (read_settings(config) if config else {}) | dict(given)
+    for recorded, name in _RECORDED.items():
+        if name in given and recorded not in given:
+            chosen.pop(recorded, None)
     settings = _validated(chosen | {"engine": "deployed"} if invited else chosen, invited)
     if settings.deployed and not invited:
         raise AbsaError("The deployed engine is `absa-fl server`. Give --engine embedded or ray.")
     if not settings.resume:
+        check_apart([settings.out / SETTINGS_FILE], [config])
         return settings
 
     file = settings.out / SETTINGS_FILE
@@ -232,17 +257,25 @@ def resolve_settings(
             f"{settings.out} holds no run to resume. Name the run's folder with --out, "
             "or drop --resume to start a new run."
         )
-    stored = _validated(read_settings(file) | {"out": settings.out})
+    stored = _validated(_stored_settings(file) | {"out": settings.out})
     if stored.deployed != settings.deployed:
         raise AbsaError(f"Resume the run in {settings.out} as it began, with `{stored.command}`.")
     if settings.deployed:
         chosen.pop("nodes", None)  # The run keeps those that it began with.
+    for name in (*_RECORDED, "data_rules"):
+        if name == "precision_chosen_on" or chosen.get(name) is None:
+            chosen.pop(name, None)
+    free = _FREE_ON_RESUME
     if settings.precision == "auto":
         chosen.pop("precision", None)
+    elif "fp64" not in (settings.precision, stored.precision):  # The others' weights are in fp32.
+        free = free | {"precision"}
+        if "precision" in given or settings.precision != stored.precision:
+            stored = stored.model_copy(update={"precision_chosen_on": None})
     changed = [
         f"{_key(name)} was {stored.model_dump(mode='json')[name]}"
         for name in chosen
-        if name not in _FREE_ON_RESUME and getattr(settings, name) != getattr(stored, name)
+        if name not in free and getattr(settings, name) != getattr(stored, name)
     ]
     if changed:
         raise AbsaError(
@@ -327,15 +360,32 @@ def settings_text(settings: Settings) -> str:
 
 
 def read_settings(file: Path) -> dict[str, Any]:
+    return _read(file)[1]
+
+
+def _stored_settings(file: Path) -> dict[str, Any]:
+    """Read a run's own file. Unlike a config, it names every setting, and so has no defaults."""
+    version, values = _read(file)
+    if missing := [name for name in _ALWAYS_STORED if name not in values]:
+        raise AbsaError(
+            f"{file} is damaged: it lacks {_key(missing[0])}. Restore it from a copy, or start a "
+            "new run in another folder."
+        )
+    if version == 1 and values["engine"] != "deployed":
+        values["data_rules"] = 1  # Its checkpoint fits only the examples as they were then.
+    return values
+
+
+def _read(file: Path) -> tuple[int, dict[str, Any]]:
     try:
         values = by_field(tomllib.loads("\n".join(decode_lines(file.read_bytes(), str(file)))))
     except tomllib.TOMLDecodeError as error:
         raise AbsaError(
             f'{file} is not valid TOML: {error}. Write one setting a line, as in preset = "quick".'
         ) from error
-    if (version := values.pop("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
+    if (version := values.pop("format_version", FORMAT_VERSION)) not in (1, FORMAT_VERSION):
         raise AbsaError(f"{file} has format version {version}. Upgrade absa-fl to read it.")
-    return values
+    return version, values
 
 
 def to_run_config(settings: Settings) -> dict[str, bool | float | int | str]:

@@ -1,5 +1,6 @@
 """What a person sees: lines, tables and progress."""
 
+import os
 import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,16 +16,26 @@ from rich.table import Table
 PLAIN_LINE_SECONDS = 30
 _COUNT_EVERY = 1024
 
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 Item = TypeVar("Item")
 
+
+class _Console(Console):
+    reader_left = False
+
+    def on_broken_pipe(self) -> None:
+        """Go on in silence, as after `| head`. Rich would exit, and a run would lose its work."""
+        self.quiet = self.reader_left = True
+        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
+
+
 # Without markup or emoji codes, paths and users' words are printed as they are.
-console = Console(markup=False, emoji=False, highlight=False)
+console = _Console(markup=False, emoji=False, highlight=False)
 
 
 def printable(text: str) -> str:
-    """An escape code in a user's text must not drive the terminal."""
+    """Replace escape codes, which would drive the terminal, and a path's undecodable bytes."""
     return _CONTROL.sub("\ufffd", text)
 
 
@@ -96,16 +107,18 @@ def progress(title: str) -> Iterator[Callable[..., None]]:
 
 
 @contextmanager
-def counting(title: str, items: Iterable[Item], total: int) -> Iterator[Iterable[Item]]:
-    """Yields `items`, with their progress shown. A short job shows none."""
+def counting(
+    title: str, items: Iterable[Item], total: int, every: int = _COUNT_EVERY
+) -> Iterator[Iterable[Item]]:
+    """Yield `items`, and show the progress after `every` so many. A job of fewer shows none."""
 
     def counted() -> Iterator[Item]:
         for done, item in enumerate(items, start=1):
             yield item
-            if done % _COUNT_EVERY == 0 or done == total:
+            if done % every == 0 or done == total:
                 show(done, total)
 
-    if total <= _COUNT_EVERY:
+    if total <= every:
         yield items
         return
     with progress(title) as show:

@@ -22,11 +22,12 @@ def write_json(file: Path, version: int, content: BaseModel, mode: int | None = 
 
 
 def read_json(file: Path, version: int, kind: type[Stored], remedy: str) -> Stored:
+    """Read a file of this `version` or of an earlier one."""
     if not file.is_file():
         raise AbsaError(f"{file} is missing. {remedy}")
     try:
         stored = json.loads(file.read_bytes())
-        if (found := _Versioned.model_validate(stored).version) != version:
+        if not 1 <= (found := _Versioned.model_validate(stored).version) <= version:
             raise AbsaError(f"{file} has format version {found}. Upgrade absa-fl to read it.")
         return kind.model_validate(stored)
     except ValidationError as error:

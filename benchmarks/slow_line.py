@@ -30,7 +30,13 @@ def route_through(relay: Relay, invitation: Path) -> None:
     file.write_text(json.dumps(stored), encoding="utf-8")
 
 
-def main(folder: Path, megabits: float = 2, preset: str = "quick", port: int = 9092) -> None:
+def main(
+    folder: Path,
+    megabits: float = 2,
+    preset: str = "quick",
+    epochs: int | None = None,
+    port: int = 9092,
+) -> None:
     datasets, federation = benchmarks(), FederationFolder(folder / "federation")
     if not federation.file.exists():
         federation.create(Address("127.0.0.1", port), [dataset.name for dataset in datasets])
@@ -51,6 +57,7 @@ def main(folder: Path, megabits: float = 2, preset: str = "quick", port: int = 9
             process = stack.enter_context(subprocess.Popen(node, stdout=log, stderr=log))
             stack.callback(process.terminate)
         server = [*ABSA_FL, "server", str(federation.path), "--mode=secure", f"--preset={preset}"]
+        server += [f"--epochs={epochs}"] if epochs else []
         resume = ["--resume"] * (folder / "run" / "settings.toml").exists()
         subprocess.run([*server, f"--out={folder / 'run'}", *resume], check=True)
     terminal.say(f"{terminal.duration(time.monotonic() - began)} at {megabits:g} Mbit/s each way")

@@ -23,7 +23,7 @@ secure.register(app)
 @app.query("hello")
 def hello(message: Message, context: Context) -> Message:
     name = protocol.parse(protocol.Hello, message.content).name
-    introduction = introduce(read_shard(context, name))
+    introduction = introduce(read_shard(context, name), context)
     return Message(protocol.pack(introduction.model_dump()), reply_to=message)
 
 

@@ -9,12 +9,24 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, mod
 
 from absa_fl.data.options import ReadOptions, read_options
 from absa_fl.errors import AbsaError
-from absa_fl.privacy import MIN_PEERS, Epsilon, Mode, PeerCount
+from absa_fl.privacy import (
+    LOWEST_WEIGHT,
+    MIN_PEERS,
+    MIN_ROUND_EXAMPLES,
+    MIN_WEIGHT,
+    DataRules,
+    Epsilon,
+    Mode,
+    PeerCount,
+    RoundExamples,
+    Weight,
+)
 from absa_fl.settings import AnyCase, by_field, from_run_config
 
 OwnPath = Annotated[Path, AfterValidator(Path.expanduser)]
 
 AUDITED_EXAMPLES = "audited-examples"  # The most that the node uses of a split.
+_SECURE_ONLY = {"min_peers", "min_weight", "min_round_examples", "encoder", "device"}
 _FLOWERS_KEYS = {"partition_id", "num_partitions"}
 
 
@@ -36,13 +48,20 @@ class Choices(BaseModel):
     redact: bool = False
     redact_terms: OwnPath | None = None
     label_epsilon: Epsilon | None = None
+    data_rules: DataRules | None = None
     min_peers: PeerCount = MIN_PEERS
+    min_weight: Weight = MIN_WEIGHT
+    min_round_examples: RoundExamples = MIN_ROUND_EXAMPLES
     encoder: str | None = None
     device: Annotated[Literal["auto", "cpu", "cuda", "mps"], AnyCase] = "auto"
 
     @property
     def redacts(self) -> bool:
         return self.redact or self.redact_terms is not None
+
+    @property
+    def has_private_labels(self) -> bool:
+        return self.mode == "secure" or self.label_epsilon is not None
 
 
 class NodeConfig(Choices):
@@ -55,7 +74,7 @@ class NodeConfig(Choices):
 
     @model_validator(mode="after")
     def _fits_the_mode(self) -> Self:
-        given = self.model_fields_set & {"min_peers", "encoder", "device"}
+        given = self.model_fields_set & _SECURE_ONLY
         if given and self.mode != "secure":
             raise ValueError(f"{min(given).replace('_', '-')} is for secure mode; drop it")
         return self
@@ -88,6 +107,5 @@ def choices_of(context: Context) -> Choices:
     """Only a simulated node may take any from the run config, which comes from the server."""
     if not is_simulated(context.node_config):
         return NodeConfig.read(context.node_config)
-    return Choices(
-        **from_run_config(context.run_config).model_dump(include={*Choices.model_fields})
-    )
+    given = from_run_config(context.run_config).model_dump(include={*Choices.model_fields})
+    return Choices(**given, min_weight=LOWEST_WEIGHT, min_round_examples=1)  # It hides nothing.

@@ -1,6 +1,8 @@
 """Secure mode's model on a node: the frozen encoder with adapters. Only this needs torch."""
 
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,7 +11,7 @@ from transformers import PreTrainedModel
 
 from absa_fl import protocol, terminal
 from absa_fl.allocator import tune_allocator
-from absa_fl.errors import SharedFault
+from absa_fl.errors import NotFinite, SharedFault
 from absa_fl.inputs import Floats, Inputs
 from absa_fl.loss import cross_entropy
 from absa_fl.model.adapters import Adapters, encoder_hash
@@ -17,9 +19,11 @@ from absa_fl.model.classifier import AspectClassifier
 from absa_fl.model.encoder import load_encoder
 from absa_fl.model.hardware import choose_device, choose_precision, own_weights, place
 from absa_fl.model.memory import TopicMemory
+from absa_fl.model.out_of_memory import out_of_memory_advice
 from absa_fl.model.own_memory import class_of
+from absa_fl.model.self_check import checked_device
 from absa_fl.model.trainer import Recipe, Trainer
-from absa_fl.secure_protocol import Blueprint, Round
+from absa_fl.secure_protocol import Blueprint, Round, update_bound
 from absa_fl.settings import from_run_config
 from client_app.config import Choices, choices_of, is_simulated
 from client_app.shard import EncodedSplit, NotEncoded
@@ -27,18 +31,30 @@ from client_app.shard import EncodedSplit, NotEncoded
 # The last model built, by its blueprint's digest. Every message brings the weights that differ
 # from node to node, so the simulated nodes of a process share it.
 _built: dict[tuple[str, str | None, str], "Learner"] = {}
+_MORE_MEMORY = (
+    "Close other programs on the node, give it another --device, or start a new run with a lower "
+    "--batch-size or --rank."
+)
 
 
 class Learner:
+    @out_of_memory_advice(_MORE_MEMORY)
     def __init__(self, content: protocol.Arrays, plan: Blueprint, context: Context) -> None:
         choices, words = choices_of(context), len(plan.codec.topic_vocab)
-        device = choose_device(choices.device)
         memory_class = None
         if is_simulated(context.node_config):
             memory_class = class_of(from_run_config(context.run_config).memory_class)
         frozen = {name: torch.tensor(array) for name, array in content.items()}
         w_phi = frozen.pop("w_phi", None)
-        encoder = _checked_encoder(plan, choices)
+        encoder, tokenizer = _checked_encoder(plan, choices)
+        # A tokenizer from the server could be made to fail on a chosen word, and so reveal it.
+        self.codec = replace(plan.codec, tokenizer_json=tokenizer.backend_tokenizer.to_str())
+        if self.codec.vocabulary_digest != plan.codec.vocabulary_digest:
+            raise SharedFault(
+                "The node's tokenizer is not the server's. Give the node's --encoder a copy of "
+                "the server's."
+            )
+        device = checked_device(choices.device, encoder.config, plan.precision, graphs=False).device
         own_weights(encoder)
         model = AspectClassifier(
             encoder, w_phi, plan.pooling, plan.dropout, memory_class or TopicMemory
@@ -59,13 +75,18 @@ class Learner:
         if not is_simulated(context.node_config):
             terminal.log(
                 f"The encoder matches the server's. This node trains {self._adapters.size:,} "
-                f"weights ({device.type}, {precision})."
+                f"weights ({device.type}, {precision}), at the rate {plan.learning_rate:g}."
             )
 
     def load(self, arrays: protocol.Arrays) -> None:
         dtype = np.float64 if self._plan.precision == "fp64" else np.float32
         self._adapters.write(protocol.checked(arrays, "weights", dtype, (self._adapters.size,)))
 
+    def bound(self, steps: int) -> float:
+        plan = self._plan
+        return update_bound(steps, plan.learning_rate, plan.weight_decay, self._adapters.read())
+
+    @out_of_memory_advice(_MORE_MEMORY)
     def train(self, shard: EncodedSplit, task: Round, seed: int) -> tuple[Floats, float]:
         """The weights' change and the mean loss. AdamW starts afresh: a node keeps no state.
 
@@ -85,11 +106,13 @@ class Learner:
             losses.append(loss.values)
         return self._adapters.read() - before, float(np.concatenate(losses).mean())
 
+    @out_of_memory_advice(_MORE_MEMORY)
     def logits(self, inputs: Inputs) -> Floats:
         logits, _ = self._model.infer(inputs)
         if not np.isfinite(logits).all():
-            raise SharedFault(
-                "The logits are not finite. Start again with a lower --learning-rate."
+            raise NotFinite(
+                "The logits are not finite. Start again with --overwrite and a lower "
+                "--learning-rate."
             )
         return logits
 
@@ -118,7 +141,7 @@ def forget() -> None:
     _built.clear()
 
 
-def _checked_encoder(plan: Blueprint, choices: Choices) -> PreTrainedModel:
+def _checked_encoder(plan: Blueprint, choices: Choices) -> tuple[PreTrainedModel, Any]:
     if choices.encoder:
         name = str(Path(choices.encoder).expanduser())
     elif plan.encoder and not Path(plan.encoder).exists():
@@ -128,13 +151,14 @@ def _checked_encoder(plan: Blueprint, choices: Choices) -> PreTrainedModel:
             "The server's encoder is not on the model hub. Get a copy of its folder from the "
             "coordinator, and give it to the node with --encoder."
         )
-    encoder, _ = load_encoder(name, plan.dropout)
+    revision = plan.encoder_revision if name == plan.encoder else None
+    encoder, tokenizer = load_encoder(name, plan.dropout, revision)
     if (found := encoder_hash(encoder)) != plan.encoder_hash:
         raise SharedFault(
             f"The node's encoder has SHA-256 {found[:16]}..., and the server's "
             f"{plan.encoder_hash[:16]}.... Give the node's --encoder a copy of the server's."
         )
-    return encoder
+    return encoder, tokenizer
 
 
 def _shapes(weights: dict[str, torch.Tensor]) -> dict[str, torch.Size]:

@@ -7,13 +7,13 @@ from flwr.clientapp.typing import ClientAppCallable
 from rich.filesize import decimal
 
 from absa_fl import protocol, terminal
-from absa_fl.errors import USER_FAULTS, SharedFault, explain
+from absa_fl.errors import USER_FAULTS, NotFinite, SharedFault, explain
 from client_app.config import choices_of, is_simulated
 from client_app.shard import NotEncoded
 
 _WITHHELD = "Its own output has the details."
 _SENT = {
-    protocol.HELLO: "its privacy settings, and its numbers of examples and of skipped rows",
+    protocol.HELLO: "its privacy settings, and its numbers of examples",
     protocol.ENCODE: "a fingerprint of its encoded data, and word counts",
     protocol.EVALUATE: "confusion counts for {graded:,} {split} examples",
     protocol.CALIBRATE: "summed losses for {graded:,} {split} examples",
@@ -37,12 +37,14 @@ def log_what_is_sent(message: Message, context: Context, handle: ClientAppCallab
     if reply.has_error():
         terminal.log(f"Sending an error: {reply.error.reason}")
         return reply
-    if message.metadata.message_type == protocol.MODEL and _brings_a_piece(message):
+    if (kind := message.metadata.message_type) == protocol.MODEL and _brings_a_piece(message):
         return reply  # The offer's line covers the receipts for all of its pieces.
-    if "{" in (what := _SENT[message.metadata.message_type]):
+    if "{" in (what := _SENT[kind]):
         fields, asked = protocol.unpack(message.content)
         rows = {name: asked[name].size for name in ("graded", "wanted") if name in asked}
         what = what.format(split=fields.get("split"), **rows)
+    if kind == protocol.HELLO and not choices_of(context).has_private_labels:
+        what += " and of skipped rows"
     terminal.log(f"Sending {what} ({decimal(protocol.size(reply.content))})")
     return reply
 
@@ -81,7 +83,7 @@ def report_faults(message: Message, context: Context, handle: ClientAppCallable)
     except protocol.ProtocolError as error:
         reason = f"The server sent {error}."
     except SharedFault as error:
-        reason = str(error)
+        reason, code = str(error), protocol.NOT_FINITE * isinstance(error, NotFinite)
     except USER_FAULTS as error:
         reason = explain(error)
         # Even the names of its files and columns are the owner's business.

@@ -12,6 +12,7 @@ from absa_fl.calibration import TEMPERATURES, losses_by_temperature
 from absa_fl.flower_private import secagg_node
 from absa_fl.inputs import Floats
 from absa_fl.secure_protocol import MAX_LOSS, Blueprint, Calibration, Fields, Round, Scoring
+from client_app import floors
 from client_app.config import choices_of
 from client_app.counts import count
 from client_app.order import seed_for
@@ -36,13 +37,14 @@ def register(app: ClientApp) -> None:
 
 def prepare(message: Message, context: Context) -> Message:
     plan = protocol.parse(Blueprint, message.content)
+    floors.check_blueprint(plan, context)
     record = protocol.to_record(*protocol.unpack(message.content))
     digest = hashlib.sha256(plan.model_dump_json().encode())
     for array in dict(sorted(protocol.unpack(message.content)[1].items())).values():
         digest.update(array.data)
     context.state["blueprint"] = ConfigRecord({**record, "digest": digest.hexdigest()})
-    _learner(context)
-    return Message(protocol.pack(encode_shard(context, plan.codec).model_dump()), reply_to=message)
+    summary = encode_shard(context, _learner(context).codec)
+    return Message(protocol.pack(summary.model_dump()), reply_to=message)
 
 
 def make_keys(message: Message, context: Context) -> Message:
@@ -56,10 +58,13 @@ def share_keys(message: Message, context: Context) -> Message:
 
 def mask(message: Message, context: Context) -> Message:
     def contribute(task: Round | Calibration) -> Floats:
-        learner = _learner(context)
+        learner, choices = _learner(context), choices_of(context)
+        floors.check_weight(task, choices)
         learner.load(protocol.unpack(message.content)[1])
         if isinstance(task, Round):
             shard = encoded_split(context, "train")
+            floors.check_round(task, learner.bound(task.steps), choices)
+            floors.show_terms(task, len(shard.labels), context)
             change, loss = learner.train(shard, task, seed_for(task, context))
             if np.abs(change).max() > task.bound:
                 raise protocol.ProtocolError("a `bound` that would clip the update")

@@ -2,6 +2,7 @@
 
 import hashlib
 import hmac
+import json
 import math
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -21,12 +22,20 @@ from absa_fl.data.datasets import (
 from absa_fl.data.example import HELD_OUT_SHARE, SPLITS, Split
 from absa_fl.data.labelled import count_lines
 from absa_fl.data.opposed import opposed
+from absa_fl.data.options import with_hidden_rows
 from absa_fl.encoding import Codec, unreadable
 from absa_fl.inputs import Inputs, Ints
 from absa_fl.label_noise import redraw_rate
 from absa_fl.run_data import datasets_of
 from absa_fl.settings import from_run_config
-from client_app.config import AUDITED_EXAMPLES, Choices, NodeConfig, choices_of, is_audited
+from client_app.config import (
+    AUDITED_EXAMPLES,
+    Choices,
+    NodeConfig,
+    choices_of,
+    is_audited,
+    is_simulated,
+)
 from client_app.protection import original, protection
 from client_app.secret import secret_of
 from topic_model.words import split_words
@@ -61,41 +70,55 @@ def read_shard(context: Context, name: str | None = None) -> Shard:
     choices = choices_of(context)
     protect = protection(choices, context)
     if isinstance(choices, NodeConfig):
-        dataset = replace(dataset_at(choices.data, choices.options), name=name or "node")
+        options = with_hidden_rows(choices.options) if choices.data_rules == 1 else choices.options
+        dataset = replace(dataset_at(choices.data, options), name=name or "node")
         part = node_part([dataset], 0, 1, protect)
         return Shard(dataset.name, None, "own", [dataset], part, choices)
     # Only a simulated node may take paths from the run config, which comes from the server.
     node = int(context.node_config["partition-id"])
     nodes = int(context.node_config["num-partitions"])
     source, datasets = datasets_of(from_run_config(context.run_config))
-    part = node_part(datasets, node, nodes, protect)
     if is_audited(context.node_config):
+        # Protection comes last here, so that every row of the audit is about the same examples.
         most = int(context.node_config[AUDITED_EXAMPLES])
-        for splits in part.values():
-            for split in SPLITS:
-                del splits[split][most if split == "train" else math.ceil(most * HELD_OUT_SHARE) :]
+        whole = node_part(datasets, node, nodes)
+        part = {name: protect(_shortened(splits, most)) for name, splits in whole.items()}
+    else:
+        part = node_part(datasets, node, nodes, protect)
     held = [one for one in datasets if one.name in part]
     return Shard(f"node-{node + 1:0{len(str(nodes))}}", nodes, source, held, part, choices)
 
 
-def introduce(shard: Shard) -> protocol.Introduction:
-    part, choices = shard.part, shard.choices
-    open_labels = choices.mode == "split" and not choices.label_epsilon
+def _shortened(splits: Splits, most: int) -> Splits:
+    held_out = math.ceil(most * HELD_OUT_SHARE)
+    return {split: held[: most if split == "train" else held_out] for split, held in splits.items()}
+
+
+def skipped_rows(dataset: DataSet) -> dict[str, int]:
+    return count_lines([read.skipped for read in read_files(dataset).values()])
+
+
+def introduce(shard: Shard, context: Context) -> protocol.Introduction:
+    """Reasons such as "conflict" count true labels, so an owner's node keeps them if its labels
+    are private. A simulation has no other place to show them."""
+    part, choices, config = shard.part, shard.choices, context.node_config
+    tells_reasons = not choices.has_private_labels or (
+        is_simulated(config) and not is_audited(config)
+    )
     held = [examples for splits in part.values() for examples in splits.values()]
     return protocol.Introduction(
         name=shard.name,
         federation_size=shard.federation_size,
         source=shard.source,
         datasets={name: {split: len(part[name][split]) for split in SPLITS} for name in part},
-        skipped={
-            dataset.name: count_lines([read.skipped for read in read_files(dataset).values()])
-            for dataset in shard.datasets
-        },
-        opposed=sum(map(opposed, held)) if open_labels else 0,
+        skipped={one.name: skipped_rows(one) if tells_reasons else {} for one in shard.datasets},
+        opposed=0 if choices.has_private_labels else sum(map(opposed, held)),
         mode=choices.mode,
         redacts=choices.redacts,
         label_epsilon=choices.label_epsilon,
         min_peers=choices.min_peers,
+        min_weight=choices.min_weight,
+        min_round_examples=choices.min_round_examples,
     )
 
 
@@ -116,6 +139,11 @@ def _encode(context: Context, codec: Codec, shard: Shard) -> protocol.ShardSumma
     redrawn = redraw_rate(shard.choices.label_epsilon)
     # Keyed in secure mode, where a plain hash would confirm a guess of the data.
     digest = hmac.new(secret_of(context) if secure else b"", f"{redrawn:.9f}".encode(), "sha256")
+    # There it covers the examples and not their encoding, which the server could steer: a change
+    # with its topic vocabulary would show that the node holds a word. Release 0.1.0 had that fault.
+    of_encoding = not secure or (
+        shard.choices.data_rules == 1 and is_simulated(context.node_config)
+    )
     for split in SPLITS:
         held = [splits[split] for splits in part.values()]
         examples = [example for dataset in held for example in dataset]
@@ -124,8 +152,12 @@ def _encode(context: Context, codec: Codec, shard: Shard) -> protocol.ShardSumma
             "labels": np.array([example.label for example in examples], dtype=np.int8),
             "owners": np.repeat(np.arange(len(held), dtype=np.int32), [len(one) for one in held]),
         }
-        for name in sorted(arrays):
-            digest.update(arrays[name].tobytes())
+        if of_encoding:
+            for name in sorted(arrays):
+                digest.update(arrays[name].tobytes())
+        else:
+            rows = [[(e.text, e.aspect, e.start, e.label) for e in dataset] for dataset in held]
+            digest.update(json.dumps(rows).encode())
         arrays["true_labels"] = np.array([original(one).label for one in examples], dtype=np.int8)
         fields = {"datasets": len(held), "redrawn": redrawn}
         context.state[split] = protocol.to_record(fields, arrays)

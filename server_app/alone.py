@@ -13,7 +13,8 @@ from absa_fl.metrics import difference_margin
 from absa_fl.run_folder import RunFolder
 from absa_fl.settings import Settings
 from server_app.federation import Federation
-from server_app.training import SplitTraining, build_model
+from server_app.first_model import build_model
+from server_app.training import SplitTraining
 
 
 def check_comparable(federation: Federation) -> None:

@@ -9,14 +9,22 @@ from flwr.serverapp import Grid, ServerApp
 from absa_fl import interrupt, terminal
 from absa_fl.allocator import tune_allocator
 from absa_fl.model.folder import ModelBundle
+from absa_fl.model.out_of_memory import out_of_memory_advice
 from absa_fl.run_folder import RunFolder
 from absa_fl.settings import Settings, from_run_config
 from server_app import alone, announce, results
 from server_app.disclosure import thin_cover_warnings
 from server_app.federation import Federation, codec_message
+from server_app.first_model import build_model, training_device
 from server_app.handover import hand_over
 from server_app.members import load_members, save_members
-from server_app.training import SplitTraining, Training, build_model
+from server_app.training import SplitTraining, Training
+
+_LESS_MEMORY = (
+    "Start again with --overwrite and a lower --batch-size, a lower max-length in the config, or "
+    "a smaller encoder such as that of --preset quick. If other programs had filled the device, "
+    "close them and add --resume."
+)
 
 app = ServerApp()
 
@@ -24,17 +32,22 @@ app = ServerApp()
 @app.main()
 def main(grid: Grid, context: Context) -> None:
     settings = from_run_config(context.run_config)
-    invited = str(context.run_config.get("invited", "")).split()
-    folder, federation = RunFolder(settings.out), Federation(grid, settings, invited)
+    invited, command = (str(context.run_config.get(key, "")) for key in ("invited", "command"))
+    folder = RunFolder(settings.out)
+    federation = Federation(grid, settings, invited.split(), command)
     tune_allocator()
-    with folder.locked():
+    if not (settings.resume and folder.metrics.exists()):
+        training_device(settings)  # A device that fails its check leaves no folder behind.
+    with folder.locked(), out_of_memory_advice(_LESS_MEMORY):
         folder.check_free(settings)
         if not (settings.resume and folder.metrics.exists()):
             settings = _federate(federation, settings, folder)
         elif settings.compare_alone and alone.still_to_train(folder.read_metrics()):
+            folder.check_model()
             _meet(federation, settings, folder)
             folder.write_settings(settings)
         else:
+            folder.check_model()
             terminal.say(f"The run in {folder.path} has already finished.")
             folder.write_results(folder.read_metrics())  # Brings back a report that was removed.
         if settings.compare_alone:
@@ -45,7 +58,10 @@ def main(grid: Grid, context: Context) -> None:
 
 
 def _meet(federation: Federation, settings: Settings, folder: RunFolder) -> None:
-    federation.meet(load_members(folder.nodes) if settings.deployed and settings.resume else None)
+    # A server that was killed at the very start of a run has not stored its nodes yet.
+    stored = any(file.exists() for file in (folder.nodes, folder.checkpoint, folder.metrics))
+    known = settings.deployed and settings.resume and stored
+    federation.meet(load_members(folder.nodes) if known else None)
     if settings.compare_alone:
         alone.check_comparable(federation)
     announce.nodes(settings, federation)
@@ -72,18 +88,20 @@ def _federate(federation: Federation, settings: Settings, folder: RunFolder) -> 
     interrupt.check()
     if not settings.resume:
         # Only now, so that a fault in the set-up costs no earlier run and blocks no next one.
-        folder.clear()
-        if bundle.topics:
-            bundle.topics.save(folder.topics)
-        if settings.deployed:
-            save_members(federation.attendance.members, folder.nodes)
+        folder.clear(bundle.topics)
     elif folder.checkpoint.exists():
         training.resume()
     folder.write_settings(settings)
+    if bundle.topics and not folder.topics.exists():
+        bundle.topics.save(folder.topics)
+    if settings.deployed:
+        save_members(federation.attendance.members, folder.nodes)
 
     with training.saving_when_stopped(folder):
         training.run()
         calibration = training.calibrate() if federation.count("dev") else None
+        if federation.count("dev") and not calibration:
+            warnings.append(results.NOT_CALIBRATED)
         test = training.test()
         training.finish()
         if calibration:

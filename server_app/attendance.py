@@ -13,12 +13,13 @@ from absa_fl.settings import Settings
 from server_app.answers import BadAnswer, fields_of, reading
 from server_app.courier import Courier
 from server_app.members import Member
-from server_app.vigil import NodeFailure, Vigil
+from server_app.vigil import Diverged, NodeFailure, Vigil
 
 _LOOK_SECONDS = 0.5
 _CHANGED = (
     "holds data that has changed since the run began, or the tokenizer has. Put it back as it "
-    "was, or start a new run in another folder."
+    "was, or start a new run in another folder. If the run began under absa-fl 0.1.0, start the "
+    "node with --data-rules 1."
 )
 
 
@@ -144,7 +145,8 @@ class Attendance:
                 else:
                     self._answered(name, reply)
             except BadAnswer as error:
-                self.reject(name, str(error))
+                diverged = reply.has_error() and reply.error.code == protocol.NOT_FINITE
+                self.reject(name, str(error), Diverged if diverged else NodeFailure)
         if self._settings.deployed and time.monotonic() > self._look_at:
             self._look_at = time.monotonic() + _LOOK_SECONDS
             for node, name in self.online().items():
@@ -153,10 +155,10 @@ class Attendance:
                 elif name not in self.present and not self.courier.awaits(node):
                     self._ask_to_encode(node)
 
-    def reject(self, name: str, what: str) -> None:
+    def reject(self, name: str, what: str, failure: type[NodeFailure] = NodeFailure) -> None:
         """For a node whose answer was wrong. It is asked nothing more until it is started again."""
         if not self._enough(self._hoped_for() - {name}):
-            raise NodeFailure(f"{name} {what}")
+            raise failure(f"{name} {what}")
         self._leave_out(name)
         self.dismiss(self.ids[name], what)
 
@@ -185,12 +187,16 @@ class Attendance:
     def _encoded(self, name: str, summary: protocol.ShardSummary) -> None:
         member = self.members[name]
         counts = {split: member.introduction.count(split) for split in SPLITS}
-        first = member.summary or summary
-        if summary.examples != counts or summary.fingerprint != first.fingerprint:
+        if summary.examples != counts or member.fingerprint not in (None, summary.fingerprint):
             raise BadAnswer(_CHANGED)
+        if member.summary and not member.fingerprint:
+            terminal.warn(
+                f"The run began under absa-fl 0.1.0, whose fingerprints differ. So of {name}'s "
+                "data, only the numbers of examples could be checked."
+            )
         if member.summary and self._settings.deployed:
             terminal.log(f"{name} is back in the run.")
-        member.summary = summary
+        member.summary, member.fingerprint = member.summary or summary, summary.fingerprint
         self.present.add(name)
         if asked := self._asked.get(name):
             self.courier.ask(self.ids[name], asked.metadata.message_type, asked.content)

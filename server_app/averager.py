@@ -1,7 +1,6 @@
 """Secure mode's model on the server: the shared weights, moved by the nodes' mean update."""
 
 import hashlib
-import math
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,7 +14,7 @@ from absa_fl import protocol
 from absa_fl.inputs import Floats
 from absa_fl.model.adapters import Adapters, encoder_hash
 from absa_fl.model.folder import ModelBundle
-from absa_fl.secure_protocol import HUB_NAME, Blueprint
+from absa_fl.secure_protocol import HUB_NAME, Blueprint, update_bound
 from absa_fl.settings import Settings
 from server_app.federation import FEWER_WORDS
 
@@ -37,7 +36,7 @@ class Averager:
         self._dtype = np.float64 if settings.precision == "fp64" else np.float32
         self.size = len(self._vector)
         protocol.check_fits(self.arrays()["weights"].nbytes, "The adapters", "Lower --rank.")
-        self.blueprint = self._blueprint()
+        self.blueprint, self.vocabulary = self._blueprint(), bundle.codec().vocabulary_digest
         protocol.check_fits(protocol.size(self.blueprint), "The topic memory", FEWER_WORDS)
 
     def _blueprint(self) -> RecordDict:
@@ -57,13 +56,8 @@ class Averager:
         return {"weights": self._vector.astype(self._dtype)}
 
     def bound(self, steps: int) -> float:
-        """On any weight's change in so many steps. Scaled by it, an update is never clipped.
-
-        Without momentum, AdamW's step t moves a weight by at most sqrt(t) times its rate, whatever
-        the gradients. Rounding to the weight's precision can double that.
-        """
-        decay = self._settings.weight_decay * float(np.abs(self._vector).max())
-        return 2 * self._settings.learning_rate * steps * (math.sqrt(steps) + decay)
+        settings = self._settings
+        return update_bound(steps, settings.learning_rate, settings.weight_decay, self._vector)
 
     def update(self, mean: Floats, steps: int) -> None:
         self._vector = self._vector + self._rate * mean

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 
 from absa_fl.label_noise import true_share
-from absa_fl.privacy import Mode
+from absa_fl.privacy import DOMINANT_SHARE, Mode, dominance_warning
 from absa_fl.protocol import Introduction
 from server_app.vigil import listed
 
@@ -15,10 +15,10 @@ _SEES: dict[Mode, str] = {
     "secure": (
         "In secure mode text and labels stay on the nodes. A server that follows the protocol gets "
         "the sum of at least three nodes' updates, which can show single words, and each node's "
-        "numbers of examples and its dev and test confusion counts."
+        "numbers of examples and its dev and test confusion counts. Every node can work out "
+        "each sum too."
     ),
 }
-_DOMINANT = 0.8
 
 
 def server_sees(mode: Mode, nodes: Mapping[str, Introduction]) -> str:
@@ -40,7 +40,7 @@ def server_sees(mode: Mode, nodes: Mapping[str, Introduction]) -> str:
 def thin_cover_warnings(mode: Mode, nodes: Mapping[str, Introduction]) -> list[str]:
     total = sum(node.count("train") for node in nodes.values())
     return [
-        f"{name} holds {share:.0%} of the training examples, so the sum is close to its own update."
+        dominance_warning(name, share)
         for name, node in nodes.items()
-        if mode == "secure" and (share := node.count("train") / total) > _DOMINANT
+        if mode == "secure" and (share := node.count("train") / total) > DOMINANT_SHARE
     ]

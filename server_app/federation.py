@@ -32,8 +32,11 @@ def codec_message(bundle: ModelBundle) -> RecordDict:
 
 
 class Federation:
-    def __init__(self, grid: Grid, settings: Settings, invited: Sequence[str] = ()) -> None:
+    def __init__(
+        self, grid: Grid, settings: Settings, invited: Sequence[str] = (), command: str = ""
+    ) -> None:
         self.grid = grid
+        self.command = command or settings.command  # As the user would type it to resume.
         self.attendance = Attendance(grid, settings)
         self.traffic = self.attendance.courier.traffic
         self.nodes: dict[str, protocol.Introduction] = {}  # In order of name.

@@ -4,15 +4,18 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from absa_fl.protocol import Introduction, ShardSummary
+from absa_fl.protocol import Digest, Introduction, ShardSummary
 from absa_fl.versioned import read_json, write_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Version 1 lacks a member's `fingerprint`, and its introduction's floors.
 
 
 class Member(BaseModel):
     introduction: Introduction
-    summary: ShardSummary | None = None  # Until it has encoded its shard.
+    summary: ShardSummary | None = None  # Its first. None until it has encoded its shard.
+    # What it must send whenever it encodes again. That differs from the summary's only for a
+    # secure node of a run that began under release 0.1.0, and is None until that node is back.
+    fingerprint: Digest | None = None
 
 
 class _Stored(BaseModel):
@@ -24,5 +27,9 @@ def save_members(members: dict[str, Member], file: Path) -> None:
 
 
 def load_members(file: Path) -> dict[str, Member]:
-    remedy = "Restore it from a copy, or start again with --overwrite."
-    return read_json(file, FORMAT_VERSION, _Stored, remedy).nodes
+    remedy = "Restore it from a copy, or start a new run in another folder."
+    members = read_json(file, FORMAT_VERSION, _Stored, remedy).nodes
+    for member in members.values():
+        if member.summary and member.introduction.mode == "split":
+            member.fingerprint = member.summary.fingerprint
+    return members

@@ -24,6 +24,11 @@ SAMPLE_NOTICE = (
     f"say nothing about the method. For the real benchmarks: {DOWNLOAD_COMMAND}"
 )
 
+NOT_CALIBRATED = (
+    "The probabilities are not calibrated. The calibration was interrupted, and to repeat it with "
+    "other nodes would have shown the server one node's dev losses."
+)
+
 _REPORTED_SETTINGS = {
     *("preset", "mode", "engine", "encoder", "pooling", "memory", "memory_class", "start_from"),
     *("batch_size", "learning_rate", "seed", "rank", "round_steps", "server_rate"),

@@ -20,6 +20,10 @@ from server_app.secure_sum import Mean, ask_all, secure_mean
 from server_app.state import RunState
 
 
+class _OtherNodes(Exception):
+    """The calibration's sum is over other nodes than one that may have been unmasked before."""
+
+
 class SecureStrategy:
     """Not a Flower `Strategy`, whose round is one exchange. A secure sum takes four."""
 
@@ -70,13 +74,31 @@ class SecureStrategy:
         title = f"The round from step {steps.start + 1:,}"
         # AdamW evens out the length of steps, so the signal in an update already grows with the
         # root of its examples. With these weights, every example counts alike.
-        weights = {name: math.sqrt(share) for name, share in self._shares("train").items()}
-        mean = self._mean(task, weights, averager.size + 1, title)
+        nodes, sizes = self._federation.nodes, self._sizes("train")
+        weights = {
+            name: max(math.sqrt(share), nodes[name].min_weight)
+            for name, share in self._shares("train").items()
+        }
+
+        def tasks_for(names: list[str]) -> dict[str, Round]:
+            total = sum(sizes[name] for name in names)
+            return {
+                name: task.model_copy(
+                    update={
+                        "weight": weights[name],
+                        "share": sizes[name] / total,
+                        "min_examples": nodes[name].min_round_examples,
+                    }
+                )
+                for name in names
+            }
+
+        mean = self._mean(tasks_for, averager.size + 1, title)
         averager.update(mean.values[:-1] * task.bound, len(steps))
 
         trained = 0
-        for name, held in self._sizes("train").items():
-            examples = int(np.ptp(task.cuts(held)))
+        for name, own in tasks_for([*nodes]).items():
+            examples = int(np.ptp(own.cuts(sizes[name])))
             if name in mean.nodes:
                 trained += examples
             else:
@@ -106,17 +128,42 @@ class SecureStrategy:
                 evaluation.add_counts(attendance.courier.names[node], answer)
         return evaluation
 
-    def calibrate(self) -> dict[str, float]:
+    def calibrate(self) -> dict[str, float] | None:
+        """Return None if that would take a second sum over other nodes. A node's dev losses are
+        the same each time, so two such sums would differ by exactly one node's."""
+        state, tally, nodes = self._state, self._state.tally, self._federation.nodes
+        if tally.calibration:
+            return tally.calibration
+        shares = self._shares("dev")
+
+        def tasks_for(names: list[str]) -> dict[str, Calibration]:
+            return {n: Calibration(weight=max(shares[n], nodes[n].min_weight ** 2)) for n in names}
+
+        def keep_to_one_set(names: list[str]) -> None:
+            if tally.calibration_nodes not in (None, names):
+                raise _OtherNodes
+            tally.calibration_nodes = names
+            state.save_tally()
+
         size = len(calibration.TEMPERATURES)
-        mean = self._mean(Calibration(), self._shares("dev"), size, "The calibration")
+        try:
+            mean = self._mean(tasks_for, size, "The calibration", keep_to_one_set)
+        except _OtherNodes:
+            return None
         examples = max(sum(self._sizes("dev")[name] for name in mean.nodes), 1)
-        return calibration.fit(mean.values * MAX_LOSS * examples, examples)
+        tally.calibration = calibration.fit(mean.values * MAX_LOSS * examples, examples)
+        state.save_tally()
+        return tally.calibration
 
     def _mean(
-        self, task: Round | Calibration, weights: Mapping[str, float], size: int, title: str
+        self,
+        tasks_for: Callable[[list[str]], Mapping[str, Round | Calibration]],
+        size: int,
+        title: str,
+        before_unmasking: Callable[[list[str]], None] = lambda names: None,
     ) -> Mean:
         attendance, arrays = self._federation.attendance, self._averager.arrays()
-        mean = secure_mean(attendance, task, weights, arrays, size, title)
+        mean = secure_mean(attendance, tasks_for, arrays, size, title, before_unmasking)
         self._state.tally.repeated_sums += mean.repeats
         return mean
 

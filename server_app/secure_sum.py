@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from flwr.app import Message, RecordDict
+from scipy.stats import hypergeom
 
 from absa_fl import interrupt, protocol, terminal
 from absa_fl.flower_private.secagg_server import Read, Spoilt, secure_sum
@@ -15,7 +16,8 @@ from server_app.attendance import Attendance
 from server_app.vigil import NodeFailure
 
 ATTEMPTS = 5
-_NEIGHBOURHOOD = 9  # Nodes that hold a share of one node's keys, itself included, if that suffices.
+_NARROWEST = 9  # The fewest nodes that hold a share of one node's keys, itself included.
+_LOST_SHARE, _FAILURE_RATE = 0.2, 0.01
 
 
 @dataclass(frozen=True)
@@ -27,48 +29,61 @@ class Mean:
 
 def secure_mean(
     attendance: Attendance,
-    task: Round | Calibration,
-    weights: Mapping[str, float],
+    tasks_for: Callable[[list[str]], Mapping[str, Round | Calibration]],
     arrays: protocol.Arrays,
     size: int,
     title: str,
+    before_unmasking: Callable[[list[str]], None] = lambda names: None,
 ) -> Mean:
-    """Of the nodes' vectors, with `weights` of at most 1."""
+    """Return the weighted mean of the nodes' vectors of `size` values.
+
+    `tasks_for` gives the task of each node that is present, with its weight. `before_unmasking`
+    is told whose parts are in the sum, and can raise an exception to keep it masked.
+    """
 
     def exchange(kind: str, asked: Mapping[int, Fields], read: Read) -> dict[int, dict[str, Any]]:
+        if kind == protocol.UNMASK:
+            before_unmasking(sorted(attendance.courier.names[node] for node in asked))
         extra = arrays if kind == protocol.MASKED else {}
         contents = {
             n: protocol.pack(one.model_dump(mode="json"), extra) for n, one in asked.items()
         }
         return dict(ask_all(attendance, kind, contents, read))
 
+    # Where every node is needed, a wider ring would only cost time.
+    lost_share = _LOST_SHARE * (attendance.minimum < len(attendance.members))
     for attempt in range(ATTEMPTS):
         interrupt.check()
-        names = {attendance.ids[name]: name for name in sorted(attendance.present)}
-        tasks = {n: task.model_copy(update={"weight": weights[name]}) for n, name in names.items()}
+        tasks = tasks_for(sorted(attendance.present))
+        names = {attendance.ids[name]: name for name in tasks}
+        terms = sharing(len(names), attendance.least, lost_share)
         try:
-            total, summed = secure_sum(
-                tasks, size, *sharing(len(names), attendance.least), exchange
-            )
+            total, summed = secure_sum({n: tasks[names[n]] for n in names}, size, *terms, exchange)
         except Spoilt as error:
             cause = f"{title} failed: {error}."
             if attempt < ATTEMPTS - 1:
                 terminal.warn(f"{cause} It is repeated.")
         else:
             nodes = {names[node] for node in summed}
-            return Mean(total / sum(weights[name] for name in sorted(nodes)), nodes, attempt)
+            return Mean(total / sum(tasks[name].weight for name in sorted(nodes)), nodes, attempt)
     raise NodeFailure(f"{cause} That was attempt {ATTEMPTS}. Look at the nodes' own output.")
 
 
-def sharing(nodes: int, least: int) -> tuple[int, int]:
-    """How many shares a node's keys have, and how many restore them. No sum of fewer than `least`
-    nodes can be unmasked.
+def sharing(nodes: int, least: int, lost_share: float = _LOST_SHARE) -> tuple[int, int]:
+    """Return how many shares a node's keys have, and how many restore them. No sum of fewer than
+    `least` nodes can be unmasked.
 
     Many nodes stand in a ring, and each shares with its neighbours. With two shares more than half
-    needed, those that drop out cannot cut the ring into parts whose sums could be read apart.
+    needed, those that drop out cannot cut the ring into parts whose sums could be read apart. A
+    sum fails if any one neighbourhood keeps too few. So they are made wide enough that this is
+    rare when `lost_share` of the nodes drop out at random.
     """
-    shares = max(_NEIGHBOURHOOD, 2 * least - 1)
-    return (nodes, max(least, nodes // 2 + 1)) if nodes <= shares else (shares, shares // 2 + 2)
+    lost = int(lost_share * nodes)
+    for shares in range(max(_NARROWEST, 2 * least - 1), nodes, 2):
+        threshold = shares // 2 + 2
+        if nodes * hypergeom.sf(shares - threshold, nodes, lost, shares) <= _FAILURE_RATE:
+            return shares, threshold
+    return nodes, max(least, nodes // 2 + 1)
 
 
 def ask_all(

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from absa_fl import protocol, terminal
-from absa_fl.model.hardware import choose_device
 from absa_fl.settings import Settings
 from server_app.averager import Averager
 from server_app.federation import Federation
+from server_app.first_model import training_device
 from server_app.schedule import Schedule
 from server_app.scoring import Evaluation
 from server_app.secure_strategy import SecureStrategy
@@ -22,7 +22,8 @@ class SecureTraining(Training):
         schedule = Schedule.plan(federation.count("train"), settings)
         self._averager, averager.total_steps = averager, schedule.total_steps
         super().__init__(federation, shards, self._averager, settings, checkpoint)
-        self.device = "nodes" if settings.deployed else choose_device(settings.device).type
+        self.state.tally.vocabulary = averager.vocabulary
+        self.device = "nodes" if settings.deployed else training_device(settings).device.type
         self._strategy = SecureStrategy(
             federation, self.state, self._averager, schedule, settings.round_steps
         )
@@ -30,7 +31,7 @@ class SecureTraining(Training):
     def train(self) -> None:
         self._strategy.start()
 
-    def calibrate(self) -> dict[str, float]:
+    def calibrate(self) -> dict[str, float] | None:
         terminal.say("Calibrating")
         return self._strategy.calibrate()
 

@@ -17,7 +17,8 @@ from server_app.courier import Traffic
 from server_app.schedule import Schedule
 from topic_model.storage import TensorFormat
 
-_FORMAT = TensorFormat("checkpoint", 1, "Restore it from a copy, or start again with --overwrite.")
+# Version 1 lacks the tally's `vocabulary`, `calibration_nodes` and `calibration`.
+_FORMAT = TensorFormat("checkpoint", 2, "Restore it from a copy, or remove it to begin at step 1.")
 _CURVE_POINTS = 60
 
 Scores = dict[str, dict[str, Any]]  # By data set.
@@ -59,6 +60,10 @@ class Tally(BaseModel):
     train_seconds: float = 0
     missed: Counter[str] = Counter()  # Training examples that a node was away for.
     repeated_sums: int = 0
+    # These are for secure mode.
+    vocabulary: str | None = None  # The tokenizer's digest, which its fingerprints do not cover.
+    calibration_nodes: list[str] | None = None  # Those in the one sum that may be unmasked.
+    calibration: dict[str, float] | None = None
 
     @property
     def best(self) -> Epoch:
@@ -147,10 +152,19 @@ class RunState:
         _FORMAT.write(self._file, fields, arrays)
         self._saved = self._position()
 
+    def save_tally(self) -> None:
+        """Store the tally beside the last checkpoint's weights, once training has ended."""
+        fields, arrays = _FORMAT.read(self._file)
+        _FORMAT.write(self._file, fields | {"tally": self.tally.model_dump()}, arrays)
+
     def load(self) -> None:
         fields, arrays = _FORMAT.read(self._file)
         tally = Tally.model_validate(fields["tally"])
-        if tally.fingerprints != self.tally.fingerprints:
+        tally.vocabulary = tally.vocabulary or self.tally.vocabulary
+        if (tally.fingerprints, tally.vocabulary) != (
+            self.tally.fingerprints,
+            self.tally.vocabulary,
+        ):
             raise AbsaError(
                 f"The nodes' data, their number or the tokenizer has changed since {self._file} "
                 "was saved. Put them back as they were, or start a new run in another folder."

@@ -8,52 +8,23 @@ from pathlib import Path
 
 from absa_fl import interrupt, terminal
 from absa_fl.errors import Interrupted
-from absa_fl.model.encoder import load_encoder
 from absa_fl.model.folder import ModelBundle
-from absa_fl.model.hardware import choose_device, choose_precision, own_weights, place
-from absa_fl.model.own_memory import class_of
 from absa_fl.model.queued import QueuedTrainer, can_queue
 from absa_fl.model.trainer import Trainer
 from absa_fl.protocol import ShardSummary
 from absa_fl.run_folder import RunFolder
 from absa_fl.settings import Settings
-from absa_fl.topic_source import topics_for
 from server_app.federation import Federation
+from server_app.first_model import training_device
 from server_app.schedule import Schedule
 from server_app.scoring import Evaluation, calibrate
 from server_app.state import Learner, RunState
 from server_app.strategy import SplitStrategy
-from server_app.vigil import NodeFailure
-from topic_model.topics import Topics
+from server_app.vigil import Diverged, NodeFailure
 
 # A step sends a message to each node in its batch. With more nodes than this, that begins to cost
 # time even in one process.
 _FEW_NODES = 8
-
-
-def build_model(settings: Settings, folder: RunFolder) -> tuple[ModelBundle, Settings]:
-    """The model before training, on its device, and the settings with the precision fixed."""
-    device = choose_device(settings.device)
-    memory_class = class_of(settings.memory_class)
-    if settings.start_from:
-        bundle = ModelBundle.load(settings.start_from, memory_class, settings.dropout)
-    else:
-        # The encoder comes first: a mistyped name should not wait for the topic model.
-        encoder, tokenizer = load_encoder(settings.encoder, settings.dropout)
-        if settings.resume and settings.memory != "off":
-            topics: Topics | None = Topics.load(folder.topics)
-        else:
-            topics = topics_for(settings)
-        bundle = ModelBundle.start(encoder, tokenizer, topics, settings, memory_class)
-    own_weights(bundle.classifier.encoder)
-    precision = settings.precision
-    if precision == "auto":
-        if settings.secure and settings.deployed:
-            return bundle, settings  # Each node chooses for its own hardware.
-        precision = choose_precision(device, bundle.classifier.encoder.config)
-    # In secure mode this copy computes nothing.
-    place(bundle.classifier, choose_device("cpu") if settings.secure else device, precision)
-    return bundle, settings.model_copy(update={"precision": precision})
 
 
 class Training(ABC):
@@ -69,7 +40,7 @@ class Training(ABC):
         settings: Settings,
         checkpoint: Path,
     ) -> None:
-        self.shards, self._command = shards, settings.command
+        self.shards, self._command = shards, federation.command
         fingerprints = [shard.fingerprint for shard in shards]
         self.state = RunState(
             learner, fingerprints, federation.traffic, checkpoint, settings.checkpoint_seconds
@@ -89,7 +60,7 @@ class Training(ABC):
     def train(self) -> None: ...
 
     @abstractmethod
-    def calibrate(self) -> dict[str, float]: ...
+    def calibrate(self) -> dict[str, float] | None: ...
 
     @abstractmethod
     def test(self) -> Evaluation: ...
@@ -104,6 +75,8 @@ class Training(ABC):
             try:
                 yield
             except (Interrupted, NodeFailure) as error:
+                if isinstance(error, Diverged):  # It would diverge again at the same step.
+                    raise
                 self.state.save()
                 raise type(error)(
                     f"{error}\nThe run is saved after step {self.state.learner.step:,}. To "
@@ -117,7 +90,8 @@ class SplitTraining(Training):
     ) -> None:
         shards = federation.encode(bundle)
         schedule = Schedule.plan(federation.count("train"), settings)
-        queued = settings.window != 1 and can_queue(bundle.classifier)
+        graphs = settings.window != 1 and training_device(settings).graphs
+        queued = graphs and can_queue(bundle.classifier)
         kind = QueuedTrainer if queued else Trainer
         self._trainer = kind(bundle.classifier, settings, schedule.total_steps)
         super().__init__(federation, shards, self._trainer, settings, checkpoint)

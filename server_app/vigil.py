@@ -16,6 +16,10 @@ class NodeFailure(AbsaError):
     """The run cannot go on without a node that gave an error, a wrong answer or no answer."""
 
 
+class Diverged(NodeFailure):
+    """A secure node's loss is not finite. The run's settings are at fault, and not the node."""
+
+
 class Vigil:
     """All nodes are waited for until `patience` runs out, and enough of them until `limit` does.
     Both count from the start of the wait, or from the last progress of a transfer."""

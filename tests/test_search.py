@@ -8,7 +8,7 @@ from absa_fl.run_folder import RunFolder
 from absa_fl.settings import resolve_settings
 from benchmarks.search.dev import Pool
 from benchmarks.search.trial import trial
-from server_app.training import build_model
+from server_app.first_model import build_model
 from tests.runs import ROOT, metrics, simulate
 
 

@@ -47,7 +47,10 @@ def write_text(file: Path, text: str, mode: int | None = None) -> None:
 
 @dataclass(frozen=True)
 class TensorFormat:
-    """The file's metadata has `format`, `version`, `fields` (JSON) and a `crc32` of the content."""
+    """The file's metadata has `format`, `version`, `fields` (JSON) and a `crc32` of the content.
+
+    It is written in `version`, and read in that or any earlier one.
+    """
 
     name: str
     version: int
@@ -79,7 +82,8 @@ class TensorFormat:
                 metadata = stored.metadata() or {}
                 if metadata.get("format") != f"absa-fl {self.name}":
                     raise damaged
-                if (version := metadata.get("version")) != str(self.version):
+                version = metadata.get("version")
+                if version not in [str(known) for known in range(1, self.version + 1)]:
                     raise TopicError(
                         f"{file} has format version {version}. Upgrade absa-fl to read it."
                     )

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
+from zlib import crc32
 
 import numpy as np
 from tokenizers import Tokenizer
@@ -71,9 +72,14 @@ class Marker:
             "labels_by_attack": {name: count / total for name, count in right.items()},
             "examples": [
                 self._example(place, recovered, guesses[best])
-                for place in [(node, 0) for node in self._nodes][:_SHOWN]
+                for place in map(self._shown, list(self._nodes)[:_SHOWN])
             ],
         }
+
+    def _shown(self, node: int) -> Place:
+        """Pick one of the node's examples, the same whatever order protection has put them in."""
+        examples = self._nodes[node].examples
+        return node, examples.index(min(examples, key=lambda one: crc32(repr(one).encode())))
 
     def by_guessing(self) -> dict[str, float]:
         """For one who is told each node's commonest label, and the commonest tokens of all."""

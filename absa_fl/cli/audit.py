@@ -31,6 +31,7 @@ def audit(
     labels: flags.Labels = None,
     encoding: flags.Encoding = None,
     sheet: flags.Sheet = None,
+    hidden_rows: flags.HiddenRows = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Show what a server could recover from your data in each mode. Nothing leaves this machine."""

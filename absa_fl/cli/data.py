@@ -28,12 +28,15 @@ def check(
     labels: flags.Labels = None,
     encoding: flags.Encoding = None,
     sheet: flags.Sheet = None,
+    hidden_rows: flags.HiddenRows = False,
 ) -> None:
     """Count examples, labels, skipped rows, duplicates, contradictions and overlap.
 
     PATHS are labelled files, or folders with train, dev and test files.
     """
-    options = read_options(columns=columns, labels=labels, encoding=encoding, sheet=sheet)
+    options = read_options(
+        columns=columns, labels=labels, encoding=encoding, sheet=sheet, hidden_rows=hidden_rows
+    )
     report = check_datasets([dataset_at(path, options) for path in dict.fromkeys(paths)])
     with result_output(as_json) as emit:
         if not as_json:

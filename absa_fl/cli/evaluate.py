@@ -30,13 +30,16 @@ def evaluate(
     labels: flags.Labels = None,
     encoding: flags.Encoding = None,
     sheet: flags.Sheet = None,
+    hidden_rows: flags.HiddenRows = False,
 ) -> None:
     """Score a model on labelled examples.
 
     MODEL is a run's folder, or the model folder in it.
     PATH is a labelled file, or a data folder, whose test split is scored.
     """
-    options = read_options(columns=columns, labels=labels, encoding=encoding, sheet=sheet)
+    options = read_options(
+        columns=columns, labels=labels, encoding=encoding, sheet=sheet, hidden_rows=hidden_rows
+    )
     examples, skipped = examples_in(path, options, split)
     Manifest.read(model_folder(model))
 

@@ -8,10 +8,11 @@ from typer import Option
 
 from absa_fl import terminal
 from absa_fl.cli import flags
-from absa_fl.cli.output import JsonFlag, check_target, result_output
+from absa_fl.cli.output import JsonFlag, result_output
 from absa_fl.errors import AbsaError
-from absa_fl.model.manifest import Manifest, model_folder
-from absa_fl.model.own_memory import class_of
+from absa_fl.model.manifest import model_files
+from absa_fl.model.own_memory import class_of, source_file
+from absa_fl.outputs import check_files, check_nameable
 
 
 def export(
@@ -27,8 +28,8 @@ def export(
     """
     if not all(map(find_spec, ("onnx", "onnxruntime", "onnxscript"))):
         raise AbsaError("Export needs the onnx extra. In the clone, run: pip install '.[onnx]'")
-    check_target(out, overwrite)
-    Manifest.read(model_folder(model))
+    check_nameable(out.absolute())
+    check_files([out], [*model_files(model), source_file(memory_class)], overwrite)
 
     from absa_fl.model.folder import ModelBundle
     from absa_fl.model.onnx_file import write_onnx

@@ -14,6 +14,10 @@ from absa_fl.errors import AbsaError
 app = Typer(help="Set up a federation of separate machines.", no_args_is_help=True)
 
 _PRIVATELY = "It holds the node's private key, so send it by a private channel."
+_MODES = """Agree on a MODE with the owners:
+  split   The server can read every sentence and work out every label. Nodes need little power.
+  secure  Text and labels stay on the nodes, which train. The server and the nodes see sums of
+          updates. It takes three nodes or more."""
 
 
 @app.command()
@@ -36,9 +40,10 @@ def init(
     for name in node or []:
         terminal.say(f"Invited  {name}: {federation.invitation(name)}")
     if node:
-        terminal.say(f"\nGive each owner their invitation's folder. {_PRIVATELY} They run:")
-        terminal.say("  absa-fl node INVITATION --data FILE --mode split")
-    terminal.say(f"To train:\n  absa-fl server {shlex.quote(str(folder))}")
+        terminal.say(f"\nGive each owner their invitation's folder. {_PRIVATELY}")
+    terminal.say(f"\n{_MODES}")
+    terminal.say("Each owner runs:\n  absa-fl node INVITATION --data FILE --mode MODE")
+    terminal.say(f"To train:\n  absa-fl server {shlex.quote(str(folder))} --mode MODE")
 
 
 @app.command()
@@ -85,7 +90,11 @@ def list_nodes(folder: Path, as_json: JsonFlag = False) -> None:
 
 @app.command()
 def key(file: Path) -> None:
-    """On a node: make a private key in FILE, and its public half for the coordinator."""
+    """On a node: make a private key in FILE, and its public half for the coordinator.
+
+    Make one for each federation: a server that you join could pass as you to another server that
+    knows the same key.
+    """
     from absa_fl.deployment import keys
 
     public, private = Path(f"{file}.pub"), keys.new_key()
@@ -95,3 +104,4 @@ def key(file: Path) -> None:
     keys.write_private_key(file, private)
     public.write_text(keys.public_text(private.public_key()) + "\n", encoding="utf-8")
     terminal.say(f"Keep {file} on this machine, and send {public} to the coordinator.")
+    terminal.say("Use this key for one federation only.")

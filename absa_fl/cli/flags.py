@@ -50,6 +50,14 @@ Encoding = Annotated[
 Sheet = Annotated[
     str | None, Option(help="If a workbook has several with data.", rich_help_panel=_READING)
 ]
+HiddenRows = Annotated[
+    bool,
+    Option(
+        "--hidden-rows",
+        help="Also read rows that a workbook hides or filters out.",
+        rich_help_panel=_READING,
+    ),
+]
 Download = Annotated[
     bool, Option("--download", help="Fetch the benchmarks and the topic corpus (32 MB).")
 ]

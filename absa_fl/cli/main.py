@@ -10,6 +10,7 @@ import typer
 from absa_fl import __version__, interrupt, terminal
 from absa_fl.cli import data, federation, topics
 from absa_fl.cli.audit import audit
+from absa_fl.cli.doctor import doctor
 from absa_fl.cli.evaluate import evaluate
 from absa_fl.cli.export import export
 from absa_fl.cli.node import node
@@ -33,6 +34,7 @@ app.command()(predict)
 app.command()(evaluate)
 app.command()(export)
 app.command()(reproduce)
+app.command()(doctor)
 app.add_typer(data.app, name="data")
 app.add_typer(federation.app, name="federation")
 app.add_typer(topics.app, name="topics")

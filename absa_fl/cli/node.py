@@ -33,6 +33,20 @@ def node(
             rich_help_panel=flags.PRIVACY,
         ),
     ] = None,
+    min_weight: Annotated[
+        float | None,
+        Option(
+            help="Secure mode: this node's least weight in a sum, of at most 1. Default: 0.1.",
+            rich_help_panel=flags.PRIVACY,
+        ),
+    ] = None,
+    min_round_examples: Annotated[
+        int | None,
+        Option(
+            help="Secure mode: the fewest of its examples in a round. Default: 8.",
+            rich_help_panel=flags.PRIVACY,
+        ),
+    ] = None,
     redact: flags.Redact = False,
     redact_terms: flags.RedactTerms = None,
     label_epsilon: flags.LabelEpsilon = None,
@@ -43,10 +57,18 @@ def node(
             rich_help_panel=flags.PRIVACY,
         ),
     ] = None,
+    data_rules: Annotated[
+        int | None,
+        Option(
+            help="1 reads and redacts as release 0.1.0 did, for a run that began under it.",
+            rich_help_panel=flags.PRIVACY,
+        ),
+    ] = None,
     columns: flags.Columns = None,
     labels: flags.Labels = None,
     encoding: flags.Encoding = None,
     sheet: flags.Sheet = None,
+    hidden_rows: flags.HiddenRows = False,
 ) -> None:
     """Take part in a federation with your own data.
 
@@ -64,7 +86,9 @@ def node(
         "device": device,
     }
     given |= {"redact": redact, "redact-terms": redact_terms, "label-epsilon": label_epsilon}
-    given |= {"min-peers": min_peers, "secret": secret}
+    given |= {"min-peers": min_peers, "min-weight": min_weight, "secret": secret}
+    given |= {"min-round-examples": min_round_examples, "data-rules": data_rules}
+    given |= {"hidden-rows": hidden_rows}
     given |= {"columns": columns, "labels": labels, "encoding": encoding, "sheet": sheet}
 
     from absa_fl.deployment.invitation import Invitation

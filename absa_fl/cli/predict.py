@@ -11,14 +11,15 @@ from typer import Argument, Option
 
 from absa_fl import terminal
 from absa_fl.cli import flags
-from absa_fl.cli.output import JsonFlag, check_target, result_output
+from absa_fl.cli.output import JsonFlag, result_output
 from absa_fl.data.labelled import Lines, name_lines
 from absa_fl.data.options import ReadOptions, read_options
 from absa_fl.data.rows import Row, check_length
 from absa_fl.data.source import PAIRS, REVIEWS, Source
 from absa_fl.errors import AbsaError
-from absa_fl.model.manifest import Manifest, model_folder
-from absa_fl.model.own_memory import class_of
+from absa_fl.model.manifest import MANIFEST, Manifest, model_files, model_folder
+from absa_fl.model.own_memory import class_of, source_file
+from absa_fl.outputs import check_files
 from absa_fl.prediction import writers
 from absa_fl.prediction.survey import Survey
 from topic_model.storage import replacing
@@ -51,6 +52,7 @@ def predict(
     columns: flags.Columns = None,
     encoding: flags.Encoding = None,
     sheet: flags.Sheet = None,
+    hidden_rows: flags.HiddenRows = False,
 ) -> None:
     """Predict the polarity of aspects, in one text or a file.
 
@@ -59,11 +61,12 @@ def predict(
     """
     survey = None if aspects is None else Survey(aspects)
     form = _output_form(out, as_json, as_csv)
-    if summary and (not survey or summary == out):
-        raise AbsaError("--summary needs --aspects, and another file than --out.")
-    for target in filter(None, (out, summary)):
-        check_target(target, overwrite, file)
-    options = read_options(columns=columns, encoding=encoding, sheet=sheet)
+    if summary and not survey:
+        raise AbsaError("--summary needs --aspects.")
+    # A missing model is named further down, after any fault in the reviews.
+    stored = model_files(model) if (model_folder(model) / MANIFEST).is_file() else []
+    check_files([out, summary], [file, source_file(memory_class), *stored], overwrite)
+    options = read_options(columns=columns, encoding=encoding, sheet=sheet, hidden_rows=hidden_rows)
     rows = _rows(file, text, aspect or [], survey is not None, options)
     total = sum(1 for _ in rows)  # A fault in the file shows now, and not after an hour.
     Manifest.read(model_folder(model))
@@ -76,11 +79,15 @@ def predict(
         stack.enter_context(result_output(as_json or as_csv))
         predictor = Predictor.load(model, device, precision, class_of(memory_class))
         # A bar would tear results that go to the same screen.
-        if file and (out or (not stdout.isatty() if form else survey and not explain)):
+        has_bar = out or (not stdout.isatty() if form else survey and not explain)
+        if has_bar and not explain:
             rows = stack.enter_context(terminal.counting("Predicting", rows, total))
         results: writers.Results = (
             predictor.survey(survey, rows, explain) if survey else predictor.results(rows, explain)
         )
+        if has_bar and explain:  # Each result takes a while, and a long review has many.
+            total = total if aspects is None else sum(1 for _ in Survey(aspects).mentions(rows))
+            results = stack.enter_context(terminal.counting("Explaining", results, total, every=1))
         results = _noting(results, notes, by_aspect=not file)
         if form:
             _write(form, results, _open(out, stack) if out else _utf8(stdout), survey, explain)

@@ -27,6 +27,7 @@ def simulate(
     labels: flags.Labels = None,
     encoding: flags.Encoding = None,
     sheet: flags.Sheet = None,
+    hidden_rows: flags.HiddenRows = False,
     redact: flags.Redact = False,
     redact_terms: flags.RedactTerms = None,
     label_epsilon: flags.LabelEpsilon = None,

@@ -9,10 +9,12 @@ from typer import Argument, Option, Typer
 from absa_fl import terminal
 from absa_fl.allocator import tune_allocator
 from absa_fl.cli import flags
-from absa_fl.cli.output import JsonFlag, check_target, result_output
+from absa_fl.cli.output import JsonFlag, result_output
 from absa_fl.data.options import read_options
-from absa_fl.data.pinned import DOWNLOAD_COMMAND
+from absa_fl.data.pinned import DOWNLOAD_COMMAND, pinned_files
 from absa_fl.data.unlabelled import reviews_in
+from absa_fl.environment import data_folder
+from absa_fl.outputs import check_files
 from topic_model.corpus import domain_files, text_lines
 from topic_model.settings import TopicSettings
 from topic_model.topics import TOP_WORDS, Topics
@@ -43,15 +45,17 @@ def train(
     columns: flags.Columns = None,
     encoding: flags.Encoding = None,
     sheet: flags.Sheet = None,
+    hidden_rows: flags.HiddenRows = False,
 ) -> None:
     """Train topics on unlabelled text, for `absa-fl simulate --topics`.
 
     PATHS are one file, zip or folder of reviews for each domain.
     The default is the topic corpus in the data folder.
     """
-    check_target(out, overwrite)
-    options = read_options(columns=columns, encoding=encoding, sheet=sheet)
+    options = read_options(columns=columns, encoding=encoding, sheet=sheet, hidden_rows=hidden_rows)
     own = [domain_files(path) for path in paths or []]
+    corpus = [data_folder() / pinned.name for pinned in pinned_files("topic_corpus")]
+    check_files([out], [file for files in own for file in files] or corpus, overwrite)
     length = {"epochs": epochs, "min_steps": 0} if epochs else {}
     settings = TopicSettings(
         topics=topics, vocab_size=vocab_size, sentences=sentences, seed=seed
@@ -63,6 +67,7 @@ def train(
 
     with result_output(as_json) as emit:
         origin, domains = (", ".join(p.name for p in paths), own) if paths else default_corpus()
+        origin = terminal.printable(origin)  # It goes into the topic file, and on into reports.
         if origin == SAMPLE_TEXT:
             terminal.warn(
                 "The data folder has no topic corpus, so a few invented sentences stand in. "

@@ -8,6 +8,7 @@ from typing import Any
 from absa_fl.data.datasets import DataSet, Splits, read_files, read_splits, sentence_key
 from absa_fl.data.example import POLARITIES, SPLITS, Example
 from absa_fl.data.labelled import LabelledFile, count_lines
+from absa_fl.data.rows import HIDDEN_ADVICE, HIDDEN_ROW
 from absa_fl.errors import AbsaError
 
 
@@ -16,7 +17,7 @@ def check(datasets: Sequence[DataSet]) -> dict[str, Any]:
     files = [read for dataset in datasets for read in read_files(dataset).values()]
     reports = [_file_report(read) for read in files]
     overlaps = _overlaps(files)
-    splits, warnings = {}, []
+    splits, warnings = {}, [HIDDEN_ADVICE] * any(HIDDEN_ROW in read.skipped for read in files)
     for dataset in datasets:
         try:
             divided = read_splits(dataset)

@@ -1,8 +1,7 @@
 """Which data sets a simulation uses, their splits, and each node's part of them."""
 
 import hashlib
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -13,18 +12,18 @@ from absa_fl.data.labelled import LabelledFile, read_labelled
 from absa_fl.data.options import ReadOptions, dataset_name
 from absa_fl.data.pinned import BENCHMARKS, SAMPLE, is_present
 from absa_fl.data.rows import MAX_FILE_BYTES
+from absa_fl.data.split_files import split_files
 from absa_fl.errors import AbsaError
 from topic_model.storage import sha256_of
 
-_SPLIT_NAMES: dict[Split, set[str]] = {
-    "train": {"train", "training"},
-    "dev": {"dev", "val", "valid", "validation"},
-    "test": {"test", "testing"},
-}
-
 Source = Literal["own", "benchmarks", "sample"]
 Splits = dict[Split, list[Example]]
-Protect = Callable[[list[Example]], list[Example]]
+# Takes all files of a data set at once. It must be hashable, as its results are kept.
+Protect = Callable[[Splits], Splits]
+
+_KEPT_DATASETS = 8
+_Grouped = dict[Split, list[list[Example]]]
+_grouped: dict[Hashable, _Grouped] = {}
 
 
 @dataclass(frozen=True)
@@ -60,47 +59,32 @@ def find_datasets(
 
 
 def dataset_at(path: Path, options: ReadOptions) -> DataSet:
-    """In a folder, a word of each file's name gives its split: train.csv, Hotels_Test.xml."""
-    if not path.is_dir():
-        return DataSet(dataset_name(path), {"train": path}, options)
-    # Hidden files, and the lock files of open workbooks.
-    held = [f for f in sorted(path.iterdir()) if f.is_file() and not f.name.startswith((".", "~$"))]
-    files: dict[Split, Path] = {}
-    for split, names in _SPLIT_NAMES.items():
-        found = [file for file in held if names & set(re.findall("[a-z]+", file.name.lower()))]
-        found = [file for file in found if file.stem.lower() in names] or found
-        if len(found) > 1 or (split == "train" and not found):
-            raise AbsaError(
-                f"{path} has {len(found)} files called {split}. A data folder needs one train "
-                "file, such as train.csv, and may have one dev and one test file."
-            )
-        if found and found[0] in files.values():
-            raise AbsaError(f"{found[0]} is named after two splits. Rename it.")
-        if found:
-            files[split] = found[0]
-    return DataSet(dataset_name(path), files, options)
+    return DataSet(dataset_name(path), split_files(path), options)
 
 
 def read_files(dataset: DataSet) -> dict[Split, LabelledFile]:
-    files = tuple(dataset.files.values())
-    # A file that is missing or too large is left for its reader to refuse.
-    small = (f for f in files if f.is_file() and f.stat().st_size <= MAX_FILE_BYTES)
-    read = _read_once(files, dataset.options.model_dump_json(), tuple(map(sha256_of, small)))
-    return dict(zip(dataset.files, read, strict=True))
+    files, options = tuple(dataset.files.values()), dataset.options.model_dump_json()
+    return dict(zip(dataset.files, _read_once(files, options, _digests(dataset)), strict=True))
 
 
-@lru_cache(maxsize=8)  # Simulated nodes share files and a process.
+def _digests(dataset: DataSet) -> tuple[str, ...]:
+    """A file that is missing or too large is left for its reader to refuse."""
+    files = dataset.files.values()
+    return tuple(sha256_of(f) for f in files if f.is_file() and f.stat().st_size <= MAX_FILE_BYTES)
+
+
+@lru_cache(maxsize=_KEPT_DATASETS)  # Simulated nodes share files and a process.
 def _read_once(files: tuple[Path, ...], options: str, _: tuple[str, ...]) -> list[LabelledFile]:
     return read_labelled(files, ReadOptions.model_validate_json(options))
 
 
-def read_splits(dataset: DataSet, protect: Protect = list) -> Splits:
+def read_splits(dataset: DataSet, protect: Protect = dict) -> Splits:
     """A split without a file takes its share of the training examples, in whole sentences. With a
     dev share of 0, a dev file is trained on too.
 
     `protect` comes first. A sentence's place follows its hash, and would betray a redacted word.
     """
-    splits = {split: protect(read.examples) for split, read in read_files(dataset).items()}
+    splits = protect({split: list(read.examples) for split, read in read_files(dataset).items()})
     sentences = _sentences(splits["train"])
 
     def draw(share: float) -> list[list[Example]]:
@@ -128,7 +112,7 @@ def read_splits(dataset: DataSet, protect: Protect = list) -> Splits:
 
 
 def node_part(
-    datasets: Sequence[DataSet], node: int, nodes: int, protect: Protect = list
+    datasets: Sequence[DataSet], node: int, nodes: int, protect: Protect = dict
 ) -> dict[str, Splits]:
     """Data sets and nodes are paired off in turn until both have all been used. Nodes with the
     same data set are dealt its sentences like cards."""
@@ -139,16 +123,25 @@ def node_part(
         if node not in holders:
             continue
         hand = slice(holders.index(node), None, len(holders))
-        splits = {
-            split: _examples(_sentences(examples)[hand])
-            for split, examples in read_splits(dataset, protect).items()
-        }
+        grouped = _sentences_by_split(dataset, protect)
+        splits = {split: _examples(sentences[hand]) for split, sentences in grouped.items()}
         if not splits["train"]:
             raise AbsaError(
                 f"{dataset.name} has too few sentences for {len(holders)} nodes. Use fewer nodes."
             )
         part[dataset.name] = splits
     return part
+
+
+def _sentences_by_split(dataset: DataSet, protect: Protect) -> _Grouped:
+    """Group a data set once for all the simulated nodes that share it."""
+    key = repr(dataset), _digests(dataset), protect
+    if key not in _grouped:
+        if len(_grouped) == _KEPT_DATASETS:
+            del _grouped[next(iter(_grouped))]
+        splits = read_splits(dataset, protect)
+        _grouped[key] = {split: _sentences(examples) for split, examples in splits.items()}
+    return _grouped[key]
 
 
 def sentence_key(text: str) -> str:

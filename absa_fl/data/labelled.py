@@ -8,7 +8,7 @@ from pathlib import Path
 from absa_fl.data.example import POLARITIES, Example
 from absa_fl.data.labels import label_key, meanings
 from absa_fl.data.options import ReadOptions
-from absa_fl.data.rows import EMPTY_ROW, NO_OPINION, Row
+from absa_fl.data.rows import EMPTY_ROW, HIDDEN_ADVICE, HIDDEN_ROW, NO_OPINION, Row
 from absa_fl.data.source import LABELLED, THREE_LINE, Source
 from absa_fl.errors import AbsaError
 
@@ -66,6 +66,10 @@ def _sort(source: Source, rows: list[Row], meaning: dict[str, str]) -> LabelledF
         causes = "; ".join(f"{why} ({name_lines(at)})" for why, at in read.skipped.items())
         raise AbsaError(
             f"{source.file} has no usable example{': ' + causes if causes else ''}. "
-            "Each needs a text, an aspect and a label."
+            + (
+                HIDDEN_ADVICE
+                if HIDDEN_ROW in read.skipped
+                else "Each needs a text, an aspect and a label."
+            )
         )
     return read

@@ -53,6 +53,11 @@ class ReadOptions(BaseModel):
     labels: Annotated[dict[str, str], BeforeValidator(_labels)] = {}
     encoding: Annotated[str, AfterValidator(_known_encoding)] | None = None
     sheet: str | None = None
+    hidden_rows: bool = False
+
+
+def with_hidden_rows(options: ReadOptions) -> ReadOptions:
+    return options.model_copy(update={"hidden_rows": True})
 
 
 def dataset_name(path: Path) -> str:

@@ -1,7 +1,7 @@
 """Takes addresses, numbers, @names and an owner's own terms out of examples."""
 
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
@@ -36,15 +36,44 @@ _ADDRESS = regex.compile(
 )
 # Phones and cards: seven digits or more, perhaps with an area code in brackets.
 _NUMBER = regex.compile(r"(?:\((?=\+?\d{1,5}\)))?\+?\d(?:[\s()./-]{0,3}+\d){6,}")
+# The same, as people write them to get past filters. A spaced dot must lead to a known ending, or
+# the sentence after an address would go with it.
+_AT = r"(?:\s{0,3}@\s{0,3}|\s{0,3}[\[({<]\s{0,3}(?:at|@)\s{0,3}[\])}>]\s{0,3})"
+_MARKED_DOT = r"\s{0,3}[\[({<]\s{0,3}(?:dot|\.)\s{0,3}[\])}>]\s{0,3}"
+_DOT = rf"(?:{_MARKED_DOT}|\s{{1,3}}(?:dot|\.)\s{{1,3}}|\.)"
+_LOOSE_DOT = rf"(?:{_DOT}|\s{{0,3}}\.\s{{0,3}})"
+_NAME = rf"(?<![\w.+'%-])[\w.+'%-]++(?:{_DOT}[\w.+'%-]++){{0,4}}"
+_DISGUISED = regex.compile(
+    "|".join(
+        [
+            rf"{_NAME}{_AT}[\w-]++(?:{_LOOSE_DOT}[\w-]++){{0,4}}{_LOOSE_DOT}(?:{_ENDINGS})\b",
+            rf"{_NAME}{_AT}[\w-]++(?:(?:{_MARKED_DOT}|\.)[\w-]++)+",
+            rf"{_NAME}\s{{1,3}}at\s{{1,3}}(?:[\w-]++(?:{_MARKED_DOT}|\sdot\s)){{1,4}}(?:{_ENDINGS})\b",
+            rf"(?<![\w-])(?:[\w-]++{_DOT}){{0,4}}[\w-]++{_MARKED_DOT}[a-z]{{2,}}(?:/{_REST})?",
+            r"(?:[\[{](?=\+?\d{1,5}[\]}]))?\+?\d(?:[\s()\[\]{}./_\u00b7\u2022-]{0,3}+\d){6,}",
+        ]
+    )
+)
 _DAY, _YEAR = r"(?:[0-2]?\d|3[01])", r"(?:19|20)\d\d"
 _DATE = regex.compile(rf"{_YEAR}([./-]){_DAY}\1{_DAY}|{_DAY}([./-]){_DAY}\2{_YEAR}")
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _WORD = regex.compile(rf"[{_UNSPACED}]|[[\p{{L}}\p{{Mc}}]--[{_UNSPACED}]]+|\p{{N}}+", regex.V1)
 
 
-class Redactor:
-    """A term matches as whole words, in any case, with or without accents, whatever stands between
-    its words, and written as one word."""
+# Letters that Unicode does not take apart into a base and an accent, and how people type them.
+_STROKES = dict(zip("øłđðħŧ\u0131\u02bc", "olddhti'", strict=True))
+_WITHOUT_STROKES = str.maketrans(_STROKES | {"æ": "ae", "œ": "oe", "þ": "th"})
+_TRANSLITERATED = str.maketrans({"ä": "ae", "ö": "oe", "ø": "oe", "ü": "ue", "å": "aa", "đ": "dj"})
+# What may stand inside a name: a hyphen, an apostrophe, a dot, an ampersand or a space.
+_JOINT = regex.compile(r"[^\w,;:!?()\n]{0,3}|_")
+
+
+class FirstRedactor:
+    """The rules of release 0.1.0, which a run that began under it keeps.
+
+    A term matches as whole words, in any case, with or without accents, whatever stands between
+    its words, and written as one word.
+    """
 
     def __init__(self, terms: Sequence[str] = ()) -> None:
         phrases = {_words(term) for term in terms}
@@ -83,6 +112,57 @@ class Redactor:
                     break
                 if phrase in self._terms:
                     yield words[first].start(), words[last].end()
+
+
+class Redactor(FirstRedactor):
+    """Blanks all that `FirstRedactor` does, and also addresses and numbers in disguise, and terms
+    that are divided or transliterated otherwise: `Coca-Cola` for CocaCola, `Soren` for Søren."""
+
+    def __init__(self, terms: Sequence[str] = ()) -> None:
+        super().__init__(terms)
+        self._joined = {"".join(_words(form)) for term in terms for form in _spellings(term)}
+        self._joined_starts = {t[:end] for t in self._joined for end in range(1, len(t) + 1)}
+
+    def spans(self, text: str) -> list[Span]:
+        found = super().spans(text)
+        for letters in (_WITHOUT_STROKES, _TRANSLITERATED)[: 1 if text.isascii() else 2]:
+            folded, places = _fold_again(text, letters)
+            more = [
+                one.span() for one in _DISGUISED.finditer(folded) if not _DATE.fullmatch(one[0])
+            ]
+            more += self._joined_spans(folded)
+            found += [(places[first], places[after - 1] + 1) for first, after in more]
+        return _merged(found)
+
+    def _joined_spans(self, folded: str) -> Iterator[Span]:
+        words = list(_WORD.finditer(folded)) if self._joined else []
+        for first in range(len(words)):
+            joined, end = "", words[first].start()
+            for word in (words[place] for place in range(first, len(words))):
+                joined += word[0]
+                between = folded[end : word.start()]
+                if joined not in self._joined_starts or not _JOINT.fullmatch(between):
+                    break
+                end = word.end()
+                if joined in self._joined:
+                    yield words[first].start(), end
+
+
+def _spellings(term: str) -> list[str]:
+    return [_fold_again(term, letters)[0] for letters in (_WITHOUT_STROKES, _TRANSLITERATED)]
+
+
+def _fold_again(text: str, letters: Mapping[int, str]) -> tuple[str, Sequence[int]]:
+    """As `_fold`, after replacing these `letters`. Any that are left lose their strokes."""
+    if text.isascii():
+        return _fold(text)
+    pieces = [
+        (part, place)
+        for place, character in enumerate(text)
+        for part in character.lower().translate(letters).translate(_WITHOUT_STROKES)
+    ]
+    folded, places = _fold("".join(part for part, _ in pieces))
+    return folded, [pieces[place][1] for place in places]
 
 
 def read_terms(file: Path) -> list[str]:

@@ -17,6 +17,9 @@ MAX_DEPTH = 32
 EMPTY_ROW = "empty row"
 NO_OPINION = "sentence without an aspect"
 
+HIDDEN_ROW = "hidden row"
+HIDDEN_ADVICE = "Rows that a workbook hides or filters out are read only with --hidden-rows."
+
 NOT_IN_TEXT = "aspect not in its text"
 WRONG_POSITION = "offset or ordinal does not fit"
 SEVERAL = "aspect occurs again, first taken"

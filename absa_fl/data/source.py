@@ -81,7 +81,7 @@ class Source:
         if self.format == WORKBOOK:
             from absa_fl.data.formats.workbook import workbook_rows  # Slow to import.
 
-            yield from workbook_rows(file, self._options.sheet, columns)
+            yield from workbook_rows(file, self._options, columns)
             return
         with self._open() as stream:
             if self.format == TABLE:

@@ -1,9 +1,11 @@
 """A user's reviews for the topic model, which on its own reads only plain text."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from absa_fl import terminal
 from absa_fl.data.options import ReadOptions
+from absa_fl.data.rows import HIDDEN_ADVICE, HIDDEN_ROW
 from absa_fl.data.source import REVIEWS, Source
 from topic_model.corpus import text_lines
 
@@ -17,4 +19,14 @@ def reviews_in(file: Path, options: ReadOptions) -> Iterable[str]:
     source = Source(file, options, REVIEWS)
     if suffix == ".tsv" and not source.header.roles and options == ReadOptions():
         return text_lines(file)  # Public corpora put a tab and a label after each review.
-    return (row.text for row in source if not row.unusable(needs_aspect=False))
+    return _texts(source)
+
+
+def _texts(source: Source) -> Iterator[str]:
+    hidden = 0
+    for row in source:
+        hidden += row.fault == HIDDEN_ROW
+        if not row.unusable(needs_aspect=False):
+            yield row.text
+    if hidden:
+        terminal.warn(f"{source.file}: skipped {hidden:,} ({HIDDEN_ROW}). {HIDDEN_ADVICE}")

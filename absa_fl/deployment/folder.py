@@ -6,7 +6,6 @@ invitations/NAME    what goes to each node
 """
 
 import re
-import shutil
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,7 +16,7 @@ from pydantic import BaseModel
 from absa_fl.deployment import keys
 from absa_fl.deployment.address import Address
 from absa_fl.deployment.certificates import Certificates, read_certificate
-from absa_fl.deployment.invitation import write_invitation
+from absa_fl.deployment.invitation import remove_invitation, write_invitation
 from absa_fl.errors import AbsaError
 from absa_fl.versioned import read_json, write_json
 
@@ -79,7 +78,7 @@ class FederationFolder:
                 )
             roster.revoked[roster.nodes.pop(name)] = name
         if _NAME.fullmatch(name):
-            shutil.rmtree(self.invitation(name), ignore_errors=True)
+            remove_invitation(self.invitation(name))
 
     def _invite(self, roster: Roster, name: str, key: keys.PrivateKey | keys.PublicKey) -> None:
         if isinstance(key, keys.PublicKey):
@@ -89,7 +88,7 @@ class FederationFolder:
                 raise AbsaError(f"That key has been used for {holders[text]}. Ask for a new one.")
         address = Address.parse(roster.address, str(self.file))
         authority = read_certificate(self.certificates.authority)
-        shutil.rmtree(self.invitation(name), ignore_errors=True)  # From an `add` that was cut off.
+        remove_invitation(self.invitation(name))  # From an `add` that was cut off.
         roster.nodes[name] = write_invitation(self.invitation(name), name, address, authority, key)
 
     @contextmanager

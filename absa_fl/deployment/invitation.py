@@ -3,9 +3,12 @@
 invitation.json   the format's version, the node's name and public key, and the server's address
 ca.pem            the authority that vouches for the server
 node.key          the node's private key, unless its owner has made their own
+
+A node that randomises its labels adds secret-used.json (see client_app/secret.py).
 """
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -40,7 +43,7 @@ def write_invitation(
     key: keys.PrivateKey | keys.PublicKey,
 ) -> str:
     """Returns the node's public key."""
-    folder.mkdir(mode=0o700, parents=True)
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     if isinstance(key, keys.PrivateKey):
         keys.write_private_key(folder / _KEY, key)
         key = key.public_key()
@@ -51,12 +54,21 @@ def write_invitation(
     return stored.public_key
 
 
+def remove_invitation(folder: Path) -> None:
+    """Remove what `write_invitation` wrote, and leave whatever else has been put there."""
+    for name in (INVITATION_FILE, _AUTHORITY, _KEY):
+        (folder / name).unlink(missing_ok=True)
+    with suppress(OSError):
+        folder.rmdir()
+
+
 @dataclass(frozen=True)
 class Invitation:
     name: str
     address: Address
     authority: x509.Certificate
     key: keys.PrivateKey
+    folder: Path
 
     @classmethod
     def read(cls, path: Path, own_key: Path | None = None) -> Self:
@@ -76,4 +88,4 @@ class Invitation:
         if os.name == "posix" and key_file.stat().st_mode & 0o077:
             terminal.warn(f"Other users can read {key_file}. Give it mode 600 with chmod.")
         address = Address.parse(stored.address, str(file))
-        return cls(stored.name, address, read_certificate(folder / _AUTHORITY), key)
+        return cls(stored.name, address, read_certificate(folder / _AUTHORITY), key, folder)

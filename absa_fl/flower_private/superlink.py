@@ -94,27 +94,28 @@ class SuperLink:
     def answer(self, node: int, path: str, body: bytes) -> bytes | None:
         """Answer a request that moves a message's content. Return None for any other, which is
         for `app`. Raise an exception if the body is malformed, or is not the node's own reply."""
+        response: Any
         match path.removeprefix(FLEET):
             case "pull-object":
                 wanted = transfer.PullObjectRequest.FromString(body).object_id
-                content = self.grid.object_for(node, wanted)
-                return transfer.PullObjectResponse(
-                    object_found=bool(content),
-                    object_available=bool(content),
-                    object_content=content or b"",
-                ).SerializeToString()
-            case "confirm-message-received":
-                return b""  # A message is freed when the ServerApp takes its reply.
+                found = bool(content := self.grid.object_for(node, wanted) or b"")
+                response = transfer.PullObjectResponse(
+                    object_found=found, object_available=found, object_content=content
+                )
+            case "confirm-message-received":  # A message is freed when its reply is taken.
+                response = transfer.ConfirmMessageReceivedResponse()
             case "push-messages":
-                return self._begin_reply(node, PushMessagesRequest.FromString(body))
+                response = self._begin_reply(node, PushMessagesRequest.FromString(body))
             case "push-object":
                 part = transfer.PushObjectRequest.FromString(body)
                 asked, content = part.session_id, part.object_content
                 stored = self.grid.add_to_reply(node, asked, part.object_id, content)
-                return transfer.PushObjectResponse(stored=stored).SerializeToString()
-        return None
+                response = transfer.PushObjectResponse(stored=stored)
+            case _:
+                return None
+        return bytes(response.SerializeToString())
 
-    def _begin_reply(self, node: int, request: PushMessagesRequest) -> bytes:
+    def _begin_reply(self, node: int, request: PushMessagesRequest) -> PushMessagesResponse:
         """Flower would let a node answer for another, or send it messages in the server's name."""
         (proto,), (tree,) = request.messages_list, request.message_object_trees
         metadata, ids = proto.metadata, [part.object_id for part in iterate_object_tree(tree)]
@@ -130,4 +131,4 @@ class SuperLink:
             results={metadata.message_id: 0},
             objects_to_push=ids if wanted else [],
             session_id=metadata.reply_to_message_id,  # The node names it with each object.
-        ).SerializeToString()
+        )

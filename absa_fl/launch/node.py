@@ -11,6 +11,7 @@ from flwr.app import Context, Error, Message, RecordDict, UserConfig
 from absa_fl import protocol, terminal
 from absa_fl.data.check import missing_classes
 from absa_fl.data.example import SPLITS
+from absa_fl.data.split_files import split_files
 from absa_fl.deployment import bundle
 from absa_fl.deployment.certificates import fingerprint
 from absa_fl.deployment.connection import http_client, passing_cause
@@ -18,13 +19,15 @@ from absa_fl.deployment.invitation import Invitation
 from absa_fl.errors import AbsaError
 from absa_fl.flower_private.supernode import SuperNode
 from absa_fl.model.manifest import MANIFEST
+from absa_fl.outputs import check_apart
 from absa_fl.report.tables import reasons
 from client_app.app import app
 from client_app.config import NodeConfig
 from client_app.consent import explain_consent
 from client_app.model_copy import prepare_folder
 from client_app.protection import original
-from client_app.shard import introduce, read_shard
+from client_app.secret import secret_of
+from client_app.shard import introduce, read_shard, skipped_rows
 
 _RETRY_SECONDS = 2
 _REPEAT_SECONDS = 60
@@ -62,6 +65,10 @@ def take_part(invitation: Invitation, config: UserConfig, wait: float) -> None:
 
 def _check_and_explain(invitation: Invitation, context: Context) -> None:
     own = NodeConfig.read(context.node_config)
+    check_apart([own.secret], [*split_files(own.data).values(), own.redact_terms])
+    check_apart([own.out, own.secret], [])  # An --out that holds anything is refused below.
+    if own.label_epsilon:
+        secret_of(context, invitation.folder)
     shard = read_shard(context, invitation.name)
     if own.mode == "secure":
         from client_app.learner import check_own_choices
@@ -69,12 +76,12 @@ def _check_and_explain(invitation: Invitation, context: Context) -> None:
         check_own_choices(own)
     if own.out:
         prepare_folder(own.out)
-    introduction, consent = introduce(shard), explain_consent(own, shard, context)
+    introduction, consent = introduce(shard, context), explain_consent(own, shard, context)
     counts = ", ".join(f"{introduction.count(split):,} {split}" for split in SPLITS)
     terminal.say(f"Node     {invitation.name}, of the federation at {invitation.address}")
     terminal.say(f"Trust    {fingerprint(invitation.authority)}")
     terminal.say(f"Data     {own.data}: {counts}")
-    if skipped := introduction.skipped[invitation.name]:
+    if skipped := skipped_rows(shard.datasets[0]):
         terminal.say(f"Skipped  {reasons(skipped)}. See `absa-fl data check`.")
     terminal.say(f"Model    {own.out or 'not kept here; --out FOLDER would receive it'}")
     terminal.say(consent)

@@ -1,5 +1,6 @@
 """The coordinator's side of a deployed run: the SuperLink and the ServerApp, in one process."""
 
+import shlex
 from typing import Any
 
 from flwr.app import Context, RecordDict
@@ -49,6 +50,9 @@ def serve(
         with serving(Gate(link, federation), port, certificates):
             from server_app.app import app  # Nodes can connect while torch loads.
 
-            config = to_run_config(settings) | {"invited": " ".join(invited)}
+            command = ["absa-fl", "server", str(federation.path)]
+            command += ["--listen", str(listen)] if listen else []
+            config = to_run_config(settings)
+            config |= {"invited": " ".join(invited), "command": shlex.join(command)}
             app(link.grid, Context(link.grid.run.run_id, 0, {}, RecordDict(), config))
     return folder.read_metrics()

@@ -16,6 +16,7 @@ from absa_fl.model.frozen import FrozenLayer
 from absa_fl.model.layout import Layout, indices
 from absa_fl.model.manifest import Pooling
 from absa_fl.model.memory import TopicMemory
+from absa_fl.model.out_of_memory import is_out_of_memory
 from absa_fl.model.packed import can_pack, packed_rows
 from absa_fl.model.products import INFERENCE_ROWS
 from absa_fl.model.shelves import Shelves
@@ -45,7 +46,7 @@ class AspectClassifier(nn.Module):
         self.head = nn.Linear(hidden_size, len(POLARITIES))
         self.memory: Any = None if w_phi is None else memory_class(w_phi, hidden_size)
         self.pooling = pooling
-        self.packed = can_pack(encoder)
+        self.packed = can_pack(encoder.config)
         # hardware.py sets these.
         self.bf16 = False  # For the encoder's products only; weights and the head keep their type.
         self.shelved = False
@@ -76,24 +77,25 @@ class AspectClassifier(nn.Module):
     def infer(
         self, inputs: Inputs, after_batch: Callable[[int], None] | None = None
     ) -> tuple[Floats, Floats | None]:
-        """The logits without dropout and the attention over topics, in the order of `inputs`."""
+        """The logits without dropout and the attention over topics, in the order of `inputs`.
+        If a batch does not fit the device's memory, batches of half its size follow."""
         self.eval()
-        logits, attention = [], []
+        logits: list[Tensor] = []
+        attention: list[Tensor] = []
         by_length = np.argsort(inputs.lengths, kind="stable")
         most = _SHELVED_TOKENS if self.shelved else INFERENCE_ROWS
-        for rows in _batches(by_length, inputs.lengths[by_length], most):
-            batch = inputs.take(rows)
-            if self.shelved:
-                device = self.head.weight.device
-                read = self.read_shelves(Shelves.of(batch, self.spans(batch), device))
-            else:
-                with nullcontext() if self.bf16 or self.frozen else _without_onednn():
-                    read = self._read(batch)
-            logits.append(self.classify(*read))
-            if self.attends:
-                attention.append(self.memory.attention(*read))
-            if after_batch:
-                after_batch(len(rows))
+        while len(by_length) > (done := sum(map(len, logits))):
+            try:
+                for rows in _batches(by_length[done:], inputs.lengths[by_length[done:]], most):
+                    scores, shares = self._infer_batch(inputs.take(rows))
+                    logits.append(scores)
+                    attention += [] if shares is None else [shares]
+                    if after_batch:
+                        after_batch(len(rows))
+            except (RuntimeError, MemoryError) as error:
+                if not is_out_of_memory(error) or len(rows) == 1:
+                    raise
+                most = int(inputs.lengths[rows].sum()) // 2
 
         def in_order(parts: list[Tensor]) -> Floats:
             return torch.cat(parts).cpu().numpy().astype(np.float64)[np.argsort(by_length)]
@@ -101,6 +103,14 @@ class AspectClassifier(nn.Module):
         if not logits:
             return np.empty((0, len(POLARITIES))), None
         return in_order(logits), in_order(attention) if attention else None
+
+    def _infer_batch(self, batch: Inputs) -> tuple[Tensor, Tensor | None]:
+        if self.shelved:
+            read = self.read_shelves(Shelves.of(batch, self.spans(batch), self.head.weight.device))
+        else:
+            with nullcontext() if self.bf16 or self.frozen else _without_onednn():
+                read = self._read(batch)
+        return self.classify(*read), self.memory.attention(*read) if self.attends else None
 
     def spans(self, inputs: Inputs) -> Ints:
         """[B, 2]: of each example's rows, the first that makes `h` and the one after the last."""

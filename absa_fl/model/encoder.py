@@ -1,37 +1,51 @@
 """Loads a Hugging Face encoder and its tokenizer, from the hub or a folder."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
 from tokenizers.processors import BertProcessing
-from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedModel
+from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedConfig, PreTrainedModel
 from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
+from transformers.utils.hub import cached_file
 
 from absa_fl import terminal
 from absa_fl.errors import AbsaError, first_line
 from absa_fl.model.manifest import ENCODER, MANIFEST, model_folder
 
 # Microsoft publishes these in torch's format alone. Any other name may have come from a server.
+# A folder is always its owner's choice, and a model that a server sends can hold no such file.
 _WITHOUT_SAFETENSORS = re.compile(r"microsoft/m?deberta-(v[23]-)?(x*small|base|x*large)")
 
 
-def load_encoder(name: str, dropout: float = 0) -> tuple[PreTrainedModel, Any]:
-    transformers.logging.set_verbosity_error()
+def load_encoder(
+    name: str, dropout: float = 0, revision: str | None = None
+) -> tuple[PreTrainedModel, Any]:
+    """`name` is a model on the hub, an encoder's folder, or a trained model's folder."""
     if Path(name).is_dir() or not terminal.console.is_interactive:
         transformers.logging.disable_progress_bar()
-    if (model := model_folder(Path(name))).joinpath(MANIFEST).is_file():
-        name = str(model / ENCODER)  # A trained model's folder stands for its encoder.
-    try:
-        return _load(name, dropout)
-    except Exception as error:  # The hub, tokenizers and safetensors share no base class.
-        raise AbsaError(
-            f"Cannot load the encoder {name}: {first_line(error)}. Give --encoder a folder, or a "
-            "model on the Hugging Face hub such as google-bert/bert-base-uncased, with a tokenizer "
-            "and safetensors weights. A model's first use needs a connection to the hub."
-        ) from error
+    with _worded_faults(name, revision):
+        return _load(_source(name), dropout, revision)
+
+
+def load_config(name: str, revision: str | None = None) -> PreTrainedConfig:
+    """Load the encoder's architecture, without its weights."""
+    with _worded_faults(name, revision):
+        return _config(_source(name), revision)
+
+
+def hub_revision(name: str) -> str | None:
+    """Return the hub's commit from which the encoder is loaded now, or None for a folder."""
+    if Path(name).is_dir():
+        return None
+    with _worded_faults(name, None):
+        _config(name, None)
+        snapshot = Path(str(cached_file(name, "config.json", local_files_only=True))).parent.name
+    return snapshot if re.fullmatch("[0-9a-f]{40}", snapshot) else None
 
 
 def length_limit(encoder: PreTrainedModel, wanted: int) -> int:
@@ -39,17 +53,45 @@ def length_limit(encoder: PreTrainedModel, wanted: int) -> int:
     return min(wanted, getattr(encoder.config, "max_position_embeddings", wanted + 2) - 2)
 
 
-def _load(name: str, dropout: float) -> tuple[PreTrainedModel, Any]:
+@contextmanager
+def _worded_faults(name: str, revision: str | None) -> Iterator[None]:
+    transformers.logging.set_verbosity_error()
+    try:
+        yield
+    except Exception as error:  # The hub, tokenizers and safetensors share no base class.
+        raise AbsaError(
+            f"Cannot load the encoder {name}{f' at encoder-revision {revision}' * bool(revision)}: "
+            f"{first_line(error)}. Give --encoder a folder, or a model on the Hugging Face hub "
+            "such as google-bert/bert-base-uncased, with a tokenizer and safetensors weights. A "
+            "model's first use needs a connection to the hub."
+        ) from error
+
+
+def _source(name: str) -> str:
+    model = model_folder(Path(name))
+    return str(model / ENCODER) if (model / MANIFEST).is_file() else name
+
+
+def _config(name: str, revision: str | None) -> PreTrainedConfig:
     if name.startswith(("/", ".", "~")) and not Path(name).is_dir():
         raise ValueError("there is no such folder")
-    config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+    config: PreTrainedConfig = AutoConfig.from_pretrained(
+        name, revision=revision, trust_remote_code=False
+    )
     if config.model_type not in MODEL_FOR_MASKED_LM_MAPPING_NAMES or config.is_encoder_decoder:
         raise ValueError(f"{config.model_type} is not a BERT-like encoder")
+    return config
+
+
+def set_dropout(config: PreTrainedConfig, dropout: float) -> None:
     for key, value in config.to_dict().items():
         if "dropout" in key and isinstance(value, int | float):
             setattr(config, key, float(dropout))
 
-    tokenizer: Any = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+
+def _load(name: str, dropout: float, revision: str | None) -> tuple[PreTrainedModel, Any]:
+    set_dropout(config := _config(name, revision), dropout)
+    tokenizer: Any = AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=False)
     # Without its files, transformers builds a tokenizer that knows the special tokens alone.
     if not len(tokenizer.all_special_ids) < len(tokenizer) <= config.vocab_size:
         raise ValueError("its tokenizer is missing, or belongs to another model")
@@ -61,11 +103,13 @@ def _load(name: str, dropout: float) -> tuple[PreTrainedModel, Any]:
             (tokenizer.cls_token, tokenizer.cls_token_id),
         )
 
+    may_be_pickled = Path(name).is_dir() or _WITHOUT_SAFETENSORS.fullmatch(name)
     encoder, loading = AutoModel.from_pretrained(
         name,
         config=config,
+        revision=revision,
         dtype=torch.float32,
-        use_safetensors=None if _WITHOUT_SAFETENSORS.fullmatch(name) else True,
+        use_safetensors=None if may_be_pickled else True,
         weights_only=True,
         trust_remote_code=False,
         use_kernels=False,  # Otherwise it may fetch compiled layers from the hub and run them.

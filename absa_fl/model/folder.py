@@ -7,6 +7,7 @@ topics.safetensors    the topic file that the memory started from, if there is a
 """
 
 import shutil
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -20,7 +21,15 @@ from absa_fl.errors import AbsaError
 from absa_fl.inputs import InputLimits
 from absa_fl.model.classifier import AspectClassifier
 from absa_fl.model.encoder import length_limit, load_encoder
-from absa_fl.model.manifest import ENCODER, HEAD, MANIFEST, REMEDY, TOPICS, Manifest, model_folder
+from absa_fl.model.manifest import (
+    ENCODER,
+    HEAD,
+    MANIFEST,
+    PARTIAL_MODEL,
+    TOPICS,
+    Manifest,
+    model_folder,
+)
 from absa_fl.model.memory import TopicMemory
 from absa_fl.settings import Settings
 from topic_model.storage import sha256_of
@@ -75,8 +84,14 @@ class ModelBundle:
         )
 
     def save(self, folder: Path, settings: Settings) -> None:
-        partial = folder.with_name(f"{folder.name}.partial")
-        shutil.rmtree(partial, ignore_errors=True)
+        """Write the folder under another name first, so that it is either whole or absent."""
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(".partial", PARTIAL_MODEL, folder.parent) as scratch:
+            self._write(partial := Path(scratch, folder.name), settings)
+            shutil.rmtree(folder, ignore_errors=True)
+            partial.rename(folder)
+
+    def _write(self, partial: Path, settings: Settings) -> None:
         transformers.logging.disable_progress_bar()
         head = {
             name: weight.contiguous().clone()  # An own memory may share or slice its weights.
@@ -89,7 +104,7 @@ class ModelBundle:
             safetensors.torch.save_file(head, partial / HEAD)
         except safetensors.SafetensorError as error:
             raise AbsaError(
-                f"Could not write {folder} ({error}). Free some disk space and add --resume."
+                f"Could not write the model ({error}). Free some disk space and add --resume."
             ) from error
         if self.topics:
             self.topics.save(partial / TOPICS)
@@ -105,8 +120,6 @@ class ModelBundle:
         ).write(partial)
         for file in files:
             shutil.copymode(partial / MANIFEST, file)  # safetensors ignores the umask.
-        shutil.rmtree(folder, ignore_errors=True)
-        partial.rename(folder)
 
     @classmethod
     def load(cls, folder: Path, memory_class: type | None = None, dropout: float = 0) -> Self:
@@ -120,9 +133,7 @@ class ModelBundle:
             )
         if memory_class not in (None, TopicMemory) and not manifest.memory_class:
             raise AbsaError(f"{folder} was trained without a memory class of its own. Name none.")
-        for name, digest in manifest.sha256.items():
-            if not (folder / name).is_file() or sha256_of(folder / name) != digest:
-                raise AbsaError(f"{folder / name} is missing or damaged. {REMEDY}")
+        manifest.check_files(folder)
         encoder, tokenizer = load_encoder(str(folder / ENCODER), dropout)
         topics = Topics.load(folder / TOPICS) if TOPICS in manifest.sha256 else None
         classifier = AspectClassifier(
@@ -139,7 +150,8 @@ class ModelBundle:
                 f"The weights in {folder / HEAD} do not fit {type(classifier.memory).__name__}. "
                 "Use the memory class as it was in training."
             ) from error
-        return cls(classifier, tokenizer, topics, manifest.max_length, manifest.temperature)
+        max_length = length_limit(encoder, manifest.max_length)
+        return cls(classifier, tokenizer, topics, max_length, manifest.temperature)
 
 
 def _w_phi(topics: Topics | None) -> torch.Tensor | None:

@@ -1,14 +1,17 @@
 """Chooses the device and the precision."""
 
+import re
 import time
 from collections.abc import Callable
-from functools import partial
-from typing import get_args
+from functools import cache, partial
+from typing import Any, get_args
 
 import torch
+from torch.backends import python_native
 from torch.nn import functional
 from transformers import PreTrainedConfig
 
+from absa_fl import terminal
 from absa_fl.errors import AbsaError
 from absa_fl.model import products
 from absa_fl.model.classifier import AspectClassifier
@@ -22,18 +25,63 @@ _WITHOUT_BF16 = "deberta"  # transformers masks its attention with a number too 
 
 
 def choose_device(wanted: str) -> torch.device:
+    """`auto` is CUDA if torch can use it, or else the CPU. MPS has to be asked for: it has never
+    been run, and it keeps a compiled graph for each of a run's two thousand shapes."""
     present = {
         "cuda": torch.cuda.is_available(),
         "mps": torch.backends.mps.is_available(),
         "cpu": True,
     }
-    if wanted == "auto":
-        return torch.device(next(name for name in present if present[name]))
-    if wanted not in present:
+    if wanted != "auto" and wanted not in present:
         raise AbsaError(f"There is no device {wanted!r}. Choose from auto, {', '.join(present)}.")
-    if not present[wanted]:
-        raise AbsaError(f"torch finds no {wanted} device on this machine. Use --device auto.")
-    return torch.device(wanted)
+    name = ("cuda" if present["cuda"] else "cpu") if wanted == "auto" else wanted
+    if not present[name]:
+        raise AbsaError(f"torch finds no {name} device on this machine. Use --device auto.")
+    if name == "cuda" and (fault := _missing_kernels()):
+        if wanted != "auto":
+            raise AbsaError(fault)
+        _warn_once(f"{fault} Until then, the CPU is used.")
+        name = "cpu"
+    return torch.device(name)
+
+
+def _missing_kernels() -> str | None:
+    """Code for sm_XY runs on GPUs X.Y to X.9, and code for compute_XY on X.Y and all later ones."""
+    try:
+        major, minor = torch.cuda.get_device_capability()
+    except (
+        RuntimeError,
+        AssertionError,
+    ):  # The device cannot be opened, as its self-check will say.
+        return None
+    built = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
+    if not built or any(  # A build for AMD's GPUs lists neither kind.
+        (int(x), int(y)) <= (major, minor) and (kind == "compute" or int(x) == major)
+        for kind, x, y in built
+    ):
+        return None
+    build = "CUDA 12.6 (cu126)" if major < 8 else "the latest CUDA"
+    return (
+        f"torch {torch.__version__} has no kernels for the {torch.cuda.get_device_name()}, of "
+        f"compute capability {major}.{minor}. Install torch 2.13.0 as built for {build}, by the "
+        "instructions on PyTorch's site."
+    )
+
+
+@cache
+def _warn_once(warning: str) -> None:
+    terminal.warn(warning)
+
+
+def hardware_name(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name()
+    cpu = torch.cpu.get_capabilities()
+    if device.type == "mps":
+        return f"{cpu.get('cpu_name')}, MPS"
+    # A cloud's processors of several generations can have one name.
+    has_bf16 = any(present is True for name, present in cpu.items() if "bf16" in name)
+    return f"{cpu.get('cpu_name')}, {'with' if has_bf16 else 'without'} bf16 instructions"
 
 
 def choose_precision(device: torch.device, config: PreTrainedConfig) -> Precision:
@@ -65,11 +113,24 @@ def place(model: AspectClassifier, device: torch.device, precision: Precision) -
         raise AbsaError("MPS has no fp64. Use --device cpu, or another --precision.")
     if precision == "bf16" and model.encoder.config.model_type == _WITHOUT_BF16:
         raise AbsaError("DeBERTa v1 cannot run in bf16. Use --precision auto.")
+    if device.type == "cuda":
+        avoid_fragile_kernels()
     model.to(device, torch.float64 if precision == "fp64" else torch.float32)
     model.bf16 = precision == "bf16"
     model.shelved = model.packed and device.type == "cuda"
     if device.type == "cpu" and precision == "fp32" and products.prefers_onednn():
         products.use_onednn(model.encoder)
+
+
+def avoid_fragile_kernels() -> None:
+    """Switch off two kinds of CUDA kernel for this process. torch's usual ones take their place."""
+    # torch compiles some products with Triton on first use, which needs a C compiler and Python.h.
+    # TORCH_DISABLE_NATIVE_JIT=1 does the same, but only if it is set before torch is imported.
+    compiled: Any = python_native
+    for language in compiled.available_dsls:
+        getattr(compiled, language).enabled = False
+    # cuDNN builds a plan for each shape of attention, and has given NaN with masks.
+    torch.backends.cuda.enable_cudnn_sdp(False)
 
 
 def place_to_predict(model: AspectClassifier, device: torch.device, wanted: str) -> Rounding:

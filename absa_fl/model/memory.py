@@ -1,6 +1,5 @@
 """The topic memory of TM-FL."""
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -33,7 +32,9 @@ class TopicMemory(nn.Module):
         e = rows.sum(dim=1) / mask.sum(dim=1, keepdim=True).clamp(min=1)
         hidden = self.source_in(e.unsqueeze(-1)).relu()
         # h . (W x) = (h W) . x, which spares computing s_k at all.
-        return torch.einsum("bh,bkh->bk", h @ self.source_out.weight, hidden).softmax(dim=-1)
+        # As an einsum, its backward pass would need Triton and a C compiler on CUDA.
+        scores: Tensor = ((h @ self.source_out.weight).unsqueeze(1) * hidden).sum(dim=-1)
+        return scores.softmax(dim=-1)
 
     def targets(self) -> Tensor:
         t: Tensor = self.target(self.w_phi.T)

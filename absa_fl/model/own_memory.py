@@ -28,6 +28,12 @@ def with_absolute_file(name: str) -> str:
     return f"{Path(place).expanduser().resolve()}:{attribute}" if place.endswith(".py") else name
 
 
+def source_file(name: str | None) -> Path | None:
+    """Return the file that a FILE.py:CLASS name refers to."""
+    place = (name or "").rpartition(":")[0]
+    return Path(place).expanduser() if place.endswith(".py") else None
+
+
 def class_of(name: str | None) -> type | None:
     if not name:
         return None

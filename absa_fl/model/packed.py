@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 from torch.nn import functional
-from transformers import PreTrainedModel
+from transformers import PreTrainedConfig
 
 from absa_fl.inputs import Inputs, runs
 from absa_fl.model.attention import PackedAttention, attend_from_few
@@ -20,8 +20,7 @@ from absa_fl.model.layout import Layout, indices
 from absa_fl.model.products import ROW_STEP
 
 
-def can_pack(encoder: PreTrainedModel) -> bool:
-    config = encoder.config
+def can_pack(config: PreTrainedConfig) -> bool:
     return config.model_type in {"bert", "roberta", "xlm-roberta"} and not config.is_decoder
 
 

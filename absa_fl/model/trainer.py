@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from absa_fl.allocator import release_free_pages
-from absa_fl.errors import SharedFault
+from absa_fl.errors import NotFinite
 from absa_fl.inputs import Floats, Inputs
 from absa_fl.model.classifier import AspectClassifier
 from absa_fl.settings import Settings
@@ -94,7 +94,7 @@ class Trainer:
     def require_finite(self, values: Floats | float, step: int | None = None) -> None:
         if not np.isfinite(values).all():
             number = (self.step if step is None else step) + 1
-            raise SharedFault(
+            raise NotFinite(
                 f"The loss is not finite at step {number}. Start again with --overwrite "
                 f"and a --learning-rate below {self._settings.learning_rate:g}"
                 + (", or --precision fp32." if self.model.bf16 else ".")

@@ -15,6 +15,7 @@ from absa_fl.errors import AbsaError
 from absa_fl.inputs import Floats
 from absa_fl.model.folder import ModelBundle
 from absa_fl.model.hardware import choose_device, place_to_predict
+from absa_fl.model.out_of_memory import out_of_memory_advice
 from absa_fl.prediction.explanation import leading_topics, moving_words
 from absa_fl.prediction.survey import Survey
 
@@ -25,6 +26,8 @@ CANNOT_TELL = (
 
 # A chunk is sorted by length, so a large one wastes less on padding. These bound its memory.
 _CHUNK_ROWS, _CHUNK_CHARACTERS, _EXPLAINED_ROWS = 1024, 400_000, 16
+
+_MORE_MEMORY = "Close other programs that use the device, or give another --device."
 
 Result = dict[str, Any]
 Item = TypeVar("Item", Row, Mention)
@@ -41,9 +44,10 @@ class Predictor:
     def load(
         cls, folder: Path, device: str, precision: str, memory_class: type | None
     ) -> "Predictor":
-        where = choose_device(device)
+        where = choose_device("cpu" if (device, precision) == ("auto", "int8") else device)
         bundle = ModelBundle.load(folder, memory_class)
-        place_to_predict(bundle.classifier, where, precision)
+        with out_of_memory_advice(_MORE_MEMORY):
+            place_to_predict(bundle.classifier, where, precision)
         return cls(bundle)
 
     def results(self, rows: Iterable[Row], explain: bool = False) -> Iterator[Result]:
@@ -86,7 +90,8 @@ class Predictor:
         return np.concatenate([np.empty((0, len(POLARITIES))), *parts])
 
     def _infer(self, mentions: Sequence[Mention]) -> tuple[Floats, Floats | None]:
-        logits, attention = self._bundle.classifier.infer(self._codec.encode(mentions))
+        with out_of_memory_advice(_MORE_MEMORY):
+            logits, attention = self._bundle.classifier.infer(self._codec.encode(mentions))
         if not np.isfinite(logits).all():
             raise AbsaError("The model gives numbers that are not finite. Train it again.")
         return softmax(logits / self._bundle.temperature, axis=1), attention

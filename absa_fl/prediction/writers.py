@@ -41,6 +41,8 @@ def write_csv(results: Results, stream: TextIO, explain: bool) -> None:
         cells.append(result.get("skipped") or result.get("note"))
         if explain:
             cells += ["; ".join(_topics(result)), _words(result)]
+        if stream.isatty():  # A file or a pipe gets the text as it is.
+            cells = [terminal.printable(one) if isinstance(one, str) else one for one in cells]
         writer.writerow(map(_inert, cells))
 
 
@@ -57,6 +59,8 @@ def show_table(results: Results, explain: bool) -> None:
     room = max(terminal.console.width - 60, 20)
     terminal.say(f"{'line':>6}  {'aspect':{_ASPECT_WIDTH}}  polarity    neg    neu    pos  text")
     for result in results:
+        if terminal.console.reader_left:
+            return
         verdict = f"skipped: {result.get('skipped')}"
         if shares := result["probabilities"]:
             verdict = f"{result['polarity']:8}" + "".join(f"{s:7.3f}" for s in shares.values())

@@ -43,7 +43,7 @@ def render(metrics: Mapping[str, Any], name: str) -> str:
         comparison_note=tables.COMPARISON_NOTE,
         loss_chart=charts.line_chart(losses),
         kept_epoch=tables.kept_epoch(metrics),
-        dev_chart=metrics["calibration"] and charts.line_chart(_dev_curves(metrics)),
+        dev_chart=tables.had_dev_data(metrics) and charts.line_chart(_dev_curves(metrics)),
         use=_topic_use(metrics["nodes"]),
     )
 

@@ -39,8 +39,12 @@ def scores(metrics: Mapping[str, Any]) -> Table:
     return ["data set", *columns], rows
 
 
+def had_dev_data(metrics: Mapping[str, Any]) -> bool:
+    return all(epoch["mean_dev_f1"] is not None for epoch in metrics["history"])
+
+
 def kept_epoch(metrics: Mapping[str, Any]) -> str:
-    if metrics["calibration"]:
+    if had_dev_data(metrics):
         return f"Epoch {metrics['best_epoch']} had the best mean dev F1."
     return "Without dev data, the last epoch is kept and the probabilities are not calibrated."
 

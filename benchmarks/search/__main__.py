@@ -15,7 +15,7 @@ from absa_fl.run_folder import RunFolder
 from absa_fl.settings import resolve_settings
 from benchmarks.search import trial as trials
 from benchmarks.search.dev import Pool
-from server_app.training import build_model
+from server_app.first_model import build_model
 
 app = typer.Typer(add_completion=False, no_args_is_help=True)
 

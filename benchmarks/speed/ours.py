@@ -27,7 +27,8 @@ def federated(job: Job, pacer: Pacer) -> None:
     from absa_fl.run_folder import RunFolder
     from client_app.app import app
     from server_app.federation import Federation
-    from server_app.training import SplitTraining, build_model
+    from server_app.first_model import build_model
+    from server_app.training import SplitTraining
 
     tune_allocator()
     settings = Settings(**job.settings)

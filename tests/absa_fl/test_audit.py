@@ -49,7 +49,11 @@ def test_protections_keep_what_they_promise(result):
     protected = result["split_protected"]
     assert protected["labels_expected"] == pytest.approx(np.e / (np.e + 2))
     assert protected["labels"] == pytest.approx(protected["labels_expected"], abs=0.08)
-    assert protected["redactable"] > 5
+    assert protected["redactable"] == result["split"]["redactable"]
+    shown = [
+        [one["text"] for one in result[row]["examples"]] for row in ("split", "split_protected")
+    ]
+    assert shown[0] == shown[1]
     assert protected["redactable_recovered"] == 0
 
 

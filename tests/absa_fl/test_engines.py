@@ -80,6 +80,7 @@ def test_the_readmes_flwr_run_recipe(exact, reference, tmp_path):
 
 
 def test_the_readme_has_flowers_and_rays_switches_and_every_run_config_key():
+    assert "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO=0" in README
     for name, value in NO_OUTSIDE_CONTACT.items():
         assert f"{name}={value}" in README or not name.startswith(("FLWR", "RAY"))
     app = tomllib.loads((ROOT / "simulation/pyproject.toml").read_text())["tool"]["flwr"]["app"]

@@ -7,14 +7,20 @@ from dataclasses import asdict
 
 import numpy as np
 import pytest
+from flwr.app import Context, RecordDict
 
 import absa_fl
 from absa_fl import protocol
-from absa_fl.data.example import SPLITS
+from absa_fl.data.example import SPLITS, Example
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.encoding import Codec
+from absa_fl.settings import resolve_settings, to_run_config
+from client_app.config import Choices
+from client_app.protection import protection
 from tests.client_app.test_own_node import own_node
-from tests.runs import SITES, assert_same_run, metrics, simulate
+from tests.files import as_csv
+from tests.machines import new_federation
+from tests.runs import SITES, assert_same_run, command, metrics, simulate
 from tests.server_app.sites import Sites, serve
 from tests.tiny import sample_examples
 
@@ -81,6 +87,53 @@ def test_copies_of_an_example_share_one_draw(seen):
     pairs = train_labels(seen(rows + copies, **{"label-epsilon": 0.5})).reshape(-1, 2)
     assert len(np.unique(pairs)) == 3
     assert (pairs[:, 0] == pairs[:, 1]).all()
+
+
+def test_copies_that_disagree_look_like_copies_that_agree(seen):
+    rows = [(f"Sentence {n} on soup.", "soup", "negative") for n in range(60)]
+    others = [(text, aspect, "positive") for text, aspect, _ in rows]
+    noisy = {"label-epsilon": 0.5}
+    assert seen(rows + others, **noisy) == seen(rows + rows, **noisy)
+    assert seen(rows + others, **noisy, **{"data-rules": 1}) != seen(rows + rows, **noisy)
+
+
+def test_copies_in_two_files_share_their_draw_too():
+    protect = protection(Choices(mode="split", label_epsilon=0.5), simulated_context())
+    first, second = (
+        [Example(f"Soup {n}", "Soup", 0, label) for n in range(60)] for label in (0, 2)
+    )
+    splits = protect({"train": first, "test": second})
+    assert [one.label for one in splits["train"]] == [one.label for one in splits["test"]]
+
+
+def simulated_context():
+    return Context(1, 1, {"partition-id": 0}, RecordDict(), to_run_config(resolve_settings({})))
+
+
+@pytest.mark.parametrize("private", [{}, {"label-epsilon": 1}, {"mode": "secure"}])
+def test_skipped_rows_are_counted_for_the_server_only_if_labels_are_open(private, tmp_path):
+    rows = [("text", "aspect", "label"), *ROWS, ("Odd soup.", "soup", "conflict")]
+    (tmp_path / "site.csv").write_text(as_csv(rows))
+    said = own_node(data=str(tmp_path / "site.csv"), **private)(protocol.HELLO).content
+    assert protocol.unpack(said)[0]["skipped"] == {"node": {} if private else {"conflict": 1}}
+
+
+def test_a_lost_secret_is_not_replaced(tmp_path, monkeypatch):
+    invitation = new_federation(tmp_path / "federation").invitation("films")
+    line = ["node", invitation, "--data", SAMPLE / "films", "--mode", "split", "--wait", 0]
+    line += ["--label-epsilon", 1, "--secret"]
+    assert "A new secret has been made" in command(*line, tmp_path / "secret.json").stdout
+    assert "new secret" not in command(*line, tmp_path / "secret.json").stdout
+    (tmp_path / "secret.json").rename(tmp_path / "moved.json")
+    assert "nothing listens" in command(*line, tmp_path / "moved.json").stderr
+
+    plain = own_node(**{"label-epsilon": 1, "secret": str(tmp_path / "secret.json")})
+    assert plain(protocol.HELLO).has_error()  # The state folder remembers.
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "new container"))
+    assert "secret.json is gone" in command(*line, tmp_path / "secret.json").stderr
+    assert not (tmp_path / "secret.json").exists()
+    (invitation / "secret-used.json").unlink()
+    assert "A new secret has been made" in command(*line, tmp_path / "secret.json").stdout
 
 
 def test_a_damaged_secret_is_never_replaced(tmp_path, capsys):

@@ -1,5 +1,6 @@
 """A secure node, asked by a server that does not keep to the protocol."""
 
+import json
 from copy import deepcopy
 from dataclasses import asdict
 
@@ -87,6 +88,13 @@ def peers(count):
         (protocol.MASKED, lambda f: {n: f[n][:1] * 2 for n in ("srcs", "ctxts")}, "too few peers"),
         (protocol.MASKED, lambda f: {"ctxts": f["ctxts"][::-1]}, "cannot be used"),
         (protocol.MASKED, lambda f: {"task": f["task"] | {"bound": 1e-9}}, "would clip"),
+        (protocol.MASKED, lambda f: {"task": f["task"] | {"bound": 1e9}}, "would shrink"),
+        (protocol.MASKED, lambda f: {"task": f["task"] | {"weight": 1e-30}}, "--min-weight"),
+        (protocol.MASKED, lambda f: {"task": {"weight": 1e-3}}, "--min-weight"),
+        (protocol.MASKED, lambda f: {"task": f["task"] | {"min_examples": 1}}, "--min-round"),
+        (protocol.MASKED, lambda f: {"task": f["task"] | {"steps": 99}}, "`task`"),
+        (protocol.PREPARE, lambda _: {"learning_rate": 1e-30}, "would add nothing"),
+        (protocol.PREPARE, lambda _: {"clip_norm": 1e-30}, "would add nothing"),
         (protocol.UNMASK, lambda _: {"dead_nids": [100]}, "each peer once"),
         (protocol.UNMASK, lambda _: {"active_nids": [100] * 4}, "each peer once"),
         (
@@ -120,6 +128,22 @@ def test_it_ignores_nothing_that_it_does_not_know(kind, moments):
 @pytest.mark.parametrize(("kind", "part"), [(protocol.PREPARE, "codec"), (protocol.MASKED, "task")])
 def test_nor_inside_another_field(kind, part, moments):
     assert "`noise`" in ask(moments, kind, lambda f: {part: f[part] | {"noise": 1}}).error.reason
+
+
+def test_its_answer_does_not_depend_on_the_servers_words(moments):
+    """Neither a topic vocabulary nor a tokenizer that fails on one word can probe its text."""
+
+    def answer(**codec):
+        reply = ask(moments, protocol.PREPARE, lambda f: {"codec": f["codec"] | codec})
+        return protocol.unpack(reply.content)[0]
+
+    codec = protocol.unpack(moments[protocol.PREPARE][0].content)[0]["codec"]
+    unheard = [f"unheard{n}" for n in range(len(codec["topic_vocab"]) - 1)]
+    assert answer(topic_vocab=[*unheard, "plot"]) == answer(topic_vocab=[*unheard, "zebra"])
+    trap = json.loads(codec["tokenizer_json"])
+    trap["model"]["unk_token"] = "missing"
+    trap["normalizer"] = {"type": "Replace", "pattern": {"String": "plot"}, "content": "\u2603"}
+    assert answer(tokenizer_json=json.dumps(trap)) == answer()
 
 
 def test_it_keeps_to_its_owners_minimum(moments):

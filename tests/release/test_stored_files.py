@@ -2,12 +2,16 @@
 
 import json
 import shutil
+from dataclasses import asdict
 from pathlib import Path
 
 import onnx
 import pytest
 
+from absa_fl import protocol
 from absa_fl.deployment.folder import FederationFolder
+from absa_fl.encoding import Codec
+from tests.client_app.test_own_node import own_node
 from tests.machines import free_port
 from tests.release import surface
 from tests.release.make import outcome
@@ -73,10 +77,24 @@ def test_an_interrupted_split_server_resumes():
 def test_an_interrupted_secure_server_resumes(capsys):
     """Owners' secure nodes shuffle in secret, so no two such runs have the same scores."""
     run = serve(owners("secure"), {"resume": True}, out="deployed-secure")
-    assert "Resuming after step" in capsys.readouterr().out
+    said = capsys.readouterr().out
+    assert "Resuming after step" in said
+    assert said.count("only the numbers of examples could be checked") == len(NAMES)
+    assert json.loads((run / "nodes.json").read_text())["nodes"]["north"]["fingerprint"]
     found, expected = outcome(run), EXPECTED["deployed-secure"]
     assert [one["step"] for one in found["history"]] == [one["step"] for one in expected["history"]]
     assert all(found["datasets"][name]["test"] for name in NAMES)
+
+
+def test_a_node_can_keep_the_first_data_rules_for_a_run_that_began_under_them():
+    def fingerprint(**more):
+        own = {"redact-terms": "terms.txt", "label-epsilon": 1, "secret": "secret.json"}
+        ask = own_node(data="awkward.xlsx", **own, **more)
+        codec = asdict(Codec(Path("encoder/tokenizer.json").read_text(), [], 64))
+        return protocol.unpack(ask(protocol.ENCODE, codec).content)[0]["fingerprint"]
+
+    of_the_release = "54d1b1c74411ac8e5a23572fb20d52b9abf7480feddc1123755ae8931c8dc8b7"
+    assert fingerprint(**{"data-rules": 1}) == of_the_release != fingerprint()
 
 
 def test_a_model_with_its_own_memory_predicts():

@@ -76,14 +76,30 @@ def test_a_random_memory_keeps_the_words_and_not_the_matrix(exact, topic_file, t
     assert np.abs(last_weights(tmp_path)["memory.w_phi"] - random.w_phi).max() < 0.01
 
 
-def test_the_chosen_precision_is_kept_on_resume(exact, tmp_path, monkeypatch):
-    monkeypatch.setattr("server_app.training.choose_precision", lambda *_: "bf16")
+@pytest.mark.parametrize(
+    ("began", "hardware", "given", "precision"),
+    [
+        ("auto", "first", "auto", "bf16"),
+        ("auto", "second", "auto", "fp32"),
+        ("auto", "first", "fp32", "fp32"),
+        ("bf16", "second", "auto", "bf16"),
+    ],
+)
+def test_a_resumed_run_chooses_its_precision_again_only_on_other_hardware(
+    began, hardware, given, precision, exact, tmp_path, monkeypatch, capsys
+):
+    def move_to(name, fastest):
+        monkeypatch.setattr("server_app.first_model.hardware_name", lambda _: name)
+        monkeypatch.setattr("server_app.first_model.choose_precision", lambda *_: fastest)
+
+    move_to("first", "bf16")
     with pytest.raises(NodeFailure):
-        simulate(exact, failing_at("train", 5), precision="auto", max_steps=3, out=tmp_path)
+        simulate(exact, failing_at("train", 5), precision=began, max_steps=3, out=tmp_path)
     assert read_settings(tmp_path / "settings.toml")["precision"] == "bf16"
-    monkeypatch.setattr("server_app.training.choose_precision", lambda *_: "fp32")
-    simulate(exact, precision="auto", resume=True, out=tmp_path)
-    assert metrics(tmp_path)["training"]["precision"] == "bf16"
+    move_to(hardware, "fp32")
+    simulate(exact, precision=given, resume=True, out=tmp_path)
+    assert metrics(tmp_path)["training"]["precision"] == precision
+    assert ("can resume with --precision fp32" in capsys.readouterr().out) == (began == "bf16")
 
 
 def test_the_benchmarks_stand_beside_the_papers_figures(

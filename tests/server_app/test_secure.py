@@ -12,6 +12,7 @@ from absa_fl import masks, protocol
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.errors import AbsaError
 from absa_fl.flower_private import secagg_node, secagg_server
+from absa_fl.secure_protocol import Round
 from client_app.app import app
 from client_app.learner import Learner
 from server_app.averager import Averager
@@ -342,3 +343,65 @@ def test_a_healthy_run_does_not_say_that_it_will_stop(monkeypatch, capsys):
     assert not capsys.readouterr().out
     assert vigil.goes_on(["north"], enough=False, working=False)
     assert "Then the run stops" in capsys.readouterr().out
+
+
+def test_a_small_node_gets_its_floors_and_a_large_one_is_warned(
+    secure, sites, rounds, tmp_path, capsys, monkeypatch
+):
+    lines = "".join(f"$T$ number {n}\nsoup\n{n % 3 - 1}\n" for n in range(12))
+    (small := tmp_path / "small.txt").write_text(lines)
+    taken, batches = [], Round.batches
+    monkeypatch.setattr(Round, "batches", lambda *given: taken.append(batches(*given)) or taken[-1])
+    own = {"laptops": {"min-weight": 0.9, "min-round-examples": 5}}
+    grid = sites(data={"laptops": small, "restaurants": small}, own=own)
+    serve(grid, secure, batch_size=4, max_steps=2, out=tmp_path / "run")
+    assert [len(set(np.concatenate(one))) for one in taken] == [8, 5, 8]
+    ((mean, parts),) = rounds
+    expected = np.average([part for _, part in parts], axis=0, weights=[1, 0.9, (8 / 95) ** 0.5])
+    np.testing.assert_allclose(mean, expected, rtol=0, atol=1e-7)
+    said = capsys.readouterr().out
+    assert "and 5 of this node's examples" in said
+    assert "has the weight 0.90" in said
+    assert said.count("This node holds 86% of the training examples") == 1
+
+
+@pytest.mark.parametrize("stopped_at", [protocol.UNMASK, protocol.SCORE])
+def test_a_calibration_is_never_summed_over_other_nodes(stopped_at, secure, sites, tmp_path):
+    def stop(grid, name, kind, count):
+        if (name, kind, count) == ("restaurants", stopped_at, 2):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        serve(sites(stop, names=FOUR), secure, max_steps=1, out=tmp_path)
+    grid = sites(names=FOUR, down=["laptops"])
+    result = metrics(serve(grid, {"resume": True}, out=tmp_path))
+    assert protocol.UNMASK not in {kind for _, kind in grid.seen}
+    assert bool(result["calibration"]) == (stopped_at == protocol.SCORE)
+    assert any("not calibrated" in one for one in result["warnings"]) != bool(result["calibration"])
+    assert "had the best mean dev F1" in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.parametrize("nodes", [10, 20, 50, 100])
+def test_the_ring_survives_the_loss_of_a_fifth_of_its_nodes(nodes):
+    shares, threshold = sharing(nodes, 3)
+    stay = np.random.default_rng(0).permuted(
+        np.tile(np.arange(nodes) >= nodes // 5, (2000, 1)), axis=1
+    )
+    left = sum(np.roll(stay, shift, axis=1) for shift in range(shares))
+    assert np.mean((left < threshold).any(axis=1)) <= 0.01
+    assert shares <= 31
+
+
+def test_a_resumed_run_notices_another_tokenizer(secure, encoder, tmp_path):
+    copy = shutil.copytree(encoder, tmp_path / "encoder")
+    with pytest.raises(NodeFailure):
+        simulate(secure, failing_at(protocol.MASKED, 4), encoder=str(copy), out=tmp_path / "run")
+    (file := copy / "tokenizer.json").write_text(file.read_text().replace('"soup"', '"broth"'))
+    with pytest.raises(AbsaError, match="tokenizer has changed"):
+        simulate({"resume": True}, out=tmp_path / "run")
+
+
+def test_a_run_that_diverges_is_not_told_to_resume(secure, tmp_path):
+    with pytest.raises(AbsaError, match=r"not finite.*--overwrite") as failure:
+        simulate(secure, learning_rate=1e30, precision="fp32", out=tmp_path)
+    assert "--resume" not in str(failure.value)

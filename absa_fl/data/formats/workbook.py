@@ -9,17 +9,20 @@ from pathlib import Path
 from typing import Any
 
 import openpyxl
+from defusedxml.ElementTree import iterparse
 from openpyxl.utils.escape import unescape
 
 from absa_fl.data.columns import Columns
 from absa_fl.data.formats.table import HEADER_LINES, Cells, Header, find_header, table_rows
-from absa_fl.data.rows import MAX_FILE_BYTES, Row, cell
+from absa_fl.data.options import ReadOptions
+from absa_fl.data.rows import EMPTY_ROW, HIDDEN_ROW, MAX_FILE_BYTES, Row, cell
 from absa_fl.errors import AbsaError
 
 _MAX_ROWS = 2**20  # Excel's own limit.
 
 
-def workbook_rows(file: Path, sheet: str | None, columns: Columns) -> Iterator[Row]:
+def workbook_rows(file: Path, options: ReadOptions, columns: Columns) -> Iterator[Row]:
+    """A row that is hidden or filtered out is skipped, since its owner does not see it."""
     try:
         with zipfile.ZipFile(file) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_FILE_BYTES:
@@ -28,9 +31,12 @@ def workbook_rows(file: Path, sheet: str | None, columns: Columns) -> Iterator[R
                 )
         with ExitStack() as stack:
             values, formulas = (_open(file, stack, results) for results in (True, False))
-            name = _choose_sheet(file, values, sheet, columns)
+            name = _choose_sheet(file, values, options.sheet, columns)
             header = _header(values[name], columns)
-            yield from table_rows(_cells(values[name], formulas[name]), header, columns)
+            hidden = set() if options.hidden_rows else _hidden_lines(values[name])
+            for row in table_rows(_cells(values[name], formulas[name]), header, columns):
+                is_hidden = row.line in hidden and row.fault != EMPTY_ROW
+                yield Row(row.line, fault=HIDDEN_ROW) if is_hidden else row
     except (AbsaError, PermissionError):
         raise
     except Exception as error:  # zipfile, the XML parsers and openpyxl share no base class.
@@ -66,6 +72,19 @@ def _choose_sheet(file: Path, book: Any, wanted: str | None, columns: Columns) -
         error.add_note(f"Its sheets are {', '.join(map(repr, book.sheetnames))}.")
         raise error
     return str(names[0])
+
+
+def _hidden_lines(sheet: Any) -> set[int]:
+    """In its read-only mode openpyxl drops this attribute, so it is taken from the sheet's XML."""
+    hidden, line = set(), 0
+    with sheet._get_source() as source:
+        for _, element in iterparse(source):
+            if element.tag.endswith("}row"):
+                line = int(float(element.get("r", line + 1)))
+                if element.get("hidden") in ("1", "true") or float(element.get("ht", 1)) == 0:
+                    hidden.add(line)
+                element.clear()
+    return hidden
 
 
 def _header(sheet: Any, columns: Columns) -> Header:

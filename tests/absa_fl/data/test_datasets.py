@@ -74,3 +74,15 @@ def test_faults_name_their_fix(tmp_path):
         find_datasets([tmp_path], SAMPLE)
     with pytest.raises(AbsaError, match="Two data sets are called train"):
         find_datasets([SAMPLE / "films/train.txt", SAMPLE / "laptops/train.txt"], SAMPLE)
+
+
+def test_nodes_that_share_a_data_set_group_it_once():
+    calls = []
+
+    def protect(splits):
+        calls.append(1)
+        return splits
+
+    for node in range(20):
+        node_part(SAMPLE_SETS[:1], node, 20, protect)
+    assert len(calls) == 1

@@ -3,10 +3,12 @@ import random
 import pytest
 
 from absa_fl.data.example import Mention
-from absa_fl.data.redaction import Redactor, read_terms
+from absa_fl.data.redaction import FirstRedactor, Redactor, read_terms
 from absa_fl.errors import AbsaError
 
-redact = Redactor(["Acme Corp", "Müller", "Ann", "AT&T", "東京"])
+redact = Redactor(
+    ["Acme Corp", "Müller", "Ann", "AT&T", "東京", "Søren", "OBrien", "CocaCola", "Lukasz", "Kjaer"]
+)
 
 
 @pytest.mark.parametrize(
@@ -35,6 +37,15 @@ redact = Redactor(["Acme Corp", "Müller", "Ann", "AT&T", "東京"])
         "MULLER",
         "Mu\u0308ller",
         "at & t",
+        *("Soren", "SOEREN", "Mueller", "Łukasz", "Kjær"),
+        *("O'Brien", "O\u2019Brien", "O\u02bcBrien", "Coca-Cola", "coca cola", "ATT"),
+        *("555 [123] 4567", "[555] 123 4567", "555_123_4567", "555•123•4567"),
+        "jo [at] host [dot] com",
+        "jo(at)host(dot)xyz",
+        "jo dot smith at mail dot host dot com",
+        "jo.smith @ example . com",
+        "jo . smith {at} mail .example. org",
+        "example[.]com/jo",
     ],
 )
 def test_what_is_blanked(secret):
@@ -51,6 +62,8 @@ def test_what_is_blanked(secret):
         ("Annual plan, at ten", None),
         ("$1,299.99 for 16 GB, 4.5/5, on 2024-01-15 or 15.01.2024", None),
         ("Good food.It was fun @ noon", None),
+        ("We ate at noon . Coca, cola and a dot com boom", None),
+        ("Mail jo@example.org . It works", "Mail *** . It works"),
     ],
 )
 def test_where_a_match_ends(text, expected):
@@ -68,6 +81,15 @@ def test_where_a_match_ends(text, expected):
 )
 def test_the_aspect_is_blanked_too(mention, expected):
     assert redact(Mention(*mention)) == Mention(*expected)
+
+
+def test_it_blanks_all_that_the_first_release_did():
+    source, first = random.Random(0), FirstRedactor(["Søren", "Acme Corp"])
+    pieces = ["Søren", "acme", "corp", "@", "[at]", " ", ".", "com", "555", "0143", "(", "é", "İ"]
+    for _ in range(500):
+        text = "".join(source.choices(pieces, k=12))
+        wider = redact.spans(text)
+        assert all(any(a <= x and y <= b for a, b in wider) for x, y in first.spans(text))
 
 
 def test_the_aspect_keeps_its_place_and_nothing_is_left():

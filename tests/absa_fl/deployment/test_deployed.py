@@ -197,3 +197,31 @@ def test_the_server_exits_with_the_runs_fault(start, tmp_path):
     done = command("server", federation.path, "--encoder", "./nowhere", "--out", run)
     assert done.returncode == 1
     assert "Cannot load the encoder" in done.stderr
+
+
+def test_a_stopped_server_names_the_command_that_resumes_it(longer, start, tmp_path):
+    federation, run = new_federation(tmp_path / "my federation", ["films"]), tmp_path / "run"
+    listen = f"--listen {federation.address()}"
+    config = write_config(tmp_path, longer, epochs=500)
+    server = start("server", federation.path, "--config", config, "--out", run, *listen.split())
+    start(*node_arguments(federation, "films"))
+    server.until("Epoch 1/")
+    server.signal(signal.SIGINT)
+    assert f"absa-fl server '{federation.path}' {listen} --resume --out {run}" in server.ends(130)
+
+
+@pytest.mark.parametrize(
+    ("mode", "warnings"),
+    [
+        ("split", ["embedding rows list every token"]),
+        ("secure", ["Every node can work out each sum", "at least 0.1 (--min-weight)"]),
+    ],
+)
+def test_owners_are_told_what_a_mode_shows_before_they_connect(mode, warnings, tmp_path):
+    made = command(
+        "federation", "init", tmp_path / "f", "--address", f"127.0.0.1:{free_port()}", "--node", "a"
+    )
+    assert "The server can read every sentence" in made.stdout
+    arguments = ["--data", SAMPLE / "films", "--mode", mode, "--wait", 0]
+    said = " ".join(command("node", tmp_path / "f/invitations/a", *arguments).stdout.split())
+    assert all(warning in said for warning in warnings)

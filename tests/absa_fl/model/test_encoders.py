@@ -15,9 +15,10 @@ from absa_fl.model.encoder import load_encoder
 from absa_fl.model.folder import ModelBundle
 from absa_fl.model.trainer import Trainer
 from absa_fl.presets import PRESETS
-from absa_fl.settings import resolve_settings
+from absa_fl.settings import read_settings, resolve_settings
 from tests.literal import literal_logits
 from tests.runs import command, metrics, simulate
+from tests.server_app.nodes import failing_at
 from tests.tiny import sample_examples, save_encoder, sentencepiece_model
 
 BERTS, ROBERTAS = ["[CLS]", "[SEP]", "[SEP]"], ["<s>", "</s>", "</s>", "</s>"]
@@ -133,8 +134,22 @@ def test_the_deberta_preset_on_microsofts_files(kind, name, hub, tmp_path):
     assert done.returncode == 0, done.stderr
 
 
-def test_no_other_model_may_come_in_torchs_format(hub):
+def test_a_folder_may_be_in_torchs_format_and_no_other_model_of_the_hub(hub):
     folder = as_microsoft_publishes("deberta", "someone/deberta-base", hub)
-    for name in ("someone/deberta-base", str(folder)):
-        with pytest.raises(absa_fl.AbsaError, match="safetensors"):
-            load_encoder(name)
+    with pytest.raises(absa_fl.AbsaError, match="safetensors"):
+        load_encoder("someone/deberta-base")
+    assert load_encoder(str(folder))[0].config.model_type == "deberta"
+    torch.save({"code": print}, folder / "pytorch_model.bin")
+    with pytest.raises(absa_fl.AbsaError, match="Weights only load failed"):
+        load_encoder(str(folder))
+
+
+def test_a_run_keeps_to_the_revision_that_it_began_with(hub, tmp_path):
+    name, run = PRESETS["deberta"]["encoder"], tmp_path / "run"
+    snapshot = as_microsoft_publishes("deberta", name, hub)
+    with pytest.raises(absa_fl.AbsaError, match="disk is gone"):
+        simulate({"preset": "deberta", "max_steps": 2}, failing_at("train", 4), out=run)
+    assert read_settings(run / "settings.toml")["encoder_revision"] == snapshot.name
+    (snapshot.parent.parent / "refs/main").write_text("f" * 40)  # The hub has moved on.
+    assert metrics(simulate({"resume": True}, out=run))["training"]["steps"] == 2
+    assert resolve_settings({"encoder": "other"}, run / "settings.toml").encoder_revision is None

@@ -2,17 +2,86 @@ import pytest
 import torch
 from transformers import BertConfig
 
+import absa_fl
 from absa_fl.errors import AbsaError
 from absa_fl.model import hardware
+from absa_fl.model.classifier import AspectClassifier
+from absa_fl.model.out_of_memory import out_of_memory_advice
+from tests.runs import simulate
+from tests.tiny import sample_examples
 
 
-@pytest.mark.parametrize(
-    ("cuda", "mps", "chosen"), [(True, True, "cuda"), (False, True, "mps"), (False, False, "cpu")]
-)
-def test_the_best_device_is_taken(cuda, mps, chosen, monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda)
-    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
-    assert hardware.choose_device("auto").type == chosen
+@pytest.fixture
+def gpu(monkeypatch):
+    def gpu(capability=(9, 0), built=("sm_75", "sm_80", "sm_90", "sm_120", "compute_120")):
+        monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+        monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: capability)
+        monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: list(built))
+        monkeypatch.setattr(torch.cuda, "get_device_name", lambda: "Tesla V100")
+
+    return gpu
+
+
+@pytest.mark.parametrize("capability", [(7, 5), (8, 9), (9, 0), (13, 0)])
+def test_a_gpu_with_kernels_is_taken(capability, gpu):
+    gpu(capability)
+    assert hardware.choose_device("auto").type == "cuda"
+
+
+def test_a_gpu_without_kernels_names_the_build(gpu, capsys):
+    gpu((7, 0))
+    assert hardware.choose_device("auto").type == "cpu"
+    assert "no kernels for the Tesla V100" in capsys.readouterr().out
+    with pytest.raises(AbsaError, match="cu126"):
+        hardware.choose_device("cuda")
+
+
+def test_mps_has_to_be_asked_for(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    assert [hardware.choose_device(name).type for name in ("auto", "mps")] == ["cpu", "mps"]
+
+
+def test_int8_takes_the_cpu(gpu, reference):
+    gpu()
+    assert absa_fl.load(reference, precision="int8").predict("Hot soup.", "soup")[0]["polarity"]
+
+
+def limit_memory(monkeypatch, examples):
+    read = AspectClassifier._read
+
+    def limited(self, inputs):
+        if len(inputs) > examples:
+            raise torch.OutOfMemoryError("CUDA out of memory.")
+        return read(self, inputs)
+
+    monkeypatch.setattr(AspectClassifier, "_read", limited)
+
+
+def test_prediction_halves_a_batch_that_does_not_fit(reference, monkeypatch):
+    def shares():
+        results = model.predict([(one.text, one.aspect) for one in sample_examples()])
+        return [one["probabilities"]["positive"] for one in results]
+
+    model = absa_fl.load(reference, device="cpu")
+    expected = shares()
+    limit_memory(monkeypatch, 3)
+    assert shares() == pytest.approx(expected, abs=1e-5)
+    limit_memory(monkeypatch, 0)
+    with pytest.raises(AbsaError, match=r"out of memory.*--device"):
+        shares()
+
+
+@pytest.mark.parametrize("mode", ["exact", "secure"])
+def test_training_names_the_flags_that_save_memory(mode, request, monkeypatch, tmp_path):
+    limit_memory(monkeypatch, 3)
+    with pytest.raises(AbsaError, match=r"out of memory.*--batch-size"):
+        simulate(request.getfixturevalue(mode), out=tmp_path)
+
+
+def test_the_cpus_own_wording_counts_as_out_of_memory():
+    with pytest.raises(AbsaError, match="out of memory"), out_of_memory_advice(""):
+        torch.empty(2**60, dtype=torch.uint8)
 
 
 def test_a_missing_device_is_named(monkeypatch):

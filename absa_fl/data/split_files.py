@@ -1,0 +1,35 @@
+"""Which file of a data set holds which split. Only names are looked at, and no file is opened."""
+
+import re
+from pathlib import Path
+
+from absa_fl.data.example import Split
+from absa_fl.errors import AbsaError
+
+_SPLIT_NAMES: dict[Split, set[str]] = {
+    "train": {"train", "training"},
+    "dev": {"dev", "val", "valid", "validation"},
+    "test": {"test", "testing"},
+}
+
+
+def split_files(path: Path) -> dict[Split, Path]:
+    """In a folder, a word of each file's name gives its split: train.csv, Hotels_Test.xml."""
+    if not path.is_dir():
+        return {"train": path}
+    # Hidden files, and the lock files of open workbooks.
+    held = [f for f in sorted(path.iterdir()) if f.is_file() and not f.name.startswith((".", "~$"))]
+    files: dict[Split, Path] = {}
+    for split, names in _SPLIT_NAMES.items():
+        found = [file for file in held if names & set(re.findall("[a-z]+", file.name.lower()))]
+        found = [file for file in found if file.stem.lower() in names] or found
+        if len(found) > 1 or (split == "train" and not found):
+            raise AbsaError(
+                f"{path} has {len(found)} files called {split}. A data folder needs one train "
+                "file, such as train.csv, and may have one dev and one test file."
+            )
+        if found and found[0] in files.values():
+            raise AbsaError(f"{found[0]} is named after two splits. Rename it.")
+        if found:
+            files[split] = found[0]
+    return files
