@@ -54,6 +54,11 @@ def explain_consent(config: NodeConfig, shard: Shard, context: Context) -> str:
             f"Each is randomised once, at epsilon {epsilon:g}, so that {true_share(epsilon):.0%} "
             "of those used are true. The text itself may still show a review's sentiment."
         )
+    if config.data_rules == 1:
+        lines["Rules"] = (
+            "Those of release 0.1.0: hidden rows are used, redaction misses more, and label noise "
+            "shows whether copies of an example disagree. Drop --data-rules after this run."
+        )
     said = [
         textwrap.fill(text, 100, initial_indent=f"{title:9}", subsequent_indent=" " * 9)
         for title, text in lines.items()

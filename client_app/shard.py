@@ -102,9 +102,8 @@ def introduce(shard: Shard, context: Context) -> protocol.Introduction:
     """Reasons such as "conflict" count true labels, so an owner's node keeps them if its labels
     are private. A simulation has no other place to show them."""
     part, choices, config = shard.part, shard.choices, context.node_config
-    tells_reasons = not choices.has_private_labels or (
-        is_simulated(config) and not is_audited(config)
-    )
+    hides_nothing = is_simulated(config) and not is_audited(config)
+    tells_reasons = hides_nothing or not choices.has_private_labels
     held = [examples for splits in part.values() for examples in splits.values()]
     return protocol.Introduction(
         name=shard.name,
@@ -141,9 +140,8 @@ def _encode(context: Context, codec: Codec, shard: Shard) -> protocol.ShardSumma
     digest = hmac.new(secret_of(context) if secure else b"", f"{redrawn:.9f}".encode(), "sha256")
     # There it covers the examples and not their encoding, which the server could steer: a change
     # with its topic vocabulary would show that the node holds a word. Release 0.1.0 had that fault.
-    of_encoding = not secure or (
-        shard.choices.data_rules == 1 and is_simulated(context.node_config)
-    )
+    old_simulation = shard.choices.data_rules == 1 and is_simulated(context.node_config)
+    of_encoding = old_simulation or not secure
     for split in SPLITS:
         held = [splits[split] for splits in part.values()]
         examples = [example for dataset in held for example in dataset]

@@ -48,12 +48,8 @@ def build_model(settings: Settings, folder: RunFolder) -> tuple[ModelBundle, Set
     if not (settings.secure and settings.deployed):  # There each node chooses for itself.
         settings = _with_precision(settings, device, bundle.classifier.encoder.config)
     if settings.precision != "auto":
-        # In secure mode this copy computes nothing.
-        place(
-            bundle.classifier,
-            torch.device("cpu") if settings.secure else device,
-            settings.precision,
-        )
+        where = torch.device("cpu") if settings.secure else device  # Secure nodes do the work.
+        place(bundle.classifier, where, settings.precision)
     return bundle, settings
 
 

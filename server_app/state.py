@@ -160,11 +160,9 @@ class RunState:
     def load(self) -> None:
         fields, arrays = _FORMAT.read(self._file)
         tally = Tally.model_validate(fields["tally"])
-        tally.vocabulary = tally.vocabulary or self.tally.vocabulary
-        if (tally.fingerprints, tally.vocabulary) != (
-            self.tally.fingerprints,
-            self.tally.vocabulary,
-        ):
+        now = self.tally
+        tally.vocabulary = tally.vocabulary or now.vocabulary
+        if tally.fingerprints != now.fingerprints or tally.vocabulary != now.vocabulary:
             raise AbsaError(
                 f"The nodes' data, their number or the tokenizer has changed since {self._file} "
                 "was saved. Put them back as they were, or start a new run in another folder."

@@ -88,6 +88,5 @@ def fault_in(trial: Trial) -> str | None:
         return f"no result in {_TRIAL_SECONDS} s"
     if done.returncode < 0:
         return f"its process was ended by signal {-done.returncode}"
-    return (
-        (done.stderr.strip().rpartition("\n")[2] or "no cause given") if done.returncode else None
-    )
+    cause = done.stderr.strip().rpartition("\n")[2] or "no cause given"
+    return cause if done.returncode else None
