@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 import torch
 from transformers import BertConfig
@@ -80,8 +82,11 @@ def test_training_names_the_flags_that_save_memory(mode, request, monkeypatch, t
 
 
 def test_the_cpus_own_wording_counts_as_out_of_memory():
+    """On a thread of its own: glibc moves a thread to another arena when an allocation fails."""
+    with ThreadPoolExecutor() as pool:
+        attempt = pool.submit(torch.empty, 2**60, dtype=torch.uint8)
     with pytest.raises(AbsaError, match="out of memory"), out_of_memory_advice(""):
-        torch.empty(2**60, dtype=torch.uint8)
+        attempt.result()
 
 
 def test_a_missing_device_is_named(monkeypatch):
