@@ -2,6 +2,7 @@
 
 import csv
 import json
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TextIO
 
@@ -60,7 +61,7 @@ def show_table(results: Results, explain: bool) -> None:
     terminal.say(f"{'line':>6}  {'aspect':{_ASPECT_WIDTH}}  polarity    neg    neu    pos  text")
     for result in results:
         if terminal.console.reader_left:
-            return
+            sys.exit(1)  # To return would let a summary of only these rows be saved.
         verdict = f"skipped: {result.get('skipped')}"
         if shares := result["probabilities"]:
             verdict = f"{result['polarity']:8}" + "".join(f"{s:7.3f}" for s in shares.values())

@@ -152,6 +152,15 @@ def test_a_run_goes_on_when_its_reader_has_left(exact, reference, tmp_path):
     assert_same_run(tmp_path / "run", reference)
 
 
+def test_a_prediction_whose_reader_has_left_saves_no_partial_summary(reference, tmp_path):
+    arguments = ["predict", reference, "--text", "The soup was hot. " * 3, "--aspects", "soup"]
+    arguments += ["--summary", tmp_path / "summary.csv"]
+    with subprocess.Popen([*ABSA_FL, *map(str, arguments)], stdout=subprocess.PIPE) as process:
+        process.stdout.close()
+        status = process.wait(PATIENCE)
+    assert (status, (tmp_path / "summary.csv").exists()) == (1, False)
+
+
 def test_csv_keeps_escape_codes_from_a_terminal_only(reference):
     arguments = ["predict", reference, "--text", "Hot \x1b[2J soup.", "--aspect", "soup", "--csv"]
     assert "\x1b[2J" in command(*arguments).stdout
