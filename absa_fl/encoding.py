@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import chain
-from typing import Annotated
 
 import numpy as np
-from pydantic import ConfigDict, Field, with_config
+from pydantic import ConfigDict, with_config
 from tokenizers import Encoding, Tokenizer
 
 from absa_fl.data.example import Mention
 from absa_fl.inputs import Inputs, Ints
+from absa_fl.model.manifest import MaxLength
 from topic_model.words import split_words
 
 
@@ -24,7 +24,7 @@ class Codec:
 
     tokenizer_json: str
     topic_vocab: list[str]
-    max_length: Annotated[int, Field(ge=8, le=8192)]
+    max_length: MaxLength
     unknown_token: int | None = None
 
     def encode(self, mentions: Sequence[Mention]) -> Inputs:

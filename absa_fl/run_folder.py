@@ -102,6 +102,11 @@ class RunFolder:
             else:
                 part.unlink(missing_ok=True)
 
+    def should_hold(self, part: Path) -> bool:
+        """Return whether the run got as far as storing `part`, its topics or its nodes. One that
+        was killed at its very start has only its settings."""
+        return any(file.exists() for file in (part, self.checkpoint, self.metrics))
+
     def check_model(self) -> None:
         """Refuse to call a run finished whose model is gone or damaged."""
         remedy = f"Restore {self.model} from a copy, or start again with --overwrite."

@@ -10,6 +10,7 @@ from pydantic import ConfigDict, Field, model_validator
 from absa_fl.encoding import Codec
 from absa_fl.inputs import Floats, Ints
 from absa_fl.model.manifest import Pooling
+from absa_fl.privacy import RoundExamples
 from absa_fl.protocol import Digest, Strict
 from absa_fl.settings import MAX_RANK, MAX_SECURE_NODES, Precision, Revision
 
@@ -59,7 +60,7 @@ class Round(Fields):
     # These three are each node's own.
     weight: float = Field(default=1, gt=0, le=1)
     share: float = Field(default=0, ge=0, le=1)  # Of the examples of the nodes in the sum.
-    min_examples: int = Field(default=1, ge=1, le=4096)
+    min_examples: RoundExamples = 1
 
     @model_validator(mode="after")
     def _within_one_epoch(self) -> Self:

@@ -262,8 +262,9 @@ def resolve_settings(
         raise AbsaError(f"Resume the run in {settings.out} as it began, with `{stored.command}`.")
     if settings.deployed:
         chosen.pop("nodes", None)  # The run keeps those that it began with.
-    for name in (*_RECORDED, "data_rules"):
-        if name == "precision_chosen_on" or chosen.get(name) is None:
+    chosen.pop("precision_chosen_on", None)  # Only the run's own record counts.
+    for name in ("encoder_revision", "data_rules"):  # Unset, they are as the run has them.
+        if chosen.get(name) is None:
             chosen.pop(name, None)
     free = _FREE_ON_RESUME
     if settings.precision == "auto":

@@ -25,9 +25,9 @@ import typer
 from absa_fl import terminal
 from absa_fl.data.datasets import find_datasets
 from absa_fl.environment import data_folder
+from benchmarks.commands import ABSA_FL, link_node_data
 from benchmarks.hosts import Hosts
 
-ABSA_FL = [sys.executable, "-m", "absa_fl"]
 DELAY_SECONDS = 0.05  # Each way.
 
 
@@ -47,9 +47,7 @@ def deployed(extra: list[str], plain: bool, flags: list[str], folder: Path) -> N
         nodes = []
         try:
             for dataset in datasets:
-                (data := folder / dataset.name).mkdir()
-                for split, file in dataset.files.items():
-                    (data / f"{split}.txt").symlink_to(file)
+                data = link_node_data(dataset, folder)
                 invitation = federation / "invitations" / dataset.name
                 command = [*ABSA_FL, "node", str(invitation), "--data", str(data), "--mode=split"]
                 if plain:

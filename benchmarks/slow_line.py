@@ -7,7 +7,6 @@ The server and the nodes are real processes on this machine. The same command re
 
 import json
 import subprocess
-import sys
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -19,9 +18,8 @@ from absa_fl.deployment.address import Address
 from absa_fl.deployment.folder import FederationFolder
 from absa_fl.deployment.invitation import INVITATION_FILE
 from absa_fl.run_data import benchmarks
+from benchmarks.commands import ABSA_FL, link_node_data
 from benchmarks.relay import Relay
-
-ABSA_FL = [sys.executable, "-m", "absa_fl"]
 
 
 def route_through(relay: Relay, invitation: Path) -> None:
@@ -41,9 +39,7 @@ def main(
     if not federation.file.exists():
         federation.create(Address("127.0.0.1", port), [dataset.name for dataset in datasets])
         for dataset in datasets:
-            (folder / dataset.name).mkdir()
-            for split, file in dataset.files.items():
-                (folder / dataset.name / f"{split}.txt").symlink_to(file)
+            link_node_data(dataset, folder)
     began, relays = time.monotonic(), {}
     with ExitStack() as stack:
         for name in (dataset.name for dataset in datasets):

@@ -58,9 +58,7 @@ def main(grid: Grid, context: Context) -> None:
 
 
 def _meet(federation: Federation, settings: Settings, folder: RunFolder) -> None:
-    # A server that was killed at the very start of a run has not stored its nodes yet.
-    stored = any(file.exists() for file in (folder.nodes, folder.checkpoint, folder.metrics))
-    known = settings.deployed and settings.resume and stored
+    known = settings.deployed and settings.resume and folder.should_hold(folder.nodes)
     federation.meet(load_members(folder.nodes) if known else None)
     if settings.compare_alone:
         alone.check_comparable(federation)

@@ -54,9 +54,7 @@ def build_model(settings: Settings, folder: RunFolder) -> tuple[ModelBundle, Set
 
 
 def _topics(settings: Settings, folder: RunFolder) -> Topics | None:
-    """A run that was killed at its very start has not stored its topics yet."""
-    stored = folder.topics.exists() or folder.checkpoint.exists() or folder.metrics.exists()
-    if settings.resume and settings.memory != "off" and stored:
+    if settings.resume and settings.memory != "off" and folder.should_hold(folder.topics):
         return Topics.load(folder.topics)
     return topics_for(settings)
 

@@ -72,9 +72,9 @@ class SecureStrategy:
             bound=averager.bound(len(steps)),
         )
         title = f"The round from step {steps.start + 1:,}"
+        nodes, sizes = self._federation.nodes, self._sizes("train")
         # AdamW evens out the length of steps, so the signal in an update already grows with the
         # root of its examples. With these weights, every example counts alike.
-        nodes, sizes = self._federation.nodes, self._sizes("train")
         weights = {
             name: max(math.sqrt(share), nodes[name].min_weight)
             for name, share in self._shares("train").items()

@@ -74,9 +74,9 @@ class Training(ABC):
         with interrupt.deferred():
             try:
                 yield
+            except Diverged:  # A resumed run would diverge again at the same step.
+                raise
             except (Interrupted, NodeFailure) as error:
-                if isinstance(error, Diverged):  # It would diverge again at the same step.
-                    raise
                 self.state.save()
                 raise type(error)(
                     f"{error}\nThe run is saved after step {self.state.learner.step:,}. To "

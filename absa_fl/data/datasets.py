@@ -1,7 +1,7 @@
 """Which data sets a simulation uses, their splits, and each node's part of them."""
 
 import hashlib
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -23,7 +23,6 @@ Protect = Callable[[Splits], Splits]
 
 _KEPT_DATASETS = 8
 _Grouped = dict[Split, list[list[Example]]]
-_grouped: dict[Hashable, _Grouped] = {}
 
 
 @dataclass(frozen=True)
@@ -134,14 +133,20 @@ def node_part(
 
 
 def _sentences_by_split(dataset: DataSet, protect: Protect) -> _Grouped:
-    """Group a data set once for all the simulated nodes that share it."""
-    key = repr(dataset), _digests(dataset), protect
-    if key not in _grouped:
-        if len(_grouped) == _KEPT_DATASETS:
-            del _grouped[next(iter(_grouped))]
-        splits = read_splits(dataset, protect)
-        _grouped[key] = {split: _sentences(examples) for split, examples in splits.items()}
-    return _grouped[key]
+    files, options = tuple(dataset.files.items()), dataset.options.model_dump_json()
+    return _grouped_once(files, options, dataset.dev_share, protect, _digests(dataset))
+
+
+@lru_cache(maxsize=_KEPT_DATASETS)  # Simulated nodes share data sets too.
+def _grouped_once(
+    files: tuple[tuple[Split, Path], ...],
+    options: str,
+    dev_share: float,
+    protect: Protect,
+    _: tuple[str, ...],
+) -> _Grouped:
+    dataset = DataSet("", dict(files), ReadOptions.model_validate_json(options), dev_share)
+    return {split: _sentences(held) for split, held in read_splits(dataset, protect).items()}
 
 
 def sentence_key(text: str) -> str:

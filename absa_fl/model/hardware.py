@@ -49,11 +49,8 @@ def _missing_kernels() -> str | None:
     """Code for sm_XY runs on GPUs X.Y to X.9, and code for compute_XY on X.Y and all later ones."""
     try:
         major, minor = torch.cuda.get_device_capability()
-    except (
-        RuntimeError,
-        AssertionError,
-    ):  # The device cannot be opened, as its self-check will say.
-        return None
+    except (RuntimeError, AssertionError):
+        return None  # The device cannot be opened, as its self-check will say.
     built = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
     if not built or any(  # A build for AMD's GPUs lists neither kind.
         (int(x), int(y)) <= (major, minor) and (kind == "compute" or int(x) == major)

@@ -19,6 +19,7 @@ REMEDY = "Copy the whole model folder again from the run that made it."
 
 Pooling = Literal["sentence", "aspect"]
 Memory = Literal["pretrained", "random", "off"]
+MaxLength = Annotated[int, Field(ge=8, le=8192)]  # Of a pair, in tokens.
 _Inside = Annotated[str, Field(pattern=r"^\w[\w.-]*(/\w[\w.-]*)*$")]  # A path within the folder.
 
 
@@ -27,7 +28,7 @@ class Manifest(BaseModel):
     polarities: tuple[str, ...] = POLARITIES
     preset: str
     pooling: Pooling
-    max_length: int = Field(ge=8, le=8192)
+    max_length: MaxLength
     memory: Memory
     memory_class: str | None  # A name to show. A folder never makes us import anything.
     temperature: float = Field(gt=0, allow_inf_nan=False)

@@ -50,8 +50,7 @@ def trial_of(
     graphs: bool,
 ) -> Trial:
     fields = json.loads(config.to_json_string(use_diff=False))
-    set_precision = None if precision == "auto" else precision
-    return Trial(config=fields, device=device.type, precision=set_precision, graphs=graphs)
+    return Trial(config=fields, device=device.type, precision=precision, graphs=graphs)
 
 
 @cache  # A run asks again for each model that it builds.

@@ -6,7 +6,7 @@ input, and ends with a non-zero status and the cause on standard error if the de
 
 import sys
 from copy import deepcopy
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -34,14 +34,16 @@ _TOLERANCE = 0.08
 class Trial(BaseModel):
     config: dict[str, Any]  # The encoder's config.json.
     device: str
-    precision: Precision | None  # None lets the device choose.
+    precision: Literal["auto", Precision]
     graphs: bool
 
 
 def run(trial: Trial) -> None:
     """Raise an exception unless the device computes what the CPU does."""
     start, device = _small_model(trial.config), torch.device(trial.device)
-    precision = trial.precision or choose_precision(device, start.encoder.config)
+    precision = trial.precision
+    if precision == "auto":
+        precision = choose_precision(device, start.encoder.config)
     place(reference := deepcopy(start), torch.device("cpu"), "fp32")
     place(start, device, precision)
     if trial.graphs:

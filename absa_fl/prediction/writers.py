@@ -33,6 +33,7 @@ def write_json_lines(results: Results, stream: TextIO) -> None:
 
 def write_csv(results: Results, stream: TextIO, explain: bool) -> None:
     plain = ["line", "id", "text", "aspect", "start", "polarity"]
+    on_screen = stream.isatty()  # A file or a pipe gets the text as it is.
     writer = csv.writer(stream, quoting=csv.QUOTE_NONNUMERIC)
     csv.writer(stream).writerow([*plain, *POLARITIES, "note", *(["topics", "words"] * explain)])
     for result in results:
@@ -42,7 +43,7 @@ def write_csv(results: Results, stream: TextIO, explain: bool) -> None:
         cells.append(result.get("skipped") or result.get("note"))
         if explain:
             cells += ["; ".join(_topics(result)), _words(result)]
-        if stream.isatty():  # A file or a pipe gets the text as it is.
+        if on_screen:
             cells = [terminal.printable(one) if isinstance(one, str) else one for one in cells]
         writer.writerow(map(_inert, cells))
 

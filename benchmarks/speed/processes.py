@@ -14,18 +14,18 @@ from tempfile import TemporaryDirectory
 
 from absa_fl import terminal
 from absa_fl.data.example import POLARITIES, Example
+from benchmarks.commands import ABSA_FL
 from benchmarks.speed.contest import spread
 from benchmarks.speed.pacing import peak_gib
 from benchmarks.speed.workload import pooled_examples
 
-_ABSA_FL = [sys.executable, "-m", "absa_fl"]
 _NODES = "north", "south", "west"
 
 
 def measure(*arguments: object) -> tuple[float, float]:
     """The seconds and the peak GiB of one `absa-fl` process."""
     began = time.perf_counter()
-    with subprocess.Popen([*_ABSA_FL, *map(str, arguments)], stdout=subprocess.DEVNULL) as process:
+    with subprocess.Popen([*ABSA_FL, *map(str, arguments)], stdout=subprocess.DEVNULL) as process:
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"absa-fl {arguments[0]} failed.")
@@ -65,7 +65,7 @@ def _serve(examples: list[Example], rows: int, flags: list[str]) -> list[float]:
             _write(file := Path(scratch, f"{name}.csv"), examples, rows // len(_NODES))
             command = ["node", f"{federation}/invitations/{name}", f"--data={file}", "--mode=split"]
             quiet = subprocess.DEVNULL
-            node = subprocess.Popen([*_ABSA_FL, *command], stdout=quiet, stderr=quiet)
+            node = subprocess.Popen([*ABSA_FL, *command], stdout=quiet, stderr=quiet)
             stack.enter_context(node)
             stack.callback(node.terminate)
         whole = measure("server", federation, "--epochs=1", "--out", run, *flags)
