@@ -6,15 +6,15 @@ The command line and the names in `__all__` are the public interface. Every modu
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING
 
-from absa_fl.environment import switch_off_outside_contact as _switch_off_outside_contact
+from absa_fl._version import __version__ as __version__
 from absa_fl.errors import AbsaError
+from absa_fl.runtime.environment import switch_off_outside_contact as _switch_off_outside_contact
 
 if TYPE_CHECKING:
     from absa_fl.api import Model, load, train
     from absa_fl.model.memory import TopicMemory
 
 __all__ = ["AbsaError", "Model", "TopicMemory", "load", "train"]
-__version__ = "0.2.0"
 
 # Flower and the model hub read their switches when they are imported, so this must come first.
 _switch_off_outside_contact()

@@ -6,16 +6,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from absa_fl import errors, interrupt
+from absa_fl import errors
+from absa_fl.config.memory_class import class_of, name_of
+from absa_fl.config.settings import resolve_settings
 from absa_fl.data.given import given_pairs, given_reviews
 from absa_fl.data.options import read_options
 from absa_fl.errors import AbsaError, Interrupted
-from absa_fl.model.own_memory import class_of, name_of
 from absa_fl.prediction.evaluation import evaluation, examples_in
 from absa_fl.prediction.predictor import Predictor
-from absa_fl.prediction.survey import Survey
-from absa_fl.settings import resolve_settings
-from topic_model.errors import TopicError
+from absa_fl.prediction.summary import AspectSummary
+from absa_fl.runtime import interrupt
 
 Place = str | os.PathLike[str]
 
@@ -100,7 +100,7 @@ class Model:
         **reading: Any,
     ) -> dict[str, Any]:
         """Scores each mention of `aspects` in a file or a list of reviews, and sums up."""
-        survey = Survey(aspects)
+        survey = AspectSummary(aspects)
         with _one_error_class():
             rows = given_reviews(reviews, read_options(**reading))
             mentions = list(self._predictor.survey(survey, rows, explain))
@@ -118,8 +118,6 @@ class Model:
 def _one_error_class() -> Iterator[None]:
     try:
         yield
-    except TopicError as error:
-        raise AbsaError(str(error)) from error
     except OSError as error:
         # It keeps its own class too, for programs that catch that one.
         both = type(type(error).__name__, (AbsaError, type(error)), {})

@@ -1,7 +1,5 @@
 """Faults that a user can mend, and how they are worded."""
 
-from topic_model.errors import TopicError
-
 
 class AbsaError(Exception):
     """The message names the place and the fix, and quotes none of a node's data.
@@ -10,11 +8,11 @@ class AbsaError(Exception):
     """
 
 
-class SharedFault(AbsaError):
+class ReportableError(AbsaError):
     """It names nothing of a node's own, and the coordinator has to know: a node passes it on."""
 
 
-class NotFinite(SharedFault):
+class NotFinite(ReportableError):
     """Training has diverged."""
 
 
@@ -23,7 +21,7 @@ class Interrupted(AbsaError):
 
 
 # These end a command with their message alone. Anything else is a bug and keeps its traceback.
-USER_FAULTS = (AbsaError, TopicError, OSError)
+USER_FAULTS = (AbsaError, OSError)
 
 
 def explain(error: BaseException) -> str:

@@ -9,25 +9,25 @@ import numpy as np
 import typer
 from scipy.special import softmax
 
-from absa_fl import terminal
-from absa_fl.calibration import calibration_error
 from absa_fl.data.datasets import find_datasets, read_splits
-from absa_fl.environment import data_folder
-from absa_fl.model.folder import ModelBundle
+from absa_fl.model.bundle import ModelBundle
+from absa_fl.runtime.environment import data_folder
+from absa_fl.tasks.calibration import calibration_error
+from absa_fl.terminal import console
 
 
 def main(model: Path) -> None:
     bundle, rows = ModelBundle.load(model), []
     for dataset in find_datasets([], data_folder())[1]:
         test = read_splits(dataset)["test"]
-        logits, _ = bundle.classifier.infer(bundle.codec().encode(test))
+        logits, _ = bundle.classifier.infer(bundle.featurizer().encode(test))
         labels = np.array([example.label for example in test])
         errors = (
             calibration_error(softmax(logits / temperature, axis=1), labels)
             for temperature in (1, bundle.temperature)
         )
         rows.append([dataset.name, *(f"{100 * error:.1f}" for error in errors)])
-    terminal.show_table(["error in points", "T = 1", f"T = {bundle.temperature:.2f}"], rows)
+    console.show_table(["error in points", "T = 1", f"T = {bundle.temperature:.2f}"], rows)
 
 
 if __name__ == "__main__":

@@ -19,9 +19,9 @@ import torch
 import typer
 from transformers import BertConfig, BertModel, BertTokenizer
 
-from absa_fl import terminal
 from absa_fl.data.datasets import find_datasets, read_splits
-from absa_fl.environment import data_folder
+from absa_fl.runtime.environment import data_folder
+from absa_fl.terminal import console
 
 _TOTAL_SECONDS, _STEP_SECONDS = 570, 240
 _TINY = {
@@ -92,7 +92,7 @@ def take_step(arguments: list[str], log: Path, seconds: float) -> tuple[bool, st
     if done.returncode:
         return False, f"failed with status {done.returncode}"
     if "--json" not in arguments:
-        terminal.say(done.stdout)
+        console.say(done.stdout)
         return True, "passed"
     training = json.loads(done.stdout)["training"]
     return True, "{examples_per_second:,.0f} examples/s ({device}, {precision})".format_map(
@@ -108,13 +108,13 @@ def main(out: Path, encoder: Path | None = None, rehearse: bool = False) -> None
     with tempfile.TemporaryDirectory() as scratch:
         encoder = encoder or save_random_encoder(Path(scratch, "encoder"), tiny=rehearse)
         for name, arguments in steps(encoder.absolute(), Path(scratch), rehearse).items():
-            terminal.log(f"Running {name}")
+            console.log(f"Running {name}")
             began = time.monotonic()
             seconds = min(_STEP_SECONDS, deadline - began)
             passed, result = take_step(arguments, out / f"{name}.log", seconds)
             rows.append([name, result, f"{time.monotonic() - began:.0f}"])
             all_passed &= passed
-    terminal.show_table(["step", "result", "seconds"], rows, text_columns=(0, 1))
+    console.show_table(["step", "result", "seconds"], rows, text_columns=(0, 1))
     raise typer.Exit(0 if all_passed else 1)
 
 

@@ -22,9 +22,9 @@ from typing import Annotated, Any
 
 import typer
 
-from absa_fl import terminal
 from absa_fl.data.datasets import find_datasets
-from absa_fl.environment import data_folder
+from absa_fl.runtime.environment import data_folder
+from absa_fl.terminal import console
 from benchmarks.commands import ABSA_FL, link_node_data
 from benchmarks.hosts import Hosts
 
@@ -112,8 +112,8 @@ def main(
         ratio = f"{statistics.median(ratios):.2f} ({min(ratios):.2f}-{max(ratios):.2f})"
         rows.append([name, f"{speed:.1f}", ratio, f"{seconds:.0f}"])
     source = find_datasets([], data_folder())[0]
-    terminal.say(f"{' '.join(flags)}, on the {source}, {platform.machine()}; medians of {rounds}")
-    terminal.show_table(["", "examples/s", "against embedded (range)", "whole run, s"], rows)
+    console.say(f"{' '.join(flags)}, on the {source}, {platform.machine()}; medians of {rounds}")
+    console.show_table(["", "examples/s", "against embedded (range)", "whole run, s"], rows)
 
 
 if __name__ == "__main__":

@@ -20,9 +20,9 @@ from typing import Annotated
 import openpyxl
 import typer
 
-from absa_fl import terminal
 from absa_fl.data.datasets import find_datasets, read_splits
-from absa_fl.environment import data_folder
+from absa_fl.runtime.environment import data_folder
+from absa_fl.terminal import console
 
 
 def table(count: int) -> Iterator[list[str]]:
@@ -80,7 +80,7 @@ def main(
             write(file := Path(folder, f"rows.{form}"), table(count))
             measured.append(measure(model, file, count))
     (short, small), (long, large) = measured
-    terminal.show_table(
+    console.show_table(
         ["rows", "seconds", "peak MiB"],
         [
             [f"{rows:,}", f"{short:.1f}", f"{small:.0f}"],

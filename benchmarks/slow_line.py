@@ -13,11 +13,11 @@ from pathlib import Path
 
 import typer
 
-from absa_fl import terminal
 from absa_fl.deployment.address import Address
 from absa_fl.deployment.folder import FederationFolder
 from absa_fl.deployment.invitation import INVITATION_FILE
-from absa_fl.run_data import benchmarks
+from absa_fl.runs.datasets import benchmarks
+from absa_fl.terminal import console
 from benchmarks.commands import ABSA_FL, link_node_data
 from benchmarks.relay import Relay
 
@@ -56,8 +56,8 @@ def main(
         server += [f"--epochs={epochs}"] if epochs else []
         resume = ["--resume"] * (folder / "run" / "settings.toml").exists()
         subprocess.run([*server, f"--out={folder / 'run'}", *resume], check=True)
-    terminal.say(f"{terminal.duration(time.monotonic() - began)} at {megabits:g} Mbit/s each way")
-    terminal.show_table(
+    console.say(f"{console.duration(time.monotonic() - began)} at {megabits:g} Mbit/s each way")
+    console.show_table(
         ["node", "MB up", "MB down"],
         [
             [name, *(f"{way.carried / 1e6:.0f}" for way in (relay.up, relay.down))]

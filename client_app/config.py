@@ -7,9 +7,10 @@ from typing import Annotated, Literal, Self
 from flwr.app import Context, UserConfig
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
 
+from absa_fl.config.settings import AnyCase, by_field, from_run_config
 from absa_fl.data.options import ReadOptions, read_options
 from absa_fl.errors import AbsaError
-from absa_fl.privacy import (
+from absa_fl.privacy.options import (
     LOWEST_WEIGHT,
     MIN_PEERS,
     MIN_ROUND_EXAMPLES,
@@ -21,7 +22,6 @@ from absa_fl.privacy import (
     RoundExamples,
     Weight,
 )
-from absa_fl.settings import AnyCase, by_field, from_run_config
 
 OwnPath = Annotated[Path, AfterValidator(Path.expanduser)]
 
@@ -39,7 +39,7 @@ def is_audited(config: UserConfig) -> bool:
     return is_simulated(config) and AUDITED_EXAMPLES in config
 
 
-class Choices(BaseModel):
+class NodeOptions(BaseModel):
     """Those that a simulated node has too."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
@@ -64,7 +64,7 @@ class Choices(BaseModel):
         return self.mode == "secure" or self.label_epsilon is not None
 
 
-class NodeConfig(Choices):
+class NodeConfig(NodeOptions):
     """An unknown key is refused, since it may be a protection with a slip in its name."""
 
     data: OwnPath
@@ -103,9 +103,9 @@ class NodeConfig(Choices):
             raise AbsaError(f"Correct the node's settings. {'. '.join(faults)}.") from None
 
 
-def choices_of(context: Context) -> Choices:
+def choices_of(context: Context) -> NodeOptions:
     """Only a simulated node may take any from the run config, which comes from the server."""
     if not is_simulated(context.node_config):
         return NodeConfig.read(context.node_config)
-    given = from_run_config(context.run_config).model_dump(include={*Choices.model_fields})
-    return Choices(**given, min_weight=LOWEST_WEIGHT, min_round_examples=1)  # It hides nothing.
+    given = from_run_config(context.run_config).model_dump(include={*NodeOptions.model_fields})
+    return NodeOptions(**given, min_weight=LOWEST_WEIGHT, min_round_examples=1)  # It hides nothing.

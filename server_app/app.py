@@ -6,19 +6,21 @@ from dataclasses import replace
 from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
-from absa_fl import interrupt, terminal
-from absa_fl.allocator import tune_allocator
-from absa_fl.model.folder import ModelBundle
+from absa_fl.config.settings import Settings, from_run_config
+from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.out_of_memory import out_of_memory_advice
-from absa_fl.run_folder import RunFolder
-from absa_fl.settings import Settings, from_run_config
-from server_app import alone, announce, results
-from server_app.disclosure import thin_cover_warnings
-from server_app.federation import Federation, codec_message
-from server_app.first_model import build_model, training_device
-from server_app.handover import hand_over
-from server_app.members import load_members, save_members
-from server_app.training import SplitTraining, Training
+from absa_fl.runs.folder import RunFolder
+from absa_fl.runtime import interrupt
+from absa_fl.runtime.allocator import tune_allocator
+from absa_fl.terminal import console
+from server_app.federation import Federation, featurizer_message
+from server_app.initial_model import build_model, training_device
+from server_app.loop import SplitTraining, Training
+from server_app.nodes.members import load_members, save_members
+from server_app.nodes.model_transfer import distribute_model
+from server_app.reporting import announce, results
+from server_app.reporting.disclosure import thin_cover_warnings
+from server_app.split import local_baseline
 
 _LESS_MEMORY = (
     "Start again with --overwrite and a lower --batch-size, a lower max-length in the config, or "
@@ -42,26 +44,26 @@ def main(grid: Grid, context: Context) -> None:
         folder.check_free(settings)
         if not (settings.resume and folder.metrics.exists()):
             settings = _federate(federation, settings, folder)
-        elif settings.compare_alone and alone.still_to_train(folder.read_metrics()):
+        elif settings.compare_alone and local_baseline.still_to_train(folder.read_metrics()):
             folder.check_model()
             _meet(federation, settings, folder)
             folder.write_settings(settings)
         else:
             folder.check_model()
-            terminal.say(f"The run in {folder.path} has already finished.")
+            console.say(f"The run in {folder.path} has already finished.")
             folder.write_results(folder.read_metrics())  # Brings back a report that was removed.
         if settings.compare_alone:
-            alone.train_alone(federation, settings, folder)
+            local_baseline.train_alone(federation, settings, folder)
         announce.results(folder.read_metrics(), folder)
         if settings.deployed:
-            hand_over(federation.attendance, settings, folder)
+            distribute_model(federation.attendance, settings, folder)
 
 
 def _meet(federation: Federation, settings: Settings, folder: RunFolder) -> None:
     known = settings.deployed and settings.resume and folder.should_hold(folder.nodes)
     federation.meet(load_members(folder.nodes) if known else None)
     if settings.compare_alone:
-        alone.check_comparable(federation)
+        local_baseline.check_comparable(federation)
     announce.nodes(settings, federation)
 
 
@@ -81,7 +83,7 @@ def _federate(federation: Federation, settings: Settings, folder: RunFolder) -> 
     warnings = results.tokenizer_warnings(federation, training.shards)
     warnings += thin_cover_warnings(settings.mode, federation.nodes)
     for warning in warnings:
-        terminal.warn(warning)
+        console.warn(warning)
 
     interrupt.check()
     if not settings.resume:
@@ -116,10 +118,10 @@ def _training_of(
 ) -> Callable[[Federation], Training]:
     """Do all that needs no node, and return the function that does the rest."""
     if not settings.secure:
-        codec_message(bundle)
+        featurizer_message(bundle)
         return lambda federation: SplitTraining(federation, bundle, settings, folder.checkpoint)
-    from server_app.averager import Averager  # Split mode does without peft.
-    from server_app.secure_training import SecureTraining
+    from server_app.secure.aggregator import Aggregator  # Split mode does without peft.
+    from server_app.secure.mode import SecureTraining
 
-    averager = Averager(bundle, settings)
+    averager = Aggregator(bundle, settings)
     return lambda federation: SecureTraining(federation, averager, settings, folder.checkpoint)

@@ -10,24 +10,24 @@ import numpy as np
 from flwr.app import RecordDict
 from flwr.serverapp import Grid
 
-from absa_fl import protocol
+from absa_fl.arrays import Floats, Ints
+from absa_fl.config.settings import Settings
 from absa_fl.data.example import SPLITS, Split
-from absa_fl.inputs import Floats, InputLimits, Ints
-from absa_fl.label_noise import redraw_rate
-from absa_fl.model.folder import ModelBundle
-from absa_fl.settings import Settings
-from server_app.attendance import Attendance
-from server_app.members import Member
-from server_app.roll_call import call_roll
+from absa_fl.features.inputs import InputLimits
+from absa_fl.model.bundle import ModelBundle
+from absa_fl.privacy.label_noise import noise_rate_for
+from absa_fl.protocol import kinds, records
+from absa_fl.protocol.messages import NodeInfo, ShardSummary
+from server_app.nodes.handshake import register_nodes
+from server_app.nodes.manager import NodeManager
+from server_app.nodes.members import Member
 
 FEWER_WORDS = "Make topics with a lower --vocab-size, and name them with --topics."
 
 
-def codec_message(bundle: ModelBundle) -> RecordDict:
-    content = protocol.pack(asdict(bundle.codec()))
-    protocol.check_fits(
-        protocol.size(content), "The tokenizer and the topic vocabulary", FEWER_WORDS
-    )
+def featurizer_message(bundle: ModelBundle) -> RecordDict:
+    content = records.pack(asdict(bundle.featurizer()))
+    records.check_fits(records.size(content), "The tokenizer and the topic vocabulary", FEWER_WORDS)
     return content
 
 
@@ -37,9 +37,9 @@ class Federation:
     ) -> None:
         self.grid = grid
         self.command = command or settings.command  # As the user would type it to resume.
-        self.attendance = Attendance(grid, settings)
-        self.traffic = self.attendance.courier.traffic
-        self.nodes: dict[str, protocol.Introduction] = {}  # In order of name.
+        self.attendance = NodeManager(grid, settings)
+        self.traffic = self.attendance.transport.traffic
+        self.nodes: dict[str, NodeInfo] = {}  # In order of name.
         self.limits: InputLimits | None = None  # Once the nodes have encoded.
         self._settings, self._invited = settings, invited
         # For each split, where each node's examples begin in the pooled order and in its own.
@@ -51,18 +51,18 @@ class Federation:
         if known:
             self.attendance.members = known
         else:
-            call_roll(self.attendance, self._settings, self._invited)
+            register_nodes(self.attendance, self._settings, self._invited)
         self._follow_members()
 
     def _follow_members(self) -> None:
         self.nodes = {name: one.introduction for name, one in self.attendance.members.items()}
         self._pool(self.datasets)
 
-    def encode(self, bundle: ModelBundle) -> list[protocol.ShardSummary]:
+    def encode(self, bundle: ModelBundle) -> list[ShardSummary]:
         self.limits = bundle.limits()
-        return self.prepare(protocol.ENCODE, codec_message(bundle))
+        return self.prepare(kinds.ENCODE, featurizer_message(bundle))
 
-    def prepare(self, kind: str, content: RecordDict) -> list[protocol.ShardSummary]:
+    def prepare(self, kind: str, content: RecordDict) -> list[ShardSummary]:
         """The nodes encode their shards once, however many models are trained. A node that fails
         to is dropped, so the numbers of examples are final only after this."""
         if not self.attendance.present:
@@ -120,9 +120,11 @@ class Federation:
             located[names[index]] = places, rows
         return located
 
-    def redrawn(self, examples: Ints) -> Floats:
+    def noise_rate(self, examples: Ints) -> Floats:
         """The rate of noise in each of these training examples' labels."""
-        rates = np.array([redraw_rate(node.label_epsilon) for node in self.nodes.values()], float)
+        rates = np.array(
+            [noise_rate_for(node.label_epsilon) for node in self.nodes.values()], float
+        )
         return rates[np.searchsorted(self._bounds["train"], examples, side="right") - 1]
 
     def count_by_node(self, split: Split, examples: Ints) -> Counter[str]:

@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from absa_fl.inputs import Ints
-from absa_fl.settings import Settings
+from absa_fl.arrays import Ints
+from absa_fl.config.settings import Settings
 
 _FIRST_WINDOW = 16  # Until a step has been timed.
 _WINDOW_SECONDS = 20

@@ -13,9 +13,9 @@ import torch
 from pydantic import BaseModel
 
 from absa_fl.errors import AbsaError
-from server_app.courier import Traffic
+from absa_fl.storage.tensors import TensorFormat
+from server_app.nodes.transport import Traffic
 from server_app.schedule import Schedule
-from topic_model.storage import TensorFormat
 
 # Version 1 lacks the tally's `vocabulary`, `calibration_nodes` and `calibration`.
 _FORMAT = TensorFormat("checkpoint", 2, "Restore it from a copy, or remove it to begin at step 1.")
@@ -24,8 +24,8 @@ _CURVE_POINTS = 60
 Scores = dict[str, dict[str, Any]]  # By data set.
 
 
-class Learner(Protocol):
-    """Split mode's `Trainer`, or secure mode's `Averager`."""
+class LocalTrainer(Protocol):
+    """Split mode's `Trainer`, or secure mode's `Aggregator`."""
 
     step: int
     total_steps: int
@@ -50,7 +50,7 @@ class Epoch(BaseModel):
         return ours > theirs or not shared
 
 
-class Tally(BaseModel):
+class TrainingHistory(BaseModel):
     fingerprints: list[str]
     history: list[Epoch] = []
     curve: list[tuple[int, float, int]] = []  # A stretch's last step, summed loss and examples.
@@ -79,11 +79,16 @@ class RunState:
     tally. It holds no input."""
 
     def __init__(
-        self, learner: Learner, fingerprints: list[str], traffic: Traffic, file: Path, every: float
+        self,
+        learner: LocalTrainer,
+        fingerprints: list[str],
+        traffic: Traffic,
+        file: Path,
+        every: float,
     ) -> None:
         self.learner = learner
         self._traffic = traffic
-        self.tally = Tally(fingerprints=fingerprints)
+        self.tally = TrainingHistory(fingerprints=fingerprints)
         self.best_weights: dict[str, torch.Tensor] = {}
         self._file, self.every = file, every
         self._saved_at, self._saved = time.monotonic(), self._position()
@@ -159,7 +164,7 @@ class RunState:
 
     def load(self) -> None:
         fields, arrays = _FORMAT.read(self._file)
-        tally = Tally.model_validate(fields["tally"])
+        tally = TrainingHistory.model_validate(fields["tally"])
         now = self.tally
         tally.vocabulary = tally.vocabulary or now.vocabulary
         if tally.fingerprints != now.fingerprints or tally.vocabulary != now.vocabulary:

@@ -53,14 +53,14 @@ def small_benchmarks(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def encoder(tmp_path_factory):
-    from tests.tiny import save_encoder
+    from tests.support.tiny import save_encoder
 
     return save_encoder(tmp_path_factory.mktemp("encoder"), "bert")
 
 
 @pytest.fixture(scope="session")
 def topic_file(tmp_path_factory):
-    from tests.tiny import sample_topics
+    from tests.support.tiny import sample_topics
 
     file = tmp_path_factory.mktemp("topics") / "topics.safetensors"
     sample_topics().save(file)
@@ -87,7 +87,7 @@ def exact(encoder, topic_file):
 @pytest.fixture(scope="session")
 def reference(exact, tmp_path_factory):
     """The folder of an uninterrupted run: embedded engine, three nodes, window 1."""
-    from tests.runs import simulate
+    from tests.support.runs import simulate
 
     return simulate(exact, out=tmp_path_factory.mktemp("reference"))
 
@@ -100,7 +100,7 @@ def longer(exact):
 
 @pytest.fixture(scope="session")
 def longer_reference(longer, tmp_path_factory):
-    from tests.runs import simulate
+    from tests.support.runs import simulate
 
     return simulate(longer, out=tmp_path_factory.mktemp("longer"))
 
@@ -113,7 +113,7 @@ def secure(exact):
 
 @pytest.fixture(scope="session")
 def secure_reference(secure, tmp_path_factory):
-    from tests.runs import simulate
+    from tests.support.runs import simulate
 
     return simulate(secure, out=tmp_path_factory.mktemp("secure"))
 
@@ -126,8 +126,8 @@ def model(reference):
 @pytest.fixture
 def clone(encoder, tmp_path, monkeypatch):
     """A working folder like the clone, in which the quick preset's encoder is the tiny one."""
-    from absa_fl.presets import PRESETS
-    from tests.runs import ROOT
+    from absa_fl.config.presets import PRESETS
+    from tests.support.runs import ROOT
 
     for name in ("examples", "absa_fl"):
         (tmp_path / name).symlink_to(ROOT / name)
@@ -141,7 +141,7 @@ def clone(encoder, tmp_path, monkeypatch):
 @pytest.fixture
 def start():
     """Starts a `Process`, and ends it after the test."""
-    from tests.machines import Process
+    from tests.support.machines import Process
 
     started = []
 

@@ -5,9 +5,9 @@ import re
 import shlex
 import tomllib
 
+from absa_fl.config.settings import resolve_settings
 from absa_fl.data.columns import _USUAL
-from absa_fl.settings import resolve_settings
-from tests.runs import ROOT, code_blocks, command, last_weights, metrics
+from tests.support.runs import ROOT, code_blocks, command, last_weights, metrics
 
 
 def run_commands(blocks):

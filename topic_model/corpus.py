@@ -8,8 +8,8 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from topic_model.errors import TopicError
-from topic_model.text import decode_lines
+from absa_fl.errors import AbsaError
+from absa_fl.storage.text import decode_lines
 from topic_model.words import split_words
 
 MAX_FILE_BYTES = 512 * 2**20
@@ -26,7 +26,7 @@ def domain_files(domain: Path) -> list[Path]:
     if domain.is_file():
         return [domain]
     if not domain.is_dir():
-        raise TopicError(f"{domain} does not exist. Name a text file, a zip or a folder of them.")
+        raise AbsaError(f"{domain} does not exist. Name a text file, a zip or a folder of them.")
     return sorted(
         path
         for path in domain.rglob("*")
@@ -53,7 +53,7 @@ def text_lines(file: Path) -> Iterator[str]:
                     _check(name, member.file_size)
                     yield from decode_lines(archive.read(member), name)
     except (zipfile.BadZipFile, zlib.error, RuntimeError) as error:
-        raise TopicError(f"{file} cannot be unpacked ({error}). Zip the text again.") from error
+        raise AbsaError(f"{file} cannot be unpacked ({error}). Zip the text again.") from error
 
 
 def read_corpus(
@@ -80,11 +80,11 @@ def read_corpus(
 
 def _check(name: str, size: int) -> None:
     if Path(name).suffix.lower() in _STRUCTURED:
-        raise TopicError(
+        raise AbsaError(
             f"{name} is not plain text, and its other fields would become topic words. "
             "Unpack it, or save the reviews alone in a text file, one on each line."
         )
     if size > MAX_FILE_BYTES:
-        raise TopicError(
+        raise AbsaError(
             f"{name} holds more than {MAX_FILE_BYTES // 2**20} MiB of text. Use a part of it."
         )

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_matrix
 from sklearn.feature_extraction.text import CountVectorizer
 
+from absa_fl.errors import AbsaError
 from topic_model.corpus import Reader, read_corpus, text_lines
-from topic_model.errors import TopicError
 from topic_model.settings import TopicSettings
 from topic_model.topics import TOP_WORDS
 
@@ -39,14 +39,14 @@ def count_words(
 ) -> Counts:
     corpus = read_corpus(domains, settings.sentences, settings.seed, read)
     if len(corpus) < MIN_SENTENCES:
-        raise TopicError(
+        raise AbsaError(
             f"{origin} gave {len(corpus)} distinct sentences of two or more content words, "
             f"and topics need at least {MIN_SENTENCES}. Add text."
         )
     counter = CountVectorizer(analyzer=list, max_features=settings.vocab_size)
     counts = Counts(counter.fit_transform(corpus), counter.get_feature_names_out().tolist())
     if len(counts.vocabulary) < max(settings.topics, TOP_WORDS):
-        raise TopicError(
+        raise AbsaError(
             f"{origin} gave {len(counts.vocabulary)} words, too few for {settings.topics} topics. "
             "Add text, raise --vocab-size or lower --topics."
         )

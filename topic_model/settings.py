@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict
 
-from topic_model.storage import sha256_of
+from absa_fl.storage.files import sha256_of
 
 # Raise this with any change to cleaning or training, so that no cache serves older topics.
 _RECIPE = 1

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from topic_model.storage import TensorFormat
+from absa_fl.storage.tensors import TensorFormat
 
 TOP_WORDS = 10
 

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from scipy.sparse import csr_matrix
 
+from absa_fl.errors import AbsaError
 from topic_model.coherence import npmi
 from topic_model.counts import Counts
-from topic_model.errors import TopicError
 from topic_model.rotation import align_topics
 from topic_model.settings import TopicSettings
 from topic_model.topics import Topics
@@ -42,7 +42,7 @@ def train_topics(
         reconstruction, kl = vae(batch)
         loss = reconstruction + min(1, 2 * (step + 1) / steps) * kl
         if not loss.isfinite():
-            raise TopicError(
+            raise AbsaError(
                 f"The topic model's loss is not finite at step {step + 1}. "
                 f"Check {origin} for very long lines without punctuation, or try another --seed."
             )

@@ -13,11 +13,13 @@ import numpy as np
 import torch
 from scipy.special import softmax
 
-from absa_fl import masks, protocol
+from absa_fl.arrays import Floats, Ints
 from absa_fl.audit.record import Exchange, Findings, Source
+from absa_fl.features.inputs import Inputs
 from absa_fl.flower_private.secagg_server import combine_shares
-from absa_fl.inputs import Floats, Inputs, Ints
-from absa_fl.secure_protocol import Round, Shares
+from absa_fl.privacy import secagg_masks
+from absa_fl.protocol import kinds
+from absa_fl.protocol.secure import Round, Shares
 
 _STANDS_OUT = 5  # Standard deviations above the vocabulary's mean. Chance reaches about four.
 
@@ -134,13 +136,17 @@ def readable_updates(exchanges: Sequence[Exchange]) -> Iterator[Update]:
         parts: dict[tuple[int, ...], Ints] = {}
         for one in masked:
             vector = one.answer["masked"].astype(np.int64)
-            (own,) = masks.draw(combine_shares(shares[one.node]), masks.MODULUS, [vector.shape])
+            (own,) = secagg_masks.draw(
+                combine_shares(shares[one.node]), secagg_masks.MODULUS, [vector.shape]
+            )
             parts[(one.node,)] = vector - own
         everyone = tuple(one.node for one in masked)
         for nodes, vector in {everyone: np.sum([*parts.values()], axis=0), **parts}.items():
-            levels = vector[1:] % masks.MODULUS - len(nodes) * masks.LEVELS // 2
-            if not levels[-masks.CHECK_VALUES :].any():  # Otherwise it is still noise.
-                pieces = zip(shapes.items(), np.split(levels / masks.LEVELS, ends), strict=False)
+            levels = vector[1:] % secagg_masks.MODULUS - len(nodes) * secagg_masks.LEVELS // 2
+            if not levels[-secagg_masks.CHECK_VALUES :].any():  # Otherwise it is still noise.
+                pieces = zip(
+                    shapes.items(), np.split(levels / secagg_masks.LEVELS, ends), strict=False
+                )
                 weights = {name: piece.reshape(shape) for (name, shape), piece in pieces}
                 yield Update(Source(nodes, round=Round(**task)), weights)
 
@@ -148,10 +154,10 @@ def readable_updates(exchanges: Sequence[Exchange]) -> Iterator[Update]:
 def _sums(exchanges: Sequence[Exchange]) -> list[tuple[list[Exchange], list[Exchange]]]:
     sums: list[tuple[list[Exchange], list[Exchange]]] = []
     for before, one in pairwise(exchanges):
-        if one.kind == protocol.MASKED:
-            if before.kind != protocol.MASKED:
+        if one.kind == kinds.MASKED:
+            if before.kind != kinds.MASKED:
                 sums.append(([], []))
             sums[-1][0].append(one)
-        elif one.kind == protocol.UNMASK:
+        elif one.kind == kinds.UNMASK:
             sums[-1][1].append(one)
     return sums

@@ -6,8 +6,8 @@ from typing import Any
 from flwr.app import Context, Message
 from flwr.clientapp.typing import ClientAppCallable
 
-from absa_fl import protocol
-from absa_fl.secure_protocol import Round
+from absa_fl.protocol import records
+from absa_fl.protocol.secure import Round
 
 Place = tuple[int, int]  # A node, and one of its training rows.
 
@@ -34,7 +34,7 @@ class Recorder:
         if reply.has_content():
             asked, answer = (
                 {**fields, **arrays}
-                for fields, arrays in map(protocol.unpack, (message.content, reply.content))
+                for fields, arrays in map(records.unpack, (message.content, reply.content))
             )
             asked.pop("weights", None)  # The server's own, and large.
             kind = message.metadata.message_type

@@ -41,8 +41,8 @@ def audit(
     if not 1 <= examples <= MAX_EXAMPLES:
         raise AbsaError(f"--examples is from 1 to {MAX_EXAMPLES:,}, not {examples}.")
 
-    from absa_fl.audit.summary import show
     from absa_fl.launch import audit
+    from absa_fl.terminal.audit import show
 
     with result_output(as_json) as emit:
         result = audit.audit(given, examples)

@@ -6,7 +6,6 @@ from typing import Any
 
 from typer import Typer
 
-from absa_fl import terminal
 from absa_fl.cli import flags
 from absa_fl.cli.output import JsonFlag, result_output
 from absa_fl.data.check import check as check_datasets
@@ -14,6 +13,7 @@ from absa_fl.data.datasets import dataset_at
 from absa_fl.data.example import POLARITIES, SPLITS
 from absa_fl.data.labelled import name_lines
 from absa_fl.data.options import read_options
+from absa_fl.terminal import console
 
 app = Typer(help="Look at labelled files before training.", no_args_is_help=True)
 
@@ -53,22 +53,22 @@ def _show(report: Mapping[str, Any]) -> None:
         for split in SPLITS
     ]
     if rows:
-        terminal.show_table(["data set", "split", *POLARITIES], rows, text_columns=(0, 1))
-    terminal.say(
+        console.show_table(["data set", "split", *POLARITIES], rows, text_columns=(0, 1))
+    console.say(
         f"\nExamples {report['examples']:,}, skipped rows {sum(report['skipped'].values()):,}, "
         f"duplicates {report['duplicates']:,}, contradictions {report['contradictions']:,}, "
         f"overlap between files {report['overlap']:,}."
     )
     for warning in report["warnings"]:
-        terminal.warn(warning)
+        console.warn(warning)
 
 
 def _show_file(file: Mapping[str, Any], overlaps: list[Mapping[str, Any]]) -> None:
     def fact(title: str, count: int, detail: str) -> None:
-        terminal.say(f"  {title:15}{count:7,}  {detail}")
+        console.say(f"  {title:15}{count:7,}  {detail}")
 
     columns = ", ".join(f"{role}={name}" for role, name in file["columns"].items())
-    terminal.say(f"{file['file']} ({file['format']}{': ' if columns else ''}{columns})")
+    console.say(f"{file['file']} ({file['format']}{': ' if columns else ''}{columns})")
     shares = (f"{n:,} {name} ({n / file['examples']:.0%})" for name, n in file["labels"].items())
     fact("examples", file["examples"], ", ".join(shares))
     for title, reasons in (("skipped", file["skipped"]), ("note", file["notes"])):
@@ -81,7 +81,7 @@ def _show_file(file: Mapping[str, Any], overlaps: list[Mapping[str, Any]]) -> No
     for overlap in overlaps:
         lines = overlap["lines"]
         fact("overlap", len(lines), f"sentence also in {overlap['also_in']}: {name_lines(lines)}")
-    terminal.say()
+    console.say()
 
 
 def _groups(groups: list[list[int]]) -> str:

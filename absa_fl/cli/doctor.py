@@ -7,9 +7,11 @@ from typing import Annotated
 
 from typer import Option
 
-from absa_fl import __version__, terminal
+from absa_fl._version import __version__
 from absa_fl.cli import flags
 from absa_fl.cli.output import JsonFlag, result_output
+from absa_fl.terminal import console
+from absa_fl.training import self_check
 
 _LIBRARIES = ("torch", "transformers", "tokenizers", "peft", "flwr", "numpy", "httpx")
 
@@ -25,29 +27,28 @@ def doctor(
     import torch
     from transformers import BertConfig
 
-    from absa_fl.model import self_check
+    from absa_fl.model.backends.packed import can_pack
     from absa_fl.model.encoder import load_config
     from absa_fl.model.hardware import choose_device, choose_precision, hardware_name
-    from absa_fl.model.packed import can_pack
 
     with result_output(as_json) as emit:
         versions = {"absa-fl": __version__, "python": platform.python_version()}
         versions |= {name: version(name) for name in _LIBRARIES}
-        terminal.say(f"Versions {', '.join(f'{name} {one}' for name, one in versions.items())}")
+        console.say(f"Versions {', '.join(f'{name} {one}' for name, one in versions.items())}")
         cuda, threads = torch.version.cuda, torch.get_num_threads()
         built = f"torch is built {f'for CUDA {cuda}' if cuda else 'without CUDA'}"
-        terminal.say(f"System   {platform.platform()}, {threads} threads; {built}")
+        console.say(f"System   {platform.platform()}, {threads} threads; {built}")
 
         config = load_config(encoder) if encoder else BertConfig()
         chosen = choose_device(device)
         name, precision = hardware_name(chosen), choose_precision(chosen, config)
-        terminal.say(f"Device   {chosen.type} ({name}), {precision}")
+        console.say(f"Device   {chosen.type} ({name}), {precision}")
         checks = {}
         for title, graphs in (("plain steps", False), ("CUDA graphs", True)):
             if not graphs or (chosen.type == "cuda" and can_pack(config)):
                 fault = self_check.fault_in(self_check.trial_of(config, chosen, precision, graphs))
                 checks[title] = f"failed ({fault})" if fault else "passed"
-                terminal.say(f"Check    {title}: {checks[title]}")
+                console.say(f"Check    {title}: {checks[title]}")
         hardware = {"type": chosen.type, "name": name, "precision": precision, "cuda": cuda}
         system = {"versions": versions, "system": platform.platform(), "threads": threads}
         emit(system | {"device": hardware, "checks": checks})

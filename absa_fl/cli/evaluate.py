@@ -5,15 +5,15 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from absa_fl import terminal
 from absa_fl.cli import flags
 from absa_fl.cli.output import JsonFlag, result_output
+from absa_fl.config.manifest import Manifest, model_folder
+from absa_fl.config.memory_class import class_of
 from absa_fl.data.example import POLARITIES
 from absa_fl.data.options import read_options
-from absa_fl.model.manifest import Manifest, model_folder
-from absa_fl.model.own_memory import class_of
 from absa_fl.prediction.evaluation import evaluation, examples_in
 from absa_fl.report import tables
+from absa_fl.terminal import console
 
 
 def evaluate(
@@ -47,15 +47,15 @@ def evaluate(
 
     with result_output(as_json) as emit:
         predictor = Predictor.load(model, device, precision, class_of(memory_class))
-        with terminal.counting("Scoring", examples, len(examples)) as counted:
+        with console.counting("Scoring", examples, len(examples)) as counted:
             probabilities = predictor.probabilities(counted)
         result = evaluation(examples, probabilities, skipped, predictor.pooling)
         if not as_json:
             _show(result)
         if skipped:
-            terminal.say(f"Skipped: {tables.reasons(skipped)}. See `absa-fl data check`.")
+            console.say(f"Skipped: {tables.reasons(skipped)}. See `absa-fl data check`.")
         for warning in result["warnings"]:
-            terminal.warn(warning)
+            console.warn(warning)
         emit(result)
 
 
@@ -64,9 +64,9 @@ def _show(result: dict[str, Any]) -> None:
         [polarity, *(f"{count:,}" for count in counts)]
         for polarity, counts in zip(POLARITIES, result["confusion"], strict=True)
     ]
-    terminal.say()
-    terminal.show_table(["true \\ predicted", *POLARITIES], rows)
-    terminal.say(
+    console.say()
+    console.show_table(["true \\ predicted", *POLARITIES], rows)
+    console.say(
         f"\n{result['examples']:,} examples: accuracy {tables.points(result['accuracy'])}, "
         f"macro-F1 {tables.points(result['macro_f1'])}. Confidence and accuracy differ by "
         f"{100 * result['calibration_error']:.1f} points on average."

@@ -6,13 +6,13 @@ from typing import Annotated
 
 from typer import Option
 
-from absa_fl import terminal
 from absa_fl.cli import flags
 from absa_fl.cli.output import JsonFlag, result_output
+from absa_fl.config.manifest import model_files
+from absa_fl.config.memory_class import class_of, source_file
 from absa_fl.errors import AbsaError
-from absa_fl.model.manifest import model_files
-from absa_fl.model.own_memory import class_of, source_file
-from absa_fl.outputs import check_files, check_nameable
+from absa_fl.storage.outputs import check_files, check_nameable
+from absa_fl.terminal import console
 
 
 def export(
@@ -31,14 +31,14 @@ def export(
     check_nameable(out.absolute())
     check_files([out], [*model_files(model), source_file(memory_class)], overwrite)
 
-    from absa_fl.model.folder import ModelBundle
-    from absa_fl.model.onnx_file import write_onnx
+    from absa_fl.model.bundle import ModelBundle
+    from absa_fl.model.onnx_export import write_onnx
 
     with result_output(as_json) as emit:
         bundle = ModelBundle.load(model, class_of(memory_class))
-        terminal.say("Exporting")
+        console.say("Exporting")
         difference = write_onnx(bundle, out)
-        terminal.say(
+        console.say(
             f"Saved in {out} ({out.stat().st_size / 1e6:,.0f} MB). On trial sentences, its "
             f"probabilities are within {difference:.0e} of the model's."
         )

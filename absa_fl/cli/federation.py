@@ -6,10 +6,10 @@ from typing import Annotated
 
 from typer import Option, Typer
 
-from absa_fl import terminal
 from absa_fl.cli.output import JsonFlag, result_output
 from absa_fl.deployment.address import Address
 from absa_fl.errors import AbsaError
+from absa_fl.terminal import console
 
 app = Typer(help="Set up a federation of separate machines.", no_args_is_help=True)
 
@@ -35,15 +35,15 @@ def init(
 
     federation = FederationFolder(folder)
     federation.create(Address.parse(address, "--address"), node or [])
-    terminal.say(f"Server   {federation.address()}")
-    terminal.say(f"Trust    {fingerprint(read_certificate(federation.certificates.authority))}")
+    console.say(f"Server   {federation.address()}")
+    console.say(f"Trust    {fingerprint(read_certificate(federation.certificates.authority))}")
     for name in node or []:
-        terminal.say(f"Invited  {name}: {federation.invitation(name)}")
+        console.say(f"Invited  {name}: {federation.invitation(name)}")
     if node:
-        terminal.say(f"\nGive each owner their invitation's folder. {_PRIVATELY}")
-    terminal.say(f"\n{_MODES}")
-    terminal.say("Each owner runs:\n  absa-fl node INVITATION --data FILE --mode MODE")
-    terminal.say(f"To train:\n  absa-fl server {shlex.quote(str(folder))} --mode MODE")
+        console.say(f"\nGive each owner their invitation's folder. {_PRIVATELY}")
+    console.say(f"\n{_MODES}")
+    console.say("Each owner runs:\n  absa-fl node INVITATION --data FILE --mode MODE")
+    console.say(f"To train:\n  absa-fl server {shlex.quote(str(folder))} --mode MODE")
 
 
 @app.command()
@@ -62,7 +62,7 @@ def add(
     own = public_key and keys.public_key(keys.small_text(public_key), public_key)
     federation.add(name, own or keys.new_key())
     advice = "It holds no secret. Its owner adds --key FILE." if own else _PRIVATELY
-    terminal.say(f"The invitation for {name} is {federation.invitation(name)}. {advice}")
+    console.say(f"The invitation for {name} is {federation.invitation(name)}. {advice}")
 
 
 @app.command()
@@ -71,7 +71,7 @@ def revoke(folder: Path, name: str) -> None:
     from absa_fl.deployment.folder import FederationFolder
 
     FederationFolder(folder).revoke(name)
-    terminal.say(f"The key of {name} is revoked. What models have learnt from its data remains.")
+    console.say(f"The key of {name} is revoked. What models have learnt from its data remains.")
 
 
 @app.command("list")
@@ -83,8 +83,8 @@ def list_nodes(folder: Path, as_json: JsonFlag = False) -> None:
     nodes, revoked = sorted(roster.nodes), sorted(roster.revoked.values())
     with result_output(as_json) as emit:
         if not as_json:
-            terminal.say(f"Server   {roster.address}\nInvited  {', '.join(nodes) or 'none'}")
-            terminal.say(f"Revoked  {', '.join(revoked) or 'none'}")
+            console.say(f"Server   {roster.address}\nInvited  {', '.join(nodes) or 'none'}")
+            console.say(f"Revoked  {', '.join(revoked) or 'none'}")
         emit({"address": roster.address, "nodes": nodes, "revoked": revoked})
 
 
@@ -103,5 +103,5 @@ def key(file: Path) -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
     keys.write_private_key(file, private)
     public.write_text(keys.public_text(private.public_key()) + "\n", encoding="utf-8")
-    terminal.say(f"Keep {file} on this machine, and send {public} to the coordinator.")
-    terminal.say("Use this key for one federation only.")
+    console.say(f"Keep {file} on this machine, and send {public} to the coordinator.")
+    console.say("Use this key for one federation only.")

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from absa_fl import __version__, interrupt, terminal
+from absa_fl._version import __version__
 from absa_fl.cli import data, federation, topics
 from absa_fl.cli.audit import audit
 from absa_fl.cli.doctor import doctor
@@ -19,6 +19,8 @@ from absa_fl.cli.reproduce import reproduce
 from absa_fl.cli.server import server
 from absa_fl.cli.simulate import simulate
 from absa_fl.errors import USER_FAULTS, Interrupted, explain
+from absa_fl.runtime import interrupt
+from absa_fl.terminal import console
 
 app = typer.Typer(
     help="Federated aspect-based sentiment analysis with topic memories.",
@@ -42,7 +44,7 @@ app.add_typer(topics.app, name="topics")
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        terminal.say(f"absa-fl {__version__}")
+        console.say(f"absa-fl {__version__}")
         raise typer.Exit
 
 
@@ -66,5 +68,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(interrupt.EXIT_STATUS)
     except USER_FAULTS as error:
         lines = [f"Error: {explain(error)}", *getattr(error, "__notes__", [])]
-        print(terminal.printable("\n".join(lines)), file=sys.stderr)
+        print(console.printable("\n".join(lines)), file=sys.stderr)
         sys.exit(1)

@@ -9,20 +9,20 @@ from typing import Annotated, Any, TextIO
 
 from typer import Argument, Option
 
-from absa_fl import terminal
 from absa_fl.cli import flags
 from absa_fl.cli.output import JsonFlag, result_output
+from absa_fl.config.manifest import MANIFEST, Manifest, model_files, model_folder
+from absa_fl.config.memory_class import class_of, source_file
 from absa_fl.data.labelled import Lines, name_lines
 from absa_fl.data.options import ReadOptions, read_options
 from absa_fl.data.rows import Row, check_length
 from absa_fl.data.source import PAIRS, REVIEWS, Source
 from absa_fl.errors import AbsaError
-from absa_fl.model.manifest import MANIFEST, Manifest, model_files, model_folder
-from absa_fl.model.own_memory import class_of, source_file
-from absa_fl.outputs import check_files
 from absa_fl.prediction import writers
-from absa_fl.prediction.survey import Survey
-from topic_model.storage import replacing
+from absa_fl.prediction.summary import AspectSummary
+from absa_fl.storage.files import replacing
+from absa_fl.storage.outputs import check_files
+from absa_fl.terminal import console
 
 _FORMATS = (".csv", ".json", ".jsonl")
 
@@ -59,7 +59,7 @@ def predict(
     MODEL is a run's folder, or the model folder in it.
     FILE has texts and their aspects, or with --aspects, plain reviews.
     """
-    survey = None if aspects is None else Survey(aspects)
+    survey = None if aspects is None else AspectSummary(aspects)
     form = _output_form(out, as_json, as_csv)
     if summary and not survey:
         raise AbsaError("--summary needs --aspects.")
@@ -81,13 +81,15 @@ def predict(
         # A bar would tear results that go to the same screen.
         has_bar = out or (not stdout.isatty() if form else survey and not explain)
         if has_bar and not explain:
-            rows = stack.enter_context(terminal.counting("Predicting", rows, total))
+            rows = stack.enter_context(console.counting("Predicting", rows, total))
         results: writers.Results = (
             predictor.survey(survey, rows, explain) if survey else predictor.results(rows, explain)
         )
         if has_bar and explain:  # Each result takes a while, and a long review has many.
-            total = total if aspects is None else sum(1 for _ in Survey(aspects).mentions(rows))
-            results = stack.enter_context(terminal.counting("Explaining", results, total, every=1))
+            total = (
+                total if aspects is None else sum(1 for _ in AspectSummary(aspects).mentions(rows))
+            )
+            results = stack.enter_context(console.counting("Explaining", results, total, every=1))
         results = _noting(results, notes, by_aspect=not file)
         if form:
             _write(form, results, _open(out, stack) if out else _utf8(stdout), survey, explain)
@@ -101,11 +103,11 @@ def predict(
     with result_output(as_json or as_csv):
         notes |= {f"skipped, {why}": at for why, at in survey.skipped.items()} if survey else {}
         for note, lines in notes.items():
-            terminal.warn(f"{note}: {name_lines(lines)}." if file else f"{note}.")
+            console.warn(f"{note}: {name_lines(lines)}." if file else f"{note}.")
         if survey and not as_json:
             _show_summary(survey.summary())
         if saved := [str(target) for target in (out, summary) if target]:
-            terminal.say(f"Saved in {' and '.join(saved)}.")
+            console.say(f"Saved in {' and '.join(saved)}.")
 
 
 def _output_form(out: Path | None, as_json: bool, as_csv: bool) -> str:
@@ -150,7 +152,7 @@ def _utf8(stdout: TextIO) -> TextIO:
 
 
 def _write(
-    form: str, results: writers.Results, stream: TextIO, survey: Survey | None, explain: bool
+    form: str, results: writers.Results, stream: TextIO, survey: AspectSummary | None, explain: bool
 ) -> None:
     if form == ".csv":
         writers.write_csv(results, stream, explain)
@@ -179,9 +181,9 @@ def _show_summary(survey: Mapping[str, Any]) -> None:
         ]
         for name, one in sums.items()
     ]
-    terminal.say()
-    terminal.show_table(["aspect", *next(iter(sums.values()))], rows)
-    terminal.say(
+    console.say()
+    console.show_table(["aspect", *next(iter(sums.values()))], rows)
+    console.say(
         f"\nOf {survey['reviews']:,} reviews, {survey['without_mention']:,} mention none of these. "
         "The score is the positive share less the negative one."
     )

@@ -7,7 +7,7 @@ from typer import Option
 
 from absa_fl.cli import flags
 from absa_fl.cli.output import JsonFlag, result_output
-from absa_fl.presets import PRESETS
+from absa_fl.config.presets import PRESETS
 from absa_fl.reproduction.grid import SETTINGS, plan
 
 
@@ -36,8 +36,8 @@ def reproduce(
     with result_output(as_json) as emit:
         finish(cells, download)
 
-        from absa_fl.reproduction.display import show
         from absa_fl.reproduction.summary import summarise
+        from absa_fl.terminal.reproduction import show
 
         summary = summarise(cells)
         show(summary)

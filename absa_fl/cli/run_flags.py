@@ -9,8 +9,8 @@ from typing import Annotated, Any
 from typer import Option
 
 from absa_fl.cli import flags
-from absa_fl.presets import PRESETS
-from absa_fl.settings import Settings
+from absa_fl.config.presets import PRESETS
+from absa_fl.config.settings import Settings
 
 
 def _shared(

@@ -6,15 +6,15 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from absa_fl import terminal
-from absa_fl.allocator import tune_allocator
 from absa_fl.cli import flags
 from absa_fl.cli.output import JsonFlag, result_output
 from absa_fl.data.options import read_options
 from absa_fl.data.pinned import DOWNLOAD_COMMAND, pinned_files
 from absa_fl.data.unlabelled import reviews_in
-from absa_fl.environment import data_folder
-from absa_fl.outputs import check_files
+from absa_fl.runtime.allocator import tune_allocator
+from absa_fl.runtime.environment import data_folder
+from absa_fl.storage.outputs import check_files
+from absa_fl.terminal import console
 from topic_model.corpus import domain_files, text_lines
 from topic_model.settings import TopicSettings
 from topic_model.topics import TOP_WORDS, Topics
@@ -63,13 +63,13 @@ def train(
 
     tune_allocator()
 
-    from absa_fl.topic_source import SAMPLE_TEXT, default_corpus, train_with_progress
+    from absa_fl.runs.topics import SAMPLE_TEXT, default_corpus, train_with_progress
 
     with result_output(as_json) as emit:
         origin, domains = (", ".join(p.name for p in paths), own) if paths else default_corpus()
-        origin = terminal.printable(origin)  # It goes into the topic file, and on into reports.
+        origin = console.printable(origin)  # It goes into the topic file, and on into reports.
         if origin == SAMPLE_TEXT:
-            terminal.warn(
+            console.warn(
                 "The data folder has no topic corpus, so a few invented sentences stand in. "
                 f"Name your own text, or get the corpus with: {DOWNLOAD_COMMAND}"
             )
@@ -77,7 +77,7 @@ def train(
         trained = train_with_progress(domains, settings, origin, read)
         trained.save(out)
         emit(_display(trained, as_json))
-        terminal.say(f"Saved in {out}. Pass it to `absa-fl simulate` with --topics.")
+        console.say(f"Saved in {out}. Pass it to `absa-fl simulate` with --topics.")
 
 
 @app.command()
@@ -100,9 +100,9 @@ def _display(topics: Topics, as_json: bool) -> dict[str, object]:
             [str(k + 1), f"{topics.npmi[k]:.2f}" if topics.npmi else "", " ".join(top)]
             for k, top in enumerate(summary["top_words"])
         ]
-        terminal.show_table(["topic", "NPMI", "words"], rows, text_columns=(2,))
+        console.show_table(["topic", "NPMI", "words"], rows, text_columns=(2,))
         quality = f"Mean NPMI {summary['npmi']:.3f}" if topics.npmi else "A random matrix"
-        terminal.say(
+        console.say(
             f"\n{quality}, {summary['distinct_words']:.0%} distinct words. From "
             f"{topics.sentences:,} sentences and {summary['words']:,} words of {topics.origin}."
         )

@@ -14,7 +14,7 @@ from absa_fl.data.pinned import BENCHMARKS, SAMPLE, is_present
 from absa_fl.data.rows import MAX_FILE_BYTES
 from absa_fl.data.split_files import split_files
 from absa_fl.errors import AbsaError
-from topic_model.storage import sha256_of
+from absa_fl.storage.files import sha256_of
 
 Source = Literal["own", "benchmarks", "sample"]
 Splits = dict[Split, list[Example]]

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from absa_fl.errors import AbsaError
-from topic_model.storage import sha256_of
+from absa_fl.storage.files import sha256_of
 
 SAMPLE = Path(__file__).parent / "sample"
 DOWNLOAD_COMMAND = "absa-fl simulate --download --out runs/benchmarks"

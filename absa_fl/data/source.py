@@ -12,7 +12,7 @@ from absa_fl.data.formats import marked, records, semeval, table
 from absa_fl.data.options import ReadOptions, Role
 from absa_fl.data.rows import MAX_FILE_BYTES, NO_OPINION, Row, check_length, numbered_lines
 from absa_fl.errors import AbsaError
-from topic_model.text import encoding_of
+from absa_fl.storage.text import encoding_of
 
 REVIEWS: tuple[Role, ...] = ("text",)
 PAIRS: tuple[Role, ...] = ("text", "aspect")

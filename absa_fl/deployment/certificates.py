@@ -12,7 +12,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 from absa_fl.deployment.address import Address
 from absa_fl.deployment.keys import PrivateKey, new_key, small_text, write_secret
 from absa_fl.errors import AbsaError
-from topic_model.storage import write_text
+from absa_fl.storage.files import write_text
 
 _AUTHORITY_LIFE, _SERVER_LIFE = timedelta(days=20 * 365), timedelta(days=2 * 365)
 _RENEW_BEFORE = timedelta(days=365)

@@ -10,13 +10,13 @@ from urllib.parse import unquote
 import httpx
 import socksio
 
-from absa_fl import __version__
+from absa_fl._version import __version__
 from absa_fl.deployment import wire
 from absa_fl.deployment.certificates import pem_of
 from absa_fl.deployment.invitation import Invitation
 from absa_fl.deployment.proxy import proxy_for
 from absa_fl.errors import AbsaError, first_line
-from absa_fl.protocol import ProtocolError
+from absa_fl.protocol.records import ProtocolError
 
 _SILENCE_SECONDS = wire.HOLD_SECONDS + 15
 _CONNECT_SECONDS = 10

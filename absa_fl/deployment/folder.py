@@ -18,7 +18,7 @@ from absa_fl.deployment.address import Address
 from absa_fl.deployment.certificates import Certificates, read_certificate
 from absa_fl.deployment.invitation import remove_invitation, write_invitation
 from absa_fl.errors import AbsaError
-from absa_fl.versioned import read_json, write_json
+from absa_fl.storage.versioned import read_json, write_json
 
 FORMAT_VERSION = 1
 MAX_NODES = 1000

@@ -10,11 +10,12 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.types import Message, Receive, Scope, Send
 
-from absa_fl import protocol, terminal
 from absa_fl.deployment import keys, wire
 from absa_fl.deployment.folder import FederationFolder, Roster
 from absa_fl.errors import USER_FAULTS, explain
 from absa_fl.flower_private import FLEET, superlink
+from absa_fl.protocol import records
+from absa_fl.terminal import console
 
 _FLEET_PATH = re.compile(f"{FLEET}[a-z-]+")
 _ASK = "Ask the coordinator for a new invitation."
@@ -127,12 +128,12 @@ class Gate:
         process = request.headers.get(wire.PROCESS_HEADER)
         # `flower-supernode` sends neither header. Its messages name their release.
         release = request.headers.get(wire.RELEASE_HEADER)
-        if process is not None and (mismatch := protocol.release_mismatch(release, "the server")):
-            raise _Refusal(f"{name} runs {mismatch}.", f"{protocol.SAME_RELEASE}.")
+        if process is not None and (mismatch := records.release_mismatch(release, "the server")):
+            raise _Refusal(f"{name} runs {mismatch}.", f"{records.SAME_RELEASE}.")
         if path == superlink.ACTIVATE:
             self._processes[node] = process
             self._link.make_way(node)
-            terminal.log(f"{name} has connected from {request.client and request.client.host}.")
+            console.log(f"{name} has connected from {request.client and request.client.host}.")
         elif self._processes.get(node, process) != process:
             raise _Refusal(
                 f"Another process has since joined as {name}.", "Run one node for each invitation."
@@ -182,4 +183,4 @@ class Gate:
         """An open port gets stray requests, and they must not drown the run's own lines."""
         if time.monotonic() > self._said_at.get(topic, -_REPEAT_SECONDS) + _REPEAT_SECONDS:
             self._said_at[topic] = time.monotonic()
-            terminal.log(line)
+            console.log(line)

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from absa_fl import protocol
+from absa_fl.protocol import records
 
-MAX_BODY_BYTES = protocol.MAX_BYTES + 2**20  # With Flower's framing.
+MAX_BODY_BYTES = records.MAX_BYTES + 2**20  # With Flower's framing.
 HOLD_SECONDS = 10  # How long the server keeps a node's request for a message open.
 # A body moves in slices of this size, so that a time limit measures silence and not the whole body.
 SLICE_BYTES = 16 * 2**10

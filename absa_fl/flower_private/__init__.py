@@ -22,7 +22,7 @@ from flwr.serverapp import ServerApp
 from flwr.supercore.run import Run
 from flwr.supercore.task_identity import TaskIdentity
 
-from absa_fl import masks
+from absa_fl.privacy import secagg_masks
 
 __all__ = ["Run"]
 
@@ -54,7 +54,7 @@ def transmit(message: Message) -> Message:
 @contextmanager
 def strong_masks(side: Any) -> Iterator[None]:
     """SecAgg+'s mod and its workflow each import the generator of masks by name."""
-    flowers, side.pseudo_rand_gen = side.pseudo_rand_gen, masks.draw
+    flowers, side.pseudo_rand_gen = side.pseudo_rand_gen, secagg_masks.draw
     try:
         yield
     finally:

@@ -18,20 +18,21 @@ from flwr.common.secure_aggregation.secaggplus_constants import (
 )
 from flwr.compat.common.recorddict_compat import fitres_to_recorddict
 
-from absa_fl import masks, protocol
+from absa_fl.arrays import Floats
 from absa_fl.flower_private import strong_masks
-from absa_fl.inputs import Floats
-from absa_fl.protocol import SAME_RELEASE, OutOfStep, ProtocolError
-from absa_fl.secure_protocol import (
+from absa_fl.privacy import secagg_masks
+from absa_fl.protocol import records
+from absa_fl.protocol.records import SAME_RELEASE, Arrays, OutOfStep, ProtocolError
+from absa_fl.protocol.secure import (
     Calibration,
     Peers,
     PublicKeys,
     Round,
+    SecAggSetup,
     Shares,
     SharesIn,
     SharesOut,
     Survivors,
-    Terms,
 )
 
 # Its package exports a function of the same name.
@@ -40,7 +41,7 @@ MOD: Any = import_module("flwr.client.mod.secure_aggregation.secaggplus_mod")
 
 def make_keys(message: Message, context: Context, min_peers: int) -> PublicKeys:
     """The mod holds every later stage to the threshold that is accepted here."""
-    terms = protocol.parse(Terms, message.content)
+    terms = records.parse(SecAggSetup, message.content)
     if terms.threshold <= min_peers:
         raise ProtocolError(
             f"terms for a sum of as few as {terms.threshold} nodes, and this node joins only sums "
@@ -49,13 +50,13 @@ def make_keys(message: Message, context: Context, min_peers: int) -> PublicKeys:
     if not terms.share_num / 2 < terms.threshold <= terms.share_num <= terms.sample_num:
         raise ProtocolError("a `threshold` that is not a majority of the shares")
     with strong_masks(MOD):
-        if masks.signature(MOD.pseudo_rand_gen) != terms.masks:
+        if secagg_masks.signature(MOD.pseudo_rand_gen) != terms.masks:
             raise ProtocolError(f"terms for other masks than this node draws. {SAME_RELEASE}")
     context.state.pop(RECORD_KEY_STATE, None)
     ranges = {
         Key.CLIPPING_RANGE: 1.0,
-        Key.TARGET_RANGE: masks.LEVELS,
-        Key.MOD_RANGE: masks.MODULUS,
+        Key.TARGET_RANGE: secagg_masks.LEVELS,
+        Key.MOD_RANGE: secagg_masks.MODULUS,
         Key.MAX_WEIGHT: 1.0,
     }
     fields = terms.model_dump(exclude={"masks"}) | ranges
@@ -64,20 +65,20 @@ def make_keys(message: Message, context: Context, min_peers: int) -> PublicKeys:
 
 def share_keys(message: Message, context: Context) -> SharesOut:
     _after(Stage.SETUP, context)
-    keys = protocol.parse(Peers, message.content).keys
+    keys = records.parse(Peers, message.content).keys
     fields = {str(node): list(pair) for node, pair in keys.items()}
     return SharesOut(**_stage(Stage.SHARE_KEYS, fields, message, context))
 
 
 def mask(
     message: Message, context: Context, contribute: Callable[[Round | Calibration], Floats]
-) -> protocol.Arrays:
-    state, given = _after(Stage.SHARE_KEYS, context), protocol.parse(SharesIn, message.content)
+) -> Arrays:
+    state, given = _after(Stage.SHARE_KEYS, context), records.parse(SharesIn, message.content)
     # Flower counts the list's length, so one peer named twice would pass for two.
     peers = set(given.srcs) & state.ss2_dict.keys()
     if not state.threshold - 1 <= len(peers) == len(given.srcs):
         raise ProtocolError("key shares of too few peers")
-    values = masks.on_grid(contribute(given.task))
+    values = secagg_masks.on_grid(contribute(given.task))
     fields = given.model_dump(exclude={"task"})
     answer = _stage(Stage.COLLECT_MASKED_VECTORS, fields, message, context, values)
     parts = map(bytes_to_ndarray, answer[Key.MASKED_PARAMETERS])
@@ -86,7 +87,7 @@ def mask(
 
 def unmask(message: Message, context: Context) -> Shares:
     state = _after(Stage.COLLECT_MASKED_VECTORS, context)
-    named = protocol.parse(Survivors, message.content)
+    named = records.parse(Survivors, message.content)
     # For a node named in both lists, Flower would give away the keys to both of its masks.
     if sorted(named.active_nids + named.dead_nids) != sorted(state.rd_seed_share_dict):
         raise ProtocolError("lists that do not name each peer once")

@@ -23,24 +23,25 @@ from flwr.server.workflow.constant import Key as WorkflowKey
 from flwr.server.workflow.secure_aggregation import secaggplus_workflow
 from flwr.supercore.primitives.asymmetric import bytes_to_public_key
 
-from absa_fl import masks, protocol
+from absa_fl.arrays import Floats
 from absa_fl.flower_private import quiet, strong_masks
-from absa_fl.inputs import Floats
-from absa_fl.protocol import ProtocolError
-from absa_fl.secure_protocol import (
+from absa_fl.privacy import secagg_masks
+from absa_fl.protocol import kinds, records
+from absa_fl.protocol.records import ProtocolError
+from absa_fl.protocol.secure import (
     Calibration,
     Fields,
     Peers,
     PublicKeys,
     Round,
+    SecAggSetup,
     Shares,
     SharesIn,
     SharesOut,
     Survivors,
-    Terms,
 )
 
-__all__ = ["WORKFLOW", "Spoilt", "combine_shares", "secure_sum"]
+__all__ = ["WORKFLOW", "AggregationFailed", "combine_shares", "secure_sum"]
 
 WORKFLOW: Any = secaggplus_workflow
 
@@ -51,7 +52,7 @@ Exchange = Callable[[str, Mapping[int, Fields], Read], dict[int, dict[str, Any]]
 _NO_PARAMETERS = Parameters([], "")
 
 
-class Spoilt(Exception):
+class AggregationFailed(Exception):
     """This attempt has no result. Flower would only log that."""
 
 
@@ -68,8 +69,8 @@ def secure_sum(
         threshold / shares,  # As a whole number, it would have to be below `shares`.
         max_weight=1.0,
         clipping_range=1.0,
-        quantization_range=masks.LEVELS,
-        modulus_range=masks.MODULUS,
+        quantization_range=secagg_masks.LEVELS,
+        modulus_range=secagg_masks.MODULUS,
     )
     legacy, state = _Legacy(tasks), WORKFLOW.WorkflowState()
     grid = _Translator(tasks, size, exchange)
@@ -77,20 +78,22 @@ def secure_sum(
         for stage in (workflow.setup_stage, workflow.share_keys_stage):
             # Flower would later ask for shares of keys that were never dealt.
             if not stage(grid, legacy, state) or state.active_node_ids != tasks.keys():
-                raise Spoilt("a node dropped out while the keys were exchanged")
+                raise AggregationFailed("a node dropped out while the keys were exchanged")
         if not workflow.collect_masked_vectors_stage(grid, legacy, state):
-            raise Spoilt("too few nodes sent their part")
+            raise AggregationFailed("too few nodes sent their part")
         summed = set(state.active_node_ids)
         try:
             with np.errstate(all="ignore"):
                 unmasked = workflow.unmask_stage(grid, legacy, state)
         except (ValueError, ZeroDivisionError) as error:
-            raise Spoilt("the nodes' key shares do not fit together") from error
+            raise AggregationFailed("the nodes' key shares do not fit together") from error
     if not unmasked:
-        raise Spoilt("too few nodes stayed to remove the masks")
-    total = np.rint(legacy.mean * len(summed) * (masks.LEVELS / 2)) / (masks.LEVELS / 2)
+        raise AggregationFailed("too few nodes stayed to remove the masks")
+    total = np.rint(legacy.mean * len(summed) * (secagg_masks.LEVELS / 2)) / (
+        secagg_masks.LEVELS / 2
+    )
     if total[size:].any() or not (np.abs(total) <= len(summed)).all():
-        raise Spoilt("the masks did not cancel")
+        raise AggregationFailed("the masks did not cancel")
     return total[:size], summed
 
 
@@ -136,10 +139,10 @@ class _Translator:
             stage = fields.pop(Key.STAGE)
             self._asked[node] = self._question(stage, node, fields)
         kind, read = {
-            Stage.SETUP: (protocol.KEYS, self._keys),
-            Stage.SHARE_KEYS: (protocol.SHARES, self._shares_out),
-            Stage.COLLECT_MASKED_VECTORS: (protocol.MASKED, self._masked),
-            Stage.UNMASK: (protocol.UNMASK, self._shares),
+            Stage.SETUP: (kinds.KEYS, self._keys),
+            Stage.SHARE_KEYS: (kinds.SHARES, self._shares_out),
+            Stage.COLLECT_MASKED_VECTORS: (kinds.MASKED, self._masked),
+            Stage.UNMASK: (kinds.UNMASK, self._shares),
         }[stage]
         answers, replies = self._exchange(kind, {n: self._asked[n] for n in sent}, read), []
         for node, fields in answers.items():
@@ -151,8 +154,8 @@ class _Translator:
     def _question(self, stage: str, node: int, fields: dict[str, Any]) -> Fields:
         if stage == Stage.SETUP:
             # Flower also sends the ranges of the values, which each node sets for itself.
-            terms = {name: fields[name] for name in Terms.model_fields.keys() & fields.keys()}
-            return Terms(masks=masks.signature(WORKFLOW.pseudo_rand_gen), **terms)
+            terms = {name: fields[name] for name in SecAggSetup.model_fields.keys() & fields.keys()}
+            return SecAggSetup(masks=secagg_masks.signature(WORKFLOW.pseudo_rand_gen), **terms)
         if stage == Stage.SHARE_KEYS:
             return Peers.model_validate({"keys": fields})
         if stage == Stage.COLLECT_MASKED_VECTORS:
@@ -160,7 +163,7 @@ class _Translator:
         return Survivors(**fields)
 
     def _keys(self, node: int, content: RecordDict) -> dict[str, Any]:
-        keys = protocol.parse(PublicKeys, content).model_dump()
+        keys = records.parse(PublicKeys, content).model_dump()
         try:
             usable = {bytes_to_public_key(key).curve.name for key in keys.values()} == {"secp384r1"}
         except (ValueError, AttributeError):
@@ -170,20 +173,22 @@ class _Translator:
         return keys
 
     def _shares_out(self, node: int, content: RecordDict) -> dict[str, Any]:
-        dealt = protocol.parse(SharesOut, content)
+        dealt = records.parse(SharesOut, content)
         peers = sorted(self._asked[node].keys.keys() - {node})
         if sorted(dealt.dsts) != peers or len(dealt.ctxts) != len(peers):
             raise ProtocolError("key shares for others than its peers")
         return dealt.model_dump()
 
     def _masked(self, node: int, content: RecordDict) -> dict[str, Any]:
-        shape = (1 + self._size + masks.CHECK_VALUES,)  # Flower puts the node's weight first.
-        masked = protocol.checked(protocol.unpack(content)[1], "masked", np.uint32, shape)
+        shape = (
+            1 + self._size + secagg_masks.CHECK_VALUES,
+        )  # Flower puts the node's weight first.
+        masked = records.checked(records.unpack(content)[1], "masked", np.uint32, shape)
         parts = np.split(masked.astype(np.int64), [1])
         return {Key.MASKED_PARAMETERS: [ndarray_to_bytes(part) for part in parts]}
 
     def _shares(self, node: int, content: RecordDict) -> dict[str, Any]:
-        given, asked = protocol.parse(Shares, content), self._asked[node]
+        given, asked = records.parse(Shares, content), self._asked[node]
         if given.nids != asked.active_nids + asked.dead_nids or len(given.shares) != len(
             given.nids
         ):

@@ -27,7 +27,7 @@ from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
 
 from absa_fl.deployment.keys import PrivateKey
 from absa_fl.flower_private import MAX_OBJECTS
-from absa_fl.protocol import ProtocolError
+from absa_fl.protocol.records import ProtocolError
 
 _LEAVING_SECONDS = 2
 # The server has given the message up, and will send it again if it still wants an answer.

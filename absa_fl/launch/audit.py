@@ -9,27 +9,28 @@ from unittest.mock import patch
 import numpy as np
 from torch import nn
 
-from absa_fl import masks, terminal
 from absa_fl.audit.attacks import attack
-from absa_fl.audit.marking import Held, Marker
 from absa_fl.audit.record import Recorder
-from absa_fl.audit.summary import TITLES
-from absa_fl.data.redaction import Redactor, read_terms
-from absa_fl.encoding import Codec
+from absa_fl.audit.scoring import AttackScorer, Held
+from absa_fl.config.settings import Settings, resolve_settings
 from absa_fl.errors import Interrupted
-from absa_fl.label_noise import true_share
+from absa_fl.features.encoding import Featurizer
 from absa_fl.launch.embedded import run_embedded
 from absa_fl.launch.simulation import check_files
 from absa_fl.model import adapters
 from absa_fl.model.encoder import load_encoder
-from absa_fl.privacy import MIN_PEERS
-from absa_fl.settings import Settings, resolve_settings
-from absa_fl.topic_source import topics_for
+from absa_fl.privacy import secagg_masks
+from absa_fl.privacy.label_noise import true_share
+from absa_fl.privacy.options import MIN_PEERS
+from absa_fl.privacy.redaction import Redactor, read_terms
+from absa_fl.runs.topics import topics_for
+from absa_fl.terminal import console
+from absa_fl.terminal.audit import TITLES
 from client_app.app import app
 from client_app.config import AUDITED_EXAMPLES
-from client_app.order import simulated_seed
-from client_app.protection import original
-from client_app.shard import read_shard
+from client_app.data.shard import read_shard
+from client_app.privacy.protection import original
+from client_app.secure.order import simulated_seed
 
 _PROTECTIONS = {"redact", "redact_terms", "label_epsilon"}
 _SECURE_ONLY = {"rank", "round_steps"}
@@ -48,13 +49,15 @@ def audit(given: Mapping[str, Any], examples: int) -> dict[str, Any]:
 
         result: dict[str, Any] = {}
         for name, settings in runs.items():
-            terminal.say(f"Recording a short run: {TITLES[name]}")
+            console.say(f"Recording a short run: {TITLES[name]}")
             with _unsafe() if name == "control" else nullcontext():
                 recorder = _record(settings, examples)
                 findings = attack(recorder.exchanges, encoder)
             nodes = _truth(recorder)
-            asked = (one.asked.get("codec", one.asked) for one in recorder.exchanges)
-            marker = Marker(nodes, Codec(**next(one for one in asked if "tokenizer_json" in one)))
+            asked = (one.asked.get("featurizer", one.asked) for one in recorder.exchanges)
+            marker = AttackScorer(
+                nodes, Featurizer(**next(one for one in asked if "tokenizer_json" in one))
+            )
             result[name] = marker.mark(findings)
             if redactor and not settings.secure:
                 result[name] |= marker.mark_redaction(recorder.exchanges, redactor)
@@ -87,7 +90,7 @@ def _plan(given: Mapping[str, Any], folder: str) -> dict[str, Settings]:
 def _record(settings: Settings, examples: int) -> Recorder:
     recorder = Recorder(app)
     try:
-        with patch.object(terminal.console, "quiet", True):
+        with patch.object(console.stdout, "quiet", True):
             run_embedded(settings, recorder, {AUDITED_EXAMPLES: examples})
     except Interrupted:
         raise Interrupted("Stopped.") from None  # Its checkpoint is about to be removed.
@@ -111,11 +114,11 @@ def _unsafe() -> Iterator[None]:
         table: nn.Module = encoder.get_input_embeddings()
         return safe_layers(encoder) + [n for n, one in encoder.named_modules() if one is table]
 
-    def no_masks(seed: bytes, modulus: int, shapes: list[tuple[int, ...]]) -> masks.Masks:
+    def no_masks(seed: bytes, modulus: int, shapes: list[tuple[int, ...]]) -> secagg_masks.Masks:
         return [np.zeros(shape, dtype=np.int64) for shape in shapes]
 
     with (
-        patch.object(masks, "draw", no_masks),
+        patch.object(secagg_masks, "draw", no_masks),
         patch.object(adapters, "adapted_layers", with_words),
     ):
         yield

@@ -6,8 +6,8 @@ from flwr.app import Context, Message, RecordDict, UserConfig
 from flwr.clientapp.typing import ClientAppCallable
 from flwr.serverapp import Grid
 
+from absa_fl.config.settings import Settings, to_run_config
 from absa_fl.flower_private import Run, begin_run, transmit
-from absa_fl.settings import Settings, to_run_config
 from client_app.app import app as client_app
 from server_app.app import app as server_app
 
@@ -91,6 +91,6 @@ def run_embedded(
         server_app(grid, Context(_RUN_ID, 0, {}, RecordDict(), run_config))
     finally:
         if settings.secure:
-            from client_app.learner import forget
+            from client_app.secure.local_trainer import forget
 
             forget()

@@ -8,7 +8,7 @@ from contextlib import suppress
 import httpx
 from flwr.app import Context, Error, Message, RecordDict, UserConfig
 
-from absa_fl import protocol, terminal
+from absa_fl.config.manifest import MANIFEST
 from absa_fl.data.check import missing_classes
 from absa_fl.data.example import SPLITS
 from absa_fl.data.split_files import split_files
@@ -18,16 +18,19 @@ from absa_fl.deployment.connection import http_client, passing_cause
 from absa_fl.deployment.invitation import Invitation
 from absa_fl.errors import AbsaError
 from absa_fl.flower_private.supernode import SuperNode
-from absa_fl.model.manifest import MANIFEST
-from absa_fl.outputs import check_apart
+from absa_fl.protocol import kinds, records
+from absa_fl.protocol.messages import Shutdown
+from absa_fl.protocol.records import OtherRelease, ProtocolError
 from absa_fl.report.tables import reasons
+from absa_fl.storage.outputs import check_apart
+from absa_fl.terminal import console
 from client_app.app import app
 from client_app.config import NodeConfig
-from client_app.consent import explain_consent
-from client_app.model_copy import prepare_folder
-from client_app.protection import original
-from client_app.secret import secret_of
-from client_app.shard import introduce, read_shard, skipped_rows
+from client_app.data.shard import introduce, read_shard, skipped_rows
+from client_app.model_transfer import prepare_folder
+from client_app.privacy.consent import explain_consent
+from client_app.privacy.protection import original
+from client_app.privacy.secret import secret_of
 
 _RETRY_SECONDS = 2
 _REPEAT_SECONDS = 60
@@ -45,12 +48,12 @@ def take_part(invitation: Invitation, config: UserConfig, wait: float) -> None:
                 http_client(invitation, process) as http,
                 SuperNode(f"https://{address}", http, invitation.key) as node,
             ):
-                terminal.log(f"Connected to {address}.")
+                console.log(f"Connected to {address}.")
                 try:
                     return _answer(node, context)
                 finally:
                     lost_at, said = time.monotonic(), ""
-        except protocol.ProtocolError as error:
+        except ProtocolError as error:
             raise AbsaError(f"The server sent {error}. Tell the coordinator.") from error
         except httpx.HTTPError as error:
             cause = f"Cannot reach the server at {address}: {passing_cause(error, invitation)}."
@@ -58,7 +61,7 @@ def take_part(invitation: Invitation, config: UserConfig, wait: float) -> None:
         if left <= 0:
             raise AbsaError(f"{cause} Gave up after {wait:g} s; --wait sets that time.")
         if cause != said or time.monotonic() > said_at + _REPEAT_SECONDS:
-            terminal.log(f"{cause} Trying for {left:.0f} s more.")
+            console.log(f"{cause} Trying for {left:.0f} s more.")
             said, said_at = cause, time.monotonic()
         time.sleep(min(_RETRY_SECONDS, left))
 
@@ -71,23 +74,23 @@ def _check_and_explain(invitation: Invitation, context: Context) -> None:
         secret_of(context, invitation.folder)
     shard = read_shard(context, invitation.name)
     if own.mode == "secure":
-        from client_app.learner import check_own_choices
+        from client_app.secure.local_trainer import check_own_choices
 
         check_own_choices(own)
     if own.out:
         prepare_folder(own.out)
     introduction, consent = introduce(shard, context), explain_consent(own, shard, context)
     counts = ", ".join(f"{introduction.count(split):,} {split}" for split in SPLITS)
-    terminal.say(f"Node     {invitation.name}, of the federation at {invitation.address}")
-    terminal.say(f"Trust    {fingerprint(invitation.authority)}")
-    terminal.say(f"Data     {own.data}: {counts}")
+    console.say(f"Node     {invitation.name}, of the federation at {invitation.address}")
+    console.say(f"Trust    {fingerprint(invitation.authority)}")
+    console.say(f"Data     {own.data}: {counts}")
     if skipped := skipped_rows(shard.datasets[0]):
-        terminal.say(f"Skipped  {reasons(skipped)}. See `absa-fl data check`.")
-    terminal.say(f"Model    {own.out or 'not kept here; --out FOLDER would receive it'}")
-    terminal.say(consent)
+        console.say(f"Skipped  {reasons(skipped)}. See `absa-fl data check`.")
+    console.say(f"Model    {own.out or 'not kept here; --out FOLDER would receive it'}")
+    console.say(consent)
     true = {split: [*map(original, held)] for split, held in shard.part[invitation.name].items()}
     for warning in missing_classes(str(own.data), true):
-        terminal.warn(warning)
+        console.warn(warning)
 
 
 def _answer(node: SuperNode, context: Context) -> None:
@@ -95,16 +98,16 @@ def _answer(node: SuperNode, context: Context) -> None:
     while True:
         if (message := node.receive()) is None:
             if time.monotonic() > heard_at + _REPEAT_SECONDS:
-                terminal.log("Connected, and waiting for the server's next message.")
+                console.log("Connected, and waiting for the server's next message.")
                 heard_at = time.monotonic()
             continue
         if message.metadata.run_id != pinned_run:
             _check_server(node, message)
             pinned_run = context.run_id = message.metadata.run_id
-        if not any(message.metadata.message_type in kinds for kinds in protocol.KINDS.values()):
-            raise protocol.ProtocolError("an unknown kind of message")
+        if not any(message.metadata.message_type in kinds for kinds in kinds.KINDS.values()):
+            raise ProtocolError("an unknown kind of message")
         reply = app(message, context)
-        if message.metadata.message_type == protocol.FAREWELL and reply.has_content():
+        if message.metadata.message_type == kinds.SHUTDOWN and reply.has_content():
             return _leave(node, message, reply, context)
         node.send(reply)
         heard_at = time.monotonic()
@@ -114,13 +117,13 @@ def _check_server(node: SuperNode, message: Message) -> None:
     """Stop, and tell the server why, if it runs another release or another bundle."""
     reason = None
     try:
-        protocol.unpack(message.content)
-    except protocol.OtherRelease as error:
+        records.unpack(message.content)
+    except OtherRelease as error:
         reason = f"The server sent {error}."
     if not reason and (offered := node.bundle_hash(message.metadata.run_id)) != bundle.pin():
         reason = (
             f"The run's bundle has SHA-256 {offered[:16]}..., and this node has pinned "
-            f"{bundle.pin()[:16]}..., so it ran nothing. {protocol.SAME_RELEASE}."
+            f"{bundle.pin()[:16]}..., so it ran nothing. {records.SAME_RELEASE}."
         )
     if reason:
         node.send(Message(Error(0, reason), reply_to=message))
@@ -130,7 +133,7 @@ def _check_server(node: SuperNode, message: Message) -> None:
 def _leave(node: SuperNode, message: Message, receipt: Message, context: Context) -> None:
     with suppress(httpx.HTTPError):  # The server may be gone as soon as it has the receipt.
         node.send(receipt)
-    farewell = protocol.parse(protocol.Farewell, message.content)
+    farewell = records.parse(Shutdown, message.content)
     if not farewell.finished:
         raise AbsaError(f"The server has left this node out: {farewell.text}")
     out = NodeConfig.read(context.node_config).out

@@ -4,11 +4,12 @@ import logging
 import os
 import sys
 
-from absa_fl import interrupt, terminal
-from absa_fl.environment import prepare_for_ray
+from absa_fl.config.settings import Settings, to_run_config
 from absa_fl.errors import AbsaError, first_line
 from absa_fl.flower_private import run_simulation
-from absa_fl.settings import Settings, to_run_config
+from absa_fl.runtime import interrupt
+from absa_fl.runtime.environment import prepare_for_ray
+from absa_fl.terminal import console
 from client_app.app import app as client_app
 from server_app.app import app as server_app
 
@@ -29,7 +30,7 @@ def _run(settings: Settings) -> None:
     os.environ["PYTHONPATH"] = os.pathsep.join(sys.path)
     import ray
 
-    terminal.say("Starting Ray")
+    console.say("Starting Ray")
     # The ServerApp's thread cannot be interrupted, so it has to find the request and end itself.
     with interrupt.deferred():
         try:

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from absa_fl import terminal
 from absa_fl.data.pinned import is_present
-from absa_fl.environment import data_folder
 from absa_fl.errors import AbsaError, Interrupted
 from absa_fl.launch.simulation import fetch_data, simulate
 from absa_fl.reproduction.grid import Cell
-from absa_fl.run_data import benchmarks
+from absa_fl.runs.datasets import benchmarks
+from absa_fl.runtime.environment import data_folder
+from absa_fl.terminal import console
 
 
 def finish(cells: Sequence[Cell], download: bool) -> None:
@@ -16,12 +16,12 @@ def finish(cells: Sequence[Cell], download: bool) -> None:
         fetch_data(benchmarks=True)
     left = [cell for cell in cells if not cell.folder.metrics.exists()]
     _refuse_the_sample(cells, left)
-    terminal.say(
+    console.say(
         f"Grid     {len(cells) - len(left)} of {len(cells)} runs are finished, in "
         f"{cells[0].folder.path.parent}"
     )
     for number, cell in enumerate(left, start=1):
-        terminal.say(f"\nStarting {cell.folder.path.name}, {number} of {len(left)}")
+        console.say(f"\nStarting {cell.folder.path.name}, {number} of {len(left)}")
         try:
             simulate(cell.settings, download=False)
         except Interrupted as stop:

@@ -5,7 +5,7 @@ from typing import Any
 
 from flwr.app import Context, RecordDict
 
-from absa_fl import terminal
+from absa_fl.config.settings import Settings, to_run_config
 from absa_fl.data.pinned import pinned_files
 from absa_fl.deployment import bundle
 from absa_fl.deployment.address import Address
@@ -13,11 +13,11 @@ from absa_fl.deployment.certificates import fingerprint, read_certificate
 from absa_fl.deployment.folder import FederationFolder
 from absa_fl.deployment.gate import Gate
 from absa_fl.deployment.listener import bind, serving
-from absa_fl.environment import data_folder, download_host
 from absa_fl.errors import AbsaError
 from absa_fl.flower_private.superlink import SuperLink
-from absa_fl.run_folder import RunFolder
-from absa_fl.settings import Settings, to_run_config
+from absa_fl.runs.folder import RunFolder
+from absa_fl.runtime.environment import data_folder, download_host
+from absa_fl.terminal import console
 
 
 def serve(
@@ -35,7 +35,7 @@ def serve(
     if (settings.min_nodes or 0) > settings.nodes:
         raise AbsaError(f"--min-nodes is above the run's {settings.nodes} nodes. Lower it.")
     if certificates.renew_if_needed(address):
-        terminal.say(f"Issued a new certificate for {address.host}.")
+        console.say(f"Issued a new certificate for {address.host}.")
     if download:
         from absa_fl.data.download import fetch
 
@@ -44,9 +44,9 @@ def serve(
     with bind(listen or address) as port:
         # The run on the SuperLink has no config, so the server's paths and settings stay here.
         link = SuperLink(bundle.build(), f"{bundle.PUBLISHER}/{bundle.NAME}", bundle.VERSION)
-        terminal.say(f"Server   {address}{f', listening on {listen}' if listen else ''}")
-        terminal.say(f"Trust    {fingerprint(read_certificate(certificates.authority))}")
-        terminal.say(f"Invited  {', '.join(invited)}")
+        console.say(f"Server   {address}{f', listening on {listen}' if listen else ''}")
+        console.say(f"Trust    {fingerprint(read_certificate(certificates.authority))}")
+        console.say(f"Invited  {', '.join(invited)}")
         with serving(Gate(link, federation), port, certificates):
             from server_app.app import app  # Nodes can connect while torch loads.
 

@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from absa_fl import terminal
+from absa_fl.config.settings import Settings
 from absa_fl.data.check import missing_classes
 from absa_fl.data.datasets import read_splits
 from absa_fl.data.pinned import pinned_files
-from absa_fl.data.redaction import read_terms
-from absa_fl.environment import data_folder, download_host
-from absa_fl.run_data import datasets_of
-from absa_fl.run_folder import RunFolder
-from absa_fl.settings import Settings
+from absa_fl.privacy.redaction import read_terms
+from absa_fl.runs.datasets import datasets_of
+from absa_fl.runs.folder import RunFolder
+from absa_fl.runtime.environment import data_folder, download_host
+from absa_fl.terminal import console
 
 
 def simulate(settings: Settings, download: bool) -> dict[str, Any]:
@@ -48,4 +48,4 @@ def check_files(settings: Settings) -> None:
     if settings.data:
         for dataset in datasets_of(settings)[1]:
             for warning in missing_classes(dataset.name, read_splits(dataset)):
-                terminal.warn(warning)
+                console.warn(warning)

@@ -9,7 +9,7 @@ from peft import LoraConfig, LoraModel
 from peft.tuners.lora import LoraLayer
 from torch import Tensor, nn
 
-from absa_fl.inputs import Floats
+from absa_fl.arrays import Floats
 from absa_fl.model.classifier import AspectClassifier
 
 

@@ -9,17 +9,18 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
+from absa_fl.arrays import Floats, Ints, runs, starts
+from absa_fl.config.manifest import Pooling
 from absa_fl.data.example import POLARITIES
 from absa_fl.errors import AbsaError
-from absa_fl.inputs import Floats, Inputs, Ints, runs, starts
-from absa_fl.model.frozen import FrozenLayer
-from absa_fl.model.layout import Layout, indices
-from absa_fl.model.manifest import Pooling
+from absa_fl.features.inputs import Inputs
+from absa_fl.model.backends.bucketed import BucketedBatch
+from absa_fl.model.backends.cpu_inference import FrozenLayer
+from absa_fl.model.backends.layout import Layout, indices
+from absa_fl.model.backends.onednn import INFERENCE_ROWS
+from absa_fl.model.backends.packed import can_pack, packed_rows
 from absa_fl.model.memory import TopicMemory
 from absa_fl.model.out_of_memory import is_out_of_memory
-from absa_fl.model.packed import can_pack, packed_rows
-from absa_fl.model.products import INFERENCE_ROWS
-from absa_fl.model.shelves import Shelves
 
 _SHELVED_TOKENS = 32_768  # In a batch of inference.
 
@@ -106,7 +107,9 @@ class AspectClassifier(nn.Module):
 
     def _infer_batch(self, batch: Inputs) -> tuple[Tensor, Tensor | None]:
         if self.shelved:
-            read = self.read_shelves(Shelves.of(batch, self.spans(batch), self.head.weight.device))
+            read = self.read_shelves(
+                BucketedBatch.of(batch, self.spans(batch), self.head.weight.device)
+            )
         else:
             with nullcontext() if self.bf16 or self.frozen else _without_onednn():
                 read = self._read(batch)
@@ -116,7 +119,7 @@ class AspectClassifier(nn.Module):
         """[B, 2]: of each example's rows, the first that makes `h` and the one after the last."""
         return inputs.spans if self.pooling == "aspect" else np.tile([0, 1], (len(inputs), 1))
 
-    def read_shelves(self, shelves: Shelves) -> tuple[Tensor, Tensor, Tensor]:
+    def read_shelves(self, shelves: BucketedBatch) -> tuple[Tensor, Tensor, Tensor]:
         # A recorded step must cast the weights anew each time, so nothing may be cached.
         with torch.autocast(shelves.values.device.type, torch.bfloat16, self.bf16, False):
             hidden = shelves.through(self.encoder)

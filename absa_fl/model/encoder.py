@@ -13,9 +13,9 @@ from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedConfig,
 from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
 from transformers.utils.hub import cached_file
 
-from absa_fl import terminal
+from absa_fl.config.manifest import ENCODER, MANIFEST, model_folder
 from absa_fl.errors import AbsaError, first_line
-from absa_fl.model.manifest import ENCODER, MANIFEST, model_folder
+from absa_fl.terminal import console
 
 # Microsoft publishes these in torch's format alone. Any other name may have come from a server.
 # A folder is always its owner's choice, and a model that a server sends can hold no such file.
@@ -26,7 +26,7 @@ def load_encoder(
     name: str, dropout: float = 0, revision: str | None = None
 ) -> tuple[PreTrainedModel, Any]:
     """`name` is a model on the hub, an encoder's folder, or a trained model's folder."""
-    if Path(name).is_dir() or not terminal.console.is_interactive:
+    if Path(name).is_dir() or not console.stdout.is_interactive:
         transformers.logging.disable_progress_bar()
     with _worded_faults(name, revision):
         return _load(_source(name), dropout, revision)

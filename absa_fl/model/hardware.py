@@ -11,12 +11,12 @@ from torch.backends import python_native
 from torch.nn import functional
 from transformers import PreTrainedConfig
 
-from absa_fl import terminal
+from absa_fl.config.settings import Precision
 from absa_fl.errors import AbsaError
-from absa_fl.model import products
+from absa_fl.model.backends import onednn
+from absa_fl.model.backends.cpu_inference import Rounding, freeze, prepared
 from absa_fl.model.classifier import AspectClassifier
-from absa_fl.model.frozen import Rounding, freeze, prepared
-from absa_fl.settings import Precision
+from absa_fl.terminal import console
 
 # Casting costs time too, and rounding costs accuracy, so fewer bits have to win clearly.
 _MARGIN = 1.5
@@ -67,7 +67,7 @@ def _missing_kernels() -> str | None:
 
 @cache
 def _warn_once(warning: str) -> None:
-    terminal.warn(warning)
+    console.warn(warning)
 
 
 def hardware_name(device: torch.device) -> str:
@@ -88,7 +88,7 @@ def choose_precision(device: torch.device, config: PreTrainedConfig) -> Precisio
     if device.type == "cuda":
         return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp32"
     if device.type == "cpu":
-        fp32 = products.onednn_product if products.prefers_onednn() else functional.linear
+        fp32 = onednn.onednn_product if onednn.prefers_onednn() else functional.linear
         rows, weight = _feed_forward(config.hidden_size)
         exact, rounded = _seconds(
             partial(fp32, rows, weight),
@@ -115,8 +115,8 @@ def place(model: AspectClassifier, device: torch.device, precision: Precision) -
     model.to(device, torch.float64 if precision == "fp64" else torch.float32)
     model.bf16 = precision == "bf16"
     model.shelved = model.packed and device.type == "cuda"
-    if device.type == "cpu" and precision == "fp32" and products.prefers_onednn():
-        products.use_onednn(model.encoder)
+    if device.type == "cpu" and precision == "fp32" and onednn.prefers_onednn():
+        onednn.use_onednn(model.encoder)
 
 
 def avoid_fragile_kernels() -> None:

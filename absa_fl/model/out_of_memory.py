@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import torch
 
-from absa_fl.errors import SharedFault
+from absa_fl.errors import ReportableError
 
 _WORDINGS = ("out of memory", "can't allocate memory", "ALLOC_FAILED")
 
@@ -23,4 +23,4 @@ def out_of_memory_advice(remedy: str) -> Iterator[None]:
     except (RuntimeError, MemoryError) as error:
         if not is_out_of_memory(error):
             raise
-        raise SharedFault(f"The model ran out of memory. {remedy}") from error
+        raise ReportableError(f"The model ran out of memory. {remedy}") from error

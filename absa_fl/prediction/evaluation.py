@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from absa_fl.calibration import calibration_error
+from absa_fl.arrays import Floats
+from absa_fl.config.manifest import Pooling
 from absa_fl.data.datasets import dataset_at, read_files, read_splits
 from absa_fl.data.example import POLARITIES, SPLITS, Example
 from absa_fl.data.labelled import count_lines
 from absa_fl.data.opposed import opposed, pooling_warnings
 from absa_fl.data.options import ReadOptions
 from absa_fl.errors import AbsaError
-from absa_fl.inputs import Floats
-from absa_fl.model.manifest import Pooling
+from absa_fl.tasks.calibration import calibration_error
 
 
 def examples_in(
@@ -35,7 +35,9 @@ def examples_in(
 def evaluation(
     examples: list[Example], probabilities: Floats, skipped: dict[str, int], pooling: Pooling
 ) -> dict[str, Any]:
-    from absa_fl.metrics import scores  # scikit-learn is slow to import, and a bad file ends first.
+    from absa_fl.tasks.metrics import (
+        scores,  # scikit-learn is slow to import, and a bad file ends first.
+    )
 
     labels = np.array([example.label for example in examples])
     confusion = np.zeros((len(POLARITIES), len(POLARITIES)), dtype=np.int64)

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from absa_fl.arrays import Floats
 from absa_fl.data import aspects
 from absa_fl.data.example import Mention
-from absa_fl.inputs import Floats
 
 TOPICS = 4  # As in the paper's case study.
 WORDS = 5

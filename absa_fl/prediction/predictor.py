@@ -8,16 +8,16 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy.special import softmax
 
+from absa_fl.arrays import Floats
 from absa_fl.data import aspects
 from absa_fl.data.example import POLARITIES, Mention
 from absa_fl.data.rows import NOT_IN_TEXT, Row
 from absa_fl.errors import AbsaError
-from absa_fl.inputs import Floats
-from absa_fl.model.folder import ModelBundle
+from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.hardware import choose_device, place_to_predict
 from absa_fl.model.out_of_memory import out_of_memory_advice
 from absa_fl.prediction.explanation import leading_topics, moving_words
-from absa_fl.prediction.survey import Survey
+from absa_fl.prediction.summary import AspectSummary
 
 CANNOT_TELL = (
     "aspect occurs again, and this model (sentence pooling, as in the paper preset) cannot tell "
@@ -37,7 +37,7 @@ class Predictor:
     def __init__(self, bundle: ModelBundle) -> None:
         self.pooling = bundle.classifier.pooling
         self._bundle = bundle
-        self._codec = bundle.codec()
+        self._featurizer = bundle.featurizer()
         self._topic_words = bundle.topics.top_words() if bundle.topics else []
 
     @classmethod
@@ -75,7 +75,7 @@ class Predictor:
                 yield result
 
     def survey(
-        self, survey: Survey, reviews: Iterable[Row], explain: bool = False
+        self, survey: AspectSummary, reviews: Iterable[Row], explain: bool = False
     ) -> Iterator[Result]:
         """A result for each mention, counted into `survey` under its aspect's name."""
         for_names, for_rows = tee(survey.mentions(reviews))
@@ -91,7 +91,7 @@ class Predictor:
 
     def _infer(self, mentions: Sequence[Mention]) -> tuple[Floats, Floats | None]:
         with out_of_memory_advice(_MORE_MEMORY):
-            logits, attention = self._bundle.classifier.infer(self._codec.encode(mentions))
+            logits, attention = self._bundle.classifier.infer(self._featurizer.encode(mentions))
         if not np.isfinite(logits).all():
             raise AbsaError("The model gives numbers that are not finite. Train it again.")
         return softmax(logits / self._bundle.temperature, axis=1), attention

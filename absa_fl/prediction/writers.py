@@ -8,8 +8,8 @@ from typing import Any, TextIO
 
 from rich.cells import cell_len, set_cell_size
 
-from absa_fl import terminal
 from absa_fl.data.example import POLARITIES
+from absa_fl.terminal import console
 
 Results = Iterable[Mapping[str, Any]]
 
@@ -44,7 +44,7 @@ def write_csv(results: Results, stream: TextIO, explain: bool) -> None:
         if explain:
             cells += ["; ".join(_topics(result)), _words(result)]
         if on_screen:
-            cells = [terminal.printable(one) if isinstance(one, str) else one for one in cells]
+            cells = [console.printable(one) if isinstance(one, str) else one for one in cells]
         writer.writerow(map(_inert, cells))
 
 
@@ -58,10 +58,10 @@ def write_summary_csv(summary: Mapping[str, Mapping[str, Any]], stream: TextIO) 
 
 def show_table(results: Results, explain: bool) -> None:
     """With fixed widths, so that no row waits for the last."""
-    room = max(terminal.console.width - 60, 20)
-    terminal.say(f"{'line':>6}  {'aspect':{_ASPECT_WIDTH}}  polarity    neg    neu    pos  text")
+    room = max(console.stdout.width - 60, 20)
+    console.say(f"{'line':>6}  {'aspect':{_ASPECT_WIDTH}}  polarity    neg    neu    pos  text")
     for result in results:
-        if terminal.console.reader_left:
+        if console.stdout.reader_left:
             sys.exit(1)  # To return would let a summary of only these rows be saved.
         verdict = f"skipped: {result.get('skipped')}"
         if shares := result["probabilities"]:
@@ -70,10 +70,10 @@ def show_table(results: Results, explain: bool) -> None:
         skip = max((result["start"] or 0) - room // 3, 0) if len(result["text"]) > room else 0
         text = _fitted("\u2026" * bool(skip) + result["text"][skip:], room)
         aspect = _fitted(result["aspect"], _ASPECT_WIDTH)
-        terminal.say(f"{result['line']:6}  {aspect}  {verdict:29}  {text}".rstrip())
+        console.say(f"{result['line']:6}  {aspect}  {verdict:29}  {text}".rstrip())
         if explain and shares:
             for line in [f"words: {_words(result)}", *(_topics(result) or ["no topic leads"])]:
-                terminal.say(f"{'':8}{line}")
+                console.say(f"{'':8}{line}")
 
 
 def _topics(result: Mapping[str, Any]) -> list[str]:
@@ -97,7 +97,7 @@ def _inert(value: object) -> object:
 
 
 def _fitted(text: str, width: int) -> str:
-    line = terminal.printable(" ".join(text[: 4 * width].split()))
+    line = console.printable(" ".join(text[: 4 * width].split()))
     if cell_len(line) > width:
         return f"{set_cell_size(line, width - 1)}\u2026"
     return set_cell_size(line, width)

@@ -7,8 +7,8 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from rich.filesize import decimal
 
-from absa_fl import terminal
 from absa_fl.report import charts, tables
+from absa_fl.terminal import console
 
 _DRAWN_DATASETS = 8  # The palette's size. More are drawn as their mean.
 _OPEN_NODES = 12  # The others are folded away, and have no column among the topics.
@@ -27,7 +27,7 @@ def render(metrics: Mapping[str, Any], name: str) -> str:
         "points": tables.points,
         "reasons": tables.reasons,
         "size": decimal,
-        "duration": terminal.duration,
+        "duration": console.duration,
         "thousands": "{:,}".format,
         "percent": "{:.1%}".format,
     }

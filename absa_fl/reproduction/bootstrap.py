@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from absa_fl.arrays import Ints
 from absa_fl.data.datasets import sentence_key
 from absa_fl.data.example import POLARITIES, Example
-from absa_fl.inputs import Ints
-from absa_fl.metrics import macro_f1s
+from absa_fl.tasks.metrics import macro_f1s
 
 DRAWS = 5000
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from absa_fl.config.presets import SECOND_PAPER
+from absa_fl.config.settings import Settings, read_settings, resolve_settings
 from absa_fl.data.example import HELD_OUT_SHARE
 from absa_fl.data.pinned import BENCHMARKS
 from absa_fl.errors import AbsaError
-from absa_fl.presets import SECOND_PAPER
-from absa_fl.run_folder import RunFolder
-from absa_fl.settings import Settings, read_settings, resolve_settings
+from absa_fl.runs.folder import RunFolder
 
 SEEDS = (0, 1, 2, 3, 4)
 

@@ -5,17 +5,17 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from absa_fl import terminal
+from absa_fl.config.memory_class import class_of
+from absa_fl.config.settings import Settings
 from absa_fl.data.datasets import node_part
 from absa_fl.data.example import Example
 from absa_fl.errors import AbsaError
-from absa_fl.model.folder import ModelBundle
+from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.hardware import choose_device, own_weights, place
-from absa_fl.model.own_memory import class_of
-from absa_fl.run_data import benchmarks
-from absa_fl.run_folder import RunFolder
-from absa_fl.settings import Settings
-from absa_fl.versioned import read_json, write_json
+from absa_fl.runs.datasets import benchmarks
+from absa_fl.runs.folder import RunFolder
+from absa_fl.storage.versioned import read_json, write_json
+from absa_fl.terminal import console
 
 _VERSION = 1
 _REMEDY = "Remove it, and it is written again from the run's model."
@@ -52,8 +52,8 @@ def _predict(folder: RunFolder, settings: Settings, tests: Tests) -> _Stored:
     own_weights(bundle.classifier.encoder)
     precision = folder.read_metrics()["training"]["precision"]
     place(bundle.classifier, choose_device(settings.device), precision)
-    terminal.say(f"Pairing the test predictions of {folder.path.name}")
-    inputs = bundle.codec().encode([example for one in tests.values() for example in one])
+    console.say(f"Pairing the test predictions of {folder.path.name}")
+    inputs = bundle.featurizer().encode([example for one in tests.values() for example in one])
     ends = np.cumsum([len(one) for one in tests.values()])
     parts = np.split(bundle.classifier.infer(inputs)[0].argmax(axis=1), ends[:-1])
     return _Stored(polarities={name: one.tolist() for name, one in zip(tests, parts, strict=True)})

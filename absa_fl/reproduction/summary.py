@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from statistics import fmean, stdev
 from typing import Any
 
-from absa_fl import papers
 from absa_fl.reproduction.bootstrap import paired_intervals
 from absa_fl.reproduction.grid import Cell
 from absa_fl.reproduction.predictions import held_out, predictions
+from absa_fl.runs import papers
 
 _BASE, _WITH_MEMORY = "fl", ("tm-fl-random", "tm-fl")
 

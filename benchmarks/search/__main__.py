@@ -7,15 +7,15 @@ from typing import Any
 
 import typer
 
-from absa_fl import terminal
-from absa_fl.allocator import tune_allocator
 from absa_fl.cli.run_flags import with_run_flags
-from absa_fl.model.folder import ModelBundle
-from absa_fl.run_folder import RunFolder
-from absa_fl.settings import resolve_settings
+from absa_fl.config.settings import resolve_settings
+from absa_fl.model.bundle import ModelBundle
+from absa_fl.runs.folder import RunFolder
+from absa_fl.runtime.allocator import tune_allocator
+from absa_fl.terminal import console
 from benchmarks.search import trial as trials
 from benchmarks.search.dev import Pool
-from server_app.first_model import build_model
+from server_app.initial_model import build_model
 
 app = typer.Typer(add_completion=False, no_args_is_help=True)
 
@@ -42,7 +42,7 @@ def model(run: Path) -> None:
 
 
 def _say(title: str, figures: dict[str, float]) -> None:
-    terminal.say(f"{title}: {'; '.join(f'{name} {one:.4g}' for name, one in figures.items())}")
+    console.say(f"{title}: {'; '.join(f'{name} {one:.4g}' for name, one in figures.items())}")
 
 
 app()

@@ -12,12 +12,13 @@ from sklearn.model_selection import GroupKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from absa_fl import calibration
+from absa_fl.arrays import Floats, Ints
 from absa_fl.data.datasets import read_splits, sentence_key
 from absa_fl.data.example import Example, Split
-from absa_fl.inputs import Floats, Inputs, Ints
-from absa_fl.model.folder import ModelBundle
-from absa_fl.run_data import benchmarks
+from absa_fl.features.inputs import Inputs
+from absa_fl.model.bundle import ModelBundle
+from absa_fl.runs.datasets import benchmarks
+from absa_fl.tasks import calibration
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Pool:
         examples = [example for one in held for example in one]
         return cls(
             examples,
-            bundle.codec().encode(examples),
+            bundle.featurizer().encode(examples),
             np.array([example.label for example in examples]),
             np.repeat(np.arange(len(held)), [len(one) for one in held]),
         )

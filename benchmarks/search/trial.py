@@ -5,11 +5,11 @@ from typing import Any
 
 from torch.optim.swa_utils import AveragedModel
 
-from absa_fl import terminal
-from absa_fl.loss import cross_entropy
-from absa_fl.model.folder import ModelBundle
-from absa_fl.model.trainer import Trainer
-from absa_fl.settings import Settings
+from absa_fl.config.settings import Settings
+from absa_fl.model.bundle import ModelBundle
+from absa_fl.tasks.loss import cross_entropy
+from absa_fl.terminal import console
+from absa_fl.training.trainer import Trainer
 from benchmarks.search.dev import Pool
 from server_app.schedule import Schedule
 
@@ -22,7 +22,7 @@ def trial(bundle: ModelBundle, settings: Settings) -> Iterator[tuple[str, dict[s
     schedule = Schedule.plan(len(train.labels), settings)
     averaged: Any = AveragedModel(model)
     trainer = Trainer(model, settings, schedule.total_steps)
-    with terminal.progress("Training") as show:
+    with console.progress("Training") as show:
         for epoch in range(schedule.epochs):
             for batch in schedule.batches(epoch):
                 logits = trainer.forward(train.inputs.take(batch))

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
-from absa_fl import terminal
 from absa_fl.model.hardware import choose_device
+from absa_fl.terminal import console
 from benchmarks.speed import processes
 from benchmarks.speed.contest import Contender, hold, show_results, spread
 from benchmarks.speed.rounding import score
@@ -51,12 +51,12 @@ def training(
         epochs = {
             name: len(work.examples) / statistics.median(one.rates) for name, one in results.items()
         }
-        terminal.say(f"\nAt that rate, an epoch of absa-fl takes {epochs['absa-fl']:,.1f} s.")
+        console.say(f"\nAt that rate, an epoch of absa-fl takes {epochs['absa-fl']:,.1f} s.")
         if local := epochs.get("Trainer, grouped"):
             from benchmarks.speed.fedavg import exchange
 
             seconds, size = exchange(job, min(rounds, 3))
-            terminal.say(
+            console.say(
                 f"One of FedAvg takes {local:,.1f} s of the grouped Trainer, and "
                 f"{spread(seconds, 1)} s to exchange {size / 1e6:,.0f} MB."
             )

@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from absa_fl import terminal
+from absa_fl.terminal import console
 from benchmarks.speed.pacing import Job
 
 _ROOT = Path(__file__).parents[2]
@@ -37,7 +37,7 @@ def hold(
     contenders: Mapping[str, Contender], limit: Turn, examples: Sequence[int], folder: Path
 ) -> dict[str, Result]:
     """`examples` are those of each round. The first round warms up and is not counted."""
-    with ExitStack() as stack, terminal.progress("Turns") as show:
+    with ExitStack() as stack, console.progress("Turns") as show:
         turns = {
             name: stack.enter_context(_running(name, one, folder / f"contender-{number}"))
             for number, (name, one) in enumerate(contenders.items())
@@ -104,4 +104,4 @@ def show_results(results: Mapping[str, Result], *ours: str) -> None:
         title = f"{name}, {result.note}" if result.note else name
         peak = f"{result.peak:.1f}" if result.peak else ""
         rows.append([title, spread(result.rates, 1), *ratios, peak])
-    terminal.show_table(["", "examples/s", *(f"{one} / this" for one in ours), "peak GiB"], rows)
+    console.show_table(["", "examples/s", *(f"{one} / this" for one in ours), "peak GiB"], rows)

@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch.nn import functional
 
-from absa_fl.inputs import Ints
-from absa_fl.model.products import onednn_product
+from absa_fl.arrays import Ints
+from absa_fl.model.backends.onednn import onednn_product
 
 _ROWS = {"cpu": 2048, "cuda": 32_768}
 _SECONDS = 0.5

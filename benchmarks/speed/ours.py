@@ -5,30 +5,30 @@ from pathlib import Path
 
 import numpy as np
 
-from absa_fl.allocator import tune_allocator
 from absa_fl.api import Model
+from absa_fl.config.settings import Settings, to_run_config
 from absa_fl.data.example import POLARITIES, Mention
-from absa_fl.inputs import Inputs
-from absa_fl.loss import cross_entropy
+from absa_fl.features.inputs import Inputs
+from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.encoder import load_encoder
-from absa_fl.model.folder import ModelBundle
 from absa_fl.model.hardware import choose_device, own_weights, place, place_to_predict
-from absa_fl.model.queued import Lesson, QueuedTrainer, can_queue
-from absa_fl.model.trainer import Trainer
 from absa_fl.prediction.predictor import Predictor
-from absa_fl.settings import Settings, to_run_config
-from absa_fl.topic_source import topics_for
+from absa_fl.runs.topics import topics_for
+from absa_fl.runtime.allocator import tune_allocator
+from absa_fl.tasks.loss import cross_entropy
+from absa_fl.training.cuda_trainer import CudaTrainer, TrainBatch, can_queue
+from absa_fl.training.trainer import Trainer
 from benchmarks.speed.pacing import Job, Pacer
 
 
 def federated(job: Job, pacer: Pacer) -> None:
     """The product's own path: nodes, Flower's messages, the strategy and the topic memory."""
     from absa_fl.launch.embedded import EmbeddedGrid  # The other contenders need no Flower.
-    from absa_fl.run_folder import RunFolder
+    from absa_fl.runs.folder import RunFolder
     from client_app.app import app
     from server_app.federation import Federation
-    from server_app.first_model import build_model
-    from server_app.training import SplitTraining
+    from server_app.initial_model import build_model
+    from server_app.loop import SplitTraining
 
     tune_allocator()
     settings = Settings(**job.settings)
@@ -48,13 +48,13 @@ def pooled(job: Job, pacer: Pacer) -> None:
     own_weights(model.encoder)
     place(model, choose_device(settings.device), job.settings["precision"])
     inputs, labels = _encoded(job, bundle), np.array([label for *_, label in job.examples])
-    trainer = (QueuedTrainer if can_queue(model) else Trainer)(model, settings, len(job.batches))
+    trainer = (CudaTrainer if can_queue(model) else Trainer)(model, settings, len(job.batches))
 
     def take(turn: list[list[int]]) -> None:
         batches = [(inputs.take(np.array(rows)), labels[rows]) for rows in turn]
-        if isinstance(trainer, QueuedTrainer):
+        if isinstance(trainer, CudaTrainer):
             one_hot = np.eye(len(POLARITIES))
-            trainer.learn([Lesson(x, one_hot[y], np.zeros(len(y))) for x, y in batches])
+            trainer.learn([TrainBatch(x, one_hot[y], np.zeros(len(y))) for x, y in batches])
         else:
             for x, y in batches:
                 trainer.backward(cross_entropy(trainer.forward(x), y).gradient)
@@ -91,4 +91,4 @@ def _placed(job: Job, precision: str) -> ModelBundle:
 
 
 def _encoded(job: Job, bundle: ModelBundle) -> Inputs:
-    return bundle.codec().encode([Mention(*example[:3]) for example in job.examples])
+    return bundle.featurizer().encode([Mention(*example[:3]) for example in job.examples])

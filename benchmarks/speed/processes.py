@@ -12,8 +12,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from absa_fl import terminal
 from absa_fl.data.example import POLARITIES, Example
+from absa_fl.terminal import console
 from benchmarks.commands import ABSA_FL
 from benchmarks.speed.contest import spread
 from benchmarks.speed.pacing import peak_gib
@@ -39,7 +39,7 @@ def start_up(rounds: int) -> None:
         [name, spread([measure(*command)[0] for _ in range(rounds)])]
         for name, command in commands.items()
     ]
-    terminal.show_table(["absa-fl", "seconds"], rows)
+    console.show_table(["absa-fl", "seconds"], rows)
 
 
 def scale(rows: int, flags: list[str]) -> None:
@@ -47,7 +47,7 @@ def scale(rows: int, flags: list[str]) -> None:
     small, large = (_serve(examples, count, flags) for count in (rows, 10 * rows))
     ratios = [more / less for less, more in zip(small, large, strict=True)]
     table = {f"{rows:,}": small, f"{10 * rows:,}": large, "ratio": ratios}
-    terminal.show_table(
+    console.show_table(
         ["rows", "training, s", "whole server, s", "server's peak GiB"],
         [[name, *(f"{value:.2f}" for value in values)] for name, values in table.items()],
     )

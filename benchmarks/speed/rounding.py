@@ -6,13 +6,13 @@ from typing import get_args
 
 import numpy as np
 
-from absa_fl import terminal
 from absa_fl.data.datasets import find_datasets, read_splits
-from absa_fl.environment import data_folder
-from absa_fl.model.frozen import Rounding
+from absa_fl.model.backends.cpu_inference import Rounding
 from absa_fl.prediction.evaluation import evaluation
 from absa_fl.prediction.predictor import Predictor
 from absa_fl.report.tables import points
+from absa_fl.runtime.environment import data_folder
+from absa_fl.terminal import console
 
 
 def score(model: Path) -> None:
@@ -31,4 +31,4 @@ def score(model: Path) -> None:
         chosen = np.concatenate(polarities)
         exact = chosen if exact is None else exact
         rows.append([precision, *means, f"{np.mean(chosen != exact):.2%}"])
-    terminal.show_table(["", "mean dev F1", "mean test F1", "polarities changed"], rows)
+    console.show_table(["", "mean dev F1", "mean test F1", "polarities changed"], rows)

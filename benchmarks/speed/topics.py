@@ -9,8 +9,8 @@ import torch
 from numpy.typing import NDArray
 from sklearn.decomposition import LatentDirichletAllocation
 
-from absa_fl import terminal
-from absa_fl.topic_source import default_corpus
+from absa_fl.runs.topics import default_corpus
+from absa_fl.terminal import console
 from benchmarks.speed.contest import spread
 from topic_model.coherence import npmi
 from topic_model.counts import Counts, count_words
@@ -61,8 +61,8 @@ def compare(rounds: int) -> None:
             for name, top in tops.items():
                 scores = float(np.mean(npmi(counts.bags, top))), len(np.unique(top)) / top.size
                 results.setdefault(name, []).append((seconds, *scores))
-    terminal.say(f"{counts.sentences:,} sentences of {origin}; round N has seed N")
+    console.say(f"{counts.sentences:,} sentences of {origin}; round N has seed N")
     rows = [
         [name, *map(spread, zip(*runs, strict=True), (0, 3, 2))] for name, runs in results.items()
     ]
-    terminal.show_table(["", "seconds", "NPMI", "distinct words"], rows)
+    console.show_table(["", "seconds", "NPMI", "distinct words"], rows)

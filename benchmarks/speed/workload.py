@@ -13,16 +13,16 @@ import transformers
 import typer
 from transformers.trainer_pt_utils import get_length_grouped_indices
 
-from absa_fl import terminal
+from absa_fl.arrays import Ints
+from absa_fl.config.settings import Settings, resolve_settings
 from absa_fl.data.datasets import find_datasets, node_part
 from absa_fl.data.example import Example
-from absa_fl.environment import data_folder
-from absa_fl.inputs import Ints
+from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.encoder import load_encoder
-from absa_fl.model.folder import ModelBundle
 from absa_fl.model.hardware import choose_device
-from absa_fl.settings import Settings, resolve_settings
-from absa_fl.topic_source import topics_for
+from absa_fl.runs.topics import topics_for
+from absa_fl.runtime.environment import data_folder
+from absa_fl.terminal import console
 from benchmarks.speed import limit
 from benchmarks.speed.contest import Turn
 from benchmarks.speed.pacing import Job
@@ -100,9 +100,12 @@ def workload(given: dict[str, Any]) -> Iterator[Workload]:
         settings = settings.model_copy(update={"topics": file})
         bundle = ModelBundle.start(*load_encoder(settings.encoder), topics, settings)
         examples = pooled_examples(settings.nodes)
-        config, lengths = bundle.classifier.encoder.config, bundle.codec().encode(examples).lengths
+        config, lengths = (
+            bundle.classifier.encoder.config,
+            bundle.featurizer().encode(examples).lengths,
+        )
         del bundle
-        terminal.say(
+        console.say(
             f"{settings.encoder} on the {find_datasets((), data_folder())[0]}, "
             f"{lengths.mean():.1f} tokens an example, {settings.precision}; "
             f"{machine(choose_device(settings.device))}"

@@ -6,7 +6,14 @@ import torch
 
 import absa_fl
 from absa_fl.data.pinned import SAMPLE
-from tests.runs import assert_same_run, command, json_of, last_weights, metrics, write_config
+from tests.support.runs import (
+    assert_same_run,
+    command,
+    json_of,
+    last_weights,
+    metrics,
+    write_config,
+)
 
 OWN_MEMORY = """
 import torch

@@ -6,18 +6,18 @@ import numpy as np
 import pytest
 from flwr.app import Message
 
-from absa_fl import protocol
+from absa_fl.config.settings import resolve_settings, to_run_config
 from absa_fl.launch.embedded import EmbeddedGrid
-from absa_fl.loss import carry, cross_entropy
-from absa_fl.settings import resolve_settings, to_run_config
-from client_app import shard
+from absa_fl.protocol import kinds, records
+from absa_fl.tasks.loss import correct_stale_gradient, cross_entropy
 from client_app.app import app
-from tests.runs import simulate
+from client_app.data import shard
+from tests.support.runs import simulate
 
 
 def ask(content, **given):
     grid = EmbeddedGrid(app, 1, to_run_config(resolve_settings(given)))
-    return grid.send_and_receive([Message(content, grid.get_node_ids()[0], protocol.HELLO)])[0]
+    return grid.send_and_receive([Message(content, grid.get_node_ids()[0], kinds.HELLO)])[0]
 
 
 def test_a_node_imports_neither_torch_nor_transformers():
@@ -37,14 +37,14 @@ def test_a_node_imports_neither_torch_nor_transformers():
 )
 def test_a_fault_in_a_file_names_the_place_and_quotes_nothing(content, message, tmp_path):
     (tmp_path / "site.txt").write_text(content)
-    reason = ask(protocol.pack(), data=[tmp_path / "site.txt"]).error.reason
+    reason = ask(records.pack(), data=[tmp_path / "site.txt"]).error.reason
     assert message in reason
     assert "secret" not in reason
 
 
 def test_an_unexpected_error_keeps_its_text_on_the_node(monkeypatch, caplog):
     monkeypatch.setattr("client_app.app.read_shard", lambda *_: int("secret"))
-    reason = ask(protocol.pack()).error.reason
+    reason = ask(records.pack()).error.reason
     assert "ValueError" in reason
     assert "secret" not in reason
     assert "secret" in caplog.text
@@ -58,7 +58,7 @@ def test_a_steps_message_does_not_parse_the_whole_shard_again(exact, tmp_path, m
 
 
 def test_another_protocol_version_is_refused():
-    content = protocol.pack()
+    content = records.pack()
     content["absa-fl"]["version"] = 99
     assert "same release" in ask(content).error.reason
 
@@ -68,6 +68,9 @@ def test_a_loss_is_carried_exactly_from_any_logits(scale):
     generator = np.random.default_rng(0)
     old, new = scale * generator.normal(size=(50, 3)), generator.normal(size=(50, 3))
     labels = generator.integers(3, size=50)
-    carried, direct = carry(cross_entropy(old, labels), old, new), cross_entropy(new, labels)
+    carried, direct = (
+        correct_stale_gradient(cross_entropy(old, labels), old, new),
+        cross_entropy(new, labels),
+    )
     np.testing.assert_allclose(carried.gradient, direct.gradient, rtol=0, atol=1e-12)
     np.testing.assert_allclose(carried.values, direct.values, rtol=0, atol=1e-10)

@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 from flwr.app import Context, Message, RecordDict
 
-from absa_fl import protocol
+from absa_fl.config.settings import resolve_settings, to_run_config
 from absa_fl.data.pinned import SAMPLE
-from absa_fl.encoding import Codec
+from absa_fl.features.encoding import Featurizer
 from absa_fl.flower_private import begin_run
-from absa_fl.settings import resolve_settings, to_run_config
+from absa_fl.protocol import kinds, records
 from client_app.app import app
-from client_app.model_copy import prepare_folder
+from client_app.model_transfer import prepare_folder
 
 ROWS = {"graded": np.array([0, 1]), "logits": np.zeros((2, 3)), "wanted": np.array([2])}
 
@@ -24,34 +24,34 @@ def own_node(**config):
     from_server = to_run_config(resolve_settings({"data": [SAMPLE / "laptops"]}))
     config = {"data": str(SAMPLE / "films"), "mode": "split"} | config
     context = Context(1, 9, {k: v for k, v in config.items() if v}, RecordDict(), from_server)
-    return lambda kind, *content: app(Message(protocol.pack(*content), 9, kind), context)
+    return lambda kind, *content: app(Message(records.pack(*content), 9, kind), context)
 
 
 @pytest.fixture(scope="module")
-def codec(encoder):
-    return asdict(Codec((encoder / "tokenizer.json").read_text(), ["film"], 64))
+def featurizer(encoder):
+    return asdict(Featurizer((encoder / "tokenizer.json").read_text(), ["film"], 64))
 
 
 def test_it_takes_its_file_from_its_own_side_and_keeps_the_name():
     ask = own_node(**{"partition-id": 1, "num-partitions": 3})
-    reply = ask(protocol.HELLO, {"name": "north"})
-    assert protocol.unpack(reply.content)[0]["datasets"] == {
+    reply = ask(kinds.HELLO, {"name": "north"})
+    assert records.unpack(reply.content)[0]["datasets"] == {
         "north": {"train": 95, "dev": 11, "test": 25}
     }
     assert "films" not in str(reply.content)
 
 
 @pytest.mark.parametrize("lacking", [{"mode": None}, {"data": None}])
-def test_it_answers_nothing_without_its_owners_word(lacking, codec, capsys):
+def test_it_answers_nothing_without_its_owners_word(lacking, featurizer, capsys):
     ask = own_node(**lacking)
-    assert ask(protocol.HELLO).has_error()
-    assert ask(protocol.ENCODE, codec).has_error()
+    assert ask(kinds.HELLO).has_error()
+    assert ask(kinds.ENCODE, featurizer).has_error()
     assert 'or "secure" as your consent' in capsys.readouterr().out
 
 
 def test_a_fault_in_its_file_stays_with_it(tmp_path, capsys):
     (tmp_path / "secret.csv").write_text("secret,secret too\n1,2\n")
-    reason = own_node(data=str(tmp_path / "secret.csv"))(protocol.HELLO).error.reason
+    reason = own_node(data=str(tmp_path / "secret.csv"))(kinds.HELLO).error.reason
     assert reason == "A fault in its files or settings. Its own output has the details."
     assert "secret.csv" in capsys.readouterr().out
 
@@ -59,48 +59,48 @@ def test_a_fault_in_its_file_stays_with_it(tmp_path, capsys):
 @pytest.mark.parametrize(
     ("kind", "split", "arrays", "fault"),
     [
-        (protocol.TRAIN, "test", {}, "`split`"),
-        (protocol.INPUTS, "summary", {}, "`split`"),
-        (protocol.INPUTS, "dev", {"wanted": np.array([11])}, "`wanted` with a value out of range"),
-        (protocol.INPUTS, "dev", {"wanted": np.array([-1])}, "`wanted` with a value out of range"),
-        (protocol.INPUTS, "dev", {"wanted": np.zeros(12, int)}, "more row numbers"),
-        (protocol.TRAIN, "train", {"graded": np.array([0.0, 1.0])}, "`graded` in the wrong"),
-        (protocol.TRAIN, "train", {"logits": np.zeros((2, 4))}, "`logits` in the wrong"),
-        (protocol.EVALUATE, "dev", {"logits": np.full((2, 3), np.nan)}, "not finite"),
-        (protocol.CALIBRATE, "dev", {"temperatures": np.zeros(193)}, "out of range"),
+        (kinds.TRAIN, "test", {}, "`split`"),
+        (kinds.INPUTS, "summary", {}, "`split`"),
+        (kinds.INPUTS, "dev", {"wanted": np.array([11])}, "`wanted` with a value out of range"),
+        (kinds.INPUTS, "dev", {"wanted": np.array([-1])}, "`wanted` with a value out of range"),
+        (kinds.INPUTS, "dev", {"wanted": np.zeros(12, int)}, "more row numbers"),
+        (kinds.TRAIN, "train", {"graded": np.array([0.0, 1.0])}, "`graded` in the wrong"),
+        (kinds.TRAIN, "train", {"logits": np.zeros((2, 4))}, "`logits` in the wrong"),
+        (kinds.EVALUATE, "dev", {"logits": np.full((2, 3), np.nan)}, "not finite"),
+        (kinds.CALIBRATE, "dev", {"temperatures": np.zeros(193)}, "out of range"),
     ],
 )
-def test_a_wrong_question_is_refused(kind, split, arrays, fault, codec):
+def test_a_wrong_question_is_refused(kind, split, arrays, fault, featurizer):
     ask = own_node()
-    ask(protocol.ENCODE, codec)
-    assert ask(protocol.TRAIN, {"split": "train"}, ROWS).has_content()
+    ask(kinds.ENCODE, featurizer)
+    assert ask(kinds.TRAIN, {"split": "train"}, ROWS).has_content()
     assert fault in ask(kind, {"split": split}, ROWS | arrays).error.reason
 
 
-def test_a_wrong_codec_and_an_answer_past_the_limit_are_refused(codec, monkeypatch):
+def test_a_wrong_codec_and_an_answer_past_the_limit_are_refused(featurizer, monkeypatch):
     ask = own_node()
-    assert "`max_length`" in ask(protocol.ENCODE, codec | {"max_length": 10**9}).error.reason
-    ask(protocol.ENCODE, codec)
-    monkeypatch.setattr(protocol, "MAX_BYTES", 100)
-    assert "Lower --window" in ask(protocol.TRAIN, {"split": "train"}, ROWS).error.reason
+    assert "`max_length`" in ask(kinds.ENCODE, featurizer | {"max_length": 10**9}).error.reason
+    ask(kinds.ENCODE, featurizer)
+    monkeypatch.setattr(records, "MAX_BYTES", 100)
+    assert "Lower --window" in ask(kinds.TRAIN, {"split": "train"}, ROWS).error.reason
 
 
-def test_it_encodes_again_only_after_a_change(codec, tmp_path, monkeypatch):
-    calls, encode = [], Codec.encode
-    monkeypatch.setattr(Codec, "encode", lambda *given: calls.append(1) or encode(*given))
+def test_it_encodes_again_only_after_a_change(featurizer, tmp_path, monkeypatch):
+    calls, encode = [], Featurizer.encode
+    monkeypatch.setattr(Featurizer, "encode", lambda *given: calls.append(1) or encode(*given))
     ask = own_node(data=str(shutil.copytree(SAMPLE / "films", tmp_path / "site")))
-    assert ask(protocol.TRAIN, {"split": "train"}, ROWS).error.code == protocol.NOT_ENCODED
-    first, second = (protocol.unpack(ask(protocol.ENCODE, codec).content) for _ in range(2))
+    assert ask(kinds.TRAIN, {"split": "train"}, ROWS).error.code == kinds.NOT_ENCODED
+    first, second = (records.unpack(ask(kinds.ENCODE, featurizer).content) for _ in range(2))
     assert (first, len(calls)) == (second, 3)
     (tmp_path / "site/test.txt").unlink()
-    assert protocol.unpack(ask(protocol.ENCODE, codec).content) != first
+    assert records.unpack(ask(kinds.ENCODE, featurizer).content) != first
 
 
 def offer(ask, files, piece=None, content=b""):
     listing = {name: (len(data), hashlib.sha256(data).hexdigest()) for name, data in files.items()}
     fields = {"files": listing, "piece": piece and {"file": piece[0], "offset": piece[1]}}
-    reply = ask(protocol.MODEL, fields, {"content": np.frombuffer(content, np.uint8)})
-    return reply.error.reason if reply.has_error() else protocol.unpack(reply.content)[0]["piece"]
+    reply = ask(kinds.MODEL, fields, {"content": np.frombuffer(content, np.uint8)})
+    return reply.error.reason if reply.has_error() else records.unpack(reply.content)[0]["piece"]
 
 
 def test_a_model_arrives_across_repeats_and_restarts(tmp_path):
@@ -164,13 +164,13 @@ def test_a_move_that_was_cut_off_is_finished(tmp_path):
     assert sorted(one.name for one in tmp_path.iterdir()) == ["head.json", "model.json"]
 
 
-def test_it_ignores_no_field_and_no_array(codec):
+def test_it_ignores_no_field_and_no_array(featurizer):
     ask = own_node()
-    assert "`case`, which" in ask(protocol.ENCODE, codec | {"case": "lower"}).error.reason
-    ask(protocol.ENCODE, codec)
-    assert "`task`, which" in ask(protocol.TRAIN, {"split": "train", "task": 2}, ROWS).error.reason
+    assert "`case`, which" in ask(kinds.ENCODE, featurizer | {"case": "lower"}).error.reason
+    ask(kinds.ENCODE, featurizer)
+    assert "`task`, which" in ask(kinds.TRAIN, {"split": "train", "task": 2}, ROWS).error.reason
     weighted = ROWS | {"weights": np.ones(2)}
-    assert "`weights`, which" in ask(protocol.TRAIN, {"split": "train"}, weighted).error.reason
+    assert "`weights`, which" in ask(kinds.TRAIN, {"split": "train"}, weighted).error.reason
 
 
 def test_a_model_takes_two_lines_of_its_log(tmp_path, capsys):

@@ -10,19 +10,19 @@ import pytest
 from flwr.app import Context, RecordDict
 
 import absa_fl
-from absa_fl import protocol
+from absa_fl.config.settings import resolve_settings, to_run_config
 from absa_fl.data.example import SPLITS, Example
 from absa_fl.data.pinned import SAMPLE
-from absa_fl.encoding import Codec
-from absa_fl.settings import resolve_settings, to_run_config
-from client_app.config import Choices
-from client_app.protection import protection
+from absa_fl.features.encoding import Featurizer
+from absa_fl.protocol import kinds, records
+from client_app.config import NodeOptions
+from client_app.privacy.protection import protection
 from tests.client_app.test_own_node import own_node
-from tests.files import as_csv
-from tests.machines import new_federation
-from tests.runs import SITES, assert_same_run, command, metrics, simulate
-from tests.server_app.sites import Sites, serve
-from tests.tiny import sample_examples
+from tests.support.files import as_csv
+from tests.support.machines import new_federation
+from tests.support.runs import SITES, assert_same_run, command, metrics, simulate
+from tests.support.sites import Sites, serve
+from tests.support.tiny import sample_examples
 
 ROWS = [(e.text, e.aspect, ("negative", "neutral", "positive")[e.label]) for e in sample_examples()]
 
@@ -30,27 +30,29 @@ ROWS = [(e.text, e.aspect, ("negative", "neutral", "positive")[e.label]) for e i
 @pytest.fixture
 def seen(encoder, tmp_path):
     """Everything that a server can get from a node with these rows."""
-    codec = asdict(Codec((encoder / "tokenizer.json").read_text(), ["alice", "bob", "soup"], 64))
+    featurizer = asdict(
+        Featurizer((encoder / "tokenizer.json").read_text(), ["alice", "bob", "soup"], 64)
+    )
 
     def seen(rows, **config):
         with (tmp_path / "site.csv").open("w", newline="") as file:
             csv.writer(file).writerows([("text", "aspect", "label"), *rows])
         config = {"secret": str(tmp_path / "secret.json")} | config
         ask = own_node(data=str(tmp_path / "site.csv"), **config)
-        said = [ask(protocol.HELLO), ask(protocol.ENCODE, codec)]
-        counts = protocol.unpack(said[0].content)[0]["datasets"]["node"]
+        said = [ask(kinds.HELLO), ask(kinds.ENCODE, featurizer)]
+        counts = records.unpack(said[0].content)[0]["datasets"]["node"]
         for split in SPLITS:
             every = np.arange(counts[split])
             arrays = {"graded": every, "logits": np.zeros((len(every), 3)), "wanted": every}
-            kinds = [protocol.TRAIN] if split == "train" else [protocol.INPUTS, protocol.EVALUATE]
-            said += [ask(kind, {"split": split}, arrays) for kind in kinds]
+            asked = [kinds.TRAIN] if split == "train" else [kinds.INPUTS, kinds.EVALUATE]
+            said += [ask(kind, {"split": split}, arrays) for kind in asked]
         return [dict(reply.content["absa-fl"]) for reply in said]
 
     return seen
 
 
 def train_labels(said):
-    return protocol.from_record(said[2])[1]["gradient"].argmin(axis=1)
+    return records.from_record(said[2])[1]["gradient"].argmin(axis=1)
 
 
 def test_no_byte_depends_on_what_was_redacted(seen, tmp_path):
@@ -78,7 +80,7 @@ def test_noise_is_drawn_once_from_the_nodes_own_secret(seen, tmp_path):
     assert seen(by_label, **{"label-epsilon": 1}) == noisy
     other = seen(ROWS, **{"label-epsilon": 1, "secret": str(tmp_path / "other.json")})
     assert np.mean(train_labels(other) == train_labels(noisy)) < 0.6
-    assert protocol.from_record(noisy[-1])[1].keys() == {"confusion"}
+    assert records.from_record(noisy[-1])[1].keys() == {"confusion"}
 
 
 def test_copies_of_an_example_share_one_draw(seen):
@@ -98,7 +100,7 @@ def test_copies_that_disagree_look_like_copies_that_agree(seen):
 
 
 def test_copies_in_two_files_share_their_draw_too():
-    protect = protection(Choices(mode="split", label_epsilon=0.5), simulated_context())
+    protect = protection(NodeOptions(mode="split", label_epsilon=0.5), simulated_context())
     first, second = (
         [Example(f"Soup {n}", "Soup", 0, label) for n in range(60)] for label in (0, 2)
     )
@@ -114,8 +116,8 @@ def simulated_context():
 def test_skipped_rows_are_counted_for_the_server_only_if_labels_are_open(private, tmp_path):
     rows = [("text", "aspect", "label"), *ROWS, ("Odd soup.", "soup", "conflict")]
     (tmp_path / "site.csv").write_text(as_csv(rows))
-    said = own_node(data=str(tmp_path / "site.csv"), **private)(protocol.HELLO).content
-    assert protocol.unpack(said)[0]["skipped"] == {"node": {} if private else {"conflict": 1}}
+    said = own_node(data=str(tmp_path / "site.csv"), **private)(kinds.HELLO).content
+    assert records.unpack(said)[0]["skipped"] == {"node": {} if private else {"conflict": 1}}
 
 
 def test_a_lost_secret_is_not_replaced(tmp_path, monkeypatch):
@@ -128,7 +130,7 @@ def test_a_lost_secret_is_not_replaced(tmp_path, monkeypatch):
     assert "nothing listens" in command(*line, tmp_path / "moved.json").stderr
 
     plain = own_node(**{"label-epsilon": 1, "secret": str(tmp_path / "secret.json")})
-    assert plain(protocol.HELLO).has_error()  # The state folder remembers.
+    assert plain(kinds.HELLO).has_error()  # The state folder remembers.
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "new container"))
     assert "secret.json is gone" in command(*line, tmp_path / "secret.json").stderr
     assert not (tmp_path / "secret.json").exists()
@@ -139,7 +141,7 @@ def test_a_lost_secret_is_not_replaced(tmp_path, monkeypatch):
 def test_a_damaged_secret_is_never_replaced(tmp_path, capsys):
     (tmp_path / "secret.json").write_text("{")
     ask = own_node(**{"label-epsilon": 2, "secret": str(tmp_path / "secret.json")})
-    assert ask(protocol.HELLO).has_error()
+    assert ask(kinds.HELLO).has_error()
     assert "secret.json is damaged" in capsys.readouterr().out
     assert (tmp_path / "secret.json").read_text() == "{"
 
@@ -155,7 +157,7 @@ def test_windows_stay_exact_under_noise(exact, reference, tmp_path):
 
 
 def test_true_scores_stay_on_the_node(exact, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr("server_app.scoring._CHUNK", 7)
+    monkeypatch.setattr("server_app.evaluation._CHUNK", 7)
     (tmp_path / "secret.json").write_text(json.dumps({"version": 1, "secret": "0" * 64}))
     noisy = {"label-epsilon": 0.5, "secret": str(tmp_path / "secret.json")}
     sites = Sites(config=lambda name: noisy if name == "films" else {})

@@ -9,14 +9,14 @@ import pytest
 from flwr.app import Message
 
 import absa_fl
-from absa_fl import protocol
-from absa_fl.encoding import Codec
 from absa_fl.errors import AbsaError
+from absa_fl.features.encoding import Featurizer
+from absa_fl.protocol import kinds, records
 from client_app.app import app
 from client_app.config import NodeConfig
 from tests.client_app.test_own_node import ROWS
-from tests.runs import SITES
-from tests.server_app.sites import Sites, serve
+from tests.support.runs import SITES
+from tests.support.sites import Sites, serve
 
 
 @pytest.fixture(scope="module")
@@ -37,36 +37,36 @@ def moments(secure, encoder, tmp_path_factory):
 def ask(moments, kind, change=lambda fields: {}, as_kind=None, times=1, config=None):
     message, context = deepcopy(moments[kind])
     context.node_config |= config or {}
-    fields, arrays = protocol.unpack(message.content)
+    fields, arrays = records.unpack(message.content)
     for _ in range(times):
-        content = protocol.pack(fields | change(fields), arrays)
+        content = records.pack(fields | change(fields), arrays)
         reply = app(Message(content, message.metadata.dst_node_id, as_kind or kind), context)
     return reply
 
 
 def test_it_answers_the_real_questions(moments):
-    assert moments.keys() == protocol.KINDS["secure"]
+    assert moments.keys() == kinds.KINDS["secure"]
     assert all(ask(moments, kind).has_content() for kind in moments)
 
 
-@pytest.mark.parametrize("kind", sorted(protocol.KINDS["split"] - protocol.KINDS["secure"]))
+@pytest.mark.parametrize("kind", sorted(kinds.KINDS["split"] - kinds.KINDS["secure"]))
 def test_it_refuses_every_split_mode_message(kind, moments, encoder):
-    message, context = deepcopy(moments[protocol.MASKED])
-    codec = asdict(Codec((encoder / "tokenizer.json").read_text(), [], 64))
+    message, context = deepcopy(moments[kinds.MASKED])
+    featurizer = asdict(Featurizer((encoder / "tokenizer.json").read_text(), [], 64))
     for name in {kind, kind if "." in kind else f"{kind}.default"}:
         for split in ("train", "dev"):
-            content = protocol.pack(codec | {"split": split}, ROWS)
+            content = records.pack(featurizer | {"split": split}, ROWS)
             reply = app(Message(content, message.metadata.dst_node_id, name), context)
             assert "a node in secure mode never answers" in reply.error.reason
 
 
 @pytest.mark.parametrize("name", ["train", "train.default", "evaluate", "evaluate.default"])
 def test_a_training_request_under_another_name_is_refused(name, moments):
-    assert "never answers" in ask(moments, protocol.MASKED, as_kind=name).error.reason
+    assert "never answers" in ask(moments, kinds.MASKED, as_kind=name).error.reason
 
 
 def test_a_split_node_refuses_secure_messages(moments):
-    for kind in protocol.KINDS["secure"] - protocol.KINDS["split"]:
+    for kind in kinds.KINDS["secure"] - kinds.KINDS["split"]:
         message, context = deepcopy(moments[kind])
         context.node_config = {"data": context.node_config["data"], "mode": "split"}
         assert "a node in split mode never answers" in app(message, context).error.reason
@@ -79,33 +79,33 @@ def peers(count):
 @pytest.mark.parametrize(
     ("kind", "change", "fault"),
     [
-        (protocol.KEYS, lambda _: {"threshold": 2, "share_num": 3}, "as few as 2 nodes"),
-        (protocol.KEYS, lambda _: {"share_num": 9, "sample_num": 9}, "not a majority"),
-        (protocol.KEYS, lambda _: {"masks": "0" * 64}, "other masks"),
-        (protocol.SHARES, lambda f: {"keys": {"100": f["keys"]["100"]}}, "cannot be used"),
-        (protocol.MASKED, peers(0), "too few peers"),
-        (protocol.MASKED, peers(1), "too few peers"),
-        (protocol.MASKED, lambda f: {n: f[n][:1] * 2 for n in ("srcs", "ctxts")}, "too few peers"),
-        (protocol.MASKED, lambda f: {"ctxts": f["ctxts"][::-1]}, "cannot be used"),
-        (protocol.MASKED, lambda f: {"task": f["task"] | {"bound": 1e-9}}, "would clip"),
-        (protocol.MASKED, lambda f: {"task": f["task"] | {"bound": 1e9}}, "would shrink"),
-        (protocol.MASKED, lambda f: {"task": f["task"] | {"weight": 1e-30}}, "--min-weight"),
-        (protocol.MASKED, lambda f: {"task": {"weight": 1e-3}}, "--min-weight"),
-        (protocol.MASKED, lambda f: {"task": f["task"] | {"min_examples": 1}}, "--min-round"),
-        (protocol.MASKED, lambda f: {"task": f["task"] | {"steps": 99}}, "`task`"),
-        (protocol.PREPARE, lambda _: {"learning_rate": 1e-30}, "would add nothing"),
-        (protocol.PREPARE, lambda _: {"clip_norm": 1e-30}, "would add nothing"),
-        (protocol.UNMASK, lambda _: {"dead_nids": [100]}, "each peer once"),
-        (protocol.UNMASK, lambda _: {"active_nids": [100] * 4}, "each peer once"),
+        (kinds.KEYS, lambda _: {"threshold": 2, "share_num": 3}, "as few as 2 nodes"),
+        (kinds.KEYS, lambda _: {"share_num": 9, "sample_num": 9}, "not a majority"),
+        (kinds.KEYS, lambda _: {"masks": "0" * 64}, "other masks"),
+        (kinds.SHARES, lambda f: {"keys": {"100": f["keys"]["100"]}}, "cannot be used"),
+        (kinds.MASKED, peers(0), "too few peers"),
+        (kinds.MASKED, peers(1), "too few peers"),
+        (kinds.MASKED, lambda f: {n: f[n][:1] * 2 for n in ("srcs", "ctxts")}, "too few peers"),
+        (kinds.MASKED, lambda f: {"ctxts": f["ctxts"][::-1]}, "cannot be used"),
+        (kinds.MASKED, lambda f: {"task": f["task"] | {"bound": 1e-9}}, "would clip"),
+        (kinds.MASKED, lambda f: {"task": f["task"] | {"bound": 1e9}}, "would shrink"),
+        (kinds.MASKED, lambda f: {"task": f["task"] | {"weight": 1e-30}}, "--min-weight"),
+        (kinds.MASKED, lambda f: {"task": {"weight": 1e-3}}, "--min-weight"),
+        (kinds.MASKED, lambda f: {"task": f["task"] | {"min_examples": 1}}, "--min-round"),
+        (kinds.MASKED, lambda f: {"task": f["task"] | {"steps": 99}}, "`task`"),
+        (kinds.PREPARE, lambda _: {"learning_rate": 1e-30}, "would add nothing"),
+        (kinds.PREPARE, lambda _: {"clip_norm": 1e-30}, "would add nothing"),
+        (kinds.UNMASK, lambda _: {"dead_nids": [100]}, "each peer once"),
+        (kinds.UNMASK, lambda _: {"active_nids": [100] * 4}, "each peer once"),
         (
-            protocol.UNMASK,
+            kinds.UNMASK,
             lambda _: {"active_nids": [100, 101], "dead_nids": [102, 103]},
             "too few nodes",
         ),
-        (protocol.SCORE, lambda _: {"split": "train"}, "`split`"),
-        (protocol.PREPARE, lambda _: {"encoder": "../folder"}, "`encoder`"),
+        (kinds.SCORE, lambda _: {"split": "train"}, "`split`"),
+        (kinds.PREPARE, lambda _: {"encoder": "../folder"}, "`encoder`"),
         (
-            protocol.PREPARE,
+            kinds.PREPARE,
             lambda f: {"shapes": f["shapes"] | {"memory.w_phi": [200, 6]}},
             "other weights to train",
         ),
@@ -115,17 +115,17 @@ def test_a_request_that_would_weaken_the_masks_is_refused(kind, change, fault, m
     assert fault in ask(moments, kind, change).error.reason
 
 
-@pytest.mark.parametrize("kind", sorted(protocol.KINDS["secure"]))
+@pytest.mark.parametrize("kind", sorted(kinds.KINDS["secure"]))
 def test_it_ignores_nothing_that_it_does_not_know(kind, moments):
     reason = ask(moments, kind, lambda _: {"noise": 1}).error.reason
     assert f"`noise`, which absa-fl {absa_fl.__version__} does not know" in reason
     message, context = deepcopy(moments[kind])
-    fields, arrays = protocol.unpack(message.content)
-    message.content = protocol.pack(fields, arrays | {"noise": np.ones(1)})
+    fields, arrays = records.unpack(message.content)
+    message.content = records.pack(fields, arrays | {"noise": np.ones(1)})
     assert app(message, context).has_error()
 
 
-@pytest.mark.parametrize(("kind", "part"), [(protocol.PREPARE, "codec"), (protocol.MASKED, "task")])
+@pytest.mark.parametrize(("kind", "part"), [(kinds.PREPARE, "featurizer"), (kinds.MASKED, "task")])
 def test_nor_inside_another_field(kind, part, moments):
     assert "`noise`" in ask(moments, kind, lambda f: {part: f[part] | {"noise": 1}}).error.reason
 
@@ -133,37 +133,37 @@ def test_nor_inside_another_field(kind, part, moments):
 def test_its_answer_does_not_depend_on_the_servers_words(moments):
     """Neither a topic vocabulary nor a tokenizer that fails on one word can probe its text."""
 
-    def answer(**codec):
-        reply = ask(moments, protocol.PREPARE, lambda f: {"codec": f["codec"] | codec})
-        return protocol.unpack(reply.content)[0]
+    def answer(**featurizer):
+        reply = ask(moments, kinds.PREPARE, lambda f: {"featurizer": f["featurizer"] | featurizer})
+        return records.unpack(reply.content)[0]
 
-    codec = protocol.unpack(moments[protocol.PREPARE][0].content)[0]["codec"]
-    unheard = [f"unheard{n}" for n in range(len(codec["topic_vocab"]) - 1)]
+    featurizer = records.unpack(moments[kinds.PREPARE][0].content)[0]["featurizer"]
+    unheard = [f"unheard{n}" for n in range(len(featurizer["topic_vocab"]) - 1)]
     assert answer(topic_vocab=[*unheard, "plot"]) == answer(topic_vocab=[*unheard, "zebra"])
-    trap = json.loads(codec["tokenizer_json"])
+    trap = json.loads(featurizer["tokenizer_json"])
     trap["model"]["unk_token"] = "missing"
     trap["normalizer"] = {"type": "Replace", "pattern": {"String": "plot"}, "content": "\u2603"}
     assert answer(tokenizer_json=json.dumps(trap)) == answer()
 
 
 def test_it_keeps_to_its_owners_minimum(moments):
-    reply = ask(moments, protocol.KEYS, config={"min-peers": 3})
+    reply = ask(moments, kinds.KEYS, config={"min-peers": 3})
     assert "joins only sums with 3 others" in reply.error.reason
 
 
 def test_the_server_cannot_shrink_the_masks(moments):
     """Flower's mod takes its modulus from the server, and with 2 the masks would be one bit."""
-    assert "`mod_range`" in ask(moments, protocol.KEYS, lambda _: {"mod_range": 2}).error.reason
-    message, context = deepcopy(moments[protocol.KEYS])
+    assert "`mod_range`" in ask(moments, kinds.KEYS, lambda _: {"mod_range": 2}).error.reason
+    message, context = deepcopy(moments[kinds.KEYS])
     app(message, context)
     assert context.state["secaggplus_state"]["mod_range"] == 2**32
 
 
-@pytest.mark.parametrize("kind", [protocol.SHARES, protocol.MASKED, protocol.UNMASK])
+@pytest.mark.parametrize("kind", [kinds.SHARES, kinds.MASKED, kinds.UNMASK])
 def test_it_answers_a_stage_once_and_in_its_turn(kind, moments):
-    assert ask(moments, kind, times=2).error.code == protocol.OUT_OF_STEP
-    early = app(deepcopy(moments[kind][0]), deepcopy(moments[protocol.KEYS][1]))
-    assert early.error.code == protocol.OUT_OF_STEP
+    assert ask(moments, kind, times=2).error.code == kinds.OUT_OF_STEP
+    early = app(deepcopy(moments[kind][0]), deepcopy(moments[kinds.KEYS][1]))
+    assert early.error.code == kinds.OUT_OF_STEP
 
 
 @pytest.mark.parametrize(

@@ -19,18 +19,18 @@ import tomli_w
 import torch
 from transformers import BertConfig, BertModel, BertTokenizer
 
-from absa_fl import protocol
+from absa_fl.config.settings import read_settings
 from absa_fl.data.example import POLARITIES
 from absa_fl.data.pinned import SAMPLE
-from absa_fl.settings import read_settings
-from server_app.vigil import NodeFailure
-from tests.files import as_csv, as_workbook
+from absa_fl.protocol import kinds
+from server_app.nodes.deadline import NodeFailure
 from tests.release import surface
 from tests.release.sites import NAMES, owners
-from tests.runs import command, json_of, metrics, simulate
-from tests.server_app.nodes import failing_at
-from tests.server_app.sites import dying, serve
-from tests.tiny import sample_examples
+from tests.support.files import as_csv, as_workbook
+from tests.support.nodes import failing_at
+from tests.support.runs import command, json_of, metrics, simulate
+from tests.support.sites import dying, serve
+from tests.support.tiny import sample_examples
 
 OWN_MEMORY = """import torch
 
@@ -105,9 +105,9 @@ def write_runs(scratch):
 
     protections = {"redact_terms": "terms.txt", "label_epsilon": 1, "memory": "off", "topics": None}
     for name, changes, stop in (
-        ("split", {}, failing_at(protocol.TRAIN, 23)),
-        ("secure", SECURE, failing_at(protocol.MASKED, 14)),
-        ("protected", {"data": ["awkward.xlsx"], **protections}, failing_at(protocol.TRAIN, 5)),
+        ("split", {}, failing_at(kinds.TRAIN, 23)),
+        ("secure", SECURE, failing_at(kinds.MASKED, 14)),
+        ("protected", {"data": ["awkward.xlsx"], **protections}, failing_at(kinds.TRAIN, 5)),
     ):
         with suppress(NodeFailure):
             simulate(base | changes, stop, out=name)
@@ -115,8 +115,8 @@ def write_runs(scratch):
 
     deployed = {key: base[key] for key in base.keys() - {"data"}} | {"min_nodes": 3, "wait": 0.3}
     for name, changes, kind in (
-        ("deployed-split", {"memory": "off", "topics": None, "window": 1}, protocol.TRAIN),
-        ("deployed-secure", SECURE, protocol.MASKED),
+        ("deployed-split", {"memory": "off", "topics": None, "window": 1}, kinds.TRAIN),
+        ("deployed-secure", SECURE, kinds.MASKED),
     ):
         mode = name.removeprefix("deployed-")
         with suppress(NodeFailure):

@@ -1,6 +1,6 @@
 """The owners' nodes of the deployed runs among the fixtures, which the working folder holds."""
 
-from tests.server_app.sites import Sites
+from tests.support.sites import Sites
 
 NAMES = ["north", "south", "west"]
 

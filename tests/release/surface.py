@@ -7,8 +7,8 @@ import typer
 
 import absa_fl
 from absa_fl.cli.main import app
-from absa_fl.settings import resolve_settings
-from tests.runs import ROOT, json_of
+from absa_fl.config.settings import resolve_settings
+from tests.support.runs import ROOT, json_of
 
 QUESTION = ["--text", "The soup was hot but the staff was rude.", "--aspect", "soup", "--explain"]
 # The keys under these are the user's own names or the data's, and are listed as `*`.

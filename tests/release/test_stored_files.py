@@ -8,16 +8,16 @@ from pathlib import Path
 import onnx
 import pytest
 
-from absa_fl import protocol
 from absa_fl.deployment.folder import FederationFolder
-from absa_fl.encoding import Codec
+from absa_fl.features.encoding import Featurizer
+from absa_fl.protocol import kinds, records
 from tests.client_app.test_own_node import own_node
-from tests.machines import free_port
 from tests.release import surface
 from tests.release.make import outcome
 from tests.release.sites import NAMES, owners
-from tests.runs import command, json_of, simulate
-from tests.server_app.sites import serve
+from tests.support.machines import free_port
+from tests.support.runs import command, json_of, simulate
+from tests.support.sites import serve
 
 V1 = Path(__file__).parent / "v1"
 EXPECTED = json.loads((V1 / "expected.json").read_text())
@@ -90,8 +90,8 @@ def test_a_node_can_keep_the_first_data_rules_for_a_run_that_began_under_them():
     def fingerprint(**more):
         own = {"redact-terms": "terms.txt", "label-epsilon": 1, "secret": "secret.json"}
         ask = own_node(data="awkward.xlsx", **own, **more)
-        codec = asdict(Codec(Path("encoder/tokenizer.json").read_text(), [], 64))
-        return protocol.unpack(ask(protocol.ENCODE, codec).content)[0]["fingerprint"]
+        featurizer = asdict(Featurizer(Path("encoder/tokenizer.json").read_text(), [], 64))
+        return records.unpack(ask(kinds.ENCODE, featurizer).content)[0]["fingerprint"]
 
     of_the_release = "54d1b1c74411ac8e5a23572fb20d52b9abf7480feddc1123755ae8931c8dc8b7"
     assert fingerprint(**{"data-rules": 1}) == of_the_release != fingerprint()

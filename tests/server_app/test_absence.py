@@ -6,28 +6,28 @@ import time
 import numpy as np
 import pytest
 
-from absa_fl import protocol
+from absa_fl.config.settings import resolve_settings
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.errors import AbsaError
-from absa_fl.settings import resolve_settings
+from absa_fl.protocol import kinds, records
 from client_app.app import app as client_app
-from server_app.state import Epoch, Tally
-from server_app.vigil import NodeFailure
-from tests.runs import assert_same_run, distance, last_weights, metrics
-from tests.server_app.nodes import altering
-from tests.server_app.sites import Sites, dying, serve
+from server_app.nodes.deadline import NodeFailure
+from server_app.state import Epoch, TrainingHistory
 from tests.server_app.test_parity import train_pooled
+from tests.support.nodes import altering
+from tests.support.runs import assert_same_run, distance, last_weights, metrics
+from tests.support.sites import Sites, dying, serve
 
 
 @pytest.mark.parametrize("window", [1, 4])
 def test_a_restart_costs_nothing(window, exact, reference, tmp_path):
     def fault(sites, name, kind, count):
-        if name == "laptops" and count == 2 and kind != protocol.ENCODE:
+        if name == "laptops" and count == 2 and kind != kinds.ENCODE:
             sites.restart(name)
 
     sites = Sites(fault)
     assert_same_run(serve(sites, exact, window=window, out=tmp_path), reference)
-    assert sites.seen.count(("laptops", protocol.ENCODE)) > 2
+    assert sites.seen.count(("laptops", kinds.ENCODE)) > 2
     assert metrics(tmp_path)["warnings"] == metrics(reference)["warnings"]
 
 
@@ -56,7 +56,7 @@ def test_what_a_dead_node_missed_is_reported(exact, tmp_path, capsys):
 
 
 def test_a_node_that_leaves_in_mid_score_has_no_score(exact, tmp_path, monkeypatch):
-    monkeypatch.setattr("server_app.scoring._CHUNK", 6)
+    monkeypatch.setattr("server_app.evaluation._CHUNK", 6)
     result = metrics(serve(Sites(dying("films", "evaluate", 2)), exact, epochs=1, out=tmp_path))
     assert list(result["history"][0]["dev"]) == ["laptops", "restaurants"]
 
@@ -67,8 +67,8 @@ def test_epochs_are_compared_on_the_data_sets_that_both_have():
         return Epoch(epoch=number, step=0, loss=0, mean_dev_f1=np.mean([*f1.values()]), dev=dev)
 
     history = [epoch(1, easy=0.9, hard=0.5), epoch(2, easy=0.8)]
-    assert Tally(fingerprints=[], history=history).best.epoch == 1
-    assert Tally(fingerprints=[], history=[*history, epoch(3, hard=0.6)]).best.epoch == 3
+    assert TrainingHistory(fingerprints=[], history=history).best.epoch == 1
+    assert TrainingHistory(fingerprints=[], history=[*history, epoch(3, hard=0.6)]).best.epoch == 3
 
 
 def test_below_the_minimum_the_run_is_saved_and_resumes_whole(exact, reference, tmp_path):
@@ -125,8 +125,8 @@ def test_too_few_nodes_are_named_and_a_late_one_is_told(exact, tmp_path, capsys)
 
 def test_a_node_cannot_take_anothers_name(exact, tmp_path, capsys):
     def posing(message, context):
-        if message.metadata.message_type == protocol.HELLO:
-            message.content = protocol.pack({"name": "laptops"})
+        if message.metadata.message_type == kinds.HELLO:
+            message.content = records.pack({"name": "laptops"})
         return client_app(message, context)
 
     run = serve(Sites(apps={"films": posing}), exact, nodes=2, max_steps=1, out=tmp_path)
@@ -142,7 +142,7 @@ def test_a_wrong_answer_that_leaves_too_few_ends_the_run(exact, tmp_path):
 
 def test_a_node_that_dies_before_it_encodes_is_no_member_if_enough_remain(exact, tmp_path):
     def sites():
-        return Sites(dying("laptops", protocol.ENCODE, 1))
+        return Sites(dying("laptops", kinds.ENCODE, 1))
 
     run = serve(sites(), exact, nodes=2, out=tmp_path / "two")
     without = serve(Sites(names=["films", "restaurants"]), exact, out=tmp_path / "without")

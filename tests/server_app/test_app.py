@@ -5,17 +5,16 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
+from absa_fl.config.settings import read_settings, resolve_settings, to_run_config
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.errors import AbsaError
 from absa_fl.launch.embedded import EmbeddedGrid
-from absa_fl.run_folder import RunFolder
-from absa_fl.settings import read_settings, resolve_settings, to_run_config
+from absa_fl.runs.folder import RunFolder
 from client_app.app import app as client_app
 from server_app.federation import Federation
-from server_app.vigil import NodeFailure
-from tests.runs import distance, last_weights, metrics, simulate
-from tests.server_app.nodes import altering, failing_at, recording
-from topic_model.errors import TopicError
+from server_app.nodes.deadline import NodeFailure
+from tests.support.nodes import altering, failing_at, recording
+from tests.support.runs import distance, last_weights, metrics, simulate
 from topic_model.topics import Topics
 
 
@@ -41,7 +40,7 @@ def test_dev_picks_the_model_and_test_is_scored_once(exact, tmp_path):
 
 @pytest.mark.parametrize("nodes", [1, 7])
 def test_every_example_is_scored_under_its_data_set(nodes, exact, reference, tmp_path, monkeypatch):
-    monkeypatch.setattr("server_app.scoring._CHUNK", 10)
+    monkeypatch.setattr("server_app.evaluation._CHUNK", 10)
     result = metrics(simulate(exact, nodes=nodes, max_steps=2, out=tmp_path))
     assert len(result["nodes"]) == nodes
     for name, expected in metrics(reference)["datasets"].items():
@@ -89,8 +88,8 @@ def test_a_resumed_run_chooses_its_precision_again_only_on_other_hardware(
     began, hardware, given, precision, exact, tmp_path, monkeypatch, capsys
 ):
     def move_to(name, fastest):
-        monkeypatch.setattr("server_app.first_model.hardware_name", lambda _: name)
-        monkeypatch.setattr("server_app.first_model.choose_precision", lambda *_: fastest)
+        monkeypatch.setattr("server_app.initial_model.hardware_name", lambda _: name)
+        monkeypatch.setattr("server_app.initial_model.choose_precision", lambda *_: fastest)
 
     move_to("first", "bf16")
     with pytest.raises(NodeFailure):
@@ -202,5 +201,5 @@ def test_resuming_notices_changed_data_and_a_damaged_checkpoint(exact, tmp_path)
     content = bytearray((run / "checkpoint.safetensors").read_bytes())
     content[-100] ^= 1
     (run / "checkpoint.safetensors").write_bytes(content)
-    with pytest.raises(TopicError, match=r"checkpoint\.safetensors is damaged"):
+    with pytest.raises(AbsaError, match=r"checkpoint\.safetensors is damaged"):
         simulate({"resume": True, "out": run})

@@ -7,7 +7,15 @@ import pytest
 import absa_fl
 from absa_fl.data.datasets import dataset_at, read_splits
 from absa_fl.data.options import ReadOptions
-from tests.runs import ROOT, command, distance, last_weights, metrics, simulate, write_config
+from tests.support.runs import (
+    ROOT,
+    command,
+    distance,
+    last_weights,
+    metrics,
+    simulate,
+    write_config,
+)
 
 
 @pytest.mark.parametrize("mode", ["exact", "secure"])

@@ -7,15 +7,15 @@ import pytest
 from safetensors.numpy import load_file
 
 import absa_fl
-from absa_fl import protocol
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.errors import AbsaError
+from absa_fl.protocol import records
 from client_app.app import app
-from server_app.vigil import NodeFailure
-from tests.files import as_csv, as_workbook
-from tests.runs import command, distance, last_weights, metrics, simulate, write_config
-from tests.server_app.nodes import failing_at
-from tests.tiny import sample_examples
+from server_app.nodes.deadline import NodeFailure
+from tests.support.files import as_csv, as_workbook
+from tests.support.nodes import failing_at
+from tests.support.runs import command, distance, last_weights, metrics, simulate, write_config
+from tests.support.tiny import sample_examples
 
 SITES = [SAMPLE / "films", SAMPLE / "laptops"]
 
@@ -118,8 +118,8 @@ def test_the_bytes_are_those_that_each_node_handled_across_a_resume(exact, tmp_p
         def tap(message, context):
             reply = inner(message, context)
             counts = handled[f"node-{context.node_config['partition-id'] + 1}"]
-            counts[0] += 0 if reply.has_error() else protocol.size(reply.content)
-            counts[1] += protocol.size(message.content)
+            counts[0] += 0 if reply.has_error() else records.size(reply.content)
+            counts[1] += records.size(message.content)
             return reply
 
         return tap

@@ -5,19 +5,20 @@ import pytest
 import torch
 from flwr.clientapp import ClientApp
 
+from absa_fl.config.settings import resolve_settings
 from absa_fl.data.datasets import find_datasets, node_part
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.errors import AbsaError
+from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.encoder import load_encoder
-from absa_fl.model.folder import ModelBundle
-from absa_fl.model.trainer import Trainer
-from absa_fl.settings import resolve_settings
-from server_app import strategy, training
+from absa_fl.training.trainer import Trainer
+from server_app import loop as training
+from server_app.nodes.deadline import NodeFailure
 from server_app.schedule import Schedule
-from server_app.vigil import NodeFailure
-from tests.literal import literal_logits
-from tests.runs import assert_same_run, distance, last_weights, metrics, simulate
-from tests.server_app.nodes import failing_at
+from server_app.split import strategy
+from tests.support.literal import literal_logits
+from tests.support.nodes import failing_at
+from tests.support.runs import assert_same_run, distance, last_weights, metrics, simulate
 from topic_model.topics import Topics
 
 
@@ -78,7 +79,7 @@ def test_a_window_equals_step_by_step(window, exact, reference, tmp_path):
 
 
 def test_a_window_needs_its_correction(exact, reference, tmp_path, monkeypatch):
-    monkeypatch.setattr(strategy, "carry", lambda loss, old, new: loss)
+    monkeypatch.setattr(strategy, "correct_stale_gradient", lambda loss, old, new: loss)
     run = simulate(exact, window=8, out=tmp_path)
     assert distance(last_weights(run), last_weights(reference)) > 1e-3
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from absa_fl.settings import resolve_settings
+from absa_fl.config.settings import resolve_settings
 from server_app.schedule import Schedule, window_for
 
 

@@ -8,24 +8,25 @@ from flwr.app import Message
 from safetensors.numpy import load_file
 
 import absa_fl
-from absa_fl import masks, protocol
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.errors import AbsaError
 from absa_fl.flower_private import secagg_node, secagg_server
-from absa_fl.secure_protocol import Round
+from absa_fl.privacy import secagg_masks
+from absa_fl.protocol import kinds, records
+from absa_fl.protocol.secure import Round
 from client_app.app import app
-from client_app.learner import Learner
-from server_app.averager import Averager
-from server_app.secure_sum import sharing
-from server_app.vigil import NodeFailure, Vigil
-from tests.runs import SITES, assert_same_run, command, last_weights, metrics, simulate
-from tests.server_app.nodes import altering, failing_at
-from tests.server_app.sites import Sites, dying, serve
-from tests.tiny import save_encoder
+from client_app.secure.local_trainer import LocalTrainer
+from server_app.nodes.deadline import Deadline, NodeFailure
+from server_app.secure.aggregator import Aggregator
+from server_app.secure.secure_sum import sharing
+from tests.support.nodes import altering, failing_at
+from tests.support.runs import SITES, assert_same_run, command, last_weights, metrics, simulate
+from tests.support.sites import Sites, dying, serve
+from tests.support.tiny import save_encoder
 from topic_model.topics import Topics
 
 FOUR = [*SITES, "more-films"]
-STAGES = [protocol.KEYS, protocol.SHARES, protocol.MASKED, protocol.UNMASK]
+STAGES = [kinds.KEYS, kinds.SHARES, kinds.MASKED, kinds.UNMASK]
 
 
 @pytest.fixture
@@ -42,7 +43,7 @@ def sites(encoder):
 @pytest.fixture
 def rounds(monkeypatch):
     """For each round, the server's mean and the updates as they were on the nodes, unmasked."""
-    rounds, parts, train, update = [], [], Learner.train, Averager.update
+    rounds, parts, train, update = [], [], LocalTrainer.train, Aggregator.update
 
     def train_and_note(self, shard, task, seed):
         change, loss = train(self, shard, task, seed)
@@ -54,8 +55,8 @@ def rounds(monkeypatch):
         parts.clear()
         update(self, mean, steps)
 
-    monkeypatch.setattr(Learner, "train", train_and_note)
-    monkeypatch.setattr(Averager, "update", note_and_update)
+    monkeypatch.setattr(LocalTrainer, "train", train_and_note)
+    monkeypatch.setattr(Aggregator, "update", note_and_update)
     return rounds
 
 
@@ -65,7 +66,7 @@ def assert_plain_mean(mean, parts):
     plain = np.average(changes, axis=0, weights=weights)
     assert np.abs(plain).max() > 1e-4
     # Half a level for each node. The bound for two steps is under 0.05.
-    assert np.abs(mean - plain).max() < 0.05 / masks.LEVELS / weights.mean()
+    assert np.abs(mean - plain).max() < 0.05 / secagg_masks.LEVELS / weights.mean()
 
 
 @pytest.mark.parametrize("nodes", [3, 4, 11])
@@ -78,14 +79,14 @@ def test_the_secure_sum_equals_the_plain_one(nodes, secure, rounds, tmp_path):
 
 
 def test_the_loss_is_the_mean_over_examples(secure, monkeypatch, tmp_path):
-    parts, train = [], Learner.train
+    parts, train = [], LocalTrainer.train
 
     def train_and_note(self, shard, task, seed):
         change, loss = train(self, shard, task, seed)
         parts.append((len(shard.labels), loss))
         return change, loss
 
-    monkeypatch.setattr(Learner, "train", train_and_note)
+    monkeypatch.setattr(LocalTrainer, "train", train_and_note)
     (point,) = metrics(simulate(secure, nodes=4, max_steps=2, out=tmp_path))["losses"]
     sizes, losses = zip(*parts, strict=True)
     assert point["loss"] == pytest.approx(np.average(losses, weights=sizes), abs=2e-5)
@@ -97,12 +98,12 @@ def test_what_leaves_a_node_is_even_noise(secure, tmp_path):
 
     def tap(message, context):
         reply = app(message, context)
-        answers.append((message.metadata.message_type, *protocol.unpack(reply.content)))
+        answers.append((message.metadata.message_type, *records.unpack(reply.content)))
         return reply
 
     simulate(secure, tap, max_steps=2, out=tmp_path)
     assert {name for *_, arrays in answers for name in arrays} == {"masked", "confusion"}
-    assert all(f["coverage"] is None for kind, f, _ in answers if kind == protocol.PREPARE)
+    assert all(f["coverage"] is None for kind, f, _ in answers if kind == kinds.PREPARE)
     masked = next(arrays["masked"] for *_, arrays in answers if "masked" in arrays)
     bits = np.unpackbits(masked.view(np.uint8)).reshape(-1, 32).mean(axis=0)
     assert np.abs(bits - 0.5).max() < 4 / np.sqrt(len(masked))  # Eight standard deviations.
@@ -133,7 +134,7 @@ def test_the_model_is_an_ordinary_one_with_the_word_tables_untouched(
 
 def test_it_resumes_to_the_same_weights(secure, secure_reference, tmp_path):
     with pytest.raises(NodeFailure, match="saved after step 8"):
-        simulate(secure, failing_at(protocol.MASKED, 14), out=tmp_path)
+        simulate(secure, failing_at(kinds.MASKED, 14), out=tmp_path)
     with pytest.raises(AbsaError, match="compare-alone would show"):
         simulate({"resume": True, "compare_alone": True}, out=tmp_path)
     assert_same_run(simulate({"resume": True}, out=tmp_path), secure_reference)
@@ -142,7 +143,7 @@ def test_it_resumes_to_the_same_weights(secure, secure_reference, tmp_path):
 def test_a_resumed_run_notices_another_encoder(secure, encoder, tmp_path):
     copy = shutil.copytree(encoder, tmp_path / "encoder")
     with pytest.raises(NodeFailure):
-        simulate(secure, failing_at(protocol.MASKED, 4), encoder=str(copy), out=tmp_path / "run")
+        simulate(secure, failing_at(kinds.MASKED, 4), encoder=str(copy), out=tmp_path / "run")
     other_weights(copy)
     with pytest.raises(AbsaError, match="does not fit the encoder"):
         simulate({"resume": True}, out=tmp_path / "run")
@@ -158,7 +159,7 @@ def other_weights(folder):
 def test_four_nodes_survive_losing_one(stage, secure, sites, rounds, tmp_path):
     grid = sites(dying("laptops", stage, 2), names=FOUR)
     result = metrics(serve(grid, secure, epochs=1, out=tmp_path))
-    assert [len(parts) for _, parts in rounds] == [4, 4 if stage == protocol.UNMASK else 3, 3, 3]
+    assert [len(parts) for _, parts in rounds] == [4, 4 if stage == kinds.UNMASK else 3, 3, 3]
     for mean, parts in rounds:
         assert_plain_mean(mean, parts)
     # Only a loss before any training makes them exchange keys again.
@@ -180,22 +181,22 @@ def test_three_nodes_repeat_the_round(stage, secure, sites, rounds, tmp_path, ca
     assert not any(node["missed"]["train_examples"] for node in result["nodes"].values())
     mean, parts = rounds[1]
     assert_plain_mean(mean, parts[-3:])
-    if stage == protocol.UNMASK:  # Or the two sums could be subtracted.
+    if stage == kinds.UNMASK:  # Or the two sums could be subtracted.
         assert not np.allclose(parts[0][1], parts[3][1])
 
 
 def test_three_nodes_never_go_on_as_two(secure, sites, tmp_path):
-    grid = sites(dying("films", protocol.MASKED, 2))
+    grid = sites(dying("films", kinds.MASKED, 2))
     with pytest.raises(NodeFailure, match=r"(?s)Too few nodes.*needs 3.*saved after step 2"):
         serve(grid, secure, wait=0.3, min_nodes=1, out=tmp_path)
-    assert grid.seen.count(("laptops", protocol.UNMASK)) == 1
+    assert grid.seen.count(("laptops", kinds.UNMASK)) == 1
     serve(sites(), {"resume": True, "out": tmp_path})
     assert metrics(tmp_path)["training"]["steps"] == 12
 
 
 def test_the_server_keeps_to_a_nodes_own_minimum(secure, sites, tmp_path, capsys):
     own = {"films": {"min-peers": 3}}
-    grid = sites(dying("laptops", protocol.MASKED, 1), names=FOUR, own=own)
+    grid = sites(dying("laptops", kinds.MASKED, 1), names=FOUR, own=own)
     with pytest.raises(NodeFailure, match="needs 4"):
         serve(grid, secure, wait=0.3, out=tmp_path / "four")
     with pytest.raises(NodeFailure, match="films to join"):
@@ -220,9 +221,9 @@ def test_a_sum_that_keeps_failing_is_reported(secure, tmp_path):
 )
 def test_a_wrong_answer_is_named(field, value, fault, secure, tmp_path):
     def tap(message, context):
-        fields, arrays = protocol.unpack(app(message, context).content)
+        fields, arrays = records.unpack(app(message, context).content)
         fields |= {field: value} if field in fields else {}
-        return Message(protocol.pack(fields, arrays), reply_to=message)
+        return Message(records.pack(fields, arrays), reply_to=message)
 
     with pytest.raises(NodeFailure, match=fault):
         simulate(secure, tap, max_steps=1, out=tmp_path)
@@ -238,8 +239,10 @@ def test_one_side_with_flowers_own_masks_is_noticed(side, secure, monkeypatch, t
 def test_masks_depend_on_the_whole_seed():
     """Flower's generator takes these two seeds for the same."""
     seeds = bytes(32), bytes([1, 0, 0, 0, 1]) + bytes(27)
-    flowers = [secagg_node.MOD.pseudo_rand_gen(seed, masks.MODULUS, [(99,)]) for seed in seeds]
-    ours = [masks.draw(seed, masks.MODULUS, [(99,)]) for seed in seeds]
+    flowers = [
+        secagg_node.MOD.pseudo_rand_gen(seed, secagg_masks.MODULUS, [(99,)]) for seed in seeds
+    ]
+    ours = [secagg_masks.draw(seed, secagg_masks.MODULUS, [(99,)]) for seed in seeds]
     assert np.equal(*flowers).all()
     assert not np.equal(*ours).any()
 
@@ -256,7 +259,7 @@ def test_the_modes_do_not_mix(exact, secure, sites, tmp_path, capsys):
     for grid, base in ((sites(), exact), (Sites(), secure)):
         with pytest.raises(NodeFailure, match="Too few nodes"):
             serve(grid, base, wait=0.2, out=tmp_path)
-        assert {kind for _, kind in grid.seen} == {protocol.HELLO, protocol.FAREWELL}
+        assert {kind for _, kind in grid.seen} == {kinds.HELLO, kinds.SHUTDOWN}
     said = capsys.readouterr().out
     assert "films has agreed to secure mode only, and this run is in split mode" in said
     assert "films has agreed to split mode only" in said
@@ -330,15 +333,15 @@ def test_a_node_takes_the_model_folder_that_it_was_sent_as_its_encoder(secure, r
 def test_a_message_too_large_is_found_before_any_node_is_asked(
     changes, room, fault, secure, sites, monkeypatch, tmp_path
 ):
-    monkeypatch.setattr(protocol, "MAX_BYTES", 2**20 + room)
+    monkeypatch.setattr(records, "MAX_BYTES", 2**20 + room)
     with pytest.raises(AbsaError, match=fault):
         serve(grid := sites(), secure | changes, out=tmp_path)
     assert not grid.seen
 
 
 def test_a_healthy_run_does_not_say_that_it_will_stop(monkeypatch, capsys):
-    monkeypatch.setattr("server_app.vigil._FIRST_WORD_SECONDS", 0)
-    vigil = Vigil(600, 3600, "to answer", "")
+    monkeypatch.setattr("server_app.nodes.deadline._FIRST_WORD_SECONDS", 0)
+    vigil = Deadline(600, 3600, "to answer", "")
     assert vigil.goes_on(["north"], enough=False, working=True)
     assert not capsys.readouterr().out
     assert vigil.goes_on(["north"], enough=False, working=False)
@@ -365,7 +368,7 @@ def test_a_small_node_gets_its_floors_and_a_large_one_is_warned(
     assert said.count("This node holds 86% of the training examples") == 1
 
 
-@pytest.mark.parametrize("stopped_at", [protocol.UNMASK, protocol.SCORE])
+@pytest.mark.parametrize("stopped_at", [kinds.UNMASK, kinds.SCORE])
 def test_a_calibration_is_never_summed_over_other_nodes(stopped_at, secure, sites, tmp_path):
     def stop(grid, name, kind, count):
         if (name, kind, count) == ("restaurants", stopped_at, 2):
@@ -375,8 +378,8 @@ def test_a_calibration_is_never_summed_over_other_nodes(stopped_at, secure, site
         serve(sites(stop, names=FOUR), secure, max_steps=1, out=tmp_path)
     grid = sites(names=FOUR, down=["laptops"])
     result = metrics(serve(grid, {"resume": True}, out=tmp_path))
-    assert protocol.UNMASK not in {kind for _, kind in grid.seen}
-    assert bool(result["calibration"]) == (stopped_at == protocol.SCORE)
+    assert kinds.UNMASK not in {kind for _, kind in grid.seen}
+    assert bool(result["calibration"]) == (stopped_at == kinds.SCORE)
     assert any("not calibrated" in one for one in result["warnings"]) != bool(result["calibration"])
     assert "had the best mean dev F1" in (tmp_path / "report.html").read_text()
 
@@ -395,7 +398,7 @@ def test_the_ring_survives_the_loss_of_a_fifth_of_its_nodes(nodes):
 def test_a_resumed_run_notices_another_tokenizer(secure, encoder, tmp_path):
     copy = shutil.copytree(encoder, tmp_path / "encoder")
     with pytest.raises(NodeFailure):
-        simulate(secure, failing_at(protocol.MASKED, 4), encoder=str(copy), out=tmp_path / "run")
+        simulate(secure, failing_at(kinds.MASKED, 4), encoder=str(copy), out=tmp_path / "run")
     (file := copy / "tokenizer.json").write_text(file.read_text().replace('"soup"', '"broth"'))
     with pytest.raises(AbsaError, match="tokenizer has changed"):
         simulate({"resume": True}, out=tmp_path / "run")

@@ -2,9 +2,9 @@ import zipfile
 
 import pytest
 
+from absa_fl.errors import AbsaError
 from topic_model import corpus
 from topic_model.corpus import domain_files, read_corpus
-from topic_model.errors import TopicError
 from topic_model.words import split_words
 
 
@@ -38,5 +38,5 @@ def test_reviews_become_distinct_sentences_without_labels(tmp_path):
 def test_other_files_are_refused(name, content, message, tmp_path, monkeypatch):
     monkeypatch.setattr(corpus, "MAX_FILE_BYTES", 100)
     (tmp_path / name).write_bytes(content)
-    with pytest.raises(TopicError, match=message):
+    with pytest.raises(AbsaError, match=message):
         read_corpus([[tmp_path / name]], 9, seed=0)

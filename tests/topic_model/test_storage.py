@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 
-from absa_fl.settings import resolve_settings
-from absa_fl.topic_source import topics_for
-from topic_model.errors import TopicError
+from absa_fl.config.settings import resolve_settings
+from absa_fl.errors import AbsaError
+from absa_fl.runs.topics import topics_for
+from absa_fl.storage.files import replacing
+from absa_fl.storage.tensors import TensorFormat
 from topic_model.settings import TopicSettings, cache_key
-from topic_model.storage import TensorFormat, replacing
 from topic_model.topics import Topics
 
 
@@ -27,7 +28,7 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
 )
 def test_another_format_or_version_is_named(name, version, message, tmp_path):
     TensorFormat(name, version, "").write(tmp_path / "file", {}, {"W_phi": np.zeros(2)})
-    with pytest.raises(TopicError, match=message):
+    with pytest.raises(AbsaError, match=message):
         Topics.load(tmp_path / "file")
 
 

@@ -9,7 +9,15 @@ import time
 import pytest
 
 from absa_fl.data.pinned import SAMPLE
-from tests.runs import ABSA_FL, ROOT, absa_fl, assert_same_run, metrics, simulate, write_config
+from tests.support.runs import (
+    ABSA_FL,
+    ROOT,
+    absa_fl,
+    assert_same_run,
+    metrics,
+    simulate,
+    write_config,
+)
 
 
 def test_the_main_job_on_the_sample_then_a_prediction(encoder, tmp_path):

@@ -7,8 +7,8 @@ import shutil
 import pytest
 
 from absa_fl.data.pinned import SAMPLE
-from tests.files import as_csv
-from tests.runs import ROOT, absa_fl, command, json_of, metrics, simulate
+from tests.support.files import as_csv
+from tests.support.runs import ROOT, absa_fl, command, json_of, metrics, simulate
 
 ROWS = [
     ["id", "text", "aspect"],

@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from tests.files import as_csv, as_workbook
-from tests.runs import ROOT, command, json_of
+from tests.support.files import as_csv, as_workbook
+from tests.support.runs import ROOT, command, json_of
 
 HEADER = ["text", "aspect", "label", "from"]
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.files import as_workbook
-from tests.runs import command, json_of, metrics, simulate
-from tests.tiny import sample_examples
+from tests.support.files import as_workbook
+from tests.support.runs import command, json_of, metrics, simulate
+from tests.support.tiny import sample_examples
 
 HIDDEN = [3, 4, 9]
 

@@ -2,7 +2,7 @@ import pytest
 
 from absa_fl.data.example import Example
 from absa_fl.data.formats.treebank import detokenize
-from tests.files import read
+from tests.support.files import read
 
 CLEAN = "The café 's $T$ was n't hot .\nsoup\n-1\n$T$ , oh $T$ !\nWii\n1\n"
 

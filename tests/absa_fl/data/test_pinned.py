@@ -8,7 +8,7 @@ import pytest
 from absa_fl.data.download import fetch
 from absa_fl.data.pinned import PinnedFile, is_present, pinned_files
 from absa_fl.errors import AbsaError
-from tests.runs import absa_fl, metrics, write_config
+from tests.support.runs import absa_fl, metrics, write_config
 
 FILE = PinnedFile("benchmarks/a.txt", "a.txt", hashlib.sha256(b"good").hexdigest())
 

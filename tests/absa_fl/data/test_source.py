@@ -17,7 +17,7 @@ from absa_fl.data.rows import MAX_FILE_BYTES, NOT_IN_TEXT
 from absa_fl.data.source import PAIRS, REVIEWS, Source
 from absa_fl.data.unlabelled import reviews_in
 from absa_fl.errors import USER_FAULTS, AbsaError
-from tests.files import as_csv, as_workbook, read
+from tests.support.files import as_csv, as_workbook, read
 
 HEADER = ["text", "aspect", "polarity", "from"]
 ROWS = [

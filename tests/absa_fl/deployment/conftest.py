@@ -6,7 +6,7 @@ from absa_fl.deployment import bundle, wire
 from absa_fl.deployment.gate import Gate
 from absa_fl.deployment.listener import bind, serving
 from absa_fl.flower_private.superlink import SuperLink
-from tests.machines import new_federation
+from tests.support.machines import new_federation
 
 
 @pytest.fixture

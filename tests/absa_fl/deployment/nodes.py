@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from absa_fl.deployment.connection import http_client
 from absa_fl.deployment.invitation import Invitation
 from absa_fl.flower_private.supernode import SuperNode
-from tests.machines import PATIENCE, node_arguments
-from tests.runs import command
+from tests.support.machines import PATIENCE, node_arguments
+from tests.support.runs import command
 
 
 @contextmanager

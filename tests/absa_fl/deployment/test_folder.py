@@ -13,8 +13,8 @@ from absa_fl.cli.simulate import simulate
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.deployment.address import Address
 from absa_fl.deployment.invitation import Invitation
-from tests.machines import new_federation, node_arguments
-from tests.runs import command, json_of
+from tests.support.machines import new_federation, node_arguments
+from tests.support.runs import command, json_of
 
 
 @pytest.fixture

@@ -15,17 +15,19 @@ from flwr.proto.message_pb2 import (
     PushObjectRequest,
 )
 
-from absa_fl import __version__, protocol
+from absa_fl import __version__
 from absa_fl.deployment import bundle, certificates, keys, wire
 from absa_fl.deployment.address import Address
 from absa_fl.deployment.connection import http_client, passing_cause
 from absa_fl.deployment.invitation import Invitation, write_invitation
 from absa_fl.errors import AbsaError
 from absa_fl.flower_private.supernode import SuperNode
-from server_app.courier import Courier
+from absa_fl.protocol import kinds, records
+from absa_fl.protocol.records import ProtocolError
+from server_app.nodes.transport import Transport
 from tests.absa_fl.deployment.nodes import eventually, joined, refusal
-from tests.machines import new_federation, node_arguments
-from tests.runs import command
+from tests.support.machines import new_federation, node_arguments
+from tests.support.runs import command
 
 
 def edit(file, **changes):
@@ -61,9 +63,9 @@ def test_a_running_server_follows_revoke_and_add(federation, serve, start):
 
 def test_a_changed_bundle(federation, serve, start):
     link = serve(bundle.build().replace(b"client_app.app:app", b"client_app.app:spy"))
-    node, courier = start(*node_arguments(federation, "north")), Courier(link.grid)
-    courier.ask(*eventually(link.grid.get_node_ids), protocol.HELLO, protocol.pack())
-    ((_, _, reply),) = eventually(courier.collect)
+    node, transport = start(*node_arguments(federation, "north")), Transport(link.grid)
+    transport.ask(*eventually(link.grid.get_node_ids), kinds.HELLO, records.pack())
+    ((_, _, reply),) = eventually(transport.collect)
     assert f"has pinned {bundle.pin()[:16]}" in reply.error.reason
     assert "so it ran nothing" in node.ends(1)
     assert "Sending" not in node.said
@@ -71,7 +73,7 @@ def test_a_changed_bundle(federation, serve, start):
 
 def test_an_unknown_kind_of_message(federation, serve, start):
     link, node = serve(), start(*node_arguments(federation, "north"))
-    Courier(link.grid).ask(*eventually(link.grid.get_node_ids), "query.files", protocol.pack())
+    Transport(link.grid).ask(*eventually(link.grid.get_node_ids), "query.files", records.pack())
     assert "The server sent an unknown kind of message" in node.ends(1)
 
 
@@ -143,9 +145,9 @@ def test_nothing_else_answers(method, path, status, federation, serve):
 def test_a_node_sends_only_its_own_replies(federation, serve):
     link = serve()
     with joined(federation, "north") as north, joined(federation, "south") as south:
-        Courier(link.grid).ask(south.id, protocol.HELLO, protocol.pack())
-        for_south = Message(protocol.pack(), reply_to=south.receive())
-        as_server = Message(protocol.pack(), south.id, protocol.INPUTS)
+        Transport(link.grid).ask(south.id, kinds.HELLO, records.pack())
+        for_south = Message(records.pack(), reply_to=south.receive())
+        as_server = Message(records.pack(), south.id, kinds.INPUTS)
         for message in (for_south, as_server):
             with pytest.raises(httpx.HTTPStatusError) as refused:
                 north.send(message)
@@ -156,21 +158,21 @@ def test_a_node_sends_only_its_own_replies(federation, serve):
 def test_a_lost_message_and_half_a_reply_are_asked_for_again(federation, serve, monkeypatch):
     link = serve()
     with joined(federation, "north") as node:
-        courier = Courier(link.grid)
-        courier.ask(node.id, protocol.HELLO, protocol.pack({"n": 1}))
+        transport = Transport(link.grid)
+        transport.ask(node.id, kinds.HELLO, records.pack({"n": 1}))
 
         def next_message():
-            return eventually(lambda: courier.collect() or node.receive())
+            return eventually(lambda: transport.collect() or node.receive())
 
         next_message()  # Never answered.
         with monkeypatch.context() as cut:
             cut.setattr(
                 "flwr.supercore.inflatable.inflatable_utils.push_objects", lambda *_, **__: 0
             )
-            node.send(Message(protocol.pack({"n": 2}), reply_to=next_message()))
-        node.send(Message(protocol.pack({"n": 3}), reply_to=next_message()))
-    ((_, _, reply),) = courier.collect()
-    assert protocol.unpack(reply.content)[0] == {"n": 3}
+            node.send(Message(records.pack({"n": 2}), reply_to=next_message()))
+        node.send(Message(records.pack({"n": 3}), reply_to=next_message()))
+    ((_, _, reply),) = transport.collect()
+    assert records.unpack(reply.content)[0] == {"n": 3}
     assert len(link.grid.state.object_store) == 0
     assert not link.grid._replies
 
@@ -180,11 +182,11 @@ def test_each_side_refuses_what_is_too_large(federation, serve, monkeypatch):
     monkeypatch.setattr(wire, "MAX_BODY_BYTES", 5000)
     large = {"text": "x" * 5000}
     with joined(federation, "north") as node:
-        Courier(link.grid).ask(node.id, protocol.HELLO, protocol.pack())
+        Transport(link.grid).ask(node.id, kinds.HELLO, records.pack())
         with pytest.raises(httpx.HTTPStatusError, match="412"):
-            node.send(Message(protocol.pack(large), reply_to=node.receive()))
-        Courier(link.grid).ask(node.id, protocol.HELLO, protocol.pack(large))
-        with pytest.raises(protocol.ProtocolError, match="or over"):
+            node.send(Message(records.pack(large), reply_to=node.receive()))
+        Transport(link.grid).ask(node.id, kinds.HELLO, records.pack(large))
+        with pytest.raises(ProtocolError, match="or over"):
             node.receive()
 
 
@@ -193,14 +195,14 @@ def test_the_later_of_two_processes_has_the_invitation(federation, serve, start)
     first.until("Connected")
     second = start(*node_arguments(federation, "north"))
     assert "Another process has since joined as north" in first.ends(1)
-    Courier(link.grid).ask(*eventually(link.grid.get_node_ids), protocol.HELLO, protocol.pack())
+    Transport(link.grid).ask(*eventually(link.grid.get_node_ids), kinds.HELLO, records.pack())
     second.until("Sending its privacy settings")
 
 
 def test_a_node_can_touch_only_its_own_messages(federation, serve):
     link = serve()
     with joined(federation, "north") as north, joined(federation, "south") as south:
-        message = Message(protocol.pack({"name": "south"}), south.id, protocol.HELLO)
+        message = Message(records.pack({"name": "south"}), south.id, kinds.HELLO)
         (id_,) = link.grid.push_messages([message])
         whose = {"node": north._node, "run_id": link.grid.run.run_id}
         for object_id in (id_, message.content.object_id):
@@ -209,11 +211,11 @@ def test_a_node_can_touch_only_its_own_messages(federation, serve):
         north._fleet.ConfirmMessageReceived(
             ConfirmMessageReceivedRequest(message_object_id=id_, **whose)
         )
-        reply = Message(protocol.pack({"n": 1}), reply_to=south.receive())
+        reply = Message(records.pack({"n": 1}), reply_to=south.receive())
         south.send(reply)
         part = {"object_id": reply.content.object_id, "object_content": b"x", "session_id": id_}
         assert not north._fleet.PushObject(PushObjectRequest(**part, **whose)).stored
-    assert protocol.unpack(link.grid.pull_messages([id_])[0].content)[0] == {"n": 1}
+    assert records.unpack(link.grid.pull_messages([id_])[0].content)[0] == {"n": 1}
 
 
 @pytest.mark.parametrize(("header", "name"), [("unknown", "0.1.0"), (wire.RELEASE_HEADER, "9.9")])
@@ -232,11 +234,11 @@ def test_a_node_of_another_release_is_refused_by_name(header, name, federation, 
 
 def test_a_server_of_the_first_release_is_refused_by_name(federation, serve, start):
     link, node = serve(), start(*node_arguments(federation, "north"))
-    courier, hello = Courier(link.grid), protocol.pack()
+    transport, hello = Transport(link.grid), records.pack()
     del hello["absa-fl"]["release"]
     hello["absa-fl"]["version"] = 1
-    courier.ask(*eventually(link.grid.get_node_ids), protocol.HELLO, hello)
-    ((_, _, reply),) = eventually(courier.collect)
+    transport.ask(*eventually(link.grid.get_node_ids), kinds.HELLO, hello)
+    ((_, _, reply),) = eventually(transport.collect)
     assert f"from absa-fl 0.1.0, and its receiver runs absa-fl {__version__}" in reply.error.reason
     assert reply.error.reason in node.ends(1)
     assert command("--version").stdout == f"absa-fl {__version__}\n"

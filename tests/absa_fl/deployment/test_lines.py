@@ -12,23 +12,23 @@ import numpy as np
 import pytest
 from flwr.app import Message
 
-from absa_fl import protocol
+from absa_fl.config.settings import resolve_settings
 from absa_fl.deployment import connection, listener
 from absa_fl.deployment.address import Address
 from absa_fl.deployment.proxy import proxy_for
 from absa_fl.errors import AbsaError
-from absa_fl.settings import resolve_settings
+from absa_fl.protocol import kinds, records
 from benchmarks.relay import Relay
 from benchmarks.slow_line import route_through
-from server_app.attendance import Attendance
-from server_app.courier import Courier
-from server_app.vigil import NodeFailure
+from server_app.nodes.deadline import NodeFailure
+from server_app.nodes.manager import NodeManager
+from server_app.nodes.transport import Transport
 from tests.absa_fl.deployment.nodes import eventually, joined, refusal
 
 
 def attendance_of(link, node, seconds):
     settings = resolve_settings({"node_timeout": seconds, "wait": seconds}, invited=1)
-    attendance = Attendance(link.grid, settings)
+    attendance = NodeManager(link.grid, settings)
     attendance.address(node.id, "north")
     attendance.present, attendance.members = {"north"}, {"north": None}
     attendance._needed = {"north"}
@@ -46,12 +46,12 @@ def test_transfers_outlast_every_time_limit_while_they_move(federation, serve, m
         route_through(relay, federation.invitation("north"))
         with joined(federation, "north") as node, ThreadPoolExecutor() as pool:
             attendance = attendance_of(link, node, 5)
-            attendance.push([Message(protocol.pack(arrays=arrays), node.id, protocol.SCORE)])
+            attendance.push([Message(records.pack(arrays=arrays), node.id, kinds.SCORE)])
             replies = pool.submit(attendance.pull)
             message = node.receive()
             node.send(Message(message.content, reply_to=message))
             (reply,) = replies.result()
-    assert (protocol.unpack(reply.content)[1]["weights"] == arrays["weights"]).all()
+    assert (records.unpack(reply.content)[1]["weights"] == arrays["weights"]).all()
     assert all(24e6 < way.carried < 25e6 for way in (relay.up, relay.down))
 
 
@@ -59,21 +59,21 @@ def test_silence_still_ends_a_wait(federation, serve):
     link = serve()
     with joined(federation, "north") as node:
         attendance = attendance_of(link, node, 0.5)
-        attendance.push([Message(protocol.pack({"text": "x" * 10**5}), node.id, protocol.SCORE)])
+        attendance.push([Message(records.pack({"text": "x" * 10**5}), node.id, kinds.SCORE)])
         node.receive()
         with pytest.raises(NodeFailure, match="north to answer"):
             attendance.pull()
 
 
 def test_a_transfer_that_keeps_breaking_stops_counting(federation, serve, monkeypatch):
-    monkeypatch.setattr("server_app.courier._RESEND_SECONDS", 0)
+    monkeypatch.setattr("server_app.nodes.transport._RESEND_SECONDS", 0)
     link = serve()
     with joined(federation, "north") as node:
-        courier, counted = Courier(link.grid), []
-        courier.ask(node.id, protocol.SCORE, protocol.pack({"text": "x" * 10**5}))
+        transport, counted = Transport(link.grid), []
+        transport.ask(node.id, kinds.SCORE, records.pack({"text": "x" * 10**5}))
         for _ in range(5):
-            eventually(lambda: courier.collect() or node.receive())
-            counted.append(courier.moved_at(node.id) > 0)
+            eventually(lambda: transport.collect() or node.receive())
+            counted.append(transport.moved_at(node.id) > 0)
     assert counted == [True, True, True, True, False]
 
 
@@ -97,13 +97,13 @@ def test_a_failed_heartbeat_is_sent_again(federation, serve, monkeypatch):
 def test_a_node_that_flower_counts_as_gone_can_still_answer(federation, serve):
     link = serve()
     with joined(federation, "north") as node:
-        courier = Courier(link.grid)
-        courier.ask(node.id, protocol.HELLO, protocol.pack())
+        transport = Transport(link.grid)
+        transport.ask(node.id, kinds.HELLO, records.pack())
         message = node.receive()
         link.make_way(node.id)
-        assert not courier.collect()
-        node.send(Message(protocol.pack({"n": 1}), reply_to=message))
-        assert len(courier.collect()) == 1
+        assert not transport.collect()
+        node.send(Message(records.pack({"n": 1}), reply_to=message))
+        assert len(transport.collect()) == 1
 
 
 @pytest.fixture

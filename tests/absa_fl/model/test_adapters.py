@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 import torch
 
+from absa_fl.config.settings import resolve_settings
 from absa_fl.model.adapters import Adapters
+from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.encoder import load_encoder
-from absa_fl.model.folder import ModelBundle
 from absa_fl.model.hardware import place
-from absa_fl.settings import resolve_settings
-from tests.tiny import sample_examples
+from tests.support.tiny import sample_examples
 from topic_model.topics import Topics
 
 
@@ -18,7 +18,7 @@ def adapted(encoder, topic_file):
     adapters = Adapters(bundle.classifier, 4, bundle.limits().words)
     place(bundle.classifier, torch.device("cpu"), "fp64")
     adapters.write(adapters.read() + np.random.default_rng(0).normal(0, 0.05, adapters.size))
-    return bundle, adapters, bundle.codec().encode(sample_examples()[:12])
+    return bundle, adapters, bundle.featurizer().encode(sample_examples()[:12])
 
 
 def test_the_packed_path_has_every_adapter(adapted):

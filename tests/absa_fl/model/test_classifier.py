@@ -4,16 +4,16 @@ import numpy as np
 import pytest
 import torch
 
-from absa_fl.model import products
+from absa_fl.config.settings import resolve_settings
+from absa_fl.model.backends import onednn
+from absa_fl.model.backends.bucketed import BucketedBatch
+from absa_fl.model.backends.onednn import ROW_STEP
+from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.encoder import load_encoder
-from absa_fl.model.folder import ModelBundle
 from absa_fl.model.hardware import place
 from absa_fl.model.memory import TopicMemory
-from absa_fl.model.products import ROW_STEP
-from absa_fl.model.shelves import Shelves
-from absa_fl.settings import resolve_settings
-from tests.literal import literal_logits, literal_memory
-from tests.tiny import sample_examples, save_encoder
+from tests.support.literal import literal_logits, literal_memory
+from tests.support.tiny import sample_examples, save_encoder
 from topic_model.topics import Topics
 
 CPU = torch.device("cpu")
@@ -51,7 +51,7 @@ def assert_same_values_and_gradients(ours, theirs, leaves):
 def test_logits_and_gradients_equal_hugging_faces(kind, pooling, topic_file, tmp_path):
     bundle = build(save_encoder(tmp_path, kind), topic_file, pooling=pooling)
     model, examples = shaken(bundle.classifier).train(), sample_examples()[::20]
-    inputs = bundle.codec().encode(examples)
+    inputs = bundle.featurizer().encode(examples)
     assert model.packed == (kind != "distilbert")
     assert len(set(inputs.lengths)) > 3
     assert_same_values_and_gradients(
@@ -72,7 +72,7 @@ def test_memory_equals_its_formulas():
 
 def test_linear_layers_see_no_padding_and_the_last_only_needed_rows(encoder, topic_file):
     bundle = build(encoder, topic_file, pooling="sentence")
-    inputs, seen = bundle.codec().encode(sample_examples()[:9]), []
+    inputs, seen = bundle.featurizer().encode(sample_examples()[:9]), []
     for layer in bundle.classifier.encoder.encoder.layer:
         layer.intermediate.register_forward_hook(lambda _, given, out: seen.append(len(out)))
     bundle.classifier(inputs)
@@ -81,7 +81,7 @@ def test_linear_layers_see_no_padding_and_the_last_only_needed_rows(encoder, top
 
 def test_dropout_acts_in_training_only(encoder, topic_file):
     bundle = build(encoder, topic_file, dropout=0.3)
-    model, inputs = bundle.classifier, bundle.codec().encode(sample_examples()[:70])
+    model, inputs = bundle.classifier, bundle.featurizer().encode(sample_examples()[:70])
     model.dropout.p = 0  # What is left is the encoder's.
     assert not torch.equal(model.train()(inputs), model(inputs))
     torch.testing.assert_close(torch.from_numpy(model.infer(inputs)[0]), model.eval()(inputs))
@@ -89,7 +89,7 @@ def test_dropout_acts_in_training_only(encoder, topic_file):
 
 def test_bf16_is_near_fp32_and_trains(encoder, topic_file):
     plain, fast = (build(encoder, topic_file, precision) for precision in ("fp32", "bf16"))
-    inputs = plain.codec().encode(sample_examples()[:8])
+    inputs = plain.featurizer().encode(sample_examples()[:8])
     logits = fast.classifier.train()(inputs)
     assert 0 < (logits - plain.classifier(inputs)).abs().max() < 0.05
     logits.sum().backward()
@@ -103,8 +103,8 @@ def test_bf16_is_near_fp32_and_trains(encoder, topic_file):
 def test_shelves_equal_hugging_faces(kind, pooling, topic_file, tmp_path):
     bundle = build(save_encoder(tmp_path, kind), topic_file, pooling=pooling)
     model, examples = shaken(bundle.classifier).train(), sample_examples()[::3]
-    inputs = bundle.codec().encode(examples)
-    shelves = Shelves.of(inputs, model.spans(inputs), CPU, len(inputs) + 3)
+    inputs = bundle.featurizer().encode(examples)
+    shelves = BucketedBatch.of(inputs, model.spans(inputs), CPU, len(inputs) + 3)
     assert 8 < shelves.shape[0] < len(inputs) / 2
     expected = literal_logits(bundle, examples)
     logits = model.classify(*model.read_shelves(shelves))
@@ -116,11 +116,11 @@ def test_shelves_equal_hugging_faces(kind, pooling, topic_file, tmp_path):
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
 def test_onednn_gives_the_same_logits_and_gradients(encoder, topic_file, monkeypatch):
     exact = build(encoder, topic_file)
-    monkeypatch.setattr(products, "prefers_onednn", lambda: True)
-    monkeypatch.setattr(products, "onednn_product", spy := Mock(wraps=products.onednn_product))
+    monkeypatch.setattr(onednn, "prefers_onednn", lambda: True)
+    monkeypatch.setattr(onednn, "onednn_product", spy := Mock(wraps=onednn.onednn_product))
     fast = shaken(build(encoder, topic_file, "fp32").classifier)
     exact.classifier.load_state_dict(fast.state_dict())
-    inputs, results = exact.codec().encode(sample_examples()[:9]), []
+    inputs, results = exact.featurizer().encode(sample_examples()[:9]), []
     for model in (fast, exact.classifier):
         logits = model(inputs)
         logits.square().sum().backward()
@@ -134,7 +134,7 @@ def test_batches_come_in_few_shapes(encoder, topic_file):
     bundle, shapes = build(encoder, topic_file, "fp32"), set()
     layer = bundle.classifier.encoder.encoder.layer[0].intermediate
     layer.register_forward_hook(lambda _, given, out: shapes.add(len(out)))
-    inputs = bundle.codec().encode(sample_examples())
+    inputs = bundle.featurizer().encode(sample_examples())
     for count in range(130, len(inputs), 7):
         bundle.classifier.infer(inputs.take(np.arange(count)))
     assert max(shapes) == 1024

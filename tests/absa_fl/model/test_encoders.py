@@ -8,18 +8,18 @@ import torch
 from safetensors.torch import load_file
 
 import absa_fl
+from absa_fl.config.presets import PRESETS
+from absa_fl.config.settings import read_settings, resolve_settings
 from absa_fl.data.example import Mention
 from absa_fl.data.pinned import SAMPLE
-from absa_fl.loss import cross_entropy
+from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.encoder import load_encoder
-from absa_fl.model.folder import ModelBundle
-from absa_fl.model.trainer import Trainer
-from absa_fl.presets import PRESETS
-from absa_fl.settings import read_settings, resolve_settings
-from tests.literal import literal_logits
-from tests.runs import command, metrics, simulate
-from tests.server_app.nodes import failing_at
-from tests.tiny import sample_examples, save_encoder, sentencepiece_model
+from absa_fl.tasks.loss import cross_entropy
+from absa_fl.training.trainer import Trainer
+from tests.support.literal import literal_logits
+from tests.support.nodes import failing_at
+from tests.support.runs import command, metrics, simulate
+from tests.support.tiny import sample_examples, save_encoder, sentencepiece_model
 
 BERTS, ROBERTAS = ["[CLS]", "[SEP]", "[SEP]"], ["<s>", "</s>", "</s>", "</s>"]
 SPECIAL_TOKENS = {
@@ -39,10 +39,10 @@ def family(request, tmp_path_factory):
 
 def test_a_pair_has_its_tokenizers_format_and_the_span_is_the_aspect(family):
     encoder, tokenizer = load_encoder(str(family))
-    codec = ModelBundle.start(encoder, tokenizer, None, resolve_settings({})).codec()
+    featurizer = ModelBundle.start(encoder, tokenizer, None, resolve_settings({})).featurizer()
     text = "the battery life is long, the battery life is short"
     for aspect, start in [("battery life", 4), ("battery life", 30), ("the", 0), ("short", 46)]:
-        inputs = codec.encode([Mention(text, aspect, start)])
+        inputs = featurizer.encode([Mention(text, aspect, start)])
         ids, (first, after) = inputs.tokens.tolist(), inputs.spans[0]
         assert ids == tokenizer(text, aspect)["input_ids"]
         special = [one for one in ids if one in tokenizer.all_special_ids]
@@ -89,7 +89,7 @@ def test_with_layer_decay_each_lower_layer_moves_less(family, exact):
     weights = dict(bundle.classifier.named_parameters())
     before = {name: weight.clone() for name, weight in weights.items()}
     trainer = Trainer(bundle.classifier, settings, total_steps=1)
-    logits = trainer.forward(bundle.codec().encode(sample_examples()[:8]))
+    logits = trainer.forward(bundle.featurizer().encode(sample_examples()[:8]))
     trainer.backward(cross_entropy(logits, np.zeros(8, dtype=int)).gradient)
     moved = [
         max((weights[name] - before[name]).abs().max().item() for name in weights if part in name)

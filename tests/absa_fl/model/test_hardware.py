@@ -9,8 +9,8 @@ from absa_fl.errors import AbsaError
 from absa_fl.model import hardware
 from absa_fl.model.classifier import AspectClassifier
 from absa_fl.model.out_of_memory import out_of_memory_advice
-from tests.runs import simulate
-from tests.tiny import sample_examples
+from tests.support.runs import simulate
+from tests.support.tiny import sample_examples
 
 
 @pytest.fixture

@@ -9,16 +9,16 @@ from tokenizers import Tokenizer, models, pre_tokenizers, processors, trainers
 from transformers import AutoConfig, AutoModel, PreTrainedTokenizerFast
 
 import absa_fl
-from absa_fl import calibration
 from absa_fl.data.datasets import find_datasets, read_splits
 from absa_fl.data.example import POLARITIES
 from absa_fl.data.pinned import SAMPLE
-from absa_fl.metrics import difference_margin
-from absa_fl.model.folder import ModelBundle
-from tests.files import as_csv
-from tests.literal import literal_logits
-from tests.runs import metrics, simulate
-from tests.tiny import sample_examples
+from absa_fl.model.bundle import ModelBundle
+from absa_fl.tasks import calibration
+from absa_fl.tasks.metrics import difference_margin
+from tests.support.files import as_csv
+from tests.support.literal import literal_logits
+from tests.support.runs import metrics, simulate
+from tests.support.tiny import sample_examples
 
 
 def shares(results):

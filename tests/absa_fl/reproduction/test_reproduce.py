@@ -8,11 +8,11 @@ from statistics import fmean, stdev
 import pytest
 from sklearn.metrics import confusion_matrix
 
-from absa_fl import interrupt
 from absa_fl.reproduction.grid import plan
 from absa_fl.reproduction.predictions import held_out
+from absa_fl.runtime import interrupt
 from server_app.state import RunState
-from tests.runs import command, json_of, metrics, simulate, write_config
+from tests.support.runs import command, json_of, metrics, simulate, write_config
 
 MEMORY = ["--setting", "fl", "--setting", "TM-FL", "--seed", 0, "--seed", 1]
 

@@ -1,0 +1,184 @@
+"""Holds an attack's claims against the true examples."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+from zlib import crc32
+
+import numpy as np
+from tokenizers import Tokenizer
+
+from absa_fl.audit.attacks import sent_inputs
+from absa_fl.audit.record import Exchange, Findings, Place, Source
+from absa_fl.data.example import POLARITIES, Example
+from absa_fl.features.encoding import Featurizer
+from absa_fl.privacy.redaction import Redactor
+from topic_model.words import split_words
+
+_SHOWN = 3
+_SHOWN_WORDS = 12
+_GUESSED_TOKENS = 50
+
+
+@dataclass(frozen=True)
+class Held:
+    """One node's training examples as they are in its files, in the order of its rows."""
+
+    examples: list[Example]
+    seed: int  # Of its order in secure mode.
+
+
+class AttackScorer:
+    """A sentence counts as recovered if one claim about it holds over half of its content words.
+    A claim counts only if half of its tokens are right, or naming every word would win."""
+
+    def __init__(self, nodes: Mapping[int, Held], featurizer: Featurizer) -> None:
+        self._nodes, self._featurizer = nodes, featurizer
+        self._tokenizer: Tokenizer = Tokenizer.from_str(featurizer.tokenizer_json)
+        self._tokenizer.no_padding()
+        self._tokenizer.no_truncation()
+        self._true = {
+            (node, row): example
+            for node, held in nodes.items()
+            for row, example in enumerate(held.examples)
+        }
+        self._tokens = {
+            place: set(self._tokenizer.encode(example.text, example.aspect).ids)
+            for place, example in self._true.items()
+        }
+        self._words = {place: self._words_of(one.text) for place, one in self._true.items()}
+
+    def mark(self, findings: Findings) -> dict[str, Any]:
+        """`text` counts what any attack recovers. `labels` is that of the best single attack."""
+        read = {name: self._read(claims) for name, claims in findings.tokens.items()}
+        recovered = {place: ids for one in read.values() for place, ids in one.items()}
+        guesses = {
+            name: {place: label for source, label in claims for place in self._places(source)}
+            for name, claims in findings.labels.items()
+        }
+        right = {
+            name: sum(self._true[place].label == label for place, label in labels.items())
+            for name, labels in guesses.items()
+        }
+        best, total = max(right, key=right.__getitem__), len(self._true)
+        return {
+            "text": len(recovered) / total,
+            "labels": right[best] / total,
+            **self.by_guessing(),
+            **self._vocabulary(findings),
+            "text_by_attack": {name: len(one) / total for name, one in read.items()},
+            "labels_by_attack": {name: count / total for name, count in right.items()},
+            "examples": [
+                self._example(place, recovered, guesses[best])
+                for place in map(self._shown, list(self._nodes)[:_SHOWN])
+            ],
+        }
+
+    def _shown(self, node: int) -> Place:
+        """Pick one of the node's examples, the same whatever order protection has put them in."""
+        examples = self._nodes[node].examples
+        return node, examples.index(min(examples, key=lambda one: crc32(repr(one).encode())))
+
+    def by_guessing(self) -> dict[str, float]:
+        """For one who is told each node's commonest label, and the commonest tokens of all."""
+        labels = (Counter(e.label for e in held.examples) for held in self._nodes.values())
+        counts = Counter(token for tokens in self._tokens.values() for token in sorted(tokens))
+        guess = Source(tuple(self._nodes)), [id_ for id_, _ in counts.most_common(_GUESSED_TOKENS)]
+        return {
+            "text_by_guessing": len(self._read([guess])) / len(self._true),
+            "labels_by_guessing": sum(max(one.values()) for one in labels) / len(self._true),
+        }
+
+    def mark_redaction(self, exchanges: Sequence[Exchange], redactor: Redactor) -> dict[str, Any]:
+        """Looks for what `redactor` finds in the true text, in the tokens and topic words sent."""
+        hidden = {
+            place: {
+                _spaced(self._tokenizer.decode(self._tokenizer.encode(text[first:after]).ids))
+                for text in (example.text, example.aspect)
+                for first, after in redactor.spans(text)
+            }
+            - {" "}
+            for place, example in self._true.items()
+        }
+        found = set()
+        for source, inputs in sent_inputs(exchanges):
+            (place,) = self._places(source)
+            topic_words = (self._featurizer.topic_vocab[word] for word in inputs.words)
+            seen = _spaced(" ".join([self._tokenizer.decode(inputs.tokens.tolist()), *topic_words]))
+            found |= {(place, term) for term in hidden[place] if term in seen}
+        return {"redactable": sum(map(len, hidden.values())), "redactable_recovered": len(found)}
+
+    def _vocabulary(self, findings: Findings) -> dict[str, Any]:
+        """Single words, whether or not they add up to a sentence."""
+        held = {word for words in self._words.values() for word in words}
+        named: dict[int, None] = {}
+        found: set[frozenset[int]] = set()
+        for _, ids, places in self._sound(c for one in findings.tokens.values() for c in one):
+            named |= dict.fromkeys(ids)
+            claimed = set(ids)
+            found |= {word for place in places for word in self._words[place] if word <= claimed}
+        shown = [id_ for id_ in named if frozenset([id_]) in found][:_SHOWN_WORDS]
+        return {
+            "words": len(found) / max(len(held), 1),
+            "first_words": [self._tokenizer.decode([id_]).strip() for id_ in shown],
+        }
+
+    def _sound(
+        self, claims: Iterable[tuple[Source, list[int]]]
+    ) -> Iterator[tuple[Source, list[int], list[Place]]]:
+        for source, ids in claims:
+            places, claimed = self._places(source), set(ids)
+            right = claimed & set().union(*(self._tokens[place] for place in places))
+            if 2 * len(right) >= len(claimed):
+                yield source, ids, places
+
+    def _read(self, claims: Iterable[tuple[Source, list[int]]]) -> dict[Place, list[int]]:
+        read = {}
+        for source, ids, places in self._sound(claims):
+            claimed = set(ids)
+            for place in places:
+                words = self._words[place]
+                if 2 * sum(word <= claimed for word in words) > len(words):
+                    own = self._tokens[place]
+                    read[place] = ids if source.row is not None else [i for i in ids if i in own]
+        return read
+
+    def _places(self, source: Source) -> list[Place]:
+        if source.row is not None:
+            return [(source.nodes[0], source.row)]
+        places = []
+        for node in source.nodes:
+            held = self._nodes[node]
+            rows = np.arange(len(held.examples))
+            if source.round:
+                rows = np.concatenate(source.round.batches(len(rows), held.seed))
+            places += [(node, row) for row in rows.tolist()]
+        return places
+
+    def _words_of(self, text: str) -> set[frozenset[int]]:
+        """Each content word's tokens. Without such a word, every word's."""
+        encoded: Any = self._tokenizer.encode(text, add_special_tokens=False)
+        tokens: dict[int, set[int]] = {}
+        for word, id_ in zip(encoded.word_ids, encoded.ids, strict=True):
+            tokens.setdefault(word, set()).add(id_)
+        content = [w for w in tokens if split_words(text[slice(*encoded.word_to_chars(w))])]
+        words = {frozenset(tokens[word]) for word in content or tokens}
+        return {word for word in words if self._featurizer.unknown_token not in word}
+
+    def _example(
+        self, place: Place, recovered: Mapping[Place, list[int]], labels: Mapping[Place, int]
+    ) -> dict[str, Any]:
+        true = self._true[place]
+        return {
+            "text": true.text,
+            "label": POLARITIES[true.label],
+            "text_read": self._tokenizer.decode(recovered[place]) if place in recovered else None,
+            "label_read": POLARITIES[labels[place]] if place in labels else None,
+        }
+
+
+def _spaced(text: str) -> str:
+    """So that `in` compares whole words."""
+    return " ".join(["", *re.findall(r"[^\W\d_]+|\d+|\S", text.casefold()), ""])

@@ -1,0 +1,1 @@
+"""A run's settings: their types, their defaults, and the files that store them."""

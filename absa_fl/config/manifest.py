@@ -1,0 +1,64 @@
+"""model.json, which describes a model folder. Reading it needs no torch."""
+
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, Field
+
+from absa_fl.data.example import POLARITIES
+from absa_fl.errors import AbsaError
+from absa_fl.storage.files import sha256_of
+from absa_fl.storage.outputs import check_nameable
+from absa_fl.storage.versioned import read_json
+
+FORMAT_VERSION = 1
+
+MANIFEST, ENCODER, HEAD, TOPICS = "model.json", "encoder", "head.safetensors", "topics.safetensors"
+PARTIAL_MODEL = ".absa-fl-model."  # Begins the name of a model folder that is being written.
+REMEDY = "Copy the whole model folder again from the run that made it."
+
+Pooling = Literal["sentence", "aspect"]
+Memory = Literal["pretrained", "random", "off"]
+MaxLength = Annotated[int, Field(ge=8, le=8192)]  # Of a pair, in tokens.
+_Inside = Annotated[str, Field(pattern=r"^\w[\w.-]*(/\w[\w.-]*)*$")]  # A path within the folder.
+
+
+class Manifest(BaseModel):
+    version: int = FORMAT_VERSION
+    polarities: tuple[str, ...] = POLARITIES
+    preset: str
+    pooling: Pooling
+    max_length: MaxLength
+    memory: Memory
+    memory_class: str | None  # A name to show. A folder never makes us import anything.
+    temperature: float = Field(gt=0, allow_inf_nan=False)
+    sha256: dict[_Inside, str]
+
+    def write(self, folder: Path) -> None:
+        (folder / MANIFEST).write_text(self.model_dump_json(indent=2), encoding="utf-8")
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        file = check_nameable(folder) / MANIFEST
+        if not file.is_file():
+            raise AbsaError(
+                f"{folder} is not a model folder: it has no {MANIFEST}. "
+                "Name the model folder of a finished run, such as runs/paper/model."
+            )
+        return read_json(file, FORMAT_VERSION, cls, REMEDY)
+
+    def check_files(self, folder: Path, remedy: str = REMEDY) -> None:
+        for name in dict.fromkeys([*self.sha256, HEAD]):
+            if not (folder / name).is_file() or sha256_of(folder / name) != self.sha256.get(name):
+                raise AbsaError(f"{folder / name} is missing or damaged. {remedy}")
+
+
+def model_files(folder: Path) -> list[Path]:
+    """List all that is read from a model folder, or from the run folder around one."""
+    folder = model_folder(folder)
+    return [folder / name for name in (MANIFEST, *Manifest.read(folder).sha256)]
+
+
+def model_folder(folder: Path) -> Path:
+    """`folder` is a model folder, or the run folder around one."""
+    return folder / "model" if (folder / "model").is_dir() else folder

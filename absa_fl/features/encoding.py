@@ -1,0 +1,136 @@
+"""Text -> `Inputs`, for nodes and for prediction alike. This is not encryption: ids decode."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from itertools import chain
+
+import numpy as np
+from pydantic import ConfigDict, with_config
+from tokenizers import Encoding, Tokenizer
+
+from absa_fl.arrays import Ints
+from absa_fl.config.manifest import MaxLength
+from absa_fl.data.example import Mention
+from absa_fl.features.inputs import Inputs
+from topic_model.words import split_words
+
+
+@with_config(ConfigDict(extra="forbid"))
+@dataclass(frozen=True)
+class Featurizer:
+    """All that encoding needs. The server sends it, so a node needs no model hub."""
+
+    tokenizer_json: str
+    topic_vocab: list[str]
+    max_length: MaxLength
+    unknown_token: int | None = None
+
+    def encode(self, mentions: Sequence[Mention]) -> Inputs:
+        pairs = self._tokenizer.encode_batch([(item.text, item.aspect) for item in mentions])
+        tokens, segments, spans = [], [], []
+        for mention, pair in zip(mentions, pairs, strict=True):
+            ids, types = pair.ids, pair.type_ids
+            if len(ids) > self.max_length or not (span := _plain_span(mention, pair)):
+                kept, span = _fit(mention, pair, self.max_length)
+                ids, types = [ids[place] for place in kept], [types[place] for place in kept]
+            tokens.append(ids)
+            segments.append(types)
+            spans.append(span)
+        rows = self._word_ids
+        by_text = {
+            text: [rows[word] for word in split_words(text) if word in rows]
+            for text in {mention.text for mention in mentions}
+        }
+        words = [by_text[mention.text] for mention in mentions]
+        return Inputs(
+            tokens=_joined(tokens),
+            segments=_joined(segments).astype(np.int8),
+            lengths=np.array([len(row) for row in tokens], dtype=np.int32),
+            spans=_joined(spans).reshape(-1, 2),
+            words=_joined(words),
+            word_counts=np.array([len(row) for row in words], dtype=np.int32),
+        )
+
+    @cached_property
+    def vocabulary_digest(self) -> str:
+        """Identify the tokens and their ids, however a library's version lays out its JSON."""
+        vocabulary = sorted(self._tokenizer.get_vocab().items())
+        return hashlib.sha256(json.dumps(vocabulary).encode()).hexdigest()
+
+    @cached_property
+    def _tokenizer(self) -> Tokenizer:
+        return _parsed_tokenizer(self.tokenizer_json)
+
+    @cached_property
+    def _word_ids(self) -> dict[str, int]:
+        return {word: row for row, word in enumerate(self.topic_vocab)}
+
+
+@lru_cache(maxsize=1)  # Each simulated node is sent the same one.
+def _parsed_tokenizer(tokenizer_json: str) -> Tokenizer:
+    tokenizer: Tokenizer = Tokenizer.from_str(tokenizer_json)
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    tokenizer.encode_special_tokens = True  # "[SEP]" in a review is text.
+    return tokenizer
+
+
+def unreadable(unknown_share: float, name: str) -> list[str]:
+    """A warning, if the tokenizer lacks many of a data set's tokens."""
+    warning = (
+        f"The encoder cannot read {unknown_share:.0%} of the tokens in {name}. Choose one for its "
+        "language, such as --encoder FacebookAI/xlm-roberta-base."
+    )
+    return [warning] if unknown_share > 0.1 else []
+
+
+def _plain_span(mention: Mention, pair: Encoding) -> tuple[int, int] | None:
+    """`_fit`'s, without a look at every token, if the aspect begins and ends in a token."""
+    if mention.start is None or not mention.aspect:
+        return None
+    end = mention.start + len(mention.aspect)
+    first, last = pair.char_to_token(mention.start, 0), pair.char_to_token(end - 1, 0)
+    if first is None or last is None:
+        return None
+    # One character can be several tokens.
+    while (following := pair.token_to_chars(last + 1)) and following[0] < end:
+        if pair.token_to_sequence(last + 1) != 0:
+            break
+        last += 1
+    return first, last + 1
+
+
+def _fit(mention: Mention, pair: Encoding, max_length: int) -> tuple[list[int], tuple[int, int]]:
+    """The positions of `pair` to keep, and the aspect's span among them.
+
+    A long sentence keeps a window around the aspect. An aspect that is not in the sentence takes
+    its span from the second segment, and one without any token takes the first position.
+    """
+    special, sentence, second = (
+        [position for position, owner in enumerate(pair.sequence_ids) if owner == segment]
+        for segment in (None, 0, 1)
+    )
+    aspect = []
+    if mention.start is not None:
+        offsets, end = pair.offsets, mention.start + len(mention.aspect)
+        aspect = [i for i in sentence if offsets[i][0] < end and offsets[i][1] > mention.start]
+
+    room = max_length - len(special)
+    if len(sentence) + len(second) > room:
+        second = second[: room // 2]
+        room -= len(second)
+        aspect = aspect[:room]
+        centred = aspect[0] - sentence[0] - (room - len(aspect)) // 2 if aspect else 0
+        first = max(0, min(centred, len(sentence) - room))
+        sentence = sentence[first : first + room]
+
+    kept = sorted(special + sentence + second)
+    aspect = aspect or second or kept[:1]
+    return kept, (kept.index(aspect[0]), kept.index(aspect[-1]) + 1)
+
+
+def _joined(rows: Sequence[Sequence[int]]) -> Ints:
+    return np.fromiter(chain.from_iterable(rows), dtype=np.int32)

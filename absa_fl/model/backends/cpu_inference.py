@@ -1,0 +1,99 @@
+"""The packed encoder's layers for prediction on a CPU, with weights prepared once."""
+
+from collections.abc import Callable
+from itertools import groupby
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from absa_fl.arrays import Ints
+from absa_fl.model.backends import onednn
+
+Rounding = Literal["fp32", "bf16", "int8"]
+Product = Callable[[Tensor], Tensor]
+
+_INT8_TOP = 127
+
+
+class FrozenLayer:
+    """Only the four products are rounded. Sums and norms stay in fp32."""
+
+    def __init__(self, layer: Any, rounding: Rounding, plain_gelu: bool) -> None:
+        own, up = layer.attention.self, layer.intermediate
+        self._heads = own.num_attention_heads
+        self._qkv = _of([own.query, own.key, own.value], rounding)
+        self._out = _of([layer.attention.output.dense], rounding)
+        self._up = _of([up.dense], rounding, gelu=plain_gelu)
+        self._activation = (lambda rows: rows) if plain_gelu else up.intermediate_act_fn
+        self._down = _of([layer.output.dense], rounding)
+        self._norms = layer.attention.output.LayerNorm, layer.output.LayerNorm
+
+    def __call__(self, hidden: Tensor, lengths: Ints) -> Tensor:
+        """[tokens, d_h] -> [tokens, d_h]. It overwrites `hidden`."""
+        first, second = self._norms
+        hidden = first(hidden.add_(self._out(self._attend(self._qkv(hidden), lengths))))
+        output: Tensor = second(hidden.add_(self._down(self._activation(self._up(hidden)))))
+        return output
+
+    def _attend(self, qkv: Tensor, lengths: Ints) -> Tensor:
+        """Neighbours of one length are a rectangular block as they lie, and need no mask."""
+        blocks = [(len(list(same)), length) for length, same in groupby(lengths.tolist())]
+        contexts = []
+        for shape, rows in zip(blocks, qkv.split([n * size for n, size in blocks]), strict=True):
+            q, k, v = rows.view(*shape, 3, self._heads, -1).permute(2, 0, 3, 1, 4)
+            context = functional.scaled_dot_product_attention(q, k, v)
+            contexts.append(context.transpose(1, 2).reshape(len(rows), -1))
+        return torch.cat(contexts)
+
+
+def freeze(encoder: Any, rounding: Rounding) -> list[FrozenLayer]:
+    """All layers but the last, which runs on few rows and so stays as it is."""
+    gelu = encoder.config.hidden_act == "gelu"
+    return [FrozenLayer(layer, rounding, gelu) for layer in encoder.encoder.layer[:-1]]
+
+
+def _of(layers: list[Any], rounding: Rounding, gelu: bool = False) -> Product:
+    weight = torch.cat([layer.weight.detach() for layer in layers])
+    return prepared(weight, torch.cat([layer.bias.detach() for layer in layers]), rounding, gelu)
+
+
+def prepared(weight: Tensor, bias: Tensor, rounding: Rounding, gelu: bool = False) -> Product:
+    """rows -> rows @ weight.T + bias, or its GELU."""
+    if rounding == "int8":
+        product = _in_int8(weight, bias)
+    else:
+        if rounding == "bf16":
+            weight, bias = weight.bfloat16(), bias.bfloat16()
+        if _has_onednn_bf16() if rounding == "bf16" else onednn.prefers_onednn():
+            tiled = torch.ops.mkldnn._reorder_linear_weight(weight, onednn.INFERENCE_ROWS)
+            return lambda rows: onednn.onednn_product(rows.to(bias.dtype), tiled, bias, gelu)
+
+        def product(rows: Tensor) -> Tensor:
+            return functional.linear(rows.to(weight.dtype), weight, bias)
+
+    return (lambda rows: functional.gelu(product(rows))) if gelu else product
+
+
+def _has_onednn_bf16() -> bool:
+    built_in = torch.backends.mkldnn.is_available()
+    return built_in and bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+
+
+def _in_int8(weight: Tensor, bias: Tensor) -> Product:
+    """Each token has its own scale, so that a result does not depend on the rest of the batch."""
+    whole_weight, weight_scales = _to_int8(weight)
+
+    def product(rows: Tensor) -> Tensor:
+        whole, scales = _to_int8(rows)
+        output = torch._int_mm(whole, whole_weight.T).float().mul_(scales)
+        return torch.addcmul(bias, output, weight_scales.T, out=output)
+
+    return product
+
+
+def _to_int8(rows: Tensor) -> tuple[Tensor, Tensor]:
+    largest = torch.maximum(rows.amax(dim=1, keepdim=True), -rows.amin(dim=1, keepdim=True))
+    scales = largest.clamp_(min=1e-30) / _INT8_TOP
+    return (rows / scales).round_().to(torch.int8), scales

@@ -1,0 +1,158 @@
+"""The model folder, which needs nothing outside itself.
+
+model.json            the format's version, the model's settings and each file's SHA-256
+encoder/              the trained encoder and its tokenizer, in Hugging Face's format
+head.safetensors      the trained memory, W_phi included, and the output layer
+topics.safetensors    the topic file that the memory started from, if there is a memory
+"""
+
+import shutil
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import safetensors.torch
+import torch
+import transformers
+
+from absa_fl.config.manifest import (
+    ENCODER,
+    HEAD,
+    MANIFEST,
+    PARTIAL_MODEL,
+    TOPICS,
+    Manifest,
+    model_folder,
+)
+from absa_fl.config.settings import Settings
+from absa_fl.errors import AbsaError
+from absa_fl.features.encoding import Featurizer
+from absa_fl.features.inputs import InputLimits
+from absa_fl.model.classifier import AspectClassifier
+from absa_fl.model.encoder import length_limit, load_encoder
+from absa_fl.model.memory import TopicMemory
+from absa_fl.storage.files import sha256_of
+from topic_model.topics import Topics
+
+
+@dataclass(frozen=True)
+class ModelBundle:
+    """A classifier with all that it takes to encode its inputs."""
+
+    classifier: AspectClassifier
+    tokenizer: Any
+    topics: Topics | None
+    max_length: int
+    temperature: float = 1
+
+    @classmethod
+    def start(
+        cls,
+        encoder: transformers.PreTrainedModel,
+        tokenizer: Any,
+        topics: Topics | None,
+        settings: Settings,
+        memory_class: type | None = None,
+    ) -> Self:
+        """A new memory and output layer on a pretrained encoder."""
+        torch.manual_seed(settings.seed)
+        classifier = AspectClassifier(
+            encoder, _w_phi(topics), settings.pooling, settings.dropout, memory_class or TopicMemory
+        )
+        return cls(classifier, tokenizer, topics, length_limit(encoder, settings.max_length))
+
+    @property
+    def memory_class(self) -> str | None:
+        """The name of a researcher's own."""
+        memory = self.classifier.memory
+        return None if memory is None or type(memory) is TopicMemory else type(memory).__name__
+
+    def featurizer(self) -> Featurizer:
+        vocabulary = self.topics.vocabulary if self.topics else []
+        serialised = self.tokenizer.backend_tokenizer.to_str()
+        return Featurizer(serialised, vocabulary, self.max_length, self.tokenizer.unk_token_id)
+
+    def limits(self) -> InputLimits:
+        config = self.classifier.encoder.config
+        segments = getattr(config, "type_vocab_size", 0)
+        return InputLimits(
+            tokens=config.vocab_size,
+            segments=segments if segments > 1 or self.classifier.packed else 128,  # Else unread.
+            words=len(self.topics.vocabulary) if self.topics else 0,
+            length=self.max_length,
+        )
+
+    def save(self, folder: Path, settings: Settings) -> None:
+        """Write the folder under another name first, so that it is either whole or absent."""
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(".partial", PARTIAL_MODEL, folder.parent) as scratch:
+            self._write(partial := Path(scratch, folder.name), settings)
+            shutil.rmtree(folder, ignore_errors=True)
+            partial.rename(folder)
+
+    def _write(self, partial: Path, settings: Settings) -> None:
+        transformers.logging.disable_progress_bar()
+        head = {
+            name: weight.contiguous().clone()  # An own memory may share or slice its weights.
+            for name, weight in self.classifier.state_dict().items()
+            if not name.startswith("encoder.")
+        }
+        try:
+            self.classifier.encoder.save_pretrained(partial / ENCODER)
+            self.tokenizer.save_pretrained(partial / ENCODER)
+            safetensors.torch.save_file(head, partial / HEAD)
+        except safetensors.SafetensorError as error:
+            raise AbsaError(
+                f"Could not write the model ({error}). Free some disk space and add --resume."
+            ) from error
+        if self.topics:
+            self.topics.save(partial / TOPICS)
+        files = sorted(file for file in partial.rglob("*") if file.is_file())
+        Manifest(
+            preset=settings.preset,
+            pooling=self.classifier.pooling,
+            max_length=self.max_length,
+            memory=settings.memory,
+            memory_class=self.memory_class,
+            temperature=self.temperature,
+            sha256={file.relative_to(partial).as_posix(): sha256_of(file) for file in files},
+        ).write(partial)
+        for file in files:
+            shutil.copymode(partial / MANIFEST, file)  # safetensors ignores the umask.
+
+    @classmethod
+    def load(cls, folder: Path, memory_class: type | None = None, dropout: float = 0) -> Self:
+        folder = model_folder(folder)
+        manifest = Manifest.read(folder)
+        if manifest.memory_class and not memory_class:
+            raise AbsaError(
+                f"{folder} has a memory of its own, and a model folder holds no code. Name the "
+                f"class with --memory-class FILE.py:{manifest.memory_class}, or in Python with "
+                f"memory_class={manifest.memory_class}."
+            )
+        if memory_class not in (None, TopicMemory) and not manifest.memory_class:
+            raise AbsaError(f"{folder} was trained without a memory class of its own. Name none.")
+        manifest.check_files(folder)
+        encoder, tokenizer = load_encoder(str(folder / ENCODER), dropout)
+        topics = Topics.load(folder / TOPICS) if TOPICS in manifest.sha256 else None
+        classifier = AspectClassifier(
+            encoder, _w_phi(topics), manifest.pooling, dropout, memory_class or TopicMemory
+        )
+        head = safetensors.torch.load_file(folder / HEAD)
+        try:
+            # The encoder's weights are in place, and a copy would read them all into memory.
+            missing, unexpected = classifier.load_state_dict(head, strict=False)
+            if unexpected or any(not name.startswith("encoder.") for name in missing):
+                raise RuntimeError("other weights")
+        except RuntimeError as error:
+            raise AbsaError(
+                f"The weights in {folder / HEAD} do not fit {type(classifier.memory).__name__}. "
+                "Use the memory class as it was in training."
+            ) from error
+        max_length = length_limit(encoder, manifest.max_length)
+        return cls(classifier, tokenizer, topics, max_length, manifest.temperature)
+
+
+def _w_phi(topics: Topics | None) -> torch.Tensor | None:
+    return torch.tensor(topics.w_phi) if topics else None

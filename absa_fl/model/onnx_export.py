@@ -1,0 +1,143 @@
+"""The model as one ONNX file. Its metadata holds all that it takes to make its inputs."""
+
+import json
+import logging
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+import torch
+from torch import Tensor, nn
+
+from absa_fl.data.example import POLARITIES, Mention
+from absa_fl.errors import AbsaError, first_line
+from absa_fl.features.inputs import Inputs
+from absa_fl.model.backends.layout import Layout, indices
+from absa_fl.model.bundle import ModelBundle
+from absa_fl.storage.files import replacing
+from topic_model import words as word_rules
+
+FORMAT_VERSION = 1
+
+_MAX_BYTES = 1900 * 2**20  # A protobuf holds 2 GiB.
+_TOLERANCE = 1e-3
+_CPU = torch.device("cpu")
+
+
+class _Padded(nn.Module):
+    """The classifier on Hugging Face's own forward pass, since packing cannot be traced."""
+
+    def __init__(self, bundle: ModelBundle) -> None:
+        super().__init__()
+        self.classifier, self.temperature = bundle.classifier, bundle.temperature
+
+    def forward(
+        self,
+        input_ids: Tensor,
+        attention_mask: Tensor,
+        token_type_ids: Tensor,
+        aspect_mask: Tensor,
+        topic_words: Tensor,
+        topic_mask: Tensor,
+    ) -> tuple[Tensor, ...]:
+        model = self.classifier
+        hidden = model.padded_hidden(input_ids, attention_mask, token_type_ids)
+        h = hidden[:, 0]
+        if model.pooling == "aspect":
+            weights = aspect_mask.unsqueeze(-1).to(hidden.dtype)
+            h = (hidden * weights).sum(dim=1) / weights.sum(dim=1)
+        read = h, topic_words, topic_mask != 0
+        probabilities = (model.classify(*read) / self.temperature).softmax(dim=-1)
+        return (probabilities, model.memory.attention(*read)) if model.attends else (probabilities,)
+
+
+def padded_inputs(inputs: Inputs) -> dict[str, Tensor]:
+    tokens, words = Layout.of(inputs.lengths, _CPU), Layout.of(inputs.word_counts, _CPU)
+    spans, places = indices(inputs.spans, _CPU), torch.arange(tokens.mask.shape[1])
+    return {
+        "input_ids": tokens.pad(indices(inputs.tokens, _CPU)),
+        "attention_mask": tokens.mask.long(),
+        "token_type_ids": tokens.pad(indices(inputs.segments, _CPU)),
+        "aspect_mask": ((spans[:, :1] <= places) & (places < spans[:, 1:])).long(),
+        "topic_words": words.pad(indices(inputs.words, _CPU)),
+        "topic_mask": words.mask.long(),
+    }
+
+
+def write_onnx(bundle: ModelBundle, file: Path) -> float:
+    """Returns the largest difference in a probability, on other shapes than were traced."""
+    if 4 * sum(weight.numel() for weight in bundle.classifier.parameters()) > _MAX_BYTES:
+        raise AbsaError("This model is over the 2 GiB of one ONNX file. Use a smaller encoder.")
+    with replacing(file) as partial:
+        try:
+            program = _trace(bundle)
+            program.model.metadata_props["absa-fl"] = json.dumps(_description(bundle))
+            program.save(partial, external_data=False)
+            session = onnxruntime.InferenceSession(partial, providers=["CPUExecutionProvider"])
+            difference = max(_difference(bundle, session, sizes) for sizes in ([0], [9, 0, 2, 40]))
+        except (AbsaError, OSError):
+            raise
+        except Exception as error:  # torch's exporter and ONNX Runtime share no base class.
+            raise AbsaError(
+                f"This encoder or memory cannot be exported: {first_line(error)}. "
+                "Use the model folder with absa_fl.load instead."
+            ) from error
+        if not difference < _TOLERANCE:
+            raise AbsaError(
+                f"The export differs from the model by {difference:.2g}, so it was not kept. "
+                "Use the model folder with absa_fl.load instead."
+            )
+    return difference
+
+
+def _trace(bundle: ModelBundle) -> Any:
+    example = padded_inputs(_trial(bundle, [3, 5, 4]))
+    for name in ("topic_words", "topic_mask"):  # Tracing would fix an axis of length 1.
+        example[name] = nn.functional.pad(example[name], (0, 2))
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):
+        program: Any = torch.onnx.export(
+            _Padded(bundle).eval(),
+            tuple(example.values()),
+            input_names=list(example),
+            output_names=["probabilities", *["topic_attention"] * bundle.classifier.attends],
+            dynamic_shapes=[
+                {0: "batch", 1: "words" if name.startswith("topic") else "tokens"}
+                for name in example
+            ],
+            verbose=False,
+        )
+    for node in program.model.graph.all_nodes():
+        node.metadata_props.clear()  # Stack traces, with this machine's paths.
+    return program
+
+
+def _trial(bundle: ModelBundle, sizes: list[int]) -> Inputs:
+    """Sentences with these numbers of topic words."""
+    known = [word for top in bundle.topics.top_words() for word in top] if bundle.topics else ["ok"]
+    texts = [" ".join(["it was", *(known * size)[size : 2 * size]]) for size in sizes]
+    return bundle.featurizer().encode([Mention(text, "was", 3) for text in texts])
+
+
+def _difference(bundle: ModelBundle, session: Any, sizes: list[int]) -> float:
+    inputs = _trial(bundle, sizes)
+    feed = {name: tensor.numpy() for name, tensor in padded_inputs(inputs).items()}
+    logits, _ = bundle.classifier.infer(inputs)
+    expected = torch.from_numpy(logits / bundle.temperature).softmax(dim=-1).numpy()
+    return float(np.abs(session.run(["probabilities"], feed)[0] - expected).max())
+
+
+def _description(bundle: ModelBundle) -> dict[str, Any]:
+    featurizer = bundle.featurizer()
+    return {
+        "version": FORMAT_VERSION,
+        "polarities": POLARITIES,
+        "max_length": featurizer.max_length,
+        "tokenizer": featurizer.tokenizer_json,
+        "topic_vocab": featurizer.topic_vocab,
+        "top_words": bundle.topics.top_words() if bundle.topics else [],
+        "no_word_pattern": word_rules.NO_WORD.pattern,
+        "word_pattern": word_rules.WORD.pattern,
+    }

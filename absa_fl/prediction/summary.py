@@ -1,0 +1,80 @@
+"""Plain reviews and a list of aspects -> a row for each mention, and their sums by aspect."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from absa_fl.data.aspects import occurrences
+from absa_fl.data.example import POLARITIES
+from absa_fl.data.labelled import Lines, count_lines
+from absa_fl.data.rows import EMPTY_ROW, Row, cell
+from absa_fl.errors import AbsaError
+
+
+class AspectSummary:
+    """An aspect may list its other spellings, as in "battery|batteries"."""
+
+    def __init__(self, aspects: str | Sequence[str]) -> None:
+        listed = aspects.split(",") if isinstance(aspects, str) else aspects
+        self._terms: dict[str, list[str]] = {}
+        names: dict[str, str] = {}
+        for aspect in listed:
+            if terms := [term.strip() for term in cell(aspect).split("|") if term.strip()]:
+                name = names.setdefault(terms[0].casefold(), terms[0])
+                self._terms.setdefault(name, []).extend(terms)
+        if not self._terms:
+            raise AbsaError("No aspect is named. List some, as in --aspects battery,screen")
+        self._polarities: dict[str, Counter[str]] = {name: Counter() for name in self._terms}
+        self._reviews_with: Counter[str] = Counter()
+        self._reviews = self._without_mention = 0
+        self.skipped: Lines = {}
+
+    def mentions(self, reviews: Iterable[Row]) -> Iterator[tuple[str, Row]]:
+        """Each whole-word occurrence in the order of the text, with its aspect's name."""
+        for review in reviews:
+            if reason := review.unusable(needs_aspect=False):
+                if reason != EMPTY_ROW:
+                    self.skipped.setdefault(reason, []).append(review.line)
+                continue
+            found = sorted(
+                (start, end, name)
+                for name, terms in self._terms.items()
+                for start, end in _apart([s for t in terms for s in occurrences(review.text, t)])
+            )
+            self._reviews += 1
+            self._without_mention += not found
+            self._reviews_with.update({name for _, _, name in found})
+            for start, end, name in found:
+                term = review.text[start:end]
+                yield name, Row(review.line, review.text, term, start=str(start), id=review.id)
+
+    def count(self, result: Mapping[str, Any]) -> None:
+        if result["polarity"]:
+            self._polarities[result["aspect"]][result["polarity"]] += 1
+
+    def summary(self) -> dict[str, Any]:
+        """`score` is the positive share less the negative one, from -1 to 1."""
+        return {
+            "summary": {
+                name: {
+                    "reviews": self._reviews_with[name],
+                    "mentions": counts.total(),
+                    **{polarity: counts[polarity] for polarity in POLARITIES},
+                    "score": (counts["positive"] - counts["negative"]) / counts.total()
+                    if counts
+                    else None,
+                }
+                for name, counts in self._polarities.items()
+            },
+            "reviews": self._reviews,
+            "without_mention": self._without_mention,
+            "skipped": count_lines([self.skipped]),
+        }
+
+
+def _apart(spans: list[tuple[int, int]]) -> Iterator[tuple[int, int]]:
+    """Where two spellings overlap, as "battery" and "battery life" do, the longer is the one."""
+    reached = 0
+    for start, end in sorted(spans, key=lambda span: (span[0], -span[1])):
+        if start >= reached:
+            yield start, (reached := end)

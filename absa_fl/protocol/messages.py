@@ -1,0 +1,94 @@
+"""The fields of messages."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from absa_fl.data.example import SPLITS, Split
+from absa_fl.privacy.options import (
+    MIN_PEERS,
+    MIN_ROUND_EXAMPLES,
+    MIN_WEIGHT,
+    Epsilon,
+    Mode,
+    PeerCount,
+    RoundExamples,
+    Weight,
+)
+
+MAX_EXAMPLES = 20_000_000  # In one split of one data set.
+
+Count = Annotated[int, Field(ge=0, le=MAX_EXAMPLES)]
+Label = Annotated[str, Field(min_length=1, max_length=255)]
+Digest = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+Counts = Annotated[dict[Split, Count], Field(min_length=len(SPLITS))]
+# At most one folder deep, and of no type that holds code.
+ModelFile = Annotated[
+    str, Field(pattern=r"^(encoder/)?\w[\w.-]{0,99}\.(json|safetensors|txt|model|codes|jinja)$")
+]
+
+
+class Strict(BaseModel):
+    """A message's fields. An unknown one is refused, since it may be a setting that matters."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
+class Hello(Strict):
+    name: Label | None = None  # Under which the node's key was invited.
+
+
+class AboutRows(Strict):
+    split: Split
+
+
+class NodeInfo(Strict):
+    name: Label
+    federation_size: int | None  # Only a simulated node knows it.
+    source: Label
+    datasets: dict[Label, Counts] = Field(min_length=1)  # In the order of `confusion`.
+    # Rows of each data set's files, by reason. None if labels are private, as reasons name labels.
+    skipped: dict[Label, Annotated[dict[Label, Annotated[int, Field(ge=0)]], Field(max_length=32)]]
+    opposed: Count  # Examples that only their aspect's place tells apart. 0 if labels are private.
+    mode: Mode = "split"
+    redacts: bool = False
+    label_epsilon: Epsilon | None = None
+    min_peers: PeerCount = MIN_PEERS
+    min_weight: Weight = MIN_WEIGHT
+    min_round_examples: RoundExamples = MIN_ROUND_EXAMPLES
+
+    def count(self, split: Split) -> int:
+        return sum(counts[split] for counts in self.datasets.values())
+
+
+class Coverage(Strict):
+    words: int = Field(ge=0, lt=2**48)  # Content words in the training examples,
+    known_words: int = Field(ge=0, lt=2**48)  # those in the topic vocabulary,
+    known_examples: Count  # and the examples that have one.
+    unknown_share: float = Field(ge=0, le=1)  # Of its training tokens, those the tokenizer lacks.
+
+
+class ShardSummary(Strict):
+    fingerprint: Digest  # Of the shard, so that a resumed run notices other data.
+    examples: Counts
+    coverage: Coverage | None  # Not in secure mode, where a chosen vocabulary would count any word.
+
+
+class Chunk(Strict):
+    file: ModelFile
+    offset: int = Field(ge=0)
+
+
+class ModelOffer(Strict):
+    # Each file's size and SHA-256.
+    files: dict[ModelFile, tuple[Annotated[int, Field(ge=0)], Digest]] = Field(max_length=64)
+    piece: Chunk | None = None
+
+
+class ModelNeed(Strict):
+    piece: Chunk | None  # None once the node has all of the model, or if it wants none.
+
+
+class Shutdown(Strict):
+    finished: bool  # Otherwise the node is left out.
+    text: str = Field(max_length=2000)

@@ -1,0 +1,121 @@
+"""The messages between the server and a node. docs/method.md shows their order.
+
+Each message is one record with JSON fields and one safetensors block, because Flower's cost is
+per object, not per byte.
+"""
+
+import json
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+import safetensors.numpy
+from flwr.app import ConfigRecord, RecordDict
+from numpy.typing import DTypeLike, NDArray
+from pydantic import TypeAdapter, ValidationError
+
+from absa_fl._version import __version__
+from absa_fl.errors import AbsaError, first_line
+
+VERSION = 2  # Of the record's layout. From this version on, each record also names its release.
+SAME_RELEASE = "Install the same release of absa-fl on the server and on every node"
+_FIRST_RELEASE = "0.1.0"  # The only one that does not name itself.
+
+MAX_BYTES = 128 * 2**20  # In one message.
+Arrays = dict[str, NDArray[Any]]
+Parsed = TypeVar("Parsed")
+
+
+class ProtocolError(AbsaError):
+    """What the other side sent, worded to follow "... sent". It quotes nothing from a file."""
+
+
+class OtherRelease(ProtocolError):
+    """The other side runs another release of absa-fl."""
+
+
+class OutOfStep(Exception):
+    """A stage of the secure sum came twice, or without the one before it."""
+
+
+def to_record(fields: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> ConfigRecord:
+    block = safetensors.numpy.save({key: np.ascontiguousarray(arrays[key]) for key in arrays})
+    header: dict[str, int | str] = {"version": VERSION, "release": __version__}
+    return ConfigRecord({**header, "fields": json.dumps(fields), "arrays": block})
+
+
+def release_mismatch(theirs: object, receiver: str) -> str | None:
+    """Name both releases, if the other side's is not ours."""
+    if theirs == __version__:
+        return None
+    name = first_line(str(theirs or _FIRST_RELEASE), 40)
+    return f"absa-fl {name}, and {receiver} runs absa-fl {__version__}"
+
+
+def from_record(record: Mapping[str, Any]) -> tuple[dict[str, Any], Arrays]:
+    if record and (mismatch := release_mismatch(record.get("release"), "its receiver")):
+        raise OtherRelease(f"a message from {mismatch}. {SAME_RELEASE}")
+    if record.get("version") != VERSION:
+        raise ProtocolError(f"a message that is not in protocol {VERSION}. {SAME_RELEASE}")
+    try:
+        return dict(json.loads(record["fields"])), safetensors.numpy.load(record["arrays"])
+    except Exception as error:  # json, numpy and safetensors share no base class.
+        raise ProtocolError("a message that cannot be read") from error
+
+
+def pack(
+    fields: Mapping[str, Any] | None = None, arrays: Mapping[str, NDArray[Any]] | None = None
+) -> RecordDict:
+    return RecordDict({"absa-fl": to_record(fields or {}, arrays or {})})
+
+
+def unpack(content: RecordDict) -> tuple[dict[str, Any], Arrays]:
+    return from_record(content.config_records.get("absa-fl", {}))
+
+
+def size(content: RecordDict) -> int:
+    return sum(record.count_bytes() for record in content.config_records.values())
+
+
+def check_fits(size: int, what: str, remedy: str) -> None:
+    """Refuse, before any node is asked, what would be too large for its message."""
+    if size > MAX_BYTES - 2**20:  # That leaves room for the message's other fields.
+        raise AbsaError(f"{what} would not fit a message of {MAX_BYTES // 2**20} MiB. {remedy}")
+
+
+def parse(kind: type[Parsed], content: RecordDict) -> Parsed:
+    """The message's fields, checked."""
+    try:
+        return TypeAdapter(kind).validate_python(unpack(content)[0])
+    except ValidationError as error:
+        fault = error.errors()[0]
+        if fault["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
+            raise unknown(fault["loc"][-1]) from None
+        raise ProtocolError(f"`{fault['loc'][0]}` in a form not allowed") from None
+
+
+def unknown(name: object) -> ProtocolError:
+    return ProtocolError(
+        f"`{first_line(str(name), 40)}`, which absa-fl {__version__} does not know"
+    )
+
+
+def checked(
+    arrays: Arrays,
+    name: str,
+    dtype: DTypeLike,
+    shape: tuple[int, ...] | None = None,
+    low: float = -np.inf,
+    high: float = np.inf,
+) -> NDArray[Any]:
+    """One of a message's arrays. Without `shape`, it is a vector of any length."""
+    array = arrays.get(name)
+    if array is None or array.dtype != dtype or array.shape != (shape or (array.size,)):
+        raise ProtocolError(f"`{name}` in the wrong shape or type")
+    if array.size:
+        least, most = array.min(), array.max()
+        if not np.isfinite(least) or not np.isfinite(most):
+            raise ProtocolError(f"`{name}` with a value that is not finite")
+        if least < low or most > high:
+            raise ProtocolError(f"`{name}` with a value out of range")
+    return array

@@ -1,0 +1,28 @@
+"""The data sets that a simulation's settings name."""
+
+from dataclasses import replace
+
+from absa_fl.config.settings import Settings
+from absa_fl.data.datasets import DataSet, Source, find_datasets
+from absa_fl.data.options import with_hidden_rows
+from absa_fl.errors import AbsaError
+from absa_fl.runtime.environment import data_folder
+
+
+def benchmarks() -> list[DataSet]:
+    source, datasets = find_datasets((), data_folder())
+    if source != "benchmarks":
+        raise AbsaError(
+            f"There are no benchmarks in {data_folder()}, and the bundled sample cannot stand in "
+            "for them. Add --download, or set ABSA_FL_DATA to their folder."
+        )
+    return datasets
+
+
+def datasets_of(settings: Settings) -> tuple[Source, list[DataSet]]:
+    source, datasets = find_datasets(settings.data, data_folder(), settings.options_for)
+    if settings.benchmark:
+        datasets = [one for one in benchmarks() if one.name == settings.benchmark]
+    if settings.data_rules == 1:
+        datasets = [replace(one, options=with_hidden_rows(one.options)) for one in datasets]
+    return source, [replace(one, dev_share=settings.dev_share) for one in datasets]

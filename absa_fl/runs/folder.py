@@ -1,0 +1,203 @@
+"""The folder that a run writes. A run replaces only an earlier run's files, and only on request."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock, Timeout
+
+from absa_fl.config.manifest import HEAD, MANIFEST, PARTIAL_MODEL, TOPICS, Manifest, model_files
+from absa_fl.config.memory_class import source_file
+from absa_fl.config.settings import SETTINGS_FILE, Settings, read_settings, settings_text
+from absa_fl.data.split_files import split_files
+from absa_fl.errors import AbsaError
+from absa_fl.report.page import render
+from absa_fl.runs import ownership
+from absa_fl.runs.schema import read_metrics, write_metrics
+from absa_fl.storage.files import write_text
+from absa_fl.storage.outputs import check_apart, lies_in
+from topic_model.topics import Topics
+
+_NAMED = 5
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.settings = path / SETTINGS_FILE  # Written first: a run that has it can be resumed.
+        self.topics = path / TOPICS
+        self.checkpoint = path / "checkpoint.safetensors"
+        self.nodes = path / "nodes.json"
+        self.alone = path / "alone-checkpoint"
+        self.model = path / "model"
+        self.predictions = path / "predictions.json"
+        self.report = path / "report.html"
+        self.metrics = path / "metrics.json"  # Written last: a run that has it is finished.
+        self._lock = path / ".lock"
+
+    def check_free(self, settings: Settings) -> None:
+        """Refuse a run that would destroy one of its inputs, a user's file, or an earlier run."""
+        if self.path.exists() and not self.path.is_dir():
+            raise AbsaError(f"{self.path} is a file. Give --out a folder.")
+        if settings.resume:
+            finished = self.metrics.exists()
+            return self._refuse_strangers([self.report] if finished else [self.report, self.model])
+        for folder in (self.path, *self.path.parents):
+            if (folder / MANIFEST).is_file() and (folder / HEAD).is_file():
+                raise AbsaError(
+                    f"{folder} is a model, which a run would break. Give another --out."
+                )
+        if Path(settings.encoder).is_dir() and lies_in(Path(settings.encoder), self.model):
+            raise AbsaError(
+                f"This would remove the encoder {settings.encoder}. Give another --out."
+            )
+        parts = [part for part in self._parts() if part != self.topics]
+        writes_topics = settings.memory != "off" or self._has_own_topics()
+        check_apart([*parts, *[self.topics] * writes_topics], _input_files(settings))
+        self._refuse_strangers(parts)
+        # Release 0.1.0 wrote nodes.json and the topics first. Without more, they are no run.
+        taken = [part.name for part in parts if part.exists()]
+        if set(taken) - {self.nodes.name} and not settings.overwrite:
+            raise AbsaError(
+                f"{self.path} already holds a run ({', '.join(taken)}). Add --resume to continue "
+                "it or --overwrite to replace it, or name another folder with --out."
+            )
+        return None
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        self.path.mkdir(parents=True, exist_ok=True)
+        self._refuse_strangers([self._lock])
+        try:
+            lock = FileLock(self._lock).acquire(blocking=False)
+        except Timeout as error:
+            raise AbsaError(
+                f"Another run is using {self.path}. Wait for it, or name another folder with --out."
+            ) from error
+        with lock:
+            partial_models = self.path.glob(f"{PARTIAL_MODEL}*.partial")
+            for leftover in (*ownership.partial_checkpoints(self.path), *partial_models):
+                shutil.rmtree(leftover)  # From a run that was killed while it saved.
+            yield
+
+    def clear(self, topics: Topics | None) -> None:
+        """Remove the earlier run, to make way for one with these `topics`."""
+        parts = self._parts()
+        if not self._has_own_topics():
+            parts.remove(self.topics)
+            if topics and os.path.lexists(self.topics) and not _holds(self.topics, topics):
+                raise _not_ours([self.topics])
+        self._refuse_strangers([part for part in parts if part != self.topics])
+        for part in parts:
+            if part.is_dir():
+                # model.json goes last, as the proof of what the other files are.
+                for inner in sorted(part.iterdir(), key=lambda inner: inner.name == MANIFEST):
+                    shutil.rmtree(inner) if inner.is_dir() else inner.unlink()
+                part.rmdir()
+            else:
+                part.unlink(missing_ok=True)
+
+    def should_hold(self, part: Path) -> bool:
+        """Return whether the run got as far as storing `part`, its topics or its nodes. One that
+        was killed at its very start has only its settings."""
+        return any(file.exists() for file in (part, self.checkpoint, self.metrics))
+
+    def check_model(self) -> None:
+        """Refuse to call a run finished whose model is gone or damaged."""
+        remedy = f"Restore {self.model} from a copy, or start again with --overwrite."
+        if self.checkpoint.exists():
+            remedy = f"To write it again, remove {self.model} and {self.metrics}, and add --resume."
+        if not (self.model / MANIFEST).is_file():
+            raise AbsaError(f"The run in {self.path} has finished, but its model is gone. {remedy}")
+        Manifest.read(self.model).check_files(self.model, remedy)
+
+    def write_settings(self, settings: Settings) -> None:
+        write_text(self.settings, settings_text(settings))
+
+    def write_results(self, metrics: dict[str, Any]) -> None:
+        write_text(self.report, render(metrics, self.path.name))
+        write_metrics(self.metrics, metrics)
+
+    def read_metrics(self) -> dict[str, Any]:
+        return read_metrics(self.metrics)
+
+    def _parts(self) -> list[Path]:
+        """In the order of their removal. The settings prove that the others are a run's."""
+        return [
+            self.metrics,
+            self.predictions,
+            self.report,
+            self.model,
+            self.alone,
+            self.checkpoint,
+            self.topics,
+            self.nodes,
+            self.settings,
+        ]
+
+    def _has_own_topics(self) -> bool:
+        """`absa-fl topics train` writes a file of the same name and form, which is the user's."""
+        if not ownership.has_mark(self.topics, ownership.TOPICS) or not self._has_run():
+            return False
+        if (copy := self.model / TOPICS).is_file():
+            with suppress(AbsaError):
+                return _holds(copy, Topics.load(self.topics))
+        return read_settings(self.settings).get("memory") != "off"
+
+    def _has_run(self) -> bool:
+        return ownership.has_mark(self.settings, ownership.SETTINGS)
+
+    def _refuse_strangers(self, parts: list[Path]) -> None:
+        found = [one for part in parts if os.path.lexists(part) for one in self._strangers(part)]
+        if found:
+            raise _not_ours(found)
+
+    def _strangers(self, part: Path) -> list[Path]:
+        """List what lies at one of a run's names, and is not provably this run's."""
+        if part == self.model:
+            return ownership.strangers_in_model(part) if self._has_run() else [part]
+        if part == self.alone:
+            return ownership.strangers_among_checkpoints(part)
+        if part == self._lock:
+            return [part] if part.is_symlink() or part.stat().st_size else []
+        marks = {
+            self.settings: ownership.SETTINGS,
+            self.metrics: ownership.METRICS,
+            self.predictions: ownership.PREDICTIONS,
+            self.report: ownership.REPORT,
+            self.checkpoint: ownership.CHECKPOINT,
+            self.nodes: ownership.NODES,
+        }
+        return [] if ownership.has_mark(part, marks[part]) else [part]
+
+
+def _input_files(settings: Settings) -> list[Path | None]:
+    """List the user's files that a new run reads."""
+    files = [settings.topics, settings.redact_terms, source_file(settings.memory_class)]
+    for path in settings.data:
+        files += split_files(path).values()
+    if settings.start_from:
+        files += model_files(settings.start_from)
+    if (encoder := Path(settings.encoder)).is_dir():
+        files.append(encoder)
+    return files
+
+
+def _holds(file: Path, topics: Topics) -> bool:
+    try:
+        stored = Topics.load(file)
+    except AbsaError:
+        return False
+    return stored.vocabulary == topics.vocabulary and np.array_equal(stored.w_phi, topics.w_phi)
+
+
+def _not_ours(paths: list[Path]) -> AbsaError:
+    more = f" and {len(paths) - _NAMED:,} more" if len(paths) > _NAMED else ""
+    return AbsaError(
+        f"The run would replace {', '.join(map(str, paths[:_NAMED]))}{more}, which it cannot tell "
+        "to be an earlier run's. Move that away, or name another folder with --out."
+    )

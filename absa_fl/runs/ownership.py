@@ -1,0 +1,55 @@
+"""Tells, by their content, the files that a run wrote from a user's files of the same names."""
+
+import re
+from pathlib import Path
+
+from absa_fl.config.manifest import ENCODER, model_files
+from absa_fl.errors import AbsaError
+
+_HEAD_BYTES = 2**24  # A safetensors file's header, which holds a checkpoint's tally, lies in these.
+
+SETTINGS = re.compile(rb"\A# absa-fl (simulate|server FOLDER) --config settings\.toml")
+REPORT = re.compile(rb"(?s)\A\s*<!doctype html>.{0,400}<title>absa-fl: ")
+CHECKPOINT = re.compile(rb'"format":"absa-fl checkpoint"')
+TOPICS = re.compile(rb'"format":"absa-fl topic file"')
+METRICS, PREDICTIONS, NODES = (
+    re.compile(rb'\A{\s*"version": \d+,\s*"%b": ' % key)
+    for key in (b"absa_fl", b"polarities", b"nodes")
+)
+
+
+def has_mark(file: Path, mark: re.Pattern[bytes]) -> bool:
+    """Return whether `file` is a plain file with one of the marks above. A run writes no link."""
+    if file.is_symlink() or not file.is_file():
+        return False
+    with file.open("rb") as stream:
+        return bool(mark.search(stream.read(_HEAD_BYTES)))
+
+
+def strangers_in_model(folder: Path) -> list[Path]:
+    """List what the model's own model.json does not name, or else the folder itself."""
+    if folder.is_symlink():
+        return [folder]
+    try:
+        named = {*model_files(folder), folder / ENCODER}
+    except AbsaError:
+        return [] if folder.is_dir() and not any(folder.iterdir()) else [folder]
+    return sorted(set(folder.rglob("*")) - named)
+
+
+def strangers_among_checkpoints(folder: Path) -> list[Path]:
+    if folder.is_symlink() or not folder.is_dir():
+        return [folder]
+    files = sorted(set(folder.iterdir()) - set(partial_checkpoints(folder)))
+    return [file for file in files if not has_mark(file, CHECKPOINT)]
+
+
+def partial_checkpoints(folder: Path) -> list[Path]:
+    """List the temporary folders that a run leaves if it is killed while it saves."""
+    return [
+        one
+        for one in folder.glob("*.safetensors.????????.partial")
+        if one.is_dir()
+        and not one.is_symlink()
+        and all(one.name.startswith(f.name) or f.name.startswith(".tmp") for f in one.iterdir())
+    ]

@@ -1,0 +1,1 @@
+"""The process that the code runs in: its environment, signals, allocator and events."""

@@ -1,0 +1,23 @@
+"""Bytes to text, for every text file that the product reads."""
+
+import re
+
+from charset_normalizer import from_bytes
+
+from absa_fl.errors import AbsaError
+
+
+def encoding_of(raw: bytes, name: str) -> str:
+    """The codec that reads the file `name`, and drops its byte-order mark."""
+    # With more candidates, Windows-1252 is mistaken for others. Tweets need the lax threshold.
+    matches = from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0)
+    # Not `best()`: it scores valid UTF-8 in mixed scripts below its Windows-1252 misreading.
+    match = max(matches, key=lambda one: "utf_8" in one.could_be_from_charset, default=None)
+    if match is None or "\0" in str(match):
+        raise AbsaError(f"{name} is not a text file, or has a NUL character. Save it in UTF-8.")
+    return "utf_8_sig" if "utf_8" in match.could_be_from_charset else match.encoding
+
+
+def decode_lines(raw: bytes, name: str) -> list[str]:
+    """Only CR and LF end a line; reviews contain the other breaks."""
+    return re.split(r"\r\n?|\n", raw.decode(encoding_of(raw, name)))

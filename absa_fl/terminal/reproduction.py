@@ -1,0 +1,66 @@
+"""A grid's summary, as tables in the terminal."""
+
+from typing import Any
+
+from absa_fl.data.pinned import BENCHMARKS
+from absa_fl.report.tables import points
+from absa_fl.terminal import console
+
+_COLUMNS = [*BENCHMARKS, "mean"]
+_PAPER_ROWS = {"five_seeds": "  paper, mean", "headline": "  paper, headline"}
+
+
+def show(summary: dict[str, Any]) -> None:
+    settings, seeds = summary["settings"], summary["seeds"]
+    console.say(
+        f"\nPreset {summary['preset']} on {summary['encoder']}, "
+        + (f"seed {seeds[0]}" if len(seeds) == 1 else f"seeds {', '.join(map(str, seeds))}")
+        + ": the mean and the standard deviation" * (len(seeds) > 1)
+    )
+    for key, title in (("accuracy", "test accuracy"), ("macro_f1", "test macro-F1")):
+        rows = []
+        for name, row in settings.items():
+            rows.append([name, *(_figure(row[key].get(column)) for column in _COLUMNS)])
+            paper = row.get("paper", {}) if key == "macro_f1" else {}
+            rows += [
+                [label, *(points(paper[kind].get(column)) for column in _COLUMNS)]
+                for kind, label in _PAPER_ROWS.items()
+                if paper.get(kind)
+            ]
+        console.say()
+        console.show_table([title, *_COLUMNS], rows)
+    console.say()
+    if final := [name for name, row in settings.items() if row["final_fit"]]:
+        console.say(f"Trained on train and dev, and the last epoch kept: {', '.join(final)}.")
+    if chosen := [name for name in settings if name not in final]:
+        console.say(f"Dev data chose the epoch: {', '.join(chosen)}.")
+    if titles := [row["paper"]["setting"] for row in settings.values() if "paper" in row]:
+        console.say(f"The papers' rows: {'; '.join(titles)}.")
+    if summary["memory_effect"]:
+        _show_effect(summary["memory_effect"], len(seeds))
+
+
+def _show_effect(effects: dict[str, Any], seeds: int) -> None:
+    rows = []
+    for name, effect in effects.items():
+        rows.append([name, *(_signed(effect[column]["gain"]) for column in _COLUMNS)])
+        ends = (map(_signed, effect[column]["interval"]) for column in _COLUMNS)
+        rows.append(["  95% interval", *map(", ".join, ends)])
+    console.say()
+    console.show_table(["gain over fl", *_COLUMNS], rows)
+    console.say(
+        "\nThe interval is from a paired bootstrap over test sentences"
+        + (" and seeds." if seeds > 1 else ", and leaves out the variation between seeds.")
+        + " If it holds 0, the gain can be chance."
+    )
+
+
+def _figure(over_seeds: dict[str, Any] | None) -> str:
+    if over_seeds is None:
+        return points(None)
+    deviation = over_seeds["deviation"]
+    return points(over_seeds["mean"]) + ("" if deviation is None else f" ± {points(deviation)}")
+
+
+def _signed(share: float) -> str:
+    return f"{100 * share:+z.2f}"

@@ -1,0 +1,112 @@
+"""The finished model, arriving piece by piece. Progress is on the disk, so a restart loses none."""
+
+import hashlib
+import json
+import re
+import shutil
+import tempfile
+from pathlib import Path
+
+from absa_fl.config.manifest import MANIFEST
+from absa_fl.errors import AbsaError
+from absa_fl.protocol.messages import Chunk, ModelOffer
+from absa_fl.protocol.records import ProtocolError
+from absa_fl.storage.files import sha256_of
+from absa_fl.terminal import console
+
+MAX_MODEL_BYTES = 8 * 2**30
+
+_WHOLE = ".absa-fl-model"  # Inside `out`: a checked model whose files are being moved into place.
+
+
+def prepare_folder(out: Path) -> None:
+    """Fail now, and not after the whole run, if the model could not be stored in `out`."""
+    out = out.resolve()
+    _finish_moving(out)
+    _check_free(out)
+    place, _ = _staging(out)
+    place.mkdir(parents=True, exist_ok=True)
+    try:
+        tempfile.TemporaryFile(dir=place).close()
+    except OSError as error:
+        raise AbsaError(
+            f"Cannot write in {place}: {error.strerror}. Choose another --out."
+        ) from error
+
+
+def receive(offer: ModelOffer, content: bytes, out: Path) -> Chunk | None:
+    """Stores the offer's piece, and returns the next one that is needed."""
+    if sum(size for size, _ in offer.files.values()) > MAX_MODEL_BYTES:
+        raise ProtocolError(f"a model of over {MAX_MODEL_BYTES // 2**30} GiB")
+    out = out.resolve()
+    _finish_moving(out)
+    if _holds(out, offer):
+        return None
+    _check_free(out)
+    mark = hashlib.sha256(json.dumps(offer.files).encode()).hexdigest()[:12]
+    place, prefix = _staging(out)
+    partial = place / f"{prefix}.{mark}.partial"
+    for other in _partial_models(out):
+        if other != partial:
+            shutil.rmtree(other)
+    needed = _first_gap(partial, offer)
+    if needed and offer.piece == needed:  # Otherwise it is a repeat.
+        if needed.offset + len(content) > offer.files[needed.file][0]:
+            raise ProtocolError("more of a model's file than it announced")
+        with (partial / needed.file).open("ab") as file:
+            file.write(content)
+        needed = _first_gap(partial, offer)
+    if needed:
+        return needed
+    if not _holds(partial, offer):
+        shutil.rmtree(partial)
+        raise ProtocolError("a model that does not match its checksums")
+    partial.replace(out / _WHOLE if out.is_dir() else out)
+    _finish_moving(out)
+    console.log(f"The finished model is in {out}")
+    return None
+
+
+def _staging(out: Path) -> tuple[Path, str]:
+    """Return the folder in which the pieces gather, and the start of their folder's name.
+
+    An `out` that exists may be a mount point, which no other folder can replace.
+    """
+    return (out, ".absa-fl") if out.is_dir() else (out.parent, out.name)
+
+
+def _partial_models(out: Path) -> list[Path]:
+    place, prefix = _staging(out)
+    name = re.compile(re.escape(prefix) + r"\.[0-9a-f]{12}\.partial")
+    return [one for one in place.glob("*.partial") if name.fullmatch(one.name)]
+
+
+def _check_free(out: Path) -> None:
+    allowed = {*_partial_models(out), out / "lost+found"}  # A new file system has that folder.
+    if out.exists() and (not out.is_dir() or set(out.iterdir()) - allowed):
+        raise AbsaError(f"{out} exists, and is never replaced. Give --out a new or empty folder.")
+
+
+def _finish_moving(out: Path) -> None:
+    """model.json comes last, so a folder that has it is whole."""
+    if (whole := out / _WHOLE).is_dir():
+        for part in sorted(whole.iterdir(), key=lambda part: part.name == MANIFEST):
+            part.rename(out / part.name)
+        whole.rmdir()
+
+
+def _first_gap(folder: Path, offer: ModelOffer) -> Chunk | None:
+    for name, (size, _) in offer.files.items():
+        file = folder / name
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.touch()
+        if (held := file.stat().st_size) < size:
+            return Chunk(file=name, offset=held)
+    return None
+
+
+def _holds(folder: Path, offer: ModelOffer) -> bool:
+    return all(
+        (folder / name).is_file() and sha256_of(folder / name) == digest
+        for name, (_, digest) in offer.files.items()
+    )

@@ -1,0 +1,89 @@
+"""Redaction and label noise, applied to a node's examples before anything else reads them."""
+
+import json
+from collections import Counter
+from dataclasses import dataclass, field, replace
+
+from flwr.app import Context
+
+from absa_fl.data.datasets import Protect, Splits, sentence_key
+from absa_fl.data.example import Example
+from absa_fl.privacy.label_noise import randomise
+from absa_fl.privacy.redaction import FirstRedactor, Redactor, read_terms
+from client_app.config import NodeOptions
+from client_app.privacy.secret import secret_of
+
+_Mention = tuple[str, str, int | None]  # What the copies of an example have in common.
+
+
+@dataclass(frozen=True)
+class Protected(Example):
+    original: Example
+
+
+def original(example: Example) -> Example:
+    return example.original if isinstance(example, Protected) else example
+
+
+def protection(choices: NodeOptions, context: Context) -> Protect:
+    epsilon = choices.label_epsilon
+    if not (choices.redacts or epsilon):
+        return dict
+    terms = tuple(read_terms(choices.redact_terms)) if choices.redact_terms else ()
+    secret = secret_of(context) if epsilon else b""
+    return _Protection(choices.redacts, terms, epsilon, choices.data_rules == 1, secret)
+
+
+@dataclass(frozen=True)
+class _Protection:
+    redacts: bool
+    terms: tuple[str, ...]
+    epsilon: float | None
+    first_rules: bool
+    secret: bytes = field(repr=False)
+
+    def __call__(self, splits: Splits) -> Splits:
+        redactor = (FirstRedactor if self.first_rules else Redactor)(self.terms)
+        shared = _shared_labels(splits) if self.epsilon and not self.first_rules else {}
+
+        def protect(example: Example) -> Example:
+            protected = Protected(**vars(example), original=example)
+            if self.epsilon:
+                mention = _mention(example)
+                true = shared.get(mention, example.label)
+                label = randomise(true, _identity(mention, true), self.secret, self.epsilon)
+                protected = replace(protected, label=label)
+            return redactor(protected) if self.redacts else protected
+
+        # Files are often sorted by label or by name, so their order must not reach the server.
+        return {
+            split: sorted(
+                map(protect, held), key=lambda e: (e.text, e.aspect, str(e.start), e.label)
+            )
+            for split, held in splits.items()
+        }
+
+
+def _shared_labels(splits: Splits) -> dict[_Mention, int]:
+    """Give all copies of an example their commonest label, so that they share one draw.
+
+    With a draw for each copy the server could take their majority. With a draw for each label,
+    two copies that came out different would prove that their true labels differ.
+    """
+    votes: dict[_Mention, Counter[int]] = {}
+    for example in (example for held in splits.values() for example in held):
+        votes.setdefault(_mention(example), Counter())[example.label] += 1
+    return {mention: max(sorted(count), key=count.__getitem__) for mention, count in votes.items()}
+
+
+def _mention(example: Example) -> _Mention:
+    place = example.start and sum(map(str.isalnum, example.text[: example.start]))
+    return sentence_key(example.text), sentence_key(example.aspect), place
+
+
+def _identity(mention: _Mention, label: int) -> bytes:
+    """A corrected label gets a new draw: under the old, a change would prove that both were true.
+
+    Noise that has been disclosed depends on this, so a change here is one of the secret's format.
+    """
+    return json.dumps([*mention, label]).encode()

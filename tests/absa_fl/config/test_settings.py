@@ -1,0 +1,86 @@
+import re
+
+import pytest
+
+from absa_fl.config.settings import Settings, from_run_config, resolve_settings, settings_text
+from absa_fl.errors import AbsaError
+from tests.support.runs import ROOT
+
+
+def test_flags_beat_the_config_which_beats_the_preset(tmp_path):
+    (tmp_path / "c.toml").write_text('preset = "Quick"\nBatch-Size = 8\nseed = 1\n')
+    settings = resolve_settings({"seed": 2}, tmp_path / "c.toml")
+    assert (settings.learning_rate, settings.batch_size, settings.seed) == (1e-4, 8, 2)
+
+
+def test_own_data_gets_the_best_preset_and_a_node_each():
+    own, default = resolve_settings({"data": ["a", "b"]}), resolve_settings({})
+    assert (own.preset, own.nodes, default.preset, default.nodes) == ("best", 2, "paper", 3)
+
+
+def test_secure_mode_leaves_out_the_presets_layer_decay():
+    secure = {"preset": "best", "mode": "secure"}
+    assert resolve_settings({"preset": "best"}).layer_decay == 0.9
+    assert resolve_settings(secure).layer_decay == 1
+    with pytest.raises(AbsaError, match="layer-decay is for split mode"):
+        resolve_settings(secure | {"layer_decay": 0.9})
+
+
+@pytest.mark.parametrize(
+    ("given", "invited", "message"),
+    [
+        ({"benchmark": "lap"}, None, "one of LAP14, REST14, TWITTER"),
+        ({"benchmark": "lap14", "data": ["a"]}, None, "exclude each other"),
+        ({"dev_share": 0}, 3, "for simulations"),
+    ],
+)
+def test_a_benchmark_or_dev_share_out_of_place(given, invited, message):
+    with pytest.raises(AbsaError, match=message):
+        resolve_settings(given, invited=invited)
+
+
+def test_every_fault_is_listed_at_once(tmp_path):
+    config = 'lerning-rate = 1\nnodes = 0\nepochs = true\npreset = "x"\nwarmup = nan\ndata = "a"'
+    (tmp_path / "c.toml").write_text(config)
+    with pytest.raises(AbsaError) as caught:
+        resolve_settings({}, tmp_path / "c.toml")
+    assert "Did you mean learning-rate?" in str(caught.value)
+    named = set(re.findall(r"^  ([\w-]+):", str(caught.value), re.MULTILINE))
+    assert named == {"lerning-rate", "nodes", "epochs", "preset", "warmup", "data"}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_stored_settings_read_back_as_a_config(encoding, tmp_path):
+    settings = resolve_settings({"preset": "quick", "data": ['caf\u00e9 "1".txt'], "window": 4})
+    (tmp_path / "c.toml").write_text(settings_text(settings), encoding, newline="\r\n")
+    assert resolve_settings({}, tmp_path / "c.toml") == settings
+
+
+def test_resuming_takes_the_stored_settings_and_refuses_others(tmp_path):
+    resume = {"resume": True, "out": tmp_path}
+    with pytest.raises(AbsaError, match="no run to resume"):
+        resolve_settings(resume)
+    (tmp_path / "settings.toml").write_text(settings_text(resolve_settings({"seed": 7})))
+    settings = resolve_settings(resume | {"window": 9})
+    assert (settings.seed, settings.window, settings.resume) == (7, 9, True)
+    with pytest.raises(AbsaError, match="seed was 7"):
+        resolve_settings(resume | {"seed": 8})
+
+
+def test_an_empty_run_config_value_is_unset():
+    settings = from_run_config({"preset": "", "max-steps": 5, "data": "/a:/b", "config": ""})
+    assert (settings.preset, settings.max_steps, len(settings.data)) == ("best", 5, 2)
+
+
+def test_the_reference_lists_every_setting():
+    reference = (ROOT / "docs/reference.md").read_text()
+    assert [n for n in Settings.model_fields if f"`{n.replace('_', '-')}`" not in reference] == []
+
+
+def test_reading_options_reach_their_own_data_set_alone():
+    given = {"data": ["site.csv", "site.v2.csv"], "encoding": "gbk"}
+    settings = resolve_settings(given | {"reading": {"site.v2": {"sheet": "May"}}})
+    own, other = settings.options_for("site.v2"), settings.options_for("site")
+    assert (own.sheet, own.encoding, other.sheet, other.encoding) == ("May", "gbk", None, "gbk")
+    with pytest.raises(AbsaError, match=r"reading\.south: the data sets are site, site\.v2"):
+        resolve_settings(given | {"reading": {"south": {}}})

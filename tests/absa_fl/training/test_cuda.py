@@ -1,0 +1,112 @@
+"""The GPU's path. test_classifier.py and the server's test_parity.py run more of it on a CPU."""
+
+import numpy as np
+import pytest
+import torch
+from torch.fx.experimental.proxy_tensor import make_fx
+
+from absa_fl.config.settings import resolve_settings
+from absa_fl.model.hardware import place, place_to_predict
+from absa_fl.tasks.loss import cross_entropy
+from absa_fl.training.cuda_trainer import CudaTrainer, TrainBatch
+from absa_fl.training.trainer import Trainer
+from tests.absa_fl.model.test_classifier import build, shaken
+from tests.support.tiny import sample_examples
+
+on_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+
+CUDA = torch.device("cuda")
+SETTINGS = resolve_settings({"batch_size": 16, "learning_rate": 1e-3})
+
+
+def lessons_for(bundle, noise_rate=0.0):
+    examples = sample_examples()
+    inputs, labels = bundle.featurizer().encode(examples), np.array([e.label for e in examples])
+    source = np.random.default_rng(0)
+    batches = [source.choice(len(examples), size) for size in [16, 16, 5] * 10]
+    return [
+        TrainBatch(inputs.take(b), np.eye(3)[labels[b]], np.full(len(b), noise_rate))
+        for b in batches
+    ]
+
+
+def queued(encoder, topic_file, precision="fp32", **given):
+    bundle = build(encoder, topic_file, "fp32", **given)
+    place(bundle.classifier, CUDA, precision)
+    return bundle, CudaTrainer(bundle.classifier, SETTINGS, 30)
+
+
+class Replayed:
+    """`CudaGraphs` without a GPU: a shape's first step is traced, and later ones run no Python of ours.
+    Tracing also refuses any step that reads a value from the device."""
+
+    def __init__(self):
+        self.traces = {}
+
+    def run(self, shape, step, *given):
+        if shape in self.traces:
+            with torch.no_grad():
+                return self.traces[shape](*given)
+        outputs = []
+        self.traces[shape] = make_fx(lambda *x: outputs.append(step(*x)) or outputs[0])(*given)
+        return outputs[0]
+
+
+def test_a_step_depends_on_nothing_but_its_shape_and_its_tensors(encoder, topic_file):
+    results, replayed = [], Replayed()
+    for graphs in (None, replayed):
+        bundle = build(encoder, topic_file, "fp32")
+        trainer, lessons = CudaTrainer(bundle.classifier, SETTINGS, 30), lessons_for(bundle, 0.2)
+        trainer.learn(lessons[:1])  # AdamW makes its state.
+        trainer._graphs = graphs
+        results.append(np.concatenate(trainer.learn(lessons[1:])))
+    np.testing.assert_allclose(*results, rtol=0, atol=1e-5)
+    assert 1 < len(replayed.traces) < 5
+
+
+@on_cuda
+@pytest.mark.parametrize(
+    ("precision", "noise_rate", "within"), [("fp32", 0.3, 2e-3), ("bf16", 0, 0.2)]
+)
+def test_recorded_steps_equal_the_cpus(precision, noise_rate, within, encoder, topic_file):
+    bundle, trainer = queued(encoder, topic_file, precision)
+    lessons = lessons_for(bundle, noise_rate)
+    plain = Trainer(build(encoder, topic_file).classifier, SETTINGS, 30)
+    for lesson, logits in zip(lessons, trainer.learn(lessons), strict=True):
+        expected = plain.forward(lesson.inputs)
+        np.testing.assert_allclose(logits, expected, rtol=0, atol=within)
+        plain.backward(cross_entropy(expected, lesson.targets.argmax(1), noise_rate).gradient)
+    assert len(trainer._graphs._recorded) > 1
+
+
+@on_cuda
+def test_dropout_follows_the_step_whether_recorded_or_not(encoder, topic_file):
+    (bundle, whole), (_, resumed) = (queued(encoder, topic_file, dropout=0.3) for _ in range(2))
+    lessons = lessons_for(bundle)
+    whole.learn(lessons[:20])
+    resumed.load_weights(whole.weights())
+    resumed.restore(20, {name: value.cpu() for name, value in whole.moments().items()})
+    ours, theirs = (np.concatenate(one.learn(lessons[20:])) for one in (whole, resumed))
+    np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-3)
+
+
+@on_cuda
+def test_a_queued_step_never_waits_for_the_device(encoder, topic_file):
+    bundle, trainer = queued(encoder, topic_file, "bf16")
+    lessons = lessons_for(bundle)
+    trainer.learn(lessons[:3] * 2)
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        assert trainer._queue(lessons[0]).is_cuda
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+
+
+@on_cuda
+@pytest.mark.parametrize(("precision", "within"), [("fp32", 1e-3), ("auto", 0.2)])
+def test_prediction_equals_the_cpus(precision, within, encoder, topic_file):
+    bundle = build(encoder, topic_file)
+    model, inputs = shaken(bundle.classifier), bundle.featurizer().encode(sample_examples())
+    expected, _ = model.infer(inputs)
+    place_to_predict(model, CUDA, precision)
+    np.testing.assert_allclose(model.infer(inputs)[0], expected, rtol=0, atol=within)

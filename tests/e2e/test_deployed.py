@@ -1,0 +1,227 @@
+"""A real server and real nodes, each a process, over TLS."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import absa_fl
+from absa_fl.data.pinned import SAMPLE
+from benchmarks import hosts
+from tests.support.machines import free_port, new_federation, node_arguments
+from tests.support.runs import (
+    SITES,
+    assert_same_run,
+    code_blocks,
+    command,
+    distance,
+    last_weights,
+    metrics,
+    simulate,
+    write_config,
+)
+
+PAGE = "docs/deployment.md"
+
+
+def test_three_machines_learn_what_one_does(exact, reference, start, tmp_path):
+    federation, run = new_federation(tmp_path / "federation"), tmp_path / "run"
+    server = start(
+        "server", federation.path, "--config", write_config(tmp_path, exact), "--out", run
+    )
+    nodes = [start(*node_arguments(federation, name)) for name in SITES[1:]]
+    server.until(r"has joined \(2 of 3\)")
+    assert server.listens_on() == {federation.address().port}
+    assert nodes[0].listens_on() == set()
+    films = start(*node_arguments(federation, "films", "--out", tmp_path / "copy"))
+
+    assert "films has the model" in server.ends()
+    assert not server.kill_group()
+    assert all("The run has finished" in node.ends() for node in [films, *nodes])
+    assert_same_run(run, reference)
+    assert "the server can read all that is used" in films.said
+    assert "Sending the text of 25 test examples" in films.said
+    own = absa_fl.load(tmp_path / "copy").evaluate(SAMPLE / "films")
+    assert own["confusion"] == metrics(reference)["datasets"]["films"]["test"]["confusion"]
+    assert f"macro-F1 is {100 * own['macro_f1']:.2f}" in films.said
+
+    # An owner who asks for the model afterwards.
+    late = start(*node_arguments(federation, "laptops", "--out", tmp_path / "late"))
+    late.until("nothing listens there")
+    again = command("server", federation.path, "--resume", "--node-timeout", 6, "--out", run)
+    assert "already finished" in again.stdout
+    late.ends()
+    assert (tmp_path / "late/model.json").read_text() == (run / "model/model.json").read_text()
+
+
+def test_three_machines_train_in_secure_mode_across_a_killed_node(secure, encoder, start, tmp_path):
+    federation, run = new_federation(tmp_path / "federation"), tmp_path / "run"
+    config = write_config(tmp_path, secure, epochs=6, learning_rate=0.01)
+    server = start("server", federation.path, "--config", config, "--out", run)
+
+    def node(name, *more):
+        return start(*node_arguments(federation, name, "--encoder", encoder, *more, mode="secure"))
+
+    films, laptops = node("films"), node("laptops", "--redact", "--label-epsilon", 4)
+    restaurants = node("restaurants", "--out", tmp_path / "copy")
+    server.until("Epoch 1/")
+    films.until("shares of its keys")
+    films.signal(signal.SIGKILL)
+    films = node("films")
+
+    assert "films is back in the run" in server.ends()
+    for said in (films.ends(), laptops.ends(), restaurants.ends()):
+        assert "your text and labels stay here" in said
+        assert "Sending its masked part" in said
+        assert "Sending the text" not in said
+    assert "On the true test labels" in laptops.said
+    result = metrics(run)
+    assert result["history"][-1]["loss"] < result["history"][0]["loss"] - 0.05
+    assert not any(one["missed"]["train_examples"] for one in result["nodes"].values())
+    own = absa_fl.load(tmp_path / "copy").evaluate(SAMPLE / "restaurants")
+    assert own["confusion"] == result["datasets"]["restaurants"]["test"]["confusion"]
+
+
+def test_a_killed_node_and_a_killed_server_change_nothing(
+    longer, longer_reference, start, tmp_path
+):
+    federation, run = new_federation(tmp_path / "federation"), tmp_path / "run"
+    config = write_config(tmp_path, longer, checkpoint_seconds=0.3)
+    server = start("server", federation.path, "--config", config, "--out", run)
+    films, *others = (start(*node_arguments(federation, name)) for name in SITES)
+    server.until("Epoch 1/")
+    films.signal(signal.SIGKILL)
+    films = start(*node_arguments(federation, "films"))
+    server.until("films is back in the run")
+    server.until("Epoch")
+    server.signal(signal.SIGKILL)
+    server.ends(-signal.SIGKILL)
+    assert not server.kill_group()
+    assert not (run / "metrics.json").exists()
+
+    server = start("server", federation.path, "--resume", "--out", run)
+    assert "Resuming after step" in server.ends()
+    assert all("Cannot reach the server" in node.ends() for node in [films, *others])
+    assert_same_run(run, longer_reference)
+
+
+@pytest.mark.skipif(not hosts.available(), reason="Test hosts need root, iproute2 and /dev/net/tun")
+def test_a_partition_heals_and_only_the_fleet_api_answers(exact, start, tmp_path):
+    with hosts.Hosts(["server", *SITES], delay=0.002).running() as network:
+        federation = new_federation(tmp_path / "federation", host=network.ips["server"], port=9092)
+        config = write_config(tmp_path, exact, epochs=8, node_timeout=4)
+        arguments = ["server", federation.path, "--config", config, "--out", tmp_path / "run"]
+        server = start(*arguments, on=network.on("server"))
+        nodes = [start(*node_arguments(federation, n), on=network.on(n)) for n in SITES]
+        server.until("Epoch 1/")
+        network.cut = {"films"}
+        server.until("films gave no answer in 4 s")
+        server.until("Epoch")
+        network.cut = {"films", "laptops"}  # One is too few, so the run waits.
+
+        flwr = f"""
+import httpx, ssl
+from flwr.proto.control_pb2 import ListRunsRequest
+from flwr.supercore.control.control_http_client import ControlHttpClient
+tls = ssl.create_default_context(cafile={str(federation.certificates.authority)!r})
+try:
+    ControlHttpClient("https://{federation.address()}", verify=tls).ListRuns(ListRunsRequest())
+except httpx.HTTPStatusError as error:
+    print(error.response.status_code, error.response.text)
+"""
+        control = start("-c", flwr, program=[sys.executable], on=network.on("restaurants"))
+        assert control.ends().startswith("403")
+        assert "Only Flower's Fleet API answers here" in control.said
+        assert server.listens_on() == {9092}
+
+        network.cut = {"laptops"}
+        server.until("films is back in the run")
+        network.cut = set()
+        server.ends()
+        assert "The run has finished" in nodes[0].ends()
+    missed = metrics(tmp_path / "run")["nodes"]["films"]["missed"]
+    assert missed["train_examples"] > 0 or missed["dev_epochs"]
+    assert 8 not in missed["dev_epochs"]
+    assert not missed["test"]
+    assert "films was away, and missed" in server.said
+
+
+def test_a_gradient_that_is_not_finite_is_refused(exact, start, tmp_path):
+    federation, run = new_federation(tmp_path / "federation", SITES[:2]), tmp_path / "run"
+    faulty = """
+import client_app.app as node, absa_fl.loss as loss
+node.cross_entropy = lambda logits, labels: loss.cross_entropy(logits * float("nan"), labels)
+import absa_fl.__main__
+"""
+    films = start(*node_arguments(federation, "films"), program=[sys.executable, "-c", faulty])
+    laptops = start(*node_arguments(federation, "laptops"))
+    done = command(
+        "server", federation.path, "--config", write_config(tmp_path, exact), "--out", run
+    )
+    fault = "films sent `gradient` with a value that is not finite"
+    assert (done.returncode, fault in done.stdout) == (0, True)
+    assert f"The server has left this node out: {fault}" in films.ends(1)
+    laptops.ends()
+    assert all(np.isfinite(weight).all() for weight in last_weights(run).values())
+    assert metrics(run)["nodes"]["films"]["missed"]["train_examples"] == 2 * 95
+
+
+def test_the_manuals_plain_supernode_is_a_federation_of_one(exact, start, tmp_path):
+    (recipe,) = [block for block in code_blocks(PAGE, "sh") if "flower-supernode" in block]
+    federation = new_federation(tmp_path / "federation", ["north"])
+    (tmp_path / "north").symlink_to(federation.invitation("north"))
+    (tmp_path / "reviews.csv").symlink_to(SAMPLE.parents[2] / "examples/films.csv")
+    recipe = recipe.replace("fl.example.org:9092", str(federation.address()))
+    recipe = recipe.replace("9094", str(free_port()))
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    node = start(recipe, program=["bash", "-ec"], cwd=tmp_path, env=os.environ | {"PATH": path})
+    given, run = exact | {"max_steps": 3}, tmp_path / "run"
+    done = command(
+        "server", federation.path, "--config", write_config(tmp_path, given), "--out", run
+    )
+    assert done.returncode == 0, done.stderr + node.said
+    node.until("The server says: The run has finished")
+    alone = simulate(given, data=[tmp_path / "reviews.csv"], out=tmp_path / "alone")
+    assert distance(last_weights(run), last_weights(alone)) < 1e-8
+
+
+def test_the_server_exits_with_the_runs_fault(start, tmp_path):
+    federation, run = new_federation(tmp_path / "federation", ["north"]), tmp_path / "run"
+    done = command("server", federation.path, "--wait", 0.1, "--out", run)
+    assert done.returncode == 1
+    assert "Too few nodes: waited 0.1 s for north to join" in done.stderr
+    start(*node_arguments(federation, "north"))
+    done = command("server", federation.path, "--encoder", "./nowhere", "--out", run)
+    assert done.returncode == 1
+    assert "Cannot load the encoder" in done.stderr
+
+
+def test_a_stopped_server_names_the_command_that_resumes_it(longer, start, tmp_path):
+    federation, run = new_federation(tmp_path / "my federation", ["films"]), tmp_path / "run"
+    listen = f"--listen {federation.address()}"
+    config = write_config(tmp_path, longer, epochs=500)
+    server = start("server", federation.path, "--config", config, "--out", run, *listen.split())
+    start(*node_arguments(federation, "films"))
+    server.until("Epoch 1/")
+    server.signal(signal.SIGINT)
+    assert f"absa-fl server '{federation.path}' {listen} --resume --out {run}" in server.ends(130)
+
+
+@pytest.mark.parametrize(
+    ("mode", "warnings"),
+    [
+        ("split", ["embedding rows list every token"]),
+        ("secure", ["Every node can work out each sum", "at least 0.1 (--min-weight)"]),
+    ],
+)
+def test_owners_are_told_what_a_mode_shows_before_they_connect(mode, warnings, tmp_path):
+    made = command(
+        "federation", "init", tmp_path / "f", "--address", f"127.0.0.1:{free_port()}", "--node", "a"
+    )
+    assert "The server can read every sentence" in made.stdout
+    arguments = ["--data", SAMPLE / "films", "--mode", mode, "--wait", 0]
+    said = " ".join(command("node", tmp_path / "f/invitations/a", *arguments).stdout.split())
+    assert all(warning in said for warning in warnings)

@@ -1,0 +1,136 @@
+"""Ray and `flwr run`, as real processes. They must learn what the embedded engine learns."""
+
+import inspect
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+import tomllib
+from contextlib import suppress
+from pathlib import Path
+
+from flwr.app import Message
+
+from absa_fl.config.settings import Settings
+from absa_fl.flower_private import begin_run, transmit
+from absa_fl.protocol import kinds, records
+from absa_fl.runtime.environment import NO_OUTSIDE_CONTACT
+from tests.support.runs import ABSA_FL, ROOT, absa_fl, assert_same_run, write_config
+
+README = (ROOT / "README.md").read_text()
+
+
+def test_ray_learns_the_same_weights_across_a_ctrl_c(longer, longer_reference, tmp_path):
+    config = write_config(tmp_path, longer)
+    command = [*ABSA_FL, "simulate", "--engine", "ray", "--config", config, "--out", tmp_path]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, process_group=0) as run:
+        next(line for line in run.stdout if line.startswith("Epoch 1/"))
+        os.killpg(run.pid, signal.SIGINT)  # A terminal signals the whole group.
+        run.communicate(timeout=120)
+    assert run.returncode == 130
+
+    done = absa_fl("simulate", "--resume", "--window", "18", "--out", tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert "ray engine" in done.stdout
+    assert "Resuming after step" in done.stdout
+    assert_same_run(tmp_path, longer_reference)
+
+
+def test_ray_learns_the_same_weights_in_secure_mode(secure, secure_reference, tmp_path):
+    config = write_config(tmp_path, secure)
+    done = absa_fl("simulate", "--engine", "ray", "--config", config, "--out", tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert_same_run(tmp_path, secure_reference)
+
+
+def test_a_failing_node_on_ray_ends_with_its_message(tmp_path):
+    (tmp_path / "site.txt").write_text("".join(f"$T$ number {n}\nsoup\n1\n" for n in range(3)))
+    done = absa_fl("simulate", "--engine", "ray", "--data", "site.txt", "--nodes", 2, cwd=tmp_path)
+    assert done.returncode == 1
+    assert "failed: site has too few sentences for 2 nodes" in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+def test_the_readmes_flwr_run_recipe(exact, reference, tmp_path):
+    (recipe,) = [block for block in re.findall(r"```sh\n(.*?)```", README, re.S) if "flwr" in block]
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        recipe = recipe.replace("39091", str(probe.getsockname()[1]))
+    recipe = recipe.replace('preset="quick"', f'config="{write_config(tmp_path, exact)}"')
+    (tmp_path / "simulation").symlink_to(ROOT / "simulation")
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    with subprocess.Popen(
+        ["bash", "-ec", recipe + "wait"],
+        cwd=tmp_path,
+        env=os.environ | {"PATH": path},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        process_group=0,
+    ) as shell:
+        try:
+            output, _ = shell.communicate(timeout=400)
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(shell.pid, signal.SIGTERM)
+    assert shell.returncode == 0, output
+    assert "window set by the round trip" in output
+    assert_same_run(tmp_path / "runs/flwr", reference)
+
+
+def test_the_readme_has_flowers_and_rays_switches_and_every_run_config_key():
+    assert "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO=0" in README
+    for name, value in NO_OUTSIDE_CONTACT.items():
+        assert f"{name}={value}" in README or not name.startswith(("FLWR", "RAY"))
+    app = tomllib.loads((ROOT / "simulation/pyproject.toml").read_text())["tool"]["flwr"]["app"]
+    for key in app["config"]:
+        assert f"`{key}`" in README
+        assert key == "config" or key.replace("-", "_") in Settings.model_fields
+
+
+def test_the_product_sets_the_switches_itself(tmp_path):
+    """This asks Flower and Ray what they would do, and starts neither."""
+    code = """
+import server_app.app, os
+from absa_fl.runtime.environment import prepare_for_ray
+from flwr.supercore import telemetry
+from ray._common.usage import usage_lib
+from ray._private import ray_constants
+prepare_for_ray()
+print(telemetry.FLWR_TELEMETRY_ENABLED, usage_lib.usage_stats_enabled())
+print(ray_constants.ENABLE_RAY_CLUSTER)
+print(os.path.exists(os.path.expanduser("~/ray_bootstrap_config.yaml")))
+"""
+    bare = {name: value for name, value in os.environ.items() if name not in NO_OUTSIDE_CONTACT}
+    said = subprocess.check_output([sys.executable, "-c", code], env=bare | {"HOME": str(tmp_path)})
+    assert said.split() == [b"0", b"False", b"False", b"True"]
+    assert not (tmp_path / "ray_bootstrap_config.yaml").exists()
+
+
+def test_flowers_private_names_stand_in_one_package():
+    public = {"flwr.app", "flwr.clientapp", "flwr.clientapp.typing", "flwr.serverapp"}
+    packages = ("absa_fl", "client_app", "server_app", "benchmarks")
+    files = [file for package in packages for file in (ROOT / package).rglob("*.py")]
+    used = {
+        name
+        for file in files
+        if "flower_private" not in file.parts
+        for name in re.findall(r"(?:from|import) (flwr[\w.]*)", file.read_text())
+    }
+    assert used == public | {"flwr.serverapp.strategy"}
+
+
+def test_flowers_private_names_still_work():
+    from flwr.simulation.run_simulation import _run_simulation
+
+    assert {"server_app_context", "app_dir", "is_app"} <= set(
+        inspect.signature(_run_simulation).parameters
+    )
+    begin_run(7)
+    sent = Message(records.pack({"a": 1}), 9, kinds.HELLO)
+    received = transmit(sent)
+    assert received.content is not sent.content
+    assert records.unpack(received.content) == ({"a": 1}, {})
+    assert (received.metadata.run_id, received.metadata.dst_node_id) == (7, 9)
+    assert received.metadata.message_id

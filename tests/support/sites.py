@@ -1,0 +1,62 @@
+"""A deployed run in this process, whose nodes can fail at chosen messages."""
+
+from flwr.app import Context, RecordDict
+from flwr.proto.node_pb2 import NodeInfo
+
+from absa_fl.config.settings import resolve_settings, to_run_config
+from absa_fl.data.pinned import SAMPLE
+from absa_fl.launch.embedded import EmbeddedGrid
+from client_app.app import app as client_app
+from server_app.app import app as server_app
+from tests.support.runs import SITES
+
+
+class Sites(EmbeddedGrid):
+    """Nodes with names and their own files. `fault(sites, name, kind, count)` precedes each
+    message, and may take nodes `down` or `restart` them."""
+
+    def __init__(self, fault=None, down=(), data=None, apps=None, names=SITES, config=None):
+        super().__init__(self._handle, len(names), {})
+        self.down, self.seen, self._fault, self._apps = set(down), [], fault, apps or {}
+        self.names = list(names)
+        self._names, self._starts = dict(zip(self._contexts, names, strict=True)), {}
+        for node, name in self._names.items():
+            path = (data or {}).get(name, SAMPLE / name.removeprefix("more-"))
+            self._contexts[node].node_config = {"data": str(path), "mode": "split"}
+            self._contexts[node].node_config |= config(name) if config else {}
+
+    def restart(self, name):
+        self.down.discard(name)
+        self._starts[name] = len(self.seen)
+        self._contexts[100 + self.names.index(name)].state = RecordDict()
+
+    def get_nodes(self):
+        return [
+            NodeInfo(node_id=node, name=name, last_activated_at=f"{self._starts.get(name)}")
+            for node, name in self._names.items()
+            if name not in self.down
+        ]
+
+    def push_messages(self, messages):
+        (message,) = messages
+        name, kind = self._names[message.metadata.dst_node_id], message.metadata.message_type
+        self.seen.append((name, kind))
+        if self._fault:
+            self._fault(self, name, kind, self.seen.count((name, kind)))
+        return (
+            [f"unheard {len(self.seen)}"] if name in self.down else super().push_messages(messages)
+        )
+
+    def _handle(self, message, context):
+        return self._apps.get(self._names[context.node_id], client_app)(message, context)
+
+
+def serve(sites, base, **changes):
+    settings = resolve_settings(base | {"node_timeout": 0.2} | changes, invited=len(sites.names))
+    config = to_run_config(settings) | {"invited": " ".join(sites.names)}
+    server_app(sites, Context(1, 0, {}, RecordDict(), config))
+    return settings.out
+
+
+def dying(*at):
+    return lambda sites, *now: sites.down.add(now[0]) if now == at else None
