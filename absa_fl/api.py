@@ -8,14 +8,16 @@ from typing import Any
 
 from absa_fl import errors
 from absa_fl.config.memory_class import class_of, name_of
-from absa_fl.config.settings import resolve_settings
+from absa_fl.config.resolve import resolve_settings
 from absa_fl.data.given import given_pairs, given_reviews
 from absa_fl.data.options import read_options
 from absa_fl.errors import AbsaError, Interrupted
 from absa_fl.prediction.evaluation import evaluation, examples_in
 from absa_fl.prediction.predictor import Predictor
+from absa_fl.prediction.results import Prediction
 from absa_fl.prediction.summary import AspectSummary
 from absa_fl.runtime import interrupt
+from absa_fl.terminal.listener import printing_events
 
 Place = str | os.PathLike[str]
 
@@ -23,7 +25,7 @@ Place = str | os.PathLike[str]
 def train(
     *, config: Place | None = None, download: bool = False, **settings: Any
 ) -> dict[str, Any]:
-    """`absa-fl simulate`, with its settings as keywords. Returns the content of metrics.json.
+    """Do as `absa-fl simulate`, with its settings as keywords, and return metrics.json as a dict.
 
     Ctrl-C saves a checkpoint and raises `KeyboardInterrupt`.
     """
@@ -37,8 +39,9 @@ def train(
     if "memory_class" in given:
         given["memory_class"] = name_of(given["memory_class"])
     try:
-        with _one_error_class(), interrupt.listening():
-            return simulate(resolve_settings(given, Path(config) if config else None), download)
+        with _public_call(), interrupt.listening():
+            chosen = resolve_settings(given, Path(config) if config else None)
+            return simulate(chosen, download).to_json()
     except Interrupted as stop:
         raise KeyboardInterrupt(str(stop)) from None
 
@@ -50,9 +53,9 @@ def load(
     precision: str = "fp32",
     memory_class: type | str | None = None,
 ) -> "Model":
-    """`folder` is a run's folder or the model folder in it. No network is used."""
+    """Load the model in a run's `folder`, or a model folder itself. No network is used."""
     own = None if memory_class is None else class_of(name_of(memory_class))
-    with _one_error_class():
+    with _public_call():
         return Model(Predictor.load(Path(folder).expanduser(), device, precision, own))
 
 
@@ -71,7 +74,7 @@ class Model:
         explain: bool = False,
         **reading: Any,
     ) -> list[dict[str, Any]]:
-        """One result for each input, in order.
+        """Return one result for each input, in order.
 
         `inputs` is a file, or items that are `(text, aspect)`, `(text, aspect, start)` or mappings
         with the usual column names. With `aspect`, it is one text or several.
@@ -86,10 +89,10 @@ class Model:
         explain: bool = False,
         **reading: Any,
     ) -> Iterator[dict[str, Any]]:
-        """As `predict`, but it reads and yields a chunk at a time, so its memory stays flat."""
-        with _one_error_class():
+        """Do as `predict`, but read and yield a chunk at a time, so that memory use stays flat."""
+        with _public_call():
             rows = given_pairs(inputs, aspect, read_options(**reading))
-            yield from self._predictor.results(rows, explain)
+            yield from map(Prediction.to_json, self._predictor.predict(rows, explain))
 
     def summarize(
         self,
@@ -99,25 +102,27 @@ class Model:
         explain: bool = False,
         **reading: Any,
     ) -> dict[str, Any]:
-        """Scores each mention of `aspects` in a file or a list of reviews, and sums up."""
-        survey = AspectSummary(aspects)
-        with _one_error_class():
+        """Predict each mention of `aspects` in a file or a list of reviews, and sum them up."""
+        summary = AspectSummary(aspects)
+        with _public_call():
             rows = given_reviews(reviews, read_options(**reading))
-            mentions = list(self._predictor.survey(survey, rows, explain))
-        return {"mentions": mentions, **survey.summary()}
+            mentions = [one.to_json() for one in self._predictor.summarize(summary, rows, explain)]
+        return {"mentions": mentions, **summary.result().to_json()}
 
     def evaluate(self, path: Place, *, split: str | None = None, **reading: Any) -> dict[str, Any]:
-        """Scores on a labelled file, or on a data folder's test split."""
-        with _one_error_class():
+        """Score the model on a labelled file, or on a data folder's test split."""
+        with _public_call():
             examples, skipped = examples_in(Path(path), read_options(**reading), split)
         probabilities = self._predictor.probabilities(examples)
-        return evaluation(examples, probabilities, skipped, self._predictor.pooling)
+        return evaluation(examples, probabilities, skipped, self._predictor.pooling).to_json()
 
 
 @contextmanager
-def _one_error_class() -> Iterator[None]:
+def _public_call() -> Iterator[None]:
+    """Print the events of the block, and make every fault that a user can mend an `AbsaError`."""
     try:
-        yield
+        with printing_events():
+            yield
     except OSError as error:
         # It keeps its own class too, for programs that catch that one.
         both = type(type(error).__name__, (AbsaError, type(error)), {})

@@ -1,4 +1,4 @@
-"""Arrays."""
+"""Types and index arithmetic for ragged data, whose rows lie end to end in one flat array."""
 
 from typing import Any
 
@@ -10,10 +10,10 @@ Floats = NDArray[np.float64]
 
 
 def starts(lengths: Ints) -> Ints:
-    """Where each run begins when runs of these lengths lie end to end."""
+    """Return where each row begins. Rows of the lengths [2, 3, 1] begin at [0, 2, 5]."""
     return np.cumsum(lengths, dtype=np.int64) - lengths
 
 
-def runs(first: Ints, lengths: Ints) -> Ints:
-    """The ranges `first[i] .. first[i] + lengths[i]`, joined."""
+def ranges(first: Ints, lengths: Ints) -> Ints:
+    """Join several ranges. From [7, 0] and the lengths [2, 3], that gives [7, 8, 0, 1, 2]."""
     return np.repeat(first - starts(lengths), lengths) + np.arange(lengths.sum())

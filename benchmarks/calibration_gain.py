@@ -18,7 +18,7 @@ from absa_fl.terminal import console
 
 def main(model: Path) -> None:
     bundle, rows = ModelBundle.load(model), []
-    for dataset in find_datasets([], data_folder())[1]:
+    for dataset in find_datasets([], data_folder()).datasets:
         test = read_splits(dataset)["test"]
         logits, _ = bundle.classifier.infer(bundle.featurizer().encode(test))
         labels = np.array([example.label for example in test])

@@ -33,7 +33,7 @@ _TINY = {
 
 
 def save_random_encoder(folder: Path, tiny: bool) -> Path:
-    datasets = find_datasets((), data_folder())[1]
+    datasets = find_datasets((), data_folder()).datasets
     texts = [example.text for one in datasets for example in read_splits(one)["train"]]
     config = BertConfig.from_dict(_TINY if tiny else {})
     tokenizer = BertTokenizer().train_new_from_iterator(

@@ -111,7 +111,7 @@ def main(
         speed, seconds = map(statistics.median, zip(*taken, strict=True))
         ratio = f"{statistics.median(ratios):.2f} ({min(ratios):.2f}-{max(ratios):.2f})"
         rows.append([name, f"{speed:.1f}", ratio, f"{seconds:.0f}"])
-    source = find_datasets([], data_folder())[0]
+    source = find_datasets([], data_folder()).source
     console.say(f"{' '.join(flags)}, on the {source}, {platform.machine()}; medians of {rounds}")
     console.show_table(["", "examples/s", "against embedded (range)", "whole run, s"], rows)
 

@@ -16,6 +16,7 @@ import typer
 from absa_fl.deployment.address import Address
 from absa_fl.deployment.folder import FederationFolder
 from absa_fl.deployment.invitation import INVITATION_FILE
+from absa_fl.report.tables import duration
 from absa_fl.runs.datasets import benchmarks
 from absa_fl.terminal import console
 from benchmarks.commands import ABSA_FL, link_node_data
@@ -56,7 +57,7 @@ def main(
         server += [f"--epochs={epochs}"] if epochs else []
         resume = ["--resume"] * (folder / "run" / "settings.toml").exists()
         subprocess.run([*server, f"--out={folder / 'run'}", *resume], check=True)
-    console.say(f"{console.duration(time.monotonic() - began)} at {megabits:g} Mbit/s each way")
+    console.say(f"{duration(time.monotonic() - began)} at {megabits:g} Mbit/s each way")
     console.show_table(
         ["node", "MB up", "MB down"],
         [

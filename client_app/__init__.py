@@ -1,3 +1,5 @@
-"""The ClientApp: one shard, its encoding and its loss. Only secure mode needs torch."""
+"""The ClientApp: one node's data, and its answers. Start reading at app.py."""
 
-import absa_fl  # noqa: F401  Switches Flower's telemetry off before Flower is imported.
+from absa_fl.runtime.environment import switch_off_outside_contact
+
+switch_off_outside_contact()  # Flower reads its switches when it is imported.

@@ -1,85 +1,60 @@
-"""A node's answers to the server's messages. Those of secure mode alone are in secure.py."""
+"""The ClientApp's entry. It alone decides which kind of node this is, and in which mode.
 
-import numpy as np
-from flwr.app import Context, Message
+A message reaches only a handler of the mode that the node's owner has chosen. So no message can
+make a secure node send text: the handlers that do so are not in its table.
+"""
+
+from flwr.app import Context, Message, RecordDict
 from flwr.clientapp import ClientApp
 
-from absa_fl.data.example import SPLITS
-from absa_fl.features.encoding import Featurizer
-from absa_fl.protocol import records
-from absa_fl.protocol.messages import Hello, ModelNeed, ModelOffer, Shutdown
-from absa_fl.protocol.records import Arrays
-from absa_fl.tasks.calibration import TEMPERATURES, losses_by_temperature
-from absa_fl.tasks.loss import cross_entropy
-from absa_fl.terminal import console
-from client_app import model_transfer
-from client_app.config import NodeConfig
-from client_app.data.shard import encode_shard, introduce, read_shard
-from client_app.data.statistics import count
-from client_app.mods import log_what_is_sent, only_what_is_agreed, report_faults
-from client_app.secure import handlers
-from client_app.split.request import BatchRequest
+from absa_fl.privacy.options import ModeName
+from absa_fl.protocol import kinds, records
+from absa_fl.protocol.components import Components
+from absa_fl.protocol.records import ProtocolError
+from absa_fl.terminal.listener import printing_events
+from client_app.mode import NodeMode
+from client_app.node import AUDITED_EXAMPLES, AuditedNode, Node, OwnedNode, SimulatedNode
+from client_app.replies import log_what_is_sent, reply_or_error
+from client_app.secure.handlers import MODE as SECURE
+from client_app.split.handlers import MODE as SPLIT
 
-app = ClientApp(mods=[log_what_is_sent, report_faults, only_what_is_agreed])
-handlers.register(app)
+MODES: dict[ModeName, NodeMode] = {"split": SPLIT, "secure": SECURE}
+ALL_KINDS = {kind for mode in MODES.values() for kind in mode.handlers}
 
 
-@app.query("hello")
-def hello(message: Message, context: Context) -> Message:
-    name = records.parse(Hello, message.content).name
-    introduction = introduce(read_shard(context, name), context)
-    return Message(records.pack(introduction.model_dump()), reply_to=message)
+def node_of(context: Context, components: Components) -> Node:
+    """Return the node that Flower's `context` belongs to."""
+    config = context.node_config
+    if "data" in config or "partition-id" not in config:
+        return OwnedNode(context, components)
+    return (AuditedNode if AUDITED_EXAMPLES in config else SimulatedNode)(context, components)
 
 
-@app.query("encode")
-def encode(message: Message, context: Context) -> Message:
-    summary = encode_shard(context, records.parse(Featurizer, message.content))
-    return Message(records.pack(summary.model_dump()), reply_to=message)
+def create_client_app(components: Components) -> ClientApp:
+    def handle(message: Message, context: Context) -> Message:
+        node = node_of(context, components)
+        with printing_events():
+            reply = reply_or_error(node, message, _answer)
+            log_what_is_sent(node, message, reply)
+        return reply
+
+    client_app = ClientApp()
+    for kind in ALL_KINDS:
+        category, _, action = kind.partition(".")
+        getattr(client_app, category)(action or "default")(handle)
+    return client_app
 
 
-@app.query("inputs")
-def inputs(message: Message, context: Context) -> Message:
-    asked = BatchRequest.read(message, context, *SPLITS)
-    answer = asked.shard.inputs.take(asked.wanted).arrays()
-    return Message(records.pack(arrays=answer), reply_to=message)
+def _answer(node: Node, message: Message) -> RecordDict:
+    # The exact kind counts: Flower hands `train.default` to the function of `train` too.
+    mode, kind = node.options.mode, message.metadata.message_type
+    if kind not in MODES[mode].handlers:
+        raise ProtocolError(f"a kind of message that a node in {mode} mode never answers")
+    if kind != kinds.PREPARE:
+        arrays = records.unpack(message.content).arrays
+        if unknown := arrays.keys() - kinds.ARRAYS.get(kind, set()):
+            raise records.unknown(min(unknown))
+    return MODES[mode].handlers[kind](node, message)
 
 
-@app.train()
-def train(message: Message, context: Context) -> Message:
-    asked = BatchRequest.read(message, context, "train")
-    loss = cross_entropy(asked.logits, asked.labels)
-    answer: Arrays = {"loss": loss.values, "gradient": loss.gradient}
-    answer |= asked.shard.inputs.take(asked.wanted).arrays()
-    return Message(records.pack(arrays=answer), reply_to=message)
-
-
-@app.evaluate()
-def evaluate(message: Message, context: Context) -> Message:
-    asked = BatchRequest.read(message, context, "dev", "test")
-    counts = count(context, asked.split, asked.shard, asked.graded, asked.logits)
-    return Message(records.pack(arrays=counts), reply_to=message)
-
-
-@app.evaluate("calibrate")
-def calibrate(message: Message, context: Context) -> Message:
-    asked = BatchRequest.read(message, context, "dev")
-    temperatures = records.checked(
-        asked.arrays, "temperatures", np.float64, TEMPERATURES.shape, low=TEMPERATURES[0] / 2
-    )
-    losses = losses_by_temperature(asked.logits, asked.labels, temperatures, asked.shard.noise_rate)
-    return Message(records.pack(arrays={"losses": losses}), reply_to=message)
-
-
-@app.query("model")
-def model(message: Message, context: Context) -> Message:
-    offer = records.parse(ModelOffer, message.content)
-    content = records.checked(records.unpack(message.content)[1], "content", np.uint8)
-    out = NodeConfig.read(context.node_config).out
-    piece = model_transfer.receive(offer, content.tobytes(), out) if out else None
-    return Message(records.pack(ModelNeed(piece=piece).model_dump()), reply_to=message)
-
-
-@app.query("farewell")
-def farewell(message: Message, context: Context) -> Message:
-    console.log(f"The server says: {records.parse(Shutdown, message.content).text}")
-    return Message(records.pack(), reply_to=message)
+app = create_client_app(Components())

@@ -1,4 +1,4 @@
-"""The finished model, arriving piece by piece. Progress is on the disk, so a restart loses none."""
+"""The finished model, arriving chunk by chunk. Progress is on the disk, so a restart loses none."""
 
 import hashlib
 import json
@@ -11,8 +11,8 @@ from absa_fl.config.manifest import MANIFEST
 from absa_fl.errors import AbsaError
 from absa_fl.protocol.messages import Chunk, ModelOffer
 from absa_fl.protocol.records import ProtocolError
+from absa_fl.runtime import events
 from absa_fl.storage.files import sha256_of
-from absa_fl.terminal import console
 
 MAX_MODEL_BYTES = 8 * 2**30
 
@@ -35,7 +35,7 @@ def prepare_folder(out: Path) -> None:
 
 
 def receive(offer: ModelOffer, content: bytes, out: Path) -> Chunk | None:
-    """Stores the offer's piece, and returns the next one that is needed."""
+    """Store the offer's chunk, and return the next one that is needed."""
     if sum(size for size, _ in offer.files.values()) > MAX_MODEL_BYTES:
         raise ProtocolError(f"a model of over {MAX_MODEL_BYTES // 2**30} GiB")
     out = out.resolve()
@@ -50,8 +50,8 @@ def receive(offer: ModelOffer, content: bytes, out: Path) -> Chunk | None:
         if other != partial:
             shutil.rmtree(other)
     needed = _first_gap(partial, offer)
-    if needed and offer.piece == needed:  # Otherwise it is a repeat.
-        if needed.offset + len(content) > offer.files[needed.file][0]:
+    if needed and offer.chunk == needed:  # Otherwise it is a repeat.
+        if needed.offset + len(content) > offer.files[needed.file].size:
             raise ProtocolError("more of a model's file than it announced")
         with (partial / needed.file).open("ab") as file:
             file.write(content)
@@ -63,12 +63,12 @@ def receive(offer: ModelOffer, content: bytes, out: Path) -> Chunk | None:
         raise ProtocolError("a model that does not match its checksums")
     partial.replace(out / _WHOLE if out.is_dir() else out)
     _finish_moving(out)
-    console.log(f"The finished model is in {out}")
+    events.log(f"The finished model is in {out}")
     return None
 
 
 def _staging(out: Path) -> tuple[Path, str]:
-    """Return the folder in which the pieces gather, and the start of their folder's name.
+    """Return the folder in which the chunks gather, and the start of their folder's name.
 
     An `out` that exists may be a mount point, which no other folder can replace.
     """

@@ -1,3 +1,5 @@
-"""The ServerApp and its strategy. It hosts the model and never opens a node's file."""
+"""The ServerApp. It hosts the model and never opens a node's file. Start reading at run.py."""
 
-import absa_fl  # noqa: F401  Switches Flower's telemetry off before Flower is imported.
+from absa_fl.runtime.environment import switch_off_outside_contact
+
+switch_off_outside_contact()  # Flower reads its switches when it is imported.

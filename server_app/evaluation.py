@@ -1,132 +1,87 @@
-"""Dev and test passes: the server computes logits, and the nodes answer with sums."""
+"""Adds up the statistics that nodes report for one split, and turns them into scores."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 import numpy as np
-from flwr.app import MetricRecord
 
 from absa_fl.arrays import Floats, Ints
-from absa_fl.data.example import POLARITIES, Split
-from absa_fl.privacy.label_noise import noise_rate_for, unbiased_counts, whole_counts
-from absa_fl.protocol import kinds
-from absa_fl.protocol.records import Arrays
-from absa_fl.tasks import calibration
-from absa_fl.tasks.metrics import scores
-from absa_fl.training.trainer import Trainer
+from absa_fl.data.example import Split
+from absa_fl.tasks.metrics import Scores
 from server_app.federation import Federation
-from server_app.nodes.validation import COUNTS
-from server_app.split.request import Request
-from server_app.state import Scores
-
-_CHUNK = 8192  # Examples in memory at a time.
-
-Counts = dict[tuple[str, str], Ints]  # By node and data set.
-Show = Callable[[int, int], None]
+from server_app.nodes.validation import NodeStatistics
 
 
-@dataclass(frozen=True)
-class ScoredExamples:
-    examples: Ints
-    logits: Floats
-    attention: Floats | None  # [examples, topics]
+class _Part(NamedTuple):
+    node: str
+    dataset: str
 
 
-@dataclass
 class Evaluation:
-    """Sums over one split."""
+    """The statistics of the nodes that have answered for all of their examples in `split`."""
 
-    federation: Federation
-    confusion: Counts = field(default_factory=dict)  # Of the labels as the nodes report them.
-    true_confusion: Counts = field(default_factory=dict)
-    attention: dict[str, Floats] = field(default_factory=dict)  # By node.
+    def __init__(self, federation: Federation, split: Split) -> None:
+        self._federation, self._split = federation, split
+        self._reported: dict[_Part, Ints] = {}  # For the labels as the nodes report them.
+        self._true: dict[_Part, Ints] = {}
+        self._attention: dict[str, Floats] = {}
+        self._examples: Counter[str] = Counter()
+        self._units: Counter[str] = Counter()
 
-    def add(self, split: Split, chunk: ScoredExamples, counts: MetricRecord) -> None:
-        """`counts` holds each node's `COUNTS`, stacked and flattened."""
-        for name, (places, _) in self.federation.locate(split, chunk.examples).items():
-            if name not in counts:
-                continue
-            shape = -1, len(self.federation.nodes[name].datasets), len(POLARITIES), len(POLARITIES)
-            self.add_counts(name, dict(zip(COUNTS, np.reshape(counts[name], shape), strict=False)))
-            if chunk.attention is not None:
-                self.attention[name] = self.attention.get(name, 0) + chunk.attention[places].sum(0)
+    def add(self, node: str, statistics: NodeStatistics, examples: int) -> None:
+        """Add what a node has reported for so many of its `examples`."""
+        self._examples[node] += examples
+        datasets = self._federation.nodes[node].datasets
+        for totals, given in ((self._reported, statistics.reported), (self._true, statistics.true)):
+            for dataset, counts in zip(datasets, () if given is None else given, strict=False):
+                if counts.any():
+                    part = _Part(node, dataset)
+                    totals[part] = totals.get(part, 0) + counts
 
-    def add_counts(self, node: str, answer: Arrays) -> None:
-        datasets = self.federation.nodes[node].datasets
-        for name, totals in zip(COUNTS, (self.confusion, self.true_confusion), strict=True):
-            for dataset, matrix in zip(datasets, answer.get(name, ()), strict=False):
-                if matrix.any():
-                    totals[node, dataset] = totals.get((node, dataset), 0) + matrix
+    def add_attention(self, node: str, attention: Floats) -> None:
+        """Add the memory's attention [units, topics] on some of a node's examples."""
+        self._attention[node] = self._attention.get(node, 0) + attention.sum(axis=0)
+        self._units[node] += len(attention)
 
-    def keep_whole(self, split: Split) -> None:
-        """Drops the counts of nodes that were away for a part of the split."""
-        federation = self.federation
-        counted: Counter[str] = Counter()
-        for (node, _), matrix in self.confusion.items():
-            counted[node] += int(matrix.sum())
-        partial = federation.count_by_node(split, np.arange(federation.count(split))) - counted
-        self.confusion = {key: m for key, m in self.confusion.items() if key[0] not in partial}
-        self.attention = {node: a for node, a in self.attention.items() if node not in partial}
+    def drop_incomplete(self) -> None:
+        """Forget the nodes that were away for a part of the split."""
+        every = np.arange(self._federation.count(self._split))
+        for node in self._federation.count_by_node(self._split, every) - self._examples:
+            self._reported = {key: one for key, one in self._reported.items() if key.node != node}
+            self._attention.pop(node, None)
 
-    def by_node(self) -> Scores:
-        return _scores(self._estimates(), 0)
+    @property
+    def is_done(self) -> bool:
+        """Whether some node has been scored, or there is nothing to score."""
+        return bool(self._reported) or not self._federation.count(self._split)
 
-    def by_dataset(self) -> Scores:
-        """Added up, however many nodes hold one."""
-        return _scores(self._estimates(), 1)
+    def by_node(self) -> dict[str, Scores]:
+        return self._scores(self._reported, lambda part: part.node, noisy=True)
 
-    def true_by_dataset(self) -> Scores:
-        return _scores(self.true_confusion, 1)
+    def by_dataset(self) -> dict[str, Scores]:
+        """Return each data set's scores, however many nodes hold it."""
+        return self._scores(self._reported, lambda part: part.dataset, noisy=True)
+
+    def true_by_dataset(self) -> dict[str, Scores]:
+        """Return the scores on the true labels, which only simulated nodes with noise report."""
+        return self._scores(self._true, lambda part: part.dataset, noisy=False)
 
     def mean_attention(self, node: str) -> list[float] | None:
-        if node not in self.attention:
+        if node not in self._attention:
             return None
-        examples = sum(matrix.sum() for key, matrix in self.confusion.items() if key[0] == node)
-        return [float(total / examples) for total in self.attention[node]]
+        return [float(total / self._units[node]) for total in self._attention[node]]
 
-    def _estimates(self) -> dict[tuple[str, str], Floats]:
-        """Of the true labels' counts. Without label noise they are exact."""
-        nodes = self.federation.nodes
+    def _scores(
+        self, counts: Mapping[_Part, Ints], group: Callable[[_Part], str], noisy: bool
+    ) -> dict[str, Scores]:
+        groups: dict[str, list[_Part]] = {}
+        for part in counts:
+            groups.setdefault(group(part), []).append(part)
         return {
-            key: unbiased_counts(matrix, noise_rate_for(nodes[key[0]].label_epsilon))
-            for key, matrix in self.confusion.items()
+            name: self._federation.task.scores(
+                [counts[part] for part in parts],
+                [self._federation.noise_rate(part.node) * noisy for part in parts],
+            )
+            for name, parts in sorted(groups.items())
         }
-
-
-def _scores(counts: Mapping[tuple[str, str], Ints | Floats], part: int) -> Scores:
-    totals: dict[str, Floats] = {}
-    for key, matrix in counts.items():
-        totals[key[part]] = totals.get(key[part], 0) + matrix.astype(np.float64)
-    return {name: scores(whole_counts(totals[name])) for name in sorted(totals)}
-
-
-def chunks(
-    federation: Federation, trainer: Trainer, split: Split, show: Show
-) -> Iterator[ScoredExamples]:
-    done, count = 0, federation.count(split)
-
-    def after_batch(examples: int) -> None:
-        nonlocal done
-        show(done := done + examples, count)
-
-    for first in range(0, count, _CHUNK):
-        examples = np.arange(first, min(first + _CHUNK, count))
-        sent, inputs = Request(federation, split, wanted=examples).fetch()
-        done += len(examples) - len(sent)
-        logits, attention = trainer.model.infer(inputs, after_batch)
-        trainer.require_finite(logits)
-        yield ScoredExamples(examples[sent], logits, attention)
-
-
-def calibrate(federation: Federation, trainer: Trainer, show: Show) -> dict[str, float]:
-    losses, examples = np.zeros_like(calibration.TEMPERATURES), 0
-    while not examples:  # Again, if every node that sent inputs then left.
-        for chunk in chunks(federation, trainer, "dev", show):
-            request = Request(federation, "dev", chunk.examples, chunk.logits)
-            answers = request.exchange(kinds.CALIBRATE, temperatures=calibration.TEMPERATURES)
-            asked = federation.count_by_node("dev", chunk.examples)
-            for node, answer in answers.items():
-                losses += answer["losses"]
-                examples += asked[node]
-    return calibration.fit(losses, examples)

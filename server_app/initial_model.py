@@ -1,8 +1,11 @@
-"""The model before training: its device, its precision, its encoder and its topics."""
+"""The model before training: its encoder, its topics, its device and its precision."""
+
+from typing import NamedTuple, cast
 
 import torch
 from transformers import PreTrainedConfig
 
+from absa_fl.config.choices import Precision
 from absa_fl.config.memory_class import class_of
 from absa_fl.config.settings import Settings
 from absa_fl.model.bundle import ModelBundle
@@ -10,66 +13,72 @@ from absa_fl.model.encoder import hub_revision, load_config, load_encoder
 from absa_fl.model.hardware import (
     choose_device,
     choose_precision,
+    copy_weights_into_memory,
     hardware_name,
-    own_weights,
     place,
 )
 from absa_fl.runs.folder import RunFolder
 from absa_fl.runs.topics import topics_for
-from absa_fl.terminal import console
+from absa_fl.runtime import events
+from absa_fl.tasks.base import Task
+from absa_fl.tasks.polarity import POLARITY
 from absa_fl.training.self_check import CheckedDevice, checked_device
 from topic_model.topics import Topics
 
 
-def training_device(settings: Settings) -> CheckedDevice:
-    """Return the device on which this machine trains, once it has passed its self-check."""
-    nodes_train = settings.secure and settings.deployed
-    if nodes_train or choose_device(settings.device).type == "cpu":
-        return CheckedDevice(torch.device("cpu"), graphs=True)
-    config = load_config(settings.encoder, settings.encoder_revision)
-    graphs = not (settings.secure or settings.window == 1 or settings.memory_class)
-    precision = "auto" if settings.precision_chosen_on else settings.precision
-    return checked_device(settings.device, config, precision, graphs)
+class InitialModel(NamedTuple):
+    bundle: ModelBundle
+    settings: Settings  # With what was decided on the way, such as the encoder's revision.
 
 
-def build_model(settings: Settings, folder: RunFolder) -> tuple[ModelBundle, Settings]:
-    """Return the model on its device, and the settings with the precision and revision fixed."""
-    device, memory_class = training_device(settings).device, class_of(settings.memory_class)
-    if settings.start_from:
-        bundle = ModelBundle.load(settings.start_from, memory_class, settings.dropout)
+def training_device(settings: Settings, graphs: bool) -> CheckedDevice:
+    """Return the device of these settings, once it has passed its self-check."""
+    hardware = settings.hardware
+    if choose_device(hardware.device).type == "cpu":
+        return CheckedDevice(torch.device("cpu"), graphs)
+    config = load_config(settings.model.encoder, settings.model.encoder_revision)
+    precision = "auto" if hardware.precision_chosen_on else hardware.precision
+    return checked_device(hardware.device, config, precision, graphs)
+
+
+def load_model(settings: Settings, folder: RunFolder, task: Task) -> InitialModel:
+    """Load the weights that the run starts from, on the CPU."""
+    model = settings.model
+    memory_class = class_of(model.memory_class)  # A mistyped name should wait for nothing.
+    if model.start_from:
+        bundle = ModelBundle.load(model.start_from, memory_class, model.dropout, task)
     else:
-        # The encoder comes first: a mistyped name should not wait for the topic model.
-        revision = settings.encoder_revision or hub_revision(settings.encoder)
-        settings = settings.model_copy(update={"encoder_revision": revision})
-        encoder, tokenizer = load_encoder(settings.encoder, settings.dropout, revision)
-        topics = _topics(settings, folder)
-        bundle = ModelBundle.start(encoder, tokenizer, topics, settings, memory_class)
-    own_weights(bundle.classifier.encoder)
-    if not (settings.secure and settings.deployed):  # There each node chooses for itself.
-        settings = _with_precision(settings, device, bundle.classifier.encoder.config)
-    if settings.precision != "auto":
-        where = torch.device("cpu") if settings.secure else device  # Secure nodes do the work.
-        place(bundle.classifier, where, settings.precision)
-    return bundle, settings
+        revision = model.encoder_revision or hub_revision(model.encoder)
+        settings = settings.updated(encoder_revision=revision)
+        pretrained = load_encoder(model.encoder, model.dropout, revision)
+        if settings.output.resume and model.memory != "off" and folder.should_hold(folder.topics):
+            topics: Topics | None = Topics.load(folder.topics)
+        else:
+            topics = topics_for(model, settings.seed)  # It may have to train them, so it is last.
+        bundle = ModelBundle.start(pretrained, topics, model, settings.seed, task, memory_class)
+    copy_weights_into_memory(bundle.classifier.encoder)
+    return InitialModel(bundle, settings)
 
 
-def _topics(settings: Settings, folder: RunFolder) -> Topics | None:
-    if settings.resume and settings.memory != "off" and folder.should_hold(folder.topics):
-        return Topics.load(folder.topics)
-    return topics_for(settings)
+def build_model(
+    settings: Settings, folder: RunFolder, device: torch.device, task: Task = POLARITY
+) -> InitialModel:
+    """Load the model, choose its precision, and move it to the device that will train it."""
+    bundle, settings = load_model(settings, folder, task)
+    settings = with_precision(settings, device, bundle.classifier.encoder.config)
+    place(bundle.classifier, device, cast(Precision, settings.hardware.precision))
+    return InitialModel(bundle, settings)
 
 
-def _with_precision(settings: Settings, device: torch.device, config: PreTrainedConfig) -> Settings:
-    """`auto` chooses once for each kind of hardware, so that a resumed run repeats to the bit."""
-    hardware = hardware_name(device)
-    if settings.precision == "auto" or settings.precision_chosen_on not in (None, hardware):
+def with_precision(settings: Settings, device: torch.device, config: PreTrainedConfig) -> Settings:
+    """Replace `auto` by a precision, once for each kind of hardware, so that resuming is exact."""
+    name, hardware = hardware_name(device), settings.hardware
+    if hardware.precision == "auto" or hardware.precision_chosen_on not in (None, name):
         precision = choose_precision(device, config)
-        if settings.precision not in ("auto", precision):
-            console.say(f"The run began on other hardware. Here it goes on in {precision}.")
-        return settings.model_copy(update={"precision": precision, "precision_chosen_on": hardware})
-    named_bf16 = (
-        settings.resume and settings.precision == "bf16" and not settings.precision_chosen_on
-    )
-    if named_bf16 and choose_precision(device, config) != "bf16":
-        console.warn("bf16 is slow on this hardware. The run can resume with --precision fp32.")
+        if hardware.precision not in ("auto", precision):
+            events.info(f"The run began on other hardware. Here it goes on in {precision}.")
+        return settings.updated(precision=precision, precision_chosen_on=name)
+    named_bf16 = hardware.precision == "bf16" and not hardware.precision_chosen_on
+    if settings.output.resume and named_bf16 and choose_precision(device, config) != "bf16":
+        events.warn("bf16 is slow on this hardware. The run can resume with --precision fp32.")
     return settings

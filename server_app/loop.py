@@ -1,77 +1,104 @@
-"""One model's training, from its first weights to those of its best epoch."""
+"""The epoch loop of both modes, from a model's first weights to those of its best epoch."""
 
 import shlex
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from pathlib import Path
+from dataclasses import dataclass
 
-from absa_fl.config.settings import Settings
 from absa_fl.errors import Interrupted
-from absa_fl.model.bundle import ModelBundle
-from absa_fl.protocol.messages import ShardSummary
+from absa_fl.runs.events import EpochFinished, StepFinished
 from absa_fl.runs.folder import RunFolder
-from absa_fl.runtime import interrupt
-from absa_fl.terminal import console
-from absa_fl.training.cuda_trainer import CudaTrainer, can_queue
-from absa_fl.training.trainer import Trainer
-from server_app.evaluation import Evaluation, calibrate
+from absa_fl.runtime import events, interrupt
+from absa_fl.tasks.calibration import Calibration
+from server_app.evaluation import Evaluation
 from server_app.federation import Federation
-from server_app.initial_model import training_device
 from server_app.nodes.deadline import Diverged, NodeFailure
 from server_app.schedule import Schedule
-from server_app.split.strategy import SplitStrategy
-from server_app.state import LocalTrainer, RunState
+from server_app.state import RunState
 
-# A step sends a message to each node in its batch. With more nodes than this, that begins to cost
-# time even in one process.
-_FEW_NODES = 8
+
+@dataclass(frozen=True)
+class Update:
+    """One change of the model's weights: a step in split mode, or a round in secure mode."""
+
+    steps: int
+    examples: int
+    summed_loss: float  # The mean loss, times `examples`.
+    missed: Mapping[str, int]  # The examples that were left out, by the node that was away.
 
 
 class Training(ABC):
-    """What the modes have in common. Making one has the nodes encode their shards."""
+    """One model's training. A mode supplies the updates and the scores."""
 
-    device: str
+    device: str  # Where the steps are computed.
 
     def __init__(
-        self,
-        federation: Federation,
-        shards: list[ShardSummary],
-        learner: LocalTrainer,
-        settings: Settings,
-        checkpoint: Path,
+        self, federation: Federation, state: RunState, schedule: Schedule, exchanges: str
     ) -> None:
-        self.shards, self._command = shards, federation.command
-        fingerprints = [shard.fingerprint for shard in shards]
-        self.state = RunState(
-            learner, fingerprints, federation.traffic, checkpoint, settings.checkpoint_seconds
-        )
+        """`exchanges` tells the user how the mode divides the steps among its messages."""
+        self.federation, self.state, self.schedule = federation, state, schedule
+        self._exchanges = exchanges
+
+    @abstractmethod
+    def updates(self, epoch: int) -> Iterator[Sequence[Update]]:
+        """Train what is left of an epoch, and yield the new updates whenever the run may pause."""
+
+    @abstractmethod
+    def score_dev(self) -> Evaluation:
+        """Score the present weights on the nodes' dev data."""
+
+    @abstractmethod
+    def calibrate(self) -> Calibration | None:
+        """Fit the temperature on the nodes' dev data. Return None if that cannot be done safely."""
+
+    @abstractmethod
+    def test(self) -> Evaluation:
+        """Score the present weights on the nodes' test data."""
+
+    def finish(self) -> None:  # noqa: B027
+        """Put the trained weights into the model, if the mode keeps them elsewhere."""
+
+    def run(self) -> None:
+        """Train to the last step, and then go back to the weights of the best epoch."""
+        state, schedule = self.state, self.schedule
+        events.info(f"Plan     {schedule}; {self._exchanges}\n")
+        with events.stage("Training"):
+            for epoch in state.epochs_left(schedule):
+                self.record(self.updates(epoch))
+                closed = state.close_epoch(self.score_dev().by_dataset())
+                events.emit(EpochFinished(closed, schedule.epochs))
+        state.save()
+        state.model.load_weights(state.best_weights)
+
+    def record(self, groups: Iterable[Sequence[Update]]) -> None:
+        """Add each group of updates to the history, as it comes."""
+        history, model, began = self.state.history, self.state.model, time.monotonic()
+        for updates in groups:
+            history.train_seconds += time.monotonic() - began
+            step = model.step - sum(update.steps for update in updates)
+            for update in updates:
+                steps = range(step, step := step + update.steps)
+                history.add(steps, model.total_steps, update.summed_loss, update.examples)
+                history.missed.update(update.missed)
+            events.emit(StepFinished(model.step, model.total_steps, history.mean_epoch_loss))
+            self.pause()
+            began = time.monotonic()
+
+    def pause(self) -> None:
+        """Stop if the user has asked to, save if that is due, and take in the nodes' replies."""
+        interrupt.check()
+        self.state.save_if_due()
+        self.federation.manager.poll()
 
     def resume(self) -> None:
         self.state.load()
-        console.say(f"Resuming after step {self.state.learner.step:,}")
-
-    def run(self) -> None:
-        """Trains to the last step, then goes back to the best epoch's weights."""
-        self.train()
-        self.state.save()
-        self.state.learner.load_weights(self.state.best_weights)
-
-    @abstractmethod
-    def train(self) -> None: ...
-
-    @abstractmethod
-    def calibrate(self) -> dict[str, float] | None: ...
-
-    @abstractmethod
-    def test(self) -> Evaluation: ...
-
-    def finish(self) -> None:  # noqa: B027
-        """Leaves the trained weights in the bundle, if they are kept elsewhere."""
+        events.info(f"Resuming after step {self.state.model.step:,}")
 
     @contextmanager
     def saving_when_stopped(self, folder: RunFolder) -> Iterator[None]:
-        """Both faults arise between two updates, so the state is whole."""
+        """Save a checkpoint if the user or a node stops the run. Both happen between updates."""
         with interrupt.deferred():
             try:
                 yield
@@ -79,36 +106,8 @@ class Training(ABC):
                 raise
             except (Interrupted, NodeFailure) as error:
                 self.state.save()
+                command = self.federation.manager.command
                 raise type(error)(
-                    f"{error}\nThe run is saved after step {self.state.learner.step:,}. To "
-                    f"continue: {self._command} --resume --out {shlex.quote(str(folder.path))}"
+                    f"{error}\nThe run is saved after step {self.state.model.step:,}. To "
+                    f"continue: {command} --resume --out {shlex.quote(str(folder.path))}"
                 ) from error
-
-
-class SplitTraining(Training):
-    def __init__(
-        self, federation: Federation, bundle: ModelBundle, settings: Settings, checkpoint: Path
-    ) -> None:
-        shards = federation.encode(bundle)
-        schedule = Schedule.plan(federation.count("train"), settings)
-        graphs = settings.window != 1 and training_device(settings).graphs
-        queued = graphs and can_queue(bundle.classifier)
-        kind = CudaTrainer if queued else Trainer
-        self._trainer = kind(bundle.classifier, settings, schedule.total_steps)
-        super().__init__(federation, shards, self._trainer, settings, checkpoint)
-        self.device = bundle.classifier.head.weight.device.type
-        cheap = settings.engine == "embedded" and len(federation.nodes) <= _FEW_NODES
-        window = settings.window or (1 if cheap and not queued else None)
-        self.strategy = SplitStrategy(federation, self.state, self._trainer, schedule, window)
-        self._federation = federation
-
-    def train(self) -> None:
-        self.strategy.start(self._federation.grid)
-
-    def calibrate(self) -> dict[str, float]:
-        with console.progress("Calibrating") as show:
-            return calibrate(self._federation, self._trainer, self.strategy.pausing(show))
-
-    def test(self) -> Evaluation:
-        with console.progress("Scoring test") as show:
-            return self.strategy.score("test", show)

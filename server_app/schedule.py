@@ -1,4 +1,4 @@
-"""Which example fills each place in each batch, and how many batches travel together."""
+"""Which example fills each place in each batch."""
 
 import math
 from dataclasses import dataclass
@@ -7,11 +7,7 @@ from typing import Self
 import numpy as np
 
 from absa_fl.arrays import Ints
-from absa_fl.config.settings import Settings
-
-_FIRST_WINDOW = 16  # Until a step has been timed.
-_WINDOW_SECONDS = 20
-_WINDOW_EXAMPLES = 32_768
+from absa_fl.config.settings import ScheduleSettings
 
 
 @dataclass(frozen=True)
@@ -26,11 +22,12 @@ class Schedule:
     patience: int | None = None
 
     @classmethod
-    def plan(cls, examples: int, settings: Settings) -> Self:
+    def plan(cls, examples: int, settings: ScheduleSettings, seed: int) -> Self:
+        """Plan whole epochs over so many `examples`, within the settings' bounds on the steps."""
         per_epoch = math.ceil(examples / settings.batch_size)
         steps = per_epoch * max(settings.epochs, math.ceil(settings.min_steps / per_epoch))
         steps = min(steps, settings.max_steps or steps)
-        return cls(examples, settings.batch_size, settings.seed, steps, settings.patience)
+        return cls(examples, settings.batch_size, seed, steps, settings.patience)
 
     @property
     def steps_per_epoch(self) -> int:
@@ -49,6 +46,7 @@ class Schedule:
         )
 
     def batches(self, epoch: int, from_step: int = 0) -> list[Ints]:
+        """Return the epoch's batches from `from_step` on. Epochs and steps count from 0."""
         order = np.random.default_rng([self.seed, epoch]).permutation(self.examples)
         firsts = range(0, self.examples, self.batch_size)
         return [
@@ -57,10 +55,10 @@ class Schedule:
             if from_step <= step < self.total_steps
         ]
 
-
-def window_for(round_trip: float, step_seconds: float | None, batch_size: int) -> int:
-    """Enough batches to keep the server busy for two round trips, and to make the exchange's own
-    work, which takes the server's processor too, a small part of the whole."""
-    seconds = max(2 * round_trip, _WINDOW_SECONDS)
-    steps = math.ceil(seconds / step_seconds) if step_seconds else _FIRST_WINDOW
-    return min(steps, _WINDOW_EXAMPLES // batch_size)
+    def rounds(self, epoch: int, most_steps: int) -> list[range]:
+        """Divide an epoch's steps evenly, as a short last round would be a sum of few examples."""
+        first = epoch * self.steps_per_epoch
+        steps = min(self.steps_per_epoch, self.total_steps - first)
+        count = math.ceil(steps / most_steps)
+        ends = [first + steps * part // count for part in range(count + 1)]
+        return list(map(range, ends, ends[1:]))

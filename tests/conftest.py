@@ -1,4 +1,4 @@
-"""A tiny real encoder, topics and settings, shared by all tests. No test uses the network."""
+"""A tiny real encoder, topics and settings, shared by all tests. The model hub is switched off."""
 
 import os
 from pathlib import Path
@@ -9,6 +9,7 @@ import absa_fl  # Sets the switches against outside contact before Flower is imp
 
 os.environ["HF_HUB_OFFLINE"] = "1"
 _DATA = os.environ.get("ABSA_FL_DATA")
+_USERS_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -17,6 +18,13 @@ def private_folders(tmp_path_factory):
     os.environ["ABSA_FL_DATA"] = str(tmp_path_factory.mktemp("data"))
     os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
     os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
+
+
+@pytest.fixture
+def with_the_hub():
+    """The environment for a process that may load a model from the hub or the user's cache."""
+    online = {name: value for name, value in os.environ.items() if name != "HF_HUB_OFFLINE"}
+    return {"HF_HOME": str(_USERS_CACHE / "huggingface")} | online
 
 
 @pytest.fixture
@@ -33,7 +41,7 @@ def small_benchmarks(tmp_path_factory):
     from absa_fl.data.pinned import BENCHMARKS, SAMPLE
 
     data = tmp_path_factory.mktemp("small")
-    for dataset, files in zip(find_datasets([], SAMPLE)[1], BENCHMARKS.values(), strict=True):
+    for dataset, files in zip(find_datasets([], SAMPLE).datasets, BENCHMARKS.values(), strict=True):
         splits = read_splits(dataset)
         for name, examples in zip(files, (splits["train"], splits["test"]), strict=True):
             (file := data / "benchmarks" / name).parent.mkdir(parents=True, exist_ok=True)

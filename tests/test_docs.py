@@ -5,7 +5,7 @@ import re
 import shlex
 import tomllib
 
-from absa_fl.config.settings import resolve_settings
+from absa_fl.config.resolve import resolve_settings
 from absa_fl.data.columns import _USUAL
 from tests.support.runs import ROOT, code_blocks, command, last_weights, metrics
 
@@ -58,5 +58,5 @@ def test_the_data_page_has_the_column_names_and_a_valid_config():
         assert listed.replace(" ", "").replace(",", " ") == ";".join(ranks)
     (config,) = code_blocks("docs/data.md", "toml")
     settings = resolve_settings(tomllib.loads(config))
-    assert settings.options_for("south").labels["3"] == "negative"
-    assert not settings.options_for("north").labels
+    assert settings.datasets.options_for("south").labels["3"] == "negative"
+    assert not settings.datasets.options_for("north").labels

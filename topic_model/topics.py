@@ -2,16 +2,30 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from absa_fl.storage.json_model import JsonModel
 from absa_fl.storage.tensors import TensorFormat
 
 TOP_WORDS = 10
 
 _FORMAT = TensorFormat("topic file", 1, "Make one with `absa-fl topics train`.")
+
+
+class TopicSummary(JsonModel):
+    """What `absa-fl topics show` prints. A random matrix has no NPMI."""
+
+    origin: str
+    topics: int
+    words: int
+    sentences: int
+    npmi: float | None
+    distinct_words: float
+    top_words: list[list[str]]
+    topic_npmi: list[float] | None
 
 
 @dataclass(frozen=True)
@@ -35,18 +49,18 @@ class Topics:
     def top_words(self, count: int = TOP_WORDS) -> list[list[str]]:
         return [[self.vocabulary[row] for row in rows] for rows in self.top_rows(count)]
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> TopicSummary:
         top = self.top_rows()
-        return {
-            "origin": self.origin,
-            "topics": self.w_phi.shape[1],
-            "words": len(self.vocabulary),
-            "sentences": self.sentences,
-            "npmi": float(np.mean(self.npmi)) if self.npmi else None,
-            "distinct_words": len(np.unique(top)) / top.size,
-            "top_words": self.top_words(),
-            "topic_npmi": self.npmi,
-        }
+        return TopicSummary(
+            origin=self.origin,
+            topics=self.w_phi.shape[1],
+            words=len(self.vocabulary),
+            sentences=self.sentences,
+            npmi=float(np.mean(self.npmi)) if self.npmi else None,
+            distinct_words=len(np.unique(top)) / top.size,
+            top_words=self.top_words(),
+            topic_npmi=self.npmi,
+        )
 
     def save(self, file: Path) -> None:
         fields = dict(vars(self))

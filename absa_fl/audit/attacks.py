@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.special import softmax
 
 from absa_fl.arrays import Floats, Ints
 from absa_fl.audit.record import Exchange, Findings, Source
 from absa_fl.features.inputs import Inputs
 from absa_fl.flower_private.secagg_server import combine_shares
 from absa_fl.privacy import secagg_masks
+from absa_fl.privacy.secagg_masks import MaskGenerator
 from absa_fl.protocol import kinds
 from absa_fl.protocol.secure import Round, Shares
 
@@ -25,13 +25,14 @@ _STANDS_OUT = 5  # Standard deviations above the vocabulary's mean. Chance reach
 
 
 @dataclass(frozen=True)
-class Update:
+class ReadableUpdate:
     source: Source
     weights: dict[str, Floats]
 
 
-def attack(exchanges: Sequence[Exchange], encoder: Any) -> Findings:
-    updates = list(readable_updates(exchanges))
+def attack(exchanges: Sequence[Exchange], encoder: Any, draw_masks: MaskGenerator) -> Findings:
+    """Run every attack on a run's messages. The run drew its masks with `draw_masks`."""
+    updates = list(readable_updates(exchanges, draw_masks))
     table = encoder.get_input_embeddings().weight.detach()
     space = InputSpace(table)
     return Findings(
@@ -53,7 +54,7 @@ def sent_inputs(exchanges: Sequence[Exchange]) -> Iterator[tuple[Source, Inputs]
     for one in exchanges:
         if "tokens" in one.answer and one.asked["split"] == "train":
             inputs = Inputs.from_arrays(one.answer)
-            for place, row in enumerate(one.asked["wanted"].tolist()):
+            for place, row in enumerate(one.asked["input_rows"].tolist()):
                 yield Source((one.node,), row), inputs.take(np.array([place]))
 
 
@@ -62,16 +63,16 @@ def token_ids(exchanges: Sequence[Exchange]) -> Iterator[tuple[Source, list[int]
 
 
 def gradient_labels(exchanges: Sequence[Exchange]) -> Iterator[tuple[Source, int]]:
-    """softmax(o) - g is the label."""
+    """Read each label from its gradient, softmax(o) - one-hot, which is lowest at the label."""
     for one in exchanges:
         if len(one.answer.get("gradient", ())):
-            labels = (softmax(one.asked["logits"], axis=1) - one.answer["gradient"]).argmax(axis=1)
-            for row, label in zip(one.asked["graded"].tolist(), labels.tolist(), strict=True):
+            labels = one.answer["gradient"].argmin(axis=1)
+            for row, label in zip(one.asked["loss_rows"].tolist(), labels.tolist(), strict=True):
                 yield Source((one.node,), row), label
 
 
 def commonest_labels(exchanges: Sequence[Exchange]) -> Iterator[tuple[Source, int]]:
-    """The label that is commonest in a node's dev and test data, for all of its examples."""
+    """Guess, for all of a node's examples, the commonest label in its dev and test data."""
     counts: dict[int, Ints] = {}
     for one in exchanges:
         if "confusion" in one.answer:
@@ -79,8 +80,8 @@ def commonest_labels(exchanges: Sequence[Exchange]) -> Iterator[tuple[Source, in
     return ((Source((node,)), int(total.argmax())) for node, total in counts.items())
 
 
-def changed_rows(update: Update, vocabulary: int) -> list[int]:
-    """In a table with a row for each token, only those of the tokens that were read change."""
+def changed_rows(update: ReadableUpdate, vocabulary: int) -> list[int]:
+    """Return the changed rows of a table with a row for each token: the tokens that were read."""
     for weight in update.weights.values():
         if weight.ndim == 2 and vocabulary in weight.shape:
             changed = weight.any(axis=1 - weight.shape.index(vocabulary))
@@ -100,8 +101,8 @@ class InputSpace:
         self._whiten = axes / (variances + variances.mean()).sqrt()
         self._directions = torch.nn.functional.normalize(rows @ self._whiten, dim=1)
 
-    def tokens_in(self, update: Update) -> list[int]:
-        """The likeliest first."""
+    def tokens_in(self, update: ReadableUpdate) -> list[int]:
+        """Return the tokens that stand out in this update, the likeliest first."""
         layers = {
             name.split(".lora_A")[0]: weight
             for name, weight in update.weights.items()
@@ -117,8 +118,10 @@ class InputSpace:
         return list(score.topk(standing_out).indices.tolist())
 
 
-def readable_updates(exchanges: Sequence[Exchange]) -> Iterator[Update]:
-    """Each round's sum, and any single node's part that its peers' masks do not cover.
+def readable_updates(
+    exchanges: Sequence[Exchange], draw_masks: MaskGenerator
+) -> Iterator[ReadableUpdate]:
+    """Yield each round's sum, and any single node's part that its peers' masks do not cover.
 
     The server is given the seed of each node's own mask, so that one is taken off first.
     """
@@ -127,7 +130,7 @@ def readable_updates(exchanges: Sequence[Exchange]) -> Iterator[Update]:
     )
     ends = np.cumsum([math.prod(shape) for shape in shapes.values()])
     for masked, unmasked in _sums(exchanges):
-        if "first_step" not in (task := masked[0].asked["task"]):
+        if "first_step" not in (job := masked[0].asked["job"]):
             continue
         shares: dict[int, list[bytes]] = {}
         for answer in (Shares(**one.answer) for one in unmasked):
@@ -136,7 +139,7 @@ def readable_updates(exchanges: Sequence[Exchange]) -> Iterator[Update]:
         parts: dict[tuple[int, ...], Ints] = {}
         for one in masked:
             vector = one.answer["masked"].astype(np.int64)
-            (own,) = secagg_masks.draw(
+            (own,) = draw_masks(
                 combine_shares(shares[one.node]), secagg_masks.MODULUS, [vector.shape]
             )
             parts[(one.node,)] = vector - own
@@ -148,7 +151,7 @@ def readable_updates(exchanges: Sequence[Exchange]) -> Iterator[Update]:
                     shapes.items(), np.split(levels / secagg_masks.LEVELS, ends), strict=False
                 )
                 weights = {name: piece.reshape(shape) for (name, shape), piece in pieces}
-                yield Update(Source(nodes, round=Round(**task)), weights)
+                yield ReadableUpdate(Source(nodes, round=Round(**job)), weights)
 
 
 def _sums(exchanges: Sequence[Exchange]) -> list[tuple[list[Exchange], list[Exchange]]]:

@@ -6,6 +6,7 @@ from typing import Any
 from flwr.app import Context, Message
 from flwr.clientapp.typing import ClientAppCallable
 
+from absa_fl.features.encoding import Featurizer
 from absa_fl.protocol import records
 from absa_fl.protocol.secure import Round
 
@@ -16,7 +17,7 @@ Place = tuple[int, int]  # A node, and one of its training rows.
 class Exchange:
     node: int
     kind: str
-    asked: dict[str, Any]  # Fields and arrays together.
+    asked: dict[str, Any]  # SecureFields and arrays together.
     answer: dict[str, Any]
 
 
@@ -40,6 +41,11 @@ class Recorder:
             kind = message.metadata.message_type
             self.exchanges.append(Exchange(context.node_id, kind, asked, answer))
         return reply
+
+    def featurizer(self) -> Featurizer:
+        """Return the featurizer that the server sent."""
+        asked = (one.asked.get("featurizer", one.asked) for one in self.exchanges)
+        return Featurizer(**next(one for one in asked if "tokenizer_json" in one))
 
 
 @dataclass(frozen=True)

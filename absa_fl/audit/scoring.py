@@ -1,4 +1,4 @@
-"""Holds an attack's claims against the true examples."""
+"""Compares the attacks' claims with the true examples."""
 
 import re
 from collections import Counter
@@ -12,9 +12,11 @@ from tokenizers import Tokenizer
 
 from absa_fl.audit.attacks import sent_inputs
 from absa_fl.audit.record import Exchange, Findings, Place, Source
-from absa_fl.data.example import POLARITIES, Example
+from absa_fl.audit.results import Leak, ShownExample
+from absa_fl.data.example import Example
 from absa_fl.features.encoding import Featurizer
 from absa_fl.privacy.redaction import Redactor
+from absa_fl.tasks.polarity import POLARITY
 from topic_model.words import split_words
 
 _SHOWN = 3
@@ -23,7 +25,7 @@ _GUESSED_TOKENS = 50
 
 
 @dataclass(frozen=True)
-class Held:
+class TrueExamples:
     """One node's training examples as they are in its files, in the order of its rows."""
 
     examples: list[Example]
@@ -34,7 +36,7 @@ class AttackScorer:
     """A sentence counts as recovered if one claim about it holds over half of its content words.
     A claim counts only if half of its tokens are right, or naming every word would win."""
 
-    def __init__(self, nodes: Mapping[int, Held], featurizer: Featurizer) -> None:
+    def __init__(self, nodes: Mapping[int, TrueExamples], featurizer: Featurizer) -> None:
         self._nodes, self._featurizer = nodes, featurizer
         self._tokenizer: Tokenizer = Tokenizer.from_str(featurizer.tokenizer_json)
         self._tokenizer.no_padding()
@@ -50,8 +52,7 @@ class AttackScorer:
         }
         self._words = {place: self._words_of(one.text) for place, one in self._true.items()}
 
-    def mark(self, findings: Findings) -> dict[str, Any]:
-        """`text` counts what any attack recovers. `labels` is that of the best single attack."""
+    def score(self, findings: Findings) -> Leak:
         read = {name: self._read(claims) for name, claims in findings.tokens.items()}
         recovered = {place: ids for one in read.values() for place, ids in one.items()}
         guesses = {
@@ -63,36 +64,40 @@ class AttackScorer:
             for name, labels in guesses.items()
         }
         best, total = max(right, key=right.__getitem__), len(self._true)
-        return {
-            "text": len(recovered) / total,
-            "labels": right[best] / total,
-            **self.by_guessing(),
-            **self._vocabulary(findings),
-            "text_by_attack": {name: len(one) / total for name, one in read.items()},
-            "labels_by_attack": {name: count / total for name, count in right.items()},
-            "examples": [
+        text_by_guessing, labels_by_guessing = self._by_guessing()
+        words, first_words = self._vocabulary(findings)
+        return Leak(
+            text=len(recovered) / total,
+            labels=right[best] / total,
+            text_by_guessing=text_by_guessing,
+            labels_by_guessing=labels_by_guessing,
+            words=words,
+            first_words=first_words,
+            text_by_attack={name: len(one) / total for name, one in read.items()},
+            labels_by_attack={name: count / total for name, count in right.items()},
+            examples=[
                 self._example(place, recovered, guesses[best])
                 for place in map(self._shown, list(self._nodes)[:_SHOWN])
             ],
-        }
+        )
 
     def _shown(self, node: int) -> Place:
         """Pick one of the node's examples, the same whatever order protection has put them in."""
         examples = self._nodes[node].examples
         return node, examples.index(min(examples, key=lambda one: crc32(repr(one).encode())))
 
-    def by_guessing(self) -> dict[str, float]:
-        """For one who is told each node's commonest label, and the commonest tokens of all."""
+    def _by_guessing(self) -> tuple[float, float]:
+        """Return the text and labels that the commonest tokens and each commonest label give."""
         labels = (Counter(e.label for e in held.examples) for held in self._nodes.values())
         counts = Counter(token for tokens in self._tokens.values() for token in sorted(tokens))
         guess = Source(tuple(self._nodes)), [id_ for id_, _ in counts.most_common(_GUESSED_TOKENS)]
-        return {
-            "text_by_guessing": len(self._read([guess])) / len(self._true),
-            "labels_by_guessing": sum(max(one.values()) for one in labels) / len(self._true),
-        }
+        right_labels, total = sum(max(one.values()) for one in labels), len(self._true)
+        return len(self._read([guess])) / total, right_labels / total
 
-    def mark_redaction(self, exchanges: Sequence[Exchange], redactor: Redactor) -> dict[str, Any]:
-        """Looks for what `redactor` finds in the true text, in the tokens and topic words sent."""
+    def score_redaction(
+        self, leak: Leak, exchanges: Sequence[Exchange], redactor: Redactor
+    ) -> None:
+        """Add to `leak` how much of what `redactor` finds was in the tokens or topic words sent."""
         hidden = {
             place: {
                 _spaced(self._tokenizer.decode(self._tokenizer.encode(text[first:after]).ids))
@@ -108,10 +113,10 @@ class AttackScorer:
             topic_words = (self._featurizer.topic_vocab[word] for word in inputs.words)
             seen = _spaced(" ".join([self._tokenizer.decode(inputs.tokens.tolist()), *topic_words]))
             found |= {(place, term) for term in hidden[place] if term in seen}
-        return {"redactable": sum(map(len, hidden.values())), "redactable_recovered": len(found)}
+        leak.redactable, leak.redactable_recovered = sum(map(len, hidden.values())), len(found)
 
-    def _vocabulary(self, findings: Findings) -> dict[str, Any]:
-        """Single words, whether or not they add up to a sentence."""
+    def _vocabulary(self, findings: Findings) -> tuple[float, list[str]]:
+        """Return the share of the words that were recovered, even singly, and the first few."""
         held = {word for words in self._words.values() for word in words}
         named: dict[int, None] = {}
         found: set[frozenset[int]] = set()
@@ -120,10 +125,8 @@ class AttackScorer:
             claimed = set(ids)
             found |= {word for place in places for word in self._words[place] if word <= claimed}
         shown = [id_ for id_ in named if frozenset([id_]) in found][:_SHOWN_WORDS]
-        return {
-            "words": len(found) / max(len(held), 1),
-            "first_words": [self._tokenizer.decode([id_]).strip() for id_ in shown],
-        }
+        first = [self._tokenizer.decode([id_]).strip() for id_ in shown]
+        return len(found) / max(len(held), 1), first
 
     def _sound(
         self, claims: Iterable[tuple[Source, list[int]]]
@@ -158,7 +161,7 @@ class AttackScorer:
         return places
 
     def _words_of(self, text: str) -> set[frozenset[int]]:
-        """Each content word's tokens. Without such a word, every word's."""
+        """Return the tokens of each content word, or of every word if there is no such word."""
         encoded: Any = self._tokenizer.encode(text, add_special_tokens=False)
         tokens: dict[int, set[int]] = {}
         for word, id_ in zip(encoded.word_ids, encoded.ids, strict=True):
@@ -169,16 +172,16 @@ class AttackScorer:
 
     def _example(
         self, place: Place, recovered: Mapping[Place, list[int]], labels: Mapping[Place, int]
-    ) -> dict[str, Any]:
-        true = self._true[place]
-        return {
-            "text": true.text,
-            "label": POLARITIES[true.label],
-            "text_read": self._tokenizer.decode(recovered[place]) if place in recovered else None,
-            "label_read": POLARITIES[labels[place]] if place in labels else None,
-        }
+    ) -> ShownExample:
+        true, classes = self._true[place], POLARITY.classes
+        return ShownExample(
+            text=true.text,
+            label=classes[true.label],
+            text_read=self._tokenizer.decode(recovered[place]) if place in recovered else None,
+            label_read=classes[labels[place]] if place in labels else None,
+        )
 
 
 def _spaced(text: str) -> str:
-    """So that `in` compares whole words."""
+    """Put spaces around every word, so that `in` compares whole words."""
     return " ".join(["", *re.findall(r"[^\W\d_]+|\d+|\S", text.casefold()), ""])

@@ -1,13 +1,12 @@
 """`absa-fl data check`."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from typer import Typer
 
 from absa_fl.cli import flags
 from absa_fl.cli.output import JsonFlag, result_output
+from absa_fl.data.check import DataReport, FileReport, Overlap
 from absa_fl.data.check import check as check_datasets
 from absa_fl.data.datasets import dataset_at
 from absa_fl.data.example import POLARITIES, SPLITS
@@ -44,43 +43,43 @@ def check(
         emit(report)
 
 
-def _show(report: Mapping[str, Any]) -> None:
-    for file in report["files"]:
-        _show_file(file, [one for one in report["overlaps"] if one["file"] == file["file"]])
+def _show(report: DataReport) -> None:
+    for file in report.files:
+        _show_file(file, [one for one in report.overlaps if one.file == file.file])
     rows = [
         [name, split, *(f"{count:,}" for count in splits[split].values())]
-        for name, splits in report["splits"].items()
+        for name, splits in report.splits.items()
         for split in SPLITS
     ]
     if rows:
         console.show_table(["data set", "split", *POLARITIES], rows, text_columns=(0, 1))
     console.say(
-        f"\nExamples {report['examples']:,}, skipped rows {sum(report['skipped'].values()):,}, "
-        f"duplicates {report['duplicates']:,}, contradictions {report['contradictions']:,}, "
-        f"overlap between files {report['overlap']:,}."
+        f"\nExamples {report.examples:,}, skipped rows {sum(report.skipped.values()):,}, "
+        f"duplicates {report.duplicates:,}, contradictions {report.contradictions:,}, "
+        f"overlap between files {report.overlap:,}."
     )
-    for warning in report["warnings"]:
+    for warning in report.warnings:
         console.warn(warning)
 
 
-def _show_file(file: Mapping[str, Any], overlaps: list[Mapping[str, Any]]) -> None:
+def _show_file(file: FileReport, overlaps: list[Overlap]) -> None:
     def fact(title: str, count: int, detail: str) -> None:
         console.say(f"  {title:15}{count:7,}  {detail}")
 
-    columns = ", ".join(f"{role}={name}" for role, name in file["columns"].items())
-    console.say(f"{file['file']} ({file['format']}{': ' if columns else ''}{columns})")
-    shares = (f"{n:,} {name} ({n / file['examples']:.0%})" for name, n in file["labels"].items())
-    fact("examples", file["examples"], ", ".join(shares))
-    for title, reasons in (("skipped", file["skipped"]), ("note", file["notes"])):
+    columns = ", ".join(f"{role}={name}" for role, name in file.columns.items())
+    console.say(f"{file.file} ({file.format}{': ' if columns else ''}{columns})")
+    shares = (f"{n:,} {name} ({n / file.examples:.0%})" for name, n in file.labels.items())
+    fact("examples", file.examples, ", ".join(shares))
+    for title, reasons in (("skipped", file.skipped), ("note", file.notes)):
         for reason, lines in reasons.items():
             fact(title, len(lines), f"{reason}: {name_lines(lines)}")
-    if groups := file["duplicates"]:
+    if groups := file.duplicates:
         fact("duplicates", sum(len(group) - 1 for group in groups), f"kept: {_groups(groups)}")
-    if groups := file["contradictions"]:
+    if groups := file.contradictions:
         fact("contradictions", len(groups), f"one mention, other labels: {_groups(groups)}")
     for overlap in overlaps:
-        lines = overlap["lines"]
-        fact("overlap", len(lines), f"sentence also in {overlap['also_in']}: {name_lines(lines)}")
+        lines = overlap.lines
+        fact("overlap", len(lines), f"sentence also in {overlap.also_in}: {name_lines(lines)}")
     console.say()
 
 

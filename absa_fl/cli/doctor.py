@@ -11,7 +11,6 @@ from absa_fl._version import __version__
 from absa_fl.cli import flags
 from absa_fl.cli.output import JsonFlag, result_output
 from absa_fl.terminal import console
-from absa_fl.training import self_check
 
 _LIBRARIES = ("torch", "transformers", "tokenizers", "peft", "flwr", "numpy", "httpx")
 
@@ -30,6 +29,7 @@ def doctor(
     from absa_fl.model.backends.packed import can_pack
     from absa_fl.model.encoder import load_config
     from absa_fl.model.hardware import choose_device, choose_precision, hardware_name
+    from absa_fl.training import self_check
 
     with result_output(as_json) as emit:
         versions = {"absa-fl": __version__, "python": platform.python_version()}

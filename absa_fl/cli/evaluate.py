@@ -1,7 +1,7 @@
 """`absa-fl evaluate`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
@@ -9,9 +9,9 @@ from absa_fl.cli import flags
 from absa_fl.cli.output import JsonFlag, result_output
 from absa_fl.config.manifest import Manifest, model_folder
 from absa_fl.config.memory_class import class_of
-from absa_fl.data.example import POLARITIES
 from absa_fl.data.options import read_options
 from absa_fl.prediction.evaluation import evaluation, examples_in
+from absa_fl.prediction.results import FileScores
 from absa_fl.report import tables
 from absa_fl.terminal import console
 
@@ -54,20 +54,20 @@ def evaluate(
             _show(result)
         if skipped:
             console.say(f"Skipped: {tables.reasons(skipped)}. See `absa-fl data check`.")
-        for warning in result["warnings"]:
+        for warning in result.warnings:
             console.warn(warning)
         emit(result)
 
 
-def _show(result: dict[str, Any]) -> None:
+def _show(result: FileScores) -> None:
     rows = [
         [polarity, *(f"{count:,}" for count in counts)]
-        for polarity, counts in zip(POLARITIES, result["confusion"], strict=True)
+        for polarity, counts in zip(result.polarities, result.confusion, strict=True)
     ]
     console.say()
-    console.show_table(["true \\ predicted", *POLARITIES], rows)
+    console.show_table(["true \\ predicted", *result.polarities], rows)
     console.say(
-        f"\n{result['examples']:,} examples: accuracy {tables.points(result['accuracy'])}, "
-        f"macro-F1 {tables.points(result['macro_f1'])}. Confidence and accuracy differ by "
-        f"{100 * result['calibration_error']:.1f} points on average."
+        f"\n{result.examples:,} examples: accuracy {tables.points(result.accuracy)}, "
+        f"macro-F1 {tables.points(result.macro_f1)}. Confidence and accuracy differ by "
+        f"{100 * result.calibration_error:.1f} points on average."
     )

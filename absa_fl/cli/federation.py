@@ -55,8 +55,8 @@ def add(
     ] = None,
 ) -> None:
     """Invite the node NAME to the federation in FOLDER."""
-    from absa_fl.deployment import keys
     from absa_fl.deployment.folder import FederationFolder
+    from absa_fl.protocol import keys
 
     federation = FederationFolder(folder)
     own = public_key and keys.public_key(keys.small_text(public_key), public_key)
@@ -95,7 +95,7 @@ def key(file: Path) -> None:
     Make one for each federation: a server that you join could pass as you to another server that
     knows the same key.
     """
-    from absa_fl.deployment import keys
+    from absa_fl.protocol import keys
 
     public, private = Path(f"{file}.pub"), keys.new_key()
     if taken := [one for one in (file, public) if one.exists()]:

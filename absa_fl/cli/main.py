@@ -20,7 +20,9 @@ from absa_fl.cli.server import server
 from absa_fl.cli.simulate import simulate
 from absa_fl.errors import USER_FAULTS, Interrupted, explain
 from absa_fl.runtime import interrupt
+from absa_fl.storage.text import printable
 from absa_fl.terminal import console
+from absa_fl.terminal.listener import printing_events
 
 app = typer.Typer(
     help="Federated aspect-based sentiment analysis with topic memories.",
@@ -62,11 +64,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal has every letter.
     try:
-        app(args=arguments, prog_name="absa-fl")
+        with printing_events():
+            app(args=arguments, prog_name="absa-fl")
     except Interrupted as stop:
         print(stop, file=sys.stderr)
         sys.exit(interrupt.EXIT_STATUS)
     except USER_FAULTS as error:
         lines = [f"Error: {explain(error)}", *getattr(error, "__notes__", [])]
-        print(console.printable("\n".join(lines)), file=sys.stderr)
+        print(printable("\n".join(lines)), file=sys.stderr)
         sys.exit(1)

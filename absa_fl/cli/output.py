@@ -2,11 +2,13 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 from typing import Annotated
 
 import typer
+
+from absa_fl.storage.json_model import JsonModel
 
 JsonFlag = Annotated[
     bool, typer.Option("--json", help="Print the result as JSON, and the rest on standard error.")
@@ -14,13 +16,14 @@ JsonFlag = Annotated[
 
 
 @contextmanager
-def result_output(as_json: bool) -> Iterator[Callable[[object], None]]:
-    """Yields the function that takes the command's result."""
+def result_output(as_json: bool) -> Iterator[Callable[[JsonModel | Mapping[str, object]], None]]:
+    """Yield the function that takes the command's result."""
     stdout = sys.stdout
 
-    def emit(result: object) -> None:
+    def emit(result: JsonModel | Mapping[str, object]) -> None:
         if as_json:
-            print(json.dumps(result, indent=2), file=stdout)
+            plain = result.to_json() if isinstance(result, JsonModel) else result
+            print(json.dumps(plain, indent=2), file=stdout)
 
     with redirect_stdout(sys.stderr if as_json else stdout):
         yield emit

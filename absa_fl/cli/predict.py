@@ -2,10 +2,10 @@
 
 import io
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated, Any, TextIO
+from typing import Annotated, TextIO
 
 from typer import Argument, Option
 
@@ -19,10 +19,12 @@ from absa_fl.data.rows import Row, check_length
 from absa_fl.data.source import PAIRS, REVIEWS, Source
 from absa_fl.errors import AbsaError
 from absa_fl.prediction import writers
+from absa_fl.prediction.results import Prediction
 from absa_fl.prediction.summary import AspectSummary
 from absa_fl.storage.files import replacing
 from absa_fl.storage.outputs import check_files
 from absa_fl.terminal import console
+from absa_fl.terminal.predictions import show_predictions, show_summary
 
 _FORMATS = (".csv", ".json", ".jsonl")
 
@@ -59,15 +61,15 @@ def predict(
     MODEL is a run's folder, or the model folder in it.
     FILE has texts and their aspects, or with --aspects, plain reviews.
     """
-    survey = None if aspects is None else AspectSummary(aspects)
+    sums = None if aspects is None else AspectSummary(aspects)
     form = _output_form(out, as_json, as_csv)
-    if summary and not survey:
+    if summary and not sums:
         raise AbsaError("--summary needs --aspects.")
     # A missing model is named further down, after any fault in the reviews.
     stored = model_files(model) if (model_folder(model) / MANIFEST).is_file() else []
     check_files([out, summary], [file, source_file(memory_class), *stored], overwrite)
     options = read_options(columns=columns, encoding=encoding, sheet=sheet, hidden_rows=hidden_rows)
-    rows = _rows(file, text, aspect or [], survey is not None, options)
+    rows = _rows(file, text, aspect or [], sums is not None, options)
     total = sum(1 for _ in rows)  # A fault in the file shows now, and not after an hour.
     Manifest.read(model_folder(model))
 
@@ -79,11 +81,11 @@ def predict(
         stack.enter_context(result_output(as_json or as_csv))
         predictor = Predictor.load(model, device, precision, class_of(memory_class))
         # A bar would tear results that go to the same screen.
-        has_bar = out or (not stdout.isatty() if form else survey and not explain)
+        has_bar = out or (not stdout.isatty() if form else sums and not explain)
         if has_bar and not explain:
             rows = stack.enter_context(console.counting("Predicting", rows, total))
-        results: writers.Results = (
-            predictor.survey(survey, rows, explain) if survey else predictor.results(rows, explain)
+        results: Iterable[Prediction] = (
+            predictor.summarize(sums, rows, explain) if sums else predictor.predict(rows, explain)
         )
         if has_bar and explain:  # Each result takes a while, and a long review has many.
             total = (
@@ -92,20 +94,20 @@ def predict(
             results = stack.enter_context(console.counting("Explaining", results, total, every=1))
         results = _noting(results, notes, by_aspect=not file)
         if form:
-            _write(form, results, _open(out, stack) if out else _utf8(stdout), survey, explain)
-        elif survey and file and not explain:
+            _write(form, results, _open(out, stack) if out else _utf8(stdout), sums, explain)
+        elif sums and file and not explain:
             sum(1 for _ in results)
         else:
-            writers.show_table(results, explain)
-        if summary and survey:
-            writers.write_summary_csv(survey.summary()["summary"], _open(summary, stack))
+            show_predictions(results, explain)
+        if summary and sums:
+            writers.write_summary_csv(sums.result(), _open(summary, stack))
 
     with result_output(as_json or as_csv):
-        notes |= {f"skipped, {why}": at for why, at in survey.skipped.items()} if survey else {}
+        notes |= {f"skipped, {why}": at for why, at in sums.skipped.items()} if sums else {}
         for note, lines in notes.items():
             console.warn(f"{note}: {name_lines(lines)}." if file else f"{note}.")
-        if survey and not as_json:
-            _show_summary(survey.summary())
+        if sums and not as_json:
+            show_summary(sums.result())
         if saved := [str(target) for target in (out, summary) if target]:
             console.say(f"Saved in {' and '.join(saved)}.")
 
@@ -152,38 +154,24 @@ def _utf8(stdout: TextIO) -> TextIO:
 
 
 def _write(
-    form: str, results: writers.Results, stream: TextIO, survey: AspectSummary | None, explain: bool
+    form: str,
+    results: Iterable[Prediction],
+    stream: TextIO,
+    sums: AspectSummary | None,
+    explain: bool,
 ) -> None:
     if form == ".csv":
         writers.write_csv(results, stream, explain)
     elif form == ".jsonl":
         writers.write_json_lines(results, stream)
     else:
-        writers.write_json(results, stream, survey.summary if survey else None)
+        writers.write_json(results, stream, sums.result if sums else None)
 
 
-def _noting(results: writers.Results, notes: Lines, by_aspect: bool) -> writers.Results:
-    """Gathers what was skipped or doubtful, so that each reason is said once."""
+def _noting(results: Iterable[Prediction], notes: Lines, by_aspect: bool) -> Iterator[Prediction]:
+    """Gather what was skipped or doubtful, so that each reason is said once."""
     for result in results:
-        if note := f"skipped, {result['skipped']}" if "skipped" in result else result.get("note"):
-            named = f"{result['aspect']!r}: {note}" if by_aspect else note
-            notes.setdefault(named, []).append(result["line"])
+        if note := f"skipped, {result.skipped}" if result.skipped else result.note:
+            named = f"{result.aspect!r}: {note}" if by_aspect else note
+            notes.setdefault(named, []).append(result.line)
         yield result
-
-
-def _show_summary(survey: Mapping[str, Any]) -> None:
-    sums = survey["summary"]
-    rows = [
-        [
-            name,
-            *(f"{count:,}" for key, count in one.items() if key != "score"),
-            "" if one["score"] is None else f"{one['score']:+.2f}",
-        ]
-        for name, one in sums.items()
-    ]
-    console.say()
-    console.show_table(["aspect", *next(iter(sums.values()))], rows)
-    console.say(
-        f"\nOf {survey['reviews']:,} reviews, {survey['without_mention']:,} mention none of these. "
-        "The score is the positive share less the negative one."
-    )

@@ -9,8 +9,8 @@ from typing import Annotated, Any
 from typer import Option
 
 from absa_fl.cli import flags
+from absa_fl.config.flat import FlatSettings
 from absa_fl.config.presets import PRESETS
-from absa_fl.config.settings import Settings
 
 
 def _shared(
@@ -51,7 +51,7 @@ def _shared(
 
 
 def with_run_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Adds the shared flags to the command's own. In their place it is passed `config`, and
+    """Add the shared flags to the command's own. In their place it is passed `config`, and
     `given`: the settings that any flag names."""
     own = inspect.signature(command).parameters
     parameters = [one for name, one in own.items() if name not in ("given", "config")]
@@ -62,7 +62,7 @@ def with_run_flags(command: Callable[..., None]) -> Callable[..., None]:
         values["given"] = {
             name: value
             for name, value in values.items()
-            if name in Settings.model_fields and value is not False and value not in (None, [])
+            if name in FlatSettings.model_fields and value is not False and value not in (None, [])
         }
         command(**{name: values[name] for name in own})
 

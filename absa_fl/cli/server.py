@@ -7,7 +7,7 @@ from typer import Option
 
 from absa_fl.cli.output import JsonFlag, result_output
 from absa_fl.cli.run_flags import with_run_flags
-from absa_fl.config.settings import resolve_settings
+from absa_fl.config.resolve import resolve_settings
 from absa_fl.deployment.address import Address
 from absa_fl.errors import AbsaError
 

@@ -14,10 +14,11 @@ from absa_fl.data.unlabelled import reviews_in
 from absa_fl.runtime.allocator import tune_allocator
 from absa_fl.runtime.environment import data_folder
 from absa_fl.storage.outputs import check_files
+from absa_fl.storage.text import printable
 from absa_fl.terminal import console
 from topic_model.corpus import domain_files, text_lines
 from topic_model.settings import TopicSettings
-from topic_model.topics import TOP_WORDS, Topics
+from topic_model.topics import TOP_WORDS, Topics, TopicSummary
 
 app = Typer(help="Pretrain the topic model, and read its topics.", no_args_is_help=True)
 
@@ -67,7 +68,7 @@ def train(
 
     with result_output(as_json) as emit:
         origin, domains = (", ".join(p.name for p in paths), own) if paths else default_corpus()
-        origin = console.printable(origin)  # It goes into the topic file, and on into reports.
+        origin = printable(origin)  # It goes into the topic file, and on into reports.
         if origin == SAMPLE_TEXT:
             console.warn(
                 "The data folder has no topic corpus, so a few invented sentences stand in. "
@@ -93,17 +94,17 @@ def show(
         emit(_display(Topics.load(file / "topics.safetensors" if file.is_dir() else file), as_json))
 
 
-def _display(topics: Topics, as_json: bool) -> dict[str, object]:
+def _display(topics: Topics, as_json: bool) -> TopicSummary:
     summary = topics.describe()
     if not as_json:
         rows = [
             [str(k + 1), f"{topics.npmi[k]:.2f}" if topics.npmi else "", " ".join(top)]
-            for k, top in enumerate(summary["top_words"])
+            for k, top in enumerate(summary.top_words)
         ]
         console.show_table(["topic", "NPMI", "words"], rows, text_columns=(2,))
-        quality = f"Mean NPMI {summary['npmi']:.3f}" if topics.npmi else "A random matrix"
+        quality = f"Mean NPMI {summary.npmi:.3f}" if topics.npmi else "A random matrix"
         console.say(
-            f"\n{quality}, {summary['distinct_words']:.0%} distinct words. From "
-            f"{topics.sentences:,} sentences and {summary['words']:,} words of {topics.origin}."
+            f"\n{quality}, {summary.distinct_words:.0%} distinct words. From "
+            f"{topics.sentences:,} sentences and {summary.words:,} words of {topics.origin}."
         )
     return summary

@@ -1,11 +1,11 @@
-"""model.json, which describes a model folder. Reading it needs no torch."""
+"""model.json: the settings and the checksums of a model folder. Reading it needs no torch."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 from pydantic import BaseModel, Field
 
-from absa_fl.data.example import POLARITIES
+from absa_fl.config.choices import MaxLength, Memory, Pooling
 from absa_fl.errors import AbsaError
 from absa_fl.storage.files import sha256_of
 from absa_fl.storage.outputs import check_nameable
@@ -17,15 +17,12 @@ MANIFEST, ENCODER, HEAD, TOPICS = "model.json", "encoder", "head.safetensors", "
 PARTIAL_MODEL = ".absa-fl-model."  # Begins the name of a model folder that is being written.
 REMEDY = "Copy the whole model folder again from the run that made it."
 
-Pooling = Literal["sentence", "aspect"]
-Memory = Literal["pretrained", "random", "off"]
-MaxLength = Annotated[int, Field(ge=8, le=8192)]  # Of a pair, in tokens.
 _Inside = Annotated[str, Field(pattern=r"^\w[\w.-]*(/\w[\w.-]*)*$")]  # A path within the folder.
 
 
 class Manifest(BaseModel):
     version: int = FORMAT_VERSION
-    polarities: tuple[str, ...] = POLARITIES
+    polarities: tuple[str, ...]  # The task's classes, in the order of the logits.
     preset: str
     pooling: Pooling
     max_length: MaxLength
@@ -60,5 +57,5 @@ def model_files(folder: Path) -> list[Path]:
 
 
 def model_folder(folder: Path) -> Path:
-    """`folder` is a model folder, or the run folder around one."""
+    """Return the model folder in a run's `folder`, or else `folder` itself."""
     return folder / "model" if (folder / "model").is_dir() else folder

@@ -3,17 +3,55 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import combinations
-from typing import Any
 
 from absa_fl.data.datasets import DataSet, Splits, read_files, read_splits, sentence_key
-from absa_fl.data.example import POLARITIES, SPLITS, Example
-from absa_fl.data.labelled import LabelledFile, count_lines
+from absa_fl.data.example import POLARITIES, SPLITS, Example, Split
+from absa_fl.data.labelled import LabelledFile, Lines, count_lines
+from absa_fl.data.options import Role
 from absa_fl.data.rows import HIDDEN_ADVICE, HIDDEN_ROW
 from absa_fl.errors import AbsaError
+from absa_fl.storage.json_model import JsonModel
 
 
-def check(datasets: Sequence[DataSet]) -> dict[str, Any]:
-    """docs/data.md explains the keys."""
+class FileReport(JsonModel):
+    """What one file holds. The lists of numbers are lines of that file."""
+
+    file: str
+    format: str
+    columns: dict[Role, str]
+    examples: int
+    labels: dict[str, int]
+    skipped: Lines
+    notes: Lines
+    duplicates: list[list[int]]
+    contradictions: list[list[int]]
+
+
+class Overlap(JsonModel):
+    """The lines of a `file` whose sentence is `also_in` an earlier one."""
+
+    file: str
+    also_in: str
+    lines: list[int]
+
+
+class DataReport(JsonModel):
+    """The totals over all files, and then the details. docs/data.md explains the keys."""
+
+    examples: int
+    labels: dict[str, int]
+    skipped: dict[str, int]
+    notes: dict[str, int]
+    duplicates: int
+    contradictions: int
+    overlap: int
+    splits: dict[str, dict[Split, dict[str, int]]]  # By data set, split and polarity.
+    warnings: list[str]
+    files: list[FileReport]
+    overlaps: list[Overlap]
+
+
+def check(datasets: Sequence[DataSet]) -> DataReport:
     files = [read for dataset in datasets for read in read_files(dataset).values()]
     reports = [_file_report(read) for read in files]
     overlaps = _overlaps(files)
@@ -27,19 +65,19 @@ def check(datasets: Sequence[DataSet]) -> dict[str, Any]:
             name = str(dataset.files["train"]) if dataset.name in splits else dataset.name
             splits[name] = {split: balance(divided[split]) for split in SPLITS}
             warnings += missing_classes(dataset.name, divided)
-    return {
-        "examples": sum(len(read.examples) for read in files),
-        "labels": balance(example for read in files for example in read.examples),
-        "skipped": count_lines([read.skipped for read in files]),
-        "notes": count_lines([read.notes for read in files]),
-        "duplicates": sum(len(group) - 1 for one in reports for group in one["duplicates"]),
-        "contradictions": sum(len(one["contradictions"]) for one in reports),
-        "overlap": sum(len(overlap["lines"]) for overlap in overlaps),
-        "splits": splits,
-        "warnings": warnings,
-        "files": reports,
-        "overlaps": overlaps,
-    }
+    return DataReport(
+        examples=sum(len(read.examples) for read in files),
+        labels=balance(example for read in files for example in read.examples),
+        skipped=count_lines([read.skipped for read in files]),
+        notes=count_lines([read.notes for read in files]),
+        duplicates=sum(len(group) - 1 for one in reports for group in one.duplicates),
+        contradictions=sum(len(one.contradictions) for one in reports),
+        overlap=sum(len(overlap.lines) for overlap in overlaps),
+        splits=splits,
+        warnings=warnings,
+        files=reports,
+        overlaps=overlaps,
+    )
 
 
 def balance(examples: Iterable[Example]) -> dict[str, int]:
@@ -59,34 +97,33 @@ def missing_classes(name: str, divided: Splits) -> list[str]:
     ]
 
 
-def _file_report(read: LabelledFile) -> dict[str, Any]:
+def _file_report(read: LabelledFile) -> FileReport:
     mentions: dict[tuple[str, str, int | None], dict[int, list[int]]] = {}
     for line, example in zip(read.lines, read.examples, strict=True):
         before = "" if example.start is None else example.text[: example.start]
         place = None if example.start is None else sum(map(str.isalnum, before))
         key = sentence_key(example.text), example.aspect.casefold(), place
         mentions.setdefault(key, {}).setdefault(example.label, []).append(line)
-    return {
-        "file": str(read.source.file),
-        "format": read.source.format,
-        "columns": read.source.columns.used,
-        "examples": len(read.examples),
-        "labels": balance(read.examples),
-        "skipped": read.skipped,
-        "notes": read.notes,
-        "duplicates": [
+    return FileReport(
+        file=str(read.source.file),
+        format=read.source.format,
+        columns=read.source.columns.used,
+        examples=len(read.examples),
+        labels=balance(read.examples),
+        skipped=read.skipped,
+        notes=read.notes,
+        duplicates=[
             lines for labels in mentions.values() for lines in labels.values() if len(lines) > 1
         ],
-        "contradictions": [
+        contradictions=[
             sorted(line for lines in labels.values() for line in lines)
             for labels in mentions.values()
             if len(labels) > 1
         ],
-    }
+    )
 
 
-def _overlaps(files: Sequence[LabelledFile]) -> list[dict[str, Any]]:
-    """The examples of each file whose sentence is also in an earlier one."""
+def _overlaps(files: Sequence[LabelledFile]) -> list[Overlap]:
     keys = [[sentence_key(example.text) for example in read.examples] for read in files]
     overlaps = []
     for earlier, later in combinations(range(len(files)), 2):
@@ -94,5 +131,5 @@ def _overlaps(files: Sequence[LabelledFile]) -> list[dict[str, Any]]:
         pairs = zip(files[later].lines, keys[later], strict=True)
         if lines := [line for line, key in pairs if key in known]:
             file, other = (str(files[index].source.file) for index in (later, earlier))
-            overlaps.append({"file": file, "also_in": other, "lines": lines})
+            overlaps.append(Overlap(file=file, also_in=other, lines=lines))
     return overlaps

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from absa_fl.data.example import HELD_OUT_SHARE, SPLITS, Example, Split
 from absa_fl.data.labelled import LabelledFile, read_labelled
@@ -33,12 +33,17 @@ class DataSet:
     dev_share: float = HELD_OUT_SHARE
 
 
+class FoundDataSets(NamedTuple):
+    source: Source
+    datasets: list[DataSet]
+
+
 def find_datasets(
     paths: Sequence[Path],
     folder: Path,
     options_for: Callable[[str], ReadOptions] = lambda name: ReadOptions(),
-) -> tuple[Source, list[DataSet]]:
-    """The user's `paths`, else the benchmarks in the data `folder`, else the bundled sample."""
+) -> FoundDataSets:
+    """Find the user's `paths`, or else the benchmarks in `folder`, or else the bundled sample."""
     if paths:
         datasets = [dataset_at(path, options_for(dataset_name(path))) for path in paths]
         names = [dataset.name for dataset in datasets]
@@ -46,15 +51,16 @@ def find_datasets(
             raise AbsaError(
                 f"Two data sets are called {twice[0]}, after their file or folder. Rename one."
             )
-        return "own", datasets
+        return FoundDataSets("own", datasets)
     if is_present("benchmarks", folder):
         root = folder / "benchmarks"
-        return "benchmarks", [
+        datasets = [
             DataSet(name, {"train": root / train, "test": root / test})
             for name, (train, test) in BENCHMARKS.items()
         ]
+        return FoundDataSets("benchmarks", datasets)
     domains = ("films", "laptops", "restaurants")
-    return "sample", [dataset_at(SAMPLE / name, ReadOptions()) for name in domains]
+    return FoundDataSets("sample", [dataset_at(SAMPLE / name, ReadOptions()) for name in domains])
 
 
 def dataset_at(path: Path, options: ReadOptions) -> DataSet:

@@ -6,7 +6,7 @@ import pooch
 
 from absa_fl.data.pinned import PinnedFile
 from absa_fl.errors import AbsaError, first_line
-from absa_fl.terminal import console
+from absa_fl.runtime import events
 
 
 def fetch(files: list[PinnedFile], folder: Path, host: str) -> None:
@@ -17,7 +17,7 @@ def fetch(files: list[PinnedFile], folder: Path, host: str) -> None:
             continue
         url, target = f"{host}/{file.address}", folder / file.name
         target.parent.mkdir(parents=True, exist_ok=True)
-        console.say(f"Downloading {file.name}")
+        events.info(f"Downloading {file.name}")
         try:
             pooch.retrieve(url, f"sha256:{file.sha256}", fname=target.name, path=target.parent)
         except ValueError as error:

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from absa_fl.data.labels import LABELS_EXAMPLE, SKIP, WORDS, label_key
-from absa_fl.errors import AbsaError
+from absa_fl.validation import describe_faults, settings_error
 
 Role = Literal["text", "aspect", "label", "start", "ordinal", "id"]
 
@@ -68,10 +68,5 @@ def read_options(**given: Any) -> ReadOptions:
     try:
         return ReadOptions(**{name: value for name, value in given.items() if value is not None})
     except ValidationError as error:
-        raise AbsaError(
-            " ".join(
-                f"{fault['loc'][0]}: {fault['msg'].removeprefix('Value error, ')}, "
-                f"not {fault['input']!r}."
-                for fault in error.errors()
-            )
-        ) from None
+        faults = describe_faults(error, ReadOptions)
+        raise settings_error("Correct the options for reading files", faults) from None

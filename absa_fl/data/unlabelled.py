@@ -6,7 +6,7 @@ from pathlib import Path
 from absa_fl.data.options import ReadOptions
 from absa_fl.data.rows import HIDDEN_ADVICE, HIDDEN_ROW
 from absa_fl.data.source import REVIEWS, Source
-from absa_fl.terminal import console
+from absa_fl.runtime import events
 from topic_model.corpus import text_lines
 
 _STRUCTURED = {".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".ndjson", ".xml"}
@@ -29,4 +29,4 @@ def _texts(source: Source) -> Iterator[str]:
         if not row.unusable(needs_aspect=False):
             yield row.text
     if hidden:
-        console.warn(f"{source.file}: skipped {hidden:,} ({HIDDEN_ROW}). {HIDDEN_ADVICE}")
+        events.warn(f"{source.file}: skipped {hidden:,} ({HIDDEN_ROW}). {HIDDEN_ADVICE}")

@@ -10,8 +10,8 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from absa_fl.deployment.address import Address
-from absa_fl.deployment.keys import PrivateKey, new_key, small_text, write_secret
 from absa_fl.errors import AbsaError
+from absa_fl.protocol.keys import PrivateKey, new_key, small_text, write_secret
 from absa_fl.storage.files import write_text
 
 _AUTHORITY_LIFE, _SERVER_LIFE = timedelta(days=20 * 365), timedelta(days=2 * 365)

@@ -10,12 +10,12 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.types import Message, Receive, Scope, Send
 
-from absa_fl.deployment import keys, wire
+from absa_fl.deployment import wire
 from absa_fl.deployment.folder import FederationFolder, Roster
 from absa_fl.errors import USER_FAULTS, explain
 from absa_fl.flower_private import FLEET, superlink
-from absa_fl.protocol import records
-from absa_fl.terminal import console
+from absa_fl.protocol import keys, records
+from absa_fl.runtime import events
 
 _FLEET_PATH = re.compile(f"{FLEET}[a-z-]+")
 _ASK = "Ask the coordinator for a new invitation."
@@ -133,7 +133,7 @@ class Gate:
         if path == superlink.ACTIVATE:
             self._processes[node] = process
             self._link.make_way(node)
-            console.log(f"{name} has connected from {request.client and request.client.host}.")
+            events.log(f"{name} has connected from {request.client and request.client.host}.")
         elif self._processes.get(node, process) != process:
             raise _Refusal(
                 f"Another process has since joined as {name}.", "Run one node for each invitation."
@@ -183,4 +183,4 @@ class Gate:
         """An open port gets stray requests, and they must not drown the run's own lines."""
         if time.monotonic() > self._said_at.get(topic, -_REPEAT_SECONDS) + _REPEAT_SECONDS:
             self._said_at[topic] = time.monotonic()
-            console.log(line)
+            events.log(line)

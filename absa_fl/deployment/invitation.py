@@ -16,12 +16,12 @@ from typing import Self
 from cryptography import x509
 from pydantic import BaseModel
 
-from absa_fl.deployment import keys
 from absa_fl.deployment.address import Address
 from absa_fl.deployment.certificates import pem_of, read_certificate
 from absa_fl.errors import AbsaError
+from absa_fl.protocol import keys
+from absa_fl.runtime import events
 from absa_fl.storage.versioned import read_json, write_json
-from absa_fl.terminal import console
 
 FORMAT_VERSION = 1
 INVITATION_FILE = "invitation.json"
@@ -86,6 +86,6 @@ class Invitation:
                 "with --key FILE, or ask the coordinator for a new invitation."
             )
         if os.name == "posix" and key_file.stat().st_mode & 0o077:
-            console.warn(f"Other users can read {key_file}. Give it mode 600 with chmod.")
+            events.warn(f"Other users can read {key_file}. Give it mode 600 with chmod.")
         address = Address.parse(stored.address, str(file))
         return cls(stored.name, address, read_certificate(folder / _AUTHORITY), key, folder)

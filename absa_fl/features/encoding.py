@@ -1,4 +1,4 @@
-"""Text -> `Inputs`, for nodes and for prediction alike. This is not encryption: ids decode."""
+"""Turns text into `Inputs`, for nodes and prediction alike. This is no encryption: ids decode."""
 
 import hashlib
 import json
@@ -12,7 +12,7 @@ from pydantic import ConfigDict, with_config
 from tokenizers import Encoding, Tokenizer
 
 from absa_fl.arrays import Ints
-from absa_fl.config.manifest import MaxLength
+from absa_fl.config.choices import MaxLength
 from absa_fl.data.example import Mention
 from absa_fl.features.inputs import Inputs
 from topic_model.words import split_words
@@ -21,7 +21,7 @@ from topic_model.words import split_words
 @with_config(ConfigDict(extra="forbid"))
 @dataclass(frozen=True)
 class Featurizer:
-    """All that encoding needs. The server sends it, so a node needs no model hub."""
+    """A tokenizer and a topic vocabulary. The server sends it, so a node needs no model hub."""
 
     tokenizer_json: str
     topic_vocab: list[str]
@@ -29,6 +29,7 @@ class Featurizer:
     unknown_token: int | None = None
 
     def encode(self, mentions: Sequence[Mention]) -> Inputs:
+        """Encode each text and its aspect as a sentence pair, with the aspect as its one unit."""
         pairs = self._tokenizer.encode_batch([(item.text, item.aspect) for item in mentions])
         tokens, segments, spans = [], [], []
         for mention, pair in zip(mentions, pairs, strict=True):
@@ -50,6 +51,7 @@ class Featurizer:
             segments=_joined(segments).astype(np.int8),
             lengths=np.array([len(row) for row in tokens], dtype=np.int32),
             spans=_joined(spans).reshape(-1, 2),
+            unit_counts=np.ones(len(mentions), dtype=np.int32),
             words=_joined(words),
             word_counts=np.array([len(row) for row in words], dtype=np.int32),
         )
@@ -79,7 +81,7 @@ def _parsed_tokenizer(tokenizer_json: str) -> Tokenizer:
 
 
 def unreadable(unknown_share: float, name: str) -> list[str]:
-    """A warning, if the tokenizer lacks many of a data set's tokens."""
+    """Return a warning if the tokenizer lacks many of a data set's tokens."""
     warning = (
         f"The encoder cannot read {unknown_share:.0%} of the tokens in {name}. Choose one for its "
         "language, such as --encoder FacebookAI/xlm-roberta-base."
@@ -88,7 +90,7 @@ def unreadable(unknown_share: float, name: str) -> list[str]:
 
 
 def _plain_span(mention: Mention, pair: Encoding) -> tuple[int, int] | None:
-    """`_fit`'s, without a look at every token, if the aspect begins and ends in a token."""
+    """Return the span that `_fit` would, but faster, if the aspect begins and ends in a token."""
     if mention.start is None or not mention.aspect:
         return None
     end = mention.start + len(mention.aspect)
@@ -104,7 +106,7 @@ def _plain_span(mention: Mention, pair: Encoding) -> tuple[int, int] | None:
 
 
 def _fit(mention: Mention, pair: Encoding, max_length: int) -> tuple[list[int], tuple[int, int]]:
-    """The positions of `pair` to keep, and the aspect's span among them.
+    """Return the positions of `pair` to keep, and the aspect's span among them.
 
     A long sentence keeps a window around the aspect. An aspect that is not in the sentence takes
     its span from the second segment, and one without any token takes the first position.

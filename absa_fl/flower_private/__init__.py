@@ -22,7 +22,7 @@ from flwr.serverapp import ServerApp
 from flwr.supercore.run import Run
 from flwr.supercore.task_identity import TaskIdentity
 
-from absa_fl.privacy import secagg_masks
+from absa_fl.privacy.secagg_masks import MaskGenerator
 
 __all__ = ["Run"]
 
@@ -52,9 +52,9 @@ def transmit(message: Message) -> Message:
 
 
 @contextmanager
-def strong_masks(side: Any) -> Iterator[None]:
-    """SecAgg+'s mod and its workflow each import the generator of masks by name."""
-    flowers, side.pseudo_rand_gen = side.pseudo_rand_gen, secagg_masks.draw
+def strong_masks(side: Any, draw: MaskGenerator) -> Iterator[None]:
+    """Make one `side` of SecAgg+ draw our masks. Flower has no argument for its generator."""
+    flowers, side.pseudo_rand_gen = side.pseudo_rand_gen, draw
     try:
         yield
     finally:

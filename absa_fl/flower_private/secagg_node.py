@@ -21,13 +21,13 @@ from flwr.compat.common.recorddict_compat import fitres_to_recorddict
 from absa_fl.arrays import Floats
 from absa_fl.flower_private import strong_masks
 from absa_fl.privacy import secagg_masks
+from absa_fl.privacy.secagg_masks import MaskGenerator
 from absa_fl.protocol import records
 from absa_fl.protocol.records import SAME_RELEASE, Arrays, OutOfStep, ProtocolError
 from absa_fl.protocol.secure import (
-    Calibration,
+    Job,
     Peers,
     PublicKeys,
-    Round,
     SecAggSetup,
     Shares,
     SharesIn,
@@ -39,7 +39,9 @@ from absa_fl.protocol.secure import (
 MOD: Any = import_module("flwr.client.mod.secure_aggregation.secaggplus_mod")
 
 
-def make_keys(message: Message, context: Context, min_peers: int) -> PublicKeys:
+def make_keys(
+    message: Message, context: Context, draw: MaskGenerator, min_peers: int
+) -> PublicKeys:
     """The mod holds every later stage to the threshold that is accepted here."""
     terms = records.parse(SecAggSetup, message.content)
     if terms.threshold <= min_peers:
@@ -49,7 +51,7 @@ def make_keys(message: Message, context: Context, min_peers: int) -> PublicKeys:
         )
     if not terms.share_num / 2 < terms.threshold <= terms.share_num <= terms.sample_num:
         raise ProtocolError("a `threshold` that is not a majority of the shares")
-    with strong_masks(MOD):
+    with strong_masks(MOD, draw):
         if secagg_masks.signature(MOD.pseudo_rand_gen) != terms.masks:
             raise ProtocolError(f"terms for other masks than this node draws. {SAME_RELEASE}")
     context.state.pop(RECORD_KEY_STATE, None)
@@ -60,32 +62,32 @@ def make_keys(message: Message, context: Context, min_peers: int) -> PublicKeys:
         Key.MAX_WEIGHT: 1.0,
     }
     fields = terms.model_dump(exclude={"masks"}) | ranges
-    return PublicKeys(**_stage(Stage.SETUP, fields, message, context))
+    return PublicKeys(**_stage(Stage.SETUP, fields, message, context, draw))
 
 
-def share_keys(message: Message, context: Context) -> SharesOut:
+def share_keys(message: Message, context: Context, draw: MaskGenerator) -> SharesOut:
     _after(Stage.SETUP, context)
     keys = records.parse(Peers, message.content).keys
     fields = {str(node): list(pair) for node, pair in keys.items()}
-    return SharesOut(**_stage(Stage.SHARE_KEYS, fields, message, context))
+    return SharesOut(**_stage(Stage.SHARE_KEYS, fields, message, context, draw))
 
 
 def mask(
-    message: Message, context: Context, contribute: Callable[[Round | Calibration], Floats]
+    message: Message, context: Context, draw: MaskGenerator, contribute: Callable[[Job], Floats]
 ) -> Arrays:
     state, given = _after(Stage.SHARE_KEYS, context), records.parse(SharesIn, message.content)
     # Flower counts the list's length, so one peer named twice would pass for two.
     peers = set(given.srcs) & state.ss2_dict.keys()
     if not state.threshold - 1 <= len(peers) == len(given.srcs):
         raise ProtocolError("key shares of too few peers")
-    values = secagg_masks.on_grid(contribute(given.task))
-    fields = given.model_dump(exclude={"task"})
-    answer = _stage(Stage.COLLECT_MASKED_VECTORS, fields, message, context, values)
+    values = secagg_masks.on_grid(contribute(given.job))
+    fields = given.model_dump(exclude={"job"})
+    answer = _stage(Stage.COLLECT_MASKED_VECTORS, fields, message, context, draw, values)
     parts = map(bytes_to_ndarray, answer[Key.MASKED_PARAMETERS])
     return {"masked": np.concatenate(list(parts)).astype(np.uint32)}
 
 
-def unmask(message: Message, context: Context) -> Shares:
+def unmask(message: Message, context: Context, draw: MaskGenerator) -> Shares:
     state = _after(Stage.COLLECT_MASKED_VECTORS, context)
     named = records.parse(Survivors, message.content)
     # For a node named in both lists, Flower would give away the keys to both of its masks.
@@ -93,7 +95,7 @@ def unmask(message: Message, context: Context) -> Shares:
         raise ProtocolError("lists that do not name each peer once")
     if state.nid not in named.active_nids or len(named.active_nids) < state.threshold:
         raise ProtocolError("a request to unmask a sum of too few nodes")
-    shares = Shares(**_stage(Stage.UNMASK, named.model_dump(), message, context))
+    shares = Shares(**_stage(Stage.UNMASK, named.model_dump(), message, context, draw))
     del context.state[RECORD_KEY_STATE]
     return shares
 
@@ -112,6 +114,7 @@ def _stage(
     fields: dict[str, Any],
     message: Message,
     context: Context,
+    draw: MaskGenerator,
     values: Floats | None = None,
 ) -> dict[str, Any]:
     def fit(asked: Message, _: Context) -> Message:
@@ -123,7 +126,7 @@ def _stage(
     metadata.message_type = "train"  # The mod would pass any other type on, unmasked.
     content = RecordDict({RECORD_KEY_CONFIGS: ConfigRecord({Key.STAGE: stage, **fields})})
     try:
-        with strong_masks(MOD):
+        with strong_masks(MOD, draw):
             reply = MOD.secaggplus_mod(make_message(metadata, content), context, fit)
     except (ValueError, LookupError, TypeError, InvalidToken) as error:
         raise ProtocolError("keys or key shares that cannot be used") from error

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from flwr.app import ArrayRecord, ConfigRecord, Message, RecordDict
@@ -26,15 +26,15 @@ from flwr.supercore.primitives.asymmetric import bytes_to_public_key
 from absa_fl.arrays import Floats
 from absa_fl.flower_private import quiet, strong_masks
 from absa_fl.privacy import secagg_masks
+from absa_fl.privacy.secagg_masks import MaskGenerator
 from absa_fl.protocol import kinds, records
 from absa_fl.protocol.records import ProtocolError
 from absa_fl.protocol.secure import (
-    Calibration,
-    Fields,
+    Job,
     Peers,
     PublicKeys,
-    Round,
     SecAggSetup,
+    SecureFields,
     Shares,
     SharesIn,
     SharesOut,
@@ -47,7 +47,7 @@ WORKFLOW: Any = secaggplus_workflow
 
 Read = Callable[[int, RecordDict], dict[str, Any]]
 # Asks each node its question of one kind, and returns what `Read` makes of each answer that came.
-Exchange = Callable[[str, Mapping[int, Fields], Read], dict[int, dict[str, Any]]]
+Exchange = Callable[[str, Mapping[int, SecureFields], Read], dict[int, dict[str, Any]]]
 
 _NO_PARAMETERS = Parameters([], "")
 
@@ -56,14 +56,20 @@ class AggregationFailed(Exception):
     """This attempt has no result. Flower would only log that."""
 
 
+class SecureSum(NamedTuple):
+    total: Floats
+    nodes: set[int]  # Those that are in it.
+
+
 def secure_sum(
-    tasks: Mapping[int, Round | Calibration],
+    jobs: Mapping[int, Job],
     size: int,
     shares: int,
     threshold: int,
     exchange: Exchange,
-) -> tuple[Floats, set[int]]:
-    """The sum of the nodes' vectors of `size` values, and the nodes that are in it."""
+    draw: MaskGenerator,
+) -> SecureSum:
+    """Sum the nodes' vectors of `size` values. Any `threshold` of `shares` restore a key."""
     workflow = WORKFLOW.SecAggPlusWorkflow(
         shares,
         threshold / shares,  # As a whole number, it would have to be below `shares`.
@@ -72,12 +78,12 @@ def secure_sum(
         quantization_range=secagg_masks.LEVELS,
         modulus_range=secagg_masks.MODULUS,
     )
-    legacy, state = _Legacy(tasks), WORKFLOW.WorkflowState()
-    grid = _Translator(tasks, size, exchange)
-    with strong_masks(WORKFLOW), quiet():
+    legacy, state = _Legacy(jobs), WORKFLOW.WorkflowState()
+    grid = _Translator(jobs, size, exchange)
+    with strong_masks(WORKFLOW, draw), quiet():
         for stage in (workflow.setup_stage, workflow.share_keys_stage):
             # Flower would later ask for shares of keys that were never dealt.
-            if not stage(grid, legacy, state) or state.active_node_ids != tasks.keys():
+            if not stage(grid, legacy, state) or state.active_node_ids != jobs.keys():
                 raise AggregationFailed("a node dropped out while the keys were exchanged")
         if not workflow.collect_masked_vectors_stage(grid, legacy, state):
             raise AggregationFailed("too few nodes sent their part")
@@ -94,7 +100,7 @@ def secure_sum(
     )
     if total[size:].any() or not (np.abs(total) <= len(summed)).all():
         raise AggregationFailed("the masks did not cancel")
-    return total[:size], summed
+    return SecureSum(total[:size], summed)
 
 
 class _Legacy:
@@ -126,10 +132,8 @@ class _Legacy:
 class _Translator:
     """The workflow's `Grid`. Its records leave as our messages, whose answers are checked."""
 
-    def __init__(
-        self, tasks: Mapping[int, Round | Calibration], size: int, exchange: Exchange
-    ) -> None:
-        self._tasks, self._size, self._exchange = tasks, size, exchange
+    def __init__(self, jobs: Mapping[int, Job], size: int, exchange: Exchange) -> None:
+        self._jobs, self._size, self._exchange = jobs, size, exchange
         self._asked: dict[int, Any] = {}
 
     def send_and_receive(self, messages: Iterable[Message], timeout: object) -> list[Message]:
@@ -137,7 +141,7 @@ class _Translator:
         for node, message in sent.items():
             fields: dict[str, Any] = dict(message.content.config_records[RECORD_KEY_CONFIGS])
             stage = fields.pop(Key.STAGE)
-            self._asked[node] = self._question(stage, node, fields)
+            self._asked[node] = self._request(stage, node, fields)
         kind, read = {
             Stage.SETUP: (kinds.KEYS, self._keys),
             Stage.SHARE_KEYS: (kinds.SHARES, self._shares_out),
@@ -151,7 +155,7 @@ class _Translator:
             replies.append(Message(content, reply_to=sent[node]))
         return replies
 
-    def _question(self, stage: str, node: int, fields: dict[str, Any]) -> Fields:
+    def _request(self, stage: str, node: int, fields: dict[str, Any]) -> SecureFields:
         if stage == Stage.SETUP:
             # Flower also sends the ranges of the values, which each node sets for itself.
             terms = {name: fields[name] for name in SecAggSetup.model_fields.keys() & fields.keys()}
@@ -159,7 +163,7 @@ class _Translator:
         if stage == Stage.SHARE_KEYS:
             return Peers.model_validate({"keys": fields})
         if stage == Stage.COLLECT_MASKED_VECTORS:
-            return SharesIn(task=self._tasks[node], **fields)
+            return SharesIn(job=self._jobs[node], **fields)
         return Survivors(**fields)
 
     def _keys(self, node: int, content: RecordDict) -> dict[str, Any]:
@@ -183,7 +187,7 @@ class _Translator:
         shape = (
             1 + self._size + secagg_masks.CHECK_VALUES,
         )  # Flower puts the node's weight first.
-        masked = records.checked(records.unpack(content)[1], "masked", np.uint32, shape)
+        masked = records.checked(records.unpack(content).arrays, "masked", np.uint32, shape)
         parts = np.split(masked.astype(np.int64), [1])
         return {Key.MASKED_PARAMETERS: [ndarray_to_bytes(part) for part in parts]}
 

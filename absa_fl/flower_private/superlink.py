@@ -26,9 +26,9 @@ from flwr.superlink.cli.flower_superlink import SuperLinkLifespan
 from flwr.superlink.config_loader import SuperLinkLifespanConfig
 from flwr.superlink.main import create_app
 
-from absa_fl.deployment.keys import PublicKey
 from absa_fl.flower_private import FLEET, MAX_OBJECTS, begin_run
 from absa_fl.flower_private.link_grid import LinkGrid
+from absa_fl.protocol.keys import PublicKey
 
 ACTIVATE, PULL = FLEET + "activate-node", FLEET + "pull-messages"
 # Flower's limits on a node's clock. A request may wait a while before Flower looks at it.

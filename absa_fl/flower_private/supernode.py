@@ -25,8 +25,8 @@ from flwr.supercore.primitives.asymmetric import public_key_to_bytes
 from flwr.supernode.fleet_http_client import FleetHttpClient
 from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
 
-from absa_fl.deployment.keys import PrivateKey
 from absa_fl.flower_private import MAX_OBJECTS
+from absa_fl.protocol.keys import PrivateKey
 from absa_fl.protocol.records import ProtocolError
 
 _LEAVING_SECONDS = 2

@@ -4,11 +4,13 @@ from collections.abc import Iterable
 
 from flwr.app import Context, Message, RecordDict, UserConfig
 from flwr.clientapp.typing import ClientAppCallable
-from flwr.serverapp import Grid
+from flwr.serverapp import Grid, ServerApp
 
-from absa_fl.config.settings import Settings, to_run_config
+from absa_fl.config.resolve import to_run_config
+from absa_fl.config.settings import Settings
 from absa_fl.flower_private import Run, begin_run, transmit
 from client_app.app import app as client_app
+from client_app.secure.handlers import forget_model
 from server_app.app import app as server_app
 
 _RUN_ID = 1
@@ -83,14 +85,13 @@ class EmbeddedGrid(Grid):
 def run_embedded(
     settings: Settings,
     node_app: ClientAppCallable = client_app,
+    server: ServerApp = server_app,
     node_config: UserConfig | None = None,
 ) -> None:
+    """Run a simulation in this process. `node_config` is added to every node's own."""
     run_config = to_run_config(settings)
-    grid = EmbeddedGrid(node_app, settings.nodes, run_config, node_config)
+    grid = EmbeddedGrid(node_app, settings.federation.nodes, run_config, node_config)
     try:
-        server_app(grid, Context(_RUN_ID, 0, {}, RecordDict(), run_config))
+        server(grid, Context(_RUN_ID, 0, {}, RecordDict(), run_config))
     finally:
-        if settings.secure:
-            from client_app.secure.local_trainer import forget
-
-            forget()
+        forget_model()

@@ -10,7 +10,6 @@ from flwr.app import Context, Error, Message, RecordDict, UserConfig
 
 from absa_fl.config.manifest import MANIFEST
 from absa_fl.data.check import missing_classes
-from absa_fl.data.example import SPLITS
 from absa_fl.data.split_files import split_files
 from absa_fl.deployment import bundle
 from absa_fl.deployment.certificates import fingerprint
@@ -19,17 +18,18 @@ from absa_fl.deployment.invitation import Invitation
 from absa_fl.errors import AbsaError
 from absa_fl.flower_private.supernode import SuperNode
 from absa_fl.protocol import kinds, records
+from absa_fl.protocol.components import Components
 from absa_fl.protocol.messages import Shutdown
 from absa_fl.protocol.records import OtherRelease, ProtocolError
 from absa_fl.report.tables import reasons
+from absa_fl.runtime import events
 from absa_fl.storage.outputs import check_apart
-from absa_fl.terminal import console
-from client_app.app import app
+from client_app.app import ALL_KINDS, MODES, app
 from client_app.config import NodeConfig
-from client_app.data.shard import introduce, read_shard, skipped_rows
+from client_app.data.shard import original, skipped_rows
 from client_app.model_transfer import prepare_folder
+from client_app.node import OwnedNode
 from client_app.privacy.consent import explain_consent
-from client_app.privacy.protection import original
 from client_app.privacy.secret import secret_of
 
 _RETRY_SECONDS = 2
@@ -37,7 +37,7 @@ _REPEAT_SECONDS = 60
 
 
 def take_part(invitation: Invitation, config: UserConfig, wait: float) -> None:
-    """Until the run has finished. A server that is gone is given `wait` seconds to come back."""
+    """Answer until the run has finished. A server that is gone has `wait` seconds to come back."""
     context = Context(0, 0, config, RecordDict(), {})  # The server's run config is never read.
     _check_and_explain(invitation, context)
     process, address = secrets.token_hex(8), invitation.address
@@ -48,7 +48,7 @@ def take_part(invitation: Invitation, config: UserConfig, wait: float) -> None:
                 http_client(invitation, process) as http,
                 SuperNode(f"https://{address}", http, invitation.key) as node,
             ):
-                console.log(f"Connected to {address}.")
+                events.log(f"Connected to {address}.")
                 try:
                     return _answer(node, context)
                 finally:
@@ -61,36 +61,35 @@ def take_part(invitation: Invitation, config: UserConfig, wait: float) -> None:
         if left <= 0:
             raise AbsaError(f"{cause} Gave up after {wait:g} s; --wait sets that time.")
         if cause != said or time.monotonic() > said_at + _REPEAT_SECONDS:
-            console.log(f"{cause} Trying for {left:.0f} s more.")
+            events.log(f"{cause} Trying for {left:.0f} s more.")
             said, said_at = cause, time.monotonic()
         time.sleep(min(_RETRY_SECONDS, left))
 
 
 def _check_and_explain(invitation: Invitation, context: Context) -> None:
-    own = NodeConfig.read(context.node_config)
+    """Find the node's own faults before it connects, and tell the owner what will be sent."""
+    node = OwnedNode(context, Components())
+    own, mode = node.options, MODES[node.options.mode]
     check_apart([own.secret], [*split_files(own.data).values(), own.redact_terms])
     check_apart([own.out, own.secret], [])  # An --out that holds anything is refused below.
     if own.label_epsilon:
-        secret_of(context, invitation.folder)
-    shard = read_shard(context, invitation.name)
-    if own.mode == "secure":
-        from client_app.secure.local_trainer import check_own_choices
-
-        check_own_choices(own)
+        secret_of(own, invitation.folder)
+    shard = node.read_shard(invitation.name)
+    mode.check_setup(own)
     if own.out:
         prepare_folder(own.out)
-    introduction, consent = introduce(shard, context), explain_consent(own, shard, context)
-    counts = ", ".join(f"{introduction.count(split):,} {split}" for split in SPLITS)
-    console.say(f"Node     {invitation.name}, of the federation at {invitation.address}")
-    console.say(f"Trust    {fingerprint(invitation.authority)}")
-    console.say(f"Data     {own.data}: {counts}")
+    consent = explain_consent(own, shard, mode.consent(own))
+    counts = ", ".join(f"{count:,} {split}" for split, count in shard.counts().items())
+    events.info(f"Node     {invitation.name}, of the federation at {invitation.address}")
+    events.info(f"Trust    {fingerprint(invitation.authority)}")
+    events.info(f"Data     {own.data}: {counts}")
     if skipped := skipped_rows(shard.datasets[0]):
-        console.say(f"Skipped  {reasons(skipped)}. See `absa-fl data check`.")
-    console.say(f"Model    {own.out or 'not kept here; --out FOLDER would receive it'}")
-    console.say(consent)
+        events.info(f"Skipped  {reasons(skipped)}. See `absa-fl data check`.")
+    events.info(f"Model    {own.out or 'not kept here; --out FOLDER would receive it'}")
+    events.info(consent)
     true = {split: [*map(original, held)] for split, held in shard.part[invitation.name].items()}
     for warning in missing_classes(str(own.data), true):
-        console.warn(warning)
+        events.warn(warning)
 
 
 def _answer(node: SuperNode, context: Context) -> None:
@@ -98,13 +97,13 @@ def _answer(node: SuperNode, context: Context) -> None:
     while True:
         if (message := node.receive()) is None:
             if time.monotonic() > heard_at + _REPEAT_SECONDS:
-                console.log("Connected, and waiting for the server's next message.")
+                events.log("Connected, and waiting for the server's next message.")
                 heard_at = time.monotonic()
             continue
         if message.metadata.run_id != pinned_run:
             _check_server(node, message)
             pinned_run = context.run_id = message.metadata.run_id
-        if not any(message.metadata.message_type in kinds for kinds in kinds.KINDS.values()):
+        if message.metadata.message_type not in ALL_KINDS:
             raise ProtocolError("an unknown kind of message")
         reply = app(message, context)
         if message.metadata.message_type == kinds.SHUTDOWN and reply.has_content():
@@ -133,9 +132,9 @@ def _check_server(node: SuperNode, message: Message) -> None:
 def _leave(node: SuperNode, message: Message, receipt: Message, context: Context) -> None:
     with suppress(httpx.HTTPError):  # The server may be gone as soon as it has the receipt.
         node.send(receipt)
-    farewell = records.parse(Shutdown, message.content)
-    if not farewell.finished:
-        raise AbsaError(f"The server has left this node out: {farewell.text}")
+    shutdown = records.parse(Shutdown, message.content)
+    if not shutdown.finished:
+        raise AbsaError(f"The server has left this node out: {shutdown.text}")
     out = NodeConfig.read(context.node_config).out
     if out and not (out / MANIFEST).exists():
         raise AbsaError(

@@ -4,12 +4,12 @@ import logging
 import os
 import sys
 
-from absa_fl.config.settings import Settings, to_run_config
+from absa_fl.config.resolve import to_run_config
+from absa_fl.config.settings import Settings
 from absa_fl.errors import AbsaError, first_line
 from absa_fl.flower_private import run_simulation
-from absa_fl.runtime import interrupt
+from absa_fl.runtime import events, interrupt
 from absa_fl.runtime.environment import prepare_for_ray
-from absa_fl.terminal import console
 from client_app.app import app as client_app
 from server_app.app import app as server_app
 
@@ -30,14 +30,14 @@ def _run(settings: Settings) -> None:
     os.environ["PYTHONPATH"] = os.pathsep.join(sys.path)
     import ray
 
-    console.say("Starting Ray")
+    events.info("Starting Ray")
     # The ServerApp's thread cannot be interrupted, so it has to find the request and end itself.
     with interrupt.deferred():
         try:
             # Flower would start Ray too, but it would join a cluster that RAY_ADDRESS names.
             ray.init(
                 address="local",
-                num_cpus=min(settings.nodes, 2),  # Nodes do little, so they take turns.
+                num_cpus=min(settings.federation.nodes, 2),  # Nodes do little, so they take turns.
                 include_dashboard=False,
                 object_store_memory=_OBJECT_STORE_BYTES,
                 logging_level=logging.ERROR,
@@ -48,7 +48,9 @@ def _run(settings: Settings) -> None:
             ) from error
         interrupt.listen()  # Ray has just taken SIGTERM.
         try:
-            run_simulation(server_app, client_app, settings.nodes, to_run_config(settings))
+            run_simulation(
+                server_app, client_app, settings.federation.nodes, to_run_config(settings)
+            )
         except RuntimeError:
             interrupt.request()  # If it was the runtime that broke, the thread is still waiting.
             raise

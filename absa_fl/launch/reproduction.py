@@ -7,8 +7,9 @@ from absa_fl.errors import AbsaError, Interrupted
 from absa_fl.launch.simulation import fetch_data, simulate
 from absa_fl.reproduction.grid import Cell
 from absa_fl.runs.datasets import benchmarks
+from absa_fl.runs.schema import Metrics
+from absa_fl.runtime import events
 from absa_fl.runtime.environment import data_folder
-from absa_fl.terminal import console
 
 
 def finish(cells: Sequence[Cell], download: bool) -> None:
@@ -16,12 +17,12 @@ def finish(cells: Sequence[Cell], download: bool) -> None:
         fetch_data(benchmarks=True)
     left = [cell for cell in cells if not cell.folder.metrics.exists()]
     _refuse_the_sample(cells, left)
-    console.say(
+    events.info(
         f"Grid     {len(cells) - len(left)} of {len(cells)} runs are finished, in "
         f"{cells[0].folder.path.parent}"
     )
     for number, cell in enumerate(left, start=1):
-        console.say(f"\nStarting {cell.folder.path.name}, {number} of {len(left)}")
+        events.info(f"\nStarting {cell.folder.path.name}, {number} of {len(left)}")
         try:
             simulate(cell.settings, download=False)
         except Interrupted as stop:
@@ -31,14 +32,16 @@ def finish(cells: Sequence[Cell], download: bool) -> None:
 
 def _refuse_the_sample(cells: Sequence[Cell], left: Sequence[Cell]) -> None:
     benchmarks()
-    needs_topics = any(one.settings.memory != "off" and not one.settings.topics for one in left)
+    needs_topics = any(
+        one.settings.model.memory != "off" and not one.settings.model.topics for one in left
+    )
     if needs_topics and not is_present("topic_corpus", data_folder()):
         raise AbsaError(
             f"There is no topic corpus in {data_folder()}, and the bundled sample cannot stand in "
             "for it. Add --download."
         )
     for cell in cells:
-        if cell not in left and cell.folder.read_metrics()["data"]["source"] != "benchmarks":
+        if cell not in left and Metrics.read(cell.folder.metrics).data.source != "benchmarks":
             raise AbsaError(
                 f"The run in {cell.folder.path} is not on the benchmarks. Move it, or give "
                 "another --out."

@@ -1,11 +1,11 @@
 """The coordinator's side of a deployed run: the SuperLink and the ServerApp, in one process."""
 
 import shlex
-from typing import Any
 
 from flwr.app import Context, RecordDict
 
-from absa_fl.config.settings import Settings, to_run_config
+from absa_fl.config.resolve import to_run_config
+from absa_fl.config.settings import Settings
 from absa_fl.data.pinned import pinned_files
 from absa_fl.deployment import bundle
 from absa_fl.deployment.address import Address
@@ -16,26 +16,29 @@ from absa_fl.deployment.listener import bind, serving
 from absa_fl.errors import AbsaError
 from absa_fl.flower_private.superlink import SuperLink
 from absa_fl.runs.folder import RunFolder
+from absa_fl.runs.schema import Metrics
+from absa_fl.runtime import events
 from absa_fl.runtime.environment import data_folder, download_host
-from absa_fl.terminal import console
 
 
 def serve(
     federation: FederationFolder, settings: Settings, listen: Address | None, download: bool
-) -> dict[str, Any]:
-    """The content of metrics.json."""
-    folder, address = RunFolder(settings.out), federation.address()
+) -> Metrics:
+    """Run it, or what is left of it, and return its results."""
+    folder, address = RunFolder(settings.output.out), federation.address()
     invited, certificates = sorted(federation.roster().nodes), federation.certificates
     folder.check_free(settings)
-    if settings.nodes > len(invited) and not settings.resume:
+    if settings.federation.nodes > len(invited) and not settings.output.resume:
         raise AbsaError(
-            f"Too few nodes: --nodes is {settings.nodes}, and {federation.path} has invited "
-            f"{len(invited)}. Lower it, or invite more with `absa-fl federation add`."
+            f"Too few nodes: --nodes is {settings.federation.nodes}, and {federation.path} has "
+            f"invited {len(invited)}. Lower it, or invite more with `absa-fl federation add`."
         )
-    if (settings.min_nodes or 0) > settings.nodes:
-        raise AbsaError(f"--min-nodes is above the run's {settings.nodes} nodes. Lower it.")
+    if (settings.federation.min_nodes or 0) > settings.federation.nodes:
+        raise AbsaError(
+            f"--min-nodes is above the run's {settings.federation.nodes} nodes. Lower it."
+        )
     if certificates.renew_if_needed(address):
-        console.say(f"Issued a new certificate for {address.host}.")
+        events.info(f"Issued a new certificate for {address.host}.")
     if download:
         from absa_fl.data.download import fetch
 
@@ -44,9 +47,9 @@ def serve(
     with bind(listen or address) as port:
         # The run on the SuperLink has no config, so the server's paths and settings stay here.
         link = SuperLink(bundle.build(), f"{bundle.PUBLISHER}/{bundle.NAME}", bundle.VERSION)
-        console.say(f"Server   {address}{f', listening on {listen}' if listen else ''}")
-        console.say(f"Trust    {fingerprint(read_certificate(certificates.authority))}")
-        console.say(f"Invited  {', '.join(invited)}")
+        events.info(f"Server   {address}{f', listening on {listen}' if listen else ''}")
+        events.info(f"Trust    {fingerprint(read_certificate(certificates.authority))}")
+        events.info(f"Invited  {', '.join(invited)}")
         with serving(Gate(link, federation), port, certificates):
             from server_app.app import app  # Nodes can connect while torch loads.
 
@@ -55,4 +58,4 @@ def serve(
             config = to_run_config(settings)
             config |= {"invited": " ".join(invited), "command": shlex.join(command)}
             app(link.grid, Context(link.grid.run.run_id, 0, {}, RecordDict(), config))
-    return folder.read_metrics()
+    return Metrics.read(folder.metrics)

@@ -1,7 +1,5 @@
 """A simulated run, for the command line and for Python alike."""
 
-from typing import Any
-
 from absa_fl.config.settings import Settings
 from absa_fl.data.check import missing_classes
 from absa_fl.data.datasets import read_splits
@@ -9,21 +7,22 @@ from absa_fl.data.pinned import pinned_files
 from absa_fl.privacy.redaction import read_terms
 from absa_fl.runs.datasets import datasets_of
 from absa_fl.runs.folder import RunFolder
+from absa_fl.runs.schema import Metrics
+from absa_fl.runtime import events
 from absa_fl.runtime.environment import data_folder, download_host
-from absa_fl.terminal import console
 
 
-def simulate(settings: Settings, download: bool) -> dict[str, Any]:
-    """The content of metrics.json."""
-    folder = RunFolder(settings.out)
+def simulate(settings: Settings, download: bool) -> Metrics:
+    """Run it, or what is left of it, and return its results."""
+    folder = RunFolder(settings.output.out)
     folder.check_free(settings)
-    if not (settings.resume and folder.metrics.exists()):
+    if not (settings.output.resume and folder.metrics.exists()):
         check_files(settings)
     if download:
-        fetch_data(benchmarks=not settings.data)
-    if settings.benchmark:
+        fetch_data(benchmarks=not settings.datasets.data)
+    if settings.datasets.benchmark:
         datasets_of(settings)  # Refuses here what a node would refuse later.
-    if settings.engine == "ray":
+    if settings.federation.engine == "ray":
         from absa_fl.launch.on_ray import run_on_ray
 
         run_on_ray(settings)
@@ -31,7 +30,7 @@ def simulate(settings: Settings, download: bool) -> dict[str, Any]:
         from absa_fl.launch.embedded import run_embedded
 
         run_embedded(settings)
-    return folder.read_metrics()
+    return Metrics.read(folder.metrics)
 
 
 def fetch_data(benchmarks: bool) -> None:
@@ -43,9 +42,9 @@ def fetch_data(benchmarks: bool) -> None:
 
 def check_files(settings: Settings) -> None:
     """The nodes would find the same faults, but later, and they may not quote the files."""
-    if settings.redact_terms:
-        read_terms(settings.redact_terms)
-    if settings.data:
-        for dataset in datasets_of(settings)[1]:
+    if settings.protection.redact_terms:
+        read_terms(settings.protection.redact_terms)
+    if settings.datasets.data:
+        for dataset in datasets_of(settings).datasets:
             for warning in missing_classes(dataset.name, read_splits(dataset)):
-                console.warn(warning)
+                events.warn(warning)

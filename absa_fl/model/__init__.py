@@ -1,1 +1,1 @@
-"""The encoder, the topic memory and their training step. Nothing here imports Flower."""
+"""The encoder, the topic memory and the folder that stores them. Nothing here imports Flower."""

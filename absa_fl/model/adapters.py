@@ -14,7 +14,7 @@ from absa_fl.model.classifier import AspectClassifier
 
 
 def encoder_hash(encoder: nn.Module) -> str:
-    """Of the weights as loaded, so the same from the hub and from a folder, however it is split."""
+    """Hash the weights as loaded, which are the same from the hub and from any folder."""
     digest = hashlib.sha256()
     for name, weight in sorted(encoder.named_parameters()):
         digest.update(f"{name}{list(weight.shape)}".encode())
@@ -22,23 +22,25 @@ def encoder_hash(encoder: nn.Module) -> str:
     return digest.hexdigest()
 
 
-def adapted_layers(encoder: nn.Module) -> list[str]:
-    """No embedding: its changed rows would name the words that a node holds."""
-    return [name for name, layer in encoder.named_modules() if isinstance(layer, nn.Linear)]
-
-
 class Adapters:
     """Each linear layer W of the encoder becomes W + 2 B A, with B [out, rank] and A [rank, in].
 
     A, B, the head and the memory are trained. Frozen are the encoder's own weights, and whatever
-    in the memory has a row or column for each of its `words`.
+    in the memory has a row or column for each of its `words`. The word embeddings get no adapter,
+    since its changed rows would name a node's words. Only the audit's control asks for one.
     """
 
-    def __init__(self, model: AspectClassifier, rank: int, words: int) -> None:
+    def __init__(
+        self, model: AspectClassifier, rank: int, words: int, embeddings: bool = False
+    ) -> None:
         self.model = model
-        config = LoraConfig(
-            r=rank, lora_alpha=2 * rank, target_modules=adapted_layers(model.encoder)
-        )
+        table = model.encoder.get_input_embeddings()
+        layers = [
+            name
+            for name, layer in model.encoder.named_modules()
+            if isinstance(layer, nn.Linear) or (embeddings and layer is table)
+        ]
+        config = LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=layers)
         self._lora: Any = LoraModel(model.encoder, config, "default")
         for layer in model.encoder.modules():
             if isinstance(layer, LoraLayer):
@@ -51,6 +53,7 @@ class Adapters:
         self.size = sum(weight.numel() for weight in self.shared.values())
 
     def read(self) -> Floats:
+        """Return all shared weights as one vector, in the order of `shapes`."""
         flat = torch.cat([weight.detach().reshape(-1) for weight in self.shared.values()])
         vector: Floats = flat.cpu().numpy().astype(np.float64)
         return vector
@@ -70,6 +73,6 @@ class Adapters:
         }
 
     def merge(self) -> None:
-        """Leaves a plain encoder, which needs no peft to load."""
+        """Add the adapters into their layers, so that the encoder needs no peft to load."""
         self._lora.merge_and_unload()
         vars(self.model.encoder).pop("peft_config", None)

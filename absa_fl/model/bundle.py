@@ -16,6 +16,7 @@ import safetensors.torch
 import torch
 import transformers
 
+from absa_fl.config.choices import Memory
 from absa_fl.config.manifest import (
     ENCODER,
     HEAD,
@@ -25,14 +26,17 @@ from absa_fl.config.manifest import (
     Manifest,
     model_folder,
 )
-from absa_fl.config.settings import Settings
+from absa_fl.config.settings import ModelSettings
 from absa_fl.errors import AbsaError
 from absa_fl.features.encoding import Featurizer
 from absa_fl.features.inputs import InputLimits
+from absa_fl.model.backends.packed import can_pack
 from absa_fl.model.classifier import AspectClassifier
-from absa_fl.model.encoder import length_limit, load_encoder
+from absa_fl.model.encoder import Pretrained, length_limit, load_encoder
 from absa_fl.model.memory import TopicMemory
 from absa_fl.storage.files import sha256_of
+from absa_fl.tasks.base import Task
+from absa_fl.tasks.polarity import POLARITY
 from topic_model.topics import Topics
 
 
@@ -49,22 +53,25 @@ class ModelBundle:
     @classmethod
     def start(
         cls,
-        encoder: transformers.PreTrainedModel,
-        tokenizer: Any,
+        pretrained: Pretrained,
         topics: Topics | None,
-        settings: Settings,
+        settings: ModelSettings,
+        seed: int,
+        task: Task = POLARITY,
         memory_class: type | None = None,
     ) -> Self:
-        """A new memory and output layer on a pretrained encoder."""
-        torch.manual_seed(settings.seed)
+        """Put a new memory and a new output layer on a pretrained encoder."""
+        encoder = pretrained.encoder
+        torch.manual_seed(seed)
         classifier = AspectClassifier(
-            encoder, _w_phi(topics), settings.pooling, settings.dropout, memory_class or TopicMemory
+            encoder, task, _w_phi(topics), settings.pooling, settings.dropout, memory_class
         )
-        return cls(classifier, tokenizer, topics, length_limit(encoder, settings.max_length))
+        length = length_limit(encoder, settings.max_length)
+        return cls(classifier, pretrained.tokenizer, topics, length)
 
     @property
     def memory_class(self) -> str | None:
-        """The name of a researcher's own."""
+        """The name of the memory's class, if it is a researcher's own."""
         memory = self.classifier.memory
         return None if memory is None or type(memory) is TopicMemory else type(memory).__name__
 
@@ -78,20 +85,20 @@ class ModelBundle:
         segments = getattr(config, "type_vocab_size", 0)
         return InputLimits(
             tokens=config.vocab_size,
-            segments=segments if segments > 1 or self.classifier.packed else 128,  # Else unread.
+            segments=segments if segments > 1 or can_pack(config) else 128,  # Else unread.
             words=len(self.topics.vocabulary) if self.topics else 0,
             length=self.max_length,
         )
 
-    def save(self, folder: Path, settings: Settings) -> None:
+    def save(self, folder: Path, preset: str, memory: Memory) -> None:
         """Write the folder under another name first, so that it is either whole or absent."""
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(".partial", PARTIAL_MODEL, folder.parent) as scratch:
-            self._write(partial := Path(scratch, folder.name), settings)
+            self._write(partial := Path(scratch, folder.name), preset, memory)
             shutil.rmtree(folder, ignore_errors=True)
             partial.rename(folder)
 
-    def _write(self, partial: Path, settings: Settings) -> None:
+    def _write(self, partial: Path, preset: str, memory: Memory) -> None:
         transformers.logging.disable_progress_bar()
         head = {
             name: weight.contiguous().clone()  # An own memory may share or slice its weights.
@@ -110,10 +117,11 @@ class ModelBundle:
             self.topics.save(partial / TOPICS)
         files = sorted(file for file in partial.rglob("*") if file.is_file())
         Manifest(
-            preset=settings.preset,
+            polarities=self.classifier.task.classes,
+            preset=preset,
             pooling=self.classifier.pooling,
             max_length=self.max_length,
-            memory=settings.memory,
+            memory=memory,
             memory_class=self.memory_class,
             temperature=self.temperature,
             sha256={file.relative_to(partial).as_posix(): sha256_of(file) for file in files},
@@ -122,7 +130,14 @@ class ModelBundle:
             shutil.copymode(partial / MANIFEST, file)  # safetensors ignores the umask.
 
     @classmethod
-    def load(cls, folder: Path, memory_class: type | None = None, dropout: float = 0) -> Self:
+    def load(
+        cls,
+        folder: Path,
+        memory_class: type | None = None,
+        dropout: float = 0,
+        task: Task = POLARITY,
+    ) -> Self:
+        """Load a model folder, or the one in a run's folder, once its checksums match."""
         folder = model_folder(folder)
         manifest = Manifest.read(folder)
         if manifest.memory_class and not memory_class:
@@ -133,11 +148,16 @@ class ModelBundle:
             )
         if memory_class not in (None, TopicMemory) and not manifest.memory_class:
             raise AbsaError(f"{folder} was trained without a memory class of its own. Name none.")
+        if manifest.polarities != task.classes:
+            raise AbsaError(
+                f"{folder} predicts {', '.join(manifest.polarities)}, and so is for another task. "
+                f"Name a model that predicts {', '.join(task.classes)}."
+            )
         manifest.check_files(folder)
         encoder, tokenizer = load_encoder(str(folder / ENCODER), dropout)
         topics = Topics.load(folder / TOPICS) if TOPICS in manifest.sha256 else None
         classifier = AspectClassifier(
-            encoder, _w_phi(topics), manifest.pooling, dropout, memory_class or TopicMemory
+            encoder, task, _w_phi(topics), manifest.pooling, dropout, memory_class
         )
         head = safetensors.torch.load_file(folder / HEAD)
         try:

@@ -1,65 +1,88 @@
 """The whole model: o = W (h + u) + b."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
-from typing import Any
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from absa_fl.arrays import Floats, Ints, runs, starts
-from absa_fl.config.manifest import Pooling
-from absa_fl.data.example import POLARITIES
+from absa_fl.arrays import Floats
+from absa_fl.config.choices import Pooling
 from absa_fl.errors import AbsaError
 from absa_fl.features.inputs import Inputs
-from absa_fl.model.backends.bucketed import BucketedBatch
-from absa_fl.model.backends.cpu_inference import FrozenLayer
-from absa_fl.model.backends.layout import Layout, indices
-from absa_fl.model.backends.onednn import INFERENCE_ROWS
-from absa_fl.model.backends.packed import can_pack, packed_rows
+from absa_fl.model.backends.base import Backend, UnitStates
+from absa_fl.model.backends.padded import PaddedBackend
 from absa_fl.model.memory import TopicMemory
 from absa_fl.model.out_of_memory import is_out_of_memory
+from absa_fl.tasks.base import Task
 
-_SHELVED_TOKENS = 32_768  # In a batch of inference.
+
+class Inference(NamedTuple):
+    """A model's output for U units."""
+
+    logits: Floats  # [U, C]
+    attention: Floats | None  # [U, d_t] over the topics, if the memory has an attention
 
 
 class AspectClassifier(nn.Module):
-    """`h` is the sentence's first row or the mean of the aspect's. Without a memory, `u` is 0."""
+    """An encoder, a topic memory and an output layer, which give each of U units C logits.
+
+    h = the mean of the encoder's output over the unit's tokens    [U, d_h]
+    u = the memory's topic vector, or 0 without a memory           [U, d_h]
+    o = W (h + u) + b                                              [U, C]
+
+    With sentence pooling, `h` is the output for the example's first token instead.
+    """
 
     def __init__(
         self,
         encoder: PreTrainedModel,
+        task: Task,
         w_phi: Tensor | None,
         pooling: Pooling,
         dropout: float = 0,
-        memory_class: type = TopicMemory,
+        memory_class: type | None = None,
     ) -> None:
         super().__init__()
+        memory_class = memory_class or TopicMemory
         if not issubclass(memory_class, nn.Module):
             raise AbsaError(
                 f"{memory_class.__name__} is not a torch module. Subclass absa_fl.TopicMemory."
             )
         hidden_size = encoder.config.hidden_size
-        self.encoder = encoder
+        self.encoder, self.task, self.pooling = encoder, task, pooling
         self.dropout = nn.Dropout(dropout)
-        self.head = nn.Linear(hidden_size, len(POLARITIES))
+        self.head = nn.Linear(hidden_size, len(task.classes))
         self.memory: Any = None if w_phi is None else memory_class(w_phi, hidden_size)
-        self.pooling = pooling
-        self.packed = can_pack(encoder.config)
-        # hardware.py sets these.
-        self.bf16 = False  # For the encoder's products only; weights and the head keep their type.
-        self.shelved = False
-        self.frozen: list[FrozenLayer] = []
+        self.backend: Backend = PaddedBackend()  # `hardware.place` chooses the fastest one.
+
+    @property
+    def device(self) -> torch.device:
+        return self.head.weight.device
+
+    @property
+    def attends(self) -> bool:
+        """Whether the memory has an attention over the topics. A researcher's own need not."""
+        return callable(getattr(self.memory, "attention", None))
 
     def forward(self, inputs: Inputs) -> Tensor:
-        """The logits [B, 3]."""
-        return self.classify(*self._read(inputs))
+        """Return the logits [U, C]."""
+        return self.classify(self.backend.encode(self.encoder, self.pooled(inputs), self.device))
 
-    def classify(self, h: Tensor, words: Tensor, mask: Tensor) -> Tensor:
+    def pooled(self, inputs: Inputs) -> Inputs:
+        """Return `inputs` with the spans whose tokens make `h`."""
+        if self.pooling == "aspect":
+            return inputs
+        return replace(inputs, spans=np.tile([0, 1], (inputs.units, 1)))
+
+    def classify(self, states: UnitStates) -> Tensor:
+        """Return the logits [U, C] for what a backend has computed."""
+        h = self._mean(states)
         if self.memory is not None:
-            u = self.memory(h, words, mask)
+            u = self.memory(h, states.words, states.word_mask)
             if not isinstance(u, Tensor) or u.shape != h.shape:
                 raise AbsaError(
                     f"{type(self.memory).__name__}.forward must return one tensor of h's shape, "
@@ -69,114 +92,54 @@ class AspectClassifier(nn.Module):
         logits: Tensor = self.head(self.dropout(h))
         return logits
 
-    @property
-    def attends(self) -> bool:
-        """A researcher's own memory need not have an attention over the topics."""
-        return callable(getattr(self.memory, "attention", None))
+    def topic_attention(self, states: UnitStates) -> Tensor:
+        """Return the memory's attention over the topics, [U, d_t]."""
+        attention: Tensor = self.memory.attention(
+            self._mean(states), states.words, states.word_mask
+        )
+        return attention
+
+    def _mean(self, states: UnitStates) -> Tensor:
+        """Return `h`: [U, W, d_h] -> [U, d_h]. It is 0 for the empty units of a bucketed batch."""
+        weights = states.mask.unsqueeze(-1).to(self.head.weight.dtype)
+        return (states.hidden * weights).sum(dim=1) / weights.sum(dim=1).clamp(min=1)
 
     @torch.inference_mode()
-    def infer(
-        self, inputs: Inputs, after_batch: Callable[[int], None] | None = None
-    ) -> tuple[Floats, Floats | None]:
-        """The logits without dropout and the attention over topics, in the order of `inputs`.
-        If a batch does not fit the device's memory, batches of half its size follow."""
+    def infer(self, inputs: Inputs, after_batch: Callable[[int], None] | None = None) -> Inference:
+        """Run any number of examples without dropout, in batches of similar length.
+
+        `after_batch` gets each batch's number of examples. If a batch does not fit the device's
+        memory, batches of half its size follow.
+        """
         self.eval()
         logits: list[Tensor] = []
         attention: list[Tensor] = []
         by_length = np.argsort(inputs.lengths, kind="stable")
-        most = _SHELVED_TOKENS if self.shelved else INFERENCE_ROWS
-        while len(by_length) > (done := sum(map(len, logits))):
+        done, most = 0, self.backend.inference_tokens
+        while done < len(inputs):
+            # Every example has a token, so no more than `most` can fit.
+            tokens = np.cumsum(inputs.lengths[by_length[done : done + most]])
+            rows = by_length[done : done + max(1, int(np.searchsorted(tokens, most, "right")))]
             try:
-                for rows in _batches(by_length[done:], inputs.lengths[by_length[done:]], most):
-                    scores, shares = self._infer_batch(inputs.take(rows))
-                    logits.append(scores)
-                    attention += [] if shares is None else [shares]
-                    if after_batch:
-                        after_batch(len(rows))
+                states = self.backend.infer(
+                    self.encoder, self.pooled(inputs.take(rows)), self.device
+                )
+                batch_logits = self.classify(states)
+                attention += [self.topic_attention(states)] if self.attends else []
             except (RuntimeError, MemoryError) as error:
                 if not is_out_of_memory(error) or len(rows) == 1:
                     raise
                 most = int(inputs.lengths[rows].sum()) // 2
+                continue
+            logits.append(batch_logits)
+            done += len(rows)
+            if after_batch:
+                after_batch(len(rows))
 
         def in_order(parts: list[Tensor]) -> Floats:
-            return torch.cat(parts).cpu().numpy().astype(np.float64)[np.argsort(by_length)]
+            values = torch.cat(parts).cpu().numpy().astype(np.float64)
+            return values[np.argsort(inputs.units_of(by_length))]
 
         if not logits:
-            return np.empty((0, len(POLARITIES))), None
-        return in_order(logits), in_order(attention) if attention else None
-
-    def _infer_batch(self, batch: Inputs) -> tuple[Tensor, Tensor | None]:
-        if self.shelved:
-            read = self.read_shelves(
-                BucketedBatch.of(batch, self.spans(batch), self.head.weight.device)
-            )
-        else:
-            with nullcontext() if self.bf16 or self.frozen else _without_onednn():
-                read = self._read(batch)
-        return self.classify(*read), self.memory.attention(*read) if self.attends else None
-
-    def spans(self, inputs: Inputs) -> Ints:
-        """[B, 2]: of each example's rows, the first that makes `h` and the one after the last."""
-        return inputs.spans if self.pooling == "aspect" else np.tile([0, 1], (len(inputs), 1))
-
-    def read_shelves(self, shelves: BucketedBatch) -> tuple[Tensor, Tensor, Tensor]:
-        # A recorded step must cast the weights anew each time, so nothing may be cached.
-        with torch.autocast(shelves.values.device.type, torch.bfloat16, self.bf16, False):
-            hidden = shelves.through(self.encoder)
-        return shelves.pooled(hidden.to(self.head.weight.dtype)), *shelves.words()
-
-    def _read(self, inputs: Inputs) -> tuple[Tensor, Tensor, Tensor]:
-        """`h`, and each sentence's topic words with their mask."""
-        device = self.head.weight.device
-        with torch.autocast(device.type, torch.bfloat16, enabled=self.bf16):
-            h = self._sentence_vectors(inputs, device)
-        layout = Layout.of(inputs.word_counts, device)
-        return h, layout.pad(indices(inputs.words, device)), layout.mask
-
-    def _sentence_vectors(self, inputs: Inputs, device: torch.device) -> Tensor:
-        spans = self.spans(inputs)
-        widths = spans[:, 1] - spans[:, 0]
-        rows = indices(runs(starts(inputs.lengths) + spans[:, 0], widths), device)
-        layout = Layout.of(widths, device)
-        if self.packed:
-            hidden = packed_rows(self.encoder, inputs, rows, layout, self.frozen)
-        else:
-            hidden = self._padded_forward(inputs, device).index_select(0, rows)
-        total = layout.pad(hidden.to(self.head.weight.dtype)).sum(dim=1)
-        return total / layout.mask.sum(dim=1, keepdim=True)
-
-    def _padded_forward(self, inputs: Inputs, device: torch.device) -> Tensor:
-        layout = Layout.of(inputs.lengths, device)
-        tokens = layout.pad(indices(inputs.tokens, device), self.encoder.config.pad_token_id or 0)
-        segments = layout.pad(indices(inputs.segments, device))
-        return layout.unpad(self.padded_hidden(tokens, layout.mask.long(), segments))
-
-    def padded_hidden(self, tokens: Tensor, mask: Tensor, segments: Tensor) -> Tensor:
-        """Hugging Face's own forward pass: [B, longest] -> [B, longest, d_h]."""
-        arguments = {"input_ids": tokens, "attention_mask": mask}
-        if getattr(self.encoder.config, "type_vocab_size", 0) > 1:
-            arguments["token_type_ids"] = segments
-        hidden: Tensor = self.encoder(**arguments).last_hidden_state
-        return hidden
-
-
-def _batches(rows: Ints, lengths: Ints, most: int) -> Iterator[Ints]:
-    """Runs of `rows` with up to `most` tokens, or of one example."""
-    first, ends = 0, np.cumsum(lengths)
-    while first < len(rows):
-        limit = ends[first] - lengths[first] + most
-        after = max(first + 1, int(np.searchsorted(ends, limit, side="right")))
-        yield rows[first:after]
-        first = after
-
-
-@contextmanager
-def _without_onednn() -> Iterator[None]:
-    """oneDNN keeps a small kernel for each new number of tokens. Those pin the freed activations
-    between them, and a long prediction would grow by gigabytes. Rounded products need it."""
-    backend: Any = torch.backends.mkldnn
-    was_enabled, backend.enabled = backend.enabled, False
-    try:
-        yield
-    finally:
-        backend.enabled = was_enabled
+            return Inference(np.empty((0, len(self.task.classes))), None)
+        return Inference(in_order(logits), in_order(attention) if attention else None)

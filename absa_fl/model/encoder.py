@@ -1,10 +1,11 @@
 """Loads a Hugging Face encoder and its tokenizer, from the hub or a folder."""
 
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import transformers
@@ -15,18 +16,20 @@ from transformers.utils.hub import cached_file
 
 from absa_fl.config.manifest import ENCODER, MANIFEST, model_folder
 from absa_fl.errors import AbsaError, first_line
-from absa_fl.terminal import console
 
 # Microsoft publishes these in torch's format alone. Any other name may have come from a server.
 # A folder is always its owner's choice, and a model that a server sends can hold no such file.
 _WITHOUT_SAFETENSORS = re.compile(r"microsoft/m?deberta-(v[23]-)?(x*small|base|x*large)")
 
 
-def load_encoder(
-    name: str, dropout: float = 0, revision: str | None = None
-) -> tuple[PreTrainedModel, Any]:
-    """`name` is a model on the hub, an encoder's folder, or a trained model's folder."""
-    if Path(name).is_dir() or not console.stdout.is_interactive:
+class Pretrained(NamedTuple):
+    encoder: PreTrainedModel
+    tokenizer: Any
+
+
+def load_encoder(name: str, dropout: float = 0, revision: str | None = None) -> Pretrained:
+    """Load a model on the hub, an encoder's folder, or a trained model's folder."""
+    if Path(name).is_dir() or not sys.stdout.isatty():
         transformers.logging.disable_progress_bar()
     with _worded_faults(name, revision):
         return _load(_source(name), dropout, revision)
@@ -49,7 +52,7 @@ def hub_revision(name: str) -> str | None:
 
 
 def length_limit(encoder: PreTrainedModel, wanted: int) -> int:
-    """RoBERTa's first two positions are reserved."""
+    """Lower the `wanted` length to what the encoder can read. RoBERTa reserves two positions."""
     return min(wanted, getattr(encoder.config, "max_position_embeddings", wanted + 2) - 2)
 
 
@@ -89,7 +92,7 @@ def set_dropout(config: PreTrainedConfig, dropout: float) -> None:
             setattr(config, key, float(dropout))
 
 
-def _load(name: str, dropout: float, revision: str | None) -> tuple[PreTrainedModel, Any]:
+def _load(name: str, dropout: float, revision: str | None) -> Pretrained:
     set_dropout(config := _config(name, revision), dropout)
     tokenizer: Any = AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=False)
     # Without its files, transformers builds a tokenizer that knows the special tokens alone.
@@ -119,4 +122,4 @@ def _load(name: str, dropout: float, revision: str | None) -> tuple[PreTrainedMo
         raise ValueError(f"its weights lack {min(missing)}")
     if getattr(encoder, "pooler", None) is not None:
         encoder.pooler = None  # `h` is the last layer's own row.
-    return encoder, tokenizer
+    return Pretrained(encoder, tokenizer)

@@ -1,4 +1,4 @@
-"""Chooses the device and the precision."""
+"""Chooses the device, the precision and the backend."""
 
 import re
 import time
@@ -11,12 +11,15 @@ from torch.backends import python_native
 from torch.nn import functional
 from transformers import PreTrainedConfig
 
-from absa_fl.config.settings import Precision
+from absa_fl.config.choices import Precision
 from absa_fl.errors import AbsaError
 from absa_fl.model.backends import onednn
-from absa_fl.model.backends.cpu_inference import Rounding, freeze, prepared
+from absa_fl.model.backends.bucketed import BucketedBackend
+from absa_fl.model.backends.cpu_inference import CpuInferenceBackend, Rounding, prepared
+from absa_fl.model.backends.packed import PackedBackend, can_pack
+from absa_fl.model.backends.padded import PaddedBackend
 from absa_fl.model.classifier import AspectClassifier
-from absa_fl.terminal import console
+from absa_fl.runtime import events
 
 # Casting costs time too, and rounding costs accuracy, so fewer bits have to win clearly.
 _MARGIN = 1.5
@@ -25,8 +28,11 @@ _WITHOUT_BF16 = "deberta"  # transformers masks its attention with a number too 
 
 
 def choose_device(wanted: str) -> torch.device:
-    """`auto` is CUDA if torch can use it, or else the CPU. MPS has to be asked for: it has never
-    been run, and it keeps a compiled graph for each of a run's two thousand shapes."""
+    """Return the device that is `wanted`. For `auto`, that is CUDA if it works, or else the CPU.
+
+    MPS has to be asked for: it has never been run, and it keeps a compiled graph for each of a
+    run's two thousand shapes.
+    """
     present = {
         "cuda": torch.cuda.is_available(),
         "mps": torch.backends.mps.is_available(),
@@ -46,7 +52,10 @@ def choose_device(wanted: str) -> torch.device:
 
 
 def _missing_kernels() -> str | None:
-    """Code for sm_XY runs on GPUs X.Y to X.9, and code for compute_XY on X.Y and all later ones."""
+    """Return a message if this build of torch has no kernels for the GPU.
+
+    Code for sm_XY runs on GPUs X.Y to X.9, and code for compute_XY on X.Y and all later ones.
+    """
     try:
         major, minor = torch.cuda.get_device_capability()
     except (RuntimeError, AssertionError):
@@ -67,7 +76,7 @@ def _missing_kernels() -> str | None:
 
 @cache
 def _warn_once(warning: str) -> None:
-    console.warn(warning)
+    events.warn(warning)
 
 
 def hardware_name(device: torch.device) -> str:
@@ -82,7 +91,7 @@ def hardware_name(device: torch.device) -> str:
 
 
 def choose_precision(device: torch.device, config: PreTrainedConfig) -> Precision:
-    """On a CPU by timing: some that advertise bf16 run it slower than fp32."""
+    """Choose between fp32 and bf16. A CPU is timed, as some that have bf16 run it slower."""
     if config.model_type == _WITHOUT_BF16:
         return "fp32"
     if device.type == "cuda":
@@ -99,13 +108,14 @@ def choose_precision(device: torch.device, config: PreTrainedConfig) -> Precisio
     return "fp32"
 
 
-def own_weights(encoder: torch.nn.Module) -> None:
-    """Out of the mapped file, into aligned memory of our own."""
+def copy_weights_into_memory(encoder: torch.nn.Module) -> None:
+    """Copy the weights out of their memory-mapped file, into aligned memory."""
     for weight in encoder.parameters():
         weight.data = weight.data.clone()
 
 
 def place(model: AspectClassifier, device: torch.device, precision: Precision) -> None:
+    """Move the model to the device, and give it the fastest backend for training there."""
     if precision == "fp64" and device.type == "mps":
         raise AbsaError("MPS has no fp64. Use --device cpu, or another --precision.")
     if precision == "bf16" and model.encoder.config.model_type == _WITHOUT_BF16:
@@ -113,8 +123,9 @@ def place(model: AspectClassifier, device: torch.device, precision: Precision) -
     if device.type == "cuda":
         avoid_fragile_kernels()
     model.to(device, torch.float64 if precision == "fp64" else torch.float32)
-    model.bf16 = precision == "bf16"
-    model.shelved = model.packed and device.type == "cuda"
+    fast = BucketedBackend if device.type == "cuda" else PackedBackend
+    backend = fast if can_pack(model.encoder.config) else PaddedBackend
+    model.backend = backend(bf16=precision == "bf16")
     if device.type == "cpu" and precision == "fp32" and onednn.prefers_onednn():
         onednn.use_onednn(model.encoder)
 
@@ -131,10 +142,11 @@ def avoid_fragile_kernels() -> None:
 
 
 def place_to_predict(model: AspectClassifier, device: torch.device, wanted: str) -> Rounding:
-    """After this the model cannot be trained. Returns the precision, which `auto` chooses."""
-    config, freezes = model.encoder.config, model.packed and device.type == "cpu"
+    """Do as `place`, for a model that will only predict, and return the precision chosen."""
+    config = model.encoder.config
+    prepares = can_pack(config) and device.type == "cpu"
     known: dict[str, Rounding] = {name: name for name in get_args(Rounding)}
-    if wanted == "auto" and freezes:
+    if wanted == "auto" and prepares:
         rounding = _fastest_rounding(config.hidden_size)
     elif wanted == "auto":
         rounding = known[choose_precision(device, config)]
@@ -142,9 +154,9 @@ def place_to_predict(model: AspectClassifier, device: torch.device, wanted: str)
         rounding = known[wanted]
     else:
         raise AbsaError(f"There is no precision {wanted!r}. Choose from auto, {', '.join(known)}.")
-    if freezes:
+    if prepares:
         place(model, device, "fp32")
-        model.frozen = freeze(model.encoder, rounding)
+        model.backend = CpuInferenceBackend.of(model.encoder, rounding)
     elif rounding == "int8":
         raise AbsaError("int8 is for BERT, RoBERTa and XLM-R on a CPU. Use --precision auto.")
     else:
@@ -168,7 +180,7 @@ def _feed_forward(hidden_size: int) -> tuple[torch.Tensor, torch.Tensor]:
 
 
 def _seconds(*trials: Callable[[], object]) -> list[float]:
-    """Each one's best of a few turns. They alternate, since a shared machine's speed drifts."""
+    """Return each trial's best time. They take turns, since a shared machine's speed drifts."""
     times: list[list[float]] = [[] for _ in trials]
     while len(times[0]) < 8 and sum(map(sum, times)) < 2:
         for trial, taken in zip(trials, times, strict=True):

@@ -27,7 +27,7 @@ class TopicMemory(nn.Module):
         )
 
     def attention(self, h: Tensor, words: Tensor, mask: Tensor) -> Tensor:
-        """`words` [B, N] holds rows of W_phi, and `mask` [B, N] is true where one is real."""
+        """Return `p`. `words` [B, N] holds rows of W_phi, and `mask` is true where one is real."""
         rows = functional.embedding(words, self.w_phi) * mask.unsqueeze(-1)
         e = rows.sum(dim=1) / mask.sum(dim=1, keepdim=True).clamp(min=1)
         hidden = self.source_in(e.unsqueeze(-1)).relu()
@@ -37,8 +37,10 @@ class TopicMemory(nn.Module):
         return scores.softmax(dim=-1)
 
     def targets(self) -> Tensor:
+        """Return the target memories `t`."""
         t: Tensor = self.target(self.w_phi.T)
         return t
 
     def forward(self, h: Tensor, words: Tensor, mask: Tensor) -> Tensor:
+        """Return the topic vector `u`."""
         return self.attention(h, words, mask) @ self.targets()

@@ -11,10 +11,12 @@ import onnxruntime
 import torch
 from torch import Tensor, nn
 
-from absa_fl.data.example import POLARITIES, Mention
+from absa_fl.data.example import Mention
 from absa_fl.errors import AbsaError, first_line
 from absa_fl.features.inputs import Inputs
+from absa_fl.model.backends.base import UnitStates
 from absa_fl.model.backends.layout import Layout, indices
+from absa_fl.model.backends.padded import padded_forward
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.storage.files import replacing
 from topic_model import words as word_rules
@@ -43,17 +45,16 @@ class _Padded(nn.Module):
         topic_mask: Tensor,
     ) -> tuple[Tensor, ...]:
         model = self.classifier
-        hidden = model.padded_hidden(input_ids, attention_mask, token_type_ids)
-        h = hidden[:, 0]
-        if model.pooling == "aspect":
-            weights = aspect_mask.unsqueeze(-1).to(hidden.dtype)
-            h = (hidden * weights).sum(dim=1) / weights.sum(dim=1)
-        read = h, topic_words, topic_mask != 0
-        probabilities = (model.classify(*read) / self.temperature).softmax(dim=-1)
-        return (probabilities, model.memory.attention(*read)) if model.attends else (probabilities,)
+        hidden = padded_forward(model.encoder, input_ids, attention_mask, token_type_ids)
+        if model.pooling == "sentence":
+            hidden, aspect_mask = hidden[:, :1], torch.ones_like(aspect_mask[:, :1])
+        states = UnitStates(hidden, aspect_mask, topic_words, topic_mask != 0)
+        probabilities = (model.classify(states) / self.temperature).softmax(dim=-1)
+        return (probabilities, model.topic_attention(states)) if model.attends else (probabilities,)
 
 
 def padded_inputs(inputs: Inputs) -> dict[str, Tensor]:
+    """Return the ONNX model's inputs by name, for examples with one unit each."""
     tokens, words = Layout.of(inputs.lengths, _CPU), Layout.of(inputs.word_counts, _CPU)
     spans, places = indices(inputs.spans, _CPU), torch.arange(tokens.mask.shape[1])
     return {
@@ -67,7 +68,7 @@ def padded_inputs(inputs: Inputs) -> dict[str, Tensor]:
 
 
 def write_onnx(bundle: ModelBundle, file: Path) -> float:
-    """Returns the largest difference in a probability, on other shapes than were traced."""
+    """Export the model, and return its largest error in a probability, on untraced shapes."""
     if 4 * sum(weight.numel() for weight in bundle.classifier.parameters()) > _MAX_BYTES:
         raise AbsaError("This model is over the 2 GiB of one ONNX file. Use a smaller encoder.")
     with replacing(file) as partial:
@@ -115,7 +116,7 @@ def _trace(bundle: ModelBundle) -> Any:
 
 
 def _trial(bundle: ModelBundle, sizes: list[int]) -> Inputs:
-    """Sentences with these numbers of topic words."""
+    """Make sentences with these numbers of topic words."""
     known = [word for top in bundle.topics.top_words() for word in top] if bundle.topics else ["ok"]
     texts = [" ".join(["it was", *(known * size)[size : 2 * size]]) for size in sizes]
     return bundle.featurizer().encode([Mention(text, "was", 3) for text in texts])
@@ -133,7 +134,7 @@ def _description(bundle: ModelBundle) -> dict[str, Any]:
     featurizer = bundle.featurizer()
     return {
         "version": FORMAT_VERSION,
-        "polarities": POLARITIES,
+        "polarities": bundle.classifier.task.classes,
         "max_length": featurizer.max_length,
         "tokenizer": featurizer.tokenizer_json,
         "topic_vocab": featurizer.topic_vocab,

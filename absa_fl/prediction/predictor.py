@@ -1,22 +1,24 @@
-"""Rows -> results: one for each row, in order, a chunk at a time."""
+"""Makes one prediction for each of a user's rows, in order, a chunk at a time."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import tee
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from scipy.special import softmax
 
 from absa_fl.arrays import Floats
 from absa_fl.data import aspects
-from absa_fl.data.example import POLARITIES, Mention
+from absa_fl.data.example import Mention
 from absa_fl.data.rows import NOT_IN_TEXT, Row
 from absa_fl.errors import AbsaError
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.hardware import choose_device, place_to_predict
 from absa_fl.model.out_of_memory import out_of_memory_advice
-from absa_fl.prediction.explanation import leading_topics, moving_words
+from absa_fl.prediction.explanation import influential_words, leading_topics
+from absa_fl.prediction.results import Explanation, Prediction
 from absa_fl.prediction.summary import AspectSummary
 
 CANNOT_TELL = (
@@ -29,14 +31,13 @@ _CHUNK_ROWS, _CHUNK_CHARACTERS, _EXPLAINED_ROWS = 1024, 400_000, 16
 
 _MORE_MEMORY = "Close other programs that use the device, or give another --device."
 
-Result = dict[str, Any]
 Item = TypeVar("Item", Row, Mention)
 
 
 class Predictor:
     def __init__(self, bundle: ModelBundle) -> None:
         self.pooling = bundle.classifier.pooling
-        self._bundle = bundle
+        self._bundle, self._task = bundle, bundle.classifier.task
         self._featurizer = bundle.featurizer()
         self._topic_words = bundle.topics.top_words() if bundle.topics else []
 
@@ -50,48 +51,49 @@ class Predictor:
             place_to_predict(bundle.classifier, where, precision)
         return cls(bundle)
 
-    def results(self, rows: Iterable[Row], explain: bool = False) -> Iterator[Result]:
-        """A row that cannot be scored keeps its place, with the reason under `skipped`."""
+    def predict(self, rows: Iterable[Row], explain: bool = False) -> Iterator[Prediction]:
+        """Yield a prediction for each row. A row that cannot be scored keeps its place."""
         for chunk in _chunks(rows, _EXPLAINED_ROWS if explain else _CHUNK_ROWS):
             located = [row.mention() for row in chunk if not row.unusable()]
             probabilities, attention = self._infer([mention for mention, _ in located])
-            scored = enumerate(located)
+            scored = enumerate(zip(located, self._task.decode(probabilities), strict=True))
             for row in chunk:
-                result = _blank(row)
+                given = row.line, row.id, row.text, row.aspect.strip()
                 if reason := row.unusable():
-                    yield result | {"skipped": reason}
+                    yield Prediction(*given, skipped=reason)
                     continue
-                index, (mention, note) = next(scored)
-                shares = probabilities[index]
-                result["start"] = None if mention.start is None else mention.start + row.indent
-                result["polarity"] = POLARITIES[shares.argmax()]
-                result["probabilities"] = dict(zip(POLARITIES, shares.tolist(), strict=True))
-                if note := self._note(mention, note):
-                    result["note"] = note
+                index, ((mention, note), decision) = next(scored)
+                why = None
                 if explain:
-                    own = None if attention is None else attention[index]
-                    result["topics"] = leading_topics(own, self._topic_words)
-                    result["words"] = moving_words(mention, shares, self.probabilities, row.indent)
-                yield result
+                    own, shares = (
+                        None if attention is None else attention[index],
+                        probabilities[index],
+                    )
+                    words = influential_words(mention, shares, self.probabilities, row.indent)
+                    why = Explanation(leading_topics(own, self._topic_words), words)
+                start = None if mention.start is None else mention.start + row.indent
+                note = self._note(mention, note)
+                yield Prediction(*given, start, decision, note=note, explanation=why)
 
-    def survey(
-        self, survey: AspectSummary, reviews: Iterable[Row], explain: bool = False
-    ) -> Iterator[Result]:
-        """A result for each mention, counted into `survey` under its aspect's name."""
-        for_names, for_rows = tee(survey.mentions(reviews))
-        results = self.results((row for _, row in for_rows), explain)
-        for result, (name, _) in zip(results, for_names, strict=True):
-            survey.count(named := result | {"aspect": name})
+    def summarize(
+        self, summary: AspectSummary, reviews: Iterable[Row], explain: bool = False
+    ) -> Iterator[Prediction]:
+        """Yield a prediction for each mention, and count it in `summary` under its aspect."""
+        for_names, for_rows = tee(summary.mentions(reviews))
+        predictions = self.predict((found.row for found in for_rows), explain)
+        for prediction, found in zip(predictions, for_names, strict=True):
+            summary.count(named := replace(prediction, aspect=found.aspect))
             yield named
 
     def probabilities(self, mentions: Iterable[Mention]) -> Floats:
-        """Calibrated, [mentions, 3]."""
+        """Return the calibrated probabilities, [mentions, classes]."""
         parts = [self._infer(chunk)[0] for chunk in _chunks(mentions, _CHUNK_ROWS)]
-        return np.concatenate([np.empty((0, len(POLARITIES))), *parts])
+        return np.concatenate([np.empty((0, len(self._task.classes))), *parts])
 
     def _infer(self, mentions: Sequence[Mention]) -> tuple[Floats, Floats | None]:
         with out_of_memory_advice(_MORE_MEMORY):
-            logits, attention = self._bundle.classifier.infer(self._featurizer.encode(mentions))
+            inputs = self._task.encode(self._featurizer, mentions)
+            logits, attention = self._bundle.classifier.infer(inputs)
         if not np.isfinite(logits).all():
             raise AbsaError("The model gives numbers that are not finite. Train it again.")
         return softmax(logits / self._bundle.temperature, axis=1), attention
@@ -101,15 +103,6 @@ class Predictor:
         if blind and len(aspects.occurrences(mention.text, mention.aspect)) > 1:
             return CANNOT_TELL
         return note
-
-
-def _blank(row: Row) -> Result:
-    names: Result = {"line": row.line, **({"id": row.id} if row.id else {})}
-    return names | {
-        "text": row.text,
-        "aspect": row.aspect.strip(),
-        **dict.fromkeys(("start", "polarity", "probabilities")),
-    }
 
 
 def _chunks(items: Iterable[Item], most: int) -> Iterator[list[Item]]:

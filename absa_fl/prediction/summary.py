@@ -1,14 +1,20 @@
-"""Plain reviews and a list of aspects -> a row for each mention, and their sums by aspect."""
+"""Finds the mentions of listed aspects in plain reviews, and sums their predictions by aspect."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from absa_fl.data.aspects import occurrences
-from absa_fl.data.example import POLARITIES
 from absa_fl.data.labelled import Lines, count_lines
 from absa_fl.data.rows import EMPTY_ROW, Row, cell
 from absa_fl.errors import AbsaError
+from absa_fl.prediction.results import AspectCounts, Prediction, ReviewSummary
+from absa_fl.tasks.polarity import POLARITY
+
+
+class FoundMention(NamedTuple):
+    aspect: str  # The name under which it is counted, whatever its spelling here.
+    row: Row
 
 
 class AspectSummary:
@@ -29,8 +35,8 @@ class AspectSummary:
         self._reviews = self._without_mention = 0
         self.skipped: Lines = {}
 
-    def mentions(self, reviews: Iterable[Row]) -> Iterator[tuple[str, Row]]:
-        """Each whole-word occurrence in the order of the text, with its aspect's name."""
+    def mentions(self, reviews: Iterable[Row]) -> Iterator[FoundMention]:
+        """Yield each whole-word occurrence of an aspect, in the order of the text."""
         for review in reviews:
             if reason := review.unusable(needs_aspect=False):
                 if reason != EMPTY_ROW:
@@ -46,30 +52,30 @@ class AspectSummary:
             self._reviews_with.update({name for _, _, name in found})
             for start, end, name in found:
                 term = review.text[start:end]
-                yield name, Row(review.line, review.text, term, start=str(start), id=review.id)
+                row = Row(review.line, review.text, term, start=str(start), id=review.id)
+                yield FoundMention(name, row)
 
-    def count(self, result: Mapping[str, Any]) -> None:
-        if result["polarity"]:
-            self._polarities[result["aspect"]][result["polarity"]] += 1
+    def count(self, prediction: Prediction) -> None:
+        if prediction.decision:
+            self._polarities[prediction.aspect][prediction.decision.label] += 1
 
-    def summary(self) -> dict[str, Any]:
-        """`score` is the positive share less the negative one, from -1 to 1."""
-        return {
-            "summary": {
-                name: {
-                    "reviews": self._reviews_with[name],
-                    "mentions": counts.total(),
-                    **{polarity: counts[polarity] for polarity in POLARITIES},
-                    "score": (counts["positive"] - counts["negative"]) / counts.total()
-                    if counts
-                    else None,
-                }
-                for name, counts in self._polarities.items()
-            },
-            "reviews": self._reviews,
-            "without_mention": self._without_mention,
-            "skipped": count_lines([self.skipped]),
+    def result(self) -> ReviewSummary:
+        """Return the sums of all that has been counted so far."""
+        by_aspect = {
+            name: AspectCounts(
+                reviews=self._reviews_with[name],
+                mentions=n.total(),
+                **{polarity: n[polarity] for polarity in POLARITY.classes},
+                score=(n["positive"] - n["negative"]) / n.total() if n else None,
+            )
+            for name, n in self._polarities.items()
         }
+        return ReviewSummary(
+            summary=by_aspect,
+            reviews=self._reviews,
+            without_mention=self._without_mention,
+            skipped=count_lines([self.skipped]),
+        )
 
 
 def _apart(spans: list[tuple[int, int]]) -> Iterator[tuple[int, int]]:

@@ -1,103 +1,68 @@
-"""Results as JSON, JSON Lines, CSV or a table, written as they come."""
+"""Predictions as JSON, JSON Lines or CSV, written as they come."""
 
 import csv
 import json
-import sys
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TextIO
+from collections.abc import Callable, Iterable
+from typing import TextIO
 
-from rich.cells import cell_len, set_cell_size
-
-from absa_fl.data.example import POLARITIES
-from absa_fl.terminal import console
-
-Results = Iterable[Mapping[str, Any]]
+from absa_fl.prediction.results import AspectCounts, Explanation, Prediction, ReviewSummary
+from absa_fl.storage.text import printable
+from absa_fl.tasks.polarity import POLARITY
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
-_ASPECT_WIDTH = 16
 
 
 def write_json(
-    results: Results, stream: TextIO, summary: Callable[[], Mapping[str, Any]] | None = None
+    predictions: Iterable[Prediction],
+    stream: TextIO,
+    summary: Callable[[], ReviewSummary] | None = None,
 ) -> None:
-    """A list, or with a `summary`, an object that has the list under `mentions`."""
+    """Write a list, or with a `summary`, an object that has the list under `mentions`."""
     stream.write('{"mentions": [' if summary else "[")
-    for index, result in enumerate(results):
-        stream.write(f"{',' * bool(index)}\n  {json.dumps(result)}")
-    stream.write(f"\n],{json.dumps(summary(), indent=2)[1:]}\n" if summary else "\n]\n")
+    for index, one in enumerate(predictions):
+        stream.write(f"{',' * bool(index)}\n  {json.dumps(one.to_json())}")
+    stream.write(f"\n],{json.dumps(summary().to_json(), indent=2)[1:]}\n" if summary else "\n]\n")
 
 
-def write_json_lines(results: Results, stream: TextIO) -> None:
-    stream.writelines(f"{json.dumps(result)}\n" for result in results)
+def write_json_lines(predictions: Iterable[Prediction], stream: TextIO) -> None:
+    stream.writelines(f"{json.dumps(one.to_json())}\n" for one in predictions)
 
 
-def write_csv(results: Results, stream: TextIO, explain: bool) -> None:
-    plain = ["line", "id", "text", "aspect", "start", "polarity"]
+def write_csv(predictions: Iterable[Prediction], stream: TextIO, explain: bool) -> None:
+    header = ["line", "id", "text", "aspect", "start", "polarity", *POLARITY.classes, "note"]
     on_screen = stream.isatty()  # A file or a pipe gets the text as it is.
     writer = csv.writer(stream, quoting=csv.QUOTE_NONNUMERIC)
-    csv.writer(stream).writerow([*plain, *POLARITIES, "note", *(["topics", "words"] * explain)])
-    for result in results:
-        shares = result["probabilities"] or {}
-        cells = [result.get(name) for name in plain]
-        cells += [round(shares[polarity], 4) if shares else None for polarity in POLARITIES]
-        cells.append(result.get("skipped") or result.get("note"))
+    csv.writer(stream).writerow(header + ["topics", "words"] * explain)
+    for one in predictions:
+        cells: list[object] = [one.line, one.id or None, one.text, one.aspect, one.start]
+        if one.decision:
+            cells += [
+                one.decision.label,
+                *(round(p, 4) for p in one.decision.probabilities.values()),
+            ]
+        else:
+            cells += [None] * (1 + len(POLARITY.classes))
+        cells.append(one.skipped or one.note or None)
         if explain:
-            cells += ["; ".join(_topics(result)), _words(result)]
+            why = one.explanation or Explanation([], [])
+            cells += ["; ".join(why.topic_lines()), why.word_line()]
         if on_screen:
-            cells = [console.printable(one) if isinstance(one, str) else one for one in cells]
+            cells = [printable(cell) if isinstance(cell, str) else cell for cell in cells]
         writer.writerow(map(_inert, cells))
 
 
-def write_summary_csv(summary: Mapping[str, Mapping[str, Any]], stream: TextIO) -> None:
-    csv.writer(stream).writerow(["aspect", *next(iter(summary.values()))])
+def write_summary_csv(summary: ReviewSummary, stream: TextIO) -> None:
+    csv.writer(stream).writerow(["aspect", *AspectCounts.model_fields])
     csv.writer(stream, quoting=csv.QUOTE_NONNUMERIC).writerows(
-        [_inert(name), *(None if value is None else round(value, 4) for value in sums.values())]
-        for name, sums in summary.items()
+        [_inert(name), *(None if value is None else round(value, 4) for _, value in counts)]
+        for name, counts in summary.summary.items()
     )
 
 
-def show_table(results: Results, explain: bool) -> None:
-    """With fixed widths, so that no row waits for the last."""
-    room = max(console.stdout.width - 60, 20)
-    console.say(f"{'line':>6}  {'aspect':{_ASPECT_WIDTH}}  polarity    neg    neu    pos  text")
-    for result in results:
-        if console.stdout.reader_left:
-            sys.exit(1)  # To return would let a summary of only these rows be saved.
-        verdict = f"skipped: {result.get('skipped')}"
-        if shares := result["probabilities"]:
-            verdict = f"{result['polarity']:8}" + "".join(f"{s:7.3f}" for s in shares.values())
-        # A long text is shown from just before its aspect.
-        skip = max((result["start"] or 0) - room // 3, 0) if len(result["text"]) > room else 0
-        text = _fitted("\u2026" * bool(skip) + result["text"][skip:], room)
-        aspect = _fitted(result["aspect"], _ASPECT_WIDTH)
-        console.say(f"{result['line']:6}  {aspect}  {verdict:29}  {text}".rstrip())
-        if explain and shares:
-            for line in [f"words: {_words(result)}", *(_topics(result) or ["no topic leads"])]:
-                console.say(f"{'':8}{line}")
-
-
-def _topics(result: Mapping[str, Any]) -> list[str]:
-    return [
-        f"topic {topic['topic']} ({topic['attention']:.1%}): {' '.join(topic['words'][:6])}"
-        for topic in result.get("topics", [])
-    ]
-
-
-def _words(result: Mapping[str, Any]) -> str:
-    return ", ".join(f"{word['word']} {word['effect']:+.3f}" for word in result.get("words", []))
-
-
 def _inert(value: object) -> object:
-    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
+    """Put an apostrophe before a cell that a spreadsheet would run as a formula."""
     if isinstance(value, str) and (
         value.lstrip().startswith(_FORMULA_STARTS) or value.startswith(("\t", "\r"))
     ):
         return f"'{value}"
     return value
-
-
-def _fitted(text: str, width: int) -> str:
-    line = console.printable(" ".join(text[: 4 * width].split()))
-    if cell_len(line) > width:
-        return f"{set_cell_size(line, width - 1)}\u2026"
-    return set_cell_size(line, width)

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-Mode = Literal["split", "secure"]
+ModeName = Literal["split", "secure"]
 
 MIN_PEERS = 2  # In a sum of two, each node could subtract its own part and see the other's.
 

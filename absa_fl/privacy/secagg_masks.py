@@ -15,11 +15,11 @@ LEVELS = 2**24  # Between -1 and 1. The sum of 255 nodes' values stays below the
 CHECK_VALUES = 8  # Zeros at the end of each vector. Masks that fail to cancel show there.
 
 Masks = list[NDArray[np.int64]]
-Draw = Callable[[bytes, int, list[tuple[int, ...]]], Masks]
+MaskGenerator = Callable[[bytes, int, list[tuple[int, ...]]], Masks]
 
 
 def draw(seed: bytes, modulus: int, shapes: list[tuple[int, ...]]) -> Masks:
-    """ChaCha20's key stream, in the place of Flower's generator, which keeps 32 bits of the seed.
+    """Draw masks from ChaCha20's key stream. Flower's generator keeps only 32 bits of the seed.
 
     Every seed is new and makes one mask, so the nonce can be constant.
     """
@@ -33,15 +33,17 @@ def draw(seed: bytes, modulus: int, shapes: list[tuple[int, ...]]) -> Masks:
     ]
 
 
-def signature(generator: Draw) -> str:
-    """Equal for two generators that draw the same masks."""
+def signature(generator: MaskGenerator) -> str:
+    """Return a digest that is equal for two generators that draw the same masks."""
     (sample,) = generator(bytes(range(32)), MODULUS, [(64,)])
     return hashlib.sha256(sample.astype("<i8").tobytes()).hexdigest()
 
 
 def on_grid(values: Floats) -> Floats:
-    """Rounded to the nearest level, with the check values. Flower's own rounding is random, and
-    this leaves it nothing to do, so a run can be repeated to the bit."""
+    """Round each value to the nearest level, and append the check values.
+
+    Flower's own rounding is random. This leaves it nothing to do, so a run repeats to the bit.
+    """
     if not (np.abs(values) <= 1).all():
         raise ValueError("The secure sum takes values from -1 to 1, and clips none.")
     return np.concatenate([np.rint(values * (LEVELS / 2)) / (LEVELS / 2), np.zeros(CHECK_VALUES)])

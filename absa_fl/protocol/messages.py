@@ -1,6 +1,6 @@
-"""The fields of messages."""
+"""The fields of the messages that both modes use. kinds.py says which message has which."""
 
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -10,7 +10,7 @@ from absa_fl.privacy.options import (
     MIN_ROUND_EXAMPLES,
     MIN_WEIGHT,
     Epsilon,
-    Mode,
+    ModeName,
     PeerCount,
     RoundExamples,
     Weight,
@@ -43,6 +43,8 @@ class AboutRows(Strict):
 
 
 class NodeInfo(Strict):
+    """What a node says about its data and its owner's choices when it joins."""
+
     name: Label
     federation_size: int | None  # Only a simulated node knows it.
     source: Label
@@ -50,7 +52,7 @@ class NodeInfo(Strict):
     # Rows of each data set's files, by reason. None if labels are private, as reasons name labels.
     skipped: dict[Label, Annotated[dict[Label, Annotated[int, Field(ge=0)]], Field(max_length=32)]]
     opposed: Count  # Examples that only their aspect's place tells apart. 0 if labels are private.
-    mode: Mode = "split"
+    mode: ModeName = "split"
     redacts: bool = False
     label_epsilon: Epsilon | None = None
     min_peers: PeerCount = MIN_PEERS
@@ -62,6 +64,8 @@ class NodeInfo(Strict):
 
 
 class Coverage(Strict):
+    """How much of a node's text the topic vocabulary and the tokenizer know."""
+
     words: int = Field(ge=0, lt=2**48)  # Content words in the training examples,
     known_words: int = Field(ge=0, lt=2**48)  # those in the topic vocabulary,
     known_examples: Count  # and the examples that have one.
@@ -69,24 +73,34 @@ class Coverage(Strict):
 
 
 class ShardSummary(Strict):
+    """What a node says once it has encoded its examples."""
+
     fingerprint: Digest  # Of the shard, so that a resumed run notices other data.
     examples: Counts
     coverage: Coverage | None  # Not in secure mode, where a chosen vocabulary would count any word.
 
 
 class Chunk(Strict):
+    """The place at which a part of the finished model begins."""
+
     file: ModelFile
     offset: int = Field(ge=0)
 
 
+class FileInfo(NamedTuple):
+    size: Annotated[int, Field(ge=0)]
+    sha256: Digest
+
+
 class ModelOffer(Strict):
-    # Each file's size and SHA-256.
-    files: dict[ModelFile, tuple[Annotated[int, Field(ge=0)], Digest]] = Field(max_length=64)
-    piece: Chunk | None = None
+    """The finished model's files. If a chunk is named, its bytes come with the message."""
+
+    files: dict[ModelFile, FileInfo] = Field(max_length=64)
+    chunk: Chunk | None = None
 
 
 class ModelNeed(Strict):
-    piece: Chunk | None  # None once the node has all of the model, or if it wants none.
+    chunk: Chunk | None  # None once the node has all of the model, or if it wants none.
 
 
 class Shutdown(Strict):

@@ -1,4 +1,4 @@
-"""The messages between the server and a node. docs/method.md shows their order.
+"""Packs a message's fields and arrays into a Flower record, and checks them on arrival.
 
 Each message is one record with JSON fields and one safetensors block, because Flower's cost is
 per object, not per byte.
@@ -6,7 +6,7 @@ per object, not per byte.
 
 import json
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import safetensors.numpy
@@ -17,7 +17,7 @@ from pydantic import TypeAdapter, ValidationError
 from absa_fl._version import __version__
 from absa_fl.errors import AbsaError, first_line
 
-VERSION = 2  # Of the record's layout. From this version on, each record also names its release.
+VERSION = 3  # Of the messages' layout. From version 2 on, each record also names its release.
 SAME_RELEASE = "Install the same release of absa-fl on the server and on every node"
 _FIRST_RELEASE = "0.1.0"  # The only one that does not name itself.
 
@@ -38,6 +38,13 @@ class OutOfStep(Exception):
     """A stage of the secure sum came twice, or without the one before it."""
 
 
+class Payload(NamedTuple):
+    """What a message holds, before `parse` and `checked` have checked it."""
+
+    fields: dict[str, Any]
+    arrays: Arrays
+
+
 def to_record(fields: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> ConfigRecord:
     block = safetensors.numpy.save({key: np.ascontiguousarray(arrays[key]) for key in arrays})
     header: dict[str, int | str] = {"version": VERSION, "release": __version__}
@@ -52,13 +59,13 @@ def release_mismatch(theirs: object, receiver: str) -> str | None:
     return f"absa-fl {name}, and {receiver} runs absa-fl {__version__}"
 
 
-def from_record(record: Mapping[str, Any]) -> tuple[dict[str, Any], Arrays]:
+def from_record(record: Mapping[str, Any]) -> Payload:
     if record and (mismatch := release_mismatch(record.get("release"), "its receiver")):
         raise OtherRelease(f"a message from {mismatch}. {SAME_RELEASE}")
     if record.get("version") != VERSION:
         raise ProtocolError(f"a message that is not in protocol {VERSION}. {SAME_RELEASE}")
     try:
-        return dict(json.loads(record["fields"])), safetensors.numpy.load(record["arrays"])
+        return Payload(dict(json.loads(record["fields"])), safetensors.numpy.load(record["arrays"]))
     except Exception as error:  # json, numpy and safetensors share no base class.
         raise ProtocolError("a message that cannot be read") from error
 
@@ -69,7 +76,7 @@ def pack(
     return RecordDict({"absa-fl": to_record(fields or {}, arrays or {})})
 
 
-def unpack(content: RecordDict) -> tuple[dict[str, Any], Arrays]:
+def unpack(content: RecordDict) -> Payload:
     return from_record(content.config_records.get("absa-fl", {}))
 
 
@@ -84,9 +91,9 @@ def check_fits(size: int, what: str, remedy: str) -> None:
 
 
 def parse(kind: type[Parsed], content: RecordDict) -> Parsed:
-    """The message's fields, checked."""
+    """Return the message's fields, if they are valid for `kind`."""
     try:
-        return TypeAdapter(kind).validate_python(unpack(content)[0])
+        return TypeAdapter(kind).validate_python(unpack(content).fields)
     except ValidationError as error:
         fault = error.errors()[0]
         if fault["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
@@ -108,7 +115,7 @@ def checked(
     low: float = -np.inf,
     high: float = np.inf,
 ) -> NDArray[Any]:
-    """One of a message's arrays. Without `shape`, it is a vector of any length."""
+    """Return one of a message's arrays, once checked. Without `shape`, it may be any vector."""
     array = arrays.get(name)
     if array is None or array.dtype != dtype or array.shape != (shape or (array.size,)):
         raise ProtocolError(f"`{name}` in the wrong shape or type")

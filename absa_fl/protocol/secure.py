@@ -8,8 +8,8 @@ import numpy as np
 from pydantic import ConfigDict, Field, model_validator
 
 from absa_fl.arrays import Floats, Ints
-from absa_fl.config.manifest import Pooling
-from absa_fl.config.settings import MAX_RANK, MAX_SECURE_NODES, Precision, Revision
+from absa_fl.config.choices import MAX_RANK, MAX_SECURE_NODES, Pooling, Precision, Revision
+from absa_fl.config.settings import OptimizerSettings
 from absa_fl.features.encoding import Featurizer
 from absa_fl.privacy.options import RoundExamples
 from absa_fl.protocol.messages import Digest, Strict
@@ -23,13 +23,15 @@ NodeIds = Annotated[list[NodeId], Field(max_length=MAX_SECURE_NODES)]
 Blobs = Annotated[list[Blob], Field(max_length=MAX_SECURE_NODES)]
 
 
-class Fields(Strict):
+class SecureFields(Strict):
+    """The fields of a message in secure mode. Bytes travel as base64."""
+
     model_config = ConfigDict(
         ser_json_bytes="base64", val_json_bytes="base64", allow_inf_nan=False, frozen=True
     )
 
 
-class ModelSpec(Fields):
+class ModelSpec(SecureFields):
     """The model that each node builds, and how to train it. The memory's frozen weights go with
     it, and the encoder's do not."""
 
@@ -47,8 +49,12 @@ class ModelSpec(Fields):
     weight_decay: float = Field(ge=0)
     clip_norm: float = Field(gt=0)
 
+    @property
+    def optimizer(self) -> OptimizerSettings:
+        return OptimizerSettings(**self.model_dump(include={*OptimizerSettings.model_fields}))
 
-class Round(Fields):
+
+class Round(SecureFields):
     """Some steps of one epoch. A node contributes `weight` x its update / `bound`, and `weight`
     squared x its mean loss."""
 
@@ -85,65 +91,69 @@ class Round(Fields):
         return cuts
 
     def batches(self, examples: int, seed: int) -> list[Ints]:
+        """Return the rows that each step trains on, for a node with so many `examples`."""
         order = np.random.default_rng([seed, self.epoch]).permutation(examples)
         return [order[np.arange(*cut) % examples] for cut in pairwise(self.cuts(examples))]
 
 
-def update_bound(steps: int, learning_rate: float, weight_decay: float, weights: Floats) -> float:
+def update_bound(steps: int, optimizer: OptimizerSettings, weights: Floats) -> float:
     """Bound any weight's change in so many steps. Scaled by this, an update is never clipped.
 
     Without momentum, AdamW's step t moves a weight by at most sqrt(t) times its rate, whatever the
     gradients. Rounding to the weight's precision can double that.
     """
-    decay = weight_decay * float(np.abs(weights).max())
-    return 2 * learning_rate * steps * (math.sqrt(steps) + decay)
+    decay = optimizer.weight_decay * float(np.abs(weights).max())
+    return 2 * optimizer.learning_rate * steps * (math.sqrt(steps) + decay)
 
 
-class Calibration(Fields):
+class CalibrationRound(SecureFields):
     """A node contributes `weight` x its mean dev loss at each temperature."""
 
     weight: float = Field(default=1, gt=0, le=1)
 
 
-class Scoring(Fields):
+Job = Round | CalibrationRound  # What a node computes for one secure sum.
+
+
+class Scoring(SecureFields):
     split: Literal["dev", "test"]
 
 
-# SecAgg+'s four questions and their answers, with Flower's names for the fields.
+# SecAgg+'s four requests and their replies, with Flower's names for the fields.
 
 
-class SecAggSetup(Fields):
+class SecAggSetup(SecureFields):
     sample_num: int = Field(ge=1, le=MAX_SECURE_NODES)  # Nodes in the sum,
     share_num: int = Field(ge=1, le=MAX_SECURE_NODES)  # those that hold a share of a node's keys,
     threshold: int = Field(ge=1)  # and the shares that restore one.
     masks: Digest  # The `signature` of the server's generator.
 
 
-class PublicKeys(Fields):
+class PublicKeys(SecureFields):
     pk1: Blob
     pk2: Blob
 
 
-class Peers(Fields):
+class Peers(SecureFields):
     keys: dict[NodeId, tuple[Blob, Blob]] = Field(max_length=MAX_SECURE_NODES)
 
 
-class SharesOut(Fields):
+class SharesOut(SecureFields):
     dsts: NodeIds
     ctxts: Blobs
 
 
-class SharesIn(Fields):
+class SharesIn(SecureFields):
     srcs: NodeIds
     ctxts: Blobs
-    task: Round | Calibration
+    job: Job
 
 
-class Survivors(Fields):
+class Survivors(SecureFields):
     active_nids: NodeIds
     dead_nids: NodeIds
 
 
-class Shares(Fields):
+class Shares(SecureFields):
     nids: NodeIds
     shares: Blobs

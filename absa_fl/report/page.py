@@ -1,21 +1,42 @@
-"""Fills the template. The page has no script and loads nothing."""
+"""Writes report.html from its template. The page has no script and loads nothing."""
 
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from rich.filesize import decimal
 
 from absa_fl.report import charts, tables
-from absa_fl.terminal import console
+from absa_fl.runs.folder import RunFolder
+from absa_fl.runs.schema import Metrics, NodeResult
+from absa_fl.storage.files import write_text
 
 _DRAWN_DATASETS = 8  # The palette's size. More are drawn as their mean.
 _OPEN_NODES = 12  # The others are folded away, and have no column among the topics.
 _TOPICS_FOR_A_NODE = 3
 
 
-def render(metrics: Mapping[str, Any], name: str) -> str:
+@dataclass(frozen=True)
+class TopicUse:
+    """How the memory's attention on the nodes' test data is spread over the topics."""
+
+    even: float
+    most: float
+    least: float
+    nearly_even: bool
+    columns: dict[str, list[float]]  # By node.
+    shade: list[list[float]]  # [nodes, topics] from 0 to 1
+    leading: dict[str, list[int]]  # The topics that each node uses more than the others do.
+
+
+def write_results(folder: RunFolder, metrics: Metrics) -> None:
+    """Write the report, and then metrics.json, which marks the run as finished."""
+    write_text(folder.report, render(metrics, folder.path.name))
+    metrics.write(folder.metrics)
+
+
+def render(metrics: Metrics, name: str) -> str:
     environment = Environment(
         loader=PackageLoader("absa_fl.report", ""),
         autoescape=True,
@@ -27,13 +48,14 @@ def render(metrics: Mapping[str, Any], name: str) -> str:
         "points": tables.points,
         "reasons": tables.reasons,
         "size": decimal,
-        "duration": console.duration,
+        "duration": tables.duration,
         "thousands": "{:,}".format,
         "percent": "{:.1%}".format,
     }
-    losses = {"loss": [(point["step"], point["loss"]) for point in metrics["losses"]]}
+    losses = {"loss": [(point.step, point.loss) for point in metrics.losses]}
     return environment.get_template("report.html.jinja").render(
-        metrics,
+        vars(metrics),
+        all_warnings=metrics.all_warnings,
         name=name,
         frame=charts,
         open_nodes=_OPEN_NODES,
@@ -43,38 +65,38 @@ def render(metrics: Mapping[str, Any], name: str) -> str:
         comparison_note=tables.COMPARISON_NOTE,
         loss_chart=charts.line_chart(losses),
         kept_epoch=tables.kept_epoch(metrics),
-        dev_chart=tables.had_dev_data(metrics) and charts.line_chart(_dev_curves(metrics)),
-        use=_topic_use(metrics["nodes"]),
+        dev_chart=metrics.had_dev_data and charts.line_chart(_dev_curves(metrics)),
+        use=_topic_use(metrics.nodes),
     )
 
 
-def _dev_curves(metrics: Mapping[str, Any]) -> dict[str, charts.Points]:
-    history = metrics["history"]
-    if len(metrics["datasets"]) > _DRAWN_DATASETS:
-        return {"mean": [(epoch["epoch"], 100 * epoch["mean_dev_f1"]) for epoch in history]}
+def _dev_curves(metrics: Metrics) -> dict[str, charts.Points]:
+    history = metrics.history
+    if len(metrics.datasets) > _DRAWN_DATASETS:
+        return {"mean": [(epoch.epoch, 100 * (epoch.mean_dev_f1 or 0)) for epoch in history]}
     curves: dict[str, list[tuple[float, float]]] = {}
     for epoch in history:
-        for name, scores in epoch["dev"].items():
-            curves.setdefault(name, []).append((epoch["epoch"], 100 * scores["macro_f1"]))
+        for name, scores in epoch.dev.items():
+            curves.setdefault(name, []).append((epoch.epoch, 100 * scores.macro_f1))
     return dict(sorted(curves.items()))
 
 
-def _topic_use(nodes: Mapping[str, Any]) -> dict[str, Any] | None:
-    names = [name for name in nodes if nodes[name]["topic_attention"]]
+def _topic_use(nodes: Mapping[str, NodeResult]) -> TopicUse | None:
+    names = [name for name in nodes if nodes[name].topic_attention]
     if not names:
         return None
-    attention = np.array([nodes[name]["topic_attention"] for name in names])
+    attention = np.array([nodes[name].topic_attention for name in names])
     even = 1 / attention.shape[1]
     # A node's own topics get more than an even share, and more than they get on all nodes.
     lead = attention - (np.maximum(attention.mean(axis=0), even) if len(names) > 1 else even)
     leading = [[k for k in np.argsort(-row)[:_TOPICS_FOR_A_NODE] if row[k] > 1e-6] for row in lead]
-    return {
-        "even": even,
-        "most": attention.max(),
-        "least": attention.min(),
+    return TopicUse(
+        even=even,
+        most=attention.max(),
+        least=attention.min(),
         # No node moves a tenth of its attention away from an even spread.
-        "nearly_even": np.abs(attention - even).sum(axis=1).max() / 2 < 0.1,
-        "columns": dict(zip(names[:_OPEN_NODES], attention.tolist(), strict=False)),
-        "shade": ((attention - attention.min()) / max(np.ptp(attention), even / 2)).tolist(),
-        "leading": dict(zip(names, leading, strict=True)),
-    }
+        nearly_even=np.abs(attention - even).sum(axis=1).max() / 2 < 0.1,
+        columns=dict(zip(names[:_OPEN_NODES], attention.tolist(), strict=False)),
+        shade=((attention - attention.min()) / max(np.ptp(attention), even / 2)).tolist(),
+        leading=dict(zip(names, leading, strict=True)),
+    )

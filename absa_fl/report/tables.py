@@ -1,16 +1,11 @@
-"""A run's scores as a header and rows of text."""
+"""A run's results as text, which the report and the terminal share."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
 from statistics import fmean
-from typing import Any
+from typing import NamedTuple
 
-Table = tuple[list[str], list[list[str]]]
-
-_COLUMNS = (
-    ("dev", "macro-F1", "macro_f1"),
-    ("test", "accuracy", "accuracy"),
-    ("test", "macro-F1", "macro_f1"),
-)
+from absa_fl.runs.schema import Metrics
 
 COMPARISON_NOTE = (
     "Test macro-F1, with the same settings and seed. A gain within the margin can be chance: it "
@@ -18,62 +13,78 @@ COMPARISON_NOTE = (
 )
 
 
-def scores(metrics: Mapping[str, Any]) -> Table:
-    datasets = metrics["datasets"]
+class TextTable(NamedTuple):
+    header: list[str]
+    rows: list[list[str]]
+
+
+def scores(metrics: Metrics) -> TextTable:
+    """Tabulate each data set's scores, and their means."""
+    results = metrics.datasets.values()
     columns = {
-        f"{split} {title}": [one[split] and one[split][key] for one in datasets.values()]
-        for split, title, key in _COLUMNS
+        "dev macro-F1": [one.dev.macro_f1 if one.dev else None for one in results],
+        "test accuracy": [one.test.accuracy if one.test else None for one in results],
+        "test macro-F1": [one.test.macro_f1 if one.test else None for one in results],
     }
-    if any("true_test" in one for one in datasets.values()):
-        true = (one.get("true_test") for one in datasets.values())
-        columns["true test macro-F1"] = [one and one["macro_f1"] for one in true]
-    if paper := metrics.get("paper"):
-        columns["paper macro-F1"] = [paper["macro_f1"].get(name) for name in datasets]
+    if _has_true_scores(metrics):
+        true = [one.true_test.macro_f1 if one.true_test else None for one in results]
+        columns["true test macro-F1"] = true
+    if metrics.paper:
+        columns["paper macro-F1"] = [*map(metrics.paper.macro_f1.get, metrics.datasets)]
     rows = [
         [name, *(points(column[row]) for column in columns.values())]
-        for row, name in enumerate(datasets)
+        for row, name in enumerate(metrics.datasets)
     ]
     if len(rows) > 1:
-        means = (None if None in column else fmean(column) for column in columns.values())
-        rows.append(["mean", *map(points, means)])
-    return ["data set", *columns], rows
+        rows.append(["mean", *(points(_mean(column)) for column in columns.values())])
+    return TextTable(["data set", *columns], rows)
 
 
-def had_dev_data(metrics: Mapping[str, Any]) -> bool:
-    return all(epoch["mean_dev_f1"] is not None for epoch in metrics["history"])
+def comparison(metrics: Metrics) -> TextTable | None:
+    """Tabulate what each data set gains over training alone, if the run measured that."""
+    rows = []
+    for name, one in metrics.datasets.items():
+        if one.alone and one.test:
+            own, shared = one.alone.test.macro_f1, one.test.macro_f1
+            gain, margin = f"{100 * (shared - own):+z.2f}", f"{100 * one.alone.margin:.1f}"
+            rows.append([name, points(own), points(shared), gain, margin])
+    return TextTable(["data set", "alone", "federated", "gain", "margin"], rows) if rows else None
 
 
-def kept_epoch(metrics: Mapping[str, Any]) -> str:
-    if had_dev_data(metrics):
-        return f"Epoch {metrics['best_epoch']} had the best mean dev F1."
+def kept_epoch(metrics: Metrics) -> str:
+    if metrics.had_dev_data:
+        return f"Epoch {metrics.best_epoch} had the best mean dev F1."
     return "Without dev data, the last epoch is kept and the probabilities are not calibrated."
 
 
-def noise_note(metrics: Mapping[str, Any]) -> str | None:
-    if not any(node["label_epsilon"] for node in metrics["nodes"].values()):
+def noise_note(metrics: Metrics) -> str | None:
+    if not any(node.label_epsilon for node in metrics.nodes.values()):
         return None
-    simulated = any("true_test" in one for one in metrics["datasets"].values())
     return "Scores on randomised labels are estimates, corrected for the noise. " + (
         "Only a simulation can show the true column."
-        if simulated
+        if _has_true_scores(metrics)
         else "Each such node prints its true scores."
     )
 
 
-def comparison(metrics: Mapping[str, Any]) -> Table | None:
-    rows = []
-    for name, one in metrics["datasets"].items():
-        if alone := one.get("alone"):
-            own, shared = alone["test"]["macro_f1"], one["test"]["macro_f1"]
-            gain, margin = f"{100 * (shared - own):+z.2f}", f"{100 * alone['margin']:.1f}"
-            rows.append([name, points(own), points(shared), gain, margin])
-    return (["data set", "alone", "federated", "gain", "margin"], rows) if rows else None
-
-
 def points(score: float | None) -> str:
-    """A node that was away has no score."""
+    """Write 0.7241 as 72.41, and the missing score of a node that was away as a dash."""
     return "-" if score is None else f"{100 * score:.2f}"
 
 
 def reasons(counts: Mapping[str, int]) -> str:
+    """Write the numbers of skipped rows, as in "3 (conflict), 1 (no aspect)"."""
     return ", ".join(f"{count:,} ({reason})" for reason, count in counts.items())
+
+
+def duration(seconds: float) -> str:
+    return str(timedelta(seconds=round(seconds)))
+
+
+def _has_true_scores(metrics: Metrics) -> bool:
+    return any(one.true_test for one in metrics.datasets.values())
+
+
+def _mean(column: Sequence[float | None]) -> float | None:
+    known = [score for score in column if score is not None]
+    return fmean(known) if len(known) == len(column) else None

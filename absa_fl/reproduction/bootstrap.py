@@ -6,8 +6,9 @@ import numpy as np
 
 from absa_fl.arrays import Ints
 from absa_fl.data.datasets import sentence_key
-from absa_fl.data.example import POLARITIES, Example
+from absa_fl.data.example import Example
 from absa_fl.tasks.metrics import macro_f1s
+from absa_fl.tasks.polarity import POLARITY
 
 DRAWS = 5000
 
@@ -16,13 +17,13 @@ Runs = Sequence[Mapping[str, Sequence[int]]]  # For each seed, the predictions b
 
 def paired_intervals(
     tests: Mapping[str, Sequence[Example]], changed: Runs, base: Runs
-) -> dict[str, tuple[float, float]]:
-    """The 95% interval of the gain in macro-F1, for each benchmark and for their `mean`.
+) -> dict[str, list[float]]:
+    """Return the 95% interval of the gain in macro-F1, for each benchmark and for their `mean`.
 
     A draw resamples the seeds and the test sentences, and scores both settings on the same ones.
     A sentence's aspects stay together, since they are often right or wrong together.
     """
-    generator = np.random.default_rng(0)
+    generator, classes = np.random.default_rng(0), len(POLARITY.classes)
     seeds = _resampled(generator, len(base)) / len(base)
     gains = {}
     for name, examples in tests.items():
@@ -32,13 +33,13 @@ def paired_intervals(
         f1 = np.zeros((2, len(base), DRAWS))
         for side, runs in enumerate((changed, base)):
             for seed, run in enumerate(runs):
-                cells = np.eye(len(POLARITIES) ** 2)[len(POLARITIES) * labels + run[name]]
-                f1[side, seed] = macro_f1s((times @ cells).reshape(DRAWS, len(POLARITIES), -1))
+                cells = np.eye(classes**2)[classes * labels + run[name]]
+                f1[side, seed] = macro_f1s((times @ cells).reshape(DRAWS, classes, -1))
         gains[name] = (seeds.T * (f1[0] - f1[1])).sum(axis=0)
     gains["mean"] = np.mean(list(gains.values()), axis=0)
-    return {name: tuple(np.quantile(one, [0.025, 0.975]).tolist()) for name, one in gains.items()}
+    return {name: np.quantile(one, [0.025, 0.975]).tolist() for name, one in gains.items()}
 
 
 def _resampled(generator: np.random.Generator, count: int) -> Ints:
-    """[DRAWS, count]: how often each is drawn."""
+    """Return how often each of `count` items is drawn, [DRAWS, count]."""
     return generator.multinomial(count, np.full(count, 1 / count), DRAWS)

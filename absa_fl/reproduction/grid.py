@@ -5,8 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from absa_fl.config.flat import FlatSettings
 from absa_fl.config.presets import SECOND_PAPER
-from absa_fl.config.settings import Settings, read_settings, resolve_settings
+from absa_fl.config.resolve import resolve_settings
+from absa_fl.config.settings import Settings
+from absa_fl.config.settings_file import read_settings
 from absa_fl.data.example import HELD_OUT_SHARE
 from absa_fl.data.pinned import BENCHMARKS
 from absa_fl.errors import AbsaError
@@ -43,7 +46,7 @@ class Cell:
 
     @property
     def folder(self) -> RunFolder:
-        return RunFolder(self.settings.out)
+        return RunFolder(self.settings.output.out)
 
 
 def plan(
@@ -53,8 +56,10 @@ def plan(
     given: dict[str, Any],
     config: Path | None,
 ) -> list[Cell]:
-    """Seed after seed, so that a grid cut short has whole columns. Every fault in the settings,
-    and every kept run with other settings, is found here, before any training."""
+    """List the runs seed after seed, so that a grid that is cut short has whole columns.
+
+    Every fault in the settings, and every kept run with other settings, is found before training.
+    """
     wanted = {name.strip().lower() for name in names} or set(SETTINGS)
     if unknown := sorted(wanted - set(SETTINGS)):
         raise AbsaError(f"There is no setting {unknown[0]!r}. Choose from {', '.join(SETTINGS)}.")
@@ -66,7 +71,7 @@ def plan(
     shared |= {"resume": False, "overwrite": False, "dev_share": HELD_OUT_SHARE * (not final_fit)}
     common = resolve_settings(shared)
     usual = Path("runs", "reproduce", common.preset + "-final" * final_fit)
-    root = common.out if "out" in shared else usual
+    root = common.output.out if "out" in shared else usual
     if root.is_file():
         raise AbsaError(f"{root} is a file. Give --out a folder.")
     return [
@@ -83,9 +88,9 @@ def _cell(name: str, chosen: dict[str, Any], root: Path) -> Cell:
         chosen |= dict.fromkeys(_OF_THE_MEMORY)
     parts = [name, chosen["benchmark"], f"seed{chosen['seed']}"]
     settings = resolve_settings(chosen | {"out": root / "-".join(filter(None, parts)).lower()})
-    if RunFolder(settings.out).settings.exists():
+    if RunFolder(settings.output.out).settings.exists():
         settings = resolve_settings(
-            settings.model_dump() | {"resume": True},
+            FlatSettings.of(settings).model_dump() | {"resume": True},
             if_changed="Give the preset, config and flags that it had, or another --out.",
         )
     return Cell(name, settings)

@@ -1,21 +1,23 @@
 """A finished run's answer to each test example, which pairing needs and no node reports."""
 
-from typing import Literal
+from typing import Literal, cast
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
+from absa_fl.config.choices import Precision
 from absa_fl.config.memory_class import class_of
 from absa_fl.config.settings import Settings
 from absa_fl.data.datasets import node_part
 from absa_fl.data.example import Example
 from absa_fl.errors import AbsaError
 from absa_fl.model.bundle import ModelBundle
-from absa_fl.model.hardware import choose_device, own_weights, place
+from absa_fl.model.hardware import choose_device, copy_weights_into_memory, place
 from absa_fl.runs.datasets import benchmarks
 from absa_fl.runs.folder import RunFolder
+from absa_fl.runs.schema import Metrics
+from absa_fl.runtime import events
 from absa_fl.storage.versioned import read_json, write_json
-from absa_fl.terminal import console
 
 _VERSION = 1
 _REMEDY = "Remove it, and it is written again from the run's model."
@@ -31,13 +33,13 @@ class _Stored(BaseModel):
 
 
 def held_out() -> Tests:
-    """In the order in which the nodes hold them."""
+    """Return each benchmark's test examples, in the order in which the nodes hold them."""
     return {name: splits["test"] for name, splits in node_part(benchmarks(), 0, 1).items()}
 
 
 def predictions(settings: Settings, tests: Tests) -> Polarities:
-    """They are stored in the run's folder, after which its model is not needed."""
-    folder = RunFolder(settings.out)
+    """Return a run's test predictions. Once they are stored in its folder, it needs no model."""
+    folder = RunFolder(settings.output.out)
     if not folder.predictions.exists():
         write_json(folder.predictions, _VERSION, _predict(folder, settings, tests))
     stored = read_json(folder.predictions, _VERSION, _Stored, _REMEDY).polarities
@@ -47,13 +49,13 @@ def predictions(settings: Settings, tests: Tests) -> Polarities:
 
 
 def _predict(folder: RunFolder, settings: Settings, tests: Tests) -> _Stored:
-    """In the run's own precision and batches, so that they add up to its scores."""
-    bundle = ModelBundle.load(folder.model, class_of(settings.memory_class))
-    own_weights(bundle.classifier.encoder)
-    precision = folder.read_metrics()["training"]["precision"]
-    place(bundle.classifier, choose_device(settings.device), precision)
-    console.say(f"Pairing the test predictions of {folder.path.name}")
+    """Predict in the run's own precision and batches, so that they add up to its scores."""
+    bundle = ModelBundle.load(folder.model, class_of(settings.model.memory_class))
+    copy_weights_into_memory(bundle.classifier.encoder)
+    precision = Metrics.read(folder.metrics).training.precision
+    place(bundle.classifier, choose_device(settings.hardware.device), cast(Precision, precision))
+    events.info(f"Pairing the test predictions of {folder.path.name}")
     inputs = bundle.featurizer().encode([example for one in tests.values() for example in one])
     ends = np.cumsum([len(one) for one in tests.values()])
-    parts = np.split(bundle.classifier.infer(inputs)[0].argmax(axis=1), ends[:-1])
+    parts = np.split(bundle.classifier.infer(inputs).logits.argmax(axis=1), ends[:-1])
     return _Stored(polarities={name: one.tolist() for name, one in zip(tests, parts, strict=True)})

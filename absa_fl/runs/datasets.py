@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from absa_fl.config.settings import Settings
-from absa_fl.data.datasets import DataSet, Source, find_datasets
+from absa_fl.data.datasets import DataSet, FoundDataSets, find_datasets
 from absa_fl.data.options import with_hidden_rows
 from absa_fl.errors import AbsaError
 from absa_fl.runtime.environment import data_folder
@@ -19,10 +19,12 @@ def benchmarks() -> list[DataSet]:
     return datasets
 
 
-def datasets_of(settings: Settings) -> tuple[Source, list[DataSet]]:
-    source, datasets = find_datasets(settings.data, data_folder(), settings.options_for)
-    if settings.benchmark:
-        datasets = [one for one in benchmarks() if one.name == settings.benchmark]
-    if settings.data_rules == 1:
+def datasets_of(settings: Settings) -> FoundDataSets:
+    """Return the data sets that a simulation's nodes divide among themselves."""
+    named = settings.datasets
+    source, datasets = find_datasets(named.data, data_folder(), named.options_for)
+    if named.benchmark:
+        datasets = [one for one in benchmarks() if one.name == named.benchmark]
+    if settings.protection.data_rules == 1:
         datasets = [replace(one, options=with_hidden_rows(one.options)) for one in datasets]
-    return source, [replace(one, dev_share=settings.dev_share) for one in datasets]
+    return FoundDataSets(source, [replace(one, dev_share=named.dev_share) for one in datasets])

@@ -5,19 +5,17 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from filelock import FileLock, Timeout
 
 from absa_fl.config.manifest import HEAD, MANIFEST, PARTIAL_MODEL, TOPICS, Manifest, model_files
 from absa_fl.config.memory_class import source_file
-from absa_fl.config.settings import SETTINGS_FILE, Settings, read_settings, settings_text
+from absa_fl.config.settings import Settings
+from absa_fl.config.settings_file import SETTINGS_FILE, read_settings, settings_text
 from absa_fl.data.split_files import split_files
 from absa_fl.errors import AbsaError
-from absa_fl.report.page import render
 from absa_fl.runs import ownership
-from absa_fl.runs.schema import read_metrics, write_metrics
 from absa_fl.storage.files import write_text
 from absa_fl.storage.outputs import check_apart, lies_in
 from topic_model.topics import Topics
@@ -43,25 +41,27 @@ class RunFolder:
         """Refuse a run that would destroy one of its inputs, a user's file, or an earlier run."""
         if self.path.exists() and not self.path.is_dir():
             raise AbsaError(f"{self.path} is a file. Give --out a folder.")
-        if settings.resume:
+        if settings.output.resume:
             finished = self.metrics.exists()
-            return self._refuse_strangers([self.report] if finished else [self.report, self.model])
+            return self._refuse_foreign([self.report] if finished else [self.report, self.model])
         for folder in (self.path, *self.path.parents):
             if (folder / MANIFEST).is_file() and (folder / HEAD).is_file():
                 raise AbsaError(
                     f"{folder} is a model, which a run would break. Give another --out."
                 )
-        if Path(settings.encoder).is_dir() and lies_in(Path(settings.encoder), self.model):
+        if Path(settings.model.encoder).is_dir() and lies_in(
+            Path(settings.model.encoder), self.model
+        ):
             raise AbsaError(
-                f"This would remove the encoder {settings.encoder}. Give another --out."
+                f"This would remove the encoder {settings.model.encoder}. Give another --out."
             )
         parts = [part for part in self._parts() if part != self.topics]
-        writes_topics = settings.memory != "off" or self._has_own_topics()
+        writes_topics = settings.model.memory != "off" or self._has_own_topics()
         check_apart([*parts, *[self.topics] * writes_topics], _input_files(settings))
-        self._refuse_strangers(parts)
+        self._refuse_foreign(parts)
         # Release 0.1.0 wrote nodes.json and the topics first. Without more, they are no run.
         taken = [part.name for part in parts if part.exists()]
-        if set(taken) - {self.nodes.name} and not settings.overwrite:
+        if set(taken) - {self.nodes.name} and not settings.output.overwrite:
             raise AbsaError(
                 f"{self.path} already holds a run ({', '.join(taken)}). Add --resume to continue "
                 "it or --overwrite to replace it, or name another folder with --out."
@@ -71,7 +71,7 @@ class RunFolder:
     @contextmanager
     def locked(self) -> Iterator[None]:
         self.path.mkdir(parents=True, exist_ok=True)
-        self._refuse_strangers([self._lock])
+        self._refuse_foreign([self._lock])
         try:
             lock = FileLock(self._lock).acquire(blocking=False)
         except Timeout as error:
@@ -91,7 +91,7 @@ class RunFolder:
             parts.remove(self.topics)
             if topics and os.path.lexists(self.topics) and not _holds(self.topics, topics):
                 raise _not_ours([self.topics])
-        self._refuse_strangers([part for part in parts if part != self.topics])
+        self._refuse_foreign([part for part in parts if part != self.topics])
         for part in parts:
             if part.is_dir():
                 # model.json goes last, as the proof of what the other files are.
@@ -118,15 +118,8 @@ class RunFolder:
     def write_settings(self, settings: Settings) -> None:
         write_text(self.settings, settings_text(settings))
 
-    def write_results(self, metrics: dict[str, Any]) -> None:
-        write_text(self.report, render(metrics, self.path.name))
-        write_metrics(self.metrics, metrics)
-
-    def read_metrics(self) -> dict[str, Any]:
-        return read_metrics(self.metrics)
-
     def _parts(self) -> list[Path]:
-        """In the order of their removal. The settings prove that the others are a run's."""
+        """List a run's files in the order of removal. The settings go last, as their proof."""
         return [
             self.metrics,
             self.predictions,
@@ -140,8 +133,8 @@ class RunFolder:
         ]
 
     def _has_own_topics(self) -> bool:
-        """`absa-fl topics train` writes a file of the same name and form, which is the user's."""
-        if not ownership.has_mark(self.topics, ownership.TOPICS) or not self._has_run():
+        """Return whether the topic file is the run's. A user's can have the same name and form."""
+        if not ownership.has_signature(self.topics, ownership.TOPICS) or not self._has_run():
             return False
         if (copy := self.model / TOPICS).is_file():
             with suppress(AbsaError):
@@ -149,22 +142,24 @@ class RunFolder:
         return read_settings(self.settings).get("memory") != "off"
 
     def _has_run(self) -> bool:
-        return ownership.has_mark(self.settings, ownership.SETTINGS)
+        return ownership.has_signature(self.settings, ownership.SETTINGS)
 
-    def _refuse_strangers(self, parts: list[Path]) -> None:
-        found = [one for part in parts if os.path.lexists(part) for one in self._strangers(part)]
+    def _refuse_foreign(self, parts: list[Path]) -> None:
+        found = [
+            one for part in parts if os.path.lexists(part) for one in self._foreign_files(part)
+        ]
         if found:
             raise _not_ours(found)
 
-    def _strangers(self, part: Path) -> list[Path]:
+    def _foreign_files(self, part: Path) -> list[Path]:
         """List what lies at one of a run's names, and is not provably this run's."""
         if part == self.model:
-            return ownership.strangers_in_model(part) if self._has_run() else [part]
+            return ownership.foreign_files_in_model(part) if self._has_run() else [part]
         if part == self.alone:
-            return ownership.strangers_among_checkpoints(part)
+            return ownership.foreign_files_among_checkpoints(part)
         if part == self._lock:
             return [part] if part.is_symlink() or part.stat().st_size else []
-        marks = {
+        signatures = {
             self.settings: ownership.SETTINGS,
             self.metrics: ownership.METRICS,
             self.predictions: ownership.PREDICTIONS,
@@ -172,17 +167,21 @@ class RunFolder:
             self.checkpoint: ownership.CHECKPOINT,
             self.nodes: ownership.NODES,
         }
-        return [] if ownership.has_mark(part, marks[part]) else [part]
+        return [] if ownership.has_signature(part, signatures[part]) else [part]
 
 
 def _input_files(settings: Settings) -> list[Path | None]:
     """List the user's files that a new run reads."""
-    files = [settings.topics, settings.redact_terms, source_file(settings.memory_class)]
-    for path in settings.data:
+    files = [
+        settings.model.topics,
+        settings.protection.redact_terms,
+        source_file(settings.model.memory_class),
+    ]
+    for path in settings.datasets.data:
         files += split_files(path).values()
-    if settings.start_from:
-        files += model_files(settings.start_from)
-    if (encoder := Path(settings.encoder)).is_dir():
+    if settings.model.start_from:
+        files += model_files(settings.model.start_from)
+    if (encoder := Path(settings.model.encoder)).is_dir():
         files.append(encoder)
     return files
 

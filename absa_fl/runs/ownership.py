@@ -6,7 +6,9 @@ from pathlib import Path
 from absa_fl.config.manifest import ENCODER, model_files
 from absa_fl.errors import AbsaError
 
-_HEAD_BYTES = 2**24  # A safetensors file's header, which holds a checkpoint's tally, lies in these.
+_HEAD_BYTES = (
+    2**24
+)  # A safetensors file's header, which holds a checkpoint's history, lies in these.
 
 SETTINGS = re.compile(rb"\A# absa-fl (simulate|server FOLDER) --config settings\.toml")
 REPORT = re.compile(rb"(?s)\A\s*<!doctype html>.{0,400}<title>absa-fl: ")
@@ -18,15 +20,15 @@ METRICS, PREDICTIONS, NODES = (
 )
 
 
-def has_mark(file: Path, mark: re.Pattern[bytes]) -> bool:
-    """Return whether `file` is a plain file with one of the marks above. A run writes no link."""
+def has_signature(file: Path, signature: re.Pattern[bytes]) -> bool:
+    """Return whether `file` is a plain file with a signature from above. A run writes no link."""
     if file.is_symlink() or not file.is_file():
         return False
     with file.open("rb") as stream:
-        return bool(mark.search(stream.read(_HEAD_BYTES)))
+        return bool(signature.search(stream.read(_HEAD_BYTES)))
 
 
-def strangers_in_model(folder: Path) -> list[Path]:
+def foreign_files_in_model(folder: Path) -> list[Path]:
     """List what the model's own model.json does not name, or else the folder itself."""
     if folder.is_symlink():
         return [folder]
@@ -37,11 +39,11 @@ def strangers_in_model(folder: Path) -> list[Path]:
     return sorted(set(folder.rglob("*")) - named)
 
 
-def strangers_among_checkpoints(folder: Path) -> list[Path]:
+def foreign_files_among_checkpoints(folder: Path) -> list[Path]:
     if folder.is_symlink() or not folder.is_dir():
         return [folder]
     files = sorted(set(folder.iterdir()) - set(partial_checkpoints(folder)))
-    return [file for file in files if not has_mark(file, CHECKPOINT)]
+    return [file for file in files if not has_signature(file, CHECKPOINT)]
 
 
 def partial_checkpoints(folder: Path) -> list[Path]:

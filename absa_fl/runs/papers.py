@@ -49,15 +49,15 @@ def published(setting: str, preset: str) -> Published | None:
 
 
 def nearest(settings: Settings, datasets: int) -> Published:
-    """The row to show beside a run on so many of the benchmarks."""
+    """Return the row to show beside a run on so many of the benchmarks."""
     if settings.preset == "deberta":
         setting = "absa-deberta"
     elif datasets == 1:
         setting = "single"
-    elif settings.nodes == 1 and settings.memory == "off":
+    elif settings.federation.nodes == 1 and settings.model.memory == "off":
         setting = "union"
     else:
-        setting = _BY_MEMORY[settings.memory]
+        setting = _BY_MEMORY[settings.model.memory]
     row = published(setting, settings.preset)
     assert row
     return row

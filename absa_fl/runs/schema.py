@@ -1,30 +1,30 @@
-"""metrics.json, a finished run's results. docs/reference.md explains its keys.
+"""metrics.json, a finished run's results, as types. docs/reference.md explains its keys."""
 
-The classes name the keys that the report, the summaries and a resumed run read, so that a file
-without one is refused by that key's name. The file has further keys.
-"""
-
-import json
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from absa_fl.data.example import SPLITS, Split
-from absa_fl.storage.files import write_text
-from absa_fl.storage.versioned import read_json
+from absa_fl.storage.json_model import JsonModel
+from absa_fl.storage.versioned import read_json, write_json
+from absa_fl.tasks.calibration import Calibration
+from absa_fl.tasks.metrics import Scores
+from topic_model.topics import TopicSummary
 
 FORMAT_VERSION = 1
 
-
-class _Part(BaseModel):
-    model_config = ConfigDict(strict=True)
+_BySplit = Annotated[dict[Split, int], Field(min_length=len(SPLITS))]
 
 
-class _Settings(_Part):
+class ReportedSettings(JsonModel):
+    """The settings that the report shows. settings.toml has all of them."""
+
     preset: str
     mode: str
     engine: str
+    benchmark: str | None
+    dev_share: float
     encoder: str
     pooling: str
     memory: str
@@ -32,111 +32,132 @@ class _Settings(_Part):
     start_from: str | None
     batch_size: int
     learning_rate: float
+    layer_decay: float
     seed: int
+    rank: int | None
+    round_steps: int | None
+    server_rate: float | None
 
 
-class _Data(_Part):
+class DataOrigin(JsonModel):
     source: str
+    notice: str | None = None
 
 
-class _Scores(_Part):
-    accuracy: float
-    macro_f1: float
-    confusion: list[list[int]]
+class LocalBaseline(JsonModel):
+    """The scores of a model that was trained on one data set alone."""
 
-
-class _Alone(_Part):
-    test: _Scores
+    dev: Scores | None
+    test: Scores
+    best_epoch: int
     margin: float
 
 
-class _DataSet(_Part):
+class DataSetResult(JsonModel):
+    """A score is None if the split is empty, or if its nodes were away."""
+
+    examples: _BySplit
     skipped: dict[str, int]
-    dev: _Scores | None
-    test: _Scores | None
-    true_test: _Scores | None = None
-    alone: _Alone | None = None
+    dev: Scores | None
+    test: Scores | None
+    true_test: Scores | None = None  # Only a simulation with label noise has this.
+    alone: LocalBaseline | None = None
 
 
-class _Epoch(_Part):
+class Epoch(JsonModel):
+    """One finished epoch. Checkpoints store these too."""
+
     epoch: int
-    mean_dev_f1: float | None
-    dev: dict[str, _Scores]
+    step: int
+    loss: float
+    mean_dev_f1: float | None  # A final fit has no dev data, so its last epoch is its best.
+    dev: dict[str, Scores]  # By data set.
+
+    def beats(self, other: "Epoch") -> bool:
+        """Compare on the data sets that both were scored on, as a node may have missed one."""
+        shared = sorted(self.dev.keys() & other.dev.keys())
+        ours, theirs = (sum(one.dev[name].macro_f1 for name in shared) for one in (self, other))
+        return ours > theirs or not shared
 
 
-class _Loss(_Part):
+class LossPoint(JsonModel):
     step: int
     loss: float
 
 
-class _Missed(_Part):
+class Missed(JsonModel):
+    """What a node was away for."""
+
+    train_examples: int
+    dev_epochs: list[int]
     test: bool
 
 
-class _Node(_Part):
-    examples: dict[str, Annotated[dict[Split, int], Field(min_length=len(SPLITS))]]
-    test: _Scores | None
+class NodeResult(JsonModel):
+    examples: dict[str, _BySplit]  # By data set.
+    test: Scores | None
     topic_attention: list[float] | None
+    redacts: bool
     label_epsilon: float | None
-    missed: _Missed
+    missed: Missed
     bytes_sent: int
     bytes_received: int
 
 
-class _Training(_Part):
+class TrainingCost(JsonModel):
     steps: int
     seconds: float
     examples_per_second: float
     device: str
     precision: str
     threads: int
+    repeated_sums: int
 
 
-class _Topics(_Part):
-    origin: str
-    topics: int
-    words: int
-    top_words: list[list[str]]
-    topic_npmi: list[float] | None
-    npmi: float | None
-    word_coverage: float | None
-
-
-class _Calibration(_Part):
-    temperature: float
-    dev_loss_before: float
-    dev_loss_after: float
-
-
-class _Paper(_Part):
+class PaperScores(JsonModel):
     setting: str
-    macro_f1: dict[str, float]
+    macro_f1: dict[str, float]  # By benchmark.
 
 
-class _Metrics(_Part):
+class RunTopics(TopicSummary):
+    """A run's topics, and how much of the nodes' text they cover. Secure nodes do not tell."""
+
+    word_coverage: float | None
+    example_coverage: float | None
+
+
+class Metrics(JsonModel):
+    """Everything that a finished run reports."""
+
+    version: int
     absa_fl: str
-    settings: _Settings
-    data: _Data
+    settings: ReportedSettings
+    data: DataOrigin
     server_sees: str
-    polarities: list[str]
-    datasets: dict[str, _DataSet] = Field(min_length=1)
+    polarities: list[str]  # The task's classes, in the order of the confusion matrices.
+    datasets: dict[str, DataSetResult] = Field(min_length=1)
     best_epoch: int
-    history: list[_Epoch] = Field(min_length=1)
-    losses: list[_Loss] = Field(min_length=1)
-    nodes: dict[str, _Node] = Field(min_length=1)
+    history: list[Epoch] = Field(min_length=1)
+    losses: list[LossPoint] = Field(min_length=1)
+    nodes: dict[str, NodeResult] = Field(min_length=1)
     fingerprints: list[str]
-    training: _Training
+    training: TrainingCost
     warnings: list[str]
-    topics: _Topics | None
-    calibration: _Calibration | None
-    paper: _Paper | None = None
+    paper: PaperScores | None = None
+    topics: RunTopics | None
+    calibration: Calibration | None
 
+    @property
+    def had_dev_data(self) -> bool:
+        return all(epoch.mean_dev_f1 is not None for epoch in self.history)
 
-def write_metrics(file: Path, metrics: dict[str, Any]) -> None:
-    write_text(file, json.dumps({"version": FORMAT_VERSION, **metrics}, indent=2) + "\n")
+    @property
+    def all_warnings(self) -> list[str]:
+        return [*self.warnings, self.data.notice] if self.data.notice else self.warnings
 
+    def write(self, file: Path) -> None:
+        write_json(file, FORMAT_VERSION, self)
 
-def read_metrics(file: Path) -> dict[str, Any]:
-    read_json(file, FORMAT_VERSION, _Metrics, "Remove it and add --resume to write it again.")
-    metrics: dict[str, Any] = json.loads(file.read_bytes())
-    return metrics
+    @classmethod
+    def read(cls, file: Path) -> Self:
+        return read_json(file, FORMAT_VERSION, cls, "Remove it and add --resume to write it again.")

@@ -1,4 +1,4 @@
-"""Digests, atomic writes, and the versioned safetensors file of topics and checkpoints."""
+"""File digests, and writes that leave a file either whole or as it was."""
 
 import hashlib
 import os
@@ -15,7 +15,7 @@ def sha256_of(file: Path) -> str:
 
 @contextmanager
 def replacing(file: Path, mode: int | None = None) -> Iterator[Path]:
-    """Yields a path to write. It becomes `file` only once it is whole and on the disk."""
+    """Yield a path to write. It becomes `file` only once it is whole and on the disk."""
     file.parent.mkdir(parents=True, exist_ok=True)
     # A folder, because safetensors makes a temporary file of its own beside the one it is given.
     with tempfile.TemporaryDirectory(".partial", f"{file.name}.", file.parent) as folder:

@@ -1,11 +1,11 @@
-"""Tensor files."""
+"""The versioned safetensors files that hold topics and checkpoints."""
 
 import json
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,12 @@ from safetensors.numpy import save_file
 
 from absa_fl.errors import AbsaError
 from absa_fl.storage.files import replacing
+from absa_fl.storage.versioned import check_version
+
+
+class TensorFile(NamedTuple):
+    fields: dict[str, Any]  # As JSON, which the format's owner interprets.
+    arrays: dict[str, NDArray[Any]]
 
 
 @dataclass(frozen=True)
@@ -44,7 +50,7 @@ class TensorFormat:
         except SafetensorError as error:
             raise AbsaError(f"Could not write {file} ({error}). Free some disk space.") from error
 
-    def read(self, file: Path) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+    def read(self, file: Path) -> TensorFile:
         if not file.is_file():
             raise AbsaError(f"There is no {self.name} at {file}. {self.remedy}")
         damaged = AbsaError(f"{file} is damaged, or is not a {self.name}. {self.remedy}")
@@ -53,17 +59,13 @@ class TensorFormat:
                 metadata = stored.metadata() or {}
                 if metadata.get("format") != f"absa-fl {self.name}":
                     raise damaged
-                version = metadata.get("version")
-                if version not in [str(known) for known in range(1, self.version + 1)]:
-                    raise AbsaError(
-                        f"{file} has format version {version}. Upgrade absa-fl to read it."
-                    )
+                check_version(file, metadata.get("version"), self.version)
                 arrays = {key: stored.get_tensor(key) for key in stored.offset_keys()}
         except SafetensorError as error:
             raise damaged from error
         if metadata.get("crc32") != _checksum(metadata.get("fields", ""), arrays):
             raise damaged
-        return json.loads(metadata["fields"]), arrays
+        return TensorFile(json.loads(metadata["fields"]), arrays)
 
 
 def _checksum(fields: str, arrays: Mapping[str, NDArray[Any]]) -> str:

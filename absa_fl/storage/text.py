@@ -1,4 +1,4 @@
-"""Bytes to text, for every text file that the product reads."""
+"""Decodes every text file that the product reads, and makes such text safe to show."""
 
 import re
 
@@ -6,9 +6,11 @@ from charset_normalizer import from_bytes
 
 from absa_fl.errors import AbsaError
 
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
 
 def encoding_of(raw: bytes, name: str) -> str:
-    """The codec that reads the file `name`, and drops its byte-order mark."""
+    """Return the codec that reads the file `name`, and drops its byte-order mark."""
     # With more candidates, Windows-1252 is mistaken for others. Tweets need the lax threshold.
     matches = from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0)
     # Not `best()`: it scores valid UTF-8 in mixed scripts below its Windows-1252 misreading.
@@ -19,5 +21,10 @@ def encoding_of(raw: bytes, name: str) -> str:
 
 
 def decode_lines(raw: bytes, name: str) -> list[str]:
-    """Only CR and LF end a line; reviews contain the other breaks."""
+    """Decode a file and split it at CR and LF only, since reviews contain the other breaks."""
     return re.split(r"\r\n?|\n", raw.decode(encoding_of(raw, name)))
+
+
+def printable(text: str) -> str:
+    """Replace escape codes, which would drive the terminal, and a path's undecodable bytes."""
+    return _CONTROL.sub("\ufffd", text)

@@ -1,4 +1,7 @@
-"""Cross-entropy across two machines. A node computes it; the server carries it to newer logits."""
+"""Softmax cross-entropy across two machines: a node computes it, and the server corrects it.
+
+Throughout, `o` stands for the logits [U, C] of U units over C classes, and `g` for dL/do.
+"""
 
 from dataclasses import dataclass
 
@@ -9,47 +12,58 @@ from absa_fl.arrays import Floats, Ints
 
 @dataclass(frozen=True)
 class Loss:
-    """For each of B examples, at logits `o`: the loss L [B] and its gradient dL/do [B, 3]."""
+    """Each unit's loss L [U] and its gradient dL/do [U, C], at some logits `o`."""
 
     values: Floats
     gradient: Floats
 
-    def take(self, rows: Ints) -> "Loss":
-        return Loss(self.values[rows], self.gradient[rows])
+    def take(self, units: Ints) -> "Loss":
+        return Loss(self.values[units], self.gradient[units])
 
 
 def cross_entropy(logits: Floats, labels: Ints, noise_rate: Floats | float = 0) -> Loss:
-    """Of the `labels` as reported, each of which was `noise_rate` evenly with that probability r:
+    """Return the loss of `labels` [U], each of which was redrawn with the probability r.
 
-    L = -log((1 - r) softmax(o)[label] + r / 3)
+    L = -log((1 - r) softmax(o)[label] + r / C)
 
     So the model learns the true labels' probabilities, and not those of the noisy ones.
     """
-    log_p, classes = _log_softmax(logits), logits.shape[1]
-    one_hot, rate = np.eye(classes)[labels], np.reshape(noise_rate, (-1, 1))
-    if not rate.any():
+    log_p, one_hot = _log_softmax(logits), np.eye(logits.shape[1])[labels]
+    if not np.any(noise_rate):
         return Loss(-(one_hot * log_p).sum(axis=1), np.exp(log_p) - one_hot)
-    with np.errstate(divide="ignore"):
-        joint = log_p + np.log((1 - rate) * one_hot + rate / classes)
+    joint = log_p + label_log_likelihood(one_hot, noise_rate)
     reported = np.logaddexp.reduce(joint, axis=1, keepdims=True)
     return Loss(np.maximum(-reported[:, 0], 0), np.exp(log_p) - np.exp(joint - reported))
 
 
+def label_log_likelihood(one_hot: Floats, noise_rate: Floats | float) -> Floats:
+    """Return log P(the reported label | the true class), [U, C].
+
+    With it, the gradient of the noisy loss is softmax(o) - softmax(o + this).
+    """
+    rate = np.reshape(noise_rate, (-1, 1))
+    with np.errstate(divide="ignore"):
+        result: Floats = np.log((1 - rate) * one_hot + rate / one_hot.shape[1])
+    return result
+
+
 def allow_for_noise(loss: Loss, logits: Floats, noise_rate: Floats) -> Loss:
-    """From a node's plain loss at `logits`, whose gradient names the reported label. A node's own
-    corrected loss could not be carried to other logits, and this can follow `correct_stale_gradient`."""
+    """Turn a node's plain loss at `logits` into the loss of its noisy labels.
+
+    The server does this, and not the node, because only a plain loss can be moved to newer logits.
+    """
     if not noise_rate.any():
         return loss
     return cross_entropy(logits, targets(loss, logits).argmax(axis=1), noise_rate)
 
 
 def targets(loss: Loss, logits: Floats) -> Floats:
-    """softmax(o) - g: the labels, one-hot, of a plain loss at `logits`."""
+    """Return softmax(o) - g, [U, C]. For a plain loss at `logits`, that is the one-hot labels."""
     return np.exp(_log_softmax(logits)) - loss.gradient
 
 
 def correct_stale_gradient(loss: Loss, old_logits: Floats, new_logits: Floats) -> Loss:
-    """Exactly what `cross_entropy` would give at `new_logits`, for any `old_logits`:
+    """Return exactly the loss that the node would have computed at `new_logits`.
 
     g' = g + softmax(o') - softmax(o)
     L' = L - (softmax(o) - g) . (log_softmax(o') - log_softmax(o))

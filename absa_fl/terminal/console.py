@@ -1,11 +1,9 @@
 """What a person sees: lines, tables and progress."""
 
 import os
-import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import timedelta
 from typing import TypeVar
 
 from rich import box
@@ -13,10 +11,12 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 from rich.table import Table
 
-PLAIN_LINE_SECONDS = 30
+from absa_fl.report.tables import duration
+from absa_fl.storage.text import printable
+
+_PLAIN_LINE_SECONDS = 30
 _COUNT_EVERY = 1024
 
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 Item = TypeVar("Item")
 
@@ -34,17 +34,12 @@ class _Console(Console):
 stdout = _Console(markup=False, emoji=False, highlight=False)
 
 
-def printable(text: str) -> str:
-    """Replace escape codes, which would drive the terminal, and a path's undecodable bytes."""
-    return _CONTROL.sub("\ufffd", text)
-
-
 def say(line: str = "") -> None:
     stdout.print(printable(line), soft_wrap=True)
 
 
 def log(line: str) -> None:
-    """For events that come at any time of a long run."""
+    """Print a line after the time of day."""
     say(f"{time.strftime('%H:%M:%S')} {line}")
 
 
@@ -55,7 +50,7 @@ def warn(line: str) -> None:
 def show_table(
     header: Sequence[str], rows: Sequence[Sequence[str]], text_columns: Sequence[int] = (0,)
 ) -> None:
-    """The other columns hold numbers."""
+    """Print a table. Columns hold numbers and are aligned right, except the `text_columns`."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for column, title in enumerate(header):
         table.add_column(
@@ -66,13 +61,9 @@ def show_table(
     stdout.print(table)
 
 
-def duration(seconds: float) -> str:
-    return str(timedelta(seconds=round(seconds)))
-
-
 @contextmanager
 def progress(title: str) -> Iterator[Callable[..., None]]:
-    """Yields `update(done, total, note="")`. It draws a bar, or prints plain lines when piped."""
+    """Yield `update(done, total, note="")`. It draws a bar, or prints plain lines when piped."""
     first: tuple[float, int] | None = None  # The first step warms up, so the rate starts after it.
     next_line, printed = 0.0, 0
     bar = Progress(
@@ -99,7 +90,7 @@ def progress(title: str) -> Iterator[Callable[..., None]]:
         if stdout.is_interactive:
             bar.update(task, completed=done, total=total, status=status)
         elif now >= next_line or printed < done == total:
-            next_line, printed = now + PLAIN_LINE_SECONDS, done
+            next_line, printed = now + _PLAIN_LINE_SECONDS, done
             say(f"{title} {status}")
 
     with bar:

@@ -1,50 +1,51 @@
 """A grid's summary, as tables in the terminal."""
 
-from typing import Any
-
 from absa_fl.data.pinned import BENCHMARKS
 from absa_fl.report.tables import points
+from absa_fl.reproduction.summary import Gain, GridSummary, OverSeeds
 from absa_fl.terminal import console
 
 _COLUMNS = [*BENCHMARKS, "mean"]
-_PAPER_ROWS = {"five_seeds": "  paper, mean", "headline": "  paper, headline"}
 
 
-def show(summary: dict[str, Any]) -> None:
-    settings, seeds = summary["settings"], summary["seeds"]
+def show(summary: GridSummary) -> None:
+    settings, seeds = summary.settings, summary.seeds
     console.say(
-        f"\nPreset {summary['preset']} on {summary['encoder']}, "
+        f"\nPreset {summary.preset} on {summary.encoder}, "
         + (f"seed {seeds[0]}" if len(seeds) == 1 else f"seeds {', '.join(map(str, seeds))}")
         + ": the mean and the standard deviation" * (len(seeds) > 1)
     )
-    for key, title in (("accuracy", "test accuracy"), ("macro_f1", "test macro-F1")):
-        rows = []
-        for name, row in settings.items():
-            rows.append([name, *(_figure(row[key].get(column)) for column in _COLUMNS)])
-            paper = row.get("paper", {}) if key == "macro_f1" else {}
-            rows += [
-                [label, *(points(paper[kind].get(column)) for column in _COLUMNS)]
-                for kind, label in _PAPER_ROWS.items()
-                if paper.get(kind)
-            ]
+    accuracy, macro_f1 = [], []
+    for name, row in settings.items():
+        accuracy.append([name, *(_figure(row.accuracy.get(column)) for column in _COLUMNS)])
+        macro_f1.append([name, *(_figure(row.macro_f1.get(column)) for column in _COLUMNS)])
+        published = (
+            {"mean": row.paper.five_seeds, "headline": row.paper.headline} if row.paper else {}
+        )
+        macro_f1 += [
+            [f"  paper, {label}", *(points(figures.get(column)) for column in _COLUMNS)]
+            for label, figures in published.items()
+            if figures
+        ]
+    for title, rows in (("test accuracy", accuracy), ("test macro-F1", macro_f1)):
         console.say()
         console.show_table([title, *_COLUMNS], rows)
     console.say()
-    if final := [name for name, row in settings.items() if row["final_fit"]]:
+    if final := [name for name, row in settings.items() if row.final_fit]:
         console.say(f"Trained on train and dev, and the last epoch kept: {', '.join(final)}.")
     if chosen := [name for name in settings if name not in final]:
         console.say(f"Dev data chose the epoch: {', '.join(chosen)}.")
-    if titles := [row["paper"]["setting"] for row in settings.values() if "paper" in row]:
+    if titles := [row.paper.setting for row in settings.values() if row.paper]:
         console.say(f"The papers' rows: {'; '.join(titles)}.")
-    if summary["memory_effect"]:
-        _show_effect(summary["memory_effect"], len(seeds))
+    if summary.memory_effect:
+        _show_effect(summary.memory_effect, len(seeds))
 
 
-def _show_effect(effects: dict[str, Any], seeds: int) -> None:
+def _show_effect(effects: dict[str, dict[str, Gain]], seeds: int) -> None:
     rows = []
     for name, effect in effects.items():
-        rows.append([name, *(_signed(effect[column]["gain"]) for column in _COLUMNS)])
-        ends = (map(_signed, effect[column]["interval"]) for column in _COLUMNS)
+        rows.append([name, *(_signed(effect[column].gain) for column in _COLUMNS)])
+        ends = (map(_signed, effect[column].interval) for column in _COLUMNS)
         rows.append(["  95% interval", *map(", ".join, ends)])
     console.say()
     console.show_table(["gain over fl", *_COLUMNS], rows)
@@ -55,11 +56,11 @@ def _show_effect(effects: dict[str, Any], seeds: int) -> None:
     )
 
 
-def _figure(over_seeds: dict[str, Any] | None) -> str:
+def _figure(over_seeds: OverSeeds | None) -> str:
     if over_seeds is None:
         return points(None)
-    deviation = over_seeds["deviation"]
-    return points(over_seeds["mean"]) + ("" if deviation is None else f" ± {points(deviation)}")
+    deviation = over_seeds.deviation
+    return points(over_seeds.mean) + ("" if deviation is None else f" ± {points(deviation)}")
 
 
 def _signed(share: float) -> str:

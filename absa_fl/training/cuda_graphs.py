@@ -20,10 +20,10 @@ class CudaGraphs:
         self._recorded: dict[Hashable, tuple[Any, tuple[Tensor, ...], Tensor]] = {}
 
     def run(self, shape: Hashable, step: Step, *given: Tensor) -> Tensor:
-        """`step(*given)`. For one `shape`, all that varies must be in those tensors."""
+        """Return `step(*given)`. For one `shape`, all that varies must be in those tensors."""
         if shape not in self._seen:
             self._seen.add(shape)
-            return self._rehearse(step, given)
+            return self._warm_up(step, given)
         if shape not in self._recorded:
             graph = torch.cuda.CUDAGraph()
             with torch.cuda.graph(graph, self._pool, self._stream):
@@ -35,8 +35,8 @@ class CudaGraphs:
         graph.replay()
         return output.clone()
 
-    def _rehearse(self, step: Step, given: tuple[Tensor, ...]) -> Tensor:
-        """On the stream that will record it, as autograd keeps to a weight's first stream."""
+    def _warm_up(self, step: Step, given: tuple[Tensor, ...]) -> Tensor:
+        """Run the step on the stream that will record it, as autograd keeps a weight's first."""
         usual = torch.cuda.current_stream()
         self._stream.wait_stream(usual)
         with torch.cuda.stream(self._stream):

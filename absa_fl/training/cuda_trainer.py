@@ -1,7 +1,6 @@
-"""Training on a GPU: a window's steps are queued, and the host waits only for the last."""
+"""Training on a GPU: many steps are queued at once, and the host waits only for the last."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -9,77 +8,106 @@ import torch
 from torch import Tensor
 
 from absa_fl.arrays import Floats
-from absa_fl.config.settings import Settings
-from absa_fl.features.inputs import Inputs
-from absa_fl.model.backends.bucketed import BucketedBatch
+from absa_fl.config.settings import OptimizerSettings
+from absa_fl.model.backends.bucketed import BatchShape, BucketedBackend, BucketedBatch
 from absa_fl.model.backends.layout import to_device
 from absa_fl.model.classifier import AspectClassifier
 from absa_fl.model.memory import TopicMemory
+from absa_fl.tasks.loss import label_log_likelihood
+from absa_fl.training.batch import TrainBatch
 from absa_fl.training.cuda_graphs import CudaGraphs
 from absa_fl.training.trainer import Trainer
 
 
-@dataclass(frozen=True)
-class TrainBatch:
-    """A batch whose gradient can be worked out for any logits."""
-
-    inputs: Inputs
-    targets: Floats  # [B, 3] softmax(o) - g, for the logits `o` that its nodes graded.
-    noise_rate: Floats  # [B] the rate of its label noise.
+def create_trainer(
+    model: AspectClassifier,
+    settings: OptimizerSettings,
+    seed: int,
+    total_steps: int,
+    batch_size: int,
+    graphs: bool,
+) -> Trainer:
+    """Return the fastest trainer for this model. `graphs` says whether CUDA graphs may be used."""
+    if graphs and can_queue(model):
+        return CudaTrainer(model, settings, seed, total_steps, batch_size)
+    return Trainer(model, settings, seed, total_steps)
 
 
 def can_queue(model: AspectClassifier) -> bool:
-    """A researcher's own memory may branch on its data, which a recorded step cannot. Fused AdamW
-    takes a rate from the device only in float32."""
+    """Return whether a step of this model can be recorded as a CUDA graph.
+
+    A researcher's own memory may branch on its data, which a recorded step cannot. Fused AdamW
+    takes its rate from the device only in float32.
+    """
     usual = model.memory is None or type(model.memory) is TopicMemory
-    return model.shelved and usual and model.head.weight.dtype == torch.float32
+    bucketed = isinstance(model.backend, BucketedBackend)
+    return bucketed and usual and model.head.weight.dtype == torch.float32
 
 
 class CudaTrainer(Trainer):
-    def __init__(self, model: AspectClassifier, settings: Settings, total_steps: int) -> None:
-        super().__init__(model, settings, total_steps)
-        self._batch_size, self._device = settings.batch_size, model.head.weight.device
-        self._graphs = CudaGraphs() if self._device.type == "cuda" else None
+    """A trainer whose `train` computes the loss's gradient on the device too."""
 
-    def learn(self, lessons: Sequence[TrainBatch]) -> list[Floats]:
-        """A step for each, and the logits that it began with."""
+    steps_at_once = 256  # About a second's work. Then the run can show its progress, save or stop.
+
+    def __init__(
+        self,
+        model: AspectClassifier,
+        settings: OptimizerSettings,
+        seed: int,
+        total_steps: int,
+        batch_size: int,
+    ) -> None:
+        super().__init__(model, settings, seed, total_steps)
+        self._batch_size = batch_size
+        self._graphs = CudaGraphs() if model.device.type == "cuda" else None
+
+    def train(self, batches: Sequence[TrainBatch]) -> list[Floats]:
         self.model.train()
         first, queued = self.step, []
-        for lesson in lessons:
-            if len(lesson.inputs):
-                queued.append(self._queue(lesson))
+        for batch in batches:
+            if len(batch.inputs):
+                queued.append(self._queue(batch))
             self.step += 1
-        results = iter(torch.stack(queued).cpu().numpy().astype(np.float64) if queued else ())
+        on_host = torch.cat(queued).cpu().numpy().astype(np.float64) if queued else np.empty(0)
+        results = iter(np.split(on_host, np.cumsum([len(one) for one in queued])))
         logits = []
-        for step, lesson in enumerate(lessons, first):
-            result = next(results) if len(lesson.inputs) else lesson.targets
+        for step, batch in enumerate(batches, first):
+            result = next(results) if len(batch.inputs) else batch.targets()
             self.require_finite(result, step)
-            logits.append(result[: len(lesson.inputs)])
+            logits.append(result[: batch.inputs.units])
         return logits
 
-    def _queue(self, lesson: TrainBatch) -> Tensor:
-        count, spans = len(lesson.inputs), self.model.spans(lesson.inputs)
-        shelves = BucketedBatch.of(lesson.inputs, spans, self._device, self._batch_size)
-        terms = np.zeros((self._batch_size, 6))
-        terms[:count, :3], terms[:count, 3] = lesson.targets, lesson.noise_rate
-        terms[:count, 4], terms[:, 5] = 1 / count, self._rate()
-        dtype = self.model.head.weight.dtype
-        given = shelves.values, to_device(torch.from_numpy(terms).to(dtype), self._device)
-        self._seed()
-        step = partial(self._step, shelves.shape)
-        return self._graphs.run(shelves.shape, step, *given) if self._graphs else step(*given)
+    def _queue(self, batch: TrainBatch) -> Tensor:
+        model, units, one_hot = self.model, batch.inputs.units, batch.targets()
+        packed = BucketedBatch.of(model.pooled(batch.inputs), model.device, self._batch_size)
+        log_likelihood = label_log_likelihood(one_hot.round(), batch.noise_rate)
+        columns = one_hot, log_likelihood, batch.noise_rate, np.full(units, 1 / units)
+        # Empty units have the weight 0 in the mean. The last column is the learning rate.
+        terms = np.zeros((packed.shape.units, 2 * one_hot.shape[1] + 3))
+        terms[:units, :-1], terms[:, -1] = np.column_stack(columns), self._rate()
+        on_device = to_device(torch.from_numpy(terms).to(model.head.weight.dtype), model.device)
+        self._seed_dropout()
+        step, given = partial(self._step, packed.shape), (packed.values, on_device)
+        return self._graphs.run(packed.shape, step, *given) if self._graphs else step(*given)
 
-    def _step(self, shape: tuple[int, int, int, int], values: Tensor, terms: Tensor) -> Tensor:
-        """The logits, and a last row of the gradient's norm. Nothing here waits for the device."""
-        targets, noise_rate, shares, rates = terms.split([3, 1, 1, 1], dim=1)
-        logits = self.model.classify(*self.model.read_shelves(BucketedBatch(shape, values)))
+    def _step(self, shape: BatchShape, values: Tensor, terms: Tensor) -> Tensor:
+        """Take one step without waiting for the device.
+
+        It returns the logits, and below them a row that holds the gradient's norm.
+        """
+        model, packed, classes = (
+            self.model,
+            BucketedBatch(shape, values),
+            len(self.model.task.classes),
+        )
+        one_hot, log_likelihood, noise, weights, rates = terms.split([classes] * 2 + [1] * 3, dim=1)
+        logits = model.classify(packed.encode(model.encoder, model.backend.bf16))
         seen = logits.detach()
-        # What `correct_stale_gradient` and `allow_for_noise` compute on the host.
-        likelihood = (1 - noise_rate) * targets.round() + noise_rate / 3
-        targets = torch.where(noise_rate > 0, (seen + likelihood.log()).softmax(dim=1), targets)
-        logits.backward((seen.softmax(dim=1) - targets) * shares)
+        expected = torch.where(noise > 0, (seen + log_likelihood).softmax(dim=1), one_hot)
+        logits.backward((seen.softmax(dim=1) - expected) * weights)
+
         norm = self._gradient_norm()
         for group in self._optimizer.param_groups:  # AdamW objects unless this fits the moment.
             group["capturable"] = values.is_cuda and torch.cuda.is_current_stream_capturing()
-        self._update(norm, rates[0, 0], values[: shape[0] * shape[1]])
-        return torch.cat([seen, norm.expand(1, 3)])
+        self._update(norm, rates[0, 0], packed.tokens)
+        return torch.cat([seen, norm.expand(1, classes)])

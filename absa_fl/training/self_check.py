@@ -14,11 +14,11 @@ from typing import Literal
 import torch
 from transformers import PreTrainedConfig
 
-from absa_fl.config.settings import Precision
+from absa_fl.config.choices import Precision
 from absa_fl.errors import AbsaError
 from absa_fl.model.backends.packed import can_pack
 from absa_fl.model.hardware import choose_device
-from absa_fl.terminal import console
+from absa_fl.runtime import events
 from absa_fl.training.trial import Trial
 
 _TRIAL_SECONDS = 300
@@ -57,17 +57,17 @@ def trial_of(
 def _first_that_passes(trial_json: str, may_leave: bool) -> CheckedDevice:
     trial = Trial.model_validate_json(trial_json)
     device = torch.device(trial.device)
-    console.say(f"Checking the {device.type} device")
+    events.info(f"Checking the {device.type} device")
     if trial.graphs:
         if not (fault := fault_in(trial)):
             return CheckedDevice(device, graphs=True)
-        console.warn(f"CUDA graphs failed their check ({fault}). Plain steps are tried next.")
+        events.warn(f"CUDA graphs failed their check ({fault}). Plain steps are tried next.")
     if not (fault := fault_in(trial.model_copy(update={"graphs": False}))):
         return CheckedDevice(device, graphs=False)
     failure = f"The {device.type} device failed its check ({fault})."
     if not may_leave:
         raise AbsaError(f"{failure} Use --device cpu. `absa-fl doctor` has more for a bug report.")
-    console.warn(f"{failure} The CPU is used. `absa-fl doctor` has more for a bug report.")
+    events.warn(f"{failure} The CPU is used. `absa-fl doctor` has more for a bug report.")
     return CheckedDevice(torch.device("cpu"), graphs=False)
 
 

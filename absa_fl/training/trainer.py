@@ -1,50 +1,44 @@
-"""One training step in two halves, since the gradient between them comes from a node."""
+"""The optimiser and its steps, on any device."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from absa_fl.arrays import Floats
-from absa_fl.config.settings import Settings
+from absa_fl.arrays import Floats, Ints
+from absa_fl.config.settings import OptimizerSettings
 from absa_fl.errors import NotFinite
 from absa_fl.features.inputs import Inputs
 from absa_fl.model.classifier import AspectClassifier
 from absa_fl.runtime.allocator import release_free_pages
+from absa_fl.training.batch import TrainBatch
 
 _RELEASE_STEPS = 20  # The next step faults its pages in again, which costs about 1% of these.
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """Of the `Settings`, what a secure node is told, with a seed of its own."""
-
-    learning_rate: float
-    warmup: float
-    weight_decay: float
-    clip_norm: float
-    seed: int
-    layer_decay: float = 1
+_ALL = slice(None)
 
 
 class Trainer:
-    """Fused AdamW with linear warm-up and decay, and clipping by the gradient's norm."""
+    """Fused AdamW with linear warm-up and decay, and clipping by the gradient's norm.
+
+    A step is `forward` and then `backward`, since the gradient between them may come from a node.
+    Where the nodes have answered in advance, `train` takes whole steps.
+    """
+
+    steps_at_once = 1  # The number of batches with which `train` is fastest.
 
     def __init__(
         self,
         model: AspectClassifier,
-        settings: Settings | Recipe,
+        settings: OptimizerSettings,
+        seed: int,
         total_steps: int,
         momentum: float = 0.9,
     ) -> None:
-        self.model = model
-        self.step = 0
-        self._settings = settings
-        self.total_steps = total_steps
+        self.model, self.step, self.total_steps = model, 0, total_steps
+        self._settings, self._seed = settings, seed
         self._parameters = {name: p for name, p in model.named_parameters() if p.requires_grad}
         alike: dict[tuple[float, float], list[Tensor]] = {}
         for name, parameter in self._parameters.items():
@@ -68,8 +62,19 @@ class Trainer:
             table.sparse = True
             self._word_gradient = table.weight.grad = torch.zeros_like(table.weight)
 
+    def train(self, batches: Sequence[TrainBatch]) -> list[Floats]:
+        """Take a step for each batch, and return the logits [U, C] that each step began with."""
+        logits = []
+        for batch in batches:
+            logits.append(self.forward(batch.inputs))
+            self.backward(batch.loss_at(logits[-1]).gradient)
+        return logits
+
     def forward(self, inputs: Inputs) -> Floats:
-        self._seed()
+        """Return the logits [U, C], with dropout, and keep what `backward` needs."""
+        if not len(inputs):
+            return np.empty((0, len(self.model.task.classes)))
+        self._seed_dropout()
         self.model.train()
         self._tokens = inputs.tokens
         self._logits: Tensor = self.model(inputs)
@@ -77,10 +82,17 @@ class Trainer:
         self.require_finite(logits)
         return logits
 
-    def backward(self, gradient: Floats) -> None:
-        """Update the model from each example's dL/do, for the mean loss of the last `forward`."""
-        mean = torch.from_numpy(gradient / len(gradient))
-        self._logits.backward(mean.to(self._logits.dtype).to(self._logits.device))
+    def backward(self, gradient: Floats, units: Ints | slice = _ALL) -> None:
+        """Update the model for the mean loss of `units` of the last `forward`, from their dL/do.
+
+        A step without any unit, whose nodes are all away, leaves the model as it is.
+        """
+        if not len(gradient):
+            self.step += 1
+            return
+        mean = np.zeros(self._logits.shape)
+        mean[units] = gradient / len(gradient)
+        self._logits.backward(torch.from_numpy(mean).to(self._logits.dtype).to(self._logits.device))
         norm = self._gradient_norm()
         self.require_finite(norm.item())
         self._update(norm, self._rate(), torch.from_numpy(self._tokens))
@@ -88,29 +100,25 @@ class Trainer:
         if norm.is_cpu and self.step % _RELEASE_STEPS == 0:
             release_free_pages()
 
-    def skip(self) -> None:
-        """A step whose examples are all missing leaves the model as it is."""
-        self.step += 1
-
     def require_finite(self, values: Floats | float, step: int | None = None) -> None:
         if not np.isfinite(values).all():
             number = (self.step if step is None else step) + 1
             raise NotFinite(
                 f"The loss is not finite at step {number}. Start again with --overwrite "
                 f"and a --learning-rate below {self._settings.learning_rate:g}"
-                + (", or --precision fp32." if self.model.bf16 else ".")
+                + (", or --precision fp32." if self.model.backend.bf16 else ".")
             )
 
-    def _seed(self) -> None:
-        """Dropout depends on the step alone, so a checkpoint needs no generator's state."""
-        seed = np.random.SeedSequence([self._settings.seed, self.step]).generate_state(1)
+    def _seed_dropout(self) -> None:
+        """Make dropout depend on the step alone, so that a checkpoint needs no random state."""
+        seed = np.random.SeedSequence([self._seed, self.step]).generate_state(1)
         torch.manual_seed(int(seed[0]))
 
     def _gradient_norm(self) -> Tensor:
         return _norm([p.grad for p in self._parameters.values() if p.grad is not None])
 
     def _update(self, norm: Tensor, rate: Tensor | float, tokens: Tensor) -> None:
-        """Clips, steps, and clears the gradients."""
+        """Clip the gradients, take AdamW's step, and clear them. The batch held these `tokens`."""
         limit = self._settings.clip_norm
         if norm.dtype == torch.float32 and not norm.is_mps:
             # Fused AdamW divides by this on its own pass. It takes only a float32.
@@ -127,7 +135,7 @@ class Trainer:
                 parameter.grad = None
 
     def _rate(self) -> float:
-        """Never 0, so that no step is wasted, even in a run of one."""
+        """Return this step's learning rate. It is never 0, so that no step is wasted."""
         warmup = round(self._settings.warmup * self.total_steps)
         if self.step < warmup:
             factor = (self.step + 1) / warmup
@@ -141,24 +149,24 @@ class Trainer:
     def load_weights(self, weights: Mapping[str, Tensor]) -> None:
         self.model.load_state_dict(weights)
 
-    def moments(self) -> dict[str, Tensor]:
-        """AdamW's state, as `<parameter>/<step, exp_avg or exp_avg_sq>`."""
+    def optimizer_state(self) -> dict[str, Tensor]:
+        """Return AdamW's state, as `<parameter>/<step, exp_avg or exp_avg_sq>`."""
         return {
             f"{name}/{key}": value
             for name, parameter in self._parameters.items()
             for key, value in self._optimizer.state.get(parameter, {}).items()
         }
 
-    def restore(self, step: int, moments: Mapping[str, Tensor]) -> None:
+    def restore(self, step: int, optimizer_state: Mapping[str, Tensor]) -> None:
         self.step = step
-        for path, value in moments.items():
+        for path, value in optimizer_state.items():
             name, key = path.rsplit("/", 1)
             parameter = self._parameters[name]
             self._optimizer.state[parameter][key] = value.to(parameter.device)
 
 
 def _depth(name: str, layers: int) -> int:
-    """How many of the encoder's layers lie above this parameter."""
+    """Return how many of the encoder's layers lie above this parameter."""
     if layer := re.match(r"encoder\.(?:\w+\.)?layers?\.(\d+)\.", name):
         return layers - 1 - int(layer[1])
     return layers if name.startswith("encoder.embeddings.") else 0

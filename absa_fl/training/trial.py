@@ -13,20 +13,22 @@ import torch
 from pydantic import BaseModel
 from transformers import AutoConfig, AutoModel
 
-from absa_fl.arrays import Floats, Ints
-from absa_fl.config.settings import Precision, Settings, resolve_settings
+from absa_fl.arrays import Floats
+from absa_fl.config.choices import Precision
+from absa_fl.config.settings import OptimizerSettings
 from absa_fl.errors import first_line
 from absa_fl.features.inputs import Inputs
 from absa_fl.model.classifier import AspectClassifier
 from absa_fl.model.encoder import set_dropout
 from absa_fl.model.hardware import choose_precision, place
-from absa_fl.tasks.loss import cross_entropy
-from absa_fl.training.cuda_trainer import CudaTrainer, TrainBatch
+from absa_fl.tasks.polarity import POLARITY
+from absa_fl.training.batch import TrainBatch
+from absa_fl.training.cuda_trainer import CudaTrainer
 from absa_fl.training.trainer import Trainer
 
 _LAYERS, _TOKENS, _WORDS, _TOPICS = 2, 512, 64, 8
 _LENGTHS = np.array([9, 24, 14, 31, 12, 19, 27, 16], dtype=np.int32)
-# A CUDA graph is rehearsed in the first step, recorded in the second, and replayed from then on.
+# A CUDA graph is warmed up in the first step, recorded in the second, and replayed from then on.
 _STEPS = 5
 # On any logit. Training moves them several times as far, so a device that learns nothing fails.
 _TOLERANCE = 0.08
@@ -47,8 +49,6 @@ def run(trial: Trial) -> None:
         precision = choose_precision(device, start.encoder.config)
     place(reference := deepcopy(start), torch.device("cpu"), "fp32")
     place(start, device, precision)
-    if trial.graphs:
-        start.shelved = True  # As `place` has set it on CUDA. Elsewhere the steps are only queued.
     found, expected = _logits(start, trial.graphs), _logits(reference, graphs=False)
     if not (difference := np.abs(found - expected).max()) <= _TOLERANCE:
         raise ArithmeticError(f"its logits differ from the CPU's by {difference:.2g}")
@@ -66,43 +66,31 @@ def _small_model(fields: dict[str, Any]) -> AspectClassifier:
     per_layer = {"layer_types": fields["layer_types"][:_LAYERS]} if "layer_types" in fields else {}
     set_dropout(config := AutoConfig.for_model(**fields | small | per_layer), 0)
     torch.manual_seed(0)
-    return AspectClassifier(AutoModel.from_config(config), torch.randn(_WORDS, _TOPICS), "aspect")
+    encoder = AutoModel.from_config(config)
+    return AspectClassifier(encoder, POLARITY, torch.randn(_WORDS, _TOPICS), "aspect")
 
 
 def _logits(model: AspectClassifier, graphs: bool) -> Floats:
     """Train, and return the logits of every step and then those of a prediction."""
     rate = 0.05 / max(model.encoder.config.hidden_size, 32)
-    settings = resolve_settings({"batch_size": len(_LENGTHS), "learning_rate": rate})
-    batches, labels = [*map(_batch, range(_STEPS))], np.zeros(len(_LENGTHS), dtype=np.int64)
-    steps = (_queued_steps if graphs else _plain_steps)(model, settings, batches, labels)
-    return np.concatenate([*steps, model.infer(batches[0])[0]])
-
-
-def _plain_steps(
-    model: AspectClassifier, settings: Settings, batches: list[Inputs], labels: Ints
-) -> list[Floats]:
-    trainer, logits = Trainer(model, settings, len(batches)), []
-    for batch in batches:
-        logits.append(trainer.forward(batch))
-        trainer.backward(cross_entropy(logits[-1], labels).gradient)
-    return logits
-
-
-def _queued_steps(
-    model: AspectClassifier, settings: Settings, batches: list[Inputs], labels: Ints
-) -> list[Floats]:
-    lessons = [TrainBatch(batch, np.eye(3)[labels], np.zeros(len(labels))) for batch in batches]
-    return CudaTrainer(model, settings, len(batches)).learn(lessons)
+    settings, labels = OptimizerSettings(learning_rate=rate), np.zeros(len(_LENGTHS), dtype=int)
+    batches = [TrainBatch.labelled(_batch(seed), labels, model.task) for seed in range(_STEPS)]
+    if graphs:
+        trainer: Trainer = CudaTrainer(model, settings, 0, _STEPS, len(_LENGTHS))
+    else:
+        trainer = Trainer(model, settings, 0, _STEPS)
+    return np.concatenate([*trainer.train(batches), model.infer(batches[0].inputs).logits])
 
 
 def _batch(seed: int) -> Inputs:
-    """Every batch has the same shape, and other tokens."""
+    """Make a batch of random tokens, which has the same shape for every seed."""
     source, tokens, examples = np.random.default_rng(seed), int(_LENGTHS.sum()), len(_LENGTHS)
     return Inputs(
         tokens=source.integers(2, _TOKENS, tokens, dtype=np.int32),
         segments=np.zeros(tokens, dtype=np.int8),
         lengths=_LENGTHS,
         spans=np.tile(np.array([2, 3], dtype=np.int32), (examples, 1)),
+        unit_counts=np.ones(examples, dtype=np.int32),
         words=source.integers(0, _WORDS, 3 * examples, dtype=np.int32),
         word_counts=np.full(examples, 3, dtype=np.int32),
     )

@@ -8,14 +8,15 @@ from typing import Any
 import typer
 
 from absa_fl.cli.run_flags import with_run_flags
-from absa_fl.config.settings import resolve_settings
+from absa_fl.config.resolve import resolve_settings
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.runs.folder import RunFolder
 from absa_fl.runtime.allocator import tune_allocator
 from absa_fl.terminal import console
+from absa_fl.terminal.listener import printing_events
 from benchmarks.search import trial as trials
 from benchmarks.search.dev import Pool
-from server_app.initial_model import build_model
+from server_app.initial_model import build_model, training_device
 
 app = typer.Typer(add_completion=False, no_args_is_help=True)
 
@@ -26,7 +27,8 @@ def trial(given: dict[str, Any], config: Path | None) -> None:
     """Train with a run's flags, and print dev scores. It writes nothing."""
     tune_allocator()
     settings = resolve_settings(given, config)
-    bundle, settings = build_model(settings, RunFolder(settings.out))
+    device = training_device(settings, graphs=False).device
+    bundle, settings = build_model(settings, RunFolder(settings.output.out), device)
     for title, figures in trials.trial(bundle, settings):
         _say(title, figures)
 
@@ -45,4 +47,5 @@ def _say(title: str, figures: dict[str, float]) -> None:
     console.say(f"{title}: {'; '.join(f'{name} {one:.4g}' for name, one in figures.items())}")
 
 
-app()
+with printing_events():
+    app()

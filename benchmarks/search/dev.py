@@ -19,6 +19,7 @@ from absa_fl.features.inputs import Inputs
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.runs.datasets import benchmarks
 from absa_fl.tasks import calibration
+from absa_fl.tasks.polarity import POLARITY
 
 
 @dataclass(frozen=True)
@@ -51,12 +52,14 @@ class Pool:
 
     def scores(self, logits: Floats, shares: Floats) -> dict[str, float]:
         """Balanced decisions divide the calibrated probabilities by the classes' `shares`."""
-        losses = calibration.losses_by_temperature(logits, self.labels, calibration.TEMPERATURES)
+        losses = calibration.losses_by_temperature(
+            POLARITY, logits, self.labels, calibration.TEMPERATURES
+        )
         fit = calibration.fit(losses, len(logits))
         return {
             "F1": self.mean_f1(logits),
-            "balanced F1": self.mean_f1(logits / fit["temperature"] - np.log(shares)),
-            "loss": fit["dev_loss_after"],
+            "balanced F1": self.mean_f1(logits / fit.temperature - np.log(shares)),
+            "loss": fit.dev_loss_after,
         }
 
     def memory_use(self, bundle: ModelBundle) -> dict[str, float]:

@@ -19,9 +19,9 @@ _AVERAGE_EVERY = 10
 def trial(bundle: ModelBundle, settings: Settings) -> Iterator[tuple[str, dict[str, float]]]:
     """Dev scores after each epoch, and of the mean weights over the second half of the steps."""
     train, dev, model = Pool.of("train", bundle), Pool.of("dev", bundle), bundle.classifier
-    schedule = Schedule.plan(len(train.labels), settings)
+    schedule = Schedule.plan(len(train.labels), settings.schedule, settings.seed)
     averaged: Any = AveragedModel(model)
-    trainer = Trainer(model, settings, schedule.total_steps)
+    trainer = Trainer(model, settings.optimizer, settings.seed, schedule.total_steps)
     with console.progress("Training") as show:
         for epoch in range(schedule.epochs):
             for batch in schedule.batches(epoch):

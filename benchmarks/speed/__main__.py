@@ -46,7 +46,9 @@ def training(
         }
         if pyabsa:
             contenders["PyABSA"] = Contender("peer_pyabsa", "trainer", job, str(pyabsa.absolute()))
-        results = hold(_chosen(contenders, only), work.limit(job, 3), sizes(job), work.settings.out)
+        results = hold(
+            _chosen(contenders, only), work.limit(job, 3), sizes(job), work.settings.output.out
+        )
         show_results(results, "absa-fl")
         epochs = {
             name: len(work.examples) / statistics.median(one.rates) for name, one in results.items()
@@ -82,7 +84,9 @@ def prediction(
         else:
             contenders["absa-fl, from token ids"] = Contender("ours", "model_alone", job)
         contenders |= {name: Contender("peer_transformers", peers[name], job) for name in peers}
-        results = hold(_chosen(contenders, only), work.limit(job, 1), sizes(job), work.settings.out)
+        results = hold(
+            _chosen(contenders, only), work.limit(job, 1), sizes(job), work.settings.output.out
+        )
         show_results(results, *dict.fromkeys(f"absa-fl {one}" for one in (ours[0], ours[-1])))
 
 

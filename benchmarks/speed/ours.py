@@ -6,58 +6,64 @@ from pathlib import Path
 import numpy as np
 
 from absa_fl.api import Model
-from absa_fl.config.settings import Settings, to_run_config
-from absa_fl.data.example import POLARITIES, Mention
+from absa_fl.config.flat import FlatSettings
+from absa_fl.config.resolve import to_run_config
+from absa_fl.config.settings import Settings, SplitSettings
+from absa_fl.data.example import Mention
 from absa_fl.features.inputs import Inputs
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.encoder import load_encoder
-from absa_fl.model.hardware import choose_device, own_weights, place, place_to_predict
+from absa_fl.model.hardware import choose_device, copy_weights_into_memory, place, place_to_predict
 from absa_fl.prediction.predictor import Predictor
 from absa_fl.runs.topics import topics_for
+from absa_fl.runtime import events
 from absa_fl.runtime.allocator import tune_allocator
-from absa_fl.tasks.loss import cross_entropy
-from absa_fl.training.cuda_trainer import CudaTrainer, TrainBatch, can_queue
-from absa_fl.training.trainer import Trainer
+from absa_fl.tasks.polarity import POLARITY
+from absa_fl.training.batch import TrainBatch
+from absa_fl.training.cuda_trainer import create_trainer
 from benchmarks.speed.pacing import Job, Pacer
 
 
 def federated(job: Job, pacer: Pacer) -> None:
     """The product's own path: nodes, Flower's messages, the strategy and the topic memory."""
     from absa_fl.launch.embedded import EmbeddedGrid  # The other contenders need no Flower.
+    from absa_fl.protocol.components import Components
     from absa_fl.runs.folder import RunFolder
     from client_app.app import app
     from server_app.federation import Federation
-    from server_app.initial_model import build_model
-    from server_app.loop import SplitTraining
+    from server_app.nodes.simulated import SimulatedNodes
+    from server_app.split.mode import SplitMode
 
     tune_allocator()
-    settings = Settings(**job.settings)
-    federation = Federation(EmbeddedGrid(app, settings.nodes, to_run_config(settings)), settings)
-    federation.meet()
-    bundle, settings = build_model(settings, RunFolder(settings.out))
-    training = SplitTraining(federation, bundle, settings, Path("checkpoint"))
+    settings = _settings(job)
+    assert isinstance(settings.mode, SplitSettings)
+    mode = SplitMode(settings, settings.mode, Components())
+    grid = EmbeddedGrid(app, settings.federation.nodes, to_run_config(settings))
+    federation = Federation(SimulatedNodes(grid, settings.federation, mode.rules), POLARITY)
+    federation.register()
+    bundle = mode.build_model(RunFolder(settings.output.out))
+    training = mode.start_training(bundle, federation, Path("checkpoint"))
     training.state.every = float("inf")  # No peer saves either.
-    pacer.run(lambda turn: training.strategy.train([*map(np.array, turn)], lambda *_: None))
+    with events.muted():
+        pacer.run(lambda turn: training.record(training.steps.train([*map(np.array, turn)])))
 
 
 def pooled(job: Job, pacer: Pacer) -> None:
     """The same encoder and optimiser, without the federation and the memory."""
     tune_allocator()
-    settings = Settings.model_validate(job.settings | {"memory": "off", "topics": None})
+    settings = _settings(job).updated(memory="off", topics=None)
     model = (bundle := _bundle(settings)).classifier
-    own_weights(model.encoder)
-    place(model, choose_device(settings.device), job.settings["precision"])
+    copy_weights_into_memory(model.encoder)
+    place(model, choose_device(settings.hardware.device), job.settings["precision"])
     inputs, labels = _encoded(job, bundle), np.array([label for *_, label in job.examples])
-    trainer = (CudaTrainer if can_queue(model) else Trainer)(model, settings, len(job.batches))
+    steps, size = len(job.batches), settings.schedule.batch_size
+    trainer = create_trainer(model, settings.optimizer, settings.seed, steps, size, graphs=True)
 
     def take(turn: list[list[int]]) -> None:
-        batches = [(inputs.take(np.array(rows)), labels[rows]) for rows in turn]
-        if isinstance(trainer, CudaTrainer):
-            one_hot = np.eye(len(POLARITIES))
-            trainer.learn([TrainBatch(x, one_hot[y], np.zeros(len(y))) for x, y in batches])
-        else:
-            for x, y in batches:
-                trainer.backward(cross_entropy(trainer.forward(x), y).gradient)
+        rows = map(np.array, turn)
+        trainer.train(
+            [TrainBatch.labelled(inputs.take(one), labels[one], POLARITY) for one in rows]
+        )
 
     pacer.run(take)
 
@@ -79,14 +85,19 @@ def model_alone(job: Job, pacer: Pacer) -> None:
     pacer.run(lambda turn: bundle.classifier.infer(inputs.take(np.array(turn[0]))))
 
 
+def _settings(job: Job) -> Settings:
+    return FlatSettings(**job.settings).nested()
+
+
 def _bundle(settings: Settings) -> ModelBundle:
-    encoder, tokenizer = load_encoder(settings.encoder, settings.dropout)
-    return ModelBundle.start(encoder, tokenizer, topics_for(settings), settings)
+    model, seed = settings.model, settings.seed
+    pretrained = load_encoder(model.encoder, model.dropout)
+    return ModelBundle.start(pretrained, topics_for(model, seed), model, seed)
 
 
 def _placed(job: Job, precision: str) -> ModelBundle:
-    bundle = _bundle(settings := Settings(**job.settings))
-    place_to_predict(bundle.classifier, choose_device(settings.device), precision)
+    bundle = _bundle(settings := _settings(job))
+    place_to_predict(bundle.classifier, choose_device(settings.hardware.device), precision)
     return bundle
 
 

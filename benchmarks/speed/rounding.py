@@ -16,7 +16,7 @@ from absa_fl.terminal import console
 
 
 def score(model: Path) -> None:
-    splits = [read_splits(dataset) for dataset in find_datasets((), data_folder())[1]]
+    splits = [read_splits(dataset) for dataset in find_datasets((), data_folder()).datasets]
     rows, exact = [], None
     for precision in get_args(Rounding):
         predictor = Predictor.load(model, "cpu", precision, None)
@@ -25,7 +25,7 @@ def score(model: Path) -> None:
             scores = []
             for examples in parts:
                 shares = predictor.probabilities(examples)
-                scores.append(evaluation(examples, shares, {}, predictor.pooling)["macro_f1"])
+                scores.append(evaluation(examples, shares, {}, predictor.pooling).macro_f1)
                 polarities.append(shares.argmax(axis=1))
             means.append(points(fmean(scores)))
         chosen = np.concatenate(polarities)

@@ -14,7 +14,9 @@ import typer
 from transformers.trainer_pt_utils import get_length_grouped_indices
 
 from absa_fl.arrays import Ints
-from absa_fl.config.settings import Settings, resolve_settings
+from absa_fl.config.flat import FlatSettings
+from absa_fl.config.resolve import resolve_settings
+from absa_fl.config.settings import Settings
 from absa_fl.data.datasets import find_datasets, node_part
 from absa_fl.data.example import Example
 from absa_fl.model.bundle import ModelBundle
@@ -37,7 +39,7 @@ class Workload:
 
     def training_job(self, turns: int, steps: int, grouped: bool = False) -> Job:
         """Each turn has a batch from each of `steps` bands of length, so it is like an epoch."""
-        size, source = self.settings.batch_size, np.random.default_rng(0)
+        size, source = self.settings.schedule.batch_size, np.random.default_rng(0)
         order = source.permutation(len(self.examples)).tolist()
         if grouped:
             seeded = torch.Generator().manual_seed(0)
@@ -56,18 +58,18 @@ class Workload:
         return self._job([[source.choice(count, examples, again).tolist()] for _ in range(turns)])
 
     def limit(self, job: Job, passes: int) -> Turn:
-        turns, device = iter(job.turns), choose_device(self.settings.device)
+        turns, device = iter(job.turns), choose_device(self.settings.hardware.device)
 
         def turn() -> tuple[float, None, str]:
             work = passes * limit.operations(self.config, self.lengths[np.ravel(next(turns))])
-            rate = limit.product_rate(self.config, device, self.settings.precision)
+            rate = limit.product_rate(self.config, device, self.settings.hardware.precision)
             return work / rate, None, f"lastly {rate / 1e9:,.0f} GFLOP/s"
 
         return turn
 
     def _job(self, turns: list[list[list[int]]]) -> Job:
         examples = [(one.text, one.aspect, one.start, one.label) for one in self.examples]
-        return Job(self.settings.model_dump(mode="json"), examples, turns)
+        return Job(FlatSettings.of(self.settings).model_dump(mode="json"), examples, turns)
 
 
 def sizes(job: Job) -> Sequence[int]:
@@ -94,20 +96,20 @@ def workload(given: dict[str, Any]) -> Iterator[Workload]:
     with TemporaryDirectory() as folder:
         # A random W_phi costs the same as a pretrained one, and needs no training first.
         settings = resolve_settings(given | {"memory": "random", "out": folder})
-        topics = topics_for(settings)
+        topics = topics_for(settings.model, settings.seed)
         assert topics
         topics.save(file := Path(folder, "topics.safetensors"))
-        settings = settings.model_copy(update={"topics": file})
-        bundle = ModelBundle.start(*load_encoder(settings.encoder), topics, settings)
-        examples = pooled_examples(settings.nodes)
+        settings = settings.updated(topics=file)
+        bundle = ModelBundle.start(load_encoder(settings.model.encoder), topics, settings.model, 0)
+        examples = pooled_examples(settings.federation.nodes)
         config, lengths = (
             bundle.classifier.encoder.config,
             bundle.featurizer().encode(examples).lengths,
         )
         del bundle
         console.say(
-            f"{settings.encoder} on the {find_datasets((), data_folder())[0]}, "
-            f"{lengths.mean():.1f} tokens an example, {settings.precision}; "
-            f"{machine(choose_device(settings.device))}"
+            f"{settings.model.encoder} on the {find_datasets((), data_folder()).source}, "
+            f"{lengths.mean():.1f} tokens an example, {settings.hardware.precision}; "
+            f"{machine(choose_device(settings.hardware.device))}"
         )
         yield Workload(settings, config, examples, lengths)

@@ -2,36 +2,27 @@
 
 import json
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-
-from flwr.app import Context
 
 from absa_fl.data.datasets import Protect, Splits, sentence_key
 from absa_fl.data.example import Example
 from absa_fl.privacy.label_noise import randomise
 from absa_fl.privacy.redaction import FirstRedactor, Redactor, read_terms
 from client_app.config import NodeOptions
-from client_app.privacy.secret import secret_of
+from client_app.data.shard import Protected
 
 _Mention = tuple[str, str, int | None]  # What the copies of an example have in common.
 
 
-@dataclass(frozen=True)
-class Protected(Example):
-    original: Example
-
-
-def original(example: Example) -> Example:
-    return example.original if isinstance(example, Protected) else example
-
-
-def protection(choices: NodeOptions, context: Context) -> Protect:
-    epsilon = choices.label_epsilon
-    if not (choices.redacts or epsilon):
+def protection(options: NodeOptions, secret_of: Callable[[], bytes]) -> Protect:
+    """Return the function that protects a data set. The secret is read only for label noise."""
+    epsilon = options.label_epsilon
+    if not (options.redacts or epsilon):
         return dict
-    terms = tuple(read_terms(choices.redact_terms)) if choices.redact_terms else ()
-    secret = secret_of(context) if epsilon else b""
-    return _Protection(choices.redacts, terms, epsilon, choices.data_rules == 1, secret)
+    terms = tuple(read_terms(options.redact_terms)) if options.redact_terms else ()
+    secret = secret_of() if epsilon else b""
+    return _Protection(options.redacts, terms, epsilon, options.data_rules == 1, secret)
 
 
 @dataclass(frozen=True)
@@ -82,7 +73,9 @@ def _mention(example: Example) -> _Mention:
 
 
 def _identity(mention: _Mention, label: int) -> bytes:
-    """A corrected label gets a new draw: under the old, a change would prove that both were true.
+    """Return the bytes from which an example's noise is drawn.
+
+    A corrected label gets a new draw: under the old, a change would prove that both were true.
 
     Noise that has been disclosed depends on this, so a change here is one of the secret's format.
     """

@@ -6,16 +6,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from filelock import FileLock
-from flwr.app import Context
 from pydantic import BaseModel
 
-from absa_fl.config.settings import from_run_config
 from absa_fl.errors import AbsaError
 from absa_fl.protocol.messages import Digest
+from absa_fl.runtime import events
 from absa_fl.runtime.environment import state_folder
 from absa_fl.storage.versioned import read_json, write_json
-from absa_fl.terminal import console
-from client_app.config import NodeConfig, is_simulated
+from client_app.config import NodeConfig
 
 FORMAT_VERSION = 1
 RECORD_VERSION = 1
@@ -34,20 +32,16 @@ class _Record(BaseModel):
 
 
 def secret_file(config: NodeConfig) -> Path:
-    """Not in the invitation, which the coordinator has seen."""
+    """Return the secret's place. It is not in the invitation, which the coordinator has seen."""
     return config.secret or state_folder() / "node-secret.json"
 
 
-def secret_of(context: Context, invitation: Path | None = None) -> bytes:
+def secret_of(config: NodeConfig, invitation: Path | None = None) -> bytes:
     """Return the node's secret, which is made on first use.
 
     Once it has randomised labels, it is recorded in the state folder and in the `invitation`'s.
-    While either record lasts, no other secret takes its place. A simulated node's secret follows
-    from the run's seed, so that a simulation can be repeated.
+    While either record lasts, no other secret takes its place.
     """
-    if is_simulated(context.node_config):
-        return f"seed {from_run_config(context.run_config).seed}".encode()
-    config = NodeConfig.read(context.node_config)
     if (file := secret_file(config)).is_dir():
         raise AbsaError(f"{file} is a folder. Give --secret a file's name.")
     records = _records(file, invitation) if config.label_epsilon else []
@@ -83,7 +77,7 @@ def _make(file: Path, warn: bool) -> bytes:
         if not file.exists():
             write_json(file, FORMAT_VERSION, _Stored(secret=secrets.token_hex(32)), 0o600)
             if warn:
-                console.warn(
+                events.warn(
                     f"A new secret has been made in {file}. If these labels were ever randomised "
                     f"with another, stop now and restore that one: {_SPENDS_AGAIN}."
                 )

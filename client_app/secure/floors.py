@@ -5,52 +5,52 @@ nothing, so each node refuses terms under which its own would be.
 """
 
 import numpy as np
-from flwr.app import ConfigRecord, Context
+from flwr.app import ConfigRecord, RecordDict
 
 from absa_fl.privacy.options import DOMINANT_SHARE, dominance_warning
 from absa_fl.protocol.records import ProtocolError
-from absa_fl.protocol.secure import Calibration, ModelSpec, Round
-from absa_fl.terminal import console
-from client_app.config import NodeOptions, is_simulated
+from absa_fl.protocol.secure import Job, ModelSpec, Round
+from absa_fl.runtime import events
+from client_app.config import NodeOptions
 
 # Far below any that trains, and far above those at which an update rounds to nothing.
 _LOWEST = {"learning_rate": 1e-7, "clip_norm": 1e-4}
 _ROUNDING = 1e-4
 
 
-def check_blueprint(plan: ModelSpec, context: Context) -> None:
+def check_spec(spec: ModelSpec) -> None:
     for name, lowest in _LOWEST.items():
-        if getattr(plan, name) < lowest and not is_simulated(context.node_config):
+        if getattr(spec, name) < lowest:
             raise ProtocolError(
                 f"a `{name}` below {lowest:g}, at which this node would add nothing"
             )
 
 
-def check_weight(task: Round | Calibration, choices: NodeOptions) -> None:
+def check_weight(job: Job, options: NodeOptions) -> None:
     """A calibration weighs nodes by their sizes, and a round by the roots of their sizes."""
-    weight = task.weight if isinstance(task, Round) else task.weight**0.5
-    if weight * (1 + _ROUNDING) < choices.min_weight:
-        raise ProtocolError(f"a `weight` below this node's --min-weight of {choices.min_weight:g}")
+    weight = job.weight if isinstance(job, Round) else job.weight**0.5
+    if weight * (1 + _ROUNDING) < options.min_weight:
+        raise ProtocolError(f"a `weight` below this node's --min-weight of {options.min_weight:g}")
 
 
-def check_round(task: Round, own_bound: float, choices: NodeOptions) -> None:
-    if task.min_examples < (least := choices.min_round_examples):
+def check_round(job: Round, own_bound: float, options: NodeOptions) -> None:
+    if job.min_examples < (least := options.min_round_examples):
         raise ProtocolError(f"a round below this node's --min-round-examples of {least}")
     # An update is divided by the bound, so a larger one would act as a lower weight.
-    if task.bound > own_bound * (1 + _ROUNDING):
+    if job.bound > own_bound * (1 + _ROUNDING):
         raise ProtocolError("a `bound` that would shrink the update")
 
 
-def show_terms(task: Round, examples: int, context: Context) -> None:
+def show_terms(job: Round, examples: int, state: RecordDict) -> None:
     """Tell the owner at the first round, and whenever the node's weight or share changes."""
-    terms = ConfigRecord({"weight": task.weight, "share": task.share})
-    if is_simulated(context.node_config) or context.state.config_records.get("terms") == terms:
+    terms = ConfigRecord({"weight": job.weight, "share": job.share})
+    if state.config_records.get("terms") == terms:
         return
-    context.state["terms"] = terms
-    console.log(
-        f"This round has {task.steps:,} of the run's {task.total_steps:,} steps, and "
-        f"{np.ptp(task.cuts(examples)):,} of this node's examples. The node holds {task.share:.0%} "
-        f"of the examples of those in the sum, and has the weight {task.weight:.2f}."
+    state["terms"] = terms
+    events.log(
+        f"This round has {job.steps:,} of the run's {job.total_steps:,} steps, and "
+        f"{np.ptp(job.cuts(examples)):,} of this node's examples. The node holds {job.share:.0%} "
+        f"of the examples of those in the sum, and has the weight {job.weight:.2f}."
     )
-    if task.share > DOMINANT_SHARE:
-        console.warn(dominance_warning("This node", task.share))
+    if job.share > DOMINANT_SHARE:
+        events.warn(dominance_warning("This node", job.share))

@@ -1,106 +1,177 @@
-"""A node's answers in secure mode. What it learns from its data leaves only under masks."""
+"""A node's answers in secure mode. What it learns from its training data leaves only under masks.
+
+torch is imported late here, since a node in split mode loads this module too.
+"""
 
 import hashlib
+from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
 import numpy as np
-from flwr.app import ConfigRecord, Context, Message
-from flwr.clientapp import ClientApp
+from flwr.app import ConfigRecord, Message, RecordDict
 
 from absa_fl.arrays import Floats
+from absa_fl.features.encoding import unreadable
 from absa_fl.flower_private import secagg_node
 from absa_fl.protocol import kinds, records
+from absa_fl.protocol.messages import ShardSummary
 from absa_fl.protocol.records import ProtocolError
-from absa_fl.protocol.secure import MAX_LOSS, Calibration, Fields, ModelSpec, Round, Scoring
+from absa_fl.protocol.secure import MAX_LOSS, Job, ModelSpec, Round, Scoring, SecureFields
+from absa_fl.runtime import events
 from absa_fl.tasks.calibration import TEMPERATURES, losses_by_temperature
-from client_app.config import choices_of
-from client_app.data.shard import encode_shard, encoded_split
-from client_app.data.statistics import count
+from client_app.config import NodeConfig
+from client_app.data.encoded import NotEncoded, encoded_split, unknown_share
+from client_app.data.fingerprints import fingerprint_of_encoding, fingerprint_of_examples
+from client_app.mode import COMMON_HANDLERS, NodeMode
+from client_app.node import Node
 from client_app.secure import floors
-from client_app.secure.order import seed_for
 
 if TYPE_CHECKING:
     from client_app.secure.local_trainer import LocalTrainer
 
+_CONSENT = (
+    "In secure mode your text and labels stay here, and this machine trains. A server that follows "
+    "the protocol gets your updates only in a sum with those of at least {min_peers} other nodes. "
+    "Every node can work out each sum too, so all the others together can find your update without "
+    "the server. A sum can show single words that some node used, so redact what must not appear "
+    "at all. The server also gets your numbers of examples, and your dev and test confusion "
+    "counts, which show how many of each label those hold. A server that breaks the protocol could "
+    "learn more. Any node can have the finished model, which is trained on your data."
+)
+_FLOORS = (
+    "This node joins a sum only with at least {min_peers} others (--min-peers), with a weight of "
+    "at least {min_weight:g} (--min-weight), and with at least {min_round_examples} of its "
+    "examples (--min-round-examples)."
+)
 
-def register(app: ClientApp) -> None:
-    for kind, handler in {
+# This holds the last model that was built. Every message brings the weights that differ from node
+# to node, so the simulated nodes of a process share it.
+_built: dict[Hashable, "LocalTrainer"] = {}
+
+
+def prepare(node: Node, message: Message) -> RecordDict:
+    """Build the model that the server describes, and encode the node's examples for it."""
+    spec, payload = records.parse(ModelSpec, message.content), records.unpack(message.content)
+    if node.has_owner:
+        floors.check_spec(spec)
+    digest = hashlib.sha256(spec.model_dump_json().encode())
+    for name in sorted(payload.arrays):
+        digest.update(payload.arrays[name].data)
+    node.state["spec"] = ConfigRecord({**records.to_record(*payload), "digest": digest.hexdigest()})
+
+    featurizer = _local_trainer(node).featurizer
+    shard = node.encode(featurizer)
+    for warning in unreadable(unknown_share(node.state, featurizer), " + ".join(shard.part)):
+        events.warn(warning)
+    if node.options.data_rules == 1 and not node.has_owner:  # Its checkpoint is from release 0.1.0.
+        fingerprint = fingerprint_of_encoding(node.state, node.secret())
+    else:
+        fingerprint = fingerprint_of_examples(node.state, shard, node.secret())
+    # There is no coverage, with which a chosen vocabulary could count any word.
+    summary = ShardSummary(fingerprint=fingerprint, examples=shard.counts(), coverage=None)
+    return records.pack(summary.model_dump())
+
+
+def make_keys(node: Node, message: Message) -> RecordDict:
+    encoded_split(node.state, "train")  # A restarted node says so before it joins a sum.
+    draw, min_peers = node.components.draw_masks, node.options.min_peers
+    return _packed(secagg_node.make_keys(message, node.context, draw, min_peers))
+
+
+def share_keys(node: Node, message: Message) -> RecordDict:
+    return _packed(secagg_node.share_keys(message, node.context, node.components.draw_masks))
+
+
+def mask(node: Node, message: Message) -> RecordDict:
+    """Do the sum's job on the weights that the message brings, and return the masked result."""
+
+    def contribute(job: Job) -> Floats:
+        trainer = _local_trainer(node)
+        floors.check_weight(job, node.options)
+        trainer.load(records.unpack(message.content).arrays)
+        part = _update(node, trainer, job) if isinstance(job, Round) else _dev_losses(node, trainer)
+        return part * job.weight
+
+    draw = node.components.draw_masks
+    return records.pack(arrays=secagg_node.mask(message, node.context, draw, contribute))
+
+
+def unmask(node: Node, message: Message) -> RecordDict:
+    return _packed(secagg_node.unmask(message, node.context, node.components.draw_masks))
+
+
+def score(node: Node, message: Message) -> RecordDict:
+    """Report the statistics of a whole split, so that no count is about chosen examples."""
+    split = records.parse(Scoring, message.content).split
+    inputs, trainer = encoded_split(node.state, split).inputs, _local_trainer(node)
+    trainer.load(records.unpack(message.content).arrays)
+    rows = np.arange(len(inputs))
+    return records.pack(arrays=node.statistics(split, rows, trainer.logits(inputs)))
+
+
+def forget_model() -> None:
+    """Free the nodes' model, for a program that goes on after its simulation."""
+    _built.clear()
+
+
+def _update(node: Node, trainer: "LocalTrainer", job: Round) -> Floats:
+    """Train, and return the change of the weights and then the loss, scaled to at most 1."""
+    data = encoded_split(node.state, "train")
+    floors.check_round(job, trainer.bound(job.steps), node.options)
+    if node.has_owner:
+        floors.show_terms(job, len(data.inputs), node.state)
+    change, loss = trainer.train(data, job, node.order_seed(job))
+    if np.abs(change).max() > job.bound:
+        raise ProtocolError("a `bound` that would clip the update")
+    return np.append(change / job.bound, job.weight * min(loss / MAX_LOSS, 1))
+
+
+def _dev_losses(node: Node, trainer: "LocalTrainer") -> Floats:
+    """Return the mean dev loss at each temperature, scaled to at most 1."""
+    dev = encoded_split(node.state, "dev")
+    logits = trainer.logits(dev.inputs)
+    losses = losses_by_temperature(node.task, logits, dev.labels, TEMPERATURES, dev.noise_rate)
+    return (losses / max(len(logits), 1) / MAX_LOSS).clip(max=1)
+
+
+def _local_trainer(node: Node) -> "LocalTrainer":
+    from client_app.secure.local_trainer import LocalTrainer
+
+    if "spec" not in node.state:
+        raise NotEncoded
+    record = node.state.config_records["spec"]
+    key = str(record["digest"]), node.options.encoder, node.options.device, node.components
+    if key not in _built:
+        _built.clear()
+        fields, arrays = records.from_record(record)
+        _built[key] = LocalTrainer(ModelSpec.model_validate(fields), arrays, node)
+    return _built[key]
+
+
+def _check_setup(config: NodeConfig) -> None:
+    from client_app.secure.local_trainer import check_options
+
+    check_options(config)
+
+
+def _consent(config: NodeConfig) -> dict[str, str]:
+    return {"Privacy": _CONSENT.format_map(vars(config)), "Sums": _FLOORS.format_map(vars(config))}
+
+
+def _packed(fields: SecureFields) -> RecordDict:
+    return records.pack(fields.model_dump(mode="json"))
+
+
+MODE = NodeMode(
+    handlers={
+        **COMMON_HANDLERS,
         kinds.PREPARE: prepare,
         kinds.KEYS: make_keys,
         kinds.SHARES: share_keys,
         kinds.MASKED: mask,
         kinds.UNMASK: unmask,
         kinds.SCORE: score,
-    }.items():
-        category, action = kind.split(".")
-        getattr(app, category)(action)(handler)
-
-
-def prepare(message: Message, context: Context) -> Message:
-    plan = records.parse(ModelSpec, message.content)
-    floors.check_blueprint(plan, context)
-    record = records.to_record(*records.unpack(message.content))
-    digest = hashlib.sha256(plan.model_dump_json().encode())
-    for array in dict(sorted(records.unpack(message.content)[1].items())).values():
-        digest.update(array.data)
-    context.state["blueprint"] = ConfigRecord({**record, "digest": digest.hexdigest()})
-    summary = encode_shard(context, _learner(context).featurizer)
-    return Message(records.pack(summary.model_dump()), reply_to=message)
-
-
-def make_keys(message: Message, context: Context) -> Message:
-    encoded_split(context, "train")  # A restarted node says so before it joins a sum.
-    return _reply(secagg_node.make_keys(message, context, choices_of(context).min_peers), message)
-
-
-def share_keys(message: Message, context: Context) -> Message:
-    return _reply(secagg_node.share_keys(message, context), message)
-
-
-def mask(message: Message, context: Context) -> Message:
-    def contribute(task: Round | Calibration) -> Floats:
-        learner, choices = _learner(context), choices_of(context)
-        floors.check_weight(task, choices)
-        learner.load(records.unpack(message.content)[1])
-        if isinstance(task, Round):
-            shard = encoded_split(context, "train")
-            floors.check_round(task, learner.bound(task.steps), choices)
-            floors.show_terms(task, len(shard.labels), context)
-            change, loss = learner.train(shard, task, seed_for(task, context))
-            if np.abs(change).max() > task.bound:
-                raise ProtocolError("a `bound` that would clip the update")
-            part: Floats = np.append(change / task.bound, task.weight * min(loss / MAX_LOSS, 1))
-        else:
-            dev = encoded_split(context, "dev")
-            logits = learner.logits(dev.inputs)
-            losses = losses_by_temperature(logits, dev.labels, TEMPERATURES, dev.noise_rate)
-            part = (losses / max(len(logits), 1) / MAX_LOSS).clip(max=1)
-        part *= task.weight
-        return part
-
-    masked = secagg_node.mask(message, context, contribute)
-    return Message(records.pack(arrays=masked), reply_to=message)
-
-
-def unmask(message: Message, context: Context) -> Message:
-    return _reply(secagg_node.unmask(message, context), message)
-
-
-def score(message: Message, context: Context) -> Message:
-    """Always of a whole split, so that no count is about chosen examples."""
-    split = records.parse(Scoring, message.content).split
-    shard, learner = encoded_split(context, split), _learner(context)
-    learner.load(records.unpack(message.content)[1])
-    rows = np.arange(len(shard.labels))
-    counts = count(context, split, shard, rows, learner.logits(shard.inputs))
-    return Message(records.pack(arrays=counts), reply_to=message)
-
-
-def _learner(context: Context) -> "LocalTrainer":
-    from client_app.secure.local_trainer import learner_of  # Split mode does without torch.
-
-    return learner_of(context)
-
-
-def _reply(fields: Fields, message: Message) -> Message:
-    return Message(records.pack(fields.model_dump(mode="json")), reply_to=message)
+    },
+    consent=_consent,
+    check_setup=_check_setup,
+)

@@ -5,10 +5,10 @@ import time
 from collections.abc import Collection
 
 from absa_fl.errors import AbsaError
-from absa_fl.terminal import console
-from server_app.nodes.transport import rest
+from absa_fl.runtime import events
+from server_app.nodes.transport import sleep_briefly
 
-_FIRST_WORD_SECONDS = 10
+_FIRST_REMINDER_SECONDS, _REMINDER_SECONDS = 10, 30
 _LISTED = 8
 
 
@@ -28,7 +28,7 @@ class Deadline:
         self._patience, self._limit, self._purpose, self._remedy = patience, limit, purpose, remedy
         self._began, self._spoke_at = time.monotonic(), -math.inf
 
-    def goes_on(
+    def keep_waiting(
         self, missing: Collection[str], enough: bool, moved_at: float = 0, working: bool = False
     ) -> bool:
         """Return whether to go on waiting. If the `missing` nodes are connected and `working` on
@@ -43,17 +43,18 @@ class Deadline:
                 f"Too few nodes: waited {allowed:g} s for {listed(missing)} {self._purpose}. "
                 f"{self._remedy}"
             )
-        quiet = max(_FIRST_WORD_SECONDS, self._patience / 2 if working else 0)
-        if waited > quiet and now > self._spoke_at + console.PLAIN_LINE_SECONDS:
+        quiet = max(_FIRST_REMINDER_SECONDS, self._patience / 2 if working else 0)
+        if waited > quiet and now > self._spoke_at + _REMINDER_SECONDS:
             self._spoke_at = now
-            console.log(
+            events.log(
                 f"Waiting {allowed - waited:.0f} s more for {listed(missing)} {self._purpose}. "
                 f"Then the run {'goes on' if enough else 'stops'}."
             )
-        rest()
+        sleep_briefly()
         return True
 
 
 def listed(names: Collection[str]) -> str:
+    """Name a few nodes, and count the rest."""
     more = f" and {len(names) - _LISTED} more" if len(names) > _LISTED else ""
     return ", ".join(sorted(names)[:_LISTED]) + more or "more nodes"

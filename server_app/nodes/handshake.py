@@ -1,81 +1,49 @@
-"""The start of a run: the nodes join and introduce themselves."""
+"""The start of a run: the nodes connect and introduce themselves."""
 
-from collections.abc import Sequence
-
-from flwr.app import Message
-
-from absa_fl.config.settings import MAX_SECURE_NODES, Settings
-from absa_fl.data.example import SPLITS
-from absa_fl.privacy.options import MIN_PEERS
 from absa_fl.protocol import kinds, records
 from absa_fl.protocol.messages import NodeInfo
-from absa_fl.terminal import console
-from server_app.nodes.deadline import Deadline, NodeFailure
+from absa_fl.runs.events import NodeJoined
+from absa_fl.runtime import events
+from server_app.nodes.deadline import Deadline
 from server_app.nodes.manager import NodeManager
 from server_app.nodes.members import Member
 from server_app.nodes.validation import InvalidReply, fields_of
 
-_REMEDY = "Start them, raise --wait, or train with fewer by --nodes N."
 
-
-def register_nodes(attendance: NodeManager, settings: Settings, invited: Sequence[str]) -> None:
-    """Waits for `settings.nodes` nodes, and a little longer for any others that are invited."""
-    transport, met = attendance.transport, dict[int, NodeInfo]()
-    remedy = _REMEDY if settings.deployed else "Start the others."
-    vigil = Deadline(settings.node_timeout, settings.wait, "to join", remedy)
+def register_nodes(manager: NodeManager) -> dict[str, Member]:
+    """Wait for the run's number of nodes, and a little longer for any others that are invited."""
+    transport, settings = manager.transport, manager.settings
+    deadline = Deadline(settings.node_timeout, settings.wait, "to join", manager.joining_remedy)
+    joined: dict[int, NodeInfo] = {}
     asked: dict[int, str | None] = {}
     while True:
-        online = attendance.online()
+        online = manager.online()
         for node, name in online.items():
-            # Also a node that has connected again, as its owner may have corrected its data.
-            if asked.get(node, "") != attendance.joined_at.get(node):
-                asked[node] = attendance.joined_at.get(node)
-                met.pop(node, None)
+            # A node that has connected again is asked again, as its owner may have mended its data.
+            if asked.get(node, "") != manager.connected_at.get(node):
+                asked[node] = manager.connected_at.get(node)
+                joined.pop(node, None)
                 transport.ask(node, kinds.HELLO, records.pack({"name": name or None}))
         for node, kind, reply in transport.collect():
             if kind != kinds.HELLO or node not in online:
                 continue
             try:
-                met[node] = _introduction(reply, online[node], settings)
+                info = fields_of(reply, NodeInfo)
+                manager.check_identity(info, online[node])
+                manager.rules.check_node(info, settings.nodes)
             except InvalidReply as error:
-                if not settings.deployed:
-                    raise NodeFailure(f"A node {error}") from None
-                attendance.evict(node, str(error))
+                manager.refuse(node, str(error))
             else:
-                attendance.address(node, met[node].name)
-                if settings.deployed:
-                    console.log(f"{met[node].name} has joined ({len(met)} of {len(invited)}).")
+                joined[node] = info
+                manager.set_address(node, info.name)
+                events.emit(NodeJoined(info.name, len(joined), len(manager.invited)))
         for node in asked.keys() - online.keys():
             del asked[node]
-            met.pop(node, None)
-        sizes = [one.federation_size or settings.nodes for one in met.values()]
-        missing = set(invited) - {one.name for one in met.values()}
-        if not vigil.goes_on(missing, len(met) >= max(sizes, default=1)):
+            joined.pop(node, None)
+        sizes = [one.federation_size or settings.nodes for one in joined.values()]
+        missing = set(manager.invited) - {one.name for one in joined.values()}
+        if not deadline.keep_waiting(missing, len(joined) >= max(sizes, default=1)):
             break
-    if settings.secure and not MIN_PEERS < len(met) <= MAX_SECURE_NODES:
-        raise NodeFailure(
-            f"Secure mode takes {MIN_PEERS + 1} to {MAX_SECURE_NODES} nodes, and {len(met)} have "
-            "joined. Change their number."
-        )
-    for one in sorted(met.values(), key=lambda one: one.name):
-        attendance.members[one.name] = Member(introduction=one)
-
-
-def _introduction(reply: Message, name: str, settings: Settings) -> NodeInfo:
-    said = fields_of(reply, NodeInfo)
-    claims = said.name, [*said.datasets], [*said.skipped], said.source, said.federation_size
-    if name and claims != (name, [name], [name], "own", None):
-        raise InvalidReply("did not introduce itself as the node of its invitation.")
-    if name and not all(map(said.count, SPLITS)):
-        raise InvalidReply("has no example in one of its splits.")
-    if said.mode != settings.mode:
-        raise InvalidReply(
-            f"has agreed to {said.mode} mode only, and this run is in {settings.mode} mode. Give "
-            "the server and the node the same --mode."
-        )
-    if name and settings.secure and said.min_peers >= settings.nodes:
-        raise InvalidReply(
-            f"joins only sums with {said.min_peers} other nodes, and this run may start with "
-            f"{settings.nodes} in all. Raise the server's --nodes, or lower the node's --min-peers."
-        )
-    return said
+    manager.rules.check_count(len(joined))
+    by_name = sorted(joined.values(), key=lambda one: one.name)
+    return {one.name: Member(introduction=one) for one in by_name}

@@ -11,8 +11,10 @@ FORMAT_VERSION = 2  # Version 1 lacks a member's `fingerprint`, and its introduc
 
 
 class Member(BaseModel):
+    """A node of the run, as it first described itself."""
+
     introduction: NodeInfo
-    summary: ShardSummary | None = None  # Its first. None until it has encoded its shard.
+    summary: ShardSummary | None = None  # It is None until the node has encoded its data.
     # What it must send whenever it encodes again. That differs from the summary's only for a
     # secure node of a run that began under release 0.1.0, and is None until that node is back.
     fingerprint: Digest | None = None

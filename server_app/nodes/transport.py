@@ -1,8 +1,9 @@
-"""Carries one open message for each node, and carries it again if Flower loses it."""
+"""Keeps one open message for each node, and sends it again if Flower loses it."""
 
 import time
 from collections import Counter
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from flwr.app import Message, RecordDict
 from flwr.serverapp import Grid
@@ -24,6 +25,14 @@ class Traffic(BaseModel):
     from_node: Counter[str] = Counter()
 
 
+class Received(NamedTuple):
+    """A node's reply or its own error, with the kind of message that it answers."""
+
+    node: int
+    kind: str
+    reply: Message
+
+
 class Transport:
     """Repeats are harmless: a node answers them the same, or leaves that one secure sum."""
 
@@ -37,15 +46,15 @@ class Transport:
         self._resend_at = 0.0
         self._resends: Counter[int] = Counter()  # Of each node's open message.
 
-    def name(self, node: int, name: str) -> None:
-        """A simulated node has none until it has answered."""
+    def set_name(self, node: int, name: str) -> None:
+        """Name a node. A simulated one goes by its id until it has introduced itself."""
         self.names[node] = name
         for counts in (self.traffic.to_node, self.traffic.from_node):
             if str(node) in counts:
                 counts[name] += counts.pop(str(node))
 
     def send(self, messages: Iterable[Message]) -> None:
-        """Each takes the place of its node's open message."""
+        """Send messages, each of which takes the place of its node's open one."""
         for message in messages:
             node = message.metadata.dst_node_id
             self.cancel(node)
@@ -71,8 +80,8 @@ class Transport:
         times: dict[int, float] = getattr(self._grid, "moved_at", {})
         return times.get(node, 0) if self._resends[node] <= _PATIENT_RESENDS else 0
 
-    def collect(self) -> list[tuple[int, str, Message]]:
-        """Each reply or node's own error that has come, after the node and the kind asked."""
+    def collect(self) -> list[Received]:
+        """Return the replies that have come, and send lost messages again. This never waits."""
         replies = []
         for reply in self._grid.pull_messages(list(self._sent)) if self._sent else ():
             # An error that Flower makes for a dead node does not carry that node's id.
@@ -83,7 +92,7 @@ class Transport:
             if self._latest.get(node) == id_:
                 del self._latest[node]
                 if reply.has_content() or reply.error.code not in LOST_CODES:
-                    replies.append((node, self._open.pop(node)[0], reply))
+                    replies.append(Received(node, self._open.pop(node)[0], reply))
         if (lost := self._open.keys() - self._latest.keys()) and time.monotonic() > self._resend_at:
             self._resend_at = time.monotonic() + _RESEND_SECONDS
             for node in lost.intersection(self._grid.get_node_ids()):
@@ -93,7 +102,7 @@ class Transport:
         return replies
 
 
-def rest() -> None:
-    """Between two looks for replies."""
+def sleep_briefly() -> None:
+    """Sleep between two polls for replies, unless the user has stopped the run."""
     interrupt.check()
     time.sleep(_POLL_SECONDS)

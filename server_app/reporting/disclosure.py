@@ -3,29 +3,18 @@
 from collections.abc import Collection, Mapping
 
 from absa_fl.privacy.label_noise import true_share
-from absa_fl.privacy.options import DOMINANT_SHARE, Mode, dominance_warning
 from absa_fl.protocol.messages import NodeInfo
+from server_app.mode import Mode
 from server_app.nodes.deadline import listed
-
-_SEES: dict[Mode, str] = {
-    "split": (
-        "In split mode the files stay on the nodes, but the server can read every sentence and "
-        "aspect (dev and test too) and work out the labels."
-    ),
-    "secure": (
-        "In secure mode text and labels stay on the nodes. A server that follows the protocol gets "
-        "the sum of at least three nodes' updates, which can show single words, and each node's "
-        "numbers of examples and its dev and test confusion counts. Every node can work out "
-        "each sum too."
-    ),
-}
 
 
 def server_sees(mode: Mode, nodes: Mapping[str, NodeInfo]) -> str:
+    """Return the mode's own statement, and a sentence for each protection that nodes apply."""
+
     def who(names: Collection[str]) -> str:
         return "every node" if len(names) == len(nodes) else listed(names)
 
-    sentences = [_SEES[mode]]
+    sentences = [mode.server_sees]
     if redacting := [name for name, node in nodes.items() if node.redacts]:
         sentences.append(f"The text of {who(redacting)} is redacted first.")
     for epsilon in sorted({node.label_epsilon for node in nodes.values() if node.label_epsilon}):
@@ -35,12 +24,3 @@ def server_sees(mode: Mode, nodes: Mapping[str, NodeInfo]) -> str:
             f"{true_share(epsilon):.0%} are true; the scores on them are estimates."
         )
     return " ".join(sentences)
-
-
-def thin_cover_warnings(mode: Mode, nodes: Mapping[str, NodeInfo]) -> list[str]:
-    total = sum(node.count("train") for node in nodes.values())
-    return [
-        dominance_warning(name, share)
-        for name, node in nodes.items()
-        if mode == "secure" and (share := node.count("train") / total) > DOMINANT_SHARE
-    ]

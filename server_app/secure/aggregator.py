@@ -11,7 +11,7 @@ from flwr.app import RecordDict
 from torch import Tensor
 
 from absa_fl.arrays import Floats
-from absa_fl.config.settings import Settings
+from absa_fl.config.settings import SecureSettings, Settings
 from absa_fl.model.adapters import Adapters, encoder_hash
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.protocol import records
@@ -21,51 +21,59 @@ from server_app.federation import FEWER_WORDS
 
 
 class Aggregator:
-    """Goes `server_rate` times as far as the mean update, which is shorter than any node's own
-    because their noise cancels."""
+    """Holds the shared weights as one vector, and moves it by the nodes' mean update.
 
-    def __init__(self, bundle: ModelBundle, settings: Settings) -> None:
-        assert settings.rank
-        assert settings.server_rate
+    It goes `server_rate` times as far as that mean, which is shorter than any one node's update
+    because their noise cancels.
+    """
+
+    def __init__(
+        self, bundle: ModelBundle, settings: Settings, own: SecureSettings, adapt_embeddings: bool
+    ) -> None:
         self.step = self.total_steps = 0  # The second is set once the nodes are known.
-        self._bundle, self._settings, self._rate = bundle, settings, settings.server_rate
+        self._optimizer, self._rate = settings.optimizer, own.server_rate
         self._encoder_hash = encoder_hash(bundle.classifier.encoder)
         torch.manual_seed(settings.seed + 1)  # The seed itself has made the head.
-        self._adapters = Adapters(bundle.classifier, settings.rank, bundle.limits().words)
+        words = bundle.limits().words
+        self._adapters = Adapters(bundle.classifier, own.rank, words, adapt_embeddings)
         self._frozen = {name: w.numpy() for name, w in self._adapters.frozen_memory().items()}
         self._vector = self._adapters.read()
-        self._dtype = np.float64 if settings.precision == "fp64" else np.float32
+        self._dtype = np.float64 if settings.hardware.precision == "fp64" else np.float32
         self.size = len(self._vector)
         records.check_fits(self.arrays()["weights"].nbytes, "The adapters", "Lower --rank.")
-        self.blueprint, self.vocabulary = self._blueprint(), bundle.featurizer().vocabulary_digest
-        records.check_fits(records.size(self.blueprint), "The topic memory", FEWER_WORDS)
+        self.spec = self._spec(bundle, settings, own.rank)  # The content of a `PREPARE` message.
+        records.check_fits(records.size(self.spec), "The topic memory", FEWER_WORDS)
 
-    def _blueprint(self) -> RecordDict:
-        settings, topics = self._settings, self._bundle.topics
-        on_hub = re.match(HUB_NAME, settings.encoder) and not Path(settings.encoder).is_dir()
-        plan = ModelSpec(
-            featurizer=self._bundle.featurizer(),
-            encoder=settings.encoder if on_hub else None,
+    def _spec(self, bundle: ModelBundle, settings: Settings, rank: int) -> RecordDict:
+        model = settings.model
+        on_hub = re.match(HUB_NAME, model.encoder) and not Path(model.encoder).is_dir()
+        spec = ModelSpec(
+            featurizer=bundle.featurizer(),
+            encoder=model.encoder if on_hub else None,
+            encoder_revision=model.encoder_revision,
             encoder_hash=self._encoder_hash,
+            pooling=model.pooling,
+            rank=rank,
             shapes=self._adapters.shapes,
-            **settings.model_dump(include=ModelSpec.model_fields.keys() - {"encoder"}),
+            precision=settings.hardware.precision,
+            dropout=model.dropout,
+            **settings.optimizer.model_dump(exclude={"layer_decay"}),
         )
-        start = {"w_phi": topics.w_phi} if topics else {}
-        return records.pack(plan.model_dump(mode="json"), self._frozen | start)
+        start = {"w_phi": bundle.topics.w_phi} if bundle.topics else {}
+        return records.pack(spec.model_dump(mode="json"), self._frozen | start)
 
     def arrays(self) -> Arrays:
         return {"weights": self._vector.astype(self._dtype)}
 
     def bound(self, steps: int) -> float:
-        settings = self._settings
-        return update_bound(steps, settings.learning_rate, settings.weight_decay, self._vector)
+        return update_bound(steps, self._optimizer, self._vector)
 
     def update(self, mean: Floats, steps: int) -> None:
         self._vector = self._vector + self._rate * mean
         self.step += steps
 
     def merge(self) -> None:
-        """The bundle becomes an ordinary model, with the present weights."""
+        """Turn the bundle into an ordinary model with the present weights."""
         self._adapters.write(self._vector)
         self._adapters.merge()
 
@@ -77,10 +85,10 @@ class Aggregator:
             raise RuntimeError("The adapters were trained on other frozen weights.")
         self._vector = weights["shared"].numpy()
 
-    def moments(self) -> dict[str, Tensor]:
+    def optimizer_state(self) -> dict[str, Tensor]:
         return {}
 
-    def restore(self, step: int, moments: Mapping[str, Tensor]) -> None:
+    def restore(self, step: int, optimizer_state: Mapping[str, Tensor]) -> None:
         self.step = step
 
     def _frozen_hash(self) -> Tensor:

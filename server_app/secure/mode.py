@@ -1,44 +1,108 @@
-"""One model's training in secure mode."""
+"""Secure mode's part in a run. Its rounds are in training.py."""
 
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from absa_fl.config.settings import Settings
+import torch
+
+from absa_fl.config.choices import MAX_SECURE_NODES
+from absa_fl.config.settings import SecureSettings, Settings
+from absa_fl.model.bundle import ModelBundle
+from absa_fl.model.hardware import place
+from absa_fl.privacy.options import DOMINANT_SHARE, MIN_PEERS, dominance_warning
 from absa_fl.protocol import kinds
-from absa_fl.terminal import console
-from server_app.evaluation import Evaluation
+from absa_fl.protocol.components import Components
+from absa_fl.protocol.messages import NodeInfo
+from absa_fl.runs.folder import RunFolder
+from absa_fl.training.self_check import CheckedDevice
 from server_app.federation import Federation
-from server_app.initial_model import training_device
-from server_app.loop import Training
+from server_app.initial_model import load_model, training_device, with_precision
+from server_app.mode import Mode
+from server_app.nodes.deadline import NodeFailure
+from server_app.nodes.rules import NodeRules
+from server_app.nodes.validation import InvalidReply
 from server_app.schedule import Schedule
 from server_app.secure.aggregator import Aggregator
-from server_app.secure.training import SecureStrategy
+from server_app.secure.training import SecureTraining
+from server_app.state import RunState
 
 
-class SecureTraining(Training):
-    def __init__(
-        self, federation: Federation, averager: Aggregator, settings: Settings, checkpoint: Path
-    ) -> None:
-        assert settings.round_steps
-        shards = federation.prepare(kinds.PREPARE, averager.blueprint)
-        schedule = Schedule.plan(federation.count("train"), settings)
-        self._averager, averager.total_steps = averager, schedule.total_steps
-        super().__init__(federation, shards, self._averager, settings, checkpoint)
-        self.state.tally.vocabulary = averager.vocabulary
-        self.device = "nodes" if settings.deployed else training_device(settings).device.type
-        self._strategy = SecureStrategy(
-            federation, self.state, self._averager, schedule, settings.round_steps
+class SecureRules(NodeRules):
+    """A sum hides a node's part only among enough others, and each node says how many it wants."""
+
+    def check_node(self, node: NodeInfo, starts_with: int) -> None:
+        super().check_node(node, starts_with)
+        if node.min_peers >= starts_with:
+            raise InvalidReply(
+                f"joins only sums with {node.min_peers} other nodes, and this run may start with "
+                f"{starts_with} in all. Raise the server's --nodes, or lower the node's "
+                "--min-peers."
+            )
+
+    def check_count(self, joined: int) -> None:
+        if not MIN_PEERS < joined <= MAX_SECURE_NODES:
+            raise NodeFailure(
+                f"Secure mode takes {MIN_PEERS + 1} to {MAX_SECURE_NODES} nodes, and {joined} have "
+                "joined. Change their number."
+            )
+
+    def fewest(self, nodes: Iterable[NodeInfo]) -> int:
+        return 1 + max(node.min_peers for node in nodes)
+
+
+class SecureMode(Mode):
+    """The server's own copy of the model stays on the CPU, since the nodes do the training."""
+
+    rules = SecureRules("secure")
+    server_sees = (
+        "In secure mode text and labels stay on the nodes. A server that follows the protocol gets "
+        "the sum of at least three nodes' updates, which can show single words, and each node's "
+        "numbers of examples and its dev and test confusion counts. Every node can work out "
+        "each sum too."
+    )
+    may_exceed_a_message = True
+
+    def __init__(self, settings: Settings, own: SecureSettings, components: Components) -> None:
+        super().__init__(settings, components)
+        self._own = own
+        # Deployed nodes choose their own device and precision. Simulated ones take this machine's.
+        self._trains_here = not settings.federation.deployed
+
+    def check_device(self) -> CheckedDevice:
+        if self._trains_here:
+            return training_device(self.settings, graphs=False)
+        return CheckedDevice(torch.device("cpu"), graphs=False)
+
+    def build_model(self, folder: RunFolder) -> ModelBundle:
+        bundle, settings = load_model(self.settings, folder, self.components.task)
+        if self._trains_here:
+            config = bundle.classifier.encoder.config
+            settings = with_precision(settings, self.check_device().device, config)
+        if settings.hardware.precision != "auto":
+            place(bundle.classifier, torch.device("cpu"), settings.hardware.precision)
+        self.settings = settings
+        self._aggregator = Aggregator(bundle, settings, self._own, self.components.adapt_embeddings)
+        return bundle
+
+    def start_training(
+        self, bundle: ModelBundle, federation: Federation, checkpoint: Path
+    ) -> SecureTraining:
+        federation.encode(kinds.PREPARE, self._aggregator.spec)
+        settings, aggregator = self.settings, self._aggregator
+        schedule = Schedule.plan(federation.count("train"), settings.schedule, settings.seed)
+        aggregator.total_steps = schedule.total_steps
+        state = RunState(aggregator, federation, checkpoint, settings.output.checkpoint_seconds)
+        state.history.vocabulary = bundle.featurizer().vocabulary_digest
+        training = SecureTraining(
+            federation, state, schedule, aggregator, self._own.round_steps, self.components
         )
+        training.device = self.check_device().device.type if self._trains_here else "nodes"
+        return training
 
-    def train(self) -> None:
-        self._strategy.start()
-
-    def calibrate(self) -> dict[str, float] | None:
-        console.say("Calibrating")
-        return self._strategy.calibrate()
-
-    def test(self) -> Evaluation:
-        console.say("Scoring test")
-        return self._strategy.score("test")
-
-    def finish(self) -> None:
-        self._averager.merge()
+    def warnings(self, nodes: Mapping[str, NodeInfo]) -> list[str]:
+        total = sum(node.count("train") for node in nodes.values())
+        return [
+            dominance_warning(name, share)
+            for name, node in nodes.items()
+            if (share := node.count("train") / total) > DOMINANT_SHARE
+        ]

@@ -1,22 +1,21 @@
-"""One secure sum over the nodes that are present, repeated until it comes off."""
+"""One secure sum over the nodes that are present, repeated until it succeeds."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from flwr.app import Message, RecordDict
 from scipy.stats import hypergeom
 
 from absa_fl.arrays import Floats
 from absa_fl.flower_private.secagg_server import AggregationFailed, Read, secure_sum
+from absa_fl.privacy.secagg_masks import MaskGenerator
 from absa_fl.protocol import kinds, records
 from absa_fl.protocol.records import Arrays, Parsed
-from absa_fl.protocol.secure import Calibration, Fields, Round
-from absa_fl.runtime import interrupt
-from absa_fl.terminal import console
+from absa_fl.protocol.secure import Job, SecureFields
+from absa_fl.runtime import events, interrupt
 from server_app.nodes.deadline import NodeFailure
 from server_app.nodes.manager import NodeManager
-from server_app.nodes.validation import InvalidReply, reading
 
 ATTEMPTS = 5
 _NARROWEST = 9  # The fewest nodes that hold a share of one node's keys, itself included.
@@ -24,53 +23,71 @@ _LOST_SHARE, _FAILURE_RATE = 0.2, 0.01
 
 
 @dataclass(frozen=True)
-class Mean:
+class SecureMean:
     values: Floats
     nodes: set[str]  # Those that are in it.
     repeats: int
 
 
 def secure_mean(
-    attendance: NodeManager,
-    tasks_for: Callable[[list[str]], Mapping[str, Round | Calibration]],
+    manager: NodeManager,
+    jobs_for: Callable[[list[str]], Mapping[str, Job]],
     arrays: Arrays,
     size: int,
     title: str,
-    before_unmasking: Callable[[list[str]], None] = lambda names: None,
-) -> Mean:
+    before_unmasking: Callable[[list[str]], None],
+    draw_masks: MaskGenerator,
+) -> SecureMean:
     """Return the weighted mean of the nodes' vectors of `size` values.
 
-    `tasks_for` gives the task of each node that is present, with its weight. `before_unmasking`
+    `jobs_for` gives the job of each node that is present, with its weight. `before_unmasking`
     is told whose parts are in the sum, and can raise an exception to keep it masked.
     """
 
-    def exchange(kind: str, asked: Mapping[int, Fields], read: Read) -> dict[int, dict[str, Any]]:
+    def exchange(
+        kind: str, asked: Mapping[int, SecureFields], read: Read
+    ) -> dict[int, dict[str, Any]]:
+        ids = {manager.transport.names[node]: node for node in asked}
         if kind == kinds.UNMASK:
-            before_unmasking(sorted(attendance.transport.names[node] for node in asked))
+            before_unmasking(sorted(ids))
         extra = arrays if kind == kinds.MASKED else {}
-        contents = {n: records.pack(one.model_dump(mode="json"), extra) for n, one in asked.items()}
-        return dict(ask_all(attendance, kind, contents, read))
+        # A node that has been invited again during the sum has a new id, and no part in it.
+        contents = {
+            name: records.pack(asked[node].model_dump(mode="json"), extra)
+            for name, node in ids.items()
+            if manager.ids[name] == node
+        }
+        answers = ask_all(manager, kind, contents, lambda name, content: read(ids[name], content))
+        return {ids[name]: answer for name, answer in answers.items()}
 
     # Where every node is needed, a wider ring would only cost time.
-    lost_share = _LOST_SHARE * (attendance.minimum < len(attendance.members))
+    lost_share = _LOST_SHARE * (manager.minimum < len(manager.members))
     for attempt in range(ATTEMPTS):
         interrupt.check()
-        tasks = tasks_for(sorted(attendance.present))
-        names = {attendance.ids[name]: name for name in tasks}
-        terms = sharing(len(names), attendance.least, lost_share)
+        jobs = jobs_for(sorted(manager.present))
+        names = {manager.ids[name]: name for name in jobs}
+        terms = sharing(len(names), manager.fewest, lost_share)
         try:
-            total, summed = secure_sum({n: tasks[names[n]] for n in names}, size, *terms, exchange)
+            by_id = {node: jobs[name] for node, name in names.items()}
+            total, summed = secure_sum(by_id, size, *terms, exchange, draw_masks)
         except AggregationFailed as error:
             cause = f"{title} failed: {error}."
             if attempt < ATTEMPTS - 1:
-                console.warn(f"{cause} It is repeated.")
+                events.warn(f"{cause} It is repeated.")
         else:
             nodes = {names[node] for node in summed}
-            return Mean(total / sum(tasks[name].weight for name in sorted(nodes)), nodes, attempt)
+            return SecureMean(
+                total / sum(jobs[name].weight for name in sorted(nodes)), nodes, attempt
+            )
     raise NodeFailure(f"{cause} That was attempt {ATTEMPTS}. Look at the nodes' own output.")
 
 
-def sharing(nodes: int, least: int, lost_share: float = _LOST_SHARE) -> tuple[int, int]:
+class KeySharing(NamedTuple):
+    shares: int
+    threshold: int
+
+
+def sharing(nodes: int, least: int, lost_share: float = _LOST_SHARE) -> KeySharing:
     """Return how many shares a node's keys have, and how many restore them. No sum of fewer than
     `least` nodes can be unmasked.
 
@@ -83,25 +100,17 @@ def sharing(nodes: int, least: int, lost_share: float = _LOST_SHARE) -> tuple[in
     for shares in range(max(_NARROWEST, 2 * least - 1), nodes, 2):
         threshold = shares // 2 + 2
         if nodes * hypergeom.sf(shares - threshold, nodes, lost, shares) <= _FAILURE_RATE:
-            return shares, threshold
-    return nodes, max(least, nodes // 2 + 1)
+            return KeySharing(shares, threshold)
+    return KeySharing(nodes, max(least, nodes // 2 + 1))
 
 
 def ask_all(
-    attendance: NodeManager,
+    manager: NodeManager,
     kind: str,
-    contents: Mapping[int, RecordDict],
-    read: Callable[[int, RecordDict], Parsed],
-) -> Iterator[tuple[int, Parsed]]:
-    """Each answer that comes and can be `read`, after its node."""
-    present = {attendance.ids[name] for name in attendance.present}
-    attendance.push(Message(contents[node], node, kind) for node in contents if node in present)
-    for reply in attendance.pull():
-        node = reply.metadata.src_node_id
-        try:
-            with reading(reply):
-                answer = read(node, reply.content)
-        except InvalidReply as error:
-            attendance.reject(attendance.transport.names[node], str(error))
-        else:
-            yield node, answer
+    contents: Mapping[str, RecordDict],
+    read: Callable[[str, RecordDict], Parsed],
+) -> dict[str, Parsed]:
+    """Send each present node its content, and return what `read` makes of the valid replies."""
+    present = [name for name in contents if name in manager.present]
+    manager.push(Message(contents[name], manager.ids[name], kind) for name in present)
+    return manager.read_replies(manager.pull(), read)

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from absa_fl import TopicMemory
-from absa_fl.config.settings import resolve_settings
+from absa_fl.config.resolve import resolve_settings
 from absa_fl.runs.folder import RunFolder
 from benchmarks.search.dev import Pool
 from benchmarks.search.trial import trial
@@ -15,7 +15,9 @@ from tests.support.runs import ROOT, metrics, simulate
 @pytest.fixture
 def build(small_benchmarks, exact, monkeypatch, tmp_path):
     small_benchmarks(monkeypatch)
-    return lambda **changes: build_model(resolve_settings(exact | changes), RunFolder(tmp_path))
+    return lambda **changes: build_model(
+        resolve_settings(exact | changes), RunFolder(tmp_path), torch.device("cpu")
+    )
 
 
 def test_a_trial_has_the_dev_scores_of_a_federated_run(build, exact, tmp_path):

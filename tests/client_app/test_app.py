@@ -2,16 +2,14 @@ import subprocess
 import sys
 from unittest.mock import Mock
 
-import numpy as np
 import pytest
 from flwr.app import Message
 
-from absa_fl.config.settings import resolve_settings, to_run_config
+from absa_fl.config.resolve import resolve_settings, to_run_config
 from absa_fl.launch.embedded import EmbeddedGrid
 from absa_fl.protocol import kinds, records
-from absa_fl.tasks.loss import correct_stale_gradient, cross_entropy
 from client_app.app import app
-from client_app.data import shard
+from client_app.data import encoded
 from tests.support.runs import simulate
 
 
@@ -43,7 +41,7 @@ def test_a_fault_in_a_file_names_the_place_and_quotes_nothing(content, message, 
 
 
 def test_an_unexpected_error_keeps_its_text_on_the_node(monkeypatch, caplog):
-    monkeypatch.setattr("client_app.app.read_shard", lambda *_: int("secret"))
+    monkeypatch.setattr("client_app.node.SimulatedNode.read_shard", lambda *_: int("secret"))
     reason = ask(records.pack()).error.reason
     assert "ValueError" in reason
     assert "secret" not in reason
@@ -51,8 +49,8 @@ def test_an_unexpected_error_keeps_its_text_on_the_node(monkeypatch, caplog):
 
 
 def test_a_steps_message_does_not_parse_the_whole_shard_again(exact, tmp_path, monkeypatch):
-    monkeypatch.setattr(shard, "EncodedSplit", spy := Mock(wraps=shard.EncodedSplit))
-    shard._parsed.cache_clear()
+    monkeypatch.setattr(encoded, "EncodedSplit", spy := Mock(wraps=encoded.EncodedSplit))
+    encoded._parsed.cache_clear()
     simulate(exact, nodes=1, epochs=1, out=tmp_path)
     assert spy.call_count == 3  # Train, dev and test.
 
@@ -61,16 +59,3 @@ def test_another_protocol_version_is_refused():
     content = records.pack()
     content["absa-fl"]["version"] = 99
     assert "same release" in ask(content).error.reason
-
-
-@pytest.mark.parametrize("scale", [0, 1, 500])
-def test_a_loss_is_carried_exactly_from_any_logits(scale):
-    generator = np.random.default_rng(0)
-    old, new = scale * generator.normal(size=(50, 3)), generator.normal(size=(50, 3))
-    labels = generator.integers(3, size=50)
-    carried, direct = (
-        correct_stale_gradient(cross_entropy(old, labels), old, new),
-        cross_entropy(new, labels),
-    )
-    np.testing.assert_allclose(carried.gradient, direct.gradient, rtol=0, atol=1e-12)
-    np.testing.assert_allclose(carried.values, direct.values, rtol=0, atol=1e-10)

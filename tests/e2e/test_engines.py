@@ -13,7 +13,7 @@ from pathlib import Path
 
 from flwr.app import Message
 
-from absa_fl.config.settings import Settings
+from absa_fl.config.flat import FlatSettings
 from absa_fl.flower_private import begin_run, transmit
 from absa_fl.protocol import kinds, records
 from absa_fl.runtime.environment import NO_OUTSIDE_CONTACT
@@ -86,7 +86,7 @@ def test_the_readme_has_flowers_and_rays_switches_and_every_run_config_key():
     app = tomllib.loads((ROOT / "simulation/pyproject.toml").read_text())["tool"]["flwr"]["app"]
     for key in app["config"]:
         assert f"`{key}`" in README
-        assert key == "config" or key.replace("-", "_") in Settings.model_fields
+        assert key == "config" or key.replace("-", "_") in FlatSettings.model_fields
 
 
 def test_the_product_sets_the_switches_itself(tmp_path):

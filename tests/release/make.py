@@ -19,7 +19,7 @@ import tomli_w
 import torch
 from transformers import BertConfig, BertModel, BertTokenizer
 
-from absa_fl.config.settings import read_settings
+from absa_fl.config.settings_file import read_settings
 from absa_fl.data.example import POLARITIES
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.protocol import kinds

@@ -7,7 +7,8 @@ import typer
 
 import absa_fl
 from absa_fl.cli.main import app
-from absa_fl.config.settings import resolve_settings
+from absa_fl.config.flat import FlatSettings
+from absa_fl.config.resolve import resolve_settings
 from tests.support.runs import ROOT, json_of
 
 QUESTION = ["--text", "The soup was hot but the staff was rude.", "--aspect", "soup", "--explain"]
@@ -33,7 +34,9 @@ def settings():
     """One line for each key of each preset, with its default, and for each key of `flwr run`."""
     for preset in ("paper", "paper-large", "deberta", "quick", "best"):
         for mode in ("split", "secure"):
-            values = resolve_settings({"preset": preset, "mode": mode}).model_dump(mode="json")
+            values = FlatSettings.of(resolve_settings({"preset": preset, "mode": mode})).model_dump(
+                mode="json"
+            )
             values["out"] = values["out"].rsplit("/", 1)[1]
             yield from (f"{preset} {mode}: {key} = {value}" for key, value in values.items())
     project = tomllib.loads((ROOT / "simulation/pyproject.toml").read_text())

@@ -11,11 +11,11 @@ import pytest
 from absa_fl.deployment.folder import FederationFolder
 from absa_fl.features.encoding import Featurizer
 from absa_fl.protocol import kinds, records
-from tests.client_app.test_own_node import own_node
 from tests.release import surface
 from tests.release.make import outcome
 from tests.release.sites import NAMES, owners
 from tests.support.machines import free_port
+from tests.support.owned import own_node
 from tests.support.runs import command, json_of, simulate
 from tests.support.sites import serve
 

@@ -14,7 +14,7 @@ import tomli_w
 from safetensors.numpy import load_file
 
 from absa_fl.cli.main import main
-from absa_fl.config.settings import resolve_settings
+from absa_fl.config.resolve import resolve_settings
 from absa_fl.launch.embedded import run_embedded
 from absa_fl.runtime import interrupt
 from client_app.app import app as client_app
@@ -27,7 +27,7 @@ SITES = ["films", "laptops", "restaurants"]  # The sample's data sets.
 def simulate(base, node_app=client_app, **changes):
     settings = resolve_settings(base | changes)
     run_embedded(settings, node_app)
-    return settings.out
+    return settings.output.out
 
 
 def absa_fl(*arguments, **options):

@@ -3,7 +3,7 @@
 from flwr.app import Context, RecordDict
 from flwr.proto.node_pb2 import NodeInfo
 
-from absa_fl.config.settings import resolve_settings, to_run_config
+from absa_fl.config.resolve import resolve_settings, to_run_config
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.launch.embedded import EmbeddedGrid
 from client_app.app import app as client_app
@@ -51,11 +51,11 @@ class Sites(EmbeddedGrid):
         return self._apps.get(self._names[context.node_id], client_app)(message, context)
 
 
-def serve(sites, base, **changes):
+def serve(sites, base, server=server_app, **changes):
     settings = resolve_settings(base | {"node_timeout": 0.2} | changes, invited=len(sites.names))
     config = to_run_config(settings) | {"invited": " ".join(sites.names)}
-    server_app(sites, Context(1, 0, {}, RecordDict(), config))
-    return settings.out
+    server(sites, Context(1, 0, {}, RecordDict(), config))
+    return settings.output.out
 
 
 def dying(*at):

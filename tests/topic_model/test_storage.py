@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
 
-from absa_fl.config.settings import resolve_settings
+from absa_fl.config.resolve import resolve_settings
 from absa_fl.errors import AbsaError
 from absa_fl.runs.topics import topics_for
+from absa_fl.runtime import events
+from absa_fl.runtime.events import StageStarted
 from absa_fl.storage.files import replacing
 from absa_fl.storage.tensors import TensorFormat
 from topic_model.settings import TopicSettings, cache_key
@@ -40,10 +42,11 @@ def test_the_cache_key_follows_content_and_settings_and_not_the_path(tmp_path):
     assert a != cache_key([[tmp_path / "a"]], TopicSettings(topics=9))
 
 
-def test_topics_are_trained_once_and_again_if_the_cache_is_damaged(tmp_path, monkeypatch, capsys):
+def test_topics_are_trained_once_and_again_if_the_cache_is_damaged(tmp_path, monkeypatch):
     def trains():
-        assert topics_for(resolve_settings({})).w_phi.shape[1] == 50
-        return "Topic model" in capsys.readouterr().out
+        with events.listening((heard := []).append):
+            assert topics_for(resolve_settings({}).model, seed=0).w_phi.shape[1] == 50
+        return StageStarted("Topic model") in heard
 
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     assert [trains(), trains()] == [True, False]

@@ -24,8 +24,8 @@ def test_planted_subjects_come_back_as_coherent_topics(tmp_path):
     topics = train_topics(counts, settings, "text", lambda done, total: None)
     letters = [{word[0] for word in words} for words in topics.top_words()]
     assert sum(len(found) == 1 for found in letters) >= 5
-    assert topics.describe()["npmi"] > 0.3
-    assert topics.describe()["distinct_words"] >= 0.7
+    assert topics.describe().npmi > 0.3
+    assert topics.describe().distinct_words >= 0.7
 
 
 def test_the_loss_is_reconstruction_plus_kl():

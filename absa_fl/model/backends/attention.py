@@ -7,37 +7,34 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from absa_fl.arrays import Ints, runs
+from absa_fl.arrays import Ints, ranges
+from absa_fl.model.backends.bin_packing import attention_mask, pack_examples
 from absa_fl.model.backends.dropout import drop
-from absa_fl.model.backends.layout import Layout, indices, to_device
+from absa_fl.model.backends.layout import Layout, indices
 
 
 class PackedAttention:
-    """For all rows. Attention needs rectangular blocks, so short examples share a shelf as wide as
-    the longest one, and a mask keeps them apart."""
+    """Attention from every token of a packed batch.
+
+    It needs a rectangular block, so short examples share a row as wide as the longest example.
+    """
 
     def __init__(self, lengths: Ints, heads: int, device: torch.device) -> None:
         width = int(lengths.max())
-        shelves, offsets = np.empty((2, len(lengths)), dtype=np.int64)
-        used = np.zeros(len(lengths), dtype=np.int64)
-        for example in np.argsort(-lengths, kind="stable"):
-            shelves[example] = first_with_room = np.argmax(used + lengths[example] <= width)
-            offsets[example] = used[first_with_room]
-            used[first_with_room] += lengths[example]
-
-        shelf, column = np.repeat(shelves, lengths), runs(offsets, lengths)
-        places = (shelf[:, None] * heads + np.arange(heads)) * width + column[:, None]
+        packing = pack_examples(lengths, width)
+        row, column = np.divmod(ranges(packing.firsts, lengths), width)
+        places = (row[:, None] * heads + np.arange(heads)) * width + column[:, None]
         self._places = indices(places.ravel(), device)
-        self._shape = int(shelves.max()) + 1, heads, width
-        # Empty places count as one more example, so that no softmax is over nothing.
-        owners = np.full((self._shape[0], width), -1)
-        owners[shelf, column] = np.repeat(np.arange(len(lengths)), lengths)
-        together = torch.from_numpy(owners[:, None, :, None] == owners[:, None, None, :])
-        self._mask = torch.where(to_device(together, device), 0.0, -torch.inf)
+        self._shape = packing.rows, heads, width
+        owners = np.full((packing.rows, width), -1)
+        owners[row, column] = np.repeat(np.arange(len(lengths)), lengths)
+        self._mask = attention_mask(indices(owners, device))
 
     def __call__(self, module: Any, hidden: Tensor) -> Tensor:
-        """[tokens, d_h] -> [tokens, d_h], with the weights of Hugging Face's attention `module`."""
-        q, k, v = (self._shelve(part(hidden)) for part in (module.query, module.key, module.value))
+        """Attend with the weights of Hugging Face's `module`: [tokens, d_h] -> [tokens, d_h]."""
+        q, k, v = (
+            self._to_block(part(hidden)) for part in (module.query, module.key, module.value)
+        )
         mask = self._mask.to(q.dtype)
         if module.training and q.is_cpu:
             # The CPU's fused kernel has no dropout, and torch's stand-in for it is slow.
@@ -48,8 +45,8 @@ class PackedAttention:
             context = functional.scaled_dot_product_attention(q, k, v, mask, rate)
         return context.flatten(0, 2).index_select(0, self._places).view(hidden.shape)
 
-    def _shelve(self, rows: Tensor) -> Tensor:
-        """[tokens, d_h] -> [shelves, heads, width, head size]"""
+    def _to_block(self, rows: Tensor) -> Tensor:
+        """Spread the tokens over the block: [tokens, d_h] -> [rows, heads, width, head size]."""
         by_head = rows.view(len(self._places), -1)
         block = rows.new_zeros(int(np.prod(self._shape)), by_head.shape[1])
         return block.index_copy_(0, self._places, by_head).view(*self._shape, -1)
@@ -58,7 +55,9 @@ class PackedAttention:
 def attend_from_few(
     module: Any, queries: Tensor, query_layout: Layout, hidden: Tensor, layout: Layout
 ) -> Tensor:
-    """For a few rows of each example. No token's key or value is computed:
+    """Attend from a few `queries` [R, d_h] to their examples' tokens `hidden` [tokens, d_h].
+
+    The result is [R, d_h]. No token's key or value is computed, because:
 
     q . (W_k x + b_k) = (q W_k) . x + a constant, which softmax cancels
     sum of p (W_v x + b_v) = W_v (sum of p x) + (sum of p) b_v
@@ -78,7 +77,7 @@ def attend_from_few(
 
 
 def _matrix(layer: Any) -> Tensor:
-    """A linear layer's weight, with its LoRA adapter if it has one."""
+    """Return a linear layer's weight, with its LoRA adapter if it has one."""
     weight: Tensor = layer.weight
     for adapter in getattr(layer, "lora_A", ()):
         weight = weight + layer.get_delta_weight(adapter)

@@ -1,105 +1,129 @@
-"""A batch in few shapes and one transfer, for a GPU, where launches cost more than some padding.
+"""BERT's forward pass for a GPU, where launching a kernel costs more than some padding.
 
-Examples lie end to end on shelves of one width, and a mask keeps those of a shelf apart.
+A batch is rounded up to one of a few shapes, so that CUDA records few graphs, and it reaches the
+device in one transfer.
 """
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from absa_fl.arrays import Ints, runs
+from absa_fl.arrays import ranges
 from absa_fl.features.inputs import Inputs
+from absa_fl.model.backends.base import Backend, UnitStates
+from absa_fl.model.backends.bin_packing import attention_mask, pack_examples
 from absa_fl.model.backends.layout import indices
 from absa_fl.model.backends.packed import after_attention, first_position
 
 _WIDTH_STEP = 128
-_FEWEST_WORDS = 32
-_NONE = -1
+_FEWEST_WORDS, _NARROWEST_SPAN = 32, 16
+_EMPTY = -1
+
+
+class BatchShape(NamedTuple):
+    rows: int
+    width: int  # Tokens in a row.
+    units: int
+    span: int  # Tokens in a unit.
+    words: int  # Topic words in a unit.
 
 
 @dataclass(frozen=True)
 class BucketedBatch:
-    """`values` holds five tables [shelves, width], and then the topic words [examples, words]."""
+    """A batch as one vector of integers, which holds these tables one after the other:
 
-    shape: tuple[int, int, int, int]  # BucketedBatch, width, examples and words.
+    [4, rows, width]    token ids, token types, positions, and the example at each place
+    [units, span]       the places of each unit's tokens in the flattened block, or -1
+    [units, words]      each unit's topic words, or -1
+    """
+
+    shape: BatchShape
     values: Tensor
 
     @classmethod
-    def of(cls, inputs: Inputs, spans: Ints, device: torch.device, examples: int = 0) -> Self:
-        """`spans` are the rows that make `h`. Empty examples fill the batch up to `examples`."""
-        lengths, examples = inputs.lengths, max(examples, len(inputs))
+    def of(cls, inputs: Inputs, device: torch.device, min_units: int = 0) -> Self:
+        """Pack `inputs`. With `min_units`, empty units are added, so that their number is one of a
+        few sizes too."""
+        lengths, (first, after) = inputs.lengths, inputs.spans.T
         width = -(-int(lengths.max()) // _WIDTH_STEP) * _WIDTH_STEP
-        firsts, count = _stack(lengths, width)
-        shelves, places = _bucket(count), runs(firsts, lengths)
-        words = max(_FEWEST_WORDS, 1 << (int(inputs.word_counts.max()) - 1).bit_length())
-
-        values = np.full(5 * shelves * width + examples * words, _NONE, dtype=np.int64)
-        tables, bags = values[: -examples * words].reshape(5, -1), values[-examples * words :]
-        tables[:3] = 0
-        tokens, segments, positions, owners, readers = tables
-        tokens[places], segments[places] = inputs.tokens, inputs.segments
-        positions[places] = places - np.repeat(firsts, lengths)
-        numbers, widths = np.arange(len(inputs)), spans[:, 1] - spans[:, 0]
-        owners[places] = np.repeat(numbers, lengths)
-        readers[runs(firsts + spans[:, 0], widths)] = np.repeat(numbers, widths)
-        bags[runs(numbers * words, inputs.word_counts)] = inputs.words
-        return cls((shelves, width, examples, words), indices(values, device))
-
-    def words(self) -> tuple[Tensor, Tensor]:
-        """Each example's rows of W_phi, and a mask of the real ones."""
-        *_, examples, words = self.shape
-        bags = self.values[-examples * words :].view(examples, words)
-        return bags.clamp(min=0), bags != _NONE
-
-    def pooled(self, hidden: Tensor) -> Tensor:
-        """`h` [examples, d_h], from the last layer's output."""
-        readers = self._tables()[4].view(1, -1)
-        read = torch.arange(self.shape[2], device=hidden.device)[:, None] == readers
-        return read.to(hidden.dtype) @ hidden.flatten(0, 1) / read.sum(1, keepdim=True).clamp(min=1)
-
-    def through(self, encoder: Any) -> Tensor:
-        """The last layer's output [shelves, width, d_h]."""
-        tokens, segments, positions, owners, _ = self._tables()
-        hidden: Tensor = encoder.embeddings(
-            input_ids=tokens,
-            token_type_ids=segments,
-            position_ids=positions + first_position(encoder),
+        packing, widths, units = pack_examples(lengths, width), after - first, inputs.units
+        if min_units:
+            units = min_units if units <= min_units else _round_up(units)
+        shape = BatchShape(
+            rows=_round_up(packing.rows),
+            width=width,
+            units=units,
+            span=_power_of_two(max(int(widths.max()), _NARROWEST_SPAN)),
+            words=_power_of_two(max(int(inputs.word_counts.max()), _FEWEST_WORDS)),
         )
-        # Empty places count as one more example, so that no softmax is over nothing.
-        mask = torch.where(owners[:, None, :, None] == owners[:, None, None, :], 0.0, -torch.inf)
-        for layer in encoder.encoder.layer:
-            own = layer.attention.self
-            q, k, v = (
-                part(hidden).unflatten(2, (own.num_attention_heads, -1)).transpose(1, 2)
-                for part in (own.query, own.key, own.value)
-            )
-            mask, rate = mask.to(q.dtype), own.dropout.p if own.training else 0.0
-            context = functional.scaled_dot_product_attention(q, k, v, mask, rate)
-            hidden = after_attention(layer, context.transpose(1, 2).flatten(2), hidden)
-        return hidden
+        block = np.zeros((4, shape.rows * width), dtype=np.int64)
+        tokens, segments, positions, owners = block
+        places = ranges(packing.firsts, lengths)
+        tokens[places], segments[places] = inputs.tokens, inputs.segments
+        positions[places] = places - np.repeat(packing.firsts, lengths)
+        owners[:] = _EMPTY
+        owners[places] = np.repeat(np.arange(len(inputs)), lengths)
 
-    def _tables(self) -> Tensor:
-        shelves, width, *_ = self.shape
-        return self.values[: 5 * shelves * width].view(5, shelves, width)
+        spans, bags = np.full(units * shape.span, _EMPTY), np.full(units * shape.words, _EMPTY)
+        numbers, counts = np.arange(inputs.units), inputs.per_unit(inputs.word_counts)
+        own_tokens = ranges(inputs.per_unit(packing.firsts) + first, widths)
+        spans[ranges(numbers * shape.span, widths)] = own_tokens
+        bags[ranges(numbers * shape.words, counts)] = inputs.words_by_unit()
+        return cls(shape, indices(np.concatenate([block.ravel(), spans, bags]), device))
+
+    @property
+    def tokens(self) -> Tensor:
+        return self.values[: self.shape.rows * self.shape.width]
+
+    def encode(self, encoder: Any, bf16: bool) -> UnitStates:
+        """Run the encoder. Nothing here waits for the device, so a CUDA graph can record it."""
+        rows, width, units, span, words = self.shape
+        block, spans, bags = self.values.split([4 * rows * width, units * span, units * words])
+        # A recorded step must cast the weights anew each time, so nothing may be cached.
+        with torch.autocast(self.values.device.type, torch.bfloat16, bf16, cache_enabled=False):
+            hidden = _forward(encoder, *block.view(4, rows, width))
+        chosen = hidden.flatten(0, 1).index_select(0, spans.clamp(min=0)).view(units, span, -1)
+        spans, bags = spans.view(units, span), bags.view(units, words)
+        return UnitStates(chosen, spans != _EMPTY, bags.clamp(min=0), bags != _EMPTY)
 
 
-def _stack(lengths: Ints, width: int) -> tuple[Ints, int]:
-    """Each example's first place, and the number of shelves. The longest go first."""
-    order = np.argsort(-lengths, kind="stable")
-    firsts, place = [], 0
-    for length in lengths[order].tolist():
-        if place % width + length > width:
-            place += -place % width
-        firsts.append(place)
-        place += length
-    return np.array(firsts)[np.argsort(order)], -(-place // width)
+@dataclass(frozen=True)
+class BucketedBackend(Backend):
+    inference_tokens = 32_768
+
+    def encode(self, encoder: Any, inputs: Inputs, device: torch.device) -> UnitStates:
+        return BucketedBatch.of(inputs, device).encode(encoder, self.bf16)
 
 
-def _bucket(count: int) -> int:
-    """Rounded up to three binary digits: 1 to 8, 10, 12, 14, 16, 20..."""
+def _forward(
+    encoder: Any, tokens: Tensor, segments: Tensor, positions: Tensor, owners: Tensor
+) -> Tensor:
+    """Return the last layer's output: four times [rows, width] -> [rows, width, d_h]."""
+    hidden: Tensor = encoder.embeddings(
+        input_ids=tokens, token_type_ids=segments, position_ids=positions + first_position(encoder)
+    )
+    mask = attention_mask(owners)
+    for layer in encoder.encoder.layer:
+        own = layer.attention.self
+        q, k, v = (
+            part(hidden).unflatten(2, (own.num_attention_heads, -1)).transpose(1, 2)
+            for part in (own.query, own.key, own.value)
+        )
+        mask, rate = mask.to(q.dtype), own.dropout.p if own.training else 0.0
+        context = functional.scaled_dot_product_attention(q, k, v, mask, rate)
+        hidden = after_attention(layer, context.transpose(1, 2).flatten(2), hidden)
+    return hidden
+
+
+def _round_up(count: int) -> int:
+    """Round up to one of the sizes 1 to 8, 10, 12, 14, 16, 20, 24, 28, 32, 40 and so on."""
     step = 1 << max(count.bit_length() - 3, 0)
     return -(-count // step) * step
+
+
+def _power_of_two(count: int) -> int:
+    return 1 << (count - 1).bit_length()

@@ -1,15 +1,19 @@
 """The packed encoder's layers for prediction on a CPU, with weights prepared once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from itertools import groupby
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from absa_fl.arrays import Ints
+from absa_fl.features.inputs import Inputs
 from absa_fl.model.backends import onednn
+from absa_fl.model.backends.base import UnitStates
+from absa_fl.model.backends.packed import PackedBackend
 
 Rounding = Literal["fp32", "bf16", "int8"]
 Product = Callable[[Tensor], Tensor]
@@ -17,8 +21,8 @@ Product = Callable[[Tensor], Tensor]
 _INT8_TOP = 127
 
 
-class FrozenLayer:
-    """Only the four products are rounded. Sums and norms stay in fp32."""
+class InferenceLayer:
+    """One BERT layer. Only its four products are rounded, and its sums and norms stay in fp32."""
 
     def __init__(self, layer: Any, rounding: Rounding, plain_gelu: bool) -> None:
         own, up = layer.attention.self, layer.intermediate
@@ -31,14 +35,14 @@ class FrozenLayer:
         self._norms = layer.attention.output.LayerNorm, layer.output.LayerNorm
 
     def __call__(self, hidden: Tensor, lengths: Ints) -> Tensor:
-        """[tokens, d_h] -> [tokens, d_h]. It overwrites `hidden`."""
+        """Run the layer, which overwrites `hidden`: [tokens, d_h] -> [tokens, d_h]."""
         first, second = self._norms
         hidden = first(hidden.add_(self._out(self._attend(self._qkv(hidden), lengths))))
         output: Tensor = second(hidden.add_(self._down(self._activation(self._up(hidden)))))
         return output
 
     def _attend(self, qkv: Tensor, lengths: Ints) -> Tensor:
-        """Neighbours of one length are a rectangular block as they lie, and need no mask."""
+        """Attend without a mask: neighbouring examples of one length already form a block."""
         blocks = [(len(list(same)), length) for length, same in groupby(lengths.tolist())]
         contexts = []
         for shape, rows in zip(blocks, qkv.split([n * size for n, size in blocks]), strict=True):
@@ -48,10 +52,25 @@ class FrozenLayer:
         return torch.cat(contexts)
 
 
-def freeze(encoder: Any, rounding: Rounding) -> list[FrozenLayer]:
-    """All layers but the last, which runs on few rows and so stays as it is."""
-    gelu = encoder.config.hidden_act == "gelu"
-    return [FrozenLayer(layer, rounding, gelu) for layer in encoder.encoder.layer[:-1]]
+@dataclass(frozen=True)
+class CpuInferenceBackend(PackedBackend):
+    """The packed forward pass on copies of the weights, which later training would not reach."""
+
+    layers: Sequence[InferenceLayer] = ()
+
+    @classmethod
+    def of(cls, encoder: Any, rounding: Rounding) -> Self:
+        """Prepare all layers but the last, which runs on few rows and so stays as it is."""
+        gelu, lower = encoder.config.hidden_act == "gelu", encoder.encoder.layer[:-1]
+        return cls(layers=[InferenceLayer(layer, rounding, gelu) for layer in lower])
+
+    def lower_layers(self, encoder: Any, hidden: Tensor, lengths: Ints) -> Tensor:
+        for layer in self.layers:
+            hidden = layer(hidden, lengths)
+        return hidden
+
+    def infer(self, encoder: Any, inputs: Inputs, device: torch.device) -> UnitStates:
+        return self.encode(encoder, inputs, device)  # Its prepared products need oneDNN.
 
 
 def _of(layers: list[Any], rounding: Rounding, gelu: bool = False) -> Product:
@@ -60,7 +79,7 @@ def _of(layers: list[Any], rounding: Rounding, gelu: bool = False) -> Product:
 
 
 def prepared(weight: Tensor, bias: Tensor, rounding: Rounding, gelu: bool = False) -> Product:
-    """rows -> rows @ weight.T + bias, or its GELU."""
+    """Return a function that computes rows @ weight.T + bias, or the GELU of that."""
     if rounding == "int8":
         product = _in_int8(weight, bias)
     else:
@@ -82,7 +101,7 @@ def _has_onednn_bf16() -> bool:
 
 
 def _in_int8(weight: Tensor, bias: Tensor) -> Product:
-    """Each token has its own scale, so that a result does not depend on the rest of the batch."""
+    """Give each token its own scale, so that no result depends on the rest of the batch."""
     whole_weight, weight_scales = _to_int8(weight)
 
     def product(rows: Tensor) -> Tensor:

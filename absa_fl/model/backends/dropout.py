@@ -9,7 +9,7 @@ _LEVELS = 2**16
 
 
 def drop(values: Tensor, module: nn.Dropout) -> Tensor:
-    """Does what `module` would, with its rate rounded down to a multiple of 2^-16."""
+    """Do what `module` would, with its rate rounded down to a multiple of 2^-16."""
     if not module.training or module.p == 0 or values.device.type != "cpu":
         return functional.dropout(values, module.p, module.training)
     # Seeded from torch's generator, so that `torch.manual_seed` still decides the masks.

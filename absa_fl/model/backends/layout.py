@@ -11,7 +11,7 @@ from absa_fl.arrays import Ints
 
 
 def to_device(tensor: Tensor, device: torch.device) -> Tensor:
-    """From pinned memory, a copy to a CUDA device does not wait for the work queued before it."""
+    """Copy a tensor to the device. On CUDA, the copy does not wait for work queued before it."""
     if device.type == "cuda":
         return tensor.pin_memory().to(device, non_blocking=True)
     return tensor.to(device)
@@ -23,6 +23,8 @@ def indices(array: Ints, device: torch.device) -> Tensor:
 
 @dataclass(frozen=True)
 class Layout:
+    """Where B groups of rows lie in a block that is padded to the longest group."""
+
     mask: Tensor  # [B, longest], true on real rows
     places: Tensor  # [rows] each row's place in the flattened block
 
@@ -33,10 +35,10 @@ class Layout:
         return cls(to_device(torch.from_numpy(mask), device), places)
 
     def pad(self, rows: Tensor, fill: int = 0) -> Tensor:
-        """[rows, ...] -> [B, longest, ...]"""
+        """Put the rows into the block: [rows, ...] -> [B, longest, ...]."""
         block = rows.new_full((self.mask.numel(), *rows.shape[1:]), fill)
         return block.index_copy_(0, self.places, rows).view(*self.mask.shape, *rows.shape[1:])
 
     def unpad(self, block: Tensor) -> Tensor:
-        """[B, longest, ...] -> [rows, ...]"""
+        """Take the real rows out of the block: [B, longest, ...] -> [rows, ...]."""
         return block.flatten(0, 1).index_select(0, self.places)

@@ -1,6 +1,8 @@
 """Matrix products on a CPU. torch gives those in fp32 to MKL, which keeps its AVX-512 kernels for
 Intel's processors. On AMD's, oneDNN is twice as fast."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -15,7 +17,7 @@ INFERENCE_ROWS = 1024  # Tokens in a batch. More would only leave the cache.
 
 @cache
 def prefers_onednn() -> bool:
-    """By the processor and not by timing, so that a run repeats to the bit."""
+    """Decide by the processor and not by timing, so that a run repeats to the bit."""
     cpu = torch.cpu.get_capabilities()
     amd = "AMD" in str(cpu.get("cpu_name"))
     return amd and bool(cpu.get("avx512_f")) and torch.backends.mkldnn.is_available()
@@ -24,13 +26,29 @@ def prefers_onednn() -> bool:
 def onednn_product(
     rows: Tensor, weight: Tensor, bias: Tensor | None = None, gelu: bool = False
 ) -> Tensor:
-    """rows @ weight.T + bias. torch has no public name for this; its own compiler calls it."""
+    """Return rows @ weight.T + bias. torch has no public name for this kernel."""
     after: Any = ("gelu", [], "none") if gelu else ("none", [], "")
     output: Tensor = torch.ops.mkldnn._linear_pointwise(rows, weight, bias, *after)
     return output
 
 
+@contextmanager
+def disabled() -> Iterator[None]:
+    """Keep torch from using oneDNN inside the block.
+
+    oneDNN keeps a small kernel for each new number of tokens. Those pin the freed activations
+    between them, and a long prediction would grow by gigabytes.
+    """
+    backend: Any = torch.backends.mkldnn
+    was_enabled, backend.enabled = backend.enabled, False
+    try:
+        yield
+    finally:
+        backend.enabled = was_enabled
+
+
 def use_onednn(encoder: nn.Module) -> None:
+    """Make the encoder's linear layers compute their products and gradients with oneDNN."""
     for layer in encoder.modules():
         if type(layer) is nn.Linear:
             layer.__class__ = _OneDnnLinear
@@ -63,6 +81,6 @@ class _Product(torch.autograd.Function):
 
 
 def _transposed(matrix: Tensor) -> Tensor:
-    """A contiguous copy. Shuffling one pixel's channels is that, at twice the speed of `copy_`."""
+    """Return a contiguous transpose, as a channel shuffle, which is twice as fast as `copy_`."""
     pixel = matrix.reshape(1, -1, 1, 1).to(memory_format=torch.channels_last)
     return functional.channel_shuffle(pixel, len(matrix)).view(-1, len(matrix))

@@ -1,16 +1,15 @@
 import json
-from contextlib import nullcontext
 
 import numpy as np
 import pytest
 import torch
 
-from absa_fl.audit.attacks import InputSpace, Update
+from absa_fl.audit.attacks import InputSpace, ReadableUpdate
 from absa_fl.audit.record import Source
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.launch import audit
-from absa_fl.privacy import secagg_masks
 from absa_fl.privacy.redaction import Redactor
+from absa_fl.protocol.components import Components
 from tests.support.runs import command, json_of
 
 
@@ -77,10 +76,7 @@ def test_without_masks_a_lone_example_gives_its_label_away(tiny, monkeypatch):
     assert result["secure"]["labels"] < 1
 
     # The same leak in the product itself must show in secure mode's own row.
-    monkeypatch.setattr(audit, "_unsafe", nullcontext)
-    monkeypatch.setattr(
-        secagg_masks, "draw", lambda _, __, shapes: [np.zeros(s, int) for s in shapes]
-    )
+    monkeypatch.setattr(audit, "_PRODUCT", Components(draw_masks=audit._no_masks))
     assert json_of(*arguments)["secure"]["labels"] == 1
 
 
@@ -89,7 +85,7 @@ def test_an_adapters_update_names_the_embeddings_that_it_read():
     table, read = source.normal(size=(3000, 128)), [5, 77, 1234]
     update = np.sign(source.normal(size=(12, 3)) @ table[read])  # As AdamW's first step.
     weights = {"layer.0.query.lora_A.weight": update}
-    found = InputSpace(torch.tensor(table).float()).tokens_in(Update(Source((1,)), weights))
+    found = InputSpace(torch.tensor(table).float()).tokens_in(ReadableUpdate(Source((1,)), weights))
     assert sorted(found) == read
 
 

@@ -2,7 +2,10 @@ import re
 
 import pytest
 
-from absa_fl.config.settings import Settings, from_run_config, resolve_settings, settings_text
+from absa_fl.config.flat import FlatSettings
+from absa_fl.config.presets import SECURE_ONLY
+from absa_fl.config.resolve import from_run_config, resolve_settings, to_run_config
+from absa_fl.config.settings_file import settings_text
 from absa_fl.errors import AbsaError
 from tests.support.runs import ROOT
 
@@ -10,18 +13,27 @@ from tests.support.runs import ROOT
 def test_flags_beat_the_config_which_beats_the_preset(tmp_path):
     (tmp_path / "c.toml").write_text('preset = "Quick"\nBatch-Size = 8\nseed = 1\n')
     settings = resolve_settings({"seed": 2}, tmp_path / "c.toml")
-    assert (settings.learning_rate, settings.batch_size, settings.seed) == (1e-4, 8, 2)
+    assert (settings.optimizer.learning_rate, settings.schedule.batch_size, settings.seed) == (
+        1e-4,
+        8,
+        2,
+    )
 
 
 def test_own_data_gets_the_best_preset_and_a_node_each():
     own, default = resolve_settings({"data": ["a", "b"]}), resolve_settings({})
-    assert (own.preset, own.nodes, default.preset, default.nodes) == ("best", 2, "paper", 3)
+    assert (own.preset, own.federation.nodes, default.preset, default.federation.nodes) == (
+        "best",
+        2,
+        "paper",
+        3,
+    )
 
 
 def test_secure_mode_leaves_out_the_presets_layer_decay():
     secure = {"preset": "best", "mode": "secure"}
-    assert resolve_settings({"preset": "best"}).layer_decay == 0.9
-    assert resolve_settings(secure).layer_decay == 1
+    assert resolve_settings({"preset": "best"}).optimizer.layer_decay == 0.9
+    assert resolve_settings(secure).optimizer.layer_decay == 1
     with pytest.raises(AbsaError, match="layer-decay is for split mode"):
         resolve_settings(secure | {"layer_decay": 0.9})
 
@@ -62,25 +74,41 @@ def test_resuming_takes_the_stored_settings_and_refuses_others(tmp_path):
         resolve_settings(resume)
     (tmp_path / "settings.toml").write_text(settings_text(resolve_settings({"seed": 7})))
     settings = resolve_settings(resume | {"window": 9})
-    assert (settings.seed, settings.window, settings.resume) == (7, 9, True)
+    assert (settings.seed, settings.mode.window, settings.output.resume) == (7, 9, True)
     with pytest.raises(AbsaError, match="seed was 7"):
         resolve_settings(resume | {"seed": 8})
 
 
 def test_an_empty_run_config_value_is_unset():
     settings = from_run_config({"preset": "", "max-steps": 5, "data": "/a:/b", "config": ""})
-    assert (settings.preset, settings.max_steps, len(settings.data)) == ("best", 5, 2)
+    assert (settings.preset, settings.schedule.max_steps, len(settings.datasets.data)) == (
+        "best",
+        5,
+        2,
+    )
 
 
 def test_the_reference_lists_every_setting():
     reference = (ROOT / "docs/reference.md").read_text()
-    assert [n for n in Settings.model_fields if f"`{n.replace('_', '-')}`" not in reference] == []
+    assert [
+        n for n in FlatSettings.model_fields if f"`{n.replace('_', '-')}`" not in reference
+    ] == []
 
 
 def test_reading_options_reach_their_own_data_set_alone():
     given = {"data": ["site.csv", "site.v2.csv"], "encoding": "gbk"}
     settings = resolve_settings(given | {"reading": {"site.v2": {"sheet": "May"}}})
-    own, other = settings.options_for("site.v2"), settings.options_for("site")
+    own, other = settings.datasets.options_for("site.v2"), settings.datasets.options_for("site")
     assert (own.sheet, own.encoding, other.sheet, other.encoding) == ("May", "gbk", None, "gbk")
     with pytest.raises(AbsaError, match=r"reading\.south: the data sets are site, site\.v2"):
         resolve_settings(given | {"reading": {"south": {}}})
+
+
+@pytest.mark.parametrize("mode", ["split", "secure"])
+def test_every_flat_key_lies_in_one_section_and_survives_the_run_config(mode):
+    settings = resolve_settings({"mode": mode, "seed": 3, "label_epsilon": 2, "wait": 7})
+    parts = [settings.mode, *settings.sections().values()]
+    nested = ["preset", "seed", "mode", *(key for part in parts for key in vars(part))]
+    of_other_mode = {"window", "compare_alone"} if mode == "secure" else SECURE_ONLY.keys()
+    assert sorted([*nested, *of_other_mode]) == sorted(FlatSettings.model_fields)
+    assert from_run_config(to_run_config(settings)) == settings

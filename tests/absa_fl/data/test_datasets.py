@@ -7,7 +7,7 @@ from absa_fl.data.example import SPLITS
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.errors import AbsaError
 
-SAMPLE_SETS = find_datasets([], SAMPLE)[1]
+SAMPLE_SETS = find_datasets([], SAMPLE).datasets
 
 
 def label_counts(examples):
@@ -67,7 +67,7 @@ def test_the_sample_has_opposed_aspects_and_words_that_change_polarity():
 def test_faults_name_their_fix(tmp_path):
     (tmp_path / "one.txt").write_text("The $T$ is fine.\nsoup\n1\n")
     with pytest.raises(AbsaError, match="too few sentences to divide"):
-        read_splits(find_datasets([tmp_path / "one.txt"], SAMPLE)[1][0])
+        read_splits(find_datasets([tmp_path / "one.txt"], SAMPLE).datasets[0])
     with pytest.raises(AbsaError, match="Use fewer nodes"):
         node_part(SAMPLE_SETS, 899, 900)
     with pytest.raises(AbsaError, match="needs one train file"):

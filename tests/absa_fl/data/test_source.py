@@ -230,7 +230,7 @@ REFUSED = {
     "header alone": (as_csv([HEADER]), {}, "no usable example"),
     "two candidates": (as_csv([[*HEADER, "label"], *ROWS]), {}, "polarity and label"),
     "absent column": (as_csv(TABLE), {"columns": "label=gold"}, "no gold column"),
-    "unknown role": (as_csv(TABLE), {"columns": "txt=a"}, "columns: Input should be 'text'"),
+    "unknown role": (as_csv(TABLE), {"columns": "txt=a"}, "columns.txt: Input should be 'text'"),
     "bad mapping": (as_csv(TABLE), {"labels": "0=bad"}, "should become negative"),
     "unknown words": (as_csv(labelled("good", "bad", "neutral")), {}, "Most labels"),
     "unknown encoding": (as_csv(TABLE), {"encoding": "base64"}, "such as cp1251"),

@@ -13,6 +13,7 @@ from absa_fl.cli.simulate import simulate
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.deployment.address import Address
 from absa_fl.deployment.invitation import Invitation
+from absa_fl.runtime import events
 from tests.support.machines import new_federation, node_arguments
 from tests.support.runs import command, json_of
 
@@ -102,14 +103,15 @@ def test_an_owner_may_keep_the_private_half(federation, tmp_path):
     assert (listed["nodes"], listed["revoked"]) == (["north", "south"], ["west"])
 
 
-def test_an_invitation_survives_the_post(federation, tmp_path, capsys):
+def test_an_invitation_survives_the_post(federation, tmp_path):
     posted = shutil.copytree(federation.invitation("north"), tmp_path / "posted")
     for file, text in files(posted).items():
         file.write_text(text.decode(), encoding="utf-8-sig", newline="\r\n")
         file.chmod(0o644)
-    sent, received = map(Invitation.read, (federation.invitation("north"), posted))
+    with events.listening((heard := []).append):
+        sent, received = map(Invitation.read, (federation.invitation("north"), posted))
     assert (sent.address, sent.authority) == (received.address, received.authority)
-    assert "Other users can read" in capsys.readouterr().out
+    assert "Other users can read" in heard[0].text
 
 
 @pytest.mark.parametrize("name", ["federation.json", "invitations/north/invitation.json"])

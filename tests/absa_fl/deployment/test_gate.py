@@ -16,13 +16,13 @@ from flwr.proto.message_pb2 import (
 )
 
 from absa_fl import __version__
-from absa_fl.deployment import bundle, certificates, keys, wire
+from absa_fl.deployment import bundle, certificates, wire
 from absa_fl.deployment.address import Address
 from absa_fl.deployment.connection import http_client, passing_cause
 from absa_fl.deployment.invitation import Invitation, write_invitation
 from absa_fl.errors import AbsaError
 from absa_fl.flower_private.supernode import SuperNode
-from absa_fl.protocol import kinds, records
+from absa_fl.protocol import keys, kinds, records
 from absa_fl.protocol.records import ProtocolError
 from server_app.nodes.transport import Transport
 from tests.absa_fl.deployment.nodes import eventually, joined, refusal

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from flwr.app import Message
 
-from absa_fl.config.settings import resolve_settings
+from absa_fl.config.resolve import resolve_settings
 from absa_fl.deployment import connection, listener
 from absa_fl.deployment.address import Address
 from absa_fl.deployment.proxy import proxy_for
@@ -21,18 +21,19 @@ from absa_fl.protocol import kinds, records
 from benchmarks.relay import Relay
 from benchmarks.slow_line import route_through
 from server_app.nodes.deadline import NodeFailure
-from server_app.nodes.manager import NodeManager
+from server_app.nodes.deployed import DeployedNodes
+from server_app.nodes.rules import NodeRules
 from server_app.nodes.transport import Transport
 from tests.absa_fl.deployment.nodes import eventually, joined, refusal
 
 
-def attendance_of(link, node, seconds):
+def manager_of(link, node, seconds):
     settings = resolve_settings({"node_timeout": seconds, "wait": seconds}, invited=1)
-    attendance = NodeManager(link.grid, settings)
-    attendance.address(node.id, "north")
-    attendance.present, attendance.members = {"north"}, {"north": None}
-    attendance._needed = {"north"}
-    return attendance
+    manager = DeployedNodes(link.grid, settings.federation, NodeRules("split"), ["north"], "")
+    manager.set_address(node.id, "north")
+    manager.present, manager.members = {"north"}, {"north": None}
+    manager._needed = {"north"}
+    return manager
 
 
 def test_transfers_outlast_every_time_limit_while_they_move(federation, serve, monkeypatch):
@@ -45,9 +46,9 @@ def test_transfers_outlast_every_time_limit_while_they_move(federation, serve, m
     with Relay(federation.address().port, 24e6).running() as relay:
         route_through(relay, federation.invitation("north"))
         with joined(federation, "north") as node, ThreadPoolExecutor() as pool:
-            attendance = attendance_of(link, node, 5)
-            attendance.push([Message(records.pack(arrays=arrays), node.id, kinds.SCORE)])
-            replies = pool.submit(attendance.pull)
+            manager = manager_of(link, node, 5)
+            manager.push([Message(records.pack(arrays=arrays), node.id, kinds.SCORE)])
+            replies = pool.submit(manager.pull)
             message = node.receive()
             node.send(Message(message.content, reply_to=message))
             (reply,) = replies.result()
@@ -58,11 +59,11 @@ def test_transfers_outlast_every_time_limit_while_they_move(federation, serve, m
 def test_silence_still_ends_a_wait(federation, serve):
     link = serve()
     with joined(federation, "north") as node:
-        attendance = attendance_of(link, node, 0.5)
-        attendance.push([Message(records.pack({"text": "x" * 10**5}), node.id, kinds.SCORE)])
+        manager = manager_of(link, node, 0.5)
+        manager.push([Message(records.pack({"text": "x" * 10**5}), node.id, kinds.SCORE)])
         node.receive()
         with pytest.raises(NodeFailure, match="north to answer"):
-            attendance.pull()
+            manager.pull()
 
 
 def test_a_transfer_that_keeps_breaking_stops_counting(federation, serve, monkeypatch):

@@ -4,7 +4,6 @@ import pytest
 from absa_fl.data.example import Mention
 from absa_fl.features import encoding
 from absa_fl.features.encoding import Featurizer
-from absa_fl.tasks.metrics import scores
 from tests.support.tiny import sample_examples, tokenizer_for
 
 
@@ -73,9 +72,3 @@ def test_taking_rows_equals_encoding_them(tokenizer):
     np.testing.assert_equal(
         taken.arrays(), encode(tokenizer, *(examples[r] for r in rows)).arrays()
     )
-
-
-def test_scores_from_confusion_counts():
-    result = scores(np.array([[2, 1, 0], [0, 0, 1], [1, 0, 5]]))
-    assert result["accuracy"] == pytest.approx(0.7)
-    assert result["macro_f1"] == pytest.approx((2 / 3 + 0 + 5 / 6) / 3)

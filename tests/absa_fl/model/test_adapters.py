@@ -2,8 +2,11 @@ import numpy as np
 import pytest
 import torch
 
-from absa_fl.config.settings import resolve_settings
+from absa_fl.config.resolve import resolve_settings
 from absa_fl.model.adapters import Adapters
+from absa_fl.model.backends.bucketed import BucketedBackend
+from absa_fl.model.backends.packed import PackedBackend
+from absa_fl.model.backends.padded import PaddedBackend
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.encoder import load_encoder
 from absa_fl.model.hardware import place
@@ -14,22 +17,24 @@ from topic_model.topics import Topics
 @pytest.fixture
 def adapted(encoder, topic_file):
     settings = resolve_settings({"preset": "quick", "dropout": 0})
-    bundle = ModelBundle.start(*load_encoder(str(encoder)), Topics.load(topic_file), settings)
+    bundle = ModelBundle.start(
+        load_encoder(str(encoder)), Topics.load(topic_file), settings.model, seed=0
+    )
     adapters = Adapters(bundle.classifier, 4, bundle.limits().words)
     place(bundle.classifier, torch.device("cpu"), "fp64")
     adapters.write(adapters.read() + np.random.default_rng(0).normal(0, 0.05, adapters.size))
     return bundle, adapters, bundle.featurizer().encode(sample_examples()[:12])
 
 
-def test_the_packed_path_has_every_adapter(adapted):
+def test_each_backend_has_every_adapter(adapted):
     bundle, adapters, inputs = adapted
     model, results = bundle.classifier, []
-    assert model.packed
-    for model.packed in (True, False):
+    assert model.backend == PackedBackend()
+    for model.backend in (PackedBackend(), PaddedBackend(), BucketedBackend()):
         logits = model(inputs)
         gradients = torch.autograd.grad(logits.square().sum(), [*adapters.shared.values()])
         results.append((logits, gradients))
-    torch.testing.assert_close(*results, rtol=0, atol=1e-9)
+    torch.testing.assert_close(results[:2], results[1:], rtol=0, atol=1e-9)
 
 
 def test_merging_changes_no_logit(adapted):

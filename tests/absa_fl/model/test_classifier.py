@@ -4,36 +4,14 @@ import numpy as np
 import pytest
 import torch
 
-from absa_fl.config.settings import resolve_settings
 from absa_fl.model.backends import onednn
-from absa_fl.model.backends.bucketed import BucketedBatch
+from absa_fl.model.backends.bucketed import BucketedBackend, BucketedBatch
 from absa_fl.model.backends.onednn import ROW_STEP
-from absa_fl.model.bundle import ModelBundle
-from absa_fl.model.encoder import load_encoder
-from absa_fl.model.hardware import place
+from absa_fl.model.backends.packed import PackedBackend
 from absa_fl.model.memory import TopicMemory
 from tests.support.literal import literal_logits, literal_memory
+from tests.support.models import CPU, build, shaken
 from tests.support.tiny import sample_examples, save_encoder
-from topic_model.topics import Topics
-
-CPU = torch.device("cpu")
-
-
-def build(folder, topic_file, precision="fp64", **given):
-    settings = resolve_settings({"dropout": 0.0} | given)
-    encoder, tokenizer = load_encoder(str(folder), settings.dropout)
-    bundle = ModelBundle.start(encoder, tokenizer, Topics.load(topic_file), settings)
-    place(bundle.classifier, CPU, precision)
-    return bundle
-
-
-@torch.no_grad()
-def shaken(model):
-    """Biases start at 0, where a fault in their use hides."""
-    torch.manual_seed(0)
-    for weight in model.parameters():
-        weight += 0.1 * torch.randn_like(weight)
-    return model
 
 
 def assert_same_values_and_gradients(ours, theirs, leaves):
@@ -52,7 +30,7 @@ def test_logits_and_gradients_equal_hugging_faces(kind, pooling, topic_file, tmp
     bundle = build(save_encoder(tmp_path, kind), topic_file, pooling=pooling)
     model, examples = shaken(bundle.classifier).train(), sample_examples()[::20]
     inputs = bundle.featurizer().encode(examples)
-    assert model.packed == (kind != "distilbert")
+    assert isinstance(model.backend, PackedBackend) == (kind != "distilbert")
     assert len(set(inputs.lengths)) > 3
     assert_same_values_and_gradients(
         model(inputs), literal_logits(bundle, examples), list(model.parameters())
@@ -100,16 +78,16 @@ def test_bf16_is_near_fp32_and_trains(encoder, topic_file):
 
 @pytest.mark.parametrize("pooling", ["sentence", "aspect"])
 @pytest.mark.parametrize("kind", ["bert", "roberta"])
-def test_shelves_equal_hugging_faces(kind, pooling, topic_file, tmp_path):
+def test_bucketed_batches_equal_hugging_faces(kind, pooling, topic_file, tmp_path):
     bundle = build(save_encoder(tmp_path, kind), topic_file, pooling=pooling)
     model, examples = shaken(bundle.classifier).train(), sample_examples()[::3]
     inputs = bundle.featurizer().encode(examples)
-    shelves = BucketedBatch.of(inputs, model.spans(inputs), CPU, len(inputs) + 3)
-    assert 8 < shelves.shape[0] < len(inputs) / 2
+    batch = BucketedBatch.of(model.pooled(inputs), CPU, len(inputs) + 3)
+    assert 8 < batch.shape.rows < len(inputs) / 2
     expected = literal_logits(bundle, examples)
-    logits = model.classify(*model.read_shelves(shelves))
+    logits = model.classify(batch.encode(model.encoder, bf16=False))
     assert_same_values_and_gradients(logits[:-3], expected, list(model.parameters()))
-    model.shelved = True
+    model.backend = BucketedBackend()
     torch.testing.assert_close(torch.from_numpy(model.infer(inputs)[0]), expected)
 
 

@@ -6,7 +6,7 @@ from absa_fl.errors import AbsaError
 from absa_fl.model import hardware
 from absa_fl.model.backends import onednn
 from absa_fl.model.hardware import place_to_predict
-from tests.absa_fl.model.test_classifier import CPU, build, shaken
+from tests.support.models import CPU, build, shaken
 from tests.support.tiny import sample_examples, save_encoder
 
 
@@ -23,7 +23,7 @@ def test_fp32_equals_the_trained_model(kind, preferred, topic_file, tmp_path, mo
     monkeypatch.setattr(onednn, "prefers_onednn", lambda: preferred)
     bundle = build(save_encoder(tmp_path, kind), topic_file)
     exact, frozen, _ = before_and_after(bundle, "fp32")
-    assert len(bundle.classifier.frozen) == 1
+    assert len(bundle.classifier.backend.layers) == 1
     np.testing.assert_allclose(frozen, exact, rtol=0, atol=1e-4)
 
 

@@ -9,7 +9,8 @@ from safetensors.torch import load_file
 
 import absa_fl
 from absa_fl.config.presets import PRESETS
-from absa_fl.config.settings import read_settings, resolve_settings
+from absa_fl.config.resolve import resolve_settings
+from absa_fl.config.settings_file import read_settings
 from absa_fl.data.example import Mention
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.model.bundle import ModelBundle
@@ -38,8 +39,8 @@ def family(request, tmp_path_factory):
 
 
 def test_a_pair_has_its_tokenizers_format_and_the_span_is_the_aspect(family):
-    encoder, tokenizer = load_encoder(str(family))
-    featurizer = ModelBundle.start(encoder, tokenizer, None, resolve_settings({})).featurizer()
+    bundle = ModelBundle.start(load_encoder(str(family)), None, resolve_settings({}).model, seed=0)
+    featurizer, tokenizer = bundle.featurizer(), bundle.tokenizer
     text = "the battery life is long, the battery life is short"
     for aspect, start in [("battery life", 4), ("battery life", 30), ("the", 0), ("short", 46)]:
         inputs = featurizer.encode([Mention(text, aspect, start)])
@@ -85,10 +86,10 @@ def test_where_bf16_is_faster_all_but_deberta_v1_take_it(family, exact, tmp_path
 
 def test_with_layer_decay_each_lower_layer_moves_less(family, exact):
     settings = resolve_settings(exact | {"layer_decay": 0.5, "weight_decay": 0})
-    bundle = ModelBundle.start(*load_encoder(str(family)), None, settings)
+    bundle = ModelBundle.start(load_encoder(str(family)), None, settings.model, seed=0)
     weights = dict(bundle.classifier.named_parameters())
     before = {name: weight.clone() for name, weight in weights.items()}
-    trainer = Trainer(bundle.classifier, settings, total_steps=1)
+    trainer = Trainer(bundle.classifier, settings.optimizer, seed=0, total_steps=1)
     logits = trainer.forward(bundle.featurizer().encode(sample_examples()[:8]))
     trainer.backward(cross_entropy(logits, np.zeros(8, dtype=int)).gradient)
     moved = [
@@ -152,4 +153,6 @@ def test_a_run_keeps_to_the_revision_that_it_began_with(hub, tmp_path):
     assert read_settings(run / "settings.toml")["encoder_revision"] == snapshot.name
     (snapshot.parent.parent / "refs/main").write_text("f" * 40)  # The hub has moved on.
     assert metrics(simulate({"resume": True}, out=run))["training"]["steps"] == 2
-    assert resolve_settings({"encoder": "other"}, run / "settings.toml").encoder_revision is None
+    assert (
+        resolve_settings({"encoder": "other"}, run / "settings.toml").model.encoder_revision is None
+    )

@@ -7,8 +7,9 @@ from transformers import BertConfig
 import absa_fl
 from absa_fl.errors import AbsaError
 from absa_fl.model import hardware
-from absa_fl.model.classifier import AspectClassifier
+from absa_fl.model.backends.base import RowBackend
 from absa_fl.model.out_of_memory import out_of_memory_advice
+from absa_fl.terminal.listener import printing_events
 from tests.support.runs import simulate
 from tests.support.tiny import sample_examples
 
@@ -32,7 +33,8 @@ def test_a_gpu_with_kernels_is_taken(capability, gpu):
 
 def test_a_gpu_without_kernels_names_the_build(gpu, capsys):
     gpu((7, 0))
-    assert hardware.choose_device("auto").type == "cpu"
+    with printing_events():
+        assert hardware.choose_device("auto").type == "cpu"
     assert "no kernels for the Tesla V100" in capsys.readouterr().out
     with pytest.raises(AbsaError, match="cu126"):
         hardware.choose_device("cuda")
@@ -50,14 +52,14 @@ def test_int8_takes_the_cpu(gpu, reference):
 
 
 def limit_memory(monkeypatch, examples):
-    read = AspectClassifier._read
+    encode = RowBackend.encode
 
-    def limited(self, inputs):
+    def limited(self, encoder, inputs, device):
         if len(inputs) > examples:
             raise torch.OutOfMemoryError("CUDA out of memory.")
-        return read(self, inputs)
+        return encode(self, encoder, inputs, device)
 
-    monkeypatch.setattr(AspectClassifier, "_read", limited)
+    monkeypatch.setattr(RowBackend, "encode", limited)
 
 
 def test_prediction_halves_a_batch_that_does_not_fit(reference, monkeypatch):

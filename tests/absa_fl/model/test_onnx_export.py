@@ -6,7 +6,7 @@ import numpy as np
 import onnxruntime
 import pytest
 
-from absa_fl.config.settings import resolve_settings
+from absa_fl.config.resolve import resolve_settings
 from absa_fl.data.example import Mention
 from absa_fl.errors import AbsaError
 from absa_fl.model.bundle import ModelBundle
@@ -47,7 +47,7 @@ def test_the_export_equals_the_model_and_the_manuals_recipe_runs(reference, mode
 def test_other_encoders_with_sentence_pooling(kind, memory, topic_file, tmp_path):
     encoder = load_encoder(str(save_encoder(tmp_path, kind)))
     topics = Topics.load(topic_file) if memory else None
-    bundle = ModelBundle.start(*encoder, topics, resolve_settings({"preset": "paper"}))
+    bundle = ModelBundle.start(encoder, topics, resolve_settings({"preset": "paper"}).model, seed=0)
     write_onnx(bundle, tmp_path / "model.onnx")
     assert_parity(bundle, tmp_path / "model.onnx")
 
@@ -60,7 +60,9 @@ def test_an_export_that_differs_is_not_kept(encoder, topic_file, tmp_path):
             Drifting.calls += 1
             return h * Drifting.calls
 
-    parts = *load_encoder(str(encoder)), Topics.load(topic_file), resolve_settings({}), Drifting
+    parts = load_encoder(str(encoder)), Topics.load(topic_file), resolve_settings({}).model
     with pytest.raises(AbsaError, match="differs from the model"):
-        write_onnx(ModelBundle.start(*parts), tmp_path / "model.onnx")
+        write_onnx(
+            ModelBundle.start(*parts, seed=0, memory_class=Drifting), tmp_path / "model.onnx"
+        )
     assert not list(tmp_path.iterdir())

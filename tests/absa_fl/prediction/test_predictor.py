@@ -13,8 +13,6 @@ from absa_fl.data.datasets import find_datasets, read_splits
 from absa_fl.data.example import POLARITIES
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.model.bundle import ModelBundle
-from absa_fl.tasks import calibration
-from absa_fl.tasks.metrics import difference_margin
 from tests.support.files import as_csv
 from tests.support.literal import literal_logits
 from tests.support.runs import metrics, simulate
@@ -56,7 +54,7 @@ def test_a_stream_reads_only_what_it_needs(model):
 
 
 def test_the_temperature_is_the_best_for_the_pooled_dev_data(reference):
-    dev = [e for dataset in find_datasets([], SAMPLE)[1] for e in read_splits(dataset)["dev"]]
+    dev = [e for dataset in find_datasets([], SAMPLE).datasets for e in read_splits(dataset)["dev"]]
     logits = literal_logits(ModelBundle.load(reference), dev).detach()
     labels, fitted = torch.tensor([e.label for e in dev]), metrics(reference)["calibration"]
 
@@ -67,23 +65,6 @@ def test_the_temperature_is_the_best_for_the_pooled_dev_data(reference):
     assert fitted["temperature"] == pytest.approx(best, rel=0.02)
     assert fitted["dev_loss_before"] == pytest.approx(loss(1), abs=1e-5)
     assert fitted["dev_loss_after"] == pytest.approx(loss(fitted["temperature"]), abs=1e-5)
-
-
-def test_calibration_undoes_a_known_overconfidence():
-    generator = np.random.default_rng(0)
-    logits = 2 * generator.normal(size=(5000, 3))
-    labels = (logits + generator.gumbel(size=logits.shape)).argmax(axis=1)
-    losses = calibration.losses_by_temperature(3 * logits, labels, calibration.TEMPERATURES)
-    assert calibration.fit(losses, 5000)["temperature"] == pytest.approx(3, rel=0.06)
-    right, sharp = (torch.tensor(k * logits).softmax(dim=1).numpy() for k in (1, 3))
-    assert calibration.calibration_error(right, labels) < 0.02
-    assert calibration.calibration_error(sharp, labels) > 0.1
-
-
-def test_the_margin_is_that_of_two_proportions_when_classes_are_even():
-    confusion = np.full((3, 3), 30) + 210 * np.eye(3, dtype=int)
-    expected = 1.96 * np.sqrt(2 * 0.8 * 0.2 / 900)
-    assert difference_margin(confusion, confusion) == pytest.approx(expected, rel=0.05)
 
 
 @pytest.mark.parametrize("pooling", ["aspect", "sentence"])

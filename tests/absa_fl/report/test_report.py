@@ -9,6 +9,7 @@ from playwright.sync_api import sync_playwright
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.report.charts import BOTTOM, LEFT, RIGHT, TOP, line_chart
 from absa_fl.report.page import render
+from absa_fl.runs.schema import Metrics
 from tests.support.runs import metrics, simulate
 
 NAME = '<script>alert(1)<b> & "=SUM(A1)'
@@ -70,8 +71,8 @@ def test_the_page_shows_the_runs_figures_and_keeps_names_as_text(browser, exact,
 
 
 def test_even_attention_is_credited_with_no_topic(reference):
-    result = metrics(reference)
-    result["nodes"]["node-1"]["topic_attention"] = [1 / 6] * 6
+    result = Metrics.read(reference / "metrics.json")
+    result.nodes["node-1"].topic_attention = [1 / 6] * 6
     assert "#topic-" not in render(result, "run").split("<article>")[1]
 
 

@@ -29,7 +29,7 @@ def interval(changed, base, copies=1):
 
 def test_equal_runs_differ_by_nothing_however_poor_they_are():
     runs = [wrong_in(range(100)), wrong_in(range(50, 200))]
-    assert interval(runs, runs) == (0, 0)
+    assert interval(runs, runs) == [0, 0]
 
 
 def test_it_is_the_plain_bootstrap_of_scikit_learns_score():

@@ -10,8 +10,8 @@ from sklearn.metrics import confusion_matrix
 
 from absa_fl.reproduction.grid import plan
 from absa_fl.reproduction.predictions import held_out
-from absa_fl.runtime import interrupt
-from server_app.state import RunState
+from absa_fl.runs.events import StepFinished
+from absa_fl.runtime import events, interrupt
 from tests.support.runs import command, json_of, metrics, simulate, write_config
 
 MEMORY = ["--setting", "fl", "--setting", "TM-FL", "--seed", 0, "--seed", 1]
@@ -105,12 +105,9 @@ def test_a_finished_grid_is_printed_again_without_its_models(grid, reproduce, tm
     assert "fl-seed1/predictions.json does not fit" in reproduce(out, *MEMORY).stderr
 
 
-def test_a_stopped_grid_goes_on_to_the_same_scores(grid, reproduce, tmp_path, monkeypatch):
-    flags, count_steps = ["--setting", "tm-fl", "--seed", 0], RunState.count_steps
-    with monkeypatch.context() as patch:
-        patch.setattr(
-            RunState, "count_steps", lambda *given: (interrupt.request(), count_steps(*given))
-        )
+def test_a_stopped_grid_goes_on_to_the_same_scores(grid, reproduce, tmp_path):
+    flags = ["--setting", "tm-fl", "--seed", 0]
+    with events.listening(lambda event: isinstance(event, StepFinished) and interrupt.request()):
         stopped = reproduce(tmp_path, *flags)
     assert stopped.returncode == 130
     assert "The same command again" in stopped.stderr
@@ -174,7 +171,8 @@ def test_by_default_it_is_the_papers_model_with_five_seeds(tmp_path, monkeypatch
     cells = plan([], [], True, {}, None)
     assert len(cells) == 5 * 12
     assert (
-        cells[-1].settings.out == tmp_path / "runs/reproduce/paper-final/absa-deberta-rest14-seed4"
+        cells[-1].settings.output.out
+        == tmp_path / "runs/reproduce/paper-final/absa-deberta-rest14-seed4"
     )
-    assert {cell.settings.dev_share for cell in cells[:10]} == {0}
-    assert cells[-1].settings.dev_share == 0.2
+    assert {cell.settings.datasets.dev_share for cell in cells[:10]} == {0}
+    assert cells[-1].settings.datasets.dev_share == 0.2

@@ -10,9 +10,10 @@ import pytest
 
 import absa_fl
 from absa_fl.errors import AbsaError
+from absa_fl.report.page import write_results
 from absa_fl.runs.folder import RunFolder
-from server_app.reporting import announce
-from server_app.split import local_baseline
+from absa_fl.runs.schema import Metrics
+from absa_fl.terminal.run import show_results
 from tests.support.machines import PATIENCE
 from tests.support.runs import (
     ABSA_FL,
@@ -37,7 +38,9 @@ def error_of(*arguments):
     return done.stderr
 
 
-@pytest.mark.parametrize("step", ["topic_model.topics.Topics.save", "server_app.app.save_members"])
+@pytest.mark.parametrize(
+    "step", ["topic_model.topics.Topics.save", "server_app.nodes.deployed.save_members"]
+)
 def test_a_server_killed_at_the_very_start_resumes(step, exact, reference, tmp_path, monkeypatch):
     with monkeypatch.context() as killed:
         killed.setattr(step, lambda *_: 1 / 0)
@@ -98,13 +101,12 @@ def test_a_metrics_file_without_any_one_key_is_read_or_named(run):
         del inner[key]
         folder.metrics.write_text(json.dumps(damaged))
         try:
-            read = folder.read_metrics()
+            read = Metrics.read(folder.metrics)
         except AbsaError as error:
             refused += "metrics.json is damaged" in str(error)
         else:
-            local_baseline.still_to_train(read)
-            folder.write_results(read)
-            announce.results(read, folder)
+            write_results(folder, read)
+            show_results(read, folder)
     assert refused > 50
 
 

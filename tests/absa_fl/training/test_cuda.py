@@ -5,40 +5,39 @@ import pytest
 import torch
 from torch.fx.experimental.proxy_tensor import make_fx
 
-from absa_fl.config.settings import resolve_settings
+from absa_fl.config.settings import OptimizerSettings
 from absa_fl.model.hardware import place, place_to_predict
 from absa_fl.tasks.loss import cross_entropy
-from absa_fl.training.cuda_trainer import CudaTrainer, TrainBatch
+from absa_fl.tasks.polarity import POLARITY
+from absa_fl.training.batch import TrainBatch
+from absa_fl.training.cuda_trainer import CudaTrainer
 from absa_fl.training.trainer import Trainer
-from tests.absa_fl.model.test_classifier import build, shaken
+from tests.support.models import build, shaken
 from tests.support.tiny import sample_examples
 
 on_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
 CUDA = torch.device("cuda")
-SETTINGS = resolve_settings({"batch_size": 16, "learning_rate": 1e-3})
+SETTINGS = OptimizerSettings(learning_rate=1e-3)
 
 
-def lessons_for(bundle, noise_rate=0.0):
+def batches_for(bundle, noise_rate=0.0):
     examples = sample_examples()
     inputs, labels = bundle.featurizer().encode(examples), np.array([e.label for e in examples])
     source = np.random.default_rng(0)
-    batches = [source.choice(len(examples), size) for size in [16, 16, 5] * 10]
-    return [
-        TrainBatch(inputs.take(b), np.eye(3)[labels[b]], np.full(len(b), noise_rate))
-        for b in batches
-    ]
+    chosen = [source.choice(len(examples), size) for size in [16, 16, 5] * 10]
+    return [TrainBatch.labelled(inputs.take(b), labels[b], POLARITY, noise_rate) for b in chosen]
 
 
 def queued(encoder, topic_file, precision="fp32", **given):
     bundle = build(encoder, topic_file, "fp32", **given)
     place(bundle.classifier, CUDA, precision)
-    return bundle, CudaTrainer(bundle.classifier, SETTINGS, 30)
+    return bundle, CudaTrainer(bundle.classifier, SETTINGS, 0, 30, 16)
 
 
 class Replayed:
-    """`CudaGraphs` without a GPU: a shape's first step is traced, and later ones run no Python of ours.
-    Tracing also refuses any step that reads a value from the device."""
+    """`CudaGraphs` without a GPU: a shape's first step is traced, and later ones run no Python of
+    ours. Tracing also refuses any step that reads a value from the device."""
 
     def __init__(self):
         self.traces = {}
@@ -56,10 +55,13 @@ def test_a_step_depends_on_nothing_but_its_shape_and_its_tensors(encoder, topic_
     results, replayed = [], Replayed()
     for graphs in (None, replayed):
         bundle = build(encoder, topic_file, "fp32")
-        trainer, lessons = CudaTrainer(bundle.classifier, SETTINGS, 30), lessons_for(bundle, 0.2)
-        trainer.learn(lessons[:1])  # AdamW makes its state.
+        trainer, batches = (
+            CudaTrainer(bundle.classifier, SETTINGS, 0, 30, 16),
+            batches_for(bundle, 0.2),
+        )
+        trainer.train(batches[:1])  # AdamW makes its state.
         trainer._graphs = graphs
-        results.append(np.concatenate(trainer.learn(lessons[1:])))
+        results.append(np.concatenate(trainer.train(batches[1:])))
     np.testing.assert_allclose(*results, rtol=0, atol=1e-5)
     assert 1 < len(replayed.traces) < 5
 
@@ -70,34 +72,34 @@ def test_a_step_depends_on_nothing_but_its_shape_and_its_tensors(encoder, topic_
 )
 def test_recorded_steps_equal_the_cpus(precision, noise_rate, within, encoder, topic_file):
     bundle, trainer = queued(encoder, topic_file, precision)
-    lessons = lessons_for(bundle, noise_rate)
-    plain = Trainer(build(encoder, topic_file).classifier, SETTINGS, 30)
-    for lesson, logits in zip(lessons, trainer.learn(lessons), strict=True):
-        expected = plain.forward(lesson.inputs)
+    batches = batches_for(bundle, noise_rate)
+    plain = Trainer(build(encoder, topic_file).classifier, SETTINGS, 0, 30)
+    for batch, logits in zip(batches, trainer.train(batches), strict=True):
+        expected = plain.forward(batch.inputs)
         np.testing.assert_allclose(logits, expected, rtol=0, atol=within)
-        plain.backward(cross_entropy(expected, lesson.targets.argmax(1), noise_rate).gradient)
+        plain.backward(cross_entropy(expected, batch.targets().argmax(1), noise_rate).gradient)
     assert len(trainer._graphs._recorded) > 1
 
 
 @on_cuda
 def test_dropout_follows_the_step_whether_recorded_or_not(encoder, topic_file):
     (bundle, whole), (_, resumed) = (queued(encoder, topic_file, dropout=0.3) for _ in range(2))
-    lessons = lessons_for(bundle)
-    whole.learn(lessons[:20])
+    batches = batches_for(bundle)
+    whole.train(batches[:20])
     resumed.load_weights(whole.weights())
-    resumed.restore(20, {name: value.cpu() for name, value in whole.moments().items()})
-    ours, theirs = (np.concatenate(one.learn(lessons[20:])) for one in (whole, resumed))
+    resumed.restore(20, {name: value.cpu() for name, value in whole.optimizer_state().items()})
+    ours, theirs = (np.concatenate(one.train(batches[20:])) for one in (whole, resumed))
     np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-3)
 
 
 @on_cuda
 def test_a_queued_step_never_waits_for_the_device(encoder, topic_file):
     bundle, trainer = queued(encoder, topic_file, "bf16")
-    lessons = lessons_for(bundle)
-    trainer.learn(lessons[:3] * 2)
+    batches = batches_for(bundle)
+    trainer.train(batches[:3] * 2)
     torch.cuda.set_sync_debug_mode("error")
     try:
-        assert trainer._queue(lessons[0]).is_cuda
+        assert trainer._queue(batches[0]).is_cuda
     finally:
         torch.cuda.set_sync_debug_mode("default")
 

@@ -11,10 +11,9 @@ from absa_fl.model.encoder import load_config
 from absa_fl.model.memory import TopicMemory
 from absa_fl.training import self_check, trial
 from absa_fl.training.cuda_trainer import CudaTrainer
+from tests.support.models import CPU
 from tests.support.runs import json_of, metrics, simulate
 from tests.support.tiny import save_encoder
-
-CPU = torch.device("cpu")
 
 
 @pytest.fixture
@@ -36,11 +35,11 @@ def test_a_sound_device_passes(kind, tmp_path):
 
 @pytest.mark.parametrize("fault", ["learns nothing", "repeats a batch"])
 def test_a_device_that_computes_something_else_fails(fault, encoder, monkeypatch):
-    learn = CudaTrainer.learn
+    learn = CudaTrainer.train
     if fault == "learns nothing":
         monkeypatch.setattr(CudaTrainer, "_update", lambda *_: None)
     else:
-        monkeypatch.setattr(CudaTrainer, "learn", lambda self, each: learn(self, each[:1] * 5))
+        monkeypatch.setattr(CudaTrainer, "train", lambda self, each: learn(self, each[:1] * 5))
     with pytest.raises(ArithmeticError, match="differ from the CPU's"):
         trial.run(self_check.trial_of(load_config(str(encoder)), CPU, "fp32", graphs=True))
 

@@ -2,18 +2,18 @@ import numpy as np
 import pytest
 import torch
 
-from absa_fl.config.settings import resolve_settings
+from absa_fl.config.resolve import resolve_settings
 from absa_fl.data.example import Mention
 from absa_fl.model.backends.dropout import drop
 from absa_fl.tasks.loss import cross_entropy
 from absa_fl.training.trainer import Trainer
-from tests.absa_fl.model.test_classifier import build
+from tests.support.models import build
 from tests.support.tiny import sample_examples
 
 
 def first_step(bundle, **given):
     examples = sample_examples()[:16]
-    trainer = Trainer(bundle.classifier, resolve_settings(given), total_steps=5)
+    trainer = Trainer(bundle.classifier, resolve_settings(given).optimizer, seed=0, total_steps=5)
     logits = trainer.forward(bundle.featurizer().encode(examples))
     trainer.backward(cross_entropy(logits, np.array([e.label for e in examples])).gradient)
     return trainer
@@ -22,7 +22,9 @@ def first_step(bundle, **given):
 @pytest.mark.parametrize("precision", ["fp32", "fp64"])
 def test_adamw_gets_the_clipped_gradient(precision, encoder, topic_file):
     def seen_norm(limit):
-        moments = first_step(build(encoder, topic_file, precision), clip_norm=limit).moments()
+        moments = first_step(
+            build(encoder, topic_file, precision), clip_norm=limit
+        ).optimizer_state()
         means = [value.flatten() for key, value in moments.items() if key.endswith("/exp_avg")]
         return torch.cat(means).norm().item() / (1 - 0.9)
 
@@ -32,7 +34,7 @@ def test_adamw_gets_the_clipped_gradient(precision, encoder, topic_file):
 
 def test_a_batch_without_any_topic_word_trains(encoder, topic_file):
     bundle = build(encoder, topic_file)
-    trainer = Trainer(bundle.classifier, resolve_settings({}), total_steps=1)
+    trainer = Trainer(bundle.classifier, resolve_settings({}).optimizer, seed=0, total_steps=1)
     inputs = bundle.featurizer().encode([Mention("It was so.", "It", 0)])
     assert len(inputs.words) == 0
     before = trainer.forward(inputs)

@@ -5,14 +5,17 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
-from absa_fl.config.settings import read_settings, resolve_settings, to_run_config
+from absa_fl.config.resolve import resolve_settings, to_run_config
+from absa_fl.config.settings_file import read_settings
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.errors import AbsaError
 from absa_fl.launch.embedded import EmbeddedGrid
 from absa_fl.runs.folder import RunFolder
 from client_app.app import app as client_app
-from server_app.federation import Federation
 from server_app.nodes.deadline import NodeFailure
+from server_app.nodes.handshake import register_nodes
+from server_app.nodes.simulated import SimulatedNodes
+from server_app.split.mode import SplitMode
 from tests.support.nodes import altering, failing_at, recording
 from tests.support.runs import distance, last_weights, metrics, simulate
 from topic_model.topics import Topics
@@ -40,7 +43,7 @@ def test_dev_picks_the_model_and_test_is_scored_once(exact, tmp_path):
 
 @pytest.mark.parametrize("nodes", [1, 7])
 def test_every_example_is_scored_under_its_data_set(nodes, exact, reference, tmp_path, monkeypatch):
-    monkeypatch.setattr("server_app.evaluation._CHUNK", 10)
+    monkeypatch.setattr("server_app.split.training._SCORED_AT_ONCE", 10)
     result = metrics(simulate(exact, nodes=nodes, max_steps=2, out=tmp_path))
     assert len(result["nodes"]) == nodes
     for name, expected in metrics(reference)["datasets"].items():
@@ -57,7 +60,11 @@ def test_every_example_is_scored_under_its_data_set(nodes, exact, reference, tmp
 def test_a_window_cuts_the_exchanges(exact, tmp_path):
     log = []
     simulate(exact, recording(log), nodes=1, window=8, max_steps=17, out=tmp_path)
-    assert [len(arrays["graded"]) for kind, _, arrays in log if kind == "train"] == [128, 128, 16]
+    assert [len(arrays["loss_rows"]) for kind, _, arrays in log if kind == "train"] == [
+        128,
+        128,
+        16,
+    ]
 
 
 @pytest.mark.parametrize(("nodes", "most"), [(8, 10), (9, 1)])
@@ -160,8 +167,9 @@ def test_a_silent_node_is_not_waited_for_without_end():
             return []
 
     settings = resolve_settings({"wait": 0.05})
+    grid = Lossy(client_app, 1, to_run_config(settings))
     with pytest.raises(NodeFailure, match=r"Too few nodes: waited 0\.05 s"):
-        Federation(Lossy(client_app, 1, to_run_config(settings)), settings).meet()
+        register_nodes(SimulatedNodes(grid, settings.federation, SplitMode.rules))
 
 
 def test_a_run_is_replaced_only_on_request_and_once_the_new_one_can_start(

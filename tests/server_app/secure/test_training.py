@@ -14,6 +14,7 @@ from absa_fl.flower_private import secagg_node, secagg_server
 from absa_fl.privacy import secagg_masks
 from absa_fl.protocol import kinds, records
 from absa_fl.protocol.secure import Round
+from absa_fl.terminal.listener import printing_events
 from client_app.app import app
 from client_app.secure.local_trainer import LocalTrainer
 from server_app.nodes.deadline import Deadline, NodeFailure
@@ -45,9 +46,9 @@ def rounds(monkeypatch):
     """For each round, the server's mean and the updates as they were on the nodes, unmasked."""
     rounds, parts, train, update = [], [], LocalTrainer.train, Aggregator.update
 
-    def train_and_note(self, shard, task, seed):
-        change, loss = train(self, shard, task, seed)
-        parts.append((len(shard.labels), change))
+    def train_and_note(self, shard, job, seed):
+        change, loss = train(self, shard, job, seed)
+        parts.append((len(shard.inputs), change))
         return change, loss
 
     def note_and_update(self, mean, steps):
@@ -81,9 +82,9 @@ def test_the_secure_sum_equals_the_plain_one(nodes, secure, rounds, tmp_path):
 def test_the_loss_is_the_mean_over_examples(secure, monkeypatch, tmp_path):
     parts, train = [], LocalTrainer.train
 
-    def train_and_note(self, shard, task, seed):
-        change, loss = train(self, shard, task, seed)
-        parts.append((len(shard.labels), loss))
+    def train_and_note(self, shard, job, seed):
+        change, loss = train(self, shard, job, seed)
+        parts.append((len(shard.inputs), loss))
         return change, loss
 
     monkeypatch.setattr(LocalTrainer, "train", train_and_note)
@@ -231,7 +232,7 @@ def test_a_wrong_answer_is_named(field, value, fault, secure, tmp_path):
 
 @pytest.mark.parametrize("side", [secagg_node, secagg_server])
 def test_one_side_with_flowers_own_masks_is_noticed(side, secure, monkeypatch, tmp_path):
-    monkeypatch.setattr(side, "strong_masks", lambda _: np.errstate())
+    monkeypatch.setattr(side, "strong_masks", lambda *_: np.errstate())
     with pytest.raises(NodeFailure, match="other masks than this node draws"):
         simulate(secure, out=tmp_path)
 
@@ -340,11 +341,12 @@ def test_a_message_too_large_is_found_before_any_node_is_asked(
 
 
 def test_a_healthy_run_does_not_say_that_it_will_stop(monkeypatch, capsys):
-    monkeypatch.setattr("server_app.nodes.deadline._FIRST_WORD_SECONDS", 0)
-    vigil = Deadline(600, 3600, "to answer", "")
-    assert vigil.goes_on(["north"], enough=False, working=True)
-    assert not capsys.readouterr().out
-    assert vigil.goes_on(["north"], enough=False, working=False)
+    monkeypatch.setattr("server_app.nodes.deadline._FIRST_REMINDER_SECONDS", 0)
+    deadline = Deadline(600, 3600, "to answer", "")
+    with printing_events():
+        assert deadline.keep_waiting(["north"], enough=False, working=True)
+        assert not capsys.readouterr().out
+        assert deadline.keep_waiting(["north"], enough=False, working=False)
     assert "Then the run stops" in capsys.readouterr().out
 
 

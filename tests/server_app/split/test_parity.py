@@ -2,58 +2,16 @@
 
 import numpy as np
 import pytest
-import torch
 from flwr.clientapp import ClientApp
 
-from absa_fl.config.settings import resolve_settings
-from absa_fl.data.datasets import find_datasets, node_part
-from absa_fl.data.pinned import SAMPLE
+from absa_fl.config.resolve import resolve_settings
 from absa_fl.errors import AbsaError
-from absa_fl.model.bundle import ModelBundle
-from absa_fl.model.encoder import load_encoder
+from absa_fl.training import batch, cuda_trainer
 from absa_fl.training.trainer import Trainer
-from server_app import loop as training
 from server_app.nodes.deadline import NodeFailure
-from server_app.schedule import Schedule
-from server_app.split import strategy
-from tests.support.literal import literal_logits
 from tests.support.nodes import failing_at
+from tests.support.pooled import train_pooled
 from tests.support.runs import assert_same_run, distance, last_weights, metrics, simulate
-from topic_model.topics import Topics
-
-
-def train_pooled(settings, without=()):
-    """An ordinary loop: padded batches, torch's cross-entropy, unfused AdamW and no messages."""
-    _, datasets = find_datasets([], SAMPLE)
-    parts = [node_part(datasets, node, settings.nodes) for node in range(settings.nodes)]
-    pool = [example for part in parts for splits in part.values() for example in splits["train"]]
-    topics = Topics.load(settings.topics) if settings.topics else None
-    bundle = ModelBundle.start(*load_encoder(settings.encoder), topics, settings)
-    model = bundle.classifier.double().train()
-    initial = {name: weight.numpy().copy() for name, weight in model.state_dict().items()}
-
-    schedule = Schedule.plan(len(pool), settings)
-    total, warmup = schedule.total_steps, round(0.06 * schedule.total_steps)
-    groups = [
-        {"params": [weight], "weight_decay": 0.01 * (weight.ndim > 1)}
-        for weight in model.parameters()
-    ]
-    optimizer = torch.optim.AdamW(groups, lr=settings.learning_rate)
-    rate = torch.optim.lr_scheduler.LambdaLR(
-        optimizer, lambda step: min((step + 1) / warmup, (total - step) / (total - warmup))
-    )
-    for epoch in range(schedule.epochs):
-        for batch in schedule.batches(epoch):
-            if not (examples := [pool[row] for row in batch if row not in without]):
-                rate.step()
-                continue
-            labels = torch.tensor([example.label for example in examples])
-            torch.nn.functional.cross_entropy(literal_logits(bundle, examples), labels).backward()
-            torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-            optimizer.step()
-            optimizer.zero_grad()
-            rate.step()
-    return initial, {name: weight.numpy() for name, weight in model.state_dict().items()}
 
 
 @pytest.mark.parametrize(
@@ -79,7 +37,7 @@ def test_a_window_equals_step_by_step(window, exact, reference, tmp_path):
 
 
 def test_a_window_needs_its_correction(exact, reference, tmp_path, monkeypatch):
-    monkeypatch.setattr(strategy, "correct_stale_gradient", lambda loss, old, new: loss)
+    monkeypatch.setattr(batch, "correct_stale_gradient", lambda loss, old, new: loss)
     run = simulate(exact, window=8, out=tmp_path)
     assert distance(last_weights(run), last_weights(reference)) > 1e-3
 
@@ -87,8 +45,8 @@ def test_a_window_needs_its_correction(exact, reference, tmp_path, monkeypatch):
 @pytest.fixture
 def as_on_a_gpu(monkeypatch):
     """All of its logic but the recording of graphs."""
-    monkeypatch.setattr(training, "can_queue", lambda model: True)
-    monkeypatch.setattr(strategy, "_QUEUED_STEPS", 5)
+    monkeypatch.setattr(cuda_trainer, "can_queue", lambda model: True)
+    monkeypatch.setattr(cuda_trainer.CudaTrainer, "steps_at_once", 5)
     monkeypatch.setattr(Trainer, "forward", None)
 
 

@@ -6,15 +6,17 @@ import time
 import numpy as np
 import pytest
 
-from absa_fl.config.settings import resolve_settings
+from absa_fl.config.resolve import resolve_settings
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.errors import AbsaError
 from absa_fl.protocol import kinds, records
+from absa_fl.runs.schema import Epoch
+from absa_fl.tasks.metrics import Scores
 from client_app.app import app as client_app
+from server_app.history import TrainingHistory
 from server_app.nodes.deadline import NodeFailure
-from server_app.state import Epoch, TrainingHistory
-from tests.server_app.test_parity import train_pooled
 from tests.support.nodes import altering
+from tests.support.pooled import train_pooled
 from tests.support.runs import assert_same_run, distance, last_weights, metrics
 from tests.support.sites import Sites, dying, serve
 
@@ -56,14 +58,14 @@ def test_what_a_dead_node_missed_is_reported(exact, tmp_path, capsys):
 
 
 def test_a_node_that_leaves_in_mid_score_has_no_score(exact, tmp_path, monkeypatch):
-    monkeypatch.setattr("server_app.evaluation._CHUNK", 6)
+    monkeypatch.setattr("server_app.split.training._SCORED_AT_ONCE", 6)
     result = metrics(serve(Sites(dying("films", "evaluate", 2)), exact, epochs=1, out=tmp_path))
     assert list(result["history"][0]["dev"]) == ["laptops", "restaurants"]
 
 
 def test_epochs_are_compared_on_the_data_sets_that_both_have():
     def epoch(number, **f1):
-        dev = {name: {"macro_f1": score} for name, score in f1.items()}
+        dev = {name: Scores(accuracy=0, macro_f1=f1[name], confusion=[]) for name in f1}
         return Epoch(epoch=number, step=0, loss=0, mean_dev_f1=np.mean([*f1.values()]), dev=dev)
 
     history = [epoch(1, easy=0.9, hard=0.5), epoch(2, easy=0.8)]

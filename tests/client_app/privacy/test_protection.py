@@ -7,19 +7,17 @@ from dataclasses import asdict
 
 import numpy as np
 import pytest
-from flwr.app import Context, RecordDict
 
 import absa_fl
-from absa_fl.config.settings import resolve_settings, to_run_config
 from absa_fl.data.example import SPLITS, Example
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.features.encoding import Featurizer
 from absa_fl.protocol import kinds, records
 from client_app.config import NodeOptions
 from client_app.privacy.protection import protection
-from tests.client_app.test_own_node import own_node
 from tests.support.files import as_csv
 from tests.support.machines import new_federation
+from tests.support.owned import own_node
 from tests.support.runs import SITES, assert_same_run, command, metrics, simulate
 from tests.support.sites import Sites, serve
 from tests.support.tiny import sample_examples
@@ -43,7 +41,7 @@ def seen(encoder, tmp_path):
         counts = records.unpack(said[0].content)[0]["datasets"]["node"]
         for split in SPLITS:
             every = np.arange(counts[split])
-            arrays = {"graded": every, "logits": np.zeros((len(every), 3)), "wanted": every}
+            arrays = {"loss_rows": every, "logits": np.zeros((len(every), 3)), "input_rows": every}
             asked = [kinds.TRAIN] if split == "train" else [kinds.INPUTS, kinds.EVALUATE]
             said += [ask(kind, {"split": split}, arrays) for kind in asked]
         return [dict(reply.content["absa-fl"]) for reply in said]
@@ -100,16 +98,12 @@ def test_copies_that_disagree_look_like_copies_that_agree(seen):
 
 
 def test_copies_in_two_files_share_their_draw_too():
-    protect = protection(NodeOptions(mode="split", label_epsilon=0.5), simulated_context())
+    protect = protection(NodeOptions(mode="split", label_epsilon=0.5), lambda: b"a secret")
     first, second = (
         [Example(f"Soup {n}", "Soup", 0, label) for n in range(60)] for label in (0, 2)
     )
     splits = protect({"train": first, "test": second})
     assert [one.label for one in splits["train"]] == [one.label for one in splits["test"]]
-
-
-def simulated_context():
-    return Context(1, 1, {"partition-id": 0}, RecordDict(), to_run_config(resolve_settings({})))
 
 
 @pytest.mark.parametrize("private", [{}, {"label-epsilon": 1}, {"mode": "secure"}])
@@ -157,7 +151,7 @@ def test_windows_stay_exact_under_noise(exact, reference, tmp_path):
 
 
 def test_true_scores_stay_on_the_node(exact, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr("server_app.evaluation._CHUNK", 7)
+    monkeypatch.setattr("server_app.split.training._SCORED_AT_ONCE", 7)
     (tmp_path / "secret.json").write_text(json.dumps({"version": 1, "secret": "0" * 64}))
     noisy = {"label-epsilon": 0.5, "secret": str(tmp_path / "secret.json")}
     sites = Sites(config=lambda name: noisy if name == "films" else {})

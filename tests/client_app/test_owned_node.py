@@ -6,25 +6,12 @@ from dataclasses import asdict
 
 import numpy as np
 import pytest
-from flwr.app import Context, Message, RecordDict
 
-from absa_fl.config.settings import resolve_settings, to_run_config
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.features.encoding import Featurizer
-from absa_fl.flower_private import begin_run
 from absa_fl.protocol import kinds, records
-from client_app.app import app
 from client_app.model_transfer import prepare_folder
-
-ROWS = {"graded": np.array([0, 1]), "logits": np.zeros((2, 3)), "wanted": np.array([2])}
-
-
-def own_node(**config):
-    begin_run(1)
-    from_server = to_run_config(resolve_settings({"data": [SAMPLE / "laptops"]}))
-    config = {"data": str(SAMPLE / "films"), "mode": "split"} | config
-    context = Context(1, 9, {k: v for k, v in config.items() if v}, RecordDict(), from_server)
-    return lambda kind, *content: app(Message(records.pack(*content), 9, kind), context)
+from tests.support.owned import ROWS, own_node
 
 
 @pytest.fixture(scope="module")
@@ -61,10 +48,20 @@ def test_a_fault_in_its_file_stays_with_it(tmp_path, capsys):
     [
         (kinds.TRAIN, "test", {}, "`split`"),
         (kinds.INPUTS, "summary", {}, "`split`"),
-        (kinds.INPUTS, "dev", {"wanted": np.array([11])}, "`wanted` with a value out of range"),
-        (kinds.INPUTS, "dev", {"wanted": np.array([-1])}, "`wanted` with a value out of range"),
-        (kinds.INPUTS, "dev", {"wanted": np.zeros(12, int)}, "more row numbers"),
-        (kinds.TRAIN, "train", {"graded": np.array([0.0, 1.0])}, "`graded` in the wrong"),
+        (
+            kinds.INPUTS,
+            "dev",
+            {"input_rows": np.array([11])},
+            "`input_rows` with a value out of range",
+        ),
+        (
+            kinds.INPUTS,
+            "dev",
+            {"input_rows": np.array([-1])},
+            "`input_rows` with a value out of range",
+        ),
+        (kinds.INPUTS, "dev", {"input_rows": np.zeros(12, int)}, "more row numbers"),
+        (kinds.TRAIN, "train", {"loss_rows": np.array([0.0, 1.0])}, "`loss_rows` in the wrong"),
         (kinds.TRAIN, "train", {"logits": np.zeros((2, 4))}, "`logits` in the wrong"),
         (kinds.EVALUATE, "dev", {"logits": np.full((2, 3), np.nan)}, "not finite"),
         (kinds.CALIBRATE, "dev", {"temperatures": np.zeros(193)}, "out of range"),
@@ -96,11 +93,11 @@ def test_it_encodes_again_only_after_a_change(featurizer, tmp_path, monkeypatch)
     assert records.unpack(ask(kinds.ENCODE, featurizer).content) != first
 
 
-def offer(ask, files, piece=None, content=b""):
+def offer(ask, files, chunk=None, content=b""):
     listing = {name: (len(data), hashlib.sha256(data).hexdigest()) for name, data in files.items()}
-    fields = {"files": listing, "piece": piece and {"file": piece[0], "offset": piece[1]}}
+    fields = {"files": listing, "chunk": chunk and {"file": chunk[0], "offset": chunk[1]}}
     reply = ask(kinds.MODEL, fields, {"content": np.frombuffer(content, np.uint8)})
-    return reply.error.reason if reply.has_error() else records.unpack(reply.content)[0]["piece"]
+    return reply.error.reason if reply.has_error() else records.unpack(reply.content)[0]["chunk"]
 
 
 def test_a_model_arrives_across_repeats_and_restarts(tmp_path):

@@ -12,9 +12,9 @@ import absa_fl
 from absa_fl.errors import AbsaError
 from absa_fl.features.encoding import Featurizer
 from absa_fl.protocol import kinds, records
-from client_app.app import app
+from client_app.app import MODES, app
 from client_app.config import NodeConfig
-from tests.client_app.test_own_node import ROWS
+from tests.support.owned import ROWS
 from tests.support.runs import SITES
 from tests.support.sites import Sites, serve
 
@@ -45,11 +45,13 @@ def ask(moments, kind, change=lambda fields: {}, as_kind=None, times=1, config=N
 
 
 def test_it_answers_the_real_questions(moments):
-    assert moments.keys() == kinds.KINDS["secure"]
+    assert moments.keys() == MODES["secure"].handlers.keys()
     assert all(ask(moments, kind).has_content() for kind in moments)
 
 
-@pytest.mark.parametrize("kind", sorted(kinds.KINDS["split"] - kinds.KINDS["secure"]))
+@pytest.mark.parametrize(
+    "kind", sorted(MODES["split"].handlers.keys() - MODES["secure"].handlers.keys())
+)
 def test_it_refuses_every_split_mode_message(kind, moments, encoder):
     message, context = deepcopy(moments[kinds.MASKED])
     featurizer = asdict(Featurizer((encoder / "tokenizer.json").read_text(), [], 64))
@@ -66,7 +68,7 @@ def test_a_training_request_under_another_name_is_refused(name, moments):
 
 
 def test_a_split_node_refuses_secure_messages(moments):
-    for kind in kinds.KINDS["secure"] - kinds.KINDS["split"]:
+    for kind in MODES["secure"].handlers.keys() - MODES["split"].handlers.keys():
         message, context = deepcopy(moments[kind])
         context.node_config = {"data": context.node_config["data"], "mode": "split"}
         assert "a node in split mode never answers" in app(message, context).error.reason
@@ -87,12 +89,12 @@ def peers(count):
         (kinds.MASKED, peers(1), "too few peers"),
         (kinds.MASKED, lambda f: {n: f[n][:1] * 2 for n in ("srcs", "ctxts")}, "too few peers"),
         (kinds.MASKED, lambda f: {"ctxts": f["ctxts"][::-1]}, "cannot be used"),
-        (kinds.MASKED, lambda f: {"task": f["task"] | {"bound": 1e-9}}, "would clip"),
-        (kinds.MASKED, lambda f: {"task": f["task"] | {"bound": 1e9}}, "would shrink"),
-        (kinds.MASKED, lambda f: {"task": f["task"] | {"weight": 1e-30}}, "--min-weight"),
-        (kinds.MASKED, lambda f: {"task": {"weight": 1e-3}}, "--min-weight"),
-        (kinds.MASKED, lambda f: {"task": f["task"] | {"min_examples": 1}}, "--min-round"),
-        (kinds.MASKED, lambda f: {"task": f["task"] | {"steps": 99}}, "`task`"),
+        (kinds.MASKED, lambda f: {"job": f["job"] | {"bound": 1e-9}}, "would clip"),
+        (kinds.MASKED, lambda f: {"job": f["job"] | {"bound": 1e9}}, "would shrink"),
+        (kinds.MASKED, lambda f: {"job": f["job"] | {"weight": 1e-30}}, "--min-weight"),
+        (kinds.MASKED, lambda f: {"job": {"weight": 1e-3}}, "--min-weight"),
+        (kinds.MASKED, lambda f: {"job": f["job"] | {"min_examples": 1}}, "--min-round"),
+        (kinds.MASKED, lambda f: {"job": f["job"] | {"steps": 99}}, "`job`"),
         (kinds.PREPARE, lambda _: {"learning_rate": 1e-30}, "would add nothing"),
         (kinds.PREPARE, lambda _: {"clip_norm": 1e-30}, "would add nothing"),
         (kinds.UNMASK, lambda _: {"dead_nids": [100]}, "each peer once"),
@@ -115,7 +117,7 @@ def test_a_request_that_would_weaken_the_masks_is_refused(kind, change, fault, m
     assert fault in ask(moments, kind, change).error.reason
 
 
-@pytest.mark.parametrize("kind", sorted(kinds.KINDS["secure"]))
+@pytest.mark.parametrize("kind", sorted(MODES["secure"].handlers.keys()))
 def test_it_ignores_nothing_that_it_does_not_know(kind, moments):
     reason = ask(moments, kind, lambda _: {"noise": 1}).error.reason
     assert f"`noise`, which absa-fl {absa_fl.__version__} does not know" in reason
@@ -125,7 +127,7 @@ def test_it_ignores_nothing_that_it_does_not_know(kind, moments):
     assert app(message, context).has_error()
 
 
-@pytest.mark.parametrize(("kind", "part"), [(kinds.PREPARE, "featurizer"), (kinds.MASKED, "task")])
+@pytest.mark.parametrize(("kind", "part"), [(kinds.PREPARE, "featurizer"), (kinds.MASKED, "job")])
 def test_nor_inside_another_field(kind, part, moments):
     assert "`noise`" in ask(moments, kind, lambda f: {part: f[part] | {"noise": 1}}).error.reason
 
@@ -171,7 +173,7 @@ def test_it_answers_a_stage_once_and_in_its_turn(kind, moments):
     [
         ({"mode": "open"}, "mode: Input should be 'split' or 'secure'"),
         ({"min-peers": 1}, "min-peers: Input should be greater than or equal to 2"),
-        ({"label-epsilom": 2}, "label-epsilom: no such setting; the nearest is label-epsilon"),
+        ({"label-epsilom": 2}, "label-epsilom: no such setting. Did you mean label-epsilon"),
         ({"label-epsilon": "inf"}, "label-epsilon: Input should be less"),
         ({"mode": "split", "min-peers": 3}, "min-peers is for secure mode"),
     ],

@@ -1,0 +1,15 @@
+"""The values and limits of settings that stored files and messages repeat."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+Pooling = Literal["sentence", "aspect"]
+Memory = Literal["pretrained", "random", "off"]
+Device = Literal["auto", "cpu", "cuda", "mps"]
+Precision = Literal["fp32", "bf16", "fp64"]
+MaxLength = Annotated[int, Field(ge=8, le=8192)]  # The most tokens in an example.
+Revision = Annotated[str, Field(pattern="^[0-9a-f]{40}$")]  # A commit on the model hub.
+
+MAX_SECURE_NODES = 100
+MAX_RANK = 256

@@ -1,0 +1,142 @@
+"""The settings as users give them, in flat keys, and the checks that span several keys."""
+
+from dataclasses import fields
+from typing import Annotated, Any, Self, TypeVar
+
+from pydantic import Field, model_validator
+
+from absa_fl.config.choices import MAX_RANK, MAX_SECURE_NODES
+from absa_fl.config.presets import SECURE_ONLY
+from absa_fl.config.settings import (
+    DataSettings,
+    FederationSettings,
+    HardwareSettings,
+    ModelSettings,
+    OptimizerSettings,
+    OutputSettings,
+    ProtectionSettings,
+    ScheduleSettings,
+    Section,
+    SecureSettings,
+    Settings,
+    SplitSettings,
+)
+from absa_fl.data.example import HELD_OUT_SHARE
+from absa_fl.data.options import ReadOptions, dataset_name
+from absa_fl.privacy.options import MIN_PEERS, ModeName
+from absa_fl.validation import AnyCase, Real, Whole, key_of
+
+_SomeSection = TypeVar("_SomeSection", bound=Section)
+
+
+# pydantic lists the fields of the last base class first, which is the order in settings.toml.
+class FlatSettings(
+    OutputSettings,
+    HardwareSettings,
+    OptimizerSettings,
+    ScheduleSettings,
+    ModelSettings,
+    ProtectionSettings,
+    DataSettings,
+    FederationSettings,
+):
+    """Every key of the flags and of a TOML file. The rest of the code gets `nested()` settings."""
+
+    preset: Annotated[str, AnyCase]
+    seed: Whole = Field(default=0, ge=0, lt=2**32)
+    mode: Annotated[ModeName, AnyCase] = "split"
+
+    window: Whole | None = Field(default=None, ge=1, le=10_000)
+    compare_alone: bool = False
+
+    rank: Whole | None = Field(default=None, ge=1, le=MAX_RANK)
+    round_steps: Whole | None = Field(default=None, ge=1, le=10_000)
+    server_rate: Real | None = Field(default=None, gt=0, le=100)
+
+    @classmethod
+    def of(cls, settings: Settings) -> Self:
+        """Flatten `settings`, to store, send or report them."""
+        values: dict[str, Any] = {"preset": settings.preset, "seed": settings.seed}
+        for section in (settings.mode, *settings.sections().values()):
+            values |= vars(section)
+        return cls.model_construct(mode=settings.mode.name, **values)
+
+    def nested(self) -> Settings:
+        """Group the keys by concern, and keep only those of the chosen mode."""
+        mode = SecureSettings if self.mode == "secure" else SplitSettings
+        return Settings(
+            preset=self.preset,
+            seed=self.seed,
+            mode=mode(**{one.name: getattr(self, one.name) for one in fields(mode)}),
+            federation=self._section(FederationSettings),
+            datasets=self._section(DataSettings),
+            protection=self._section(ProtectionSettings),
+            model=self._section(ModelSettings),
+            schedule=self._section(ScheduleSettings),
+            optimizer=self._section(OptimizerSettings),
+            hardware=self._section(HardwareSettings),
+            output=self._section(OutputSettings),
+        )
+
+    def _section(self, kind: type[_SomeSection]) -> _SomeSection:
+        return kind.model_construct(**{name: getattr(self, name) for name in kind.model_fields})
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        if self.resume and self.overwrite:
+            raise ValueError("resume and overwrite exclude each other; give one of them")
+        for name in ("topics", "memory_class"):
+            if getattr(self, name) and self.memory == "off":
+                raise ValueError(
+                    f"{key_of(name)} has no use while memory is off; drop one of the two"
+                )
+        if self.deployed:
+            self._check_deployed()
+        self._check_data()
+        if self.mode == "secure":
+            self._check_secure()
+        elif given := [name for name in SECURE_ONLY if getattr(self, name) and not self.resume]:
+            raise ValueError(f"{key_of(given[0])} is for secure mode; drop it, or set that mode")
+        return self
+
+    def _check_deployed(self) -> None:
+        if self.data or self.options_for("") != ReadOptions():
+            raise ValueError(
+                "data, columns, labels, encoding, sheet and hidden-rows are each node's own; "
+                "give them to `absa-fl node`"
+            )
+        if self.benchmark or self.dev_share != HELD_OUT_SHARE:
+            raise ValueError("benchmark and dev-share are for simulations; a node has its own data")
+        if any(getattr(self, name) for name in ProtectionSettings.model_fields):
+            raise ValueError(
+                "redact, redact-terms, label-epsilon and data-rules are each node's own; "
+                "give them to `absa-fl node`"
+            )
+
+    def _check_data(self) -> None:
+        if self.data and self.benchmark:
+            raise ValueError("data and benchmark exclude each other; give one of them")
+        if not (self.data or self.resume) and self.options_for("") != ReadOptions():
+            raise ValueError(
+                "columns, labels, encoding, sheet and hidden-rows are for your own files; add data"
+            )
+        names = [dataset_name(path) for path in self.data]
+        if unknown := [name for name in self.reading if name not in names]:
+            raise ValueError(
+                f"reading.{unknown[0]}: the data sets are {', '.join(names) or 'none'}"
+            )
+
+    def _check_secure(self) -> None:
+        if not (MIN_PEERS < self.nodes <= MAX_SECURE_NODES or self.resume):
+            raise ValueError(
+                f"secure mode takes {MIN_PEERS + 1} to {MAX_SECURE_NODES} nodes, not {self.nodes}; "
+                + ("invite that many" if self.deployed else "set nodes, which can share a data set")
+            )
+        if self.window:
+            raise ValueError("window is for split mode; secure mode has round-steps")
+        if self.layer_decay != 1:
+            raise ValueError("layer-decay is for split mode; drop it")
+        if self.compare_alone:
+            raise ValueError("compare-alone would show the server one node's update; drop it")
+        if self.deployed and self.memory_class:
+            raise ValueError("secure nodes run no code from elsewhere; drop memory-class")

@@ -1,0 +1,152 @@
+"""Combines a preset, a config file and flags into a run's settings."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from absa_fl.config.flat import FlatSettings
+from absa_fl.config.manifest import ENCODER, Manifest, model_folder
+from absa_fl.config.presets import PRESETS, secure_defaults
+from absa_fl.config.settings import Settings
+from absa_fl.config.settings_file import (
+    NOT_STORED,
+    SETTINGS_FILE,
+    read_settings,
+    read_stored_settings,
+)
+from absa_fl.errors import AbsaError
+from absa_fl.storage.outputs import check_apart
+from absa_fl.validation import by_field, describe_faults, key_of, lower_case, settings_error
+
+# A run records each of these about the setting beside it. It lapses when that is given anew.
+_RECORDED = {"encoder_revision": "encoder", "precision_chosen_on": "precision"}
+# These do not alter what is learnt, so a resumed run may change them.
+_FREE_ON_RESUME = {
+    *("engine", "min_nodes", "node_timeout", "wait"),
+    *("window", "compare_alone", "device", "checkpoint_seconds"),
+    *NOT_STORED,
+}
+
+
+def resolve_settings(
+    given: Mapping[str, Any],
+    config: Path | None = None,
+    invited: int | None = None,
+    if_changed: str = "Leave those out to resume it, or start a new run in another folder.",
+) -> Settings:
+    """Return the preset's settings, overruled by the `config` file and then by what is `given`.
+
+    A server passes the number of nodes that it has `invited`. A resumed run starts from its own
+    settings.toml, and `if_changed` is the advice for a setting that may not change.
+    """
+    chosen = (read_settings(config) if config else {}) | dict(given)
+    for recorded, name in _RECORDED.items():
+        if name in given and recorded not in given:
+            chosen.pop(recorded, None)
+    flat = _validated(chosen | {"engine": "deployed"} if invited else chosen, invited)
+    if flat.deployed and not invited:
+        raise AbsaError("The deployed engine is `absa-fl server`. Give --engine embedded or ray.")
+    if flat.resume:
+        return _resumed(flat, set(chosen), "precision" in given, if_changed).nested()
+    check_apart([flat.out / SETTINGS_FILE], [config])
+    return flat.nested()
+
+
+def to_run_config(settings: Settings) -> dict[str, bool | float | int | str]:
+    """Pack the settings as one value of Flower's run config, which cannot be nested."""
+    return {"resolved": FlatSettings.of(settings).model_dump_json()}
+
+
+def from_run_config(run_config: Mapping[str, Any]) -> Settings:
+    """Read `to_run_config`'s value, or the keys of simulation/pyproject.toml, where "" is unset."""
+    if "resolved" in run_config:
+        return FlatSettings.model_validate_json(run_config["resolved"]).nested()
+    given = {name: value for name, value in by_field(run_config).items() if value != ""}
+    if "data" in given:
+        given["data"] = str(given["data"]).split(os.pathsep)
+    config = given.pop("config", None)
+    return resolve_settings(given | {"engine": "ray"}, Path(str(config)) if config else None)
+
+
+def _resumed(
+    flat: FlatSettings, named: set[str], precision_flag: bool, if_changed: str
+) -> FlatSettings:
+    """Return the stored run's settings, with the values in `flat` of the keys that were `named`."""
+    file = flat.out / SETTINGS_FILE
+    if not file.is_file():
+        raise AbsaError(
+            f"{flat.out} holds no run to resume. Name the run's folder with --out, "
+            "or drop --resume to start a new run."
+        )
+    stored = _validated(read_stored_settings(file) | {"out": flat.out})
+    if stored.deployed != flat.deployed:
+        raise AbsaError(f"Resume the run in {flat.out} as it began, with `{stored.command}`.")
+
+    # Only the run's own record counts for these, and a deployed run keeps its first nodes.
+    named = named - {"precision_chosen_on"} - ({"nodes"} if flat.deployed else set())
+    named -= {name for name in ("encoder_revision", "data_rules") if getattr(flat, name) is None}
+    free = _FREE_ON_RESUME
+    if flat.precision == "auto":
+        named -= {"precision"}
+    elif "fp64" not in (flat.precision, stored.precision):  # The others' weights are in fp32.
+        free = free | {"precision"}
+        if precision_flag or flat.precision != stored.precision:
+            stored = stored.model_copy(update={"precision_chosen_on": None})
+    changed = [
+        f"{key_of(name)} was {stored.model_dump(mode='json')[name]}"
+        for name in sorted(named - free)
+        if getattr(flat, name) != getattr(stored, name)
+    ]
+    if changed:
+        raise AbsaError(
+            f"The run in {flat.out} has other settings: {'; '.join(changed)}. {if_changed}"
+        )
+    return _validated(stored.model_dump() | {name: getattr(flat, name) for name in named})
+
+
+def _validated(chosen: Mapping[str, Any], invited: int | None = None) -> FlatSettings:
+    """Fill in the defaults that depend on other settings, and list every fault at once."""
+    data = chosen.get("data")
+    inherited = _inherited(chosen.get("start_from"))
+    usual = "best" if data or invited else "paper"
+    preset = lower_case(chosen.get("preset", inherited.pop("preset", usual)))
+    faults = []
+    if not isinstance(preset, str) or preset not in PRESETS:
+        faults.append(f"preset: {preset!r} is unknown. Choose from {', '.join(PRESETS)}")
+        preset = "paper"
+    defaults = {
+        "preset": preset,
+        "nodes": len(data) if data and isinstance(data, list | tuple) else invited or 3,
+        "out": Path("runs", preset),
+    }
+    if chosen.get("benchmark") and not invited:
+        defaults["nodes"] = 1
+    if lower_case(chosen.get("mode")) == "secure":
+        defaults |= secure_defaults(preset)
+    if "epochs" in chosen:
+        defaults["min_steps"] = 0  # Whoever names a number of epochs means it.
+    try:
+        flat = FlatSettings.model_validate(PRESETS[preset] | defaults | inherited | dict(chosen))
+    except ValidationError as error:
+        faults += describe_faults(error, FlatSettings)
+    else:
+        faults += [
+            f"{key_of(name)}: start-from takes it from the earlier model; leave it out"
+            for name in inherited
+            if getattr(flat, name) != inherited[name]
+        ]
+    if faults:
+        raise settings_error("Correct these settings, on the command line or in the config", faults)
+    return flat
+
+
+def _inherited(start_from: object) -> dict[str, Any]:
+    """Return what an earlier model fixes: the architecture, and its preset as the default."""
+    if not isinstance(start_from, str | Path):
+        return {}
+    folder = model_folder(Path(start_from).expanduser())
+    own = Manifest.read(folder).model_dump(include={"preset", "pooling", "max_length", "memory"})
+    return own | {"encoder": str((folder / ENCODER).resolve()), "topics": None}

@@ -1,0 +1,61 @@
+"""settings.toml, which a run stores and which `--config` reads."""
+
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from absa_fl.config.flat import FlatSettings
+from absa_fl.config.settings import Settings
+from absa_fl.errors import AbsaError
+from absa_fl.storage.text import decode_lines
+from absa_fl.storage.versioned import check_version
+from absa_fl.validation import by_field, key_of
+
+SETTINGS_FILE = "settings.toml"
+# Version 1 lacks hidden-rows, data-rules, encoder-revision and precision-chosen-on.
+FORMAT_VERSION = 2
+NOT_STORED = {"out", "resume", "overwrite"}
+
+_ALWAYS_STORED = (
+    "preset mode engine nodes encoder pooling max_length memory epochs batch_size learning_rate "
+    "dropout seed precision wait"
+).split()
+
+
+def settings_text(settings: Settings) -> str:
+    """Return the file's text, whose first line is the command that repeats the run."""
+    flat = FlatSettings.of(settings)
+    values = flat.model_dump(mode="json", exclude=NOT_STORED, exclude_none=True)
+    table = {"format-version": FORMAT_VERSION, "preset": flat.preset, "mode": flat.mode}
+    table |= {key_of(name): value for name, value in values.items() if value != {}}
+    return f"# {flat.command} --config {SETTINGS_FILE} --out RUN\n{tomli_w.dumps(table)}"
+
+
+def read_settings(file: Path) -> dict[str, Any]:
+    """Return a config file's values by field name. They are not checked yet."""
+    return _read(file)[1]
+
+
+def read_stored_settings(file: Path) -> dict[str, Any]:
+    """Read a run's own file. Unlike a config, it names every setting, and so has no defaults."""
+    version, values = _read(file)
+    if missing := [name for name in _ALWAYS_STORED if name not in values]:
+        raise AbsaError(
+            f"{file} is damaged: it lacks {key_of(missing[0])}. Restore it from a copy, or start a "
+            "new run in another folder."
+        )
+    if version == 1 and values["engine"] != "deployed":
+        values["data_rules"] = 1  # Its checkpoint fits only the examples as they were then.
+    return values
+
+
+def _read(file: Path) -> tuple[int, dict[str, Any]]:
+    try:
+        values = by_field(tomllib.loads("\n".join(decode_lines(file.read_bytes(), str(file)))))
+    except tomllib.TOMLDecodeError as error:
+        raise AbsaError(
+            f'{file} is not valid TOML: {error}. Write one setting a line, as in preset = "quick".'
+        ) from error
+    return check_version(file, values.pop("format_version", FORMAT_VERSION), FORMAT_VERSION), values

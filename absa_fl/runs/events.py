@@ -1,0 +1,63 @@
+"""The events of a training run, in the order in which its server emits them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from absa_fl.config.settings import Settings
+from absa_fl.protocol.messages import NodeInfo
+from absa_fl.runs.folder import RunFolder
+from absa_fl.runs.schema import Epoch, Metrics, RunTopics
+from absa_fl.runtime.events import Event
+
+
+@dataclass(frozen=True)
+class NodeJoined(Event):
+    """A node has introduced itself. So many have `joined`, of the `invited` (0 in a simulation)."""
+
+    name: str
+    joined: int
+    invited: int
+
+
+@dataclass(frozen=True)
+class RunStarted(Event):
+    """The run has its nodes. `skipped` holds the rows that each data set's readers left out."""
+
+    settings: Settings
+    nodes: Mapping[str, NodeInfo]
+    skipped: Mapping[str, Mapping[str, int]]
+    min_nodes: int | None  # The fewest that the run goes on with, if it can lose any.
+    server_sees: str
+
+
+@dataclass(frozen=True)
+class ModelReady(Event):
+    """The model is built, and the nodes have encoded their data for it."""
+
+    settings: Settings
+    memory_class: str | None
+    parameters: int
+    device: str
+    packed: bool
+    topics: RunTopics | None
+
+
+@dataclass(frozen=True)
+class StepFinished(Event):
+    """The model has taken `step` steps, and `loss` is the mean over this epoch so far."""
+
+    step: int
+    total_steps: int
+    loss: float
+
+
+@dataclass(frozen=True)
+class EpochFinished(Event):
+    epoch: Epoch
+    epochs: int
+
+
+@dataclass(frozen=True)
+class RunFinished(Event):
+    metrics: Metrics
+    folder: RunFolder

@@ -1,0 +1,90 @@
+"""What a run prints at its start, after each epoch and at its end."""
+
+import shlex
+
+from absa_fl.data.example import SPLITS
+from absa_fl.report import tables
+from absa_fl.runs.events import ModelReady, RunStarted
+from absa_fl.runs.folder import RunFolder
+from absa_fl.runs.schema import Epoch, Metrics
+from absa_fl.terminal import console
+
+_MAX_LISTED_NODES = 12
+
+
+def show_start(start: RunStarted) -> None:
+    settings, federation, nodes = start.settings, start.settings.federation, [*start.nodes.values()]
+    console.say(
+        f"Run      preset {settings.preset}, {federation.engine} engine, in {settings.output.out}"
+    )
+    for node in nodes[:_MAX_LISTED_NODES]:
+        counts = ", ".join(f"{node.count(split):,} {split}" for split in SPLITS)
+        # Only a simulated node's data sets have other names than the node.
+        held = f"{' + '.join(node.datasets)}: " if node.federation_size else ""
+        console.say(f"{node.name:8} {held}{counts}")
+    if len(nodes) > _MAX_LISTED_NODES:
+        console.say(f"         and {len(nodes) - _MAX_LISTED_NODES} more nodes")
+    for name, reasons in start.skipped.items():
+        if reasons:
+            console.say(f"Skipped  {name}: {tables.reasons(reasons)}. See `absa-fl data check`.")
+    if start.min_nodes:
+        console.say(
+            f"Faults   A silent node is left out after {federation.node_timeout:g} s, down to "
+            f"{start.min_nodes} of {len(nodes)}. With fewer, the run waits "
+            f"{federation.wait:g} s and then stops."
+        )
+    console.say(f"Privacy  {start.server_sees}")
+
+
+def show_model(ready: ModelReady) -> None:
+    model, topics = ready.settings.model, ready.topics
+    console.say(
+        f"Model    {model.start_from or model.encoder}, "
+        f"memory {ready.memory_class or model.memory}, {ready.parameters / 1e6:.1f}M parameters; "
+        f"{ready.device}, {ready.settings.hardware.precision}, "
+        f"{'packed' if ready.packed else 'padded'} tokens"
+    )
+    if topics is None:
+        return
+    quality = "a random matrix" if topics.npmi is None else f"NPMI {topics.npmi:.2f}"
+    console.say(
+        f"Topics   {topics.topics} over {topics.words:,} words ({quality}), from "
+        f"{model.topics or topics.origin}"
+    )
+    if topics.example_coverage is not None:
+        console.say(
+            f"         They cover {topics.word_coverage:.1%} of the nodes' content words, and "
+            f"{topics.example_coverage:.1%} of their examples."
+        )
+
+
+def show_epoch(epoch: Epoch, epochs: int) -> None:
+    line = f"Epoch {epoch.epoch}/{epochs}: loss {epoch.loss:.3f}"
+    if epoch.mean_dev_f1 is not None:
+        each = ", ".join(f"{name} {100 * one.macro_f1:.1f}" for name, one in epoch.dev.items())
+        line += f", dev macro-F1 {100 * epoch.mean_dev_f1:.1f} ({each})"
+    console.say(line)
+
+
+def show_results(metrics: Metrics, folder: RunFolder) -> None:
+    console.say()
+    console.show_table(*tables.scores(metrics))
+    console.say()
+    if note := tables.noise_note(metrics):
+        console.say(f"{note}\n")
+    if metrics.paper:
+        console.say(f"The paper's column is its headline run: {metrics.paper.setting}.\n")
+    if comparison := tables.comparison(metrics):
+        console.show_table(*comparison)
+        console.say(f"\n{tables.COMPARISON_NOTE}\n")
+    console.say(
+        f"{tables.kept_epoch(metrics)} Training took {tables.duration(metrics.training.seconds)}, "
+        f"at {metrics.training.examples_per_second:.1f} examples a second."
+    )
+    for warning in metrics.all_warnings:
+        console.warn(warning)
+    console.say(f"The report is {folder.report}. To use the model:")
+    console.say(
+        f"  absa-fl predict {shlex.quote(str(folder.model))} "
+        '--text "The soup was hot." --aspect soup'
+    )

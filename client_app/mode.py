@@ -1,0 +1,50 @@
+"""What a mode is to a node, and the handlers that every mode has."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from flwr.app import Message, RecordDict
+
+from absa_fl.protocol import kinds, records
+from absa_fl.protocol.messages import Hello, ModelNeed, ModelOffer, Shutdown
+from absa_fl.runtime import events
+from client_app.config import NodeConfig
+from client_app.model_transfer import receive
+from client_app.node import Node
+
+Handler = Callable[[Node, Message], RecordDict]
+
+
+@dataclass(frozen=True)
+class NodeMode:
+    """All that a node does differently in one mode."""
+
+    handlers: Mapping[str, Handler]  # By the kind of message. The node answers no other kind.
+    consent: Callable[[NodeConfig], dict[str, str]]  # What the server will learn, under titles.
+    check_setup: Callable[[NodeConfig], None] = lambda config: None  # It runs before joining.
+
+
+def _hello(node: Node, message: Message) -> RecordDict:
+    name = records.parse(Hello, message.content).name
+    return records.pack(node.describe(node.read_shard(name)).model_dump())
+
+
+def _model(node: Node, message: Message) -> RecordDict:
+    offer = records.parse(ModelOffer, message.content)
+    content = records.checked(records.unpack(message.content).arrays, "content", np.uint8)
+    out = NodeConfig.read(node.context.node_config).out
+    chunk = receive(offer, content.tobytes(), out) if out else None
+    return records.pack(ModelNeed(chunk=chunk).model_dump())
+
+
+def _shutdown(node: Node, message: Message) -> RecordDict:
+    events.log(f"The server says: {records.parse(Shutdown, message.content).text}")
+    return records.pack()
+
+
+COMMON_HANDLERS: dict[str, Handler] = {
+    kinds.HELLO: _hello,
+    kinds.MODEL: _model,
+    kinds.SHUTDOWN: _shutdown,
+}

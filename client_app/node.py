@@ -1,0 +1,208 @@
+"""The kinds of node: an owner's, which trusts no server, and a simulated one, which trusts its run.
+
+Flower keeps only a node's `Context` from one message to the next, so a `Node` is made for each.
+"""
+
+import math
+import secrets
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, ClassVar
+
+from flwr.app import ConfigRecord, Context
+
+from absa_fl.arrays import Floats, Ints
+from absa_fl.config.memory_class import class_of
+from absa_fl.config.resolve import from_run_config
+from absa_fl.config.settings import Settings
+from absa_fl.data.datasets import DataSet, Protect, Splits, dataset_at, node_part
+from absa_fl.data.example import HELD_OUT_SHARE, SPLITS, Split
+from absa_fl.data.opposed import opposed
+from absa_fl.data.options import with_hidden_rows
+from absa_fl.features.encoding import Featurizer
+from absa_fl.privacy.options import LOWEST_WEIGHT
+from absa_fl.protocol.components import Components
+from absa_fl.protocol.messages import NodeInfo
+from absa_fl.protocol.records import Arrays
+from absa_fl.protocol.secure import Round
+from absa_fl.runs.datasets import datasets_of
+from client_app.config import NodeConfig, NodeOptions
+from client_app.data.encoded import encode_shard, encoded_split
+from client_app.data.shard import Shard, skipped_rows
+from client_app.data.statistics import show_true_scores
+from client_app.privacy.protection import protection
+from client_app.privacy.secret import secret_of
+
+AUDITED_EXAMPLES = "audited-examples"  # In an audited node's config: the most examples it uses.
+
+
+class Node(ABC):
+    has_owner: ClassVar[
+        bool
+    ]  # Whether someone reads its output, and its faults are their business.
+    hides_nothing: ClassVar[bool] = False  # Whether it sends what only its owner would be shown.
+
+    def __init__(self, context: Context, components: Components) -> None:
+        self.context, self.state = context, context.state
+        self.components, self.task = components, components.task
+
+    @cached_property
+    @abstractmethod
+    def options(self) -> NodeOptions:
+        """The node's mode and protections."""
+
+    @abstractmethod
+    def read_shard(self, name: str | None = None) -> Shard:
+        """Read and protect the node's examples. `name` is that of its invitation."""
+
+    @abstractmethod
+    def secret(self) -> bytes:
+        """Return the key of the node's label noise and of its fingerprint in secure mode."""
+
+    @abstractmethod
+    def order_seed(self, job: Round) -> int:
+        """Return the seed of the order of its examples, and of its dropout, in a secure round."""
+
+    def memory_class(self) -> type | None:
+        """Return a researcher's own memory. An owner's node runs no code that a server names."""
+        return None
+
+    def describe(self, shard: Shard) -> NodeInfo:
+        """Return what the node tells the server when it joins."""
+        options = self.options
+        # A reason to skip a row, such as "conflict", counts true labels.
+        tells_reasons = self.hides_nothing or not options.has_private_labels
+        held = [examples for splits in shard.part.values() for examples in splits.values()]
+        return NodeInfo(
+            name=shard.name,
+            federation_size=shard.federation_size,
+            source=shard.source,
+            datasets={
+                name: {s: len(splits[s]) for s in SPLITS} for name, splits in shard.part.items()
+            },
+            skipped={
+                one.name: skipped_rows(one) if tells_reasons else {} for one in shard.datasets
+            },
+            opposed=0 if options.has_private_labels else sum(map(opposed, held)),
+            mode=options.mode,
+            redacts=options.redacts,
+            label_epsilon=options.label_epsilon,
+            min_peers=options.min_peers,
+            min_weight=options.min_weight,
+            min_round_examples=options.min_round_examples,
+        )
+
+    def encode(self, featurizer: Featurizer) -> Shard:
+        """Read the node's examples, and keep them encoded in its state."""
+        shard, noise_rate = self.read_shard(), self.task.noise_rate(self.options.label_epsilon)
+        encode_shard(self.state, shard, featurizer, self.task, noise_rate)
+        return shard
+
+    def statistics(self, split: Split, rows: Ints, logits: Floats) -> Arrays:
+        """Return what the node reports about the `logits` [U, C] of these `rows` of a split."""
+        data = encoded_split(self.state, split)
+        reported: Arrays = {"confusion": data.statistics(self.task, rows, logits, data.labels)}
+        if data.noise_rate:
+            true = data.statistics(self.task, rows, logits, data.true_labels)
+            if self.has_owner:
+                show_true_scores(self.state, self.task, split, rows, true)
+            elif self.hides_nothing and split == "test":
+                reported["true_confusion"] = true
+        return reported
+
+
+class OwnedNode(Node):
+    """It takes its paths and protections from its own config, and never from the server's."""
+
+    has_owner = True
+
+    @cached_property
+    def options(self) -> NodeConfig:
+        return NodeConfig.read(self.context.node_config)
+
+    def read_shard(self, name: str | None = None) -> Shard:
+        config, protect = self.options, protection(self.options, self.secret)
+        reading = with_hidden_rows(config.options) if config.data_rules == 1 else config.options
+        dataset = replace(dataset_at(config.data, reading), name=name or "node")
+        return Shard(dataset.name, None, "own", [dataset], node_part([dataset], 0, 1, protect))
+
+    def secret(self) -> bytes:
+        return secret_of(self.options)
+
+    def order_seed(self, job: Round) -> int:
+        """The seed is secret, and a new one is drawn whenever the node is asked for steps again.
+
+        If a round gave the same parts twice, sums with and without a node would differ by its part.
+        """
+        order: dict[str, Any] = dict(self.state.config_records.get("order", {}))
+        if not order or job.first_step < order["reached"]:
+            order["seed"] = secrets.token_hex(16)
+        order["reached"] = job.first_step + job.steps
+        self.state["order"] = ConfigRecord(order)
+        return int(order["seed"], 16)
+
+
+class SimulatedNode(Node):
+    """It takes everything from the run's settings, whose seed makes a simulation repeatable."""
+
+    has_owner = False
+    hides_nothing = True
+
+    @cached_property
+    def _settings(self) -> Settings:
+        return from_run_config(self.context.run_config)
+
+    @cached_property
+    def options(self) -> NodeOptions:
+        return NodeOptions(
+            mode=self._settings.mode.name,
+            encoder=self._settings.model.encoder,
+            device=self._settings.hardware.device,
+            min_weight=LOWEST_WEIGHT,
+            min_round_examples=1,
+            **vars(self._settings.protection),
+        )
+
+    @property
+    def seed(self) -> int:
+        return self._settings.seed * 2**16 + int(self.context.node_config["partition-id"])
+
+    def read_shard(self, name: str | None = None) -> Shard:
+        config = self.context.node_config
+        node, nodes = int(config["partition-id"]), int(config["num-partitions"])
+        source, datasets = datasets_of(self._settings)
+        part = self._part(datasets, node, nodes, protection(self.options, self.secret))
+        held = [one for one in datasets if one.name in part]
+        return Shard(f"node-{node + 1:0{len(str(nodes))}}", nodes, source, held, part)
+
+    def _part(
+        self, datasets: list[DataSet], node: int, nodes: int, protect: Protect
+    ) -> dict[str, Splits]:
+        return node_part(datasets, node, nodes, protect)
+
+    def secret(self) -> bytes:
+        return f"seed {self._settings.seed}".encode()
+
+    def order_seed(self, job: Round) -> int:
+        return self.seed
+
+    def memory_class(self) -> type | None:
+        return class_of(self._settings.model.memory_class)
+
+
+class AuditedNode(SimulatedNode):
+    """A simulated node of `absa-fl audit`. It sends no more than an owner's node would."""
+
+    hides_nothing = False
+
+    def _part(
+        self, datasets: list[DataSet], node: int, nodes: int, protect: Protect
+    ) -> dict[str, Splits]:
+        """Protection comes last here, so that every row of the audit has the same examples."""
+        most = int(self.context.node_config[AUDITED_EXAMPLES])
+        sizes = dict.fromkeys(SPLITS, math.ceil(most * HELD_OUT_SHARE)) | {"train": most}
+        return {
+            name: protect({split: held[: sizes[split]] for split, held in splits.items()})
+            for name, splits in node_part(datasets, node, nodes).items()
+        }

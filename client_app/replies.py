@@ -1,0 +1,88 @@
+"""The last steps before a reply leaves a node: its errors are made safe, and its owner is told."""
+
+import logging
+
+from flwr.app import Error, Message
+from rich.filesize import decimal
+
+from absa_fl.errors import USER_FAULTS, NotFinite, ReportableError, explain
+from absa_fl.protocol import kinds, records
+from absa_fl.protocol.messages import ModelOffer
+from absa_fl.protocol.records import OutOfStep, ProtocolError
+from absa_fl.runtime import events
+from client_app.data.encoded import NotEncoded
+from client_app.mode import Handler
+from client_app.node import Node
+
+_WITHHELD = "Its own output has the details."
+_SENT = {
+    kinds.HELLO: "its privacy settings, and its numbers of examples",
+    kinds.ENCODE: "a fingerprint of its encoded data, and word counts",
+    kinds.EVALUATE: "confusion counts for {loss_rows:,} {split} examples",
+    kinds.CALIBRATE: "summed losses for {loss_rows:,} {split} examples",
+    kinds.INPUTS: "the text of {input_rows:,} {split} examples",
+    kinds.TRAIN: (
+        "the text of {input_rows:,} train examples, and gradients (labels) for {loss_rows:,}"
+    ),
+    kinds.PREPARE: "a keyed fingerprint of its data",
+    kinds.KEYS: "public keys for the next sum",
+    kinds.SHARES: "shares of its keys, each encrypted for a peer",
+    kinds.MASKED: "its masked part of the sum",
+    kinds.UNMASK: "the shares that unmask the sum",
+    kinds.SCORE: "confusion counts for its {split} examples",
+    kinds.MODEL: "an answer to the model's offer, and a receipt for each piece that it takes",
+    kinds.SHUTDOWN: "a receipt for the farewell",
+}
+
+
+def log_what_is_sent(node: Node, message: Message, reply: Message) -> None:
+    """Tell the owner what is about to leave the node."""
+    kind = message.metadata.message_type
+    if not node.has_owner:
+        return
+    if reply.has_error():
+        events.log(f"Sending an error: {reply.error.reason}")
+        return
+    if kind == kinds.MODEL and records.parse(ModelOffer, message.content).chunk:
+        return  # The offer's line covers the receipts for all of its chunks.
+    if "{" in (what := _SENT[kind]):
+        fields, asked = records.unpack(message.content)
+        rows = {name: asked[name].size for name in ("loss_rows", "input_rows") if name in asked}
+        what = what.format(split=fields.get("split"), **rows)
+    if kind == kinds.HELLO and not node.options.has_private_labels:
+        what += " and of skipped rows"
+    events.log(f"Sending {what} ({decimal(records.size(reply.content))})")
+
+
+def reply_or_error(node: Node, message: Message, handle: Handler) -> Message:
+    """Return the handler's reply, or an error that quotes nothing from the node's data.
+
+    Flower would send any exception's text to the server, and a library's may quote data.
+    """
+    code = 0
+    try:
+        content = handle(node, message)
+        if records.size(content) > records.MAX_BYTES:
+            raise ProtocolError(
+                f"a request whose answer is over {records.MAX_BYTES // 2**20} MiB. "
+                "Lower --window or max-length"
+            )
+        return Message(content, reply_to=message)
+    except NotEncoded:
+        reason, code = "It has restarted, and needs the tokenizer again.", kinds.NOT_ENCODED
+    except OutOfStep:
+        reason, code = "It has no part in this sum, and can join the next.", kinds.OUT_OF_STEP
+    except ProtocolError as error:
+        reason = f"The server sent {error}."
+    except ReportableError as error:
+        reason, code = str(error), kinds.NOT_FINITE * isinstance(error, NotFinite)
+    except USER_FAULTS as error:
+        reason = explain(error)
+        # Even the names of its files and columns are the owner's business.
+        if node.has_owner:
+            events.warn(" ".join([reason, *getattr(error, "__notes__", [])]))
+            reason = f"A fault in its files or settings. {_WITHHELD}"
+    except Exception as error:
+        logging.getLogger(__name__).exception("The node failed.")
+        reason = f"An unexpected {type(error).__name__}. {_WITHHELD}"
+    return Message(Error(code, reason), reply_to=message)

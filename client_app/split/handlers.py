@@ -1,0 +1,121 @@
+"""A node's answers in split mode. The server can work out its text and labels from them."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from flwr.app import Message, RecordDict
+
+from absa_fl.arrays import Floats, Ints
+from absa_fl.data.example import SPLITS, Split
+from absa_fl.features.encoding import Featurizer
+from absa_fl.protocol import kinds, records
+from absa_fl.protocol.messages import AboutRows, Coverage, ShardSummary
+from absa_fl.protocol.records import Arrays, ProtocolError
+from absa_fl.tasks.calibration import TEMPERATURES, losses_by_temperature
+from client_app.config import NodeConfig
+from client_app.data.encoded import EncodedSplit, encoded_split, unknown_share
+from client_app.data.fingerprints import fingerprint_of_encoding
+from client_app.mode import COMMON_HANDLERS, NodeMode
+from client_app.node import Node
+from topic_model.words import split_words
+
+_CONSENT = (
+    "In split mode your file stays here, but the server can read all that is used from it: every "
+    "sentence and aspect (dev and test too), and every label, which it can work out. It also gets "
+    "your numbers of examples{and_skipped}. It gets no other column and no file name. TLS keeps "
+    "all this from anyone else, the other nodes included. But any node can have the finished "
+    "model, which is trained on your data, and whose changed embedding rows list every token that "
+    "some node trained on."
+)
+
+
+@dataclass(frozen=True)
+class _Request:
+    """A message about some of the node's rows, once it has been checked."""
+
+    split: Split
+    data: EncodedSplit
+    loss_rows: Ints
+    logits: Floats  # [U, C] for the units of `loss_rows`
+    input_rows: Ints
+
+    @classmethod
+    def read(cls, node: Node, message: Message, *allowed: Split) -> Self:
+        split = records.parse(AboutRows, message.content).split
+        arrays = records.unpack(message.content).arrays
+        if split not in allowed:
+            raise ProtocolError("a `split` that this kind of message may not name")
+        data = encoded_split(node.state, split)
+        loss_rows, input_rows = (
+            records.checked(arrays, name, np.int64, low=0, high=len(data.inputs) - 1)
+            for name in ("loss_rows", "input_rows")
+        )
+        if max(len(loss_rows), len(input_rows)) > len(data.inputs):
+            raise ProtocolError("more row numbers than the node has rows")
+        shape = int(data.inputs.unit_counts[loss_rows].sum()), len(node.task.classes)
+        arrays.setdefault("logits", np.zeros(shape))
+        logits = records.checked(arrays, "logits", np.float64, shape)
+        return cls(split, data, loss_rows, logits, input_rows)
+
+    def inputs(self) -> Arrays:
+        return self.data.inputs.take(self.input_rows).arrays()
+
+
+def encode(node: Node, message: Message) -> RecordDict:
+    featurizer = records.parse(Featurizer, message.content)
+    shard = node.encode(featurizer)
+    train = encoded_split(node.state, "train").inputs
+    coverage = Coverage(
+        words=sum(len(split_words(example.text)) for example in shard.examples("train")),
+        known_words=len(train.words),
+        known_examples=int(np.count_nonzero(train.word_counts)),
+        unknown_share=unknown_share(node.state, featurizer),
+    )
+    fingerprint = fingerprint_of_encoding(node.state)
+    summary = ShardSummary(fingerprint=fingerprint, examples=shard.counts(), coverage=coverage)
+    return records.pack(summary.model_dump())
+
+
+def inputs(node: Node, message: Message) -> RecordDict:
+    return records.pack(arrays=_Request.read(node, message, *SPLITS).inputs())
+
+
+def train(node: Node, message: Message) -> RecordDict:
+    """Compute the plain loss, even of noisy labels. The server allows for their noise."""
+    asked = _Request.read(node, message, "train")
+    loss = node.task.loss(asked.logits, asked.data.labels_of(asked.loss_rows))
+    return records.pack(arrays={"loss": loss.values, "gradient": loss.gradient, **asked.inputs()})
+
+
+def evaluate(node: Node, message: Message) -> RecordDict:
+    asked = _Request.read(node, message, "dev", "test")
+    return records.pack(arrays=node.statistics(asked.split, asked.loss_rows, asked.logits))
+
+
+def calibrate(node: Node, message: Message) -> RecordDict:
+    asked, arrays = _Request.read(node, message, "dev"), records.unpack(message.content).arrays
+    temperatures = records.checked(
+        arrays, "temperatures", np.float64, TEMPERATURES.shape, low=TEMPERATURES[0] / 2
+    )
+    labels, noise_rate = asked.data.labels_of(asked.loss_rows), asked.data.noise_rate
+    losses = losses_by_temperature(node.task, asked.logits, labels, temperatures, noise_rate)
+    return records.pack(arrays={"losses": losses})
+
+
+def _consent(config: NodeConfig) -> dict[str, str]:
+    and_skipped = "" if config.has_private_labels else " and of skipped rows"
+    return {"Privacy": _CONSENT.format(and_skipped=and_skipped)}
+
+
+MODE = NodeMode(
+    handlers={
+        **COMMON_HANDLERS,
+        kinds.ENCODE: encode,
+        kinds.INPUTS: inputs,
+        kinds.TRAIN: train,
+        kinds.EVALUATE: evaluate,
+        kinds.CALIBRATE: calibrate,
+    },
+    consent=_consent,
+)

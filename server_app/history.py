@@ -1,0 +1,74 @@
+"""What a run has recorded about its training so far. A checkpoint stores it as `tally`."""
+
+import math
+from collections import Counter
+from functools import reduce
+from statistics import fmean
+from typing import NamedTuple
+
+from pydantic import BaseModel
+
+from absa_fl.runs.schema import Epoch
+from absa_fl.tasks.calibration import Calibration
+from absa_fl.tasks.metrics import Scores
+
+_CURVE_POINTS = 60
+
+
+class CurvePoint(NamedTuple):
+    """A stretch of the loss curve, which ends at `step`."""
+
+    step: int
+    summed_loss: float
+    examples: int
+
+
+class TrainingHistory(BaseModel):
+    fingerprints: list[str]  # Of the nodes' data, in the order of their names.
+    history: list[Epoch] = []
+    curve: list[CurvePoint] = []
+    epoch_loss: float = 0
+    epoch_examples: int = 0
+    examples: int = 0
+    train_seconds: float = 0
+    missed: Counter[str] = Counter()  # The training examples that each node was away for.
+
+    # These are for secure mode.
+    repeated_sums: int = 0
+    vocabulary: str | None = None  # The tokenizer's digest, which its fingerprints do not cover.
+    calibration_nodes: list[str] | None = None  # Those in the one sum that may be unmasked.
+    calibration: Calibration | None = None
+
+    @property
+    def best(self) -> Epoch:
+        return reduce(lambda best, epoch: epoch if epoch.beats(best) else best, self.history)
+
+    @property
+    def mean_epoch_loss(self) -> float:
+        return self.epoch_loss / max(self.epoch_examples, 1)
+
+    def add(self, steps: range, total_steps: int, summed_loss: float, examples: int) -> None:
+        """Record finished `steps`, which count from 0, and the summed loss of their examples."""
+        self.epoch_loss += summed_loss
+        self.epoch_examples += examples
+        self.examples += examples
+        stretch = math.ceil(total_steps / _CURVE_POINTS)
+        if (steps.stop - 1) // stretch > (steps.start - 1) // stretch:
+            self.curve.append(CurvePoint(steps.stop, 0, 0))
+        last = self.curve[-1]
+        self.curve[-1] = CurvePoint(
+            steps.stop, last.summed_loss + summed_loss, last.examples + examples
+        )
+
+    def close_epoch(self, step: int, dev: dict[str, Scores]) -> Epoch:
+        """Record the epoch that ended at `step`, with its scores by data set."""
+        epoch = Epoch(
+            epoch=len(self.history) + 1,
+            step=step,
+            loss=self.mean_epoch_loss,
+            mean_dev_f1=fmean(scores.macro_f1 for scores in dev.values()) if dev else None,
+            dev=dev,
+        )
+        self.history.append(epoch)
+        self.epoch_loss = self.epoch_examples = 0
+        return epoch

@@ -1,0 +1,101 @@
+"""The nodes of a deployed run, which their owners start, stop and restart."""
+
+import time
+from collections.abc import Collection, Sequence
+
+from flwr.serverapp import Grid
+
+from absa_fl.config.settings import FederationSettings
+from absa_fl.data.example import SPLITS
+from absa_fl.protocol import kinds, records
+from absa_fl.protocol.messages import NodeInfo, Shutdown
+from absa_fl.runs.folder import RunFolder
+from absa_fl.runtime import events
+from server_app.nodes.manager import NodeManager
+from server_app.nodes.members import Member, load_members, save_members
+from server_app.nodes.model_transfer import distribute_model
+from server_app.nodes.rules import NodeRules
+from server_app.nodes.validation import InvalidReply
+
+_LOOK_SECONDS = 0.5
+
+
+class DeployedNodes(NodeManager):
+    """Nodes that were `invited` by name. The run goes on without some, and takes them back."""
+
+    remote = True
+    joining_remedy = "Start them, raise --wait, or train with fewer by --nodes N."
+    silence_remedy = "Check that the nodes are running and can reach this server."
+
+    def __init__(
+        self,
+        grid: Grid,
+        settings: FederationSettings,
+        rules: NodeRules,
+        invited: Sequence[str],
+        command: str,
+    ) -> None:
+        super().__init__(grid, settings, rules)
+        self.invited, self.command = invited, command
+        self._evicted: dict[int, str] = {}  # Each with its `connected_at` of that time.
+        self._connected: set[str] = set()  # As of the last call of `online`.
+        self._look_at = 0.0
+
+    @property
+    def minimum(self) -> int:
+        """That is `--nodes` until every member has encoded its data, and `--min-nodes` after."""
+        if all(one.summary for one in self.members.values()):
+            return self.min_nodes
+        return max(self.settings.nodes, self.fewest)
+
+    @property
+    def min_nodes(self) -> int:
+        members = len(self.members)
+        return max(min(self.settings.min_nodes or (members + 1) // 2, members), self.fewest)
+
+    def online(self) -> dict[int, str]:
+        names = {}
+        for node in self.grid.get_nodes():
+            self.connected_at[node.node_id] = node.last_activated_at
+            if self._evicted.get(node.node_id) != node.last_activated_at:
+                names[node.node_id] = node.name
+                self.set_address(node.node_id, node.name)
+        self._connected = set(names.values())
+        return names
+
+    def refuse(self, node: int, what: str) -> None:
+        """Evict the node and tell it why. It is ignored until it connects again."""
+        text = f"{self.transport.names[node]} {what}"
+        events.warn(f"{text} It is left out.")
+        self._evicted[node] = self.connected_at.get(node, "")
+        shutdown = Shutdown(finished=False, text=text)
+        self.transport.ask(node, kinds.SHUTDOWN, records.pack(shutdown.model_dump()))
+
+    def check_identity(self, info: NodeInfo, name: str) -> None:
+        claims = info.name, [*info.datasets], [*info.skipped], info.source, info.federation_size
+        if claims != (name, [name], [name], "own", None):
+            raise InvalidReply("did not introduce itself as the node of its invitation.")
+        if not all(map(info.count, SPLITS)):
+            raise InvalidReply("has no example in one of its splits.")
+
+    def stored_members(self, folder: RunFolder, resume: bool) -> dict[str, Member] | None:
+        return load_members(folder.nodes) if resume and folder.should_hold(folder.nodes) else None
+
+    def store_members(self, folder: RunFolder) -> None:
+        save_members(self.members, folder.nodes)
+
+    def finish(self, folder: RunFolder) -> None:
+        distribute_model(self, folder)
+
+    def _all_connected(self, names: Collection[str]) -> bool:
+        return self._connected.issuperset(names)
+
+    def _look_for_nodes(self) -> None:
+        if time.monotonic() <= self._look_at:
+            return
+        self._look_at = time.monotonic() + _LOOK_SECONDS
+        for node, name in self.online().items():
+            if name not in self.members:
+                self.refuse(node, "joined after this run began, and has to wait for the next.")
+            elif name not in self.present:
+                self._ask_to_encode(node)

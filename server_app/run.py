@@ -1,0 +1,88 @@
+"""One run, from the nodes' joining to the results. It is the same in both modes."""
+
+from dataclasses import replace
+
+from absa_fl.model.out_of_memory import out_of_memory_advice
+from absa_fl.report.page import write_results
+from absa_fl.runs.events import RunFinished
+from absa_fl.runs.folder import RunFolder
+from absa_fl.runs.schema import Metrics
+from absa_fl.runtime import events, interrupt
+from absa_fl.runtime.allocator import tune_allocator
+from server_app.federation import Federation
+from server_app.mode import Mode
+from server_app.reporting import announce, results
+
+_LESS_MEMORY = (
+    "Start again with --overwrite and a lower --batch-size, a lower max-length in the config, or "
+    "a smaller encoder such as that of --preset quick. If other programs had filled the device, "
+    "close them and add --resume."
+)
+
+
+def run(mode: Mode, federation: Federation) -> None:
+    """Train and report a run, or whatever a resumed one has left to do."""
+    output = mode.settings.output
+    folder = RunFolder(output.out)
+    tune_allocator()
+    if not (output.resume and folder.metrics.exists()):
+        mode.check_device()  # A device that fails its check leaves no folder behind.
+    with folder.locked(), out_of_memory_advice(_LESS_MEMORY):
+        folder.check_free(mode.settings)
+        if not (output.resume and folder.metrics.exists()):
+            _train(mode, federation, folder)
+        else:
+            metrics = Metrics.read(folder.metrics)
+            folder.check_model()
+            if mode.baselines_left(metrics):
+                _register_nodes(mode, federation, folder)
+                folder.write_settings(mode.settings)
+            else:
+                events.info(f"The run in {folder.path} has already finished.")
+                write_results(folder, metrics)  # That brings back a report that was removed.
+        mode.train_baselines(federation, folder)
+        events.emit(RunFinished(Metrics.read(folder.metrics), folder))
+        federation.manager.finish(folder)
+
+
+def _train(mode: Mode, federation: Federation, folder: RunFolder) -> None:
+    # A message that would be too large should show before any node is waited for.
+    model_first = federation.manager.remote and mode.may_exceed_a_message
+    if not model_first:
+        _register_nodes(mode, federation, folder)
+    bundle = mode.build_model(folder)
+    if model_first:
+        _register_nodes(mode, federation, folder)
+    training = mode.start_training(bundle, federation, folder.checkpoint)
+    mode.settings = settings = mode.settings.updated(nodes=len(federation.nodes))
+    announce.model(settings, bundle, training)
+    warnings = results.tokenizer_warnings(federation) + mode.warnings(federation.nodes)
+    for warning in warnings:
+        events.warn(warning)
+    interrupt.check()
+
+    if not settings.output.resume:
+        # Only now, so that a fault in the set-up costs no earlier run and blocks no next one.
+        folder.clear(bundle.topics)
+    elif folder.checkpoint.exists():
+        training.resume()
+    folder.write_settings(settings)
+    if bundle.topics and not folder.topics.exists():
+        bundle.topics.save(folder.topics)
+    federation.manager.store_members(folder)
+
+    with training.saving_when_stopped(folder):
+        training.run()
+        calibration = training.calibrate() if federation.count("dev") else None
+        test = training.test()
+        training.finish()
+        if calibration:
+            bundle = replace(bundle, temperature=calibration.temperature)
+        bundle.save(folder.model, settings.preset, settings.model.memory)
+        write_results(folder, results.collect(mode, bundle, training, test, calibration, warnings))
+
+
+def _register_nodes(mode: Mode, federation: Federation, folder: RunFolder) -> None:
+    federation.register(federation.manager.stored_members(folder, mode.settings.output.resume))
+    mode.check_federation(federation)
+    announce.nodes(mode, federation)

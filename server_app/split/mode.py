@@ -1,0 +1,83 @@
+"""Split mode's part in a run. The paper's four steps are in steps.py."""
+
+import gc
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+
+from flwr.app import RecordDict
+
+from absa_fl.config.settings import Settings, SplitSettings
+from absa_fl.errors import AbsaError
+from absa_fl.model.bundle import ModelBundle
+from absa_fl.protocol import kinds, records
+from absa_fl.protocol.components import Components
+from absa_fl.runs.folder import RunFolder
+from absa_fl.runs.schema import Metrics
+from absa_fl.runtime import events
+from absa_fl.training.self_check import CheckedDevice
+from server_app.federation import FEWER_WORDS, Federation
+from server_app.initial_model import build_model, training_device
+from server_app.mode import Mode
+from server_app.nodes.rules import NodeRules
+from server_app.split.local_baseline import train_alone
+from server_app.split.training import SplitTraining
+
+
+class SplitMode(Mode):
+    rules = NodeRules("split")
+    server_sees = (
+        "In split mode the files stay on the nodes, but the server can read every sentence and "
+        "aspect (dev and test too) and work out the labels."
+    )
+
+    def __init__(self, settings: Settings, own: SplitSettings, components: Components) -> None:
+        super().__init__(settings, components)
+        self._own = own
+        self.may_exceed_a_message = bool(settings.model.topics or settings.model.start_from)
+
+    def check_device(self) -> CheckedDevice:
+        graphs = self._own.window != 1 and not self.settings.model.memory_class
+        return training_device(self.settings, graphs)
+
+    def build_model(self, folder: RunFolder) -> ModelBundle:
+        device, task = self.check_device().device, self.components.task
+        bundle, self.settings = build_model(self.settings, folder, device, task)
+        _featurizer_message(bundle)
+        return bundle
+
+    def start_training(
+        self, bundle: ModelBundle, federation: Federation, checkpoint: Path
+    ) -> SplitTraining:
+        federation.encode(kinds.ENCODE, _featurizer_message(bundle))
+        graphs, window = self.check_device().graphs, self._own.window
+        return SplitTraining(bundle, federation, self.settings, window, graphs, checkpoint)
+
+    def check_federation(self, federation: Federation) -> None:
+        if self._own.compare_alone and len(federation.datasets) < 2:
+            raise AbsaError(
+                "--compare-alone needs two or more data sets. Add a --data, or drop it."
+            )
+
+    def baselines_left(self, metrics: Metrics) -> list[str]:
+        left = [name for name, one in metrics.datasets.items() if one.test and not one.alone]
+        return left if self._own.compare_alone else []
+
+    def train_baselines(self, federation: Federation, folder: RunFolder) -> None:
+        # As a resumed run does, each baseline takes the topics from the run's folder.
+        self.settings = self.settings.updated(resume=True, overwrite=False)
+        for name in self.baselines_left(Metrics.read(folder.metrics)):
+            gc.collect()  # That frees the last model and its optimiser.
+            events.info(f"\nAlone    {name}")
+            self._train_baseline(name, federation, folder)
+
+    def _train_baseline(self, dataset: str, federation: Federation, folder: RunFolder) -> None:
+        bundle = self.build_model(folder)
+        federation.encode(kinds.ENCODE, _featurizer_message(bundle))
+        train_alone(dataset, federation, folder, partial(self.start_training, bundle, federation))
+
+
+def _featurizer_message(bundle: ModelBundle) -> RecordDict:
+    content = records.pack(asdict(bundle.featurizer()))
+    records.check_fits(records.size(content), "The tokenizer and the topic vocabulary", FEWER_WORDS)
+    return content

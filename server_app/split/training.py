@@ -1,0 +1,115 @@
+"""One model's training in split mode: the server computes logits, and nodes compare them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from absa_fl.arrays import Floats
+from absa_fl.config.settings import Settings
+from absa_fl.data.example import Split
+from absa_fl.model.bundle import ModelBundle
+from absa_fl.protocol import kinds
+from absa_fl.runtime import events
+from absa_fl.runtime.events import Event, Progress
+from absa_fl.tasks import calibration
+from absa_fl.tasks.calibration import TEMPERATURES, Calibration
+from absa_fl.training.cuda_trainer import create_trainer
+from server_app.evaluation import Evaluation
+from server_app.federation import Federation
+from server_app.loop import Training, Update
+from server_app.schedule import Schedule
+from server_app.split.request import BatchRequest
+from server_app.split.steps import TrainingSteps
+from server_app.split.strategy import SplitStrategy
+from server_app.state import RunState
+
+# A step sends a message to each node in its batch. With more nodes than this, that begins to cost
+# time even in one process.
+_FEW_NODES = 8
+_SCORED_AT_ONCE = 8192  # Examples in memory at a time.
+
+
+class SplitTraining(Training):
+    def __init__(
+        self,
+        bundle: ModelBundle,
+        federation: Federation,
+        settings: Settings,
+        window: int | None,
+        graphs: bool,
+        checkpoint: Path,
+    ) -> None:
+        schedule = Schedule.plan(federation.count("train"), settings.schedule, settings.seed)
+        self._trainer = trainer = create_trainer(
+            bundle.classifier,
+            settings.optimizer,
+            settings.seed,
+            schedule.total_steps,
+            schedule.batch_size,
+            graphs,
+        )
+        cheap = settings.federation.engine == "embedded" and len(federation.nodes) <= _FEW_NODES
+        window = window or (1 if cheap and trainer.steps_at_once == 1 else None)
+        state = RunState(trainer, federation, checkpoint, settings.output.checkpoint_seconds)
+        super().__init__(federation, state, schedule, f"window {window or 'set by the round trip'}")
+        self.device = bundle.classifier.device.type
+        self._strategy = SplitStrategy(federation, bundle.limits())
+        self.steps = TrainingSteps(self._strategy, federation, trainer, window, schedule.batch_size)
+
+    def updates(self, epoch: int) -> Iterator[Sequence[Update]]:
+        return self.steps.train(self.schedule.batches(epoch, self._trainer.step))
+
+    def score_dev(self) -> Evaluation:
+        step, steps = self._trainer.step, self.schedule.total_steps
+        return self._score(
+            "dev", lambda done, of: Progress(step, steps, f"scoring dev {done}/{of}")
+        )
+
+    def test(self) -> Evaluation:
+        with events.stage("Scoring test"):
+            return self._score("test", Progress)
+
+    def calibrate(self) -> Calibration:
+        losses, units = np.zeros_like(TEMPERATURES), 0
+        with events.stage("Calibrating"):
+            while not units:  # It starts again if every node that sent inputs has then left.
+                for request, _ in self._infer("dev", Progress):
+                    exchange = self._strategy.exchange(kinds.CALIBRATE, request)
+                    for node, summed in exchange.calibration_losses().items():
+                        losses += summed
+                        units += len(exchange.units_of(node))
+        return calibration.fit(losses, units)
+
+    def _score(self, split: Split, progress: Callable[[int, int], Event]) -> Evaluation:
+        evaluation = Evaluation(self.federation, split)
+        while not evaluation.is_done:  # It starts again if no node stayed from first to last.
+            evaluation = Evaluation(self.federation, split)
+            for request, attention in self._infer(split, progress):
+                shares = self.federation.locate(split, request.loss_examples)
+                for node, statistics in self._strategy.evaluate(request).items():
+                    evaluation.add(node, statistics, len(shares[node].rows))
+                    if attention is not None:
+                        units = request.units_at(shares[node].places)
+                        evaluation.add_attention(node, attention[units])
+            evaluation.drop_incomplete()
+        return evaluation
+
+    def _infer(
+        self, split: Split, progress: Callable[[int, int], Event]
+    ) -> Iterator[tuple[BatchRequest, Floats | None]]:
+        """Run the model on a split. Yield requests with its logits, and their topic attention."""
+        done, count = 0, self.federation.count(split)
+
+        def after_batch(examples: int) -> None:
+            nonlocal done
+            events.emit(progress(done := done + examples, count))
+            self.pause()
+
+        for first in range(0, count, _SCORED_AT_ONCE):
+            wanted = np.arange(first, min(first + _SCORED_AT_ONCE, count))
+            examples, inputs = self._strategy.fetch(split, wanted)
+            done += len(wanted) - len(examples)
+            logits, attention = self._trainer.model.infer(inputs, after_batch)
+            self._trainer.require_finite(logits)
+            yield BatchRequest(split, examples, logits, inputs.unit_counts), attention

@@ -1,0 +1,50 @@
+"""Training on the pooled data, as the reference for split mode."""
+
+import torch
+
+from absa_fl.data.datasets import find_datasets, node_part
+from absa_fl.data.pinned import SAMPLE
+from absa_fl.model.bundle import ModelBundle
+from absa_fl.model.encoder import load_encoder
+from server_app.schedule import Schedule
+from tests.support.literal import literal_logits
+from topic_model.topics import Topics
+
+
+def train_pooled(settings, without=()):
+    """An ordinary loop: padded batches, torch's cross-entropy, unfused AdamW and no messages."""
+    _, datasets = find_datasets([], SAMPLE)
+    parts = [
+        node_part(datasets, node, settings.federation.nodes)
+        for node in range(settings.federation.nodes)
+    ]
+    pool = [example for part in parts for splits in part.values() for example in splits["train"]]
+    topics = Topics.load(settings.model.topics) if settings.model.topics else None
+    bundle = ModelBundle.start(
+        load_encoder(settings.model.encoder), topics, settings.model, settings.seed
+    )
+    model = bundle.classifier.double().train()
+    initial = {name: weight.numpy().copy() for name, weight in model.state_dict().items()}
+
+    schedule = Schedule.plan(len(pool), settings.schedule, settings.seed)
+    total, warmup = schedule.total_steps, round(0.06 * schedule.total_steps)
+    groups = [
+        {"params": [weight], "weight_decay": 0.01 * (weight.ndim > 1)}
+        for weight in model.parameters()
+    ]
+    optimizer = torch.optim.AdamW(groups, lr=settings.optimizer.learning_rate)
+    rate = torch.optim.lr_scheduler.LambdaLR(
+        optimizer, lambda step: min((step + 1) / warmup, (total - step) / (total - warmup))
+    )
+    for epoch in range(schedule.epochs):
+        for rows in schedule.batches(epoch):
+            if not (examples := [pool[row] for row in rows if row not in without]):
+                rate.step()
+                continue
+            labels = torch.tensor([example.label for example in examples])
+            torch.nn.functional.cross_entropy(literal_logits(bundle, examples), labels).backward()
+            torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+            optimizer.step()
+            optimizer.zero_grad()
+            rate.step()
+    return initial, {name: weight.numpy() for name, weight in model.state_dict().items()}
