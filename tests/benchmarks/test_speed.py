@@ -40,6 +40,7 @@ def test_grouping_by_length_spares_padding_and_no_tokens(encoder):
         ("prediction --examples 9 --only pipeline", ["absa-fl int8", "pipeline, batch"]),
     ],
 )
+@pytest.mark.processes
 def test_contenders_take_their_turns(arguments, rows, encoder, monkeypatch):
     monkeypatch.setenv("COLUMNS", "200")
     command = [sys.executable, "-m", "benchmarks.speed", *arguments.split(), "--rounds=2"]

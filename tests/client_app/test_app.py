@@ -18,6 +18,7 @@ def ask(content, **given):
     return grid.send_and_receive([Message(content, grid.get_node_ids()[0], kinds.HELLO)])[0]
 
 
+@pytest.mark.processes
 def test_a_node_imports_neither_torch_nor_transformers():
     code = "import sys, client_app.app; print({'torch', 'transformers'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

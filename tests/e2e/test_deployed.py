@@ -24,6 +24,8 @@ from tests.support.runs import (
     write_config,
 )
 
+pytestmark = pytest.mark.processes
+
 PAGE = "docs/deployment.md"
 
 
@@ -152,8 +154,8 @@ except httpx.HTTPStatusError as error:
 def test_a_gradient_that_is_not_finite_is_refused(exact, start, tmp_path):
     federation, run = new_federation(tmp_path / "federation", SITES[:2]), tmp_path / "run"
     faulty = """
-import client_app.app as node, absa_fl.loss as loss
-node.cross_entropy = lambda logits, labels: loss.cross_entropy(logits * float("nan"), labels)
+from absa_fl.tasks import base, loss
+base.cross_entropy = lambda logits, *rest: loss.cross_entropy(logits * float("nan"), *rest)
 import absa_fl.__main__
 """
     films = start(*node_arguments(federation, "films"), program=[sys.executable, "-c", faulty])

@@ -11,6 +11,7 @@ import tomllib
 from contextlib import suppress
 from pathlib import Path
 
+import pytest
 from flwr.app import Message
 
 from absa_fl.config.flat import FlatSettings
@@ -18,6 +19,8 @@ from absa_fl.flower_private import begin_run, transmit
 from absa_fl.protocol import kinds, records
 from absa_fl.runtime.environment import NO_OUTSIDE_CONTACT
 from tests.support.runs import ABSA_FL, ROOT, absa_fl, assert_same_run, write_config
+
+pytestmark = pytest.mark.processes
 
 README = (ROOT / "README.md").read_text()
 

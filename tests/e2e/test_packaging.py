@@ -4,7 +4,11 @@ import subprocess
 import sys
 import zipfile
 
+import pytest
+
 from tests.support.runs import ROOT, absa_fl
+
+pytestmark = pytest.mark.processes
 
 
 def test_the_wheel_runs_the_main_job_outside_the_checkout(encoder, tmp_path):

@@ -1,7 +1,8 @@
 """Writes the fixtures of a release. It has to run on that release's code, and only once:
 
-    git worktree add ../release e86229d && cp -r tests/release tests/files.py ../release/tests
-    cd ../release && python -m tests.release.make /srv/absa-fl-fixtures
+    python -m tests.release.make /srv/absa-fl-fixtures
+
+v1/ is from the code of e86229d, with this script as commit 3dcfdd8 has it.
 
 Runs store absolute paths, and the tests replace that folder's name with their own. The reviews are
 model-written and model-labelled, and the keys protect nothing.

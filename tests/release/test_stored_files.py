@@ -112,6 +112,7 @@ def test_an_export_has_the_same_metadata():
     assert json.loads(found.value) == json.loads(Path("onnx-metadata.json").read_text())
 
 
+@pytest.mark.processes
 def test_a_federation_folder_serves_its_invitations(start):
     listed = json_of("federation", "list", "federation")
     assert (listed["nodes"], listed["revoked"]) == (NAMES, ["gone"])

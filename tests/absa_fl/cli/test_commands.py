@@ -20,6 +20,7 @@ from tests.support.runs import (
 )
 
 
+@pytest.mark.processes
 def test_the_main_job_on_the_sample_then_a_prediction(encoder, tmp_path):
     command = [sys.executable, ROOT / "run_simulation.py", "--nodes", "3", "--encoder", encoder]
     done = subprocess.run([*command, "--json"], cwd=tmp_path, capture_output=True, text=True)
@@ -45,6 +46,7 @@ def test_the_main_job_on_the_sample_then_a_prediction(encoder, tmp_path):
     assert predicted.stderr == "Warning: '[/price]': aspect not in its text.\n"
 
 
+@pytest.mark.processes
 def test_own_topics_and_own_data(exact, tmp_path):
     file = tmp_path / "mine.safetensors"
     train = ["topics", "train", SAMPLE / "unlabelled", "--topics", "4", "--out", file]
@@ -62,6 +64,7 @@ def test_own_topics_and_own_data(exact, tmp_path):
 
 
 @pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.processes
 def test_a_stopped_run_resumes_to_the_same_weights(sent, longer, longer_reference, tmp_path):
     killed = sent == signal.SIGKILL  # It has to do with a periodic checkpoint.
     config = write_config(tmp_path, longer, checkpoint_seconds=0 if killed else 240)
@@ -98,6 +101,7 @@ def test_a_stopped_run_resumes_to_the_same_weights(sent, longer, longer_referenc
         ("predict . --text= --aspect a", "--text is empty"),
     ],
 )
+@pytest.mark.processes
 def test_a_fault_ends_with_a_short_message(arguments, message, tmp_path):
     (tmp_path / "junk").write_text("some junk here")
     done = absa_fl(*arguments.split(), cwd=tmp_path)

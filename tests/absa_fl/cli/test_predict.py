@@ -91,6 +91,7 @@ def test_evaluate_gives_the_runs_scores(reference):
     assert (whole["examples"], whole["skipped"]) == (131, {"conflict": 1, "no aspect": 1})
 
 
+@pytest.mark.processes
 def test_a_moved_model_needs_neither_its_run_nor_its_encoder_nor_a_cache(exact, tmp_path):
     first = tmp_path / "first"
     encoder = shutil.copytree(exact["encoder"], first / "encoder")

@@ -49,6 +49,7 @@ def test_a_partial_data_folder_is_not_mistaken_for_an_empty_one(tmp_path):
         is_present("benchmarks", tmp_path)
 
 
+@pytest.mark.processes
 def test_download_then_train(mirror, real_data, exact, tmp_path, monkeypatch):
     served, host = mirror
     for file in pinned_files("benchmarks") + pinned_files("topic_corpus"):

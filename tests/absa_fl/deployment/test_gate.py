@@ -48,6 +48,7 @@ def test_an_unknown_key(federation, serve):
     assert not link.grid.get_node_ids()
 
 
+@pytest.mark.processes
 def test_a_running_server_follows_revoke_and_add(federation, serve, start):
     link, node = serve(), start(*node_arguments(federation, "north"))
     node.until("Connected")
@@ -61,6 +62,7 @@ def test_a_running_server_follows_revoke_and_add(federation, serve, start):
     assert not link.grid.get_node_ids()
 
 
+@pytest.mark.processes
 def test_a_changed_bundle(federation, serve, start):
     link = serve(bundle.build().replace(b"client_app.app:app", b"client_app.app:spy"))
     node, transport = start(*node_arguments(federation, "north")), Transport(link.grid)
@@ -71,6 +73,7 @@ def test_a_changed_bundle(federation, serve, start):
     assert "Sending" not in node.said
 
 
+@pytest.mark.processes
 def test_an_unknown_kind_of_message(federation, serve, start):
     link, node = serve(), start(*node_arguments(federation, "north"))
     Transport(link.grid).ask(*eventually(link.grid.get_node_ids), "query.files", records.pack())
@@ -190,6 +193,7 @@ def test_each_side_refuses_what_is_too_large(federation, serve, monkeypatch):
             node.receive()
 
 
+@pytest.mark.processes
 def test_the_later_of_two_processes_has_the_invitation(federation, serve, start):
     link, first = serve(), start(*node_arguments(federation, "north"))
     first.until("Connected")
@@ -232,6 +236,7 @@ def test_a_node_of_another_release_is_refused_by_name(header, name, federation, 
     assert not link.grid.get_node_ids()
 
 
+@pytest.mark.processes
 def test_a_server_of_the_first_release_is_refused_by_name(federation, serve, start):
     link, node = serve(), start(*node_arguments(federation, "north"))
     transport, hello = Transport(link.grid), records.pack()

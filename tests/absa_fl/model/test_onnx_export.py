@@ -32,6 +32,7 @@ def assert_parity(bundle, file):
             np.testing.assert_allclose(outputs[1], attention, atol=1e-5)
 
 
+@pytest.mark.processes
 def test_the_export_equals_the_model_and_the_manuals_recipe_runs(reference, model, tmp_path):
     json_of("export", reference, "--out", tmp_path / "model.onnx")
     assert_parity(ModelBundle.load(reference), tmp_path / "model.onnx")

@@ -57,6 +57,7 @@ def test_what_the_first_release_left_when_killed_there_blocks_no_start(exact, tm
 
 
 @pytest.mark.parametrize("gone", ["model", "model/head.safetensors"])
+@pytest.mark.processes
 def test_resume_notices_a_lost_model_and_its_advice_works(gone, run, reference):
     subprocess.run(["rm", "-r", run / gone], check=True)
     assert "To write it again, remove" in error_of("simulate", "--resume", "--out", run)
@@ -154,6 +155,7 @@ def test_a_path_that_is_not_utf8_works_or_is_named(line, exact, reference, tmp_p
     (done.stdout + done.stderr).encode()
 
 
+@pytest.mark.processes
 def test_a_run_goes_on_when_its_reader_has_left(exact, reference, tmp_path):
     arguments = ["simulate", "--config", write_config(tmp_path, exact), "--out", tmp_path / "run"]
     with subprocess.Popen([*ABSA_FL, *map(str, arguments)], stdout=subprocess.PIPE) as process:
@@ -163,6 +165,7 @@ def test_a_run_goes_on_when_its_reader_has_left(exact, reference, tmp_path):
     assert_same_run(tmp_path / "run", reference)
 
 
+@pytest.mark.processes
 def test_a_prediction_whose_reader_has_left_saves_no_partial_summary(reference, tmp_path):
     arguments = ["predict", reference, "--text", "The soup was hot. " * 3, "--aspects", "soup"]
     arguments += ["--summary", tmp_path / "summary.csv"]
@@ -172,6 +175,7 @@ def test_a_prediction_whose_reader_has_left_saves_no_partial_summary(reference, 
     assert (status, (tmp_path / "summary.csv").exists()) == (1, False)
 
 
+@pytest.mark.processes
 def test_csv_keeps_escape_codes_from_a_terminal_only(reference):
     arguments = ["predict", reference, "--text", "Hot \x1b[2J soup.", "--aspect", "soup", "--csv"]
     assert "\x1b[2J" in command(*arguments).stdout

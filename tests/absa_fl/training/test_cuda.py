@@ -1,4 +1,4 @@
-"""The GPU's path. test_classifier.py and the server's test_parity.py run more of it on a CPU."""
+"""The GPU's path. test_classifier.py and split mode's test_parity.py run more of it on a CPU."""
 
 import numpy as np
 import pytest
