@@ -32,6 +32,6 @@ def explain(error: BaseException) -> str:
 
 
 def first_line(error: BaseException | str, limit: int = 200) -> str:
-    """A library's or another machine's error, short enough to quote inside one of ours."""
+    """Shorten a library's or another machine's error, to quote it inside one of ours."""
     lines = str(error).strip().splitlines()
     return lines[0][:limit].rstrip(".") if lines else type(error).__name__

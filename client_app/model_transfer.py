@@ -88,7 +88,7 @@ def _check_free(out: Path) -> None:
 
 
 def _finish_moving(out: Path) -> None:
-    """model.json comes last, so a folder that has it is whole."""
+    """Move a checked model into place. model.json goes last, so a folder with it is whole."""
     if (whole := out / _WHOLE).is_dir():
         for part in sorted(whole.iterdir(), key=lambda part: part.name == MANIFEST):
             part.rename(out / part.name)

@@ -6,7 +6,7 @@ from functools import reduce
 from statistics import fmean
 from typing import NamedTuple
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict, Field
 
 from absa_fl.runs.schema import Epoch
 from absa_fl.tasks.calibration import Calibration
@@ -24,8 +24,10 @@ class CurvePoint(NamedTuple):
 
 
 class TrainingHistory(BaseModel):
+    model_config = ConfigDict(serialize_by_alias=True)
+
     fingerprints: list[str]  # Of the nodes' data, in the order of their names.
-    history: list[Epoch] = []
+    epochs: list[Epoch] = Field(default=[], alias="history")
     curve: list[CurvePoint] = []
     epoch_loss: float = 0
     epoch_examples: int = 0
@@ -41,7 +43,7 @@ class TrainingHistory(BaseModel):
 
     @property
     def best(self) -> Epoch:
-        return reduce(lambda best, epoch: epoch if epoch.beats(best) else best, self.history)
+        return reduce(lambda best, epoch: epoch if epoch.beats(best) else best, self.epochs)
 
     @property
     def mean_epoch_loss(self) -> float:
@@ -63,12 +65,12 @@ class TrainingHistory(BaseModel):
     def close_epoch(self, step: int, dev: dict[str, Scores]) -> Epoch:
         """Record the epoch that ended at `step`, with its scores by data set."""
         epoch = Epoch(
-            epoch=len(self.history) + 1,
+            epoch=len(self.epochs) + 1,
             step=step,
             loss=self.mean_epoch_loss,
             mean_dev_f1=fmean(scores.macro_f1 for scores in dev.values()) if dev else None,
             dev=dev,
         )
-        self.history.append(epoch)
+        self.epochs.append(epoch)
         self.epoch_loss = self.epoch_examples = 0
         return epoch

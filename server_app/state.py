@@ -48,7 +48,7 @@ class RunState:
 
     def epochs_left(self, schedule: Schedule) -> Iterator[int]:
         """Yield the epochs to train, counted from 0, until the schedule's patience has run out."""
-        for epoch in range(len(self.history.history), schedule.epochs):
+        for epoch in range(len(self.history.epochs), schedule.epochs):
             if schedule.patience and epoch and epoch - self.history.best.epoch >= schedule.patience:
                 return
             yield epoch
@@ -119,4 +119,4 @@ class RunState:
         self._saved = self._position()
 
     def _position(self) -> tuple[int, int]:
-        return self.model.step, len(self.history.history)
+        return self.model.step, len(self.history.epochs)

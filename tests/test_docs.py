@@ -60,3 +60,24 @@ def test_the_data_page_has_the_column_names_and_a_valid_config():
     settings = resolve_settings(tomllib.loads(config))
     assert settings.datasets.options_for("south").labels["3"] == "negative"
     assert not settings.datasets.options_for("north").labels
+
+
+def test_the_contributors_task_trains(clone):
+    exec("".join(code_blocks("CONTRIBUTING.md", "python")), {"__name__": "notebook"})
+    assert metrics(clone / "runs/subjectivity")["polarities"] == ["objective", "subjective"]
+
+
+def test_every_link_and_every_named_file_of_the_manual_exists():
+    def anchors(page):
+        titles = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+        for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            assert target.exists(), f"{page.name}: {path}"
+            assert not anchor or anchor in anchors(target), f"{page.name}: {path}#{anchor}"
+        for path in re.findall(
+            r"`((?:absa_fl|\w+_app|tests|benchmarks)/[\w/.]*)`", page.read_text()
+        ):
+            assert (ROOT / path).exists(), f"{page.name}: {path}"

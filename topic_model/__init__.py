@@ -1,1 +1,1 @@
-"""Unlabelled text -> a VAE -> one topic file. Only `vae` and `training` import torch."""
+"""Trains a VAE on unlabelled text, and stores its topics. Only `vae` and `training` need torch."""

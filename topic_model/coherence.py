@@ -6,10 +6,10 @@ from scipy.sparse import csr_matrix
 
 
 def npmi(counts: csr_matrix, top_rows: NDArray[np.intp]) -> list[float]:
-    """For each topic, the mean over its word pairs of log(p_ij / (p_i p_j)) / -log(p_ij).
+    """Return, for each topic, the mean over its word pairs of log(p_ij / (p_i p_j)) / -log(p_ij).
 
-    Probabilities are shares of the sentences in `counts` [sentences, words], without smoothing:
-    a pair that never meets scores -1, and one that is in every sentence 1.
+    Probabilities are shares of the sentences in `counts` [sentences, words], without smoothing: a
+    pair that never meets scores -1, and one that is in every sentence 1.
     """
     present = (counts > 0).astype(np.float64).tocsc()
     first, second = np.triu_indices(top_rows.shape[1], k=1)

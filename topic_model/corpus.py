@@ -1,4 +1,4 @@
-"""Files of unlabelled text -> distinct sentences, as lists of words."""
+"""Reads files of unlabelled text as distinct sentences, each a list of words."""
 
 import html
 import random
@@ -22,7 +22,7 @@ Reader = Callable[[Path], Iterable[str]]  # A file's reviews.
 
 
 def domain_files(domain: Path) -> list[Path]:
-    """A domain is one file, or a folder of them."""
+    """List the files of a domain, which is one file or a folder of them."""
     if domain.is_file():
         return [domain]
     if not domain.is_dir():
@@ -59,7 +59,7 @@ def text_lines(file: Path) -> Iterator[str]:
 def read_corpus(
     domains: Sequence[Sequence[Path]], per_domain: int, seed: int, read: Reader = text_lines
 ) -> list[list[str]]:
-    """Up to `per_domain` random sentences from each domain's files, none of them twice.
+    """Draw up to `per_domain` random sentences from each domain's files, none of them twice.
 
     A sentence needs two content words: one alone says nothing about which words go together.
     """

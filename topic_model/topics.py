@@ -38,10 +38,14 @@ class Topics:
     npmi: list[float] | None = None  # each topic's coherence; None for a random matrix
 
     def top_rows(self, count: int = TOP_WORDS) -> NDArray[np.intp]:
-        """[topics, count]: the words that contribute most to KL(topic || corpus).
+        """Return the words that add most to KL(topic
 
-        A topic's distribution is the decoder's output three standard deviations along its axis.
-        Raw weights would favour rare words, whose rows are mostly noise.
+
+
+         corpus), as rows: [topics, count].
+
+        A topic's distribution is the decoder's output three standard deviations along its axis. Raw
+        weights would favour rare words, whose rows are mostly noise.
         """
         log_lift = 3 * self.w_phi.T.astype(np.float64)
         return np.argsort(-self.word_counts * np.exp(log_lift) * log_lift, kind="stable")[:, :count]

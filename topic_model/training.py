@@ -1,4 +1,4 @@
-"""Bags of words -> topics."""
+"""Trains the VAE on bags of words, and turns its decoder into topics."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -57,7 +57,7 @@ def train_topics(
 
 
 def random_topics(words: Counts | Topics, topics: int, origin: str, seed: int) -> Topics:
-    """The paper's control: the same vocabulary, with a random matrix."""
+    """Make the paper's control: the same vocabulary, with a random matrix."""
     shape = len(words.vocabulary), topics
     w_phi = np.random.default_rng(seed).normal(0, _RANDOM_SPREAD, shape).astype(np.float32)
     return Topics(w_phi, words.vocabulary, words.word_counts, words.sentences, origin)

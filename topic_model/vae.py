@@ -32,7 +32,7 @@ class TopicVAE(nn.Module):
         self.decoder.bias.data = (word_counts / word_counts.sum()).log()
 
     def forward(self, bags: csr_matrix) -> tuple[Tensor, Tensor]:
-        """The reconstruction loss and the KL to a unit Gaussian, each a mean over the sentences."""
+        """Return the reconstruction loss and the KL to a unit Gaussian, as means over sentences."""
         words, bounds = (torch.from_numpy(a.astype(np.int64)) for a in (bags.indices, bags.indptr))
         counts = torch.from_numpy(bags.data.astype(np.float32))
         hidden = self.bag(words, bounds[:-1], per_sample_weights=counts)

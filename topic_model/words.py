@@ -33,6 +33,6 @@ _STOP_WORDS = frozenset(
 
 
 def split_words(text: str) -> list[str]:
-    """The content words of `text`: lower case, in order, repeats kept."""
+    """Return the content words of `text`: lower case, in order, repeats kept."""
     plain = unicodedata.normalize("NFKC", text).lower().replace("\u2019", "'")
     return [word for word in WORD.findall(NO_WORD.sub(" ", plain)) if word not in _STOP_WORDS]

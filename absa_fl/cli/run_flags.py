@@ -47,7 +47,7 @@ def _shared(
     resume: Annotated[bool, Option("--resume", help="Continue the run in --out.")] = False,
     overwrite: flags.Overwrite = False,
 ) -> None:
-    """Only its signature is used."""
+    """Declare the shared flags. Only this function's signature is used."""
 
 
 def with_run_flags(command: Callable[..., None]) -> Callable[..., None]:

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from functools import lru_cache
+from typing import NamedTuple
 
 import regex
 
@@ -20,12 +21,15 @@ _WORD = regex.compile(rf"(?V1){_LETTER}+(?:['\u2019]{_LETTER}+)*|(?![\s\p{{P}}])
 
 
 def words(text: str) -> list[Span]:
-    """An emoji is a word, and so is each character of a script without spaces."""
+    """Return the span of each word.
+
+    An emoji is a word, and so is each character of a script without spaces.
+    """
     return [match.span() for match in _WORD.finditer(text)]
 
 
 def occurrences(text: str, aspect: str, ending: str = "") -> list[Span]:
-    """Whole words in any case: "pizza," holds "Pizza", and "service" does not hold "ice"."""
+    """Find whole words in any case: "pizza," holds "Pizza", and "service" lacks "ice"."""
     found: list[Span] = []
     pattern, position = _pattern(aspect, ending), 0
     while aspect.strip() and (match := pattern.search(text, position)):
@@ -43,19 +47,27 @@ def at_offset(text: str, aspect: str, start: int) -> Span | None:
 
 
 def at_ordinal(text: str, aspect: str, ordinal: int) -> Span | None:
-    """SetFit counts exact matches from 0, even those inside a word. Where that count lands inside
-    a word or past the end, whoever wrote the file was counting whole words."""
+    """Find the occurrence that a SetFit `ordinal` names.
+
+    SetFit counts exact matches from 0, even those inside a word. Where that count lands inside a
+    word or past the end, whoever wrote the file was counting whole words.
+    """
     exact = dict(enumerate(_exact(text, aspect))).get(ordinal)
     if exact and _is_whole(text, exact):
         return exact
     return dict(enumerate(occurrences(text, aspect))).get(ordinal, exact)
 
 
-def search(text: str, aspect: str, near: int) -> tuple[Span | None, int]:
-    """The occurrence nearest to an offset, else the nearest plural; and how many occurrences."""
+class Search(NamedTuple):
+    span: Span | None
+    occurrences: int  # Of the aspect itself, without its plurals.
+
+
+def search(text: str, aspect: str, near: int) -> Search:
+    """Find the occurrence nearest to an offset, or else the nearest plural."""
     exact = occurrences(text, aspect)
     found = exact or occurrences(text, aspect, "e?s")
-    return min(found, key=lambda span: abs(span[0] - near), default=None), len(exact)
+    return Search(min(found, key=lambda span: abs(span[0] - near), default=None), len(exact))
 
 
 def _is_whole(text: str, span: Span) -> bool:
@@ -70,7 +82,7 @@ def _exact(text: str, aspect: str) -> Iterator[Span]:
 
 @lru_cache(maxsize=4096)
 def _pattern(aspect: str, ending: str) -> re.Pattern[str]:
-    """Spacing, the apostrophe's shape and the composition of accents may differ too."""
+    """Match the aspect whatever its spacing, its apostrophes and its accents' composition."""
     forms = dict.fromkeys([aspect, *(unicodedata.normalize(f, aspect) for f in ("NFC", "NFD"))])
     either = "|".join(r"\s+".join(map(re.escape, form.split())) for form in forms)
     either = re.sub("['\u2019]", "['\u2019]", either)

@@ -44,7 +44,7 @@ class Columns:
         self._last: tuple[Sequence[str], dict[Role, int]] | None = None
 
     def roles(self, names: Sequence[str]) -> set[Role]:
-        """The roles that these names could fill."""
+        """Return the roles that these names could fill."""
         return {self._ranks[name][0] for name in map(_plain, names) if name in self._ranks}
 
     def choose(self, names: Sequence[str]) -> dict[Role, int]:
@@ -75,7 +75,7 @@ class Columns:
         return Row(line, **{role: cell(values[i]) for role, i in places if i < len(values)})
 
     def require(self) -> None:
-        """Refuses a file in which a needed or named column has not turned up."""
+        """Refuse a file in which a needed or named column has not turned up."""
         missing = [r for r in dict.fromkeys([*self._needs, *self._named]) if r not in self.used]
         if not missing:
             return

@@ -73,7 +73,7 @@ def read_files(dataset: DataSet) -> dict[Split, LabelledFile]:
 
 
 def _digests(dataset: DataSet) -> tuple[str, ...]:
-    """A file that is missing or too large is left for its reader to refuse."""
+    """Digest the files. One that is missing or too large is left for its reader to refuse."""
     files = dataset.files.values()
     return tuple(sha256_of(f) for f in files if f.is_file() and f.stat().st_size <= MAX_FILE_BYTES)
 
@@ -84,8 +84,10 @@ def _read_once(files: tuple[Path, ...], options: str, _: tuple[str, ...]) -> lis
 
 
 def read_splits(dataset: DataSet, protect: Protect = dict) -> Splits:
-    """A split without a file takes its share of the training examples, in whole sentences. With a
-    dev share of 0, a dev file is trained on too.
+    """Read a data set, and divide it into train, dev and test.
+
+    A split without a file takes its share of the training examples, in whole sentences. With a dev
+    share of 0, a dev file is trained on too.
 
     `protect` comes first. A sentence's place follows its hash, and would betray a redacted word.
     """
@@ -119,8 +121,11 @@ def read_splits(dataset: DataSet, protect: Protect = dict) -> Splits:
 def node_part(
     datasets: Sequence[DataSet], node: int, nodes: int, protect: Protect = dict
 ) -> dict[str, Splits]:
-    """Data sets and nodes are paired off in turn until both have all been used. Nodes with the
-    same data set are dealt its sentences like cards."""
+    """Return the examples of one simulated `node`, of so many `nodes`, by data set.
+
+    Data sets and nodes are paired off in turn until both have all been used. Nodes with the same
+    data set are dealt its sentences like cards.
+    """
     pairs = [(turn % nodes, turn % len(datasets)) for turn in range(max(nodes, len(datasets)))]
     part = {}
     for index, dataset in enumerate(datasets):
@@ -156,7 +161,7 @@ def _grouped_once(
 
 
 def sentence_key(text: str) -> str:
-    """Case and punctuation are ignored, as they vary between a sentence's copies."""
+    """Return what all copies of a sentence share, whatever their case and punctuation."""
     return "".join(filter(str.isalnum, text.casefold())) or text
 
 
@@ -165,8 +170,10 @@ def _examples(sentences: Sequence[list[Example]]) -> list[Example]:
 
 
 def _sentences(examples: Sequence[Example]) -> list[list[Example]]:
-    """Examples grouped by sentence, in the order of a hash: shuffled, yet the same for every seed
-    and number of nodes."""
+    """Group examples by sentence, in the order of a hash.
+
+    So they are shuffled, and yet the same for every seed and number of nodes.
+    """
     groups: dict[bytes, list[Example]] = {}
     for example in examples:
         digest = hashlib.sha256(sentence_key(example.text).encode()).digest()

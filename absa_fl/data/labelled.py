@@ -1,4 +1,4 @@
-"""Labelled files -> examples, with an account of every row that did not become one."""
+"""Reads the examples of labelled files, with an account of every row that did not become one."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ class LabelledFile:
 
 
 def read_labelled(files: Sequence[Path], options: ReadOptions) -> list[LabelledFile]:
-    """The files of one data set. Their labels are judged together, as a split may lack a class."""
+    """Read one data set's files. Their labels are judged together, as one may lack a class."""
     sources = [Source(file, options, LABELLED) for file in files]
     tables = [list(source) for source in sources]
     counts = Counter(label_key(row.label) for rows in tables for row in rows if not row.unusable())

@@ -30,8 +30,10 @@ def label_key(label: str) -> str:
 def meanings(
     counts: Counter[str], mapping: Mapping[str, str], place: str, signed: bool
 ) -> dict[str, str]:
-    """For each key in `counts`, a polarity or the reason to skip it. `signed` says that the format
-    itself defines -1, 0 and 1."""
+    """Return, for each key in `counts`, a polarity or the reason to skip it.
+
+    `signed` says that the format itself defines -1, 0 and 1.
+    """
     known = _REASONS | WORDS
     numbers = {key for key in counts if number(key) is not None}
     # Without a -1, a 0 is negative in a two-class file and neutral in a three-class one.

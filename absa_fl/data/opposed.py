@@ -6,7 +6,7 @@ from absa_fl.data.example import Example
 
 
 def opposed(examples: Iterable[Example]) -> int:
-    """Examples whose aspect stands again in their sentence, with another polarity."""
+    """Count the examples whose aspect stands again in their sentence, with another polarity."""
     groups: dict[tuple[str, str], list[Example]] = {}
     for example in examples:
         groups.setdefault((example.text, example.aspect.casefold()), []).append(example)

@@ -47,7 +47,7 @@ def pinned_files(group: Group) -> list[PinnedFile]:
 
 
 def is_present(group: Group, folder: Path) -> bool:
-    """True for all of the files, False for none. Anything between is an error."""
+    """Return whether a group's files are all there. To have only some is an error."""
     files = pinned_files(group)
     if not any((folder / file.name).exists() for file in files):
         return False

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from absa_fl.data import aspects
 from absa_fl.data.example import Mention
@@ -29,6 +30,11 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 _NO_VALUE = {"", "NULL", "#N/A", "#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#NULL!"}
 
 
+class LocatedMention(NamedTuple):
+    mention: Mention
+    note: str  # It is empty unless the aspect's place was open to doubt.
+
+
 @dataclass(frozen=True, slots=True)
 class Row:
     """The cells as written. `fault` says why the format could make nothing of them."""
@@ -43,15 +49,15 @@ class Row:
     fault: str = ""
 
     def unusable(self, needs_aspect: bool = True) -> str:
-        """The reason, if there is one."""
+        """Return the reason why this row cannot be used, if there is one."""
         if self.fault and (needs_aspect or self.fault != NO_OPINION):
             return self.fault
         if self.text.strip() in _NO_VALUE:
             return "no text"
         return "no aspect" if needs_aspect and self.aspect.strip() in _NO_VALUE else ""
 
-    def mention(self) -> tuple[Mention, str]:
-        """The mention, spelt as in the text, and a note if its place was open to doubt."""
+    def mention(self) -> LocatedMention:
+        """Locate the aspect in the text, and spell it as the text does."""
         text, aspect = self.text.strip(), self.aspect.strip()
         start, ordinal = _position(self.start), _position(self.ordinal)
         span, note = None, ""
@@ -62,12 +68,12 @@ class Row:
         if not span:
             span, count = aspects.search(text, aspect, start or 0)
             if not span:
-                return Mention(text, aspect, None), NOT_IN_TEXT
+                return LocatedMention(Mention(text, aspect, None), NOT_IN_TEXT)
             if start is not None or ordinal is not None:
                 note = WRONG_POSITION
             elif count > 1:
                 note = SEVERAL
-        return Mention(text, text[slice(*span)], span[0]), note
+        return LocatedMention(Mention(text, text[slice(*span)], span[0]), note)
 
     @property
     def indent(self) -> int:
@@ -75,7 +81,7 @@ class Row:
 
 
 def cell(value: object) -> str:
-    """A value from a workbook, JSON or Python, as a CSV file would hold it."""
+    """Write a value from a workbook, JSON or Python, as a CSV file would hold it."""
     if value is None or isinstance(value, list | dict):
         return ""
     if isinstance(value, float) and (math.isnan(value) or value.is_integer()):
@@ -110,6 +116,6 @@ def too_deep(file: object, line: int) -> AbsaError:
 
 
 def _position(text: str) -> int | None:
-    """-1 is the usual way to give none."""
+    """Read an offset or an ordinal. -1 is the usual way to give none."""
     value = number(text)
     return int(value) if value is not None and value >= 0 else None

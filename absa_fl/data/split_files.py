@@ -14,7 +14,7 @@ _SPLIT_NAMES: dict[Split, set[str]] = {
 
 
 def split_files(path: Path) -> dict[Split, Path]:
-    """In a folder, a word of each file's name gives its split: train.csv, Hotels_Test.xml."""
+    """Return each split's file. In a folder, a word of its name says which: Hotels_Test.xml."""
     if not path.is_dir():
         return {"train": path}
     # Hidden files, and the lock files of open workbooks.

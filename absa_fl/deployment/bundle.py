@@ -27,7 +27,7 @@ clientapp = "client_app.app:app"
 
 
 def build() -> bytes:
-    """Flower's own builder compresses, and so its bytes depend on the machine's zlib."""
+    """Zip the bundle without compression. Flower's own builder depends on the machine's zlib."""
     listing = f"pyproject.toml,{hashlib.sha256(_PROJECT).hexdigest()},{8 * len(_PROJECT)}"
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:

@@ -40,7 +40,10 @@ class Certificates:
         self._issue(address)
 
     def renew_if_needed(self, address: Address) -> bool:
-        """Nodes trust the authority, so a new certificate needs no new invitations."""
+        """Issue a new server certificate if it is due, and return whether it was.
+
+        Nodes trust the authority, so a new certificate needs no new invitations.
+        """
         _read_key(self.server_key)
         if self.server.exists():
             current = read_certificate(self.server)
@@ -77,7 +80,7 @@ def pem_of(certificate: x509.Certificate) -> bytes:
 
 
 def fingerprint(certificate: x509.Certificate) -> str:
-    """Short enough to compare over the telephone."""
+    """Return a digest that is short enough to compare over the telephone."""
     return certificate.fingerprint(hashes.SHA256())[:16].hex(" ", 2)
 
 

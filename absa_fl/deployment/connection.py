@@ -29,7 +29,7 @@ _OUT_OF_DATE, _OTHER_HOST = {9, 10}, {62, 64}
 
 
 def http_client(invitation: Invitation, process: str) -> httpx.Client:
-    """It trusts the invitation's authority and no other."""
+    """Return a client that trusts the invitation's authority and no other."""
     tls = ssl.create_default_context(cadata=pem_of(invitation.authority).decode())
     tls.minimum_version = ssl.TLSVersion.TLSv1_3
     limits = httpx.Limits(keepalive_expiry=_KEEP_ALIVE_SECONDS)
@@ -69,7 +69,7 @@ class _Transport(httpx.HTTPTransport):
 
 
 def _check_length(response: httpx.Response) -> None:
-    """Before the body is read."""
+    """Refuse a response that is too long, before its body is read."""
     length = response.headers.get("content-length", "")
     plain = not {"content-encoding", "transfer-encoding"} & response.headers.keys()
     if not (plain and length.isdecimal() and int(length) <= wire.MAX_BODY_BYTES):
@@ -77,7 +77,7 @@ def _check_length(response: httpx.Response) -> None:
 
 
 def passing_cause(error: httpx.HTTPError, invitation: Invitation) -> str:
-    """Why the server cannot be reached now. Raises if trying again would not help."""
+    """Say why the server cannot be reached now, or raise an error if waiting would not help."""
     address = invitation.address
     if isinstance(error, httpx.HTTPStatusError):
         if reason := error.response.headers.get(wire.REFUSAL_HEADER):

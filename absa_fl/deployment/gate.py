@@ -98,7 +98,7 @@ class Gate:
         await send({"type": "http.response.body"})
 
     def release(self) -> None:
-        """Lets every held request go, before the server stops."""
+        """Let every held request go, before the server stops."""
         for node in list(self._held):
             self._wake(node)
 
@@ -153,12 +153,12 @@ class Gate:
         return self._held[node] is news and self._link.grid.has_new_message(node)
 
     def _wake(self, node: int) -> None:
-        """From the ServerApp's thread."""
+        """Wake a node's held request. The ServerApp's thread calls this."""
         if self._loop and (news := self._held.get(node)):
             self._loop.call_soon_threadsafe(news.set)
 
     def _follow_roster(self) -> None:
-        """`federation add` and `revoke` take effect on a running server."""
+        """Read the roster again, so that `federation add` and `revoke` affect a running server."""
         try:
             status = self._folder.file.stat()
             if self._roster_stamp == (stamp := (status.st_ino, status.st_mtime_ns)):
@@ -180,7 +180,7 @@ class Gate:
         return None
 
     def _say(self, topic: str, line: str) -> None:
-        """An open port gets stray requests, and they must not drown the run's own lines."""
+        """Log a refusal sparingly, so that an open port's stray requests do not fill the output."""
         if time.monotonic() > self._said_at.get(topic, -_REPEAT_SECONDS) + _REPEAT_SECONDS:
             self._said_at[topic] = time.monotonic()
             events.log(line)

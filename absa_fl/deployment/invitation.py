@@ -42,7 +42,7 @@ def write_invitation(
     authority: x509.Certificate,
     key: keys.PrivateKey | keys.PublicKey,
 ) -> str:
-    """Returns the node's public key."""
+    """Write an invitation's folder, and return the node's public key."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     if isinstance(key, keys.PrivateKey):
         keys.write_private_key(folder / _KEY, key)

@@ -22,8 +22,11 @@ _UNSENT_BYTES = 128 * 2**10
 
 
 def bind(address: Address) -> socket.socket:
-    """On the address's IP. A name may stand for a router, or for loopback on this machine alone,
-    so it gets every interface."""
+    """Open the server's socket on the address's IP.
+
+    A name may stand for a router, or for loopback on this machine alone, so it gets every
+    interface.
+    """
     host = str(address.ip or ("127.0.0.1" if address.host == "localhost" else ""))
     both = not host and socket.has_dualstack_ipv6()
     family = socket.AF_INET6 if both or ":" in host else socket.AF_INET

@@ -29,7 +29,7 @@ def proxy_for(address: Address) -> httpx.Proxy | None:
 
 
 def _covers(entry: str, address: Address) -> bool:
-    """An entry of NO_PROXY is `*`, a range or an IP address, a domain, or HOST:PORT."""
+    """Match one entry of NO_PROXY: `*`, a range or an IP address, a domain, or HOST:PORT."""
     try:
         network = ipaddress.ip_network(entry.replace("[", "").replace("]", ""), strict=False)
     except ValueError:

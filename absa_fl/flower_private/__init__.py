@@ -37,7 +37,7 @@ LOST_CODES = {
 
 
 def begin_run(run_id: int, task_id: int = 1) -> Run:
-    """A `Message` takes its sender from a global that Flower's own runtimes set."""
+    """Set the globals from which a `Message` takes its sender, as Flower's own runtimes do."""
     TaskIdentity.task_id = task_id
     TaskIdentity.run_id = run_id
     TaskIdentity.node_id = SUPERLINK_NODE_ID
@@ -45,7 +45,7 @@ def begin_run(run_id: int, task_id: int = 1) -> Run:
 
 
 def transmit(message: Message) -> Message:
-    """The message as its receiver would get it: given an id, serialised and parsed again."""
+    """Return the message as its receiver would get it: with an id, serialised and parsed."""
     proto = message_to_proto(message)
     proto.metadata.message_id = uuid4().hex
     return message_from_proto(ProtoMessage.FromString(proto.SerializeToString()))
@@ -63,7 +63,7 @@ def strong_masks(side: Any, draw: MaskGenerator) -> Iterator[None]:
 
 @contextmanager
 def quiet() -> Iterator[None]:
-    """Without Flower's log, which has lines for every round."""
+    """Switch off Flower's log, which has lines for every round, while the block runs."""
     logger = logging.getLogger("flwr")
     was_disabled, logger.disabled = logger.disabled, True
     try:
@@ -73,8 +73,10 @@ def quiet() -> Iterator[None]:
 
 
 def run_simulation(server: ServerApp, client: ClientApp, nodes: int, config: UserConfig) -> None:
-    """What `flwr run` does, without a SuperLink. The public `run_simulation` is deprecated, and
-    passes no run config."""
+    """Do what `flwr run` does, without a SuperLink.
+
+    The public `run_simulation` is deprecated, and passes no run config.
+    """
     from flwr.simulation.run_simulation import _run_simulation
     from flwr.supercore.telemetry import EventType
 

@@ -25,7 +25,10 @@ class _Reply:
     objects: dict[str, bytes]  # By id. Each is empty until it has arrived.
 
     def message(self) -> Message:
-        """The envelope's sender has been checked, and the copy of it in the content has not."""
+        """Return the reply as a message.
+
+        The envelope's sender has been checked, and the copy of it in the content has not.
+        """
         metadata = self.envelope.metadata
         if self.envelope.has_error():
             return self.envelope
@@ -62,8 +65,11 @@ class LinkGrid(InMemoryGrid):
         return ids
 
     def pull_messages(self, message_ids: Iterable[str]) -> list[Message]:
-        """A node that has fetched its message may still answer it, whatever became of its
-        heartbeats. How long to wait for that is the ServerApp's decision."""
+        """Return the replies that have come, and an error for each message that is lost.
+
+        A node that has fetched its message may still answer it, whatever became of its heartbeats.
+        How long to wait for that is the ServerApp's decision.
+        """
         replies, online = [], set(self.get_node_ids())
         with self.state.lock:
             for id_ in message_ids:
@@ -84,8 +90,11 @@ class LinkGrid(InMemoryGrid):
         return any(not one.metadata.delivered_at for one in self._messages(node).values())
 
     def drop_unanswered(self, node: int) -> None:
-        """A node takes one message at a time. So when it asks for the next, any that it has not
-        answered whole is lost, and `pull_messages` now says so."""
+        """Mark a node's unanswered messages as lost.
+
+        A node takes one message at a time. So when it asks for the next, any that it has not
+        answered whole is lost, and `pull_messages` now says so.
+        """
         with self.state.lock:
             for id_, message in self._messages(node).items():
                 if message.metadata.delivered_at and not self._is_answered(id_):

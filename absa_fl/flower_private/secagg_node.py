@@ -42,7 +42,7 @@ MOD: Any = import_module("flwr.client.mod.secure_aggregation.secaggplus_mod")
 def make_keys(
     message: Message, context: Context, draw: MaskGenerator, min_peers: int
 ) -> PublicKeys:
-    """The mod holds every later stage to the threshold that is accepted here."""
+    """Check a sum's terms and make new keys. Every later stage is held to this threshold."""
     terms = records.parse(SecAggSetup, message.content)
     if terms.threshold <= min_peers:
         raise ProtocolError(
@@ -101,7 +101,10 @@ def unmask(message: Message, context: Context, draw: MaskGenerator) -> Shares:
 
 
 def _after(stage: str, context: Context) -> Any:
-    """Each stage is answered once. Two vectors under one mask would show their difference."""
+    """Return the sum's state, if `stage` was the last one that the node answered.
+
+    Each stage is answered once. Two vectors under one mask would show their difference.
+    """
     stored: dict[str, Any] = dict(context.state.config_records.get(RECORD_KEY_STATE, {}))
     state = MOD.SecAggPlusState(**stored)
     if state.current_stage != stage:

@@ -36,7 +36,7 @@ MAX_AHEAD, MAX_BEHIND = constant.SYSTEM_TIME_TOLERANCE, constant.TIMESTAMP_TOLER
 
 
 def signer(headers: Mapping[str, str]) -> tuple[PublicKey, float] | None:
-    """The key that signed a request, and by how many seconds its clock is ahead."""
+    """Return the key that signed a request, and by how many seconds its clock is ahead."""
     try:
         key = asymmetric.bytes_to_public_key(b64decode(headers[core.FLEET_HTTP_PUBLIC_KEY_HEADER]))
         signature = b64decode(headers[core.FLEET_HTTP_SIGNATURE_HEADER])
@@ -88,7 +88,7 @@ class SuperLink:
         self._state.delete_node(constant.NOOP_FLWR_AID, node)
 
     def make_way(self, node: int) -> None:
-        """Flower would refuse a restarted node for a minute, as still being online."""
+        """Let a restarted node in. Flower would refuse it for a minute, as still being online."""
         self._state.deactivate_node(node)
 
     def answer(self, node: int, path: str, body: bytes) -> bytes | None:
@@ -116,7 +116,10 @@ class SuperLink:
         return bytes(response.SerializeToString())
 
     def _begin_reply(self, node: int, request: PushMessagesRequest) -> PushMessagesResponse:
-        """Flower would let a node answer for another, or send it messages in the server's name."""
+        """Check that a node sends nothing but a reply to one of its own messages.
+
+        Flower would let a node answer for another, or send it messages in the server's name.
+        """
         (proto,), (tree,) = request.messages_list, request.message_object_trees
         metadata, ids = proto.metadata, [part.object_id for part in iterate_object_tree(tree)]
         if not (

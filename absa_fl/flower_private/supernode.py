@@ -115,8 +115,11 @@ class SuperNode:
             transfer.push_objects(parts, push, object_ids_to_push=set(pushed.objects_to_push))
 
     def _beat(self) -> bool:
-        """Flower tries again if this returns False. The main loop meets the same faults, and
-        words them."""
+        """Send one heartbeat.
+
+        Flower tries again if this returns False. The main loop meets the same faults, and words
+        them.
+        """
         with suppress(Exception):
             interval = HEARTBEAT_DEFAULT_INTERVAL
             request = SendNodeHeartbeatRequest(node=self._node, heartbeat_interval=interval)

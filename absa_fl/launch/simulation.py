@@ -41,7 +41,7 @@ def fetch_data(benchmarks: bool) -> None:
 
 
 def check_files(settings: Settings) -> None:
-    """The nodes would find the same faults, but later, and they may not quote the files."""
+    """Find faults in the files now. Nodes would find them later, and may not quote the files."""
     if settings.protection.redact_terms:
         read_terms(settings.protection.redact_terms)
     if settings.datasets.data:

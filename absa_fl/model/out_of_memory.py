@@ -17,7 +17,7 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 @contextmanager
 def out_of_memory_advice(remedy: str) -> Iterator[None]:
-    """Inside, running out of memory is an error for the user, which names the `remedy`."""
+    """Turn running out of memory in the block into an error that names the `remedy`."""
     try:
         yield
     except (RuntimeError, MemoryError) as error:

@@ -79,7 +79,7 @@ class AspectSummary:
 
 
 def _apart(spans: list[tuple[int, int]]) -> Iterator[tuple[int, int]]:
-    """Where two spellings overlap, as "battery" and "battery life" do, the longer is the one."""
+    """Keep the longer of two spellings that overlap, as "battery" and "battery life" do."""
     reached = 0
     for start, end in sorted(spans, key=lambda span: (span[0], -span[1])):
         if start >= reached:

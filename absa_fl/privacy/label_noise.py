@@ -22,12 +22,12 @@ def noise_rate_for(epsilon: float | None) -> float:
 
 
 def true_share(epsilon: float) -> float:
-    """Of reported labels."""
+    """Return the share of the reported labels that are true."""
     return 1 - noise_rate_for(epsilon) * (1 - 1 / _CLASSES)
 
 
 def randomise(label: int, identity: bytes, secret: bytes, epsilon: float) -> int:
-    """The same for the same `identity`, whatever else the file holds.
+    """Return the label to report, which depends on `identity` and on no other example.
 
     Redraws come at the times of a Poisson process, and the last before -log(1 - r) counts. So the
     label at a lower epsilon is a noisier copy of that at a higher one, and runs with several tell
@@ -42,13 +42,13 @@ def randomise(label: int, identity: bytes, secret: bytes, epsilon: float) -> int
 
 
 def unbiased_counts(confusion: Ints, rate: float) -> Floats:
-    """Rows are reported labels. The result's expectation is the confusion of the true ones."""
+    """Estimate the confusion matrix of the true labels, from that of the reported ones."""
     estimate: Floats = (confusion - rate * confusion.mean(axis=0)) / (1 - rate)
     return estimate
 
 
 def whole_counts(estimate: Floats) -> Ints:
-    """None negative, and with each column's total, since the predictions are known exactly."""
+    """Round an estimate to counts. Each column keeps its total, as predictions are exact."""
     kept = np.maximum(estimate, 0).cumsum(axis=0)
     scale = np.rint(estimate.sum(axis=0)) / np.where(kept[-1] > 0, kept[-1], 1)
     counts: Ints = np.diff(np.rint(kept * scale).astype(np.int64), axis=0, prepend=0)

@@ -153,7 +153,7 @@ def _spellings(term: str) -> list[str]:
 
 
 def _fold_again(text: str, letters: Mapping[int, str]) -> tuple[str, Sequence[int]]:
-    """As `_fold`, after replacing these `letters`. Any that are left lose their strokes."""
+    """Do as `_fold`, after replacing these `letters`. Any that are left lose their strokes."""
     if text.isascii():
         return _fold(text)
     pieces = [
@@ -166,8 +166,11 @@ def _fold_again(text: str, letters: Mapping[int, str]) -> tuple[str, Sequence[in
 
 
 def read_terms(file: Path) -> list[str]:
-    """One a line. Commas, semicolons, tabs and bars part terms too: read as one long term, a list
-    in a single line would hide nothing."""
+    """Read the terms to redact, one a line.
+
+    Commas, semicolons, tabs and bars part terms too: read as one long term, a list in a single line
+    would hide nothing.
+    """
     if not file.is_file() or file.stat().st_size > MAX_TERMS_BYTES:
         raise AbsaError(
             f"{file} is missing, or over {MAX_TERMS_BYTES // 2**20} MiB. Give --redact-terms a "
@@ -192,8 +195,9 @@ def _words(term: str) -> tuple[str, ...]:
 
 
 def _fold(text: str) -> tuple[str, Sequence[int]]:
-    """Without what a tokenizer may drop (case, accents, invisible characters), and each remaining
-    character's place in `text`."""
+    """Return the text without what a tokenizer may drop (case, accents, invisible characters), and
+    each remaining character's place in `text`.
+    """
     if text.isascii() and text.isprintable():
         return text.lower(), range(len(text))
     kept = [

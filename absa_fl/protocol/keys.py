@@ -23,7 +23,7 @@ def new_key() -> PrivateKey:
 
 
 def write_secret(file: Path, content: bytes) -> None:
-    """With mode 600 from its first moment, and never over another file."""
+    """Write a file with mode 600 from its first moment, and never over another file."""
     with open(file, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as stream:
         stream.write(content)
 
@@ -62,7 +62,7 @@ def public_key(text: str, place: object) -> PublicKey:
 
 
 def small_text(file: Path) -> str:
-    """Keys and certificates travel by mail and pass through editors."""
+    """Read a key or a certificate, which may have passed through mail and editors."""
     if not file.is_file() or file.stat().st_size > _MAX_BYTES:
         fault = "is not a small plain file" if file.exists() else "does not exist"
         raise AbsaError(f"{file} {fault}. Check the path.")

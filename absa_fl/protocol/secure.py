@@ -80,7 +80,9 @@ class Round(SecureFields):
         return self.first_step // self.steps_per_epoch
 
     def cuts(self, examples: int) -> Ints:
-        """Step i takes the places from `cuts[i]` to `cuts[i + 1]` of a node's shuffled examples.
+        """Return where the round's batches begin and end.
+
+        Step i takes the places from `cuts[i]` to `cuts[i + 1]` of a node's shuffled examples.
 
         A node that has them takes at least `min_examples` in a round, or the sum would be of fewer
         than it seems. Places past its last example begin again at its first.

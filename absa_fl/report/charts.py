@@ -41,7 +41,7 @@ def line_chart(series: Mapping[str, Points]) -> Chart:
 
 
 def _step(extent: float) -> float:
-    """1, 2 or 5 times a power of ten, for about five ticks."""
+    """Choose 1, 2 or 5 times a power of ten, for about five ticks."""
     rough = max(extent / 6, 0.01)
     power = 10.0 ** math.floor(math.log10(rough))
     return next(factor * power for factor in (1, 2, 5, 10) if factor * power >= rough)

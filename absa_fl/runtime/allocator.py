@@ -23,7 +23,10 @@ def tune_allocator() -> None:
 
 
 def release_free_pages() -> None:
-    """Small things that last, such as oneDNN's kernels, break the kept memory into pieces that no
-    tensor fits. Unless those go back now and then, a long run grows by a gigabyte."""
+    """Give freed memory back to the kernel.
+
+    Small things that last, such as oneDNN's kernels, break the kept memory into pieces that no
+    tensor fits. Unless those go back now and then, a long run grows by a gigabyte.
+    """
     if _IS_GLIBC:
         ctypes.CDLL(None).malloc_trim(0)

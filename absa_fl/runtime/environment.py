@@ -23,8 +23,11 @@ def switch_off_outside_contact() -> None:
 
 
 def prepare_for_ray() -> None:
-    """Ray asks cloud metadata addresses at every start, whatever its switches say, unless its home
-    folder describes the cluster. This process moves to such a home, and keeps the user's caches."""
+    """Keep Ray from contacting outside hosts.
+
+    Ray asks cloud metadata addresses at every start, whatever its switches say, unless its home
+    folder describes the cluster. This process moves to such a home, and keeps the user's caches.
+    """
     home = cache_folder() / "ray-home"
     home.mkdir(parents=True, exist_ok=True)
     (home / "ray_bootstrap_config.yaml").write_text("{}\n", encoding="utf-8")
@@ -41,7 +44,7 @@ def cache_folder() -> Path:
 
 
 def state_folder() -> Path:
-    """For what must outlive a cleared cache."""
+    """Return the folder for what must outlive a cleared cache."""
     base = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state"
     return Path(base).absolute() / "absa-fl"
 

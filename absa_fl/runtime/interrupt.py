@@ -25,7 +25,7 @@ def listen() -> None:
 
 @contextmanager
 def listening() -> Iterator[None]:
-    """`listen` inside someone else's program, which gets its handlers back and is never exited."""
+    """Do as `listen` inside a user's program, which gets its handlers back and is not exited."""
     if not _on_main_thread():
         yield
         return
@@ -56,7 +56,7 @@ def check() -> None:
 
 @contextmanager
 def deferred() -> Iterator[None]:
-    """Inside, a first signal only sets `requested`, and the code must look at it."""
+    """Let a first signal in the block only set `requested`, which the code must look at."""
     _deferring.append(None)
     try:
         yield

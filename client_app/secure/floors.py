@@ -27,7 +27,7 @@ def check_spec(spec: ModelSpec) -> None:
 
 
 def check_weight(job: Job, options: NodeOptions) -> None:
-    """A calibration weighs nodes by their sizes, and a round by the roots of their sizes."""
+    """Refuse a weight below the floor. A calibration's weight is the square of a round's."""
     weight = job.weight if isinstance(job, Round) else job.weight**0.5
     if weight * (1 + _ROUNDING) < options.min_weight:
         raise ProtocolError(f"a `weight` below this node's --min-weight of {options.min_weight:g}")

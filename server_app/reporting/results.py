@@ -77,7 +77,7 @@ def collect(
         polarities=list(federation.task.classes),
         datasets=datasets,
         best_epoch=history.best.epoch,
-        history=history.history,
+        history=history.epochs,
         losses=[LossPoint(step=step, loss=loss / n) for step, loss, n in history.curve if n],
         nodes=nodes,
         fingerprints=history.fingerprints,
@@ -150,7 +150,7 @@ def _nodes(
     federation: Federation, history: TrainingHistory, test: Evaluation
 ) -> dict[str, NodeResult]:
     scores, tested = test.by_node(), test.by_dataset().keys()
-    scored = [epoch for epoch in history.history if epoch.dev]
+    scored = [epoch for epoch in history.epochs if epoch.dev]
     return {
         name: NodeResult(
             examples=node.datasets,

@@ -44,7 +44,7 @@ class TrainingSteps:
             yield from (self._step_by_step if self._window == 1 else self._in_windows)(batches)
 
     def _step_by_step(self, batches: list[Ints]) -> Iterator[list[Update]]:
-        """The paper's four steps."""
+        """Train by the paper's four steps."""
         # 1. The nodes send the encoded sentences and aspects.
         examples, inputs = self._strategy.fetch("train", batches[0])
         for batch, following in zip(batches, [*batches[1:], NO_EXAMPLES], strict=True):
@@ -65,7 +65,7 @@ class TrainingSteps:
             examples, inputs = following[reply.input_places], reply.inputs
 
     def _in_windows(self, batches: list[Ints]) -> Iterator[list[Update]]:
-        """The same updates without a wait in each step.
+        """Make the same updates without a wait in each step.
 
         The nodes send their inputs and their loss at logits of 0, many batches ahead. From that,
         the trainer works out the loss at the logits that each step really has.

@@ -22,7 +22,7 @@ from tests.support.runs import ABSA_FL, ROOT, absa_fl, assert_same_run, write_co
 
 pytestmark = pytest.mark.processes
 
-README = (ROOT / "README.md").read_text()
+PAGE = (ROOT / "docs/engines.md").read_text()
 
 
 def test_ray_learns_the_same_weights_across_a_ctrl_c(longer, longer_reference, tmp_path):
@@ -56,8 +56,8 @@ def test_a_failing_node_on_ray_ends_with_its_message(tmp_path):
     assert "Traceback" not in done.stderr
 
 
-def test_the_readmes_flwr_run_recipe(exact, reference, tmp_path):
-    (recipe,) = [block for block in re.findall(r"```sh\n(.*?)```", README, re.S) if "flwr" in block]
+def test_the_manuals_flwr_run_recipe(exact, reference, tmp_path):
+    (recipe,) = [block for block in re.findall(r"```sh\n(.*?)```", PAGE, re.S) if "flwr" in block]
     with socket.create_server(("127.0.0.1", 0)) as probe:
         recipe = recipe.replace("39091", str(probe.getsockname()[1]))
     recipe = recipe.replace('preset="quick"', f'config="{write_config(tmp_path, exact)}"')
@@ -82,13 +82,13 @@ def test_the_readmes_flwr_run_recipe(exact, reference, tmp_path):
     assert_same_run(tmp_path / "runs/flwr", reference)
 
 
-def test_the_readme_has_flowers_and_rays_switches_and_every_run_config_key():
-    assert "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO=0" in README
+def test_the_manual_has_flowers_and_rays_switches_and_every_run_config_key():
+    assert "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO=0" in PAGE
     for name, value in NO_OUTSIDE_CONTACT.items():
-        assert f"{name}={value}" in README or not name.startswith(("FLWR", "RAY"))
+        assert f"{name}={value}" in PAGE or not name.startswith(("FLWR", "RAY"))
     app = tomllib.loads((ROOT / "simulation/pyproject.toml").read_text())["tool"]["flwr"]["app"]
     for key in app["config"]:
-        assert f"`{key}`" in README
+        assert f"`{key}`" in PAGE
         assert key == "config" or key.replace("-", "_") in FlatSettings.model_fields
 
 

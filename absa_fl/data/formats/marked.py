@@ -15,8 +15,11 @@ _STAND_IN = "\0"  # No text file contains it, and no detokenising rule touches i
 
 
 def three_line_rows(lines: Iterable[str], file: Path) -> Iterator[Row]:
-    """The sentence with `$T$`, the aspect, the polarity. Each `$T$` line starts an example, so a
-    missing or extra line costs one example and not all those after it."""
+    """Read examples of three lines: the sentence with `$T$`, the aspect, the polarity.
+
+    Each `$T$` line starts an example, so a missing or extra line costs one example and not all
+    those after it.
+    """
     group: list[tuple[int, str]] = []
     for number, line in numbered_lines(lines, file):
         if group and (len(group) == 3 or PLACEHOLDER.search(line)):
@@ -28,7 +31,7 @@ def three_line_rows(lines: Iterable[str], file: Path) -> Iterator[Row]:
 
 
 def pyabsa_rows(lines: Iterable[str], file: Path) -> Iterator[Row]:
-    """`The [B-ASP]soup[E-ASP] was hot $LABEL$ Positive`, with one label for each marked aspect."""
+    """Read `The [B-ASP]soup[E-ASP] was hot $LABEL$ Positive`, with a label for each mark."""
     for number, line in numbered_lines(lines, file):
         sentence, *tail = _LABEL_MARK.split(line, maxsplit=1)
         parts = ASPECT_MARK.split(sentence)
@@ -54,6 +57,6 @@ def _three_lines(group: list[tuple[int, str]]) -> Row:
 
 
 def _filled(line: int, sentence: str, aspect: str, label: str) -> Row:
-    """Every mark becomes the aspect, and the first is the one that the row points to."""
+    """Put the aspect in the place of every mark. The row points to the first."""
     aspect, marked = detokenize(aspect), detokenize(sentence)
     return Row(line, marked.replace(_STAND_IN, aspect), aspect, label, str(marked.index(_STAND_IN)))

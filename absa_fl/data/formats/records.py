@@ -114,7 +114,7 @@ class _Document:
                 yield start[1], value
 
     def _wrapped(self, value: dict[str, Any], start: tuple[int, int]) -> Iterator[tuple[int, Any]]:
-        """The rows of {"data": [...]}."""
+        """Return the rows of {"data": [...]}."""
         lists = [key for key in value if _holds_objects(value[key])]
         if len(lists) > 1:
             raise AbsaError(
@@ -167,7 +167,7 @@ def _holds_objects(value: Any) -> bool:
 
 
 def _by_column(table: dict[str, Any]) -> Iterator[tuple[int, Any]]:
-    """pandas' default. A row has no line of its own there, so its place in the table stands in."""
+    """Read pandas' default layout. A row has no line there, so its place stands in."""
     columns = {
         name: values if isinstance(values, dict) else dict(enumerate(values))
         for name, values in table.items()

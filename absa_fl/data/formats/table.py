@@ -31,7 +31,7 @@ class Header:
 
 
 def find_header(head: Sequence[Cells], columns: Columns, separator: str = "") -> Header:
-    """The line that fills the most roles. One that fills none serves an error's message."""
+    """Return the line that fills the most roles. One that fills none serves an error message."""
     rows = [(line, cells) for line, cells in head if _width(cells)]
     headers, widest = [], 0
     for index, (line, cells) in enumerate(rows):
@@ -46,7 +46,7 @@ def find_header(head: Sequence[Cells], columns: Columns, separator: str = "") ->
 
 
 def find_text_header(head: Sequence[str], columns: Columns) -> Header:
-    """The header of a text file, under the separator that suits it best."""
+    """Find the header of a text file, under the separator that suits it best."""
     headers = []
     for separator in (_NO_SEPARATOR, *_SEPARATORS):
         cells: list[Cells] = []
@@ -57,8 +57,11 @@ def find_text_header(head: Sequence[str], columns: Columns) -> Header:
 
 
 def split_cells(lines: Iterable[str], separator: str, file: object) -> Iterator[Cells]:
-    """A line whose quotes break the CSV rules has them as text. Otherwise one stray quote would
-    swallow the rows after it."""
+    """Split the lines of a table into cells.
+
+    A line whose quotes break the CSV rules has them as text. Otherwise one stray quote would
+    swallow the rows after it.
+    """
     source, number = iter(lines), 1
     again: deque[str] = deque()
     taken: list[str] = []
@@ -89,7 +92,7 @@ def split_cells(lines: Iterable[str], separator: str, file: object) -> Iterator[
 
 
 def table_rows(cells: Iterable[Cells], header: Header, columns: Columns) -> Iterator[Row]:
-    """An empty row between others is yielded, so that results stay level with their inputs."""
+    """Yield a table's rows. Empty ones between others count, so that results stay level."""
     columns.choose(header.names)
     columns.require()
     width = max(index for index, name in enumerate(header.names, start=1) if name.strip())

@@ -22,7 +22,7 @@ _MAX_ROWS = 2**20  # Excel's own limit.
 
 
 def workbook_rows(file: Path, options: ReadOptions, columns: Columns) -> Iterator[Row]:
-    """A row that is hidden or filtered out is skipped, since its owner does not see it."""
+    """Yield a sheet's rows. A hidden one is marked as skipped, since its owner does not see it."""
     try:
         with zipfile.ZipFile(file) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_FILE_BYTES:
@@ -47,8 +47,10 @@ def workbook_rows(file: Path, options: ReadOptions, columns: Columns) -> Iterato
 
 
 def _open(file: Path, stack: ExitStack, results: bool) -> Any:
-    """From a stream, since openpyxl judges a path by its extension. With defusedxml installed it
-    expands no entities."""
+    """Open the workbook from a stream, since openpyxl judges a path by its extension.
+
+    With defusedxml installed it expands no entities.
+    """
     with warnings.catch_warnings(action="ignore"):  # About styles and other parts that we skip.
         stream = stack.enter_context(file.open("rb"))
         return openpyxl.load_workbook(stream, read_only=True, data_only=results, keep_links=False)
@@ -75,7 +77,7 @@ def _choose_sheet(file: Path, book: Any, wanted: str | None, columns: Columns) -
 
 
 def _hidden_lines(sheet: Any) -> set[int]:
-    """In its read-only mode openpyxl drops this attribute, so it is taken from the sheet's XML."""
+    """Find the hidden rows in the sheet's XML, since openpyxl's read-only mode drops them."""
     hidden, line = set(), 0
     with sheet._get_source() as source:
         for _, element in iterparse(source):
@@ -92,7 +94,7 @@ def _header(sheet: Any, columns: Columns) -> Header:
 
 
 def _cells(sheet: Any, formulas: Any = None) -> Iterator[Cells]:
-    """A formula gives its stored result, or its own text if it has none."""
+    """Read a sheet's cells. A formula gives its stored result, or its text if it has none."""
     written = _values(formulas)
     for line, values in _values(sheet):
         if formulas is not None and None in values:
