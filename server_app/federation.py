@@ -17,8 +17,6 @@ from server_app.nodes.handshake import register_nodes
 from server_app.nodes.manager import NodeManager
 from server_app.nodes.members import Member
 
-FEWER_WORDS = "Make topics with a lower --vocab-size, and name them with --topics."
-
 
 class Located(NamedTuple):
     """One node's share of a list of pooled examples."""

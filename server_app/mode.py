@@ -15,6 +15,9 @@ from server_app.federation import Federation
 from server_app.loop import Training
 from server_app.nodes.rules import NodeRules
 
+# The advice when the topics make a mode's first message too large.
+FEWER_WORDS = "Make topics with a lower --vocab-size, and name them with --topics."
+
 
 class Mode(ABC):
     """A way to train on the nodes' data.

@@ -88,9 +88,8 @@ def predict(
             predictor.summarize(sums, rows, explain) if sums else predictor.predict(rows, explain)
         )
         if has_bar and explain:  # Each result takes a while, and a long review has many.
-            total = (
-                total if aspects is None else sum(1 for _ in AspectSummary(aspects).mentions(rows))
-            )
+            if aspects is not None:
+                total = sum(1 for _ in AspectSummary(aspects).mentions(rows))
             results = stack.enter_context(console.counting("Explaining", results, total, every=1))
         results = _noting(results, notes, by_aspect=not file)
         if form:

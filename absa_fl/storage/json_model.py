@@ -16,4 +16,6 @@ class JsonModel(BaseModel):
 
     def to_json(self) -> dict[str, Any]:
         """Return the plain dict that the command line prints and the Python interface returns."""
-        return self.model_dump(mode="json", exclude_unset=True)
+        # The fields hold only JSON's own types. pydantic's JSON mode would garble a key that is a
+        # file's name in another encoding than UTF-8.
+        return self.model_dump(exclude_unset=True)

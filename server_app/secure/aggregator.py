@@ -17,7 +17,7 @@ from absa_fl.model.bundle import ModelBundle
 from absa_fl.protocol import records
 from absa_fl.protocol.records import Arrays
 from absa_fl.protocol.secure import HUB_NAME, ModelSpec, update_bound
-from server_app.federation import FEWER_WORDS
+from server_app.mode import FEWER_WORDS
 
 
 class Aggregator:

@@ -16,9 +16,9 @@ from absa_fl.runs.folder import RunFolder
 from absa_fl.runs.schema import Metrics
 from absa_fl.runtime import events
 from absa_fl.training.self_check import CheckedDevice
-from server_app.federation import FEWER_WORDS, Federation
+from server_app.federation import Federation
 from server_app.initial_model import build_model, training_device
-from server_app.mode import Mode
+from server_app.mode import FEWER_WORDS, Mode
 from server_app.nodes.rules import NodeRules
 from server_app.split.local_baseline import train_alone
 from server_app.split.training import SplitTraining

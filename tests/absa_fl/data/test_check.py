@@ -1,3 +1,5 @@
+import os
+import shutil
 import subprocess
 import sys
 
@@ -54,3 +56,9 @@ def test_help_and_checking_need_no_torch(arguments):
     code += "atexit.register(lambda: print('torch' in sys.modules)); m.main(sys.argv[1:])"
     check = [sys.executable, "-c", code, *arguments]
     assert subprocess.check_output(check, text=True).endswith("False\n")
+
+
+def test_a_name_that_is_not_utf8_keeps_its_bytes_in_the_json(tmp_path):
+    name = os.fsdecode(b"caf\xe9")
+    file = shutil.copy(ROOT / "examples/films.csv", tmp_path / f"{name}.csv")
+    assert [*json_of("data", "check", file)["splits"]] == [name]
