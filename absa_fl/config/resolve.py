@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -63,12 +64,17 @@ def to_run_config(settings: Settings) -> dict[str, bool | float | int | str]:
 def from_run_config(run_config: Mapping[str, Any]) -> Settings:
     """Read `to_run_config`'s value, or the keys of simulation/pyproject.toml, where "" is unset."""
     if "resolved" in run_config:
-        return FlatSettings.model_validate_json(run_config["resolved"]).nested()
+        return _from_json(run_config["resolved"])
     given = {name: value for name, value in by_field(run_config).items() if value != ""}
     if "data" in given:
         given["data"] = str(given["data"]).split(os.pathsep)
     config = given.pop("config", None)
     return resolve_settings(given | {"engine": "ray"}, Path(str(config)) if config else None)
+
+
+@lru_cache(maxsize=1)  # A simulated node reads its run config for every message.
+def _from_json(text: str) -> Settings:
+    return FlatSettings.model_validate_json(text).nested()
 
 
 def _resumed(
