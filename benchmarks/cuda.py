@@ -53,7 +53,7 @@ def steps(encoder: Path, runs: Path, rehearse: bool) -> dict[str, list[str]]:
     speed = [f"--encoder={encoder}", "--precision=bf16", f"--rounds={1 if rehearse else 3}"]
     return {
         "doctor": ["-m", "absa_fl", "doctor", f"--encoder={encoder}", f"--device={device}"],
-        "tests": ["-m", "pytest", "tests/absa_fl/training/test_cuda.py"],
+        "tests": ["-m", "pytest", "-n0", "tests/absa_fl/training/test_cuda.py"],
         **{
             name: [*run, *flags, f"--max-steps={batches // fewer or 1}", f"--out={runs / name}"]
             for name, flags, fewer in (

@@ -8,6 +8,7 @@ import pytest
 import absa_fl  # Sets the switches against outside contact before Flower is imported.
 
 os.environ["HF_HUB_OFFLINE"] = "1"
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # pytest has two workers, and the models are tiny.
 _DATA = os.environ.get("ABSA_FL_DATA")
 _USERS_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 
