@@ -4,7 +4,7 @@ invitation.json   the format's version, the node's name and public key, and the 
 ca.pem            the authority that vouches for the server
 node.key          the node's private key, unless its owner has made their own
 
-A node that randomises its labels adds secret-used.json (see client_app/secret.py).
+A node that randomises its labels adds secret-used.json (see client_app/privacy/secret.py).
 """
 
 import os

@@ -117,6 +117,7 @@ class NodeManager(ABC):
     def encode_all(self, kind: str, content: RecordDict) -> None:
         """Have the members encode their data. One that never has is no member afterwards."""
         self._encode_request = kind, content
+        self._look_for_nodes()  # Embedded nodes encode within this call, which is no waiting.
         deadline = self._deadline("to join and encode")
         while True:
             self.poll()

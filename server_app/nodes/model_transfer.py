@@ -21,18 +21,14 @@ from server_app.nodes.validation import InvalidReply, fields_of
 
 _CHUNK_BYTES = 4 * 2**20
 
-Transfer = Generator[
-    tuple[str, RecordDict], Message, None
-]  # Yields a message, and is sent the reply.
+# It yields the kind and the content of each message, and is sent the node's reply.
+Transfer = Generator[tuple[str, RecordDict], Message, None]
 
 
 def distribute_model(manager: NodeManager, folder: RunFolder) -> None:
     """Offer the model to every node, each at its own pace. A failure here costs the run nothing."""
-    transport, settings, nodes = (
-        manager.transport,
-        manager.settings,
-        Metrics.read(folder.metrics).nodes,
-    )
+    transport, settings = manager.transport, manager.settings
+    nodes = Metrics.read(folder.metrics).nodes
     digests = Manifest.read(folder.model).sha256 | {MANIFEST: sha256_of(folder.model / MANIFEST)}
     files = {
         name: FileInfo((folder.model / name).stat().st_size, digests[name]) for name in digests

@@ -76,9 +76,8 @@ def secure_mean(
                 events.warn(f"{cause} It is repeated.")
         else:
             nodes = {names[node] for node in summed}
-            return SecureMean(
-                total / sum(jobs[name].weight for name in sorted(nodes)), nodes, attempt
-            )
+            weight = sum(jobs[name].weight for name in sorted(nodes))
+            return SecureMean(total / weight, nodes, attempt)
     raise NodeFailure(f"{cause} That was attempt {ATTEMPTS}. Look at the nodes' own output.")
 
 

@@ -1,4 +1,5 @@
 import shutil
+import time
 from statistics import fmean
 
 import numpy as np
@@ -10,6 +11,7 @@ from absa_fl.config.settings_file import read_settings
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.errors import AbsaError
 from absa_fl.launch.embedded import EmbeddedGrid
+from absa_fl.protocol import kinds
 from absa_fl.runs.folder import RunFolder
 from client_app.app import app as client_app
 from server_app.nodes.deadline import NodeFailure
@@ -211,3 +213,12 @@ def test_resuming_notices_changed_data_and_a_damaged_checkpoint(exact, tmp_path)
     (run / "checkpoint.safetensors").write_bytes(content)
     with pytest.raises(AbsaError, match=r"checkpoint\.safetensors is damaged"):
         simulate({"resume": True, "out": run})
+
+
+def test_embedded_nodes_may_encode_for_longer_than_the_wait(exact, tmp_path):
+    def slow(message, context):
+        time.sleep(0.2 * (message.metadata.message_type == kinds.ENCODE))
+        return client_app(message, context)
+
+    run = simulate(exact, slow, wait=0.3, node_timeout=0.3, max_steps=1, out=tmp_path)
+    assert metrics(run)["training"]["steps"] == 1
