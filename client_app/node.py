@@ -38,9 +38,8 @@ AUDITED_EXAMPLES = "audited-examples"  # In an audited node's config: the most e
 
 
 class Node(ABC):
-    has_owner: ClassVar[
-        bool
-    ]  # Whether someone reads its output, and its faults are their business.
+    # Whether someone reads its output, and its faults are their business.
+    has_owner: ClassVar[bool]
     hides_nothing: ClassVar[bool] = False  # Whether it sends what only its owner would be shown.
 
     def __init__(self, context: Context, components: Components) -> None:

@@ -34,6 +34,7 @@ class Federation:
         # For each split, where each node's examples begin in the pooled order and in its own.
         self._bounds: dict[Split, Ints] = {}
         self._first_rows: dict[Split, list[int]] = {}
+        self._noise_rates: Floats = np.zeros(0)  # Of each node's labels.
 
     def register(self, known: dict[str, Member] | None = None) -> None:
         """Wait for the nodes to introduce themselves, unless they are `known` from before."""
@@ -104,15 +105,14 @@ class Federation:
 
     def noise_rates(self, examples: Ints) -> Floats:
         """Return the rate of noise in the labels of each of these training examples."""
-        return np.array([*map(self.noise_rate, self.nodes)], float)[
-            self._holder_of("train", examples)
-        ]
+        return self._noise_rates[self._holder_of("train", examples)]
 
     def _holder_of(self, split: Split, examples: Ints) -> Ints:
         return np.searchsorted(self._bounds[split], examples, side="right") - 1
 
     def _follow_members(self) -> None:
         self.nodes = {name: one.introduction for name, one in self.manager.members.items()}
+        self._noise_rates = np.array([*map(self.noise_rate, self.nodes)], float)
         self._pool(self.datasets)
 
     def _pool(self, datasets: list[str]) -> None:

@@ -38,11 +38,7 @@ class Topics:
     npmi: list[float] | None = None  # each topic's coherence; None for a random matrix
 
     def top_rows(self, count: int = TOP_WORDS) -> NDArray[np.intp]:
-        """Return the words that add most to KL(topic
-
-
-
-         corpus), as rows: [topics, count].
+        """Return the words that add most to KL(topic || corpus), as rows: [topics, count].
 
         A topic's distribution is the decoder's output three standard deviations along its axis. Raw
         weights would favour rare words, whose rows are mostly noise.

@@ -17,7 +17,7 @@ Place = tuple[int, int]  # A node, and one of its training rows.
 class Exchange:
     node: int
     kind: str
-    asked: dict[str, Any]  # SecureFields and arrays together.
+    asked: dict[str, Any]  # Fields and arrays together.
     answer: dict[str, Any]
 
 

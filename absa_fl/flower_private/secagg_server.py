@@ -95,9 +95,8 @@ def secure_sum(
             raise AggregationFailed("the nodes' key shares do not fit together") from error
     if not unmasked:
         raise AggregationFailed("too few nodes stayed to remove the masks")
-    total = np.rint(legacy.mean * len(summed) * (secagg_masks.LEVELS / 2)) / (
-        secagg_masks.LEVELS / 2
-    )
+    levels = secagg_masks.LEVELS / 2
+    total = np.rint(legacy.mean * len(summed) * levels) / levels
     if total[size:].any() or not (np.abs(total) <= len(summed)).all():
         raise AggregationFailed("the masks did not cancel")
     return SecureSum(total[:size], summed)
@@ -184,9 +183,8 @@ class _Translator:
         return dealt.model_dump()
 
     def _masked(self, node: int, content: RecordDict) -> dict[str, Any]:
-        shape = (
-            1 + self._size + secagg_masks.CHECK_VALUES,
-        )  # Flower puts the node's weight first.
+        # Flower puts the node's weight first.
+        shape = (1 + self._size + secagg_masks.CHECK_VALUES,)
         masked = records.checked(records.unpack(content).arrays, "masked", np.uint32, shape)
         parts = np.split(masked.astype(np.int64), [1])
         return {Key.MASKED_PARAMETERS: [ndarray_to_bytes(part) for part in parts]}

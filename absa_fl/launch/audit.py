@@ -48,9 +48,8 @@ def audit(given: Mapping[str, Any], examples: int) -> AuditReport:
         protected = runs.get("split_protected", runs["split"])
         check_files(protected)
         encoder = load_encoder(protected.model.encoder).encoder
-        topics_for(
-            protected.model, protected.seed
-        )  # Their training takes a while, and should show.
+        # The topics' training takes a while, and should show.
+        topics_for(protected.model, protected.seed)
         redact, terms_file = protected.protection.redact, protected.protection.redact_terms
         terms = read_terms(terms_file) if terms_file else ()
         redactor = Redactor(terms) if redact or terms else None

@@ -5,7 +5,7 @@ HELLO = "query.hello"  # `Hello` -> `NodeInfo`
 # Split mode.
 ENCODE = "query.encode"  # `Featurizer` -> `ShardSummary`
 # These four name a `split`. They ask for the inputs of its `input_rows`, and bring `logits`
-# [units, classes] for its `loss_rows`. A `TRAIN` message without logits stands for logits of 0.
+# [units, classes] for its `loss_rows`. `INPUTS` and `TRAIN` may leave out logits that are 0.
 INPUTS = "query.inputs"  # `input_rows` -> `Inputs`
 TRAIN = "train"  # both kinds of rows -> `loss`, `gradient` and `Inputs`
 EVALUATE = "evaluate"  # `loss_rows` -> `confusion`, the task's statistics for each data set

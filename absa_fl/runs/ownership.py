@@ -6,9 +6,8 @@ from pathlib import Path
 from absa_fl.config.manifest import ENCODER, model_files
 from absa_fl.errors import AbsaError
 
-_HEAD_BYTES = (
-    2**24
-)  # A safetensors file's header, which holds a checkpoint's history, lies in these.
+# A safetensors file's header, which holds a checkpoint's history, lies in these.
+_HEAD_BYTES = 2**24
 
 SETTINGS = re.compile(rb"\A# absa-fl (simulate|server FOLDER) --config settings\.toml")
 REPORT = re.compile(rb"(?s)\A\s*<!doctype html>.{0,400}<title>absa-fl: ")

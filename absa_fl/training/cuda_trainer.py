@@ -95,11 +95,8 @@ class CudaTrainer(Trainer):
 
         It returns the logits, and below them a row that holds the gradient's norm.
         """
-        model, packed, classes = (
-            self.model,
-            BucketedBatch(shape, values),
-            len(self.model.task.classes),
-        )
+        model, packed = self.model, BucketedBatch(shape, values)
+        classes = len(model.task.classes)
         one_hot, log_likelihood, noise, weights, rates = terms.split([classes] * 2 + [1] * 3, dim=1)
         logits = model.classify(packed.encode(model.encoder, model.backend.bf16))
         seen = logits.detach()

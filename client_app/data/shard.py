@@ -31,7 +31,7 @@ class Shard:
         return [example for splits in self.part.values() for example in splits[split]]
 
     def counts(self) -> dict[Split, int]:
-        return {split: len(self.examples(split)) for split in SPLITS}
+        return {split: sum(len(one[split]) for one in self.part.values()) for split in SPLITS}
 
 
 def skipped_rows(dataset: DataSet) -> dict[str, int]:

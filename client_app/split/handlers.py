@@ -39,6 +39,7 @@ class _Request:
     loss_rows: Ints
     logits: Floats  # [U, C] for the units of `loss_rows`
     input_rows: Ints
+    arrays: Arrays  # All that the message brought. Only those above have been checked.
 
     @classmethod
     def read(cls, node: Node, message: Message, *allowed: Split) -> Self:
@@ -54,9 +55,10 @@ class _Request:
         if max(len(loss_rows), len(input_rows)) > len(data.inputs):
             raise ProtocolError("more row numbers than the node has rows")
         shape = int(data.inputs.unit_counts[loss_rows].sum()), len(node.task.classes)
-        arrays.setdefault("logits", np.zeros(shape))
+        if message.metadata.message_type in (kinds.INPUTS, kinds.TRAIN):
+            arrays.setdefault("logits", np.zeros(shape))
         logits = records.checked(arrays, "logits", np.float64, shape)
-        return cls(split, data, loss_rows, logits, input_rows)
+        return cls(split, data, loss_rows, logits, input_rows, arrays)
 
     def inputs(self) -> Arrays:
         return self.data.inputs.take(self.input_rows).arrays()
@@ -94,9 +96,9 @@ def evaluate(node: Node, message: Message) -> RecordDict:
 
 
 def calibrate(node: Node, message: Message) -> RecordDict:
-    asked, arrays = _Request.read(node, message, "dev"), records.unpack(message.content).arrays
+    asked = _Request.read(node, message, "dev")
     temperatures = records.checked(
-        arrays, "temperatures", np.float64, TEMPERATURES.shape, low=TEMPERATURES[0] / 2
+        asked.arrays, "temperatures", np.float64, TEMPERATURES.shape, low=TEMPERATURES[0] / 2
     )
     labels, noise_rate = asked.data.labels_of(asked.loss_rows), asked.data.noise_rate
     losses = losses_by_temperature(node.task, asked.logits, labels, temperatures, noise_rate)

@@ -22,6 +22,7 @@ from server_app.nodes.rules import NodeRules
 from server_app.nodes.transport import Transport
 from server_app.nodes.validation import InvalidReply, fields_of, reading
 
+_WITHIN_A_SUM = kinds.SHARES, kinds.MASKED, kinds.UNMASK
 _CHANGED = (
     "holds data that has changed since the run began, or the tokenizer has. Put it back as it "
     "was, or start a new run in another folder. If the run began under absa-fl 0.1.0, start the "
@@ -180,11 +181,7 @@ class NodeManager(ABC):
                     self._encoded(name, fields_of(reply, ShardSummary))
                 elif code == kinds.NOT_ENCODED:
                     self._ask_to_encode(node)
-                elif code == kinds.OUT_OF_STEP and kind in (
-                    kinds.SHARES,
-                    kinds.MASKED,
-                    kinds.UNMASK,
-                ):
+                elif code == kinds.OUT_OF_STEP and kind in _WITHIN_A_SUM:
                     del self._asked[name]  # It has lost its place in this secure sum only.
                 else:
                     self._answered(name, reply)

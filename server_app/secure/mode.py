@@ -93,11 +93,10 @@ class SecureMode(Mode):
         aggregator.total_steps = schedule.total_steps
         state = RunState(aggregator, federation, checkpoint, settings.output.checkpoint_seconds)
         state.history.vocabulary = bundle.featurizer().vocabulary_digest
-        training = SecureTraining(
-            federation, state, schedule, aggregator, self._own.round_steps, self.components
+        device = self.check_device().device.type if self._trains_here else "nodes"
+        return SecureTraining(
+            federation, state, schedule, aggregator, self._own.round_steps, self.components, device
         )
-        training.device = self.check_device().device.type if self._trains_here else "nodes"
-        return training
 
     def warnings(self, nodes: Mapping[str, NodeInfo]) -> list[str]:
         total = sum(node.count("train") for node in nodes.values())

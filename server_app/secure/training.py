@@ -40,7 +40,9 @@ class SecureTraining(Training):
         aggregator: Aggregator,
         round_steps: int,
         components: Components,
+        device: str,
     ) -> None:
+        self.device = device
         self._aggregator, self._draw_masks = aggregator, components.draw_masks
         self._rounds = partial(schedule.rounds, most_steps=round_steps)
         rounds = sum(len(self._rounds(epoch)) for epoch in range(schedule.epochs))

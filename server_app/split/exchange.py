@@ -25,11 +25,8 @@ class BatchExchange:
     def __init__(
         self, federation: Federation, limits: InputLimits, kind: str, request: BatchRequest
     ) -> None:
-        self._federation, self._manager, self._task = (
-            federation,
-            federation.manager,
-            federation.task,
-        )
+        self._federation, self._manager = federation, federation.manager
+        self._task = federation.task
         self._limits, self._kind, self._request = limits, kind, request
         self._for_loss = federation.locate(request.split, request.loss_examples)
         self._for_inputs = federation.locate(request.split, request.input_examples)

@@ -34,6 +34,7 @@ class SplitMode(Mode):
     def __init__(self, settings: Settings, own: SplitSettings, components: Components) -> None:
         super().__init__(settings, components)
         self._own = own
+        self._featurizer_message = RecordDict()  # For the model that was built last.
         self.may_exceed_a_message = bool(settings.model.topics or settings.model.start_from)
 
     def check_device(self) -> CheckedDevice:
@@ -43,13 +44,15 @@ class SplitMode(Mode):
     def build_model(self, folder: RunFolder) -> ModelBundle:
         device, task = self.check_device().device, self.components.task
         bundle, self.settings = build_model(self.settings, folder, device, task)
-        _featurizer_message(bundle)
+        self._featurizer_message = records.pack(asdict(bundle.featurizer()))
+        size = records.size(self._featurizer_message)
+        records.check_fits(size, "The tokenizer and the topic vocabulary", FEWER_WORDS)
         return bundle
 
     def start_training(
         self, bundle: ModelBundle, federation: Federation, checkpoint: Path
     ) -> SplitTraining:
-        federation.encode(kinds.ENCODE, _featurizer_message(bundle))
+        federation.encode(kinds.ENCODE, self._featurizer_message)
         graphs, window = self.check_device().graphs, self._own.window
         return SplitTraining(bundle, federation, self.settings, window, graphs, checkpoint)
 
@@ -73,11 +76,5 @@ class SplitMode(Mode):
 
     def _train_baseline(self, dataset: str, federation: Federation, folder: RunFolder) -> None:
         bundle = self.build_model(folder)
-        federation.encode(kinds.ENCODE, _featurizer_message(bundle))
+        federation.encode(kinds.ENCODE, self._featurizer_message)
         train_alone(dataset, federation, folder, partial(self.start_training, bundle, federation))
-
-
-def _featurizer_message(bundle: ModelBundle) -> RecordDict:
-    content = records.pack(asdict(bundle.featurizer()))
-    records.check_fits(records.size(content), "The tokenizer and the topic vocabulary", FEWER_WORDS)
-    return content

@@ -74,6 +74,18 @@ def test_a_wrong_question_is_refused(kind, split, arrays, fault, featurizer):
     assert fault in ask(kind, {"split": split}, ROWS | arrays).error.reason
 
 
+@pytest.mark.parametrize(
+    ("kind", "others"), [(kinds.EVALUATE, {}), (kinds.CALIBRATE, {"temperatures": np.ones(193)})]
+)
+def test_scoring_without_logits_is_refused(kind, others, featurizer):
+    ask = own_node()
+    ask(kinds.ENCODE, featurizer)
+    arrays = ROWS | others
+    assert ask(kind, {"split": "dev"}, arrays).has_content()
+    del arrays["logits"]
+    assert "`logits`" in ask(kind, {"split": "dev"}, arrays).error.reason
+
+
 def test_a_wrong_codec_and_an_answer_past_the_limit_are_refused(featurizer, monkeypatch):
     ask = own_node()
     assert "`max_length`" in ask(kinds.ENCODE, featurizer | {"max_length": 10**9}).error.reason

@@ -18,7 +18,7 @@ from absa_fl.config.flat import FlatSettings
 from absa_fl.flower_private import begin_run, transmit
 from absa_fl.protocol import kinds, records
 from absa_fl.runtime.environment import NO_OUTSIDE_CONTACT
-from tests.support.runs import ABSA_FL, ROOT, absa_fl, assert_same_run, write_config
+from tests.support.runs import ABSA_FL, ROOT, absa_fl, assert_same_run, code_blocks, write_config
 
 pytestmark = pytest.mark.processes
 
@@ -57,7 +57,7 @@ def test_a_failing_node_on_ray_ends_with_its_message(tmp_path):
 
 
 def test_the_manuals_flwr_run_recipe(exact, reference, tmp_path):
-    (recipe,) = [block for block in re.findall(r"```sh\n(.*?)```", PAGE, re.S) if "flwr" in block]
+    (recipe,) = [block for block in code_blocks("docs/engines.md", "sh") if "flwr" in block]
     with socket.create_server(("127.0.0.1", 0)) as probe:
         recipe = recipe.replace("39091", str(probe.getsockname()[1]))
     recipe = recipe.replace('preset="quick"', f'config="{write_config(tmp_path, exact)}"')
