@@ -1,7 +1,7 @@
 """Any data file as a stream of rows. The format is told from the content."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
@@ -44,14 +44,7 @@ class Source:
             self.format = self._recognise(head)
 
     def __iter__(self) -> Iterator[Row]:
-        previous = None
-        for row in self._rows():
-            check_length(f"{self.file}: line {row.line}", row.text, row.aspect)
-            # A file with aspects repeats its text for each of them, and that is one review.
-            repeated = self._needs == REVIEWS and row.aspect and row.text == previous
-            if not repeated and not (self._needs == PAIRS and row.fault == NO_OPINION):
-                yield row
-            previous = row.text
+        return _needed(self._rows(), self._needs, f"{self.file}: line")
 
     def _recognise(self, head: list[str]) -> str:
         lines, suffix = [line for line in head if line.strip()], self.file.suffix.lower()
@@ -111,6 +104,25 @@ class Source:
             raise AbsaError(
                 f"{self.file} is not in {self._encoding}. Name its encoding with --encoding."
             ) from None
+
+
+def record_rows(
+    items: Iterable[object], options: ReadOptions, needs: Sequence[Role]
+) -> Iterator[Row]:
+    """Read a program's mappings as the objects of a JSON file. A place, from 1, is the line."""
+    columns = Columns("The input", options.columns, needs)
+    return _needed(records.item_rows(items, columns), needs, "Input")
+
+
+def _needed(rows: Iterable[Row], needs: Sequence[Role], place: str) -> Iterator[Row]:
+    previous = None
+    for row in rows:
+        check_length(f"{place} {row.line}", row.text, row.aspect)
+        # A file with aspects repeats its text for each of them, and that is one review.
+        repeated = needs == REVIEWS and row.aspect and row.text == previous
+        if not repeated and not (needs == PAIRS and row.fault == NO_OPINION):
+            yield row
+        previous = row.text
 
 
 def _check_file(file: Path) -> None:

@@ -43,6 +43,15 @@ def json_rows(text: str, file: Path, columns: Columns) -> Iterator[Row]:
     columns.require()
 
 
+def item_rows(items: Iterable[object], columns: Columns) -> Iterator[Row]:
+    place = 0
+    for place, item in enumerate(items, start=1):
+        value = dict(item) if isinstance(item, Mapping) else item
+        yield from _rows(place, value, Path("The input"), columns)
+    if place:
+        columns.require()
+
+
 def object_row(line: int, fields: Mapping[Any, Any], columns: Columns) -> Row:
     return columns.row(line, [str(key) for key in fields], list(fields.values()))
 
