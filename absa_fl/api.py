@@ -9,14 +9,16 @@ from typing import Any
 from absa_fl import errors
 from absa_fl.config.memory_class import class_of, name_of
 from absa_fl.config.resolve import resolve_settings
-from absa_fl.data.given import given_pairs, given_reviews
+from absa_fl.data.given import given_labelled, given_pairs, given_reviews
+from absa_fl.data.labelled import count_lines, label_rows
 from absa_fl.data.options import read_options
 from absa_fl.errors import AbsaError, Interrupted
-from absa_fl.prediction.evaluation import evaluation, examples_in
+from absa_fl.prediction.evaluation import LabelledExamples, evaluation, examples_in
+from absa_fl.prediction.notes import REMEDIES, UNREADABLE
 from absa_fl.prediction.predictor import Predictor
 from absa_fl.prediction.results import Prediction
 from absa_fl.prediction.summary import AspectSummary
-from absa_fl.runtime import interrupt
+from absa_fl.runtime import events, interrupt
 from absa_fl.terminal.listener import printing_events
 
 Place = str | os.PathLike[str]
@@ -52,11 +54,18 @@ def load(
     device: str = "auto",
     precision: str = "fp32",
     memory_class: type | str | None = None,
+    context: str = "auto",
 ) -> "Model":
-    """Load the model in a run's `folder`, or a model folder itself. No network is used."""
+    """Load the model in a run's `folder`, or a model folder itself. No network is used.
+
+    An aspect in a long text is judged in its `context`: "sentence", "text", or "auto" for the one
+    that the model learnt from.
+    """
+    if not isinstance(folder, str | os.PathLike):
+        raise AbsaError(f"Pass the path of a model's folder, and not {type(folder).__name__}.")
     own = None if memory_class is None else class_of(name_of(memory_class))
     with _public_call():
-        return Model(Predictor.load(Path(folder).expanduser(), device, precision, own))
+        return Model(Predictor.load(Path(folder).expanduser(), device, precision, own, context))
 
 
 class Model:
@@ -72,14 +81,21 @@ class Model:
         aspect: str | Iterable[str] | None = None,
         *,
         explain: bool = False,
+        absent_aspects: bool = False,
         **reading: Any,
     ) -> list[dict[str, Any]]:
         """Return one result for each input, in order.
 
         `inputs` is a file, or items that are `(text, aspect)`, `(text, aspect, start)` or mappings
-        with the usual column names. With `aspect`, it is one text or several.
+        with the usual column names. With `aspect`, it is one text or several. One text or one
+        aspect goes with each of the others, and two lists are paired item by item.
+
+        An aspect that its text lacks is skipped, unless the model learnt from such examples or
+        `absent_aspects` is given.
         """
-        return list(self.stream(inputs, aspect, explain=explain, **reading))
+        return list(
+            self.stream(inputs, aspect, explain=explain, absent_aspects=absent_aspects, **reading)
+        )
 
     def stream(
         self,
@@ -87,12 +103,14 @@ class Model:
         aspect: str | Iterable[str] | None = None,
         *,
         explain: bool = False,
+        absent_aspects: bool = False,
         **reading: Any,
     ) -> Iterator[dict[str, Any]]:
         """Do as `predict`, but read and yield a chunk at a time, so that memory use stays flat."""
         with _public_call():
             rows = given_pairs(inputs, aspect, read_options(**reading))
-            yield from map(Prediction.to_json, self._predictor.predict(rows, explain))
+            results = self._predictor.predict(rows, explain, absent_aspects)
+            yield from map(Prediction.to_json, _warning_once(results))
 
     def summarize(
         self,
@@ -106,15 +124,38 @@ class Model:
         summary = AspectSummary(aspects)
         with _public_call():
             rows = given_reviews(reviews, read_options(**reading))
-            mentions = [one.to_json() for one in self._predictor.summarize(summary, rows, explain)]
+            results = self._predictor.summarize(summary, rows, explain)
+            mentions = [one.to_json() for one in _warning_once(results)]
         return {"mentions": mentions, **summary.result().to_json()}
 
-    def evaluate(self, path: Place, *, split: str | None = None, **reading: Any) -> dict[str, Any]:
-        """Score the model on a labelled file, or on a data folder's test split."""
+    def evaluate(
+        self,
+        path: Place | Iterable[Mapping[str, Any]],
+        *,
+        split: str | None = None,
+        **reading: Any,
+    ) -> dict[str, Any]:
+        """Score the model on a labelled file, a data folder's test split, or labelled records."""
         with _public_call():
-            examples, skipped = examples_in(Path(path), read_options(**reading), split)
-        probabilities = self._predictor.probabilities(examples)
-        return evaluation(examples, probabilities, skipped, self._predictor.pooling).to_json()
+            options, predictor = read_options(**reading), self._predictor
+            if isinstance(path, str | os.PathLike):
+                labelled = examples_in(Path(path).expanduser(), options, split, predictor.hold_out)
+            elif split is None:
+                read = label_rows(given_labelled(path, options), options)
+                labelled = LabelledExamples(read.examples, count_lines([read.skipped]))
+            else:
+                raise AbsaError("Only a file or a folder has splits. Drop split, or pass its path.")
+        return evaluation(labelled, predictor.probabilities(labelled.examples), predictor).to_json()
+
+
+def _warning_once(results: Iterable[Prediction]) -> Iterator[Prediction]:
+    """Warn at the first text that cannot be read, as a program may never look at the notes."""
+    warned = False
+    for result in results:
+        if result.note == UNREADABLE and not warned:
+            events.warn(f"Input {result.line}: {UNREADABLE}. {REMEDIES[UNREADABLE]}")
+            warned = True
+        yield result
 
 
 @contextmanager

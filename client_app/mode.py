@@ -26,8 +26,8 @@ class NodeMode:
 
 
 def _hello(node: Node, message: Message) -> RecordDict:
-    name = records.parse(Hello, message.content).name
-    return records.pack(node.describe(node.read_shard(name)).model_dump())
+    hello = records.parse(Hello, message.content)
+    return records.pack(node.describe(node.read_shard(hello.name, hello.hold_out)).model_dump())
 
 
 def _model(node: Node, message: Message) -> RecordDict:

@@ -18,8 +18,10 @@ from absa_fl.config.resolve import from_run_config
 from absa_fl.config.settings import Settings
 from absa_fl.data.datasets import DataSet, Protect, Splits, dataset_at, node_part
 from absa_fl.data.example import HELD_OUT_SHARE, SPLITS, Split
+from absa_fl.data.hold_out import HoldOut
 from absa_fl.data.opposed import opposed
 from absa_fl.data.options import with_hidden_rows
+from absa_fl.data.training_texts import TrainingTexts
 from absa_fl.features.encoding import Featurizer
 from absa_fl.privacy.options import LOWEST_WEIGHT
 from absa_fl.protocol.components import Components
@@ -52,8 +54,11 @@ class Node(ABC):
         """The node's mode and protections."""
 
     @abstractmethod
-    def read_shard(self, name: str | None = None) -> Shard:
-        """Read and protect the node's examples. `name` is that of its invitation."""
+    def read_shard(self, name: str | None = None, hold_out: HoldOut = "by-text") -> Shard:
+        """Read and protect the node's examples. `name` is that of its invitation.
+
+        `hold_out` is the run's rule, which only the server can tell an owner's node.
+        """
 
     @abstractmethod
     def secret(self) -> bytes:
@@ -84,6 +89,7 @@ class Node(ABC):
                 one.name: skipped_rows(one) if tells_reasons else {} for one in shard.datasets
             },
             opposed=0 if options.has_private_labels else sum(map(opposed, held)),
+            texts=TrainingTexts.of([splits["train"] for splits in shard.part.values()]),
             mode=options.mode,
             redacts=options.redacts,
             label_epsilon=options.label_epsilon,
@@ -92,9 +98,10 @@ class Node(ABC):
             min_round_examples=options.min_round_examples,
         )
 
-    def encode(self, featurizer: Featurizer) -> Shard:
+    def encode(self, featurizer: Featurizer, hold_out: HoldOut) -> Shard:
         """Read the node's examples, and keep them encoded in its state."""
-        shard, noise_rate = self.read_shard(), self.task.noise_rate(self.options.label_epsilon)
+        shard = self.read_shard(hold_out=hold_out)
+        noise_rate = self.task.noise_rate(self.options.label_epsilon)
         encode_shard(self.state, shard, featurizer, self.task, noise_rate)
         return shard
 
@@ -120,10 +127,12 @@ class OwnedNode(Node):
     def options(self) -> NodeConfig:
         return NodeConfig.read(self.context.node_config)
 
-    def read_shard(self, name: str | None = None) -> Shard:
+    def read_shard(self, name: str | None = None, hold_out: HoldOut = "by-text") -> Shard:
         config, protect = self.options, protection(self.options, self.secret)
-        reading = with_hidden_rows(config.options) if config.data_rules == 1 else config.options
-        dataset = replace(dataset_at(config.data, reading), name=name or "node")
+        reading = config.options
+        if config.data_rules == 1:
+            reading, hold_out = with_hidden_rows(reading), "by-count"
+        dataset = replace(dataset_at(config.data, reading, hold_out), name=name or "node")
         return Shard(dataset.name, None, "own", [dataset], node_part([dataset], 0, 1, protect))
 
     def secret(self) -> bytes:
@@ -167,7 +176,7 @@ class SimulatedNode(Node):
     def seed(self) -> int:
         return self._settings.seed * 2**16 + int(self.context.node_config["partition-id"])
 
-    def read_shard(self, name: str | None = None) -> Shard:
+    def read_shard(self, name: str | None = None, hold_out: HoldOut = "by-text") -> Shard:
         config = self.context.node_config
         node, nodes = int(config["partition-id"]), int(config["num-partitions"])
         source, datasets = datasets_of(self._settings)

@@ -16,7 +16,10 @@ from client_app.node import Node
 
 _WITHHELD = "Its own output has the details."
 _SENT = {
-    kinds.HELLO: "its privacy settings, and its numbers of examples",
+    kinds.HELLO: (
+        "its privacy settings, whether it has whole reviews or absent aspects, and its numbers of "
+        "examples"
+    ),
     kinds.ENCODE: "a fingerprint of its encoded data, and word counts",
     kinds.EVALUATE: "confusion counts for {loss_rows:,} {split} examples",
     kinds.CALIBRATE: "summed losses for {loss_rows:,} {split} examples",

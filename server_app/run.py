@@ -11,6 +11,7 @@ from absa_fl.runtime import events, interrupt
 from absa_fl.runtime.allocator import tune_allocator
 from server_app.federation import Federation
 from server_app.mode import Mode
+from server_app.provenance import hold_out_warnings, with_provenance
 from server_app.reporting import announce, results
 
 _LESS_MEMORY = (
@@ -57,7 +58,7 @@ def _train(mode: Mode, federation: Federation, folder: RunFolder) -> None:
     mode.settings = settings = mode.settings.updated(nodes=len(federation.nodes))
     announce.model(settings, bundle, training)
     warnings = results.tokenizer_warnings(federation) + mode.warnings(federation.nodes)
-    for warning in warnings:
+    for warning in warnings + hold_out_warnings(bundle, settings, federation):
         events.warn(warning)
     interrupt.check()
 
@@ -78,6 +79,7 @@ def _train(mode: Mode, federation: Federation, folder: RunFolder) -> None:
         training.finish()
         if calibration:
             bundle = replace(bundle, temperature=calibration.temperature)
+        bundle = with_provenance(bundle, settings, federation)
         bundle.save(folder.model, settings.preset, settings.model.memory)
         write_results(folder, results.collect(mode, bundle, training, test, calibration, warnings))
 

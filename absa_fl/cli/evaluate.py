@@ -7,7 +7,8 @@ from typer import Option
 
 from absa_fl.cli import flags
 from absa_fl.cli.output import JsonFlag, result_output
-from absa_fl.config.manifest import Manifest, model_folder
+from absa_fl.cli.predict import Context
+from absa_fl.config.manifest import MANIFEST, Manifest, model_folder
 from absa_fl.config.memory_class import class_of
 from absa_fl.data.options import read_options
 from absa_fl.prediction.evaluation import evaluation, examples_in
@@ -26,6 +27,7 @@ def evaluate(
     device: flags.Device = "auto",
     precision: flags.Precision = "fp32",
     memory_class: flags.MemoryClass = None,
+    context: Context = "auto",
     columns: flags.Columns = None,
     labels: flags.Labels = None,
     encoding: flags.Encoding = None,
@@ -40,16 +42,19 @@ def evaluate(
     options = read_options(
         columns=columns, labels=labels, encoding=encoding, sheet=sheet, hidden_rows=hidden_rows
     )
-    examples, skipped = examples_in(path, options, split)
-    Manifest.read(model_folder(model))
+    # A missing model is named further down, after any fault in the file.
+    folder = model_folder(model)
+    rule = Manifest.read(folder).hold_out if (folder / MANIFEST).is_file() else "by-text"
+    examples, skipped = labelled = examples_in(path, options, split, rule)
+    Manifest.read(folder)
 
     from absa_fl.prediction.predictor import Predictor
 
     with result_output(as_json) as emit:
-        predictor = Predictor.load(model, device, precision, class_of(memory_class))
+        predictor = Predictor.load(model, device, precision, class_of(memory_class), context)
         with console.counting("Scoring", examples, len(examples)) as counted:
             probabilities = predictor.probabilities(counted)
-        result = evaluation(examples, probabilities, skipped, predictor.pooling)
+        result = evaluation(labelled, probabilities, predictor)
         if not as_json:
             _show(result)
         if skipped:

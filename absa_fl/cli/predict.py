@@ -19,6 +19,7 @@ from absa_fl.data.rows import Row, check_length
 from absa_fl.data.source import PAIRS, REVIEWS, Source
 from absa_fl.errors import AbsaError
 from absa_fl.prediction import writers
+from absa_fl.prediction.notes import REMEDIES, UNREADABLE
 from absa_fl.prediction.results import Prediction
 from absa_fl.prediction.summary import AspectSummary
 from absa_fl.storage.files import replacing
@@ -27,6 +28,10 @@ from absa_fl.terminal import console
 from absa_fl.terminal.predictions import show_predictions, show_summary
 
 _FORMATS = (".csv", ".json", ".jsonl")
+
+Context = Annotated[
+    str, Option(help="In a long text, judge by the sentence or the text. auto: as it learnt.")
+]
 
 
 def predict(
@@ -43,6 +48,11 @@ def predict(
     explain: Annotated[
         bool, Option("--explain", help="Add the topics and words behind each result.")
     ] = False,
+    absent_aspects: Annotated[
+        bool,
+        Option("--absent-aspects", help="Score an aspect that its text lacks, with any model."),
+    ] = False,
+    context: Context = "auto",
     out: Annotated[Path | None, Option(help="Write a .csv, .json or .jsonl file.")] = None,
     summary: Annotated[Path | None, Option(help="Write the sums of --aspects as CSV.")] = None,
     overwrite: flags.Overwrite = False,
@@ -79,13 +89,15 @@ def predict(
     notes: Lines = {}
     with ExitStack() as stack:
         stack.enter_context(result_output(as_json or as_csv))
-        predictor = Predictor.load(model, device, precision, class_of(memory_class))
+        predictor = Predictor.load(model, device, precision, class_of(memory_class), context)
         # A bar would tear results that go to the same screen.
         has_bar = out or (not stdout.isatty() if form else sums and not explain)
         if has_bar and not explain:
             rows = stack.enter_context(console.counting("Predicting", rows, total))
         results: Iterable[Prediction] = (
-            predictor.summarize(sums, rows, explain) if sums else predictor.predict(rows, explain)
+            predictor.summarize(sums, rows, explain)
+            if sums
+            else predictor.predict(rows, explain, absent_aspects)
         )
         if has_bar and explain:  # Each result takes a while, and a long review has many.
             if aspects is not None:
@@ -104,7 +116,9 @@ def predict(
     with result_output(as_json or as_csv):
         notes |= {f"skipped, {why}": at for why, at in sums.skipped.items()} if sums else {}
         for note, lines in notes.items():
-            console.warn(f"{note}: {name_lines(lines)}." if file else f"{note}.")
+            remedies = [remedy for reason, remedy in REMEDIES.items() if note.endswith(reason)]
+            said = f"{note}: {name_lines(lines)}." if file else f"{note}."
+            console.warn(" ".join([said, *remedies]))
         if sums and not as_json:
             show_summary(sums.result())
         if saved := [str(target) for target in (out, summary) if target]:
@@ -171,6 +185,6 @@ def _noting(results: Iterable[Prediction], notes: Lines, by_aspect: bool) -> Ite
     """Gather what was skipped or doubtful, so that each reason is said once."""
     for result in results:
         if note := f"skipped, {result.skipped}" if result.skipped else result.note:
-            named = f"{result.aspect!r}: {note}" if by_aspect else note
+            named = f"{result.aspect!r}: {note}" if by_aspect and note != UNREADABLE else note
             notes.setdefault(named, []).append(result.line)
         yield result

@@ -6,12 +6,14 @@ from typing import Annotated, Self
 from pydantic import BaseModel, Field
 
 from absa_fl.config.choices import MaxLength, Memory, Pooling
+from absa_fl.data.hold_out import HoldOut
+from absa_fl.data.training_texts import TrainingTexts
 from absa_fl.errors import AbsaError
 from absa_fl.storage.files import sha256_of
 from absa_fl.storage.outputs import check_nameable
 from absa_fl.storage.versioned import read_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Version 1 lacks `learnt_from` and `hold_out`, and so has their defaults.
 
 MANIFEST, ENCODER, HEAD, TOPICS = "model.json", "encoder", "head.safetensors", "topics.safetensors"
 PARTIAL_MODEL = ".absa-fl-model."  # Begins the name of a model folder that is being written.
@@ -29,6 +31,8 @@ class Manifest(BaseModel):
     memory: Memory
     memory_class: str | None  # A name to show. A folder never makes us import anything.
     temperature: float = Field(gt=0, allow_inf_nan=False)
+    learnt_from: TrainingTexts | None = None
+    hold_out: HoldOut = "by-count"  # How its training divided the files.
     sha256: dict[_Inside, str]
 
     def write(self, folder: Path) -> None:

@@ -17,6 +17,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from absa_fl.config.choices import Device, Memory, Pooling, Precision, Revision
 from absa_fl.config.memory_class import with_absolute_file
 from absa_fl.data.example import HELD_OUT_SHARE
+from absa_fl.data.hold_out import HoldOut
 from absa_fl.data.options import ReadOptions
 from absa_fl.data.pinned import BENCHMARKS
 from absa_fl.privacy.options import DataRules, Epsilon, ModeName
@@ -54,13 +55,15 @@ class Section(BaseModel):
 
 
 class FederationSettings(Section):
-    """Where the nodes run, how many there are, and how long the server waits for them."""
+    """Where the nodes run, how many there are, how long the server waits for them, and the rule
+    by which they all divide their own files."""
 
     engine: Annotated[Literal["embedded", "ray", "deployed"], AnyCase] = "embedded"
     nodes: Whole = Field(ge=1, le=1000)
     min_nodes: Whole | None = Field(default=None, ge=1)
     node_timeout: Real = Field(default=60, gt=0, le=3600)
     wait: Real = Field(default=600, gt=0)
+    hold_out: Annotated[HoldOut, AnyCase] = "by-text"
 
     @property
     def deployed(self) -> bool:

@@ -1,6 +1,5 @@
 """Which data sets a simulation uses, their splits, and each node's part of them."""
 
-import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -8,6 +7,8 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from absa_fl.data.example import HELD_OUT_SHARE, SPLITS, Example, Split
+from absa_fl.data.hold_out import HoldOut, Shares, Texts, examples_of, group_by_text, hold_out
+from absa_fl.data.hold_out import sentence_key as sentence_key
 from absa_fl.data.labelled import LabelledFile, read_labelled
 from absa_fl.data.options import ReadOptions, dataset_name
 from absa_fl.data.pinned import BENCHMARKS, SAMPLE, is_present
@@ -22,7 +23,7 @@ Splits = dict[Split, list[Example]]
 Protect = Callable[[Splits], Splits]
 
 _KEPT_DATASETS = 8
-_Grouped = dict[Split, list[list[Example]]]
+_Grouped = dict[Split, Texts]
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class DataSet:
     files: dict[Split, Path]
     options: ReadOptions = field(default_factory=ReadOptions)
     dev_share: float = HELD_OUT_SHARE
+    hold_out: HoldOut = "by-text"
 
 
 class FoundDataSets(NamedTuple):
@@ -55,16 +57,17 @@ def find_datasets(
     if is_present("benchmarks", folder):
         root = folder / "benchmarks"
         datasets = [
-            DataSet(name, {"train": root / train, "test": root / test})
+            DataSet(name, {"train": root / train, "test": root / test}, hold_out="by-count")
             for name, (train, test) in BENCHMARKS.items()
         ]
         return FoundDataSets("benchmarks", datasets)
     domains = ("films", "laptops", "restaurants")
-    return FoundDataSets("sample", [dataset_at(SAMPLE / name, ReadOptions()) for name in domains])
+    datasets = [dataset_at(SAMPLE / name, ReadOptions(), "by-count") for name in domains]
+    return FoundDataSets("sample", datasets)
 
 
-def dataset_at(path: Path, options: ReadOptions) -> DataSet:
-    return DataSet(dataset_name(path), split_files(path), options)
+def dataset_at(path: Path, options: ReadOptions, rule: HoldOut = "by-text") -> DataSet:
+    return DataSet(dataset_name(path), split_files(path), options, hold_out=rule)
 
 
 def read_files(dataset: DataSet) -> dict[Split, LabelledFile]:
@@ -86,35 +89,24 @@ def _read_once(files: tuple[Path, ...], options: str, _: tuple[str, ...]) -> lis
 def read_splits(dataset: DataSet, protect: Protect = dict) -> Splits:
     """Read a data set, and divide it into train, dev and test.
 
-    A split without a file takes its share of the training examples, in whole sentences. With a dev
+    A split without a file takes its share of the training examples, in whole texts. With a dev
     share of 0, a dev file is trained on too.
 
-    `protect` comes first. A sentence's place follows its hash, and would betray a redacted word.
+    `protect` comes first. A text's place follows its hash, and would betray a redacted word.
     """
     splits = protect({split: list(read.examples) for split, read in read_files(dataset).items()})
-    sentences = _sentences(splits["train"])
-
-    def draw(share: float) -> list[list[Example]]:
-        drawn, wanted = [], share * len(splits["train"])
-        while sentences and wanted > 0:
-            drawn.append(sentences.pop())
-            wanted -= len(drawn[-1])
-        return drawn
-
-    if "test" not in splits:
-        spared = [] if "dev" in splits else draw(HELD_OUT_SHARE)  # No dev share moves the test.
-        splits["test"] = _examples(draw(HELD_OUT_SHARE))
-        sentences += reversed(spared)
-    if "dev" not in splits:
-        splits["dev"] = _examples(draw(dataset.dev_share))
-    elif not dataset.dev_share:
-        sentences, splits["dev"] = sentences + _sentences(splits["dev"]), []
-    if not sentences:
+    shares: Shares = {"dev": dataset.dev_share, "test": HELD_OUT_SHARE}
+    without_file = {split: share for split, share in shares.items() if split not in splits}
+    divided = hold_out(splits["train"], without_file, dataset.hold_out)
+    if "dev" in splits and not dataset.dev_share:
+        divided["train"] += group_by_text(splits["dev"])
+        divided["dev"] = []
+    if not divided["train"]:
         raise AbsaError(
             f"{dataset.files['train']} has too few sentences to divide into train, dev and test. "
             "Add examples."
         )
-    splits["train"] = _examples(sentences)
+    splits |= {split: examples_of(texts) for split, texts in divided.items()}
     return {split: splits[split] for split in SPLITS}
 
 
@@ -134,7 +126,7 @@ def node_part(
             continue
         hand = slice(holders.index(node), None, len(holders))
         grouped = _sentences_by_split(dataset, protect)
-        splits = {split: _examples(sentences[hand]) for split, sentences in grouped.items()}
+        splits = {split: examples_of(sentences[hand]) for split, sentences in grouped.items()}
         if not splits["train"]:
             raise AbsaError(
                 f"{dataset.name} has too few sentences for {len(holders)} nodes. Use fewer nodes."
@@ -145,7 +137,8 @@ def node_part(
 
 def _sentences_by_split(dataset: DataSet, protect: Protect) -> _Grouped:
     files, options = tuple(dataset.files.items()), dataset.options.model_dump_json()
-    return _grouped_once(files, options, dataset.dev_share, protect, _digests(dataset))
+    share, rule = dataset.dev_share, dataset.hold_out
+    return _grouped_once(files, options, share, rule, protect, _digests(dataset))
 
 
 @lru_cache(maxsize=_KEPT_DATASETS)  # Simulated nodes share data sets too.
@@ -153,29 +146,9 @@ def _grouped_once(
     files: tuple[tuple[Split, Path], ...],
     options: str,
     dev_share: float,
+    rule: HoldOut,
     protect: Protect,
     _: tuple[str, ...],
 ) -> _Grouped:
-    dataset = DataSet("", dict(files), ReadOptions.model_validate_json(options), dev_share)
-    return {split: _sentences(held) for split, held in read_splits(dataset, protect).items()}
-
-
-def sentence_key(text: str) -> str:
-    """Return what all copies of a sentence share, whatever their case and punctuation."""
-    return "".join(filter(str.isalnum, text.casefold())) or text
-
-
-def _examples(sentences: Sequence[list[Example]]) -> list[Example]:
-    return [example for sentence in sentences for example in sentence]
-
-
-def _sentences(examples: Sequence[Example]) -> list[list[Example]]:
-    """Group examples by sentence, in the order of a hash.
-
-    So they are shuffled, and yet the same for every seed and number of nodes.
-    """
-    groups: dict[bytes, list[Example]] = {}
-    for example in examples:
-        digest = hashlib.sha256(sentence_key(example.text).encode()).digest()
-        groups.setdefault(digest, []).append(example)
-    return [groups[key] for key in sorted(groups)]
+    dataset = DataSet("", dict(files), ReadOptions.model_validate_json(options), dev_share, rule)
+    return {split: group_by_text(held) for split, held in read_splits(dataset, protect).items()}

@@ -1,7 +1,8 @@
 """What a Python program passes in, as rows. An item's place, from 1, stands in for its line."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from dataclasses import replace
 from itertools import repeat
 from pathlib import Path
 from typing import Any
@@ -10,57 +11,105 @@ from absa_fl.data.columns import Columns
 from absa_fl.data.formats.records import object_row
 from absa_fl.data.options import ReadOptions, Role
 from absa_fl.data.rows import Row, cell, check_length
-from absa_fl.data.source import PAIRS, REVIEWS, Source
+from absa_fl.data.source import LABELLED, PAIRS, REVIEWS, Source, record_rows
 from absa_fl.errors import AbsaError
+from absa_fl.runtime import events
+
+_FILE_HAS_ASPECTS = "A file names its own aspects. To look for some in it, use summarize."
 
 
-def given_pairs(
-    inputs: Any, aspect: str | Iterable[str] | None, options: ReadOptions
-) -> Iterable[Row]:
+def given_pairs(inputs: Any, aspect: Any, options: ReadOptions) -> Iterable[Row]:
+    """Return the rows of `Model.predict`, which describes the forms of its arguments."""
     if aspect is None:
-        if isinstance(inputs, str) and not os.path.exists(inputs):  # noqa: PTH110  It may be long.
+        if isinstance(inputs, str) and not _is_path(inputs):
             raise AbsaError(
                 f"There is no file {inputs[:60]!r}. To judge a text, give its aspect too: "
                 "predict(text, aspect)."
             )
         return _rows(inputs, options, PAIRS)
     if isinstance(inputs, os.PathLike):
-        raise AbsaError("A file names its own aspects. To look for some in it, use summarize.")
-    pairs: Iterable[Any]
+        raise AbsaError(_FILE_HAS_ASPECTS)
+    terms = None if isinstance(aspect, str) else list(items_of(aspect, "aspects"))
     if isinstance(inputs, str):
-        pairs = zip(repeat(inputs), [aspect] if isinstance(aspect, str) else aspect)
-    elif isinstance(aspect, str):
-        pairs = zip(inputs, repeat(aspect))
-    else:
-        texts, terms = list(inputs), list(aspect)
-        if len(texts) != len(terms):
-            raise AbsaError(f"There are {len(texts)} texts and {len(terms)} aspects. Pair them up.")
-        pairs = zip(texts, terms, strict=True)
-    return _rows(pairs, options, PAIRS)
+        if _is_path(inputs) and Path(inputs).expanduser().is_file():
+            events.warn(f"{inputs!r} is judged as a text, though it is a file. {_FILE_HAS_ASPECTS}")
+        inputs = [inputs] * (1 if terms is None else len(terms))
+    elif terms is not None:
+        if isinstance(inputs, Set) or isinstance(aspect, Set):
+            raise AbsaError("A set has no order by which to pair texts and aspects. Pass lists.")
+        inputs = list(items_of(inputs, "texts"))
+        if len(inputs) != len(terms):
+            raise AbsaError(
+                f"There are {len(inputs)} texts and {len(terms)} aspects. Pair them up."
+            )
+    texts = _rows(inputs, options, REVIEWS)
+    return map(_with_aspect, texts, repeat(aspect) if terms is None else terms)
 
 
 def given_reviews(reviews: Any, options: ReadOptions) -> Iterable[Row]:
     return _rows(reviews, options, REVIEWS)
 
 
+def given_labelled(records: Any, options: ReadOptions) -> Iterable[Row]:
+    """Return the rows of labelled records, each of which is read as an object of a JSON file."""
+    items = list(items_of(records, "records"))
+    for place, item in enumerate(items, start=1):
+        if not isinstance(item, Mapping):
+            raise AbsaError(f"Input {place} should be a mapping with a text, aspect and label.")
+    return record_rows(items, options, LABELLED)
+
+
+def items_of(given: Any, what: str) -> Iterable[Any]:
+    """Return `given`, if iterating over it yields its items and not names or numbers."""
+    if isinstance(given, Mapping) or hasattr(given, "columns"):  # Both iterate over their names.
+        raise AbsaError(
+            f"Pass a list of {what}. For a data frame's rows, that is frame.to_dict('records')."
+        )
+    if isinstance(given, bytes | bytearray) or not isinstance(given, Iterable):
+        raise AbsaError(f"Pass a list of {what}, and not {type(given).__name__}.")
+    return given
+
+
+def _is_path(text: str) -> bool:
+    return os.path.exists(os.path.expanduser(text))  # noqa: PTH110 PTH111  It may be too long.
+
+
 def _rows(items: Any, options: ReadOptions, needs: Sequence[Role]) -> Iterator[Row]:
     if isinstance(items, str | os.PathLike):
         yield from Source(Path(items).expanduser(), options, needs)
         return
-    if isinstance(items, Mapping) or hasattr(items, "columns"):  # Both iterate over their names.
-        raise AbsaError("Pass a list of rows. For a data frame, that is frame.to_dict('records').")
     columns = Columns("The input", options.columns, needs)
-    for place, item in enumerate(items, start=1):
-        if isinstance(item, Mapping):
+    for place, item in enumerate(items_of(items, "rows"), start=1):
+        if needs == PAIRS and isinstance(item, tuple | list) and len(item) in (2, 3):
+            start = cell(item[2]) if item[2:] else ""
+            row = Row(place, _words(item[0], place), _words(item[1], place), start=start)
+        elif isinstance(item, Mapping):
             row = object_row(place, item, columns)
             if item:
                 columns.require()
         elif item is None or (needs == REVIEWS and not isinstance(item, tuple | list)):
-            row = Row(place, cell(item))
-        elif needs == PAIRS and isinstance(item, tuple | list) and len(item) in (2, 3):
-            row = Row(place, cell(item[0]), cell(item[1]), start=cell(item[2]) if item[2:] else "")
+            row = Row(place, _words(item, place))
         else:
             form = "a text" if needs == REVIEWS else "(text, aspect), (text, aspect, start)"
             raise AbsaError(f"Input {place} should be {form} or a mapping.")
         check_length(f"Input {place}", row.text, row.aspect)
         yield row
+
+
+def _with_aspect(text: Row, aspect: object) -> Row:
+    """Give a row this aspect, in the place of any that its record had."""
+    term = _words(aspect, text.line)
+    check_length(f"Input {text.line}", term)
+    if term.strip() == text.aspect.strip():
+        return text  # Its offset still holds.
+    return replace(text, aspect=term, start="", ordinal="")
+
+
+def _words(value: object, place: int) -> str:
+    """Return a text or an aspect, and refuse a value that would only be read as it prints."""
+    if not isinstance(value, str) and isinstance(value, Iterable | os.PathLike):
+        raise AbsaError(
+            f"Input {place} has {type(value).__name__} in the place of a text or an aspect. "
+            "Pass a string for each."
+        )
+    return cell(value)

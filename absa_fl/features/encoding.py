@@ -15,6 +15,7 @@ from absa_fl.arrays import Ints
 from absa_fl.config.choices import MaxLength
 from absa_fl.data.example import Mention
 from absa_fl.features.inputs import Inputs
+from absa_fl.features.readability import can_read
 from topic_model.words import split_words
 
 
@@ -56,6 +57,9 @@ class Featurizer:
             word_counts=np.array([len(row) for row in words], dtype=np.int32),
         )
 
+    def can_read(self, text: str) -> bool:
+        return can_read(text, self._tokenizer, self.unknown_token)
+
     @cached_property
     def vocabulary_digest(self) -> str:
         """Identify the tokens and their ids, however a library's version lays out its JSON."""
@@ -78,15 +82,6 @@ def _parsed_tokenizer(tokenizer_json: str) -> Tokenizer:
     tokenizer.no_truncation()
     tokenizer.encode_special_tokens = True  # "[SEP]" in a review is text.
     return tokenizer
-
-
-def unreadable(unknown_share: float, name: str) -> list[str]:
-    """Return a warning if the tokenizer lacks many of a data set's tokens."""
-    warning = (
-        f"The encoder cannot read {unknown_share:.0%} of the tokens in {name}. Choose one for its "
-        "language, such as --encoder FacebookAI/xlm-roberta-base."
-    )
-    return [warning] if unknown_share > 0.1 else []
 
 
 def _plain_span(mention: Mention, pair: Encoding) -> tuple[int, int] | None:

@@ -27,6 +27,8 @@ from absa_fl.config.manifest import (
     model_folder,
 )
 from absa_fl.config.settings import ModelSettings
+from absa_fl.data.hold_out import HoldOut
+from absa_fl.data.training_texts import TrainingTexts
 from absa_fl.errors import AbsaError
 from absa_fl.features.encoding import Featurizer
 from absa_fl.features.inputs import InputLimits
@@ -49,6 +51,8 @@ class ModelBundle:
     topics: Topics | None
     max_length: int
     temperature: float = 1
+    learnt_from: TrainingTexts | None = None  # It is None for a model of release 0.1.0.
+    hold_out: HoldOut = "by-text"
 
     @classmethod
     def start(
@@ -124,6 +128,8 @@ class ModelBundle:
             memory=memory,
             memory_class=self.memory_class,
             temperature=self.temperature,
+            learnt_from=self.learnt_from,
+            hold_out=self.hold_out,
             sha256={file.relative_to(partial).as_posix(): sha256_of(file) for file in files},
         ).write(partial)
         for file in files:
@@ -171,7 +177,8 @@ class ModelBundle:
                 "Use the memory class as it was in training."
             ) from error
         max_length = length_limit(encoder, manifest.max_length)
-        return cls(classifier, tokenizer, topics, max_length, manifest.temperature)
+        recorded = manifest.temperature, manifest.learnt_from, manifest.hold_out
+        return cls(classifier, tokenizer, topics, max_length, *recorded)
 
 
 def _w_phi(topics: Topics | None) -> torch.Tensor | None:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import tee
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from scipy.special import softmax
@@ -12,67 +12,87 @@ from scipy.special import softmax
 from absa_fl.arrays import Floats
 from absa_fl.data import aspects
 from absa_fl.data.example import Mention
-from absa_fl.data.rows import NOT_IN_TEXT, Row
+from absa_fl.data.rows import Row
+from absa_fl.data.sentences import own_sentence
+from absa_fl.data.training_texts import TrainingTexts
 from absa_fl.errors import AbsaError
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.hardware import choose_device, place_to_predict
 from absa_fl.model.out_of_memory import out_of_memory_advice
 from absa_fl.prediction.explanation import influential_words, leading_topics
+from absa_fl.prediction.notes import CANNOT_TELL, NOT_LEARNT, UNREADABLE
 from absa_fl.prediction.results import Explanation, Prediction
 from absa_fl.prediction.summary import AspectSummary
-
-CANNOT_TELL = (
-    "aspect occurs again, and this model (sentence pooling, as in the paper preset) cannot tell "
-    "occurrences apart"
-)
 
 # A chunk is sorted by length, so a large one wastes less on padding. These bound its memory.
 _CHUNK_ROWS, _CHUNK_CHARACTERS, _EXPLAINED_ROWS = 1024, 400_000, 16
 
 _MORE_MEMORY = "Close other programs that use the device, or give another --device."
 
+_CONTEXTS = ("auto", "sentence", "text")
+
 Item = TypeVar("Item", Row, Mention)
 
 
+class _Question(NamedTuple):
+    mention: Mention  # In the context that the model reads.
+    start: int | None  # Of the aspect, in the text as it was given.
+    note: str
+
+
 class Predictor:
-    def __init__(self, bundle: ModelBundle) -> None:
-        self.pooling = bundle.classifier.pooling
+    """`context` is "sentence" or "text", or "auto" for the one that the model learnt from."""
+
+    def __init__(self, bundle: ModelBundle, context: str = "auto") -> None:
+        self.pooling, self.hold_out = bundle.classifier.pooling, bundle.hold_out
         self._bundle, self._task = bundle, bundle.classifier.task
         self._featurizer = bundle.featurizer()
         self._topic_words = bundle.topics.top_words() if bundle.topics else []
+        # A model of release 0.1.0 has no record, and answers as it did then.
+        learnt = bundle.learnt_from or TrainingTexts(absent_aspects=True, whole_reviews=True)
+        self.learnt_absent_aspects = learnt.absent_aspects
+        if context not in _CONTEXTS:
+            raise AbsaError(f"There is no context {context!r}. Choose from {', '.join(_CONTEXTS)}.")
+        self._reads_whole_texts = learnt.whole_reviews if context == "auto" else context == "text"
 
     @classmethod
     def load(
-        cls, folder: Path, device: str, precision: str, memory_class: type | None
+        cls,
+        folder: Path,
+        device: str,
+        precision: str,
+        memory_class: type | None,
+        context: str = "auto",
     ) -> "Predictor":
         where = choose_device("cpu" if (device, precision) == ("auto", "int8") else device)
         bundle = ModelBundle.load(folder, memory_class)
         with out_of_memory_advice(_MORE_MEMORY):
             place_to_predict(bundle.classifier, where, precision)
-        return cls(bundle)
+        return cls(bundle, context)
 
-    def predict(self, rows: Iterable[Row], explain: bool = False) -> Iterator[Prediction]:
-        """Yield a prediction for each row. A row that cannot be scored keeps its place."""
+    def predict(
+        self, rows: Iterable[Row], explain: bool = False, absent_aspects: bool = False
+    ) -> Iterator[Prediction]:
+        """Yield a prediction for each row. A row that cannot be scored keeps its place.
+
+        With `absent_aspects`, an aspect that its text lacks is scored whatever the model learnt.
+        """
         for chunk in _chunks(rows, _EXPLAINED_ROWS if explain else _CHUNK_ROWS):
-            located = [row.mention() for row in chunk if not row.unusable()]
-            probabilities, attention = self._infer([mention for mention, _ in located])
-            scored = enumerate(zip(located, self._task.decode(probabilities), strict=True))
-            for row in chunk:
+            asked = [self._question(row, absent_aspects) for row in chunk]
+            mentions = [one.mention for one in asked if isinstance(one, _Question)]
+            probabilities, attention = self._infer(mentions)
+            scored = enumerate(self._task.decode(probabilities))
+            for row, question in zip(chunk, asked, strict=True):
                 given = row.line, row.id, row.text, row.aspect.strip()
-                if reason := row.unusable():
-                    yield Prediction(*given, skipped=reason)
+                if isinstance(question, str):
+                    yield Prediction(*given, skipped=question)
                     continue
-                index, ((mention, note), decision) = next(scored)
-                why = None
+                (index, decision), (mention, start, note), why = next(scored), question, None
                 if explain:
-                    own, shares = (
-                        None if attention is None else attention[index],
-                        probabilities[index],
-                    )
-                    words = influential_words(mention, shares, self.probabilities, row.indent)
+                    indent = row.indent if start is None else start - (mention.start or 0)
+                    words = influential_words(mention, probabilities[index], self._scores, indent)
+                    own = None if attention is None else attention[index]
                     why = Explanation(leading_topics(own, self._topic_words), words)
-                start = None if mention.start is None else mention.start + row.indent
-                note = self._note(mention, note)
                 yield Prediction(*given, start, decision, note=note, explanation=why)
 
     def summarize(
@@ -87,6 +107,31 @@ class Predictor:
 
     def probabilities(self, mentions: Iterable[Mention]) -> Floats:
         """Return the calibrated probabilities, [mentions, classes]."""
+        return self._scores(map(self.in_context, mentions))
+
+    def in_context(self, mention: Mention) -> Mention:
+        """Return the mention with as much of its text as the model is to read."""
+        return mention if self._reads_whole_texts else own_sentence(mention)
+
+    def can_read(self, mention: Mention) -> bool:
+        return self._featurizer.can_read(mention.text)
+
+    def _question(self, row: Row, absent_aspects: bool) -> _Question | str:
+        """Return what the model is asked about a row, or the reason to skip it."""
+        if reason := row.unusable():
+            return reason
+        whole, note = row.mention()
+        if whole.start is None and not (absent_aspects or self.learnt_absent_aspects):
+            return NOT_LEARNT
+        mention = self.in_context(whole)
+        if not self.can_read(mention):
+            note = UNREADABLE
+        elif self.pooling == "sentence" and whole.start is not None:
+            again = len(aspects.occurrences(mention.text, mention.aspect)) > 1
+            note = CANNOT_TELL if again else note
+        return _Question(mention, None if whole.start is None else whole.start + row.indent, note)
+
+    def _scores(self, mentions: Iterable[Mention]) -> Floats:
         parts = [self._infer(chunk)[0] for chunk in _chunks(mentions, _CHUNK_ROWS)]
         return np.concatenate([np.empty((0, len(self._task.classes))), *parts])
 
@@ -97,12 +142,6 @@ class Predictor:
         if not np.isfinite(logits).all():
             raise AbsaError("The model gives numbers that are not finite. Train it again.")
         return softmax(logits / self._bundle.temperature, axis=1), attention
-
-    def _note(self, mention: Mention, note: str) -> str:
-        blind = self.pooling == "sentence" and note != NOT_IN_TEXT
-        if blind and len(aspects.occurrences(mention.text, mention.aspect)) > 1:
-            return CANNOT_TELL
-        return note
 
 
 def _chunks(items: Iterable[Item], most: int) -> Iterator[list[Item]]:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from absa_fl.data.aspects import occurrences
+from absa_fl.data.given import items_of
 from absa_fl.data.labelled import Lines, count_lines
 from absa_fl.data.rows import EMPTY_ROW, Row, cell
 from absa_fl.errors import AbsaError
@@ -21,7 +22,7 @@ class AspectSummary:
     """An aspect may list its other spellings, as in "battery|batteries"."""
 
     def __init__(self, aspects: str | Sequence[str]) -> None:
-        listed = aspects.split(",") if isinstance(aspects, str) else aspects
+        listed = aspects.split(",") if isinstance(aspects, str) else items_of(aspects, "aspects")
         self._terms: dict[str, list[str]] = {}
         names: dict[str, str] = {}
         for aspect in listed:

@@ -3,7 +3,7 @@
 HELLO = "query.hello"  # `Hello` -> `NodeInfo`
 
 # Split mode.
-ENCODE = "query.encode"  # `Featurizer` -> `ShardSummary`
+ENCODE = "query.encode"  # `Encode` -> `ShardSummary`
 # These four name a `split`. They ask for the inputs of its `input_rows`, and bring `logits`
 # [units, classes] for its `loss_rows`. `INPUTS` and `TRAIN` may leave out logits that are 0.
 INPUTS = "query.inputs"  # `input_rows` -> `Inputs`

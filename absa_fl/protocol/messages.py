@@ -1,10 +1,14 @@
 """The fields of the messages that both modes use. kinds.py says which message has which."""
 
+from dataclasses import dataclass
 from typing import Annotated, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from absa_fl.data.example import SPLITS, Split
+from absa_fl.data.hold_out import HoldOut
+from absa_fl.data.training_texts import TrainingTexts
+from absa_fl.features.encoding import Featurizer
 from absa_fl.privacy.options import (
     MIN_PEERS,
     MIN_ROUND_EXAMPLES,
@@ -36,6 +40,14 @@ class Strict(BaseModel):
 
 class Hello(Strict):
     name: Label | None = None  # Under which the node's key was invited.
+    hold_out: HoldOut = "by-text"
+
+
+@dataclass(frozen=True)
+class Encode(Featurizer):
+    """How a node in split mode is to encode its examples. A restarted one has had no `Hello`."""
+
+    hold_out: HoldOut = "by-text"
 
 
 class AboutRows(Strict):
@@ -52,6 +64,7 @@ class NodeInfo(Strict):
     # Rows of each data set's files, by reason. None if labels are private, as reasons name labels.
     skipped: dict[Label, Annotated[dict[Label, Annotated[int, Field(ge=0)]], Field(max_length=32)]]
     opposed: Count  # Examples that only their aspect's place tells apart. 0 if labels are private.
+    texts: TrainingTexts | None = None  # It is None in a nodes.json before version 3.
     mode: ModeName = "split"
     redacts: bool = False
     label_epsilon: Epsilon | None = None
@@ -69,7 +82,7 @@ class Coverage(Strict):
     words: int = Field(ge=0, lt=2**48)  # Content words in the training examples,
     known_words: int = Field(ge=0, lt=2**48)  # those in the topic vocabulary,
     known_examples: Count  # and the examples that have one.
-    unknown_share: float = Field(ge=0, le=1)  # Of its training tokens, those the tokenizer lacks.
+    unknown_share: float = Field(ge=0, le=1)  # What the tokenizer cannot read.
 
 
 class ShardSummary(Strict):

@@ -10,6 +10,7 @@ from pydantic import ConfigDict, Field, model_validator
 from absa_fl.arrays import Floats, Ints
 from absa_fl.config.choices import MAX_RANK, MAX_SECURE_NODES, Pooling, Precision, Revision
 from absa_fl.config.settings import OptimizerSettings
+from absa_fl.data.hold_out import HoldOut
 from absa_fl.features.encoding import Featurizer
 from absa_fl.privacy.options import RoundExamples
 from absa_fl.protocol.messages import Digest, Strict
@@ -36,6 +37,7 @@ class ModelSpec(SecureFields):
     it, and the encoder's do not."""
 
     featurizer: Featurizer
+    hold_out: HoldOut = "by-text"
     encoder: Annotated[str, Field(pattern=HUB_NAME)] | None  # None if the server has a folder.
     encoder_revision: Revision | None
     encoder_hash: Digest

@@ -25,6 +25,8 @@ def datasets_of(settings: Settings) -> FoundDataSets:
     source, datasets = find_datasets(named.data, data_folder(), named.options_for)
     if named.benchmark:
         datasets = [one for one in benchmarks() if one.name == named.benchmark]
+    if source == "own":
+        datasets = [replace(one, hold_out=settings.federation.hold_out) for one in datasets]
     if settings.protection.data_rules == 1:
         datasets = [replace(one, options=with_hidden_rows(one.options)) for one in datasets]
     return FoundDataSets(source, [replace(one, dev_share=named.dev_share) for one in datasets])

@@ -13,8 +13,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from absa_fl.arrays import Floats, Ints
-from absa_fl.data.datasets import read_splits, sentence_key
+from absa_fl.data.datasets import read_splits
 from absa_fl.data.example import Example, Split
+from absa_fl.data.hold_out import sentence_key
 from absa_fl.features.inputs import Inputs
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.runs.datasets import benchmarks

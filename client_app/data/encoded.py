@@ -1,6 +1,7 @@
 """A node's examples as arrays, which it keeps in Flower's `Context.state` between messages."""
 
 import hashlib
+import math
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -16,6 +17,8 @@ from absa_fl.protocol import records
 from absa_fl.protocol.records import Arrays
 from absa_fl.tasks.base import Task
 from client_app.data.shard import Shard, original
+
+_SAMPLED_TEXTS = 1000
 
 
 class NotEncoded(Exception):
@@ -78,9 +81,16 @@ def encoded_split(state: RecordDict, split: Split) -> EncodedSplit:
     return _parsed(tuple(record.items()))
 
 
-def unknown_share(state: RecordDict, featurizer: Featurizer) -> float:
-    """Return the share of the node's training tokens that the tokenizer lacks."""
-    return float(np.mean(encoded_split(state, "train").inputs.tokens == featurizer.unknown_token))
+def unknown_share(state: RecordDict, shard: Shard, featurizer: Featurizer) -> float:
+    """Return the share of the node's training data that the tokenizer cannot read.
+
+    That is of its tokens or of its texts, whichever is more, as some have no unknown token.
+    """
+    examples = shard.examples("train")
+    sample = examples[:: math.ceil(len(examples) / _SAMPLED_TEXTS)]
+    of_texts = np.mean([not featurizer.can_read(example.text) for example in sample])
+    of_tokens = np.mean(encoded_split(state, "train").inputs.tokens == featurizer.unknown_token)
+    return float(max(of_texts, of_tokens))
 
 
 @lru_cache(maxsize=8)  # Otherwise each step's message would cost as much as the whole split.

@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from absa_fl.data.datasets import Protect, Splits, sentence_key
+from absa_fl.data.datasets import Protect, Splits
 from absa_fl.data.example import Example
+from absa_fl.data.hold_out import sentence_key
 from absa_fl.privacy.label_noise import randomise
 from absa_fl.privacy.redaction import FirstRedactor, Redactor, read_terms
 from client_app.config import NodeOptions

@@ -11,7 +11,7 @@ import numpy as np
 from flwr.app import ConfigRecord, Message, RecordDict
 
 from absa_fl.arrays import Floats
-from absa_fl.features.encoding import unreadable
+from absa_fl.features.readability import unreadable
 from absa_fl.flower_private import secagg_node
 from absa_fl.protocol import kinds, records
 from absa_fl.protocol.messages import ShardSummary
@@ -34,9 +34,10 @@ _CONSENT = (
     "the protocol gets your updates only in a sum with those of at least {min_peers} other nodes. "
     "Every node can work out each sum too, so all the others together can find your update without "
     "the server. A sum can show single words that some node used, so redact what must not appear "
-    "at all. The server also gets your numbers of examples, and your dev and test confusion "
-    "counts, which show how many of each label those hold. A server that breaks the protocol could "
-    "learn more. Any node can have the finished model, which is trained on your data."
+    "at all. The server also gets your numbers of examples, whether many are whole reviews or lack "
+    "their aspect, and your dev and test confusion counts, which show how many of each label those "
+    "hold. A server that breaks the protocol could learn more. Any node can have the finished "
+    "model, which is trained on your data."
 )
 _FLOORS = (
     "This node joins a sum only with at least {min_peers} others (--min-peers), with a weight of "
@@ -60,8 +61,9 @@ def prepare(node: Node, message: Message) -> RecordDict:
     node.state["spec"] = ConfigRecord({**records.to_record(*payload), "digest": digest.hexdigest()})
 
     featurizer = _local_trainer(node).featurizer
-    shard = node.encode(featurizer)
-    for warning in unreadable(unknown_share(node.state, featurizer), " + ".join(shard.part)):
+    shard = node.encode(featurizer, spec.hold_out)
+    share = unknown_share(node.state, shard, featurizer)
+    for warning in unreadable(share, " + ".join(shard.part)):
         events.warn(warning)
     if node.options.data_rules == 1 and not node.has_owner:  # Its checkpoint is from release 0.1.0.
         fingerprint = fingerprint_of_encoding(node.state, node.secret())

@@ -8,9 +8,8 @@ from flwr.app import Message, RecordDict
 
 from absa_fl.arrays import Floats, Ints
 from absa_fl.data.example import SPLITS, Split
-from absa_fl.features.encoding import Featurizer
 from absa_fl.protocol import kinds, records
-from absa_fl.protocol.messages import AboutRows, Coverage, ShardSummary
+from absa_fl.protocol.messages import AboutRows, Coverage, Encode, ShardSummary
 from absa_fl.protocol.records import Arrays, ProtocolError
 from absa_fl.tasks.calibration import TEMPERATURES, losses_by_temperature
 from client_app.config import NodeConfig
@@ -65,14 +64,14 @@ class _Request:
 
 
 def encode(node: Node, message: Message) -> RecordDict:
-    featurizer = records.parse(Featurizer, message.content)
-    shard = node.encode(featurizer)
+    featurizer = records.parse(Encode, message.content)
+    shard = node.encode(featurizer, featurizer.hold_out)
     train = encoded_split(node.state, "train").inputs
     coverage = Coverage(
         words=sum(len(split_words(example.text)) for example in shard.examples("train")),
         known_words=len(train.words),
         known_examples=int(np.count_nonzero(train.word_counts)),
-        unknown_share=unknown_share(node.state, featurizer),
+        unknown_share=unknown_share(node.state, shard, featurizer),
     )
     fingerprint = fingerprint_of_encoding(node.state)
     summary = ShardSummary(fingerprint=fingerprint, examples=shard.counts(), coverage=coverage)

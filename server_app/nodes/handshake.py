@@ -1,7 +1,7 @@
 """The start of a run: the nodes connect and introduce themselves."""
 
 from absa_fl.protocol import kinds, records
-from absa_fl.protocol.messages import NodeInfo
+from absa_fl.protocol.messages import Hello, NodeInfo
 from absa_fl.runs.events import NodeJoined
 from absa_fl.runtime import events
 from server_app.nodes.deadline import Deadline
@@ -23,7 +23,8 @@ def register_nodes(manager: NodeManager) -> dict[str, Member]:
             if asked.get(node, "") != manager.connected_at.get(node):
                 asked[node] = manager.connected_at.get(node)
                 joined.pop(node, None)
-                transport.ask(node, kinds.HELLO, records.pack({"name": name or None}))
+                hello = Hello(name=name or None, hold_out=settings.hold_out)
+                transport.ask(node, kinds.HELLO, records.pack(hello.model_dump()))
         for node, kind, reply in transport.collect():
             if kind != kinds.HELLO or node not in online:
                 continue

@@ -7,7 +7,8 @@ from pydantic import BaseModel
 from absa_fl.protocol.messages import Digest, NodeInfo, ShardSummary
 from absa_fl.storage.versioned import read_json, write_json
 
-FORMAT_VERSION = 2  # Version 1 lacks a member's `fingerprint`, and its introduction's floors.
+# Version 2 lacks an introduction's `texts`. Version 1 also lacks its floors, and `fingerprint`.
+FORMAT_VERSION = 3
 
 
 class Member(BaseModel):

@@ -11,7 +11,7 @@ from absa_fl.config.flat import FlatSettings
 from absa_fl.data.example import Split
 from absa_fl.data.opposed import pooling_warnings
 from absa_fl.data.pinned import DOWNLOAD_COMMAND
-from absa_fl.features.encoding import unreadable
+from absa_fl.features.readability import unreadable
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.runs import papers, schema
 from absa_fl.runs.schema import (

@@ -49,6 +49,7 @@ class Aggregator:
         on_hub = re.match(HUB_NAME, model.encoder) and not Path(model.encoder).is_dir()
         spec = ModelSpec(
             featurizer=bundle.featurizer(),
+            hold_out=settings.federation.hold_out,
             encoder=model.encoder if on_hub else None,
             encoder_revision=model.encoder_revision,
             encoder_hash=self._encoder_hash,

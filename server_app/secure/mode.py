@@ -57,8 +57,8 @@ class SecureMode(Mode):
     server_sees = (
         "In secure mode text and labels stay on the nodes. A server that follows the protocol gets "
         "the sum of at least three nodes' updates, which can show single words, and each node's "
-        "numbers of examples and its dev and test confusion counts. Every node can work out "
-        "each sum too."
+        "numbers of examples, whether many are whole reviews or lack their aspect, and its dev and "
+        "test confusion counts. Every node can work out each sum too."
     )
     may_exceed_a_message = True
 

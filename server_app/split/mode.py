@@ -12,6 +12,7 @@ from absa_fl.errors import AbsaError
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.protocol import kinds, records
 from absa_fl.protocol.components import Components
+from absa_fl.protocol.messages import Encode
 from absa_fl.runs.folder import RunFolder
 from absa_fl.runs.schema import Metrics
 from absa_fl.runtime import events
@@ -44,7 +45,8 @@ class SplitMode(Mode):
     def build_model(self, folder: RunFolder) -> ModelBundle:
         device, task = self.check_device().device, self.components.task
         bundle, self.settings = build_model(self.settings, folder, device, task)
-        self._featurizer_message = records.pack(asdict(bundle.featurizer()))
+        request = Encode(**asdict(bundle.featurizer()), hold_out=self.settings.federation.hold_out)
+        self._featurizer_message = records.pack(asdict(request))
         size = records.size(self._featurizer_message)
         records.check_fits(size, "The tokenizer and the topic vocabulary", FEWER_WORDS)
         return bundle

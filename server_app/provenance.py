@@ -1,0 +1,38 @@
+"""What a finished model records about the data that it learnt from."""
+
+from dataclasses import replace
+
+from absa_fl.config.settings import Settings
+from absa_fl.data.training_texts import TrainingTexts
+from absa_fl.model.bundle import ModelBundle
+from server_app.federation import Federation
+
+_BY_COUNT = (
+    'With hold-out = "by-count", adding rows to a file moves trained-on examples into dev and '
+    "test. Drop that line from the config, and its format-version if it has one."
+)
+_OTHER_RULE = (
+    "The earlier model is from release 0.1.0, which divided files by another rule. If it learnt "
+    "from these files, a few of its training examples are now in dev or test. "
+    'hold-out = "by-count" in a config keeps its rule.'
+)
+
+
+def with_provenance(bundle: ModelBundle, settings: Settings, federation: Federation) -> ModelBundle:
+    """Return the trained `bundle` with this run's record in the place of an earlier model's."""
+    nodes = federation.nodes.values()
+    told = [(node.texts, node.count("train")) for node in nodes if node.texts]
+    # A server that resumes a run of release 0.1.0 has that release's introductions of its nodes.
+    texts = TrainingTexts.pooled(told, bundle.learnt_from) if len(told) == len(nodes) else None
+    rule = settings.federation.hold_out if federation.source == "own" else "by-count"
+    return replace(bundle, learnt_from=texts, hold_out=rule)
+
+
+def hold_out_warnings(bundle: ModelBundle, settings: Settings, federation: Federation) -> list[str]:
+    """Warn a new run on users' files if its dev and test data may have been trained on."""
+    if federation.source != "own" or settings.output.resume:
+        return []
+    from_release = bool(settings.model.start_from) and bundle.learnt_from is None
+    if settings.federation.hold_out == "by-count":
+        return [] if from_release else [_BY_COUNT]
+    return [_OTHER_RULE] if from_release else []
