@@ -1,6 +1,8 @@
 """Which column of a table, or key of an object, plays which role."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Collection, Mapping, Sequence
+from functools import lru_cache
 
 from absa_fl.data.options import Role
 from absa_fl.data.rows import Row, cell
@@ -17,17 +19,40 @@ _USUAL: dict[Role, tuple[str, ...]] = {
         "polarity sentiment label aspectpolarity aspectsentiment sentimentlabel",
         "labels class gold",
     ),
-    "start": ("from start begin offset fromindex startindex startoffset startchar aspectstart",),
+    "start": (
+        "from start begin offset fromindex startindex startoffset startchar aspectstart",
+        "targetfrom termlocation",
+    ),
     "ordinal": ("ordinal",),
     "id": ("id", "reviewid sentenceid"),
 }
+# These name the aspect only in a file where no usual name does. The earlier one wins.
+TERM_NAMES = ("mention", "entity", "targetentity")
+CATEGORY_NAMES = ("aspectcategory", "category")
+
 _RANKS = {
     name: (role, rank)
     for role, ranks in _USUAL.items()
     for rank, names in enumerate(ranks, start=1)
     for name in names.split()
 }
+# What a record may say beside its roles.
+_SIDE = {
+    name: kind
+    for kind, names in {
+        "end": "to end stop toindex endindex endoffset endchar aspectend targetto".split(),
+        "category": CATEGORY_NAMES,
+        "opinion": "opinion opinionterm opinionword opinionwords".split(),
+        "tokens": "token tokens words".split(),
+    }.items()
+    for name in names
+}
 _PLACING: tuple[Role, ...] = ("start", "ordinal")
+_COUNTER = re.compile(r"(?i:(?:^|[\W_])(?:u?id|idx|index|no|nr|row)$|^unnamed|^\W*$)|[a-z]I[dD]$")
+
+
+class AmbiguousColumn(AbsaError):
+    """Several columns could fill one role."""
 
 
 class Columns:
@@ -35,61 +60,126 @@ class Columns:
 
     def __init__(self, file: object, named: Mapping[Role, str], needs: Sequence[Role]) -> None:
         self.used: dict[Role, str] = {}
-        self._file, self._needs = file, needs
+        self.seen: dict[str, None] = {}
+        self.file, self.needs = file, needs
         relevant = {*needs, "id", *(_PLACING if "aspect" in needs else ())}
-        self._named = {role: name for role, name in named.items() if role in relevant}
-        self._ranks = {name: rank for name, rank in _RANKS.items() if rank[0] not in self._named}
-        self._ranks |= {_plain(name): (role, 0) for role, name in self._named.items()}
-        self._seen: dict[str, None] = {}
-        self._last: tuple[Sequence[str], dict[Role, int]] | None = None
+        self.named = {role: name for role, name in named.items() if role in relevant}
+        self.names_places = any(role in self.named for role in _PLACING)
+        self.by_category = plain_name(self.named.get("aspect", "")) in CATEGORY_NAMES
+        self._ranks = {name: rank for name, rank in _RANKS.items() if rank[0] not in self.named}
+        self._ranks |= {plain_name(name): (role, 0) for role, name in self.named.items()}
+        self._last: tuple[Sequence[str], dict[Role, list[int]], dict[Role, int]] | None = None
+        self._chosen: set[Collection[Role] | None] = set()  # Since `_last` was found.
+
+    def naming(self, named: Mapping[Role, str]) -> "Columns":
+        """Start again on the same file, with other names."""
+        return Columns(self.file, named, self.needs)
+
+    def inside(self, key: str) -> "Columns":
+        """Return the columns of the mentions under `key`. What they find counts for the file."""
+        role = self.role_named(key)
+        inner = self.naming({r: name for r, name in self.named.items() if r != role})
+        inner.used, inner.seen = self.used, self.seen
+        inner._ranks = {name: rank for name, rank in inner._ranks.items() if rank[0] != "text"}
+        return inner
+
+    def role_named(self, name: str) -> Role | None:
+        """Return the role for which the user has named this column."""
+        role, rank = self._ranks.get(plain_name(name), (None, 1))
+        return None if rank else role
 
     def roles(self, names: Sequence[str]) -> set[Role]:
         """Return the roles that these names could fill."""
-        return {self._ranks[name][0] for name in map(_plain, names) if name in self._ranks}
+        return {self._ranks[name][0] for name in map(plain_name, names) if name in self._ranks}
 
-    def choose(self, names: Sequence[str]) -> dict[Role, int]:
-        if self._last and self._last[0] == names:
-            return self._last[1]
-        if len(self._seen) < 100:
-            self._seen |= dict.fromkeys(name for name in names if name.strip())
-        candidates: dict[Role, list[tuple[int, int]]] = {}
-        for index, name in enumerate(map(_plain, names)):
-            if name in self._ranks:
-                role, rank = self._ranks[name]
-                candidates.setdefault(role, []).append((rank, index))
-        chosen = {}
-        for role, ranked in candidates.items():
-            best, chosen[role] = min(ranked)
-            rivals = [names[index].strip() for rank, index in ranked if rank == best]
-            if len(rivals) > 1 and role in self._needs:
-                raise AbsaError(
-                    f"{self._file} has {len(rivals)} columns that could hold the {role}: "
-                    f"{' and '.join(rivals)}. Rename one, or choose with --columns {role}=NAME"
-                )
-            self.used.setdefault(role, rivals[0])
-        self._last = names, chosen
-        return chosen
+    def places(self, names: Sequence[str]) -> dict[Role, int]:
+        """Return each role's best column, without settling on it."""
+        return self._find(names)[2]
+
+    def choose(
+        self, names: Sequence[str], roles: tuple[Role, ...] | None = None
+    ) -> dict[Role, int]:
+        """Return each role's column, and settle on those of `roles`, or else on all."""
+        _, rivals, places = self._find(names)
+        if roles not in self._chosen:
+            for role in (role for role in places if roles is None or role in roles):
+                found = [names[index].strip() for index in rivals[role]]
+                if len(found) > 1 and role in self.needs:
+                    raise AmbiguousColumn(
+                        f"{self.file} has {len(found)} columns that could hold the {role}: "
+                        f"{' and '.join(found)}. Rename one, or choose with --columns {role}=NAME"
+                    )
+                self.used.setdefault(role, found[0])
+            self._chosen.add(roles)
+        return places
+
+    def found(self, role: Role, name: str) -> None:
+        """Record that the content of a column fills a role, unless the user has named another."""
+        if role not in self.used and (role not in self.named or self.role_named(name) == role):
+            self.used[role] = name.strip()
 
     def row(self, line: int, names: Sequence[str], values: Sequence[object]) -> Row:
         places = self.choose(names).items()
         return Row(line, **{role: cell(values[i]) for role, i in places if i < len(values)})
 
+    def missing(self) -> list[Role]:
+        """Return the needed or named roles that have not turned up."""
+        return [r for r in dict.fromkeys([*self.needs, *self.named]) if r not in self.used]
+
     def require(self) -> None:
-        """Refuse a file in which a needed or named column has not turned up."""
-        missing = [r for r in dict.fromkeys([*self._needs, *self._named]) if r not in self.used]
-        if not missing:
-            return
-        lacks = " or ".join(self._named.get(role, role) for role in missing)
-        fix = "Give it a header row, or name its own columns with --columns "
-        fix += ",".join(f"{role}=NAME" for role in missing)
-        plain = "text" in self.used or len(self._seen) == 1
-        if plain and "aspect" in missing and "aspect" not in self._named:
+        if self.missing():
+            raise self.refusal("key", f"Name its own with {self.blank_flag()}")
+
+    def blank_flag(self) -> str:
+        return "--columns " + ",".join(f"{role}=NAME" for role in self.missing())
+
+    def refusal(self, noun: str, fix: str) -> AbsaError:
+        """Word the error for the missing roles. `noun` is what the format calls a column."""
+        missing = self.missing()
+        lacks = " or ".join(self.named.get(role, role) for role in missing)
+        plain = "text" in self.used or len(self.seen) == 1
+        if plain and "aspect" in missing and "aspect" not in self.named:
             fix += " (plain reviews are for `absa-fl predict --aspects`)"
-        error = AbsaError(f"{self._file} has no {lacks} column. {fix}")
-        if self._seen:
-            error.add_note(f"It has {', '.join(repr(n[:30]) for n in list(self._seen)[:20])}.")
-        raise error
+        error = AbsaError(f"{self.file} has no {lacks} {noun}. {fix}")
+        if self.seen:
+            error.add_note(f"It has {', '.join(repr(n[:30]) for n in list(self.seen)[:20])}.")
+        return error
+
+    def _find(
+        self, names: Sequence[str]
+    ) -> tuple[Sequence[str], dict[Role, list[int]], dict[Role, int]]:
+        if self._last and (self._last[0] is names or self._last[0] == names):
+            return self._last
+        if len(self.seen) < 100:
+            self.seen |= dict.fromkeys(name for name in names if name.strip())
+        ranked: dict[Role, dict[int, list[int]]] = {}
+        for index, name in enumerate(map(plain_name, names)):
+            if name in self._ranks:
+                role, rank = self._ranks[name]
+                ranked.setdefault(role, {}).setdefault(rank, []).append(index)
+        rivals = {role: ranks[min(ranks)] for role, ranks in ranked.items()}
+        self._last = names, rivals, {role: indices[0] for role, indices in rivals.items()}
+        self._chosen = set()
+        return self._last
 
 
-def _plain(name: str) -> str:
+@lru_cache(maxsize=256)
+def side_places(names: tuple[str, ...]) -> list[tuple[str, int]]:
+    """Return where a record has an "end", a "category", an "opinion" or its "tokens"."""
+    return [(_SIDE[name], i) for i, name in enumerate(map(plain_name, names)) if name in _SIDE]
+
+
+def plain_name(name: str) -> str:
+    """Drop what does not matter in a name: its case, its spaces and its punctuation."""
     return "".join(filter(str.isalnum, name[:200].casefold())) or name.strip()
+
+
+def singular(name: str) -> str:
+    """Turn the name of a list, such as "polarities", into the usual name of its items."""
+    one = re.sub("ies$", "y", plain_name(name)).removesuffix("s")
+    return one if one in _RANKS or one in _SIDE else name
+
+
+def is_counter(name: str) -> bool:
+    """Say whether a column's name is that of an id or a row number."""
+    return bool(_COUNTER.search(name.strip()[:200]))

@@ -1,11 +1,13 @@
 """What the labels of a data set mean. Numbers that could mean two things are never guessed."""
 
+import re
 import unicodedata
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
+from functools import lru_cache
 
 from absa_fl.data.example import POLARITIES
-from absa_fl.data.rows import number
+from absa_fl.data.rows import NO_VALUE, number
 from absa_fl.errors import AbsaError
 
 LABELS_EXAMPLE = "0=negative,1=neutral,2=positive"
@@ -19,12 +21,40 @@ WORDS = {
 _SIGNED = dict(zip(("-1", "0", "1"), POLARITIES, strict=True))
 _REASONS = {"": "no label", "conflict": "conflict"}
 _UNKNOWN = "unknown label"
+_ABSENT = {
+    *(value.casefold() for value in NO_VALUE),
+    *"none nan na n/a absent unmentioned".split(),
+    *(f"not{gap}{word}" for gap in " _-" for word in ("mentioned", "applicable")),
+}
+_LONGEST_LABEL = 200
 
 
+@lru_cache(maxsize=256)
 def label_key(label: str) -> str:
     plain = " ".join(unicodedata.normalize("NFKC", label).casefold().split()).removesuffix(".")
     value = number(plain)
     return plain if value is None else f"{value + 0:.15g}"
+
+
+def is_polarity(label: str, mapping: Container[str] = ()) -> bool:
+    """Say whether a value is a label by its word, or by the user's `mapping`."""
+    key = label_key(label) if len(label) <= _LONGEST_LABEL else ""
+    return key in WORDS or key == "conflict" or key in mapping
+
+
+def is_absent(value: str) -> bool:
+    """Say whether a cell is empty, or says that its aspect is not mentioned."""
+    return len(value) <= _LONGEST_LABEL and value.strip().casefold() in _ABSENT
+
+
+def split_label(label: str, mapping: Container[str] = ()) -> tuple[str, str]:
+    """Return the category and the polarity of a span's label, such as "FOOD#POSITIVE"."""
+    if len(label) <= _LONGEST_LABEL and not is_polarity(label, mapping):
+        for pattern in (r"(?P<rest>.+)[#:|/_-](?P<word>.+)", r"(?P<word>.+?)[#:|/_-](?P<rest>.+)"):
+            match = re.fullmatch(pattern, label)
+            if match and is_polarity(match["word"], mapping):
+                return match["rest"].strip(), match["word"].strip()
+    return "", label
 
 
 def meanings(

@@ -25,9 +25,10 @@ NOT_IN_TEXT = "aspect not in its text"
 WRONG_POSITION = "offset or ordinal does not fit"
 SEVERAL = "aspect occurs again, first taken"
 
+_RANGE = re.compile(r"[\[(]?\s*(\d{1,9})\s*(?:--?|[:;,\u2013\u2014 ]|\.\.|to)\s*(\d{1,9})\s*[\])]?")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # What spreadsheets, databases and SemEval write where there is no value.
-_NO_VALUE = {"", "NULL", "#N/A", "#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#NULL!"}
+NO_VALUE = {"", "NULL", "#N/A", "#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#NULL!"}
 
 
 class LocatedMention(NamedTuple):
@@ -37,7 +38,10 @@ class LocatedMention(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Row:
-    """The cells as written. `fault` says why the format could make nothing of them."""
+    """The cells as written. `fault` says why the format could make nothing of them.
+
+    `note` says what was doubtful in reading them.
+    """
 
     line: int
     text: str = ""
@@ -47,19 +51,20 @@ class Row:
     ordinal: str = ""
     id: str = ""
     fault: str = ""
+    note: str = ""
 
     def unusable(self, needs_aspect: bool = True) -> str:
         """Return the reason why this row cannot be used, if there is one."""
         if self.fault and (needs_aspect or self.fault != NO_OPINION):
             return self.fault
-        if self.text.strip() in _NO_VALUE:
+        if self.text.strip() in NO_VALUE:
             return "no text"
-        return "no aspect" if needs_aspect and self.aspect.strip() in _NO_VALUE else ""
+        return "no aspect" if needs_aspect and self.aspect.strip() in NO_VALUE else ""
 
     def mention(self) -> LocatedMention:
         """Locate the aspect in the text, and spell it as the text does."""
         text, aspect = self.text.strip(), self.aspect.strip()
-        start, ordinal = _position(self.start), _position(self.ordinal)
+        start, ordinal = offsets(self.start)[0], offsets(self.ordinal)[0]
         span, note = None, ""
         if start is not None:
             span = aspects.at_offset(text, aspect, start - self.indent)
@@ -73,7 +78,7 @@ class Row:
                 note = WRONG_POSITION
             elif count > 1:
                 note = SEVERAL
-        return LocatedMention(Mention(text, text[slice(*span)], span[0]), note)
+        return LocatedMention(Mention(text, text[slice(*span)], span[0]), self.note or note)
 
     @property
     def indent(self) -> int:
@@ -82,6 +87,8 @@ class Row:
 
 def cell(value: object) -> str:
     """Write a value from a workbook, JSON or Python, as a CSV file would hold it."""
+    if type(value) is str and value.isascii():
+        return value
     if value is None or isinstance(value, list | dict):
         return ""
     if isinstance(value, float) and (math.isnan(value) or value.is_integer()):
@@ -94,18 +101,36 @@ def number(text: str) -> float | None:
     return float(plain) if re.fullmatch(r"[+-]?\d{1,15}(\.\d+)?([eE][+-]?\d\d?)?", plain) else None
 
 
+def offsets(text: str) -> tuple[int | None, int | None]:
+    """Read a start, or a start and an end as in 4--7, 4:7 or (4, 7). -1 is the usual none."""
+    if not text:
+        return None, None
+    if match := _RANGE.fullmatch(text.strip()):
+        start, end = int(match[1]), int(match[2])
+        return start, end if end > start else None  # 4,0 is a number with a decimal comma.
+    value = number(text)
+    return int(value) if value is not None and value >= 0 else None, None
+
+
 def check_length(place: str, *texts: str) -> None:
     if max(map(len, texts)) > MAX_TEXT_CHARACTERS:
-        raise AbsaError(
-            f"{place} has a text of over {MAX_TEXT_CHARACTERS:,} characters. "
-            "Divide it into shorter ones."
-        )
+        raise too_long(place)
 
 
-def numbered_lines(lines: Iterable[str], file: object) -> Iterator[tuple[int, str]]:
+def too_long(place: str) -> AbsaError:
+    return AbsaError(
+        f"{place} has a text of over {MAX_TEXT_CHARACTERS:,} characters. "
+        "Divide it into shorter ones."
+    )
+
+
+def numbered_lines(
+    lines: Iterable[str], file: object, longest: int = MAX_TEXT_CHARACTERS
+) -> Iterator[tuple[int, str]]:
     for number, line in enumerate(map(str.strip, lines), start=1):
+        if len(line) > longest:  # Before any slow pattern meets it.
+            raise too_long(f"{file}: line {number}")
         if line:
-            check_length(f"{file}: line {number}", line)  # Before any slow pattern meets it.
             yield number, line
 
 
@@ -113,9 +138,3 @@ def too_deep(file: object, line: int) -> AbsaError:
     return AbsaError(
         f"{file}: line {line} nests more than {MAX_DEPTH} levels deep. Save a flat list of rows."
     )
-
-
-def _position(text: str) -> int | None:
-    """Read an offset or an ordinal. -1 is the usual way to give none."""
-    value = number(text)
-    return int(value) if value is not None and value >= 0 else None

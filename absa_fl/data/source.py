@@ -1,16 +1,20 @@
-"""Any data file as a stream of rows. The format is told from the content."""
+"""Any data file as a stream of texts with their mentions. The format is told from the content."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import TextIO
 
+from absa_fl.data.annotated import AnnotatedText, Annotation, Record
 from absa_fl.data.columns import Columns
-from absa_fl.data.formats import marked, records, semeval, table
+from absa_fl.data.formats import header, marked, records, semeval, table, tagged, tuples
+from absa_fl.data.formats.literal import MAX_LITERAL_CHARACTERS
+from absa_fl.data.layout.advice import Noun
+from absa_fl.data.layout.texts import RecordTexts
 from absa_fl.data.options import ReadOptions, Role
-from absa_fl.data.rows import MAX_FILE_BYTES, NO_OPINION, Row, check_length, numbered_lines
+from absa_fl.data.rows import MAX_FILE_BYTES, Row, check_length, numbered_lines
 from absa_fl.errors import AbsaError
 from absa_fl.storage.text import encoding_of
 
@@ -20,19 +24,37 @@ LABELLED: tuple[Role, ...] = ("text", "aspect", "label")
 
 TABLE, WORKBOOK, JSON, JSON_LINES = "table", "xlsx", "JSON", "JSON Lines"
 SEMEVAL, THREE_LINE, PYABSA, PLAIN = "SemEval XML", "three-line", "PyABSA", "plain text"
+TUPLES, ACOS, WORD_TAGS, BIO = "tuple lines", "ACOS", "word=TAG lines", "BIO columns"
 
+# The formats that hold records, and what each calls a record's parts.
+_NOUNS: dict[str, Noun] = {
+    TABLE: "column",
+    WORKBOOK: "column",
+    JSON: "key",
+    JSON_LINES: "key",
+    SEMEVAL: "attribute",
+}
+# The formats that most lines of a file must show.
+_LINE_TESTS: dict[str, Callable[[str], bool]] = {
+    TUPLES: tuples.is_tuple_line,
+    WORD_TAGS: tagged.is_word_tag_line,
+    ACOS: tuples.is_acos_line,
+}
 _UNREAD = {".xls", ".xlsb", ".ods", ".numbers", ".parquet", ".pdf", ".doc", ".docx", ".zip", ".gz"}
 _XML = re.compile(r"<(\?xml|!DOCTYPE|!--|sentences?\b|reviews\b)", re.IGNORECASE)
 _JSON = re.compile(r'\{\s*["}]|\[\s*["{\[\]]')
 
 
 class Source:
-    """`needs` names the roles that the file must have. It can be read any number of times."""
+    """`needs` names the roles that the file must have. It can be read any number of times.
+
+    Iterating gives a `Row` for each mention. `texts` gives all that the file says of each text.
+    """
 
     def __init__(self, file: Path, options: ReadOptions, needs: Sequence[Role]) -> None:
         self.file = file
-        self.columns = Columns(file, options.columns, needs)
-        self.header = table.Header()
+        self.header = header.Header()
+        self._columns = Columns(file, options.columns, needs)
         self._options, self._needs = options, needs
         _check_file(file)
         with file.open("rb") as stream:
@@ -40,11 +62,23 @@ class Source:
         if not self.format:
             self._encoding = options.encoding or encoding_of(file.read_bytes(), str(file))
             with self._open() as stream:
-                head = list(islice(stream, table.HEADER_LINES))
+                head = list(islice(stream, header.HEADER_LINES))
             self.format = self._recognise(head)
+        noun = _NOUNS.get(self.format, "column")
+        self._record_texts = RecordTexts(self._records, self._columns, options.labels, noun)
+
+    @property
+    def columns(self) -> Columns:
+        """The columns that reading has found."""
+        return self._record_texts.columns
 
     def __iter__(self) -> Iterator[Row]:
-        return _needed(self._rows(), self._needs, f"{self.file}: line")
+        return _rows(self.texts(), self._needs)
+
+    def texts(self) -> Iterator[AnnotatedText]:
+        """Yield each text with its mentions. A table repeats a text for each of its rows."""
+        texts = self._record_texts if self.format in _NOUNS else self._line_texts()
+        return _within_limits(texts, f"{self.file}: line")
 
     def _recognise(self, head: list[str]) -> str:
         lines, suffix = [line for line in head if line.strip()], self.file.suffix.lower()
@@ -57,41 +91,60 @@ class Source:
             # The first line may be a broken one.
             whole = len(lines) > 1 and any(map(records.is_object, lines[:2]))
             return JSON_LINES if whole and start[0] != "[" and lines[0].strip() != "{" else JSON
-        self.header = header = table.find_text_header(head, self.columns)
-        if header.roles > 1:
+        self.header = found = header.find_text_header(head, self._columns)
+        if found.roles > 1:
             return TABLE
         if any(marked.ASPECT_MARK.search(line) for line in lines[:10]):
             return PYABSA
         if any(marked.PLACEHOLDER.search(line) for line in lines[:10]):
             return THREE_LINE
-        on_top = header.roles and header.line == head.index(lines[0]) + 1
-        named = on_top and all(len(name.split()) <= 3 for name in header.names)
+        for name, fits in _LINE_TESTS.items():
+            if 2 * sum(fits(line[:MAX_LITERAL_CHARACTERS]) for line in lines) >= len(lines):
+                return name
+        if tagged.is_bio(lines):
+            return BIO
+        on_top = found.roles and found.line == head.index(lines[0]) + 1
+        named = on_top and all(len(name.split()) <= 3 for name in found.names)
         must_be = suffix in {".csv", ".tsv"} or self._options.columns or "aspect" in self._needs
         return TABLE if named or must_be else PLAIN
 
-    def _rows(self) -> Iterator[Row]:
-        file, columns = self.file, self.columns
+    def _records(self) -> Iterator[Record]:
+        file, columns = self.file, self._columns
         if self.format == WORKBOOK:
-            from absa_fl.data.formats.workbook import workbook_rows  # Slow to import.
+            from absa_fl.data.formats.workbook import workbook_records  # Slow to import.
 
-            yield from workbook_rows(file, self._options, columns)
+            yield from workbook_records(file, self._options, columns)
             return
         with self._open() as stream:
             if self.format == TABLE:
-                cells = table.split_cells(stream, self.header.separator, file)
-                yield from table.table_rows(cells, self.header, columns)
+                yield from table.text_records(stream, self.header, file)
             elif self.format == JSON:
-                yield from records.json_rows(stream.read(), file, columns)
+                yield from records.json_records(stream.read(), file, columns)
             elif self.format == JSON_LINES:
-                yield from records.json_lines_rows(stream, file, columns)
-            elif self.format == SEMEVAL:
-                yield from semeval.semeval_rows(stream, file, columns)
-            elif self.format == THREE_LINE:
-                yield from marked.three_line_rows(stream, file)
-            elif self.format == PYABSA:
-                yield from marked.pyabsa_rows(stream, file)
+                yield from records.json_lines_records(stream, file)
             else:
-                yield from (Row(number, line) for number, line in numbered_lines(stream, file))
+                yield from semeval.semeval_records(stream, file, columns)
+
+    def _line_texts(self) -> Iterator[AnnotatedText]:
+        file, options = self.file, self._options
+        with self._open() as stream:
+            # In these formats the marks come after the text, and have a limit of their own.
+            annotated = numbered_lines(stream, file, MAX_LITERAL_CHARACTERS)
+            if self.format == TUPLES:
+                yield from tuples.tuple_texts(annotated, file, options, self._columns)
+            elif self.format == ACOS:
+                yield from tuples.acos_texts(annotated, file, options, self._columns)
+            elif self.format == WORD_TAGS:
+                yield from tagged.word_tag_texts(annotated, file)
+            elif self.format == BIO:
+                yield from tagged.bio_texts(stream, file)
+            elif self.format == THREE_LINE:
+                yield from marked.three_line_texts(stream, file)
+            elif self.format == PYABSA:
+                yield from marked.pyabsa_texts(stream, file)
+            else:
+                for number, line in numbered_lines(stream, file):
+                    yield AnnotatedText(number, line, [Annotation(number)])
 
     @contextmanager
     def _open(self) -> Iterator[TextIO]:
@@ -111,18 +164,27 @@ def record_rows(
 ) -> Iterator[Row]:
     """Read a program's mappings as the objects of a JSON file. A place, from 1, is the line."""
     columns = Columns("The input", options.columns, needs)
-    return _needed(records.item_rows(items, columns), needs, "Input")
+    if held := list(records.item_records(items, columns.file)):
+        texts = RecordTexts(lambda: held, columns, options.labels, "key")
+        yield from _rows(_within_limits(texts, "Input"), needs)
 
 
-def _needed(rows: Iterable[Row], needs: Sequence[Role], place: str) -> Iterator[Row]:
+def _within_limits(texts: Iterable[AnnotatedText], place: str) -> Iterator[AnnotatedText]:
+    for text in texts:
+        check_length(f"{place} {text.line}", text.text, *[one.aspect for one in text.mentions])
+        yield text
+
+
+def _rows(texts: Iterable[AnnotatedText], needs: Sequence[Role]) -> Iterator[Row]:
     previous = None
-    for row in rows:
-        check_length(f"{place} {row.line}", row.text, row.aspect)
-        # A file with aspects repeats its text for each of them, and that is one review.
-        repeated = needs == REVIEWS and row.aspect and row.text == previous
-        if not repeated and not (needs == PAIRS and row.fault == NO_OPINION):
-            yield row
-        previous = row.text
+    for text in texts:
+        if needs == REVIEWS:
+            # A file with aspects repeats its text for each of them, and that is one review.
+            if text.text != previous or not any(one.aspect for one in text.mentions):
+                yield Row(text.line, text.text, id=text.id, fault=text.fault)
+            previous = text.text
+        elif text.mentions or text.fault or needs != PAIRS:
+            yield from text.rows()
 
 
 def _check_file(file: Path) -> None:

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from absa_fl.data.annotated import AnnotatedText, Annotation
 from absa_fl.data.formats.treebank import detokenize
-from absa_fl.data.rows import Row, numbered_lines
+from absa_fl.data.rows import numbered_lines
 
 PLACEHOLDER = re.compile(r"\$T\$", re.IGNORECASE)
 ASPECT_MARK = re.compile(r"\[(?:[BE]-)?ASP\]", re.IGNORECASE)
@@ -14,7 +15,7 @@ _LABEL_MARK = re.compile(r"\$LABEL\$|!sent!", re.IGNORECASE)
 _STAND_IN = "\0"  # No text file contains it, and no detokenising rule touches it.
 
 
-def three_line_rows(lines: Iterable[str], file: Path) -> Iterator[Row]:
+def three_line_texts(lines: Iterable[str], file: Path) -> Iterator[AnnotatedText]:
     """Read examples of three lines: the sentence with `$T$`, the aspect, the polarity.
 
     Each `$T$` line starts an example, so a missing or extra line costs one example and not all
@@ -30,18 +31,23 @@ def three_line_rows(lines: Iterable[str], file: Path) -> Iterator[Row]:
         yield _three_lines(group)
 
 
-def pyabsa_rows(lines: Iterable[str], file: Path) -> Iterator[Row]:
-    """Read `The [B-ASP]soup[E-ASP] was hot $LABEL$ Positive`, with a label for each mark."""
+def pyabsa_texts(lines: Iterable[str], file: Path) -> Iterator[AnnotatedText]:
+    """Read `The [B-ASP]soup[E-ASP] was hot $LABEL$ Positive`, with a label for each mark.
+
+    One label for several marks of one term is one example, which points to the first.
+    """
     for number, line in numbered_lines(lines, file):
         sentence, *tail = _LABEL_MARK.split(line, maxsplit=1)
         parts = ASPECT_MARK.split(sentence)
         if len(parts) % 2 == 0:
-            yield Row(number, fault="aspect mark without its pair")
+            yield AnnotatedText(number, fault="aspect mark without its pair")
             continue
         if len(parts) == 1:
-            yield Row(number, sentence)
+            yield AnnotatedText(number, sentence, [Annotation(number)])
         places, labels = range(1, len(parts), 2), tail[0].split(",") if tail else []
-        if len(labels) != len(places):
+        if len(labels) == 1 == len({parts[place].strip().casefold() for place in places}):
+            places = places[:1]
+        elif len(labels) != len(places):
             labels = [""] * len(places)
         for place, label in zip(places, labels, strict=True):
             term = parts[place].strip()
@@ -49,14 +55,15 @@ def pyabsa_rows(lines: Iterable[str], file: Path) -> Iterator[Row]:
             yield _filled(number, "".join(marked), term, label)
 
 
-def _three_lines(group: list[tuple[int, str]]) -> Row:
+def _three_lines(group: list[tuple[int, str]]) -> AnnotatedText:
     sentence, aspect, label = [*(line for _, line in group), "", ""][:3]
     if not PLACEHOLDER.search(sentence):
-        return Row(group[0][0], fault="sentence without $T$")
+        return AnnotatedText(group[0][0], fault="sentence without $T$")
     return _filled(group[0][0], PLACEHOLDER.sub(_STAND_IN, sentence), aspect, label)
 
 
-def _filled(line: int, sentence: str, aspect: str, label: str) -> Row:
-    """Put the aspect in the place of every mark. The row points to the first."""
+def _filled(line: int, sentence: str, aspect: str, label: str) -> AnnotatedText:
+    """Put the aspect in the place of every mark. The mention points to the first."""
     aspect, marked = detokenize(aspect), detokenize(sentence)
-    return Row(line, marked.replace(_STAND_IN, aspect), aspect, label, str(marked.index(_STAND_IN)))
+    mention = Annotation(line, aspect, label, str(marked.index(_STAND_IN)))
+    return AnnotatedText(line, marked.replace(_STAND_IN, aspect), [mention])

@@ -1,4 +1,4 @@
-"""JSON and JSON Lines. A row is an object, which may hold a list of aspects."""
+"""JSON, JSON Lines and a program's mappings, as records."""
 
 import json
 import re
@@ -6,11 +6,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from absa_fl.data.columns import Columns
-from absa_fl.data.rows import EMPTY_ROW, MAX_DEPTH, NO_OPINION, Row, cell, too_deep
+from absa_fl.data.annotated import Record
+from absa_fl.data.columns import Columns, side_places
+from absa_fl.data.formats.literal import plain_value
+from absa_fl.data.formats.span_tools import is_label_studio_task, label_studio_fields
+from absa_fl.data.rows import EMPTY_ROW, MAX_DEPTH, Row, too_deep
 from absa_fl.errors import AbsaError
 
-_ASPECT_LISTS = {"aspects", "aspectterms", "opinions", "targets", "terms", "spans", "annotations"}
 _GAP = re.compile(r"[\s,:]*")
 _DECODER = json.JSONDecoder(strict=False)
 
@@ -22,7 +24,7 @@ def is_object(line: str) -> bool:
         return False
 
 
-def json_lines_rows(lines: Iterable[str], file: Path, columns: Columns) -> Iterator[Row]:
+def json_lines_records(lines: Iterable[str], file: Path) -> Iterator[Record]:
     for number, line in enumerate(lines, start=1):
         if not line.strip():
             continue
@@ -31,58 +33,36 @@ def json_lines_rows(lines: Iterable[str], file: Path, columns: Columns) -> Itera
         except RecursionError:
             raise too_deep(file, number) from None
         except ValueError:
-            yield Row(number, fault="not valid JSON")
+            yield Record(number, fault="not valid JSON")
         else:
-            yield from _rows(number, value, file, columns)
-    columns.require()
+            yield _record(number, value, file)
 
 
-def json_rows(text: str, file: Path, columns: Columns) -> Iterator[Row]:
+def json_records(text: str, file: Path, columns: Columns) -> Iterator[Record]:
     for line, value in _Document(text, file, columns).items():
-        yield from _rows(line, value, file, columns)
-    columns.require()
+        yield _record(line, value, file)
 
 
-def item_rows(items: Iterable[object], columns: Columns) -> Iterator[Row]:
-    place = 0
+def item_records(items: Iterable[object], name: object) -> Iterator[Record]:
+    """Yield a record for each item of a program's list. Its place, from 1, is its line."""
     for place, item in enumerate(items, start=1):
-        value = dict(item) if isinstance(item, Mapping) else item
-        yield from _rows(place, value, Path("The input"), columns)
-    if place:
-        columns.require()
+        yield _record(place, plain_value(item, name, place), name)
 
 
 def object_row(line: int, fields: Mapping[Any, Any], columns: Columns) -> Row:
     return columns.row(line, [str(key) for key in fields], list(fields.values()))
 
 
-def _rows(line: int, value: Any, file: Path, columns: Columns) -> Iterator[Row]:
+def _record(line: int, value: Any, file: object) -> Record:
     if _too_deep(value):
         raise too_deep(file, line)
     if isinstance(value, str):
-        columns.used.setdefault("text", "")
-        yield Row(line, cell(value))
-    elif not isinstance(value, dict) or not value:
-        yield Row(line, fault="not an object" if value else EMPTY_ROW)
-    elif (key := _aspect_list(value)) is None:
-        yield object_row(line, value, columns)
-    else:
-        own = {name: item for name, item in value.items() if name != key}
-        if not value[key]:
-            yield Row(line, object_row(line, own, columns).text, fault=NO_OPINION)
-        # A label beside the text is the whole review's, and no aspect may inherit it.
-        shared = {name: own[name] for name in own if columns.roles([name]) & {"text", "id"}}
-        for aspect in value[key]:
-            fields = aspect if isinstance(aspect, dict) else {"aspect": aspect}
-            # Beside the review's text, an aspect's own "text" is its term.
-            renamed = {"span" if name == "text" else name: fields[name] for name in fields}
-            has_term = "aspect" in columns.roles(list(fields))
-            yield object_row(line, (fields if has_term else renamed) | shared, columns)
-
-
-def _aspect_list(value: dict[str, Any]) -> str | None:
-    lists = (key for key, item in value.items() if isinstance(item, list))
-    return next((key for key in lists if re.sub("[ _-]", "", key.lower()) in _ASPECT_LISTS), None)
+        return Record(line, values=[value])
+    if not value or not isinstance(value, dict | list):
+        return Record(line, fault="not an object" if value else EMPTY_ROW)
+    if isinstance(value, list):  # Its items are numbered, as the columns of a table are.
+        return Record.of(line, dict(enumerate(value, start=1)))
+    return Record.of(line, label_studio_fields(value) if is_label_studio_task(value) else value)
 
 
 def _too_deep(value: Any) -> bool:
@@ -104,42 +84,60 @@ class _Document:
 
     def items(self) -> Iterator[tuple[int, Any]]:
         while first := self._peek():
-            if first == "[":
-                yield from self._list()
-                continue
-            start = self._position, self._line
-            value = self._value()
-            if not isinstance(value, dict):
-                yield start[1], value
-                continue
-            if _too_deep(value):
-                raise too_deep(self._file, start[1])
-            texts = [value[key] for key in value if "text" in self._columns.roles([key])]
-            if not texts or _holds_objects(texts[0]):
-                yield from self._wrapped(value, start)
-            elif isinstance(texts[0], dict | list):
-                yield from _by_column(value)
-            else:
-                yield start[1], value
+            yield from self._list() if first == "[" else self._object()
 
-    def _wrapped(self, value: dict[str, Any], start: tuple[int, int]) -> Iterator[tuple[int, Any]]:
-        """Return the rows of {"data": [...]}."""
-        lists = [key for key in value if _holds_objects(value[key])]
-        if len(lists) > 1:
+    def _object(self) -> Iterator[tuple[int, Any]]:
+        """Yield the rows of the next value, which may be one row or hold many."""
+        position, line = self._position, self._line
+        value = self._value()
+        if _too_deep(value):
+            raise too_deep(self._file, line)
+        if not isinstance(value, dict) or self._is_row(value):
+            yield line, value
+            return
+        texts = [value[key] for key in value if "text" in self._columns.roles([key])]
+        if texts and not _holds_objects(texts[0]) and not self._is_keyed(texts[0]):
+            yield from _by_column(value)
+            return
+        if _is_numbered_columns(value):
+            yield from _by_column(value)
+            return
+        holders = [key for key in value if _holds_objects(value[key])]
+        holders = holders or [key for key in value if self._is_keyed(value[key])]
+        if len(holders) > 1:
             raise AbsaError(
-                f"{self._file}: the object at line {start[1]} holds {len(lists)} lists of rows. "
+                f"{self._file}: the object at line {line} holds {len(holders)} lists of rows. "
                 "Save each in a file of its own."
             )
-        if not lists:
-            yield start[1], value
+        by_id = not holders and value and all(isinstance(row, dict) for row in value.values())
+        if not holders and not by_id:
+            yield line, value
             return
-        self._position, self._line = start[0] + 1, start[1]
+        self._position, self._line = position + 1, line
         while self._peek() != "}":
-            if self._value() == lists[0] and self._peek() == "[":
-                yield from self._list()
+            key, first = self._value(), self._peek()
+            if by_id:
+                line, row = self._line, self._value()
+                yield line, _with_id(row, key, self._columns)
+            elif key == holders[0] and first in "[{":
+                yield from self._list() if first == "[" else self._object()
             else:
                 self._value()
         self._position += 1
+
+    def _is_row(self, value: Any) -> bool:
+        if not isinstance(value, dict):
+            return False
+        texts = [value[key] for key in value if "text" in self._columns.roles([key])]
+        if texts:
+            return not isinstance(texts[0], dict | list)
+        names = tuple(value)
+        tokens = [value[names[i]] for kind, i in side_places(names) if kind == "tokens"]
+        return is_label_studio_task(value) or any(isinstance(one, list) for one in tokens)
+
+    def _is_keyed(self, value: Any) -> bool:
+        """Say whether a value holds rows under their ids."""
+        return isinstance(value, dict) and any(map(self._is_row, value.values()))
 
     def _list(self) -> Iterator[tuple[int, Any]]:
         self._position += 1
@@ -173,6 +171,19 @@ class _Document:
 
 def _holds_objects(value: Any) -> bool:
     return isinstance(value, list) and any(isinstance(item, dict) for item in value)
+
+
+def _is_numbered_columns(value: dict[str, Any]) -> bool:
+    """Say whether an object has pandas' default layout, whatever its columns are called."""
+    columns = list(value.values())
+    return all(
+        isinstance(one, dict) and one and all(map(str.isdigit, one)) for one in columns
+    ) and (not any(isinstance(item, dict) for item in columns[0].values()) if columns else False)
+
+
+def _with_id(row: Any, key: str, columns: Columns) -> Any:
+    has_id = not isinstance(row, dict) or "id" in columns.roles(list(row))
+    return row if has_id or not row else row | {"id": key}
 
 
 def _by_column(table: dict[str, Any]) -> Iterator[tuple[int, Any]]:

@@ -2,23 +2,33 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NoReturn, TextIO
+from typing import NamedTuple, NoReturn, TextIO
 from xml.parsers import expat
 
+from absa_fl.data.annotated import Record
 from absa_fl.data.columns import Columns
-from absa_fl.data.formats.records import object_row
-from absa_fl.data.rows import MAX_DEPTH, NO_OPINION, Row, too_deep
+from absa_fl.data.rows import MAX_DEPTH, too_deep
 from absa_fl.errors import AbsaError
 
+_NAMES = ("id", "text", "aspectTerms", "aspectCategories")
 
-def semeval_rows(stream: TextIO, file: Path, columns: Columns) -> Iterator[Row]:
+
+class _Sentence(NamedTuple):
+    line: int
+    id: str
+    text: str
+    mentions: list[Record]
+    categories: list[Record]
+
+
+def semeval_records(stream: TextIO, file: Path, columns: Columns) -> Iterator[Record]:
     reader = _Reader(file, columns)
     try:
         while True:
             chunk = stream.read(2**20)
             reader.parser.Parse(chunk, not chunk)
-            yield from reader.rows
-            reader.rows.clear()
+            yield from reader.records
+            reader.records.clear()
             if not chunk:
                 break
     except expat.ExpatError as error:
@@ -26,28 +36,30 @@ def semeval_rows(stream: TextIO, file: Path, columns: Columns) -> Iterator[Row]:
             f"{file} is not valid XML at line {error.lineno} ({expat.ErrorString(error.code)}). "
             "Correct it there; a bare & or < must be written &amp; or &lt;."
         ) from None
-    if "text" not in columns.used:
+    if not reader.has_sentence:
         raise AbsaError(f"{file} has no <sentence> with a <text>. Only SemEval's XML is read.")
-    columns.require()
 
 
 class _Reader:
     """An opinion's attributes are its columns, so `--columns aspect=category` reads categories."""
 
     def __init__(self, file: Path, columns: Columns) -> None:
-        self.rows: list[Row] = []
+        self.records: list[Record] = []
+        self.has_sentence = False
         self.parser = expat.ParserCreate()
         self.parser.StartElementHandler = self._open
         self.parser.EndElementHandler = self._close
         self.parser.CharacterDataHandler = self._characters
         self.parser.EntityDeclHandler = self.parser.SkippedEntityHandler = self._refuse_entity
-        self._file, self._columns = file, columns
-        by_category = "aspect" in columns.roles(["category"])
-        self._opinion_tags = {"opinion", "aspectcategory" if by_category else "aspectterm"}
+        self._file, self._joins = file, "aspect" in columns.needs
+        self._mention_tags = {"opinion", "aspectcategory" if columns.by_category else "aspectterm"}
         self._tags: list[str] = []
-        self._line, self._id = 0, ""
+        self._line, self._id, self._review_id = 0, "", ""
         self._text: list[str] = []
-        self._opinions: list[tuple[int, dict[str, str]]] = []
+        self._mentions: list[Record] = []
+        self._categories: list[Record] = []
+        self._outside: list[Record] = []  # Opinions that stand in no sentence.
+        self._sentences: list[_Sentence] = []  # Those of the open review.
 
     def _open(self, tag: str, attributes: dict[str, str]) -> None:
         line = self.parser.CurrentLineNumber
@@ -56,27 +68,41 @@ class _Reader:
             raise too_deep(self._file, line)
         if tag == "sentence":
             self._line, self._id, self._text = line, attributes.get("id", ""), []
-        elif tag in self._opinion_tags:
-            self._opinions.append((line, attributes))
+        elif tag == "review":
+            self._review_id = attributes.get("rid", attributes.get("id", ""))
+        elif tag in self._mention_tags and "sentence" not in self._tags:
+            self._outside.append(Record.of(line, attributes))
+        elif tag in self._mention_tags:
+            self._mentions.append(Record.of(line, attributes))
+        elif tag == "aspectcategory" and "sentence" in self._tags:
+            self._categories.append(Record.of(line, attributes))
 
     def _characters(self, data: str) -> None:
         if "text" in self._tags:
             self._text.append(data)
 
-    def _close(self, tag: str) -> None:
+    def _close(self, _: str) -> None:
         if self._tags.pop() == "sentence":
-            shared = {"id": self._id, "text": "".join(self._text)}
-            self._columns.used.setdefault("text", "text")
-            self.rows += [
-                object_row(line, attributes | shared, self._columns)
-                for line, attributes in self._opinions
-            ] or [Row(self._line, shared["text"], id=self._id, fault=NO_OPINION)]
-            self._opinions = []
-        elif self._opinions and "sentence" not in self._tags:
-            self.rows += [
-                Row(line, fault="opinion outside a sentence") for line, _ in self._opinions
-            ]
-            self._opinions = []
+            self.has_sentence, text = True, "".join(self._text)
+            self._sentences.append(
+                _Sentence(self._line, self._id, text, self._mentions, self._categories)
+            )
+            self._mentions, self._categories = [], []
+        if "review" not in self._tags and "sentence" not in self._tags:
+            self._finish_review()
+
+    def _finish_review(self) -> None:
+        """Pass on the sentences. If only their review has opinions, they are joined into it."""
+        sentences, outside = self._sentences, self._outside
+        if self._joins and outside and sentences and not any(one.mentions for one in sentences):
+            text = " ".join(one.text.strip() for one in sentences)
+            sentences, outside = (
+                [_Sentence(sentences[0].line, self._review_id, text, outside, [])],
+                [],
+            )
+        self.records += [Record(line, _NAMES, values) for line, *values in sentences]
+        self.records += [Record(one.line, fault="opinion outside a sentence") for one in outside]
+        self._sentences, self._outside = [], []
 
     def _refuse_entity(self, *_: object) -> NoReturn:
         raise AbsaError(

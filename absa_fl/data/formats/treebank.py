@@ -2,7 +2,7 @@
 
 import re
 
-_BRACKETS = {"-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "-LCB-": "{", "-RCB-": "}"}
+BRACKETS = {"-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "-LCB-": "{", "-RCB-": "}"}
 _RULES = [
     (re.compile(pattern, re.IGNORECASE), replacement)
     for pattern, replacement in [
@@ -23,7 +23,7 @@ _RULES = [
 
 def detokenize(text: str) -> str:
     text = " ".join(text.split())
-    for name, bracket in _BRACKETS.items():
+    for name, bracket in BRACKETS.items():
         text = text.replace(name, bracket)
     for pattern, replacement in _RULES:
         text = pattern.sub(replacement, text)

@@ -12,16 +12,19 @@ import openpyxl
 from defusedxml.ElementTree import iterparse
 from openpyxl.utils.escape import unescape
 
+from absa_fl.data.annotated import Record
 from absa_fl.data.columns import Columns
-from absa_fl.data.formats.table import HEADER_LINES, Cells, Header, find_header, table_rows
+from absa_fl.data.formats.cells import Cells
+from absa_fl.data.formats.header import HEADER_LINES, Header, find_header
+from absa_fl.data.formats.table import NO_ROWS, table_records
 from absa_fl.data.options import ReadOptions
-from absa_fl.data.rows import EMPTY_ROW, HIDDEN_ROW, MAX_FILE_BYTES, Row, cell
+from absa_fl.data.rows import EMPTY_ROW, HIDDEN_ROW, MAX_FILE_BYTES, cell
 from absa_fl.errors import AbsaError
 
 _MAX_ROWS = 2**20  # Excel's own limit.
 
 
-def workbook_rows(file: Path, options: ReadOptions, columns: Columns) -> Iterator[Row]:
+def workbook_records(file: Path, options: ReadOptions, columns: Columns) -> Iterator[Record]:
     """Yield a sheet's rows. A hidden one is marked as skipped, since its owner does not see it."""
     try:
         with zipfile.ZipFile(file) as archive:
@@ -34,9 +37,10 @@ def workbook_rows(file: Path, options: ReadOptions, columns: Columns) -> Iterato
             name = _choose_sheet(file, values, options.sheet, columns)
             header = _header(values[name], columns)
             hidden = set() if options.hidden_rows else _hidden_lines(values[name])
-            for row in table_rows(_cells(values[name], formulas[name]), header, columns):
-                is_hidden = row.line in hidden and row.fault != EMPTY_ROW
-                yield Row(row.line, fault=HIDDEN_ROW) if is_hidden else row
+            for record in table_records(_cells(values[name], formulas[name]), header):
+                if record.line in hidden and record.fault not in (EMPTY_ROW, NO_ROWS):
+                    record = Record(record.line, record.names, fault=HIDDEN_ROW)
+                yield record
     except (AbsaError, PermissionError):
         raise
     except Exception as error:  # zipfile, the XML parsers and openpyxl share no base class.
@@ -100,7 +104,7 @@ def _cells(sheet: Any, formulas: Any = None) -> Iterator[Cells]:
         if formulas is not None and None in values:
             texts = next(row for number, row in written if number == line)
             values = [t if v is None else v for v, t in zip(values, texts, strict=True)]
-        yield line, [cell(unescape(cell(v))).replace("\r\n", "\n") for v in values] or [""]
+        yield Cells(line, [cell(unescape(cell(v))).replace("\r\n", "\n") for v in values] or [""])
 
 
 def _values(sheet: Any) -> Iterator[tuple[int, Any]]:

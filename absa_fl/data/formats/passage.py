@@ -1,0 +1,115 @@
+"""A text, and where in it a file's token indices and character offsets point."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import regex
+
+from absa_fl.data.aspects import Span
+from absa_fl.data.formats.treebank import BRACKETS, detokenize
+
+OUTSIDE = "span outside its text"
+CUTS_A_WORD = "span cuts a word"
+EMOJI_DOUBT = "offsets may count an emoji twice"
+
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\u30fc\u3000-\u303f\uff00-\uffef]"
+# Other tokenisers divide more than the Treebank's does. These rules run before its own are undone.
+_REJOIN = [
+    (regex.compile(pattern, regex.IGNORECASE), replacement)
+    for pattern, replacement in [
+        (r"- ([LR][RSC]B) -", r"-\1-"),
+        (r"(?<!\S)([`']) \1(?!\S)", r"\1\1"),
+        (r"(?<=n) ' ?t\b", "'t"),
+        (r"(?<=\w) ' (s|m|d|re|ve|ll)\b", r"'\1"),
+        (r"(?<=\w) ([-/])(?=\p{L})(?![LR][RSC]B-)", r"\1"),
+        (rf"(?<={_UNSPACED}) | (?={_UNSPACED})", ""),
+    ]
+]
+_BRACKET_NAME = re.compile("|".join(BRACKETS), re.IGNORECASE)
+_TOKENISED = re.compile(r" (?:[.,](?: |$)|[!?]$|n't\b|' ?s\b)")
+_QUOTES = "`'\"\u2018\u2019\u201c\u201d"
+_ONE_QUOTE = str.maketrans(dict.fromkeys(_QUOTES, "'"))
+_INSIDE_A_WORD = regex.compile(r"(?<=[\p{Latin}\p{Cyrillic}\p{Greek}])\p{L}(?<!\p{Han})")
+_LOOK_AHEAD = 8  # So many characters may stand between two tokens, beside those of lost tokens.
+
+
+class Passage(NamedTuple):
+    """`tokens` has the span of each token in `text`. A token that the text lacks has an empty one."""
+
+    text: str
+    tokens: Sequence[Span] = ()
+
+    @classmethod
+    def of_tokens(cls, tokens: Sequence[str], text: str = "") -> "Passage":
+        """Find the tokens in their `text`. Without one, join them as people write."""
+        text = text or join_tokens(tokens)
+        folded, spans, position, lost = _fold(text), [], 0, 0
+        for token in tokens:
+            core = _fold(token).strip("' ")  # Undoing tokenisation respells quotes.
+            while position < len(text) and text[position].isspace():
+                position += 1
+            reach, start = position + lost + _LOOK_AHEAD, -1
+            for form in (core, _BRACKET_NAME.sub(lambda name: BRACKETS[name[0].upper()], core)):
+                found = folded.find(form, position, reach + len(form)) if form else -1
+                skips_words = not lost and any(map(str.isalnum, text[position : max(found, 0)]))
+                if found >= 0 and not skips_words:
+                    start, position = found, found + len(form)
+                    break
+            spans.append((position if start < 0 else start, position))
+            lost = lost + len(token) + 1 if start < 0 else 0
+        return cls(text, spans)
+
+    def token_span(self, first: int, stop: int) -> Span | None:
+        """Return the span of the tokens from `first` up to `stop`, if the text has them."""
+        if not 0 <= first < stop <= len(self.tokens):
+            return None
+        found = [span for span in self.tokens[first:stop] if span[0] < span[1]]
+        return (found[0][0], found[-1][1]) if found else None
+
+    def offset_span(self, start: int, end: int) -> tuple[Span | None, str]:
+        """Return the span that two offsets mark, and a note if it is open to doubt.
+
+        They count tokens if there are some, and else characters. Tools that run in a browser, such
+        as doccano, count most emoji twice, so that reading is taken where it alone fits the words.
+        """
+        if span := self.token_span(start, end):
+            return span, ""
+        if not 0 <= start < end:
+            return None, ""
+        readings = [(start, end)]
+        if max(self.text[:end], default="") > "\uffff":
+            units = self.text.encode("utf-16-le")
+            start, end = (len(units[: 2 * n].decode("utf-16-le", "ignore")) for n in (start, end))
+            readings.append((start, end))
+        fitting = list(dict.fromkeys(span for span in readings if self._fits(*span)))
+        start, end = (fitting or readings)[0]
+        term = self.text[start:end]
+        if not term.strip():
+            return None, ""
+        start += len(term) - len(term.lstrip())
+        span = start, start + len(term.strip())
+        if len(set(readings)) > 1 and len(fitting) != 1:
+            return span, EMOJI_DOUBT
+        return span, "" if self._fits(*span) else CUTS_A_WORD
+
+    def _fits(self, start: int, end: int) -> bool:
+        term = self.text[start:end]
+        whole = not any(_INSIDE_A_WORD.match(self.text, edge) for edge in (start, end))
+        return whole and len(term.strip()) == end - start > 0
+
+
+def is_tokenised(text: str) -> bool:
+    return bool(_TOKENISED.search(text))
+
+
+def join_tokens(tokens: Sequence[str]) -> str:
+    text = " ".join(tokens)
+    for pattern, replacement in _REJOIN:
+        text = pattern.sub(replacement, text)
+    return detokenize(_BRACKET_NAME.sub(lambda name: name[0].upper(), text))
+
+
+def _fold(text: str) -> str:
+    """Return the text in lower case and with one kind of quote, at the same length."""
+    return text.replace("\u0130", "i").lower().replace("\u03c2", "\u03c3").translate(_ONE_QUOTE)

@@ -1,0 +1,79 @@
+"""What is particular to the exports of Label Studio and doccano."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from absa_fl.data.annotated import Annotation, Opinion
+from absa_fl.data.labels import is_polarity
+from absa_fl.data.rows import cell, offsets
+
+
+def is_label_studio_task(value: Mapping[str, Any]) -> bool:
+    annotations = value.get("annotations", value.get("completions"))
+    if not isinstance(value.get("data"), dict) or not isinstance(annotations, list):
+        return False
+    return all(isinstance(one, dict) and "result" in one for one in annotations)
+
+
+def label_studio_fields(task: Mapping[str, Any]) -> dict[str, Any]:
+    """Flatten a task into its data, its spans and its relations.
+
+    A choice for the whole text becomes a field, under its control's name. A model's predictions and
+    cancelled annotations are left out, so a task with nothing else has no list of spans.
+    """
+    fields, spans, relations = {"id": task.get("id"), **task["data"]}, [], []
+    annotations = task.get("annotations", task.get("completions"))
+    done = [one for one in annotations if not one.get("was_cancelled")]
+    choices: dict[str, dict[str, None]] = {}
+    for turn, annotation in enumerate(done):
+        regions: dict[str, dict[str, Any]] = {}
+        for place, result in enumerate(_objects(annotation["result"])):
+            value = result["value"] if isinstance(result.get("value"), dict) else {}
+            labels = [cell(one) for key in ("labels", "choices") for one in _list(value.get(key))]
+            if "from_id" in result:
+                ends = {end: f"{turn} {result.get(end)}" for end in ("from_id", "to_id")}
+                relations.append(ends | {"type": "".join(map(cell, _list(result.get("labels"))))})
+            elif "start" in value:
+                # The results of one region, such as its label and a choice, share an id.
+                name = f"{turn} {result.get('id', place)}"
+                span = {key: value[key] for key in ("start", "end", "text") if key in value}
+                regions.setdefault(name, span | {"id": name, "labels": []})["labels"] += labels
+            elif labels:
+                choices.setdefault(cell(result.get("from_name")), {}).update(dict.fromkeys(labels))
+        spans += regions.values()
+    fields |= {name: ", ".join(labels) for name, labels in choices.items()}
+    if spans or (done and not choices):
+        fields |= {"annotations": spans, "relations": relations}
+    return fields
+
+
+def with_relations(mentions: Sequence[Annotation], relations: object) -> list[Annotation]:
+    """Make a span that is labelled as an opinion part of each aspect that a relation ties it to.
+
+    The polarity may then stand on the aspect, on the relation or on the opinion.
+    """
+    by_id = {one.id: one for one in mentions}
+    opinions = {one.id for one in mentions if "opinion" in f"{one.label}{one.categories}".lower()}
+    tied: dict[str, list[tuple[Annotation, str]]] = {}
+    for relation in _objects(relations):
+        ends = cell(relation.get("from_id")), cell(relation.get("to_id"))
+        for aspect, opinion in (ends, ends[::-1]):
+            if opinion in opinions and aspect in by_id and aspect not in opinions:
+                tied.setdefault(aspect, []).append((by_id[opinion], cell(relation.get("type"))))
+    used = {opinion.id for links in tied.values() for opinion, _ in links}
+    linked = []
+    for one in (one for one in mentions if one.id not in used):
+        by_label: dict[str, list[Opinion]] = {}
+        for words, kind in tied.get(one.id, ()):
+            label = next(filter(is_polarity, (one.label, kind, words.label)), one.label)
+            by_label.setdefault(label, []).append(Opinion(words.aspect, offsets(words.start)[0]))
+        linked += [one._replace(label=k, opinions=tuple(v)) for k, v in by_label.items()] or [one]
+    return linked
+
+
+def _list(value: object) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def _objects(value: object) -> list[dict[str, Any]]:
+    return [item for item in _list(value) if isinstance(item, dict)]

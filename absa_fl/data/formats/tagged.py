@@ -1,0 +1,125 @@
+"""Text with a tag for each token: BIO columns, and `word=TAG` lines."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+from pathlib import Path
+from typing import NamedTuple
+
+from absa_fl.data.annotated import AnnotatedText, Annotation, Opinion
+from absa_fl.data.formats.passage import Passage
+from absa_fl.data.formats.tags import is_tag, tagged_mention, tagged_spans
+from absa_fl.data.labels import is_polarity, split_label
+from absa_fl.data.rows import MAX_TEXT_CHARACTERS, check_length, too_long
+
+_DIVIDER = "####"
+_NO_POLARITY = {"-100", "-999"}  # PyABSA's, on aspects that a block does not judge.
+_COMMENTS = ("-DOCSTART-", "# ")
+
+
+class _Block(NamedTuple):
+    lines: Sequence[int]
+    tokens: Sequence[str]
+    tags: Sequence[str]  # It is empty if no column holds a tag for every token.
+    labels: Sequence[str]  # It is empty if the tags hold the polarities.
+
+
+def is_bio(lines: Sequence[str]) -> bool:
+    """Say whether most lines are a token and its tags. "I" alone proves nothing, as it is a word."""
+    tags = [
+        [cell for cell in line.split()[1:8] if is_tag(cell)] for line in lines if len(line) < 500
+    ]
+    certain = sum(any(tag in "OoB" or len(tag) > 2 for tag in found) for found in tags)
+    return 4 * sum(map(bool, tags)) >= 3 * len(lines) and 2 * certain > len(lines)
+
+
+def is_word_tag_line(line: str) -> bool:
+    return _DIVIDER in line and bool(_word_tags(line.split(_DIVIDER)[-1]))
+
+
+def word_tag_texts(lines: Iterable[tuple[int, str]], file: Path) -> Iterator[AnnotatedText]:
+    """Read `Hot soup.####Hot=O soup=T-POS .=O`. A third part may tag the opinions."""
+    for number, line in lines:
+        text, *parts = line.split(_DIVIDER)
+        if not parts or not (pairs := _word_tags(parts[0])):
+            yield AnnotatedText(number, fault="line without word=TAG pairs")
+            continue
+        check_length(f"{file}: line {number}", text)
+        tokens, tags = zip(*pairs, strict=True)
+        passage = Passage.of_tokens(tokens, "" if text.split() == list(tokens) else text)
+        opinion_tags = [tag for _, tag in _word_tags(parts[1])] if parts[1:] else []
+        opinions: dict[int, list[Opinion]] = {}
+        for span in tagged_spans(opinion_tags, grouped=True):
+            if found := passage.token_span(span.first, span.stop):
+                opinion = Opinion(passage.text[slice(*found)], found[0])
+                opinions.setdefault(len(span.place), []).append(opinion)
+        mentions = [
+            tagged_mention(number, span, passage, tokens)._replace(
+                opinions=tuple(opinions.get(len(span.place), ()))
+            )
+            for span in tagged_spans(tags)
+        ]
+        yield AnnotatedText(number, passage.text, mentions)
+
+
+def bio_texts(lines: Iterable[str], file: Path) -> Iterator[AnnotatedText]:
+    """Read a token a line, as in `soup B-ASP Positive` or `soup B-POS`, and a text a block.
+
+    PyABSA repeats a text for each aspect, and labels one aspect each time. That is one text.
+    """
+    for tokens, repeats in groupby(_blocks(lines, file), key=lambda block: block.tokens):
+        blocks, passage = list(repeats), Passage.of_tokens(tokens)
+        mentions = [one for block in blocks for one in _mentions(block, passage)]
+        labelled = {one.start for one in mentions if one.label}
+        unlabelled = {one.start: one for one in reversed(mentions) if one.start not in labelled}
+        kept = [one for one in mentions if one.label or unlabelled.get(one.start) is one]
+        if tagged := [block for block in blocks if block.tags]:
+            yield AnnotatedText(tagged[0].lines[0], passage.text, kept)
+        for block in blocks:
+            if not block.tags:
+                yield AnnotatedText(block.lines[0], fault="text with a token that has no tag")
+
+
+def _word_tags(part: str) -> list[tuple[str, str]]:
+    pairs = [pair.rpartition("=") for pair in part.split()]
+    valid = all(equals and is_tag(tag) for _, equals, tag in pairs)
+    return [(word, tag) for word, _, tag in pairs] if valid else []
+
+
+def _blocks(lines: Iterable[str], file: Path) -> Iterator[_Block]:
+    for filled, group in groupby(enumerate(lines, start=1), key=lambda item: bool(item[1].strip())):
+        rows, characters = {}, 0
+        for number, line in group if filled else ():
+            if rows or not line.startswith(_COMMENTS) or (line[0] == "#" and is_bio([line])):
+                rows[number] = line.split()
+                characters += len(rows[number][0])
+                if characters > MAX_TEXT_CHARACTERS:
+                    raise too_long(f"{file}: line {next(iter(rows))}")
+        if rows:
+            yield _block(rows)
+
+
+def _block(rows: dict[int, list[str]]) -> _Block:
+    width = Counter(map(len, rows.values())).most_common(1)[0][0]
+    # A line that is one cell short and opens with a tag had a space for its token.
+    rows = {n: row for n, row in rows.items() if len(row) != width - 1 or not is_tag(row[0])}
+    tokens = [" ".join(row[: max(1, len(row) - width + 1)]) for row in rows.values()]
+    columns = []
+    if all(len(row) >= width for row in rows.values()):
+        columns = [[row[index] for row in rows.values()] for index in range(1 - width, 0)]
+    tagged = [index for index, column in enumerate(columns) if all(map(is_tag, column))]
+    if not tagged:
+        return _Block(list(rows), tokens, (), ())
+    polar = [i for i in tagged if any(is_polarity(split_label(tag)[1]) for tag in columns[i])]
+    index = (polar or tagged)[-1]
+    labels = columns[index + 1] if not polar and index + 1 < len(columns) else []
+    return _Block(list(rows), tokens, columns[index], labels)
+
+
+def _mentions(block: _Block, passage: Passage) -> Iterator[Annotation]:
+    pairs = zip(block.tags, block.labels, strict=False)
+    fillers = _NO_POLARITY | {label for tag, label in pairs if tag.upper() == "O"}
+    for span in tagged_spans(block.tags):
+        label = block.labels[span.first] if block.labels else None
+        line = block.lines[span.first]
+        yield tagged_mention(line, span, passage, block.tokens, "" if label in fillers else label)

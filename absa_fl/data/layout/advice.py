@@ -1,0 +1,111 @@
+"""The refusal of a file whose columns were not found, with the flag that its content suggests."""
+
+import re
+import shlex
+from collections.abc import Mapping
+from contextlib import suppress
+from statistics import mean
+from typing import Literal
+
+from absa_fl.data import aspects
+from absa_fl.data.columns import Columns, is_counter
+from absa_fl.data.labels import is_polarity
+from absa_fl.data.layout.evidence import find_reader
+from absa_fl.data.layout.survey import Survey
+from absa_fl.data.options import Role
+from absa_fl.data.rows import number, offsets
+from absa_fl.errors import AbsaError
+
+Noun = Literal["column", "key", "attribute"]  # What a format calls the parts of its records.
+
+_FIXES: dict[Noun, str] = {
+    "column": "Give it a header row, or name or number its own columns with {flag}",
+    "key": "Name its own keys with {flag}",
+    "attribute": "Each <sentence> needs an <aspectTerm> or an <Opinion>. Name their own "
+    "attributes with {flag}",
+}
+_TEXT_BYTES = 10  # A column of shorter values is not taken for the text.
+_MOST_LABELS, _MOST_COLUMNS = 7, 100
+
+
+def refusal(survey: Survey, columns: Columns, labels: Mapping[str, str], noun: Noun) -> AbsaError:
+    guess = _guess(survey, columns, labels)
+    if not guess:
+        return columns.refusal(noun, _FIXES[noun].format(flag=columns.blank_flag()))
+    # The flag quotes the file, so it is a note. Its names may lose what `--columns` would split at.
+    names = {role: re.sub(r"[,=|\s]|[^\w -~]", " ", name).strip() for role, name in guess.items()}
+    flag = shlex.quote(",".join(f"{role}={name}" for role, name in names.items()))
+    error = columns.refusal(noun, f"Say with --columns which {noun} holds what")
+    error.add_note(f"By their content, this reads it: --columns {flag}")
+    return error
+
+
+def _guess(survey: Survey, columns: Columns, labels: Mapping[str, str]) -> dict[Role, str]:
+    """Return names that fill every missing role, with those of the user's that were found."""
+    missing = columns.missing()
+    guess = {role: name for role, name in columns.named.items() if role not in missing}
+    usual = columns.naming(guess)
+    names = [name for name, column in survey.columns.items() if column.filled and name.strip()]
+    known = {role: names[index] for role, index in usual.places(names).items()}
+    free = [name for name in names[:_MOST_COLUMNS] if name not in known.values()]
+    for role in ("text", "aspect", "label", "start"):
+        if role in known or (role not in columns.needs and role != "start"):
+            continue
+        if role == "aspect":
+            with suppress(AbsaError):  # The text's name may be all that other layouts lack.
+                if guess and find_reader(survey, columns.naming(guess), labels, has_aspect=False):
+                    return guess
+        if name := _column_for(role, free, known, survey, labels):
+            known[role] = guess[role] = name
+            free.remove(name)
+            if role == "aspect" and name in survey.nested_names():
+                break  # The mentions hold the other roles.
+        elif role != "start":
+            return {}
+    return {} if guess == columns.named else guess
+
+
+def _column_for(
+    role: Role, free: list[str], known: dict[Role, str], survey: Survey, labels: Mapping[str, str]
+) -> str:
+    scores = {name: _score(role, name, known, survey, labels) for name in free}
+    return max((name for name in free if scores[name] > 0), key=scores.__getitem__, default="")
+
+
+def _score(
+    role: Role, name: str, known: dict[Role, str], survey: Survey, labels: Mapping[str, str]
+) -> float:
+    """Say how much a column's values look like a role's. At 0 they do not."""
+    column, values = survey.columns[name], [value for value, _ in survey.values(name, "")]
+    nested, polar = name in survey.nested_names(), column.mostly(lambda v: is_polarity(v, labels))
+    words = not nested and 2 * sum(any(map(str.isalpha, value)) for value in values) > len(values)
+    if role == "start":
+        return _share_at_offset(name, known, survey) - 0.5
+    if is_counter(name):
+        return 0
+    if role == "text":
+        # Ids and addresses are long too, but have neither spaces nor letters of other scripts.
+        length = mean(len(v.encode()) if " " in v or not v.isascii() else 0 for v in values)
+        return length if words and length >= _TEXT_BYTES else 0
+    if role == "aspect":
+        if nested:
+            return 0.5
+        short = words and not polar and column.mostly(bool) and len(column.short) > 1
+        return (survey.share_in(name, known["text"]) if words and not polar else 0) + 0.1 * short
+    if nested or len(column.short) > _MOST_LABELS or not column.mostly(bool):
+        return 0
+    small = column.mostly(lambda value: abs(number(value) or 0) <= 5 and number(value) is not None)
+    return 3 if polar else 2 if small else words * (len(column.short) > 1)
+
+
+def _share_at_offset(name: str, known: dict[Role, str], survey: Survey) -> float:
+    if "aspect" not in known:
+        return 0
+    pairs = zip(*(survey.values(name, known[role]) for role in ("text", "aspect")), strict=True)
+    starts = [(offsets(start)[0], text, term) for (start, text), (_, term) in pairs]
+    fits = [
+        bool(term.strip() and aspects.at_offset(text, term[:200], start))
+        for start, text, term in starts
+        if start is not None
+    ]
+    return mean(fits) if fits else 0

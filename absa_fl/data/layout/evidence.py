@@ -1,0 +1,84 @@
+"""Finds a layout for records whose usual names do not give every role."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+
+from absa_fl.data.annotated import Annotation, Record
+from absa_fl.data.columns import (
+    CATEGORY_NAMES,
+    TERM_NAMES,
+    AmbiguousColumn,
+    Columns,
+    plain_name,
+)
+from absa_fl.data.labels import is_polarity
+from absa_fl.data.layout.reader import CATEGORY_LISTS, FLAT, Layout, RecordReader
+from absa_fl.data.layout.survey import Survey
+from absa_fl.data.layout.wide import wide_reader
+
+_MOST_KEYS = 20
+
+
+def find_reader(
+    survey: Survey, columns: Columns, labels: Mapping[str, str], has_aspect: bool
+) -> RecordReader | None:
+    """Try each layout on a sample of the records, and return a reader of the first that fits.
+
+    `has_aspect` says that a usual name has given an aspect, which no other name may then replace.
+    """
+    if reader := _fitting(survey, columns, labels, by_offsets=False):
+        return reader
+    # Beside a label column, "category" is the aspect. Without one, it is the product's.
+    has_label = "label" in columns.roles(list(survey.columns))
+    if not has_label and (reader := wide_reader(survey, columns, labels)):
+        return reader
+    if not has_aspect and "aspect" not in columns.named:
+        for other, by_offsets in _other_aspects(columns):
+            if reader := _fitting(survey, other, labels, by_offsets):
+                return reader
+    return wide_reader(survey, columns, labels) if has_label else None
+
+
+def _other_aspects(columns: Columns) -> Iterator[tuple[Columns, bool]]:
+    """Yield the further sources of an aspect: a term's name, offsets alone, a category."""
+    for name in TERM_NAMES:
+        yield columns.naming(columns.named | {"aspect": name}), False
+    yield columns, True
+    for name in CATEGORY_NAMES:
+        yield columns.naming(columns.named | {"aspect": name}), False
+
+
+def _fitting(
+    survey: Survey, columns: Columns, labels: Mapping[str, str], by_offsets: bool
+) -> RecordReader | None:
+    def reader(key: str | None) -> RecordReader:
+        return RecordReader(columns.naming(columns.named), labels, Layout(key, by_offsets))
+
+    scores = {}
+    for key in survey.nested_names()[:_MOST_KEYS]:
+        if mentions := _mentions(reader(key), survey.columns[key].sample):
+            polar = 2 * sum(is_polarity(one.label, labels) for one in mentions) > len(mentions)
+            placed = 2 * sum(bool(one.record or one.start) for one in mentions) > len(mentions)
+            named = bool(columns.roles([key]) & {"aspect", "label"})
+            if polar or placed or (named and any(one.label for one in mentions)):
+                of_terms = plain_name(key) not in CATEGORY_LISTS
+                scores[key] = bool(columns.role_named(key)), polar, of_terms, named
+    best = [key for key, score in scores.items() if score == max(scores.values())]
+    if len(best) > 1:
+        raise AmbiguousColumn(
+            f"{columns.file} has {len(best)} lists that could hold the aspects: "
+            f"{' and '.join(best)}. Choose one with --columns aspect=NAME"
+        )
+    if best:
+        return reader(best[0])
+    sample = survey.sample()
+    return next((reader(key) for key in (None, FLAT) if _mentions(reader(key), sample)), None)
+
+
+def _mentions(reader: RecordReader, sample: list[Record]) -> list[Annotation]:
+    """Return the sample's aspects, or none if the reader does not find every role in it."""
+    with suppress(AmbiguousColumn):
+        texts = [text for record in sample for text in reader.texts(record)]
+        if not reader.columns.missing():
+            return [one for text in texts for one in text.mentions if one.aspect]
+    return []

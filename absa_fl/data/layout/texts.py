@@ -1,0 +1,65 @@
+"""Reads a stream of records, and settles their layout on the way."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import chain
+
+from absa_fl.data.annotated import AnnotatedText, Record
+from absa_fl.data.columns import AmbiguousColumn, Columns
+from absa_fl.data.layout.advice import Noun, refusal
+from absa_fl.data.layout.evidence import find_reader
+from absa_fl.data.layout.reader import Layout, RecordReader
+from absa_fl.data.layout.survey import Survey
+
+_KEPT = 1000  # If the layout is clear within so many records, the file is read only once.
+
+
+class RecordTexts:
+    """`records` starts the stream again each time that it is called.
+
+    The usual names come first. Only if they fail on the whole file does its content decide.
+    """
+
+    def __init__(
+        self,
+        records: Callable[[], Iterable[Record]],
+        columns: Columns,
+        labels: Mapping[str, str],
+        noun: Noun,
+    ) -> None:
+        self._records, self._labels, self._noun = records, labels, noun
+        self._reader, self._settled = RecordReader(columns, labels, Layout()), False
+
+    @property
+    def columns(self) -> Columns:
+        return self._reader.columns
+
+    def __iter__(self) -> Iterator[AnnotatedText]:
+        records = self._records() if self._settled else self._settle()
+        self._settled = True
+        for record in records:
+            yield from self._reader.texts(record)
+
+    def _settle(self) -> Iterable[Record]:
+        """Choose the reader, and return the records from their start."""
+        columns, survey, kept, stream = self.columns, Survey(), [], iter(self._records())
+        ambiguous, has_aspect = None, "aspect" not in columns.needs
+        for record in stream:
+            survey.add(record)
+            if len(kept) <= _KEPT:
+                kept.append(record)
+            try:
+                texts = list(self._reader.texts(record))
+            except AmbiguousColumn as error:  # A list of mentions may make the choice needless.
+                ambiguous, has_aspect = error, True
+                continue
+            has_aspect |= any(one.aspect for text in texts for one in text.mentions)
+            if has_aspect and not columns.missing() and not ambiguous:
+                return chain(kept, stream) if len(kept) <= _KEPT else self._records()
+        other = "aspect" in columns.needs and find_reader(survey, columns, self._labels, has_aspect)
+        if other and not (ambiguous and not other.layout.key):
+            self._reader = other
+        elif ambiguous:
+            raise ambiguous
+        elif columns.missing():
+            raise refusal(survey, columns, self._labels, self._noun)
+        return kept if len(kept) <= _KEPT else self._records()
