@@ -38,7 +38,7 @@ LabelEpsilon = Annotated[
 ]
 Columns = Annotated[
     str | None,
-    Option(help=f"Columns with unusual names: {COLUMNS_EXAMPLE}", rich_help_panel=_READING),
+    Option(help=f"Columns by name or number: {COLUMNS_EXAMPLE}", rich_help_panel=_READING),
 ]
 Labels = Annotated[
     str | None, Option(help=f"What labels mean: {LABELS_EXAMPLE}", rich_help_panel=_READING)

@@ -1,6 +1,8 @@
 """settings.toml, which a run stores and which `--config` reads."""
 
+import re
 import tomllib
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -52,10 +54,22 @@ def read_stored_settings(file: Path) -> dict[str, Any]:
 
 
 def _read(file: Path) -> tuple[int, dict[str, Any]]:
+    lines = decode_lines(file.read_bytes(), str(file))
     try:
-        values = by_field(tomllib.loads("\n".join(decode_lines(file.read_bytes(), str(file)))))
+        values = by_field(tomllib.loads("\n".join(lines)))
     except tomllib.TOMLDecodeError as error:
-        raise AbsaError(
-            f'{file} is not valid TOML: {error}. Write one setting a line, as in preset = "quick".'
-        ) from error
+        raise AbsaError(f"{file} is not valid TOML: {error}. {_fix(error, lines)}") from error
     return check_version(file, values.pop("format_version", FORMAT_VERSION), FORMAT_VERSION), values
+
+
+def _fix(error: tomllib.TOMLDecodeError, lines: list[str]) -> str:
+    """Name the character at fault if it only looks right, as one pasted from a web page does."""
+    if place := re.search(r"line (\d+), column (\d+)\)$", str(error)):
+        character = lines[int(place[1]) - 1][int(place[2]) - 1 :][:1]
+        if not character.isascii() and not character.isalnum():
+            name = unicodedata.name(character, "character").lower()
+            return (
+                f"There it has a {name} (U+{ord(character):04X}). Delete it, and type a plain "
+                "space, quote or hyphen where one is needed."
+            )
+    return 'Write one setting a line, as in preset = "quick".'

@@ -18,6 +18,7 @@ class Record(NamedTuple):
     values: Sequence[object] = ()
     fault: str = ""
     note: str = ""
+    of_cells: bool = False  # It is a table's row, so its values are all strings.
 
     @classmethod
     def of(cls, line: int, fields: Mapping[Any, object]) -> "Record":

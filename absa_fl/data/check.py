@@ -7,8 +7,10 @@ from itertools import combinations
 from absa_fl.data.datasets import DataSet, Splits, read_files, read_splits, sentence_key
 from absa_fl.data.example import POLARITIES, SPLITS, Example, Split
 from absa_fl.data.labelled import LabelledFile, Lines, count_lines
+from absa_fl.data.labels import unknown_advice
 from absa_fl.data.options import Role
 from absa_fl.data.rows import HIDDEN_ADVICE, HIDDEN_ROW
+from absa_fl.data.unused import telling_columns
 from absa_fl.errors import AbsaError
 from absa_fl.storage.json_model import JsonModel
 
@@ -57,6 +59,7 @@ def check(datasets: Sequence[DataSet]) -> DataReport:
     overlaps = _overlaps(files)
     splits, warnings = {}, [HIDDEN_ADVICE] * any(HIDDEN_ROW in read.skipped for read in files)
     for dataset in datasets:
+        warnings += unknown_labels(dataset)
         try:
             divided = read_splits(dataset)
         except AbsaError as error:  # The file may be meant for `evaluate`.
@@ -69,7 +72,7 @@ def check(datasets: Sequence[DataSet]) -> DataReport:
         examples=sum(len(read.examples) for read in files),
         labels=balance(example for read in files for example in read.examples),
         skipped=count_lines([read.skipped for read in files]),
-        notes=count_lines([read.notes for read in files]),
+        notes=count_lines([one.notes for one in reports]),
         duplicates=sum(len(group) - 1 for one in reports for group in one.duplicates),
         contradictions=sum(len(one.contradictions) for one in reports),
         overlap=sum(len(overlap.lines) for overlap in overlaps),
@@ -97,6 +100,15 @@ def missing_classes(name: str, divided: Splits) -> list[str]:
     ]
 
 
+def unknown_labels(dataset: DataSet) -> list[str]:
+    """Return a warning for each file that loses rows to labels that it has no meaning for."""
+    return [
+        unknown_advice(str(read.source.file), read.unknown, dataset.options.labels)
+        for read in read_files(dataset).values()
+        if read.unknown
+    ]
+
+
 def _file_report(read: LabelledFile) -> FileReport:
     mentions: dict[tuple[str, str, int | None], dict[int, list[int]]] = {}
     for line, example in zip(read.lines, read.examples, strict=True):
@@ -104,6 +116,11 @@ def _file_report(read: LabelledFile) -> FileReport:
         place = None if example.start is None else sum(map(str.isalnum, before))
         key = sentence_key(example.text), example.aspect.casefold(), place
         mentions.setdefault(key, {}).setdefault(example.label, []).append(line)
+    contradictions = [
+        sorted(line for lines in labels.values() for line in lines)
+        for labels in mentions.values()
+        if len(labels) > 1
+    ]
     return FileReport(
         file=str(read.source.file),
         format=read.source.format,
@@ -111,15 +128,11 @@ def _file_report(read: LabelledFile) -> FileReport:
         examples=len(read.examples),
         labels=balance(read.examples),
         skipped=read.skipped,
-        notes=read.notes,
+        notes=read.notes | telling_columns(read, contradictions),
         duplicates=[
             lines for labels in mentions.values() for lines in labels.values() if len(lines) > 1
         ],
-        contradictions=[
-            sorted(line for lines in labels.values() for line in lines)
-            for labels in mentions.values()
-            if len(labels) > 1
-        ],
+        contradictions=contradictions,
     )
 
 

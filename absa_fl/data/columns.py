@@ -29,6 +29,9 @@ _USUAL: dict[Role, tuple[str, ...]] = {
 # These name the aspect only in a file where no usual name does. The earlier one wins.
 TERM_NAMES = ("mention", "entity", "targetentity")
 CATEGORY_NAMES = ("aspectcategory", "category")
+# The usual names of a list of mentions, and of a second list that labels the whole text.
+ASPECT_LISTS = {"aspects", "aspectterms", "opinions", "targets", "terms", "spans", "annotations"}
+CATEGORY_LISTS = {"aspectcategories", "categories"}
 
 _RANKS = {
     name: (role, rank)
@@ -169,11 +172,13 @@ def side_places(names: tuple[str, ...]) -> list[tuple[str, int]]:
     return [(_SIDE[name], i) for i, name in enumerate(map(plain_name, names)) if name in _SIDE]
 
 
+@lru_cache(maxsize=1024)
 def plain_name(name: str) -> str:
     """Drop what does not matter in a name: its case, its spaces and its punctuation."""
     return "".join(filter(str.isalnum, name[:200].casefold())) or name.strip()
 
 
+@lru_cache(maxsize=1024)
 def singular(name: str) -> str:
     """Turn the name of a list, such as "polarities", into the usual name of its items."""
     one = re.sub("ies$", "y", plain_name(name)).removesuffix("s")

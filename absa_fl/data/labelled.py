@@ -7,7 +7,7 @@ from itertools import chain
 from pathlib import Path
 
 from absa_fl.data.example import POLARITIES, Example
-from absa_fl.data.labels import label_key, meanings
+from absa_fl.data.labels import UNKNOWN, label_key, meanings
 from absa_fl.data.options import ReadOptions
 from absa_fl.data.rows import EMPTY_ROW, HIDDEN_ADVICE, HIDDEN_ROW, NO_OPINION, Row
 from absa_fl.data.source import LABELLED, THREE_LINE, Source
@@ -26,6 +26,7 @@ class LabelledRows:
     lines: list[int] = field(default_factory=list)  # Of the examples.
     skipped: Lines = field(default_factory=dict)
     notes: Lines = field(default_factory=dict)  # On examples, and on rows that hold none.
+    unknown: Counter[str] = field(default_factory=Counter)  # The labels that have no meaning.
 
 
 @dataclass
@@ -75,6 +76,8 @@ def _sort(rows: list[Row], meaning: dict[str, str], place: str) -> LabelledRows:
         if outcome not in POLARITIES:
             account = read.notes if outcome in (EMPTY_ROW, NO_OPINION) else read.skipped
             account.setdefault(outcome, []).append(row.line)
+            if outcome == UNKNOWN:
+                read.unknown[label_key(row.label)] += 1
             continue
         mention, note = row.mention()
         read.examples.append(Example(**vars(mention), label=POLARITIES.index(outcome)))

@@ -1,6 +1,7 @@
 """What the labels of a data set mean. Numbers that could mean two things are never guessed."""
 
 import re
+import shlex
 import unicodedata
 from collections import Counter
 from collections.abc import Container, Mapping
@@ -12,6 +13,7 @@ from absa_fl.errors import AbsaError
 
 LABELS_EXAMPLE = "0=negative,1=neutral,2=positive"
 SKIP = "skip"
+UNKNOWN = "unknown label"
 WORDS = {
     form: polarity
     for polarity, forms in zip(POLARITIES, ("neg -", "neu neut", "pos +"), strict=True)
@@ -20,13 +22,12 @@ WORDS = {
 
 _SIGNED = dict(zip(("-1", "0", "1"), POLARITIES, strict=True))
 _REASONS = {"": "no label", "conflict": "conflict"}
-_UNKNOWN = "unknown label"
 _ABSENT = {
     *(value.casefold() for value in NO_VALUE),
     *"none nan na n/a absent unmentioned".split(),
     *(f"not{gap}{word}" for gap in " _-" for word in ("mentioned", "applicable")),
 }
-_LONGEST_LABEL = 200
+_LONGEST_LABEL, _SHOWN = 200, 8
 
 
 @lru_cache(maxsize=256)
@@ -83,12 +84,44 @@ def meanings(
         )
         raise _ask(f"{place} {fault}", LABELS_EXAMPLE, sorted(numbers))
     if 2 * sum(counts[key] for key in unknown) > labelled:
-        raise _ask(f"Most labels in {place} are unknown", "bad=negative,good=positive", unknown)
-    return {key: known.get(key, _UNKNOWN) for key in counts}
+        error = _ask(f"Most labels in {place} are unknown", "bad=negative,good=positive", unknown)
+        if all(map(_likely, unknown)) and len(unknown) <= _SHOWN:
+            error.add_note(f"By their words, this reads them: {_flag(unknown, mapping)}")
+        raise error
+    return {key: known.get(key, UNKNOWN) for key in counts}
+
+
+def unknown_advice(place: str, unknown: Counter[str], mapping: Mapping[str, str]) -> str:
+    """Word the warning for rows that were skipped for their labels. It quotes those labels."""
+    found, count = [key for key, _ in unknown.most_common()], unknown.total()
+    flag = _flag(found[:_SHOWN], mapping)
+    return (
+        f"{place} loses {count:,} example{'s' * (count > 1)} to the unknown labels "
+        f"{_listed(found)}. Give each a polarity, or skip it, as in {flag}"
+    )
+
+
+def _flag(found: list[str], mapping: Mapping[str, str]) -> str:
+    """Write the flag that adds these labels to `mapping`, safe to paste into a shell."""
+    pairs = {**mapping, **{key: _likely(key) or SKIP for key in found}}
+    usable = [key for key in pairs if key.isprintable() and len(key) < 60 and not {*",="} & {*key}]
+    written = ",".join(f"{key}={pairs[key]}" for key in usable) or "bad=negative,good=positive"
+    return f"--labels{'=' if written.startswith('-') else ' '}{shlex.quote(written)}"
+
+
+def _likely(label: str) -> str:
+    """Return the polarity that a label such as "very positive" names, if it names just one."""
+    words = re.findall("[a-z]+", label[:_LONGEST_LABEL])
+    named = {WORDS[word] for word in words if word in WORDS}
+    return named.pop() if len(named) == 1 and not {"not", "non", "no"} & {*words} else ""
 
 
 def _ask(fault: str, example: str, found: list[str]) -> AbsaError:
     error = AbsaError(f"{fault}. Give a mapping for each, as in --labels {example}")
-    more = f" and {len(found) - 8:,} more" if len(found) > 8 else ""
-    error.add_note(f"It has the labels {', '.join(repr(key[:30]) for key in found[:8])}{more}.")
+    error.add_note(f"It has the labels {_listed(found)}.")
     return error
+
+
+def _listed(found: list[str]) -> str:
+    more = f" and {len(found) - _SHOWN:,} more" if len(found) > _SHOWN else ""
+    return ", ".join(repr(key[:30]) for key in found[:_SHOWN]) + more

@@ -14,7 +14,7 @@ from absa_fl.data.formats.literal import MAX_LITERAL_CHARACTERS
 from absa_fl.data.layout.advice import Noun
 from absa_fl.data.layout.texts import RecordTexts
 from absa_fl.data.options import ReadOptions, Role
-from absa_fl.data.rows import MAX_FILE_BYTES, Row, check_length, numbered_lines
+from absa_fl.data.rows import MAX_FILE_BYTES, MAX_TEXT_CHARACTERS, Row, numbered_lines, too_long
 from absa_fl.errors import AbsaError
 from absa_fl.storage.text import encoding_of
 
@@ -171,7 +171,11 @@ def record_rows(
 
 def _within_limits(texts: Iterable[AnnotatedText], place: str) -> Iterator[AnnotatedText]:
     for text in texts:
-        check_length(f"{place} {text.line}", text.text, *[one.aspect for one in text.mentions])
+        if len(text.text) > MAX_TEXT_CHARACTERS:
+            raise too_long(f"{place} {text.line}")
+        for one in text.mentions:
+            if len(one.aspect) > MAX_TEXT_CHARACTERS:
+                raise too_long(f"{place} {one.line}")
         yield text
 
 

@@ -11,6 +11,8 @@ _SPLIT_NAMES: dict[Split, set[str]] = {
     "dev": {"dev", "val", "valid", "validation"},
     "test": {"test", "testing"},
 }
+# PyABSA keeps copies of a split for its other tasks, and a mark on files that it should not read.
+_COPIES = (".ignore", ".inference", ".graph", ".tree", ".atepc")
 
 
 def split_files(path: Path) -> dict[Split, Path]:
@@ -23,10 +25,13 @@ def split_files(path: Path) -> dict[Split, Path]:
     for split, names in _SPLIT_NAMES.items():
         found = [file for file in held if names & set(re.findall("[a-z]+", file.name.lower()))]
         found = [file for file in found if file.stem.lower() in names] or found
+        for suffix in _COPIES:
+            found = [file for file in found if file.suffix.lower() != suffix] or found
         if len(found) > 1 or (split == "train" and not found):
+            listed = f": {', '.join(file.name for file in found)}" if found else ""
             raise AbsaError(
-                f"{path} has {len(found)} files called {split}. A data folder needs one train "
-                "file, such as train.csv, and may have one dev and one test file."
+                f"{path} has {len(found)} files called {split}{listed}. A data folder needs one "
+                "train file, such as train.csv, and may have one dev and one test file."
             )
         if found and found[0] in files.values():
             raise AbsaError(f"{found[0]} is named after two splits. Rename it.")

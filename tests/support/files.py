@@ -2,11 +2,17 @@
 
 import csv
 import io
+import re
+import shlex
+from pathlib import Path
 
 import openpyxl
 
+from absa_fl.data.example import POLARITIES
 from absa_fl.data.labelled import read_labelled
 from absa_fl.data.options import read_options
+
+CASES = Path(__file__).parents[1] / "cases"
 
 
 def read(file, content=None, **options):
@@ -32,3 +38,14 @@ def as_workbook(hidden=(), /, **sheets):
             sheet.row_dimensions[line].hidden = True
     book.save(stream)
     return stream.getvalue()
+
+
+def mentions(found):
+    """Return each example's aspect, offset and polarity."""
+    return [(one.aspect, one.start, POLARITIES[one.label]) for one in found.examples]
+
+
+def suggested(message):
+    """Return the reading option that a message ends with, as a shell would split it."""
+    flag, value = shlex.split(re.findall(r".*(--(?:columns|labels) .*)", message)[-1])
+    return {flag.removeprefix("--"): value}

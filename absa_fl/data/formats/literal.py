@@ -37,6 +37,11 @@ def is_nested(value: object) -> bool:
     return bool(_OPENING.match(value)) if isinstance(value, str) else isinstance(value, list | dict)
 
 
+def is_list_of(value: object, kind: type) -> bool:
+    """Say whether a value is a list with some items, all of one kind."""
+    return isinstance(value, list) and bool(value) and all(type(item) is kind for item in value)
+
+
 def unpacked(value: object, file: object, line: int) -> Any:
     """Return the list or mapping that a value holds, or None if it holds none."""
     if not is_nested(value):

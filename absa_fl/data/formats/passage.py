@@ -9,7 +9,6 @@ import regex
 from absa_fl.data.aspects import Span
 from absa_fl.data.formats.treebank import BRACKETS, detokenize
 
-OUTSIDE = "span outside its text"
 CUTS_A_WORD = "span cuts a word"
 EMOJI_DOUBT = "offsets may count an emoji twice"
 
@@ -20,6 +19,7 @@ _REJOIN = [
     for pattern, replacement in [
         (r"- ([LR][RSC]B) -", r"-\1-"),
         (r"(?<!\S)([`']) \1(?!\S)", r"\1\1"),
+        (r"`` ([^`']*) ``", r"`` \1 ''"),
         (r"(?<=n) ' ?t\b", "'t"),
         (r"(?<=\w) ' (s|m|d|re|ve|ll)\b", r"'\1"),
         (r"(?<=\w) ([-/])(?=\p{L})(?![LR][RSC]B-)", r"\1"),
@@ -35,7 +35,7 @@ _LOOK_AHEAD = 8  # So many characters may stand between two tokens, beside those
 
 
 class Passage(NamedTuple):
-    """`tokens` has the span of each token in `text`. A token that the text lacks has an empty one."""
+    """`tokens` has the span of each token in `text`. It is empty if the text lacks the token."""
 
     text: str
     tokens: Sequence[Span] = ()

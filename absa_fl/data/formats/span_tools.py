@@ -21,7 +21,8 @@ def label_studio_fields(task: Mapping[str, Any]) -> dict[str, Any]:
     A choice for the whole text becomes a field, under its control's name. A model's predictions and
     cancelled annotations are left out, so a task with nothing else has no list of spans.
     """
-    fields, spans, relations = {"id": task.get("id"), **task["data"]}, [], []
+    fields, relations = {"id": task.get("id"), **task["data"]}, []
+    spans: list[dict[str, Any]] = []
     annotations = task.get("annotations", task.get("completions"))
     done = [one for one in annotations if not one.get("was_cancelled")]
     choices: dict[str, dict[str, None]] = {}

@@ -13,10 +13,7 @@ _COMMA = "[comma]"  # What some files write in place of quoting a cell.
 
 
 def text_records(lines: Iterable[str], header: Header, file: object) -> Iterator[Record]:
-    for record in table_records(split_cells(lines, header.separator, file), header):
-        if _COMMA in "".join(map(str, record.values)):
-            record = record._replace(values=[str(v).replace(_COMMA, ",") for v in record.values])
-        yield record
+    return table_records(map(_with_commas, split_cells(lines, header.separator, file)), header)
 
 
 def table_records(rows: Iterable[Cells], header: Header) -> Iterator[Record]:
@@ -43,6 +40,12 @@ def table_records(rows: Iterable[Cells], header: Header) -> Iterator[Record]:
             yield Record(line, fault="more cells than the header")  # An unquoted separator.
         else:
             has_rows = True
-            yield Record(line, names, values, "", note)
+            yield Record(line, names, values, "", note, True)
     if not has_rows:
         yield Record(header.line, names, fault=NO_ROWS)
+
+
+def _with_commas(row: Cells) -> Cells:
+    if _COMMA not in "".join(row.values):
+        return row
+    return row._replace(values=[value.replace(_COMMA, ",") for value in row.values])

@@ -6,14 +6,13 @@ from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
-from absa_fl.data.annotated import AnnotatedText, Annotation, Opinion
+from absa_fl.data.annotated import AnnotatedText
 from absa_fl.data.formats.passage import Passage
-from absa_fl.data.formats.tags import is_tag, tagged_mention, tagged_spans
+from absa_fl.data.formats.tags import is_tag, tagged_mentions
 from absa_fl.data.labels import is_polarity, split_label
 from absa_fl.data.rows import MAX_TEXT_CHARACTERS, check_length, too_long
 
 _DIVIDER = "####"
-_NO_POLARITY = {"-100", "-999"}  # PyABSA's, on aspects that a block does not judge.
 _COMMENTS = ("-DOCSTART-", "# ")
 
 
@@ -25,7 +24,7 @@ class _Block(NamedTuple):
 
 
 def is_bio(lines: Sequence[str]) -> bool:
-    """Say whether most lines are a token and its tags. "I" alone proves nothing, as it is a word."""
+    """Say whether most lines are a token and its tags. "I" proves nothing, as it is a word."""
     tags = [
         [cell for cell in line.split()[1:8] if is_tag(cell)] for line in lines if len(line) < 500
     ]
@@ -44,21 +43,11 @@ def word_tag_texts(lines: Iterable[tuple[int, str]], file: Path) -> Iterator[Ann
         if not parts or not (pairs := _word_tags(parts[0])):
             yield AnnotatedText(number, fault="line without word=TAG pairs")
             continue
-        check_length(f"{file}: line {number}", text)
         tokens, tags = zip(*pairs, strict=True)
+        check_length(f"{file}: line {number}", text, "".join(tokens))
         passage = Passage.of_tokens(tokens, "" if text.split() == list(tokens) else text)
         opinion_tags = [tag for _, tag in _word_tags(parts[1])] if parts[1:] else []
-        opinions: dict[int, list[Opinion]] = {}
-        for span in tagged_spans(opinion_tags, grouped=True):
-            if found := passage.token_span(span.first, span.stop):
-                opinion = Opinion(passage.text[slice(*found)], found[0])
-                opinions.setdefault(len(span.place), []).append(opinion)
-        mentions = [
-            tagged_mention(number, span, passage, tokens)._replace(
-                opinions=tuple(opinions.get(len(span.place), ()))
-            )
-            for span in tagged_spans(tags)
-        ]
+        mentions = tagged_mentions(number, tags, passage, opinion_tags=opinion_tags)
         yield AnnotatedText(number, passage.text, mentions)
 
 
@@ -69,7 +58,11 @@ def bio_texts(lines: Iterable[str], file: Path) -> Iterator[AnnotatedText]:
     """
     for tokens, repeats in groupby(_blocks(lines, file), key=lambda block: block.tokens):
         blocks, passage = list(repeats), Passage.of_tokens(tokens)
-        mentions = [one for block in blocks for one in _mentions(block, passage)]
+        mentions = [
+            one
+            for block in blocks
+            for one in tagged_mentions(block.lines, block.tags, passage, block.labels)
+        ]
         labelled = {one.start for one in mentions if one.label}
         unlabelled = {one.start: one for one in reversed(mentions) if one.start not in labelled}
         kept = [one for one in mentions if one.label or unlabelled.get(one.start) is one]
@@ -88,7 +81,8 @@ def _word_tags(part: str) -> list[tuple[str, str]]:
 
 def _blocks(lines: Iterable[str], file: Path) -> Iterator[_Block]:
     for filled, group in groupby(enumerate(lines, start=1), key=lambda item: bool(item[1].strip())):
-        rows, characters = {}, 0
+        rows: dict[int, list[str]] = {}
+        characters = 0
         for number, line in group if filled else ():
             if rows or not line.startswith(_COMMENTS) or (line[0] == "#" and is_bio([line])):
                 rows[number] = line.split()
@@ -114,12 +108,3 @@ def _block(rows: dict[int, list[str]]) -> _Block:
     index = (polar or tagged)[-1]
     labels = columns[index + 1] if not polar and index + 1 < len(columns) else []
     return _Block(list(rows), tokens, columns[index], labels)
-
-
-def _mentions(block: _Block, passage: Passage) -> Iterator[Annotation]:
-    pairs = zip(block.tags, block.labels, strict=False)
-    fillers = _NO_POLARITY | {label for tag, label in pairs if tag.upper() == "O"}
-    for span in tagged_spans(block.tags):
-        label = block.labels[span.first] if block.labels else None
-        line = block.lines[span.first]
-        yield tagged_mention(line, span, passage, block.tokens, "" if label in fillers else label)

@@ -4,15 +4,17 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from absa_fl.data.annotated import Annotation
-from absa_fl.data.formats.passage import Passage, join_tokens
+from absa_fl.data.annotated import Annotation, Opinion
+from absa_fl.data.formats.passage import Passage
+from absa_fl.data.formats.placing import OUTSIDE, at_span
 from absa_fl.data.labels import split_label
 
 # ASTE's first release numbers its aspects and opinions by repeating a letter: T, TT, and S, SS.
 _TAG = re.compile(r"O|(?P<place>[BIELU]|T{1,20}|S{1,20})(?:[-_](?P<kind>\S+))?", re.IGNORECASE)
+_NO_POLARITY = {"-100", "-999"}  # PyABSA's, on aspects that a block does not judge.
 
 
-class TaggedSpan(NamedTuple):
+class _Run(NamedTuple):
     first: int
     stop: int
     place: str  # The first tag's letters.
@@ -23,38 +25,61 @@ def is_tag(value: object) -> bool:
     return isinstance(value, str) and bool(_TAG.fullmatch(value))
 
 
-def tagged_spans(tags: Sequence[str], grouped: bool = False) -> list[TaggedSpan]:
+def are_tags(values: Sequence[object], passage: Passage) -> bool:
+    return 0 < len(values) == len(passage.tokens) and all(map(is_tag, values))
+
+
+def tagged_mentions(
+    lines: int | Sequence[int],
+    tags: Sequence[str],
+    passage: Passage,
+    labels: Sequence[str] = (),
+    opinion_tags: Sequence[str] = (),
+) -> list[Annotation]:
+    """Return a mention for each run of tags. `lines` is the text's line, or each token's.
+
+    The tags hold the polarities, unless `labels` has one for each token.
+    """
+    opinions: dict[int, list[Opinion]] = {}
+    for run in _runs(opinion_tags, grouped=True):
+        if span := passage.token_span(run.first, run.stop):
+            opinion = Opinion(passage.text[slice(*span)], span[0])
+            opinions.setdefault(len(run.place), []).append(opinion)
+    pairs = zip(tags, labels, strict=False)
+    fillers = _NO_POLARITY | {label for tag, label in pairs if tag.upper() == "O"}
+    mentions = []
+    for run in _runs(tags):
+        category, label = split_label(run.kind)
+        if len(labels) == len(tags):
+            label = "" if labels[run.first] in fillers else labels[run.first]
+        mention = Annotation(
+            lines if isinstance(lines, int) else lines[run.first],
+            label=label,
+            categories=(category,) if category else (),
+            opinions=tuple(opinions.get(len(run.place), ())),
+        )
+        span = passage.token_span(run.first, run.stop)
+        mentions.append(
+            at_span(mention, passage, span) if span else mention._replace(fault=OUTSIDE)
+        )
+    return mentions
+
+
+def _runs(tags: Sequence[str], grouped: bool = False) -> list[_Run]:
     """Return the runs of tokens that are not `O`. If `grouped`, a run is tokens with one tag."""
-    spans: list[TaggedSpan] = []
+    runs: list[_Run] = []
     for index, tag in enumerate(tags):
         match = _TAG.fullmatch(tag)
         if not match or not match["place"]:
             continue
         place, kind = match["place"].upper(), match["kind"] or ""
-        last = spans[-1] if spans and spans[-1].stop == index else None
+        last = runs[-1] if runs and runs[-1].stop == index else None
         if grouped or place[0] == "T":
             continues = last is not None and (last.place, last.kind) == (place, kind)
         else:
             continues = last is not None and place in "IEL" and kind in ("", last.kind)
         if last and continues:
-            spans[-1] = last._replace(stop=index + 1)
+            runs[-1] = last._replace(stop=index + 1)
         else:
-            spans.append(TaggedSpan(index, index + 1, place, kind))
-    return spans
-
-
-def tagged_mention(
-    line: int,
-    span: TaggedSpan,
-    passage: Passage,
-    tokens: Sequence[str] = (),
-    label: str | None = None,
-) -> Annotation:
-    """Make a mention of a run. Its tag holds the polarity, unless `label` is given beside it."""
-    category, polarity = split_label(span.kind)
-    mention = Annotation(
-        line, label=polarity if label is None else label, categories=(category,) * bool(category)
-    )
-    if found := passage.token_span(span.first, span.stop):
-        return mention._replace(aspect=passage.text[slice(*found)], start=str(found[0]))
-    return mention._replace(aspect=join_tokens(tokens[span.first : span.stop]))
+            runs.append(_Run(index, index + 1, place, kind))
+    return runs

@@ -7,9 +7,11 @@ from pathlib import Path
 from absa_fl.data.annotated import AnnotatedText, Annotation, merged
 from absa_fl.data.columns import Columns
 from absa_fl.data.example import POLARITIES
+from absa_fl.data.formats.fields import FieldReader
 from absa_fl.data.formats.literal import parse_literal
-from absa_fl.data.formats.nested import BROKEN_LIST, MentionReader, word_mention
+from absa_fl.data.formats.nested import BROKEN_LIST, nested_mentions
 from absa_fl.data.formats.passage import Passage, is_tokenised
+from absa_fl.data.formats.placing import at_words
 from absa_fl.data.labels import LABELS_EXAMPLE
 from absa_fl.data.options import ReadOptions
 from absa_fl.data.rows import check_length, number
@@ -34,7 +36,7 @@ def tuple_texts(
     lines: Iterable[tuple[int, str]], file: Path, options: ReadOptions, columns: Columns
 ) -> Iterator[AnnotatedText]:
     """Read `Hot soup .####[([1], [0], 'POS')]`, or tuples of terms. A domain may follow."""
-    reader = MentionReader(columns, options.labels)
+    fields = FieldReader(columns, options.labels)
     for line, written in lines:
         text, *tail = _LIST.split(written, maxsplit=1)
         if not tail:
@@ -45,7 +47,7 @@ def tuple_texts(
         passage = Passage.of_tokens(text.split()) if tokenised else Passage(text)
         tuples = parse_literal(tail[0][: tail[0].rfind("]") + 1], file, line)
         broken = [Annotation(line, fault=BROKEN_LIST)]
-        mentions = broken if tuples is None else reader.many(line, tuples, passage)
+        mentions = broken if tuples is None else nested_mentions(line, tuples, passage, fields)
         yield AnnotatedText(line, passage.text, mentions)
 
 
@@ -73,6 +75,8 @@ def acos_texts(
                 )
             words = (int(first), int(stop)), (int(opinion_first), int(opinion_stop))
             label = label if mapped else _ACOS_LABELS.get(label, label)
-            mention = word_mention(line, passage, *words, label)._replace(categories=(category,))
+            mention = at_words(
+                Annotation(line, label=label, categories=(category,)), passage, *words
+            )
             mentions.append(mention.by_category() if columns.by_category else mention)
         yield AnnotatedText(line, passage.text, merged(mentions))

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from absa_fl.data.annotated import Annotation, Record
 from absa_fl.data.columns import (
+    CATEGORY_LISTS,
     CATEGORY_NAMES,
     TERM_NAMES,
     AmbiguousColumn,
@@ -12,7 +13,7 @@ from absa_fl.data.columns import (
     plain_name,
 )
 from absa_fl.data.labels import is_polarity
-from absa_fl.data.layout.reader import CATEGORY_LISTS, FLAT, Layout, RecordReader
+from absa_fl.data.layout.reader import FLAT, Layout, RecordReader
 from absa_fl.data.layout.survey import Survey
 from absa_fl.data.layout.wide import wide_reader
 
@@ -71,8 +72,10 @@ def _fitting(
         )
     if best:
         return reader(best[0])
-    sample = survey.sample()
-    return next((reader(key) for key in (None, FLAT) if _mentions(reader(key), sample)), None)
+    sample, names = survey.sample(), list(survey.columns)
+    holder = columns.naming(columns.named).places(names).get("aspect")
+    keys = [None] if holder is not None and survey.columns[names[holder]].nested else [None, FLAT]
+    return next((reader(key) for key in keys if _mentions(reader(key), sample)), None)
 
 
 def _mentions(reader: RecordReader, sample: list[Record]) -> list[Annotation]:

@@ -41,7 +41,8 @@ class RecordTexts:
 
     def _settle(self) -> Iterable[Record]:
         """Choose the reader, and return the records from their start."""
-        columns, survey, kept, stream = self.columns, Survey(), [], iter(self._records())
+        columns, survey, stream = self.columns, Survey(), iter(self._records())
+        kept: list[Record] = []
         ambiguous, has_aspect = None, "aspect" not in columns.needs
         for record in stream:
             survey.add(record)

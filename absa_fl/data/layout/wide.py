@@ -40,7 +40,7 @@ def wide_reader(survey: Survey, columns: Columns, labels: Mapping[str, str]) -> 
     columns.choose(names, ("text", "id"))
     listed = "|".join(name.strip() for name in wide)
     columns.used |= {"aspect": listed, "label": listed}
-    layout = Layout(wide=tuple(wide), absent=absent)
+    layout = Layout(wide=frozenset(wide), absent=absent)
     return None if columns.missing() else RecordReader(columns, labels, layout)
 
 

@@ -1,0 +1,106 @@
+"""One mention from named values: a table's row, an object, or an XML element's attributes."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from absa_fl.data.annotated import Annotation, Opinion, Record
+from absa_fl.data.columns import Columns, side_places
+from absa_fl.data.formats.literal import is_list_of
+from absa_fl.data.formats.passage import Passage, join_tokens
+from absa_fl.data.formats.placing import at_offsets, at_token
+from absa_fl.data.labels import is_absent, is_polarity, split_label
+from absa_fl.data.rows import NO_VALUE, cell, check_length, number, offsets
+from absa_fl.errors import AbsaError
+
+_NO_PLACE = re.compile(r"\W*(?:-1\W*)*")  # Such as "-", "[]" or "-1,-1".
+
+
+class FieldReader:
+    """With `by_offsets`, a mention without a term is the span between its start and its end."""
+
+    def __init__(
+        self, columns: Columns, labels: Mapping[str, str], by_offsets: bool = False
+    ) -> None:
+        self.columns, self.labels, self._by_offsets = columns, labels, by_offsets
+
+    def mention(self, record: Record, passage: Passage) -> Annotation:
+        line, names, values = record.line, record.names, record.values
+        places = self.columns.choose(names).items()
+        given = {role: values[index] for role, index in places if index < len(values)}
+        term, start, label = given.get("aspect"), given.get("start"), given.get("label")
+        if isinstance(term, dict):  # As in {"aspect": {"term": ..., "from": ...}, "label": ...}.
+            fields = {name: value for name, value in record.fields().items() if value is not term}
+            return self.inner_mention(Record.of(line, term | fields), passage)
+        if is_span := is_pair(term):  # As in {"span": [4, 8]}.
+            term, start = None, term
+        beside = {kind: values[index] for kind, index in side_places(names) if index < len(values)}
+        category = cell(beside["category"]).strip() if "category" in beside else ""
+        mention = Annotation(
+            line,
+            self.words(line, term),
+            cell(label),
+            ":".join(map(cell, start)) if isinstance(start, list) else cell(start),
+            cell(given.get("ordinal")),
+            cell(given.get("id")),
+            (category,) if category else (),
+            self._opinions(line, beside["opinion"]) if "opinion" in beside else (),
+            record=record,
+        )
+        if self.columns.names_places:
+            self._check_places(mention)
+        if isinstance(label, list):
+            mention = self.labelled(mention, label)
+        if mention.aspect:
+            return at_token(mention, passage) if passage.tokens else mention
+        first, end = offsets(mention.start)
+        end = offsets(cell(beside.get("end")))[0] if end is None else end
+        if (self._by_offsets or is_span) and first is not None and end is not None:
+            return self.labelled(at_offsets(mention, passage, first, end), [mention.label])
+        return mention
+
+    def inner_mention(self, record: Record, passage: Passage) -> Annotation:
+        """Read an object that stands beside the review's text. Its own "text" is its term."""
+        if "text" in record.names and "aspect" not in self.columns.roles(record.names):
+            names = tuple("span" if name == "text" else name for name in record.names)
+            record = record._replace(names=names)
+        return self.mention(record, passage)
+
+    def labelled(self, mention: Annotation, labels: Sequence[object]) -> Annotation:
+        """Find the polarity among a span's labels, as in "FOOD#POSITIVE". The rest is category."""
+        parts = [split_label(cell(label), self.labels) for label in labels]
+        polar = dict.fromkeys(label for _, label in parts if is_polarity(label, self.labels))
+        others = [category or label for category, label in parts if category or label not in polar]
+        if not polar:
+            return mention._replace(label=", ".join(others))
+        label = ", ".join(polar)  # Two polarities make an unknown label.
+        return mention._replace(label=label, categories=(*mention.categories, *others))
+
+    def words(self, line: int, value: object) -> str:
+        """Return a term that is given as a string or as a list of tokens."""
+        if not isinstance(value, list):
+            return cell(value)
+        tokens = list(map(cell, value))
+        check_length(f"{self.columns.file}: line {line}", "".join(tokens))
+        return join_tokens(tokens)
+
+    def _opinions(self, line: int, value: object) -> tuple[Opinion, ...]:
+        words = self.words(line, value.get("term") if isinstance(value, dict) else value).strip()
+        return () if words in NO_VALUE else (Opinion(words),)
+
+    def _check_places(self, mention: Annotation) -> None:
+        for role, value in (("start", mention.start), ("ordinal", mention.ordinal)):
+            if role not in self.columns.named or offsets(value)[0] is not None:
+                continue
+            if not (is_absent(value) or number(value) or _NO_PLACE.fullmatch(value[:20])):
+                error = AbsaError(
+                    f"{self.columns.file}: line {mention.line} has no number in the column that "
+                    f"--columns names as {role}. Write one, as in 4 or 4-7, or name another column."
+                )
+                error.add_note(f"It has {value[:30]!r}.")
+                raise error
+
+
+def is_pair(value: Any) -> bool:
+    """Say whether a value is a start and an end."""
+    return is_list_of(value, int) and len(value) == 2

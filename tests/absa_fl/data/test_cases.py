@@ -1,0 +1,207 @@
+"""The files of tests/cases, and the public files, give the readings that are known for them."""
+
+import pytest
+
+from absa_fl.data.check import balance
+from absa_fl.data.datasets import dataset_at, read_files
+from absa_fl.data.labelled import count_lines
+from absa_fl.data.options import ReadOptions
+from absa_fl.data.rows import NO_OPINION, NOT_IN_TEXT
+from absa_fl.data.source import LABELLED, PAIRS, REVIEWS, Source
+from absa_fl.errors import AbsaError
+from tests.support.files import CASES, mentions, read, suggested
+from tests.support.runs import command, json_of
+
+THREE = [("kettle", 4, "positive"), ("lid", 28, "negative"), ("cord", 4, "neutral")]
+LIDS = [("lid", 4, "positive"), ("lid", 42, "negative")]
+READINGS = {
+    "stray-quotes.csv": [
+        ("kettle", 5, "positive"),
+        ("lid", 4, "negative"),
+        THREE[2],
+        ("spout", 7, "negative"),
+        ("handle", 4, "positive"),
+    ],
+    "range-offset.csv": [*LIDS, THREE[2]],
+    "target-from.xml": LIDS,
+    "two-marks-one-label.inference": [("lid", 4, "negative"), THREE[0]],
+    "keyed-by-id.json": THREE,
+    "list-in-cell.csv": THREE,
+    "wide.csv": [("speed", None, "positive"), *THREE[1:]],
+    "span-triples.jsonl": THREE,
+    "token-terms.json": [("power cord", 4, "negative")],
+    "aste.txt": THREE,
+    "acos.tsv": THREE,
+    "tagged.txt": THREE,
+    "bio.atepc": [THREE[0], ("power cord", 4, "negative")],
+    "review-level.xml": [("KETTLE#GENERAL", None, "positive")],
+    "category.csv": [("speed", None, "positive"), ("build", None, "negative")],
+}
+
+
+def texts(file, **options):
+    return list(Source(file, ReadOptions(**options), LABELLED).texts())
+
+
+@pytest.mark.parametrize("name", READINGS)
+def test_a_case_gives_its_examples_and_one_row_to_predict_for_each(name):
+    found = read(CASES / name)
+    assert (mentions(found), found.skipped) == (READINGS[name], {})
+    rows = Source(CASES / name, ReadOptions(), PAIRS)
+    assert [row.aspect for row in rows] == [aspect for aspect, _, _ in READINGS[name]]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("range-offset.csv", "The lid looks smart, yet after a week the lid cracked."),
+        ("aste.txt", "The kettle is quick but the lid rattles."),
+        (
+            "review-level.xml",
+            "The kettle is quick but the lid rattles. The cord is one metre long.",
+        ),
+    ],
+)
+def test_a_case_has_its_text_as_people_write_it(name, text):
+    assert read(CASES / name).examples[0].text == text
+
+
+@pytest.mark.parametrize("name", ["aste.txt", "acos.tsv", "tagged.txt", "bio.atepc", "wide.csv"])
+def test_a_case_gives_its_reviews_without_their_marks(name):
+    reviews = [row.text for row in Source(CASES / name, ReadOptions(), REVIEWS)]
+    assert reviews == list(dict.fromkeys(one.text for one in read(CASES / name).examples))
+
+
+@pytest.mark.parametrize("name", ["aste.txt", "acos.tsv"])
+def test_opinions_are_kept_with_their_offsets(name):
+    found = [one.opinions for text in texts(CASES / name) for one in text.mentions]
+    assert found == [(("quick", 14),), (("rattles", 32),), (("average", 12),)]
+
+
+def test_what_gave_no_example_or_was_doubtful_is_noted():
+    assert read(CASES / "list-in-cell.csv").notes == {NO_OPINION: [4]}
+    assert read(CASES / "stray-quotes.csv").notes == {"stray quote read as text": [2]}
+
+
+def test_a_named_column_of_ranges_places_each_aspect():
+    assert mentions(read(CASES / "range-offset.csv", columns="start=term_location"))[:2] == LIDS
+
+
+def test_a_table_without_a_header_is_read_with_the_flag_that_its_refusal_prints():
+    done = command("data", "check", CASES / "headerless.csv")
+    options = suggested(done.stderr)
+    assert (done.returncode, options) == (1, {"columns": "text=5,aspect=3,label=1,start=4"})
+    assert mentions(read(CASES / "headerless.csv", **options)) == THREE
+
+
+def test_a_wide_table_of_numbers_needs_their_meaning():
+    with pytest.raises(AbsaError, match=r"a column for each aspect.*--labels 0=skip"):
+        read(CASES / "wide-numbers.csv")
+    found = read(CASES / "wide-numbers.csv", labels="0=skip,1=positive,2=negative,3=neutral")
+    assert mentions(found) == [
+        ("KETTLE#SPEED", None, "positive"),
+        ("KETTLE#LID", None, "negative"),
+        ("KETTLE#CORD", None, "neutral"),
+    ]
+
+
+def test_an_unused_key_that_tells_contradicting_rows_apart_is_named():
+    note = "contradicting rows differ in the unused column 'target_entity'"
+    report = json_of("data", "check", CASES / "entity-and-aspect.json")
+    assert report["files"][0]["notes"] == {NOT_IN_TEXT: [2, 2], note: [2]}
+    assert note in command("data", "check", CASES / "entity-and-aspect.json").stdout
+
+
+def test_pyabsas_folder_is_read_without_its_copies():
+    files = read_files(dataset_at(CASES / "pyabsa-folder", ReadOptions()))
+    assert {split: len(one.examples) for split, one in files.items()} == {"train": 24, "test": 3}
+
+
+def test_two_files_for_one_split_are_named(tmp_path):
+    for name in ("train.csv", "a_test.csv", "b_test.csv"):
+        (tmp_path / name).touch()
+    with pytest.raises(AbsaError, match=r"2 files called test: a_test\.csv, b_test\.csv"):
+        dataset_at(tmp_path, ReadOptions())
+
+
+def spans(file):
+    """Return each mention that has a span, with its line, and check that it stands there."""
+    found = []
+    for text in texts(file):
+        for one in text.mentions:
+            assert not one.fault
+            for words, start in [(one.aspect, one.start)] * bool(one.start) + [*one.opinions]:
+                assert text.text[int(start) :].startswith(words)
+            found += [(text.line, one)] * bool(one.start)
+    return found
+
+
+def count_aspects(file):
+    return len({(line, one.start, one.aspect) for line, one in spans(file)})
+
+
+def test_the_public_acos_file(real_data):
+    file = real_data / "formats/laptop_quad_dev.tsv"
+    assert (len(texts(file)), count_aspects(file)) == (326, 308)
+    first, _, third, *_ = texts(file)
+    assert first.text.startswith('this unit is "pretty" and stylish, so')
+    assert [opinion.text for opinion in first.mentions[0].opinions] == ["pretty", "stylish"]
+    assert (third.mentions[0].implicit, third.mentions[0].categories) == (True, ("LAPTOP#GENERAL",))
+
+
+def test_the_public_bio_file_has_the_examples_of_its_xml(real_data):
+    def letters(found):
+        return [("".join(filter(str.isalnum, one.aspect)), one.label) for one in found.examples]
+
+    found = read(real_data / "formats/Laptops_Test_Gold.xml.seg.atepc")
+    assert (len(found.examples), found.skipped, found.notes) == (638, {}, {})
+    assert letters(found) == letters(read(real_data / "formats/Laptops_Test_Gold.xml"))
+    assert not [one for one in found.examples if "LRB" in one.text or " ' s" in one.text]
+
+
+def test_the_public_span_file(real_data):
+    found = read(real_data / "formats/visd4sa_dev.jsonl")
+    assert (list(balance(found.examples).values()), found.skipped) == ([1062, 224, 2296], {})
+    assert len(spans(found.source.file)) == 3582
+
+
+@pytest.mark.parametrize(
+    ("name", "sentences", "aspects"),
+    [
+        ("semeval14/Laptop_Train_v2.xml", 3045, 2358),
+        ("semeval14/Restaurants_Train_v2.xml", 3041, 3693),
+        ("semeval14/Laptops_Test_Gold.xml", 800, 654),
+        ("semeval14/Restaurants_Test_Gold.xml", 800, 1134),
+        ("mams/train.xml", 4297, 11186),
+        ("mams/val.xml", 500, 1332),
+    ],
+)
+def test_semeval_keeps_conflicts_and_sentences_without_an_aspect(
+    name, sentences, aspects, real_data
+):
+    file = real_data / "spans" / name
+    assert (len(texts(file)), len(spans(file))) == (sentences, aspects)
+    assert any(text.categories for text in texts(file)) == ("Restaurants" in name)
+
+
+@pytest.mark.parametrize(("name", "triplets"), [("14lap", 541), ("14res", 994)])
+def test_astes_triplets(name, triplets, real_data):
+    found = spans(real_data / "spans/aste_v2" / name / "test_triplets.txt")
+    assert sum(len(one.opinions) for _, one in found) == triplets
+
+
+def test_dmastes_aspects(real_data):
+    files = sorted(real_data.glob("spans/dmaste/*/test.txt"))
+    assert list(map(count_aspects, files)) == [280, 591, 832, 483, 676, 543, 505, 714]
+
+
+def test_every_line_of_the_public_tuple_files_is_read(real_data):
+    files = sorted(real_data.glob("spans/**/*.txt"))
+    assert len(files) == 32
+    for file in files:
+        found = read(file)
+        assert len(texts(file)) == file.read_bytes().count(b"\n")
+        assert count_lines([found.skipped]).keys() <= {"no aspect", "conflict"}
+        absent = len(found.notes.get(NOT_IN_TEXT, []))
+        assert absent <= len(found.examples) // 50 * ("m_absa" in file.parts)
+        assert "offset or ordinal does not fit" not in found.notes
