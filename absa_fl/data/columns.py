@@ -78,10 +78,13 @@ class Columns:
         """Start again on the same file, with other names."""
         return Columns(self.file, named, self.needs)
 
+    def without(self, role: Role | None) -> "Columns":
+        """Start again on the same file, with the usual names for one role."""
+        return self.naming({other: name for other, name in self.named.items() if other != role})
+
     def inside(self, key: str) -> "Columns":
         """Return the columns of the mentions under `key`. What they find counts for the file."""
-        role = self.role_named(key)
-        inner = self.naming({r: name for r, name in self.named.items() if r != role})
+        inner = self.without(self.role_named(key))
         inner.used, inner.seen = self.used, self.seen
         inner._ranks = {name: rank for name, rank in inner._ranks.items() if rank[0] != "text"}
         return inner

@@ -86,7 +86,7 @@ def meanings(
     if 2 * sum(counts[key] for key in unknown) > labelled:
         error = _ask(f"Most labels in {place} are unknown", "bad=negative,good=positive", unknown)
         if all(map(_likely, unknown)) and len(unknown) <= _SHOWN:
-            error.add_note(f"By their words, this reads them: {_flag(unknown, mapping)}")
+            error.add_note(f"By their words, try {_flag(unknown, mapping)}")
         raise error
     return {key: known.get(key, UNKNOWN) for key in counts}
 

@@ -1,7 +1,7 @@
 """A text, and where in it a file's token indices and character offsets point."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import regex
@@ -26,7 +26,7 @@ _REJOIN = [
         (rf"(?<={_UNSPACED}) | (?={_UNSPACED})", ""),
     ]
 ]
-_BRACKET_NAME = re.compile("|".join(BRACKETS), re.IGNORECASE)
+_BRACKET_NAME = re.compile("|".join(BRACKETS), re.IGNORECASE | re.ASCII)
 _TOKENISED = re.compile(r" (?:[.,](?: |$)|[!?]$|n't\b|' ?s\b)")
 _QUOTES = "`'\"\u2018\u2019\u201c\u201d"
 _ONE_QUOTE = str.maketrans(dict.fromkeys(_QUOTES, "'"))
@@ -44,20 +44,14 @@ class Passage(NamedTuple):
     def of_tokens(cls, tokens: Sequence[str], text: str = "") -> "Passage":
         """Find the tokens in their `text`. Without one, join them as people write."""
         text = text or join_tokens(tokens)
-        folded, spans, position, lost = _fold(text), [], 0, 0
-        for token in tokens:
-            core = _fold(token).strip("' ")  # Undoing tokenisation respells quotes.
+        folded, position, lost = _fold(text), 0, 0
+        spans: list[Span] = []
+        for token, pieces in _whole_tokens(tokens):
             while position < len(text) and text[position].isspace():
                 position += 1
-            reach, start = position + lost + _LOOK_AHEAD, -1
-            for form in (core, _BRACKET_NAME.sub(lambda name: BRACKETS[name[0].upper()], core)):
-                found = folded.find(form, position, reach + len(form)) if form else -1
-                skips_words = not lost and any(map(str.isalnum, text[position : max(found, 0)]))
-                if found >= 0 and not skips_words:
-                    start, position = found, found + len(form)
-                    break
-            spans.append((position if start < 0 else start, position))
-            lost = lost + len(token) + 1 if start < 0 else 0
+            span = _find_token(_fold(token), folded, position, lost)
+            position, lost = (span[1], 0) if span else (position, lost + len(token) + 1)
+            spans += [span or (position, position)] * pieces
         return cls(text, spans)
 
     def token_span(self, first: int, stop: int) -> Span | None:
@@ -108,6 +102,31 @@ def join_tokens(tokens: Sequence[str]) -> str:
     for pattern, replacement in _REJOIN:
         text = pattern.sub(replacement, text)
     return detokenize(_BRACKET_NAME.sub(lambda name: name[0].upper(), text))
+
+
+def _whole_tokens(tokens: Sequence[str]) -> Iterator[tuple[str, int]]:
+    """Yield each token with its number of pieces, as some tokenisers divide -LRB- and `` again."""
+    index = 0
+    while index < len(tokens):
+        three, two = ("".join(tokens[index : index + count]) for count in (3, 2))
+        pieces = 1
+        if tokens[index] == "-" and three.upper() in BRACKETS:
+            pieces = 3
+        elif len(tokens[index]) == 1 and two in ("``", "''"):
+            pieces = 2
+        pieces = min(pieces, len(tokens) - index)
+        yield "".join(tokens[index : index + pieces]), pieces
+        index += pieces
+
+
+def _find_token(token: str, text: str, position: int, lost: int) -> Span | None:
+    """Find a token at `position`. It may stand further on only if those before it were `lost`."""
+    bracketed = _BRACKET_NAME.sub(lambda name: BRACKETS[name[0].upper()], token)
+    for form in filter(None, (token, bracketed, bracketed.strip("'") or token[:1])):
+        start = text.find(form, position, position + lost + _LOOK_AHEAD + len(form))
+        if start >= 0 and (lost or not any(map(str.isalnum, text[position:start]))):
+            return start, start + len(form)
+    return None
 
 
 def _fold(text: str) -> str:

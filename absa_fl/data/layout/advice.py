@@ -3,17 +3,18 @@
 import re
 import shlex
 from collections.abc import Mapping
-from contextlib import suppress
 from statistics import mean
 from typing import Literal
 
 from absa_fl.data import aspects
-from absa_fl.data.columns import Columns, is_counter
+from absa_fl.data.annotated import Record
+from absa_fl.data.columns import Columns, is_counter, plain_name
+from absa_fl.data.formats.literal import unpacked
 from absa_fl.data.labels import is_polarity
 from absa_fl.data.layout.evidence import find_reader
 from absa_fl.data.layout.survey import Survey
 from absa_fl.data.options import Role
-from absa_fl.data.rows import number, offsets
+from absa_fl.data.rows import cell, number, offsets
 from absa_fl.errors import AbsaError
 
 Noun = Literal["column", "key", "attribute"]  # What a format calls the parts of its records.
@@ -31,45 +32,81 @@ _MOST_LABELS, _MOST_COLUMNS = 7, 100
 def refusal(survey: Survey, columns: Columns, labels: Mapping[str, str], noun: Noun) -> AbsaError:
     guess = _guess(survey, columns, labels)
     if not guess:
-        return columns.refusal(noun, _FIXES[noun].format(flag=columns.blank_flag()))
+        error = columns.refusal(noun, _FIXES[noun].format(flag=columns.blank_flag()))
+        if survey.fault and not survey.records:
+            error.add_note(f"No row could be read ({survey.fault}).")
+        return error
     # The flag quotes the file, so it is a note. Its names may lose what `--columns` would split at.
     names = {role: re.sub(r"[,=|\s]|[^\w -~]", " ", name).strip() for role, name in guess.items()}
     flag = shlex.quote(",".join(f"{role}={name}" for role, name in names.items()))
     error = columns.refusal(noun, f"Say with --columns which {noun} holds what")
-    error.add_note(f"By their content, this reads it: --columns {flag}")
+    error.add_note(f"By their content, try --columns {flag}")
     return error
 
 
 def _guess(survey: Survey, columns: Columns, labels: Mapping[str, str]) -> dict[Role, str]:
     """Return names that fill every missing role, with those of the user's that were found."""
-    missing = columns.missing()
-    guess = {role: name for role, name in columns.named.items() if role not in missing}
+    present = set(map(plain_name, survey.columns))
+    guess = {
+        role: name
+        for role, name in columns.named.items()
+        if role in columns.used or plain_name(name) in present
+    }
     usual = columns.naming(guess)
     names = [name for name, column in survey.columns.items() if column.filled and name.strip()]
     known = {role: names[index] for role, index in usual.places(names).items()}
     free = [name for name in names[:_MOST_COLUMNS] if name not in known.values()]
-    for role in ("text", "aspect", "label", "start"):
-        if role in known or (role not in columns.needs and role != "start"):
-            continue
-        if role == "aspect":
-            with suppress(AbsaError):  # The text's name may be all that other layouts lack.
-                if guess and find_reader(survey, columns.naming(guess), labels, has_aspect=False):
-                    return guess
-        if name := _column_for(role, free, known, survey, labels):
-            known[role] = guess[role] = name
-            free.remove(name)
-            if role == "aspect" and name in survey.nested_names():
-                break  # The mentions hold the other roles.
-        elif role != "start":
+
+    def fill(role: Role) -> bool:
+        if role not in known:
+            scores = {name: _score(role, name, known, survey, labels) for name in free}
+            if max(scores.values(), default=0) > 0:
+                known[role] = guess[role] = max(scores, key=scores.__getitem__)
+                free.remove(known[role])
+        return role in known
+
+    if not fill("text"):
+        return {}
+    if "aspect" in columns.needs:
+        if guess != columns.named and _has_layout(survey, columns.naming(guess), labels):
+            return guess
+        flat = "aspect" in known and known["aspect"] not in survey.nested_names()
+        inner = {} if flat else _guess_inside(survey, columns.naming(guess), labels, known["text"])
+        if inner:
+            return guess | inner
+        if not fill("aspect"):
             return {}
+        if known["aspect"] not in survey.nested_names():  # A list holds the other roles.
+            if "label" in columns.needs and not fill("label"):
+                return {}
+            fill("start")
     return {} if guess == columns.named else guess
 
 
-def _column_for(
-    role: Role, free: list[str], known: dict[Role, str], survey: Survey, labels: Mapping[str, str]
-) -> str:
-    scores = {name: _score(role, name, known, survey, labels) for name in free}
-    return max((name for name in free if scores[name] > 0), key=scores.__getitem__, default="")
+def _has_layout(survey: Survey, columns: Columns, labels: Mapping[str, str]) -> bool:
+    try:
+        return find_reader(survey, columns, labels, has_aspect=False) is not None
+    except AbsaError:  # One fits, and it has a question of its own.
+        return True
+
+
+def _guess_inside(
+    survey: Survey, columns: Columns, labels: Mapping[str, str], text: str
+) -> dict[Role, str]:
+    """Guess the names within a list of objects, each taken as a row beside its record's text."""
+    for key in survey.nested_names()[:_MOST_COLUMNS]:
+        inner = Survey()
+        for record in survey.columns[key].sample:
+            fields = record.fields()
+            held = unpacked(fields[key], columns.file, record.line)
+            for item in held[:_MOST_COLUMNS] if isinstance(held, list) else ():
+                if isinstance(item, Record | dict):
+                    own = item.fields() if isinstance(item, Record) else item
+                    flat = {name: cell(value) for name, value in own.items()}
+                    inner.add(Record.of(record.line, flat | {text: cell(fields.get(text))}))
+        if inner.records and (guess := _guess(inner, columns, labels)):
+            return guess
+    return {}
 
 
 def _score(
@@ -99,8 +136,6 @@ def _score(
 
 
 def _share_at_offset(name: str, known: dict[Role, str], survey: Survey) -> float:
-    if "aspect" not in known:
-        return 0
     pairs = zip(*(survey.values(name, known[role]) for role in ("text", "aspect")), strict=True)
     starts = [(offsets(start)[0], text, term) for (start, text), (_, term) in pairs]
     fits = [

@@ -27,7 +27,13 @@ def find_reader(
 
     `has_aspect` says that a usual name has given an aspect, which no other name may then replace.
     """
-    if reader := _fitting(survey, columns, labels, by_offsets=False):
+    keys = survey.nested_names()[:_MOST_KEYS]
+    if named := [key for key in keys if columns.role_named(key) == "aspect"]:
+        # The user has named the list, and what its mentions call their term is still open.
+        tries = [(columns, False), *_other_aspects(columns.without("aspect"))]
+        readers = (_of_list(survey, one, labels, offsets, named[:1]) for one, offsets in tries)
+        return next(filter(None, readers), None)
+    if reader := _fitting(survey, columns, labels, False, keys):
         return reader
     # Beside a label column, "category" is the aspect. Without one, it is the product's.
     has_label = "label" in columns.roles(list(survey.columns))
@@ -35,7 +41,7 @@ def find_reader(
         return reader
     if not has_aspect and "aspect" not in columns.named:
         for other, by_offsets in _other_aspects(columns):
-            if reader := _fitting(survey, other, labels, by_offsets):
+            if reader := _fitting(survey, other, labels, by_offsets, keys):
                 return reader
     return wide_reader(survey, columns, labels) if has_label else None
 
@@ -50,13 +56,30 @@ def _other_aspects(columns: Columns) -> Iterator[tuple[Columns, bool]]:
 
 
 def _fitting(
-    survey: Survey, columns: Columns, labels: Mapping[str, str], by_offsets: bool
+    survey: Survey, columns: Columns, labels: Mapping[str, str], by_offsets: bool, keys: list[str]
 ) -> RecordReader | None:
-    def reader(key: str | None) -> RecordReader:
-        return RecordReader(columns.naming(columns.named), labels, Layout(key, by_offsets))
+    """Return a reader of the mentions under one of `keys`, or else of the records themselves."""
+    if found := _of_list(survey, columns, labels, by_offsets, keys):
+        return found
+    sample, names = survey.sample(), list(survey.columns)
+    holder = columns.naming(columns.named).places(names).get("aspect")
+    nested = holder is not None and survey.columns[names[holder]].nested
+    for layout in [Layout(None, by_offsets)] + [Layout(FLAT, by_offsets)] * (not nested):
+        if _mentions(_reader(columns, labels, layout), sample):
+            return _reader(columns, labels, layout)
+    return None
+
+
+def _of_list(
+    survey: Survey, columns: Columns, labels: Mapping[str, str], by_offsets: bool, keys: list[str]
+) -> RecordReader | None:
+    """Return a reader of the list that most plainly holds mentions, if one of `keys` does."""
+
+    def reader(key: str) -> RecordReader:
+        return _reader(columns, labels, Layout(key, by_offsets))
 
     scores = {}
-    for key in survey.nested_names()[:_MOST_KEYS]:
+    for key in keys:
         if mentions := _mentions(reader(key), survey.columns[key].sample):
             polar = 2 * sum(is_polarity(one.label, labels) for one in mentions) > len(mentions)
             placed = 2 * sum(bool(one.record or one.start) for one in mentions) > len(mentions)
@@ -70,12 +93,12 @@ def _fitting(
             f"{columns.file} has {len(best)} lists that could hold the aspects: "
             f"{' and '.join(best)}. Choose one with --columns aspect=NAME"
         )
-    if best:
-        return reader(best[0])
-    sample, names = survey.sample(), list(survey.columns)
-    holder = columns.naming(columns.named).places(names).get("aspect")
-    keys = [None] if holder is not None and survey.columns[names[holder]].nested else [None, FLAT]
-    return next((reader(key) for key in keys if _mentions(reader(key), sample)), None)
+    return reader(best[0]) if best else None
+
+
+def _reader(columns: Columns, labels: Mapping[str, str], layout: Layout) -> RecordReader:
+    """Return a reader that has found no column yet."""
+    return RecordReader(columns.naming(columns.named), labels, layout)
 
 
 def _mentions(reader: RecordReader, sample: list[Record]) -> list[Annotation]:

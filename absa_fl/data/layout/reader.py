@@ -86,7 +86,7 @@ class RecordReader:
             return
         side = dict(side_places(record.names))
         if side.keys() <= {"end", "category"}:
-            places = {**side, **self.columns.places(record.names)}
+            places: dict[str, int] = side | dict(self.columns.places(record.names).items())
             self._plain_names = record.names
             self._plain_cells = itemgetter(*(places.get(role, -1) for role in _PLAIN_ROLES))
 
@@ -135,7 +135,7 @@ class RecordReader:
         if not is_list_of(tokens, str):
             return Passage(text), text_id
         words = list(map(cell, tokens))
-        check_length(f"{self.columns.file}: line {line}", text, "".join(words))
+        check_length(f"{self.columns.file}: line {line}", text, "".join(w or " " for w in words))
         return Passage.of_tokens(words, text), text_id
 
     def _group(self, value: Any) -> list[dict[str, Any]]:

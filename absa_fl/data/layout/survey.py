@@ -27,10 +27,12 @@ class ColumnSurvey:
 class Survey:
     def __init__(self) -> None:
         self.records = 0
+        self.fault = ""  # The first reason why a record could not be read.
         self.columns: dict[str, ColumnSurvey] = {}
 
     def add(self, record: Record) -> None:
         self.records += not record.fault
+        self.fault = self.fault or record.fault
         for name, value in zip(record.names, record.values, strict=False):
             if name not in self.columns:
                 self.columns[name] = ColumnSurvey()

@@ -36,7 +36,7 @@ def wide_reader(survey: Survey, columns: Columns, labels: Mapping[str, str]) -> 
         _check_numbers(columns, wide, values, empty, labels)
     # A dash is a negative label only where a plus is the positive one.
     absent = frozenset({"-"} - labels.keys() if "+" not in values else ())
-    columns = columns.naming({r: name for r, name in columns.named.items() if r != "aspect"})
+    columns = columns.without("aspect")
     columns.choose(names, ("text", "id"))
     listed = "|".join(name.strip() for name in wide)
     columns.used |= {"aspect": listed, "label": listed}

@@ -7,6 +7,7 @@ from absa_fl.config.presets import SECURE_ONLY
 from absa_fl.config.resolve import from_run_config, resolve_settings, to_run_config
 from absa_fl.config.settings_file import settings_text
 from absa_fl.errors import AbsaError
+from tests.support.files import CASES
 from tests.support.runs import ROOT
 
 
@@ -112,3 +113,19 @@ def test_every_flat_key_lies_in_one_section_and_survives_the_run_config(mode):
     of_other_mode = {"window", "compare_alone"} if mode == "secure" else SECURE_ONLY.keys()
     assert sorted([*nested, *of_other_mode]) == sorted(FlatSettings.model_fields)
     assert from_run_config(to_run_config(settings)) == settings
+
+
+@pytest.mark.parametrize(
+    ("config", "cause"),
+    [
+        ((CASES / "nbsp.toml").read_text(encoding="utf-8"), r"line 1.*no-break space \(U\+00A0\)"),
+        ("seed = 1\npreset = “quick”", "line 2.*left double quotation mark"),
+        ("batch–size = 8", "en dash"),
+        ("preset = quick", "one setting a line"),
+        ("preset =", "one setting a line"),
+    ],
+)
+def test_a_character_that_only_looks_right_is_named(config, cause, tmp_path):
+    (tmp_path / "c.toml").write_text(config, encoding="utf-8")
+    with pytest.raises(AbsaError, match=cause):
+        resolve_settings({}, tmp_path / "c.toml")

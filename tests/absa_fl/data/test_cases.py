@@ -155,7 +155,11 @@ def test_the_public_bio_file_has_the_examples_of_its_xml(real_data):
 
     found = read(real_data / "formats/Laptops_Test_Gold.xml.seg.atepc")
     assert (len(found.examples), found.skipped, found.notes) == (638, {}, {})
-    assert letters(found) == letters(read(real_data / "formats/Laptops_Test_Gold.xml"))
+    pairs = zip(
+        letters(found), letters(read(real_data / "formats/Laptops_Test_Gold.xml")), strict=True
+    )
+    # The file itself has four tags a token early, an 800 spelt 80Negative, and one other sentence.
+    assert sum(ours != theirs for ours, theirs in pairs) == 6
     assert not [one for one in found.examples if "LRB" in one.text or " ' s" in one.text]
 
 
@@ -200,7 +204,7 @@ def test_every_line_of_the_public_tuple_files_is_read(real_data):
     assert len(files) == 32
     for file in files:
         found = read(file)
-        assert len(texts(file)) == file.read_bytes().count(b"\n")
+        assert len(texts(file)) == len(file.read_bytes().splitlines())
         assert count_lines([found.skipped]).keys() <= {"no aspect", "conflict"}
         absent = len(found.notes.get(NOT_IN_TEXT, []))
         assert absent <= len(found.examples) // 50 * ("m_absa" in file.parts)
