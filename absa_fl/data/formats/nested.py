@@ -1,0 +1,150 @@
+"""The one place where nested values become mentions, whatever file or cell held them.
+
+Of "The soup is hot", each of these says that "soup" is positive:
+
+    [{"term": "soup", "polarity": "positive"}]      {"term": ["soup"], "polarity": ["positive"]}
+    [("soup", "FOOD#QUALITY", "positive")]          {"soup": "positive"}
+    [[4, 8, "FOOD#POSITIVE"]]                       [([1], [3], "POS")]
+    ["O", "B-POS", "O", "O"]
+"""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
+
+from absa_fl.data.annotated import Annotation, Opinion, Record, merged
+from absa_fl.data.aspects import Span
+from absa_fl.data.columns import singular
+from absa_fl.data.formats.fields import FieldReader, is_pair
+from absa_fl.data.formats.literal import is_list_of
+from absa_fl.data.formats.passage import Passage
+from absa_fl.data.formats.placing import at_offsets, at_words, spelt
+from absa_fl.data.formats.tags import are_tags, tagged_mentions
+from absa_fl.data.labels import is_absent, is_polarity
+from absa_fl.data.rows import NO_VALUE, cell, number
+
+BROKEN_LIST = "list of aspects that does not parse"
+
+_NO_ASPECT = {"noaspectterm", "noaspectcategory"}  # InstructABSA's files never leave a list empty.
+_LONGEST_TUPLE = 8
+
+
+def nested_mentions(
+    line: int, value: list[Any] | dict[str, Any], passage: Passage, fields: FieldReader
+) -> list[Annotation]:
+    """Read the mentions in a list or a mapping. `fields` reads those that are objects."""
+    if isinstance(value, dict):
+        mentions = list(_Nested(line, passage, fields).mapping(value))
+    elif are_tags(value, passage):
+        mentions = tagged_mentions(line, value, passage)
+    else:
+        if not passage.tokens and any(map(_is_index_tuple, value)):
+            passage = Passage.of_tokens(passage.text.split(), passage.text)
+        items = [value] if _is_one_tuple(value) else value
+        mentions = list(map(_Nested(line, passage, fields).item, items))
+    mentions = [one for one in mentions if one.aspect.strip().lower() not in _NO_ASPECT]
+    if fields.columns.by_category:
+        mentions = [one.by_category() if one.categories else one for one in mentions]
+    # Triplets and quads repeat an aspect for each opinion and category. Spans are one each.
+    repeats = is_list_of(value, list) and not any(map(_span_in, value))  # type: ignore[arg-type]
+    return merged(mentions) if repeats else mentions
+
+
+class _Nested:
+    def __init__(self, line: int, passage: Passage, fields: FieldReader) -> None:
+        self._line, self._passage, self._fields = line, passage, fields
+
+    def item(self, item: object) -> Annotation:
+        if isinstance(item, Record):  # An XML element, which has a line of its own.
+            return self._fields.mention(item, self._passage)
+        if isinstance(item, dict):
+            return self._fields.inner_mention(Record.of(self._line, item), self._passage)
+        if isinstance(item, list):
+            return self._tuple(item)
+        term, _, label = cell(item).rpartition("#")  # doccano's classes, as in "FOOD#positive".
+        if term and is_polarity(label):
+            return Annotation(self._line, term, label, categories=(term,))
+        return Annotation(self._line, cell(item))
+
+    def mapping(self, value: dict[str, Any]) -> Iterator[Annotation]:
+        """Read a mapping whose keys are roles, or else one whose keys are aspects."""
+        names = tuple(map(singular, value))
+        has_roles = self._fields.columns.roles(names) & {"aspect", "label"}
+        if not has_roles or all(map(self._is_label, value.values())):
+            for key, held in value.items():
+                yield from self._entry(cell(key), held)
+        elif not is_list_of(list(value.values()), list):
+            yield self.item(value)
+        elif len(set(map(len, value.values()))) > 1:
+            yield Annotation(self._line, fault="lists of unequal length")
+        else:
+            for values in zip(*value.values(), strict=True):
+                if any(one not in ("", None) for one in values):
+                    yield self.item(dict(zip(names, values, strict=True)))
+
+    def _entry(self, key: str, held: object) -> Iterator[Annotation]:
+        if isinstance(held, dict):
+            one = self._fields.mention(Record.of(self._line, held), self._passage)
+            yield one if one.aspect else one._replace(aspect=key, record=None)
+        elif isinstance(held, list) and is_polarity(key):  # As in {"positive": ["soup"]}.
+            yield from (self.item(one)._replace(label=key) for one in held)
+        else:
+            labels = map(cell, held if isinstance(held, list) else [held])
+            yield from (Annotation(self._line, key, one) for one in labels if not is_absent(one))
+
+    def _tuple(self, items: list[Any]) -> Annotation:
+        line, passage = self._line, self._passage
+        if _is_index_tuple(items):
+            # ASTE lists every word's index, and DMASTE the first and the last.
+            aspect, opinion = ((min(w), max(w) + 1) if w else (-1, 0) for w in items[:2])
+            return at_words(Annotation(line, label=cell(items[-1])), passage, aspect, opinion)
+        span = _span_in(items)
+        rest = [item for item in items if not isinstance(item, list) or is_list_of(item, str)]
+        for offset in span or ():
+            if offset in rest:
+                rest.remove(offset)
+        if not rest or len(items) > _LONGEST_TUPLE:
+            return Annotation(line, fault=BROKEN_LIST)
+        words = [self._fields.words(line, item) for item in rest]
+        label = words.pop(self._label_place(words)) if span or len(words) > 1 else ""
+        if span:
+            mention = self._fields.labelled(at_offsets(Annotation(line), passage, *span), [label])
+            words = [word for word in words if word.strip() != mention.aspect]
+        else:  # A category such as FOOD#QUALITY may come before the term.
+            term = words.pop(int(len(words) > 1 and "#" in words[0] and "#" not in words[1]))
+            mention = Annotation(line, spelt(term, passage), label)
+        # Of the other items, those that stand in the text are opinions.
+        for word in (word for word in words if word.strip() not in NO_VALUE):
+            if "#" not in word and (opinion_words := spelt(word, passage)) in passage.text:
+                mention = mention._replace(opinions=(*mention.opinions, Opinion(opinion_words)))
+            else:
+                mention = mention._replace(categories=(*mention.categories, word))
+        return mention
+
+    def _label_place(self, words: list[str]) -> int:
+        """Find a tuple's label. An opinion may be "positive" too, so the third place is first."""
+        places = [*range(2, len(words)), *reversed(range(len(words))[:2])]
+        return next((i for i in places if is_polarity(words[i], self._fields.labels)), -1)
+
+    def _is_label(self, value: object) -> bool:
+        label = cell(value)
+        known = is_absent(label) or is_polarity(label, self._fields.labels)
+        return not isinstance(value, list | dict) and (known or number(label) is not None)
+
+
+def _is_one_tuple(value: list[Any]) -> bool:
+    """Say whether a list is ("soup", "positive") rather than two aspects."""
+    short = 2 <= len(value) <= 4 and is_list_of(value, str)
+    return short and is_polarity(value[-1]) and not is_polarity(value[0])
+
+
+def _is_index_tuple(item: object) -> bool:
+    if not isinstance(item, list) or len(item) < 3:
+        return False
+    return all(words == [] or is_list_of(words, int) for words in item[:2])
+
+
+def _span_in(items: list[Any]) -> Span | None:
+    """Find a tuple's start and end, as two of its items or as one."""
+    pairs = filter(is_pair, (*map(list, pairwise(items)), *items))
+    return None if _is_index_tuple(items) else next(((start, end) for start, end in pairs), None)
