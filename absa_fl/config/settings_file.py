@@ -16,8 +16,9 @@ from absa_fl.storage.versioned import check_version
 from absa_fl.validation import by_field, key_of
 
 SETTINGS_FILE = "settings.toml"
-# Version 1 lacks hidden-rows, data-rules, encoder-revision and precision-chosen-on.
-FORMAT_VERSION = 2
+# Version 2 lacks hold-out. Version 1 also lacks hidden-rows, data-rules, encoder-revision and
+# precision-chosen-on.
+FORMAT_VERSION = 3
 NOT_STORED = {"out", "resume", "overwrite"}
 
 _ALWAYS_STORED = (
@@ -59,7 +60,10 @@ def _read(file: Path) -> tuple[int, dict[str, Any]]:
         values = by_field(tomllib.loads("\n".join(lines)))
     except tomllib.TOMLDecodeError as error:
         raise AbsaError(f"{file} is not valid TOML: {error}. {_fix(error, lines)}") from error
-    return check_version(file, values.pop("format_version", FORMAT_VERSION), FORMAT_VERSION), values
+    version = check_version(file, values.pop("format_version", FORMAT_VERSION), FORMAT_VERSION)
+    if version < 3:
+        values.setdefault("hold_out", "by-count")  # So the file resumes or repeats its run.
+    return version, values
 
 
 def _fix(error: tomllib.TOMLDecodeError, lines: list[str]) -> str:

@@ -85,6 +85,9 @@ def _rows(items: Any, options: ReadOptions, needs: Sequence[Role]) -> Iterator[R
             row = Row(place, _words(item[0], place), _words(item[1], place), start=start)
         elif isinstance(item, Mapping):
             row = object_row(place, item, columns)
+            if needs == PAIRS and not row.aspect and (nested := _nested(place, item, options)):
+                yield from nested
+                continue
             if item:
                 columns.require()
         elif item is None or (needs == REVIEWS and not isinstance(item, tuple | list)):
@@ -94,6 +97,14 @@ def _rows(items: Any, options: ReadOptions, needs: Sequence[Role]) -> Iterator[R
             raise AbsaError(f"Input {place} should be {form} or a mapping.")
         check_length(f"Input {place}", row.text, row.aspect)
         yield row
+
+
+def _nested(place: int, record: Mapping[Any, Any], options: ReadOptions) -> list[Row]:
+    """Return a row for each mention that a record lists."""
+    if not any(isinstance(value, list | dict) for value in record.values()):
+        return []
+    rows = [replace(row, line=place) for row in record_rows([record], options, PAIRS)]
+    return rows or [replace(row, line=place) for row in record_rows([record], options, REVIEWS)]
 
 
 def _with_aspect(text: Row, aspect: object) -> Row:

@@ -8,7 +8,7 @@ import numpy as np
 
 from absa_fl.data.datasets import find_datasets, read_splits
 from absa_fl.model.backends.cpu_inference import Rounding
-from absa_fl.prediction.evaluation import evaluation
+from absa_fl.prediction.evaluation import LabelledExamples, evaluation
 from absa_fl.prediction.predictor import Predictor
 from absa_fl.report.tables import points
 from absa_fl.runtime.environment import data_folder
@@ -25,7 +25,8 @@ def score(model: Path) -> None:
             scores = []
             for examples in parts:
                 shares = predictor.probabilities(examples)
-                scores.append(evaluation(examples, shares, {}, predictor.pooling).macro_f1)
+                labelled = LabelledExamples(examples, {})
+                scores.append(evaluation(labelled, shares, predictor).macro_f1)
                 polarities.append(shares.argmax(axis=1))
             means.append(points(fmean(scores)))
         chosen = np.concatenate(polarities)

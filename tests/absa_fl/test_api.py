@@ -1,3 +1,4 @@
+import csv
 import os
 import signal
 
@@ -7,6 +8,7 @@ import torch
 import absa_fl
 from absa_fl.data.pinned import SAMPLE
 from tests.support.runs import (
+    ROOT,
     assert_same_run,
     command,
     json_of,
@@ -92,8 +94,58 @@ def test_faults_in_training_are_one_class(settings, message, exact, tmp_path):
         ([[{"body text": "Hot soup", "aspect": "soup"}]], "no text column"),
         ([["a", "b"], ["a"]], "2 texts and 1 aspects"),
         (["a" * 20_001, "a"], "20,000 characters"),
+        ([{"text": ["Hot soup"]}, "soup"], "list of rows"),
+        ([{"text": ["Hot soup"]}, ["soup"]], "list of texts"),
+        ([None], "not NoneType"),
+        ([None, "soup"], "not NoneType"),
+        ([b"Hot soup", "soup"], "not bytes"),
+        ([[b"Hot soup"], "soup"], "Input 1 has bytes"),
+        (["Hot soup", 3], "list of aspects"),
+        ([["Hot soup"], [["soup", "tea"]]], "Input 1 has list"),
+        ([[("Hot soup", "soup")], "tea"], "Input 1 should be a text"),
+        ([{"Hot soup", "Cold tea"}, ["soup", "tea"]], "no order"),
     ],
 )
 def test_inputs_in_the_wrong_form_are_explained(arguments, message, model):
     with pytest.raises(absa_fl.AbsaError, match=message):
         model.predict(*arguments)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda model: model.evaluate(None), "list of records"),
+        (lambda model: model.evaluate([]), "no usable example"),
+        (lambda model: model.evaluate([("Hot soup", "soup", 1)]), "Input 1 should be a mapping"),
+        (lambda model: model.evaluate([{"text": "Hot soup", "aspect": "soup"}]), "no label"),
+        (lambda model: model.evaluate([{"text": "Hot soup"}], split="test"), "Only a file"),
+        (lambda model: model.summarize(None, "soup"), "list of rows"),
+        (lambda model: model.summarize(["Hot soup"], None), "list of aspects"),
+        (lambda model: absa_fl.load(None), "not NoneType"),
+    ],
+)
+def test_the_other_calls_explain_their_inputs_too(call, message, model):
+    with pytest.raises(absa_fl.AbsaError, match=message):
+        call(model)
+
+
+def test_records_are_read_as_their_file_is(model):
+    with (file := ROOT / "examples/films.csv").open(encoding="utf-8-sig") as stream:
+        records = list(csv.DictReader(stream))
+    assert model.evaluate(records) == model.evaluate(file)
+
+    texts = ["Hot soup, cold soup.", "The tea and the soup."]
+    records = [{"Review": texts[0], "aspect": "hot", "start": 15}, {"Review": texts[1]}]
+    assert model.predict(records, "soup") == model.predict(texts, "soup")
+    assert [r["start"] for r in model.predict(records, ["soup", "tea"])] == [4, 4]
+
+    listed = [[{"term": "tea"}, {"term": "soup"}], []]
+    results = model.predict([{"text": texts[1], "aspects": one} for one in listed])
+    assert [(r["line"], r["start"]) for r in results] == [(1, 4), (1, 16), (2, None)]
+
+
+def test_a_files_path_with_an_aspect_is_warned_of(model, capsys):
+    model.predict("The soup was hot.", "soup")
+    assert not capsys.readouterr().err
+    model.predict(str(ROOT / "examples/films.csv"), "films")
+    assert "judged as a text" in " ".join(capsys.readouterr().err.split())

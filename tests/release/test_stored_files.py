@@ -57,9 +57,16 @@ def test_its_settings_repeat_it():
     assert_holds(outcome(Path("again")), EXPECTED["finished"])
 
 
-def test_its_model_trains_on():
+def test_its_model_is_evaluated_on_the_split_that_it_held_out():
+    scores = json_of("evaluate", "finished", "north.csv", "--split", "test")
+    stored = json.loads(Path("finished/metrics.json").read_text())
+    assert scores["confusion"] == stored["datasets"]["north"]["test"]["confusion"]
+
+
+def test_its_model_trains_on(capsys):
     given = {"data": ["north.csv"], "max_steps": 1, "device": "cpu"}
     assert (simulate(given, start_from="finished", out="more") / "model/model.json").exists()
+    assert "by another rule" in " ".join(capsys.readouterr().err.split())
 
 
 @pytest.mark.parametrize("name", ["split", "secure", "protected"])

@@ -1,0 +1,43 @@
+import pytest
+from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, trainers
+
+from absa_fl.features.readability import can_read
+
+ENGLISH = ["The soup was hot, and the café was nice 😀", "Great soup!"]
+OTHER = [
+    "Суп был очень вкусный",
+    "电池太差了",
+    "อาหารแย่มาก",
+    "국이 맛있었어요",
+    "部屋はきれいでした",
+]
+
+
+def trained(kind, texts):
+    if kind == "bytes":
+        tokenizer = Tokenizer(models.BPE())
+        tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel()
+        trainer = trainers.BpeTrainer(initial_alphabet=pre_tokenizers.ByteLevel.alphabet())
+    else:
+        tokenizer = Tokenizer(models.WordPiece(unk_token="[UNK]"))
+        tokenizer.normalizer = normalizers.BertNormalizer()
+        tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+        trainer = trainers.WordPieceTrainer(special_tokens=["[UNK]"])
+    trainer.show_progress = False
+    tokenizer.train_from_iterator(texts, trainer)
+    return tokenizer, tokenizer.token_to_id("[UNK]")
+
+
+@pytest.mark.parametrize("kind", ["bytes", "pieces"])
+def test_a_tokenizer_reads_the_scripts_that_it_was_made_for(kind):
+    english, every = trained(kind, ENGLISH), trained(kind, ENGLISH + OTHER)
+    assert [can_read(text, *english) for text in OTHER] == [False] * len(OTHER)
+    assert all(can_read(text, *every) for text in ENGLISH + OTHER)
+    assert can_read("The soup was hot 🥵 — très hot", *english)
+
+
+def test_a_word_that_is_only_spelt_out_is_not_read():
+    tokenizer, unknown = trained("pieces", ENGLISH)
+    tokenizer.add_tokens(list("супвкный"))
+    assert unknown not in tokenizer.encode("суп вкусный").ids
+    assert not can_read("суп вкусный", tokenizer, unknown)
