@@ -1,6 +1,7 @@
 """The Python interface. docs/python.md is its manual."""
 
 import os
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,7 +19,7 @@ from absa_fl.prediction.notes import REMEDIES, UNREADABLE
 from absa_fl.prediction.predictor import Predictor
 from absa_fl.prediction.results import Prediction
 from absa_fl.prediction.summary import AspectSummary
-from absa_fl.runtime import events, interrupt
+from absa_fl.runtime import interrupt
 from absa_fl.terminal.listener import printing_events
 
 Place = str | os.PathLike[str]
@@ -153,7 +154,8 @@ def _warning_once(results: Iterable[Prediction]) -> Iterator[Prediction]:
     warned = False
     for result in results:
         if result.note == UNREADABLE and not warned:
-            events.warn(f"Input {result.line}: {UNREADABLE}. {REMEDIES[UNREADABLE]}")
+            warning = f"Input {result.line}: {UNREADABLE}. {REMEDIES[UNREADABLE]}"
+            warnings.warn(warning, stacklevel=2)
             warned = True
         yield result
 

@@ -7,6 +7,7 @@ from flwr.app import Context, Message
 from flwr.clientapp.typing import ClientAppCallable
 
 from absa_fl.features.encoding import Featurizer
+from absa_fl.protocol.messages import Encode
 from absa_fl.protocol import records
 from absa_fl.protocol.secure import Round
 
@@ -45,7 +46,7 @@ class Recorder:
     def featurizer(self) -> Featurizer:
         """Return the featurizer that the server sent."""
         asked = (one.asked.get("featurizer", one.asked) for one in self.exchanges)
-        return Featurizer(**next(one for one in asked if "tokenizer_json" in one))
+        return Encode(**next(one for one in asked if "tokenizer_json" in one))
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """What a Python program passes in, as rows. An item's place, from 1, stands in for its line."""
 
 import os
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from itertools import repeat
@@ -13,7 +14,6 @@ from absa_fl.data.options import ReadOptions, Role
 from absa_fl.data.rows import Row, cell, check_length
 from absa_fl.data.source import LABELLED, PAIRS, REVIEWS, Source, record_rows
 from absa_fl.errors import AbsaError
-from absa_fl.runtime import events
 
 _FILE_HAS_ASPECTS = "A file names its own aspects. To look for some in it, use summarize."
 
@@ -32,7 +32,8 @@ def given_pairs(inputs: Any, aspect: Any, options: ReadOptions) -> Iterable[Row]
     terms = None if isinstance(aspect, str) else list(items_of(aspect, "aspects"))
     if isinstance(inputs, str):
         if _is_path(inputs) and Path(inputs).expanduser().is_file():
-            events.warn(f"{inputs!r} is judged as a text, though it is a file. {_FILE_HAS_ASPECTS}")
+            warning = f"{inputs!r} is judged as a text, though it is a file. {_FILE_HAS_ASPECTS}"
+            warnings.warn(warning, stacklevel=2)
         inputs = [inputs] * (1 if terms is None else len(terms))
     elif terms is not None:
         if isinstance(inputs, Set) or isinstance(aspect, Set):
@@ -100,11 +101,12 @@ def _rows(items: Any, options: ReadOptions, needs: Sequence[Role]) -> Iterator[R
 
 
 def _nested(place: int, record: Mapping[Any, Any], options: ReadOptions) -> list[Row]:
-    """Return a row for each mention that a record lists."""
-    if not any(isinstance(value, list | dict) for value in record.values()):
+    """Return a row for each mention that a record lists, or one for its text if it lists none."""
+    lists = [value for value in record.values() if isinstance(value, list | dict)]
+    if not lists:
         return []
-    rows = [replace(row, line=place) for row in record_rows([record], options, PAIRS)]
-    return rows or [replace(row, line=place) for row in record_rows([record], options, REVIEWS)]
+    rows = list(record_rows([record], options, PAIRS)) if any(lists) else []
+    return [replace(row, line=place) for row in rows or record_rows([record], options, REVIEWS)]
 
 
 def _with_aspect(text: Row, aspect: object) -> Row:

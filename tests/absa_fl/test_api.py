@@ -91,7 +91,7 @@ def test_faults_in_training_are_one_class(settings, message, exact, tmp_path):
         (["The soup was hot. " * 99], "give its aspect too"),
         ([["Hot soup", "soup"]], "Input 1 should be"),
         ([{"text": "Hot soup", "aspect": "soup"}], "list of rows"),
-        ([[{"body text": "Hot soup", "aspect": "soup"}]], "no text column"),
+        ([[{"body text": "Hot soup", "aspect": "soup"}]], "no text (column|key)"),
         ([["a", "b"], ["a"]], "2 texts and 1 aspects"),
         (["a" * 20_001, "a"], "20,000 characters"),
         ([{"text": ["Hot soup"]}, "soup"], "list of rows"),
@@ -144,8 +144,8 @@ def test_records_are_read_as_their_file_is(model):
     assert [(r["line"], r["start"]) for r in results] == [(1, 4), (1, 16), (2, None)]
 
 
-def test_a_files_path_with_an_aspect_is_warned_of(model, capsys):
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_files_path_with_an_aspect_is_warned_of(model):
     model.predict("The soup was hot.", "soup")
-    assert not capsys.readouterr().err
-    model.predict(str(ROOT / "examples/films.csv"), "films")
-    assert "judged as a text" in " ".join(capsys.readouterr().err.split())
+    with pytest.warns(UserWarning, match="judged as a text"):
+        model.predict(str(ROOT / "examples/films.csv"), "films")

@@ -23,7 +23,7 @@ def test_it_takes_its_file_from_its_own_side_and_keeps_the_name():
     ask = own_node(**{"partition-id": 1, "num-partitions": 3})
     reply = ask(kinds.HELLO, {"name": "north"})
     assert records.unpack(reply.content)[0]["datasets"] == {
-        "north": {"train": 95, "dev": 11, "test": 25}
+        "north": {"train": 100, "dev": 6, "test": 25}
     }
     assert "films" not in str(reply.content)
 

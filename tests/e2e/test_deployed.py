@@ -13,6 +13,7 @@ from absa_fl.data.pinned import SAMPLE
 from benchmarks import hosts
 from tests.support.machines import free_port, new_federation, node_arguments
 from tests.support.runs import (
+    AS_THE_SAMPLE,
     SITES,
     assert_same_run,
     code_blocks,
@@ -31,9 +32,8 @@ PAGE = "docs/deployment.md"
 
 def test_three_machines_learn_what_one_does(exact, reference, start, tmp_path):
     federation, run = new_federation(tmp_path / "federation"), tmp_path / "run"
-    server = start(
-        "server", federation.path, "--config", write_config(tmp_path, exact), "--out", run
-    )
+    config = write_config(tmp_path, exact | AS_THE_SAMPLE)
+    server = start("server", federation.path, "--config", config, "--out", run)
     nodes = [start(*node_arguments(federation, name)) for name in SITES[1:]]
     server.until(r"has joined \(2 of 3\)")
     assert server.listens_on() == {federation.address().port}
@@ -91,7 +91,7 @@ def test_a_killed_node_and_a_killed_server_change_nothing(
     longer, longer_reference, start, tmp_path
 ):
     federation, run = new_federation(tmp_path / "federation"), tmp_path / "run"
-    config = write_config(tmp_path, longer, checkpoint_seconds=0.3)
+    config = write_config(tmp_path, longer | AS_THE_SAMPLE, checkpoint_seconds=0.3)
     server = start("server", federation.path, "--config", config, "--out", run)
     films, *others = (start(*node_arguments(federation, name)) for name in SITES)
     server.until("Epoch 1/")

@@ -66,7 +66,7 @@ def test_its_model_is_evaluated_on_the_split_that_it_held_out():
 def test_its_model_trains_on(capsys):
     given = {"data": ["north.csv"], "max_steps": 1, "device": "cpu"}
     assert (simulate(given, start_from="finished", out="more") / "model/model.json").exists()
-    assert "by another rule" in " ".join(capsys.readouterr().err.split())
+    assert "by another rule" in " ".join(capsys.readouterr().out.split())
 
 
 @pytest.mark.parametrize("name", ["split", "secure", "protected"])

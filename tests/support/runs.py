@@ -22,6 +22,7 @@ from client_app.app import app as client_app
 ROOT = Path(__file__).parents[2]
 ABSA_FL = [sys.executable, "-m", "absa_fl"]
 SITES = ["films", "laptops", "restaurants"]  # The sample's data sets.
+AS_THE_SAMPLE = {"hold_out": "by-count"}  # For a run whose nodes hold those as their own files.
 
 
 def simulate(base, node_app=client_app, **changes):

@@ -8,7 +8,7 @@ from absa_fl.data.pinned import SAMPLE
 from absa_fl.launch.embedded import EmbeddedGrid
 from client_app.app import app as client_app
 from server_app.app import app as server_app
-from tests.support.runs import SITES
+from tests.support.runs import AS_THE_SAMPLE, SITES
 
 
 class Sites(EmbeddedGrid):
@@ -52,7 +52,9 @@ class Sites(EmbeddedGrid):
 
 
 def serve(sites, base, server=server_app, **changes):
-    settings = resolve_settings(base | {"node_timeout": 0.2} | changes, invited=len(sites.names))
+    """A new run divides the sample's files as a simulation of the sample does."""
+    usual = {"node_timeout": 0.2} | ({} if (base | changes).get("resume") else AS_THE_SAMPLE)
+    settings = resolve_settings(base | usual | changes, invited=len(sites.names))
     config = to_run_config(settings) | {"invited": " ".join(sites.names)}
     server(sites, Context(1, 0, {}, RecordDict(), config))
     return settings.output.out

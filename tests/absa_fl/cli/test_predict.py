@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 from absa_fl.data.pinned import SAMPLE
+from absa_fl.prediction.notes import NOT_LEARNT
 from tests.support.files import as_csv
 from tests.support.runs import ROOT, absa_fl, command, json_of, metrics, simulate
 
@@ -47,7 +48,7 @@ def test_an_unknown_precision_is_named(reference, file):
 def test_every_output_has_one_result_for_each_row(reference, file, tmp_path):
     results = json_of("predict", reference, file)
     assert [[r.get("id", ""), r["text"], r["aspect"]] for r in results] == ROWS[1:-1]
-    assert [r.get("skipped") for r in results] == [None, "no text", "empty row", None, None]
+    assert [r.get("skipped") for r in results] == [None, "no text", "empty row", NOT_LEARNT, None]
 
     for name in ("r.json", "r.jsonl", "r.csv"):
         done = command("predict", reference, file, "--out", tmp_path / name)

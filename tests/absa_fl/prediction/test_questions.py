@@ -121,16 +121,17 @@ def test_evaluation_reads_the_same_context_as_prediction(reference, model):
     assert "Choose from auto" in command("evaluate", reference, file, "--context", "all").stderr
 
 
-def test_an_unreadable_text_gets_a_note_and_one_warning(reference, model, capsys):
+def test_an_unreadable_text_gets_a_note_and_one_warning(reference, model):
     done = command("predict", reference, CASES / "unknown-script.csv", "--json")
     assert [result["note"] for result in json.loads(done.stdout)] == [UNREADABLE] * 3
     assert " ".join(done.stderr.split()).count("cannot read") == 1
     assert "lines 2, 3, 4" in " ".join(done.stderr.split())
 
-    capsys.readouterr()
-    results = model.predict(["อาหาร แย่มาก soup", "ซุปอร่อยมาก soup", "The soup was hot 😀"], "soup")
+    texts = ["อาหาร แย่มาก soup", "ซุปอร่อยมาก soup", "The soup was hot 😀"]
+    with pytest.warns(UserWarning, match="cannot read") as warned:
+        results = model.predict(texts, "soup")
     assert [result.get("note") for result in results] == [UNREADABLE, UNREADABLE, None]
-    assert " ".join(capsys.readouterr().err.split()).count("cannot read") == 1
+    assert len(warned) == 1
     scores = model.evaluate([{"text": "อาหารแย่มาก", "aspect": "อาหาร", "label": "negative"}])
     assert "cannot read 1 of" in scores["warnings"][0]
 
@@ -139,7 +140,7 @@ def test_an_unreadable_text_gets_a_note_and_one_warning(reference, model, capsys
 def test_evaluation_finds_the_test_split_of_the_models_own_rule(rule, exact, tmp_path, capsys):
     file = ROOT / "examples/films.csv"
     run = simulate(exact, data=[file], hold_out=rule, max_steps=1, out=tmp_path)
-    assert ("adding rows" in " ".join(capsys.readouterr().err.split())) == (rule == "by-count")
+    assert ("adding rows" in " ".join(capsys.readouterr().out.split())) == (rule == "by-count")
     for split in ("dev", "test"):
         scores = json_of("evaluate", run, file, "--split", split)
         assert scores["confusion"] == metrics(run)["datasets"]["films"][split]["confusion"]

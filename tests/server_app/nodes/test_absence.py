@@ -17,7 +17,7 @@ from server_app.history import TrainingHistory
 from server_app.nodes.deadline import NodeFailure
 from tests.support.nodes import altering
 from tests.support.pooled import train_pooled
-from tests.support.runs import assert_same_run, distance, last_weights, metrics
+from tests.support.runs import SITES, assert_same_run, distance, last_weights, metrics, simulate
 from tests.support.sites import Sites, dying, serve
 
 
@@ -151,3 +151,16 @@ def test_a_node_that_dies_before_it_encodes_is_no_member_if_enough_remain(exact,
     assert_same_run(run, without)
     with pytest.raises(NodeFailure, match="laptops to join and encode"):
         serve(sites(), exact, wait=0.3, out=tmp_path / "three")
+
+
+def test_owners_nodes_divide_their_files_as_simulated_ones_do(exact, reference, tmp_path):
+    def restart(sites, *now):
+        if now == ("films", kinds.TRAIN, 2):
+            sites.restart("films")
+
+    short = exact | {"max_steps": 4}
+    served = serve(Sites(restart), short, hold_out="by-text", out=tmp_path / "served")
+    simulated = simulate(short, data=[SAMPLE / name for name in SITES], out=tmp_path / "simulated")
+    assert_same_run(served, simulated)
+    sizes = [metrics(run)["datasets"]["films"]["examples"] for run in (served, reference)]
+    assert sizes[0] != sizes[1]

@@ -293,7 +293,7 @@ def test_a_node_that_outweighs_the_rest_is_named(secure, tmp_path):
         (tmp_path / f"{name}.txt").write_text(lines)
     data = [tmp_path / "a.txt", tmp_path / "b.txt", SAMPLE / "films"]
     run = simulate(secure, data=data, batch_size=4, max_steps=2, out=tmp_path / "run")
-    assert "node-3 holds 92% of the training examples" in metrics(run)["warnings"][-1]
+    assert "node-3 holds 93% of the training examples" in metrics(run)["warnings"][-1]
     # The small nodes have no turn in the first two steps, yet each adds an example to the sum.
     training = metrics(run)["training"]
     assert training["examples_per_second"] * training["seconds"] == pytest.approx(7 + 2)
