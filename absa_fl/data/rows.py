@@ -25,6 +25,7 @@ NOT_IN_TEXT = "aspect not in its text"
 WRONG_POSITION = "offset or ordinal does not fit"
 SEVERAL = "aspect occurs again, first taken"
 
+_LONGEST_OFFSETS = 60
 _RANGE = re.compile(r"[\[(]?\s*(\d{1,9})\s*(?:--?|[:;,\u2013\u2014 ]|\.\.|to)\s*(\d{1,9})\s*[\])]?")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # What spreadsheets, databases and SemEval write where there is no value.
@@ -103,9 +104,9 @@ def number(text: str) -> float | None:
 
 def offsets(text: str) -> tuple[int | None, int | None]:
     """Read a start, or a start and an end as in 4--7, 4:7 or (4, 7). -1 is the usual none."""
-    if not text:
+    if not 0 < len(text := text.strip()) < _LONGEST_OFFSETS:
         return None, None
-    if match := _RANGE.fullmatch(text.strip()):
+    if match := _RANGE.fullmatch(text):
         start, end = int(match[1]), int(match[2])
         return start, end if end > start else None  # 4,0 is a number with a decimal comma.
     value = number(text)

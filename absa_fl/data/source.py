@@ -92,15 +92,15 @@ class Source:
             whole = len(lines) > 1 and any(map(records.is_object, lines[:2]))
             return JSON_LINES if whole and start[0] != "[" and lines[0].strip() != "{" else JSON
         self.header = found = header.find_text_header(head, self._columns)
+        for name, fits in _LINE_TESTS.items():
+            if 2 * sum(fits(line[:MAX_LITERAL_CHARACTERS]) for line in lines) >= len(lines):
+                return name
         if found.roles > 1:
             return TABLE
         if any(marked.ASPECT_MARK.search(line) for line in lines[:10]):
             return PYABSA
         if any(marked.PLACEHOLDER.search(line) for line in lines[:10]):
             return THREE_LINE
-        for name, fits in _LINE_TESTS.items():
-            if 2 * sum(fits(line[:MAX_LITERAL_CHARACTERS]) for line in lines) >= len(lines):
-                return name
         if tagged.is_bio(lines):
             return BIO
         on_top = found.roles and found.line == head.index(lines[0]) + 1
@@ -185,7 +185,8 @@ def _rows(texts: Iterable[AnnotatedText], needs: Sequence[Role]) -> Iterator[Row
         if needs == REVIEWS:
             # A file with aspects repeats its text for each of them, and that is one review.
             if text.text != previous or not any(one.aspect for one in text.mentions):
-                yield Row(text.line, text.text, id=text.id, fault=text.fault)
+                line = text.mentions[0].line if text.mentions else text.line
+                yield Row(line, text.text, id=text.id, fault=text.fault)
             previous = text.text
         elif text.mentions or text.fault or needs != PAIRS:
             yield from text.rows()

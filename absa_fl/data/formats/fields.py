@@ -51,10 +51,14 @@ class FieldReader:
             self._check_places(mention)
         if isinstance(label, list):
             mention = self.labelled(mention, label)
-        if mention.aspect:
-            return at_token(mention, passage) if passage.tokens else mention
+        if mention.aspect and not passage.tokens:
+            return mention
         first, end = offsets(mention.start)
         end = offsets(cell(beside.get("end")))[0] if end is None else end
+        if mention.aspect:
+            # A span as long as its term counts characters, even beside a list of tokens.
+            counts_characters = first is not None and end == first + len(mention.aspect) > first + 1
+            return mention if counts_characters else at_token(mention, passage)
         if (self._by_offsets or is_span) and first is not None and end is not None:
             return self.labelled(at_offsets(mention, passage, first, end), [mention.label])
         return mention

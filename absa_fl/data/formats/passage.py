@@ -30,7 +30,9 @@ _BRACKET_NAME = re.compile("|".join(BRACKETS), re.IGNORECASE | re.ASCII)
 _TOKENISED = re.compile(r" (?:[.,](?: |$)|[!?]$|n't\b|' ?s\b)")
 _QUOTES = "`'\"\u2018\u2019\u201c\u201d"
 _ONE_QUOTE = str.maketrans(dict.fromkeys(_QUOTES, "'"))
-_INSIDE_A_WORD = regex.compile(r"(?<=[\p{Latin}\p{Cyrillic}\p{Greek}])\p{L}(?<!\p{Han})")
+_INSIDE_A_WORD = regex.compile(
+    r"(?<=[\p{Latin}\p{Cyrillic}\p{Greek}\p{Mn}])[\p{Latin}\p{Cyrillic}\p{Greek}]|(?<=\p{L})\p{Mn}"
+)
 _LOOK_AHEAD = 8  # So many characters may stand between two tokens, beside those of lost tokens.
 
 

@@ -9,7 +9,11 @@ from typing import Any
 from absa_fl.data.annotated import Record
 from absa_fl.data.columns import Columns, side_places
 from absa_fl.data.formats.literal import plain_value
-from absa_fl.data.formats.span_tools import is_label_studio_task, label_studio_fields
+from absa_fl.data.formats.span_tools import (
+    is_label_studio_task,
+    label_studio_fields,
+    with_doccanos_text,
+)
 from absa_fl.data.rows import EMPTY_ROW, MAX_DEPTH, Row, too_deep
 from absa_fl.errors import AbsaError
 
@@ -62,7 +66,10 @@ def _record(line: int, value: Any, file: object) -> Record:
         return Record(line, fault="not an object" if value else EMPTY_ROW)
     if isinstance(value, list):  # Its items are numbered, as the columns of a table are.
         return Record.of(line, dict(enumerate(value, start=1)))
-    return Record.of(line, label_studio_fields(value) if is_label_studio_task(value) else value)
+    return Record.of(
+        line,
+        label_studio_fields(value) if is_label_studio_task(value) else with_doccanos_text(value),
+    )
 
 
 def _too_deep(value: Any) -> bool:
@@ -79,7 +86,8 @@ class _Document:
     """Decodes one row at a time, since `json.loads` forgets the lines."""
 
     def __init__(self, text: str, file: Path, columns: Columns) -> None:
-        self._text, self._file, self._columns = text, file, columns
+        self._text, self._file = text, file
+        self._columns = columns.naming(columns.named)  # A copy, so that errors list no id as a key.
         self._position, self._line = 0, 1
 
     def items(self) -> Iterator[tuple[int, Any]]:
@@ -128,16 +136,16 @@ class _Document:
     def _is_row(self, value: Any) -> bool:
         if not isinstance(value, dict):
             return False
-        texts = [value[key] for key in value if "text" in self._columns.roles([key])]
-        if texts:
-            return not isinstance(texts[0], dict | list)
-        names = tuple(value)
+        names = tuple(value := with_doccanos_text(value))
+        if (text := self._columns.places(names).get("text")) is not None:
+            return not isinstance(value[names[text]], dict | list)
         tokens = [value[names[i]] for kind, i in side_places(names) if kind == "tokens"]
         return is_label_studio_task(value) or any(isinstance(one, list) for one in tokens)
 
     def _is_keyed(self, value: Any) -> bool:
         """Say whether a value holds rows under their ids."""
-        return isinstance(value, dict) and any(map(self._is_row, value.values()))
+        rows = value.values() if isinstance(value, dict) and not self._is_row(value) else ()
+        return any(map(self._is_row, rows))
 
     def _list(self) -> Iterator[tuple[int, Any]]:
         self._position += 1

@@ -48,6 +48,12 @@ def label_studio_fields(task: Mapping[str, Any]) -> dict[str, Any]:
     return fields
 
 
+def with_doccanos_text(value: dict[str, Any]) -> dict[str, Any]:
+    """Give a "text" to an object from the versions of doccano that call it "data"."""
+    theirs = list(value)[:3] == ["id", "data", "label"] and isinstance(value["data"], str)
+    return {"text": value["data"]} | value if theirs and isinstance(value["label"], list) else value
+
+
 def with_relations(mentions: Sequence[Annotation], relations: object) -> list[Annotation]:
     """Make a span that is labelled as an opinion part of each aspect that a relation ties it to.
 

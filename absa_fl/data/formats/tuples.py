@@ -20,7 +20,8 @@ from absa_fl.errors import AbsaError
 _LIST = re.compile(r"####\s*(?=\[\s*[\[\](])")
 _INDEX_TUPLE = re.compile(r"\[\s*[\[(]\s*\[")
 _RANGE = r"(-?\d{1,9}),(-?\d{1,9})"
-_QUAD = re.compile(rf"{_RANGE} +(\S+) +(\S+) +{_RANGE}")
+_QUAD = re.compile(rf"{_RANGE}\s+(\S+)\s+(\S+)\s+{_RANGE}")
+_QUOTED = re.compile(r'"(?! ).*(?<! )"')
 _ACOS_LABELS = dict(zip("012", POLARITIES, strict=True))
 
 
@@ -29,7 +30,7 @@ def is_tuple_line(line: str) -> bool:
 
 
 def is_acos_line(line: str) -> bool:
-    return any(_QUAD.fullmatch(cell.strip()) for cell in line.split("\t")[1:])
+    return any(map(_QUAD.fullmatch, _cells(line)[1:]))
 
 
 def tuple_texts(
@@ -60,10 +61,13 @@ def acos_texts(
     """
     mapped = any(number(label) is not None for label in options.labels)
     for line, written in lines:
-        text, *cells = written.split("\t")
+        text, *cells = _cells(written)
+        if not any(cells) or _QUAD.fullmatch(text):
+            yield AnnotatedText(line, fault="line without a text and a quad")
+            continue
         check_length(f"{file}: line {line}", text)
         passage, mentions = Passage.of_tokens(text.split()), []
-        for quad in (_QUAD.fullmatch(cell.strip()) for cell in cells if cell.strip()):
+        for quad in map(_QUAD.fullmatch, filter(None, cells)):
             if not quad:
                 mentions.append(Annotation(line, fault="quad that does not parse"))
                 continue
@@ -80,3 +84,9 @@ def acos_texts(
             )
             mentions.append(mention.by_category() if columns.by_category else mention)
         yield AnnotatedText(line, passage.text, merged(mentions))
+
+
+def _cells(line: str) -> list[str]:
+    """Split a line at its tabs, and drop a spreadsheet's quotes. A text's own are spaced tokens."""
+    cells = [cell.strip() for cell in line.split("\t")]
+    return [cell[1:-1].replace('""', '"') if _QUOTED.fullmatch(cell) else cell for cell in cells]

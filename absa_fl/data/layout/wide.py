@@ -1,5 +1,6 @@
 """Tables and objects with a column for each aspect, which holds that aspect's label."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping
 
@@ -11,6 +12,7 @@ from absa_fl.data.rows import number
 from absa_fl.errors import AbsaError
 
 _WHOLE_REVIEW = {"star", "stars", "rating", "score", "overallrating", "reviewrating"}
+_VERDICT = re.compile("label|sentiment|polarity|predict|annotator|rater", re.IGNORECASE)
 _SMALL_NUMBERS = {str(value) for value in range(-3, 6)}
 
 
@@ -51,7 +53,10 @@ def _label_columns(
         name: column
         for name, column in survey.columns.items()
         if name != text and not is_counter(name) and not name.strip().isdigit()
-        if "label" not in columns.roles([name]) and plain_name(name) not in _WHOLE_REVIEW
+        if "label" not in columns.roles([name.strip().rstrip("0123456789")])
+        if plain_name(name) not in _WHOLE_REVIEW
+        # "food sentiment" is an aspect, and has gaps. "true label" is none, and has no gaps.
+        if column.filled < survey.records or not _VERDICT.search(name)
     }
     words = [name for name, column in others.items() if _holds_words(column, labels)]
     # Beside a column of terms, several columns of labels are several people's verdicts on a term.

@@ -215,6 +215,11 @@ def test_a_wide_tables_labels(rows, options, expected, tmp_path):
     [
         ([WIDE, ["Hot soup", 1, 0], ["Flat beer", 0, -1]], "ambiguous.*--labels"),
         ([WIDE, ["Hot soup", 1, ""], ["Flat beer", "", 1]], "ambiguous.*--labels"),
+        ([["text", "true label", "predicted"], ["Hot soup", "pos", "neg"]], "no aspect or label"),
+        (
+            [["text", "a1", "label1", "a2", "label2"], ["Hot", "x", "pos", "y", "neg"], ["A"]],
+            "no aspect or",
+        ),
         ([["text", "verdict"], ["Hot soup", "pos"]], "no aspect or label column"),
         ([["text", "word", "first", "second"], ["Hot soup", "soup", "pos", "neg"]], "no aspect or"),
     ],
@@ -222,6 +227,25 @@ def test_a_wide_tables_labels(rows, options, expected, tmp_path):
 def test_what_only_looks_like_a_wide_table_is_refused(rows, message, tmp_path):
     with pytest.raises(AbsaError, match=message):
         read(tmp_path / "f", as_csv(rows))
+
+
+def test_a_wide_tables_totals_are_no_examples(tmp_path):
+    rows = [WIDE, ["Hot soup", 1, 0], ["Total", 1, 0]]
+    found = read(tmp_path / "f", as_csv(rows), labels="0=skip,1=pos")
+    assert (mentions(found), found.skipped) == (SOUP, {"row of totals": [3]})
+
+
+@pytest.mark.parametrize(("end", "start"), [(8, 4), (5, 20)])
+def test_a_spans_length_says_whether_it_counts_tokens(end, start, tmp_path):
+    text = "Hot soup beats cold soup"
+    marks = [{"term": "soup", "from": 4, "to": end, "label": "pos"}]
+    content = json_lines({"text": text, "tokens": text.split(), "aspects": marks})
+    assert mentions(read(tmp_path / "f", content)) == [("soup", start, "positive")]
+
+
+def test_words_between_commas_are_no_header_of_a_tuple_line(tmp_path):
+    found = read(tmp_path / "f", "Hot soup , text , label , more####[([1], [0], 'POS')]")
+    assert mentions(found) == SOUP
 
 
 def test_counts_beside_reviews_are_no_aspects_to_predict(tmp_path):
@@ -319,6 +343,7 @@ def test_label_studios_choices_and_tasks_without_an_annotation(tmp_path):
             {"list of aspects that does not parse": [2]},
         ),
         ("Hot soup\t1,2 A#B 2 0,1\t1,2 A#B", {"quad that does not parse": [1]}),
+        ("Hot soup\t1,2 A#B 2 0,1\nA title", {"line without a text and a quad": [2]}),
         ("Hot soup####Hot=O soup=T-POS\nA b####A=O b", {"line without word=TAG pairs": [2]}),
         (
             "Hot O\nsoup B-POS\n\nFlat O\nbeer\nhere O\nnow O",

@@ -1,5 +1,6 @@
 """Each way to write the same three mentions gives the same examples."""
 
+import csv
 import json
 import random
 import re
@@ -85,7 +86,12 @@ def objects(**columns):
 @pytest.mark.parametrize("key", ["aspects", "label", "Merkmale"])
 @pytest.mark.parametrize("shape", VALUES)
 def test_nested_mentions_under_any_key_in_any_file(shape, key, tmp_path):
-    rows = objects(text=TEXTS, **{key: VALUES[shape]}, tags=[["new"], []], meta=[{"n": 1}] * 2)
+    rows = objects(
+        text=TEXTS,
+        **{key: VALUES[shape]},
+        tags=[["new"], []],
+        meta=[{"n": 1, "comment": "new"}] * 2,
+    )
     for name, save in CONTAINERS.items():
         found = read(tmp_path / "f", save(rows))
         assert (name, mentions(found), found.skipped) == (name, EXPECTED, {})
@@ -187,6 +193,14 @@ FILES = {
     "CoNLL": "-DOCSTART- -X- O\n" + columns(tags("B", "I"), " -X- _ "),
     "BIO with a column of polarities": re.sub(
         r"-(POS|NEG|NEU)", r"-ASP\t\1", columns(tags("B", "I"), "\t").replace("\tO", "\tO\t-999")
+    ),
+    "ACOS from a spreadsheet": as_csv(
+        zip(TOKENISED, ["1,2 A#B 2 3,4", "1,3 A#B 1 4,5"], ["7,8 A#B 0 -1,-1", ""], strict=True),
+        delimiter="\t",
+        quoting=csv.QUOTE_ALL,
+    ),
+    "doccano with data": CONTAINERS["JSON Lines"](
+        objects(id=[1, 2], data=TEXTS, label=VALUES["span triples"])
     ),
     "Label Studio": json.dumps(list(map(task, TEXTS, MARKS))),
     "categories in XML": "<sentences>{}</sentences>".format(
