@@ -1,1 +1,1 @@
-"""One module for each family of files. Each yields `Row`s and leaves their meaning to others."""
+"""The parsers: one module for each family of files, and those that read the values in them."""

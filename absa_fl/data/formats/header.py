@@ -1,7 +1,7 @@
 """Finds a table's header and its separator. A table without a header has numbered columns."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -15,7 +15,7 @@ HEADER_LINES = 100  # A header is looked for this far down.
 
 _SEPARATORS = ",;\t|"
 _NO_SEPARATOR = "\x1f"
-_NAME_WORDS = 4
+_NAME_WORDS, _STOPS = 4, (".", "!", "\u3002")
 
 
 @dataclass(frozen=True)
@@ -45,9 +45,8 @@ def find_header(head: Sequence[Cells], columns: Columns) -> Header:
     return _find({"": head}, columns)
 
 
-def _find(
-    tables: "dict[str, list[Cells]] | dict[str, Sequence[Cells]]", columns: Columns
-) -> Header:
+def _find(tables: Mapping[str, Sequence[Cells]], columns: Columns) -> Header:
+    """Find the header in the first rows, which `tables` has as each separator splits them."""
     heads = {separator: [row for row in head if row.filled] for separator, head in tables.items()}
 
     def best(columns: Columns) -> Header:
@@ -64,6 +63,11 @@ def _find(
             header = replace(header, roles=0)
     if header.roles or not header.names:
         return header
+    return _without_usual_names(heads, set(map(int, numbers)))
+
+
+def _without_usual_names(heads: Mapping[str, Sequence[Cells]], numbers: set[int]) -> Header:
+    """Return the first row if it looks like a header, and else a number for each column."""
     separator = max(heads, key=lambda separator: _steadiness(heads[separator], separator))
     rows = heads[separator]
     width = _usual_width(rows)
@@ -71,7 +75,8 @@ def _find(
     header = Header(top.line, top.values, separator=separator)
     if not numbers and (_counts(header) or _is_header(top, rows)):
         return header
-    width = max(width, *(int(n) for n in numbers if int(n) <= max(len(r.values) for r in rows)), 1)
+    widest = max(len(row.values) for row in rows)
+    width = max([width, *(n for n in numbers if n <= widest)])
     return Header(names=[str(n) for n in range(1, width + 1)], separator=separator)
 
 
@@ -111,7 +116,7 @@ def _is_header(top: Cells, rows: Sequence[Cells]) -> bool:
 
 
 def _are_names(cells: Sequence[str]) -> bool:
-    sentences = (len(c.split()) > _NAME_WORDS or c.strip().endswith((*".!\u3002",)) for c in cells)
+    sentences = (len(c.split()) > _NAME_WORDS or c.strip().endswith(_STOPS) for c in cells)
     return not any(map(_is_value, cells)) and not any(sentences)
 
 

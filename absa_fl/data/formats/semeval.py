@@ -96,10 +96,8 @@ class _Reader:
         sentences, outside = self._sentences, self._outside
         if self._joins and outside and sentences and not any(one.mentions for one in sentences):
             text = " ".join(one.text.strip() for one in sentences)
-            sentences, outside = (
-                [_Sentence(sentences[0].line, self._review_id, text, outside, [])],
-                [],
-            )
+            sentences = [_Sentence(sentences[0].line, self._review_id, text, outside, [])]
+            outside = []
         self.records += [Record(line, _NAMES, values) for line, *values in sentences]
         self.records += [Record(one.line, fault="opinion outside a sentence") for one in outside]
         self._sentences, self._outside = [], []

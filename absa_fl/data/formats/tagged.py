@@ -1,5 +1,6 @@
 """Text with a tag for each token: BIO columns, and `word=TAG` lines."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
@@ -14,6 +15,8 @@ from absa_fl.data.rows import MAX_TEXT_CHARACTERS, check_length, too_long
 
 _DIVIDER = "####"
 _COMMENTS = ("-DOCSTART-", "# ")
+_CERTAIN_TAG = re.compile(r"[OB]|[BIEST][-_]\S+")  # "I" and "o" are words too.
+_MOST_COLUMNS = 8
 
 
 class _Block(NamedTuple):
@@ -24,12 +27,10 @@ class _Block(NamedTuple):
 
 
 def is_bio(lines: Sequence[str]) -> bool:
-    """Say whether most lines are a token and its tags. "I" proves nothing, as it is a word."""
-    tags = [
-        [cell for cell in line.split()[1:8] if is_tag(cell)] for line in lines if len(line) < 500
-    ]
-    certain = sum(any(tag in "OoB" or len(tag) > 2 for tag in found) for found in tags)
-    return 4 * sum(map(bool, tags)) >= 3 * len(lines) and 2 * certain > len(lines)
+    """Say whether most lines have one number of cells, with a tag after their token."""
+    rows = [line.split(maxsplit=_MOST_COLUMNS) for line in lines]
+    widths = Counter(len(row) for row in rows if any(map(_CERTAIN_TAG.fullmatch, row[1:])))
+    return any(width <= _MOST_COLUMNS and 2 * count > len(rows) for width, count in widths.items())
 
 
 def is_word_tag_line(line: str) -> bool:

@@ -18,7 +18,7 @@ from absa_fl.data.rows import cell, check_length
 
 FLAT = ""  # As `Layout.key`: each record is one mention, whatever lists it holds.
 
-_TOTALS = {"total", "totals", "grandtotal", "sum"}  # As the text of a wide table's last row.
+_TOTALS = {"total", "totals", "grand total", "sum"}  # As the text of a wide table's last row.
 _PLAIN_ROLES = ("text", "aspect", "label", "start", "ordinal", "id", "category")
 
 
@@ -61,7 +61,7 @@ class RecordReader:
             return
         passage, text_id = self._passage(record)
         categories: list[Annotation] = []
-        if self.layout.wide and plain_name(passage.text) in _TOTALS:
+        if self.layout.wide and passage.text.strip(" :").lower() in _TOTALS:
             yield AnnotatedText(line, fault="row of totals")
             return
         if self.layout.wide:

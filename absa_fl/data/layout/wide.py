@@ -14,6 +14,7 @@ from absa_fl.errors import AbsaError
 _WHOLE_REVIEW = {"star", "stars", "rating", "score", "overallrating", "reviewrating"}
 _VERDICT = re.compile("label|sentiment|polarity|predict|annotator|rater", re.IGNORECASE)
 _SMALL_NUMBERS = {str(value) for value in range(-3, 6)}
+_FEW_VALUES = 9
 
 
 def wide_reader(survey: Survey, columns: Columns, labels: Mapping[str, str]) -> RecordReader | None:
@@ -55,13 +56,14 @@ def _label_columns(
         if name != text and not is_counter(name) and not name.strip().isdigit()
         if "label" not in columns.roles([name.strip().rstrip("0123456789")])
         if plain_name(name) not in _WHOLE_REVIEW
-        # "food sentiment" is an aspect, and has gaps. "true label" is none, and has no gaps.
-        if column.filled < survey.records or not _VERDICT.search(name)
     }
     words = [name for name, column in others.items() if _holds_words(column, labels)]
     # Beside a column of terms, several columns of labels are several people's verdicts on a term.
     rest = [name for name in others if name not in words]
     if any("aspect" in columns.roles([name]) or survey.share_in(name, text) > 0.9 for name in rest):
+        return []
+    # "food sentiment" is an aspect, which some texts lack. "true label" is none, and has no gaps.
+    if any(map(_VERDICT.search, words)) and all(others[n].filled == survey.records for n in words):
         return []
     if words or "label" not in columns.needs:  # Without labels to map, numbers prove nothing.
         return words
@@ -69,13 +71,19 @@ def _label_columns(
 
 
 def _holds_words(column: ColumnSurvey, labels: Mapping[str, str]) -> bool:
-    return column.mostly(lambda value: number(value) is None and is_polarity(value, labels))
+    """Say whether a column holds polarities. An unknown mark may fill most of its cells."""
+
+    def is_word(value: str) -> bool:
+        return number(value) is None and is_polarity(value, labels)
+
+    few = len(column.short) <= _FEW_VALUES and column.short.total() == column.filled
+    return column.mostly(is_word) or (few and any(is_word(v) for v in column.short if v != "-"))
 
 
 def _holds_labels(column: ColumnSurvey, labels: Mapping[str, str]) -> bool:
     if _holds_words(column, labels):
         return True
-    few = len(set(map(label_key, column.short))) <= len(_SMALL_NUMBERS) + len(labels)
+    few = len(set(map(label_key, column.short))) <= _FEW_VALUES + len(labels)
     return few and column.mostly(lambda value: label_key(value) in _SMALL_NUMBERS | labels.keys())
 
 
@@ -86,12 +94,8 @@ def _check_numbers(
     numbers = {value for value in values if number(value) is not None}
     if 2 * sum(values[value] for value in numbers) < values.total() or numbers <= labels.keys():
         return
-    if (
-        not labels
-        and "-1" in numbers
-        and numbers <= {"-1", "0", "1"}
-        and values["0"] < max(empty, 1)
-    ):
+    signed = {"-1"} <= numbers <= {"-1", "0", "1"}
+    if signed and not labels and values["0"] < max(empty, 1):  # The empty cells stand for it.
         return
     error = AbsaError(
         f"{columns.file} has a column for each aspect, with numbers whose meaning is ambiguous. "

@@ -229,6 +229,20 @@ def test_what_only_looks_like_a_wide_table_is_refused(rows, message, tmp_path):
         read(tmp_path / "f", as_csv(rows))
 
 
+def test_no_column_of_a_wide_table_is_lost_to_its_name_or_its_marks(tmp_path):
+    header = ["text", "soup sentiment", "beer sentiment", "wine sentiment"]
+    rows = [["A", "pos", "neg", "x"], ["B", "pos", "", "x"], ["C", "pos", "neg", "neu"]]
+    found = read(tmp_path / "f", as_csv([header, *rows]))
+    assert {example.aspect for example in found.examples} == set(header[1:])
+    assert found.skipped == {"unknown label": [2, 3]}
+
+
+def test_short_reviews_are_not_taken_for_tags(tmp_path):
+    reviews = ["Adorei o produto", "Bom o hotel", "What I like", "Nice t-shirt really"]
+    (tmp_path / "f.txt").write_text("\n".join(reviews))
+    assert [row.text for row in Source(tmp_path / "f.txt", ReadOptions(), REVIEWS)] == reviews
+
+
 def test_a_wide_tables_totals_are_no_examples(tmp_path):
     rows = [WIDE, ["Hot soup", 1, 0], ["Total", 1, 0]]
     found = read(tmp_path / "f", as_csv(rows), labels="0=skip,1=pos")
