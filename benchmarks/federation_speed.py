@@ -55,6 +55,8 @@ def deployed(extra: list[str], plain: bool, flags: list[str], folder: Path) -> N
                 quiet: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
                 nodes.append(subprocess.Popen([*hosts.on(dataset.name), *command], **quiet))
             server = [*hosts.on("server"), *ABSA_FL, "server", str(federation), *flags, *extra]
+            (config := folder / "config.toml").write_text('hold-out = "by-count"')  # As embedded.
+            server += ["--config", str(config)]
             offline = os.environ | {"HF_HUB_OFFLINE": "1"}  # The embedded run fetched the encoder.
             subprocess.run(server, check=True, stdout=sys.stderr, env=offline)
         finally:
