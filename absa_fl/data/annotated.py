@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from absa_fl.data.rows import NO_OPINION, NO_VALUE, Row
+from absa_fl.data.rows import NO_OPINION, NO_VALUE, Row, cell
 
 
 class Record(NamedTuple):
@@ -22,7 +22,7 @@ class Record(NamedTuple):
 
     @classmethod
     def of(cls, line: int, fields: Mapping[Any, object]) -> "Record":
-        return cls(line, tuple(map(str, fields)), list(fields.values()))
+        return cls(line, tuple(map(cell, fields)), list(fields.values()))
 
     def fields(self) -> dict[str, object]:
         return dict(zip(self.names, self.values, strict=False))  # A row may end early.

@@ -94,7 +94,7 @@ def _guess_inside(
     survey: Survey, columns: Columns, labels: Mapping[str, str], text: str
 ) -> dict[Role, str]:
     """Guess the names within a list of objects, each taken as a row beside its record's text."""
-    for key in survey.nested_names()[:_MOST_COLUMNS]:
+    for key in (name for name in survey.nested_names()[:_MOST_COLUMNS] if name != text):
         inner = Survey()
         for record in survey.columns[key].sample:
             fields = record.fields()

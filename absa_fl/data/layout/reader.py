@@ -149,7 +149,7 @@ class RecordReader:
 
     def _wide_mentions(self, record: Record) -> list[Annotation]:
         pairs = zip(record.names, record.values, strict=False)
-        labels = ((cell(name), cell(value)) for name, value in pairs if name in self.layout.wide)
+        labels = ((name, cell(value)) for name, value in pairs if name in self.layout.wide)
         return [
             Annotation(record.line, name, label, categories=(name.strip(),))
             for name, label in labels

@@ -98,6 +98,16 @@ def test_columns_are_numbered_under_a_header_too(tmp_path):
     assert "no 9 column" in refusal(tmp_path / "f", as_csv(ROWS), columns="text=9,aspect=2,label=3")
 
 
+def test_a_list_named_as_the_text_is_refused(tmp_path):
+    content = as_csv([["a", "b"], ["Hot soup", [{"word": "soup", "mood": "pos"}]]])
+    assert "no aspect or label column" in refusal(tmp_path / "f", content, columns="text=b")
+
+
+def test_half_an_emoji_in_a_key_is_replaced(tmp_path):
+    found = read(tmp_path / "f", json_lines({"text": "Hot soup", "a\ud83d": [["soup", "pos"]]}))
+    assert found.source.columns.used["aspect"] == "a\ufffd"
+
+
 def test_a_first_row_whose_values_equal_the_numbers_is_no_header(tmp_path):
     content = "1,2,3,soup,Hot soup\n-1,0,0,beer,Flat beer\n"
     found = read(tmp_path / "f", content, columns="text=5,aspect=4,label=1")
