@@ -71,6 +71,7 @@ class Passage(NamedTuple):
         """
         if span := self.token_span(start, end):
             return span, ""
+        end = min(end, 2 * len(self.text) + 1)  # Past the text under either count.
         if not 0 <= start < end:
             return None, ""
         readings = [(start, end)]

@@ -285,6 +285,7 @@ def test_counts_beside_reviews_are_no_aspects_to_predict(tmp_path):
         ("😀😀 hot soup is it", 9, 13, "soup", None),
         ("😀 汤很好喝", 3, 4, "很", "offsets may count an emoji twice"),
         ("Hot soup here", 3, 9, "soup", None),
+        ("Hot soup", 4, 10**30, "soup", None),
         ("Hot soup", 4, 7, "sou", "span cuts a word"),
     ],
 )
