@@ -7,8 +7,8 @@ from flwr.app import Context, Message
 from flwr.clientapp.typing import ClientAppCallable
 
 from absa_fl.features.encoding import Featurizer
-from absa_fl.protocol.messages import Encode
 from absa_fl.protocol import records
+from absa_fl.protocol.messages import Encode
 from absa_fl.protocol.secure import Round
 
 Place = tuple[int, int]  # A node, and one of its training rows.

@@ -45,7 +45,8 @@ def evaluate(
     # A missing model is named further down, after any fault in the file.
     folder = model_folder(model)
     rule = Manifest.read(folder).hold_out if (folder / MANIFEST).is_file() else "by-text"
-    examples, skipped = labelled = examples_in(path, options, split, rule)
+    labelled = examples_in(path, options, split, rule)
+    examples, skipped = labelled.examples, labelled.skipped
     Manifest.read(folder)
 
     from absa_fl.prediction.predictor import Predictor

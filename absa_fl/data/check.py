@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import combinations
 
-from absa_fl.data.datasets import DataSet, Splits, read_files, read_splits, sentence_key
+from absa_fl.data.datasets import DataSet, Splits, read_files, read_splits
 from absa_fl.data.example import POLARITIES, SPLITS, Example, Split
+from absa_fl.data.hold_out import sentence_key
 from absa_fl.data.labelled import LabelledFile, Lines, count_lines
 from absa_fl.data.labels import unknown_advice
 from absa_fl.data.options import Role

@@ -8,7 +8,6 @@ from typing import Literal, NamedTuple
 
 from absa_fl.data.example import HELD_OUT_SHARE, SPLITS, Example, Split
 from absa_fl.data.hold_out import HoldOut, Shares, Texts, examples_of, group_by_text, hold_out
-from absa_fl.data.hold_out import sentence_key as sentence_key
 from absa_fl.data.labelled import LabelledFile, read_labelled
 from absa_fl.data.options import ReadOptions, dataset_name
 from absa_fl.data.pinned import BENCHMARKS, SAMPLE, is_present

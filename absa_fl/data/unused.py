@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from absa_fl.data.annotated import AnnotatedText, Annotation
 from absa_fl.data.columns import is_counter
-from absa_fl.data.datasets import sentence_key
+from absa_fl.data.hold_out import sentence_key
 from absa_fl.data.labelled import LabelledFile, Lines
 from absa_fl.data.labels import label_key
 from absa_fl.data.rows import cell

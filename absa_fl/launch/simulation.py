@@ -1,7 +1,7 @@
 """A simulated run, for the command line and for Python alike."""
 
 from absa_fl.config.settings import Settings
-from absa_fl.data.check import missing_classes
+from absa_fl.data.check import missing_classes, unknown_labels
 from absa_fl.data.datasets import read_splits
 from absa_fl.data.pinned import pinned_files
 from absa_fl.privacy.redaction import read_terms
@@ -46,5 +46,6 @@ def check_files(settings: Settings) -> None:
         read_terms(settings.protection.redact_terms)
     if settings.datasets.data:
         for dataset in datasets_of(settings).datasets:
-            for warning in missing_classes(dataset.name, read_splits(dataset)):
+            lacking = missing_classes(dataset.name, read_splits(dataset))
+            for warning in unknown_labels(dataset) + lacking:
                 events.warn(warning)

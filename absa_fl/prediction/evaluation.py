@@ -1,5 +1,6 @@
 """A model's scores on a labelled file."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from absa_fl.arrays import Floats
+from absa_fl.data.check import unknown_labels
 from absa_fl.data.datasets import dataset_at, read_files, read_splits
 from absa_fl.data.example import SPLITS, Example
 from absa_fl.data.hold_out import HoldOut
@@ -27,6 +29,7 @@ if TYPE_CHECKING:  # It imports torch, and a fault in a file should show before 
 class LabelledExamples(NamedTuple):
     examples: list[Example]
     skipped: dict[str, int]  # The rows of their file that were left out, by reason.
+    warnings: Sequence[str] = ()  # About those rows.
 
 
 def examples_in(
@@ -34,13 +37,14 @@ def examples_in(
 ) -> LabelledExamples:
     """Read all of a file, the test split of a folder, or the `split` that `rule` makes."""
     dataset = dataset_at(path, options, rule)
-    files = read_files(dataset)
+    files, unknown = read_files(dataset), unknown_labels(dataset)
     if split is None and not path.is_dir():
-        return LabelledExamples(files["train"].examples, count_lines([files["train"].skipped]))
+        whole = files["train"]
+        return LabelledExamples(whole.examples, count_lines([whole.skipped]), unknown)
     for name in SPLITS:
         if name == str(split or "test").strip().lower():
             skipped = count_lines([files.get(name, files["train"]).skipped])
-            return LabelledExamples(read_splits(dataset)[name], skipped)
+            return LabelledExamples(read_splits(dataset)[name], skipped, unknown)
     raise AbsaError(f"There is no split {split!r}. Choose from {', '.join(SPLITS)}.")
 
 
@@ -59,7 +63,7 @@ def evaluation(
         calibration_error=calibration_error(probabilities, labels),
         examples=len(labels),
         skipped=labelled.skipped,
-        warnings=_warnings(labelled.examples, predictor),
+        warnings=[*labelled.warnings, *_warnings(labelled.examples, predictor)],
     )
 
 

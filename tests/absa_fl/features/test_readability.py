@@ -1,7 +1,14 @@
 import pytest
+from flwr.app import RecordDict
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, trainers
 
+from absa_fl.data.example import SPLITS, Example
+from absa_fl.features.encoding import Featurizer
 from absa_fl.features.readability import can_read
+from absa_fl.tasks.polarity import POLARITY
+from client_app.data.encoded import encode_shard, unknown_share
+from client_app.data.shard import Shard
+from tests.support.tiny import sample_examples
 
 ENGLISH = ["The soup was hot, and the café was nice 😀", "Great soup!"]
 OTHER = [
@@ -41,3 +48,13 @@ def test_a_word_that_is_only_spelt_out_is_not_read():
     tokenizer.add_tokens(list("супвкный"))
     assert unknown not in tokenizer.encode("суп вкусный").ids
     assert not can_read("суп вкусный", tokenizer, unknown)
+
+
+def test_a_node_counts_unreadable_texts_that_have_no_unknown_token(encoder):
+    tokenizer = Tokenizer.from_file(str(encoder / "tokenizer.json"))
+    tokenizer.add_tokens(list("супвкный"))
+    featurizer = Featurizer(tokenizer.to_str(), [], 64, tokenizer.token_to_id("[UNK]"))
+    examples = [Example("суп вкусный", "суп", 0, 2), *sample_examples()[:3]]
+    shard = Shard("north", None, "own", [], {"north": dict.fromkeys(SPLITS, examples)})
+    encode_shard(state := RecordDict(), shard, featurizer, POLARITY, 0)
+    assert unknown_share(state, shard, featurizer) == 0.25

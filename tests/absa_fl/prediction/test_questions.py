@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import absa_fl
+from absa_fl.data.example import POLARITIES
 from absa_fl.prediction.notes import NOT_LEARNT, UNREADABLE
 from tests.support.files import as_csv
 from tests.support.runs import ROOT, command, json_of, metrics, simulate
@@ -26,7 +27,7 @@ def record(run):
 
 
 def site(file, row=lambda one: [one.text, one.aspect]):
-    rows = [[*row(one), one.label - 1] for one in sample_examples()[:90]]
+    rows = [[*row(one), POLARITIES[one.label]] for one in sample_examples()[:90]]
     file.write_text(as_csv([["text", "aspect", "label"], *rows]))
     return file
 
@@ -144,3 +145,13 @@ def test_evaluation_finds_the_test_split_of_the_models_own_rule(rule, exact, tmp
     for split in ("dev", "test"):
         scores = json_of("evaluate", run, file, "--split", split)
         assert scores["confusion"] == metrics(run)["datasets"]["films"][split]["confusion"]
+
+
+def test_training_and_evaluation_name_the_labels_that_they_skip(exact, tmp_path, capsys):
+    file = site(tmp_path / "five.csv")
+    file.write_text(file.read_text() + "Foul soup,soup,awful\n")
+    absa_fl.train(**exact, data=file, max_steps=1, out=tmp_path / "run")
+    (warning,) = absa_fl.load(tmp_path / "run").evaluate(file)["warnings"]
+    assert "awful" in warning
+    assert "--labels" in warning
+    assert "awful" in capsys.readouterr().out
