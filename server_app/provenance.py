@@ -8,8 +8,8 @@ from absa_fl.model.bundle import ModelBundle
 from server_app.federation import Federation
 
 _BY_COUNT = (
-    'With hold-out = "by-count", adding rows to a file moves trained-on examples into dev and '
-    "test. Drop that line from the config, and its format-version if it has one."
+    "These settings divide files by count, so adding rows moves trained-on examples into dev and "
+    'test. hold-out = "by-text" in the config keeps each text in its split.'
 )
 _OTHER_RULE = (
     "The earlier model is from release 0.1.0, which divided files by another rule. If it learnt "

@@ -7,7 +7,6 @@ from typer import Option
 
 from absa_fl.cli import flags
 from absa_fl.cli.output import JsonFlag, result_output
-from absa_fl.cli.predict import Context
 from absa_fl.config.manifest import MANIFEST, Manifest, model_folder
 from absa_fl.config.memory_class import class_of
 from absa_fl.data.options import read_options
@@ -27,7 +26,7 @@ def evaluate(
     device: flags.Device = "auto",
     precision: flags.Precision = "fp32",
     memory_class: flags.MemoryClass = None,
-    context: Context = "auto",
+    context: flags.Context = "auto",
     columns: flags.Columns = None,
     labels: flags.Labels = None,
     encoding: flags.Encoding = None,

@@ -18,6 +18,10 @@ Device = Annotated[str, Option(help="auto, cpu, cuda or mps.")]
 Precision = Annotated[
     str, Option(help="fp32, or faster and rounded: bf16, int8, or auto to choose by timing.")
 ]
+Context = Annotated[
+    str,
+    Option(help="What to read of a long text: sentence, text, or auto for what the model learnt."),
+]
 MemoryClass = Annotated[str | None, Option(help="Your own memory module, as FILE.py:CLASS.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is at --out.")]
 Redact = Annotated[

@@ -29,10 +29,6 @@ from absa_fl.terminal.predictions import show_predictions, show_summary
 
 _FORMATS = (".csv", ".json", ".jsonl")
 
-Context = Annotated[
-    str, Option(help="In a long text, judge by the sentence or the text. auto: as it learnt.")
-]
-
 
 def predict(
     model: Path,
@@ -52,7 +48,7 @@ def predict(
         bool,
         Option("--absent-aspects", help="Score an aspect that its text lacks, with any model."),
     ] = False,
-    context: Context = "auto",
+    context: flags.Context = "auto",
     out: Annotated[Path | None, Option(help="Write a .csv, .json or .jsonl file.")] = None,
     summary: Annotated[Path | None, Option(help="Write the sums of --aspects as CSV.")] = None,
     overwrite: flags.Overwrite = False,

@@ -31,7 +31,7 @@ def given_pairs(inputs: Any, aspect: Any, options: ReadOptions) -> Iterable[Row]
         raise AbsaError(_FILE_HAS_ASPECTS)
     terms = None if isinstance(aspect, str) else list(items_of(aspect, "aspects"))
     if isinstance(inputs, str):
-        if _is_path(inputs) and Path(inputs).expanduser().is_file():
+        if _is_path(inputs) and not Path(inputs).is_dir():
             warning = f"{inputs!r} is judged as a text, though it is a file. {_FILE_HAS_ASPECTS}"
             warnings.warn(warning, stacklevel=2)
         inputs = [inputs] * (1 if terms is None else len(terms))
@@ -72,7 +72,9 @@ def items_of(given: Any, what: str) -> Iterable[Any]:
 
 
 def _is_path(text: str) -> bool:
-    return os.path.exists(os.path.expanduser(text))  # noqa: PTH110 PTH111  It may be too long.
+    """Return whether something exists at `text`, which may be a review and too long for a path."""
+    path = Path(text).expanduser() if text.startswith("~/") else text
+    return os.path.exists(path)  # noqa: PTH110
 
 
 def _rows(items: Any, options: ReadOptions, needs: Sequence[Role]) -> Iterator[Row]:
@@ -113,8 +115,8 @@ def _with_aspect(text: Row, aspect: object) -> Row:
     """Give a row this aspect, in the place of any that its record had."""
     term = _words(aspect, text.line)
     check_length(f"Input {text.line}", term)
-    if term.strip() == text.aspect.strip():
-        return text  # Its offset still holds.
+    if text.aspect.strip().casefold() in ("", term.strip().casefold()):
+        return replace(text, aspect=term)  # Its offset is that of this aspect.
     return replace(text, aspect=term, start="", ordinal="")
 
 

@@ -139,6 +139,9 @@ def test_records_are_read_as_their_file_is(model):
     assert model.predict(records, "soup") == model.predict(texts, "soup")
     assert [r["start"] for r in model.predict(records, ["soup", "tea"])] == [4, 4]
 
+    placed = [{"text": texts[0], "start": 15}, {"text": texts[0], "aspect": "Soup", "start": 15}]
+    assert [r["start"] for r in model.predict(placed, "soup")] == [15, 15]
+
     listed = [[{"term": "tea"}, {"term": "soup"}], []]
     results = model.predict([{"text": texts[1], "aspects": one} for one in listed])
     assert [(r["line"], r["start"]) for r in results] == [(1, 4), (1, 16), (2, None)]
@@ -146,6 +149,7 @@ def test_records_are_read_as_their_file_is(model):
 
 @pytest.mark.filterwarnings("error::UserWarning")
 def test_a_files_path_with_an_aspect_is_warned_of(model):
-    model.predict("The soup was hot.", "soup")
+    for text in ("The soup was hot.", "~soup \0", "soup " * 999):
+        model.predict(text, "soup")
     with pytest.warns(UserWarning, match="judged as a text"):
         model.predict(str(ROOT / "examples/films.csv"), "films")
