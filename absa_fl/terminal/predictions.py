@@ -9,7 +9,7 @@ from absa_fl.prediction.results import AspectCounts, Prediction, ReviewSummary
 from absa_fl.storage.text import printable
 from absa_fl.terminal import console
 
-_ASPECT_WIDTH = 16
+_ASPECT_WIDTH, _VERDICT_WIDTH = 16, 29
 
 
 def show_predictions(predictions: Iterable[Prediction], explain: bool) -> None:
@@ -19,7 +19,7 @@ def show_predictions(predictions: Iterable[Prediction], explain: bool) -> None:
     for one in predictions:
         if console.stdout.reader_left:
             sys.exit(1)  # To return would let a summary of only these rows be saved.
-        verdict = f"skipped: {one.skipped}"
+        verdict = _fitted(f"skipped: {one.skipped}", _VERDICT_WIDTH)  # A warning has all of it.
         if one.decision:
             shares = one.decision.probabilities.values()
             verdict = f"{one.decision.label:8}" + "".join(f"{share:7.3f}" for share in shares)
@@ -27,7 +27,7 @@ def show_predictions(predictions: Iterable[Prediction], explain: bool) -> None:
         skip = max((one.start or 0) - room // 3, 0) if len(one.text) > room else 0
         text = _fitted("\u2026" * bool(skip) + one.text[skip:], room)
         aspect = _fitted(one.aspect, _ASPECT_WIDTH)
-        console.say(f"{one.line:6}  {aspect}  {verdict:29}  {text}".rstrip())
+        console.say(f"{one.line:6}  {aspect}  {verdict:{_VERDICT_WIDTH}}  {text}".rstrip())
         if explain and one.explanation:
             topics = one.explanation.topic_lines() or ["no topic leads"]
             for line in [f"words: {one.explanation.word_line()}", *topics]:
