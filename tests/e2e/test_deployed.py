@@ -168,7 +168,8 @@ import absa_fl.__main__
     assert f"The server has left this node out: {fault}" in films.ends(1)
     laptops.ends()
     assert all(np.isfinite(weight).all() for weight in last_weights(run).values())
-    assert metrics(run)["nodes"]["films"]["missed"]["train_examples"] == 2 * 95
+    left_out = metrics(run)["nodes"]["films"]
+    assert left_out["missed"]["train_examples"] == 2 * left_out["examples"]["films"]["train"] > 0
 
 
 def test_the_manuals_plain_supernode_is_a_federation_of_one(exact, start, tmp_path):

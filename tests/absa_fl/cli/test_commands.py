@@ -38,6 +38,7 @@ def test_the_main_job_on_the_sample_then_a_prediction(encoder, tmp_path):
     assert "\x1b" not in done.stderr
 
     asked = ["--text", "Hot soup, [bold]rude staff", "--aspect", "Soup", "--aspect", "[/price]"]
+    asked.append("--absent-aspects")
     predicted = absa_fl("predict", "runs/paper/model", *asked, "--json", cwd=tmp_path)
     soup, price = json.loads(predicted.stdout)
     assert (soup["aspect"], price["aspect"]) == ("Soup", "[/price]")
