@@ -5,24 +5,26 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from absa_fl import errors
 from absa_fl.config.memory_class import class_of, name_of
 from absa_fl.config.resolve import resolve_settings
-from absa_fl.data.given import given_labelled, given_pairs, given_reviews
-from absa_fl.data.labelled import count_lines, label_rows
+from absa_fl.data.given import given_labelled, given_pairs, given_reviews, given_whole_reviews
 from absa_fl.data.options import read_options
 from absa_fl.errors import AbsaError, Interrupted
-from absa_fl.prediction.evaluation import LabelledExamples, evaluation, examples_in
+from absa_fl.prediction.evaluation import evaluation, examples_given, examples_in
+from absa_fl.prediction.finder import AspectFinder
 from absa_fl.prediction.notes import REMEDIES, UNREADABLE
 from absa_fl.prediction.predictor import Predictor
-from absa_fl.prediction.results import Prediction
+from absa_fl.prediction.results import ExtractedText, Prediction
+from absa_fl.prediction.span_evaluation import with_matches
 from absa_fl.prediction.summary import AspectSummary
 from absa_fl.runtime import interrupt
 from absa_fl.terminal.listener import printing_events
 
 Place = str | os.PathLike[str]
+_Result = TypeVar("_Result", Prediction, ExtractedText)
 
 
 def train(
@@ -113,6 +115,24 @@ class Model:
             results = self._predictor.predict(rows, explain, absent_aspects)
             yield from map(Prediction.to_json, _warning_once(results))
 
+    def extract(
+        self,
+        texts: Place | Iterable[str | Mapping[str, Any]],
+        *,
+        threshold: float | None = None,
+        **reading: Any,
+    ) -> list[dict[str, Any]]:
+        """Find the aspects of raw reviews, and return one result for each review, in order.
+
+        `texts` is one text, a file, or items that are texts or mappings with the usual column
+        names. `threshold` is the least confidence of an aspect, and by default that which dev data
+        chose. The model must have been trained with `find_aspects`.
+        """
+        with _public_call():
+            finder = AspectFinder(self._predictor.bundle, threshold)
+            results = finder.extract(given_whole_reviews(texts, read_options(**reading)))
+            return [one.to_json() for one in _warning_once(results)]
+
     def summarize(
         self,
         reviews: Place | Iterable[str | Mapping[str, Any]],
@@ -134,22 +154,26 @@ class Model:
         path: Place | Iterable[Mapping[str, Any]],
         *,
         split: str | None = None,
+        threshold: float | None = None,
         **reading: Any,
     ) -> dict[str, Any]:
         """Score the model on a labelled file, a data folder's test split, or labelled records."""
         with _public_call():
             options, predictor = read_options(**reading), self._predictor
+            marked = bool(predictor.bundle.extraction) or threshold is not None
+            finder = AspectFinder(predictor.bundle, threshold) if marked else None
             if isinstance(path, str | os.PathLike):
-                labelled = examples_in(Path(path).expanduser(), options, split, predictor.hold_out)
+                file = Path(path).expanduser()
+                labelled = examples_in(file, options, split, predictor.hold_out, marked)
             elif split is None:
-                read = label_rows(given_labelled(path, options), options)
-                labelled = LabelledExamples(read.examples, count_lines([read.skipped]))
+                labelled = examples_given(given_labelled(path, options), options, marked)
             else:
                 raise AbsaError("Only a file or a folder has splits. Drop split, or pass its path.")
-        return evaluation(labelled, predictor.probabilities(labelled.examples), predictor).to_json()
+        scores = evaluation(labelled, predictor.probabilities(labelled.examples), predictor)
+        return (with_matches(scores, labelled.texts or [], finder) if finder else scores).to_json()
 
 
-def _warning_once(results: Iterable[Prediction]) -> Iterator[Prediction]:
+def _warning_once(results: Iterable[_Result]) -> Iterator[_Result]:
     """Warn at the first text that cannot be read, as a program may never look at the notes."""
     warned = False
     for result in results:

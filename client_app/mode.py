@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from flwr.app import Message, RecordDict
 
+from absa_fl.data.example import SPLITS
+from absa_fl.data.marked_text import MarkedText
 from absa_fl.protocol import kinds, records
 from absa_fl.protocol.messages import Hello, ModelNeed, ModelOffer, Shutdown
 from absa_fl.runtime import events
@@ -27,7 +29,16 @@ class NodeMode:
 
 def _hello(node: Node, message: Message) -> RecordDict:
     hello = records.parse(Hello, message.content)
-    return records.pack(node.describe(node.read_shard(hello.name, hello.hold_out)).model_dump())
+    node.take_task(hello.find_aspects)
+    shard = node.read_shard(hello.name, hello.hold_out)
+    if hello.find_aspects and node.has_owner:
+        rows = [row for split in SPLITS for row in shard.examples(split)]
+        without = sum(isinstance(row, MarkedText) and not row.aspects for row in rows)
+        events.log(
+            f"This run finds aspects. It uses {len(rows):,} of this node's sentences and short "
+            f"texts, of which {without:,} have no aspect."
+        )
+    return records.pack(node.describe(shard).model_dump())
 
 
 def _model(node: Node, message: Message) -> RecordDict:

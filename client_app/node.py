@@ -16,12 +16,14 @@ from absa_fl.arrays import Floats, Ints
 from absa_fl.config.memory_class import class_of
 from absa_fl.config.resolve import from_run_config
 from absa_fl.config.settings import Settings
-from absa_fl.data.datasets import DataSet, Protect, Splits, dataset_at, node_part
+from absa_fl.data.datasets import DataSet, Protect, dataset_at, node_part
 from absa_fl.data.example import HELD_OUT_SHARE, SPLITS, Split
 from absa_fl.data.hold_out import HoldOut
+from absa_fl.data.marked_datasets import marked_part
+from absa_fl.data.marked_text import MarkedText, polarity_examples
 from absa_fl.data.opposed import opposed
 from absa_fl.data.options import with_hidden_rows
-from absa_fl.data.training_texts import TrainingTexts
+from absa_fl.data.training_texts import TrainingMarks, TrainingTexts
 from absa_fl.features.encoding import Featurizer
 from absa_fl.privacy.options import LOWEST_WEIGHT
 from absa_fl.protocol.components import Components
@@ -29,9 +31,11 @@ from absa_fl.protocol.messages import NodeInfo
 from absa_fl.protocol.records import Arrays
 from absa_fl.protocol.secure import Round
 from absa_fl.runs.datasets import datasets_of
+from absa_fl.tasks.base import Task
+from absa_fl.tasks.found import Found
 from client_app.config import NodeConfig, NodeOptions
 from client_app.data.encoded import encode_shard, encoded_split
-from client_app.data.shard import Shard, skipped_rows
+from client_app.data.shard import Part, Shard, skipped_rows
 from client_app.data.statistics import show_true_scores
 from client_app.privacy.protection import protection
 from client_app.privacy.secret import secret_of
@@ -46,7 +50,18 @@ class Node(ABC):
 
     def __init__(self, context: Context, components: Components) -> None:
         self.context, self.state = context, context.state
-        self.components, self.task = components, components.task
+        self.components = components
+
+    @property
+    def task(self) -> Task:
+        return self.components.task_for("finds aspects" in self.state)
+
+    def take_task(self, find_aspects: bool) -> None:
+        """Note what the server's run is for. That is refused if a protection would not hold."""
+        self.components.task_for(find_aspects).noise_rate(self.options.label_epsilon)
+        self.state.pop("finds aspects", None)
+        if find_aspects:
+            self.state["finds aspects"] = ConfigRecord()
 
     @cached_property
     @abstractmethod
@@ -77,7 +92,9 @@ class Node(ABC):
         options = self.options
         # A reason to skip a row, such as "conflict", counts true labels.
         tells_reasons = self.hides_nothing or not options.has_private_labels
-        held = [examples for splits in shard.part.values() for examples in splits.values()]
+        held = [polarity_examples(rows) for one in shard.part.values() for rows in one.values()]
+        train = [polarity_examples(splits["train"]) for splits in shard.part.values()]
+        marked = [row for row in shard.examples("train") if isinstance(row, MarkedText)]
         return NodeInfo(
             name=shard.name,
             federation_size=shard.federation_size,
@@ -86,10 +103,12 @@ class Node(ABC):
                 name: {s: len(splits[s]) for s in SPLITS} for name, splits in shard.part.items()
             },
             skipped={
-                one.name: skipped_rows(one) if tells_reasons else {} for one in shard.datasets
+                one.name: skipped_rows(one, bool(marked)) if tells_reasons else {}
+                for one in shard.datasets
             },
             opposed=0 if options.has_private_labels else sum(map(opposed, held)),
-            texts=TrainingTexts.of([splits["train"] for splits in shard.part.values()]),
+            texts=TrainingTexts.of(train),
+            marks=TrainingMarks.of(marked) if marked else None,
             mode=options.mode,
             redacts=options.redacts,
             label_epsilon=options.label_epsilon,
@@ -105,10 +124,11 @@ class Node(ABC):
         encode_shard(self.state, shard, featurizer, self.task, noise_rate)
         return shard
 
-    def statistics(self, split: Split, rows: Ints, logits: Floats) -> Arrays:
-        """Return what the node reports about the `logits` [U, C] of these `rows` of a split."""
+    def statistics(self, split: Split, rows: Ints, logits: Floats, found: Found | None) -> Arrays:
+        """Return what the node reports about the model's output for these `rows` of a split."""
         data = encoded_split(self.state, split)
-        reported: Arrays = {"confusion": data.statistics(self.task, rows, logits, data.labels)}
+        counts = data.statistics(self.task, rows, logits, data.labels, found)
+        reported: Arrays = {"confusion": counts}
         if data.noise_rate:
             true = data.statistics(self.task, rows, logits, data.true_labels)
             if self.has_owner:
@@ -116,6 +136,11 @@ class Node(ABC):
             elif self.hides_nothing and split == "test":
                 reported["true_confusion"] = true
         return reported
+
+    def _part(self, datasets: list[DataSet], node: int, nodes: int, protect: Protect) -> Part:
+        """Return the node's rows: examples, or if the task finds aspects, windows of texts."""
+        part_of = marked_part if self.task.finds_aspects else node_part
+        return part_of(datasets, node, nodes, protect)
 
 
 class OwnedNode(Node):
@@ -133,7 +158,7 @@ class OwnedNode(Node):
         if config.data_rules == 1:
             reading, hold_out = with_hidden_rows(reading), "by-count"
         dataset = replace(dataset_at(config.data, reading, hold_out), name=name or "node")
-        return Shard(dataset.name, None, "own", [dataset], node_part([dataset], 0, 1, protect))
+        return Shard(dataset.name, None, "own", [dataset], self._part([dataset], 0, 1, protect))
 
     def secret(self) -> bytes:
         return secret_of(self.options)
@@ -184,11 +209,6 @@ class SimulatedNode(Node):
         held = [one for one in datasets if one.name in part]
         return Shard(f"node-{node + 1:0{len(str(nodes))}}", nodes, source, held, part)
 
-    def _part(
-        self, datasets: list[DataSet], node: int, nodes: int, protect: Protect
-    ) -> dict[str, Splits]:
-        return node_part(datasets, node, nodes, protect)
-
     def secret(self) -> bytes:
         return f"seed {self._settings.seed}".encode()
 
@@ -204,13 +224,11 @@ class AuditedNode(SimulatedNode):
 
     hides_nothing = False
 
-    def _part(
-        self, datasets: list[DataSet], node: int, nodes: int, protect: Protect
-    ) -> dict[str, Splits]:
+    def _part(self, datasets: list[DataSet], node: int, nodes: int, protect: Protect) -> Part:
         """Protection comes last here, so that every row of the audit has the same examples."""
         most = int(self.context.node_config[AUDITED_EXAMPLES])
         sizes = dict.fromkeys(SPLITS, math.ceil(most * HELD_OUT_SHARE)) | {"train": most}
         return {
-            name: protect({split: held[: sizes[split]] for split, held in splits.items()})
-            for name, splits in node_part(datasets, node, nodes).items()
+            name: protect({split: [*held[: sizes[split]]] for split, held in splits.items()})
+            for name, splits in super()._part(datasets, node, nodes, dict).items()
         }

@@ -36,6 +36,11 @@ _SENT = {
     kinds.MODEL: "an answer to the model's offer, and a receipt for each piece that it takes",
     kinds.SHUTDOWN: "a receipt for the farewell",
 }
+_ALSO_SENT = {  # In a run that finds aspects.
+    kinds.HELLO: "whether it marks opinions and every aspect",
+    **dict.fromkeys((kinds.INPUTS, kinds.TRAIN), "the places of their aspects and opinions"),
+    **dict.fromkeys((kinds.EVALUATE, kinds.SCORE), "counts of the aspects found"),
+}
 
 
 def log_what_is_sent(node: Node, message: Message, reply: Message) -> None:
@@ -54,6 +59,8 @@ def log_what_is_sent(node: Node, message: Message, reply: Message) -> None:
         what = what.format(split=fields.get("split"), **rows)
     if kind == kinds.HELLO and not node.options.has_private_labels:
         what += " and of skipped rows"
+    if node.task.finds_aspects and kind in _ALSO_SENT:
+        what += f", and {_ALSO_SENT[kind]}"
     events.log(f"Sending {what} ({decimal(records.size(reply.content))})")
 
 

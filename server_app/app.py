@@ -37,7 +37,7 @@ def create_server_app(components: Components) -> ServerApp:
         else:
             nodes = SimulatedNodes(grid, settings.federation, mode.rules)
         with printing_events():
-            run(mode, Federation(nodes, components.task))
+            run(mode, Federation(nodes, components.task_for(settings.model.find_aspects)))
 
     return server_app
 

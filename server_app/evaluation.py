@@ -1,7 +1,7 @@
 """Adds up the statistics that nodes report for one split, and turns them into scores."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -19,10 +19,13 @@ class _Part(NamedTuple):
 
 
 class Evaluation:
-    """The statistics of the nodes that have answered for all of their examples in `split`."""
+    """The statistics of the nodes that have answered for all of their examples in `split`.
 
-    def __init__(self, federation: Federation, split: Split) -> None:
-        self._federation, self._split = federation, split
+    Found aspects are scored at `threshold`, or without one, at the best for these statistics.
+    """
+
+    def __init__(self, federation: Federation, split: Split, threshold: float | None) -> None:
+        self._federation, self._split, self._threshold = federation, split, threshold
         self._reported: dict[_Part, Ints] = {}  # For the labels as the nodes report them.
         self._true: dict[_Part, Ints] = {}
         self._attention: dict[str, Floats] = {}
@@ -68,20 +71,31 @@ class Evaluation:
         return self._scores(self._true, lambda part: part.dataset, noisy=False)
 
     def mean_attention(self, node: str) -> list[float] | None:
-        if node not in self._attention:
+        if node not in self._attention or not self._units[node]:
             return None
         return [float(total / self._units[node]) for total in self._attention[node]]
 
     def _scores(
         self, counts: Mapping[_Part, Ints], group: Callable[[_Part], str], noisy: bool
     ) -> dict[str, Scores]:
-        groups: dict[str, list[_Part]] = {}
-        for part in counts:
-            groups.setdefault(group(part), []).append(part)
+        task, threshold = self._federation.task, self._threshold
+        if threshold is None:
+            datasets = self._grouped(counts, lambda part: part.dataset).values()
+            threshold = task.best_threshold(
+                [np.sum([counts[p] for p in one], 0) for one in datasets]
+            )
         return {
-            name: self._federation.task.scores(
+            name: task.scores(
                 [counts[part] for part in parts],
                 [self._federation.noise_rate(part.node) * noisy for part in parts],
+                threshold,
             )
-            for name, parts in sorted(groups.items())
+            for name, parts in sorted(self._grouped(counts, group).items())
         }
+
+    @staticmethod
+    def _grouped(parts: Iterable[_Part], group: Callable[[_Part], str]) -> dict[str, list[_Part]]:
+        groups: dict[str, list[_Part]] = {}
+        for part in parts:
+            groups.setdefault(group(part), []).append(part)
+        return groups

@@ -38,7 +38,7 @@ class Federation:
 
     def register(self, known: dict[str, Member] | None = None) -> None:
         """Wait for the nodes to introduce themselves, unless they are `known` from before."""
-        self.manager.members = known or register_nodes(self.manager)
+        self.manager.members = known or register_nodes(self.manager, self.task.finds_aspects)
         self._follow_members()
 
     def encode(self, kind: str, content: RecordDict) -> None:

@@ -10,7 +10,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from absa_fl.runs.schema import Epoch
 from absa_fl.tasks.calibration import Calibration
-from absa_fl.tasks.metrics import Scores
+from absa_fl.tasks.metrics import ExtractionScores, Scores
+from absa_fl.tasks.span_metrics import USUAL_THRESHOLD
 
 _CURVE_POINTS = 60
 
@@ -46,6 +47,13 @@ class TrainingHistory(BaseModel):
         return reduce(lambda best, epoch: epoch if epoch.beats(best) else best, self.epochs)
 
     @property
+    def threshold(self) -> float:
+        """The least confidence of a found aspect, as the best epoch's dev data has chosen it."""
+        dev = self.best.dev.values() if self.epochs else ()
+        chosen = (one.threshold for one in dev if isinstance(one, ExtractionScores))
+        return next(chosen, USUAL_THRESHOLD)
+
+    @property
     def mean_epoch_loss(self) -> float:
         return self.epoch_loss / max(self.epoch_examples, 1)
 
@@ -68,7 +76,7 @@ class TrainingHistory(BaseModel):
             epoch=len(self.epochs) + 1,
             step=step,
             loss=self.mean_epoch_loss,
-            mean_dev_f1=fmean(scores.macro_f1 for scores in dev.values()) if dev else None,
+            mean_dev_f1=fmean(scores.f1 for scores in dev.values()) if dev else None,
             dev=dev,
         )
         self.epochs.append(epoch)

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from absa_fl.data.example import Split
 from absa_fl.errors import Interrupted
 from absa_fl.runs.events import EpochFinished, StepFinished
 from absa_fl.runs.folder import RunFolder
@@ -59,6 +60,11 @@ class Training(ABC):
 
     def finish(self) -> None:  # noqa: B027
         """Put the trained weights into the model, if the mode keeps them elsewhere."""
+
+    def new_evaluation(self, split: Split) -> Evaluation:
+        """Dev data chooses its own threshold, and test data gets that of the best epoch."""
+        threshold = self.state.history.threshold if split == "test" else None
+        return Evaluation(self.federation, split, threshold)
 
     def run(self) -> None:
         """Train to the last step, and then go back to the weights of the best epoch."""

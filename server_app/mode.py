@@ -27,11 +27,13 @@ class Mode(ABC):
 
     rules: NodeRules  # Which nodes may take part, and how few.
     server_sees: str  # What the server can learn, as the run tells its user.
+    also_when_finding: str  # What it learns beyond that with `--find-aspects`.
     may_exceed_a_message: bool  # Whether these settings can make a message too large.
 
     def __init__(self, settings: Settings, components: Components) -> None:
         # `build_model` fills in the encoder's revision and the precision that `auto` chose.
         self.settings, self.components = settings, components
+        self.task = components.task_for(settings.model.find_aspects)
 
     @abstractmethod
     def check_device(self) -> CheckedDevice:

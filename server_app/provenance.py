@@ -2,8 +2,10 @@
 
 from dataclasses import replace
 
+from absa_fl.config.manifest import Extraction
 from absa_fl.config.settings import Settings
 from absa_fl.data.training_texts import TrainingTexts
+from absa_fl.errors import AbsaError
 from absa_fl.model.bundle import ModelBundle
 from server_app.federation import Federation
 
@@ -16,6 +18,27 @@ _OTHER_RULE = (
     "from these files, a few of its training examples are now in dev or test. "
     'hold-out = "by-count" in a config keeps its rule.'
 )
+
+
+def check_marks(bundle: ModelBundle, federation: Federation) -> None:
+    """Refuse to learn what is an aspect if nothing shows what is none."""
+    marks = [node.marks for node in federation.nodes.values() if node.marks]
+    if marks and not (bundle.extraction or any(one.complete for one in marks)):
+        raise AbsaError(
+            "Every data set has incomplete marks, so none can show which words are no aspect. Add "
+            "one that marks every aspect, or --start-from a model that finds aspects."
+        )
+
+
+def with_extraction(bundle: ModelBundle, federation: Federation, threshold: float) -> ModelBundle:
+    """Record what a model that finds aspects has learnt, which is always from single sentences."""
+    opinions = any(node.marks and node.marks.opinions for node in federation.nodes.values())
+    opinions |= bool(bundle.extraction and bundle.extraction.opinions)
+    return replace(
+        bundle,
+        extraction=Extraction(threshold=threshold, opinions=opinions),
+        learnt_from=TrainingTexts(absent_aspects=False, whole_reviews=False),
+    )
 
 
 def with_provenance(bundle: ModelBundle, settings: Settings, federation: Federation) -> ModelBundle:

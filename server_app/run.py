@@ -11,7 +11,7 @@ from absa_fl.runtime import events, interrupt
 from absa_fl.runtime.allocator import tune_allocator
 from server_app.federation import Federation
 from server_app.mode import Mode
-from server_app.provenance import hold_out_warnings, with_provenance
+from server_app.provenance import check_marks, hold_out_warnings, with_extraction, with_provenance
 from server_app.reporting import announce, results
 
 _LESS_MEMORY = (
@@ -55,6 +55,7 @@ def _train(mode: Mode, federation: Federation, folder: RunFolder) -> None:
     if model_first:
         _register_nodes(mode, federation, folder)
     training = mode.start_training(bundle, federation, folder.checkpoint)
+    check_marks(bundle, federation)
     mode.settings = settings = mode.settings.updated(nodes=len(federation.nodes))
     announce.model(settings, bundle, training)
     warnings = results.tokenizer_warnings(federation) + mode.warnings(federation.nodes)
@@ -80,6 +81,8 @@ def _train(mode: Mode, federation: Federation, folder: RunFolder) -> None:
         if calibration:
             bundle = replace(bundle, temperature=calibration.temperature)
         bundle = with_provenance(bundle, settings, federation)
+        if settings.model.find_aspects:
+            bundle = with_extraction(bundle, federation, training.state.history.threshold)
         bundle.save(folder.model, settings.preset, settings.model.memory)
         write_results(folder, results.collect(mode, bundle, training, test, calibration, warnings))
 

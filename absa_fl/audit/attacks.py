@@ -20,6 +20,7 @@ from absa_fl.privacy import secagg_masks
 from absa_fl.privacy.secagg_masks import MaskGenerator
 from absa_fl.protocol import kinds
 from absa_fl.protocol.secure import Round, Shares
+from absa_fl.tasks.extraction import Statistics
 
 _STANDS_OUT = 5  # Standard deviations above the vocabulary's mean. Chance reaches about four.
 
@@ -45,7 +46,9 @@ def attack(exchanges: Sequence[Exchange], encoder: Any, draw_masks: MaskGenerato
             "gradients": list(gradient_labels(exchanges)),
             "confusion counts": list(commonest_labels(exchanges)),
             # The sum comes first, so a node's own update, where it can be read, overrules it.
-            "the head's bias": [(u.source, int(u.weights["head.bias"].argmax())) for u in updates],
+            "the head's bias": [
+                (u.source, [int(u.weights["head.bias"].argmax())]) for u in updates
+            ],
         },
     )
 
@@ -62,22 +65,30 @@ def token_ids(exchanges: Sequence[Exchange]) -> Iterator[tuple[Source, list[int]
     return ((source, inputs.tokens.tolist()) for source, inputs in sent_inputs(exchanges))
 
 
-def gradient_labels(exchanges: Sequence[Exchange]) -> Iterator[tuple[Source, int]]:
-    """Read each label from its gradient, softmax(o) - one-hot, which is lowest at the label."""
+def gradient_labels(exchanges: Sequence[Exchange]) -> Iterator[tuple[Source, list[int]]]:
+    """Read each label from its gradient, softmax(o) - one-hot, which is lowest at the label.
+
+    A row's inputs say which of its units are aspects.
+    """
+    main_units = {source: inputs.main_units for source, inputs in sent_inputs(exchanges)}
     for one in exchanges:
         if len(one.answer.get("gradient", ())):
             labels = one.answer["gradient"].argmin(axis=1)
-            for row, label in zip(one.asked["loss_rows"].tolist(), labels.tolist(), strict=True):
-                yield Source((one.node,), row), label
+            for row in one.asked["loss_rows"].tolist():
+                main = main_units[source := Source((one.node,), row)]
+                own, labels = np.split(labels, [len(main)])
+                yield source, own[main].tolist()
 
 
-def commonest_labels(exchanges: Sequence[Exchange]) -> Iterator[tuple[Source, int]]:
+def commonest_labels(exchanges: Sequence[Exchange]) -> Iterator[tuple[Source, list[int]]]:
     """Guess, for all of a node's examples, the commonest label in its dev and test data."""
     counts: dict[int, Ints] = {}
     for one in exchanges:
         if "confusion" in one.answer:
-            counts[one.node] = counts.get(one.node, 0) + one.answer["confusion"].sum(axis=(0, 2))
-    return ((Source((node,)), int(total.argmax())) for node, total in counts.items())
+            told = one.answer["confusion"].sum(axis=0)
+            confusion = Statistics.of(told).confusion if told.ndim == 1 else told
+            counts[one.node] = counts.get(one.node, 0) + confusion.sum(axis=1)
+    return ((Source((node,)), [int(total.argmax())]) for node, total in counts.items())
 
 
 def changed_rows(update: ReadableUpdate, vocabulary: int) -> list[int]:

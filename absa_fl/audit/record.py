@@ -63,4 +63,5 @@ class Findings:
     """Each list holds one attack's claims."""
 
     tokens: dict[str, list[tuple[Source, list[int]]]] = field(default_factory=dict)
-    labels: dict[str, list[tuple[Source, int]]] = field(default_factory=dict)
+    # A claim has the label of each aspect of its row, or one label for all aspects.
+    labels: dict[str, list[tuple[Source, list[int]]]] = field(default_factory=dict)

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import cycle
 from typing import Any
 from zlib import crc32
 
@@ -14,6 +15,7 @@ from absa_fl.audit.attacks import sent_inputs
 from absa_fl.audit.record import Exchange, Findings, Place, Source
 from absa_fl.audit.results import Leak, ShownExample
 from absa_fl.data.example import Example
+from absa_fl.data.marked_text import Labelled, polarity_examples
 from absa_fl.features.encoding import Featurizer
 from absa_fl.privacy.redaction import Redactor
 from absa_fl.tasks.polarity import POLARITY
@@ -28,7 +30,7 @@ _GUESSED_TOKENS = 50
 class TrueExamples:
     """One node's training examples as they are in its files, in the order of its rows."""
 
-    examples: list[Example]
+    examples: list[Labelled]
     seed: int  # Of its order in secure mode.
 
 
@@ -47,9 +49,14 @@ class AttackScorer:
             for row, example in enumerate(held.examples)
         }
         self._tokens = {
-            place: set(self._tokenizer.encode(example.text, example.aspect).ids)
+            place: set(self._tokenizer.encode(*_texts(example)).ids)
             for place, example in self._true.items()
         }
+        self._labels = {
+            place: [one.label for one in polarity_examples([example])]
+            for place, example in self._true.items()
+        }
+        self._aspects = max(sum(map(len, self._labels.values())), 1)
         self._words = {place: self._words_of(one.text) for place, one in self._true.items()}
 
     def score(self, findings: Findings) -> Leak:
@@ -60,7 +67,7 @@ class AttackScorer:
             for name, claims in findings.labels.items()
         }
         right = {
-            name: sum(self._true[place].label == label for place, label in labels.items())
+            name: sum(self._right(place, claimed) for place, claimed in labels.items())
             for name, labels in guesses.items()
         }
         best, total = max(right, key=right.__getitem__), len(self._true)
@@ -68,31 +75,38 @@ class AttackScorer:
         words, first_words = self._vocabulary(findings)
         return Leak(
             text=len(recovered) / total,
-            labels=right[best] / total,
+            labels=right[best] / self._aspects,
             text_by_guessing=text_by_guessing,
             labels_by_guessing=labels_by_guessing,
             words=words,
             first_words=first_words,
             text_by_attack={name: len(one) / total for name, one in read.items()},
-            labels_by_attack={name: count / total for name, count in right.items()},
+            labels_by_attack={name: count / self._aspects for name, count in right.items()},
             examples=[
                 self._example(place, recovered, guesses[best])
                 for place in map(self._shown, list(self._nodes)[:_SHOWN])
             ],
         )
 
+    def _right(self, place: Place, claimed: Sequence[int]) -> int:
+        return sum(true == label for true, label in zip(self._labels[place], cycle(claimed)))
+
     def _shown(self, node: int) -> Place:
         """Pick one of the node's examples, the same whatever order protection has put them in."""
         examples = self._nodes[node].examples
-        return node, examples.index(min(examples, key=lambda one: crc32(repr(one).encode())))
+        labelled = [one for one in examples if polarity_examples([one])] or examples
+        return node, examples.index(min(labelled, key=lambda one: crc32(repr(one).encode())))
 
     def _by_guessing(self) -> tuple[float, float]:
         """Return the text and labels that the commonest tokens and each commonest label give."""
-        labels = (Counter(e.label for e in held.examples) for held in self._nodes.values())
+        labels = (
+            Counter(e.label for e in polarity_examples(held.examples))
+            for held in self._nodes.values()
+        )
         counts = Counter(token for tokens in self._tokens.values() for token in sorted(tokens))
         guess = Source(tuple(self._nodes)), [id_ for id_, _ in counts.most_common(_GUESSED_TOKENS)]
-        right_labels, total = sum(max(one.values()) for one in labels), len(self._true)
-        return len(self._read([guess])) / total, right_labels / total
+        right_labels, total = sum(max(one.values(), default=0) for one in labels), len(self._true)
+        return len(self._read([guess])) / total, right_labels / self._aspects
 
     def score_redaction(
         self, leak: Leak, exchanges: Sequence[Exchange], redactor: Redactor
@@ -101,7 +115,7 @@ class AttackScorer:
         hidden = {
             place: {
                 _spaced(self._tokenizer.decode(self._tokenizer.encode(text[first:after]).ids))
-                for text in (example.text, example.aspect)
+                for text in _texts(example)
                 for first, after in redactor.spans(text)
             }
             - {" "}
@@ -171,15 +185,22 @@ class AttackScorer:
         return {word for word in words if self._featurizer.unknown_token not in word}
 
     def _example(
-        self, place: Place, recovered: Mapping[Place, list[int]], labels: Mapping[Place, int]
+        self, place: Place, recovered: Mapping[Place, list[int]], labels: Mapping[Place, list[int]]
     ) -> ShownExample:
-        true, classes = self._true[place], POLARITY.classes
+        def named(own: list[int]) -> str:
+            return ", ".join(POLARITY.classes[label] for label in own)
+
         return ShownExample(
-            text=true.text,
-            label=classes[true.label],
+            text=self._true[place].text,
+            label=named(self._labels[place]),
             text_read=self._tokenizer.decode(recovered[place]) if place in recovered else None,
-            label_read=classes[labels[place]] if place in labels else None,
+            label_read=named(labels[place]) if place in labels else None,
         )
+
+
+def _texts(row: Labelled) -> tuple[str, str] | tuple[str]:
+    """Return what the model reads of a row."""
+    return (row.text, row.aspect) if isinstance(row, Example) else (row.text,)
 
 
 def _spaced(text: str) -> str:

@@ -17,6 +17,7 @@ def audit(
         list[Path] | None, Option(help="Your own data set, as a file or folder. Repeatable.")
     ] = None,
     examples: Annotated[int, Option(help="The most that a node uses of a data set.")] = 200,
+    find_aspects: flags.FindAspects = False,
     redact: flags.Redact = False,
     redact_terms: flags.RedactTerms = None,
     label_epsilon: flags.LabelEpsilon = None,
@@ -32,6 +33,7 @@ def audit(
     encoding: flags.Encoding = None,
     sheet: flags.Sheet = None,
     hidden_rows: flags.HiddenRows = False,
+    incomplete_marks: flags.IncompleteMarks = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Show what a server could recover from your data in each mode. Nothing leaves this machine."""

@@ -7,11 +7,18 @@ from typer import Option
 
 from absa_fl.cli import flags
 from absa_fl.cli.output import JsonFlag, result_output
-from absa_fl.config.manifest import MANIFEST, Manifest, model_folder
+from absa_fl.config.manifest import (
+    MANIFEST,
+    Manifest,
+    check_finds_aspects,
+    check_threshold,
+    model_folder,
+)
 from absa_fl.config.memory_class import class_of
 from absa_fl.data.options import read_options
 from absa_fl.prediction.evaluation import evaluation, examples_in
-from absa_fl.prediction.results import FileScores
+from absa_fl.prediction.results import FileScores, FoundFileScores
+from absa_fl.prediction.span_evaluation import with_matches
 from absa_fl.report import tables
 from absa_fl.terminal import console
 
@@ -27,11 +34,13 @@ def evaluate(
     precision: flags.Precision = "fp32",
     memory_class: flags.MemoryClass = None,
     context: flags.Context = "auto",
+    threshold: flags.Threshold = None,
     columns: flags.Columns = None,
     labels: flags.Labels = None,
     encoding: flags.Encoding = None,
     sheet: flags.Sheet = None,
     hidden_rows: flags.HiddenRows = False,
+    incomplete_marks: flags.IncompleteMarks = False,
 ) -> None:
     """Score a model on labelled examples.
 
@@ -39,15 +48,24 @@ def evaluate(
     PATH is a labelled file, or a data folder, whose test split is scored.
     """
     options = read_options(
-        columns=columns, labels=labels, encoding=encoding, sheet=sheet, hidden_rows=hidden_rows
+        columns=columns,
+        labels=labels,
+        encoding=encoding,
+        sheet=sheet,
+        hidden_rows=hidden_rows,
+        incomplete_marks=incomplete_marks,
     )
     # A missing model is named further down, after any fault in the file.
     folder = model_folder(model)
-    rule = Manifest.read(folder).hold_out if (folder / MANIFEST).is_file() else "by-text"
-    labelled = examples_in(path, options, split, rule)
+    manifest = Manifest.read(folder) if (folder / MANIFEST).is_file() else None
+    rule, extraction = (manifest.hold_out, manifest.extraction) if manifest else ("by-text", None)
+    labelled = examples_in(path, options, split, rule, marked=bool(extraction))
     examples, skipped = labelled.examples, labelled.skipped
     Manifest.read(folder)
+    if check_threshold(threshold):
+        check_finds_aspects(extraction)
 
+    from absa_fl.prediction.finder import AspectFinder
     from absa_fl.prediction.predictor import Predictor
 
     with result_output(as_json) as emit:
@@ -55,6 +73,8 @@ def evaluate(
         with console.counting("Scoring", examples, len(examples)) as counted:
             probabilities = predictor.probabilities(counted)
         result = evaluation(labelled, probabilities, predictor)
+        if labelled.texts is not None:
+            result = with_matches(result, labelled.texts, AspectFinder(predictor.bundle, threshold))
         if not as_json:
             _show(result)
         if skipped:
@@ -76,3 +96,8 @@ def _show(result: FileScores) -> None:
         f"macro-F1 {tables.points(result.macro_f1)}. Confidence and accuracy differ by "
         f"{100 * result.calibration_error:.1f} points on average."
     )
+    if isinstance(result, FoundFileScores) and result.terms:
+        console.say(
+            f"\nThe aspects that it finds, with a confidence of {result.threshold:g} or more:\n"
+        )
+        console.show_table(*tables.matches(result))

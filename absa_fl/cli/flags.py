@@ -22,6 +22,10 @@ Context = Annotated[
     str,
     Option(help="What to read of a long text: sentence, text, or auto for what the model learnt."),
 ]
+Threshold = Annotated[
+    float | None,
+    Option(help="The least confidence of a found aspect, up to 1. Default: as dev data chose."),
+]
 MemoryClass = Annotated[str | None, Option(help="Your own memory module, as FILE.py:CLASS.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is at --out.")]
 Redact = Annotated[
@@ -61,6 +65,17 @@ HiddenRows = Annotated[
         help="Also read rows that a workbook hides or filters out.",
         rich_help_panel=_READING,
     ),
+]
+IncompleteMarks = Annotated[
+    bool,
+    Option(
+        "--incomplete-marks",
+        help="For finding aspects: the texts may have aspects that are not marked.",
+        rich_help_panel=_READING,
+    ),
+]
+FindAspects = Annotated[
+    bool, Option("--find-aspects", help="Also learn to find aspects and opinions, for `extract`.")
 ]
 Download = Annotated[
     bool, Option("--download", help="Fetch the benchmarks and the topic corpus (32 MB).")

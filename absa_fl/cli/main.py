@@ -13,6 +13,7 @@ from absa_fl.cli.audit import audit
 from absa_fl.cli.doctor import doctor
 from absa_fl.cli.evaluate import evaluate
 from absa_fl.cli.export import export
+from absa_fl.cli.extract import extract
 from absa_fl.cli.node import node
 from absa_fl.cli.predict import predict
 from absa_fl.cli.reproduce import reproduce
@@ -34,6 +35,7 @@ app.command()(simulate)
 app.command()(server)
 app.command()(node)
 app.command()(audit)
+app.command()(extract)
 app.command()(predict)
 app.command()(evaluate)
 app.command()(export)

@@ -69,6 +69,7 @@ def node(
     encoding: flags.Encoding = None,
     sheet: flags.Sheet = None,
     hidden_rows: flags.HiddenRows = False,
+    incomplete_marks: flags.IncompleteMarks = False,
 ) -> None:
     """Take part in a federation with your own data.
 
@@ -88,7 +89,7 @@ def node(
     given |= {"redact": redact, "redact-terms": redact_terms, "label-epsilon": label_epsilon}
     given |= {"min-peers": min_peers, "min-weight": min_weight, "secret": secret}
     given |= {"min-round-examples": min_round_examples, "data-rules": data_rules}
-    given |= {"hidden-rows": hidden_rows}
+    given |= {"hidden-rows": hidden_rows, "incomplete-marks": incomplete_marks}
     given |= {"columns": columns, "labels": labels, "encoding": encoding, "sheet": sheet}
 
     from absa_fl.deployment.invitation import Invitation

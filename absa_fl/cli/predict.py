@@ -1,6 +1,5 @@
 """`absa-fl predict`."""
 
-import io
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
@@ -9,31 +8,28 @@ from typing import Annotated, TextIO
 
 from typer import Argument, Option
 
-from absa_fl.cli import flags
+from absa_fl.cli import flags, result_files
 from absa_fl.cli.output import JsonFlag, result_output
-from absa_fl.config.manifest import MANIFEST, Manifest, model_files, model_folder
+from absa_fl.config.manifest import Manifest, model_folder
 from absa_fl.config.memory_class import class_of, source_file
-from absa_fl.data.labelled import Lines, name_lines
+from absa_fl.data.labelled import Lines
 from absa_fl.data.options import ReadOptions, read_options
-from absa_fl.data.rows import Row, check_length
+from absa_fl.data.rows import Row
 from absa_fl.data.source import PAIRS, REVIEWS, Source
 from absa_fl.errors import AbsaError
 from absa_fl.prediction import writers
-from absa_fl.prediction.notes import REMEDIES, UNREADABLE
+from absa_fl.prediction.notes import UNREADABLE
 from absa_fl.prediction.results import Prediction
 from absa_fl.prediction.summary import AspectSummary
-from absa_fl.storage.files import replacing
 from absa_fl.storage.outputs import check_files
 from absa_fl.terminal import console
 from absa_fl.terminal.predictions import show_predictions, show_summary
-
-_FORMATS = (".csv", ".json", ".jsonl")
 
 
 def predict(
     model: Path,
     file: Annotated[Path | None, Argument()] = None,
-    text: Annotated[str | None, Option(help="One text, in place of a file.")] = None,
+    text: result_files.Text = None,
     aspect: Annotated[
         list[str] | None, Option(help="The term to judge in --text. Repeatable.")
     ] = None,
@@ -49,11 +45,11 @@ def predict(
         Option("--absent-aspects", help="Score an aspect that its text lacks, with any model."),
     ] = False,
     context: flags.Context = "auto",
-    out: Annotated[Path | None, Option(help="Write a .csv, .json or .jsonl file.")] = None,
+    out: result_files.Out = None,
     summary: Annotated[Path | None, Option(help="Write the sums of --aspects as CSV.")] = None,
     overwrite: flags.Overwrite = False,
     as_json: JsonFlag = False,
-    as_csv: Annotated[bool, Option("--csv", help="Print the results as CSV.")] = False,
+    as_csv: result_files.CsvFlag = False,
     device: flags.Device = "auto",
     precision: flags.Precision = "fp32",
     memory_class: flags.MemoryClass = None,
@@ -68,11 +64,10 @@ def predict(
     FILE has texts and their aspects, or with --aspects, plain reviews.
     """
     sums = None if aspects is None else AspectSummary(aspects)
-    form = _output_form(out, as_json, as_csv)
+    form = result_files.output_form(out, as_json, as_csv)
     if summary and not sums:
         raise AbsaError("--summary needs --aspects.")
-    # A missing model is named further down, after any fault in the reviews.
-    stored = model_files(model) if (model_folder(model) / MANIFEST).is_file() else []
+    stored = result_files.stored_files(model)
     check_files([out, summary], [file, source_file(memory_class), *stored], overwrite)
     options = read_options(columns=columns, encoding=encoding, sheet=sheet, hidden_rows=hidden_rows)
     rows = _rows(file, text, aspect or [], sums is not None, options)
@@ -101,34 +96,22 @@ def predict(
             results = stack.enter_context(console.counting("Explaining", results, total, every=1))
         results = _noting(results, notes, by_aspect=not file)
         if form:
-            _write(form, results, _open(out, stack) if out else _utf8(stdout), sums, explain)
+            stream = result_files.open_result(out, stack) if out else result_files.in_utf8(stdout)
+            _write(form, results, stream, sums, explain)
         elif sums and file and not explain:
             sum(1 for _ in results)
         else:
             show_predictions(results, explain)
         if summary and sums:
-            writers.write_summary_csv(sums.result(), _open(summary, stack))
+            writers.write_summary_csv(sums.result(), result_files.open_result(summary, stack))
 
     with result_output(as_json or as_csv):
         notes |= {f"skipped, {why}": at for why, at in sums.skipped.items()} if sums else {}
-        for note, lines in notes.items():
-            remedies = [remedy for reason, remedy in REMEDIES.items() if note.endswith(reason)]
-            said = f"{note}: {name_lines(lines)}." if file else f"{note}."
-            console.warn(" ".join([said, *remedies]))
+        result_files.warn_of(notes, with_lines=bool(file))
         if sums and not as_json:
             show_summary(sums.result())
         if saved := [str(target) for target in (out, summary) if target]:
             console.say(f"Saved in {' and '.join(saved)}.")
-
-
-def _output_form(out: Path | None, as_json: bool, as_csv: bool) -> str:
-    if sum((bool(out), as_json, as_csv)) > 1:
-        raise AbsaError(
-            "Give one of --out, --json and --csv. The extension of --out sets its form."
-        )
-    if out and out.suffix.lower() not in _FORMATS:
-        raise AbsaError(f"{out}: give --out a file that ends in {', '.join(_FORMATS)}.")
-    return out.suffix.lower() if out else ".json" * as_json + ".csv" * as_csv
 
 
 def _rows(
@@ -141,25 +124,8 @@ def _rows(
             "Give a FILE, or --text with --aspect. To look for aspects in either, use --aspects."
         )
     for flag, value in [("--text", text), *(("--aspect", term) for term in terms)]:
-        if not value.strip():
-            raise AbsaError(f"{flag} is empty. Give it some words.")
-        if any("\ud800" <= character <= "\udfff" for character in value):
-            raise AbsaError(f"{flag} is not valid UTF-8. Set the terminal's encoding to UTF-8.")
-        check_length(flag, value)
+        result_files.check_words(flag, value)
     return [Row(1, text, term) for term in terms or [""]]
-
-
-def _open(file: Path, stack: ExitStack) -> TextIO:
-    # Without a byte-order mark, Excel misreads accents in a CSV file.
-    encoding = "utf-8" if file.suffix.lower().startswith(".json") else "utf-8-sig"
-    partial = stack.enter_context(replacing(file))
-    return stack.enter_context(partial.open("w", encoding=encoding, newline=""))
-
-
-def _utf8(stdout: TextIO) -> TextIO:
-    if isinstance(stdout, io.TextIOWrapper):
-        stdout.reconfigure(encoding="utf-8", newline="")
-    return stdout
 
 
 def _write(

@@ -15,9 +15,11 @@ from absa_fl.config.presets import PRESETS
 
 def _shared(
     preset: Annotated[
-        str | None, Option(help=f"{', '.join(PRESETS)}. Default: best on own data, else paper.")
+        str | None,
+        Option(help=f"{', '.join(PRESETS)}. Default: best, or for the papers' task, paper."),
     ] = None,
     config: Annotated[Path | None, Option(help="A TOML file of settings. Flags win.")] = None,
+    find_aspects: flags.FindAspects = False,
     compare_alone: Annotated[
         bool, Option("--compare-alone", help="Also train on each data set alone, and compare.")
     ] = False,

@@ -28,6 +28,7 @@ def simulate(
     encoding: flags.Encoding = None,
     sheet: flags.Sheet = None,
     hidden_rows: flags.HiddenRows = False,
+    incomplete_marks: flags.IncompleteMarks = False,
     redact: flags.Redact = False,
     redact_terms: flags.RedactTerms = None,
     label_epsilon: flags.LabelEpsilon = None,

@@ -23,7 +23,7 @@ from absa_fl.config.settings import (
 )
 from absa_fl.data.example import HELD_OUT_SHARE
 from absa_fl.data.options import ReadOptions, dataset_name
-from absa_fl.privacy.options import MIN_PEERS, ModeName
+from absa_fl.privacy.options import MIN_PEERS, NO_NOISE_ON_SPANS, ModeName
 from absa_fl.validation import AnyCase, Real, Whole, key_of
 
 _SomeSection = TypeVar("_SomeSection", bound=Section)
@@ -92,6 +92,7 @@ class FlatSettings(
                 )
         if self.deployed:
             self._check_deployed()
+        self._check_finding()
         self._check_data()
         if self.mode == "secure":
             self._check_secure()
@@ -99,11 +100,17 @@ class FlatSettings(
             raise ValueError(f"{key_of(given[0])} is for secure mode; drop it, or set that mode")
         return self
 
+    def _check_finding(self) -> None:
+        if self.find_aspects and self.label_epsilon:
+            raise ValueError(NO_NOISE_ON_SPANS.rstrip("."))
+        if self.find_aspects and self.pooling != "aspect":
+            raise ValueError("find-aspects needs aspect pooling; drop pooling")
+
     def _check_deployed(self) -> None:
         if self.data or self.options_for("") != ReadOptions():
             raise ValueError(
-                "data, columns, labels, encoding, sheet and hidden-rows are each node's own; "
-                "give them to `absa-fl node`"
+                "data, columns, labels, encoding, sheet, incomplete-marks and hidden-rows are each "
+                "node's own; give them to `absa-fl node`"
             )
         if self.benchmark or self.dev_share != HELD_OUT_SHARE:
             raise ValueError("benchmark and dev-share are for simulations; a node has its own data")
@@ -118,7 +125,8 @@ class FlatSettings(
             raise ValueError("data and benchmark exclude each other; give one of them")
         if not (self.data or self.resume) and self.options_for("") != ReadOptions():
             raise ValueError(
-                "columns, labels, encoding, sheet and hidden-rows are for your own files; add data"
+                "columns, labels, encoding, sheet, incomplete-marks and hidden-rows are for your "
+                "own files; add data"
             )
         names = [dataset_name(path) for path in self.data]
         if unknown := [name for name in self.reading if name not in names]:

@@ -13,13 +13,22 @@ from absa_fl.storage.files import sha256_of
 from absa_fl.storage.outputs import check_nameable
 from absa_fl.storage.versioned import read_json
 
-FORMAT_VERSION = 2  # Version 1 lacks `learnt_from` and `hold_out`, and so has their defaults.
+# Version 2 lacks `extraction`, and version 1 also `learnt_from` and `hold_out`.
+FORMAT_VERSION = 3
 
 MANIFEST, ENCODER, HEAD, TOPICS = "model.json", "encoder", "head.safetensors", "topics.safetensors"
 PARTIAL_MODEL = ".absa-fl-model."  # Begins the name of a model folder that is being written.
 REMEDY = "Copy the whole model folder again from the run that made it."
+_LOWEST_THRESHOLD = 0.01  # Below this, nearly every word would be an aspect.
 
 _Inside = Annotated[str, Field(pattern=r"^\w[\w.-]*(/\w[\w.-]*)*$")]  # A path within the folder.
+
+
+class Extraction(BaseModel):
+    """What a model that finds aspects has learnt beside its weights."""
+
+    threshold: float = Field(gt=0, le=1)  # The least confidence of an aspect, as dev data chose it.
+    opinions: bool  # Whether any training text had opinions. If none had, it gives none.
 
 
 class Manifest(BaseModel):
@@ -33,6 +42,7 @@ class Manifest(BaseModel):
     temperature: float = Field(gt=0, allow_inf_nan=False)
     learnt_from: TrainingTexts | None = None
     hold_out: HoldOut = "by-count"  # How its training divided the files.
+    extraction: Extraction | None = None  # It is None unless the model finds aspects.
     sha256: dict[_Inside, str]
 
     def write(self, folder: Path) -> None:
@@ -63,3 +73,21 @@ def model_files(folder: Path) -> list[Path]:
 def model_folder(folder: Path) -> Path:
     """Return the model folder in a run's `folder`, or else `folder` itself."""
     return folder / "model" if (folder / "model").is_dir() else folder
+
+
+def check_finds_aspects(extraction: Extraction | None) -> Extraction:
+    if extraction is None:
+        raise AbsaError(
+            "This model judges the aspects that you name, and cannot find any. Train one with "
+            "--find-aspects, which can --start-from this one."
+        )
+    return extraction
+
+
+def check_threshold(threshold: float | None) -> float | None:
+    is_number = isinstance(threshold, int | float)
+    if threshold is not None and not (is_number and _LOWEST_THRESHOLD <= threshold <= 1):
+        raise AbsaError(
+            f"The threshold is a confidence from {_LOWEST_THRESHOLD} to 1, and not {threshold!r}."
+        )
+    return threshold

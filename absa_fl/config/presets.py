@@ -38,6 +38,9 @@ _SECURE_RATE = 2.5e-4
 _SECURE_TUNED = {"quick": {"rank": 64, "learning_rate": 5e-4}}
 _SECURE_BATCHES = 3
 
+_FINDING: dict[str, dict[str, Any]] = {}
+_FINDING_SECURE: dict[str, dict[str, Any]] = {}
+
 
 def secure_defaults(preset: str) -> dict[str, Any]:
     return {
@@ -48,3 +51,8 @@ def secure_defaults(preset: str) -> dict[str, Any]:
         "batch_size": _SECURE_BATCHES * PRESETS[preset]["batch_size"],
         **_SECURE_TUNED.get(preset, {}),
     }
+
+
+def finding_defaults(preset: str, secure: bool) -> dict[str, Any]:
+    """Return what `--find-aspects` changes. An example is then a sentence with all its marks."""
+    return {"pooling": "aspect", **(_FINDING_SECURE if secure else _FINDING).get(preset, {})}

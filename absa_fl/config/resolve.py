@@ -6,11 +6,11 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from absa_fl.config.flat import FlatSettings
 from absa_fl.config.manifest import ENCODER, Manifest, model_folder
-from absa_fl.config.presets import PRESETS, secure_defaults
+from absa_fl.config.presets import PRESETS, finding_defaults, secure_defaults
 from absa_fl.config.settings import Settings
 from absa_fl.config.settings_file import (
     NOT_STORED,
@@ -117,7 +117,10 @@ def _validated(chosen: Mapping[str, Any], invited: int | None = None) -> FlatSet
     """Fill in the defaults that depend on other settings, and list every fault at once."""
     data = chosen.get("data")
     inherited = _inherited(chosen.get("start_from"))
-    usual = "best" if data or invited else "paper"
+    finds = _is_true(chosen.get("find_aspects", inherited.get("find_aspects")))
+    if finds:
+        inherited.pop("pooling", None)  # The weights suit either pooling.
+    usual = "best" if data or invited or finds else "paper"
     preset = lower_case(chosen.get("preset", inherited.pop("preset", usual)))
     faults = []
     if not isinstance(preset, str) or preset not in PRESETS:
@@ -130,8 +133,10 @@ def _validated(chosen: Mapping[str, Any], invited: int | None = None) -> FlatSet
     }
     if chosen.get("benchmark") and not invited:
         defaults["nodes"] = 1
-    if lower_case(chosen.get("mode")) == "secure":
+    if secure := lower_case(chosen.get("mode")) == "secure":
         defaults |= secure_defaults(preset)
+    if finds:
+        defaults |= finding_defaults(preset, secure)
     if "epochs" in chosen:
         defaults["min_steps"] = 0  # Whoever names a number of epochs means it.
     try:
@@ -149,10 +154,20 @@ def _validated(chosen: Mapping[str, Any], invited: int | None = None) -> FlatSet
     return flat
 
 
+def _is_true(value: object) -> bool:
+    """Read a switch as the settings will. A value that they refuse counts as off."""
+    try:
+        return TypeAdapter(bool).validate_python(value)
+    except ValidationError:
+        return False
+
+
 def _inherited(start_from: object) -> dict[str, Any]:
     """Return what an earlier model fixes: the architecture, and its preset as the default."""
     if not isinstance(start_from, str | Path):
         return {}
     folder = model_folder(Path(start_from).expanduser())
-    own = Manifest.read(folder).model_dump(include={"preset", "pooling", "max_length", "memory"})
+    manifest = Manifest.read(folder)
+    own = manifest.model_dump(include={"preset", "pooling", "max_length", "memory"})
+    own |= {"find_aspects": True} if manifest.extraction else {}
     return own | {"encoder": str((folder / ENCODER).resolve()), "topics": None}

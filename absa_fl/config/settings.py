@@ -105,6 +105,7 @@ class ModelSettings(Section):
 
     encoder: _EncoderName
     encoder_revision: Revision | None = None
+    find_aspects: bool = False
     pooling: Annotated[Pooling, AnyCase]
     max_length: Whole = Field(default=128, ge=16, le=8192)
     memory: Annotated[Memory, AnyCase] = "pretrained"

@@ -16,9 +16,9 @@ from absa_fl.storage.versioned import check_version
 from absa_fl.validation import by_field, key_of
 
 SETTINGS_FILE = "settings.toml"
-# Version 2 lacks hold-out. Version 1 also lacks hidden-rows, data-rules, encoder-revision and
-# precision-chosen-on.
-FORMAT_VERSION = 3
+# Version 3 lacks find-aspects and incomplete-marks. Version 2 also lacks hold-out, and version 1
+# hidden-rows, data-rules, encoder-revision and precision-chosen-on.
+FORMAT_VERSION = 4
 NOT_STORED = {"out", "resume", "overwrite"}
 
 _ALWAYS_STORED = (

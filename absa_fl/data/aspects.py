@@ -18,6 +18,7 @@ _UNSPACED = "".join(
 _LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}]--[[{_UNSPACED}\p{{VS}}]--\p{{scx=Latin}}]]"
 _INSIDE_A_WORD = regex.compile(rf"(?V1)(?<={_LETTER}){_LETTER}")
 _WORD = regex.compile(rf"(?V1){_LETTER}+(?:['\u2019]{_LETTER}+)*|(?![\s\p{{P}}])\X")
+_WORD_OR_SIGN = regex.compile(rf"(?V1){_LETTER}+|(?!\s)\X")
 
 
 def words(text: str) -> list[Span]:
@@ -26,6 +27,11 @@ def words(text: str) -> list[Span]:
     An emoji is a word, and so is each character of a script without spaces.
     """
     return [match.span() for match in _WORD.finditer(text)]
+
+
+def words_and_signs(text: str, start: int = 0, end: int | None = None) -> list[Span]:
+    """Do as `words`, but count each punctuation mark too, even an apostrophe inside a word."""
+    return [match.span() for match in _WORD_OR_SIGN.finditer(text, start, end)]
 
 
 def occurrences(text: str, aspect: str, ending: str = "") -> list[Span]:

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from absa_fl.data.example import HELD_OUT_SHARE, SPLITS, Example, Split
-from absa_fl.data.hold_out import HoldOut, Shares, Texts, examples_of, group_by_text, hold_out
+from absa_fl.data.hold_out import HoldOut, Item, Shares, Texts, examples_of, group_by_text, hold_out
 from absa_fl.data.labelled import LabelledFile, read_labelled
 from absa_fl.data.options import ReadOptions, dataset_name
 from absa_fl.data.pinned import BENCHMARKS, SAMPLE, is_present
@@ -18,11 +18,11 @@ from absa_fl.storage.files import sha256_of
 
 Source = Literal["own", "benchmarks", "sample"]
 Splits = dict[Split, list[Example]]
-# Takes all files of a data set at once. It must be hashable, as its results are kept.
-Protect = Callable[[Splits], Splits]
+# Takes all files of a data set at once, as examples or as marked texts, and returns the same kind.
+# It must be hashable, as its results are kept.
+Protect = Callable[[dict[Split, list[Any]]], dict[Split, list[Any]]]
 
-_KEPT_DATASETS = 8
-_Grouped = dict[Split, Texts]
+KEPT_DATASETS = 8
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,15 @@ class DataSet:
     options: ReadOptions = field(default_factory=ReadOptions)
     dev_share: float = HELD_OUT_SHARE
     hold_out: HoldOut = "by-text"
+    opinion_files: dict[Split, Path] = field(default_factory=dict)  # Only benchmarks have these.
+
+    def __hash__(self) -> int:
+        return hash(tuple(self.files.values()))
+
+    def digests(self) -> tuple[str, ...]:
+        """Digest the files. One that is missing or too large is left for its reader to refuse."""
+        files = (f for f in (*self.files.values(), *self.opinion_files.values()) if f.is_file())
+        return tuple(sha256_of(f) for f in files if f.stat().st_size <= MAX_FILE_BYTES)
 
 
 class FoundDataSets(NamedTuple):
@@ -71,16 +80,10 @@ def dataset_at(path: Path, options: ReadOptions, rule: HoldOut = "by-text") -> D
 
 def read_files(dataset: DataSet) -> dict[Split, LabelledFile]:
     files, options = tuple(dataset.files.values()), dataset.options.model_dump_json()
-    return dict(zip(dataset.files, _read_once(files, options, _digests(dataset)), strict=True))
+    return dict(zip(dataset.files, _read_once(files, options, dataset.digests()), strict=True))
 
 
-def _digests(dataset: DataSet) -> tuple[str, ...]:
-    """Digest the files. One that is missing or too large is left for its reader to refuse."""
-    files = dataset.files.values()
-    return tuple(sha256_of(f) for f in files if f.is_file() and f.stat().st_size <= MAX_FILE_BYTES)
-
-
-@lru_cache(maxsize=_KEPT_DATASETS)  # Simulated nodes share files and a process.
+@lru_cache(maxsize=KEPT_DATASETS)  # Simulated nodes share files and a process.
 def _read_once(files: tuple[Path, ...], options: str, _: tuple[str, ...]) -> list[LabelledFile]:
     return read_labelled(files, ReadOptions.model_validate_json(options))
 
@@ -88,31 +91,48 @@ def _read_once(files: tuple[Path, ...], options: str, _: tuple[str, ...]) -> lis
 def read_splits(dataset: DataSet, protect: Protect = dict) -> Splits:
     """Read a data set, and divide it into train, dev and test.
 
-    A split without a file takes its share of the training examples, in whole texts. With a dev
-    share of 0, a dev file is trained on too.
-
     `protect` comes first. A text's place follows its hash, and would betray a redacted word.
     """
-    splits = protect({split: list(read.examples) for split, read in read_files(dataset).items()})
+    files = read_files(dataset)
+    splits: Splits = protect({split: list(read.examples) for split, read in files.items()})
+    return divided(dataset, splits)
+
+
+def divided(dataset: DataSet, splits: dict[Split, list[Item]]) -> dict[Split, list[Item]]:
+    """Return all three splits, from the `splits` that have a file.
+
+    A split without a file takes its share of the training examples, in whole texts. With a dev
+    share of 0, a dev file is trained on too.
+    """
     shares: Shares = {"dev": dataset.dev_share, "test": HELD_OUT_SHARE}
     without_file = {split: share for split, share in shares.items() if split not in splits}
-    divided = hold_out(splits["train"], without_file, dataset.hold_out)
+    parts = hold_out(splits["train"], without_file, dataset.hold_out)
     if "dev" in splits and not dataset.dev_share:
-        divided["train"] += group_by_text(splits["dev"])
-        divided["dev"] = []
-    if not divided["train"]:
+        parts["train"] += group_by_text(splits["dev"])
+        parts["dev"] = []
+    if not parts["train"]:
         raise AbsaError(
             f"{dataset.files['train']} has too few sentences to divide into train, dev and test. "
             "Add examples."
         )
-    splits |= {split: examples_of(texts) for split, texts in divided.items()}
+    splits = splits | {split: examples_of(texts) for split, texts in parts.items()}
     return {split: splits[split] for split in SPLITS}
 
 
 def node_part(
     datasets: Sequence[DataSet], node: int, nodes: int, protect: Protect = dict
 ) -> dict[str, Splits]:
-    """Return the examples of one simulated `node`, of so many `nodes`, by data set.
+    """Return the examples of one simulated `node`, of so many `nodes`, by data set."""
+    return dealt(datasets, node, nodes, lambda one: _grouped_once(one, protect, one.digests()))
+
+
+def dealt(
+    datasets: Sequence[DataSet],
+    node: int,
+    nodes: int,
+    texts_of: Callable[[DataSet], dict[Split, Texts[Item]]],
+) -> dict[str, dict[Split, list[Item]]]:
+    """Return a node's share of each data set's texts.
 
     Data sets and nodes are paired off in turn until both have all been used. Nodes with the same
     data set are dealt its sentences like cards.
@@ -124,8 +144,7 @@ def node_part(
         if node not in holders:
             continue
         hand = slice(holders.index(node), None, len(holders))
-        grouped = _sentences_by_split(dataset, protect)
-        splits = {split: examples_of(sentences[hand]) for split, sentences in grouped.items()}
+        splits = {split: examples_of(texts[hand]) for split, texts in texts_of(dataset).items()}
         if not splits["train"]:
             raise AbsaError(
                 f"{dataset.name} has too few sentences for {len(holders)} nodes. Use fewer nodes."
@@ -134,20 +153,8 @@ def node_part(
     return part
 
 
-def _sentences_by_split(dataset: DataSet, protect: Protect) -> _Grouped:
-    files, options = tuple(dataset.files.items()), dataset.options.model_dump_json()
-    share, rule = dataset.dev_share, dataset.hold_out
-    return _grouped_once(files, options, share, rule, protect, _digests(dataset))
-
-
-@lru_cache(maxsize=_KEPT_DATASETS)  # Simulated nodes share data sets too.
+@lru_cache(maxsize=KEPT_DATASETS)  # Simulated nodes share data sets too.
 def _grouped_once(
-    files: tuple[tuple[Split, Path], ...],
-    options: str,
-    dev_share: float,
-    rule: HoldOut,
-    protect: Protect,
-    _: tuple[str, ...],
-) -> _Grouped:
-    dataset = DataSet("", dict(files), ReadOptions.model_validate_json(options), dev_share, rule)
+    dataset: DataSet, protect: Protect, _: tuple[str, ...]
+) -> dict[Split, Texts[Example]]:
     return {split: group_by_text(held) for split, held in read_splits(dataset, protect).items()}

@@ -1,21 +1,25 @@
 """What a Python program passes in, as rows. An item's place, from 1, stands in for its line."""
 
 import os
+import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
-from itertools import repeat
+from itertools import repeat, tee
 from pathlib import Path
 from typing import Any
 
+from absa_fl.data.annotated import AnnotatedText, Record
 from absa_fl.data.columns import Columns
 from absa_fl.data.formats.records import object_row
 from absa_fl.data.options import ReadOptions, Role
+from absa_fl.data.reviews import Review, other_columns, reviews_of
 from absa_fl.data.rows import Row, cell, check_length
-from absa_fl.data.source import LABELLED, PAIRS, REVIEWS, Source, record_rows
+from absa_fl.data.source import LABELLED, PAIRS, REVIEWS, Source, record_rows, record_texts
 from absa_fl.errors import AbsaError
 
 _FILE_HAS_ASPECTS = "A file names its own aspects. To look for some in it, use summarize."
+_FILE_NAME = re.compile(r"(?i)\S+\.(csv|tsv|txt|xlsx|xml|jsonl?)")  # A mistyped one is no review.
 
 
 def given_pairs(inputs: Any, aspect: Any, options: ReadOptions) -> Iterable[Row]:
@@ -51,13 +55,27 @@ def given_reviews(reviews: Any, options: ReadOptions) -> Iterable[Row]:
     return _rows(reviews, options, REVIEWS)
 
 
-def given_labelled(records: Any, options: ReadOptions) -> Iterable[Row]:
-    """Return the rows of labelled records, each of which is read as an object of a JSON file."""
+def given_whole_reviews(given: Any, options: ReadOptions) -> Iterator[Review]:
+    """Yield the reviews of `Model.extract`. A string is a file if it names one, and else a text."""
+    if isinstance(given, str) and not (_is_path(given) or _FILE_NAME.fullmatch(given)):
+        given = [given]
+    if isinstance(given, str | os.PathLike):
+        yield from reviews_of(Source(Path(given).expanduser(), options, REVIEWS))
+        return
+    roles = Columns("The input", options.columns, REVIEWS)
+    items, again = tee(items_of(given, "texts"))
+    for row, item in zip(_rows(items, options, REVIEWS), again, strict=True):
+        is_record = isinstance(item, Mapping)
+        yield Review(row, other_columns(Record.of(row.line, item), roles) if is_record else {})
+
+
+def given_labelled(records: Any, options: ReadOptions) -> Iterable[AnnotatedText]:
+    """Return the texts of labelled records, each of which is read as an object of a JSON file."""
     items = list(items_of(records, "records"))
     for place, item in enumerate(items, start=1):
         if not isinstance(item, Mapping):
             raise AbsaError(f"Input {place} should be a mapping with a text, aspect and label.")
-    return record_rows(items, options, LABELLED)
+    return record_texts(items, options, LABELLED)
 
 
 def items_of(given: Any, what: str) -> Iterable[Any]:

@@ -8,12 +8,14 @@ Models record their rule, so neither rule may change.
 
 import hashlib
 from collections.abc import Iterable, Sequence
-from typing import Literal
+from typing import Literal, TypeVar
 
 from absa_fl.data.example import HELD_OUT_SHARE, Example, Split
+from absa_fl.data.marked_text import MarkedText
 
 HoldOut = Literal["by-text", "by-count"]
-Texts = list[list[Example]]  # Each holds the examples of one text and of its copies.
+Item = TypeVar("Item", Example, MarkedText)
+Texts = list[list[Item]]  # Each holds the examples of one text and of its copies.
 Shares = dict[Split, float]  # Of the splits that have no file.
 
 
@@ -22,33 +24,33 @@ def sentence_key(text: str) -> str:
     return "".join(filter(str.isalnum, text.casefold())) or text
 
 
-def group_by_text(examples: Iterable[Example]) -> Texts:
+def group_by_text(examples: Iterable[Item]) -> Texts[Item]:
     """Group examples by text, in the order of a hash.
 
     So they are shuffled, and yet the same for every seed and number of nodes.
     """
-    groups: dict[bytes, list[Example]] = {}
+    groups: dict[bytes, list[Item]] = {}
     for example in examples:
         groups.setdefault(_digest(example), []).append(example)
     return [groups[key] for key in sorted(groups)]
 
 
-def examples_of(texts: Sequence[list[Example]]) -> list[Example]:
+def examples_of(texts: Sequence[list[Item]]) -> list[Item]:
     return [example for text in texts for example in text]
 
 
-def hold_out(examples: Sequence[Example], shares: Shares, rule: HoldOut) -> dict[Split, Texts]:
+def hold_out(examples: Sequence[Item], shares: Shares, rule: HoldOut) -> dict[Split, Texts[Item]]:
     """Divide `examples` into train and the splits of `shares`. No dev share moves the test."""
     return (_by_text if rule == "by-text" else _by_count)(group_by_text(examples), shares)
 
 
-def _by_text(texts: Texts, shares: Shares) -> dict[Split, Texts]:
+def _by_text(texts: Texts[Item], shares: Shares) -> dict[Split, Texts[Item]]:
     """Place each text between 0 and 1 by its hash, and give each split a fixed part of that range.
 
     Dev has 0 to 0.1 and test 0.1 to 0.2, and a larger dev split goes on from 0.2. That is about
     where the other rule draws them, so a change of rule moves few texts.
     """
-    divided: dict[Split, Texts] = {"train": [], **{split: [] for split in shares}}
+    divided: dict[Split, Texts[Item]] = {"train": [], **{split: [] for split in shares}}
     for text in texts:
         place = 1 - int.from_bytes(_digest(text[0])[:6]) / 2**48
         split: Split = "train"
@@ -68,17 +70,17 @@ def _by_text(texts: Texts, shares: Shares) -> dict[Split, Texts]:
     return divided
 
 
-def _by_count(texts: Texts, shares: Shares) -> dict[Split, Texts]:
+def _by_count(texts: Texts[Item], shares: Shares) -> dict[Split, Texts[Item]]:
     total = sum(map(len, texts))
 
-    def draw(share: float) -> Texts:
+    def draw(share: float) -> Texts[Item]:
         drawn, wanted = [], share * total
         while texts and wanted > 0:
             drawn.append(texts.pop())
             wanted -= len(drawn[-1])
         return drawn
 
-    divided: dict[Split, Texts] = {}
+    divided: dict[Split, Texts[Item]] = {}
     if "test" in shares:
         spared = draw(HELD_OUT_SHARE) if "dev" in shares else []
         divided["test"] = draw(shares["test"])
@@ -88,5 +90,5 @@ def _by_count(texts: Texts, shares: Shares) -> dict[Split, Texts]:
     return divided | {"train": texts}
 
 
-def _digest(example: Example) -> bytes:
+def _digest(example: Item) -> bytes:
     return hashlib.sha256(sentence_key(example.text).encode()).digest()

@@ -22,6 +22,7 @@ WORDS = {
 
 _SIGNED = dict(zip(("-1", "0", "1"), POLARITIES, strict=True))
 _REASONS = {"": "no label", "conflict": "conflict"}
+WITHOUT_POLARITY = tuple(_REASONS.values())  # An aspect with such a label is still an aspect.
 _ABSENT = {
     *(value.casefold() for value in NO_VALUE),
     *"none nan na n/a absent unmentioned".split(),

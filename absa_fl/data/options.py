@@ -54,6 +54,7 @@ class ReadOptions(BaseModel):
     encoding: Annotated[str, AfterValidator(_known_encoding)] | None = None
     sheet: str | None = None
     hidden_rows: bool = False
+    incomplete_marks: bool = False  # Whether its texts may have aspects that are not marked.
 
 
 def with_hidden_rows(options: ReadOptions) -> ReadOptions:

@@ -20,8 +20,17 @@ BENCHMARKS = {
     "REST14": ("semeval14/Restaurants_Train.xml.seg", "semeval14/Restaurants_Test_Gold.xml.seg"),
     "TWITTER": ("acl-14-short-data/train.raw", "acl-14-short-data/test.raw"),
 }
+# For `--find-aspects`: SemEval's whole train and test file, and the folder of ASTE's triplets.
+SPAN_BENCHMARKS = {
+    "LAP14": ("semeval14/Laptop_Train_v2.xml", "semeval14/Laptops_Test_Gold.xml", "aste_v2/14lap"),
+    "REST14": (
+        "semeval14/Restaurants_Train_v2.xml",
+        "semeval14/Restaurants_Test_Gold.xml",
+        "aste_v2/14res",
+    ),
+}
 
-Group = Literal["benchmarks", "topic_corpus"]
+Group = Literal["benchmarks", "spans", "topic_corpus"]
 
 
 @dataclass(frozen=True)

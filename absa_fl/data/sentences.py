@@ -2,9 +2,11 @@
 
 from bisect import bisect_left, bisect_right
 from functools import lru_cache
+from itertools import pairwise
 
 import sentencex
 
+from absa_fl.data.aspects import Span
 from absa_fl.data.example import Mention
 
 # A text of up to this many characters is never divided. On dev data, tweets lost by division, and
@@ -25,6 +27,16 @@ def own_sentence(mention: Mention) -> Mention:
     last = edges[bisect_left(edges, start + len(mention.aspect))]
     first = start - len(text[first:start].lstrip())
     return Mention(text[first:last].rstrip(), mention.aspect, start - first)
+
+
+def sentence_spans(text: str) -> list[Span]:
+    """Return the span of each sentence, without the spaces around it."""
+    spans = []
+    for first, after in pairwise(_edges(text)):
+        if sentence := text[first:after].lstrip():
+            start = after - len(sentence)
+            spans.append((start, start + len(sentence.rstrip())))
+    return spans
 
 
 def is_whole_review(text: str) -> bool:

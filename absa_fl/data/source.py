@@ -159,14 +159,20 @@ class Source:
             ) from None
 
 
-def record_rows(
+def record_texts(
     items: Iterable[object], options: ReadOptions, needs: Sequence[Role]
-) -> Iterator[Row]:
+) -> Iterator[AnnotatedText]:
     """Read a program's mappings as the objects of a JSON file. A place, from 1, is the line."""
     columns = Columns("The input", options.columns, needs)
     if held := list(records.item_records(items, columns.file)):
         texts = RecordTexts(lambda: held, columns, options.labels, "key")
-        yield from _rows(_within_limits(texts, "Input"), needs)
+        yield from _within_limits(texts, "Input")
+
+
+def record_rows(
+    items: Iterable[object], options: ReadOptions, needs: Sequence[Role]
+) -> Iterator[Row]:
+    return _rows(record_texts(items, options, needs), needs)
 
 
 def _within_limits(texts: Iterable[AnnotatedText], place: str) -> Iterator[AnnotatedText]:
@@ -179,17 +185,24 @@ def _within_limits(texts: Iterable[AnnotatedText], place: str) -> Iterator[Annot
         yield text
 
 
-def _rows(texts: Iterable[AnnotatedText], needs: Sequence[Role]) -> Iterator[Row]:
+def distinct_reviews(texts: Iterable[AnnotatedText]) -> Iterator[tuple[Row, Record | None]]:
+    """Yield each review, with the record that holds it.
+
+    A file with aspects repeats its text for each of them, and that is one review.
+    """
     previous = None
     for text in texts:
-        if needs == REVIEWS:
-            # A file with aspects repeats its text for each of them, and that is one review.
-            if text.text != previous or not any(one.aspect for one in text.mentions):
-                line = text.mentions[0].line if text.mentions else text.line
-                yield Row(line, text.text, id=text.id, fault=text.fault)
-            previous = text.text
-        elif text.mentions or text.fault or needs != PAIRS:
-            yield from text.rows()
+        if text.text != previous or not any(one.aspect for one in text.mentions):
+            line = text.mentions[0].line if text.mentions else text.line
+            yield Row(line, text.text, id=text.id, fault=text.fault), text.record
+        previous = text.text
+
+
+def _rows(texts: Iterable[AnnotatedText], needs: Sequence[Role]) -> Iterator[Row]:
+    if needs == REVIEWS:
+        return (row for row, _ in distinct_reviews(texts))
+    wanted = (text for text in texts if text.mentions or text.fault or needs != PAIRS)
+    return (row for text in wanted for row in text.rows())
 
 
 def _check_file(file: Path) -> None:

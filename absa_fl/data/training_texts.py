@@ -6,6 +6,7 @@ from typing import Self
 from pydantic import BaseModel, ConfigDict
 
 from absa_fl.data.example import Mention
+from absa_fl.data.marked_text import MarkedText
 from absa_fl.data.sentences import is_whole_review
 
 # Below this share, absent aspects are slips of spelling and too few to learn from.
@@ -24,11 +25,11 @@ class TrainingTexts(BaseModel):
     @classmethod
     def of(cls, datasets: Collection[Sequence[Mention]]) -> Self:
         """Describe the training examples of a node's data sets."""
-        absent = (sum(one.start is None for one in held) / len(held) for held in datasets)
+        absent = (sum(one.start is None for one in held) / max(len(held), 1) for held in datasets)
         reviews = [is_whole_review(one.text) for held in datasets for one in held]
         return cls(
             absent_aspects=max(absent) >= _ABSENT_SHARE,
-            whole_reviews=sum(reviews) >= _REVIEW_SHARE * len(reviews),
+            whole_reviews=sum(reviews) >= _REVIEW_SHARE * max(len(reviews), 1),
         )
 
     @classmethod
@@ -44,4 +45,20 @@ class TrainingTexts(BaseModel):
         return cls(
             absent_aspects=absent_aspects or bool(earlier and earlier.absent_aspects),
             whole_reviews=whole_reviews or bool(earlier and earlier.whole_reviews),
+        )
+
+
+class TrainingMarks(BaseModel):
+    """With `--find-aspects`, each node also tells what its training texts have marked."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    complete: bool  # Every aspect, in some of them.
+    opinions: bool
+
+    @classmethod
+    def of(cls, texts: Collection[MarkedText]) -> Self:
+        return cls(
+            complete=any(one.complete for one in texts),
+            opinions=any(one.has_opinions for one in texts),
         )

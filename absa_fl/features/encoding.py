@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -29,9 +30,17 @@ class Featurizer:
     max_length: MaxLength
     unknown_token: int | None = None
 
-    def encode(self, mentions: Sequence[Mention]) -> Inputs:
-        """Encode each text and its aspect as a sentence pair, with the aspect as its one unit."""
-        pairs = self._tokenizer.encode_batch([(item.text, item.aspect) for item in mentions])
+    def encode(self, mentions: Sequence[Mention], with_aspect: bool = True) -> Inputs:
+        """Encode each text and its aspect as a sentence pair, with the aspect as its one unit.
+
+        Unless `with_aspect`, a text that holds its aspect is encoded alone, as by `tokenize`.
+        """
+        pairs = self._tokenizer.encode_batch(
+            [
+                (one.text, one.aspect) if with_aspect or one.start is None else _spaced(one.text)
+                for one in mentions
+            ]
+        )
         tokens, segments, spans = [], [], []
         for mention, pair in zip(mentions, pairs, strict=True):
             ids, types = pair.ids, pair.type_ids
@@ -41,21 +50,30 @@ class Featurizer:
             tokens.append(ids)
             segments.append(types)
             spans.append(span)
-        rows = self._word_ids
-        by_text = {
-            text: [rows[word] for word in split_words(text) if word in rows]
-            for text in {mention.text for mention in mentions}
-        }
-        words = [by_text[mention.text] for mention in mentions]
+        words, word_counts = self.topic_words([mention.text for mention in mentions])
         return Inputs(
             tokens=_joined(tokens),
             segments=_joined(segments).astype(np.int8),
             lengths=np.array([len(row) for row in tokens], dtype=np.int32),
             spans=_joined(spans).reshape(-1, 2),
             unit_counts=np.ones(len(mentions), dtype=np.int32),
-            words=_joined(words),
-            word_counts=np.array([len(row) for row in words], dtype=np.int32),
+            words=words,
+            word_counts=word_counts,
         )
+
+    def tokenize(self, texts: Sequence[str]) -> list[Encoding]:
+        """Tokenize each text alone, whatever its length."""
+        encodings: list[Encoding] = self._tokenizer.encode_batch([*map(_spaced, texts)])
+        return encodings
+
+    def topic_words(self, texts: Sequence[str]) -> tuple[Ints, Ints]:
+        """Return the texts' topic words, laid end to end, and their number in each text."""
+        rows = self._word_ids
+        by_text = {
+            text: [rows[word] for word in split_words(text) if word in rows] for text in set(texts)
+        }
+        words = [by_text[text] for text in texts]
+        return _joined(words), np.array([len(row) for row in words], dtype=np.int32)
 
     def can_read(self, text: str) -> bool:
         return can_read(text, self._tokenizer, self.unknown_token)
@@ -82,6 +100,11 @@ def _parsed_tokenizer(tokenizer_json: str) -> Tokenizer:
     tokenizer.no_truncation()
     tokenizer.encode_special_tokens = True  # "[SEP]" in a review is text.
     return tokenizer
+
+
+def _spaced(text: str) -> str:
+    """Turn line breaks and tabs into spaces, as some tokenizers have other tokens after them."""
+    return text if text.isprintable() else re.sub(r"\s", " ", text)
 
 
 def _plain_span(mention: Mention, pair: Encoding) -> tuple[int, int] | None:

@@ -1,7 +1,8 @@
 """Encoded examples, without padding: what a node sends and the model reads."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
+from enum import IntEnum
 from functools import cached_property
 from typing import Any, Self
 
@@ -9,6 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from absa_fl.arrays import Ints, ranges, starts
+
+
+class Head(IntEnum):
+    """What a model that finds aspects decides about a unit."""
+
+    POLARITY = 0  # The unit is an aspect.
+    ASPECT_TAG = 1  # It is a word, which is outside an aspect, begins one or goes on with one.
+    OPINION_TAG = 2  # The same, for an opinion.
+    LINK = 3  # It is an aspect, and its partner is an opinion that may be about it.
 
 
 @dataclass(frozen=True)
@@ -26,6 +36,9 @@ class Inputs:
     unit_counts: Ints  # [B] units in each example, at least one
     words: Ints  # [N] rows of W_phi
     word_counts: Ints  # [B] topic words in each example
+    # Only a model that finds aspects has these two.
+    heads: Ints | None = None  # [U] each unit's `Head`
+    partners: Ints | None = None  # [U, 2] the second span of a link, and else 0
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -33,6 +46,16 @@ class Inputs:
     @property
     def units(self) -> int:
         return len(self.spans)
+
+    @property
+    def main_units(self) -> NDArray[np.bool_]:
+        """A mask [U] of the units that have the task's own classes, and so are no tag or link."""
+        return np.ones(self.units, bool) if self.heads is None else self.heads == Head.POLARITY
+
+    def with_heads(self, head: Head) -> Self:
+        """Give every unit to this head."""
+        heads = np.full(self.units, head, dtype=np.int8)
+        return replace(self, heads=heads, partners=np.zeros_like(self.spans))
 
     def units_of(self, rows: Ints) -> Ints:
         """Return the indices of the units that belong to the examples `rows`."""
@@ -49,15 +72,17 @@ class Inputs:
     def take(self, rows: Ints) -> "Inputs":
         """Return the examples `rows`, in that order."""
         first_tokens, _, first_words = self._starts
-        tokens = ranges(first_tokens[rows], self.lengths[rows])
+        tokens, units = ranges(first_tokens[rows], self.lengths[rows]), self.units_of(rows)
         return Inputs(
             tokens=self.tokens[tokens],
             segments=self.segments[tokens],
             lengths=self.lengths[rows],
-            spans=self.spans[self.units_of(rows)],
+            spans=self.spans[units],
             unit_counts=self.unit_counts[rows],
             words=self.words[ranges(first_words[rows], self.word_counts[rows])],
             word_counts=self.word_counts[rows],
+            heads=None if self.heads is None else self.heads[units],
+            partners=None if self.partners is None else self.partners[units],
         )
 
     @cached_property
@@ -65,16 +90,17 @@ class Inputs:
         return starts(self.lengths), starts(self.unit_counts), starts(self.word_counts)
 
     def arrays(self) -> dict[str, Ints]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        held = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: array for name, array in held.items() if array is not None}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Self:
-        return cls(**{field.name: arrays[field.name] for field in fields(cls)})
+        return cls(**{one.name: arrays[one.name] for one in fields(cls) if one.name in arrays})
 
     @classmethod
     def join(cls, parts: Sequence["Inputs"]) -> Self:
-        names = [field.name for field in fields(cls)]
-        return cls(**{name: np.concatenate([vars(part)[name] for part in parts]) for name in names})
+        held = [part.arrays() for part in parts if len(part)] or [parts[0].arrays()]
+        return cls(**{name: np.concatenate([part[name] for part in held]) for name in held[0]})
 
 
 @dataclass(frozen=True)

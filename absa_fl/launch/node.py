@@ -10,6 +10,8 @@ from flwr.app import Context, Error, Message, RecordDict, UserConfig
 
 from absa_fl.config.manifest import MANIFEST
 from absa_fl.data.check import missing_classes, unknown_labels
+from absa_fl.data.example import SPLITS
+from absa_fl.data.marked_text import polarity_examples
 from absa_fl.data.split_files import split_files
 from absa_fl.deployment import bundle
 from absa_fl.deployment.certificates import fingerprint
@@ -87,7 +89,7 @@ def _check_and_explain(invitation: Invitation, context: Context) -> None:
         events.info(f"Skipped  {reasons(skipped)}. See `absa-fl data check`.")
     events.info(f"Model    {own.out or 'not kept here; --out FOLDER would receive it'}")
     events.info(consent)
-    true = {split: [*map(original, held)] for split, held in shard.part[invitation.name].items()}
+    true = {split: polarity_examples(map(original, shard.examples(split))) for split in SPLITS}
     for warning in unknown_labels(shard.datasets[0]) + missing_classes(str(own.data), true):
         events.warn(warning)
 

@@ -3,6 +3,8 @@
 from absa_fl.config.settings import Settings
 from absa_fl.data.check import missing_classes, unknown_labels
 from absa_fl.data.datasets import read_splits
+from absa_fl.data.marked_datasets import read_marked_splits
+from absa_fl.data.marked_text import polarity_examples
 from absa_fl.data.pinned import pinned_files
 from absa_fl.privacy.redaction import read_terms
 from absa_fl.runs.datasets import datasets_of
@@ -16,11 +18,12 @@ def simulate(settings: Settings, download: bool) -> Metrics:
     """Run it, or what is left of it, and return its results."""
     folder = RunFolder(settings.output.out)
     folder.check_free(settings)
-    if not (settings.output.resume and folder.metrics.exists()):
+    if not (finished := settings.output.resume and folder.metrics.exists()):
         check_files(settings)
+    finds_aspects = settings.model.find_aspects
     if download:
-        fetch_data(benchmarks=not settings.datasets.data)
-    if settings.datasets.benchmark:
+        fetch_data(benchmarks=not settings.datasets.data, spans=finds_aspects)
+    if settings.datasets.benchmark or (finds_aspects and not finished):
         datasets_of(settings)  # Refuses here what a node would refuse later.
     if settings.federation.engine == "ray":
         from absa_fl.launch.on_ray import run_on_ray
@@ -33,10 +36,11 @@ def simulate(settings: Settings, download: bool) -> Metrics:
     return Metrics.read(folder.metrics)
 
 
-def fetch_data(benchmarks: bool) -> None:
+def fetch_data(benchmarks: bool, spans: bool = False) -> None:
     from absa_fl.data.download import fetch
 
     files = pinned_files("benchmarks") if benchmarks else []
+    files += pinned_files("spans") if benchmarks and spans else []
     fetch(files + pinned_files("topic_corpus"), data_folder(), download_host())
 
 
@@ -46,6 +50,11 @@ def check_files(settings: Settings) -> None:
         read_terms(settings.protection.redact_terms)
     if settings.datasets.data:
         for dataset in datasets_of(settings).datasets:
-            lacking = missing_classes(dataset.name, read_splits(dataset))
+            if settings.model.find_aspects:
+                marked = read_marked_splits(dataset)
+                splits = {split: polarity_examples(texts) for split, texts in marked.items()}
+            else:
+                splits = read_splits(dataset)
+            lacking = missing_classes(dataset.name, splits)
             for warning in unknown_labels(dataset) + lacking:
                 events.warn(warning)

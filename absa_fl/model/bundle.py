@@ -2,7 +2,7 @@
 
 model.json            the format's version, the model's settings and each file's SHA-256
 encoder/              the trained encoder and its tokenizer, in Hugging Face's format
-head.safetensors      the trained memory, W_phi included, and the output layer
+head.safetensors      the trained memory, W_phi included, and the output layers
 topics.safetensors    the topic file that the memory started from, if there is a memory
 """
 
@@ -23,6 +23,7 @@ from absa_fl.config.manifest import (
     MANIFEST,
     PARTIAL_MODEL,
     TOPICS,
+    Extraction,
     Manifest,
     model_folder,
 )
@@ -35,9 +36,11 @@ from absa_fl.features.inputs import InputLimits
 from absa_fl.model.backends.packed import can_pack
 from absa_fl.model.classifier import AspectClassifier
 from absa_fl.model.encoder import Pretrained, length_limit, load_encoder
+from absa_fl.model.extractor import create_classifier
 from absa_fl.model.memory import TopicMemory
 from absa_fl.storage.files import sha256_of
 from absa_fl.tasks.base import Task
+from absa_fl.tasks.extraction import EXTRACTION
 from absa_fl.tasks.polarity import POLARITY
 from topic_model.topics import Topics
 
@@ -53,6 +56,7 @@ class ModelBundle:
     temperature: float = 1
     learnt_from: TrainingTexts | None = None  # It is None for a model of release 0.1.0.
     hold_out: HoldOut = "by-text"
+    extraction: Extraction | None = None  # A trained model that finds aspects has this.
 
     @classmethod
     def start(
@@ -67,7 +71,7 @@ class ModelBundle:
         """Put a new memory and a new output layer on a pretrained encoder."""
         encoder = pretrained.encoder
         torch.manual_seed(seed)
-        classifier = AspectClassifier(
+        classifier = create_classifier(
             encoder, task, _w_phi(topics), settings.pooling, settings.dropout, memory_class
         )
         length = length_limit(encoder, settings.max_length)
@@ -130,6 +134,7 @@ class ModelBundle:
             temperature=self.temperature,
             learnt_from=self.learnt_from,
             hold_out=self.hold_out,
+            extraction=self.extraction,
             sha256={file.relative_to(partial).as_posix(): sha256_of(file) for file in files},
         ).write(partial)
         for file in files:
@@ -141,11 +146,15 @@ class ModelBundle:
         folder: Path,
         memory_class: type | None = None,
         dropout: float = 0,
-        task: Task = POLARITY,
+        task: Task | None = None,
     ) -> Self:
-        """Load a model folder, or the one in a run's folder, once its checksums match."""
+        """Load a model folder, or the one in a run's folder, once its checksums match.
+
+        If the `task` finds aspects and the model does not, it gets new heads for that.
+        """
         folder = model_folder(folder)
         manifest = Manifest.read(folder)
+        task = task or (EXTRACTION if manifest.extraction else POLARITY)
         if manifest.memory_class and not memory_class:
             raise AbsaError(
                 f"{folder} has a memory of its own, and a model folder holds no code. Name the "
@@ -162,14 +171,16 @@ class ModelBundle:
         manifest.check_files(folder)
         encoder, tokenizer = load_encoder(str(folder / ENCODER), dropout)
         topics = Topics.load(folder / TOPICS) if TOPICS in manifest.sha256 else None
-        classifier = AspectClassifier(
-            encoder, task, _w_phi(topics), manifest.pooling, dropout, memory_class
+        pooling = "aspect" if task.finds_aspects else manifest.pooling
+        classifier = create_classifier(
+            encoder, task, _w_phi(topics), pooling, dropout, memory_class
         )
+        not_stored = ("encoder.",) if manifest.extraction else ("encoder.", "span_heads.")
         head = safetensors.torch.load_file(folder / HEAD)
         try:
             # The encoder's weights are in place, and a copy would read them all into memory.
             missing, unexpected = classifier.load_state_dict(head, strict=False)
-            if unexpected or any(not name.startswith("encoder.") for name in missing):
+            if unexpected or any(not name.startswith(not_stored) for name in missing):
                 raise RuntimeError("other weights")
         except RuntimeError as error:
             raise AbsaError(
@@ -178,7 +189,7 @@ class ModelBundle:
             ) from error
         max_length = length_limit(encoder, manifest.max_length)
         recorded = manifest.temperature, manifest.learnt_from, manifest.hold_out
-        return cls(classifier, tokenizer, topics, max_length, *recorded)
+        return cls(classifier, tokenizer, topics, max_length, *recorded, manifest.extraction)
 
 
 def _w_phi(topics: Topics | None) -> torch.Tensor | None:

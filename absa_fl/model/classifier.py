@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from absa_fl.arrays import Floats
+from absa_fl.arrays import Floats, Ints
 from absa_fl.config.choices import Pooling
 from absa_fl.errors import AbsaError
 from absa_fl.features.inputs import Inputs
@@ -18,6 +18,7 @@ from absa_fl.model.backends.padded import PaddedBackend
 from absa_fl.model.memory import TopicMemory
 from absa_fl.model.out_of_memory import is_out_of_memory
 from absa_fl.tasks.base import Task
+from absa_fl.tasks.found import Found
 
 
 class Inference(NamedTuple):
@@ -25,6 +26,13 @@ class Inference(NamedTuple):
 
     logits: Floats  # [U, C]
     attention: Floats | None  # [U, d_t] over the topics, if the memory has an attention
+
+
+class BatchOutput(NamedTuple):
+    """The same for one batch, on the model's device."""
+
+    logits: Tensor
+    attention: Tensor | None
 
 
 class AspectClassifier(nn.Module):
@@ -106,14 +114,35 @@ class AspectClassifier(nn.Module):
 
     @torch.inference_mode()
     def infer(self, inputs: Inputs, after_batch: Callable[[int], None] | None = None) -> Inference:
-        """Run any number of examples without dropout, in batches of similar length.
+        """Run any number of examples without dropout. `after_batch` gets each batch's size."""
+        return self.in_batches(
+            inputs, lambda rows: self.infer_batch(inputs.take(rows)), after_batch
+        )
 
-        `after_batch` gets each batch's number of examples. If a batch does not fit the device's
-        memory, batches of half its size follow.
+    def assess(
+        self, inputs: Inputs, after_batch: Callable[[int], None] | None = None
+    ) -> tuple[Inference, Found | None]:
+        """Return all that the model is scored on. Only one that finds aspects has a second part."""
+        return self.infer(inputs, after_batch), None
+
+    def infer_batch(self, inputs: Inputs) -> BatchOutput:
+        with self.backend.inferring():
+            states = self.backend.encode(self.encoder, self.pooled(inputs), self.device)
+        attention = self.topic_attention(states) if self.attends else None
+        return BatchOutput(self.classify(states), attention)
+
+    def in_batches(
+        self,
+        inputs: Inputs,
+        run: Callable[[Ints], BatchOutput],
+        after_batch: Callable[[int], None] | None,
+    ) -> Inference:
+        """Have `run` compute batches of examples of similar length, and put its results in order.
+
+        If a batch does not fit the device's memory, batches of half its size follow.
         """
         self.eval()
-        logits: list[Tensor] = []
-        attention: list[Tensor] = []
+        outputs: list[BatchOutput] = []
         by_length = np.argsort(inputs.lengths, kind="stable")
         done, most = 0, self.backend.inference_tokens
         while done < len(inputs):
@@ -121,25 +150,26 @@ class AspectClassifier(nn.Module):
             tokens = np.cumsum(inputs.lengths[by_length[done : done + most]])
             rows = by_length[done : done + max(1, int(np.searchsorted(tokens, most, "right")))]
             try:
-                states = self.backend.infer(
-                    self.encoder, self.pooled(inputs.take(rows)), self.device
-                )
-                batch_logits = self.classify(states)
-                attention += [self.topic_attention(states)] if self.attends else []
+                outputs.append(run(rows))
             except (RuntimeError, MemoryError) as error:
                 if not is_out_of_memory(error) or len(rows) == 1:
                     raise
                 most = int(inputs.lengths[rows].sum()) // 2
                 continue
-            logits.append(batch_logits)
             done += len(rows)
             if after_batch:
                 after_batch(len(rows))
 
         def in_order(parts: list[Tensor]) -> Floats:
-            values = torch.cat(parts).cpu().numpy().astype(np.float64)
-            return values[np.argsort(inputs.units_of(by_length))]
+            return on_host(torch.cat(parts))[np.argsort(inputs.units_of(by_length))]
 
-        if not logits:
+        if not outputs:
             return Inference(np.empty((0, len(self.task.classes))), None)
-        return Inference(in_order(logits), in_order(attention) if attention else None)
+        attention = [one.attention for one in outputs if one.attention is not None]
+        logits = in_order([one.logits for one in outputs])
+        return Inference(logits, in_order(attention) if attention else None)
+
+
+def on_host(values: Tensor) -> Floats:
+    array: Floats = values.cpu().numpy().astype(np.float64)
+    return array

@@ -156,7 +156,7 @@ def place_to_predict(model: AspectClassifier, device: torch.device, wanted: str)
         raise AbsaError(f"There is no precision {wanted!r}. Choose from auto, {', '.join(known)}.")
     if prepares:
         place(model, device, "fp32")
-        model.backend = CpuInferenceBackend.of(model.encoder, rounding)
+        model.backend = CpuInferenceBackend.of(model.encoder, rounding, model.task.finds_aspects)
     elif rounding == "int8":
         raise AbsaError("int8 is for BERT, RoBERTa and XLM-R on a CPU. Use --precision auto.")
     else:

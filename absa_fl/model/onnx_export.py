@@ -18,14 +18,27 @@ from absa_fl.model.backends.base import UnitStates
 from absa_fl.model.backends.layout import Layout, indices
 from absa_fl.model.backends.padded import padded_forward
 from absa_fl.model.bundle import ModelBundle
+from absa_fl.model.onnx_extractor import (
+    SPAN_OUTPUTS,
+    PaddedExtractor,
+    span_description,
+    span_difference,
+    trial_units,
+)
 from absa_fl.storage.files import replacing
 from topic_model import words as word_rules
 
-FORMAT_VERSION = 1
+# Version 2 is the file of a model that finds aspects. Any other still has version 1.
+FORMAT_VERSION = 2
 
 _MAX_BYTES = 1900 * 2**20  # A protobuf holds 2 GiB.
 _TOLERANCE = 1e-3
 _CPU = torch.device("cpu")
+_AXES = {
+    "topic_words": {0: "batch", 1: "words"},
+    "topic_mask": {0: "batch", 1: "words"},
+    "spans": {0: "spans"},
+}
 
 
 class _Padded(nn.Module):
@@ -54,14 +67,19 @@ class _Padded(nn.Module):
 
 
 def padded_inputs(inputs: Inputs) -> dict[str, Tensor]:
-    """Return the ONNX model's inputs by name, for examples with one unit each."""
+    """Return the ONNX model's inputs by name, which for polarity need one unit in each example."""
     tokens, words = Layout.of(inputs.lengths, _CPU), Layout.of(inputs.word_counts, _CPU)
     spans, places = indices(inputs.spans, _CPU), torch.arange(tokens.mask.shape[1])
+    if inputs.partners is None:
+        units = {"aspect_mask": ((spans[:, :1] <= places) & (places < spans[:, 1:])).long()}
+    else:
+        examples = inputs.per_unit(np.arange(len(inputs)))
+        units = {"spans": indices(np.column_stack([examples, inputs.spans, inputs.partners]), _CPU)}
     return {
         "input_ids": tokens.pad(indices(inputs.tokens, _CPU)),
         "attention_mask": tokens.mask.long(),
         "token_type_ids": tokens.pad(indices(inputs.segments, _CPU)),
-        "aspect_mask": ((spans[:, :1] <= places) & (places < spans[:, 1:])).long(),
+        **units,
         "topic_words": words.pad(indices(inputs.words, _CPU)),
         "topic_mask": words.mask.long(),
     }
@@ -94,20 +112,19 @@ def write_onnx(bundle: ModelBundle, file: Path) -> float:
 
 
 def _trace(bundle: ModelBundle) -> Any:
-    example = padded_inputs(_trial(bundle, [3, 5, 4]))
+    example, attends = padded_inputs(_trial(bundle, [3, 5, 4])), bundle.classifier.attends
+    graph = PaddedExtractor(bundle) if bundle.extraction else _Padded(bundle)
+    further = [*SPAN_OUTPUTS] if bundle.extraction else []
     for name in ("topic_words", "topic_mask"):  # Tracing would fix an axis of length 1.
         example[name] = nn.functional.pad(example[name], (0, 2))
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program: Any = torch.onnx.export(
-            _Padded(bundle).eval(),
+            graph.eval(),
             tuple(example.values()),
             input_names=list(example),
-            output_names=["probabilities", *["topic_attention"] * bundle.classifier.attends],
-            dynamic_shapes=[
-                {0: "batch", 1: "words" if name.startswith("topic") else "tokens"}
-                for name in example
-            ],
+            output_names=["probabilities", *["topic_attention"] * attends, *further],
+            dynamic_shapes=[_AXES.get(name, {0: "batch", 1: "tokens"}) for name in example],
             verbose=False,
         )
     for node in program.model.graph.all_nodes():
@@ -119,6 +136,8 @@ def _trial(bundle: ModelBundle, sizes: list[int]) -> Inputs:
     """Make sentences with these numbers of topic words."""
     known = [word for top in bundle.topics.top_words() for word in top] if bundle.topics else ["ok"]
     texts = [" ".join(["it was", *(known * size)[size : 2 * size]]) for size in sizes]
+    if bundle.extraction:
+        return trial_units(bundle, texts)
     return bundle.featurizer().encode([Mention(text, "was", 3) for text in texts])
 
 
@@ -126,6 +145,9 @@ def _difference(bundle: ModelBundle, session: Any, sizes: list[int]) -> float:
     inputs = _trial(bundle, sizes)
     feed = {name: tensor.numpy() for name, tensor in padded_inputs(inputs).items()}
     logits, _ = bundle.classifier.infer(inputs)
+    if bundle.extraction:
+        outputs = session.run(["probabilities", *SPAN_OUTPUTS], feed)
+        return span_difference(inputs, logits, outputs, bundle.temperature)
     expected = torch.from_numpy(logits / bundle.temperature).softmax(dim=-1).numpy()
     return float(np.abs(session.run(["probabilities"], feed)[0] - expected).max())
 
@@ -133,7 +155,7 @@ def _difference(bundle: ModelBundle, session: Any, sizes: list[int]) -> float:
 def _description(bundle: ModelBundle) -> dict[str, Any]:
     featurizer = bundle.featurizer()
     return {
-        "version": FORMAT_VERSION,
+        "version": FORMAT_VERSION if bundle.extraction else 1,
         "polarities": bundle.classifier.task.classes,
         "max_length": featurizer.max_length,
         "tokenizer": featurizer.tokenizer_json,
@@ -141,4 +163,5 @@ def _description(bundle: ModelBundle) -> dict[str, Any]:
         "top_words": bundle.topics.top_words() if bundle.topics else [],
         "no_word_pattern": word_rules.NO_WORD.pattern,
         "word_pattern": word_rules.WORD.pattern,
+        **(span_description(bundle.extraction) if bundle.extraction else {}),
     }

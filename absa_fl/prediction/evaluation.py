@@ -1,6 +1,6 @@
 """A model's scores on a labelled file."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -8,11 +8,15 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from absa_fl.arrays import Floats
+from absa_fl.data.annotated import AnnotatedText
 from absa_fl.data.check import unknown_labels
 from absa_fl.data.datasets import dataset_at, read_files, read_splits
-from absa_fl.data.example import SPLITS, Example
+from absa_fl.data.example import SPLITS, Example, Split
 from absa_fl.data.hold_out import HoldOut
-from absa_fl.data.labelled import count_lines
+from absa_fl.data.labelled import count_lines, label_rows
+from absa_fl.data.marked_datasets import read_marked_files, read_marked_splits
+from absa_fl.data.marked_files import mark_texts
+from absa_fl.data.marked_text import MarkedText, polarity_examples
 from absa_fl.data.opposed import opposed, pooling_warnings
 from absa_fl.data.options import ReadOptions
 from absa_fl.errors import AbsaError
@@ -30,21 +34,46 @@ class LabelledExamples(NamedTuple):
     examples: list[Example]
     skipped: dict[str, int]  # The rows of their file that were left out, by reason.
     warnings: Sequence[str] = ()  # About those rows.
+    texts: list[MarkedText] | None = None  # Their whole texts, for a model that finds aspects.
 
 
 def examples_in(
-    path: Path, options: ReadOptions, split: str | None, rule: HoldOut
+    path: Path, options: ReadOptions, split: str | None, rule: HoldOut, marked: bool = False
 ) -> LabelledExamples:
-    """Read all of a file, the test split of a folder, or the `split` that `rule` makes."""
+    """Read all of a file, the test split of a folder, or the `split` that `rule` makes.
+
+    If `marked`, the whole texts are read, with those that have no aspect.
+    """
     dataset = dataset_at(path, options, rule)
     files, unknown = read_files(dataset), unknown_labels(dataset)
-    if split is None and not path.is_dir():
-        whole = files["train"]
-        return LabelledExamples(whole.examples, count_lines([whole.skipped]), unknown)
+    whole = split is None and not path.is_dir()
+    name = "train" if whole else _split_named(split or "test")
+    in_file: Split = name if name in files else "train"
+    if marked:
+        read = read_marked_files(dataset)[in_file]
+        texts = read.texts if whole else read_marked_splits(dataset)[name]
+        return LabelledExamples(
+            polarity_examples(texts), count_lines([read.skipped]), unknown, texts
+        )
+    examples = files[name].examples if whole else read_splits(dataset)[name]
+    return LabelledExamples(examples, count_lines([files[in_file].skipped]), unknown)
+
+
+def examples_given(
+    texts: Iterable[AnnotatedText], options: ReadOptions, marked: bool
+) -> LabelledExamples:
+    """Do as `examples_in` for the records of a Python program."""
+    if marked:
+        whole, skipped = mark_texts(texts, options)
+        return LabelledExamples(polarity_examples(whole), count_lines([skipped]), texts=whole)
+    read = label_rows((row for text in texts for row in text.rows()), options)
+    return LabelledExamples(read.examples, count_lines([read.skipped]))
+
+
+def _split_named(split: object) -> Split:
     for name in SPLITS:
-        if name == str(split or "test").strip().lower():
-            skipped = count_lines([files.get(name, files["train"]).skipped])
-            return LabelledExamples(read_splits(dataset)[name], skipped, unknown)
+        if name == str(split).strip().lower():
+            return name
     raise AbsaError(f"There is no split {split!r}. Choose from {', '.join(SPLITS)}.")
 
 
@@ -55,7 +84,7 @@ def evaluation(
 
     Every example counts, even one that `predict` would skip, so that models can be compared.
     """
-    labels = np.array([example.label for example in labelled.examples])
+    labels = np.array([example.label for example in labelled.examples], dtype=np.int64)
     confusion = POLARITY.statistics(probabilities, labels, np.ones_like(labels))
     return FileScores(
         **vars(Scores.of(confusion)),

@@ -1,6 +1,6 @@
 """Makes one prediction for each of a user's rows, in order, a chunk at a time."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import tee
 from pathlib import Path
@@ -27,11 +27,11 @@ from absa_fl.prediction.summary import AspectSummary
 # A chunk is sorted by length, so a large one wastes less on padding. These bound its memory.
 _CHUNK_ROWS, _CHUNK_CHARACTERS, _EXPLAINED_ROWS = 1024, 400_000, 16
 
-_MORE_MEMORY = "Close other programs that use the device, or give another --device."
+MORE_MEMORY = "Close other programs that use the device, or give another --device."
 
 _CONTEXTS = ("auto", "sentence", "text")
 
-Item = TypeVar("Item", Row, Mention)
+Item = TypeVar("Item")
 
 
 class _Question(NamedTuple):
@@ -45,7 +45,7 @@ class Predictor:
 
     def __init__(self, bundle: ModelBundle, context: str = "auto") -> None:
         self.pooling, self.hold_out = bundle.classifier.pooling, bundle.hold_out
-        self._bundle, self._task = bundle, bundle.classifier.task
+        self.bundle, self._task = bundle, bundle.classifier.task
         self._featurizer = bundle.featurizer()
         self._topic_words = bundle.topics.top_words() if bundle.topics else []
         # A model of release 0.1.0 has no record, and answers as it did then.
@@ -66,7 +66,7 @@ class Predictor:
     ) -> "Predictor":
         where = choose_device("cpu" if (device, precision) == ("auto", "int8") else device)
         bundle = ModelBundle.load(folder, memory_class)
-        with out_of_memory_advice(_MORE_MEMORY):
+        with out_of_memory_advice(MORE_MEMORY):
             place_to_predict(bundle.classifier, where, precision)
         return cls(bundle, context)
 
@@ -77,7 +77,7 @@ class Predictor:
 
         With `absent_aspects`, an aspect that its text lacks is scored whatever the model learnt.
         """
-        for chunk in _chunks(rows, _EXPLAINED_ROWS if explain else _CHUNK_ROWS):
+        for chunk in chunks(rows, _EXPLAINED_ROWS if explain else _CHUNK_ROWS, _characters):
             asked = [self._question(row, absent_aspects) for row in chunk]
             mentions = [one.mention for one in asked if isinstance(one, _Question)]
             probabilities, attention = self._infer(mentions)
@@ -132,23 +132,32 @@ class Predictor:
         return _Question(mention, None if whole.start is None else whole.start + row.indent, note)
 
     def _scores(self, mentions: Iterable[Mention]) -> Floats:
-        parts = [self._infer(chunk)[0] for chunk in _chunks(mentions, _CHUNK_ROWS)]
+        parts = [self._infer(chunk)[0] for chunk in chunks(mentions, _CHUNK_ROWS, _characters)]
         return np.concatenate([np.empty((0, len(self._task.classes))), *parts])
 
     def _infer(self, mentions: Sequence[Mention]) -> tuple[Floats, Floats | None]:
-        with out_of_memory_advice(_MORE_MEMORY):
+        with out_of_memory_advice(MORE_MEMORY):
             inputs = self._task.encode(self._featurizer, mentions)
-            logits, attention = self._bundle.classifier.infer(inputs)
-        if not np.isfinite(logits).all():
-            raise AbsaError("The model gives numbers that are not finite. Train it again.")
-        return softmax(logits / self._bundle.temperature, axis=1), attention
+            logits, attention = self.bundle.classifier.infer(inputs)
+        require_finite(logits)
+        return softmax(logits / self.bundle.temperature, axis=1), attention
 
 
-def _chunks(items: Iterable[Item], most: int) -> Iterator[list[Item]]:
+def require_finite(logits: Floats) -> None:
+    if not np.isfinite(logits).all():
+        raise AbsaError("The model gives numbers that are not finite. Train it again.")
+
+
+def _characters(item: Row | Mention) -> int:
+    return len(item.text) + len(item.aspect)
+
+
+def chunks(items: Iterable[Item], most: int, size: Callable[[Item], int]) -> Iterator[list[Item]]:
+    """Group the items, with at `most` so many in a chunk. `size` gives an item's characters."""
     chunk, characters = [], 0
     for item in items:
         chunk.append(item)
-        characters += len(item.text) + len(item.aspect)
+        characters += size(item)
         if len(chunk) == most or characters >= _CHUNK_CHARACTERS:
             yield chunk
             chunk, characters = [], 0

@@ -1,11 +1,14 @@
 """What a model says about a user's rows. docs/prediction.md explains the keys of their JSON."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from absa_fl.data.aspects import Span
+from absa_fl.data.reviews import Review
 from absa_fl.storage.json_model import JsonModel
 from absa_fl.tasks.base import Decision
-from absa_fl.tasks.metrics import Scores
+from absa_fl.tasks.metrics import ExtractionScores, Scores
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,63 @@ class Prediction:
         }
 
 
+@dataclass(frozen=True)
+class FoundAspect:
+    """An aspect that a model has found. Its spans count the characters of the text as given."""
+
+    span: Span
+    confidence: float
+    decision: Decision
+    opinions: Sequence[Span]
+    sentence: Span = (0, 0)
+
+    def to_json(self, text: str) -> dict[str, Any]:
+        start, end = self.span
+        return {
+            "aspect": text[start:end],
+            "start": start,
+            "end": end,
+            "confidence": self.confidence,
+            "polarity": self.decision.label,
+            "probabilities": self.decision.probabilities,
+            "opinions": [
+                {"text": text[first:after], "start": first, "end": after}
+                for first, after in self.opinions
+            ],
+            "sentence": text[slice(*self.sentence)],
+            "sentence_start": self.sentence[0],
+        }
+
+
+@dataclass(frozen=True)
+class ExtractedText:
+    """The aspects of one review. If it was `skipped`, that says why, and it has none."""
+
+    review: Review
+    aspects: Sequence[FoundAspect]
+    skipped: str = ""
+    note: str = ""
+
+    @property
+    def line(self) -> int:
+        return self.review.row.line
+
+    def words(self, *spans: Span) -> str:
+        return "; ".join(self.review.row.text[start:end] for start, end in spans)
+
+    def to_json(self) -> dict[str, Any]:
+        row, columns = self.review.row, self.review.columns
+        return {
+            "line": row.line,
+            **({"id": row.id} if row.id else {}),
+            "text": row.text,
+            "aspects": [one.to_json(row.text) for one in self.aspects],
+            **({"columns": columns} if columns else {}),
+            **({"skipped": self.skipped} if self.skipped else {}),
+            **({"note": self.note} if self.note else {}),
+        }
+
+
 class AspectCounts(JsonModel):
     """How often an aspect is mentioned, and with which polarity."""
 
@@ -92,3 +152,7 @@ class FileScores(Scores):
     examples: int
     skipped: dict[str, int]
     warnings: list[str]
+
+
+class FoundFileScores(FileScores, ExtractionScores):
+    """The same for a model that finds aspects."""

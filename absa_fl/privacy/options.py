@@ -26,3 +26,9 @@ def dominance_warning(name: str, share: float) -> str:
     return (
         f"{name} holds {share:.0%} of the training examples, so the sum is close to its own update."
     )
+
+
+NO_NOISE_ON_SPANS = (
+    "label-epsilon cannot go with find-aspects: it randomises polarities, and would leave the "
+    "places of aspects and opinions as they are. Drop one of the two."
+)

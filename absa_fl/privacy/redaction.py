@@ -9,6 +9,7 @@ from typing import TypeVar
 import regex
 
 from absa_fl.data.example import Mention
+from absa_fl.data.marked_text import MarkedText, overlap
 from absa_fl.errors import AbsaError
 from absa_fl.storage.text import decode_lines
 
@@ -17,6 +18,7 @@ MAX_TERMS_BYTES = 16 * 2**20
 
 Span = tuple[int, int]
 Item = TypeVar("Item", bound=Mention)
+Marked = TypeVar("Marked", bound=MarkedText)
 
 # All of these read folded text. A pattern starts only at a word's start, which keeps it linear.
 _REST = r"""\S*[^\s.,;:!?)\]>"']"""
@@ -95,6 +97,23 @@ class FirstRedactor:
         )
         aspect = through[len(before) :] if touched else mention.aspect
         return replace(mention, text=_blank(mention.text, spans), aspect=aspect, start=len(before))
+
+    def marked(self, marked: Marked) -> Marked:
+        """Redact a whole text, and move its marks. One that a blank touches takes that blank in."""
+        text, spans = marked.text, self.spans(marked.text)
+        for start, end in marked.spans():
+            start = max(start, 0)
+            spans += [(start + one[0], start + one[1]) for one in self.spans(text[start:end])]
+        spans = _merged(spans)
+
+        def place(old: int) -> int:
+            return old + sum(len(BLANK) - (after - first) for first, after in spans if after <= old)
+
+        def move(span: Span) -> Span:
+            touched = [span, *(one for one in spans if overlap(one, span))]
+            return place(min(first for first, _ in touched)), place(max(end for _, end in touched))
+
+        return marked.moved(_blank(text, spans), move)
 
     def spans(self, text: str) -> list[Span]:
         folded, places = _fold(text)

@@ -8,7 +8,7 @@ ENCODE = "query.encode"  # `Encode` -> `ShardSummary`
 # [units, classes] for its `loss_rows`. `INPUTS` and `TRAIN` may leave out logits that are 0.
 INPUTS = "query.inputs"  # `input_rows` -> `Inputs`
 TRAIN = "train"  # both kinds of rows -> `loss`, `gradient` and `Inputs`
-EVALUATE = "evaluate"  # `loss_rows` -> `confusion`, the task's statistics for each data set
+EVALUATE = "evaluate"  # `loss_rows`, any `Found` -> `confusion`, each data set's statistics
 CALIBRATE = "evaluate.calibrate"  # `loss_rows` and `temperatures` -> the summed `losses` at each
 
 # Secure mode, whose fields are in secure.py.
@@ -26,7 +26,8 @@ SHUTDOWN = "query.farewell"  # `Shutdown` -> nothing
 # The arrays that each kind of message may bring to a node. Those of `PREPARE` follow the model.
 _ROWS = {"loss_rows", "logits", "input_rows"}
 ARRAYS: dict[str, set[str]] = {
-    **dict.fromkeys((INPUTS, TRAIN, EVALUATE), _ROWS),
+    **dict.fromkeys((INPUTS, TRAIN), _ROWS),
+    EVALUATE: _ROWS | {"aspects", "confidences", "polarity_logits", "opinions"},
     CALIBRATE: _ROWS | {"temperatures"},
     MASKED: {"weights"},
     SCORE: {"weights"},

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from absa_fl.data.example import SPLITS, Split
 from absa_fl.data.hold_out import HoldOut
-from absa_fl.data.training_texts import TrainingTexts
+from absa_fl.data.training_texts import TrainingMarks, TrainingTexts
 from absa_fl.features.encoding import Featurizer
 from absa_fl.privacy.options import (
     MIN_PEERS,
@@ -41,6 +41,7 @@ class Strict(BaseModel):
 class Hello(Strict):
     name: Label | None = None  # Under which the node's key was invited.
     hold_out: HoldOut = "by-text"
+    find_aspects: bool = False
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class Encode(Featurizer):
     """How a node in split mode is to encode its examples. A restarted one has had no `Hello`."""
 
     hold_out: HoldOut = "by-text"
+    find_aspects: bool = False
 
 
 class AboutRows(Strict):
@@ -65,6 +67,7 @@ class NodeInfo(Strict):
     skipped: dict[Label, Annotated[dict[Label, Annotated[int, Field(ge=0)]], Field(max_length=32)]]
     opposed: Count  # Examples that only their aspect's place tells apart. 0 if labels are private.
     texts: TrainingTexts | None = None  # It is None in a nodes.json before version 3.
+    marks: TrainingMarks | None = None  # It is None unless the run finds aspects.
     mode: ModeName = "split"
     redacts: bool = False
     label_epsilon: Epsilon | None = None

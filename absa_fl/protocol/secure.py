@@ -38,6 +38,7 @@ class ModelSpec(SecureFields):
 
     featurizer: Featurizer
     hold_out: HoldOut = "by-text"
+    find_aspects: bool = False
     encoder: Annotated[str, Field(pattern=HUB_NAME)] | None  # None if the server has a folder.
     encoder_revision: Revision | None
     encoder_hash: Digest

@@ -62,7 +62,9 @@ def render(metrics: Metrics, name: str) -> str:
         scores=tables.scores(metrics),
         noise_note=tables.noise_note(metrics),
         comparison=tables.comparison(metrics),
-        comparison_note=tables.COMPARISON_NOTE,
+        comparison_note=tables.comparison_note(metrics),
+        finding_note=tables.finding_note(metrics),
+        measure=tables.measure(metrics),
         loss_chart=charts.line_chart(losses),
         kept_epoch=tables.kept_epoch(metrics),
         dev_chart=metrics.had_dev_data and charts.line_chart(_dev_curves(metrics)),
@@ -77,7 +79,7 @@ def _dev_curves(metrics: Metrics) -> dict[str, charts.Points]:
     curves: dict[str, list[tuple[float, float]]] = {}
     for epoch in history:
         for name, scores in epoch.dev.items():
-            curves.setdefault(name, []).append((epoch.epoch, 100 * scores.macro_f1))
+            curves.setdefault(name, []).append((epoch.epoch, 100 * scores.f1))
     return dict(sorted(curves.items()))
 
 

@@ -6,11 +6,9 @@ from statistics import fmean
 from typing import NamedTuple
 
 from absa_fl.runs.schema import Metrics
+from absa_fl.tasks.metrics import ExtractionScores
 
-COMPARISON_NOTE = (
-    "Test macro-F1, with the same settings and seed. A gain within the margin can be chance: it "
-    "is the 95% range for a test set of that size, and another seed would add to it."
-)
+_MATCHES = ("terms", "pairs", "triplets")
 
 
 class TextTable(NamedTuple):
@@ -22,10 +20,15 @@ def scores(metrics: Metrics) -> TextTable:
     """Tabulate each data set's scores, and their means."""
     results = metrics.datasets.values()
     columns = {
-        "dev macro-F1": [one.dev.macro_f1 if one.dev else None for one in results],
+        f"dev {measure(metrics)}": [one.dev.f1 if one.dev else None for one in results],
         "test accuracy": [one.test.accuracy if one.test else None for one in results],
         "test macro-F1": [one.test.macro_f1 if one.test else None for one in results],
     }
+    if metrics.finds_aspects:
+        del columns["test accuracy"]
+        for kind in _MATCHES:
+            matches = (getattr(one.test, kind, None) for one in results)
+            columns[kind] = [one.f1 if one else None for one in matches]
     if _has_true_scores(metrics):
         true = [one.true_test.macro_f1 if one.true_test else None for one in results]
         columns["true test macro-F1"] = true
@@ -45,10 +48,45 @@ def comparison(metrics: Metrics) -> TextTable | None:
     rows = []
     for name, one in metrics.datasets.items():
         if one.alone and one.test:
-            own, shared = one.alone.test.macro_f1, one.test.macro_f1
+            own, shared = one.alone.test.f1, one.test.f1
             gain, margin = f"{100 * (shared - own):+z.2f}", f"{100 * one.alone.margin:.1f}"
             rows.append([name, points(own), points(shared), gain, margin])
     return TextTable(["data set", "alone", "federated", "gain", "margin"], rows) if rows else None
+
+
+def comparison_note(metrics: Metrics) -> str:
+    return (
+        f"Test {measure(metrics)}, with the same settings and seed. A gain within the margin can "
+        "be chance: it is the 95% range for a test set of that size, and another seed would add "
+        "to it."
+    )
+
+
+def measure(metrics: Metrics) -> str:
+    """Name the score that has chosen the epoch."""
+    return "F1" if metrics.finds_aspects else "macro-F1"
+
+
+def finding_note(metrics: Metrics) -> str | None:
+    """Explain the scores of a model that finds aspects."""
+    scored = (one.test or one.dev for one in metrics.datasets.values())
+    if not (scores := next((one for one in scored if isinstance(one, ExtractionScores)), None)):
+        return None
+    return (
+        "Terms, pairs (with the polarity) and triplets (with an opinion too) are exact-match test "
+        f"F1, for aspects with a confidence of at least {scores.threshold:g}. Macro-F1 is for the "
+        "true aspects' polarities. F1 alone is that of pairs, or with incomplete marks, macro-F1."
+    )
+
+
+def matches(scores: ExtractionScores) -> TextTable:
+    """Tabulate the exact matches in one file."""
+    rows = [
+        [kind, *map(points, (one.precision, one.recall, one.f1)), f"{one.gold:,}"]
+        for kind in _MATCHES
+        if (one := getattr(scores, kind))
+    ]
+    return TextTable(["exact match", "precision", "recall", "F1", "in the file"], rows)
 
 
 def kept_epoch(metrics: Metrics) -> str:

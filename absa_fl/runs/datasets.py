@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from absa_fl.config.settings import Settings
 from absa_fl.data.datasets import DataSet, FoundDataSets, find_datasets
+from absa_fl.data.marked_datasets import with_spans
 from absa_fl.data.options import with_hidden_rows
 from absa_fl.errors import AbsaError
 from absa_fl.runtime.environment import data_folder
@@ -25,6 +26,8 @@ def datasets_of(settings: Settings) -> FoundDataSets:
     source, datasets = find_datasets(named.data, data_folder(), named.options_for)
     if named.benchmark:
         datasets = [one for one in benchmarks() if one.name == named.benchmark]
+    if settings.model.find_aspects:
+        source, datasets = with_spans(FoundDataSets(source, datasets), data_folder())
     if source == "own":
         datasets = [replace(one, hold_out=settings.federation.hold_out) for one in datasets]
     if settings.protection.data_rules == 1:

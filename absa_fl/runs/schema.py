@@ -9,10 +9,11 @@ from absa_fl.data.example import SPLITS, Split
 from absa_fl.storage.json_model import JsonModel
 from absa_fl.storage.versioned import read_json, write_json
 from absa_fl.tasks.calibration import Calibration
-from absa_fl.tasks.metrics import Scores
+from absa_fl.tasks.metrics import AnyScores
 from topic_model.topics import TopicSummary
 
-FORMAT_VERSION = 1
+# Version 2 has the scores of a model that finds aspects. Any other run still writes version 1.
+FORMAT_VERSION = 2
 
 _BySplit = Annotated[dict[Split, int], Field(min_length=len(SPLITS))]
 
@@ -47,8 +48,8 @@ class DataOrigin(JsonModel):
 class LocalBaseline(JsonModel):
     """The scores of a model that was trained on one data set alone."""
 
-    dev: Scores | None
-    test: Scores
+    dev: AnyScores | None
+    test: AnyScores
     best_epoch: int
     margin: float
 
@@ -58,9 +59,9 @@ class DataSetResult(JsonModel):
 
     examples: _BySplit
     skipped: dict[str, int]
-    dev: Scores | None
-    test: Scores | None
-    true_test: Scores | None = None  # Only a simulation with label noise has this.
+    dev: AnyScores | None
+    test: AnyScores | None
+    true_test: AnyScores | None = None  # Only a simulation with label noise has this.
     alone: LocalBaseline | None = None
 
 
@@ -71,12 +72,12 @@ class Epoch(JsonModel):
     step: int
     loss: float
     mean_dev_f1: float | None  # A final fit has no dev data, so its last epoch is its best.
-    dev: dict[str, Scores]  # By data set.
+    dev: dict[str, AnyScores]  # By data set.
 
     def beats(self, other: "Epoch") -> bool:
         """Compare on the data sets that both were scored on, as a node may have missed one."""
         shared = sorted(self.dev.keys() & other.dev.keys())
-        ours, theirs = (sum(one.dev[name].macro_f1 for name in shared) for one in (self, other))
+        ours, theirs = (sum(one.dev[name].f1 for name in shared) for one in (self, other))
         return ours > theirs or not shared
 
 
@@ -95,7 +96,7 @@ class Missed(JsonModel):
 
 class NodeResult(JsonModel):
     examples: dict[str, _BySplit]  # By data set.
-    test: Scores | None
+    test: AnyScores | None
     topic_attention: list[float] | None
     redacts: bool
     label_epsilon: float | None
@@ -148,6 +149,10 @@ class Metrics(JsonModel):
     calibration: Calibration | None
 
     @property
+    def finds_aspects(self) -> bool:
+        return self.version > 1
+
+    @property
     def had_dev_data(self) -> bool:
         return all(epoch.mean_dev_f1 is not None for epoch in self.history)
 
@@ -156,7 +161,7 @@ class Metrics(JsonModel):
         return [*self.warnings, self.data.notice] if self.data.notice else self.warnings
 
     def write(self, file: Path) -> None:
-        write_json(file, FORMAT_VERSION, self)
+        write_json(file, self.version, self)
 
     @classmethod
     def read(cls, file: Path) -> Self:

@@ -8,12 +8,14 @@ import numpy as np
 
 from absa_fl.arrays import Floats, Ints
 from absa_fl.data.example import Example, Mention
+from absa_fl.data.marked_text import Labelled, polarity_examples
 from absa_fl.errors import AbsaError
 from absa_fl.features.encoding import Featurizer
 from absa_fl.features.inputs import Inputs
 from absa_fl.privacy.label_noise import unbiased_counts, whole_counts
 from absa_fl.tasks.loss import Loss, cross_entropy
 from absa_fl.tasks.metrics import Scores
+from absa_fl.tasks.span_metrics import USUAL_THRESHOLD, GoldSpans
 
 
 class Decision(NamedTuple):
@@ -21,6 +23,12 @@ class Decision(NamedTuple):
 
     label: str
     probabilities: dict[str, float]
+
+
+class LabelledInputs(NamedTuple):
+    inputs: Inputs
+    labels: Ints  # [U]
+    gold: GoldSpans | None = None  # What the aspects that a model finds are scored against.
 
 
 class Task(ABC):
@@ -33,6 +41,8 @@ class Task(ABC):
 
     classes: tuple[str, ...]  # The output layer has one logit for each.
     max_units: int  # The most units in one example. The server refuses answers that exceed it.
+    most_examples = 32_768  # So many examples' units fit one message.
+    finds_aspects = False  # Whether its rows are marked texts, and its model has heads for spans.
 
     @abstractmethod
     def encode(self, featurizer: Featurizer, mentions: Sequence[Mention]) -> Inputs:
@@ -41,6 +51,12 @@ class Task(ABC):
     @abstractmethod
     def labels(self, examples: Sequence[Example], inputs: Inputs) -> Ints:
         """Return the index of each unit's class, [U], given the `inputs` of these `examples`."""
+
+    def encode_labelled(self, featurizer: Featurizer, rows: Sequence[Labelled]) -> LabelledInputs:
+        """Return all that a node keeps of its rows."""
+        examples = polarity_examples(rows)
+        inputs = self.encode(featurizer, examples)
+        return LabelledInputs(inputs, self.labels(examples, inputs))
 
     def noise_rate(self, label_epsilon: float | None) -> float:
         """Return the probability that a node with this epsilon has redrawn a unit's label."""
@@ -74,7 +90,16 @@ class Task(ABC):
         """Return whether so many examples could have given these statistics."""
         return bool(examples <= statistics.sum() <= examples * self.max_units)
 
-    def scores(self, statistics: Sequence[Ints], noise_rates: Sequence[float]) -> Scores:
+    def best_threshold(self, statistics: Sequence[Ints]) -> float:
+        """Choose the least confidence of a found aspect, from each data set's dev statistics."""
+        return USUAL_THRESHOLD
+
+    def scores(
+        self,
+        statistics: Sequence[Ints],
+        noise_rates: Sequence[float],
+        threshold: float = USUAL_THRESHOLD,
+    ) -> Scores:
         """Return the scores of several parts together, each corrected for its label noise."""
         estimates = list(map(unbiased_counts, statistics, noise_rates))
         return Scores.of(whole_counts(np.sum(estimates, axis=0)))

@@ -46,4 +46,4 @@ def calibration_error(probabilities: Floats, labels: Ints) -> float:
     """Return the gap between confidence and accuracy, averaged over ten bins of confidence."""
     confidence, right = probabilities.max(axis=1), probabilities.argmax(axis=1) == labels
     bins = np.minimum((confidence * _BINS).astype(int), _BINS - 1)
-    return float(np.abs(np.bincount(bins, confidence - right)).sum() / len(labels))
+    return float(np.abs(np.bincount(bins, confidence - right)).sum() / max(len(labels), 1))

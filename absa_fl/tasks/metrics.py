@@ -13,13 +13,87 @@ class Scores(JsonModel):
     macro_f1: float
     confusion: list[list[int]]
 
+    @property
+    def f1(self) -> float:
+        """The score by which epochs and models are compared."""
+        return self.macro_f1
+
+    def resampled_f1s(self, generator: np.random.Generator) -> Floats:
+        """Return `f1` for many test sets of this size that are drawn from this one."""
+        confusion = np.array(self.confusion)
+        return macro_f1s(_resampled(confusion.ravel(), generator).reshape(-1, *confusion.shape))
+
     @staticmethod
     def of(confusion: Ints) -> "Scores":
         return Scores(
-            accuracy=float(confusion.trace() / confusion.sum()),
+            accuracy=float(confusion.trace() / max(confusion.sum(), 1)),
             macro_f1=float(macro_f1s(confusion)),
             confusion=confusion.tolist(),
         )
+
+
+class SpanScores(JsonModel):
+    """Exact-match scores, and the counts that they come from."""
+
+    precision: float
+    recall: float
+    f1: float
+    right: int
+    predicted: int
+    gold: int
+
+    @staticmethod
+    def of(right: int, predicted: int, gold: int) -> "SpanScores | None":
+        """Return None if there was nothing to find, and nothing was found."""
+        if not predicted + gold:
+            return None
+        return SpanScores(
+            precision=right / max(predicted, 1),
+            recall=right / max(gold, 1),
+            f1=2 * right / (predicted + gold),
+            right=right,
+            predicted=predicted,
+            gold=gold,
+        )
+
+
+class ExtractionScores(Scores):
+    """The scores of a model that finds aspects. The inherited ones are for the true aspects.
+
+    Data with incomplete marks has none of the three, and data without opinions no `triplets`.
+    """
+
+    terms: SpanScores | None
+    pairs: SpanScores | None
+    triplets: SpanScores | None
+    threshold: float  # The least confidence of an aspect.
+
+    @property
+    def f1(self) -> float:
+        return self.pairs.f1 if self.pairs else self.macro_f1
+
+    def resampled_f1s(self, generator: np.random.Generator) -> Floats:
+        if not (pairs := self.pairs):
+            return super().resampled_f1s(generator)
+        outcomes = np.array([pairs.right, pairs.predicted + pairs.gold - 2 * pairs.right])
+        right, wrong = _resampled(outcomes, generator).T
+        f1s: Floats = 2 * right / (2 * right + wrong)
+        return f1s
+
+    @staticmethod
+    def of_counts(confusion: Ints, counts: Ints, threshold: float) -> "ExtractionScores":
+        """`counts` [3, 3] has the right, predicted and gold terms, pairs and triplets."""
+        terms, pairs, triplets = (SpanScores.of(*row) for row in counts.tolist())
+        return ExtractionScores(
+            **vars(Scores.of(confusion)),
+            terms=terms,
+            pairs=pairs,
+            triplets=triplets,
+            threshold=threshold,
+        )
+
+
+AnyScores = ExtractionScores | Scores  # A stored field needs this type to keep the further keys.
 
 
 def macro_f1s(confusions: Ints) -> Floats:
@@ -29,20 +103,20 @@ def macro_f1s(confusions: Ints) -> Floats:
     """
     seen = confusions.sum(axis=-2) + confusions.sum(axis=-1)
     f1 = 2 * confusions.diagonal(axis1=-2, axis2=-1) / np.maximum(seen, 1)
-    macro: Floats = f1.sum(axis=-1) / np.count_nonzero(seen, axis=-1)
+    macro: Floats = f1.sum(axis=-1) / np.maximum(np.count_nonzero(seen, axis=-1), 1)
     return macro
 
 
 def difference_margin(first: Scores, second: Scores) -> float:
-    """Return how far two models' macro-F1 may differ by chance on test sets of this size, at 95%.
+    """Return how far two models' `f1` may differ by chance on test sets of this size, at 95%.
 
-    Counts cannot pair the two models' examples, so each matrix is resampled apart. That errs on
+    Counts cannot pair the two models' examples, so each one's are resampled apart. That errs on
     the wide side.
     """
     generator = np.random.default_rng(0)
-    variance = 0.0
-    for confusion in (np.array(first.confusion), np.array(second.confusion)):
-        total = confusion.sum()
-        draws = generator.multinomial(total, confusion.ravel() / total, 2000)
-        variance += float(np.var(macro_f1s(draws.reshape(-1, *confusion.shape))))
+    variance = sum(float(np.var(one.resampled_f1s(generator))) for one in (first, second))
     return float(1.96 * np.sqrt(variance))
+
+
+def _resampled(counts: Ints, generator: np.random.Generator) -> Ints:
+    return generator.multinomial(counts.sum(), counts / max(counts.sum(), 1), 2000)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from rich.cells import cell_len, set_cell_size
 
-from absa_fl.prediction.results import AspectCounts, Prediction, ReviewSummary
+from absa_fl.prediction.results import AspectCounts, ExtractedText, Prediction, ReviewSummary
 from absa_fl.storage.text import printable
 from absa_fl.terminal import console
 
@@ -34,6 +34,34 @@ def show_predictions(predictions: Iterable[Prediction], explain: bool) -> None:
                 console.say(f"{'':8}{line}")
 
 
+def show_aspects_of_text(results: Iterable[ExtractedText]) -> None:
+    """Print each aspect of one text with its polarity and opinions, in columns without a header."""
+    (result,) = results
+    terms = [_one_line(result.words(one.span)) for one in result.aspects]
+    for term, one in zip(terms, result.aspects, strict=True):
+        padded = set_cell_size(term, max(map(cell_len, terms)))
+        opinions = _one_line(result.words(*one.opinions))
+        console.say(f"{padded}  {one.decision.label:8}  {opinions}".rstrip())
+    if not terms:
+        console.say("No aspect was found.")
+
+
+def show_aspects_of_file(results: Iterable[ExtractedText]) -> None:
+    """Print a table of fixed widths, with a row for each aspect."""
+    room, wide = max(console.stdout.width - 54, 20), _ASPECT_WIDTH
+    console.say(f"{'line':>6}  {'aspect':{wide}}  polarity  {'opinions':{wide}}  sentence")
+    for result in results:
+        if console.stdout.reader_left:
+            sys.exit(1)
+        for one in result.aspects:
+            term, opinions = (_fitted(result.words(*s), wide) for s in ([one.span], one.opinions))
+            sentence = _fitted(result.words(one.sentence), room).rstrip()
+            console.say(f"{result.line:6}  {term}  {one.decision.label:8}  {opinions}  {sentence}")
+        if not result.aspects:
+            why = _fitted(f"skipped: {result.skipped}" if result.skipped else "-", 2 * wide + 12)
+            console.say(f"{result.line:6}  {why}  {_fitted(result.review.row.text, room)}".rstrip())
+
+
 def show_summary(summary: ReviewSummary) -> None:
     rows = [
         [
@@ -51,8 +79,12 @@ def show_summary(summary: ReviewSummary) -> None:
     )
 
 
+def _one_line(text: str) -> str:
+    return printable(" ".join(text.split()))
+
+
 def _fitted(text: str, width: int) -> str:
-    line = printable(" ".join(text[: 4 * width].split()))
+    line = _one_line(text[: 4 * width])
     if cell_len(line) > width:
         return f"{set_cell_size(line, width - 1)}\u2026"
     return set_cell_size(line, width)

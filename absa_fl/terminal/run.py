@@ -7,6 +7,7 @@ from absa_fl.report import tables
 from absa_fl.runs.events import ModelReady, RunStarted
 from absa_fl.runs.folder import RunFolder
 from absa_fl.runs.schema import Epoch, Metrics
+from absa_fl.tasks.metrics import ExtractionScores
 from absa_fl.terminal import console
 
 _MAX_LISTED_NODES = 12
@@ -61,8 +62,9 @@ def show_model(ready: ModelReady) -> None:
 def show_epoch(epoch: Epoch, epochs: int) -> None:
     line = f"Epoch {epoch.epoch}/{epochs}: loss {epoch.loss:.3f}"
     if epoch.mean_dev_f1 is not None:
-        each = ", ".join(f"{name} {100 * one.macro_f1:.1f}" for name, one in epoch.dev.items())
-        line += f", dev macro-F1 {100 * epoch.mean_dev_f1:.1f} ({each})"
+        each = ", ".join(f"{name} {100 * one.f1:.1f}" for name, one in epoch.dev.items())
+        finds = any(isinstance(one, ExtractionScores) for one in epoch.dev.values())
+        line += f", dev {'F1' if finds else 'macro-F1'} {100 * epoch.mean_dev_f1:.1f} ({each})"
     console.say(line)
 
 
@@ -70,13 +72,13 @@ def show_results(metrics: Metrics, folder: RunFolder) -> None:
     console.say()
     console.show_table(*tables.scores(metrics))
     console.say()
-    if note := tables.noise_note(metrics):
+    if note := tables.finding_note(metrics) or tables.noise_note(metrics):
         console.say(f"{note}\n")
     if metrics.paper:
         console.say(f"The paper's column is its headline run: {metrics.paper.setting}.\n")
     if comparison := tables.comparison(metrics):
         console.show_table(*comparison)
-        console.say(f"\n{tables.COMPARISON_NOTE}\n")
+        console.say(f"\n{tables.comparison_note(metrics)}\n")
     console.say(
         f"{tables.kept_epoch(metrics)} Training took {tables.duration(metrics.training.seconds)}, "
         f"at {metrics.training.examples_per_second:.1f} examples a second."
@@ -84,7 +86,6 @@ def show_results(metrics: Metrics, folder: RunFolder) -> None:
     for warning in metrics.all_warnings:
         console.warn(warning)
     console.say(f"The report is {folder.report}. To use the model:")
-    console.say(
-        f"  absa-fl predict {shlex.quote(str(folder.model))} "
-        '--text "The soup was hot." --aspect soup'
-    )
+    command, aspect = ("extract", "") if metrics.finds_aspects else ("predict", " --aspect soup")
+    model = shlex.quote(str(folder.model))
+    console.say(f'  absa-fl {command} {model} --text "The soup was hot."{aspect}')

@@ -37,10 +37,11 @@ def can_queue(model: AspectClassifier) -> bool:
     """Return whether a step of this model can be recorded as a CUDA graph.
 
     A researcher's own memory may branch on its data, which a recorded step cannot. Fused AdamW
-    takes its rate from the device only in float32.
+    takes its rate from the device only in float32. The heads that find aspects each have a
+    number of units that varies freely.
     """
     usual = model.memory is None or type(model.memory) is TopicMemory
-    bucketed = isinstance(model.backend, BucketedBackend)
+    bucketed = isinstance(model.backend, BucketedBackend) and not model.task.finds_aspects
     return bucketed and usual and model.head.weight.dtype == torch.float32
 
 

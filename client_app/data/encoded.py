@@ -11,11 +11,16 @@ from flwr.app import ConfigRecord, RecordDict
 
 from absa_fl.arrays import Floats, Ints
 from absa_fl.data.example import SPLITS, Split
+from absa_fl.data.marked_text import polarity_examples
 from absa_fl.features.encoding import Featurizer
 from absa_fl.features.inputs import Inputs
 from absa_fl.protocol import records
 from absa_fl.protocol.records import Arrays
 from absa_fl.tasks.base import Task
+from absa_fl.tasks.calibration import losses_by_temperature
+from absa_fl.tasks.extraction import Statistics
+from absa_fl.tasks.found import Found
+from absa_fl.tasks.span_metrics import GoldSpans
 from client_app.data.shard import Shard, original
 
 _SAMPLED_TEXTS = 1000
@@ -35,22 +40,36 @@ class EncodedSplit:
     owners: Ints  # [B] each example's data set, as an index into the node's own
     datasets: int
     noise_rate: float  # The rate of the noise in `labels`.
+    gold: GoldSpans | None = None  # It is None unless the task finds aspects.
 
     def labels_of(self, rows: Ints) -> Ints:
         return self.labels[self.inputs.units_of(rows)]
 
-    def statistics(self, task: Task, rows: Ints, logits: Floats, labels: Ints) -> Ints:
+    def statistics(
+        self, task: Task, rows: Ints, logits: Floats, labels: Ints, found: Found | None = None
+    ) -> Ints:
         """Return the task's statistics of `rows` for each data set. `labels` are the split's."""
         counts, owners = self.inputs.unit_counts[rows], self.owners[rows]
-        labels, unit_owners = labels[self.inputs.units_of(rows)], np.repeat(owners, counts)
-        return np.stack(
-            [
-                task.statistics(
-                    logits[unit_owners == i], labels[unit_owners == i], counts[owners == i]
-                )
-                for i in range(self.datasets)
-            ]
-        )
+        units = self.inputs.units_of(rows)
+        labels, unit_owners = labels[units], np.repeat(owners, counts)
+        parts = []
+        for dataset in range(self.datasets):
+            own = (unit_owners == dataset) & self.inputs.main_units[units]
+            places = np.flatnonzero(owners == dataset)
+            part = task.statistics(logits[own], labels[own], counts[places])
+            if self.gold and found:
+                matches = self.gold.counts(rows[places], found.take(places, len(rows)))
+                part = Statistics(len(places), part, matches).vector()
+            parts.append(part)
+        return np.stack(parts)
+
+    def calibration_losses(
+        self, task: Task, rows: Ints, logits: Floats, temperatures: Floats
+    ) -> Floats:
+        """Return the summed loss of the main units of `rows`, at each of the `temperatures`."""
+        main = self.inputs.main_units[self.inputs.units_of(rows)]
+        labels = self.labels_of(rows)[main]
+        return losses_by_temperature(task, logits[main], labels, temperatures, self.noise_rate)
 
 
 def encode_shard(
@@ -63,11 +82,17 @@ def encode_shard(
     state.pop("encoded", None)
     for split in SPLITS:
         examples, sizes = shard.examples(split), [len(one[split]) for one in shard.part.values()]
-        inputs = task.encode(featurizer, examples)
+        inputs, labels, gold = task.encode_labelled(featurizer, examples)
+        true = (
+            task.labels(polarity_examples(map(original, examples)), inputs)
+            if noise_rate
+            else labels
+        )
         arrays: Arrays = {
             **inputs.arrays(),
-            "labels": task.labels(examples, inputs).astype(np.int16),
-            "true_labels": task.labels([*map(original, examples)], inputs).astype(np.int16),
+            **(gold.arrays() if gold else {}),
+            "labels": labels.astype(np.int16),
+            "true_labels": true.astype(np.int16),
             "owners": np.repeat(np.arange(len(sizes), dtype=np.int32), sizes),
         }
         state[split] = records.to_record({"datasets": len(sizes), "noise_rate": noise_rate}, arrays)
@@ -96,5 +121,6 @@ def unknown_share(state: RecordDict, shard: Shard, featurizer: Featurizer) -> fl
 @lru_cache(maxsize=8)  # Otherwise each step's message would cost as much as the whole split.
 def _parsed(record: tuple[tuple[str, Any], ...]) -> EncodedSplit:
     fields, arrays = records.from_record(dict(record))
-    inputs = Inputs.from_arrays(arrays)
-    return EncodedSplit(inputs, arrays["labels"], arrays["true_labels"], arrays["owners"], **fields)
+    labels = arrays["labels"], arrays["true_labels"]
+    inputs, gold = Inputs.from_arrays(arrays), GoldSpans.from_arrays(arrays)
+    return EncodedSplit(inputs, *labels, arrays["owners"], **fields, gold=gold)

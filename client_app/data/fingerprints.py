@@ -10,6 +10,7 @@ import numpy as np
 from flwr.app import RecordDict
 
 from absa_fl.data.example import SPLITS
+from absa_fl.data.marked_text import Labelled, MarkedText
 from client_app.data.encoded import encoded_split
 from client_app.data.shard import Shard
 
@@ -22,6 +23,7 @@ def fingerprint_of_encoding(state: RecordDict, key: bytes = b"") -> str:
         arrays = data.inputs.arrays() | {
             "labels": data.labels.astype(np.int8),
             "owners": data.owners,
+            **(data.gold.arrays() if data.gold else {}),
         }
         for name in sorted(arrays.keys() - {"unit_counts"}):  # `spans` already covers the units.
             digest.update(arrays[name].tobytes())
@@ -37,9 +39,14 @@ def fingerprint_of_examples(state: RecordDict, shard: Shard, key: bytes) -> str:
     digest = _start(state, key)
     for split in SPLITS:
         held = [splits[split] for splits in shard.part.values()]
-        rows = [[(e.text, e.aspect, e.start, e.label) for e in dataset] for dataset in held]
-        digest.update(json.dumps(rows).encode())
+        digest.update(json.dumps([[*map(_fields, dataset)] for dataset in held]).encode())
     return digest.hexdigest()
+
+
+def _fields(row: Labelled) -> tuple[object, ...]:
+    if isinstance(row, MarkedText):
+        return row.text, row.aspects, row.triplets, row.complete, row.has_opinions, row.own
+    return row.text, row.aspect, row.start, row.label
 
 
 def _start(state: RecordDict, key: bytes) -> hmac.HMAC:

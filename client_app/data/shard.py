@@ -1,10 +1,13 @@
 """A node's examples as they were read from its files, with its protections applied."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from absa_fl.data.datasets import DataSet, Splits, read_files
+from absa_fl.data.datasets import DataSet, read_files
 from absa_fl.data.example import SPLITS, Example, Split
 from absa_fl.data.labelled import count_lines
+from absa_fl.data.marked_datasets import read_marked_files
+from absa_fl.data.marked_text import Labelled, MarkedText
 
 
 @dataclass(frozen=True)
@@ -14,8 +17,16 @@ class Protected(Example):
     original: Example
 
 
-def original(example: Example) -> Example:
-    return example.original if isinstance(example, Protected) else example
+@dataclass(frozen=True, kw_only=True)
+class ProtectedText(MarkedText):
+    original: MarkedText
+
+
+def original(row: Labelled) -> Labelled:
+    return row.original if isinstance(row, Protected | ProtectedText) else row
+
+
+Part = Mapping[str, Mapping[Split, Sequence[Labelled]]]  # By data set.
 
 
 @dataclass(frozen=True)
@@ -24,9 +35,9 @@ class Shard:
     federation_size: int | None  # Only a simulated node knows it.
     source: str
     datasets: list[DataSet]  # Those that `part` draws on.
-    part: dict[str, Splits]  # By data set.
+    part: Part
 
-    def examples(self, split: Split) -> list[Example]:
+    def examples(self, split: Split) -> list[Labelled]:
         """Return a split's examples in the order of the node's rows, data set after data set."""
         return [example for splits in self.part.values() for example in splits[split]]
 
@@ -34,6 +45,7 @@ class Shard:
         return {split: sum(len(one[split]) for one in self.part.values()) for split in SPLITS}
 
 
-def skipped_rows(dataset: DataSet) -> dict[str, int]:
+def skipped_rows(dataset: DataSet, marked: bool = False) -> dict[str, int]:
     """Count the rows of a data set's files that were left out, by reason."""
-    return count_lines([read.skipped for read in read_files(dataset).values()])
+    files = read_marked_files(dataset) if marked else read_files(dataset)
+    return count_lines([read.skipped for read in files.values()])

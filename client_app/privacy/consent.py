@@ -6,16 +6,33 @@ from collections.abc import Mapping
 from absa_fl.data.example import SPLITS
 from absa_fl.privacy.label_noise import true_share
 from client_app.config import NodeConfig
-from client_app.data.shard import Shard, original
+from client_app.data.shard import Protected, Shard
 from client_app.privacy.secret import secret_file, secret_of
+
+
+def _about_finding(config: NodeConfig) -> str:
+    if config.label_epsilon:
+        return "This node refuses a run with --find-aspects, as label noise does not cover spans."
+    used = (
+        "only your sentences with an aspect are used, since your marks are incomplete"
+        if config.options.incomplete_marks
+        else "your texts without an aspect are used too, and every word that you have not marked "
+        "counts as no aspect (--incomplete-marks rules out both)"
+    )
+    return (
+        f"If the server runs with --find-aspects, {used}. All that is said above of your text and "
+        "labels then holds for these texts, for aspects without a polarity, and for your opinion "
+        "words. The server also learns whether you have marked opinions and every aspect, and "
+        "how many of the dev and test aspects are found."
+    )
 
 
 def explain_consent(config: NodeConfig, shard: Shard, about_mode: Mapping[str, str]) -> str:
     """Return the paragraphs `about_mode`, by title, followed by one for each protection."""
-    lines = dict(about_mode)
+    lines = {**about_mode, "Finding": _about_finding(config)}
     if config.redacts:
-        held = [example for split in SPLITS for example in shard.examples(split)]
-        changed = sum((e.text, e.aspect) != (original(e).text, original(e).aspect) for e in held)
+        held = [e for split in SPLITS for e in shard.examples(split) if isinstance(e, Protected)]
+        changed = sum((e.text, e.aspect) != (e.original.text, e.original.aspect) for e in held)
         lines["Redacted"] = (
             f"{changed:,} of {len(held):,} examples have something blanked before they are used. "
             "Names and details that fit no pattern and no term remain."

@@ -4,14 +4,16 @@ import json
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from absa_fl.data.datasets import Protect, Splits
-from absa_fl.data.example import Example
+from absa_fl.data.example import Example, Split
 from absa_fl.data.hold_out import sentence_key
+from absa_fl.data.marked_text import MarkedText
 from absa_fl.privacy.label_noise import randomise
 from absa_fl.privacy.redaction import FirstRedactor, Redactor, read_terms
 from client_app.config import NodeOptions
-from client_app.data.shard import Protected
+from client_app.data.shard import Protected, ProtectedText
 
 _Mention = tuple[str, str, int | None]  # What the copies of an example have in common.
 
@@ -34,8 +36,10 @@ class _Protection:
     first_rules: bool
     secret: bytes = field(repr=False)
 
-    def __call__(self, splits: Splits) -> Splits:
+    def __call__(self, splits: dict[Split, list[Any]]) -> dict[Split, list[Any]]:
         redactor = (FirstRedactor if self.first_rules else Redactor)(self.terms)
+        if isinstance(splits["train"][0], MarkedText):  # The task has refused label noise.
+            return {split: _redacted(held, redactor) for split, held in splits.items()}
         shared = _shared_labels(splits) if self.epsilon and not self.first_rules else {}
 
         def protect(example: Example) -> Example:
@@ -54,6 +58,12 @@ class _Protection:
             )
             for split, held in splits.items()
         }
+
+
+def _redacted(texts: list[MarkedText], redactor: FirstRedactor) -> list[ProtectedText]:
+    """Redact whole texts, and put them in an order that shows nothing of their file's."""
+    redacted = [redactor.marked(ProtectedText(**vars(one), original=one)) for one in texts]
+    return sorted(redacted, key=lambda one: (one.text, repr(one.aspects), repr(one.triplets)))
 
 
 def _shared_labels(splits: Splits) -> dict[_Mention, int]:

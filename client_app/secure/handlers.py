@@ -18,7 +18,7 @@ from absa_fl.protocol.messages import ShardSummary
 from absa_fl.protocol.records import ProtocolError
 from absa_fl.protocol.secure import MAX_LOSS, Job, ModelSpec, Round, Scoring, SecureFields
 from absa_fl.runtime import events
-from absa_fl.tasks.calibration import TEMPERATURES, losses_by_temperature
+from absa_fl.tasks.calibration import TEMPERATURES
 from client_app.config import NodeConfig
 from client_app.data.encoded import NotEncoded, encoded_split, unknown_share
 from client_app.data.fingerprints import fingerprint_of_encoding, fingerprint_of_examples
@@ -55,6 +55,7 @@ def prepare(node: Node, message: Message) -> RecordDict:
     spec, payload = records.parse(ModelSpec, message.content), records.unpack(message.content)
     if node.has_owner:
         floors.check_spec(spec)
+    node.take_task(spec.find_aspects)
     digest = hashlib.sha256(spec.model_dump_json().encode())
     for name in sorted(payload.arrays):
         digest.update(payload.arrays[name].data)
@@ -108,7 +109,7 @@ def score(node: Node, message: Message) -> RecordDict:
     inputs, trainer = encoded_split(node.state, split).inputs, _local_trainer(node)
     trainer.load(records.unpack(message.content).arrays)
     rows = np.arange(len(inputs))
-    return records.pack(arrays=node.statistics(split, rows, trainer.logits(inputs)))
+    return records.pack(arrays=node.statistics(split, rows, *trainer.output(inputs)))
 
 
 def forget_model() -> None:
@@ -131,9 +132,9 @@ def _update(node: Node, trainer: "LocalTrainer", job: Round) -> Floats:
 def _dev_losses(node: Node, trainer: "LocalTrainer") -> Floats:
     """Return the mean dev loss at each temperature, scaled to at most 1."""
     dev = encoded_split(node.state, "dev")
-    logits = trainer.logits(dev.inputs)
-    losses = losses_by_temperature(node.task, logits, dev.labels, TEMPERATURES, dev.noise_rate)
-    return (losses / max(len(logits), 1) / MAX_LOSS).clip(max=1)
+    logits, _ = trainer.output(dev.inputs)
+    losses = dev.calibration_losses(node.task, np.arange(len(dev.inputs)), logits, TEMPERATURES)
+    return (losses / max(int(dev.inputs.main_units.sum()), 1) / MAX_LOSS).clip(max=1)
 
 
 def _local_trainer(node: Node) -> "LocalTrainer":

@@ -12,8 +12,8 @@ from absa_fl.arrays import Floats
 from absa_fl.errors import NotFinite, ReportableError
 from absa_fl.features.inputs import Inputs
 from absa_fl.model.adapters import Adapters, encoder_hash
-from absa_fl.model.classifier import AspectClassifier
 from absa_fl.model.encoder import Pretrained, load_encoder
+from absa_fl.model.extractor import create_classifier
 from absa_fl.model.hardware import choose_device, choose_precision, copy_weights_into_memory, place
 from absa_fl.model.out_of_memory import out_of_memory_advice
 from absa_fl.protocol import records
@@ -21,6 +21,7 @@ from absa_fl.protocol.records import Arrays, ProtocolError
 from absa_fl.protocol.secure import ModelSpec, Round, update_bound
 from absa_fl.runtime import events
 from absa_fl.runtime.allocator import tune_allocator
+from absa_fl.tasks.found import Found
 from absa_fl.training.self_check import checked_device
 from absa_fl.training.trainer import Trainer
 from client_app.config import NodeOptions
@@ -57,9 +58,8 @@ class LocalTrainer:
         precision = spec.precision
         device = checked_device(node.options.device, encoder.config, precision, graphs=False).device
         copy_weights_into_memory(encoder)
-        model = AspectClassifier(
-            encoder, node.task, w_phi, spec.pooling, spec.dropout, memory_class
-        )
+        task = node.components.task_for(spec.find_aspects)
+        model = create_classifier(encoder, task, w_phi, spec.pooling, spec.dropout, memory_class)
         # The node decides what it trains. The server's list only has to agree.
         words = len(spec.featurizer.topic_vocab)
         adapters = Adapters(model, spec.rank, words, node.components.adapt_embeddings)
@@ -103,14 +103,15 @@ class LocalTrainer:
         return LocalUpdate(self._adapters.read() - before, float(np.concatenate(losses).mean()))
 
     @out_of_memory_advice(_MORE_MEMORY)
-    def logits(self, inputs: Inputs) -> Floats:
-        logits = self._model.infer(inputs).logits
+    def output(self, inputs: Inputs) -> tuple[Floats, Found | None]:
+        """Return the logits, and the aspects that the model finds if that is its task."""
+        (logits, _), found = self._model.assess(inputs)
         if not np.isfinite(logits).all():
             raise NotFinite(
                 "The logits are not finite. Start again with --overwrite and a lower "
                 "--learning-rate."
             )
-        return logits
+        return logits, found
 
 
 def check_options(options: NodeOptions) -> None:

@@ -11,7 +11,8 @@ from absa_fl.data.example import SPLITS, Split
 from absa_fl.protocol import kinds, records
 from absa_fl.protocol.messages import AboutRows, Coverage, Encode, ShardSummary
 from absa_fl.protocol.records import Arrays, ProtocolError
-from absa_fl.tasks.calibration import TEMPERATURES, losses_by_temperature
+from absa_fl.tasks.calibration import TEMPERATURES
+from absa_fl.tasks.found import Found
 from client_app.config import NodeConfig
 from client_app.data.encoded import EncodedSplit, encoded_split, unknown_share
 from client_app.data.fingerprints import fingerprint_of_encoding
@@ -62,9 +63,22 @@ class _Request:
     def inputs(self) -> Arrays:
         return self.data.inputs.take(self.input_rows).arrays()
 
+    def found(self) -> Found:
+        """Return the aspects that the server's model has found in `loss_rows`."""
+        arrays = self.arrays
+        count = len(records.checked(arrays, "confidences", np.float64, low=0))
+        records.checked(arrays, "polarity_logits", np.float64, (count, self.logits.shape[1]))
+        opinions = np.size(arrays.get("opinions", ())) // 3
+        tables = ("aspects", count, len(self.loss_rows)), ("opinions", opinions, count)
+        for name, size, owners in tables:
+            if (records.checked(arrays, name, np.int64, (size, 3), low=0)[:, 0] >= owners).any():
+                raise ProtocolError(f"`{name}` with a value out of range")
+        return Found.from_arrays(arrays)
+
 
 def encode(node: Node, message: Message) -> RecordDict:
     featurizer = records.parse(Encode, message.content)
+    node.take_task(featurizer.find_aspects)
     shard = node.encode(featurizer, featurizer.hold_out)
     train = encoded_split(node.state, "train").inputs
     coverage = Coverage(
@@ -91,7 +105,8 @@ def train(node: Node, message: Message) -> RecordDict:
 
 def evaluate(node: Node, message: Message) -> RecordDict:
     asked = _Request.read(node, message, "dev", "test")
-    return records.pack(arrays=node.statistics(asked.split, asked.loss_rows, asked.logits))
+    found = asked.found() if node.task.finds_aspects else None
+    return records.pack(arrays=node.statistics(asked.split, asked.loss_rows, asked.logits, found))
 
 
 def calibrate(node: Node, message: Message) -> RecordDict:
@@ -99,8 +114,7 @@ def calibrate(node: Node, message: Message) -> RecordDict:
     temperatures = records.checked(
         asked.arrays, "temperatures", np.float64, TEMPERATURES.shape, low=TEMPERATURES[0] / 2
     )
-    labels, noise_rate = asked.data.labels_of(asked.loss_rows), asked.data.noise_rate
-    losses = losses_by_temperature(node.task, asked.logits, labels, temperatures, noise_rate)
+    losses = asked.data.calibration_losses(node.task, asked.loss_rows, asked.logits, temperatures)
     return records.pack(arrays={"losses": losses})
 
 

@@ -10,7 +10,7 @@ from server_app.nodes.members import Member
 from server_app.nodes.validation import InvalidReply, fields_of
 
 
-def register_nodes(manager: NodeManager) -> dict[str, Member]:
+def register_nodes(manager: NodeManager, find_aspects: bool = False) -> dict[str, Member]:
     """Wait for the run's number of nodes, and a little longer for any others that are invited."""
     transport, settings = manager.transport, manager.settings
     deadline = Deadline(settings.node_timeout, settings.wait, "to join", manager.joining_remedy)
@@ -23,7 +23,9 @@ def register_nodes(manager: NodeManager) -> dict[str, Member]:
             if asked.get(node, "") != manager.connected_at.get(node):
                 asked[node] = manager.connected_at.get(node)
                 joined.pop(node, None)
-                hello = Hello(name=name or None, hold_out=settings.hold_out)
+                hello = Hello(
+                    name=name or None, hold_out=settings.hold_out, find_aspects=find_aspects
+                )
                 transport.ask(node, kinds.HELLO, records.pack(hello.model_dump()))
         for node, kind, reply in transport.collect():
             if kind != kinds.HELLO or node not in online:

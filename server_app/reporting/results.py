@@ -69,7 +69,7 @@ def collect(
         mode="json", include={*ReportedSettings.model_fields}
     )
     metrics = Metrics(
-        version=schema.FORMAT_VERSION,
+        version=schema.FORMAT_VERSION if settings.model.find_aspects else 1,
         absa_fl=__version__,
         settings=ReportedSettings(**reported),
         data=DataOrigin(source=federation.source),
@@ -96,7 +96,7 @@ def collect(
     )
     if federation.source == "sample":
         metrics.data.notice = SAMPLE_NOTICE
-    if federation.source == "benchmarks":
+    if federation.source == "benchmarks" and not settings.model.find_aspects:
         row = papers.nearest(settings, len(datasets))
         figures = {
             name: round(f1 / 100, 4) for name, f1 in row.headline.items() if name in datasets

@@ -50,6 +50,7 @@ class Aggregator:
         spec = ModelSpec(
             featurizer=bundle.featurizer(),
             hold_out=settings.federation.hold_out,
+            find_aspects=model.find_aspects,
             encoder=model.encoder if on_hub else None,
             encoder_revision=model.encoder_revision,
             encoder_hash=self._encoder_hash,

@@ -60,6 +60,11 @@ class SecureMode(Mode):
         "numbers of examples, whether many are whole reviews or lack their aspect, and its dev and "
         "test confusion counts. Every node can work out each sum too."
     )
+    also_when_finding = (
+        "The sums come from texts without an aspect too. The server also gets whether a node marks "
+        "opinions and every aspect, and its counts of true, found and rightly found dev and test "
+        "aspects at nine thresholds."
+    )
     may_exceed_a_message = True
 
     def __init__(self, settings: Settings, own: SecureSettings, components: Components) -> None:
@@ -74,7 +79,7 @@ class SecureMode(Mode):
         return CheckedDevice(torch.device("cpu"), graphs=False)
 
     def build_model(self, folder: RunFolder) -> ModelBundle:
-        bundle, settings = load_model(self.settings, folder, self.components.task)
+        bundle, settings = load_model(self.settings, folder, self.task)
         if self._trains_here:
             config = bundle.classifier.encoder.config
             settings = with_precision(settings, self.check_device().device, config)

@@ -144,7 +144,7 @@ class SecureTraining(Training):
                 answer, task, nodes[name].count(split), len(nodes[name].datasets)
             )
 
-        evaluation = Evaluation(self.federation, split)
+        evaluation = self.new_evaluation(split)
         content = records.pack({"split": split}, self._aggregator.arrays())
         while not evaluation.is_done:
             answers = ask_all(manager, kinds.SCORE, dict.fromkeys(manager.ids, content), read)

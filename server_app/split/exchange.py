@@ -41,6 +41,9 @@ class BatchExchange:
             }
             if self._request.logits is not None:
                 arrays["logits"] = self._request.logits[self.units_of(node)]
+            if self._kind == kinds.EVALUATE and (found := self._request.found):
+                examples = len(self._request.loss_examples)
+                arrays |= found.take(self._for_loss[node].places, examples).arrays()
             if self._kind == kinds.CALIBRATE:
                 arrays["temperatures"] = TEMPERATURES
             content = records.pack({"split": self._request.split}, arrays)
@@ -63,7 +66,7 @@ class BatchExchange:
             answer = records.unpack(content).arrays
             for_loss = self._for_loss.get(node, _NOTHING).places
             for_inputs = self._for_inputs.get(node, _NOTHING).places
-            inputs = checked_inputs(answer, len(for_inputs), self._limits, self._task.max_units)
+            inputs = checked_inputs(answer, len(for_inputs), self._limits, self._task)
             if self._kind == kinds.INPUTS:
                 return BatchReply(for_loss, no_loss, for_inputs, inputs)
             if self._request.logits is None:

@@ -31,6 +31,7 @@ class SplitMode(Mode):
         "In split mode the files stay on the nodes, but the server can read every sentence and "
         "aspect (dev and test too) and work out the labels."
     )
+    also_when_finding = "That includes the texts without an aspect, and the opinion words."
 
     def __init__(self, settings: Settings, own: SplitSettings, components: Components) -> None:
         super().__init__(settings, components)
@@ -39,13 +40,18 @@ class SplitMode(Mode):
         self.may_exceed_a_message = bool(settings.model.topics or settings.model.start_from)
 
     def check_device(self) -> CheckedDevice:
-        graphs = self._own.window != 1 and not self.settings.model.memory_class
+        model = self.settings.model
+        graphs = self._own.window != 1 and not (model.memory_class or model.find_aspects)
         return training_device(self.settings, graphs)
 
     def build_model(self, folder: RunFolder) -> ModelBundle:
-        device, task = self.check_device().device, self.components.task
-        bundle, self.settings = build_model(self.settings, folder, device, task)
-        request = Encode(**asdict(bundle.featurizer()), hold_out=self.settings.federation.hold_out)
+        device = self.check_device().device
+        bundle, self.settings = build_model(self.settings, folder, device, self.task)
+        request = Encode(
+            **asdict(bundle.featurizer()),
+            hold_out=self.settings.federation.hold_out,
+            find_aspects=self.task.finds_aspects,
+        )
         self._featurizer_message = records.pack(asdict(request))
         size = records.size(self._featurizer_message)
         records.check_fits(size, "The tokenizer and the topic vocabulary", FEWER_WORDS)

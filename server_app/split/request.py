@@ -1,6 +1,6 @@
 """What the server asks about pooled examples in split mode, and what it gets back."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from absa_fl.arrays import Floats, Ints, ranges, starts
 from absa_fl.data.example import Split
 from absa_fl.features.inputs import Inputs
 from absa_fl.protocol.records import Arrays
+from absa_fl.tasks.found import Found
 from absa_fl.tasks.loss import Loss
 
 NO_EXAMPLES: Ints = np.empty(0, dtype=np.int64)
@@ -25,13 +26,20 @@ class BatchRequest(NamedTuple):
     logits: Floats | None = None  # [U, C]
     unit_counts: Ints = NO_EXAMPLES  # [B]
     input_examples: Ints = NO_EXAMPLES
+    found: Found | None = None  # In `loss_examples`, for the statistics of a model that finds them.
 
     def units_at(self, places: Ints) -> Ints:
         """Return the rows of `logits` that belong to these places in `loss_examples`."""
         return ranges(starts(self.unit_counts)[places], self.unit_counts[places])
 
     def arrays(self) -> Arrays:
-        return {name: one for name, one in self._asdict().items() if isinstance(one, np.ndarray)}
+        own = {name: one for name, one in self._asdict().items() if isinstance(one, np.ndarray)}
+        return own | (self.found.arrays() if self.found else {})
+
+    @classmethod
+    def from_arrays(cls, split: Split, arrays: Arrays) -> "BatchRequest":
+        own: dict[str, Any] = {name: arrays[name] for name in arrays.keys() & cls._fields}
+        return cls(split, **own, found=Found.from_arrays(arrays) if "aspects" in arrays else None)
 
 
 class BatchReply(NamedTuple):

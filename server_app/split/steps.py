@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from absa_fl.arrays import Ints
+from absa_fl.tasks.base import Task
 from absa_fl.tasks.loss import Loss, allow_for_noise
 from absa_fl.training.batch import TrainBatch
 from absa_fl.training.trainer import Trainer
@@ -17,7 +18,6 @@ from server_app.split.strategy import SplitStrategy
 
 _FIRST_WINDOW = 16  # Batches, until a step has been timed.
 _WINDOW_SECONDS = 20
-_WINDOW_EXAMPLES = 32_768
 
 
 class TrainingSteps:
@@ -91,7 +91,8 @@ class TrainingSteps:
     def _request_window(self, batches: list[Ints]) -> tuple[list[Ints], list[Ints]]:
         """Ask for the next window, and return its batches and those that are left."""
         round_trip = self._federation.manager.round_trip
-        size = self._window or window_for(round_trip, self._step_seconds, self._batch_size)
+        most = self._federation.task.most_examples
+        size = self._window or window_for(round_trip, self._step_seconds, self._batch_size, most)
         if window := batches[:size]:
             examples = np.concatenate(window)
             self._strategy.send(BatchRequest("train", examples, input_examples=examples))
@@ -110,12 +111,14 @@ class TrainingSteps:
         return Update(1, len(trained), float(loss.values.sum()) * examples_per_unit, missed)
 
 
-def window_for(round_trip: float, step_seconds: float | None, batch_size: int) -> int:
-    """Return how many batches should travel together.
+def window_for(
+    round_trip: float, step_seconds: float | None, batch_size: int, most: int = Task.most_examples
+) -> int:
+    """Return how many batches should travel together, with at `most` so many examples.
 
     They keep the server busy for two round trips, and long enough that the exchange's own work,
     which takes the server's processor too, is a small part of the whole.
     """
     seconds = max(2 * round_trip, _WINDOW_SECONDS)
     steps = math.ceil(seconds / step_seconds) if step_seconds else _FIRST_WINDOW
-    return min(steps, _WINDOW_EXAMPLES // batch_size)
+    return min(steps, most // batch_size)

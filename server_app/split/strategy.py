@@ -33,7 +33,7 @@ class SplitStrategy(Strategy):
     def configure_train(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> list[Message]:
-        self._open = self.exchange(kinds.TRAIN, BatchRequest("train", **_arrays(arrays)))
+        self._open = self.exchange(kinds.TRAIN, BatchRequest.from_arrays("train", _arrays(arrays)))
         return self._open.messages()
 
     def aggregate_train(
@@ -44,7 +44,7 @@ class SplitStrategy(Strategy):
     def configure_evaluate(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> list[Message]:
-        request = BatchRequest(cast(Split, config["split"]), **_arrays(arrays))
+        request = BatchRequest.from_arrays(cast(Split, config["split"]), _arrays(arrays))
         self._open = self.exchange(kinds.EVALUATE, request)
         return self._open.messages()
 

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from absa_fl.arrays import Floats
 from absa_fl.config.settings import Settings
@@ -28,6 +30,12 @@ from server_app.state import RunState
 # time even in one process.
 _FEW_NODES = 8
 _SCORED_AT_ONCE = 8192  # Examples in memory at a time.
+
+
+class _Inferred(NamedTuple):
+    request: BatchRequest  # With the model's output.
+    main_units: NDArray[np.bool_]  # [U]
+    attention: Floats | None  # [U, topics]
 
 
 class SplitTraining(Training):
@@ -71,45 +79,45 @@ class SplitTraining(Training):
             return self._score("test", Progress)
 
     def calibrate(self) -> Calibration:
-        losses, units = np.zeros_like(TEMPERATURES), 0
+        losses, units, answered = np.zeros_like(TEMPERATURES), 0, False
         with events.stage("Calibrating"):
-            while not units:  # It starts again if every node that sent inputs has then left.
-                for request, _ in self._infer("dev", Progress):
+            while not answered:  # It starts again if every node that sent inputs has then left.
+                for request, main, _ in self._infer("dev", Progress):
                     exchange = self._strategy.exchange(kinds.CALIBRATE, request)
                     for node, summed in exchange.calibration_losses().items():
-                        losses += summed
-                        units += len(exchange.units_of(node))
-        return calibration.fit(losses, units)
+                        losses, answered = losses + summed, True
+                        units += int(main[exchange.units_of(node)].sum())
+        return calibration.fit(losses, max(units, 1))
 
     def _score(self, split: Split, progress: Callable[[int, int], Event]) -> Evaluation:
-        evaluation = Evaluation(self.federation, split)
+        evaluation = self.new_evaluation(split)
         while not evaluation.is_done:  # It starts again if no node stayed from first to last.
-            evaluation = Evaluation(self.federation, split)
-            for request, attention in self._infer(split, progress):
+            evaluation = self.new_evaluation(split)
+            for request, main, attention in self._infer(split, progress):
                 shares = self.federation.locate(split, request.loss_examples)
                 for node, statistics in self._strategy.evaluate(request).items():
                     evaluation.add(node, statistics, len(shares[node].rows))
                     if attention is not None:
                         units = request.units_at(shares[node].places)
-                        evaluation.add_attention(node, attention[units])
+                        evaluation.add_attention(node, attention[units[main[units]]])
             evaluation.drop_incomplete()
         return evaluation
 
-    def _infer(
-        self, split: Split, progress: Callable[[int, int], Event]
-    ) -> Iterator[tuple[BatchRequest, Floats | None]]:
-        """Run the model on a split. Yield requests with its logits, and their topic attention."""
+    def _infer(self, split: Split, progress: Callable[[int, int], Event]) -> Iterator[_Inferred]:
+        """Run the model on a split, a part at a time."""
         done, count = 0, self.federation.count(split)
+        at_once = min(_SCORED_AT_ONCE, self.federation.task.most_examples)
 
         def after_batch(examples: int) -> None:
             nonlocal done
             events.emit(progress(done := done + examples, count))
             self.pause()
 
-        for first in range(0, count, _SCORED_AT_ONCE):
-            wanted = np.arange(first, min(first + _SCORED_AT_ONCE, count))
+        for first in range(0, count, at_once):
+            wanted = np.arange(first, min(first + at_once, count))
             examples, inputs = self._strategy.fetch(split, wanted)
             done += len(wanted) - len(examples)
-            logits, attention = self._trainer.model.infer(inputs, after_batch)
+            (logits, attention), found = self._trainer.model.assess(inputs, after_batch)
             self._trainer.require_finite(logits)
-            yield BatchRequest(split, examples, logits, inputs.unit_counts), attention
+            request = BatchRequest(split, examples, logits, inputs.unit_counts, found=found)
+            yield _Inferred(request, inputs.main_units, attention)

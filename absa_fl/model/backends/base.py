@@ -10,7 +10,7 @@ hardware.py chooses one. Pooling, the memory and the output layer are in classif
 """
 
 from abc import ABC, abstractmethod
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -45,10 +45,13 @@ class Backend(ABC):
     def encode(self, encoder: Any, inputs: Inputs, device: torch.device) -> UnitStates:
         """Run the encoder, and return the states of the tokens in `inputs.spans`."""
 
-    def infer(self, encoder: Any, inputs: Inputs, device: torch.device) -> UnitStates:
-        """Do as `encode`, for a long series of batches that need no gradient."""
-        with nullcontext() if self.bf16 else onednn.disabled():  # Rounded products need oneDNN.
-            return self.encode(encoder, inputs, device)
+    @abstractmethod
+    def token_states(self, encoder: Any, inputs: Inputs, device: torch.device) -> Tensor:
+        """Run the encoder, and return the output [T, d_h] for all of `inputs.tokens`."""
+
+    def inferring(self) -> AbstractContextManager[object]:
+        """Return the context for a long series of batches that need no gradient."""
+        return nullcontext() if self.bf16 else onednn.disabled()  # Rounded products need oneDNN.
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,14 @@ class RowBackend(Backend):
     @abstractmethod
     def rows(self, encoder: Any, inputs: Inputs, rows: Tensor, layout: Layout) -> Tensor:
         """Return the output [R, d_h] for `rows` [R] of `inputs.tokens`, grouped by `layout`."""
+
+    @abstractmethod
+    def all_rows(self, encoder: Any, inputs: Inputs, device: torch.device) -> Tensor:
+        """Return the output [T, d_h] for every token."""
+
+    def token_states(self, encoder: Any, inputs: Inputs, device: torch.device) -> Tensor:
+        with torch.autocast(device.type, torch.bfloat16, enabled=self.bf16):
+            return self.all_rows(encoder, inputs, device)
 
     def encode(self, encoder: Any, inputs: Inputs, device: torch.device) -> UnitStates:
         first, after = inputs.spans.T

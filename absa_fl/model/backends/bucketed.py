@@ -4,7 +4,7 @@ A batch is rounded up to one of a few shapes, so that CUDA records few graphs, a
 device in one transfer.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -97,6 +97,14 @@ class BucketedBackend(Backend):
 
     def encode(self, encoder: Any, inputs: Inputs, device: torch.device) -> UnitStates:
         return BucketedBatch.of(inputs, device).encode(encoder, self.bf16)
+
+    def token_states(self, encoder: Any, inputs: Inputs, device: torch.device) -> Tensor:
+        """Read each example as one unit that spans all of its tokens."""
+        spans = np.column_stack([np.zeros_like(inputs.lengths), inputs.lengths])
+        whole = replace(inputs, spans=spans, unit_counts=np.ones_like(inputs.lengths))
+        hidden = self.encode(encoder, whole, device).hidden
+        places = ranges(np.arange(len(inputs)) * hidden.shape[1], inputs.lengths)
+        return hidden.flatten(0, 1).index_select(0, indices(places, device))
 
 
 def _forward(

@@ -1,6 +1,7 @@
 """The packed encoder's layers for prediction on a CPU, with weights prepared once."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, Literal, Self
@@ -10,9 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from absa_fl.arrays import Ints
-from absa_fl.features.inputs import Inputs
 from absa_fl.model.backends import onednn
-from absa_fl.model.backends.base import UnitStates
 from absa_fl.model.backends.packed import PackedBackend
 
 Rounding = Literal["fp32", "bf16", "int8"]
@@ -59,18 +58,19 @@ class CpuInferenceBackend(PackedBackend):
     layers: Sequence[InferenceLayer] = ()
 
     @classmethod
-    def of(cls, encoder: Any, rounding: Rounding) -> Self:
-        """Prepare all layers but the last, which runs on few rows and so stays as it is."""
-        gelu, lower = encoder.config.hidden_act == "gelu", encoder.encoder.layer[:-1]
-        return cls(layers=[InferenceLayer(layer, rounding, gelu) for layer in lower])
+    def of(cls, encoder: Any, rounding: Rounding, all_rows: bool = False) -> Self:
+        """Prepare the layers. Unless `all_rows` are read, the last runs on few, and stays as is."""
+        gelu, layers = encoder.config.hidden_act == "gelu", encoder.encoder.layer
+        chosen = layers if all_rows else layers[:-1]
+        return cls(layers=[InferenceLayer(layer, rounding, gelu) for layer in chosen])
 
-    def lower_layers(self, encoder: Any, hidden: Tensor, lengths: Ints) -> Tensor:
-        for layer in self.layers:
-            hidden = layer(hidden, lengths)
+    def run_layers(self, encoder: Any, hidden: Tensor, lengths: Ints, layers: int) -> Tensor:
+        for index in range(layers):
+            hidden = self.layers[index](hidden, lengths)
         return hidden
 
-    def infer(self, encoder: Any, inputs: Inputs, device: torch.device) -> UnitStates:
-        return self.encode(encoder, inputs, device)  # Its prepared products need oneDNN.
+    def inferring(self) -> AbstractContextManager[object]:
+        return nullcontext()  # Its prepared products need oneDNN.
 
 
 def _of(layers: list[Any], rounding: Rounding, gelu: bool = False) -> Product:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 from torch.nn import functional
 from transformers import PreTrainedConfig
@@ -29,29 +30,34 @@ def can_pack(config: PreTrainedConfig) -> bool:
 @dataclass(frozen=True)
 class PackedBackend(RowBackend):
     def rows(self, encoder: Any, inputs: Inputs, rows: Tensor, layout: Layout) -> Tensor:
-        device, tokens = rows.device, len(inputs.tokens)
-        positions = ranges(np.full(len(inputs), first_position(encoder)), inputs.lengths)
+        *lower, last = encoder.encoder.layer
+        hidden = self._through(encoder, inputs, rows.device, len(lower))
+        queries, keys = hidden.index_select(0, rows), Layout.of(inputs.lengths, rows.device)
+        context = attend_from_few(last.attention.self, queries, layout, hidden, keys)
+        return after_attention(last, context, queries)
+
+    def all_rows(self, encoder: Any, inputs: Inputs, device: torch.device) -> Tensor:
+        return self._through(encoder, inputs, device, len(encoder.encoder.layer))
+
+    def run_layers(self, encoder: Any, hidden: Tensor, lengths: Ints, layers: int) -> Tensor:
+        """Run so many of the first layers: [tokens, d_h] -> [tokens, d_h]."""
+        attend = PackedAttention(lengths, encoder.config.num_attention_heads, hidden.device)
+        for layer in encoder.encoder.layer[:layers]:
+            hidden = after_attention(layer, attend(layer.attention.self, hidden), hidden)
+        return hidden
+
+    def _through(self, encoder: Any, inputs: Inputs, device: torch.device, layers: int) -> Tensor:
+        """Return the output [T, d_h] of the embeddings and so many layers."""
+        tokens, lengths = len(inputs.tokens), inputs.lengths
+        positions = ranges(np.full(len(inputs), first_position(encoder)), lengths)
         hidden: Tensor = encoder.embeddings(
             input_ids=indices(inputs.tokens, device)[None],
             token_type_ids=indices(inputs.segments, device)[None],
             position_ids=indices(positions, device)[None],
         )[0]
-        lengths = inputs.lengths
         if filler := -tokens % onednn.ROW_STEP:  # It forms one more example, which nothing reads.
             hidden, lengths = functional.pad(hidden, (0, 0, 0, filler)), np.append(lengths, filler)
-        hidden = self.lower_layers(encoder, hidden, lengths)
-
-        last, queries = encoder.encoder.layer[-1], hidden.index_select(0, rows)
-        keys = Layout.of(inputs.lengths, device)
-        context = attend_from_few(last.attention.self, queries, layout, hidden[:tokens], keys)
-        return after_attention(last, context, queries)
-
-    def lower_layers(self, encoder: Any, hidden: Tensor, lengths: Ints) -> Tensor:
-        """Run all layers but the last: [tokens, d_h] -> [tokens, d_h]."""
-        attend = PackedAttention(lengths, encoder.config.num_attention_heads, hidden.device)
-        for layer in encoder.encoder.layer[:-1]:
-            hidden = after_attention(layer, attend(layer.attention.self, hidden), hidden)
-        return hidden
+        return self.run_layers(encoder, hidden, lengths, layers)[:tokens]
 
 
 def first_position(encoder: Any) -> int:

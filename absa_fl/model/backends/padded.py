@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from absa_fl.features.inputs import Inputs
@@ -13,11 +14,13 @@ from absa_fl.model.backends.layout import Layout, indices
 @dataclass(frozen=True)
 class PaddedBackend(RowBackend):
     def rows(self, encoder: Any, inputs: Inputs, rows: Tensor, layout: Layout) -> Tensor:
-        block = Layout.of(inputs.lengths, rows.device)
-        tokens = block.pad(indices(inputs.tokens, rows.device), encoder.config.pad_token_id or 0)
-        segments = block.pad(indices(inputs.segments, rows.device))
-        hidden = padded_forward(encoder, tokens, block.mask.long(), segments)
-        return block.unpad(hidden).index_select(0, rows)
+        return self.all_rows(encoder, inputs, rows.device).index_select(0, rows)
+
+    def all_rows(self, encoder: Any, inputs: Inputs, device: torch.device) -> Tensor:
+        block = Layout.of(inputs.lengths, device)
+        tokens = block.pad(indices(inputs.tokens, device), encoder.config.pad_token_id or 0)
+        segments = block.pad(indices(inputs.segments, device))
+        return block.unpad(padded_forward(encoder, tokens, block.mask.long(), segments))
 
 
 def padded_forward(encoder: Any, tokens: Tensor, mask: Tensor, segments: Tensor) -> Tensor:

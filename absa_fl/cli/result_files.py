@@ -1,0 +1,67 @@
+"""What `predict` and `extract` share: the check of `--text`, and the places that results go to."""
+
+import io
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated, TextIO
+
+from typer import Option
+
+from absa_fl.config.manifest import MANIFEST, model_files, model_folder
+from absa_fl.data.labelled import Lines, name_lines
+from absa_fl.data.rows import check_length
+from absa_fl.errors import AbsaError
+from absa_fl.prediction.notes import REMEDIES
+from absa_fl.storage.files import replacing
+from absa_fl.terminal import console
+
+Text = Annotated[str | None, Option(help="One text, in place of a file.")]
+Out = Annotated[Path | None, Option(help="Write a .csv, .json or .jsonl file.")]
+CsvFlag = Annotated[bool, Option("--csv", help="Print the results as CSV.")]
+
+_FORMATS = (".csv", ".json", ".jsonl")
+
+
+def output_form(out: Path | None, as_json: bool, as_csv: bool) -> str:
+    """Return the extension of the results' format, or "" for a table in the terminal."""
+    if sum((bool(out), as_json, as_csv)) > 1:
+        raise AbsaError(
+            "Give one of --out, --json and --csv. The extension of --out sets its form."
+        )
+    if out and out.suffix.lower() not in _FORMATS:
+        raise AbsaError(f"{out}: give --out a file that ends in {', '.join(_FORMATS)}.")
+    return out.suffix.lower() if out else ".json" * as_json + ".csv" * as_csv
+
+
+def stored_files(model: Path) -> list[Path]:
+    """List the model's files. A missing model is named later, after any fault in the reviews."""
+    return model_files(model) if (model_folder(model) / MANIFEST).is_file() else []
+
+
+def check_words(flag: str, value: str) -> None:
+    if not value.strip():
+        raise AbsaError(f"{flag} is empty. Give it some words.")
+    if any("\ud800" <= character <= "\udfff" for character in value):
+        raise AbsaError(f"{flag} is not valid UTF-8. Set the terminal's encoding to UTF-8.")
+    check_length(flag, value)
+
+
+def open_result(file: Path, stack: ExitStack) -> TextIO:
+    # Without a byte-order mark, Excel misreads accents in a CSV file.
+    encoding = "utf-8" if file.suffix.lower().startswith(".json") else "utf-8-sig"
+    partial = stack.enter_context(replacing(file))
+    return stack.enter_context(partial.open("w", encoding=encoding, newline=""))
+
+
+def in_utf8(stdout: TextIO) -> TextIO:
+    if isinstance(stdout, io.TextIOWrapper):
+        stdout.reconfigure(encoding="utf-8", newline="")
+    return stdout
+
+
+def warn_of(notes: Lines, with_lines: bool) -> None:
+    """Say each reason once why rows were skipped or are doubtful, with its remedy."""
+    for note, lines in notes.items():
+        remedies = [remedy for reason, remedy in REMEDIES.items() if note.endswith(reason)]
+        said = f"{note}: {name_lines(lines)}." if with_lines else f"{note}."
+        console.warn(" ".join([said, *remedies]))

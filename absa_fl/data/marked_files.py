@@ -1,0 +1,139 @@
+"""Reads labelled files as whole texts with their marks, for a model that finds aspects."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
+
+from absa_fl.data import aspects
+from absa_fl.data.annotated import AnnotatedText, Annotation, Opinion
+from absa_fl.data.aspects import Span
+from absa_fl.data.example import POLARITIES
+from absa_fl.data.labelled import Lines
+from absa_fl.data.labels import WITHOUT_POLARITY, label_key, meanings
+from absa_fl.data.marked_text import Aspect, MarkedText, Triplet, overlap
+from absa_fl.data.options import ReadOptions
+from absa_fl.data.rows import EMPTY_ROW, NO_OPINION, NO_VALUE, NOT_IN_TEXT, SEVERAL, Row
+from absa_fl.data.source import LABELLED, THREE_LINE, Source
+from absa_fl.errors import AbsaError
+
+OPINION_NOT_IN_TEXT = "opinion not in its text"
+
+
+class MarkedFile(NamedTuple):
+    texts: list[MarkedText]
+    skipped: Lines  # The lines of the marks that were left out, by reason.
+
+
+def read_marked(files: Sequence[Path], options: ReadOptions) -> list[MarkedFile]:
+    """Read one data set's files. Their labels are judged together, as one may lack a class."""
+    sources = [Source(file, options, LABELLED) for file in files]
+    contents = [list(source.texts()) for source in sources]
+    place = str(files[0] if len(files) == 1 else files[0].parent)
+    signed = all(source.format == THREE_LINE for source in sources)
+    meaning = meanings(_count_labels(chain(*contents)), options.labels, place, signed)
+    return [
+        _marked(texts, meaning, options, str(file))
+        for file, texts in zip(files, contents, strict=True)
+    ]
+
+
+def mark_texts(texts: Iterable[AnnotatedText], options: ReadOptions) -> MarkedFile:
+    """Do as `read_marked` for the records of a Python program."""
+    texts, place = list(texts), "The input"
+    meaning = meanings(_count_labels(texts), options.labels, place, signed=False)
+    return _marked(texts, meaning, options, place)
+
+
+def _count_labels(texts: Iterable[AnnotatedText]) -> Counter[str]:
+    mentions = (one for text in texts if text.text.strip() not in NO_VALUE for one in text.mentions)
+    return Counter(
+        label_key(one.label)
+        for one in mentions
+        if not one.fault and one.aspect.strip() not in NO_VALUE
+    )
+
+
+def _marked(
+    texts: Iterable[AnnotatedText], meaning: Mapping[str, str], options: ReadOptions, place: str
+) -> MarkedFile:
+    """Gather the marks by text, since a table repeats a text for each of its aspects."""
+    gathered: dict[str, _Marks] = {}
+    skipped: Lines = {}
+    for text in texts:
+        for row, mention in zip(text.rows(), text.mentions or [Annotation(0)], strict=True):
+            reason = row.unusable(needs_aspect=False)
+            if (plain := row.text.strip()) not in NO_VALUE:
+                marks = gathered.setdefault(plain, _Marks(plain))
+                reason = reason or marks.add(row, mention, meaning)
+                marks.complete &= reason in ("", OPINION_NOT_IN_TEXT)
+            if reason not in ("", EMPTY_ROW, NO_OPINION):
+                skipped.setdefault(reason, []).append(row.line)
+    marked = [one.finished(options.incomplete_marks) for one in gathered.values()]
+    if not any(one.aspects for one in marked):
+        raise AbsaError(
+            f"{place} has no aspect that stands in its text, so it cannot show how to find one. "
+            "Give a file with aspect terms, and not categories."
+        )
+    return MarkedFile([one for one in marked if one.complete or one.aspects], skipped)
+
+
+@dataclass
+class _Marks:
+    """The marks of one text, as its rows add them."""
+
+    text: str
+    labels: dict[Span, set[int | None]] = field(default_factory=dict)  # By aspect.
+    triplets: dict[Triplet, None] = field(default_factory=dict)
+    complete: bool = True
+    lost_an_opinion: bool = False
+
+    def add(self, row: Row, mention: Annotation, meaning: Mapping[str, str]) -> str:
+        """Add a row's aspect and opinions. Return the reason if something is left out."""
+        span, label = None, None
+        if row.aspect.strip() not in NO_VALUE:
+            outcome = meaning[label_key(row.label)]
+            if outcome not in (*POLARITIES, *WITHOUT_POLARITY):
+                return outcome
+            label = POLARITIES.index(outcome) if outcome in POLARITIES else None
+            if not (span := self._place(row, has_opinions=bool(mention.opinions))):
+                return NOT_IN_TEXT
+            self.labels.setdefault(span, set()).add(label)
+        opinions = [self._opinion(one, row.indent, span) for one in mention.opinions]
+        self.triplets |= dict.fromkeys(Triplet(span, one, label) for one in opinions if one)
+        self.lost_an_opinion |= not all(opinions)
+        return "" if all(opinions) else OPINION_NOT_IN_TEXT
+
+    def finished(self, incomplete: bool) -> MarkedText:
+        """Return the text. An aspect with several polarities becomes a conflict."""
+        found = (
+            Aspect(span, next(iter(labels)) if len(labels) == 1 else None)
+            for span, labels in sorted(self.labels.items())
+        )
+        has_opinions = bool(self.triplets) and not self.lost_an_opinion
+        triplets = tuple(self.triplets) if has_opinions else ()
+        complete = self.complete and not incomplete
+        return MarkedText(self.text, tuple(found), triplets, complete, has_opinions)
+
+    def _place(self, row: Row, has_opinions: bool) -> Span | None:
+        """Locate an aspect. A term that is listed again without an offset is its next occurrence.
+
+        Rows with opinions are the exception, as they repeat one aspect for each of its opinions.
+        """
+        mention, note = row.mention()
+        if mention.start is None:
+            return None
+        span = mention.start, mention.start + len(mention.aspect)
+        if note != SEVERAL or has_opinions:
+            return span
+        places = aspects.occurrences(self.text, mention.aspect)
+        return next((one for one in places if not any(overlap(one, s) for s in self.labels)), span)
+
+    def _opinion(self, opinion: Opinion, indent: int, aspect: Span | None) -> Span | None:
+        """Locate an opinion by its offset, or else take the occurrence nearest to its aspect."""
+        words = opinion.text.strip()
+        start = -1 if opinion.start is None else opinion.start - indent
+        given = aspects.at_offset(self.text, words, start)
+        return given or aspects.search(self.text, words, aspect[0] if aspect else 0).span

@@ -1,0 +1,59 @@
+"""Divides a text into the windows in which a model looks for aspects.
+
+A short text is one window, and a longer one has a window for each sentence. A sentence of very
+many words has several, which overlap, so that no aspect is lost at an edge. No tokenizer is
+needed, since a node counts its windows before it has one.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from absa_fl.data.aspects import Span, words_and_signs
+from absa_fl.data.marked_text import MarkedText, overlap
+from absa_fl.data.sentences import SHORT_TEXT, sentence_spans
+
+WINDOW_WORDS = 80  # Punctuation counts too. They make about 100 tokens.
+
+
+class Window(NamedTuple):
+    span: Span  # The characters that the model reads.
+    own: Span  # Those at which its aspects may begin. No two windows own the same.
+
+
+def windows(text: str, most_words: int = WINDOW_WORDS) -> list[Window]:
+    found = []
+    for start, end in sentence_spans(text) if len(text) > SHORT_TEXT else [(0, len(text))]:
+        if end - start <= most_words:  # Then it cannot have more words.
+            found.append(Window((start, end), (start, end)))
+            continue
+        words = words_and_signs(text, start, end)
+        margin, first_own = most_words // 5, 0
+        while first_own < len(words):
+            first = max(min(first_own - margin, len(words) - most_words), 0)
+            after = min(first + most_words, len(words))
+            after_own = after if after == len(words) else after - margin
+            span = words[first][0], words[after - 1][1]
+            found.append(Window(span, (words[first_own][0], words[after_own - 1][1])))
+            first_own = after_own
+    return found
+
+
+def marked_windows(marked: MarkedText) -> list[MarkedText]:
+    """Return each window with the marks that touch it. One that teaches nothing is left out."""
+    parts = (_within(marked, window) for window in windows(marked.text))
+    return [part for part in parts if part.complete or part.aspects]
+
+
+def _within(marked: MarkedText, window: Window) -> MarkedText:
+    start, end = window.span
+    touching = replace(
+        marked,
+        aspects=tuple(one for one in marked.aspects if overlap(one.span, window.span)),
+        triplets=tuple(
+            one
+            for one in marked.triplets
+            if overlap(one.opinion, window.span) or overlap(one.aspect or (0, 0), window.span)
+        ),
+        own=window.own,
+    )
+    return touching.moved(marked.text[start:end], lambda span: (span[0] - start, span[1] - start))

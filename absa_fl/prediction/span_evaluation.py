@@ -1,0 +1,56 @@
+"""The scores of a model that finds aspects, on a labelled file."""
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from absa_fl.data.marked_text import MarkedText
+from absa_fl.data.reviews import Review
+from absa_fl.data.rows import Row
+from absa_fl.prediction.results import FileScores, FoundAspect, FoundFileScores
+from absa_fl.tasks.found import Found
+from absa_fl.tasks.metrics import ExtractionScores
+from absa_fl.tasks.span_metrics import GoldSpans
+
+if TYPE_CHECKING:  # It imports torch, and a fault in a file should show before that.
+    from absa_fl.prediction.finder import AspectFinder
+
+
+def with_matches(
+    scores: FileScores, texts: Sequence[MarkedText], finder: "AspectFinder"
+) -> FoundFileScores:
+    """Add to the polarity's `scores` how well `extract` finds the marks of `texts`."""
+    complete = [one for one in texts if one.complete]
+    results = finder.extract(Review(Row(0, one.text)) for one in complete)
+    gold = GoldSpans.of(complete, [_InCharacters()] * len(complete))
+    found, threshold = _found(one.aspects for one in results), finder.threshold
+    (counts,) = gold.counts(np.arange(len(complete)), found, np.array([threshold]))
+    matches = ExtractionScores.of_counts(np.array(scores.confusion), counts, threshold)
+    if left_out := len(texts) - len(complete):
+        scores.warnings.append(
+            f"{left_out:,} of the {len(texts):,} texts have incomplete marks or a skipped one, so "
+            "they count only for polarity."
+        )
+    return FoundFileScores(**vars(scores) | vars(matches))
+
+
+class _InCharacters:
+    """Whole texts are compared by their characters, so every span stays as it is."""
+
+    def exactly(self, span: tuple[int, int]) -> tuple[int, int]:
+        return span
+
+    def owned(self, text: MarkedText) -> tuple[int, int]:
+        return 0, len(text.text)
+
+
+def _found(by_text: Iterable[Sequence[FoundAspect]]) -> Found:
+    aspects = [(row, one) for row, own in enumerate(by_text) for one in own]
+    opinions = [(index, *span) for index, (_, one) in enumerate(aspects) for span in one.opinions]
+    return Found(
+        np.array([(row, *one.span) for row, one in aspects], dtype=np.int64).reshape(-1, 3),
+        np.array([one.confidence for _, one in aspects]),
+        np.array([[*one.decision.probabilities.values()] for _, one in aspects]).reshape(-1, 3),
+        np.array(opinions, dtype=np.int64).reshape(-1, 3),
+    )

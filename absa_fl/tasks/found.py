@@ -1,0 +1,105 @@
+"""What a model has found in some examples, and how spans follow from the tags of words."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from absa_fl.arrays import Floats, Ints, starts
+from absa_fl.data.example import POLARITIES
+
+OUTSIDE, BEGIN, INSIDE = range(3)  # The classes of a word's tag.
+UNLINKED, LINKED = range(2)  # The classes of an aspect and an opinion. The third is never taught.
+LONGEST_SPAN = 16  # In words.
+
+
+@dataclass(frozen=True)
+class Found:
+    """M aspects with K opinions in all. Spans count tokens within an example."""
+
+    aspects: Ints  # [M, 3] the example, its first token, and the one after its last
+    confidences: Floats  # [M]
+    polarity_logits: Floats  # [M, 3]
+    opinions: Ints  # [K, 3] the index of its aspect, its first token, and the one after its last
+
+    def renumbered(self, numbers: Ints) -> "Found":
+        """Give each example its number in `numbers`, and leave out those that have -1."""
+        examples = numbers[self.aspects[:, 0]]
+        kept = examples >= 0
+        opinions = self.opinions[kept[self.opinions[:, 0]]]
+        return Found(
+            np.column_stack([examples, self.aspects[:, 1:]])[kept],
+            self.confidences[kept],
+            self.polarity_logits[kept],
+            np.column_stack([np.cumsum(kept)[opinions[:, 0]] - 1, opinions[:, 1:]]),
+        )
+
+    def take(self, examples: Ints, total: int) -> "Found":
+        """Return what was found in these `examples` of so many, numbered in their order."""
+        numbers = np.full(total, -1)
+        numbers[examples] = np.arange(len(examples))
+        return self.renumbered(numbers)
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        return dict(vars(self))
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Self:
+        return cls(**{name: arrays[name] for name in vars(NOTHING_FOUND)})
+
+    @classmethod
+    def join(cls, parts: Sequence["Found"]) -> Self:
+        """Lay `parts` end to end. Their examples keep their numbers."""
+        parts = [NOTHING_FOUND, *parts]
+        firsts = starts(np.array([len(part.aspects) for part in parts]))
+        moved = [
+            part.opinions + np.array([first, 0, 0])
+            for part, first in zip(parts, firsts, strict=True)
+        ]
+        arrays = {name: [vars(part)[name] for part in parts] for name in vars(NOTHING_FOUND)}
+        return cls(**{k: np.concatenate(v) for k, v in (arrays | {"opinions": moved}).items()})
+
+
+_NO_SPANS = np.empty((0, 3), dtype=np.int64)
+NOTHING_FOUND = Found(_NO_SPANS, np.empty(0), np.empty((0, len(POLARITIES))), _NO_SPANS)
+
+
+class WordSpans(NamedTuple):
+    """Spans of words in the order of the text. No two overlap."""
+
+    first: Ints
+    last: Ints
+    confidences: Floats
+
+
+def likely_spans(tags: Floats, examples: Ints, floor: float) -> WordSpans:
+    """Return the spans whose confidence is at least `floor`.
+
+    `tags` [W, 3] are the words' probabilities, and `examples` [W] says whose each word is. A span's
+    confidence is the probability that it begins at its first word, goes on, and ends at its last:
+
+        (P_first(B) + P_first(I) P_before(O)) x P(I) of each later word x (1 - P_after(I))
+
+    Of two spans that overlap, the likelier one stays. So a higher floor only takes spans away.
+    """
+    continues = np.append(False, examples[1:] == examples[:-1])[: len(tags)]
+    after_outside = np.where(continues, np.roll(tags[:, OUTSIDE], 1), 1)
+    goes_on = np.append(tags[:, INSIDE] * continues, 0)
+    so_far, first = tags[:, BEGIN] + tags[:, INSIDE] * after_outside, np.arange(len(tags))
+    candidates: list[tuple[float, int, int]] = []
+    for length in range(1, LONGEST_SPAN + 1):
+        so_far, first = so_far[so_far >= floor], first[so_far >= floor]
+        confidence = so_far * (1 - goes_on[first + length])
+        begins, likely = first[confidence >= floor], confidence[confidence >= floor]
+        candidates += zip((-likely).tolist(), begins.tolist(), begins + length - 1, strict=True)
+        so_far = so_far * goes_on[first + length]
+
+    taken, chosen = bytearray(len(tags)), []
+    for negated, begin, last in sorted(candidates):
+        if not any(taken[begin : last + 1]):
+            taken[begin : last + 1] = b"\1" * (last + 1 - begin)
+            chosen.append((begin, last, -negated))
+    table = np.array(sorted(chosen)).reshape(-1, 3)
+    return WordSpans(table[:, 0].astype(np.int64), table[:, 1].astype(np.int64), table[:, 2])
