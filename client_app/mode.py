@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from flwr.app import Message, RecordDict
 
+from absa_fl.data.check import single_targets
 from absa_fl.data.example import SPLITS
 from absa_fl.data.marked_text import MarkedText
 from absa_fl.protocol import kinds, records
@@ -38,6 +39,8 @@ def _hello(node: Node, message: Message) -> RecordDict:
             f"This run finds aspects. It uses {len(rows):,} of this node's sentences and short "
             f"texts, of which {without:,} have no aspect."
         )
+        for warning in single_targets(shard.datasets[0]):
+            events.warn(warning)
     return records.pack(node.describe(shard).model_dump())
 
 

@@ -23,6 +23,7 @@ from absa_fl.config.settings import (
 )
 from absa_fl.data.example import HELD_OUT_SHARE
 from absa_fl.data.options import ReadOptions, dataset_name
+from absa_fl.data.pinned import SPAN_BENCHMARKS
 from absa_fl.privacy.options import MIN_PEERS, NO_NOISE_ON_SPANS, ModeName
 from absa_fl.validation import AnyCase, Real, Whole, key_of
 
@@ -103,6 +104,8 @@ class FlatSettings(
     def _check_finding(self) -> None:
         if self.find_aspects and self.label_epsilon:
             raise ValueError(NO_NOISE_ON_SPANS.rstrip("."))
+        if self.find_aspects and self.benchmark not in (None, *SPAN_BENCHMARKS):
+            raise ValueError(f"find-aspects has the benchmarks {' and '.join(SPAN_BENCHMARKS)}")
         if self.find_aspects and self.pooling != "aspect":
             raise ValueError("find-aspects needs aspect pooling; drop pooling")
 

@@ -9,11 +9,15 @@ from absa_fl.data.example import POLARITIES, SPLITS, Example, Split
 from absa_fl.data.hold_out import sentence_key
 from absa_fl.data.labelled import LabelledFile, Lines, count_lines
 from absa_fl.data.labels import unknown_advice
+from absa_fl.data.marked_datasets import read_marked_files
 from absa_fl.data.options import Role
 from absa_fl.data.rows import HIDDEN_ADVICE, HIDDEN_ROW
 from absa_fl.data.unused import telling_columns
 from absa_fl.errors import AbsaError
 from absa_fl.storage.json_model import JsonModel
+
+# In SemEval's, DMASTE's and M-ABSA's files, about a third of the texts have exactly one aspect.
+_ENOUGH_TEXTS, _NEARLY_ALL = 30, 0.95
 
 
 class FileReport(JsonModel):
@@ -147,3 +151,15 @@ def _overlaps(files: Sequence[LabelledFile]) -> list[Overlap]:
             file, other = (str(files[index].source.file) for index in (later, earlier))
             overlaps.append(Overlap(file=file, also_in=other, lines=lines))
     return overlaps
+
+
+def single_targets(dataset: DataSet) -> list[str]:
+    """Warn if a file looks as if it marks one target in each text, and its owner has not said so."""
+    texts = [one for one in read_marked_files(dataset)["train"].texts if one.complete]
+    single = sum(len(one.aspects) == 1 for one in texts)
+    if len(texts) < _ENOUGH_TEXTS or single < _NEARLY_ALL * len(texts):
+        return []
+    return [
+        f"Nearly every text of {dataset.files['train']} has exactly one aspect. If others are not "
+        "marked, the model learns that they are none. Give --incomplete-marks for it then."
+    ]

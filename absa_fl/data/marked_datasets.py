@@ -39,14 +39,12 @@ def with_spans(found: FoundDataSets, folder: Path) -> FoundDataSets:
                 f"{folder} has the benchmarks, but not the files that --find-aspects needs. Add "
                 "--download to fetch them."
             )
-        datasets = [_benchmark(one, folder / "spans") for one in datasets]
+        # TWITTER marks one target in each tweet. It would double the time, and add no spans.
+        datasets = [_benchmark(one, folder / "spans") for one in datasets if one.name in SPAN_BENCHMARKS]
     return FoundDataSets(source, datasets)
 
 
 def _benchmark(dataset: DataSet, root: Path) -> DataSet:
-    if dataset.name not in SPAN_BENCHMARKS:  # TWITTER marks one target in each tweet.
-        options = ReadOptions(incomplete_marks=True)
-        return DataSet(dataset.name, dataset.files, options, hold_out=dataset.hold_out)
     train, test, aste = (root / name for name in SPAN_BENCHMARKS[dataset.name])
     splits: tuple[Split, ...] = ("train", "dev", "test")
     opinions = {split: aste / f"{split}_triplets.txt" for split in splits}

@@ -1,8 +1,8 @@
 """A simulated run, for the command line and for Python alike."""
 
 from absa_fl.config.settings import Settings
-from absa_fl.data.check import missing_classes, unknown_labels
-from absa_fl.data.datasets import read_splits
+from absa_fl.data.check import missing_classes, single_targets, unknown_labels
+from absa_fl.data.datasets import DataSet, read_splits
 from absa_fl.data.marked_datasets import read_marked_splits
 from absa_fl.data.marked_text import polarity_examples
 from absa_fl.data.pinned import pinned_files
@@ -50,11 +50,12 @@ def check_files(settings: Settings) -> None:
         read_terms(settings.protection.redact_terms)
     if settings.datasets.data:
         for dataset in datasets_of(settings).datasets:
-            if settings.model.find_aspects:
-                marked = read_marked_splits(dataset)
-                splits = {split: polarity_examples(texts) for split, texts in marked.items()}
-            else:
-                splits = read_splits(dataset)
-            lacking = missing_classes(dataset.name, splits)
-            for warning in unknown_labels(dataset) + lacking:
+            for warning in _warnings(dataset, settings.model.find_aspects):
                 events.warn(warning)
+
+
+def _warnings(dataset: DataSet, find_aspects: bool) -> list[str]:
+    if not find_aspects:
+        return unknown_labels(dataset) + missing_classes(dataset.name, read_splits(dataset))
+    splits = {name: polarity_examples(held) for name, held in read_marked_splits(dataset).items()}
+    return unknown_labels(dataset) + missing_classes(dataset.name, splits) + single_targets(dataset)

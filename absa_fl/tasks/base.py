@@ -82,7 +82,7 @@ class Task(ABC):
         They are all that a node reports about its dev and test data. `unit_counts` [B] says where
         one example ends and the next begins.
         """
-        confusion = np.zeros(self.statistics_shape, dtype=np.int64)
+        confusion = np.zeros((len(self.classes), len(self.classes)), dtype=np.int64)
         np.add.at(confusion, (labels, logits.argmax(axis=1)), 1)
         return confusion
 
