@@ -161,3 +161,44 @@ def start():
     yield start
     for process in started:
         process.kill_group()
+
+
+@pytest.fixture(scope="session")
+def finding(exact):
+    return exact | {"find_aspects": True}
+
+
+@pytest.fixture(scope="session")
+def finding_reference(finding, tmp_path_factory):
+    from tests.support.runs import simulate
+
+    return simulate(finding, window=1, out=tmp_path_factory.mktemp("finding"))
+
+
+@pytest.fixture(scope="session")
+def lexicon(tmp_path_factory):
+    """The settings under which a tiny encoder learns `tests.support.spans.LEXICON`."""
+    from tests.support.spans import save_lexicon_encoder
+
+    return {
+        "find_aspects": True,
+        "preset": "quick",
+        "encoder": str(save_lexicon_encoder(tmp_path_factory.mktemp("lexicon"))),
+        "memory": "random",
+        "precision": "fp32",
+        "dropout": 0.0,
+        "batch_size": 16,
+        "learning_rate": 1e-2,
+        "epochs": 6,
+    }
+
+
+@pytest.fixture(scope="session")
+def lexicon_run(lexicon, tmp_path_factory):
+    from tests.support.runs import simulate
+    from tests.support.spans import write_lexicon_file
+
+    folder = tmp_path_factory.mktemp("lexicon-run")
+    file = write_lexicon_file(folder / "site.csv", 900, seed=0)
+    # The last epoch is kept, which is surer than the first that gets all of its dev data right.
+    return simulate(lexicon, data=[file], dev_share=0, out=folder / "run")

@@ -38,8 +38,14 @@ _SECURE_RATE = 2.5e-4
 _SECURE_TUNED = {"quick": {"rank": 64, "learning_rate": 5e-4}}
 _SECURE_BATCHES = 3
 
-_FINDING: dict[str, dict[str, Any]] = {}
-_FINDING_SECURE: dict[str, dict[str, Any]] = {}
+_FINDING: dict[str, dict[str, Any]] = {
+    "quick": {"batch_size": 16, "learning_rate": 2e-4, "epochs": 4},
+    "best": {"batch_size": 16, "learning_rate": 5e-5, "epochs": 5},
+}
+_FINDING_SECURE: dict[str, dict[str, Any]] = {
+    "quick": {"batch_size": 48, "learning_rate": 1e-3, "epochs": 5},
+    "best": {"batch_size": 48, "epochs": 5},
+}
 
 
 def secure_defaults(preset: str) -> dict[str, Any]:

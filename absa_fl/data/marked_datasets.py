@@ -40,7 +40,9 @@ def with_spans(found: FoundDataSets, folder: Path) -> FoundDataSets:
                 "--download to fetch them."
             )
         # TWITTER marks one target in each tweet. It would double the time, and add no spans.
-        datasets = [_benchmark(one, folder / "spans") for one in datasets if one.name in SPAN_BENCHMARKS]
+        datasets = [
+            _benchmark(one, folder / "spans") for one in datasets if one.name in SPAN_BENCHMARKS
+        ]
     return FoundDataSets(source, datasets)
 
 

@@ -112,13 +112,8 @@ class AspectExtractor(AspectClassifier):
         examples = inputs.per_unit(np.arange(len(inputs)))
         units = np.column_stack([examples, inputs.spans, inputs.partners])
         given = {head: units[inputs.heads == head] for head in Head}
-        heads = self.span_heads
-        logits = [
-            self._polarities(encoded, given[Head.POLARITY]),
-            heads.aspect_tags(self.dropout(encoded.first_tokens(given[Head.ASPECT_TAG]))),
-            heads.opinion_tags(self.dropout(encoded.first_tokens(given[Head.OPINION_TAG]))),
-            self._links(encoded, given[Head.LINK]),
-        ]
+        # A head without units gets no gradient, so the optimiser leaves it as it is.
+        logits = [self._head(head, encoded, own) for head, own in given.items() if len(own)]
         places = np.argsort(np.argsort(inputs.heads, kind="stable"))
         return torch.cat(logits).index_select(0, indices(places, self.device))
 
@@ -133,10 +128,18 @@ class AspectExtractor(AspectClassifier):
         attention = own.new_zeros(inputs.units, own.shape[1])
         return BatchOutput(logits, attention.index_copy_(0, indices(main, self.device), own))
 
-    def _polarities(self, encoded: "_Encoded", units: Ints) -> Tensor:
+    def _head(self, head: Head, encoded: "_Encoded", units: Ints) -> Tensor:
+        """Return the logits [U, 3] of `units` that all belong to one head."""
         if not len(units):
             return encoded.hidden.new_empty(0, len(self.task.classes))
-        return self.classify(encoded.states(units))
+        if head == Head.POLARITY:
+            return self.classify(encoded.states(units))
+        if head == Head.LINK:
+            return self._links(encoded, units)
+        heads = self.span_heads
+        tags = heads.aspect_tags if head == Head.ASPECT_TAG else heads.opinion_tags
+        logits: Tensor = tags(self.dropout(encoded.first_tokens(units)))
+        return logits
 
     def _links(self, encoded: "_Encoded", units: Ints) -> Tensor:
         """Return the logits for `units` [U, 5]: an example, an aspect's span, an opinion's span."""
@@ -152,13 +155,16 @@ class AspectExtractor(AspectClassifier):
 
     def _find(self, encoded: "_Encoded", inputs: Inputs, floor: float) -> Found:
         units = np.column_stack([inputs.per_unit(np.arange(len(inputs))), inputs.spans])
-        words, heads = units[inputs.heads == Head.ASPECT_TAG], self.span_heads
-        states = encoded.first_tokens(words)
-        found = likely_spans(_probabilities(heads.aspect_tags(states)), words[:, 0], floor)
-        aspects = _in_tokens(found, words)
-        tags = _probabilities(heads.opinion_tags(states))
+        words = units[inputs.heads == Head.ASPECT_TAG]
+
+        def probabilities(head: Head, own: Ints) -> Floats:
+            values: Floats = softmax(on_host(self._head(head, encoded, own)), axis=1)
+            return values
+
+        found = likely_spans(probabilities(Head.ASPECT_TAG, words), words[:, 0], floor)
+        tags = probabilities(Head.OPINION_TAG, words)
         candidates = likely_spans(tags, words[:, 0], OPINION_THRESHOLD)
-        opinions = _in_tokens(candidates, words)
+        aspects, opinions = _in_tokens(found, words), _in_tokens(candidates, words)
 
         # Each aspect is tried with the likeliest opinions of its example.
         order = np.lexsort([-candidates.confidences, opinions[:, 0]])
@@ -167,10 +173,11 @@ class AspectExtractor(AspectClassifier):
         of_aspect = np.repeat(np.arange(len(aspects)), tried)
         of_opinion = order[ranges(starts(counts)[aspects[:, 0]], tried)]
         pairs = np.column_stack([aspects[of_aspect], opinions[of_opinion, 1:]])
-        linked = _probabilities(self._links(encoded, pairs))[:, LINKED]
+        linked = probabilities(Head.LINK, pairs)[:, LINKED]
         kept = linked * candidates.confidences[of_opinion] >= OPINION_THRESHOLD
         links = np.column_stack([of_aspect, pairs[:, 3:]])[kept]
-        return Found(aspects, found.confidences, on_host(self._polarities(encoded, aspects)), links)
+        polarity_logits = on_host(self._head(Head.POLARITY, encoded, aspects))
+        return Found(aspects, found.confidences, polarity_logits, links)
 
 
 class _Encoded:
@@ -217,8 +224,3 @@ def create_classifier(
 def _in_tokens(spans: WordSpans, words: Ints) -> Ints:
     """Return each span's example, its first token, and the one after its last."""
     return np.column_stack([words[spans.first, :2], words[spans.last, 2]])
-
-
-def _probabilities(logits: Tensor) -> Floats:
-    values: Floats = softmax(on_host(logits), axis=1)
-    return values

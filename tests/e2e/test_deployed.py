@@ -151,6 +151,21 @@ except httpx.HTTPStatusError as error:
     assert "films was away, and missed" in server.said
 
 
+def test_three_machines_learn_to_find_aspects(finding, finding_reference, start, tmp_path):
+    federation, run = new_federation(tmp_path / "federation"), tmp_path / "run"
+    nodes = [
+        start(
+            "node", federation.invitation(name), "--data", SAMPLE / "spans" / name, "--mode=split"
+        )
+        for name in SITES
+    ]
+    config = write_config(tmp_path, finding | AS_THE_SAMPLE)
+    assert command("server", federation.path, "--config", config, "--out", run).returncode == 0
+    assert_same_run(run, finding_reference)
+    before_connecting = " ".join(nodes[0].ends().partition("Connected to")[0].split())
+    assert "your texts without an aspect are used too" in before_connecting
+
+
 def test_a_gradient_that_is_not_finite_is_refused(exact, start, tmp_path):
     federation, run = new_federation(tmp_path / "federation", SITES[:2]), tmp_path / "run"
     faulty = """

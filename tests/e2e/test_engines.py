@@ -48,6 +48,13 @@ def test_ray_learns_the_same_weights_in_secure_mode(secure, secure_reference, tm
     assert_same_run(tmp_path, secure_reference)
 
 
+def test_ray_learns_to_find_the_same_aspects(finding, finding_reference, tmp_path):
+    config = write_config(tmp_path, finding)
+    done = absa_fl("simulate", "--engine", "ray", "--config", config, "--out", tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert_same_run(tmp_path, finding_reference)
+
+
 def test_a_failing_node_on_ray_ends_with_its_message(tmp_path):
     (tmp_path / "site.txt").write_text("".join(f"$T$ number {n}\nsoup\n1\n" for n in range(3)))
     done = absa_fl("simulate", "--engine", "ray", "--data", "site.txt", "--nodes", 2, cwd=tmp_path)

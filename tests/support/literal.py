@@ -1,7 +1,9 @@
 """The model as the paper writes it, one example at a time, on Hugging Face's own forward."""
 
+import numpy as np
 import torch
 
+from absa_fl.features.inputs import Head
 from topic_model.words import split_words
 
 
@@ -33,4 +35,31 @@ def literal_logits(bundle, examples):
             rows = [vocabulary.index(w) for w in split_words(example.text) if w in vocabulary]
             h = h + literal_memory(model.memory, h, rows)
         logits.append(model.head(h))
+    return torch.stack(logits)
+
+
+def literal_unit_logits(model, inputs):
+    """The logits of a model that finds aspects, one example and one unit at a time."""
+    heads, logits = model.span_heads, []
+    for row in range(len(inputs)):
+        one = inputs.take(np.array([row]))
+        states = model.encoder(torch.tensor(one.tokens)[None].long()).last_hidden_state[0]
+        for head, (first, after), (start, end) in zip(
+            one.heads, one.spans, one.partners, strict=True
+        ):
+            h = states[first:after].mean(dim=0)
+            if head == Head.POLARITY:
+                logits.append(model.head(h + literal_memory(model.memory, h, one.words.tolist())))
+            elif head == Head.LINK:
+                o, between = (
+                    states[start:end].mean(dim=0),
+                    states[min(after, end) : max(first, start)],
+                )
+                m = between.amax(dim=0) if len(between) else torch.zeros_like(h)
+                gap = heads.gaps.weight[2 * min(len(between), 12) + int(start > first)]
+                hidden = heads.link_in(torch.cat([h, o, h * o, m])) + gap
+                logits.append(heads.link_out(torch.nn.functional.gelu(hidden)))
+            else:
+                tags = heads.aspect_tags if head == Head.ASPECT_TAG else heads.opinion_tags
+                logits.append(tags(states[first]))
     return torch.stack(logits)

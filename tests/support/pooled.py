@@ -3,26 +3,30 @@
 import torch
 
 from absa_fl.data.datasets import find_datasets, node_part
+from absa_fl.data.marked_datasets import marked_part, with_spans
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.encoder import load_encoder
+from absa_fl.tasks.extraction import EXTRACTION
+from absa_fl.tasks.polarity import POLARITY
 from server_app.schedule import Schedule
-from tests.support.literal import literal_logits
+from tests.support.literal import literal_logits, literal_unit_logits
 from topic_model.topics import Topics
 
 
 def train_pooled(settings, without=()):
     """An ordinary loop: padded batches, torch's cross-entropy, unfused AdamW and no messages."""
-    _, datasets = find_datasets([], SAMPLE)
+    finds = settings.model.find_aspects
+    found = find_datasets([], SAMPLE)
+    _, datasets = with_spans(found, SAMPLE) if finds else found
     parts = [
-        node_part(datasets, node, settings.federation.nodes)
+        (marked_part if finds else node_part)(datasets, node, settings.federation.nodes)
         for node in range(settings.federation.nodes)
     ]
     pool = [example for part in parts for splits in part.values() for example in splits["train"]]
     topics = Topics.load(settings.model.topics) if settings.model.topics else None
-    bundle = ModelBundle.start(
-        load_encoder(settings.model.encoder), topics, settings.model, settings.seed
-    )
+    pretrained, task = load_encoder(settings.model.encoder), EXTRACTION if finds else POLARITY
+    bundle = ModelBundle.start(pretrained, topics, settings.model, settings.seed, task)
     model = bundle.classifier.double().train()
     initial = {name: weight.numpy().copy() for name, weight in model.state_dict().items()}
 
@@ -41,8 +45,12 @@ def train_pooled(settings, without=()):
             if not (examples := [pool[row] for row in rows if row not in without]):
                 rate.step()
                 continue
-            labels = torch.tensor([example.label for example in examples])
-            torch.nn.functional.cross_entropy(literal_logits(bundle, examples), labels).backward()
+            if finds:
+                inputs, labels, _ = task.encode_labelled(bundle.featurizer(), examples)
+                logits = literal_unit_logits(model, inputs)
+            else:
+                logits, labels = literal_logits(bundle, examples), [one.label for one in examples]
+            torch.nn.functional.cross_entropy(logits, torch.tensor(labels).long()).backward()
             torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
             optimizer.step()
             optimizer.zero_grad()

@@ -1,0 +1,65 @@
+"""The model that finds aspects gives the same logits on every backend, and as ONNX."""
+
+import json
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+
+import absa_fl
+from absa_fl.config.resolve import resolve_settings
+from absa_fl.model.backends.bucketed import BucketedBackend
+from absa_fl.model.bundle import ModelBundle
+from absa_fl.model.encoder import load_encoder
+from absa_fl.model.hardware import place, place_to_predict
+from absa_fl.tasks.extraction import EXTRACTION
+from absa_fl.tasks.span_labels import encode_marked
+from tests.support.literal import literal_unit_logits
+from tests.support.models import CPU, shaken
+from tests.support.runs import code_blocks, json_of
+from tests.support.spans import marked
+from tests.support.tiny import save_encoder
+from topic_model.topics import Topics
+
+TEXTS = [
+    marked(
+        "The wine list was long, but the hot soup was bad.",
+        ("wine list", 1, "long"),
+        ("soup", 0, "hot", "bad"),
+    ),
+    marked("We left."),
+    marked("A bouillabaisse", ("bouillabaisse", 2), complete=False),
+]
+
+
+@pytest.mark.parametrize("kind", ["bert", "roberta", "modernbert"])
+def test_every_backend_gives_the_logits_of_the_plain_formulas(kind, topic_file, tmp_path):
+    pretrained = load_encoder(str(save_encoder(tmp_path, kind)), 0.0)
+    settings = resolve_settings({"find_aspects": True, "dropout": 0.0}).model
+    bundle = ModelBundle.start(pretrained, Topics.load(topic_file), settings, 0, EXTRACTION)
+    model, inputs = shaken(bundle.classifier), encode_marked(bundle.featurizer(), TEXTS).inputs
+    place(model, CPU, "fp64")
+    expected = literal_unit_logits(model, inputs).detach()
+    torch.testing.assert_close(model(inputs), expected, rtol=0, atol=1e-9)
+    if kind != "modernbert":
+        model.backend = BucketedBackend()
+        torch.testing.assert_close(model(inputs), expected, rtol=0, atol=1e-9)
+    place_to_predict(model, CPU, "fp32")
+    np.testing.assert_allclose(model.infer(inputs).logits, expected, atol=1e-4)
+
+
+def test_the_manuals_onnx_program_finds_what_the_model_does(lexicon_run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert json_of("export", lexicon_run)["largest_difference"] < 1e-4
+    metadata = onnxruntime.InferenceSession("model.onnx").get_modelmeta().custom_metadata_map
+    assert json.loads(metadata["absa-fl"])["version"] == 2
+    (program,) = [one for one in code_blocks("docs/extraction.md", "python") if "onnx" in one]
+    exec(program, names := {})
+    text = "the wine list was long but the bouillabaisse was stale"
+    (expected,) = absa_fl.load(lexicon_run).extract(text)
+    assert len(expected["aspects"]) == 2
+    assert list(names["extract"](text)) == [
+        (one["aspect"], one["polarity"], [opinion["text"] for opinion in one["opinions"]])
+        for one in expected["aspects"]
+    ]
