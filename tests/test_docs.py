@@ -39,6 +39,12 @@ def test_the_readmes_own_data_commands(clone):
     assert "Of 20 reviews" in run_commands(blocks)
 
 
+def test_the_commands_that_find_aspects(clone):
+    assert "Saved in runs/aspects.csv" in run_commands(code_blocks("docs/extraction.md", "sh"))
+    datasets = metrics(clone / "runs/finder")["datasets"]
+    assert [bool(one["test"]["triplets"]) for one in datasets.values()] == [True, False]
+
+
 def test_the_deployment_pages_federation_commands(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     page = "".join(code_blocks("docs/deployment.md", "sh"))

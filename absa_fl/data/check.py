@@ -154,7 +154,7 @@ def _overlaps(files: Sequence[LabelledFile]) -> list[Overlap]:
 
 
 def single_targets(dataset: DataSet) -> list[str]:
-    """Warn if a file looks as if it marks one target in each text, and its owner has not said so."""
+    """Warn if a file seems to mark one target in each text, and its owner has not said so."""
     texts = [one for one in read_marked_files(dataset)["train"].texts if one.complete]
     single = sum(len(one.aspects) == 1 for one in texts)
     if len(texts) < _ENOUGH_TEXTS or single < _NEARLY_ALL * len(texts):

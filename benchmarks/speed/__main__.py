@@ -91,6 +91,20 @@ def prediction(
 
 
 @app.command()
+def extraction(
+    model: Path,
+    file: Path,
+    rounds: Rounds = 5,
+    reviews: Annotated[int, typer.Option(min=1, help="In a turn.")] = 48,
+    pyabsa: Annotated[Path | None, typer.Option(help="A Python that has PyABSA.")] = None,
+) -> None:
+    """A MODEL that finds aspects, on a FILE with a review in each line, beside its peers."""
+    from benchmarks.speed.extraction import compare
+
+    compare(model, file, reviews, rounds, pyabsa)
+
+
+@app.command()
 def rounding(model: Path) -> None:
     """A trained MODEL's macro-F1 on the benchmarks, at each precision of prediction."""
     score(model)

@@ -45,6 +45,24 @@ class Pacer:
             take(self._wait())
             self._report()
 
+    def run_at_best_size(
+        self, extract: Callable[[list[int], int], int], sizes: Sequence[int]
+    ) -> None:
+        """For one that takes rows and a batch size, and returns how many aspects it has found.
+
+        The first turn chooses the size.
+        """
+        best = 0
+
+        def take(turn: list[list[int]]) -> None:
+            nonlocal best
+            if best:
+                self.note = f"batch {best}, {extract(turn[0], best)} aspects"
+            else:
+                best = self.best_batch_size(lambda size: extract(turn[0][:8], size), sizes)
+
+        self.run(take)
+
     def follow_the_optimizer(self) -> None:
         """For one with a loop of its own: it is held after each turn's last step."""
         from torch.optim.optimizer import register_optimizer_step_post_hook

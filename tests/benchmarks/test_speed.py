@@ -47,3 +47,12 @@ def test_contenders_take_their_turns(arguments, rows, encoder, monkeypatch):
     said = subprocess.check_output([*command, "--encoder", encoder], cwd=ROOT, text=True)
     for row in [*rows, "The limit"]:
         assert re.search(rf"^{row}.* \([\d,.]+-[\d,.]+\)", said, re.MULTILINE)
+
+
+@pytest.mark.processes
+def test_the_pipelines_find_the_aspects_that_we_do(lexicon_run, tmp_path, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")
+    (file := tmp_path / "reviews.txt").write_text("The soup was lovely. The wine list was long.\n")
+    command = [sys.executable, "-m", "benchmarks.speed", "extraction", lexicon_run, file]
+    said = subprocess.check_output([*command, "--rounds=1", "--reviews=3"], cwd=ROOT, text=True)
+    assert said.count(" 6 aspects") == 4

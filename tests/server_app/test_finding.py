@@ -62,14 +62,15 @@ def test_owners_nodes_learn_the_same_across_a_restart(finding, finding_reference
 @pytest.mark.parametrize("mode", ["split", "secure"])
 def test_the_runs_scores_are_those_of_extract(mode, lexicon, tmp_path):
     file = write_lexicon_file(tmp_path / "site.csv", 400, seed=1)
-    steps = {"split": 22, "secure": 40}[mode]  # So few that it still makes mistakes.
-    given = {"data": [file], "nodes": 3, "mode": mode, "max_steps": steps, "out": tmp_path / "run"}
-    result = metrics(run := simulate(lexicon, **given))
+    # It trains for so few steps that it still makes mistakes.
+    secure = {"max_steps": 60, "learning_rate": 3e-3, "rank": 8, "round_steps": 4}
+    given = {"mode": mode, **(secure if mode == "secure" else {"max_steps": 22})}
+    result = metrics(run := simulate(lexicon, data=[file], nodes=3, **given, out=tmp_path / "run"))
     reported = result["datasets"]["site"]["test"]
     evaluated = json_of("evaluate", run, file, "--split", "test")
     assert {key: evaluated[key] for key in reported} == reported
     assert reported["threshold"] == result["datasets"]["site"]["dev"]["threshold"]
-    assert 0.3 < reported["pairs"]["f1"]
+    assert reported["pairs"]["f1"] > 0.3
     assert reported["triplets"]["f1"] < 1
     assert "without an aspect" in result["server_sees"]
     assert f"{100 * reported['pairs']['f1']:.2f}" in (run / "report.html").read_text()

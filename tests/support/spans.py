@@ -43,7 +43,9 @@ def save_lexicon_encoder(folder):
     pieces += [word for word in FILLERS if word != "😀"]
     BertTokenizer(vocab={piece: row for row, piece in enumerate(pieces)}).save_pretrained(folder)
     sizes = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
-    config = BertConfig(vocab_size=len(pieces), intermediate_size=64, max_position_embeddings=64, **sizes)
+    config = BertConfig(
+        vocab_size=len(pieces), intermediate_size=64, max_position_embeddings=64, **sizes
+    )
     torch.manual_seed(0)
     encoder = AutoModel.from_config(config)
     encoder.embeddings.position_embeddings.weight.data *= 0.1

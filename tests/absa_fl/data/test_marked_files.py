@@ -127,7 +127,7 @@ def test_the_benchmarks_have_the_published_counts_and_share_no_sentence(real_dat
     for dataset in datasets_of(resolve_settings({"find_aspects": True})).datasets:
         splits = read_marked_splits(dataset)
         train, dev, test = ({sentence_key(one.text) for one in held} for held in splits.values())
-        assert not (train & dev or train & test or dev & test)
+        assert len(train | dev | test) == len(train) + len(dev) + len(test)
         counts[dataset.name] = [
             len(splits["test"]),
             sum(len(one.aspects) for one in splits["test"]),
