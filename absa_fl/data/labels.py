@@ -13,7 +13,7 @@ from absa_fl.errors import AbsaError
 
 LABELS_EXAMPLE = "0=negative,1=neutral,2=positive"
 SKIP = "skip"
-UNKNOWN = "unknown label"
+UNKNOWN, SET_TO_SKIP = "unknown label", "label set to skip"
 WORDS = {
     form: polarity
     for polarity, forms in zip(POLARITIES, ("neg -", "neu neut", "pos +"), strict=True)
@@ -72,7 +72,7 @@ def meanings(
     certain = signed or "-1" in numbers or "0" not in numbers
     if numbers <= _SIGNED.keys() and certain and all(number(key) is None for key in mapping):
         known |= _SIGNED
-    known |= {key: "label set to skip" if word == SKIP else word for key, word in mapping.items()}
+    known |= {key: SET_TO_SKIP if word == SKIP else word for key, word in mapping.items()}
 
     unknown = [key for key, _ in counts.most_common() if key not in known]
     labelled = counts.total() - counts[""]

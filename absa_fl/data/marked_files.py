@@ -12,7 +12,7 @@ from absa_fl.data.annotated import AnnotatedText, Annotation, Opinion
 from absa_fl.data.aspects import Span
 from absa_fl.data.example import POLARITIES
 from absa_fl.data.labelled import Lines
-from absa_fl.data.labels import WITHOUT_POLARITY, label_key, meanings
+from absa_fl.data.labels import SET_TO_SKIP, SKIP, WITHOUT_POLARITY, label_key, meanings
 from absa_fl.data.marked_text import Aspect, MarkedText, Triplet, overlap
 from absa_fl.data.options import ReadOptions
 from absa_fl.data.rows import EMPTY_ROW, NO_OPINION, NO_VALUE, NOT_IN_TEXT, SEVERAL, Row
@@ -65,6 +65,8 @@ def _marked(
     for text in texts:
         for row, mention in zip(text.rows(), text.mentions or [Annotation(0)], strict=True):
             reason = row.unusable(needs_aspect=False)
+            if options.labels.get(label_key(row.label)) == SKIP:  # Even if it has no aspect.
+                reason = reason or SET_TO_SKIP
             if (plain := row.text.strip()) not in NO_VALUE:
                 marks = gathered.setdefault(plain, _Marks(plain))
                 reason = reason or marks.add(row, mention, meaning)

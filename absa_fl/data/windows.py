@@ -21,8 +21,9 @@ class Window(NamedTuple):
 
 
 def windows(text: str, most_words: int = WINDOW_WORDS) -> list[Window]:
-    found = []
-    for start, end in sentence_spans(text) if len(text) > SHORT_TEXT else [(0, len(text))]:
+    found, first_sign = [], len(text) - len(text.lstrip())
+    whole = [(first_sign, len(text.rstrip()))] if text.strip() else []
+    for start, end in sentence_spans(text) if len(text.strip()) > SHORT_TEXT else whole:
         if end - start <= most_words:  # Then it cannot have more words.
             found.append(Window((start, end), (start, end)))
             continue

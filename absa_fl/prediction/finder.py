@@ -43,18 +43,15 @@ class AspectFinder:
         for chunk in chunks(reviews, _CHUNK_TEXTS, lambda review: len(review.row.text)):
             reasons = [review.row.unusable(needs_aspect=False) for review in chunk]
             texts = ["" if why else one.row.text for one, why in zip(chunk, reasons, strict=True)]
-            for review, why, text, aspects in zip(
-                chunk, reasons, texts, self.find(texts), strict=True
-            ):
-                note = "" if self._featurizer.can_read(text) else UNREADABLE
-                yield ExtractedText(review, aspects, skipped=why, note=note)
+            notes = ["" if self._featurizer.can_read(text) else UNREADABLE for text in texts]
+            yield from map(ExtractedText, chunk, self._find(texts), reasons, notes)
 
-    def find(self, texts: Sequence[str]) -> list[list[FoundAspect]]:
+    def _find(self, texts: Sequence[str]) -> list[list[FoundAspect]]:
         """Return each text's aspects, from left to right."""
         parts = [
             (index, window)
             for index, text in enumerate(texts)
-            for window in (windows(text, self._window_words) if text else ())
+            for window in windows(text, self._window_words)
         ]
         encoded = encode_words(self._featurizer, [texts[i][slice(*w.span)] for i, w in parts])
         with out_of_memory_advice(MORE_MEMORY):
@@ -78,13 +75,10 @@ class AspectFinder:
         words = inputs.spans + inputs.per_unit(first_tokens)[:, None]
 
         def characters(examples: Ints, tokens: Ints) -> list[Span]:
-            edges = (
-                np.searchsorted(words[:, i], first_tokens[examples] + tokens[:, i]) for i in (0, 1)
-            )
-            spans = [
-                encoded.characters[unit, i] + offsets[examples] for i, unit in enumerate(edges)
-            ]
-            return list(zip(spans[0].tolist(), spans[1].tolist(), strict=True))
+            first, after = (tokens + first_tokens[examples, None]).T
+            start = encoded.characters[np.searchsorted(words[:, 0], first), 0] + offsets[examples]
+            end = encoded.characters[np.searchsorted(words[:, 1], after), 1] + offsets[examples]
+            return list(zip(start.tolist(), end.tolist(), strict=True))
 
         examples, owners = found.aspects[:, 0], found.opinions[:, 0]
         opinions: list[list[Span]] = [[] for _ in examples]
