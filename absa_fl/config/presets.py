@@ -42,10 +42,7 @@ _FINDING: dict[str, dict[str, Any]] = {
     "quick": {"batch_size": 16, "learning_rate": 2e-4, "epochs": 4},
     "best": {"batch_size": 16, "learning_rate": 5e-5, "epochs": 5},
 }
-_FINDING_SECURE: dict[str, dict[str, Any]] = {
-    "quick": {"batch_size": 48, "learning_rate": 1e-3, "epochs": 5},
-    "best": {"batch_size": 48, "epochs": 5},
-}
+_FINDING_SECURE = {"batch_size": 48, "epochs": 5}
 
 
 def secure_defaults(preset: str) -> dict[str, Any]:
@@ -61,4 +58,5 @@ def secure_defaults(preset: str) -> dict[str, Any]:
 
 def finding_defaults(preset: str, secure: bool) -> dict[str, Any]:
     """Return what `--find-aspects` changes. An example is then a sentence with all its marks."""
-    return {"pooling": "aspect", **(_FINDING_SECURE if secure else _FINDING).get(preset, {})}
+    tuned = _FINDING_SECURE if secure and preset in _FINDING else _FINDING.get(preset, {})
+    return {"pooling": "aspect", **tuned}
