@@ -11,7 +11,7 @@ from server_app.federation import Federation
 from server_app.loop import Training
 from server_app.mode import Mode
 from server_app.reporting.disclosure import server_sees
-from server_app.reporting.results import SAMPLE_NOTICE, describe_topics
+from server_app.reporting.results import describe_topics, sample_notice
 
 
 def nodes(mode: Mode, federation: Federation) -> None:
@@ -21,7 +21,7 @@ def nodes(mode: Mode, federation: Federation) -> None:
         RunStarted(mode.settings, federation.nodes, federation.skipped, manager.min_nodes, seen)
     )
     if federation.source == "sample":
-        events.warn(f"There are no benchmarks in {data_folder()}. {SAMPLE_NOTICE}")
+        events.warn(f"There are no benchmarks in {data_folder()}. {sample_notice(mode.settings)}")
 
 
 def model(settings: Settings, bundle: ModelBundle, training: Training) -> None:

@@ -35,14 +35,18 @@ from server_app.loop import Training
 from server_app.mode import Mode
 from server_app.reporting.disclosure import server_sees
 
-SAMPLE_NOTICE = (
-    "This run uses the bundled sample, which is model-written and model-labelled, so its scores "
-    f"say nothing about the method. For the real benchmarks: {DOWNLOAD_COMMAND}"
-)
 _NOT_CALIBRATED = (
     "The probabilities are not calibrated. The calibration was interrupted, and to repeat it with "
     "other nodes would have shown the server one node's dev losses."
 )
+
+
+def sample_notice(settings: Settings) -> str:
+    command = DOWNLOAD_COMMAND + " --find-aspects" * settings.model.find_aspects
+    return (
+        "This run uses the bundled sample, which is model-written and model-labelled, so its "
+        f"scores say nothing about the method. For the real benchmarks: {command}"
+    )
 
 
 def collect(
@@ -95,7 +99,7 @@ def collect(
         calibration=fitted,
     )
     if federation.source == "sample":
-        metrics.data.notice = SAMPLE_NOTICE
+        metrics.data.notice = sample_notice(settings)
     if federation.source == "benchmarks" and not settings.model.find_aspects:
         row = papers.nearest(settings, len(datasets))
         figures = {

@@ -59,7 +59,9 @@ def test_a_term_that_is_listed_twice_is_both_occurrences(read):
 
 def test_a_text_that_has_lost_a_mark_teaches_no_negatives_and_a_skipped_one_stays(read):
     rows = "Hot tea and jam,tea,pos,\nHot tea and jam,marmalade,pos,\nSecret pie,pie,private,\n"
-    texts, skipped = read(f"{HEADER}{rows}Fine ham,ham,pos,tasty\nA secret,,private,\n", labels="private=skip")
+    texts, skipped = read(
+        f"{HEADER}{rows}Fine ham,ham,pos,tasty\nA secret,,private,\n", labels="private=skip"
+    )
     assert texts == [
         marked("Hot tea and jam", ("tea", 2), complete=False),
         marked("Fine ham", ("ham", 2)),

@@ -150,4 +150,4 @@ def test_the_server_has_every_flag_of_simulate_but_the_nodes_own():
     ours, theirs = (set(inspect.signature(one).parameters) for one in (server, simulate))
     protections = {"redact", "redact_terms", "label_epsilon"}
     data = {"benchmark", "dev_share", "columns", "labels", "encoding", "sheet"}
-    assert theirs - ours == {"engine", "hidden_rows", *data, *protections}
+    assert theirs - ours == {"engine", "hidden_rows", "incomplete_marks", *data, *protections}

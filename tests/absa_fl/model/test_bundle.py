@@ -40,8 +40,8 @@ def test_a_damaged_folder_names_the_file(moved, name, fault):
 
 
 def test_a_later_format_asks_for_an_upgrade(moved):
-    (moved / "model.json").write_text(json.dumps({"version": 3}))
-    with pytest.raises(AbsaError, match=r"version 3\. Upgrade"):
+    (moved / "model.json").write_text(json.dumps({"version": 99}))
+    with pytest.raises(AbsaError, match=r"version 99\. Upgrade"):
         ModelBundle.load(moved)
 
 
