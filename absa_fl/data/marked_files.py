@@ -1,5 +1,6 @@
 """Reads labelled files as whole texts with their marks, for a model that finds aspects."""
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -73,7 +74,12 @@ def _marked(
                 marks.complete &= reason in ("", OPINION_NOT_IN_TEXT)
             if reason not in ("", EMPTY_ROW, NO_OPINION):
                 skipped.setdefault(reason, []).append(row.line)
-    marked = [one.finished(options.incomplete_marks) for one in gathered.values()]
+    # Apart, two spacings of one text would each teach that the other's aspects are none.
+    unspaced: dict[str, _Marks] = {}
+    for plain, marks in gathered.items():
+        if (first := unspaced.setdefault("".join(plain.split()), marks)) is not marks:
+            first.include(marks)
+    marked = [one.finished(options.incomplete_marks) for one in unspaced.values()]
     if not any(one.aspects for one in marked):
         raise AbsaError(
             f"{place} has no aspect that stands in its text, so it cannot show how to find one. "
@@ -107,6 +113,23 @@ class _Marks:
         self.triplets |= dict.fromkeys(Triplet(span, one, label) for one in opinions if one)
         self.lost_an_opinion |= not all(opinions)
         return "" if all(opinions) else OPINION_NOT_IN_TEXT
+
+    def include(self, other: "_Marks") -> None:
+        """Add the marks of a text that differs from this one only in its white space."""
+        theirs, ours = (
+            [place for place, sign in enumerate(one.text) if not sign.isspace()]
+            for one in (other, self)
+        )
+
+        def move(span: Span) -> Span:
+            return ours[bisect_left(theirs, span[0])], ours[bisect_left(theirs, span[1]) - 1] + 1
+
+        for span, labels in other.labels.items():
+            self.labels.setdefault(move(span), set()).update(labels)
+        for aspect, opinion, label in other.triplets:
+            self.triplets[Triplet(aspect and move(aspect), move(opinion), label)] = None
+        self.complete &= other.complete
+        self.lost_an_opinion |= other.lost_an_opinion
 
     def finished(self, incomplete: bool) -> MarkedText:
         """Return the text. An aspect with several polarities becomes a conflict."""

@@ -40,6 +40,10 @@ def test_federated_equals_pooled(finding, finding_reference):
     assert {name for name in pooled if name.startswith(("span_heads", "memory"))} <= {*moved}
 
 
+def test_the_samples_notice_gives_a_command_that_finds_aspects(finding_reference):
+    assert metrics(finding_reference)["data"]["notice"].endswith("--find-aspects")
+
+
 def test_window_8_equals_window_1(finding, finding_reference, tmp_path):
     assert_same_run(simulate(finding, window=8, out=tmp_path), finding_reference)
 

@@ -21,6 +21,7 @@ from tests.support.spans import marked
 
 HEADER = "text,aspect,label,opinion\n"
 SOUP = marked("Hot soup but rude staff", ("soup", 2, "Hot"), ("staff", 0, "rude"))
+SPACED = "Hot\xa0soup  but\t rude  staff"
 
 
 @pytest.fixture
@@ -36,6 +37,7 @@ def read(tmp_path):
     "content",
     [
         f"{HEADER}{SOUP.text},soup,pos,Hot\nWe left,,,\n  {SOUP.text},Staff,neg,RUDE\n",
+        f"{HEADER}{SOUP.text},soup,pos,Hot\nWe left,,,\n{SPACED},staff,neg,rude\n",
         f"{SOUP.text}####[([1], [0], 'POS'), ([4], [3], 'NEG')]\nWe left####[]\n",
         f"{SOUP.text}####[('soup', 'Hot', 'POS'), ('staff', 'rude', 'NEG')]\nWe left####[]\n",
     ],
