@@ -1,6 +1,7 @@
 """Time and peak memory of `absa-fl predict` on 10,000 rows and on ten times as many.
 
     python benchmarks/predict_scale.py runs/quick
+    python benchmarks/predict_scale.py runs/finder --verb extract
 
 The rows are drawn from the benchmarks' training examples, each with a random number added.
 """
@@ -53,19 +54,19 @@ def write(file: Path, rows: Iterator[list[str]]) -> None:
             json.dump([dict(zip(names, row, strict=True)) for row in rows], stream)
 
 
-def measure(model: Path, file: Path, count: int) -> tuple[float, float]:
+def measure(verb: str, model: Path, file: Path, count: int) -> tuple[float, float]:
     """Seconds and MiB, for the whole process."""
     out = file.with_name("results.jsonl")
-    command = [sys.executable, "-m", "absa_fl", "predict", model, file, "--out", out, "--overwrite"]
+    command = [sys.executable, "-m", "absa_fl", verb, model, file, "--out", out, "--overwrite"]
     began = time.perf_counter()
     with subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL) as process:
         _, status, usage = os.wait4(process.pid, 0)
     seconds = time.perf_counter() - began
     if status:
-        sys.exit("The prediction failed.")
+        sys.exit(f"absa-fl {verb} failed.")
     with out.open(encoding="utf-8") as results:
         if sum(1 for _ in results) != count:
-            sys.exit("The prediction lost rows.")
+            sys.exit(f"absa-fl {verb} lost rows.")
     return seconds, usage.ru_maxrss / 1024
 
 
@@ -73,12 +74,13 @@ def main(
     model: Path,
     rows: int = 10_000,
     form: Annotated[str, typer.Option(help="csv, json or xlsx.")] = "csv",
+    verb: Annotated[str, typer.Option(help="predict or extract.")] = "predict",
 ) -> None:
     measured = []
     with tempfile.TemporaryDirectory() as folder:
         for count in (rows, 10 * rows):
             write(file := Path(folder, f"rows.{form}"), table(count))
-            measured.append(measure(model, file, count))
+            measured.append(measure(verb, model, file, count))
     (short, small), (long, large) = measured
     console.show_table(
         ["rows", "seconds", "peak MiB"],
