@@ -50,7 +50,7 @@ class Pacer:
     ) -> None:
         """For one that takes rows and a batch size, and returns how many aspects it has found.
 
-        The first turn chooses the size.
+        The whole first turn chooses the size, since a few reviews do not show what padding costs.
         """
         best = 0
 
@@ -59,7 +59,7 @@ class Pacer:
             if best:
                 self.note = f"batch {best}, {extract(turn[0], best)} aspects"
             else:
-                best = self.best_batch_size(lambda size: extract(turn[0][:8], size), sizes)
+                best = self.best_batch_size(lambda size: extract(turn[0], size), sizes)
 
         self.run(take)
 
