@@ -1,7 +1,7 @@
 """The contest in finding aspects: whole reviews go in, and aspects with polarities come out.
 
-Every contender has the trained model's encoder. The pipelines have its aspect tagger too, so they
-find about as many aspects, each of which costs them a second pass.
+Every contender has the trained model's encoder. The pipelines have its aspect tagger too, but no
+confidence threshold. Each aspect that they find costs them a second pass.
 """
 
 import random
