@@ -1,5 +1,8 @@
 """A deployed run in this process, whose nodes can fail at chosen messages."""
 
+import time
+from unittest.mock import patch
+
 from flwr.app import Context, RecordDict
 from flwr.proto.node_pb2 import NodeInfo
 
@@ -18,7 +21,7 @@ class Sites(EmbeddedGrid):
     def __init__(self, fault=None, down=(), data=None, apps=None, names=SITES, config=None):
         super().__init__(self._handle, len(names), {})
         self.down, self.seen, self._fault, self._apps = set(down), [], fault, apps or {}
-        self.names = list(names)
+        self.names, self.moved_at = list(names), {}
         self._names, self._starts = dict(zip(self._contexts, names, strict=True)), {}
         for node, name in self._names.items():
             path = (data or {}).get(name, SAMPLE / name.removeprefix("more-"))
@@ -43,9 +46,12 @@ class Sites(EmbeddedGrid):
         self.seen.append((name, kind))
         if self._fault:
             self._fault(self, name, kind, self.seen.count((name, kind)))
-        return (
-            [f"unheard {len(self.seen)}"] if name in self.down else super().push_messages(messages)
-        )
+        if name in self.down:
+            return [f"unheard {len(self.seen)}"]
+        ids = super().push_messages(messages)
+        # The node has worked in this call, which must not use up the server's short patience.
+        self.moved_at[message.metadata.dst_node_id] = time.monotonic()
+        return ids
 
     def _handle(self, message, context):
         return self._apps.get(self._names[context.node_id], client_app)(message, context)
@@ -56,7 +62,9 @@ def serve(sites, base, server=server_app, **changes):
     usual = {"node_timeout": 0.2} | ({} if (base | changes).get("resume") else AS_THE_SAMPLE)
     settings = resolve_settings(base | usual | changes, invited=len(sites.names))
     config = to_run_config(settings) | {"invited": " ".join(sites.names)}
-    server(sites, Context(1, 0, {}, RecordDict(), config))
+    # Otherwise the machine's speed would decide at which message a node is found again.
+    with patch("server_app.nodes.deployed._LOOK_SECONDS", 0):
+        server(sites, Context(1, 0, {}, RecordDict(), config))
     return settings.output.out
 
 

@@ -1,7 +1,6 @@
 """Deployed runs whose nodes fail at chosen messages. test_deployed.py has the real network."""
 
 import shutil
-import time
 
 import numpy as np
 import pytest
@@ -99,7 +98,6 @@ def test_a_node_that_returns_with_other_data_is_left_out_until_it_is_put_back(
         if now == ("laptops", "train", 2):
             file.write_text(text)
             sites.restart("films")
-            time.sleep(0.6)  # Until the server next looks for nodes.
 
     sites = Sites(fault, data={"films": file.parent})
     result = metrics(serve(sites, exact, epochs=3, window=100, out=tmp_path / "run"))
@@ -118,7 +116,6 @@ def test_too_few_nodes_are_named_and_a_late_one_is_told(exact, tmp_path, capsys)
     def fault(sites, *now):
         if now == ("laptops", "train", 1):
             sites.restart("films")
-            time.sleep(0.6)
 
     run = serve(Sites(fault, down=["films"]), exact, nodes=2, out=tmp_path)
     assert list(metrics(run)["nodes"]) == ["laptops", "restaurants"]
