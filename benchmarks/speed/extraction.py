@@ -36,7 +36,6 @@ from benchmarks.speed.peer_transformers import classifier
 from benchmarks.speed.workload import machine, sizes
 from topic_model.corpus import text_lines
 
-_BATCH_SIZES = (1, 8, 32)
 _PYABSA_EXAMPLES = 800
 
 
@@ -117,7 +116,7 @@ def pipelines(job: Job, pacer: Pacer, by_sentence: bool = False) -> None:
         ]
         return len(classify(pairs, batch_size=size, truncation=True)) if pairs else 0
 
-    pacer.run_at_best_size(extract, _BATCH_SIZES)
+    pacer.run_extractor(extract)
 
 
 ours_rounded = partial(ours, precision="auto")

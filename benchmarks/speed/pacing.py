@@ -7,8 +7,11 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
+
+_EXTRACTION_SIZES = (1, 8, 32)
 
 
 @dataclass(frozen=True)
@@ -46,22 +49,36 @@ class Pacer:
             self._report()
 
     def run_at_best_size(
-        self, extract: Callable[[list[int], int], int], sizes: Sequence[int]
+        self,
+        work: Callable[[list[int], int], object],
+        sizes: Sequence[int],
+        trial_rows: int | None = None,
     ) -> None:
-        """For one that takes rows and a batch size, and returns how many aspects it has found.
+        """For one that takes rows and a batch size.
 
-        The whole first turn chooses the size, since a few reviews do not show what padding costs.
+        The first turn chooses the size, on all of its rows or on the first `trial_rows`.
         """
         best = 0
 
         def take(turn: list[list[int]]) -> None:
             nonlocal best
             if best:
-                self.note = f"batch {best}, {extract(turn[0], best)} aspects"
+                work(turn[0], best)
             else:
-                best = self.best_batch_size(lambda size: extract(turn[0], size), sizes)
+                best = self._best_batch_size(partial(work, turn[0][:trial_rows]), sizes)
 
         self.run(take)
+
+    def run_extractor(self, extract: Callable[[list[int], int], int]) -> None:
+        """For one that takes rows and a batch size, and returns how many aspects it has found.
+
+        The whole first turn chooses the size, since a few reviews do not show what padding costs.
+        """
+
+        def work(rows: list[int], size: int) -> None:
+            self.note = f"batch {size}, {extract(rows, size)} aspects"
+
+        self.run_at_best_size(work, _EXTRACTION_SIZES)
 
     def follow_the_optimizer(self) -> None:
         """For one with a loop of its own: it is held after each turn's last step."""
@@ -77,7 +94,7 @@ class Pacer:
 
         register_optimizer_step_post_hook(after_step)
 
-    def best_batch_size(self, trial: Callable[[int], object], sizes: Sequence[int]) -> int:
+    def _best_batch_size(self, trial: Callable[[int], object], sizes: Sequence[int]) -> int:
         seconds = dict.fromkeys(sizes, float("inf"))
         for size in [*sizes, *reversed(sizes)]:
             began = time.perf_counter()

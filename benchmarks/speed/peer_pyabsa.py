@@ -66,4 +66,4 @@ def extractor(job: Job, pacer: Pacer) -> None:
         results = model.predict(texts, save_result=False, print_result=False, eval_batch_size=size)
         return sum(len(one["aspect"]) for one in results)
 
-    pacer.run_at_best_size(extract, (1, 8, 32))
+    pacer.run_extractor(extract)

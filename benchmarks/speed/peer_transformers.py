@@ -124,17 +124,8 @@ def _by_length(
 
 def _at_its_best(predict: Predict, job: Job, pacer: Pacer) -> None:
     """The first turn chooses the batch size."""
-    sizes, best = _SIZES.get(_device(job).type, _SIZES["cpu"]), 0
-
-    def take(turn: list[list[int]]) -> None:
-        nonlocal best
-        if best:
-            predict(turn[0], best)
-        else:
-            trial = turn[0][: _TRIAL_BATCHES * max(sizes)]
-            best = pacer.best_batch_size(partial(predict, trial), sizes)
-
-    pacer.run(take)
+    sizes = _SIZES.get(_device(job).type, _SIZES["cpu"])
+    pacer.run_at_best_size(predict, sizes, trial_rows=_TRIAL_BATCHES * max(sizes))
 
 
 def _tokenised(job: Job, tokenizer: Any, rows: list[int]) -> list[dict[str, Any]]:
