@@ -30,7 +30,14 @@ SPAN_BENCHMARKS = {
     ),
 }
 
-Group = Literal["benchmarks", "spans", "topic_corpus"]
+Group = Literal["benchmarks", "spans", "small_sites", "topic_corpus"]
+
+_FOLDERS: dict[Group, tuple[str, ...]] = {
+    "benchmarks": ("benchmarks/",),
+    "spans": ("spans/semeval14/", "spans/aste_v2/"),
+    "small_sites": ("spans/dmaste/",),
+    "topic_corpus": ("topic_corpus/",),
+}
 
 
 @dataclass(frozen=True)
@@ -51,7 +58,7 @@ def pinned_files(group: Group) -> list[PinnedFile]:
             row["file"], "{github_repo}/{commit}/{path_in_repo}".format(**row), row["sha256"]
         )
         for row in csv.DictReader(table, delimiter="\t")
-        if row["file"].startswith(f"{group}/")
+        if row["file"].startswith(_FOLDERS[group])
     ]
 
 
