@@ -34,7 +34,7 @@ def train(
 
     Ctrl-C saves a checkpoint and raises `KeyboardInterrupt`.
     """
-    from absa_fl.launch.simulation import simulate  # Prediction needs no Flower.
+    from absa_fl.launch.cross_validation import simulate_with_folds  # Prediction needs no Flower.
 
     given = {name: value for name, value in settings.items() if value is not None}
     if isinstance(given.get("data"), str | os.PathLike):
@@ -46,7 +46,7 @@ def train(
     try:
         with _public_call(), interrupt.listening():
             chosen = resolve_settings(given, Path(config) if config else None)
-            return simulate(chosen, download).to_json()
+            return simulate_with_folds(chosen, download).to_json()
     except Interrupted as stop:
         raise KeyboardInterrupt(str(stop)) from None
 

@@ -28,7 +28,7 @@ def main() -> None:
 
     sites.check_present()
     scored = [domain for domain in sites.DOMAINS if sites.has_train_file(domain)]
-    scores = {}
+    scores: dict[str, float] = {}
     with tempfile.TemporaryDirectory() as scratch:
         for domain in sites.DOMAINS:
             own = sites.own_reviews(domain, arguments.reviews)

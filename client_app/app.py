@@ -4,6 +4,9 @@ A message reaches only a handler of the mode that the node's owner has chosen. S
 make a secure node send text: the handlers that do so are not in its table.
 """
 
+from functools import partial
+from pathlib import Path
+
 from flwr.app import Context, Message, RecordDict
 from flwr.clientapp import ClientApp
 
@@ -14,6 +17,7 @@ from absa_fl.protocol.records import ProtocolError
 from absa_fl.terminal.listener import printing_events
 from client_app.mode import NodeMode
 from client_app.node import AUDITED_EXAMPLES, AuditedNode, Node, OwnedNode, SimulatedNode
+from client_app.receiver import RECEIVE_INTO, receive_only
 from client_app.replies import log_what_is_sent, reply_or_error
 from client_app.secure.handlers import MODE as SECURE
 from client_app.split.handlers import MODE as SPLIT
@@ -32,9 +36,11 @@ def node_of(context: Context, components: Components) -> Node:
 
 def create_client_app(components: Components) -> ClientApp:
     def handle(message: Message, context: Context) -> Message:
-        node = node_of(context, components)
         with printing_events():
-            reply = reply_or_error(node, message, _answer)
+            if out := context.node_config.get(RECEIVE_INTO):
+                return reply_or_error(message, partial(receive_only, message, Path(str(out))), True)
+            node = node_of(context, components)
+            reply = reply_or_error(message, partial(_answer, node, message), node.has_owner)
             log_what_is_sent(node, message, reply)
         return reply
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from flwr.app import Message, RecordDict
@@ -44,21 +45,23 @@ def _hello(node: Node, message: Message) -> RecordDict:
     return records.pack(node.describe(shard).model_dump())
 
 
-def _model(node: Node, message: Message) -> RecordDict:
+def take_model(message: Message, out: Path | None) -> RecordDict:
+    """Store the part of the model that has come, and ask for the next. Without `out`, decline."""
     offer = records.parse(ModelOffer, message.content)
     content = records.checked(records.unpack(message.content).arrays, "content", np.uint8)
-    out = NodeConfig.read(node.context.node_config).out
     chunk = receive(offer, content.tobytes(), out) if out else None
     return records.pack(ModelNeed(chunk=chunk).model_dump())
 
 
-def _shutdown(node: Node, message: Message) -> RecordDict:
+def take_shutdown(message: Message) -> RecordDict:
     events.log(f"The server says: {records.parse(Shutdown, message.content).text}")
     return records.pack()
 
 
 COMMON_HANDLERS: dict[str, Handler] = {
     kinds.HELLO: _hello,
-    kinds.MODEL: _model,
-    kinds.SHUTDOWN: _shutdown,
+    kinds.MODEL: lambda node, message: take_model(
+        message, NodeConfig.read(node.context.node_config).out
+    ),
+    kinds.SHUTDOWN: lambda node, message: take_shutdown(message),
 }

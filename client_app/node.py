@@ -23,6 +23,7 @@ from absa_fl.data.marked_datasets import marked_part
 from absa_fl.data.marked_text import MarkedText, polarity_examples
 from absa_fl.data.opposed import opposed
 from absa_fl.data.options import with_hidden_rows
+from absa_fl.data.partition import Partition
 from absa_fl.data.training_texts import TrainingMarks, TrainingTexts
 from absa_fl.features.encoding import Featurizer
 from absa_fl.privacy.options import LOWEST_WEIGHT
@@ -140,7 +141,10 @@ class Node(ABC):
     def _part(self, datasets: list[DataSet], node: int, nodes: int, protect: Protect) -> Part:
         """Return the node's rows: examples, or if the task finds aspects, windows of texts."""
         part_of = marked_part if self.task.finds_aspects else node_part
-        return part_of(datasets, node, nodes, protect)
+        return part_of(datasets, node, nodes, protect, self._partition())
+
+    def _partition(self) -> Partition | None:
+        return None
 
 
 class OwnedNode(Node):
@@ -217,6 +221,10 @@ class SimulatedNode(Node):
 
     def memory_class(self) -> type | None:
         return class_of(self._settings.model.memory_class)
+
+    def _partition(self) -> Partition | None:
+        name = self._settings.datasets.partition
+        return Partition(name, self._settings.seed) if name else None
 
 
 class AuditedNode(SimulatedNode):

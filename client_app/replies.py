@@ -1,8 +1,9 @@
 """The last steps before a reply leaves a node: its errors are made safe, and its owner is told."""
 
 import logging
+from collections.abc import Callable
 
-from flwr.app import Error, Message
+from flwr.app import Error, Message, RecordDict
 from rich.filesize import decimal
 
 from absa_fl.errors import USER_FAULTS, NotFinite, ReportableError, explain
@@ -11,7 +12,6 @@ from absa_fl.protocol.messages import ModelOffer
 from absa_fl.protocol.records import OutOfStep, ProtocolError
 from absa_fl.runtime import events
 from client_app.data.encoded import NotEncoded
-from client_app.mode import Handler
 from client_app.node import Node
 
 _WITHHELD = "Its own output has the details."
@@ -22,6 +22,7 @@ _SENT = {
     ),
     kinds.ENCODE: "a fingerprint of its encoded data, and word counts",
     kinds.EVALUATE: "confusion counts for {loss_rows:,} {split} examples",
+    kinds.COMPARE: "counts of how two models differ on {loss_rows:,} test examples",
     kinds.CALIBRATE: "summed losses for {loss_rows:,} {split} examples",
     kinds.INPUTS: "the text of {input_rows:,} {split} examples",
     kinds.TRAIN: (
@@ -33,13 +34,17 @@ _SENT = {
     kinds.MASKED: "its masked part of the sum",
     kinds.UNMASK: "the shares that unmask the sum",
     kinds.SCORE: "confusion counts for its {split} examples",
+    kinds.COMPARE_WEIGHTS: "counts of how two models differ on its test examples",
     kinds.MODEL: "an answer to the model's offer, and a receipt for each piece that it takes",
     kinds.SHUTDOWN: "a receipt for the farewell",
 }
 _ALSO_SENT = {  # In a run that finds aspects.
     kinds.HELLO: "whether it marks opinions and every aspect",
     **dict.fromkeys((kinds.INPUTS, kinds.TRAIN), "the places of their aspects and opinions"),
-    **dict.fromkeys((kinds.EVALUATE, kinds.SCORE), "counts of the aspects found"),
+    **dict.fromkeys(
+        (kinds.EVALUATE, kinds.COMPARE, kinds.SCORE, kinds.COMPARE_WEIGHTS),
+        "counts of the aspects found",
+    ),
 }
 
 
@@ -64,14 +69,14 @@ def log_what_is_sent(node: Node, message: Message, reply: Message) -> None:
     events.log(f"Sending {what} ({decimal(records.size(reply.content))})")
 
 
-def reply_or_error(node: Node, message: Message, handle: Handler) -> Message:
+def reply_or_error(message: Message, handle: Callable[[], RecordDict], has_owner: bool) -> Message:
     """Return the handler's reply, or an error that quotes nothing from the node's data.
 
     Flower would send any exception's text to the server, and a library's may quote data.
     """
     code = 0
     try:
-        content = handle(node, message)
+        content = handle()
         if records.size(content) > records.MAX_BYTES:
             raise ProtocolError(
                 f"a request whose answer is over {records.MAX_BYTES // 2**20} MiB. "
@@ -89,7 +94,7 @@ def reply_or_error(node: Node, message: Message, handle: Handler) -> Message:
     except USER_FAULTS as error:
         reason = explain(error)
         # Even the names of its files and columns are the owner's business.
-        if node.has_owner:
+        if has_owner:
             events.warn(" ".join([reason, *getattr(error, "__notes__", [])]))
             reason = f"A fault in its files or settings. {_WITHHELD}"
     except Exception as error:

@@ -33,7 +33,9 @@ def create_server_app(components: Components) -> ServerApp:
         if settings.federation.deployed:
             invited = str(context.run_config.get("invited", "")).split()
             command = str(context.run_config.get("command", settings.federation.command))
-            nodes = DeployedNodes(grid, settings.federation, mode.rules, invited, command)
+            receivers = str(context.run_config.get("receivers", "")).split()
+            rules = mode.rules
+            nodes = DeployedNodes(grid, settings.federation, rules, invited, command, receivers)
         else:
             nodes = SimulatedNodes(grid, settings.federation, mode.rules)
         with printing_events():

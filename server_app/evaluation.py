@@ -1,7 +1,7 @@
 """Adds up the statistics that nodes report for one split, and turns them into scores."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from absa_fl.arrays import Floats, Ints
 from absa_fl.data.example import Split
 from absa_fl.tasks.metrics import Scores
+from absa_fl.tasks.outcomes import Paired
 from server_app.federation import Federation
 from server_app.nodes.validation import NodeStatistics
 
@@ -99,3 +100,31 @@ class Evaluation:
         for part in parts:
             groups.setdefault(group(part), []).append(part)
         return groups
+
+
+class Pairing:
+    """Adds up the nodes' outcomes of a baseline and a model on their test data."""
+
+    def __init__(self, federation: Federation) -> None:
+        self._federation = federation
+        self._parts: dict[str, list[Paired]] = {}  # By data set.
+        self._examples: Counter[str] = Counter()
+
+    def add(self, node: str, by_dataset: Sequence[Paired], examples: int) -> None:
+        """Add what a node has reported for so many of its `examples`."""
+        self._examples[node] += examples
+        for dataset, paired in zip(self._federation.nodes[node].datasets, by_dataset, strict=True):
+            if len(paired.texts):
+                corrected = paired.corrected(self._federation.noise_rate(node))
+                self._parts.setdefault(dataset, []).append(corrected)
+
+    def by_dataset(self) -> dict[str, Paired]:
+        """Return the outcomes of the data sets whose nodes have answered for every example."""
+        federation = self._federation
+        every = np.arange(federation.count("test"))
+        away = federation.count_by_node("test", every) - self._examples
+        return {
+            name: Paired.join(parts)
+            for name, parts in sorted(self._parts.items())
+            if federation.holders(name).isdisjoint(away)
+        }

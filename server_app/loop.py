@@ -13,6 +13,7 @@ from absa_fl.runs.events import EpochFinished, StepFinished
 from absa_fl.runs.folder import RunFolder
 from absa_fl.runtime import events, interrupt
 from absa_fl.tasks.calibration import Calibration
+from absa_fl.tasks.outcomes import Paired
 from server_app.evaluation import Evaluation
 from server_app.federation import Federation
 from server_app.nodes.deadline import Diverged, NodeFailure
@@ -57,6 +58,13 @@ class Training(ABC):
     @abstractmethod
     def test(self) -> Evaluation:
         """Score the present weights on the nodes' test data."""
+
+    @abstractmethod
+    def against_start(self, threshold: float) -> dict[str, Paired]:
+        """Pair the model of `--start-from` with the present weights, on each data set's test data.
+
+        `threshold` is the earlier model's.
+        """
 
     def finish(self) -> None:  # noqa: B027
         """Put the trained weights into the model, if the mode keeps them elsewhere."""

@@ -9,6 +9,7 @@ from absa_fl.runs.folder import RunFolder
 from absa_fl.runs.schema import Metrics
 from absa_fl.runtime import events, interrupt
 from absa_fl.runtime.allocator import tune_allocator
+from server_app.earlier_model import compare_with_earlier
 from server_app.federation import Federation
 from server_app.mode import Mode
 from server_app.provenance import check_marks, hold_out_warnings, with_extraction, with_provenance
@@ -77,6 +78,7 @@ def _train(mode: Mode, federation: Federation, folder: RunFolder) -> None:
         training.run()
         calibration = training.calibrate() if federation.count("dev") else None
         test = training.test()
+        earlier = compare_with_earlier(bundle, settings, training)
         training.finish()
         if calibration:
             bundle = replace(bundle, temperature=calibration.temperature)
@@ -84,7 +86,8 @@ def _train(mode: Mode, federation: Federation, folder: RunFolder) -> None:
         if settings.model.find_aspects:
             bundle = with_extraction(bundle, federation, training.state.history.threshold)
         bundle.save(folder.model, settings.preset, settings.model.memory)
-        write_results(folder, results.collect(mode, bundle, training, test, calibration, warnings))
+        metrics = results.collect(mode, bundle, training, test, calibration, earlier, warnings)
+        write_results(folder, metrics)
 
 
 def _register_nodes(mode: Mode, federation: Federation, folder: RunFolder) -> None:

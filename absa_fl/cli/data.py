@@ -1,4 +1,4 @@
-"""`absa-fl data check`."""
+"""`absa-fl data`, and its command `check`."""
 
 from pathlib import Path
 
@@ -6,6 +6,7 @@ from typer import Typer
 
 from absa_fl.cli import flags
 from absa_fl.cli.output import JsonFlag, result_output
+from absa_fl.cli.suggest import suggest
 from absa_fl.data.check import DataReport, FileReport, Overlap
 from absa_fl.data.check import check as check_datasets
 from absa_fl.data.datasets import dataset_at
@@ -14,7 +15,7 @@ from absa_fl.data.labelled import name_lines
 from absa_fl.data.options import read_options
 from absa_fl.terminal import console
 
-app = Typer(help="Look at labelled files before training.", no_args_is_help=True)
+app = Typer(help="Check labelled files, and choose texts to label.", no_args_is_help=True)
 
 _SHOWN_GROUPS = 3
 
@@ -41,6 +42,9 @@ def check(
         if not as_json:
             _show(report)
         emit(report)
+
+
+app.command()(suggest)
 
 
 def _show(report: DataReport) -> None:

@@ -9,7 +9,8 @@ from typer import Option
 from absa_fl.cli import flags
 from absa_fl.cli.output import JsonFlag, result_output
 from absa_fl.config.manifest import model_files
-from absa_fl.config.memory_class import class_of, source_file
+from absa_fl.config.memory_class import class_of
+from absa_fl.config.own_code import source_file
 from absa_fl.errors import AbsaError
 from absa_fl.storage.outputs import check_files, check_nameable
 from absa_fl.terminal import console

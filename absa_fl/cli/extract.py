@@ -12,7 +12,8 @@ from typer import Argument
 from absa_fl.cli import flags, result_files
 from absa_fl.cli.output import JsonFlag, result_output
 from absa_fl.config.manifest import Manifest, check_finds_aspects, check_threshold, model_folder
-from absa_fl.config.memory_class import class_of, source_file
+from absa_fl.config.memory_class import class_of
+from absa_fl.config.own_code import source_file
 from absa_fl.data.labelled import Lines
 from absa_fl.data.options import ReadOptions, read_options
 from absa_fl.data.reviews import Review, reviews_of

@@ -53,6 +53,9 @@ def add(
     public_key: Annotated[
         Path | None, Option(help="The .pub file of a key that the node's owner has made.")
     ] = None,
+    receive_only: Annotated[
+        bool, Option("--receive-only", help="It brings no data, and gets the finished model.")
+    ] = False,
 ) -> None:
     """Invite the node NAME to the federation in FOLDER."""
     from absa_fl.deployment.folder import FederationFolder
@@ -60,9 +63,14 @@ def add(
 
     federation = FederationFolder(folder)
     own = public_key and keys.public_key(keys.small_text(public_key), public_key)
-    federation.add(name, own or keys.new_key())
+    federation.add(name, own or keys.new_key(), receive_only)
     advice = "It holds no secret. Its owner adds --key FILE." if own else _PRIVATELY
     console.say(f"The invitation for {name} is {federation.invitation(name)}. {advice}")
+    if receive_only:
+        console.say(
+            "Tell the other owners that it will get a model that has learnt from their data. Its "
+            "owner runs:\n  absa-fl node INVITATION --receive-only --out FOLDER"
+        )
 
 
 @app.command()
@@ -81,11 +89,16 @@ def list_nodes(folder: Path, as_json: JsonFlag = False) -> None:
 
     roster = FederationFolder(folder).roster()
     nodes, revoked = sorted(roster.nodes), sorted(roster.revoked.values())
+    receivers = sorted(roster.receivers)
     with result_output(as_json) as emit:
         if not as_json:
             console.say(f"Server   {roster.address}\nInvited  {', '.join(nodes) or 'none'}")
+            if receivers:
+                console.say(f"         Only to receive the model: {', '.join(receivers)}")
             console.say(f"Revoked  {', '.join(revoked) or 'none'}")
-        emit({"address": roster.address, "nodes": nodes, "revoked": revoked})
+        emit(
+            {"address": roster.address, "nodes": nodes, "receivers": receivers, "revoked": revoked}
+        )
 
 
 @app.command()

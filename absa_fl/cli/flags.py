@@ -44,6 +44,13 @@ LabelEpsilon = Annotated[
     float | None,
     Option(help="Randomise each label once. Lower is more private.", rich_help_panel=PRIVACY),
 ]
+DataRules = Annotated[
+    int | None,
+    Option(
+        help="1 reads and redacts as release 0.1.0 did, for a run that began under it.",
+        rich_help_panel=PRIVACY,
+    ),
+]
 Columns = Annotated[
     str | None,
     Option(help=f"Columns by name or number: {COLUMNS_EXAMPLE}", rich_help_panel=_READING),

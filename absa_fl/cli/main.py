@@ -9,6 +9,7 @@ import typer
 
 from absa_fl._version import __version__
 from absa_fl.cli import data, federation, topics
+from absa_fl.cli.adapt import adapt
 from absa_fl.cli.audit import audit
 from absa_fl.cli.doctor import doctor
 from absa_fl.cli.evaluate import evaluate
@@ -34,6 +35,7 @@ app = typer.Typer(
 app.command()(simulate)
 app.command()(server)
 app.command()(node)
+app.command()(adapt)
 app.command()(audit)
 app.command()(extract)
 app.command()(predict)

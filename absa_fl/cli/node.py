@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import BadParameter, Option
 
 from absa_fl.cli import flags
 from absa_fl.errors import AbsaError
@@ -11,21 +11,31 @@ from absa_fl.errors import AbsaError
 
 def node(
     invitation: Path,
-    data: Annotated[list[Path], Option(help="Your labelled file, or a folder with its splits.")],
+    data: Annotated[
+        list[Path] | None, Option(help="Your labelled file, or a folder with its splits.")
+    ] = None,
     mode: Annotated[
-        str,
+        str | None,
         Option(
             help="Your consent. split: the server can read your text and labels. secure: they "
             "stay here, and this machine trains."
         ),
-    ],
+    ] = None,
     out: Annotated[Path | None, Option(help="A new folder for the finished model.")] = None,
+    adapt: Annotated[
+        bool, Option("--adapt", help="Then run `absa-fl adapt` on the model, into OUT-adapted.")
+    ] = False,
+    receive_only: Annotated[
+        bool, Option("--receive-only", help="Bring no data, if your invitation allows that.")
+    ] = False,
     key: Annotated[Path | None, Option(help="Your private key, if you made your own.")] = None,
     wait: Annotated[float, Option(help="Seconds to try to reach the server.")] = 600,
     encoder: Annotated[
-        str | None, Option(help="Secure mode: your copy of the encoder. Default: from the hub.")
+        str | None, Option(help="Secure mode or --adapt: your copy of the encoder.")
     ] = None,
-    device: Annotated[str | None, Option(help="Secure mode: auto, cpu, cuda or mps.")] = None,
+    device: Annotated[
+        str | None, Option(help="Secure mode or --adapt: auto, cpu, cuda or mps.")
+    ] = None,
     min_peers: Annotated[
         int | None,
         Option(
@@ -57,13 +67,7 @@ def node(
             rich_help_panel=flags.PRIVACY,
         ),
     ] = None,
-    data_rules: Annotated[
-        int | None,
-        Option(
-            help="1 reads and redacts as release 0.1.0 did, for a run that began under it.",
-            rich_help_panel=flags.PRIVACY,
-        ),
-    ] = None,
+    data_rules: flags.DataRules = None,
     columns: flags.Columns = None,
     labels: flags.Labels = None,
     encoding: flags.Encoding = None,
@@ -75,12 +79,12 @@ def node(
 
     INVITATION is the folder that the coordinator sent you.
     """
-    if len(data) > 1:
+    if data and len(data) > 1:
         raise AbsaError("A node holds one data set. Join the files, or run a node for each.")
     if not wait >= 0:
         raise AbsaError("--wait is a number of seconds, from 0 up.")
     given: dict[str, object] = {
-        "data": data[0],
+        "data": data[0] if data else None,
         "mode": mode,
         "out": out,
         "encoder": encoder,
@@ -93,7 +97,28 @@ def node(
     given |= {"columns": columns, "labels": labels, "encoding": encoding, "sheet": sheet}
 
     from absa_fl.deployment.invitation import Invitation
-    from absa_fl.launch.node import take_part
+    from absa_fl.launch.node import receive_model, take_part
 
-    config = {name: str(value) for name, value in given.items() if value is not None}
-    take_part(Invitation.read(invitation, key), {**config}, wait)
+    if receive_only:
+        named = (name for name, value in (given | {"adapt": adapt}).items() if value)
+        if unused := [name for name in named if name != "out"]:
+            raise AbsaError(f"With --receive-only, --{unused[0]} has no use. Drop one of the two.")
+        if not out:
+            raise AbsaError("--receive-only needs --out, a new folder for the model.")
+        return receive_model(Invitation.read(invitation, key), out, wait)
+    if missing := [name for name in ("data", "mode") if given[name] is None]:
+        raise BadParameter(
+            "Give --data FILE, and --mode split or secure as your consent. A site without labels "
+            "gives --receive-only.",
+            param_hint=f"--{missing[0]}",
+        )
+    config: dict[str, bool | float | int | str] = {
+        name: str(value) for name, value in given.items() if value is not None
+    }
+    if not adapt:
+        return take_part(Invitation.read(invitation, key), config, wait)
+
+    from absa_fl.launch.adapting_node import take_part_and_adapt
+    from absa_fl.terminal.adaptation import show
+
+    return show(take_part_and_adapt(Invitation.read(invitation, key), config, wait))

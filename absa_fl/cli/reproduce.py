@@ -8,15 +8,22 @@ from typer import Option
 from absa_fl.cli import flags
 from absa_fl.cli.output import JsonFlag, result_output
 from absa_fl.config.presets import PRESETS
+from absa_fl.errors import AbsaError
 from absa_fl.reproduction.grid import SETTINGS, plan
+from absa_fl.reproduction.small_sites.plan import NAME, Benchmark
 
 
 def reproduce(
-    preset: Annotated[str | None, Option(help=f"{', '.join(PRESETS)}. Default: paper.")] = None,
-    setting: Annotated[
-        list[str] | None, Option(help=f"{', '.join(SETTINGS)}. Repeatable. Default: all.")
+    preset: Annotated[
+        str | None, Option(help=f"{', '.join(PRESETS)}. Default: paper, or for small-sites, quick.")
     ] = None,
-    seed: Annotated[list[int] | None, Option(help="Repeatable. Default: 0 to 4.")] = None,
+    setting: Annotated[
+        list[str] | None,
+        Option(help=f"{', '.join(SETTINGS)}. Repeatable. Default: all these. Or {NAME}."),
+    ] = None,
+    seed: Annotated[
+        list[int] | None, Option(help="Repeatable. Default: 0 to 4, or for small-sites, 0.")
+    ] = None,
     final_fit: Annotated[
         bool, Option("--final-fit", help="Train on the dev data too, and keep the last epoch.")
     ] = False,
@@ -27,8 +34,14 @@ def reproduce(
     download: flags.Download = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Run the papers' experiments, and print the scores beside theirs. It resumes by itself."""
+    """Run the papers' experiments, or the benchmark of small sites. It resumes by itself."""
     given = {name: one for name, one in {"preset": preset, "out": out}.items() if one is not None}
+    names = {name.strip().lower() for name in setting or []}
+    if NAME in names:
+        if len(names) > 1:
+            raise AbsaError(f"{NAME} has its own data and summary. Run the other settings apart.")
+        _small_sites(Benchmark.plan(seed or [], given, config), download, as_json)
+        return
     cells = plan(setting or [], seed or [], final_fit, given, config)
 
     from absa_fl.launch.reproduction import finish
@@ -41,4 +54,13 @@ def reproduce(
 
         summary = summarise(cells)
         show(summary)
+        emit(summary)
+
+
+def _small_sites(benchmark: Benchmark, download: bool, as_json: bool) -> None:
+    from absa_fl.launch.small_sites import finish
+    from absa_fl.terminal.small_sites import show
+
+    with result_output(as_json) as emit:
+        show(summary := finish(benchmark, download))
         emit(summary)

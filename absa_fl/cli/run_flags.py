@@ -23,7 +23,9 @@ def _shared(
     compare_alone: Annotated[
         bool, Option("--compare-alone", help="Also train on each data set alone, and compare.")
     ] = False,
-    start_from: Annotated[Path | None, Option(help="Go on training an earlier model.")] = None,
+    start_from: Annotated[
+        Path | None, Option(help="Go on training an earlier model, and compare.")
+    ] = None,
     encoder: Annotated[str | None, Option(help="A Hugging Face model's name or folder.")] = None,
     memory: Annotated[str | None, Option(help="pretrained (default), random or off.")] = None,
     memory_class: flags.MemoryClass = None,
@@ -42,6 +44,12 @@ def _shared(
     ] = None,
     rank: Annotated[int | None, Option(help="Secure mode: the adapters' rank.")] = None,
     round_steps: Annotated[int | None, Option(help="Secure mode: steps between sums.")] = None,
+    proximal_mu: Annotated[
+        float | None, Option(help="Secure mode: the weight of FedProx's term, up to 1.")
+    ] = None,
+    aggregation: Annotated[
+        str | None, Option(help="Secure mode: your own rule, as FILE.py:FUNCTION.")
+    ] = None,
     device: Annotated[str | None, Option(help="auto (default), cpu, cuda or mps.")] = None,
     precision: Annotated[str | None, Option(help="auto (default), fp32, bf16 or fp64.")] = None,
     seed: Annotated[int | None, Option(help="Default: 0.")] = None,

@@ -37,8 +37,10 @@ def server(
     from absa_fl.deployment.folder import FederationFolder
 
     federation = FederationFolder(folder)
-    if not (invited := len(federation.roster().nodes)):
-        raise AbsaError(f"Too few nodes: {folder} has none. Use `absa-fl federation add`.")
+    if not (invited := len(federation.roster().contributors)):
+        raise AbsaError(
+            f"Too few nodes: {folder} has none with data. Use `absa-fl federation add`."
+        )
     settings = resolve_settings(given, config, invited)
     local = Address.parse(listen, "--listen") if listen else None
 

@@ -23,6 +23,12 @@ def simulate(
     dev_share: Annotated[
         float | None, Option(help="Held out to choose the epoch: 0.1. 0 trains on all.")
     ] = None,
+    folds: Annotated[
+        int | None, Option(help="Then cross-validate on all rows, and compare with training alone.")
+    ] = None,
+    partition: Annotated[
+        str | None, Option(help="Spread the pooled data over the nodes: iid or dirichlet:ALPHA.")
+    ] = None,
     columns: flags.Columns = None,
     labels: flags.Labels = None,
     encoding: flags.Encoding = None,
@@ -39,7 +45,7 @@ def simulate(
     """Train a federation on this machine."""
     settings = resolve_settings(given, config)
 
-    from absa_fl.launch import simulation
+    from absa_fl.launch import cross_validation
 
     with result_output(as_json) as emit:
-        emit(simulation.simulate(settings, download))
+        emit(cross_validation.simulate_with_folds(settings, download))

@@ -13,3 +13,5 @@ Revision = Annotated[str, Field(pattern="^[0-9a-f]{40}$")]  # A commit on the mo
 
 MAX_SECURE_NODES = 100
 MAX_RANK = 256
+MAX_PROXIMAL_MU = 1  # FedProx's paper goes no higher. Far above it, a node's data would not count.
+MAX_FOLDS = 20

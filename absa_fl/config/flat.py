@@ -5,8 +5,7 @@ from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import Field, model_validator
 
-from absa_fl.config.choices import MAX_RANK, MAX_SECURE_NODES
-from absa_fl.config.presets import SECURE_ONLY
+from absa_fl.config.choices import MAX_PROXIMAL_MU, MAX_RANK, MAX_SECURE_NODES
 from absa_fl.config.settings import (
     DataSettings,
     FederationSettings,
@@ -14,6 +13,7 @@ from absa_fl.config.settings import (
     ModelSettings,
     OptimizerSettings,
     OutputSettings,
+    OwnCode,
     ProtectionSettings,
     ScheduleSettings,
     Section,
@@ -28,6 +28,7 @@ from absa_fl.privacy.options import MIN_PEERS, NO_NOISE_ON_SPANS, ModeName
 from absa_fl.validation import AnyCase, Real, Whole, key_of
 
 _SomeSection = TypeVar("_SomeSection", bound=Section)
+_SECURE_KEYS = [one.name for one in fields(SecureSettings)]
 
 
 # pydantic lists the fields of the last base class first, which is the order in settings.toml.
@@ -53,6 +54,8 @@ class FlatSettings(
     rank: Whole | None = Field(default=None, ge=1, le=MAX_RANK)
     round_steps: Whole | None = Field(default=None, ge=1, le=10_000)
     server_rate: Real | None = Field(default=None, gt=0, le=100)
+    proximal_mu: Real | None = Field(default=None, ge=0, le=MAX_PROXIMAL_MU)
+    aggregation: OwnCode | None = None
 
     @classmethod
     def of(cls, settings: Settings) -> Self:
@@ -95,9 +98,10 @@ class FlatSettings(
             self._check_deployed()
         self._check_finding()
         self._check_data()
+        self._check_folds()
         if self.mode == "secure":
             self._check_secure()
-        elif given := [name for name in SECURE_ONLY if getattr(self, name) and not self.resume]:
+        elif given := [name for name in _SECURE_KEYS if getattr(self, name) and not self.resume]:
             raise ValueError(f"{key_of(given[0])} is for secure mode; drop it, or set that mode")
         return self
 
@@ -117,6 +121,10 @@ class FlatSettings(
             )
         if self.benchmark or self.dev_share != HELD_OUT_SHARE:
             raise ValueError("benchmark and dev-share are for simulations; a node has its own data")
+        if self.partition:
+            raise ValueError("partition is for simulations; a node has its own data")
+        if self.folds:
+            raise ValueError("folds is for simulations; an owner can run `absa-fl adapt --folds`")
         if any(getattr(self, name) for name in ProtectionSettings.model_fields):
             raise ValueError(
                 "redact, redact-terms, label-epsilon and data-rules are each node's own; "
@@ -137,6 +145,19 @@ class FlatSettings(
                 f"reading.{unknown[0]}: the data sets are {', '.join(names) or 'none'}"
             )
 
+    def _check_folds(self) -> None:
+        if self.resume:  # The stored settings have yet to be added, and are checked with these.
+            return
+        if self.fold and self.fold > (self.folds or 0):
+            raise ValueError("fold counts from 1 to folds; raise folds")
+        if self.folds and not self.data:
+            raise ValueError("folds is for your own files; add data")
+        if self.folds and self.start_from and not self.fold:
+            raise ValueError(
+                "folds would score the earlier model on rows that it may have learnt; drop it, or "
+                "use `absa-fl adapt --folds` with a model that never saw the file"
+            )
+
     def _check_secure(self) -> None:
         if not (MIN_PEERS < self.nodes <= MAX_SECURE_NODES or self.resume):
             raise ValueError(
@@ -148,6 +169,9 @@ class FlatSettings(
         if self.layer_decay != 1:
             raise ValueError("layer-decay is for split mode; drop it")
         if self.compare_alone:
-            raise ValueError("compare-alone would show the server one node's update; drop it")
+            raise ValueError(
+                "compare-alone would show the server one node's update; drop it, and use "
+                + ("`absa-fl node --adapt`" if self.deployed else "folds or `absa-fl adapt`")
+            )
         if self.deployed and self.memory_class:
             raise ValueError("secure nodes run no code from elsewhere; drop memory-class")

@@ -5,7 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import BaseModel, Field
 
-from absa_fl.config.choices import MaxLength, Memory, Pooling
+from absa_fl.config.choices import MaxLength, Memory, Pooling, Revision
 from absa_fl.data.hold_out import HoldOut
 from absa_fl.data.training_texts import TrainingTexts
 from absa_fl.errors import AbsaError
@@ -13,8 +13,9 @@ from absa_fl.storage.files import sha256_of
 from absa_fl.storage.outputs import check_nameable
 from absa_fl.storage.versioned import read_json
 
-# Version 2 lacks `extraction`, and version 1 also `learnt_from` and `hold_out`.
-FORMAT_VERSION = 3
+# Version 3 lacks `base_encoder`, version 2 also `extraction`, and version 1 also `learnt_from` and
+# `hold_out`.
+FORMAT_VERSION = 4
 
 MANIFEST, ENCODER, HEAD, TOPICS = "model.json", "encoder", "head.safetensors", "topics.safetensors"
 PARTIAL_MODEL = ".absa-fl-model."  # Begins the name of a model folder that is being written.
@@ -31,6 +32,13 @@ class Extraction(BaseModel):
     opinions: bool  # Whether any training text had opinions. If none had, it gives none.
 
 
+class BaseEncoder(BaseModel):
+    """The pretrained encoder that a model began from, which `adapt` needs to train alone."""
+
+    name: str = Field(min_length=1)  # On the model hub, or a folder of a simulation's machine.
+    revision: Revision | None
+
+
 class Manifest(BaseModel):
     version: int = FORMAT_VERSION
     polarities: tuple[str, ...]  # The task's classes, in the order of the logits.
@@ -43,6 +51,7 @@ class Manifest(BaseModel):
     learnt_from: TrainingTexts | None = None
     hold_out: HoldOut = "by-count"  # How its training divided the files.
     extraction: Extraction | None = None  # It is None unless the model finds aspects.
+    base_encoder: BaseEncoder | None = None  # A server does not tell its nodes a folder's path.
     sha256: dict[_Inside, str]
 
     def write(self, folder: Path) -> None:

@@ -1,11 +1,7 @@
 """A researcher's own memory class, named in the settings as FILE.py:CLASS or MODULE:CLASS."""
 
-import importlib
-import importlib.util
-import sys
-from pathlib import Path
-
-from absa_fl.errors import AbsaError, first_line
+from absa_fl.config.own_code import load_named
+from absa_fl.errors import AbsaError
 
 # Settings travel as text, and a class from a notebook cannot be imported by its name.
 _GIVEN: dict[str, type] = {}
@@ -21,40 +17,11 @@ def name_of(memory: type | str) -> str:
     return name
 
 
-def with_absolute_file(name: str) -> str:
-    place, _, attribute = name.rpartition(":")
-    if not place or not attribute:
-        raise ValueError("Input should look like my_memory.py:MyMemory")
-    return f"{Path(place).expanduser().resolve()}:{attribute}" if place.endswith(".py") else name
-
-
-def source_file(name: str | None) -> Path | None:
-    """Return the file that a FILE.py:CLASS name refers to."""
-    place = (name or "").rpartition(":")[0]
-    return Path(place).expanduser() if place.endswith(".py") else None
-
-
 def class_of(name: str | None) -> type | None:
     if not name:
         return None
-    try:
-        memory = _GIVEN.get(name) or _import(*with_absolute_file(name).rsplit(":", 1))
-    except (ImportError, AttributeError, OSError, SyntaxError, ValueError) as error:
-        raise AbsaError(
-            f"Cannot load the memory {name}: {first_line(error)}. Name it as FILE.py:CLASS or "
-            "MODULE:CLASS, or pass the class itself from Python."
-        ) from error
+    remedy = "Name it as FILE.py:CLASS or MODULE:CLASS, or pass the class itself from Python."
+    memory = _GIVEN.get(name) or load_named(name, "memory", remedy)
     if not isinstance(memory, type):
         raise AbsaError(f"{name} is not a class. Subclass absa_fl.TopicMemory.")
     return memory
-
-
-def _import(place: str, attribute: str) -> object:
-    if not place.endswith(".py"):
-        return getattr(importlib.import_module(place), attribute)
-    spec = importlib.util.spec_from_file_location("absa_fl_own_memory", place)
-    assert spec  # Any .py file has one,
-    assert spec.loader  # and a loader.
-    sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return getattr(module, attribute)

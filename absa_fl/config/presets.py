@@ -44,6 +44,17 @@ _FINDING: dict[str, dict[str, Any]] = {
 }
 _FINDING_SECURE = {"batch_size": 48, "epochs": 5}
 
+# `adapt` fine-tunes a shared model so long, at this share of its preset's rate.
+ADAPTING_EPOCHS, ADAPTING_RATE_SHARE = 2, 0.25
+
+
+def steps_alone(find_aspects: bool) -> int:
+    """Return the fewest steps of a model that a federation is compared with.
+
+    A few epochs of a small file leave it undertrained, which would flatter the federation.
+    """
+    return 400 if find_aspects else 120
+
 
 def secure_defaults(preset: str) -> dict[str, Any]:
     return {

@@ -25,9 +25,9 @@ from absa_fl.validation import by_field, describe_faults, key_of, lower_case, se
 # A run records each of these about the setting beside it. It lapses when that is given anew.
 _RECORDED = {"encoder_revision": "encoder", "precision_chosen_on": "precision"}
 # These do not alter what is learnt, so a resumed run may change them.
-_FREE_ON_RESUME = {
+FREE_ON_RESUME = {
     *("engine", "min_nodes", "node_timeout", "wait"),
-    *("window", "compare_alone", "device", "checkpoint_seconds"),
+    *("window", "compare_alone", "folds", "device", "checkpoint_seconds"),
     *NOT_STORED,
 }
 
@@ -94,7 +94,7 @@ def _resumed(
     # Only the run's own record counts for these, and a deployed run keeps its first nodes.
     named = named - {"precision_chosen_on"} - ({"nodes"} if flat.deployed else set())
     named -= {name for name in ("encoder_revision", "data_rules") if getattr(flat, name) is None}
-    free = _FREE_ON_RESUME
+    free = FREE_ON_RESUME
     if flat.precision == "auto":
         named -= {"precision"}
     elif "fp64" not in (flat.precision, stored.precision):  # The others' weights are in fp32.
@@ -110,7 +110,10 @@ def _resumed(
         raise AbsaError(
             f"The run in {flat.out} has other settings: {'; '.join(changed)}. {if_changed}"
         )
-    return _validated(stored.model_dump() | {name: getattr(flat, name) for name in named})
+    merged = stored.model_dump() | {name: getattr(flat, name) for name in named}
+    if "folds" in named:  # Its checks need the stored settings, and so skip a resumed run.
+        _validated(merged | {"resume": False})
+    return _validated(merged)
 
 
 def _validated(chosen: Mapping[str, Any], invited: int | None = None) -> FlatSettings:

@@ -2,7 +2,7 @@
 
     settings = resolve_settings({"preset": "quick", "mode": "secure"})
     settings.optimizer.learning_rate  # 0.0005
-    settings.mode  # SecureSettings(rank=64, round_steps=6, server_rate=2.5)
+    settings.mode  # SecureSettings(rank=64, round_steps=6, server_rate=2.5, ...)
 
 Users give the same fields as flat keys, which flat.py checks and docs/reference.md explains.
 """
@@ -14,11 +14,13 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
-from absa_fl.config.choices import Device, Memory, Pooling, Precision, Revision
-from absa_fl.config.memory_class import with_absolute_file
+from absa_fl.config.choices import MAX_FOLDS, Device, Memory, Pooling, Precision, Revision
+from absa_fl.config.own_code import with_absolute_file
+from absa_fl.config.presets import steps_alone
 from absa_fl.data.example import HELD_OUT_SHARE
 from absa_fl.data.hold_out import HoldOut
 from absa_fl.data.options import ReadOptions
+from absa_fl.data.partition import checked_partition
 from absa_fl.data.pinned import BENCHMARKS
 from absa_fl.privacy.options import DataRules, Epsilon, ModeName
 from absa_fl.storage.outputs import check_nameable
@@ -45,7 +47,7 @@ _AbsolutePath = Annotated[Path, AfterValidator(_absolute)]
 _EncoderName = Annotated[
     str, Field(min_length=1), BeforeValidator(check_nameable), AfterValidator(_absolute_if_folder)
 ]
-_ClassName = Annotated[str, AfterValidator(with_absolute_file), AfterValidator(check_nameable)]
+OwnCode = Annotated[str, AfterValidator(with_absolute_file), AfterValidator(check_nameable)]
 
 
 class Section(BaseModel):
@@ -82,6 +84,9 @@ class DataSettings(Section, ReadOptions):
     reading: dict[str, ReadOptions] = Field(default_factory=dict)  # By data set.
     benchmark: Annotated[str, AfterValidator(_benchmark)] | None = None
     dev_share: Real = Field(default=HELD_OUT_SHARE, ge=0, le=0.5)
+    partition: Annotated[str, AfterValidator(checked_partition)] | None = None
+    folds: Whole | None = Field(default=None, ge=2, le=MAX_FOLDS)
+    fold: Whole | None = Field(default=None, ge=1)  # The run is only this one of the `folds`.
 
     def options_for(self, dataset: str) -> ReadOptions:
         """Return the data set's own reading options, filled in from those for all data sets."""
@@ -109,7 +114,7 @@ class ModelSettings(Section):
     pooling: Annotated[Pooling, AnyCase]
     max_length: Whole = Field(default=128, ge=16, le=8192)
     memory: Annotated[Memory, AnyCase] = "pretrained"
-    memory_class: _ClassName | None = None
+    memory_class: OwnCode | None = None
     topics: _AbsolutePath | None = None
     start_from: _AbsolutePath | None = None
     dropout: Real = Field(default=0.1, ge=0, lt=1)
@@ -169,6 +174,8 @@ class SecureSettings:
     rank: int
     round_steps: int
     server_rate: float
+    proximal_mu: float | None
+    aggregation: str | None
 
 
 @dataclass(frozen=True)
@@ -189,6 +196,17 @@ class Settings:
 
     def sections(self) -> dict[str, Section]:
         return {name: part for name, part in vars(self).items() if isinstance(part, Section)}
+
+    def in_folds(self, folds: int | None) -> list[Self]:
+        """Return the settings of each run of a cross-validation, or without `folds`, these."""
+        if not folds:
+            return [self]
+        return [self.updated(folds=folds, fold=fold) for fold in range(1, folds + 1)]
+
+    def for_training_alone(self) -> Self:
+        """Give a small site by itself enough steps, unless the user has named the epochs."""
+        least = self.schedule.min_steps
+        return self.updated(min_steps=least and max(least, steps_alone(self.model.find_aspects)))
 
     def updated(self, **changes: object) -> Self:
         """Return a copy with other values in its sections, as in `updated(precision="fp32")`."""

@@ -16,9 +16,10 @@ from absa_fl.storage.versioned import check_version
 from absa_fl.validation import by_field, key_of
 
 SETTINGS_FILE = "settings.toml"
-# Version 3 lacks find-aspects and incomplete-marks. Version 2 also lacks hold-out, and version 1
-# hidden-rows, data-rules, encoder-revision and precision-chosen-on.
-FORMAT_VERSION = 4
+# Version 4 lacks partition, folds, fold, proximal-mu and aggregation. Version 3 also lacks
+# find-aspects and incomplete-marks, version 2 hold-out, and version 1 hidden-rows, data-rules,
+# encoder-revision and precision-chosen-on.
+FORMAT_VERSION = 5
 NOT_STORED = {"out", "resume", "overwrite"}
 
 _ALWAYS_STORED = (

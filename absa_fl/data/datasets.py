@@ -10,6 +10,7 @@ from absa_fl.data.example import HELD_OUT_SHARE, SPLITS, Example, Split
 from absa_fl.data.hold_out import HoldOut, Item, Shares, Texts, examples_of, group_by_text, hold_out
 from absa_fl.data.labelled import LabelledFile, read_labelled
 from absa_fl.data.options import ReadOptions, dataset_name
+from absa_fl.data.partition import Partition
 from absa_fl.data.pinned import BENCHMARKS, SAMPLE, is_present
 from absa_fl.data.rows import MAX_FILE_BYTES
 from absa_fl.data.split_files import split_files
@@ -25,6 +26,13 @@ Protect = Callable[[dict[Split, list[Any]]], dict[Split, list[Any]]]
 KEPT_DATASETS = 8
 
 
+class Fold(NamedTuple):
+    """One of the `folds` of a cross-validation, counted from 1."""
+
+    number: int
+    folds: int
+
+
 @dataclass(frozen=True)
 class DataSet:
     name: str
@@ -33,6 +41,7 @@ class DataSet:
     dev_share: float = HELD_OUT_SHARE
     hold_out: HoldOut = "by-text"
     opinion_files: dict[Split, Path] = field(default_factory=dict)  # Only benchmarks have these.
+    fold: Fold | None = None  # If given, this part of all its files is the test split.
 
     def __hash__(self) -> int:
         return hash(tuple(self.files.values()))
@@ -104,6 +113,8 @@ def divided(dataset: DataSet, splits: dict[Split, list[Item]]) -> dict[Split, li
     A split without a file takes its share of the training examples, in whole texts. With a dev
     share of 0, a dev file is trained on too.
     """
+    if dataset.fold:
+        splits = _around(dataset.fold, splits, dataset.files["train"])
     shares: Shares = {"dev": dataset.dev_share, "test": HELD_OUT_SHARE}
     without_file = {split: share for split, share in shares.items() if split not in splits}
     parts = hold_out(splits["train"], without_file, dataset.hold_out)
@@ -119,11 +130,30 @@ def divided(dataset: DataSet, splits: dict[Split, list[Item]]) -> dict[Split, li
     return {split: splits[split] for split in SPLITS}
 
 
+def _around(fold: Fold, splits: dict[Split, list[Item]], file: Path) -> dict[Split, list[Item]]:
+    """Deal the texts of all `splits` into folds, and make one of these the test split."""
+    texts = group_by_text(example for held in splits.values() for example in held)
+    if len(texts) < 2 * fold.folds:
+        raise AbsaError(
+            f"{file} has {len(texts):,} texts, which is too few for {fold.folds} folds. Lower "
+            "--folds, or add examples."
+        )
+    test = texts[fold.number - 1 :: fold.folds]
+    del texts[fold.number - 1 :: fold.folds]
+    return {"train": examples_of(texts), "test": examples_of(test)}
+
+
 def node_part(
-    datasets: Sequence[DataSet], node: int, nodes: int, protect: Protect = dict
+    datasets: Sequence[DataSet],
+    node: int,
+    nodes: int,
+    protect: Protect = dict,
+    partition: Partition | None = None,
 ) -> dict[str, Splits]:
     """Return the examples of one simulated `node`, of so many `nodes`, by data set."""
-    return dealt(datasets, node, nodes, lambda one: _grouped_once(one, protect, one.digests()))
+    return dealt(
+        datasets, node, nodes, lambda one: _grouped_once(one, protect, one.digests()), partition
+    )
 
 
 def dealt(
@@ -131,12 +161,15 @@ def dealt(
     node: int,
     nodes: int,
     texts_of: Callable[[DataSet], dict[Split, Texts[Item]]],
+    partition: Partition | None,
 ) -> dict[str, dict[Split, list[Item]]]:
     """Return a node's share of each data set's texts.
 
-    Data sets and nodes are paired off in turn until both have all been used. Nodes with the same
-    data set are dealt its sentences like cards.
+    Without a `partition`, data sets and nodes are paired off in turn until both have all been
+    used. Nodes with the same data set are dealt its sentences like cards.
     """
+    if partition:
+        return partition.part({one.name: texts_of(one) for one in datasets}, node, nodes)
     pairs = [(turn % nodes, turn % len(datasets)) for turn in range(max(nodes, len(datasets)))]
     part = {}
     for index, dataset in enumerate(datasets):

@@ -19,6 +19,7 @@ from absa_fl.data.hold_out import group_by_text
 from absa_fl.data.marked_files import MarkedFile, read_marked
 from absa_fl.data.marked_text import MarkedText
 from absa_fl.data.options import ReadOptions
+from absa_fl.data.partition import Partition
 from absa_fl.data.pinned import SAMPLE, SPAN_BENCHMARKS, is_present
 from absa_fl.data.windows import marked_windows
 from absa_fl.errors import AbsaError
@@ -75,10 +76,16 @@ def read_marked_splits(dataset: DataSet, protect: Protect = dict) -> MarkedSplit
 
 
 def marked_part(
-    datasets: Sequence[DataSet], node: int, nodes: int, protect: Protect = dict
+    datasets: Sequence[DataSet],
+    node: int,
+    nodes: int,
+    protect: Protect = dict,
+    partition: Partition | None = None,
 ) -> dict[str, MarkedSplits]:
     """Do as `node_part`. A node's rows are the windows of its texts."""
-    part = dealt(datasets, node, nodes, lambda one: _grouped_once(one, protect, one.digests()))
+    part = dealt(
+        datasets, node, nodes, lambda one: _grouped_once(one, protect, one.digests()), partition
+    )
     return {
         name: {
             split: [window for text in texts for window in marked_windows(text)]

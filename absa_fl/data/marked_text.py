@@ -34,6 +34,7 @@ class MarkedText:
     complete: bool = True  # Whether a word without a mark is known to be no aspect.
     has_opinions: bool = False  # Whether its opinions were marked. A window inherits this.
     own: Span | None = None  # Windows overlap. An aspect counts in the one that owns its start.
+    continues: bool = False  # Whether it is a later window of the same text as the row before it.
 
     def owns(self, span: Span) -> bool:
         return self.own is None or self.own[0] <= span[0] < self.own[1]

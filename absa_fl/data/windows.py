@@ -42,7 +42,8 @@ def windows(text: str, most_words: int = WINDOW_WORDS) -> list[Window]:
 def marked_windows(marked: MarkedText) -> list[MarkedText]:
     """Return each window with the marks that touch it. One that teaches nothing is left out."""
     parts = (_within(marked, window) for window in windows(marked.text))
-    return [part for part in parts if part.complete or part.aspects]
+    kept = [part for part in parts if part.complete or part.aspects]
+    return kept[:1] + [replace(part, continues=True) for part in kept[1:]]
 
 
 def _within(marked: MarkedText, window: Window) -> MarkedText:

@@ -20,7 +20,7 @@ from absa_fl.errors import AbsaError
 from absa_fl.protocol import keys
 from absa_fl.storage.versioned import read_json, write_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Version 1 lacks `receivers`.
 MAX_NODES = 1000
 
 _NAME = re.compile(r"[^\W_][\w.-]{0,39}")
@@ -30,6 +30,11 @@ class Roster(BaseModel):
     address: str
     nodes: dict[str, str] = {}  # Each name's public key.
     revoked: dict[str, str] = {}  # Each public key's name, which may have been given again since.
+    receivers: list[str] = []  # Those of the `nodes` that get the model and bring no data.
+
+    @property
+    def contributors(self) -> list[str]:
+        return sorted(self.nodes.keys() - set(self.receivers))
 
 
 class FederationFolder:
@@ -65,9 +70,12 @@ class FederationFolder:
     def invitation(self, name: str) -> Path:
         return self.path / "invitations" / name
 
-    def add(self, name: str, key: keys.PrivateKey | keys.PublicKey) -> None:
+    def add(
+        self, name: str, key: keys.PrivateKey | keys.PublicKey, receive_only: bool = False
+    ) -> None:
         with self._changing() as roster:
             _check_name(name, roster.nodes)
+            roster.receivers += [name] * receive_only
             self._invite(roster, name, key)
 
     def revoke(self, name: str) -> None:
@@ -77,6 +85,7 @@ class FederationFolder:
                     f"{self.path} has no node {name}. It has {', '.join(roster.nodes) or 'none'}."
                 )
             roster.revoked[roster.nodes.pop(name)] = name
+            roster.receivers = [other for other in roster.receivers if other != name]
         if _NAME.fullmatch(name):
             remove_invitation(self.invitation(name))
 
@@ -89,7 +98,9 @@ class FederationFolder:
         address = Address.parse(roster.address, str(self.file))
         authority = read_certificate(self.certificates.authority)
         remove_invitation(self.invitation(name))  # From an `add` that was cut off.
-        roster.nodes[name] = write_invitation(self.invitation(name), name, address, authority, key)
+        roster.nodes[name] = write_invitation(
+            self.invitation(name), name, address, authority, key, name in roster.receivers
+        )
 
     @contextmanager
     def _changing(self) -> Iterator[Roster]:

@@ -23,7 +23,7 @@ from absa_fl.protocol import keys
 from absa_fl.runtime import events
 from absa_fl.storage.versioned import read_json, write_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Version 1 lacks `receive_only`.
 INVITATION_FILE = "invitation.json"
 
 _AUTHORITY, _KEY = "ca.pem", "node.key"
@@ -33,6 +33,7 @@ class _Stored(BaseModel):
     name: str
     address: str
     public_key: str
+    receive_only: bool = False
 
 
 def write_invitation(
@@ -41,6 +42,7 @@ def write_invitation(
     address: Address,
     authority: x509.Certificate,
     key: keys.PrivateKey | keys.PublicKey,
+    receive_only: bool,
 ) -> str:
     """Write an invitation's folder, and return the node's public key."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -48,7 +50,8 @@ def write_invitation(
         keys.write_private_key(folder / _KEY, key)
         key = key.public_key()
     keys.write_secret(folder / _AUTHORITY, pem_of(authority))
-    stored = _Stored(name=name, address=str(address), public_key=keys.public_text(key))
+    public = keys.public_text(key)
+    stored = _Stored(name=name, address=str(address), public_key=public, receive_only=receive_only)
     write_json(folder / INVITATION_FILE, FORMAT_VERSION, stored)
     (folder / INVITATION_FILE).chmod(0o600)
     return stored.public_key
@@ -69,6 +72,7 @@ class Invitation:
     authority: x509.Certificate
     key: keys.PrivateKey
     folder: Path
+    receive_only: bool = False  # It only informs the owner. The server goes by its own list.
 
     @classmethod
     def read(cls, path: Path, own_key: Path | None = None) -> Self:
@@ -88,4 +92,5 @@ class Invitation:
         if os.name == "posix" and key_file.stat().st_mode & 0o077:
             events.warn(f"Other users can read {key_file}. Give it mode 600 with chmod.")
         address = Address.parse(stored.address, str(file))
-        return cls(stored.name, address, read_certificate(folder / _AUTHORITY), key, folder)
+        authority = read_certificate(folder / _AUTHORITY)
+        return cls(stored.name, address, authority, key, folder, stored.receive_only)

@@ -4,6 +4,7 @@ import math
 import secrets
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import httpx
 from flwr.app import Context, Error, Message, RecordDict, UserConfig
@@ -33,6 +34,7 @@ from client_app.model_transfer import prepare_folder
 from client_app.node import OwnedNode
 from client_app.privacy.consent import explain_consent
 from client_app.privacy.secret import secret_of
+from client_app.receiver import RECEIVE_INTO
 
 _RETRY_SECONDS = 2
 _REPEAT_SECONDS = 60
@@ -41,7 +43,34 @@ _REPEAT_SECONDS = 60
 def take_part(invitation: Invitation, config: UserConfig, wait: float) -> None:
     """Answer until the run has finished. A server that is gone has `wait` seconds to come back."""
     context = Context(0, 0, config, RecordDict(), {})  # The server's run config is never read.
+    if invitation.receive_only:
+        raise AbsaError(
+            f"{invitation.name} is invited only to receive the model. Give --receive-only in the "
+            "place of --data and --mode, or ask the coordinator for another invitation."
+        )
     _check_and_explain(invitation, context)
+    _stay_connected(invitation, context, NodeConfig.read(config).out, wait)
+
+
+def receive_model(invitation: Invitation, out: Path, wait: float) -> None:
+    """Do as `take_part` for a node without data."""
+    if not invitation.receive_only:
+        raise AbsaError(
+            f"{invitation.name} is invited to train, so it needs --data and --mode. To get the "
+            "model without data, ask the coordinator for `absa-fl federation add --receive-only`."
+        )
+    prepare_folder(out := out.expanduser().absolute())
+    _introduce(invitation)
+    events.info(f"Model    {out}")
+    events.info("Privacy  This node opens no data file, and sends only receipts for the model.")
+    _stay_connected(
+        invitation, Context(0, 0, {RECEIVE_INTO: str(out)}, RecordDict(), {}), out, wait
+    )
+
+
+def _stay_connected(
+    invitation: Invitation, context: Context, out: Path | None, wait: float
+) -> None:
     process, address = secrets.token_hex(8), invitation.address
     lost_at, said, said_at = time.monotonic(), "", -math.inf
     while True:
@@ -52,7 +81,7 @@ def take_part(invitation: Invitation, config: UserConfig, wait: float) -> None:
             ):
                 events.log(f"Connected to {address}.")
                 try:
-                    return _answer(node, context)
+                    return _answer(node, context, out)
                 finally:
                     lost_at, said = time.monotonic(), ""
         except ProtocolError as error:
@@ -82,8 +111,7 @@ def _check_and_explain(invitation: Invitation, context: Context) -> None:
         prepare_folder(own.out)
     consent = explain_consent(own, shard, mode.consent(own))
     counts = ", ".join(f"{count:,} {split}" for split, count in shard.counts().items())
-    events.info(f"Node     {invitation.name}, of the federation at {invitation.address}")
-    events.info(f"Trust    {fingerprint(invitation.authority)}")
+    _introduce(invitation)
     events.info(f"Data     {own.data}: {counts}")
     if skipped := skipped_rows(shard.datasets[0]):
         events.info(f"Skipped  {reasons(skipped)}. See `absa-fl data check`.")
@@ -94,7 +122,12 @@ def _check_and_explain(invitation: Invitation, context: Context) -> None:
         events.warn(warning)
 
 
-def _answer(node: SuperNode, context: Context) -> None:
+def _introduce(invitation: Invitation) -> None:
+    events.info(f"Node     {invitation.name}, of the federation at {invitation.address}")
+    events.info(f"Trust    {fingerprint(invitation.authority)}")
+
+
+def _answer(node: SuperNode, context: Context, out: Path | None) -> None:
     context.node_id, pinned_run, heard_at = node.id, None, time.monotonic()
     while True:
         if (message := node.receive()) is None:
@@ -109,7 +142,7 @@ def _answer(node: SuperNode, context: Context) -> None:
             raise ProtocolError("an unknown kind of message")
         reply = app(message, context)
         if message.metadata.message_type == kinds.SHUTDOWN and reply.has_content():
-            return _leave(node, message, reply, context)
+            return _leave(node, message, reply, out)
         node.send(reply)
         heard_at = time.monotonic()
 
@@ -131,13 +164,12 @@ def _check_server(node: SuperNode, message: Message) -> None:
         raise AbsaError(reason)
 
 
-def _leave(node: SuperNode, message: Message, receipt: Message, context: Context) -> None:
+def _leave(node: SuperNode, message: Message, receipt: Message, out: Path | None) -> None:
     with suppress(httpx.HTTPError):  # The server may be gone as soon as it has the receipt.
         node.send(receipt)
     shutdown = records.parse(Shutdown, message.content)
     if not shutdown.finished:
         raise AbsaError(f"The server has left this node out: {shutdown.text}")
-    out = NodeConfig.read(context.node_config).out
     if out and not (out / MANIFEST).exists():
         raise AbsaError(
             f"The run has finished, but its model did not reach {out}. Start this node again, "

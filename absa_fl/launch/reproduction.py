@@ -30,16 +30,21 @@ def finish(cells: Sequence[Cell], download: bool) -> None:
         cell.folder.checkpoint.unlink(missing_ok=True)  # Four fifths of the folder.
 
 
+def check_topic_corpus() -> None:
+    if not is_present("topic_corpus", data_folder()):
+        raise AbsaError(
+            f"There is no topic corpus in {data_folder()}, and the bundled sample cannot stand in "
+            "for it. Add --download."
+        )
+
+
 def _refuse_the_sample(cells: Sequence[Cell], left: Sequence[Cell]) -> None:
     benchmarks()
     needs_topics = any(
         one.settings.model.memory != "off" and not one.settings.model.topics for one in left
     )
-    if needs_topics and not is_present("topic_corpus", data_folder()):
-        raise AbsaError(
-            f"There is no topic corpus in {data_folder()}, and the bundled sample cannot stand in "
-            "for it. Add --download."
-        )
+    if needs_topics:
+        check_topic_corpus()
     for cell in cells:
         if cell not in left and Metrics.read(cell.folder.metrics).data.source != "benchmarks":
             raise AbsaError(

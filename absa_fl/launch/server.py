@@ -26,7 +26,8 @@ def serve(
 ) -> Metrics:
     """Run it, or what is left of it, and return its results."""
     folder, address = RunFolder(settings.output.out), federation.address()
-    invited, certificates = sorted(federation.roster().nodes), federation.certificates
+    roster, certificates = federation.roster(), federation.certificates
+    invited, receivers = roster.contributors, sorted(roster.receivers)
     folder.check_free(settings)
     if settings.federation.nodes > len(invited) and not settings.output.resume:
         raise AbsaError(
@@ -50,6 +51,8 @@ def serve(
         events.info(f"Server   {address}{f', listening on {listen}' if listen else ''}")
         events.info(f"Trust    {fingerprint(read_certificate(certificates.authority))}")
         events.info(f"Invited  {', '.join(invited)}")
+        if receivers:
+            events.info(f"         and only to receive the model, {', '.join(receivers)}")
         with serving(Gate(link, federation), port, certificates):
             from server_app.app import app  # Nodes can connect while torch loads.
 
@@ -57,5 +60,6 @@ def serve(
             command += ["--listen", str(listen)] if listen else []
             config = to_run_config(settings)
             config |= {"invited": " ".join(invited), "command": shlex.join(command)}
+            config |= {"receivers": " ".join(receivers)}
             app(link.grid, Context(link.grid.run.run_id, 0, {}, RecordDict(), config))
     return Metrics.read(folder.metrics)

@@ -15,7 +15,7 @@ from absa_fl.runtime.environment import data_folder, download_host
 
 
 def simulate(settings: Settings, download: bool) -> Metrics:
-    """Run it, or what is left of it, and return its results."""
+    """Run it, or what is left of it, and return its results. cross_validation.py adds `folds`."""
     folder = RunFolder(settings.output.out)
     folder.check_free(settings)
     if not (finished := settings.output.resume and folder.metrics.exists()):
@@ -44,7 +44,7 @@ def fetch_data(benchmarks: bool, spans: bool = False) -> None:
     fetch(files + pinned_files("topic_corpus"), data_folder(), download_host())
 
 
-def check_files(settings: Settings) -> None:
+def check_files(settings: Settings, folds: int | None = None) -> None:
     """Find faults in the files now. Nodes would find them later, and may not quote the files."""
     if settings.protection.redact_terms:
         read_terms(settings.protection.redact_terms)
@@ -52,6 +52,9 @@ def check_files(settings: Settings) -> None:
         for dataset in datasets_of(settings).datasets:
             for warning in _warnings(dataset, settings.model.find_aspects):
                 events.warn(warning)
+    read = read_marked_splits if settings.model.find_aspects else read_splits
+    for dataset in datasets_of(settings.in_folds(folds)[0]).datasets if folds else ():
+        read(dataset)  # That refuses a file with too few texts for the folds.
 
 
 def _warnings(dataset: DataSet, find_aspects: bool) -> list[str]:

@@ -23,6 +23,7 @@ from absa_fl.config.manifest import (
     MANIFEST,
     PARTIAL_MODEL,
     TOPICS,
+    BaseEncoder,
     Extraction,
     Manifest,
     model_folder,
@@ -57,6 +58,7 @@ class ModelBundle:
     learnt_from: TrainingTexts | None = None  # It is None for a model of release 0.1.0.
     hold_out: HoldOut = "by-text"
     extraction: Extraction | None = None  # A trained model that finds aspects has this.
+    base_encoder: BaseEncoder | None = None
 
     @classmethod
     def start(
@@ -135,6 +137,7 @@ class ModelBundle:
             learnt_from=self.learnt_from,
             hold_out=self.hold_out,
             extraction=self.extraction,
+            base_encoder=self.base_encoder,
             sha256={file.relative_to(partial).as_posix(): sha256_of(file) for file in files},
         ).write(partial)
         for file in files:
@@ -189,7 +192,8 @@ class ModelBundle:
             ) from error
         max_length = length_limit(encoder, manifest.max_length)
         recorded = manifest.temperature, manifest.learnt_from, manifest.hold_out
-        return cls(classifier, tokenizer, topics, max_length, *recorded, manifest.extraction)
+        more = manifest.extraction, manifest.base_encoder
+        return cls(classifier, tokenizer, topics, max_length, *recorded, *more)
 
 
 def _w_phi(topics: Topics | None) -> torch.Tensor | None:

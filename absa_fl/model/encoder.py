@@ -3,12 +3,13 @@
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
 import transformers
+from huggingface_hub import try_to_load_from_cache
 from tokenizers.processors import BertProcessing
 from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedConfig, PreTrainedModel
 from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
@@ -49,6 +50,18 @@ def hub_revision(name: str) -> str | None:
         _config(name, None)
         snapshot = Path(str(cached_file(name, "config.json", local_files_only=True))).parent.name
     return snapshot if re.fullmatch("[0-9a-f]{40}", snapshot) else None
+
+
+def local_encoder(name: str, revision: str | None = None) -> Path | None:
+    """Return the encoder's folder if it is one or is in the hub's cache. No network is used."""
+    if Path(name).is_dir():
+        return Path(name)
+    with suppress(ValueError):  # The name is a path, and not one on the hub.
+        for weights in ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin"):
+            if isinstance(found := try_to_load_from_cache(name, weights, revision=revision), str):
+                trusted = "safetensors" in weights or _WITHOUT_SAFETENSORS.fullmatch(name)
+                return Path(found).parent if trusted else None
+    return None
 
 
 def length_limit(encoder: PreTrainedModel, wanted: int) -> int:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from absa_fl.arrays import Ints
 from absa_fl.data.marked_text import MarkedText
 from absa_fl.data.reviews import Review
 from absa_fl.data.rows import Row
@@ -22,17 +23,22 @@ def with_matches(
 ) -> FoundFileScores:
     """Add to the polarity's `scores` how well `extract` finds the marks of `texts`."""
     complete = [one for one in texts if one.complete]
-    results = finder.extract(Review(Row(0, one.text)) for one in complete)
-    gold = GoldSpans.of(complete, [_InCharacters()] * len(complete))
-    found, threshold = _found(one.aspects for one in results), finder.threshold
-    (counts,) = gold.counts(np.arange(len(complete)), found, np.array([threshold]))
-    matches = ExtractionScores.of_counts(np.array(scores.confusion), counts, threshold)
+    counts = count_matches(complete, finder).sum(axis=0)
+    matches = ExtractionScores.of_counts(np.array(scores.confusion), counts, finder.threshold)
     if left_out := len(texts) - len(complete):
         scores.warnings.append(
             f"{left_out:,} of the {len(texts):,} texts have incomplete marks or a skipped one, so "
             "they count only for polarity."
         )
     return FoundFileScores(**vars(scores) | vars(matches))
+
+
+def count_matches(texts: Sequence[MarkedText], finder: "AspectFinder") -> Ints:
+    """Return each text's right, predicted and gold terms, pairs and triplets, [texts, 3, 3]."""
+    results = finder.extract(Review(Row(0, one.text)) for one in texts)
+    gold, rows = GoldSpans.of(texts, [_InCharacters()] * len(texts)), np.arange(len(texts))
+    found = _found(one.aspects for one in results)
+    return gold.counts_by(rows, rows, found, np.array([finder.threshold]))[:, 0]
 
 
 class _InCharacters:

@@ -41,9 +41,9 @@ def randomise(label: int, identity: bytes, secret: bytes, epsilon: float) -> int
     return label
 
 
-def unbiased_counts(confusion: Ints, rate: float) -> Floats:
-    """Estimate the confusion matrix of the true labels, from that of the reported ones."""
-    estimate: Floats = (confusion - rate * confusion.mean(axis=0)) / (1 - rate)
+def unbiased_counts(confusion: Ints | Floats, rate: float) -> Floats:
+    """Estimate confusion matrices [..., C, C] of the true labels, from those of reported ones."""
+    estimate: Floats = (confusion - rate * confusion.mean(axis=-2, keepdims=True)) / (1 - rate)
     return estimate
 
 

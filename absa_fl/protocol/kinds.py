@@ -10,6 +10,8 @@ INPUTS = "query.inputs"  # `input_rows` -> `Inputs`
 TRAIN = "train"  # both kinds of rows -> `loss`, `gradient` and `Inputs`
 EVALUATE = "evaluate"  # `loss_rows`, any `Found` -> `confusion`, each data set's statistics
 CALIBRATE = "evaluate.calibrate"  # `loss_rows` and `temperatures` -> the summed `losses` at each
+# As `EVALUATE`, with a baseline's output too and both models' `thresholds` -> `Paired` outcomes
+COMPARE = "evaluate.compare"
 
 # Secure mode, whose fields are in secure.py.
 PREPARE = "query.prepare"  # `ModelSpec` and the frozen memory -> `ShardSummary`
@@ -18,6 +20,8 @@ SHARES = "train.shares"  # `Peers` -> `SharesOut`
 MASKED = "train.masked"  # `SharesIn` and `weights` -> `masked`
 UNMASK = "train.unmask"  # `Survivors` -> `Shares`
 SCORE = "evaluate.score"  # `Scoring` and `weights` -> `confusion`
+# `weights`, a baseline's too and both models' `thresholds` -> `Paired` outcomes on all test data
+COMPARE_WEIGHTS = "evaluate.compare_weights"
 
 # Only for nodes on other machines.
 MODEL = "query.model"  # `ModelOffer`, and the `content` of its chunk -> `ModelNeed`
@@ -25,12 +29,16 @@ SHUTDOWN = "query.farewell"  # `Shutdown` -> nothing
 
 # The arrays that each kind of message may bring to a node. Those of `PREPARE` follow the model.
 _ROWS = {"loss_rows", "logits", "input_rows"}
+_FOUND = {"aspects", "confidences", "polarity_logits", "opinions"}
+BASELINE = "baseline_"  # It begins the names of a baseline's arrays.
 ARRAYS: dict[str, set[str]] = {
     **dict.fromkeys((INPUTS, TRAIN), _ROWS),
-    EVALUATE: _ROWS | {"aspects", "confidences", "polarity_logits", "opinions"},
+    EVALUATE: _ROWS | _FOUND,
+    COMPARE: _ROWS | _FOUND | {"thresholds", *(BASELINE + name for name in {"logits", *_FOUND})},
     CALIBRATE: _ROWS | {"temperatures"},
     MASKED: {"weights"},
     SCORE: {"weights"},
+    COMPARE_WEIGHTS: {"weights", BASELINE + "weights", "thresholds"},
     MODEL: {"content"},
 }
 

@@ -8,7 +8,14 @@ import numpy as np
 from pydantic import ConfigDict, Field, model_validator
 
 from absa_fl.arrays import Floats, Ints
-from absa_fl.config.choices import MAX_RANK, MAX_SECURE_NODES, Pooling, Precision, Revision
+from absa_fl.config.choices import (
+    MAX_PROXIMAL_MU,
+    MAX_RANK,
+    MAX_SECURE_NODES,
+    Pooling,
+    Precision,
+    Revision,
+)
 from absa_fl.config.settings import OptimizerSettings
 from absa_fl.data.hold_out import HoldOut
 from absa_fl.features.encoding import Featurizer
@@ -51,6 +58,7 @@ class ModelSpec(SecureFields):
     warmup: float = Field(ge=0, le=1)
     weight_decay: float = Field(ge=0)
     clip_norm: float = Field(gt=0)
+    proximal_mu: float = Field(default=0, ge=0, le=MAX_PROXIMAL_MU)
 
     @property
     def optimizer(self) -> OptimizerSettings:

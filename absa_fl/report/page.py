@@ -7,7 +7,7 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from rich.filesize import decimal
 
-from absa_fl.report import charts, tables
+from absa_fl.report import charts, tables, verdicts
 from absa_fl.runs.folder import RunFolder
 from absa_fl.runs.schema import Metrics, NodeResult
 from absa_fl.storage.files import write_text
@@ -61,8 +61,8 @@ def render(metrics: Metrics, name: str) -> str:
         open_nodes=_OPEN_NODES,
         scores=tables.scores(metrics),
         noise_note=tables.noise_note(metrics),
-        comparison=tables.comparison(metrics),
-        comparison_note=tables.comparison_note(metrics),
+        comparisons=verdicts.sections(metrics),
+        cross_validated=tables.cross_validated(metrics),
         finding_note=tables.finding_note(metrics),
         measure=tables.measure(metrics),
         loss_chart=charts.line_chart(losses),

@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from absa_fl.runs.schema import Metrics
-from absa_fl.tasks.metrics import ExtractionScores
+from absa_fl.tasks.metrics import ExtractionScores, Scores
 
 _MATCHES = ("terms", "pairs", "triplets")
 
@@ -17,7 +17,7 @@ class TextTable(NamedTuple):
 
 
 def scores(metrics: Metrics) -> TextTable:
-    """Tabulate each data set's scores, and their means."""
+    """Tabulate each data set's scores with the rows that they rest on, and their means."""
     results = metrics.datasets.values()
     columns = {
         f"dev {measure(metrics)}": [one.dev.f1 if one.dev else None for one in results],
@@ -40,26 +40,23 @@ def scores(metrics: Metrics) -> TextTable:
     ]
     if len(rows) > 1:
         rows.append(["mean", *(points(_mean(column)) for column in columns.values())])
-    return TextTable(["data set", *columns], rows)
+    sizes = [(_rows(one.dev), _rows(one.test)) for one in results] + [("", "")]
+    for row, (dev_rows, test_rows) in zip(rows, sizes, strict=False):
+        row[1:2] = [dev_rows, row[1], test_rows]
+    dev, *test = columns
+    return TextTable(["data set", "dev rows", dev, "test rows", *test], rows)
 
 
-def comparison(metrics: Metrics) -> TextTable | None:
-    """Tabulate what each data set gains over training alone, if the run measured that."""
-    rows = []
-    for name, one in metrics.datasets.items():
-        if one.alone and one.test:
-            own, shared = one.alone.test.f1, one.test.f1
-            gain, margin = f"{100 * (shared - own):+z.2f}", f"{100 * one.alone.margin:.1f}"
-            rows.append([name, points(own), points(shared), gain, margin])
-    return TextTable(["data set", "alone", "federated", "gain", "margin"], rows) if rows else None
-
-
-def comparison_note(metrics: Metrics) -> str:
-    return (
-        f"Test {measure(metrics)}, with the same settings and seed. A gain within the margin can "
-        "be chance: it is the 95% range for a test set of that size, and another seed would add "
-        "to it."
-    )
+def cross_validated(metrics: Metrics) -> TextTable | None:
+    """Tabulate the scores of `--folds`, unless a comparison with training alone shows them."""
+    results = {name: one.folds for name, one in metrics.datasets.items() if one.folds}
+    rows = [
+        [name, str(one.folds), f"{one.test.rows:,}", points(one.test.f1)]
+        for name, one in results.items()
+        if not one.comparison
+    ]
+    header = ["data set", "folds", "rows", f"cross-validated {measure(metrics)}"]
+    return TextTable(header, rows) if rows else None
 
 
 def measure(metrics: Metrics) -> str:
@@ -110,6 +107,11 @@ def points(score: float | None) -> str:
     return "-" if score is None else f"{100 * score:.2f}"
 
 
+def signed(gain: float) -> str:
+    """Write 0.0123 as +1.23."""
+    return f"{100 * gain:+z.2f}"
+
+
 def reasons(counts: Mapping[str, int]) -> str:
     """Write the numbers of skipped rows, as in "3 (conflict), 1 (no aspect)"."""
     return ", ".join(f"{count:,} ({reason})" for reason, count in counts.items())
@@ -117,6 +119,10 @@ def reasons(counts: Mapping[str, int]) -> str:
 
 def duration(seconds: float) -> str:
     return str(timedelta(seconds=round(seconds)))
+
+
+def _rows(scores: Scores | None) -> str:
+    return f"{scores.rows:,}" if scores else ""
 
 
 def _has_true_scores(metrics: Metrics) -> bool:

@@ -18,7 +18,10 @@ from absa_fl.runs.folder import RunFolder
 SEEDS = (0, 1, 2, 3, 4)
 
 # These would change the benchmarks, or what a setting's name stands for.
-_NOT_IN_A_GRID = ("data", "redact", "redact_terms", "label_epsilon", "start_from", "compare_alone")
+_NOT_IN_A_GRID = (
+    *("data", "redact", "redact_terms", "label_epsilon"),
+    *("start_from", "compare_alone", "folds"),
+)
 _OF_THE_MEMORY = ("topics", "memory_class")
 
 
@@ -62,7 +65,10 @@ def plan(
     """
     wanted = {name.strip().lower() for name in names} or set(SETTINGS)
     if unknown := sorted(wanted - set(SETTINGS)):
-        raise AbsaError(f"There is no setting {unknown[0]!r}. Choose from {', '.join(SETTINGS)}.")
+        raise AbsaError(
+            f"There is no setting {unknown[0]!r}. Choose from {', '.join(SETTINGS)}, or by itself "
+            "small-sites."
+        )
     shared = (read_settings(config) if config else {}) | given
     if found := [name.replace("_", "-") for name in _NOT_IN_A_GRID if shared.get(name)]:
         raise AbsaError(

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from absa_fl.config.settings import Settings
-from absa_fl.data.datasets import DataSet, FoundDataSets, find_datasets
+from absa_fl.data.datasets import DataSet, Fold, FoundDataSets, find_datasets
 from absa_fl.data.marked_datasets import with_spans
 from absa_fl.data.options import with_hidden_rows
 from absa_fl.errors import AbsaError
@@ -32,4 +32,6 @@ def datasets_of(settings: Settings) -> FoundDataSets:
         datasets = [replace(one, hold_out=settings.federation.hold_out) for one in datasets]
     if settings.protection.data_rules == 1:
         datasets = [replace(one, options=with_hidden_rows(one.options)) for one in datasets]
-    return FoundDataSets(source, [replace(one, dev_share=named.dev_share) for one in datasets])
+    fold = Fold(named.fold, named.folds) if named.fold and named.folds else None
+    datasets = [replace(one, dev_share=named.dev_share, fold=fold) for one in datasets]
+    return FoundDataSets(source, datasets)

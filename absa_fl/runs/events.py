@@ -61,3 +61,10 @@ class EpochFinished(Event):
 class RunFinished(Event):
     metrics: Metrics
     folder: RunFolder
+
+
+@dataclass(frozen=True)
+class FoldsFinished(Event):
+    """The cross-validation that follows a run with `--folds` has been added to its results."""
+
+    metrics: Metrics

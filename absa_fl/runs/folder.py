@@ -10,7 +10,7 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from absa_fl.config.manifest import HEAD, MANIFEST, PARTIAL_MODEL, TOPICS, Manifest, model_files
-from absa_fl.config.memory_class import source_file
+from absa_fl.config.own_code import source_file
 from absa_fl.config.settings import Settings
 from absa_fl.config.settings_file import SETTINGS_FILE, read_settings, settings_text
 from absa_fl.data.split_files import split_files
@@ -20,6 +20,7 @@ from absa_fl.storage.files import write_text
 from absa_fl.storage.outputs import check_apart, lies_in
 from topic_model.topics import Topics
 
+TRIALS = ".absa-fl-trials"
 _NAMED = 5
 
 
@@ -35,6 +36,7 @@ class RunFolder:
         self.predictions = path / "predictions.json"
         self.report = path / "report.html"
         self.metrics = path / "metrics.json"  # Written last: a run that has it is finished.
+        self.trials = path / TRIALS  # Of `--folds`, until all have finished.
         self._lock = path / ".lock"
 
     def check_free(self, settings: Settings) -> None:
@@ -57,7 +59,7 @@ class RunFolder:
             )
         parts = [part for part in self._parts() if part != self.topics]
         writes_topics = settings.model.memory != "off" or self._has_own_topics()
-        check_apart([*parts, *[self.topics] * writes_topics], _input_files(settings))
+        check_apart([*parts, *[self.topics] * writes_topics], input_files(settings))
         self._refuse_foreign(parts)
         # Release 0.1.0 wrote nodes.json and the topics first. Without more, they are no run.
         taken = [part.name for part in parts if part.exists()]
@@ -100,6 +102,7 @@ class RunFolder:
                 part.rmdir()
             else:
                 part.unlink(missing_ok=True)
+        shutil.rmtree(self.trials, ignore_errors=True)
 
     def should_hold(self, part: Path) -> bool:
         """Return whether the run got as far as storing `part`, its topics or its nodes. One that
@@ -170,12 +173,13 @@ class RunFolder:
         return [] if ownership.has_signature(part, signatures[part]) else [part]
 
 
-def _input_files(settings: Settings) -> list[Path | None]:
+def input_files(settings: Settings) -> list[Path | None]:
     """List the user's files that a new run reads."""
     files = [
         settings.model.topics,
         settings.protection.redact_terms,
         source_file(settings.model.memory_class),
+        source_file(getattr(settings.mode, "aggregation", None)),
     ]
     for path in settings.datasets.data:
         files += split_files(path).values()

@@ -9,11 +9,13 @@ from absa_fl.data.example import SPLITS, Split
 from absa_fl.storage.json_model import JsonModel
 from absa_fl.storage.versioned import read_json, write_json
 from absa_fl.tasks.calibration import Calibration
-from absa_fl.tasks.metrics import AnyScores
+from absa_fl.tasks.metrics import AnyScores, ExtractionScores
+from absa_fl.tasks.verdict import Comparison
 from topic_model.topics import TopicSummary
 
-# Version 2 has the scores of a model that finds aspects. Any other run still writes version 1.
-FORMAT_VERSION = 2
+# Version 2 adds the scores of a model that finds aspects, and version 3 the comparisons. A run
+# writes the lowest version that holds its results.
+FORMAT_VERSION = 3
 
 _BySplit = Annotated[dict[Split, int], Field(min_length=len(SPLITS))]
 
@@ -52,6 +54,23 @@ class LocalBaseline(JsonModel):
     test: AnyScores
     best_epoch: int
     margin: float
+    comparison: Comparison | None = None  # Of the federation's model with this one.
+
+
+class EarlierModel(JsonModel):
+    """The scores of the model that the run started from, and the new model against it."""
+
+    test: AnyScores
+    comparison: Comparison
+
+
+class CrossValidation(JsonModel):
+    """The scores on all of a data set's rows, each from a model that was trained without it."""
+
+    folds: int
+    test: AnyScores
+    alone: AnyScores | None  # These two need a second data set.
+    comparison: Comparison | None
 
 
 class DataSetResult(JsonModel):
@@ -63,6 +82,8 @@ class DataSetResult(JsonModel):
     test: AnyScores | None
     true_test: AnyScores | None = None  # Only a simulation with label noise has this.
     alone: LocalBaseline | None = None
+    earlier: EarlierModel | None = None
+    folds: CrossValidation | None = None
 
 
 class Epoch(JsonModel):
@@ -150,7 +171,8 @@ class Metrics(JsonModel):
 
     @property
     def finds_aspects(self) -> bool:
-        return self.version > 1
+        scores = (one.test or one.dev for one in self.datasets.values())
+        return any(isinstance(one, ExtractionScores) for one in scores)
 
     @property
     def had_dev_data(self) -> bool:
@@ -161,6 +183,11 @@ class Metrics(JsonModel):
         return [*self.warnings, self.data.notice] if self.data.notice else self.warnings
 
     def write(self, file: Path) -> None:
+        compares = any(
+            one.earlier or one.folds or (one.alone and one.alone.comparison)
+            for one in self.datasets.values()
+        )
+        self.version = 3 if compares else 2 if self.finds_aspects else 1
         write_json(file, self.version, self)
 
     @classmethod

@@ -8,7 +8,6 @@ The events here suit any work. Those of a training run are in absa_fl/runs/event
 listener that prints is in absa_fl/terminal/listener.py.
 """
 
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -64,12 +63,12 @@ Listener = Callable[[Event], None]
 
 # These hold for the whole process, as a server's connections and its run have several threads.
 _listeners: list[Listener] = []
-_muted = threading.Event()
+_heard: list[tuple[type[Event], ...]] = [(Event,)]  # The last holds the kinds that are not muted.
 
 
 def emit(event: Event) -> None:
     """Pass `event` to every listener, once each, even if one was added several times."""
-    if not _muted.is_set():
+    if isinstance(event, _heard[-1]):
         for listener in dict.fromkeys(_listeners):
             listener(event)
 
@@ -107,10 +106,10 @@ def listening(listener: Listener) -> Iterator[None]:
 
 
 @contextmanager
-def muted() -> Iterator[None]:
-    """Drop every event while the block runs."""
-    _muted.set()
+def muted(*but: type[Event]) -> Iterator[None]:
+    """Drop every event while the block runs, `but` those of these kinds."""
+    _heard.append(but)
     try:
         yield
     finally:
-        _muted.clear()
+        _heard.pop()

@@ -18,6 +18,11 @@ class Scores(JsonModel):
         """The score by which epochs and models are compared."""
         return self.macro_f1
 
+    @property
+    def rows(self) -> int:
+        """The number of labelled aspects that were scored."""
+        return int(np.sum(self.confusion))
+
     def resampled_f1s(self, generator: np.random.Generator) -> Floats:
         """Return `f1` for many test sets of this size that are drawn from this one."""
         confusion = np.array(self.confusion)
@@ -108,10 +113,9 @@ def macro_f1s(confusions: Ints) -> Floats:
 
 
 def difference_margin(first: Scores, second: Scores) -> float:
-    """Return how far two models' `f1` may differ by chance on test sets of this size, at 95%.
+    """Return how far the `f1` on two separate sets of rows may differ by chance, at 95%.
 
-    Counts cannot pair the two models' examples, so each one's are resampled apart. That errs on
-    the wide side.
+    For two models on the same rows, verdict.py has a narrower margin.
     """
     generator = np.random.default_rng(0)
     variance = sum(float(np.var(one.resampled_f1s(generator))) for one in (first, second))

@@ -73,6 +73,11 @@ class GoldSpans:
 
     def counts(self, rows: Ints, found: Found, thresholds: Floats = THRESHOLDS) -> Ints:
         """Count the matches in these `rows` at each threshold. `found` numbers the rows from 0."""
+        total: Ints = self.counts_by(np.zeros_like(rows), rows, found, thresholds).sum(axis=0)
+        return total
+
+    def counts_by(self, groups: Ints, rows: Ints, found: Found, thresholds: Floats) -> Ints:
+        """Do as `counts` for each group of rows. `groups` has a number from 0 for each row."""
         aspects = self.aspects[np.isin(self.aspects[:, 0], rows)].tolist()
         triplets = self.triplets[np.isin(self.triplets[:, 0], rows)].tolist()
         labels = {(row, first, after): label for row, first, after, label in aspects}
@@ -81,9 +86,13 @@ class GoldSpans:
         for index, *span in found.opinions.tolist():
             opinions.setdefault(index, []).append(span)
 
-        counts = np.zeros((len(thresholds), *COUNTS_SHAPE[1:]), dtype=np.int64)
-        pairs = sum(label != NO_LABEL for *_, label in aspects)
-        counts[:, :, GOLD] = len(aspects), pairs, len(triplets)
+        shape = groups.max(initial=-1) + 1, len(thresholds), *COUNTS_SHAPE[1:]
+        counts = np.zeros(shape, dtype=np.int64)
+        group_of = dict(zip(rows.tolist(), groups.tolist(), strict=True))
+        pairs = [aspect for aspect in aspects if aspect[-1] != NO_LABEL]
+        for kind, marks in ((TERMS, aspects), (PAIRS, pairs), (TRIPLETS, triplets)):
+            owners = np.array([group_of[row] for row, *_ in marks], dtype=np.int64)
+            counts[:, :, kind, GOLD] = np.bincount(owners, minlength=len(counts))[:, None]
         polarities = found.polarity_logits.argmax(axis=1).tolist()
         for index, (place, first, after) in enumerate(found.aspects.tolist()):
             row, polarity = int(rows[place]), polarities[index]
@@ -97,7 +106,8 @@ class GoldSpans:
                 [label == polarity, label != NO_LABEL],
                 [right, len(own)],
             )
-            counts[found.confidences[index] >= thresholds, :, :GOLD] += np.array(added)
+            passed = found.confidences[index] >= thresholds
+            counts[groups[place], passed, :, :GOLD] += np.array(added)
         return counts
 
 

@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, ExitStack
 
 from absa_fl.runs.events import (
     EpochFinished,
+    FoldsFinished,
     ModelReady,
     NodeJoined,
     RunFinished,
@@ -50,3 +51,6 @@ def _show(event: Event) -> None:
             run.show_epoch(epoch, epochs)
         case RunFinished(metrics, folder):
             run.show_results(metrics, folder)
+        case FoldsFinished(metrics):
+            console.say()
+            run.show_comparisons(metrics)

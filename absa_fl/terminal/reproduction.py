@@ -1,7 +1,7 @@
 """A grid's summary, as tables in the terminal."""
 
 from absa_fl.data.pinned import BENCHMARKS
-from absa_fl.report.tables import points
+from absa_fl.report.tables import points, signed
 from absa_fl.reproduction.summary import Gain, GridSummary, OverSeeds
 from absa_fl.terminal import console
 
@@ -44,8 +44,8 @@ def show(summary: GridSummary) -> None:
 def _show_effect(effects: dict[str, dict[str, Gain]], seeds: int) -> None:
     rows = []
     for name, effect in effects.items():
-        rows.append([name, *(_signed(effect[column].gain) for column in _COLUMNS)])
-        ends = (map(_signed, effect[column].interval) for column in _COLUMNS)
+        rows.append([name, *(signed(effect[column].gain) for column in _COLUMNS)])
+        ends = (map(signed, effect[column].interval) for column in _COLUMNS)
         rows.append(["  95% interval", *map(", ".join, ends)])
     console.say()
     console.show_table(["gain over fl", *_COLUMNS], rows)
@@ -61,7 +61,3 @@ def _figure(over_seeds: OverSeeds | None) -> str:
         return points(None)
     deviation = over_seeds.deviation
     return points(over_seeds.mean) + ("" if deviation is None else f" ± {points(deviation)}")
-
-
-def _signed(share: float) -> str:
-    return f"{100 * share:+z.2f}"

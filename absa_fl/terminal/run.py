@@ -3,7 +3,7 @@
 import shlex
 
 from absa_fl.data.example import SPLITS
-from absa_fl.report import tables
+from absa_fl.report import tables, verdicts
 from absa_fl.runs.events import ModelReady, RunStarted
 from absa_fl.runs.folder import RunFolder
 from absa_fl.runs.schema import Epoch, Metrics
@@ -62,10 +62,26 @@ def show_model(ready: ModelReady) -> None:
 def show_epoch(epoch: Epoch, epochs: int) -> None:
     line = f"Epoch {epoch.epoch}/{epochs}: loss {epoch.loss:.3f}"
     if epoch.mean_dev_f1 is not None:
-        each = ", ".join(f"{name} {100 * one.f1:.1f}" for name, one in epoch.dev.items())
+        each = ", ".join(
+            f"{name} {100 * one.f1:.1f} on {one.rows:,} rows" for name, one in epoch.dev.items()
+        )
         finds = any(isinstance(one, ExtractionScores) for one in epoch.dev.values())
         line += f", dev {'F1' if finds else 'macro-F1'} {100 * epoch.mean_dev_f1:.1f} ({each})"
     console.say(line)
+
+
+def show_comparisons(metrics: Metrics) -> None:
+    if table := tables.cross_validated(metrics):
+        console.show_table(*table)
+        console.say()
+    for section in verdicts.sections(metrics):
+        show_section(section)
+
+
+def show_section(section: verdicts.Section) -> None:
+    console.say(f"{section.title}\n")
+    console.show_table(*section.table, text_columns=(0, len(section.table.header) - 1))
+    console.say("\n".join(["", *section.notes, ""]))
 
 
 def show_results(metrics: Metrics, folder: RunFolder) -> None:
@@ -76,9 +92,7 @@ def show_results(metrics: Metrics, folder: RunFolder) -> None:
         console.say(f"{note}\n")
     if metrics.paper:
         console.say(f"The paper's column is its headline run: {metrics.paper.setting}.\n")
-    if comparison := tables.comparison(metrics):
-        console.show_table(*comparison)
-        console.say(f"\n{tables.comparison_note(metrics)}\n")
+    show_comparisons(metrics)
     console.say(
         f"{tables.kept_epoch(metrics)} Training took {tables.duration(metrics.training.seconds)}, "
         f"at {metrics.training.examples_per_second:.1f} examples a second."

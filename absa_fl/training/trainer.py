@@ -40,6 +40,8 @@ class Trainer:
         self.model, self.step, self.total_steps = model, 0, total_steps
         self._settings, self._seed = settings, seed
         self._parameters = {name: p for name, p in model.named_parameters() if p.requires_grad}
+        self._anchors: list[tuple[Tensor, Tensor]] = []  # Each weight, with the value it is near.
+        self._proximal_mu = 0.0
         alike: dict[tuple[float, float], list[Tensor]] = {}
         for name, parameter in self._parameters.items():
             share = settings.layer_decay ** _depth(name, model.encoder.config.num_hidden_layers)
@@ -61,6 +63,11 @@ class Trainer:
         ):
             table.sparse = True
             self._word_gradient = table.weight.grad = torch.zeros_like(table.weight)
+
+    def stay_near_present_weights(self, mu: float) -> None:
+        """Add FedProx's term mu / 2 x |w - w_present|^2 to the loss (Li et al., MLSys 2020)."""
+        self._proximal_mu = mu
+        self._anchors = [(p, p.detach().clone()) for p in self._parameters.values()] if mu else []
 
     def train(self, batches: Sequence[TrainBatch]) -> list[Floats]:
         """Take a step for each batch, and return the logits [U, C] that each step began with."""
@@ -93,6 +100,9 @@ class Trainer:
         mean = np.zeros(self._logits.shape)
         mean[units] = gradient / len(gradient)
         self._logits.backward(torch.from_numpy(mean).to(self._logits.dtype).to(self._logits.device))
+        for weight, anchor in self._anchors:
+            if weight.grad is not None:  # A head without units in this batch stays as it is.
+                weight.grad.add_(weight.detach() - anchor, alpha=self._proximal_mu)
         norm = self._gradient_norm()
         self.require_finite(norm.item())
         self._update(norm, self._rate(), torch.from_numpy(self._tokens))

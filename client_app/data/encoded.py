@@ -2,9 +2,10 @@
 
 import hashlib
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from flwr.app import ConfigRecord, RecordDict
@@ -20,6 +21,7 @@ from absa_fl.tasks.base import Task
 from absa_fl.tasks.calibration import losses_by_temperature
 from absa_fl.tasks.extraction import Statistics
 from absa_fl.tasks.found import Found
+from absa_fl.tasks.outcomes import Paired, count_outcomes, matches_in, text_numbers
 from absa_fl.tasks.span_metrics import GoldSpans
 from client_app.data.shard import Shard, original
 
@@ -30,6 +32,13 @@ class NotEncoded(Exception):
     """The node has no encoded examples. Flower keeps its state in memory, so a restart loses it."""
 
 
+class ModelOutput(NamedTuple):
+    """A model's answers for some rows. Only one that finds aspects has `found` any."""
+
+    logits: Floats
+    found: Found | None
+
+
 @dataclass(frozen=True)
 class EncodedSplit:
     """One split of a node, with B examples and U units."""
@@ -38,6 +47,7 @@ class EncodedSplit:
     labels: Ints  # [U] as the server may learn them
     true_labels: Ints  # [U]
     owners: Ints  # [B] each example's data set, as an index into the node's own
+    texts: Ints  # [B] the number of each example's text
     datasets: int
     noise_rate: float  # The rate of the noise in `labels`.
     gold: GoldSpans | None = None  # It is None unless the task finds aspects.
@@ -62,6 +72,25 @@ class EncodedSplit:
                 part = Statistics(len(places), part, matches).vector()
             parts.append(part)
         return np.stack(parts)
+
+    def paired(
+        self, rows: Ints, outputs: Sequence[ModelOutput], thresholds: Floats
+    ) -> list[Paired]:
+        """Pair a baseline's and a model's `outputs` for `rows`, text by text, for each data set."""
+        keys = np.column_stack([self.owners[rows], self.texts[rows]])
+        distinct, texts = np.unique(keys, axis=0, return_inverse=True)
+        main = self.inputs.main_units[self.inputs.units_of(rows)]
+        unit_texts, labels = np.repeat(texts, self.inputs.unit_counts[rows]), self.labels_of(rows)
+        both = []
+        for (logits, found), threshold in zip(outputs, thresholds, strict=True):
+            both.append(count_outcomes(len(distinct), unit_texts[main], labels[main], logits[main]))
+            if self.gold and found:
+                counts = self.gold.counts_by(texts, rows, found, np.array([threshold]))
+                matches_in(both[-1])[:] = counts[:, 0]
+        return [
+            Paired.of(*(outcomes[distinct[:, 0] == dataset] for outcomes in both))
+            for dataset in range(self.datasets)
+        ]
 
     def calibration_losses(
         self, task: Task, rows: Ints, logits: Floats, temperatures: Floats
@@ -94,6 +123,7 @@ def encode_shard(
             "labels": labels.astype(np.int16),
             "true_labels": true.astype(np.int16),
             "owners": np.repeat(np.arange(len(sizes), dtype=np.int32), sizes),
+            "texts": text_numbers(examples),
         }
         state[split] = records.to_record({"datasets": len(sizes), "noise_rate": noise_rate}, arrays)
     state["encoded"] = ConfigRecord({"key": key})
@@ -123,4 +153,4 @@ def _parsed(record: tuple[tuple[str, Any], ...]) -> EncodedSplit:
     fields, arrays = records.from_record(dict(record))
     labels = arrays["labels"], arrays["true_labels"]
     inputs, gold = Inputs.from_arrays(arrays), GoldSpans.from_arrays(arrays)
-    return EncodedSplit(inputs, *labels, arrays["owners"], **fields, gold=gold)
+    return EncodedSplit(inputs, *labels, arrays["owners"], arrays["texts"], **fields, gold=gold)

@@ -27,5 +27,5 @@ def show_true_scores(state: RecordDict, task: Task, split: Split, rows: Ints, tr
     scores = task.scores([*parts.values()], [0] * len(parts))
     events.log(
         f"On the true {split} labels, macro-F1 is {points(scores.macro_f1)} and accuracy "
-        f"{points(scores.accuracy)}. These figures stay here."
+        f"{points(scores.accuracy)}, on {scores.rows:,} rows. These figures stay here."
     )

@@ -15,6 +15,7 @@ from absa_fl.features.readability import unreadable
 from absa_fl.flower_private import secagg_node
 from absa_fl.protocol import kinds, records
 from absa_fl.protocol.messages import ShardSummary
+from absa_fl.protocol.paired import paired_arrays
 from absa_fl.protocol.records import ProtocolError
 from absa_fl.protocol.secure import MAX_LOSS, Job, ModelSpec, Round, Scoring, SecureFields
 from absa_fl.runtime import events
@@ -36,8 +37,9 @@ _CONSENT = (
     "the server. A sum can show single words that some node used, so redact what must not appear "
     "at all. The server also gets your numbers of examples, whether many are whole reviews or lack "
     "their aspect, and your dev and test confusion counts, which show how many of each label those "
-    "hold. A server that breaks the protocol could learn more. Any node can have the finished "
-    "model, which is trained on your data."
+    "hold. If it starts from an earlier model, it also gets how many test texts change these "
+    "counts in which way, but not which texts. A server that breaks the protocol could learn more. "
+    "Any node, even one without data, can have the finished model, which is trained on your data."
 )
 _FLOORS = (
     "This node joins a sum only with at least {min_peers} others (--min-peers), with a weight of "
@@ -112,6 +114,18 @@ def score(node: Node, message: Message) -> RecordDict:
     return records.pack(arrays=node.statistics(split, rows, *trainer.output(inputs)))
 
 
+def compare(node: Node, message: Message) -> RecordDict:
+    """Pair two models on all test data. The answer does not say which text is which."""
+    data, trainer = encoded_split(node.state, "test"), _local_trainer(node)
+    arrays, outputs = records.unpack(message.content).arrays, []
+    thresholds = records.checked(arrays, "thresholds", np.float64, (2,), 0, 1)
+    for name in (kinds.BASELINE + "weights", "weights"):
+        trainer.load(arrays, name)
+        outputs.append(trainer.output(data.inputs))
+    paired = data.paired(np.arange(len(data.inputs)), outputs, thresholds)
+    return records.pack(arrays=paired_arrays(paired))
+
+
 def forget_model() -> None:
     """Free the nodes' model, for a program that goes on after its simulation."""
     _built.clear()
@@ -174,6 +188,7 @@ MODE = NodeMode(
         kinds.MASKED: mask,
         kinds.UNMASK: unmask,
         kinds.SCORE: score,
+        kinds.COMPARE_WEIGHTS: compare,
     },
     consent=_consent,
     check_setup=_check_setup,

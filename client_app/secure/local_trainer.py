@@ -21,11 +21,10 @@ from absa_fl.protocol.records import Arrays, ProtocolError
 from absa_fl.protocol.secure import ModelSpec, Round, update_bound
 from absa_fl.runtime import events
 from absa_fl.runtime.allocator import tune_allocator
-from absa_fl.tasks.found import Found
 from absa_fl.training.self_check import checked_device
 from absa_fl.training.trainer import Trainer
 from client_app.config import NodeOptions
-from client_app.data.encoded import EncodedSplit
+from client_app.data.encoded import EncodedSplit, ModelOutput
 from client_app.node import Node
 
 _MORE_MEMORY = (
@@ -78,10 +77,10 @@ class LocalTrainer:
                 f"weights ({device.type}, {precision}), at the rate {spec.learning_rate:g}."
             )
 
-    def load(self, arrays: Arrays) -> None:
+    def load(self, arrays: Arrays, name: str = "weights") -> None:
         """Take the shared weights from a message's arrays."""
         dtype = np.float64 if self._spec.precision == "fp64" else np.float32
-        self._adapters.write(records.checked(arrays, "weights", dtype, (self._adapters.size,)))
+        self._adapters.write(records.checked(arrays, name, dtype, (self._adapters.size,)))
 
     def bound(self, steps: int) -> float:
         return update_bound(steps, self._spec.optimizer, self._adapters.read())
@@ -95,6 +94,7 @@ class LocalTrainer:
         before, losses = self._adapters.read(), []
         trainer = Trainer(self._model, self._spec.optimizer, seed, job.total_steps, momentum=0.0)
         trainer.step = job.first_step
+        trainer.stay_near_present_weights(self._spec.proximal_mu)
         for rows in job.batches(len(data.inputs), seed):
             logits = trainer.forward(data.inputs.take(rows))
             loss = self._model.task.loss(logits, data.labels_of(rows), data.noise_rate)
@@ -103,7 +103,7 @@ class LocalTrainer:
         return LocalUpdate(self._adapters.read() - before, float(np.concatenate(losses).mean()))
 
     @out_of_memory_advice(_MORE_MEMORY)
-    def output(self, inputs: Inputs) -> tuple[Floats, Found | None]:
+    def output(self, inputs: Inputs) -> ModelOutput:
         """Return the logits, and the aspects that the model finds if that is its task."""
         (logits, _), found = self._model.assess(inputs)
         if not np.isfinite(logits).all():
@@ -111,7 +111,7 @@ class LocalTrainer:
                 "The logits are not finite. Start again with --overwrite and a lower "
                 "--learning-rate."
             )
-        return logits, found
+        return ModelOutput(logits, found)
 
 
 def check_options(options: NodeOptions) -> None:

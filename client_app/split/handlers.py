@@ -10,11 +10,13 @@ from absa_fl.arrays import Floats, Ints
 from absa_fl.data.example import SPLITS, Split
 from absa_fl.protocol import kinds, records
 from absa_fl.protocol.messages import AboutRows, Coverage, Encode, ShardSummary
+from absa_fl.protocol.paired import paired_arrays
 from absa_fl.protocol.records import Arrays, ProtocolError
+from absa_fl.tasks.base import Task
 from absa_fl.tasks.calibration import TEMPERATURES
 from absa_fl.tasks.found import Found
 from client_app.config import NodeConfig
-from client_app.data.encoded import EncodedSplit, encoded_split, unknown_share
+from client_app.data.encoded import EncodedSplit, ModelOutput, encoded_split, unknown_share
 from client_app.data.fingerprints import fingerprint_of_encoding
 from client_app.mode import COMMON_HANDLERS, NodeMode
 from client_app.node import Node
@@ -24,9 +26,9 @@ _CONSENT = (
     "In split mode your file stays here, but the server can read all that is used from it: every "
     "sentence and aspect (dev and test too), and every label, which it can work out. It also gets "
     "your numbers of examples{and_skipped}. It gets no other column and no file name. TLS keeps "
-    "all this from anyone else, the other nodes included. But any node can have the finished "
-    "model, which is trained on your data, and whose changed embedding rows list every token that "
-    "some node trained on."
+    "all this from anyone else, the other nodes included. But any node, even one without data, can "
+    "have the finished model, which is trained on your data, and whose changed embedding rows list "
+    "every token that some node trained on."
 )
 
 
@@ -63,9 +65,13 @@ class _Request:
     def inputs(self) -> Arrays:
         return self.data.inputs.take(self.input_rows).arrays()
 
-    def found(self) -> Found:
-        """Return the aspects that the server's model has found in `loss_rows`."""
-        arrays = self.arrays
+    def output(self, task: Task, prefix: str = "") -> ModelOutput:
+        """Return a model's answers for `loss_rows`, from the arrays whose names have `prefix`."""
+        arrays = {k.removeprefix(prefix): v for k, v in self.arrays.items() if k.startswith(prefix)}
+        logits = records.checked(arrays, "logits", np.float64, self.logits.shape)
+        return ModelOutput(logits, self._found(arrays) if task.finds_aspects else None)
+
+    def _found(self, arrays: Arrays) -> Found:
         count = len(records.checked(arrays, "confidences", np.float64, low=0))
         records.checked(arrays, "polarity_logits", np.float64, (count, self.logits.shape[1]))
         opinions = np.size(arrays.get("opinions", ())) // 3
@@ -105,8 +111,16 @@ def train(node: Node, message: Message) -> RecordDict:
 
 def evaluate(node: Node, message: Message) -> RecordDict:
     asked = _Request.read(node, message, "dev", "test")
-    found = asked.found() if node.task.finds_aspects else None
-    return records.pack(arrays=node.statistics(asked.split, asked.loss_rows, asked.logits, found))
+    output = asked.output(node.task)
+    return records.pack(arrays=node.statistics(asked.split, asked.loss_rows, *output))
+
+
+def compare(node: Node, message: Message) -> RecordDict:
+    asked = _Request.read(node, message, "test")
+    outputs = asked.output(node.task, kinds.BASELINE), asked.output(node.task)
+    thresholds = records.checked(asked.arrays, "thresholds", np.float64, (2,), 0, 1)
+    paired = asked.data.paired(asked.loss_rows, outputs, thresholds)
+    return records.pack(arrays=paired_arrays(paired))
 
 
 def calibrate(node: Node, message: Message) -> RecordDict:
@@ -130,6 +144,7 @@ MODE = NodeMode(
         kinds.INPUTS: inputs,
         kinds.TRAIN: train,
         kinds.EVALUATE: evaluate,
+        kinds.COMPARE: compare,
         kinds.CALIBRATE: calibrate,
     },
     consent=_consent,

@@ -21,7 +21,10 @@ _LOOK_SECONDS = 0.5
 
 
 class DeployedNodes(NodeManager):
-    """Nodes that were `invited` by name. The run goes on without some, and takes them back."""
+    """Nodes that were `invited` by name. The run goes on without some, and takes them back.
+
+    The `receivers` bring no data. They hear nothing until the model is finished.
+    """
 
     remote = True
     joining_remedy = "Start them, raise --wait, or train with fewer by --nodes N."
@@ -34,9 +37,11 @@ class DeployedNodes(NodeManager):
         rules: NodeRules,
         invited: Sequence[str],
         command: str,
+        receivers: Collection[str] = (),
     ) -> None:
         super().__init__(grid, settings, rules)
         self.invited, self.command = invited, command
+        self._receivers, self._finished = set(receivers), False
         self._evicted: dict[int, str] = {}  # Each with its `connected_at` of that time.
         self._connected: set[str] = set()  # As of the last call of `online`.
         self._look_at = 0.0
@@ -57,7 +62,8 @@ class DeployedNodes(NodeManager):
         names = {}
         for node in self.grid.get_nodes():
             self.connected_at[node.node_id] = node.last_activated_at
-            if self._evicted.get(node.node_id) != node.last_activated_at:
+            waits = node.name in self._receivers and not self._finished
+            if not waits and self._evicted.get(node.node_id) != node.last_activated_at:
                 names[node.node_id] = node.name
                 self.set_address(node.node_id, node.name)
         self._connected = set(names.values())
@@ -85,7 +91,8 @@ class DeployedNodes(NodeManager):
         save_members(self.members, folder.nodes)
 
     def finish(self, folder: RunFolder) -> None:
-        distribute_model(self, folder)
+        self._finished = True
+        distribute_model(self, folder, self._receivers)
 
     def _all_connected(self, names: Collection[str]) -> bool:
         return self._connected.issuperset(names)

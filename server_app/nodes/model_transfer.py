@@ -9,11 +9,13 @@ from flwr.app import Message, RecordDict
 from absa_fl.config.manifest import MANIFEST, Manifest
 from absa_fl.protocol import kinds, records
 from absa_fl.protocol.messages import FileInfo, ModelNeed
+from absa_fl.report import verdicts
 from absa_fl.report.tables import points
 from absa_fl.runs.folder import RunFolder
-from absa_fl.runs.schema import Metrics, NodeResult
+from absa_fl.runs.schema import Metrics
 from absa_fl.runtime import events
 from absa_fl.storage.files import sha256_of
+from absa_fl.tasks.metrics import ExtractionScores
 from server_app.nodes.deadline import listed
 from server_app.nodes.manager import NodeManager
 from server_app.nodes.transport import sleep_briefly
@@ -25,16 +27,17 @@ _CHUNK_BYTES = 4 * 2**20
 Transfer = Generator[tuple[str, RecordDict], Message, None]
 
 
-def distribute_model(manager: NodeManager, folder: RunFolder) -> None:
+def distribute_model(manager: NodeManager, folder: RunFolder, receivers: set[str]) -> None:
     """Offer the model to every node, each at its own pace. A failure here costs the run nothing."""
     transport, settings = manager.transport, manager.settings
-    nodes = Metrics.read(folder.metrics).nodes
+    metrics = Metrics.read(folder.metrics)
+    nodes = metrics.nodes.keys() | receivers
     digests = Manifest.read(folder.model).sha256 | {MANIFEST: sha256_of(folder.model / MANIFEST)}
     files = {
         name: FileInfo((folder.model / name).stat().st_size, digests[name]) for name in digests
     }
     # Nodes that have just been left out are not waited for a second time.
-    expected = manager.present or nodes.keys()
+    expected = manager.present | receivers if manager.present else nodes
     deadlines = dict.fromkeys(expected, time.monotonic() + settings.node_timeout)
     transfers: dict[int, Transfer] = {}
     told: set[str] = set()
@@ -42,7 +45,7 @@ def distribute_model(manager: NodeManager, folder: RunFolder) -> None:
     while any(deadline > time.monotonic() for deadline in deadlines.values()):
         for node, name in manager.online().items():
             if name in nodes and node not in transfers:
-                transfers[node] = _transfer(name, nodes[name], folder, files)
+                transfers[node] = _transfer(name, _last_words(name, metrics), folder, files)
                 transport.ask(node, *next(transfers[node]))
                 deadlines[name] = time.monotonic() + settings.node_timeout
         for node, _, reply in transport.collect():
@@ -59,22 +62,31 @@ def distribute_model(manager: NodeManager, folder: RunFolder) -> None:
                 moving = transport.moved_at(node) + settings.node_timeout
                 deadlines[name] = max(deadlines[name], moving)
         sleep_briefly()
-    if untold := nodes.keys() - told:
+    if untold := nodes - told:
         events.warn(
             f"{listed(untold)} did not hear of the end, and may lack the model. "
             "The same command with --resume offers it again."
         )
 
 
-def _transfer(
-    name: str, result: NodeResult, folder: RunFolder, files: dict[str, FileInfo]
-) -> Transfer:
-    text = "The run has finished."
-    if test := result.test:
-        text += (
-            f" On this node's test data, macro-F1 is {points(test.macro_f1)} and accuracy "
-            f"{points(test.accuracy)}."
+def _last_words(name: str, metrics: Metrics) -> str:
+    """Tell an owner their own results, and nobody else's. A node's data set has its name."""
+    said = ["The run has finished."]
+    if (result := metrics.datasets.get(name)) and (test := result.test):
+        said.append(
+            f"On this node's test data, macro-F1 is {points(test.macro_f1)} and accuracy "
+            f"{points(test.accuracy)}, on {test.rows:,} rows."
         )
+        if isinstance(test, ExtractionScores) and test.pairs:
+            said.append(f"Pair F1 is {points(test.pairs.f1)}.")
+        if alone := verdicts.against_alone(result):
+            said.append(verdicts.sentence(alone, "training alone"))
+        if result.earlier:
+            said.append(verdicts.sentence(result.earlier.comparison, "the earlier model"))
+    return " ".join(said)
+
+
+def _transfer(name: str, text: str, folder: RunFolder, files: dict[str, FileInfo]) -> Transfer:
     try:
         yield from _offer(name, folder, files)
     except InvalidReply as error:

@@ -17,6 +17,8 @@ def server_sees(mode: Mode, nodes: Mapping[str, NodeInfo]) -> str:
     sentences = [mode.server_sees]
     if mode.task.finds_aspects:
         sentences.append(mode.also_when_finding)
+    if mode.settings.model.start_from and mode.also_when_comparing:
+        sentences.append(mode.also_when_comparing)
     if redacting := [name for name, node in nodes.items() if node.redacts]:
         sentences.append(f"The text of {who(redacting)} is redacted first.")
     for epsilon in sorted({node.label_epsilon for node in nodes.values() if node.label_epsilon}):

@@ -29,6 +29,7 @@ from absa_fl.runs.schema import (
 )
 from absa_fl.tasks.base import Task
 from absa_fl.tasks.calibration import Calibration
+from server_app.earlier_model import Earlier
 from server_app.evaluation import Evaluation
 from server_app.federation import Federation
 from server_app.history import TrainingHistory
@@ -56,25 +57,29 @@ def collect(
     training: Training,
     test: Evaluation,
     fitted: Calibration | None,
-    earlier_warnings: list[str],
+    earlier: Earlier,
+    first_warnings: list[str],
 ) -> Metrics:
-    """Gather what the run has measured. `earlier_warnings` are those that it began with."""
+    """Gather what the run has measured. `first_warnings` are those that it began with."""
     settings, federation, history = mode.settings, training.federation, training.state.history
     datasets, nodes = _datasets(federation, history, test), _nodes(federation, history, test)
+    for name, result in earlier.by_dataset.items():
+        datasets[name].earlier = result
     opposed = sum(node.opposed for node in federation.nodes.values())
     warnings = [
         *_absence_warnings(nodes, history.examples),
         *_repeat_warnings(history.repeated_sums),
         *pooling_warnings(opposed, settings.model.pooling),
         *_one_class_warnings(datasets, federation.task),
-        *earlier_warnings,
+        *first_warnings,
+        *earlier.warnings,
         *([_NOT_CALIBRATED] if federation.count("dev") and not fitted else []),
     ]
     reported = FlatSettings.of(settings).model_dump(
         mode="json", include={*ReportedSettings.model_fields}
     )
     metrics = Metrics(
-        version=schema.FORMAT_VERSION if settings.model.find_aspects else 1,
+        version=schema.FORMAT_VERSION,
         absa_fl=__version__,
         settings=ReportedSettings(**reported),
         data=DataOrigin(source=federation.source),

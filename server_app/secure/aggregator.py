@@ -14,17 +14,18 @@ from absa_fl.arrays import Floats
 from absa_fl.config.settings import SecureSettings, Settings
 from absa_fl.model.adapters import Adapters, encoder_hash
 from absa_fl.model.bundle import ModelBundle
-from absa_fl.protocol import records
+from absa_fl.protocol import kinds, records
 from absa_fl.protocol.records import Arrays
 from absa_fl.protocol.secure import HUB_NAME, ModelSpec, update_bound
 from server_app.mode import FEWER_WORDS
+from server_app.secure.own_rule import aggregation_rule, apply_rule
 
 
 class Aggregator:
     """Holds the shared weights as one vector, and moves it by the nodes' mean update.
 
     It goes `server_rate` times as far as that mean, which is shorter than any one node's update
-    because their noise cancels.
+    because their noise cancels. A researcher's own `aggregation` rule takes the place of that step.
     """
 
     def __init__(
@@ -37,14 +38,18 @@ class Aggregator:
         words = bundle.limits().words
         self._adapters = Adapters(bundle.classifier, own.rank, words, adapt_embeddings)
         self._frozen = {name: w.numpy() for name, w in self._adapters.frozen_memory().items()}
-        self._vector = self._adapters.read()
+        self._vector = self._start = self._adapters.read()
+        self._rule = aggregation_rule(own.aggregation)
+        self._rule_state: dict[str, Floats] = {}
         self._dtype = np.float64 if settings.hardware.precision == "fp64" else np.float32
         self.size = len(self._vector)
-        records.check_fits(self.arrays()["weights"].nbytes, "The adapters", "Lower --rank.")
-        self.spec = self._spec(bundle, settings, own.rank)  # The content of a `PREPARE` message.
+        largest = self.with_start() if settings.model.start_from else self.arrays()
+        size = sum(array.nbytes for array in largest.values())
+        records.check_fits(size, "The adapters", "Lower --rank.")
+        self.spec = self._spec(bundle, settings, own)  # The content of a `PREPARE` message.
         records.check_fits(records.size(self.spec), "The topic memory", FEWER_WORDS)
 
-    def _spec(self, bundle: ModelBundle, settings: Settings, rank: int) -> RecordDict:
+    def _spec(self, bundle: ModelBundle, settings: Settings, own: SecureSettings) -> RecordDict:
         model = settings.model
         on_hub = re.match(HUB_NAME, model.encoder) and not Path(model.encoder).is_dir()
         spec = ModelSpec(
@@ -55,7 +60,8 @@ class Aggregator:
             encoder_revision=model.encoder_revision,
             encoder_hash=self._encoder_hash,
             pooling=model.pooling,
-            rank=rank,
+            rank=own.rank,
+            proximal_mu=own.proximal_mu or 0,
             shapes=self._adapters.shapes,
             precision=settings.hardware.precision,
             dropout=model.dropout,
@@ -67,11 +73,18 @@ class Aggregator:
     def arrays(self) -> Arrays:
         return {"weights": self._vector.astype(self._dtype)}
 
+    def with_start(self) -> Arrays:
+        """Return the present weights, and as their baseline those that the run began with."""
+        return self.arrays() | {kinds.BASELINE + "weights": self._start.astype(self._dtype)}
+
     def bound(self, steps: int) -> float:
         return update_bound(steps, self._optimizer, self._vector)
 
     def update(self, mean: Floats, steps: int) -> None:
-        self._vector = self._vector + self._rate * mean
+        if self._rule:
+            self._vector = apply_rule(self._rule, self._vector, mean, self._rule_state)
+        else:
+            self._vector = self._vector + self._rate * mean
         self.step += steps
 
     def merge(self) -> None:
@@ -88,10 +101,11 @@ class Aggregator:
         self._vector = weights["shared"].numpy()
 
     def optimizer_state(self) -> dict[str, Tensor]:
-        return {}
+        return {name: torch.tensor(array) for name, array in self._rule_state.items()}
 
     def restore(self, step: int, optimizer_state: Mapping[str, Tensor]) -> None:
         self.step = step
+        self._rule_state = {name: tensor.numpy() for name, tensor in optimizer_state.items()}
 
     def _frozen_hash(self) -> Tensor:
         digest = hashlib.sha256(self._encoder_hash.encode())

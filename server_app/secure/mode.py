@@ -65,6 +65,10 @@ class SecureMode(Mode):
         "opinions and every aspect, and its counts of true, found and rightly found dev and test "
         "aspects at nine thresholds."
     )
+    also_when_comparing = (
+        "To compare with the earlier model, the server also gets that model's test counts, and how "
+        "many of a node's test texts change them in which way, but not which texts."
+    )
     may_exceed_a_message = True
 
     def __init__(self, settings: Settings, own: SecureSettings, components: Components) -> None:

@@ -13,11 +13,13 @@ from flwr.app import RecordDict
 from absa_fl.data.example import Split
 from absa_fl.protocol import kinds, records
 from absa_fl.protocol.components import Components
+from absa_fl.protocol.paired import checked_paired
 from absa_fl.protocol.secure import MAX_LOSS, CalibrationRound, Job, Round
 from absa_fl.runtime import events
 from absa_fl.tasks import calibration
 from absa_fl.tasks.calibration import TEMPERATURES, Calibration
-from server_app.evaluation import Evaluation
+from absa_fl.tasks.outcomes import Paired
+from server_app.evaluation import Evaluation, Pairing
 from server_app.federation import Federation
 from server_app.loop import Training, Update
 from server_app.nodes.validation import NodeStatistics, checked_statistics
@@ -100,6 +102,22 @@ class SecureTraining(Training):
     def test(self) -> Evaluation:
         events.info("Scoring test")
         return self._score("test")
+
+    def against_start(self, threshold: float) -> dict[str, Paired]:
+        nodes, manager = self.federation.nodes, self.federation.manager
+
+        def read(name: str, content: RecordDict) -> list[Paired]:
+            answer, node = records.unpack(content).arrays, nodes[name]
+            return checked_paired(
+                answer, self.federation.task, node.count("test"), len(node.datasets)
+            )
+
+        thresholds = np.array([threshold, self.state.history.threshold])
+        content = records.pack(arrays=self._aggregator.with_start() | {"thresholds": thresholds})
+        pairing, contents = Pairing(self.federation), dict.fromkeys(manager.ids, content)
+        for name, paired in ask_all(manager, kinds.COMPARE_WEIGHTS, contents, read).items():
+            pairing.add(name, paired, nodes[name].count("test"))
+        return pairing.by_dataset()
 
     def calibrate(self) -> Calibration | None:
         """Return None if that would take a second sum over other nodes.

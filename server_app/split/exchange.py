@@ -1,6 +1,6 @@
 """Divides one request among the nodes that hold its examples, and checks and joins the replies."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 from flwr.app import Message, RecordDict
@@ -8,9 +8,11 @@ from flwr.app import Message, RecordDict
 from absa_fl.arrays import Floats, Ints
 from absa_fl.features.inputs import NO_INPUTS, InputLimits, Inputs
 from absa_fl.protocol import kinds, records
+from absa_fl.protocol.paired import checked_paired
 from absa_fl.protocol.records import Arrays
 from absa_fl.tasks.calibration import TEMPERATURES
 from absa_fl.tasks.loss import Loss
+from absa_fl.tasks.outcomes import Paired
 from server_app.federation import Federation, Located
 from server_app.nodes.validation import NodeStatistics, checked_statistics
 from server_app.split.request import NO_EXAMPLES, BatchReply, BatchRequest
@@ -31,19 +33,19 @@ class BatchExchange:
         self._for_loss = federation.locate(request.split, request.loss_examples)
         self._for_inputs = federation.locate(request.split, request.input_examples)
 
-    def messages(self) -> list[Message]:
-        """Return a message for each present node that has a part in the request."""
+    def messages(self, more: Callable[[Ints], Arrays] = lambda places: {}) -> list[Message]:
+        """Return a message for each present node that has a part in the request.
+
+        `more` gives further arrays, from the node's places in `loss_examples`.
+        """
         messages = []
         for node in sorted(self._manager.present & (self._for_loss | self._for_inputs).keys()):
             arrays: Arrays = {
                 "loss_rows": self._for_loss.get(node, _NOTHING).rows,
                 "input_rows": self._for_inputs.get(node, _NOTHING).rows,
             }
-            if self._request.logits is not None:
-                arrays["logits"] = self._request.logits[self.units_of(node)]
-            if self._kind == kinds.EVALUATE and (found := self._request.found):
-                examples = len(self._request.loss_examples)
-                arrays |= found.take(self._for_loss[node].places, examples).arrays()
+            places = self._for_loss.get(node, _NOTHING).places
+            arrays |= self._request.output_at(places) | more(places)
             if self._kind == kinds.CALIBRATE:
                 arrays["temperatures"] = TEMPERATURES
             content = records.pack({"split": self._request.split}, arrays)
@@ -104,6 +106,21 @@ class BatchExchange:
             return checked_statistics(answer, self._task, len(examples), len(datasets))
 
         return self._manager.read_replies(replies, read)
+
+    def paired(self, baseline: BatchRequest, thresholds: Floats) -> dict[str, list[Paired]]:
+        """Send a `COMPARE` request, and return each node's outcomes by data set."""
+
+        def of_baseline(places: Ints) -> Arrays:
+            output = baseline.output_at(places).items()
+            return {kinds.BASELINE + name: one for name, one in output} | {"thresholds": thresholds}
+
+        def read(node: str, content: RecordDict) -> list[Paired]:
+            examples, datasets = self._for_loss[node].rows, self._federation.nodes[node].datasets
+            answer = records.unpack(content).arrays
+            return checked_paired(answer, self._task, len(examples), len(datasets))
+
+        self._manager.push(self.messages(of_baseline))
+        return self._manager.read_replies(self._manager.pull(), read)
 
     def calibration_losses(self) -> dict[str, Floats]:
         """Send a `CALIBRATE` request, and return each node's summed loss at every temperature."""

@@ -9,13 +9,14 @@ from absa_fl.report.page import write_results
 from absa_fl.runs.folder import RunFolder
 from absa_fl.runs.schema import LocalBaseline, Metrics
 from absa_fl.runtime import events
-from absa_fl.tasks.metrics import difference_margin
+from absa_fl.tasks.span_metrics import USUAL_THRESHOLD
+from absa_fl.tasks.verdict import compare
 from server_app.federation import Federation
-from server_app.loop import Training
+from server_app.split.training import SplitTraining
 
 
 def train_alone(
-    dataset: str, federation: Federation, folder: RunFolder, start: Callable[[Path], Training]
+    dataset: str, federation: Federation, folder: RunFolder, start: Callable[[Path], SplitTraining]
 ) -> None:
     """Train on one data set, and add the result to metrics.json at once, so that none is lost.
 
@@ -39,12 +40,16 @@ def train_alone(
         with training.saving_when_stopped(folder):
             training.run()
             test = training.test().by_dataset()[dataset]
+            threshold = getattr(result.test, "threshold", USUAL_THRESHOLD)
+            paired = training.against(folder.model, threshold)[dataset]
+    comparison = compare(paired.reversed(), federation.task.classes)
     best = training.state.history.best
     result.alone = LocalBaseline(
         dev=best.dev.get(dataset),
         test=test,
         best_epoch=best.epoch,
-        margin=difference_margin(result.test, test),
+        margin=comparison.margin,
+        comparison=comparison,
     )
     write_results(folder, metrics)
     checkpoint.unlink()

@@ -76,7 +76,7 @@ class SplitMode(Mode):
 
     def train_baselines(self, federation: Federation, folder: RunFolder) -> None:
         # As a resumed run does, each baseline takes the topics from the run's folder.
-        self.settings = self.settings.updated(resume=True, overwrite=False)
+        self.settings = self.settings.updated(resume=True, overwrite=False).for_training_alone()
         for name in self.baselines_left(Metrics.read(folder.metrics)):
             gc.collect()  # That frees the last model and its optimiser.
             events.info(f"\nAlone    {name}")

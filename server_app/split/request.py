@@ -28,6 +28,15 @@ class BatchRequest(NamedTuple):
     input_examples: Ints = NO_EXAMPLES
     found: Found | None = None  # In `loss_examples`, for the statistics of a model that finds them.
 
+    def output_at(self, places: Ints) -> Arrays:
+        """Return the model's answers for these places in `loss_examples`, for one node."""
+        arrays: Arrays = (
+            {} if self.logits is None else {"logits": self.logits[self.units_at(places)]}
+        )
+        if self.found:
+            arrays |= self.found.take(places, len(self.loss_examples)).arrays()
+        return arrays
+
     def units_at(self, places: Ints) -> Ints:
         """Return the rows of `logits` that belong to these places in `loss_examples`."""
         return ranges(starts(self.unit_counts)[places], self.unit_counts[places])

@@ -2,22 +2,27 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from absa_fl.arrays import Floats
+from absa_fl.config.choices import Precision
+from absa_fl.config.memory_class import class_of
 from absa_fl.config.settings import Settings
 from absa_fl.data.example import Split
+from absa_fl.features.inputs import Inputs
 from absa_fl.model.bundle import ModelBundle
+from absa_fl.model.hardware import copy_weights_into_memory, place
 from absa_fl.protocol import kinds
 from absa_fl.runtime import events
 from absa_fl.runtime.events import Event, Progress
 from absa_fl.tasks import calibration
 from absa_fl.tasks.calibration import TEMPERATURES, Calibration
+from absa_fl.tasks.outcomes import Paired
 from absa_fl.training.cuda_trainer import create_trainer
-from server_app.evaluation import Evaluation
+from server_app.evaluation import Evaluation, Pairing
 from server_app.federation import Federation
 from server_app.loop import Training, Update
 from server_app.schedule import Schedule
@@ -36,6 +41,7 @@ class _Inferred(NamedTuple):
     request: BatchRequest  # With the model's output.
     main_units: NDArray[np.bool_]  # [U]
     attention: Floats | None  # [U, topics]
+    inputs: Inputs
 
 
 class SplitTraining(Training):
@@ -61,7 +67,7 @@ class SplitTraining(Training):
         window = window or (1 if cheap and trainer.steps_at_once == 1 else None)
         state = RunState(trainer, federation, checkpoint, settings.output.checkpoint_seconds)
         super().__init__(federation, state, schedule, f"window {window or 'set by the round trip'}")
-        self.device = bundle.classifier.device.type
+        self.device, self._settings = bundle.classifier.device.type, settings
         self._strategy = SplitStrategy(federation, bundle.limits())
         self.steps = TrainingSteps(self._strategy, federation, trainer, window, schedule.batch_size)
 
@@ -78,12 +84,36 @@ class SplitTraining(Training):
         with events.stage("Scoring test"):
             return self._score("test", Progress)
 
+    def against_start(self, threshold: float) -> dict[str, Paired]:
+        assert self._settings.model.start_from
+        return self.against(self._settings.model.start_from, threshold)
+
+    def against(self, folder: Path, threshold: float) -> dict[str, Paired]:
+        """Pair the model in `folder`, as the baseline, with the present weights."""
+        settings, model = self._settings, self._trainer.model
+        other = ModelBundle.load(folder, class_of(settings.model.memory_class), task=model.task)
+        copy_weights_into_memory(other.classifier.encoder)
+        place(other.classifier, model.device, cast(Precision, settings.hardware.precision))
+        pairing = Pairing(self.federation)
+        thresholds = np.array([threshold, self.state.history.threshold])
+        with events.stage("Comparing"):
+            for request, _, _, inputs in self._infer("test", Progress):
+                (logits, _), found = other.classifier.assess(inputs, lambda _: self.pause())
+                baseline = request._replace(logits=logits, found=found)
+                exchange = self._strategy.exchange(kinds.COMPARE, request)
+                shares = self.federation.locate("test", request.loss_examples)
+                for node, paired in exchange.paired(baseline, thresholds).items():
+                    pairing.add(node, paired, len(shares[node].rows))
+        return pairing.by_dataset()
+
     def calibrate(self) -> Calibration:
         losses, units, answered = np.zeros_like(TEMPERATURES), 0, False
         with events.stage("Calibrating"):
             while not answered:  # It starts again if every node that sent inputs has then left.
-                for request, main, _ in self._infer("dev", Progress):
-                    exchange = self._strategy.exchange(kinds.CALIBRATE, request)
+                for request, main, _, _ in self._infer("dev", Progress):
+                    exchange = self._strategy.exchange(
+                        kinds.CALIBRATE, request._replace(found=None)
+                    )
                     for node, summed in exchange.calibration_losses().items():
                         losses, answered = losses + summed, True
                         units += int(main[exchange.units_of(node)].sum())
@@ -93,7 +123,7 @@ class SplitTraining(Training):
         evaluation = self.new_evaluation(split)
         while not evaluation.is_done:  # It starts again if no node stayed from first to last.
             evaluation = self.new_evaluation(split)
-            for request, main, attention in self._infer(split, progress):
+            for request, main, attention, _ in self._infer(split, progress):
                 shares = self.federation.locate(split, request.loss_examples)
                 for node, statistics in self._strategy.evaluate(request).items():
                     evaluation.add(node, statistics, len(shares[node].rows))
@@ -120,4 +150,4 @@ class SplitTraining(Training):
             (logits, attention), found = self._trainer.model.assess(inputs, after_batch)
             self._trainer.require_finite(logits)
             request = BatchRequest(split, examples, logits, inputs.unit_counts, found=found)
-            yield _Inferred(request, inputs.main_units, attention)
+            yield _Inferred(request, inputs.main_units, attention, inputs)

@@ -1,0 +1,92 @@
+"""The settings with which an owner trains alone, and fine-tunes the shared model."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from absa_fl.config.manifest import ENCODER, TOPICS, BaseEncoder, Manifest, model_folder
+from absa_fl.config.presets import ADAPTING_EPOCHS, ADAPTING_RATE_SHARE, PRESETS
+from absa_fl.config.resolve import resolve_settings
+from absa_fl.config.settings import OptimizerSettings, ScheduleSettings, Settings
+from absa_fl.config.settings_file import read_settings
+from absa_fl.errors import AbsaError
+from absa_fl.model.encoder import load_config, load_encoder, local_encoder
+from absa_fl.validation import key_of
+
+_TRAINING_KEYS = {
+    *ScheduleSettings.model_fields,
+    *OptimizerSettings.model_fields,
+    *("dropout", "precision", "dev_share"),
+}
+_ARCHITECTURE = ("model_type", "vocab_size", "hidden_size", "num_hidden_layers")
+
+
+@dataclass(frozen=True)
+class Plan:
+    adapted: Settings
+    alone: Settings | None  # It is None if this machine lacks the pretrained encoder.
+    base_encoder: BaseEncoder | None
+
+
+def plan(
+    model: Path,
+    given: Mapping[str, Any],
+    config: Path | None = None,
+    encoder: str | None = None,
+    download: bool = False,
+) -> Plan:
+    """Plan both trainings. The settings that are `given` name the data, and how it is read."""
+    folder = model_folder(model)
+    manifest = Manifest.read(folder)
+    common = {**_training_settings(config), **given, "nodes": 1}
+    # The rule of the shared model's own run finds the rows that it has not been trained on.
+    common["hold_out"] = "by-count" if given.get("data_rules") == 1 else manifest.hold_out
+    adapted = adapting(folder, common)
+
+    base = BaseEncoder(name=encoder, revision=None) if encoder else _base_of(folder, manifest)
+    place = base and local_encoder(str(Path(base.name).expanduser()), base.revision)
+    if base and not place and download:
+        load_encoder(base.name, revision=base.revision)
+        place = local_encoder(base.name, base.revision)
+    if not place and encoder:
+        raise AbsaError(
+            f"The encoder {encoder} is no folder, and has not been downloaded. Correct the path, "
+            "or add --download."
+        )
+    if not place:
+        return Plan(adapted, None, base)
+    own = manifest.model_dump(include={"preset", "pooling", "max_length", "memory"})
+    own |= {"encoder": str(place), "find_aspects": bool(manifest.extraction)}
+    own |= {"topics": folder / TOPICS} if TOPICS in manifest.sha256 else {}
+    return Plan(adapted, resolve_settings(own | common).for_training_alone(), base)
+
+
+def adapting(model: Path, given: Mapping[str, Any]) -> Settings:
+    """Return the settings that fine-tune `model`: few epochs, at a part of its preset's rate."""
+    usual = resolve_settings({**given, "start_from": model})
+    rate = usual.optimizer.learning_rate * ADAPTING_RATE_SHARE
+    gentle = {"start_from": model, "epochs": ADAPTING_EPOCHS, "learning_rate": rate}
+    return resolve_settings(gentle | dict(given))
+
+
+def _training_settings(config: Path | None) -> dict[str, Any]:
+    values = read_settings(config) if config else {}
+    if other := sorted(values.keys() - _TRAINING_KEYS):
+        raise AbsaError(
+            f"{config}: `adapt` has no use for {key_of(other[0])}. It takes only "
+            f"{', '.join(sorted(map(key_of, _TRAINING_KEYS)))}."
+        )
+    return values
+
+
+def _base_of(folder: Path, manifest: Manifest) -> BaseEncoder | None:
+    """Return the recorded encoder. Without a record, the preset's is taken if it fits the model."""
+    if manifest.base_encoder or manifest.preset not in PRESETS:
+        return manifest.base_encoder
+    name = PRESETS[manifest.preset]["encoder"]
+    if not (place := local_encoder(name)):
+        return None
+    ours, theirs = load_config(str(folder / ENCODER)), load_config(str(place))
+    fits = all(getattr(ours, key, None) == getattr(theirs, key, None) for key in _ARCHITECTURE)
+    return BaseEncoder(name=name, revision=None) if fits else None

@@ -1,0 +1,67 @@
+"""`absa-fl adapt`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from absa_fl.cli import flags
+from absa_fl.cli.output import JsonFlag, result_output
+from absa_fl.config.choices import MAX_FOLDS
+from absa_fl.config.flat import FlatSettings
+from absa_fl.config.manifest import Manifest, model_folder
+from absa_fl.errors import AbsaError
+
+
+def adapt(
+    model: Path,
+    data: Annotated[list[Path], Option(help="Your labelled file, or a folder with its splits.")],
+    out: Annotated[Path, Option(help="A folder for the model that is kept, and the scores.")],
+    folds: Annotated[
+        int | None,
+        Option(help="Only if the model never saw your file: cross-validate on all of its rows."),
+    ] = None,
+    encoder: Annotated[
+        str | None, Option(help="Your copy of the pretrained encoder, to train alone.")
+    ] = None,
+    download: Annotated[
+        bool, Option("--download", help="Fetch that encoder from the hub, if it is missing.")
+    ] = False,
+    config: Annotated[Path | None, Option(help="A TOML file with epochs, rate and such.")] = None,
+    seed: Annotated[int | None, Option(help="Default: 0.")] = None,
+    device: flags.Device = "auto",
+    memory_class: flags.MemoryClass = None,
+    overwrite: flags.Overwrite = False,
+    as_json: JsonFlag = False,
+    redact: flags.Redact = False,
+    redact_terms: flags.RedactTerms = None,
+    data_rules: flags.DataRules = None,
+    columns: flags.Columns = None,
+    labels: flags.Labels = None,
+    encoding: flags.Encoding = None,
+    sheet: flags.Sheet = None,
+    hidden_rows: flags.HiddenRows = False,
+    incomplete_marks: flags.IncompleteMarks = False,
+) -> None:
+    """Find out whether joining pays, and keep the best model for your data. Nothing is sent.
+
+    MODEL is the shared model's folder. It is compared with itself fine-tuned on your data, and with
+    a model trained on that alone. If you took part in its run, read and redact as your node did,
+    so that the same rows are held out.
+    """
+    settings = FlatSettings.model_fields.keys() - {"out", "folds", "encoder", "overwrite"}
+    given = {name: value for name, value in locals().items() if name in settings and value}
+    if len(data) > 1:
+        raise AbsaError("`adapt` takes one data set. Join the files, or run it for each.")
+    if folds is not None and not 2 <= folds <= MAX_FOLDS:
+        raise AbsaError(f"--folds is from 2 to {MAX_FOLDS}, not {folds}.")
+    Manifest.read(model_folder(model))
+
+    from absa_fl.adaptation.plan import plan
+    from absa_fl.launch import adaptation
+    from absa_fl.terminal.adaptation import show
+
+    with result_output(as_json) as emit:
+        planned = plan(model, given, config, encoder, download)
+        show(result := adaptation.adapt(planned, folds, out, overwrite))
+        emit(result)

@@ -1,0 +1,41 @@
+"""A researcher's own class or function, named in the settings as FILE.py:NAME or MODULE:NAME."""
+
+import importlib
+import importlib.util
+import sys
+from pathlib import Path
+from typing import Any
+
+from absa_fl.errors import AbsaError, first_line
+
+
+def with_absolute_file(name: str) -> str:
+    place, _, attribute = name.rpartition(":")
+    if not place or not attribute:
+        raise ValueError("Input should look like my_code.py:MyName")
+    return f"{Path(place).expanduser().resolve()}:{attribute}" if place.endswith(".py") else name
+
+
+def source_file(name: str | None) -> Path | None:
+    """Return the file that a FILE.py:NAME refers to."""
+    place = (name or "").rpartition(":")[0]
+    return Path(place).expanduser() if place.endswith(".py") else None
+
+
+def load_named(name: str, what: str, remedy: str) -> Any:
+    """Import what `name` refers to. An error calls it `what`, and ends with the `remedy`."""
+    try:
+        return _import(*with_absolute_file(name).rsplit(":", 1))
+    except (ImportError, AttributeError, OSError, SyntaxError, ValueError) as error:
+        raise AbsaError(f"Cannot load the {what} {name}: {first_line(error)}. {remedy}") from error
+
+
+def _import(place: str, attribute: str) -> object:
+    if not place.endswith(".py"):
+        return getattr(importlib.import_module(place), attribute)
+    spec = importlib.util.spec_from_file_location(f"absa_fl_own_{attribute}", place)
+    assert spec  # Any .py file has one,
+    assert spec.loader  # and a loader.
+    sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return getattr(module, attribute)

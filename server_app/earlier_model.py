@@ -1,0 +1,43 @@
+"""Is the new model better? A run with `--start-from` scores the earlier one on the same rows."""
+
+from typing import NamedTuple
+
+from absa_fl.config.settings import Settings
+from absa_fl.model.bundle import ModelBundle
+from absa_fl.runs.schema import EarlierModel
+from absa_fl.tasks.outcomes import scores_of
+from absa_fl.tasks.span_metrics import USUAL_THRESHOLD
+from absa_fl.tasks.verdict import compare
+from server_app.loop import Training
+from server_app.nodes.deadline import listed
+
+_OTHER_TASK = (
+    "The earlier model does not find aspects, so the new one is not compared with it. `absa-fl "
+    "evaluate MODEL FILE --split test` scores each on the same rows."
+)
+
+
+class Earlier(NamedTuple):
+    by_dataset: dict[str, EarlierModel]
+    warnings: list[str]
+
+
+def compare_with_earlier(bundle: ModelBundle, settings: Settings, training: Training) -> Earlier:
+    """Compare the trained weights with those that `bundle` was loaded with, if it was."""
+    federation = training.federation
+    if not settings.model.start_from:
+        return Earlier({}, [])
+    if federation.task.finds_aspects and not bundle.extraction:
+        return Earlier({}, [_OTHER_TASK])
+    threshold = bundle.extraction.threshold if bundle.extraction else None
+    results = {
+        name: EarlierModel(
+            test=scores_of(paired.totals[0], threshold),
+            comparison=compare(paired, federation.task.classes),
+        )
+        for name, paired in training.against_start(threshold or USUAL_THRESHOLD).items()
+    }
+    away = [name for name in federation.datasets if name not in results]
+    return Earlier(
+        results, [f"{listed(away)} missed the comparison with the earlier model."] * bool(away)
+    )
