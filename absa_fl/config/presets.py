@@ -53,7 +53,7 @@ def steps_alone(find_aspects: bool) -> int:
 
     A few epochs of a small file leave it undertrained, which would flatter the federation.
     """
-    return 400 if find_aspects else 120
+    return 200 if find_aspects else 120
 
 
 def secure_defaults(preset: str) -> dict[str, Any]:

@@ -69,7 +69,10 @@ def from_run_config(run_config: Mapping[str, Any]) -> Settings:
     if "data" in given:
         given["data"] = str(given["data"]).split(os.pathsep)
     config = given.pop("config", None)
-    return resolve_settings(given | {"engine": "ray"}, Path(str(config)) if config else None)
+    settings = resolve_settings(given | {"engine": "ray"}, Path(str(config)) if config else None)
+    if settings.datasets.folds and not settings.datasets.fold:
+        raise AbsaError("`flwr run` makes one run, and folds needs many. Use `absa-fl simulate`.")
+    return settings
 
 
 @lru_cache(maxsize=1)  # A simulated node reads its run config for every message.

@@ -10,7 +10,7 @@ hand, and not how much another seed would change them.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 import numpy as np
@@ -48,7 +48,7 @@ class Comparison(JsonModel):
 def compare(paired: Paired, classes: Sequence[str]) -> Comparison:
     """Compare by pair F1 if the models find aspects, and otherwise by macro-F1."""
     baseline, score = _f1s(paired.totals, paired).tolist()
-    margin = margin_of(chance_gains(paired, np.random.default_rng(0)))
+    margin = margin_of_mean([paired])
     by_class = _rows_by_class(paired)
     missing = [name for name, rows in zip(classes, by_class, strict=True) if not rows]
     rows, texts = round(confusions_in(paired.totals[0]).sum()), int(paired.texts.sum())
@@ -57,15 +57,18 @@ def compare(paired: Paired, classes: Sequence[str]) -> Comparison:
     return judge("macro-F1", baseline, score, margin, rows, texts, missing)
 
 
-def chance_gains(paired: Paired, generator: np.random.Generator) -> Floats:
+def margin_of_mean(sites: Iterable[Paired]) -> float:
+    """Return the margin of the mean gain over several test sets, or of the gain on one."""
+    generator = np.random.default_rng(0)
+    gains = np.mean([_chance_gains(paired, generator) for paired in sites], axis=0)
+    return float(np.quantile(np.abs(gains), 0.95, method="higher"))
+
+
+def _chance_gains(paired: Paired, generator: np.random.Generator) -> Floats:
     """Return the gains that remain when the two models' answers are swapped at random."""
     swapped = generator.binomial(paired.texts, 0.5, (_SWAPS, len(paired.texts)))
     moved = swapped @ paired.differences
     return _f1s(paired.totals[1] - moved, paired) - _f1s(paired.totals[0] + moved, paired)
-
-
-def margin_of(gains_by_chance: Floats) -> float:
-    return float(np.quantile(np.abs(gains_by_chance), 0.95, method="higher"))
 
 
 def judge(

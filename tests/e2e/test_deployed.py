@@ -1,5 +1,6 @@
 """A real server and real nodes, each a process, over TLS."""
 
+import json
 import os
 import signal
 import sys
@@ -243,3 +244,30 @@ def test_owners_are_told_what_a_mode_shows_before_they_connect(mode, warnings, t
     arguments = ["--data", SAMPLE / "films", "--mode", mode, "--wait", 0]
     said = " ".join(command("node", tmp_path / "f/invitations/a", *arguments).stdout.split())
     assert all(warning in said for warning in warnings)
+
+
+def test_owners_adapt_the_model_and_a_site_without_labels_receives_it(
+    exact, encoder, start, tmp_path
+):
+    federation, run = new_federation(tmp_path / "federation"), tmp_path / "run"
+    command("federation", "add", federation.path, "shop", "--receive-only")
+    shop = start(
+        "node", federation.invitation("shop"), "--receive-only", "--out", tmp_path / "shop"
+    )
+    config = write_config(tmp_path, exact | AS_THE_SAMPLE)
+    server = start("server", federation.path, "--config", config, "--out", run)
+    adapting = "--adapt", "--encoder", encoder, "--out", tmp_path / "copy"
+    films = start(*node_arguments(federation, "films", *adapting))
+    others = [start(*node_arguments(federation, name)) for name in SITES[1:]]
+
+    assert "shop has the model" in server.ends()
+    assert [*metrics(run)["nodes"]] == SITES
+    assert "macro-F1" not in shop.ends()
+    assert (tmp_path / "shop/model.json").read_text() == (run / "model/model.json").read_text()
+    assert str(encoder) not in (run / "model/model.json").read_text()
+    assert all("on 2" in node.ends() for node in others)  # Each has between 20 and 29 test rows.
+    assert "too few rows to tell whether joining pays" in films.ends()
+    result = json.loads((tmp_path / "copy-adapted/adapt.json").read_text())
+    held_out = metrics(run)["datasets"]["films"]["test"]
+    assert result["details"]["shared"]["confusion"] == held_out["confusion"]
+    assert result["scores"]["alone"] is not None

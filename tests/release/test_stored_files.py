@@ -69,6 +69,14 @@ def test_its_model_trains_on(capsys):
     assert "by another rule" in " ".join(capsys.readouterr().out.split())
 
 
+def test_its_model_is_adapted_on_the_split_that_it_held_out():
+    Path("brief.toml").write_text("max-steps = 1")
+    flags = "--data", "north.csv", "--encoder", "encoder", "--config", "brief.toml", "--out", "own"
+    result = json_of("adapt", "finished", *flags)
+    stored = json.loads(Path("finished/metrics.json").read_text())["datasets"]["north"]
+    assert result["details"]["shared"]["confusion"] == stored["test"]["confusion"]
+
+
 @pytest.mark.parametrize("name", ["split", "secure", "protected"])
 def test_an_interrupted_simulation_resumes(name, capsys):
     run = simulate({"resume": True}, out=name)
@@ -134,5 +142,7 @@ def test_a_federation_folder_serves_its_invitations(start):
 
 def test_no_command_flag_setting_signature_or_key_is_gone(tmp_path):
     now = {*surface.commands(), *surface.settings(), *surface.signatures()}
+    # A program that gives a flag is not broken if that flag is no longer required.
+    now |= {f"{line.partition(', default ')[0]}, required" for line in surface.commands()}
     now |= set(surface.json_keys(tmp_path))
     assert [line for line in Path("surface.txt").read_text().splitlines() if line not in now] == []

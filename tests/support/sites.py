@@ -57,11 +57,13 @@ class Sites(EmbeddedGrid):
         return self._apps.get(self._names[context.node_id], client_app)(message, context)
 
 
-def serve(sites, base, server=server_app, **changes):
+def serve(sites, base, server=server_app, receivers=(), **changes):
     """A new run divides the sample's files as a simulation of the sample does."""
     usual = {"node_timeout": 0.2} | ({} if (base | changes).get("resume") else AS_THE_SAMPLE)
-    settings = resolve_settings(base | usual | changes, invited=len(sites.names))
-    config = to_run_config(settings) | {"invited": " ".join(sites.names)}
+    invited = [name for name in sites.names if name not in receivers]
+    settings = resolve_settings(base | usual | changes, invited=len(invited))
+    config = to_run_config(settings)
+    config |= {"invited": " ".join(invited), "receivers": " ".join(receivers)}
     # Otherwise the machine's speed would decide at which message a node is found again.
     with patch("server_app.nodes.deployed._LOOK_SECONDS", 0):
         server(sites, Context(1, 0, {}, RecordDict(), config))

@@ -9,11 +9,13 @@ from absa_fl.data.columns import Columns
 from absa_fl.data.formats.json_document import DECODER, Document, is_too_deep
 from absa_fl.data.formats.literal import plain_value
 from absa_fl.data.formats.span_tools import (
+    awaits_labels,
     is_label_studio_task,
     label_studio_fields,
     with_doccanos_text,
 )
 from absa_fl.data.rows import EMPTY_ROW, Row, too_deep
+from absa_fl.errors import AbsaError
 
 
 def is_object(line: str) -> bool:
@@ -38,8 +40,23 @@ def json_lines_records(lines: Iterable[str], file: Path) -> Iterator[Record]:
 
 
 def json_records(text: str, file: Path, columns: Columns) -> Iterator[Record]:
-    for line, value in Document(text, file, columns).items():
+    items = list(Document(text, file, columns).items())
+    if (
+        "label" in columns.needs
+        and items
+        and all(_only_predicted(item, columns) for _, item in items)
+    ):
+        raise AbsaError(
+            f"{file} holds Label Studio tasks with a model's predictions, and nobody has submitted "
+            "any. Import it, correct and submit the tasks, and give the project's JSON export."
+        )
+    for line, value in items:
         yield _record(line, value, file)
+
+
+def _only_predicted(item: Any, columns: Columns) -> bool:
+    """Return whether a task awaits its labels, and has none among its data either."""
+    return awaits_labels(item) and "label" not in columns.places([*map(str, item["data"])])
 
 
 def item_records(items: Iterable[object], name: object) -> Iterator[Record]:

@@ -9,10 +9,17 @@ from absa_fl.data.rows import cell, offsets
 
 
 def is_label_studio_task(value: Mapping[str, Any]) -> bool:
-    annotations = value.get("annotations", value.get("completions"))
+    annotations = _annotations(value)
     if not isinstance(value.get("data"), dict) or not isinstance(annotations, list):
         return False
     return all(isinstance(one, dict) and "result" in one for one in annotations)
+
+
+def awaits_labels(value: object) -> bool:
+    """Return whether this is a task of Label Studio that has only a model's predictions."""
+    if not (isinstance(value, dict) and is_label_studio_task(value)):
+        return False
+    return bool(value.get("predictions")) and not _annotations(value)
 
 
 def label_studio_fields(task: Mapping[str, Any]) -> dict[str, Any]:
@@ -23,8 +30,7 @@ def label_studio_fields(task: Mapping[str, Any]) -> dict[str, Any]:
     """
     fields, relations = {"id": task.get("id"), **task["data"]}, []
     spans: list[dict[str, Any]] = []
-    annotations = task.get("annotations", task.get("completions"))
-    done = [one for one in annotations if not one.get("was_cancelled")]
+    done = [one for one in _annotations(task) if not one.get("was_cancelled")]
     choices: dict[str, dict[str, None]] = {}
     for turn, annotation in enumerate(done):
         regions: dict[str, dict[str, Any]] = {}
@@ -76,6 +82,11 @@ def with_relations(mentions: Sequence[Annotation], relations: object) -> list[An
             by_label.setdefault(label, []).append(Opinion(words.aspect, offsets(words.start)[0]))
         linked += [one._replace(label=k, opinions=tuple(v)) for k, v in by_label.items()] or [one]
     return linked
+
+
+def _annotations(task: Mapping[str, Any]) -> Any:
+    """Return a task's annotations. One that is yet to be imported has only predictions."""
+    return task.get("annotations", task.get("completions", [] if "predictions" in task else None))
 
 
 def _list(value: object) -> list[Any]:

@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from statistics import fmean
 
-import numpy as np
-
 from absa_fl.arrays import Floats
 from absa_fl.data.example import POLARITIES
 from absa_fl.reproduction.small_sites.plan import (
@@ -19,7 +17,7 @@ from absa_fl.reproduction.small_sites.plan import (
 from absa_fl.reproduction.small_sites.sites import REVIEWS
 from absa_fl.storage.json_model import JsonModel
 from absa_fl.tasks.outcomes import Paired
-from absa_fl.tasks.verdict import Comparison, chance_gains, compare, margin_of
+from absa_fl.tasks.verdict import Comparison, compare, margin_of_mean
 
 Outcomes = Mapping[Variant, Mapping[str, Floats]]  # By site, as the mean over the seeds.
 
@@ -75,8 +73,7 @@ def summarise(benchmark: Benchmark, outcomes: Outcomes) -> SmallSitesSummary:
 def _over_sites(baseline: Mapping[str, Floats], model: Mapping[str, Floats]) -> OverSites:
     paired = {site: Paired.of(baseline[site], model[site]) for site in baseline}
     sites = {site: compare(one, POLARITIES) for site, one in paired.items()}
-    generator = np.random.default_rng(0)
-    margin = margin_of(np.mean([chance_gains(one, generator) for one in paired.values()], axis=0))
+    margin = margin_of_mean(paired.values())
     gain = fmean(one.gain for one in sites.values())
     return OverSites(
         baseline=fmean(one.baseline for one in sites.values()),

@@ -1,0 +1,146 @@
+"""`absa-fl data suggest`, and reading its files back."""
+
+import csv
+import json
+
+import openpyxl
+import pytest
+from defusedxml import ElementTree
+
+import absa_fl
+from absa_fl.data.example import POLARITIES
+from absa_fl.data.marked_files import read_marked
+from absa_fl.data.options import ReadOptions
+from absa_fl.labelling.selection import Candidate, choose
+from tests.support.runs import ROOT, command, json_of
+
+REVIEWS = [
+    "the soup was lovely but the waiter was rude",
+    "=soup lovely + waiter rude",
+    "😀 we went home and the café was cosy",
+    "it rained and we went home",
+    "soup lovely and then the soup was lovely",
+    "- 房间 很 干净",
+    "  the wine list was long ,\nand\x0b it rained",
+]
+
+
+@pytest.fixture(scope="module")
+def suggested(lexicon_run, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("suggested")
+    with (folder / "reviews.csv").open("w", encoding="utf-8", newline="") as stream:
+        csv.writer(stream).writerows(
+            [["review"], *([one] for one in [*REVIEWS, REVIEWS[0].upper()])]
+        )
+    result = json_of(
+        "data", "suggest", lexicon_run, folder / "reviews.csv", "--out", folder / "out"
+    )
+    assert len(result["lines"]) == len(REVIEWS)
+    return folder / "out"
+
+
+def marks_in(file):
+    (read,) = read_marked([file], ReadOptions())
+    assert not read.skipped
+    assert all(one.complete for one in read.texts)
+    return {
+        " ".join(one.text.split()): (
+            {(one.text[slice(*span)], span[0], POLARITIES[label]) for span, label in one.aspects},
+            {(one.text[slice(*a)], one.text[slice(*opinion)]) for a, opinion, _ in one.triplets},
+        )
+        for one in read.texts
+    }
+
+
+def exported(suggested, file, change=lambda result: result):
+    """Write what Label Studio exports once a person has submitted every task."""
+    tasks = json.loads((suggested / "label-studio.json").read_text())
+    for number, task in enumerate(tasks):
+        result = [*map(change, task["predictions"][0]["result"])]
+        task |= {"id": number, "annotations": [{"result": result, "was_cancelled": False}]}
+    file.write_text(json.dumps(tasks))
+    return file
+
+
+def test_both_files_read_back_as_the_models_marks(suggested, lexicon_run, tmp_path):
+    expected = {
+        " ".join(one["text"].split()): (
+            {(a["aspect"], a["start"], a["polarity"]) for a in one["aspects"]},
+            {(a["aspect"], opinion["text"]) for a in one["aspects"] for opinion in a["opinions"]},
+        )
+        for one in absa_fl.load(lexicon_run).extract([review.strip() for review in REVIEWS])
+    }
+    assert sum(len(aspects) for aspects, _ in expected.values()) >= 8
+    assert marks_in(suggested / "sheet.xlsx") == expected
+    assert marks_in(exported(suggested, tmp_path / "export.json")) == expected
+
+
+def test_corrections_are_what_is_read(suggested, tmp_path):
+    book = openpyxl.load_workbook(suggested / "sheet.xlsx")
+    for text, aspect, polarity, *_ in book.active.iter_rows(min_row=2):
+        assert text.data_type == "s"
+        if text.value == REVIEWS[0] and aspect.value == "soup":
+            polarity.value = "Neutral"
+    book.active.append([REVIEWS[3], "home", "positive"])
+    book.save(tmp_path / "sheet.xlsx")
+    marks = marks_in(tmp_path / "sheet.xlsx")
+    assert marks[REVIEWS[0]][0] == {("soup", 4, "neutral"), ("waiter", 28, "negative")}
+    assert marks[REVIEWS[3]][0] == {("home", 22, "positive")}
+
+    def change(result):
+        if result.get("value", {}).get("text") == "waiter":
+            result["value"]["labels"] = ["neutral"]
+        return result
+
+    marks = marks_in(exported(suggested, tmp_path / "export.json", change))
+    assert marks[REVIEWS[0]][0] == {("soup", 4, "positive"), ("waiter", 28, "neutral")}
+
+
+def test_tasks_that_nobody_has_submitted_are_no_training_data(suggested):
+    done = command("data", "check", suggested / "label-studio.json")
+    assert done.returncode == 1
+    assert "Label Studio" in done.stderr
+
+
+def test_the_tasks_fit_their_interface(suggested):
+    view = ElementTree.parse(suggested / "label-studio.xml")
+    labels, text = view.find("Labels"), view.find("Text")
+    for task in json.loads((suggested / "label-studio.json").read_text()):
+        content = task["data"][text.get("value").removeprefix("$")]
+        for region in (one for one in task["predictions"][0]["result"] if "value" in one):
+            assert (region["from_name"], region["to_name"]) == (
+                labels.get("name"),
+                text.get("name"),
+            )
+            assert region["value"]["labels"][0] in [one.get("value") for one in labels]
+            assert (
+                content[region["value"]["start"] : region["value"]["end"]]
+                == region["value"]["text"]
+            )
+
+
+def test_doubt_comes_first_and_a_repeated_doubt_counts_less():
+    doubts = [[("soup", 0.01)], [("lid", 0.4)], [("lid", 0.5)], [("cap", 0.3)], []]
+    texts = [Candidate(line, "", f"text {line}", [], own) for line, own in enumerate(doubts)]
+    assert [one.line for one in choose(texts, 4)] == [2, 3, 1, 0]
+
+
+def test_a_polarity_model_fills_in_named_aspects(reference, model, tmp_path):
+    file = ROOT / "examples/hotels.csv"
+    result = json_of("data", "suggest", reference, file, "--count", 5, "--out", tmp_path / "a")
+    assert len(result["lines"]) == 5
+    assert model.evaluate(result["sheet"])["accuracy"] == 1
+    flags = "--count", 5, "--out", tmp_path / "b", "--labelled", result["sheet"]
+    assert not set(json_of("data", "suggest", reference, file, *flags)["lines"]) & set(
+        result["lines"]
+    )
+    raw = command("data", "suggest", reference, ROOT / "examples/reviews.csv", "--out", tmp_path)
+    assert "--find-aspects needs none" in raw.stderr
+
+
+def test_corrections_are_not_overwritten(suggested, lexicon_run):
+    flags = "data", "suggest", lexicon_run, suggested.parent / "reviews.csv", "--out", suggested
+    assert "sheet.xlsx exists" in command(*flags).stderr
+    again = command(*flags, "--overwrite", "--labelled", suggested / "sheet.xlsx")
+    assert "is the input" in again.stderr
+    assert "--count is from 1" in command(*flags, "--count", 0).stderr

@@ -1,0 +1,127 @@
+"""The paired test: it rarely claims a gain that is not there, and says what it cannot tell."""
+
+from itertools import product
+
+import numpy as np
+import pytest
+from sklearn.metrics import f1_score
+
+from absa_fl.data.example import POLARITIES
+from absa_fl.report.verdicts import sentence
+from absa_fl.tasks.outcomes import Paired, count_outcomes, matches_in, scores_of
+from absa_fl.tasks.span_metrics import PAIRS
+from absa_fl.tasks.verdict import compare
+from benchmarks.verdicts import false_gains, guesses, polarity_outcomes
+
+
+def outcomes(labels, predictions, texts=None):
+    texts = np.arange(len(labels)) if texts is None else np.array(texts)
+    return count_outcomes(texts.max() + 1, texts, np.array(labels), np.eye(3)[predictions])
+
+
+def versus(labels, baseline, model, texts=None):
+    paired = Paired.of(outcomes(labels, baseline, texts), outcomes(labels, model, texts))
+    return compare(paired, POLARITIES)
+
+
+@pytest.mark.parametrize("task", ["polarity", "pairs"])
+@pytest.mark.parametrize("rows", [15, 50, 500])
+def test_two_equally_good_models_are_rarely_told_apart(rows, task):
+    assert false_gains(task, rows, trials=200, seed=0) <= 0.05
+
+
+def test_a_real_gain_is_found_with_the_rows_that_were_said_to_do():
+    generator = np.random.default_rng(0)
+
+    def trial(rows):
+        labels = generator.integers(3, size=rows)
+        both = (guesses(labels, generator.random(rows) < p, generator) for p in (0.7, 0.75))
+        return versus(labels, *both)
+
+    small = [trial(60) for _ in range(40)]
+    asked = [one.rows_needed for one in small if one.gain_sought == 0.05]
+    assert len(asked) > 10
+    found = [trial(int(np.median(asked))).verdict for _ in range(60)]
+    assert 0.65 < found.count("better") / len(found) < 0.95
+    assert "worse" not in found
+
+
+def test_the_margin_is_that_of_every_possible_swap():
+    generator = np.random.default_rng(1)
+    labels = np.arange(40) % 3
+    first = guesses(labels, generator.random(40) < 0.7, generator)
+    second, differ = first.copy(), np.arange(10)
+    second[differ] = (first[differ] + 1) % 3
+    gains = []
+    for swaps in product([False, True], repeat=len(differ)):
+        swapped = np.isin(np.arange(40), differ[np.array(swaps)])
+        sides = np.where(swapped, first, second), np.where(swapped, second, first)
+        ours, theirs = (scores_of(outcomes(labels, one).sum(axis=0), None).f1 for one in sides)
+        gains.append(abs(ours - theirs))
+    found = versus(labels, first, second)
+    assert found.margin == pytest.approx(np.quantile(gains, 0.95), rel=0.05)
+    assert found.score == pytest.approx(f1_score(labels, second, average="macro"))
+
+
+def test_pairing_finds_a_small_gain_that_never_goes_the_other_way():
+    labels = np.arange(300) % 3
+    first = np.where(np.arange(300) < 90, (labels + 1) % 3, labels)
+    second = np.where(np.arange(300) < 78, first, labels)
+    assert versus(labels, first, second).verdict == "better"
+    assert versus(labels, second, first).verdict == "worse"
+
+
+def test_the_aspects_of_one_text_are_one_piece_of_evidence():
+    labels = np.arange(120) % 3
+    first = np.where(np.arange(120) < 12, (labels + 1) % 3, labels)
+    assert versus(labels, first, labels).verdict == "better"
+    in_threes = np.r_[np.arange(12) // 4, 3 + np.arange(108)]
+    assert versus(labels, first, labels, in_threes).verdict == "too few rows to tell"
+
+
+def test_fifteen_rows_of_two_classes_prove_nothing():
+    labels = np.array([0] * 7 + [2] * 8)
+    stray = np.r_[1, labels[1:]]
+    assert f1_score(labels, stray, average="macro") < 0.65  # One answer costs the usual score 35.
+    found = versus(labels, stray, labels)
+    assert (found.gain, found.missing_classes) == (pytest.approx(1 / 26), ["neutral"])
+    said = sentence(found, "training alone")
+    assert "too few rows to tell" in said
+    assert "on 15 rows" in said
+    assert "No row is neutral" in said
+    assert versus(labels, 2 - labels, labels).verdict == "too few rows to tell"
+
+
+@pytest.mark.parametrize(
+    ("rows", "verdict"), [(40, "too few rows to tell"), (400, "about the same")]
+)
+def test_agreement_means_little_on_few_rows(rows, verdict):
+    labels = np.arange(rows) % 3
+    assert versus(labels, labels, labels).verdict == verdict
+
+
+def test_the_rows_that_would_do_are_always_more():
+    generator = np.random.default_rng(2)
+    for rows in generator.integers(1, 900, size=60):
+        found = compare(Paired.of(*polarity_outcomes(rows, generator)), POLARITIES)
+        assert (found.verdict == "too few rows to tell") == (found.rows_needed is not None)
+        assert (found.rows_needed or np.inf) > found.rows
+
+
+def test_models_that_find_aspects_are_compared_by_their_pairs():
+    first, second = (outcomes([2] * 60, [2] * 60) for _ in range(2))
+    matches_in(first)[:, PAIRS] = 1, 2, 2
+    matches_in(second)[:, PAIRS] = 2, 2, 2
+    found = compare(Paired.of(first, second), POLARITIES)
+    assert (found.measure, found.baseline, found.score) == ("pair F1", 0.5, 1)
+    assert (found.verdict, found.missing_classes) == ("better", [])
+
+
+def test_noisy_labels_give_the_gain_on_the_true_ones():
+    generator = np.random.default_rng(3)
+    labels = generator.integers(3, size=20_000)
+    both = [guesses(labels, generator.random(len(labels)) < p, generator) for p in (0.6, 0.8)]
+    noisy = np.where(generator.random(len(labels)) < 0.5, generator.permutation(labels), labels)
+    paired = Paired.of(*(outcomes(noisy, one) for one in both))
+    assert compare(paired, POLARITIES).gain == pytest.approx(0.1, abs=0.02)
+    assert compare(paired.corrected(0.5), POLARITIES).gain == pytest.approx(0.2, abs=0.02)

@@ -1,0 +1,195 @@
+"""The comparisons that a run makes: with training alone, with the earlier model, and in folds."""
+
+import numpy as np
+import pytest
+
+import absa_fl
+from absa_fl.config.resolve import resolve_settings
+from absa_fl.data.pinned import SAMPLE
+from absa_fl.errors import AbsaError
+from absa_fl.launch.trials import score
+from absa_fl.protocol import kinds, records
+from absa_fl.runs.events import StepFinished
+from absa_fl.runtime import events, interrupt
+from absa_fl.tasks.outcomes import Paired
+from absa_fl.tasks.verdict import compare
+from client_app.app import app
+from server_app.nodes.deadline import NodeFailure
+from tests.support.nodes import altering
+from tests.support.runs import SITES, command, json_of, metrics, simulate, write_config
+from tests.support.sites import Sites, dying, serve
+from tests.support.spans import write_lexicon_file
+
+FILES = [SAMPLE / "films", SAMPLE / "laptops"]
+LATER = {"precision": "fp64", "dropout": 0.0, "learning_rate": 1e-2, "epochs": 1}
+SECURE = {"mode": "secure", "rank": 2}
+
+
+def paired_by_an_owner(baseline, run):
+    """What someone with both models and all files would find."""
+    settings = resolve_settings({"out": run, "resume": True})
+    first, second = (score(model, settings).outcomes for model in (baseline, run))
+    classes = metrics(run)["polarities"]
+    return {name: compare(Paired.of(first[name], second[name]), classes) for name in first}
+
+
+@pytest.mark.parametrize("mode", [{}, SECURE], ids=["split", "secure"])
+@pytest.mark.parametrize("earlier", ["reference", "finding_reference"])
+def test_the_earlier_model_is_scored_on_the_same_rows(earlier, mode, request, tmp_path, capsys):
+    earlier = request.getfixturevalue(earlier)
+    run = simulate(LATER | mode, start_from=earlier, out=tmp_path)
+    expected = paired_by_an_owner(earlier, run)
+    for name, result in metrics(run)["datasets"].items():
+        assert result["earlier"]["test"] == metrics(earlier)["datasets"][name]["test"]
+        assert result["earlier"]["comparison"] == expected[name].to_json()
+    assert metrics(run)["version"] == 3
+    assert ("not which texts" in metrics(run)["server_sees"]) == bool(mode)
+    assert "Is the new model better?" in capsys.readouterr().out
+    assert "Is the new model better?" in (run / "report.html").read_text()
+
+
+def test_nodes_that_share_data_sets_add_up_to_the_same_comparison(reference, tmp_path):
+    runs = [
+        metrics(simulate(LATER, start_from=reference, out=tmp_path / name, **spread))["datasets"]
+        for name, spread in {"one": {"nodes": 1}, "many": {"nodes": 5, "partition": "iid"}}.items()
+    ]
+    for name in SITES:
+        assert runs[0][name]["earlier"]["test"] == runs[1][name]["earlier"]["test"]
+        assert runs[1][name]["earlier"]["comparison"]["rows"] == runs[1][name]["examples"]["test"]
+
+
+def test_a_model_that_has_forgotten_is_called_worse(lexicon_run, tmp_path):
+    file = write_lexicon_file(tmp_path / "site.csv", 600, seed=1)
+    given = {"data": [file], "learning_rate": 0.5, "max_steps": 5, "precision": "fp32"}
+    result = metrics(simulate(given, start_from=lexicon_run, out=tmp_path / "run"))
+    comparison = result["datasets"]["site"]["earlier"]["comparison"]
+    assert (comparison["measure"], comparison["verdict"]) == ("pair F1", "worse")
+
+
+def test_an_earlier_model_of_the_other_task_is_not_compared(reference, tmp_path):
+    result = metrics(simulate(LATER, start_from=reference, find_aspects=True, out=tmp_path))
+    assert "earlier" not in result["datasets"]["films"]
+    assert any("does not find aspects" in warning for warning in result["warnings"])
+
+
+def test_each_owner_is_told_and_one_that_was_away_is_left_out(reference, tmp_path, capsys):
+    sites = Sites(dying("films", kinds.COMPARE, 1))
+    result = metrics(serve(sites, LATER, start_from=reference, out=tmp_path))
+    assert ["earlier" in one for one in result["datasets"].values()] == [False, True, True]
+    assert "films missed the comparison with the earlier model." in result["warnings"]
+    assert capsys.readouterr().out.count("Against the earlier model: too few rows to tell") == 2
+
+
+@pytest.mark.parametrize("name", ["totals", "differences", "texts"])
+def test_a_comparison_that_does_not_add_up_is_refused(name, reference, tmp_path):
+    def spoil(array):
+        array = array.copy()
+        array.flat[0] += 500 if name == "texts" else 1
+        return array
+
+    with pytest.raises(NodeFailure, match=r"node-1 sent `(differences|texts)`"):
+        simulate(LATER, altering(name, spoil), start_from=reference, max_steps=1, out=tmp_path)
+
+
+def test_a_secure_node_does_not_say_which_text_differs(reference, tmp_path):
+    answers = []
+
+    def tap(message, context):
+        reply = app(message, context)
+        if message.metadata.message_type == kinds.COMPARE_WEIGHTS:
+            answers.append(records.unpack(reply.content).arrays)
+        return reply
+
+    simulate(LATER | SECURE, tap, start_from=reference, out=tmp_path)
+    assert len(answers) == 3
+    for answer in answers:
+        assert np.array_equal(np.unique(answer["differences"], axis=0), answer["differences"])
+
+
+def test_alone_is_paired_with_the_federation_and_gets_enough_steps(finding, tmp_path, capsys):
+    files = [SAMPLE / "spans" / name for name in SITES[:2]]
+    given = {name: one for name, one in finding.items() if name != "epochs"}
+    given |= {"min_steps": 4, "max_steps": 60}
+    run = simulate(given, data=files, batch_size=32, compare_alone=True, out=tmp_path / "both")
+    assert capsys.readouterr().out.count("Plan     60 steps") == 2
+    given |= {"min_steps": 200, "batch_size": 32}
+    alone = simulate(given, data=files[:1], out=tmp_path / "alone")
+    settings = resolve_settings({"out": alone, "resume": True})
+    paired = Paired.of(*(score(model, settings).only() for model in (alone, run)))
+    found = metrics(run)["datasets"]["films"]["alone"]
+    assert found["comparison"] == compare(paired, SITES).to_json()
+    assert found["margin"] == found["comparison"]["margin"]
+
+
+@pytest.fixture(scope="module")
+def config(exact, tmp_path_factory):
+    return write_config(tmp_path_factory.mktemp("config"), exact, data=[*map(str, FILES)], epochs=1)
+
+
+@pytest.fixture(scope="module")
+def crossed(config, tmp_path_factory):
+    out = tmp_path_factory.mktemp("folds")
+    return out, json_of("simulate", "--config", config, "--folds", 2, "--out", out)
+
+
+def test_folds_score_every_row_with_a_model_that_lacked_it(crossed, exact, tmp_path):
+    out, result = crossed
+    given = exact | {"epochs": 1, "folds": 2}
+    for key, data in {"test": FILES, "alone": FILES[:1]}.items():
+        runs = [simulate(given, data=data, fold=n, out=tmp_path / f"{key}{n}") for n in (1, 2)]
+        confusion = sum(
+            np.array(metrics(run)["datasets"]["films"]["test"]["confusion"]) for run in runs
+        )
+        assert result["datasets"]["films"]["folds"][key]["confusion"] == confusion.tolist()
+    for one in result["datasets"].values():
+        assert one["folds"]["comparison"]["rows"] == sum(one["examples"].values())
+    assert result == metrics(out)
+    assert "on all rows, by cross-validation in 2 folds" in (out / "report.html").read_text()
+    assert not (out / ".absa-fl-trials").exists()
+
+
+def test_folds_are_added_later_and_resume(crossed, config, tmp_path):
+    json_of("simulate", "--config", config, "--out", tmp_path)
+    ends = []
+
+    def stop(event):
+        if isinstance(event, StepFinished) and event.step == event.total_steps - 1:
+            ends.append(event)
+            if len(ends) == 3:
+                interrupt.request()
+
+    with events.listening(stop):
+        stopped = command("simulate", "--resume", "--folds", 2, "--out", tmp_path)
+    assert stopped.returncode == 130
+    assert f"simulate --resume --out {tmp_path}" in stopped.stderr
+    again = command("simulate", "--resume", "--out", tmp_path)
+    assert "Training the federation" not in again.stdout
+    assert "Was it worth joining, on all rows?" in again.stdout
+    assert metrics(tmp_path)["datasets"] == crossed[1]["datasets"]
+
+
+def test_folds_compare_a_secure_federation_too(exact, tmp_path):
+    given = exact | SECURE | {"epochs": 1, "nodes": 3, "label_epsilon": 2, "redact": True}
+    result = absa_fl.train(**given, data=FILES, folds=2, out=tmp_path)["datasets"]["films"]
+    assert result["folds"]["comparison"]["rows"] == sum(result["examples"].values())
+
+
+def test_folds_of_one_file_give_its_score(exact, tmp_path, capsys):
+    result = absa_fl.train(**exact, data=FILES[0], folds=2, max_steps=1, out=tmp_path)
+    assert result["datasets"]["films"]["folds"]["comparison"] is None
+    assert "cross-validated macro-F1" in capsys.readouterr().out
+
+
+def test_folds_that_cannot_work_are_refused_before_training(exact, reference, tmp_path):
+    (few := tmp_path / "few.csv").write_text(
+        "text,aspect,label\n" + "".join(f"Soup {n} is hot,soup,positive\n" for n in range(8))
+    )
+    for given, said in [
+        (exact | {"data": few}, "8 texts, which is too few for 5 folds"),
+        (exact, "folds is for your own files"),
+        ({"data": few, "start_from": reference}, "rows that it may have learnt"),
+        (exact | {"data": few, "fold": 6}, "fold counts from 1 to folds"),
+    ]:
+        with pytest.raises(AbsaError, match=said):
+            absa_fl.train(**given, folds=5, out=tmp_path / "run")
+    assert not (tmp_path / "run").exists()
