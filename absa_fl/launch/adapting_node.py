@@ -9,6 +9,7 @@ from flwr.app import UserConfig
 from absa_fl.adaptation.folder import AdaptFolder
 from absa_fl.adaptation.plan import plan
 from absa_fl.adaptation.result import Adaptation
+from absa_fl.config.manifest import MANIFEST, model_folder
 from absa_fl.data.options import ReadOptions
 from absa_fl.data.split_files import split_files
 from absa_fl.deployment.invitation import Invitation
@@ -37,6 +38,8 @@ def take_part_and_adapt(invitation: Invitation, config: UserConfig, wait: float)
     out = own.out.resolve().with_name(f"{own.out.resolve().name}-adapted")
     encoder = str(config["encoder"]) if "encoder" in config else None
     device = str(config.get("device", "auto")).strip().lower()
+    if encoder and (model_folder(Path(encoder).expanduser()) / MANIFEST).is_file():
+        encoder = None  # It is the model that a secure run starts from, and has learnt from others.
     _check(out, own, encoder, device)
     events.info(f"Adapt    Afterwards, on this machine alone, into {out}")
 
@@ -49,7 +52,7 @@ def take_part_and_adapt(invitation: Invitation, config: UserConfig, wait: float)
         planned = plan(own.out, given | {"data": [own.data], "device": device}, encoder=encoder)
         return adapt(planned, None, out)
     except AbsaError as error:
-        flags = [*given, *(key for key in _FOR_TRAINING if key in config)]
+        flags = [*given, *["encoder"] * bool(encoder), *["device"] * ("device" in config)]
         command = ["absa-fl", "adapt", str(own.out), "--data", str(own.data), "--out", str(out)]
         for key in map(key_of, flags):
             command += [f"--{key}"] if config[key] == "True" else [f"--{key}", str(config[key])]

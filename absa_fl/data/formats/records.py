@@ -1,6 +1,7 @@
 """JSON, JSON Lines and a program's mappings, as records."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import tee
 from pathlib import Path
 from typing import Any
 
@@ -40,16 +41,14 @@ def json_lines_records(lines: Iterable[str], file: Path) -> Iterator[Record]:
 
 
 def json_records(text: str, file: Path, columns: Columns) -> Iterator[Record]:
-    items = list(Document(text, file, columns).items())
-    if (
-        "label" in columns.needs
-        and items
-        and all(_only_predicted(item, columns) for _, item in items)
-    ):
+    items, ahead = tee(Document(text, file, columns).items())
+    awaiting = ("label" in columns.needs and _only_predicted(item, columns) for _, item in ahead)
+    if next(awaiting, False) and all(awaiting):
         raise AbsaError(
             f"{file} holds Label Studio tasks with a model's predictions, and nobody has submitted "
             "any. Import it, correct and submit the tasks, and give the project's JSON export."
         )
+    del ahead, awaiting  # Otherwise `tee` would keep every item.
     for line, value in items:
         yield _record(line, value, file)
 
