@@ -45,6 +45,21 @@ def test_the_commands_that_find_aspects(clone):
     assert [bool(one["test"]["triplets"]) for one in datasets.values()] == [True, False]
 
 
+def test_the_commands_that_show_whether_joining_pays(clone):
+    said = run_commands(code_blocks("docs/joining.md", "sh"))
+    assert all(shown in said for shown in ("adapted against alone", "on all rows?", "Chose 10"))
+    assert metrics(clone / "runs/second")["datasets"]["hotels"]["earlier"]
+
+
+def test_the_comparison_of_partitions_and_rules(clone, capsys):
+    table, rule = code_blocks("docs/heterogeneity.md", "python")
+    (clone / "momentum.py").write_text(rule)
+    (commands,) = code_blocks("docs/heterogeneity.md", "sh")
+    run_commands([commands.replace("--out", "--max-steps 2 --rank 2 --out")])
+    exec(table, {})
+    assert capsys.readouterr().out.count("dev F1") == 4
+
+
 def test_the_deployment_pages_federation_commands(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     page = "".join(code_blocks("docs/deployment.md", "sh"))
