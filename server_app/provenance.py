@@ -1,7 +1,6 @@
 """What a finished model records about the data that it learnt from."""
 
 from dataclasses import replace
-from pathlib import Path
 
 from absa_fl.config.manifest import BaseEncoder, Extraction
 from absa_fl.config.settings import Settings
@@ -49,15 +48,16 @@ def with_provenance(bundle: ModelBundle, settings: Settings, federation: Federat
     # A server that resumes a run of release 0.1.0 has that release's introductions of its nodes.
     texts = TrainingTexts.pooled(told, bundle.learnt_from) if len(told) == len(nodes) else None
     rule = settings.federation.hold_out if federation.source == "own" else "by-count"
-    base = bundle.base_encoder if settings.model.start_from else _base_encoder(settings)
+    base = _base_encoder(bundle, settings)
     return replace(bundle, learnt_from=texts, hold_out=rule, base_encoder=base)
 
 
-def _base_encoder(settings: Settings) -> BaseEncoder | None:
-    model = settings.model
-    if settings.federation.deployed and Path(model.encoder).is_dir():
-        return None
-    return BaseEncoder(name=model.encoder, revision=model.encoder_revision)
+def _base_encoder(bundle: ModelBundle, settings: Settings) -> BaseEncoder | None:
+    """Return the encoder that training first began from. A server keeps its paths to itself."""
+    model, base = settings.model, bundle.base_encoder
+    if not model.start_from:
+        base = BaseEncoder(name=model.encoder, revision=model.encoder_revision)
+    return None if base and settings.federation.deployed and base.is_folder else base
 
 
 def hold_out_warnings(bundle: ModelBundle, settings: Settings, federation: Federation) -> list[str]:

@@ -46,7 +46,7 @@ def plan(
 
     base = BaseEncoder(name=encoder, revision=None) if encoder else _base_of(folder, manifest)
     place = base and local_encoder(str(Path(base.name).expanduser()), base.revision)
-    if base and not place and download:
+    if base and download and not (place or base.is_folder):
         load_encoder(base.name, revision=base.revision)
         place = local_encoder(base.name, base.revision)
     if not place and encoder:
@@ -56,6 +56,8 @@ def plan(
         )
     if not place:
         return Plan(adapted, None, base)
+    if encoder and Path(encoder).expanduser().is_dir():
+        base = BaseEncoder(name=str(place.resolve()), revision=None)
     own = manifest.model_dump(include={"preset", "pooling", "max_length", "memory"})
     own |= {"encoder": str(place), "find_aspects": bool(manifest.extraction)}
     own |= {"topics": folder / TOPICS} if TOPICS in manifest.sha256 else {}

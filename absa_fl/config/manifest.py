@@ -38,6 +38,10 @@ class BaseEncoder(BaseModel):
     name: str = Field(min_length=1)  # On the model hub, or a folder of a simulation's machine.
     revision: Revision | None
 
+    @property
+    def is_folder(self) -> bool:
+        return Path(self.name).is_absolute()
+
 
 class Manifest(BaseModel):
     version: int = FORMAT_VERSION

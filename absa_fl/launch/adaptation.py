@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-import numpy as np
+from scipy.stats import mannwhitneyu
 
 from absa_fl.adaptation.folder import AdaptFolder
 from absa_fl.adaptation.plan import Plan
@@ -12,10 +12,10 @@ from absa_fl.launch.simulation import check_files
 from absa_fl.launch.trials import Trials, score
 from absa_fl.runs.folder import input_files
 from absa_fl.runtime import events
-from absa_fl.tasks.metrics import difference_margin
-from absa_fl.tasks.outcomes import Scored
+from absa_fl.tasks.outcomes import Scored, shares_right
 
 _TITLES: dict[Candidate, str] = {"alone": "Training alone", "adapted": "Fine-tuning the model"}
+_FALSE_ALARMS = 0.01
 _SEEN = (
     "The model scores far better on the rows that a run would train on than on the others, so it "
     "has probably learnt from this file. Its scores here are then too high: drop --folds."
@@ -56,14 +56,13 @@ def adapt(planned: Plan, folds: int | None, out: Path, overwrite: bool = False) 
 def _has_seen(model: Path, settings: Settings) -> bool:
     """Return whether the model does better, beyond chance, on rows that a run would train on."""
     train, *held_out = (score(model, settings, split) for split in ("train", "dev", "test"))
-    learnt = train.scores(train.only())
-    others = train.scores(np.concatenate([one.only() for one in held_out]))
-    return learnt.f1 - others.f1 > difference_margin(learnt, others)
+    sides = shares_right(train.only()), shares_right(Scored.join(held_out).only())
+    return bool(mannwhitneyu(*sides, alternative="greater").pvalue < _FALSE_ALARMS)
 
 
 def _without_alone(planned: Plan) -> str:
     remedy = "Get a copy of its folder from the coordinator, and give it with --encoder."
     base = planned.base_encoder
-    if base and not Path(base.name).is_absolute():
+    if base and not base.is_folder:
         remedy = f"`absa-fl adapt --download` fetches {base.name}, and --encoder names a copy."
     return f"No model is trained alone, since this machine lacks the pretrained encoder. {remedy}"

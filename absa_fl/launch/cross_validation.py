@@ -66,6 +66,7 @@ def simulate_with_folds(settings: Settings, download: bool) -> Metrics:
 def _add_folds(metrics: Metrics, settings: Settings, folds: int, trials: Trials) -> None:
     if isinstance(settings.mode, SplitSettings):
         settings = replace(settings, mode=replace(settings.mode, compare_alone=False))
+    settings = settings.updated(engine="embedded")  # Every engine learns the same.
     events.info("")
     together = trials.cross_validated("Training the federation", settings, folds)
     for name, outcomes in together.outcomes.items():
@@ -88,4 +89,4 @@ def _alone(settings: Settings, dataset: str) -> Settings:
     values["data"] = [path for path in settings.datasets.data if dataset_name(path) == dataset]
     values["reading"] = {name: own for name, own in values["reading"].items() if name == dataset}
     values |= {"nodes": 1, "partition": None, "label_epsilon": None, "resume": False}
-    return resolve_settings(values | {"engine": "embedded"}).for_training_alone()
+    return resolve_settings(values).for_training_alone()

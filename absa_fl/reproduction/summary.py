@@ -31,6 +31,7 @@ class SettingResult(JsonModel):
 
     final_fit: bool
     runs: list[str]
+    rows: dict[str, int]  # Of each test set.
     macro_f1: dict[str, OverSeeds]
     accuracy: dict[str, OverSeeds]
     paper: PaperRow | None = None
@@ -75,6 +76,7 @@ def _result(cells: Sequence[Cell]) -> SettingResult:
     result = SettingResult(
         final_fit=not cells[0].settings.datasets.dev_share,
         runs=[str(cell.folder.path) for cell in cells],
+        rows={name: tests[name][0].rows for name in tests},
         macro_f1=_over_seeds({name: [one.macro_f1 for one in tests[name]] for name in tests}),
         accuracy=_over_seeds({name: [one.accuracy for one in tests[name]] for name in tests}),
     )

@@ -23,11 +23,6 @@ class Scores(JsonModel):
         """The number of labelled aspects that were scored."""
         return int(np.sum(self.confusion))
 
-    def resampled_f1s(self, generator: np.random.Generator) -> Floats:
-        """Return `f1` for many test sets of this size that are drawn from this one."""
-        confusion = np.array(self.confusion)
-        return macro_f1s(_resampled(confusion.ravel(), generator).reshape(-1, *confusion.shape))
-
     @staticmethod
     def of(confusion: Ints) -> "Scores":
         return Scores(
@@ -77,14 +72,6 @@ class ExtractionScores(Scores):
     def f1(self) -> float:
         return self.pairs.f1 if self.pairs else self.macro_f1
 
-    def resampled_f1s(self, generator: np.random.Generator) -> Floats:
-        if not (pairs := self.pairs):
-            return super().resampled_f1s(generator)
-        outcomes = np.array([pairs.right, pairs.predicted + pairs.gold - 2 * pairs.right])
-        right, wrong = _resampled(outcomes, generator).T
-        f1s: Floats = 2 * right / (2 * right + wrong)
-        return f1s
-
     @staticmethod
     def of_counts(confusion: Ints, counts: Ints, threshold: float) -> "ExtractionScores":
         """`counts` [3, 3] has the right, predicted and gold terms, pairs and triplets."""
@@ -110,17 +97,3 @@ def macro_f1s(confusions: Ints) -> Floats:
     f1 = 2 * confusions.diagonal(axis1=-2, axis2=-1) / np.maximum(seen, 1)
     macro: Floats = f1.sum(axis=-1) / np.maximum(np.count_nonzero(seen, axis=-1), 1)
     return macro
-
-
-def difference_margin(first: Scores, second: Scores) -> float:
-    """Return how far the `f1` on two separate sets of rows may differ by chance, at 95%.
-
-    For two models on the same rows, verdict.py has a narrower margin.
-    """
-    generator = np.random.default_rng(0)
-    variance = sum(float(np.var(one.resampled_f1s(generator))) for one in (first, second))
-    return float(1.96 * np.sqrt(variance))
-
-
-def _resampled(counts: Ints, generator: np.random.Generator) -> Ints:
-    return generator.multinomial(counts.sum(), counts / max(counts.sum(), 1), 2000)

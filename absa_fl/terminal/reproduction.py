@@ -31,6 +31,8 @@ def show(summary: GridSummary) -> None:
         console.say()
         console.show_table([title, *_COLUMNS], rows)
     console.say()
+    sizes = {name: count for row in settings.values() for name, count in row.rows.items()}
+    console.say(f"Test rows: {', '.join(f'{name} {count:,}' for name, count in sizes.items())}.")
     if final := [name for name, row in settings.items() if row.final_fit]:
         console.say(f"Trained on train and dev, and the last epoch kept: {', '.join(final)}.")
     if chosen := [name for name in settings if name not in final]:

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import absa_fl
-from absa_fl.config.resolve import resolve_settings
+from absa_fl.config.manifest import Manifest
+from absa_fl.config.resolve import from_run_config, resolve_settings
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.errors import AbsaError
 from absa_fl.launch.trials import score
@@ -77,6 +78,8 @@ def test_each_owner_is_told_and_one_that_was_away_is_left_out(reference, tmp_pat
     result = metrics(serve(sites, LATER, start_from=reference, out=tmp_path))
     assert ["earlier" in one for one in result["datasets"].values()] == [False, True, True]
     assert "films missed the comparison with the earlier model." in result["warnings"]
+    assert Manifest.read(reference / "model").base_encoder.is_folder
+    assert Manifest.read(tmp_path / "model").base_encoder is None
     assert capsys.readouterr().out.count("Against the earlier model: too few rows to tell") == 2
 
 
@@ -193,3 +196,16 @@ def test_folds_that_cannot_work_are_refused_before_training(exact, reference, tm
         with pytest.raises(AbsaError, match=said):
             absa_fl.train(**given, folds=5, out=tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+def test_secure_nodes_without_test_rows_take_part_in_the_comparison(finding_reference, tmp_path):
+    spread = {"nodes": 8, "partition": "dirichlet:0.01", "max_steps": 1}
+    result = metrics(simulate(LATER | SECURE | spread, start_from=finding_reference, out=tmp_path))
+    for name, earlier in metrics(finding_reference)["datasets"].items():
+        assert result["datasets"][name]["earlier"]["test"] == earlier["test"]
+
+
+def test_flwr_run_does_not_pass_over_folds(tmp_path):
+    given = write_config(tmp_path, {"data": [str(FILES[0])], "folds": 2})
+    with pytest.raises(AbsaError, match="folds needs many"):
+        from_run_config({"config": str(given)})

@@ -84,8 +84,11 @@ def test_a_model_that_is_really_better_is_kept(folds, lexicon_run, thorough, tmp
     assert kept.base_encoder == shared.base_encoder
 
 
-def test_folds_on_a_file_that_the_model_has_learnt_are_warned_of(exact, brief, tmp_path):
-    file = FILMS / "train.txt"
+def test_folds_on_a_file_that_the_model_has_learnt_are_warned_of(exact, tmp_path):
+    file, brief = (
+        FILMS / "train.txt",
+        ["--config", write_config(tmp_path, {"max_steps": 1, "dev_share": 0})],
+    )
     run = simulate(exact, data=[file], epochs=25, dev_share=0, out=tmp_path / "run")
     result = json_of("adapt", run, "--data", file, "--out", tmp_path / "out", "--folds", 2, *brief)
     assert "probably learnt from this file" in result["warnings"][0]

@@ -4,7 +4,7 @@ import torch
 from sklearn.metrics import f1_score
 
 from absa_fl.tasks import calibration
-from absa_fl.tasks.metrics import Scores, difference_margin
+from absa_fl.tasks.metrics import Scores
 from absa_fl.tasks.polarity import POLARITY
 
 
@@ -36,9 +36,3 @@ def test_calibration_undoes_a_known_overconfidence():
     right, sharp = (torch.tensor(k * logits).softmax(dim=1).numpy() for k in (1, 3))
     assert calibration.calibration_error(right, labels) < 0.02
     assert calibration.calibration_error(sharp, labels) > 0.1
-
-
-def test_the_margin_is_that_of_two_proportions_when_classes_are_even():
-    scores = Scores.of(np.full((3, 3), 30) + 210 * np.eye(3, dtype=int))
-    expected = 1.96 * np.sqrt(2 * 0.8 * 0.2 / 900)
-    assert difference_margin(scores, scores) == pytest.approx(expected, rel=0.05)
