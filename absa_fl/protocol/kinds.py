@@ -20,7 +20,7 @@ SHARES = "train.shares"  # `Peers` -> `SharesOut`
 MASKED = "train.masked"  # `SharesIn` and `weights` -> `masked`
 UNMASK = "train.unmask"  # `Survivors` -> `Shares`
 SCORE = "evaluate.score"  # `Scoring` and `weights` -> `confusion`
-# `weights`, a baseline's too and both models' `thresholds` -> `Paired` outcomes on all test data
+# `Comparing`, `weights` and a baseline's too -> `Paired` outcomes on all test data
 COMPARE_WEIGHTS = "evaluate.compare_weights"
 
 # Only for nodes on other machines.
@@ -38,7 +38,7 @@ ARRAYS: dict[str, set[str]] = {
     CALIBRATE: _ROWS | {"temperatures"},
     MASKED: {"weights"},
     SCORE: {"weights"},
-    COMPARE_WEIGHTS: {"weights", BASELINE + "weights", "thresholds"},
+    COMPARE_WEIGHTS: {"weights", BASELINE + "weights"},
     MODEL: {"content"},
 }
 

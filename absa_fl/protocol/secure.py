@@ -25,6 +25,7 @@ from absa_fl.protocol.messages import Digest, Strict
 MAX_LOSS = 64  # A mean loss travels in the secure sum as a share of this.
 HUB_NAME = r"^\w[\w.-]{0,95}(/\w[\w.-]{0,95})?$"
 
+_Share = Annotated[float, Field(ge=0, le=1)]
 NodeId = Annotated[int, Field(ge=0, lt=2**64)]
 Blob = Annotated[bytes, Field(min_length=1, max_length=4096)]
 NodeIds = Annotated[list[NodeId], Field(max_length=MAX_SECURE_NODES)]
@@ -130,6 +131,12 @@ Job = Round | CalibrationRound  # What a node computes for one secure sum.
 
 class Scoring(SecureFields):
     split: Literal["dev", "test"]
+
+
+class Comparing(SecureFields):
+    """The least confidence of a found aspect, for the baseline and for the model."""
+
+    thresholds: tuple[_Share, _Share]
 
 
 # SecAgg+'s four requests and their replies, with Flower's names for the fields.

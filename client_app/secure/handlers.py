@@ -17,7 +17,15 @@ from absa_fl.protocol import kinds, records
 from absa_fl.protocol.messages import ShardSummary
 from absa_fl.protocol.paired import paired_arrays
 from absa_fl.protocol.records import ProtocolError
-from absa_fl.protocol.secure import MAX_LOSS, Job, ModelSpec, Round, Scoring, SecureFields
+from absa_fl.protocol.secure import (
+    MAX_LOSS,
+    Comparing,
+    Job,
+    ModelSpec,
+    Round,
+    Scoring,
+    SecureFields,
+)
 from absa_fl.runtime import events
 from absa_fl.tasks.calibration import TEMPERATURES
 from client_app.config import NodeConfig
@@ -116,9 +124,9 @@ def score(node: Node, message: Message) -> RecordDict:
 
 def compare(node: Node, message: Message) -> RecordDict:
     """Pair two models on all test data. The answer does not say which text is which."""
+    thresholds = np.array(records.parse(Comparing, message.content).thresholds)
     data, trainer = encoded_split(node.state, "test"), _local_trainer(node)
     arrays, outputs = records.unpack(message.content).arrays, []
-    thresholds = records.checked(arrays, "thresholds", np.float64, (2,), 0, 1)
     for name in (kinds.BASELINE + "weights", "weights"):
         trainer.load(arrays, name)
         outputs.append(trainer.output(data.inputs))

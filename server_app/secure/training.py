@@ -14,7 +14,7 @@ from absa_fl.data.example import Split
 from absa_fl.protocol import kinds, records
 from absa_fl.protocol.components import Components
 from absa_fl.protocol.paired import checked_paired
-from absa_fl.protocol.secure import MAX_LOSS, CalibrationRound, Job, Round
+from absa_fl.protocol.secure import MAX_LOSS, CalibrationRound, Comparing, Job, Round
 from absa_fl.runtime import events
 from absa_fl.tasks import calibration
 from absa_fl.tasks.calibration import TEMPERATURES, Calibration
@@ -112,8 +112,8 @@ class SecureTraining(Training):
                 answer, self.federation.task, node.count("test"), len(node.datasets)
             )
 
-        thresholds = np.array([threshold, self.state.history.threshold])
-        content = records.pack(arrays=self._aggregator.with_start() | {"thresholds": thresholds})
+        fields = Comparing(thresholds=(threshold, self.state.history.threshold))
+        content = records.pack(fields.model_dump(), self._aggregator.with_start())
         pairing, contents = Pairing(self.federation), dict.fromkeys(manager.ids, content)
         for name, paired in ask_all(manager, kinds.COMPARE_WEIGHTS, contents, read).items():
             pairing.add(name, paired, nodes[name].count("test"))

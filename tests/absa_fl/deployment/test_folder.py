@@ -118,8 +118,8 @@ def test_an_invitation_survives_the_post(federation, tmp_path):
 def test_a_later_format_and_a_damaged_file_are_named(name, federation):
     file = federation.path / name
     use = node_arguments(federation, "north") if "/" in name else ["server", federation.path]
-    file.write_text(json.dumps(json.loads(file.read_text()) | {"version": 2}))
-    assert "has format version 2" in fault(*use)
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"version": 99}))
+    assert "has format version 99" in fault(*use)
     file.write_text('{"version": 1,\n}')
     assert re.search(f"{file.name} is damaged .*line [12]", fault(*use))
     file.write_text('{"version": "1"}')
@@ -149,5 +149,14 @@ def test_a_server_checks_its_side_first(federation, tmp_path):
 def test_the_server_has_every_flag_of_simulate_but_the_nodes_own():
     ours, theirs = (set(inspect.signature(one).parameters) for one in (server, simulate))
     protections = {"redact", "redact_terms", "label_epsilon"}
-    data = {"benchmark", "dev_share", "columns", "labels", "encoding", "sheet"}
+    data = {
+        "benchmark",
+        "dev_share",
+        "folds",
+        "partition",
+        "columns",
+        "labels",
+        "encoding",
+        "sheet",
+    }
     assert theirs - ours == {"engine", "hidden_rows", "incomplete_marks", *data, *protections}

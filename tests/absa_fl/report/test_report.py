@@ -47,8 +47,9 @@ def test_the_page_shows_the_runs_figures_and_keeps_names_as_text(browser, exact,
     assert page.locator("h1").inner_text() == "<img src=x>"
 
     own = result["datasets"][NAME]
-    assert page.locator("#comparison tbody tr").first.inner_text().split("\t")[:3] == [
+    assert page.locator("#comparison tbody tr").first.inner_text().split("\t")[:4] == [
         NAME,
+        str(own["examples"]["test"]),
         f"{100 * own['alone']['test']['macro_f1']:.2f}",
         f"{100 * own['test']['macro_f1']:.2f}",
     ]

@@ -30,7 +30,11 @@ def moments(secure, encoder, tmp_path_factory):
 
     config = {"mode": "secure", "encoder": str(encoder)}
     sites = Sites(apps={"films": tap}, names=[*SITES, "more-films"], config=lambda _: config)
-    serve(sites, secure, max_steps=1, out=tmp_path_factory.mktemp("run"))
+    first = serve(sites, secure, max_steps=1, out=tmp_path_factory.mktemp("run"))
+    config["encoder"] = str(first)  # Only a run that starts from a model asks for a comparison.
+    sites = Sites(apps={"films": tap}, config=lambda _: config)
+    later = {name: one for name, one in secure.items() if name not in ("encoder", "topics")}
+    serve(sites, later, start_from=first, max_steps=1, out=tmp_path_factory.mktemp("later"))
     return moments
 
 
@@ -105,6 +109,7 @@ def peers(count):
             "too few nodes",
         ),
         (kinds.SCORE, lambda _: {"split": "train"}, "`split`"),
+        (kinds.COMPARE_WEIGHTS, lambda _: {"split": "train"}, "`split`"),
         (kinds.PREPARE, lambda _: {"encoder": "../folder"}, "`encoder`"),
         (
             kinds.PREPARE,
