@@ -27,7 +27,7 @@ FEDERATIONS = (2, 4, len(DOMAINS))
 _FROM_A_CONFIG = {"preset", "out", "encoder", "topics", "device", "precision", "max_steps"}
 
 # benchmarks/tune_small_sites.py chose these for `quick`. What is not named is the preset's.
-_TUNED: dict[tuple[Task, Way], dict[str, Any]] = {}
+_TUNED: dict[tuple[Task, Way], dict[str, Any]] = {("polarity", "alone"): {"learning_rate": 2e-4}}
 
 
 class Variant(NamedTuple):
@@ -82,8 +82,11 @@ class Benchmark:
         return self.folder / "sites" / str(reviews) / domain
 
     def given(self, variant: Variant, group: Sequence[str], seed: int) -> dict[str, Any]:
-        """Return what one run is given. A site trains on all its reviews, and keeps the last epoch,
-        since fifteen dev reviews choose worse than settings that were tuned elsewhere."""
+        """Return what one run is given.
+
+        A site trains on all its reviews. Its settings were tuned elsewhere, so that no result
+        depends on the choice of fifteen dev reviews.
+        """
         given = dict(self.shared) | {"seed": seed, "dev_share": 0}
         given["data"] = [self.site_folder(domain, variant.reviews) for domain in group]
         if variant.way == "adapted":  # Its start decides the architecture.
