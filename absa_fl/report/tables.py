@@ -26,6 +26,7 @@ def scores(metrics: Metrics) -> TextTable:
     }
     if metrics.finds_aspects:
         del columns["test accuracy"]
+        columns["macro-F1"] = columns.pop("test macro-F1")  # So the table fits 80 columns.
         for kind in _MATCHES:
             matches = (getattr(one.test, kind, None) for one in results)
             columns[kind] = [one.f1 if one else None for one in matches]
