@@ -53,11 +53,11 @@ def with_provenance(bundle: ModelBundle, settings: Settings, federation: Federat
 
 
 def _base_encoder(bundle: ModelBundle, settings: Settings) -> BaseEncoder | None:
-    """Return the encoder that training first began from. A server keeps its paths to itself."""
-    model, base = settings.model, bundle.base_encoder
-    if not model.start_from:
-        base = BaseEncoder(name=model.encoder, revision=model.encoder_revision)
-    return None if base and settings.federation.deployed and base.is_folder else base
+    """Return the encoder that training first began from, if that is on the model hub."""
+    if settings.model.start_from:
+        return bundle.base_encoder
+    base = BaseEncoder(name=settings.model.encoder, revision=settings.model.encoder_revision)
+    return None if base.is_folder else base
 
 
 def hold_out_warnings(bundle: ModelBundle, settings: Settings, federation: Federation) -> list[str]:

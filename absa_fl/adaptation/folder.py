@@ -63,7 +63,8 @@ class AdaptFolder:
                 )
                 shutil.copyfile(file, target)
             copy = Path(scratch, "model")
-            if result.kept == "alone":  # Its run knows the encoder only as a folder of the cache.
+            # The run that trained alone knew the hub's encoder only as a folder of the cache.
+            if result.kept == "alone" and base_encoder and not base_encoder.is_folder:
                 Manifest.read(copy).model_copy(update={"base_encoder": base_encoder}).write(copy)
             self.result.unlink(missing_ok=True)
             if self.model.exists():

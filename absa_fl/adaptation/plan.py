@@ -12,6 +12,7 @@ from absa_fl.config.settings import OptimizerSettings, ScheduleSettings, Setting
 from absa_fl.config.settings_file import read_settings
 from absa_fl.errors import AbsaError
 from absa_fl.model.encoder import load_config, load_encoder, local_encoder
+from absa_fl.runs.folder import RunFolder
 from absa_fl.validation import key_of
 
 _TRAINING_KEYS = {
@@ -83,9 +84,15 @@ def _training_settings(config: Path | None) -> dict[str, Any]:
 
 
 def _base_of(folder: Path, manifest: Manifest) -> BaseEncoder | None:
-    """Return the recorded encoder. Without a record, the preset's is taken if it fits the model."""
-    if manifest.base_encoder or manifest.preset not in PRESETS:
+    """Return the encoder that the model or its run has recorded, or the preset's if that fits."""
+    if manifest.base_encoder:
         return manifest.base_encoder
+    if (run := RunFolder(folder.parent)).model == folder and run.settings.is_file():
+        stored = read_settings(run.settings)
+        if "encoder" in stored and not stored.get("start_from"):
+            return BaseEncoder(name=stored["encoder"], revision=stored.get("encoder_revision"))
+    if manifest.preset not in PRESETS:
+        return None
     name = PRESETS[manifest.preset]["encoder"]
     if not (place := local_encoder(name)):
         return None

@@ -35,7 +35,7 @@ class Extraction(BaseModel):
 class BaseEncoder(BaseModel):
     """The pretrained encoder that a model began from, which `adapt` needs to train alone."""
 
-    name: str = Field(min_length=1)  # On the model hub, or a folder of a simulation's machine.
+    name: str = Field(min_length=1)  # On the model hub, or a folder.
     revision: Revision | None
 
     @property
@@ -55,7 +55,7 @@ class Manifest(BaseModel):
     learnt_from: TrainingTexts | None = None
     hold_out: HoldOut = "by-count"  # How its training divided the files.
     extraction: Extraction | None = None  # It is None unless the model finds aspects.
-    base_encoder: BaseEncoder | None = None  # A server does not tell its nodes a folder's path.
+    base_encoder: BaseEncoder | None = None  # Never a folder, as a model holds no path.
     sha256: dict[_Inside, str]
 
     def write(self, folder: Path) -> None:

@@ -12,7 +12,7 @@ from absa_fl.errors import AbsaError, first_line
 def with_absolute_file(name: str) -> str:
     place, _, attribute = name.rpartition(":")
     if not place or not attribute:
-        raise ValueError("Input should look like my_code.py:MyName")
+        raise ValueError("Input should look like my_memory.py:MyMemory or my_rule.py:my_rule")
     return f"{Path(place).expanduser().resolve()}:{attribute}" if place.endswith(".py") else name
 
 

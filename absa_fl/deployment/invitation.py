@@ -42,7 +42,7 @@ def write_invitation(
     address: Address,
     authority: x509.Certificate,
     key: keys.PrivateKey | keys.PublicKey,
-    receive_only: bool,
+    receive_only: bool = False,
 ) -> str:
     """Write an invitation's folder, and return the node's public key."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import absa_fl
-from absa_fl.config.manifest import Manifest
 from absa_fl.config.resolve import from_run_config, resolve_settings
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.errors import AbsaError
@@ -78,8 +77,6 @@ def test_each_owner_is_told_and_one_that_was_away_is_left_out(reference, tmp_pat
     result = metrics(serve(sites, LATER, start_from=reference, out=tmp_path))
     assert ["earlier" in one for one in result["datasets"].values()] == [False, True, True]
     assert "films missed the comparison with the earlier model." in result["warnings"]
-    assert Manifest.read(reference / "model").base_encoder.is_folder
-    assert Manifest.read(tmp_path / "model").base_encoder is None
     assert capsys.readouterr().out.count("Against the earlier model: too few rows to tell") == 2
 
 

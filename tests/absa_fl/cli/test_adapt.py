@@ -80,8 +80,7 @@ def test_a_model_that_is_really_better_is_kept(folds, lexicon_run, thorough, tmp
     assert result["kept"] != "shared"
     assert result["scores"][result["kept"]] == max(result["scores"].values())
     assert absa_fl.load(tmp_path / "out").evaluate(file, split="test")["pairs"]["f1"] > 0.7
-    kept, shared = (Manifest.read(run / "model") for run in (tmp_path / "out", lexicon_run))
-    assert kept.base_encoder == shared.base_encoder
+    assert Manifest.read(tmp_path / "out/model").base_encoder is None  # That would be a path.
 
 
 def test_folds_on_a_file_that_the_model_has_learnt_are_warned_of(exact, tmp_path):
@@ -96,7 +95,6 @@ def test_folds_on_a_file_that_the_model_has_learnt_are_warned_of(exact, tmp_path
 
 def test_without_the_pretrained_encoder_the_rest_is_done(reference, encoder, brief, tmp_path):
     model = shutil.copytree(reference / "model", tmp_path / "model")
-    Manifest.read(model).model_copy(update={"base_encoder": None}).write(model)
     flags = "--data", FILMS, "--out", tmp_path / "out", "--overwrite", *brief
     result = json_of("adapt", model, *flags)
     assert (result["scores"]["alone"], result["verdict"]) == (None, "not compared")
