@@ -1,0 +1,1 @@
+"""`absa-fl insights`: what customers talk about, what is changing, and where."""

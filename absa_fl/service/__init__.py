@@ -1,0 +1,1 @@
+"""`absa-fl serve`: a model behind HTTP."""
