@@ -20,7 +20,7 @@ from absa_fl.data.example import POLARITIES
 from absa_fl.data.options import ReadOptions
 from absa_fl.data.source import REVIEWS, Source
 from absa_fl.labelling import selection
-from absa_fl.launch.trials import Trials, score
+from absa_fl.launch.trials import Trials, load_to_score, score
 from absa_fl.prediction.predictor import Predictor
 from absa_fl.reproduction.small_sites import sites
 from absa_fl.tasks.outcomes import Paired
@@ -61,7 +61,7 @@ def main() -> None:
             settings = adapting(arguments.model, given)
             outcomes[name] = trials.scored(f"{domain}, {name}", settings).only()
             print(f"{domain}, {name}: {len(reviews)} reviews, {sum(map(words, reviews)):,} words")
-        outcomes["no labels"] = score(arguments.model, settings).only()
+        outcomes["no labels"] = score(load_to_score(arguments.model, settings), settings).only()
         for name in ("no labels", "random", "as many words"):
             paired.setdefault(name, []).append(Paired.of(outcomes[name], outcomes["suggested"]))
 

@@ -50,8 +50,7 @@ class Evaluation:
 
     def drop_incomplete(self) -> None:
         """Forget the nodes that were away for a part of the split."""
-        every = np.arange(self._federation.count(self._split))
-        for node in self._federation.count_by_node(self._split, every) - self._examples:
+        for node in _incomplete(self._federation, self._split, self._examples):
             self._reported = {key: one for key, one in self._reported.items() if key.node != node}
             self._attention.pop(node, None)
 
@@ -120,11 +119,15 @@ class Pairing:
 
     def by_dataset(self) -> dict[str, Paired]:
         """Return the outcomes of the data sets whose nodes have answered for every example."""
-        federation = self._federation
-        every = np.arange(federation.count("test"))
-        away = federation.count_by_node("test", every) - self._examples
+        away = _incomplete(self._federation, "test", self._examples)
         return {
             name: Paired.join(parts)
             for name, parts in sorted(self._parts.items())
-            if federation.holders(name).isdisjoint(away)
+            if self._federation.holders(name).isdisjoint(away)
         }
+
+
+def _incomplete(federation: Federation, split: Split, answered: Counter[str]) -> list[str]:
+    """Return the nodes that have `answered` for fewer examples than they hold in `split`."""
+    every = np.arange(federation.count(split))
+    return list(federation.count_by_node(split, every) - answered)

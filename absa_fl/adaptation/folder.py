@@ -12,10 +12,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from absa_fl.adaptation.result import FORMAT_VERSION, Adaptation
-from absa_fl.config.manifest import MANIFEST, BaseEncoder, Manifest, model_files, model_folder
+from absa_fl.config.manifest import BaseEncoder, Manifest, model_files, model_folder
 from absa_fl.errors import AbsaError
 from absa_fl.runs import ownership
-from absa_fl.runs.folder import RunFolder
+from absa_fl.runs.folder import RunFolder, check_place
 from absa_fl.storage.outputs import check_apart, check_nameable
 from absa_fl.storage.versioned import write_json
 
@@ -31,11 +31,7 @@ class AdaptFolder:
 
     def check_free(self, inputs: Iterable[Path | None], overwrite: bool) -> None:
         """Refuse to replace an input, or anything that is not an earlier result of `adapt`."""
-        if self.path.exists() and not self.path.is_dir():
-            raise AbsaError(f"{self.path} is a file. Give --out a folder.")
-        for folder in (self.path, *self.path.absolute().parents):
-            if (folder / MANIFEST).is_file():
-                raise AbsaError(f"{folder} is a model, which this would break. Give another --out.")
+        check_place(self.path)
         check_apart([self.model, self.result, self.trials], inputs)
         finished = ownership.has_signature(self.result, _SIGNATURE)
         # A command that was killed before it wrote its result has left its trials.

@@ -58,7 +58,7 @@ def decide(
         verdict=joining.verdict if joining else "not compared",
         kept=max(better, key=lambda name: rivals[name].gain) if better else "shared",
         comparisons=comparisons,
-        details={name: one.scores(one.only()) for name, one in scored.items()},
+        details={name: one.scores() for name, one in scored.items()},
         model=model,
         warnings=warnings,
     )

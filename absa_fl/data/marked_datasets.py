@@ -1,6 +1,6 @@
 """The data sets of a run with `--find-aspects`, their splits, and each node's part of them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 
@@ -13,11 +13,12 @@ from absa_fl.data.datasets import (
     dataset_at,
     dealt,
     divided,
+    read_splits,
 )
 from absa_fl.data.example import Split
 from absa_fl.data.hold_out import group_by_text
 from absa_fl.data.marked_files import MarkedFile, read_marked
-from absa_fl.data.marked_text import MarkedText
+from absa_fl.data.marked_text import Labelled, MarkedText
 from absa_fl.data.options import ReadOptions
 from absa_fl.data.partition import Partition
 from absa_fl.data.pinned import SAMPLE, SPAN_BENCHMARKS, is_present
@@ -73,6 +74,13 @@ def read_marked_splits(dataset: DataSet, protect: Protect = dict) -> MarkedSplit
         opinions = {split: one.texts for split, one in zip(files, read, strict=True)}
         splits = span_benchmarks.joined(splits, opinions, dataset.dev_share)
     return divided(dataset, protect(splits))
+
+
+def read_for_task(
+    dataset: DataSet, find_aspects: bool, protect: Protect = dict
+) -> Mapping[Split, Sequence[Labelled]]:
+    """Return whole texts for a model that finds aspects, and otherwise examples."""
+    return (read_marked_splits if find_aspects else read_splits)(dataset, protect)
 
 
 def marked_part(

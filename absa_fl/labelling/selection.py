@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple
 
+from absa_fl.config.manifest import check_finds_aspects
 from absa_fl.data.aspects import Span
 from absa_fl.data.hold_out import sentence_key
 from absa_fl.data.reviews import Review
@@ -69,7 +70,7 @@ def among_reviews(predictor: "Predictor", reviews: Iterable[Row]) -> Iterator[Ca
     """Yield each readable review with the aspects that the model finds in it."""
     from absa_fl.prediction.finder import AspectFinder
 
-    threshold = AspectFinder(predictor.bundle).threshold
+    threshold = check_finds_aspects(predictor.bundle.extraction).threshold
     finder = AspectFinder(predictor.bundle, min(_FAINTEST, threshold))
     for result in finder.extract(map(Review, reviews)):
         row, marks, doubts = result.review.row, [], []

@@ -8,8 +8,9 @@ from absa_fl.adaptation.folder import AdaptFolder
 from absa_fl.adaptation.plan import Plan
 from absa_fl.adaptation.result import Adaptation, Candidate, decide
 from absa_fl.config.settings import Settings
-from absa_fl.launch.simulation import check_files
-from absa_fl.launch.trials import Trials, score
+from absa_fl.launch.simulation import check_files, check_folds
+from absa_fl.launch.trials import Trials, load_to_score, score
+from absa_fl.prediction.predictor import Predictor
 from absa_fl.runs.folder import input_files
 from absa_fl.runtime import events
 from absa_fl.tasks.outcomes import Scored, shares_right
@@ -29,16 +30,20 @@ def adapt(planned: Plan, folds: int | None, out: Path, overwrite: bool = False) 
     plans: dict[Candidate, Settings] = {"alone": planned.alone} if planned.alone else {}
     plans["adapted"] = planned.adapted
     folder.check_free([file for one in plans.values() for file in input_files(one)], overwrite)
-    check_files(planned.adapted, folds)
+    check_files(planned.adapted)
+    if folds:
+        check_folds(planned.adapted, folds)
     warnings = [] if planned.alone else [_without_alone(planned)]
-    if folds and _has_seen(shared, planned.adapted):
+    model = load_to_score(shared, planned.adapted)
+    if folds and _has_seen(model, planned.adapted):
         warnings.append(_SEEN)
     for warning in warnings:
         events.warn(warning)
 
     with folder.locked():
         trials, parts = Trials(folder.trials), planned.adapted.in_folds(folds)
-        scored: dict[Candidate, Scored] = {"shared": Scored.join([score(shared, p) for p in parts])}
+        scored: dict[Candidate, Scored] = {"shared": Scored.join([score(model, p) for p in parts])}
+        del model  # Training needs its memory.
         for name, settings in plans.items():
             if folds:
                 scored[name] = trials.cross_validated(_TITLES[name], settings, folds)
@@ -53,7 +58,7 @@ def adapt(planned: Plan, folds: int | None, out: Path, overwrite: bool = False) 
     return result
 
 
-def _has_seen(model: Path, settings: Settings) -> bool:
+def _has_seen(model: Predictor, settings: Settings) -> bool:
     """Return whether the model does better, beyond chance, on rows that a run would train on."""
     train, *held_out = (score(model, settings, split) for split in ("train", "dev", "test"))
     sides = shares_right(train.only()), shares_right(Scored.join(held_out).only())

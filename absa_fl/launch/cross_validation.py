@@ -14,7 +14,7 @@ from absa_fl.config.settings import (
 )
 from absa_fl.data.options import dataset_name
 from absa_fl.errors import Interrupted
-from absa_fl.launch.simulation import check_files, simulate
+from absa_fl.launch.simulation import check_folds, simulate
 from absa_fl.launch.trials import Trials
 from absa_fl.report.page import write_results
 from absa_fl.runs.events import FoldsFinished
@@ -37,8 +37,7 @@ def simulate_with_folds(settings: Settings, download: bool) -> Metrics:
     """Do as `simulate`, and then cross-validate if the settings ask for that."""
     folds = None if settings.datasets.fold else settings.datasets.folds
     if folds and not settings.output.resume:
-        with events.muted():  # The run gives the same warnings.
-            check_files(settings, folds)
+        check_folds(settings, folds)
     metrics = simulate(settings, download)
     done = [one.folds.folds if one.folds else None for one in metrics.datasets.values()]
     if not folds or set(done) == {folds}:
@@ -71,11 +70,11 @@ def _add_folds(metrics: Metrics, settings: Settings, folds: int, trials: Trials)
     together = trials.cross_validated("Training the federation", settings, folds)
     for name, outcomes in together.outcomes.items():
         result = CrossValidation(
-            folds=folds, test=together.scores(outcomes), alone=None, comparison=None
+            folds=folds, test=together.scores(name), alone=None, comparison=None
         )
         if len(together.outcomes) > 1:
             alone = trials.cross_validated(f"Training {name} alone", _alone(settings, name), folds)
-            result.alone = alone.scores(alone.only())
+            result.alone = alone.scores(name)
             result.comparison = compare(Paired.of(alone.only(), outcomes), metrics.polarities)
         metrics.datasets[name].folds = result
 

@@ -2,8 +2,8 @@
 
 from absa_fl.config.settings import Settings
 from absa_fl.data.check import missing_classes, single_targets, unknown_labels
-from absa_fl.data.datasets import DataSet, read_splits
-from absa_fl.data.marked_datasets import read_marked_splits
+from absa_fl.data.datasets import DataSet
+from absa_fl.data.marked_datasets import read_for_task
 from absa_fl.data.marked_text import polarity_examples
 from absa_fl.data.pinned import pinned_files
 from absa_fl.privacy.redaction import read_terms
@@ -44,7 +44,7 @@ def fetch_data(benchmarks: bool, spans: bool = False) -> None:
     fetch(files + pinned_files("topic_corpus"), data_folder(), download_host())
 
 
-def check_files(settings: Settings, folds: int | None = None) -> None:
+def check_files(settings: Settings) -> None:
     """Find faults in the files now. Nodes would find them later, and may not quote the files."""
     if settings.protection.redact_terms:
         read_terms(settings.protection.redact_terms)
@@ -52,13 +52,16 @@ def check_files(settings: Settings, folds: int | None = None) -> None:
         for dataset in datasets_of(settings).datasets:
             for warning in _warnings(dataset, settings.model.find_aspects):
                 events.warn(warning)
-    read = read_marked_splits if settings.model.find_aspects else read_splits
-    for dataset in datasets_of(settings.in_folds(folds)[0]).datasets if folds else ():
-        read(dataset)  # That refuses a file with too few texts for the folds.
+
+
+def check_folds(settings: Settings, folds: int) -> None:
+    """Refuse a file with too few texts for so many folds."""
+    for dataset in datasets_of(settings.in_folds(folds)[0]).datasets:
+        read_for_task(dataset, settings.model.find_aspects)
 
 
 def _warnings(dataset: DataSet, find_aspects: bool) -> list[str]:
-    if not find_aspects:
-        return unknown_labels(dataset) + missing_classes(dataset.name, read_splits(dataset))
-    splits = {name: polarity_examples(held) for name, held in read_marked_splits(dataset).items()}
-    return unknown_labels(dataset) + missing_classes(dataset.name, splits) + single_targets(dataset)
+    rows = read_for_task(dataset, find_aspects)
+    splits = {name: polarity_examples(held) for name, held in rows.items()}
+    warnings = unknown_labels(dataset) + missing_classes(dataset.name, splits)
+    return warnings + single_targets(dataset) if find_aspects else warnings

@@ -17,10 +17,8 @@ from absa_fl.config.memory_class import class_of
 from absa_fl.config.own_code import source_file
 from absa_fl.config.resolve import FREE_ON_RESUME, resolve_settings
 from absa_fl.config.settings import Settings
-from absa_fl.data.datasets import read_splits
 from absa_fl.data.example import Split
-from absa_fl.data.marked_datasets import read_marked_splits
-from absa_fl.data.marked_text import Labelled
+from absa_fl.data.marked_datasets import read_for_task
 from absa_fl.errors import Interrupted
 from absa_fl.launch.simulation import simulate
 from absa_fl.prediction.outcomes import outcomes_of
@@ -51,7 +49,7 @@ class Trials:
         run = self._run_folder(settings)
         file = run.with_suffix(".safetensors")
         if not file.exists():
-            result = score(self.model(title, settings), settings)
+            result = score(load_to_score(self.model(title, settings), settings), settings)
             about = {"title": title, "datasets": [*result.outcomes], "threshold": result.threshold}
             arrays = {str(index): one for index, one in enumerate(result.outcomes.values())}
             _FORMAT.write(file, about, arrays)
@@ -109,19 +107,22 @@ class Trials:
         return self.folder.absolute() / name
 
 
-def score(model: Path, settings: Settings, split: Split = "test") -> Scored:
-    """Score the `model` on the rows that a run with these settings has in `split`.
+def load_to_score(model: Path, settings: Settings) -> Predictor:
+    """Load a model in fp32, so that models that were trained differently are scored alike."""
+    memory_class = class_of(settings.model.memory_class)
+    return Predictor.load(model, settings.hardware.device, "fp32", memory_class)
+
+
+def score(predictor: Predictor, settings: Settings, split: Split = "test") -> Scored:
+    """Score a model on the rows that a run with these settings has in `split`.
 
     The text is redacted as in the run, since that decides its split. The labels are the true ones.
     """
     chosen = settings.protection.model_copy(update={"label_epsilon": None})
     protect = protection(NodeOptions(mode="split", **vars(chosen)), bytes)
-    read = read_marked_splits if settings.model.find_aspects else read_splits
-    memory_class = class_of(settings.model.memory_class)
-    predictor = Predictor.load(model, settings.hardware.device, "fp32", memory_class)
     outcomes = {}
     for dataset in datasets_of(settings).datasets:
-        rows: list[Labelled] = [*read(dataset, protect)[split]]
+        rows = read_for_task(dataset, settings.model.find_aspects, protect)[split]
         outcomes[dataset.name] = outcomes_of(predictor, rows)
     extraction = predictor.bundle.extraction
     return Scored(outcomes, extraction.threshold if extraction else None)

@@ -130,6 +130,12 @@ def place(model: AspectClassifier, device: torch.device, precision: Precision) -
         onednn.use_onednn(model.encoder)
 
 
+def place_as_trained(model: AspectClassifier, device: torch.device, precision: Precision) -> None:
+    """Place a stored model so that it gives, to the last digit, the answers of its own run."""
+    copy_weights_into_memory(model.encoder)
+    place(model, device, precision)
+
+
 def avoid_fragile_kernels() -> None:
     """Switch off two kinds of CUDA kernel for this process. torch's usual ones take their place."""
     # torch compiles some products with Triton on first use, which needs a C compiler and Python.h.

@@ -45,10 +45,9 @@ def section(
     model: str,
     comparisons: Mapping[str, Comparison],
     how: str,
-    first_column: str = "data set",
 ) -> Section:
     """Tabulate `comparisons`, whose two scores get the headings `baseline` and `model`."""
-    header = [first_column, "rows", baseline, model, "gain", "margin", "verdict"]
+    header = ["data set", "rows", baseline, model, "gain", "margin", "verdict"]
     rows = [
         [
             *(name, f"{one.rows:,}", points(one.baseline), points(one.score)),

@@ -12,7 +12,7 @@ from absa_fl.data.datasets import node_part
 from absa_fl.data.example import Example
 from absa_fl.errors import AbsaError
 from absa_fl.model.bundle import ModelBundle
-from absa_fl.model.hardware import choose_device, copy_weights_into_memory, place
+from absa_fl.model.hardware import choose_device, place_as_trained
 from absa_fl.runs.datasets import benchmarks
 from absa_fl.runs.folder import RunFolder
 from absa_fl.runs.schema import Metrics
@@ -51,9 +51,8 @@ def predictions(settings: Settings, tests: Tests) -> Polarities:
 def _predict(folder: RunFolder, settings: Settings, tests: Tests) -> _Stored:
     """Predict in the run's own precision and batches, so that they add up to its scores."""
     bundle = ModelBundle.load(folder.model, class_of(settings.model.memory_class))
-    copy_weights_into_memory(bundle.classifier.encoder)
-    precision = Metrics.read(folder.metrics).training.precision
-    place(bundle.classifier, choose_device(settings.hardware.device), cast(Precision, precision))
+    precision = cast(Precision, Metrics.read(folder.metrics).training.precision)
+    place_as_trained(bundle.classifier, choose_device(settings.hardware.device), precision)
     events.info(f"Pairing the test predictions of {folder.path.name}")
     inputs = bundle.featurizer().encode([example for one in tests.values() for example in one])
     ends = np.cumsum([len(one) for one in tests.values()])

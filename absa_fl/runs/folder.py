@@ -41,16 +41,10 @@ class RunFolder:
 
     def check_free(self, settings: Settings) -> None:
         """Refuse a run that would destroy one of its inputs, a user's file, or an earlier run."""
-        if self.path.exists() and not self.path.is_dir():
-            raise AbsaError(f"{self.path} is a file. Give --out a folder.")
-        if settings.output.resume:
+        if settings.output.resume and self.path.is_dir():
             finished = self.metrics.exists()
             return self._refuse_foreign([self.report] if finished else [self.report, self.model])
-        for folder in (self.path, *self.path.parents):
-            if (folder / MANIFEST).is_file() and (folder / HEAD).is_file():
-                raise AbsaError(
-                    f"{folder} is a model, which a run would break. Give another --out."
-                )
+        check_place(self.path)
         if Path(settings.model.encoder).is_dir() and lies_in(
             Path(settings.model.encoder), self.model
         ):
@@ -171,6 +165,15 @@ class RunFolder:
             self.nodes: ownership.NODES,
         }
         return [] if ownership.has_signature(part, signatures[part]) else [part]
+
+
+def check_place(out: Path) -> None:
+    """Refuse to put a folder of results in the place of a file, or inside a model."""
+    if out.exists() and not out.is_dir():
+        raise AbsaError(f"{out} is a file. Give --out a folder.")
+    for folder in (out, *out.parents, *out.absolute().parents):
+        if (folder / MANIFEST).is_file() and (folder / HEAD).is_file():
+            raise AbsaError(f"{folder} is a model, which this would break. Give another --out.")
 
 
 def input_files(settings: Settings) -> list[Path | None]:

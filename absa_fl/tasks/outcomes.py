@@ -97,7 +97,9 @@ class Scored:
         (outcomes,) = self.outcomes.values()
         return outcomes
 
-    def scores(self, outcomes: Floats) -> Scores:
+    def scores(self, dataset: str | None = None) -> Scores:
+        """Return the scores on one data set, which need not be named if it is the only one."""
+        outcomes = self.only() if dataset is None else self.outcomes[dataset]
         return scores_of(outcomes.sum(axis=0), self.threshold)
 
 

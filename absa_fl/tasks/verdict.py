@@ -24,7 +24,7 @@ Verdict = Literal["better", "worse", "about the same", "too few rows to tell"]
 Measure = Literal["macro-F1", "pair F1"]
 
 FEWEST_TEXTS = 30  # With fewer, one odd text can move a score by many points.
-SMALL_GAIN = 0.02  # Models that are within this, margin and all, are about the same.
+SMALL_GAIN = 0.02  # A gain within a margin of at most this makes two models about the same.
 _LARGE_GAIN = 0.05  # A larger gain on few rows is mostly luck, so no plan relies on it.
 _SWAPS = 2000
 _ROUNDING = 1e-9

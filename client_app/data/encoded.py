@@ -47,7 +47,7 @@ class EncodedSplit:
     labels: Ints  # [U] as the server may learn them
     true_labels: Ints  # [U]
     owners: Ints  # [B] each example's data set, as an index into the node's own
-    texts: Ints  # [B] the number of each example's text
+    texts: Ints  # [B] the number of each example's text. Only the test split has them.
     datasets: int
     noise_rate: float  # The rate of the noise in `labels`.
     gold: GoldSpans | None = None  # It is None unless the task finds aspects.
@@ -123,7 +123,7 @@ def encode_shard(
             "labels": labels.astype(np.int16),
             "true_labels": true.astype(np.int16),
             "owners": np.repeat(np.arange(len(sizes), dtype=np.int32), sizes),
-            "texts": text_numbers(examples),
+            "texts": text_numbers(examples if split == "test" else ()),
         }
         state[split] = records.to_record({"datasets": len(sizes), "noise_rate": noise_rate}, arrays)
     state["encoded"] = ConfigRecord({"key": key})

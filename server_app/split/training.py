@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import NamedTuple, cast
 
 import numpy as np
-from numpy.typing import NDArray
 
 from absa_fl.arrays import Floats
 from absa_fl.config.choices import Precision
@@ -14,7 +13,7 @@ from absa_fl.config.settings import Settings
 from absa_fl.data.example import Split
 from absa_fl.features.inputs import Inputs
 from absa_fl.model.bundle import ModelBundle
-from absa_fl.model.hardware import copy_weights_into_memory, place
+from absa_fl.model.hardware import place_as_trained
 from absa_fl.protocol import kinds
 from absa_fl.runtime import events
 from absa_fl.runtime.events import Event, Progress
@@ -39,7 +38,6 @@ _SCORED_AT_ONCE = 8192  # Examples in memory at a time.
 
 class _Inferred(NamedTuple):
     request: BatchRequest  # With the model's output.
-    main_units: NDArray[np.bool_]  # [U]
     attention: Floats | None  # [U, topics]
     inputs: Inputs
 
@@ -92,12 +90,12 @@ class SplitTraining(Training):
         """Pair the model in `folder`, as the baseline, with the present weights."""
         settings, model = self._settings, self._trainer.model
         other = ModelBundle.load(folder, class_of(settings.model.memory_class), task=model.task)
-        copy_weights_into_memory(other.classifier.encoder)
-        place(other.classifier, model.device, cast(Precision, settings.hardware.precision))
+        precision = cast(Precision, settings.hardware.precision)
+        place_as_trained(other.classifier, model.device, precision)
         pairing = Pairing(self.federation)
         thresholds = np.array([threshold, self.state.history.threshold])
         with events.stage("Comparing"):
-            for request, _, _, inputs in self._infer("test", Progress):
+            for request, _, inputs in self._infer("test", Progress):
                 (logits, _), found = other.classifier.assess(inputs, lambda _: self.pause())
                 baseline = request._replace(logits=logits, found=found)
                 exchange = self._strategy.exchange(kinds.COMPARE, request)
@@ -110,26 +108,25 @@ class SplitTraining(Training):
         losses, units, answered = np.zeros_like(TEMPERATURES), 0, False
         with events.stage("Calibrating"):
             while not answered:  # It starts again if every node that sent inputs has then left.
-                for request, main, _, _ in self._infer("dev", Progress):
-                    exchange = self._strategy.exchange(
-                        kinds.CALIBRATE, request._replace(found=None)
-                    )
+                for request, _, inputs in self._infer("dev", Progress):
+                    only_logits = request._replace(found=None)
+                    exchange = self._strategy.exchange(kinds.CALIBRATE, only_logits)
                     for node, summed in exchange.calibration_losses().items():
                         losses, answered = losses + summed, True
-                        units += int(main[exchange.units_of(node)].sum())
+                        units += int(inputs.main_units[exchange.units_of(node)].sum())
         return calibration.fit(losses, max(units, 1))
 
     def _score(self, split: Split, progress: Callable[[int, int], Event]) -> Evaluation:
         evaluation = self.new_evaluation(split)
         while not evaluation.is_done:  # It starts again if no node stayed from first to last.
             evaluation = self.new_evaluation(split)
-            for request, main, attention, _ in self._infer(split, progress):
+            for request, attention, inputs in self._infer(split, progress):
                 shares = self.federation.locate(split, request.loss_examples)
                 for node, statistics in self._strategy.evaluate(request).items():
                     evaluation.add(node, statistics, len(shares[node].rows))
                     if attention is not None:
                         units = request.units_at(shares[node].places)
-                        evaluation.add_attention(node, attention[units[main[units]]])
+                        evaluation.add_attention(node, attention[units[inputs.main_units[units]]])
             evaluation.drop_incomplete()
         return evaluation
 
@@ -150,4 +147,4 @@ class SplitTraining(Training):
             (logits, attention), found = self._trainer.model.assess(inputs, after_batch)
             self._trainer.require_finite(logits)
             request = BatchRequest(split, examples, logits, inputs.unit_counts, found=found)
-            yield _Inferred(request, inputs.main_units, attention, inputs)
+            yield _Inferred(request, attention, inputs)

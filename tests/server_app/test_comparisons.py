@@ -7,7 +7,7 @@ import absa_fl
 from absa_fl.config.resolve import from_run_config, resolve_settings
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.errors import AbsaError
-from absa_fl.launch.trials import score
+from absa_fl.launch.trials import load_to_score, score
 from absa_fl.protocol import kinds, records
 from absa_fl.runs.events import StepFinished
 from absa_fl.runtime import events, interrupt
@@ -28,7 +28,9 @@ SECURE = {"mode": "secure", "rank": 2}
 def paired_by_an_owner(baseline, run):
     """What someone with both models and all files would find."""
     settings = resolve_settings({"out": run, "resume": True})
-    first, second = (score(model, settings).outcomes for model in (baseline, run))
+    first, second = (
+        score(load_to_score(model, settings), settings).outcomes for model in (baseline, run)
+    )
     classes = metrics(run)["polarities"]
     return {name: compare(Paired.of(first[name], second[name]), classes) for name in first}
 
@@ -115,7 +117,9 @@ def test_alone_is_paired_with_the_federation_and_gets_enough_steps(finding, tmp_
     given |= {"min_steps": 200, "batch_size": 32}
     alone = simulate(given, data=files[:1], out=tmp_path / "alone")
     settings = resolve_settings({"out": alone, "resume": True})
-    paired = Paired.of(*(score(model, settings).only() for model in (alone, run)))
+    paired = Paired.of(
+        *(score(load_to_score(model, settings), settings).only() for model in (alone, run))
+    )
     found = metrics(run)["datasets"]["films"]["alone"]
     assert found["comparison"] == compare(paired, SITES).to_json()
     assert found["margin"] == found["comparison"]["margin"]

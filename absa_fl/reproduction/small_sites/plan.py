@@ -96,8 +96,8 @@ class Benchmark:
             given["mode"] = "secure"
         if variant.way == "no memory":
             given |= {"memory": "off", "topics": None}
-        way = "split" if variant.way == "no memory" else variant.way
-        return given | (_TUNED.get((variant.task, way), {}) if given["preset"] == "quick" else {})
+        tuned = _TUNED.get((variant.task, variant.way), {})
+        return given | tuned if given["preset"] == "quick" else given
 
     def settings(self, variant: Variant, group: Sequence[str], seed: int) -> Settings:
         """Return a run's settings. Small federations get as many steps as a site alone."""

@@ -38,7 +38,6 @@ def own_reviews(domain: str, reviews: int) -> list[str]:
     return reviews_of(domain, "train" if has_train_file(domain) else "dev")[:reviews]
 
 
-def write_site(folder: Path, train: Sequence[str], test: Sequence[str]) -> Path:
+def write_site(folder: Path, train: Sequence[str], test: Sequence[str]) -> None:
     for name, lines in (("train.txt", train), ("test.txt", test)):
         write_text(folder / name, "".join(f"{line}\n" for line in lines))
-    return folder
