@@ -126,7 +126,8 @@ def _nested(place: int, record: Mapping[Any, Any], options: ReadOptions) -> list
     if not lists:
         return []
     rows = list(record_rows([record], options, PAIRS)) if any(lists) else []
-    return [replace(row, line=place) for row in rows or record_rows([record], options, REVIEWS)]
+    rows = rows or list(record_rows([record], options, REVIEWS))
+    return [replace(row, line=place, row=place - 1) for row in rows]
 
 
 def _with_aspect(text: Row, aspect: object) -> Row:

@@ -2,9 +2,11 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from pydantic import JsonValue
 
 from absa_fl.data import aspects
 from absa_fl.data.example import Mention
@@ -41,7 +43,8 @@ class LocatedMention(NamedTuple):
 class Row:
     """The cells as written. `fault` says why the format could make nothing of them.
 
-    `note` says what was doubtful in reading them.
+    `note` says what was doubtful in reading them. `row` counts the input's data rows from 0, as
+    pandas does. Without one, the input is a list, and `line` is the item's place in it, from 1.
     """
 
     line: int
@@ -53,6 +56,12 @@ class Row:
     id: str = ""
     fault: str = ""
     note: str = ""
+    row: int = -1
+    columns: Mapping[str, JsonValue] = field(default_factory=dict, hash=False)  # Its other cells.
+
+    def __post_init__(self) -> None:
+        if self.row < 0:
+            object.__setattr__(self, "row", self.line - 1)
 
     def unusable(self, needs_aspect: bool = True) -> str:
         """Return the reason why this row cannot be used, if there is one."""

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import islice
+from itertools import groupby, islice
 from pathlib import Path
 from typing import TextIO
 
@@ -77,7 +77,7 @@ class Source:
 
     def texts(self) -> Iterator[AnnotatedText]:
         """Yield each text with its mentions. A table repeats a text for each of its rows."""
-        texts = self._record_texts if self.format in _NOUNS else self._line_texts()
+        texts = self._record_texts if self.format in _NOUNS else _numbered(self._line_texts())
         return _within_limits(texts, f"{self.file}: line")
 
     def _recognise(self, head: list[str]) -> str:
@@ -175,6 +175,12 @@ def record_rows(
     return _rows(record_texts(items, options, needs), needs)
 
 
+def _numbered(texts: Iterable[AnnotatedText]) -> Iterator[AnnotatedText]:
+    """Number the texts of a format that has no records. Those of one line are one row."""
+    for row, (_, of_line) in enumerate(groupby(texts, lambda text: text.line)):
+        yield from (text._replace(row=row) for text in of_line)
+
+
 def _within_limits(texts: Iterable[AnnotatedText], place: str) -> Iterator[AnnotatedText]:
     for text in texts:
         if len(text.text) > MAX_TEXT_CHARACTERS:
@@ -194,7 +200,7 @@ def distinct_reviews(texts: Iterable[AnnotatedText]) -> Iterator[tuple[Row, Reco
     for text in texts:
         if text.text != previous or not any(one.aspect for one in text.mentions):
             line = text.mentions[0].line if text.mentions else text.line
-            yield Row(line, text.text, id=text.id, fault=text.fault), text.record
+            yield Row(line, text.text, id=text.id, fault=text.fault, row=text.row), text.record
         previous = text.text
 
 

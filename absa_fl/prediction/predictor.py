@@ -83,7 +83,7 @@ class Predictor:
             probabilities, attention = self._infer(mentions)
             scored = enumerate(self._task.decode(probabilities))
             for row, question in zip(chunk, asked, strict=True):
-                given = row.line, row.id, row.text, row.aspect.strip()
+                given = row.line, row.row, row.id, row.text, row.aspect.strip(), row.columns
                 if isinstance(question, str):
                     yield Prediction(*given, skipped=question)
                     continue

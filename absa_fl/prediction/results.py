@@ -1,8 +1,10 @@
 """What a model says about a user's rows. docs/prediction.md explains the keys of their JSON."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
+
+from pydantic import JsonValue
 
 from absa_fl.data.aspects import Span
 from absa_fl.data.reviews import Review
@@ -44,9 +46,11 @@ class Prediction:
     """The result for one row. If the row was `skipped`, that says why, and it has no decision."""
 
     line: int
+    row: int
     id: str
     text: str
     aspect: str
+    columns: Mapping[str, JsonValue]  # The row's other cells.
     start: int | None = None
     decision: Decision | None = None
     skipped: str = ""
@@ -57,12 +61,14 @@ class Prediction:
         polarity, probabilities = self.decision or (None, None)
         return {
             "line": self.line,
+            "row": self.row,
             **({"id": self.id} if self.id else {}),
             "text": self.text,
             "aspect": self.aspect,
             "start": self.start,
             "polarity": polarity,
             "probabilities": probabilities,
+            **({"columns": self.columns} if self.columns else {}),
             **({"skipped": self.skipped} if self.skipped else {}),
             **({"note": self.note} if self.note else {}),
             **(asdict(self.explanation) if self.explanation else {}),
@@ -117,6 +123,7 @@ class ExtractedText:
         row, columns = self.review.row, self.review.columns
         return {
             "line": row.line,
+            "row": row.row,
             **({"id": row.id} if row.id else {}),
             "text": row.text,
             "aspects": [one.to_json(row.text) for one in self.aspects],

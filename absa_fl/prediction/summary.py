@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from absa_fl.data.aspects import occurrences
@@ -53,7 +54,7 @@ class AspectSummary:
             self._reviews_with.update({name for _, _, name in found})
             for start, end, name in found:
                 term = review.text[start:end]
-                row = Row(review.line, review.text, term, start=str(start), id=review.id)
+                row = replace(review, aspect=term, start=str(start), ordinal="", note="", fault="")
                 yield FoundMention(name, row)
 
     def count(self, prediction: Prediction) -> None:

@@ -36,8 +36,9 @@ class RecordTexts:
     def __iter__(self) -> Iterator[AnnotatedText]:
         records = self._records() if self._settled else self._settle()
         self._settled = True
-        for record in records:
-            yield from self._reader.texts(record)
+        for row, record in enumerate(records):
+            for text in self._reader.texts(record):
+                yield text._replace(row=row)
 
     def _settle(self) -> Iterable[Record]:
         """Choose the reader, and return the records from their start."""
