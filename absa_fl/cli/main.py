@@ -18,6 +18,7 @@ from absa_fl.cli.extract import extract
 from absa_fl.cli.node import node
 from absa_fl.cli.predict import predict
 from absa_fl.cli.reproduce import reproduce
+from absa_fl.cli.serve import serve
 from absa_fl.cli.server import server
 from absa_fl.cli.simulate import simulate
 from absa_fl.errors import USER_FAULTS, Interrupted, explain
@@ -39,6 +40,7 @@ app.command()(adapt)
 app.command()(audit)
 app.command()(extract)
 app.command()(predict)
+app.command()(serve)
 app.command()(evaluate)
 app.command()(export)
 app.command()(reproduce)

@@ -1,0 +1,121 @@
+"""The service's routes."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+
+from fastapi import FastAPI, Request, Response
+from fastapi.responses import JSONResponse, PlainTextResponse
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from starlette.routing import Route
+
+from absa_fl._version import __version__
+from absa_fl.config.manifest import check_finds_aspects
+from absa_fl.errors import AbsaError
+from absa_fl.service import openapi
+from absa_fl.service.access import Access
+from absa_fl.service.batcher import Batcher
+from absa_fl.service.bodies import BodyReader
+from absa_fl.service.limits import Limits
+from absa_fl.service.metrics import Metrics
+from absa_fl.service.middleware import Guard
+from absa_fl.service.page import page_routes
+from absa_fl.service.refusal import Refusal, client_left
+from absa_fl.service.requests import AnyRequest, ExtractRequest, PredictRequest, parse
+from absa_fl.service.responses import ExtractResponse, Health, PredictResponse
+from absa_fl.service.served_model import PROBE, Item, Result, ServedModel, result_characters
+
+
+def create_app(model: ServedModel, access: Access, limits: Limits) -> FastAPI:
+    metrics, bodies = Metrics(), BodyReader(limits)
+    batcher, finds_aspects = Batcher(model.answer, limits, metrics), bool(model.extraction)
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        async with batcher.running():
+            yield
+
+    app = FastAPI(
+        title="absa-fl",
+        summary="Aspect-based sentiment analysis.",
+        version=__version__,
+        lifespan=lifespan,
+        docs_url=None,  # These two pages load their scripts from other hosts.
+        redoc_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+    )
+
+    async def answer(request: Request, kind: type[AnyRequest]) -> Response:
+        batcher.queue.check_room()  # Under overload, a refusal should cost next to nothing.
+        items = parse(await bodies.read(request), kind).items()
+        results = await _unless_client_leaves(request, batcher, items)
+        if sum(map(result_characters, results)) > limits.result_characters:
+            raise Refusal(
+                413,
+                f"The results would have over {limits.result_characters:,} characters, as each "
+                "aspect repeats its sentence. Send fewer texts, or divide very long sentences.",
+            )
+        return JSONResponse({"results": [result.to_json() for result in results]})
+
+    @app.post(
+        "/predict",
+        response_model=PredictResponse,
+        responses=openapi.REFUSALS,
+        openapi_extra=openapi.takes(PredictRequest),
+    )
+    async def predict(request: Request) -> Response:
+        """Judge the polarity of each input's aspect. There is one result for each, in order."""
+        return await answer(request, PredictRequest)
+
+    @app.post(
+        "/extract",
+        response_model=ExtractResponse,
+        responses=openapi.REFUSALS | openapi.CANNOT_FIND,
+        openapi_extra=openapi.takes(ExtractRequest),
+    )
+    async def extract(request: Request) -> Response:
+        """Find each text's aspects, with their polarities and opinion words."""
+        try:
+            check_finds_aspects(model.extraction)
+        except AbsaError as error:
+            raise Refusal(409, f"{error} Or name them in a request to /predict.") from None
+        return await answer(request, ExtractRequest)
+
+    @app.head("/health", include_in_schema=False)
+    @app.get("/health", responses=openapi.UNHEALTHY)
+    async def health() -> Health:
+        """Say whether the model works. A full queue is no fault."""
+        if batcher.failed:  # One request may have been the cause, or a device that is now lost.
+            try:
+                await batcher.results([PROBE])
+            except Refusal:
+                raise Refusal(503, "The model fails. The service's log has the cause.") from None
+        return Health(status="ok", finds_aspects=finds_aspects)
+
+    @app.get("/metrics", name="metrics", response_class=PlainTextResponse)
+    async def prometheus_metrics() -> Response:
+        """Give the metrics in Prometheus's text format."""
+        return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+    app.router.routes.extend(page_routes(finds_aspects, bool(access.token)))
+    paths = {route.path for route in app.routes if isinstance(route, Route)}
+    app.add_middleware(Guard, access, metrics, paths)
+    openapi.complete(app, bool(access.token))
+    return app
+
+
+async def _unless_client_leaves(
+    request: Request, batcher: Batcher, items: Sequence[Item]
+) -> list[Result]:
+    """Return the items' results. If their client leaves first, the model is spared the rest."""
+    results = asyncio.create_task(batcher.results(items))
+    leaving = asyncio.ensure_future(request.receive())  # After the body, only that can come.
+    try:
+        await asyncio.wait([results, leaving], return_when=asyncio.FIRST_COMPLETED)
+        if not results.done():
+            raise client_left()
+        return results.result()
+    finally:
+        results.cancel()
+        leaving.cancel()
