@@ -15,6 +15,7 @@ from absa_fl.cli.doctor import doctor
 from absa_fl.cli.evaluate import evaluate
 from absa_fl.cli.export import export
 from absa_fl.cli.extract import extract
+from absa_fl.cli.insights import insights
 from absa_fl.cli.node import node
 from absa_fl.cli.predict import predict
 from absa_fl.cli.reproduce import reproduce
@@ -41,6 +42,7 @@ app.command()(audit)
 app.command()(extract)
 app.command()(predict)
 app.command()(serve)
+app.command()(insights)
 app.command()(evaluate)
 app.command()(export)
 app.command()(reproduce)

@@ -1,0 +1,191 @@
+"""From judged mentions to themes, findings and the result."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from absa_fl.arrays import Ints
+from absa_fl.data.example import POLARITIES, Mention
+from absa_fl.data.labelled import count_lines
+from absa_fl.insights import highlights
+from absa_fl.insights.collection import NO_GROUP, Collection
+from absa_fl.insights.findings import Finding, find
+from absa_fl.insights.grouping import Embed, group_terms
+from absa_fl.insights.highlights import Phrase
+from absa_fl.insights.mentions import JudgedMention
+from absa_fl.insights.result import (
+    FORMAT_VERSION,
+    Change,
+    CountedPhrase,
+    Insights,
+    Period,
+    Quote,
+    Sentiment,
+    ThemeResult,
+)
+from absa_fl.insights.spelling import term_key
+from absa_fl.insights.theme_file import ThemeRules
+from absa_fl.insights.themes import NEGATIVE, POSITIVE, Theme, Themes, sort_into_themes
+
+_NAMED_TERMS = 10
+
+
+@dataclass(frozen=True)
+class Highlights:
+    """What a page quotes of one theme. Each holds the positive ones, and then the negative."""
+
+    phrases: tuple[list[Phrase], list[Phrase]]
+    quotes: list[JudgedMention]
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """The result, and what ties each of its figures to the reviews behind it."""
+
+    result: Insights
+    collection: Collection
+    themes: list[Theme]
+    highlights: list[Highlights]
+    tallies: Ints  # [themes, groups, periods + 1, 3]
+    findings: list[Finding]
+
+
+def find_themes(
+    collection: Collection, mentions: Sequence[JudgedMention], embed: Embed, rules: ThemeRules
+) -> Themes:
+    """Group the terms that a model has found."""
+    uses = (
+        Mention(
+            collection.rows[one.review].text[slice(*one.sentence)],
+            one.term,
+            one.span[0] - one.sentence[0],
+        )
+        for one in mentions
+    )
+    return sort_into_themes(mentions, group_terms(uses, embed), rules)
+
+
+def unused_terms(rules: ThemeRules, mentions: Sequence[JudgedMention]) -> list[str]:
+    """Warn of the terms in the user's file that no review has, as they may be mistyped."""
+    mentioned = {term_key(one.term) for one in mentions}
+    unused = [term for term in rules.terms if term_key(term) not in mentioned]
+    listed = ", ".join(map(repr, unused[:_NAMED_TERMS])) + ", ..." * (len(unused) > _NAMED_TERMS)
+    return [f"No review has these terms of --themes as an aspect: {listed}."] if unused else []
+
+
+def tally(collection: Collection, themes: Sequence[Theme]) -> Ints:
+    """Count the reviews by theme, group, period and polarity."""
+    shape = len(themes), max(len(collection.groups), 1), len(collection.periods) + 1, 3
+    tallies = np.zeros(shape, dtype=np.int64)
+    for own, theme in zip(tallies, themes, strict=True):
+        reviews = [one.review for one in theme.stances]
+        polarities = np.array([one.polarity for one in theme.stances], dtype=np.int64)
+        np.add.at(own, (collection.group_of[reviews], collection.period_of[reviews], polarities), 1)
+    return tallies
+
+
+def analyse(collection: Collection, themes: Themes, warnings: Sequence[str] = ()) -> Analysis:
+    rows, shown, periods = collection.rows, themes.shown, collection.periods
+    tallies = tally(collection, shown)
+    findings = find(tallies)
+    chosen = [_highlights(theme, collection) for theme in shown]
+    in_group = np.bincount(collection.group_of, minlength=len(collection.groups)).tolist()
+    in_period = np.bincount(collection.period_of, minlength=len(periods)).tolist()
+    result = Insights(
+        version=FORMAT_VERSION,
+        reviews=len(rows),
+        changes=[_change(one, shown, collection) for one in findings],
+        themes=[_theme(*parts, collection) for parts in zip(shown, tallies, chosen, strict=True)],
+        themes_left_out=themes.left_out,
+        without_theme=len(rows) - len({one.review for theme in shown for one in theme.stances}),
+        by=collection.request.by,
+        groups=dict(zip(collection.groups, in_group, strict=False)),
+        date=collection.request.date,
+        unit=periods.unit if periods else None,
+        periods=[
+            Period(name=name, start=start.isoformat(), reviews=count)
+            for name, start, count in zip(periods.names, periods.starts, in_period, strict=False)
+        ],
+        skipped=count_lines([collection.skipped]),
+        warnings=[*collection.warnings, *warnings],
+    )
+    return Analysis(result, collection, shown, chosen, tallies, findings)
+
+
+def _highlights(theme: Theme, collection: Collection) -> Highlights:
+    sides, rows = (POSITIVE, NEGATIVE), collection.rows
+    praise, complaints = (highlights.commonest_phrases(theme, side, rows) for side in sides)
+    quotes = [one for side in sides for one in highlights.best_quotes(theme, side, rows)]
+    return Highlights((praise, complaints), quotes)
+
+
+def _theme(theme: Theme, tallies: Ints, chosen: Highlights, collection: Collection) -> ThemeResult:
+    def by_name(names: Sequence[str], parts: Ints) -> dict[str, Sentiment]:
+        return {n: Sentiment.of(one) for n, one in zip(names, parts, strict=False) if one.any()}
+
+    praise, complaints = (
+        [CountedPhrase(term=one.term, opinion=one.opinion, reviews=len(one.reviews)) for one in own]
+        for own in chosen.phrases
+    )
+    return ThemeResult.of(
+        tallies.sum(axis=(0, 1)),
+        name=theme.name,
+        terms=theme.terms,
+        share=round(len(theme.stances) / len(collection.rows), 4),
+        praise=praise,
+        complaints=complaints,
+        quotes=[_quote(one, collection) for one in chosen.quotes],
+        groups=by_name(collection.groups, tallies.sum(axis=1)),
+        periods=by_name(collection.periods.names, tallies.sum(axis=0)),
+    )
+
+
+def _quote(mention: JudgedMention, collection: Collection) -> Quote:
+    row, (first, after) = collection.rows[mention.review], highlights.quoted_span(mention)
+    return Quote(
+        text=row.text[first:after],
+        polarity=POLARITIES[mention.polarity],
+        aspect=[edge - first for edge in mention.span],
+        opinions=[
+            [start - first, end - first]
+            for start, end in mention.opinions
+            if first <= start and end <= after
+        ],
+        row=row.row,
+        line=row.line,
+    )
+
+
+def _change(finding: Finding, themes: Sequence[Theme], collection: Collection) -> Change:
+    names, window = collection.periods.names, finding.periods
+    theme = themes[finding.theme].name
+    group = None if finding.group is None else collection.groups[finding.group]
+    return Change.of(
+        finding.tally,
+        text=_headline(finding, theme, group, collection),
+        kind=finding.kind,
+        theme=theme,
+        group=group,
+        periods=names[window.start : window.stop] if window else None,
+        baseline=Sentiment.of(finding.baseline),
+        p=float(f"{finding.p:.2g}"),
+    )
+
+
+def _headline(finding: Finding, theme: str, group: str | None, collection: Collection) -> str:
+    """Word a finding, as in "Leeds: service has been rated worse since Mar 2026"."""
+    window, periods = finding.periods, collection.periods
+    names = [f"the {name}" if periods.unit == "week" else name for name in periods.names]
+    if not window:
+        verb, when = "is", ""
+    elif window.stop == len(periods):
+        verb, when = "has been", f" since {names[window.start]}"
+    elif len(window) == 1:
+        verb, when = "was", f" {'on' if periods.unit == 'day' else 'in'} {names[window.start]}"
+    else:
+        verb, when = "was", f" from {names[window.start]} to {names[window.stop - 1]}"
+    how = ("worse" if finding.is_bad else "better") + " than the rest" * (not finding.is_change)
+    who = f"Reviews with no {collection.request.by}" if group == NO_GROUP else group
+    said = f"\u201c{theme}\u201d {verb} rated {how}{when}"
+    return f"{who}: {said}" if who else said

@@ -1,0 +1,140 @@
+"""Reads a column of dates as spreadsheets and databases write them, and never guesses their order.
+
+A date counts as it is written. Its time of day and its time zone are dropped.
+"""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import date, timedelta
+from typing import Literal, NamedTuple
+
+from absa_fl.errors import AbsaError
+
+DateOrder = Literal["dmy", "mdy", "ymd"]
+Unit = Literal["day", "week", "month", "quarter", "year"]
+
+ORDERS: tuple[DateOrder, ...] = ("dmy", "mdy", "ymd")
+UNITS: tuple[Unit, ...] = ("day", "week", "month", "quarter", "year")
+MONTHS = (
+    *("january", "february", "march", "april", "may", "june", "july"),
+    *("august", "september", "october", "november", "december"),
+)
+
+_YEARS = range(1971, 2070)  # Databases write 1900-01-01 and 1970-01-01 where there is no date.
+_LONGEST = 80
+_SERIAL_ZERO, _UNIX_ZERO = date(1899, 12, 30), date(1970, 1, 1)
+_TIME = re.compile(r"(?:[t\s,]|\bat\b)+\d{1,2}(?::\d\d|\.\d\d(?!\S)|\s?[ap]m\b).*")
+_WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*")
+_PARTS = re.compile(r"([0-9]+)(?:st|nd|rd|th)?|([a-z]+)")
+_NUMBER = re.compile(r"([0-9]{5,})(?:[.,][0-9]+)?")
+
+
+class Reading(NamedTuple):
+    day: date
+    unit: Unit = "day"  # How much the cell says. A month or a quarter stands as its first day.
+
+
+def read_dates(
+    cells: Mapping[str, int], order: DateOrder | None, column: str
+) -> dict[str, Reading]:
+    """Return the reading of each cell that has one.
+
+    `cells` has the column's distinct values, each with its first line, and `column` names it in
+    errors. Without an `order`, it is the only one that fits every date.
+    """
+    options = {cell: found for cell in cells if (found := readings(cell))}
+
+    def shown(cell: str) -> str:
+        return f"{cell!r} in line {cells[cell]}"
+
+    misfits = {one: next((c for c in options if one not in options[c]), None) for one in ORDERS}
+    fitting = [one for one in ORDERS if misfits[one] is None]
+    if order and (misfit := misfits[order]):
+        raise AbsaError(
+            f"{column}: {shown(misfit)} does not fit --date-order {order}. Correct one."
+        )
+    if not fitting:
+        raise AbsaError(
+            f"{column} mixes two orders: {shown(misfits['dmy'] or '')} is not day first, and "
+            f"{shown(misfits['mdy'] or '')} is not month first. Write them all as 2026-03-31."
+        )
+
+    def years(one: DateOrder) -> int:
+        return len({found[one].day.year for found in options.values()})
+
+    # 25/03/24 could be in 2025. That counts only if the column then has no more years.
+    if "ymd" in fitting and years("ymd") > min(map(years, fitting)):
+        fitting.remove("ymd")
+    for cell, found in () if order else options.items():
+        if len(days := {found[one].day: one for one in reversed(fitting)}) > 1:
+            choices = [
+                f"--date-order {one} for {day.day} {MONTHS[day.month - 1].title()} {day.year}"
+                for day, one in reversed(days.items())
+            ]
+            raise AbsaError(f"{column}: which date is {shown(cell)}? Add {', or '.join(choices)}.")
+    return {cell: found[order or fitting[0]] for cell, found in options.items()}
+
+
+def without_time(cell: str) -> str:
+    """Return a cell in lower case and without its time, so that a column has few distinct ones."""
+    return _TIME.sub("", cell.strip()[:_LONGEST].lower()).strip()
+
+
+def readings(cell: str) -> dict[DateOrder, Reading]:
+    """Return what a cell `without_time` means under each order that can read it."""
+    found = {}
+    for order in ORDERS:
+        with suppress(ValueError, OverflowError):
+            if (reading := _read(cell, order)).day.year in _YEARS:
+                found[order] = reading
+    return found
+
+
+def _read(cell: str, order: DateOrder) -> Reading:
+    if whole := _NUMBER.fullmatch(cell):
+        return _from_number(whole[1])
+    parts = _PARTS.findall(_WEEKDAY.sub("", cell))
+    numbers = [number for number, _ in parts if number]
+    words = [word for _, word in parts if word not in ("", "of")]
+    if words == ["q"]:
+        quarter, year = sorted(numbers, key=len)
+        return Reading(date(_year(year), 3 * int(quarter) - 2, 1), "quarter")
+    if words:
+        (word,) = words
+        (month,) = (n for n, name in enumerate(MONTHS, 1) if name.startswith(word) and word[2:])
+        if len(numbers) == 1:
+            if len(numbers[0]) == 2 and (parts[0][0] or not re.search("[-']", cell)):
+                raise ValueError("A day and a month, as in 15-Mar or March 15, lack their year.")
+            return Reading(date(_year(numbers[0]), month, 1), "month")
+        day, year = numbers[::-1] if len(numbers[:1] and numbers[0]) == 4 else numbers
+        return Reading(date(_year(year), month, int(day)))
+    if len(numbers) == 3:
+        fields = dict(zip("ymd" if len(numbers[0]) == 4 else order, numbers, strict=True))
+        if len(fields["d"]) > 2:
+            raise ValueError("The year stands elsewhere.")
+        return Reading(date(_year(fields["y"]), int(fields["m"]), int(fields["d"])))
+    if len(numbers) == 2:
+        month_number, year = sorted(numbers, key=len)
+        return Reading(date(int(year), int(month_number), 1), "month")
+    (year,) = numbers
+    return Reading(date(int(year), 1, 1), "year")
+
+
+def _from_number(digits: str) -> Reading:
+    """Read a spreadsheet's count of days, 202603, 20260331, or Unix time down to nanoseconds."""
+    if len(digits) == 5:
+        return Reading(_SERIAL_ZERO + timedelta(days=int(digits)))
+    if len(digits) == 6:
+        return Reading(date(int(digits[:4]), int(digits[4:]), 1), "month")
+    if len(digits) in (8, 14):
+        return Reading(date.fromisoformat(digits[:8]))
+    if len(digits) not in (10, 13, 16, 19):
+        raise ValueError("No date has so many digits.")
+    return Reading(_UNIX_ZERO + timedelta(seconds=int(digits[:10])))
+
+
+def _year(digits: str) -> int:
+    if len(digits) != 2:
+        return int(digits)
+    return int(digits) + (2000 if 2000 + int(digits) in _YEARS else 1900)

@@ -1,0 +1,230 @@
+"""Finds what has changed and who stands out, with at most a 5% chance of any false alarm on a page.
+
+Three questions are asked of each theme, and they share the 5% equally:
+
+    Did its score change?                in a window of periods, against the other periods
+    Did it change in one group?          the same, within the group
+    Does one group differ from the rest? in a window of periods, or at all times
+
+A question's share is divided among its themes, groups and windows, by Bonferroni's rule with
+more weight on the larger themes. A finding must pass two tests. One is exact. The other compares
+like with like, within each group or each period, so that a shift in who writes is no change.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy.special import log_ndtr
+
+from absa_fl.arrays import Floats, Ints
+from absa_fl.insights.significance import Excess, exact_p
+
+FALSE_ALARMS = 0.05
+FEWEST_REVIEWS = 10  # On each side of a comparison.
+
+_TRIED_WINDOWS = 5  # So many of the most promising ones get the exact test.
+_UNEVEN = 2.33  # The z from which a group that always differs is said to do so in one window.
+
+Kind = Literal["fell", "rose", "below", "above"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: Kind
+    theme: int
+    group: int | None
+    periods: range | None  # It is None for all times, undated reviews included.
+    tally: Ints
+    baseline: Ints  # Of the other periods for a change, and else of the other groups.
+    p: float  # Adjusted for all that the page has tested.
+    strength: float  # Minus the logarithm of its approximation, which still ranks the tiniest.
+
+    @property
+    def is_change(self) -> bool:
+        return self.kind in ("fell", "rose")
+
+    @property
+    def is_bad(self) -> bool:
+        return self.kind in ("fell", "below")
+
+
+def find(tallies: Ints) -> list[Finding]:
+    """Return the findings in `tallies` [themes, groups, periods + 1, 3], with the news first.
+
+    The last period holds the undated reviews.
+    """
+    findings = []
+    for theme, (tally, tests) in enumerate(zip(tallies, _tests_of(tallies), strict=True)):
+        changes = list(_changes(theme, tally, tests))
+        told = {(one.group, one.is_bad) for one in changes}
+        findings += [*changes, *_standing_out(theme, tally, tests.between, told)]
+    return sorted(
+        findings, key=lambda f: (not f.is_change, not f.periods, not f.is_bad, -f.strength)
+    )
+
+
+class _Tests(NamedTuple):
+    """By how much a theme's p is multiplied for each question. It is 0 for one not asked."""
+
+    overall: float
+    within: float
+    between: float
+
+
+def _tests_of(tallies: Ints) -> list[_Tests]:
+    """Give each test a share of the error that grows with its theme's number of reviews."""
+    _, groups, slots, _ = tallies.shape
+    dated, sizes = tallies[:, :, :-1].sum(axis=(2, 3)), tallies.sum(axis=(1, 2, 3))
+    counts = np.stack(  # [questions, themes]
+        [
+            (dated.sum(axis=1) >= 2 * FEWEST_REVIEWS) * (slots > 2),
+            (dated >= 2 * FEWEST_REVIEWS).sum(axis=1) * (slots > 2) * (groups > 1),
+            (tallies.sum(axis=(2, 3)) >= FEWEST_REVIEWS).sum(axis=1) * (groups > 1),
+        ]
+    )
+    questions = counts.any(axis=1).sum()
+    factors = questions * (counts @ sizes)[:, None] / sizes.clip(min=1) * (counts > 0)
+    return [_Tests(*own) for own in factors.T.tolist()]
+
+
+class _Windows(NamedTuple):
+    """W stretches of periods. Those that reach the present get most of the weight."""
+
+    ranges: list[range | None]
+    inside: Ints  # [W, periods + 1] 1 for each period in the window
+    weights: Floats  # [W] They add up to 1.
+
+    @classmethod
+    def of(cls, periods: int, between_groups: bool) -> "_Windows":
+        recent = [range(first, periods) for first in range(1, periods)]
+        # For a change, a window from the first period only mirrors the recent one after it.
+        firsts = range(0 if between_groups else 1, periods)
+        past = [range(first, after) for first in firsts for after in range(first + 1, periods)]
+        shares: list[tuple[Sequence[range | None], int]] = [(recent, 3), (past, 1)]
+        shares += [([None], 3)] * between_groups
+        ranges = [one for own, _ in shares for one in own]
+        weights = np.array([share / len(own) for own, share in shares for _ in own])
+        inside = [[one is None or slot in one for slot in range(periods + 1)] for one in ranges]
+        return cls(ranges, np.array(inside, dtype=np.int64), weights / weights.sum())
+
+
+class _Comparisons(NamedTuple):
+    """One question about one theme, for each of C candidates in each of W windows."""
+
+    theme: int
+    groups: Sequence[int | None]  # [C]
+    kinds: tuple[Kind, Kind]  # For a lower score, and for a higher one.
+    windows: _Windows
+    parts: Ints  # [C, W, 3]
+    wholes: Ints  # [C, W, 3] The parts with their baselines.
+    z: Floats  # [C, W] of the test that compares like with like
+    tests: float
+
+    def strengths(self) -> Floats:
+        """Return minus the logarithm of each adjusted p, by the normal curve."""
+        sizes = self.parts.sum(axis=-1)
+        enough = np.minimum(sizes, self.wholes.sum(axis=-1) - sizes) >= FEWEST_REVIEWS
+        strengths = -log_ndtr(-np.abs(self.z)) - np.log(2 * self.tests / self.windows.weights)
+        return np.where(enough, strengths, -np.inf)
+
+    def best_of_each(self) -> Iterator[Finding]:
+        """Yield the finding of each candidate that has one."""
+        for candidate, strengths in enumerate(self.strengths()):
+            tried = np.argsort(-strengths, kind="stable")[:_TRIED_WINDOWS]
+            found = (self.finding(candidate, window, strengths[window]) for window in tried)
+            if best := next(filter(None, found), None):
+                yield best
+
+    def finding(self, candidate: int, window: int, strength: float) -> Finding | None:
+        """Return the finding in one window, if it passes both tests."""
+        if strength < -np.log(FALSE_ALARMS):
+            return None
+        part, whole = self.parts[candidate, window], self.wholes[candidate, window]
+        lower = bool(self.z[candidate, window] < 0)
+        exact = 2 * exact_p(part, whole, lower) * self.tests / self.windows.weights[window]
+        if (p := float(max(exact, np.exp(-strength)))) > FALSE_ALARMS:
+            return None
+        kind, periods = self.kinds[not lower], self.windows.ranges[window]
+        group = self.groups[candidate]
+        return Finding(kind, self.theme, group, periods, part, whole - part, p, float(strength))
+
+
+def _changes(theme: int, tally: Ints, tests: _Tests) -> Iterator[Finding]:
+    """Yield the groups whose own change is clearer than the theme's, and then the theme's.
+
+    A group that has been named is left out of the test of the theme, so that its change is not
+    told twice.
+    """
+    if not tests.overall:
+        return
+    windows = _Windows.of(tally.shape[1] - 1, between_groups=False)
+    kinds: tuple[Kind, Kind] = "fell", "rose"
+    parts = windows.inside @ tally
+    wholes = np.broadcast_to(tally[:, :-1].sum(axis=1, keepdims=True), parts.shape)
+    excess = Excess.of(parts, wholes)
+
+    def overall(groups: Ints) -> _Comparisons:
+        part, whole, amount, variance = (
+            one[groups].sum(axis=0, keepdims=True) for one in (parts, wholes, *excess)
+        )
+        z = Excess(amount, variance).z
+        return _Comparisons(theme, [None], kinds, windows, part, whole, z, tests.overall)
+
+    everyone = rest = np.arange(len(tally))
+    each = _Comparisons(
+        theme, range(len(tally)), kinds, windows, parts, wholes, excess.z, tests.within
+    )
+    shared = next(overall(rest).best_of_each(), None)
+    for own in sorted(each.best_of_each() if tests.within else (), key=lambda one: -one.strength):
+        if shared and shared.strength >= own.strength:
+            if own.periods == shared.periods and own.kind != shared.kind:
+                yield own  # It goes against the trend.
+            continue
+        yield own
+        rest = rest[rest != own.group]
+        shared = next(overall(rest).best_of_each(), None)
+    if shared:  # Its figures are those of all groups, so it must hold for those too.
+        whole, window = overall(everyone), windows.ranges.index(shared.periods)
+        found = whole.finding(0, window, whole.strengths()[0, window])
+        if found and found.kind == shared.kind:
+            yield found
+
+
+def _standing_out(
+    theme: int, tally: Ints, tests: float, told: set[tuple[int | None, bool]]
+) -> Iterator[Finding]:
+    """Yield the groups that differ from all others, unless a change has `told` that already.
+
+    One bad group makes all others look good. So a further group must also differ from those
+    that have not been named.
+    """
+    if not tests:
+        return
+    windows = _Windows.of(tally.shape[1] - 1, between_groups=True)
+    parts, whole = windows.inside @ tally, tally.sum(axis=0)
+    wholes = np.broadcast_to(windows.inside @ whole, parts.shape)
+    z = Excess(*(one @ windows.inside.T for one in Excess.of(tally, whole))).z
+    each = _Comparisons(
+        theme, range(len(tally)), ("below", "above"), windows, parts, wholes, z, tests
+    )
+    strengths, unnamed = each.strengths(), whole.copy()
+
+    def turn(one: Finding) -> tuple[bool, float, bool]:
+        """Of two groups that mirror each other, the worse one is named."""
+        return (one.group, one.is_bad) not in told, -round(one.strength, 6), not one.is_bad
+
+    for found in sorted(each.best_of_each(), key=turn):
+        assert found.group is not None
+        group, window = found.group, windows.ranges.index(found.periods)
+        own, inside = tally[group], windows.inside[window]
+        rest = Excess(*(one @ inside for one in Excess.of(own, unnamed))).z
+        if 2 * np.exp(log_ndtr(rest if found.is_bad else -rest)) * tests > FALSE_ALARMS:
+            continue
+        unnamed -= own
+        if (group, found.is_bad) in told:
+            continue
+        always = each.finding(group, -1, strengths[group, -1])
+        uneven = abs(Excess.of(inside @ own, own.sum(axis=0)).z) >= _UNEVEN
+        yield always if always and always.kind == found.kind and not uneven else found

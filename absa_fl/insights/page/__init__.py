@@ -1,0 +1,1 @@
+"""The page of `insights`: one HTML file that loads nothing."""

@@ -1,0 +1,117 @@
+"""What `insights` reports. docs/insights.md explains the keys of its JSON."""
+
+from typing import Self
+
+from absa_fl.arrays import Ints
+from absa_fl.insights.dates import Unit
+from absa_fl.insights.findings import Kind
+from absa_fl.insights.significance import score_interval
+from absa_fl.insights.spelling import term_key
+from absa_fl.insights.theme_file import AND_OTHERS
+from absa_fl.storage.json_model import JsonModel
+
+FORMAT_VERSION = 1
+
+
+class Sentiment(JsonModel):
+    """How many reviews are of each polarity. Without any, there is no score."""
+
+    reviews: int
+    negative: int
+    neutral: int
+    positive: int
+    score: float | None  # The positive share less the negative one, from -1 to 1.
+    interval: list[float] | None
+
+    @classmethod
+    def of(cls, tally: Ints, **more: object) -> Self:
+        """Return the sentiment of a tally. A subclass takes its own fields as keywords."""
+        negative, neutral, positive = tally.tolist()
+        reviews = negative + neutral + positive
+        interval = [round(edge, 4) for edge in score_interval(negative, neutral, positive)]
+        return cls.model_validate(
+            {
+                "reviews": reviews,
+                "negative": negative,
+                "neutral": neutral,
+                "positive": positive,
+                "score": round((positive - negative) / reviews, 4) if reviews else None,
+                "interval": interval if reviews else None,
+                **more,
+            }
+        )
+
+
+class CountedPhrase(JsonModel):
+    term: str
+    opinion: str
+    reviews: int
+
+
+class Quote(JsonModel):
+    """A sentence. Its aspect and its opinions are each a start and an end within `text`."""
+
+    text: str
+    polarity: str
+    aspect: list[int]
+    opinions: list[list[int]]
+    row: int
+    line: int
+
+
+class ThemeResult(Sentiment):
+    name: str
+    terms: list[str]
+    share: float  # Of all reviews.
+    praise: list[CountedPhrase]
+    complaints: list[CountedPhrase]
+    quotes: list[Quote]
+    groups: dict[str, Sentiment]  # Those that have a review in this theme, and likewise:
+    periods: dict[str, Sentiment]
+
+    @property
+    def other_terms(self) -> list[str]:
+        """The terms that the name does not show, each in one spelling."""
+        spellings = {term_key(self.name.removesuffix(AND_OTHERS)): ""}
+        for term in self.terms:
+            spellings.setdefault(term_key(term), term)
+        return [term for term in spellings.values() if term]
+
+
+class Change(Sentiment):
+    """A finding. Its own figures are those of the theme in the `group` and the `periods`."""
+
+    text: str
+    kind: Kind
+    theme: str
+    group: str | None
+    periods: list[str] | None  # None stands for all times.
+    baseline: Sentiment
+    p: float
+
+
+class Period(JsonModel):
+    name: str
+    start: str
+    reviews: int
+
+
+class Insights(JsonModel):
+    version: int
+    reviews: int
+    changes: list[Change]
+    themes: list[ThemeResult]
+    themes_left_out: int
+    without_theme: int  # The reviews that are in none of `themes`.
+    by: str | None
+    groups: dict[str, int]
+    date: str | None
+    unit: Unit | None
+    periods: list[Period]
+    skipped: dict[str, int]
+    warnings: list[str]
+
+
+def points(score: float | None) -> str:
+    """Write a score as people read it, from -100 to +100."""
+    return "" if score is None else f"{round(100 * score):+d}".replace("+0", "0")

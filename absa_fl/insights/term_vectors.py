@@ -1,0 +1,52 @@
+"""A vector for each term, from the model's own encoder, so that no other model is needed.
+
+It is the mean of the term's tokens in a few of its sentences, a third of the way up the encoder.
+The upper layers have been trained to tell polarities apart, and would group by those.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from absa_fl.arrays import Floats
+from absa_fl.data.example import Mention
+from absa_fl.model.bundle import ModelBundle
+from absa_fl.model.classifier import on_host
+
+_BATCH = 64
+_WORDS_WEIGHT = 3  # The usual word counts as so many terms in the centre.
+
+
+@torch.inference_mode()
+def term_vectors(bundle: ModelBundle, uses: Sequence[Sequence[Mention]], leading: int) -> Floats:
+    """Return unit vectors [terms, d_h], given some `uses` of each term.
+
+    What the `leading` terms have in common is taken out, such as being about laptops. A handful
+    of terms would then all point away from each other, so their centre includes the usual word.
+    """
+    encoder, device = bundle.classifier.encoder.eval(), bundle.classifier.device
+    featurizer, layer = bundle.featurizer(), max(encoder.config.num_hidden_layers // 3, 1)
+    listed = sorted(
+        ((term, use) for term, own in enumerate(uses) for use in own), key=lambda u: len(u[1].text)
+    )
+    vectors, usual_word = np.zeros((len(uses), encoder.config.hidden_size)), []
+    for first in range(0, len(listed), _BATCH):
+        terms, batch = zip(*listed[first : first + _BATCH], strict=True)
+        inputs = featurizer.encode(batch, with_aspect=False)
+        places = np.arange(inputs.lengths.max())
+        real = places < inputs.lengths[:, None]
+        tokens = np.full(real.shape, encoder.config.pad_token_id or 0)
+        tokens[real] = inputs.tokens
+        ids, mask = (torch.as_tensor(one, device=device).long() for one in (tokens, real))
+        output = encoder(input_ids=ids, attention_mask=mask, output_hidden_states=True)
+        hidden = on_host(output.hidden_states[layer].float())
+        inside = (inputs.spans[:, :1] <= places) & (places < inputs.spans[:, 1:])
+        means = np.einsum("bt,btd->bd", inside / inside.sum(axis=1, keepdims=True), hidden)
+        np.add.at(vectors, list(terms), means)
+        usual_word.append(hidden[real].mean(axis=0))
+    vectors /= np.array([len(own) for own in uses])[:, None]
+    centre = np.vstack([vectors[:leading], *[np.mean(usual_word, axis=0)] * _WORDS_WEIGHT])
+    vectors -= centre.mean(axis=0)
+    unit: Floats = vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-12)
+    return unit

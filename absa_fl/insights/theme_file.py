@@ -1,0 +1,79 @@
+"""The file in which a user renames, merges and corrects themes.
+
+ignore = ["thing"]
+
+[themes]
+Service = ["waiter", "service"]
+"""
+
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from absa_fl.errors import AbsaError
+from absa_fl.insights.spelling import term_key
+from absa_fl.storage.text import decode_lines
+from absa_fl.storage.versioned import check_version
+
+FORMAT_VERSION = 1
+AND_OTHERS = " and others"  # It ends the name of a theme whose commonest term is still rare in it.
+
+_MOST_THEMES, _LONGEST_NAME = 100, 100
+_EXAMPLE = 'Under a line [themes], write each as in Service = ["waiter", "staff"].'
+
+
+@dataclass(frozen=True)
+class ThemeRules:
+    themes: Mapping[str, list[str]] = field(default_factory=dict)  # The terms under each name.
+    ignore: list[str] = field(default_factory=list)
+
+    @property
+    def terms(self) -> list[str]:
+        return [term for terms in (*self.themes.values(), self.ignore) for term in terms]
+
+    def owners(self) -> dict[str, str]:
+        """Map a term's key to the name of the user's theme for it. A name is a term too."""
+        named = {term_key(name): name for name in self.themes}
+        return named | {term_key(one): name for name, own in self.themes.items() for one in own}
+
+
+def read_theme_file(file: Path) -> ThemeRules:
+    if not file.is_file():
+        raise AbsaError(f"{file} is no file. Give --themes a TOML file. {_EXAMPLE}")
+    try:
+        stored = tomllib.loads("\n".join(decode_lines(file.read_bytes(), str(file))))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise AbsaError(
+            f"{file} is not valid TOML: {error}. {_EXAMPLE} A name with a space needs quotes."
+        ) from None
+    values = {key.lower(): value for key, value in stored.items()}
+    check_version(file, values.pop("version", FORMAT_VERSION), FORMAT_VERSION)
+    themes, ignore = values.pop("themes", {}), values.pop("ignore", [])
+    if values or not isinstance(themes, dict):
+        raise AbsaError(
+            f"{file} has the unknown setting {next(iter(values), 'themes')}. {_EXAMPLE}"
+        )
+    if any(name.lower() == "ignore" for name in themes):
+        raise AbsaError(f"{file}: ignore stands among the themes. Move it above the line [themes].")
+    if len(themes) > _MOST_THEMES or any(not 0 < len(n.strip()) <= _LONGEST_NAME for n in themes):
+        raise AbsaError(
+            f"{file} may name {_MOST_THEMES} themes, each in 1 to {_LONGEST_NAME} characters. "
+            "Shorten it."
+        )
+    lists = {name: _terms(file, name, own) for name, own in (themes | {"ignore": ignore}).items()}
+    places: dict[str, str] = {}
+    for name, terms in lists.items():
+        for term in terms:
+            if (other := places.setdefault(term_key(term), name)) != name:
+                raise AbsaError(f"{file} lists {term!r} under {other} and {name}. Remove one.")
+    ignored = lists.pop("ignore")
+    return ThemeRules(lists, ignored)
+
+
+def _terms(file: Path, name: str, value: object) -> list[str]:
+    listed = value.split(",") if isinstance(value, str) else value
+    if not isinstance(listed, list) or not all(isinstance(term, str) for term in listed):
+        raise AbsaError(f'{file}: {name} should be a list of terms, such as ["waiter", "staff"].')
+    # A theme may be listed as the page names it.
+    return [term.strip().removesuffix(AND_OTHERS) for term in listed if term.strip()]
