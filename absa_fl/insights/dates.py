@@ -4,6 +4,7 @@ A date counts as it is written. Its time of day and its time zone are dropped.
 """
 
 import re
+import unicodedata
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import date, timedelta
@@ -25,6 +26,7 @@ _YEARS = range(1971, 2070)  # Databases write 1900-01-01 and 1970-01-01 where th
 _LONGEST = 80
 _SERIAL_ZERO, _UNIX_ZERO = date(1899, 12, 30), date(1970, 1, 1)
 _TIME = re.compile(r"(?:[t\s,]|\bat\b)+\d{1,2}(?::\d\d|\.\d\d(?!\S)|\s?[ap]m\b).*")
+_YEAR_LAST = re.compile(r"^[a-z ]+\d\d? \d\d:\d\d.*( \d{4})$")  # As in Wed Mar 25 10:00:00 2026.
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*")
 _PARTS = re.compile(r"([0-9]+)(?:st|nd|rd|th)?|([a-z]+)")
 _NUMBER = re.compile(r"([0-9]{5,})(?:[.,][0-9]+)?")
@@ -78,7 +80,9 @@ def read_dates(
 
 def without_time(cell: str) -> str:
     """Return a cell in lower case and without its time, so that a column has few distinct ones."""
-    return _TIME.sub("", cell.strip()[:_LONGEST].lower()).strip()
+    plain = unicodedata.normalize("NFKC", cell.strip()[:_LONGEST]).lower()
+    year = _YEAR_LAST.search(plain)
+    return _TIME.sub(year[1] if year else "", plain).strip()
 
 
 def readings(cell: str) -> dict[DateOrder, Reading]:

@@ -47,12 +47,16 @@ def sort_into_themes(
     cluster follow it. The `named` aspects are themes even if no review mentions them.
     """
     owners, ignored = rules.owners(), set(map(term_key, rules.ignore))
-    spellings = {term_key(name): name for name in named}
+    spellings = {term_key(name): name for name in reversed(named)}
     for term, _ in Counter(as_shown(one.term) for one in mentions).most_common():
         spellings.setdefault(term_key(term), term)
+    next_in_line: dict[str, str] = {}  # It leads a cluster whose own leader is ignored.
+    for key in (key for key in spellings if key not in ignored):
+        next_in_line.setdefault(leaders.get(key, key), key)
 
     def name_of(key: str) -> str:
         leader = leaders.get(key, key)
+        leader = next_in_line[leader] if leader in ignored else leader
         return owners.get(key) or owners.get(leader) or spellings[leader]
 
     wanted = [*rules.themes, *(name_of(k) for k in map(term_key, named) if k not in ignored)]

@@ -1,6 +1,6 @@
 """How well do the themes of `absa-fl insights` agree with the categories of public data?
 
-    python -m benchmarks.insights.themes runs/finder          # SemEval-2016 restaurants and ACOS laptops
+    python -m benchmarks.insights.themes runs/finder          # SemEval-2016 and ACOS
     python -m benchmarks.insights.themes runs/finder --dev    # where the settings were chosen
 
 The terms are those that the data's makers marked, so that only the grouping is scored. A term's
@@ -33,9 +33,10 @@ def categorised(file: Path) -> Iterator[tuple[Mention, str]]:
         of_text = [name for one in text.categories for name in one.categories or [one.aspect]]
         for one, row in zip(text.mentions, text.rows(), strict=False):
             names = {name.partition("#")[0] for name in one.categories or of_text}
-            if len(names) == 1 and not row.unusable() and "anecdotes/miscellaneous" not in names:
-                if (mention := row.mention().mention).start is not None:
-                    yield mention, names.pop()
+            mention = row.mention().mention
+            is_clear = len(names) == 1 and "anecdotes/miscellaneous" not in names
+            if is_clear and not row.unusable() and mention.start is not None:
+                yield mention, names.pop()
 
 
 def b_cubed(themes: Sequence[Hashable], categories: Sequence[str]) -> tuple[float, float]:

@@ -1,10 +1,8 @@
 """report.html, in a real browser."""
 
-import os
 import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.report.charts import BOTTOM, LEFT, RIGHT, TOP, line_chart
@@ -13,17 +11,6 @@ from absa_fl.runs.schema import Metrics
 from tests.support.runs import metrics, simulate
 
 NAME = '<script>alert(1)<b> & "=SUM(A1)'
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not chromium and not os.environ.get("ABSA_FL_NEEDS_BROWSER"):
-        pytest.skip("Chromium is not on the path")
-    # Chromium calls its makers at every start. With these it can reach no host at all.
-    closed = ["--host-resolver-rules=MAP * ~NOTFOUND", "--no-proxy-server", "--disable-quic"]
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=closed)
 
 
 def opened(browser, run):
