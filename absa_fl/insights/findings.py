@@ -25,9 +25,10 @@ FALSE_ALARMS = 0.05
 FEWEST_REVIEWS = 10  # On each side of a comparison.
 
 _TRIED_WINDOWS = 5  # So many of the most promising ones get the exact test.
-_UNEVEN = 2.33  # The z from which a group that always differs is said to do so in one window.
+_CLEAR = 2.33  # A z that decides only how a finding is told, and not whether there is one.
 
 Kind = Literal["fell", "rose", "below", "above"]
+_CHANGES: tuple[Kind, Kind] = "fell", "rose"
 
 
 @dataclass(frozen=True)
@@ -57,9 +58,12 @@ def find(tallies: Ints) -> list[Finding]:
     """
     findings = []
     for theme, (tally, tests) in enumerate(zip(tallies, _tests_of(tallies), strict=True)):
-        changes = list(_changes(theme, tally, tests))
-        told = {(one.group, one.is_bad) for one in changes}
-        findings += [*changes, *_standing_out(theme, tally, tests.between, told)]
+        trends = _Trends(theme, tally, tests) if tests.overall else None
+        own = list(trends.of_groups()) if trends else []
+        told = {(one.group, one.is_bad) for one in own}
+        own += _standing_out(theme, tally, tests.between, told)
+        findings += own
+        findings += trends.of_theme(named=[one for one in own if one.periods]) if trends else []
     return sorted(
         findings, key=lambda f: (not f.is_change, not f.periods, not f.is_bad, -f.strength)
     )
@@ -151,45 +155,55 @@ class _Comparisons(NamedTuple):
         return Finding(kind, self.theme, group, periods, part, whole - part, p, float(strength))
 
 
-def _changes(theme: int, tally: Ints, tests: _Tests) -> Iterator[Finding]:
-    """Yield the groups whose own change is clearer than the theme's, and then the theme's.
+class _Trends:
+    """One theme's changes. Each is told once: as the theme's, or else as a group's own."""
 
-    A group that has been named is left out of the test of the theme, so that its change is not
-    told twice.
-    """
-    if not tests.overall:
-        return
-    windows = _Windows.of(tally.shape[1] - 1, between_groups=False)
-    kinds: tuple[Kind, Kind] = "fell", "rose"
-    parts = windows.inside @ tally
-    wholes = np.broadcast_to(tally[:, :-1].sum(axis=1, keepdims=True), parts.shape)
-    excess = Excess.of(parts, wholes)
+    def __init__(self, theme: int, tally: Ints, tests: _Tests) -> None:
+        self._theme, self._tests, self._groups = theme, tests, list(range(len(tally)))
+        self._windows = _Windows.of(tally.shape[1] - 1, between_groups=False)
+        self._parts = self._windows.inside @ tally
+        self._wholes = np.broadcast_to(tally[:, :-1].sum(axis=1, keepdims=True), self._parts.shape)
+        self._excess = Excess.of(self._parts, self._wholes)
 
-    def overall(groups: Ints) -> _Comparisons:
-        part, whole, amount, variance = (
-            one[groups].sum(axis=0, keepdims=True) for one in (parts, wholes, *excess)
+    def of_groups(self) -> Iterator[Finding]:
+        """Yield the changes of single groups, less those that only follow the theme's."""
+        if not self._tests.within:
+            return
+        each = _Comparisons(
+            self._theme,
+            self._groups,
+            _CHANGES,
+            self._windows,
+            self._parts,
+            self._wholes,
+            self._excess.z,
+            self._tests.within,
         )
-        z = Excess(amount, variance).z
-        return _Comparisons(theme, [None], kinds, windows, part, whole, z, tests.overall)
+        rest = self._groups
+        for own in sorted(each.best_of_each(), key=lambda one: -one.strength):
+            others = [group for group in rest if group != own.group]
+            z = self._together(others).z[0, self._windows.ranges.index(own.periods)]
+            shared = next(self._together(rest).best_of_each(), None)
+            is_shared = (-z if own.is_bad else z) >= _CLEAR
+            if not (is_shared and shared and shared.strength >= own.strength):
+                yield own
+                rest = others
 
-    everyone = rest = np.arange(len(tally))
-    each = _Comparisons(
-        theme, range(len(tally)), kinds, windows, parts, wholes, excess.z, tests.within
-    )
-    shared = next(overall(rest).best_of_each(), None)
-    for own in sorted(each.best_of_each() if tests.within else (), key=lambda one: -one.strength):
-        if shared and shared.strength >= own.strength:
-            if own.periods == shared.periods and own.kind != shared.kind:
-                yield own  # It goes against the trend.
-            continue
-        yield own
-        rest = rest[rest != own.group]
-        shared = next(overall(rest).best_of_each(), None)
-    if shared:  # Its figures are those of all groups, so it must hold for those too.
-        whole, window = overall(everyone), windows.ranges.index(shared.periods)
-        found = whole.finding(0, window, whole.strengths()[0, window])
-        if found and found.kind == shared.kind:
-            yield found
+    def of_theme(self, named: Sequence[Finding]) -> Iterator[Finding]:
+        """Yield the theme's change, if it has one without the groups that are `named` already."""
+        rest = sorted(set(self._groups) - {one.group for one in named})
+        if shared := next(self._together(rest).best_of_each(), None):
+            # Its figures are those of all groups, so it must hold for those too.
+            whole, window = self._together(self._groups), self._windows.ranges.index(shared.periods)
+            found = whole.finding(0, window, whole.strengths()[0, window])
+            if found and found.kind == shared.kind:
+                yield found
+
+    def _together(self, groups: list[int]) -> _Comparisons:
+        arrays = self._parts, self._wholes, *self._excess
+        part, whole, *excess = (one[groups].sum(axis=0, keepdims=True) for one in arrays)
+        z, tests = Excess(*excess).z, self._tests.overall
+        return _Comparisons(self._theme, [None], _CHANGES, self._windows, part, whole, z, tests)
 
 
 def _standing_out(
@@ -226,5 +240,5 @@ def _standing_out(
         if (group, found.is_bad) in told:
             continue
         always = each.finding(group, -1, strengths[group, -1])
-        uneven = abs(Excess.of(inside @ own, own.sum(axis=0)).z) >= _UNEVEN
+        uneven = abs(Excess.of(inside @ own, own.sum(axis=0)).z) >= _CLEAR
         yield always if always and always.kind == found.kind and not uneven else found

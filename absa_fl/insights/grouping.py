@@ -19,7 +19,7 @@ Embed = Callable[[Sequence[Sequence[Mention]], int], Floats]  # As `term_vectors
 SIMILARITY = 0.2  # The least mean cosine between the terms of two clusters that become one.
 
 _CLUSTERED, _EMBEDDED = 300, 3000  # Terms. These bound the time, whatever the number of reviews.
-_USES = 6
+_USES, _RARE_USES = 6, 2
 _CONTEXT = 80  # Characters on each side of a term.
 
 
@@ -33,7 +33,8 @@ def group_terms(
     keys = sorted(uses, key=lambda key: (-len(uses[key]), key))
     leaders = {key: key for key in keys}
     if len(keys) > 1:
-        vectors = embed([_some_of(uses[key]) for key in keys[:_EMBEDDED]], _CLUSTERED)
+        most = [_USES] * _CLUSTERED + [_RARE_USES] * (_EMBEDDED - _CLUSTERED)
+        vectors = embed([*map(_some_of, map(uses.__getitem__, keys), most)], _CLUSTERED)
         first: dict[int, str] = {}
         for key, cluster in zip(keys, _clusters(vectors, similarity).tolist(), strict=False):
             leaders[key] = first.setdefault(cluster, key)
@@ -52,11 +53,11 @@ def _clusters(vectors: Floats, similarity: float) -> Ints:
     return np.concatenate([clusters, joined])
 
 
-def _some_of(uses: Sequence[Mention]) -> list[Mention]:
+def _some_of(uses: Sequence[Mention], most: int) -> list[Mention]:
     """Choose a few uses, whatever the file's order, and cut them to the words near the term."""
     distinct = sorted({(one.text, one.aspect, one.start or 0) for one in uses})
     chosen = []
-    for text, term, start in distinct[:: -(-len(distinct) // _USES)]:
+    for text, term, start in distinct[:: -(-len(distinct) // most)]:
         first = max(start - _CONTEXT, 0)
         chosen.append(Mention(text[first : start + len(term) + _CONTEXT], term, start - first))
     return chosen

@@ -23,7 +23,7 @@ if TYPE_CHECKING:  # They import torch, and a fault in a file should show before
 NamedAspects = Mapping[str, Sequence[str]]  # The terms to look for, under the name of each aspect.
 
 _NEGATION = re.compile(
-    r"(?i)\b(?:not|never|no|hardly|\w+n['\u2019]t)\s+(?:(?:very|so|too|that|as|really)\s+)?$"
+    r"(?i)\b(?:not|never|no|hardly|too|\w+n['\u2019]t)\s+(?:(?:very|so|too|that|as|really)\s+)?$"
 )
 _NEGATION_REACH = 25
 
@@ -81,7 +81,7 @@ def _judged(decision: Decision) -> tuple[int, float]:
 
 
 def _with_negation(text: str, opinion: Span) -> Span:
-    """Take in an English negation, or "not good" would be listed as the complaint "good"."""
+    """Take in a "not" or a "too", without which "not good" would be the complaint "good"."""
     start, end = opinion
     negation = _NEGATION.search(text, max(start - _NEGATION_REACH, 0), start)
     return (negation.start() if negation else start), end

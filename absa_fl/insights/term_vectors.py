@@ -5,9 +5,12 @@ The upper layers have been trained to tell polarities apart, and would group by 
 """
 
 from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 
 from absa_fl.arrays import Floats
 from absa_fl.data.example import Mention
@@ -26,7 +29,7 @@ def term_vectors(bundle: ModelBundle, uses: Sequence[Sequence[Mention]], leading
     of terms would then all point away from each other, so their centre includes the usual word.
     """
     encoder, device = bundle.classifier.encoder.eval(), bundle.classifier.device
-    featurizer, layer = bundle.featurizer(), max(encoder.config.num_hidden_layers // 3, 1)
+    featurizer = bundle.featurizer()
     listed = sorted(
         ((term, use) for term, own in enumerate(uses) for use in own), key=lambda u: len(u[1].text)
     )
@@ -39,8 +42,7 @@ def term_vectors(bundle: ModelBundle, uses: Sequence[Sequence[Mention]], leading
         tokens = np.full(real.shape, encoder.config.pad_token_id or 0)
         tokens[real] = inputs.tokens
         ids, mask = (torch.as_tensor(one, device=device).long() for one in (tokens, real))
-        output = encoder(input_ids=ids, attention_mask=mask, output_hidden_states=True)
-        hidden = on_host(output.hidden_states[layer].float())
+        hidden = on_host(_lower_states(encoder, ids, mask).float())
         inside = (inputs.spans[:, :1] <= places) & (places < inputs.spans[:, 1:])
         means = np.einsum("bt,btd->bd", inside / inside.sum(axis=1, keepdims=True), hidden)
         np.add.at(vectors, list(terms), means)
@@ -50,3 +52,28 @@ def term_vectors(bundle: ModelBundle, uses: Sequence[Sequence[Mention]], leading
     vectors -= centre.mean(axis=0)
     unit: Floats = vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-12)
     return unit
+
+
+class _Reached(Exception):
+    """Ends a forward pass early. Its argument is the output of the last layer that has run."""
+
+
+def _lower_states(encoder: Any, ids: Tensor, mask: Tensor) -> Tensor:
+    """Return the states [B, T, d_h] a third of the way up, and spare the layers above."""
+    count = encoder.config.num_hidden_layers
+    layer = max(count // 3, 1)
+
+    def stop(_module: nn.Module, _inputs: object, output: Tensor | tuple[Tensor, ...]) -> None:
+        raise _Reached(output[0] if isinstance(output, tuple) else output)
+
+    with ExitStack() as hooks:
+        for layers in encoder.modules():  # An encoder whose layers share weights has no such list.
+            if isinstance(layers, nn.ModuleList) and len(layers) == count:
+                hooks.enter_context(layers[layer - 1].register_forward_hook(stop))
+                break
+        try:
+            output = encoder(input_ids=ids, attention_mask=mask, output_hidden_states=True)
+            states: Tensor = output.hidden_states[layer]
+        except _Reached as reached:
+            (states,) = reached.args
+    return states

@@ -76,6 +76,14 @@ def test_each_kind_of_finding_and_nothing_that_only_follows_from_it(place, mix, 
     assert told((300 * planted).round().astype(int) * dated) == expected
 
 
+def test_one_branchs_fall_is_not_told_as_everyones():
+    mix = shares(1, 2)
+    mix[0, 0, 6:], mix[0, 1, 6:] = POOR, [0.21, 0.1, 0.69]
+    tallies = (mix * np.array([3000, 200])[:, None, None]).round().astype(int)
+    tallies[:, :, -1] = 0
+    assert told(tallies) == [("fell", 0, 0, range(6, 12))]
+
+
 def test_bad_news_comes_first_and_changes_before_differences():
     mix = shares()
     mix[0, 0], mix[1, 1, 6:], mix[2, 2, 6:] = POOR, FINE, POOR
