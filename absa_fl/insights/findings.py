@@ -1,6 +1,6 @@
-"""Finds what has changed and who stands out, with at most a 5% chance of any false alarm on a page.
+"""Finds what has changed and who stands out, with at most a 10% chance of a false alarm on a page.
 
-Three questions are asked of each theme, and they share the 5% equally:
+Three questions are asked of each theme, and they share the 10% equally:
 
     Did its score change?                in a window of periods, against the other periods
     Did it change in one group?          the same, within the group
@@ -21,7 +21,7 @@ from scipy.special import log_ndtr
 from absa_fl.arrays import Floats, Ints
 from absa_fl.insights.significance import Excess, exact_p
 
-FALSE_ALARMS = 0.05
+FALSE_ALARMS = 0.1  # The bound is loose. Shuffled reviews give about a fifth of it.
 FEWEST_REVIEWS = 10  # On each side of a comparison.
 
 _TRIED_WINDOWS = 5  # So many of the most promising ones get the exact test.

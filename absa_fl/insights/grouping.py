@@ -5,7 +5,8 @@ that is near enough. Neither a review's group nor its date plays a part, so the 
 make a change appear. `benchmarks/insights/themes.py` measures it.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Sequence
 
 import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
@@ -13,10 +14,11 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from absa_fl.arrays import Floats, Ints
 from absa_fl.data.example import Mention
 from absa_fl.insights.spelling import term_key
+from absa_fl.insights.synonyms import sense_key
 
 Embed = Callable[[Sequence[Sequence[Mention]], int], Floats]  # As `term_vectors`.
 
-SIMILARITY = 0.2  # The least mean cosine between the terms of two clusters that become one.
+SIMILARITY = 0.18  # The least mean cosine between the terms of two clusters that become one.
 
 _CLUSTERED, _EMBEDDED = 300, 3000  # Terms. These bound the time, whatever the number of reviews.
 _USES, _RARE_USES = 6, 2
@@ -29,18 +31,21 @@ def group_terms(
     """Map each term's key to that of its cluster's commonest term."""
     uses: dict[str, list[Mention]] = {}
     for mention in mentions:
-        uses.setdefault(term_key(mention.aspect), []).append(mention)
-    keys = sorted(uses, key=lambda key: (-len(uses[key]), key))
-    leaders = {key: key for key in keys}
-    if len(keys) > 1:
+        uses.setdefault(sense_key(mention.aspect), []).append(mention)
+    senses = sorted(uses, key=lambda sense: (-len(uses[sense]), sense))
+    clusters: dict[str, Hashable] = {sense: sense for sense in senses}
+    if len(senses) > 1:
         most = [_USES] * _CLUSTERED + [_RARE_USES] * (_EMBEDDED - _CLUSTERED)
-        vectors = embed([*map(_some_of, map(uses.__getitem__, keys), most)], _CLUSTERED)
-        first: dict[int, str] = {}
-        for key, cluster in zip(keys, _clusters(vectors, similarity).tolist(), strict=False):
-            leaders[key] = first.setdefault(cluster, key)
-    for key in keys[_EMBEDDED:]:  # Such a term follows its last word, as "corn soup" does "soup".
-        leaders[key] = leaders.get(term_key((uses[key][0].aspect.split() or [key])[-1]), key)
-    return leaders
+        vectors = embed([*map(_some_of, map(uses.__getitem__, senses), most)], _CLUSTERED)
+        clusters.update(zip(senses, _clusters(vectors, similarity).tolist(), strict=False))
+    for sense in senses[_EMBEDDED:]:  # It follows its last word, as "corn soup" does "soup".
+        last_word = (uses[sense][0].aspect.split() or [sense])[-1]
+        clusters[sense] = clusters.get(sense_key(last_word), sense)
+
+    counts = Counter((term_key(one.aspect), sense) for sense in senses for one in uses[sense])
+    leaders: dict[Hashable, str] = {}
+    ranked = sorted(counts, key=lambda one: (-counts[one], one))
+    return {key: leaders.setdefault(clusters[sense], key) for key, sense in ranked}
 
 
 def _clusters(vectors: Floats, similarity: float) -> Ints:

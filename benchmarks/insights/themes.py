@@ -19,6 +19,7 @@ from absa_fl.data.options import ReadOptions
 from absa_fl.data.source import LABELLED, Source
 from absa_fl.insights.grouping import SIMILARITY, group_terms
 from absa_fl.insights.spelling import term_key
+from absa_fl.insights.synonyms import sense_key
 from absa_fl.insights.term_vectors import term_vectors
 from absa_fl.prediction.predictor import Predictor
 from absa_fl.runtime.environment import data_folder
@@ -61,6 +62,7 @@ def main() -> None:
         print(f"{name}: {len(mentions)} mentions in {len(set(categories))} categories")
         for way, themes in {
             "by spelling": keys,
+            "by the list": [sense_key(one.aspect) for one in mentions],
             "by meaning": [leaders[key] for key in keys],
             "all in one": [""] * len(keys),
         }.items():
