@@ -22,6 +22,7 @@ from absa_fl.data.source import REVIEWS, Source
 from absa_fl.errors import AbsaError
 from absa_fl.prediction import writers
 from absa_fl.prediction.results import ExtractedText
+from absa_fl.prediction.tables import aspect_table
 from absa_fl.storage.outputs import check_files
 from absa_fl.terminal import console
 from absa_fl.terminal.predictions import show_aspects_of_file, show_aspects_of_text
@@ -55,10 +56,7 @@ def extract(
     check_files([out], inputs, overwrite)
     options = read_options(columns=columns, encoding=encoding, sheet=sheet, hidden_rows=hidden_rows)
     read = _reader(file, text, options)
-    total, other_columns = 0, dict[str, None]()
-    for review in read():  # A fault in the file shows now, and not after an hour.
-        total += 1
-        other_columns |= dict.fromkeys(review.columns) if form == ".csv" else {}
+    total, other_columns = result_files.survey(read(), form)
     check_finds_aspects(Manifest.read(model_folder(model)).extraction)
 
     from absa_fl.prediction.finder import AspectFinder
@@ -77,7 +75,7 @@ def extract(
         else:
             stream = result_files.open_result(out, stack) if out else result_files.in_utf8(stdout)
             if form == ".csv":
-                writers.write_aspects_csv(results, stream, [*other_columns])
+                writers.write_csv(aspect_table(results), stream, other_columns)
             else:
                 (writers.write_json_lines if form == ".jsonl" else writers.write_json)(
                     results, stream

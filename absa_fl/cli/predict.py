@@ -1,10 +1,11 @@
 """`absa-fl predict`."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
-from typing import Annotated, TextIO
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -15,6 +16,7 @@ from absa_fl.config.memory_class import class_of
 from absa_fl.config.own_code import source_file
 from absa_fl.data.labelled import Lines
 from absa_fl.data.options import ReadOptions, read_options
+from absa_fl.data.reviews import rows_with_columns
 from absa_fl.data.rows import Row
 from absa_fl.data.source import PAIRS, REVIEWS, Source
 from absa_fl.errors import AbsaError
@@ -22,6 +24,7 @@ from absa_fl.prediction import writers
 from absa_fl.prediction.notes import UNREADABLE
 from absa_fl.prediction.results import Prediction
 from absa_fl.prediction.summary import AspectSummary
+from absa_fl.prediction.tables import prediction_table
 from absa_fl.storage.outputs import check_files
 from absa_fl.terminal import console
 from absa_fl.terminal.predictions import show_predictions, show_summary
@@ -71,13 +74,13 @@ def predict(
     stored = result_files.stored_files(model)
     check_files([out, summary], [file, source_file(memory_class), *stored], overwrite)
     options = read_options(columns=columns, encoding=encoding, sheet=sheet, hidden_rows=hidden_rows)
-    rows = _rows(file, text, aspect or [], sums is not None, options)
-    total = sum(1 for _ in rows)  # A fault in the file shows now, and not after an hour.
+    read = _reader(file, text, aspect or [], sums is not None, options)
+    total, other_columns = result_files.survey(read(), form)
     Manifest.read(model_folder(model))
 
     from absa_fl.prediction.predictor import Predictor
 
-    stdout = sys.stdout
+    stdout, rows = sys.stdout, read()
     notes: Lines = {}
     with ExitStack() as stack:
         stack.enter_context(result_output(as_json or as_csv))
@@ -93,12 +96,17 @@ def predict(
         )
         if has_bar and explain:  # Each result takes a while, and a long review has many.
             if aspects is not None:
-                total = sum(1 for _ in AspectSummary(aspects).mentions(rows))
+                total = sum(1 for _ in AspectSummary(aspects).mentions(read()))
             results = stack.enter_context(console.counting("Explaining", results, total, every=1))
         results = _noting(results, notes, by_aspect=not file)
         if form:
             stream = result_files.open_result(out, stack) if out else result_files.in_utf8(stdout)
-            _write(form, results, stream, sums, explain)
+            if form == ".csv":
+                writers.write_csv(prediction_table(results, explain), stream, other_columns)
+            elif form == ".jsonl":
+                writers.write_json_lines(results, stream)
+            else:
+                writers.write_json(results, stream, sums.result if sums else None)
         elif sums and file and not explain:
             sum(1 for _ in results)
         else:
@@ -115,33 +123,19 @@ def predict(
             console.say(f"Saved in {' and '.join(saved)}.")
 
 
-def _rows(
+def _reader(
     file: Path | None, text: str | None, terms: list[str], plain: bool, options: ReadOptions
-) -> Iterable[Row]:
+) -> Callable[[], Iterable[Row]]:
+    """Return a function that reads the rows from their start."""
     if file and text is None and not terms:
-        return Source(file, options, REVIEWS if plain else PAIRS)
+        return partial(rows_with_columns, Source(file, options, REVIEWS if plain else PAIRS))
     if file or text is None or bool(terms) == plain:
         raise AbsaError(
             "Give a FILE, or --text with --aspect. To look for aspects in either, use --aspects."
         )
     for flag, value in [("--text", text), *(("--aspect", term) for term in terms)]:
         result_files.check_words(flag, value)
-    return [Row(1, text, term) for term in terms or [""]]
-
-
-def _write(
-    form: str,
-    results: Iterable[Prediction],
-    stream: TextIO,
-    sums: AspectSummary | None,
-    explain: bool,
-) -> None:
-    if form == ".csv":
-        writers.write_csv(results, stream, explain)
-    elif form == ".jsonl":
-        writers.write_json_lines(results, stream)
-    else:
-        writers.write_json(results, stream, sums.result if sums else None)
+    return lambda: [Row(1, text, term) for term in terms or [""]]
 
 
 def _noting(results: Iterable[Prediction], notes: Lines, by_aspect: bool) -> Iterator[Prediction]:

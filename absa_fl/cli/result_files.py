@@ -1,6 +1,7 @@
 """What `predict` and `extract` share: the check of `--text`, and the places that results go to."""
 
 import io
+from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, TextIO
@@ -9,7 +10,8 @@ from typer import Option
 
 from absa_fl.config.manifest import MANIFEST, model_files, model_folder
 from absa_fl.data.labelled import Lines, name_lines
-from absa_fl.data.rows import check_length
+from absa_fl.data.reviews import Review
+from absa_fl.data.rows import Row, check_length
 from absa_fl.errors import AbsaError
 from absa_fl.prediction.notes import REMEDIES
 from absa_fl.storage.files import replacing
@@ -44,6 +46,18 @@ def check_words(flag: str, value: str) -> None:
     if any("\ud800" <= character <= "\udfff" for character in value):
         raise AbsaError(f"{flag} is not valid UTF-8. Set the terminal's encoding to UTF-8.")
     check_length(flag, value)
+
+
+def survey(rows: Iterable[Row | Review], form: str) -> tuple[int, list[str]]:
+    """Count the rows, and for CSV list their other columns, which its header needs.
+
+    Since this reads all of a file, a fault in it shows now, and not after an hour.
+    """
+    total, names = 0, dict[str, None]()
+    for row in rows:
+        total += 1
+        names |= dict.fromkeys(row.columns) if form == ".csv" else {}
+    return total, [*names]
 
 
 def open_result(file: Path, stack: ExitStack) -> TextIO:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
+from typing import Any
 
 from absa_fl.data.options import Role
 from absa_fl.data.rows import Row, cell
@@ -64,6 +65,7 @@ class Columns:
     def __init__(self, file: object, named: Mapping[Role, str], needs: Sequence[Role]) -> None:
         self.used: dict[Role, str] = {}
         self.seen: dict[str, None] = {}
+        self.lists: set[str] = set()  # The columns from which lists of mentions have been read.
         self.file, self.needs = file, needs
         relevant = {*needs, "id", *(_PLACING if "aspect" in needs else ())}
         self.named = {role: name for role, name in named.items() if role in relevant}
@@ -126,7 +128,8 @@ class Columns:
 
     def row(self, line: int, names: Sequence[str], values: Sequence[object]) -> Row:
         places = self.choose(names).items()
-        return Row(line, **{role: cell(values[i]) for role, i in places if i < len(values)})
+        cells: dict[str, Any] = {role: cell(values[i]) for role, i in places if i < len(values)}
+        return Row(line, **cells)
 
     def missing(self) -> list[Role]:
         """Return the needed or named roles that have not turned up."""

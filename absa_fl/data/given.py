@@ -12,10 +12,19 @@ from typing import Any
 from absa_fl.data.annotated import AnnotatedText, Record
 from absa_fl.data.columns import Columns
 from absa_fl.data.formats.records import object_row
+from absa_fl.data.frames import FrameSource, frame_objects, is_frame
 from absa_fl.data.options import ReadOptions, Role
-from absa_fl.data.reviews import Review, other_columns, reviews_of
-from absa_fl.data.rows import Row, cell, check_length
-from absa_fl.data.source import LABELLED, PAIRS, REVIEWS, Source, record_rows, record_texts
+from absa_fl.data.reviews import Review, other_columns, reviews_of, rows_with_columns
+from absa_fl.data.rows import Row, cell, check_length, is_missing
+from absa_fl.data.source import (
+    LABELLED,
+    PAIRS,
+    REVIEWS,
+    Source,
+    TextSource,
+    record_rows,
+    record_texts,
+)
 from absa_fl.errors import AbsaError
 
 _FILE_HAS_ASPECTS = "A file names its own aspects. To look for some in it, use summarize."
@@ -34,6 +43,8 @@ def given_pairs(inputs: Any, aspect: Any, options: ReadOptions) -> Iterable[Row]
     if isinstance(inputs, os.PathLike):
         raise AbsaError(_FILE_HAS_ASPECTS)
     terms = None if isinstance(aspect, str) else list(items_of(aspect, "aspects"))
+    if in_frame := is_frame(inputs):  # Each of its rows gets an aspect, even if texts repeat.
+        inputs = frame_objects(inputs, options)
     if isinstance(inputs, str):
         if _is_path(inputs) and not Path(inputs).is_dir():
             warning = f"{inputs!r} is judged as a text, though it is a file. {_FILE_HAS_ASPECTS}"
@@ -48,6 +59,9 @@ def given_pairs(inputs: Any, aspect: Any, options: ReadOptions) -> Iterable[Row]
                 f"There are {len(inputs)} texts and {len(terms)} aspects. Pair them up."
             )
     texts = _rows(inputs, options, REVIEWS)
+    if in_frame:
+        reviews = given_whole_reviews(inputs, options)
+        texts = (replace(one.row, columns=one.columns) for one in reviews)
     return map(_with_aspect, texts, repeat(aspect) if terms is None else terms)
 
 
@@ -59,8 +73,8 @@ def given_whole_reviews(given: Any, options: ReadOptions) -> Iterator[Review]:
     """Yield the reviews of `Model.extract`. A string is a file if it names one, and else a text."""
     if isinstance(given, str) and not (_is_path(given) or _FILE_NAME.fullmatch(given)):
         given = [given]
-    if isinstance(given, str | os.PathLike):
-        yield from reviews_of(Source(Path(given).expanduser(), options, REVIEWS))
+    if source := _source(given, options, REVIEWS):
+        yield from reviews_of(source)
         return
     roles = Columns("The input", options.columns, REVIEWS)
     items, again = tee(items_of(given, "texts"))
@@ -82,7 +96,8 @@ def items_of(given: Any, what: str) -> Iterable[Any]:
     """Return `given`, if iterating over it yields its items and not names or numbers."""
     if isinstance(given, Mapping) or hasattr(given, "columns"):  # Both iterate over their names.
         raise AbsaError(
-            f"Pass a list of {what}. For a data frame's rows, that is frame.to_dict('records')."
+            f"Pass a list of {what}, and not {type(given).__name__}. A table of texts can also be "
+            "a pandas data frame."
         )
     if isinstance(given, bytes | bytearray) or not isinstance(given, Iterable):
         raise AbsaError(f"Pass a list of {what}, and not {type(given).__name__}.")
@@ -95,9 +110,16 @@ def _is_path(text: str) -> bool:
     return os.path.exists(path)  # noqa: PTH110
 
 
+def _source(given: object, options: ReadOptions, needs: Sequence[Role]) -> TextSource | None:
+    """Return the reader of a file or a data frame, and None for anything else."""
+    if isinstance(given, str | os.PathLike):
+        return Source(Path(given).expanduser(), options, needs)
+    return FrameSource(given, options, needs) if is_frame(given) else None
+
+
 def _rows(items: Any, options: ReadOptions, needs: Sequence[Role]) -> Iterator[Row]:
-    if isinstance(items, str | os.PathLike):
-        yield from Source(Path(items).expanduser(), options, needs)
+    if source := _source(items, options, needs):
+        yield from rows_with_columns(source)
         return
     columns = Columns("The input", options.columns, needs)
     for place, item in enumerate(items_of(items, "rows"), start=1):
@@ -111,7 +133,7 @@ def _rows(items: Any, options: ReadOptions, needs: Sequence[Role]) -> Iterator[R
                 continue
             if item:
                 columns.require()
-        elif item is None or (needs == REVIEWS and not isinstance(item, tuple | list)):
+        elif is_missing(item) or (needs == REVIEWS and not isinstance(item, tuple | list)):
             row = Row(place, _words(item, place))
         else:
             form = "a text" if needs == REVIEWS else "(text, aspect), (text, aspect, start)"

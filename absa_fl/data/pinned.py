@@ -4,9 +4,10 @@
 """
 
 import csv
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from absa_fl.errors import AbsaError
 from absa_fl.storage.files import sha256_of
@@ -51,15 +52,33 @@ class PinnedFile:
         return file.is_file() and sha256_of(file) == self.sha256
 
 
+class Credit(NamedTuple):
+    """Who made some public data, which repository it is fetched from, and its terms there."""
+
+    made_by: str
+    repository: str
+    terms: str
+
+
 def pinned_files(group: Group) -> list[PinnedFile]:
-    table = (Path(__file__).parent / "pinned.tsv").read_text(encoding="utf-8").splitlines()
     return [
         PinnedFile(
             row["file"], "{github_repo}/{commit}/{path_in_repo}".format(**row), row["sha256"]
         )
-        for row in csv.DictReader(table, delimiter="\t")
-        if row["file"].startswith(_FOLDERS[group])
+        for row in _rows(_FOLDERS[group])
     ]
+
+
+def credits_of(paths: Iterable[str]) -> list[Credit]:
+    """Return the credits of these files and folders of the data folder, each once."""
+    found = (Credit(row["made_by"], row["github_repo"], row["terms"]) for row in _rows(paths))
+    return list(dict.fromkeys(found))
+
+
+def _rows(paths: Iterable[str]) -> list[dict[str, str]]:
+    table = (Path(__file__).parent / "pinned.tsv").read_text(encoding="utf-8").splitlines()
+    starts = tuple(paths)
+    return [row for row in csv.DictReader(table, delimiter="\t") if row["file"].startswith(starts)]
 
 
 def is_present(group: Group, folder: Path) -> bool:

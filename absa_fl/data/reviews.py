@@ -1,15 +1,15 @@
-"""Whole reviews, each with the other columns of its row, for `extract`."""
+"""Rows and whole reviews, each with the other columns of its row."""
 
 import math
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from pydantic import JsonValue
 
 from absa_fl.data.annotated import Record
 from absa_fl.data.columns import Columns
-from absa_fl.data.rows import Row, cell
-from absa_fl.data.source import SEMEVAL, Source, distinct_reviews
+from absa_fl.data.rows import MAX_DEPTH, Row, cell, is_missing
+from absa_fl.data.source import SEMEVAL, TextSource, rows_with_records
 
 
 @dataclass(frozen=True)
@@ -18,23 +18,37 @@ class Review:
     columns: Mapping[str, JsonValue] = field(default_factory=dict)  # All but its text and its id.
 
 
-def reviews_of(source: Source) -> Iterator[Review]:
-    for row, record in distinct_reviews(source.texts()):
-        has_columns = record and source.format != SEMEVAL
-        yield Review(row, other_columns(record, source.columns) if record and has_columns else {})
+def reviews_of(source: TextSource) -> Iterator[Review]:
+    return (Review(row, row.columns) for row in rows_with_columns(source))
+
+
+def rows_with_columns(source: TextSource) -> Iterator[Row]:
+    """Do as iterating over `source`, and fill in each row's `columns`."""
+    last, columns = None, dict[str, JsonValue]()
+    for row, record in rows_with_records(source.texts(), source.needs):
+        if record is None or source.format == SEMEVAL:
+            yield row
+            continue
+        if record is not last:  # A record with a list of mentions gives many rows.
+            last, columns = record, other_columns(record, source.columns)
+        yield replace(row, columns=columns)
 
 
 def other_columns(record: Record, roles: Columns) -> dict[str, JsonValue]:
-    """Return the values beside a record's text and id, each under a name of its own."""
+    """Return a record's values, each under a name of its own, less those that a result repeats.
+
+    Those are the text, the id and, where they have been read, the aspect or the list of them.
+    """
     read = {place for role, place in roles.places(record.names).items() if role in ("text", "id")}
+    aspects = (roles.lists or {roles.used.get("aspect")}) if "aspect" in roles.needs else ()
     columns: dict[str, JsonValue] = {}
     for place, (name, value) in enumerate(zip(record.names, record.values, strict=False)):
-        if place not in read and (name.strip() or cell(value)):
-            columns[unused_name(name.strip() or f"column {place + 1}", columns)] = _as_json(value)
+        if place not in read and (name := name.strip()) not in aspects and (name or cell(value)):
+            columns[unused_name(name or f"column {place + 1}", columns)] = as_json(value)
     return columns
 
 
-def unused_name(name: str, taken: Collection[str]) -> str:
+def unused_name(name: str, taken: Collection[object]) -> str:
     """Return `name`, or if that is taken, "name (2)" and so on."""
     unused, number = name, 1
     while unused in taken:
@@ -42,11 +56,22 @@ def unused_name(name: str, taken: Collection[str]) -> str:
     return unused
 
 
-def _as_json(value: object) -> JsonValue:
+def as_json(value: object, within: tuple[int, ...] = ()) -> JsonValue:
+    """Return any value in JSON's types. `within` has the ids of the containers around it.
+
+    A missing value becomes None, and so does a container that holds itself or lies too deep.
+    """
+    if isinstance(value, str):
+        return cell(value)
+    if is_missing(value) or id(value) in within or len(within) >= MAX_DEPTH:
+        return None
+    within = (*within, id(value))
+    if hasattr(value, "tolist"):  # NumPy's arrays and numbers.
+        value = value.tolist()
     if isinstance(value, Mapping):
-        return {cell(key): _as_json(item) for key, item in value.items()}
+        return {cell(key): as_json(item, within) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [*map(_as_json, value)]
+        return [as_json(item, within) for item in value]
     if isinstance(value, float):
         return value if math.isfinite(value) else None
-    return value if value is None or isinstance(value, int) else cell(value)
+    return value if isinstance(value, int) else cell(value)

@@ -1,6 +1,5 @@
 """A row as every format yields it, the limits on it, and the mention that it names."""
 
-import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -95,14 +94,22 @@ class Row:
         return len(self.text) - len(self.text.lstrip())
 
 
+def is_missing(value: object) -> bool:
+    """Return whether a value is None, a NaN, or the NA or NaT of pandas or NumPy."""
+    if value is None or type(value).__name__ in ("NAType", "NaTType"):
+        return True
+    is_scalar = isinstance(value, float) or getattr(value, "shape", None) == ()
+    return is_scalar and bool(value != value)
+
+
 def cell(value: object) -> str:
     """Write a value from a workbook, JSON or Python, as a CSV file would hold it."""
     if type(value) is str and value.isascii():
         return value
-    if value is None or isinstance(value, list | dict):
+    if is_missing(value) or isinstance(value, list | dict):
         return ""
-    if isinstance(value, float) and (math.isnan(value) or value.is_integer()):
-        return "" if math.isnan(value) else str(int(value))
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
     return _SURROGATE.sub("\ufffd", str(value))  # Half an emoji, as left by a cut in JavaScript.
 
 

@@ -1,6 +1,7 @@
 """Any data file as a stream of texts with their mentions. The format is told from the content."""
 
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import groupby, islice
@@ -45,17 +46,37 @@ _XML = re.compile(r"<(\?xml|!DOCTYPE|!--|sentences?\b|reviews\b)", re.IGNORECASE
 _JSON = re.compile(r'\{\s*["}]|\[\s*["{\[\]]')
 
 
-class Source:
-    """`needs` names the roles that the file must have. It can be read any number of times.
+class TextSource(ABC):
+    """A file or a data frame. It must have the roles in `needs`, and can be read many times.
 
-    Iterating gives a `Row` for each mention. `texts` gives all that the file says of each text.
+    Iterating gives a `Row` for each mention. `texts` gives all that it says of each text.
     """
+
+    format = ""
+    needs: Sequence[Role]
+    _record_texts: RecordTexts
+
+    @property
+    def columns(self) -> Columns:
+        """The columns that reading has found."""
+        return self._record_texts.columns
+
+    def __iter__(self) -> Iterator[Row]:
+        return (row for row, _ in rows_with_records(self.texts(), self.needs))
+
+    @abstractmethod
+    def texts(self) -> Iterator[AnnotatedText]:
+        """Yield each text with its mentions. A table repeats a text for each of its rows."""
+
+
+class Source(TextSource):
+    """A data file of any format."""
 
     def __init__(self, file: Path, options: ReadOptions, needs: Sequence[Role]) -> None:
         self.file = file
         self.header = header.Header()
         self._columns = Columns(file, options.columns, needs)
-        self._options, self._needs = options, needs
+        self._options, self.needs = options, needs
         _check_file(file)
         with file.open("rb") as stream:
             self.format = WORKBOOK if stream.read(4) == b"PK\3\4" else ""
@@ -67,18 +88,9 @@ class Source:
         noun = _NOUNS.get(self.format, "column")
         self._record_texts = RecordTexts(self._records, self._columns, options.labels, noun)
 
-    @property
-    def columns(self) -> Columns:
-        """The columns that reading has found."""
-        return self._record_texts.columns
-
-    def __iter__(self) -> Iterator[Row]:
-        return _rows(self.texts(), self._needs)
-
     def texts(self) -> Iterator[AnnotatedText]:
-        """Yield each text with its mentions. A table repeats a text for each of its rows."""
         texts = self._record_texts if self.format in _NOUNS else _numbered(self._line_texts())
-        return _within_limits(texts, f"{self.file}: line")
+        return within_limits(texts, f"{self.file}: line")
 
     def _recognise(self, head: list[str]) -> str:
         lines, suffix = [line for line in head if line.strip()], self.file.suffix.lower()
@@ -105,7 +117,7 @@ class Source:
             return BIO
         on_top = found.roles and found.line == head.index(lines[0]) + 1
         named = on_top and all(len(name.split()) <= 3 for name in found.names)
-        must_be = suffix in {".csv", ".tsv"} or self._options.columns or "aspect" in self._needs
+        must_be = suffix in {".csv", ".tsv"} or self._options.columns or "aspect" in self.needs
         return TABLE if named or must_be else PLAIN
 
     def _records(self) -> Iterator[Record]:
@@ -166,13 +178,13 @@ def record_texts(
     columns = Columns("The input", options.columns, needs)
     if held := list(records.item_records(items, columns.file)):
         texts = RecordTexts(lambda: held, columns, options.labels, "key")
-        yield from _within_limits(texts, "Input")
+        yield from within_limits(texts, "Input")
 
 
 def record_rows(
     items: Iterable[object], options: ReadOptions, needs: Sequence[Role]
 ) -> Iterator[Row]:
-    return _rows(record_texts(items, options, needs), needs)
+    return (row for row, _ in rows_with_records(record_texts(items, options, needs), needs))
 
 
 def _numbered(texts: Iterable[AnnotatedText]) -> Iterator[AnnotatedText]:
@@ -181,7 +193,7 @@ def _numbered(texts: Iterable[AnnotatedText]) -> Iterator[AnnotatedText]:
         yield from (text._replace(row=row) for text in of_line)
 
 
-def _within_limits(texts: Iterable[AnnotatedText], place: str) -> Iterator[AnnotatedText]:
+def within_limits(texts: Iterable[AnnotatedText], place: str) -> Iterator[AnnotatedText]:
     for text in texts:
         if len(text.text) > MAX_TEXT_CHARACTERS:
             raise too_long(f"{place} {text.line}")
@@ -204,11 +216,14 @@ def distinct_reviews(texts: Iterable[AnnotatedText]) -> Iterator[tuple[Row, Reco
         previous = text.text
 
 
-def _rows(texts: Iterable[AnnotatedText], needs: Sequence[Role]) -> Iterator[Row]:
+def rows_with_records(
+    texts: Iterable[AnnotatedText], needs: Sequence[Role]
+) -> Iterator[tuple[Row, Record | None]]:
+    """Yield a row for each review or for each mention, with the record that holds its text."""
     if needs == REVIEWS:
-        return (row for row, _ in distinct_reviews(texts))
+        return distinct_reviews(texts)
     wanted = (text for text in texts if text.mentions or text.fault or needs != PAIRS)
-    return (row for text in wanted for row in text.rows())
+    return ((row, text.record) for text in wanted for row in text.rows())
 
 
 def _check_file(file: Path) -> None:

@@ -6,6 +6,8 @@ from pathlib import Path
 from absa_fl.data.example import Split
 from absa_fl.errors import AbsaError
 
+FRAMES = ".absa-fl-frames"  # In a run's folder, it holds the data frames that `train` was given.
+
 _SPLIT_NAMES: dict[Split, set[str]] = {
     "train": {"train", "training"},
     "dev": {"dev", "val", "valid", "validation"},
@@ -17,6 +19,11 @@ _COPIES = (".ignore", ".inference", ".graph", ".tree", ".atepc")
 
 def split_files(path: Path) -> dict[Split, Path]:
     """Return each split's file. In a folder, a word of its name says which: Hotels_Test.xml."""
+    if path.parent.name == FRAMES and not path.exists():
+        raise AbsaError(
+            f"The site {path.name!r} was a data frame, and a run keeps no copy of one. In Python, "
+            "pass the same frames again: absa_fl.train(data=..., resume=True, out=...)."
+        )
     if not path.is_dir():
         return {"train": path}
     # Hidden files, and the lock files of open workbooks.

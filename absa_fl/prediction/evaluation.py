@@ -10,15 +10,18 @@ import numpy as np
 from absa_fl.arrays import Floats
 from absa_fl.data.annotated import AnnotatedText
 from absa_fl.data.check import unknown_labels
-from absa_fl.data.datasets import dataset_at, read_files, read_splits
+from absa_fl.data.datasets import DataSet, dataset_at, divided, read_files, read_splits
 from absa_fl.data.example import SPLITS, Example, Split
-from absa_fl.data.hold_out import HoldOut
+from absa_fl.data.frames import FRAME, FrameSource
+from absa_fl.data.hold_out import HoldOut, Item
 from absa_fl.data.labelled import count_lines, label_rows
+from absa_fl.data.labels import unknown_advice
 from absa_fl.data.marked_datasets import read_marked_files, read_marked_splits
 from absa_fl.data.marked_files import mark_texts
 from absa_fl.data.marked_text import MarkedText, polarity_examples
 from absa_fl.data.opposed import opposed, pooling_warnings
 from absa_fl.data.options import ReadOptions
+from absa_fl.data.source import LABELLED
 from absa_fl.errors import AbsaError
 from absa_fl.prediction.notes import REMEDIES, UNREADABLE
 from absa_fl.prediction.results import FileScores
@@ -27,6 +30,8 @@ from absa_fl.tasks.metrics import Scores
 from absa_fl.tasks.polarity import POLARITY
 
 if TYPE_CHECKING:  # It imports torch, and a fault in a file should show before that.
+    from pandas import DataFrame
+
     from absa_fl.prediction.predictor import Predictor
 
 
@@ -57,6 +62,27 @@ def examples_in(
         )
     examples = files[name].examples if whole else read_splits(dataset)[name]
     return LabelledExamples(examples, count_lines([files[in_file].skipped]), unknown)
+
+
+def examples_in_frame(
+    frame: "DataFrame", options: ReadOptions, split: str | None, rule: HoldOut, marked: bool
+) -> LabelledExamples:
+    """Do as `examples_in` for a data frame."""
+    texts = list(FrameSource(frame, options, LABELLED).texts())
+    read = label_rows((row for text in texts for row in text.rows()), options, FRAME)
+    unknown = [unknown_advice(FRAME, read.unknown, options.labels)] if read.unknown else []
+
+    def part(items: list[Item]) -> list[Item]:
+        if split is None:
+            return items
+        dataset = DataSet(FRAME, {"train": Path(FRAME)}, hold_out=rule)
+        return divided(dataset, {"train": items})[_split_named(split)]
+
+    if not marked:
+        return LabelledExamples(part(read.examples), count_lines([read.skipped]), unknown)
+    whole, skipped = mark_texts(texts, options)
+    whole = part(whole)
+    return LabelledExamples(polarity_examples(whole), count_lines([skipped]), unknown, whole)
 
 
 def examples_given(

@@ -68,7 +68,7 @@ class Prediction:
             "start": self.start,
             "polarity": polarity,
             "probabilities": probabilities,
-            **({"columns": self.columns} if self.columns else {}),
+            **({"columns": dict(self.columns)} if self.columns else {}),
             **({"skipped": self.skipped} if self.skipped else {}),
             **({"note": self.note} if self.note else {}),
             **(asdict(self.explanation) if self.explanation else {}),

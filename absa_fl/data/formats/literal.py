@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from absa_fl.data.rows import MAX_DEPTH, too_deep
+from absa_fl.data.rows import MAX_DEPTH, is_missing, too_deep
 from absa_fl.errors import AbsaError
 
 MAX_LITERAL_CHARACTERS = 2**17  # The csv module's limit for a cell.
@@ -85,7 +85,7 @@ def plain_value(value: object, file: object, line: int, depth: int = 0) -> objec
     if hasattr(value, "tolist"):  # NumPy's arrays and numbers.
         value = value.tolist()
     if not isinstance(value, Mapping | list | tuple):
-        return value
+        return None if is_missing(value) else value
     if depth >= MAX_DEPTH:
         raise too_deep(file, line)
     if isinstance(value, Mapping):

@@ -48,4 +48,8 @@ def table_records(rows: Iterable[Cells], header: Header) -> Iterator[Record]:
 def _with_commas(row: Cells) -> Cells:
     if _COMMA not in "".join(row.values):
         return row
-    return row._replace(values=[value.replace(_COMMA, ",") for value in row.values])
+    return row._replace(values=[*map(with_commas, row.values)])
+
+
+def with_commas(value: str) -> str:
+    return value.replace(_COMMA, ",")

@@ -78,6 +78,7 @@ class RecordReader:
         else:
             if key not in self._lists:
                 self._lists[key] = ListReader(key, columns, self._labels, self.layout.by_offsets)
+                columns.lists.add(key.strip())
             mentions = self._lists[key].mentions(record, passage)
             categories = self._lists[key].categories(record, passage)
         yield AnnotatedText(

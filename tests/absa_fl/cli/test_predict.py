@@ -140,3 +140,22 @@ def test_a_fault_prints_no_result_and_harms_no_file(
     assert (done.returncode, done.stdout) == (1, "")
     assert message in done.stderr
     assert {path: path.read_bytes() for path in file.parent.iterdir()} == before
+
+
+@pytest.mark.parametrize("flags", [[], ["--aspects", "soup"]], ids=["pairs", "aspects"])
+def test_a_files_other_columns_and_its_row_numbers_follow_the_results(flags, reference, tmp_path):
+    lines = ["text,aspect,date,=shop,note,note (2)", "", ",,,,,", "Hot soup,soup,1/2/24,=A1,-1,x"]
+    (file := tmp_path / "in.csv").write_text("\n".join(lines))
+    kept = {"aspect": "soup"} if flags else {}
+    kept |= {"date": "1/2/24", "=shop": "=A1", "note": "-1", "note (2)": "x"}
+    command("predict", reference, file, *flags, "--out", out := tmp_path / "out.jsonl")
+    result = json.loads(out.read_text().splitlines()[-1])
+    assert (result["line"], result["row"], result["columns"]) == (4, 1, kept)
+
+    header, *rows = csv.reader(
+        io.StringIO(command("predict", reference, file, *flags, "--csv").stdout)
+    )
+    released = "line id text aspect start polarity negative neutral positive note".split()
+    assert header[:11] == [*released, "row"]
+    assert header[-4:] == ["date", "'=shop", "note (3)", "note (2)"]
+    assert (rows[-1][10], rows[-1][-4:]) == ("1", ["1/2/24", "'=A1", "-1", "x"])
