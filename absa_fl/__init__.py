@@ -1,11 +1,13 @@
 """Federated aspect-based sentiment analysis with topic memories.
 
-The command line and the names in `__all__` are the public interface. Every module is internal.
+The command line and the names in `__all__` are the public interface. Every other module is
+internal.
 """
 
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING
 
+from absa_fl import events
 from absa_fl._version import __version__ as __version__
 from absa_fl.errors import AbsaError
 from absa_fl.runtime.environment import switch_off_outside_contact as _switch_off_outside_contact
@@ -14,7 +16,7 @@ if TYPE_CHECKING:
     from absa_fl.api import Model, load, train
     from absa_fl.model.memory import TopicMemory
 
-__all__ = ["AbsaError", "Model", "TopicMemory", "load", "train"]
+__all__ = ["AbsaError", "Model", "TopicMemory", "events", "load", "train"]
 
 # Flower and the model hub read their switches when they are imported, so this must come first.
 _switch_off_outside_contact()

@@ -2,51 +2,59 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 from absa_fl import errors
 from absa_fl.config.memory_class import class_of, name_of
-from absa_fl.config.resolve import resolve_settings
+from absa_fl.data.frames import is_frame
 from absa_fl.data.given import given_labelled, given_pairs, given_reviews, given_whole_reviews
-from absa_fl.data.options import read_options
+from absa_fl.data.options import ReadOptions, Role, read_options
+from absa_fl.data.source import PAIRS, REVIEWS
 from absa_fl.errors import AbsaError, Interrupted
-from absa_fl.prediction.evaluation import evaluation, examples_given, examples_in
+from absa_fl.prediction.evaluation import evaluation, examples_given, examples_in, examples_in_frame
 from absa_fl.prediction.finder import AspectFinder
 from absa_fl.prediction.notes import REMEDIES, UNREADABLE
 from absa_fl.prediction.predictor import Predictor
 from absa_fl.prediction.results import ExtractedText, Prediction
 from absa_fl.prediction.span_evaluation import with_matches
 from absa_fl.prediction.summary import AspectSummary
+from absa_fl.prediction.tables import Table, aspect_table, prediction_table
 from absa_fl.runtime import interrupt
 from absa_fl.terminal.listener import printing_events
+from absa_fl.tracking.callback import OnEvent, calling
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 Place = str | os.PathLike[str]
 _Result = TypeVar("_Result", Prediction, ExtractedText)
 
 
 def train(
-    *, config: Place | None = None, download: bool = False, **settings: Any
+    *,
+    config: Place | None = None,
+    download: bool = False,
+    on_event: OnEvent | None = None,
+    **settings: Any,
 ) -> dict[str, Any]:
     """Do as `absa-fl simulate`, with its settings as keywords, and return metrics.json as a dict.
 
-    Ctrl-C saves a checkpoint and raises `KeyboardInterrupt`.
+    `data` is a path or a data frame, a list of those, or a mapping of site names to frames. Frames
+    are written into the run's folder until this returns, and a resumed run needs them again.
+
+    `on_event` is called with each of `absa_fl.events`. Ctrl-C saves a checkpoint and raises
+    `KeyboardInterrupt`, and an exception from `on_event` does likewise.
     """
-    from absa_fl.launch.cross_validation import simulate_with_folds  # Prediction needs no Flower.
+    from absa_fl.launch.from_python import simulate_given  # Prediction needs no Flower.
 
     given = {name: value for name, value in settings.items() if value is not None}
-    if isinstance(given.get("data"), str | os.PathLike):
-        given["data"] = [given["data"]]
-    if isinstance(given.get("encoder"), os.PathLike):
-        given["encoder"] = os.fspath(given["encoder"])
-    if "memory_class" in given:
-        given["memory_class"] = name_of(given["memory_class"])
     try:
-        with _public_call(), interrupt.listening():
-            chosen = resolve_settings(given, Path(config) if config else None)
-            return simulate_with_folds(chosen, download).to_json()
+        with interrupt.listening(), calling(on_event), _public_call():
+            return simulate_given(given, Path(config) if config else None, download).to_json()
     except Interrupted as stop:
         raise KeyboardInterrupt(str(stop)) from None
 
@@ -73,10 +81,38 @@ def load(
 
 class Model:
     """A trained model, from `load`. Wherever a file is read, `**reading` takes `columns`, `labels`,
-    `encoding`, `sheet` and `hidden_rows`, as on the command line."""
+    `encoding`, `sheet` and `hidden_rows`, as on the command line.
+
+    With `as_frame`, results come as a pandas data frame. If the input was one, each result has the
+    index and the columns of its row.
+    """
 
     def __init__(self, predictor: Predictor) -> None:
         self._predictor = predictor
+
+    @overload
+    def predict(
+        self,
+        inputs: Place | Iterable[Any],
+        aspect: str | Iterable[str] | None = None,
+        *,
+        explain: bool = False,
+        absent_aspects: bool = False,
+        as_frame: Literal[False] = False,
+        **reading: Any,
+    ) -> list[dict[str, Any]]: ...
+
+    @overload
+    def predict(
+        self,
+        inputs: Place | Iterable[Any],
+        aspect: str | Iterable[str] | None = None,
+        *,
+        explain: bool = False,
+        absent_aspects: bool = False,
+        as_frame: Literal[True],
+        **reading: Any,
+    ) -> "DataFrame": ...
 
     def predict(
         self,
@@ -85,20 +121,26 @@ class Model:
         *,
         explain: bool = False,
         absent_aspects: bool = False,
+        as_frame: bool = False,
         **reading: Any,
-    ) -> list[dict[str, Any]]:
+    ) -> "list[dict[str, Any]] | DataFrame":
         """Return one result for each input, in order.
 
-        `inputs` is a file, or items that are `(text, aspect)`, `(text, aspect, start)` or mappings
-        with the usual column names. With `aspect`, it is one text or several. One text or one
-        aspect goes with each of the others, and two lists are paired item by item.
+        `inputs` is a file, a data frame, or items: `(text, aspect)`, `(text, aspect, start)` or
+        mappings with the usual column names. With `aspect`, it is one text or several. One text or
+        one aspect goes with each of the others, and two lists are paired item by item.
 
         An aspect that its text lacks is skipped, unless the model learnt from such examples or
         `absent_aspects` is given.
         """
-        return list(
-            self.stream(inputs, aspect, explain=explain, absent_aspects=absent_aspects, **reading)
-        )
+        with _public_call():
+            options = read_options(**reading)
+            rows = given_pairs(inputs, aspect, options)
+            results = _warning_once(self._predictor.predict(rows, explain, absent_aspects))
+            if as_frame:
+                needs = PAIRS if aspect is None else REVIEWS
+                return _frame(prediction_table(results, explain), inputs, options, needs)
+            return [one.to_json() for one in results]
 
     def stream(
         self,
@@ -115,49 +157,87 @@ class Model:
             results = self._predictor.predict(rows, explain, absent_aspects)
             yield from map(Prediction.to_json, _warning_once(results))
 
+    @overload
     def extract(
         self,
-        texts: Place | Iterable[str | Mapping[str, Any]],
+        texts: Place | Iterable[Any],
         *,
         threshold: float | None = None,
+        as_frame: Literal[False] = False,
         **reading: Any,
-    ) -> list[dict[str, Any]]:
+    ) -> list[dict[str, Any]]: ...
+
+    @overload
+    def extract(
+        self,
+        texts: Place | Iterable[Any],
+        *,
+        threshold: float | None = None,
+        as_frame: Literal[True],
+        **reading: Any,
+    ) -> "DataFrame": ...
+
+    def extract(
+        self,
+        texts: Place | Iterable[Any],
+        *,
+        threshold: float | None = None,
+        as_frame: bool = False,
+        **reading: Any,
+    ) -> "list[dict[str, Any]] | DataFrame":
         """Find the aspects of raw reviews, and return one result for each review, in order.
 
-        `texts` is one text, a file, or items that are texts or mappings with the usual column
-        names. `threshold` is the least confidence of an aspect, and by default that which dev data
-        chose. The model must have been trained with `find_aspects`.
+        `texts` is one text, a file, a data frame, or items that are texts or mappings with the
+        usual column names. `threshold` is the least confidence of an aspect, and by default that
+        which dev data chose. The model must have been trained with `find_aspects`.
+
+        With `as_frame`, the result has a row for each aspect, and one for each review without any.
         """
         with _public_call():
             finder = AspectFinder(self._predictor.bundle, threshold)
-            results = finder.extract(given_whole_reviews(texts, read_options(**reading)))
-            return [one.to_json() for one in _warning_once(results)]
+            options = read_options(**reading)
+            results = _warning_once(finder.extract(given_whole_reviews(texts, options)))
+            if as_frame:
+                return _frame(aspect_table(results), texts, options, REVIEWS)
+            return [one.to_json() for one in results]
 
     def summarize(
         self,
-        reviews: Place | Iterable[str | Mapping[str, Any]],
+        reviews: Place | Iterable[Any],
         aspects: str | Sequence[str],
         *,
         explain: bool = False,
+        as_frame: bool = False,
         **reading: Any,
     ) -> dict[str, Any]:
-        """Predict each mention of `aspects` in a file or a list of reviews, and sum them up."""
+        """Predict each mention of `aspects` in a file, a data frame or a list, and sum them up.
+
+        With `as_frame`, the result's "mentions" and "summary" are data frames.
+        """
         summary = AspectSummary(aspects)
         with _public_call():
-            rows = given_reviews(reviews, read_options(**reading))
-            results = self._predictor.summarize(summary, rows, explain)
-            mentions = [one.to_json() for one in _warning_once(results)]
-        return {"mentions": mentions, **summary.result().to_json()}
+            options = read_options(**reading)
+            rows = given_reviews(reviews, options)
+            results = _warning_once(self._predictor.summarize(summary, rows, explain))
+            if not as_frame:
+                mentions = [one.to_json() for one in results]
+                return {"mentions": mentions, **summary.result().to_json()}
+            frame = _frame(prediction_table(results, explain), reviews, options, REVIEWS)
+
+        from absa_fl.prediction.frames import summary_frame
+
+        sums = summary.result()
+        return {"mentions": frame, **sums.to_json(), "summary": summary_frame(sums)}
 
     def evaluate(
         self,
-        path: Place | Iterable[Mapping[str, Any]],
+        path: Place | Iterable[Any],
         *,
         split: str | None = None,
         threshold: float | None = None,
         **reading: Any,
     ) -> dict[str, Any]:
-        """Score the model on a labelled file, a data folder's test split, or labelled records."""
+        """Score the model on a labelled file, data frame or records, or a folder's test split."""
         with _public_call():
             options, predictor = read_options(**reading), self._predictor
             marked = bool(predictor.bundle.extraction) or threshold is not None
@@ -165,12 +245,24 @@ class Model:
             if isinstance(path, str | os.PathLike):
                 file = Path(path).expanduser()
                 labelled = examples_in(file, options, split, predictor.hold_out, marked)
+            elif is_frame(path):
+                labelled = examples_in_frame(path, options, split, predictor.hold_out, marked)
             elif split is None:
                 labelled = examples_given(given_labelled(path, options), options, marked)
             else:
-                raise AbsaError("Only a file or a folder has splits. Drop split, or pass its path.")
+                raise AbsaError("Only a file, a folder or a data frame has splits. Drop split.")
         scores = evaluation(labelled, predictor.probabilities(labelled.examples), predictor)
         return (with_matches(scores, labelled.texts or [], finder) if finder else scores).to_json()
+
+
+def _frame(table: Table, given: object, options: ReadOptions, needs: Sequence[Role]) -> "DataFrame":
+    """Make a data frame of the results, whose `table` has yet to be computed."""
+    if not find_spec("pandas"):
+        raise AbsaError("as_frame needs pandas. Install it with: pip install pandas")
+
+    from absa_fl.prediction.frames import results_frame
+
+    return results_frame(table, given, [r for r in needs if options.columns.get(r, r) == r])
 
 
 def _warning_once(results: Iterable[_Result]) -> Iterator[_Result]:

@@ -1,14 +1,21 @@
 """One run, from the nodes' joining to the results. It is the same in both modes."""
 
+import os
 from dataclasses import replace
+from functools import partial
 
+from absa_fl.card.lineage import lineage_after
+from absa_fl.card.page import card, write_card
+from absa_fl.config.manifest import CARD
 from absa_fl.model.out_of_memory import out_of_memory_advice
 from absa_fl.report.page import write_results
-from absa_fl.runs.events import RunFinished
+from absa_fl.runs.events import RunFinished, TrainingEnded
 from absa_fl.runs.folder import RunFolder
 from absa_fl.runs.schema import Metrics
 from absa_fl.runtime import events, interrupt
 from absa_fl.runtime.allocator import tune_allocator
+from absa_fl.tracking.recorder import tracking
+from absa_fl.tracking.tracker import forget_tracked_run
 from server_app.earlier_model import compare_with_earlier
 from server_app.federation import Federation
 from server_app.mode import Mode
@@ -29,13 +36,15 @@ def run(mode: Mode, federation: Federation) -> None:
     tune_allocator()
     if not (output.resume and folder.metrics.exists()):
         mode.check_device()  # A device that fails its check leaves no folder behind.
-    with folder.locked(), out_of_memory_advice(_LESS_MEMORY):
+    with tracking(mode.settings), folder.locked(), out_of_memory_advice(_LESS_MEMORY):
         folder.check_free(mode.settings)
         if not (output.resume and folder.metrics.exists()):
             _train(mode, federation, folder)
         else:
             metrics = Metrics.read(folder.metrics)
             folder.check_model()
+            if not os.path.lexists(folder.model / CARD):  # A model of release 0.1.0 has none.
+                write_card(folder.model, metrics)
             if mode.baselines_left(metrics):
                 _register_nodes(mode, federation, folder)
                 folder.write_settings(mode.settings)
@@ -67,6 +76,7 @@ def _train(mode: Mode, federation: Federation, folder: RunFolder) -> None:
     if not settings.output.resume:
         # Only now, so that a fault in the set-up costs no earlier run and blocks no next one.
         folder.clear(bundle.topics)
+        forget_tracked_run(folder.path)
     elif folder.checkpoint.exists():
         training.resume()
     folder.write_settings(settings)
@@ -75,7 +85,9 @@ def _train(mode: Mode, federation: Federation, folder: RunFolder) -> None:
     federation.manager.store_members(folder)
 
     with training.saving_when_stopped(folder):
+        announce.first_step(settings, training)
         training.run()
+        events.emit(TrainingEnded())
         calibration = training.calibrate() if federation.count("dev") else None
         test = training.test()
         earlier = compare_with_earlier(bundle, settings, training)
@@ -85,8 +97,10 @@ def _train(mode: Mode, federation: Federation, folder: RunFolder) -> None:
         bundle = with_provenance(bundle, settings, federation)
         if settings.model.find_aspects:
             bundle = with_extraction(bundle, federation, training.state.history.threshold)
-        bundle.save(folder.model, settings.preset, settings.model.memory)
         metrics = results.collect(mode, bundle, training, test, calibration, earlier, warnings)
+        bundle = replace(bundle, lineage=lineage_after(bundle.lineage, metrics))
+        described = partial(card, metrics=metrics)
+        bundle.save(folder.model, settings.preset, settings.model.memory, described)
         write_results(folder, metrics)
 
 

@@ -53,6 +53,9 @@ def _shared(
     device: Annotated[str | None, Option(help="auto (default), cpu, cuda or mps.")] = None,
     precision: Annotated[str | None, Option(help="auto (default), fp32, bf16 or fp64.")] = None,
     seed: Annotated[int | None, Option(help="Default: 0.")] = None,
+    track: Annotated[
+        str | None, Option(help="Log the loss and scores: tensorboard, mlflow or off (default).")
+    ] = None,
     out: Annotated[Path | None, Option(help="The run's folder. Default: runs/PRESET.")] = None,
     resume: Annotated[bool, Option("--resume", help="Continue the run in --out.")] = False,
     overwrite: flags.Overwrite = False,

@@ -13,11 +13,12 @@ from absa_fl.storage.files import sha256_of
 from absa_fl.storage.outputs import check_nameable
 from absa_fl.storage.versioned import read_json
 
-# Version 3 lacks `base_encoder`, version 2 also `extraction`, and version 1 also `learnt_from` and
-# `hold_out`.
-FORMAT_VERSION = 4
+# Version 4 lacks `lineage`, version 3 also `base_encoder`, version 2 also `extraction`, and
+# version 1 also `learnt_from` and `hold_out`.
+FORMAT_VERSION = 5
 
 MANIFEST, ENCODER, HEAD, TOPICS = "model.json", "encoder", "head.safetensors", "topics.safetensors"
+CARD = "README.md"  # It has no checksum in model.json, so its user can edit or remove it.
 PARTIAL_MODEL = ".absa-fl-model."  # Begins the name of a model folder that is being written.
 REMEDY = "Copy the whole model folder again from the run that made it."
 _LOWEST_THRESHOLD = 0.01  # Below this, nearly every word would be an aspect.
@@ -43,6 +44,21 @@ class BaseEncoder(BaseModel):
         return Path(self.name).is_absolute()
 
 
+class TrainingRun(BaseModel):
+    """One of the runs that trained a model. It names no site, as later models inherit it."""
+
+    absa_fl: str  # The release.
+    secure: bool  # Otherwise its mode was split.
+    deployed: bool  # Otherwise it was a simulation.
+    finds_aspects: bool
+    sample: bool  # Whether its data was the bundled sample.
+    benchmarks: list[str]  # Without either, its data was its users' own.
+
+
+# The runs from first to last. None stands for those of a model that had no such record.
+Lineage = list[TrainingRun | None]
+
+
 class Manifest(BaseModel):
     version: int = FORMAT_VERSION
     polarities: tuple[str, ...]  # The task's classes, in the order of the logits.
@@ -56,6 +72,7 @@ class Manifest(BaseModel):
     hold_out: HoldOut = "by-count"  # How its training divided the files.
     extraction: Extraction | None = None  # It is None unless the model finds aspects.
     base_encoder: BaseEncoder | None = None  # Never a folder, as a model holds no path.
+    lineage: Lineage | None = None
     sha256: dict[_Inside, str]
 
     def write(self, folder: Path) -> None:
@@ -81,6 +98,12 @@ def model_files(folder: Path) -> list[Path]:
     """List all that is read from a model folder, or from the run folder around one."""
     folder = model_folder(folder)
     return [folder / name for name in (MANIFEST, *Manifest.read(folder).sha256)]
+
+
+def card_files(folder: Path) -> list[Path]:
+    """List the card of a model folder, or of the run folder around one, if it has a card."""
+    file = model_folder(folder) / CARD
+    return [file] if file.is_file() else []
 
 
 def model_folder(folder: Path) -> Path:

@@ -18,6 +18,7 @@ from absa_fl.config.settings_file import (
     read_settings,
     read_stored_settings,
 )
+from absa_fl.data.split_files import FRAMES
 from absa_fl.errors import AbsaError
 from absa_fl.storage.outputs import check_apart
 from absa_fl.validation import by_field, describe_faults, key_of, lower_case, settings_error
@@ -27,7 +28,7 @@ _RECORDED = {"encoder_revision": "encoder", "precision_chosen_on": "precision"}
 # These do not alter what is learnt, so a resumed run may change them.
 FREE_ON_RESUME = {
     *("engine", "min_nodes", "node_timeout", "wait"),
-    *("window", "compare_alone", "folds", "device", "checkpoint_seconds"),
+    *("window", "compare_alone", "folds", "device", "checkpoint_seconds", "track"),
     *NOT_STORED,
 }
 
@@ -54,6 +55,11 @@ def resolve_settings(
         return _resumed(flat, set(chosen), "precision" in given, if_changed).nested()
     check_apart([flat.out / SETTINGS_FILE], [config])
     return flat.nested()
+
+
+def run_folder_for(given: Mapping[str, Any], config: Path | None) -> Path:
+    """Return the `out` that `resolve_settings` would give, without looking at a run in it."""
+    return _validated((read_settings(config) if config else {}) | dict(given)).out
 
 
 def to_run_config(settings: Settings) -> dict[str, bool | float | int | str]:
@@ -91,6 +97,11 @@ def _resumed(
             "or drop --resume to start a new run."
         )
     stored = _validated(read_stored_settings(file) | {"out": flat.out})
+    # Data frames are written into the run's folder, wherever that has been moved to.
+    data = [
+        flat.out / FRAMES / one.name if one.parent.name == FRAMES else one for one in stored.data
+    ]
+    stored = stored.model_copy(update={"data": tuple(data)})
     if stored.deployed != flat.deployed:
         raise AbsaError(f"Resume the run in {flat.out} as it began, with `{stored.command}`.")
 

@@ -149,12 +149,13 @@ class HardwareSettings(Section):
 
 
 class OutputSettings(Section):
-    """The run's folder, and what happens to an earlier run in it."""
+    """The run's folder, what happens to an earlier run in it, and where the run is tracked."""
 
     out: _AbsolutePath
     resume: bool = False
     overwrite: bool = False
     checkpoint_seconds: Real = Field(default=240, ge=0, le=240)
+    track: Annotated[Literal["off", "tensorboard", "mlflow"], AnyCase] = "off"
 
 
 @dataclass(frozen=True)

@@ -16,10 +16,10 @@ from absa_fl.storage.versioned import check_version
 from absa_fl.validation import by_field, key_of
 
 SETTINGS_FILE = "settings.toml"
-# Version 4 lacks partition, folds, fold, proximal-mu and aggregation. Version 3 also lacks
-# find-aspects and incomplete-marks, version 2 hold-out, and version 1 hidden-rows, data-rules,
-# encoder-revision and precision-chosen-on.
-FORMAT_VERSION = 5
+# Version 5 lacks track. Version 4 also lacks partition, folds, fold, proximal-mu and aggregation,
+# version 3 find-aspects and incomplete-marks, version 2 hold-out, and version 1 hidden-rows,
+# data-rules, encoder-revision and precision-chosen-on.
+FORMAT_VERSION = 6
 NOT_STORED = {"out", "resume", "overwrite"}
 
 _ALWAYS_STORED = (

@@ -4,10 +4,12 @@ model.json            the format's version, the model's settings and each file's
 encoder/              the trained encoder and its tokenizer, in Hugging Face's format
 head.safetensors      the trained memory, W_phi included, and the output layers
 topics.safetensors    the topic file that the memory started from, if there is a memory
+README.md             the model card, which loading does not read
 """
 
 import shutil
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -18,6 +20,7 @@ import transformers
 
 from absa_fl.config.choices import Memory
 from absa_fl.config.manifest import (
+    CARD,
     ENCODER,
     HEAD,
     MANIFEST,
@@ -25,6 +28,7 @@ from absa_fl.config.manifest import (
     TOPICS,
     BaseEncoder,
     Extraction,
+    Lineage,
     Manifest,
     model_folder,
 )
@@ -59,6 +63,7 @@ class ModelBundle:
     hold_out: HoldOut = "by-text"
     extraction: Extraction | None = None  # A trained model that finds aspects has this.
     base_encoder: BaseEncoder | None = None
+    lineage: Lineage | None = None
 
     @classmethod
     def start(
@@ -100,11 +105,17 @@ class ModelBundle:
             length=self.max_length,
         )
 
-    def save(self, folder: Path, preset: str, memory: Memory) -> None:
-        """Write the folder under another name first, so that it is either whole or absent."""
+    def save(
+        self, folder: Path, preset: str, memory: Memory, card: Callable[[Manifest], bytes]
+    ) -> None:
+        """Write the folder under another name first, so that it is either whole or absent.
+
+        `card` makes the model card from the finished manifest.
+        """
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(".partial", PARTIAL_MODEL, folder.parent) as scratch:
             self._write(partial := Path(scratch, folder.name), preset, memory)
+            (partial / CARD).write_bytes(card(Manifest.read(partial)))
             shutil.rmtree(folder, ignore_errors=True)
             partial.rename(folder)
 
@@ -138,6 +149,7 @@ class ModelBundle:
             hold_out=self.hold_out,
             extraction=self.extraction,
             base_encoder=self.base_encoder,
+            lineage=self.lineage,
             sha256={file.relative_to(partial).as_posix(): sha256_of(file) for file in files},
         ).write(partial)
         for file in files:
@@ -192,7 +204,7 @@ class ModelBundle:
             ) from error
         max_length = length_limit(encoder, manifest.max_length)
         recorded = manifest.temperature, manifest.learnt_from, manifest.hold_out
-        more = manifest.extraction, manifest.base_encoder
+        more = manifest.extraction, manifest.base_encoder, manifest.lineage
         return cls(classifier, tokenizer, topics, max_length, *recorded, *more)
 
 

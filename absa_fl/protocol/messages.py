@@ -28,7 +28,10 @@ Digest = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 Counts = Annotated[dict[Split, Count], Field(min_length=len(SPLITS))]
 # At most one folder deep, and of no type that holds code.
 ModelFile = Annotated[
-    str, Field(pattern=r"^(encoder/)?\w[\w.-]{0,99}\.(json|safetensors|txt|model|codes|jinja)$")
+    str,
+    Field(
+        pattern=r"^(README\.md|(encoder/)?\w[\w.-]{0,99}\.(json|safetensors|txt|model|codes|jinja))$"
+    ),
 ]
 
 

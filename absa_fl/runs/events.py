@@ -1,6 +1,6 @@
 """The events of a training run, in the order in which its server emits them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from absa_fl.config.settings import Settings
@@ -43,6 +43,18 @@ class ModelReady(Event):
 
 
 @dataclass(frozen=True)
+class TrainingStarted(Event):
+    """The run's own model trains from here on, after the `step` steps that it has taken before."""
+
+    settings: Settings
+    source: str  # Of the data, as in metrics.json.
+    datasets: Sequence[str]
+    step: int
+    total_steps: int
+    epochs: int
+
+
+@dataclass(frozen=True)
 class StepFinished(Event):
     """The model has taken `step` steps, and `loss` is the mean over this epoch so far."""
 
@@ -55,6 +67,11 @@ class StepFinished(Event):
 class EpochFinished(Event):
     epoch: Epoch
     epochs: int
+
+
+@dataclass(frozen=True)
+class TrainingEnded(Event):
+    """Any further steps and epochs are those of models that are trained for comparison."""
 
 
 @dataclass(frozen=True)

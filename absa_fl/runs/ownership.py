@@ -3,8 +3,9 @@
 import re
 from pathlib import Path
 
-from absa_fl.config.manifest import ENCODER, model_files
+from absa_fl.config.manifest import CARD, ENCODER, model_files
 from absa_fl.errors import AbsaError
+from absa_fl.storage.sealed import is_unedited
 
 # A safetensors file's header, which holds a checkpoint's history, lies in these.
 _HEAD_BYTES = 2**24
@@ -28,13 +29,18 @@ def has_signature(file: Path, signature: re.Pattern[bytes]) -> bool:
 
 
 def foreign_files_in_model(folder: Path) -> list[Path]:
-    """List what the model's own model.json does not name, or else the folder itself."""
+    """List what the model's own model.json does not name, or else the folder itself.
+
+    A model card that its user has edited is listed too.
+    """
     if folder.is_symlink():
         return [folder]
     try:
         named = {*model_files(folder), folder / ENCODER}
     except AbsaError:
         return [] if folder.is_dir() and not any(folder.iterdir()) else [folder]
+    if is_unedited(folder / CARD):
+        named.add(folder / CARD)
     return sorted(set(folder.rglob("*")) - named)
 
 

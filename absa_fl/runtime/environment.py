@@ -12,6 +12,7 @@ NO_OUTSIDE_CONTACT = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "ORT_DISABLE_TELEMETRY": "1",  # ONNX Runtime reports every model that it opens.
+    "MLFLOW_DISABLE_TELEMETRY": "true",
     # Otherwise transformers asks a hosted service to convert encoders that lack safetensors.
     "DISABLE_SAFETENSORS_CONVERSION": "1",
 }

@@ -27,7 +27,10 @@ def listen() -> None:
 def listening() -> Iterator[None]:
     """Do as `listen` inside a user's program, which gets its handlers back and is not exited."""
     if not _on_main_thread():
-        yield
+        try:
+            yield
+        finally:
+            _requested.clear()  # Code can request a stop too, which must not outlast the block.
         return
     handlers = {number: signal.getsignal(number) for number in _SIGNALS}
     _guest.set()

@@ -6,7 +6,7 @@ from collections.abc import Generator
 import numpy as np
 from flwr.app import Message, RecordDict
 
-from absa_fl.config.manifest import MANIFEST, Manifest
+from absa_fl.config.manifest import MANIFEST, Manifest, card_files
 from absa_fl.protocol import kinds, records
 from absa_fl.protocol.messages import FileInfo, ModelNeed
 from absa_fl.report import verdicts
@@ -32,7 +32,8 @@ def distribute_model(manager: NodeManager, folder: RunFolder, receivers: set[str
     transport, settings = manager.transport, manager.settings
     metrics = Metrics.read(folder.metrics)
     nodes = metrics.nodes.keys() | receivers
-    digests = Manifest.read(folder.model).sha256 | {MANIFEST: sha256_of(folder.model / MANIFEST)}
+    unlisted = [*card_files(folder.model), folder.model / MANIFEST]
+    digests = Manifest.read(folder.model).sha256 | {one.name: sha256_of(one) for one in unlisted}
     files = {
         name: FileInfo((folder.model / name).stat().st_size, digests[name]) for name in digests
     }

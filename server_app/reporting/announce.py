@@ -3,7 +3,7 @@
 from absa_fl.config.settings import Settings
 from absa_fl.model.backends.packed import can_pack
 from absa_fl.model.bundle import ModelBundle
-from absa_fl.runs.events import ModelReady, RunStarted
+from absa_fl.runs.events import ModelReady, RunStarted, TrainingStarted
 from absa_fl.runs.topics import SAMPLE_TEXT
 from absa_fl.runtime import events
 from absa_fl.runtime.environment import data_folder
@@ -44,3 +44,10 @@ def model(settings: Settings, bundle: ModelBundle, training: Training) -> None:
             "Most examples have no topic word, so the memory can add little. "
             "Run `absa-fl topics train` on text like the nodes', and pass it with --topics."
         )
+
+
+def first_step(settings: Settings, training: Training) -> None:
+    """Announce where the run's own training begins, or goes on."""
+    federation, model = training.federation, training.state.model
+    steps = model.step, model.total_steps, training.schedule.epochs
+    events.emit(TrainingStarted(settings, federation.source, federation.datasets, *steps))

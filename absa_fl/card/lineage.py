@@ -1,0 +1,35 @@
+"""The runs that a model has come through, and the public data that they used."""
+
+from collections.abc import Iterable
+
+from absa_fl.config.manifest import Lineage, TrainingRun
+from absa_fl.data.pinned import BENCHMARKS, SPAN_BENCHMARKS, Credit, credits_of
+from absa_fl.runs.schema import Metrics
+
+
+def lineage_after(earlier: Lineage | None, metrics: Metrics) -> Lineage:
+    """Add the run of `metrics` to the lineage of the model that it may have started from."""
+    deployed, source = metrics.settings.engine == "deployed", metrics.data.source
+    public = not deployed and source in ("benchmarks", "sample")
+    run = TrainingRun(
+        absa_fl=metrics.absa_fl,
+        secure=metrics.settings.mode == "secure",
+        deployed=deployed,
+        finds_aspects=metrics.finds_aspects,
+        sample=public and source == "sample",
+        benchmarks=[name for name in metrics.datasets if public and source == "benchmarks"],
+    )
+    return [*(earlier or [None]), run] if metrics.settings.start_from else [run]
+
+
+def benchmark_credits(runs: Iterable[TrainingRun | None]) -> dict[str, list[Credit]]:
+    """Return the makers and terms of each benchmark that some run has trained on."""
+    files: dict[str, list[str]] = {}
+    for run in filter(None, runs):
+        for name in run.benchmarks:
+            if run.finds_aspects:
+                used = [f"spans/{file}" for file in SPAN_BENCHMARKS.get(name, ())]
+            else:
+                used = [f"benchmarks/{file}" for file in BENCHMARKS.get(name, ())]
+            files.setdefault(name, []).extend(used)
+    return {name: credits_of(used) for name, used in files.items()}

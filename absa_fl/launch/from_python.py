@@ -1,0 +1,46 @@
+"""`absa_fl.train`: a simulation from a program's own values, such as classes and data frames."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from absa_fl.config.memory_class import name_of
+from absa_fl.config.resolve import resolve_settings, run_folder_for
+from absa_fl.data.frame_files import FrameSite, sites_in, stored
+from absa_fl.errors import Interrupted
+from absa_fl.launch.cross_validation import simulate_with_folds
+from absa_fl.runs.schema import Metrics
+
+
+def simulate_given(values: Mapping[str, Any], config: Path | None, download: bool) -> Metrics:
+    """Do as `simulate_with_folds`, with the `values` of `train`'s keywords as its settings."""
+    given = dict(values)
+    if isinstance(given.get("encoder"), os.PathLike):
+        given["encoder"] = os.fspath(given["encoder"])
+    if "memory_class" in given:
+        given["memory_class"] = name_of(given["memory_class"])
+    if isinstance(given.get("data"), str | os.PathLike):
+        given["data"] = [given["data"]]
+    data = sites_in(given["data"]) if isinstance(given.get("data"), Iterable) else []
+    if data:
+        given["data"] = data
+    if sites := [one for one in data if isinstance(one, FrameSite)]:
+        # The frames' place is in the run's folder, whose default depends on the other settings.
+        out = run_folder_for(given | {"data": _paths(data, Path())}, config)
+        given["data"] = _paths(data, out)
+    settings = resolve_settings(given, config)
+    if not sites:
+        return simulate_with_folds(settings, download)
+    try:
+        with stored(sites, settings.output.out, settings.datasets.options_for):
+            return simulate_with_folds(settings, download)
+    except Interrupted as stop:
+        said = str(stop).partition(" To continue")[0]  # No command can pass the frames again.
+        raise Interrupted(
+            f"{said} To continue, call train with the same data and out, and resume=True."
+        ) from None
+
+
+def _paths(data: Iterable[object], out: Path) -> list[object]:
+    return [one.folder(out) if isinstance(one, FrameSite) else one for one in data]

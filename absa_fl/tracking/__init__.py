@@ -1,0 +1,1 @@
+"""Following a run from outside: a program's `on_event`, TensorBoard and MLflow."""
