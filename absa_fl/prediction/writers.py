@@ -2,7 +2,7 @@
 
 import csv
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import TextIO
 
 from absa_fl.data.reviews import unused_name
@@ -27,11 +27,11 @@ def write_json_lines(predictions: Iterable[Prediction | ExtractedText], stream: 
     stream.writelines(f"{json.dumps(one.to_json())}\n" for one in predictions)
 
 
-def write_csv(table: Table, stream: TextIO, other: Iterable[str]) -> None:
+def write_csv(table: Table, stream: TextIO, other: Sequence[str]) -> None:
     """Write the results, and after them the `other` columns of the input."""
-    header, other = [*table.header], [*other]
+    header = [*table.header]
     for name in other:
-        header.append(unused_name(name, [*header, *{*other} - {name}]))
+        header.append(unused_name(name, header))
     row_writer(stream, csv.QUOTE_MINIMAL)(header)
     write_row = row_writer(stream)
     for cells, columns in table.rows:

@@ -157,5 +157,5 @@ def test_a_files_other_columns_and_its_row_numbers_follow_the_results(flags, ref
     )
     released = "line id text aspect start polarity negative neutral positive note".split()
     assert header[:11] == [*released, "row"]
-    assert header[-4:] == ["date", "'=shop", "note (3)", "note (2)"]
+    assert header[-4:] == ["date", "'=shop", "note (2)", "note (2) (2)"]
     assert (rows[-1][10], rows[-1][-4:]) == ("1", ["1/2/24", "'=A1", "-1", "x"])
