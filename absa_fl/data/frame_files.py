@@ -5,8 +5,9 @@ open, with a JSON Lines file for each split.
 """
 
 import json
+import os
 import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -48,24 +49,31 @@ class FrameSite:
         return f"The {which} frame {self.name!r}"
 
 
-def sites_in(data: Any) -> list[Any]:
-    """Return `train`'s data as a list, with a `FrameSite` in the place of each frame.
-
-    The settings check whatever else it holds.
-    """
+def sites_in(data: Any) -> list[Path | FrameSite]:
+    """Return `train`'s data as a list of paths and of sites that have frames."""
+    if isinstance(data, str | os.PathLike):
+        return [Path(data)]
     if is_frame(data) or (isinstance(data, Mapping) and "train" in data and {*data} <= {*SPLITS}):
         sites = [_site("data", data)]
     elif isinstance(data, Mapping):
         sites = [_site(str(name), frames) for name, frames in data.items()]
     else:
-        listed = enumerate(data, start=1)
-        return [_site(f"site-{n}", one) if is_frame(one) else one for n, one in listed]
+        listed = data if isinstance(data, Iterable) else [data]
+        return [_listed(place, one) for place, one in enumerate(listed, start=1)]
     names = [site.name.casefold() for site in sites]
     if twice := [site.name for site in sites if names.count(site.name.casefold()) > 1]:
         raise AbsaError(f"Two sites are called {twice[0]!r}, apart from case. Rename one.")
     if not sites:
         raise AbsaError(f"The mapping names no site. {_FORMS}")
-    return sites
+    return [*sites]
+
+
+def _listed(place: int, item: object) -> Path | FrameSite:
+    if isinstance(item, str | os.PathLike):
+        return Path(item)
+    if not is_frame(item):
+        raise AbsaError(f"Item {place} of data is of the type {type(item).__name__}. {_FORMS}")
+    return _site(f"site-{place}", item)
 
 
 def _site(name: str, frames: Any) -> FrameSite:

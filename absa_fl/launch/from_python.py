@@ -20,11 +20,9 @@ def simulate_given(values: Mapping[str, Any], config: Path | None, download: boo
         given["encoder"] = os.fspath(given["encoder"])
     if "memory_class" in given:
         given["memory_class"] = name_of(given["memory_class"])
-    if isinstance(given.get("data"), str | os.PathLike):
-        given["data"] = [given["data"]]
-    data = sites_in(given["data"]) if isinstance(given.get("data"), Iterable) else []
-    if data:
-        given["data"] = data
+    if "data" in given:
+        given["data"] = sites_in(given["data"])
+    data = given.get("data", [])
     if sites := [one for one in data if isinstance(one, FrameSite)]:
         # The frames' place is in the run's folder, whose default depends on the other settings.
         out = run_folder_for(given | {"data": _paths(data, Path())}, config)
@@ -42,5 +40,5 @@ def simulate_given(values: Mapping[str, Any], config: Path | None, download: boo
         ) from None
 
 
-def _paths(data: Iterable[object], out: Path) -> list[object]:
+def _paths(data: Iterable[Path | FrameSite], out: Path) -> list[Path]:
     return [one.folder(out) if isinstance(one, FrameSite) else one for one in data]

@@ -146,6 +146,7 @@ def test_the_other_forms_of_data(arrange, sizes, exact, tmp_path, monkeypatch):
         (lambda frame: {"north": frame, "North": frame}, "Two sites are called"),
         (lambda frame: {"north": FILES[0]}, "neither a data frame nor its splits"),
         (lambda frame: {"north": {"test": frame}}, "neither a data frame nor its splits"),
+        (lambda frame: frame.to_dict("records"), "Item 1 of data is of the type dict"),
         (lambda frame: {}, "names no site"),
         (lambda frame: frame[:0], "The data frame 'data' has no rows"),
         (lambda frame: {7: frame[["text", "aspect"]]}, "The data frame '7' has no label column"),

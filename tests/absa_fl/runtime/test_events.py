@@ -7,6 +7,8 @@ from absa_fl.runs.events import (
     RunFinished,
     RunStarted,
     StepFinished,
+    TrainingEnded,
+    TrainingStarted,
 )
 from absa_fl.runtime import events
 from absa_fl.runtime.events import Warned
@@ -23,8 +25,10 @@ def test_a_run_tells_its_listeners_what_happens_in_order(mode, steps, request, t
         *[NodeJoined] * 3,
         RunStarted,
         ModelReady,
+        TrainingStarted,
         *[StepFinished] * len(steps),
         EpochFinished,
+        TrainingEnded,
         RunFinished,
     ]
     assert [one.step for one in heard if isinstance(one, StepFinished)] == steps
