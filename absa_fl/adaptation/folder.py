@@ -12,10 +12,12 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from absa_fl.adaptation.result import FORMAT_VERSION, Adaptation
-from absa_fl.config.manifest import BaseEncoder, Manifest, model_files, model_folder
+from absa_fl.card.page import write_card
+from absa_fl.config.manifest import BaseEncoder, Manifest, card_files, model_files, model_folder
 from absa_fl.errors import AbsaError
 from absa_fl.runs import ownership
 from absa_fl.runs.folder import RunFolder, check_place
+from absa_fl.runs.schema import Metrics
 from absa_fl.storage.outputs import check_apart, check_nameable
 from absa_fl.storage.versioned import write_json
 
@@ -49,11 +51,14 @@ class AdaptFolder:
             )
 
     def write(self, kept: Path, base_encoder: BaseEncoder | None, result: Adaptation) -> None:
-        """Copy the `kept` model here, as one that began from `base_encoder`."""
+        """Copy the `kept` model here, as one that began from `base_encoder`.
+
+        The shared model keeps its card, with any edits. Another gets that of its own run.
+        """
         source = model_folder(kept)
         self.trials.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=self.trials) as scratch:
-            for file in model_files(source):
+            for file in (*model_files(source), *card_files(source)):
                 (target := Path(scratch, "model") / file.relative_to(source)).parent.mkdir(
                     parents=True, exist_ok=True
                 )
@@ -62,6 +67,10 @@ class AdaptFolder:
             # The run that trained alone knew the hub's encoder only as a folder of the cache.
             if result.kept == "alone" and base_encoder and not base_encoder.is_folder:
                 Manifest.read(copy).model_copy(update={"base_encoder": base_encoder}).write(copy)
+            if result.kept != "shared":
+                write_card(copy, Metrics.read(RunFolder(source.parent).metrics))
+            elif not card_files(source):
+                write_card(copy, None)
             self.result.unlink(missing_ok=True)
             if self.model.exists():
                 self.model.rename(Path(scratch, "replaced"))

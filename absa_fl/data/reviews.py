@@ -40,7 +40,9 @@ def other_columns(record: Record, roles: Columns) -> dict[str, JsonValue]:
     Those are the text, the id and, where they have been read, the aspect or the list of them.
     """
     read = {place for role, place in roles.places(record.names).items() if role in ("text", "id")}
-    aspects = (roles.lists or {roles.used.get("aspect")}) if "aspect" in roles.needs else ()
+    aspects: Collection[str | None] = ()
+    if "aspect" in roles.needs:
+        aspects = roles.lists or [roles.used.get("aspect")]
     columns: dict[str, JsonValue] = {}
     for place, (name, value) in enumerate(zip(record.names, record.values, strict=False)):
         if place not in read and (name := name.strip()) not in aspects and (name or cell(value)):

@@ -19,6 +19,7 @@ from absa_fl.runs.folder import RunFolder
 from absa_fl.runs.schema import Metrics
 from absa_fl.runtime import events
 from absa_fl.runtime.environment import data_folder, download_host
+from absa_fl.tracking.recorder import check_tracker
 
 
 def serve(
@@ -29,6 +30,7 @@ def serve(
     roster, certificates = federation.roster(), federation.certificates
     invited, receivers = roster.contributors, sorted(roster.receivers)
     folder.check_free(settings)
+    check_tracker(settings.output)
     if settings.federation.nodes > len(invited) and not settings.output.resume:
         raise AbsaError(
             f"Too few nodes: --nodes is {settings.federation.nodes}, and {federation.path} has "

@@ -12,12 +12,14 @@ from absa_fl.runs.folder import RunFolder
 from absa_fl.runs.schema import Metrics
 from absa_fl.runtime import events
 from absa_fl.runtime.environment import data_folder, download_host
+from absa_fl.tracking.recorder import check_tracker
 
 
 def simulate(settings: Settings, download: bool) -> Metrics:
     """Run it, or what is left of it, and return its results. cross_validation.py adds `folds`."""
     folder = RunFolder(settings.output.out)
     folder.check_free(settings)
+    check_tracker(settings.output)
     if not (finished := settings.output.resume and folder.metrics.exists()):
         check_files(settings)
     finds_aspects = settings.model.find_aspects

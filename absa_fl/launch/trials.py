@@ -74,7 +74,7 @@ class Trials:
             device = settings.hardware.device
             settings = resolve_settings({"out": folder.path, "resume": True, "device": device})
         else:
-            settings = settings.updated(out=folder.path, resume=False, overwrite=False)
+            settings = settings.updated(out=folder.path, resume=False, overwrite=False, track="off")
         try:
             with events.muted(StageStarted, Progress, StepFinished, StageEnded):
                 simulate(settings, download=False)

@@ -10,12 +10,15 @@ from markdown_it import MarkdownIt
 
 import absa_fl
 from absa_fl._version import __version__
+from absa_fl.adaptation.folder import AdaptFolder
+from absa_fl.adaptation.result import Adaptation
 from absa_fl.card.page import card
 from absa_fl.config.manifest import BaseEncoder, Manifest
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.runs.schema import Metrics
 from absa_fl.runs.topics import CORPUS
-from tests.support.runs import ROOT, SITES, command, metrics, simulate, write_config
+from absa_fl.storage.sealed import is_unedited
+from tests.support.runs import ROOT, SITES, command, json_of, metrics, simulate, write_config
 from tests.support.sites import Sites, serve
 
 
@@ -138,6 +141,26 @@ def test_an_edited_card_loads_and_is_never_replaced(exact, reference, tmp_path):
     command("simulate", "--resume", "--out", run)
     assert file.read_text() == written
     assert command(*again).returncode == 0
+
+
+@pytest.mark.parametrize("text", ["Our terms.", None], ids=["edited", "missing"])
+def test_adapt_keeps_the_shared_models_card(text, reference, tmp_path):
+    file = shutil.copytree(reference / "model", tmp_path / "shared") / "README.md"
+    file.write_text(text) if text else file.unlink()
+    flags = "--data", SAMPLE / "films", "--config", write_config(tmp_path, {"max_steps": 1})
+    adapt = "adapt", file.parent, *flags, "--out", tmp_path / "own", "--overwrite"
+    assert json_of(*adapt)["kept"] == "shared"
+    assert (text or "**Split mode**") in (tmp_path / "own/model/README.md").read_text()
+    assert is_unedited(tmp_path / "own/model/README.md") == (text is None)
+    if text:
+        assert "README.md" in "".join(command(*adapt).stderr.split())
+
+
+def test_a_model_that_adapt_trained_alone_names_its_encoder_on_the_hub(reference, tmp_path):
+    result = Adaptation.model_construct(kept="alone")
+    AdaptFolder(tmp_path).write(reference / "model", BaseEncoder(name="a/b", revision=None), result)
+    found = card_of(tmp_path / "model")
+    assert (found.data.base_model, scores(found)) == ("a/b", scores(card_of(reference / "model")))
 
 
 def test_a_model_from_before_cards_gets_one_that_claims_nothing_unknown(reference, tmp_path):

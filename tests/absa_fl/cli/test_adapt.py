@@ -81,6 +81,9 @@ def test_a_model_that_is_really_better_is_kept(folds, lexicon_run, thorough, tmp
     assert result["scores"][result["kept"]] == max(result["scores"].values())
     assert absa_fl.load(tmp_path / "out").evaluate(file, split="test")["pairs"]["f1"] > 0.7
     assert Manifest.read(tmp_path / "out/model").base_encoder is None  # That would be a path.
+    card = (tmp_path / "out/model/README.md").read_text()
+    assert card.count("- Split mode") == {"alone": 1, "adapted": 2}[result["kept"]]
+    assert str(tmp_path) not in card
 
 
 def test_folds_on_a_file_that_the_model_has_learnt_are_warned_of(exact, tmp_path):

@@ -40,12 +40,17 @@ def test_an_exception_saves_the_run_and_the_events_go_on_from_there(exact, refer
     assert "bundled sample" in of_kind(Warned, events)[0].text
 
 
-def test_models_that_are_trained_for_comparison_tell_no_steps(exact, tmp_path):
-    events, data = [], [ROOT / "examples/films.csv", ROOT / "examples/laptops.csv"]
-    more = {"max_steps": 2, "compare_alone": True, "folds": 2, "on_event": events.append}
-    results = absa_fl.train(**exact, **more, data=data, out=tmp_path)["datasets"]
-    assert results["films"]["folds"]["alone"]
-    assert results["films"]["alone"]
+@pytest.mark.parametrize(
+    ("key", "more"),
+    [
+        ("alone", {"compare_alone": True}),
+        ("folds", {"folds": 2, "data": ROOT / "examples/films.csv"}),
+    ],
+)
+def test_models_that_are_trained_for_comparison_tell_no_steps(key, more, exact, tmp_path):
+    events = []
+    results = absa_fl.train(**exact, **more, max_steps=2, on_event=events.append, out=tmp_path)
+    assert results["datasets"]["films"][key]
     assert [one.step for one in of_kind(StepFinished, events)] == [1, 2]
     assert len(of_kind(TrainingStarted, events)) == len(of_kind(EpochFinished, events)) == 1
 
