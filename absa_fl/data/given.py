@@ -58,10 +58,11 @@ def given_pairs(inputs: Any, aspect: Any, options: ReadOptions) -> Iterable[Row]
             raise AbsaError(
                 f"There are {len(inputs)} texts and {len(terms)} aspects. Pair them up."
             )
-    texts = _rows(inputs, options, REVIEWS)
     if in_frame:
         reviews = given_whole_reviews(inputs, options)
-        texts = (replace(one.row, columns=one.columns) for one in reviews)
+        texts: Iterable[Row] = (replace(one.row, columns=one.columns) for one in reviews)
+    else:
+        texts = _rows(inputs, options, REVIEWS)
     return map(_with_aspect, texts, repeat(aspect) if terms is None else terms)
 
 

@@ -34,7 +34,10 @@ def simulate_given(values: Mapping[str, Any], config: Path | None, download: boo
         with stored(sites, settings.output.out, settings.datasets.options_for):
             return simulate_with_folds(settings, download)
     except Interrupted as stop:
-        said = str(stop).partition(" To continue")[0]  # No command can pass the frames again.
+        said, advice, _ = str(stop).partition(" To continue")
+        if not advice:
+            raise
+        # The advice is a command, and none can pass the frames again.
         raise Interrupted(
             f"{said} To continue, call train with the same data and out, and resume=True."
         ) from None
