@@ -7,6 +7,7 @@ import tomllib
 
 from absa_fl.config.resolve import resolve_settings
 from absa_fl.data.columns import _USUAL
+from absa_fl.insights.theme_file import read_theme_file
 from tests.support.runs import ROOT, code_blocks, command, last_weights, metrics
 
 
@@ -20,7 +21,7 @@ def run_commands(blocks):
     return said
 
 
-def test_the_tutorial_goes_from_three_files_to_a_summary(clone):
+def test_the_tutorial_goes_from_three_files_to_a_page_of_insights(clone):
     said = run_commands(code_blocks("docs/tutorial.md", "sh"))
     assert all(shown in said for shown in code_blocks("docs/tutorial.md", "text"))
     datasets = metrics(clone / "runs/tutorial")["datasets"]
@@ -32,6 +33,7 @@ def test_the_tutorial_goes_from_three_files_to_a_summary(clone):
     with (clone / "runs/summary.csv").open(encoding="utf-8-sig") as summary:
         mentions = {row["aspect"]: row["mentions"] for row in csv.DictReader(summary)}
     assert mentions == {"battery": "9", "screen": "9", "keyboard": "5", "price": "1"}
+    assert "900 reviews" in (clone / "runs/insights.html").read_text(encoding="utf-8")
 
 
 def test_the_readmes_own_data_commands(clone):
@@ -43,6 +45,9 @@ def test_the_commands_that_find_aspects(clone):
     assert "Saved in runs/aspects.csv" in run_commands(code_blocks("docs/extraction.md", "sh"))
     datasets = metrics(clone / "runs/finder")["datasets"]
     assert [bool(one["test"]["triplets"]) for one in datasets.values()] == [True, False]
+    assert "Of 900 reviews" in run_commands(code_blocks("docs/insights.md", "sh"))
+    (clone / "themes.toml").write_text(*code_blocks("docs/insights.md", "toml"))
+    assert read_theme_file(clone / "themes.toml").themes["Waiting time"] == ["wait"]
 
 
 def test_the_commands_that_show_whether_joining_pays(clone):

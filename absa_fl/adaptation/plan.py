@@ -59,8 +59,7 @@ def plan(
         return Plan(adapted, None, base)
     if encoder and Path(encoder).expanduser().is_dir():
         base = BaseEncoder(name=str(place.resolve()), revision=None)
-    own = manifest.model_dump(include={"preset", "pooling", "max_length", "memory"})
-    own |= {"encoder": str(place), "find_aspects": bool(manifest.extraction)}
+    own = manifest.architecture() | {"encoder": str(place)}
     own |= {"topics": folder / TOPICS} if TOPICS in manifest.sha256 else {}
     return Plan(adapted, resolve_settings(own | common).for_training_alone(), base)
 

@@ -75,6 +75,11 @@ class Manifest(BaseModel):
     lineage: Lineage | None = None
     sha256: dict[_Inside, str]
 
+    def architecture(self) -> dict[str, object]:
+        """Return the settings that give a new model this one's shape, and its preset."""
+        own = self.model_dump(include={"preset", "pooling", "max_length", "memory"})
+        return own | ({"find_aspects": True} if self.extraction else {})
+
     def write(self, folder: Path) -> None:
         (folder / MANIFEST).write_text(self.model_dump_json(indent=2), encoding="utf-8")
 

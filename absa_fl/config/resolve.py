@@ -184,7 +184,5 @@ def _inherited(start_from: object) -> dict[str, Any]:
     if not isinstance(start_from, str | Path):
         return {}
     folder = model_folder(Path(start_from).expanduser())
-    manifest = Manifest.read(folder)
-    own = manifest.model_dump(include={"preset", "pooling", "max_length", "memory"})
-    own |= {"find_aspects": True} if manifest.extraction else {}
+    own = Manifest.read(folder).architecture()
     return own | {"encoder": str((folder / ENCODER).resolve()), "topics": None}

@@ -139,7 +139,7 @@ class _Column:
                 "column with one value in each row."
             )
         written = " ".join(cell(held).split())
-        return "" if written in NO_VALUE else written
+        return "" if written in NO_VALUE or written.lower() == NO_GROUP else written
 
     def require(self) -> None:
         if self._name and not self._found:

@@ -13,6 +13,7 @@ from absa_fl.data.reviews import Review
 from absa_fl.data.rows import Row
 from absa_fl.data.sentences import sentence_spans
 from absa_fl.errors import AbsaError
+from absa_fl.insights.theme_file import MOST_THEMES
 from absa_fl.prediction.summary import AspectSummary
 from absa_fl.tasks.base import Decision
 
@@ -46,6 +47,8 @@ def named_aspects(listed: str) -> NamedAspects:
             named.setdefault(terms[0], []).extend(terms)
     if not named:
         raise AbsaError("No aspect is named. List some, as in --aspects battery,screen")
+    if len(named) > MOST_THEMES:
+        raise AbsaError(f"--aspects names {len(named)} themes. Give up to {MOST_THEMES}.")
     return named
 
 

@@ -18,8 +18,9 @@ from absa_fl.storage.versioned import check_version
 
 FORMAT_VERSION = 1
 AND_OTHERS = " and others"  # It ends the name of a theme whose commonest term is still rare in it.
+MOST_THEMES = 50  # That a user may name.
 
-_MOST_THEMES, _LONGEST_NAME = 100, 100
+_LONGEST_NAME = 100
 _EXAMPLE = 'Under a line [themes], write each as in Service = ["waiter", "staff"].'
 
 
@@ -56,9 +57,9 @@ def read_theme_file(file: Path) -> ThemeRules:
         )
     if any(name.lower() == "ignore" for name in themes):
         raise AbsaError(f"{file}: ignore stands among the themes. Move it above the line [themes].")
-    if len(themes) > _MOST_THEMES or any(not 0 < len(n.strip()) <= _LONGEST_NAME for n in themes):
+    if len(themes) > MOST_THEMES or any(not 0 < len(n.strip()) <= _LONGEST_NAME for n in themes):
         raise AbsaError(
-            f"{file} may name {_MOST_THEMES} themes, each in 1 to {_LONGEST_NAME} characters. "
+            f"{file} may name {MOST_THEMES} themes, each in 1 to {_LONGEST_NAME} characters. "
             "Shorten it."
         )
     lists = {name: _terms(file, name, own) for name, own in (themes | {"ignore": ignore}).items()}

@@ -17,6 +17,7 @@ from absa_fl.insights.result import Quote, points
 MAX_BYTES = 9_500_000
 
 _PACKAGE = "absa_fl.insights.page"
+_MOST_CELLS = 20_000  # In the tables of groups, which would otherwise leave no room for reviews.
 _SLACK = 1000  # For the sentence that says how many reviews the page holds.
 
 
@@ -47,6 +48,7 @@ def render(analysis: Analysis, title: str, most_bytes: int = MAX_BYTES) -> str:
         "frame": trend,
         "trend": lambda query: trend.trend(analysis.tallies[query.theme], periods, query),
         "false_alarms": FALSE_ALARMS,
+        "compared": min(len(analysis.themes), _MOST_CELLS // max(len(analysis.result.groups), 1)),
         "fewest_reviews": FEWEST_REVIEWS,
         "script": script,
         "script_digest": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),

@@ -57,16 +57,17 @@ def test_other_terms_stay_apart():
 def test_near_terms_share_the_commonest_ones_cluster(monkeypatch):
     monkeypatch.setattr(grouping, "_CLUSTERED", 3)
     monkeypatch.setattr(grouping, "_EMBEDDED", 5)
-    places = {"staff": [1, 0, 0], "soup": [0, 1, 0], "waiter": [0.8, 0, 0.6]}
+    places = {"staff": [1, 0, 0], "soup": [0, 1, 0], "owner": [0.8, 0, 0.6]}
     places |= {"broth": [0, 0.6, -0.8], "car": [-1, 0, 0]}
     terms = [term for count, term in enumerate(reversed(places), 2) for _ in range(count)]
     leaders = grouping.group_terms(
-        (Mention(term, term, 0) for term in [*terms, "corn soup", "lift"]),
+        (Mention(term, term, 0) for term in [*terms, "corn soup", "lift", "waiters"]),
         lambda uses, _: np.array([places[own[0].aspect] for own in uses], dtype=float),
     )
     assert leaders == {
         "staff": "staff",
         "waiter": "staff",
+        "owner": "staff",
         "soup": "soup",
         "broth": "soup",
         "car": "car",
