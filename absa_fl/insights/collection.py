@@ -1,6 +1,7 @@
 """The reviews of a file, each with its group and its period."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -151,10 +152,12 @@ class _Column:
 
 
 def _groups(column: _Column) -> tuple[list[str], list[int]]:
-    """Return the groups in order, each in its commonest letter case, and each review's number."""
+    """Return the groups in order, each in its commonest spelling, and each review's number."""
     names: dict[str, str] = {}
+    keys: dict[str, str] = {}
     for name, _ in Counter(column.cells).most_common():
-        names.setdefault(name.casefold(), name or NO_GROUP)
+        keys[name] = unicodedata.normalize("NFKC", name).casefold().removesuffix(".")
+        names.setdefault(keys[name], name or NO_GROUP)
     if len(names) > MAX_GROUPS or max(map(len, names)) > _LONGEST_GROUP:
         raise AbsaError(
             f"{column.place} has {len(names):,} different values, of up to "
@@ -164,7 +167,7 @@ def _groups(column: _Column) -> tuple[list[str], list[int]]:
     # Digits are padded, so that "store 9" comes before "store 10".
     order = sorted(names, key=lambda key: (not key, re.sub(r"\d+", lambda m: m[0].zfill(20), key)))
     numbers = {key: number for number, key in enumerate(order)}
-    return [names[key] for key in order], [numbers[name.casefold()] for name in column.cells]
+    return [names[key] for key in order], [numbers[keys[name]] for name in column.cells]
 
 
 def _dates(

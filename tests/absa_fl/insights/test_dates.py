@@ -102,6 +102,10 @@ def test_groups_are_one_whatever_their_case_and_spaces():
     assert collection.group_of.tolist() == [2, 1, 1, 1, 3, 0, 3]
 
 
+def test_groups_are_one_whatever_their_accents_and_last_stop():
+    assert grouped("Café", "Cafe\u0301", "Ｃａｆé", "Café.", "Café+").groups == ["Café", "Café+"]
+
+
 def test_columns_that_cannot_group():
     with pytest.raises(AbsaError, match="501 different values"):
         grouped(*range(MAX_GROUPS + 1))
