@@ -1,0 +1,1 @@
+"""The rate of `absa-fl serve`, and how it bears overload."""

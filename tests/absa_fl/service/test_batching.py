@@ -1,0 +1,124 @@
+"""Requests that meet in the queue."""
+
+import pytest
+
+from absa_fl.data.reviews import Review
+from absa_fl.data.rows import Row
+from absa_fl.prediction.results import ExtractedText
+from absa_fl.runtime import events
+from absa_fl.service.fair_queue import BATCH_CHARACTERS, SMALL_REQUEST, FairQueue
+from absa_fl.service.limits import Limits
+from tests.absa_fl.service.clients import (
+    POISON,
+    extract_request,
+    held,
+    metric,
+    nearly,
+    queued,
+    reply,
+    sent,
+    until,
+)
+
+
+def test_waiting_requests_share_a_batch_and_each_gets_its_own_results(serve):
+    service = serve()
+    requests = [["the soup was lovely"], ["", "rude waiter", "it rained"], ["the café was cosy"]]
+    alone = [service.post("/extract", json={"texts": texts}).json() for texts in requests]
+    first, waiting = held(service), [queued(service, *texts) for texts in requests]
+    service.model.free.set()
+    assert [reply(one)[1] for one in waiting] == nearly(alone)
+    assert reply(first)[0] == 200
+    assert sorted(service.model.batches[-1]) == sorted(text for one in requests for text in one)
+
+
+def test_a_batch_may_mix_both_routes(serve):
+    model, text = serve().model, "the soup was lovely"
+    items = [Row(1, text, "soup"), Review(Row(1, text)), Row(2, "rude waiter", "waiter")]
+    together = [result.to_json() for result in model.answer(items)]
+    assert together == nearly([model.answer([item])[0].to_json() for item in items])
+
+
+def test_a_fault_fails_only_its_own_request_and_is_logged_without_the_review(serve):
+    service, log = serve(), []
+    with events.listening(log.append), held(service):
+        waiting = [queued(service, *texts) for texts in (["soup"], ["a", POISON], ["waiter"])]
+        service.model.free.set()
+        replies = [reply(one) for one in waiting]
+    assert [status for status, _ in replies] == [200, 500, 200]
+    assert replies[2][1]["results"][0]["text"] == "waiter"
+    (event,) = log
+    assert "ValueError" in event.text
+    assert "in answer" in event.text
+    assert POISON not in event.text + str(replies)
+
+
+def test_a_fault_outside_the_model_is_logged_without_the_review(serve, monkeypatch, caplog):
+    monkeypatch.setattr(ExtractedText, "to_json", lambda result: int(result.review.row.text))
+    service, log = serve(), []
+    with events.listening(log.append):
+        assert service.post("/extract", json={"texts": ["private"]}).status_code == 500
+    assert "ValueError" in log[0].text
+    assert "private" not in log[0].text + caplog.text
+
+
+def test_health_tells_a_broken_model_from_a_bad_request(serve):
+    service = serve()
+    assert service.post("/extract", json={"texts": [POISON]}).status_code == 500
+    assert service.get("/health").status_code == 200
+    service.model.broken = True
+    assert service.post("/extract", json={"texts": ["soup"]}).status_code == 500
+    assert service.get("/health").status_code == 503
+    service.model.broken = False
+    assert service.get("/health").status_code == 200
+
+
+def test_a_full_queue_refuses_while_the_model_is_still_busy(serve):
+    service = serve(queued_requests=2)
+    waiting = [held(service), queued(service, "second")]
+    refused = service.post("/extract", json={"texts": ["third"]})
+    assert (refused.status_code, refused.headers["Retry-After"]) == (503, "1")
+    assert "queue is full" in refused.json()["detail"]
+    assert service.get("/health").status_code == 200
+    service.model.free.set()
+    assert [reply(one)[0] for one in waiting] == [200, 200]
+    assert service.post("/extract", json={"texts": ["third"]}).status_code == 200
+
+
+def test_large_requests_neither_shut_out_nor_hold_up_a_small_one(serve):
+    service, long = serve(queued_characters=100_000), "it rained . " * 400
+    assert len(long) > SMALL_REQUEST
+    waiting = [held(service), queued(service, *[long] * 20)]
+    assert reply(sent(service, extract_request(long)))[0] == 503
+    waiting.append(queued(service, "soup " * 800))
+    service.model.free.set()
+    assert [reply(one)[0] for one in waiting] == [200, 200, 200]
+    assert service.model.batches[1] == ["soup " * 800]
+
+
+def test_a_client_that_leaves_frees_its_place_and_spares_the_model(serve):
+    service = serve(queued_requests=2)
+    first, leaving = held(service), queued(service, "never read")
+    leaving.close()
+    first.close()  # Its text is being computed.
+    until(lambda: metric(service, "absa_fl_requests_total", path="/extract", status="499") == 2)
+    assert metric(service, "absa_fl_queued_requests") == 0
+    service.model.free.set()
+    assert service.post("/extract", json={"texts": ["next"]}).status_code == 200
+    assert service.model.batches == [["first"], ["next"]]
+
+
+@pytest.mark.parametrize("length", [100, 9000])
+def test_a_stream_of_short_requests_does_not_starve_a_long_one(length):
+    queue = FairQueue(Limits())
+    long, short = queue.add([Row(1, "a" * length)] * 3), [Row(1, "b" * 100)]
+    # Each of the 100 short requests that wait at any time gets as much as the long one.
+    for _ in range(2 * 100 * 3 * length // BATCH_CHARACTERS):
+        while len(queue) <= 100:
+            queue.add(short)
+        batch = queue.next_batch()
+        sizes = [len(row.text) for rows in batch.values() for row in rows]
+        assert len(sizes) == 1 or sum(sizes) <= BATCH_CHARACTERS
+        for job in batch.keys() - {long}:
+            queue.remove(job)
+    assert long.taken == 3
