@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Self
 from urllib.parse import urlsplit
 
@@ -81,6 +82,7 @@ class Access:
         raise Refusal(401, detail, {"WWW-Authenticate": "Bearer"})
 
 
+@lru_cache(maxsize=16)
 def _is_loopback(url: str) -> bool:
     try:
         name = urlsplit(url).hostname or ""

@@ -1,11 +1,13 @@
 """The service's routes."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
+from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse, PlainTextResponse
+from fastapi.routing import APIRoute
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from starlette.routing import Route
 
@@ -26,25 +28,29 @@ from absa_fl.service.responses import ExtractResponse, Health, PredictResponse
 from absa_fl.service.served_model import PROBE, Item, Result, ServedModel, result_characters
 
 
-def create_app(model: ServedModel, access: Access, limits: Limits) -> FastAPI:
+class _DirectRoute(APIRoute):
+    """A route from a `Request` to a `Response`, which spares FastAPI's search for dependencies."""
+
+    def get_route_handler(self) -> Callable[..., Any]:
+        return self.endpoint
+
+
+def create_app(model: ServedModel, worker: Executor, access: Access, limits: Limits) -> FastAPI:
+    """Return the app, whose `model` runs on the `worker`'s thread."""
     metrics, bodies = Metrics(), BodyReader(limits)
     batcher, finds_aspects = Batcher(model.answer, limits, metrics), bool(model.extraction)
-
-    @asynccontextmanager
-    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        async with batcher.running():
-            yield
 
     app = FastAPI(
         title="absa-fl",
         summary="Aspect-based sentiment analysis.",
         version=__version__,
-        lifespan=lifespan,
+        lifespan=lambda _: batcher.running(worker),
         docs_url=None,  # These two pages load their scripts from other hosts.
         redoc_url=None,
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
     )
+    app.router.route_class = _DirectRoute
 
     async def answer(request: Request, kind: type[AnyRequest]) -> Response:
         batcher.queue.check_room()  # Under overload, a refusal should cost next to nothing.
@@ -83,18 +89,18 @@ def create_app(model: ServedModel, access: Access, limits: Limits) -> FastAPI:
         return await answer(request, ExtractRequest)
 
     @app.head("/health", include_in_schema=False)
-    @app.get("/health", responses=openapi.UNHEALTHY)
-    async def health() -> Health:
+    @app.get("/health", response_model=Health, responses=openapi.UNHEALTHY)
+    async def health(_: Request) -> Response:
         """Say whether the model works. A full queue is no fault."""
         if batcher.failed:  # One request may have been the cause, or a device that is now lost.
             try:
                 await batcher.results([PROBE])
             except Refusal:
                 raise Refusal(503, "The model fails. The service's log has the cause.") from None
-        return Health(status="ok", finds_aspects=finds_aspects)
+        return JSONResponse(Health(status="ok", finds_aspects=finds_aspects).model_dump())
 
     @app.get("/metrics", name="metrics", response_class=PlainTextResponse)
-    async def prometheus_metrics() -> Response:
+    async def prometheus_metrics(_: Request) -> Response:
         """Give the metrics in Prometheus's text format."""
         return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 

@@ -3,8 +3,8 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from concurrent.futures import Executor
+from contextlib import asynccontextmanager, suppress
 from itertools import chain, islice
 
 from absa_fl.service.fair_queue import Batch, FairQueue, Job
@@ -14,6 +14,9 @@ from absa_fl.service.refusal import Refusal, report_fault
 from absa_fl.service.served_model import Item, Result
 
 Outcome = list[Result] | Refusal
+
+# The wait for more requests takes at most this share of the last batch's time, and this long.
+_GATHER_SHARE, _GATHER_SECONDS = 0.25, 0.05
 
 
 class Batcher:
@@ -32,13 +35,13 @@ class Batcher:
         metrics.queued_requests.set_function(lambda: len(self.queue))
 
     @asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
-        with ThreadPoolExecutor(1, "model") as thread:
-            task = asyncio.create_task(self._run(thread))
-            try:
-                yield
-            finally:
-                task.cancel()
+    async def running(self, worker: Executor) -> AsyncIterator[None]:
+        """Have the `worker` compute batches, one at a time, while the block runs."""
+        task = asyncio.create_task(self._run(worker))
+        try:
+            yield
+        finally:
+            task.cancel()
 
     async def results(self, items: Sequence[Item]) -> list[Result]:
         """Return a result for each item. If the call is cancelled, its items leave the queue."""
@@ -55,21 +58,40 @@ class Batcher:
             raise Refusal(outcome.status, outcome.detail)
         return outcome
 
-    async def _run(self, thread: ThreadPoolExecutor) -> None:
+    async def _run(self, worker: Executor) -> None:
         while True:
             self._arrived.clear()
             if not (batch := self.queue.next_batch()):
                 await self._arrived.wait()
                 continue
-            outcomes = await asyncio.wrap_future(thread.submit(self._compute, batch))
-            self.failed = all(isinstance(one, Refusal) for one in outcomes)
-            for job, outcome in zip(batch, outcomes, strict=True):
-                if isinstance(outcome, Refusal):
-                    self._finish(job, outcome)
-                    continue
-                job.results += outcome
-                if len(job.results) == len(job.items):
-                    self._finish(job, job.results)
+            began = time.perf_counter()
+            outcomes = await asyncio.wrap_future(worker.submit(self._compute, batch))
+            clients = len(self.queue)
+            self._hand_out(batch, outcomes)
+            took = time.perf_counter() - began
+            await self._gather(clients, min(_GATHER_SHARE * took, _GATHER_SECONDS))
+
+    def _hand_out(self, batch: Batch, outcomes: Sequence[Outcome]) -> None:
+        self.failed = all(isinstance(one, Refusal) for one in outcomes)
+        for job, outcome in zip(batch, outcomes, strict=True):
+            if isinstance(outcome, Refusal):
+                self._finish(job, outcome)
+                continue
+            job.results += outcome
+            if len(job.results) == len(job.items):
+                self._finish(job, job.results)
+
+    async def _gather(self, clients: int, seconds: float) -> None:
+        """Wait at most `seconds` for a full batch, or for as many requests as there were `clients`.
+
+        A client that has just been answered often sends its next request at once. Without this
+        wait, such clients fall into two groups that take turns, in batches of half the size.
+        """
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while len(self.queue) < clients and not self.queue.fills_a_batch():
+                    self._arrived.clear()
+                    await self._arrived.wait()
 
     def _finish(self, job: Job, outcome: Outcome) -> None:
         if (future := self._forget(job)) and not future.cancelled():

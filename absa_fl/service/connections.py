@@ -50,7 +50,7 @@ class BoundedConnection(H11Protocol):
             self.transport.abort()
 
     def on_response_complete(self) -> None:
-        super().on_response_complete()  # type: ignore[no-untyped-call]
+        super().on_response_complete()
         self._restart_deadline()
 
     def pause_writing(self) -> None:

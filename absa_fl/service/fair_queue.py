@@ -1,9 +1,12 @@
 """The requests that wait for the model, and the choice of each batch from them.
 
-Waiting requests share the model equally, by characters (self-clocked fair queuing). A clock counts
-the characters that each has been served. An item is due when the clock has advanced by its own
-length and that of the items before it in its request, and a batch takes the items that are due
-first. So a short request passes a long one, and the long one still advances.
+Two rules take turns. One batch takes the items of the oldest requests, so that a long request is
+finished however many short ones keep coming. In the next, all requests share the model equally, so
+that a short request need not wait for a long one.
+
+Equal shares are counted in characters (self-clocked fair queuing). A clock says how many each
+request has been served. An item is due when the clock has advanced by its own length and that of
+the items before it in its request, and the batch takes the items that are due first.
 """
 
 import heapq
@@ -40,6 +43,7 @@ class FairQueue:
         self._limits = limits
         self._jobs: dict[Job, None] = {}  # In the order of their arrival.
         self._characters = self._clock = 0
+        self._shares_next = False
 
     def __len__(self) -> int:
         return len(self._jobs)
@@ -63,10 +67,15 @@ class FairQueue:
         del self._jobs[job]
         self._characters -= job.characters
 
+    def fills_a_batch(self) -> bool:
+        """Return whether the queued requests, counted whole, are enough for a batch."""
+        return self._characters >= BATCH_CHARACTERS
+
     def next_batch(self) -> Batch:
-        """Take the items that are due first. A text longer than a batch is one by itself."""
+        """Take the next items out of their jobs. A text longer than a batch is one by itself."""
+        shares = self._shares_next
         waiting = [
-            (job.due, arrival, job)
+            (job.due if shares else 0, arrival, job)
             for arrival, job in enumerate(self._jobs)
             if job.taken < len(job.items)
         ]
@@ -79,10 +88,12 @@ class FairQueue:
             if batch and room < 0:
                 break
             batch.setdefault(job, []).append(item)
-            self._clock, job.taken = due, job.taken + 1
+            self._clock, job.taken = max(self._clock, due), job.taken + 1
             if job.taken < len(job.items):
                 job.due += _cost(job.items[job.taken])
-                heapq.heappush(waiting, (job.due, arrival, job))
+                heapq.heappush(waiting, (job.due if shares else 0, arrival, job))
+        if batch:
+            self._shares_next = not shares
         return batch
 
 

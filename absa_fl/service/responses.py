@@ -25,6 +25,8 @@ class Probabilities(_Described):
 class _Result(_Described):
     line: int
     """The item's place in its request, from 1."""
+    row: int
+    """The same, from 0."""
     text: str
     skipped: str = ""
     """Only on an item that was not scored: the reason."""

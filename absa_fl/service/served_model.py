@@ -1,9 +1,11 @@
 """The model as the service uses it: one call answers a batch of items of both kinds."""
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 from absa_fl.data.reviews import Review
 from absa_fl.data.rows import Row
+from absa_fl.model.memory import TopicMemory
 from absa_fl.prediction.finder import AspectFinder
 from absa_fl.prediction.predictor import Predictor
 from absa_fl.prediction.results import ExtractedText, Prediction
@@ -21,12 +23,15 @@ class ServedModel:
         bundle, self._predictor = predictor.bundle, predictor
         self._finder = AspectFinder(bundle, threshold) if bundle.extraction else None
         self.extraction = bundle.extraction
+        # The target memories depend on the weights alone, yet cost as much as a sentence or two.
+        if type(memory := bundle.classifier.memory) is TopicMemory:
+            memory.targets = cache(memory.targets)  # type: ignore[method-assign]
 
     def answer(self, items: Sequence[Item]) -> list[Result]:
         """Return a result for each item, in order."""
         predictions = self._predictor.predict(one for one in items if isinstance(one, Row))
         extractions = self._extract([one for one in items if isinstance(one, Review)])
-        return [next(predictions if isinstance(one, Row) else extractions) for one in items]
+        return [next(predictions) if isinstance(one, Row) else next(extractions) for one in items]
 
     def _extract(self, reviews: Sequence[Review]) -> Iterator[ExtractedText]:
         return self._finder.extract(reviews) if self._finder else iter(())

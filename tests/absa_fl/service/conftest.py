@@ -1,35 +1,12 @@
-"""Real services on loopback, on a thread of the test's own process."""
+"""The models and services that the tests share."""
 
-import threading
-from contextlib import ExitStack, contextmanager
-from ipaddress import ip_address
+from contextlib import ExitStack
 
-import httpx
 import pytest
 
 from absa_fl.prediction.predictor import Predictor
-from absa_fl.service.access import TOKEN_VARIABLE, Access
-from absa_fl.service.limits import Limits
-from absa_fl.service.port import open_port, url_of
-from absa_fl.service.served_model import ServedModel
-from absa_fl.service.server import serving
-from tests.absa_fl.service.clients import PATIENCE, POISON
-
-
-class WatchedModel(ServedModel):
-    """A real model that records its batches, waits while `free` is clear, and fails on POISON."""
-
-    def __init__(self, predictor):
-        super().__init__(predictor)
-        self.batches, self.free, self.broken = [], threading.Event(), False
-        self.free.set()
-
-    def answer(self, items):
-        self.batches.append(texts := [getattr(one, "row", one).text for one in items])
-        assert self.free.wait(PATIENCE)
-        if self.broken or POISON in texts:
-            raise ValueError(f"Cannot read {texts}")
-        return super().answer(items)
+from absa_fl.service.access import TOKEN_VARIABLE
+from tests.absa_fl.service.running import running
 
 
 @pytest.fixture(scope="session")
@@ -41,22 +18,6 @@ def finder(lexicon_run):
 def judge(reference):
     """A model that cannot find aspects."""
     return Predictor.load(reference, "cpu", "fp32", None)
-
-
-@contextmanager
-def running(predictor, access=None, **limits):
-    """Yield a client of a new service. Its `model` is the service's."""
-    model, access = WatchedModel(predictor), access or Access(only_local=True)
-    with (
-        open_port(ip_address("127.0.0.1"), 0) as port,
-        serving(model, port, access, Limits(**limits)),
-        httpx.Client(base_url=url_of(port), timeout=PATIENCE, trust_env=False) as client,
-    ):
-        client.model = model
-        try:
-            yield client
-        finally:
-            model.free.set()
 
 
 @pytest.fixture(scope="module")

@@ -93,7 +93,7 @@ def test_large_requests_neither_shut_out_nor_hold_up_a_small_one(serve):
     waiting.append(queued(service, "soup " * 800))
     service.model.free.set()
     assert [reply(one)[0] for one in waiting] == [200, 200, 200]
-    assert service.model.batches[1] == ["soup " * 800]
+    assert ["soup " * 800] in service.model.batches[1:3]
 
 
 def test_a_client_that_leaves_frees_its_place_and_spares_the_model(serve):
@@ -108,17 +108,16 @@ def test_a_client_that_leaves_frees_its_place_and_spares_the_model(serve):
     assert service.model.batches == [["first"], ["next"]]
 
 
-@pytest.mark.parametrize("length", [100, 9000])
-def test_a_stream_of_short_requests_does_not_starve_a_long_one(length):
+@pytest.mark.parametrize(("length", "items"), [(100, 256), (20_000, 3)])
+def test_a_long_request_gets_half_of_the_model_amid_a_stream_of_short_ones(length, items):
     queue = FairQueue(Limits())
-    long, short = queue.add([Row(1, "a" * length)] * 3), [Row(1, "b" * 100)]
-    # Each of the 100 short requests that wait at any time gets as much as the long one.
-    for _ in range(2 * 100 * 3 * length // BATCH_CHARACTERS):
-        while len(queue) <= 100:
+    long, short = queue.add([Row(1, "a" * length)] * items), [Row(1, "b" * 50)]
+    for _ in range(8):  # Alone, it would take up to four batches.
+        while len(queue) < Limits.queued_requests:
             queue.add(short)
         batch = queue.next_batch()
         sizes = [len(row.text) for rows in batch.values() for row in rows]
         assert len(sizes) == 1 or sum(sizes) <= BATCH_CHARACTERS
         for job in batch.keys() - {long}:
             queue.remove(job)
-    assert long.taken == 3
+    assert long.taken == items

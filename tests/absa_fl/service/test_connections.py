@@ -15,7 +15,7 @@ from tests.absa_fl.service.clients import (
     sent,
     until,
 )
-from tests.absa_fl.service.conftest import running
+from tests.absa_fl.service.running import running
 
 # Its results take about 7 MB, which is more than the kernel's buffers hold.
 LARGE_RESULTS = extract_request("soup " * 1170)

@@ -1,0 +1,55 @@
+"""Real services on loopback, on a thread of the test's own process."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from ipaddress import ip_address
+
+import httpx
+
+from absa_fl.data.reviews import Review
+from absa_fl.service.access import Access
+from absa_fl.service.app import create_app
+from absa_fl.service.limits import Limits
+from absa_fl.service.port import open_port, url_of
+from absa_fl.service.served_model import ServedModel
+from absa_fl.service.server import HttpServer
+from tests.absa_fl.service.clients import PATIENCE, POISON
+
+
+class WatchedModel(ServedModel):
+    """A real model that records its batches, waits while `free` is clear, and fails on POISON."""
+
+    def __init__(self, predictor):
+        super().__init__(predictor)
+        self.batches, self.free, self.broken = [], threading.Event(), False
+        self.free.set()
+
+    def answer(self, items):
+        texts = [(one.row if isinstance(one, Review) else one).text for one in items]
+        self.batches.append(texts)
+        assert self.free.wait(PATIENCE)
+        if self.broken or POISON in texts:
+            raise ValueError(f"Cannot read {texts}")
+        return super().answer(items)
+
+
+@contextmanager
+def running(predictor, access=None, **given):
+    """Yield a client of a new service. Its `model` is the service's."""
+    model, access = WatchedModel(predictor), access or Access(only_local=True)
+    with (
+        open_port(ip_address("127.0.0.1"), 0) as port,
+        ThreadPoolExecutor(1) as worker,
+        httpx.Client(base_url=url_of(port), timeout=PATIENCE, trust_env=False) as client,
+    ):
+        limits, client.model = Limits(**given), model
+        server = HttpServer(create_app(model, worker, access, limits), port, limits)
+        server.start()
+        try:
+            yield client
+        finally:
+            model.free.set()
+            server.stop()
+            server.join(PATIENCE)
+            assert not server.is_alive()
