@@ -44,7 +44,7 @@ def compare_rates(model: Path, rounds: Sequence[list[str]], clients: int, peers:
             "extract, on a file": partial(_from_a_file, absa_fl.load(model))
         }
         for name, command in commands.items():
-            contenders[name] = partial(_over_http, stack.enter_context(started(*command)), clients)
+            contenders[name] = partial(over_http, stack.enter_context(started(*command)), clients)
         gc.freeze()  # A full collection here would count as the servers' latency.
         for texts in rounds:
             for name, take in contenders.items():
@@ -78,7 +78,7 @@ def _from_a_file(model: absa_fl.Model, texts: list[str]) -> Turn:
     return Turn(len(results) / seconds, sum(len(one["aspects"]) for one in results))
 
 
-def _over_http(port: int, clients: int, texts: list[str]) -> Turn:
+def over_http(port: int, clients: int, texts: list[str]) -> Turn:
     """Each client sends one text, and its next as soon as it has the answer."""
     requests = iter([extract_request([text]) for text in texts])
     replies: list[Reply] = []
