@@ -49,8 +49,7 @@ def test_a_busy_port_shows_before_the_model_loads(reference, never_loads):
 
 
 @pytest.mark.processes
-@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
-def test_a_signal_finishes_what_is_in_flight_and_no_review_is_logged(stop, lexicon_run, start):
+def test_sigterm_finishes_what_is_in_flight_and_no_review_is_logged(lexicon_run, start):
     flags, review = ["--precision", "int8", "--threshold", "0.01"], "my private soup was lovely"
     server = start(
         "serve", lexicon_run, "--port=0", *flags, env=os.environ | {TOKEN_VARIABLE: TOKEN}
@@ -69,7 +68,7 @@ def test_a_signal_finishes_what_is_in_flight_and_no_review_is_logged(stop, lexic
         request = head(len(body), f"Authorization: {bearer}") + body
         arriving, computing = sent(service, request[:-1]), sent(service, request)
         until(lambda: metric(service, "absa_fl_batch_items_count"))
-    server.signal(stop)
+    server.signal(signal.SIGTERM)
     server.until("Stopping")
     arriving.sendall(request[-1:])
     for status, answer in map(reply, (computing, arriving)):

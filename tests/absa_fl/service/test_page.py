@@ -1,27 +1,12 @@
 """The service's page, in a real browser."""
 
-import os
-import shutil
-
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from absa_fl.service.access import Access
 from tests.absa_fl.service.clients import TOKEN, held
 
 pytestmark = pytest.mark.processes
-
-
-@pytest.fixture(scope="module")
-def browser():
-    """A Chromium that can reach no address but 127.0.0.1."""
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not chromium and not os.environ.get("ABSA_FL_NEEDS_BROWSER"):
-        pytest.skip("Chromium is not on the path")
-    hosts = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-    with sync_playwright() as playwright:
-        flags = [hosts, "--no-proxy-server", "--disable-quic"]
-        yield playwright.chromium.launch(executable_path=chromium, args=flags)
 
 
 def opened(browser, service):
