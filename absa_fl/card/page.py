@@ -4,7 +4,6 @@ import re
 from pathlib import Path
 
 from huggingface_hub import EvalResult, ModelCardData
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from absa_fl.card.lineage import benchmark_credits, lineage_after
 from absa_fl.card.scores import FEWEST_SITES, MEAN, CardScores, card_scores
@@ -15,6 +14,7 @@ from absa_fl.runs.schema import Metrics
 from absa_fl.runs.topics import CORPUS, SAMPLE_TEXT
 from absa_fl.storage.files import replacing
 from absa_fl.storage.sealed import sealed
+from absa_fl.storage.templates import templates_of
 from absa_fl.storage.text import printable
 
 
@@ -25,13 +25,7 @@ def write_card(folder: Path, metrics: Metrics | None) -> None:
 
 
 def card(manifest: Manifest, metrics: Metrics | None) -> bytes:
-    environment = Environment(
-        loader=PackageLoader("absa_fl.card", ""),
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
+    environment = templates_of("absa_fl.card", escape=False)
     environment.filters |= {"code": _code, "cell": lambda text: _code(text).replace("|", "\\|")}
     runs = manifest.lineage or (lineage_after(None, metrics) if metrics else [None])
     scores = card_scores(metrics) if metrics else []

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from rich.filesize import decimal
 
 from absa_fl.report import charts, tables, verdicts
 from absa_fl.runs.folder import RunFolder
 from absa_fl.runs.schema import Metrics, NodeResult
 from absa_fl.storage.files import write_text
+from absa_fl.storage.templates import templates_of
 
 _DRAWN_DATASETS = 8  # The palette's size. More are drawn as their mean.
 _OPEN_NODES = 12  # The others are folded away, and have no column among the topics.
@@ -37,13 +37,7 @@ def write_results(folder: RunFolder, metrics: Metrics) -> None:
 
 
 def render(metrics: Metrics, name: str) -> str:
-    environment = Environment(
-        loader=PackageLoader("absa_fl.report", ""),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    environment = templates_of("absa_fl.report")
     environment.filters |= {
         "points": tables.points,
         "reasons": tables.reasons,

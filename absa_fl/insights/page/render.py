@@ -5,14 +5,13 @@ import hashlib
 from importlib.resources import files
 from itertools import pairwise
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from absa_fl.insights.analysis import Analysis
 from absa_fl.insights.findings import FALSE_ALARMS, FEWEST_REVIEWS
 from absa_fl.insights.page import trend
 from absa_fl.insights.page.embedded import embed_reviews
 from absa_fl.insights.page.queries import Query
 from absa_fl.insights.result import Quote, points
+from absa_fl.storage.templates import templates_of
 
 MAX_BYTES = 9_500_000
 
@@ -23,13 +22,7 @@ _SLACK = 1000  # For the sentence that says how many reviews the page holds.
 
 def render(analysis: Analysis, title: str, most_bytes: int = MAX_BYTES) -> str:
     """Return the page, with as many of the reviews as fit into `most_bytes`."""
-    environment = Environment(
-        loader=PackageLoader(_PACKAGE, ""),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    environment = templates_of(_PACKAGE)
     environment.filters |= {
         "points": lambda score: points(score).replace("-", "\u2212"),
         "thousands": "{:,}".format,

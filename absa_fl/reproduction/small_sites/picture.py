@@ -4,9 +4,8 @@ import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from absa_fl.reproduction.small_sites.summary import OverSites, SmallSitesSummary
+from absa_fl.storage.templates import templates_of
 
 _TOP, _BOTTOM = 62, 262
 _TICK = 5  # In points.
@@ -51,13 +50,7 @@ def draw(summary: SmallSitesSummary) -> str:
     def up(points: float) -> float:
         return round(_BOTTOM - (points - low) / (high - low) * (_BOTTOM - _TOP), 1)
 
-    environment = Environment(
-        loader=PackageLoader("absa_fl.reproduction.small_sites", ""),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        keep_trailing_newline=True,
-    )
+    environment = templates_of("absa_fl.reproduction.small_sites")
     return environment.get_template("picture.svg.jinja").render(
         panels=panels, ticks=range(low, high + 1, _TICK), up=up, top=_TOP, bottom=_BOTTOM
     )

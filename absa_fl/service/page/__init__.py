@@ -2,11 +2,11 @@
 
 from importlib.resources import files
 
-from jinja2 import Environment, StrictUndefined
 from starlette.responses import Response
 from starlette.routing import Route
 
 from absa_fl.data.rows import MAX_TEXT_CHARACTERS
+from absa_fl.storage.templates import templates_of
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
@@ -18,8 +18,8 @@ _HEADERS = {
 
 
 def page_routes(finds_aspects: bool, needs_token: bool) -> list[Route]:
-    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-    html = environment.from_string(_read("page.html.jinja")).render(
+    template = templates_of(__name__).get_template("page.html.jinja")
+    html = template.render(
         finds_aspects=finds_aspects, needs_token=needs_token, longest=MAX_TEXT_CHARACTERS
     )
     parts = {
