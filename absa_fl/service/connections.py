@@ -5,6 +5,7 @@ uvicorn waits for ever for a request's head, and for a client to read its respon
 
 import asyncio
 import json
+import time
 from typing import Any, cast
 
 from uvicorn.protocols.http.h11_impl import H11Protocol
@@ -77,7 +78,7 @@ class BoundedConnection(H11Protocol):
     def _restart_deadline(self) -> None:
         if self._deadline:
             self._deadline.cancel()
-        self._waiting_since = self.loop.time()
+        self._waiting_since = time.perf_counter()  # uvloop's own clock ticks in milliseconds.
         self._deadline = self.loop.call_later(self._patience, self._on_deadline)
 
     def _on_deadline(self) -> None:
