@@ -3,16 +3,20 @@
 A text's worth is the number of mistakes that the model expects to make in it: for each word span
 that may be an aspect, the chance that it is wrong about the span, or about its polarity. Each time
 a term has been chosen, further doubts about it count half, so that the texts differ.
+
+The worth is divided by the root of the text's length in words. On dev data that taught more than
+the plain sum, which picks the longest texts, and than the worth per word, which picks the shortest.
 """
 
 import heapq
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple
 
 from absa_fl.config.manifest import check_finds_aspects
-from absa_fl.data.aspects import Span
+from absa_fl.data.aspects import Span, words
 from absa_fl.data.hold_out import sentence_key
 from absa_fl.data.reviews import Review
 from absa_fl.data.rows import Row
@@ -49,10 +53,11 @@ def choose(candidates: Iterable[Candidate], count: int) -> list[Candidate]:
     for candidate in candidates:
         distinct.setdefault(sentence_key(candidate.text), candidate)
     pool, times_chosen = [*distinct.values()], Counter[str]()
+    costs = [math.sqrt(len(words(one.text)) or 1) for one in pool]
 
     def entry(index: int) -> tuple[float, int]:
-        doubts = pool[index].doubts
-        return -sum(doubt * _REPEAT ** times_chosen[term] for term, doubt in doubts), index
+        worth = sum(doubt * _REPEAT ** times_chosen[term] for term, doubt in pool[index].doubts)
+        return -worth / costs[index], index
 
     # A worth can only fall, so only the text on top has to be valued again.
     heap, chosen = sorted(map(entry, range(len(pool)))), list[Candidate]()
