@@ -125,6 +125,15 @@ def test_doubt_comes_first_and_a_repeated_doubt_counts_less():
     assert [one.line for one in choose(texts, 4)] == [2, 3, 1, 0]
 
 
+def test_a_text_four_times_as_long_needs_twice_the_doubt():
+    sizes = [(16, 0.39), (4, 0.2), (16, 0.41)]
+    texts = [
+        Candidate(line, "", f"w{line} " * words, [], [(f"w{line}", doubt)])
+        for line, (words, doubt) in enumerate(sizes)
+    ]
+    assert [one.line for one in choose(texts, 3)] == [2, 1, 0]
+
+
 def test_a_polarity_model_fills_in_named_aspects(reference, model, tmp_path):
     file = ROOT / "examples/hotels.csv"
     result = json_of("data", "suggest", reference, file, "--count", 5, "--out", tmp_path / "a")
