@@ -68,7 +68,8 @@ def collect(reviews: Iterable[Review], request: Request) -> Collection:
     rows: list[Row] = []
     skipped: Lines = {}
     seen: set[tuple[str, str, str, str]] = set()
-    by, when = (_Column(request.file, *named) for named in _flags(request))
+    by = _Column(request.file, "--by", request.by)
+    when = _Column(request.file, "--date", request.date)
     for review in reviews:
         row, group, day = review.row, by.value(review), when.value(review)
         reason = row.unusable(needs_aspect=False)
@@ -104,10 +105,6 @@ def collect(reviews: Iterable[Review], request: Request) -> Collection:
         skipped,
         warnings,
     )
-
-
-def _flags(request: Request) -> list[tuple[str, str | None]]:
-    return [("--by", request.by), ("--date", request.date)]
 
 
 class _Column:

@@ -14,7 +14,7 @@ from absa_fl.data.rows import Row
 from absa_fl.data.sentences import sentence_spans
 from absa_fl.errors import AbsaError
 from absa_fl.insights.theme_file import MOST_THEMES
-from absa_fl.prediction.summary import AspectSummary
+from absa_fl.prediction.summary import AspectSummary, terms_by_aspect
 from absa_fl.tasks.base import Decision
 
 if TYPE_CHECKING:  # They import torch, and a fault in a file should show before that.
@@ -40,13 +40,8 @@ class JudgedMention(NamedTuple):
 
 
 def named_aspects(listed: str) -> NamedAspects:
-    """Read `--aspects`, as in "battery|batteries,screen". An aspect's first term is its name."""
-    named: dict[str, list[str]] = {}
-    for aspect in listed.split(","):
-        if terms := [term.strip() for term in aspect.split("|") if term.strip()]:
-            named.setdefault(terms[0], []).extend(terms)
-    if not named:
-        raise AbsaError("No aspect is named. List some, as in --aspects battery,screen")
+    """Read `--aspects` as `predict` does, and refuse more themes than a page can hold."""
+    named = terms_by_aspect(listed)
     if len(named) > MOST_THEMES:
         raise AbsaError(f"--aspects names {len(named)} themes. Give up to {MOST_THEMES}.")
     return named

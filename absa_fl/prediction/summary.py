@@ -19,19 +19,25 @@ class FoundMention(NamedTuple):
     row: Row
 
 
+def terms_by_aspect(aspects: str | Sequence[str]) -> dict[str, list[str]]:
+    """Read aspects such as "battery|batteries,screen". An aspect's first term is its name."""
+    listed = aspects.split(",") if isinstance(aspects, str) else items_of(aspects, "aspects")
+    by_name: dict[str, list[str]] = {}
+    names: dict[str, str] = {}
+    for aspect in listed:
+        if terms := [term.strip() for term in cell(aspect).split("|") if term.strip()]:
+            name = names.setdefault(terms[0].casefold(), terms[0])
+            by_name.setdefault(name, []).extend(terms)
+    if not by_name:
+        raise AbsaError("No aspect is named. List some, as in --aspects battery,screen")
+    return by_name
+
+
 class AspectSummary:
     """An aspect may list its other spellings, as in "battery|batteries"."""
 
     def __init__(self, aspects: str | Sequence[str]) -> None:
-        listed = aspects.split(",") if isinstance(aspects, str) else items_of(aspects, "aspects")
-        self._terms: dict[str, list[str]] = {}
-        names: dict[str, str] = {}
-        for aspect in listed:
-            if terms := [term.strip() for term in cell(aspect).split("|") if term.strip()]:
-                name = names.setdefault(terms[0].casefold(), terms[0])
-                self._terms.setdefault(name, []).extend(terms)
-        if not self._terms:
-            raise AbsaError("No aspect is named. List some, as in --aspects battery,screen")
+        self._terms = terms_by_aspect(aspects)
         self._polarities: dict[str, Counter[str]] = {name: Counter() for name in self._terms}
         self._reviews_with: Counter[str] = Counter()
         self._reviews = self._without_mention = 0

@@ -109,11 +109,11 @@ class SplitTraining(Training):
         with events.stage("Calibrating"):
             while not answered:  # It starts again if every node that sent inputs has then left.
                 for request, _, inputs in self._infer("dev", Progress):
-                    only_logits = request._replace(found=None)
+                    main, only_logits = inputs.main_units, request._replace(found=None)
                     exchange = self._strategy.exchange(kinds.CALIBRATE, only_logits)
                     for node, summed in exchange.calibration_losses().items():
                         losses, answered = losses + summed, True
-                        units += int(inputs.main_units[exchange.units_of(node)].sum())
+                        units += int(main[exchange.units_of(node)].sum())
         return calibration.fit(losses, max(units, 1))
 
     def _score(self, split: Split, progress: Callable[[int, int], Event]) -> Evaluation:
@@ -122,11 +122,12 @@ class SplitTraining(Training):
             evaluation = self.new_evaluation(split)
             for request, attention, inputs in self._infer(split, progress):
                 shares = self.federation.locate(split, request.loss_examples)
+                main = inputs.main_units
                 for node, statistics in self._strategy.evaluate(request).items():
                     evaluation.add(node, statistics, len(shares[node].rows))
                     if attention is not None:
                         units = request.units_at(shares[node].places)
-                        evaluation.add_attention(node, attention[units[inputs.main_units[units]]])
+                        evaluation.add_attention(node, attention[units[main[units]]])
             evaluation.drop_incomplete()
         return evaluation
 
