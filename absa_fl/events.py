@@ -27,7 +27,10 @@ class TrainingStarted(Event):
 
 @dataclass(frozen=True, kw_only=True)
 class StepFinished(Event):
-    """The model has taken `step` steps, and `loss` is the mean over this epoch so far."""
+    """The model has taken `step` steps, and `loss` is the mean over this epoch so far.
+
+    In a run with an epsilon the nodes tell no loss, so here and in `EpochFinished` it is NaN.
+    """
 
     step: int
     total_steps: int

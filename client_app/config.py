@@ -1,10 +1,19 @@
 """What a node's owner has set, in the flags of `absa-fl node` or in Flower's node config."""
 
+import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Self
 
 from flwr.app import UserConfig
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    ValidationError,
+    model_validator,
+)
 
 from absa_fl.config.choices import Device
 from absa_fl.data.options import ReadOptions, read_options
@@ -13,19 +22,29 @@ from absa_fl.privacy.options import (
     MIN_PEERS,
     MIN_ROUND_EXAMPLES,
     MIN_WEIGHT,
+    USUAL_DELTA,
     DataRules,
+    Delta,
     Epsilon,
     ModeName,
     PeerCount,
+    PrivacyEpsilon,
+    PrivacyLimit,
     RoundExamples,
     Weight,
+    check_epsilon,
 )
 from absa_fl.validation import AnyCase, by_field, describe_faults, key_of, settings_error
 
 OwnPath = Annotated[Path, AfterValidator(Path.expanduser)]
 
-_SECURE_ONLY = {"min_peers", "min_weight", "min_round_examples", "encoder", "device"}
+_SECURE_ONLY = {"min_peers", "min_weight", "min_round_examples", "encoder", "device", "peer_key"}
 _FLOWERS_KEYS = {"partition_id", "num_partitions"}
+
+
+def _paths(value: object) -> object:
+    """Flower's node config has no lists, so paths are joined as in PATH."""
+    return value.split(os.pathsep) if isinstance(value, str) else value
 
 
 class NodeOptions(BaseModel):
@@ -37,6 +56,8 @@ class NodeOptions(BaseModel):
     redact: bool = False
     redact_terms: OwnPath | None = None
     label_epsilon: Epsilon | None = None
+    epsilon: PrivacyEpsilon | None = None
+    delta: Delta | None = None
     data_rules: DataRules | None = None
     min_peers: PeerCount = MIN_PEERS
     min_weight: Weight = MIN_WEIGHT
@@ -52,6 +73,16 @@ class NodeOptions(BaseModel):
     def has_private_labels(self) -> bool:
         return self.mode == "secure" or self.label_epsilon is not None
 
+    def limit_for(self, readings: Iterable[ReadOptions]) -> PrivacyLimit | None:
+        """Return the owner's limit. It is for persons if each of the files' `readings` has them."""
+        if not self.epsilon:
+            return None
+        by_person = all("person" in one.columns for one in readings)
+        delta = self.delta or USUAL_DELTA
+        return PrivacyLimit(
+            epsilon=self.epsilon, delta=delta, unit="person" if by_person else "text"
+        )
+
 
 class NodeConfig(NodeOptions):
     """An owner's settings. An unknown key is refused, since it may be a mistyped protection."""
@@ -60,12 +91,25 @@ class NodeConfig(NodeOptions):
     options: ReadOptions
     out: Annotated[OwnPath, AfterValidator(Path.absolute)] | None = None  # For the finished model.
     secret: OwnPath | None = None
+    ledger: OwnPath | None = None
+    record: OwnPath | None = None
+    key: OwnPath | None = None  # With which it signs its keys for each sum.
+    peer_key: Annotated[tuple[OwnPath, ...], BeforeValidator(_paths)] = ()
 
     @model_validator(mode="after")
     def _fits_the_mode(self) -> Self:
         given = self.model_fields_set & _SECURE_ONLY
         if given and self.mode != "secure":
             raise ValueError(f"{key_of(min(given))} is for secure mode; drop it")
+        check_epsilon(self.mode, self.epsilon, self.delta, self.label_epsilon)
+        if self.ledger and not self.epsilon:
+            raise ValueError("ledger has no use without epsilon; add epsilon")
+        if self.epsilon and self.data_rules == 1:
+            raise ValueError(
+                "under data-rules 1 a text can move others, and epsilon would not hold"
+            )
+        if self.peer_key and not self.key:
+            raise ValueError("peer-key needs the node's own key; add key")
         return self
 
     @classmethod

@@ -3,9 +3,11 @@
 Flower keeps only a node's `Context` from one message to the next, so a `Node` is made for each.
 """
 
+import json
 import math
 import secrets
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar
@@ -13,35 +15,40 @@ from typing import Any, ClassVar
 from flwr.app import ConfigRecord, Context
 
 from absa_fl.arrays import Floats, Ints
+from absa_fl.audit.canaries import Canary, planted_on
 from absa_fl.config.memory_class import class_of
 from absa_fl.config.resolve import from_run_config
 from absa_fl.config.settings import Settings
-from absa_fl.data.datasets import DataSet, Protect, dataset_at, node_part
+from absa_fl.data.datasets import DataSet, Protect, Splits, dataset_at, node_part
 from absa_fl.data.example import HELD_OUT_SHARE, SPLITS, Split
 from absa_fl.data.hold_out import HoldOut
 from absa_fl.data.marked_datasets import marked_part
 from absa_fl.data.marked_text import MarkedText, polarity_examples
 from absa_fl.data.opposed import opposed
-from absa_fl.data.options import with_hidden_rows
+from absa_fl.data.options import dataset_name, with_hidden_rows
 from absa_fl.data.partition import Partition
 from absa_fl.data.training_texts import TrainingMarks, TrainingTexts
 from absa_fl.features.encoding import Featurizer
-from absa_fl.privacy.options import LOWEST_WEIGHT
+from absa_fl.privacy.ledger import Ledger, Stage
+from absa_fl.privacy.options import LOWEST_WEIGHT, PrivacyLimit
 from absa_fl.protocol.components import Components
 from absa_fl.protocol.messages import NodeInfo
-from absa_fl.protocol.records import Arrays
+from absa_fl.protocol.records import Arrays, ProtocolError
 from absa_fl.protocol.secure import Round
 from absa_fl.runs.datasets import datasets_of
+from absa_fl.runs.folder import RunFolder
 from absa_fl.tasks.base import Task
 from absa_fl.tasks.found import Found
 from client_app.config import NodeConfig, NodeOptions
 from client_app.data.encoded import encode_shard, encoded_split
 from client_app.data.shard import Part, Shard, skipped_rows
 from client_app.data.statistics import show_true_scores
+from client_app.privacy.own_ledger import ledger_of
 from client_app.privacy.protection import protection
 from client_app.privacy.secret import secret_of
 
 AUDITED_EXAMPLES = "audited-examples"  # In an audited node's config: the most examples it uses.
+CANARIES = "canaries"  # There too, as JSON: every `Canary`, planted or not.
 
 
 class Node(ABC):
@@ -84,15 +91,34 @@ class Node(ABC):
     def order_seed(self, job: Round) -> int:
         """Return the seed of the order of its examples, and of its dropout, in a secure round."""
 
+    @property
+    @abstractmethod
+    def limit(self) -> PrivacyLimit | None:
+        """The owner's epsilon, if they have set one."""
+
+    @abstractmethod
+    def ledger(self) -> Ledger:
+        """Return the ledger in which each private step is written."""
+
+    def earlier_stages(self) -> list[Stage]:
+        return self.ledger().read().stages
+
+    def withholds(self, split: Split) -> bool:
+        """Return whether the node tells neither the size of this split nor any score on it."""
+        return self.limit is not None and (split == "train" or not self.hides_nothing)
+
+    def told_counts(self, counts: Mapping[Split, int]) -> dict[Split, int]:
+        return {split: 0 if self.withholds(split) else counts[split] for split in SPLITS}
+
     def memory_class(self) -> type | None:
         """Return a researcher's own memory. An owner's node runs no code that a server names."""
         return None
 
     def describe(self, shard: Shard) -> NodeInfo:
         """Return what the node tells the server when it joins."""
-        options = self.options
+        options, private = self.options, self.limit is not None
         # A reason to skip a row, such as "conflict", counts true labels.
-        tells_reasons = self.hides_nothing or not options.has_private_labels
+        tells_reasons = not private and (self.hides_nothing or not options.has_private_labels)
         held = [polarity_examples(rows) for one in shard.part.values() for rows in one.values()]
         train = [polarity_examples(splits["train"]) for splits in shard.part.values()]
         marked = [row for row in shard.examples("train") if isinstance(row, MarkedText)]
@@ -101,18 +127,20 @@ class Node(ABC):
             federation_size=shard.federation_size,
             source=shard.source,
             datasets={
-                name: {s: len(splits[s]) for s in SPLITS} for name, splits in shard.part.items()
+                name: self.told_counts({s: len(splits[s]) for s in SPLITS})
+                for name, splits in shard.part.items()
             },
             skipped={
                 one.name: skipped_rows(one, bool(marked)) if tells_reasons else {}
                 for one in shard.datasets
             },
             opposed=0 if options.has_private_labels else sum(map(opposed, held)),
-            texts=TrainingTexts.of(train),
-            marks=TrainingMarks.of(marked) if marked else None,
+            texts=None if private else TrainingTexts.of(train),
+            marks=TrainingMarks.of(marked) if marked and not private else None,
             mode=options.mode,
             redacts=options.redacts,
             label_epsilon=options.label_epsilon,
+            privacy=self.limit,
             min_peers=options.min_peers,
             min_weight=options.min_weight,
             min_round_examples=options.min_round_examples,
@@ -159,6 +187,10 @@ class OwnedNode(Node):
     def read_shard(self, name: str | None = None, hold_out: HoldOut = "by-text") -> Shard:
         config, protect = self.options, protection(self.options, self.secret)
         reading = config.options
+        if config.epsilon and hold_out != "by-text":
+            raise ProtocolError(
+                'a `hold-out` other than "by-text", under which epsilon would not hold'
+            )
         if config.data_rules == 1:
             reading, hold_out = with_hidden_rows(reading), "by-count"
         dataset = replace(dataset_at(config.data, reading, hold_out), name=name or "node")
@@ -166,6 +198,13 @@ class OwnedNode(Node):
 
     def secret(self) -> bytes:
         return secret_of(self.options)
+
+    @property
+    def limit(self) -> PrivacyLimit | None:
+        return self.options.limit_for([self.options.options])
+
+    def ledger(self) -> Ledger:
+        return ledger_of(self.options)
 
     def order_seed(self, job: Round) -> int:
         """The seed is secret, and a new one is drawn whenever the node is asked for steps again.
@@ -211,7 +250,27 @@ class SimulatedNode(Node):
         source, datasets = datasets_of(self._settings)
         part = self._part(datasets, node, nodes, protection(self.options, self.secret))
         held = [one for one in datasets if one.name in part]
-        return Shard(f"node-{node + 1:0{len(str(nodes))}}", nodes, source, held, part)
+        return Shard(self._name, nodes, source, held, part)
+
+    @property
+    def _name(self) -> str:
+        config = self.context.node_config
+        return f"node-{int(config['partition-id']) + 1:0{len(str(config['num-partitions']))}}"
+
+    @property
+    def limit(self) -> PrivacyLimit | None:
+        data = self._settings.datasets
+        readings = [data.options_for(dataset_name(path)) for path in data.data]
+        return self.options.limit_for(readings or [data])
+
+    def ledger(self) -> Ledger:
+        """It is in the run's folder, so a resumed run goes on counting and a new one does not."""
+        return Ledger(RunFolder(self._settings.output.out).ledger(self._name), shared=False)
+
+    def earlier_stages(self) -> list[Stage]:
+        """A new run plans before it removes the run that it overwrites."""
+        has_begun = self._settings.output.resume or "stage" in self.state
+        return super().earlier_stages() if has_begun else []
 
     def secret(self) -> bytes:
         return f"seed {self._settings.seed}".encode()
@@ -236,7 +295,11 @@ class AuditedNode(SimulatedNode):
         """Protection comes last here, so that every row of the audit has the same examples."""
         most = int(self.context.node_config[AUDITED_EXAMPLES])
         sizes = dict.fromkeys(SPLITS, math.ceil(most * HELD_OUT_SHARE)) | {"train": most}
-        return {
-            name: protect({split: [*held[: sizes[split]]] for split, held in splits.items()})
-            for name, splits in super()._part(datasets, node, nodes, dict).items()
-        }
+        listed = json.loads(str(self.context.node_config.get(CANARIES, "[]")))
+        canaries = planted_on(node, nodes, [Canary(*one) for one in listed])
+        part: dict[str, Splits] = {}
+        for name, splits in super()._part(datasets, node, nodes, dict).items():
+            kept: dict[Split, list[Any]] = {s: [*held[: sizes[s]]] for s, held in splits.items()}
+            kept["train"] += [one.row(self.task.finds_aspects) for one in canaries if not part]
+            part[name] = protect(kept)
+        return part

@@ -35,6 +35,7 @@ _SENT = {
     kinds.UNMASK: "the shares that unmask the sum",
     kinds.SCORE: "confusion counts for its {split} examples",
     kinds.COMPARE_WEIGHTS: "counts of how two models differ on its test examples",
+    kinds.BUDGET: "the epsilon that it has spent, and its steps and noise",
     kinds.MODEL: "an answer to the model's offer, and a receipt for each piece that it takes",
     kinds.SHUTDOWN: "a receipt for the farewell",
 }
@@ -46,18 +47,30 @@ _ALSO_SENT = {  # In a run that finds aspects.
         "counts of the aspects found",
     ),
 }
+_SENT_WITH_EPSILON = {
+    kinds.HELLO: "its privacy settings",
+    kinds.PREPARE: "a receipt for the run's start",
+    kinds.MASKED: "its noisy gradient, under masks",
+    kinds.COMPARE_WEIGHTS: "a receipt for the final weights",
+}
 
 
 def log_what_is_sent(node: Node, message: Message, reply: Message) -> None:
     """Tell the owner what is about to leave the node."""
+    if node.has_owner and (what := what_is_sent(node, message, reply)):
+        size = "" if reply.has_error() else f" ({decimal(records.size(reply.content))})"
+        events.log(f"Sending {what}{size}")
+
+
+def what_is_sent(node: Node, message: Message, reply: Message) -> str | None:
+    """Describe a reply, unless an earlier description covers it."""
     kind = message.metadata.message_type
-    if not node.has_owner:
-        return
     if reply.has_error():
-        events.log(f"Sending an error: {reply.error.reason}")
-        return
+        return f"an error: {reply.error.reason}"
     if kind == kinds.MODEL and records.parse(ModelOffer, message.content).chunk:
-        return  # The offer's line covers the receipts for all of its chunks.
+        return None  # The offer's line covers the receipts for all of its chunks.
+    if node.limit and kind in _SENT_WITH_EPSILON:
+        return _SENT_WITH_EPSILON[kind]
     if "{" in (what := _SENT[kind]):
         fields, asked = records.unpack(message.content)
         rows = {name: asked[name].size for name in ("loss_rows", "input_rows") if name in asked}
@@ -66,7 +79,7 @@ def log_what_is_sent(node: Node, message: Message, reply: Message) -> None:
         what += " and of skipped rows"
     if node.task.finds_aspects and kind in _ALSO_SENT:
         what += f", and {_ALSO_SENT[kind]}"
-    events.log(f"Sending {what} ({decimal(records.size(reply.content))})")
+    return what
 
 
 def reply_or_error(message: Message, handle: Callable[[], RecordDict], has_owner: bool) -> Message:
@@ -86,7 +99,10 @@ def reply_or_error(message: Message, handle: Callable[[], RecordDict], has_owner
     except NotEncoded:
         reason, code = "It has restarted, and needs the tokenizer again.", kinds.NOT_ENCODED
     except OutOfStep:
-        reason, code = "It has no part in this sum, and can join the next.", kinds.OUT_OF_STEP
+        reason, code = (
+            "It missed an earlier message, and can go on with the next.",
+            kinds.OUT_OF_STEP,
+        )
     except ProtocolError as error:
         reason = f"The server sent {error}."
     except ReportableError as error:

@@ -1,4 +1,4 @@
-"""Is the new model better? A run with `--start-from` scores the earlier one on the same rows."""
+"""Is the new model better? A run that starts from a model scores that one on the same rows."""
 
 from typing import NamedTuple
 
@@ -23,13 +23,15 @@ class Earlier(NamedTuple):
 
 
 def compare_with_earlier(bundle: ModelBundle, settings: Settings, training: Training) -> Earlier:
-    """Compare the trained weights with those that `bundle` was loaded with, if it was."""
+    """Compare the trained weights with an earlier model or a public start, if the run has one."""
     federation = training.federation
-    if not settings.model.start_from:
-        return Earlier({}, [])
-    if federation.task.finds_aspects and not bundle.extraction:
-        return Earlier({}, [_OTHER_TASK])
     threshold = bundle.extraction.threshold if bundle.extraction else None
+    if training.has_public_start:
+        threshold = USUAL_THRESHOLD if federation.task.finds_aspects else None
+    elif not settings.model.start_from:
+        return Earlier({}, [])
+    elif federation.task.finds_aspects and not bundle.extraction:
+        return Earlier({}, [_OTHER_TASK])
     results = {
         name: EarlierModel(
             test=scores_of(paired.totals[0], threshold),
@@ -37,7 +39,8 @@ def compare_with_earlier(bundle: ModelBundle, settings: Settings, training: Trai
         )
         for name, paired in training.against_start(threshold or USUAL_THRESHOLD).items()
     }
-    away = [name for name in federation.datasets if name not in results]
+    told = (node for node in federation.nodes.values() if not node.withholds("test"))
+    away = sorted({name for node in told for name in node.datasets} - results.keys())
     return Earlier(
         results, [f"{listed(away)} missed the comparison with the earlier model."] * bool(away)
     )

@@ -38,6 +38,7 @@ class TrainingHistory(BaseModel):
 
     # These are for secure mode.
     repeated_sums: int = 0
+    missed_steps: Counter[str] = Counter()  # Of a private run, by the node that was away.
     vocabulary: str | None = None  # The tokenizer's digest, which its fingerprints do not cover.
     calibration_nodes: list[str] | None = None  # Those in the one sum that may be unmasked.
     calibration: Calibration | None = None
@@ -54,8 +55,9 @@ class TrainingHistory(BaseModel):
         return next(chosen, USUAL_THRESHOLD)
 
     @property
-    def mean_epoch_loss(self) -> float:
-        return self.epoch_loss / max(self.epoch_examples, 1)
+    def mean_epoch_loss(self) -> float | None:
+        """It is None in a private run, whose nodes tell no loss."""
+        return self.epoch_loss / self.epoch_examples if self.epoch_examples else None
 
     def add(self, steps: range, total_steps: int, summed_loss: float, examples: int) -> None:
         """Record finished `steps`, which count from 0, and the summed loss of their examples."""

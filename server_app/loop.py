@@ -11,6 +11,7 @@ from absa_fl.data.example import Split
 from absa_fl.errors import Interrupted
 from absa_fl.runs.events import EpochFinished, StepFinished
 from absa_fl.runs.folder import RunFolder
+from absa_fl.runs.schema import RunPrivacy
 from absa_fl.runtime import events, interrupt
 from absa_fl.tasks.calibration import Calibration
 from absa_fl.tasks.outcomes import Paired
@@ -35,6 +36,7 @@ class Training(ABC):
     """One model's training. A mode supplies the updates and the scores."""
 
     device: str  # Where the steps are computed.
+    has_public_start = False  # Whether the mode itself has trained the model before step 0.
 
     def __init__(
         self, federation: Federation, state: RunState, schedule: Schedule, exchanges: str
@@ -61,13 +63,17 @@ class Training(ABC):
 
     @abstractmethod
     def against_start(self, threshold: float) -> dict[str, Paired]:
-        """Pair the model of `--start-from` with the present weights, on each data set's test data.
+        """Pair the model at step 0 with the present weights, on each data set's test data.
 
         `threshold` is the earlier model's.
         """
 
     def finish(self) -> None:  # noqa: B027
         """Put the trained weights into the model, if the mode keeps them elsewhere."""
+
+    def privacy(self) -> RunPrivacy | None:
+        """Return what the nodes have spent, if any has an epsilon."""
+        return None
 
     def new_evaluation(self, split: Split) -> Evaluation:
         """Dev data chooses its own threshold, and test data gets that of the best epoch."""

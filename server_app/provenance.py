@@ -8,7 +8,9 @@ from absa_fl.data.training_texts import TrainingTexts
 from absa_fl.errors import AbsaError
 from absa_fl.model.bundle import ModelBundle
 from server_app.federation import Federation
+from server_app.loop import Training
 
+_SENTENCES = TrainingTexts(absent_aspects=False, whole_reviews=False)
 _BY_COUNT = (
     "These settings divide files by count, so adding rows moves trained-on examples into dev and "
     'test. hold-out = "by-text" in the config keeps each text in its split.'
@@ -30,14 +32,15 @@ def check_marks(bundle: ModelBundle, federation: Federation) -> None:
         )
 
 
-def with_extraction(bundle: ModelBundle, federation: Federation, threshold: float) -> ModelBundle:
+def with_extraction(bundle: ModelBundle, training: Training) -> ModelBundle:
     """Record what a model that finds aspects has learnt, which is always from single sentences."""
-    opinions = any(node.marks and node.marks.opinions for node in federation.nodes.values())
-    opinions |= bool(bundle.extraction and bundle.extraction.opinions)
+    nodes, threshold = training.federation.nodes.values(), training.state.history.threshold
+    opinions = any(node.marks and node.marks.opinions for node in nodes)
+    opinions |= training.has_public_start or bool(bundle.extraction and bundle.extraction.opinions)
     return replace(
         bundle,
         extraction=Extraction(threshold=threshold, opinions=opinions),
-        learnt_from=TrainingTexts(absent_aspects=False, whole_reviews=False),
+        learnt_from=_SENTENCES,
     )
 
 
@@ -45,6 +48,7 @@ def with_provenance(bundle: ModelBundle, settings: Settings, federation: Federat
     """Return the trained `bundle` with this run's record in the place of an earlier model's."""
     nodes = federation.nodes.values()
     told = [(node.texts, node.count("train")) for node in nodes if node.texts]
+    told += [(_SENTENCES, 1) for node in nodes if node.privacy]  # As the public start's are.
     # A server that resumes a run of release 0.1.0 has that release's introductions of its nodes.
     texts = TrainingTexts.pooled(told, bundle.learnt_from) if len(told) == len(nodes) else None
     rule = settings.federation.hold_out if federation.source == "own" else "by-count"

@@ -65,7 +65,8 @@ def _train(mode: Mode, federation: Federation, folder: RunFolder) -> None:
     if model_first:
         _register_nodes(mode, federation, folder)
     training = mode.start_training(bundle, federation, folder.checkpoint)
-    check_marks(bundle, federation)
+    if not training.has_public_start:
+        check_marks(bundle, federation)
     mode.settings = settings = mode.settings.updated(nodes=len(federation.nodes))
     announce.model(settings, bundle, training)
     warnings = results.tokenizer_warnings(federation) + mode.warnings(federation.nodes)
@@ -96,7 +97,7 @@ def _train(mode: Mode, federation: Federation, folder: RunFolder) -> None:
             bundle = replace(bundle, temperature=calibration.temperature)
         bundle = with_provenance(bundle, settings, federation)
         if settings.model.find_aspects:
-            bundle = with_extraction(bundle, federation, training.state.history.threshold)
+            bundle = with_extraction(bundle, training)
         metrics = results.collect(mode, bundle, training, test, calibration, earlier, warnings)
         bundle = replace(bundle, lineage=lineage_after(bundle.lineage, metrics))
         described = partial(card, metrics=metrics)

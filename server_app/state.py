@@ -16,9 +16,10 @@ from server_app.federation import Federation
 from server_app.history import TrainingHistory
 from server_app.schedule import Schedule
 
-# Version 2 lacks the dev scores of a model that finds aspects. Version 1 also lacks the history's
-# `vocabulary`, `calibration_nodes` and `calibration`.
-_FORMAT = TensorFormat("checkpoint", 3, "Restore it from a copy, or remove it to begin at step 1.")
+# Version 3 lacks secure mode's `unsent` and private runs. Version 2 also lacks the dev scores of a
+# model that finds aspects, and version 1 the history's `vocabulary`, `calibration_nodes` and
+# `calibration`.
+_FORMAT = TensorFormat("checkpoint", 4, "Restore it from a copy, or remove it to begin at step 1.")
 
 
 class Trainable(Protocol):

@@ -116,8 +116,20 @@ def longer_reference(longer, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def secure(exact):
-    """Two epochs of three rounds each."""
-    return exact | {"mode": "secure", "batch_size": 48, "round_steps": 2, "rank": 4}
+    """Two epochs of three rounds each, whose updates are not rounded."""
+    rounds = {"batch_size": 48, "round_steps": 2, "rank": 4, "update_bits": 32}
+    return exact | {"mode": "secure", **rounds}
+
+
+@pytest.fixture(scope="session")
+def planned(exact):
+    """A server's settings for three private steps. `private` adds what simulated nodes need."""
+    return exact | {"mode": "secure", "private_steps": 3, "sampling_rate": 0.25, "rank": 2}
+
+
+@pytest.fixture(scope="session")
+def private(planned):
+    return planned | {"epsilon": 3}
 
 
 @pytest.fixture(scope="session")

@@ -19,6 +19,7 @@ from absa_fl.flower_private.secagg_server import combine_shares
 from absa_fl.privacy import secagg_masks
 from absa_fl.privacy.secagg_masks import MaskGenerator
 from absa_fl.protocol import kinds
+from absa_fl.protocol.masked import masked_vector, without_unsent_bits
 from absa_fl.protocol.secure import Round, Shares
 from absa_fl.tasks.extraction import Statistics
 
@@ -149,7 +150,7 @@ def readable_updates(
                 shares.setdefault(node, []).append(share)
         parts: dict[tuple[int, ...], Ints] = {}
         for one in masked:
-            vector = one.answer["masked"].astype(np.int64)
+            vector = masked_vector(one.answer, ends[-1] + 1, job["sum_bits"])
             (own,) = draw_masks(
                 combine_shares(shares[one.node]), secagg_masks.MODULUS, [vector.shape]
             )
@@ -157,6 +158,7 @@ def readable_updates(
         everyone = tuple(one.node for one in masked)
         for nodes, vector in {everyone: np.sum([*parts.values()], axis=0), **parts}.items():
             levels = vector[1:] % secagg_masks.MODULUS - len(nodes) * secagg_masks.LEVELS // 2
+            levels = without_unsent_bits(levels, job["sum_bits"])
             if not levels[-secagg_masks.CHECK_VALUES :].any():  # Otherwise it is still noise.
                 pieces = zip(
                     shapes.items(), np.split(levels / secagg_masks.LEVELS, ends), strict=False

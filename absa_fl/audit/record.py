@@ -3,11 +3,14 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 from flwr.app import Context, Message
 from flwr.clientapp.typing import ClientAppCallable
 
+from absa_fl.arrays import Floats
 from absa_fl.features.encoding import Featurizer
-from absa_fl.protocol import records
+from absa_fl.model.subspace import PrivateStart
+from absa_fl.protocol import kinds, records
 from absa_fl.protocol.messages import Encode
 from absa_fl.protocol.secure import Round
 
@@ -28,6 +31,7 @@ class Recorder:
     def __init__(self, app: ClientAppCallable) -> None:
         self.exchanges: list[Exchange] = []
         self.contexts: dict[int, Context] = {}  # The nodes' own, and so for scoring alone.
+        self.last_weights: Floats = np.zeros(0)
         self._app = app
 
     def __call__(self, message: Message, context: Context) -> Message:
@@ -38,7 +42,7 @@ class Recorder:
                 {**fields, **arrays}
                 for fields, arrays in map(records.unpack, (message.content, reply.content))
             )
-            asked.pop("weights", None)  # The server's own, and large.
+            self.last_weights = asked.pop("weights", self.last_weights)  # Too large to keep all.
             kind = message.metadata.message_type
             self.exchanges.append(Exchange(context.node_id, kind, asked, answer))
         return reply
@@ -47,6 +51,10 @@ class Recorder:
         """Return the featurizer that the server sent."""
         asked = (one.asked.get("featurizer", one.asked) for one in self.exchanges)
         return Encode(**next(one for one in asked if "tokenizer_json" in one))
+
+    def private_start(self) -> PrivateStart:
+        asked = next(one.asked for one in self.exchanges if one.kind == kinds.PREPARE)
+        return PrivateStart.from_arrays({name: asked[name] for name in asked if "/" in name})
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,9 @@ TITLES = {
     "split": "split",
     "split_protected": "split, protected",
     "secure": "secure",
+    "private": "private",
     "control": "control",
+    "without_noise": "private, noise left out",
 }
 
 
@@ -36,10 +38,34 @@ class Leak(JsonModel):
     labels_expected: float | None = None  # This is for a run with label noise.
 
 
+class Membership(JsonModel):
+    """How well a finished model shows which canaries it was trained on."""
+
+    canaries: int
+    planted: int
+    attack: str  # The one that gave the bound,
+    guesses: int  # and its guesses.
+    right: int
+    epsilon_at_least: float
+    auc_by_attack: dict[str, float]  # 0.5 is chance, and 1 tells every canary apart.
+    stated_epsilon: float | None = None  # What a private run says that it has spent.
+
+    @property
+    def refutes_its_epsilon(self) -> bool:
+        return self.stated_epsilon is not None and self.epsilon_at_least > self.stated_epsilon
+
+
 class AuditReport(JsonModel):
     examples: int
     labels_by_guessing: float
     split: Leak
     split_protected: Leak | None = None
     secure: Leak
+    private: Leak | None = None
     control: Leak
+    membership: dict[str, Membership]  # By the keys of `TITLES`.
+    delta: float | None = None  # Of the private runs and of every bound.
+
+    @property
+    def leaks(self) -> dict[str, Leak]:
+        return {key: one for key, one in self if isinstance(one, Leak)}

@@ -1,9 +1,10 @@
 """The runs that a model has come through, and the public data that they used."""
 
+import math
 from collections.abc import Iterable
 
-from absa_fl.config.manifest import Lineage, TrainingRun
-from absa_fl.data.pinned import BENCHMARKS, SPAN_BENCHMARKS, Credit, credits_of
+from absa_fl.config.manifest import Lineage, PrivateRun, TrainingRun
+from absa_fl.data.pinned import BENCHMARKS, PUBLIC_START, SPAN_BENCHMARKS, Credit, credits_of
 from absa_fl.runs.schema import Metrics
 
 
@@ -19,13 +20,23 @@ def lineage_after(earlier: Lineage | None, metrics: Metrics) -> Lineage:
         sample=public and source == "sample",
         benchmarks=[name for name in metrics.datasets if public and source == "benchmarks"],
     )
+    if privacy := metrics.privacy:
+        run.privacy = PrivateRun(
+            epsilon=math.ceil(100 * privacy.epsilon) / 100,
+            delta=privacy.delta,
+            by_person=all(one.unit == "person" for one in privacy.nodes.values()),
+            every_node=len(privacy.nodes) == len(metrics.nodes),
+            start=privacy.start,
+        )
     return [*(earlier or [None]), run] if metrics.settings.start_from else [run]
 
 
 def benchmark_credits(runs: Iterable[TrainingRun | None]) -> dict[str, list[Credit]]:
-    """Return the makers and terms of each benchmark that some run has trained on."""
+    """Return the makers and terms of each public data set that some run has trained on."""
     files: dict[str, list[str]] = {}
     for run in filter(None, runs):
+        if run.privacy and run.privacy.start == "public":
+            files["Public start"] = list(PUBLIC_START)
         for name in run.benchmarks:
             if run.finds_aspects:
                 used = [f"spans/{file}" for file in SPAN_BENCHMARKS.get(name, ())]

@@ -7,9 +7,15 @@ from typer import Option
 
 from absa_fl.cli import flags
 from absa_fl.cli.output import JsonFlag, result_output
+from absa_fl.data.split_files import split_files
 from absa_fl.errors import AbsaError
+from absa_fl.storage.files import write_text
+from absa_fl.storage.outputs import check_files
+from absa_fl.terminal import console
 
 MAX_EXAMPLES = 10_000  # Every message is kept in memory.
+FEWEST_CANARIES, MAX_CANARIES = 10, 2000
+_NO_SETTINGS = {"examples", "canaries", "out", "quote_examples", "overwrite", "as_json"}
 
 
 def audit(
@@ -17,10 +23,20 @@ def audit(
         list[Path] | None, Option(help="Your own data set, as a file or folder. Repeatable.")
     ] = None,
     examples: Annotated[int, Option(help="The most that a node uses of a data set.")] = 200,
+    canaries: Annotated[
+        int, Option(help="Invented texts for the test of the finished model. 0 skips that.")
+    ] = 200,
+    out: Annotated[Path | None, Option(help="An HTML page for a privacy officer.")] = None,
+    quote_examples: Annotated[
+        bool, Option("--quote-examples", help="Let that page quote a few of your examples.")
+    ] = False,
+    overwrite: flags.Overwrite = False,
     find_aspects: flags.FindAspects = False,
     redact: flags.Redact = False,
     redact_terms: flags.RedactTerms = None,
     label_epsilon: flags.LabelEpsilon = None,
+    epsilon: flags.Epsilon = None,
+    delta: flags.Delta = None,
     preset: Annotated[str | None, Option(help="Default: quick.")] = None,
     encoder: Annotated[str | None, Option(help="A Hugging Face model's name or folder.")] = None,
     topics: Annotated[Path | None, Option(help="A file from `absa-fl topics train`.")] = None,
@@ -38,15 +54,29 @@ def audit(
 ) -> None:
     """Show what a server could recover from your data in each mode. Nothing leaves this machine."""
     given = {name: value for name, value in locals().items() if value is not None}
-    del given["examples"], given["as_json"]
+    given = {name: value for name, value in given.items() if name not in _NO_SETTINGS}
     given = {name: value for name, value in given.items() if value is not False and value != []}
     if not 1 <= examples <= MAX_EXAMPLES:
         raise AbsaError(f"--examples is from 1 to {MAX_EXAMPLES:,}, not {examples}.")
+    if canaries and not FEWEST_CANARIES <= canaries <= MAX_CANARIES:
+        raise AbsaError(
+            f"--canaries is 0, or from {FEWEST_CANARIES} to {MAX_CANARIES:,}, not {canaries}."
+        )
+    if quote_examples and not out:
+        raise AbsaError("--quote-examples is for the page. Add --out PAGE.html.")
+    if out and out.suffix.lower() not in (".html", ".htm"):
+        raise AbsaError(f"{out} is to hold a page, so end its name with .html.")
+    inputs = [file for path in data or () for file in split_files(path).values()]
+    check_files([out], [*inputs, redact_terms, topics], overwrite)
 
+    from absa_fl.audit.page import render
     from absa_fl.launch import audit
     from absa_fl.terminal.audit import show
 
     with result_output(as_json) as emit:
-        result = audit.audit(given, examples)
-        show(result)
-        emit(result)
+        report, settings, source = audit.audit(given, examples, canaries)
+        show(report)
+        if out:
+            write_text(out, render(report, settings, source, quote_examples))
+            console.say(f"The page is {out}.")
+        emit(report)

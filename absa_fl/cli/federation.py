@@ -108,7 +108,7 @@ def key(file: Path) -> None:
     Make one for each federation: a server that you join could pass as you to another server that
     knows the same key.
     """
-    from absa_fl.protocol import keys
+    from absa_fl.protocol import keys, peers
 
     public, private = Path(f"{file}.pub"), keys.new_key()
     if taken := [one for one in (file, public) if one.exists()]:
@@ -118,3 +118,7 @@ def key(file: Path) -> None:
     public.write_text(keys.public_text(private.public_key()) + "\n", encoding="utf-8")
     console.say(f"Keep {file} on this machine, and send {public} to the coordinator.")
     console.say("Use this key for one federation only.")
+    console.say(
+        f"Other owners can pin {public} with --peer-key. Its fingerprint is "
+        f"{peers.fingerprint(private.public_key())}"
+    )

@@ -44,6 +44,17 @@ LabelEpsilon = Annotated[
     float | None,
     Option(help="Randomise each label once. Lower is more private.", rich_help_panel=PRIVACY),
 ]
+Epsilon = Annotated[
+    float | None,
+    Option(
+        help="Secure mode: differential privacy for each text, or with --columns person=NAME each "
+        "person. Lower is more private.",
+        rich_help_panel=PRIVACY,
+    ),
+]
+Delta = Annotated[
+    float | None, Option(help="Goes with --epsilon. Default: 1e-5.", rich_help_panel=PRIVACY)
+]
 DataRules = Annotated[
     int | None,
     Option(

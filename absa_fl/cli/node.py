@@ -1,5 +1,6 @@
 """`absa-fl node`."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -60,6 +61,29 @@ def node(
     redact: flags.Redact = False,
     redact_terms: flags.RedactTerms = None,
     label_epsilon: flags.LabelEpsilon = None,
+    epsilon: flags.Epsilon = None,
+    delta: flags.Delta = None,
+    ledger: Annotated[
+        Path | None,
+        Option(
+            help="The file that counts the epsilon spent. Default: one for each --data.",
+            rich_help_panel=flags.PRIVACY,
+        ),
+    ] = None,
+    peer_key: Annotated[
+        list[Path] | None,
+        Option(
+            help="Secure mode: another owner's public key. Only these can then be peers.",
+            rich_help_panel=flags.PRIVACY,
+        ),
+    ] = None,
+    record: Annotated[
+        Path | None,
+        Option(
+            help="A folder for a dated record of your consent and of all that is sent.",
+            rich_help_panel=flags.PRIVACY,
+        ),
+    ] = None,
     secret: Annotated[
         Path | None,
         Option(
@@ -93,6 +117,8 @@ def node(
     given |= {"redact": redact, "redact-terms": redact_terms, "label-epsilon": label_epsilon}
     given |= {"min-peers": min_peers, "min-weight": min_weight, "secret": secret}
     given |= {"min-round-examples": min_round_examples, "data-rules": data_rules}
+    given |= {"epsilon": epsilon, "delta": delta, "ledger": ledger, "record": record}
+    given |= {"peer-key": os.pathsep.join(map(str, peer_key)) if peer_key else None}
     given |= {"hidden-rows": hidden_rows, "incomplete-marks": incomplete_marks}
     given |= {"columns": columns, "labels": labels, "encoding": encoding, "sheet": sheet}
 

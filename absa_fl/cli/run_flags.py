@@ -44,11 +44,20 @@ def _shared(
     ] = None,
     rank: Annotated[int | None, Option(help="Secure mode: the adapters' rank.")] = None,
     round_steps: Annotated[int | None, Option(help="Secure mode: steps between sums.")] = None,
+    update_bits: Annotated[
+        int | None, Option(help="Secure mode: bits for a weight's update. 32 rounds nothing.")
+    ] = None,
     proximal_mu: Annotated[
         float | None, Option(help="Secure mode: the weight of FedProx's term, up to 1.")
     ] = None,
     aggregation: Annotated[
         str | None, Option(help="Secure mode: your own rule, as FILE.py:FUNCTION.")
+    ] = None,
+    private_steps: Annotated[
+        int | None, Option(help="If a node has an epsilon: the run's steps, each one sum.")
+    ] = None,
+    sampling_rate: Annotated[
+        float | None, Option(help="If a node has an epsilon: the share of its texts in a step.")
     ] = None,
     device: Annotated[str | None, Option(help="auto (default), cpu, cuda or mps.")] = None,
     precision: Annotated[str | None, Option(help="auto (default), fp32, bf16 or fp64.")] = None,

@@ -26,7 +26,9 @@ def server(
     listen: Annotated[
         str | None, Option(help="HOST:PORT on this machine, if a router forwards the address.")
     ] = None,
-    download: Annotated[bool, Option("--download", help="Fetch the topic corpus.")] = False,
+    download: Annotated[
+        bool, Option("--download", help="Fetch the topic corpus and the public start's data.")
+    ] = False,
     data: Annotated[list[Path] | None, Option(hidden=True)] = None,  # To say where it belongs.
     as_json: JsonFlag = False,
 ) -> None:

@@ -38,6 +38,8 @@ def simulate(
     redact: flags.Redact = False,
     redact_terms: flags.RedactTerms = None,
     label_epsilon: flags.LabelEpsilon = None,
+    epsilon: flags.Epsilon = None,
+    delta: flags.Delta = None,
     download: flags.Download = False,
     engine: Annotated[str | None, Option(help="embedded (default) or ray.")] = None,
     as_json: JsonFlag = False,

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import Field, model_validator
 
-from absa_fl.config.choices import MAX_PROXIMAL_MU, MAX_RANK, MAX_SECURE_NODES
+from absa_fl.config.choices import MAX_PROXIMAL_MU, MAX_RANK, MAX_SECURE_NODES, UpdateBits
 from absa_fl.config.settings import (
     DataSettings,
     FederationSettings,
@@ -24,8 +24,15 @@ from absa_fl.config.settings import (
 from absa_fl.data.example import HELD_OUT_SHARE
 from absa_fl.data.options import ReadOptions, dataset_name
 from absa_fl.data.pinned import SPAN_BENCHMARKS
-from absa_fl.privacy.options import MIN_PEERS, NO_NOISE_ON_SPANS, ModeName
-from absa_fl.validation import AnyCase, Real, Whole, key_of
+from absa_fl.privacy.options import (
+    MIN_PEERS,
+    NO_NOISE_ON_SPANS,
+    ModeName,
+    PrivateSteps,
+    SamplingRate,
+    check_epsilon,
+)
+from absa_fl.validation import AnyCase, NoBoolean, Real, Whole, key_of
 
 _SomeSection = TypeVar("_SomeSection", bound=Section)
 _SECURE_KEYS = [one.name for one in fields(SecureSettings)]
@@ -53,9 +60,13 @@ class FlatSettings(
 
     rank: Whole | None = Field(default=None, ge=1, le=MAX_RANK)
     round_steps: Whole | None = Field(default=None, ge=1, le=10_000)
+    update_bits: Annotated[UpdateBits, NoBoolean] | None = None
     server_rate: Real | None = Field(default=None, gt=0, le=100)
     proximal_mu: Real | None = Field(default=None, ge=0, le=MAX_PROXIMAL_MU)
     aggregation: OwnCode | None = None
+    private_steps: Annotated[PrivateSteps, NoBoolean] | None = None
+    sampling_rate: Annotated[SamplingRate, NoBoolean] | None = None
+    private_rate: Real | None = Field(default=None, gt=0, le=100)
 
     @classmethod
     def of(cls, settings: Settings) -> Self:
@@ -99,6 +110,7 @@ class FlatSettings(
         self._check_finding()
         self._check_data()
         self._check_folds()
+        self._check_epsilon()
         if self.mode == "secure":
             self._check_secure()
         elif given := [name for name in _SECURE_KEYS if getattr(self, name) and not self.resume]:
@@ -127,8 +139,8 @@ class FlatSettings(
             raise ValueError("folds is for simulations; an owner can run `absa-fl adapt --folds`")
         if any(getattr(self, name) for name in ProtectionSettings.model_fields):
             raise ValueError(
-                "redact, redact-terms, label-epsilon and data-rules are each node's own; "
-                "give them to `absa-fl node`"
+                "epsilon, delta, redact, redact-terms, label-epsilon and data-rules are each "
+                "node's own; give them to `absa-fl node`"
             )
 
     def _check_data(self) -> None:
@@ -157,6 +169,18 @@ class FlatSettings(
                 "folds would score the earlier model on rows that it may have learnt; drop it, or "
                 "use `absa-fl adapt --folds` with a model that never saw the file"
             )
+
+    def _check_epsilon(self) -> None:
+        if self.resume:  # The stored settings have yet to be added, and are checked with these.
+            return
+        check_epsilon(self.mode, self.epsilon, self.delta, self.label_epsilon)
+        if self.epsilon and self.folds:
+            raise ValueError("each of the folds would spend epsilon again; drop folds")
+        for name in ("proximal_mu", "aggregation"):
+            if self.epsilon and getattr(self, name):
+                raise ValueError(
+                    f"{key_of(name)} is for rounds without epsilon; drop one of the two"
+                )
 
     def _check_secure(self) -> None:
         if not (MIN_PEERS < self.nodes <= MAX_SECURE_NODES or self.resume):

@@ -13,9 +13,9 @@ from absa_fl.storage.files import sha256_of
 from absa_fl.storage.outputs import check_nameable
 from absa_fl.storage.versioned import read_json
 
-# Version 4 lacks `lineage`, version 3 also `base_encoder`, version 2 also `extraction`, and
-# version 1 also `learnt_from` and `hold_out`.
-FORMAT_VERSION = 5
+# Version 5 lacks a run's `privacy`, version 4 all of `lineage`, version 3 also `base_encoder`,
+# version 2 also `extraction`, and version 1 also `learnt_from` and `hold_out`.
+FORMAT_VERSION = 6
 
 MANIFEST, ENCODER, HEAD, TOPICS = "model.json", "encoder", "head.safetensors", "topics.safetensors"
 CARD = "README.md"  # It has no checksum in model.json, so its user can edit or remove it.
@@ -44,6 +44,16 @@ class BaseEncoder(BaseModel):
         return Path(self.name).is_absolute()
 
 
+class PrivateRun(BaseModel):
+    """The weakest guarantee among the nodes of a run that had one."""
+
+    epsilon: float
+    delta: float
+    by_person: bool  # Whether each of them counted persons, and not texts.
+    every_node: bool
+    start: str  # As `privacy.start` in metrics.json.
+
+
 class TrainingRun(BaseModel):
     """One of the runs that trained a model. It names no site, as later models inherit it."""
 
@@ -53,6 +63,7 @@ class TrainingRun(BaseModel):
     finds_aspects: bool
     sample: bool  # Whether its data was the bundled sample.
     benchmarks: list[str]  # Without either, its data was its users' own.
+    privacy: PrivateRun | None = None
 
 
 # The runs from first to last. None stands for those of a model that had no such record.

@@ -32,7 +32,8 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 
 # In secure mode a batch is divided among the nodes, and adapters need a higher rate.
-SECURE_ONLY = {"rank": 16, "round_steps": 6, "server_rate": 2.5}
+SECURE_ONLY = {"rank": 16, "round_steps": 6, "update_bits": 4, "server_rate": 2.5}
+PRIVATE = {"private_steps": 25, "sampling_rate": 0.2, "private_rate": 0.25}
 _SECURE_PATIENCE = {"node_timeout": 600, "wait": 3600}  # A node's answer takes a round's training.
 _SECURE_RATE = 2.5e-4
 _SECURE_TUNED = {"quick": {"rank": 64, "learning_rate": 5e-4}}
@@ -59,6 +60,7 @@ def steps_alone(find_aspects: bool) -> int:
 def secure_defaults(preset: str) -> dict[str, Any]:
     return {
         **SECURE_ONLY,
+        **PRIVATE,
         **_SECURE_PATIENCE,
         "learning_rate": _SECURE_RATE,
         "layer_decay": 1.0,

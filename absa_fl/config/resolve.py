@@ -1,5 +1,6 @@
 """Combines a preset, a config file and flags into a run's settings."""
 
+import math
 import os
 from collections.abc import Mapping
 from functools import lru_cache
@@ -20,6 +21,7 @@ from absa_fl.config.settings_file import (
 )
 from absa_fl.data.split_files import FRAMES
 from absa_fl.errors import AbsaError
+from absa_fl.privacy.options import MAX_PRIVATE_STEPS
 from absa_fl.storage.outputs import check_apart
 from absa_fl.validation import by_field, describe_faults, key_of, lower_case, settings_error
 
@@ -168,6 +170,9 @@ def _validated(chosen: Mapping[str, Any], invited: int | None = None) -> FlatSet
         ]
     if faults:
         raise settings_error("Correct these settings, on the command line or in the config", faults)
+    if flat.sampling_rate and "epochs" in chosen and "private_steps" not in chosen:
+        steps = min(math.ceil(flat.epochs / flat.sampling_rate), MAX_PRIVATE_STEPS)
+        return flat.model_copy(update={"private_steps": steps})
     return flat
 
 

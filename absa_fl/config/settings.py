@@ -14,7 +14,15 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
-from absa_fl.config.choices import MAX_FOLDS, Device, Memory, Pooling, Precision, Revision
+from absa_fl.config.choices import (
+    MAX_FOLDS,
+    Device,
+    Memory,
+    Pooling,
+    Precision,
+    Revision,
+    UpdateBits,
+)
 from absa_fl.config.own_code import with_absolute_file
 from absa_fl.config.presets import steps_alone
 from absa_fl.data.example import HELD_OUT_SHARE
@@ -22,7 +30,7 @@ from absa_fl.data.hold_out import HoldOut
 from absa_fl.data.options import ReadOptions
 from absa_fl.data.partition import checked_partition
 from absa_fl.data.pinned import BENCHMARKS
-from absa_fl.privacy.options import DataRules, Epsilon, ModeName
+from absa_fl.privacy.options import DataRules, Delta, Epsilon, ModeName, PrivacyEpsilon
 from absa_fl.storage.outputs import check_nameable
 from absa_fl.validation import AnyCase, NoBoolean, Real, Whole
 
@@ -102,6 +110,8 @@ class ProtectionSettings(Section):
     redact: bool = False
     redact_terms: _AbsolutePath | None = None
     label_epsilon: Annotated[Epsilon, NoBoolean] | None = None
+    epsilon: Annotated[PrivacyEpsilon, NoBoolean] | None = None
+    delta: Annotated[Delta, NoBoolean] | None = None
     data_rules: DataRules | None = None
 
 
@@ -139,6 +149,13 @@ class OptimizerSettings(Section):
     weight_decay: Real = Field(default=0.01, ge=0)
     clip_norm: Real = Field(default=1.0, gt=0)
 
+    def rate_at(self, step: int, total_steps: int) -> float:
+        """Return the learning rate of a step, counted from 0. No step is wasted on a rate of 0."""
+        warmup = round(self.warmup * total_steps)
+        if step < warmup:
+            return self.learning_rate * ((step + 1) / warmup)
+        return self.learning_rate * ((total_steps - step) / (total_steps - warmup))
+
 
 class HardwareSettings(Section):
     """The device and the precision that train the model."""
@@ -174,9 +191,14 @@ class SecureSettings:
     name: ClassVar[ModeName] = "secure"
     rank: int
     round_steps: int
+    update_bits: UpdateBits
     server_rate: float
     proximal_mu: float | None
     aggregation: str | None
+    # These three take the place of the schedule and the optimiser if any node has an epsilon.
+    private_steps: int
+    sampling_rate: float
+    private_rate: float
 
 
 @dataclass(frozen=True)

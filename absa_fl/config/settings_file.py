@@ -8,18 +8,20 @@ from typing import Any
 
 import tomli_w
 
+from absa_fl.config.choices import UNROUNDED
 from absa_fl.config.flat import FlatSettings
 from absa_fl.config.settings import Settings
 from absa_fl.errors import AbsaError
 from absa_fl.storage.text import decode_lines
 from absa_fl.storage.versioned import check_version
-from absa_fl.validation import by_field, key_of
+from absa_fl.validation import by_field, key_of, lower_case
 
 SETTINGS_FILE = "settings.toml"
-# Version 5 lacks track. Version 4 also lacks partition, folds, fold, proximal-mu and aggregation,
-# version 3 find-aspects and incomplete-marks, version 2 hold-out, and version 1 hidden-rows,
-# data-rules, encoder-revision and precision-chosen-on.
-FORMAT_VERSION = 6
+# Version 6 lacks update-bits and the keys of differential privacy. Version 5 also lacks track,
+# version 4 partition, folds, fold, proximal-mu and aggregation, version 3 find-aspects and
+# incomplete-marks, version 2 hold-out, and version 1 hidden-rows, data-rules, encoder-revision and
+# precision-chosen-on.
+FORMAT_VERSION = 7
 NOT_STORED = {"out", "resume", "overwrite"}
 
 _ALWAYS_STORED = (
@@ -64,6 +66,8 @@ def _read(file: Path) -> tuple[int, dict[str, Any]]:
     version = check_version(file, values.pop("format_version", FORMAT_VERSION), FORMAT_VERSION)
     if version < 3:
         values.setdefault("hold_out", "by-count")  # So the file resumes or repeats its run.
+    if version < 7 and lower_case(values.get("mode")) == "secure":
+        values.setdefault("update_bits", UNROUNDED)
     return version, values
 
 

@@ -73,15 +73,20 @@ class AnnotatedText(NamedTuple):
     note: str = ""
     record: Record | None = None
     row: int = 0  # Which of its file's data rows holds it, counted from 0.
+    person: str = ""
 
     def rows(self) -> Iterator[Row]:
         """Yield a row for each mention, or else one that says why there is none."""
         if not self.mentions:
             fault = self.fault or NO_OPINION
-            yield Row(self.line, self.text, id=self.id, fault=fault, row=self.row)
+            yield Row(
+                self.line, self.text, id=self.id, fault=fault, row=self.row, person=self.person
+            )
         for one in self.mentions:
             cells = self.text, one.aspect, one.label, one.start, one.ordinal, self.id or one.id
-            yield Row(one.line, *cells, one.fault, one.note or self.note, self.row)
+            yield Row(
+                one.line, *cells, one.fault, one.note or self.note, self.row, person=self.person
+            )
 
 
 def merged(mentions: Iterable[Annotation]) -> list[Annotation]:

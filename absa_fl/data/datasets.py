@@ -7,7 +7,16 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from absa_fl.data.example import HELD_OUT_SHARE, SPLITS, Example, Split
-from absa_fl.data.hold_out import HoldOut, Item, Shares, Texts, examples_of, group_by_text, hold_out
+from absa_fl.data.hold_out import (
+    HoldOut,
+    Item,
+    Shares,
+    Texts,
+    examples_of,
+    group_by_person,
+    group_by_text,
+    hold_out,
+)
 from absa_fl.data.labelled import LabelledFile, read_labelled
 from absa_fl.data.options import ReadOptions, dataset_name
 from absa_fl.data.partition import Partition
@@ -190,4 +199,4 @@ def dealt(
 def _grouped_once(
     dataset: DataSet, protect: Protect, _: tuple[str, ...]
 ) -> dict[Split, Texts[Example]]:
-    return {split: group_by_text(held) for split, held in read_splits(dataset, protect).items()}
+    return {split: group_by_person(held) for split, held in read_splits(dataset, protect).items()}

@@ -1,6 +1,6 @@
 """One sentence, one aspect, one polarity."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 POLARITIES = ("negative", "neutral", "positive")
@@ -21,6 +21,7 @@ class Mention:
 
 @dataclass(frozen=True)
 class Example(Mention):
-    """`label` indexes `POLARITIES`."""
+    """`label` indexes `POLARITIES`. `person` is who wrote the text, if a column says so."""
 
     label: int
+    person: str = field(default="", kw_only=True, repr=False)

@@ -24,6 +24,11 @@ def sentence_key(text: str) -> str:
     return "".join(filter(str.isalnum, text.casefold())) or text
 
 
+def short_digest(text: str) -> str:
+    """Return ten characters by which a sentence and its copies can be recognised."""
+    return hashlib.sha256(sentence_key(text).encode()).hexdigest()[:10]
+
+
 def group_by_text(examples: Iterable[Item]) -> Texts[Item]:
     """Group examples by text, in the order of a hash.
 
@@ -33,6 +38,14 @@ def group_by_text(examples: Iterable[Item]) -> Texts[Item]:
     for example in examples:
         groups.setdefault(_digest(example), []).append(example)
     return [groups[key] for key in sorted(groups)]
+
+
+def group_by_person(examples: Iterable[Item]) -> Texts[Item]:
+    """Do as `group_by_text`, but keep together all that one person has written."""
+    groups: dict[str | bytes, list[Item]] = {}
+    for example in examples_of(group_by_text(examples)):
+        groups.setdefault(example.person or _digest(example), []).append(example)
+    return list(groups.values())
 
 
 def examples_of(texts: Sequence[list[Item]]) -> list[Item]:

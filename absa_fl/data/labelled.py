@@ -80,7 +80,8 @@ def _sort(rows: list[Row], meaning: dict[str, str], place: str) -> LabelledRows:
                 read.unknown[label_key(row.label)] += 1
             continue
         mention, note = row.mention()
-        read.examples.append(Example(**vars(mention), label=POLARITIES.index(outcome)))
+        label = POLARITIES.index(outcome)
+        read.examples.append(Example(**vars(mention), label=label, person=row.person))
         read.lines.append(row.line)
         if note:
             read.notes.setdefault(note, []).append(row.line)

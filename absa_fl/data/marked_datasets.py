@@ -16,7 +16,7 @@ from absa_fl.data.datasets import (
     read_splits,
 )
 from absa_fl.data.example import Split
-from absa_fl.data.hold_out import group_by_text
+from absa_fl.data.hold_out import group_by_person
 from absa_fl.data.marked_files import MarkedFile, read_marked
 from absa_fl.data.marked_text import Labelled, MarkedText
 from absa_fl.data.options import ReadOptions
@@ -108,4 +108,4 @@ def _grouped_once(
     dataset: DataSet, protect: Protect, _: tuple[str, ...]
 ) -> dict[Split, list[list[MarkedText]]]:
     splits = read_marked_splits(dataset, protect)
-    return {split: group_by_text(held) for split, held in splits.items()}
+    return {split: group_by_person(held) for split, held in splits.items()}

@@ -61,7 +61,7 @@ def _marked(
     texts: Iterable[AnnotatedText], meaning: Mapping[str, str], options: ReadOptions, place: str
 ) -> MarkedFile:
     """Gather the marks by text, since a table repeats a text for each of its aspects."""
-    gathered: dict[str, _Marks] = {}
+    gathered: dict[tuple[str, str], _Marks] = {}
     skipped: Lines = {}
     for text in texts:
         for row, mention in zip(text.rows(), text.mentions or [Annotation(0)], strict=True):
@@ -69,15 +69,15 @@ def _marked(
             if options.labels.get(label_key(row.label)) == SKIP:  # Even if it has no aspect.
                 reason = reason or SET_TO_SKIP
             if (plain := row.text.strip()) not in NO_VALUE:
-                marks = gathered.setdefault(plain, _Marks(plain))
+                marks = gathered.setdefault((row.person, plain), _Marks(plain, row.person))
                 reason = reason or marks.add(row, mention, meaning)
                 marks.complete &= reason in ("", OPINION_NOT_IN_TEXT)
             if reason not in ("", EMPTY_ROW, NO_OPINION):
                 skipped.setdefault(reason, []).append(row.line)
     # Apart, two spacings of one text would each teach that the other's aspects are none.
-    unspaced: dict[str, _Marks] = {}
-    for plain, marks in gathered.items():
-        if (first := unspaced.setdefault("".join(plain.split()), marks)) is not marks:
+    unspaced: dict[tuple[str, str], _Marks] = {}
+    for (person, plain), marks in gathered.items():
+        if (first := unspaced.setdefault((person, "".join(plain.split())), marks)) is not marks:
             first.include(marks)
     marked = [one.finished(options.incomplete_marks) for one in unspaced.values()]
     if not any(one.aspects for one in marked):
@@ -93,6 +93,7 @@ class _Marks:
     """The marks of one text, as its rows add them."""
 
     text: str
+    person: str
     labels: dict[Span, set[int | None]] = field(default_factory=dict)  # By aspect.
     triplets: dict[Triplet, None] = field(default_factory=dict)
     complete: bool = True
@@ -140,7 +141,9 @@ class _Marks:
         has_opinions = bool(self.triplets) and not self.lost_an_opinion
         triplets = tuple(self.triplets) if has_opinions else ()
         complete = self.complete and not incomplete
-        return MarkedText(self.text, tuple(found), triplets, complete, has_opinions)
+        return MarkedText(
+            self.text, tuple(found), triplets, complete, has_opinions, person=self.person
+        )
 
     def _place(self, row: Row, has_opinions: bool) -> Span | None:
         """Locate an aspect. A term that is listed again without an offset is its next occurrence.

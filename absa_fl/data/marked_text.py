@@ -1,7 +1,7 @@
 """A text with all of its aspects and opinions, from which a model learns to find them."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 from absa_fl.data.aspects import Span
@@ -35,6 +35,7 @@ class MarkedText:
     has_opinions: bool = False  # Whether its opinions were marked. A window inherits this.
     own: Span | None = None  # Windows overlap. An aspect counts in the one that owns its start.
     continues: bool = False  # Whether it is a later window of the same text as the row before it.
+    person: str = field(default="", kw_only=True, repr=False)  # Who wrote it, if a column says so.
 
     def owns(self, span: Span) -> bool:
         return self.own is None or self.own[0] <= span[0] < self.own[1]

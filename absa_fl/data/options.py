@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Val
 from absa_fl.data.labels import LABELS_EXAMPLE, SKIP, WORDS, label_key
 from absa_fl.validation import describe_faults, settings_error
 
-Role = Literal["text", "aspect", "label", "start", "ordinal", "id"]
+Role = Literal["text", "aspect", "label", "start", "ordinal", "id", "person"]
 
 COLUMNS_EXAMPLE = "text=Body,aspect=Topic,label=Verdict"
 

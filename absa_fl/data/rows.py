@@ -57,6 +57,7 @@ class Row:
     note: str = ""
     row: int = -1
     columns: Mapping[str, JsonValue] = field(default_factory=dict, hash=False)  # Its other cells.
+    person: str = ""
 
     def __post_init__(self) -> None:
         if self.row < 0:

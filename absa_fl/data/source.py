@@ -15,6 +15,7 @@ from absa_fl.data.formats.literal import MAX_LITERAL_CHARACTERS
 from absa_fl.data.layout.advice import Noun
 from absa_fl.data.layout.texts import RecordTexts
 from absa_fl.data.options import ReadOptions, Role
+from absa_fl.data.persons import with_persons
 from absa_fl.data.rows import MAX_FILE_BYTES, MAX_TEXT_CHARACTERS, Row, numbered_lines, too_long
 from absa_fl.errors import AbsaError
 from absa_fl.storage.text import encoding_of
@@ -90,7 +91,13 @@ class Source(TextSource):
 
     def texts(self) -> Iterator[AnnotatedText]:
         texts = self._record_texts if self.format in _NOUNS else _numbered(self._line_texts())
-        return within_limits(texts, f"{self.file}: line")
+        limited = within_limits(texts, f"{self.file}: line")
+        column = self._options.columns.get("person")
+        return (
+            with_persons(limited, column, self.file)
+            if column and self.needs == LABELLED
+            else limited
+        )
 
     def _recognise(self, head: list[str]) -> str:
         lines, suffix = [line for line in head if line.strip()], self.file.suffix.lower()

@@ -72,6 +72,7 @@ class Invitation:
     authority: x509.Certificate
     key: keys.PrivateKey
     folder: Path
+    key_file: Path
     receive_only: bool = False  # It only informs the owner. The server goes by its own list.
 
     @classmethod
@@ -93,4 +94,9 @@ class Invitation:
             events.warn(f"Other users can read {key_file}. Give it mode 600 with chmod.")
         address = Address.parse(stored.address, str(file))
         authority = read_certificate(folder / _AUTHORITY)
-        return cls(stored.name, address, authority, key, folder, stored.receive_only)
+        return cls(stored.name, address, authority, key, folder, key_file, stored.receive_only)
+
+    @property
+    def came_with_its_key(self) -> bool:
+        """Whether the coordinator has made the node's key, and so could sign with it."""
+        return (self.folder / _KEY).exists()

@@ -23,6 +23,7 @@ from absa_fl.flower_private import strong_masks
 from absa_fl.privacy import secagg_masks
 from absa_fl.privacy.secagg_masks import MaskGenerator
 from absa_fl.protocol import records
+from absa_fl.protocol.masked import masked_arrays
 from absa_fl.protocol.records import SAME_RELEASE, Arrays, OutOfStep, ProtocolError
 from absa_fl.protocol.secure import (
     Job,
@@ -84,7 +85,7 @@ def mask(
     fields = given.model_dump(exclude={"job"})
     answer = _stage(Stage.COLLECT_MASKED_VECTORS, fields, message, context, draw, values)
     parts = map(bytes_to_ndarray, answer[Key.MASKED_PARAMETERS])
-    return {"masked": np.concatenate(list(parts)).astype(np.uint32)}
+    return masked_arrays(np.concatenate(list(parts)), given.job.sum_bits)
 
 
 def unmask(message: Message, context: Context, draw: MaskGenerator) -> Shares:

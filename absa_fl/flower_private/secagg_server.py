@@ -28,6 +28,7 @@ from absa_fl.flower_private import quiet, strong_masks
 from absa_fl.privacy import secagg_masks
 from absa_fl.privacy.secagg_masks import MaskGenerator
 from absa_fl.protocol import kinds, records
+from absa_fl.protocol.masked import masked_vector, without_unsent_bits
 from absa_fl.protocol.records import ProtocolError
 from absa_fl.protocol.secure import (
     Job,
@@ -95,8 +96,9 @@ def secure_sum(
             raise AggregationFailed("the nodes' key shares do not fit together") from error
     if not unmasked:
         raise AggregationFailed("too few nodes stayed to remove the masks")
-    levels = secagg_masks.LEVELS / 2
-    total = np.rint(legacy.mean * len(summed) * levels) / levels
+    levels = np.rint(legacy.mean * len(summed) / secagg_masks.UNIT).astype(np.int64)
+    levels = without_unsent_bits(levels, jobs[min(summed)].sum_bits)
+    total = levels.astype(np.float64) * secagg_masks.UNIT
     if total[size:].any() or not (np.abs(total) <= len(summed)).all():
         raise AggregationFailed("the masks did not cancel")
     return SecureSum(total[:size], summed)
@@ -134,6 +136,7 @@ class _Translator:
     def __init__(self, jobs: Mapping[int, Job], size: int, exchange: Exchange) -> None:
         self._jobs, self._size, self._exchange = jobs, size, exchange
         self._asked: dict[int, Any] = {}
+        self._signatures: dict[int, bytes] = {}
 
     def send_and_receive(self, messages: Iterable[Message], timeout: object) -> list[Message]:
         sent = {message.metadata.dst_node_id: message for message in messages}
@@ -160,13 +163,16 @@ class _Translator:
             terms = {name: fields[name] for name in SecAggSetup.model_fields.keys() & fields.keys()}
             return SecAggSetup(masks=secagg_masks.signature(WORKFLOW.pseudo_rand_gen), **terms)
         if stage == Stage.SHARE_KEYS:
-            return Peers.model_validate({"keys": fields})
+            signatures = {n: one for n, one in self._signatures.items() if str(n) in fields}
+            return Peers.model_validate({"keys": fields, "signatures": signatures})
         if stage == Stage.COLLECT_MASKED_VECTORS:
             return SharesIn(job=self._jobs[node], **fields)
         return Survivors(**fields)
 
     def _keys(self, node: int, content: RecordDict) -> dict[str, Any]:
         keys = records.parse(PublicKeys, content).model_dump()
+        if signature := keys.pop("signature"):
+            self._signatures[node] = signature
         try:
             usable = {bytes_to_public_key(key).curve.name for key in keys.values()} == {"secp384r1"}
         except (ValueError, AttributeError):
@@ -183,10 +189,8 @@ class _Translator:
         return dealt.model_dump()
 
     def _masked(self, node: int, content: RecordDict) -> dict[str, Any]:
-        # Flower puts the node's weight first.
-        shape = (1 + self._size + secagg_masks.CHECK_VALUES,)
-        masked = records.checked(records.unpack(content).arrays, "masked", np.uint32, shape)
-        parts = np.split(masked.astype(np.int64), [1])
+        arrays, bits = records.unpack(content).arrays, self._jobs[node].sum_bits
+        parts = np.split(masked_vector(arrays, self._size, bits), [1])  # The weight is first.
         return {Key.MASKED_PARAMETERS: [ndarray_to_bytes(part) for part in parts]}
 
     def _shares(self, node: int, content: RecordDict) -> dict[str, Any]:

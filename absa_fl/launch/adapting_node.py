@@ -32,7 +32,7 @@ def take_part_and_adapt(invitation: Invitation, config: UserConfig, wait: float)
     to_join = config
     if str(config["mode"]).strip().lower() != "secure":
         to_join = {key: value for key, value in config.items() if key not in _FOR_TRAINING}
-    own = NodeConfig.read(to_join)
+    own = NodeConfig.read({**to_join, "key": str(invitation.key_file)})
     if not own.out:
         raise AbsaError("--adapt needs --out, a new folder for the shared model.")
     out = own.out.resolve().with_name(f"{own.out.resolve().name}-adapted")

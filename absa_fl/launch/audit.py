@@ -1,109 +1,182 @@
-"""An audit: a short run in each mode on this machine, recorded, attacked and scored."""
+"""An audit: short runs in each mode on this machine, recorded, attacked and scored."""
 
+import json
 import tempfile
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+from flwr.app import UserConfig
 
+from absa_fl.audit import membership
 from absa_fl.audit.attacks import attack
+from absa_fl.audit.canaries import Canary, make_canaries
 from absa_fl.audit.record import Recorder
-from absa_fl.audit.results import TITLES, AuditReport, Leak
+from absa_fl.audit.results import TITLES, AuditReport, Leak, Membership
 from absa_fl.audit.scoring import AttackScorer, TrueExamples
 from absa_fl.config.resolve import resolve_settings
 from absa_fl.config.settings import Settings, SplitSettings
 from absa_fl.errors import Interrupted
 from absa_fl.launch.embedded import run_embedded
 from absa_fl.launch.simulation import check_files
+from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.encoder import load_encoder
 from absa_fl.privacy.label_noise import true_share
-from absa_fl.privacy.options import MIN_PEERS
+from absa_fl.privacy.options import MIN_PEERS, USUAL_DELTA
 from absa_fl.privacy.redaction import Redactor, read_terms
 from absa_fl.privacy.secagg_masks import Masks
 from absa_fl.protocol.components import Components
+from absa_fl.runs.folder import RunFolder
+from absa_fl.runs.schema import Metrics
 from absa_fl.runs.topics import topics_for
 from absa_fl.runtime import events
+from absa_fl.runtime.events import Progress, StageEnded, StageStarted
 from client_app.app import create_client_app
 from client_app.data.shard import original
-from client_app.node import AUDITED_EXAMPLES, AuditedNode
+from client_app.node import AUDITED_EXAMPLES, CANARIES, AuditedNode
 from server_app.app import create_server_app
 
 _SECURE_ONLY = {"rank", "round_steps"}
 _PROTECTIONS = {"redact", "redact_terms", "label_epsilon"}
+_PRIVATE_ONLY = {"epsilon", "delta"}
+_STAGES = StageStarted, Progress, StageEnded
 
 
 def _no_masks(seed: bytes, modulus: int, shapes: list[tuple[int, ...]]) -> Masks:
     return [np.zeros(shape, dtype=np.int64) for shape in shapes]
 
 
-_PRODUCT = Components()
-# The control is secure mode made unsafe, to show that the attacks find a leak where there is one.
-_CONTROL = Components(draw_masks=_no_masks, adapt_embeddings=True)
+# A control is a mode made unsafe, to show that the attacks find a leak where there is one.
+_CONTROLS = {
+    "control": Components(draw_masks=_no_masks, adapt_embeddings=True),
+    "without_noise": Components(adds_noise=False),
+}
 
 
-def audit(given: Mapping[str, Any], examples: int) -> AuditReport:
+class Audited(NamedTuple):
+    report: AuditReport
+    settings: Settings  # Of the private run, or else of the secure one.
+    source: str  # Of the data, as in metrics.json.
+
+
+def audit(given: Mapping[str, Any], examples: int, canaries: int) -> Audited:
     """Audit the settings `given`. A node trains on at most so many `examples` of a data set."""
     with tempfile.TemporaryDirectory() as folder:
         runs = _plan(given, folder)
         protected = runs.get("split_protected", runs["split"])
         check_files(protected)
-        encoder = load_encoder(protected.model.encoder).encoder
         # The topics' training takes a while, and should show.
         topics_for(protected.model, protected.seed)
-        redact, terms_file = protected.protection.redact, protected.protection.redact_terms
-        terms = read_terms(terms_file) if terms_file else ()
-        redactor = Redactor(terms) if redact or terms else None
+        auditor = _Auditor(protected, examples, canaries, given.get("delta", USUAL_DELTA))
         leaks: dict[str, Leak] = {}
+        members: dict[str, Membership] = {}
         for name, settings in runs.items():
-            events.info(f"Recording a short run: {TITLES[name]}")
-            components = _CONTROL if name == "control" else _PRODUCT
-            recorder = _record(settings, examples, components)
-            nodes = _truth(recorder, components)
-            scorer = AttackScorer(nodes, recorder.featurizer())
-            leak = scorer.score(attack(recorder.exchanges, encoder, components.draw_masks))
-            if redactor and isinstance(settings.mode, SplitSettings):
-                scorer.score_redaction(leak, recorder.exchanges, redactor)
-            if epsilon := settings.protection.label_epsilon:
-                leak.labels_expected = true_share(epsilon)
-            leaks[name] = leak
-    total = sum(len(node.examples) for node in nodes.values())
-    return AuditReport(
-        examples=total, labels_by_guessing=leaks["secure"].labels_by_guessing, **leaks
+            if not settings.protection.epsilon:
+                events.info(f"Recording a short run: {TITLES[name]}")
+                one_epoch = settings.updated(epochs=1)
+                leaks[name] = auditor.leak(auditor.record(name, one_epoch, ()))
+        total = sum(len(node.examples) for node in auditor.last_truth.values())
+        for name in ("split", "secure", "private", "without_noise"):
+            if name in runs and (canaries or name == "private"):
+                events.info(f"Recording a run{' with canaries' * bool(canaries)}: {TITLES[name]}")
+                run = auditor.record(name, runs[name], auditor.canaries)
+                if name == "private":
+                    leaks[name] = auditor.leak(run)
+                if canaries:
+                    members[name] = auditor.membership(run)
+        source = Metrics.read(RunFolder(protected.output.out).metrics).data.source
+    report = AuditReport(
+        examples=total,
+        labels_by_guessing=leaks["secure"].labels_by_guessing,
+        membership=members,
+        delta=auditor.delta,
+        **leaks,
     )
+    return Audited(report, runs.get("private", runs["secure"]), source)
 
 
 def _plan(given: Mapping[str, Any], folder: str) -> dict[str, Settings]:
     nodes = max(len(given.get("data", ())), MIN_PEERS + 1)
-    every = {"preset": "quick", **given, "nodes": nodes, "epochs": 1}
+    every = {"preset": "quick", **given, "nodes": nodes, "min_steps": 0}
     every |= {"out": folder, "overwrite": True}
 
     def without(names: set[str], **more: Any) -> Settings:
         return resolve_settings({key: every[key] for key in every.keys() - names} | more)
 
-    runs = {"split": without(_PROTECTIONS | _SECURE_ONLY)}
+    runs = {"split": without(_PROTECTIONS | _SECURE_ONLY | _PRIVATE_ONLY)}
     if given.keys() & _PROTECTIONS:
-        runs["split_protected"] = without(_SECURE_ONLY)
-    runs["secure"] = without(_PROTECTIONS, mode="secure")
+        runs["split_protected"] = without(_SECURE_ONLY | _PRIVATE_ONLY)
+    runs["secure"] = without(_PROTECTIONS | _PRIVATE_ONLY, mode="secure")
     # Decay would change rows that no example touched, which an attacker could compute and undo.
-    runs["control"] = without(_PROTECTIONS, mode="secure", weight_decay=0)
+    runs["control"] = without(_PROTECTIONS | _PRIVATE_ONLY, mode="secure", weight_decay=0)
+    if given.keys() & _PRIVATE_ONLY:
+        runs["private"] = runs["without_noise"] = without(_PROTECTIONS, mode="secure")
     return runs
 
 
-def _record(settings: Settings, examples: int, components: Components) -> Recorder:
-    recorder = Recorder(create_client_app(components))
-    try:
-        with events.muted():
-            run_embedded(
-                settings, recorder, create_server_app(components), {AUDITED_EXAMPLES: examples}
-            )
-    except Interrupted:
-        raise Interrupted("Stopped.") from None  # Its checkpoint is about to be removed.
-    return recorder
+class _Run(NamedTuple):
+    settings: Settings
+    components: Components
+    recorder: Recorder
+    truth: dict[int, TrueExamples]
 
 
-def _truth(recorder: Recorder, components: Components) -> dict[int, TrueExamples]:
-    truth = {}
-    for id_, context in recorder.contexts.items():
-        node = AuditedNode(context, components)
-        truth[id_] = TrueExamples([*map(original, node.read_shard().examples("train"))], node.seed)
-    return truth
+class _Auditor:
+    """Makes one run after another in the same folder, and attacks each before the next."""
+
+    def __init__(self, protected: Settings, examples: int, canaries: int, delta: float) -> None:
+        self._encoder, tokenizer = load_encoder(protected.model.encoder)
+        self.canaries = make_canaries(canaries, tokenizer.backend_tokenizer, protected.seed)
+        self._examples, self.delta = examples, delta
+        terms_file = protected.protection.redact_terms
+        terms = read_terms(terms_file) if terms_file else ()
+        self._redactor = Redactor(terms) if protected.protection.redact or terms else None
+        self.last_truth: dict[int, TrueExamples] = {}
+
+    def record(self, name: str, settings: Settings, canaries: Sequence[Canary]) -> _Run:
+        components = _CONTROLS.get(name, Components())
+        recorder = Recorder(create_client_app(components))
+        config: UserConfig = {AUDITED_EXAMPLES: self._examples, CANARIES: json.dumps(canaries)}
+        try:
+            # A private run may first have to train its public start, which should show.
+            with events.muted(*_STAGES if name == "private" else ()):
+                run_embedded(settings, recorder, create_server_app(components), config)
+        except Interrupted:
+            raise Interrupted("Stopped.") from None  # Its checkpoint is about to be removed.
+        self.last_truth = {}
+        for id_, context in recorder.contexts.items():
+            node = AuditedNode(context, components)
+            rows = node.read_shard().examples("train")
+            self.last_truth[id_] = TrueExamples([*map(original, rows)], node.seed)
+        return _Run(settings, components, recorder, self.last_truth)
+
+    def leak(self, run: _Run) -> Leak:
+        """Attack the server's messages."""
+        scorer, exchanges = (
+            AttackScorer(run.truth, run.recorder.featurizer()),
+            run.recorder.exchanges,
+        )
+        leak = scorer.score(attack(exchanges, self._encoder, run.components.draw_masks))
+        if self._redactor and isinstance(run.settings.mode, SplitSettings):
+            scorer.score_redaction(leak, exchanges, self._redactor)
+        if epsilon := run.settings.protection.label_epsilon:
+            leak.labels_expected = true_share(epsilon)
+        return leak
+
+    def membership(self, run: _Run) -> Membership:
+        """Attack the finished model, with what suits the weights that its mode trains."""
+        folder, canaries = RunFolder(run.settings.output.out), self.canaries
+        bundle, privacy = ModelBundle.load(folder.model), Metrics.read(folder.metrics).privacy
+        scores = {"loss": membership.by_loss(bundle, canaries)}
+        if isinstance(run.settings.mode, SplitSettings):
+            scores["embedding rows"] = membership.by_embeddings(bundle, canaries, self._encoder)
+        if privacy:
+            invented = {one.text for one in canaries}
+            rows = (row for node in run.truth.values() for row in node.examples)
+            known = [row for row in rows if row.text not in invented]
+            start, cores = run.recorder.private_start(), run.recorder.last_weights
+            scores["weights"] = membership.by_weights(bundle, canaries, known, start, cores)
+        result = membership.judge(scores, canaries, self.delta)
+        if privacy:
+            result.stated_epsilon = privacy.epsilon
+        return result

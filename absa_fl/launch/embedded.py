@@ -10,7 +10,7 @@ from absa_fl.config.resolve import to_run_config
 from absa_fl.config.settings import Settings
 from absa_fl.flower_private import Run, begin_run, transmit
 from client_app.app import app as client_app
-from client_app.secure.handlers import forget_model
+from client_app.secure.built_model import forget_model
 from server_app.app import app as server_app
 
 _RUN_ID = 1

@@ -20,7 +20,7 @@ from absa_fl.deployment.connection import http_client, passing_cause
 from absa_fl.deployment.invitation import Invitation
 from absa_fl.errors import AbsaError
 from absa_fl.flower_private.supernode import SuperNode
-from absa_fl.protocol import kinds, records
+from absa_fl.protocol import kinds, peers, records
 from absa_fl.protocol.components import Components
 from absa_fl.protocol.messages import Shutdown
 from absa_fl.protocol.records import OtherRelease, ProtocolError
@@ -33,8 +33,10 @@ from client_app.data.shard import original, skipped_rows
 from client_app.model_transfer import prepare_folder
 from client_app.node import OwnedNode
 from client_app.privacy.consent import explain_consent
+from client_app.privacy.own_ledger import open_ledger
 from client_app.privacy.secret import secret_of
 from client_app.receiver import RECEIVE_INTO
+from client_app.record import Federation, Record
 
 _RETRY_SECONDS = 2
 _REPEAT_SECONDS = 60
@@ -42,14 +44,15 @@ _REPEAT_SECONDS = 60
 
 def take_part(invitation: Invitation, config: UserConfig, wait: float) -> None:
     """Answer until the run has finished. A server that is gone has `wait` seconds to come back."""
+    config = {**config, "key": str(invitation.key_file)}
     context = Context(0, 0, config, RecordDict(), {})  # The server's run config is never read.
     if invitation.receive_only:
         raise AbsaError(
             f"{invitation.name} is invited only to receive the model. Give --receive-only in the "
             "place of --data and --mode, or ask the coordinator for another invitation."
         )
-    _check_and_explain(invitation, context)
-    _stay_connected(invitation, context, NodeConfig.read(config).out, wait)
+    record = _check_and_explain(invitation, context)
+    _stay_connected(invitation, context, NodeConfig.read(config).out, wait, record)
 
 
 def receive_model(invitation: Invitation, out: Path, wait: float) -> None:
@@ -69,7 +72,11 @@ def receive_model(invitation: Invitation, out: Path, wait: float) -> None:
 
 
 def _stay_connected(
-    invitation: Invitation, context: Context, out: Path | None, wait: float
+    invitation: Invitation,
+    context: Context,
+    out: Path | None,
+    wait: float,
+    record: Record | None = None,
 ) -> None:
     process, address = secrets.token_hex(8), invitation.address
     lost_at, said, said_at = time.monotonic(), "", -math.inf
@@ -81,7 +88,7 @@ def _stay_connected(
             ):
                 events.log(f"Connected to {address}.")
                 try:
-                    return _answer(node, context, out)
+                    return _answer(node, context, out, record)
                 finally:
                     lost_at, said = time.monotonic(), ""
         except ProtocolError as error:
@@ -97,12 +104,14 @@ def _stay_connected(
         time.sleep(min(_RETRY_SECONDS, left))
 
 
-def _check_and_explain(invitation: Invitation, context: Context) -> None:
+def _check_and_explain(invitation: Invitation, context: Context) -> Record | None:
     """Find the node's own faults before it connects, and tell the owner what will be sent."""
     node = OwnedNode(context, Components())
     own, mode = node.options, MODES[node.options.mode]
-    check_apart([own.secret], [*split_files(own.data).values(), own.redact_terms])
-    check_apart([own.out, own.secret], [])  # An --out that holds anything is refused below.
+    inputs = [*split_files(own.data).values(), own.redact_terms, own.key, *own.peer_key]
+    check_apart([own.secret, own.ledger], inputs)
+    check_apart([own.out, own.secret, own.ledger], [])
+    check_apart([own.out, own.record], [])  # An --out that holds anything is refused below.
     if own.label_epsilon:
         secret_of(own, invitation.folder)
     shard = node.read_shard(invitation.name)
@@ -110,6 +119,8 @@ def _check_and_explain(invitation: Invitation, context: Context) -> None:
     if own.out:
         prepare_folder(own.out)
     consent = explain_consent(own, shard, mode.consent(own))
+    if limit := node.limit:
+        consent += f"\nLedger   {open_ledger(own, limit, shard)}"
     counts = ", ".join(f"{count:,} {split}" for split, count in shard.counts().items())
     _introduce(invitation)
     events.info(f"Data     {own.data}: {counts}")
@@ -120,6 +131,22 @@ def _check_and_explain(invitation: Invitation, context: Context) -> None:
     true = {split: polarity_examples(map(original, shard.examples(split))) for split in SPLITS}
     for warning in unknown_labels(shard.datasets[0]) + missing_classes(str(own.data), true):
         events.warn(warning)
+    if own.peer_key and invitation.came_with_its_key:
+        events.warn(
+            "The coordinator has made this node's key, and could sign with it. Make your own with "
+            "`absa-fl federation key`, before other owners pin it."
+        )
+    if not own.record:
+        return None
+    federation = Federation(
+        node=invitation.name,
+        server=str(invitation.address),
+        authority=fingerprint(invitation.authority),
+        own_key=peers.fingerprint(invitation.key.public_key()),
+    )
+    record = Record(own.record, node, federation, consent)
+    events.info(f"Record   {record.folder}")
+    return record
 
 
 def _introduce(invitation: Invitation) -> None:
@@ -127,7 +154,7 @@ def _introduce(invitation: Invitation) -> None:
     events.info(f"Trust    {fingerprint(invitation.authority)}")
 
 
-def _answer(node: SuperNode, context: Context, out: Path | None) -> None:
+def _answer(node: SuperNode, context: Context, out: Path | None, record: Record | None) -> None:
     context.node_id, pinned_run, heard_at = node.id, None, time.monotonic()
     while True:
         if (message := node.receive()) is None:
@@ -141,6 +168,8 @@ def _answer(node: SuperNode, context: Context, out: Path | None) -> None:
         if message.metadata.message_type not in ALL_KINDS:
             raise ProtocolError("an unknown kind of message")
         reply = app(message, context)
+        if record:
+            record.note(message, reply)
         if message.metadata.message_type == kinds.SHUTDOWN and reply.has_content():
             return _leave(node, message, reply, out)
         node.send(reply)

@@ -45,7 +45,10 @@ def serve(
     if download:
         from absa_fl.data.download import fetch
 
-        fetch(pinned_files("topic_corpus"), data_folder(), download_host())
+        files = pinned_files("topic_corpus")
+        if settings.mode.name == "secure" and not settings.model.start_from:
+            files += pinned_files("public_start")  # Any node may turn out to have an epsilon.
+        fetch(files, data_folder(), download_host())
 
     with bind(listen or address) as port:
         # The run on the SuperLink has no config, so the server's paths and settings stay here.

@@ -24,7 +24,8 @@ def simulate(settings: Settings, download: bool) -> Metrics:
         check_files(settings)
     finds_aspects = settings.model.find_aspects
     if download:
-        fetch_data(benchmarks=not settings.datasets.data, spans=finds_aspects)
+        public_start = bool(settings.protection.epsilon) and not settings.model.start_from
+        fetch_data(not settings.datasets.data, finds_aspects, public_start)
     if settings.datasets.benchmark or (finds_aspects and not finished):
         datasets_of(settings)  # Refuses here what a node would refuse later.
     if settings.federation.engine == "ray":
@@ -38,11 +39,12 @@ def simulate(settings: Settings, download: bool) -> Metrics:
     return Metrics.read(folder.metrics)
 
 
-def fetch_data(benchmarks: bool, spans: bool = False) -> None:
+def fetch_data(benchmarks: bool, spans: bool = False, public_start: bool = False) -> None:
     from absa_fl.data.download import fetch
 
     files = pinned_files("benchmarks") if benchmarks else []
     files += pinned_files("spans") if benchmarks and spans else []
+    files += pinned_files("public_start") if public_start else []
     fetch(files + pinned_files("topic_corpus"), data_folder(), download_host())
 
 

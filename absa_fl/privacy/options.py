@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BaseModel, ConfigDict, Field
 
 ModeName = Literal["split", "secure"]
 
@@ -20,6 +20,37 @@ Epsilon = Annotated[float, Field(ge=0.1, le=20)]
 # those of release 0.1.0, which only a run that began under it needs.
 DataRules = Annotated[int, Field(ge=1, le=2)]
 PeerCount = Annotated[int, Field(ge=MIN_PEERS, le=99)]
+
+# Differential privacy for whole texts, with `--epsilon`.
+PrivacyEpsilon = Annotated[float, Field(ge=0.1, le=100)]
+Delta = Annotated[float, Field(ge=1e-9, le=0.01)]
+SamplingRate = Annotated[float, Field(ge=0.001, le=0.9)]
+MAX_PRIVATE_STEPS = 2000
+PrivateSteps = Annotated[int, Field(ge=1, le=MAX_PRIVATE_STEPS)]
+PrivacyUnit = Literal["text", "person"]
+USUAL_DELTA = 1e-5
+
+
+class PrivacyLimit(BaseModel):
+    """The most that an owner lets anyone learn about one text, or one person, over all runs."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    epsilon: PrivacyEpsilon
+    delta: Delta
+    unit: PrivacyUnit
+
+
+def check_epsilon(
+    mode: ModeName, epsilon: float | None, delta: float | None, label_epsilon: float | None
+) -> None:
+    """Raise `ValueError` if `epsilon` and `delta` do not fit the other protections."""
+    if delta and not epsilon:
+        raise ValueError("delta has no use without epsilon; add epsilon")
+    if epsilon and mode != "secure":
+        raise ValueError("epsilon needs secure mode, as split mode sends the text; set that mode")
+    if epsilon and label_epsilon:
+        raise ValueError("epsilon covers the labels too; drop label-epsilon")
 
 
 def dominance_warning(name: str, share: float) -> str:

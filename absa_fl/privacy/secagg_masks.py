@@ -12,6 +12,7 @@ from absa_fl.arrays import Floats
 
 MODULUS = 2**32
 LEVELS = 2**24  # Between -1 and 1. The sum of 255 nodes' values stays below the modulus.
+UNIT = 2 / LEVELS  # From one level to the next.
 CHECK_VALUES = 8  # Zeros at the end of each vector. Masks that fail to cancel show there.
 
 Masks = list[NDArray[np.int64]]

@@ -1,8 +1,10 @@
 """The parts that a server and its nodes are both built with."""
 
+import os
 from dataclasses import dataclass
 
 from absa_fl.privacy import secagg_masks
+from absa_fl.privacy.noise import RandomBytes
 from absa_fl.tasks.base import Task
 from absa_fl.tasks.extraction import EXTRACTION
 from absa_fl.tasks.polarity import POLARITY
@@ -13,13 +15,15 @@ class Components:
     """What `create_server_app` and `create_client_app` take. Both must get the same.
 
     Only Python code can choose these. No setting and no message can, so a server cannot talk a
-    node into the unsafe values that the audit's control uses. `task` is that of every run without
+    node into the unsafe values that the audit's controls use. `task` is that of every run without
     `--find-aspects`.
     """
 
     task: Task = POLARITY
     draw_masks: secagg_masks.MaskGenerator = secagg_masks.draw
     adapt_embeddings: bool = False  # Whether secure mode trains the word embeddings too.
+    random_bytes: RandomBytes = os.urandom  # For a private step's sample and noise.
+    adds_noise: bool = True
 
     def task_for(self, find_aspects: bool) -> Task:
         return EXTRACTION if find_aspects else self.task

@@ -14,14 +14,17 @@ CALIBRATE = "evaluate.calibrate"  # `loss_rows` and `temperatures` -> the summed
 COMPARE = "evaluate.compare"
 
 # Secure mode, whose fields are in secure.py.
-PREPARE = "query.prepare"  # `ModelSpec` and the frozen memory -> `ShardSummary`
+PREPARE = (
+    "query.prepare"  # `ModelSpec`, and the frozen memory or a `PrivateStart` -> `ShardSummary`
+)
 KEYS = "train.keys"  # `SecAggSetup` -> `PublicKeys`
 SHARES = "train.shares"  # `Peers` -> `SharesOut`
-MASKED = "train.masked"  # `SharesIn` and `weights` -> `masked`
+MASKED = "train.masked"  # `SharesIn` and the weights -> a masked vector (masked.py)
 UNMASK = "train.unmask"  # `Survivors` -> `Shares`
-SCORE = "evaluate.score"  # `Scoring` and `weights` -> `confusion`
+SCORE = "evaluate.score"  # `Scoring` and the weights -> `confusion`
 # `Comparing`, `weights` and a baseline's too -> `Paired` outcomes on all test data
 COMPARE_WEIGHTS = "evaluate.compare_weights"
+BUDGET = "query.budget"  # In a private run: nothing -> `Budget`
 
 # Only for nodes on other machines.
 MODEL = "query.model"  # `ModelOffer`, and the `content` of its chunk -> `ModelNeed`
@@ -30,19 +33,19 @@ SHUTDOWN = "query.farewell"  # `Shutdown` -> nothing
 # The arrays that each kind of message may bring to a node. Those of `PREPARE` follow the model.
 _ROWS = {"loss_rows", "logits", "input_rows"}
 _FOUND = {"aspects", "confidences", "polarity_logits", "opinions"}
+_WEIGHTS = {"weights", "digest", "change", "change_unit"}  # See weights.py.
 BASELINE = "baseline_"  # It begins the names of a baseline's arrays.
 ARRAYS: dict[str, set[str]] = {
     **dict.fromkeys((INPUTS, TRAIN), _ROWS),
     EVALUATE: _ROWS | _FOUND,
     COMPARE: _ROWS | _FOUND | {"thresholds", *(BASELINE + name for name in {"logits", *_FOUND})},
     CALIBRATE: _ROWS | {"temperatures"},
-    MASKED: {"weights"},
-    SCORE: {"weights"},
+    **dict.fromkeys((MASKED, SCORE), _WEIGHTS),
     COMPARE_WEIGHTS: {"weights", BASELINE + "weights"},
     MODEL: {"content"},
 }
 
 # The codes of a node's errors, beyond Flower's own.
 NOT_ENCODED = 100  # The node has restarted since `ENCODE` or `PREPARE`.
-OUT_OF_STEP = 101  # It has no part in the secure sum that is under way.
+OUT_OF_STEP = 101  # It has no part in the secure sum, or lacks the weights before a change.
 NOT_FINITE = 102  # Its training has diverged.

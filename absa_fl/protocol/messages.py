@@ -16,6 +16,7 @@ from absa_fl.privacy.options import (
     Epsilon,
     ModeName,
     PeerCount,
+    PrivacyLimit,
     RoundExamples,
     Weight,
 )
@@ -74,12 +75,18 @@ class NodeInfo(Strict):
     mode: ModeName = "split"
     redacts: bool = False
     label_epsilon: Epsilon | None = None
+    # A node with this tells nothing about its data. Its counts are 0, and it has no `texts`.
+    privacy: PrivacyLimit | None = None
     min_peers: PeerCount = MIN_PEERS
     min_weight: Weight = MIN_WEIGHT
     min_round_examples: RoundExamples = MIN_ROUND_EXAMPLES
 
     def count(self, split: Split) -> int:
         return sum(counts[split] for counts in self.datasets.values())
+
+    def withholds(self, split: Split) -> bool:
+        """Return whether the node tells neither the size of this split nor any score on it."""
+        return self.privacy is not None and not self.count(split)
 
 
 class Coverage(Strict):

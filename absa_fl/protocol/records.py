@@ -17,7 +17,7 @@ from pydantic import TypeAdapter, ValidationError
 from absa_fl._version import __version__
 from absa_fl.errors import AbsaError, first_line
 
-VERSION = 6  # Of the messages' layout. From version 2 on, each record also names its release.
+VERSION = 7  # Of the messages' layout. From version 2 on, each record also names its release.
 SAME_RELEASE = "Install the same release of absa-fl on the server and on every node"
 _FIRST_RELEASE = "0.1.0"  # The only one that does not name itself.
 
@@ -35,7 +35,7 @@ class OtherRelease(ProtocolError):
 
 
 class OutOfStep(Exception):
-    """A stage of the secure sum came twice, or without the one before it."""
+    """A stage of the secure sum, or a change of the weights, came without the one before it."""
 
 
 class Payload(NamedTuple):

@@ -2,6 +2,7 @@
 
 import math
 from itertools import pairwise
+from statistics import fmean
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -12,17 +13,22 @@ from absa_fl.config.choices import (
     MAX_PROXIMAL_MU,
     MAX_RANK,
     MAX_SECURE_NODES,
+    UNROUNDED,
     Pooling,
     Precision,
     Revision,
+    UpdateBits,
 )
 from absa_fl.config.settings import OptimizerSettings
 from absa_fl.data.hold_out import HoldOut
 from absa_fl.features.encoding import Featurizer
-from absa_fl.privacy.options import RoundExamples
+from absa_fl.privacy.options import PrivateSteps, RoundExamples, SamplingRate
+from absa_fl.privacy.packing import largest_level
+from absa_fl.privacy.secagg_masks import UNIT
 from absa_fl.protocol.messages import Digest, Strict
 
 MAX_LOSS = 64  # A mean loss travels in the secure sum as a share of this.
+COUNT_SHARE, GRADIENT_RANGE = 0.1, 4096  # See `PrivateStep`.
 HUB_NAME = r"^\w[\w.-]{0,95}(/\w[\w.-]{0,95})?$"
 
 _Share = Annotated[float, Field(ge=0, le=1)]
@@ -38,6 +44,13 @@ class SecureFields(Strict):
     model_config = ConfigDict(
         ser_json_bytes="base64", val_json_bytes="base64", allow_inf_nan=False, frozen=True
     )
+
+
+class PrivatePlan(SecureFields):
+    """The steps that a private run means to take. Each node chooses its own noise for them."""
+
+    steps: PrivateSteps
+    sampling_rate: SamplingRate
 
 
 class ModelSpec(SecureFields):
@@ -60,23 +73,60 @@ class ModelSpec(SecureFields):
     weight_decay: float = Field(ge=0)
     clip_norm: float = Field(gt=0)
     proximal_mu: float = Field(default=0, ge=0, le=MAX_PROXIMAL_MU)
+    update_bits: UpdateBits = 32
+    private: PrivatePlan | None = None  # With this, `shapes` are those of a `Subspace`.
+
+    @property
+    def size(self) -> int:
+        return sum(map(math.prod, self.shapes.values()))
+
+    @property
+    def rounds_updates(self) -> bool:
+        return self.update_bits != UNROUNDED
+
+    @property
+    def update_range(self) -> float:
+        """The value that stands in a node's vector for a change as large as the round's bound."""
+        return largest_level(self.update_bits) * UNIT if self.rounds_updates else 1
+
+    def sum_bits(self, nodes: int) -> int | None:
+        """Return the bits that hold the sum of so many nodes' rounded updates."""
+        if not self.rounds_updates:
+            return None
+        return (2 * nodes * largest_level(self.update_bits)).bit_length()
+
+    @property
+    def change_bits(self) -> int:
+        """The bits of a weight's change on its way down. Few do, as the server carries the rest."""
+        return max(2, self.update_bits // 2)
+
+    @property
+    def dtype(self) -> type[np.float32 | np.float64]:
+        """The type in which the weights travel."""
+        return np.float64 if self.precision == "fp64" else np.float32
 
     @property
     def optimizer(self) -> OptimizerSettings:
         return OptimizerSettings(**self.model_dump(include={*OptimizerSettings.model_fields}))
 
 
-class Round(SecureFields):
+class _Job(SecureFields):
+    """What a node computes for one secure sum."""
+
+    weight: float = Field(default=1, gt=0, le=1)  # Each node has its own.
+    sum_bits: Annotated[int, Field(ge=2, le=24)] | None = None  # See masked.py.
+
+
+class Round(_Job):
     """Some steps of one epoch. A node contributes `weight` x its update / `bound`, and `weight`
-    squared x its mean loss."""
+    squared x its mean loss. The first is rounded to the spec's `update_bits`."""
 
     first_step: int = Field(ge=0)
     steps: int = Field(ge=1, le=10_000)
     steps_per_epoch: int = Field(ge=1, lt=2**32)
     total_steps: int = Field(ge=1, lt=2**48)
     bound: float = Field(gt=0)
-    # These three are each node's own.
-    weight: float = Field(default=1, gt=0, le=1)
+    # These two are each node's own.
     share: float = Field(default=0, ge=0, le=1)  # Of the examples of the nodes in the sum.
     min_examples: RoundExamples = 1
 
@@ -86,6 +136,10 @@ class Round(SecureFields):
         if self.steps > min(room, self.total_steps - self.first_step):
             raise ValueError("The round runs past the end of its epoch.")
         return self
+
+    @property
+    def step_numbers(self) -> range:
+        return range(self.first_step, self.first_step + self.steps)
 
     @property
     def epoch(self) -> int:
@@ -110,23 +164,47 @@ class Round(SecureFields):
         return [order[np.arange(*cut) % examples] for cut in pairwise(self.cuts(examples))]
 
 
-def update_bound(steps: int, optimizer: OptimizerSettings, weights: Floats) -> float:
-    """Bound any weight's change in so many steps. Scaled by this, an update is never clipped.
+def update_bound(spec: ModelSpec, steps: range, total_steps: int, weights: Floats) -> float:
+    """Return the largest change of a weight that a round of these `steps` can carry.
 
     Without momentum, AdamW's step t moves a weight by at most sqrt(t) times its rate, whatever the
-    gradients. Rounding to the weight's precision can double that.
+    gradients. Rounding to the weight's precision can double that. So an update that is not rounded
+    is never clipped. With few bits, the bound is only a few times a usual change, which is about
+    that of a random walk.
     """
+    optimizer, count = spec.optimizer, len(steps)
+    if spec.rounds_updates:
+        rate = fmean(optimizer.rate_at(step, total_steps) for step in steps)
+        return spec.update_bits * rate * math.sqrt(count)
     decay = optimizer.weight_decay * float(np.abs(weights).max())
-    return 2 * optimizer.learning_rate * steps * (math.sqrt(steps) + decay)
+    return 2 * optimizer.learning_rate * count * (math.sqrt(count) + decay)
 
 
-class CalibrationRound(SecureFields):
+class CalibrationRound(_Job):
     """A node contributes `weight` x its mean dev loss at each temperature."""
 
-    weight: float = Field(default=1, gt=0, le=1)
+
+class PrivateStep(_Job):
+    """A node contributes `weight` / `GRADIENT_RANGE` x the sum of its sample's parts and its noise.
+
+    A person's part is their clipped gradient and then `COUNT_SHARE`, with a length of 1 in all. So
+    the server learns roughly how many are in the sum, at next to no cost.
+    """
+
+    step: int = Field(ge=0)
 
 
-Job = Round | CalibrationRound  # What a node computes for one secure sum.
+Job = Round | CalibrationRound | PrivateStep
+
+
+class Budget(SecureFields):
+    """What a node with an epsilon has spent, in all runs. None of it depends on its data."""
+
+    epsilon: float = Field(ge=0)
+    steps: int = Field(ge=0)
+    steps_left: int = Field(ge=0)
+    sampling_rate: SamplingRate
+    noise_multiplier: float = Field(ge=0)
 
 
 class Scoring(SecureFields):
@@ -152,10 +230,12 @@ class SecAggSetup(SecureFields):
 class PublicKeys(SecureFields):
     pk1: Blob
     pk2: Blob
+    signature: Blob | None = None  # See peers.py. A simulated node has none.
 
 
 class Peers(SecureFields):
     keys: dict[NodeId, tuple[Blob, Blob]] = Field(max_length=MAX_SECURE_NODES)
+    signatures: dict[NodeId, Blob] = Field(default={}, max_length=MAX_SECURE_NODES)
 
 
 class SharesOut(SecureFields):

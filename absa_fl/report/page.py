@@ -41,6 +41,7 @@ def render(metrics: Metrics, name: str) -> str:
     environment.filters |= {
         "points": tables.points,
         "reasons": tables.reasons,
+        "count": tables.count,
         "size": decimal,
         "duration": tables.duration,
         "thousands": "{:,}".format,
@@ -59,7 +60,8 @@ def render(metrics: Metrics, name: str) -> str:
         cross_validated=tables.cross_validated(metrics),
         finding_note=tables.finding_note(metrics),
         measure=tables.measure(metrics),
-        loss_chart=charts.line_chart(losses),
+        loss_chart=metrics.losses and charts.line_chart(losses),
+        spent=metrics.privacy and tables.spent(metrics.privacy),
         kept_epoch=tables.kept_epoch(metrics),
         dev_chart=metrics.had_dev_data and charts.line_chart(_dev_curves(metrics)),
         use=_topic_use(metrics.nodes),

@@ -1,13 +1,15 @@
 """A run's results as text, which the report and the terminal share."""
 
+import math
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from statistics import fmean
 from typing import NamedTuple
 
-from absa_fl.runs.schema import Metrics
+from absa_fl.runs.schema import Metrics, RunPrivacy
 from absa_fl.tasks.metrics import ExtractionScores, Scores
 
+_NAMED = 3
 _MATCHES = ("terms", "pairs", "triplets")
 
 
@@ -88,12 +90,38 @@ def matches(scores: ExtractionScores) -> TextTable:
 
 
 def kept_epoch(metrics: Metrics) -> str:
+    if metrics.privacy:
+        return "A private run keeps its last weights, and its probabilities are not calibrated."
     if metrics.had_dev_data:
         return f"Epoch {metrics.best_epoch} had the best mean dev F1."
     return "Without dev data, the last epoch is kept and the probabilities are not calibrated."
 
 
+def spent(privacy: RunPrivacy) -> TextTable:
+    """Tabulate each guarantee. Nodes that have the same share a row."""
+    names: dict[tuple[str, ...], list[str]] = {}
+    for name, one in privacy.nodes.items():
+        epsilon = f"{math.ceil(100 * one.epsilon) / 100:.2f}"
+        steps, noise = (
+            "-" if value is None else f"{value:,g}" for value in (one.steps, one.noise_multiplier)
+        )
+        row = one.unit, epsilon, f"{one.limit:g}", f"{one.delta:g}", steps, noise
+        names.setdefault(row, []).append(name)
+    header = ["nodes", "for each", "epsilon spent", "limit", "delta", "steps", "noise"]
+    rows = [
+        [", ".join(held) if len(held) <= _NAMED else f"{len(held)} nodes", *row]
+        for row, held in names.items()
+    ]
+    return TextTable(header, rows)
+
+
+def count(examples: int | None) -> str:
+    return "withheld" if examples is None else f"{examples:,}"
+
+
 def noise_note(metrics: Metrics) -> str | None:
+    if any(node.examples_by_split["test"] is None for node in metrics.nodes.values()):
+        return "A node with an epsilon sends no score. It prints its own, and those of the start."
     if not any(node.label_epsilon for node in metrics.nodes.values()):
         return None
     return "Scores on randomised labels are estimates, corrected for the noise. " + (

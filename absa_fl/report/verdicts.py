@@ -30,7 +30,11 @@ def sections(metrics: Metrics) -> list[Section]:
         found.append(section("Was it worth joining?", "alone", "federated", alone, how))
     if earlier := {name: one.earlier.comparison for name, one in results if one.earlier}:
         how = "on the test rows"
-        found.append(section("Is the new model better?", "earlier", "new", earlier, how))
+        if metrics.privacy and metrics.privacy.start != "earlier":
+            title = "What did the private data add?"
+            found.append(section(title, "public start", "private", earlier, how))
+        else:
+            found.append(section("Is the new model better?", "earlier", "new", earlier, how))
     folds = {name: one.folds for name, one in results if one.folds}
     if crossed := {name: one.comparison for name, one in folds.items() if one.comparison}:
         how = f"on all rows, by cross-validation in {next(iter(folds.values())).folds} folds"

@@ -60,7 +60,7 @@ class StepFinished(Event):
 
     step: int
     total_steps: int
-    loss: float
+    loss: float | None  # A private run has none.
 
 
 @dataclass(frozen=True)

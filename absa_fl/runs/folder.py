@@ -31,6 +31,8 @@ class RunFolder:
         self.topics = path / TOPICS
         self.checkpoint = path / "checkpoint.safetensors"
         self.nodes = path / "nodes.json"
+        self.private = path / "private"  # A private run's start, and simulated nodes' ledgers.
+        self.private_start = self.private / "start.safetensors"
         self.alone = path / "alone-checkpoint"
         self.model = path / "model"
         self.predictions = path / "predictions.json"
@@ -38,6 +40,9 @@ class RunFolder:
         self.metrics = path / "metrics.json"  # Written last: a run that has it is finished.
         self.trials = path / TRIALS  # Of `--folds`, until all have finished.
         self._lock = path / ".lock"
+
+    def ledger(self, node: str) -> Path:
+        return self.private / f"{node}.json"
 
     def check_free(self, settings: Settings) -> None:
         """Refuse a run that would destroy one of its inputs, a user's file, or an earlier run."""
@@ -124,6 +129,7 @@ class RunFolder:
             self.model,
             self.alone,
             self.checkpoint,
+            self.private,
             self.topics,
             self.nodes,
             self.settings,
@@ -154,6 +160,8 @@ class RunFolder:
             return ownership.foreign_files_in_model(part) if self._has_run() else [part]
         if part == self.alone:
             return ownership.foreign_files_among_checkpoints(part)
+        if part == self.private:
+            return ownership.foreign_files_of_private_run(part)
         if part == self._lock:
             return [part] if part.is_symlink() or part.stat().st_size else []
         signatures = {

@@ -14,9 +14,10 @@ SETTINGS = re.compile(rb"\A# absa-fl (simulate|server FOLDER) --config settings\
 REPORT = re.compile(rb"(?s)\A\s*<!doctype html>.{0,400}<title>absa-fl: ")
 CHECKPOINT = re.compile(rb'"format":"absa-fl checkpoint"')
 TOPICS = re.compile(rb'"format":"absa-fl topic file"')
-METRICS, PREDICTIONS, NODES = (
+PRIVATE_START = re.compile(rb'"format":"absa-fl private start"')
+METRICS, PREDICTIONS, NODES, LEDGER = (
     re.compile(rb'\A{\s*"version": \d+,\s*"%b": ' % key)
-    for key in (b"absa_fl", b"polarities", b"nodes")
+    for key in (b"absa_fl", b"polarities", b"nodes", b"stages")
 )
 
 
@@ -49,6 +50,17 @@ def foreign_files_among_checkpoints(folder: Path) -> list[Path]:
         return [folder]
     files = sorted(set(folder.iterdir()) - set(partial_checkpoints(folder)))
     return [file for file in files if not has_signature(file, CHECKPOINT)]
+
+
+def foreign_files_of_private_run(folder: Path) -> list[Path]:
+    if folder.is_symlink() or not folder.is_dir():
+        return [folder]
+    unfinished = {*partial_checkpoints(folder), *folder.glob("node-*.json.????????.partial")}
+    return [
+        file
+        for file in sorted(set(folder.iterdir()) - unfinished)
+        if not has_signature(file, LEDGER if file.match("node-*.json") else PRIVATE_START)
+    ]
 
 
 def partial_checkpoints(folder: Path) -> list[Path]:

@@ -1,11 +1,13 @@
 """metrics.json, a finished run's results, as types. docs/reference.md explains its keys."""
 
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
 from absa_fl.data.example import SPLITS, Split
+from absa_fl.privacy.options import PrivacyUnit
 from absa_fl.storage.json_model import JsonModel
 from absa_fl.storage.versioned import read_json, write_json
 from absa_fl.tasks.calibration import Calibration
@@ -13,11 +15,20 @@ from absa_fl.tasks.metrics import AnyScores, ExtractionScores
 from absa_fl.tasks.verdict import Comparison
 from topic_model.topics import TopicSummary
 
-# Version 2 adds the scores of a model that finds aspects, and version 3 the comparisons. A run
-# writes the lowest version that holds its results.
-FORMAT_VERSION = 3
+# Version 2 adds the scores of a model that finds aspects, version 3 the comparisons, and version 4
+# `privacy`, with None for what is withheld. A run writes the lowest version that holds its results.
+FORMAT_VERSION = 4
 
-_BySplit = Annotated[dict[Split, int], Field(min_length=len(SPLITS))]
+BySplit = Annotated[dict[Split, int | None], Field(min_length=len(SPLITS))]
+# What a private run has started from: MAMS and DMASTE, the bundled sample, or `--start-from`.
+StartOrigin = Literal["public", "sample", "earlier"]
+
+
+def summed(parts: Iterable[BySplit]) -> BySplit:
+    """Add numbers of examples. A sum is withheld if any of its parts is."""
+    by_split = zip(*([one[split] for split in SPLITS] for one in parts), strict=True)
+    totals = (None if None in counts else sum(counts) for counts in by_split)
+    return dict(zip(SPLITS, totals, strict=True))
 
 
 class ReportedSettings(JsonModel):
@@ -76,7 +87,7 @@ class CrossValidation(JsonModel):
 class DataSetResult(JsonModel):
     """A score is None if the split is empty, or if its nodes were away."""
 
-    examples: _BySplit
+    examples: BySplit
     skipped: dict[str, int]
     dev: AnyScores | None
     test: AnyScores | None
@@ -91,7 +102,7 @@ class Epoch(JsonModel):
 
     epoch: int
     step: int
-    loss: float
+    loss: float | None
     mean_dev_f1: float | None  # A final fit has no dev data, so its last epoch is its best.
     dev: dict[str, AnyScores]  # By data set.
 
@@ -116,7 +127,7 @@ class Missed(JsonModel):
 
 
 class NodeResult(JsonModel):
-    examples: dict[str, _BySplit]  # By data set.
+    examples: dict[str, BySplit]  # By data set.
     test: AnyScores | None
     topic_attention: list[float] | None
     redacts: bool
@@ -125,11 +136,15 @@ class NodeResult(JsonModel):
     bytes_sent: int
     bytes_received: int
 
+    @property
+    def examples_by_split(self) -> BySplit:
+        return summed(self.examples.values())
+
 
 class TrainingCost(JsonModel):
     steps: int
     seconds: float
-    examples_per_second: float
+    examples_per_second: float | None
     device: str
     precision: str
     threads: int
@@ -148,6 +163,27 @@ class RunTopics(TopicSummary):
     example_coverage: float | None
 
 
+class Guarantee(JsonModel):
+    """What one node has spent, in this run and in any earlier one on its ledger."""
+
+    epsilon: float
+    delta: float
+    unit: PrivacyUnit
+    limit: float  # Its owner's.
+    steps: int | None  # These three are None if it was away at the end.
+    sampling_rate: float | None
+    noise_multiplier: float | None
+
+
+class RunPrivacy(JsonModel):
+    """`epsilon` and `delta` are the highest among the `nodes`. Any other node has no guarantee."""
+
+    epsilon: float
+    delta: float
+    start: StartOrigin
+    nodes: dict[str, Guarantee]
+
+
 class Metrics(JsonModel):
     """Everything that a finished run reports."""
 
@@ -160,7 +196,7 @@ class Metrics(JsonModel):
     datasets: dict[str, DataSetResult] = Field(min_length=1)
     best_epoch: int
     history: list[Epoch] = Field(min_length=1)
-    losses: list[LossPoint] = Field(min_length=1)
+    losses: list[LossPoint]
     nodes: dict[str, NodeResult] = Field(min_length=1)
     fingerprints: list[str]
     training: TrainingCost
@@ -168,6 +204,7 @@ class Metrics(JsonModel):
     paper: PaperScores | None = None
     topics: RunTopics | None
     calibration: Calibration | None
+    privacy: RunPrivacy | None = None
 
     @property
     def finds_aspects(self) -> bool:
@@ -187,7 +224,7 @@ class Metrics(JsonModel):
             one.earlier or one.folds or (one.alone and one.alone.comparison)
             for one in self.datasets.values()
         )
-        self.version = 3 if compares else 2 if self.finds_aspects else 1
+        self.version = 4 if self.privacy else 3 if compares else 2 if self.finds_aspects else 1
         write_json(file, self.version, self)
 
     @classmethod

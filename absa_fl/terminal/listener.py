@@ -38,7 +38,7 @@ def _show(event: Event) -> None:
         case Progress(done, total, note) if _bars:
             _bars[-1][1](done, total, note)
         case StepFinished(step, total_steps, loss) if _bars:
-            _bars[-1][1](step, total_steps, f"loss {loss:.3f}")
+            _bars[-1][1](step, total_steps, "" if loss is None else f"loss {loss:.3f}")
         case StageEnded() if _bars:
             _bars.pop()[0].close()
         case NodeJoined(name, joined, invited) if invited:

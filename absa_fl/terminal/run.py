@@ -19,7 +19,14 @@ def show_start(start: RunStarted) -> None:
         f"Run      preset {settings.preset}, {federation.engine} engine, in {settings.output.out}"
     )
     for node in nodes[:_MAX_LISTED_NODES]:
-        counts = ", ".join(f"{node.count(split):,} {split}" for split in SPLITS)
+        told = (f"{node.count(split):,} {split}" for split in SPLITS if not node.withholds(split))
+        counts = ", ".join(
+            [
+                *told,
+                *["other sizes withheld" if node.count("test") else "sizes withheld"]
+                * bool(node.privacy),
+            ]
+        )
         # Only a simulated node's data sets have other names than the node.
         held = f"{' + '.join(node.datasets)}: " if node.federation_size else ""
         console.say(f"{node.name:8} {held}{counts}")
@@ -60,7 +67,9 @@ def show_model(ready: ModelReady) -> None:
 
 
 def show_epoch(epoch: Epoch, epochs: int) -> None:
-    line = f"Epoch {epoch.epoch}/{epochs}: loss {epoch.loss:.3f}"
+    line = f"Step {epoch.step:,}: no loss is told"
+    if epoch.loss is not None:
+        line = f"Epoch {epoch.epoch}/{epochs}: loss {epoch.loss:.3f}"
     if epoch.mean_dev_f1 is not None:
         each = ", ".join(
             f"{name} {100 * one.f1:.1f} on {one.rows:,} rows" for name, one in epoch.dev.items()
@@ -88,15 +97,17 @@ def show_results(metrics: Metrics, folder: RunFolder) -> None:
     console.say()
     console.show_table(*tables.scores(metrics))
     console.say()
-    if note := tables.finding_note(metrics) or tables.noise_note(metrics):
+    for note in filter(None, (tables.finding_note(metrics), tables.noise_note(metrics))):
         console.say(f"{note}\n")
     if metrics.paper:
         console.say(f"The paper's column is its headline run: {metrics.paper.setting}.\n")
     show_comparisons(metrics)
-    console.say(
-        f"{tables.kept_epoch(metrics)} Training took {tables.duration(metrics.training.seconds)}, "
-        f"at {metrics.training.examples_per_second:.1f} examples a second."
-    )
+    if metrics.privacy:
+        console.show_table(*tables.spent(metrics.privacy))
+        console.say()
+    took, rate = tables.duration(metrics.training.seconds), metrics.training.examples_per_second
+    speed = "" if rate is None else f", at {rate:.1f} examples a second"
+    console.say(f"{tables.kept_epoch(metrics)} Training took {took}{speed}.")
     for warning in metrics.all_warnings:
         console.warn(warning)
     console.say(f"The report is {folder.report}. To use the model:")

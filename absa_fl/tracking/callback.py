@@ -1,5 +1,6 @@
 """Passes a run's events to a program's `on_event`, in their public form."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -47,16 +48,20 @@ def _public_form(event: events.Event) -> public.Event | None:
         case TrainingStarted(step=step, total_steps=total, epochs=epochs):
             return public.TrainingStarted(step=step, total_steps=total, epochs=epochs)
         case StepFinished(step, total, loss):
-            return public.StepFinished(step=step, total_steps=total, loss=float(loss))
+            return public.StepFinished(step=step, total_steps=total, loss=_loss(loss))
         case EpochFinished(epoch, epochs):
             return public.EpochFinished(
                 epoch=epoch.epoch,
                 epochs=epochs,
                 step=epoch.step,
-                loss=epoch.loss,
+                loss=_loss(epoch.loss),
                 dev_f1={name: scores.f1 for name, scores in epoch.dev.items()},
                 mean_dev_f1=epoch.mean_dev_f1,
             )
         case events.Warned(text):
             return public.Warned(text=text)
     return None
+
+
+def _loss(loss: float | None) -> float:
+    return math.nan if loss is None else float(loss)

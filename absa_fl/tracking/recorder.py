@@ -91,7 +91,7 @@ class _Recorder:
         match event:
             case TrainingStarted(settings=settings, source=source, datasets=datasets, step=step):
                 self._start(settings, source, datasets, step)
-            case StepFinished(step, _, loss):
+            case StepFinished(step, _, loss) if loss is not None:
                 self._tracker.log({"train/loss": loss}, step)
             case EpochFinished(epoch):
                 values = score_values("dev", epoch.dev, self._names)

@@ -15,7 +15,8 @@ from absa_fl.validation import key_of
 _SHARED = (
     "preset mode engine nodes seed find_aspects pooling max_length memory dropout epochs patience "
     "max_steps batch_size learning_rate layer_decay warmup weight_decay clip_norm rank round_steps "
-    "server_rate proximal_mu benchmark dev_share partition redact label_epsilon device precision"
+    "server_rate proximal_mu benchmark dev_share partition redact label_epsilon device precision "
+    "update_bits epsilon delta private_steps sampling_rate private_rate"
 ).split()
 
 

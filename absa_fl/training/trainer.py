@@ -145,13 +145,7 @@ class Trainer:
                 parameter.grad = None
 
     def _rate(self) -> float:
-        """Return this step's learning rate. It is never 0, so that no step is wasted."""
-        warmup = round(self._settings.warmup * self.total_steps)
-        if self.step < warmup:
-            factor = (self.step + 1) / warmup
-        else:
-            factor = (self.total_steps - self.step) / (self.total_steps - warmup)
-        return self._settings.learning_rate * factor
+        return self._settings.rate_at(self.step, self.total_steps)
 
     def weights(self) -> dict[str, Tensor]:
         return self.model.state_dict()

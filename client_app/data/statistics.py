@@ -1,4 +1,4 @@
-"""Shows an owner the scores on the true labels, which the server gets only with noise."""
+"""Shows an owner the scores that the server gets only with noise, or not at all."""
 
 from flwr.app import RecordDict
 
@@ -7,8 +7,11 @@ from absa_fl.data.example import Split
 from absa_fl.protocol import records
 from absa_fl.protocol.records import Payload
 from absa_fl.report.tables import points
+from absa_fl.report.verdicts import sentence
 from absa_fl.runtime import events
 from absa_fl.tasks.base import Task
+from absa_fl.tasks.outcomes import Paired
+from absa_fl.tasks.verdict import compare
 from client_app.data.encoded import encoded_split
 
 
@@ -29,3 +32,9 @@ def show_true_scores(state: RecordDict, task: Task, split: Split, rows: Ints, tr
         f"On the true {split} labels, macro-F1 is {points(scores.macro_f1)} and accuracy "
         f"{points(scores.accuracy)}, on {scores.rows:,} rows. These figures stay here."
     )
+
+
+def show_gain(task: Task, paired: Paired) -> None:
+    """Log how the finished model of a private run compares with the run's start."""
+    said = sentence(compare(paired, task.classes), "the run's start, on this node's test data")
+    events.log(f"{said} These figures stay here.")

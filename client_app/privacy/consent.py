@@ -19,6 +19,10 @@ def _about_finding(config: NodeConfig) -> str:
         else "your texts without an aspect are used too, and every word that you have not marked "
         "counts as no aspect (--incomplete-marks rules out both)"
     )
+    if config.epsilon:
+        return (
+            f"If the server runs with --find-aspects, {used}. The guarantee holds for all of that."
+        )
     return (
         f"If the server runs with --find-aspects, {used}. All that is said above of your text and "
         "labels then holds for these texts, for aspects without a polarity, and for your opinion "
@@ -51,7 +55,7 @@ def explain_consent(config: NodeConfig, shard: Shard, about_mode: Mapping[str, s
         textwrap.fill(text, 100, initial_indent=f"{title:9}", subsequent_indent=" " * 9)
         for title, text in lines.items()
     ]
-    if config.has_private_labels:
+    if config.has_private_labels and not config.epsilon:
         secret_of(config)
         said.append(f"Secret   {secret_file(config)}: keep it, and give it to nobody")
     return "\n".join(said)

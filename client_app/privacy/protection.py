@@ -22,10 +22,23 @@ def protection(options: NodeOptions, secret_of: Callable[[], bytes]) -> Protect:
     """Return the function that protects a data set. The secret is read only for label noise."""
     epsilon = options.label_epsilon
     if not (options.redacts or epsilon):
-        return dict
+        return _with_persons if options.epsilon else dict
     terms = tuple(read_terms(options.redact_terms)) if options.redact_terms else ()
     secret = secret_of() if epsilon else b""
-    return _Protection(options.redacts, terms, epsilon, options.data_rules == 1, secret)
+    first_rules, private = options.data_rules == 1, bool(options.epsilon)
+    return _Protection(options.redacts, terms, epsilon, first_rules, private, secret)
+
+
+def _with_persons(splits: dict[Split, list[Any]]) -> dict[Split, list[Any]]:
+    """Make each text whose writer is not known, with its copies, a person of its own.
+
+    This comes before redaction and windows, which can make parts of two texts the same. No name
+    from a file has a space in it.
+    """
+    return {
+        split: [replace(one, person=one.person or f"text {sentence_key(one.text)}") for one in held]
+        for split, held in splits.items()
+    }
 
 
 @dataclass(frozen=True)
@@ -34,9 +47,11 @@ class _Protection:
     terms: tuple[str, ...]
     epsilon: float | None
     first_rules: bool
+    private: bool
     secret: bytes = field(repr=False)
 
     def __call__(self, splits: dict[Split, list[Any]]) -> dict[Split, list[Any]]:
+        splits = _with_persons(splits) if self.private else splits
         redactor = (FirstRedactor if self.first_rules else Redactor)(self.terms)
         if isinstance(splits["train"][0], MarkedText):  # The task has refused label noise.
             return {split: _redacted(held, redactor) for split, held in splits.items()}

@@ -9,7 +9,7 @@ from flwr.app import ConfigRecord, RecordDict
 
 from absa_fl.privacy.options import DOMINANT_SHARE, dominance_warning
 from absa_fl.protocol.records import ProtocolError
-from absa_fl.protocol.secure import Job, ModelSpec, Round
+from absa_fl.protocol.secure import CalibrationRound, Job, ModelSpec, Round
 from absa_fl.runtime import events
 from client_app.config import NodeOptions
 
@@ -28,7 +28,7 @@ def check_spec(spec: ModelSpec) -> None:
 
 def check_weight(job: Job, options: NodeOptions) -> None:
     """Refuse a weight below the floor. A calibration's weight is the square of a round's."""
-    weight = job.weight if isinstance(job, Round) else job.weight**0.5
+    weight = job.weight**0.5 if isinstance(job, CalibrationRound) else job.weight
     if weight * (1 + _ROUNDING) < options.min_weight:
         raise ProtocolError(f"a `weight` below this node's --min-weight of {options.min_weight:g}")
 

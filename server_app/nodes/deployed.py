@@ -81,7 +81,7 @@ class DeployedNodes(NodeManager):
         claims = info.name, [*info.datasets], [*info.skipped], info.source, info.federation_size
         if claims != (name, [name], [name], "own", None):
             raise InvalidReply("did not introduce itself as the node of its invitation.")
-        if not all(map(info.count, SPLITS)):
+        if not info.privacy and not all(map(info.count, SPLITS)):
             raise InvalidReply("has no example in one of its splits.")
 
     def stored_members(self, folder: RunFolder, resume: bool) -> dict[str, Member] | None:

@@ -2,6 +2,7 @@
 
 import time
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import ClassVar
@@ -22,11 +23,11 @@ from server_app.nodes.rules import NodeRules
 from server_app.nodes.transport import Transport
 from server_app.nodes.validation import InvalidReply, fields_of, reading
 
-_WITHIN_A_SUM = kinds.SHARES, kinds.MASKED, kinds.UNMASK
+_NEED_AN_EARLIER_MESSAGE = kinds.SHARES, kinds.MASKED, kinds.UNMASK, kinds.SCORE
 _CHANGED = (
-    "holds data that has changed since the run began, or the tokenizer has. Put it back as it "
-    "was, or start a new run in another folder. If the run began under absa-fl 0.1.0, start the "
-    "node with --data-rules 1."
+    "holds data that has changed since the run began, or the tokenizer or its epsilon has. Put it "
+    "back as it was, or start a new run in another folder. If the run began under absa-fl 0.1.0, "
+    "start the node with --data-rules 1."
 )
 
 
@@ -49,6 +50,7 @@ class NodeManager(ABC):
         self.members: dict[str, Member] = {}  # In order of name.
         self.ids: dict[str, int] = {}  # Flower's id of each node.
         self.present: set[str] = set()
+        self.encodings: Counter[str] = Counter()  # A node encodes again after every restart.
         self.connected_at: dict[int, str] = {}  # It changes whenever a deployed node connects.
         self.round_trip = 0.0  # The seconds that the last request took.
         self._needed: Collection[str] | None = None
@@ -181,8 +183,8 @@ class NodeManager(ABC):
                     self._encoded(name, fields_of(reply, ShardSummary))
                 elif code == kinds.NOT_ENCODED:
                     self._ask_to_encode(node)
-                elif code == kinds.OUT_OF_STEP and kind in _WITHIN_A_SUM:
-                    del self._asked[name]  # It has lost its place in this secure sum only.
+                elif code == kinds.OUT_OF_STEP and kind in _NEED_AN_EARLIER_MESSAGE:
+                    del self._asked[name]  # It misses this one sum or request, and stays present.
                 else:
                     self._answered(name, reply)
             except InvalidReply as error:
@@ -224,6 +226,7 @@ class NodeManager(ABC):
             events.log(f"{name} is back in the run.")
         member.summary, member.fingerprint = member.summary or summary, summary.fingerprint
         self.present.add(name)
+        self.encodings[name] += 1
         if asked := self._asked.get(name):
             self.transport.ask(self.ids[name], asked.metadata.message_type, asked.content)
 

@@ -7,9 +7,9 @@ from pydantic import BaseModel
 from absa_fl.protocol.messages import Digest, NodeInfo, ShardSummary
 from absa_fl.storage.versioned import read_json, write_json
 
-# Version 3 lacks an introduction's `marks`, and version 2 also its `texts`. Version 1 also lacks
-# its floors, and `fingerprint`.
-FORMAT_VERSION = 4
+# Version 4 lacks an introduction's `privacy`, version 3 also its `marks`, and version 2 also its
+# `texts`. Version 1 also lacks its floors, and `fingerprint`.
+FORMAT_VERSION = 5
 
 
 class Member(BaseModel):

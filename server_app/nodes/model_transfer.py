@@ -83,7 +83,8 @@ def _last_words(name: str, metrics: Metrics) -> str:
         if alone := verdicts.against_alone(result):
             said.append(verdicts.sentence(alone, "training alone"))
         if result.earlier:
-            said.append(verdicts.sentence(result.earlier.comparison, "the earlier model"))
+            baseline = "the earlier model" if metrics.settings.start_from else "the public start"
+            said.append(verdicts.sentence(result.earlier.comparison, baseline))
     return " ".join(said)
 
 

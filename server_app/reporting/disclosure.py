@@ -7,6 +7,15 @@ from absa_fl.protocol.messages import NodeInfo
 from server_app.mode import Mode
 from server_app.nodes.deadline import listed
 
+_WITH_EPSILON = (
+    "That holds against the server and all other nodes together, and for the finished model. Such "
+    "a node sends only noisy sums of gradients, and no loss, score or exact count."
+)
+_SIMULATED = (
+    "Only because this is a simulation, it also scores its dev and test data. The guarantee does "
+    "not cover those scores, and they have no effect on the model's weights."
+)
+
 
 def server_sees(mode: Mode, nodes: Mapping[str, NodeInfo]) -> str:
     """Return the mode's own statement, and a sentence for each protection that nodes apply."""
@@ -14,11 +23,23 @@ def server_sees(mode: Mode, nodes: Mapping[str, NodeInfo]) -> str:
     def who(names: Collection[str]) -> str:
         return "every node" if len(names) == len(nodes) else listed(names)
 
-    sentences = [mode.server_sees]
-    if mode.task.finds_aspects:
-        sentences.append(mode.also_when_finding)
-    if mode.settings.model.start_from and mode.also_when_comparing:
-        sentences.append(mode.also_when_comparing)
+    limits = {name: node.privacy for name, node in nodes.items() if node.privacy}
+    sentences = [
+        f"The data of {who([name for name in limits if limits[name] == limit])} has differential "
+        f"privacy for each {limit.unit}, at epsilon {limit.epsilon:g} and delta {limit.delta:g}."
+        for limit in dict.fromkeys(limits.values())
+    ]
+    if limits:
+        sentences.append(_WITH_EPSILON)
+        if not mode.settings.federation.deployed:
+            sentences.append(_SIMULATED)
+    if len(limits) < len(nodes):
+        sentences += ["The other nodes have no such guarantee."] * bool(limits)
+        sentences.append(mode.server_sees)
+        if mode.task.finds_aspects:
+            sentences.append(mode.also_when_finding)
+        if (limits or mode.settings.model.start_from) and mode.also_when_comparing:
+            sentences.append(mode.also_when_comparing)
     if redacting := [name for name, node in nodes.items() if node.redacts]:
         sentences.append(f"The text of {who(redacting)} is redacted first.")
     for epsilon in sorted({node.label_epsilon for node in nodes.values() if node.label_epsilon}):

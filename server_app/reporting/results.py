@@ -1,6 +1,5 @@
 """Builds a finished run's `Metrics`."""
 
-from collections import Counter
 from collections.abc import Mapping
 
 import numpy as np
@@ -9,13 +8,14 @@ import torch
 from absa_fl._version import __version__
 from absa_fl.config.flat import FlatSettings
 from absa_fl.config.settings import Settings
-from absa_fl.data.example import Split
 from absa_fl.data.opposed import pooling_warnings
 from absa_fl.data.pinned import DOWNLOAD_COMMAND
 from absa_fl.features.readability import unreadable
 from absa_fl.model.bundle import ModelBundle
+from absa_fl.protocol.messages import NodeInfo
 from absa_fl.runs import papers, schema
 from absa_fl.runs.schema import (
+    BySplit,
     DataOrigin,
     DataSetResult,
     LossPoint,
@@ -26,6 +26,7 @@ from absa_fl.runs.schema import (
     ReportedSettings,
     RunTopics,
     TrainingCost,
+    summed,
 )
 from absa_fl.tasks.base import Task
 from absa_fl.tasks.calibration import Calibration
@@ -65,15 +66,17 @@ def collect(
     datasets, nodes = _datasets(federation, history, test), _nodes(federation, history, test)
     for name, result in earlier.by_dataset.items():
         datasets[name].earlier = result
+    privacy = training.privacy()
     opposed = sum(node.opposed for node in federation.nodes.values())
     warnings = [
         *_absence_warnings(nodes, history.examples),
+        *(_private_warnings(history, training) if privacy else []),
         *_repeat_warnings(history.repeated_sums),
         *pooling_warnings(opposed, settings.model.pooling),
         *_one_class_warnings(datasets, federation.task),
         *first_warnings,
         *earlier.warnings,
-        *([_NOT_CALIBRATED] if federation.count("dev") and not fitted else []),
+        *([_NOT_CALIBRATED] if federation.count("dev") and not (fitted or privacy) else []),
     ]
     reported = FlatSettings.of(settings).model_dump(
         mode="json", include={*ReportedSettings.model_fields}
@@ -94,7 +97,7 @@ def collect(
         training=TrainingCost(
             steps=training.state.model.step,
             seconds=history.train_seconds,
-            examples_per_second=history.examples / history.train_seconds,
+            examples_per_second=None if privacy else history.examples / history.train_seconds,
             device=training.device,
             precision=settings.hardware.precision,
             threads=torch.get_num_threads(),
@@ -104,6 +107,10 @@ def collect(
         topics=describe_topics(bundle, federation),
         calibration=fitted,
     )
+    if privacy:
+        metrics.privacy = privacy
+        if metrics.training.precision != "fp64":
+            metrics.training.precision = "fp32"
     if federation.source == "sample":
         metrics.data.notice = sample_notice(settings)
     if federation.source == "benchmarks" and not settings.model.find_aspects:
@@ -140,14 +147,14 @@ def tokenizer_warnings(federation: Federation) -> list[str]:
 def _datasets(
     federation: Federation, history: TrainingHistory, test: Evaluation
 ) -> dict[str, DataSetResult]:
-    sizes: dict[str, Counter[Split]] = {name: Counter() for name in federation.datasets}
-    for node in federation.nodes.values():
-        for name, counts in node.datasets.items():
-            sizes[name].update(counts)
+    held = [_examples(node) for node in federation.nodes.values()]
+    sizes = {
+        name: summed([one[name] for one in held if name in one]) for name in federation.datasets
+    }
     skipped, dev, scores = federation.skipped, history.best.dev, test.by_dataset()
     results = {
         name: DataSetResult(
-            examples=dict(size), skipped=skipped[name], dev=dev.get(name), test=scores.get(name)
+            examples=size, skipped=skipped[name], dev=dev.get(name), test=scores.get(name)
         )
         for name, size in sizes.items()
     }
@@ -163,21 +170,44 @@ def _nodes(
     scored = [epoch for epoch in history.epochs if epoch.dev]
     return {
         name: NodeResult(
-            examples=node.datasets,
+            examples=_examples(node),
             test=scores.get(name),
             topic_attention=test.mean_attention(name),
             redacts=node.redacts,
             label_epsilon=node.label_epsilon,
             missed=Missed(
                 train_examples=history.missed[name],
-                dev_epochs=[one.epoch for one in scored if node.datasets.keys() - one.dev.keys()],
-                test=bool(node.datasets.keys() - tested),
+                dev_epochs=[]
+                if node.withholds("dev")
+                else [one.epoch for one in scored if node.datasets.keys() - one.dev.keys()],
+                test=bool(node.datasets.keys() - tested) and not node.withholds("test"),
             ),
             bytes_sent=federation.traffic.from_node[name],
             bytes_received=federation.traffic.to_node[name],
         )
         for name, node in federation.nodes.items()
     }
+
+
+def _examples(node: NodeInfo) -> dict[str, BySplit]:
+    return {
+        name: {split: None if node.withholds(split) else count for split, count in counts.items()}
+        for name, counts in node.datasets.items()
+    }
+
+
+def _private_warnings(history: TrainingHistory, training: Training) -> list[str]:
+    model = training.state.model
+    warnings = [
+        f"{name} was away, and missed {count:,} of {model.step:,} steps."
+        for name, count in sorted(history.missed_steps.items())
+    ]
+    if model.step < model.total_steps:
+        warnings.append(
+            f"Training ended after {model.step:,} of {model.total_steps:,} steps, because a node "
+            "had spent its epsilon. Repeated sums and earlier runs count too."
+        )
+    return warnings
 
 
 def _absence_warnings(nodes: Mapping[str, NodeResult], trained: int) -> list[str]:

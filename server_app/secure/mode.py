@@ -14,17 +14,28 @@ from absa_fl.protocol import kinds
 from absa_fl.protocol.components import Components
 from absa_fl.protocol.messages import NodeInfo
 from absa_fl.runs.folder import RunFolder
+from absa_fl.runs.schema import StartOrigin
 from absa_fl.training.self_check import CheckedDevice
 from server_app.federation import Federation
 from server_app.initial_model import load_model, training_device, with_precision
+from server_app.loop import Training
 from server_app.mode import Mode
 from server_app.nodes.deadline import NodeFailure
 from server_app.nodes.rules import NodeRules
 from server_app.nodes.validation import InvalidReply
 from server_app.schedule import Schedule
 from server_app.secure.aggregator import Aggregator
+from server_app.secure.private.aggregator import PrivateAggregator
+from server_app.secure.private.start import Start, start_for
+from server_app.secure.private.training import PrivateTraining
 from server_app.secure.training import SecureTraining
 from server_app.state import RunState
+
+_SAMPLE_START = (
+    "This private run starts from the bundled sample, which teaches next to nothing. Add "
+    "--download for the public start, without which noise costs far more."
+)
+_NO_ROUNDS = "A node has an epsilon, so proximal-mu and aggregation are not used."
 
 
 class SecureRules(NodeRules):
@@ -74,6 +85,7 @@ class SecureMode(Mode):
     def __init__(self, settings: Settings, own: SecureSettings, components: Components) -> None:
         super().__init__(settings, components)
         self._own = own
+        self._start_origin: StartOrigin | None = None  # Only a private run has one.
         # Deployed nodes choose their own device and precision. Simulated ones take this machine's.
         self._trains_here = not settings.federation.deployed
 
@@ -89,25 +101,62 @@ class SecureMode(Mode):
             settings = with_precision(settings, self.check_device().device, config)
         if settings.hardware.precision != "auto":
             place(bundle.classifier, torch.device("cpu"), settings.hardware.precision)
-        self.settings = settings
-        self._aggregator = Aggregator(bundle, settings, self._own, self.components.adapt_embeddings)
+        self.settings, self._folder = settings, folder
+        if not settings.protection.epsilon:
+            adapt_embeddings = self.components.adapt_embeddings
+            self._aggregator = Aggregator(bundle, settings, self._own, adapt_embeddings)
         return bundle
 
     def start_training(
         self, bundle: ModelBundle, federation: Federation, checkpoint: Path
-    ) -> SecureTraining:
-        federation.encode(kinds.PREPARE, self._aggregator.spec)
+    ) -> Training:
+        if any(node.privacy for node in federation.nodes.values()):
+            return self._private_training(bundle, federation, checkpoint)
+        federation.encode(kinds.PREPARE, self._aggregator.prepare)
         settings, aggregator = self.settings, self._aggregator
         schedule = Schedule.plan(federation.count("train"), settings.schedule, settings.seed)
         aggregator.total_steps = schedule.total_steps
         state = RunState(aggregator, federation, checkpoint, settings.output.checkpoint_seconds)
         state.history.vocabulary = bundle.featurizer().vocabulary_digest
-        device = self.check_device().device.type if self._trains_here else "nodes"
         return SecureTraining(
-            federation, state, schedule, aggregator, self._own.round_steps, self.components, device
+            federation,
+            state,
+            schedule,
+            aggregator,
+            self._own.round_steps,
+            self.components,
+            self._device_name,
         )
 
+    def _private_training(
+        self, bundle: ModelBundle, federation: Federation, checkpoint: Path
+    ) -> PrivateTraining:
+        settings, file = self.settings, self._folder.private_start
+        if not settings.protection.epsilon:  # A server learns of an epsilon only from its nodes.
+            self._aggregator.merge()  # The adapters have learnt nothing, so this removes them.
+        if settings.output.resume and self._folder.should_hold(file):
+            start = Start.load(file)
+        else:
+            start = start_for(bundle, settings, training_device(settings, graphs=False).device)
+        self._start_origin = start.origin
+        aggregator = PrivateAggregator(bundle, settings, self._own, start.model)
+        federation.encode(kinds.PREPARE, aggregator.prepare)
+        if not any(node.privacy for node in federation.nodes.values()):
+            raise NodeFailure("Every node with an epsilon has dropped out. Start the run again.")
+        state = RunState(aggregator, federation, checkpoint, every=0)  # A lost step stays spent.
+        state.history.vocabulary = bundle.featurizer().vocabulary_digest
+        return PrivateTraining(
+            federation, state, aggregator, start, file, self.components, self._device_name
+        )
+
+    @property
+    def _device_name(self) -> str:
+        return self.check_device().device.type if self._trains_here else "nodes"
+
     def warnings(self, nodes: Mapping[str, NodeInfo]) -> list[str]:
+        if self._start_origin:
+            unused = self._own.proximal_mu or self._own.aggregation
+            return [_SAMPLE_START] * (self._start_origin == "sample") + [_NO_ROUNDS] * bool(unused)
         total = sum(node.count("train") for node in nodes.values())
         return [
             dominance_warning(name, share)

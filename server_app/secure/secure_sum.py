@@ -4,18 +4,17 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from flwr.app import Message, RecordDict
+from flwr.app import RecordDict
 from scipy.stats import hypergeom
 
 from absa_fl.arrays import Floats
 from absa_fl.flower_private.secagg_server import AggregationFailed, Read, secure_sum
 from absa_fl.privacy.secagg_masks import MaskGenerator
 from absa_fl.protocol import kinds, records
-from absa_fl.protocol.records import Arrays, Parsed
 from absa_fl.protocol.secure import Job, SecureFields
 from absa_fl.runtime import events, interrupt
 from server_app.nodes.deadline import NodeFailure
-from server_app.nodes.manager import NodeManager
+from server_app.secure.weight_feed import WeightFeed, ask_all
 
 ATTEMPTS = 5
 _NARROWEST = 9  # The fewest nodes that hold a share of one node's keys, itself included.
@@ -30,9 +29,8 @@ class SecureMean:
 
 
 def secure_mean(
-    manager: NodeManager,
+    feed: WeightFeed,
     jobs_for: Callable[[list[str]], Mapping[str, Job]],
-    arrays: Arrays,
     size: int,
     title: str,
     before_unmasking: Callable[[list[str]], None],
@@ -43,6 +41,7 @@ def secure_mean(
     `jobs_for` gives the job of each node that is present, with its weight. `before_unmasking`
     is told whose parts are in the sum, and can raise an exception to keep it masked.
     """
+    manager = feed.manager
 
     def exchange(
         kind: str, asked: Mapping[int, SecureFields], read: Read
@@ -50,14 +49,17 @@ def secure_mean(
         ids = {manager.transport.names[node]: node for node in asked}
         if kind == kinds.UNMASK:
             before_unmasking(sorted(ids))
-        extra = arrays if kind == kinds.MASKED else {}
         # A node that has been invited again during the sum has a new id, and no part in it.
-        contents = {
-            name: records.pack(asked[node].model_dump(mode="json"), extra)
-            for name, node in ids.items()
-            if manager.ids[name] == node
-        }
-        answers = ask_all(manager, kind, contents, lambda name, content: read(ids[name], content))
+        requests = {name: asked[node] for name, node in ids.items() if manager.ids[name] == node}
+
+        def read_by_name(name: str, content: RecordDict) -> dict[str, Any]:
+            return read(ids[name], content)
+
+        if kind == kinds.MASKED:
+            answers = feed.ask(kind, requests, read_by_name)
+        else:
+            contents = {n: records.pack(one.model_dump(mode="json")) for n, one in requests.items()}
+            answers = ask_all(manager, kind, contents, read_by_name)
         return {ids[name]: answer for name, answer in answers.items()}
 
     # Where every node is needed, a wider ring would only cost time.
@@ -101,15 +103,3 @@ def sharing(nodes: int, least: int, lost_share: float = _LOST_SHARE) -> KeyShari
         if nodes * hypergeom.sf(shares - threshold, nodes, lost, shares) <= _FAILURE_RATE:
             return KeySharing(shares, threshold)
     return KeySharing(nodes, max(least, nodes // 2 + 1))
-
-
-def ask_all(
-    manager: NodeManager,
-    kind: str,
-    contents: Mapping[str, RecordDict],
-    read: Callable[[str, RecordDict], Parsed],
-) -> dict[str, Parsed]:
-    """Send each present node its content, and return what `read` makes of the valid replies."""
-    present = [name for name in contents if name in manager.present]
-    manager.push(Message(contents[name], manager.ids[name], kind) for name in present)
-    return manager.read_replies(manager.pull(), read)

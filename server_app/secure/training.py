@@ -4,28 +4,22 @@ This is no Flower `Strategy`, whose round is one exchange. A secure sum takes fo
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
-from flwr.app import RecordDict
 
 from absa_fl.data.example import Split
-from absa_fl.protocol import kinds, records
 from absa_fl.protocol.components import Components
-from absa_fl.protocol.paired import checked_paired
-from absa_fl.protocol.secure import MAX_LOSS, CalibrationRound, Comparing, Job, Round
+from absa_fl.protocol.secure import MAX_LOSS, CalibrationRound, Round
 from absa_fl.runtime import events
 from absa_fl.tasks import calibration
 from absa_fl.tasks.calibration import TEMPERATURES, Calibration
-from absa_fl.tasks.outcomes import Paired
-from server_app.evaluation import Evaluation, Pairing
 from server_app.federation import Federation
-from server_app.loop import Training, Update
-from server_app.nodes.validation import NodeStatistics, checked_statistics
+from server_app.loop import Update
 from server_app.schedule import Schedule
 from server_app.secure.aggregator import Aggregator
-from server_app.secure.secure_sum import SecureMean, ask_all, secure_mean
+from server_app.secure.on_nodes import TrainingOnNodes
 from server_app.state import RunState
 
 
@@ -33,7 +27,7 @@ class _OtherNodes(Exception):
     """The calibration's sum is over other nodes than one that may have been unmasked before."""
 
 
-class SecureTraining(Training):
+class SecureTraining(TrainingOnNodes):
     def __init__(
         self,
         federation: Federation,
@@ -45,11 +39,11 @@ class SecureTraining(Training):
         device: str,
     ) -> None:
         self.device = device
-        self._aggregator, self._draw_masks = aggregator, components.draw_masks
+        self._aggregator = aggregator
         self._rounds = partial(schedule.rounds, most_steps=round_steps)
         rounds = sum(len(self._rounds(epoch)) for epoch in range(schedule.epochs))
         sums = f"{rounds:,} secure sum{'s' * (rounds > 1)} of {aggregator.size:,} weights"
-        super().__init__(federation, state, schedule, sums)
+        super().__init__(federation, state, schedule, sums, aggregator, components)
 
     def updates(self, epoch: int) -> Iterator[Sequence[Update]]:
         for steps in self._rounds(epoch):
@@ -63,7 +57,7 @@ class SecureTraining(Training):
             steps=len(steps),
             steps_per_epoch=self.schedule.steps_per_epoch,
             total_steps=self.schedule.total_steps,
-            bound=aggregator.bound(len(steps)),
+            bound=aggregator.bound(steps),
         )
         # AdamW evens out the length of steps, so the signal in an update already grows with the
         # root of its examples. With these weights, every example counts alike.
@@ -80,6 +74,7 @@ class SecureTraining(Training):
                         "weight": weights[name],
                         "share": sizes[name] / total,
                         "min_examples": nodes[name].min_round_examples,
+                        "sum_bits": aggregator.spec.sum_bits(len(names)),
                     }
                 )
                 for name in names
@@ -87,7 +82,9 @@ class SecureTraining(Training):
 
         # Each node's vector is its update, and then its loss.
         mean = self._mean(jobs_for, aggregator.size + 1, f"The round from step {steps.start + 1:,}")
-        aggregator.update(mean.values[:-1] * shared.bound, len(steps))
+        aggregator.update(
+            mean.values[:-1] * (shared.bound / aggregator.spec.update_range), len(steps)
+        )
 
         jobs = jobs_for([*nodes])
         examples = {name: int(np.ptp(jobs[name].cuts(sizes[name]))) for name in nodes}
@@ -95,29 +92,6 @@ class SecureTraining(Training):
         summed = np.array([weights[name] for name in sorted(mean.nodes)])
         loss = float(mean.values[-1] * summed.sum() / (summed @ summed)) * MAX_LOSS
         return Update(len(steps), trained, loss * trained, missed=examples)
-
-    def score_dev(self) -> Evaluation:
-        return self._score("dev")
-
-    def test(self) -> Evaluation:
-        events.info("Scoring test")
-        return self._score("test")
-
-    def against_start(self, threshold: float) -> dict[str, Paired]:
-        nodes, manager = self.federation.nodes, self.federation.manager
-
-        def read(name: str, content: RecordDict) -> list[Paired]:
-            answer, node = records.unpack(content).arrays, nodes[name]
-            return checked_paired(
-                answer, self.federation.task, node.count("test"), len(node.datasets)
-            )
-
-        fields = Comparing(thresholds=(threshold, self.state.history.threshold))
-        content = records.pack(fields.model_dump(), self._aggregator.with_start())
-        pairing, contents = Pairing(self.federation), dict.fromkeys(manager.ids, content)
-        for name, paired in ask_all(manager, kinds.COMPARE_WEIGHTS, contents, read).items():
-            pairing.add(name, paired, nodes[name].count("test"))
-        return pairing.by_dataset()
 
     def calibrate(self) -> Calibration | None:
         """Return None if that would take a second sum over other nodes.
@@ -148,41 +122,6 @@ class SecureTraining(Training):
         history.calibration = calibration.fit(mean.values * MAX_LOSS * examples, examples)
         self.state.save_history()
         return history.calibration
-
-    def finish(self) -> None:
-        self._aggregator.merge()
-
-    def _score(self, split: Split) -> Evaluation:
-        """Have each node score the present weights on its own data."""
-        nodes, manager = self.federation.nodes, self.federation.manager
-
-        def read(name: str, content: RecordDict) -> NodeStatistics:
-            answer, task = records.unpack(content).arrays, self.federation.task
-            return checked_statistics(
-                answer, task, nodes[name].count(split), len(nodes[name].datasets)
-            )
-
-        evaluation = self.new_evaluation(split)
-        content = records.pack({"split": split}, self._aggregator.arrays())
-        while not evaluation.is_done:
-            answers = ask_all(manager, kinds.SCORE, dict.fromkeys(manager.ids, content), read)
-            for name, statistics in answers.items():
-                evaluation.add(name, statistics, nodes[name].count(split))
-        return evaluation
-
-    def _mean(
-        self,
-        jobs_for: Callable[[list[str]], Mapping[str, Job]],
-        size: int,
-        title: str,
-        before_unmasking: Callable[[list[str]], None] = lambda names: None,
-    ) -> SecureMean:
-        manager, arrays = self.federation.manager, self._aggregator.arrays()
-        mean = secure_mean(
-            manager, jobs_for, arrays, size, title, before_unmasking, self._draw_masks
-        )
-        self.state.history.repeated_sums += mean.repeats
-        return mean
 
     def _relative_sizes(self, split: Split) -> dict[str, float]:
         """Return each node's number of examples, divided by the largest."""

@@ -62,7 +62,7 @@ def test_three_machines_learn_what_one_does(exact, reference, start, tmp_path):
 
 def test_three_machines_train_in_secure_mode_across_a_killed_node(secure, encoder, start, tmp_path):
     federation, run = new_federation(tmp_path / "federation"), tmp_path / "run"
-    config = write_config(tmp_path, secure, epochs=6, learning_rate=0.01)
+    config = write_config(tmp_path, secure, epochs=3, learning_rate=0.01, update_bits=4)
     server = start("server", federation.path, "--config", config, "--out", run)
 
     def node(name, *more):
@@ -86,6 +86,41 @@ def test_three_machines_train_in_secure_mode_across_a_killed_node(secure, encode
     assert not any(one["missed"]["train_examples"] for one in result["nodes"].values())
     own = absa_fl.load(tmp_path / "copy").evaluate(SAMPLE / "restaurants")
     assert own["confusion"] == result["datasets"]["restaurants"]["test"]["confusion"]
+
+
+def test_three_owners_train_privately_with_pinned_peers_and_a_record(
+    planned, encoder, start, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    folder, run = tmp_path / "federation", tmp_path / "run"
+    command("federation", "init", folder, "--address", f"127.0.0.1:{free_port()}")
+    for name in SITES:
+        command("federation", "key", tmp_path / name)
+        command("federation", "add", folder, name, "--public-key", tmp_path / f"{name}.pub")
+    server = start("server", folder, "--config", write_config(tmp_path, planned), "--out", run)
+
+    def node(name):
+        pinned = [part for one in SITES for part in ("--peer-key", tmp_path / f"{one}.pub")]
+        own = "--key", tmp_path / name, "--record", tmp_path / f"{name}-record", "--epsilon", 3
+        usual = "--data", SAMPLE / name, "--mode", "secure", "--encoder", encoder
+        return start("node", folder / "invitations" / name, *usual, *own, *pinned)
+
+    films, *others = map(node, SITES)
+    assert "sizes withheld" in server.ends()
+    assert all("These figures stay here" in one.ends() for one in (films, *others))
+    assert 2.95 < metrics(run)["privacy"]["epsilon"] <= 3
+
+    (record,) = (tmp_path / "films-record").iterdir()
+    assert (record / "consent.txt").read_text().splitlines()[0] in films.said
+    summary = json.loads((record / "record.json").read_text())
+    assert summary["epsilon_spent"] == metrics(run)["privacy"]["epsilon"]
+    assert summary["run_settings"]["private"] == {"steps": 3, "sampling_rate": 0.25}
+    assert (summary["node_settings"]["epsilon"], summary["versions"]["flwr"][:4]) == (3, "1.42")
+    assert len(summary["peers"]["ids"]) == len(summary["peers"]["signed_by"]) == 2
+    sent = [json.loads(line) for line in (record / "sent.jsonl").read_text().splitlines()]
+    assert [one["what"] for one in sent].count("its noisy gradient, under masks") == 3
+    training = [one for one in sent if one["kind"] not in ("query.model", "query.farewell")]
+    assert sum(one["bytes"] for one in training) == metrics(run)["nodes"]["films"]["bytes_sent"]
 
 
 def test_a_killed_node_and_a_killed_server_change_nothing(

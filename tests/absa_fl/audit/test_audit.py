@@ -15,7 +15,7 @@ from tests.support.runs import command, json_of
 
 @pytest.fixture(scope="module")
 def tiny(encoder, topic_file):
-    return "audit", "--encoder", encoder, "--topics", topic_file
+    return "audit", "--encoder", encoder, "--topics", topic_file, "--canaries", 0
 
 
 @pytest.fixture(scope="module")
@@ -76,7 +76,7 @@ def test_without_masks_a_lone_example_gives_its_label_away(tiny, monkeypatch):
     assert result["secure"]["labels"] < 1
 
     # The same leak in the product itself must show in secure mode's own row.
-    monkeypatch.setattr(audit, "_PRODUCT", Components(draw_masks=audit._no_masks))
+    monkeypatch.setitem(audit._CONTROLS, "secure", Components(draw_masks=audit._no_masks))
     assert json_of(*arguments)["secure"]["labels"] == 1
 
 

@@ -49,7 +49,7 @@ def ask(moments, kind, change=lambda fields: {}, as_kind=None, times=1, config=N
 
 
 def test_it_answers_the_real_questions(moments):
-    assert moments.keys() == MODES["secure"].handlers.keys()
+    assert moments.keys() == MODES["secure"].handlers.keys() - {kinds.BUDGET}
     assert all(ask(moments, kind).has_content() for kind in moments)
 
 
@@ -72,7 +72,7 @@ def test_a_training_request_under_another_name_is_refused(name, moments):
 
 
 def test_a_split_node_refuses_secure_messages(moments):
-    for kind in MODES["secure"].handlers.keys() - MODES["split"].handlers.keys():
+    for kind in MODES["secure"].handlers.keys() - MODES["split"].handlers.keys() - {kinds.BUDGET}:
         message, context = deepcopy(moments[kind])
         context.node_config = {"data": context.node_config["data"], "mode": "split"}
         assert "a node in split mode never answers" in app(message, context).error.reason

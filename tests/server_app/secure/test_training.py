@@ -328,7 +328,11 @@ def test_a_node_takes_the_model_folder_that_it_was_sent_as_its_encoder(secure, r
     [
         ({"rank": 256}, 10**6, "adapters would not fit.*--rank"),
         ({}, 200_000, "topic memory would not fit.*--vocab-size"),
-        ({"mode": "split", "rank": None, "round_steps": None}, 1000, "vocabulary would not fit"),
+        (
+            {"mode": "split", "rank": None, "round_steps": None, "update_bits": None},
+            1000,
+            "vocabulary would not fit",
+        ),
     ],
 )
 def test_a_message_too_large_is_found_before_any_node_is_asked(

@@ -1,0 +1,39 @@
+"""The public labelled texts that a private run starts from. They belong to no node."""
+
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from absa_fl.data.hold_out import short_digest
+from absa_fl.data.marked_files import read_marked
+from absa_fl.data.marked_text import MarkedText
+from absa_fl.data.options import ReadOptions
+from absa_fl.data.pinned import SAMPLE, is_present, pinned_files
+from absa_fl.data.windows import marked_windows
+
+# It lists the `short_digest` of each sentence that a benchmark has too, in any of its splits. It is
+# fixed, because a start that followed the benchmarks' files would depend on the nodes' data.
+OVERLAPS = Path(__file__).parent / "public_overlaps.txt"
+
+
+class PublicFiles(NamedTuple):
+    source: Literal["public", "sample"]
+    files: list[Path]
+
+
+def public_files(folder: Path) -> PublicFiles:
+    """Return MAMS and DMASTE in the data `folder`, or without them, the bundled sample."""
+    # DMASTE alone may be there for another purpose.
+    if (folder / "spans/mams").exists() and is_present("public_start", folder):
+        return PublicFiles("public", [folder / one.name for one in pinned_files("public_start")])
+    return PublicFiles("sample", sorted((SAMPLE / "spans").glob("*/train.*")))
+
+
+def public_sentences(files: list[Path]) -> list[MarkedText]:
+    """Return the windows of the files' texts, less those that a benchmark has."""
+    overlaps = set(OVERLAPS.read_text(encoding="ascii").split())
+    return [one for one in all_sentences(files) if short_digest(one.text) not in overlaps]
+
+
+def all_sentences(files: list[Path]) -> list[MarkedText]:
+    texts = (text for file in files for text in read_marked([file], ReadOptions())[0].texts)
+    return [window for text in texts for window in marked_windows(text)]

@@ -1,0 +1,147 @@
+"""`node --record DIR`: what the owner agreed to and what the node sent, in writing.
+
+Each start of the node makes a folder in DIR, named for its time:
+
+    consent.txt    what the node printed before it connected
+    record.json    the versions, the settings of the node and of the run, its peers and its epsilon
+    sent.jsonl     a line for each reply, which is on the disk before the reply leaves
+
+None of it quotes the node's data.
+"""
+
+import hashlib
+import os
+import platform
+import tempfile
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+
+from flwr.app import ConfigRecord, Message
+from pydantic import BaseModel, JsonValue
+
+from absa_fl._version import __version__
+from absa_fl.errors import AbsaError
+from absa_fl.privacy.ledger import spent
+from absa_fl.protocol import kinds, records
+from absa_fl.storage.files import write_text
+from absa_fl.storage.text import printable
+from absa_fl.storage.versioned import write_json
+from client_app.node import OwnedNode
+from client_app.replies import what_is_sent
+
+FORMAT_VERSION = 1
+
+_LIBRARIES = ("flwr", "cryptography", "opacus", "torch", "transformers", "numpy")
+_BULKY = {"featurizer", "shapes", "tokenizer_json", "topic_vocab"}
+
+
+class Federation(BaseModel):
+    """Whom the node has joined, and as whom."""
+
+    node: str
+    server: str
+    authority: str  # These two are fingerprints.
+    own_key: str
+
+
+class _Peers(BaseModel):
+    ids: list[str] = []  # As the server has named them in any sum.
+    signed_by: list[str] = []  # The pinned keys that have signed for them.
+
+
+class _Summary(BaseModel):
+    started: datetime
+    federation: Federation
+    versions: dict[str, str]
+    node_settings: dict[str, JsonValue]
+    run_settings: dict[str, JsonValue] = {}  # As far as the server has told them.
+    peers: _Peers = _Peers()
+    epsilon_spent: float | None = None  # In all runs on the node's ledger.
+    delta: float | None = None
+
+
+class _Sent(BaseModel):
+    version: int = FORMAT_VERSION
+    time: datetime
+    kind: str
+    what: str
+    bytes: int
+    sha256: str | None  # Of the reply's fields and arrays.
+
+
+class Record:
+    def __init__(self, folder: Path, node: OwnedNode, federation: Federation, consent: str) -> None:
+        if folder.exists() and not folder.is_dir():
+            raise AbsaError(f"{folder} is a file. Give --record a folder.")
+        folder.mkdir(parents=True, exist_ok=True)
+        self._node, now = node, _now()
+        self.folder = Path(tempfile.mkdtemp(prefix=f"{now:%Y-%m-%dT%H%M%SZ}-", dir=folder))
+        versions = {"absa-fl": __version__, "python": platform.python_version()}
+        settings = node.options.model_dump(exclude_none=True)
+        self._summary = _Summary(
+            started=now,
+            federation=federation,
+            versions=versions | {name: version(name) for name in _LIBRARIES},
+            node_settings={name: _as_json(value) for name, value in settings.items()},
+        )
+        write_text(
+            self.folder / "consent.txt", "\n".join([*map(printable, consent.splitlines()), ""])
+        )
+        self._write_summary()
+
+    def note(self, message: Message, reply: Message) -> None:
+        """Record a reply that is about to leave. If that fails, so does the node."""
+        kind, before = message.metadata.message_type, self._summary.model_copy(deep=True)
+        size, digest = 0, None
+        if reply.has_content():
+            self._learn_from(message)
+            content = reply.content.config_records["absa-fl"]
+            parts = str(content["fields"]).encode(), content["arrays"]
+            size, digest = records.size(reply.content), _digest(*parts)
+        what = what_is_sent(self._node, message, reply) or "a receipt for a piece of the model"
+        sent = _Sent(time=_now(), kind=kind, what=what, bytes=size, sha256=digest)
+        with (self.folder / "sent.jsonl").open("a", encoding="utf-8") as file:
+            file.write(sent.model_dump_json() + "\n")
+            file.flush()
+            os.fsync(file.fileno())
+        if self._summary != before or kind == kinds.MASKED:
+            self._write_summary()
+
+    def _learn_from(self, message: Message) -> None:
+        kind, summary = message.metadata.message_type, self._summary
+        if kind in (kinds.HELLO, kinds.ENCODE, kinds.PREPARE):
+            fields = records.unpack(message.content).fields
+            summary.run_settings |= {k: v for k, v in fields.items() if k not in _BULKY}
+        elif kind == kinds.SHARES:
+            ids = records.unpack(message.content).fields["keys"].keys()
+            others = ids - {str(message.metadata.dst_node_id)}
+            signers = self._node.state.config_records.get("sum", ConfigRecord()).get("signers")
+            signed = map(str, signers) if isinstance(signers, list) else ()
+            summary.peers = _Peers(
+                ids=sorted({*summary.peers.ids, *others}),
+                signed_by=sorted({*summary.peers.signed_by, *signed}),
+            )
+
+    def _write_summary(self) -> None:
+        if limit := self._node.limit:
+            self._summary.epsilon_spent = spent(self._node.earlier_stages(), limit.delta)
+            self._summary.delta = limit.delta
+        write_json(self.folder / "record.json", FORMAT_VERSION, self._summary)
+
+
+def _now() -> datetime:
+    return datetime.now(UTC).replace(microsecond=0)
+
+
+def _digest(fields: bytes, arrays: object) -> str:
+    assert isinstance(arrays, bytes)
+    return hashlib.sha256(fields + arrays).hexdigest()
+
+
+def _as_json(value: object) -> JsonValue:
+    if isinstance(value, dict):
+        return {str(key): _as_json(one) for key, one in value.items()}
+    if isinstance(value, tuple):
+        return [*map(_as_json, value)]
+    return value if isinstance(value, int | float) else printable(str(value))

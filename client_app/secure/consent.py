@@ -1,0 +1,52 @@
+"""What a secure node tells its owner before it connects."""
+
+from absa_fl.privacy.options import PrivacyLimit
+from absa_fl.protocol.peers import fingerprint
+from client_app.config import NodeConfig
+from client_app.secure.pinned_peers import pinned_keys
+
+_CONSENT = (
+    "In secure mode your text and labels stay here, and this machine trains. A server that follows "
+    "the protocol gets your updates only in a sum with those of at least {min_peers} other nodes. "
+    "Every node can work out each sum too, so all the others together can find your update without "
+    "the server. A sum can show single words that some node used, so redact what must not appear "
+    "at all. The server also gets your numbers of examples, whether many are whole reviews or lack "
+    "their aspect, and your dev and test confusion counts, which show how many of each label those "
+    "hold. If it starts from an earlier model, it also gets how many test texts change these "
+    "counts in which way, but not which texts. A server that breaks the protocol could learn more. "
+    "Any node, even one without data, can have the finished model, which is trained on your data."
+)
+_FLOORS = (
+    "This node joins a sum only with at least {min_peers} others (--min-peers), with a weight of "
+    "at least {min_weight:g} (--min-weight), and with at least {min_round_examples} of its "
+    "examples (--min-round-examples)."
+)
+
+_PRIVATE = (
+    "In secure mode your text and labels stay here, and this machine trains. All that this node "
+    "sends, in this run and in every other on its ledger, has differential privacy for {unit}, at "
+    "epsilon {epsilon:g} and delta {delta:g}. That holds against the server and all other nodes "
+    "together, even if they break the protocol, and against whoever gets the finished model. The "
+    "server gets your privacy settings, what you have spent, and noisy sums of gradients under "
+    "masks, which also show roughly how many texts the nodes hold. It gets no loss, no score and "
+    "no exact count. It can time this node's answers, which the guarantee does not cover."
+)
+_UNITS = {
+    "text": "each text with its aspects and its copies",
+    "person": "all of one person's texts",
+}
+
+
+def consent(config: NodeConfig) -> dict[str, str]:
+    limit: PrivacyLimit | None = config.limit_for([config.options])
+    about = _CONSENT.format_map(vars(config))
+    if limit:
+        about = _PRIVATE.format_map(vars(limit) | {"unit": _UNITS[limit.unit]})
+    said = {"Privacy": about, "Sums": _FLOORS.format_map(vars(config))}
+    if limit:
+        said["Sums"] = (
+            f"This node joins a sum only with at least {config.min_peers} others (--min-peers)."
+        )
+    if pinned := pinned_keys(config):
+        said["Peers"] = "Only the owners of these keys: " + " ".join(map(fingerprint, pinned))
+    return said

@@ -1,0 +1,33 @@
+"""How the server describes its model to secure nodes."""
+
+import re
+from pathlib import Path
+
+from absa_fl.config.settings import SecureSettings, Settings
+from absa_fl.model.adapters import encoder_hash
+from absa_fl.model.bundle import ModelBundle
+from absa_fl.protocol.secure import HUB_NAME, ModelSpec
+
+
+def model_spec(
+    bundle: ModelBundle, settings: Settings, own: SecureSettings, shapes: dict[str, list[int]]
+) -> ModelSpec:
+    """Describe a `bundle` whose encoder is still the pretrained one."""
+    model = settings.model
+    on_hub = re.match(HUB_NAME, model.encoder) and not Path(model.encoder).is_dir()
+    return ModelSpec(
+        featurizer=bundle.featurizer(),
+        hold_out=settings.federation.hold_out,
+        find_aspects=model.find_aspects,
+        encoder=model.encoder if on_hub else None,
+        encoder_revision=model.encoder_revision,
+        encoder_hash=encoder_hash(bundle.classifier.encoder),
+        pooling=model.pooling,
+        rank=own.rank,
+        proximal_mu=own.proximal_mu or 0,
+        update_bits=own.update_bits,
+        shapes=shapes,
+        precision=settings.hardware.precision,
+        dropout=model.dropout,
+        **settings.optimizer.model_dump(exclude={"layer_decay"}),
+    )
