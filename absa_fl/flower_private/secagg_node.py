@@ -55,7 +55,7 @@ def make_keys(
     with strong_masks(MOD, draw):
         if secagg_masks.signature(MOD.pseudo_rand_gen) != terms.masks:
             raise ProtocolError(f"terms for other masks than this node draws. {SAME_RELEASE}")
-    context.state.pop(RECORD_KEY_STATE, None)
+    leave_sum(context)
     ranges = {
         Key.CLIPPING_RANGE: 1.0,
         Key.TARGET_RANGE: secagg_masks.LEVELS,
@@ -64,6 +64,10 @@ def make_keys(
     }
     fields = terms.model_dump(exclude={"masks"}) | ranges
     return PublicKeys(**_stage(Stage.SETUP, fields, message, context, draw))
+
+
+def leave_sum(context: Context) -> None:
+    context.state.pop(RECORD_KEY_STATE, None)
 
 
 def share_keys(message: Message, context: Context, draw: MaskGenerator) -> SharesOut:

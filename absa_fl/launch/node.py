@@ -163,7 +163,7 @@ def _answer(node: SuperNode, context: Context, out: Path | None, record: Record 
                 heard_at = time.monotonic()
             continue
         if message.metadata.run_id != pinned_run:
-            _check_server(node, message)
+            _check_server(node, message, record)
             pinned_run = context.run_id = message.metadata.run_id
         if message.metadata.message_type not in ALL_KINDS:
             raise ProtocolError("an unknown kind of message")
@@ -176,7 +176,7 @@ def _answer(node: SuperNode, context: Context, out: Path | None, record: Record 
         heard_at = time.monotonic()
 
 
-def _check_server(node: SuperNode, message: Message) -> None:
+def _check_server(node: SuperNode, message: Message, record: Record | None) -> None:
     """Stop, and tell the server why, if it runs another release or another bundle."""
     reason = None
     try:
@@ -189,7 +189,10 @@ def _check_server(node: SuperNode, message: Message) -> None:
             f"{bundle.pin()[:16]}..., so it ran nothing. {records.SAME_RELEASE}."
         )
     if reason:
-        node.send(Message(Error(0, reason), reply_to=message))
+        refusal = Message(Error(0, reason), reply_to=message)
+        if record:
+            record.note(message, refusal)
+        node.send(refusal)
         raise AbsaError(reason)
 
 

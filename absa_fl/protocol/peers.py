@@ -1,6 +1,6 @@
 """Signatures on a sum's keys, by which a node knows that its peers are other owners.
 
-A node signs, with its own key, its id, the sum's terms and its two new public keys. A server gains
+A node signs, with its own key, its id, the `Terms` and its two new public keys. A server gains
 nothing by showing an old signature again: a peer must then also encrypt a share for this node's
 new key, and the private key for that is gone.
 """
@@ -14,6 +14,7 @@ from pathlib import Path
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
+from pydantic import BaseModel
 
 from absa_fl.errors import AbsaError
 from absa_fl.protocol import keys
@@ -24,12 +25,20 @@ from absa_fl.protocol.secure import Peers, PublicKeys, SecAggSetup
 _ALGORITHM = ec.ECDSA(hashes.SHA256())
 
 
-def signed(made: PublicKeys, node: int, terms: SecAggSetup, key: PrivateKey) -> PublicKeys:
+class Terms(BaseModel):
+    """What all nodes of a sum must have been told alike. With fewer bits for the others, for
+    example, one node's part would stand out."""
+
+    setup: SecAggSetup
+    model: str  # The digest of the `PREPARE` message.
+
+
+def signed(made: PublicKeys, node: int, terms: Terms, key: PrivateKey) -> PublicKeys:
     signature = key.sign(_statement(node, terms, made.pk1, made.pk2), _ALGORITHM)
     return made.model_copy(update={"signature": signature})
 
 
-def signers(peers: Peers, own: int, terms: SecAggSetup, pinned: Sequence[PublicKey]) -> list[str]:
+def signers(peers: Peers, own: int, terms: Terms, pinned: Sequence[PublicKey]) -> list[str]:
     """Return the fingerprint of each peer's owner. Each must have another of the `pinned` keys."""
     unused, found = list(pinned), []
     for node in peers.keys.keys() - {own}:
@@ -71,7 +80,7 @@ def fingerprint(key: PublicKey) -> str:
     return "SHA256:" + b64encode(hashlib.sha256(blob).digest()).decode().rstrip("=")
 
 
-def _statement(node: int, terms: SecAggSetup, first: bytes, second: bytes) -> bytes:
+def _statement(node: int, terms: Terms, first: bytes, second: bytes) -> bytes:
     parts = ["absa-fl keys for a sum", node, terms.model_dump(), first.hex(), second.hex()]
     return json.dumps(parts, sort_keys=True).encode()
 

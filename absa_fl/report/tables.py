@@ -9,7 +9,7 @@ from typing import NamedTuple
 from absa_fl.runs.schema import Metrics, RunPrivacy
 from absa_fl.tasks.metrics import ExtractionScores, Scores
 
-_NAMED = 3
+_NAMED = 2
 _MATCHES = ("terms", "pairs", "triplets")
 
 

@@ -10,9 +10,11 @@ import torch
 from torch import Tensor
 
 from absa_fl.arrays import Floats, Ints
+from absa_fl.errors import first_line
 from absa_fl.features.inputs import Inputs
 from absa_fl.model.backends.layout import Layout
 from absa_fl.model.subspace import Subspace
+from absa_fl.runtime import events
 from absa_fl.training.layer_signals import in_small_batches, layer_signals
 
 CLIP = 0.15  # A shorter gradient keeps its share of this. A wrong answer's is about 1.
@@ -43,8 +45,8 @@ def clipped_sum(subspace: Subspace, data: PersonalData, sample: Ints) -> Floats:
 def clipped_gradients(subspace: Subspace, data: PersonalData, sample: Ints) -> Iterator[Tensor]:
     """Yield the gradient of each person in `sample`, some at a time, and shorter texts first.
 
-    It is that of the summed loss of all their examples. One that is not finite becomes 0, because
-    an error would tell the server that the text exists.
+    It is that of the summed loss of all their examples. One that fails or is not finite becomes 0,
+    because an error would tell the server that the text exists.
     """
     rows = np.flatnonzero(np.isin(data.persons, sample))
     longest = np.zeros(data.count, dtype=np.int64)
@@ -85,11 +87,18 @@ def example_gradients(subspace: Subspace, data: PersonalData, rows: Ints) -> Ten
 
 
 def _kept_apart(subspace: Subspace, data: PersonalData, rows: Ints) -> Tensor:
-    """Short examples share a row of the attention, where one's overflow would reach the others."""
-    gradients = example_gradients(subspace, data, rows)
+    """Do as `example_gradients`, and keep a failure to the example that caused it.
+
+    Short examples share a row of the attention, where one's overflow would reach the others.
+    """
+    try:
+        gradients = example_gradients(subspace, data, rows)
+    except Exception as error:  # Whatever it is, a server may have aimed it at one text.
+        events.warn(f"{len(rows)} of this step's examples failed together: {first_line(error)}.")
+        gradients = torch.full((len(rows), subspace.size), torch.nan)
     if len(rows) == 1 or gradients.sum().isfinite():
         return gradients
-    return torch.cat([example_gradients(subspace, data, row) for row in rows[:, None]])
+    return torch.cat([_kept_apart(subspace, data, row) for row in rows[:, None]])
 
 
 def _clipped(gradients: Tensor) -> Tensor:

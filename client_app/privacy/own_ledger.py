@@ -33,8 +33,8 @@ def open_ledger(config: NodeConfig, limit: PrivacyLimit, shard: Shard) -> str:
             "begin another count with --ledger FILE."
         )
     texts = sorted({short_digest(original(row).text) for row in rows})[:_NOTED_TEXTS]
-    if not config.ledger and not stages:
-        _refuse_moved_data(config, texts)
+    if not config.ledger:
+        _refuse_moved_data(config, ledger.file, texts)
     ledger.note_texts(texts)
     if (persons := len({row.person for row in rows})) * limit.delta > 0.1:
         events.warn(
@@ -45,13 +45,14 @@ def open_ledger(config: NodeConfig, limit: PrivacyLimit, shard: Shard) -> str:
     if so_far >= limit.epsilon or (stages and stages[-1].limit == limit and not stages[-1].left):
         events.warn(
             f"This data has spent its epsilon of {limit.epsilon:g}. The node takes no more steps, "
-            "and can only see a run to its end. To train again, raise --epsilon."
+            "and can only see a run to its end. To train again, raise --epsilon, or if the file "
+            "now holds other texts, name a new --ledger."
         )
     return f"{ledger.file}: epsilon {so_far:.2f} of {limit.epsilon:g} is spent. Keep this file."
 
 
-def _refuse_moved_data(config: NodeConfig, texts: list[str]) -> None:
-    for file in sorted(_folder().glob("*.json")):
+def _refuse_moved_data(config: NodeConfig, own: Path, texts: list[str]) -> None:
+    for file in sorted(set(_folder().glob("*.json")) - {own}):
         other = Ledger(file).read()
         if other.stages and _overlap(texts, other.texts) >= _SAME_DATA:
             raise AbsaError(

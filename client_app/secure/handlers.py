@@ -48,6 +48,7 @@ def prepare(node: Node, message: Message) -> RecordDict:
         floors.check_spec(spec)
     node.take_task(spec.find_aspects)
     node.state.pop("persons", None)  # So that no step follows a message that fails half-way.
+    secagg_node.leave_sum(node.context)  # Its peers have agreed on the model before this one.
     keep_spec(node, spec, payload)
 
     featurizer = model_of(node).featurizer

@@ -13,10 +13,11 @@ from absa_fl.arrays import Floats
 from absa_fl.errors import NotFinite, ReportableError
 from absa_fl.features.inputs import Inputs
 from absa_fl.model.adapters import encoder_hash
-from absa_fl.model.encoder import Pretrained, load_encoder
+from absa_fl.model.encoder import Pretrained, length_limit, load_encoder
 from absa_fl.model.extractor import create_classifier
 from absa_fl.model.hardware import choose_device, copy_weights_into_memory
 from absa_fl.model.out_of_memory import out_of_memory_advice
+from absa_fl.protocol.records import ProtocolError
 from absa_fl.protocol.secure import ModelSpec
 from absa_fl.runtime.allocator import tune_allocator
 from absa_fl.training.self_check import checked_device
@@ -38,8 +39,15 @@ class NodeModel(ABC):
         memory_class = node.memory_class()
         encoder, tokenizer = _checked_encoder(spec, node.options)
         # A tokenizer from the server could be made to fail on a chosen word, and so reveal it.
-        own_tokenizer = tokenizer.backend_tokenizer.to_str()
-        self.spec, self.featurizer = spec, replace(spec.featurizer, tokenizer_json=own_tokenizer)
+        # So could a length beyond the encoder's, or a topic word without a row.
+        self.spec = spec
+        self.featurizer = replace(
+            spec.featurizer,
+            tokenizer_json=tokenizer.backend_tokenizer.to_str(),
+            max_length=length_limit(encoder, spec.featurizer.max_length),
+        )
+        if w_phi is not None and w_phi.shape[:-1] != (len(spec.featurizer.topic_vocab),):
+            raise ProtocolError("topics that do not fit their vocabulary")
         if self.featurizer.vocabulary_digest != spec.featurizer.vocabulary_digest:
             raise ReportableError(
                 "The node's tokenizer is not the server's. Give the node's --encoder a copy of "

@@ -5,6 +5,7 @@ from flwr.app import ConfigRecord, Message
 from absa_fl.errors import AbsaError
 from absa_fl.protocol import keys, peers, records
 from absa_fl.protocol.keys import PublicKey
+from absa_fl.protocol.peers import Terms
 from absa_fl.protocol.records import OutOfStep
 from absa_fl.protocol.secure import Peers, PublicKeys, SecAggSetup
 from client_app.config import NodeConfig
@@ -27,7 +28,7 @@ def pinned_keys(config: NodeConfig) -> list[PublicKey]:
 def with_signature(made: PublicKeys, node: Node, message: Message) -> PublicKeys:
     if not (isinstance(node.options, NodeConfig) and node.options.key):
         return made
-    terms = records.parse(SecAggSetup, message.content)
+    terms = Terms(setup=records.parse(SecAggSetup, message.content), model=_model_digest(node))
     node.state["sum"] = ConfigRecord({"terms": terms.model_dump_json()})
     key = keys.read_private_key(node.options.key)
     return peers.signed(made, message.metadata.dst_node_id, terms, key)
@@ -39,9 +40,10 @@ def check_peers(node: Node, message: Message) -> None:
         return
     if "sum" not in node.state:
         raise OutOfStep
-    own = node.state.config_records["sum"]
-    terms, given = (
-        SecAggSetup.model_validate_json(str(own["terms"])),
-        records.parse(Peers, message.content),
-    )
+    own, given = node.state.config_records["sum"], records.parse(Peers, message.content)
+    terms = Terms.model_validate_json(str(own["terms"]))
     own["signers"] = peers.signers(given, message.metadata.dst_node_id, terms, pinned)
+
+
+def _model_digest(node: Node) -> str:
+    return str(node.state.config_records["spec"]["digest"])

@@ -39,7 +39,6 @@ class PrivateTrainer(NodeModel):
     def load(self, weights: Floats) -> None:
         self._subspace.write(weights)
 
-    @out_of_memory_advice(MORE_MEMORY)
     def clipped_sum(self, data: EncodedSplit, persons: Ints, sample: Ints) -> Floats:
         """Return the sum of the clipped gradients of the `persons` that are in the `sample`."""
         personal = PersonalData(data.inputs, data.labels, persons, data.noise_rate)

@@ -82,7 +82,7 @@ def test_a_person_adds_their_clipped_gradient_and_changes_no_other(task, kind, b
 
 
 @pytest.mark.parametrize("kind", ["bert", "deberta-v2"])
-def test_the_bound_holds_in_fp32_even_for_a_text_that_overflows(kind, build):
+def test_the_bound_holds_in_fp32_even_for_a_text_that_fails(kind, build):
     subspace, data = build(kind=kind, precision="fp32")
     data = PersonalData(data.inputs, data.labels, np.arange(len(data.inputs)))
     everyone = np.arange(data.count)
@@ -93,4 +93,6 @@ def test_the_bound_holds_in_fp32_even_for_a_text_that_overflows(kind, build):
     table = subspace.model.encoder.get_input_embeddings().weight
     data.inputs.tokens[1] = unused = np.setdiff1d(np.arange(len(table)), data.inputs.tokens)[-1]
     table.data[unused] = torch.inf
+    np.testing.assert_allclose(clipped_sum(subspace, data, everyone), others, rtol=0, atol=1e-4)
+    data.inputs.tokens[1] = len(table)  # This one raises an exception.
     np.testing.assert_allclose(clipped_sum(subspace, data, everyone), others, rtol=0, atol=1e-4)

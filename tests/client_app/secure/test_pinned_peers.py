@@ -7,7 +7,7 @@ from flwr.app import Message
 
 from absa_fl.errors import AbsaError
 from absa_fl.protocol import keys, kinds, peers, records
-from absa_fl.protocol.secure import Peers, PublicKeys, SecAggSetup
+from absa_fl.protocol.secure import Peers, PublicKeys
 from client_app.app import app
 from client_app.config import NodeConfig
 from client_app.secure.pinned_peers import pinned_keys
@@ -45,10 +45,8 @@ def moments(secure, encoder, folder):
 @pytest.mark.parametrize("forgery", ["none", "unsigned", "stranger", "twice", "keys", "terms"])
 def test_only_keys_that_pinned_owners_have_signed_are_taken(forgery, moments, folder):
     message, context = deepcopy(moments[kinds.SHARES][0])
-    given, terms = (
-        records.parse(Peers, message.content),
-        records.parse(SecAggSetup, moments[kinds.KEYS][0][0].content),
-    )
+    given = records.parse(Peers, message.content)
+    terms = peers.Terms.model_validate_json(context.state["sum"]["terms"])
     offered, signatures = dict(given.keys), dict(given.signatures)
 
     def signed_by(name, terms=terms):
@@ -60,7 +58,7 @@ def test_only_keys_that_pinned_owners_have_signed_are_taken(forgery, moments, fo
     elif forgery == "keys":
         offered[102] = records.parse(Peers, moments[kinds.SHARES][1][0].content).keys[102]
     elif forgery == "terms":
-        signatures[102] = signed_by("restaurants", terms.model_copy(update={"threshold": 2}))
+        signatures[102] = signed_by("restaurants", terms.model_copy(update={"model": "other"}))
     else:
         signatures[102] = signed_by(
             {"none": "restaurants", "stranger": "server", "twice": "laptops"}[forgery]

@@ -213,6 +213,14 @@ def test_an_owners_node_refuses_whatever_the_server_asks(kind, change, fault, de
     assert fault in reply.error.reason
 
 
+def test_a_topic_word_that_would_fail_is_refused_before_any_text_meets_it(deployed):
+    message, _, context, _ = deployed[1][1]
+    fields, arrays = records.unpack(message.content)
+    fields["featurizer"]["topic_vocab"].append("secret")
+    asked = Message(records.pack(fields, arrays), message.metadata.dst_node_id, kinds.PREPARE)
+    assert "do not fit their vocabulary" in app(asked, deepcopy(context)).error.reason
+
+
 def test_a_second_run_finds_the_epsilon_spent(deployed, planned, encoder, tmp_path):
     shutil.copy(deployed[0].parent / "films.json", tmp_path)
     with pytest.raises(NodeFailure, match="films can take no step"):
