@@ -20,6 +20,7 @@ from absa_fl.privacy import secagg_masks
 from absa_fl.privacy.secagg_masks import MaskGenerator
 from absa_fl.protocol import kinds
 from absa_fl.protocol.masked import masked_vector, without_unsent_bits
+from absa_fl.protocol.rounding import restored
 from absa_fl.protocol.secure import Round, Shares
 from absa_fl.tasks.extraction import Statistics
 
@@ -137,9 +138,8 @@ def readable_updates(
 
     The server is given the seed of each node's own mask, so that one is taken off first.
     """
-    shapes: dict[str, list[int]] = next(
-        (one.asked["shapes"] for one in exchanges if "shapes" in one.asked), {}
-    )
+    spec = next((one.asked for one in exchanges if "shapes" in one.asked), {})
+    shapes: dict[str, list[int]] = spec.get("shapes", {})
     ends = np.cumsum([math.prod(shape) for shape in shapes.values()])
     for masked, unmasked in _sums(exchanges):
         if "first_step" not in (job := masked[0].asked["job"]):
@@ -160,9 +160,11 @@ def readable_updates(
             levels = vector[1:] % secagg_masks.MODULUS - len(nodes) * secagg_masks.LEVELS // 2
             levels = without_unsent_bits(levels, job["sum_bits"])
             if not levels[-secagg_masks.CHECK_VALUES :].any():  # Otherwise it is still noise.
-                pieces = zip(
-                    shapes.items(), np.split(levels / secagg_masks.LEVELS, ends), strict=False
-                )
+                values = levels[: ends[-1]] * secagg_masks.UNIT
+                if job["sum_bits"]:
+                    own_jobs = (one.asked["job"] for one in masked if one.node in nodes)
+                    values = restored(values, spec["update_bits"], [j["dither"] for j in own_jobs])
+                pieces = zip(shapes.items(), np.split(values, ends), strict=False)
                 weights = {name: piece.reshape(shape) for (name, shape), piece in pieces}
                 yield ReadableUpdate(Source(nodes, round=Round(**job)), weights)
 

@@ -36,7 +36,7 @@ SECURE_ONLY = {"rank": 16, "round_steps": 6, "update_bits": 4, "server_rate": 2.
 PRIVATE = {"private_steps": 30, "sampling_rate": 0.25, "private_rate": 0.14}
 _SECURE_PATIENCE = {"node_timeout": 600, "wait": 3600}  # A node's answer takes a round's training.
 _SECURE_RATE = 2.5e-4
-_SECURE_TUNED = {"quick": {"rank": 40, "learning_rate": 7e-4}}
+_SECURE_TUNED = {"quick": {"rank": 64, "learning_rate": 5e-4}}
 _SECURE_BATCHES = 3
 
 _FINDING: dict[str, dict[str, Any]] = {

@@ -14,6 +14,7 @@ from absa_fl.audit.canaries import Canary, make_canaries
 from absa_fl.audit.record import Recorder
 from absa_fl.audit.results import TITLES, AuditReport, Leak, Membership
 from absa_fl.audit.scoring import AttackScorer, TrueExamples
+from absa_fl.config.choices import UNROUNDED
 from absa_fl.config.resolve import resolve_settings
 from absa_fl.config.settings import Settings, SplitSettings
 from absa_fl.errors import Interrupted
@@ -107,8 +108,10 @@ def _plan(given: Mapping[str, Any], folder: str) -> dict[str, Settings]:
     if given.keys() & _PROTECTIONS:
         runs["split_protected"] = without(_SECURE_ONLY | _PRIVATE_ONLY)
     runs["secure"] = without(_PROTECTIONS | _PRIVATE_ONLY, mode="secure")
-    # Decay would change rows that no example touched, which an attacker could compute and undo.
-    runs["control"] = without(_PROTECTIONS | _PRIVATE_ONLY, mode="secure", weight_decay=0)
+    # Decay and dither would change rows that no example touched, which an attacker could undo.
+    runs["control"] = without(
+        _PROTECTIONS | _PRIVATE_ONLY, mode="secure", weight_decay=0, update_bits=UNROUNDED
+    )
     if given.keys() & _PRIVATE_ONLY:
         runs["private"] = runs["without_noise"] = without(_PROTECTIONS, mode="secure")
     return runs

@@ -12,11 +12,6 @@ from numpy.typing import NDArray
 from absa_fl.arrays import Ints
 
 
-def largest_level(bits: int) -> int:
-    """Return the largest L for which so many bits hold every whole number from -L to L."""
-    return (1 << (bits - 1)) - 1
-
-
 def packed_size(count: int, bits: int) -> int:
     return bits * math.ceil(count / 8)
 

@@ -33,7 +33,7 @@ SHUTDOWN = "query.farewell"  # `Shutdown` -> nothing
 # The arrays that each kind of message may bring to a node. Those of `PREPARE` follow the model.
 _ROWS = {"loss_rows", "logits", "input_rows"}
 _FOUND = {"aspects", "confidences", "polarity_logits", "opinions"}
-_WEIGHTS = {"weights", "digest", "change", "change_unit"}  # See weights.py.
+_WEIGHTS = {"weights", "digest", "change", "change_units"}  # See weights.py.
 BASELINE = "baseline_"  # It begins the names of a baseline's arrays.
 ARRAYS: dict[str, set[str]] = {
     **dict.fromkeys((INPUTS, TRAIN), _ROWS),

@@ -23,8 +23,6 @@ from absa_fl.config.settings import OptimizerSettings
 from absa_fl.data.hold_out import HoldOut
 from absa_fl.features.encoding import Featurizer
 from absa_fl.privacy.options import PrivateSteps, RoundExamples, SamplingRate
-from absa_fl.privacy.packing import largest_level
-from absa_fl.privacy.secagg_masks import UNIT
 from absa_fl.protocol.messages import Digest, Strict
 
 MAX_LOSS = 64  # A mean loss travels in the secure sum as a share of this.
@@ -85,20 +83,9 @@ class ModelSpec(SecureFields):
         return self.update_bits != UNROUNDED
 
     @property
-    def update_range(self) -> float:
-        """The value that stands in a node's vector for a change as large as the round's bound."""
-        return largest_level(self.update_bits) * UNIT if self.rounds_updates else 1
-
-    def sum_bits(self, nodes: int) -> int | None:
-        """Return the bits that hold the sum of so many nodes' rounded updates."""
-        if not self.rounds_updates:
-            return None
-        return (2 * nodes * largest_level(self.update_bits)).bit_length()
-
-    @property
     def change_bits(self) -> int:
         """The bits of a weight's change on its way down. Few do, as the server carries the rest."""
-        return max(2, self.update_bits // 2)
+        return self.update_bits // 3
 
     @property
     def dtype(self) -> type[np.float32 | np.float64]:
@@ -126,7 +113,8 @@ class Round(_Job):
     steps_per_epoch: int = Field(ge=1, lt=2**32)
     total_steps: int = Field(ge=1, lt=2**48)
     bound: float = Field(gt=0)
-    # These two are each node's own.
+    # These three are each node's own.
+    dither: int = Field(default=0, ge=0, lt=2**63)  # See rounding.py.
     share: float = Field(default=0, ge=0, le=1)  # Of the examples of the nodes in the sum.
     min_examples: RoundExamples = 1
 
@@ -175,7 +163,7 @@ def update_bound(spec: ModelSpec, steps: range, total_steps: int, weights: Float
     optimizer, count = spec.optimizer, len(steps)
     if spec.rounds_updates:
         rate = fmean(optimizer.rate_at(step, total_steps) for step in steps)
-        return spec.update_bits * rate * math.sqrt(count)
+        return spec.update_bits / 2 * rate * math.sqrt(count)
     decay = optimizer.weight_decay * float(np.abs(weights).max())
     return 2 * optimizer.learning_rate * count * (math.sqrt(count) + decay)
 

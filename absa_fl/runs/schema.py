@@ -1,6 +1,6 @@
 """metrics.json, a finished run's results, as types. docs/reference.md explains its keys."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -24,11 +24,13 @@ BySplit = Annotated[dict[Split, int | None], Field(min_length=len(SPLITS))]
 StartOrigin = Literal["public", "sample", "earlier"]
 
 
-def summed(parts: Iterable[BySplit]) -> BySplit:
+def summed(parts: Collection[BySplit]) -> BySplit:
     """Add numbers of examples. A sum is withheld if any of its parts is."""
-    by_split = zip(*([one[split] for split in SPLITS] for one in parts), strict=True)
-    totals = (None if None in counts else sum(counts) for counts in by_split)
-    return dict(zip(SPLITS, totals, strict=True))
+    by_split = {split: [one[split] for one in parts] for split in SPLITS}
+    return {
+        split: None if None in counts else sum(filter(None, counts))
+        for split, counts in by_split.items()
+    }
 
 
 class ReportedSettings(JsonModel):

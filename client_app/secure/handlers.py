@@ -8,12 +8,11 @@ from flwr.app import Message, RecordDict
 from absa_fl.arrays import Floats
 from absa_fl.features.readability import unreadable
 from absa_fl.flower_private import secagg_node
-from absa_fl.privacy.packing import largest_level
-from absa_fl.privacy.secagg_masks import UNIT
 from absa_fl.protocol import kinds, records
 from absa_fl.protocol.messages import ShardSummary
 from absa_fl.protocol.paired import paired_arrays
 from absa_fl.protocol.records import ProtocolError
+from absa_fl.protocol.rounding import rounded
 from absa_fl.protocol.secure import (
     MAX_LOSS,
     Comparing,
@@ -142,19 +141,21 @@ def compare(node: Node, message: Message) -> RecordDict:
     return records.pack()
 
 
+def budget(node: Node, message: Message) -> RecordDict:
+    records.parse(SecureFields, message.content)  # It has no fields.
+    return _packed(private_steps.budget(node))
+
+
 def _update(node: Node, job: Round) -> Floats:
     """Train, and return the change of the weights and then the loss, as `Round` describes."""
     trainer, data = local_trainer_of(node), encoded_split(node.state, "train")
     floors.check_round(job, trainer.bound(job), node.options)
     if node.has_owner:
         floors.show_terms(job, len(data.inputs), node.state)
-    change, loss = trainer.train(data, job, seed := node.order_seed(job))
+    change, loss = trainer.train(data, job, node.order_seed(job))
     part = change / job.bound * job.weight
     if trainer.spec.rounds_updates:
-        # Rounded at random, a part is right on average, however low the node's weight is.
-        chance = np.random.default_rng([seed, job.first_step, 1]).random(len(part))
-        largest = largest_level(trainer.spec.update_bits)
-        part = np.floor(part * largest + chance).clip(-largest, largest) * UNIT
+        part = rounded(part, trainer.spec.update_bits, job.dither)
     elif np.abs(change).max() > job.bound:
         raise ProtocolError("a `bound` that would clip the update")
     return np.append(part, job.weight * min(loss / MAX_LOSS, 1) * job.weight)
@@ -188,7 +189,7 @@ MODE = NodeMode(
         kinds.UNMASK: unmask,
         kinds.SCORE: score,
         kinds.COMPARE_WEIGHTS: compare,
-        kinds.BUDGET: lambda node, message: _packed(private_steps.budget(node)),
+        kinds.BUDGET: budget,
     },
     consent=consent,
     check_setup=_check_setup,

@@ -52,6 +52,11 @@ class Aggregator:
         size = sum(array.nbytes for array in largest.values())
         records.check_fits(size, "The adapters", "Lower --rank.")
         start = {"w_phi": bundle.topics.w_phi} if bundle.topics else {}
+        if self.spec.rounds_updates and not settings.model.start_from:
+            for name, array in self._frozen.items():
+                if words in array.shape and name != "memory.w_phi" and array.dtype.kind == "f":
+                    # It is large and still random, so 16 bits will do, here and on the nodes.
+                    array[...] = start[name] = array.astype(np.float16)
         self.prepare = records.pack(self.spec.model_dump(mode="json"), self._frozen | start)
         records.check_fits(records.size(self.prepare), "The topic memory", FEWER_WORDS)
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from absa_fl.data.example import Split
 from absa_fl.protocol.components import Components
+from absa_fl.protocol.rounding import bits_of_sum, restored
 from absa_fl.protocol.secure import MAX_LOSS, CalibrationRound, Round
 from absa_fl.runtime import events
 from absa_fl.tasks import calibration
@@ -66,6 +67,9 @@ class SecureTraining(TrainingOnNodes):
             for name, size in self._relative_sizes("train").items()
         }
 
+        dithers = {name: steps.start * len(nodes) + place for place, name in enumerate(nodes)}
+        bits, rounds = aggregator.spec.update_bits, aggregator.spec.rounds_updates
+
         def jobs_for(names: list[str]) -> dict[str, Round]:
             total = sum(sizes[name] for name in names)
             return {
@@ -74,7 +78,8 @@ class SecureTraining(TrainingOnNodes):
                         "weight": weights[name],
                         "share": sizes[name] / total,
                         "min_examples": nodes[name].min_round_examples,
-                        "sum_bits": aggregator.spec.sum_bits(len(names)),
+                        "dither": dithers[name],
+                        "sum_bits": bits_of_sum(bits, len(names)) if rounds else None,
                     }
                 )
                 for name in names
@@ -82,14 +87,15 @@ class SecureTraining(TrainingOnNodes):
 
         # Each node's vector is its update, and then its loss.
         mean = self._mean(jobs_for, aggregator.size + 1, f"The round from step {steps.start + 1:,}")
-        aggregator.update(
-            mean.values[:-1] * (shared.bound / aggregator.spec.update_range), len(steps)
-        )
+        update, summed = mean.values[:-1], np.array([weights[name] for name in sorted(mean.nodes)])
+        if rounds:
+            in_sum = [dithers[name] for name in sorted(mean.nodes)]
+            update = restored(update * summed.sum(), bits, in_sum) / summed.sum()
+        aggregator.update(update * shared.bound, len(steps))
 
         jobs = jobs_for([*nodes])
         examples = {name: int(np.ptp(jobs[name].cuts(sizes[name]))) for name in nodes}
         trained = sum(examples.pop(name) for name in mean.nodes)
-        summed = np.array([weights[name] for name in sorted(mean.nodes)])
         loss = float(mean.values[-1] * summed.sum() / (summed @ summed)) * MAX_LOSS
         return Update(len(steps), trained, loss * trained, missed=examples)
 

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from absa_fl.config.flat import FlatSettings
-from absa_fl.config.presets import SECURE_ONLY
+from absa_fl.config.presets import PRIVATE, SECURE_ONLY
 from absa_fl.config.resolve import from_run_config, resolve_settings, to_run_config
 from absa_fl.config.settings_file import settings_text
 from absa_fl.errors import AbsaError
@@ -110,7 +110,7 @@ def test_every_flat_key_lies_in_one_section_and_survives_the_run_config(mode):
     settings = resolve_settings({"mode": mode, "seed": 3, "label_epsilon": 2, "wait": 7})
     parts = [settings.mode, *settings.sections().values()]
     nested = ["preset", "seed", "mode", *(key for part in parts for key in vars(part))]
-    of_secure_mode = {*SECURE_ONLY, "proximal_mu", "aggregation"}
+    of_secure_mode = {*SECURE_ONLY, *PRIVATE, "proximal_mu", "aggregation"}
     of_other_mode = {"window", "compare_alone"} if mode == "secure" else of_secure_mode
     assert sorted([*nested, *of_other_mode]) == sorted(FlatSettings.model_fields)
     assert from_run_config(to_run_config(settings)) == settings

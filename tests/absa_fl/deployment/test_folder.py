@@ -148,7 +148,7 @@ def test_a_server_checks_its_side_first(federation, tmp_path):
 
 def test_the_server_has_every_flag_of_simulate_but_the_nodes_own():
     ours, theirs = (set(inspect.signature(one).parameters) for one in (server, simulate))
-    protections = {"redact", "redact_terms", "label_epsilon"}
+    protections = {"redact", "redact_terms", "label_epsilon", "epsilon", "delta"}
     data = {
         "benchmark",
         "dev_share",

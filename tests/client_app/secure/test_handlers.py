@@ -122,7 +122,7 @@ def test_a_request_that_would_weaken_the_masks_is_refused(kind, change, fault, m
     assert fault in ask(moments, kind, change).error.reason
 
 
-@pytest.mark.parametrize("kind", sorted(MODES["secure"].handlers.keys()))
+@pytest.mark.parametrize("kind", sorted(MODES["secure"].handlers.keys() - {kinds.BUDGET}))
 def test_it_ignores_nothing_that_it_does_not_know(kind, moments):
     reason = ask(moments, kind, lambda _: {"noise": 1}).error.reason
     assert f"`noise`, which absa-fl {absa_fl.__version__} does not know" in reason

@@ -199,6 +199,7 @@ A_ROUND = {"first_step": 0, "steps": 1, "steps_per_epoch": 1, "total_steps": 1, 
         (kinds.PREPARE, {"private": None}, "without noise, and this node has an --epsilon"),
         (kinds.PREPARE, {"hold_out": "by-count"}, "epsilon would not hold"),
         (kinds.PREPARE, {"shapes": {"head": [2, 2]}}, "other weights to train"),
+        (kinds.BUDGET, {"noise": 0}, "`noise`, which absa-fl"),
         (kinds.SCORE, {"split": "dev"}, "a request for scores"),
     ],
 )
@@ -259,7 +260,7 @@ def test_each_owner_chooses_and_one_may_drop_out(planned, encoder, tmp_path, cap
         (["--mode", "secure", "--epsilon", 3, "--delta", 0.5], "delta: Input should be less"),
         (["--mode", "secure", "--epsilon", 3, "--label-epsilon", 3], "covers the labels too"),
         (["--mode", "secure", "--epsilon", 3, "--proximal-mu", 0.1], "rounds without epsilon"),
-        (["--mode", "secure", "--update-bits", 1], "update-bits: Input should be 2, 3"),
+        (["--mode", "secure", "--update-bits", 1], "update-bits: Input should be 3, 4"),
     ],
 )
 def test_settings_that_cannot_work_are_refused(arguments, fault, tmp_path):

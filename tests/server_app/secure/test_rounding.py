@@ -48,7 +48,7 @@ def watched(rounded, tmp_path_factory):
 
 @pytest.mark.parametrize("bits", [2, 5, 11, 24])
 def test_packing_keeps_every_value(bits):
-    largest = packing.largest_level(bits)
+    largest = 2 ** (bits - 1) - 1
     values = np.append(
         np.random.default_rng(0).integers(-largest, largest, 1001), [-largest, largest]
     )
@@ -57,12 +57,12 @@ def test_packing_keeps_every_value(bits):
     assert (packing.centred(packing.unpack(packed, len(values), bits), bits) == values).all()
 
 
-def test_a_rounded_sum_is_right_on_average_and_within_a_level_for_each_node(watched):
+def test_a_rounded_sum_is_right_on_average_and_within_half_a_level_for_each_node(watched):
     for _, mean, parts in watched[2]:
         jobs, changes = zip(*parts, strict=True)
         weights = [job.weight for job in jobs]
-        plain, level = np.average(changes, axis=0, weights=weights), jobs[0].bound / 7
-        assert np.abs(mean - plain).max() < 3 * level / sum(weights)
+        plain, level = np.average(changes, axis=0, weights=weights), jobs[0].bound / 2
+        assert np.abs(mean - plain).max() < 1.5 * level / sum(weights)
         assert mean @ plain / (plain @ plain) == pytest.approx(1, abs=0.03)
 
 
@@ -70,19 +70,19 @@ def test_the_server_carries_what_a_rounded_change_leaves_out(watched):
     run, _, rounds = watched
     stored, exact = last_weights(run), rounds[0][0] + 2.5 * sum(mean for _, mean, _ in rounds)
     np.testing.assert_allclose(stored["shared"] + stored["unsent"], exact, rtol=0, atol=1e-12)
-    assert 0 < stored["unsent"].std() < 0.3 * (exact - rounds[0][0]).std()
+    assert 0 < stored["unsent"].std() < 0.5 * (exact - rounds[0][0]).std()
 
 
-def test_a_weight_takes_six_even_bits_up_and_two_down(watched):
+def test_a_weight_takes_four_even_bits_up_and_one_down(watched):
     run, seen, _ = watched
     size = len(last_weights(run)["shared"])
     rounds = [(asked, answer) for kind, asked, answer in seen if "narrow" in answer]
     assert len(rounds) == 18
-    assert {len(answer["narrow"]) for _, answer in rounds} == {packing.packed_size(size, 6)}
+    assert {len(answer["narrow"]) for _, answer in rounds} == {packing.packed_size(size, 4)}
     assert ["weights" in asked for asked, _ in rounds] == [True] * 3 + [False] * 15
     changes = [asked["change"] for _, asked, _ in seen if "change" in asked]
-    assert [*map(len, changes)] == [packing.packed_size(size, 2)] * 18
-    planes = np.unpackbits(rounds[0][1]["narrow"]).reshape(6, -1)[:, :size]
+    assert [*map(len, changes)] == [packing.packed_size(size, 1)] * 18
+    planes = np.unpackbits(rounds[0][1]["narrow"]).reshape(4, -1)[:, :size]
     assert np.abs(planes.mean(axis=1) - 0.5).max() < 4 / np.sqrt(size)
 
 
