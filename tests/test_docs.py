@@ -21,6 +21,12 @@ def run_commands(blocks):
     return said
 
 
+def shortened(commands):
+    """Small files get many epochs, which add time here and show nothing more."""
+    commands = re.sub(r"simulate (?!--resume)", "simulate --epochs 1 ", commands)
+    return commands.replace("absa-fl audit", "absa-fl audit --examples 10 --canaries 10")
+
+
 def test_the_tutorial_goes_from_three_files_to_a_page_of_insights(clone):
     said = run_commands(code_blocks("docs/tutorial.md", "sh"))
     assert all(shown in said for shown in code_blocks("docs/tutorial.md", "text"))
@@ -38,7 +44,7 @@ def test_the_tutorial_goes_from_three_files_to_a_page_of_insights(clone):
 
 def test_the_readmes_own_data_commands(clone):
     blocks = [block for block in code_blocks("README.md", "sh") if "examples/" in block]
-    assert "Of 20 reviews" in run_commands(blocks)
+    assert "Of 20 reviews" in run_commands(map(shortened, blocks))
 
 
 def test_the_commands_that_find_aspects(clone):
@@ -51,7 +57,7 @@ def test_the_commands_that_find_aspects(clone):
 
 
 def test_the_commands_that_show_whether_joining_pays(clone):
-    said = run_commands(code_blocks("docs/joining.md", "sh"))
+    said = run_commands(map(shortened, code_blocks("docs/joining.md", "sh")))
     assert all(shown in said for shown in ("adapted against alone", "on all rows?", "Chose 10"))
     assert metrics(clone / "runs/second")["datasets"]["hotels"]["earlier"]
 

@@ -52,7 +52,7 @@ def audit(
     incomplete_marks: flags.IncompleteMarks = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Show what a server could recover from your data in each mode. Nothing leaves this machine."""
+    """Show what each mode gives away of your data. Nothing leaves this machine."""
     given = {name: value for name, value in locals().items() if value is not None}
     given = {name: value for name, value in given.items() if name not in _NO_SETTINGS}
     given = {name: value for name, value in given.items() if value is not False and value != []}

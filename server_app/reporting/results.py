@@ -63,10 +63,10 @@ def collect(
 ) -> Metrics:
     """Gather what the run has measured. `first_warnings` are those that it began with."""
     settings, federation, history = mode.settings, training.federation, training.state.history
+    privacy = training.privacy()  # It asks the nodes, which counts in their traffic.
     datasets, nodes = _datasets(federation, history, test), _nodes(federation, history, test)
     for name, result in earlier.by_dataset.items():
         datasets[name].earlier = result
-    privacy = training.privacy()
     opposed = sum(node.opposed for node in federation.nodes.values())
     warnings = [
         *_absence_warnings(nodes, history.examples),

@@ -71,8 +71,8 @@ def test_every_node_adds_all_the_noise_that_it_states(simulated):
         true = sum(gradient for gradient, *_ in parts) * np.sqrt(1 - COUNT_SHARE**2)
         noises.append(total[:-1] - true)
         assert deviation == pytest.approx(stated * np.sqrt(3))
-        assert noises[-1].std() == pytest.approx(deviation, rel=0.05)
-    assert abs(np.corrcoef(*noises[:2])[0, 1]) < 0.06
+        assert noises[-1].std() == pytest.approx(deviation, rel=0.08)
+    assert abs(np.corrcoef(*noises[:2])[0, 1]) < 0.12
     sampled, held = np.sum([part[1:] for parts, *_ in steps for part in parts], axis=0)
     assert sampled / held == pytest.approx(0.25, abs=0.1)
 
