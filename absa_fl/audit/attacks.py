@@ -160,7 +160,7 @@ def readable_updates(
             levels = vector[1:] % secagg_masks.MODULUS - len(nodes) * secagg_masks.LEVELS // 2
             levels = without_unsent_bits(levels, job["sum_bits"])
             if not levels[-secagg_masks.CHECK_VALUES :].any():  # Otherwise it is still noise.
-                values = levels[: ends[-1]] * secagg_masks.UNIT
+                values = levels[: ends[-1]].astype(np.float64) * secagg_masks.UNIT
                 if job["sum_bits"]:
                     own_jobs = (one.asked["job"] for one in masked if one.node in nodes)
                     values = restored(values, spec["update_bits"], [j["dither"] for j in own_jobs])

@@ -176,6 +176,11 @@ class FlatSettings(
         check_epsilon(self.mode, self.epsilon, self.delta, self.label_epsilon)
         if self.epsilon and self.folds:
             raise ValueError("each of the folds would spend epsilon again; drop folds")
+        by_person = {"person" in self.options_for(dataset_name(one)).columns for one in self.data}
+        if self.epsilon and len(by_person) > 1:
+            raise ValueError(
+                "epsilon is for texts or for persons; name the person in all data sets"
+            )
         for name in ("proximal_mu", "aggregation"):
             if self.epsilon and getattr(self, name):
                 raise ValueError(

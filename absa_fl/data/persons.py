@@ -1,5 +1,6 @@
 """Who wrote each text, from the column that `--columns person=NAME` names."""
 
+import unicodedata
 from collections.abc import Iterable, Iterator
 
 from absa_fl.data.annotated import AnnotatedText
@@ -28,7 +29,7 @@ def with_persons(
                 f"{file}: line {text.line} has a list or an object as its {column}. Name a column "
                 "with one name or number in --columns person=NAME."
             )
-        name = cell(values[0]).strip() if values else ""
+        name = unicodedata.normalize("NFKC", cell(values[0])).strip() if values else ""
         person = "" if name in NO_VALUE else "".join(name.casefold().split())
         found |= bool(person)
         yield text._replace(person=person)

@@ -96,8 +96,8 @@ def secure_sum(
             raise AggregationFailed("the nodes' key shares do not fit together") from error
     if not unmasked:
         raise AggregationFailed("too few nodes stayed to remove the masks")
-    levels = np.rint(legacy.mean * len(summed) / secagg_masks.UNIT).astype(np.int64)
-    levels = without_unsent_bits(levels, jobs[min(summed)].sum_bits)
+    whole = np.rint(legacy.mean * len(summed) / secagg_masks.UNIT).astype(np.int64)
+    levels = without_unsent_bits(whole, jobs[min(summed)].sum_bits)
     total = levels.astype(np.float64) * secagg_masks.UNIT
     if total[size:].any() or not (np.abs(total) <= len(summed)).all():
         raise AggregationFailed("the masks did not cancel")

@@ -79,7 +79,7 @@ class Adapters:
         return {
             name: (2 * layer.lora_B["default"].weight, layer.lora_A["default"].weight.clone())
             for name, layer in layers.items()
-            if isinstance(layer, LoraLayer)
+            if hasattr(layer, "lora_A")
         }
 
     def merge(self) -> None:

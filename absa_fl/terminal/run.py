@@ -19,17 +19,12 @@ def show_start(start: RunStarted) -> None:
         f"Run      preset {settings.preset}, {federation.engine} engine, in {settings.output.out}"
     )
     for node in nodes[:_MAX_LISTED_NODES]:
-        told = (f"{node.count(split):,} {split}" for split in SPLITS if not node.withholds(split))
-        counts = ", ".join(
-            [
-                *told,
-                *["other sizes withheld" if node.count("test") else "sizes withheld"]
-                * bool(node.privacy),
-            ]
-        )
+        told = [f"{node.count(split):,} {split}" for split in SPLITS if not node.withholds(split)]
+        if node.privacy:
+            told.append("other sizes withheld" if told else "sizes withheld")
         # Only a simulated node's data sets have other names than the node.
         held = f"{' + '.join(node.datasets)}: " if node.federation_size else ""
-        console.say(f"{node.name:8} {held}{counts}")
+        console.say(f"{node.name:8} {held}{', '.join(told)}")
     if len(nodes) > _MAX_LISTED_NODES:
         console.say(f"         and {len(nodes) - _MAX_LISTED_NODES} more nodes")
     for name, reasons in start.skipped.items():
@@ -67,7 +62,7 @@ def show_model(ready: ModelReady) -> None:
 
 
 def show_epoch(epoch: Epoch, epochs: int) -> None:
-    line = f"Step {epoch.step:,}: no loss is told"
+    line = f"Step {epoch.step:,}: the loss is withheld"
     if epoch.loss is not None:
         line = f"Epoch {epoch.epoch}/{epochs}: loss {epoch.loss:.3f}"
     if epoch.mean_dev_f1 is not None:

@@ -11,6 +11,7 @@ from absa_fl.runtime import events
 from absa_fl.runtime.environment import state_folder
 from client_app.config import NodeConfig
 from client_app.data.shard import Shard, original
+from client_app.privacy.protection import NO_PERSON
 
 _NOTED_TEXTS = 500
 _SAME_DATA = 0.2  # Of the smaller data set's texts. Unrelated ones share a few stock phrases.
@@ -40,6 +41,12 @@ def open_ledger(config: NodeConfig, limit: PrivacyLimit, shard: Shard) -> str:
         events.warn(
             f"A delta of {limit.delta:g} is weak for {persons:,} {limit.unit}s, as it would allow "
             f"one of them to be given away whole. Take --delta {0.1 / persons:.0e} or less."
+        )
+    unnamed = sum(row.person.startswith(NO_PERSON) for row in rows)
+    if unnamed and limit.unit == "person":
+        events.warn(
+            f"{unnamed:,} training examples have an empty cell for their person, so each of their "
+            "texts counts as a person of its own."
         )
     so_far = spent(stages, limit.delta)
     if so_far >= limit.epsilon or (stages and stages[-1].limit == limit and not stages[-1].left):

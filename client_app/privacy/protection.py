@@ -15,6 +15,9 @@ from absa_fl.privacy.redaction import FirstRedactor, Redactor, read_terms
 from client_app.config import NodeOptions
 from client_app.data.shard import Protected, ProtectedText
 
+NO_PERSON = (
+    "text "  # It begins the name that stands in for an unknown writer. No other has a space.
+)
 _Mention = tuple[str, str, int | None]  # What the copies of an example have in common.
 
 
@@ -32,11 +35,12 @@ def protection(options: NodeOptions, secret_of: Callable[[], bytes]) -> Protect:
 def _with_persons(splits: dict[Split, list[Any]]) -> dict[Split, list[Any]]:
     """Make each text whose writer is not known, with its copies, a person of its own.
 
-    This comes before redaction and windows, which can make parts of two texts the same. No name
-    from a file has a space in it.
+    This comes before redaction and windows, which can make parts of two texts the same.
     """
     return {
-        split: [replace(one, person=one.person or f"text {sentence_key(one.text)}") for one in held]
+        split: [
+            replace(one, person=one.person or NO_PERSON + sentence_key(one.text)) for one in held
+        ]
         for split, held in splits.items()
     }
 

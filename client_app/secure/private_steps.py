@@ -57,7 +57,8 @@ def noisy_sum(node: Node, job: PrivateStep) -> Floats:
     gradient = trainer.clipped_sum(data, persons, sample) * math.sqrt(1 - COUNT_SHARE**2)
     total: Floats = np.append(gradient, COUNT_SHARE * len(sample))
     total += gaussian_noise(len(total), deviation, source)
-    return (total / GRADIENT_RANGE).clip(-1, 1) * job.weight
+    part: Floats = (total / GRADIENT_RANGE).clip(-1, 1) * job.weight
+    return part
 
 
 def budget(node: Node) -> Budget:

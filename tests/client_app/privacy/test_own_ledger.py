@@ -39,11 +39,13 @@ def test_a_ledger_follows_its_texts_to_another_place(node, tmp_path):
     moved = shutil.copytree(SAMPLE / "films", tmp_path / "moved")
     assert f"To go on counting, add --ledger {file}" in node(moved, "--epsilon", 8)
     assert "of 8 is spent" in node(moved, "--epsilon", 8, "--ledger", file)
-    by_aspect = "--epsilon", 8, "--columns", "person=aspect"
+    by_person = "--epsilon", 8, "--columns", "person=user"
     (table := tmp_path / "a.csv").write_text(
-        "text,aspect,polarity\n" + "".join(f"Dish {n} is hot,Dish,positive\n" for n in range(30))
+        "text,aspect,polarity,user\n"
+        + "".join(f"Dish {n} is hot,Dish,positive,{'a' * (n % 3)}\n" for n in range(30))
     )
-    assert "says nothing about each person" in node(table, *by_aspect, "--ledger", file)
+    assert "says nothing about each person" in node(table, *by_person, "--ledger", file)
+    assert "have an empty cell for their person" in node(table, *by_person)
 
 
 @pytest.mark.parametrize(

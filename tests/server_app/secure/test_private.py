@@ -134,6 +134,12 @@ def test_it_finds_aspects_for_persons(private, tmp_path):
     assert absa_fl.load(run).extract("The screen is dim.")[0]["text"] == "The screen is dim."
 
 
+def test_persons_are_named_in_every_data_set_or_in_none(private, tmp_path):
+    reading = {"films": {"columns": "person=user"}}
+    with pytest.raises(AbsaError, match="name the person in all data sets"):
+        simulate(private, data=[SAMPLE / name for name in SITES], reading=reading, out=tmp_path)
+
+
 def test_it_goes_on_from_an_earlier_model(private, reference, tmp_path):
     given = {name: private[name] for name in private.keys() - {"encoder", "topics"}}
     result = metrics(simulate(given, start_from=reference, out=tmp_path))
