@@ -6,10 +6,11 @@
 Two data sets count as neighbours if one has a text, or a person, that the other lacks.
 """
 
+import logging
 import math
 import warnings
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from scipy.optimize import brentq
 
@@ -27,9 +28,7 @@ class NoisySteps(NamedTuple):
 @lru_cache(maxsize=256)
 def epsilon_of(history: tuple[NoisySteps, ...], delta: float) -> float:
     """Return an upper bound on the epsilon of all these steps together."""
-    from opacus.accountants import PRVAccountant  # It imports torch, which split nodes lack.
-
-    accountant = PRVAccountant()
+    accountant = _new_accountant()
     accountant.history = [(noise, rate, steps) for rate, noise, steps in history if steps]
     if not accountant.history:
         return 0
@@ -59,6 +58,21 @@ def least_noise(
     while excess(enough) > 0:
         enough += _TOLERANCE
     return _rounded(enough)
+
+
+def _new_accountant() -> Any:
+    """Import Opacus late, since it brings torch, and keep it from setting up the program's logging.
+
+    Its `basicConfig` would print every debug line of Flower's. That does nothing to a root logger
+    that has a handler.
+    """
+    root, placeholder = logging.getLogger(), logging.NullHandler()
+    root.addHandler(placeholder)
+    try:
+        from opacus.accountants import PRVAccountant
+    finally:
+        root.removeHandler(placeholder)
+    return PRVAccountant()
 
 
 def _rounded(log_noise: float) -> float:

@@ -108,6 +108,7 @@ def test_three_owners_train_privately_with_pinned_peers_and_a_record(
     films, *others = map(node, SITES)
     assert "sizes withheld" in server.ends()
     assert all("These figures stay here" in one.ends() for one in (films, *others))
+    assert "DEBUG" not in films.said
     assert 2.95 < metrics(run)["privacy"]["epsilon"] <= 3
 
     (record,) = (tmp_path / "films-record").iterdir()
