@@ -17,6 +17,7 @@ MEMBERSHIP_TERMS = {
     "canaries": "Invented texts. About half were planted in the data, by the toss of a coin.",
     "AUC": "How well the best attack on the model tells those apart: 0.5 is chance, 1 is always.",
     "at least": "With 95% confidence, the run's epsilon is no lower. It may be far higher.",
+    "stated": "What a private run promises. It faces a stronger attack than secure mode does.",
 }
 
 
