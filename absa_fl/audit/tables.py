@@ -3,8 +3,7 @@
 import math
 
 from absa_fl.audit.results import TITLES, AuditReport
-
-Table = tuple[list[str], list[list[str]]]  # The header, and the rows.
+from absa_fl.report.tables import TextTable
 
 NO_PROOF = "Finding nothing is no proof: a stronger attack, or a dishonest server, may find more."
 LEAK_TERMS = {
@@ -21,7 +20,7 @@ MEMBERSHIP_TERMS = {
 }
 
 
-def leak_table(report: AuditReport) -> Table:
+def leak_table(report: AuditReport) -> TextTable:
     header, rows = ["mode", "text", "guessing", "labels", "guessing", "words"], []
     for key, leak in report.leaks.items():
         shares = leak.text, leak.text_by_guessing, leak.labels, leak.labels_by_guessing, leak.words
@@ -31,10 +30,10 @@ def leak_table(report: AuditReport) -> Table:
         for row, leak in zip(rows, report.leaks.values(), strict=True):
             counted = leak.redactable is not None
             row.append(f"{leak.redactable_recovered} of {leak.redactable}" if counted else "-")
-    return header, rows
+    return TextTable(header, rows)
 
 
-def membership_table(report: AuditReport) -> Table:
+def membership_table(report: AuditReport) -> TextTable:
     rows = [
         [
             TITLES[key],
@@ -45,7 +44,7 @@ def membership_table(report: AuditReport) -> Table:
         ]
         for key, one in report.membership.items()
     ]
-    return ["mode", "AUC", "right guesses", "epsilon at least", "stated"], rows
+    return TextTable(["mode", "AUC", "right guesses", "epsilon at least", "stated"], rows)
 
 
 def doubts(report: AuditReport) -> list[str]:

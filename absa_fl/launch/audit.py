@@ -74,9 +74,9 @@ def audit(given: Mapping[str, Any], examples: int, canaries: int) -> Audited:
         for name, settings in runs.items():
             if not settings.protection.epsilon:
                 events.info(f"Recording a short run: {TITLES[name]}")
-                one_epoch = settings.updated(epochs=1)
-                leaks[name] = auditor.leak(auditor.record(name, one_epoch, ()))
-        total = sum(len(node.examples) for node in auditor.last_truth.values())
+                run = auditor.record(name, settings.updated(epochs=1), ())
+                leaks[name] = auditor.leak(run)
+        total = sum(len(node.examples) for node in run.truth.values())
         for name in ("split", "secure", "private", "without_noise"):
             if name in runs and (canaries or name == "private"):
                 events.info(f"Recording a run{' with canaries' * bool(canaries)}: {TITLES[name]}")
@@ -134,7 +134,6 @@ class _Auditor:
         terms_file = protected.protection.redact_terms
         terms = read_terms(terms_file) if terms_file else ()
         self._redactor = Redactor(terms) if protected.protection.redact or terms else None
-        self.last_truth: dict[int, TrueExamples] = {}
 
     def record(self, name: str, settings: Settings, canaries: Sequence[Canary]) -> _Run:
         components = _CONTROLS.get(name, Components())
@@ -146,12 +145,12 @@ class _Auditor:
                 run_embedded(settings, recorder, create_server_app(components), config)
         except Interrupted:
             raise Interrupted("Stopped.") from None  # Its checkpoint is about to be removed.
-        self.last_truth = {}
+        truth = {}
         for id_, context in recorder.contexts.items():
             node = AuditedNode(context, components)
             rows = node.read_shard().examples("train")
-            self.last_truth[id_] = TrueExamples([*map(original, rows)], node.seed)
-        return _Run(settings, components, recorder, self.last_truth)
+            truth[id_] = TrueExamples([*map(original, rows)], node.seed)
+        return _Run(settings, components, recorder, truth)
 
     def leak(self, run: _Run) -> Leak:
         """Attack the server's messages."""

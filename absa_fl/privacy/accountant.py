@@ -28,10 +28,10 @@ class NoisySteps(NamedTuple):
 @lru_cache(maxsize=256)
 def epsilon_of(history: tuple[NoisySteps, ...], delta: float) -> float:
     """Return an upper bound on the epsilon of all these steps together."""
-    accountant = _new_accountant()
-    accountant.history = [(noise, rate, steps) for rate, noise, steps in history if steps]
-    if not accountant.history:
+    if not (taken := [(noise, rate, steps) for rate, noise, steps in history if steps]):
         return 0
+    accountant = _new_accountant()
+    accountant.history = taken
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # They are about a looser bound, which only sizes the grid.
         return max(float(accountant.get_epsilon(delta)), 0)

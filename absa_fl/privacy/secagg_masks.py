@@ -47,4 +47,4 @@ def on_grid(values: Floats) -> Floats:
     """
     if not (np.abs(values) <= 1).all():
         raise ValueError("The secure sum takes values from -1 to 1, and clips none.")
-    return np.concatenate([np.rint(values * (LEVELS / 2)) / (LEVELS / 2), np.zeros(CHECK_VALUES)])
+    return np.concatenate([np.rint(values / UNIT) * UNIT, np.zeros(CHECK_VALUES)])

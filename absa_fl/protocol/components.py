@@ -1,10 +1,8 @@
 """The parts that a server and its nodes are both built with."""
 
-import os
 from dataclasses import dataclass
 
 from absa_fl.privacy import secagg_masks
-from absa_fl.privacy.noise import RandomBytes
 from absa_fl.tasks.base import Task
 from absa_fl.tasks.extraction import EXTRACTION
 from absa_fl.tasks.polarity import POLARITY
@@ -22,8 +20,7 @@ class Components:
     task: Task = POLARITY
     draw_masks: secagg_masks.MaskGenerator = secagg_masks.draw
     adapt_embeddings: bool = False  # Whether secure mode trains the word embeddings too.
-    random_bytes: RandomBytes = os.urandom  # For a private step's sample and noise.
-    adds_noise: bool = True
+    adds_noise: bool = True  # Whether a node with an epsilon does.
 
     def task_for(self, find_aspects: bool) -> Task:
         return EXTRACTION if find_aspects else self.task

@@ -14,9 +14,8 @@ CALIBRATE = "evaluate.calibrate"  # `loss_rows` and `temperatures` -> the summed
 COMPARE = "evaluate.compare"
 
 # Secure mode, whose fields are in secure.py.
-PREPARE = (
-    "query.prepare"  # `ModelSpec`, and the frozen memory or a `PrivateStart` -> `ShardSummary`
-)
+# `ModelSpec`, and the frozen memory or a `PrivateStart` -> `ShardSummary`
+PREPARE = "query.prepare"
 KEYS = "train.keys"  # `SecAggSetup` -> `PublicKeys`
 SHARES = "train.shares"  # `Peers` -> `SharesOut`
 MASKED = "train.masked"  # `SharesIn` and the weights -> a masked vector (masked.py)

@@ -1,12 +1,13 @@
 """Where a run's topics come from."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from absa_fl.config.settings import ModelSettings
 from absa_fl.data.pinned import SAMPLE, is_present, pinned_files
-from absa_fl.errors import AbsaError, explain
+from absa_fl.runs.cache import load_or_train
 from absa_fl.runtime import events, interrupt
 from absa_fl.runtime.environment import cache_folder, data_folder
 from absa_fl.runtime.events import Progress
@@ -69,16 +70,5 @@ def topics_for(settings: ModelSettings, seed: int) -> Topics | None:
         counts = count_words(domains, defaults, origin)
         return random_topics(counts, defaults.topics, origin, seed)
     cached = cache_folder() / "topics" / f"{cache_key(domains, defaults)}.safetensors"
-    if cached.exists():
-        try:
-            return Topics.load(cached)
-        except AbsaError:
-            events.warn(f"The cached topics in {cached} are damaged, and will be trained again.")
-    topics = train_with_progress(domains, defaults, origin)
-    try:
-        topics.save(cached)
-    except (OSError, AbsaError) as error:
-        events.warn(
-            f"The topics were not cached, so the next run trains them too. {explain(error)}"
-        )
-    return topics
+    train = partial(train_with_progress, domains, defaults, origin)
+    return load_or_train(cached, Topics.load, train, "topics")

@@ -15,9 +15,8 @@ from absa_fl.privacy.redaction import FirstRedactor, Redactor, read_terms
 from client_app.config import NodeOptions
 from client_app.data.shard import Protected, ProtectedText
 
-NO_PERSON = (
-    "text "  # It begins the name that stands in for an unknown writer. No other has a space.
-)
+# It begins the name that stands in for an unknown writer. No other name has a space.
+NO_PERSON = "text "
 _Mention = tuple[str, str, int | None]  # What the copies of an example have in common.
 
 

@@ -1,6 +1,5 @@
 """What a secure node tells its owner before it connects."""
 
-from absa_fl.privacy.options import PrivacyLimit
 from absa_fl.protocol.peers import fingerprint
 from client_app.config import NodeConfig
 from client_app.secure.pinned_peers import pinned_keys
@@ -31,6 +30,7 @@ _PRIVATE = (
     "masks, which also show roughly how many texts the nodes hold. It gets no loss, no score and "
     "no exact count. It can time this node's answers, which the guarantee does not cover."
 )
+_PRIVATE_FLOORS = "This node joins a sum only with at least {min_peers} others (--min-peers)."
 _UNITS = {
     "text": "each text with its aspects and its copies",
     "person": "all of one person's texts",
@@ -38,15 +38,12 @@ _UNITS = {
 
 
 def consent(config: NodeConfig) -> dict[str, str]:
-    limit: PrivacyLimit | None = config.limit_for([config.options])
-    about = _CONSENT.format_map(vars(config))
-    if limit:
+    if limit := config.limit_for([config.options]):
         about = _PRIVATE.format_map(vars(limit) | {"unit": _UNITS[limit.unit]})
-    said = {"Privacy": about, "Sums": _FLOORS.format_map(vars(config))}
-    if limit:
-        said["Sums"] = (
-            f"This node joins a sum only with at least {config.min_peers} others (--min-peers)."
-        )
+        sums = _PRIVATE_FLOORS
+    else:
+        about, sums = _CONSENT.format_map(vars(config)), _FLOORS
+    said = {"Privacy": about, "Sums": sums.format_map(vars(config))}
     if pinned := pinned_keys(config):
         said["Peers"] = "Only the owners of these keys: " + " ".join(map(fingerprint, pinned))
     return said

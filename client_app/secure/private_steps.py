@@ -1,6 +1,7 @@
 """A node's steps in a private run. With an epsilon, they are all that its data ever affects."""
 
 import math
+import os
 import secrets
 
 import numpy as np
@@ -44,7 +45,7 @@ def noisy_sum(node: Node, job: PrivateStep) -> Floats:
     if not trainer.spec.private or "persons" not in node.state:
         raise NotEncoded
     persons = records.from_record(node.state.config_records["persons"]).arrays["persons"]
-    count, source = int(persons.max()) + 1, node.components.random_bytes
+    count, source = int(persons.max()) + 1, os.urandom
     if node.limit:
         _keep(node, stage := node.ledger().spend(_stage(node)))
         sample: Ints = np.flatnonzero(poisson_sample(count, stage.sampling_rate, source))

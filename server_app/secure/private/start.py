@@ -17,13 +17,13 @@ from absa_fl.config.settings import OptimizerSettings, Settings
 from absa_fl.data.marked_text import Aspect, MarkedText
 from absa_fl.data.public import public_files, public_sentences
 from absa_fl.data.sentences import SHORT_TEXT
-from absa_fl.errors import AbsaError, explain
 from absa_fl.features.inputs import Inputs
 from absa_fl.model.adapters import Adapters, encoder_hash
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.classifier import AspectClassifier
 from absa_fl.model.hardware import choose_precision, place
 from absa_fl.model.subspace import Factors, PrivateStart
+from absa_fl.runs.cache import load_or_train
 from absa_fl.runs.schema import StartOrigin
 from absa_fl.runs.topics import default_corpus
 from absa_fl.runtime import events, interrupt
@@ -60,22 +60,15 @@ class Start(NamedTuple):
 def start_for(bundle: ModelBundle, settings: Settings, device: torch.device) -> Start:
     """Train a copy of a new model on public data, and find the directions for any model."""
     source, files = public_files(data_folder())
-    if settings.model.start_from:
-        return Start("earlier", _made(bundle, settings, device, files))
-    if settings.model.memory_class:  # Its code may have changed since the last run.
-        return Start(source, _made(bundle, settings, device, files))
+    earlier = settings.model.start_from
+
+    def make() -> Start:
+        return Start("earlier" if earlier else source, _made(bundle, settings, device, files))
+
+    if earlier or settings.model.memory_class:  # The key covers neither that model nor that code.
+        return make()
     cached = cache_folder() / "private-starts" / f"{_key(bundle, settings, files)}.safetensors"
-    if cached.exists():
-        try:
-            return Start.load(cached)
-        except AbsaError:
-            events.warn(f"The cached start in {cached} is damaged, and will be trained again.")
-    start = Start(source, _made(bundle, settings, device, files))
-    try:
-        start.save(cached)
-    except (OSError, AbsaError) as error:
-        events.warn(f"The start was not cached, so the next run trains it too. {explain(error)}")
-    return start
+    return load_or_train(cached, Start.load, make, "starting weights")
 
 
 def _made(
