@@ -41,7 +41,7 @@ def main(preset: str = "quick", texts: int = 400, repeats: int = 3) -> None:
     cpu = torch.device("cpu")
     with TemporaryDirectory() as out, printing_events():
         settings = resolve_settings({"preset": preset, "mode": "secure", "out": out})
-        bundle, settings = load_model(settings, RunFolder(Path(out)), POLARITY)
+        bundle, settings, _ = load_model(settings, RunFolder(Path(out)), POLARITY)
         start = start_for(bundle, settings, cpu).model
     assert isinstance(settings.mode, SecureSettings)
     pool, plain = Pool.of("train", bundle), copy.deepcopy(bundle.classifier)

@@ -5,12 +5,15 @@ from typing import NamedTuple, cast
 import torch
 from transformers import PreTrainedConfig
 
-from absa_fl.config.choices import Precision
+from absa_fl.config.choices import SplitPrecision
 from absa_fl.config.memory_class import class_of
-from absa_fl.config.settings import Settings
+from absa_fl.config.settings import Settings, SplitSettings
+from absa_fl.errors import AbsaError
+from absa_fl.model.adapters import Adapters, freeze_lower_layers
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.encoder import hub_revision, load_config, load_encoder
 from absa_fl.model.hardware import (
+    choose_adapter_precision,
     choose_device,
     choose_precision,
     copy_weights_into_memory,
@@ -29,6 +32,7 @@ from topic_model.topics import Topics
 class InitialModel(NamedTuple):
     bundle: ModelBundle
     settings: Settings  # With what was decided on the way, such as the encoder's revision.
+    adapters: Adapters | None = None  # Split mode's, which are merged once they are trained.
 
 
 def training_device(settings: Settings, graphs: bool) -> CheckedDevice:
@@ -38,6 +42,8 @@ def training_device(settings: Settings, graphs: bool) -> CheckedDevice:
         return CheckedDevice(torch.device("cpu"), graphs)
     config = load_config(settings.model.encoder, settings.model.encoder_revision)
     precision = "auto" if hardware.precision_chosen_on else hardware.precision
+    if precision == "int8":
+        raise AbsaError("int8 is for a CPU. Use --precision auto, or --device cpu.")
     return checked_device(hardware.device, config, precision, graphs)
 
 
@@ -65,17 +71,23 @@ def build_model(
     settings: Settings, folder: RunFolder, device: torch.device, task: Task = POLARITY
 ) -> InitialModel:
     """Load the model, choose its precision, and move it to the device that will train it."""
-    bundle, settings = load_model(settings, folder, task)
-    settings = with_precision(settings, device, bundle.classifier.encoder.config)
-    place(bundle.classifier, device, cast(Precision, settings.hardware.precision))
-    return InitialModel(bundle, settings)
+    bundle, settings, adapters = load_model(settings, folder, task)
+    model, own = bundle.classifier, settings.mode
+    if isinstance(own, SplitSettings):
+        freeze_lower_layers(model.encoder, own.frozen_layers)
+        if own.rank:
+            adapters = Adapters(model, own.rank, words=None, frozen_layers=own.frozen_layers)
+    settings = with_precision(settings, device, model.encoder.config)
+    place(model, device, cast(SplitPrecision, settings.hardware.precision))
+    return InitialModel(bundle, settings, adapters)
 
 
 def with_precision(settings: Settings, device: torch.device, config: PreTrainedConfig) -> Settings:
     """Replace `auto` by a precision, once for each kind of hardware, so that resuming is exact."""
     name, hardware = hardware_name(device), settings.hardware
     if hardware.precision == "auto" or hardware.precision_chosen_on not in (None, name):
-        precision = choose_precision(device, config)
+        adapts = isinstance(settings.mode, SplitSettings) and settings.mode.rank
+        precision = (choose_adapter_precision if adapts else choose_precision)(device, config)
         if hardware.precision not in ("auto", precision):
             events.info(f"The run began on other hardware. Here it goes on in {precision}.")
         return settings.updated(precision=precision, precision_chosen_on=name)

@@ -32,11 +32,12 @@ def check_marks(bundle: ModelBundle, federation: Federation) -> None:
         )
 
 
-def with_extraction(bundle: ModelBundle, training: Training) -> ModelBundle:
+def with_extraction(bundle: ModelBundle, settings: Settings, training: Training) -> ModelBundle:
     """Record what a model that finds aspects has learnt, which is always from single sentences."""
     nodes, threshold = training.federation.nodes.values(), training.state.history.threshold
     opinions = any(node.marks and node.marks.opinions for node in nodes)
-    opinions |= training.has_public_start or bool(bundle.extraction and bundle.extraction.opinions)
+    opinions |= training.has_public_start or settings.public_start
+    opinions |= bool(bundle.extraction and bundle.extraction.opinions)
     return replace(
         bundle,
         extraction=Extraction(threshold=threshold, opinions=opinions),

@@ -65,7 +65,7 @@ def _train(mode: Mode, federation: Federation, folder: RunFolder) -> None:
     if model_first:
         _register_nodes(mode, federation, folder)
     training = mode.start_training(bundle, federation, folder.checkpoint)
-    if not training.has_public_start:
+    if not (training.has_public_start or mode.settings.public_start):
         check_marks(bundle, federation)
     mode.settings = settings = mode.settings.updated(nodes=len(federation.nodes))
     announce.model(settings, bundle, training)
@@ -97,7 +97,7 @@ def _train(mode: Mode, federation: Federation, folder: RunFolder) -> None:
             bundle = replace(bundle, temperature=calibration.temperature)
         bundle = with_provenance(bundle, settings, federation)
         if settings.model.find_aspects:
-            bundle = with_extraction(bundle, training)
+            bundle = with_extraction(bundle, settings, training)
         metrics = results.collect(mode, bundle, training, test, calibration, earlier, warnings)
         bundle = replace(bundle, lineage=lineage_after(bundle.lineage, metrics))
         described = partial(card, metrics=metrics)

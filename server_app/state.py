@@ -5,21 +5,21 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Protocol
 
-import torch
 from torch import Tensor
 
 from absa_fl.errors import AbsaError
 from absa_fl.runs.schema import Epoch
 from absa_fl.storage.tensors import TensorFormat
 from absa_fl.tasks.metrics import Scores
+from absa_fl.training.stored import as_arrays, group_of
 from server_app.federation import Federation
 from server_app.history import TrainingHistory
 from server_app.schedule import Schedule
 
-# Version 3 lacks secure mode's `unsent` and private runs. Version 2 also lacks the dev scores of a
-# model that finds aspects, and version 1 the history's `vocabulary`, `calibration_nodes` and
-# `calibration`.
-_FORMAT = TensorFormat("checkpoint", 4, "Restore it from a copy, or remove it to begin at step 1.")
+# Version 4 lacks split mode's frozen weights and adapters. Version 3 also lacks secure mode's
+# `unsent` and private runs, version 2 the dev scores of a model that finds aspects, and version 1
+# the history's `vocabulary`, `calibration_nodes` and `calibration`.
+_FORMAT = TensorFormat("checkpoint", 5, "Restore it from a copy, or remove it to begin at step 1.")
 
 
 class Trainable(Protocol):
@@ -76,17 +76,12 @@ class RunState:
             "moments": self.model.optimizer_state(),
             "best": self.best_weights,
         }
-        arrays = {
-            f"{group}/{name}": tensor.cpu().numpy()
-            for group, tensors in groups.items()
-            for name, tensor in tensors.items()
-        }
         fields = {
             "step": self.model.step,
             "tally": self.history.model_dump(),
             "traffic": self._traffic.model_dump(),
         }
-        _FORMAT.write(self._file, fields, arrays)
+        _FORMAT.write(self._file, fields, as_arrays(groups))
         self._saved = self._position()
 
     def save_history(self) -> None:
@@ -104,18 +99,14 @@ class RunState:
                 f"The nodes' data, their number or the tokenizer has changed since {self._file} "
                 "was saved. Put them back as they were, or start a new run in another folder."
             )
-        groups: dict[str, dict[str, Tensor]] = {"model": {}, "moments": {}, "best": {}}
-        for path, array in arrays.items():
-            group, name = path.split("/", 1)
-            groups[group][name] = torch.from_numpy(array)
         try:
-            self.model.load_weights(groups["model"])
+            self.model.load_weights(group_of(arrays, "model"))
         except RuntimeError as error:
             raise AbsaError(
                 f"{self._file} does not fit the encoder. Put back the one that the run began with."
             ) from error
-        self.model.restore(fields["step"], groups["moments"])
-        self.history, self.best_weights = stored, groups["best"]
+        self.model.restore(fields["step"], group_of(arrays, "moments"))
+        self.history, self.best_weights = stored, group_of(arrays, "best")
         self._traffic.to_node.update(fields["traffic"]["to_node"])
         self._traffic.from_node.update(fields["traffic"]["from_node"])
         self._saved = self._position()

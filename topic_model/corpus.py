@@ -68,7 +68,7 @@ def read_corpus(
     for files in domains:
         sentences = []
         for line in (line for file in files for line in read(file)):
-            for sentence in _SENTENCE_END.split(html.unescape(_LABEL.sub("", line))):
+            for sentence in _SENTENCE_END.split(review_of(line)):
                 words = split_words(sentence)
                 if len(words) >= 2 and (key := " ".join(words)) not in seen:
                     seen.add(key)
@@ -76,6 +76,11 @@ def read_corpus(
         random.Random(seed).shuffle(sentences)
         corpus += [sentence.split() for sentence in sentences[:per_domain]]
     return corpus
+
+
+def review_of(line: str) -> str:
+    """Return a line without the label that public corpora put after it, and without entities."""
+    return html.unescape(_LABEL.sub("", line))
 
 
 def _check(name: str, size: int) -> None:

@@ -5,14 +5,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from absa_fl.config.manifest import ENCODER, TOPICS, BaseEncoder, Manifest, model_folder
+from absa_fl.config.manifest import ENCODER, TOPICS, BaseEncoder, Manifest, model_folder, runs_of
 from absa_fl.config.presets import ADAPTING_EPOCHS, ADAPTING_RATE_SHARE, PRESETS
 from absa_fl.config.resolve import resolve_settings
 from absa_fl.config.settings import OptimizerSettings, ScheduleSettings, Settings
 from absa_fl.config.settings_file import read_settings
+from absa_fl.data.public import public_files
 from absa_fl.errors import AbsaError
 from absa_fl.model.encoder import load_config, load_encoder, local_encoder
 from absa_fl.runs.folder import RunFolder
+from absa_fl.runtime import events
+from absa_fl.runtime.environment import data_folder
 from absa_fl.validation import key_of
 
 _TRAINING_KEYS = {
@@ -61,6 +64,14 @@ def plan(
         base = BaseEncoder(name=str(place.resolve()), revision=None)
     own = manifest.architecture() | {"encoder": str(place)}
     own |= {"topics": folder / TOPICS} if TOPICS in manifest.sha256 else {}
+    # Otherwise the public data's gain would pass for the federation's.
+    if any(run and run.public_start for run in runs_of(manifest.lineage)):
+        own["public_start"] = public_files(data_folder()).source == "public"
+        if not own["public_start"]:
+            events.warn(
+                "The shared model has also learnt from MAMS and DMASTE, which this machine lacks. "
+                "So a part of its gain over training alone may come from those."
+            )
     return Plan(adapted, resolve_settings(own | common).for_training_alone(), base)
 
 

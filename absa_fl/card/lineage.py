@@ -19,6 +19,7 @@ def lineage_after(earlier: Lineage | None, metrics: Metrics) -> Lineage:
         finds_aspects=metrics.finds_aspects,
         sample=public and source == "sample",
         benchmarks=[name for name in metrics.datasets if public and source == "benchmarks"],
+        public_start=metrics.settings.public_start,
     )
     if privacy := metrics.privacy:
         run.privacy = PrivateRun(
@@ -35,7 +36,7 @@ def benchmark_credits(runs: Iterable[TrainingRun | None]) -> dict[str, list[Cred
     """Return the makers and terms of each public data set that some run has trained on."""
     files: dict[str, list[str]] = {}
     for run in filter(None, runs):
-        if run.privacy and run.privacy.start == "public":
+        if run.public_start or (run.privacy and run.privacy.start == "public"):
             files["Public start"] = list(PUBLIC_START)
         for name in run.benchmarks:
             if run.finds_aspects:

@@ -7,7 +7,7 @@ from huggingface_hub import EvalResult, ModelCardData
 
 from absa_fl.card.lineage import benchmark_credits, lineage_after
 from absa_fl.card.scores import FEWEST_SITES, MEAN, CardScores, card_scores
-from absa_fl.config.manifest import CARD, Manifest
+from absa_fl.config.manifest import CARD, Manifest, runs_of
 from absa_fl.data.pinned import credits_of
 from absa_fl.runs.figures import TITLES
 from absa_fl.runs.schema import Metrics
@@ -27,12 +27,14 @@ def write_card(folder: Path, metrics: Metrics | None) -> None:
 def card(manifest: Manifest, metrics: Metrics | None) -> bytes:
     environment = templates_of("absa_fl.card", escape=False)
     environment.filters |= {"code": _code, "cell": lambda text: _code(text).replace("|", "\\|")}
-    runs = manifest.lineage or (lineage_after(None, metrics) if metrics else [None])
+    lineage = manifest.lineage or (lineage_after(None, metrics) if metrics else [None])
+    runs = runs_of(lineage)
     scores = card_scores(metrics) if metrics else []
     origin = metrics.topics.origin if metrics and metrics.topics else None
     text = environment.get_template("card.md.jinja").render(
         front_matter=_front_matter(manifest, scores),
         model=manifest,
+        lineage=lineage,
         runs=runs,
         last=runs[-1],
         metrics=metrics,

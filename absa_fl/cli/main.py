@@ -11,6 +11,7 @@ from absa_fl._version import __version__
 from absa_fl.cli import data, federation, topics
 from absa_fl.cli.adapt import adapt
 from absa_fl.cli.audit import audit
+from absa_fl.cli.distill import distill
 from absa_fl.cli.doctor import doctor
 from absa_fl.cli.evaluate import evaluate
 from absa_fl.cli.export import export
@@ -44,6 +45,7 @@ app.command()(predict)
 app.command()(serve)
 app.command()(insights)
 app.command()(evaluate)
+app.command()(distill)
 app.command()(export)
 app.command()(reproduce)
 app.command()(doctor)

@@ -53,7 +53,7 @@ def reproduce(
         from absa_fl.terminal.reproduction import show
 
         summary = summarise(cells)
-        show(summary)
+        show(summary, cells[0].settings.public_start)
         emit(summary)
 
 

@@ -31,6 +31,16 @@ def _shared(
     memory_class: flags.MemoryClass = None,
     topics: Annotated[Path | None, Option(help="A file from `absa-fl topics train`.")] = None,
     pooling: Annotated[str | None, Option(help="Whose rows make h: sentence or aspect.")] = None,
+    aspect_segment: Annotated[
+        bool | None,
+        Option(
+            "--aspect-segment/--no-aspect-segment",
+            help="Whether the encoder reads the aspect again after the text. Default: by preset.",
+        ),
+    ] = None,
+    public_start: Annotated[
+        bool, Option("--public-start", help="First train on MAMS and DMASTE, which are public.")
+    ] = False,
     epochs: Annotated[int | None, Option(help="Passes over the training data.")] = None,
     max_steps: Annotated[int | None, Option(help="Shorten the run to this many batches.")] = None,
     batch_size: Annotated[int | None, Option(help="Examples in a step, over all nodes.")] = None,
@@ -38,11 +48,16 @@ def _shared(
     layer_decay: Annotated[
         float | None, Option(help="Each layer learns this many times as fast as the one above.")
     ] = None,
+    frozen_layers: Annotated[
+        int | None, Option(help="Leave the embeddings and so many lower layers as they are.")
+    ] = None,
     window: Annotated[int | None, Option(help="Batches in one exchange with the nodes.")] = None,
     mode: Annotated[
         str | None, Option(help="split (default), or secure: text and labels stay on the nodes.")
     ] = None,
-    rank: Annotated[int | None, Option(help="Secure mode: the adapters' rank.")] = None,
+    rank: Annotated[
+        int | None, Option(help="Train adapters of this rank. In split mode, 0 trains the encoder.")
+    ] = None,
     round_steps: Annotated[int | None, Option(help="Secure mode: steps between sums.")] = None,
     update_bits: Annotated[
         int | None, Option(help="Secure mode: bits for a weight's update. 32 rounds nothing.")
@@ -60,7 +75,9 @@ def _shared(
         float | None, Option(help="If a node has an epsilon: the share of its texts in a step.")
     ] = None,
     device: Annotated[str | None, Option(help="auto (default), cpu, cuda or mps.")] = None,
-    precision: Annotated[str | None, Option(help="auto (default), fp32, bf16 or fp64.")] = None,
+    precision: Annotated[
+        str | None, Option(help="auto (default), fp32, bf16, fp64, or with adapters int8.")
+    ] = None,
     seed: Annotated[int | None, Option(help="Default: 0.")] = None,
     track: Annotated[
         str | None, Option(help="Log the loss and scores: tensorboard, mlflow or off (default).")
@@ -78,16 +95,22 @@ def with_run_flags(command: Callable[..., None]) -> Callable[..., None]:
     own = inspect.signature(command).parameters
     parameters = [one for name, one in own.items() if name not in ("given", "config")]
     parameters += inspect.signature(_shared).parameters.values()
+    defaults = {one.name: one.default for one in parameters}
 
     @functools.wraps(command)
     def run(**values: Any) -> None:
         values["given"] = {
             name: value
             for name, value in values.items()
-            if name in FlatSettings.model_fields and value is not False and value not in (None, [])
+            if name in FlatSettings.model_fields and _is_given(value, defaults[name])
         }
         command(**{name: values[name] for name in own})
 
     vars(run)["__signature__"] = inspect.Signature(parameters)
     run.__annotations__ = {one.name: one.annotation for one in parameters}
     return run
+
+
+def _is_given(value: object, default: object) -> bool:
+    """A switch that is off counts only if it has a flag for that, and so the default None."""
+    return value not in (None, []) and (value is not False or default is None)

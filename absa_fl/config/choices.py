@@ -8,6 +8,8 @@ Pooling = Literal["sentence", "aspect"]
 Memory = Literal["pretrained", "random", "off"]
 Device = Literal["auto", "cpu", "cuda", "mps"]
 Precision = Literal["fp32", "bf16", "fp64"]
+# int8 is for frozen weights alone, and so for split mode with adapters.
+SplitPrecision = Literal[Precision, "int8"]
 MaxLength = Annotated[int, Field(ge=8, le=8192)]  # The most tokens in an example.
 UpdateBits = Literal[3, 4, 5, 6, 7, 8, 12, 16, 32]
 Revision = Annotated[str, Field(pattern="^[0-9a-f]{40}$")]  # A commit on the model hub.

@@ -35,7 +35,7 @@ from absa_fl.privacy.options import (
 from absa_fl.validation import AnyCase, NoBoolean, Real, Whole, key_of
 
 _SomeSection = TypeVar("_SomeSection", bound=Section)
-_SECURE_KEYS = [one.name for one in fields(SecureSettings)]
+_SECURE_KEYS = [one.name for one in fields(SecureSettings) if one.name != "rank"]
 
 
 # pydantic lists the fields of the last base class first, which is the order in settings.toml.
@@ -57,8 +57,10 @@ class FlatSettings(
 
     window: Whole | None = Field(default=None, ge=1, le=10_000)
     compare_alone: bool = False
+    frozen_layers: Whole = Field(default=0, ge=0, le=1000)
+    public_start: bool = False
 
-    rank: Whole | None = Field(default=None, ge=1, le=MAX_RANK)
+    rank: Whole | None = Field(default=None, ge=0, le=MAX_RANK)
     round_steps: Whole | None = Field(default=None, ge=1, le=10_000)
     update_bits: Annotated[UpdateBits, NoBoolean] | None = None
     server_rate: Real | None = Field(default=None, gt=0, le=100)
@@ -107,6 +109,7 @@ class FlatSettings(
                 )
         if self.deployed:
             self._check_deployed()
+        self._check_model()
         self._check_finding()
         self._check_data()
         self._check_folds()
@@ -116,6 +119,16 @@ class FlatSettings(
         elif given := [name for name in _SECURE_KEYS if getattr(self, name) and not self.resume]:
             raise ValueError(f"{key_of(given[0])} is for secure mode; drop it, or set that mode")
         return self
+
+    def _check_model(self) -> None:
+        if self.resume:  # The stored settings have yet to be added, and are checked with these.
+            return
+        if self.pooling == "sentence" and not self.aspect_segment:
+            raise ValueError("sentence pooling needs the aspect's segment; add --aspect-segment")
+        if self.precision == "int8" and not (self.rank and self.mode == "split"):
+            raise ValueError("int8 is for split mode with adapters; drop precision, or give rank")
+        if self.public_start and self.start_from:
+            raise ValueError("public-start and start-from exclude each other; give one of them")
 
     def _check_finding(self) -> None:
         if self.find_aspects and self.label_epsilon:
@@ -195,8 +208,11 @@ class FlatSettings(
             )
         if self.window:
             raise ValueError("window is for split mode; secure mode has round-steps")
-        if self.layer_decay != 1:
-            raise ValueError("layer-decay is for split mode; drop it")
+        if self.rank == 0:
+            raise ValueError("secure mode trains adapters; give a rank of 1 or more")
+        for name, usual in {"layer_decay": 1, "frozen_layers": 0, "public_start": False}.items():
+            if getattr(self, name) != usual:
+                raise ValueError(f"{key_of(name)} is for split mode; drop it")
         if self.compare_alone:
             raise ValueError(
                 "compare-alone would show the server one node's update; drop it, and use "

@@ -1,7 +1,7 @@
 """model.json: the settings and the checksums of a model folder. Reading it needs no torch."""
 
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, Field
 
@@ -13,9 +13,10 @@ from absa_fl.storage.files import sha256_of
 from absa_fl.storage.outputs import check_nameable
 from absa_fl.storage.versioned import read_json
 
-# Version 5 lacks a run's `privacy`, version 4 all of `lineage`, version 3 also `base_encoder`,
-# version 2 also `extraction`, and version 1 also `learnt_from` and `hold_out`.
-FORMAT_VERSION = 6
+# Version 6 lacks `aspect_segment`, a run's `public_start`, and students. Version 5 also lacks
+# a run's `privacy`, version 4 all of `lineage`, version 3 `base_encoder`, version 2 `extraction`,
+# and version 1 `learnt_from` and `hold_out`.
+FORMAT_VERSION = 7
 
 MANIFEST, ENCODER, HEAD, TOPICS = "model.json", "encoder", "head.safetensors", "topics.safetensors"
 CARD = "README.md"  # It has no checksum in model.json, so its user can edit or remove it.
@@ -64,10 +65,17 @@ class TrainingRun(BaseModel):
     sample: bool  # Whether its data was the bundled sample.
     benchmarks: list[str]  # Without either, its data was its users' own.
     privacy: PrivateRun | None = None
+    public_start: bool = False  # Whether split mode first trained on MAMS and DMASTE.
 
 
-# The runs from first to last. None stands for those of a model that had no such record.
-Lineage = list[TrainingRun | None]
+# The runs from first to last. None stands for those of a model that had no such record, and
+# "distilled" for a student's taking the place of the model so far.
+Lineage = list[TrainingRun | Literal["distilled"] | None]
+
+
+def runs_of(lineage: Lineage | None) -> list[TrainingRun | None]:
+    """Return the runs that trained on labelled data."""
+    return [one for one in lineage or [] if one != "distilled"]
 
 
 class Manifest(BaseModel):
@@ -75,6 +83,7 @@ class Manifest(BaseModel):
     polarities: tuple[str, ...]  # The task's classes, in the order of the logits.
     preset: str
     pooling: Pooling
+    aspect_segment: bool = True
     max_length: MaxLength
     memory: Memory
     memory_class: str | None  # A name to show. A folder never makes us import anything.
@@ -88,7 +97,8 @@ class Manifest(BaseModel):
 
     def architecture(self) -> dict[str, object]:
         """Return the settings that give a new model this one's shape, and its preset."""
-        own = self.model_dump(include={"preset", "pooling", "max_length", "memory"})
+        keys = {"preset", "pooling", "aspect_segment", "max_length", "memory"}
+        own = self.model_dump(include=keys)
         return own | ({"find_aspects": True} if self.extraction else {})
 
     def write(self, folder: Path) -> None:

@@ -29,6 +29,15 @@ PRESETS: dict[str, dict[str, Any]] = {
         "layer_decay": 0.9,
         "epochs": 4,
     },
+    "large": {
+        **_ASPECT_ROWS,
+        "encoder": "FacebookAI/roberta-large",
+        "aspect_segment": False,
+        "rank": 16,
+        "frozen_layers": 8,
+        "learning_rate": 3e-4,
+        "epochs": 2,
+    },
 }
 
 # In secure mode a batch is divided among the nodes, and adapters need a higher rate.
@@ -44,6 +53,17 @@ _FINDING: dict[str, dict[str, Any]] = {
     "best": {"batch_size": 16, "learning_rate": 5e-5, "epochs": 5},
 }
 _FINDING_SECURE = {"batch_size": 48, "epochs": 5}
+
+# `distill` trains its student so. Its targets are many and soft, so it needs no dropout.
+STUDENT = {
+    "preset": "quick",
+    "memory": "off",
+    "aspect_segment": False,
+    "dropout": 0.0,
+    "learning_rate": 3e-4,
+    "layer_decay": 0.8,
+    "epochs": 3,
+}
 
 # `adapt` fine-tunes a shared model so long, at this share of its preset's rate.
 ADAPTING_EPOCHS, ADAPTING_RATE_SHARE = 2, 0.25
@@ -64,6 +84,7 @@ def secure_defaults(preset: str) -> dict[str, Any]:
         **_SECURE_PATIENCE,
         "learning_rate": _SECURE_RATE,
         "layer_decay": 1.0,
+        "frozen_layers": 0,
         "batch_size": _SECURE_BATCHES * PRESETS[preset]["batch_size"],
         **_SECURE_TUNED.get(preset, {}),
     }

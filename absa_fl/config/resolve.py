@@ -127,7 +127,7 @@ def _resumed(
             f"The run in {flat.out} has other settings: {'; '.join(changed)}. {if_changed}"
         )
     merged = stored.model_dump() | {name: getattr(flat, name) for name in named}
-    if "folds" in named:  # Its checks need the stored settings, and so skip a resumed run.
+    if named & {"folds", "precision"}:  # Their checks need the stored settings, so they come last.
         _validated(merged | {"resume": False})
     return _validated(merged)
 
@@ -139,6 +139,7 @@ def _validated(chosen: Mapping[str, Any], invited: int | None = None) -> FlatSet
     finds = _is_true(chosen.get("find_aspects", inherited.get("find_aspects")))
     if finds:
         inherited.pop("pooling", None)  # The weights suit either pooling.
+        inherited.pop("aspect_segment", None)
     usual = "best" if data or invited or finds else "paper"
     preset = lower_case(chosen.get("preset", inherited.pop("preset", usual)))
     faults = []

@@ -19,8 +19,8 @@ from absa_fl.config.choices import (
     Device,
     Memory,
     Pooling,
-    Precision,
     Revision,
+    SplitPrecision,
     UpdateBits,
 )
 from absa_fl.config.own_code import with_absolute_file
@@ -122,6 +122,7 @@ class ModelSettings(Section):
     encoder_revision: Revision | None = None
     find_aspects: bool = False
     pooling: Annotated[Pooling, AnyCase]
+    aspect_segment: bool = True  # Whether the encoder reads the aspect again, after the text.
     max_length: Whole = Field(default=128, ge=16, le=8192)
     memory: Annotated[Memory, AnyCase] = "pretrained"
     memory_class: OwnCode | None = None
@@ -161,7 +162,7 @@ class HardwareSettings(Section):
     """The device and the precision that train the model."""
 
     device: Annotated[Device, AnyCase] = "auto"
-    precision: Annotated[Literal["auto", Precision], AnyCase] = "auto"
+    precision: Annotated[Literal["auto", SplitPrecision], AnyCase] = "auto"
     precision_chosen_on: str | None = None
 
 
@@ -182,6 +183,9 @@ class SplitSettings:
     name: ClassVar[ModeName] = "split"
     window: int | None
     compare_alone: bool
+    rank: int | None  # With None or 0, the encoder's own weights are trained.
+    frozen_layers: int
+    public_start: bool
 
 
 @dataclass(frozen=True)
@@ -216,6 +220,11 @@ class Settings:
     optimizer: OptimizerSettings
     hardware: HardwareSettings
     output: OutputSettings
+
+    @property
+    def public_start(self) -> bool:
+        """Whether split mode first trains on public data. A private run has a start of its own."""
+        return isinstance(self.mode, SplitSettings) and self.mode.public_start
 
     def sections(self) -> dict[str, Section]:
         return {name: part for name, part in vars(self).items() if isinstance(part, Section)}

@@ -17,11 +17,11 @@ from absa_fl.storage.versioned import check_version
 from absa_fl.validation import by_field, key_of, lower_case
 
 SETTINGS_FILE = "settings.toml"
-# Version 6 lacks update-bits and the keys of differential privacy. Version 5 also lacks track,
-# version 4 partition, folds, fold, proximal-mu and aggregation, version 3 find-aspects and
-# incomplete-marks, version 2 hold-out, and version 1 hidden-rows, data-rules, encoder-revision and
-# precision-chosen-on.
-FORMAT_VERSION = 7
+# Version 7 lacks aspect-segment, frozen-layers and public-start. Version 6 also lacks update-bits
+# and the keys of differential privacy, version 5 track, version 4 partition, folds, fold,
+# proximal-mu and aggregation, version 3 find-aspects and incomplete-marks, version 2 hold-out, and
+# version 1 hidden-rows, data-rules, encoder-revision and precision-chosen-on.
+FORMAT_VERSION = 8
 NOT_STORED = {"out", "resume", "overwrite"}
 
 _ALWAYS_STORED = (

@@ -30,7 +30,7 @@ SPAN_BENCHMARKS = {
         "aste_v2/14res",
     ),
 }
-# What a private run's model learns from before any node's data: MAMS, and DMASTE's training files.
+# What a public start learns from before any node's data: MAMS, and DMASTE's training files.
 PUBLIC_START = (
     "spans/mams/",
     *(f"spans/dmaste/{name}/train.txt" for name in ("beauty", "electronics", "fashion", "home")),

@@ -1,4 +1,4 @@
-"""The public labelled texts that a private run starts from. They belong to no node."""
+"""The public labelled texts that a run can start from. They belong to no node."""
 
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -9,10 +9,12 @@ from absa_fl.data.marked_text import MarkedText
 from absa_fl.data.options import ReadOptions
 from absa_fl.data.pinned import SAMPLE, is_present, pinned_files
 from absa_fl.data.windows import marked_windows
+from absa_fl.errors import AbsaError
 
 # It lists the `short_digest` of each sentence that a benchmark has too, in any of its splits. It is
 # fixed, because a start that followed the benchmarks' files would depend on the nodes' data.
 OVERLAPS = Path(__file__).parent / "public_overlaps.txt"
+MAMS_DEV = "spans/mams/val.xml"
 
 
 class PublicFiles(NamedTuple):
@@ -26,6 +28,19 @@ def public_files(folder: Path) -> PublicFiles:
     if (folder / "spans/mams").exists() and is_present("public_start", folder):
         return PublicFiles("public", [folder / one.name for one in pinned_files("public_start")])
     return PublicFiles("sample", sorted((SAMPLE / "spans").glob("*/train.*")))
+
+
+def public_start_files(folder: Path) -> list[Path]:
+    """Return the files of `--public-start`, for which the sample cannot stand in.
+
+    MAMS's dev file is left out, so that it can score any model of split mode.
+    """
+    source, files = public_files(folder)
+    if source != "public":
+        raise AbsaError(
+            f"public-start needs MAMS and DMASTE, which are not in {folder}. Add --download."
+        )
+    return [file for file in files if file != folder / MAMS_DEV]
 
 
 def public_sentences(files: list[Path]) -> list[MarkedText]:

@@ -29,12 +29,15 @@ class Featurizer:
     topic_vocab: list[str]
     max_length: MaxLength
     unknown_token: int | None = None
+    aspect_segment: bool = True
 
     def encode(self, mentions: Sequence[Mention], with_aspect: bool = True) -> Inputs:
         """Encode each text and its aspect as a sentence pair, with the aspect as its one unit.
 
-        Unless `with_aspect`, a text that holds its aspect is encoded alone, as by `tokenize`.
+        Without `with_aspect` or `aspect_segment`, a text that holds its aspect is encoded alone, as
+        by `tokenize`.
         """
+        with_aspect &= self.aspect_segment
         pairs = self._tokenizer.encode_batch(
             [
                 (one.text, one.aspect) if with_aspect or one.start is None else _spaced(one.text)

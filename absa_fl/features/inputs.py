@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from enum import IntEnum
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -83,6 +84,15 @@ class Inputs:
             word_counts=self.word_counts[rows],
             heads=None if self.heads is None else self.heads[units],
             partners=None if self.partners is None else self.partners[units],
+        )
+
+    def merged(self) -> "Inputs":
+        """Make one example of neighbours that have the same tokens. The units keep their order."""
+        rows = np.split(self.tokens, self._starts[0][1:])
+        firsts = np.flatnonzero([True, *(not np.array_equal(*pair) for pair in pairwise(rows))])
+        texts, counts = self.take(firsts), np.add.reduceat(self.unit_counts, firsts)
+        return replace(
+            texts, spans=self.spans, unit_counts=counts, heads=self.heads, partners=self.partners
         )
 
     @cached_property

@@ -14,7 +14,7 @@ from absa_fl.runtime.environment import data_folder
 
 def finish(cells: Sequence[Cell], download: bool) -> None:
     if download:
-        fetch_data(benchmarks=True)
+        fetch_data(benchmarks=True, public_start=cells[0].settings.public_start)
     left = [cell for cell in cells if not cell.folder.metrics.exists()]
     _refuse_the_sample(cells, left)
     events.info(

@@ -46,8 +46,9 @@ def serve(
         from absa_fl.data.download import fetch
 
         files = pinned_files("topic_corpus")
-        if settings.mode.name == "secure" and not settings.model.start_from:
-            files += pinned_files("public_start")  # Any node may turn out to have an epsilon.
+        may_be_private = settings.mode.name == "secure" and not settings.model.start_from
+        if may_be_private or settings.public_start:  # Any node may turn out to have an epsilon.
+            files += pinned_files("public_start")
         fetch(files, data_folder(), download_host())
 
     with bind(listen or address) as port:

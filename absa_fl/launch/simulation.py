@@ -24,8 +24,10 @@ def simulate(settings: Settings, download: bool) -> Metrics:
         check_files(settings)
     finds_aspects = settings.model.find_aspects
     if download:
-        public_start = bool(settings.protection.epsilon) and not settings.model.start_from
-        fetch_data(not settings.datasets.data, finds_aspects, public_start)
+        private_start = bool(settings.protection.epsilon) and not settings.model.start_from
+        fetch_data(
+            not settings.datasets.data, finds_aspects, private_start or settings.public_start
+        )
     if settings.datasets.benchmark or (finds_aspects and not finished):
         datasets_of(settings)  # Refuses here what a node would refuse later.
     if settings.federation.engine == "ray":

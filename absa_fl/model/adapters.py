@@ -1,6 +1,8 @@
 """LoRA adapters on a frozen encoder, and the weights that secure mode shares as one vector."""
 
 import hashlib
+import re
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,13 +12,18 @@ from peft.tuners.lora import LoraLayer
 from torch import Tensor, nn
 
 from absa_fl.arrays import Floats
+from absa_fl.errors import AbsaError
 from absa_fl.model.classifier import AspectClassifier
 
 
 def encoder_hash(encoder: nn.Module) -> str:
     """Hash the weights as loaded, which are the same from the hub and from any folder."""
+    return weights_hash(dict(encoder.named_parameters()))
+
+
+def weights_hash(weights: Mapping[str, Tensor]) -> str:
     digest = hashlib.sha256()
-    for name, weight in sorted(encoder.named_parameters()):
+    for name, weight in sorted(weights.items()):
         digest.update(f"{name}{list(weight.shape)}".encode())
         digest.update(weight.detach().to("cpu", torch.float32).contiguous().numpy().data)
     return digest.hexdigest()
@@ -28,17 +35,24 @@ class Adapters:
     A, B, the head and the memory are trained. Frozen are the encoder's own weights, and whatever
     in the memory has a row or column for each of its `words`. The word embeddings get no adapter,
     since its changed rows would name a node's words. Only the audit's control asks for one.
+    Split mode shares no weights, and so gives no `words`. Its `frozen_layers` get no adapters.
     """
 
     def __init__(
-        self, model: AspectClassifier, rank: int, words: int, embeddings: bool = False
+        self,
+        model: AspectClassifier,
+        rank: int,
+        words: int | None,
+        embeddings: bool = False,
+        frozen_layers: int = 0,
     ) -> None:
         self.model = model
         table = model.encoder.get_input_embeddings()
         layers = [
             name
             for name, layer in model.encoder.named_modules()
-            if isinstance(layer, nn.Linear) or (embeddings and layer is table)
+            if (isinstance(layer, nn.Linear) and not _is_frozen(name, frozen_layers))
+            or (embeddings and layer is table)
         ]
         config = LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=layers)
         self._lora: Any = LoraModel(model.encoder, config, "default")
@@ -86,3 +100,29 @@ class Adapters:
         """Add the adapters into their layers, so that the encoder needs no peft to load."""
         self._lora.merge_and_unload()
         vars(self.model.encoder).pop("peft_config", None)
+
+
+def freeze_lower_layers(encoder: Any, layers: int) -> None:
+    """Leave the embeddings and the first `layers` as they are, so that no gradient goes there."""
+    if layers >= (total := encoder.config.num_hidden_layers):
+        raise AbsaError(
+            f"frozen-layers is {layers}, and the encoder has {total} layers. Give --frozen-layers "
+            f"from 0 to {total - 1}."
+        )
+    for name, weight in encoder.named_parameters():
+        if _is_frozen(name, layers):
+            weight.requires_grad = False
+
+
+def layer_of(name: str) -> int | None:
+    """Return the layer that holds the encoder's module or weight of this name.
+
+    Layers count from 0, and the embeddings are -1. Any other part, as a last norm, gives None.
+    """
+    if found := re.match(r"(?:\w+\.)?layers?\.(\d+)\.", name):
+        return int(found[1])
+    return -1 if name.startswith("embeddings.") else None
+
+
+def _is_frozen(name: str, layers: int) -> bool:
+    return layers > 0 and (layer := layer_of(name)) is not None and layer < layers

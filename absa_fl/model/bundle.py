@@ -64,6 +64,7 @@ class ModelBundle:
     extraction: Extraction | None = None  # A trained model that finds aspects has this.
     base_encoder: BaseEncoder | None = None
     lineage: Lineage | None = None
+    aspect_segment: bool = True
 
     @classmethod
     def start(
@@ -82,7 +83,8 @@ class ModelBundle:
             encoder, task, _w_phi(topics), settings.pooling, settings.dropout, memory_class
         )
         length = length_limit(encoder, settings.max_length)
-        return cls(classifier, pretrained.tokenizer, topics, length)
+        segment = settings.aspect_segment
+        return cls(classifier, pretrained.tokenizer, topics, length, aspect_segment=segment)
 
     @property
     def memory_class(self) -> str | None:
@@ -92,8 +94,8 @@ class ModelBundle:
 
     def featurizer(self) -> Featurizer:
         vocabulary = self.topics.vocabulary if self.topics else []
-        serialised = self.tokenizer.backend_tokenizer.to_str()
-        return Featurizer(serialised, vocabulary, self.max_length, self.tokenizer.unk_token_id)
+        serialised, unknown = self.tokenizer.backend_tokenizer.to_str(), self.tokenizer.unk_token_id
+        return Featurizer(serialised, vocabulary, self.max_length, unknown, self.aspect_segment)
 
     def limits(self) -> InputLimits:
         config = self.classifier.encoder.config
@@ -141,6 +143,7 @@ class ModelBundle:
             polarities=self.classifier.task.classes,
             preset=preset,
             pooling=self.classifier.pooling,
+            aspect_segment=self.aspect_segment,
             max_length=self.max_length,
             memory=memory,
             memory_class=self.memory_class,
@@ -204,7 +207,7 @@ class ModelBundle:
             ) from error
         max_length = length_limit(encoder, manifest.max_length)
         recorded = manifest.temperature, manifest.learnt_from, manifest.hold_out
-        more = manifest.extraction, manifest.base_encoder, manifest.lineage
+        more = manifest.extraction, manifest.base_encoder, manifest.lineage, manifest.aspect_segment
         return cls(classifier, tokenizer, topics, max_length, *recorded, *more)
 
 

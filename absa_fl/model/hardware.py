@@ -11,11 +11,13 @@ from torch.backends import python_native
 from torch.nn import functional
 from transformers import PreTrainedConfig
 
-from absa_fl.config.choices import Precision
+from absa_fl.config.choices import Precision, SplitPrecision
 from absa_fl.errors import AbsaError
 from absa_fl.model.backends import onednn
+from absa_fl.model.backends.base import Backend
 from absa_fl.model.backends.bucketed import BucketedBackend
 from absa_fl.model.backends.cpu_inference import CpuInferenceBackend, Rounding, prepared
+from absa_fl.model.backends.fused import FusedBackend, can_fuse
 from absa_fl.model.backends.packed import PackedBackend, can_pack
 from absa_fl.model.backends.padded import PaddedBackend
 from absa_fl.model.classifier import AspectClassifier
@@ -24,6 +26,7 @@ from absa_fl.runtime import events
 # Casting costs time too, and rounding costs accuracy, so fewer bits have to win clearly.
 _MARGIN = 1.5
 _TIMED_ROWS = 384  # About one batch of tokens.
+_INT8_ONLY = "int8 is for BERT, RoBERTa and XLM-R on a CPU. Use --precision auto."
 _WITHOUT_BF16 = "deberta"  # transformers masks its attention with a number too large for bf16.
 
 
@@ -108,13 +111,24 @@ def choose_precision(device: torch.device, config: PreTrainedConfig) -> Precisio
     return "fp32"
 
 
+def choose_adapter_precision(device: torch.device, config: PreTrainedConfig) -> SplitPrecision:
+    """Do as `choose_precision` for frozen weights with adapters, which can also be in int8."""
+    if (
+        device.type == "cpu"
+        and can_fuse(config)
+        and _fastest_rounding(config.hidden_size) == "int8"
+    ):
+        return "int8"
+    return choose_precision(device, config)
+
+
 def copy_weights_into_memory(encoder: torch.nn.Module) -> None:
     """Copy the weights out of their memory-mapped file, into aligned memory."""
     for weight in encoder.parameters():
         weight.data = weight.data.clone()
 
 
-def place(model: AspectClassifier, device: torch.device, precision: Precision) -> None:
+def place(model: AspectClassifier, device: torch.device, precision: SplitPrecision) -> None:
     """Move the model to the device, and give it the fastest backend for training there."""
     if precision == "fp64" and device.type == "mps":
         raise AbsaError("MPS has no fp64. Use --device cpu, or another --precision.")
@@ -123,17 +137,32 @@ def place(model: AspectClassifier, device: torch.device, precision: Precision) -
     if device.type == "cuda":
         avoid_fragile_kernels()
     model.to(device, torch.float64 if precision == "fp64" else torch.float32)
-    fast = BucketedBackend if device.type == "cuda" else PackedBackend
-    backend = fast if can_pack(model.encoder.config) else PaddedBackend
-    model.backend = backend(bf16=precision == "bf16")
+    model.backend = _backend(model.encoder, device, precision)
     if device.type == "cpu" and precision == "fp32" and onednn.prefers_onednn():
         onednn.use_onednn(model.encoder)
 
 
-def place_as_trained(model: AspectClassifier, device: torch.device, precision: Precision) -> None:
-    """Place a stored model so that it gives, to the last digit, the answers of its own run."""
+def _backend(encoder: Any, device: torch.device, precision: SplitPrecision) -> Backend:
+    fuses = device.type == "cpu" and can_fuse(encoder.config)
+    if precision == "int8":
+        if not fuses:
+            raise AbsaError(_INT8_ONLY)
+        return FusedBackend.in_int8(encoder)
+    if precision == "fp32" and fuses:
+        return FusedBackend()
+    fast = BucketedBackend if device.type == "cuda" else PackedBackend
+    return (fast if can_pack(encoder.config) else PaddedBackend)(bf16=precision == "bf16")
+
+
+def place_as_trained(
+    model: AspectClassifier, device: torch.device, precision: SplitPrecision
+) -> None:
+    """Place a finished model so that it gives, to the last digit, the scores of its own run.
+
+    A run that has trained in int8 scores its finished model in fp32.
+    """
     copy_weights_into_memory(model.encoder)
-    place(model, device, precision)
+    place(model, device, "fp32" if precision == "int8" else precision)
 
 
 def avoid_fragile_kernels() -> None:
@@ -164,7 +193,7 @@ def place_to_predict(model: AspectClassifier, device: torch.device, wanted: str)
         place(model, device, "fp32")
         model.backend = CpuInferenceBackend.of(model.encoder, rounding, model.task.finds_aspects)
     elif rounding == "int8":
-        raise AbsaError("int8 is for BERT, RoBERTa and XLM-R on a CPU. Use --precision auto.")
+        raise AbsaError(_INT8_ONLY)
     else:
         place(model, device, rounding)
     return rounding

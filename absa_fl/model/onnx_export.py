@@ -28,8 +28,9 @@ from absa_fl.model.onnx_extractor import (
 from absa_fl.storage.files import replacing
 from topic_model import words as word_rules
 
-# Version 2 is the file of a model that finds aspects. Any other still has version 1.
-FORMAT_VERSION = 2
+# Version 2 is the file of a model that finds aspects, and version 3 that of any other one without
+# an aspect segment. The rest still have version 1.
+FORMAT_VERSION = 3
 
 _MAX_BYTES = 1900 * 2**20  # A protobuf holds 2 GiB.
 _TOLERANCE = 1e-3
@@ -154,8 +155,10 @@ def _difference(bundle: ModelBundle, session: Any, sizes: list[int]) -> float:
 
 def _description(bundle: ModelBundle) -> dict[str, Any]:
     featurizer = bundle.featurizer()
+    text_alone = not (bundle.extraction or bundle.aspect_segment)
     return {
-        "version": FORMAT_VERSION if bundle.extraction else 1,
+        "version": FORMAT_VERSION if text_alone else 2 if bundle.extraction else 1,
+        **({"aspect_segment": False} if text_alone else {}),
         "polarities": bundle.classifier.task.classes,
         "max_length": featurizer.max_length,
         "tokenizer": featurizer.tokenizer_json,

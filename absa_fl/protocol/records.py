@@ -17,7 +17,7 @@ from pydantic import TypeAdapter, ValidationError
 from absa_fl._version import __version__
 from absa_fl.errors import AbsaError, first_line
 
-VERSION = 7  # Of the messages' layout. From version 2 on, each record also names its release.
+VERSION = 8  # Of the messages' layout. From version 2 on, each record also names its release.
 SAME_RELEASE = "Install the same release of absa-fl on the server and on every node"
 _FIRST_RELEASE = "0.1.0"  # The only one that does not name itself.
 

@@ -56,6 +56,7 @@ def render(metrics: Metrics, name: str) -> str:
         open_nodes=_OPEN_NODES,
         scores=tables.scores(metrics),
         noise_note=tables.noise_note(metrics),
+        outside_labels=metrics.settings.public_start and tables.OUTSIDE_LABELS,
         comparisons=verdicts.sections(metrics),
         cross_validated=tables.cross_validated(metrics),
         finding_note=tables.finding_note(metrics),

@@ -9,6 +9,8 @@ from typing import NamedTuple
 from absa_fl.runs.schema import Metrics, RunPrivacy
 from absa_fl.tasks.metrics import ExtractionScores, Scores
 
+OUTSIDE_LABELS = "These scores used outside labels: the model first trained on MAMS and DMASTE."
+
 _NAMED = 2
 _MATCHES = ("terms", "pairs", "triplets")
 

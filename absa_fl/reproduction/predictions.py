@@ -5,7 +5,7 @@ from typing import Literal, cast
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from absa_fl.config.choices import Precision
+from absa_fl.config.choices import SplitPrecision
 from absa_fl.config.memory_class import class_of
 from absa_fl.config.settings import Settings
 from absa_fl.data.datasets import node_part
@@ -51,7 +51,7 @@ def predictions(settings: Settings, tests: Tests) -> Polarities:
 def _predict(folder: RunFolder, settings: Settings, tests: Tests) -> _Stored:
     """Predict in the run's own precision and batches, so that they add up to its scores."""
     bundle = ModelBundle.load(folder.model, class_of(settings.model.memory_class))
-    precision = cast(Precision, Metrics.read(folder.metrics).training.precision)
+    precision = cast(SplitPrecision, Metrics.read(folder.metrics).training.precision)
     place_as_trained(bundle.classifier, choose_device(settings.hardware.device), precision)
     events.info(f"Pairing the test predictions of {folder.path.name}")
     inputs = bundle.featurizer().encode([example for one in tests.values() for example in one])

@@ -15,9 +15,10 @@ from absa_fl.tasks.metrics import AnyScores, ExtractionScores
 from absa_fl.tasks.verdict import Comparison
 from topic_model.topics import TopicSummary
 
-# Version 2 adds the scores of a model that finds aspects, version 3 the comparisons, and version 4
-# `privacy`, with None for what is withheld. A run writes the lowest version that holds its results.
-FORMAT_VERSION = 4
+# Version 2 adds the scores of a model that finds aspects, version 3 the comparisons, version 4
+# `privacy`, with None for what is withheld, and version 5 `settings.public_start`. A run writes the
+# lowest version that holds its results.
+FORMAT_VERSION = 5
 
 BySplit = Annotated[dict[Split, int | None], Field(min_length=len(SPLITS))]
 # What a private run has started from: MAMS and DMASTE, the bundled sample, or `--start-from`.
@@ -53,6 +54,7 @@ class ReportedSettings(JsonModel):
     rank: int | None
     round_steps: int | None
     server_rate: float | None
+    public_start: bool = False  # It is stored only if it is true.
 
 
 class DataOrigin(JsonModel):
@@ -227,6 +229,7 @@ class Metrics(JsonModel):
             for one in self.datasets.values()
         )
         self.version = 4 if self.privacy else 3 if compares else 2 if self.finds_aspects else 1
+        self.version = 5 if self.settings.public_start else self.version
         write_json(file, self.version, self)
 
     @classmethod

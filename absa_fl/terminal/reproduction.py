@@ -1,14 +1,14 @@
 """A grid's summary, as tables in the terminal."""
 
 from absa_fl.data.pinned import BENCHMARKS
-from absa_fl.report.tables import points, signed
+from absa_fl.report.tables import OUTSIDE_LABELS, points, signed
 from absa_fl.reproduction.summary import Gain, GridSummary, OverSeeds
 from absa_fl.terminal import console
 
 _COLUMNS = [*BENCHMARKS, "mean"]
 
 
-def show(summary: GridSummary) -> None:
+def show(summary: GridSummary, public_start: bool) -> None:
     settings, seeds = summary.settings, summary.seeds
     console.say(
         f"\nPreset {summary.preset} on {summary.encoder}, "
@@ -37,6 +37,8 @@ def show(summary: GridSummary) -> None:
         console.say(f"Trained on train and dev, and the last epoch kept: {', '.join(final)}.")
     if chosen := [name for name in settings if name not in final]:
         console.say(f"Dev data chose the epoch: {', '.join(chosen)}.")
+    if public_start:
+        console.say(OUTSIDE_LABELS)
     if titles := [row.paper.setting for row in settings.values() if row.paper]:
         console.say(f"The papers' rows: {'; '.join(titles)}.")
     if summary.memory_effect:

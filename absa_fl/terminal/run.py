@@ -94,6 +94,8 @@ def show_results(metrics: Metrics, folder: RunFolder) -> None:
     console.say()
     for note in filter(None, (tables.finding_note(metrics), tables.noise_note(metrics))):
         console.say(f"{note}\n")
+    if metrics.settings.public_start:
+        console.say(f"{tables.OUTSIDE_LABELS}\n")
     if metrics.paper:
         console.say(f"The paper's column is its headline run: {metrics.paper.setting}.\n")
     show_comparisons(metrics)

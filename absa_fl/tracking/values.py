@@ -16,7 +16,8 @@ _SHARED = (
     "preset mode engine nodes seed find_aspects pooling max_length memory dropout epochs patience "
     "max_steps batch_size learning_rate layer_decay warmup weight_decay clip_norm rank round_steps "
     "server_rate proximal_mu benchmark dev_share partition redact label_epsilon device precision "
-    "update_bits epsilon delta private_steps sampling_rate private_rate"
+    "update_bits epsilon delta private_steps sampling_rate private_rate aspect_segment "
+    "frozen_layers public_start"
 ).split()
 
 

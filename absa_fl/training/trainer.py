@@ -1,7 +1,7 @@
 """The optimiser and its steps, on any device."""
 
-import re
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,11 +12,14 @@ from absa_fl.arrays import Floats, Ints
 from absa_fl.config.settings import OptimizerSettings
 from absa_fl.errors import NotFinite
 from absa_fl.features.inputs import Inputs
+from absa_fl.model.adapters import layer_of, weights_hash
 from absa_fl.model.classifier import AspectClassifier
 from absa_fl.runtime.allocator import release_free_pages
 from absa_fl.training.batch import TrainBatch
 
 _RELEASE_STEPS = 20  # The next step faults its pages in again, which costs about 1% of these.
+_CLEARING_STEPS, _TINY_MOMENTUM = 100, 1e-25  # So many steps shrink it to 3e-30.
+_FROZEN_HASH = "frozen_sha256"
 _ALL = slice(None)
 
 
@@ -62,7 +65,9 @@ class Trainer:
             and table.weight.requires_grad
         ):
             table.sparse = True
-            self._word_gradient = table.weight.grad = torch.zeros_like(table.weight)
+            if table.weight.grad is None:  # An earlier trainer has left it at 0.
+                table.weight.grad = torch.zeros_like(table.weight)
+            self._word_gradient = table.weight.grad
 
     def stay_near_present_weights(self, mu: float) -> None:
         """Add FedProx's term mu / 2 x |w - w_present|^2 to the loss (Li et al., MLSys 2020)."""
@@ -103,12 +108,14 @@ class Trainer:
         for weight, anchor in self._anchors:
             if weight.grad is not None:  # A head without units in this batch stays as it is.
                 weight.grad.add_(weight.detach() - anchor, alpha=self._proximal_mu)
-        norm = self._gradient_norm()
+        norm = self._gradient_norm(tokens := torch.from_numpy(self._tokens))
         self.require_finite(norm.item())
-        self._update(norm, self._rate(), torch.from_numpy(self._tokens))
+        self._update(norm, self._rate(), tokens)
         self.step += 1
         if norm.is_cpu and self.step % _RELEASE_STEPS == 0:
             release_free_pages()
+        if norm.is_cpu and self.step % _CLEARING_STEPS == 0:
+            self._clear_tiny_momentum()
 
     def require_finite(self, values: Floats | float, step: int | None = None) -> None:
         if not np.isfinite(values).all():
@@ -124,8 +131,10 @@ class Trainer:
         seed = np.random.SeedSequence([self._seed, self.step]).generate_state(1)
         torch.manual_seed(int(seed[0]))
 
-    def _gradient_norm(self) -> Tensor:
-        return _norm([p.grad for p in self._parameters.values() if p.grad is not None])
+    def _gradient_norm(self, tokens: Tensor) -> Tensor:
+        gradients = [p.grad for p in self._parameters.values() if p.grad is not None]
+        table = None if self._anchors else self._word_gradient  # Its other rows are 0.
+        return _norm([one[tokens.unique()] if one is table else one for one in gradients])
 
     def _update(self, norm: Tensor, rate: Tensor | float, tokens: Tensor) -> None:
         """Clip the gradients, take AdamW's step, and clear them. The batch held these `tokens`."""
@@ -144,14 +153,43 @@ class Trainer:
             else:
                 parameter.grad = None
 
+    def _clear_tiny_momentum(self) -> None:
+        """Keep a rare word's momentum from decaying to a subnormal number, where it would stay.
+
+        Intel's processors take a hundred times as long over those. Values this small change no
+        weight.
+        """
+        for state in self._optimizer.state.values():
+            torch.hardshrink(state["exp_avg"], _TINY_MOMENTUM, out=state["exp_avg"])
+
     def _rate(self) -> float:
         return self._settings.rate_at(self.step, self.total_steps)
 
     def weights(self) -> dict[str, Tensor]:
-        return self.model.state_dict()
+        """Return the model's state, with a hash in the place of the encoder's frozen weights."""
+        state = self.model.state_dict()
+        if not (frozen := self._frozen()):
+            return state
+        return {name: one for name, one in state.items() if name not in frozen} | {
+            _FROZEN_HASH: self._frozen_hash
+        }
 
     def load_weights(self, weights: Mapping[str, Tensor]) -> None:
-        self.model.load_state_dict(weights)
+        """Take what `weights` has returned. Another model's raises a RuntimeError, as in torch."""
+        state = dict(weights)
+        if _FROZEN_HASH in state:
+            if not torch.equal(state.pop(_FROZEN_HASH), self._frozen_hash):
+                raise RuntimeError("The frozen weights differ.")
+            state |= self._frozen()
+        self.model.load_state_dict(state)
+
+    def _frozen(self) -> dict[str, Tensor]:
+        own = self.model.encoder.named_parameters("encoder")
+        return {name: weight for name, weight in own if not weight.requires_grad}
+
+    @cached_property
+    def _frozen_hash(self) -> Tensor:
+        return torch.tensor([*bytes.fromhex(weights_hash(self._frozen()))], dtype=torch.uint8)
 
     def optimizer_state(self) -> dict[str, Tensor]:
         """Return AdamW's state, as `<parameter>/<step, exp_avg or exp_avg_sq>`."""
@@ -171,9 +209,8 @@ class Trainer:
 
 def _depth(name: str, layers: int) -> int:
     """Return how many of the encoder's layers lie above this parameter."""
-    if layer := re.match(r"encoder\.(?:\w+\.)?layers?\.(\d+)\.", name):
-        return layers - 1 - int(layer[1])
-    return layers if name.startswith("encoder.embeddings.") else 0
+    layer = layer_of(name.removeprefix("encoder.")) if name.startswith("encoder.") else None
+    return 0 if layer is None else layers - 1 - layer
 
 
 def _norm(gradients: list[Tensor]) -> Tensor:

@@ -28,7 +28,7 @@ def trial(given: dict[str, Any], config: Path | None) -> None:
     tune_allocator()
     settings = resolve_settings(given, config)
     device = training_device(settings, graphs=False).device
-    bundle, settings = build_model(settings, RunFolder(settings.output.out), device)
+    bundle, settings, _ = build_model(settings, RunFolder(settings.output.out), device)
     for title, figures in trials.trial(bundle, settings):
         _say(title, figures)
 

@@ -81,6 +81,8 @@ def collect(
     reported = FlatSettings.of(settings).model_dump(
         mode="json", include={*ReportedSettings.model_fields}
     )
+    if not settings.public_start:
+        del reported["public_start"]
     metrics = Metrics(
         version=schema.FORMAT_VERSION,
         absa_fl=__version__,

@@ -95,7 +95,7 @@ class SecureMode(Mode):
         return CheckedDevice(torch.device("cpu"), graphs=False)
 
     def build_model(self, folder: RunFolder) -> ModelBundle:
-        bundle, settings = load_model(self.settings, folder, self.task)
+        bundle, settings, _ = load_model(self.settings, folder, self.task)
         if self._trains_here:
             config = bundle.classifier.encoder.config
             settings = with_precision(settings, self.check_device().device, config)

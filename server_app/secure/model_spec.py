@@ -13,7 +13,8 @@ def model_spec(
     bundle: ModelBundle, settings: Settings, own: SecureSettings, shapes: dict[str, list[int]]
 ) -> ModelSpec:
     """Describe a `bundle` whose encoder is still the pretrained one."""
-    model = settings.model
+    model, precision = settings.model, settings.hardware.precision
+    assert precision != "int8"
     on_hub = re.match(HUB_NAME, model.encoder) and not Path(model.encoder).is_dir()
     return ModelSpec(
         featurizer=bundle.featurizer(),
@@ -27,7 +28,7 @@ def model_spec(
         proximal_mu=own.proximal_mu or 0,
         update_bits=own.update_bits,
         shapes=shapes,
-        precision=settings.hardware.precision,
+        precision=precision,
         dropout=model.dropout,
         **settings.optimizer.model_dump(exclude={"layer_decay"}),
     )

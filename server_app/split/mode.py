@@ -8,7 +8,9 @@ from pathlib import Path
 from flwr.app import RecordDict
 
 from absa_fl.config.settings import Settings, SplitSettings
+from absa_fl.data.public import public_start_files
 from absa_fl.errors import AbsaError
+from absa_fl.model.adapters import Adapters
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.protocol import kinds, records
 from absa_fl.protocol.components import Components
@@ -16,6 +18,7 @@ from absa_fl.protocol.messages import Encode
 from absa_fl.runs.folder import RunFolder
 from absa_fl.runs.schema import Metrics
 from absa_fl.runtime import events
+from absa_fl.runtime.environment import data_folder
 from absa_fl.training.self_check import CheckedDevice
 from server_app.federation import Federation
 from server_app.initial_model import build_model, training_device
@@ -36,7 +39,9 @@ class SplitMode(Mode):
     def __init__(self, settings: Settings, own: SplitSettings, components: Components) -> None:
         super().__init__(settings, components)
         self._own = own
-        self._featurizer_message = RecordDict()  # For the model that was built last.
+        # These two belong to the model that was built last.
+        self._featurizer_message = RecordDict()
+        self._adapters: Adapters | None = None
         self.may_exceed_a_message = bool(settings.model.topics or settings.model.start_from)
 
     def check_device(self) -> CheckedDevice:
@@ -45,8 +50,12 @@ class SplitMode(Mode):
         return training_device(self.settings, graphs)
 
     def build_model(self, folder: RunFolder) -> ModelBundle:
+        if self._own.public_start:
+            public_start_files(data_folder())  # If they are missing, no model needs loading.
         device = self.check_device().device
-        bundle, self.settings = build_model(self.settings, folder, device, self.task)
+        bundle, self.settings, self._adapters = build_model(
+            self.settings, folder, device, self.task
+        )
         request = Encode(
             **asdict(bundle.featurizer()),
             hold_out=self.settings.federation.hold_out,
@@ -61,8 +70,8 @@ class SplitMode(Mode):
         self, bundle: ModelBundle, federation: Federation, checkpoint: Path
     ) -> SplitTraining:
         federation.encode(kinds.ENCODE, self._featurizer_message)
-        graphs, window = self.check_device().graphs, self._own.window
-        return SplitTraining(bundle, federation, self.settings, window, graphs, checkpoint)
+        graphs, settings = self.check_device().graphs, self.settings
+        return SplitTraining(bundle, self._adapters, federation, settings, graphs, checkpoint)
 
     def check_federation(self, federation: Federation) -> None:
         if self._own.compare_alone and len(federation.datasets) < 2:

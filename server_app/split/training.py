@@ -7,11 +7,12 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from absa_fl.arrays import Floats
-from absa_fl.config.choices import Precision
+from absa_fl.config.choices import SplitPrecision
 from absa_fl.config.memory_class import class_of
-from absa_fl.config.settings import Settings
+from absa_fl.config.settings import Settings, SplitSettings
 from absa_fl.data.example import Split
 from absa_fl.features.inputs import Inputs
+from absa_fl.model.adapters import Adapters
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.hardware import place_as_trained
 from absa_fl.protocol import kinds
@@ -25,6 +26,7 @@ from server_app.evaluation import Evaluation, Pairing
 from server_app.federation import Federation
 from server_app.loop import Training, Update
 from server_app.schedule import Schedule
+from server_app.split.public_start import start_on_public_data
 from server_app.split.request import BatchRequest
 from server_app.split.steps import TrainingSteps
 from server_app.split.strategy import SplitStrategy
@@ -46,12 +48,14 @@ class SplitTraining(Training):
     def __init__(
         self,
         bundle: ModelBundle,
+        adapters: Adapters | None,
         federation: Federation,
         settings: Settings,
-        window: int | None,
         graphs: bool,
         checkpoint: Path,
     ) -> None:
+        assert isinstance(settings.mode, SplitSettings)
+        self._bundle, self._adapters = bundle, adapters
         schedule = Schedule.plan(federation.count("train"), settings.schedule, settings.seed)
         self._trainer = trainer = create_trainer(
             bundle.classifier,
@@ -62,12 +66,24 @@ class SplitTraining(Training):
             graphs,
         )
         cheap = settings.federation.engine == "embedded" and len(federation.nodes) <= _FEW_NODES
-        window = window or (1 if cheap and trainer.steps_at_once == 1 else None)
+        window = settings.mode.window or (1 if cheap and trainer.steps_at_once == 1 else None)
         state = RunState(trainer, federation, checkpoint, settings.output.checkpoint_seconds)
         super().__init__(federation, state, schedule, f"window {window or 'set by the round trip'}")
         self.device, self._settings = bundle.classifier.device.type, settings
         self._strategy = SplitStrategy(federation, bundle.limits())
         self.steps = TrainingSteps(self._strategy, federation, trainer, window, schedule.batch_size)
+
+    @property
+    def _precision(self) -> SplitPrecision:
+        return cast(SplitPrecision, self._settings.hardware.precision)
+
+    def run(self) -> None:
+        if self._settings.public_start and not self._trainer.step:
+            start_on_public_data(self._bundle, self._trainer, self._settings, self.pause)
+        super().run()
+        if self._adapters:  # So the test scores are those of the model as it is saved.
+            self._adapters.merge()
+            place_as_trained(self._trainer.model, self._trainer.model.device, self._precision)
 
     def updates(self, epoch: int) -> Iterator[Sequence[Update]]:
         return self.steps.train(self.schedule.batches(epoch, self._trainer.step))
@@ -90,8 +106,7 @@ class SplitTraining(Training):
         """Pair the model in `folder`, as the baseline, with the present weights."""
         settings, model = self._settings, self._trainer.model
         other = ModelBundle.load(folder, class_of(settings.model.memory_class), task=model.task)
-        precision = cast(Precision, settings.hardware.precision)
-        place_as_trained(other.classifier, model.device, precision)
+        place_as_trained(other.classifier, model.device, self._precision)
         pairing = Pairing(self.federation)
         thresholds = np.array([threshold, self.state.history.threshold])
         with events.stage("Comparing"):

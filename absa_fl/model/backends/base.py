@@ -3,6 +3,7 @@
 backend                 used for                                    how it lays out a batch
 PaddedBackend           any encoder                                 Hugging Face's padded block
 PackedBackend           BERT and RoBERTa on a CPU or MPS            real tokens only
+FusedBackend            the same, for training on a CPU             real tokens, gradients by hand
 CpuInferenceBackend     the same, for prediction on a CPU           real tokens, prepared weights
 BucketedBackend         the same on CUDA                            a few fixed shapes
 

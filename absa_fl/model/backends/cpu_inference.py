@@ -12,23 +12,27 @@ from torch.nn import functional
 
 from absa_fl.arrays import Ints
 from absa_fl.model.backends import onednn
+from absa_fl.model.backends.int8 import Int8Matrix, outlier_columns
 from absa_fl.model.backends.packed import PackedBackend
 
 Rounding = Literal["fp32", "bf16", "int8"]
 Product = Callable[[Tensor], Tensor]
 
-_INT8_TOP = 127
-
 
 class InferenceLayer:
-    """One BERT layer. Only its four products are rounded, and its sums and norms stay in fp32."""
+    """One BERT layer. Only its four products are rounded, and its sums and norms stay in fp32.
 
-    def __init__(self, layer: Any, rounding: Rounding, plain_gelu: bool) -> None:
+    In int8, the hidden states' columns `exact` are not rounded either.
+    """
+
+    def __init__(
+        self, layer: Any, rounding: Rounding, plain_gelu: bool, exact: Tensor | None
+    ) -> None:
         own, up = layer.attention.self, layer.intermediate
         self._heads = own.num_attention_heads
-        self._qkv = _of([own.query, own.key, own.value], rounding)
+        self._qkv = _of([own.query, own.key, own.value], rounding, exact=exact)
         self._out = _of([layer.attention.output.dense], rounding)
-        self._up = _of([up.dense], rounding, gelu=plain_gelu)
+        self._up = _of([up.dense], rounding, plain_gelu, exact)
         self._activation = (lambda rows: rows) if plain_gelu else up.intermediate_act_fn
         self._down = _of([layer.output.dense], rounding)
         self._norms = layer.attention.output.LayerNorm, layer.output.LayerNorm
@@ -62,7 +66,8 @@ class CpuInferenceBackend(PackedBackend):
         """Prepare the layers. Unless `all_rows` are read, the last runs on few, and stays as is."""
         gelu, layers = encoder.config.hidden_act == "gelu", encoder.encoder.layer
         chosen = layers if all_rows else layers[:-1]
-        return cls(layers=[InferenceLayer(layer, rounding, gelu) for layer in chosen])
+        exact = outlier_columns(encoder) if rounding == "int8" else None
+        return cls(layers=[InferenceLayer(layer, rounding, gelu, exact) for layer in chosen])
 
     def run_layers(self, encoder: Any, hidden: Tensor, lengths: Ints, layers: int) -> Tensor:
         for index in range(layers):
@@ -73,15 +78,24 @@ class CpuInferenceBackend(PackedBackend):
         return nullcontext()  # Its prepared products need oneDNN.
 
 
-def _of(layers: list[Any], rounding: Rounding, gelu: bool = False) -> Product:
+def _of(
+    layers: list[Any], rounding: Rounding, gelu: bool = False, exact: Tensor | None = None
+) -> Product:
     weight = torch.cat([layer.weight.detach() for layer in layers])
-    return prepared(weight, torch.cat([layer.bias.detach() for layer in layers]), rounding, gelu)
+    bias = torch.cat([layer.bias.detach() for layer in layers])
+    return prepared(weight, bias, rounding, gelu, exact)
 
 
-def prepared(weight: Tensor, bias: Tensor, rounding: Rounding, gelu: bool = False) -> Product:
+def prepared(
+    weight: Tensor,
+    bias: Tensor,
+    rounding: Rounding,
+    gelu: bool = False,
+    exact: Tensor | None = None,
+) -> Product:
     """Return a function that computes rows @ weight.T + bias, or the GELU of that."""
     if rounding == "int8":
-        product = _in_int8(weight, bias)
+        product: Product = Int8Matrix(weight, bias, exact)
     else:
         if rounding == "bf16":
             weight, bias = weight.bfloat16(), bias.bfloat16()
@@ -98,21 +112,3 @@ def prepared(weight: Tensor, bias: Tensor, rounding: Rounding, gelu: bool = Fals
 def _has_onednn_bf16() -> bool:
     built_in = torch.backends.mkldnn.is_available()
     return built_in and bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
-
-
-def _in_int8(weight: Tensor, bias: Tensor) -> Product:
-    """Give each token its own scale, so that no result depends on the rest of the batch."""
-    whole_weight, weight_scales = _to_int8(weight)
-
-    def product(rows: Tensor) -> Tensor:
-        whole, scales = _to_int8(rows)
-        output = torch._int_mm(whole, whole_weight.T).float().mul_(scales)
-        return torch.addcmul(bias, output, weight_scales.T, out=output)
-
-    return product
-
-
-def _to_int8(rows: Tensor) -> tuple[Tensor, Tensor]:
-    largest = torch.maximum(rows.amax(dim=1, keepdim=True), -rows.amin(dim=1, keepdim=True))
-    scales = largest.clamp_(min=1e-30) / _INT8_TOP
-    return (rows / scales).round_().to(torch.int8), scales

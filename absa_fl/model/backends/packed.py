@@ -29,6 +29,11 @@ def can_pack(config: PreTrainedConfig) -> bool:
 
 @dataclass(frozen=True)
 class PackedBackend(RowBackend):
+    @property
+    def row_step(self) -> int:
+        """The number of rows in a product is a multiple of this."""
+        return onednn.ROW_STEP
+
     def rows(self, encoder: Any, inputs: Inputs, rows: Tensor, layout: Layout) -> Tensor:
         *lower, last = encoder.encoder.layer
         hidden = self._through(encoder, inputs, rows.device, len(lower))
@@ -55,7 +60,7 @@ class PackedBackend(RowBackend):
             token_type_ids=indices(inputs.segments, device)[None],
             position_ids=indices(positions, device)[None],
         )[0]
-        if filler := -tokens % onednn.ROW_STEP:  # It forms one more example, which nothing reads.
+        if filler := -tokens % self.row_step:  # It forms one more example, which nothing reads.
             hidden, lengths = functional.pad(hidden, (0, 0, 0, filler)), np.append(lengths, filler)
         return self.run_layers(encoder, hidden, lengths, layers)[:tokens]
 

@@ -152,6 +152,7 @@ def _key(bundle: ModelBundle, settings: Settings, files: list[Path]) -> str:
         *(encoder_hash(model.encoder), featurizer.vocabulary_digest, featurizer.max_length),
         *(featurizer.topic_vocab, default_corpus().origin, *map(sha256_of, files)),
     ]
+    facts += ["text alone"] * (not featurizer.aspect_segment)
     digest = hashlib.sha256(json.dumps(facts).encode())
     digest.update(bundle.topics.w_phi.tobytes() if bundle.topics else b"")
     return digest.hexdigest()[:16]

@@ -56,3 +56,16 @@ def test_dropout_has_its_rate_keeps_the_mean_and_follows_the_seed():
     assert first.mean() == pytest.approx(1, abs=0.003)
     torch.manual_seed(0)
     assert torch.equal(drop(ones, module), first)
+
+
+def test_an_unused_words_momentum_never_becomes_subnormal(encoder, topic_file):
+    trainer = first_step(bundle := build(encoder, topic_file, "fp32"))
+    momentum = trainer.optimizer_state()["encoder.embeddings.word_embeddings.weight/exp_avg"]
+    inputs, trainer.total_steps = bundle.featurizer().encode([Mention("Hot tea", "tea", 4)]), 999
+    unused, trainer.step = np.setdiff1d(np.arange(len(momentum)), inputs.tokens), 98
+    momentum[unused] = 1e-26
+    momentum[unused[0]] = 1e-20
+    for _ in range(2):
+        trainer.backward(cross_entropy(trainer.forward(inputs), np.array([0])).gradient)
+    assert momentum[unused[0]].min() > 0
+    assert not momentum[unused[1:]].any()

@@ -1,0 +1,64 @@
+"""The folder that `distill` writes.
+
+model/          the student. It is written last
+distillation/   the teacher's answers, and while the student trains, its checkpoint
+"""
+
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+from absa_fl.config.manifest import MANIFEST, Manifest
+from absa_fl.errors import AbsaError
+from absa_fl.runs import ownership
+from absa_fl.runs.folder import RunFolder, check_place
+from absa_fl.storage.outputs import check_apart, check_nameable
+
+
+class DistillFolder:
+    """A working file's name is a digest of all that it depends on, so a stale one is never read."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, like_a_run = check_nameable(path), RunFolder(path)
+        self.model, self.locked = like_a_run.model, like_a_run.locked
+        self._work = path / "distillation"
+
+    def check_free(self, inputs: Iterable[Path | None], overwrite: bool) -> None:
+        """Refuse to replace an input, or anything that is not an earlier student."""
+        check_place(self.path)
+        check_apart([self.model, self._work], inputs)
+        foreign = [file for file in (RunFolder(self.path).settings,) if file.exists()]
+        foreign += [self._work] * (os.path.lexists(self._work) and not self._work.is_dir())
+        if finished := os.path.lexists(self.model):
+            foreign += ownership.foreign_files_in_model(self.model)
+            foreign += [] if foreign or _is_student(self.model) else [self.model]
+        if foreign:
+            raise AbsaError(f"`distill` did not write {foreign[0]}. Give another --out.")
+        if finished and not overwrite:
+            raise AbsaError(
+                f"{self.path} already holds a student. Add --overwrite, or give another --out."
+            )
+
+    def answers(self, facts: object) -> Path:
+        return self._named("answers", facts)
+
+    def checkpoint(self, facts: object) -> Path:
+        return self._named("checkpoint", facts)
+
+    def remove_checkpoints(self) -> None:
+        for file in self._work.glob(f"checkpoint-{'[0-9a-f]' * 16}.safetensors"):
+            file.unlink()
+        for leftover in ownership.partial_checkpoints(self._work):
+            shutil.rmtree(leftover)  # From a command that was killed while it saved.
+
+    def _named(self, kind: str, facts: object) -> Path:
+        digest = hashlib.sha256(json.dumps(facts).encode()).hexdigest()
+        return self._work / f"{kind}-{digest[:16]}.safetensors"
+
+
+def _is_student(model: Path) -> bool:
+    lineage = Manifest.read(model).lineage if (model / MANIFEST).is_file() else None
+    return bool(lineage and lineage[-1] == "distilled")

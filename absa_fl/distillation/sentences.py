@@ -1,0 +1,52 @@
+"""The unlabelled sentences that the teacher is asked about."""
+
+import random
+import re
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice, zip_longest
+from pathlib import Path
+
+from absa_fl.data.aspects import words_and_signs
+from absa_fl.data.formats.treebank import detokenize
+from absa_fl.data.windows import windows
+from topic_model.corpus import Reader, review_of
+from topic_model.words import split_words
+
+_LINE_BREAK = re.compile(r"<br ?/?>")
+_TOKENISED = re.compile(r" (?:n't|[.,!?])(?: |$)")
+
+
+def draw_sentences(
+    domains: Sequence[Sequence[Path]], read: Reader, count: int, seed: int
+) -> list[str]:
+    """Take up to `count` distinct sentences, from each domain's files in turn.
+
+    A higher `count` gives the same sentences first, so the teacher's earlier answers still serve.
+    """
+    seen: set[str] = set()
+
+    def of_domain(files: Sequence[Path]) -> Iterator[str]:
+        lines = [line for file in files for line in read(file)]
+        random.Random(seed).shuffle(lines)
+        for sentence in chain.from_iterable(map(_sentences, lines)):
+            if sentence not in seen:
+                seen.add(sentence)
+                yield sentence
+
+    in_turn = chain.from_iterable(zip_longest(*map(of_domain, domains)))
+    return list(islice(filter(None, in_turn), count))
+
+
+def could_be_aspect(word: str) -> bool:
+    """Return whether a word is no sign, number or stop word. In Chinese, it is one character."""
+    return bool(split_words(word)) or (word.isalpha() and not word.isascii())
+
+
+def _sentences(line: str) -> Iterator[str]:
+    """Divide a review as a model that finds aspects would, so a short one stays whole."""
+    text = " ".join(_LINE_BREAK.sub(" ", review_of(line)).split())
+    text = detokenize(text) if _TOKENISED.search(text) else text
+    for window in windows(text):
+        sentence = text[slice(*window.span)]
+        if any(could_be_aspect(sentence[slice(*word)]) for word in words_and_signs(sentence)):
+            yield sentence

@@ -1,0 +1,52 @@
+"""python -m benchmarks.behaviour runs/quick runs/large
+
+It prints each model's accuracy on each kind of the suite, and its macro-F1 on MAMS's dev file,
+whose sentences have aspects of different polarities. A private run has trained on that file.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import typer
+
+from absa_fl.data.example import Example
+from absa_fl.data.labelled import read_labelled
+from absa_fl.data.options import ReadOptions
+from absa_fl.data.public import MAMS_DEV
+from absa_fl.prediction.evaluation import LabelledExamples, evaluation
+from absa_fl.prediction.predictor import Predictor
+from absa_fl.report.tables import points
+from absa_fl.runtime.environment import data_folder
+from absa_fl.terminal import console
+from benchmarks.behaviour import suite
+
+
+def main(models: list[Path], precision: str = "fp32", mistakes: bool = False) -> None:
+    kinds, mams, rows = suite(), data_folder() / MAMS_DEV, []
+    for model in models:
+        predictor = Predictor.load(model, "auto", precision, None)
+        right = [_right(predictor, examples, mistakes) for examples in kinds.values()]
+        shares = [float(np.mean(one)) for one in (*right, np.concatenate(right))]
+        rows.append([str(model), *map(points, shares), points(_macro_f1(predictor, mams))])
+    console.show_table(["accuracy", *kinds, "all", "MAMS macro-F1"], rows)
+
+
+def _right(predictor: Predictor, examples: list[Example], show: bool) -> list[bool]:
+    answers = predictor.probabilities(examples).argmax(axis=1).tolist()
+    right = [answer == one.label for answer, one in zip(answers, examples, strict=True)]
+    for one, is_right in zip(examples, right, strict=True):
+        if show and not is_right:
+            console.say(f"Wrong about {one.aspect}: {one.text}")
+    return right
+
+
+def _macro_f1(predictor: Predictor, file: Path) -> float | None:
+    if not file.exists():
+        return None
+    examples = read_labelled([file], ReadOptions())[0].examples
+    probabilities = predictor.probabilities(examples)
+    return evaluation(LabelledExamples(examples, {}), probabilities, predictor).macro_f1
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,167 @@
+import json
+import random
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+from transformers import AutoTokenizer
+
+import absa_fl
+from absa_fl.distillation import teacher as teacher_module
+from absa_fl.distillation.answers import encode_units, units_of
+from absa_fl.distillation.sentences import draw_sentences
+from absa_fl.features.inputs import Head
+from absa_fl.runtime import events, interrupt
+from tests.support.models import build
+from tests.support.runs import command, json_of, simulate
+from tests.support.spans import write_lexicon_file
+from tests.support.tiny import sample_examples, save_encoder
+from topic_model.corpus import text_lines
+
+UNSEEN = "waiter"
+
+
+@pytest.fixture(scope="module")
+def text(tmp_path_factory):
+    """The sample's sentences in pairs, less those with one word of the nodes' data."""
+    own = [one.text for one in sample_examples() if UNSEEN not in one.text.lower()]
+    chance, file = random.Random(0), tmp_path_factory.mktemp("text") / "reviews.txt"
+    file.write_text("\n".join(" ".join(chance.sample(own, 2)) for _ in range(400)))
+    return file
+
+
+@pytest.fixture(scope="module")
+def teacher(exact, tmp_path_factory):
+    changes = {"aspect_segment": False, "precision": "fp32", "epochs": 8}
+    return simulate(exact | changes, out=tmp_path_factory.mktemp("teacher"))
+
+
+@pytest.fixture(scope="module")
+def other_encoder(tmp_path_factory):
+    return save_encoder(tmp_path_factory.mktemp("roberta"), "roberta")
+
+
+def arguments(teacher, text, encoder, out, *more):
+    given = ["--text", text, "--encoder", encoder, "--out", out, "--learning-rate", 5e-3]
+    return "distill", teacher, *given, "--precision", "fp32", "--device", "cpu", *more
+
+
+def weights(out):
+    return load_file(out / "model/encoder/model.safetensors")
+
+
+def polarities(model):
+    asked = [(one.text, one.aspect, one.start) for one in sample_examples()]
+    return np.array([one["polarity"] for one in absa_fl.load(model).predict(asked)])
+
+
+def test_a_student_with_another_tokenizer_learns_its_teachers_answers(
+    teacher, text, other_encoder, tmp_path
+):
+    result = json_of(*arguments(teacher, text, other_encoder, tmp_path, "--epochs", 12))
+    assert result["answers"] > 4 * result["sentences"] > 4 * result["held_out"] > 0
+    theirs = polarities(teacher)
+    commonest = np.unique(theirs, return_counts=True)[1].max() / len(theirs)
+    assert np.mean(polarities(tmp_path) == theirs) > commonest + 0.15
+    assert result["agreement"] > commonest + 0.15
+    card = (tmp_path / "model/README.md").read_text()
+    assert "learnt to imitate" in card
+    assert "Split mode, simulated" in card
+
+
+def test_the_students_embeddings_do_not_list_the_nodes_words(teacher, text, encoder, tmp_path):
+    json_of(*arguments(teacher, text, encoder, tmp_path, "--epochs", 1))
+    name, ids = "embeddings.word_embeddings.weight", AutoTokenizer.from_pretrained(encoder).vocab
+    before = load_file(encoder / "model.safetensors")[name]
+
+    def turned(model, word):  # Weight decay shrinks every row alike.
+        ratios = weights(model)[name][ids[word]] / before[ids[word]]
+        return np.ptp(ratios) > 1e-3
+
+    assert turned(teacher, UNSEEN)
+    assert turned(tmp_path, "the")
+    assert not turned(tmp_path, UNSEEN)
+
+
+def test_a_teacher_with_an_aspect_segment_is_asked_about_one_word(
+    reference, text, encoder, tmp_path
+):
+    result = json_of(*arguments(reference, text, encoder, tmp_path, "--epochs", 1))
+    assert result["answers"] == result["sentences"]
+
+
+def test_a_student_finds_the_aspects_and_opinions_that_its_teacher_finds(
+    lexicon, lexicon_run, tmp_path
+):
+    file = write_lexicon_file(tmp_path / "raw.csv", 900, seed=1)
+    out = tmp_path / "student"
+    json_of(*arguments(lexicon_run, file, lexicon["encoder"], out, "--epochs", 25))
+    fresh = write_lexicon_file(tmp_path / "fresh.csv", 40, seed=2)
+
+    def found(model):
+        return {
+            (index, one["start"], one["end"], one["polarity"], str(one["opinions"]))
+            for index, review in enumerate(absa_fl.load(model).extract(fresh))
+            for one in review["aspects"]
+        }
+
+    ours, theirs = found(out), found(lexicon_run)
+    assert len(ours & theirs) > 0.85 * len(ours | theirs) > 20
+
+
+def test_a_stopped_command_goes_on_to_the_same_student_and_asks_nothing_twice(
+    teacher, text, encoder, tmp_path, monkeypatch
+):
+    json_of(*arguments(teacher, text, encoder, tmp_path / "whole"))
+
+    def stop(event):
+        if isinstance(event, events.Progress) and event.done == 7:
+            interrupt.request()
+
+    with events.listening(stop):
+        stopped = command(*arguments(teacher, text, encoder, out := tmp_path / "stopped"))
+    assert stopped.returncode == 130
+    assert "saved after step 7. The same command" in stopped.stderr
+    monkeypatch.delattr(teacher_module.Teacher, "answer")
+    assert "Resuming after step 7" in command(*arguments(teacher, text, encoder, out)).stdout
+    np.testing.assert_equal(weights(out), weights(tmp_path / "whole"))
+    assert not [*out.rglob("checkpoint*")]
+
+
+def test_a_federation_can_go_on_from_a_student(teacher, text, encoder, tmp_path):
+    json_of(*arguments(teacher, text, encoder, tmp_path / "student", "--epochs", 1))
+    run = simulate({"start_from": tmp_path / "student"}, max_steps=2, out=tmp_path / "run")
+    lineage = json.loads((run / "model/model.json").read_text())["lineage"]
+    assert [one == "distilled" for one in lineage] == [False, True, False]
+
+
+def test_nothing_is_replaced_unasked(teacher, reference, text, encoder, tmp_path):
+    def refusal(out, *more):
+        done = command(*arguments(teacher, text, encoder, out, "--epochs", 1, *more))
+        return done.returncode and done.stderr
+
+    assert not refusal(tmp_path)
+    assert "Add --overwrite" in refusal(tmp_path)
+    assert not refusal(tmp_path, "--overwrite")
+    (tmp_path / "model/notes.txt").write_text("mine")
+    assert "did not write" in refusal(tmp_path, "--overwrite")
+    assert "did not write" in refusal(reference, "--overwrite")
+    assert "would remove the input" in refusal(teacher, "--overwrite")
+    assert "at least 100" in refusal(tmp_path / "new", "--sentences", 99)
+    assert not (tmp_path / "new").exists()
+
+
+def test_sentences_are_cleaned_distinct_and_from_each_domain_in_turn(tmp_path):
+    (first := tmp_path / "a.txt").write_text("It is n't cheap &amp; fast .\t-1\n\n!!!\n" * 2)
+    (second := tmp_path / "b.txt").write_text("\n".join(f"Soup number {n}" for n in range(9)))
+    drawn = draw_sentences([[first], [second]], text_lines, 100, seed=0)
+    assert (drawn[0], len(drawn)) == ("It isn't cheap & fast.", 10)
+    assert draw_sentences([[first], [second]], text_lines, 4, seed=0) == drawn[:4]
+
+
+def test_a_unit_beyond_the_length_limit_is_left_out(encoder, topic_file):
+    featurizer = build(encoder, topic_file, max_length=16).featurizer()
+    texts = ["the " * 30 + "soup", "\u200b", "hot soup"]
+    units = units_of(Head.POLARITY, np.arange(3), np.array([[120, 124], [0, 1], [4, 8]]))
+    inputs, rows = encode_units(featurizer, texts, units)
+    assert (rows.tolist(), inputs.spans.tolist(), len(inputs)) == ([2], [[2, 3]], 1)

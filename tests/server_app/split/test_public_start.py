@@ -1,0 +1,75 @@
+import json
+
+import pytest
+
+from absa_fl.data import public
+from absa_fl.data.example import Mention
+from absa_fl.data.pinned import SAMPLE
+from absa_fl.errors import AbsaError
+from absa_fl.model.bundle import ModelBundle
+from absa_fl.runtime import events
+from tests.support.runs import assert_same_run, distance, last_weights, metrics, simulate
+
+
+@pytest.fixture
+def sample_as_public(monkeypatch, tmp_path):
+    files = public.public_files(SAMPLE).files
+    monkeypatch.setattr(public, "public_files", lambda folder: ("public", files))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+
+
+def run_and_count_starts(settings, **changes):
+    seen = []
+    with events.listening(seen.append):
+        run = simulate(settings, public_start=True, **changes)
+    return run, seen.count(events.StageStarted("Public start"))
+
+
+@pytest.mark.parametrize("more", [{}, {"preset": "large", "frozen_layers": 1}])
+def test_the_start_is_trained_once_and_said_everywhere(more, exact, sample_as_public, tmp_path):
+    settings = exact | more | {"epochs": 1}
+    first, trained = run_and_count_starts(settings, out=tmp_path / "first")
+    second, again = run_and_count_starts(settings, out=tmp_path / "second")
+    assert (trained, again) == (1, 0)
+    assert_same_run(second, first)
+    assert run_and_count_starts(settings, learning_rate=1e-3, out=tmp_path / "other")[1] == 1
+
+    plain = simulate(settings, out=tmp_path / "plain")
+    assert distance(last_weights(first), last_weights(plain)) > 1e-3
+    assert (metrics(first)["version"], metrics(first)["settings"]["public_start"]) == (5, True)
+    assert (metrics(plain)["version"], "public_start" in metrics(plain)["settings"]) == (1, False)
+    for page in ("report.html", "model/README.md"):
+        assert "MAMS and DMASTE" in (first / page).read_text()
+        assert "MAMS" not in (plain / page).read_text()
+
+
+def test_a_model_that_finds_aspects_can_have_one(finding, sample_as_public, tmp_path):
+    run, trained = run_and_count_starts(finding, max_steps=2, out=tmp_path / "run")
+    assert trained == 1
+    assert json.loads((run / "model/model.json").read_text())["lineage"][0]["public_start"]
+
+
+def test_a_texts_aspects_share_one_pass_and_keep_their_logits(reference):
+    bundle, text = ModelBundle.load(reference), "The soup was hot but the waiter was rude."
+    mentions = [Mention(text, "soup", 4), Mention(text, "waiter", 25), Mention("Hot tea", "tea", 4)]
+    assert len(bundle.featurizer().encode(mentions).merged()) == 3
+    apart = bundle.featurizer().encode(mentions, with_aspect=False)
+    assert apart.merged().unit_counts.tolist() == [2, 1]
+    logits = [bundle.classifier.infer(inputs).logits for inputs in (apart, apart.merged())]
+    assert logits[0] == pytest.approx(logits[1], abs=1e-5)
+
+
+def test_mams_dev_file_is_left_out(real_data):
+    names = [
+        file.relative_to(real_data).as_posix() for file in public.public_start_files(real_data)
+    ]
+    assert [name for name in names if "mams" in name] == ["spans/mams/train.xml"]
+
+
+def test_what_is_refused(exact, reference, tmp_path):
+    with pytest.raises(AbsaError, match=r"needs MAMS and DMASTE.*--download"):
+        simulate(exact, public_start=True, out=tmp_path)
+    with pytest.raises(AbsaError, match="public-start is for split mode"):
+        simulate(exact, public_start=True, mode="secure", out=tmp_path)
+    with pytest.raises(AbsaError, match="exclude each other"):
+        simulate({"start_from": reference}, public_start=True, out=tmp_path)
