@@ -21,7 +21,7 @@ from absa_fl.validation import key_of
 _TRAINING_KEYS = {
     *ScheduleSettings.model_fields,
     *OptimizerSettings.model_fields,
-    *("dropout", "precision", "dev_share"),
+    *("dropout", "precision", "dev_share", "rank", "frozen_layers"),
 }
 _ARCHITECTURE = ("model_type", "vocab_size", "hidden_size", "num_hidden_layers")
 

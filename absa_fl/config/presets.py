@@ -51,6 +51,7 @@ _SECURE_BATCHES = 3
 _FINDING: dict[str, dict[str, Any]] = {
     "quick": {"batch_size": 16, "learning_rate": 2e-4, "epochs": 4},
     "best": {"batch_size": 16, "learning_rate": 5e-5, "epochs": 5},
+    "large": {"batch_size": 16, "epochs": 4},
 }
 _FINDING_SECURE = {"batch_size": 48, "epochs": 5}
 

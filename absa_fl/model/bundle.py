@@ -205,10 +205,19 @@ class ModelBundle:
                 f"The weights in {folder / HEAD} do not fit {type(classifier.memory).__name__}. "
                 "Use the memory class as it was in training."
             ) from error
-        max_length = length_limit(encoder, manifest.max_length)
-        recorded = manifest.temperature, manifest.learnt_from, manifest.hold_out
-        more = manifest.extraction, manifest.base_encoder, manifest.lineage, manifest.aspect_segment
-        return cls(classifier, tokenizer, topics, max_length, *recorded, *more)
+        return cls(
+            classifier,
+            tokenizer,
+            topics,
+            length_limit(encoder, manifest.max_length),
+            temperature=manifest.temperature,
+            learnt_from=manifest.learnt_from,
+            hold_out=manifest.hold_out,
+            extraction=manifest.extraction,
+            base_encoder=manifest.base_encoder,
+            lineage=manifest.lineage,
+            aspect_segment=manifest.aspect_segment,
+        )
 
 
 def _w_phi(topics: Topics | None) -> torch.Tensor | None:

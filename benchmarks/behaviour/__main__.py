@@ -4,9 +4,10 @@ It prints each model's accuracy on each kind of the suite, and its macro-F1 on M
 whose sentences have aspects of different polarities. A private run has trained on that file.
 """
 
+from itertools import chain
 from pathlib import Path
+from statistics import fmean
 
-import numpy as np
 import typer
 
 from absa_fl.data.example import Example
@@ -26,7 +27,7 @@ def main(models: list[Path], precision: str = "fp32", mistakes: bool = False) ->
     for model in models:
         predictor = Predictor.load(model, "auto", precision, None)
         right = [_right(predictor, examples, mistakes) for examples in kinds.values()]
-        shares = [float(np.mean(one)) for one in (*right, np.concatenate(right))]
+        shares = [*map(fmean, right), fmean(chain(*right))]
         rows.append([str(model), *map(points, shares), points(_macro_f1(predictor, mams))])
     console.show_table(["accuracy", *kinds, "all", "MAMS macro-F1"], rows)
 

@@ -105,6 +105,18 @@ def extraction(
 
 
 @app.command()
+def presets(
+    names: list[str],
+    rounds: Rounds = 3,
+    examples: Annotated[int, typer.Option(min=1, help="In a turn.")] = 128,
+) -> None:
+    """Prediction on a CPU with each of these presets. The name `student` is distill's model."""
+    from benchmarks.speed.presets import compare
+
+    compare(names, examples, rounds)
+
+
+@app.command()
 def rounding(model: Path) -> None:
     """A trained MODEL's macro-F1 on the benchmarks, at each precision of prediction."""
     score(model)

@@ -59,7 +59,7 @@ class FusedAttention:
         for mask, (q, k, _), p in zip(self._masks, self._split(placed), squares, strict=True):
             torch.softmax(torch.baddbmm(mask, q, k.mT, alpha=scale), dim=-1, out=p)
         noise = dropout_noise(probabilities, dropout)
-        dropped = probabilities if noise is None else noise.mul_(probabilities)
+        dropped = probabilities if noise is None else probabilities * noise
         context = torch.empty_like(placed[0])
         blocks = self._squares(dropped), self._split(placed[2]), self._split(context)
         for p, v, output in zip(*blocks, strict=True):

@@ -69,8 +69,8 @@ class Product:
         parts, rows = outer.chunk(self._count, dim=1), saved.rows
         gradients: Gradients = [None] * (2 * self._count)
         if self._trained and rows is not None:
-            of_weights = (_of_weight(part, rows) for part in parts)
-            gradients = [*of_weights, *outer.sum(dim=0).chunk(self._count)]
+            of_biases = outer.new_ones(len(outer)) @ outer  # It is faster than torch's sum.
+            gradients = [*(_of_weight(part, rows) for part in parts), *of_biases.chunk(self._count)]
         low_rank = None
         if saved.thin is not None and rows is not None:
             of_thin = torch.cat([part @ b for part, b in zip(parts, self._b, strict=True)], dim=1)
@@ -94,7 +94,7 @@ class Product:
             return torch.cat(outputs, dim=1) if self._count > 1 else outputs[0]
         output = rows.new_empty(len(rows), self._count * len(self._weights[0]))
         for part, (weight, bias) in zip(output.chunk(self._count, dim=1), layers, strict=True):
-            torch.addmm(bias, rows, weight.T, out=part)
+            torch.mm(rows, weight.T, out=part).add_(bias)
         return output
 
 

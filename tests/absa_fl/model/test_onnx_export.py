@@ -6,6 +6,7 @@ import numpy as np
 import onnxruntime
 import pytest
 
+import absa_fl
 from absa_fl.config.resolve import resolve_settings
 from absa_fl.data.example import Mention
 from absa_fl.errors import AbsaError
@@ -13,7 +14,7 @@ from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.encoder import load_encoder
 from absa_fl.model.memory import TopicMemory
 from absa_fl.model.onnx_export import padded_inputs, write_onnx
-from tests.support.runs import code_blocks, json_of
+from tests.support.runs import code_blocks, json_of, simulate
 from tests.support.tiny import sample_examples, save_encoder
 from topic_model.topics import Topics
 
@@ -33,7 +34,10 @@ def assert_parity(bundle, file):
 
 
 @pytest.mark.processes
-def test_the_export_equals_the_model_and_the_manuals_recipe_runs(reference, model, tmp_path):
+@pytest.mark.parametrize("segment", [True, False])
+def test_the_export_equals_the_model_and_the_manuals_recipe_runs(segment, exact, tmp_path):
+    reference = simulate(exact, aspect_segment=segment, epochs=1, out=tmp_path / "run")
+    model = absa_fl.load(reference)
     json_of("export", reference, "--out", tmp_path / "model.onnx")
     assert_parity(ModelBundle.load(reference), tmp_path / "model.onnx")
     assert sys.prefix.encode() not in (tmp_path / "model.onnx").read_bytes()
