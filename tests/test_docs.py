@@ -3,6 +3,7 @@
 import csv
 import re
 import shlex
+import shutil
 import tomllib
 
 from absa_fl.config.resolve import resolve_settings
@@ -45,6 +46,13 @@ def test_the_tutorial_goes_from_three_files_to_a_page_of_insights(clone):
 def test_the_readmes_own_data_commands(clone):
     blocks = [block for block in code_blocks("README.md", "sh") if "examples/" in block]
     assert "Of 20 reviews" in run_commands(map(shortened, blocks))
+
+
+def test_the_commands_that_distill(clone, reference):
+    shutil.copytree(reference, clone / "runs/mine")
+    (commands,) = code_blocks("docs/distillation.md", "sh")
+    said = run_commands([commands.replace("--out", "--epochs 1 --out")])
+    assert "of the teacher's polarities" in said
 
 
 def test_the_commands_that_find_aspects(clone):

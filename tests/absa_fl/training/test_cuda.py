@@ -6,6 +6,7 @@ import torch
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from absa_fl.config.settings import OptimizerSettings
+from absa_fl.model.adapters import Adapters
 from absa_fl.model.hardware import place, place_to_predict
 from absa_fl.tasks.loss import cross_entropy
 from absa_fl.tasks.polarity import POLARITY
@@ -51,10 +52,13 @@ class Replayed:
         return outputs[0]
 
 
-def test_a_step_depends_on_nothing_but_its_shape_and_its_tensors(encoder, topic_file):
+@pytest.mark.parametrize("rank", [0, 4])
+def test_a_step_depends_on_nothing_but_its_shape_and_its_tensors(rank, encoder, topic_file):
     results, replayed = [], Replayed()
     for graphs in (None, replayed):
         bundle = build(encoder, topic_file, "fp32")
+        if rank:
+            Adapters(bundle.classifier, rank, words=None, frozen_layers=1)
         trainer, batches = (
             CudaTrainer(bundle.classifier, SETTINGS, 0, 30, 16),
             batches_for(bundle, 0.2),
