@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from absa_fl.distillation.folder import DistillFolder
 from absa_fl.distillation.student import Targets, agreement, train_student
 from absa_fl.distillation.teacher import Teacher
 from absa_fl.errors import AbsaError
+from absa_fl.features.encoding import Featurizer
 from absa_fl.model.adapters import encoder_hash
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.encoder import hub_revision, load_encoder
@@ -30,9 +32,10 @@ from absa_fl.tasks.extraction import EXTRACTION
 from absa_fl.tasks.polarity import POLARITY
 from absa_fl.training.self_check import checked_device
 
-FEWEST_SENTENCES = 100
+_FEWEST_SENTENCES = 100
 _ENOUGH_SENTENCES = 20_000
 _AT_ONCE = 1000  # The sentences of one file of answers.
+_MOST_UNREADABLE = 0.1
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.05, 1000
 
 
@@ -65,6 +68,7 @@ def distill(
     task = EXTRACTION if manifest.extraction else POLARITY
     student = ModelBundle.start(pretrained, None, settings.model, settings.seed, task)
     model, config = student.classifier, pretrained.encoder.config
+    _check_readable(student.featurizer(), sentences[:_AT_ONCE])
     device = checked_device(settings.hardware.device, config, "auto", graphs=False).device
 
     with folder.locked():
@@ -72,16 +76,11 @@ def distill(
         count = len(targets.inputs)
         held_out = max(1, min(_MOST_HELD_OUT, round(_HELD_OUT_SHARE * count)))
         unseen, seen = map(targets.take, np.split(np.arange(count), [held_out]))
-        facts: list[object] = [
-            manifest.sha256,
-            sentences,
-            encoder_hash(pretrained.encoder),
-            settings.seed,
-        ]
-        facts += [settings.schedule.model_dump(), settings.optimizer.model_dump()]
+        origin = manifest.sha256, sentences, encoder_hash(pretrained.encoder), settings.seed
+        recipe = settings.schedule.model_dump(), settings.optimizer.model_dump()
         copy_weights_into_memory(model.encoder)
         place(model, device, choose_precision(device, config))
-        train_student(model, seen, settings, folder.checkpoint(facts))
+        train_student(model, seen, settings, folder.checkpoint([origin, recipe]))
 
         result = Distillation(
             model=str(folder.model),
@@ -99,15 +98,24 @@ def distill(
 
 
 def _check_size(sentences: int) -> None:
-    if sentences < FEWEST_SENTENCES:
+    if sentences < _FEWEST_SENTENCES:
         raise AbsaError(
             f"The text has {sentences} distinct sentences, and a student needs at least "
-            f"{FEWEST_SENTENCES}. Add a --text with more reviews."
+            f"{_FEWEST_SENTENCES}. Add a --text with more reviews."
         )
     if sentences < _ENOUGH_SENTENCES:
         events.warn(
             f"From {sentences:,} sentences a student learns only a part of what its teacher knows. "
             "Give it tens of thousands."
+        )
+
+
+def _check_readable(featurizer: Featurizer, sentences: Sequence[str]) -> None:
+    """Warn before the teacher's long work if the student is for another language."""
+    if (share := 1 - fmean(map(featurizer.can_read, sentences))) > _MOST_UNREADABLE:
+        events.warn(
+            f"The student's tokenizer cannot read {share:.0%} of the sentences. Give --encoder one "
+            "for their language. docs/reference.md lists some."
         )
 
 

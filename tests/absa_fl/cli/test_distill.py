@@ -151,6 +151,14 @@ def test_nothing_is_replaced_unasked(teacher, reference, text, encoder, tmp_path
     assert not (tmp_path / "new").exists()
 
 
+def test_a_student_for_another_language_is_named(teacher, encoder, tmp_path):
+    (file := tmp_path / "zh.txt").write_text(
+        "\n".join(f"房间很干净也很安静{n}" for n in range(120))
+    )
+    done = command(*arguments(teacher, file, encoder, tmp_path / "out", "--epochs", 1))
+    assert "cannot read 100% of the sentences" in " ".join((done.stdout + done.stderr).split())
+
+
 def test_sentences_are_cleaned_distinct_and_from_each_domain_in_turn(tmp_path):
     (first := tmp_path / "a.txt").write_text("It is n't cheap &amp; fast .\t-1\n\n!!!\n" * 2)
     (second := tmp_path / "b.txt").write_text("\n".join(f"Soup number {n}" for n in range(9)))

@@ -2,13 +2,14 @@ import json
 
 import pytest
 
+from absa_fl.adaptation.plan import plan
 from absa_fl.data import public
 from absa_fl.data.example import Mention
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.errors import AbsaError
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.runtime import events
-from tests.support.runs import assert_same_run, distance, last_weights, metrics, simulate
+from tests.support.runs import ROOT, assert_same_run, distance, last_weights, metrics, simulate
 
 
 @pytest.fixture
@@ -41,6 +42,18 @@ def test_the_start_is_trained_once_and_said_everywhere(more, exact, sample_as_pu
     for page in ("report.html", "model/README.md"):
         assert "MAMS and DMASTE" in (first / page).read_text()
         assert "MAMS" not in (plain / page).read_text()
+
+
+def test_a_model_trained_alone_has_the_start_too(exact, sample_as_public, tmp_path):
+    """Otherwise the public data's gain would pass for the federation's."""
+    settings = exact | {"preset": "large", "frozen_layers": 1, "max_steps": 2}
+    run, trained = run_and_count_starts(settings, compare_alone=True, out=tmp_path / "run")
+    assert trained == 1
+    assert all(one["alone"] for one in metrics(run)["datasets"].values())
+    seen = []
+    with events.listening(seen.append):
+        assert not plan(run, {"data": [ROOT / "examples/films.csv"]}).alone.public_start
+    assert any("which this machine lacks" in getattr(one, "text", "") for one in seen)
 
 
 def test_a_model_that_finds_aspects_can_have_one(finding, sample_as_public, tmp_path):
