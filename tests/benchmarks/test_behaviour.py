@@ -1,4 +1,5 @@
 from collections import Counter
+from pathlib import Path
 
 import absa_fl
 from absa_fl.data.hold_out import sentence_key
@@ -19,7 +20,8 @@ def test_the_public_start_holds_none_of_its_sentences(real_data):
     assert not public & {sentence_key(one.text) for own in suite().values() for one in own}
 
 
-def test_its_total_is_the_accuracy_that_evaluate_gives(reference, capsys):
-    main([reference])
+def test_its_total_is_the_accuracy_that_evaluate_gives(reference, capsys, monkeypatch):
+    monkeypatch.chdir(reference)
+    main([Path("model")])
     printed = capsys.readouterr().out.split()
     assert f"{100 * absa_fl.load(reference).evaluate(SUITE)['accuracy']:.2f}" in printed[-2:]

@@ -17,7 +17,7 @@ def build(small_benchmarks, exact, monkeypatch, tmp_path):
     small_benchmarks(monkeypatch)
     return lambda **changes: build_model(
         resolve_settings(exact | changes), RunFolder(tmp_path), torch.device("cpu")
-    )
+    )[:2]
 
 
 def test_a_trial_has_the_dev_scores_of_a_federated_run(build, exact, tmp_path):

@@ -23,7 +23,7 @@ from absa_fl.model.backends.int8 import outlier_columns
 from absa_fl.model.backends.packed import PackedBackend, can_pack
 from absa_fl.model.backends.products import Gradients, Product, Rounded, Saved
 
-_MKL_ROW_STEP = 4  # Only GELU then goes to oneDNN, whose kernels for it are small.
+_MKL_ROW_STEP = 4  # In training, only GELU then goes to oneDNN, and its kernels are small.
 
 
 def can_fuse(config: PreTrainedConfig) -> bool:
@@ -48,7 +48,8 @@ class FusedBackend(PackedBackend):
 
     @property
     def row_step(self) -> int:
-        return onednn.ROW_STEP if self.rounded or onednn.prefers_onednn() else _MKL_ROW_STEP
+        on_mkl = torch.is_grad_enabled() and not (self.rounded or onednn.prefers_onednn())
+        return _MKL_ROW_STEP if on_mkl else onednn.ROW_STEP
 
     def run_layers(self, encoder: Any, hidden: Tensor, lengths: Ints, layers: int) -> Tensor:
         if not (self.rounded or torch.is_grad_enabled()):

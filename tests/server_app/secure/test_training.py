@@ -306,7 +306,7 @@ def test_a_node_that_outweighs_the_rest_is_named(secure, tmp_path):
         (["--mode", "secure", "--nodes", 101], "takes 3 to 100 nodes, not 101"),
         (["--mode", "secure", "--window", 4], "window is for split mode"),
         (["--mode", "secure", "--compare-alone"], "one node's update"),
-        (["--rank", 4], "rank is for secure mode"),
+        (["--round-steps", 4], "round-steps is for secure mode"),
         (["--label-epsilon", 0], "label-epsilon: Input should be greater"),
         (["--label-epsilon", "nan"], "label-epsilon:"),
         (["--redact-terms", "nowhere.txt"], "nowhere.txt is missing"),
