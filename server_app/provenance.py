@@ -4,13 +4,12 @@ from dataclasses import replace
 
 from absa_fl.config.manifest import BaseEncoder, Extraction
 from absa_fl.config.settings import Settings
-from absa_fl.data.training_texts import TrainingTexts
+from absa_fl.data.training_texts import ASPECTS_IN_SENTENCES, TrainingTexts
 from absa_fl.errors import AbsaError
 from absa_fl.model.bundle import ModelBundle
 from server_app.federation import Federation
 from server_app.loop import Training
 
-_SENTENCES = TrainingTexts(absent_aspects=False, whole_reviews=False)
 _BY_COUNT = (
     "These settings divide files by count, so adding rows moves trained-on examples into dev and "
     'test. hold-out = "by-text" in the config keeps each text in its split.'
@@ -41,7 +40,7 @@ def with_extraction(bundle: ModelBundle, settings: Settings, training: Training)
     return replace(
         bundle,
         extraction=Extraction(threshold=threshold, opinions=opinions),
-        learnt_from=_SENTENCES,
+        learnt_from=ASPECTS_IN_SENTENCES,
     )
 
 
@@ -49,7 +48,7 @@ def with_provenance(bundle: ModelBundle, settings: Settings, federation: Federat
     """Return the trained `bundle` with this run's record in the place of an earlier model's."""
     nodes = federation.nodes.values()
     told = [(node.texts, node.count("train")) for node in nodes if node.texts]
-    told += [(_SENTENCES, 1) for node in nodes if node.privacy]  # As the public start's are.
+    told += [(ASPECTS_IN_SENTENCES, 1) for node in nodes if node.privacy]  # As in its start.
     # A server that resumes a run of release 0.1.0 has that release's introductions of its nodes.
     texts = TrainingTexts.pooled(told, bundle.learnt_from) if len(told) == len(nodes) else None
     rule = settings.federation.hold_out if federation.source == "own" else "by-count"

@@ -48,6 +48,9 @@ class TrainingTexts(BaseModel):
         )
 
 
+ASPECTS_IN_SENTENCES = TrainingTexts(absent_aspects=False, whole_reviews=False)
+
+
 class TrainingMarks(BaseModel):
     """With `--find-aspects`, each node also tells what its training texts have marked."""
 

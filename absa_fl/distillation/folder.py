@@ -30,14 +30,9 @@ class DistillFolder:
         """Refuse to replace an input, or anything that is not an earlier student."""
         check_place(self.path)
         check_apart([self.model, self._work], inputs)
-        foreign = [file for file in (RunFolder(self.path).settings,) if file.exists()]
-        foreign += [self._work] * (os.path.lexists(self._work) and not self._work.is_dir())
-        if finished := os.path.lexists(self.model):
-            foreign += ownership.foreign_files_in_model(self.model)
-            foreign += [] if foreign or _is_student(self.model) else [self.model]
-        if foreign:
-            raise AbsaError(f"`distill` did not write {foreign[0]}. Give another --out.")
-        if finished and not overwrite:
+        if foreign := self._first_foreign():
+            raise AbsaError(f"`distill` did not write {foreign}. Give another --out.")
+        if os.path.lexists(self.model) and not overwrite:
             raise AbsaError(
                 f"{self.path} already holds a student. Add --overwrite, or give another --out."
             )
@@ -53,6 +48,17 @@ class DistillFolder:
             file.unlink()
         for leftover in ownership.partial_checkpoints(self._work):
             shutil.rmtree(leftover)  # From a command that was killed while it saved.
+
+    def _first_foreign(self) -> Path | None:
+        if (settings := RunFolder(self.path).settings).exists():
+            return settings
+        if os.path.lexists(self._work) and not self._work.is_dir():
+            return self._work
+        if not os.path.lexists(self.model):
+            return None
+        if files := ownership.foreign_files_in_model(self.model):
+            return files[0]
+        return None if _is_student(self.model) else self.model
 
     def _named(self, kind: str, facts: object) -> Path:
         digest = hashlib.sha256(json.dumps(facts).encode()).hexdigest()

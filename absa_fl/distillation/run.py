@@ -11,7 +11,7 @@ import numpy as np
 from absa_fl.card.page import card
 from absa_fl.config.manifest import BaseEncoder, Manifest, model_folder
 from absa_fl.config.settings import Settings
-from absa_fl.data.training_texts import TrainingTexts
+from absa_fl.data.training_texts import ASPECTS_IN_SENTENCES
 from absa_fl.distillation.answers import Answers
 from absa_fl.distillation.folder import DistillFolder
 from absa_fl.distillation.student import Targets, agreement, train_student
@@ -155,7 +155,7 @@ def _recorded(student: ModelBundle, teacher: Manifest, base: BaseEncoder) -> Mod
         events.warn("Unlike its teacher, the student judges no aspect that its text lacks.")
     return replace(
         student,
-        learnt_from=TrainingTexts(absent_aspects=False, whole_reviews=False),
+        learnt_from=ASPECTS_IN_SENTENCES,
         hold_out=teacher.hold_out,
         extraction=teacher.extraction,
         base_encoder=None if base.is_folder else base,

@@ -75,12 +75,17 @@ class _Product(torch.autograd.Function):
         of_rows, of_weight, of_bias = context.needs_input_grad
         return (
             onednn_product(gradient, weight.T) if of_rows else None,
-            onednn_product(transposed(gradient), rows.T) if of_weight else None,
+            weight_gradient(gradient, rows) if of_weight else None,
             gradient.sum(dim=0) if of_bias else None,
         )
 
 
-def transposed(matrix: Tensor) -> Tensor:
+def weight_gradient(outer: Tensor, rows: Tensor) -> Tensor:
+    """Return outer.T @ rows, where `outer` is the gradient of a linear layer's output."""
+    return onednn_product(_transposed(outer), rows.T)
+
+
+def _transposed(matrix: Tensor) -> Tensor:
     """Return a contiguous transpose, as a channel shuffle, which is twice as fast as `copy_`."""
     pixel = matrix.reshape(1, -1, 1, 1).to(memory_format=torch.channels_last)
     return functional.channel_shuffle(pixel, len(matrix)).view(-1, len(matrix))

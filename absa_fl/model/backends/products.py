@@ -99,9 +99,7 @@ class Product:
 
 
 def _of_weight(outer: Tensor, rows: Tensor) -> Tensor:
-    if onednn.prefers_onednn():
-        return onednn.onednn_product(onednn.transposed(outer), rows.T)
-    return outer.T @ rows
+    return onednn.weight_gradient(outer, rows) if onednn.prefers_onednn() else outer.T @ rows
 
 
 def _of_input(outer: Tensor, weight: Tensor, add_to: Tensor | None) -> Tensor:
