@@ -71,8 +71,8 @@ def build_model(
     settings: Settings, folder: RunFolder, device: torch.device, task: Task = POLARITY
 ) -> InitialModel:
     """Load the model, choose its precision, and move it to the device that will train it."""
-    bundle, settings, adapters = load_model(settings, folder, task)
-    model, own = bundle.classifier, settings.mode
+    bundle, settings, _ = load_model(settings, folder, task)
+    model, own, adapters = bundle.classifier, settings.mode, None
     if isinstance(own, SplitSettings):
         freeze_lower_layers(model.encoder, own.frozen_layers)
         if own.rank:

@@ -1,6 +1,5 @@
 """The student: a small encoder without a memory, which reads the text alone."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,11 +17,9 @@ from absa_fl.features.inputs import Inputs
 from absa_fl.model.classifier import AspectClassifier
 from absa_fl.runtime import events, interrupt
 from absa_fl.runtime.events import Progress
-from absa_fl.storage.tensors import TensorFormat
-from absa_fl.training.stored import as_arrays, group_of
+from absa_fl.training.checkpoint import TrainerCheckpoint
 from absa_fl.training.trainer import Trainer
 
-_FORMAT = TensorFormat("student's checkpoint", 1, "Remove it to train the student from its start.")
 # Both models' logits are divided by this, so that the unlikely classes teach too (Hinton et al.,
 # 2015). The student's own logits then come to equal the teacher's calibrated ones.
 _SOFTENING = 2.0
@@ -56,9 +53,9 @@ def agreement(model: AspectClassifier, targets: Targets) -> float:
 
 
 def train_student(
-    model: AspectClassifier, targets: Targets, settings: Settings, checkpoint: Path
+    model: AspectClassifier, targets: Targets, settings: Settings, file: Path
 ) -> None:
-    """Train to the last step, from the `checkpoint` if there is one. Ctrl-C saves it first."""
+    """Train to the last step, from any checkpoint in `file`. Ctrl-C saves it first."""
     size, count = settings.schedule.batch_size, len(targets.inputs)
     source = np.random.default_rng(settings.seed)
     batches = [
@@ -67,30 +64,14 @@ def train_student(
         for rows in np.split(source.permutation(count), range(size, count, size))
     ]
     trainer = Trainer(model, settings.optimizer, settings.seed, len(batches))
-    if checkpoint.exists():
-        _load(trainer, checkpoint)
-        events.info(f"Resuming after step {trainer.step:,}")
-    saved_at = time.monotonic()
+    checkpoint = TrainerCheckpoint(trainer, file, settings.output.checkpoint_seconds)
+    checkpoint.load_if_present()
     with events.stage("Training"), interrupt.deferred():
         for batch in map(targets.take, batches[trainer.step :]):
             both = np.stack([trainer.forward(batch.inputs), batch.logits])
             ours, theirs = softmax(both / _SOFTENING, axis=2)
             trainer.backward(_SOFTENING * (ours - theirs))
             events.emit(Progress(trainer.step, trainer.total_steps))
-            due = time.monotonic() - saved_at >= settings.output.checkpoint_seconds
-            if (stopped := interrupt.requested()) or due:
-                _save(trainer, checkpoint)
-                saved_at = time.monotonic()
+            checkpoint.save_if_due(stopped := interrupt.requested())
             if stopped:
                 raise Interrupted(f"Stopped. The student is saved after step {trainer.step:,}.")
-
-
-def _save(trainer: Trainer, file: Path) -> None:
-    groups = {"model": trainer.weights(), "moments": trainer.optimizer_state()}
-    _FORMAT.write(file, {"step": trainer.step}, as_arrays(groups))
-
-
-def _load(trainer: Trainer, file: Path) -> None:
-    fields, arrays = _FORMAT.read(file)
-    trainer.load_weights(group_of(arrays, "model"))
-    trainer.restore(fields["step"], group_of(arrays, "moments"))

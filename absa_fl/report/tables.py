@@ -9,7 +9,10 @@ from typing import NamedTuple
 from absa_fl.runs.schema import Metrics, RunPrivacy
 from absa_fl.tasks.metrics import ExtractionScores, Scores
 
-OUTSIDE_LABELS = "These scores used outside labels: the model first trained on MAMS and DMASTE."
+OUTSIDE_LABELS = (
+    "These scores used outside labels: the model first trained on MAMS and DMASTE, and on "
+    "model-labelled sentence patterns."
+)
 
 _NAMED = 2
 _MATCHES = ("terms", "pairs", "triplets")

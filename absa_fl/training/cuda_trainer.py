@@ -104,7 +104,7 @@ class CudaTrainer(Trainer):
         expected = torch.where(noise > 0, (seen + log_likelihood).softmax(dim=1), one_hot)
         logits.backward((seen.softmax(dim=1) - expected) * weights)
 
-        norm = self._gradient_norm(packed.tokens)
+        norm = self._gradient_norm()
         for group in self._optimizer.param_groups:  # AdamW objects unless this fits the moment.
             group["capturable"] = values.is_cuda and torch.cuda.is_current_stream_capturing()
         self._update(norm, rates[0, 0], packed.tokens)

@@ -108,9 +108,9 @@ class Trainer:
         for weight, anchor in self._anchors:
             if weight.grad is not None:  # A head without units in this batch stays as it is.
                 weight.grad.add_(weight.detach() - anchor, alpha=self._proximal_mu)
-        norm = self._gradient_norm(tokens := torch.from_numpy(self._tokens))
+        norm = self._gradient_norm()
         self.require_finite(norm.item())
-        self._update(norm, self._rate(), tokens)
+        self._update(norm, self._rate(), torch.from_numpy(self._tokens))
         self.step += 1
         if norm.is_cpu and self.step % _RELEASE_STEPS == 0:
             release_free_pages()
@@ -131,10 +131,8 @@ class Trainer:
         seed = np.random.SeedSequence([self._seed, self.step]).generate_state(1)
         torch.manual_seed(int(seed[0]))
 
-    def _gradient_norm(self, tokens: Tensor) -> Tensor:
-        gradients = [p.grad for p in self._parameters.values() if p.grad is not None]
-        table = None if self._anchors else self._word_gradient  # Its other rows are 0.
-        return _norm([one[tokens.unique()] if one is table else one for one in gradients])
+    def _gradient_norm(self) -> Tensor:
+        return _norm([p.grad for p in self._parameters.values() if p.grad is not None])
 
     def _update(self, norm: Tensor, rate: Tensor | float, tokens: Tensor) -> None:
         """Clip the gradients, take AdamW's step, and clear them. The batch held these `tokens`."""

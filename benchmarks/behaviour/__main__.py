@@ -2,6 +2,7 @@
 
 It prints each model's accuracy on each kind of the suite, and its macro-F1 on MAMS's dev file,
 whose sentences have aspects of different polarities. A private run has trained on that file.
+The last figure is for real Yelp sentences: the mean of the accuracies on their two polarities.
 """
 
 from itertools import chain
@@ -20,16 +21,19 @@ from absa_fl.report.tables import points
 from absa_fl.runtime.environment import data_folder
 from absa_fl.terminal import console
 from benchmarks.behaviour import suite
+from benchmarks.behaviour.yelp import yelp_sentences
 
 
 def main(models: list[Path], precision: str = "fp32", mistakes: bool = False) -> None:
     kinds, mams, rows = suite(), data_folder() / MAMS_DEV, []
+    yelp = yelp_sentences(data_folder())
     for model in models:
         predictor = Predictor.load(model, "auto", precision, None)
         right = [_right(predictor, examples, mistakes) for examples in kinds.values()]
-        shares = [*map(fmean, right), fmean(chain(*right))]
-        rows.append([str(model), *map(points, shares), points(_macro_f1(predictor, mams))])
-    console.show_table(["accuracy", *kinds, "all", "MAMS macro-F1"], rows)
+        real = fmean(fmean(_right(predictor, one, show=False)) for one in yelp) if yelp else None
+        shares = [*map(fmean, right), fmean(chain(*right)), _macro_f1(predictor, mams), real]
+        rows.append([str(model), *map(points, shares)])
+    console.show_table(["accuracy", *kinds, "all", "MAMS macro-F1", "Yelp"], rows)
 
 
 def _right(predictor: Predictor, examples: list[Example], show: bool) -> list[bool]:

@@ -1,8 +1,9 @@
-"""`--public-start`: one epoch on MAMS and DMASTE, on the server, before any node's data."""
+"""`--public-start`: the server's epoch on MAMS, DMASTE and composed sentences."""
 
 import hashlib
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from statistics import fmean
@@ -11,15 +12,18 @@ from typing import NamedTuple
 from torch import Tensor
 
 from absa_fl.config.settings import Settings
+from absa_fl.data.patterns import PATTERNS, composed_sentences
 from absa_fl.data.public import public_sentences, public_start_files
+from absa_fl.errors import AbsaError
 from absa_fl.model.adapters import weights_hash
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.runs.cache import load_or_train
-from absa_fl.runtime import events
+from absa_fl.runtime import events, interrupt
 from absa_fl.runtime.environment import cache_folder, data_folder
 from absa_fl.runtime.events import Progress
 from absa_fl.storage.files import sha256_of
 from absa_fl.storage.tensors import TensorFormat
+from absa_fl.training.checkpoint import TrainerCheckpoint
 from absa_fl.training.stored import as_arrays, group_of
 from absa_fl.training.trainer import Trainer
 from server_app.schedule import Schedule
@@ -47,37 +51,52 @@ def start_on_public_data(
     The epoch has an optimiser of its own, so the trainer's is still new. `pause` follows each step.
     """
     files = public_start_files(data_folder())
-
-    def train() -> _Start:
-        _train(bundle, files, settings, pause)
-        return _Start(trainer.weights())
-
     if settings.model.memory_class:  # The key does not cover its code.
-        train()
+        _train(bundle, files, settings, pause, unfinished=None)
         return
     key = _key(bundle, trainer, settings, files)
     cached = cache_folder() / "public-starts" / f"{key}.safetensors"
+    unfinished = cached.with_stem(f"{key}-unfinished")
+
+    def train() -> _Start:
+        _train(bundle, files, settings, pause, unfinished)
+        return _Start(trainer.weights())
+
     trainer.load_weights(load_or_train(cached, _Start.load, train, "starting weights").weights)
+    with suppress(OSError):
+        unfinished.unlink()
 
 
 def _train(
-    bundle: ModelBundle, files: list[Path], settings: Settings, pause: Callable[[], None]
+    bundle: ModelBundle,
+    files: list[Path],
+    settings: Settings,
+    pause: Callable[[], None],
+    unfinished: Path | None,
 ) -> None:
+    """Train the epoch, with a checkpoint in `unfinished` if that is given."""
     model = bundle.classifier
-    inputs, labels, _ = model.task.encode_labelled(bundle.featurizer(), public_sentences(files))
-    events.info(f"Start    {len(inputs):,} examples of MAMS and DMASTE, for one epoch")
+    sentences = public_sentences(files) + composed_sentences()
+    inputs, labels, _ = model.task.encode_labelled(bundle.featurizer(), sentences)
+    events.info(f"Start    {len(inputs):,} examples of MAMS, DMASTE and patterns, for one epoch")
     inputs = inputs.merged()  # Without an aspect segment, one pass serves all of a text's aspects.
     one_epoch = settings.updated(epochs=1, min_steps=0).schedule
     schedule = Schedule.plan(len(inputs), one_epoch, settings.seed)
     trainer = Trainer(model, settings.optimizer, settings.seed, schedule.total_steps)
+    every = settings.output.checkpoint_seconds
+    if checkpoint := unfinished and TrainerCheckpoint(trainer, unfinished, every):
+        checkpoint.load_if_present()
     losses: list[float] = []
     with events.stage("Public start"):
-        for rows in schedule.batches(epoch=0):
+        for rows in schedule.batches(epoch=0, from_step=trainer.step):
             logits = trainer.forward(inputs.take(rows))
             loss = model.task.loss(logits, labels[inputs.units_of(rows)])
             trainer.backward(loss.gradient)
             losses.append(loss.values.mean())
             events.emit(Progress(trainer.step, trainer.total_steps, f"loss {fmean(losses):.3f}"))
+            if checkpoint:
+                with suppress(OSError, AbsaError):  # `load_or_train` warns of such a cache.
+                    checkpoint.save_if_due(stopping=interrupt.requested())
             pause()
 
 
@@ -87,6 +106,6 @@ def _key(bundle: ModelBundle, trainer: Trainer, settings: Settings, files: list[
         *(_RECIPE, weights_hash(trainer.weights()), asdict(bundle.featurizer())),
         *(settings.model.pooling, settings.model.dropout, settings.optimizer.model_dump()),
         *(settings.schedule.batch_size, settings.schedule.max_steps, settings.seed),
-        *(settings.hardware.precision, *map(sha256_of, files)),
+        *(settings.hardware.precision, *map(sha256_of, [*files, PATTERNS])),
     ]
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]

@@ -3,9 +3,11 @@ from pathlib import Path
 
 import absa_fl
 from absa_fl.data.hold_out import sentence_key
+from absa_fl.data.patterns import composed_sentences
 from absa_fl.data.public import all_sentences, public_start_files
 from benchmarks.behaviour import SUITE, suite
 from benchmarks.behaviour.__main__ import main
+from benchmarks.behaviour.yelp import yelp_sentences
 
 
 def test_no_kind_can_be_passed_by_always_giving_one_answer():
@@ -16,7 +18,8 @@ def test_no_kind_can_be_passed_by_always_giving_one_answer():
 
 
 def test_the_public_start_holds_none_of_its_sentences(real_data):
-    public = {sentence_key(one.text) for one in all_sentences(public_start_files(real_data))}
+    start = all_sentences(public_start_files(real_data)) + composed_sentences()
+    public = {sentence_key(one.text) for one in start}
     assert not public & {sentence_key(one.text) for own in suite().values() for one in own}
 
 
@@ -24,4 +27,17 @@ def test_its_total_is_the_accuracy_that_evaluate_gives(reference, capsys, monkey
     monkeypatch.chdir(reference)
     main([Path("model")])
     printed = capsys.readouterr().out.split()
-    assert f"{100 * absa_fl.load(reference).evaluate(SUITE)['accuracy']:.2f}" in printed[-2:]
+    assert f"{100 * absa_fl.load(reference).evaluate(SUITE)['accuracy']:.2f}" in printed[-3:]
+
+
+def test_a_yelp_sentence_needs_a_construction_and_exactly_one_aspect(tmp_path):
+    assert yelp_sentences(tmp_path) == []
+    (folder := tmp_path / "topic_corpus/yelp").mkdir(parents=True)
+    lines = ["the food is n't good anymore .", "bad food .", "average food and service ."]
+    (folder / "sentiment.test.0").write_text("\n".join(lines * 2))
+    (folder / "sentiment.test.1").write_text("thank the staff !\nabove average staff .")
+    found = [[(one.text, one.aspect, one.label) for one in own] for own in yelp_sentences(tmp_path)]
+    assert found == [
+        [("the food isn't good anymore.", "food", 0)],
+        [("above average staff.", "staff", 2)],
+    ]

@@ -30,8 +30,7 @@ def test_the_proximal_term_is_that_of_the_paper(reference, exact):
             Trainer(model, settings, 0, 4),
             [p.detach().clone() for p in model.parameters()],
         )
-        # With a mu of 0, the trainer would count on a gradient in the batch's word rows alone.
-        trainer.stay_near_present_weights(1e-300 if by_hand else mu)
+        trainer.stay_near_present_weights(0 if by_hand else mu)
         for _ in range(3):
             logits = trainer.forward(inputs)
             if by_hand:

@@ -1,14 +1,20 @@
 import json
 
 import pytest
+import torch
 
 from absa_fl.adaptation.plan import plan
+from absa_fl.config.resolve import resolve_settings
 from absa_fl.data import public
 from absa_fl.data.example import Mention
 from absa_fl.data.pinned import SAMPLE
-from absa_fl.errors import AbsaError
+from absa_fl.errors import AbsaError, Interrupted
 from absa_fl.model.bundle import ModelBundle
-from absa_fl.runtime import events
+from absa_fl.runs.folder import RunFolder
+from absa_fl.runtime import events, interrupt
+from benchmarks.search.trial import trial
+from server_app.initial_model import build_model
+from server_app.split import public_start
 from tests.support.runs import ROOT, assert_same_run, distance, last_weights, metrics, simulate
 
 
@@ -16,6 +22,8 @@ from tests.support.runs import ROOT, assert_same_run, distance, last_weights, me
 def sample_as_public(monkeypatch, tmp_path):
     files = public.public_files(SAMPLE).files
     monkeypatch.setattr(public, "public_files", lambda folder: ("public", files))
+    composed = public_start.composed_sentences()[::20]
+    monkeypatch.setattr(public_start, "composed_sentences", lambda: composed)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
 
 
@@ -42,6 +50,48 @@ def test_the_start_is_trained_once_and_said_everywhere(more, exact, sample_as_pu
     for page in ("report.html", "model/README.md"):
         assert "MAMS and DMASTE" in (first / page).read_text()
         assert "MAMS" not in (plain / page).read_text()
+
+
+@pytest.mark.parametrize("more", [{}, {"preset": "large", "frozen_layers": 1}])
+def test_a_stopped_start_goes_on_to_the_same_model(
+    more, exact, sample_as_public, monkeypatch, tmp_path
+):
+    settings, steps = exact | more | {"epochs": 1, "public_start": True}, []
+
+    def stop_after_the_third_step(event):
+        if isinstance(event, events.Progress) and event.note.startswith("loss"):
+            steps.append(event.done)
+            if len(steps) == 3:
+                interrupt.request()
+
+    with events.listening(stop_after_the_third_step):
+        with pytest.raises(Interrupted), interrupt.listening():
+            simulate(settings, out=tmp_path / "run")
+        resumed = simulate(settings, out=tmp_path / "run", resume=True)
+    assert steps[:5] == [1, 2, 3, 4, 5]
+    assert not [*(tmp_path / "cache").rglob("*unfinished*")]
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "other"))
+    assert_same_run(resumed, simulate(settings, out=tmp_path / "whole"))
+
+
+def test_a_cache_that_cannot_be_written_does_not_stop_it(exact, sample_as_public, tmp_path):
+    (tmp_path / "cache/absa-fl").mkdir(parents=True)
+    (tmp_path / "cache/absa-fl/public-starts").touch()
+    settings = exact | {"max_steps": 2, "checkpoint_seconds": 1e-6}
+    assert run_and_count_starts(settings, out=tmp_path / "run")[1] == 1
+
+
+def test_a_trial_has_the_start_too(
+    small_benchmarks, exact, sample_as_public, monkeypatch, tmp_path
+):
+    small_benchmarks(monkeypatch)
+
+    def dev_loss(**changes):
+        settings = resolve_settings(exact | {"max_steps": 2} | changes)
+        built = build_model(settings, RunFolder(tmp_path), torch.device("cpu"))
+        return dict(trial(built.bundle, built.settings))["epoch 1"]["loss"]
+
+    assert dev_loss(public_start=True) != pytest.approx(dev_loss(), abs=1e-9)
 
 
 def test_a_model_trained_alone_has_the_start_too(exact, sample_as_public, tmp_path):

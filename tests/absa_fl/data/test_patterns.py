@@ -1,0 +1,43 @@
+import re
+from collections import Counter
+
+import pytest
+
+from absa_fl.data.example import POLARITIES
+from absa_fl.data.marked_text import polarity_examples
+from absa_fl.data.patterns import composed_sentences
+
+GOOD = "great|good|excellent|wonderful|amazing|fantastic|superb|nice|awesome|perfect|lovely"
+BAD = "bad|poor|terrible|awful|horrible|dreadful|lousy|mediocre|disappointing|miserable"
+
+
+def test_every_slot_is_filled_and_every_mark_is_on_whole_words():
+    sentences = composed_sentences()
+    assert sentences == composed_sentences()
+    for one in sentences:
+        assert re.fullmatch(r"[A-Z][\w ,.]+[.?]", one.text)
+        assert not re.search(r"\. [a-z]|\b(they (is|was|has)|it (are|were|have))\b", one.text)
+        for example in one.examples():
+            assert re.match(rf"\b{example.aspect}\b", one.text[example.start :])
+    counts = Counter(POLARITIES[one.label] for one in polarity_examples(sentences))
+    assert counts["positive"] == pytest.approx(counts["negative"], rel=0.05)
+    assert counts["neutral"] > 100
+
+
+@pytest.mark.parametrize(
+    ("pattern", "polarities"),
+    [
+        (rf"The [\w ]+ used to be ({GOOD})\.", ["negative"]),
+        (rf"The [\w ]+ (is|are) no longer ({BAD})\.", ["positive"]),
+        (rf"The [\w ]+ always been ({GOOD})\.", ["positive"]),
+        (r"The [\w ]+ could be \w+\.", ["negative"]),
+        (r"Below average .+", ["negative"]),
+        (rf"Unlike the .+ ({BAD})\.", ["positive", "negative"]),
+        (rf"Along with the .+ you get ({GOOD}) .+", ["neutral", "positive"]),
+    ],
+)
+def test_the_labels_are_a_readers(pattern, polarities):
+    found = [one for one in composed_sentences() if re.fullmatch(pattern, one.text)]
+    assert found
+    for one in found:
+        assert [POLARITIES[aspect.label] for aspect in one.aspects] == polarities
