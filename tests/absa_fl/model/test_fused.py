@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from absa_fl.model.adapters import Adapters
-from absa_fl.model.backends import onednn
+from absa_fl.model.backends import int8, onednn
 from absa_fl.model.backends.fused import FusedBackend
 from absa_fl.model.backends.fused_attention import FusedAttention
 from absa_fl.model.backends.int8 import Int8Matrix, outlier_columns
@@ -79,6 +79,15 @@ def test_attention_keeps_examples_of_any_lengths_apart(seed):
         torch.testing.assert_close(result, alone.transpose(0, 1).flatten(1))
 
 
+@pytest.fixture(params=["signed", "unsigned"])
+def either_kernel(request, monkeypatch):
+    unsigned = request.param == "unsigned"
+    if unsigned and not torch.cpu.get_capabilities().get("avx2"):
+        pytest.skip("This kernel is for x86 processors.")
+    monkeypatch.setattr(int8, "lacks_vnni", lambda: unsigned)
+
+
+@pytest.mark.usefixtures("either_kernel")
 def test_int8_gradients_stay_near_the_exact_ones(encoder, topic_file):
     bundle = build(encoder, topic_file, "fp32", pooling="aspect")
     model, inputs = bundle.classifier, bundle.featurizer().encode(sample_examples()[::10])
@@ -90,6 +99,14 @@ def test_int8_gradients_stay_near_the_exact_ones(encoder, topic_file):
     assert 1e-4 < relative_error(*flat) < 0.05
 
 
+@pytest.mark.usefixtures("either_kernel")
+@pytest.mark.parametrize("sign", [1, -1])
+def test_int8_adds_its_largest_products_without_overflow(sign):
+    rows, weight = torch.ones(16, 256), torch.full((8, 256), float(sign))
+    torch.testing.assert_close(Int8Matrix(weight, None)(rows), torch.full((16, 8), 256.0 * sign))
+
+
+@pytest.mark.usefixtures("either_kernel")
 def test_int8_keeps_a_large_column_exact_and_takes_any_row():
     torch.manual_seed(0)
     rows, weight, bias = torch.randn(20, 64), torch.randn(8, 64), torch.randn(8)
