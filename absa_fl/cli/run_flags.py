@@ -39,7 +39,7 @@ def _shared(
         ),
     ] = None,
     public_start: Annotated[
-        bool, Option("--public-start", help="First train on MAMS and DMASTE, which are public.")
+        bool, Option("--public-start", help="First train on public labelled sentences.")
     ] = False,
     epochs: Annotated[int | None, Option(help="Passes over the training data.")] = None,
     max_steps: Annotated[int | None, Option(help="Shorten the run to this many batches.")] = None,

@@ -36,7 +36,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "rank": 16,
         "frozen_layers": 8,
         "learning_rate": 3e-4,
-        "epochs": 2,
+        "epochs": 3,
     },
 }
 
