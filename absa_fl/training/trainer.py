@@ -14,10 +14,10 @@ from absa_fl.errors import NotFinite
 from absa_fl.features.inputs import Inputs
 from absa_fl.model.adapters import layer_of, weights_hash
 from absa_fl.model.classifier import AspectClassifier
-from absa_fl.runtime.allocator import release_free_pages
+from absa_fl.runtime.allocator import release_free_pages_if_grown
 from absa_fl.training.batch import TrainBatch
 
-_RELEASE_STEPS = 20  # The next step faults its pages in again, which costs about 1% of these.
+_MEMORY_CHECK_STEPS = 20
 _CLEARING_STEPS, _TINY_MOMENTUM = 100, 1e-25  # So many steps shrink it to 3e-30.
 _FROZEN_HASH = "frozen_sha256"
 _ALL = slice(None)
@@ -112,8 +112,8 @@ class Trainer:
         self.require_finite(norm.item())
         self._update(norm, self._rate(), torch.from_numpy(self._tokens))
         self.step += 1
-        if norm.is_cpu and self.step % _RELEASE_STEPS == 0:
-            release_free_pages()
+        if norm.is_cpu and self.step % _MEMORY_CHECK_STEPS == 0:
+            release_free_pages_if_grown()
         if norm.is_cpu and self.step % _CLEARING_STEPS == 0:
             self._clear_tiny_momentum()
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from absa_fl.config.resolve import resolve_settings
-from absa_fl.runtime.allocator import tune_allocator
+from absa_fl.runtime import allocator
 from absa_fl.tasks.loss import cross_entropy
 from absa_fl.training.trainer import Trainer
 from tests.support.models import build
@@ -18,13 +18,21 @@ def resident_mib():
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc's allocator is tuned")
-def test_training_keeps_freed_memory_for_twenty_steps(encoder, topic_file):
-    tune_allocator()
+def test_training_keeps_freed_memory_until_the_process_has_grown(encoder, topic_file, monkeypatch):
+    allocator.tune_allocator()
+    monkeypatch.setattr(allocator, "_needed_pages", None)
     bundle = build(encoder, topic_file, "fp32")
-    trainer = Trainer(bundle.classifier, resolve_settings({}).optimizer, seed=0, total_steps=20)
-    inputs, resident = bundle.featurizer().encode(sample_examples()[:2]), []
-    np.ones(400 * 2**20, dtype=np.int8)
-    for _ in range(20):
-        trainer.backward(cross_entropy(trainer.forward(inputs), np.array([0, 1])).gradient)
-        resident.append(resident_mib())
-    assert resident[-1] < min(resident[:-1]) - 300
+    trainer = Trainer(bundle.classifier, resolve_settings({}).optimizer, seed=0, total_steps=60)
+    inputs = bundle.featurizer().encode(sample_examples()[:2])
+
+    def released_by_twenty_steps():
+        before = resident_mib()
+        for _ in range(20):
+            trainer.backward(cross_entropy(trainer.forward(inputs), np.array([0, 1])).gradient)
+        return before - resident_mib()
+
+    np.ones(300 * 2**20, dtype=np.int8)
+    assert released_by_twenty_steps() < 100
+    assert released_by_twenty_steps() < 100
+    np.ones(int(1.2 * resident_mib()) * 2**20, dtype=np.int8)  # No freed piece is so large.
+    assert released_by_twenty_steps() > 300
