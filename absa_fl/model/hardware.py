@@ -138,8 +138,8 @@ def place(model: AspectClassifier, device: torch.device, precision: SplitPrecisi
         avoid_fragile_kernels()
     model.to(device, torch.float64 if precision == "fp64" else torch.float32)
     model.backend = _backend(model.encoder, device, precision)
-    if device.type == "cpu" and precision == "fp32" and onednn.prefers_onednn():
-        onednn.use_onednn(model.encoder)
+    fp32_on_cpu = device.type == "cpu" and precision == "fp32"
+    onednn.use_onednn(model.encoder, wanted=fp32_on_cpu and onednn.prefers_onednn())
 
 
 def _backend(encoder: Any, device: torch.device, precision: SplitPrecision) -> Backend:

@@ -47,11 +47,14 @@ def disabled() -> Iterator[None]:
         backend.enabled = was_enabled
 
 
-def use_onednn(encoder: nn.Module) -> None:
-    """Make the encoder's linear layers compute their products and gradients with oneDNN."""
+def use_onednn(encoder: nn.Module, wanted: bool) -> None:
+    """Give the linear layers' products and gradients to oneDNN, or give them back to torch.
+
+    oneDNN's layers work only in fp32 on a CPU.
+    """
     for layer in encoder.modules():
-        if type(layer) is nn.Linear:
-            layer.__class__ = _OneDnnLinear
+        if type(layer) in (nn.Linear, _OneDnnLinear):
+            layer.__class__ = _OneDnnLinear if wanted else nn.Linear
 
 
 class _OneDnnLinear(nn.Linear):

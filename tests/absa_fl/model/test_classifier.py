@@ -8,6 +8,7 @@ from absa_fl.model.backends import onednn
 from absa_fl.model.backends.bucketed import BucketedBackend, BucketedBatch
 from absa_fl.model.backends.onednn import ROW_STEP
 from absa_fl.model.backends.packed import PackedBackend
+from absa_fl.model.hardware import place
 from absa_fl.model.memory import TopicMemory
 from tests.support.literal import literal_logits, literal_memory
 from tests.support.models import CPU, build, shaken
@@ -105,6 +106,20 @@ def test_onednn_gives_the_same_logits_and_gradients(encoder, topic_file, monkeyp
         results.append([logits, *(one.grad for one in model.parameters())])
     torch.testing.assert_close(*results, rtol=1e-3, atol=1e-3, check_dtype=False)
     assert spy.call_count == 6 * 3  # The first layer's, forwards and twice backwards.
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
+@pytest.mark.parametrize("precision", ["bf16", "fp64"])
+def test_a_model_can_leave_onednn_for_another_precision(
+    precision, encoder, topic_file, monkeypatch
+):
+    """A private run's start finds its directions in fp32, and may then train in bf16."""
+    monkeypatch.setattr(onednn, "prefers_onednn", lambda: True)
+    moved, direct = (build(encoder, topic_file, first) for first in ("fp32", precision))
+    place(moved.classifier, CPU, precision)
+    moved.classifier.load_state_dict(direct.classifier.state_dict())
+    inputs = direct.featurizer().encode(sample_examples())
+    np.testing.assert_array_equal(*(one.classifier.infer(inputs)[0] for one in (moved, direct)))
 
 
 def test_batches_come_in_few_shapes(encoder, topic_file):

@@ -1,3 +1,4 @@
+import ctypes
 import platform
 import resource
 from pathlib import Path
@@ -31,8 +32,9 @@ def test_training_keeps_freed_memory_until_the_process_has_grown(encoder, topic_
             trainer.backward(cross_entropy(trainer.forward(inputs), np.array([0, 1])).gradient)
         return before - resident_mib()
 
+    ctypes.CDLL(None).malloc_trim(0)  # Earlier tests may have left much free memory.
     np.ones(300 * 2**20, dtype=np.int8)
     assert released_by_twenty_steps() < 100
     assert released_by_twenty_steps() < 100
-    np.ones(int(1.2 * resident_mib()) * 2**20, dtype=np.int8)  # No freed piece is so large.
+    np.ones(int(500 + resident_mib() / 8) * 2**20, dtype=np.int8)
     assert released_by_twenty_steps() > 300
