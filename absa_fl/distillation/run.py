@@ -14,6 +14,7 @@ from absa_fl.config.settings import Settings
 from absa_fl.data.training_texts import ASPECTS_IN_SENTENCES
 from absa_fl.distillation.answers import Answers
 from absa_fl.distillation.folder import DistillFolder
+from absa_fl.distillation.sentences import as_the_student_reads
 from absa_fl.distillation.student import Targets, agreement, train_student
 from absa_fl.distillation.teacher import Teacher
 from absa_fl.errors import AbsaError
@@ -62,13 +63,15 @@ def distill(
 ) -> Distillation:
     """Train a student with these `settings`, or go on with one that was stopped."""
     manifest = Manifest.read(model_folder(teacher.folder))
-    _check_size(len(sentences))
     revision = hub_revision(settings.model.encoder)
     pretrained = load_encoder(settings.model.encoder, settings.model.dropout, revision)
     task = EXTRACTION if manifest.extraction else POLARITY
     student = ModelBundle.start(pretrained, None, settings.model, settings.seed, task)
     model, config = student.classifier, pretrained.encoder.config
     _check_readable(student.featurizer(), sentences[:_AT_ONCE])
+    if not manifest.extraction:
+        sentences = as_the_student_reads(sentences, student.featurizer())
+    _check_size(len(sentences))
     device = checked_device(settings.hardware.device, config, "auto", graphs=False).device
 
     with folder.locked():

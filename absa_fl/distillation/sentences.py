@@ -9,6 +9,7 @@ from pathlib import Path
 from absa_fl.data.aspects import words_and_signs
 from absa_fl.data.formats.treebank import detokenize
 from absa_fl.data.windows import windows
+from absa_fl.features.encoding import Featurizer
 from topic_model.corpus import Reader, review_of
 from topic_model.words import split_words
 
@@ -35,6 +36,15 @@ def draw_sentences(
 
     in_turn = chain.from_iterable(zip_longest(*map(of_domain, domains)))
     return list(islice(filter(None, in_turn), count))
+
+
+def as_the_student_reads(sentences: Sequence[str], student: Featurizer) -> list[str]:
+    """Put the sentences in lower case, and keep each once, if the `student` cannot see capitals.
+
+    Otherwise a teacher's answers would depend on something that the student cannot learn from.
+    """
+    upper, lower = student.tokenize(["THE", "the"])
+    return [*dict.fromkeys(map(str.lower, sentences) if upper.ids == lower.ids else sentences)]
 
 
 def could_be_aspect(word: str) -> bool:
