@@ -83,6 +83,27 @@ def test_the_students_embeddings_do_not_list_the_nodes_words(teacher, text, enco
     assert not turned(tmp_path, UNSEEN)
 
 
+def test_the_teacher_sees_capitals_only_if_its_student_does(
+    teacher, text, encoder, other_encoder, tmp_path, monkeypatch
+):
+    asked, answer = [], teacher_module.Teacher.answer
+
+    def recorded(self, sentences):
+        asked.extend(sentences)
+        return answer(self, sentences)
+
+    monkeypatch.setattr(teacher_module.Teacher, "answer", recorded)
+    (more := tmp_path / "more.txt").write_text("Hot soup in İzmir\nHOT soup in İzmir")
+    for student, expected in [
+        (encoder, ["hot soup in i̇zmir"]),
+        (other_encoder, ["HOT soup in İzmir", "Hot soup in İzmir"]),
+    ]:
+        asked.clear()
+        out = tmp_path / student.name
+        json_of(*arguments(teacher, text, student, out, "--text", more, "--epochs", 1))
+        assert sorted(one for one in asked if "zmir" in one) == expected
+
+
 def test_a_teacher_with_an_aspect_segment_is_asked_about_one_word(
     reference, text, encoder, tmp_path
 ):
