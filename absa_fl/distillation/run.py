@@ -63,6 +63,7 @@ def distill(
 ) -> Distillation:
     """Train a student with these `settings`, or go on with one that was stopped."""
     manifest = Manifest.read(model_folder(teacher.folder))
+    _require_enough(len(sentences))  # Before the encoder is fetched.
     revision = hub_revision(settings.model.encoder)
     pretrained = load_encoder(settings.model.encoder, settings.model.dropout, revision)
     task = EXTRACTION if manifest.extraction else POLARITY
@@ -100,12 +101,16 @@ def distill(
     return result
 
 
-def _check_size(sentences: int) -> None:
+def _require_enough(sentences: int) -> None:
     if sentences < _FEWEST_SENTENCES:
         raise AbsaError(
             f"The text has {sentences} distinct sentences, and a student needs at least "
             f"{_FEWEST_SENTENCES}. Add a --text with more reviews."
         )
+
+
+def _check_size(sentences: int) -> None:
+    _require_enough(sentences)
     if sentences < _ENOUGH_SENTENCES:
         events.warn(
             f"From {sentences:,} sentences a student learns only a part of what its teacher knows. "

@@ -172,6 +172,16 @@ def test_nothing_is_replaced_unasked(teacher, reference, text, encoder, tmp_path
     assert not (tmp_path / "new").exists()
 
 
+def test_too_little_text_is_refused_before_the_encoder_loads(
+    teacher, encoder, tmp_path, monkeypatch
+):
+    (file := tmp_path / "signs.txt").write_text("!!!\n...\n")
+    given = arguments(teacher, file, encoder, tmp_path / "out")
+    assert "has 0 distinct sentences" in command(*given).stderr
+    monkeypatch.delattr("absa_fl.distillation.run.load_encoder")
+    assert "has 0 distinct sentences" in command(*given).stderr
+
+
 def test_a_student_for_another_language_is_named(teacher, encoder, tmp_path):
     (file := tmp_path / "zh.txt").write_text(
         "\n".join(f"房间很干净也很安静{n}" for n in range(120))
