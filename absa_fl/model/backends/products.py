@@ -70,7 +70,7 @@ class Product:
         gradients: Gradients = [None] * (2 * self._count)
         if self._trained and rows is not None:
             of_biases = outer.new_ones(len(outer)) @ outer  # It is faster than torch's sum.
-            gradients = [*(_of_weight(part, rows) for part in parts), *of_biases.chunk(self._count)]
+            gradients = [*_of_weight(outer, rows).chunk(self._count), *of_biases.chunk(self._count)]
         low_rank = None
         if saved.thin is not None and rows is not None:
             of_thin = torch.cat([part @ b for part, b in zip(parts, self._b, strict=True)], dim=1)
@@ -104,6 +104,5 @@ def _of_weight(outer: Tensor, rows: Tensor) -> Tensor:
 
 def _of_input(outer: Tensor, weight: Tensor, add_to: Tensor | None) -> Tensor:
     if onednn.prefers_onednn():
-        inner = onednn.onednn_product(outer, weight.T)
-        return inner if add_to is None else inner.add_(add_to)
+        return onednn.input_gradient(outer, weight, add_to)
     return outer @ weight if add_to is None else add_to.addmm_(outer, weight)

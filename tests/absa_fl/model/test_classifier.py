@@ -105,7 +105,7 @@ def test_onednn_gives_the_same_logits_and_gradients(encoder, topic_file, monkeyp
         logits.square().sum().backward()
         results.append([logits, *(one.grad for one in model.parameters())])
     torch.testing.assert_close(*results, rtol=1e-3, atol=1e-3, check_dtype=False)
-    assert spy.call_count == 6 * 3  # The first layer's, forwards and twice backwards.
+    assert spy.call_count == 6 + 6 + 4  # The first layer's outputs, inputs and weights.
 
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")

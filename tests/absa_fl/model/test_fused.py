@@ -40,6 +40,16 @@ def test_logits_and_gradients_equal_hugging_faces(
     torch.testing.assert_close(fused, logits_and_gradients(model, inputs), rtol=1e-3, atol=2e-4)
 
 
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="It needs oneDNN.")
+@pytest.mark.parametrize("shape", [(3072, 768), (768, 3072)])
+def test_the_gradient_through_a_base_size_weight_is_the_plain_product(shape):
+    torch.manual_seed(0)
+    outer, weight, add_to = map(torch.randn, [(16, shape[0]), shape, (16, shape[1])])
+    assert relative_error(onednn.input_gradient(outer, weight), outer @ weight) < 1e-5
+    expected = outer @ weight + add_to
+    assert relative_error(onednn.input_gradient(outer, weight, add_to), expected) < 1e-5
+
+
 def test_gradients_with_dropout_equal_finite_differences(encoder, topic_file, monkeypatch):
     monkeypatch.setattr(onednn, "prefers_onednn", lambda: False)  # oneDNN has no fp64.
     bert = shaken(build(encoder, topic_file, dropout=0.3).classifier).encoder.train()
