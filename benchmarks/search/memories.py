@@ -1,10 +1,12 @@
-"""Three attempts at a memory that does more than the paper's. Each is a `--memory-class`."""
+"""Other forms of the topic memory, for trials. Each is a `--memory-class`."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from absa_fl import TopicMemory
+
+_WIDE = 2900  # With 10,000 words and 50 topics.
 
 
 def _row_sums(w_phi: Tensor, words: Tensor, mask: Tensor) -> Tensor:
@@ -14,6 +16,18 @@ def _row_sums(w_phi: Tensor, words: Tensor, mask: Tensor) -> Tensor:
 def _standard_e(w_phi: Tensor, words: Tensor, mask: Tensor) -> Tensor:
     """The paper's `e`, at mean 0 and variance 1 over the topics."""
     return functional.layer_norm(_row_sums(w_phi, words, mask), w_phi.shape[1:])
+
+
+class Wide(TopicMemory):
+    """The paper's, with MLPs so wide that it adds the paper's 34M parameters to BERT-base."""
+
+    def __init__(self, w_phi: Tensor, hidden_size: int) -> None:
+        super().__init__(w_phi, hidden_size)
+        self.source_in = nn.Linear(1, _WIDE)
+        self.source_out = nn.Linear(_WIDE, hidden_size, bias=False)
+        self.target = nn.Sequential(
+            nn.Linear(len(w_phi), _WIDE), nn.ReLU(), nn.Linear(_WIDE, hidden_size)
+        )
 
 
 class Scaled(TopicMemory):

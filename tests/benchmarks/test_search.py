@@ -7,6 +7,7 @@ from absa_fl import TopicMemory
 from absa_fl.config.resolve import resolve_settings
 from absa_fl.runs.folder import RunFolder
 from benchmarks.search.dev import Pool
+from benchmarks.search.memories import Wide
 from benchmarks.search.trial import trial
 from server_app.initial_model import build_model
 from tests.support.runs import ROOT, metrics, simulate
@@ -35,6 +36,13 @@ def test_the_other_memories_train_and_attend_in_their_own_way(build, name):
     )
     assert found["entropy"] > 0
     assert found["entropy"] != pytest.approx(usual["entropy"], abs=0.01)
+
+
+def test_the_wide_memory_has_the_papers_size():
+    memory = Wide(torch.zeros(10_000, 50), hidden_size=768)
+    assert round(sum(weight.numel() for weight in memory.parameters()), -6) == 34_000_000
+    u = memory(torch.ones(2, 768), torch.tensor([[1], [2]]), torch.ones(2, 1, dtype=torch.bool))
+    assert u.shape == (2, 768)
 
 
 def test_a_constant_u_changes_only_what_the_memory_decides(build):
