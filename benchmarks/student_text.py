@@ -1,25 +1,32 @@
 """python -m benchmarks.student_text runs/text
 
 Writes MAMS's training sentences and those of the patterns without their labels, as text for
-`absa-fl distill`. Those that a benchmark has too are left out.
+`absa-fl distill`. Those that a benchmark has too are left out. A third file has the nodes' own
+training sentences, without those of dev and test.
 """
 
 from pathlib import Path
 
 import typer
 
+from absa_fl.data.datasets import read_splits
 from absa_fl.data.patterns import composed_sentences
 from absa_fl.data.public import public_sentences, public_start_files
+from absa_fl.runs.datasets import benchmarks
 from absa_fl.runtime.environment import data_folder
 from absa_fl.terminal import console
 
 
 def main(out: Path) -> None:
     mams = [file for file in public_start_files(data_folder()) if file.parent.name == "mams"]
-    collections = {"mams": public_sentences(mams), "patterns": composed_sentences()}
+    collections = {
+        "mams": [one.text for one in public_sentences(mams)],
+        "patterns": [one.text for one in composed_sentences()],
+        "nodes": [*{one.text: None for own in benchmarks() for one in read_splits(own)["train"]}],
+    }
     out.mkdir(parents=True, exist_ok=True)
     for name, sentences in collections.items():
-        lines = [" ".join(one.text.split()) + "\n" for one in sentences]
+        lines = [" ".join(one.split()) + "\n" for one in sentences]
         (file := out / f"{name}.txt").write_text("".join(lines), encoding="utf-8")
         console.say(f"{file}: {len(lines):,} sentences")
 
