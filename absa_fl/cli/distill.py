@@ -40,7 +40,9 @@ def distill(
     ] = None,
     seed: int = 0,
     device: flags.Device = "auto",
-    precision: Annotated[str, Option(help="The teacher's: auto, fp32, bf16 or int8.")] = "auto",
+    precision: Annotated[
+        str, Option(help="The teacher's: auto, fp32, bf16 or int8. fp32 holds for the student too.")
+    ] = "auto",
     memory_class: flags.MemoryClass = None,
     overwrite: flags.Overwrite = False,
     as_json: JsonFlag = False,
@@ -76,7 +78,6 @@ def distill(
 
         from absa_fl.distillation import run
 
-        console.say(f"Student  {settings.model.encoder}, on {len(drawn):,} sentences")
         try:
             result = run.distill(
                 run.TeacherOptions(model, precision, class_of(memory_class)),

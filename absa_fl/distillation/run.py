@@ -72,6 +72,7 @@ def distill(
     _check_readable(student.featurizer(), sentences[:_AT_ONCE])
     if not manifest.extraction:
         sentences = as_the_student_reads(sentences, student.featurizer())
+    events.info(f"Student  {settings.model.encoder}, on {len(sentences):,} sentences")
     _check_size(len(sentences))
     device = checked_device(settings.hardware.device, config, "auto", graphs=False).device
 
@@ -80,10 +81,11 @@ def distill(
         count = len(targets.inputs)
         held_out = max(1, min(_MOST_HELD_OUT, round(_HELD_OUT_SHARE * count)))
         unseen, seen = map(targets.take, np.split(np.arange(count), [held_out]))
-        origin = manifest.sha256, sentences, encoder_hash(pretrained.encoder), settings.seed
-        recipe = settings.schedule.model_dump(), settings.optimizer.model_dump()
+        origin = _teacher_facts(teacher, manifest), sentences, encoder_hash(pretrained.encoder)
+        recipe = settings.schedule.model_dump(), settings.optimizer.model_dump(), settings.seed
         copy_weights_into_memory(model.encoder)
-        place(model, device, choose_precision(device, config))
+        exact = teacher.precision == "fp32"  # A timed choice can differ from one start to the next.
+        place(model, device, "fp32" if exact else choose_precision(device, config))
         train_student(model, seen, settings, folder.checkpoint([origin, recipe]))
 
         result = Distillation(
@@ -127,6 +129,11 @@ def _check_readable(featurizer: Featurizer, sentences: Sequence[str]) -> None:
         )
 
 
+def _teacher_facts(options: TeacherOptions, manifest: Manifest) -> list[object]:
+    """Return what the teacher's answers depend on, apart from the sentences."""
+    return [manifest.sha256, manifest.temperature, options.precision]
+
+
 def _targets(
     options: TeacherOptions,
     manifest: Manifest,
@@ -150,7 +157,7 @@ def _targets(
     with events.stage("Teacher"):
         for first in range(0, len(sentences), _AT_ONCE):
             own = sentences[first : first + _AT_ONCE]
-            file = folder.answers([manifest.sha256, manifest.temperature, options.precision, own])
+            file = folder.answers([*_teacher_facts(options, manifest), own])
             answers = load_or_train(file, Answers.load, partial(answer, own), "teacher's answers")
             parts.append(Targets.of(featurizer, own, answers))
             events.emit(Progress(first + len(own), len(sentences)))

@@ -89,6 +89,9 @@ def test_spans_topics_and_the_encoder_are_credited(finding_reference):
     manifest.base_encoder = BaseEncoder(name="google-bert/bert-base-uncased", revision="a" * 40)
     found = ModelCard(card(manifest, results).decode())
     assert found.data.base_model == "google-bert/bert-base-uncased"
+    unknown = "origin of its encoder is not recorded"
+    assert unknown not in found.text
+    assert unknown in card_of(finding_reference / "model").text  # Its encoder was a folder.
     assert all(
         said in found.text for said in ("a" * 40, "Pontiki", "Xu et al., EMNLP", "CC BY 4.0")
     )

@@ -82,6 +82,11 @@ def test_the_students_embeddings_do_not_list_the_nodes_words(teacher, text, enco
     assert turned(tmp_path, "the")
     assert not turned(tmp_path, UNSEEN)
 
+    trained, out = teacher / "model/encoder", tmp_path / "from-trained"
+    json_of(*arguments(teacher, text, trained, out, "--epochs", 1))
+    assert turned(out, UNSEEN)
+    assert "can\nstill show that text's tokens" in (out / "model/README.md").read_text()
+
 
 def test_the_teacher_sees_capitals_only_if_its_student_does(
     teacher, text, encoder, other_encoder, tmp_path, monkeypatch
@@ -100,7 +105,8 @@ def test_the_teacher_sees_capitals_only_if_its_student_does(
     ]:
         asked.clear()
         out = tmp_path / student.name
-        json_of(*arguments(teacher, text, student, out, "--text", more, "--epochs", 1))
+        done = command(*arguments(teacher, text, student, out, "--text", more, "--epochs", 1))
+        assert f"on {len(asked):,} sentences" in " ".join(done.stdout.split())
         assert sorted(one for one in asked if "zmir" in one) == expected
 
 
@@ -130,23 +136,36 @@ def test_a_student_finds_the_aspects_and_opinions_that_its_teacher_finds(
     assert len(ours & theirs) > 0.85 * len(ours | theirs) > 20
 
 
-def test_a_stopped_command_goes_on_to_the_same_student_and_asks_nothing_twice(
-    teacher, text, encoder, tmp_path, monkeypatch
-):
-    json_of(*arguments(teacher, text, encoder, tmp_path / "whole"))
-
+def stopped_after_step_7(*given):
     def stop(event):
         if isinstance(event, events.Progress) and event.done == 7:
             interrupt.request()
 
     with events.listening(stop):
-        stopped = command(*arguments(teacher, text, encoder, out := tmp_path / "stopped"))
+        return command(*given)
+
+
+def test_a_stopped_command_goes_on_to_the_same_student_and_asks_nothing_twice(
+    teacher, text, encoder, tmp_path, monkeypatch
+):
+    timed = iter(["fp32", "bf16", "fp32"])  # As on a processor where the two are close.
+    monkeypatch.setattr("absa_fl.distillation.run.choose_precision", lambda *_: next(timed))
+    json_of(*arguments(teacher, text, encoder, tmp_path / "whole"))
+    stopped = stopped_after_step_7(*arguments(teacher, text, encoder, out := tmp_path / "stopped"))
     assert stopped.returncode == 130
     assert "saved after step 7. The same command" in stopped.stderr
     monkeypatch.delattr(teacher_module.Teacher, "answer")
     assert "Resuming after step 7" in command(*arguments(teacher, text, encoder, out)).stdout
     np.testing.assert_equal(weights(out), weights(tmp_path / "whole"))
     assert not [*out.rglob("checkpoint*")]
+
+
+def test_a_student_begins_again_if_its_teachers_precision_changes(teacher, text, encoder, tmp_path):
+    given = arguments(teacher, text, encoder, tmp_path, "--epochs", 1)
+    assert stopped_after_step_7(*given).returncode == 130
+    done = command(*given, "--precision", "int8")
+    assert done.returncode == 0
+    assert "Resuming" not in done.stdout
 
 
 def test_a_federation_can_go_on_from_a_student(teacher, text, encoder, tmp_path):
