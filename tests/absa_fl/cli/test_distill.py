@@ -106,6 +106,7 @@ def test_the_teacher_sees_capitals_only_if_its_student_does(
         asked.clear()
         out = tmp_path / student.name
         done = command(*arguments(teacher, text, student, out, "--text", more, "--epochs", 1))
+        assert done.returncode == 0, done.stderr
         assert f"on {len(asked):,} sentences" in " ".join(done.stdout.split())
         assert sorted(one for one in asked if "zmir" in one) == expected
 
