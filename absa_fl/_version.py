@@ -1,3 +1,3 @@
 """The release, which a server and its nodes must have in common."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"

@@ -1,7 +1,6 @@
-"""What release 0.1.0 wrote, in v1/, still opens, resumes and predicts as it did. See make.py."""
+"""What release 0.1.0 wrote, in v1/, still opens, resumes and predicts as it did. See make_v1.py."""
 
 import json
-import shutil
 from dataclasses import asdict
 from pathlib import Path
 
@@ -12,25 +11,15 @@ from absa_fl.deployment.folder import FederationFolder
 from absa_fl.features.encoding import Featurizer
 from absa_fl.protocol import kinds, records
 from tests.release import surface
-from tests.release.make import outcome
+from tests.release.make_v1 import outcome
 from tests.release.sites import NAMES, owners
 from tests.support.machines import free_port
 from tests.support.owned import own_node
 from tests.support.runs import command, json_of, simulate
 from tests.support.sites import serve
 
-V1 = Path(__file__).parent / "v1"
-EXPECTED = json.loads((V1 / "expected.json").read_text())
-
-
-@pytest.fixture(autouse=True)
-def stored(tmp_path, monkeypatch):
-    """A copy of the fixtures, as the working folder."""
-    folder = shutil.copytree(V1, tmp_path / "v1")
-    for file in folder.glob("*/settings.toml"):
-        file.write_text(file.read_text().replace("/srv/absa-fl-fixtures", str(folder)))
-    monkeypatch.chdir(folder)
-    return folder
+RELEASE = Path(__file__).parent / "v1"
+EXPECTED = json.loads((RELEASE / "expected.json").read_text())
 
 
 def assert_holds(found, expected, tolerance=1e-5):

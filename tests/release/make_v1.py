@@ -1,6 +1,6 @@
-"""Writes the fixtures of a release. It has to run on that release's code, and only once:
+"""Writes the fixtures of release 0.1.0. It has to run on that release's code, and only once:
 
-    python -m tests.release.make /srv/absa-fl-fixtures
+    python -m tests.release.make_v1 /srv/absa-fl-fixtures
 
 v1/ is from the code of e86229d, with this script as commit 3dcfdd8 has it.
 

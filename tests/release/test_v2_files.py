@@ -1,0 +1,173 @@
+"""What release 0.2.0 wrote, in v2/, still opens, resumes and predicts. See make_v2.py."""
+
+import json
+from pathlib import Path
+
+import onnx
+import pytest
+
+from absa_fl.config.resolve import resolve_settings
+from absa_fl.deployment.folder import FederationFolder
+from absa_fl.deployment.invitation import Invitation
+from absa_fl.errors import AbsaError
+from absa_fl.privacy.ledger import Ledger
+from absa_fl.reproduction.predictions import predictions
+from client_app.config import NodeConfig
+from client_app.privacy.own_ledger import open_ledger
+from client_app.privacy.secret import secret_of
+from server_app.split import public_start
+from tests.release import make_v2, surface
+from tests.release.make_v1 import outcome
+from tests.release.make_v2 import DISTILL, owners
+from tests.release.sites import NAMES
+from tests.release.test_v1_files import assert_holds
+from tests.support.runs import command, json_of, metrics, simulate
+from tests.support.sites import serve
+from tests.support.tiny import sample_examples
+
+RELEASE = Path(__file__).parent / "v2"
+EXPECTED = json.loads((RELEASE / "expected.json").read_text())
+READ_OTHERWISE = "reads some of the data otherwise"
+
+
+def stored_json(name):
+    return json.loads((RELEASE / name).read_text())
+
+
+def printed(capsys):
+    return " ".join(capsys.readouterr().out.split())
+
+
+@pytest.mark.parametrize(("name", "version"), [("finder", 2), ("private", 4), ("public", 5)])
+def test_a_finished_run_predicts_and_reports(name, version):
+    assert stored_json(f"{name}/metrics.json")["version"] == version
+    done = command("simulate", "--resume", "--out", name, "--track", "off")
+    assert "already finished" in done.stdout
+    assert "north" in Path(name, "report.html").read_text()
+    assert_holds(outcome(Path(name)), EXPECTED[name])
+
+
+def test_a_model_finds_the_same_aspects():
+    assert EXPECTED["extract"][0]["aspects"]
+    assert_holds(json_of("extract", "finder", *make_v2.REVIEW), EXPECTED["extract"])
+
+
+def test_its_settings_repeat_a_run():
+    json_of("simulate", "--config", "finder/settings.toml", "--track", "off", "--out", "again")
+    assert_holds(outcome(Path("again")), EXPECTED["finder"])
+
+
+def test_the_record_of_a_tracked_run_names_its_store_and_its_run(stored):
+    from absa_fl.runtime import events
+    from absa_fl.tracking.mlflow import MlflowTracker
+
+    said = []
+    with events.listening(said.append):
+        MlflowTracker(Path("finder"), resume=True)
+    assert (stored / "mlflow.db").exists()
+    assert stored_json("finder/.absa-fl-mlflow.json")["run_id"] in said[-1].text
+
+
+@pytest.mark.parametrize("name", ["split", "secure", "alone"])
+def test_an_interrupted_simulation_resumes(name, capsys):
+    run = simulate({"resume": True}, out=name)
+    said = printed(capsys)
+    assert "Resuming after step" in said
+    assert READ_OTHERWISE not in said
+    assert_holds(outcome(run), EXPECTED[name])
+
+
+def test_interrupted_folds_use_the_trials_that_were_finished(monkeypatch):
+    # A trial is named after its encoder's path too, which is another one here.
+    finished = Path("folds/.absa-fl-trials").absolute().iterdir()
+    names = iter([file.with_suffix("") for file in finished])
+    monkeypatch.setattr("absa_fl.launch.trials.Trials._run_folder", lambda *_: next(names))
+    done = command("simulate", "--resume", "--out", "folds", "--json")
+    assert "Training the federation" not in done.stderr
+    assert_holds(json.loads(done.stdout)["datasets"], EXPECTED["folds"])
+
+
+def test_an_interrupted_private_simulation_goes_on_counting(capsys):
+    result = metrics(simulate({"resume": True}, out="private-stopped"))
+    assert "Resuming after step 1" in printed(capsys)
+    assert max(one["steps"] for one in result["privacy"]["nodes"].values()) == 4
+    assert 2.9 < result["privacy"]["epsilon"] <= 3
+
+
+def test_an_interrupted_server_resumes():
+    run = serve(owners("split"), {"resume": True}, out="deployed-finder")
+    assert_holds(outcome(run), EXPECTED["deployed-finder"])
+
+
+def test_an_interrupted_private_server_resumes_on_its_nodes_ledgers(capsys):
+    def taken():
+        return [Ledger(Path(f"ledgers/{name}.json")).read().stages[0].taken for name in NAMES]
+
+    assert taken() == [2, 2, 2]
+    run = serve(owners("secure", private=True), {"resume": True}, out="deployed-private")
+    assert "Resuming after step 2" in printed(capsys)
+    assert (taken(), metrics(run)["training"]["steps"]) == ([4, 4, 4], 4)
+
+
+def test_a_ledger_says_what_has_been_spent():
+    node = make_v2.private_node()
+    said = open_ledger(node.options, node.limit, node.read_shard())
+    assert f"epsilon {stored_json('record/record.json')['epsilon_spent']:.2f} of 3" in said
+    written = json.loads((make_v2.record_of(node).folder / "record.json").read_text())
+    assert written.keys() >= stored_json("record/record.json").keys()
+
+
+def test_a_student_predicts_and_a_stopped_one_goes_on():
+    assert_holds(json_of("predict", "student", *surface.QUESTION), EXPECTED["student"])
+    assert "Resuming after step" in command(*DISTILL, "--out", "student-stopped").stdout
+    assert_holds(
+        json_of("predict", "student-stopped", *surface.QUESTION), EXPECTED["student"], 1e-3
+    )
+
+
+def test_the_result_of_adapt_is_recognised_and_repeated():
+    flags = "--data", "south.csv", *make_v2.SHORT, "--out", "adapted"
+    assert_holds(json_of("extract", "adapted", *make_v2.REVIEW), EXPECTED["extract"])
+    assert "already holds a result" in command("adapt", "finder", *flags).stderr
+    again, earlier = (
+        json_of("adapt", "finder", *flags, "--overwrite"),
+        stored_json("adapted/adapt.json"),
+    )
+    assert again.keys() >= earlier.keys()
+    assert_holds(again["details"], earlier["details"])
+
+
+def test_a_themes_file_gives_the_same_themes():
+    found, earlier = json_of(*make_v2.INSIGHTS), stored_json("insights.json")
+    assert found.keys() >= earlier.keys()
+    assert [one["name"] for one in found["themes"]] == [one["name"] for one in earlier["themes"]]
+    assert "Panel" in [one["name"] for one in found["themes"]]
+
+
+def test_stored_predictions_and_a_cached_start_open():
+    settings, tests = resolve_settings({"out": "public", "resume": True}), sample_examples()[:5]
+    Path("public/model").rename("gone")
+    assert predictions(settings, {"north": tests}) == EXPECTED["predictions"]
+    assert "head.weight" in public_start._Start.load(Path("public-start.safetensors")).weights
+
+
+@pytest.mark.parametrize(("name", "version"), [("finder", 2), ("public", 3)])
+def test_an_export_has_the_same_metadata(name, version):
+    json_of("export", name, "--out", "model.onnx")
+    (found,) = onnx.load("model.onnx").metadata_props
+    assert json.loads(found.value) == stored_json(f"onnx-{name}.json")
+    assert json.loads(found.value)["version"] == version
+
+
+def test_a_federation_knows_who_only_receives_and_which_secret_was_used():
+    federation = FederationFolder(Path("federation"))
+    assert federation.roster().receivers == ["shop"]
+    only_receive = [
+        Invitation.read(federation.invitation(one)).receive_only for one in ("north", "shop")
+    ]
+    assert only_receive == [False, True]
+    noisy = {"data": "north.csv", "mode": "split", "label-epsilon": 1}
+    north = federation.invitation("north")
+    assert secret_of(NodeConfig.read(noisy | {"secret": "secret.json"}), north) == b"\x5a" * 32
+    with pytest.raises(AbsaError, match="randomised its labels before"):
+        secret_of(NodeConfig.read(noisy | {"secret": "other.json"}), north)
