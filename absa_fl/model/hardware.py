@@ -7,7 +7,6 @@ from functools import cache, partial
 from typing import Any, get_args
 
 import torch
-from torch.backends import python_native
 from torch.nn import functional
 from transformers import PreTrainedConfig
 
@@ -169,8 +168,8 @@ def avoid_fragile_kernels() -> None:
     """Switch off two kinds of CUDA kernel for this process. torch's usual ones take their place."""
     # torch compiles some products with Triton on first use, which needs a C compiler and Python.h.
     # TORCH_DISABLE_NATIVE_JIT=1 does the same, but only if it is set before torch is imported.
-    compiled: Any = python_native
-    for language in compiled.available_dsls:
+    compiled: Any = getattr(torch.backends, "python_native", None)  # torch 2.11 compiles none.
+    for language in compiled.available_dsls if compiled else ():
         getattr(compiled, language).enabled = False
     # cuDNN builds a plan for each shape of attention, and has given NaN with masks.
     torch.backends.cuda.enable_cudnn_sdp(False)

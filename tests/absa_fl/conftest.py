@@ -2,12 +2,13 @@ import os
 import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 
 @pytest.fixture(scope="module")
 def browser():
     """A Chromium that can reach no address but 127.0.0.1. It calls its makers at every start."""
+    from playwright.sync_api import sync_playwright  # A machine for the GPU's tests may lack it.
+
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     if not chromium and not os.environ.get("ABSA_FL_NEEDS_BROWSER"):
         pytest.skip("Chromium is not on the path")

@@ -92,7 +92,7 @@ def test_triton_and_cudnn_attention_are_switched_off(monkeypatch):
         available_dsls = ("triton",)
         triton = type("Language", (), {"enabled": True})
 
-    monkeypatch.setattr(hardware, "python_native", Native)
+    monkeypatch.setattr(torch.backends, "python_native", Native, raising=False)
     torch.backends.cuda.enable_cudnn_sdp(True)
     hardware.avoid_fragile_kernels()
     assert (Native.triton.enabled, torch.backends.cuda.cudnn_sdp_enabled()) == (False, False)
