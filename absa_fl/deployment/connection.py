@@ -82,6 +82,8 @@ def passing_cause(error: httpx.HTTPError, invitation: Invitation) -> str:
     if isinstance(error, httpx.HTTPStatusError):
         if reason := error.response.headers.get(wire.REFUSAL_HEADER):
             raise AbsaError(f"The server refused this node. {first_line(unquote(reason))}.")
+        if error.response.status_code == wire.JOIN_AGAIN:
+            return "it has restarted"
         return f"it answered with HTTP status {error.response.status_code}"
     cause: BaseException = error
     while not isinstance(cause, OSError) and (inner := cause.__cause__ or cause.__context__):

@@ -7,7 +7,7 @@ from contextlib import suppress
 from urllib.parse import quote
 
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import JSONResponse
+from starlette.responses import JSONResponse, Response
 from starlette.types import Message, Receive, Scope, Send
 
 from absa_fl.deployment import wire
@@ -26,6 +26,10 @@ _SILENCE_SECONDS = 300  # Then a transfer's connection is closed, to free its me
 class _Refusal(Exception):
     def __init__(self, cause: str, fix: str = "", status: int = wire.REFUSED) -> None:
         self.cause, self.fix, self.status = cause, fix, status
+
+
+class _Restarted(Exception):
+    """The node has joined an earlier start of this server, and has to join this one."""
 
 
 class Gate:
@@ -53,6 +57,8 @@ class Gate:
             content = {"code": 0, "detail": text}  # As Flower words its own.
             headers = {"connection": "close", wire.REFUSAL_HEADER: quote(text)}
             await JSONResponse(content, refusal.status, headers)(scope, receive, send)
+        except _Restarted:  # Unlike a refusal, this makes the node connect again.
+            await Response(None, wire.JOIN_AGAIN, {"connection": "close"})(scope, receive, send)
         except (ClientDisconnect, TimeoutError):
             pass  # The connection is closed, and the node is asked again once it is back.
 
@@ -134,6 +140,8 @@ class Gate:
             self._processes[node] = process
             self._link.make_way(node)
             events.log(f"{name} has connected from {request.client and request.client.host}.")
+        elif process is not None and node not in self._processes:
+            raise _Restarted
         elif self._processes.get(node, process) != process:
             raise _Refusal(
                 f"Another process has since joined as {name}.", "Run one node for each invitation."

@@ -13,6 +13,7 @@ PROCESS_HEADER = "absa-fl-process"  # Tells apart two processes that use one inv
 # A refusal that trying again will not mend. With this status `flower-supernode` stops as well.
 REFUSED = 412
 REFUSAL_HEADER = "absa-fl-refusal"  # Its reason. Flower's own errors have none.
+JOIN_AGAIN = 409  # The server has restarted since the node joined.
 
 
 def slices(body: bytes) -> Iterator[bytes]:

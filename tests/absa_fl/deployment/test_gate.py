@@ -3,12 +3,14 @@
 import json
 import re
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from http.server import HTTPServer
 
 import httpx
 import pytest
-from flwr.app import Message
+from flwr.app import Context, Message, RecordDict
 from flwr.proto.message_pb2 import (
     ConfirmMessageReceivedRequest,
     PullObjectRequest,
@@ -19,14 +21,18 @@ from absa_fl import __version__
 from absa_fl.deployment import bundle, certificates, wire
 from absa_fl.deployment.address import Address
 from absa_fl.deployment.connection import http_client, passing_cause
+from absa_fl.deployment.gate import Gate
 from absa_fl.deployment.invitation import Invitation, write_invitation
+from absa_fl.deployment.listener import bind, serving
 from absa_fl.errors import AbsaError
+from absa_fl.flower_private.superlink import SuperLink
 from absa_fl.flower_private.supernode import SuperNode
+from absa_fl.launch import node as launch
 from absa_fl.protocol import keys, kinds, records
 from absa_fl.protocol.records import ProtocolError
 from server_app.nodes.transport import Transport
 from tests.absa_fl.deployment.nodes import eventually, joined, refusal
-from tests.support.machines import new_federation, node_arguments
+from tests.support.machines import PATIENCE, new_federation, node_arguments
 from tests.support.runs import command
 
 
@@ -78,6 +84,41 @@ def test_an_unknown_kind_of_message(federation, serve, start):
     link, node = serve(), start(*node_arguments(federation, "north"))
     Transport(link.grid).ask(*eventually(link.grid.get_node_ids), "query.files", records.pack())
     assert "The server sent an unknown kind of message" in node.ends(1)
+
+
+def test_a_node_that_computes_while_the_server_restarts_joins_again(federation, monkeypatch):
+    monkeypatch.setattr(wire, "HOLD_SECONDS", 0.2)
+    computing, restarted = threading.Event(), threading.Event()
+
+    def slow_app(message, context):
+        computing.set()
+        restarted.wait(PATIENCE)
+        return Message(records.pack(), reply_to=message)
+
+    @contextmanager
+    def server():
+        link = SuperLink(bundle.build(), "absa-fl/absa-fl", bundle.VERSION)
+        with (
+            bind(federation.address()) as port,
+            serving(Gate(link, federation), port, federation.certificates),
+        ):
+            yield link.grid
+
+    monkeypatch.setattr(launch, "app", slow_app)
+    invitation = Invitation.read(federation.invitation("north"))
+    with ThreadPoolExecutor(1) as pool:
+        with server() as grid:
+            context = Context(0, 0, {}, RecordDict(), {})
+            node = pool.submit(launch._stay_connected, invitation, context, None, 20)
+            Transport(grid).ask(*eventually(grid.get_node_ids), kinds.HELLO, records.pack())
+            assert computing.wait(PATIENCE)
+        with server() as grid:
+            restarted.set()
+            eventually(lambda: node.done() or grid.get_node_ids())
+            assert not node.done(), node.exception()
+            farewell = records.pack({"finished": True, "text": "Done."})
+            Transport(grid).ask(*grid.get_node_ids(), kinds.SHUTDOWN, farewell)
+            node.result(PATIENCE)
 
 
 def test_the_bundle_is_the_same_on_every_machine():
