@@ -2,25 +2,26 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 from absa_fl import errors
 from absa_fl.config.memory_class import class_of, name_of
-from absa_fl.data.frames import is_frame
+from absa_fl.data.frames import FRAME, FrameSource, is_frame
 from absa_fl.data.given import given_labelled, given_pairs, given_reviews, given_whole_reviews
 from absa_fl.data.options import ReadOptions, Role, read_options
-from absa_fl.data.source import PAIRS, REVIEWS
+from absa_fl.data.source import LABELLED, PAIRS, REVIEWS
 from absa_fl.errors import AbsaError, Interrupted
-from absa_fl.prediction.evaluation import evaluation, examples_given, examples_in, examples_in_frame
+from absa_fl.features.readability import CANNOT_READ
+from absa_fl.prediction.evaluation import evaluate, labelled_files, labelled_texts
 from absa_fl.prediction.finder import AspectFinder
-from absa_fl.prediction.notes import REMEDIES, UNREADABLE
+from absa_fl.prediction.notes import remedy_for
 from absa_fl.prediction.predictor import Predictor
 from absa_fl.prediction.results import ExtractedText, Prediction
-from absa_fl.prediction.span_evaluation import with_matches
 from absa_fl.prediction.summary import AspectSummary
 from absa_fl.prediction.tables import Table, aspect_table, prediction_table
 from absa_fl.runtime import interrupt
@@ -139,7 +140,9 @@ class Model:
             results = _warning_once(self._predictor.predict(rows, explain, absent_aspects))
             if as_frame:
                 needs = PAIRS if aspect is None else REVIEWS
-                return _frame(prediction_table(results, explain), inputs, options, needs)
+                return _frame(
+                    results, partial(prediction_table, explain=explain), inputs, options, needs
+                )
             return [one.to_json() for one in results]
 
     def stream(
@@ -198,7 +201,7 @@ class Model:
             options = read_options(**reading)
             results = _warning_once(finder.extract(given_whole_reviews(texts, options)))
             if as_frame:
-                return _frame(aspect_table(results), texts, options, REVIEWS)
+                return _frame(results, aspect_table, texts, options, REVIEWS)
             return [one.to_json() for one in results]
 
     def summarize(
@@ -222,7 +225,9 @@ class Model:
             if not as_frame:
                 mentions = [one.to_json() for one in results]
                 return {"mentions": mentions, **summary.result().to_json()}
-            frame = _frame(prediction_table(results, explain), reviews, options, REVIEWS)
+            frame = _frame(
+                results, partial(prediction_table, explain=explain), reviews, options, REVIEWS
+            )
 
         from absa_fl.prediction.frames import summary_frame
 
@@ -237,40 +242,48 @@ class Model:
         threshold: float | None = None,
         **reading: Any,
     ) -> dict[str, Any]:
-        """Score the model on a labelled file, data frame or records, or a folder's test split."""
+        """Score the model on a labelled file, data frame or records, or a folder's test split.
+
+        Of data that the model has learnt from, only the rows that training held out are scored,
+        unless `split` is "all" or names another split.
+        """
         with _public_call():
             options, predictor = read_options(**reading), self._predictor
-            marked = bool(predictor.bundle.extraction) or threshold is not None
-            finder = AspectFinder(predictor.bundle, threshold) if marked else None
+            how = options, split, predictor.hold_out, bool(predictor.bundle.extraction)
             if isinstance(path, str | os.PathLike):
-                file = Path(path).expanduser()
-                labelled = examples_in(file, options, split, predictor.hold_out, marked)
+                data = labelled_files(Path(path).expanduser(), *how)
             elif is_frame(path):
-                labelled = examples_in_frame(path, options, split, predictor.hold_out, marked)
-            elif split is None:
-                labelled = examples_given(given_labelled(path, options), options, marked)
+                data = labelled_texts(FrameSource(path, options, LABELLED).texts(), FRAME, *how)
             else:
-                raise AbsaError("Only a file, a folder or a data frame has splits. Drop split.")
-        scores = evaluation(labelled, predictor.probabilities(labelled.examples), predictor)
-        return (with_matches(scores, labelled.texts or [], finder) if finder else scores).to_json()
+                data = labelled_texts(given_labelled(path, options), "The input", *how)
+        return evaluate(predictor, data, threshold).to_json()
 
 
-def _frame(table: Table, given: object, options: ReadOptions, needs: Sequence[Role]) -> "DataFrame":
-    """Make a data frame of the results, whose `table` has yet to be computed."""
+def _frame(
+    results: Iterable[_Result],
+    table: Callable[[list[_Result], bool], Table],
+    given: object,
+    options: ReadOptions,
+    needs: Sequence[Role],
+) -> "DataFrame":
+    """Make a data frame of the `results`, which have yet to be computed."""
     if not find_spec("pandas"):
         raise AbsaError("as_frame needs pandas. Install it with: pip install pandas")
 
     from absa_fl.prediction.frames import results_frame
 
-    return results_frame(table, given, [r for r in needs if options.columns.get(r, r) == r])
+    results = list(results)
+    in_columns = any(one.in_columns for one in results)
+    read = [] if in_columns else [role for role in needs if options.columns.get(role, role) == role]
+    return results_frame(table(results, in_columns), given, read)
 
 
 def _warning_once(results: Iterable[_Result]) -> Iterator[_Result]:
-    """Warn at the first text that cannot be read, as a program may never look at the notes."""
+    """Warn at the first text that cannot be read, as a program may never look at the reasons."""
     warned = False
     for result in results:
-        if result.note == UNREADABLE and not warned:
-            warning = f"Input {result.line}: {UNREADABLE}. {REMEDIES[UNREADABLE]}"
+        if result.skipped.endswith(CANNOT_READ) and not warned:
+            warning = f"Input {result.line} is {result.skipped}. {remedy_for(result.skipped)}"
             warnings.warn(warning, stacklevel=2)
             warned = True
         yield result
@@ -283,6 +296,6 @@ def _public_call() -> Iterator[None]:
         with printing_events():
             yield
     except OSError as error:
-        # It keeps its own class too, for programs that catch that one.
-        both = type(type(error).__name__, (AbsaError, type(error)), {})
-        raise both(errors.explain(error)) from error
+        if isinstance(error, AbsaError):
+            raise
+        raise errors.as_absa_error(type(error), errors.explain(error)) from error

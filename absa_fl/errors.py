@@ -31,6 +31,16 @@ def explain(error: BaseException) -> str:
     return str(error)
 
 
+def as_absa_error(kind: type[OSError], message: str) -> OSError:
+    """Return an `AbsaError` that is of this `kind` too, for programs that catch that one."""
+
+    def reduced(error: OSError) -> tuple[object, ...]:  # pickle cannot find this class by its name.
+        return as_absa_error, (kind, message), vars(error)
+
+    both: type[OSError] = type(kind.__name__, (AbsaError, kind), {"__reduce__": reduced})
+    return both(message)
+
+
 def first_line(error: BaseException | str, limit: int = 200) -> str:
     """Shorten a library's or another machine's error, to quote it inside one of ours."""
     lines = str(error).strip().splitlines()

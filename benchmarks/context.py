@@ -17,7 +17,7 @@ from absa_fl.data.datasets import read_splits
 from absa_fl.data.example import Example
 from absa_fl.data.labelled import read_labelled
 from absa_fl.data.options import ReadOptions
-from absa_fl.prediction.evaluation import LabelledExamples, evaluation
+from absa_fl.prediction.evaluation import polarity_scores
 from absa_fl.prediction.predictor import Predictor
 from absa_fl.report.tables import points
 from absa_fl.runs.datasets import benchmarks
@@ -54,7 +54,7 @@ def main(model: Path, reviews: Annotated[list[Path] | None, typer.Argument()] = 
         predictor = Predictor.load(model, "auto", "fp32", None, context)
         for row, examples in zip(rows, sets.values(), strict=True):
             shares = predictor.probabilities(examples)
-            scores = evaluation(LabelledExamples(examples, {}), shares, predictor)
+            scores = polarity_scores(examples, shares)
             row.append(f"{points(scores.accuracy)} / {points(scores.macro_f1)}")
     console.show_table(["accuracy / macro-F1", "examples", "text", "sentence"], rows)
 

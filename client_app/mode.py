@@ -1,19 +1,24 @@
 """What a mode is to a node, and the handlers that every mode has."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from flwr.app import Message, RecordDict
 
-from absa_fl.data.check import single_targets
+from absa_fl.config.manifest import HEAD
+from absa_fl.data.datasets import dataset_at
 from absa_fl.data.example import SPLITS
 from absa_fl.data.marked_text import MarkedText
+from absa_fl.data.training_files import remember_own_files
+from absa_fl.errors import USER_FAULTS
 from absa_fl.protocol import kinds, records
 from absa_fl.protocol.messages import Hello, ModelNeed, ModelOffer, Shutdown
 from absa_fl.runtime import events
 from client_app.config import NodeConfig
+from client_app.data.shard import Shard
 from client_app.model_transfer import receive
 from client_app.node import Node
 
@@ -26,7 +31,7 @@ class NodeMode:
 
     handlers: Mapping[str, Handler]  # By the kind of message. The node answers no other kind.
     consent: Callable[[NodeConfig], dict[str, str]]  # What the server will learn, under titles.
-    check_setup: Callable[[NodeConfig], None] = lambda config: None  # It runs before joining.
+    check_setup: Callable[[NodeConfig, Shard], None] = lambda *_: None  # It runs before joining.
 
 
 def _hello(node: Node, message: Message) -> RecordDict:
@@ -37,11 +42,9 @@ def _hello(node: Node, message: Message) -> RecordDict:
         rows = [row for split in SPLITS for row in shard.examples(split)]
         without = sum(isinstance(row, MarkedText) and not row.aspects for row in rows)
         events.log(
-            f"This run finds aspects. It uses {len(rows):,} of this node's sentences and short "
-            f"texts, of which {without:,} have no aspect."
+            f"This run finds aspects. It uses {len(rows):,} of this node's sentences, "
+            f"of which {without:,} have no aspect."
         )
-        for warning in single_targets(shard.datasets[0]):
-            events.warn(warning)
     return records.pack(node.describe(shard).model_dump())
 
 
@@ -53,6 +56,18 @@ def take_model(message: Message, out: Path | None) -> RecordDict:
     return records.pack(ModelNeed(chunk=chunk).model_dump())
 
 
+def _take_own_model(node: Node, message: Message) -> RecordDict:
+    """Do as `take_model`, and note for `evaluate` which file the model has learnt from."""
+    config = NodeConfig.read(node.context.node_config)
+    offer = records.parse(ModelOffer, message.content)
+    if config.out and not offer.chunk and HEAD in offer.files:
+        # The model matters more than the note, and `evaluate` can also tell without it.
+        with suppress(*USER_FAULTS):
+            files = node.training_files([dataset_at(config.data, config.options)])
+            remember_own_files(offer.files[HEAD].sha256, files)
+    return take_model(message, config.out)
+
+
 def take_shutdown(message: Message) -> RecordDict:
     events.log(f"The server says: {records.parse(Shutdown, message.content).text}")
     return records.pack()
@@ -60,8 +75,6 @@ def take_shutdown(message: Message) -> RecordDict:
 
 COMMON_HANDLERS: dict[str, Handler] = {
     kinds.HELLO: _hello,
-    kinds.MODEL: lambda node, message: take_model(
-        message, NodeConfig.read(node.context.node_config).out
-    ),
+    kinds.MODEL: _take_own_model,
     kinds.SHUTDOWN: lambda node, message: take_shutdown(message),
 }

@@ -19,7 +19,7 @@ from absa_fl.audit.canaries import Canary, planted_on
 from absa_fl.config.memory_class import class_of
 from absa_fl.config.resolve import from_run_config
 from absa_fl.config.settings import Settings
-from absa_fl.data.datasets import DataSet, Protect, Splits, dataset_at, node_part
+from absa_fl.data.datasets import DataSet, Protect, Splits, dataset_at, node_part, training_files
 from absa_fl.data.example import HELD_OUT_SHARE, SPLITS, Split
 from absa_fl.data.hold_out import HoldOut
 from absa_fl.data.marked_datasets import marked_part
@@ -27,6 +27,7 @@ from absa_fl.data.marked_text import MarkedText, polarity_examples
 from absa_fl.data.opposed import opposed
 from absa_fl.data.options import dataset_name, with_hidden_rows
 from absa_fl.data.partition import Partition
+from absa_fl.data.training_files import TrainingFile
 from absa_fl.data.training_texts import TrainingMarks, TrainingTexts
 from absa_fl.features.encoding import Featurizer
 from absa_fl.privacy.ledger import Ledger, Stage
@@ -41,6 +42,7 @@ from absa_fl.tasks.base import Task
 from absa_fl.tasks.found import Found
 from client_app.config import NodeConfig, NodeOptions
 from client_app.data.encoded import encode_shard, encoded_split
+from client_app.data.language import check_language, check_without_data
 from client_app.data.shard import Part, Shard, skipped_rows
 from client_app.data.statistics import show_true_scores
 from client_app.privacy.own_ledger import ledger_of
@@ -137,6 +139,7 @@ class Node(ABC):
             opposed=0 if options.has_private_labels else sum(map(opposed, held)),
             texts=None if private else TrainingTexts.of(train),
             marks=TrainingMarks.of(marked) if marked and not private else None,
+            files=self.training_files(shard.datasets) if self.hides_nothing and not private else [],
             mode=options.mode,
             redacts=options.redacts,
             label_epsilon=options.label_epsilon,
@@ -146,9 +149,16 @@ class Node(ABC):
             min_round_examples=options.min_round_examples,
         )
 
+    def training_files(self, datasets: list[DataSet]) -> list[TrainingFile]:
+        return [file for one in datasets for file in training_files(one, self.options.redacts)]
+
     def encode(self, featurizer: Featurizer, hold_out: HoldOut) -> Shard:
         """Read the node's examples, and keep them encoded in its state."""
         shard = self.read_shard(hold_out=hold_out)
+        if self.has_owner and self.limit:
+            check_without_data(featurizer, self.options)
+        else:
+            check_language(shard, featurizer)
         noise_rate = self.task.noise_rate(self.options.label_epsilon)
         encode_shard(self.state, shard, featurizer, self.task, noise_rate)
         return shard

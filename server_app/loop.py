@@ -113,7 +113,7 @@ class Training(ABC):
         self.federation.manager.poll()
 
     def resume(self) -> None:
-        self.state.load()
+        self.state.load(self.schedule)
         events.info(f"Resuming after step {self.state.model.step:,}")
 
     @contextmanager

@@ -53,7 +53,10 @@ def with_provenance(bundle: ModelBundle, settings: Settings, federation: Federat
     texts = TrainingTexts.pooled(told, bundle.learnt_from) if len(told) == len(nodes) else None
     rule = settings.federation.hold_out if federation.source == "own" else "by-count"
     base = _base_encoder(bundle, settings)
-    return replace(bundle, learnt_from=texts, hold_out=rule, base_encoder=base)
+    files = [*dict.fromkeys([*bundle.training_files, *(f for node in nodes for f in node.files)])]
+    return replace(
+        bundle, learnt_from=texts, hold_out=rule, base_encoder=base, training_files=files
+    )
 
 
 def _base_encoder(bundle: ModelBundle, settings: Settings) -> BaseEncoder | None:

@@ -37,6 +37,9 @@ class Schedule:
     def epochs(self) -> int:
         return math.ceil(self.total_steps / self.steps_per_epoch)
 
+    def first_step(self, epoch: int) -> int:
+        return min(epoch * self.steps_per_epoch, self.total_steps)
+
     def __str__(self) -> str:
         early = self.patience and self.patience < self.epochs - 1
         return (

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from absa_fl.errors import AbsaError
 from absa_fl.runs.schema import Epoch
+from absa_fl.runtime import events
 from absa_fl.storage.tensors import TensorFormat
 from absa_fl.tasks.metrics import Scores
 from absa_fl.training.stored import as_arrays, group_of
@@ -16,10 +17,11 @@ from server_app.federation import Federation
 from server_app.history import TrainingHistory
 from server_app.schedule import Schedule
 
-# Version 4 lacks split mode's frozen weights and adapters. Version 3 also lacks secure mode's
-# `unsent` and private runs, version 2 the dev scores of a model that finds aspects, and version 1
-# the history's `vocabulary`, `calibration_nodes` and `calibration`.
-_FORMAT = TensorFormat("checkpoint", 5, "Restore it from a copy, or remove it to begin at step 1.")
+# Version 5 is from a release that read some files otherwise. Version 4 also lacks split mode's
+# frozen weights and adapters, version 3 secure mode's `unsent` and private runs, version 2 the dev
+# scores of a model that finds aspects, and version 1 the history's `vocabulary`,
+# `calibration_nodes` and `calibration`.
+_FORMAT = TensorFormat("checkpoint", 6, "Restore it from a copy, or remove it to begin at step 1.")
 
 
 class Trainable(Protocol):
@@ -46,6 +48,7 @@ class RunState:
         self.history = TrainingHistory(fingerprints=federation.fingerprints)
         self.best_weights: dict[str, Tensor] = {}
         self._file, self._traffic = file, federation.traffic
+        self._read_otherwise = federation.manager.read_otherwise
         self._saved_at, self._saved = time.monotonic(), self._position()
 
     def epochs_left(self, schedule: Schedule) -> Iterator[int]:
@@ -89,11 +92,24 @@ class RunState:
         fields, arrays = _FORMAT.read(self._file)
         _FORMAT.write(self._file, fields | {"tally": self.history.model_dump()}, arrays)
 
-    def load(self) -> None:
-        """Continue from the checkpoint, unless the data, the tokenizer or the encoder differs."""
+    def load(self, schedule: Schedule) -> None:
+        """Continue from the checkpoint, unless the data, the tokenizer or the encoder differs.
+
+        An earlier release's checkpoint goes on with today's reading of the data, within its epoch.
+        """
         fields, arrays = _FORMAT.read(self._file)
         stored, now = TrainingHistory.model_validate(fields["tally"]), self.history
         stored.vocabulary = stored.vocabulary or now.vocabulary
+        may_differ = self._read_otherwise or _FORMAT.version_of(self._file) < _FORMAT.version
+        differs = stored.fingerprints != now.fingerprints
+        if reread := differs and may_differ and len(stored.fingerprints) == len(now.fingerprints):
+            events.warn(
+                "This release reads some of the data otherwise than the one that began the run, or "
+                "the data has changed. The run goes on with the examples as they are now."
+            )
+            stored.fingerprints = now.fingerprints
+            first, last = (schedule.first_step(len(stored.epochs) + more) for more in (0, 1))
+            fields["step"] = min(max(fields["step"], first), last)
         if stored.fingerprints != now.fingerprints or stored.vocabulary != now.vocabulary:
             raise AbsaError(
                 f"The nodes' data, their number or the tokenizer has changed since {self._file} "
@@ -110,6 +126,8 @@ class RunState:
         self._traffic.to_node.update(fields["traffic"]["to_node"])
         self._traffic.from_node.update(fields["traffic"]["from_node"])
         self._saved = self._position()
+        if reread:
+            _FORMAT.write(self._file, fields | {"tally": stored.model_dump()}, arrays)
 
     def _position(self) -> tuple[int, int]:
         return self.model.step, len(self.history.epochs)

@@ -3,7 +3,6 @@
 import csv
 import re
 import shlex
-import shutil
 import tomllib
 
 from absa_fl.config.resolve import resolve_settings
@@ -48,11 +47,13 @@ def test_the_readmes_own_data_commands(clone):
     assert "Of 20 reviews" in run_commands(map(shortened, blocks))
 
 
-def test_the_commands_that_distill(clone, reference):
-    shutil.copytree(reference, clone / "runs/mine")
+def test_the_commands_that_distill(clone):
+    teacher = "absa-fl simulate --data examples/laptops.csv --preset quick --max-steps 2"
+    run_commands([f"{teacher} --out runs/mine"])
     (commands,) = code_blocks("docs/distillation.md", "sh")
     said = run_commands([commands.replace("--out", "--epochs 1 --out")])
     assert "of the teacher's polarities" in said
+    assert "only those that training held out" in said
 
 
 def test_the_commands_that_find_aspects(clone):

@@ -41,7 +41,11 @@ def decide(
         return compare(Paired.of(scored[baseline].only(), scored[first].only()), POLARITIES)
 
     rivals = {name: versus(name, "shared") for name in scored if name != "shared"}
-    better = [name for name, one in rivals.items() if one.verdict == "better"]
+    better = [
+        name
+        for name, one in rivals.items()
+        if one.verdict == "better" and _tells_apart(scored[name])
+    ]
     joining = versus(_joined(folds), "alone") if "alone" in scored else None
     comparisons = {_against(_joined(folds), "alone"): joining} if joining else {}
     for name, comparison in rivals.items():
@@ -62,6 +66,12 @@ def decide(
         model=model,
         warnings=warnings,
     )
+
+
+def _tells_apart(candidate: Scored) -> bool:
+    """Return whether the rows show that a model can find both a complaint and praise."""
+    confusion = candidate.scores().confusion
+    return bool(confusion[0][0] and confusion[-1][-1])
 
 
 def _joined(folds: int | None) -> Candidate:

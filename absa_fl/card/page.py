@@ -55,7 +55,7 @@ def _front_matter(manifest: Manifest, scores: list[CardScores]) -> str:
         EvalResult(
             task_type=task,
             task_name="Aspect-based sentiment analysis",
-            dataset_type=_one_line(one.dataset),
+            dataset_type=_hub_id(one.dataset),
             dataset_name=_one_line(one.dataset),
             dataset_split="test",
             metric_type=key,
@@ -68,12 +68,18 @@ def _front_matter(manifest: Manifest, scores: list[CardScores]) -> str:
     return ModelCardData(
         model_name=f"absa-fl-{manifest.preset}",
         base_model=manifest.base_encoder.name if manifest.base_encoder else None,
+        language=manifest.languages or None,
         library_name="absa-fl",
         pipeline_tag=task,
         tags=["aspect-based-sentiment-analysis", "federated-learning"],
         inference=False,  # The hub's own pipelines cannot run it.
         eval_results=results or None,
     ).to_yaml()
+
+
+def _hub_id(name: str) -> str:
+    """Write a data set's name with only the signs that the hub allows in an id."""
+    return re.sub(r"[^\w.-]+", "-", name, flags=re.ASCII).strip("-") or "data"
 
 
 def _one_line(text: str) -> str:

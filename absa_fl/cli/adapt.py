@@ -25,7 +25,7 @@ def adapt(
         str | None, Option(help="Your copy of the pretrained encoder, to train alone.")
     ] = None,
     download: Annotated[
-        bool, Option("--download", help="Fetch that encoder from the hub, if it is missing.")
+        bool, Option("--download", help="Fetch that encoder, and any public data that is missing.")
     ] = False,
     config: Annotated[Path | None, Option(help="A TOML file with epochs, rate and such.")] = None,
     seed: Annotated[int | None, Option(help="Default: 0.")] = None,
@@ -42,6 +42,7 @@ def adapt(
     sheet: flags.Sheet = None,
     hidden_rows: flags.HiddenRows = False,
     incomplete_marks: flags.IncompleteMarks = False,
+    unmarked: flags.Unmarked = None,
 ) -> None:
     """Find out whether joining pays, and keep the best model for your data. Nothing is sent.
 

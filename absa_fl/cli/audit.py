@@ -50,6 +50,7 @@ def audit(
     sheet: flags.Sheet = None,
     hidden_rows: flags.HiddenRows = False,
     incomplete_marks: flags.IncompleteMarks = False,
+    unmarked: flags.Unmarked = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Show what each mode gives away of your data. Nothing leaves this machine."""

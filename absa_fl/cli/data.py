@@ -7,7 +7,7 @@ from typer import Typer
 from absa_fl.cli import flags
 from absa_fl.cli.output import JsonFlag, result_output
 from absa_fl.cli.suggest import suggest
-from absa_fl.data.check import DataReport, FileReport, Overlap
+from absa_fl.data.check import DataReport, FileReport, FindingReport, Overlap
 from absa_fl.data.check import check as check_datasets
 from absa_fl.data.datasets import dataset_at
 from absa_fl.data.example import POLARITIES, SPLITS
@@ -29,13 +29,21 @@ def check(
     encoding: flags.Encoding = None,
     sheet: flags.Sheet = None,
     hidden_rows: flags.HiddenRows = False,
+    incomplete_marks: flags.IncompleteMarks = False,
+    unmarked: flags.Unmarked = None,
 ) -> None:
     """Count examples, labels, skipped rows, duplicates, contradictions and overlap.
 
     PATHS are labelled files, or folders with train, dev and test files.
     """
     options = read_options(
-        columns=columns, labels=labels, encoding=encoding, sheet=sheet, hidden_rows=hidden_rows
+        columns=columns,
+        labels=labels,
+        encoding=encoding,
+        sheet=sheet,
+        hidden_rows=hidden_rows,
+        incomplete_marks=incomplete_marks,
+        unmarked=unmarked,
     )
     report = check_datasets([dataset_at(path, options) for path in dict.fromkeys(paths)])
     with result_output(as_json) as emit:
@@ -48,8 +56,9 @@ app.command()(suggest)
 
 
 def _show(report: DataReport) -> None:
-    for file in report.files:
+    for file, finding in zip(report.files, report.find_aspects, strict=True):
         _show_file(file, [one for one in report.overlaps if one.file == file.file])
+        _show_finding(finding)
     rows = [
         [name, split, *(f"{count:,}" for count in splits[split].values())]
         for name, splits in report.splits.items()
@@ -67,24 +76,38 @@ def _show(report: DataReport) -> None:
 
 
 def _show_file(file: FileReport, overlaps: list[Overlap]) -> None:
-    def fact(title: str, count: int, detail: str) -> None:
-        console.say(f"  {title:15}{count:7,}  {detail}")
-
     columns = ", ".join(f"{role}={name}" for role, name in file.columns.items())
     console.say(f"{file.file} ({file.format}{': ' if columns else ''}{columns})")
+    console.say(" To judge named aspects:")
     shares = (f"{n:,} {name} ({n / file.examples:.0%})" for name, n in file.labels.items())
-    fact("examples", file.examples, ", ".join(shares))
+    _fact("examples", file.examples, ", ".join(shares))
     for title, reasons in (("skipped", file.skipped), ("note", file.notes)):
         for reason, lines in reasons.items():
-            fact(title, len(lines), f"{reason}: {name_lines(lines)}")
+            _fact(title, len(lines), f"{reason}: {name_lines(lines)}")
     if groups := file.duplicates:
-        fact("duplicates", sum(len(group) - 1 for group in groups), f"kept: {_groups(groups)}")
+        _fact("duplicates", sum(len(group) - 1 for group in groups), f"kept: {_groups(groups)}")
     if groups := file.contradictions:
-        fact("contradictions", len(groups), f"one mention, other labels: {_groups(groups)}")
+        _fact("contradictions", len(groups), f"one mention, other labels: {_groups(groups)}")
     for overlap in overlaps:
         lines = overlap.lines
-        fact("overlap", len(lines), f"sentence also in {overlap.also_in}: {name_lines(lines)}")
+        _fact("overlap", len(lines), f"sentence also in {overlap.also_in}: {name_lines(lines)}")
+
+
+def _show_finding(file: FindingReport) -> None:
+    console.say(f" With --find-aspects{', a run stops. ' + file.fault if file.fault else ':'}")
+    if not file.fault:
+        _fact("texts", file.with_aspects, "with aspects")
+        if file.incomplete:
+            _fact("", file.incomplete, "of those may have others, which are not marked")
+        if file.without_aspect:
+            _fact("texts", file.without_aspect, "teach that they have no aspect")
+    for reason, lines in file.skipped.items():
+        _fact("skipped", len(lines), f"{reason}: {name_lines(lines)}")
     console.say()
+
+
+def _fact(title: str, count: int, detail: str) -> None:
+    console.say(f"  {title:15}{count:7,}  {detail}")
 
 
 def _groups(groups: list[list[int]]) -> str:

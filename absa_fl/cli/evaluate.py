@@ -16,9 +16,9 @@ from absa_fl.config.manifest import (
 )
 from absa_fl.config.memory_class import class_of
 from absa_fl.data.options import read_options
-from absa_fl.prediction.evaluation import evaluation, examples_in
+from absa_fl.prediction.evaluation import evaluate as score
+from absa_fl.prediction.evaluation import labelled_files
 from absa_fl.prediction.results import FileScores, FoundFileScores
-from absa_fl.prediction.span_evaluation import with_matches
 from absa_fl.report import tables
 from absa_fl.terminal import console
 
@@ -27,7 +27,7 @@ def evaluate(
     model: Path,
     path: Path,
     split: Annotated[
-        str | None, Option(help="Score only what training holds out as test, or dev, or train.")
+        str | None, Option(help="test, dev or train, as training divides a file, or all.")
     ] = None,
     as_json: JsonFlag = False,
     device: flags.Device = "auto",
@@ -41,11 +41,13 @@ def evaluate(
     sheet: flags.Sheet = None,
     hidden_rows: flags.HiddenRows = False,
     incomplete_marks: flags.IncompleteMarks = False,
+    unmarked: flags.Unmarked = None,
 ) -> None:
     """Score a model on labelled examples.
 
     MODEL is a run's folder, or the model folder in it.
     PATH is a labelled file, or a data folder, whose test split is scored.
+    Of a file that the model has learnt from, only the rows that training held out are scored.
     """
     options = read_options(
         columns=columns,
@@ -54,31 +56,28 @@ def evaluate(
         sheet=sheet,
         hidden_rows=hidden_rows,
         incomplete_marks=incomplete_marks,
+        unmarked=unmarked,
     )
     # A missing model is named further down, after any fault in the file.
     folder = model_folder(model)
     manifest = Manifest.read(folder) if (folder / MANIFEST).is_file() else None
     rule, extraction = (manifest.hold_out, manifest.extraction) if manifest else ("by-text", None)
-    labelled = examples_in(path, options, split, rule, marked=bool(extraction))
-    examples, skipped = labelled.examples, labelled.skipped
+    data = labelled_files(path, options, split, rule, marked=bool(extraction))
     Manifest.read(folder)
     if check_threshold(threshold):
         check_finds_aspects(extraction)
 
-    from absa_fl.prediction.finder import AspectFinder
     from absa_fl.prediction.predictor import Predictor
 
     with result_output(as_json) as emit:
         predictor = Predictor.load(model, device, precision, class_of(memory_class), context)
-        with console.counting("Scoring", examples, len(examples)) as counted:
-            probabilities = predictor.probabilities(counted)
-        result = evaluation(labelled, probabilities, predictor)
-        if labelled.texts is not None:
-            result = with_matches(result, labelled.texts, AspectFinder(predictor.bundle, threshold))
+        result = score(
+            predictor, data, threshold, lambda rows: console.counting("Scoring", rows, len(rows))
+        )
         if not as_json:
             _show(result)
-        if skipped:
-            console.say(f"Skipped: {tables.reasons(skipped)}. See `absa-fl data check`.")
+        if result.skipped:
+            console.say(f"Skipped: {tables.reasons(result.skipped)}. See `absa-fl data check`.")
         for warning in result.warnings:
             console.warn(warning)
         emit(result)

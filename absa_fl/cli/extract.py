@@ -55,7 +55,7 @@ def extract(
     inputs = [file, source_file(memory_class), *result_files.stored_files(model)]
     check_files([out], inputs, overwrite)
     options = read_options(columns=columns, encoding=encoding, sheet=sheet, hidden_rows=hidden_rows)
-    read = _reader(file, text, options)
+    source, read = _reader(file, text, options)
     total, other_columns = result_files.survey(read(), form)
     check_finds_aspects(Manifest.read(model_folder(model)).extraction)
 
@@ -75,13 +75,15 @@ def extract(
         else:
             stream = result_files.open_result(out, stack) if out else result_files.in_utf8(stdout)
             if form == ".csv":
-                writers.write_csv(aspect_table(results), stream, other_columns)
+                table = aspect_table(results, result_files.has_several_texts(source))
+                writers.write_csv(table, stream, other_columns)
             else:
                 (writers.write_json_lines if form == ".jsonl" else writers.write_json)(
                     results, stream
                 )
 
     with result_output(as_json or as_csv):
+        result_files.say_columns(source)
         result_files.warn_of(notes, with_lines=bool(file))
         if out:
             console.say(f"Saved in {out}.")
@@ -89,18 +91,19 @@ def extract(
 
 def _reader(
     file: Path | None, text: str | None, options: ReadOptions
-) -> Callable[[], Iterable[Review]]:
-    """Return a function that reads the reviews from their start."""
+) -> tuple[Source | None, Callable[[], Iterable[Review]]]:
+    """Return the file, and a function that reads the reviews from their start."""
     if file and text is None:
-        return partial(reviews_of, Source(file, options, REVIEWS))
+        source = Source(file, options, REVIEWS)
+        return source, partial(reviews_of, source)
     if file or text is None:
         raise AbsaError("Give a FILE of reviews, or one review as --text.")
     result_files.check_words("--text", text)
-    return lambda: [Review(Row(1, text))]
+    return None, lambda: [Review(Row(1, text))]
 
 
 def _noting(results: Iterable[ExtractedText], notes: Lines) -> Iterator[ExtractedText]:
     for result in results:
-        if note := f"skipped, {result.skipped}" if result.skipped else result.note:
-            notes.setdefault(note, []).append(result.line)
+        if result.skipped:
+            notes.setdefault(f"skipped, {result.skipped}", []).append(result.line)
         yield result

@@ -64,7 +64,10 @@ DataRules = Annotated[
 ]
 Columns = Annotated[
     str | None,
-    Option(help=f"Columns by name or number: {COLUMNS_EXAMPLE}", rich_help_panel=_READING),
+    Option(
+        help=f"Columns by name or number: {COLUMNS_EXAMPLE}, or 'text=title|body'",
+        rich_help_panel=_READING,
+    ),
 ]
 Labels = Annotated[
     str | None, Option(help=f"What labels mean: {LABELS_EXAMPLE}", rich_help_panel=_READING)
@@ -80,7 +83,7 @@ HiddenRows = Annotated[
     bool,
     Option(
         "--hidden-rows",
-        help="Also read rows that a workbook hides or filters out.",
+        help="Also read rows and columns that a workbook hides or filters out.",
         rich_help_panel=_READING,
     ),
 ]
@@ -89,6 +92,13 @@ IncompleteMarks = Annotated[
     Option(
         "--incomplete-marks",
         help="For finding aspects: the texts may have aspects that are not marked.",
+        rich_help_panel=_READING,
+    ),
+]
+Unmarked = Annotated[
+    str | None,
+    Option(
+        help="For finding aspects: texts without a mark are to skip, or have no-aspect.",
         rich_help_panel=_READING,
     ),
 ]

@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -35,6 +36,9 @@ def insights(
     date_order: Annotated[
         str | None,
         Option(help="How to read 01/02/26, if the column leaves it open: dmy, mdy, ymd."),
+    ] = None,
+    as_of: Annotated[
+        str | None, Option(help="The day that '3 days ago' counts from, or the column that has it.")
     ] = None,
     themes: Annotated[
         Path | None, Option(help="A TOML file that renames, merges and corrects themes.")
@@ -82,10 +86,17 @@ def insights(
     check_files([*targets, reviews], inputs, overwrite)
     rules = read_theme_file(themes) if themes else ThemeRules()
     options = read_options(columns=columns, encoding=encoding, sheet=sheet, hidden_rows=hidden_rows)
+    if as_of is not None and not date:
+        raise AbsaError("--as-of needs --date.")
     request = Request(
-        str(file), _column("--by", by), _column("--date", date), _order(date_order, date)
+        str(file),
+        _column("--by", by),
+        _column("--date", date),
+        _order(date_order, date),
+        _column("--as-of", as_of),
     )
-    collection = collect(reviews_of(Source(file, options, REVIEWS)), request)
+    source = Source(file, options, REVIEWS)
+    collection = replace(collect(reviews_of(source), request), text_columns=source.text_columns)
     if not (Manifest.read(model_folder(model)).extraction or named):
         raise AbsaError(
             "This model cannot find aspects. Name them, as in --aspects battery,screen, "
@@ -117,6 +128,7 @@ def insights(
                     tables.write_figures(result, result_files.open_result(target, stack))
             if reviews:
                 tables.write_reviews(analysis, result_files.open_result(reviews, stack))
+        result_files.say_columns(source)
         skipped = analysis.collection.skipped.items()
         result_files.warn_of({f"skipped, {why}": lines for why, lines in skipped}, with_lines=True)
         for warning in result.warnings:

@@ -98,6 +98,7 @@ def node(
     sheet: flags.Sheet = None,
     hidden_rows: flags.HiddenRows = False,
     incomplete_marks: flags.IncompleteMarks = False,
+    unmarked: flags.Unmarked = None,
 ) -> None:
     """Take part in a federation with your own data.
 
@@ -120,6 +121,7 @@ def node(
     given |= {"epsilon": epsilon, "delta": delta, "ledger": ledger, "record": record}
     given |= {"peer-key": os.pathsep.join(map(str, peer_key)) if peer_key else None}
     given |= {"hidden-rows": hidden_rows, "incomplete-marks": incomplete_marks}
+    given |= {"unmarked": unmarked}
     given |= {"columns": columns, "labels": labels, "encoding": encoding, "sheet": sheet}
 
     from absa_fl.deployment.invitation import Invitation

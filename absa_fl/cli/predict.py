@@ -20,8 +20,8 @@ from absa_fl.data.reviews import rows_with_columns
 from absa_fl.data.rows import Row
 from absa_fl.data.source import PAIRS, REVIEWS, Source
 from absa_fl.errors import AbsaError
+from absa_fl.features.readability import CANNOT_READ
 from absa_fl.prediction import writers
-from absa_fl.prediction.notes import UNREADABLE
 from absa_fl.prediction.results import Prediction
 from absa_fl.prediction.summary import AspectSummary
 from absa_fl.prediction.tables import prediction_table
@@ -74,7 +74,7 @@ def predict(
     stored = result_files.stored_files(model)
     check_files([out, summary], [file, source_file(memory_class), *stored], overwrite)
     options = read_options(columns=columns, encoding=encoding, sheet=sheet, hidden_rows=hidden_rows)
-    read = _reader(file, text, aspect or [], sums is not None, options)
+    source, read = _reader(file, text, aspect or [], sums is not None, options)
     total, other_columns = result_files.survey(read(), form)
     Manifest.read(model_folder(model))
 
@@ -102,7 +102,8 @@ def predict(
         if form:
             stream = result_files.open_result(out, stack) if out else result_files.in_utf8(stdout)
             if form == ".csv":
-                writers.write_csv(prediction_table(results, explain), stream, other_columns)
+                table = prediction_table(results, result_files.has_several_texts(source), explain)
+                writers.write_csv(table, stream, other_columns)
             elif form == ".jsonl":
                 writers.write_json_lines(results, stream)
             else:
@@ -116,6 +117,7 @@ def predict(
 
     with result_output(as_json or as_csv):
         notes |= {f"skipped, {why}": at for why, at in sums.skipped.items()} if sums else {}
+        result_files.say_columns(source)
         result_files.warn_of(notes, with_lines=bool(file))
         if sums and not as_json:
             show_summary(sums.result())
@@ -125,23 +127,28 @@ def predict(
 
 def _reader(
     file: Path | None, text: str | None, terms: list[str], plain: bool, options: ReadOptions
-) -> Callable[[], Iterable[Row]]:
-    """Return a function that reads the rows from their start."""
+) -> tuple[Source | None, Callable[[], Iterable[Row]]]:
+    """Return the file, and a function that reads the rows from their start."""
     if file and text is None and not terms:
-        return partial(rows_with_columns, Source(file, options, REVIEWS if plain else PAIRS))
+        source = Source(file, options, REVIEWS if plain else PAIRS)
+        return source, partial(rows_with_columns, source)
     if file or text is None or bool(terms) == plain:
         raise AbsaError(
             "Give a FILE, or --text with --aspect. To look for aspects in either, use --aspects."
         )
     for flag, value in [("--text", text), *(("--aspect", term) for term in terms)]:
         result_files.check_words(flag, value)
-    return lambda: [Row(1, text, term) for term in terms or [""]]
+    return None, lambda: [Row(1, text, term) for term in terms or [""]]
 
 
 def _noting(results: Iterable[Prediction], notes: Lines, by_aspect: bool) -> Iterator[Prediction]:
     """Gather what was skipped or doubtful, so that each reason is said once."""
     for result in results:
         if note := f"skipped, {result.skipped}" if result.skipped else result.note:
-            named = f"{result.aspect!r}: {note}" if by_aspect and note != UNREADABLE else note
+            named = (
+                f"{result.aspect!r}: {note}"
+                if by_aspect and not note.endswith(CANNOT_READ)
+                else note
+            )
             notes.setdefault(named, []).append(result.line)
         yield result

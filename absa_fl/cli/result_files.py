@@ -12,8 +12,9 @@ from absa_fl.config.manifest import MANIFEST, model_files, model_folder
 from absa_fl.data.labelled import Lines, name_lines
 from absa_fl.data.reviews import Review
 from absa_fl.data.rows import Row, check_length
+from absa_fl.data.source import TextSource
 from absa_fl.errors import AbsaError
-from absa_fl.prediction.notes import REMEDIES
+from absa_fl.prediction.notes import remedy_for, with_languages_together
 from absa_fl.storage.files import replacing
 from absa_fl.terminal import console
 
@@ -73,9 +74,18 @@ def in_utf8(stdout: TextIO) -> TextIO:
     return stdout
 
 
+def say_columns(source: TextSource | None) -> None:
+    """Say which columns the reviews were read from, and which others have text."""
+    if source and source.text_columns:
+        console.say(str(source.text_columns))
+
+
+def has_several_texts(source: TextSource | None) -> bool:
+    return bool(source and len(source.columns.texts) > 1)
+
+
 def warn_of(notes: Lines, with_lines: bool) -> None:
     """Say each reason once why rows were skipped or are doubtful, with its remedy."""
-    for note, lines in notes.items():
-        remedies = [remedy for reason, remedy in REMEDIES.items() if note.endswith(reason)]
+    for note, lines in with_languages_together(notes).items():
         said = f"{note}: {name_lines(lines)}." if with_lines else f"{note}."
-        console.warn(" ".join([said, *remedies]))
+        console.warn(f"{said} {remedy_for(note)}".rstrip())

@@ -35,6 +35,7 @@ def simulate(
     sheet: flags.Sheet = None,
     hidden_rows: flags.HiddenRows = False,
     incomplete_marks: flags.IncompleteMarks = False,
+    unmarked: flags.Unmarked = None,
     redact: flags.Redact = False,
     redact_terms: flags.RedactTerms = None,
     label_epsilon: flags.LabelEpsilon = None,

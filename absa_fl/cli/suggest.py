@@ -55,7 +55,7 @@ def suggest(
     options = read_options(columns=columns, encoding=encoding, sheet=sheet, hidden_rows=hidden_rows)
     needs = REVIEWS if finds_aspects else PAIRS
     try:
-        rows = list(Source(file, options, needs))
+        rows = list(source := Source(file, options, needs))
     except AbsaError as error:
         if not finds_aspects:
             error.add_note("This model judges named aspects. One from --find-aspects needs none.")
@@ -87,6 +87,7 @@ def suggest(
         write_text(outputs[1], label_studio.tasks_json(chosen))
         write_text(outputs[2], label_studio.INTERFACE)
 
+        result_files.say_columns(source)
         marks = [mark for one in chosen for mark in one.marks]
         console.say(
             f"Chose {len(chosen):,} of {len(candidates):,} texts, and marked {len(marks):,} "
@@ -95,7 +96,10 @@ def suggest(
         )
         console.say(f"  {outputs[0]}\n  {outputs[1]}, with the interface {outputs[2]}")
         console.say("Then give the sheet, or Label Studio's JSON export, to --data.")
-        if skipped := Counter(filter(None, (row.unusable(not finds_aspects) for row in fresh))):
+        reasons = (
+            row.unusable(not finds_aspects) or predictor.why_unreadable(row.text) for row in fresh
+        )
+        if skipped := Counter(filter(None, reasons)):
             console.say(f"Skipped: {tables.reasons(skipped)}.")
         if absent := sum(mark.span is None for mark in marks):
             console.warn(f"{absent:,} aspects are not in their text, so only the sheet has them.")

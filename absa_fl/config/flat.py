@@ -141,8 +141,8 @@ class FlatSettings(
     def _check_deployed(self) -> None:
         if self.data or self.options_for("") != ReadOptions():
             raise ValueError(
-                "data, columns, labels, encoding, sheet, incomplete-marks and hidden-rows are each "
-                "node's own; give them to `absa-fl node`"
+                "data, columns, labels, encoding, sheet, incomplete-marks, unmarked and "
+                "hidden-rows are each node's own; give them to `absa-fl node`"
             )
         if self.benchmark or self.dev_share != HELD_OUT_SHARE:
             raise ValueError("benchmark and dev-share are for simulations; a node has its own data")
@@ -161,8 +161,8 @@ class FlatSettings(
             raise ValueError("data and benchmark exclude each other; give one of them")
         if not (self.data or self.resume) and self.options_for("") != ReadOptions():
             raise ValueError(
-                "columns, labels, encoding, sheet, incomplete-marks and hidden-rows are for your "
-                "own files; add data"
+                "columns, labels, encoding, sheet, incomplete-marks, unmarked and hidden-rows are "
+                "for your own files; add data"
             )
         names = [dataset_name(path) for path in self.data]
         if unknown := [name for name in self.reading if name not in names]:

@@ -7,16 +7,17 @@ from pydantic import BaseModel, Field
 
 from absa_fl.config.choices import MaxLength, Memory, Pooling, Revision
 from absa_fl.data.hold_out import HoldOut
+from absa_fl.data.training_files import TrainingFile
 from absa_fl.data.training_texts import TrainingTexts
 from absa_fl.errors import AbsaError
 from absa_fl.storage.files import sha256_of
 from absa_fl.storage.outputs import check_nameable
 from absa_fl.storage.versioned import read_json
 
-# Version 6 lacks `aspect_segment`, a run's `public_start`, and students. Version 5 also lacks
-# a run's `privacy`, version 4 all of `lineage`, version 3 `base_encoder`, version 2 `extraction`,
-# and version 1 `learnt_from` and `hold_out`.
-FORMAT_VERSION = 7
+# Version 7 lacks `languages` and `training_files`. Version 6 also lacks `aspect_segment`, a run's
+# `public_start` and students, version 5 a run's `privacy`, version 4 all of `lineage`, version 3
+# `base_encoder`, version 2 `extraction`, and version 1 `learnt_from` and `hold_out`.
+FORMAT_VERSION = 8
 
 MANIFEST, ENCODER, HEAD, TOPICS = "model.json", "encoder", "head.safetensors", "topics.safetensors"
 CARD = "README.md"  # It has no checksum in model.json, so its user can edit or remove it.
@@ -93,6 +94,8 @@ class Manifest(BaseModel):
     extraction: Extraction | None = None  # It is None unless the model finds aspects.
     base_encoder: BaseEncoder | None = None  # Never a folder, as a model holds no path.
     lineage: Lineage | None = None
+    languages: list[str] | None = None  # ISO 639 codes. None are listed if it reads any.
+    training_files: list[TrainingFile] = []  # Only simulations record theirs.
     sha256: dict[_Inside, str]
 
     def architecture(self) -> dict[str, object]:

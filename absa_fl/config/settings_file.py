@@ -17,11 +17,11 @@ from absa_fl.storage.versioned import check_version
 from absa_fl.validation import by_field, key_of, lower_case
 
 SETTINGS_FILE = "settings.toml"
-# Version 7 lacks aspect-segment, frozen-layers and public-start. Version 6 also lacks update-bits
-# and the keys of differential privacy, version 5 track, version 4 partition, folds, fold,
-# proximal-mu and aggregation, version 3 find-aspects and incomplete-marks, version 2 hold-out, and
-# version 1 hidden-rows, data-rules, encoder-revision and precision-chosen-on.
-FORMAT_VERSION = 8
+# Version 8 lacks unmarked. Version 7 also lacks aspect-segment, frozen-layers and public-start,
+# version 6 update-bits and the keys of differential privacy, version 5 track, version 4 partition,
+# folds, fold, proximal-mu and aggregation, version 3 find-aspects and incomplete-marks, version 2
+# hold-out, and version 1 hidden-rows, data-rules, encoder-revision and precision-chosen-on.
+FORMAT_VERSION = 9
 NOT_STORED = {"out", "resume", "overwrite"}
 
 _ALWAYS_STORED = (
@@ -54,6 +54,8 @@ def read_stored_settings(file: Path) -> dict[str, Any]:
         )
     if version == 1 and values["engine"] != "deployed":
         values["data_rules"] = 1  # Its checkpoint fits only the examples as they were then.
+    if version < 9 and values.get("data") and values.get("find_aspects"):
+        values["unmarked"] = "no-aspect"  # The run began so, and a resumed one cannot be asked.
     return values
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from absa_fl.data.rows import NO_OPINION, NO_VALUE, Row, cell
+from absa_fl.data.rows import NO_OPINION, NO_VALUE, Part, Row, cell
 
 
 class Record(NamedTuple):
@@ -19,6 +19,7 @@ class Record(NamedTuple):
     fault: str = ""
     note: str = ""
     of_cells: bool = False  # It is a table's row, so its values are all strings.
+    submitted: bool | None = None  # Whether a labelling tool says that someone has labelled it.
 
     @classmethod
     def of(cls, line: int, fields: Mapping[Any, object]) -> "Record":
@@ -74,6 +75,7 @@ class AnnotatedText(NamedTuple):
     record: Record | None = None
     row: int = 0  # Which of its file's data rows holds it, counted from 0.
     person: str = ""
+    parts: tuple[Part, ...] = ()
 
     def rows(self) -> Iterator[Row]:
         """Yield a row for each mention, or else one that says why there is none."""

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import combinations
 
+from pydantic import Field
+
 from absa_fl.data.datasets import DataSet, Splits, read_files, read_splits
 from absa_fl.data.example import POLARITIES, SPLITS, Example, Split
 from absa_fl.data.hold_out import sentence_key
@@ -15,9 +17,6 @@ from absa_fl.data.rows import HIDDEN_ADVICE, HIDDEN_ROW
 from absa_fl.data.unused import telling_columns
 from absa_fl.errors import AbsaError
 from absa_fl.storage.json_model import JsonModel
-
-# In SemEval's, DMASTE's and M-ABSA's files, about a third of the texts have exactly one aspect.
-_ENOUGH_TEXTS, _NEARLY_ALL = 30, 0.95
 
 
 class FileReport(JsonModel):
@@ -42,6 +41,17 @@ class Overlap(JsonModel):
     lines: list[int]
 
 
+class FindingReport(JsonModel):
+    """What a run with `--find-aspects` takes from one file. If it would stop, `fault` says why."""
+
+    file: str
+    with_aspects: int = 0
+    without_aspect: int = 0  # These teach that none of their words is an aspect.
+    incomplete: int = 0  # Those of the texts with aspects whose other words teach nothing.
+    skipped: Lines = Field(default_factory=dict)
+    fault: str | None = None
+
+
 class DataReport(JsonModel):
     """The totals over all files, and then the details. docs/data.md explains the keys."""
 
@@ -56,6 +66,7 @@ class DataReport(JsonModel):
     warnings: list[str]
     files: list[FileReport]
     overlaps: list[Overlap]
+    find_aspects: list[FindingReport]
 
 
 def check(datasets: Sequence[DataSet]) -> DataReport:
@@ -85,6 +96,7 @@ def check(datasets: Sequence[DataSet]) -> DataReport:
         warnings=warnings,
         files=reports,
         overlaps=overlaps,
+        find_aspects=[one for dataset in datasets for one in _finding_reports(dataset)],
     )
 
 
@@ -141,6 +153,23 @@ def _file_report(read: LabelledFile) -> FileReport:
     )
 
 
+def _finding_reports(dataset: DataSet) -> list[FindingReport]:
+    try:
+        read = read_marked_files(dataset)
+    except AbsaError as error:
+        return [FindingReport(file=str(file), fault=str(error)) for file in dataset.files.values()]
+    return [
+        FindingReport(
+            file=str(dataset.files[split]),
+            with_aspects=sum(bool(one.aspects) for one in texts),
+            without_aspect=sum(not one.aspects for one in texts),
+            incomplete=sum(not one.complete for one in texts),
+            skipped=skipped,
+        )
+        for split, (texts, skipped) in read.items()
+    ]
+
+
 def _overlaps(files: Sequence[LabelledFile]) -> list[Overlap]:
     keys = [[sentence_key(example.text) for example in read.examples] for read in files]
     overlaps = []
@@ -151,15 +180,3 @@ def _overlaps(files: Sequence[LabelledFile]) -> list[Overlap]:
             file, other = (str(files[index].source.file) for index in (later, earlier))
             overlaps.append(Overlap(file=file, also_in=other, lines=lines))
     return overlaps
-
-
-def single_targets(dataset: DataSet) -> list[str]:
-    """Warn if a file seems to mark one target in each text, and its owner has not said so."""
-    texts = [one for one in read_marked_files(dataset)["train"].texts if one.complete]
-    single = sum(len(one.aspects) == 1 for one in texts)
-    if len(texts) < _ENOUGH_TEXTS or single < _NEARLY_ALL * len(texts):
-        return []
-    return [
-        f"Nearly every text of {dataset.files['train']} has exactly one aspect. If others are not "
-        "marked, the model learns that they are none. Give --incomplete-marks for it then."
-    ]

@@ -18,7 +18,7 @@ _USUAL: dict[Role, tuple[str, ...]] = {
     "aspect": ("aspect aspectterm term span", "target aspects aspectterms opiniontarget feature"),
     "label": (
         "polarity sentiment label aspectpolarity aspectsentiment sentimentlabel",
-        "labels class gold",
+        "labels class gold sentimentscore va",
     ),
     "start": (
         "from start begin offset fromindex startindex startoffset startchar aspectstart",
@@ -27,6 +27,15 @@ _USUAL: dict[Role, tuple[str, ...]] = {
     "ordinal": ("ordinal",),
     "id": ("id", "reviewid sentenceid"),
 }
+# The words of which the name of a review's part is made. "product title" and "reply text" are none.
+_PARTS = set(
+    "review reviews comment comments feedback text body content message verbatim remarks opinion "
+    "title headline heading summary subject pros cons likes dislikes liked disliked positive "
+    "negative positives negatives advantages disadvantages complaint suggestions".split()
+)
+_QUALIFIERS = set(
+    "verified customer guest user full raw free additional other general your and of or the".split()
+)
 # These name the aspect only in a file where no usual name does. The earlier one wins.
 TERM_NAMES = ("mention", "entity", "targetentity")
 CATEGORY_NAMES = ("aspectcategory", "category")
@@ -46,7 +55,7 @@ _SIDE = {
     for kind, names in {
         "end": "to end stop toindex endindex endoffset endchar aspectend targetto".split(),
         "category": CATEGORY_NAMES,
-        "opinion": "opinion opinionterm opinionword opinionwords".split(),
+        "opinion": "opinion opinionterm opinionword opinionwords polarexpression".split(),
         "tokens": "token tokens words".split(),
     }.items()
     for name in names
@@ -73,12 +82,22 @@ class Columns:
         self.by_category = plain_name(self.named.get("aspect", "")) in CATEGORY_NAMES
         self._ranks = {name: rank for name, rank in _RANKS.items() if rank[0] not in self.named}
         self._ranks |= {plain_name(name): (role, 0) for role, name in self.named.items()}
+        # A raw review can be several columns.
+        self.texts = tuple(map(str.strip, self.named.get("text", "").split("|")))
+        self._ranks |= {plain_name(name): ("text", 0) for name in self.texts if name}
+        self.questions: Mapping[str, str] = {}  # What a survey has asked, by column.
         self._last: tuple[Sequence[str], dict[Role, list[int]], dict[Role, int]] | None = None
         self._chosen: set[Collection[Role] | None] = set()  # Since `_last` was found.
 
     def naming(self, named: Mapping[Role, str]) -> "Columns":
         """Start again on the same file, with other names."""
         return Columns(self.file, named, self.needs)
+
+    def with_texts(self, names: tuple[str, ...]) -> "Columns":
+        """Start again on the same file, with these columns as its text."""
+        settled = self.naming(self.named | {"text": "|".join(names)})
+        settled.texts, settled.used["text"] = names, "|".join(map(str.strip, names))
+        return settled
 
     def without(self, role: Role | None) -> "Columns":
         """Start again on the same file, with the usual names for one role."""
@@ -89,6 +108,9 @@ class Columns:
         inner = self.without(self.role_named(key))
         inner.used, inner.seen = self.used, self.seen
         inner._ranks = {name: rank for name, rank in inner._ranks.items() if rank[0] != "text"}
+        # In one mention, a name such as "aspects" is the term only for want of another.
+        plural = (name for name in ASPECT_LISTS if inner._ranks.get(name) == ("aspect", 2))
+        inner._ranks |= dict.fromkeys(plural, ("aspect", 3))
         return inner
 
     def role_named(self, name: str) -> Role | None:
@@ -99,6 +121,12 @@ class Columns:
     def roles(self, names: Sequence[str]) -> set[Role]:
         """Return the roles that these names could fill."""
         return {self._ranks[name][0] for name in map(plain_name, names) if name in self._ranks}
+
+    def roles_in_header(self, names: Sequence[str]) -> set[Role]:
+        """Do as `roles` for a table's row, in which a part of a review may stand for the text."""
+        may_be_parts = len(names) > 1 and "aspect" not in self.needs and "text" not in self.named
+        has_part = may_be_parts and any(map(names_a_review, names))
+        return self.roles(names) | ({"text"} if has_part else set())
 
     def places(self, names: Sequence[str]) -> dict[Role, int]:
         """Return each role's best column, without settling on it."""
@@ -112,7 +140,7 @@ class Columns:
         if roles not in self._chosen:
             for role in (role for role in places if roles is None or role in roles):
                 found = [names[index].strip() for index in rivals[role]]
-                if len(found) > 1 and role in self.needs:
+                if len(found) > (len(self.texts) if role == "text" else 1) and role in self.needs:
                     raise AmbiguousColumn(
                         f"{self.file} has {len(found)} columns that could hold the {role}: "
                         f"{' and '.join(found)}. Rename one, or choose with --columns {role}=NAME"
@@ -189,6 +217,28 @@ def singular(name: str) -> str:
     """Turn the name of a list, such as "polarities", into the usual name of its items."""
     one = re.sub("ies$", "y", plain_name(name)).removesuffix("s")
     return one if one in _RANKS or one in _SIDE else name
+
+
+def given_names(named: Mapping[Role, str]) -> set[str]:
+    """Return each name in `--columns`, those in `text=title|body` among them."""
+    return {part.strip() for name in named.values() for part in name.split("|")}
+
+
+def text_rank(name: str) -> int | None:
+    """Return the rank of a usual name of the text, from 1."""
+    role, rank = _RANKS.get(plain_name(name), (None, 0))
+    return rank if role == "text" else None
+
+
+def name_words(name: str) -> list[str]:
+    """Split a name such as "reviewTitle" or "review_title" into its words, in lower case."""
+    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name[:200]).lower())
+
+
+def names_a_review(name: str) -> bool:
+    """Say whether a name is that of a review or of a part of one, as "Negative_Review" is."""
+    words = set(name_words(name))
+    return bool(text_rank(name) or (words & _PARTS and words <= _PARTS | _QUALIFIERS))
 
 
 def is_counter(name: str) -> bool:

@@ -23,6 +23,7 @@ from absa_fl.data.partition import Partition
 from absa_fl.data.pinned import BENCHMARKS, SAMPLE, is_present
 from absa_fl.data.rows import MAX_FILE_BYTES
 from absa_fl.data.split_files import split_files
+from absa_fl.data.training_files import TrainingFile
 from absa_fl.errors import AbsaError
 from absa_fl.storage.files import sha256_of
 
@@ -114,6 +115,22 @@ def read_splits(dataset: DataSet, protect: Protect = dict) -> Splits:
     files = read_files(dataset)
     splits: Splits = protect({split: list(read.examples) for split, read in files.items()})
     return divided(dataset, splits)
+
+
+def training_files(dataset: DataSet, redacted: bool) -> list[TrainingFile]:
+    """Describe the files that a run learns from, each with the split that it holds out."""
+    held_out: Split | None = "test"
+    if "test" in dataset.files:
+        has_usual_dev = "dev" not in dataset.files and dataset.dev_share == HELD_OUT_SHARE
+        held_out = "dev" if has_usual_dev and not dataset.opinion_files else None
+    if dataset.fold or redacted:  # Redaction moves texts between the splits.
+        held_out = None
+    trained = ["train", *["dev"] * (not dataset.dev_share), *SPLITS * bool(dataset.fold)]
+    return [
+        TrainingFile.of(read.examples, dataset.hold_out, held_out if split == "train" else None)
+        for split, read in read_files(dataset).items()
+        if split in trained
+    ]
 
 
 def divided(dataset: DataSet, splits: dict[Split, list[Item]]) -> dict[Split, list[Item]]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TypeGuard
 from pydantic import JsonValue
 
 from absa_fl.data.annotated import AnnotatedText
-from absa_fl.data.columns import Columns
+from absa_fl.data.columns import Columns, given_names
 from absa_fl.data.formats.records import item_records
 from absa_fl.data.formats.table import with_commas
 from absa_fl.data.layout.texts import RecordTexts
@@ -44,7 +44,7 @@ class FrameSource(TextSource):
 
     def texts(self) -> Iterator[AnnotatedText]:
         # Without rows there is nothing to find the columns in, and nothing to refuse.
-        return within_limits(self._record_texts if len(self._frame) else (), f"{self._name}: line")
+        return within_limits(self._record_texts if len(self._frame) else ())
 
 
 def frame_objects(frame: "DataFrame", options: ReadOptions) -> Iterator[dict[str, JsonValue]]:
@@ -64,7 +64,7 @@ def column_name(label: object) -> str:
 def _keys(frame: "DataFrame", options: ReadOptions) -> list[str]:
     """Return a key for each column. One that the user names by its number goes by that number."""
     names = [*map(column_name, frame.columns)]
-    numbers = set(options.columns.values()) - set(names)
+    numbers = given_names(options.columns) - set(names)
     keys: dict[str, None] = {}
     for number, name in enumerate(names, start=1):
         key = str(number) if str(number) in numbers else name

@@ -5,17 +5,21 @@ import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
-from itertools import repeat, tee
+from itertools import chain, islice, repeat
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+from pydantic import JsonValue
 
 from absa_fl.data.annotated import AnnotatedText, Record
 from absa_fl.data.columns import Columns
 from absa_fl.data.formats.records import object_row
 from absa_fl.data.frames import FrameSource, frame_objects, is_frame
+from absa_fl.data.layout.text_columns import TextColumns
+from absa_fl.data.layout.texts import reader_for
 from absa_fl.data.options import ReadOptions, Role
 from absa_fl.data.reviews import Review, other_columns, reviews_of, rows_with_columns
-from absa_fl.data.rows import Row, cell, check_length, is_missing
+from absa_fl.data.rows import Row, cell, is_missing
 from absa_fl.data.source import (
     LABELLED,
     PAIRS,
@@ -28,7 +32,10 @@ from absa_fl.data.source import (
 from absa_fl.errors import AbsaError
 
 _FILE_HAS_ASPECTS = "A file names its own aspects. To look for some in it, use summarize."
-_FILE_NAME = re.compile(r"(?i)\S+\.(csv|tsv|txt|xlsx|xml|jsonl?)")  # A mistyped one is no review.
+_FILE_NAME = re.compile(r"(?i)\S+\.(csv|tsv|txt|xlsx?|xml|jsonl?|gz)")  # Mistyped, it is no review.
+_SAMPLED_ITEMS = 1000  # These show which keys hold the text.
+
+Item = TypeVar("Item", Row, Review)
 
 
 def given_pairs(inputs: Any, aspect: Any, options: ReadOptions) -> Iterable[Row]:
@@ -75,13 +82,10 @@ def given_whole_reviews(given: Any, options: ReadOptions) -> Iterator[Review]:
     if isinstance(given, str) and not (_is_path(given) or _FILE_NAME.fullmatch(given)):
         given = [given]
     if source := _source(given, options, REVIEWS):
-        yield from reviews_of(source)
+        yield from _warning_of_columns(reviews_of(source), source)
         return
-    roles = Columns("The input", options.columns, REVIEWS)
-    items, again = tee(items_of(given, "texts"))
-    for row, item in zip(_rows(items, options, REVIEWS), again, strict=True):
-        is_record = isinstance(item, Mapping)
-        yield Review(row, other_columns(Record.of(row.line, item), roles) if is_record else {})
+    for row, columns in _items(items_of(given, "texts"), options, REVIEWS):
+        yield Review(row, columns)
 
 
 def given_labelled(records: Any, options: ReadOptions) -> Iterable[AnnotatedText]:
@@ -120,18 +124,47 @@ def _source(given: object, options: ReadOptions, needs: Sequence[Role]) -> TextS
 
 def _rows(items: Any, options: ReadOptions, needs: Sequence[Role]) -> Iterator[Row]:
     if source := _source(items, options, needs):
-        yield from rows_with_columns(source)
-        return
-    columns = Columns("The input", options.columns, needs)
-    for place, item in enumerate(items_of(items, "rows"), start=1):
+        yield from _warning_of_columns(rows_with_columns(source), source)
+    else:
+        yield from (row for row, _ in _items(items_of(items, "rows"), options, needs))
+
+
+def _warning_of_columns(rows: Iterator[Item], source: TextSource) -> Iterator[Item]:
+    first = list(islice(rows, 1))
+    _warn_of(source.text_columns)
+    return chain(first, rows)
+
+
+def _warn_of(text_columns: TextColumns | None) -> None:
+    """Say which columns were read, if others have text too or if no name has shown them."""
+    if text_columns and (text_columns.unread or text_columns.by_content):
+        warnings.warn(str(text_columns), stacklevel=2)
+
+
+def _items(
+    given: Iterable[Any], options: ReadOptions, needs: Sequence[Role]
+) -> Iterator[tuple[Row, Mapping[str, JsonValue]]]:
+    """Yield the rows of a program's items. A review that is a mapping comes with its other keys."""
+    items = iter(given)
+    first = list(islice(items, _SAMPLED_ITEMS))
+    sample = [Record.of(0, one) for one in first if isinstance(one, Mapping)]
+    reader = reader_for(sample, Columns("The input", options.columns, needs), options.labels)
+    columns, review = reader.columns, reader.layout.review
+    _warn_of(review)
+    for place, item in enumerate(chain(first, items), start=1):
+        others: Mapping[str, JsonValue] = {}
         if needs == PAIRS and isinstance(item, tuple | list) and len(item) in (2, 3):
             start = cell(item[2]) if item[2:] else ""
             row = Row(place, _words(item[0], place), _words(item[1], place), start=start)
         elif isinstance(item, Mapping):
             row = object_row(place, item, columns)
             if needs == PAIRS and not row.aspect and (nested := _nested(place, item, options)):
-                yield from nested
+                yield from ((one, others) for one in nested)
                 continue
+            if needs == REVIEWS:
+                others = other_columns(record := Record.of(place, item), columns)
+                text, parts = review.review_in(record) if review else (row.text, ())
+                row = replace(row, text=text, parts=parts)
             if item:
                 columns.require()
         elif is_missing(item) or (needs == REVIEWS and not isinstance(item, tuple | list)):
@@ -139,8 +172,7 @@ def _rows(items: Any, options: ReadOptions, needs: Sequence[Role]) -> Iterator[R
         else:
             form = "a text" if needs == REVIEWS else "(text, aspect), (text, aspect, start)"
             raise AbsaError(f"Input {place} should be {form} or a mapping.")
-        check_length(f"Input {place}", row.text, row.aspect)
-        yield row
+        yield row, others
 
 
 def _nested(place: int, record: Mapping[Any, Any], options: ReadOptions) -> list[Row]:
@@ -156,7 +188,6 @@ def _nested(place: int, record: Mapping[Any, Any], options: ReadOptions) -> list
 def _with_aspect(text: Row, aspect: object) -> Row:
     """Give a row this aspect, in the place of any that its record had."""
     term = _words(aspect, text.line)
-    check_length(f"Input {text.line}", term)
     if text.aspect.strip().casefold() in ("", term.strip().casefold()):
         return replace(text, aspect=term)  # Its offset is that of this aspect.
     return replace(text, aspect=term, start="", ordinal="")

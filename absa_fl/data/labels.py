@@ -4,8 +4,9 @@ import re
 import shlex
 import unicodedata
 from collections import Counter
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterable, Mapping
 from functools import lru_cache
+from itertools import pairwise
 
 from absa_fl.data.example import POLARITIES
 from absa_fl.data.rows import NO_VALUE, number
@@ -28,11 +29,22 @@ _ABSENT = {
     *"none nan na n/a absent unmentioned".split(),
     *(f"not{gap}{word}" for gap in " _-" for word in ("mentioned", "applicable")),
 }
+_RANGE = re.compile(r"(-?\d{1,9}(?:\.\d+)?)\.\.(-?\d{1,9}(?:\.\d+)?)")
+# The usual scales of scores, by their ends, each with the ends of its neutral middle.
+_SCALES = {
+    (-1, 1): (-0.1, 0.1),
+    (1, 5): (2.5, 3.5),
+    (1, 9): (4.5, 5.5),
+    (0, 10): (4.5, 5.5),
+    (0, 100): (45, 55),
+}
 _LONGEST_LABEL, _SHOWN = 200, 8
 
 
 @lru_cache(maxsize=256)
 def label_key(label: str) -> str:
+    if _RANGE.fullmatch(label.strip()):
+        return label.strip()
     plain = " ".join(unicodedata.normalize("NFKC", label).casefold().split()).removesuffix(".")
     value = number(plain)
     return plain if value is None else f"{value + 0:.15g}"
@@ -66,12 +78,16 @@ def meanings(
 
     `signed` says that the format itself defines -1, 0 and 1.
     """
-    known = _REASONS | WORDS
-    numbers = {key for key in counts if number(key) is not None}
+    known, numbers, mapping = _REASONS | WORDS, _numbers(counts), dict(mapping)
+    ranges = [(ends, word) for key, word in mapping.items() if (ends := _RANGE.fullmatch(key))]
     # Without a -1, a 0 is negative in a two-class file and neutral in a three-class one.
     certain = signed or "-1" in numbers or "0" not in numbers
-    if numbers <= _SIGNED.keys() and certain and all(number(key) is None for key in mapping):
+    if numbers <= _SIGNED.keys() and certain and not (ranges or _numbers(mapping)):
         known |= _SIGNED
+    # A score at the end of two ranges is neutral, if one of them is.
+    for ends, word in sorted(ranges, key=lambda one: one[1] != "neutral"):
+        for key in (key for key in numbers if float(ends[1]) <= float(key) <= float(ends[2])):
+            mapping.setdefault(key, word)
     known |= {key: SET_TO_SKIP if word == SKIP else word for key, word in mapping.items()}
 
     unknown = [key for key, _ in counts.most_common() if key not in known]
@@ -83,7 +99,12 @@ def meanings(
             if mapping
             else "has numbers as labels, and their meaning is ambiguous"
         )
-        raise _ask(f"{place} {fault}", LABELS_EXAMPLE, sorted(numbers))
+        error = _ask(f"{place} {fault}", LABELS_EXAMPLE, sorted(numbers))
+        if by_ranges := _ranges_for([*map(float, numbers)]):
+            error.add_note(
+                f"If they are scores and the highest is best, try {_flag([], by_ranges)}"
+            )
+        raise error
     if 2 * sum(counts[key] for key in unknown) > labelled:
         error = _ask(f"Most labels in {place} are unknown", "bad=negative,good=positive", unknown)
         if all(map(_likely, unknown)) and len(unknown) <= _SHOWN:
@@ -100,6 +121,20 @@ def unknown_advice(place: str, unknown: Counter[str], mapping: Mapping[str, str]
         f"{place} loses {count:,} example{'s' * (count > 1)} to the unknown labels "
         f"{_listed(found)}. Give each a polarity, or skip it, as in {flag}"
     )
+
+
+def _numbers(keys: Iterable[str]) -> set[str]:
+    return {key for key in keys if number(key) is not None}
+
+
+def _ranges_for(scores: list[float]) -> dict[str, str]:
+    """Divide the usual scale that holds these scores. A few whole numbers are no scores."""
+    if len(scores) > _SHOWN or not all(score.is_integer() for score in scores):
+        for (lowest, highest), middle in _SCALES.items():
+            if lowest <= min(scores) and max(scores) <= highest:
+                ranges = (f"{low}..{high}" for low, high in pairwise([lowest, *middle, highest]))
+                return dict(zip(ranges, POLARITIES, strict=True))
+    return {}
 
 
 def _flag(found: list[str], mapping: Mapping[str, str]) -> str:

@@ -16,8 +16,17 @@ from absa_fl.data.labelled import Lines
 from absa_fl.data.labels import SET_TO_SKIP, SKIP, WITHOUT_POLARITY, label_key, meanings
 from absa_fl.data.marked_text import Aspect, MarkedText, Triplet, overlap
 from absa_fl.data.options import ReadOptions
-from absa_fl.data.rows import EMPTY_ROW, NO_OPINION, NO_VALUE, NOT_IN_TEXT, SEVERAL, Row
-from absa_fl.data.source import LABELLED, THREE_LINE, Source
+from absa_fl.data.rows import (
+    EMPTY_ROW,
+    NO_OPINION,
+    NO_VALUE,
+    NOT_IN_TEXT,
+    NOT_LABELLED,
+    SEVERAL,
+    Row,
+)
+from absa_fl.data.source import LABELLED, MAY_BE_UNLABELLED, THREE_LINE, Source
+from absa_fl.data.unmarked import check_unmarked
 from absa_fl.errors import AbsaError
 
 OPINION_NOT_IN_TEXT = "opinion not in its text"
@@ -36,16 +45,16 @@ def read_marked(files: Sequence[Path], options: ReadOptions) -> list[MarkedFile]
     signed = all(source.format == THREE_LINE for source in sources)
     meaning = meanings(_count_labels(chain(*contents)), options.labels, place, signed)
     return [
-        _marked(texts, meaning, options, str(file))
-        for file, texts in zip(files, contents, strict=True)
+        _marked(texts, meaning, options, str(source.file), source.format not in MAY_BE_UNLABELLED)
+        for source, texts in zip(sources, contents, strict=True)
     ]
 
 
-def mark_texts(texts: Iterable[AnnotatedText], options: ReadOptions) -> MarkedFile:
+def mark_texts(texts: Iterable[AnnotatedText], options: ReadOptions, place: str) -> MarkedFile:
     """Do as `read_marked` for the records of a Python program."""
-    texts, place = list(texts), "The input"
+    texts = list(texts)
     meaning = meanings(_count_labels(texts), options.labels, place, signed=False)
-    return _marked(texts, meaning, options, place)
+    return _marked(texts, meaning, options, place, all_labelled=False)
 
 
 def _count_labels(texts: Iterable[AnnotatedText]) -> Counter[str]:
@@ -58,9 +67,16 @@ def _count_labels(texts: Iterable[AnnotatedText]) -> Counter[str]:
 
 
 def _marked(
-    texts: Iterable[AnnotatedText], meaning: Mapping[str, str], options: ReadOptions, place: str
+    texts: Iterable[AnnotatedText],
+    meaning: Mapping[str, str],
+    options: ReadOptions,
+    place: str,
+    all_labelled: bool,
 ) -> MarkedFile:
-    """Gather the marks by text, since a table repeats a text for each of its aspects."""
+    """Gather the marks by text, since a table repeats a text for each of its aspects.
+
+    `all_labelled` says that the format has no way to hold a text that awaits its labels.
+    """
     gathered: dict[tuple[str, str], _Marks] = {}
     skipped: Lines = {}
     for text in texts:
@@ -68,10 +84,12 @@ def _marked(
             reason = row.unusable(needs_aspect=False)
             if options.labels.get(label_key(row.label)) == SKIP:  # Even if it has no aspect.
                 reason = reason or SET_TO_SKIP
-            if (plain := row.text.strip()) not in NO_VALUE:
+            if (plain := row.text.strip()) not in NO_VALUE and reason != NOT_LABELLED:
                 marks = gathered.setdefault((row.person, plain), _Marks(plain, row.person))
                 reason = reason or marks.add(row, mention, meaning)
                 marks.complete &= reason in ("", OPINION_NOT_IN_TEXT)
+                marks.lines.append(row.line)
+                marks.is_labelled |= all_labelled or _is_labelled(text, row)
             if reason not in ("", EMPTY_ROW, NO_OPINION):
                 skipped.setdefault(reason, []).append(row.line)
     # Apart, two spacings of one text would each teach that the other's aspects are none.
@@ -79,13 +97,27 @@ def _marked(
     for (person, plain), marks in gathered.items():
         if (first := unspaced.setdefault((person, "".join(plain.split())), marks)) is not marks:
             first.include(marks)
-    marked = [one.finished(options.incomplete_marks) for one in unspaced.values()]
+    blank = [one for one in unspaced.values() if one.complete and not one.is_labelled]
+    labelled = [one for one in unspaced.values() if one.is_labelled]
+    kept = labelled if options.unmarked == "skip" else unspaced.values()
+    marked = [one.finished(options.incomplete_marks) for one in kept]
     if not any(one.aspects for one in marked):
         raise AbsaError(
             f"{place} has no aspect that stands in its text, so it cannot show how to find one. "
             "Give a file with aspect terms, and not categories."
         )
+    if options.unmarked == "skip" and blank:
+        skipped.setdefault(NOT_LABELLED, []).extend(line for one in blank for line in one.lines)
+    elif not (options.unmarked or options.incomplete_marks):
+        with_marks = [one.finished(incomplete=False) for one in labelled]
+        check_unmarked(with_marks, [one.text for one in blank], place)
     return MarkedFile([one for one in marked if one.complete or one.aspects], skipped)
+
+
+def _is_labelled(text: AnnotatedText, row: Row) -> bool:
+    """Return whether a row shows that someone has labelled its text, if only with "none"."""
+    has_a_mark = row.aspect.strip() not in NO_VALUE or row.label.strip() not in NO_VALUE
+    return has_a_mark or bool(text.categories or (text.record and text.record.submitted))
 
 
 @dataclass
@@ -98,6 +130,8 @@ class _Marks:
     triplets: dict[Triplet, None] = field(default_factory=dict)
     complete: bool = True
     lost_an_opinion: bool = False
+    is_labelled: bool = False
+    lines: list[int] = field(default_factory=list)
 
     def add(self, row: Row, mention: Annotation, meaning: Mapping[str, str]) -> str:
         """Add a row's aspect and opinions. Return the reason if something is left out."""
@@ -130,6 +164,8 @@ class _Marks:
         for aspect, opinion, label in other.triplets:
             self.triplets[Triplet(aspect and move(aspect), move(opinion), label)] = None
         self.complete &= other.complete
+        self.is_labelled |= other.is_labelled
+        self.lines += other.lines
         self.lost_an_opinion |= other.lost_an_opinion
 
     def finished(self, incomplete: bool) -> MarkedText:

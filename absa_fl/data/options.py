@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from absa_fl.data.labels import LABELS_EXAMPLE, SKIP, WORDS, label_key
-from absa_fl.validation import describe_faults, settings_error
+from absa_fl.validation import AnyCase, describe_faults, settings_error
 
 Role = Literal["text", "aspect", "label", "start", "ordinal", "id", "person"]
 
@@ -55,6 +55,8 @@ class ReadOptions(BaseModel):
     sheet: str | None = None
     hidden_rows: bool = False
     incomplete_marks: bool = False  # Whether its texts may have aspects that are not marked.
+    # What a text without any mark is. None leaves that to what is plausible.
+    unmarked: Annotated[Literal["skip", "no-aspect"], AnyCase] | None = None
 
 
 def with_hidden_rows(options: ReadOptions) -> ReadOptions:

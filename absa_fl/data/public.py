@@ -46,9 +46,14 @@ def public_start_files(folder: Path) -> list[Path]:
 def public_sentences(files: list[Path]) -> list[MarkedText]:
     """Return the windows of the files' texts, less those that a benchmark has."""
     overlaps = set(OVERLAPS.read_text(encoding="ascii").split())
-    return [one for one in all_sentences(files) if short_digest(one.text) not in overlaps]
+    texts = (text for text in _texts(files) if short_digest(text.text) not in overlaps)
+    parts = (window for text in texts for window in marked_windows(text))
+    return [one for one in parts if short_digest(one.text) not in overlaps]
 
 
 def all_sentences(files: list[Path]) -> list[MarkedText]:
-    texts = (text for file in files for text in read_marked([file], ReadOptions())[0].texts)
-    return [window for text in texts for window in marked_windows(text)]
+    return [window for text in _texts(files) for window in marked_windows(text)]
+
+
+def _texts(files: list[Path]) -> list[MarkedText]:
+    return [text for file in files for text in read_marked([file], ReadOptions())[0].texts]

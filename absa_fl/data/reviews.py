@@ -37,9 +37,11 @@ def rows_with_columns(source: TextSource) -> Iterator[Row]:
 def other_columns(record: Record, roles: Columns) -> dict[str, JsonValue]:
     """Return a record's values, each under a name of its own, less those that a result repeats.
 
-    Those are the text, the id and, where they have been read, the aspect or the list of them.
+    Those are the text, the id and, where they have been read, the aspect or the list of them. The
+    columns of a text that has several are kept, so that offsets can count in them.
     """
-    read = {place for role, place in roles.places(record.names).items() if role in ("text", "id")}
+    repeated = ("id",) if len(roles.texts) > 1 else ("text", "id")
+    read = {place for role, place in roles.places(record.names).items() if role in repeated}
     aspects: Collection[str | None] = ()
     if "aspect" in roles.needs:
         aspects = roles.lists or [roles.used.get("aspect")]

@@ -19,6 +19,9 @@ MAX_DEPTH = 32
 EMPTY_ROW = "empty row"
 NO_OPINION = "sentence without an aspect"
 
+TOO_LONG = f"text of over {MAX_TEXT_CHARACTERS:,} characters"
+NOT_LABELLED = "not labelled yet"
+
 HIDDEN_ROW = "hidden row"
 HIDDEN_ADVICE = "Rows that a workbook hides or filters out are read only with --hidden-rows."
 
@@ -36,6 +39,19 @@ NO_VALUE = {"", "NULL", "#N/A", "#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!"
 class LocatedMention(NamedTuple):
     mention: Mention
     note: str  # It is empty unless the aspect's place was open to doubt.
+
+
+class Part(NamedTuple):
+    """The stretch of a review's text that one column has given."""
+
+    column: str
+    span: aspects.Span
+    polarity: str = ""  # That which the column asks for, as "cons" asks for "negative".
+    one_of_several: bool = False
+
+
+class TooLong(AbsaError):
+    """A text is over the limit. In a file, only its row is lost."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +74,7 @@ class Row:
     row: int = -1
     columns: Mapping[str, JsonValue] = field(default_factory=dict, hash=False)  # Its other cells.
     person: str = ""
+    parts: tuple[Part, ...] = ()  # Only a raw review from a table or an object has them.
 
     def __post_init__(self) -> None:
         if self.row < 0:
@@ -67,6 +84,8 @@ class Row:
         """Return the reason why this row cannot be used, if there is one."""
         if self.fault and (needs_aspect or self.fault != NO_OPINION):
             return self.fault
+        if is_too_long(self.text, self.aspect):
+            return TOO_LONG
         if self.text.strip() in NO_VALUE:
             return "no text"
         return "no aspect" if needs_aspect and self.aspect.strip() in NO_VALUE else ""
@@ -89,6 +108,9 @@ class Row:
             elif count > 1:
                 note = SEVERAL
         return LocatedMention(Mention(text, text[slice(*span)], span[0]), self.note or note)
+
+    def part_at(self, offset: int) -> Part | None:
+        return next((one for one in self.parts if one.span[0] <= offset < one.span[1]), None)
 
     @property
     def indent(self) -> int:
@@ -130,26 +152,17 @@ def offsets(text: str) -> tuple[int | None, int | None]:
     return int(value) if value is not None and value >= 0 else None, None
 
 
+def is_too_long(*texts: str) -> bool:
+    return max(map(len, texts)) > MAX_TEXT_CHARACTERS
+
+
 def check_length(place: str, *texts: str) -> None:
-    if max(map(len, texts)) > MAX_TEXT_CHARACTERS:
-        raise too_long(place)
+    if is_too_long(*texts):
+        raise TooLong(f"{place} has a {TOO_LONG}. Divide it into shorter ones.")
 
 
-def too_long(place: str) -> AbsaError:
-    return AbsaError(
-        f"{place} has a text of over {MAX_TEXT_CHARACTERS:,} characters. "
-        "Divide it into shorter ones."
-    )
-
-
-def numbered_lines(
-    lines: Iterable[str], file: object, longest: int = MAX_TEXT_CHARACTERS
-) -> Iterator[tuple[int, str]]:
-    for number, line in enumerate(map(str.strip, lines), start=1):
-        if len(line) > longest:  # Before any slow pattern meets it.
-            raise too_long(f"{file}: line {number}")
-        if line:
-            yield number, line
+def numbered_lines(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
+    return ((number, line) for number, line in enumerate(map(str.strip, lines), start=1) if line)
 
 
 def too_deep(file: object, line: int) -> AbsaError:

@@ -1,53 +1,132 @@
-"""The sentence in which an aspect stands."""
+"""Divides a review into sentences. A line of a list, or an item after a bullet, is one too."""
 
+import re
 from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
 from functools import lru_cache
 from itertools import pairwise
 
+import regex
 import sentencex
 
 from absa_fl.data.aspects import Span
 from absa_fl.data.example import Mention
+from absa_fl.data.prose import SYMBOL, Prose
 
-# A text of up to this many characters is never divided. On dev data, tweets lost by division, and
-# two short sentences gained nothing.
-SHORT_TEXT = 160
+SHORT_TEXT = 160  # In characters. A longer text of several sentences is a whole review.
 
-
-def own_sentence(mention: Mention) -> Mention:
-    """Return the mention within its own sentence, or sentences if the aspect spans several.
-
-    It is returned as it is if its text is short, or lacks the aspect.
-    """
-    text, start = mention.text, mention.start
-    if start is None or len(text) <= SHORT_TEXT:
-        return mention
-    edges = _edges(text)
-    first = edges[bisect_right(edges, start) - 1]
-    last = edges[bisect_left(edges, start + len(mention.aspect))]
-    first = start - len(text[first:start].lstrip())
-    return Mention(text[first:last].rstrip(), mention.aspect, start - first)
+_NARROWEST_PAGE, _USUAL_PAGE = 35, 60  # In characters, for hard-wrapped prose.
+_LINE = re.compile(r"(\r\n|[\n\r\v\f\x85\u2028\u2029])")
+_BULLET = regex.compile(rf"\s*(?:[-+*\u2013\u2014\u2022\u00b7>]|{SYMBOL}|\(?\d\d?[.)]\s)")
+# No sentence ends in one of these words, so the next line or the rest after a pause belongs to it.
+_UNFINISHED = re.compile(
+    r"""(?ix)(?:&|(?<![\w'\u2019])(?:a|although|an|and|are|as|at|be|because|been|but|by|for|from|had|has
+    |have|if|in|is|its|just|my|not|of|or|our|quite|really|so|than|that|the|their|to|very|was|were
+    |when|which|while|with|\w+n['\u2019]t))\s*$"""
+)
+_PAUSE = regex.compile(rf"(?:\.{{2,}}|\u2026|[|\u2022\u00b7]|{SYMBOL})[\W_]*+")
+_WORD = re.compile(r"[^\W\d_]+(?:['\u2019-]\w+)*")
+_UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]")
+_LOOK_BACK = 200
 
 
 def sentence_spans(text: str) -> list[Span]:
-    """Return the span of each sentence, without the spaces around it."""
+    """Return the span of each sentence, without the spaces and the markup around it."""
+    prose = Prose.of(text)
+    return [*map(prose.span_as_given, sentences_of_prose(prose.text))]
+
+
+@lru_cache(maxsize=16)  # A review's mentions come one after the other.
+def sentences_of_prose(text: str) -> list[Span]:
+    """Do as `sentence_spans` for a text that has no markup."""
     spans = []
-    for first, after in pairwise(_edges(text)):
-        if sentence := text[first:after].lstrip():
-            start = after - len(sentence)
-            spans.append((start, start + len(sentence.rstrip())))
+    for start, line in _unwrapped_lines(text):
+        for first, after in pairwise([0, *_sentence_starts(line), len(line)]):
+            if sentence := line[first:after].lstrip():
+                begin = start + after - len(sentence)
+                spans.append((begin, begin + len(sentence.rstrip())))
     return spans
+
+
+def own_sentence(mention: Mention, even_if_short: bool = False) -> Mention:
+    """Return the mention within its own sentence, or sentences if the aspect spans several.
+
+    It is returned as it is if its text lacks the aspect, or is a short line of up to two sentences.
+    On dev data those gained nothing by division, and tweets lost.
+    """
+    text, start = mention.text, mention.start
+    is_short = len(text) <= SHORT_TEXT and not _LINE.search(Prose.of(text).text.strip())
+    if start is None or len(spans := sentence_spans(text)) <= 1 + (is_short and not even_if_short):
+        return mention
+    first, after = sentence_around(spans, (start, start + len(mention.aspect)))
+    return Mention(text[first:after], mention.aspect, start - first)
+
+
+def sentence_around(sentences: list[Span], span: Span) -> Span:
+    """Return the stretch of `sentences` that holds `span`."""
+    first = bisect_right(sentences, span[0], key=lambda one: one[1])
+    after = bisect_left(sentences, span[1], key=lambda one: one[0])
+    edges = [*span, *(edge for one in sentences[first:after] for edge in one)]
+    return min(edges), max(edges)
 
 
 def is_whole_review(text: str) -> bool:
     """Return whether a text is long and has several sentences."""
-    return len(text) > SHORT_TEXT and len(_edges(text)) > 2
+    return len(text) > SHORT_TEXT and len(sentence_spans(text)) > 1
 
 
-@lru_cache(maxsize=16)  # A review's mentions come one after the other.
-def _edges(text: str) -> list[int]:
-    """Return 0, the start of each later sentence, and the text's length."""
+def _unwrapped_lines(text: str) -> Iterator[tuple[int, str]]:
+    """Yield each line with its offset. Lines that one sentence runs over are joined by spaces."""
+    first, *rest = _LINE.split(text)
+    lines = [first, *rest[1::2]]
+    width = max(map(len, lines))
+    # A line is full if the next one's first word would not have fitted on it.
+    full = [
+        width >= _NARROWEST_PAGE and len(line) + len(following.split(" ", 1)[0]) >= 0.85 * width
+        for line, following in pairwise(lines)
+    ]
+    cut = [line.rstrip()[-1:] not in ".!?" and one[:1].islower() for line, one in pairwise(lines)]
+    # Without a small letter after any break, only several wide lines that are all full show it.
+    is_wrapped = any(map(min, full, cut)) or (width >= _USUAL_PAGE and len(full) > 1 and all(full))
+    start, joined = 0, first
+    for (line, following), gap, is_full in zip(pairwise(lines), rest[::2], full, strict=True):
+        unfinished = _is_unfinished(line) and (is_full or following[:1].islower())
+        goes_on = (is_wrapped and is_full) or unfinished or line.rstrip().endswith(":")
+        if goes_on and following.strip() and not _BULLET.match(following):
+            joined += " " * len(gap) + following
+        else:
+            yield start, joined
+            start, joined = start + len(joined) + len(gap), following
+    yield start, joined
+
+
+def _sentence_starts(line: str) -> list[int]:
+    """Return where each of a line's later sentences begins."""
     # The language chooses the known abbreviations. Every script's full stops count in each.
-    found = sentencex.get_sentence_boundaries("en", text)
-    starts = [one["start_index"] for one in found if one["text"].strip()]
-    return [0, *starts[1:], len(text)]
+    starts = {one["start_index"] for one in sentencex.get_sentence_boundaries("en", line)}
+    starts |= {pause.end() for pause in _PAUSE.finditer(line)}
+    kept = [0]
+    for start, end in pairwise([*sorted(starts - {0, len(line)}), len(line)]):
+        if _stand_apart(line[max(kept[-1], start - _LOOK_BACK) : start], line[start:end]):
+            kept.append(start)
+    return kept[1:]
+
+
+def _stand_apart(before: str, after: str) -> bool:
+    """Return whether each of two neighbouring pieces of a line makes sense without the other.
+
+    These do not: "Tried the soup. Awful.", "The soup? Never again." and "It was... not good."
+    """
+    if _UNSPACED.search(after):
+        return True
+    words = _WORD.findall(before)
+    if not words or len(_WORD.findall(after)) < 2:
+        return False
+    end = before[before.rindex(words[-1]) + len(words[-1]) :]
+    if _PAUSE.search(end):
+        return len(words) > 1 and not _is_unfinished(words[-1])
+    return len(words) > 3 or "?" not in end
+
+
+def _is_unfinished(line: str) -> bool:
+    return bool(_UNFINISHED.search(line, max(len(line.rstrip()) - 12, 0)))

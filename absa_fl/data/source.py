@@ -1,22 +1,36 @@
 """Any data file as a stream of texts with their mentions. The format is told from the content."""
 
+import gzip
 import re
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from io import TextIOWrapper
 from itertools import groupby, islice
 from pathlib import Path
-from typing import TextIO
+from typing import BinaryIO, TextIO, cast
 
+from absa_fl.data import aspects
 from absa_fl.data.annotated import AnnotatedText, Annotation, Record
 from absa_fl.data.columns import Columns
 from absa_fl.data.formats import header, marked, records, semeval, table, tagged, tuples
+from absa_fl.data.formats.fields import FieldReader
 from absa_fl.data.formats.literal import MAX_LITERAL_CHARACTERS
 from absa_fl.data.layout.advice import Noun
+from absa_fl.data.layout.text_columns import TextColumns
 from absa_fl.data.layout.texts import RecordTexts
 from absa_fl.data.options import ReadOptions, Role
 from absa_fl.data.persons import with_persons
-from absa_fl.data.rows import MAX_FILE_BYTES, MAX_TEXT_CHARACTERS, Row, numbered_lines, too_long
+from absa_fl.data.rows import (
+    MAX_FILE_BYTES,
+    TOO_LONG,
+    Row,
+    TooLong,
+    is_too_long,
+    number,
+    numbered_lines,
+)
 from absa_fl.errors import AbsaError
 from absa_fl.storage.text import encoding_of
 
@@ -27,6 +41,8 @@ LABELLED: tuple[Role, ...] = ("text", "aspect", "label")
 TABLE, WORKBOOK, JSON, JSON_LINES = "table", "xlsx", "JSON", "JSON Lines"
 SEMEVAL, THREE_LINE, PYABSA, PLAIN = "SemEval XML", "three-line", "PyABSA", "plain text"
 TUPLES, ACOS, WORD_TAGS, BIO = "tuple lines", "ACOS", "word=TAG lines", "BIO columns"
+
+MAY_BE_UNLABELLED = {TABLE, WORKBOOK, JSON, JSON_LINES}  # People label in these, row by row.
 
 # The formats that hold records, and what each calls a record's parts.
 _NOUNS: dict[str, Noun] = {
@@ -42,7 +58,12 @@ _LINE_TESTS: dict[str, Callable[[str], bool]] = {
     WORD_TAGS: tagged.is_word_tag_line,
     ACOS: tuples.is_acos_line,
 }
-_UNREAD = {".xls", ".xlsb", ".ods", ".numbers", ".parquet", ".pdf", ".doc", ".docx", ".zip", ".gz"}
+_LINE_READERS = {TUPLES: tuples.tuple_text, WORD_TAGS: tagged.word_tag_text, ACOS: tuples.acos_text}
+_TABLE_SUFFIXES = {".csv", ".tsv", ".xls"}
+_ZIP, _GZIP = b"PK\3\4", b"\x1f\x8b"
+# The formats that are not read, by their first bytes. Some exports call a CSV file "reviews.xls".
+_UNREAD = {b"\xd0\xcf\x11\xe0": "an old Office file", b"PAR1": "Parquet", b"%PDF": "a PDF"}
+_WEB_PAGE = re.compile(r"<(!DOCTYPE html|html|table)\b", re.IGNORECASE)
 _XML = re.compile(r"<(\?xml|!DOCTYPE|!--|sentences?\b|reviews\b)", re.IGNORECASE)
 _JSON = re.compile(r'\{\s*["}]|\[\s*["{\[\]]')
 
@@ -62,6 +83,11 @@ class TextSource(ABC):
         """The columns that reading has found."""
         return self._record_texts.columns
 
+    @property
+    def text_columns(self) -> TextColumns | None:
+        """The columns that reading has taken raw reviews from, if there are columns."""
+        return self._record_texts.text_columns
+
     def __iter__(self) -> Iterator[Row]:
         return (row for row, _ in rows_with_records(self.texts(), self.needs))
 
@@ -78,11 +104,13 @@ class Source(TextSource):
         self.header = header.Header()
         self._columns = Columns(file, options.columns, needs)
         self._options, self.needs = options, needs
-        _check_file(file)
-        with file.open("rb") as stream:
-            self.format = WORKBOOK if stream.read(4) == b"PK\3\4" else ""
+        first_bytes = _checked_start(file)
+        self.format = WORKBOOK if first_bytes == _ZIP else ""
+        self._is_packed = first_bytes.startswith(_GZIP)
         if not self.format:
-            self._encoding = options.encoding or encoding_of(file.read_bytes(), str(file))
+            content = self._content() if self._is_packed or not options.encoding else b""
+            self._encoding = options.encoding or encoding_of(content, str(file))
+            del content
             with self._open() as stream:
                 head = list(islice(stream, header.HEADER_LINES))
             self.format = self._recognise(head)
@@ -91,7 +119,7 @@ class Source(TextSource):
 
     def texts(self) -> Iterator[AnnotatedText]:
         texts = self._record_texts if self.format in _NOUNS else _numbered(self._line_texts())
-        limited = within_limits(texts, f"{self.file}: line")
+        limited = within_limits(texts)
         column = self._options.columns.get("person")
         return (
             with_persons(limited, column, self.file)
@@ -100,10 +128,12 @@ class Source(TextSource):
         )
 
     def _recognise(self, head: list[str]) -> str:
-        lines, suffix = [line for line in head if line.strip()], self.file.suffix.lower()
+        lines, suffix = [line for line in head if line.strip()], inner_suffix(self.file)
         if not lines:
             raise AbsaError(f"{self.file} is empty. Name a file with some rows.")
         start = "".join(lines[:3]).lstrip()
+        if _WEB_PAGE.match(start):
+            raise AbsaError(f"{self.file} is a web page. Open it, and save its table as CSV.")
         if _XML.match(start) or suffix == ".xml":
             return SEMEVAL
         if _JSON.match(start) or suffix in {".json", ".jsonl", ".ndjson"}:
@@ -111,6 +141,7 @@ class Source(TextSource):
             whole = len(lines) > 1 and any(map(records.is_object, lines[:2]))
             return JSON_LINES if whole and start[0] != "[" and lines[0].strip() != "{" else JSON
         self.header = found = header.find_text_header(head, self._columns)
+        self._columns.questions = found.questions
         for name, fits in _LINE_TESTS.items():
             if 2 * sum(fits(line[:MAX_LITERAL_CHARACTERS]) for line in lines) >= len(lines):
                 return name
@@ -124,7 +155,11 @@ class Source(TextSource):
             return BIO
         on_top = found.roles and found.line == head.index(lines[0]) + 1
         named = on_top and all(len(name.split()) <= 3 for name in found.names)
-        must_be = suffix in {".csv", ".tsv"} or self._options.columns or "aspect" in self.needs
+        # In a text file, "Good, body, soul" is a review. A program puts no space after a comma.
+        if named and f"{found.separator} " in lines[0] and len(found.names) > 1:
+            cells = (cell for line in lines[1:] for cell in line.split(found.separator))
+            named = found.fits and any(number(cell) is not None for cell in cells)
+        must_be = suffix in _TABLE_SUFFIXES or self._options.columns or "aspect" in self.needs
         return TABLE if named or must_be else PLAIN
 
     def _records(self) -> Iterator[Record]:
@@ -136,7 +171,7 @@ class Source(TextSource):
             return
         with self._open() as stream:
             if self.format == TABLE:
-                yield from table.text_records(stream, self.header, file)
+                yield from table.text_records(stream, self.header)
             elif self.format == JSON:
                 yield from records.json_records(stream.read(), file, columns)
             elif self.format == JSON_LINES:
@@ -145,30 +180,43 @@ class Source(TextSource):
                 yield from semeval.semeval_records(stream, file, columns)
 
     def _line_texts(self) -> Iterator[AnnotatedText]:
-        file, options = self.file, self._options
         with self._open() as stream:
-            # In these formats the marks come after the text, and have a limit of their own.
-            annotated = numbered_lines(stream, file, MAX_LITERAL_CHARACTERS)
-            if self.format == TUPLES:
-                yield from tuples.tuple_texts(annotated, file, options, self._columns)
-            elif self.format == ACOS:
-                yield from tuples.acos_texts(annotated, file, options, self._columns)
-            elif self.format == WORD_TAGS:
-                yield from tagged.word_tag_texts(annotated, file)
-            elif self.format == BIO:
-                yield from tagged.bio_texts(stream, file)
+            if self.format == BIO:
+                yield from tagged.bio_texts(stream)
             elif self.format == THREE_LINE:
-                yield from marked.three_line_texts(stream, file)
+                yield from marked.three_line_texts(stream)
             elif self.format == PYABSA:
-                yield from marked.pyabsa_texts(stream, file)
+                yield from marked.pyabsa_texts(stream)
             else:
-                for number, line in numbered_lines(stream, file):
-                    yield AnnotatedText(number, line, [Annotation(number)])
+                fields = FieldReader(self._columns, self._options.labels)
+                yield from (self._line_text(*line, fields) for line in numbered_lines(stream))
+
+    def _line_text(self, line: int, written: str, fields: FieldReader) -> AnnotatedText:
+        if self.format == PLAIN:
+            return AnnotatedText(line, written, [Annotation(line)])
+        # In these formats the marks come after the text, and have a limit of their own.
+        if len(written) <= MAX_LITERAL_CHARACTERS:
+            with suppress(TooLong):
+                return _LINE_READERS[self.format](line, written, fields)
+        return AnnotatedText(line, fault=TOO_LONG)
+
+    def _content(self) -> bytes:
+        try:
+            with self._open_bytes() as stream:
+                content = stream.read(MAX_FILE_BYTES + 1)
+        except (gzip.BadGzipFile, EOFError, zlib.error):
+            raise AbsaError(f"{self.file} is a damaged gzip file. Copy it again.") from None
+        if len(content) > MAX_FILE_BYTES:
+            raise _too_large(self.file, "unpacks to")
+        return content
+
+    def _open_bytes(self) -> BinaryIO:
+        return cast(BinaryIO, gzip.open(self.file)) if self._is_packed else self.file.open("rb")
 
     @contextmanager
     def _open(self) -> Iterator[TextIO]:
         try:
-            with self.file.open(encoding=self._encoding) as stream:
+            with TextIOWrapper(self._open_bytes(), encoding=self._encoding) as stream:
                 if stream.read(1) != "\ufeff":  # `--encoding utf-8` keeps a byte-order mark.
                     stream.seek(0)
                 yield stream
@@ -185,7 +233,7 @@ def record_texts(
     columns = Columns("The input", options.columns, needs)
     if held := list(records.item_records(items, columns.file)):
         texts = RecordTexts(lambda: held, columns, options.labels, "key")
-        yield from within_limits(texts, "Input")
+        yield from within_limits(texts)
 
 
 def record_rows(
@@ -200,27 +248,33 @@ def _numbered(texts: Iterable[AnnotatedText]) -> Iterator[AnnotatedText]:
         yield from (text._replace(row=row) for text in of_line)
 
 
-def within_limits(texts: Iterable[AnnotatedText], place: str) -> Iterator[AnnotatedText]:
+def within_limits(texts: Iterable[AnnotatedText]) -> Iterator[AnnotatedText]:
+    """Put a fault in the place of each text that is too long."""
     for text in texts:
-        if len(text.text) > MAX_TEXT_CHARACTERS:
-            raise too_long(f"{place} {text.line}")
-        for one in text.mentions:
-            if len(one.aspect) > MAX_TEXT_CHARACTERS:
-                raise too_long(f"{place} {one.line}")
+        if is_too_long(text.text, *(one.aspect for one in text.mentions)):
+            text = text._replace(text="", mentions=(), fault=TOO_LONG, parts=())
         yield text
 
 
-def distinct_reviews(texts: Iterable[AnnotatedText]) -> Iterator[tuple[Row, Record | None]]:
+def review_rows(texts: Iterable[AnnotatedText]) -> Iterator[tuple[Row, Record | None]]:
     """Yield each review, with the record that holds it.
 
-    A file with aspects repeats its text for each of them, and that is one review.
+    One row is one review, except where a labelled file repeats a text for its next aspect.
     """
-    previous = None
+    previous, judged = None, set[tuple[str, str]]()
     for text in texts:
-        if text.text != previous or not any(one.aspect for one in text.mentions):
+        if text.text != previous:
+            previous, judged = text.text, set()
+        own = {(one.aspect, one.start) for one in text.mentions if _is_labelled_term(one, text)}
+        if not (judged and own - judged):
             line = text.mentions[0].line if text.mentions else text.line
-            yield Row(line, text.text, id=text.id, fault=text.fault, row=text.row), text.record
-        previous = text.text
+            row = Row(line, text.text, id=text.id, fault=text.fault, row=text.row, parts=text.parts)
+            yield row, text.record
+        judged |= own
+
+
+def _is_labelled_term(mention: Annotation, text: AnnotatedText) -> bool:
+    return bool(mention.label.strip() and aspects.search(text.text, mention.aspect, 0).span)
 
 
 def rows_with_records(
@@ -228,16 +282,29 @@ def rows_with_records(
 ) -> Iterator[tuple[Row, Record | None]]:
     """Yield a row for each review or for each mention, with the record that holds its text."""
     if needs == REVIEWS:
-        return distinct_reviews(texts)
+        return review_rows(texts)
     wanted = (text for text in texts if text.mentions or text.fault or needs != PAIRS)
     return ((row, text.record) for text in wanted for row in text.rows())
 
 
-def _check_file(file: Path) -> None:
+def inner_suffix(file: Path) -> str:
+    """Return a file's extension in lower case, and for reviews.csv.gz that of its content."""
+    return Path(file.name.lower().removesuffix(".gz")).suffix
+
+
+def _checked_start(file: Path) -> bytes:
+    """Return the first bytes of a file, unless it cannot be read."""
     if not file.is_file():
         fault = "is not a plain file" if file.exists() else "does not exist"
         raise AbsaError(f"{file} {fault}. Name a data file, such as reviews.csv.")
-    if file.suffix.lower() in _UNREAD:
-        raise AbsaError(f"{file}: {file.suffix} files are not read. Save it as CSV or xlsx.")
     if file.stat().st_size > MAX_FILE_BYTES:
-        raise AbsaError(f"{file} is over {MAX_FILE_BYTES // 2**20} MiB. Divide it into parts.")
+        raise _too_large(file, "is")
+    with file.open("rb") as stream:
+        start = stream.read(len(_ZIP))
+    if start in _UNREAD:
+        raise AbsaError(f"{file} is {_UNREAD[start]}, which is not read. Save it as CSV or xlsx.")
+    return start
+
+
+def _too_large(file: Path, verb: str) -> AbsaError:
+    return AbsaError(f"{file} {verb} over {MAX_FILE_BYTES // 2**20} MiB. Divide it into parts.")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from absa_fl.data.options import ReadOptions
 from absa_fl.data.rows import HIDDEN_ADVICE, HIDDEN_ROW
-from absa_fl.data.source import REVIEWS, Source
+from absa_fl.data.source import REVIEWS, Source, inner_suffix
 from absa_fl.runtime import events
 from topic_model.corpus import text_lines
 
@@ -13,7 +13,7 @@ _STRUCTURED = {".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".ndjson", ".xml"}
 
 
 def reviews_in(file: Path, options: ReadOptions) -> Iterable[str]:
-    suffix = file.suffix.lower()
+    suffix = inner_suffix(file)
     if suffix not in _STRUCTURED and (suffix == ".zip" or not options.encoding):
         return text_lines(file)
     source = Source(file, options, REVIEWS)
@@ -28,5 +28,7 @@ def _texts(source: Source) -> Iterator[str]:
         hidden += row.fault == HIDDEN_ROW
         if not row.unusable(needs_aspect=False):
             yield row.text
+    if source.text_columns:
+        events.info(f"{source.file}: {source.text_columns}")
     if hidden:
         events.warn(f"{source.file}: skipped {hidden:,} ({HIDDEN_ROW}). {HIDDEN_ADVICE}")

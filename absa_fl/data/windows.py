@@ -1,8 +1,7 @@
 """Divides a text into the windows in which a model looks for aspects.
 
-A short text is one window, and a longer one has a window for each sentence. A sentence of very
-many words has several, which overlap, so that no aspect is lost at an edge. No tokenizer is
-needed, since a node counts its windows before it has one.
+Each sentence is a window. One of very many words has several, which overlap, so that no aspect is
+lost at an edge. No tokenizer is needed, since a node counts its windows before it has one.
 """
 
 from dataclasses import replace
@@ -10,7 +9,8 @@ from typing import NamedTuple
 
 from absa_fl.data.aspects import Span, words_and_signs
 from absa_fl.data.marked_text import MarkedText, overlap
-from absa_fl.data.sentences import SHORT_TEXT, sentence_spans
+from absa_fl.data.prose import Prose
+from absa_fl.data.sentences import sentences_of_prose
 
 WINDOW_WORDS = 80  # Punctuation counts too. They make about 100 tokens.
 
@@ -21,13 +21,12 @@ class Window(NamedTuple):
 
 
 def windows(text: str, most_words: int = WINDOW_WORDS) -> list[Window]:
-    found, first_sign = [], len(text) - len(text.lstrip())
-    whole = [(first_sign, len(text.rstrip()))] if text.strip() else []
-    for start, end in sentence_spans(text) if len(text.strip()) > SHORT_TEXT else whole:
+    found, prose = [], Prose.of(text)
+    for start, end in sentences_of_prose(prose.text):
         if end - start <= most_words:  # Then it cannot have more words.
             found.append(Window((start, end), (start, end)))
             continue
-        words = words_and_signs(text, start, end)
+        words = words_and_signs(prose.text, start, end)
         margin, first_own = most_words // 5, 0
         while first_own < len(words):
             first = max(min(first_own - margin, len(words) - most_words), 0)
@@ -36,7 +35,7 @@ def windows(text: str, most_words: int = WINDOW_WORDS) -> list[Window]:
             span = words[first][0], words[after - 1][1]
             found.append(Window(span, (words[first_own][0], words[after_own - 1][1])))
             first_own = after_own
-    return found
+    return [Window(*map(prose.span_as_given, window)) for window in found]
 
 
 def marked_windows(marked: MarkedText) -> list[MarkedText]:

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
-from statistics import fmean
 
 import numpy as np
+from tokenizers import Tokenizer
 
 from absa_fl.card.page import card
-from absa_fl.config.manifest import BaseEncoder, Manifest, model_folder
+from absa_fl.config.manifest import ENCODER, BaseEncoder, Manifest, model_folder
 from absa_fl.config.settings import Settings
 from absa_fl.data.training_texts import ASPECTS_IN_SENTENCES
 from absa_fl.distillation.answers import Answers
@@ -19,6 +19,7 @@ from absa_fl.distillation.student import Targets, agreement, train_student
 from absa_fl.distillation.teacher import Teacher
 from absa_fl.errors import AbsaError
 from absa_fl.features.encoding import Featurizer
+from absa_fl.features.readability import Readability, languages_of, other_language
 from absa_fl.model.adapters import encoder_hash
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.encoder import hub_revision, load_encoder
@@ -63,6 +64,7 @@ def distill(
 ) -> Distillation:
     """Train a student with these `settings`, or go on with one that was stopped."""
     manifest = Manifest.read(model_folder(teacher.folder))
+    sentences, languages = _in_the_teachers_languages(sentences, teacher.folder, manifest)
     _require_enough(len(sentences))  # Before the encoder is fetched.
     revision = hub_revision(settings.model.encoder)
     pretrained = load_encoder(settings.model.encoder, settings.model.dropout, revision)
@@ -96,11 +98,29 @@ def distill(
             agreement=agreement(model, unseen),
         )
         base = BaseEncoder(name=settings.model.encoder, revision=revision)
+        # It reads no language in which its teacher has not taught it.
+        student = replace(student, languages=student.readability().languages or languages)
         _recorded(student, manifest, base).save(
             folder.model, settings.preset, "off", partial(card, metrics=None)
         )
         folder.remove_checkpoints()
     return result
+
+
+def _in_the_teachers_languages(
+    sentences: Sequence[str], teacher: Path, manifest: Manifest
+) -> tuple[list[str], list[str]]:
+    """Return the sentences that the teacher can read, and its languages."""
+    manifest.check_files(folder := model_folder(teacher))
+    tokenizer = Tokenizer.from_file(str(folder / ENCODER / "tokenizer.json"))
+    tokenizer.no_padding()
+    languages = languages_of(tokenizer) if manifest.languages is None else manifest.languages
+    readable = [one for one in sentences if not other_language(one, languages, tokenizer)]
+    if left_out := len(sentences) - len(readable):
+        events.info(
+            f"Skipped  {left_out:,} of the sentences, in a language that the teacher cannot read"
+        )
+    return readable, languages
 
 
 def _require_enough(sentences: int) -> None:
@@ -122,7 +142,7 @@ def _check_size(sentences: int) -> None:
 
 def _check_readable(featurizer: Featurizer, sentences: Sequence[str]) -> None:
     """Warn before the teacher's long work if the student is for another language."""
-    if (share := 1 - fmean(map(featurizer.can_read, sentences))) > _MOST_UNREADABLE:
+    if (share := Readability(featurizer).share_unread(sentences)[0]) > _MOST_UNREADABLE:
         events.warn(
             f"The student's tokenizer cannot read {share:.0%} of the sentences. Give --encoder one "
             "for their language. docs/reference.md lists some."
@@ -173,6 +193,7 @@ def _recorded(student: ModelBundle, teacher: Manifest, base: BaseEncoder) -> Mod
         learnt_from=ASPECTS_IN_SENTENCES,
         hold_out=teacher.hold_out,
         extraction=teacher.extraction,
+        training_files=teacher.training_files,
         base_encoder=None if base.is_folder else base,
         lineage=[*(teacher.lineage or [None]), "distilled"],
     )

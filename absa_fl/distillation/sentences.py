@@ -8,12 +8,12 @@ from pathlib import Path
 
 from absa_fl.data.aspects import words_and_signs
 from absa_fl.data.formats.treebank import detokenize
+from absa_fl.data.prose import words_at
 from absa_fl.data.windows import windows
 from absa_fl.features.encoding import Featurizer
 from topic_model.corpus import Reader, review_of
 from topic_model.words import split_words
 
-_LINE_BREAK = re.compile(r"<br ?/?>")
 _TOKENISED = re.compile(r" (?:n't|[.,!?])(?: |$)")
 
 
@@ -53,10 +53,10 @@ def could_be_aspect(word: str) -> bool:
 
 
 def _sentences(line: str) -> Iterator[str]:
-    """Divide a review as a model that finds aspects would, so a short one stays whole."""
-    text = " ".join(_LINE_BREAK.sub(" ", review_of(line)).split())
+    """Divide a review as a model that finds aspects would."""
+    text = review_of(line)
     text = detokenize(text) if _TOKENISED.search(text) else text
     for window in windows(text):
-        sentence = text[slice(*window.span)]
+        sentence = " ".join(words_at(text, window.span).split())
         if any(could_be_aspect(sentence[slice(*word)]) for word in words_and_signs(sentence)):
             yield sentence

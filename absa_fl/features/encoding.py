@@ -15,8 +15,8 @@ from tokenizers import Encoding, Tokenizer
 from absa_fl.arrays import Ints
 from absa_fl.config.choices import MaxLength
 from absa_fl.data.example import Mention
+from absa_fl.data.prose import Prose
 from absa_fl.features.inputs import Inputs
-from absa_fl.features.readability import can_read
 from topic_model.words import split_words
 
 
@@ -38,7 +38,8 @@ class Featurizer:
         by `tokenize`.
         """
         with_aspect &= self.aspect_segment
-        pairs = self._tokenizer.encode_batch(
+        mentions = [*map(_in_prose, mentions)]
+        pairs = self.tokenizer.encode_batch(
             [
                 (one.text, one.aspect) if with_aspect or one.start is None else _spaced(one.text)
                 for one in mentions
@@ -66,7 +67,7 @@ class Featurizer:
 
     def tokenize(self, texts: Sequence[str]) -> list[Encoding]:
         """Tokenize each text alone, whatever its length."""
-        encodings: list[Encoding] = self._tokenizer.encode_batch([*map(_spaced, texts)])
+        encodings: list[Encoding] = self.tokenizer.encode_batch([*map(_spaced, texts)])
         return encodings
 
     def topic_words(self, texts: Sequence[str]) -> tuple[Ints, Ints]:
@@ -78,17 +79,14 @@ class Featurizer:
         words = [by_text[text] for text in texts]
         return _joined(words), np.array([len(row) for row in words], dtype=np.int32)
 
-    def can_read(self, text: str) -> bool:
-        return can_read(text, self._tokenizer, self.unknown_token)
-
     @cached_property
     def vocabulary_digest(self) -> str:
         """Identify the tokens and their ids, however a library's version lays out its JSON."""
-        vocabulary = sorted(self._tokenizer.get_vocab().items())
+        vocabulary = sorted(self.tokenizer.get_vocab().items())
         return hashlib.sha256(json.dumps(vocabulary).encode()).hexdigest()
 
     @cached_property
-    def _tokenizer(self) -> Tokenizer:
+    def tokenizer(self) -> Tokenizer:
         return _parsed_tokenizer(self.tokenizer_json)
 
     @cached_property
@@ -103,6 +101,17 @@ def _parsed_tokenizer(tokenizer_json: str) -> Tokenizer:
     tokenizer.no_truncation()
     tokenizer.encode_special_tokens = True  # "[SEP]" in a review is text.
     return tokenizer
+
+
+def _in_prose(mention: Mention) -> Mention:
+    """Return the mention without its text's markup. An aspect inside the markup is then absent."""
+    if (prose := Prose.of(mention.text)).starts is None:
+        return mention
+    given = mention.start or 0, (mention.start or 0) + len(mention.aspect)
+    start, end = prose.span_of(given)
+    if mention.start is None or not prose.text[start:end].strip():
+        return Mention(prose.text, mention.aspect, None)
+    return Mention(prose.text, prose.text[start:end], start)
 
 
 def _spaced(text: str) -> str:

@@ -13,6 +13,7 @@ from tokenizers import Encoding
 
 from absa_fl.arrays import Ints, starts
 from absa_fl.data.aspects import Span, words_and_signs
+from absa_fl.data.prose import Prose
 from absa_fl.features.encoding import Featurizer
 from absa_fl.features.inputs import NO_INPUTS, Head, Inputs
 
@@ -21,12 +22,14 @@ class EncodedWords(NamedTuple):
     """A text that has no token gets one unit at its first position, with no characters."""
 
     inputs: Inputs
-    characters: Ints  # [U, 2] each unit's span in its text
+    characters: Ints  # [U, 2] each unit's span in its text, as that was given
 
 
 def encode_words(featurizer: Featurizer, texts: Sequence[str]) -> EncodedWords:
     if not texts:
         return EncodedWords(NO_INPUTS.with_heads(Head.ASPECT_TAG), NO_INPUTS.spans)
+    proses = [*map(Prose.of, texts)]
+    texts = [prose.text for prose in proses]
     encodings = featurizer.tokenize(texts)
     lengths = np.array([len(one) for one in encodings])
     first_tokens = starts(lengths)
@@ -41,6 +44,10 @@ def encode_words(featurizer: Featurizer, texts: Sequence[str]) -> EncodedWords:
     left = kept[spans[:, 0]]
     owners, characters = owners[left], characters[left]
     spans = places[spans[left]] - places[first_tokens[owners], None]
+    for place, prose in enumerate(proses):
+        if prose.starts:
+            own = characters[slice(*np.searchsorted(owners, [place, place + 1]))]
+            own[:] = np.reshape([*map(prose.span_as_given, own.tolist())], (-1, 2))
 
     empty = np.setdiff1d(np.arange(len(texts)), owners)
     at = np.searchsorted(owners, empty)

@@ -58,7 +58,7 @@ def find_themes(
     uses = (
         Mention(
             collection.rows[one.review].text[slice(*one.sentence)],
-            one.term,
+            collection.rows[one.review].text[slice(*one.span)],
             one.span[0] - one.sentence[0],
         )
         for one in mentions
@@ -107,6 +107,8 @@ def analyse(collection: Collection, themes: Themes, warnings: Sequence[str] = ()
             Period(name=name, start=start.isoformat(), reviews=count)
             for name, start, count in zip(periods.names, periods.starts, in_period, strict=False)
         ],
+        text_columns=[*columns.read] if (columns := collection.text_columns) else [],
+        unread_columns=[*columns.unread] if columns else [],
         skipped=count_lines([collection.skipped]),
         warnings=[*collection.warnings, *warnings],
     )
@@ -152,6 +154,7 @@ def _quote(mention: JudgedMention, collection: Collection) -> Quote:
             for start, end in mention.opinions
             if first <= start and end <= after
         ],
+        column=part.column if (part := row.part_at(mention.span[0])) else None,
         row=row.row,
         line=row.line,
     )

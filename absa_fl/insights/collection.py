@@ -3,19 +3,30 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
+from itertools import compress
 
 import numpy as np
 
 from absa_fl.arrays import Ints
-from absa_fl.data.columns import plain_name
+from absa_fl.data.columns import is_counter, plain_name
 from absa_fl.data.labelled import Lines, name_lines
+from absa_fl.data.layout.text_columns import TextColumns, with_paths
 from absa_fl.data.reviews import Review
 from absa_fl.data.rows import EMPTY_ROW, NO_VALUE, Row, cell
 from absa_fl.errors import AbsaError
-from absa_fl.insights.dates import DateOrder, Reading, read_dates, without_time
+from absa_fl.insights.copies import Written, copies_among
+from absa_fl.insights.dates import (
+    DateOrder,
+    Reading,
+    counted_back,
+    is_relative,
+    read_dates,
+    readings,
+    without_time,
+)
 from absa_fl.insights.periods import Periods, start_of
 
 MAX_GROUPS = 500
@@ -23,7 +34,7 @@ NO_GROUP = "(empty)"
 
 _LONGEST_GROUP = 200
 _BAD_DATES = 0.01  # Up to this share, cells that fail as dates are taken for slips.
-_REPEATED = "same id and text as an earlier row"
+_COPY = "copy of an earlier review"
 
 
 @dataclass(frozen=True)
@@ -34,6 +45,7 @@ class Request:
     by: str | None = None
     date: str | None = None
     date_order: DateOrder | None = None
+    as_of: str | None = None  # The date, or the column of dates, from which "3 days ago" counts.
 
 
 @dataclass(frozen=True)
@@ -49,50 +61,69 @@ class Collection:
     dates: list[date | None]
     skipped: Lines
     warnings: list[str]
+    text_columns: TextColumns | None = None
 
-    def without(self, places: Sequence[int], reason: str) -> "Collection":
-        """Skip the reviews at these places too."""
-        kept = np.setdiff1d(np.arange(len(self.rows)), places).tolist()
+    def without(self, reasons: Sequence[str]) -> "Collection":
+        """Skip the reviews that have a reason too."""
+        kept = [place for place, why in enumerate(reasons) if not why]
+        skipped = {why: [*lines] for why, lines in self.skipped.items()}
+        for row, why in zip(self.rows, reasons, strict=True):
+            if why:
+                skipped.setdefault(why, []).append(row.line)
         return replace(
             self,
             rows=[self.rows[place] for place in kept],
             group_of=self.group_of[kept],
             period_of=self.period_of[kept],
             dates=[self.dates[place] for place in kept],
-            skipped=self.skipped | {reason: [self.rows[place].line for place in places]},
+            skipped=skipped,
         )
 
 
 def collect(reviews: Iterable[Review], request: Request) -> Collection:
-    """Read all reviews, and refuse groups and dates that cannot be used."""
+    """Read all reviews but for their copies, and refuse groups and dates that cannot be used."""
     rows: list[Row] = []
+    written: list[Written] = []
     skipped: Lines = {}
-    seen: set[tuple[str, str, str, str]] = set()
     by = _Column(request.file, "--by", request.by)
     when = _Column(request.file, "--date", request.date)
+    fixed_day = request.as_of and readings(without_time(request.as_of))
+    as_of = _Column(request.file, "--as-of", None if fixed_day else request.as_of)
     for review in reviews:
-        row, group, day = review.row, by.value(review), when.value(review)
-        reason = row.unusable(needs_aspect=False)
-        if not reason and row.id:  # Two exports that overlap would count their reviews twice.
-            reason = _REPEATED if (identity := (row.id, row.text, group, day)) in seen else ""
-            seen.add(identity)
-        if not reason:
-            rows.append(Row(row.line, row.text, id=row.id, row=row.row))
-            by.cells.append(group)
-            when.cells.append(day)
+        row, cells = review.row, [column.value(review) for column in (by, when, as_of)]
+        if not (reason := row.unusable(needs_aspect=False)):
+            rows.append(Row(row.line, row.text, id=row.id, row=row.row, parts=row.parts))
+            written.append(_written(review, day=cells[1]))
+            for column, value in zip((by, when, as_of), cells, strict=True):
+                column.cells.append(value)
         elif reason != EMPTY_ROW:
             skipped.setdefault(reason, []).append(row.line)
     if not rows:
         reasons = "".join(f" ({why}: {name_lines(lines)})" for why, lines in skipped.items())
         raise AbsaError(f"{request.file} has no review{reasons}. Name a file with some.")
-    by.require()
-    when.require()
+    copies = copies_among(written)
+    if any(copies):
+        skipped[_COPY] = [row.line for row in compress(rows, copies)]
+    kept = [not copy for copy in copies]
+    rows = list(compress(rows, kept))
+    for column in (by, when, as_of):
+        column.require()
+        column.cells = list(compress(column.cells, kept))
 
     groups, group_of = _groups(by) if request.by else ([], [0] * len(rows))
-    dates, warnings = _dates(when, rows, request) if request.date else ([None] * len(rows), [])
+    origins = [request.as_of or ""] * len(rows) if fixed_day else as_of.cells
+    dates = _dates(when, origins, rows, request) if request.date else [None] * len(rows)
     periods = Periods.of([one for one in dates if one])
+    dates = [one if one and one.lies_in_one(periods.unit) else None for one in dates]
     numbers = {start: number for number, start in enumerate(periods.starts)}
     period_of = [numbers[start_of(one.day, periods.unit)] if one else len(periods) for one in dates]
+    undated = [row.line for row, one in zip(rows, dates, strict=True) if not one]
+    warnings = []
+    if request.date and undated:
+        warnings.append(
+            f"Reviews without a readable date that names their {periods.unit} are in no trend: "
+            f"{name_lines(undated)}."
+        )
     days = [one.day if one else None for one in dates]
     return Collection(
         request,
@@ -105,6 +136,12 @@ def collect(reviews: Iterable[Review], request: Request) -> Collection:
         skipped,
         warnings,
     )
+
+
+def _written(review: Review, day: str) -> Written:
+    others = tuple(str(value) for name, value in review.columns.items() if not is_counter(name))
+    # Only a digest is kept, since the other columns can be far larger than the review.
+    return Written(review.row.text, review.row.id, hash(others), day)
 
 
 class _Column:
@@ -120,7 +157,9 @@ class _Column:
     def value(self, review: Review) -> str:
         if not self._name:
             return ""
-        columns = review.columns
+        columns: Mapping[str, object] = review.columns
+        if self._name not in columns:  # It may lie in an inner object, as "dates.published" does.
+            columns = dict(with_paths(columns))
         if self._name in columns:
             matches = [self._name]
         else:
@@ -168,29 +207,35 @@ def _groups(column: _Column) -> tuple[list[str], list[int]]:
 
 
 def _dates(
-    column: _Column, rows: Sequence[Row], request: Request
-) -> tuple[list[Reading | None], list[str]]:
-    """Return each review's date, and a warning about those that have none."""
-    cells = [*map(without_time, column.cells)]
+    column: _Column, origins: Sequence[str], rows: Sequence[Row], request: Request
+) -> list[Reading | None]:
+    """Return each review's date. A cell such as "3 days ago" counts from its row's origin."""
+    cells, origins = [*map(without_time, column.cells)], [*map(without_time, origins)]
     first_lines: dict[str, int] = {}
-    for written, row in zip(cells, rows, strict=True):
-        first_lines.setdefault(written, row.line)
+    for row, *both in zip(rows, cells, origins, strict=True):
+        for written in both:
+            first_lines.setdefault(written, row.line)
     known = read_dates(first_lines, request.date_order, column.place)
-    undated = [place for place, written in enumerate(cells) if written not in known]
+    dates = [
+        known.get(written)
+        or (counted_back(written, known[origin].day) if origin in known else None)
+        for written, origin in zip(cells, origins, strict=True)
+    ]
+    undated = [place for place, one in enumerate(dates) if not one]
     failed = [place for place in undated if not _means_no_date(cells[place])]
-    if not known or len(failed) > max(1, _BAD_DATES * len(rows)):
+    if len(undated) == len(rows) or len(failed) > max(1, _BAD_DATES * len(rows)):
         first = (failed or undated)[0]
+        remedy = "Write them as 2026-03-31, or give --date another column."
+        if is_relative(cells[first]):
+            remedy = "Give --as-of the day that they count from, or the column that has it."
         raise AbsaError(
             f"{column.place}: {column.cells[first][:40]!r} in line {rows[first].line} is no date "
-            f"that can be read, and {len(failed or undated):,} cells in all are not. Write them as "
-            "2026-03-31, or give --date another column."
+            f"that can be read, and {len(failed or undated):,} cells in all are not. {remedy}"
         )
-    lines = name_lines([rows[place].line for place in undated])
-    warning = f"Reviews without a readable date are in no trend: {lines}."
-    return [*map(known.get, cells)], [warning] if undated else []
+    return dates
 
 
 def _means_no_date(written: str) -> bool:
     """Return whether a cell is a word such as "unknown", or a database's date for "none"."""
     zeros = ("0000-00-00", "0001-01-01", "1899-12-3", "1900-01-0", "1970-01-01", "9999-12-31")
-    return written.startswith(zeros) or not re.search("[1-9]", written)
+    return written.startswith(zeros) or not (re.search("[1-9]", written) or is_relative(written))

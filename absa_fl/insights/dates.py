@@ -8,6 +8,7 @@ import unicodedata
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import date, timedelta
+from functools import cache
 from typing import Literal, NamedTuple
 
 from absa_fl.errors import AbsaError
@@ -30,11 +31,25 @@ _YEAR_LAST = re.compile(r"^[a-z ]+\d\d? \d\d:\d\d.*( \d{4})$")  # As in Wed Mar 
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*")
 _PARTS = re.compile(r"([0-9]+)(?:st|nd|rd|th)?|([a-z]+)")
 _NUMBER = re.compile(r"([0-9]{5,})(?:[.,][0-9]+)?")
+_WORDED = re.compile(
+    r"(?<![\w/.-])(?:(\d\d?)(?:st|nd|rd|th|er|\.)?[ -]+(?:(?:of|de) )?)?([^\W\d_]{3,})\.?"
+    r"(?: (\d\d?)(?:st|nd|rd|th)?)?,?[ -]+(?:del? )?(\d{4})(?![\d/-])"
+)
+# No two of these give one name to different months, as Croatian and Polish do.
+_LANGUAGES = "ca da de el es fi fr id it nb nl pl pt ro ru sv tr uk".split()
+_RELATIVE = re.compile(
+    r"today|yesterday|just now|(?:edited |about )?(?:(?P<count>\d{1,3})|an?) "
+    r"(?P<unit>second|minute|hour|day|week|month|year)s? ago"
+)
+_IN_A_DAY = {"second": 86_400, "minute": 1440, "hour": 24}
 
 
 class Reading(NamedTuple):
     day: date
     unit: Unit = "day"  # How much the cell says. A month or a quarter stands as its first day.
+
+    def lies_in_one(self, unit: Unit) -> bool:
+        return UNITS.index(self.unit) <= UNITS.index(unit)
 
 
 def read_dates(
@@ -85,14 +100,55 @@ def without_time(cell: str) -> str:
     return _TIME.sub(year[1] if year else "", plain).strip()
 
 
+def is_relative(cell: str) -> bool:
+    return bool(_RELATIVE.fullmatch(cell))
+
+
+def counted_back(cell: str, origin: date) -> Reading | None:
+    """Read a cell such as "3 days ago". "2 months ago" names a month, and no day."""
+    if not (match := _RELATIVE.fullmatch(cell)):
+        return None
+    count = int(match["count"]) if match["count"] else int(cell not in ("today", "just now"))
+    if match["unit"] == "year":
+        return Reading(date(max(origin.year - count, 1), 1, 1), "year")
+    if match["unit"] == "month":
+        year, month = divmod(12 * origin.year + origin.month - 1 - count, 12)
+        return Reading(date(year, month + 1, 1), "month")
+    if match["unit"] == "week":
+        return Reading(origin - timedelta(weeks=count), "week")
+    return Reading(origin - timedelta(count // _IN_A_DAY.get(match["unit"], 1)))
+
+
 def readings(cell: str) -> dict[DateOrder, Reading]:
     """Return what a cell `without_time` means under each order that can read it."""
-    found = {}
+    found, cell = {}, _in_english(cell)
     for order in ORDERS:
         with suppress(ValueError, OverflowError):
             if (reading := _read(cell, order)).day.year in _YEARS:
                 found[order] = reading
     return found
+
+
+def _in_english(cell: str) -> str:
+    """Take a date with a month's name out of the words around it, and name the month in English."""
+    for day, word, later_day, year in () if is_relative(cell) else _WORDED.findall(cell):
+        is_english = any(name.startswith(word) for name in MONTHS)
+        if month := word if is_english else _foreign_months().get(word):
+            return f"{day or later_day} {month} {year}"
+    return cell
+
+
+@cache
+def _foreign_months() -> dict[str, str]:
+    from babel.dates import get_month_names
+
+    return {
+        name.lower().rstrip("."): MONTHS[number - 1]
+        for language in _LANGUAGES
+        for width in ("abbreviated", "wide")
+        for context in ("format", "stand-alone")
+        for number, name in get_month_names(width, context, language).items()
+    }
 
 
 def _read(cell: str, order: DateOrder) -> Reading:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from absa_fl.data.aspects import Span
 from absa_fl.data.hold_out import sentence_key
+from absa_fl.data.prose import words_at
 from absa_fl.data.rows import Row
 from absa_fl.insights.mentions import JudgedMention
 from absa_fl.insights.spelling import as_shown, term_key
@@ -34,7 +35,7 @@ def commonest_phrases(theme: Theme, polarity: int, rows: Sequence[Row]) -> list[
         for one in (one for one in stance.mentions if one.polarity == polarity):
             key = term_key(one.term)
             spellings.setdefault(key, Counter())[as_shown(one.term)] += 1
-            for opinion in [as_shown(text[slice(*span)]) for span in one.opinions] or [""]:
+            for opinion in [as_shown(words_at(text, span)) for span in one.opinions] or [""]:
                 if len(one.term) + len(opinion) <= _LONGEST_PHRASE:
                     reviews.setdefault((key, opinion), {})[stance.review] = None
     phrases = [phrase for phrase in reviews if phrase[1]] or list(reviews)

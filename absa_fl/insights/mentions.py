@@ -1,7 +1,6 @@
 """Asks the model what each review mentions, and with which polarity."""
 
 import re
-from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import tee
@@ -9,9 +8,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from absa_fl.data.aspects import Span
 from absa_fl.data.example import POLARITIES
+from absa_fl.data.prose import words_at
 from absa_fl.data.reviews import Review
 from absa_fl.data.rows import Row
-from absa_fl.data.sentences import sentence_spans
+from absa_fl.data.sentences import sentence_around, sentence_spans
 from absa_fl.errors import AbsaError
 from absa_fl.insights.theme_file import MOST_THEMES
 from absa_fl.prediction.summary import AspectSummary, terms_by_aspect
@@ -31,7 +31,7 @@ _NEGATION_REACH = 25
 
 class JudgedMention(NamedTuple):
     review: int  # Its place in the collection.
-    term: str  # As the review spells it.
+    term: str  # As the review spells it, less any markup.
     span: Span
     sentence: Span
     polarity: int  # An index into POLARITIES.
@@ -54,7 +54,7 @@ def found_mentions(finder: "AspectFinder", rows: Iterable[Row]) -> Iterator[Judg
         for one in result.aspects:
             polarity, sureness = _judged(one.decision)
             opinions = [_with_negation(text, span) for span in one.opinions]
-            term, confidence = text[slice(*one.span)], one.confidence * sureness
+            term, confidence = words_at(text, one.span), one.confidence * sureness
             yield JudgedMention(place, term, one.span, one.sentence, polarity, confidence, opinions)
 
 
@@ -67,11 +67,10 @@ def named_mentions(
     found, again = tee(search.mentions(numbered))
     for (_, row), answer in zip(found, predictor.predict(one.row for one in again), strict=True):
         if answer.decision:
-            start, sentences = int(row.start), sentence_spans(row.text)
-            first, after = sentences[bisect_right(sentences, (start, len(row.text))) - 1]
-            span = start, start + len(row.aspect)
-            sentence = first, max(after, span[1])
-            yield JudgedMention(row.line, row.aspect, span, sentence, *_judged(answer.decision))
+            span = int(row.start), int(row.start) + len(row.aspect)
+            term = words_at(row.text, span)
+            sentence = sentence_around(sentence_spans(row.text), span)
+            yield JudgedMention(row.line, term, span, sentence, *_judged(answer.decision))
 
 
 def _judged(decision: Decision) -> tuple[int, float]:

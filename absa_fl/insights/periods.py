@@ -1,13 +1,16 @@
 """Divides the reviews' dates into days, weeks, months, quarters or years."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
+from itertools import pairwise
 
 from absa_fl.insights.dates import MONTHS, UNITS, Reading, Unit
 
 _MOST_PERIODS = 26
 _ENOUGH_REVIEWS = 100  # In a period, on average. With fewer, a theme's trend is mostly noise.
+_NEARLY_ALL = 0.95
 _FEWEST_PERIODS = 6  # A coarser unit is not worth going below this.
 
 
@@ -20,13 +23,21 @@ class Periods:
 
     @classmethod
     def of(cls, dates: Sequence[Reading]) -> "Periods":
-        """Choose the finest unit whose periods are few enough to draw, and full enough to read."""
-        finest = max(map(UNITS.index, {one.unit for one in dates}), default=0)
-        days = {one.day for one in dates}
-        options = [cls(unit, sorted({start_of(day, unit) for day in days})) for unit in UNITS]
-        for option, coarser in zip(options[finest:], options[finest + 1 :], strict=False):
-            is_full = len(dates) >= _ENOUGH_REVIEWS * len(option)
-            if len(option) <= _MOST_PERIODS and (is_full or len(coarser) < _FEWEST_PERIODS):
+        """Choose the finest unit whose periods are few enough to draw, and full enough to read.
+
+        Most dates must be exact enough for it. One that is not, such as "2026", is in no period.
+        """
+        counts = Counter(dates)
+        fitting = [[one for one in counts if one.lies_in_one(unit)] for unit in UNITS]
+        options = [
+            cls(unit, sorted({start_of(one.day, unit) for one in own}))
+            for unit, own in zip(UNITS, fitting, strict=True)
+        ]
+        for (option, coarser), own in zip(pairwise(options), fitting, strict=False):
+            dated = sum(counts[one] for one in own)
+            is_full = dated >= max(_ENOUGH_REVIEWS * len(option), _NEARLY_ALL * len(dates))
+            fits = len(option) <= _MOST_PERIODS and 2 * dated >= len(dates)
+            if fits and (is_full or len(coarser) < _FEWEST_PERIODS):
                 return option
         return options[-1]
 

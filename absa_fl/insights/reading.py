@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from functools import partial
+from statistics import mode
 
 from absa_fl.data.rows import Row
 from absa_fl.errors import AbsaError
@@ -14,13 +15,11 @@ from absa_fl.insights.term_vectors import term_vectors
 from absa_fl.insights.theme_file import ThemeRules
 from absa_fl.insights.themes import sort_into_themes
 from absa_fl.prediction.finder import AspectFinder
-from absa_fl.prediction.notes import REMEDIES, UNREADABLE
+from absa_fl.prediction.notes import remedy_for
 from absa_fl.prediction.predictor import Predictor
 
 # Takes the rows, and yields them in a form that shows the progress.
 Counting = Callable[[list[Row]], AbstractContextManager[Iterable[Row]]]
-
-_UNREADABLE = "the model cannot read its script"
 
 
 def read_and_analyse(
@@ -48,11 +47,10 @@ def read_and_analyse(
 
 def _readable(predictor: Predictor, collection: Collection) -> Collection:
     """Leave out the reviews whose polarity would be a guess."""
-    can_read, rows = predictor.bundle.featurizer().can_read, collection.rows
-    unreadable = [place for place, row in enumerate(rows) if not can_read(row.text)]
-    if len(unreadable) == len(rows):
+    reasons = [predictor.why_unreadable(row.text) for row in collection.rows]
+    if all(reasons):
+        reason = mode(reasons)
         raise AbsaError(
-            f"The model's tokenizer cannot read the reviews in {collection.request.file}. "
-            + REMEDIES[UNREADABLE]
+            f"The reviews in {collection.request.file} are {reason}. {remedy_for(reason)}"
         )
-    return collection.without(unreadable, _UNREADABLE) if unreadable else collection
+    return collection.without(reasons)

@@ -55,6 +55,7 @@ class Quote(JsonModel):
     polarity: str
     aspect: list[int]
     opinions: list[list[int]]
+    column: str | None
     row: int
     line: int
 
@@ -108,6 +109,8 @@ class Insights(JsonModel):
     date: str | None
     unit: Unit | None
     periods: list[Period]
+    text_columns: list[str]
+    unread_columns: list[str]  # These have text too.
     skipped: dict[str, int]
     warnings: list[str]
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import TextIO
 
 from absa_fl.data.example import POLARITIES
+from absa_fl.data.prose import words_at
 from absa_fl.insights.analysis import Analysis
 from absa_fl.insights.result import Insights, Sentiment, ThemeResult
 from absa_fl.prediction.csv_rows import kept_cell, row_writer
@@ -39,8 +40,8 @@ def write_reviews(analysis: Analysis, stream: TextIO) -> None:
     for theme in analysis.themes:
         for review, polarity, mentions in theme.stances:
             text = collection.rows[review].text
-            aspects = "; ".join(text[slice(*one.span)] for one in mentions)
-            opinions = "; ".join(text[slice(*span)] for one in mentions for span in one.opinions)
+            aspects = "; ".join(one.term for one in mentions)
+            opinions = "; ".join(words_at(text, span) for one in mentions for span in one.opinions)
             themed[review].append([theme.name, POLARITIES[polarity], aspects, opinions or None])
     csv.writer(stream).writerow(_REVIEWS)
     write_row = row_writer(stream)

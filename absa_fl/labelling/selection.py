@@ -20,7 +20,6 @@ from absa_fl.data.aspects import Span, words
 from absa_fl.data.hold_out import sentence_key
 from absa_fl.data.reviews import Review
 from absa_fl.data.rows import Row
-from absa_fl.prediction.notes import UNREADABLE
 from absa_fl.tasks.base import Decision
 
 if TYPE_CHECKING:  # It imports torch, and a fault in a file should show before that.
@@ -82,16 +81,16 @@ def among_reviews(predictor: "Predictor", reviews: Iterable[Row]) -> Iterator[Ca
         for one in result.aspects:
             term, right = result.words(one.span), one.confidence * _sureness(one.decision)
             if one.confidence >= threshold:
-                marks.append(Mark(term, one.span, one.decision.label, tuple(one.opinions)))
+                written = row.text[slice(*one.span)]
+                marks.append(Mark(written, one.span, one.decision.label, tuple(one.opinions)))
             doubts.append((term.casefold(), min(1 - right, one.confidence)))
-        if not result.skipped and result.note != UNREADABLE:
+        if not result.skipped:
             yield Candidate(row.line, row.id, row.text, marks, doubts)
 
 
 def among_named_aspects(predictor: "Predictor", rows: Iterable[Row]) -> Iterator[Candidate]:
     """Yield each text with the polarities of the aspects that its rows name."""
-    answered = (one for one in predictor.predict(rows) if one.note != UNREADABLE)
-    in_order = sorted(answered, key=lambda one: one.text)
+    in_order = sorted(predictor.predict(rows), key=lambda one: one.text)
     candidates = []
     for text, predictions in groupby(in_order, key=lambda one: one.text):
         own, marks, doubts = list(predictions), [], []

@@ -1,11 +1,11 @@
 """The suggested texts as a workbook, with a row for each mark. Training reads it as it is."""
 
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from string import ascii_uppercase
 
 from openpyxl import Workbook
-from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 from openpyxl.styles import Alignment, Font
 from openpyxl.worksheet.datavalidation import DataValidation
 
@@ -14,6 +14,8 @@ from absa_fl.labelling.selection import Candidate
 
 _WIDTHS = {"text": 80, "aspect": 20, "polarity": 11, "opinion": 22, "start": 7, "id": 12}
 _LAST_ROW = 2**20
+_NOT_IN_XML = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")  # A CR would be dropped.
+_LIKE_AN_ESCAPE = re.compile("_(?=x[0-9A-Fa-f]{4}_)")
 
 
 def write_sheet(file: Path, texts: Sequence[Candidate]) -> None:
@@ -26,8 +28,7 @@ def write_sheet(file: Path, texts: Sequence[Candidate]) -> None:
         sheet.column_dimensions[letter].width = width
     for number, row in enumerate((row for text in texts for row in _rows(text)), start=2):
         for column, value in enumerate(row, start=1):
-            # A space stands for what XML cannot hold, so that the offsets stay right.
-            plain = ILLEGAL_CHARACTERS_RE.sub(" ", value) if isinstance(value, str) else value
+            plain = _for_a_cell(value) if isinstance(value, str) else value
             cell = sheet.cell(number, column, plain)
             cell.alignment = Alignment(wrap_text=True, vertical="top")
             if isinstance(plain, str):  # A review that begins with = is no formula.
@@ -36,6 +37,11 @@ def write_sheet(file: Path, texts: Sequence[Candidate]) -> None:
     choices.add(f"C2:C{_LAST_ROW}")
     sheet.add_data_validation(choices)
     book.save(file)
+
+
+def _for_a_cell(text: str) -> str:
+    """Put a space for what a cell cannot hold, so that the offsets stay right."""
+    return _LIKE_AN_ESCAPE.sub("_x005F_", _NOT_IN_XML.sub(" ", text))
 
 
 def _rows(candidate: Candidate) -> Iterator[tuple[str | int | None, ...]]:

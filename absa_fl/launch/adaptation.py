@@ -2,25 +2,23 @@
 
 from pathlib import Path
 
-from scipy.stats import mannwhitneyu
-
 from absa_fl.adaptation.folder import AdaptFolder
 from absa_fl.adaptation.plan import Plan
 from absa_fl.adaptation.result import Adaptation, Candidate, decide
 from absa_fl.config.settings import Settings
+from absa_fl.data.datasets import read_files
+from absa_fl.data.training_files import recognised
+from absa_fl.errors import AbsaError
 from absa_fl.launch.simulation import check_files, check_folds
 from absa_fl.launch.trials import Trials, load_to_score, score
+from absa_fl.prediction.evaluation import unseen_split
 from absa_fl.prediction.predictor import Predictor
+from absa_fl.runs.datasets import datasets_of
 from absa_fl.runs.folder import input_files
 from absa_fl.runtime import events
-from absa_fl.tasks.outcomes import Scored, shares_right
+from absa_fl.tasks.outcomes import Scored
 
 _TITLES: dict[Candidate, str] = {"alone": "Training alone", "adapted": "Fine-tuning the model"}
-_FALSE_ALARMS = 0.01
-_SEEN = (
-    "The model scores far better on the rows that a run would train on than on the others, so it "
-    "has probably learnt from this file. Its scores here are then too high: drop --folds."
-)
 
 
 def adapt(planned: Plan, folds: int | None, out: Path, overwrite: bool = False) -> Adaptation:
@@ -33,10 +31,11 @@ def adapt(planned: Plan, folds: int | None, out: Path, overwrite: bool = False) 
     check_files(planned.adapted)
     if folds:
         check_folds(planned.adapted, folds)
-    warnings = [] if planned.alone else [_without_alone(planned)]
+    warnings = (
+        [] if planned.alone else [f"No model is trained alone, since {planned.why_not_alone}"]
+    )
     model = load_to_score(shared, planned.adapted)
-    if folds and _has_seen(model, planned.adapted):
-        warnings.append(_SEEN)
+    _check_unseen(model, planned.adapted, folds)
     for warning in warnings:
         events.warn(warning)
 
@@ -44,6 +43,9 @@ def adapt(planned: Plan, folds: int | None, out: Path, overwrite: bool = False) 
         trials, parts = Trials(folder.trials), planned.adapted.in_folds(folds)
         scored: dict[Candidate, Scored] = {"shared": Scored.join([score(model, p) for p in parts])}
         del model  # Training needs its memory.
+        if planned.on_the_sample:
+            start = trials.model("Training on the bundled sample", planned.on_the_sample)
+            plans["alone"] = planned.alone_from(start)
         for name, settings in plans.items():
             if folds:
                 scored[name] = trials.cross_validated(_TITLES[name], settings, folds)
@@ -58,16 +60,21 @@ def adapt(planned: Plan, folds: int | None, out: Path, overwrite: bool = False) 
     return result
 
 
-def _has_seen(model: Predictor, settings: Settings) -> bool:
-    """Return whether the model does better, beyond chance, on rows that a run would train on."""
-    train, *held_out = (score(model, settings, split) for split in ("train", "dev", "test"))
-    sides = shares_right(train.only()), shares_right(Scored.join(held_out).only())
-    return bool(mannwhitneyu(*sides, alternative="greater").pvalue < _FALSE_ALARMS)
-
-
-def _without_alone(planned: Plan) -> str:
-    remedy = "Get a copy of its folder from the coordinator, and give it with --encoder."
-    base = planned.base_encoder
-    if base and not base.is_folder:
-        remedy = f"`absa-fl adapt --download` fetches {base.name}, and --encoder names a copy."
-    return f"No model is trained alone, since this machine lacks the pretrained encoder. {remedy}"
+def _check_unseen(model: Predictor, settings: Settings, folds: int | None) -> None:
+    """Refuse to score the model on rows that it has learnt from."""
+    (dataset,) = datasets_of(settings).datasets
+    examples = read_files(dataset)["train"].examples
+    known = recognised(examples, model.bundle.known_files())
+    seen = (
+        "The model has learnt from this file, so only the rows that its run held out can judge it."
+    )
+    if folds and (known or unseen_split(model, dataset, examples, model.probabilities)):
+        raise AbsaError(f"{seen} Drop --folds.")
+    # Redaction moves texts between the splits, so a record of a redacted file names no split.
+    redacts = bool(settings.protection.redact or settings.protection.redact_terms)
+    if (
+        known
+        and "test" not in dataset.files
+        and all(bool(one.held_out) == redacts for one in known)
+    ):
+        raise AbsaError(f"{seen} Give that run's file, with its --redact and --redact-terms.")

@@ -11,9 +11,12 @@ from flwr.app import Context, Error, Message, RecordDict, UserConfig
 
 from absa_fl.config.manifest import MANIFEST
 from absa_fl.data.check import missing_classes, unknown_labels
+from absa_fl.data.datasets import DataSet
 from absa_fl.data.example import SPLITS
+from absa_fl.data.marked_datasets import read_marked_files
 from absa_fl.data.marked_text import polarity_examples
 from absa_fl.data.split_files import split_files
+from absa_fl.data.unmarked import UnmarkedInDoubt
 from absa_fl.deployment import bundle
 from absa_fl.deployment.certificates import fingerprint
 from absa_fl.deployment.connection import http_client, passing_cause
@@ -115,7 +118,9 @@ def _check_and_explain(invitation: Invitation, context: Context) -> Record | Non
     if own.label_epsilon:
         secret_of(own, invitation.folder)
     shard = node.read_shard(invitation.name)
-    mode.check_setup(own)
+    mode.check_setup(own, shard)
+    if own.epsilon:
+        _check_unmarked(shard.datasets[0])
     if own.out:
         prepare_folder(own.out)
     consent = explain_consent(own, shard, mode.consent(own))
@@ -125,7 +130,7 @@ def _check_and_explain(invitation: Invitation, context: Context) -> Record | Non
     _introduce(invitation)
     events.info(f"Data     {own.data}: {counts}")
     if skipped := skipped_rows(shard.datasets[0]):
-        events.info(f"Skipped  {reasons(skipped)}. See `absa-fl data check`.")
+        events.info(f"Skipped  For polarity, {reasons(skipped)}. See `absa-fl data check`.")
     events.info(f"Model    {own.out or 'not kept here; --out FOLDER would receive it'}")
     events.info(consent)
     true = {split: polarity_examples(map(original, shard.examples(split))) for split in SPLITS}
@@ -147,6 +152,16 @@ def _check_and_explain(invitation: Invitation, context: Context) -> Record | Non
     record = Record(own.record, node, federation, consent)
     events.info(f"Record   {record.folder}")
     return record
+
+
+def _check_unmarked(dataset: DataSet) -> None:
+    """Ask now about texts without a mark. To ask during a run would tell the server about them."""
+    try:
+        read_marked_files(dataset)
+    except UnmarkedInDoubt:
+        raise
+    except AbsaError:
+        pass  # The file may serve for polarity alone.
 
 
 def _introduce(invitation: Invitation) -> None:

@@ -1,7 +1,7 @@
 """A simulated run, for the command line and for Python alike."""
 
 from absa_fl.config.settings import Settings
-from absa_fl.data.check import missing_classes, single_targets, unknown_labels
+from absa_fl.data.check import missing_classes, unknown_labels
 from absa_fl.data.datasets import DataSet
 from absa_fl.data.marked_datasets import read_for_task
 from absa_fl.data.marked_text import polarity_examples
@@ -69,5 +69,4 @@ def check_folds(settings: Settings, folds: int) -> None:
 def _warnings(dataset: DataSet, find_aspects: bool) -> list[str]:
     rows = read_for_task(dataset, find_aspects)
     splits = {name: polarity_examples(held) for name, held in rows.items()}
-    warnings = unknown_labels(dataset) + missing_classes(dataset.name, splits)
-    return warnings + single_targets(dataset) if find_aspects else warnings
+    return unknown_labels(dataset) + missing_classes(dataset.name, splits)

@@ -9,7 +9,7 @@ README.md             the model card, which loading does not read
 
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -34,10 +34,12 @@ from absa_fl.config.manifest import (
 )
 from absa_fl.config.settings import ModelSettings
 from absa_fl.data.hold_out import HoldOut
+from absa_fl.data.training_files import TrainingFile, own_files
 from absa_fl.data.training_texts import TrainingTexts
 from absa_fl.errors import AbsaError
 from absa_fl.features.encoding import Featurizer
 from absa_fl.features.inputs import InputLimits
+from absa_fl.features.readability import Readability
 from absa_fl.model.backends.packed import can_pack
 from absa_fl.model.classifier import AspectClassifier
 from absa_fl.model.encoder import Pretrained, length_limit, load_encoder
@@ -65,6 +67,9 @@ class ModelBundle:
     base_encoder: BaseEncoder | None = None
     lineage: Lineage | None = None
     aspect_segment: bool = True
+    languages: Sequence[str] | None = None  # Without a record, they are those of the tokenizer.
+    training_files: Sequence[TrainingFile] = ()
+    head_digest: str = ""  # It identifies a model that was loaded from a folder.
 
     @classmethod
     def start(
@@ -96,6 +101,13 @@ class ModelBundle:
         vocabulary = self.topics.vocabulary if self.topics else []
         serialised, unknown = self.tokenizer.backend_tokenizer.to_str(), self.tokenizer.unk_token_id
         return Featurizer(serialised, vocabulary, self.max_length, unknown, self.aspect_segment)
+
+    def readability(self) -> Readability:
+        return Readability(self.featurizer(), self.languages)
+
+    def known_files(self) -> list[TrainingFile]:
+        """Return the files that the model has learnt from, as far as this machine can know."""
+        return [*self.training_files, *own_files(self.head_digest)]
 
     def limits(self) -> InputLimits:
         config = self.classifier.encoder.config
@@ -132,9 +144,12 @@ class ModelBundle:
             self.classifier.encoder.save_pretrained(partial / ENCODER)
             self.tokenizer.save_pretrained(partial / ENCODER)
             safetensors.torch.save_file(head, partial / HEAD)
-        except safetensors.SafetensorError as error:
+        except Exception as error:  # tokenizers reports a full disk as a bare `Exception`.
+            if not isinstance(error, safetensors.SafetensorError) and "os error" not in str(error):
+                raise
             raise AbsaError(
-                f"Could not write the model ({error}). Free some disk space and add --resume."
+                f"Could not write the model ({error}). Free some disk space, and repeat the "
+                "command. A run needs --resume for that."
             ) from error
         if self.topics:
             self.topics.save(partial / TOPICS)
@@ -153,6 +168,8 @@ class ModelBundle:
             extraction=self.extraction,
             base_encoder=self.base_encoder,
             lineage=self.lineage,
+            languages=[*self.readability().languages],
+            training_files=[*self.training_files],
             sha256={file.relative_to(partial).as_posix(): sha256_of(file) for file in files},
         ).write(partial)
         for file in files:
@@ -217,6 +234,9 @@ class ModelBundle:
             base_encoder=manifest.base_encoder,
             lineage=manifest.lineage,
             aspect_segment=manifest.aspect_segment,
+            languages=manifest.languages,
+            training_files=manifest.training_files,
+            head_digest=manifest.sha256[HEAD],
         )
 
 

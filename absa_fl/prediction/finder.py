@@ -1,28 +1,31 @@
 """Finds the aspects of each of a user's reviews, in order, a chunk at a time."""
 
-from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
+import regex
 from scipy.special import softmax
 
 from absa_fl.arrays import Ints, starts
 from absa_fl.config.manifest import check_finds_aspects, check_threshold
-from absa_fl.data.aspects import Span
+from absa_fl.data.aspects import Span, words
+from absa_fl.data.prose import SYMBOL
 from absa_fl.data.reviews import Review
-from absa_fl.data.sentences import sentence_spans
+from absa_fl.data.rows import Row
 from absa_fl.data.windows import WINDOW_WORDS, windows
 from absa_fl.features.words import EncodedWords, encode_words
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.extractor import AspectExtractor
 from absa_fl.model.out_of_memory import out_of_memory_advice
-from absa_fl.prediction.notes import UNREADABLE
+from absa_fl.prediction.asked_for import under_its_heading
 from absa_fl.prediction.predictor import MORE_MEMORY, chunks, require_finite
 from absa_fl.prediction.results import ExtractedText, FoundAspect
 from absa_fl.tasks.found import Found
 
 _CHUNK_TEXTS = 1024
+_NO_WORD = regex.compile(rf"(?:(?={SYMBOL})\X|\s)*")  # An emoji is no aspect.
+_BARE_WORDS, _BARE_SHARE = 3, 0.3  # On dev data, that gains such sentences 3 points of pair F1.
 
 
 class AspectFinder:
@@ -32,6 +35,7 @@ class AspectFinder:
         learnt = check_finds_aspects(bundle.extraction)
         assert isinstance(bundle.classifier, AspectExtractor)
         self.threshold = check_threshold(threshold) or learnt.threshold
+        self._is_default, self._fault = threshold is None, bundle.readability().fault
         self._model, self._temperature = bundle.classifier, bundle.temperature
         self._featurizer, self._gives_opinions = bundle.featurizer(), learnt.opinions
         # With one token for each word and the special ones, a window always fits.
@@ -41,30 +45,40 @@ class AspectFinder:
     def extract(self, reviews: Iterable[Review]) -> Iterator[ExtractedText]:
         """Yield a result for each review. One that cannot be read keeps its place."""
         for chunk in chunks(reviews, _CHUNK_TEXTS, lambda review: len(review.row.text)):
-            reasons = [review.row.unusable(needs_aspect=False) for review in chunk]
-            texts = ["" if why else one.row.text for one, why in zip(chunk, reasons, strict=True)]
-            notes = ["" if self._featurizer.can_read(text) else UNREADABLE for text in texts]
-            yield from map(ExtractedText, chunk, self._find(texts), reasons, notes)
+            rows = [review.row for review in chunk]
+            reasons = [row.unusable(needs_aspect=False) or self._fault(row.text) for row in rows]
+            usable = [Row(0) if why else row for row, why in zip(rows, reasons, strict=True)]
+            yield from map(ExtractedText, chunk, self._find(usable), reasons)
 
-    def _find(self, texts: Sequence[str]) -> list[list[FoundAspect]]:
-        """Return each text's aspects, from left to right."""
+    def _find(self, rows: Sequence[Row]) -> list[list[FoundAspect]]:
+        """Return each text's aspects from left to right."""
         parts = [
             (index, window)
-            for index, text in enumerate(texts)
-            for window in windows(text, self._window_words)
+            for index, row in enumerate(rows)
+            for window in windows(row.text, self._window_words)
         ]
-        encoded = encode_words(self._featurizer, [texts[i][slice(*w.span)] for i, w in parts])
+        floors = [self._least_confidence(rows[index], window.span) for index, window in parts]
+        encoded = encode_words(self._featurizer, [rows[i].text[slice(*w.span)] for i, w in parts])
         with out_of_memory_advice(MORE_MEMORY):
-            (logits, _), found = self._model.assess(encoded.inputs, floor=self.threshold)
+            floor = min(floors, default=self.threshold)
+            (logits, _), found = self._model.assess(encoded.inputs, floor=floor)
         require_finite(logits)
 
-        by_text: list[list[FoundAspect]] = [[] for _ in texts]
+        by_text: list[list[FoundAspect]] = [[] for _ in rows]
         offsets = np.array([window.span[0] for _, window in parts], dtype=np.int64)
         for part, aspect in self._in_characters(found, encoded, offsets):
-            (index, window), (start, end) = parts[part], aspect.span
-            if window.own[0] <= start < window.own[1] and start < end:
-                by_text[index].append(aspect)
-        return list(map(_with_sentences, map(_without_overlaps, by_text), texts))
+            (index, window), row = parts[part], rows[parts[part][0]]
+            is_own = window.own[0] <= aspect.span[0] < window.own[1]
+            has_a_word = not _NO_WORD.fullmatch(row.text, *aspect.span)
+            if is_own and has_a_word and aspect.confidence >= floors[part]:
+                decision = under_its_heading(aspect.decision, row, aspect.span, window.span)
+                by_text[index].append(replace(aspect, decision=decision, sentence=window.span))
+        return list(map(_without_overlaps, by_text))
+
+    def _least_confidence(self, row: Row, window: Span) -> float:
+        """Ask less of a few words, such as "Comfortable bed", of which a model is too unsure."""
+        is_bare = len(words(row.text[slice(*window)])) <= _BARE_WORDS
+        return self.threshold * _BARE_SHARE if is_bare and self._is_default else self.threshold
 
     def _in_characters(
         self, found: Found, encoded: EncodedWords, offsets: Ints
@@ -101,12 +115,3 @@ def _without_overlaps(aspects: list[FoundAspect]) -> list[FoundAspect]:
         elif aspect.confidence > kept[-1].confidence:
             kept[-1] = aspect
     return kept
-
-
-def _with_sentences(aspects: list[FoundAspect], text: str) -> list[FoundAspect]:
-    firsts, afters = zip(*sentence_spans(text), strict=True) if aspects else ((), ())
-
-    def sentence(start: int, end: int) -> Span:
-        return firsts[bisect_right(firsts, start) - 1], afters[bisect_left(afters, end)]
-
-    return [replace(one, sentence=sentence(*one.span)) for one in aspects]

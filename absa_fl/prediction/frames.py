@@ -11,7 +11,13 @@ from absa_fl.prediction.tables import Table
 from absa_fl.tasks.polarity import POLARITY
 
 # Every other column holds strings. The types do not depend on which rows were skipped.
-_NUMBERS = {"line": "int64", "row": "int64", "start": "Int64", "end": "Int64"}
+_NUMBERS = {
+    "line": "int64",
+    "row": "int64",
+    "start": "Int64",
+    "end": "Int64",
+    "column_start": "Int64",
+}
 _NUMBERS |= dict.fromkeys(("confidence", *POLARITY.classes), "float64")
 
 

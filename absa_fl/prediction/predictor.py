@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from itertools import tee
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -12,15 +13,17 @@ from scipy.special import softmax
 from absa_fl.arrays import Floats
 from absa_fl.data import aspects
 from absa_fl.data.example import Mention
+from absa_fl.data.headings import polarity_at
 from absa_fl.data.rows import Row
-from absa_fl.data.sentences import own_sentence
+from absa_fl.data.sentences import own_sentence, sentence_around, sentence_spans
 from absa_fl.data.training_texts import TrainingTexts
 from absa_fl.errors import AbsaError
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.hardware import choose_device, place_to_predict
 from absa_fl.model.out_of_memory import out_of_memory_advice
+from absa_fl.prediction.asked_for import under_its_heading
 from absa_fl.prediction.explanation import influential_words, leading_topics
-from absa_fl.prediction.notes import CANNOT_TELL, NOT_LEARNT, UNREADABLE
+from absa_fl.prediction.notes import CANNOT_TELL, NOT_LEARNT
 from absa_fl.prediction.results import Explanation, Prediction
 from absa_fl.prediction.summary import AspectSummary
 
@@ -47,6 +50,8 @@ class Predictor:
         self.pooling, self.hold_out = bundle.classifier.pooling, bundle.hold_out
         self.bundle, self._task = bundle, bundle.classifier.task
         self._featurizer = bundle.featurizer()
+        # A review's mentions come one after the other.
+        self.why_unreadable = lru_cache(maxsize=1)(bundle.readability().fault)
         self._topic_words = bundle.topics.top_words() if bundle.topics else []
         # A model of release 0.1.0 has no record, and answers as it did then.
         learnt = bundle.learnt_from or TrainingTexts(absent_aspects=True, whole_reviews=True)
@@ -93,13 +98,18 @@ class Predictor:
                     words = influential_words(mention, probabilities[index], self._scores, indent)
                     own = None if attention is None else attention[index]
                     why = Explanation(leading_topics(own, self._topic_words), words)
-                yield Prediction(*given, start, decision, note=note, explanation=why)
+                if start is not None and polarity_at(row, start):
+                    span = start, start + len(mention.aspect)
+                    sentence = sentence_around(sentence_spans(row.text), span)
+                    decision = under_its_heading(decision, row, span, sentence)
+                part = None if start is None else row.part_at(start)
+                yield Prediction(*given, start, decision, note=note, explanation=why, part=part)
 
     def summarize(
         self, summary: AspectSummary, reviews: Iterable[Row], explain: bool = False
     ) -> Iterator[Prediction]:
         """Yield a prediction for each mention, and count it in `summary` under its aspect."""
-        for_names, for_rows = tee(summary.mentions(reviews))
+        for_names, for_rows = tee(summary.mentions(reviews, self.why_unreadable))
         predictions = self.predict((found.row for found in for_rows), explain)
         for prediction, found in zip(predictions, for_names, strict=True):
             summary.count(named := replace(prediction, aspect=found.aspect))
@@ -111,22 +121,19 @@ class Predictor:
 
     def in_context(self, mention: Mention) -> Mention:
         """Return the mention with as much of its text as the model is to read."""
-        return mention if self._reads_whole_texts else own_sentence(mention)
-
-    def can_read(self, mention: Mention) -> bool:
-        return self._featurizer.can_read(mention.text)
+        if self._reads_whole_texts:
+            return mention
+        return own_sentence(mention, even_if_short=bool(self.bundle.extraction))
 
     def _question(self, row: Row, absent_aspects: bool) -> _Question | str:
         """Return what the model is asked about a row, or the reason to skip it."""
-        if reason := row.unusable():
+        if reason := row.unusable() or self.why_unreadable(row.text):
             return reason
         whole, note = row.mention()
         if whole.start is None and not (absent_aspects or self.learnt_absent_aspects):
             return NOT_LEARNT
         mention = self.in_context(whole)
-        if not self.can_read(mention):
-            note = UNREADABLE
-        elif self.pooling == "sentence" and whole.start is not None:
+        if self.pooling == "sentence" and whole.start is not None:
             again = len(aspects.occurrences(mention.text, mention.aspect)) > 1
             note = CANNOT_TELL if again else note
         return _Question(mention, None if whole.start is None else whole.start + row.indent, note)

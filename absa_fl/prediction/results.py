@@ -7,7 +7,9 @@ from typing import Any
 from pydantic import JsonValue
 
 from absa_fl.data.aspects import Span
+from absa_fl.data.prose import words_at
 from absa_fl.data.reviews import Review
+from absa_fl.data.rows import Part, Row
 from absa_fl.storage.json_model import JsonModel
 from absa_fl.tasks.base import Decision
 from absa_fl.tasks.metrics import ExtractionScores, Scores
@@ -56,6 +58,11 @@ class Prediction:
     skipped: str = ""
     note: str = ""
     explanation: Explanation | None = None
+    part: Part | None = None  # That of the review in which the aspect stands.
+
+    @property
+    def in_columns(self) -> bool:
+        return bool(self.part and self.part.one_of_several)
 
     def to_json(self) -> dict[str, Any]:
         polarity, probabilities = self.decision or (None, None)
@@ -66,6 +73,7 @@ class Prediction:
             "text": self.text,
             "aspect": self.aspect,
             "start": self.start,
+            **place_in_column(self.part, self.start or 0),
             "polarity": polarity,
             "probabilities": probabilities,
             **({"columns": dict(self.columns)} if self.columns else {}),
@@ -85,17 +93,18 @@ class FoundAspect:
     opinions: Sequence[Span]
     sentence: Span = (0, 0)
 
-    def to_json(self, text: str) -> dict[str, Any]:
-        start, end = self.span
+    def to_json(self, row: Row) -> dict[str, Any]:
+        text, (start, end) = row.text, self.span
         return {
-            "aspect": text[start:end],
+            "aspect": words_at(text, self.span),
             "start": start,
             "end": end,
+            **place_in_column(row.part_at(start), start),
             "confidence": self.confidence,
             "polarity": self.decision.label,
             "probabilities": self.decision.probabilities,
             "opinions": [
-                {"text": text[first:after], "start": first, "end": after}
+                {"text": words_at(text, (first, after)), "start": first, "end": after}
                 for first, after in self.opinions
             ],
             "sentence": text[slice(*self.sentence)],
@@ -110,14 +119,17 @@ class ExtractedText:
     review: Review
     aspects: Sequence[FoundAspect]
     skipped: str = ""
-    note: str = ""
 
     @property
     def line(self) -> int:
         return self.review.row.line
 
+    @property
+    def in_columns(self) -> bool:
+        return any(part.one_of_several for part in self.review.row.parts)
+
     def words(self, *spans: Span) -> str:
-        return "; ".join(self.review.row.text[start:end] for start, end in spans)
+        return "; ".join(words_at(self.review.row.text, span) for span in spans)
 
     def to_json(self) -> dict[str, Any]:
         row, columns = self.review.row, self.review.columns
@@ -126,11 +138,17 @@ class ExtractedText:
             "row": row.row,
             **({"id": row.id} if row.id else {}),
             "text": row.text,
-            "aspects": [one.to_json(row.text) for one in self.aspects],
+            "aspects": [one.to_json(row) for one in self.aspects],
             **({"columns": columns} if columns else {}),
             **({"skipped": self.skipped} if self.skipped else {}),
-            **({"note": self.note} if self.note else {}),
         }
+
+
+def place_in_column(part: Part | None, start: int) -> dict[str, Any]:
+    """Return the column of an offset and the offset in its cell, if the review has several."""
+    if not (part and part.one_of_several):
+        return {}
+    return {"column": part.column, "column_start": start - part.span[0]}
 
 
 class AspectCounts(JsonModel):
@@ -157,6 +175,7 @@ class FileScores(Scores):
     polarities: list[str]
     calibration_error: float
     examples: int
+    split: str  # That which was scored, or "all".
     skipped: dict[str, int]
     warnings: list[str]
 

@@ -1,13 +1,14 @@
 """Finds the mentions of listed aspects in plain reviews, and sums their predictions by aspect."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from absa_fl.data.aspects import occurrences
 from absa_fl.data.given import items_of
 from absa_fl.data.labelled import Lines, count_lines
+from absa_fl.data.prose import Prose
 from absa_fl.data.rows import EMPTY_ROW, Row, cell
 from absa_fl.errors import AbsaError
 from absa_fl.prediction.results import AspectCounts, Prediction, ReviewSummary
@@ -43,17 +44,20 @@ class AspectSummary:
         self._reviews = self._without_mention = 0
         self.skipped: Lines = {}
 
-    def mentions(self, reviews: Iterable[Row]) -> Iterator[FoundMention]:
+    def mentions(
+        self, reviews: Iterable[Row], why_unreadable: Callable[[str], str] = lambda text: ""
+    ) -> Iterator[FoundMention]:
         """Yield each whole-word occurrence of an aspect, in the order of the text."""
         for review in reviews:
-            if reason := review.unusable(needs_aspect=False):
+            if reason := review.unusable(needs_aspect=False) or why_unreadable(review.text):
                 if reason != EMPTY_ROW:
                     self.skipped.setdefault(reason, []).append(review.line)
                 continue
+            prose = Prose.of(review.text)
             found = sorted(
-                (start, end, name)
+                (*prose.span_as_given(span), name)
                 for name, terms in self._terms.items()
-                for start, end in _apart([s for t in terms for s in occurrences(review.text, t)])
+                for span in _apart([s for term in terms for s in occurrences(prose.text, term)])
             )
             self._reviews += 1
             self._without_mention += not found

@@ -1,11 +1,18 @@
 """Results as rows of cells under a header, which CSV files and data frames share."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from pydantic import JsonValue
 
-from absa_fl.prediction.results import Explanation, ExtractedText, FoundAspect, Prediction
+from absa_fl.data.rows import Part
+from absa_fl.prediction.results import (
+    Explanation,
+    ExtractedText,
+    FoundAspect,
+    Prediction,
+    place_in_column,
+)
 from absa_fl.tasks.polarity import POLARITY
 
 _FOUND = (
@@ -18,6 +25,7 @@ _FOUND = (
     "opinions",
     "sentence",
 )
+_PLACE = ("column", "column_start")
 
 
 class TableRow(NamedTuple):
@@ -30,20 +38,20 @@ class Table(NamedTuple):
     rows: Iterator[TableRow]
 
 
-def prediction_table(predictions: Iterable[Prediction], explain: bool) -> Table:
-    """Return a row for each prediction."""
+def prediction_table(predictions: Iterable[Prediction], in_columns: bool, explain: bool) -> Table:
+    """Return a row for each prediction. `in_columns` says that a text is made of several."""
     header = ["line", "id", "text", "aspect", "start", "polarity", *POLARITY.classes, "note"]
-    header += [*["topics", "words"] * explain, "row"]
-    return Table(header, (_prediction_row(one, explain) for one in predictions))
+    header += [*["topics", "words"] * explain, "row", *_PLACE * in_columns]
+    return Table(header, (_prediction_row(one, explain, in_columns) for one in predictions))
 
 
-def aspect_table(results: Iterable[ExtractedText]) -> Table:
+def aspect_table(results: Iterable[ExtractedText], in_columns: bool) -> Table:
     """Return a row for each aspect that was found, and one for each review without any."""
-    rows = (row for one in results for row in _aspect_rows(one))
-    return Table(["line", "id", "text", *_FOUND, "note", "row"], rows)
+    rows = (row for one in results for row in _aspect_rows(one, in_columns))
+    return Table(["line", "id", "text", *_FOUND, "note", "row", *_PLACE * in_columns], rows)
 
 
-def _prediction_row(one: Prediction, explain: bool) -> TableRow:
+def _prediction_row(one: Prediction, explain: bool, in_columns: bool) -> TableRow:
     cells: list[object] = [one.line, one.id or None, one.text, one.aspect, one.start]
     if one.decision:
         cells += [one.decision.label, *one.decision.probabilities.values()]
@@ -53,14 +61,21 @@ def _prediction_row(one: Prediction, explain: bool) -> TableRow:
     if explain:
         why = one.explanation or Explanation([], [])
         cells += ["; ".join(why.topic_lines()), why.word_line()]
-    return TableRow([*cells, one.row], one.columns)
+    return TableRow([*cells, one.row, *_place(one.part, one.start or 0) * in_columns], one.columns)
 
 
-def _aspect_rows(one: ExtractedText) -> Iterator[TableRow]:
-    row, note = one.review.row, one.skipped or one.note or None
-    for found in [_found(one, aspect) for aspect in one.aspects] or [[None] * len(_FOUND)]:
-        cells = [row.line, row.id or None, row.text, *found, note, row.row]
-        yield TableRow(cells, one.review.columns)
+def _aspect_rows(one: ExtractedText, in_columns: bool) -> Iterator[TableRow]:
+    row = one.review.row
+    aspects: Sequence[FoundAspect | None] = one.aspects
+    for aspect in aspects or [None]:
+        found = _found(one, aspect) if aspect else [None] * len(_FOUND)
+        start = aspect.span[0] if aspect else -1
+        cells = [row.line, row.id or None, row.text, *found, one.skipped or None, row.row]
+        yield TableRow(cells + _place(row.part_at(start), start) * in_columns, one.review.columns)
+
+
+def _place(part: Part | None, start: int) -> list[object]:
+    return [*map(place_in_column(part, start).get, _PLACE)]
 
 
 def _found(text: ExtractedText, aspect: FoundAspect) -> list[object]:
@@ -68,5 +83,5 @@ def _found(text: ExtractedText, aspect: FoundAspect) -> list[object]:
     return [
         *(text.words(aspect.span), *aspect.span, aspect.confidence, polarity),
         *probabilities.values(),
-        *(text.words(*aspect.opinions) or None, text.words(aspect.sentence)),
+        *(text.words(*aspect.opinions) or None, text.review.row.text[slice(*aspect.sentence)]),
     ]

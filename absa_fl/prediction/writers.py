@@ -10,6 +10,8 @@ from absa_fl.prediction.csv_rows import inert, kept_cell, row_writer
 from absa_fl.prediction.results import AspectCounts, ExtractedText, Prediction, ReviewSummary
 from absa_fl.prediction.tables import Table
 
+_LONGEST_REPEATED = 4000
+
 
 def write_json(
     predictions: Iterable[Prediction | ExtractedText],
@@ -28,15 +30,28 @@ def write_json_lines(predictions: Iterable[Prediction | ExtractedText], stream: 
 
 
 def write_csv(table: Table, stream: TextIO, other: Sequence[str]) -> None:
-    """Write the results, and after them the `other` columns of the input."""
+    """Write the results, and after them the `other` columns of the input.
+
+    A long cell stands only in the first row of its review, which can have a thousand.
+    """
     header = [*table.header]
     for name in other:
         header.append(unused_name(name, header))
     row_writer(stream, csv.QUOTE_MINIMAL)(header)
     write_row = row_writer(stream)
+    row_number, previous = table.header.index("row"), list[object]()
     for cells, columns in table.rows:
         rounded = (round(one, 4) if isinstance(one, float) else one for one in cells)
-        write_row([*rounded, *(kept_cell(columns.get(name)) for name in other)])
+        row = [*rounded, *(kept_cell(columns.get(name)) for name in other)]
+        is_further = previous and previous[row_number] == row[row_number]
+        write_row(map(_unless_long, row, previous) if is_further else row)
+        previous = row
+
+
+def _unless_long(cell: object, above: object) -> object:
+    return (
+        None if isinstance(cell, str) and len(cell) > _LONGEST_REPEATED and cell == above else cell
+    )
 
 
 def write_summary_csv(summary: ReviewSummary, stream: TextIO) -> None:

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from absa_fl.data.example import SPLITS, Split
 from absa_fl.data.hold_out import HoldOut
+from absa_fl.data.training_files import TrainingFile
 from absa_fl.data.training_texts import TrainingMarks, TrainingTexts
 from absa_fl.features.encoding import Featurizer
 from absa_fl.privacy.options import (
@@ -72,6 +73,7 @@ class NodeInfo(Strict):
     opposed: Count  # Examples that only their aspect's place tells apart. 0 if labels are private.
     texts: TrainingTexts | None = None  # It is None in a nodes.json before version 3.
     marks: TrainingMarks | None = None  # It is None unless the run finds aspects.
+    files: list[TrainingFile] = []  # Only a simulated node without an epsilon tells these.
     mode: ModeName = "split"
     redacts: bool = False
     label_epsilon: Epsilon | None = None

@@ -89,11 +89,15 @@ def caveats(comparison: Comparison) -> str:
             f"About {comparison.rows_needed:,} rows would show a difference of "
             f"{100 * comparison.gain_sought:.0f} points."
         )
-    if missing := comparison.missing_classes:
+    if not (comparison.baseline or comparison.score):
+        said.append("Neither model gets any of these rows right, so more rows would not help.")
+    if len(missing := comparison.missing_classes) > 1:
         said.append(
-            f"No row is {' or '.join(missing)}, so macro-F1 here leaves "
-            f"{'that class' if len(missing) == 1 else 'those classes'} out."
+            f"No row is {' or '.join(missing)}, so a model that gives one answer to everything "
+            "would score best. Add rows of another class."
         )
+    elif missing:
+        said.append(f"No row is {missing[0]}, so macro-F1 here leaves that class out.")
     return " ".join(said)
 
 

@@ -30,8 +30,6 @@ class _Result(_Described):
     text: str
     skipped: str = ""
     """Only on an item that was not scored: the reason."""
-    note: str = ""
-    """Only on a doubtful result: the reason."""
 
 
 class Prediction(_Result):
@@ -42,6 +40,8 @@ class Prediction(_Result):
     """The offset of the occurrence that was judged, in code points."""
     polarity: Polarity | None
     probabilities: Probabilities | None
+    note: str = ""
+    """Only on a doubtful result: the reason."""
 
 
 class Opinion(_Described):

@@ -15,7 +15,11 @@ def sha256_of(file: Path) -> str:
 
 @contextmanager
 def replacing(file: Path, mode: int | None = None) -> Iterator[Path]:
-    """Yield a path to write. It becomes `file` only once it is whole and on the disk."""
+    """Yield a path to write. It becomes `file` only once it is whole and on the disk.
+
+    If `file` is a link, its target is replaced, and the link stays.
+    """
+    file = Path(os.path.realpath(file))
     file.parent.mkdir(parents=True, exist_ok=True)
     # A folder, because safetensors makes a temporary file of its own beside the one it is given.
     with tempfile.TemporaryDirectory(".partial", f"{file.name}.", file.parent) as folder:

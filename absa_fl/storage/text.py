@@ -16,7 +16,10 @@ def encoding_of(raw: bytes, name: str) -> str:
     # Not `best()`: it scores valid UTF-8 in mixed scripts below its Windows-1252 misreading.
     match = max(matches, key=lambda one: "utf_8" in one.could_be_from_charset, default=None)
     if match is None or "\0" in str(match):
-        raise AbsaError(f"{name} is not a text file, or has a NUL character. Save it in UTF-8.")
+        raise AbsaError(
+            f"{name} is not text in UTF-8, UTF-16 or Windows-1252, or has a NUL character. Save it "
+            "in UTF-8, or for a data file name its encoding, as in --encoding gbk or shift_jis."
+        )
     return "utf_8_sig" if "utf_8" in match.could_be_from_charset else match.encoding
 
 

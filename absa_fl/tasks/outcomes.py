@@ -59,17 +59,6 @@ def matches_in(outcomes: Floats) -> Floats:
     return outcomes[..., -_MATCHES:].reshape(*outcomes.shape[:-1], *MATCHES_SHAPE)
 
 
-def shares_right(outcomes: Floats) -> Floats:
-    """Return how well each text was answered, from 0 to 1: its pair F1, or else its accuracy."""
-    right, predicted, gold = matches_in(outcomes)[:, PAIRS].T
-    if gold.any():
-        right, total = 2 * right, predicted + gold
-    else:
-        confusions = confusions_in(outcomes)
-        right, total = confusions.trace(axis1=1, axis2=2), confusions.sum(axis=(1, 2))
-    return np.where(total > 0, right / np.maximum(total, 1), 1)
-
-
 def scores_of(total: Floats, threshold: float | None) -> Scores:
     """Return the scores of summed outcomes. Only a model that finds aspects has a `threshold`."""
     confusion = whole_counts(confusions_in(total))

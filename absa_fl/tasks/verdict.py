@@ -52,8 +52,9 @@ def compare(paired: Paired, classes: Sequence[str]) -> Comparison:
     by_class = _rows_by_class(paired)
     missing = [name for name, rows in zip(classes, by_class, strict=True) if not rows]
     rows, texts = round(confusions_in(paired.totals[0]).sum()), int(paired.texts.sum())
-    if _has_pairs(paired):
-        return judge("pair F1", baseline, score, margin, rows, texts, [])
+    if _has_pairs(paired):  # Pair F1 leaves out no class, but says little about a single one.
+        alone = len(missing) == len(classes) - 1
+        return judge("pair F1", baseline, score, margin, rows, texts, missing * alone)
     return judge("macro-F1", baseline, score, margin, rows, texts, missing)
 
 
@@ -85,7 +86,9 @@ def judge(
     gain, margin = score - baseline, min(max(margin, 3 / max(texts, 1)), 1)
     verdict: Verdict = "too few rows to tell"
     rows_needed = sought = None
-    if texts >= FEWEST_TEXTS and abs(gain) > margin + _ROUNDING:
+    if len(missing_classes) > 1 or not (baseline or score):
+        pass  # A model with one answer to everything would win, or neither has anything right.
+    elif texts >= FEWEST_TEXTS and abs(gain) > margin + _ROUNDING:
         verdict = "better" if gain > 0 else "worse"
     elif margin <= SMALL_GAIN:
         verdict = "about the same"

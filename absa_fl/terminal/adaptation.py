@@ -14,7 +14,7 @@ _JOINING = {
     "too few rows to tell": "There are too few rows to tell whether joining pays.",
 }
 _KEPT: dict[Candidate, str] = {
-    "shared": "The shared model is kept, since no other is better beyond the margin.",
+    "shared": "The shared model is kept, since these rows show no other to be better.",
     "adapted": "The fine-tuned model is kept, since it is better than the shared one.",
     "alone": "The model that was trained alone is kept, since it is better than the shared one.",
 }
@@ -43,6 +43,8 @@ def show(result: Adaptation) -> None:
 
     main = result.joining or next(iter(result.comparisons.values()))
     said = [_JOINING[main.verdict].format(gain=signed(main.gain))] if result.joining else []
+    if main.verdict == "too few rows to tell" and not main.rows_needed:
+        said = ["These rows cannot tell whether joining pays."]
     said.append(verdicts.caveats(main))
     if main.rows_needed and not result.folds:
         said.append("If the model never saw this file, --folds 5 scores all of its rows.")

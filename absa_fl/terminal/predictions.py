@@ -43,7 +43,7 @@ def show_aspects_of_text(results: Iterable[ExtractedText]) -> None:
         opinions = _one_line(result.words(*one.opinions))
         console.say(f"{padded}  {one.decision.label:8}  {opinions}".rstrip())
     if not terms:
-        console.say("No aspect was found.")
+        console.say("The text was skipped." if result.skipped else "No aspect was found.")
 
 
 def show_aspects_of_file(results: Iterable[ExtractedText]) -> None:

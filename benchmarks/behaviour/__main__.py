@@ -15,7 +15,7 @@ from absa_fl.data.example import Example
 from absa_fl.data.labelled import read_labelled
 from absa_fl.data.options import ReadOptions
 from absa_fl.data.public import MAMS_DEV
-from absa_fl.prediction.evaluation import LabelledExamples, evaluation
+from absa_fl.prediction.evaluation import polarity_scores
 from absa_fl.prediction.predictor import Predictor
 from absa_fl.report.tables import points
 from absa_fl.runtime.environment import data_folder
@@ -50,7 +50,7 @@ def _macro_f1(predictor: Predictor, file: Path) -> float | None:
         return None
     examples = read_labelled([file], ReadOptions())[0].examples
     probabilities = predictor.probabilities(examples)
-    return evaluation(LabelledExamples(examples, {}), probabilities, predictor).macro_f1
+    return polarity_scores(examples, probabilities).macro_f1
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import numpy as np
 
 from absa_fl.data.datasets import find_datasets, read_splits
 from absa_fl.model.backends.cpu_inference import Rounding
-from absa_fl.prediction.evaluation import LabelledExamples, evaluation
+from absa_fl.prediction.evaluation import polarity_scores
 from absa_fl.prediction.predictor import Predictor
 from absa_fl.report.tables import points
 from absa_fl.runtime.environment import data_folder
@@ -25,8 +25,7 @@ def score(model: Path) -> None:
             scores = []
             for examples in parts:
                 shares = predictor.probabilities(examples)
-                labelled = LabelledExamples(examples, {})
-                scores.append(evaluation(labelled, shares, predictor).macro_f1)
+                scores.append(polarity_scores(examples, shares).macro_f1)
                 polarities.append(shares.argmax(axis=1))
             means.append(points(fmean(scores)))
         chosen = np.concatenate(polarities)

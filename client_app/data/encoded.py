@@ -1,7 +1,6 @@
 """A node's examples as arrays, which it keeps in Flower's `Context.state` between messages."""
 
 import hashlib
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -15,6 +14,7 @@ from absa_fl.data.example import SPLITS, Split
 from absa_fl.data.marked_text import polarity_examples
 from absa_fl.features.encoding import Featurizer
 from absa_fl.features.inputs import Inputs
+from absa_fl.features.readability import Readability
 from absa_fl.protocol import records
 from absa_fl.protocol.records import Arrays
 from absa_fl.tasks.base import Task
@@ -24,8 +24,6 @@ from absa_fl.tasks.found import Found
 from absa_fl.tasks.outcomes import Paired, count_outcomes, matches_in, text_numbers
 from absa_fl.tasks.span_metrics import GoldSpans
 from client_app.data.shard import Shard, original
-
-_SAMPLED_TEXTS = 1000
 
 
 class NotEncoded(Exception):
@@ -137,13 +135,12 @@ def encoded_split(state: RecordDict, split: Split) -> EncodedSplit:
 
 
 def unknown_share(state: RecordDict, shard: Shard, featurizer: Featurizer) -> float:
-    """Return the share of the node's training data that the tokenizer cannot read.
+    """Return the share of the node's training data that the encoder cannot read.
 
     That is of its tokens or of its texts, whichever is more, as some have no unknown token.
     """
-    examples = shard.examples("train")
-    sample = examples[:: math.ceil(len(examples) / _SAMPLED_TEXTS)]
-    of_texts = np.mean([not featurizer.can_read(example.text) for example in sample])
+    texts = [example.text for example in shard.examples("train")]
+    of_texts, _ = Readability(featurizer).share_unread(texts)
     of_tokens = np.mean(encoded_split(state, "train").inputs.tokens == featurizer.unknown_token)
     return float(max(of_texts, of_tokens))
 

@@ -13,11 +13,12 @@ from client_app.privacy.secret import secret_file, secret_of
 def _about_finding(config: NodeConfig) -> str:
     if config.label_epsilon:
         return "This node refuses a run with --find-aspects, as label noise does not cover spans."
+    but_blank = ", but none that has no mark" * (config.options.unmarked == "skip")
     used = (
         "only your sentences with an aspect are used, since your marks are incomplete"
         if config.options.incomplete_marks
-        else "your texts without an aspect are used too, and every word that you have not marked "
-        "counts as no aspect (--incomplete-marks rules out both)"
+        else f"your texts without an aspect are used too{but_blank}, and every word that you "
+        "have not marked counts as no aspect (--incomplete-marks rules out both)"
     )
     if config.epsilon:
         return (

@@ -29,6 +29,7 @@ from absa_fl.tasks.outcomes import Paired
 from client_app.config import NodeConfig
 from client_app.data.encoded import encoded_split, unknown_share
 from client_app.data.fingerprints import fingerprint_of_encoding, fingerprint_of_examples
+from client_app.data.shard import Shard
 from client_app.data.statistics import show_gain
 from client_app.mode import COMMON_HANDLERS, NodeMode
 from client_app.node import Node
@@ -169,10 +170,10 @@ def _dev_losses(node: Node) -> Floats:
     return (losses / max(int(dev.inputs.main_units.sum()), 1) / MAX_LOSS).clip(max=1)
 
 
-def _check_setup(config: NodeConfig) -> None:
+def _check_setup(config: NodeConfig, shard: Shard) -> None:
     from client_app.secure.node_model import check_options
 
-    check_options(config)
+    check_options(config, shard)
 
 
 def _packed(fields: SecureFields) -> RecordDict:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from absa_fl.arrays import Floats
 from absa_fl.errors import NotFinite, ReportableError
+from absa_fl.features.encoding import Featurizer
 from absa_fl.features.inputs import Inputs
 from absa_fl.model.adapters import encoder_hash
 from absa_fl.model.encoder import Pretrained, length_limit, load_encoder
@@ -23,12 +24,15 @@ from absa_fl.runtime.allocator import tune_allocator
 from absa_fl.training.self_check import checked_device
 from client_app.config import NodeOptions
 from client_app.data.encoded import ModelOutput
+from client_app.data.language import check_is_english, check_language
+from client_app.data.shard import Shard
 from client_app.node import Node
 
 MORE_MEMORY = (
     "Close other programs on the node, give it another --device, or start a new run with a lower "
     "--batch-size or --rank."
 )
+_ANY_LENGTH = 128
 OTHER_WEIGHTS = "a model with other weights to train than this node's"
 
 
@@ -79,11 +83,15 @@ class NodeModel(ABC):
         return ModelOutput(logits, found)
 
 
-def check_options(options: NodeOptions) -> None:
+def check_options(options: NodeOptions, shard: Shard) -> None:
     """Try the owner's device and encoder before the node joins, so that a slip holds nobody up."""
     choose_device(options.device)
     if options.encoder:
-        load_encoder(str(Path(options.encoder).expanduser()))
+        _, tokenizer = load_encoder(str(Path(options.encoder).expanduser()))
+        serialised = tokenizer.backend_tokenizer.to_str()
+        check_language(shard, Featurizer(serialised, [], _ANY_LENGTH, tokenizer.unk_token_id))
+    elif options.epsilon:
+        check_is_english(shard)
 
 
 def _checked_encoder(spec: ModelSpec, options: NodeOptions) -> Pretrained:

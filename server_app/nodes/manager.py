@@ -26,8 +26,11 @@ from server_app.nodes.validation import InvalidReply, fields_of, reading
 _NEED_AN_EARLIER_MESSAGE = kinds.SHARES, kinds.MASKED, kinds.UNMASK, kinds.SCORE
 _CHANGED = (
     "holds data that has changed since the run began, or the tokenizer or its epsilon has. Put it "
-    "back as it was, or start a new run in another folder. If the run began under absa-fl 0.1.0, "
-    "start the node with --data-rules 1."
+    "back as it was, or start a new run in another folder."
+)
+_READ_OTHERWISE = (
+    "has other examples than under the release that began the run. The run takes them only when it "
+    "starts, so restart the server with --resume while this node is waiting."
 )
 
 
@@ -53,6 +56,8 @@ class NodeManager(ABC):
         self.encodings: Counter[str] = Counter()  # A node encodes again after every restart.
         self.connected_at: dict[int, str] = {}  # It changes whenever a deployed node connects.
         self.round_trip = 0.0  # The seconds that the last request took.
+        self.read_otherwise = False  # Whether a member's examples differ after an upgrade.
+        self._is_under_way = False
         self._needed: Collection[str] | None = None
         self._encode_request: tuple[str, RecordDict] | None = None
         self._asked: dict[str, Message] = {}
@@ -134,6 +139,7 @@ class NodeManager(ABC):
                 events.warn(f"{name} joined, but did not encode its data. The run is without it.")
                 self._leave_out(name)
                 del self.members[name]
+        self._is_under_way = True
 
     def push(self, messages: Iterable[Message]) -> None:
         """Send at most one message to each node, without waiting."""
@@ -216,7 +222,11 @@ class NodeManager(ABC):
         member = self.members[name]
         counts = {split: member.introduction.count(split) for split in SPLITS}
         if summary.examples != counts or member.fingerprint not in (None, summary.fingerprint):
-            raise InvalidReply(_CHANGED)
+            if not member.may_differ or self._is_under_way or not all(summary.examples.values()):
+                raise InvalidReply(_READ_OTHERWISE if member.may_differ else _CHANGED)
+            member.introduction.datasets, member.summary = {name: summary.examples}, summary
+            self.read_otherwise = True
+        member.may_differ = False
         if member.summary and not member.fingerprint:
             events.warn(
                 f"The run began under absa-fl 0.1.0, whose fingerprints differ. So of {name}'s "

@@ -29,7 +29,7 @@ from absa_fl.training.trainer import Trainer
 from server_app.schedule import Schedule
 
 _FORMAT = TensorFormat("public start", 1, "Remove it, and it is trained again.")
-_RECIPE = 1  # Raise this with any change that should replace the cached starts.
+_RECIPE = 2  # Raise this with any change that should replace the cached starts.
 
 
 class _Start(NamedTuple):

@@ -1,5 +1,6 @@
 import csv
 import os
+import pickle
 import signal
 
 import pytest
@@ -93,7 +94,6 @@ def test_faults_in_training_are_one_class(settings, message, exact, tmp_path):
         ([{"text": "Hot soup", "aspect": "soup"}], "list of rows"),
         ([[{"body text": "Hot soup", "aspect": "soup"}]], "no text (column|key)"),
         ([["a", "b"], ["a"]], "2 texts and 1 aspects"),
-        (["a" * 20_001, "a"], "20,000 characters"),
         ([{"text": ["Hot soup"]}, "soup"], "list of rows"),
         ([{"text": ["Hot soup"]}, ["soup"]], "list of texts"),
         ([None], "not NoneType"),
@@ -118,7 +118,6 @@ def test_inputs_in_the_wrong_form_are_explained(arguments, message, model):
         (lambda model: model.evaluate([]), "no usable example"),
         (lambda model: model.evaluate([("Hot soup", "soup", 1)]), "Input 1 should be a mapping"),
         (lambda model: model.evaluate([{"text": "Hot soup", "aspect": "soup"}]), "no label"),
-        (lambda model: model.evaluate([{"text": "Hot soup"}], split="test"), "Only a file"),
         (lambda model: model.summarize(None, "soup"), "list of rows"),
         (lambda model: model.summarize(["Hot soup"], None), "list of aspects"),
         (lambda model: absa_fl.load(None), "not NoneType"),
@@ -132,7 +131,11 @@ def test_the_other_calls_explain_their_inputs_too(call, message, model):
 def test_records_are_read_as_their_file_is(model):
     with (file := ROOT / "examples/films.csv").open(encoding="utf-8-sig") as stream:
         records = list(csv.DictReader(stream))
-    assert model.evaluate(records) == model.evaluate(file)
+    assert model.evaluate(records, split="all") == model.evaluate(file, split="all")
+    records[0]["Label"] = "postive"
+    scores = model.evaluate(records, split="all")
+    assert scores["skipped"]["unknown label"] == 1
+    assert "'postive'" in scores["warnings"][0]
 
     texts = ["Hot soup, cold soup.", "The tea and the soup."]
     records = [{"Review": texts[0], "aspect": "hot", "start": 15}, {"Review": texts[1]}]
@@ -153,3 +156,12 @@ def test_a_files_path_with_an_aspect_is_warned_of(model):
         model.predict(text, "soup")
     with pytest.warns(UserWarning, match="judged as a text"):
         model.predict(str(ROOT / "examples/films.csv"), "films")
+
+
+def test_an_error_of_the_system_can_be_pickled(model, tmp_path):
+    with pytest.raises(OSError, match="Check the path") as raised:
+        model.predict(tmp_path / ("x" * 300))
+    copy = pickle.loads(pickle.dumps(raised.value))
+    assert isinstance(copy, absa_fl.AbsaError)
+    assert isinstance(copy, type(raised.value.__cause__))
+    assert str(copy) == str(raised.value)

@@ -86,10 +86,10 @@ def test_a_frame_gives_what_its_file_gives(model, finding_reference):
 
     frame = pd.read_csv(FILES[0])
     assert without_line(model.stream(frame)) == without_line(model.predict(FILES[0]))
-    for one, split in [(model, None), (model, "test"), (absa_fl.load(finding_reference), "dev")]:
+    for one, split in [(model, "all"), (model, "test"), (absa_fl.load(finding_reference), "dev")]:
         assert one.evaluate(frame, split=split) == one.evaluate(FILES[0], split=split)
     frame.loc[0, "polarity"] = "so-so"
-    assert "The data frame loses 1 example" in model.evaluate(frame)["warnings"][0]
+    assert "The data frame loses 1 example" in model.evaluate(frame, split="all")["warnings"][0]
 
 
 def test_a_files_results_join_the_frame_that_pandas_reads_from_it(model, tmp_path):

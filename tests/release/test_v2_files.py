@@ -11,16 +11,20 @@ from absa_fl.deployment.folder import FederationFolder
 from absa_fl.deployment.invitation import Invitation
 from absa_fl.errors import AbsaError
 from absa_fl.privacy.ledger import Ledger
+from absa_fl.protocol import kinds
 from absa_fl.reproduction.predictions import predictions
 from client_app.config import NodeConfig
 from client_app.privacy.own_ledger import open_ledger
 from client_app.privacy.secret import secret_of
+from server_app.nodes.deadline import NodeFailure
+from server_app.nodes.members import load_members
 from server_app.split import public_start
 from tests.release import make_v2, surface
 from tests.release.make_v1 import outcome
 from tests.release.make_v2 import DISTILL, owners
 from tests.release.sites import NAMES
 from tests.release.test_v1_files import assert_holds
+from tests.support.nodes import failing_at
 from tests.support.runs import command, json_of, metrics, simulate
 from tests.support.sites import serve
 from tests.support.tiny import sample_examples
@@ -74,7 +78,34 @@ def test_an_interrupted_simulation_resumes(name, capsys):
     said = printed(capsys)
     assert "Resuming after step" in said
     assert READ_OTHERWISE not in said
+    for result in EXPECTED[name]["datasets"].values():  # Today's verdicts advise otherwise.
+        comparison = result.get("alone", {}).get("comparison", {})
+        for key in ("rows_needed", "gain_sought"):
+            comparison.pop(key, None)
     assert_holds(outcome(run), EXPECTED[name])
+
+
+def test_a_run_goes_on_with_todays_reading_of_its_data_and_says_so(capsys):
+    with pytest.raises(NodeFailure):
+        simulate({"resume": True}, failing_at(kinds.TRAIN, 2), out="lists")
+    assert READ_OTHERWISE in printed(capsys)
+    before = Path("lists.csv").read_text()
+    Path("lists.csv").write_text(before.replace("soup", "tea"))
+    with pytest.raises(AbsaError, match="has changed since"):  # From now on it is checked again.
+        simulate({"resume": True}, out="lists")
+    Path("lists.csv").write_text(before)
+    result = metrics(simulate({"resume": True}, out="lists"))
+    then = EXPECTED["lists"]["datasets"]["lists"]["examples"]["train"]
+    assert result["datasets"]["lists"]["examples"]["train"] == 2 * then
+    assert len(result["history"]) == 2
+
+
+def test_a_server_goes_on_with_todays_reading_too(capsys):
+    run = serve(owners("split", north="lists.csv"), {"resume": True}, out="deployed-lists")
+    assert READ_OTHERWISE in printed(capsys)
+    then = EXPECTED["deployed-lists"]["datasets"]["north"]["examples"]["train"]
+    assert metrics(run)["datasets"]["north"]["examples"]["train"] == 2 * then
+    assert not any(one.may_differ for one in load_members(run / "nodes.json").values())
 
 
 def test_interrupted_folds_use_the_trials_that_were_finished(monkeypatch):
@@ -117,7 +148,9 @@ def test_a_ledger_says_what_has_been_spent():
     assert written.keys() >= stored_json("record/record.json").keys()
 
 
-def test_a_student_predicts_and_a_stopped_one_goes_on():
+def test_a_student_predicts_and_a_stopped_one_goes_on(monkeypatch):
+    # This tiny vocabulary knows too few words to tell that every short sentence is English.
+    monkeypatch.setattr("absa_fl.distillation.run.languages_of", lambda tokenizer: [])
     assert_holds(json_of("predict", "student", *surface.QUESTION), EXPECTED["student"])
     assert "Resuming after step" in command(*DISTILL, "--out", "student-stopped").stdout
     assert_holds(

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import absa_fl
+from absa_fl.config.manifest import Manifest
 from absa_fl.config.resolve import resolve_settings
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.errors import AbsaError
@@ -96,8 +97,17 @@ def test_each_site_teaches_what_it_has(lexicon, tmp_path):
         [False, False, False],
     ]
     assert scores["full"]["pairs"]["f1"] > 0.95
-    untold = metrics(simulate(lexicon, data=files, out=tmp_path / "untold"))
-    assert untold["datasets"]["full"]["test"]["threshold"] < scores["full"]["threshold"]
+    with pytest.raises(AbsaError, match=r"single\.csv.*add --incomplete-marks"):
+        simulate(lexicon, data=files, out=tmp_path / "untold")
+
+
+def test_a_line_of_a_few_words_needs_less_confidence(lexicon_run, tmp_path):
+    manifest = Manifest.read(folder := shutil.copytree(lexicon_run / "model", tmp_path / "model"))
+    strict = manifest.extraction.model_copy(update={"threshold": 1.0})
+    manifest.model_copy(update={"extraction": strict}).write(folder)
+    model, text = absa_fl.load(folder), "lovely soup\nthe waiter was rude today"
+    assert [one["aspect"] for one in model.extract(text)[0]["aspects"]] == ["soup"]
+    assert not model.extract(text, threshold=1.0)[0]["aspects"]
 
 
 def test_without_opinions_it_gives_none_and_without_complete_marks_it_refuses(lexicon, tmp_path):
@@ -161,7 +171,7 @@ def test_only_a_run_that_finds_aspects_uses_the_texts_without_one(capsys):
         return records.unpack(reply.content).fields["datasets"]["node"]["test"]
 
     assert (rows(True), rows(True, **{"incomplete-marks": True})) == (24, 20)
-    assert "120 of this node's sentences and short texts, of which 20" in capsys.readouterr().out
+    assert "120 of this node's sentences, of which 20" in capsys.readouterr().out
     assert rows(False) == 26
 
 

@@ -36,11 +36,12 @@ def marked(text, *triplets, **fields):
     return MarkedText(text, tuple(aspects), opinions, has_opinions=bool(opinions), **fields)
 
 
-def save_lexicon_encoder(folder):
+def save_lexicon_encoder(folder, more_words=()):
     words = "soup waiter wine list cafe lovely rude long cosy stale 房 间 干 净".split()
     letters = [f"{mark}{letter}" for letter in string.ascii_lowercase for mark in ("", "##")]
     pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *words, *letters]
     pieces += [word for word in FILLERS if word != "😀"]
+    pieces += sorted({*more_words} - {*pieces})
     BertTokenizer(vocab={piece: row for row, piece in enumerate(pieces)}).save_pretrained(folder)
     sizes = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
     config = BertConfig(

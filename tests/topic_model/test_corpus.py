@@ -30,7 +30,7 @@ def test_reviews_become_distinct_sentences_without_labels(tmp_path):
     [
         ("a.csv", b"text,label", "not plain text"),
         ("a.zip", b"PK", "cannot be unpacked"),
-        ("a.txt", b"\x89PNG\0\0\0\0\x81", "not a text file"),
+        ("a.txt", b"\x89PNG\0\0\0\0\x81", "is not text in UTF-8"),
         ("a.txt", b"long " * 99, "holds more than"),
     ],
     ids=["table", "broken zip", "binary", "too large"],

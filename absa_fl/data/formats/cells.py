@@ -6,8 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from absa_fl.data.labels import is_polarity
-from absa_fl.data.rows import MAX_TEXT_CHARACTERS, number, offsets
-from absa_fl.errors import AbsaError
+from absa_fl.data.rows import MAX_FILE_BYTES, number, offsets
 
 STRAY_QUOTE = "stray quote read as text"
 
@@ -22,12 +21,13 @@ class Cells(NamedTuple):
         return sum(bool(value.strip()) for value in self.values)
 
 
-def split_cells(lines: Iterable[str], separator: str, file: object) -> Iterator[Cells]:
+def split_cells(lines: Iterable[str], separator: str) -> Iterator[Cells]:
     """Split the lines of a table into cells.
 
     A line has its quotes as text if they break the CSV rules, or if they would join lines that are
     each a row.
     """
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_FILE_BYTES))  # A huge cell may be unused.
     source, line_number = iter(lines), 1
     again: deque[str] = deque()
     taken: list[str] = []
@@ -47,12 +47,7 @@ def split_cells(lines: Iterable[str], separator: str, file: object) -> Iterator[
             cells = next(rows, None)
             stray = len(taken) > 1 and _are_rows(taken, separator, len(cells or ()))
             note = STRAY_QUOTE * stray
-        except csv.Error as error:
-            if "field limit" in str(error):
-                raise AbsaError(
-                    f"{file}: line {line_number} has a cell of far over {MAX_TEXT_CHARACTERS:,} "
-                    "characters, or a quote that is never closed. Shorten it, or remove the quote."
-                ) from None
+        except csv.Error:
             stray, note = True, ""
         if stray:
             again.extendleft(reversed(taken[1:]))

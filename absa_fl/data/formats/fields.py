@@ -14,6 +14,7 @@ from absa_fl.data.rows import NO_VALUE, cell, check_length, number, offsets
 from absa_fl.errors import AbsaError
 
 _NO_PLACE = re.compile(r"\W*(?:-1\W*)*")  # Such as "-", "[]" or "-1,-1".
+_VALENCE = re.compile(r"\d(?:\.\d+)?#\d(?:\.\d+)?")  # DimABSA's score, with the arousal after it.
 
 
 class FieldReader:
@@ -32,14 +33,18 @@ class FieldReader:
         if isinstance(term, dict):  # As in {"aspect": {"term": ..., "from": ...}, "label": ...}.
             fields = {name: value for name, value in record.fields().items() if value is not term}
             return self.inner_mention(Record.of(line, term | fields), passage)
+        if (spans := _terms_with_places(term)) is not None:
+            term, start = spans[0] if spans else ("", "")
         if is_span := is_pair(term):  # As in {"span": [4, 8]}.
             term, start = None, term
         beside = {kind: values[index] for kind, index in side_places(names) if index < len(values)}
+        if isinstance(term, str) and "\\n" in term and term not in passage.text:
+            term = term.replace("\\n", "\n")  # That is how Label Studio writes a line break.
         category = cell(beside["category"]).strip() if "category" in beside else ""
         mention = Annotation(
             line,
             self.words(line, term),
-            cell(label),
+            cell(label).partition("#")[0] if _VALENCE.fullmatch(cell(label)) else cell(label),
             ":".join(map(cell, start)) if isinstance(start, list) else cell(start),
             cell(given.get("ordinal")),
             cell(given.get("id")),
@@ -89,6 +94,8 @@ class FieldReader:
         return join_tokens(tokens)
 
     def _opinions(self, line: int, value: object) -> tuple[Opinion, ...]:
+        if (spans := _terms_with_places(value)) is not None:
+            return tuple(Opinion(words, offsets(place)[0]) for words, place in spans)
         words = self.words(line, value.get("term") if isinstance(value, dict) else value).strip()
         return () if words in NO_VALUE else (Opinion(words),)
 
@@ -103,6 +110,13 @@ class FieldReader:
                 )
                 error.add_note(f"It has {value[:30]!r}.")
                 raise error
+
+
+def _terms_with_places(value: Any) -> list[tuple[str, str]] | None:
+    """Read SemEval-2022's `[["soup"], ["4:8"]]`. Return None for a value of any other shape."""
+    if not (is_list_of(value, list) and len(value) == 2 and len(value[0]) == len(value[1])):
+        return None
+    return [(cell(words), cell(place)) for words, place in zip(*value, strict=True)]
 
 
 def is_pair(value: Any) -> bool:

@@ -1,19 +1,19 @@
 """Finds a table's header and its separator. A table without a header has numbered columns."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
-from absa_fl.data.columns import Columns
+from absa_fl.data.columns import Columns, given_names, plain_name
 from absa_fl.data.formats.cells import Cells, split_cells
 from absa_fl.data.labels import is_polarity
 from absa_fl.data.rows import number
-from absa_fl.errors import AbsaError
 
 HEADER_LINES = 100  # A header is looked for this far down.
 
 _SEPARATORS = ",;\t|"
+_NUMBER_OR_DATE = re.compile(r"[+-]?\d[\d\s.,:/TZ+-]*(?i:[ap]m)?")
 _NO_SEPARATOR = "\x1f"
 _NAME_WORDS, _STOPS = 4, (".", "!", "\u3002")
 
@@ -26,6 +26,8 @@ class Header:
     fits: bool = False  # It has several columns, and so have most rows below it.
     separator: str = ""
     numbered: tuple[int, ...] = ()  # The columns, from 1, that the user names by their number.
+    last_line: int = 0  # That of the rows with which a survey tool continues the header.
+    questions: Mapping[str, str] = field(default_factory=dict)  # From those rows, by column.
 
     def rank(self) -> tuple[int, bool, int, int]:
         return self.roles, self.fits, -self.line, len(self.names)
@@ -33,16 +35,51 @@ class Header:
 
 def find_text_header(head: Sequence[str], columns: Columns) -> Header:
     """Find the header of a text file, under the separator that suits it best."""
-    tables: dict[str, list[Cells]] = {}
-    for separator in (_NO_SEPARATOR, *_SEPARATORS):
-        with suppress(AbsaError):  # Reading the file will refuse it, if this separator is its own.
-            tables.setdefault(separator, []).extend(split_cells(head, separator, ""))
-    return _find(tables, columns)
+    tables = {one: [*split_cells(head, one)] for one in (_NO_SEPARATOR, *_SEPARATORS)}
+    header = _find(tables, columns)
+    return _with_survey_rows(header, tables.get(header.separator, ()))
 
 
 def find_header(head: Sequence[Cells], columns: Columns) -> Header:
     """Find the header of a sheet."""
-    return _find({"": head}, columns)
+    return _with_survey_rows(_find({"": head}, columns), head)
+
+
+def _with_survey_rows(header: Header, rows: Sequence[Cells]) -> Header:
+    """Add the rows of questions and field types that Qualtrics and SurveyMonkey put below it."""
+    below = [row for row in rows if row.line > header.line and row.filled]
+    for count in (2, 1) if header.line and len(header.names) > 1 else ():
+        further, answers = below[:count], below[count:]
+        in_words = further and not any(map(_is_typed, further[0].values))
+        if in_words and _continues(header, further, answers):
+            questions = dict(zip(header.names, further[0].values, strict=False))
+            return replace(header, last_line=further[-1].line, questions=questions)
+    return header
+
+
+def _continues(header: Header, further: Sequence[Cells], answers: Sequence[Cells]) -> bool:
+    """Say whether the `further` rows describe their columns, and hold no answers."""
+    cells = [cell.strip() for cell in further[-1].values]
+    if any(cell.startswith('{"ImportId"') for cell in cells):
+        return True
+    if any(map(_is_typed, cells)) or len(further) > 1 or cells == [*header.names]:
+        return False
+    if "open-ended response" in map(str.lower, cells):
+        return True
+    typed = [
+        (name, cell)
+        for place, (name, cell) in enumerate(zip(header.names, cells, strict=False))
+        if answers and all(any(map(_is_typed, one.values[place : place + 1])) for one in answers)
+    ]
+    # Where every answer is a number or a date, it has a question, or the column's name again.
+    return any(
+        cell.endswith("?") or plain_name(cell) == plain_name(name) != "" or cell == "Response"
+        for name, cell in typed
+    )
+
+
+def _is_typed(cell: str) -> bool:
+    return bool(_NUMBER_OR_DATE.fullmatch(cell.strip()[:60]))
 
 
 def _find(tables: Mapping[str, Sequence[Cells]], columns: Columns) -> Header:
@@ -54,8 +91,10 @@ def _find(tables: Mapping[str, Sequence[Cells]], columns: Columns) -> Header:
         return max(found, key=Header.rank, default=Header())
 
     header = best(columns)
-    by_name = {role: name for role, name in columns.named.items() if not _is_number(name)}
-    numbers = {name for name in columns.named.values() if _is_number(name)}
+    numbers = {one for one in given_names(columns.named) if _is_number(one)}
+    by_name = {
+        role: name for role, name in columns.named.items() if name.split("|")[0] not in numbers
+    }
     # pandas writes the numbers 0, 1, 2 as a header, and then they are names.
     if numbers and not (numbers <= {name.strip() for name in header.names} and _counts(header)):
         header = replace(best(columns.naming(by_name)), numbered=tuple(map(int, numbers)))
@@ -83,7 +122,7 @@ def _without_usual_names(heads: Mapping[str, Sequence[Cells]], numbers: set[int]
 def _candidates(rows: Sequence[Cells], columns: Columns, separator: str) -> list[Header]:
     headers, widest = [], 0
     for index, row in enumerate(rows):
-        roles, below = len(columns.roles(row.values)), rows[index + 1 :]
+        roles, below = len(columns.roles_in_header(row.values)), rows[index + 1 :]
         fits = 2 * sum(1 < len(one.values) <= len(row.values) for one in below) > len(below)
         # One usual name below a row that is as wide is a value, such as "review", and no header.
         if roles == 1 and widest > 1 and row.filled <= widest:

@@ -11,10 +11,9 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from absa_fl.data.rows import MAX_DEPTH, is_missing, too_deep
-from absa_fl.errors import AbsaError
+from absa_fl.data.rows import MAX_DEPTH, TooLong, is_missing, too_deep
 
-MAX_LITERAL_CHARACTERS = 2**17  # The csv module's limit for a cell.
+MAX_LITERAL_CHARACTERS = 2**17
 
 _OPENING = re.compile(r"""\s*(?:\[\s*(?:[\[\]{("']|np\.)|\{\s*["'}]|\(\s*[('].*\)\s*$)""", re.S)
 _TOKEN = re.compile(
@@ -52,7 +51,7 @@ def unpacked(value: object, file: object, line: int) -> Any:
 def parse_literal(text: str, file: object, line: int) -> Any:
     """Return the value that `text` spells, or None if it is broken. A tuple becomes a list."""
     if len(text) > MAX_LITERAL_CHARACTERS:
-        raise AbsaError(
+        raise TooLong(
             f"{file}: line {line} has a list of over {MAX_LITERAL_CHARACTERS:,} characters. "
             "Divide its text into shorter ones."
         )

@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 from absa_fl.data.annotated import AnnotatedText, Annotation
 from absa_fl.data.formats.treebank import detokenize
-from absa_fl.data.rows import numbered_lines
+from absa_fl.data.rows import TOO_LONG, is_too_long, numbered_lines
 
 PLACEHOLDER = re.compile(r"\$T\$", re.IGNORECASE)
 ASPECT_MARK = re.compile(r"\[(?:[BE]-)?ASP\]", re.IGNORECASE)
@@ -15,14 +14,14 @@ _LABEL_MARK = re.compile(r"\$LABEL\$|!sent!", re.IGNORECASE)
 _STAND_IN = "\0"  # No text file contains it, and no detokenising rule touches it.
 
 
-def three_line_texts(lines: Iterable[str], file: Path) -> Iterator[AnnotatedText]:
+def three_line_texts(lines: Iterable[str]) -> Iterator[AnnotatedText]:
     """Read examples of three lines: the sentence with `$T$`, the aspect, the polarity.
 
     Each `$T$` line starts an example, so a missing or extra line costs one example and not all
     those after it.
     """
     group: list[tuple[int, str]] = []
-    for number, line in numbered_lines(lines, file):
+    for number, line in numbered_lines(lines):
         if group and (len(group) == 3 or PLACEHOLDER.search(line)):
             yield _three_lines(group)
             group = []
@@ -31,12 +30,15 @@ def three_line_texts(lines: Iterable[str], file: Path) -> Iterator[AnnotatedText
         yield _three_lines(group)
 
 
-def pyabsa_texts(lines: Iterable[str], file: Path) -> Iterator[AnnotatedText]:
+def pyabsa_texts(lines: Iterable[str]) -> Iterator[AnnotatedText]:
     """Read `The [B-ASP]soup[E-ASP] was hot $LABEL$ Positive`, with a label for each mark.
 
     One label for several marks of one term is one example, which points to the first.
     """
-    for number, line in numbered_lines(lines, file):
+    for number, line in numbered_lines(lines):
+        if is_too_long(line):  # Before any slow pattern meets it.
+            yield AnnotatedText(number, fault=TOO_LONG)
+            continue
         sentence, *tail = _LABEL_MARK.split(line, maxsplit=1)
         parts = ASPECT_MARK.split(sentence)
         if len(parts) % 2 == 0:
@@ -57,6 +59,8 @@ def pyabsa_texts(lines: Iterable[str], file: Path) -> Iterator[AnnotatedText]:
 
 def _three_lines(group: list[tuple[int, str]]) -> AnnotatedText:
     sentence, aspect, label = [*(line for _, line in group), "", ""][:3]
+    if is_too_long(sentence, aspect):
+        return AnnotatedText(group[0][0], fault=TOO_LONG)
     if not PLACEHOLDER.search(sentence):
         return AnnotatedText(group[0][0], fault="sentence without $T$")
     return _filled(group[0][0], PLACEHOLDER.sub(_STAND_IN, sentence), aspect, label)

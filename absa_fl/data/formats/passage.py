@@ -10,7 +10,7 @@ from absa_fl.data.aspects import Span
 from absa_fl.data.formats.treebank import BRACKETS, detokenize
 
 CUTS_A_WORD = "span cuts a word"
-EMOJI_DOUBT = "offsets may count an emoji twice"
+COUNT_IN_DOUBT = "offsets may count an emoji twice, or CRLF once"
 
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\u30fc\u3000-\u303f\uff00-\uffef]"
 # Other tokenisers divide more than the Treebank's does. These rules run before its own are undone.
@@ -41,6 +41,7 @@ class Passage(NamedTuple):
 
     text: str
     tokens: Sequence[Span] = ()
+    from_a_browser: bool = False  # Its record is one that doccano exports.
 
     @classmethod
     def of_tokens(cls, tokens: Sequence[str], text: str = "") -> "Passage":
@@ -67,18 +68,16 @@ class Passage(NamedTuple):
         """Return the span that two offsets mark, and a note if it is open to doubt.
 
         They count tokens if there are some, and else characters. Tools that run in a browser, such
-        as doccano, count most emoji twice, so that reading is taken where it alone fits the words.
+        as doccano, count most emoji twice and CRLF once. That count is taken if the text is from
+        such a tool, or where it alone fits the words.
         """
         if span := self.token_span(start, end):
             return span, ""
         end = min(end, 2 * len(self.text) + 1)  # Past the text under either count.
         if not 0 <= start < end:
             return None, ""
-        readings = [(start, end)]
-        if max(self.text[:end], default="") > "\uffff":
-            units = self.text.encode("utf-16-le")
-            start, end = (len(units[: 2 * n].decode("utf-16-le", "ignore")) for n in (start, end))
-            readings.append((start, end))
+        readings = [(start, end), *self._in_a_browser(start, end)]
+        readings = readings[:: -1 if self.from_a_browser else 1]
         fitting = list(dict.fromkeys(span for span in readings if self._fits(*span)))
         start, end = (fitting or readings)[0]
         term = self.text[start:end]
@@ -86,9 +85,20 @@ class Passage(NamedTuple):
             return None, ""
         start += len(term) - len(term.lstrip())
         span = start, start + len(term.strip())
-        if len(set(readings)) > 1 and len(fitting) != 1:
-            return span, EMOJI_DOUBT
+        if len(set(readings)) > 1 and len(fitting) != 1 and not self.from_a_browser:
+            return span, COUNT_IN_DOUBT
         return span, "" if self._fits(*span) else CUTS_A_WORD
+
+    def _in_a_browser(self, start: int, end: int) -> Iterator[Span]:
+        """Yield the span if emoji count twice, and then the span if CRLF also counts once."""
+        if max(self.text, default="") > "\uffff" or "\r\n" in self.text:
+            units = [
+                index for index, sign in enumerate(self.text) for _ in range(1 + (sign > "\uffff"))
+            ]
+            one_for_crlf = [index for index in units if self.text[index : index + 2] != "\r\n"]
+            for places in (units, one_for_crlf):
+                if end <= len(places):
+                    yield places[start], places[end - 1] + 1
 
     def _fits(self, start: int, end: int) -> bool:
         term = self.text[start:end]

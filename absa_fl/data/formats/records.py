@@ -12,6 +12,7 @@ from absa_fl.data.formats.literal import plain_value
 from absa_fl.data.formats.span_tools import (
     awaits_labels,
     is_label_studio_task,
+    is_submitted,
     label_studio_fields,
     with_doccanos_text,
 )
@@ -78,5 +79,5 @@ def _record(line: int, value: Any, file: object) -> Record:
     if isinstance(value, list):  # Its items are numbered, as the columns of a table are.
         return Record.of(line, dict(enumerate(value, start=1)))
     if is_label_studio_task(value):
-        return Record.of(line, label_studio_fields(value))
+        return Record.of(line, label_studio_fields(value))._replace(submitted=is_submitted(value))
     return Record.of(line, with_doccanos_text(value))

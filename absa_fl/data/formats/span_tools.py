@@ -3,9 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from absa_fl.data.annotated import Annotation, Opinion
+from absa_fl.data.annotated import Annotation, Opinion, Record
+from absa_fl.data.formats.literal import is_list_of, unpacked
 from absa_fl.data.labels import is_polarity
 from absa_fl.data.rows import cell, offsets
+from absa_fl.errors import AbsaError
 
 
 def is_label_studio_task(value: Mapping[str, Any]) -> bool:
@@ -20,6 +22,11 @@ def awaits_labels(value: object) -> bool:
     if not (isinstance(value, dict) and is_label_studio_task(value)):
         return False
     return bool(value.get("predictions")) and not _annotations(value)
+
+
+def is_submitted(task: Mapping[str, Any]) -> bool:
+    """Return whether someone has labelled a task, and has not skipped it."""
+    return any(not one.get("was_cancelled") for one in _annotations(task))
 
 
 def label_studio_fields(task: Mapping[str, Any]) -> dict[str, Any]:
@@ -52,6 +59,39 @@ def label_studio_fields(task: Mapping[str, Any]) -> dict[str, Any]:
     if spans or (done and not choices):
         fields |= {"annotations": spans, "relations": relations}
     return fields
+
+
+def with_choices_on_spans(record: Record, file: object) -> Record:
+    """Join the two lists in which Label Studio's short exports have spans and their polarities."""
+    if "annotator" not in record.names:
+        return record
+    fields = record.fields()
+    lists = {name: unpacked(value, file, record.line) for name, value in fields.items()}
+    spans = [name for name, held in lists.items() if is_list_of(held, dict) and "end" in held[0]]
+    choices = [n for n, held in lists.items() if is_list_of(held, str) and is_polarity(held[0])]
+    if len(spans) == 1 == len(lists[spans[0]]) and not choices:  # One choice is written bare.
+        choices = [name for name, value in fields.items() if is_polarity(cell(value))]
+        lists |= {name: [fields[name]] for name in choices}
+    if len(spans) != 1 or len(choices) != 1:
+        return record
+    regions, polarities = lists[spans[0]], lists[choices[0]]
+    if any(is_polarity(cell(label)) for one in regions for label in _list(one.get("labels"))):
+        return record
+    if len(regions) != len(polarities):
+        raise AbsaError(
+            f"{file}: line {record.line} has {len(regions)} spans and {len(polarities)} choices, "
+            "and this export does not say which belong together. Export it from Label Studio as "
+            "JSON, and not as JSON-MIN or CSV."
+        )
+    joined = [one | {"labels": [label]} for one, label in zip(regions, polarities, strict=True)]
+    del fields[choices[0]]
+    return Record.of(record.line, fields | {spans[0]: joined})
+
+
+def is_doccanos(names: Sequence[str]) -> bool:
+    """Return whether a record has the keys of doccano's export, in this or an earlier version."""
+    spans = "label" in names or ("entities" in names and "relations" in names)
+    return spans and ("Comments" in names or "id" in names)
 
 
 def with_doccanos_text(value: dict[str, Any]) -> dict[str, Any]:

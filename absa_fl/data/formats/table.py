@@ -12,8 +12,8 @@ NO_ROWS = "table without rows"  # The fault of a record that has only the header
 _COMMA = "[comma]"  # What some files write in place of quoting a cell.
 
 
-def text_records(lines: Iterable[str], header: Header, file: object) -> Iterator[Record]:
-    return table_records(map(_with_commas, split_cells(lines, header.separator, file)), header)
+def text_records(lines: Iterable[str], header: Header) -> Iterator[Record]:
+    return table_records(map(_with_commas, split_cells(lines, header.separator)), header)
 
 
 def table_records(rows: Iterable[Cells], header: Header) -> Iterator[Record]:
@@ -26,7 +26,7 @@ def table_records(rows: Iterable[Cells], header: Header) -> Iterator[Record]:
     empty: list[int] = []
     has_rows = False
     for line, values, note in rows:
-        if line <= header.line or not values:
+        if line <= max(header.line, header.last_line) or not values:
             continue
         if not any(map(str.strip, values)):
             empty.append(line)

@@ -4,14 +4,14 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
-from pathlib import Path
 from typing import NamedTuple
 
 from absa_fl.data.annotated import AnnotatedText
+from absa_fl.data.formats.fields import FieldReader
 from absa_fl.data.formats.passage import Passage
 from absa_fl.data.formats.tags import is_tag, tagged_mentions
 from absa_fl.data.labels import is_polarity, split_label
-from absa_fl.data.rows import MAX_TEXT_CHARACTERS, check_length, too_long
+from absa_fl.data.rows import TOO_LONG, check_length, is_too_long
 
 _DIVIDER = "####"
 _COMMENTS = ("-DOCSTART-", "# ")
@@ -37,27 +37,28 @@ def is_word_tag_line(line: str) -> bool:
     return _DIVIDER in line and bool(_word_tags(line.split(_DIVIDER)[-1]))
 
 
-def word_tag_texts(lines: Iterable[tuple[int, str]], file: Path) -> Iterator[AnnotatedText]:
+def word_tag_text(line: int, written: str, fields: FieldReader) -> AnnotatedText:
     """Read `Hot soup.####Hot=O soup=T-POS .=O`. A third part may tag the opinions."""
-    for number, line in lines:
-        text, *parts = line.split(_DIVIDER)
-        if not parts or not (pairs := _word_tags(parts[0])):
-            yield AnnotatedText(number, fault="line without word=TAG pairs")
-            continue
-        tokens, tags = zip(*pairs, strict=True)
-        check_length(f"{file}: line {number}", text, "".join(tokens))
-        passage = Passage.of_tokens(tokens, "" if text.split() == list(tokens) else text)
-        opinion_tags = [tag for _, tag in _word_tags(parts[1])] if parts[1:] else []
-        mentions = tagged_mentions(number, tags, passage, opinion_tags=opinion_tags)
-        yield AnnotatedText(number, passage.text, mentions)
+    text, *parts = written.split(_DIVIDER)
+    if not parts or not (pairs := _word_tags(parts[0])):
+        return AnnotatedText(line, fault="line without word=TAG pairs")
+    tokens, tags = zip(*pairs, strict=True)
+    check_length(f"{fields.columns.file}: line {line}", text, "".join(tokens))
+    passage = Passage.of_tokens(tokens, "" if text.split() == list(tokens) else text)
+    opinion_tags = [tag for _, tag in _word_tags(parts[1])] if parts[1:] else []
+    mentions = tagged_mentions(line, tags, passage, opinion_tags=opinion_tags)
+    return AnnotatedText(line, passage.text, mentions)
 
 
-def bio_texts(lines: Iterable[str], file: Path) -> Iterator[AnnotatedText]:
+def bio_texts(lines: Iterable[str]) -> Iterator[AnnotatedText]:
     """Read a token a line, as in `soup B-ASP Positive` or `soup B-POS`, and a text a block.
 
     PyABSA repeats a text for each aspect, and labels one aspect each time. That is one text.
     """
-    for tokens, repeats in groupby(_blocks(lines, file), key=lambda block: block.tokens):
+    for tokens, repeats in groupby(_blocks(lines), key=lambda block: block.tokens):
+        if is_too_long("".join(tokens)):
+            yield AnnotatedText(next(repeats).lines[0], fault=TOO_LONG)
+            continue
         blocks, passage = list(repeats), Passage.of_tokens(tokens)
         mentions = [
             one
@@ -80,16 +81,12 @@ def _word_tags(part: str) -> list[tuple[str, str]]:
     return [(word, tag) for word, _, tag in pairs] if valid else []
 
 
-def _blocks(lines: Iterable[str], file: Path) -> Iterator[_Block]:
+def _blocks(lines: Iterable[str]) -> Iterator[_Block]:
     for filled, group in groupby(enumerate(lines, start=1), key=lambda item: bool(item[1].strip())):
         rows: dict[int, list[str]] = {}
-        characters = 0
         for number, line in group if filled else ():
             if rows or not line.startswith(_COMMENTS) or (line[0] == "#" and is_bio([line])):
                 rows[number] = line.split()
-                characters += len(rows[number][0])
-                if characters > MAX_TEXT_CHARACTERS:
-                    raise too_long(f"{file}: line {next(iter(rows))}")
         if rows:
             yield _block(rows)
 

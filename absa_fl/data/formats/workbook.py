@@ -2,8 +2,9 @@
 
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -21,11 +22,11 @@ from absa_fl.data.options import ReadOptions
 from absa_fl.data.rows import EMPTY_ROW, HIDDEN_ROW, MAX_FILE_BYTES, cell
 from absa_fl.errors import AbsaError
 
-_MAX_ROWS = 2**20  # Excel's own limit.
+_MAX_ROWS, _MAX_COLUMNS = 2**20, 2**14  # Excel's own limits.
 
 
 def workbook_records(file: Path, options: ReadOptions, columns: Columns) -> Iterator[Record]:
-    """Yield a sheet's rows. A hidden one is marked as skipped, since its owner does not see it."""
+    """Yield a sheet's rows, less what its owner does not see. A hidden row is marked as skipped."""
     try:
         with zipfile.ZipFile(file) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_FILE_BYTES:
@@ -36,9 +37,11 @@ def workbook_records(file: Path, options: ReadOptions, columns: Columns) -> Iter
             values, formulas = (_open(file, stack, results) for results in (True, False))
             name = _choose_sheet(file, values, options.sheet, columns)
             header = _header(values[name], columns)
-            hidden = set() if options.hidden_rows else _hidden_lines(values[name])
-            for record in table_records(_cells(values[name], formulas[name]), header):
-                if record.line in hidden and record.fault not in (EMPTY_ROW, NO_ROWS):
+            columns.questions = header.questions
+            lines, places = (set(), set()) if options.hidden_rows else _hidden(values[name])
+            rows = _cells(values[name], formulas[name])
+            for record in table_records(*_without_hidden(rows, header, places, columns)):
+                if record.line in lines and record.fault not in (EMPTY_ROW, NO_ROWS):
                     record = Record(record.line, record.names, fault=HIDDEN_ROW)
                 yield record
     except (AbsaError, PermissionError):
@@ -80,17 +83,39 @@ def _choose_sheet(file: Path, book: Any, wanted: str | None, columns: Columns) -
     return str(names[0])
 
 
-def _hidden_lines(sheet: Any) -> set[int]:
-    """Find the hidden rows in the sheet's XML, since openpyxl's read-only mode drops them."""
-    hidden, line = set(), 0
+def _hidden(sheet: Any) -> tuple[set[int], set[int]]:
+    """Find the hidden rows and columns, from 1, since openpyxl's read-only mode drops that fact."""
+    lines, places, line = set(), set[int](), 0
     with sheet._get_source() as source:
         for _, element in iterparse(source):
+            size = float(element.get("ht", element.get("width", 1)))
+            is_hidden = element.get("hidden") in ("1", "true") or size == 0
             if element.tag.endswith("}row"):
                 line = int(float(element.get("r", line + 1)))
-                if element.get("hidden") in ("1", "true") or float(element.get("ht", 1)) == 0:
-                    hidden.add(line)
+                lines |= {line} if is_hidden else set()
                 element.clear()
-    return hidden
+            elif element.tag.endswith("}col") and is_hidden:
+                last = min(int(element.get("max")), _MAX_COLUMNS)
+                places.update(range(max(int(element.get("min")), 1), last + 1))
+    return lines, places
+
+
+def _without_hidden(
+    rows: Iterable[Cells], header: Header, hidden: set[int], columns: Columns
+) -> tuple[Iterable[Cells], Header]:
+    """Empty the hidden columns, but for those that the user names and those of a file's labels."""
+    wanted = {*columns.named, *([*columns.needs, "start"] if "aspect" in columns.needs else [])}
+    for place, name in enumerate(header.names, start=1):
+        if place in header.numbered or columns.roles([name]) & wanted:
+            hidden.discard(place)
+
+    def shown(cells: Sequence[str]) -> list[str]:
+        return ["" if place in hidden else one for place, one in enumerate(cells, start=1)]
+
+    if not hidden:
+        return rows, header
+    emptied = (row._replace(values=shown(row.values)) for row in rows)
+    return emptied, replace(header, names=shown(header.names))
 
 
 def _header(sheet: Any, columns: Columns) -> Header:

@@ -11,10 +11,12 @@ from absa_fl.data.columns import ASPECT_LISTS, Columns, plain_name, side_places
 from absa_fl.data.formats.fields import FieldReader
 from absa_fl.data.formats.literal import is_list_of, is_nested, unpacked
 from absa_fl.data.formats.passage import Passage
+from absa_fl.data.formats.span_tools import is_doccanos, with_choices_on_spans
 from absa_fl.data.formats.table import NO_ROWS
 from absa_fl.data.labels import SKIP, is_absent, label_key
 from absa_fl.data.layout.lists import ListReader
-from absa_fl.data.rows import cell, check_length
+from absa_fl.data.layout.text_columns import TextColumns
+from absa_fl.data.rows import NOT_LABELLED, TOO_LONG, TooLong, cell, check_length
 
 FLAT = ""  # As `Layout.key`: each record is one mention, whatever lists it holds.
 
@@ -30,6 +32,7 @@ class Layout:
     by_offsets: bool = False  # A mention has a start and an end, and no term.
     wide: frozenset[str] = frozenset()  # Each of these columns is an aspect, and holds its label.
     absent: frozenset[str] = frozenset()  # Further labels by which they say "not mentioned".
+    review: TextColumns | None = None  # Each record is one raw review, in these columns.
 
 
 class RecordReader:
@@ -44,6 +47,27 @@ class RecordReader:
 
     def texts(self, record: Record) -> Iterator[AnnotatedText]:
         """Yield the record's text. A record that only groups others yields each of theirs."""
+        if self.layout.review and record.names and not record.fault:
+            yield self._review(record, self.layout.review)
+            return
+        try:
+            texts = list(self._texts(with_choices_on_spans(record, self.columns.file)))
+        except TooLong:
+            texts = [AnnotatedText(record.line, fault=TOO_LONG)]
+        for text in texts:
+            unlabelled = record.submitted is False and not any(one.label for one in text.mentions)
+            if unlabelled and "label" in self.columns.needs:
+                text = text._replace(mentions=(), fault=NOT_LABELLED)
+            yield text
+
+    def _review(self, record: Record, text_columns: TextColumns) -> AnnotatedText:
+        """Read a raw review. A labelled file's aspect is kept, to tell its repeats from reviews."""
+        row = self.columns.row(record.line, record.names, record.values)
+        text, parts = text_columns.review_in(record)
+        mention = Annotation(row.line, row.aspect, row.label, row.start)
+        return AnnotatedText(row.line, text, [mention], row.id, record=record, parts=parts)
+
+    def _texts(self, record: Record) -> Iterator[AnnotatedText]:
         line, columns = record.line, self.columns
         if record.names is self._plain_names and (text := self._plain_text(record)):
             yield text
@@ -72,7 +96,7 @@ class RecordReader:
             if self.layout.by_offsets and mentions[0].aspect:
                 columns.found("aspect", columns.used.get("start", ""))
         elif not passage.text and (group := self._group(record.fields().get(key))):
-            inner = (text for item in group for text in self.texts(Record.of(line, item)))
+            inner = (text for item in group for text in self._texts(Record.of(line, item)))
             yield from (text._replace(id=text_id or text.id) for text in inner)
             return
         else:
@@ -97,7 +121,7 @@ class RecordReader:
 
     def _plain_text(self, record: Record) -> AnnotatedText | None:
         """Read a table's row of plain cells, as the general way does but in half the time."""
-        line, names, values, fault, note, _ = record
+        line, names, values, fault, note, *_ = record
         if fault or len(values) < len(names):
             return None
         text, aspect, label, start, ordinal, text_id, category = self._plain_cells((*values, ""))
@@ -138,7 +162,7 @@ class RecordReader:
                 if is_list_of(tokens, str):
                     self.columns.found("text", names[index])
         if not is_list_of(tokens, str):
-            return Passage(text), text_id
+            return Passage(text, from_a_browser=is_doccanos(names)), text_id
         words = list(map(cell, tokens))
         check_length(f"{self.columns.file}: line {line}", text, "".join(w or " " for w in words))
         return Passage.of_tokens(words, text), text_id

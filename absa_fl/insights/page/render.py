@@ -11,6 +11,7 @@ from absa_fl.insights.page import trend
 from absa_fl.insights.page.embedded import embed_reviews
 from absa_fl.insights.page.queries import Query
 from absa_fl.insights.result import Quote, points
+from absa_fl.prediction.notes import with_languages_together
 from absa_fl.storage.templates import templates_of
 
 MAX_BYTES = 9_500_000
@@ -37,6 +38,7 @@ def render(analysis: Analysis, title: str, most_bytes: int = MAX_BYTES) -> str:
         "analysis": analysis,
         "result": analysis.result,
         "title": title,
+        "skipped": with_languages_together(analysis.collection.skipped),
         "Query": Query,
         "frame": trend,
         "trend": lambda query: trend.trend(analysis.tallies[query.theme], periods, query),

@@ -45,7 +45,7 @@ async function find(text) {
     ...one,
     words: one.opinions.map((opinion) => opinion.text).join(", "),
   }));
-  return { aspects, title: "Opinion words", warning: result.skipped ?? result.note };
+  return { aspects, title: "Opinion words", warning: result.skipped };
 }
 
 async function judge(text, named) {

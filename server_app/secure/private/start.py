@@ -37,7 +37,7 @@ from absa_fl.training.trainer import Trainer
 from topic_model.corpus import text_lines
 
 _FORMAT = TensorFormat("private start", 1, "Restore it from a copy, or start a new run.")
-_RECIPE = 1  # Raise this with any change that should replace the cached starts.
+_RECIPE = 2  # Raise this with any change that should replace the cached starts.
 _RANK, _BATCH = 32, 32
 _RATES = {"quick": 1e-3}
 _USUAL_RATE = 5e-4

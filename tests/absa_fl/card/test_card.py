@@ -176,3 +176,12 @@ def test_a_model_from_before_cards_gets_one_that_claims_nothing_unknown(referenc
     )
     assert "data and mode are not recorded" in card_of(more / "model").text
     assert "bundled sample, which is model-written and" not in words(card_of(more / "model"))
+
+
+@pytest.mark.parametrize("name", ["Hôtel du Nord (2026)", "a/b/c", "北", "plain_name-1.0"])
+def test_a_data_sets_type_is_an_id_that_the_hub_accepts(name, reference):
+    result = Metrics.read(reference / "metrics.json")
+    result.datasets = {name: result.datasets["films"]}
+    data = ModelCard(card(Manifest.read(reference / "model"), result).decode()).data
+    assert (data.eval_results[0].dataset_name, data.language) == (name, ["en"])
+    assert re.fullmatch(r"(?:[\w-]+/)?[\w.-]+", data.eval_results[0].dataset_type, re.ASCII)

@@ -3,16 +3,21 @@
 import csv
 import json
 import shutil
+import tomllib
+from pathlib import Path
 
 import pytest
 
 import absa_fl
-from absa_fl.config.manifest import Manifest
+from absa_fl.adaptation.plan import plan
+from absa_fl.config.manifest import Manifest, PrivateRun
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.runs.events import StepFinished
 from absa_fl.runtime import events, interrupt
+from tests.support.files import as_csv
 from tests.support.runs import command, json_of, metrics, simulate, write_config
 from tests.support.spans import write_lexicon_file
+from tests.support.tiny import sample_examples
 
 FILMS = SAMPLE / "films"
 
@@ -49,11 +54,9 @@ def test_redaction_finds_the_rows_that_a_redacting_node_held_out(exact, brief, t
     run = simulate(exact, data=[file], redact=True, max_steps=2, out=tmp_path / "run")
     held_out = metrics(run)["datasets"]["site"]["test"]["confusion"]
 
-    def confusion(*flags):
-        flags = "--data", file, "--out", tmp_path / "out", "--overwrite", *brief, *flags
-        return json_of("adapt", run, *flags)["details"]["shared"]["confusion"]
-
-    assert confusion("--redact") == held_out != confusion()
+    flags = "adapt", run, "--data", file, "--out", tmp_path / "out", *brief
+    assert "with its --redact" in command(*flags).stderr
+    assert json_of(*flags, "--redact")["details"]["shared"]["confusion"] == held_out
 
 
 def test_joining_pays_where_a_site_cannot_learn_alone(lexicon_run, brief, tmp_path):
@@ -86,14 +89,71 @@ def test_a_model_that_is_really_better_is_kept(folds, lexicon_run, thorough, tmp
     assert str(tmp_path) not in card
 
 
-def test_folds_on_a_file_that_the_model_has_learnt_are_warned_of(exact, tmp_path):
+def test_folds_on_a_file_that_the_model_has_learnt_are_refused(exact, tmp_path):
     file, brief = (
         FILMS / "train.txt",
         ["--config", write_config(tmp_path, {"max_steps": 1, "dev_share": 0})],
     )
     run = simulate(exact, data=[file], epochs=25, dev_share=0, out=tmp_path / "run")
-    result = json_of("adapt", run, "--data", file, "--out", tmp_path / "out", "--folds", 2, *brief)
-    assert "probably learnt from this file" in result["warnings"][0]
+    done = command("adapt", run, "--data", file, "--out", tmp_path / "out", "--folds", 2, *brief)
+    assert (done.returncode, "has learnt from this file" in done.stderr) == (1, True)
+
+
+def with_lineage(model, folder, change):
+    copy = shutil.copytree(model, folder / "model")
+    manifest = Manifest.read(copy)
+    manifest.model_copy(update={"lineage": change(manifest.lineage[-1])}).write(copy)
+    return copy
+
+
+def after_a_private_run(start):
+    privacy = PrivateRun(epsilon=3, delta=1e-5, by_person=False, every_node=True, start=start)
+    return lambda run: [run.model_copy(update={"privacy": privacy, "sample": False})]
+
+
+def test_training_alone_has_a_private_runs_public_start(
+    reference, encoder, real_data, tmp_path, monkeypatch
+):
+    model = with_lineage(reference / "model", tmp_path, after_a_private_run("public"))
+    given = model, {"data": [FILMS]}, None, str(encoder)
+    assert "Add --download" in plan(*given).why_not_alone
+    monkeypatch.setenv("ABSA_FL_DATA", str(real_data))
+    assert plan(*given).alone.public_start
+
+
+def test_training_alone_begins_with_the_sample_if_the_shared_model_did(
+    reference, encoder, brief, tmp_path, monkeypatch
+):
+    model = with_lineage(reference / "model", tmp_path, after_a_private_run("sample"))
+    monkeypatch.setattr("absa_fl.launch.trials.Trials.remove", lambda self: None)
+    json_of(
+        "adapt", model, "--data", FILMS, "--encoder", encoder, "--out", tmp_path / "out", *brief
+    )
+    trials = [tomllib.loads(one.read_text()) for one in tmp_path.glob("out/.*/*/settings.toml")]
+    (first,) = (one for one in trials if "start-from" not in one)
+    assert [Path(path).parent for path in first["data"]] == [SAMPLE / "spans"] * 3
+    assert sum(".absa-fl-trials" in one.get("start-from", "") for one in trials) == 1
+
+
+def test_the_benchmarks_gain_does_not_pass_for_that_of_joining(reference, encoder, tmp_path):
+    def began_with_them(run):
+        return [run.model_copy(update={"benchmarks": ["LAP14"], "sample": False}), run]
+
+    model = with_lineage(reference / "model", tmp_path, began_with_them)
+    assert plan(model, {"data": [FILMS]}, None, str(encoder)).alone is None
+    assert plan(model, {"data": [FILMS]}, None, str(reference)).alone
+
+
+def test_a_file_of_one_class_keeps_the_shared_model(reference, thorough, tmp_path):
+    rows = [
+        [f"{one.text} ({n})", one.aspect, "positive"] for n in "ab" for one in sample_examples()
+    ]
+    (file := tmp_path / "site.csv").write_text(as_csv([["text", "aspect", "label"], *rows]))
+    done = command("adapt", reference, "--data", file, "--out", tmp_path / "out", *thorough)
+    result = json.loads((tmp_path / "out/adapt.json").read_text())
+    assert result["scores"]["adapted"] == 1 > result["scores"]["shared"]
+    assert (result["kept"], result["verdict"]) == ("shared", "too few rows to tell")
+    assert "one answer to everything" in " ".join(done.stdout.split())
 
 
 def test_without_the_pretrained_encoder_the_rest_is_done(reference, encoder, brief, tmp_path):

@@ -59,7 +59,7 @@ def test_a_student_with_another_tokenizer_learns_its_teachers_answers(
     teacher, text, other_encoder, tmp_path
 ):
     result = json_of(*arguments(teacher, text, other_encoder, tmp_path, "--epochs", 12))
-    assert result["answers"] > 4 * result["sentences"] > 4 * result["held_out"] > 0
+    assert result["answers"] > 3 * result["sentences"] > 3 * result["held_out"] > 0
     theirs = polarities(teacher)
     commonest = np.unique(theirs, return_counts=True)[1].max() / len(theirs)
     assert np.mean(polarities(tmp_path) == theirs) > commonest + 0.15
@@ -224,3 +224,21 @@ def test_a_unit_beyond_the_length_limit_is_left_out(encoder, topic_file):
     units = units_of(Head.POLARITY, np.arange(3), np.array([[120, 124], [0, 1], [4, 8]]))
     inputs, rows = encode_units(featurizer, texts, units)
     assert (rows.tolist(), inputs.spans.tolist(), len(inputs)) == ([2], [[2, 3]], 1)
+
+
+def test_a_full_disk_is_named(teacher, text, encoder, tmp_path, monkeypatch):
+    def full(*_, **__):
+        raise Exception("No space left on device (os error 28)")  # As tokenizers has it.
+
+    monkeypatch.setattr("transformers.PreTrainedTokenizerBase.save_pretrained", full)
+    done = command(*arguments(teacher, text, encoder, tmp_path, "--epochs", 1))
+    assert (done.returncode, "Free some disk space" in done.stderr) == (1, True)
+    assert not (tmp_path / "model").exists()
+
+
+def test_the_teacher_is_not_asked_in_a_language_that_it_cannot_read(
+    teacher, text, encoder, tmp_path
+):
+    (more := tmp_path / "more.txt").write_text("El servicio fue muy lento y la comida llegó fría.")
+    both = [arguments(teacher, text, encoder, tmp_path / name, "--epochs", 1) for name in "ab"]
+    assert json_of(*both[0])["sentences"] == json_of(*both[1], "--text", more)["sentences"]

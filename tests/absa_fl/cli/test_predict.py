@@ -88,7 +88,7 @@ def test_aspects_over_plain_reviews(reference, model):
 def test_evaluate_gives_the_runs_scores(reference):
     scored = json_of("evaluate", reference, SAMPLE / "films")
     assert scored.items() >= metrics(reference)["datasets"]["films"]["test"].items()
-    whole = json_of("evaluate", reference, ROOT / "examples/laptops.csv")
+    whole = json_of("evaluate", reference, ROOT / "examples/laptops.csv", "--split", "all")
     assert (whole["examples"], whole["skipped"]) == (131, {"conflict": 1, "no aspect": 1})
 
 
@@ -122,7 +122,7 @@ def test_a_moved_model_needs_neither_its_run_nor_its_encoder_nor_a_cache(exact, 
         ("predict MODEL in.csv --csv --json", "Give one of"),
         ("predict MODEL in.csv --summary s.csv", "needs --aspects"),
         ("predict MODEL in.csv --device gpu", "no device 'gpu'"),
-        ("predict MODEL long.csv --json", "line 2002 has a text of over"),
+        ("predict MODEL long.csv --json", "line 2002 nests more than"),
         ("predict MODEL long.csv --out old.csv --overwrite", "line 2002"),
         ("evaluate MODEL in.csv", "no label column"),
         ("export MODEL --out old.csv", "Add --overwrite"),
@@ -134,7 +134,7 @@ def test_a_fault_prints_no_result_and_harms_no_file(
     monkeypatch.chdir(file.parent)
     file.with_name("plain.txt").write_text("Good soup.\n")
     file.with_name("old.csv").write_text("mine")
-    file.with_name("long.csv").write_text("text,aspect\n" + "a,a\n" * 2000 + "a" * 20_001 + ",a\n")
+    file.with_name("long.csv").write_text("text,aspect\n" + "a,a\n" * 2000 + "a," + "[" * 40 + "\n")
     before = {path: path.read_bytes() for path in file.parent.iterdir()}
     done = command(*(reference if word == "MODEL" else word for word in arguments.split()))
     assert (done.returncode, done.stdout) == (1, "")

@@ -1,5 +1,7 @@
 """The files of tests/cases, and the public files, give the readings that are known for them."""
 
+import json
+
 import pytest
 
 from absa_fl.data.check import balance
@@ -14,6 +16,7 @@ from tests.support.runs import command, json_of
 
 THREE = [("kettle", 4, "positive"), ("lid", 28, "negative"), ("cord", 4, "neutral")]
 LIDS = [("lid", 4, "positive"), ("lid", 42, "negative")]
+LIFT = [("lift", 4, "negative"), ("view", 26, "positive")]
 READINGS = {
     "stray-quotes.csv": [
         ("kettle", 5, "positive"),
@@ -36,6 +39,9 @@ READINGS = {
     "bio.atepc": [THREE[0], ("power cord", 4, "negative")],
     "review-level.xml": [("KETTLE#GENERAL", None, "positive")],
     "category.csv": [("speed", None, "positive"), ("build", None, "negative")],
+    "doccano-crlf.jsonl": [("spa", 47, "negative")],
+    "semeval22.json": LIFT,
+    "label-studio-min.json": LIFT,
 }
 
 
@@ -209,3 +215,45 @@ def test_every_line_of_the_public_tuple_files_is_read(real_data):
         absent = len(found.notes.get(NOT_IN_TEXT, []))
         assert absent <= len(found.examples) // 50 * ("m_absa" in file.parts)
         assert "offset or ordinal does not fit" not in found.notes
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [("dimabsa.jsonl", LIFT), ("fiqa.json", [("Acme", 0, "negative"), ("Borex", 23, "positive")])],
+)
+def test_scores_are_read_by_the_ranges_that_the_refusal_prints(name, expected):
+    refusal = command("data", "check", CASES / name).stderr.replace("--labels=", "--labels ")
+    assert mentions(read(CASES / name, **suggested(refusal))) == expected
+
+
+def test_a_score_between_two_ranges_is_neutral_and_one_outside_all_is_refused(tmp_path):
+    content = "text,aspect,label\n" + "".join(f"Hot soup,soup,{n}\n" for n in (1, 4.5, 5.5, 5.6))
+    found = read(tmp_path / "f.csv", content, labels="1..4.5=neg,4.5..5.5=neu,5.5..9=pos")
+    assert [one.label for one in found.examples] == [0, 1, 1, 2]
+    with pytest.raises(AbsaError, match="leaves out"):
+        read(tmp_path / "f.csv", labels="2..9=pos")
+
+
+def test_semeval_2022_gives_its_opinions():
+    (text,) = texts(CASES / "semeval22.json")
+    assert [one.opinions for one in text.mentions] == [(("slow", 13),), (("grand", 35),)]
+
+
+def test_label_studios_short_export_is_refused_where_a_span_lacks_its_choice(tmp_path):
+    (task,) = json.loads((CASES / "label-studio-min.json").read_text())
+    task["label"].append({"start": 35, "end": 40, "text": "grand", "labels": ["Aspect"]})
+    with pytest.raises(AbsaError, match="as JSON, and not as JSON-MIN"):
+        read(tmp_path / "f.json", json.dumps([task]))
+
+
+def test_label_studio_writes_a_spans_line_break_as_two_signs(tmp_path):
+    value = {"start": 4, "end": 13, "text": "wine\\nlist", "labels": ["Positive"]}
+    task = {"data": {"text": "The wine\nlist"}, "annotations": [{"result": [{"value": value}]}]}
+    found = read(tmp_path / "f.json", json.dumps([task]))
+    assert (mentions(found), found.notes) == ([("wine\nlist", 4, "positive")], {})
+
+
+def test_doccano_counts_an_emoji_twice_in_chinese_too(tmp_path):
+    record = {"id": 1, "text": "😀汤很好喝", "label": [[2, 3, "positive"]], "Comments": []}
+    found = read(tmp_path / "f.jsonl", json.dumps(record))
+    assert (mentions(found), found.notes) == ([("汤", 1, "positive")], {})

@@ -283,7 +283,7 @@ def test_counts_beside_reviews_are_no_aspects_to_predict(tmp_path):
     [
         ("😀😀 hot soup is it", 7, 11, "soup", None),
         ("😀😀 hot soup is it", 9, 13, "soup", None),
-        ("😀 汤很好喝", 3, 4, "很", "offsets may count an emoji twice"),
+        ("😀 汤很好喝", 3, 4, "很", "offsets may count an emoji twice, or CRLF once"),
         ("Hot soup here", 3, 9, "soup", None),
         ("Hot soup", 4, 10**30, "soup", None),
         ("Hot soup", 4, 7, "sou", "span cuts a word"),
@@ -355,7 +355,7 @@ def test_label_studios_choices_and_tasks_without_an_annotation(tmp_path):
     data = {"text": "Hot soup", "aspect": "soup"}
     tasks = [{"data": data, "annotations": done} for done in ([{"result": [choice]}], [])]
     found = read(tmp_path / "f", json_lines(*tasks))
-    assert (mentions(found), found.skipped) == (SOUP, {"no label": [2]})
+    assert (mentions(found), found.skipped) == (SOUP, {"not labelled yet": [2]})
 
 
 @pytest.mark.parametrize(
@@ -403,14 +403,25 @@ OVER_A_LIMIT = {
     "deep cell": (in_a_cell("[" * 33 + "]" * 33), "line 2 nests more than 32"),
     "very deep cell": (in_a_cell("[" * 10**5), "line 2 nests more than 32"),
     "deep line": ("Hot soup####" + "[" * 10**5 + "]", "line 1 nests more than 32"),
-    "long term": (in_a_cell([["a" * 20_001, "pos"]]), "line 2.*20,000"),
-    "long list of tokens": (in_a_cell([{"term": ["``a"] * 7000, "label": 1}]), "line 2.*20,000"),
-    "long cell": (in_a_cell([["a", "pos"]] * 20_000), "line 2.*20,000"),
-    "long string": (json_lines({"text": "a", "aspects": str([["a", "pos"]] * 20_000)}), "131,072"),
-    "long tokens": (json_lines({"tokens": ["``"] * 10**5, "aspects": []}), "20,000"),
-    "many empty tokens": (json_lines({"tokens": [""] * 10**5, "aspects": []}), "20,000"),
-    "long block": ("`` O\n" * 10**5, "line 1.*20,000"),
-    "long tuple line": ("`` " * 10**4 + "####[]", "line 1.*20,000"),
+}
+TOO_LONG = {
+    "term": in_a_cell([["a" * 20_001, "pos"]]),
+    "list of tokens": in_a_cell([{"term": ["``a"] * 7000, "label": 1}]),
+    "cell": in_a_cell([["a", "pos"]] * 20_000),
+    "string": json_lines({"text": "a", "aspects": str([["a", "pos"]] * 20_000)}),
+    "tokens": json_lines({"tokens": ["``"] * 10**5, "aspects": []}),
+    "empty tokens": json_lines({"tokens": [""] * 10**5, "aspects": []}),
+    "block": "`` O\n" * 10**5,
+    "tuple line": "`` " * 10**4 + "####[]",
+    "marked line": "``" * 10**5 + "$T$\nb\n1",
+}
+AFTER_IT = {
+    "text": "Hot soup,\"[['soup', 'pos']]\"",
+    '{"te': json_lines({"text": "Hot soup", "aspects": [["soup", "pos"]]}),
+    '{"to': json_lines({"tokens": ["Hot", "soup"], "aspects": [["soup", "pos"]]}),
+    "`` O": "\nHot O\nsoup B-POS",
+    "`` `": "Hot soup####[([1], [0], 'POS')]",
+    "````": "Hot $T$\nsoup\n1",
 }
 
 
@@ -419,6 +430,13 @@ def test_the_limits_hold_inside_cells_and_lines(case, tmp_path):
     content, message = OVER_A_LIMIT[case]
     with pytest.raises(AbsaError, match=message):
         read(tmp_path / "f", content)
+
+
+@pytest.mark.parametrize("case", TOO_LONG)
+def test_a_text_over_the_limit_costs_only_its_own_row(case, tmp_path):
+    content = TOO_LONG[case]
+    found = read(tmp_path / "f", f"{content.rstrip()}\n{AFTER_IT[content[:4]]}\n")
+    assert (mentions(found), [*found.skipped]) == (SOUP, ["text of over 20,000 characters"])
 
 
 def test_a_record_that_holds_itself_is_refused():

@@ -92,7 +92,6 @@ def test_columns_by_label_by_number_and_in_levels(labels, columns):
     [
         (["text", "text", "aspect"], "Soup", "The data frame has 2 columns that could hold the"),
         (["a", "b", "aspect"], "Soup", "The data frame has no text column"),
-        (["text", "b", "aspect"], "a" * 20_001, "The data frame: line 1 has a text of over"),
     ],
 )
 def test_a_fault_names_the_frame(labels, text, message):

@@ -1,13 +1,12 @@
 """Labelled files as whole texts with their marks."""
 
 import random
+import re
 
 import pytest
 
 from absa_fl.config.resolve import resolve_settings
 from absa_fl.data.aspects import words_and_signs
-from absa_fl.data.check import single_targets
-from absa_fl.data.datasets import dataset_at
 from absa_fl.data.hold_out import sentence_key
 from absa_fl.data.marked_datasets import read_marked_splits
 from absa_fl.data.marked_files import read_marked
@@ -85,10 +84,16 @@ def test_a_file_of_categories_is_refused(read):
         read(f"{HEADER}Too dear,price,neg,\n")
 
 
-def test_a_file_with_one_target_in_every_text_is_pointed_out(tmp_path):
-    (file := tmp_path / "site.txt").write_text("".join(f"$T$ {n}\ntea\n1\n" for n in range(40)))
-    assert "--incomplete-marks" in single_targets(dataset_at(file, ReadOptions()))[0]
-    assert not single_targets(dataset_at(file, ReadOptions(incomplete_marks=True)))
+def test_one_target_in_every_long_text_does_not_teach_that_there_are_no_others(read):
+    def rows(rest):
+        return "".join(f"The $T$ at table {n} was hot{rest}\ntea\n1\n" for n in range(40))
+
+    long = rows(", but the cake was dry and the waiter was rude")
+    with pytest.raises(AbsaError, match=r"--incomplete-marks.*--unmarked no-aspect"):
+        read(long)
+    assert not any(one.complete for one in read(long, incomplete_marks=True)[0])
+    assert all(one.complete for one in read(long, unmarked="no-aspect")[0])
+    assert all(one.complete for one in read(rows(""))[0])
 
 
 @pytest.mark.parametrize("most", [14, 80])
@@ -99,6 +104,7 @@ def test_every_word_is_owned_by_one_window_and_has_its_neighbours_there(most):
             ["soup ", "房", "Wait. ", " \n", "😀", "a-b "], [40, 20, 1, 1, 2, 2], k=400
         )
         text = "".join(pieces[: source.randint(1, 400)])
+        text = re.sub("😀( ?😀)+", "😀", text)  # A run of emoji counts as one word.
         found, words = windows(text, most), words_and_signs(text)
         assert all(len(words_and_signs(text, *one.span)) <= most for one in found)
         for start, _ in words:

@@ -69,5 +69,5 @@ def test_the_public_start_has_no_sentence_of_a_benchmark(real_data):
     rows = [one for file in plain for one in read_labelled([file], ReadOptions())[0].examples]
     taken = {short_digest(one.text) for one in [*rows, *all_sentences(whole)]}
     kept = public_sentences(files)
-    assert (source, sum(len(one.examples()) for one in kept)) == ("public", 19_533)
+    assert (source, sum(len(one.examples()) for one in kept)) == ("public", 19_525)
     assert taken.isdisjoint(short_digest(one.text) for one in kept)

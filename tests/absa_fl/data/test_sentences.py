@@ -1,9 +1,10 @@
 import random
+import textwrap
 
 import pytest
 
 from absa_fl.data.example import Mention
-from absa_fl.data.sentences import own_sentence
+from absa_fl.data.sentences import own_sentence, sentence_spans
 
 BEFORE = "We came by train 🚂, as we do every year. " * 4
 
@@ -11,11 +12,15 @@ BEFORE = "We came by train 🚂, as we do every year. " * 4
 @pytest.mark.parametrize(
     ("rest", "aspect", "expected"),
     [
-        ("The soup cost $3.50, e.g. too much! Bye.", "soup", "The soup cost $3.50, e.g. too much!"),
+        (
+            "The soup cost $3.50, e.g. too much! Bye now.",
+            "soup",
+            "The soup cost $3.50, e.g. too much!",
+        ),
         ("hot soup. rude staff", "staff", "rude staff"),
         ("\n\nSoup: good\n\nStaff: rude", "Soup", "Soup: good"),
         ("屏幕很漂亮。电池太差了！物流很快。", "电池", "电池太差了！"),
-        ("I like Yahoo! Mail a lot. Bye.", "Yahoo! Mail", "I like Yahoo! Mail a lot."),
+        ("I like Yahoo! Mail a lot. Bye now.", "Yahoo! Mail", "I like Yahoo! Mail a lot."),
     ],
 )
 def test_the_sentence_of_an_aspect(rest, aspect, expected):
@@ -39,3 +44,55 @@ def test_the_offset_fits_in_any_text():
         aspect = f"x{middle}y"
         found = own_sentence(Mention(before + aspect + after, aspect, len(before)))
         assert found.text[found.start :].startswith(aspect)
+
+
+@pytest.mark.parametrize(
+    "pieces",
+    [
+        ["Great pizza", "\n", "Slow service", "\r\n", "nice wine", "\u2028", "Soup"],
+        ["Easy to check in", "\n", "Slow lift,", "\n", "Cold pool"],
+        ["Pros:", "\n", "- Good pizza", "\n", "2) Nice wine", "\n", "• cheap beer"],
+        ["Good pizza •", " ", "Bad wine |", " ", "slow service"],
+        ["Great pizza...", " ", "slow service…", "", "Nice wine"],
+        ["Great food😍😍", " ", "Slow service😡"],
+        ["Good pizza.", " ", "Bad wine."],
+        ["Good pizza", "<br>", "Bad <b>red</b> wine", "</p><p>", "It isn&#39;t cheap"],
+        ["The pizza was great and arrived really quickly", "\n", "Service was slow all evening"],
+    ],
+)
+def test_lines_bullets_and_pauses_end_a_sentence(pieces):
+    text = "".join(pieces)
+    assert [text[slice(*span)] for span in sentence_spans(text)] == pieces[::2]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "The food was... not good.",
+        "Tried the pizza. Awful.",
+        "The soup? Never again.",
+        "I ❤ the staff",
+        "Service:\nslow",
+        "The waiter was very\nrude to us",
+    ],
+)
+def test_what_makes_no_sense_alone_stays_together(text):
+    assert sentence_spans(text) == [(0, len(text))]
+
+
+@pytest.mark.parametrize("width", range(40, 100, 4))
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_hard_wrapped_prose_stays_whole(width, line_end):
+    sentences = [
+        "We stayed three nights in May and I thought the breakfast really poor, although Maria "
+        "at the front desk did what she could.",
+        "Our bed felt lumpy, the shower in Room Five never got warm, so I asked Reception twice.",
+    ]
+    text = line_end.join(textwrap.wrap(" ".join(sentences), width))
+    assert [" ".join(text[slice(*one)].split()) for one in sentence_spans(text)] == sentences
+
+
+@pytest.mark.parametrize("text", ["Good pizza\nSlow service", "Hot tea. Slow service. Nice wine."])
+def test_a_named_aspect_in_a_short_list_is_judged_in_its_own_item(text):
+    found = own_sentence(Mention(text, "service", text.index("service")))
+    assert found.text.rstrip(".") == "Slow service"

@@ -159,4 +159,11 @@ def test_the_server_has_every_flag_of_simulate_but_the_nodes_own():
         "encoding",
         "sheet",
     }
-    assert theirs - ours == {"engine", "hidden_rows", "incomplete_marks", *data, *protections}
+    assert theirs - ours == {
+        "engine",
+        "hidden_rows",
+        "incomplete_marks",
+        "unmarked",
+        *data,
+        *protections,
+    }

@@ -1,10 +1,12 @@
+import json
+
 import pytest
 from flwr.app import RecordDict
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, trainers
 
 from absa_fl.data.example import SPLITS, Example
 from absa_fl.features.encoding import Featurizer
-from absa_fl.features.readability import can_read
+from absa_fl.features.readability import Readability, knows_script, languages_of
 from absa_fl.tasks.polarity import POLARITY
 from client_app.data.encoded import encode_shard, unknown_share
 from client_app.data.shard import Shard
@@ -38,16 +40,16 @@ def trained(kind, texts):
 @pytest.mark.parametrize("kind", ["bytes", "pieces"])
 def test_a_tokenizer_reads_the_scripts_that_it_was_made_for(kind):
     english, every = trained(kind, ENGLISH), trained(kind, ENGLISH + OTHER)
-    assert [can_read(text, *english) for text in OTHER] == [False] * len(OTHER)
-    assert all(can_read(text, *every) for text in ENGLISH + OTHER)
-    assert can_read("The soup was hot 🥵 — très hot", *english)
+    assert [knows_script(text, *english) for text in OTHER] == [False] * len(OTHER)
+    assert all(knows_script(text, *every) for text in ENGLISH + OTHER)
+    assert knows_script("The soup was hot 🥵 — très hot", *english)
 
 
 def test_a_word_that_is_only_spelt_out_is_not_read():
     tokenizer, unknown = trained("pieces", ENGLISH)
     tokenizer.add_tokens(list("супвкный"))
     assert unknown not in tokenizer.encode("суп вкусный").ids
-    assert not can_read("суп вкусный", tokenizer, unknown)
+    assert not knows_script("суп вкусный", tokenizer, unknown)
 
 
 def test_a_node_counts_unreadable_texts_that_have_no_unknown_token(encoder):
@@ -58,3 +60,57 @@ def test_a_node_counts_unreadable_texts_that_have_no_unknown_token(encoder):
     shard = Shard("north", None, "own", [], {"north": dict.fromkeys(SPLITS, examples)})
     encode_shard(state := RecordDict(), shard, featurizer, POLARITY, 0)
     assert unknown_share(state, shard, featurizer) == 0.25
+
+
+def readability(encoder, languages=None):
+    tokenizer = Tokenizer.from_file(str(encoder / "tokenizer.json"))
+    featurizer = Featurizer(tokenizer.to_str(), [], 64, tokenizer.token_to_id("[UNK]"))
+    return Readability(featurizer, languages)
+
+
+@pytest.mark.parametrize(
+    ("text", "language"),
+    [
+        ("El servicio fue muy lento y la comida llegó fría.", "Spanish"),
+        ("MUY MAL SERVICIO", "Spanish"),
+        ('<p class="the review of the day">Het eten was koud en de bediening traag.</p>', "Dutch"),
+        ("Sehr übersichtlich", "German"),
+        ("Суп был очень вкусный", "Russian"),
+    ],
+)
+def test_another_language_is_named(text, language, encoder):
+    assert readability(encoder).fault(text) == f"in {language}, which the model cannot read"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Super",
+        "Brilliant",
+        "It’s great!",
+        "GREAT FOOD",
+        "👍" * 20,
+        "Great food 😍😍😍😍😍😍😍",
+        "5/5",
+        "",
+    ],
+)
+def test_short_english_and_emoji_are_read(text, encoder):
+    assert not readability(encoder).fault(text)
+
+
+def test_a_models_record_overrules_its_vocabulary(encoder):
+    spanish = "El servicio fue muy lento y la comida llegó fría."
+    assert readability(encoder).languages == ["en"]
+    assert not readability(encoder, ["en", "es"]).fault(spanish)
+    assert not readability(encoder, []).fault(spanish)
+
+
+def test_a_vocabulary_shows_its_languages(real_data):
+    def texts(language):
+        lines = (real_data / f"quads/semeval16/{language}/train.json").read_text().splitlines()
+        return [json.loads(line)["text"] for line in lines]
+
+    assert languages_of(trained("pieces", texts("es"))[0]) == ["es"]
+    assert {*languages_of(trained("pieces", texts("es") + texts("nl"))[0])} == {"es", "nl"}
+    assert languages_of(trained("pieces", ENGLISH)[0]) == []

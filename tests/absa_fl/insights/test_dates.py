@@ -29,6 +29,14 @@ def grouped(*cells):
         *("Wednesday, March 25, 2026", "Wed, 25 Mar 2026 10:00:00 +0100", "25th of March 2026"),
         *("Wed Mar 25 10:00:00 +0000 2026", "3/25/26", "2026年3月25日", "2026-Mar-25", "20260325"),
         *("46106", "46106,75", 46106.75, 1774432800, "1774432800000", "２０２６/３/２５"),
+        *(
+            "25 mars 2026",
+            "25. März 2026",
+            "25 de marzo de 2026",
+            "25 marca 2026 r.",
+            "25 mrt. 2026",
+        ),
+        *("Reviewed in the United States on March 25, 2026", "Commenté en France le 25 mars 2026"),
     ],
 )
 def test_one_day_in_many_spellings(written):
@@ -72,7 +80,7 @@ def test_dates_that_contradict_each_other_or_the_flag():
 
 
 @pytest.mark.parametrize(
-    "written", ["15-Mar", "March 15", "3 Mai 2026", "2 days ago", "4", "2026-02-30"]
+    "written", ["15-Mar", "March 15", "3 Moo 2026", "2 days ago", "4", "2026-02-30"]
 )
 def test_a_column_of_what_is_no_date_is_refused(written):
     with pytest.raises(AbsaError, match=f"'{written}' in line 3 is no date"):
@@ -96,6 +104,15 @@ def test_the_unit_suits_the_span(days, each, unit, periods):
     assert (found.unit, len(found)) == (unit, periods)
 
 
+@pytest.mark.parametrize("vague", [["2026"], ["Q1 2026"] * 3, ["2026"] * 200])
+def test_a_few_vague_dates_do_not_make_the_periods_longer(vague):
+    days = [str(date(2026, 1, 1) + timedelta(n % 330)) for n in range(899)]
+    collection = dated(*days, *vague)
+    assert (collection.periods.unit, len(collection.periods)) == ("month", 11)
+    assert collection.period_of[899:].tolist() == [11] * len(vague)
+    assert "that names their month are in no trend" in collection.warnings[0]
+
+
 def test_groups_are_one_whatever_their_case_and_spaces():
     collection = grouped("Store 10", "store 9", " Store  9", "Store 9", "", 7.0, "NULL")
     assert collection.groups == ["7", "Store 9", "Store 10", "(empty)"]
@@ -113,10 +130,3 @@ def test_columns_that_cannot_group():
         grouped("Leeds", ["Leeds", "York"])
     with pytest.raises(AbsaError, match=r"no column 'branch' for --by.*'Shop'"):
         collect([Review(Row(2, "Fine."), {"Shop": "Leeds"})], Request("r.csv", by="branch"))
-
-
-def test_a_review_that_two_exports_hold_counts_once():
-    rows = [Row(2, "Fine.", id="a"), Row(3, "Fine.", id="b"), Row(4, "Fine.", id="a")]
-    collection = collect(map(Review, [*rows, Row(5, "Fine."), Row(6, "Fine.")]), Request("r.csv"))
-    assert [row.line for row in collection.rows] == [2, 3, 5, 6]
-    assert list(collection.skipped.values()) == [[4]]

@@ -137,8 +137,8 @@ def test_emoji_accents_and_text_without_spaces_train_and_predict(exact, tmp_path
     assert results[1]["words"][0]["word"] == "😍"
     assert results[1]["topics"] == metrics(run)["warnings"] == []
 
-    english = simulate(exact, data=data, max_steps=1, out=tmp_path / "english")
-    assert "The encoder cannot read" in metrics(english)["warnings"][-1]
+    with pytest.raises(absa_fl.AbsaError, match="Most texts of f are in Chinese"):
+        simulate(exact, data=data, max_steps=1, out=tmp_path / "english")
 
 
 def test_an_explanation_can_be_checked_by_deleting_its_words(model, reference):

@@ -8,7 +8,8 @@ import pytest
 
 import absa_fl
 from absa_fl.data.example import POLARITIES
-from absa_fl.prediction.notes import NOT_LEARNT, UNREADABLE
+from absa_fl.features.readability import CANNOT_READ
+from absa_fl.prediction.notes import NOT_LEARNT
 from tests.support.files import as_csv
 from tests.support.runs import ROOT, command, json_of, metrics, simulate
 from tests.support.tiny import sample_examples
@@ -122,19 +123,22 @@ def test_evaluation_reads_the_same_context_as_prediction(reference, model):
     assert "Choose from auto" in command("evaluate", reference, file, "--context", "all").stderr
 
 
-def test_an_unreadable_text_gets_a_note_and_one_warning(reference, model):
+def test_an_unreadable_text_is_skipped_with_one_warning(reference, model):
     done = command("predict", reference, CASES / "unknown-script.csv", "--json")
-    assert [result["note"] for result in json.loads(done.stdout)] == [UNREADABLE] * 3
+    results = json.loads(done.stdout)
+    assert [(one["polarity"], CANNOT_READ in one["skipped"]) for one in results] == [
+        (None, True)
+    ] * 3
     assert " ".join(done.stderr.split()).count("cannot read") == 1
     assert "lines 2, 3, 4" in " ".join(done.stderr.split())
 
     texts = ["อาหาร แย่มาก soup", "ซุปอร่อยมาก soup", "The soup was hot 😀"]
     with pytest.warns(UserWarning, match="cannot read") as warned:
         results = model.predict(texts, "soup")
-    assert [result.get("note") for result in results] == [UNREADABLE, UNREADABLE, None]
+    assert ["skipped" in result for result in results] == [True, True, False]
     assert len(warned) == 1
-    scores = model.evaluate([{"text": "อาหารแย่มาก", "aspect": "อาหาร", "label": "negative"}])
-    assert "cannot read 1 of" in scores["warnings"][0]
+    with pytest.raises(absa_fl.AbsaError, match="The texts are in Thai"):
+        model.evaluate([{"text": "อาหารแย่มาก", "aspect": "อาหาร", "label": "negative"}])
 
 
 @pytest.mark.parametrize("rule", ["by-text", "by-count"])
@@ -151,7 +155,7 @@ def test_training_and_evaluation_name_the_labels_that_they_skip(exact, tmp_path,
     file = site(tmp_path / "five.csv")
     file.write_text(file.read_text() + "Foul soup,soup,awful\n")
     absa_fl.train(**exact, data=file, max_steps=1, out=tmp_path / "run")
-    (warning,) = absa_fl.load(tmp_path / "run").evaluate(file)["warnings"]
+    (warning,) = absa_fl.load(tmp_path / "run").evaluate(file, split="all")["warnings"]
     assert "awful" in warning
     assert "--labels" in warning
     assert "awful" in capsys.readouterr().out

@@ -129,7 +129,7 @@ def test_python_gets_one_class_of_error(tmp_path):
         "simulate --start-from BAD/model",
         "predict BAD/model r.csv",
         "predict model BAD/r.csv --out BAD/o.csv",
-        "evaluate model BAD/r.csv --json",
+        "evaluate model BAD/r.csv --split all --json",
         "export model --out BAD/m.onnx",
         "data check BAD/r.csv BAD",
         "topics train r.csv --out BAD/t.safetensors",

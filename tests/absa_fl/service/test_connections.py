@@ -18,7 +18,7 @@ from tests.absa_fl.service.clients import (
 from tests.absa_fl.service.running import running
 
 # Its results take about 7 MB, which is more than the kernel's buffers hold.
-LARGE_RESULTS = extract_request("soup " * 1170)
+LARGE_RESULTS = extract_request(*["soup " * 3500] * 4)
 
 
 def test_a_body_that_stalls_gets_408(serve):
@@ -68,7 +68,7 @@ def test_a_client_that_does_not_read_is_dropped_when_too_much_is_unsent(serve):
     stalled = sent(service, LARGE_RESULTS)
     stalled.recv(1, socket.MSG_PEEK)
     status, answer = reply(sent(service, LARGE_RESULTS))
-    assert (status, len(answer["results"][0]["aspects"])) == (200, 1170)
+    assert (status, len(answer["results"][0]["aspects"])) == (200, 3500)
     assert not read_to_the_end(stalled).endswith(b"]}]}")
 
 

@@ -80,7 +80,7 @@ BAD = {
     "many texts": ("/extract", {"texts": ["a"] * 257}, 413, "256 items"),
     "many inputs": ("/predict", inputs([("a", "a", 0)] * 257), 413, "256 items"),
     "a large body": ("/extract", {"texts": ["a" * 20_000] * 53}, 413, "1,048,576 bytes"),
-    "large results": ("/extract", {"texts": ["soup was " * 2200]}, 413, "repeats its sentence"),
+    "large results": ("/extract", {"texts": ["soup " * 3900] * 8}, 413, "repeats its sentence"),
 }
 
 

@@ -137,3 +137,11 @@ def test_a_link_inside_an_output_and_a_loop_of_links():
         check_apart([Path("proj")], [Path("proj/elsewhere.csv")])
     Path("loop").symlink_to("loop")
     check_apart([Path("loop/out.csv")], [Path("r.csv")])
+
+
+def test_a_result_goes_through_a_link_to_its_target():
+    Path("kept.csv").write_text("old")
+    Path("latest.csv").symlink_to("kept.csv")
+    assert command("predict", "m", "r.csv", "--out", "latest.csv", "--overwrite").returncode == 0
+    assert Path("latest.csv").is_symlink()
+    assert "polarity" in Path("kept.csv").read_text()

@@ -7,7 +7,7 @@ import pytest
 from sklearn.metrics import f1_score
 
 from absa_fl.data.example import POLARITIES
-from absa_fl.report.verdicts import sentence
+from absa_fl.report.verdicts import caveats, sentence
 from absa_fl.tasks.outcomes import Paired, count_outcomes, matches_in, scores_of
 from absa_fl.tasks.span_metrics import PAIRS
 from absa_fl.tasks.verdict import compare
@@ -109,12 +109,26 @@ def test_the_rows_that_would_do_are_always_more():
 
 
 def test_models_that_find_aspects_are_compared_by_their_pairs():
-    first, second = (outcomes([2] * 60, [2] * 60) for _ in range(2))
+    first, second = (outcomes([0, 2] * 30, [0, 2] * 30) for _ in range(2))
     matches_in(first)[:, PAIRS] = 1, 2, 2
     matches_in(second)[:, PAIRS] = 2, 2, 2
     found = compare(Paired.of(first, second), POLARITIES)
     assert (found.measure, found.baseline, found.score) == ("pair F1", 0.5, 1)
     assert (found.verdict, found.missing_classes) == ("better", [])
+
+
+def test_rows_of_one_class_give_no_verdict():
+    careful, always_positive = outcomes([2] * 60, [0, 2] * 30), outcomes([2] * 60, [2] * 60)
+    found = compare(Paired.of(careful, always_positive), POLARITIES)
+    assert (found.verdict, found.rows_needed) == ("too few rows to tell", None)
+    assert "one answer to everything" in caveats(found)
+
+
+def test_two_scores_of_zero_get_no_advice_about_rows():
+    wrong = outcomes([0, 2] * 30, [2, 0] * 30)
+    found = compare(Paired.of(wrong, wrong), POLARITIES)
+    assert (found.score, found.rows_needed) == (0, None)
+    assert "more rows would not help" in caveats(found)
 
 
 def test_noisy_labels_give_the_gain_on_the_true_ones():

@@ -100,10 +100,9 @@ def test_a_model_trained_alone_has_the_start_too(exact, sample_as_public, tmp_pa
     run, trained = run_and_count_starts(settings, compare_alone=True, out=tmp_path / "run")
     assert trained == 1
     assert all(one["alone"] for one in metrics(run)["datasets"].values())
-    seen = []
-    with events.listening(seen.append):
-        assert not plan(run, {"data": [ROOT / "examples/films.csv"]}).alone.public_start
-    assert any("which this machine lacks" in getattr(one, "text", "") for one in seen)
+    planned = plan(run, {"data": [ROOT / "examples/films.csv"]})
+    assert planned.alone is None
+    assert "which this machine lacks" in planned.why_not_alone
 
 
 def test_a_model_that_finds_aspects_can_have_one(finding, sample_as_public, tmp_path):
