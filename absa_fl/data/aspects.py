@@ -29,6 +29,11 @@ def words(text: str) -> list[Span]:
     return [match.span() for match in _WORD.finditer(text)]
 
 
+def distinct_words(text: str) -> set[str]:
+    """Return a text's words, whatever their letter case."""
+    return {text[start:end].casefold() for start, end in words(text)}
+
+
 def words_and_signs(text: str, start: int = 0, end: int | None = None) -> list[Span]:
     """Do as `words`, but count each punctuation mark too, even an apostrophe inside a word."""
     return [match.span() for match in _WORD_OR_SIGN.finditer(text, start, end)]

@@ -27,10 +27,11 @@ _USUAL: dict[Role, tuple[str, ...]] = {
     "ordinal": ("ordinal",),
     "id": ("id", "reviewid sentenceid"),
 }
+TITLE_NAMES = {"title", "headline", "heading", "summary", "subject"}
 # The words of which the name of a review's part is made. "product title" and "reply text" are none.
-_PARTS = set(
+_PARTS = TITLE_NAMES | set(
     "review reviews comment comments feedback text body content message verbatim remarks opinion "
-    "title headline heading summary subject pros cons likes dislikes liked disliked positive "
+    "pros cons likes dislikes liked disliked positive "
     "negative positives negatives advantages disadvantages complaint suggestions".split()
 )
 _QUALIFIERS = set(

@@ -20,7 +20,7 @@ _ASKS_FOR = {
         r"|what (?:do|did) you (?:like|love|enjoy))\b(?!.*\bleast)"
     ),
 }
-# Any other word before a colon, such as "Overall", ends the section too. So does a blank line.
+# A heading that asks for nothing, such as "Overall", ends a section too. So does a blank line.
 _IN_TEXT = re.compile(
     r"(?im)(?:^|(?<=[.!>] )|(?<=>))\W{0,4}(pros|cons|positives|negatives|likes|dislikes|liked"
     r"|disliked|advantages|disadvantages|overall|summary|verdict|conclusion)\W{0,2}(?::|$)\s*"

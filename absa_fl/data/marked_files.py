@@ -98,8 +98,7 @@ def _marked(
         if (first := unspaced.setdefault((person, "".join(plain.split())), marks)) is not marks:
             first.include(marks)
     blank = [one for one in unspaced.values() if one.complete and not one.is_labelled]
-    labelled = [one for one in unspaced.values() if one.is_labelled]
-    kept = labelled if options.unmarked == "skip" else unspaced.values()
+    kept = [one for one in unspaced.values() if one.is_labelled or options.unmarked != "skip"]
     marked = [one.finished(options.incomplete_marks) for one in kept]
     if not any(one.aspects for one in marked):
         raise AbsaError(
@@ -109,8 +108,8 @@ def _marked(
     if options.unmarked == "skip" and blank:
         skipped.setdefault(NOT_LABELLED, []).extend(line for one in blank for line in one.lines)
     elif not (options.unmarked or options.incomplete_marks):
-        with_marks = [one.finished(incomplete=False) for one in labelled]
-        check_unmarked(with_marks, [one.text for one in blank], place)
+        labelled = [text for text, one in zip(marked, kept, strict=True) if one.is_labelled]
+        check_unmarked(labelled, [one.text for one in blank], place)
     return MarkedFile([one for one in marked if one.complete or one.aspects], skipped)
 
 

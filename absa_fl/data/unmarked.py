@@ -7,7 +7,7 @@ with one target. Taken for "no aspect", what nobody has labelled teaches a model
 from collections import Counter
 from collections.abc import Sequence
 
-from absa_fl.data.aspects import words
+from absa_fl.data.aspects import distinct_words
 from absa_fl.data.marked_text import MarkedText
 from absa_fl.errors import AbsaError
 
@@ -59,7 +59,10 @@ def _missed(marked: Sequence[MarkedText], blank: Sequence[str]) -> float:
     all the others.
     """
     texts = [
-        (_words(one.text), _words(" ".join(one.text[slice(*span)] for span, _ in one.aspects)))
+        (
+            distinct_words(one.text),
+            distinct_words(" ".join(one.text[slice(*span)] for span, _ in one.aspects)),
+        )
         for one in marked
         if one.aspects
     ]
@@ -69,9 +72,7 @@ def _missed(marked: Sequence[MarkedText], blank: Sequence[str]) -> float:
         any(2 * (in_aspects[word] - (word in own)) > seen[word] - 1 for word in all_words)
         for all_words, own in texts
     )
-    found = sum(any(2 * in_aspects[word] > seen[word] for word in _words(text)) for text in blank)
+    found = sum(
+        any(2 * in_aspects[word] > seen[word] for word in distinct_words(text)) for text in blank
+    )
     return found * len(texts) / shown if shown >= _FEWEST else 0
-
-
-def _words(text: str) -> set[str]:
-    return {text[start:end].casefold() for start, end in words(text)}

@@ -67,7 +67,8 @@ class AspectFinder:
         by_text: list[list[FoundAspect]] = [[] for _ in rows]
         offsets = np.array([window.span[0] for _, window in parts], dtype=np.int64)
         for part, aspect in self._in_characters(found, encoded, offsets):
-            (index, window), row = parts[part], rows[parts[part][0]]
+            index, window = parts[part]
+            row = rows[index]
             is_own = window.own[0] <= aspect.span[0] < window.own[1]
             has_a_word = not _NO_WORD.fullmatch(row.text, *aspect.span)
             if is_own and has_a_word and aspect.confidence >= floors[part]:
@@ -77,8 +78,8 @@ class AspectFinder:
 
     def _least_confidence(self, row: Row, window: Span) -> float:
         """Ask less of a few words, such as "Comfortable bed", of which a model is too unsure."""
-        is_bare = len(words(row.text[slice(*window)])) <= _BARE_WORDS
-        return self.threshold * _BARE_SHARE if is_bare and self._is_default else self.threshold
+        lowered = self._is_default and len(words(row.text[slice(*window)])) <= _BARE_WORDS
+        return self.threshold * _BARE_SHARE if lowered else self.threshold
 
     def _in_characters(
         self, found: Found, encoded: EncodedWords, offsets: Ints

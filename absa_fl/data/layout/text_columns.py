@@ -12,8 +12,9 @@ from functools import cached_property
 from statistics import fmean
 
 from absa_fl.data.annotated import Record
-from absa_fl.data.aspects import words
+from absa_fl.data.aspects import distinct_words, words
 from absa_fl.data.columns import (
+    TITLE_NAMES,
     AmbiguousColumn,
     Columns,
     is_counter,
@@ -41,7 +42,6 @@ _NO_WORDS = re.compile(
     r"""(?ix) [!-~]*[@/_\d][!-~]* | yes | no | true | false | [\d.,]+\s*(?:out\ of\ \d+)?\s*stars?
     | .{0,60}\b(?:19|20)\d\d\b[\d\s:]*(?:[ap]m)?"""
 )
-_TITLES = {"title", "headline", "heading", "summary", "subject"}
 # These hold someone else's words, facts about the writer, or another form of the review.
 _NOT_THE_REVIEW = set(
     "reply response answer owner developer management name author address email location url link "
@@ -176,7 +176,7 @@ class _Column:
     def is_copy_of(self, other: "_Column") -> bool:
         shares = [
             len(own & theirs) / max(len(own), 1)
-            for own, theirs in (map(_word_set, pair) for pair in self.pairs(other))
+            for own, theirs in (map(distinct_words, pair) for pair in self.pairs(other))
         ]
         return self.length > other.length / 2 and fmean(shares or [0]) >= _COPY
 
@@ -238,7 +238,7 @@ def _as_their_names_say(surveyed: Sequence[_Column], file: object) -> list[_Colu
         if one is main or polarity_asked_for(one.heading):
             return True
         # Single words are a note such as "checked", unless they are titles.
-        is_a_note = 0 < one.length < 2 and not _TITLES & set(name_words(one.name))
+        is_a_note = 0 < one.length < 2 and not TITLE_NAMES & set(name_words(one.name))
         return not (is_a_note or one.is_shared_by(main)) or "review" in name_words(one.name)
 
     return [one for one in surveyed if one in named and is_part(one)]
@@ -270,10 +270,6 @@ def _adds_nothing(name: str, cells: Mapping[str, str]) -> bool:
         if (len(other), place) > (len(written), names.index(name)) or written.endswith("\u2026")
         if names[place] != name
     )
-
-
-def _word_set(text: str) -> set[str]:
-    return {text[start:end].casefold() for start, end in words(text)}
 
 
 def _listed(names: Sequence[str]) -> str:
