@@ -111,6 +111,11 @@ def test_a_vocabulary_shows_its_languages(real_data):
         lines = (real_data / f"quads/semeval16/{language}/train.json").read_text().splitlines()
         return [json.loads(line)["text"] for line in lines]
 
-    assert languages_of(trained("pieces", texts("es"))[0]) == ["es"]
-    assert {*languages_of(trained("pieces", texts("es") + texts("nl"))[0])} == {"es", "nl"}
-    assert languages_of(trained("pieces", ENGLISH)[0]) == []
+    def of_words(texts):
+        """A trained vocabulary would differ from run to run."""
+        words = sorted({word for text in texts for word in text.lower().split()})
+        return Tokenizer(models.WordLevel({word: row for row, word in enumerate(words)}))
+
+    assert languages_of(of_words(texts("es"))) == ["es"]
+    assert {*languages_of(of_words(texts("es") + texts("nl")))} == {"es", "nl"}
+    assert languages_of(of_words(ENGLISH)) == []
