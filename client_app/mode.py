@@ -17,6 +17,7 @@ from absa_fl.errors import USER_FAULTS
 from absa_fl.protocol import kinds, records
 from absa_fl.protocol.messages import Hello, ModelNeed, ModelOffer, Shutdown
 from absa_fl.runtime import events
+from absa_fl.storage.files import private_as
 from client_app.config import NodeConfig
 from client_app.data.shard import Shard
 from client_app.model_transfer import receive
@@ -65,7 +66,8 @@ def _take_own_model(node: Node, message: Message) -> RecordDict:
         with suppress(*USER_FAULTS):
             files = node.training_files([dataset_at(config.data, config.options)])
             remember_own_files(offer.files[HEAD].sha256, files)
-    return take_model(message, config.out)
+    with private_as([config.data, *config.data.glob("*")]):
+        return take_model(message, config.out)
 
 
 def take_shutdown(message: Message) -> RecordDict:

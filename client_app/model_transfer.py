@@ -12,7 +12,7 @@ from absa_fl.errors import AbsaError
 from absa_fl.protocol.messages import Chunk, ModelOffer
 from absa_fl.protocol.records import ProtocolError
 from absa_fl.runtime import events
-from absa_fl.storage.files import sha256_of
+from absa_fl.storage.files import restrict, sha256_of
 
 MAX_MODEL_BYTES = 8 * 2**30
 
@@ -99,7 +99,9 @@ def _first_gap(folder: Path, offer: ModelOffer) -> Chunk | None:
     for name, (size, _) in offer.files.items():
         file = folder / name
         file.parent.mkdir(parents=True, exist_ok=True)
-        file.touch()
+        if not file.exists():
+            file.touch()
+            restrict(file, file.stat().st_mode)
         if (held := file.stat().st_size) < size:
             return Chunk(file=name, offset=held)
     return None

@@ -36,7 +36,12 @@ def run(mode: Mode, federation: Federation) -> None:
     tune_allocator()
     if not (output.resume and folder.metrics.exists()):
         mode.check_device()  # A device that fails its check leaves no folder behind.
-    with tracking(mode.settings), folder.locked(), out_of_memory_advice(_LESS_MEMORY):
+    with (
+        tracking(mode.settings),
+        folder.locked(),
+        folder.private_as_inputs(mode.settings),
+        out_of_memory_advice(_LESS_MEMORY),
+    ):
         folder.check_free(mode.settings)
         if not (output.resume and folder.metrics.exists()):
             _train(mode, federation, folder)

@@ -18,6 +18,7 @@ from absa_fl.errors import AbsaError
 from absa_fl.runs import ownership
 from absa_fl.runs.folder import RunFolder, check_place
 from absa_fl.runs.schema import Metrics
+from absa_fl.storage.files import restrict
 from absa_fl.storage.outputs import check_apart, check_nameable
 from absa_fl.storage.versioned import write_json
 
@@ -63,6 +64,7 @@ class AdaptFolder:
                     parents=True, exist_ok=True
                 )
                 shutil.copyfile(file, target)
+                restrict(target, target.stat().st_mode)
             copy = Path(scratch, "model")
             # The run that trained alone knew the hub's encoder only as a folder of the cache.
             if result.kept == "alone" and base_encoder and not base_encoder.is_folder:

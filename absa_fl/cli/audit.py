@@ -9,7 +9,7 @@ from absa_fl.cli import flags
 from absa_fl.cli.output import JsonFlag, result_output
 from absa_fl.data.split_files import split_files
 from absa_fl.errors import AbsaError
-from absa_fl.storage.files import write_text
+from absa_fl.storage.files import private_as, write_text
 from absa_fl.storage.outputs import check_files
 from absa_fl.terminal import console
 
@@ -74,7 +74,7 @@ def audit(
     from absa_fl.launch import audit
     from absa_fl.terminal.audit import show
 
-    with result_output(as_json) as emit:
+    with result_output(as_json) as emit, private_as(inputs):
         report, settings, source = audit.audit(given, examples, canaries)
         show(report)
         if out:

@@ -9,7 +9,7 @@ from typer import Option
 
 from absa_fl.cli import flags, result_files
 from absa_fl.cli.output import JsonFlag, result_output
-from absa_fl.config.manifest import Manifest, model_folder
+from absa_fl.config.manifest import HEAD, Manifest, model_folder
 from absa_fl.config.memory_class import class_of
 from absa_fl.config.own_code import source_file
 from absa_fl.config.presets import STUDENT
@@ -18,6 +18,7 @@ from absa_fl.data.options import read_options
 from absa_fl.data.unlabelled import reviews_in
 from absa_fl.errors import Interrupted
 from absa_fl.runtime.allocator import tune_allocator
+from absa_fl.storage.files import private_as
 from absa_fl.terminal import console
 from topic_model.corpus import domain_files
 
@@ -69,11 +70,10 @@ def distill(
     options = read_options(columns=columns, encoding=encoding, sheet=sheet, hidden_rows=hidden_rows)
     domains, folder = [domain_files(path) for path in text], DistillFolder(out)
     inputs = [*text, *(file for files in domains for file in files), Path(settings.model.encoder)]
-    folder.check_free(
-        [*inputs, source_file(memory_class), *result_files.stored_files(model)], overwrite
-    )
+    inputs += result_files.stored_files(model)
+    folder.check_free([*inputs, source_file(memory_class)], overwrite)
 
-    with result_output(as_json) as emit:
+    with result_output(as_json) as emit, private_as([*inputs, folder.model / HEAD]):
         drawn = draw_sentences(domains, partial(reviews_in, options=options), sentences, seed)
 
         from absa_fl.distillation import run

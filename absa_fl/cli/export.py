@@ -12,6 +12,7 @@ from absa_fl.config.manifest import model_files
 from absa_fl.config.memory_class import class_of
 from absa_fl.config.own_code import source_file
 from absa_fl.errors import AbsaError
+from absa_fl.storage.files import private_as
 from absa_fl.storage.outputs import check_files, check_nameable
 from absa_fl.terminal import console
 
@@ -35,7 +36,7 @@ def export(
     from absa_fl.model.bundle import ModelBundle
     from absa_fl.model.onnx_export import write_onnx
 
-    with result_output(as_json) as emit:
+    with result_output(as_json) as emit, private_as(model_files(model)):
         bundle = ModelBundle.load(model, class_of(memory_class))
         console.say("Exporting")
         difference = write_onnx(bundle, out)

@@ -23,6 +23,7 @@ from absa_fl.errors import AbsaError
 from absa_fl.prediction import writers
 from absa_fl.prediction.results import ExtractedText
 from absa_fl.prediction.tables import aspect_table
+from absa_fl.storage.files import private_as
 from absa_fl.storage.outputs import check_files
 from absa_fl.terminal import console
 from absa_fl.terminal.predictions import show_aspects_of_file, show_aspects_of_text
@@ -66,6 +67,7 @@ def extract(
     notes: Lines = {}
     with ExitStack() as stack:
         stack.enter_context(result_output(as_json or as_csv))
+        stack.enter_context(private_as([file]))
         bundle = Predictor.load(model, device, precision, class_of(memory_class)).bundle
         if out or (form and not stdout.isatty()):  # A bar would tear results on the same screen.
             reviews = stack.enter_context(console.counting("Extracting", reviews, total))

@@ -19,7 +19,7 @@ from absa_fl.data.source import REVIEWS, Source
 from absa_fl.errors import AbsaError
 from absa_fl.insights.dates import ORDERS, DateOrder
 from absa_fl.insights.theme_file import ThemeRules, read_theme_file
-from absa_fl.storage.files import write_text
+from absa_fl.storage.files import private_as, write_text
 from absa_fl.storage.outputs import check_files
 from absa_fl.storage.text import printable
 from absa_fl.storage.versioned import write_json
@@ -118,7 +118,7 @@ def insights(
             lambda rows: console.counting("Reading", rows, len(rows)),
         )
         result = analysis.result
-        with ExitStack() as stack:
+        with private_as([file]), ExitStack() as stack:
             for target in targets:
                 if target.suffix.lower() == ".html":
                     write_text(target, render(analysis, printable(file.name)))

@@ -25,6 +25,7 @@ from absa_fl.prediction import writers
 from absa_fl.prediction.results import Prediction
 from absa_fl.prediction.summary import AspectSummary
 from absa_fl.prediction.tables import prediction_table
+from absa_fl.storage.files import private_as
 from absa_fl.storage.outputs import check_files
 from absa_fl.terminal import console
 from absa_fl.terminal.predictions import show_predictions, show_summary
@@ -84,6 +85,7 @@ def predict(
     notes: Lines = {}
     with ExitStack() as stack:
         stack.enter_context(result_output(as_json or as_csv))
+        stack.enter_context(private_as([file]))
         predictor = Predictor.load(model, device, precision, class_of(memory_class), context)
         # A bar would tear results that go to the same screen.
         has_bar = out or (not stdout.isatty() if form else sums and not explain)

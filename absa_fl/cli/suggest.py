@@ -17,7 +17,7 @@ from absa_fl.data.source import PAIRS, REVIEWS, Source
 from absa_fl.errors import AbsaError
 from absa_fl.labelling import label_studio, selection
 from absa_fl.report import tables
-from absa_fl.storage.files import replacing, write_text
+from absa_fl.storage.files import private_as, replacing, write_text
 from absa_fl.storage.outputs import check_files
 from absa_fl.terminal import console
 
@@ -73,7 +73,7 @@ def suggest(
     from absa_fl.labelling.sheet import write_sheet
     from absa_fl.prediction.predictor import Predictor
 
-    with result_output(as_json) as emit:
+    with result_output(as_json) as emit, private_as([file]):
         predictor = Predictor.load(model, device, precision, class_of(memory_class))
         among = selection.among_reviews if finds_aspects else selection.among_named_aspects
         with console.counting("Reading", fresh, len(fresh)) as counted:

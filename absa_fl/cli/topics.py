@@ -13,6 +13,7 @@ from absa_fl.data.pinned import DOWNLOAD_COMMAND, pinned_files
 from absa_fl.data.unlabelled import reviews_in
 from absa_fl.runtime.allocator import tune_allocator
 from absa_fl.runtime.environment import data_folder
+from absa_fl.storage.files import private_as
 from absa_fl.storage.outputs import check_files
 from absa_fl.storage.text import printable
 from absa_fl.terminal import console
@@ -56,7 +57,8 @@ def train(
     options = read_options(columns=columns, encoding=encoding, sheet=sheet, hidden_rows=hidden_rows)
     own = [domain_files(path) for path in paths or []]
     corpus = [data_folder() / pinned.name for pinned in pinned_files("topic_corpus")]
-    check_files([out], [file for files in own for file in files] or corpus, overwrite)
+    inputs = [file for files in own for file in files]
+    check_files([out], inputs or corpus, overwrite)
     length = {"epochs": epochs, "min_steps": 0} if epochs else {}
     settings = TopicSettings(
         topics=topics, vocab_size=vocab_size, sentences=sentences, seed=seed
@@ -76,7 +78,8 @@ def train(
             )
         read = partial(reviews_in, options=options) if paths else text_lines
         trained = train_with_progress(domains, settings, origin, read)
-        trained.save(out)
+        with private_as(inputs):
+            trained.save(out)
         emit(_display(trained, as_json))
         console.say(f"Saved in {out}. Pass it to `absa-fl simulate` with --topics.")
 

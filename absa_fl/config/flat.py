@@ -35,7 +35,9 @@ from absa_fl.privacy.options import (
 from absa_fl.validation import AnyCase, NoBoolean, Real, Whole, key_of
 
 _SomeSection = TypeVar("_SomeSection", bound=Section)
-_SECURE_KEYS = [one.name for one in fields(SecureSettings) if one.name != "rank"]
+_SECURE_KEYS = [
+    one.name for one in fields(SecureSettings) if one.name not in ("rank", "frozen_layers")
+]
 
 
 # pydantic lists the fields of the last base class first, which is the order in settings.toml.
@@ -57,7 +59,7 @@ class FlatSettings(
 
     window: Whole | None = Field(default=None, ge=1, le=10_000)
     compare_alone: bool = False
-    frozen_layers: Whole = Field(default=0, ge=0, le=1000)
+    frozen_layers: Whole | None = Field(default=0, ge=0, le=1000)
     public_start: bool = False
 
     rank: Whole | None = Field(default=None, ge=0, le=MAX_RANK)
@@ -210,7 +212,7 @@ class FlatSettings(
             raise ValueError("window is for split mode; secure mode has round-steps")
         if self.rank == 0:
             raise ValueError("secure mode trains adapters; give a rank of 1 or more")
-        for name, usual in {"layer_decay": 1, "frozen_layers": 0, "public_start": False}.items():
+        for name, usual in {"layer_decay": 1, "public_start": False}.items():
             if getattr(self, name) != usual:
                 raise ValueError(f"{key_of(name)} is for split mode; drop it")
         if self.compare_alone:

@@ -85,7 +85,7 @@ def secure_defaults(preset: str) -> dict[str, Any]:
         **_SECURE_PATIENCE,
         "learning_rate": _SECURE_RATE,
         "layer_decay": 1.0,
-        "frozen_layers": 0,
+        "frozen_layers": None,
         "batch_size": _SECURE_BATCHES * PRESETS[preset]["batch_size"],
         **_SECURE_TUNED.get(preset, {}),
     }

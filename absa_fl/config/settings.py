@@ -194,6 +194,7 @@ class SecureSettings:
 
     name: ClassVar[ModeName] = "secure"
     rank: int
+    frozen_layers: int | None  # None stands for the encoder's lower half, until that is loaded.
     round_steps: int
     update_bits: UpdateBits
     server_rate: float

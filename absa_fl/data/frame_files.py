@@ -21,6 +21,7 @@ from absa_fl.data.options import ReadOptions
 from absa_fl.data.source import LABELLED
 from absa_fl.data.split_files import FRAMES
 from absa_fl.errors import AbsaError
+from absa_fl.storage.files import LOCK
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -135,7 +136,7 @@ def _private_folder(folder: Path) -> Iterator[None]:
         raise AbsaError(f"{folder} is a link, and a run needs that name. Move it away.")
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     try:
-        lock = FileLock(folder / ".lock").acquire(blocking=False)
+        lock = FileLock(folder / LOCK).acquire(blocking=False)
     except Timeout as error:
         raise AbsaError(
             f"Another run is using {folder.parent}. Wait for it, or name another folder with out."

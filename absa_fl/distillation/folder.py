@@ -7,7 +7,6 @@ distillation/   the teacher's answers, and while the student trains, its checkpo
 import hashlib
 import json
 import os
-import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from absa_fl.config.manifest import MANIFEST, Manifest
 from absa_fl.errors import AbsaError
 from absa_fl.runs import ownership
 from absa_fl.runs.folder import RunFolder, check_place
+from absa_fl.storage.files import remove_leftovers
 from absa_fl.storage.outputs import check_apart, check_nameable
 
 
@@ -46,8 +46,7 @@ class DistillFolder:
     def remove_checkpoints(self) -> None:
         for file in self._work.glob(f"checkpoint-{'[0-9a-f]' * 16}.safetensors"):
             file.unlink()
-        for leftover in ownership.partial_checkpoints(self._work):
-            shutil.rmtree(leftover)  # From a command that was killed while it saved.
+        remove_leftovers(self._work)
 
     def _first_foreign(self) -> Path | None:
         if (settings := RunFolder(self.path).settings).exists():

@@ -5,6 +5,7 @@ from pathlib import Path
 from absa_fl.adaptation.folder import AdaptFolder
 from absa_fl.adaptation.plan import Plan
 from absa_fl.adaptation.result import Adaptation, Candidate, decide
+from absa_fl.config.manifest import HEAD
 from absa_fl.config.settings import Settings
 from absa_fl.data.datasets import read_files
 from absa_fl.data.training_files import recognised
@@ -16,6 +17,7 @@ from absa_fl.prediction.predictor import Predictor
 from absa_fl.runs.datasets import datasets_of
 from absa_fl.runs.folder import input_files
 from absa_fl.runtime import events
+from absa_fl.storage.files import private_as
 from absa_fl.tasks.outcomes import Scored
 
 _TITLES: dict[Candidate, str] = {"alone": "Training alone", "adapted": "Fine-tuning the model"}
@@ -27,7 +29,8 @@ def adapt(planned: Plan, folds: int | None, out: Path, overwrite: bool = False) 
     assert shared
     plans: dict[Candidate, Settings] = {"alone": planned.alone} if planned.alone else {}
     plans["adapted"] = planned.adapted
-    folder.check_free([file for one in plans.values() for file in input_files(one)], overwrite)
+    inputs = [file for one in plans.values() for file in input_files(one)]
+    folder.check_free(inputs, overwrite)
     check_files(planned.adapted)
     if folds:
         check_folds(planned.adapted, folds)
@@ -39,7 +42,7 @@ def adapt(planned: Plan, folds: int | None, out: Path, overwrite: bool = False) 
     for warning in warnings:
         events.warn(warning)
 
-    with folder.locked():
+    with folder.locked(), private_as([*inputs, folder.model / HEAD]):
         trials, parts = Trials(folder.trials), planned.adapted.in_folds(folds)
         scored: dict[Candidate, Scored] = {"shared": Scored.join([score(model, p) for p in parts])}
         del model  # Training needs its memory.

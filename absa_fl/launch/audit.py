@@ -3,6 +3,7 @@
 import json
 import tempfile
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,11 +33,13 @@ from absa_fl.runs.schema import Metrics
 from absa_fl.runs.topics import topics_for
 from absa_fl.runtime import events
 from absa_fl.runtime.events import Progress, StageEnded, StageStarted
+from absa_fl.storage.files import scratch_folder
 from client_app.app import create_client_app
 from client_app.data.shard import original
 from client_app.node import AUDITED_EXAMPLES, CANARIES, AuditedNode
 from server_app.app import create_server_app
 
+_RUN = "absa-fl-audit"  # The name of its runs' folder.
 _SECURE_ONLY = {"rank", "round_steps"}
 _PROTECTIONS = {"redact", "redact_terms", "label_epsilon"}
 _PRIVATE_ONLY = {"epsilon", "delta"}
@@ -62,8 +65,8 @@ class Audited(NamedTuple):
 
 def audit(given: Mapping[str, Any], examples: int, canaries: int) -> Audited:
     """Audit the settings `given`. A node trains on at most so many `examples` of a data set."""
-    with tempfile.TemporaryDirectory() as folder:
-        runs = _plan(given, folder)
+    with scratch_folder(Path(tempfile.gettempdir(), _RUN)) as folder:
+        runs = _plan(given, folder / _RUN)
         protected = runs.get("split_protected", runs["split"])
         check_files(protected)
         # The topics' training takes a while, and should show.
@@ -96,7 +99,7 @@ def audit(given: Mapping[str, Any], examples: int, canaries: int) -> Audited:
     return Audited(report, runs.get("private", runs["secure"]), source)
 
 
-def _plan(given: Mapping[str, Any], folder: str) -> dict[str, Settings]:
+def _plan(given: Mapping[str, Any], folder: Path) -> dict[str, Settings]:
     nodes = max(len(given.get("data", ())), MIN_PEERS + 1)
     every = {"preset": "quick", **given, "nodes": nodes, "min_steps": 0}
     every |= {"out": folder, "overwrite": True}

@@ -47,7 +47,7 @@ def simulate_with_folds(settings: Settings, download: bool) -> Metrics:
     # The stored settings have the encoder's revision and the precision that the run has used.
     resumed = {"out": folder.path, "resume": True, "device": settings.hardware.device}
     settings = resolve_settings(resumed | {"folds": folds})
-    with folder.locked():
+    with folder.locked(), folder.private_as_inputs(settings):
         folder.write_settings(settings)
         try:
             _add_folds(metrics, settings, folds, trials := Trials(folder.trials))

@@ -23,7 +23,6 @@ from absa_fl.config.manifest import (
     CARD,
     ENCODER,
     HEAD,
-    MANIFEST,
     PARTIAL_MODEL,
     TOPICS,
     BaseEncoder,
@@ -45,7 +44,7 @@ from absa_fl.model.classifier import AspectClassifier
 from absa_fl.model.encoder import Pretrained, length_limit, load_encoder
 from absa_fl.model.extractor import create_classifier
 from absa_fl.model.memory import TopicMemory
-from absa_fl.storage.files import sha256_of
+from absa_fl.storage.files import restrict, sha256_of
 from absa_fl.tasks.base import Task
 from absa_fl.tasks.extraction import EXTRACTION
 from absa_fl.tasks.polarity import POLARITY
@@ -130,6 +129,9 @@ class ModelBundle:
         with tempfile.TemporaryDirectory(".partial", PARTIAL_MODEL, folder.parent) as scratch:
             self._write(partial := Path(scratch, folder.name), preset, memory)
             (partial / CARD).write_bytes(card(Manifest.read(partial)))
+            usual = (partial / CARD).stat().st_mode  # safetensors ignores the umask.
+            for file in filter(Path.is_file, partial.rglob("*")):
+                restrict(file, usual)
             shutil.rmtree(folder, ignore_errors=True)
             partial.rename(folder)
 
@@ -172,8 +174,6 @@ class ModelBundle:
             training_files=[*self.training_files],
             sha256={file.relative_to(partial).as_posix(): sha256_of(file) for file in files},
         ).write(partial)
-        for file in files:
-            shutil.copymode(partial / MANIFEST, file)  # safetensors ignores the umask.
 
     @classmethod
     def load(

@@ -63,6 +63,7 @@ class ModelSpec(SecureFields):
     encoder_hash: Digest
     pooling: Pooling
     rank: int = Field(ge=1, le=MAX_RANK)
+    frozen_layers: int = Field(ge=0)  # The encoder's lowest, which get no adapters.
     shapes: dict[str, list[int]]  # Of the shared weights, in the order of their vector.
     precision: Literal["auto", Precision]
     dropout: float = Field(ge=0, lt=1)

@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +13,16 @@ from absa_fl.config.manifest import HEAD, MANIFEST, PARTIAL_MODEL, TOPICS, Manif
 from absa_fl.config.own_code import source_file
 from absa_fl.config.settings import Settings
 from absa_fl.config.settings_file import SETTINGS_FILE, read_settings, settings_text
-from absa_fl.data.split_files import split_files
+from absa_fl.data.split_files import FRAMES, split_files
 from absa_fl.errors import AbsaError
 from absa_fl.runs import ownership
-from absa_fl.storage.files import write_text
+from absa_fl.storage.files import (
+    LOCK,
+    private_as,
+    remove_if_abandoned,
+    remove_leftovers,
+    write_text,
+)
 from absa_fl.storage.outputs import check_apart, lies_in
 from topic_model.topics import Topics
 
@@ -39,7 +45,7 @@ class RunFolder:
         self.report = path / "report.html"
         self.metrics = path / "metrics.json"  # Written last: a run that has it is finished.
         self.trials = path / TRIALS  # Of `--folds`, until all have finished.
-        self._lock = path / ".lock"
+        self._lock = path / LOCK
 
     def ledger(self, node: str) -> Path:
         return self.private / f"{node}.json"
@@ -80,10 +86,17 @@ class RunFolder:
                 f"Another run is using {self.path}. Wait for it, or name another folder with --out."
             ) from error
         with lock:
-            partial_models = self.path.glob(f"{PARTIAL_MODEL}*.partial")
-            for leftover in (*ownership.partial_checkpoints(self.path), *partial_models):
+            for leftover in self.path.glob(f"{PARTIAL_MODEL}*.partial"):
                 shutil.rmtree(leftover)  # From a run that was killed while it saved.
-            yield
+            remove_leftovers(self.path)
+            try:
+                yield
+            finally:  # Not sooner, as a run that was killed may resume with its data frames.
+                remove_if_abandoned(self.path / FRAMES)
+
+    def private_as_inputs(self, settings: Settings) -> AbstractContextManager[None]:
+        """Keep what the run writes as private as its data, and as the results that it replaces."""
+        return private_as([*input_files(settings), self.metrics, self.report, self.model / HEAD])
 
     def clear(self, topics: Topics | None) -> None:
         """Remove the earlier run, to make way for one with these `topics`."""

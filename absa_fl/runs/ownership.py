@@ -5,6 +5,7 @@ from pathlib import Path
 
 from absa_fl.config.manifest import CARD, ENCODER, model_files
 from absa_fl.errors import AbsaError
+from absa_fl.storage.files import leftovers
 from absa_fl.storage.sealed import is_unedited
 
 # A safetensors file's header, which holds a checkpoint's history, lies in these.
@@ -48,27 +49,15 @@ def foreign_files_in_model(folder: Path) -> list[Path]:
 def foreign_files_among_checkpoints(folder: Path) -> list[Path]:
     if folder.is_symlink() or not folder.is_dir():
         return [folder]
-    files = sorted(set(folder.iterdir()) - set(partial_checkpoints(folder)))
+    files = sorted(set(folder.iterdir()) - set(leftovers(folder)))
     return [file for file in files if not has_signature(file, CHECKPOINT)]
 
 
 def foreign_files_of_private_run(folder: Path) -> list[Path]:
     if folder.is_symlink() or not folder.is_dir():
         return [folder]
-    unfinished = {*partial_checkpoints(folder), *folder.glob("node-*.json.????????.partial")}
     return [
         file
-        for file in sorted(set(folder.iterdir()) - unfinished)
+        for file in sorted(set(folder.iterdir()) - set(leftovers(folder)))
         if not has_signature(file, LEDGER if file.match("node-*.json") else PRIVATE_START)
-    ]
-
-
-def partial_checkpoints(folder: Path) -> list[Path]:
-    """List the temporary folders that a run leaves if it is killed while it saves."""
-    return [
-        one
-        for one in folder.glob("*.safetensors.????????.partial")
-        if one.is_dir()
-        and not one.is_symlink()
-        and all(one.name.startswith(f.name) or f.name.startswith(".tmp") for f in one.iterdir())
     ]

@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM. They stop a command at once, except where work has to be saved first."""
+"""Ctrl-C, SIGTERM and SIGHUP. They stop a command at once, unless work has to be saved first."""
 
 import os
 import signal
@@ -11,16 +11,17 @@ from absa_fl.errors import Interrupted
 
 EXIT_STATUS = 130
 
-_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _requested, _guest = threading.Event(), threading.Event()
 _deferring: list[None] = []
 
 
 def listen() -> None:
-    """Take over both signals. Only the main thread can, so on another this does nothing."""
+    """Take over the signals. Only the main thread can, so on another this does nothing."""
     if _on_main_thread():
         for number in _SIGNALS:
-            signal.signal(number, _on_signal)
+            if number != signal.SIGHUP or signal.getsignal(number) == signal.SIG_DFL:  # See nohup.
+                signal.signal(number, _on_signal)
 
 
 @contextmanager
@@ -73,6 +74,8 @@ def _on_main_thread() -> bool:
 
 def _on_signal(number: int, frame: FrameType | None) -> None:
     if requested():
+        if number == signal.SIGHUP:  # A terminal that closes sends it twice.
+            return
         if _guest.is_set():
             raise KeyboardInterrupt
         # Safe even in mid-write: every file is replaced atomically.

@@ -34,7 +34,7 @@ class LocalTrainer(NodeModel):
         # The node decides what it trains. The server's list only has to agree.
         model, words, precision = self._model, len(spec.featurizer.topic_vocab), spec.precision
         self._adapters = adapters = Adapters(
-            model, spec.rank, words, node.components.adapt_embeddings
+            model, spec.rank, words, node.components.adapt_embeddings, spec.frozen_layers
         )
         if precision == "auto":
             precision = choose_precision(self.device, model.encoder.config)

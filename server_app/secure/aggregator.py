@@ -39,7 +39,9 @@ class Aggregator:
         spec = model_spec(bundle, settings, own, {})
         torch.manual_seed(settings.seed + 1)  # The seed itself has made the head.
         words = bundle.limits().words
-        self._adapters = Adapters(bundle.classifier, own.rank, words, adapt_embeddings)
+        self._adapters = Adapters(
+            bundle.classifier, own.rank, words, adapt_embeddings, spec.frozen_layers
+        )
         self._frozen = {name: w.numpy() for name, w in self._adapters.frozen_memory().items()}
         self._vector = self._start = self._adapters.read()
         self._rule = aggregation_rule(own.aggregation)

@@ -25,6 +25,7 @@ def model_spec(
         encoder_hash=encoder_hash(bundle.classifier.encoder),
         pooling=model.pooling,
         rank=own.rank,
+        frozen_layers=own.frozen_layers or 0,
         proximal_mu=own.proximal_mu or 0,
         update_bits=own.update_bits,
         shapes=shapes,
