@@ -17,7 +17,7 @@ import typer
 from absa_fl.config.resolve import resolve_settings
 from absa_fl.config.settings import SecureSettings
 from absa_fl.data.hold_out import sentence_key
-from absa_fl.model.adapters import Adapters
+from absa_fl.model.adapters import Adapters, freeze_word_tables, usual_frozen_layers
 from absa_fl.model.hardware import choose_precision, place
 from absa_fl.model.subspace import Subspace
 from absa_fl.privacy.noise import gaussian_noise
@@ -50,7 +50,8 @@ def main(preset: str = "quick", texts: int = 400, repeats: int = 3) -> None:
     sample = random.choice(data.count, texts, replace=False)
     rows = random.permutation(np.flatnonzero(np.isin(persons, sample)))
 
-    Adapters(plain, settings.mode.rank, bundle.limits().words)
+    freeze_word_tables(plain, bundle.limits().words)
+    Adapters(plain, settings.mode.rank, usual_frozen_layers(plain.encoder), frozen_a=True)
     place(plain, cpu, choose_precision(cpu, plain.encoder.config))
     trainer = Trainer(plain, settings.optimizer, 0, 10**6, momentum=0.0)
     place(bundle.classifier, cpu, "fp32")

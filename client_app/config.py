@@ -26,6 +26,7 @@ from absa_fl.privacy.options import (
     DataRules,
     Delta,
     Epsilon,
+    EpsilonRuns,
     ModeName,
     PeerCount,
     PrivacyEpsilon,
@@ -38,7 +39,10 @@ from absa_fl.validation import AnyCase, by_field, describe_faults, key_of, setti
 
 OwnPath = Annotated[Path, AfterValidator(Path.expanduser)]
 
-_SECURE_ONLY = {"min_peers", "min_weight", "min_round_examples", "encoder", "device", "peer_key"}
+_SECURE_ONLY = {
+    *("min_peers", "min_weight", "min_round_examples", "peer_key", "share_scores", "any_adapters"),
+    *("encoder", "device"),
+}
 _FLOWERS_KEYS = {"partition_id", "num_partitions"}
 
 
@@ -52,13 +56,17 @@ class NodeOptions(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    mode: Annotated[ModeName, AnyCase]
+    mode: Annotated[ModeName, AnyCase] = "secure"
     redact: bool = False
     redact_terms: OwnPath | None = None
     label_epsilon: Epsilon | None = None
     epsilon: PrivacyEpsilon | None = None
     delta: Delta | None = None
+    epsilon_runs: EpsilonRuns | None = None
+    unrelated_start: bool = False
     data_rules: DataRules | None = None
+    share_scores: bool = False
+    any_adapters: bool = False
     min_peers: PeerCount = MIN_PEERS
     min_weight: Weight = MIN_WEIGHT
     min_round_examples: RoundExamples = MIN_ROUND_EXAMPLES
@@ -92,6 +100,7 @@ class NodeConfig(NodeOptions):
     out: Annotated[OwnPath, AfterValidator(Path.absolute)] | None = None  # For the finished model.
     secret: OwnPath | None = None
     ledger: OwnPath | None = None
+    lift_epsilon: bool = False
     record: OwnPath | None = None
     key: OwnPath | None = None  # With which it signs its keys for each sum.
     peer_key: Annotated[tuple[OwnPath, ...], BeforeValidator(_paths)] = ()
@@ -101,8 +110,12 @@ class NodeConfig(NodeOptions):
         given = self.model_fields_set & _SECURE_ONLY
         if given and self.mode != "secure":
             raise ValueError(f"{key_of(min(given))} is for secure mode; drop it")
-        check_epsilon(self.mode, self.epsilon, self.delta, self.label_epsilon)
-        if self.ledger and not self.epsilon:
+        check_epsilon(self.mode, vars(self))
+        if self.epsilon and self.lift_epsilon:
+            raise ValueError("epsilon and lift-epsilon exclude each other; give one of them")
+        if self.epsilon and self.share_scores:
+            raise ValueError("epsilon would not cover the scores; drop share-scores")
+        if self.ledger and not (self.epsilon or self.lift_epsilon):
             raise ValueError("ledger has no use without epsilon; add epsilon")
         if self.epsilon and self.data_rules == 1:
             raise ValueError(
@@ -115,10 +128,8 @@ class NodeConfig(NodeOptions):
     @classmethod
     def read(cls, config: UserConfig) -> Self:
         given = {key: value for key, value in by_field(config).items() if key not in _FLOWERS_KEYS}
-        if not given.keys() >= {"data", "mode"}:
-            raise AbsaError(
-                'The node config needs data="PATH", and mode="split" or "secure" as your consent.'
-            )
+        if "data" not in given:
+            raise AbsaError('The node config needs data="PATH".')
         options = read_options(**{name: given.pop(name, None) for name in ReadOptions.model_fields})
         try:
             return cls.model_validate(given | {"options": options})

@@ -30,8 +30,9 @@ from absa_fl.data.partition import Partition
 from absa_fl.data.training_files import TrainingFile
 from absa_fl.data.training_texts import TrainingMarks, TrainingTexts
 from absa_fl.features.encoding import Featurizer
-from absa_fl.privacy.ledger import Ledger, Stage
+from absa_fl.privacy.ledger import Entries, Ledger
 from absa_fl.privacy.options import LOWEST_WEIGHT, PrivacyLimit
+from absa_fl.privacy.spending import Person
 from absa_fl.protocol.components import Components
 from absa_fl.protocol.messages import NodeInfo
 from absa_fl.protocol.records import Arrays, ProtocolError
@@ -45,12 +46,13 @@ from client_app.data.encoded import encode_shard, encoded_split
 from client_app.data.language import check_language, check_without_data
 from client_app.data.shard import Part, Shard, skipped_rows
 from client_app.data.statistics import show_true_scores
-from client_app.privacy.own_ledger import ledger_of
+from client_app.privacy.own_ledger import keep_to_limit, ledger_of
 from client_app.privacy.protection import protection
 from client_app.privacy.secret import secret_of
 
 AUDITED_EXAMPLES = "audited-examples"  # In an audited node's config: the most examples it uses.
 CANARIES = "canaries"  # There too, as JSON: every `Canary`, planted or not.
+_EVERYONE = "everyone"  # It stands for all digests in a simulated node's ledger.
 
 
 class Node(ABC):
@@ -102,12 +104,17 @@ class Node(ABC):
     def ledger(self) -> Ledger:
         """Return the ledger in which each private step is written."""
 
-    def earlier_stages(self) -> list[Stage]:
-        return self.ledger().read().stages
+    def opening_balance(self, persons: list[Person]) -> tuple[Entries, list[Person]]:
+        """Return the ledger's entries as a run begins, and the `persons` as it knows them."""
+        return self.ledger().read(), persons
 
     def withholds(self, split: Split) -> bool:
         """Return whether the node tells neither the size of this split nor any score on it."""
         return self.limit is not None and (split == "train" or not self.hides_nothing)
+
+    def tells_scores(self, split: Split) -> bool:
+        """Return whether the node sends its own counts for this split in secure mode, unmasked."""
+        return (self.hides_nothing or self.options.share_scores) and not self.withholds(split)
 
     def told_counts(self, counts: Mapping[Split, int]) -> dict[Split, int]:
         return {split: 0 if self.withholds(split) else counts[split] for split in SPLITS}
@@ -144,6 +151,8 @@ class Node(ABC):
             redacts=options.redacts,
             label_epsilon=options.label_epsilon,
             privacy=self.limit,
+            unrelated_start=options.unrelated_start,
+            shares_scores=self.tells_scores("test"),
             min_peers=options.min_peers,
             min_weight=options.min_weight,
             min_round_examples=options.min_round_examples,
@@ -204,7 +213,9 @@ class OwnedNode(Node):
         if config.data_rules == 1:
             reading, hold_out = with_hidden_rows(reading), "by-count"
         dataset = replace(dataset_at(config.data, reading, hold_out), name=name or "node")
-        return Shard(dataset.name, None, "own", [dataset], self._part([dataset], 0, 1, protect))
+        shard = Shard(dataset.name, None, "own", [dataset], self._part([dataset], 0, 1, protect))
+        keep_to_limit(config, shard)
+        return shard
 
     def secret(self) -> bytes:
         return secret_of(self.options)
@@ -277,10 +288,15 @@ class SimulatedNode(Node):
         """It is in the run's folder, so a resumed run goes on counting and a new one does not."""
         return Ledger(RunFolder(self._settings.output.out).ledger(self._name), shared=False)
 
-    def earlier_stages(self) -> list[Stage]:
-        """A new run plans before it removes the run that it overwrites."""
-        has_begun = self._settings.output.resume or "stage" in self.state
-        return super().earlier_stages() if has_begun else []
+    def opening_balance(self, persons: list[Person]) -> tuple[Entries, list[Person]]:
+        """A run's folder holds no digest of a text, so all of the node's persons count as one.
+
+        A new run plans before it removes the run that it overwrites.
+        """
+        entries = self.ledger().read() if self._settings.output.resume else Entries()
+        for stage in entries.stages:
+            stage.digests = frozenset([_EVERYONE])
+        return entries, [Person(_EVERYONE, frozenset())] * len(persons)
 
     def secret(self) -> bytes:
         return f"seed {self._settings.seed}".encode()

@@ -22,13 +22,13 @@ from pydantic import BaseModel, JsonValue
 
 from absa_fl._version import __version__
 from absa_fl.errors import AbsaError
-from absa_fl.privacy.ledger import spent
 from absa_fl.protocol import kinds, records
 from absa_fl.storage.files import write_text
 from absa_fl.storage.text import printable
 from absa_fl.storage.versioned import write_json
 from client_app.node import OwnedNode
 from client_app.replies import what_is_sent
+from client_app.secure.private_steps import spent
 
 FORMAT_VERSION = 1
 
@@ -125,7 +125,7 @@ class Record:
 
     def _write_summary(self) -> None:
         if limit := self._node.limit:
-            self._summary.epsilon_spent = spent(self._node.earlier_stages(), limit.delta)
+            self._summary.epsilon_spent = spent(self._node, limit.delta)
             self._summary.delta = limit.delta
         write_json(self.folder / "record.json", FORMAT_VERSION, self._summary)
 

@@ -51,7 +51,6 @@ _SENT_WITH_EPSILON = {
     kinds.HELLO: "its privacy settings",
     kinds.PREPARE: "a receipt for the run's start",
     kinds.MASKED: "its noisy gradient, under masks",
-    kinds.COMPARE_WEIGHTS: "a receipt for the final weights",
 }
 
 
@@ -71,6 +70,8 @@ def what_is_sent(node: Node, message: Message, reply: Message) -> str | None:
         return None  # The offer's line covers the receipts for all of its chunks.
     if node.limit and kind in _SENT_WITH_EPSILON:
         return _SENT_WITH_EPSILON[kind]
+    if kind == kinds.COMPARE_WEIGHTS and not records.unpack(reply.content).arrays:
+        return "a receipt for the final weights"
     if "{" in (what := _SENT[kind]):
         fields, asked = records.unpack(message.content)
         rows = {name: asked[name].size for name in ("loss_rows", "input_rows") if name in asked}

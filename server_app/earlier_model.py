@@ -5,9 +5,11 @@ from typing import NamedTuple
 from absa_fl.config.settings import Settings
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.runs.schema import EarlierModel
+from absa_fl.runtime import events
 from absa_fl.tasks.outcomes import scores_of
 from absa_fl.tasks.span_metrics import USUAL_THRESHOLD
 from absa_fl.tasks.verdict import compare
+from server_app.federation import pools_scores
 from server_app.loop import Training
 from server_app.nodes.deadline import listed
 
@@ -39,7 +41,10 @@ def compare_with_earlier(bundle: ModelBundle, settings: Settings, training: Trai
         )
         for name, paired in training.against_start(threshold or USUAL_THRESHOLD).items()
     }
-    told = (node for node in federation.nodes.values() if not node.withholds("test"))
+    if pools_scores(federation.nodes):
+        events.info("Each node has shown its owner how the new model compares with the earlier.")
+        return Earlier({}, [])
+    told = (node for node in federation.nodes.values() if node.tells_scores("test"))
     away = sorted({name for node in told for name in node.datasets} - results.keys())
     return Earlier(
         results, [f"{listed(away)} missed the comparison with the earlier model."] * bool(away)

@@ -8,6 +8,7 @@ import numpy as np
 
 from absa_fl.arrays import Floats, Ints
 from absa_fl.data.example import Split
+from absa_fl.runs.schema import POOL
 from absa_fl.tasks.metrics import Scores
 from absa_fl.tasks.outcomes import Paired
 from server_app.federation import Federation
@@ -42,6 +43,10 @@ class Evaluation:
                 if counts.any():
                     part = _Part(node, dataset)
                     totals[part] = totals.get(part, 0) + counts
+
+    def add_pooled(self, statistics: Ints) -> None:
+        """Take the sum of the nodes' statistics, which they have corrected for their noise."""
+        self._reported[_Part(POOL, POOL)] = statistics
 
     def add_attention(self, node: str, attention: Floats) -> None:
         """Add the memory's attention [units, topics] on some of a node's examples."""
@@ -87,7 +92,10 @@ class Evaluation:
         return {
             name: task.scores(
                 [counts[part] for part in parts],
-                [self._federation.noise_rate(part.node) * noisy for part in parts],
+                [
+                    self._federation.noise_rate(part.node) if noisy and part.node != POOL else 0
+                    for part in parts
+                ],
                 threshold,
             )
             for name, parts in sorted(self._grouped(counts, group).items())

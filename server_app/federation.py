@@ -1,7 +1,7 @@
 """The nodes' examples as one pool, numbered node after node."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import takewhile
 from typing import NamedTuple
@@ -23,6 +23,15 @@ class Located(NamedTuple):
 
     places: Ints  # Where they stand in that list.
     rows: Ints  # What the node calls them.
+
+
+def pools_scores(nodes: Mapping[str, NodeInfo]) -> bool:
+    """Return whether the nodes' counts travel in a secure sum. A private run has no use for that.
+
+    If one node keeps its own, all are summed, as the others' would single it out of the sum.
+    """
+    private = any(node.privacy for node in nodes.values())
+    return not private and not all(node.tells_scores("test") for node in nodes.values())
 
 
 class Federation:

@@ -42,6 +42,7 @@ class TrainingHistory(BaseModel):
     vocabulary: str | None = None  # The tokenizer's digest, which its fingerprints do not cover.
     calibration_nodes: list[str] | None = None  # Those in the one sum that may be unmasked.
     calibration: Calibration | None = None
+    scoring_nodes: dict[str, list[str]] = {}  # The same for the sums of each split's counts.
 
     @property
     def best(self) -> Epoch:
@@ -50,7 +51,8 @@ class TrainingHistory(BaseModel):
     @property
     def threshold(self) -> float:
         """The least confidence of a found aspect, as the best epoch's dev data has chosen it."""
-        dev = self.best.dev.values() if self.epochs else ()
+        epochs = [self.best, *reversed(self.epochs)] if self.epochs else []
+        dev = (one for epoch in epochs for one in epoch.dev.values())  # Some may have no scores.
         chosen = (one.threshold for one in dev if isinstance(one, ExtractionScores))
         return next(chosen, USUAL_THRESHOLD)
 

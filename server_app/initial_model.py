@@ -9,7 +9,7 @@ from absa_fl.config.choices import SplitPrecision
 from absa_fl.config.memory_class import class_of
 from absa_fl.config.settings import Settings, SplitSettings
 from absa_fl.errors import AbsaError
-from absa_fl.model.adapters import Adapters, freeze_lower_layers
+from absa_fl.model.adapters import Adapters, freeze_lower_layers, freeze_word_tables
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.encoder import hub_revision, load_config, load_encoder
 from absa_fl.model.hardware import (
@@ -75,8 +75,10 @@ def build_model(
     model, own, adapters = bundle.classifier, settings.mode, None
     if isinstance(own, SplitSettings):
         freeze_lower_layers(model.encoder, own.frozen_layers)
+        if not settings.trains_word_tables:
+            freeze_word_tables(model, bundle.limits().words)
         if own.rank:
-            adapters = Adapters(model, own.rank, words=None, frozen_layers=own.frozen_layers)
+            adapters = Adapters(model, own.rank, own.frozen_layers)
     settings = with_precision(settings, device, model.encoder.config)
     place(model, device, cast(SplitPrecision, settings.hardware.precision))
     return InitialModel(bundle, settings, adapters)

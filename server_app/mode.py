@@ -28,7 +28,7 @@ class Mode(ABC):
     rules: NodeRules  # Which nodes may take part, and how few.
     server_sees: str  # What the server can learn, as the run tells its user.
     also_when_finding: str  # What it learns beyond that with `--find-aspects`.
-    also_when_comparing = ""  # And with `--start-from`.
+    also_when_sharing = ""  # And from the nodes, {who}, that share their scores.
     may_exceed_a_message: bool  # Whether these settings can make a message too large.
 
     def __init__(self, settings: Settings, components: Components) -> None:

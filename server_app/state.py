@@ -70,8 +70,8 @@ class RunState:
         if time.monotonic() - self._saved_at >= self.every:
             self.save()
 
-    def save(self) -> None:
-        if self._position() == self._saved:
+    def save(self, in_any_case: bool = False) -> None:
+        if self._position() == self._saved and not in_any_case:
             return
         self._saved_at = time.monotonic()
         groups = {

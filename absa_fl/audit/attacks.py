@@ -7,13 +7,12 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
-import torch
 
 from absa_fl.arrays import Floats, Ints
 from absa_fl.audit.record import Exchange, Findings, Source
+from absa_fl.audit.token_states import TokenStates
 from absa_fl.features.inputs import Inputs
 from absa_fl.flower_private.secagg_server import combine_shares
 from absa_fl.privacy import secagg_masks
@@ -24,8 +23,6 @@ from absa_fl.protocol.rounding import restored
 from absa_fl.protocol.secure import Round, Shares
 from absa_fl.tasks.extraction import Statistics
 
-_STANDS_OUT = 5  # Standard deviations above the vocabulary's mean. Chance reaches about four.
-
 
 @dataclass(frozen=True)
 class ReadableUpdate:
@@ -33,16 +30,18 @@ class ReadableUpdate:
     weights: dict[str, Floats]
 
 
-def attack(exchanges: Sequence[Exchange], encoder: Any, draw_masks: MaskGenerator) -> Findings:
+def attack(
+    exchanges: Sequence[Exchange], states: TokenStates, draw_masks: MaskGenerator
+) -> Findings:
     """Run every attack on a run's messages. The run drew its masks with `draw_masks`."""
     updates = list(readable_updates(exchanges, draw_masks))
-    table = encoder.get_input_embeddings().weight.detach()
-    space = InputSpace(table)
+    total = added_up(updates)
     return Findings(
         tokens={
             "token ids": list(token_ids(exchanges)),
-            "changed rows": [(one.source, changed_rows(one, len(table))) for one in updates],
-            "adapter inputs": [(one.source, space.tokens_in(one)) for one in updates],
+            "changed rows": [(one.source, changed_rows(one, states.vocabulary)) for one in updates],
+            "adapter inputs": [(one.source, states.tokens_in(one.weights)) for one in updates],
+            "all sums together": [(one.source, states.tokens_in(one.weights)) for one in total],
         },
         labels={
             "gradients": list(gradient_labels(exchanges)),
@@ -102,33 +101,13 @@ def changed_rows(update: ReadableUpdate, vocabulary: int) -> list[int]:
     return []
 
 
-class InputSpace:
-    """The gradient of a first-layer A is a mixture of the embeddings that it read. So the tokens
-    that were read stand out in the space that the update's rows span."""
-
-    def __init__(self, table: torch.Tensor) -> None:
-        rows = torch.nn.functional.layer_norm(table, table.shape[1:])
-        rows = rows - rows.mean(dim=0)
-        variances, axes = torch.linalg.eigh(rows.T @ rows / len(rows))
-        # Only half whitened: AdamW adds noise along every axis, which the faint ones would magnify.
-        self._whiten = axes / (variances + variances.mean()).sqrt()
-        self._directions = torch.nn.functional.normalize(rows @ self._whiten, dim=1)
-
-    def tokens_in(self, update: ReadableUpdate) -> list[int]:
-        """Return the tokens that stand out in this update, the likeliest first."""
-        layers = {
-            name.split(".lora_A")[0]: weight
-            for name, weight in update.weights.items()
-            if ".lora_A" in name and weight.shape[1] == len(self._whiten)
-        }
-        first = next(iter(layers), "").rpartition(".")[0]  # Query, key and value read the same.
-        rows = [weight for name, weight in layers.items() if name.rpartition(".")[0] == first]
-        if not any(weight.any() for weight in rows):
-            return []
-        moved = torch.from_numpy(np.concatenate(rows)).float() @ self._whiten
-        score = (self._directions @ torch.linalg.svd(moved, full_matrices=False).Vh.T).norm(dim=1)
-        standing_out = int((score > score.mean() + _STANDS_OUT * score.std()).sum())
-        return list(score.topk(standing_out).indices.tolist())
+def added_up(updates: Sequence[ReadableUpdate]) -> list[ReadableUpdate]:
+    """Add the sums of a run, in which the rounds' noise cancels. The finished model shows this."""
+    everyone = max((one.source.nodes for one in updates), key=len, default=())
+    if not (sums := [one.weights for one in updates if one.source.nodes == everyone]):
+        return []
+    total = {name: np.sum([one[name] for one in sums], axis=0) for name in sums[0]}
+    return [ReadableUpdate(Source(everyone), total)]
 
 
 def readable_updates(

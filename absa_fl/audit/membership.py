@@ -65,11 +65,11 @@ def by_weights(
     subspace.write(-cores / 2)  # Half-way back to the start.
     parts = list(clipped_gradients(subspace, PersonalData(inputs, labels, everyone), everyone))
     subspace.write(np.zeros_like(cores))
-    gradients = torch.cat([part.float() for part in parts])
+    gradients = torch.stack([part.float() for part in parts])
     products = (gradients @ gradients.T).double() + _RIDGE * torch.eye(len(rows))
     shares = torch.linalg.solve(products, (gradients @ torch.tensor(-cores).float()).double())
-    in_order: Floats = shares.numpy()[np.argsort(np.argsort(inputs.lengths, kind="stable"))]
-    return in_order[: len(canaries)]
+    scores: Floats = shares.numpy()[: len(canaries)]
+    return scores
 
 
 def judge(scores: Mapping[str, Floats], canaries: Sequence[Canary], delta: float) -> Membership:

@@ -66,6 +66,9 @@ class Source:
     round: Round | None = None
 
 
+Claim = tuple[Source, list[int]]  # Token ids or labels, and the examples that they are said of.
+
+
 @dataclass
 class Findings:
     """Each list holds one attack's claims."""

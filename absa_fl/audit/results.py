@@ -1,13 +1,17 @@
 """What an audit has found. docs/privacy.md explains the figures, which are shares from 0 to 1."""
 
+from scipy.stats import hypergeom
+
 from absa_fl.storage.json_model import JsonModel
 
+_RISK = 0.05
 TITLES = {
     "split": "split",
     "split_protected": "split, protected",
     "secure": "secure",
     "private": "private",
     "control": "control",
+    "small_sums": "control, small sums",
     "without_noise": "private, noise left out",
 }
 
@@ -21,6 +25,21 @@ class ShownExample(JsonModel):
     label_read: str | None
 
 
+class RareWords(JsonModel):
+    """The words that one text alone holds, in the training texts and in the held-out ones."""
+
+    named: int
+    total: int
+    named_held_out: int
+    total_held_out: int
+
+    @property
+    def beyond_guessing(self) -> bool:
+        """Whether the training texts' are named more often, by Fisher's exact test."""
+        words, named = self.total + self.total_held_out, self.named + self.named_held_out
+        return bool(hypergeom.sf(self.named - 1, words, named, self.total) < _RISK)
+
+
 class Leak(JsonModel):
     """What the attacks recovered from one run."""
 
@@ -29,7 +48,9 @@ class Leak(JsonModel):
     text_by_guessing: float
     labels_by_guessing: float
     words: float
+    words_by_guessing: float
     first_words: list[str]
+    rare_words: RareWords
     text_by_attack: dict[str, float]
     labels_by_attack: dict[str, float]
     examples: list[ShownExample]
@@ -63,6 +84,7 @@ class AuditReport(JsonModel):
     secure: Leak
     private: Leak | None = None
     control: Leak
+    small_sums: Leak
     membership: dict[str, Membership]  # By the keys of `TITLES`.
     delta: float | None = None  # Of the private runs and of every bound.
 

@@ -12,8 +12,8 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from absa_fl.audit.attacks import sent_inputs
-from absa_fl.audit.record import Exchange, Findings, Place, Source
-from absa_fl.audit.results import Leak, ShownExample
+from absa_fl.audit.record import Claim, Exchange, Findings, Place, Source
+from absa_fl.audit.results import Leak, RareWords, ShownExample
 from absa_fl.data.example import Example
 from absa_fl.data.marked_text import Labelled, polarity_examples
 from absa_fl.features.encoding import Featurizer
@@ -32,6 +32,7 @@ class TrueExamples:
 
     examples: list[Labelled]
     seed: int  # Of its order in secure mode.
+    held_out: list[Labelled]  # Others of the same kind, which no sum holds.
 
 
 class AttackScorer:
@@ -58,6 +59,11 @@ class AttackScorer:
         }
         self._aspects = max(sum(map(len, self._labels.values())), 1)
         self._words = {place: self._words_of(one.text) for place, one in self._true.items()}
+        held_out = {one.text for held in nodes.values() for one in held.held_out}
+        texts = {one.text for one in self._true.values()} | held_out
+        counts = Counter(word for text in texts for word in self._words_of(text))
+        self._rare = {word for word, count in counts.items() if count == 1}
+        self._rare_held_out = self._rare & set().union(*map(self._words_of, held_out))
 
     def score(self, findings: Findings) -> Leak:
         read = {name: self._read(claims) for name, claims in findings.tokens.items()}
@@ -71,15 +77,18 @@ class AttackScorer:
             for name, labels in guesses.items()
         }
         best, total = max(right, key=right.__getitem__), len(self._true)
-        text_by_guessing, labels_by_guessing = self._by_guessing()
-        words, first_words = self._vocabulary(findings)
+        text_by_guessing, labels_by_guessing, words_by_guessing = self._by_guessing()
+        claims = [claim for one in findings.tokens.values() for claim in one]
+        words, first_words = self._vocabulary(claims)
         return Leak(
             text=len(recovered) / total,
             labels=right[best] / self._aspects,
             text_by_guessing=text_by_guessing,
             labels_by_guessing=labels_by_guessing,
             words=words,
+            words_by_guessing=words_by_guessing,
             first_words=first_words,
+            rare_words=self._rare_words(claims),
             text_by_attack={name: len(one) / total for name, one in read.items()},
             labels_by_attack={name: count / self._aspects for name, count in right.items()},
             examples=[
@@ -97,8 +106,8 @@ class AttackScorer:
         labelled = [one for one in examples if polarity_examples([one])] or examples
         return node, examples.index(min(labelled, key=lambda one: crc32(repr(one).encode())))
 
-    def _by_guessing(self) -> tuple[float, float]:
-        """Return the text and labels that the commonest tokens and each commonest label give."""
+    def _by_guessing(self) -> tuple[float, float, float]:
+        """Return the text, labels and words that the commonest tokens and labels give."""
         labels = (
             Counter(e.label for e in polarity_examples(held.examples))
             for held in self._nodes.values()
@@ -106,7 +115,29 @@ class AttackScorer:
         counts = Counter(token for tokens in self._tokens.values() for token in sorted(tokens))
         guess = Source(tuple(self._nodes)), [id_ for id_, _ in counts.most_common(_GUESSED_TOKENS)]
         right_labels, total = sum(max(one.values(), default=0) for one in labels), len(self._true)
-        return len(self._read([guess])) / total, right_labels / self._aspects
+        words, _ = self._vocabulary([guess])
+        return len(self._read([guess])) / total, right_labels / self._aspects, words
+
+    def _rare_words(self, claims: Sequence[Claim]) -> RareWords:
+        """Count the words of a single text that any claim names, however many others are wrong.
+
+        A claim that only knows the kind of text names as many in texts that were never trained on.
+        """
+        named = {id_ for _, ids in claims for id_ in ids}
+        places = {place for source, _ in claims for place in self._places(source)} or self._true
+        trained = self._rare & set().union(*(self._words[place] for place in places))
+        # A word's pieces also occur in other words, so only one claim can vouch for all of them.
+        sets = [set(ids) for _, ids in claims]
+
+        def count(words: set[frozenset[int]]) -> int:
+            return sum(any(word <= one for one in sets) for word in words if word <= named)
+
+        return RareWords(
+            named=count(trained),
+            total=len(trained),
+            named_held_out=count(self._rare_held_out),
+            total_held_out=len(self._rare_held_out),
+        )
 
     def score_redaction(
         self, leak: Leak, exchanges: Sequence[Exchange], redactor: Redactor
@@ -129,12 +160,12 @@ class AttackScorer:
             found |= {(place, term) for term in hidden[place] if term in seen}
         leak.redactable, leak.redactable_recovered = sum(map(len, hidden.values())), len(found)
 
-    def _vocabulary(self, findings: Findings) -> tuple[float, list[str]]:
+    def _vocabulary(self, claims: Sequence[Claim]) -> tuple[float, list[str]]:
         """Return the share of the words that were recovered, even singly, and the first few."""
         held = {word for words in self._words.values() for word in words}
         named: dict[int, None] = {}
         found: set[frozenset[int]] = set()
-        for _, ids, places in self._sound(c for one in findings.tokens.values() for c in one):
+        for _, ids, places in self._sound(claims):
             named |= dict.fromkeys(ids)
             claimed = set(ids)
             found |= {word for place in places for word in self._words[place] if word <= claimed}

@@ -20,11 +20,12 @@ def lineage_after(earlier: Lineage | None, metrics: Metrics) -> Lineage:
         sample=public and source == "sample",
         benchmarks=[name for name in metrics.datasets if public and source == "benchmarks"],
         public_start=metrics.settings.public_start,
+        word_tables=metrics.settings.mode == "split" and metrics.settings.train_word_tables,
     )
     if privacy := metrics.privacy:
         run.privacy = PrivateRun(
-            epsilon=math.ceil(100 * privacy.epsilon) / 100,
-            delta=privacy.delta,
+            epsilon=math.ceil(100 * max(one.epsilon for one in privacy.nodes.values())) / 100,
+            delta=max(one.delta for one in privacy.nodes.values()),
             by_person=all(one.unit == "person" for one in privacy.nodes.values()),
             every_node=len(privacy.nodes) == len(metrics.nodes),
             start=privacy.start,

@@ -4,7 +4,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from absa_fl.runs.figures import TITLES, figures
-from absa_fl.runs.schema import Metrics
+from absa_fl.runs.schema import POOL, Metrics
 
 # Every owner gets a server's model, and knows their own score. So a mean of two gives the other's.
 FEWEST_SITES = 3
@@ -26,6 +26,11 @@ def card_scores(metrics: Metrics) -> list[CardScores]:
     ]
     if metrics.settings.engine != "deployed":
         return tested
+    if POOL in metrics.datasets:  # It is a sum of three or more.
+        return [
+            CardScores(POOL, None, {key: round(f, 3) for key, f in one.figures.items()})
+            for one in tested
+        ]
     by_key = {key: [one.figures[key] for one in tested if key in one.figures] for key in TITLES}
     means = {
         key: round(fmean(all_), 3) for key, all_ in by_key.items() if len(all_) >= FEWEST_SITES

@@ -42,6 +42,9 @@ def audit(
     topics: Annotated[Path | None, Option(help="A file from `absa-fl topics train`.")] = None,
     batch_size: Annotated[int | None, Option(help="Examples in a step, over all nodes.")] = None,
     rank: Annotated[int | None, Option(help="Secure mode: the adapters' rank.")] = None,
+    frozen_layers: Annotated[
+        int | None, Option(help="Secure mode: layers without adapters.")
+    ] = None,
     round_steps: Annotated[int | None, Option(help="Secure mode: steps between sums.")] = None,
     seed: Annotated[int | None, Option(help="Default: 0.")] = None,
     columns: flags.Columns = None,

@@ -14,10 +14,9 @@ from absa_fl.terminal import console
 app = Typer(help="Set up a federation of separate machines.", no_args_is_help=True)
 
 _PRIVATELY = "It holds the node's private key, so send it by a private channel."
-_MODES = """Agree on a MODE with the owners:
-  split   The server can read every sentence and work out every label. Nodes need little power.
-  secure  Text and labels stay on the nodes, which train. The server and the nodes see sums of
-          updates. It takes three nodes or more."""
+_MODES = """Text and labels stay on the nodes, which train. The server gets sums of their updates.
+That takes three nodes or more. With --mode split on both sides any number will do, and nodes need
+little power, but the server can read every sentence and work out every label."""
 
 
 @app.command()
@@ -42,8 +41,8 @@ def init(
     if node:
         console.say(f"\nGive each owner their invitation's folder. {_PRIVATELY}")
     console.say(f"\n{_MODES}")
-    console.say("Each owner runs:\n  absa-fl node INVITATION --data FILE --mode MODE")
-    console.say(f"To train:\n  absa-fl server {shlex.quote(str(folder))} --mode MODE")
+    console.say("Each owner runs:\n  absa-fl node INVITATION --data FILE")
+    console.say(f"To train:\n  absa-fl server {shlex.quote(str(folder))}")
 
 
 @app.command()

@@ -55,6 +55,18 @@ Epsilon = Annotated[
 Delta = Annotated[
     float | None, Option(help="Goes with --epsilon. Default: 1e-5.", rich_help_panel=PRIVACY)
 ]
+EpsilonRuns = Annotated[
+    int | None,
+    Option(help="The runs for which --epsilon is to last. Default: 1.", rich_help_panel=PRIVACY),
+]
+UnrelatedStart = Annotated[
+    bool,
+    Option(
+        "--unrelated-start",
+        help="For --epsilon: your word that the run's start has never learnt from these texts.",
+        rich_help_panel=PRIVACY,
+    ),
+]
 DataRules = Annotated[
     int | None,
     Option(

@@ -18,8 +18,8 @@ def node(
     mode: Annotated[
         str | None,
         Option(
-            help="Your consent. split: the server can read your text and labels. secure: they "
-            "stay here, and this machine trains."
+            help="secure (default): your text and labels stay here, and this machine trains. "
+            "split: the server can read them."
         ),
     ] = None,
     out: Annotated[Path | None, Option(help="A new folder for the finished model.")] = None,
@@ -58,15 +58,41 @@ def node(
             rich_help_panel=flags.PRIVACY,
         ),
     ] = None,
+    share_scores: Annotated[
+        bool,
+        Option(
+            "--share-scores",
+            help="Secure mode: let the server see this node's own dev and test counts.",
+            rich_help_panel=flags.PRIVACY,
+        ),
+    ] = False,
+    any_adapters: Annotated[
+        bool,
+        Option(
+            "--any-adapters",
+            help="Secure mode: also train adapters whose sums can show single words.",
+            rich_help_panel=flags.PRIVACY,
+        ),
+    ] = False,
     redact: flags.Redact = False,
     redact_terms: flags.RedactTerms = None,
     label_epsilon: flags.LabelEpsilon = None,
     epsilon: flags.Epsilon = None,
     delta: flags.Delta = None,
+    epsilon_runs: flags.EpsilonRuns = None,
+    unrelated_start: flags.UnrelatedStart = False,
+    lift_epsilon: Annotated[
+        bool,
+        Option(
+            "--lift-epsilon",
+            help="Give up the epsilon that you have set for these texts.",
+            rich_help_panel=flags.PRIVACY,
+        ),
+    ] = False,
     ledger: Annotated[
         Path | None,
         Option(
-            help="The file that counts the epsilon spent. Default: one for each --data.",
+            help="A file for a second copy of the count of the epsilon spent.",
             rich_help_panel=flags.PRIVACY,
         ),
     ] = None,
@@ -121,7 +147,9 @@ def node(
     given |= {"epsilon": epsilon, "delta": delta, "ledger": ledger, "record": record}
     given |= {"peer-key": os.pathsep.join(map(str, peer_key)) if peer_key else None}
     given |= {"hidden-rows": hidden_rows, "incomplete-marks": incomplete_marks}
-    given |= {"unmarked": unmarked}
+    given |= {"unmarked": unmarked, "epsilon-runs": epsilon_runs}
+    given |= {"unrelated-start": unrelated_start or None, "lift-epsilon": lift_epsilon or None}
+    given |= {"share-scores": share_scores or None, "any-adapters": any_adapters or None}
     given |= {"columns": columns, "labels": labels, "encoding": encoding, "sheet": sheet}
 
     from absa_fl.deployment.invitation import Invitation
@@ -134,11 +162,9 @@ def node(
         if not out:
             raise AbsaError("--receive-only needs --out, a new folder for the model.")
         return receive_model(Invitation.read(invitation, key), out, wait)
-    if missing := [name for name in ("data", "mode") if given[name] is None]:
+    if not data:
         raise BadParameter(
-            "Give --data FILE, and --mode split or secure as your consent. A site without labels "
-            "gives --receive-only.",
-            param_hint=f"--{missing[0]}",
+            "Give --data FILE. A site without labels gives --receive-only.", param_hint="--data"
         )
     config: dict[str, bool | float | int | str] = {
         name: str(value) for name, value in given.items() if value is not None

@@ -53,7 +53,11 @@ def _shared(
     ] = None,
     window: Annotated[int | None, Option(help="Batches in one exchange with the nodes.")] = None,
     mode: Annotated[
-        str | None, Option(help="split (default), or secure: text and labels stay on the nodes.")
+        str | None,
+        Option(
+            help="secure: text and labels stay on the nodes. split: the server can read them. "
+            "Default: secure on a server, split in a simulation."
+        ),
     ] = None,
     rank: Annotated[
         int | None, Option(help="Train adapters of this rank. In split mode, 0 trains the encoder.")

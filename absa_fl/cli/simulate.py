@@ -41,6 +41,8 @@ def simulate(
     label_epsilon: flags.LabelEpsilon = None,
     epsilon: flags.Epsilon = None,
     delta: flags.Delta = None,
+    epsilon_runs: flags.EpsilonRuns = None,
+    unrelated_start: flags.UnrelatedStart = False,
     download: flags.Download = False,
     engine: Annotated[str | None, Option(help="embedded (default) or ray.")] = None,
     as_json: JsonFlag = False,

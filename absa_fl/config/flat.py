@@ -38,6 +38,7 @@ _SomeSection = TypeVar("_SomeSection", bound=Section)
 _SECURE_KEYS = [
     one.name for one in fields(SecureSettings) if one.name not in ("rank", "frozen_layers")
 ]
+_FEW_OWNERS = "invite that many, or if the server may read all data, use --mode split on both sides"
 
 
 # pydantic lists the fields of the last base class first, which is the order in settings.toml.
@@ -61,8 +62,10 @@ class FlatSettings(
     compare_alone: bool = False
     frozen_layers: Whole | None = Field(default=0, ge=0, le=1000)
     public_start: bool = False
+    train_word_tables: bool | None = None
 
     rank: Whole | None = Field(default=None, ge=0, le=MAX_RANK)
+    frozen_a: bool | None = None
     round_steps: Whole | None = Field(default=None, ge=1, le=10_000)
     update_bits: Annotated[UpdateBits, NoBoolean] | None = None
     server_rate: Real | None = Field(default=None, gt=0, le=100)
@@ -154,8 +157,8 @@ class FlatSettings(
             raise ValueError("folds is for simulations; an owner can run `absa-fl adapt --folds`")
         if any(getattr(self, name) for name in ProtectionSettings.model_fields):
             raise ValueError(
-                "epsilon, delta, redact, redact-terms, label-epsilon and data-rules are each "
-                "node's own; give them to `absa-fl node`"
+                "epsilon and its options, redact, redact-terms, label-epsilon and data-rules are "
+                "each node's own; give them to `absa-fl node`"
             )
 
     def _check_data(self) -> None:
@@ -188,7 +191,7 @@ class FlatSettings(
     def _check_epsilon(self) -> None:
         if self.resume:  # The stored settings have yet to be added, and are checked with these.
             return
-        check_epsilon(self.mode, self.epsilon, self.delta, self.label_epsilon)
+        check_epsilon(self.mode, vars(self))
         if self.epsilon and self.folds:
             raise ValueError("each of the folds would spend epsilon again; drop folds")
         by_person = {"person" in self.options_for(dataset_name(one)).columns for one in self.data}
@@ -206,14 +209,15 @@ class FlatSettings(
         if not (MIN_PEERS < self.nodes <= MAX_SECURE_NODES or self.resume):
             raise ValueError(
                 f"secure mode takes {MIN_PEERS + 1} to {MAX_SECURE_NODES} nodes, not {self.nodes}; "
-                + ("invite that many" if self.deployed else "set nodes, which can share a data set")
+                + (_FEW_OWNERS if self.deployed else "set nodes, which can share a data set")
             )
         if self.window:
             raise ValueError("window is for split mode; secure mode has round-steps")
         if self.rank == 0:
             raise ValueError("secure mode trains adapters; give a rank of 1 or more")
-        for name, usual in {"layer_decay": 1, "public_start": False}.items():
-            if getattr(self, name) != usual:
+        unused = {"layer_decay": 1, "public_start": False, "train_word_tables": False}
+        for name, usual in unused.items():
+            if getattr(self, name) not in (usual, None):
                 raise ValueError(f"{key_of(name)} is for split mode; drop it")
         if self.compare_alone:
             raise ValueError(

@@ -14,7 +14,8 @@ from absa_fl.storage.files import sha256_of
 from absa_fl.storage.outputs import check_nameable
 from absa_fl.storage.versioned import read_json
 
-# Version 7 lacks `languages` and `training_files`. Version 6 also lacks `aspect_segment`, a run's
+# Version 7 lacks `languages`, `training_files` and a run's `word_tables`.
+# Version 6 also lacks `aspect_segment`, a run's
 # `public_start` and students, version 5 a run's `privacy`, version 4 all of `lineage`, version 3
 # `base_encoder`, version 2 `extraction`, and version 1 `learnt_from` and `hold_out`.
 FORMAT_VERSION = 8
@@ -67,6 +68,7 @@ class TrainingRun(BaseModel):
     benchmarks: list[str]  # Without either, its data was its users' own.
     privacy: PrivateRun | None = None
     public_start: bool = False  # Whether split mode first trained on MAMS and DMASTE.
+    word_tables: bool = True  # Whether split mode was free to train them.
 
 
 # The runs from first to last. None stands for those of a model that had no such record, and

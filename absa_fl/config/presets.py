@@ -41,7 +41,7 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 
 # In secure mode a batch is divided among the nodes, and adapters need a higher rate.
-SECURE_ONLY = {"rank": 16, "round_steps": 6, "update_bits": 4, "server_rate": 2.5}
+SECURE_ONLY = {"rank": 16, "frozen_a": True, "round_steps": 6, "update_bits": 4, "server_rate": 2.5}
 PRIVATE = {"private_steps": 30, "sampling_rate": 0.25, "private_rate": 0.14}
 _SECURE_PATIENCE = {"node_timeout": 600, "wait": 3600}  # A node's answer takes a round's training.
 _SECURE_RATE = 2.5e-4

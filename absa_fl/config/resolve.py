@@ -31,6 +31,7 @@ _RECORDED = {"encoder_revision": "encoder", "precision_chosen_on": "precision"}
 FREE_ON_RESUME = {
     *("engine", "min_nodes", "node_timeout", "wait"),
     *("window", "compare_alone", "folds", "device", "checkpoint_seconds", "track"),
+    "unrelated_start",
     *NOT_STORED,
 }
 
@@ -153,7 +154,9 @@ def _validated(chosen: Mapping[str, Any], invited: int | None = None) -> FlatSet
     }
     if chosen.get("benchmark") and not invited:
         defaults["nodes"] = 1
-    if secure := lower_case(chosen.get("mode")) == "secure":
+    if invited and not _is_true(chosen.get("resume")):  # A resumed run has its own mode.
+        defaults["mode"] = "secure"
+    if secure := lower_case(chosen.get("mode", defaults.get("mode"))) == "secure":
         defaults |= secure_defaults(preset)
     if finds:
         defaults |= finding_defaults(preset, secure)

@@ -30,7 +30,7 @@ from absa_fl.data.hold_out import HoldOut
 from absa_fl.data.options import ReadOptions
 from absa_fl.data.partition import checked_partition
 from absa_fl.data.pinned import BENCHMARKS
-from absa_fl.privacy.options import DataRules, Delta, Epsilon, ModeName, PrivacyEpsilon
+from absa_fl.privacy.options import DataRules, Delta, Epsilon, EpsilonRuns, ModeName, PrivacyEpsilon
 from absa_fl.storage.outputs import check_nameable
 from absa_fl.validation import AnyCase, NoBoolean, Real, Whole
 
@@ -112,6 +112,8 @@ class ProtectionSettings(Section):
     label_epsilon: Annotated[Epsilon, NoBoolean] | None = None
     epsilon: Annotated[PrivacyEpsilon, NoBoolean] | None = None
     delta: Annotated[Delta, NoBoolean] | None = None
+    epsilon_runs: Annotated[EpsilonRuns, NoBoolean] | None = None
+    unrelated_start: bool = False  # The user's word that the start has never learnt these texts.
     data_rules: DataRules | None = None
 
 
@@ -186,6 +188,7 @@ class SplitSettings:
     rank: int | None  # With None or 0, the encoder's own weights are trained.
     frozen_layers: int
     public_start: bool
+    train_word_tables: bool | None  # With None, only on public data.
 
 
 @dataclass(frozen=True)
@@ -194,7 +197,8 @@ class SecureSettings:
 
     name: ClassVar[ModeName] = "secure"
     rank: int
-    frozen_layers: int | None  # None stands for the encoder's lower half, until that is loaded.
+    frozen_layers: int | None  # It is None until the encoder's depth is known.
+    frozen_a: bool
     round_steps: int
     update_bits: UpdateBits
     server_rate: float
@@ -226,6 +230,14 @@ class Settings:
     def public_start(self) -> bool:
         """Whether split mode first trains on public data. A private run has a start of its own."""
         return isinstance(self.mode, SplitSettings) and self.mode.public_start
+
+    @property
+    def trains_word_tables(self) -> bool:
+        """Whether the tables with a row for each word are trained, and so list the words read."""
+        if isinstance(self.mode, SecureSettings):
+            return False
+        own_data = bool(self.datasets.data) or self.federation.deployed
+        return not own_data if self.mode.train_word_tables is None else self.mode.train_word_tables
 
     def sections(self) -> dict[str, Section]:
         return {name: part for name, part in vars(self).items() if isinstance(part, Section)}

@@ -14,6 +14,7 @@ from absa_fl.distillation.answers import Answers, encode_units
 from absa_fl.errors import Interrupted
 from absa_fl.features.encoding import Featurizer
 from absa_fl.features.inputs import Inputs
+from absa_fl.model.adapters import freeze_word_tables
 from absa_fl.model.classifier import AspectClassifier
 from absa_fl.runtime import events, interrupt
 from absa_fl.runtime.events import Progress
@@ -63,6 +64,9 @@ def train_student(
         for _ in range(settings.schedule.epochs)
         for rows in np.split(source.permutation(count), range(size, count, size))
     ]
+    # A checkpoint from before release 0.3.0 has trained embeddings, and can only go on so.
+    if not (file.exists() and TrainerCheckpoint.trains_every_weight(file)):
+        freeze_word_tables(model, words=0)
     trainer = Trainer(model, settings.optimizer, settings.seed, len(batches))
     checkpoint = TrainerCheckpoint(trainer, file, settings.output.checkpoint_seconds)
     checkpoint.load_if_present()

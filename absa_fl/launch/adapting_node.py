@@ -30,7 +30,7 @@ _FOR_READING = ("redact", "redact_terms", "data_rules")
 def take_part_and_adapt(invitation: Invitation, config: UserConfig, wait: float) -> Adaptation:
     """Take part in the run, and then adapt its model. No score of that is sent to the server."""
     to_join = config
-    if str(config["mode"]).strip().lower() != "secure":
+    if str(config.get("mode")).strip().lower() == "split":
         to_join = {key: value for key, value in config.items() if key not in _FOR_TRAINING}
     own = NodeConfig.read({**to_join, "key": str(invitation.key_file)})
     if not own.out:

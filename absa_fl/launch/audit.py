@@ -15,9 +15,11 @@ from absa_fl.audit.canaries import Canary, make_canaries
 from absa_fl.audit.record import Recorder
 from absa_fl.audit.results import TITLES, AuditReport, Leak, Membership
 from absa_fl.audit.scoring import AttackScorer, TrueExamples
+from absa_fl.audit.token_states import TokenStates
 from absa_fl.config.choices import UNROUNDED
 from absa_fl.config.resolve import resolve_settings
 from absa_fl.config.settings import Settings, SplitSettings
+from absa_fl.data.example import SPLITS
 from absa_fl.errors import Interrupted
 from absa_fl.launch.embedded import run_embedded
 from absa_fl.launch.simulation import check_files
@@ -40,7 +42,8 @@ from client_app.node import AUDITED_EXAMPLES, CANARIES, AuditedNode
 from server_app.app import create_server_app
 
 _RUN = "absa-fl-audit"  # The name of its runs' folder.
-_SECURE_ONLY = {"rank", "round_steps"}
+_SMALL_SUMS = 20
+_SECURE_ONLY = {"rank", "round_steps", "frozen_layers"}
 _PROTECTIONS = {"redact", "redact_terms", "label_epsilon"}
 _PRIVATE_ONLY = {"epsilon", "delta"}
 _STAGES = StageStarted, Progress, StageEnded
@@ -53,6 +56,7 @@ def _no_masks(seed: bytes, modulus: int, shapes: list[tuple[int, ...]]) -> Masks
 # A control is a mode made unsafe, to show that the attacks find a leak where there is one.
 _CONTROLS = {
     "control": Components(draw_masks=_no_masks, adapt_embeddings=True),
+    "small_sums": Components(draw_masks=_no_masks),
     "without_noise": Components(adds_noise=False),
 }
 
@@ -115,6 +119,8 @@ def _plan(given: Mapping[str, Any], folder: Path) -> dict[str, Settings]:
     runs["control"] = without(
         _PROTECTIONS | _PRIVATE_ONLY, mode="secure", weight_decay=0, update_bits=UNROUNDED
     )
+    one_example_each = {"batch_size": nodes, "round_steps": 1, "max_steps": _SMALL_SUMS}
+    runs["small_sums"] = without(_PROTECTIONS | _PRIVATE_ONLY, mode="secure", **one_example_each)
     if given.keys() & _PRIVATE_ONLY:
         runs["private"] = runs["without_noise"] = without(_PROTECTIONS, mode="secure")
     return runs
@@ -133,6 +139,7 @@ class _Auditor:
     def __init__(self, protected: Settings, examples: int, canaries: int, delta: float) -> None:
         self._encoder, tokenizer = load_encoder(protected.model.encoder)
         self.canaries = make_canaries(canaries, tokenizer.backend_tokenizer, protected.seed)
+        self._states = TokenStates(self._encoder, tokenizer)
         self._examples, self.delta = examples, delta
         terms_file = protected.protection.redact_terms
         terms = read_terms(terms_file) if terms_file else ()
@@ -151,8 +158,9 @@ class _Auditor:
         truth = {}
         for id_, context in recorder.contexts.items():
             node = AuditedNode(context, components)
-            rows = node.read_shard().examples("train")
-            truth[id_] = TrueExamples([*map(original, rows)], node.seed)
+            shard = node.read_shard()
+            train, dev, test = ([*map(original, shard.examples(split))] for split in SPLITS)
+            truth[id_] = TrueExamples(train, node.seed, held_out=dev + test)
         return _Run(settings, components, recorder, truth)
 
     def leak(self, run: _Run) -> Leak:
@@ -161,7 +169,7 @@ class _Auditor:
             AttackScorer(run.truth, run.recorder.featurizer()),
             run.recorder.exchanges,
         )
-        leak = scorer.score(attack(exchanges, self._encoder, run.components.draw_masks))
+        leak = scorer.score(attack(exchanges, self._states, run.components.draw_masks))
         if self._redactor and isinstance(run.settings.mode, SplitSettings):
             scorer.score_redaction(leak, exchanges, self._redactor)
         if epsilon := run.settings.protection.label_epsilon:

@@ -35,8 +35,8 @@ from client_app.config import NodeConfig
 from client_app.data.shard import original, skipped_rows
 from client_app.model_transfer import prepare_folder
 from client_app.node import OwnedNode
-from client_app.privacy.consent import explain_consent
-from client_app.privacy.own_ledger import open_ledger
+from client_app.privacy.consent import explain_consent, paragraph
+from client_app.privacy.own_ledger import explain_spending
 from client_app.privacy.secret import secret_of
 from client_app.receiver import RECEIVE_INTO
 from client_app.record import Federation, Record
@@ -52,7 +52,7 @@ def take_part(invitation: Invitation, config: UserConfig, wait: float) -> None:
     if invitation.receive_only:
         raise AbsaError(
             f"{invitation.name} is invited only to receive the model. Give --receive-only in the "
-            "place of --data and --mode, or ask the coordinator for another invitation."
+            "place of --data, or ask the coordinator for another invitation."
         )
     record = _check_and_explain(invitation, context)
     _stay_connected(invitation, context, NodeConfig.read(config).out, wait, record)
@@ -62,7 +62,7 @@ def receive_model(invitation: Invitation, out: Path, wait: float) -> None:
     """Do as `take_part` for a node without data."""
     if not invitation.receive_only:
         raise AbsaError(
-            f"{invitation.name} is invited to train, so it needs --data and --mode. To get the "
+            f"{invitation.name} is invited to train, so it needs --data. To get the "
             "model without data, ask the coordinator for `absa-fl federation add --receive-only`."
         )
     prepare_folder(out := out.expanduser().absolute())
@@ -125,7 +125,7 @@ def _check_and_explain(invitation: Invitation, context: Context) -> Record | Non
         prepare_folder(own.out)
     consent = explain_consent(own, shard, mode.consent(own))
     if limit := node.limit:
-        consent += f"\nLedger   {open_ledger(own, limit, shard)}"
+        consent += "\n" + paragraph("Ledger", explain_spending(own, limit, shard))
     counts = ", ".join(f"{count:,} {split}" for split, count in shard.counts().items())
     _introduce(invitation)
     events.info(f"Data     {own.data}: {counts}")

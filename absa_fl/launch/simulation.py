@@ -2,17 +2,20 @@
 
 from absa_fl.config.settings import Settings
 from absa_fl.data.check import missing_classes, unknown_labels
-from absa_fl.data.datasets import DataSet
+from absa_fl.data.datasets import DataSet, training_files
 from absa_fl.data.marked_datasets import read_for_task
 from absa_fl.data.marked_text import polarity_examples
 from absa_fl.data.pinned import pinned_files
+from absa_fl.errors import AbsaError
 from absa_fl.privacy.redaction import read_terms
+from absa_fl.privacy.start import manifest_of, start_refusal, unaccounted_training
 from absa_fl.runs.datasets import datasets_of
 from absa_fl.runs.folder import RunFolder
 from absa_fl.runs.schema import Metrics
 from absa_fl.runtime import events
 from absa_fl.runtime.environment import data_folder, download_host
 from absa_fl.tracking.recorder import check_tracker
+from topic_model.topics import Topics
 
 
 def simulate(settings: Settings, download: bool) -> Metrics:
@@ -30,6 +33,8 @@ def simulate(settings: Settings, download: bool) -> Metrics:
         )
     if settings.datasets.benchmark or (finds_aspects and not finished):
         datasets_of(settings)  # Refuses here what a node would refuse later.
+    if settings.protection.epsilon and not finished:
+        _check_start(settings)
     if settings.federation.engine == "ray":
         from absa_fl.launch.on_ray import run_on_ray
 
@@ -64,6 +69,30 @@ def check_folds(settings: Settings, folds: int) -> None:
     """Refuse a file with too few texts for so many folds."""
     for dataset in datasets_of(settings.in_folds(folds)[0]).datasets:
         read_for_task(dataset, settings.model.find_aspects)
+
+
+def _check_start(settings: Settings) -> None:
+    """Refuse a private run whose start or topics may have learnt its texts without noise."""
+    (source, datasets), model = datasets_of(settings), settings.model
+    origins = Topics.load(model.topics).origin.split(", ") if model.topics else []
+    if own := [path for path in settings.datasets.data if path.name in origins]:
+        raise AbsaError(
+            f"The topics list the words of {own[0].name}, so the epsilon would not hold for the "
+            "finished model. Drop --topics, or train them on public text."
+        )
+    if not (earlier := manifest_of(model.encoder)):
+        return
+    learnt = {digest for file in earlier.training_files for digest in file.digests}
+    for dataset in datasets:
+        if any(learnt.intersection(file.digests) for file in training_files(dataset, False)):
+            raise AbsaError(
+                f"The model that this run starts from has learnt {dataset.name} without noise, so "
+                "the epsilon would not hold for the finished one. Start from the plain encoder."
+            )
+    public = {"own": [], "sample": ["sample"]}.get(source, [one.name for one in datasets])
+    doubt = unaccounted_training(earlier.lineage, deployed=False, public_data=public)
+    if doubt and not settings.protection.unrelated_start:
+        raise AbsaError(start_refusal(doubt))
 
 
 def _warnings(dataset: DataSet, find_aspects: bool) -> list[str]:

@@ -32,19 +32,22 @@ def weights_hash(weights: Mapping[str, Tensor]) -> str:
 class Adapters:
     """Each linear layer W of the encoder becomes W + 2 B A, with B [out, rank] and A [rank, in].
 
-    A, B, the head and the memory are trained. Frozen are the encoder's own weights, and whatever
-    in the memory has a row or column for each of its `words`. The word embeddings get no adapter,
-    since its changed rows would name a node's words. Only the audit's control asks for one.
-    Split mode shares no weights, and so gives no `words`. Its `frozen_layers` get no adapters.
+    A, B, the head and the memory are trained, and the encoder's own weights are frozen. Its lowest
+    `frozen_layers` get no adapters. Nor do the word embeddings, since their changed rows would name
+    a node's words. Only the audit's control asks for one there.
+
+    The change of an A is a mixture of the tokens that it has read, and lets them be picked out.
+    With `frozen_a`, each A is a fixed random projection instead (Sun et al., ICLR 2024), and the
+    change of B shows only the few directions that this keeps.
     """
 
     def __init__(
         self,
         model: AspectClassifier,
         rank: int,
-        words: int | None,
-        embeddings: bool = False,
         frozen_layers: int = 0,
+        frozen_a: bool = False,
+        embeddings: bool = False,
     ) -> None:
         self.model = model
         table = model.encoder.get_input_embeddings()
@@ -56,12 +59,11 @@ class Adapters:
         ]
         config = LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=layers)
         self._lora: Any = LoraModel(model.encoder, config, "default")
-        for layer in model.encoder.modules():
+        for name, layer in model.encoder.named_modules():
             if isinstance(layer, LoraLayer):
                 layer.cast_input_dtype_enabled = False  # Under autocast, to fp32 and straight back.
-        for name, weight in model.named_parameters():
-            if name.startswith("memory.") and words in weight.shape:
-                weight.requires_grad = False
+                for a in layer.lora_A.parameters() if frozen_a else ():
+                    a.requires_grad_(False).copy_(fixed_projection(name, *a.shape))
         self.shared = {name: one for name, one in model.named_parameters() if one.requires_grad}
         self.shapes = {name: list(weight.shape) for name, weight in self.shared.items()}
         self.size = sum(weight.numel() for weight in self.shared.values())
@@ -100,6 +102,33 @@ class Adapters:
         """Add the adapters into their layers, so that the encoder needs no peft to load."""
         self._lora.merge_and_unload()
         vars(self.model.encoder).pop("peft_config", None)
+
+
+def fixed_projection(layer: str, rank: int, width: int) -> Tensor:
+    """Return the frozen A [rank, width] of the encoder's `layer`, whose rows have the length 1.
+
+    It follows from the name alone, so no server chooses it. Query, key and value read the same
+    rows and get the same A, as three different ones would show three times as much.
+    """
+    stream = hashlib.shake_256(layer.rpartition(".")[0].encode()).digest(rank * width)
+    signs = np.where(np.frombuffer(stream, np.uint8) & 1, 1.0, -1.0).reshape(rank, width)
+    return torch.from_numpy(signs / np.sqrt(width)).float()
+
+
+def usual_frozen_layers(encoder: Any) -> int:
+    """Return how many layers secure mode leaves alone. Low ones read tokens nearly as they are."""
+    return int(encoder.config.num_hidden_layers) // 3
+
+
+def freeze_word_tables(model: AspectClassifier, words: int) -> None:
+    """Freeze the embeddings, and whatever in the memory has a row or column for each of `words`.
+
+    Training would move only the rows of the words that it has read, and so list them.
+    """
+    model.encoder.get_input_embeddings().requires_grad_(False)
+    for name, weight in model.named_parameters():
+        if name.startswith("memory.") and words in weight.shape:
+            weight.requires_grad = False
 
 
 def freeze_lower_layers(encoder: Any, layers: int) -> None:

@@ -9,14 +9,19 @@ Two data sets count as neighbours if one has a text, or a person, that the other
 import logging
 import math
 import warnings
+from collections import Counter
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from scipy.optimize import brentq
 
+from absa_fl.privacy.options import MAX_PRIVATE_STEPS
+
 # With less noise the accountant needs too much memory, and with more nothing could be learnt.
 _LEAST_NOISE, _MOST_NOISE = 0.4, 1000.0
-_STRIDE, _TOLERANCE = 1.5, 0.002  # Of the search, in the logarithm of the noise.
+_STRIDE, _TOLERANCE = 0.15, 0.002  # Of the search, in the logarithm of the noise.
+# The accountant's grid grows with epsilon and with the steps, unless its error does.
+_LEAST_ERROR, _RELATIVE_ERROR = 0.01, 0.001
 
 
 class NoisySteps(NamedTuple):
@@ -25,42 +30,68 @@ class NoisySteps(NamedTuple):
     steps: int
 
 
-@lru_cache(maxsize=256)
 def epsilon_of(history: tuple[NoisySteps, ...], delta: float) -> float:
     """Return an upper bound on the epsilon of all these steps together."""
-    if not (taken := [(noise, rate, steps) for rate, noise, steps in history if steps]):
-        return 0
-    accountant = _new_accountant()
-    accountant.history = taken
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # They are about a looser bound, which only sizes the grid.
-        return max(float(accountant.get_epsilon(delta)), 0)
+    return _epsilon(_gathered(history), delta, "prv")
 
 
 def least_noise(
     earlier: tuple[NoisySteps, ...], sampling_rate: float, steps: int, epsilon: float, delta: float
 ) -> float | None:
-    """Return the noise with which so many more steps reach `epsilon`, or None if none is left."""
+    """Return the noise with which so many more steps reach `epsilon`, or None if none is left.
 
-    def excess(log_noise: float) -> float:
-        more = NoisySteps(sampling_rate, _rounded(log_noise), steps)
-        return math.log(max(epsilon_of((*earlier, more), delta), 1e-9) / epsilon)
+    Far too little noise would cost the PRV accountant gigabytes. So Renyi's bound, which is quick
+    and a little higher, first finds the place to search.
+    """
 
-    if epsilon_of(earlier, delta) >= epsilon:
+    def excess(log_noise: float, method: str = "prv") -> float:
+        history = _gathered((*earlier, NoisySteps(sampling_rate, _rounded(log_noise), steps)))
+        return math.log(max(_epsilon(history, delta, method), 1e-9) / epsilon)
+
+    least, most = math.log(_LEAST_NOISE), math.log(_MOST_NOISE)
+    if epsilon_of(earlier, delta) >= epsilon or excess(most) > 0:
         return None
-    too_little = enough = math.log(_LEAST_NOISE)
+    enough = least
+    if excess(least, "rdp") > 0:
+        reachable = excess(most, "rdp") < 0
+        enough = brentq(excess, least, most, ("rdp",), _STRIDE / 10) if reachable else most
+    too_little = enough
+    while too_little > least and excess(too_little) <= 0:
+        too_little, enough = max(too_little - _STRIDE, least), too_little
     while excess(enough) > 0:
-        too_little, enough = enough, enough + _STRIDE
-        if enough > math.log(_MOST_NOISE):
-            return None
-    if too_little < enough:
-        enough = brentq(excess, too_little, enough, xtol=_TOLERANCE)
+        too_little, enough = enough, min(enough + _STRIDE, most)
+    if excess(too_little) <= 0:
+        return _rounded(too_little)
+    enough = brentq(excess, too_little, enough, xtol=_TOLERANCE)
     while excess(enough) > 0:
         enough += _TOLERANCE
     return _rounded(enough)
 
 
-def _new_accountant() -> Any:
+def _gathered(history: tuple[NoisySteps, ...]) -> tuple[NoisySteps, ...]:
+    """Join the steps that are alike, so that the result does not depend on the runs' lengths."""
+    steps: Counter[tuple[float, float]] = Counter()
+    for rate, noise, count in history:
+        steps[rate, noise] += count
+    return tuple(NoisySteps(*kind, count) for kind, count in sorted(steps.items()) if count)
+
+
+@lru_cache(maxsize=1024)
+def _epsilon(history: tuple[NoisySteps, ...], delta: float, method: str) -> float:
+    if not history:
+        return 0
+    accountant, options = _new_accountant(method), {}
+    accountant.history = [(noise, rate, steps) for rate, noise, steps in history]
+    if method == "prv":
+        length = max(sum(one.steps for one in history) / MAX_PRIVATE_STEPS, 1)
+        error = max(_LEAST_ERROR, _RELATIVE_ERROR * _epsilon(history, delta, "rdp"))
+        options["eps_error"] = error * math.sqrt(length)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # They say that Renyi's bound is loose.
+        return max(float(accountant.get_epsilon(delta, **options)), 0)
+
+
+def _new_accountant(method: str) -> Any:
     """Import Opacus late, since it brings torch, and keep it from setting up the program's logging.
 
     Its `basicConfig` would print every debug line of Flower's. That does nothing to a root logger
@@ -69,10 +100,10 @@ def _new_accountant() -> Any:
     root, placeholder = logging.getLogger(), logging.NullHandler()
     root.addHandler(placeholder)
     try:
-        from opacus.accountants import PRVAccountant
+        from opacus.accountants import create_accountant
     finally:
         root.removeHandler(placeholder)
-    return PRVAccountant()
+    return create_accountant(method)
 
 
 def _rounded(log_noise: float) -> float:

@@ -1,5 +1,6 @@
 """The protections that a node's owner can choose, and their limits."""
 
+from collections.abc import Mapping
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -27,6 +28,7 @@ Delta = Annotated[float, Field(ge=1e-9, le=0.01)]
 SamplingRate = Annotated[float, Field(ge=0.001, le=0.9)]
 MAX_PRIVATE_STEPS = 2000
 PrivateSteps = Annotated[int, Field(ge=1, le=MAX_PRIVATE_STEPS)]
+EpsilonRuns = Annotated[int, Field(ge=1, le=100)]
 PrivacyUnit = Literal["text", "person"]
 USUAL_DELTA = 1e-5
 
@@ -41,15 +43,15 @@ class PrivacyLimit(BaseModel):
     unit: PrivacyUnit
 
 
-def check_epsilon(
-    mode: ModeName, epsilon: float | None, delta: float | None, label_epsilon: float | None
-) -> None:
-    """Raise `ValueError` if `epsilon` and `delta` do not fit the other protections."""
-    if delta and not epsilon:
-        raise ValueError("delta has no use without epsilon; add epsilon")
+def check_epsilon(mode: ModeName, chosen: Mapping[str, object]) -> None:
+    """Raise `ValueError` if `epsilon` does not fit the other protections that were `chosen`."""
+    epsilon = chosen["epsilon"]
+    for name in ("delta", "epsilon_runs", "unrelated_start"):
+        if chosen[name] and not epsilon:
+            raise ValueError(f"{name.replace('_', '-')} has no use without epsilon; add epsilon")
     if epsilon and mode != "secure":
         raise ValueError("epsilon needs secure mode, as split mode sends the text; set that mode")
-    if epsilon and label_epsilon:
+    if epsilon and chosen["label_epsilon"]:
         raise ValueError("epsilon covers the labels too; drop label-epsilon")
 
 

@@ -79,6 +79,8 @@ class NodeInfo(Strict):
     label_epsilon: Epsilon | None = None
     # A node with this tells nothing about its data. Its counts are 0, and it has no `texts`.
     privacy: PrivacyLimit | None = None
+    unrelated_start: bool = False  # Its owner's word that the start has not learnt its texts.
+    shares_scores: bool = False  # In secure mode: whether it sends its own counts, unmasked.
     min_peers: PeerCount = MIN_PEERS
     min_weight: Weight = MIN_WEIGHT
     min_round_examples: RoundExamples = MIN_ROUND_EXAMPLES
@@ -89,6 +91,9 @@ class NodeInfo(Strict):
     def withholds(self, split: Split) -> bool:
         """Return whether the node tells neither the size of this split nor any score on it."""
         return self.privacy is not None and not self.count(split)
+
+    def tells_scores(self, split: Split) -> bool:
+        return (self.mode == "split" or self.shares_scores) and not self.withholds(split)
 
 
 class Coverage(Strict):

@@ -19,6 +19,7 @@ from absa_fl.config.choices import (
     Revision,
     UpdateBits,
 )
+from absa_fl.config.manifest import Lineage
 from absa_fl.config.settings import OptimizerSettings
 from absa_fl.data.hold_out import HoldOut
 from absa_fl.features.encoding import Featurizer
@@ -45,10 +46,11 @@ class SecureFields(Strict):
 
 
 class PrivatePlan(SecureFields):
-    """The steps that a private run means to take. Each node chooses its own noise for them."""
+    """The steps of a whole private run. Each node chooses its own noise for them."""
 
     steps: PrivateSteps
     sampling_rate: SamplingRate
+    max_steps: PrivateSteps | None = None  # A shortened run ends after so many.
 
 
 class ModelSpec(SecureFields):
@@ -64,6 +66,7 @@ class ModelSpec(SecureFields):
     pooling: Pooling
     rank: int = Field(ge=1, le=MAX_RANK)
     frozen_layers: int = Field(ge=0)  # The encoder's lowest, which get no adapters.
+    frozen_a: bool  # Whether each adapter's A is the fixed projection.
     shapes: dict[str, list[int]]  # Of the shared weights, in the order of their vector.
     precision: Literal["auto", Precision]
     dropout: float = Field(ge=0, lt=1)
@@ -74,6 +77,7 @@ class ModelSpec(SecureFields):
     proximal_mu: float = Field(default=0, ge=0, le=MAX_PROXIMAL_MU)
     update_bits: UpdateBits = 32
     private: PrivatePlan | None = None  # With this, `shapes` are those of a `Subspace`.
+    start: Lineage | None = None  # Of the trained model that the run starts from, if it has one.
 
     @property
     def size(self) -> int:
@@ -173,6 +177,16 @@ class CalibrationRound(_Job):
     """A node contributes `weight` x its mean dev loss at each temperature."""
 
 
+class ScoringRound(_Job):
+    """A node contributes the task's statistics of a whole split, in levels of the sum's grid.
+
+    `threshold` is the run's, at which the node shows its owner their own scores.
+    """
+
+    split: Literal["dev", "test"]
+    threshold: _Share | None = None
+
+
 class PrivateStep(_Job):
     """A node contributes `weight` / `GRADIENT_RANGE` x the sum of its sample's parts and its noise.
 
@@ -183,11 +197,11 @@ class PrivateStep(_Job):
     step: int = Field(ge=0)
 
 
-Job = Round | CalibrationRound | PrivateStep
+Job = Round | CalibrationRound | ScoringRound | PrivateStep
 
 
 class Budget(SecureFields):
-    """What a node with an epsilon has spent, in all runs. None of it depends on its data."""
+    """What a node with an epsilon has spent, in all runs. No single text decides any of it."""
 
     epsilon: float = Field(ge=0)
     steps: int = Field(ge=0)
@@ -204,6 +218,7 @@ class Comparing(SecureFields):
     """The least confidence of a found aspect, for the baseline and for the model."""
 
     thresholds: tuple[_Share, _Share]
+    answered: bool = True  # Otherwise even a node that shares its scores shows only its owner.
 
 
 # SecAgg+'s four requests and their replies, with Flower's names for the fields.

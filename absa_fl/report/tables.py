@@ -6,7 +6,7 @@ from datetime import timedelta
 from statistics import fmean
 from typing import NamedTuple
 
-from absa_fl.runs.schema import Metrics, RunPrivacy
+from absa_fl.runs.schema import POOL, Metrics, RunPrivacy
 from absa_fl.tasks.metrics import ExtractionScores, Scores
 
 OUTSIDE_LABELS = (
@@ -127,6 +127,8 @@ def count(examples: int | None) -> str:
 def noise_note(metrics: Metrics) -> str | None:
     if any(node.examples_by_split["test"] is None for node in metrics.nodes.values()):
         return "A node with an epsilon sends no score. It prints its own, and those of the start."
+    if POOL in metrics.datasets:
+        return "These scores come from a secure sum of the nodes' counts. Each node prints its own."
     if not any(node.label_epsilon for node in metrics.nodes.values()):
         return None
     return "Scores on randomised labels are estimates, corrected for the noise. " + (

@@ -20,6 +20,8 @@ from topic_model.topics import TopicSummary
 # lowest version that holds its results.
 FORMAT_VERSION = 5
 
+POOL = "all nodes"  # The one data set of a run whose nodes keep their own scores.
+
 BySplit = Annotated[dict[Split, int | None], Field(min_length=len(SPLITS))]
 # What a private run has started from: MAMS and DMASTE, the bundled sample, or `--start-from`.
 StartOrigin = Literal["public", "sample", "earlier"]
@@ -55,6 +57,7 @@ class ReportedSettings(JsonModel):
     round_steps: int | None
     server_rate: float | None
     public_start: bool = False  # It is stored only if it is true.
+    train_word_tables: bool = True
 
 
 class DataOrigin(JsonModel):
@@ -180,7 +183,8 @@ class Guarantee(JsonModel):
 
 
 class RunPrivacy(JsonModel):
-    """`epsilon` and `delta` are the highest among the `nodes`. Any other node has no guarantee."""
+    """`epsilon` and `delta` are for the finished model: the highest among the `nodes`, and in a
+    simulation also what its start has spent. Any other node has no guarantee."""
 
     epsilon: float
     delta: float

@@ -6,7 +6,7 @@ from pathlib import Path
 from absa_fl.runtime import events
 from absa_fl.storage.tensors import TensorFormat
 from absa_fl.training.stored import as_arrays, group_of
-from absa_fl.training.trainer import Trainer
+from absa_fl.training.trainer import FROZEN_HASH, Trainer
 
 _FORMAT = TensorFormat("trainer's checkpoint", 1, "Remove it, and that training begins again.")
 
@@ -17,6 +17,10 @@ class TrainerCheckpoint:
     def __init__(self, trainer: Trainer, file: Path, every: float) -> None:
         self._trainer, self._file, self._every = trainer, file, every
         self._saved_at = time.monotonic()
+
+    @staticmethod
+    def trains_every_weight(file: Path) -> bool:
+        return FROZEN_HASH not in group_of(_FORMAT.read(file).arrays, "model")
 
     def load_if_present(self) -> None:
         if self._file.exists():

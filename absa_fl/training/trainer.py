@@ -19,7 +19,7 @@ from absa_fl.training.batch import TrainBatch
 
 _MEMORY_CHECK_STEPS = 20
 _CLEARING_STEPS, _TINY_MOMENTUM = 100, 1e-25  # So many steps shrink it to 3e-30.
-_FROZEN_HASH = "frozen_sha256"
+FROZEN_HASH = "frozen_sha256"
 _ALL = slice(None)
 
 
@@ -169,14 +169,14 @@ class Trainer:
         if not (frozen := self._frozen()):
             return state
         return {name: one for name, one in state.items() if name not in frozen} | {
-            _FROZEN_HASH: self._frozen_hash
+            FROZEN_HASH: self._frozen_hash
         }
 
     def load_weights(self, weights: Mapping[str, Tensor]) -> None:
         """Take what `weights` has returned. Another model's raises a RuntimeError, as in torch."""
         state = dict(weights)
-        if _FROZEN_HASH in state:
-            if not torch.equal(state.pop(_FROZEN_HASH), self._frozen_hash):
+        if FROZEN_HASH in state:
+            if not torch.equal(state.pop(FROZEN_HASH), self._frozen_hash):
                 raise RuntimeError("The frozen weights differ.")
             state |= self._frozen()
         self.model.load_state_dict(state)

@@ -27,9 +27,17 @@ def _about_finding(config: NodeConfig) -> str:
     return (
         f"If the server runs with --find-aspects, {used}. All that is said above of your text and "
         "labels then holds for these texts, for aspects without a polarity, and for your opinion "
-        "words. The server also learns whether you have marked opinions and every aspect, and "
-        "how many of the dev and test aspects are found."
+        "words. The server also learns whether you have marked opinions and every aspect. The dev "
+        "and test counts then include the aspects that are found."
     )
+
+
+def paragraph(title: str, text: str) -> str:
+    """Wrap `text` beside its title. A path in it stays whole."""
+    wrapper = textwrap.TextWrapper(
+        100, f"{title:9}", " " * 9, break_long_words=False, break_on_hyphens=False
+    )
+    return wrapper.fill(text)
 
 
 def explain_consent(config: NodeConfig, shard: Shard, about_mode: Mapping[str, str]) -> str:
@@ -52,10 +60,9 @@ def explain_consent(config: NodeConfig, shard: Shard, about_mode: Mapping[str, s
             "Those of release 0.1.0: hidden rows are used, redaction misses more, and label noise "
             "shows whether copies of an example disagree. Drop --data-rules after this run."
         )
-    said = [
-        textwrap.fill(text, 100, initial_indent=f"{title:9}", subsequent_indent=" " * 9)
-        for title, text in lines.items()
-    ]
+    if config.lift_epsilon:
+        lines["Lifted"] = "These texts no longer have an epsilon. This run uses them without noise."
+    said = [paragraph(title, text) for title, text in lines.items()]
     if config.has_private_labels and not config.epsilon:
         secret_of(config)
         said.append(f"Secret   {secret_file(config)}: keep it, and give it to nobody")

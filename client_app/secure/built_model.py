@@ -39,7 +39,8 @@ def model_of(node: Node) -> "NodeModel":
     if "spec" not in node.state:
         raise NotEncoded
     record = node.state.config_records["spec"]
-    key = str(record["digest"]), node.options.encoder, node.options.device, node.components
+    own = node.options.encoder, node.options.device, node.options.any_adapters
+    key = str(record["digest"]), *own, node.components
     if key not in _built:
         _built.clear()
         fields, arrays = records.from_record(record)

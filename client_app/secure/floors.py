@@ -26,6 +26,16 @@ def check_spec(spec: ModelSpec) -> None:
             )
 
 
+def check_adapters(spec: ModelSpec, least_frozen: int, options: NodeOptions) -> None:
+    """Refuse adapters whose updates show words, unless the owner allows them."""
+    if not (options.any_adapters or (spec.frozen_a and spec.frozen_layers >= least_frozen)):
+        raise ProtocolError(
+            f"adapters on the lowest {least_frozen} layers or with a trained A, whose sums can "
+            "show single words. A run that began before release 0.3.0 has those. Start a new run "
+            "with the usual adapters, or give the node --any-adapters"
+        )
+
+
 def check_weight(job: Job, options: NodeOptions) -> None:
     """Refuse a weight below the floor. A calibration's weight is the square of a round's."""
     weight = job.weight**0.5 if isinstance(job, CalibrationRound) else job.weight

@@ -8,6 +8,9 @@ from flwr.app import Message, RecordDict
 from absa_fl.arrays import Floats
 from absa_fl.features.readability import unreadable
 from absa_fl.flower_private import secagg_node
+from absa_fl.privacy.label_noise import unbiased_counts
+from absa_fl.privacy.secagg_masks import UNIT
+from absa_fl.privacy.start import manifest_of
 from absa_fl.protocol import kinds, records
 from absa_fl.protocol.messages import ShardSummary
 from absa_fl.protocol.paired import paired_arrays
@@ -21,6 +24,7 @@ from absa_fl.protocol.secure import (
     PrivateStep,
     Round,
     Scoring,
+    ScoringRound,
     SecureFields,
 )
 from absa_fl.runtime import events
@@ -30,7 +34,7 @@ from client_app.config import NodeConfig
 from client_app.data.encoded import encoded_split, unknown_share
 from client_app.data.fingerprints import fingerprint_of_encoding, fingerprint_of_examples
 from client_app.data.shard import Shard
-from client_app.data.statistics import show_gain
+from client_app.data.statistics import show_gain, show_scores
 from client_app.mode import COMMON_HANDLERS, NodeMode
 from client_app.node import Node
 from client_app.secure import floors, pinned_peers, private_steps
@@ -46,6 +50,8 @@ def prepare(node: Node, message: Message) -> RecordDict:
         raise ProtocolError("a model to train without noise, and this node has an --epsilon")
     if node.has_owner:
         floors.check_spec(spec)
+        if spec.start:
+            private_steps.check_start(spec.start, node.options)
     node.take_task(spec.find_aspects)
     node.state.pop("persons", None)  # So that no step follows a message that fails half-way.
     secagg_node.leave_sum(node.context)  # Its peers have agreed on the model before this one.
@@ -93,6 +99,8 @@ def mask(node: Node, message: Message) -> RecordDict:
         model.load(weights_from(records.unpack(message.content).arrays, node.state, model.spec))
         if isinstance(job, PrivateStep):
             return private_steps.noisy_sum(node, job)
+        if isinstance(job, ScoringRound):
+            return _counts(node, job)
         return _update(node, job) if isinstance(job, Round) else _dev_losses(node) * job.weight
 
     draw = node.components.draw_masks
@@ -106,8 +114,8 @@ def unmask(node: Node, message: Message) -> RecordDict:
 def score(node: Node, message: Message) -> RecordDict:
     """Report the statistics of a whole split, so that no count is about chosen examples."""
     split = records.parse(Scoring, message.content).split
-    if node.withholds(split):
-        raise ProtocolError("a request for scores, which a node with an --epsilon keeps")
+    if not node.tells_scores(split):
+        raise ProtocolError("a request for scores, which a node keeps without --share-scores")
     inputs, model = encoded_split(node.state, split).inputs, model_of(node)
     model.load(weights_from(records.unpack(message.content).arrays, node.state, model.spec))
     rows = np.arange(len(inputs))
@@ -117,9 +125,10 @@ def score(node: Node, message: Message) -> RecordDict:
 def compare(node: Node, message: Message) -> RecordDict:
     """Pair two models on all test data. The answer does not say which text is which.
 
-    A node with an epsilon shows the result to its owner, and answers the same whatever happens.
+    A node that keeps its scores shows the result to its owner, and answers the same in any case.
     """
-    thresholds = np.array(records.parse(Comparing, message.content).thresholds)
+    asked = records.parse(Comparing, message.content)
+    thresholds = np.array(asked.thresholds)
     data, model = encoded_split(node.state, "test"), model_of(node)
     arrays, spec = records.unpack(message.content).arrays, model.spec
     names = kinds.BASELINE + "weights", "weights"
@@ -132,7 +141,7 @@ def compare(node: Node, message: Message) -> RecordDict:
             outputs.append(model.output(data.inputs))
         return data.paired(np.arange(len(data.inputs)), outputs, thresholds)
 
-    if not node.withholds("test"):
+    if asked.answered and node.tells_scores("test"):
         return records.pack(arrays=paired_arrays(paired()))
     if node.has_owner:
         try:
@@ -162,6 +171,21 @@ def _update(node: Node, job: Round) -> Floats:
     return np.append(part, job.weight * min(loss / MAX_LOSS, 1) * job.weight)
 
 
+def _counts(node: Node, job: ScoringRound) -> Floats:
+    """Return the statistics of a whole split, corrected for label noise. Show the owner theirs."""
+    data = encoded_split(node.state, job.split)
+    rows, (logits, found) = np.arange(len(data.inputs)), local_trainer_of(node).output(data.inputs)
+    counts, true = (
+        data.statistics(node.task, rows, logits, labels, found).sum(axis=0)
+        for labels in (data.labels, data.true_labels)
+    )
+    if node.has_owner:
+        show_scores(node.task, job.split, [true], job.threshold)
+    estimate = unbiased_counts(counts, data.noise_rate) if data.noise_rate else counts
+    levels: Floats = (estimate.ravel() * UNIT).clip(-1, 1)
+    return levels
+
+
 def _dev_losses(node: Node) -> Floats:
     """Return the mean dev loss at each temperature, scaled to at most 1."""
     trainer, dev = local_trainer_of(node), encoded_split(node.state, "dev")
@@ -173,6 +197,8 @@ def _dev_losses(node: Node) -> Floats:
 def _check_setup(config: NodeConfig, shard: Shard) -> None:
     from client_app.secure.node_model import check_options
 
+    if earlier := manifest_of(config.encoder):
+        private_steps.check_start(earlier.lineage, config)
     check_options(config, shard)
 
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from absa_fl.arrays import Floats
-from absa_fl.model.adapters import Adapters
+from absa_fl.model.adapters import Adapters, freeze_word_tables, usual_frozen_layers
 from absa_fl.model.hardware import choose_precision, place
 from absa_fl.model.out_of_memory import out_of_memory_advice
 from absa_fl.protocol.records import Arrays, ProtocolError
@@ -16,6 +16,7 @@ from absa_fl.runtime import events
 from absa_fl.training.trainer import Trainer
 from client_app.data.encoded import EncodedSplit
 from client_app.node import Node
+from client_app.secure.floors import check_adapters
 from client_app.secure.node_model import MORE_MEMORY, OTHER_WEIGHTS, NodeModel
 
 
@@ -33,8 +34,11 @@ class LocalTrainer(NodeModel):
         weights = {name: torch.tensor(array) for name, array in frozen.items() if name != "w_phi"}
         # The node decides what it trains. The server's list only has to agree.
         model, words, precision = self._model, len(spec.featurizer.topic_vocab), spec.precision
+        if node.has_owner:
+            check_adapters(spec, usual_frozen_layers(model.encoder), node.options)
+        freeze_word_tables(model, words)
         self._adapters = adapters = Adapters(
-            model, spec.rank, words, node.components.adapt_embeddings, spec.frozen_layers
+            model, spec.rank, spec.frozen_layers, spec.frozen_a, node.components.adapt_embeddings
         )
         if precision == "auto":
             precision = choose_precision(self.device, model.encoder.config)

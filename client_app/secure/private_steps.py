@@ -6,37 +6,61 @@ import secrets
 
 import numpy as np
 from flwr.app import ConfigRecord
+from pydantic import BaseModel
 
 from absa_fl.arrays import Floats, Ints
-from absa_fl.data.hold_out import sentence_key
-from absa_fl.privacy.ledger import Stage, next_stage, spent
+from absa_fl.config.manifest import Lineage
+from absa_fl.errors import ReportableError
+from absa_fl.privacy.accountant import NoisySteps
 from absa_fl.privacy.noise import gaussian_noise, poisson_sample
+from absa_fl.privacy.spending import Person, Plan, Standing
+from absa_fl.privacy.start import start_refusal, unaccounted_training
 from absa_fl.protocol import records
 from absa_fl.protocol.records import ProtocolError
 from absa_fl.protocol.secure import COUNT_SHARE, GRADIENT_RANGE, Budget, PrivatePlan, PrivateStep
 from absa_fl.runtime import events
+from client_app.config import NodeOptions
 from client_app.data.encoded import NotEncoded, encoded_split
 from client_app.data.shard import Shard
 from client_app.node import Node
+from client_app.privacy.own_ledger import persons_in
 from client_app.secure.built_model import private_trainer_of
 
 
-def plan_steps(node: Node, plan: PrivatePlan, shard: Shard) -> None:
+class _Account(BaseModel):
+    """What a node with an epsilon keeps between messages."""
+
+    plan: Plan
+    persons: list[Person]
+
+    def standing(self, node: Node) -> Standing:
+        return self.plan.standing(node.ledger().read(), self.persons)
+
+    def keep(self, node: Node) -> None:
+        node.state["account"] = ConfigRecord({"json": self.model_dump_json()})
+
+
+def check_start(lineage: Lineage | None, options: NodeOptions) -> None:
+    """Refuse to go on from a model for which the owner's epsilon might not hold."""
+    doubt = unaccounted_training(lineage, deployed=True)
+    if doubt and options.epsilon and not options.unrelated_start:
+        raise ReportableError(start_refusal(doubt))
+
+
+def plan_steps(node: Node, asked: PrivatePlan, shard: Shard) -> None:
     """Note whose each training example is, and choose the noise. That spends nothing yet."""
-    numbers: dict[str, int] = {}
-    names = (row.person or sentence_key(row.text) for row in shard.examples("train"))
-    persons = np.array([numbers.setdefault(name, len(numbers)) for name in names])
-    node.state["persons"] = records.to_record({}, {"persons": persons})
-    if not (limit := node.limit):
-        return
-    _keep(node, stage := next_stage(node.earlier_stages(), limit, plan.sampling_rate, plan.steps))
-    if node.has_owner and stage.left:
-        events.log(
-            f"Epsilon {limit.epsilon:g} leaves {stage.left:,} steps, each on a random "
-            f"{stage.sampling_rate:.1%} of the {limit.unit}s and with noise of "
-            f"{stage.noise_multiplier:g} times the most that one can add. "
-            f"The run plans {plan.steps:,}."
-        )
+    persons, writers = persons_in(shard.examples("train"))
+    if limit := node.limit:
+        entries, persons = node.opening_balance(persons)
+        before = _account(node).plan if "account" in node.state else None
+        entries = entries.merged(before.remembered) if before else entries
+        runs = node.options.epsilon_runs or 1
+        plan = Plan.make(entries, persons, limit, runs, asked.sampling_rate, asked.steps)
+        plan.taken_before = before.taken if before else 0
+        _Account(plan=plan, persons=persons).keep(node)
+        if node.has_owner:
+            _announce(plan, plan.standing(entries, persons), asked.max_steps or asked.steps)
+    node.state["persons"] = records.to_record({}, {"persons": writers})
 
 
 def noisy_sum(node: Node, job: PrivateStep) -> Floats:
@@ -47,8 +71,13 @@ def noisy_sum(node: Node, job: PrivateStep) -> Floats:
     persons = records.from_record(node.state.config_records["persons"]).arrays["persons"]
     count, source = int(persons.max()) + 1, os.urandom
     if node.limit:
-        _keep(node, stage := node.ledger().spend(_stage(node)))
-        sample: Ints = np.flatnonzero(poisson_sample(count, stage.sampling_rate, source))
+        account = _account(node)
+        with node.ledger().changing(account.plan.remembered) as entries:
+            may_take_part = account.plan.spend(entries, account.persons)
+        account.keep(node)
+        stage = account.plan.stage
+        drawn = poisson_sample(count, stage.sampling_rate, source)
+        sample: Ints = np.flatnonzero(drawn & np.array(may_take_part))
         deviation = stage.noise_multiplier * node.components.adds_noise
     else:
         sample = np.flatnonzero(poisson_sample(count, trainer.spec.private.sampling_rate, source))
@@ -65,24 +94,43 @@ def noisy_sum(node: Node, job: PrivateStep) -> Floats:
 def budget(node: Node) -> Budget:
     if not node.limit:
         raise ProtocolError("a question about an epsilon that this node does not have")
-    stage = _stage(node)
-    stages = node.earlier_stages() if stage.taken or stage.after else []
-    if stages and stages[-1].is_same_as(stage):  # Another process may have spent some.
-        stage = stages[-1]
+    account = _account(node)
+    standing, stage = account.standing(node), account.plan.stage
     return Budget(
-        epsilon=spent(stages, node.limit.delta),
-        steps=sum(one.taken for one in stages),
-        steps_left=stage.left,
+        epsilon=standing.spent(node.limit.delta),
+        steps=standing.steps,
+        steps_left=account.plan.steps_left(standing),
         sampling_rate=stage.sampling_rate,
         noise_multiplier=stage.noise_multiplier,
     )
 
 
-def _keep(node: Node, stage: Stage) -> None:
-    node.state["stage"] = ConfigRecord({"json": stage.model_dump_json()})
+def spent(node: Node, delta: float) -> float:
+    """Return the epsilon that the node's texts have spent, in all runs."""
+    if "account" in node.state:
+        return _account(node).standing(node).spent(delta)
+    persons, _ = persons_in(node.read_shard().examples("train"))
+    return Standing.of(*node.opening_balance(persons), delta).spent(delta)
 
 
-def _stage(node: Node) -> Stage:
-    if "stage" not in node.state:
+def _announce(plan: Plan, standing: Standing, asked_steps: int) -> None:
+    stage, limit = plan.stage, plan.stage.limit
+    if not (steps := min(asked_steps, plan.steps_left(standing))):
+        return
+    after = standing.spent(
+        limit.delta, NoisySteps(stage.sampling_rate, stage.noise_multiplier, steps)
+    )
+    left = standing.affords(stage, stage.runs * stage.run_steps) - steps
+    events.log(
+        f"This run takes {steps:,} step{'s' * (steps > 1)}, each on a random "
+        f"{stage.sampling_rate:.1%} of the {limit.unit}s and with noise of "
+        f"{stage.noise_multiplier:g} times the most that one can add. Then epsilon {after:.2f} of "
+        f"{limit.epsilon:g} is spent, which leaves {left:,}, where a whole run has "
+        f"{stage.run_steps:,}."
+    )
+
+
+def _account(node: Node) -> _Account:
+    if "account" not in node.state:
         raise NotEncoded
-    return Stage.model_validate_json(str(node.state.config_records["stage"]["json"]))
+    return _Account.model_validate_json(str(node.state.config_records["account"]["json"]))

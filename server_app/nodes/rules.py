@@ -18,7 +18,7 @@ class NodeRules:
         if node.mode != self._mode:
             raise InvalidReply(
                 f"has agreed to {node.mode} mode only, and this run is in {self._mode} mode. Give "
-                "the server and the node the same --mode."
+                "the server and the node the same --mode. Both are secure unless they name split."
             )
 
     def check_count(self, joined: int) -> None:

@@ -2,8 +2,11 @@
 
 from collections.abc import Collection, Mapping
 
+from absa_fl.config.settings import Settings
 from absa_fl.privacy.label_noise import true_share
+from absa_fl.privacy.start import spent_before
 from absa_fl.protocol.messages import NodeInfo
+from server_app.federation import pools_scores
 from server_app.mode import Mode
 from server_app.nodes.deadline import listed
 
@@ -31,6 +34,7 @@ def server_sees(mode: Mode, nodes: Mapping[str, NodeInfo]) -> str:
     ]
     if limits:
         sentences.append(_WITH_EPSILON)
+        sentences += _about_the_start(mode.settings, nodes)
         if not mode.settings.federation.deployed:
             sentences.append(_SIMULATED)
     if len(limits) < len(nodes):
@@ -38,8 +42,9 @@ def server_sees(mode: Mode, nodes: Mapping[str, NodeInfo]) -> str:
         sentences.append(mode.server_sees)
         if mode.task.finds_aspects:
             sentences.append(mode.also_when_finding)
-        if (limits or mode.settings.model.start_from) and mode.also_when_comparing:
-            sentences.append(mode.also_when_comparing)
+        sharing = [name for name, node in nodes.items() if node.shares_scores and not node.privacy]
+        if sharing and mode.also_when_sharing and not pools_scores(nodes):
+            sentences.append(mode.also_when_sharing.format(who=who(sharing)))
     if redacting := [name for name, node in nodes.items() if node.redacts]:
         sentences.append(f"The text of {who(redacting)} is redacted first.")
     for epsilon in sorted({node.label_epsilon for node in nodes.values() if node.label_epsilon}):
@@ -49,3 +54,16 @@ def server_sees(mode: Mode, nodes: Mapping[str, NodeInfo]) -> str:
             f"{true_share(epsilon):.0%} are true; the scores on them are estimates."
         )
     return " ".join(sentences)
+
+
+def _about_the_start(settings: Settings, nodes: Mapping[str, NodeInfo]) -> list[str]:
+    """Say what a claim for the finished model rests on, if the run does not begin from nothing."""
+    said = []
+    if spent := spent_before(settings):
+        said.append(
+            f"The earlier model has spent epsilon {sum(run.epsilon for run in spent):g} and delta "
+            f"{sum(run.delta for run in spent):g}. For the finished model, add those."
+        )
+    if any(node.unrelated_start for node in nodes.values()):
+        said.append("It rests on the owner's word that the start has never learnt these texts.")
+    return said

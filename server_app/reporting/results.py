@@ -1,6 +1,6 @@
 """Builds a finished run's `Metrics`."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import torch
@@ -8,6 +8,7 @@ import torch
 from absa_fl._version import __version__
 from absa_fl.config.flat import FlatSettings
 from absa_fl.config.settings import Settings
+from absa_fl.data.example import Split
 from absa_fl.data.opposed import pooling_warnings
 from absa_fl.data.pinned import DOWNLOAD_COMMAND
 from absa_fl.features.readability import unreadable
@@ -15,6 +16,7 @@ from absa_fl.model.bundle import ModelBundle
 from absa_fl.protocol.messages import NodeInfo
 from absa_fl.runs import papers, schema
 from absa_fl.runs.schema import (
+    POOL,
     BySplit,
     DataOrigin,
     DataSetResult,
@@ -32,7 +34,7 @@ from absa_fl.tasks.base import Task
 from absa_fl.tasks.calibration import Calibration
 from server_app.earlier_model import Earlier
 from server_app.evaluation import Evaluation
-from server_app.federation import Federation
+from server_app.federation import Federation, pools_scores
 from server_app.history import TrainingHistory
 from server_app.loop import Training
 from server_app.mode import Mode
@@ -81,6 +83,7 @@ def collect(
     reported = FlatSettings.of(settings).model_dump(
         mode="json", include={*ReportedSettings.model_fields}
     )
+    reported["train_word_tables"] = settings.trains_word_tables
     if not settings.public_start:
         del reported["public_start"]
     metrics = Metrics(
@@ -154,6 +157,8 @@ def _datasets(
         name: summed([one[name] for one in held if name in one]) for name in federation.datasets
     }
     skipped, dev, scores = federation.skipped, history.best.dev, test.by_dataset()
+    if pools_scores(federation.nodes):
+        sizes, skipped = {POOL: summed(sizes.values())}, {POOL: {}}
     results = {
         name: DataSetResult(
             examples=size, skipped=skipped[name], dev=dev.get(name), test=scores.get(name)
@@ -168,8 +173,14 @@ def _datasets(
 def _nodes(
     federation: Federation, history: TrainingHistory, test: Evaluation
 ) -> dict[str, NodeResult]:
-    scores, tested = test.by_node(), test.by_dataset().keys()
-    scored = [epoch for epoch in history.epochs if epoch.dev]
+    scores, pooled = test.by_node(), pools_scores(federation.nodes)
+
+    def missed(name: str, split: Split, scored: Collection[str]) -> bool:
+        node = federation.nodes[name]
+        if pooled:
+            return POOL in scored and name not in history.scoring_nodes[split]
+        return node.tells_scores(split) and not node.datasets.keys() <= {*scored}
+
     return {
         name: NodeResult(
             examples=_examples(node),
@@ -179,10 +190,10 @@ def _nodes(
             label_epsilon=node.label_epsilon,
             missed=Missed(
                 train_examples=history.missed[name],
-                dev_epochs=[]
-                if node.withholds("dev")
-                else [one.epoch for one in scored if node.datasets.keys() - one.dev.keys()],
-                test=bool(node.datasets.keys() - tested) and not node.withholds("test"),
+                dev_epochs=[
+                    one.epoch for one in history.epochs if one.dev and missed(name, "dev", one.dev)
+                ],
+                test=missed(name, "test", test.by_dataset()),
             ),
             bytes_sent=federation.traffic.from_node[name],
             bytes_received=federation.traffic.to_node[name],

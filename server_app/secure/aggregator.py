@@ -9,7 +9,7 @@ from torch import Tensor
 
 from absa_fl.arrays import Floats
 from absa_fl.config.settings import SecureSettings, Settings
-from absa_fl.model.adapters import Adapters
+from absa_fl.model.adapters import Adapters, freeze_word_tables
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.protocol import kinds, records
 from absa_fl.protocol.records import Arrays
@@ -39,8 +39,9 @@ class Aggregator:
         spec = model_spec(bundle, settings, own, {})
         torch.manual_seed(settings.seed + 1)  # The seed itself has made the head.
         words = bundle.limits().words
+        freeze_word_tables(bundle.classifier, words)
         self._adapters = Adapters(
-            bundle.classifier, own.rank, words, adapt_embeddings, spec.frozen_layers
+            bundle.classifier, spec.rank, spec.frozen_layers, spec.frozen_a, adapt_embeddings
         )
         self._frozen = {name: w.numpy() for name, w in self._adapters.frozen_memory().items()}
         self._vector = self._start = self._adapters.read()

@@ -1,15 +1,18 @@
 """Secure mode's part in a run. Its rounds are in training.py."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import torch
 
 from absa_fl.config.choices import MAX_SECURE_NODES
 from absa_fl.config.settings import SecureSettings, Settings
+from absa_fl.model.adapters import freeze_lower_layers, usual_frozen_layers
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.hardware import place
 from absa_fl.privacy.options import DOMINANT_SHARE, MIN_PEERS, dominance_warning
+from absa_fl.privacy.start import spent_before
 from absa_fl.protocol import kinds
 from absa_fl.protocol.components import Components
 from absa_fl.protocol.messages import NodeInfo
@@ -67,18 +70,18 @@ class SecureMode(Mode):
     rules = SecureRules("secure")
     server_sees = (
         "In secure mode text and labels stay on the nodes. A server that follows the protocol gets "
-        "the sum of at least three nodes' updates, which can show single words, and each node's "
-        "numbers of examples, whether many are whole reviews or lack their aspect, and its dev and "
-        "test confusion counts. Every node can work out each sum too."
+        "sums of at least three nodes' updates, which every node can work out too, and sums of "
+        "their dev and test counts. Of each node it gets the numbers of examples, and whether many "
+        "are whole reviews or lack their aspect."
     )
     also_when_finding = (
         "The sums come from texts without an aspect too. The server also gets whether a node marks "
-        "opinions and every aspect, and its counts of true, found and rightly found dev and test "
-        "aspects at nine thresholds."
+        "opinions and every aspect."
     )
-    also_when_comparing = (
-        "To compare with the earlier model, the server also gets that model's test counts, and how "
-        "many of a node's test texts change them in which way, but not which texts."
+    also_when_sharing = (
+        "The server also gets the dev and test counts of {who}, which show how many of each label "
+        "those hold. Where it compares two models, it gets how many test texts change these counts "
+        "in which way, but not which texts."
     )
     may_exceed_a_message = True
 
@@ -101,6 +104,12 @@ class SecureMode(Mode):
             settings = with_precision(settings, self.check_device().device, config)
         if settings.hardware.precision != "auto":
             place(bundle.classifier, torch.device("cpu"), settings.hardware.precision)
+        encoder = bundle.classifier.encoder
+        frozen = self._own.frozen_layers
+        frozen = usual_frozen_layers(encoder) if frozen is None else frozen
+        freeze_lower_layers(encoder, frozen)
+        self._own = replace(self._own, frozen_layers=frozen)
+        settings = replace(settings, mode=self._own)
         self.settings, self._folder = settings, folder
         if not settings.protection.epsilon:
             adapt_embeddings = self.components.adapt_embeddings
@@ -146,7 +155,14 @@ class SecureMode(Mode):
         state = RunState(aggregator, federation, checkpoint, every=0)  # A lost step stays spent.
         state.history.vocabulary = bundle.featurizer().vocabulary_digest
         return PrivateTraining(
-            federation, state, aggregator, start, file, self.components, self._device_name
+            federation,
+            state,
+            aggregator,
+            start,
+            file,
+            spent_before(settings),
+            self.components,
+            self._device_name,
         )
 
     @property

@@ -13,7 +13,7 @@ from absa_fl.protocol.secure import Comparing, Job, Scoring
 from absa_fl.runtime import events
 from absa_fl.tasks.outcomes import Paired
 from server_app.evaluation import Evaluation, Pairing
-from server_app.federation import Federation
+from server_app.federation import Federation, pools_scores
 from server_app.loop import Training
 from server_app.nodes.validation import NodeStatistics, checked_statistics
 from server_app.schedule import Schedule
@@ -54,13 +54,14 @@ class TrainingOnNodes(Training):
 
         def read(name: str, content: RecordDict) -> list[Paired]:
             answer, node = records.unpack(content).arrays, nodes[name]
-            if node.withholds("test"):  # It is asked so that its owner sees the result.
-                return []
+            if pools_scores(nodes) or not node.tells_scores("test"):
+                return []  # It is asked so that its owner sees the result.
             return checked_paired(
                 answer, self.federation.task, node.count("test"), len(node.datasets)
             )
 
-        fields = Comparing(thresholds=(threshold, self.state.history.threshold))
+        thresholds = threshold, self.state.history.threshold
+        fields = Comparing(thresholds=thresholds, answered=not pools_scores(nodes))
         content = records.pack(fields.model_dump(), self._shared.with_start())
         pairing, contents = Pairing(self.federation), dict.fromkeys(manager.ids, content)
         for name, paired in ask_all(manager, kinds.COMPARE_WEIGHTS, contents, read).items():
@@ -82,9 +83,7 @@ class TrainingOnNodes(Training):
             )
 
         evaluation = self.new_evaluation(split)
-        requests = {
-            name: Scoring(split=split) for name in nodes if not nodes[name].withholds(split)
-        }
+        requests = {name: Scoring(split=split) for name in nodes if nodes[name].tells_scores(split)}
         while not evaluation.is_done:
             answers = self._feed.ask(kinds.SCORE, requests, read)
             # A node that has restarted in the meantime has had no weights to change.

@@ -6,17 +6,20 @@ This is no Flower `Strategy`, whose round is one exchange. A secure sum takes fo
 import math
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import Literal
 
 import numpy as np
 
 from absa_fl.data.example import Split
+from absa_fl.privacy.secagg_masks import UNIT
 from absa_fl.protocol.components import Components
 from absa_fl.protocol.rounding import bits_of_sum, restored
-from absa_fl.protocol.secure import MAX_LOSS, CalibrationRound, Round
+from absa_fl.protocol.secure import MAX_LOSS, CalibrationRound, Round, ScoringRound
 from absa_fl.runtime import events
 from absa_fl.tasks import calibration
 from absa_fl.tasks.calibration import TEMPERATURES, Calibration
-from server_app.federation import Federation
+from server_app.evaluation import Evaluation
+from server_app.federation import Federation, pools_scores
 from server_app.loop import Update
 from server_app.schedule import Schedule
 from server_app.secure.aggregator import Aggregator
@@ -25,7 +28,7 @@ from server_app.state import RunState
 
 
 class _OtherNodes(Exception):
-    """The calibration's sum is over other nodes than one that may have been unmasked before."""
+    """A sum is over other nodes than a like one that may have been unmasked before."""
 
 
 class SecureTraining(TrainingOnNodes):
@@ -98,6 +101,38 @@ class SecureTraining(TrainingOnNodes):
         trained = sum(examples.pop(name) for name in mean.nodes)
         loss = float(mean.values[-1] * summed.sum() / (summed @ summed)) * MAX_LOSS
         return Update(len(steps), trained, loss * trained, missed=examples)
+
+    def _score(self, split: Literal["dev", "test"]) -> Evaluation:
+        """Sum the nodes' counts, unless all share their own. Without one node there is no score.
+
+        A node has the same labels each time, so sums with and without it would show their counts.
+        """
+        if not pools_scores(self.federation.nodes):
+            return super()._score(split)
+        history, evaluation = self.state.history, self.new_evaluation(split)
+        job = ScoringRound(split=split, threshold=history.threshold if split == "test" else None)
+
+        def jobs_for(names: list[str]) -> dict[str, ScoringRound]:
+            if not {*(first := history.scoring_nodes.get(split, names))} <= {*names}:
+                raise _OtherNodes
+            return dict.fromkeys(first, job)
+
+        def keep_to_one_set(names: list[str]) -> None:
+            if split not in history.scoring_nodes:
+                history.scoring_nodes[split] = names
+                self.state.save_history() if split == "test" else self.state.save(in_any_case=True)
+            if history.scoring_nodes[split] != names:
+                raise _OtherNodes
+
+        shape = self.federation.task.statistics_shape
+        try:
+            mean = self._mean(jobs_for, math.prod(shape), f"Scoring {split}", keep_to_one_set)
+        except _OtherNodes:
+            events.warn(f"There is no {split} score, as a node of its earlier sums is away.")
+            return evaluation
+        counts = np.rint(mean.values * len(mean.nodes) / UNIT).astype(np.int64)
+        evaluation.add_pooled(counts.reshape(shape))
+        return evaluation
 
     def calibrate(self) -> Calibration | None:
         """Return None if that would take a second sum over other nodes.

@@ -108,4 +108,5 @@ def _key(bundle: ModelBundle, trainer: Trainer, settings: Settings, files: list[
         *(settings.schedule.batch_size, settings.schedule.max_steps, settings.seed),
         *(settings.hardware.precision, *map(sha256_of, [*files, PATTERNS])),
     ]
+    facts += ["frozen word tables"] * (not settings.trains_word_tables)
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]

@@ -76,7 +76,8 @@ class Product:
             of_thin = torch.cat([part @ b for part, b in zip(parts, self._b, strict=True)], dim=1)
             low_rank = of_thin.mul_(self._scale), torch.cat(self._a)
             thins = (self._scale * saved.thin).chunk(self._count, dim=1)
-            gradients += (of_thin.T @ rows).chunk(self._count)
+            trains_a = self._a[0].requires_grad
+            gradients += (of_thin.T @ rows).chunk(self._count) if trains_a else [None] * self._count
             gradients += ((thin.T @ part).T for thin, part in zip(thins, parts, strict=True))
 
         if self._rounded and self._rounded.backward:

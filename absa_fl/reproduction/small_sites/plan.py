@@ -89,6 +89,7 @@ class Benchmark:
         """
         given = dict(self.shared) | {"seed": seed, "dev_share": 0}
         given["data"] = [self.site_folder(domain, variant.reviews) for domain in group]
+        given["train_word_tables"] = variant.way != "secure"  # The sites' data is public.
         if variant.way == "adapted":  # Its start decides the architecture.
             return {name: one for name, one in given.items() if name not in ("encoder", "topics")}
         given["find_aspects"] = variant.task == "finding"

@@ -36,7 +36,10 @@ class PrivateAggregator:
     ) -> None:
         self.step = 0
         self.total_steps = min(own.private_steps, settings.schedule.max_steps or own.private_steps)
-        plan = PrivatePlan(steps=self.total_steps, sampling_rate=own.sampling_rate)
+        shortened = self.total_steps if self.total_steps < own.private_steps else None
+        plan = PrivatePlan(
+            steps=own.private_steps, sampling_rate=own.sampling_rate, max_steps=shortened
+        )
         spec = model_spec(bundle, settings, own, start.shapes)
         self.spec = spec.model_copy(update={"private": plan, "update_bits": UNROUNDED})
         topics = {"w_phi": bundle.topics.w_phi} if bundle.topics else {}

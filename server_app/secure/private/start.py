@@ -18,7 +18,7 @@ from absa_fl.data.marked_text import Aspect, MarkedText
 from absa_fl.data.public import public_files, public_sentences
 from absa_fl.data.sentences import SHORT_TEXT
 from absa_fl.features.inputs import Inputs
-from absa_fl.model.adapters import Adapters, encoder_hash
+from absa_fl.model.adapters import Adapters, encoder_hash, freeze_word_tables
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.classifier import AspectClassifier
 from absa_fl.model.hardware import choose_precision, place
@@ -102,7 +102,8 @@ def _train(
 ) -> dict[str, Factors]:
     """Train adapters for one epoch, merge them, and return them, since nodes need them too."""
     torch.manual_seed(1)
-    adapters = Adapters(model, _RANK, words)
+    freeze_word_tables(model, words)
+    adapters = Adapters(model, _RANK)
     place(model, device, choose_precision(device, model.encoder.config))
     order = np.random.default_rng(0).permutation(len(public.inputs))
     batches = np.array_split(order, math.ceil(len(order) / _BATCH))

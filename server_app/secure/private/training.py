@@ -11,6 +11,7 @@ from pathlib import Path
 
 from flwr.app import RecordDict
 
+from absa_fl.config.manifest import PrivateRun
 from absa_fl.data.example import Split
 from absa_fl.protocol import kinds, records
 from absa_fl.protocol.components import Components
@@ -52,16 +53,19 @@ class PrivateTraining(TrainingOnNodes):
         aggregator: PrivateAggregator,
         start: Start,
         start_file: Path,
+        spent_before: Sequence[PrivateRun],
         components: Components,
         device: str,
     ) -> None:
         plan, self.device = aggregator.spec.private, device
         assert plan is not None
-        schedule = _PrivateSchedule(plan.steps, 1, 0, plan.steps, sampling_rate=plan.sampling_rate)
+        steps = aggregator.total_steps
+        schedule = _PrivateSchedule(steps, 1, 0, steps, sampling_rate=plan.sampling_rate)
         sums = f"each a secure sum of {aggregator.spec.size:,} weights"
         super().__init__(federation, state, schedule, sums, aggregator, components)
         self.has_public_start = start.origin != "earlier"
         self._aggregator, self._start, self._start_file = aggregator, start, start_file
+        self._before = spent_before
         self._limits = {name: one.privacy for name, one in federation.nodes.items() if one.privacy}
 
     def updates(self, epoch: int) -> Iterator[Sequence[Update]]:
@@ -124,8 +128,9 @@ class PrivateTraining(TrainingOnNodes):
                 noise_multiplier=told.noise_multiplier if told else None,
             )
         return RunPrivacy(
-            epsilon=max(one.epsilon for one in nodes.values()),
-            delta=max(one.delta for one in nodes.values()),
+            epsilon=max(one.epsilon for one in nodes.values())
+            + sum(run.epsilon for run in self._before),
+            delta=max(one.delta for one in nodes.values()) + sum(run.delta for run in self._before),
             start=self._start.origin,
             nodes=nodes,
         )
