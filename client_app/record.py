@@ -26,9 +26,9 @@ from absa_fl.protocol import kinds, records
 from absa_fl.storage.files import write_text
 from absa_fl.storage.text import printable
 from absa_fl.storage.versioned import write_json
+from client_app.account import spent
 from client_app.node import OwnedNode
 from client_app.replies import what_is_sent
-from client_app.secure.private_steps import spent
 
 FORMAT_VERSION = 1
 

@@ -22,6 +22,13 @@ def private_folders(tmp_path_factory):
 
 
 @pytest.fixture
+def own_state(tmp_path_factory, monkeypatch):
+    """For a test that sets an epsilon, which would otherwise stay on its texts for all others."""
+    monkeypatch.setenv("XDG_STATE_HOME", str(folder := tmp_path_factory.mktemp("state")))
+    return folder / "absa-fl"
+
+
+@pytest.fixture
 def with_the_hub():
     """The environment for a process that may load a model from the hub or the user's cache."""
     online = {name: value for name, value in os.environ.items() if name != "HF_HUB_OFFLINE"}
@@ -81,6 +88,7 @@ def exact(encoder, topic_file):
     """Settings under which two ways of training must agree: float64 and no dropout."""
     return {
         "preset": "quick",
+        "mode": "split",
         "encoder": str(encoder),
         "topics": str(topic_file),
         "device": "cpu",

@@ -40,6 +40,7 @@ def audit(
     preset: Annotated[str | None, Option(help="Default: quick.")] = None,
     encoder: Annotated[str | None, Option(help="A Hugging Face model's name or folder.")] = None,
     topics: Annotated[Path | None, Option(help="A file from `absa-fl topics train`.")] = None,
+    epochs: Annotated[int | None, Option(help="Passes over the training data.")] = None,
     batch_size: Annotated[int | None, Option(help="Examples in a step, over all nodes.")] = None,
     rank: Annotated[int | None, Option(help="Secure mode: the adapters' rank.")] = None,
     frozen_layers: Annotated[

@@ -47,13 +47,15 @@ _SECURE_PATIENCE = {"node_timeout": 600, "wait": 3600}  # A node's answer takes 
 _SECURE_RATE = 2.5e-4
 _SECURE_TUNED = {"quick": {"rank": 64, "learning_rate": 5e-4}}
 _SECURE_BATCHES = 3
+# Once small files are learnt by heart, the few texts that are still wrong make up a whole sum.
+_SECURE_MIN_STEPS = 30
 
 _FINDING: dict[str, dict[str, Any]] = {
     "quick": {"batch_size": 16, "learning_rate": 2e-4, "epochs": 4},
     "best": {"batch_size": 16, "learning_rate": 5e-5, "epochs": 5},
     "large": {"batch_size": 16, "epochs": 4},
 }
-_FINDING_SECURE = {"batch_size": 48, "epochs": 5}
+_FINDING_SECURE = {"batch_size": 48, "epochs": 5, "min_steps": 120}
 
 # `distill` trains its student so. Its targets are many and soft, so it needs no dropout.
 STUDENT = {
@@ -86,6 +88,7 @@ def secure_defaults(preset: str) -> dict[str, Any]:
         "learning_rate": _SECURE_RATE,
         "layer_decay": 1.0,
         "frozen_layers": None,
+        "min_steps": _SECURE_MIN_STEPS,
         "batch_size": _SECURE_BATCHES * PRESETS[preset]["batch_size"],
         **_SECURE_TUNED.get(preset, {}),
     }

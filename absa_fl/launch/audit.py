@@ -80,14 +80,16 @@ def audit(given: Mapping[str, Any], examples: int, canaries: int) -> Audited:
         members: dict[str, Membership] = {}
         for name, settings in runs.items():
             if not settings.protection.epsilon:
-                events.info(f"Recording a short run: {TITLES[name]}")
-                run = auditor.record(name, settings.updated(epochs=1), ())
+                events.info(f"Recording a run: {TITLES[name]}")
+                # Later sums can show more than the first, so secure mode takes all of its steps.
+                one_epoch = settings.updated(epochs=1, min_steps=0)
+                run = auditor.record(name, settings if name == "secure" else one_epoch, ())
                 leaks[name] = auditor.leak(run)
         total = sum(len(node.examples) for node in run.truth.values())
         for name in ("split", "secure", "private", "without_noise"):
             if name in runs and (canaries or name == "private"):
                 events.info(f"Recording a run{' with canaries' * bool(canaries)}: {TITLES[name]}")
-                run = auditor.record(name, runs[name], auditor.canaries)
+                run = auditor.record(name, runs[name].updated(min_steps=0), auditor.canaries)
                 if name == "private":
                     leaks[name] = auditor.leak(run)
                 if canaries:
@@ -105,7 +107,7 @@ def audit(given: Mapping[str, Any], examples: int, canaries: int) -> Audited:
 
 def _plan(given: Mapping[str, Any], folder: Path) -> dict[str, Settings]:
     nodes = max(len(given.get("data", ())), MIN_PEERS + 1)
-    every = {"preset": "quick", **given, "nodes": nodes, "min_steps": 0}
+    every = {"preset": "quick", **given, "nodes": nodes}
     every |= {"out": folder, "overwrite": True}
 
     def without(names: set[str], **more: Any) -> Settings:

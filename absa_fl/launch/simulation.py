@@ -1,6 +1,7 @@
 """A simulated run, for the command line and for Python alike."""
 
 from absa_fl.config.settings import Settings
+from absa_fl.config.start import manifest_of, start_refusal, unaccounted_training
 from absa_fl.data.check import missing_classes, unknown_labels
 from absa_fl.data.datasets import DataSet, training_files
 from absa_fl.data.marked_datasets import read_for_task
@@ -8,7 +9,6 @@ from absa_fl.data.marked_text import polarity_examples
 from absa_fl.data.pinned import pinned_files
 from absa_fl.errors import AbsaError
 from absa_fl.privacy.redaction import read_terms
-from absa_fl.privacy.start import manifest_of, start_refusal, unaccounted_training
 from absa_fl.runs.datasets import datasets_of
 from absa_fl.runs.folder import RunFolder
 from absa_fl.runs.schema import Metrics

@@ -15,9 +15,11 @@ def show(report: AuditReport) -> None:
             console.say(f"  true  {one.label:8}  {_line(one.text)}")
             console.say(f"  read  {one.label_read or '-':8}  {_line(read)}")
         if leak is report.secure and leak.first_words:
-            console.say(f"  Single words from the sums: {', '.join(leak.first_words)}")
+            console.say(f"  Words that the sums point to: {', '.join(leak.first_words)}")
     console.say(f"\nRecovered from {report.examples:,} training examples:\n")
     console.show_table(*tables.leak_table(report))
+    console.say()
+    console.show_table(*tables.word_table(report))
     console.say()
     if report.split_protected and (expected := report.split_protected.labels_expected):
         console.say(f"This epsilon predicts {expected:.1%} of the labels.")

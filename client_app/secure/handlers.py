@@ -6,11 +6,11 @@ import numpy as np
 from flwr.app import Message, RecordDict
 
 from absa_fl.arrays import Floats
+from absa_fl.config.start import manifest_of
 from absa_fl.features.readability import unreadable
 from absa_fl.flower_private import secagg_node
 from absa_fl.privacy.label_noise import unbiased_counts
 from absa_fl.privacy.secagg_masks import UNIT
-from absa_fl.privacy.start import manifest_of
 from absa_fl.protocol import kinds, records
 from absa_fl.protocol.messages import ShardSummary
 from absa_fl.protocol.paired import paired_arrays

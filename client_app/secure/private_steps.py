@@ -5,39 +5,25 @@ import os
 import secrets
 
 import numpy as np
-from flwr.app import ConfigRecord
-from pydantic import BaseModel
 
 from absa_fl.arrays import Floats, Ints
 from absa_fl.config.manifest import Lineage
+from absa_fl.config.start import start_refusal, unaccounted_training
 from absa_fl.errors import ReportableError
 from absa_fl.privacy.accountant import NoisySteps
 from absa_fl.privacy.noise import gaussian_noise, poisson_sample
-from absa_fl.privacy.spending import Person, Plan, Standing
-from absa_fl.privacy.start import start_refusal, unaccounted_training
+from absa_fl.privacy.spending import Plan, Standing
 from absa_fl.protocol import records
 from absa_fl.protocol.records import ProtocolError
 from absa_fl.protocol.secure import COUNT_SHARE, GRADIENT_RANGE, Budget, PrivatePlan, PrivateStep
 from absa_fl.runtime import events
+from client_app.account import Account
 from client_app.config import NodeOptions
 from client_app.data.encoded import NotEncoded, encoded_split
 from client_app.data.shard import Shard
 from client_app.node import Node
 from client_app.privacy.own_ledger import persons_in
 from client_app.secure.built_model import private_trainer_of
-
-
-class _Account(BaseModel):
-    """What a node with an epsilon keeps between messages."""
-
-    plan: Plan
-    persons: list[Person]
-
-    def standing(self, node: Node) -> Standing:
-        return self.plan.standing(node.ledger().read(), self.persons)
-
-    def keep(self, node: Node) -> None:
-        node.state["account"] = ConfigRecord({"json": self.model_dump_json()})
 
 
 def check_start(lineage: Lineage | None, options: NodeOptions) -> None:
@@ -52,12 +38,12 @@ def plan_steps(node: Node, asked: PrivatePlan, shard: Shard) -> None:
     persons, writers = persons_in(shard.examples("train"))
     if limit := node.limit:
         entries, persons = node.opening_balance(persons)
-        before = _account(node).plan if "account" in node.state else None
+        before = Account.of(node).plan if Account.is_open(node) else None
         entries = entries.merged(before.remembered) if before else entries
         runs = node.options.epsilon_runs or 1
         plan = Plan.make(entries, persons, limit, runs, asked.sampling_rate, asked.steps)
         plan.taken_before = before.taken if before else 0
-        _Account(plan=plan, persons=persons).keep(node)
+        Account(plan=plan, persons=persons).keep(node)
         if node.has_owner:
             _announce(plan, plan.standing(entries, persons), asked.max_steps or asked.steps)
     node.state["persons"] = records.to_record({}, {"persons": writers})
@@ -71,7 +57,7 @@ def noisy_sum(node: Node, job: PrivateStep) -> Floats:
     persons = records.from_record(node.state.config_records["persons"]).arrays["persons"]
     count, source = int(persons.max()) + 1, os.urandom
     if node.limit:
-        account = _account(node)
+        account = Account.of(node)
         with node.ledger().changing(account.plan.remembered) as entries:
             may_take_part = account.plan.spend(entries, account.persons)
         account.keep(node)
@@ -94,7 +80,7 @@ def noisy_sum(node: Node, job: PrivateStep) -> Floats:
 def budget(node: Node) -> Budget:
     if not node.limit:
         raise ProtocolError("a question about an epsilon that this node does not have")
-    account = _account(node)
+    account = Account.of(node)
     standing, stage = account.standing(node), account.plan.stage
     return Budget(
         epsilon=standing.spent(node.limit.delta),
@@ -103,14 +89,6 @@ def budget(node: Node) -> Budget:
         sampling_rate=stage.sampling_rate,
         noise_multiplier=stage.noise_multiplier,
     )
-
-
-def spent(node: Node, delta: float) -> float:
-    """Return the epsilon that the node's texts have spent, in all runs."""
-    if "account" in node.state:
-        return _account(node).standing(node).spent(delta)
-    persons, _ = persons_in(node.read_shard().examples("train"))
-    return Standing.of(*node.opening_balance(persons), delta).spent(delta)
 
 
 def _announce(plan: Plan, standing: Standing, asked_steps: int) -> None:
@@ -128,9 +106,3 @@ def _announce(plan: Plan, standing: Standing, asked_steps: int) -> None:
         f"{limit.epsilon:g} is spent, which leaves {left:,}, where a whole run has "
         f"{stage.run_steps:,}."
     )
-
-
-def _account(node: Node) -> _Account:
-    if "account" not in node.state:
-        raise NotEncoded
-    return _Account.model_validate_json(str(node.state.config_records["account"]["json"]))

@@ -3,8 +3,8 @@
 from collections.abc import Collection, Mapping
 
 from absa_fl.config.settings import Settings
+from absa_fl.config.start import spent_before
 from absa_fl.privacy.label_noise import true_share
-from absa_fl.privacy.start import spent_before
 from absa_fl.protocol.messages import NodeInfo
 from server_app.federation import pools_scores
 from server_app.mode import Mode

@@ -8,11 +8,11 @@ import torch
 
 from absa_fl.config.choices import MAX_SECURE_NODES
 from absa_fl.config.settings import SecureSettings, Settings
+from absa_fl.config.start import spent_before
 from absa_fl.model.adapters import freeze_lower_layers, usual_frozen_layers
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.hardware import place
 from absa_fl.privacy.options import DOMINANT_SHARE, MIN_PEERS, dominance_warning
-from absa_fl.privacy.start import spent_before
 from absa_fl.protocol import kinds
 from absa_fl.protocol.components import Components
 from absa_fl.protocol.messages import NodeInfo

@@ -4,9 +4,9 @@ import re
 from pathlib import Path
 
 from absa_fl.config.settings import SecureSettings, Settings
+from absa_fl.config.start import manifest_of
 from absa_fl.model.adapters import encoder_hash
 from absa_fl.model.bundle import ModelBundle
-from absa_fl.privacy.start import manifest_of
 from absa_fl.protocol.secure import HUB_NAME, ModelSpec
 
 

@@ -7,7 +7,7 @@ from tests.release.make_v2 import INPUTS, V1
 
 
 @pytest.fixture(autouse=True)
-def stored(request, tmp_path, monkeypatch):
+def stored(request, tmp_path, monkeypatch, own_state):
     """A copy of the fixtures of the test module's `RELEASE`, as the working folder."""
     folder = shutil.copytree(request.module.RELEASE, tmp_path / "stored")
     for name in (name for name in INPUTS if not (folder / name).exists()):

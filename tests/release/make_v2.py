@@ -29,7 +29,7 @@ from absa_fl.runs.events import StepFinished
 from absa_fl.runtime import events, interrupt
 from client_app.config import NodeConfig
 from client_app.node import OwnedNode
-from client_app.privacy.own_ledger import open_ledger
+from client_app.privacy.own_ledger import explain_spending
 from client_app.privacy.secret import secret_of
 from client_app.record import Federation, Record
 from server_app.nodes.deadline import NodeFailure
@@ -64,7 +64,7 @@ def owners(mode, fault=None, private=False, north="north.csv"):
         return own | ({"epsilon": 3, "ledger": f"ledgers/{name}.json"} if private else {})
 
     data = {name: f"{name}.csv" for name in NAMES} | {"north": north}
-    return Sites(fault, data=data, names=NAMES, config=config)
+    return Sites(fault, data=data, names=NAMES, config=config, homes=Path("homes").absolute())
 
 
 @contextmanager
@@ -175,7 +175,7 @@ def write_owners_files():
     noisy = {"data": "north.csv", "mode": "split", "label-epsilon": 1, "secret": "secret.json"}
     secret_of(NodeConfig.read(noisy), Path("federation/invitations/north"))
     node = private_node()
-    open_ledger(node.options, node.limit, node.read_shard())
+    explain_spending(node.options, node.limit, node.read_shard())
     shutil.move(record_of(node).folder, "record")
     Path("records").rmdir()
 

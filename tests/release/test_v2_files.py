@@ -14,7 +14,7 @@ from absa_fl.privacy.ledger import Ledger
 from absa_fl.protocol import kinds
 from absa_fl.reproduction.predictions import predictions
 from client_app.config import NodeConfig
-from client_app.privacy.own_ledger import open_ledger
+from client_app.privacy.own_ledger import explain_spending
 from client_app.privacy.secret import secret_of
 from server_app.nodes.deadline import NodeFailure
 from server_app.nodes.members import load_members
@@ -132,7 +132,8 @@ def test_an_interrupted_server_resumes():
 
 def test_an_interrupted_private_server_resumes_on_its_nodes_ledgers(capsys):
     def taken():
-        return [Ledger(Path(f"ledgers/{name}.json")).read().stages[0].taken for name in NAMES]
+        ledgers = (Ledger(Path(f"ledgers/{name}.json")).read() for name in NAMES)
+        return [sum(stage.taken for stage in one.stages) for one in ledgers]
 
     assert taken() == [2, 2, 2]
     run = serve(owners("secure", private=True), {"resume": True}, out="deployed-private")
@@ -142,7 +143,7 @@ def test_an_interrupted_private_server_resumes_on_its_nodes_ledgers(capsys):
 
 def test_a_ledger_says_what_has_been_spent():
     node = make_v2.private_node()
-    said = open_ledger(node.options, node.limit, node.read_shard())
+    said = explain_spending(node.options, node.limit, node.read_shard())
     assert f"epsilon {stored_json('record/record.json')['epsilon_spent']:.2f} of 3" in said
     written = json.loads((make_v2.record_of(node).folder / "record.json").read_text())
     assert written.keys() >= stored_json("record/record.json").keys()

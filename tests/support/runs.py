@@ -22,7 +22,8 @@ from client_app.app import app as client_app
 ROOT = Path(__file__).parents[2]
 ABSA_FL = [sys.executable, "-m", "absa_fl"]
 SITES = ["films", "laptops", "restaurants"]  # The sample's data sets.
-AS_THE_SAMPLE = {"hold_out": "by-count"}  # For a run whose nodes hold those as their own files.
+# For a run in split mode whose nodes hold those as their own files.
+AS_THE_SAMPLE = {"hold_out": "by-count", "train_word_tables": True}
 
 
 def simulate(base, node_app=client_app, **changes):

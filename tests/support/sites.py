@@ -1,5 +1,6 @@
 """A deployed run in this process, whose nodes can fail at chosen messages."""
 
+import os
 import time
 from unittest.mock import patch
 
@@ -16,12 +17,15 @@ from tests.support.runs import AS_THE_SAMPLE, SITES
 
 class Sites(EmbeddedGrid):
     """Nodes with names and their own files. `fault(sites, name, kind, count)` precedes each
-    message, and may take nodes `down` or `restart` them."""
+    message, and may take nodes `down` or `restart` them. With `homes`, each has a state folder
+    of its own in there, as on a machine of its own."""
 
-    def __init__(self, fault=None, down=(), data=None, apps=None, names=SITES, config=None):
+    def __init__(
+        self, fault=None, down=(), data=None, apps=None, names=SITES, config=None, homes=None
+    ):
         super().__init__(self._handle, len(names), {})
         self.down, self.seen, self._fault, self._apps = set(down), [], fault, apps or {}
-        self.names, self.moved_at = list(names), {}
+        self.names, self.moved_at, self._homes = list(names), {}, homes
         self._names, self._starts = dict(zip(self._contexts, names, strict=True)), {}
         for node, name in self._names.items():
             path = (data or {}).get(name, SAMPLE / name.removeprefix("more-"))
@@ -54,12 +58,18 @@ class Sites(EmbeddedGrid):
         return ids
 
     def _handle(self, message, context):
-        return self._apps.get(self._names[context.node_id], client_app)(message, context)
+        name = self._names[context.node_id]
+        own = {"XDG_STATE_HOME": str(self._homes / name)} if self._homes else {}
+        with patch.dict(os.environ, own):
+            return self._apps.get(name, client_app)(message, context)
 
 
 def serve(sites, base, server=server_app, receivers=(), **changes):
     """A new run divides the sample's files as a simulation of the sample does."""
-    usual = {"node_timeout": 0.2} | ({} if (base | changes).get("resume") else AS_THE_SAMPLE)
+    usual = {"node_timeout": 0.2}
+    if not (given := base | changes).get("resume"):
+        usual |= {"mode": given.get("mode", "split"), **AS_THE_SAMPLE}
+        usual |= {"train_word_tables": None} if usual["mode"] == "secure" else {}
     invited = [name for name in sites.names if name not in receivers]
     settings = resolve_settings(base | usual | changes, invited=len(invited))
     config = to_run_config(settings)

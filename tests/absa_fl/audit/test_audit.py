@@ -3,11 +3,13 @@ import json
 import numpy as np
 import pytest
 import torch
+from transformers import BertConfig, BertModel
 
-from absa_fl.audit.attacks import InputSpace, ReadableUpdate
-from absa_fl.audit.record import Source
+from absa_fl.audit.results import RareWords
+from absa_fl.audit.token_states import TokenStates
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.launch import audit
+from absa_fl.model.adapters import fixed_projection
 from absa_fl.privacy.redaction import Redactor
 from absa_fl.protocol.components import Components
 from tests.support.runs import command, json_of
@@ -60,6 +62,9 @@ def test_secure_mode_gives_no_more_than_guessing_and_the_control_does(result):
     secure = result["secure"]
     assert secure["text"] == 0
     assert secure["labels"] <= result["labels_by_guessing"] < 0.5
+    assert secure["words"] <= secure["words_by_guessing"] < result["split"]["words"] == 1
+    assert not RareWords(**secure["rare_words"]).beyond_guessing
+    assert RareWords(**result["control"]["rare_words"]).beyond_guessing
     assert result["control"]["text_by_attack"]["changed rows"] == 1
 
 
@@ -80,13 +85,19 @@ def test_without_masks_a_lone_example_gives_its_label_away(tiny, monkeypatch):
     assert json_of(*arguments)["secure"]["labels"] == 1
 
 
-def test_an_adapters_update_names_the_embeddings_that_it_read():
-    source = np.random.default_rng(0)
-    table, read = source.normal(size=(3000, 128)), [5, 77, 1234]
-    update = np.sign(source.normal(size=(12, 3)) @ table[read])  # As AdamW's first step.
-    weights = {"layer.0.query.lora_A.weight": update}
-    found = InputSpace(torch.tensor(table).float()).tokens_in(ReadableUpdate(Source((1,)), weights))
-    assert sorted(found) == read
+def test_an_adapters_update_names_the_tokens_that_its_layer_has_read():
+    torch.manual_seed(0)
+    shape = {"hidden_size": 128, "num_attention_heads": 2, "intermediate_size": 128}
+    encoder = BertModel(BertConfig(vocab_size=3000, num_hidden_layers=3, **shape)).eval()
+    read, name = [5, 77, 1234], "encoder.layer.1.attention.self.query"
+    states = encoder(torch.tensor([[1, *read, 2]]), output_hidden_states=True).hidden_states[1]
+    projected = states[0, 1:-1].detach() @ fixed_projection(name, 128, 128).T
+    update = {f"encoder.{name}.lora_B.default.weight": (torch.randn(128, 3) @ projected).numpy()}
+    attack = TokenStates(encoder, lambda text: {"input_ids": [1, 2]})
+    assert sorted(attack.tokens_in(update)) == read
+    assert not attack.tokens_in(
+        {key: np.random.default_rng(0).normal(size=(128, 128)) for key in update}
+    )
 
 
 def test_a_fault_in_a_file_is_named(tiny, tmp_path):

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from absa_fl.config.resolve import resolve_settings
-from absa_fl.model.adapters import Adapters
+from absa_fl.model.adapters import Adapters, freeze_word_tables
 from absa_fl.model.backends.bucketed import BucketedBackend
 from absa_fl.model.backends.packed import PackedBackend
 from absa_fl.model.backends.padded import PaddedBackend
@@ -20,7 +20,8 @@ def adapted(encoder, topic_file):
     bundle = ModelBundle.start(
         load_encoder(str(encoder)), Topics.load(topic_file), settings.model, seed=0
     )
-    adapters = Adapters(bundle.classifier, 4, bundle.limits().words)
+    freeze_word_tables(bundle.classifier, bundle.limits().words)
+    adapters = Adapters(bundle.classifier, 4)
     place(bundle.classifier, torch.device("cpu"), "fp64")
     adapters.write(adapters.read() + np.random.default_rng(0).normal(0, 0.05, adapters.size))
     return bundle, adapters, bundle.featurizer().encode(sample_examples()[:12])

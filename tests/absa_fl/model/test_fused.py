@@ -33,7 +33,7 @@ def test_logits_and_gradients_equal_hugging_faces(
     bundle = build(save_encoder(tmp_path, kind), topic_file, "fp32", pooling="aspect")
     model, inputs = bundle.classifier, bundle.featurizer().encode(sample_examples()[::10])
     if rank:
-        Adapters(model, rank, words=None)
+        Adapters(model, rank)
     assert shaken(model).backend == FusedBackend()
     fused = logits_and_gradients(model, inputs)
     model.backend = PaddedBackend()
@@ -101,7 +101,7 @@ def either_kernel(request, monkeypatch):
 def test_int8_gradients_stay_near_the_exact_ones(encoder, topic_file):
     bundle = build(encoder, topic_file, "fp32", pooling="aspect")
     model, inputs = bundle.classifier, bundle.featurizer().encode(sample_examples()[::10])
-    Adapters(model, 3, words=None)
+    Adapters(model, 3)
     _, exact = logits_and_gradients(shaken(model), inputs)
     place(model, CPU, "int8")
     _, rounded = logits_and_gradients(model, inputs)

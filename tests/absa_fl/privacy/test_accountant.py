@@ -1,15 +1,12 @@
-"""The accountant, the noise and the ledger, each by itself."""
+"""The accountant and the noise, each by itself."""
 
 import numpy as np
 import pytest
 from scipy import stats
 from scipy.signal import fftconvolve
 
-from absa_fl.errors import AbsaError
 from absa_fl.privacy.accountant import NoisySteps, epsilon_of, least_noise
-from absa_fl.privacy.ledger import Ledger, next_stage, spent
 from absa_fl.privacy.noise import gaussian_noise, poisson_sample
-from absa_fl.privacy.options import PrivacyLimit
 
 
 def epsilon_by_integration(history, delta, width=5e-4):
@@ -66,38 +63,18 @@ def test_noise_is_gaussian_and_samples_are_poisson():
     assert (np.mean(sizes), np.var(sizes)) == pytest.approx((40, 32), rel=0.06)
 
 
-def limit(epsilon):
-    return PrivacyLimit(epsilon=epsilon, delta=1e-5, unit="text")
+def test_the_search_never_tries_a_noise_that_would_fill_the_memory(monkeypatch):
+    from opacus.accountants import PRVAccountant
 
+    sizes, domain_of = [], PRVAccountant._get_domain
 
-def test_a_ledger_counts_across_runs_whatever_they_plan(tmp_path):
-    ledger = Ledger(tmp_path / "new" / "ledger.json")
-    first = ledger.spend(next_stage([], limit(3), 0.25, 3))
-    assert ledger.file.stat().st_mode & 0o777 == 0o600
+    def measured(*given, **named):
+        sizes.append((domain := domain_of(*given, **named)).size)
+        assert domain.size < 2e6
+        return domain
 
-    second = next_stage(ledger.read().stages, limit(3), 0.9, 1000)
-    assert (second.left, second.sampling_rate) == (2, 0.25)
-    assert second.noise_multiplier == first.noise_multiplier
-    ledger.spend(first)  # As another process would.
-    last = ledger.spend(second)
-    with pytest.raises(AbsaError, match="has spent its epsilon of 3"):
-        ledger.spend(last)
-    assert 2.95 < spent(ledger.read().stages, 1e-5) <= 3
-
-    assert next_stage(ledger.read().stages, limit(2), 0.25, 3).left == 0
-    raised = next_stage(ledger.read().stages, limit(4), 0.25, 1)
-    ledger.spend(raised)
-    assert 3.9 < spent(ledger.read().stages, 1e-5) <= 4
-
-
-def test_a_ledger_that_is_lost_overtaken_or_damaged_stops_the_steps(tmp_path):
-    ledger, planned = Ledger(tmp_path / "ledger.json"), next_stage([], limit(3), 0.25, 3)
-    begun = ledger.spend(planned)
-    with pytest.raises(AbsaError, match="ledger has changed"):
-        ledger.spend(planned.model_copy(update={"noise_multiplier": 9.0}))
-    ledger.file.unlink()
-    with pytest.raises(AbsaError, match="ledger has changed"):
-        ledger.spend(begun)
-    ledger.file.write_text("{")
-    with pytest.raises(AbsaError, match="is damaged"):
-        ledger.spend(planned)
+    monkeypatch.setattr(PRVAccountant, "_get_domain", measured)
+    for rate, epsilon in ((0.25, 3), (0.9, 100)):
+        noise = least_noise((), rate, 2000, epsilon, 1e-5)
+        assert 0.98 * epsilon < epsilon_of((NoisySteps(rate, noise, 2000),), 1e-5) <= epsilon
+    assert sizes

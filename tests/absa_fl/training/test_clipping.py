@@ -14,7 +14,7 @@ from absa_fl.model.subspace import PrivateStart, Subspace
 from absa_fl.tasks.extraction import EXTRACTION
 from absa_fl.tasks.polarity import POLARITY
 from absa_fl.training import layer_signals
-from absa_fl.training.clipping import CLIP, PersonalData, clipped_sum, example_gradients
+from absa_fl.training.clipping import CLIP, PersonalData, clipped_sum, summed_gradient
 from absa_fl.training.directions import find_directions
 from benchmarks.stock_opacus import StockOpacus
 from tests.support.tiny import save_encoder
@@ -48,7 +48,8 @@ def test_each_examples_gradient_is_that_of_opacus(build):
     rows = np.arange(len(data.inputs))
     theirs = StockOpacus(subspace).example_gradients(data, rows)
     assert 0.1 < theirs.norm(dim=1).median() < 10
-    torch.testing.assert_close(example_gradients(subspace, data, rows), theirs, rtol=0, atol=1e-9)
+    ours = torch.stack([summed_gradient(subspace, data, row) for row in rows[:, None]])
+    torch.testing.assert_close(ours, theirs, rtol=0, atol=1e-9)
 
 
 def by_autograd(subspace, data, person):
@@ -79,6 +80,22 @@ def test_a_person_adds_their_clipped_gradient_and_changes_no_other(task, kind, b
         assert 0.5 < np.linalg.norm(added) <= 1 + 1e-12
         np.testing.assert_allclose(added, by_autograd(subspace, data, person), rtol=0, atol=1e-9)
     assert not clipped_sum(subspace, data, np.arange(0)).any()
+
+
+@pytest.mark.parametrize("scale", [30, 1000])
+def test_no_weights_let_one_text_change_the_part_of_another(scale, build):
+    """A server's adapters can be so large that the least rounding decides a gradient."""
+    subspace, data = build(precision="fp32")
+    torch.manual_seed(0)
+    for name, weight in subspace.model.encoder.named_parameters():
+        if weight.ndim == 2 and ".layer." in name:
+            weight.data += scale * weight.std() * torch.randn_like(weight)
+    data = PersonalData(data.inputs, data.labels, np.arange(len(data.inputs)))
+    alone = [clipped_sum(subspace, data, person) for person in np.arange(data.count)[:, None]]
+    assert max(map(np.linalg.norm, alone)) == pytest.approx(1, abs=1e-12)
+    for first in (0, 1, 5):
+        together = clipped_sum(subspace, data, np.arange(first, data.count))
+        np.testing.assert_allclose(together, np.sum(alone[first:], axis=0), rtol=0, atol=1e-12)
 
 
 @pytest.mark.parametrize("kind", ["bert", "deberta-v2"])

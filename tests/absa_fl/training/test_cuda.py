@@ -58,7 +58,7 @@ def test_a_step_depends_on_nothing_but_its_shape_and_its_tensors(rank, encoder, 
     for graphs in (None, replayed):
         bundle = build(encoder, topic_file, "fp32")
         if rank:
-            Adapters(bundle.classifier, rank, words=None, frozen_layers=1)
+            Adapters(bundle.classifier, rank, frozen_layers=1)
         trainer, batches = (
             CudaTrainer(bundle.classifier, SETTINGS, 0, 30, 16),
             batches_for(bundle, 0.2),

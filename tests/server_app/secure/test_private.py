@@ -19,16 +19,19 @@ from client_app.secure.private_trainer import PrivateTrainer
 from server_app.nodes.deadline import NodeFailure
 from server_app.secure.private.aggregator import PrivateAggregator
 from tests.support.nodes import failing_at
-from tests.support.runs import SITES, command, last_weights, metrics, simulate, write_config
+from tests.support.runs import ROOT, SITES, command, last_weights, metrics, simulate, write_config
 from tests.support.sites import Sites, dying, serve
+
+pytestmark = pytest.mark.usefixtures("own_state")
 
 
 def sites(encoder, folder, *arguments, own=None, **options):
     def config(name):
         private = {"epsilon": 3, "ledger": str(folder / f"{name}.json")} | (own or {}).get(name, {})
-        return {"mode": "secure", "encoder": str(encoder)} | (private if private["epsilon"] else {})
+        usual = {"mode": "secure", "encoder": str(encoder)}
+        return usual | (private if private["epsilon"] else {"share-scores": True})
 
-    return Sites(*arguments, config=config, **options)
+    return Sites(*arguments, config=config, homes=folder / "homes", **options)
 
 
 def serve_privately(grid, settings, **changes):
@@ -140,13 +143,61 @@ def test_persons_are_named_in_every_data_set_or_in_none(private, tmp_path):
         simulate(private, data=[SAMPLE / name for name in SITES], reading=reading, out=tmp_path)
 
 
-def test_it_goes_on_from_an_earlier_model(private, reference, tmp_path):
-    given = {name: private[name] for name in private.keys() - {"encoder", "topics"}}
-    result = metrics(simulate(given, start_from=reference, out=tmp_path))
-    assert result["privacy"]["start"] == "earlier"
-    before = metrics(reference)["datasets"]["films"]["test"]["confusion"]
-    assert result["datasets"]["films"]["earlier"]["test"]["confusion"] == before
-    assert "other training data has no differential" in (tmp_path / "model/README.md").read_text()
+def continuing(settings, model, **more):
+    own = {name: settings[name] for name in settings.keys() - {"encoder", "topics"}}
+    return own | {"start_from": model, **more}
+
+
+def test_a_start_that_has_learnt_the_texts_without_noise_is_refused(private, reference, tmp_path):
+    for given in (
+        continuing(private, reference),
+        continuing(private, reference, unrelated_start=True),  # The model knows better.
+        private | {"encoder": str(reference / "model/encoder")},
+    ):
+        with pytest.raises(AbsaError, match="has learnt films without noise"):
+            absa_fl.train(**given, out=tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_start_that_may_have_learnt_them_needs_the_owners_word(private, exact, tmp_path):
+    earlier = simulate(exact, data=[SAMPLE / "films"], max_steps=1, out=tmp_path / "earlier")
+    given = continuing(private, earlier, data=[SAMPLE / "laptops"], nodes=3, out=tmp_path / "run")
+    with pytest.raises(AbsaError, match=r"data of a site without noise.*--unrelated-start"):
+        absa_fl.train(**given)
+    absa_fl.train(**given, unrelated_start=True)
+    result = metrics(tmp_path / "run")
+    assert (result["privacy"]["start"], result["privacy"]["epsilon"] <= 3) == ("earlier", True)
+    assert "rests on the owner's word" in result["server_sees"]
+    before = absa_fl.load(earlier).evaluate(SAMPLE / "laptops")["confusion"]
+    assert result["datasets"]["laptops"]["earlier"]["test"]["confusion"] == before
+    card = (tmp_path / "run/model/README.md").read_text()
+    assert "other training data has no differential" in card
+
+
+def test_a_simulations_epsilon_includes_that_of_its_start(private, simulated, tmp_path):
+    absa_fl.train(**continuing(private, simulated[0], out=tmp_path))
+    result = metrics(tmp_path)
+    assert (5.9 < result["privacy"]["epsilon"] <= 6, result["privacy"]["delta"]) == (True, 2e-5)
+    lineage = json.loads((tmp_path / "model/model.json").read_text())["lineage"]
+    assert [run["privacy"]["epsilon"] for run in lineage] == pytest.approx([3, 3], abs=0.05)
+
+
+def test_topics_of_the_same_file_are_refused(private, tmp_path):
+    file, topics = ROOT / "examples/laptops.csv", tmp_path / "topics.safetensors"
+    command("topics", "train", file, "--topics", 3, "--epochs", 1, "--out", topics)
+    with pytest.raises(AbsaError, match=r"topics list the words of laptops\.csv"):
+        absa_fl.train(**private | {"topics": topics}, data=[file], nodes=3, out=tmp_path / "run")
+
+
+def test_an_owners_node_refuses_such_a_start_even_as_a_bare_encoder(planned, exact, tmp_path):
+    earlier = simulate(exact, data=[SAMPLE / "films"], max_steps=1, out=tmp_path / "earlier")
+    bare = shutil.copytree(earlier / "model/encoder", tmp_path / "bare")
+    given = continuing(planned, earlier, out=tmp_path / "run", wait=0.5)
+    with pytest.raises(NodeFailure):
+        serve_privately(sites(bare, tmp_path), given)
+    assert taken(tmp_path / "films.json") == 0
+    sure = {name: {"unrelated-start": True} for name in SITES}
+    assert metrics(serve_privately(sites(bare, tmp_path, own=sure), given))["privacy"]
 
 
 @pytest.fixture(scope="module")
