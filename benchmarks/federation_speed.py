@@ -54,7 +54,15 @@ def deployed(extra: list[str], plain: bool, flags: list[str], folder: Path) -> N
                     command = _plain_supernode(invitation, address, data)
                 quiet: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
                 nodes.append(subprocess.Popen([*hosts.on(dataset.name), *command], **quiet))
-            server = [*hosts.on("server"), *ABSA_FL, "server", str(federation), *flags, *extra]
+            server = [
+                *hosts.on("server"),
+                *ABSA_FL,
+                "server",
+                str(federation),
+                "--mode=split",
+                *flags,
+                *extra,
+            ]
             (config := folder / "config.toml").write_text('hold-out = "by-count"')  # As embedded.
             server += ["--config", str(config)]
             offline = os.environ | {"HF_HUB_OFFLINE": "1"}  # The embedded run fetched the encoder.

@@ -203,6 +203,7 @@ def lexicon(tmp_path_factory):
     return {
         "find_aspects": True,
         "preset": "quick",
+        "train_word_tables": True,  # Its embeddings are random.
         "encoder": str(save_lexicon_encoder(tmp_path_factory.mktemp("lexicon"))),
         "memory": "random",
         "precision": "fp32",

@@ -84,7 +84,7 @@ def test_the_deployment_pages_federation_commands(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     page = "".join(code_blocks("docs/deployment.md", "sh"))
     said = run_commands(re.findall(r"^absa-fl federation .*\n", page, re.MULTILINE))
-    assert said.endswith("Invited  east, north, west\nRevoked  south\n")
+    assert said.endswith("Invited  east, hills, north, west\nRevoked  south\n")
 
 
 def test_the_python_manual(clone):

@@ -14,10 +14,10 @@ from absa_fl.storage.files import sha256_of
 from absa_fl.storage.outputs import check_nameable
 from absa_fl.storage.versioned import read_json
 
-# Version 7 lacks `languages`, `training_files` and a run's `word_tables`.
-# Version 6 also lacks `aspect_segment`, a run's
-# `public_start` and students, version 5 a run's `privacy`, version 4 all of `lineage`, version 3
-# `base_encoder`, version 2 `extraction`, and version 1 `learnt_from` and `hold_out`.
+# Version 7 lacks `languages`, `training_files` and a run's `word_tables`. Version 6 also lacks
+# `aspect_segment`, a run's `public_start` and students, version 5 a run's `privacy`, version 4 all
+# of `lineage`, version 3 `base_encoder`, version 2 `extraction`, and version 1 `learnt_from` and
+# `hold_out`.
 FORMAT_VERSION = 8
 
 MANIFEST, ENCODER, HEAD, TOPICS = "model.json", "encoder", "head.safetensors", "topics.safetensors"

@@ -41,11 +41,11 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 
 # In secure mode a batch is divided among the nodes, and adapters need a higher rate.
-SECURE_ONLY = {"rank": 16, "frozen_a": True, "round_steps": 6, "update_bits": 4, "server_rate": 2.5}
+SECURE_ONLY = {"rank": 64, "frozen_a": True, "round_steps": 6, "update_bits": 4, "server_rate": 2.5}
 PRIVATE = {"private_steps": 30, "sampling_rate": 0.25, "private_rate": 0.14}
 _SECURE_PATIENCE = {"node_timeout": 600, "wait": 3600}  # A node's answer takes a round's training.
-_SECURE_RATE = 2.5e-4
-_SECURE_TUNED = {"quick": {"rank": 64, "learning_rate": 5e-4}}
+_SECURE_RATE = 4e-4
+_SECURE_TUNED = {"quick": {"learning_rate": 6e-4}}
 _SECURE_BATCHES = 3
 # Once small files are learnt by heart, the few texts that are still wrong make up a whole sum.
 _SECURE_MIN_STEPS = 30

@@ -1,8 +1,8 @@
 """A run's settings, grouped by concern, so that each part of the code gets only its own.
 
     settings = resolve_settings({"preset": "quick", "mode": "secure"})
-    settings.optimizer.learning_rate  # 0.0005
-    settings.mode  # SecureSettings(rank=64, round_steps=6, update_bits=4, ...)
+    settings.optimizer.learning_rate  # 0.0006
+    settings.mode  # SecureSettings(rank=64, frozen_layers=None, frozen_a=True, ...)
 
 Users give the same fields as flat keys, which flat.py checks and docs/reference.md explains.
 """

@@ -17,11 +17,11 @@ from absa_fl.storage.versioned import check_version
 from absa_fl.validation import by_field, key_of, lower_case
 
 SETTINGS_FILE = "settings.toml"
-# Version 8 lacks unmarked, train-word-tables, frozen-a, epsilon-runs and unrelated-start.
-# Version 7 also lacks aspect-segment, frozen-layers and public-start,
-# version 6 update-bits and the keys of differential privacy, version 5 track, version 4 partition,
-# folds, fold, proximal-mu and aggregation, version 3 find-aspects and incomplete-marks, version 2
-# hold-out, and version 1 hidden-rows, data-rules, encoder-revision and precision-chosen-on.
+# Version 8 lacks unmarked, train-word-tables, frozen-a, epsilon-runs and unrelated-start. Version 7
+# also lacks aspect-segment, frozen-layers and public-start, version 6 update-bits and the keys of
+# differential privacy, version 5 track, version 4 partition, folds, fold, proximal-mu and
+# aggregation, version 3 find-aspects and incomplete-marks, version 2 hold-out, and version 1
+# hidden-rows, data-rules, encoder-revision and precision-chosen-on.
 FORMAT_VERSION = 9
 NOT_STORED = {"out", "resume", "overwrite"}
 
@@ -57,8 +57,6 @@ def read_stored_settings(file: Path) -> dict[str, Any]:
         values["data_rules"] = 1  # Its checkpoint fits only the examples as they were then.
     if version < 9 and values.get("data") and values.get("find_aspects"):
         values["unmarked"] = "no-aspect"  # The run began so, and a resumed one cannot be asked.
-    if version < 9 and lower_case(values["mode"]) == "split":
-        values["train_word_tables"] = True  # Its checkpoint holds tables that have been trained.
     return values
 
 
@@ -76,6 +74,8 @@ def _read(file: Path) -> tuple[int, dict[str, Any]]:
         values.setdefault("update_bits", UNROUNDED)
     if version < 9 and secure:
         values = {"frozen_layers": 0, "frozen_a": False} | values
+    elif version < 9 and (values.get("data") or values.get("engine") == "deployed"):
+        values.setdefault("train_word_tables", True)
     return version, values
 
 

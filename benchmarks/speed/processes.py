@@ -68,7 +68,7 @@ def _serve(examples: list[Example], rows: int, flags: list[str]) -> list[float]:
             node = subprocess.Popen([*ABSA_FL, *command], stdout=quiet, stderr=quiet)
             stack.enter_context(node)
             stack.callback(node.terminate)
-        whole = measure("server", federation, "--epochs=1", "--out", run, *flags)
+        whole = measure("server", federation, "--mode=split", "--epochs=1", "--out", run, *flags)
         return [json.loads((run / "metrics.json").read_bytes())["training"]["seconds"], *whole]
 
 

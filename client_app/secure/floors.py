@@ -30,7 +30,7 @@ def check_adapters(spec: ModelSpec, least_frozen: int, options: NodeOptions) -> 
     """Refuse adapters whose updates show words, unless the owner allows them."""
     if not (options.any_adapters or (spec.frozen_a and spec.frozen_layers >= least_frozen)):
         raise ProtocolError(
-            f"adapters on the lowest {least_frozen} layers or with a trained A, whose sums can "
+            "adapters with a trained A or on the lowest third of the layers, whose sums can "
             "show single words. A run that began before release 0.3.0 has those. Start a new run "
             "with the usual adapters, or give the node --any-adapters"
         )

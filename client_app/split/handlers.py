@@ -27,7 +27,8 @@ _CONSENT = (
     "sentence and aspect (dev and test too), and every label, which it can work out. It also gets "
     "your numbers of examples{and_skipped}. It gets no other column and no file name. TLS keeps "
     "all this from anyone else, the other nodes included. But any node, even one without data, can "
-    "have the finished model, which is trained on your data."
+    "have the finished model, which is trained on your data, and which lists its words if the "
+    "server sets train-word-tables."
 )
 
 

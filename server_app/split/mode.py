@@ -27,6 +27,11 @@ from server_app.nodes.rules import NodeRules
 from server_app.split.local_baseline import train_alone
 from server_app.split.training import SplitTraining
 
+_LISTS_WORDS = (
+    "These settings train the word tables, as all did before release 0.3.0, so the model will list "
+    "the words of its training data. A new run without train-word-tables does not."
+)
+
 
 class SplitMode(Mode):
     rules = NodeRules("split")
@@ -78,6 +83,8 @@ class SplitMode(Mode):
             raise AbsaError(
                 "--compare-alone needs two or more data sets. Add a --data, or drop it."
             )
+        if self._own.train_word_tables and federation.source == "own":
+            events.warn(_LISTS_WORDS)
 
     def baselines_left(self, metrics: Metrics) -> list[str]:
         left = [name for name, one in metrics.datasets.items() if one.test and not one.alone]

@@ -28,12 +28,10 @@ def test_it_takes_its_file_from_its_own_side_and_keeps_the_name():
     assert "films" not in str(reply.content)
 
 
-@pytest.mark.parametrize("lacking", [{"mode": None}, {"data": None}])
-def test_it_answers_nothing_without_its_owners_word(lacking, featurizer, capsys):
-    ask = own_node(**lacking)
-    assert ask(kinds.HELLO).has_error()
-    assert ask(kinds.ENCODE, featurizer).has_error()
-    assert 'or "secure" as your consent' in capsys.readouterr().out
+def test_it_sends_no_text_without_its_owners_word(featurizer, capsys):
+    assert "never answers" in own_node(mode=None)(kinds.ENCODE, featurizer).error.reason
+    assert own_node(data=None)(kinds.HELLO).has_error()
+    assert 'needs data="PATH"' in capsys.readouterr().out
 
 
 def test_a_fault_in_its_file_stays_with_it(tmp_path, capsys):

@@ -61,7 +61,7 @@ def test_the_flags_must_fit_the_invitation_and_each_other(federation, tmp_path):
         ("shop", ["--receive-only"], "needs --out"),
         ("shop", ["--receive-only", *out, *FILMS], "--data has no use"),
         ("shop", ["--receive-only", *out, "--adapt"], "--adapt has no use"),
-        ("films", FILMS[:2], "--mode"),
+        ("films", FILMS[2:], "--data"),
         ("films", [*FILMS, "--adapt"], "--adapt needs --out"),
         ("films", [*FILMS, "--adapt", *out], "which `adapt` did not write"),
     ]:

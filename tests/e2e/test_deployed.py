@@ -60,13 +60,24 @@ def test_three_machines_learn_what_one_does(exact, reference, start, tmp_path):
     assert (tmp_path / "late/model.json").read_text() == (run / "model/model.json").read_text()
 
 
-def test_three_machines_train_in_secure_mode_across_a_killed_node(secure, encoder, start, tmp_path):
+def test_three_machines_train_in_secure_mode_by_default_across_a_killed_node(
+    secure, encoder, start, tmp_path
+):
     federation, run = new_federation(tmp_path / "federation"), tmp_path / "run"
-    config = write_config(tmp_path, secure, epochs=3, learning_rate=0.01, update_bits=4)
+    unnamed = {name: one for name, one in secure.items() if name != "mode"}
+    config = write_config(tmp_path, unnamed, epochs=3, learning_rate=0.01, update_bits=4)
     server = start("server", federation.path, "--config", config, "--out", run)
 
     def node(name, *more):
-        return start(*node_arguments(federation, name, "--encoder", encoder, *more, mode="secure"))
+        return start(
+            "node",
+            federation.invitation(name),
+            "--data",
+            SAMPLE / name,
+            "--encoder",
+            encoder,
+            *more,
+        )
 
     films, laptops = node("films"), node("laptops", "--redact", "--label-epsilon", 4)
     restaurants = node("restaurants", "--out", tmp_path / "copy")
@@ -85,7 +96,8 @@ def test_three_machines_train_in_secure_mode_across_a_killed_node(secure, encode
     assert result["history"][-1]["loss"] < result["history"][0]["loss"] - 0.05
     assert not any(one["missed"]["train_examples"] for one in result["nodes"].values())
     own = absa_fl.load(tmp_path / "copy").evaluate(SAMPLE / "restaurants")
-    assert own["confusion"] == result["datasets"]["restaurants"]["test"]["confusion"]
+    assert f"test labels, macro-F1 is {100 * own['macro_f1']:.2f}" in restaurants.said
+    assert [*result["datasets"]] == ["all nodes"]
 
 
 def test_three_owners_train_privately_with_pinned_peers_and_a_record(
@@ -115,7 +127,11 @@ def test_three_owners_train_privately_with_pinned_peers_and_a_record(
     assert (record / "consent.txt").read_text().splitlines()[0] in films.said
     summary = json.loads((record / "record.json").read_text())
     assert summary["epsilon_spent"] == metrics(run)["privacy"]["epsilon"]
-    assert summary["run_settings"]["private"] == {"steps": 3, "sampling_rate": 0.25}
+    assert summary["run_settings"]["private"] == {
+        "steps": 3,
+        "sampling_rate": 0.25,
+        "max_steps": None,
+    }
     assert (summary["node_settings"]["epsilon"], summary["versions"]["flwr"][:4]) == (3, "1.42")
     assert len(summary["peers"]["ids"]) == len(summary["peers"]["signed_by"]) == 2
     sent = [json.loads(line) for line in (record / "sent.jsonl").read_text().splitlines()]
@@ -245,11 +261,13 @@ def test_the_manuals_plain_supernode_is_a_federation_of_one(exact, start, tmp_pa
 
 def test_the_server_exits_with_the_runs_fault(start, tmp_path):
     federation, run = new_federation(tmp_path / "federation", ["north"]), tmp_path / "run"
-    done = command("server", federation.path, "--wait", 0.1, "--out", run)
+    done = command("server", federation.path, "--mode=split", "--wait", 0.1, "--out", run)
     assert done.returncode == 1
     assert "Too few nodes: waited 0.1 s for north to join" in done.stderr
     start(*node_arguments(federation, "north"))
-    done = command("server", federation.path, "--encoder", "./nowhere", "--out", run)
+    done = command(
+        "server", federation.path, "--mode=split", "--encoder", "./nowhere", "--out", run
+    )
     assert done.returncode == 1
     assert "Cannot load the encoder" in done.stderr
 
@@ -268,7 +286,7 @@ def test_a_stopped_server_names_the_command_that_resumes_it(longer, start, tmp_p
 @pytest.mark.parametrize(
     ("mode", "warnings"),
     [
-        ("split", ["embedding rows list every token"]),
+        ("split", ["the server can read all that is used"]),
         ("secure", ["Every node can work out each sum", "at least 0.1 (--min-weight)"]),
     ],
 )
@@ -276,7 +294,7 @@ def test_owners_are_told_what_a_mode_shows_before_they_connect(mode, warnings, t
     made = command(
         "federation", "init", tmp_path / "f", "--address", f"127.0.0.1:{free_port()}", "--node", "a"
     )
-    assert "The server can read every sentence" in made.stdout
+    assert "the server can read every sentence" in made.stdout
     arguments = ["--data", SAMPLE / "films", "--mode", mode, "--wait", 0]
     said = " ".join(command("node", tmp_path / "f/invitations/a", *arguments).stdout.split())
     assert all(warning in said for warning in warnings)

@@ -80,14 +80,17 @@ def test_an_interrupted_split_server_resumes():
 
 def test_an_interrupted_secure_server_resumes(capsys):
     """Owners' secure nodes shuffle in secret, so no two such runs have the same scores."""
-    run = serve(owners("secure"), {"resume": True}, out="deployed-secure")
+    sites = owners("secure")
+    for context in sites._contexts.values():
+        context.node_config["any-adapters"] = True
+    run = serve(sites, {"resume": True}, out="deployed-secure")
     said = capsys.readouterr().out
     assert "Resuming after step" in said
     assert said.count("only the numbers of examples could be checked") == len(NAMES)
     assert json.loads((run / "nodes.json").read_text())["nodes"]["north"]["fingerprint"]
     found, expected = outcome(run), EXPECTED["deployed-secure"]
     assert [one["step"] for one in found["history"]] == [one["step"] for one in expected["history"]]
-    assert all(found["datasets"][name]["test"] for name in NAMES)
+    assert found["datasets"]["all nodes"]["test"]
 
 
 def test_a_node_can_keep_the_first_data_rules_for_a_run_that_began_under_them():
@@ -134,4 +137,6 @@ def test_no_command_flag_setting_signature_or_key_is_gone(tmp_path):
     # A program that gives a flag is not broken if that flag is no longer required.
     now |= {f"{line.partition(', default ')[0]}, required" for line in surface.commands()}
     now |= set(surface.json_keys(tmp_path))
-    assert [line for line in Path("surface.txt").read_text().splitlines() if line not in now] == []
+    keys = {line.partition(" = ")[0] for line in now}  # A preset's values are free to change.
+    then = Path("surface.txt").read_text().splitlines()
+    assert [line for line in then if line.partition(" = ")[0] not in keys] == []

@@ -69,6 +69,7 @@ def test_the_runs_scores_are_those_of_extract(mode, lexicon, tmp_path):
     file = write_lexicon_file(tmp_path / "site.csv", 400, seed=1)
     # It trains for so few steps that it still makes mistakes.
     secure = {"max_steps": 60, "learning_rate": 3e-3, "rank": 8, "round_steps": 4}
+    secure |= {"train_word_tables": False, "frozen_a": False}
     given = {"mode": mode, **(secure if mode == "secure" else {"max_steps": 22})}
     result = metrics(run := simulate(lexicon, data=[file], nodes=3, **given, out=tmp_path / "run"))
     reported = result["datasets"]["site"]["test"]

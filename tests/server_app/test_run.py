@@ -30,7 +30,9 @@ def test_dev_picks_the_model_and_test_is_scored_once(exact, tmp_path):
         text = (shutil.copytree(SAMPLE / folder.name, folder) / "train.txt").read_text()
         wrong = {"-1": "0", "0": "1", "1": "-1"}
         (folder / "dev.txt").write_text("\n".join(wrong.get(x, x) for x in text.split("\n")))
-    result = metrics(simulate(exact, recording(log), data=data, epochs=10, out=tmp_path))
+    result = metrics(
+        simulate(exact, recording(log), data=data, epochs=10, train_word_tables=True, out=tmp_path)
+    )
     splits = [fields["split"] for kind, fields, _ in log if kind == "evaluate"]
     assert splits == ["dev"] * 20 + ["test"] * 2
 

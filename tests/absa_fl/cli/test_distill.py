@@ -58,7 +58,7 @@ def polarities(model):
 def test_a_student_with_another_tokenizer_learns_its_teachers_answers(
     teacher, text, other_encoder, tmp_path
 ):
-    result = json_of(*arguments(teacher, text, other_encoder, tmp_path, "--epochs", 12))
+    result = json_of(*arguments(teacher, text, other_encoder, tmp_path, "--epochs", 30))
     assert result["answers"] > 3 * result["sentences"] > 3 * result["held_out"] > 0
     theirs = polarities(teacher)
     commonest = np.unique(theirs, return_counts=True)[1].max() / len(theirs)
@@ -69,7 +69,7 @@ def test_a_student_with_another_tokenizer_learns_its_teachers_answers(
     assert "Split mode, simulated" in card
 
 
-def test_the_students_embeddings_do_not_list_the_nodes_words(teacher, text, encoder, tmp_path):
+def test_the_students_embeddings_list_no_words(teacher, text, encoder, tmp_path):
     json_of(*arguments(teacher, text, encoder, tmp_path, "--epochs", 1))
     name, ids = "embeddings.word_embeddings.weight", AutoTokenizer.from_pretrained(encoder).vocab
     before = load_file(encoder / "model.safetensors")[name]
@@ -79,8 +79,7 @@ def test_the_students_embeddings_do_not_list_the_nodes_words(teacher, text, enco
         return np.ptp(ratios) > 1e-3
 
     assert turned(teacher, UNSEEN)
-    assert turned(tmp_path, "the")
-    assert not turned(tmp_path, UNSEEN)
+    assert (weights(tmp_path)[name] == before).all()
 
     trained, out = teacher / "model/encoder", tmp_path / "from-trained"
     json_of(*arguments(teacher, text, trained, out, "--epochs", 1))

@@ -10,7 +10,6 @@ import pytest
 
 from absa_fl.cli.server import server
 from absa_fl.cli.simulate import simulate
-from absa_fl.data.pinned import SAMPLE
 from absa_fl.deployment.address import Address
 from absa_fl.deployment.invitation import Invitation
 from absa_fl.runtime import events
@@ -128,7 +127,7 @@ def test_a_later_format_and_a_damaged_file_are_named(name, federation):
 
 def test_a_node_checks_its_side_first(federation, tmp_path):
     invitation = federation.invitation("north")
-    assert command("node", invitation, "--data", SAMPLE / "films").returncode == 2
+    assert command("node", invitation).returncode == 2
     assert "'split' or 'secure'" in fault("node", invitation, "--data=a", "--mode=sekure")
     (tmp_path / "stars.csv").write_text("text,aspect,label\nGood soup,soup,5\n")
     assert "--labels" in fault("node", invitation, "--data", tmp_path / "stars.csv", "--mode=split")
@@ -136,7 +135,7 @@ def test_a_node_checks_its_side_first(federation, tmp_path):
 
 
 def test_a_server_checks_its_side_first(federation, tmp_path):
-    start = ["server", federation.path, "--out", tmp_path / "run"]
+    start = ["server", federation.path, "--mode=split", "--out", tmp_path / "run"]
     assert "has invited 2" in fault(*start, "--nodes=3")
     assert "--min-nodes is above" in fault(*start, "--min-nodes=3")
     assert "give them to `absa-fl node`" in fault(*start, "--data=a.csv")
@@ -149,6 +148,7 @@ def test_a_server_checks_its_side_first(federation, tmp_path):
 def test_the_server_has_every_flag_of_simulate_but_the_nodes_own():
     ours, theirs = (set(inspect.signature(one).parameters) for one in (server, simulate))
     protections = {"redact", "redact_terms", "label_epsilon", "epsilon", "delta"}
+    protections |= {"epsilon_runs", "unrelated_start"}
     data = {
         "benchmark",
         "dev_share",

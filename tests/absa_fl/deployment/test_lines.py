@@ -28,7 +28,9 @@ from tests.absa_fl.deployment.nodes import eventually, joined, refusal
 
 
 def manager_of(link, node, seconds):
-    settings = resolve_settings({"node_timeout": seconds, "wait": seconds}, invited=1)
+    settings = resolve_settings(
+        {"mode": "split", "node_timeout": seconds, "wait": seconds}, invited=1
+    )
     manager = DeployedNodes(link.grid, settings.federation, NodeRules("split"), ["north"], "")
     manager.set_address(node.id, "north")
     manager.present, manager.members = {"north"}, {"north": None}

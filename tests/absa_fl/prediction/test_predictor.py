@@ -131,7 +131,14 @@ def test_emoji_accents_and_text_without_spaces_train_and_predict(exact, tmp_path
     AutoModel.from_config(config).save_pretrained(tmp_path)
 
     data = [tmp_path / "f.csv"]
-    run = simulate(exact, data=data, encoder=str(tmp_path), epochs=15, out=tmp_path / "run")
+    run = simulate(
+        exact,
+        data=data,
+        encoder=str(tmp_path),
+        epochs=15,
+        train_word_tables=True,
+        out=tmp_path / "run",
+    )
     results = absa_fl.load(run).predict([row[:2] for row in rows[:18]], explain=True)
     assert [(r["start"], r["polarity"]) for r in results] == [(3, row[2]) for row in rows[:18]]
     assert results[1]["words"][0]["word"] == "😍"

@@ -11,6 +11,7 @@ import pytest
 from absa_fl.data.split_files import FRAMES
 from absa_fl.storage.files import private_as, replacing, write_text
 from tests.support.runs import ROOT, command, simulate, write_config
+from tests.support.spans import write_lexicon_file
 
 
 @pytest.fixture(autouse=True)
@@ -41,7 +42,7 @@ def reviews(tmp_path):
         "data suggest MODEL FILE --count 3 --out OUT",
         "topics train FILE --topics 3 --epochs 1 --out OUT/a.safetensors",
         "simulate --config CONFIG --data FILE --max-steps 1 --folds 2 --out OUT",
-        "adapt MODEL --data FILE --unmarked skip --config SHORT --out OUT",
+        "adapt MODEL --data OTHER --unmarked skip --config SHORT --out OUT",
     ],
 )
 def test_no_output_is_more_readable_than_its_input(
@@ -49,6 +50,8 @@ def test_no_output_is_more_readable_than_its_input(
 ):
     (short := tmp_path / "short.toml").write_text("max-steps = 1")
     names = {"MODEL": finding_reference, "FILE": reviews, "SHORT": short}
+    names["OTHER"] = write_lexicon_file(tmp_path / "other.csv", 100, seed=0)
+    names["OTHER"].chmod(0o600)
     names["CONFIG"] = write_config(tmp_path, exact)
     words = [names.get(word, word.replace("OUT", str(tmp_path / "out"))) for word in line.split()]
     done = command(*words)

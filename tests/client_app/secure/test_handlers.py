@@ -28,7 +28,7 @@ def moments(secure, encoder, tmp_path_factory):
         moments.setdefault(message.metadata.message_type, (message, deepcopy(context)))
         return app(message, context)
 
-    config = {"mode": "secure", "encoder": str(encoder)}
+    config = {"mode": "secure", "encoder": str(encoder), "share-scores": True}
     sites = Sites(apps={"films": tap}, names=[*SITES, "more-films"], config=lambda _: config)
     first = serve(sites, secure, max_steps=1, out=tmp_path_factory.mktemp("run"))
     config["encoder"] = str(first)  # Only a run that starts from a model asks for a comparison.
@@ -46,6 +46,12 @@ def ask(moments, kind, change=lambda fields: {}, as_kind=None, times=1, config=N
         content = records.pack(fields | change(fields), arrays)
         reply = app(Message(content, message.metadata.dst_node_id, as_kind or kind), context)
     return reply
+
+
+def test_it_sends_counts_unmasked_only_if_its_owner_allows_that(moments):
+    keeping = {"share-scores": False}
+    assert "keeps without --share-scores" in ask(moments, kinds.SCORE, config=keeping).error.reason
+    assert not records.unpack(ask(moments, kinds.COMPARE_WEIGHTS, config=keeping).content).arrays
 
 
 def test_it_answers_the_real_questions(moments):

@@ -156,7 +156,9 @@ def test_owners_nodes_divide_their_files_as_simulated_ones_do(exact, reference, 
             sites.restart("films")
 
     short = exact | {"max_steps": 4}
-    served = serve(Sites(restart), short, hold_out="by-text", out=tmp_path / "served")
+    served = serve(
+        Sites(restart), short, hold_out="by-text", train_word_tables=None, out=tmp_path / "served"
+    )
     simulated = simulate(short, data=[SAMPLE / name for name in SITES], out=tmp_path / "simulated")
     assert_same_run(served, simulated)
     sizes = [metrics(run)["datasets"]["films"]["examples"] for run in (served, reference)]

@@ -14,6 +14,7 @@ from torch.nn.utils import parameters_to_vector, vector_to_parameters
 from absa_fl.config.resolve import resolve_settings
 from absa_fl.data.datasets import find_datasets, node_part
 from absa_fl.data.pinned import SAMPLE
+from absa_fl.model.adapters import fixed_projection
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.encoder import load_encoder
 from tests.support.literal import literal_logits
@@ -34,6 +35,9 @@ def average_plainly(given, nodes):
     torch.manual_seed(SEED + 1)
     lora = LoraConfig(r=RANK, lora_alpha=2 * RANK, target_modules="all-linear")
     get_peft_model(model.encoder, lora)
+    for name, layer in model.encoder.named_modules():
+        for a in layer.lora_A.parameters() if hasattr(layer, "lora_A") else ():
+            a.requires_grad_(False).copy_(fixed_projection(name, *a.shape))
     model.memory.w_phi.requires_grad = model.memory.target[0].weight.requires_grad = False
     trained = [weight for weight in model.parameters() if weight.requires_grad]
 

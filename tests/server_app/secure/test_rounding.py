@@ -97,7 +97,8 @@ def test_a_node_that_has_restarted_gets_all_weights_and_repeats_no_sum(rounded, 
         if now in (("laptops", kinds.KEYS, 2), ("films", kinds.SCORE, 1)):
             grid.restart(now[0])
 
-    grid = Sites(fault, config=lambda _: {"mode": "secure", "encoder": str(encoder)})
+    config = {"mode": "secure", "encoder": str(encoder), "share-scores": True}
+    grid = Sites(fault, config=lambda _: config)
     result = metrics(serve(grid, rounded, epochs=1, out=tmp_path))
     assert (
         grid.seen.count(("films", kinds.PREPARE))

@@ -374,18 +374,22 @@ def test_a_small_node_gets_its_floors_and_a_large_one_is_warned(
     assert said.count("This node holds 86% of the training examples") == 1
 
 
-@pytest.mark.parametrize("stopped_at", [kinds.UNMASK, kinds.SCORE])
-def test_a_calibration_is_never_summed_over_other_nodes(stopped_at, secure, sites, tmp_path):
-    def stop(grid, name, kind, count):
-        if (name, kind, count) == ("restaurants", stopped_at, 2):
+@pytest.mark.parametrize(
+    ("stopped_at", "calibrated"), [((kinds.UNMASK, 3), False), ((kinds.KEYS, 4), True)]
+)
+def test_a_calibration_is_never_summed_over_other_nodes(
+    stopped_at, calibrated, secure, sites, tmp_path
+):
+    def stop(grid, *now):  # The sums are a round, the dev counts, the calibration and the test's.
+        if now == ("restaurants", *stopped_at):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
         serve(sites(stop, names=FOUR), secure, max_steps=1, out=tmp_path)
     grid = sites(names=FOUR, down=["laptops"])
     result = metrics(serve(grid, {"resume": True}, out=tmp_path))
-    assert kinds.UNMASK not in {kind for _, kind in grid.seen}
-    assert bool(result["calibration"]) == (stopped_at == kinds.SCORE)
+    assert grid.seen.count(("films", kinds.UNMASK)) == 1  # That is for the test's counts.
+    assert bool(result["calibration"]) == calibrated
     assert any("not calibrated" in one for one in result["warnings"]) != bool(result["calibration"])
     assert "had the best mean dev F1" in (tmp_path / "report.html").read_text()
 

@@ -130,7 +130,8 @@ def test_the_flag_can_switch_the_segment_either_way(clone, topic_file):
         ({"pooling": "sentence"}, "needs the aspect's segment"),
         ({"precision": "int8", "rank": 0}, "int8 is for split mode with adapters"),
         ({"precision": "int8", "mode": "secure"}, "int8 is for split mode with adapters"),
-        ({"mode": "secure"}, "frozen-layers is for split mode"),
+        ({"mode": "secure", "frozen_layers": 2}, "the encoder has 2 layers"),
+        ({"mode": "secure", "train_word_tables": True}, "train-word-tables is for split mode"),
         ({"mode": "secure", "rank": 0}, "rank of 1 or more"),
     ],
 )
