@@ -14,8 +14,8 @@ import numpy as np
 import torch
 import typer
 
+from absa_fl.config.presets import secure_rank
 from absa_fl.config.resolve import resolve_settings
-from absa_fl.config.settings import SecureSettings
 from absa_fl.data.hold_out import sentence_key
 from absa_fl.model.adapters import Adapters, freeze_word_tables, usual_frozen_layers
 from absa_fl.model.hardware import choose_precision, place
@@ -43,7 +43,6 @@ def main(preset: str = "quick", texts: int = 400, repeats: int = 3) -> None:
         settings = resolve_settings({"preset": preset, "mode": "secure", "out": out})
         bundle, settings, _ = load_model(settings, RunFolder(Path(out)), POLARITY)
         start = start_for(bundle, settings, cpu).model
-    assert isinstance(settings.mode, SecureSettings)
     pool, plain = Pool.of("train", bundle), copy.deepcopy(bundle.classifier)
     persons = np.unique([sentence_key(one.text) for one in pool.examples], return_inverse=True)[1]
     data, random = PersonalData(pool.inputs, pool.labels, persons), np.random.default_rng(0)
@@ -51,7 +50,9 @@ def main(preset: str = "quick", texts: int = 400, repeats: int = 3) -> None:
     rows = random.permutation(np.flatnonzero(np.isin(persons, sample)))
 
     freeze_word_tables(plain, bundle.limits().words)
-    Adapters(plain, settings.mode.rank, usual_frozen_layers(plain.encoder), frozen_a=True)
+    Adapters(
+        plain, secure_rank(len(pool.labels)), usual_frozen_layers(plain.encoder), frozen_a=True
+    )
     place(plain, cpu, choose_precision(cpu, plain.encoder.config))
     trainer = Trainer(plain, settings.optimizer, 0, 10**6, momentum=0.0)
     place(bundle.classifier, cpu, "fp32")

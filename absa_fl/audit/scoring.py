@@ -124,7 +124,8 @@ class AttackScorer:
         A claim that only knows the kind of text names as many in texts that were never trained on.
         """
         named = {id_ for _, ids in claims for id_ in ids}
-        places = {place for source, _ in claims for place in self._places(source)} or self._true
+        rounds = [source for source, _ in claims if source.round]  # A short run misses some texts.
+        places = {place for source in rounds for place in self._places(source)} or self._true
         trained = self._rare & set().union(*(self._words[place] for place in places))
         # A word's pieces also occur in other words, so only one claim can vouch for all of them.
         sets = [set(ids) for _, ids in claims]

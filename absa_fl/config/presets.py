@@ -41,11 +41,17 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 
 # In secure mode a batch is divided among the nodes, and adapters need a higher rate.
-SECURE_ONLY = {"rank": 64, "frozen_a": True, "round_steps": 6, "update_bits": 4, "server_rate": 2.5}
+SECURE_ONLY = {
+    "rank": None,
+    "frozen_a": True,
+    "round_steps": 6,
+    "update_bits": 4,
+    "server_rate": 2.5,
+}
 PRIVATE = {"private_steps": 30, "sampling_rate": 0.25, "private_rate": 0.14}
 _SECURE_PATIENCE = {"node_timeout": 600, "wait": 3600}  # A node's answer takes a round's training.
 _SECURE_RATE = 4e-4
-_SECURE_TUNED = {"quick": {"learning_rate": 6e-4}}
+_SECURE_TUNED = {"quick": {"learning_rate": 5e-4}}
 _SECURE_BATCHES = 3
 # Once small files are learnt by heart, the few texts that are still wrong make up a whole sum.
 _SECURE_MIN_STEPS = 30
@@ -78,6 +84,12 @@ def steps_alone(find_aspects: bool) -> int:
     A few epochs of a small file leave it undertrained, which would flatter the federation.
     """
     return 200 if find_aspects else 120
+
+
+def secure_rank(examples: int) -> int:
+    """Return the adapters' rank for so many training examples. A higher one learns more, and shows
+    more of each sum's words, which only the many texts of a large federation cover up."""
+    return 128 if examples >= 5000 else 64
 
 
 def secure_defaults(preset: str) -> dict[str, Any]:

@@ -1,8 +1,8 @@
 """A run's settings, grouped by concern, so that each part of the code gets only its own.
 
     settings = resolve_settings({"preset": "quick", "mode": "secure"})
-    settings.optimizer.learning_rate  # 0.0006
-    settings.mode  # SecureSettings(rank=64, frozen_layers=None, frozen_a=True, ...)
+    settings.optimizer.learning_rate  # 0.0005
+    settings.mode  # SecureSettings(rank=None, frozen_layers=None, frozen_a=True, ...)
 
 Users give the same fields as flat keys, which flat.py checks and docs/reference.md explains.
 """
@@ -196,8 +196,8 @@ class SecureSettings:
     """The settings that only secure mode has."""
 
     name: ClassVar[ModeName] = "secure"
-    rank: int
-    frozen_layers: int | None  # It is None until the encoder's depth is known.
+    rank: int | None  # It is None until the nodes' sizes are known,
+    frozen_layers: int | None  # and this until the encoder's depth is.
     frozen_a: bool
     round_steps: int
     update_bits: UpdateBits

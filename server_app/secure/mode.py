@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 
 from absa_fl.config.choices import MAX_SECURE_NODES
+from absa_fl.config.presets import secure_rank
 from absa_fl.config.settings import SecureSettings, Settings
 from absa_fl.config.start import spent_before
 from absa_fl.model.adapters import freeze_lower_layers, usual_frozen_layers
@@ -108,19 +109,26 @@ class SecureMode(Mode):
         frozen = self._own.frozen_layers
         frozen = usual_frozen_layers(encoder) if frozen is None else frozen
         freeze_lower_layers(encoder, frozen)
-        self._own = replace(self._own, frozen_layers=frozen)
-        settings = replace(settings, mode=self._own)
         self.settings, self._folder = settings, folder
-        if not settings.protection.epsilon:
-            adapt_embeddings = self.components.adapt_embeddings
-            self._aggregator = Aggregator(bundle, settings, self._own, adapt_embeddings)
+        self._add_adapters(bundle, replace(self._own, frozen_layers=frozen))
         return bundle
+
+    def _add_adapters(self, bundle: ModelBundle, own: SecureSettings) -> None:
+        self._own, self.settings = own, replace(self.settings, mode=own)
+        if not self.settings.protection.epsilon:
+            adapt_embeddings = self.components.adapt_embeddings
+            self._aggregator = Aggregator(bundle, self.settings, own, adapt_embeddings)
 
     def start_training(
         self, bundle: ModelBundle, federation: Federation, checkpoint: Path
     ) -> Training:
         if any(node.privacy for node in federation.nodes.values()):
             return self._private_training(bundle, federation, checkpoint)
+        if not self._own.rank:  # The first adapters have only shown that the messages fit.
+            self._aggregator.merge()
+            self._add_adapters(
+                bundle, replace(self._own, rank=secure_rank(federation.count("train")))
+            )
         federation.encode(kinds.PREPARE, self._aggregator.prepare)
         settings, aggregator = self.settings, self._aggregator
         schedule = Schedule.plan(federation.count("train"), settings.schedule, settings.seed)

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from absa_fl.config.presets import secure_rank
 from absa_fl.config.settings import SecureSettings, Settings
 from absa_fl.config.start import manifest_of
 from absa_fl.model.adapters import encoder_hash
@@ -26,7 +27,7 @@ def model_spec(
         encoder_revision=model.encoder_revision,
         encoder_hash=encoder_hash(bundle.classifier.encoder),
         pooling=model.pooling,
-        rank=own.rank,
+        rank=own.rank or secure_rank(examples=0),
         frozen_layers=own.frozen_layers or 0,
         frozen_a=own.frozen_a,
         start=(earlier.lineage or [None]) if earlier else None,

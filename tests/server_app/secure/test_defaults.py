@@ -8,6 +8,7 @@ from safetensors.numpy import load_file
 
 import absa_fl
 from absa_fl.config.resolve import resolve_settings
+from absa_fl.data.example import POLARITIES
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.errors import AbsaError
 from absa_fl.protocol import kinds, records
@@ -15,7 +16,7 @@ from absa_fl.runs.schema import POOL
 from client_app.app import app
 from client_app.config import NodeConfig
 from server_app.nodes.deadline import NodeFailure
-from tests.support.runs import SITES, metrics
+from tests.support.runs import SITES, metrics, simulate
 from tests.support.sites import Sites, serve
 
 
@@ -79,6 +80,16 @@ def test_no_two_sums_of_a_splits_counts_differ_by_a_node(secure, encoder, tmp_pa
     assert [name for name, one in result["nodes"].items() if one["missed"]["test"]] == [
         "more-films"
     ]
+
+
+@pytest.mark.parametrize(("copies", "rank"), [(1, 64), (70, 128)])
+def test_only_a_large_federation_gets_the_higher_rank(copies, rank, secure, tmp_path):
+    rows = (f"Dish {n} is hot,Dish,{POLARITIES[n % 3]}\n" for n in range(100 * copies))
+    (file := tmp_path / "site.csv").write_text("".join(["text,aspect,polarity\n", *rows]))
+    given = {name: one for name, one in secure.items() if name != "rank"}
+    run = simulate(given, data=[file], nodes=3, max_steps=1, out=tmp_path / "run")
+    assert metrics(run)["settings"]["rank"] == rank
+    assert resolve_settings({"resume": True, "out": run}).mode.rank == rank
 
 
 def test_an_owner_must_allow_adapters_that_show_words(secure, encoder, tmp_path, capsys):
