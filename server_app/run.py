@@ -7,6 +7,7 @@ from functools import partial
 from absa_fl.card.lineage import lineage_after
 from absa_fl.card.page import card, write_card
 from absa_fl.config.manifest import CARD
+from absa_fl.config.start import lineage_of
 from absa_fl.model.out_of_memory import out_of_memory_advice
 from absa_fl.report.page import write_results
 from absa_fl.runs.events import RunFinished, TrainingEnded
@@ -104,7 +105,7 @@ def _train(mode: Mode, federation: Federation, folder: RunFolder) -> None:
         if settings.model.find_aspects:
             bundle = with_extraction(bundle, settings, training)
         metrics = results.collect(mode, bundle, training, test, calibration, earlier, warnings)
-        bundle = replace(bundle, lineage=lineage_after(bundle.lineage, metrics))
+        bundle = replace(bundle, lineage=lineage_after(lineage_of(settings.model.encoder), metrics))
         described = partial(card, metrics=metrics)
         bundle.save(folder.model, settings.preset, settings.model.memory, described)
         write_results(folder, metrics)

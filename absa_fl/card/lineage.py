@@ -30,7 +30,7 @@ def lineage_after(earlier: Lineage | None, metrics: Metrics) -> Lineage:
             every_node=len(privacy.nodes) == len(metrics.nodes),
             start=privacy.start,
         )
-    return [*(earlier or [None]), run] if metrics.settings.start_from else [run]
+    return [*(earlier or [None]), run] if earlier or metrics.settings.start_from else [run]
 
 
 def benchmark_credits(runs: Iterable[TrainingRun | None]) -> dict[str, list[Credit]]:

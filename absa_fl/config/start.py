@@ -31,15 +31,21 @@ def manifest_of(encoder: str | None) -> Manifest | None:
     return None
 
 
+def lineage_of(encoder: str | None) -> Lineage | None:
+    """Return the runs behind an encoder, or None unless it is that of a trained model."""
+    manifest = manifest_of(encoder)
+    return (manifest.lineage or [None]) if manifest else None
+
+
 def unaccounted_training(
-    lineage: Lineage | None, deployed: bool, public_data: Collection[str] = ()
+    lineage: Lineage, deployed: bool, public_data: Collection[str] = ()
 ) -> str | None:
     """Describe a part of a `lineage` that may have learnt a run's texts outside its epsilon.
 
     A simulation's texts may be `public_data`: the names of benchmarks, or "sample". A `deployed`
     node's ledger has the private runs on separate machines, and lacks those that were simulated.
     """
-    for run in lineage or [None]:
+    for run in lineage:
         if run is None:
             return "has had training that it does not record"
         if run == "distilled":
@@ -59,7 +65,7 @@ def spent_before(settings: Settings) -> list[PrivateRun]:
 
     An owner's ledger counts such runs, but a simulation's begins at 0.
     """
-    earlier = manifest_of(settings.model.encoder)
-    if not earlier or settings.federation.deployed or settings.protection.unrelated_start:
+    if settings.federation.deployed or settings.protection.unrelated_start:
         return []
-    return [run.privacy for run in runs_of(earlier.lineage) if run and run.privacy]
+    runs = runs_of(lineage_of(settings.model.encoder))
+    return [run.privacy for run in runs if run and run.privacy]

@@ -96,7 +96,8 @@ class RunFolder:
 
     def private_as_inputs(self, settings: Settings) -> AbstractContextManager[None]:
         """Keep what the run writes as private as its data, and as the results that it replaces."""
-        return private_as([*input_files(settings), self.metrics, self.report, self.model / HEAD])
+        inputs = [self.settings] if settings.output.resume else input_files(settings)
+        return private_as([*inputs, self.metrics, self.report, self.model / HEAD])
 
     def clear(self, topics: Topics | None) -> None:
         """Remove the earlier run, to make way for one with these `topics`."""

@@ -221,7 +221,7 @@ class Metrics(JsonModel):
 
     @property
     def had_dev_data(self) -> bool:
-        return all(epoch.mean_dev_f1 is not None for epoch in self.history)
+        return any(epoch.mean_dev_f1 is not None for epoch in self.history)
 
     @property
     def all_warnings(self) -> list[str]:

@@ -85,10 +85,11 @@ def scratch_folder(target: Path) -> Iterator[Path]:
     The folders that killed processes have left in that place are removed first.
     """
     remove_leftovers(target.parent)
-    with (
-        tempfile.TemporaryDirectory(".partial", f"{target.name}.", target.parent) as folder,
-        FileLock(Path(folder, LOCK)),
-    ):
+    # Once the lock is released, another process may be removing the folder too.
+    scratch = tempfile.TemporaryDirectory(
+        ".partial", f"{target.name}.", target.parent, ignore_cleanup_errors=True
+    )
+    with scratch as folder, FileLock(Path(folder, LOCK)):
         yield Path(folder)
 
 

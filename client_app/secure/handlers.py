@@ -6,7 +6,7 @@ import numpy as np
 from flwr.app import Message, RecordDict
 
 from absa_fl.arrays import Floats
-from absa_fl.config.start import manifest_of
+from absa_fl.config.start import lineage_of
 from absa_fl.features.readability import unreadable
 from absa_fl.flower_private import secagg_node
 from absa_fl.privacy.label_noise import unbiased_counts
@@ -50,8 +50,7 @@ def prepare(node: Node, message: Message) -> RecordDict:
         raise ProtocolError("a model to train without noise, and this node has an --epsilon")
     if node.has_owner:
         floors.check_spec(spec)
-        if spec.start:
-            private_steps.check_start(spec.start, node.options)
+        private_steps.check_start(spec.start, node.options)
     node.take_task(spec.find_aspects)
     node.state.pop("persons", None)  # So that no step follows a message that fails half-way.
     secagg_node.leave_sum(node.context)  # Its peers have agreed on the model before this one.
@@ -197,8 +196,7 @@ def _dev_losses(node: Node) -> Floats:
 def _check_setup(config: NodeConfig, shard: Shard) -> None:
     from client_app.secure.node_model import check_options
 
-    if earlier := manifest_of(config.encoder):
-        private_steps.check_start(earlier.lineage, config)
+    private_steps.check_start(lineage_of(config.encoder), config)
     check_options(config, shard)
 
 

@@ -28,7 +28,7 @@ from client_app.secure.built_model import private_trainer_of
 
 def check_start(lineage: Lineage | None, options: NodeOptions) -> None:
     """Refuse to go on from a model for which the owner's epsilon might not hold."""
-    doubt = unaccounted_training(lineage, deployed=True)
+    doubt = unaccounted_training(lineage or [], deployed=True)
     if doubt and options.epsilon and not options.unrelated_start:
         raise ReportableError(start_refusal(doubt))
 

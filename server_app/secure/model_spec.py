@@ -5,7 +5,7 @@ from pathlib import Path
 
 from absa_fl.config.presets import secure_rank
 from absa_fl.config.settings import SecureSettings, Settings
-from absa_fl.config.start import manifest_of
+from absa_fl.config.start import lineage_of
 from absa_fl.model.adapters import encoder_hash
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.protocol.secure import HUB_NAME, ModelSpec
@@ -17,7 +17,6 @@ def model_spec(
     """Describe a `bundle` whose encoder is still the pretrained one."""
     model, precision = settings.model, settings.hardware.precision
     assert precision != "int8"
-    earlier = manifest_of(model.encoder)
     on_hub = re.match(HUB_NAME, model.encoder) and not Path(model.encoder).is_dir()
     return ModelSpec(
         featurizer=bundle.featurizer(),
@@ -30,7 +29,7 @@ def model_spec(
         rank=own.rank or secure_rank(examples=0),
         frozen_layers=own.frozen_layers or 0,
         frozen_a=own.frozen_a,
-        start=(earlier.lineage or [None]) if earlier else None,
+        start=lineage_of(model.encoder),
         proximal_mu=own.proximal_mu or 0,
         update_bits=own.update_bits,
         shapes=shapes,

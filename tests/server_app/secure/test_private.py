@@ -174,6 +174,14 @@ def test_a_start_that_may_have_learnt_them_needs_the_owners_word(private, exact,
     assert "other training data has no differential" in card
 
 
+def test_a_public_run_in_between_hides_no_earlier_one(private, exact, tmp_path):
+    own = simulate(exact, data=[SAMPLE / "films"], max_steps=1, out=tmp_path / "own")
+    between = simulate(exact, encoder=str(own), max_steps=1, out=tmp_path / "between")
+    given = continuing(private, between, data=[ROOT / "examples/hotels.csv"], nodes=3)
+    with pytest.raises(AbsaError, match="data of a site without noise"):
+        absa_fl.train(**given, out=tmp_path / "run")
+
+
 def test_a_simulations_epsilon_includes_that_of_its_start(private, simulated, tmp_path):
     absa_fl.train(**continuing(private, simulated[0], out=tmp_path))
     result = metrics(tmp_path)
