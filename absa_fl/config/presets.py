@@ -51,7 +51,7 @@ SECURE_ONLY = {
 PRIVATE = {"private_steps": 30, "sampling_rate": 0.25, "private_rate": 0.14}
 _SECURE_PATIENCE = {"node_timeout": 600, "wait": 3600}  # A node's answer takes a round's training.
 _SECURE_RATE = 4e-4
-_SECURE_TUNED = {"quick": {"learning_rate": 5e-4}}
+_SECURE_TUNED = {"quick": {"learning_rate": 5e-4, "epochs": 4}}
 _SECURE_BATCHES = 3
 # Once small files are learnt by heart, the few texts that are still wrong make up a whole sum.
 _SECURE_MIN_STEPS = 30
@@ -61,7 +61,7 @@ _FINDING: dict[str, dict[str, Any]] = {
     "best": {"batch_size": 16, "learning_rate": 5e-5, "epochs": 5},
     "large": {"batch_size": 16, "epochs": 4},
 }
-_FINDING_SECURE = {"batch_size": 48, "epochs": 5, "min_steps": 120}
+_FINDING_SECURE = {"batch_size": 48, "epochs": 5, "min_steps": 60}
 
 # `distill` trains its student so. Its targets are many and soft, so it needs no dropout.
 STUDENT = {
