@@ -103,6 +103,11 @@ class Adapters:
         self._lora.merge_and_unload()
         vars(self.model.encoder).pop("peft_config", None)
 
+    def remove(self) -> None:
+        """Leave the encoder as it was. Merging even zeros would turn -0 into 0, and so its hash."""
+        self._lora.unload()
+        vars(self.model.encoder).pop("peft_config", None)
+
 
 def fixed_projection(layer: str, rank: int, width: int) -> Tensor:
     """Return the frozen A [rank, width] of the encoder's `layer`, whose rows have the length 1.

@@ -102,6 +102,10 @@ class Aggregator:
         self._adapters.write(self._vector)
         self._adapters.merge()
 
+    def discard(self) -> None:
+        """Take the adapters off the bundle, before they have learnt anything."""
+        self._adapters.remove()
+
     def weights(self) -> dict[str, Tensor]:
         unsent = {"unsent": torch.from_numpy(self._unsent)} if self.spec.rounds_updates else {}
         shared = torch.from_numpy(self._vector)

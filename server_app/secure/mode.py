@@ -125,7 +125,7 @@ class SecureMode(Mode):
         if any(node.privacy for node in federation.nodes.values()):
             return self._private_training(bundle, federation, checkpoint)
         if not self._own.rank:  # The first adapters have only shown that the messages fit.
-            self._aggregator.merge()
+            self._aggregator.discard()
             self._add_adapters(
                 bundle, replace(self._own, rank=secure_rank(federation.count("train")))
             )
@@ -150,7 +150,7 @@ class SecureMode(Mode):
     ) -> PrivateTraining:
         settings, file = self.settings, self._folder.private_start
         if not settings.protection.epsilon:  # A server learns of an epsilon only from its nodes.
-            self._aggregator.merge()  # The adapters have learnt nothing, so this removes them.
+            self._aggregator.discard()
         if settings.output.resume and self._folder.should_hold(file):
             start = Start.load(file)
         else:

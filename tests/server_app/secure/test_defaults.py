@@ -1,10 +1,11 @@
 """What a server and its nodes send when nobody has named a mode or a protection."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
-from safetensors.numpy import load_file
+from safetensors.numpy import load_file, save_file
 
 import absa_fl
 from absa_fl.config.resolve import resolve_settings
@@ -90,6 +91,19 @@ def test_only_a_large_federation_gets_the_higher_rank(copies, rank, secure, tmp_
     run = simulate(given, data=[file], nodes=3, max_steps=1, out=tmp_path / "run")
     assert metrics(run)["settings"]["rank"] == rank
     assert resolve_settings({"resume": True, "out": run}).mode.rank == rank
+
+
+@pytest.mark.parametrize("own", [{}, {"epsilon": 3}])
+def test_an_encoder_with_a_negative_zero_keeps_its_hash(own, planned, encoder, own_state, tmp_path):
+    """RoBERTa has some. The server takes its first adapters off again, in both kinds of run."""
+    copy = shutil.copytree(encoder, tmp_path / "copy")
+    weights = load_file(copy / "model.safetensors")
+    weights["encoder.layer.1.output.dense.weight"][0] = -0.0
+    save_file(weights, copy / "model.safetensors", {"format": "pt"})
+    given = {name: one for name, one in planned.items() if name != "rank"}
+    given |= {"encoder": str(copy), "hold_out": "by-text", "max_steps": 1, "wait": 0.5}
+    grid = owners(copy, own=dict.fromkeys(SITES, own))
+    assert metrics(serve(grid, given, out=tmp_path / "run"))["training"]["steps"] == 1
 
 
 def test_an_owner_must_allow_adapters_that_show_words(secure, encoder, tmp_path, capsys):
