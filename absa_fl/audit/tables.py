@@ -9,7 +9,7 @@ NO_PROOF = "Finding nothing is no proof: a stronger attack, or a dishonest serve
 LEAK_TERMS = {
     "text": "The share of sentences with over half of their content words recovered.",
     "words": "The share of distinct content words recovered, in a sentence or singly.",
-    "guessing": "Names the 50 commonest words, and each node's commonest label.",
+    "guessing": "Names the 50 commonest tokens, and each node's commonest label.",
     "rare": "The share that any attack names of the words that only one training text holds.",
     "held out": "The same for texts that were never trained on, and so what guessing gives.",
     "control": "Secure mode made unsafe on purpose: no masks, and trained embeddings or tiny sums.",
