@@ -29,7 +29,7 @@ def ledger_of(config: NodeConfig) -> Ledger:
 def persons_in(rows: Sequence[Labelled]) -> tuple[list[Person], Ints]:
     """Return the persons who wrote these `rows`, and each row's place among them."""
     texts: dict[str, set[str]] = {}
-    names = [row.person or NO_PERSON + sentence_key(row.text) for row in rows]
+    names = [row.person or NO_PERSON + sentence_key(original(row).text) for row in rows]
     for name, row in zip(names, rows, strict=True):
         unnamed = name.startswith(NO_PERSON)
         text = name.removeprefix(NO_PERSON) if unnamed else sentence_key(original(row).text)

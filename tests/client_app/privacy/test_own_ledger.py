@@ -5,6 +5,7 @@ import json
 import shutil
 
 import pytest
+from flwr.app import Context, RecordDict
 
 from absa_fl.data.example import Example
 from absa_fl.data.hold_out import short_digest
@@ -12,6 +13,8 @@ from absa_fl.data.pinned import SAMPLE
 from absa_fl.privacy.ledger import Ledger
 from absa_fl.privacy.options import PrivacyLimit
 from absa_fl.privacy.spending import Plan
+from absa_fl.protocol.components import Components
+from client_app.node import OwnedNode
 from client_app.privacy.own_ledger import persons_in
 from tests.support.machines import new_federation
 from tests.support.runs import command
@@ -77,6 +80,20 @@ def test_a_limit_stays_until_it_is_lifted(node, tmp_path):
     assert "no longer have an epsilon" in node(file, "--lift-epsilon")
     assert "Cannot reach the server" in node(file)
     assert refusal in node(dishes(file, range(100)))
+
+
+def test_redaction_and_the_task_change_no_digest(node, own_state, tmp_path):
+    rows = "".join(f"The soup {n} is hot. Call 5551234567 now!,soup,positive\n" for n in range(60))
+    (file := tmp_path / "a.csv").write_text(f"text,aspect,polarity\n{rows}")
+
+    def digests(find_aspects):
+        config = {"data": str(file), "epsilon": 3, "unmarked": "no-aspect"}
+        own = OwnedNode(Context(0, 0, config, RecordDict(), {}), Components())
+        own.take_task(find_aspects)
+        return {person.digest for person in persons_in(own.read_shard().examples("train"))[0]}
+
+    assert digests(find_aspects=True) == digests(find_aspects=False)
+    assert "Add --epsilon 3" in node(file, "--redact")
 
 
 def version_1(file, numbers):
