@@ -21,6 +21,14 @@ def private_folders(tmp_path_factory):
     os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def short_audits():
+    """Each audit has a control with many small sums, of which a few show that it runs."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("absa_fl.launch.audit._SMALL_SUMS", 3)
+        yield
+
+
 @pytest.fixture
 def own_state(tmp_path_factory, monkeypatch):
     """For a test that sets an epsilon, which would otherwise stay on its texts for all others."""

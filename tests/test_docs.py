@@ -24,7 +24,7 @@ def run_commands(blocks):
 def shortened(commands):
     """Small files get many epochs, which add time here and show nothing more."""
     commands = re.sub(r"simulate (?!--resume)", "simulate --epochs 1 ", commands)
-    return commands.replace("absa-fl audit", "absa-fl audit --examples 10 --canaries 10")
+    return commands.replace("absa-fl audit", "absa-fl audit --examples 10 --canaries 10 --epochs 1")
 
 
 def test_the_tutorial_goes_from_three_files_to_a_page_of_insights(clone):

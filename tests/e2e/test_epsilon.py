@@ -79,22 +79,22 @@ def test_an_older_ledger_that_is_restored_in_mid_run_gives_no_step(
     planned, owners, own_state, start, tmp_path
 ):
     federation, nodes = owners
-    settings, ledger = planned | {"private_steps": 12}, own_state / "ledger.json"
+    settings, ledger = planned | {"private_steps": 6}, own_state / "ledger.json"
     films, *_ = nodes()
     arguments = "--config", write_config(tmp_path, settings), "--out", tmp_path / "run"
     first = start("server", federation.path, *arguments)
     films.until(STEP)
     older = ledger.read_bytes()
-    for _ in range(3):
+    for _ in range(2):
         films.until(STEP)
     first.signal(signal.SIGKILL)
     first.ends(-signal.SIGKILL)
     films.until("Cannot reach the server")
     ledger.write_bytes(older)
-    server(federation, settings, tmp_path / "second")  # The same nodes, asked for 12 more.
-    assert films.ends().count(STEP) <= 12
+    server(federation, settings, tmp_path / "second")  # The same nodes, asked for 6 more.
+    assert films.ends().count(STEP) <= 6
     stages = json.loads(ledger.read_text())["stages"]
-    assert 34 <= sum(stage["taken"] for stage in stages) <= 36
+    assert 16 <= sum(stage["taken"] for stage in stages) <= 18
 
 
 def test_a_node_refuses_a_start_that_may_know_its_texts(exact, own_state, start, tmp_path):

@@ -71,7 +71,21 @@ def json_keys(out):
         "data check": ["data", "check", "north.csv", "south.csv"],
         "topics show": ["topics", "show", "topics.safetensors"],
         "federation list": ["federation", "list", "federation"],
-        "audit": ["audit", *tiny, "--examples", 5, "--rank", 2, "--redact", "--label-epsilon", 2],
+        "audit": [
+            "audit",
+            *tiny,
+            "--epochs",
+            1,
+            "--canaries",
+            10,
+            "--examples",
+            5,
+            "--rank",
+            2,
+            "--redact",
+            "--label-epsilon",
+            2,
+        ],
     }.items():
         yield from (f"{name}: {path}" for path in sorted(set(_paths(json_of(*arguments)))))
 

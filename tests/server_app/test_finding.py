@@ -204,9 +204,8 @@ def test_an_impossible_answer_is_refused(name, change, finding, tmp_path):
 
 
 def test_the_audit_reads_every_text_and_label_in_split_mode(encoder, topic_file):
-    result = json_of(
-        "audit", "--find-aspects", "--redact", "--encoder", encoder, "--topics", topic_file
-    )
+    tiny = "--encoder", encoder, "--topics", topic_file, "--epochs", 1, "--canaries", 10
+    result = json_of("audit", "--find-aspects", "--redact", *tiny)
     assert result["examples"] == 3 * 86
     assert result["split"]["labels"] == 1
     assert result["split"]["text"] > 0.97

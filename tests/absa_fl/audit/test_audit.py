@@ -17,7 +17,7 @@ from tests.support.runs import command, json_of
 
 @pytest.fixture(scope="module")
 def tiny(encoder, topic_file):
-    return "audit", "--encoder", encoder, "--topics", topic_file, "--canaries", 0
+    return "audit", "--encoder", encoder, "--topics", topic_file, "--canaries", 0, "--epochs", 1
 
 
 @pytest.fixture(scope="module")

@@ -69,7 +69,7 @@ def test_the_page_is_dated_and_quotes_nothing(audited):
 def test_quoted_examples_stay_text(encoder, topic_file, tmp_path):
     rows = "".join(f"<script>soup {n}</script>,soup,positive\n" for n in range(20))
     (file := tmp_path / "site.csv").write_text(f"text,aspect,polarity\n{rows}")
-    tiny = "audit", "--encoder", encoder, "--topics", topic_file, "--data", file, "--rank", 2
+    tiny = "audit", "--encoder", encoder, "--topics", topic_file, "--data", file, "--epochs", 1
     page = tmp_path / "page.html"
     assert command(*tiny, "--canaries", 0, "--out", page, "--quote-examples").returncode == 0
     assert "&lt;script&gt;soup" in page.read_text()
