@@ -128,7 +128,9 @@ def test_a_federation_folder_serves_its_invitations(start):
         file.write_text(file.read_text().replace("127.0.0.1:9092", address))
     node = start("node", federation.invitation("north"), "--data", "north.csv", "--mode", "split")
     flags = ["--encoder", "encoder", "--memory", "off", "--max-steps", 1, "--node-timeout", 3]
-    assert [*json_of("server", "federation", "--nodes", 1, *flags)["nodes"]] == ["north"]
+    assert [*json_of("server", "federation", "--nodes", 1, "--mode=split", *flags)["nodes"]] == [
+        "north"
+    ]
     node.ends()
 
 
