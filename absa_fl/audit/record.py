@@ -73,6 +73,6 @@ Claim = tuple[Source, list[int]]  # Token ids or labels, and the examples that t
 class Findings:
     """Each list holds one attack's claims."""
 
-    tokens: dict[str, list[tuple[Source, list[int]]]] = field(default_factory=dict)
+    tokens: dict[str, list[Claim]] = field(default_factory=dict)
     # A claim has the label of each aspect of its row, or one label for all aspects.
-    labels: dict[str, list[tuple[Source, list[int]]]] = field(default_factory=dict)
+    labels: dict[str, list[Claim]] = field(default_factory=dict)

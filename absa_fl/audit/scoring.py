@@ -58,12 +58,13 @@ class AttackScorer:
             for place, example in self._true.items()
         }
         self._aspects = max(sum(map(len, self._labels.values())), 1)
-        self._words = {place: self._words_of(one.text) for place, one in self._true.items()}
         held_out = {one.text for held in nodes.values() for one in held.held_out}
         texts = {one.text for one in self._true.values()} | held_out
-        counts = Counter(word for text in texts for word in self._words_of(text))
+        words = {text: self._words_of(text) for text in texts}
+        self._words = {place: words[one.text] for place, one in self._true.items()}
+        counts = Counter(word for own in words.values() for word in own)
         self._rare = {word for word, count in counts.items() if count == 1}
-        self._rare_held_out = self._rare & set().union(*map(self._words_of, held_out))
+        self._rare_held_out = self._rare & set().union(*(words[text] for text in held_out))
 
     def score(self, findings: Findings) -> Leak:
         read = {name: self._read(claims) for name, claims in findings.tokens.items()}

@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from absa_fl.validation import key_of
+
 ModeName = Literal["split", "secure"]
 
 MIN_PEERS = 2  # In a sum of two, each node could subtract its own part and see the other's.
@@ -48,7 +50,7 @@ def check_epsilon(mode: ModeName, chosen: Mapping[str, object]) -> None:
     epsilon = chosen["epsilon"]
     for name in ("delta", "epsilon_runs", "unrelated_start"):
         if chosen[name] and not epsilon:
-            raise ValueError(f"{name.replace('_', '-')} has no use without epsilon; add epsilon")
+            raise ValueError(f"{key_of(name)} has no use without epsilon; add epsilon")
     if epsilon and mode != "secure":
         raise ValueError("epsilon needs secure mode, as split mode sends the text; set that mode")
     if epsilon and chosen["label_epsilon"]:

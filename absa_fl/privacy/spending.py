@@ -56,7 +56,8 @@ class Standing(NamedTuple):
         ranked = sorted(counts, key=lambda places: (-_spent(histories[places], delta), places))
         reached = [*accumulate(counts[places] for places in ranked)]
         leading = histories[ranked[bisect_left(reached, _LEADING_SHARE * len(persons))]]
-        covered = {places: _steps(own) <= _steps(leading) for places, own in histories.items()}
+        most = _steps(leading)
+        covered = {places: _steps(own) <= most for places, own in histories.items()}
         return cls(leading, [covered[places] for places in held])
 
     @property

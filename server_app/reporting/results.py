@@ -173,7 +173,7 @@ def _datasets(
 def _nodes(
     federation: Federation, history: TrainingHistory, test: Evaluation
 ) -> dict[str, NodeResult]:
-    scores, pooled = test.by_node(), pools_scores(federation.nodes)
+    scores, tested, pooled = test.by_node(), test.by_dataset(), pools_scores(federation.nodes)
 
     def missed(name: str, split: Split, scored: Collection[str]) -> bool:
         node = federation.nodes[name]
@@ -193,7 +193,7 @@ def _nodes(
                 dev_epochs=[
                     one.epoch for one in history.epochs if one.dev and missed(name, "dev", one.dev)
                 ],
-                test=missed(name, "test", test.by_dataset()),
+                test=missed(name, "test", tested),
             ),
             bytes_sent=federation.traffic.from_node[name],
             bytes_received=federation.traffic.to_node[name],
