@@ -9,7 +9,7 @@ import numpy as np
 import typer
 from scipy.special import softmax
 
-from absa_fl.data.datasets import find_datasets, read_splits
+from absa_fl.data.datasets import find_datasets, split_examples
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.runtime.environment import data_folder
 from absa_fl.tasks.calibration import calibration_error
@@ -19,7 +19,7 @@ from absa_fl.terminal import console
 def main(model: Path) -> None:
     bundle, rows = ModelBundle.load(model), []
     for dataset in find_datasets([], data_folder()).datasets:
-        test = read_splits(dataset)["test"]
+        test = split_examples(dataset)["test"]
         logits, _ = bundle.classifier.infer(bundle.featurizer().encode(test))
         labels = np.array([example.label for example in test])
         errors = (

@@ -13,8 +13,8 @@ from typing import Annotated
 
 import typer
 
-from absa_fl.data.datasets import read_splits
-from absa_fl.data.example import Example
+from absa_fl.data.datasets import split_examples
+from absa_fl.data.document import Example
 from absa_fl.data.labelled import read_labelled
 from absa_fl.data.options import ReadOptions
 from absa_fl.prediction.evaluation import polarity_scores
@@ -41,7 +41,7 @@ def among_others(examples: list[Example]) -> list[Example]:
 
 
 def main(model: Path, reviews: Annotated[list[Path] | None, typer.Argument()] = None) -> None:
-    dev = {dataset.name: read_splits(dataset)["dev"] for dataset in benchmarks()}
+    dev = {dataset.name: split_examples(dataset)["dev"] for dataset in benchmarks()}
     sets = {
         "LAP14 and REST14": dev["LAP14"] + dev["REST14"],
         "the same, among others": among_others(dev["LAP14"]) + among_others(dev["REST14"]),

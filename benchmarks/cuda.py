@@ -19,7 +19,7 @@ import torch
 import typer
 from transformers import BertConfig, BertModel, BertTokenizer
 
-from absa_fl.data.datasets import find_datasets, read_splits
+from absa_fl.data.datasets import find_datasets, split_examples
 from absa_fl.runtime.environment import data_folder
 from absa_fl.terminal import console
 
@@ -34,7 +34,7 @@ _TINY = {
 
 def save_random_encoder(folder: Path, tiny: bool) -> Path:
     datasets = find_datasets((), data_folder()).datasets
-    texts = [example.text for one in datasets for example in read_splits(one)["train"]]
+    texts = [example.text for one in datasets for example in split_examples(one)["train"]]
     config = BertConfig.from_dict(_TINY if tiny else {})
     tokenizer = BertTokenizer().train_new_from_iterator(
         texts, config.vocab_size, show_progress=False

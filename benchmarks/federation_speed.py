@@ -63,8 +63,6 @@ def deployed(extra: list[str], plain: bool, flags: list[str], folder: Path) -> N
                 *flags,
                 *extra,
             ]
-            (config := folder / "config.toml").write_text('hold-out = "by-count"')  # As embedded.
-            server += ["--config", str(config)]
             offline = os.environ | {"HF_HUB_OFFLINE": "1"}  # The embedded run fetched the encoder.
             subprocess.run(server, check=True, stdout=sys.stderr, env=offline)
         finally:

@@ -21,7 +21,7 @@ from typing import Annotated
 import openpyxl
 import typer
 
-from absa_fl.data.datasets import find_datasets, read_splits
+from absa_fl.data.datasets import find_datasets, split_examples
 from absa_fl.runtime.environment import data_folder
 from absa_fl.terminal import console
 
@@ -30,7 +30,7 @@ def table(count: int) -> Iterator[list[str]]:
     source, datasets = find_datasets([], data_folder())
     if source != "benchmarks":
         sys.exit(f"There are no benchmarks in {data_folder()}.")
-    examples = [example for dataset in datasets for example in read_splits(dataset)["train"]]
+    examples = [example for dataset in datasets for example in split_examples(dataset)["train"]]
     generator = random.Random(0)
     yield ["text", "aspect"]
     for _ in range(count):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import typer
 
-from absa_fl.data.datasets import read_splits
+from absa_fl.data.datasets import split_examples
 from absa_fl.data.patterns import composed_sentences
 from absa_fl.data.public import public_sentences, public_start_files
 from absa_fl.runs.datasets import benchmarks
@@ -22,7 +22,9 @@ def main(out: Path) -> None:
     collections = {
         "mams": [one.text for one in public_sentences(mams)],
         "patterns": [one.text for one in composed_sentences()],
-        "nodes": [*{one.text: None for own in benchmarks() for one in read_splits(own)["train"]}],
+        "nodes": [
+            *{one.text: None for own in benchmarks() for one in split_examples(own)["train"]}
+        ],
     }
     out.mkdir(parents=True, exist_ok=True)
     for name, sentences in collections.items():

@@ -16,7 +16,7 @@ from pathlib import Path
 from statistics import fmean
 
 from absa_fl.adaptation.plan import adapting
-from absa_fl.data.example import POLARITIES
+from absa_fl.data.document import POLARITIES
 from absa_fl.data.options import ReadOptions
 from absa_fl.data.source import REVIEWS, Source
 from absa_fl.labelling import selection

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from absa_fl.arrays import Floats, Ints
-from absa_fl.data.example import POLARITIES
+from absa_fl.data.document import POLARITIES
 from absa_fl.tasks.outcomes import Paired, count_outcomes, matches_in
 from absa_fl.tasks.span_metrics import GOLD, PAIRS, PREDICTED, RIGHT
 from absa_fl.tasks.verdict import compare

@@ -23,7 +23,6 @@ from absa_fl.privacy.options import (
     MIN_ROUND_EXAMPLES,
     MIN_WEIGHT,
     USUAL_DELTA,
-    DataRules,
     Delta,
     Epsilon,
     EpsilonRuns,
@@ -64,7 +63,6 @@ class NodeOptions(BaseModel):
     delta: Delta | None = None
     epsilon_runs: EpsilonRuns | None = None
     unrelated_start: bool = False
-    data_rules: DataRules | None = None
     share_scores: bool = False
     any_adapters: bool = False
     min_peers: PeerCount = MIN_PEERS
@@ -117,10 +115,6 @@ class NodeConfig(NodeOptions):
             raise ValueError("epsilon would not cover the scores; drop share-scores")
         if self.ledger and not (self.epsilon or self.lift_epsilon):
             raise ValueError("ledger has no use without epsilon; add epsilon")
-        if self.epsilon and self.data_rules == 1:
-            raise ValueError(
-                "under data-rules 1 a text can move others, and epsilon would not hold"
-            )
         if self.peer_key and not self.key:
             raise ValueError("peer-key needs the node's own key; add key")
         return self

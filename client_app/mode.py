@@ -10,8 +10,7 @@ from flwr.app import Message, RecordDict
 
 from absa_fl.config.manifest import HEAD
 from absa_fl.data.datasets import dataset_at
-from absa_fl.data.example import SPLITS
-from absa_fl.data.marked_text import MarkedText
+from absa_fl.data.document import SPLITS
 from absa_fl.data.training_files import remember_own_files
 from absa_fl.errors import USER_FAULTS
 from absa_fl.protocol import kinds, records
@@ -38,10 +37,10 @@ class NodeMode:
 def _hello(node: Node, message: Message) -> RecordDict:
     hello = records.parse(Hello, message.content)
     node.take_task(hello.find_aspects)
-    shard = node.read_shard(hello.name, hello.hold_out)
+    shard = node.read_shard(hello.name)
     if hello.find_aspects and node.has_owner:
         rows = [row for split in SPLITS for row in shard.examples(split)]
-        without = sum(isinstance(row, MarkedText) and not row.aspects for row in rows)
+        without = sum(not row.aspects for row in rows)
         events.log(
             f"This run finds aspects. It uses {len(rows):,} of this node's sentences, "
             f"of which {without:,} have no aspect."

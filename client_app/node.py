@@ -20,12 +20,9 @@ from absa_fl.config.memory_class import class_of
 from absa_fl.config.resolve import from_run_config
 from absa_fl.config.settings import Settings
 from absa_fl.data.datasets import DataSet, Protect, Splits, dataset_at, node_part, training_files
-from absa_fl.data.example import HELD_OUT_SHARE, SPLITS, Split
-from absa_fl.data.hold_out import HoldOut
-from absa_fl.data.marked_datasets import marked_part
-from absa_fl.data.marked_text import MarkedText, polarity_examples
+from absa_fl.data.document import HELD_OUT_SHARE, SPLITS, Split, polarity_examples
 from absa_fl.data.opposed import opposed
-from absa_fl.data.options import dataset_name, with_hidden_rows
+from absa_fl.data.options import dataset_name
 from absa_fl.data.partition import Partition
 from absa_fl.data.training_files import TrainingFile
 from absa_fl.data.training_texts import TrainingMarks, TrainingTexts
@@ -35,7 +32,7 @@ from absa_fl.privacy.options import LOWEST_WEIGHT, PrivacyLimit
 from absa_fl.privacy.spending import Person
 from absa_fl.protocol.components import Components
 from absa_fl.protocol.messages import NodeInfo
-from absa_fl.protocol.records import Arrays, ProtocolError
+from absa_fl.protocol.records import Arrays
 from absa_fl.protocol.secure import Round
 from absa_fl.runs.datasets import datasets_of
 from absa_fl.runs.folder import RunFolder
@@ -81,11 +78,8 @@ class Node(ABC):
         """The node's mode and protections."""
 
     @abstractmethod
-    def read_shard(self, name: str | None = None, hold_out: HoldOut = "by-text") -> Shard:
-        """Read and protect the node's examples. `name` is that of its invitation.
-
-        `hold_out` is the run's rule, which only the server can tell an owner's node.
-        """
+    def read_shard(self, name: str | None = None) -> Shard:
+        """Read and protect the node's examples. `name` is that of its invitation."""
 
     @abstractmethod
     def secret(self) -> bytes:
@@ -130,7 +124,6 @@ class Node(ABC):
         tells_reasons = not private and (self.hides_nothing or not options.has_private_labels)
         held = [polarity_examples(rows) for one in shard.part.values() for rows in one.values()]
         train = [polarity_examples(splits["train"]) for splits in shard.part.values()]
-        marked = [row for row in shard.examples("train") if isinstance(row, MarkedText)]
         return NodeInfo(
             name=shard.name,
             federation_size=shard.federation_size,
@@ -140,12 +133,13 @@ class Node(ABC):
                 for name, splits in shard.part.items()
             },
             skipped={
-                one.name: skipped_rows(one, bool(marked)) if tells_reasons else {}
-                for one in shard.datasets
+                one.name: skipped_rows(one) if tells_reasons else {} for one in shard.datasets
             },
             opposed=0 if options.has_private_labels else sum(map(opposed, held)),
             texts=None if private else TrainingTexts.of(train),
-            marks=TrainingMarks.of(marked) if marked and not private else None,
+            marks=TrainingMarks.of(shard.examples("train"))
+            if shard.whole_texts and not private
+            else None,
             files=self.training_files(shard.datasets) if self.hides_nothing and not private else [],
             mode=options.mode,
             redacts=options.redacts,
@@ -161,9 +155,9 @@ class Node(ABC):
     def training_files(self, datasets: list[DataSet]) -> list[TrainingFile]:
         return [file for one in datasets for file in training_files(one, self.options.redacts)]
 
-    def encode(self, featurizer: Featurizer, hold_out: HoldOut) -> Shard:
+    def encode(self, featurizer: Featurizer) -> Shard:
         """Read the node's examples, and keep them encoded in its state."""
-        shard = self.read_shard(hold_out=hold_out)
+        shard = self.read_shard()
         if self.has_owner and self.limit:
             check_without_data(featurizer, self.options)
         else:
@@ -186,9 +180,7 @@ class Node(ABC):
         return reported
 
     def _part(self, datasets: list[DataSet], node: int, nodes: int, protect: Protect) -> Part:
-        """Return the node's rows: examples, or if the task finds aspects, windows of texts."""
-        part_of = marked_part if self.task.finds_aspects else node_part
-        return part_of(datasets, node, nodes, protect, self._partition())
+        return node_part(datasets, node, nodes, protect, self._partition())
 
     def _partition(self) -> Partition | None:
         return None
@@ -203,16 +195,10 @@ class OwnedNode(Node):
     def options(self) -> NodeConfig:
         return NodeConfig.read(self.context.node_config)
 
-    def read_shard(self, name: str | None = None, hold_out: HoldOut = "by-text") -> Shard:
+    def read_shard(self, name: str | None = None) -> Shard:
         config, protect = self.options, protection(self.options, self.secret)
-        reading = config.options
-        if config.epsilon and hold_out != "by-text":
-            raise ProtocolError(
-                'a `hold-out` other than "by-text", under which epsilon would not hold'
-            )
-        if config.data_rules == 1:
-            reading, hold_out = with_hidden_rows(reading), "by-count"
-        dataset = replace(dataset_at(config.data, reading, hold_out), name=name or "node")
+        dataset = dataset_at(config.data, config.options, whole_texts=self.task.finds_aspects)
+        dataset = replace(dataset, name=name or "node")
         shard = Shard(dataset.name, None, "own", [dataset], self._part([dataset], 0, 1, protect))
         keep_to_limit(config, shard)
         return shard
@@ -265,7 +251,7 @@ class SimulatedNode(Node):
     def seed(self) -> int:
         return self._settings.seed * 2**16 + int(self.context.node_config["partition-id"])
 
-    def read_shard(self, name: str | None = None, hold_out: HoldOut = "by-text") -> Shard:
+    def read_shard(self, name: str | None = None) -> Shard:
         config = self.context.node_config
         node, nodes = int(config["partition-id"]), int(config["num-partitions"])
         source, datasets = datasets_of(self._settings)
@@ -325,7 +311,7 @@ class AuditedNode(SimulatedNode):
         canaries = planted_on(node, nodes, [Canary(*one) for one in listed])
         part: dict[str, Splits] = {}
         for name, splits in super()._part(datasets, node, nodes, dict).items():
-            kept: dict[Split, list[Any]] = {s: [*held[: sizes[s]]] for s, held in splits.items()}
-            kept["train"] += [one.row(self.task.finds_aspects) for one in canaries if not part]
+            kept: Splits = {s: [*held[: sizes[s]]] for s, held in splits.items()}
+            kept["train"] += [one.document() for one in canaries if not part]
             part[name] = protect(kept)
         return part

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from absa_fl.arrays import Floats, Ints
-from absa_fl.data.example import Split
+from absa_fl.data.document import Split
 from absa_fl.runs.schema import POOL
 from absa_fl.tasks.metrics import Scores
 from absa_fl.tasks.outcomes import Paired

@@ -10,7 +10,7 @@ import numpy as np
 from flwr.app import RecordDict
 
 from absa_fl.arrays import Floats, Ints
-from absa_fl.data.example import SPLITS, Split
+from absa_fl.data.document import SPLITS, Split
 from absa_fl.protocol.messages import NodeInfo, ShardSummary
 from absa_fl.tasks.base import Task
 from server_app.nodes.handshake import register_nodes

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from absa_fl.data.example import Split
+from absa_fl.data.document import Split
 from absa_fl.errors import Interrupted
 from absa_fl.runs.events import EpochFinished, StepFinished
 from absa_fl.runs.folder import RunFolder

@@ -17,7 +17,7 @@ _BY_COUNT = (
 _OTHER_RULE = (
     "The earlier model is from release 0.1.0, which divided files by another rule. If it learnt "
     "from these files, a few of its training examples are now in dev or test. "
-    'hold-out = "by-count" in a config keeps its rule.'
+    'In a simulation, hold-out = "by-count" in a config keeps its rule.'
 )
 
 
@@ -51,7 +51,7 @@ def with_provenance(bundle: ModelBundle, settings: Settings, federation: Federat
     told += [(ASPECTS_IN_SENTENCES, 1) for node in nodes if node.privacy]  # As in its start.
     # A server that resumes a run of release 0.1.0 has that release's introductions of its nodes.
     texts = TrainingTexts.pooled(told, bundle.learnt_from) if len(told) == len(nodes) else None
-    rule = settings.federation.hold_out if federation.source == "own" else "by-count"
+    rule = settings.datasets.hold_out if federation.source == "own" else "by-count"
     base = _base_encoder(bundle, settings)
     files = [*dict.fromkeys([*bundle.training_files, *(f for node in nodes for f in node.files)])]
     return replace(
@@ -72,6 +72,6 @@ def hold_out_warnings(bundle: ModelBundle, settings: Settings, federation: Feder
     if federation.source != "own" or settings.output.resume:
         return []
     from_release = bool(settings.model.start_from) and bundle.learnt_from is None
-    if settings.federation.hold_out == "by-count":
+    if settings.datasets.hold_out == "by-count":
         return [] if from_release else [_BY_COUNT]
     return [_OTHER_RULE] if from_release else []

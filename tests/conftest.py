@@ -53,12 +53,12 @@ def real_data():
 @pytest.fixture(scope="session")
 def small_benchmarks(tmp_path_factory):
     """Takes a `MonkeyPatch`, under which the sample's examples pass for the benchmarks."""
-    from absa_fl.data.datasets import find_datasets, read_splits
+    from absa_fl.data.datasets import find_datasets, split_examples
     from absa_fl.data.pinned import BENCHMARKS, SAMPLE
 
     data = tmp_path_factory.mktemp("small")
     for dataset, files in zip(find_datasets([], SAMPLE).datasets, BENCHMARKS.values(), strict=True):
-        splits = read_splits(dataset)
+        splits = split_examples(dataset)
         for name, examples in zip(files, (splits["train"], splits["test"]), strict=True):
             (file := data / "benchmarks" / name).parent.mkdir(parents=True, exist_ok=True)
             file.write_text(

@@ -69,7 +69,7 @@ def plan(
     manifest = Manifest.read(folder)
     common = {**_training_settings(config), **given, "nodes": 1}
     # The rule of the shared model's own run finds the rows that it has not been trained on.
-    common["hold_out"] = "by-count" if given.get("data_rules") == 1 else manifest.hold_out
+    common["hold_out"] = manifest.hold_out
     adapted = adapting(folder, common)
 
     base = BaseEncoder(name=encoder, revision=None) if encoder else _base_of(folder, manifest)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Literal
 
-from absa_fl.data.example import POLARITIES
+from absa_fl.data.document import POLARITIES
 from absa_fl.storage.json_model import JsonModel
 from absa_fl.tasks.metrics import AnyScores
 from absa_fl.tasks.outcomes import Paired, Scored

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from tokenizers import Tokenizer
 
-from absa_fl.data.example import POLARITIES, Example
-from absa_fl.data.marked_text import Aspect, Labelled, MarkedText
+from absa_fl.data.document import POLARITIES, Document, Opinion
 
 _WORDS = 8
 
@@ -19,13 +18,8 @@ class Canary(NamedTuple):
     label: int
     planted: bool
 
-    def example(self) -> Example:
-        return Example(self.text, self.text.split()[0], 0, self.label)
-
-    def row(self, find_aspects: bool) -> Labelled:
-        if not find_aspects:
-            return self.example()
-        return MarkedText(self.text, (Aspect((0, len(self.example().aspect)), self.label),))
+    def document(self) -> Document:
+        return Document(self.text, (Opinion(self.label, (0, len(self.text.split()[0]))),))
 
 
 def make_canaries(count: int, tokenizer: Tokenizer, seed: int) -> list[Canary]:

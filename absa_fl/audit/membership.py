@@ -17,7 +17,7 @@ from sklearn.metrics import roc_auc_score
 from absa_fl.arrays import Floats
 from absa_fl.audit.canaries import Canary
 from absa_fl.audit.results import Membership
-from absa_fl.data.marked_text import Labelled
+from absa_fl.data.document import Document, polarity_examples
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.subspace import PrivateStart, Subspace
 from absa_fl.training.clipping import PersonalData, clipped_gradients
@@ -31,7 +31,9 @@ _KNOWN_ROWS = 1000
 def by_loss(bundle: ModelBundle, canaries: Sequence[Canary]) -> Floats:
     """A model is surer of a label that it was taught. This needs only its answers."""
     model, labels = bundle.classifier, np.array([one.label for one in canaries])
-    inputs = model.task.encode(bundle.featurizer(), [one.example() for one in canaries])
+    inputs = model.task.encode(
+        bundle.featurizer(), polarity_examples(one.document() for one in canaries)
+    )
     logits = model.infer(inputs).logits
     logits -= logits.mean(axis=0)  # So that the model's favourite class does not count.
     scores: Floats = log_softmax(logits, axis=1)[np.arange(len(labels)), labels]
@@ -50,7 +52,7 @@ def by_embeddings(bundle: ModelBundle, canaries: Sequence[Canary], public: Any) 
 def by_weights(
     bundle: ModelBundle,
     canaries: Sequence[Canary],
-    known: Sequence[Labelled],
+    known: Sequence[Document],
     start: PrivateStart,
     cores: Floats,
 ) -> Floats:
@@ -59,7 +61,7 @@ def by_weights(
     The attacker is given the other training rows, as differential privacy allows.
     """
     model = bundle.classifier
-    rows = [one.row(model.task.finds_aspects) for one in canaries] + [*known[:_KNOWN_ROWS]]
+    rows = [one.document() for one in canaries] + [*known[:_KNOWN_ROWS]]
     inputs, labels, _ = model.task.encode_labelled(bundle.featurizer(), rows)
     subspace, everyone = Subspace(model, start), np.arange(len(rows))
     subspace.write(-cores / 2)  # Half-way back to the start.

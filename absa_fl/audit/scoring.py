@@ -14,8 +14,7 @@ from tokenizers import Tokenizer
 from absa_fl.audit.attacks import sent_inputs
 from absa_fl.audit.record import Claim, Exchange, Findings, Place, Source
 from absa_fl.audit.results import Leak, RareWords, ShownExample
-from absa_fl.data.example import Example
-from absa_fl.data.marked_text import Labelled, polarity_examples
+from absa_fl.data.document import Document, polarity_examples
 from absa_fl.features.encoding import Featurizer
 from absa_fl.privacy.redaction import Redactor
 from absa_fl.tasks.polarity import POLARITY
@@ -30,17 +29,19 @@ _GUESSED_TOKENS = 50
 class TrueExamples:
     """One node's training examples as they are in its files, in the order of its rows."""
 
-    examples: list[Labelled]
+    examples: list[Document]
     seed: int  # Of its order in secure mode.
-    held_out: list[Labelled]  # Others of the same kind, which no sum holds.
+    held_out: list[Document]  # Others of the same kind, which no sum holds.
 
 
 class AttackScorer:
     """A sentence counts as recovered if one claim about it holds over half of its content words.
     A claim counts only if half of its tokens are right, or naming every word would win."""
 
-    def __init__(self, nodes: Mapping[int, TrueExamples], featurizer: Featurizer) -> None:
-        self._nodes, self._featurizer = nodes, featurizer
+    def __init__(
+        self, nodes: Mapping[int, TrueExamples], featurizer: Featurizer, finds_aspects: bool
+    ) -> None:
+        self._nodes, self._featurizer, self._finds_aspects = nodes, featurizer, finds_aspects
         self._tokenizer: Tokenizer = Tokenizer.from_str(featurizer.tokenizer_json)
         self._tokenizer.no_padding()
         self._tokenizer.no_truncation()
@@ -50,7 +51,7 @@ class AttackScorer:
             for row, example in enumerate(held.examples)
         }
         self._tokens = {
-            place: set(self._tokenizer.encode(*_texts(example)).ids)
+            place: set(self._tokenizer.encode(*self._texts(example)).ids)
             for place, example in self._true.items()
         }
         self._labels = {
@@ -97,6 +98,10 @@ class AttackScorer:
                 for place in map(self._shown, list(self._nodes)[:_SHOWN])
             ],
         )
+
+    def _texts(self, row: Document) -> tuple[str] | tuple[str, str]:
+        """Return what the model reads of a row: its text, and then any aspect that it is given."""
+        return (row.text,) if self._finds_aspects else (row.text, row.examples()[0].aspect)
 
     def _right(self, place: Place, claimed: Sequence[int]) -> int:
         return sum(true == label for true, label in zip(self._labels[place], cycle(claimed)))
@@ -148,7 +153,7 @@ class AttackScorer:
         hidden = {
             place: {
                 _spaced(self._tokenizer.decode(self._tokenizer.encode(text[first:after]).ids))
-                for text in _texts(example)
+                for text in self._texts(example)
                 for first, after in redactor.spans(text)
             }
             - {" "}
@@ -229,11 +234,6 @@ class AttackScorer:
             text_read=self._tokenizer.decode(recovered[place]) if place in recovered else None,
             label_read=named(labels[place]) if place in labels else None,
         )
-
-
-def _texts(row: Labelled) -> tuple[str, str] | tuple[str]:
-    """Return what the model reads of a row."""
-    return (row.text, row.aspect) if isinstance(row, Example) else (row.text,)
 
 
 def _spaced(text: str) -> str:

@@ -35,7 +35,6 @@ def adapt(
     as_json: JsonFlag = False,
     redact: flags.Redact = False,
     redact_terms: flags.RedactTerms = None,
-    data_rules: flags.DataRules = None,
     columns: flags.Columns = None,
     labels: flags.Labels = None,
     encoding: flags.Encoding = None,

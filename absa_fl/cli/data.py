@@ -10,7 +10,7 @@ from absa_fl.cli.suggest import suggest
 from absa_fl.data.check import DataReport, FileReport, FindingReport, Overlap
 from absa_fl.data.check import check as check_datasets
 from absa_fl.data.datasets import dataset_at
-from absa_fl.data.example import POLARITIES, SPLITS
+from absa_fl.data.document import POLARITIES, SPLITS
 from absa_fl.data.labelled import name_lines
 from absa_fl.data.options import read_options
 from absa_fl.terminal import console

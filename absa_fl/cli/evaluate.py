@@ -62,7 +62,7 @@ def evaluate(
     folder = model_folder(model)
     manifest = Manifest.read(folder) if (folder / MANIFEST).is_file() else None
     rule, extraction = (manifest.hold_out, manifest.extraction) if manifest else ("by-text", None)
-    data = labelled_files(path, options, split, rule, marked=bool(extraction))
+    data = labelled_files(path, options, split, rule, whole_texts=bool(extraction))
     Manifest.read(folder)
     if check_threshold(threshold):
         check_finds_aspects(extraction)

@@ -67,13 +67,6 @@ UnrelatedStart = Annotated[
         rich_help_panel=PRIVACY,
     ),
 ]
-DataRules = Annotated[
-    int | None,
-    Option(
-        help="1 reads and redacts as release 0.1.0 did, for a run that began under it.",
-        rich_help_panel=PRIVACY,
-    ),
-]
 Columns = Annotated[
     str | None,
     Option(

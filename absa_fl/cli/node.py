@@ -117,7 +117,6 @@ def node(
             rich_help_panel=flags.PRIVACY,
         ),
     ] = None,
-    data_rules: flags.DataRules = None,
     columns: flags.Columns = None,
     labels: flags.Labels = None,
     encoding: flags.Encoding = None,
@@ -143,7 +142,7 @@ def node(
     }
     given |= {"redact": redact, "redact-terms": redact_terms, "label-epsilon": label_epsilon}
     given |= {"min-peers": min_peers, "min-weight": min_weight, "secret": secret}
-    given |= {"min-round-examples": min_round_examples, "data-rules": data_rules}
+    given |= {"min-round-examples": min_round_examples}
     given |= {"epsilon": epsilon, "delta": delta, "ledger": ledger, "record": record}
     given |= {"peer-key": os.pathsep.join(map(str, peer_key)) if peer_key else None}
     given |= {"hidden-rows": hidden_rows, "incomplete-marks": incomplete_marks}

@@ -21,7 +21,7 @@ from absa_fl.config.settings import (
     Settings,
     SplitSettings,
 )
-from absa_fl.data.example import HELD_OUT_SHARE
+from absa_fl.data.document import HELD_OUT_SHARE
 from absa_fl.data.options import ReadOptions, dataset_name
 from absa_fl.data.pinned import SPAN_BENCHMARKS
 from absa_fl.privacy.options import (
@@ -153,12 +153,14 @@ class FlatSettings(
             raise ValueError("benchmark and dev-share are for simulations; a node has its own data")
         if self.partition:
             raise ValueError("partition is for simulations; a node has its own data")
+        if self.hold_out != "by-text":
+            raise ValueError("hold-out is for simulations; a node divides its file by text")
         if self.folds:
             raise ValueError("folds is for simulations; an owner can run `absa-fl adapt --folds`")
         if any(getattr(self, name) for name in ProtectionSettings.model_fields):
             raise ValueError(
-                "epsilon and its options, redact, redact-terms, label-epsilon and data-rules are "
-                "each node's own; give them to `absa-fl node`"
+                "epsilon and its options, redact, redact-terms and label-epsilon are each node's "
+                "own; give them to `absa-fl node`"
             )
 
     def _check_data(self) -> None:

@@ -110,7 +110,8 @@ def _resumed(
 
     # Only the run's own record counts for these, and a deployed run keeps its first nodes.
     named = named - {"precision_chosen_on"} - ({"nodes"} if flat.deployed else set())
-    named -= {name for name in ("encoder_revision", "data_rules") if getattr(flat, name) is None}
+    if flat.encoder_revision is None:
+        named -= {"encoder_revision"}
     free = FREE_ON_RESUME
     if flat.precision == "auto":
         named -= {"precision"}

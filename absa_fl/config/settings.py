@@ -25,12 +25,12 @@ from absa_fl.config.choices import (
 )
 from absa_fl.config.own_code import with_absolute_file
 from absa_fl.config.presets import steps_alone
-from absa_fl.data.example import HELD_OUT_SHARE
+from absa_fl.data.document import HELD_OUT_SHARE
 from absa_fl.data.hold_out import HoldOut
 from absa_fl.data.options import ReadOptions
 from absa_fl.data.partition import checked_partition
 from absa_fl.data.pinned import BENCHMARKS
-from absa_fl.privacy.options import DataRules, Delta, Epsilon, EpsilonRuns, ModeName, PrivacyEpsilon
+from absa_fl.privacy.options import Delta, Epsilon, EpsilonRuns, ModeName, PrivacyEpsilon
 from absa_fl.storage.outputs import check_nameable
 from absa_fl.validation import AnyCase, NoBoolean, Real, Whole
 
@@ -65,15 +65,13 @@ class Section(BaseModel):
 
 
 class FederationSettings(Section):
-    """Where the nodes run, how many there are, how long the server waits for them, and the rule
-    by which they all divide their own files."""
+    """Where the nodes run, how many there are, and how long the server waits for them."""
 
     engine: Annotated[Literal["embedded", "ray", "deployed"], AnyCase] = "embedded"
     nodes: Whole = Field(ge=1, le=1000)
     min_nodes: Whole | None = Field(default=None, ge=1)
     node_timeout: Real = Field(default=60, gt=0, le=3600)
     wait: Real = Field(default=600, gt=0)
-    hold_out: Annotated[HoldOut, AnyCase] = "by-text"
 
     @property
     def deployed(self) -> bool:
@@ -92,6 +90,7 @@ class DataSettings(Section, ReadOptions):
     reading: dict[str, ReadOptions] = Field(default_factory=dict)  # By data set.
     benchmark: Annotated[str, AfterValidator(_benchmark)] | None = None
     dev_share: Real = Field(default=HELD_OUT_SHARE, ge=0, le=0.5)
+    hold_out: Annotated[HoldOut, AnyCase] = "by-text"
     partition: Annotated[str, AfterValidator(checked_partition)] | None = None
     folds: Whole | None = Field(default=None, ge=2, le=MAX_FOLDS)
     fold: Whole | None = Field(default=None, ge=1)  # The run is only this one of the `folds`.
@@ -114,7 +113,6 @@ class ProtectionSettings(Section):
     delta: Annotated[Delta, NoBoolean] | None = None
     epsilon_runs: Annotated[EpsilonRuns, NoBoolean] | None = None
     unrelated_start: bool = False  # The user's word that the start has never learnt these texts.
-    data_rules: DataRules | None = None
 
 
 class ModelSettings(Section):

@@ -21,7 +21,7 @@ SETTINGS_FILE = "settings.toml"
 # also lacks aspect-segment, frozen-layers and public-start, version 6 update-bits and the keys of
 # differential privacy, version 5 track, version 4 partition, folds, fold, proximal-mu and
 # aggregation, version 3 find-aspects and incomplete-marks, version 2 hold-out, and version 1
-# hidden-rows, data-rules, encoder-revision and precision-chosen-on.
+# hidden-rows, encoder-revision and precision-chosen-on.
 FORMAT_VERSION = 9
 NOT_STORED = {"out", "resume", "overwrite"}
 
@@ -53,8 +53,6 @@ def read_stored_settings(file: Path) -> dict[str, Any]:
             f"{file} is damaged: it lacks {key_of(missing[0])}. Restore it from a copy, or start a "
             "new run in another folder."
         )
-    if version == 1 and values["engine"] != "deployed":
-        values["data_rules"] = 1  # Its checkpoint fits only the examples as they were then.
     if version < 9 and values.get("data") and values.get("find_aspects"):
         values["unmarked"] = "no-aspect"  # The run began so, and a resumed one cannot be asked.
     return values
@@ -69,6 +67,10 @@ def _read(file: Path) -> tuple[int, dict[str, Any]]:
     version = check_version(file, values.pop("format_version", FORMAT_VERSION), FORMAT_VERSION)
     if version < 3:
         values.setdefault("hold_out", "by-count")  # So the file resumes or repeats its run.
+    if version < 9:
+        values.pop("data_rules", None)
+        if values.get("engine") == "deployed":
+            values.pop("hold_out", None)
     secure = lower_case(values.get("mode")) == "secure"
     if version < 7 and secure:
         values.setdefault("update_bits", UNROUNDED)

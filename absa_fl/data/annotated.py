@@ -29,7 +29,7 @@ class Record(NamedTuple):
         return dict(zip(self.names, self.values, strict=False))  # A row may end early.
 
 
-class Opinion(NamedTuple):
+class OpinionWords(NamedTuple):
     """The words that carry a polarity. `start` is their offset, if the file gives it."""
 
     text: str
@@ -46,10 +46,11 @@ class Annotation(NamedTuple):
     ordinal: str = ""
     id: str = ""
     categories: tuple[str, ...] = ()
-    opinions: tuple[Opinion, ...] = ()
+    opinions: tuple[OpinionWords, ...] = ()
     fault: str = ""
     note: str = ""
     record: Record | None = None  # The row or object that it was read from, if there is one.
+    merged_from: tuple[Any, ...] = ()  # The annotations that show which words have which category.
 
     @property
     def implicit(self) -> bool:
@@ -100,6 +101,7 @@ def merged(mentions: Iterable[Annotation]) -> list[Annotation]:
         group[0]._replace(
             categories=tuple(dict.fromkeys(name for one in group for name in one.categories)),
             opinions=tuple(dict.fromkeys(opinion for one in group for opinion in one.opinions)),
+            merged_from=tuple(group),
         )
         for group in groups.values()
     ]

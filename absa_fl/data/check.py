@@ -2,16 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import combinations
 
 from pydantic import Field
 
-from absa_fl.data.datasets import DataSet, Splits, read_files, read_splits
-from absa_fl.data.example import POLARITIES, SPLITS, Example, Split
+from absa_fl.data.datasets import DataSet, read_files, split_examples
+from absa_fl.data.document import POLARITIES, SPLITS, Example, Split
 from absa_fl.data.hold_out import sentence_key
 from absa_fl.data.labelled import LabelledFile, Lines, count_lines
-from absa_fl.data.labels import unknown_advice
-from absa_fl.data.marked_datasets import read_marked_files
 from absa_fl.data.options import Role
 from absa_fl.data.rows import HIDDEN_ADVICE, HIDDEN_ROW
 from absa_fl.data.unused import telling_columns
@@ -77,7 +76,7 @@ def check(datasets: Sequence[DataSet]) -> DataReport:
     for dataset in datasets:
         warnings += unknown_labels(dataset)
         try:
-            divided = read_splits(dataset)
+            divided = split_examples(dataset)
         except AbsaError as error:  # The file may be meant for `evaluate`.
             warnings.append(str(error))
         else:
@@ -85,7 +84,7 @@ def check(datasets: Sequence[DataSet]) -> DataReport:
             splits[name] = {split: balance(divided[split]) for split in SPLITS}
             warnings += missing_classes(dataset.name, divided)
     return DataReport(
-        examples=sum(len(read.examples) for read in files),
+        examples=sum(len(read.documents) for read in files),
         labels=balance(example for read in files for example in read.examples),
         skipped=count_lines([read.skipped for read in files]),
         notes=count_lines([one.notes for one in reports]),
@@ -105,7 +104,7 @@ def balance(examples: Iterable[Example]) -> dict[str, int]:
     return {polarity: counts[label] for label, polarity in enumerate(POLARITIES)}
 
 
-def missing_classes(name: str, divided: Splits) -> list[str]:
+def missing_classes(name: str, divided: dict[Split, list[Example]]) -> list[str]:
     lacking: dict[str, list[str]] = {}
     for split, examples in divided.items():
         absent = [polarity for polarity, count in balance(examples).items() if not count]
@@ -119,14 +118,11 @@ def missing_classes(name: str, divided: Splits) -> list[str]:
 
 def unknown_labels(dataset: DataSet) -> list[str]:
     """Return a warning for each file that loses rows to labels that it has no meaning for."""
-    return [
-        unknown_advice(str(read.source.file), read.unknown, dataset.options.labels)
-        for read in read_files(dataset).values()
-        if read.unknown
-    ]
+    return [file.warning for file in read_files(dataset).values() if file.warning]
 
 
 def _file_report(read: LabelledFile) -> FileReport:
+    assert read.source
     mentions: dict[tuple[str, str, int | None], dict[int, list[int]]] = {}
     for line, example in zip(read.lines, read.examples, strict=True):
         before = "" if example.start is None else example.text[: example.start]
@@ -139,13 +135,13 @@ def _file_report(read: LabelledFile) -> FileReport:
         if len(labels) > 1
     ]
     return FileReport(
-        file=str(read.source.file),
+        file=read.name,
         format=read.source.format,
         columns=read.source.columns.used,
-        examples=len(read.examples),
+        examples=len(read.documents),
         labels=balance(read.examples),
         skipped=read.skipped,
-        notes=read.notes | telling_columns(read, contradictions),
+        notes=read.notes | telling_columns(read.source, contradictions),
         duplicates=[
             lines for labels in mentions.values() for lines in labels.values() if len(lines) > 1
         ],
@@ -155,28 +151,28 @@ def _file_report(read: LabelledFile) -> FileReport:
 
 def _finding_reports(dataset: DataSet) -> list[FindingReport]:
     try:
-        read = read_marked_files(dataset)
+        read = read_files(replace(dataset, whole_texts=True))
     except AbsaError as error:
         return [FindingReport(file=str(file), fault=str(error)) for file in dataset.files.values()]
     return [
         FindingReport(
-            file=str(dataset.files[split]),
-            with_aspects=sum(bool(one.aspects) for one in texts),
-            without_aspect=sum(not one.aspects for one in texts),
-            incomplete=sum(not one.complete for one in texts),
-            skipped=skipped,
+            file=file.name,
+            with_aspects=sum(bool(text.aspects) for text in file.documents),
+            without_aspect=sum(not text.aspects for text in file.documents),
+            incomplete=sum(not text.complete for text in file.documents),
+            skipped=file.skipped,
         )
-        for split, (texts, skipped) in read.items()
+        for file in read.values()
     ]
 
 
 def _overlaps(files: Sequence[LabelledFile]) -> list[Overlap]:
-    keys = [[sentence_key(example.text) for example in read.examples] for read in files]
+    keys = [[sentence_key(row.text) for row in read.documents] for read in files]
     overlaps = []
     for earlier, later in combinations(range(len(files)), 2):
         known = set(keys[earlier])
         pairs = zip(files[later].lines, keys[later], strict=True)
         if lines := [line for line, key in pairs if key in known]:
-            file, other = (str(files[index].source.file) for index in (later, earlier))
+            file, other = (files[index].name for index in (later, earlier))
             overlaps.append(Overlap(file=file, also_in=other, lines=lines))
     return overlaps

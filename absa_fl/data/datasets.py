@@ -1,18 +1,26 @@
 """Which data sets a simulation uses, their splits, and each node's part of them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-from absa_fl.data.example import HELD_OUT_SHARE, SPLITS, Example, Split
+from absa_fl.data import span_benchmarks
+from absa_fl.data.document import (
+    HELD_OUT_SHARE,
+    SPLITS,
+    Document,
+    Example,
+    Split,
+    polarity_examples,
+)
 from absa_fl.data.hold_out import (
     HoldOut,
-    Item,
     Shares,
     Texts,
-    examples_of,
+    flattened,
     group_by_person,
     group_by_text,
     hold_out,
@@ -20,20 +28,20 @@ from absa_fl.data.hold_out import (
 from absa_fl.data.labelled import LabelledFile, read_labelled
 from absa_fl.data.options import ReadOptions, dataset_name
 from absa_fl.data.partition import Partition
-from absa_fl.data.pinned import BENCHMARKS, SAMPLE, is_present
+from absa_fl.data.pinned import BENCHMARKS, SAMPLE, SPAN_BENCHMARKS, is_present
 from absa_fl.data.rows import MAX_FILE_BYTES
 from absa_fl.data.split_files import split_files
 from absa_fl.data.training_files import TrainingFile
+from absa_fl.data.windows import document_windows
 from absa_fl.errors import AbsaError
 from absa_fl.storage.files import sha256_of
 
 Source = Literal["own", "benchmarks", "sample"]
-Splits = dict[Split, list[Example]]
-# Takes all files of a data set at once, as examples or as marked texts, and returns the same kind.
-# It must be hashable, as its results are kept.
-Protect = Callable[[dict[Split, list[Any]]], dict[Split, list[Any]]]
+Splits = dict[Split, list[Document]]
+# It takes all files of a data set at once. It must be hashable, as its results are cached.
+Protect = Callable[[Splits], Splits]
 
-KEPT_DATASETS = 8
+_CACHED_DATASETS = 16
 
 
 class Fold(NamedTuple):
@@ -50,6 +58,7 @@ class DataSet:
     options: ReadOptions = field(default_factory=ReadOptions)
     dev_share: float = HELD_OUT_SHARE
     hold_out: HoldOut = "by-text"
+    whole_texts: bool = False  # Whether a document is a whole text, and not one mention.
     opinion_files: dict[Split, Path] = field(default_factory=dict)  # Only benchmarks have these.
     fold: Fold | None = None  # If given, this part of all its files is the test split.
 
@@ -71,10 +80,14 @@ def find_datasets(
     paths: Sequence[Path],
     folder: Path,
     options_for: Callable[[str], ReadOptions] = lambda name: ReadOptions(),
+    whole_texts: bool = False,
 ) -> FoundDataSets:
     """Find the user's `paths`, or else the benchmarks in `folder`, or else the bundled sample."""
     if paths:
-        datasets = [dataset_at(path, options_for(dataset_name(path))) for path in paths]
+        datasets = [
+            dataset_at(path, options_for(dataset_name(path)), whole_texts=whole_texts)
+            for path in paths
+        ]
         names = [dataset.name for dataset in datasets]
         if twice := [name for name in names if names.count(name) > 1]:
             raise AbsaError(
@@ -82,29 +95,65 @@ def find_datasets(
             )
         return FoundDataSets("own", datasets)
     if is_present("benchmarks", folder):
-        root = folder / "benchmarks"
-        datasets = [
-            DataSet(name, {"train": root / train, "test": root / test}, hold_out="by-count")
-            for name, (train, test) in BENCHMARKS.items()
-        ]
-        return FoundDataSets("benchmarks", datasets)
-    domains = ("films", "laptops", "restaurants")
-    datasets = [dataset_at(SAMPLE / name, ReadOptions(), "by-count") for name in domains]
+        find = _span_benchmarks if whole_texts else _polarity_benchmarks
+        return FoundDataSets("benchmarks", find(folder))
+    root, domains = SAMPLE / "spans" if whole_texts else SAMPLE, ("films", "laptops", "restaurants")
+    datasets = [dataset_at(root / name, ReadOptions(), "by-count", whole_texts) for name in domains]
     return FoundDataSets("sample", datasets)
 
 
-def dataset_at(path: Path, options: ReadOptions, rule: HoldOut = "by-text") -> DataSet:
-    return DataSet(dataset_name(path), split_files(path), options, hold_out=rule)
+def _polarity_benchmarks(folder: Path) -> list[DataSet]:
+    root = folder / "benchmarks"
+    return [
+        DataSet(name, {"train": root / train, "test": root / test}, hold_out="by-count")
+        for name, (train, test) in BENCHMARKS.items()
+    ]
+
+
+def _span_benchmarks(folder: Path) -> list[DataSet]:
+    """TWITTER is not among these. It marks one target in each tweet, and would add no spans."""
+    if not is_present("spans", folder):
+        raise AbsaError(
+            f"{folder} has the benchmarks, but not the files that --find-aspects needs. Add "
+            "--download to fetch them."
+        )
+    root = folder / "spans"
+    return [
+        DataSet(
+            name,
+            {"train": root / train, "test": root / test},
+            hold_out="by-count",
+            whole_texts=True,
+            opinion_files={split: root / aste / f"{split}_triplets.txt" for split in SPLITS},
+        )
+        for name, (train, test, aste) in SPAN_BENCHMARKS.items()
+    ]
+
+
+def dataset_at(
+    path: Path, options: ReadOptions, rule: HoldOut = "by-text", whole_texts: bool = False
+) -> DataSet:
+    files = split_files(path)
+    return DataSet(dataset_name(path), files, options, hold_out=rule, whole_texts=whole_texts)
 
 
 def read_files(dataset: DataSet) -> dict[Split, LabelledFile]:
     files, options = tuple(dataset.files.values()), dataset.options.model_dump_json()
-    return dict(zip(dataset.files, _read_once(files, options, dataset.digests()), strict=True))
+    read = _read_once(files, options, dataset.whole_texts, dataset.digests())
+    return dict(zip(dataset.files, read, strict=True))
 
 
-@lru_cache(maxsize=KEPT_DATASETS)  # Simulated nodes share files and a process.
-def _read_once(files: tuple[Path, ...], options: str, _: tuple[str, ...]) -> list[LabelledFile]:
-    return read_labelled(files, ReadOptions.model_validate_json(options))
+@lru_cache(maxsize=_CACHED_DATASETS)  # Simulated nodes share files and a process.
+def _read_once(
+    files: tuple[Path, ...], options: str, whole_texts: bool, _: tuple[str, ...]
+) -> list[LabelledFile]:
+    return read_labelled(files, ReadOptions.model_validate_json(options), whole_texts)
+
+
+def read_examples(dataset: DataSet) -> dict[Split, list[Example]]:
+    """Return the examples of each file, row by row, as the papers' task reads them."""
+    files = read_files(replace(dataset, whole_texts=False))
+    return {split: file.examples for split, file in files.items()}
 
 
 def read_splits(dataset: DataSet, protect: Protect = dict) -> Splits:
@@ -112,9 +161,17 @@ def read_splits(dataset: DataSet, protect: Protect = dict) -> Splits:
 
     `protect` comes first. A text's place follows its hash, and would betray a redacted word.
     """
-    files = read_files(dataset)
-    splits: Splits = protect({split: list(read.examples) for split, read in files.items()})
-    return divided(dataset, splits)
+    splits = {split: list(file.documents) for split, file in read_files(dataset).items()}
+    if files := dataset.opinion_files:
+        read = read_labelled([*files.values()], dataset.options, whole_texts=True)
+        opinions = {split: file.documents for split, file in zip(files, read, strict=True)}
+        splits = span_benchmarks.joined(splits, opinions, dataset.dev_share)
+    return divided(dataset, protect(splits))
+
+
+def split_examples(dataset: DataSet) -> dict[Split, list[Example]]:
+    """Return the polarity examples of train, dev and test."""
+    return {split: polarity_examples(held) for split, held in read_splits(dataset).items()}
 
 
 def training_files(dataset: DataSet, redacted: bool) -> list[TrainingFile]:
@@ -127,13 +184,13 @@ def training_files(dataset: DataSet, redacted: bool) -> list[TrainingFile]:
         held_out = None
     trained = ["train", *["dev"] * (not dataset.dev_share), *SPLITS * bool(dataset.fold)]
     return [
-        TrainingFile.of(read.examples, dataset.hold_out, held_out if split == "train" else None)
-        for split, read in read_files(dataset).items()
+        TrainingFile.of(examples, dataset.hold_out, held_out if split == "train" else None)
+        for split, examples in read_examples(dataset).items()
         if split in trained
     ]
 
 
-def divided(dataset: DataSet, splits: dict[Split, list[Item]]) -> dict[Split, list[Item]]:
+def divided(dataset: DataSet, splits: Splits) -> Splits:
     """Return all three splits, from the `splits` that have a file.
 
     A split without a file takes its share of the training examples, in whole texts. With a dev
@@ -152,13 +209,13 @@ def divided(dataset: DataSet, splits: dict[Split, list[Item]]) -> dict[Split, li
             f"{dataset.files['train']} has too few sentences to divide into train, dev and test. "
             "Add examples."
         )
-    splits = splits | {split: examples_of(texts) for split, texts in parts.items()}
+    splits = splits | {split: flattened(texts) for split, texts in parts.items()}
     return {split: splits[split] for split in SPLITS}
 
 
-def _around(fold: Fold, splits: dict[Split, list[Item]], file: Path) -> dict[Split, list[Item]]:
+def _around(fold: Fold, splits: Splits, file: Path) -> Splits:
     """Deal the texts of all `splits` into folds, and make one of these the test split."""
-    texts = group_by_text(example for held in splits.values() for example in held)
+    texts = group_by_text(chain(*splits.values()))
     if len(texts) < 2 * fold.folds:
         raise AbsaError(
             f"{file} has {len(texts):,} texts, which is too few for {fold.folds} folds. Lower "
@@ -166,7 +223,7 @@ def _around(fold: Fold, splits: dict[Split, list[Item]], file: Path) -> dict[Spl
         )
     test = texts[fold.number - 1 :: fold.folds]
     del texts[fold.number - 1 :: fold.folds]
-    return {"train": examples_of(texts), "test": examples_of(test)}
+    return {"train": flattened(texts), "test": flattened(test)}
 
 
 def node_part(
@@ -176,24 +233,33 @@ def node_part(
     protect: Protect = dict,
     partition: Partition | None = None,
 ) -> dict[str, Splits]:
-    """Return the examples of one simulated `node`, of so many `nodes`, by data set."""
-    return dealt(
-        datasets, node, nodes, lambda one: _grouped_once(one, protect, one.digests()), partition
-    )
+    """Return the rows of one `node`, of so many `nodes`, by data set.
+
+    A row is a document with one mention, or for a data set of whole texts, a window of a text.
+    """
+    part = _dealt(datasets, node, nodes, protect, partition)
+    for splits in (part.get(dataset.name, {}) for dataset in datasets if dataset.whole_texts):
+        for split, documents in splits.items():
+            splits[split] = [window for text in documents for window in document_windows(text)]
+    return part
 
 
-def dealt(
+def _dealt(
     datasets: Sequence[DataSet],
     node: int,
     nodes: int,
-    texts_of: Callable[[DataSet], dict[Split, Texts[Item]]],
+    protect: Protect,
     partition: Partition | None,
-) -> dict[str, dict[Split, list[Item]]]:
+) -> dict[str, Splits]:
     """Return a node's share of each data set's texts.
 
     Without a `partition`, data sets and nodes are paired off in turn until both have all been
     used. Nodes with the same data set are dealt its sentences like cards.
     """
+
+    def texts_of(dataset: DataSet) -> dict[Split, Texts]:
+        return _grouped_once(dataset, protect, dataset.digests())
+
     if partition:
         return partition.part({one.name: texts_of(one) for one in datasets}, node, nodes)
     pairs = [(turn % nodes, turn % len(datasets)) for turn in range(max(nodes, len(datasets)))]
@@ -203,7 +269,7 @@ def dealt(
         if node not in holders:
             continue
         hand = slice(holders.index(node), None, len(holders))
-        splits = {split: examples_of(texts[hand]) for split, texts in texts_of(dataset).items()}
+        splits = {split: flattened(texts[hand]) for split, texts in texts_of(dataset).items()}
         if not splits["train"]:
             raise AbsaError(
                 f"{dataset.name} has too few sentences for {len(holders)} nodes. Use fewer nodes."
@@ -212,8 +278,6 @@ def dealt(
     return part
 
 
-@lru_cache(maxsize=KEPT_DATASETS)  # Simulated nodes share data sets too.
-def _grouped_once(
-    dataset: DataSet, protect: Protect, _: tuple[str, ...]
-) -> dict[Split, Texts[Example]]:
+@lru_cache(maxsize=_CACHED_DATASETS)  # Simulated nodes share data sets too.
+def _grouped_once(dataset: DataSet, protect: Protect, _: tuple[str, ...]) -> dict[Split, Texts]:
     return {split: group_by_person(held) for split, held in read_splits(dataset, protect).items()}

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock, Timeout
 
-from absa_fl.data.example import SPLITS
+from absa_fl.data.document import SPLITS
 from absa_fl.data.frames import FrameSource, frame_objects, is_frame
 from absa_fl.data.options import ReadOptions
 from absa_fl.data.source import LABELLED

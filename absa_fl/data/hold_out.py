@@ -1,21 +1,19 @@
 """Which texts of a training file are held out, as the dev and test data that have no file.
 
     by-text     a text's own hash decides, so rows that are added later move no other row
-    by-count    an exact share is taken, as for the benchmarks and in release 0.1.0
+    by-count    an exact share is taken, as for the benchmarks
 
 Models record their rule, so neither rule may change.
 """
 
 import hashlib
 from collections.abc import Iterable, Sequence
-from typing import Literal, TypeVar
+from typing import Literal
 
-from absa_fl.data.example import HELD_OUT_SHARE, Example, Split
-from absa_fl.data.marked_text import MarkedText
+from absa_fl.data.document import HELD_OUT_SHARE, Document, Split
 
 HoldOut = Literal["by-text", "by-count"]
-Item = TypeVar("Item", Example, MarkedText)
-Texts = list[list[Item]]  # Each holds the examples of one text and of its copies.
+Texts = list[list[Document]]  # Each holds the documents of one text and of its copies.
 Shares = dict[Split, float]  # Of the splits that have no file.
 
 
@@ -29,41 +27,41 @@ def short_digest(text: str) -> str:
     return hashlib.sha256(sentence_key(text).encode()).hexdigest()[:10]
 
 
-def group_by_text(examples: Iterable[Item]) -> Texts[Item]:
-    """Group examples by text, in the order of a hash.
+def group_by_text(documents: Iterable[Document]) -> Texts:
+    """Group documents by text, in the order of a hash.
 
     So they are shuffled, and yet the same for every seed and number of nodes.
     """
-    groups: dict[bytes, list[Item]] = {}
-    for example in examples:
-        groups.setdefault(_digest(example), []).append(example)
+    groups: dict[bytes, list[Document]] = {}
+    for document in documents:
+        groups.setdefault(_digest(document), []).append(document)
     return [groups[key] for key in sorted(groups)]
 
 
-def group_by_person(examples: Iterable[Item]) -> Texts[Item]:
+def group_by_person(documents: Iterable[Document]) -> Texts:
     """Do as `group_by_text`, but keep together all that one person has written."""
-    groups: dict[str | bytes, list[Item]] = {}
-    for example in examples_of(group_by_text(examples)):
-        groups.setdefault(example.person or _digest(example), []).append(example)
+    groups: dict[str | bytes, list[Document]] = {}
+    for document in flattened(group_by_text(documents)):
+        groups.setdefault(document.person or _digest(document), []).append(document)
     return list(groups.values())
 
 
-def examples_of(texts: Sequence[list[Item]]) -> list[Item]:
-    return [example for text in texts for example in text]
+def flattened(texts: Sequence[list[Document]]) -> list[Document]:
+    return [document for text in texts for document in text]
 
 
-def hold_out(examples: Sequence[Item], shares: Shares, rule: HoldOut) -> dict[Split, Texts[Item]]:
-    """Divide `examples` into train and the splits of `shares`. No dev share moves the test."""
-    return (_by_text if rule == "by-text" else _by_count)(group_by_text(examples), shares)
+def hold_out(documents: Sequence[Document], shares: Shares, rule: HoldOut) -> dict[Split, Texts]:
+    """Divide `documents` into train and the splits of `shares`. No dev share moves the test."""
+    return (_by_text if rule == "by-text" else _by_count)(group_by_text(documents), shares)
 
 
-def _by_text(texts: Texts[Item], shares: Shares) -> dict[Split, Texts[Item]]:
+def _by_text(texts: Texts, shares: Shares) -> dict[Split, Texts]:
     """Place each text between 0 and 1 by its hash, and give each split a fixed part of that range.
 
     Dev has 0 to 0.1 and test 0.1 to 0.2, and a larger dev split goes on from 0.2. That is about
     where the other rule draws them, so a change of rule moves few texts.
     """
-    divided: dict[Split, Texts[Item]] = {"train": [], **{split: [] for split in shares}}
+    divided: dict[Split, Texts] = {"train": [], **{split: [] for split in shares}}
     for text in texts:
         place = 1 - int.from_bytes(_digest(text[0])[:6]) / 2**48
         split: Split = "train"
@@ -83,17 +81,17 @@ def _by_text(texts: Texts[Item], shares: Shares) -> dict[Split, Texts[Item]]:
     return divided
 
 
-def _by_count(texts: Texts[Item], shares: Shares) -> dict[Split, Texts[Item]]:
+def _by_count(texts: Texts, shares: Shares) -> dict[Split, Texts]:
     total = sum(map(len, texts))
 
-    def draw(share: float) -> Texts[Item]:
+    def draw(share: float) -> Texts:
         drawn, wanted = [], share * total
         while texts and wanted > 0:
             drawn.append(texts.pop())
             wanted -= len(drawn[-1])
         return drawn
 
-    divided: dict[Split, Texts[Item]] = {}
+    divided: dict[Split, Texts] = {}
     if "test" in shares:
         spared = draw(HELD_OUT_SHARE) if "dev" in shares else []
         divided["test"] = draw(shares["test"])
@@ -103,5 +101,5 @@ def _by_count(texts: Texts[Item], shares: Shares) -> dict[Split, Texts[Item]]:
     return divided | {"train": texts}
 
 
-def _digest(example: Item) -> bytes:
-    return hashlib.sha256(sentence_key(example.text).encode()).digest()
+def _digest(document: Document) -> bytes:
+    return hashlib.sha256(sentence_key(document.text).encode()).digest()

@@ -8,7 +8,7 @@ from collections.abc import Container, Iterable, Mapping
 from functools import lru_cache
 from itertools import pairwise
 
-from absa_fl.data.example import POLARITIES
+from absa_fl.data.document import POLARITIES
 from absa_fl.data.rows import NO_VALUE, number
 from absa_fl.errors import AbsaError
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from absa_fl.data.example import Example
+from absa_fl.data.document import Example
 
 
 def opposed(examples: Iterable[Example]) -> int:

@@ -59,10 +59,6 @@ class ReadOptions(BaseModel):
     unmarked: Annotated[Literal["skip", "no-aspect"], AnyCase] | None = None
 
 
-def with_hidden_rows(options: ReadOptions) -> ReadOptions:
-    return options.model_copy(update={"hidden_rows": True})
-
-
 def dataset_name(path: Path) -> str:
     return path.absolute().name if path.is_dir() else path.stem
 

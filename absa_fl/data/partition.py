@@ -15,9 +15,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from absa_fl.arrays import Floats, Ints
-from absa_fl.data.example import POLARITIES, SPLITS, Split
-from absa_fl.data.hold_out import Item, Texts, examples_of
-from absa_fl.data.marked_text import polarity_examples
+from absa_fl.data.document import POLARITIES, SPLITS, Document, Split, polarity_examples
+from absa_fl.data.hold_out import Texts, flattened
 from absa_fl.errors import AbsaError
 
 _LOWEST_ALPHA, _HIGHEST_ALPHA = 0.001, 1e6
@@ -44,12 +43,12 @@ class Partition:
     seed: int
 
     def part(
-        self, datasets: Mapping[str, Mapping[Split, Texts[Item]]], node: int, nodes: int
-    ) -> dict[str, dict[Split, list[Item]]]:
+        self, datasets: Mapping[str, Mapping[Split, Texts]], node: int, nodes: int
+    ) -> dict[str, dict[Split, list[Document]]]:
         """Return one node's rows by data set. Every node works out the same partition."""
         generator = np.random.default_rng(self.seed)
         shares = self._shares(generator, nodes)
-        part: dict[str, dict[Split, Texts[Item]]] = {}
+        part: dict[str, dict[Split, Texts]] = {}
         for split in SPLITS:
             pooled = [(name, text) for name, splits in datasets.items() for text in splits[split]]
             holders: Ints = np.arange(len(pooled)) % nodes
@@ -61,7 +60,7 @@ class Partition:
                 name, text = pooled[index]
                 part.setdefault(name, {one: [] for one in SPLITS})[split].append(text)
         return {
-            name: {split: examples_of(texts) for split, texts in part[name].items()}
+            name: {split: flattened(texts) for split, texts in part[name].items()}
             for name in datasets
             if name in part
         }
@@ -73,7 +72,7 @@ class Partition:
         return generator.dirichlet(np.full(nodes, float(alpha)), _NO_POLARITY + 1)
 
 
-def _class_of(text: list[Item]) -> int:
+def _class_of(text: list[Document]) -> int:
     labels = Counter(example.label for example in polarity_examples(text))
     return max(sorted(labels), key=labels.__getitem__, default=_NO_POLARITY)
 

@@ -16,8 +16,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from absa_fl.data.example import POLARITIES
-from absa_fl.data.marked_text import Aspect, MarkedText
+from absa_fl.data.document import POLARITIES, Document, Opinion
 
 PATTERNS = Path(__file__).parent / "patterns.toml"
 _DRAWS = 12  # Of each pattern, for each polarity that it can have.
@@ -43,7 +42,7 @@ class _Patterns(BaseModel):
     subjects: list[_Subject]
 
 
-def composed_sentences() -> list[MarkedText]:
+def composed_sentences() -> list[Document]:
     """Return the same distinct sentences at every call."""
     known = _Patterns(**tomllib.loads(PATTERNS.read_text(encoding="utf-8")))
     chance = random.Random(0)
@@ -57,7 +56,7 @@ def composed_sentences() -> list[MarkedText]:
 
 def _compose(
     pattern: str, polarity: _Polarity, known: _Patterns, chance: random.Random
-) -> MarkedText:
+) -> Document:
     opposite: _Polarity = "negative" if polarity == "positive" else "positive"
     subject = chance.choice(known.subjects)
     aspect, *others = chance.sample(subject.aspects, len(subject.aspects))
@@ -73,13 +72,13 @@ def _compose(
         quality = words["fine"] + getattr(subject, side)
         return chance.choice((words | {"quality": quality})[slot[1:]])
 
-    text, aspects = "", []
+    text, opinions = "", []
     for part in _SLOT.split(pattern):
         if part in labels:
             label, part = labels[part], aspect if part == "[aspect]" else others.pop()
-            aspects.append(Aspect((len(text), len(text) + len(part)), POLARITIES.index(label)))
+            opinions.append(Opinion(POLARITIES.index(label), (len(text), len(text) + len(part))))
         elif part.startswith("{"):
             part = word(part[1:-1])
         begins_sentence = not text or text.endswith(". ")
         text += part[:1].upper() + part[1:] if begins_sentence else part
-    return MarkedText(text, tuple(aspects), complete=False)  # A slot's words have no marks.
+    return Document(text, tuple(opinions), complete=False)  # A slot's words have no marks.

@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from absa_fl.data.document import Document
 from absa_fl.data.hold_out import short_digest
-from absa_fl.data.marked_files import read_marked
-from absa_fl.data.marked_text import MarkedText
+from absa_fl.data.labelled import read_labelled
 from absa_fl.data.options import ReadOptions
 from absa_fl.data.pinned import SAMPLE, is_present, pinned_files
-from absa_fl.data.windows import marked_windows
+from absa_fl.data.windows import document_windows
 from absa_fl.errors import AbsaError
 
 # It lists the `short_digest` of each sentence that a benchmark has too, in any of its splits. It is
@@ -43,17 +43,18 @@ def public_start_files(folder: Path) -> list[Path]:
     return [file for file in files if file != folder / MAMS_DEV]
 
 
-def public_sentences(files: list[Path]) -> list[MarkedText]:
+def public_sentences(files: list[Path]) -> list[Document]:
     """Return the windows of the files' texts, less those that a benchmark has."""
     overlaps = set(OVERLAPS.read_text(encoding="ascii").split())
     texts = (text for text in _texts(files) if short_digest(text.text) not in overlaps)
-    parts = (window for text in texts for window in marked_windows(text))
+    parts = (window for text in texts for window in document_windows(text))
     return [one for one in parts if short_digest(one.text) not in overlaps]
 
 
-def all_sentences(files: list[Path]) -> list[MarkedText]:
-    return [window for text in _texts(files) for window in marked_windows(text)]
+def all_sentences(files: list[Path]) -> list[Document]:
+    return [window for text in _texts(files) for window in document_windows(text)]
 
 
-def _texts(files: list[Path]) -> list[MarkedText]:
-    return [text for file in files for text in read_marked([file], ReadOptions())[0].texts]
+def _texts(files: list[Path]) -> list[Document]:
+    read = (read_labelled([file], ReadOptions(), whole_texts=True)[0] for file in files)
+    return [document for file in read for document in file.documents]

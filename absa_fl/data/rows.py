@@ -8,7 +8,7 @@ from typing import NamedTuple
 from pydantic import JsonValue
 
 from absa_fl.data import aspects
-from absa_fl.data.example import Mention
+from absa_fl.data.document import Mention
 from absa_fl.errors import AbsaError
 
 MAX_FILE_BYTES = 256 * 2**20

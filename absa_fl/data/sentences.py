@@ -10,7 +10,7 @@ import regex
 import sentencex
 
 from absa_fl.data.aspects import Span
-from absa_fl.data.example import Mention
+from absa_fl.data.document import Mention
 from absa_fl.data.prose import SYMBOL, Prose
 
 SHORT_TEXT = 160  # In characters. A longer text of several sentences is a whole review.

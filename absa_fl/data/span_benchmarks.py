@@ -8,18 +8,17 @@ from dataclasses import replace
 from difflib import SequenceMatcher
 
 from absa_fl.data.aspects import Span, words_and_signs
-from absa_fl.data.example import Split
-from absa_fl.data.hold_out import examples_of, hold_out, sentence_key
-from absa_fl.data.marked_text import MarkedText, overlap
+from absa_fl.data.document import Document, Opinion, Split, overlap
+from absa_fl.data.hold_out import flattened, hold_out, sentence_key
 
 _ALIKE = 0.8  # A corrected sentence shares this much with its original, at least.
 
 
 def joined(
-    semeval: Mapping[Split, Sequence[MarkedText]],
-    aste: Mapping[Split, Sequence[MarkedText]],
+    semeval: Mapping[Split, Sequence[Document]],
+    aste: Mapping[Split, Sequence[Document]],
     dev_share: float,
-) -> dict[Split, list[MarkedText]]:
+) -> dict[Split, list[Document]]:
     """Return SemEval's sentences with ASTE's triplets. No dev or test sentence is left in train.
 
     Dev has ASTE's dev sentences, and `dev_share` of the training sentences that ASTE lacks.
@@ -33,16 +32,14 @@ def joined(
     for_train = {key: one for key, one in for_train.items() if key not in for_dev}
     for_test = _by_original(aste["test"], semeval["test"])
     return {
-        "train": _with_triplets(rest, for_train) + examples_of(divided["train"]),
-        "dev": _with_triplets(rest, for_dev) + examples_of(divided["dev"]),
+        "train": _with_triplets(rest, for_train) + flattened(divided["train"]),
+        "dev": _with_triplets(rest, for_dev) + flattened(divided["dev"]),
         "test": _with_triplets(semeval["test"], for_test)
         + [one for one in semeval["test"] if sentence_key(one.text) not in for_test],
     }
 
 
-def _by_original(
-    copies: Sequence[MarkedText], originals: Sequence[MarkedText]
-) -> dict[str, MarkedText]:
+def _by_original(copies: Sequence[Document], originals: Sequence[Document]) -> dict[str, Document]:
     """Return ASTE's sentences under the `sentence_key` of their originals."""
     words = {sentence_key(one.text): set(one.text.casefold().split()) for one in originals}
     found = {}
@@ -57,17 +54,21 @@ def _by_original(
     return found
 
 
-def _with_triplets(
-    originals: Sequence[MarkedText], copies: Mapping[str, MarkedText]
-) -> list[MarkedText]:
+def _with_triplets(originals: Sequence[Document], copies: Mapping[str, Document]) -> list[Document]:
     return [
-        replace(one, triplets=_respelt(copy, one.text).triplets, has_opinions=copy.has_opinions)
+        replace(one, opinions=(*one.opinions, *_words_of(copy, one.text)), has_words=copy.has_words)
         for one in originals
         if (copy := copies.get(sentence_key(one.text)))
     ]
 
 
-def _respelt(copy: MarkedText, text: str) -> MarkedText:
+def _words_of(copy: Document, text: str) -> list[Opinion]:
+    """Return ASTE's opinions in SemEval's `text`, whose own aspects remain the true ones."""
+    opinions = _respelt(copy, text).opinions
+    return [opinion._replace(defines_aspect=False) for opinion in opinions if opinion.words]
+
+
+def _respelt(copy: Document, text: str) -> Document:
     """Move the marks to another spelling of their sentence, word by word."""
     if copy.text == text:
         return copy

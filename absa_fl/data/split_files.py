@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from absa_fl.data.example import Split
+from absa_fl.data.document import Split
 from absa_fl.errors import AbsaError
 
 FRAMES = ".absa-fl-frames"  # In a run's folder, it holds the data frames that `train` was given.

@@ -12,7 +12,7 @@ from typing import Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from absa_fl.data.example import Example, Split
+from absa_fl.data.document import Example, Split
 from absa_fl.data.hold_out import HoldOut, sentence_key
 from absa_fl.runtime.environment import state_folder
 from absa_fl.storage.versioned import read_json, write_json

@@ -5,8 +5,7 @@ from typing import Self
 
 from pydantic import BaseModel, ConfigDict
 
-from absa_fl.data.example import Mention
-from absa_fl.data.marked_text import MarkedText
+from absa_fl.data.document import Document, Mention
 from absa_fl.data.sentences import is_whole_review
 
 # Below this share, absent aspects are slips of spelling and too few to learn from.
@@ -60,8 +59,8 @@ class TrainingMarks(BaseModel):
     opinions: bool
 
     @classmethod
-    def of(cls, texts: Collection[MarkedText]) -> Self:
+    def of(cls, texts: Collection[Document]) -> Self:
         return cls(
             complete=any(one.complete for one in texts),
-            opinions=any(one.has_opinions for one in texts),
+            opinions=any(one.has_words for one in texts),
         )

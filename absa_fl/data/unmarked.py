@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from absa_fl.data.aspects import distinct_words
-from absa_fl.data.marked_text import MarkedText
+from absa_fl.data.document import Document
 from absa_fl.errors import AbsaError
 
 _FEWEST = 10  # Fewer can neither be judged nor do much harm.
@@ -23,7 +23,7 @@ class UnmarkedInDoubt(AbsaError):
     """What has no mark may be unlabelled, and its owner has to say."""
 
 
-def check_unmarked(marked: Sequence[MarkedText], blank: Sequence[str], place: str) -> None:
+def check_unmarked(marked: Sequence[Document], blank: Sequence[str], place: str) -> None:
     """Refuse to learn "no aspect" from what a file has not marked, unless that is plausible."""
     _check_blank(marked, blank, place)
     long = [one for one in marked if one.complete and len(one.text.split()) >= _LONG_WORDS]
@@ -36,7 +36,7 @@ def check_unmarked(marked: Sequence[MarkedText], blank: Sequence[str], place: st
         )
 
 
-def _check_blank(marked: Sequence[MarkedText], blank: Sequence[str], place: str) -> None:
+def _check_blank(marked: Sequence[Document], blank: Sequence[str], place: str) -> None:
     if len(blank) < _FEWEST:
         return
     total = len(marked) + len(blank)
@@ -52,7 +52,7 @@ def _check_blank(marked: Sequence[MarkedText], blank: Sequence[str], place: str)
     )
 
 
-def _missed(marked: Sequence[MarkedText], blank: Sequence[str]) -> float:
+def _missed(marked: Sequence[Document], blank: Sequence[str]) -> float:
     """Estimate how many `blank` texts have an aspect, from the words that are usually marked.
 
     Such words show only some of the aspects. The marked texts tell how many, each being judged by

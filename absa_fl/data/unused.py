@@ -5,14 +5,15 @@ from collections.abc import Sequence
 from absa_fl.data.annotated import AnnotatedText, Annotation
 from absa_fl.data.columns import is_counter
 from absa_fl.data.hold_out import sentence_key
-from absa_fl.data.labelled import LabelledFile, Lines
+from absa_fl.data.labelled import Lines
 from absa_fl.data.labels import label_key
 from absa_fl.data.rows import cell
+from absa_fl.data.source import Source
 
 _SHOWN_CHARACTERS = 40
 
 
-def telling_columns(read: LabelledFile, contradictions: Sequence[Sequence[int]]) -> Lines:
+def telling_columns(source: Source, contradictions: Sequence[Sequence[int]]) -> Lines:
     """Return a note for each unused column that tells contradicting rows apart, with their lines.
 
     `contradictions` has the lines of each mention that has several labels.
@@ -21,10 +22,10 @@ def telling_columns(read: LabelledFile, contradictions: Sequence[Sequence[int]])
         return {}
     wanted = {line for lines in contradictions for line in lines}
     held: dict[int, list[tuple[AnnotatedText, Annotation]]] = {}
-    for text in read.source.texts():
+    for text in source.texts():
         for one in (one for one in text.mentions if one.line in wanted):
             held.setdefault(one.line, []).append((text, one))
-    used = set(read.source.columns.used.values())
+    used = set(source.columns.used.values())
     found: dict[str, set[int]] = {}
     for lines in dict.fromkeys(map(frozenset, contradictions)):
         # One line may hold other mentions too, or the whole file.

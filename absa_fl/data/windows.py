@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from absa_fl.data.aspects import Span, words_and_signs
-from absa_fl.data.marked_text import MarkedText, overlap
+from absa_fl.data.document import Document, Opinion, overlap
 from absa_fl.data.prose import Prose
 from absa_fl.data.sentences import sentences_of_prose
 
@@ -38,23 +38,23 @@ def windows(text: str, most_words: int = WINDOW_WORDS) -> list[Window]:
     return [Window(*map(prose.span_as_given, window)) for window in found]
 
 
-def marked_windows(marked: MarkedText) -> list[MarkedText]:
-    """Return each window with the marks that touch it. One that teaches nothing is left out."""
-    parts = (_within(marked, window) for window in windows(marked.text))
+def document_windows(document: Document) -> list[Document]:
+    """Return each window with the opinions that touch it. One that teaches nothing is left out.
+
+    An opinion without any span cannot be placed, so it is kept only if there is one window.
+    """
+    found = windows(document.text)
+    parts = (_within(document, window, is_whole=len(found) == 1) for window in found)
     kept = [part for part in parts if part.complete or part.aspects]
     return kept[:1] + [replace(part, continues=True) for part in kept[1:]]
 
 
-def _within(marked: MarkedText, window: Window) -> MarkedText:
+def _within(document: Document, window: Window, is_whole: bool) -> Document:
     start, end = window.span
-    touching = replace(
-        marked,
-        aspects=tuple(one for one in marked.aspects if overlap(one.span, window.span)),
-        triplets=tuple(
-            one
-            for one in marked.triplets
-            if overlap(one.opinion, window.span) or overlap(one.aspect or (0, 0), window.span)
-        ),
-        own=window.own,
-    )
-    return touching.moved(marked.text[start:end], lambda span: (span[0] - start, span[1] - start))
+
+    def touches(opinion: Opinion) -> bool:
+        spans = [*filter(None, (opinion.aspect, opinion.words))]
+        return any(overlap(span, window.span) for span in spans) if spans else is_whole
+
+    part = replace(document, opinions=tuple(filter(touches, document.opinions)), own=window.own)
+    return part.moved(document.text[start:end], lambda span: (span[0] - start, span[1] - start))

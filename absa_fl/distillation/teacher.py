@@ -13,7 +13,7 @@ from scipy.special import softmax
 
 from absa_fl.arrays import Ints
 from absa_fl.data.aspects import Span, words_and_signs
-from absa_fl.data.example import Mention
+from absa_fl.data.document import Mention
 from absa_fl.distillation.answers import Answers, encode_units, units_of
 from absa_fl.distillation.sentences import could_be_aspect
 from absa_fl.features.inputs import Head

@@ -14,7 +14,7 @@ from tokenizers import Encoding, Tokenizer
 
 from absa_fl.arrays import Ints
 from absa_fl.config.choices import MaxLength
-from absa_fl.data.example import Mention
+from absa_fl.data.document import Mention
 from absa_fl.data.prose import Prose
 from absa_fl.features.inputs import Inputs
 from topic_model.words import split_words

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from absa_fl.arrays import Ints
-from absa_fl.data.example import POLARITIES, Mention
+from absa_fl.data.document import POLARITIES, Mention
 from absa_fl.data.labelled import count_lines
 from absa_fl.insights import highlights
 from absa_fl.insights.collection import NO_GROUP, Collection

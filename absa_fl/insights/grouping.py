@@ -12,7 +12,7 @@ import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
 
 from absa_fl.arrays import Floats, Ints
-from absa_fl.data.example import Mention
+from absa_fl.data.document import Mention
 from absa_fl.insights.spelling import term_key
 from absa_fl.insights.synonyms import sense_key
 

@@ -7,7 +7,7 @@ from itertools import tee
 from typing import TYPE_CHECKING, NamedTuple
 
 from absa_fl.data.aspects import Span
-from absa_fl.data.example import POLARITIES
+from absa_fl.data.document import POLARITIES
 from absa_fl.data.prose import words_at
 from absa_fl.data.reviews import Review
 from absa_fl.data.rows import Row

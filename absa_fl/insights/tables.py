@@ -4,7 +4,7 @@ import csv
 from collections.abc import Iterator
 from typing import TextIO
 
-from absa_fl.data.example import POLARITIES
+from absa_fl.data.document import POLARITIES
 from absa_fl.data.prose import words_at
 from absa_fl.insights.analysis import Analysis
 from absa_fl.insights.result import Insights, Sentiment, ThemeResult

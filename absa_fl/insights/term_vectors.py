@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from absa_fl.arrays import Floats
-from absa_fl.data.example import Mention
+from absa_fl.data.document import Mention
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.classifier import on_host
 

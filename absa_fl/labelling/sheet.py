@@ -9,7 +9,7 @@ from openpyxl import Workbook
 from openpyxl.styles import Alignment, Font
 from openpyxl.worksheet.datavalidation import DataValidation
 
-from absa_fl.data.example import POLARITIES
+from absa_fl.data.document import POLARITIES
 from absa_fl.labelling.selection import Candidate
 
 _WIDTHS = {"text": 80, "aspect": 20, "polarity": 11, "opinion": 22, "start": 7, "id": 12}

@@ -7,7 +7,7 @@ from absa_fl.adaptation.plan import Plan
 from absa_fl.adaptation.result import Adaptation, Candidate, decide
 from absa_fl.config.manifest import HEAD
 from absa_fl.config.settings import Settings
-from absa_fl.data.datasets import read_files
+from absa_fl.data.datasets import read_examples
 from absa_fl.data.training_files import recognised
 from absa_fl.errors import AbsaError
 from absa_fl.launch.simulation import check_files, check_folds
@@ -66,7 +66,7 @@ def adapt(planned: Plan, folds: int | None, out: Path, overwrite: bool = False) 
 def _check_unseen(model: Predictor, settings: Settings, folds: int | None) -> None:
     """Refuse to score the model on rows that it has learnt from."""
     (dataset,) = datasets_of(settings).datasets
-    examples = read_files(dataset)["train"].examples
+    examples = read_examples(dataset)["train"]
     known = recognised(examples, model.bundle.known_files())
     seen = (
         "The model has learnt from this file, so only the rows that its run held out can judge it."

@@ -24,7 +24,7 @@ from client_app.config import NodeConfig
 
 _FOR_TRAINING = ("encoder", "device")  # A node in split mode uses these only to adapt.
 # These decide which of its rows the node has held out.
-_FOR_READING = ("redact", "redact_terms", "data_rules")
+_FOR_READING = ("redact", "redact_terms")
 
 
 def take_part_and_adapt(invitation: Invitation, config: UserConfig, wait: float) -> Adaptation:

@@ -19,7 +19,7 @@ from absa_fl.audit.token_states import TokenStates
 from absa_fl.config.choices import UNROUNDED
 from absa_fl.config.resolve import resolve_settings
 from absa_fl.config.settings import Settings, SplitSettings
-from absa_fl.data.example import SPLITS
+from absa_fl.data.document import SPLITS
 from absa_fl.errors import Interrupted
 from absa_fl.launch.embedded import run_embedded
 from absa_fl.launch.simulation import check_files
@@ -168,7 +168,7 @@ class _Auditor:
     def leak(self, run: _Run) -> Leak:
         """Attack the server's messages."""
         scorer, exchanges = (
-            AttackScorer(run.truth, run.recorder.featurizer()),
+            AttackScorer(run.truth, run.recorder.featurizer(), run.settings.model.find_aspects),
             run.recorder.exchanges,
         )
         leak = scorer.score(attack(exchanges, self._states, run.components.draw_masks))

@@ -28,7 +28,7 @@ from absa_fl.tasks.verdict import compare
 _OF_BOTH_MODES = {
     *DataSettings.model_fields,
     *ModelSettings.model_fields,
-    *("preset", "seed", "hold_out", "redact", "redact_terms", "data_rules"),
+    *("preset", "seed", "redact", "redact_terms"),
     *("device", "precision", "max_steps"),
 }
 

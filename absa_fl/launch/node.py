@@ -4,6 +4,7 @@ import math
 import secrets
 import time
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import httpx
@@ -11,10 +12,8 @@ from flwr.app import Context, Error, Message, RecordDict, UserConfig
 
 from absa_fl.config.manifest import MANIFEST
 from absa_fl.data.check import missing_classes, unknown_labels
-from absa_fl.data.datasets import DataSet
-from absa_fl.data.example import SPLITS
-from absa_fl.data.marked_datasets import read_marked_files
-from absa_fl.data.marked_text import polarity_examples
+from absa_fl.data.datasets import DataSet, read_files
+from absa_fl.data.document import SPLITS, polarity_examples
 from absa_fl.data.split_files import split_files
 from absa_fl.data.unmarked import UnmarkedInDoubt
 from absa_fl.deployment import bundle
@@ -157,7 +156,7 @@ def _check_and_explain(invitation: Invitation, context: Context) -> Record | Non
 def _check_unmarked(dataset: DataSet) -> None:
     """Ask now about texts without a mark. To ask during a run would tell the server about them."""
     try:
-        read_marked_files(dataset)
+        read_files(replace(dataset, whole_texts=True))
     except UnmarkedInDoubt:
         raise
     except AbsaError:

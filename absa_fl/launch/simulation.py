@@ -3,9 +3,7 @@
 from absa_fl.config.settings import Settings
 from absa_fl.config.start import manifest_of, start_refusal, unaccounted_training
 from absa_fl.data.check import missing_classes, unknown_labels
-from absa_fl.data.datasets import DataSet, training_files
-from absa_fl.data.marked_datasets import read_for_task
-from absa_fl.data.marked_text import polarity_examples
+from absa_fl.data.datasets import read_splits, split_examples, training_files
 from absa_fl.data.pinned import pinned_files
 from absa_fl.errors import AbsaError
 from absa_fl.privacy.redaction import read_terms
@@ -61,14 +59,15 @@ def check_files(settings: Settings) -> None:
         read_terms(settings.protection.redact_terms)
     if settings.datasets.data:
         for dataset in datasets_of(settings).datasets:
-            for warning in _warnings(dataset, settings.model.find_aspects):
+            lacking = missing_classes(dataset.name, split_examples(dataset))
+            for warning in unknown_labels(dataset) + lacking:
                 events.warn(warning)
 
 
 def check_folds(settings: Settings, folds: int) -> None:
     """Refuse a file with too few texts for so many folds."""
     for dataset in datasets_of(settings.in_folds(folds)[0]).datasets:
-        read_for_task(dataset, settings.model.find_aspects)
+        read_splits(dataset)
 
 
 def _check_start(settings: Settings) -> None:
@@ -93,9 +92,3 @@ def _check_start(settings: Settings) -> None:
     doubt = unaccounted_training(earlier.lineage or [None], deployed=False, public_data=public)
     if doubt and not settings.protection.unrelated_start:
         raise AbsaError(start_refusal(doubt))
-
-
-def _warnings(dataset: DataSet, find_aspects: bool) -> list[str]:
-    rows = read_for_task(dataset, find_aspects)
-    splits = {name: polarity_examples(held) for name, held in rows.items()}
-    return unknown_labels(dataset) + missing_classes(dataset.name, splits)

@@ -17,8 +17,8 @@ from absa_fl.config.memory_class import class_of
 from absa_fl.config.own_code import source_file
 from absa_fl.config.resolve import FREE_ON_RESUME, resolve_settings
 from absa_fl.config.settings import Settings
-from absa_fl.data.example import Split
-from absa_fl.data.marked_datasets import read_for_task
+from absa_fl.data.datasets import read_splits
+from absa_fl.data.document import Split
 from absa_fl.errors import Interrupted
 from absa_fl.launch.simulation import simulate
 from absa_fl.prediction.outcomes import outcomes_of
@@ -122,7 +122,7 @@ def score(predictor: Predictor, settings: Settings, split: Split = "test") -> Sc
     protect = protection(NodeOptions(mode="split", **vars(chosen)), bytes)
     outcomes = {}
     for dataset in datasets_of(settings).datasets:
-        rows = read_for_task(dataset, settings.model.find_aspects, protect)[split]
+        rows = read_splits(dataset, protect)[split]
         outcomes[dataset.name] = outcomes_of(predictor, rows)
     extraction = predictor.bundle.extraction
     return Scored(outcomes, extraction.threshold if extraction else None)

@@ -11,7 +11,7 @@ import onnxruntime
 import torch
 from torch import Tensor, nn
 
-from absa_fl.data.example import Mention
+from absa_fl.data.document import Mention
 from absa_fl.errors import AbsaError, first_line
 from absa_fl.features.inputs import Inputs
 from absa_fl.model.backends.base import UnitStates

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from absa_fl.arrays import Floats
 from absa_fl.config.manifest import Extraction
-from absa_fl.data.marked_text import Aspect, MarkedText, Triplet
+from absa_fl.data.document import Document, Opinion
 from absa_fl.features.inputs import Head, Inputs
 from absa_fl.model.backends.base import UnitStates
 from absa_fl.model.backends.padded import padded_forward
@@ -73,8 +73,8 @@ def trial_units(bundle: ModelBundle, texts: Sequence[str]) -> Inputs:
     marked = []
     for text in texts:
         opinions = (0, 2), (len(text) - 1, len(text))
-        triplets = tuple(Triplet((3, 6), opinion, 0) for opinion in opinions)
-        marked.append(MarkedText(text, (Aspect((3, 6), 0),), triplets, has_opinions=True))
+        judged = tuple(Opinion(0, (3, 6), words) for words in [None, *opinions])
+        marked.append(Document(text, judged, has_words=True))
     return encode_marked(bundle.featurizer(), marked).inputs
 
 

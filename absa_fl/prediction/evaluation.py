@@ -4,22 +4,25 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 
 from absa_fl.arrays import Floats
 from absa_fl.data.annotated import AnnotatedText
-from absa_fl.data.check import unknown_labels
-from absa_fl.data.datasets import DataSet, dataset_at, divided, read_files
-from absa_fl.data.example import HELD_OUT_SHARE, SPLITS, Example, Split
-from absa_fl.data.hold_out import HoldOut, hold_out
-from absa_fl.data.labelled import count_lines, label_rows
-from absa_fl.data.labels import unknown_advice
-from absa_fl.data.marked_datasets import read_marked_files
-from absa_fl.data.marked_files import mark_texts
-from absa_fl.data.marked_text import Labelled, MarkedText, polarity_examples
+from absa_fl.data.datasets import DataSet, dataset_at, divided, read_examples, read_files
+from absa_fl.data.document import (
+    HELD_OUT_SHARE,
+    SPLITS,
+    Document,
+    Example,
+    Split,
+    polarity_examples,
+)
+from absa_fl.data.hold_out import HoldOut, Shares, hold_out
+from absa_fl.data.labelled import LabelledFile, count_lines, label_texts
 from absa_fl.data.opposed import opposed, pooling_warnings
 from absa_fl.data.options import ReadOptions
 from absa_fl.data.training_files import recognised
@@ -50,33 +53,23 @@ class LabelledData(NamedTuple):
     """Labelled files, a data frame or records, before any split is taken."""
 
     dataset: DataSet
-    examples: list[Example]  # Those of its one file, or of its train file.
-    rows: dict[Split, list[Any]]  # By file: examples, or whole texts with their marks.
-    skipped: dict[Split, dict[str, int]]  # The rows that were left out, by file and by reason.
-    warnings: Sequence[str]
+    files: dict[Split, LabelledFile]
     split: Chosen | None  # None leaves it to what the model has learnt from.
+    examples: list[Example]  # Those of its one file or of its train file, row by row.
 
-    def part(self, split: Chosen) -> Sequence[Labelled]:
-        if split == "all":
-            return [row for held in self.rows.values() for row in held]
-        return divided(self.dataset, self.rows)[split]
+    def part(self, split: Chosen) -> Sequence[Document]:
+        rows = {name: file.documents for name, file in self.files.items()}
+        return [*chain(*rows.values())] if split == "all" else divided(self.dataset, rows)[split]
 
 
 def labelled_files(
-    path: Path, options: ReadOptions, split: str | None, rule: HoldOut, marked: bool
+    path: Path, options: ReadOptions, split: str | None, rule: HoldOut, whole_texts: bool
 ) -> LabelledData:
-    """Read a file or a data folder. If `marked`, its rows are whole texts with their marks."""
-    dataset = dataset_at(path, options, rule)
-    files = read_files(dataset)
-    whole = read_marked_files(dataset) if marked else {}
-    return LabelledData(
-        dataset,
-        files["train"].examples,
-        {name: whole[name].texts if whole else one.examples for name, one in files.items()},
-        {name: count_lines([whole.get(name, one).skipped]) for name, one in files.items()},
-        unknown_labels(dataset),
-        _split_named("test" if split is None and path.is_dir() else split),
-    )
+    """Read a file or a data folder."""
+    dataset = dataset_at(path, options, rule, whole_texts)
+    examples = read_examples(dataset)["train"]
+    chosen = _split_named("test" if split is None and path.is_dir() else split)
+    return LabelledData(dataset, read_files(dataset), chosen, examples)
 
 
 def labelled_texts(
@@ -85,20 +78,14 @@ def labelled_texts(
     options: ReadOptions,
     split: str | None,
     rule: HoldOut,
-    marked: bool,
+    whole_texts: bool,
 ) -> LabelledData:
-    """Do as `labelled_files` for a data frame or a program's records, which errors call `name`."""
+    """Read a data frame or a program's records, which errors call `name`."""
     texts = list(given)
-    read = label_rows((row for text in texts for row in text.rows()), options, name)
-    whole = mark_texts(texts, options, name) if marked else None
-    return LabelledData(
-        DataSet(name, {"train": Path(name)}, hold_out=rule),
-        read.examples,
-        {"train": whole.texts if whole else read.examples},
-        {"train": count_lines([(whole or read).skipped])},
-        [unknown_advice(name, read.unknown, options.labels)] if read.unknown else [],
-        _split_named(split),
-    )
+    mentions = label_texts(texts, options, name=name)
+    file = label_texts(texts, options, whole_texts, name) if whole_texts else mentions
+    dataset = DataSet(name, {"train": Path(name)}, options, hold_out=rule, whole_texts=whole_texts)
+    return LabelledData(dataset, {"train": file}, _split_named(split), mentions.examples)
 
 
 def evaluate(
@@ -114,7 +101,7 @@ def evaluate(
     finder = AspectFinder(predictor.bundle, threshold) if finds else None
     probabilities_of = _remembering(predictor, counting)
     split: Chosen = data.split or "all"
-    warnings = [*data.warnings]
+    warnings = [file.warning for file in data.files.values() if file.warning]
     if not data.split and (
         unseen := unseen_split(predictor, data.dataset, data.examples, probabilities_of)
     ):
@@ -128,18 +115,17 @@ def evaluate(
     examples = polarity_examples(rows)
     probabilities = probabilities_of(examples)
     labels = np.array([example.label for example in examples], dtype=np.int64)
-    skipped = data.skipped.get(split if split in SPLITS else "train", data.skipped["train"])
+    file = data.files.get(split if split in SPLITS else "train", data.files["train"])
     scores = FileScores(
         **vars(polarity_scores(examples, probabilities)),
         polarities=list(POLARITY.classes),
         calibration_error=calibration_error(probabilities, labels),
         examples=len(labels),
         split=split,
-        skipped=skipped | unreadable,
+        skipped=count_lines([file.skipped]) | unreadable,
         warnings=[*warnings, *_warnings(examples, predictor)],
     )
-    texts = [row for row in rows if isinstance(row, MarkedText)]
-    return with_matches(scores, texts, finder) if finder else scores
+    return with_matches(scores, rows, finder) if finder else scores
 
 
 def polarity_scores(examples: Sequence[Example], probabilities: Floats) -> Scores:
@@ -170,9 +156,10 @@ def unseen_split(
     from scipy.stats import mannwhitneyu  # Slow to import.
 
     chances = probabilities_of(examples)[np.arange(len(examples)), [e.label for e in examples]]
-    by_example = dict(zip(examples, chances.tolist(), strict=True))
-    parts = hold_out(examples, {"dev": HELD_OUT_SHARE, "test": HELD_OUT_SHARE}, dataset.hold_out)
-    train, test = ([by_example[text[0]] for text in parts[name]] for name in ("train", "test"))
+    by_text = {one.text: chance for one, chance in [*zip(examples, chances, strict=True)][::-1]}
+    shares: Shares = {"dev": HELD_OUT_SHARE, "test": HELD_OUT_SHARE}
+    parts = hold_out([Document(one.text) for one in examples], shares, dataset.hold_out)
+    train, test = ([by_text[text[0].text] for text in parts[name]] for name in ("train", "test"))
     is_surer = (
         train and test and mannwhitneyu(train, test, alternative="greater")[1] < _FALSE_ALARMS
     )
@@ -195,8 +182,8 @@ def _remembering(
 
 
 def _readable(
-    rows: Sequence[Labelled], predictor: "Predictor"
-) -> tuple[list[Labelled], dict[str, int]]:
+    rows: Sequence[Document], predictor: "Predictor"
+) -> tuple[list[Document], dict[str, int]]:
     """Return the rows that the model can read, and the number of the others by reason."""
     reasons = [predictor.why_unreadable(row.text) for row in rows]
     counts = Counter(filter(None, reasons))

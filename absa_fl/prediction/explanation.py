@@ -6,7 +6,7 @@ import numpy as np
 
 from absa_fl.arrays import Floats
 from absa_fl.data import aspects
-from absa_fl.data.example import Mention
+from absa_fl.data.document import Mention
 from absa_fl.prediction.results import InfluentialWord, LeadingTopic
 
 TOPICS = 4  # As in the paper's case study.

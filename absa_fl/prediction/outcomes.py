@@ -5,16 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from absa_fl.arrays import Floats
-from absa_fl.data.marked_text import Labelled, MarkedText, polarity_examples
+from absa_fl.data.document import Document
 from absa_fl.prediction.finder import AspectFinder
 from absa_fl.prediction.predictor import Predictor
 from absa_fl.prediction.span_evaluation import count_matches
 from absa_fl.tasks.outcomes import count_outcomes, matches_in, text_numbers
 
 
-def outcomes_of(predictor: Predictor, rows: Sequence[Labelled]) -> Floats:
+def outcomes_of(predictor: Predictor, rows: Sequence[Document]) -> Floats:
     """Return the outcomes [texts, K] of examples or of whole texts, as `evaluate` scores them."""
-    texts, by_row = text_numbers(rows), [polarity_examples([row]) for row in rows]
+    texts, by_row = text_numbers(rows), [row.examples() for row in rows]
     examples = [example for own in by_row for example in own]
     outcomes = count_outcomes(
         int(texts.max(initial=-1)) + 1,
@@ -22,8 +22,6 @@ def outcomes_of(predictor: Predictor, rows: Sequence[Labelled]) -> Floats:
         np.array([example.label for example in examples], dtype=np.int64),
         predictor.probabilities(examples),
     )
-    if marked := [row for row in rows if isinstance(row, MarkedText)]:
-        np.add.at(
-            matches_in(outcomes), texts, count_matches(marked, AspectFinder(predictor.bundle))
-        )
+    if predictor.bundle.extraction and rows:
+        np.add.at(matches_in(outcomes), texts, count_matches(rows, AspectFinder(predictor.bundle)))
     return outcomes

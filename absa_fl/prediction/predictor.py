@@ -12,7 +12,7 @@ from scipy.special import softmax
 
 from absa_fl.arrays import Floats
 from absa_fl.data import aspects
-from absa_fl.data.example import Mention
+from absa_fl.data.document import Mention
 from absa_fl.data.headings import polarity_at
 from absa_fl.data.rows import Row
 from absa_fl.data.sentences import own_sentence, sentence_around, sentence_spans

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from absa_fl.arrays import Ints
-from absa_fl.data.marked_text import MarkedText
+from absa_fl.data.document import Document
 from absa_fl.data.reviews import Review
 from absa_fl.data.rows import Row
 from absa_fl.prediction.results import FileScores, FoundAspect, FoundFileScores
@@ -19,7 +19,7 @@ if TYPE_CHECKING:  # It imports torch, and a fault in a file should show before 
 
 
 def with_matches(
-    scores: FileScores, texts: Sequence[MarkedText], finder: "AspectFinder"
+    scores: FileScores, texts: Sequence[Document], finder: "AspectFinder"
 ) -> FoundFileScores:
     """Add to the polarity's `scores` how well `extract` finds the marks of `texts`."""
     complete = [one for one in texts if one.complete]
@@ -33,7 +33,7 @@ def with_matches(
     return FoundFileScores(**vars(scores) | vars(matches))
 
 
-def count_matches(texts: Sequence[MarkedText], finder: "AspectFinder") -> Ints:
+def count_matches(texts: Sequence[Document], finder: "AspectFinder") -> Ints:
     """Return each text's right, predicted and gold terms, pairs and triplets, [texts, 3, 3]."""
     results = finder.extract(Review(Row(0, one.text)) for one in texts)
     gold, rows = GoldSpans.of(texts, [_InCharacters()] * len(texts)), np.arange(len(texts))
@@ -47,7 +47,7 @@ class _InCharacters:
     def exactly(self, span: tuple[int, int]) -> tuple[int, int]:
         return span
 
-    def owned(self, text: MarkedText) -> tuple[int, int]:
+    def owned(self, text: Document) -> tuple[int, int]:
         return 0, len(text.text)
 
 

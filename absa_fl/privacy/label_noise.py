@@ -12,7 +12,7 @@ import random
 import numpy as np
 
 from absa_fl.arrays import Floats, Ints
-from absa_fl.data.example import POLARITIES
+from absa_fl.data.document import POLARITIES
 
 _CLASSES = len(POLARITIES)
 

@@ -19,9 +19,6 @@ DOMINANT_SHARE = 0.8  # Of the training examples. Above it, the sum is close to 
 Weight = Annotated[float, Field(ge=LOWEST_WEIGHT, le=1)]
 RoundExamples = Annotated[int, Field(ge=1, le=4096)]
 Epsilon = Annotated[float, Field(ge=0.1, le=20)]
-# Which rows are read, how they are redacted and how copies share their label noise. Rules 1 are
-# those of release 0.1.0, which only a run that began under it needs.
-DataRules = Annotated[int, Field(ge=1, le=2)]
 PeerCount = Annotated[int, Field(ge=MIN_PEERS, le=99)]
 
 # Differential privacy for whole texts, with `--epsilon`.

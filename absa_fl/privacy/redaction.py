@@ -8,8 +8,7 @@ from typing import TypeVar
 
 import regex
 
-from absa_fl.data.example import Mention
-from absa_fl.data.marked_text import MarkedText, overlap
+from absa_fl.data.document import Document, overlap
 from absa_fl.errors import AbsaError
 from absa_fl.storage.text import decode_lines
 
@@ -17,8 +16,7 @@ BLANK = "***"  # No word, so it adds no topic word either.
 MAX_TERMS_BYTES = 16 * 2**20
 
 Span = tuple[int, int]
-Item = TypeVar("Item", bound=Mention)
-Marked = TypeVar("Marked", bound=MarkedText)
+SomeDocument = TypeVar("SomeDocument", bound=Document)
 
 # All of these read folded text. A pattern starts only at a word's start, which keeps it linear.
 _REST = r"""\S*[^\s.,;:!?)\]>"']"""
@@ -70,59 +68,59 @@ _TRANSLITERATED = str.maketrans({"ä": "ae", "ö": "oe", "ø": "oe", "ü": "ue",
 _JOINT = regex.compile(r"[^\w,;:!?()\n]{0,3}|_")
 
 
-class FirstRedactor:
-    """The rules of release 0.1.0, which a run that began under it keeps.
+class Redactor:
+    """Blanks addresses, long numbers and an owner's terms, also where they are disguised.
 
-    A term matches as whole words, in any case, with or without accents, whatever stands between
-    its words, and written as one word.
+    A term matches as whole words, in any case, with or without accents, and however it is divided
+    or transliterated: `Coca-Cola` matches CocaCola, and `Soren` matches Søren.
     """
 
     def __init__(self, terms: Sequence[str] = ()) -> None:
         phrases = {_words(term) for term in terms}
         self._terms = phrases | {("".join(phrase),) for phrase in phrases}
         self._starts = {term[:end] for term in self._terms for end in range(1, len(term) + 1)}
+        self._joined = {"".join(_words(form)) for term in terms for form in _spellings(term)}
+        self._joined_starts = {t[:end] for t in self._joined for end in range(1, len(t) + 1)}
 
-    def __call__(self, mention: Item) -> Item:
-        spans, in_aspect = self.spans(mention.text), self.spans(mention.aspect)
-        if (start := mention.start) is None:
-            text, aspect = _blank(mention.text, spans), _blank(mention.aspect, in_aspect)
-            return replace(mention, text=text, aspect=aspect)
-        spans = _merged(spans + [(start + first, start + after) for first, after in in_aspect])
-        end = start + len(mention.aspect)
-        if touched := [span for span in spans if span[0] < end and span[1] > start]:
-            start, end = min(start, touched[0][0]), max(end, touched[-1][1])
-        before, through = (
-            _blank(mention.text[:stop], [span for span in spans if span[1] <= stop])
-            for stop in (start, end)
-        )
-        aspect = through[len(before) :] if touched else mention.aspect
-        return replace(mention, text=_blank(mention.text, spans), aspect=aspect, start=len(before))
-
-    def marked(self, marked: Marked) -> Marked:
-        """Redact a whole text, and move its marks. One that a blank touches takes that blank in."""
-        text, spans = marked.text, self.spans(marked.text)
-        for start, end in marked.spans():
+    def __call__(self, document: SomeDocument) -> SomeDocument:
+        """Redact a text, and move its marks. One that a blank touches takes that blank in."""
+        text, spans = document.text, self.spans(document.text)
+        for start, end in document.spans():
             start = max(start, 0)
-            spans += [(start + one[0], start + one[1]) for one in self.spans(text[start:end])]
+            spans += [
+                (start + first, start + after) for first, after in self.spans(text[start:end])
+            ]
         spans = _merged(spans)
 
         def place(old: int) -> int:
             return old + sum(len(BLANK) - (after - first) for first, after in spans if after <= old)
 
         def move(span: Span) -> Span:
-            touched = [span, *(one for one in spans if overlap(one, span))]
+            touched = [span, *(blank for blank in spans if overlap(blank, span))]
             return place(min(first for first, _ in touched)), place(max(end for _, end in touched))
 
-        return marked.moved(_blank(text, spans), move)
+        opinions = tuple(
+            opinion._replace(term=_blank(term, self.spans(term)))
+            if (term := opinion.term)
+            else opinion
+            for opinion in document.opinions
+        )
+        return replace(document, opinions=opinions).moved(_blank(text, spans), move)
 
     def spans(self, text: str) -> list[Span]:
+        """Return the stretches of `text` that are to be blanked, in order."""
         folded, places = _fold(text)
         found = [match.span() for match in _ADDRESS.finditer(folded)]
-        found += [one.span() for one in _NUMBER.finditer(folded) if not _DATE.fullmatch(one[0])]
-        found += self._term_spans(folded)
-        return _merged([(places[first], places[after - 1] + 1) for first, after in found])
+        found += [*_undated(_NUMBER, folded), *self._term_spans(folded)]
+        spans = [(places[first], places[after - 1] + 1) for first, after in found]
+        for letters in (_WITHOUT_STROKES, _TRANSLITERATED)[: 1 if text.isascii() else 2]:
+            folded, places = _fold_again(text, letters)
+            found = [*_undated(_DISGUISED, folded), *self._joined_spans(folded)]
+            spans += [(places[first], places[after - 1] + 1) for first, after in found]
+        return _merged(spans)
 
     def _term_spans(self, folded: str) -> Iterator[Span]:
+        """Find the terms word by word, whatever stands between their words."""
         words = list(_WORD.finditer(folded)) if self._terms else []
         for first in range(len(words)):
             phrase: tuple[str, ...] = ()
@@ -132,28 +130,8 @@ class FirstRedactor:
                 if phrase in self._terms:
                     yield words[first].start(), words[last].end()
 
-
-class Redactor(FirstRedactor):
-    """Blanks all that `FirstRedactor` does, and also addresses and numbers in disguise, and terms
-    that are divided or transliterated otherwise: `Coca-Cola` for CocaCola, `Soren` for Søren."""
-
-    def __init__(self, terms: Sequence[str] = ()) -> None:
-        super().__init__(terms)
-        self._joined = {"".join(_words(form)) for term in terms for form in _spellings(term)}
-        self._joined_starts = {t[:end] for t in self._joined for end in range(1, len(t) + 1)}
-
-    def spans(self, text: str) -> list[Span]:
-        found = super().spans(text)
-        for letters in (_WITHOUT_STROKES, _TRANSLITERATED)[: 1 if text.isascii() else 2]:
-            folded, places = _fold_again(text, letters)
-            more = [
-                one.span() for one in _DISGUISED.finditer(folded) if not _DATE.fullmatch(one[0])
-            ]
-            more += self._joined_spans(folded)
-            found += [(places[first], places[after - 1] + 1) for first, after in more]
-        return _merged(found)
-
     def _joined_spans(self, folded: str) -> Iterator[Span]:
+        """Find the terms letter by letter, wherever the text divides them."""
         words = list(_WORD.finditer(folded)) if self._joined else []
         for first in range(len(words)):
             joined, end = "", words[first].start()
@@ -165,6 +143,10 @@ class Redactor(FirstRedactor):
                 end = word.end()
                 if joined in self._joined:
                     yield words[first].start(), end
+
+
+def _undated(pattern: regex.Pattern[str], text: str) -> list[Span]:
+    return [match.span() for match in pattern.finditer(text) if not _DATE.fullmatch(match[0])]
 
 
 def _spellings(term: str) -> list[str]:

@@ -5,8 +5,7 @@ from typing import Annotated, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from absa_fl.data.example import SPLITS, Split
-from absa_fl.data.hold_out import HoldOut
+from absa_fl.data.document import SPLITS, Split
 from absa_fl.data.training_files import TrainingFile
 from absa_fl.data.training_texts import TrainingMarks, TrainingTexts
 from absa_fl.features.encoding import Featurizer
@@ -45,7 +44,6 @@ class Strict(BaseModel):
 
 class Hello(Strict):
     name: Label | None = None  # Under which the node's key was invited.
-    hold_out: HoldOut = "by-text"
     find_aspects: bool = False
 
 
@@ -53,7 +51,6 @@ class Hello(Strict):
 class Encode(Featurizer):
     """How a node in split mode is to encode its examples. A restarted one has had no `Hello`."""
 
-    hold_out: HoldOut = "by-text"
     find_aspects: bool = False
 
 

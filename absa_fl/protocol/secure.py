@@ -21,7 +21,6 @@ from absa_fl.config.choices import (
 )
 from absa_fl.config.manifest import Lineage
 from absa_fl.config.settings import OptimizerSettings
-from absa_fl.data.hold_out import HoldOut
 from absa_fl.features.encoding import Featurizer
 from absa_fl.privacy.options import PrivateSteps, RoundExamples, SamplingRate
 from absa_fl.protocol.messages import Digest, Strict
@@ -58,7 +57,6 @@ class ModelSpec(SecureFields):
     it, and the encoder's do not."""
 
     featurizer: Featurizer
-    hold_out: HoldOut = "by-text"
     find_aspects: bool = False
     encoder: Annotated[str, Field(pattern=HUB_NAME)] | None  # None if the server has a folder.
     encoder_revision: Revision | None

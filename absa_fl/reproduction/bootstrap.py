@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from absa_fl.arrays import Ints
-from absa_fl.data.example import Example
+from absa_fl.data.document import Example
 from absa_fl.data.hold_out import sentence_key
 from absa_fl.tasks.metrics import macro_f1s
 from absa_fl.tasks.polarity import POLARITY

@@ -9,7 +9,7 @@ from absa_fl.config.choices import SplitPrecision
 from absa_fl.config.memory_class import class_of
 from absa_fl.config.settings import Settings
 from absa_fl.data.datasets import node_part
-from absa_fl.data.example import Example
+from absa_fl.data.document import Example, polarity_examples
 from absa_fl.errors import AbsaError
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.hardware import choose_device, place_as_trained
@@ -34,7 +34,10 @@ class _Stored(BaseModel):
 
 def held_out() -> Tests:
     """Return each benchmark's test examples, in the order in which the nodes hold them."""
-    return {name: splits["test"] for name, splits in node_part(benchmarks(), 0, 1).items()}
+    return {
+        name: polarity_examples(splits["test"])
+        for name, splits in node_part(benchmarks(), 0, 1).items()
+    }
 
 
 def predictions(settings: Settings, tests: Tests) -> Polarities:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
-from absa_fl.data.example import SPLITS, Split
+from absa_fl.data.document import SPLITS, Split
 from absa_fl.privacy.options import PrivacyUnit
 from absa_fl.storage.json_model import JsonModel
 from absa_fl.storage.versioned import read_json, write_json

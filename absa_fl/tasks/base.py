@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from absa_fl.arrays import Floats, Ints
-from absa_fl.data.example import Example, Mention
-from absa_fl.data.marked_text import Labelled, polarity_examples
+from absa_fl.data.document import Document, Example, Mention, polarity_examples
 from absa_fl.errors import AbsaError
 from absa_fl.features.encoding import Featurizer
 from absa_fl.features.inputs import Inputs
@@ -52,7 +51,7 @@ class Task(ABC):
     def labels(self, examples: Sequence[Example], inputs: Inputs) -> Ints:
         """Return the index of each unit's class, [U], given the `inputs` of these `examples`."""
 
-    def encode_labelled(self, featurizer: Featurizer, rows: Sequence[Labelled]) -> LabelledInputs:
+    def encode_labelled(self, featurizer: Featurizer, rows: Sequence[Document]) -> LabelledInputs:
         """Return all that a node keeps of its rows."""
         examples = polarity_examples(rows)
         inputs = self.encode(featurizer, examples)

@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from absa_fl.arrays import Ints
-from absa_fl.data.example import POLARITIES, Mention
-from absa_fl.data.marked_text import Labelled, MarkedText
+from absa_fl.data.document import POLARITIES, Document, Mention
 from absa_fl.errors import ReportableError
 from absa_fl.features.encoding import Featurizer
 from absa_fl.features.inputs import Head, Inputs
@@ -53,8 +52,8 @@ class ExtractionTask(PolarityTask):
         """Encode given aspects, for `predict`. The model reads the text alone, as in training."""
         return featurizer.encode(mentions, with_aspect=False).with_heads(Head.POLARITY)
 
-    def encode_labelled(self, featurizer: Featurizer, rows: Sequence[Labelled]) -> LabelledInputs:
-        return encode_marked(featurizer, [row for row in rows if isinstance(row, MarkedText)])
+    def encode_labelled(self, featurizer: Featurizer, rows: Sequence[Document]) -> LabelledInputs:
+        return encode_marked(featurizer, rows)
 
     def noise_rate(self, label_epsilon: float | None) -> float:
         if label_epsilon is not None:

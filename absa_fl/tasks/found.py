@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from absa_fl.arrays import Floats, Ints, starts
-from absa_fl.data.example import POLARITIES
+from absa_fl.data.document import POLARITIES
 
 OUTSIDE, BEGIN, INSIDE = range(3)  # The classes of a word's tag.
 UNLINKED, LINKED = range(2)  # The classes of an aspect and an opinion. The third is never taught.

@@ -14,8 +14,8 @@ from typing import Self
 import numpy as np
 
 from absa_fl.arrays import Floats, Ints
+from absa_fl.data.document import Document
 from absa_fl.data.hold_out import sentence_key
-from absa_fl.data.marked_text import Labelled, MarkedText
 from absa_fl.privacy.label_noise import unbiased_counts, whole_counts
 from absa_fl.tasks.metrics import ExtractionScores, Scores
 from absa_fl.tasks.span_metrics import COUNTS_SHAPE, PAIRS
@@ -28,14 +28,13 @@ def outcome_size(classes: int) -> int:
     return classes**2 + _MATCHES
 
 
-def text_numbers(rows: Iterable[Labelled]) -> Ints:
+def text_numbers(rows: Iterable[Document]) -> Ints:
     """Number each row's text from 0. A text's aspects are often right or wrong together."""
     numbers: dict[str, int] = {}
     texts: list[int] = []
     for row in rows:
-        continues = isinstance(row, MarkedText) and row.continues
         texts.append(
-            texts[-1] if continues else numbers.setdefault(sentence_key(row.text), len(numbers))
+            texts[-1] if row.continues else numbers.setdefault(sentence_key(row.text), len(numbers))
         )
     return np.array(texts, dtype=np.int64)
 

@@ -16,7 +16,7 @@ import numpy as np
 
 from absa_fl.arrays import Ints
 from absa_fl.data.aspects import Span
-from absa_fl.data.marked_text import MarkedText, overlap
+from absa_fl.data.document import Document, overlap
 from absa_fl.features.encoding import Featurizer
 from absa_fl.features.inputs import Head
 from absa_fl.features.words import encode_words
@@ -36,7 +36,7 @@ class _Unit(NamedTuple):
     partner: Span = (0, 0)
 
 
-def encode_marked(featurizer: Featurizer, texts: Sequence[MarkedText]) -> LabelledInputs:
+def encode_marked(featurizer: Featurizer, texts: Sequence[Document]) -> LabelledInputs:
     inputs, characters = encode_words(featurizer, [one.text for one in texts])
     edges = list(pairwise([0, *np.cumsum(inputs.unit_counts).tolist()]))
 
@@ -76,24 +76,24 @@ class _Words:
         whole = words and (self._starts[words[0]], self._ends[words[-1]]) == span
         return (whole and self.around(span)) or _NOWHERE
 
-    def owned(self, text: MarkedText) -> Span:
+    def owned(self, text: Document) -> Span:
         """Return the tokens at which the window's own aspects can begin."""
         spans = zip(self._starts, self._ends, self.tokens, strict=True)
         own = [tokens for start, end, tokens in spans if start < end and text.owns((start, end))]
         return (own[0][0], own[-1][1]) if own else (0, 0)
 
 
-def _unit_table(text: MarkedText, words: _Words) -> Ints:
+def _unit_table(text: Document, words: _Words) -> Ints:
     """Return the text's units, [U, 6]. An example needs one, even if its marks were cut off."""
     units = [*islice(_units(text, words), MAX_UNITS)] or [_Unit(Head.ASPECT_TAG, (0, 1), OUTSIDE)]
     return np.array([(*one.span, *one.partner, one.head, one.label) for one in units], np.int32)
 
 
-def _units(text: MarkedText, words: _Words) -> Iterator[_Unit]:
+def _units(text: Document, words: _Words) -> Iterator[_Unit]:
     aspects = [one.span for one in text.aspects]
-    opinions = list(dict.fromkeys(one.opinion for one in text.triplets))
+    opinions = list(dict.fromkeys(one.words for one in text.triplets))
     yield from _tags(Head.ASPECT_TAG, aspects, words, text.complete)
-    if text.has_opinions:
+    if text.has_words:
         yield from _tags(Head.OPINION_TAG, opinions, words, text.complete)
     for span, label in text.aspects:
         if label is not None and text.owns(span) and (tokens := words.around(span)):
@@ -101,7 +101,7 @@ def _units(text: MarkedText, words: _Words) -> Iterator[_Unit]:
     for aspect, opinion in product(filter(text.owns, aspects), opinions):
         tokens, partner = words.around(aspect), words.around(opinion)
         if tokens and partner:
-            about = (one.aspect for one in text.triplets if one.opinion == opinion)
+            about = (one.aspect for one in text.triplets if one.words == opinion)
             linked = any(overlap(aspect, span) for span in about if span)
             yield _Unit(Head.LINK, tokens, LINKED if linked else UNLINKED, partner)
 

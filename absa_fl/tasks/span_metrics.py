@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from absa_fl.arrays import Floats, Ints
 from absa_fl.data.aspects import Span
-from absa_fl.data.marked_text import MarkedText
+from absa_fl.data.document import Document
 from absa_fl.tasks.found import Found
 
 NO_LABEL = -1
@@ -34,7 +34,7 @@ class Places(Protocol):
     """Turns the characters of one text into the places by which found spans are given."""
 
     def exactly(self, span: Span) -> Span: ...
-    def owned(self, text: MarkedText) -> Span: ...
+    def owned(self, text: Document) -> Span: ...
 
 
 @dataclass(frozen=True)
@@ -46,10 +46,10 @@ class GoldSpans:
     triplets: Ints  # [K, 6] the example, the aspect's span, the opinion's span, the label
 
     @classmethod
-    def of(cls, texts: Sequence[MarkedText], places: Iterable[Places]) -> Self:
+    def of(cls, texts: Sequence[Document], places: Iterable[Places]) -> Self:
         windows, aspects, triplets = [], [], []
         for row, (text, place) in enumerate(zip(texts, places, strict=True)):
-            scores_triplets = text.complete and text.has_opinions
+            scores_triplets = text.complete and text.has_words
             windows.append((*place.owned(text), text.complete, scores_triplets))
             aspects += [
                 (row, *place.exactly(span), NO_LABEL if label is None else label)

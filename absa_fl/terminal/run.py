@@ -2,7 +2,7 @@
 
 import shlex
 
-from absa_fl.data.example import SPLITS
+from absa_fl.data.document import SPLITS
 from absa_fl.report import tables, verdicts
 from absa_fl.runs.events import ModelReady, RunStarted
 from absa_fl.runs.folder import RunFolder

@@ -7,7 +7,7 @@ import csv
 from pathlib import Path
 
 from absa_fl.data.aspects import occurrences
-from absa_fl.data.example import POLARITIES, Example
+from absa_fl.data.document import POLARITIES, Example
 
 SUITE = Path(__file__).parent / "suite.csv"
 

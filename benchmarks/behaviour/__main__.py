@@ -11,7 +11,7 @@ from statistics import fmean
 
 import typer
 
-from absa_fl.data.example import Example
+from absa_fl.data.document import Example
 from absa_fl.data.labelled import read_labelled
 from absa_fl.data.options import ReadOptions
 from absa_fl.data.public import MAMS_DEV

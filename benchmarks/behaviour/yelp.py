@@ -7,7 +7,7 @@ label is that of the whole review's stars, so some are wrong, and no model can s
 import re
 from pathlib import Path
 
-from absa_fl.data.example import POLARITIES, Example
+from absa_fl.data.document import POLARITIES, Example
 from absa_fl.data.formats.treebank import detokenize
 
 _FILES = {"negative": "sentiment.test.0", "positive": "sentiment.test.1"}

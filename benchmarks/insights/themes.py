@@ -14,7 +14,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from absa_fl.data.example import Mention
+from absa_fl.data.document import Mention
 from absa_fl.data.options import ReadOptions
 from absa_fl.data.source import LABELLED, Source
 from absa_fl.insights.grouping import SIMILARITY, group_terms

@@ -13,8 +13,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from absa_fl.arrays import Floats, Ints
-from absa_fl.data.datasets import read_splits
-from absa_fl.data.example import Example, Split
+from absa_fl.data.datasets import split_examples
+from absa_fl.data.document import Example, Split
 from absa_fl.data.hold_out import sentence_key
 from absa_fl.features.inputs import Inputs
 from absa_fl.model.bundle import ModelBundle
@@ -32,7 +32,7 @@ class Pool:
 
     @classmethod
     def of(cls, split: Split, bundle: ModelBundle) -> Self:
-        held = [read_splits(dataset)[split] for dataset in benchmarks()]
+        held = [split_examples(dataset)[split] for dataset in benchmarks()]
         examples = [example for one in held for example in one]
         return cls(
             examples,

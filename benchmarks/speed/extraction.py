@@ -18,9 +18,8 @@ import absa_fl
 from absa_fl.config.manifest import ENCODER, HEAD, model_folder
 from absa_fl.config.resolve import resolve_settings
 from absa_fl.data.aspects import words_and_signs
-from absa_fl.data.example import POLARITIES
-from absa_fl.data.marked_datasets import read_marked_splits
-from absa_fl.data.marked_text import overlap
+from absa_fl.data.datasets import read_splits
+from absa_fl.data.document import POLARITIES, overlap
 from absa_fl.data.rows import MAX_TEXT_CHARACTERS
 from absa_fl.data.sentences import sentence_spans
 from absa_fl.data.windows import windows
@@ -127,7 +126,7 @@ def _tagged_lines() -> str:
     """Return some training examples in PyABSA's format, which has a block for each aspect."""
     dataset = datasets_of(resolve_settings({"find_aspects": True})).datasets[0]
     blocks = []
-    for text in read_marked_splits(dataset)["train"]:
+    for text in read_splits(dataset)["train"]:
         for judged, label in text.aspects:
             lines = []
             for word in words_and_signs(text.text):

@@ -9,7 +9,7 @@ from absa_fl.api import Model
 from absa_fl.config.flat import FlatSettings
 from absa_fl.config.resolve import to_run_config
 from absa_fl.config.settings import Settings, SplitSettings
-from absa_fl.data.example import Mention
+from absa_fl.data.document import Mention
 from absa_fl.features.inputs import Inputs
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.encoder import load_encoder

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 import transformers
 
-from absa_fl.data.example import POLARITIES
+from absa_fl.data.document import POLARITIES
 from absa_fl.model.hardware import choose_device
 from benchmarks.speed.pacing import Job, Pacer
 

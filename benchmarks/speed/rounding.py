@@ -6,7 +6,7 @@ from typing import get_args
 
 import numpy as np
 
-from absa_fl.data.datasets import find_datasets, read_splits
+from absa_fl.data.datasets import find_datasets, split_examples
 from absa_fl.model.backends.cpu_inference import Rounding
 from absa_fl.prediction.evaluation import polarity_scores
 from absa_fl.prediction.predictor import Predictor
@@ -16,7 +16,7 @@ from absa_fl.terminal import console
 
 
 def score(model: Path) -> None:
-    splits = [read_splits(dataset) for dataset in find_datasets((), data_folder()).datasets]
+    splits = [split_examples(dataset) for dataset in find_datasets((), data_folder()).datasets]
     rows, exact = [], None
     for precision in get_args(Rounding):
         predictor = Predictor.load(model, "cpu", precision, None)

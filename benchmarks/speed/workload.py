@@ -1,5 +1,6 @@
 """The examples, and their division into turns."""
 
+from absa_fl.data.document import polarity_examples
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ from absa_fl.config.flat import FlatSettings
 from absa_fl.config.resolve import resolve_settings
 from absa_fl.config.settings import Settings
 from absa_fl.data.datasets import find_datasets, node_part
-from absa_fl.data.example import Example
+from absa_fl.data.document import Example
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.encoder import load_encoder
 from absa_fl.model.hardware import choose_device
@@ -79,7 +80,8 @@ def sizes(job: Job) -> Sequence[int]:
 def pooled_examples(nodes: int = 3) -> list[Example]:
     _, datasets = find_datasets((), data_folder())
     parts = [node_part(datasets, node, nodes) for node in range(nodes)]
-    return [example for part in parts for splits in part.values() for example in splits["train"]]
+    splits = (splits for part in parts for splits in part.values())
+    return polarity_examples(row for held in splits for row in held["train"])
 
 
 def machine(device: torch.device) -> str:

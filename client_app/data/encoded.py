@@ -10,8 +10,7 @@ import numpy as np
 from flwr.app import ConfigRecord, RecordDict
 
 from absa_fl.arrays import Floats, Ints
-from absa_fl.data.example import SPLITS, Split
-from absa_fl.data.marked_text import polarity_examples
+from absa_fl.data.document import SPLITS, Split, polarity_examples
 from absa_fl.features.encoding import Featurizer
 from absa_fl.features.inputs import Inputs
 from absa_fl.features.readability import Readability

@@ -9,15 +9,14 @@ import json
 import numpy as np
 from flwr.app import RecordDict
 
-from absa_fl.data.example import SPLITS
-from absa_fl.data.marked_text import Labelled, MarkedText
+from absa_fl.data.document import SPLITS, Document
 from client_app.data.encoded import encoded_split
 from client_app.data.shard import Shard
 
 
-def fingerprint_of_encoding(state: RecordDict, key: bytes = b"") -> str:
+def fingerprint_of_encoding(state: RecordDict) -> str:
     """Digest the encoded splits, so that another tokenizer or vocabulary is noticed too."""
-    digest = _start(state, key)
+    digest = _start(state, b"")
     for split in SPLITS:
         data = encoded_split(state, split)
         arrays = data.inputs.arrays() | {
@@ -39,14 +38,16 @@ def fingerprint_of_examples(state: RecordDict, shard: Shard, key: bytes) -> str:
     digest = _start(state, key)
     for split in SPLITS:
         held = [splits[split] for splits in shard.part.values()]
-        digest.update(json.dumps([[*map(_fields, dataset)] for dataset in held]).encode())
+        fields = [[_fields(row, shard.whole_texts) for row in rows] for rows in held]
+        digest.update(json.dumps(fields).encode())
     return digest.hexdigest()
 
 
-def _fields(row: Labelled) -> tuple[object, ...]:
-    if isinstance(row, MarkedText):
-        return row.text, row.aspects, row.triplets, row.complete, row.has_opinions, row.own
-    return row.text, row.aspect, row.start, row.label
+def _fields(row: Document, whole_text: bool) -> tuple[object, ...]:
+    if whole_text:
+        return row.text, row.aspects, row.triplets, row.complete, row.has_words, row.own
+    (example,) = row.examples()
+    return example.text, example.aspect, example.start, example.label
 
 
 def _start(state: RecordDict, key: bytes) -> hmac.HMAC:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from flwr.app import RecordDict
 
 from absa_fl.arrays import Ints
-from absa_fl.data.example import Split
+from absa_fl.data.document import Split
 from absa_fl.protocol import records
 from absa_fl.protocol.records import Payload
 from absa_fl.report.tables import points

@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Mapping
 
-from absa_fl.data.example import SPLITS
+from absa_fl.data.document import SPLITS, Document
 from absa_fl.privacy.label_noise import true_share
 from client_app.config import NodeConfig
 from client_app.data.shard import Protected, Shard
@@ -32,6 +32,10 @@ def _about_finding(config: NodeConfig) -> str:
     )
 
 
+def _wording(row: Document) -> list[str]:
+    return [row.text, *(opinion.term for opinion in row.opinions)]
+
+
 def paragraph(title: str, text: str) -> str:
     """Wrap `text` beside its title. A path in it stays whole."""
     wrapper = textwrap.TextWrapper(
@@ -45,7 +49,7 @@ def explain_consent(config: NodeConfig, shard: Shard, about_mode: Mapping[str, s
     lines = {**about_mode, "Finding": _about_finding(config)}
     if config.redacts:
         held = [e for split in SPLITS for e in shard.examples(split) if isinstance(e, Protected)]
-        changed = sum((e.text, e.aspect) != (e.original.text, e.original.aspect) for e in held)
+        changed = sum(_wording(row) != _wording(row.original) for row in held)
         lines["Redacted"] = (
             f"{changed:,} of {len(held):,} examples have something blanked before they are used. "
             "Names and details that fit no pattern and no term remain."
@@ -54,11 +58,6 @@ def explain_consent(config: NodeConfig, shard: Shard, about_mode: Mapping[str, s
         lines["Labels"] = (
             f"Each is randomised once, at epsilon {epsilon:g}, so that {true_share(epsilon):.0%} "
             "of those used are true. The text itself may still show a review's sentiment."
-        )
-    if config.data_rules == 1:
-        lines["Rules"] = (
-            "Those of release 0.1.0: hidden rows are used, redaction misses more, and label noise "
-            "shows whether copies of an example disagree. Drop --data-rules after this run."
         )
     if config.lift_epsilon:
         lines["Lifted"] = "These texts no longer have an epsilon. This run uses them without noise."

@@ -6,9 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from absa_fl.arrays import Ints
-from absa_fl.data.example import SPLITS
+from absa_fl.data.document import SPLITS, Document
 from absa_fl.data.hold_out import sentence_key
-from absa_fl.data.marked_text import Labelled
 from absa_fl.errors import AbsaError
 from absa_fl.privacy.ledger import Entries, Ledger, digest_of
 from absa_fl.privacy.options import PrivacyLimit
@@ -26,7 +25,7 @@ def ledger_of(config: NodeConfig) -> Ledger:
     return Ledger(*filter(None, [config.ledger]), state_folder() / "ledger.json", older=older)
 
 
-def persons_in(rows: Sequence[Labelled]) -> tuple[list[Person], Ints]:
+def persons_in(rows: Sequence[Document]) -> tuple[list[Person], Ints]:
     """Return the persons who wrote these `rows`, and each row's place among them."""
     texts: dict[str, set[str]] = {}
     names = [row.person or NO_PERSON + sentence_key(original(row).text) for row in rows]

@@ -4,16 +4,15 @@ import json
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from itertools import chain
 
 from absa_fl.data.datasets import Protect, Splits
-from absa_fl.data.example import Example, Split
+from absa_fl.data.document import Document, Example, polarity_examples
 from absa_fl.data.hold_out import sentence_key
-from absa_fl.data.marked_text import MarkedText
 from absa_fl.privacy.label_noise import randomise
-from absa_fl.privacy.redaction import FirstRedactor, Redactor, read_terms
+from absa_fl.privacy.redaction import Redactor, read_terms
 from client_app.config import NodeOptions
-from client_app.data.shard import Protected, ProtectedText
+from client_app.data.shard import Protected
 
 # It begins the name that stands in for an unknown writer. No other name has a space.
 NO_PERSON = "text "
@@ -27,11 +26,10 @@ def protection(options: NodeOptions, secret_of: Callable[[], bytes]) -> Protect:
         return _with_persons if options.epsilon else dict
     terms = tuple(read_terms(options.redact_terms)) if options.redact_terms else ()
     secret = secret_of() if epsilon else b""
-    first_rules, private = options.data_rules == 1, bool(options.epsilon)
-    return _Protection(options.redacts, terms, epsilon, first_rules, private, secret)
+    return _Protection(options.redacts, terms, epsilon, bool(options.epsilon), secret)
 
 
-def _with_persons(splits: dict[Split, list[Any]]) -> dict[Split, list[Any]]:
+def _with_persons(splits: Splits) -> Splits:
     """Make each text whose writer is not known, with its copies, a person of its own.
 
     This comes before redaction and windows, which can make parts of two texts the same.
@@ -49,39 +47,32 @@ class _Protection:
     redacts: bool
     terms: tuple[str, ...]
     epsilon: float | None
-    first_rules: bool
     private: bool
     secret: bytes = field(repr=False)
 
-    def __call__(self, splits: dict[Split, list[Any]]) -> dict[Split, list[Any]]:
+    def __call__(self, splits: Splits) -> Splits:
         splits = _with_persons(splits) if self.private else splits
-        redactor = (FirstRedactor if self.first_rules else Redactor)(self.terms)
-        if isinstance(splits["train"][0], MarkedText):  # The task has refused label noise.
-            return {split: _redacted(held, redactor) for split, held in splits.items()}
-        shared = _shared_labels(splits) if self.epsilon and not self.first_rules else {}
+        redact = Redactor(self.terms)
+        shared = _shared_labels(splits) if self.epsilon else {}
 
-        def protect(example: Example) -> Example:
-            protected = Protected(**vars(example), original=example)
-            if self.epsilon:
-                mention = _mention(example)
-                true = shared.get(mention, example.label)
+        def protect(document: Document) -> Document:
+            protected = Protected.of(document)
+            if self.epsilon:  # Only the papers' task allows this, where a row has one example.
+                mention = _mention(*document.examples())
+                true = shared[mention]
                 label = randomise(true, _identity(mention, true), self.secret, self.epsilon)
-                protected = replace(protected, label=label)
-            return redactor(protected) if self.redacts else protected
+                opinions = tuple(opinion._replace(polarity=label) for opinion in document.opinions)
+                protected = replace(protected, opinions=opinions)
+            return redact(protected) if self.redacts else protected
 
         # Files are often sorted by label or by name, so their order must not reach the server.
-        return {
-            split: sorted(
-                map(protect, held), key=lambda e: (e.text, e.aspect, str(e.start), e.label)
-            )
-            for split, held in splits.items()
-        }
+        return {split: sorted(map(protect, held), key=_order) for split, held in splits.items()}
 
 
-def _redacted(texts: list[MarkedText], redactor: FirstRedactor) -> list[ProtectedText]:
-    """Redact whole texts, and put them in an order that shows nothing of their file's."""
-    redacted = [redactor.marked(ProtectedText(**vars(one), original=one)) for one in texts]
-    return sorted(redacted, key=lambda one: (one.text, repr(one.aspects), repr(one.triplets)))
+def _order(document: Document) -> tuple[object, ...]:
+    """Sort by what the node may send of a document, and by nothing else."""
+    examples = [(one.aspect, str(one.start), one.label) for one in document.examples()]
+    return document.text, examples, repr(document.aspects), repr(document.triplets)
 
 
 def _shared_labels(splits: Splits) -> dict[_Mention, int]:
@@ -91,7 +82,7 @@ def _shared_labels(splits: Splits) -> dict[_Mention, int]:
     two copies that came out different would prove that their true labels differ.
     """
     votes: dict[_Mention, Counter[int]] = {}
-    for example in (example for held in splits.values() for example in held):
+    for example in polarity_examples(chain(*splits.values())):
         votes.setdefault(_mention(example), Counter())[example.label] += 1
     return {mention: max(sorted(count), key=count.__getitem__) for mention, count in votes.items()}
 

@@ -32,7 +32,7 @@ from absa_fl.tasks.calibration import TEMPERATURES
 from absa_fl.tasks.outcomes import Paired
 from client_app.config import NodeConfig
 from client_app.data.encoded import encoded_split, unknown_share
-from client_app.data.fingerprints import fingerprint_of_encoding, fingerprint_of_examples
+from client_app.data.fingerprints import fingerprint_of_examples
 from client_app.data.shard import Shard
 from client_app.data.statistics import show_gain, show_scores
 from client_app.mode import COMMON_HANDLERS, NodeMode
@@ -57,7 +57,7 @@ def prepare(node: Node, message: Message) -> RecordDict:
     keep_spec(node, spec, payload)
 
     featurizer = model_of(node).featurizer
-    shard = node.encode(featurizer, spec.hold_out)
+    shard = node.encode(featurizer)
     share = unknown_share(node.state, shard, featurizer)
     for warning in unreadable(share, " + ".join(shard.part)):
         events.warn(warning)
@@ -66,8 +66,6 @@ def prepare(node: Node, message: Message) -> RecordDict:
     if node.limit:
         # One of the data would show that a single text had been added between two runs.
         fingerprint = hashlib.sha256(node.limit.model_dump_json().encode()).hexdigest()
-    elif node.options.data_rules == 1 and not node.has_owner:  # Its checkpoint is from 0.1.0.
-        fingerprint = fingerprint_of_encoding(node.state, node.secret())
     else:
         fingerprint = fingerprint_of_examples(node.state, shard, node.secret())
     # There is no coverage, with which a chosen vocabulary could count any word.

@@ -7,7 +7,7 @@ import numpy as np
 from flwr.app import Message, RecordDict
 
 from absa_fl.arrays import Floats, Ints
-from absa_fl.data.example import SPLITS, Split
+from absa_fl.data.document import SPLITS, Split
 from absa_fl.protocol import kinds, records
 from absa_fl.protocol.messages import AboutRows, Coverage, Encode, ShardSummary
 from absa_fl.protocol.paired import paired_arrays
@@ -85,7 +85,7 @@ class _Request:
 def encode(node: Node, message: Message) -> RecordDict:
     featurizer = records.parse(Encode, message.content)
     node.take_task(featurizer.find_aspects)
-    shard = node.encode(featurizer, featurizer.hold_out)
+    shard = node.encode(featurizer)
     train = encoded_split(node.state, "train").inputs
     coverage = Coverage(
         words=sum(len(split_words(example.text)) for example in shard.examples("train")),

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from flwr.serverapp import Grid
 
 from absa_fl.config.settings import FederationSettings
-from absa_fl.data.example import SPLITS
+from absa_fl.data.document import SPLITS
 from absa_fl.protocol import kinds, records
 from absa_fl.protocol.messages import NodeInfo, Shutdown
 from absa_fl.runs.folder import RunFolder

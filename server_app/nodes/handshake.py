@@ -23,9 +23,7 @@ def register_nodes(manager: NodeManager, find_aspects: bool = False) -> dict[str
             if asked.get(node, "") != manager.connected_at.get(node):
                 asked[node] = manager.connected_at.get(node)
                 joined.pop(node, None)
-                hello = Hello(
-                    name=name or None, hold_out=settings.hold_out, find_aspects=find_aspects
-                )
+                hello = Hello(name=name or None, find_aspects=find_aspects)
                 transport.ask(node, kinds.HELLO, records.pack(hello.model_dump()))
         for node, kind, reply in transport.collect():
             if kind != kinds.HELLO or node not in online:

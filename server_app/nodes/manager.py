@@ -11,7 +11,7 @@ from flwr.app import Message, RecordDict
 from flwr.serverapp import Grid
 
 from absa_fl.config.settings import FederationSettings
-from absa_fl.data.example import SPLITS
+from absa_fl.data.document import SPLITS
 from absa_fl.protocol import kinds
 from absa_fl.protocol.messages import NodeInfo, ShardSummary
 from absa_fl.protocol.records import Parsed

@@ -8,7 +8,7 @@ import torch
 from absa_fl._version import __version__
 from absa_fl.config.flat import FlatSettings
 from absa_fl.config.settings import Settings
-from absa_fl.data.example import Split
+from absa_fl.data.document import Split
 from absa_fl.data.opposed import pooling_warnings
 from absa_fl.data.pinned import DOWNLOAD_COMMAND
 from absa_fl.features.readability import unreadable

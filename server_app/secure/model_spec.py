@@ -20,7 +20,6 @@ def model_spec(
     on_hub = re.match(HUB_NAME, model.encoder) and not Path(model.encoder).is_dir()
     return ModelSpec(
         featurizer=bundle.featurizer(),
-        hold_out=settings.federation.hold_out,
         find_aspects=model.find_aspects,
         encoder=model.encoder if on_hub else None,
         encoder_revision=model.encoder_revision,

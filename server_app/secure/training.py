@@ -10,7 +10,7 @@ from typing import Literal
 
 import numpy as np
 
-from absa_fl.data.example import Split
+from absa_fl.data.document import Split
 from absa_fl.privacy.secagg_masks import UNIT
 from absa_fl.protocol.components import Components
 from absa_fl.protocol.rounding import bits_of_sum, restored

@@ -63,7 +63,6 @@ class SplitMode(Mode):
         )
         request = Encode(
             **asdict(bundle.featurizer()),
-            hold_out=self.settings.federation.hold_out,
             find_aspects=self.task.finds_aspects,
         )
         self._featurizer_message = records.pack(asdict(request))

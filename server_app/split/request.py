@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from absa_fl.arrays import Floats, Ints, ranges, starts
-from absa_fl.data.example import Split
+from absa_fl.data.document import Split
 from absa_fl.features.inputs import Inputs
 from absa_fl.protocol.records import Arrays
 from absa_fl.tasks.found import Found

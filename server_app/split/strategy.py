@@ -9,7 +9,7 @@ from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Strategy
 
 from absa_fl.arrays import Ints
-from absa_fl.data.example import Split
+from absa_fl.data.document import Split
 from absa_fl.features.inputs import InputLimits
 from absa_fl.protocol import kinds
 from absa_fl.protocol.records import Arrays

@@ -10,7 +10,7 @@ from absa_fl.arrays import Floats
 from absa_fl.config.choices import SplitPrecision
 from absa_fl.config.memory_class import class_of
 from absa_fl.config.settings import Settings, SplitSettings
-from absa_fl.data.example import Split
+from absa_fl.data.document import Split
 from absa_fl.features.inputs import Inputs
 from absa_fl.model.adapters import Adapters
 from absa_fl.model.bundle import ModelBundle

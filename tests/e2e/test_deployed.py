@@ -1,5 +1,6 @@
 """A real server and real nodes, each a process, over TLS."""
 
+from tests.support.files import site_folder
 import json
 import os
 import signal
@@ -73,7 +74,7 @@ def test_three_machines_train_in_secure_mode_by_default_across_a_killed_node(
             "node",
             federation.invitation(name),
             "--data",
-            SAMPLE / name,
+            site_folder(name),
             "--encoder",
             encoder,
             *more,
@@ -114,7 +115,7 @@ def test_three_owners_train_privately_with_pinned_peers_and_a_record(
     def node(name):
         pinned = [part for one in SITES for part in ("--peer-key", tmp_path / f"{one}.pub")]
         own = "--key", tmp_path / name, "--record", tmp_path / f"{name}-record", "--epsilon", 3
-        usual = "--data", SAMPLE / name, "--mode", "secure", "--encoder", encoder
+        usual = "--data", site_folder(name), "--mode", "secure", "--encoder", encoder
         return start("node", folder / "invitations" / name, *usual, *own, *pinned)
 
     films, *others = map(node, SITES)
@@ -208,7 +209,7 @@ def test_three_machines_learn_to_find_aspects(finding, finding_reference, start,
     federation, run = new_federation(tmp_path / "federation"), tmp_path / "run"
     nodes = [
         start(
-            "node", federation.invitation(name), "--data", SAMPLE / "spans" / name, "--mode=split"
+            "node", federation.invitation(name), "--data", site_folder(name, spans=True), "--mode=split"
         )
         for name in SITES
     ]

@@ -21,7 +21,7 @@ import torch
 from transformers import BertConfig, BertModel, BertTokenizer
 
 from absa_fl.config.settings_file import read_settings
-from absa_fl.data.example import POLARITIES
+from absa_fl.data.document import POLARITIES
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.protocol import kinds
 from server_app.nodes.deadline import NodeFailure

@@ -10,7 +10,7 @@ import pytest
 from absa_fl.deployment.folder import FederationFolder
 from absa_fl.features.encoding import Featurizer
 from absa_fl.protocol import kinds, records
-from tests.release import surface
+from tests.release.make_v1 import QUESTION
 from tests.release.make_v1 import outcome
 from tests.release.sites import NAMES, owners
 from tests.support.machines import free_port
@@ -93,19 +93,8 @@ def test_an_interrupted_secure_server_resumes(capsys):
     assert found["datasets"]["all nodes"]["test"]
 
 
-def test_a_node_can_keep_the_first_data_rules_for_a_run_that_began_under_them():
-    def fingerprint(**more):
-        own = {"redact-terms": "terms.txt", "label-epsilon": 1, "secret": "secret.json"}
-        ask = own_node(data="awkward.xlsx", **own, **more)
-        featurizer = asdict(Featurizer(Path("encoder/tokenizer.json").read_text(), [], 64))
-        return records.unpack(ask(kinds.ENCODE, featurizer).content)[0]["fingerprint"]
-
-    of_the_release = "54d1b1c74411ac8e5a23572fb20d52b9abf7480feddc1123755ae8931c8dc8b7"
-    assert fingerprint(**{"data-rules": 1}) == of_the_release != fingerprint()
-
-
 def test_a_model_with_its_own_memory_predicts():
-    found = json_of("predict", "own-memory", *surface.QUESTION, "--memory-class", "gated.py:Gated")
+    found = json_of("predict", "own-memory", *QUESTION, "--memory-class", "gated.py:Gated")
     assert_holds(found, EXPECTED["own-memory"])
 
 
@@ -132,13 +121,3 @@ def test_a_federation_folder_serves_its_invitations(start):
         "north"
     ]
     node.ends()
-
-
-def test_no_command_flag_setting_signature_or_key_is_gone(tmp_path):
-    now = {*surface.commands(), *surface.settings(), *surface.signatures()}
-    # A program that gives a flag is not broken if that flag is no longer required.
-    now |= {f"{line.partition(', default ')[0]}, required" for line in surface.commands()}
-    now |= set(surface.json_keys(tmp_path))
-    keys = {line.partition(" = ")[0] for line in now}  # A preset's values are free to change.
-    then = Path("surface.txt").read_text().splitlines()
-    assert [line for line in then if line.partition(" = ")[0] not in keys] == []

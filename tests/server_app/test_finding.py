@@ -1,5 +1,6 @@
 """Runs with --find-aspects."""
 
+from tests.support.files import site_folder
 import shutil
 
 import numpy as np
@@ -30,7 +31,7 @@ from tests.support.runs import (
 from tests.support.sites import Sites, serve
 from tests.support.spans import write_lexicon_file
 
-SPANS = {name: SAMPLE / "spans" / name for name in SITES}
+SPANS = {name: site_folder(name, spans=True) for name in SITES}
 MATCHES = "terms", "pairs", "triplets"
 
 

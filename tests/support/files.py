@@ -1,5 +1,11 @@
 """Writing small data files, and reading them back."""
 
+import atexit
+import shutil
+import tempfile
+from functools import cache
+from absa_fl.data.datasets import find_datasets, read_splits
+from absa_fl.data.pinned import SAMPLE
 import csv
 import io
 import re
@@ -8,11 +14,34 @@ from pathlib import Path
 
 import openpyxl
 
-from absa_fl.data.example import POLARITIES
+from absa_fl.data.document import POLARITIES
 from absa_fl.data.labelled import read_labelled
 from absa_fl.data.options import read_options
 
 CASES = Path(__file__).parents[1] / "cases"
+
+
+@cache
+def site_folder(name, spans=False):
+    """Return a sample data set with a dev file, so that a node divides it as a simulation does."""
+    (dataset,) = (
+        one for one in find_datasets([], SAMPLE, whole_texts=spans).datasets if one.name == name
+    )
+    folder = Path(tempfile.mkdtemp(), name)
+    atexit.register(shutil.rmtree, folder.parent)
+    shutil.copytree(dataset.files["train"].parent, folder)
+    train, dev = folder / dataset.files["train"].name, {one.text for one in read_splits(dataset)["dev"]}
+    lines = train.read_text().splitlines(keepends=True)
+    if spans:
+        header, *rows = lines
+        texts = [row[0] for row in csv.reader(rows)]
+    else:
+        header, rows = "", ["".join(lines[i : i + 3]) for i in range(0, len(lines), 3)]
+        texts = [one.text for one in read(train).documents]
+    for file, is_dev in ((train, False), (train.with_stem("dev"), True)):
+        kept = (row for row, text in zip(rows, texts, strict=True) if (text in dev) == is_dev)
+        file.write_text(header + "".join(kept))
+    return folder
 
 
 def read(file, content=None, **options):

@@ -1,5 +1,6 @@
 """Real servers and nodes, as processes or on threads, and a federation for them on loopback."""
 
+from tests.support.files import site_folder
 import os
 import re
 import socket
@@ -28,7 +29,7 @@ def new_federation(folder, names=SITES, host="127.0.0.1", port=None):
 
 
 def node_arguments(federation, name, *more, mode="split"):
-    data = SAMPLE / (name if name in SITES else SITES[0])
+    data = site_folder(name if name in SITES else SITES[0])
     return ["node", federation.invitation(name), "--data", data, "--mode", mode, *more]
 
 

@@ -3,7 +3,7 @@
 import torch
 
 from absa_fl.data.datasets import find_datasets, node_part
-from absa_fl.data.marked_datasets import marked_part, with_spans
+from absa_fl.data.document import polarity_examples
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.encoder import load_encoder
@@ -17,10 +17,9 @@ from topic_model.topics import Topics
 def train_pooled(settings, without=()):
     """An ordinary loop: padded batches, torch's cross-entropy, unfused AdamW and no messages."""
     finds = settings.model.find_aspects
-    found = find_datasets([], SAMPLE)
-    _, datasets = with_spans(found, SAMPLE) if finds else found
+    _, datasets = find_datasets([], SAMPLE, whole_texts=finds)
     parts = [
-        (marked_part if finds else node_part)(datasets, node, settings.federation.nodes)
+        node_part(datasets, node, settings.federation.nodes)
         for node in range(settings.federation.nodes)
     ]
     pool = [example for part in parts for splits in part.values() for example in splits["train"]]
@@ -49,6 +48,7 @@ def train_pooled(settings, without=()):
                 inputs, labels, _ = task.encode_labelled(bundle.featurizer(), examples)
                 logits = literal_unit_logits(model, inputs)
             else:
+                examples = polarity_examples(examples)
                 logits, labels = literal_logits(bundle, examples), [one.label for one in examples]
             torch.nn.functional.cross_entropy(logits, torch.tensor(labels).long()).backward()
             torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)

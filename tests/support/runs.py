@@ -23,7 +23,7 @@ ROOT = Path(__file__).parents[2]
 ABSA_FL = [sys.executable, "-m", "absa_fl"]
 SITES = ["films", "laptops", "restaurants"]  # The sample's data sets.
 # For a run in split mode whose nodes hold those as their own files.
-AS_THE_SAMPLE = {"hold_out": "by-count", "train_word_tables": True}
+AS_THE_SAMPLE = {"train_word_tables": True}
 
 
 def simulate(base, node_app=client_app, **changes):

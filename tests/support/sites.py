@@ -1,5 +1,6 @@
 """A deployed run in this process, whose nodes can fail at chosen messages."""
 
+from tests.support.files import site_folder
 import os
 import time
 from unittest.mock import patch
@@ -28,7 +29,7 @@ class Sites(EmbeddedGrid):
         self.names, self.moved_at, self._homes = list(names), {}, homes
         self._names, self._starts = dict(zip(self._contexts, names, strict=True)), {}
         for node, name in self._names.items():
-            path = (data or {}).get(name, SAMPLE / name.removeprefix("more-"))
+            path = (data or {}).get(name) or site_folder(name.removeprefix("more-"))
             self._contexts[node].node_config = {"data": str(path), "mode": "split"}
             self._contexts[node].node_config |= config(name) if config else {}
 
@@ -65,7 +66,7 @@ class Sites(EmbeddedGrid):
 
 
 def serve(sites, base, server=server_app, receivers=(), **changes):
-    """A new run divides the sample's files as a simulation of the sample does."""
+    """Run a server for these `sites`, and return its folder."""
     usual = {"node_timeout": 0.2}
     if not (given := base | changes).get("resume"):
         usual |= {"mode": given.get("mode", "split"), **AS_THE_SAMPLE}

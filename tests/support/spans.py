@@ -7,7 +7,7 @@ import string
 import torch
 from transformers import AutoModel, BertConfig, BertTokenizer
 
-from absa_fl.data.marked_text import Aspect, MarkedText, Triplet
+from absa_fl.data.document import Document, Opinion
 
 # Each aspect always has this opinion and polarity. "bouillabaisse" is thirteen word pieces.
 LEXICON = {
@@ -27,13 +27,12 @@ def marked(text, *triplets, **fields):
     def span(term):
         return text.index(term), text.index(term) + len(term)
 
-    aspects = dict.fromkeys(Aspect(span(term), label) for term, label, *_ in triplets if term)
     opinions = tuple(
-        Triplet(term and span(term), span(words), label)
+        Opinion(label, term and span(term), words and span(words))
         for term, label, *own in triplets
-        for words in own
+        for words in own or [None]
     )
-    return MarkedText(text, tuple(aspects), opinions, has_opinions=bool(opinions), **fields)
+    return Document(text, opinions, has_words=any(one.words for one in opinions), **fields)
 
 
 def save_lexicon_encoder(folder, more_words=()):

@@ -18,7 +18,7 @@ from transformers import (
     XLMRobertaTokenizer,
 )
 
-from absa_fl.data.datasets import find_datasets, read_splits
+from absa_fl.data.datasets import find_datasets, split_examples
 from absa_fl.data.pinned import SAMPLE
 from topic_model.corpus import domain_files
 from topic_model.counts import count_words
@@ -48,7 +48,7 @@ _AS_PUBLISHED = {
 
 def sample_examples():
     _, datasets = find_datasets([], SAMPLE)
-    return [example for dataset in datasets for example in read_splits(dataset)["train"]]
+    return [example for dataset in datasets for example in split_examples(dataset)["train"]]
 
 
 def sample_topics():

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from absa_fl.data.annotated import Annotation, Opinion, Record
+from absa_fl.data.annotated import Annotation, OpinionWords, Record
 from absa_fl.data.columns import Columns, side_places
 from absa_fl.data.formats.literal import is_list_of
 from absa_fl.data.formats.passage import Passage, join_tokens
@@ -93,11 +93,11 @@ class FieldReader:
         check_length(f"{self.columns.file}: line {line}", "".join(tokens))
         return join_tokens(tokens)
 
-    def _opinions(self, line: int, value: object) -> tuple[Opinion, ...]:
+    def _opinions(self, line: int, value: object) -> tuple[OpinionWords, ...]:
         if (spans := _terms_with_places(value)) is not None:
-            return tuple(Opinion(words, offsets(place)[0]) for words, place in spans)
+            return tuple(OpinionWords(words, offsets(place)[0]) for words, place in spans)
         words = self.words(line, value.get("term") if isinstance(value, dict) else value).strip()
-        return () if words in NO_VALUE else (Opinion(words),)
+        return () if words in NO_VALUE else (OpinionWords(words),)
 
     def _check_places(self, mention: Annotation) -> None:
         for role, value in (("start", mention.start), ("ordinal", mention.ordinal)):

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
-from absa_fl.data.annotated import Annotation, Opinion, Record, merged
+from absa_fl.data.annotated import Annotation, OpinionWords, Record, merged
 from absa_fl.data.aspects import Span
 from absa_fl.data.columns import singular
 from absa_fl.data.formats.fields import FieldReader, is_pair
@@ -116,7 +116,9 @@ class _Nested:
         # Of the other items, those that stand in the text are opinions.
         for word in (word for word in words if word.strip() not in NO_VALUE):
             if "#" not in word and (opinion_words := spelt(word, passage)) in passage.text:
-                mention = mention._replace(opinions=(*mention.opinions, Opinion(opinion_words)))
+                mention = mention._replace(
+                    opinions=(*mention.opinions, OpinionWords(opinion_words))
+                )
             else:
                 mention = mention._replace(categories=(*mention.categories, word))
         return mention

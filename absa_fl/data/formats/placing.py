@@ -1,7 +1,7 @@
 """Gives a mention its place in a passage, from whatever the file counts: tokens or characters."""
 
 from absa_fl.data import aspects
-from absa_fl.data.annotated import Annotation, Opinion
+from absa_fl.data.annotated import Annotation, OpinionWords
 from absa_fl.data.aspects import Span
 from absa_fl.data.formats.passage import Passage, join_tokens
 from absa_fl.data.rows import offsets
@@ -12,7 +12,7 @@ OUTSIDE = "span outside its text"
 def at_words(mention: Annotation, passage: Passage, aspect: Span, opinion: Span) -> Annotation:
     """Place a mention by two ranges of tokens. A range that starts at -1 is implicit."""
     if span := passage.token_span(*opinion):
-        mention = mention._replace(opinions=(Opinion(passage.text[slice(*span)], span[0]),))
+        mention = mention._replace(opinions=(OpinionWords(passage.text[slice(*span)], span[0]),))
     if span := passage.token_span(*aspect):
         return at_span(mention, passage, span)
     return mention if aspect[0] < 0 else mention._replace(fault=OUTSIDE)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from absa_fl.data.annotated import Annotation, Opinion, Record
+from absa_fl.data.annotated import Annotation, OpinionWords, Record
 from absa_fl.data.formats.literal import is_list_of, unpacked
 from absa_fl.data.labels import is_polarity
 from absa_fl.data.rows import cell, offsets
@@ -116,10 +116,12 @@ def with_relations(mentions: Sequence[Annotation], relations: object) -> list[An
     used = {opinion.id for links in tied.values() for opinion, _ in links}
     linked = []
     for one in (one for one in mentions if one.id not in used):
-        by_label: dict[str, list[Opinion]] = {}
+        by_label: dict[str, list[OpinionWords]] = {}
         for words, kind in tied.get(one.id, ()):
             label = next(filter(is_polarity, (one.label, kind, words.label)), one.label)
-            by_label.setdefault(label, []).append(Opinion(words.aspect, offsets(words.start)[0]))
+            by_label.setdefault(label, []).append(
+                OpinionWords(words.aspect, offsets(words.start)[0])
+            )
         linked += [one._replace(label=k, opinions=tuple(v)) for k, v in by_label.items()] or [one]
     return linked
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from absa_fl.data.annotated import Annotation, Opinion
+from absa_fl.data.annotated import Annotation, OpinionWords
 from absa_fl.data.formats.passage import Passage
 from absa_fl.data.formats.placing import OUTSIDE, at_span
 from absa_fl.data.labels import split_label
@@ -40,10 +40,10 @@ def tagged_mentions(
 
     The tags hold the polarities, unless `labels` has one for each token.
     """
-    opinions: dict[int, list[Opinion]] = {}
+    opinions: dict[int, list[OpinionWords]] = {}
     for run in _runs(opinion_tags, grouped=True):
         if span := passage.token_span(run.first, run.stop):
-            opinion = Opinion(passage.text[slice(*span)], span[0])
+            opinion = OpinionWords(passage.text[slice(*span)], span[0])
             opinions.setdefault(len(run.place), []).append(opinion)
     pairs = zip(tags, labels, strict=False)
     fillers = _NO_POLARITY | {label for tag, label in pairs if tag.upper() == "O"}

@@ -3,7 +3,7 @@
 import re
 
 from absa_fl.data.annotated import AnnotatedText, Annotation, merged
-from absa_fl.data.example import POLARITIES
+from absa_fl.data.document import POLARITIES
 from absa_fl.data.formats.fields import FieldReader
 from absa_fl.data.formats.literal import parse_literal
 from absa_fl.data.formats.nested import BROKEN_LIST, nested_mentions

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from absa_fl.data.annotated import Annotation, Opinion, Record
+from absa_fl.data.annotated import Annotation, OpinionWords, Record
 from absa_fl.data.columns import ASPECT_LISTS, CATEGORY_LISTS, Columns, plain_name, singular
 from absa_fl.data.formats.fields import FieldReader, is_pair
 from absa_fl.data.formats.literal import is_list_of, is_nested, parse_literal, unpacked
@@ -113,13 +113,13 @@ class ListReader:
         self, mentions: list[Annotation], line: int, opinions: Any, passage: Passage
     ) -> list[Annotation]:
         """Give each aspect the opinions that share its "index"."""
-        tied: dict[str, list[Opinion]] = {}
+        tied: dict[str, list[OpinionWords]] = {}
         for fields in (one for one in opinions if "index" in one):
             words = self._beside.mention(Record.of(line, fields), passage)
-            opinion = Opinion(words.aspect, offsets(words.start)[0])
+            opinion = OpinionWords(words.aspect, offsets(words.start)[0])
             tied.setdefault(cell(fields["index"]), []).append(opinion)
         indices = [cell(one.record.fields().get("index")) if one.record else "" for one in mentions]
         return [
-            one._replace(opinions=tuple(tied[index])) if index in tied else one
+            one._replace(opinions=tuple(tied[index]), merged_from=()) if index in tied else one
             for one, index in zip(mentions, indices, strict=True)
         ]

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from statistics import fmean
 
 from absa_fl.arrays import Floats
-from absa_fl.data.example import POLARITIES
+from absa_fl.data.document import POLARITIES
 from absa_fl.reproduction.small_sites.plan import (
     FEDERATIONS,
     SIZES,

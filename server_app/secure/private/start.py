@@ -14,7 +14,7 @@ import numpy as np
 import torch
 
 from absa_fl.config.settings import OptimizerSettings, Settings
-from absa_fl.data.marked_text import Aspect, MarkedText
+from absa_fl.data.document import Document, Opinion
 from absa_fl.data.public import public_files, public_sentences
 from absa_fl.data.sentences import SHORT_TEXT
 from absa_fl.features.inputs import Inputs
@@ -124,7 +124,7 @@ def _train(
     return factors
 
 
-def _corpus_sentences() -> list[MarkedText]:
+def _corpus_sentences() -> list[Document]:
     """Return lines from each domain of the topic corpus, each with some word as its aspect.
 
     They bring kinds of text that the labelled data lacks, such as tweets. Their labels are unused.
@@ -135,7 +135,7 @@ def _corpus_sentences() -> list[MarkedText]:
         lines = [line[:SHORT_TEXT].strip() for head in heads for line in head]
         for line in chance.sample(lines, min(_PROBES_OF_A_DOMAIN, len(lines))):
             if words := list(re.finditer(r"\w{4,}", line)):
-                found.append(MarkedText(line, (Aspect(chance.choice(words).span(), 0),)))
+                found.append(Document(line, (Opinion(0, chance.choice(words).span()),)))
     return found
 
 

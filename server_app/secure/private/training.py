@@ -12,7 +12,7 @@ from pathlib import Path
 from flwr.app import RecordDict
 
 from absa_fl.config.manifest import PrivateRun
-from absa_fl.data.example import Split
+from absa_fl.data.document import Split
 from absa_fl.protocol import kinds, records
 from absa_fl.protocol.components import Components
 from absa_fl.protocol.records import ProtocolError

@@ -8,8 +8,8 @@ import pytest
 from defusedxml import ElementTree
 
 import absa_fl
-from absa_fl.data.example import POLARITIES
-from absa_fl.data.marked_files import read_marked
+from absa_fl.data.document import POLARITIES
+from absa_fl.data.labelled import read_labelled
 from absa_fl.data.options import ReadOptions
 from absa_fl.labelling.selection import Candidate, choose
 from tests.support.runs import ROOT, command, json_of
@@ -40,7 +40,7 @@ def suggested(lexicon_run, tmp_path_factory):
 
 
 def marks_in(file):
-    (read,) = read_marked([file], ReadOptions())
+    (read,) = read_labelled([file], ReadOptions(), whole_texts=True)
     assert not read.skipped
     assert all(one.complete for one in read.texts)
     return {

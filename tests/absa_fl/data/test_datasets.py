@@ -2,8 +2,8 @@ from collections import Counter
 
 import pytest
 
-from absa_fl.data.datasets import find_datasets, node_part, read_splits
-from absa_fl.data.example import SPLITS
+from absa_fl.data.datasets import find_datasets, node_part, read_splits, split_examples
+from absa_fl.data.document import SPLITS
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.errors import AbsaError
 
@@ -18,7 +18,7 @@ def test_the_benchmarks_have_the_published_counts(real_data):
     source, datasets = find_datasets([], real_data)
     counts = {}
     for dataset in datasets:
-        splits = read_splits(dataset)
+        splits = split_examples(dataset)
         train, dev, test = (splits[split] for split in SPLITS)
         counts[dataset.name] = label_counts(train + dev), label_counts(test)
         assert 0.1 <= len(dev) / len(train + dev) < 0.105
@@ -56,7 +56,7 @@ def test_one_file_is_divided_in_whole_sentences():
 def test_the_sample_has_opposed_aspects_and_words_that_change_polarity():
     labels, unpredictable = {}, {}
     for dataset in SAMPLE_SETS:
-        for example in (e for split in read_splits(dataset).values() for e in split):
+        for example in (e for split in split_examples(dataset).values() for e in split):
             labels.setdefault(example.text, set()).add(example.label)
             if "unpredictable" in example.text:
                 unpredictable[dataset.name] = example.label

@@ -3,8 +3,8 @@ import random
 import pytest
 
 from absa_fl.data.datasets import dataset_at, read_splits
-from absa_fl.data.example import Example
-from absa_fl.data.hold_out import examples_of, hold_out
+from absa_fl.data.document import Document
+from absa_fl.data.hold_out import flattened, hold_out
 from absa_fl.data.options import ReadOptions
 from tests.support.files import as_csv
 
@@ -12,17 +12,17 @@ BOTH = {"dev": 0.1, "test": 0.1}
 
 
 def reviews(count, site=0):
-    return [Example(f"Visit {i} to {site}: soup", "soup", None, i % 3) for i in range(count)]
+    return [Document(f"Visit {i} to {site}: soup") for i in range(count)]
 
 
 def places(examples, shares=BOTH, rule="by-text"):
     divided = hold_out(examples, shares, rule)
-    return {one.text: split for split, texts in divided.items() for one in examples_of(texts)}
+    return {one.text: split for split, texts in divided.items() for one in flattened(texts)}
 
 
 def test_added_and_shuffled_rows_move_no_text(tmp_path):
     def read(examples, rule):
-        rows = [[one.text, one.aspect, "positive"] for one in examples]
+        rows = [[one.text, "soup", "positive"] for one in examples]
         (file := tmp_path / "f.csv").write_text(as_csv([["text", "aspect", "label"], *rows]))
         splits = read_splits(dataset_at(file, ReadOptions(), rule))
         return {one.text: split for split, held in splits.items() for one in held}

@@ -1,6 +1,6 @@
 import pytest
 
-from absa_fl.data.example import Example
+from absa_fl.data.document import Example
 from absa_fl.data.formats.treebank import detokenize
 from tests.support.files import read
 

@@ -7,12 +7,12 @@ import pytest
 
 from absa_fl.config.resolve import resolve_settings
 from absa_fl.data.aspects import words_and_signs
+from absa_fl.data.datasets import read_splits
+from absa_fl.data.document import Aspect
 from absa_fl.data.hold_out import sentence_key
-from absa_fl.data.marked_datasets import read_marked_splits
-from absa_fl.data.marked_files import read_marked
-from absa_fl.data.marked_text import Aspect
+from absa_fl.data.labelled import read_labelled
 from absa_fl.data.options import ReadOptions
-from absa_fl.data.windows import marked_windows, windows
+from absa_fl.data.windows import document_windows, windows
 from absa_fl.errors import AbsaError
 from absa_fl.privacy.redaction import Redactor
 from absa_fl.runs.datasets import datasets_of
@@ -27,7 +27,7 @@ SPACED = "Hot\xa0soup  but\t rude  staff"
 def read(tmp_path):
     def read(content, **options):
         (file := tmp_path / "site.txt").write_text(content, encoding="utf-8")
-        return read_marked([file], ReadOptions(**options))[0]
+        return read_labelled([file], ReadOptions(**options), whole_texts=True)[0]
 
     return read
 
@@ -116,12 +116,12 @@ def test_every_word_is_owned_by_one_window_and_has_its_neighbours_there(most):
 def test_each_aspect_of_a_long_review_is_an_example_once():
     text = "We went home. " * 12 + "Hot soup! " + "and " * 62 + "wine list " + "and " * 70 + "tea"
     whole = marked(text, ("soup", 2, "Hot"), ("wine list", 1), ("tea", 0))
-    parts = marked_windows(whole)
+    parts = document_windows(whole)
     examples = [one for part in parts for one in part.examples()]
     assert [one.aspect for one in examples] == ["soup", "wine list", "tea"]
     assert examples[0].text == "Hot soup!"
     assert sum("wine list" in part.text for part in parts) > 1
-    assert all(part.has_opinions for part in parts)
+    assert all(part.has_words for part in parts)
 
 
 def test_redaction_moves_the_marks():
@@ -135,7 +135,7 @@ def test_the_benchmarks_have_the_published_counts_and_share_no_sentence(real_dat
     monkeypatch.setenv("ABSA_FL_DATA", str(real_data))
     counts = {}
     for dataset in datasets_of(resolve_settings({"find_aspects": True})).datasets:
-        splits = read_marked_splits(dataset)
+        splits = read_splits(dataset)
         train, dev, test = ({sentence_key(one.text) for one in held} for held in splits.values())
         assert len(train | dev | test) == len(train) + len(dev) + len(test)
         counts[dataset.name] = [

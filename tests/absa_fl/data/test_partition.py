@@ -8,9 +8,8 @@ import pytest
 
 from absa_fl.config.resolve import resolve_settings
 from absa_fl.data.datasets import Fold, find_datasets, node_part, read_splits
-from absa_fl.data.example import SPLITS
+from absa_fl.data.document import SPLITS
 from absa_fl.data.hold_out import sentence_key
-from absa_fl.data.marked_datasets import marked_part, with_spans
 from absa_fl.data.partition import Partition
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.errors import AbsaError
@@ -19,9 +18,8 @@ FOUND = find_datasets([], SAMPLE)
 
 
 def parts(name, nodes, seed=0, marked=False):
-    part_of = marked_part if marked else node_part
-    datasets = with_spans(FOUND, SAMPLE).datasets if marked else FOUND.datasets
-    return [part_of(datasets, node, nodes, dict, Partition(name, seed)) for node in range(nodes)]
+    datasets = find_datasets([], SAMPLE, whole_texts=marked).datasets
+    return [node_part(datasets, node, nodes, dict, Partition(name, seed)) for node in range(nodes)]
 
 
 def rows_of(part, split):
@@ -51,7 +49,7 @@ def test_iid_gives_each_node_an_equal_share_of_each_data_set():
 def test_a_lower_alpha_gives_a_node_fewer_polarities():
     def commonest_share(alpha):
         spreads = (parts(f"dirichlet:{alpha}", 3, seed) for seed in range(8))
-        labels = [[row.label for _, row in rows_of(p, "train")] for one in spreads for p in one]
+        labels = [[row.opinions[0].polarity for _, row in rows_of(p, "train")] for one in spreads for p in one]
         return sum(np.bincount(own).max() for own in labels) / sum(map(len, labels))
 
     assert commonest_share(0.05) > commonest_share(1) > commonest_share(1000)

@@ -3,8 +3,7 @@ from collections import Counter
 
 import pytest
 
-from absa_fl.data.example import POLARITIES
-from absa_fl.data.marked_text import polarity_examples
+from absa_fl.data.document import POLARITIES, polarity_examples
 from absa_fl.data.patterns import composed_sentences
 
 GOOD = "great|good|excellent|wonderful|amazing|fantastic|superb|nice|awesome|perfect|lovely"

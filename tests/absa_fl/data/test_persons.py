@@ -7,7 +7,6 @@ import pytest
 from absa_fl.data.datasets import dataset_at, node_part
 from absa_fl.data.hold_out import short_digest
 from absa_fl.data.labelled import read_labelled
-from absa_fl.data.marked_files import read_marked
 from absa_fl.data.options import ReadOptions, read_options
 from absa_fl.data.pinned import BENCHMARKS, SPAN_BENCHMARKS
 from absa_fl.data.public import all_sentences, public_files, public_sentences
@@ -33,11 +32,11 @@ def write(file, rows, names=("text", "aspect", "polarity", "User_ID")):
 @pytest.mark.parametrize("name", ["a.csv", "a.json"])
 def test_both_tasks_keep_two_persons_copies_of_a_text_apart(name, tmp_path):
     file = write(tmp_path / name, ROWS)
-    examples = read_labelled([file], BY_USER)[0].examples
-    assert [one.person for one in examples] == ["reader7", "reader7", "12", ""]
-    texts = read_marked([file], BY_USER)[0].texts
+    mentions = read_labelled([file], BY_USER)[0].documents
+    assert [one.person for one in mentions] == ["reader7", "reader7", "12", ""]
+    texts = read_labelled([file], BY_USER, whole_texts=True)[0].documents
     assert [(one.person, len(one.aspects)) for one in texts] == [("reader7", 2), ("12", 1), ("", 1)]
-    assert not any(one.person for one in read_labelled([file], ReadOptions())[0].examples)
+    assert not any(one.person for one in read_labelled([file], ReadOptions())[0].documents)
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ import textwrap
 
 import pytest
 
-from absa_fl.data.example import Mention
+from absa_fl.data.document import Mention
 from absa_fl.data.sentences import own_sentence, sentence_spans
 
 BEFORE = "We came by train 🚂, as we do every year. " * 4

@@ -1,5 +1,6 @@
 """Each way to write the same three mentions gives the same examples."""
 
+from absa_fl.data.source import record_texts
 import csv
 import json
 import random
@@ -8,7 +9,7 @@ import re
 import numpy as np
 import pytest
 
-from absa_fl.data.labelled import label_rows
+from absa_fl.data.labelled import label_texts
 from absa_fl.data.options import ReadOptions
 from absa_fl.data.source import LABELLED, PAIRS, REVIEWS, Source, record_rows
 from absa_fl.errors import AbsaError
@@ -99,7 +100,7 @@ def test_nested_mentions_under_any_key_in_any_file(shape, key, tmp_path):
         assert (name, pairs) == (name, [term for term, _, _ in EXPECTED])
         assert [row.text for row in Source(tmp_path / "f", ReadOptions(), REVIEWS)] == TEXTS
     assert mentions(read(tmp_path / "f", columns=f"aspect={key}")) == EXPECTED
-    given = label_rows(record_rows(rows, ReadOptions(), LABELLED), ReadOptions())
+    given = label_texts(record_texts(rows, ReadOptions(), LABELLED), ReadOptions())
     assert mentions(given) == EXPECTED
 
 

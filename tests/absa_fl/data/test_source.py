@@ -10,7 +10,7 @@ from xml.sax.saxutils import escape
 import pytest
 
 from absa_fl.data.check import balance
-from absa_fl.data.example import Example
+from absa_fl.data.document import Example
 from absa_fl.data.labelled import count_lines
 from absa_fl.data.options import ReadOptions
 from absa_fl.data.rows import MAX_FILE_BYTES, NOT_IN_TEXT

@@ -6,7 +6,7 @@ import random
 
 import pytest
 
-from absa_fl.data.marked_files import read_marked
+from absa_fl.data.labelled import read_labelled
 from absa_fl.data.options import read_options
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.errors import AbsaError
@@ -35,7 +35,7 @@ def partly_labelled(folder, labelled, unlabelled):
 
 
 def read(file, **options):
-    return read_marked([file], read_options(**options))[0]
+    return read_labelled([file], read_options(**options), whole_texts=True)[0]
 
 
 @pytest.mark.parametrize(("labelled", "unlabelled"), [(60, 180), (180, 100)])

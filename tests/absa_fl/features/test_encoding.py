@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from absa_fl.data.example import Mention
+from absa_fl.data.document import Mention
 from absa_fl.features import encoding
 from absa_fl.features.encoding import Featurizer
 from tests.support.tiny import sample_examples, tokenizer_for

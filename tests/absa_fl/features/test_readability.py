@@ -4,7 +4,7 @@ import pytest
 from flwr.app import RecordDict
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, trainers
 
-from absa_fl.data.example import SPLITS, Example
+from absa_fl.data.document import SPLITS, Example
 from absa_fl.features.encoding import Featurizer
 from absa_fl.features.readability import Readability, knows_script, languages_of
 from absa_fl.tasks.polarity import POLARITY

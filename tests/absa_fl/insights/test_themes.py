@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from absa_fl.data.example import Mention
+from absa_fl.data.document import Mention
 from absa_fl.data.rows import Row
 from absa_fl.errors import AbsaError
 from absa_fl.insights import grouping

@@ -11,7 +11,7 @@ import absa_fl
 from absa_fl.config.presets import PRESETS
 from absa_fl.config.resolve import resolve_settings
 from absa_fl.config.settings_file import read_settings
-from absa_fl.data.example import Mention
+from absa_fl.data.document import Mention
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.encoder import load_encoder

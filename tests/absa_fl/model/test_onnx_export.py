@@ -8,7 +8,7 @@ import pytest
 
 import absa_fl
 from absa_fl.config.resolve import resolve_settings
-from absa_fl.data.example import Mention
+from absa_fl.data.document import Mention
 from absa_fl.errors import AbsaError
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.encoder import load_encoder

@@ -8,7 +8,7 @@ import pytest
 
 import absa_fl
 from absa_fl.config.manifest import Manifest
-from absa_fl.data.example import POLARITIES
+from absa_fl.data.document import POLARITIES
 from absa_fl.data.hold_out import short_digest
 from absa_fl.data.pinned import SAMPLE
 from tests.support.files import as_csv
@@ -86,6 +86,6 @@ def test_a_file_without_unseen_rows_is_refused(exact, tmp_path):
 def test_an_owners_node_keeps_the_record_on_its_own_machine(exact, tmp_path):
     file, model = saved(tmp_path, ROWS), tmp_path / "model"
     sites = Sites(data={"north": file}, names=["north"], config=lambda name: {"out": str(model)})
-    serve(sites, exact, hold_out="by-text", max_steps=1, out=tmp_path / "run")
+    serve(sites, exact, max_steps=1, out=tmp_path / "run")
     assert Manifest.read(model).training_files == []
     assert json_of("evaluate", model, file)["split"] == "test"

@@ -9,8 +9,8 @@ from tokenizers import Tokenizer, models, pre_tokenizers, processors, trainers
 from transformers import AutoConfig, AutoModel, PreTrainedTokenizerFast
 
 import absa_fl
-from absa_fl.data.datasets import find_datasets, read_splits
-from absa_fl.data.example import POLARITIES
+from absa_fl.data.datasets import find_datasets, split_examples
+from absa_fl.data.document import POLARITIES
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.model.bundle import ModelBundle
 from tests.support.files import as_csv
@@ -54,7 +54,9 @@ def test_a_stream_reads_only_what_it_needs(model):
 
 
 def test_the_temperature_is_the_best_for_the_pooled_dev_data(reference):
-    dev = [e for dataset in find_datasets([], SAMPLE).datasets for e in read_splits(dataset)["dev"]]
+    dev = [
+        e for dataset in find_datasets([], SAMPLE).datasets for e in split_examples(dataset)["dev"]
+    ]
     logits = literal_logits(ModelBundle.load(reference), dev).detach()
     labels, fitted = torch.tensor([e.label for e in dev]), metrics(reference)["calibration"]
 

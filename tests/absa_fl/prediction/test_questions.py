@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import absa_fl
-from absa_fl.data.example import POLARITIES
+from absa_fl.data.document import POLARITIES
 from absa_fl.features.readability import CANNOT_READ
 from absa_fl.prediction.notes import NOT_LEARNT
 from tests.support.files import as_csv

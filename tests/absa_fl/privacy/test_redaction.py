@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from absa_fl.data.example import Mention
+from absa_fl.data.document import Mention
 from absa_fl.errors import AbsaError
 from absa_fl.privacy.redaction import FirstRedactor, Redactor, read_terms
 

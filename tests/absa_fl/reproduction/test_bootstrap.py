@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import f1_score
 
-from absa_fl.data.example import Example
+from absa_fl.data.document import Example
 from absa_fl.reproduction.bootstrap import paired_intervals
 
 LABELS = np.random.default_rng(0).integers(3, size=300)

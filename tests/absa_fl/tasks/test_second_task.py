@@ -10,7 +10,7 @@ from sklearn.metrics import confusion_matrix
 import absa_fl
 from absa_fl.arrays import ranges, starts
 from absa_fl.config.resolve import resolve_settings
-from absa_fl.data.datasets import find_datasets, read_splits
+from absa_fl.data.datasets import find_datasets, split_examples
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.errors import AbsaError
 from absa_fl.launch.embedded import run_embedded
@@ -76,7 +76,7 @@ def test_it_trains_in_both_modes(mode, request, tmp_path):
 
     bundle = ModelBundle.load(tmp_path, task=TAGGING)
     for dataset in find_datasets([], SAMPLE).datasets:
-        examples = read_splits(dataset)["test"]
+        examples = split_examples(dataset)["test"]
         inputs = TAGGING.encode(bundle.featurizer(), examples)
         labels, logits = TAGGING.labels(examples, inputs), bundle.classifier.infer(inputs).logits
         assert inputs.units > 4 * len(examples)

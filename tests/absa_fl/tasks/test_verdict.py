@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import f1_score
 
-from absa_fl.data.example import POLARITIES
+from absa_fl.data.document import POLARITIES
 from absa_fl.report.verdicts import caveats, sentence
 from absa_fl.tasks.outcomes import Paired, count_outcomes, matches_in, scores_of
 from absa_fl.tasks.span_metrics import PAIRS

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from absa_fl.config.resolve import resolve_settings
-from absa_fl.data.example import Mention
+from absa_fl.data.document import Mention
 from absa_fl.model.backends.dropout import drop
 from absa_fl.tasks.loss import cross_entropy
 from absa_fl.training.trainer import Trainer

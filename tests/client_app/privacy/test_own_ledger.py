@@ -7,7 +7,7 @@ import shutil
 import pytest
 from flwr.app import Context, RecordDict
 
-from absa_fl.data.example import Example
+from absa_fl.data.document import Example
 from absa_fl.data.hold_out import short_digest
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.privacy.ledger import Ledger
@@ -136,7 +136,6 @@ def test_a_ledger_of_version_1_with_other_texts_at_this_path_is_not_passed_over(
         (["--epsilon", 3, "--lift-epsilon"], "exclude each other"),
         (["--epsilon", 3, "--share-scores"], "would not cover the scores"),
         (["--epsilon", 3, "--mode", "split"], "epsilon needs secure mode"),
-        (["--epsilon", 3, "--data-rules", 1], "epsilon would not hold"),
         (["--epsilon", 3, "--ledger", SAMPLE / "unlabelled"], "is a folder"),
         (["--epsilon", 3, "--delta", 0.01], "A delta of 0.01 is weak"),
         (["--record", __file__], "Give --record a folder"),

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import absa_fl
-from absa_fl.data.example import SPLITS, Example
+from absa_fl.data.document import SPLITS, Example
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.features.encoding import Featurizer
 from absa_fl.protocol import kinds, records
@@ -94,7 +94,6 @@ def test_copies_that_disagree_look_like_copies_that_agree(seen):
     others = [(text, aspect, "positive") for text, aspect, _ in rows]
     noisy = {"label-epsilon": 0.5}
     assert seen(rows + others, **noisy) == seen(rows + rows, **noisy)
-    assert seen(rows + others, **noisy, **{"data-rules": 1}) != seen(rows + rows, **noisy)
 
 
 def test_copies_in_two_files_share_their_draw_too():

@@ -1,5 +1,6 @@
 """Deployed runs whose nodes fail at chosen messages. test_deployed.py has the real network."""
 
+from tests.support.files import site_folder
 import shutil
 
 import numpy as np
@@ -157,9 +158,9 @@ def test_owners_nodes_divide_their_files_as_simulated_ones_do(exact, reference, 
 
     short = exact | {"max_steps": 4}
     served = serve(
-        Sites(restart), short, hold_out="by-text", train_word_tables=None, out=tmp_path / "served"
+        Sites(restart), short, train_word_tables=None, out=tmp_path / "served"
     )
-    simulated = simulate(short, data=[SAMPLE / name for name in SITES], out=tmp_path / "simulated")
+    simulated = simulate(short, data=[*map(site_folder, SITES)], out=tmp_path / "simulated")
     assert_same_run(served, simulated)
     sizes = [metrics(run)["datasets"]["films"]["examples"] for run in (served, reference)]
     assert sizes[0] != sizes[1]

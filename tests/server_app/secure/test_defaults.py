@@ -9,7 +9,7 @@ from safetensors.numpy import load_file, save_file
 
 import absa_fl
 from absa_fl.config.resolve import resolve_settings
-from absa_fl.data.example import POLARITIES
+from absa_fl.data.document import POLARITIES
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.errors import AbsaError
 from absa_fl.protocol import kinds, records
@@ -49,7 +49,7 @@ def test_counts_leave_a_node_only_in_the_sum(finds, secure, encoder, tmp_path, c
     # One owner's wish to share would single out the others.
     own = {"films": {"share-scores": True}}
     grid = owners(encoder, own=own, data=data, apps=dict.fromkeys(SITES, tap))
-    run = serve(grid, secure, find_aspects=finds, hold_out="by-text", out=tmp_path / "first")
+    run = serve(grid, secure, find_aspects=finds, out=tmp_path / "first")
     said, result = " ".join(capsys.readouterr().out.split()), metrics(run)
     scores = [absa_fl.load(run).evaluate(data[name]) for name in SITES]
     pooled = result["datasets"].pop(POOL)["test"]
@@ -63,7 +63,7 @@ def test_counts_leave_a_node_only_in_the_sum(finds, secure, encoder, tmp_path, c
 
     later = {name: secure[name] for name in secure.keys() - {"encoder", "topics"}}
     grid = owners(run, own=own, data=data, apps=dict.fromkeys(SITES, tap))
-    serve(grid, later, start_from=run, hold_out="by-text", max_steps=1, out=tmp_path / "second")
+    serve(grid, later, start_from=run, max_steps=1, out=tmp_path / "second")
     assert " ".join(capsys.readouterr().out.split()).count("the run's start, on this node's") == 3
     assert sent == {"masked"}
 
@@ -103,7 +103,7 @@ def test_an_encoder_with_a_negative_zero_keeps_its_hash(own, planned, encoder, o
     given = {name: one for name, one in planned.items() if name != "rank"}
     given |= {"encoder": str(copy), "max_steps": 1, "wait": 0.5}
     grid = owners(copy, own=dict.fromkeys(SITES, own))
-    assert metrics(serve(grid, given, hold_out="by-text", out=tmp_path / "run"))["training"][
+    assert metrics(serve(grid, given, out=tmp_path / "run"))["training"][
         "steps"
     ]
 

@@ -8,7 +8,7 @@ from safetensors.numpy import load_file, save_file
 
 import absa_fl
 from absa_fl.config.resolve import resolve_settings
-from absa_fl.data.datasets import find_datasets, read_splits
+from absa_fl.data.datasets import find_datasets, split_examples
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.errors import AbsaError, Interrupted
 from absa_fl.model import hardware
@@ -87,7 +87,7 @@ def test_int8_learns_as_fp32_does_and_its_scores_are_the_saved_models(large, tmp
     assert ours[1] < ours[0] - 0.02
     model = absa_fl.load(rounded)
     for dataset in find_datasets([], SAMPLE).datasets:
-        test, confusion = read_splits(dataset)["test"], np.zeros((3, 3), int)
+        test, confusion = split_examples(dataset)["test"], np.zeros((3, 3), int)
         answers = model.predict([(one.text, one.aspect, one.start) for one in test])
         for one, answer in zip(test, answers, strict=True):
             confusion[one.label, np.argmax([*answer["probabilities"].values()])] += 1

@@ -6,7 +6,7 @@ import torch
 from absa_fl.adaptation.plan import plan
 from absa_fl.config.resolve import resolve_settings
 from absa_fl.data import public
-from absa_fl.data.example import Mention
+from absa_fl.data.document import Mention
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.errors import AbsaError, Interrupted
 from absa_fl.model.bundle import ModelBundle
