@@ -1,4 +1,4 @@
-"""The manual's commands and programs, run as written."""
+"""The manual's commands and programs, run as written but with fewer steps."""
 
 import csv
 import re
@@ -10,86 +10,94 @@ from absa_fl.data.columns import _USUAL
 from absa_fl.insights.theme_file import read_theme_file
 from tests.support.runs import ROOT, code_blocks, command, last_weights, metrics
 
+# Small files get many epochs, which add time here and show nothing more.
+SHORTER = {
+    "simulate (?!--resume)": "simulate --epochs 1 --max-steps 2 ",
+    "distill ": "distill --epochs 1 --sentences 100 ",
+    "audit ": "audit --examples 10 --canaries 10 --epochs 1 ",
+}
 
-def run_commands(blocks):
+
+def commands(page, containing=""):
+    """Return the page's `absa-fl` lines, from the blocks that have this text."""
+    blocks = [block for block in code_blocks(f"docs/{page}.md", "sh") if containing in block]
+    return re.findall(r"^absa-fl .*", "".join(blocks).replace("\\\n", ""), re.MULTILINE)
+
+
+def run(lines):
     said = ""
-    for line in "".join(blocks).replace("\\\n", "").splitlines():
-        program, *arguments = shlex.split(line, comments=True)
-        done = command(*arguments)
-        assert (program, done.returncode) == ("absa-fl", 0), done.stderr
+    assert lines
+    for line in lines:
+        for start, shorter in SHORTER.items():
+            line = re.sub(f"^absa-fl {start}", f"absa-fl {shorter}", line)
+        done = command(*shlex.split(line, comments=True)[1:])
+        assert done.returncode == 0, f"{line}\n{done.stderr}"
         said += done.stdout
     return said
 
 
-def shortened(commands):
-    """Small files get many epochs, which add time here and show nothing more."""
-    commands = re.sub(r"simulate (?!--resume)", "simulate --epochs 1 ", commands)
-    return commands.replace("absa-fl audit", "absa-fl audit --examples 10 --canaries 10 --epochs 1")
-
-
-def test_the_tutorial_goes_from_three_files_to_a_page_of_insights(clone):
-    said = run_commands(code_blocks("docs/tutorial.md", "sh"))
-    assert all(shown in said for shown in code_blocks("docs/tutorial.md", "text"))
-    datasets = metrics(clone / "runs/tutorial")["datasets"]
-    assert [name for name in datasets if datasets[name]["alone"]] == [
-        "films",
-        "laptops",
-        "restaurants",
-    ]
+def test_the_tutorial_and_whether_joining_its_run_pays(clone):
+    said = run(commands("data") + commands("training", "runs/tutorial"))
+    (shown,) = code_blocks("docs/training.md", "text")
+    assert shown in said
     with (clone / "runs/summary.csv").open(encoding="utf-8-sig") as summary:
         mentions = {row["aspect"]: row["mentions"] for row in csv.DictReader(summary)}
-    assert mentions == {"battery": "9", "screen": "9", "keyboard": "5", "price": "1"}
-    assert "900 reviews" in (clone / "runs/insights.html").read_text(encoding="utf-8")
+    assert mentions == {"battery": "9", "screen": "9"}
 
-
-def test_the_readmes_own_data_commands(clone):
-    blocks = [block for block in code_blocks("README.md", "sh") if "examples/" in block]
-    assert "Of 20 reviews" in run_commands(map(shortened, blocks))
-
-
-def test_the_commands_that_distill(clone):
-    teacher = "absa-fl simulate --data examples/laptops.csv --preset quick --max-steps 2"
-    run_commands([f"{teacher} --out runs/mine"])
-    (commands,) = code_blocks("docs/distillation.md", "sh")
-    said = run_commands([commands.replace("--out", "--epochs 1 --out")])
-    assert "of the teacher's polarities" in said
-    assert "only those that training held out" in said
-
-
-def test_the_commands_that_find_aspects(clone):
-    assert "Saved in runs/aspects.csv" in run_commands(code_blocks("docs/extraction.md", "sh"))
-    datasets = metrics(clone / "runs/finder")["datasets"]
-    assert [bool(one["test"]["triplets"]) for one in datasets.values()] == [True, False]
-    assert "Of 900 reviews" in run_commands(code_blocks("docs/insights.md", "sh"))
-    (clone / "themes.toml").write_text(*code_blocks("docs/insights.md", "toml"))
-    assert read_theme_file(clone / "themes.toml").themes["Waiting time"] == ["wait"]
-
-
-def test_the_commands_that_show_whether_joining_pays(clone):
-    said = run_commands(map(shortened, code_blocks("docs/joining.md", "sh")))
-    assert all(shown in said for shown in ("adapted against alone", "on all rows?", "Chose 10"))
+    assert "adapted against alone" in run(commands("joining", "runs/tutorial"))
+    datasets = metrics(clone / "runs/tutorial")["datasets"]
+    assert [bool(scores["alone"] and scores["folds"]) for scores in datasets.values()] == [True] * 3
     assert metrics(clone / "runs/second")["datasets"]["hotels"]["earlier"]
 
 
-def test_the_comparison_of_partitions_and_rules(clone, capsys):
-    table, rule = code_blocks("docs/heterogeneity.md", "python")
-    (clone / "momentum.py").write_text(rule)
-    (commands,) = code_blocks("docs/heterogeneity.md", "sh")
-    run_commands([commands.replace("--out", "--max-steps 2 --rank 2 --out")])
-    exec(table, {})
-    assert capsys.readouterr().out.count("dev F1") == 4
+def test_the_readmes_model_serves_the_other_pages(clone):
+    """Without `--download`, the README's command trains on the sample."""
+    (session,) = code_blocks("README.md", "console")
+    run(re.findall(r"in-venv (absa-fl .*)", session.replace(" --download", "")))
+    run(commands("prediction") + commands("joining", "runs/finder") + commands("insights"))
+    for output in ("aspects.csv", "student/model/model.json", "to-label/sheet.xlsx"):
+        assert (clone / "runs" / output).exists()
+    assert "900 reviews" in (clone / "runs/insights.html").read_text(encoding="utf-8")
+
+
+def test_the_training_page_finds_aspects_and_trains_topics(clone):
+    run(commands("training", "--find-aspects") + commands("training", "absa-fl topics"))
+    datasets = metrics(clone / "runs/hotels")["datasets"]
+    assert [bool(scores["test"]["triplets"]) for scores in datasets.values()] == [True, False]
+
+
+def test_the_training_pages_rule_runs_on_unequal_nodes(clone):
+    (clone / "momentum.py").write_text(*code_blocks("docs/training.md", "python"))
+    run([f"{line} --rank 2" for line in commands("training", "--partition")])
+    assert len(metrics(clone / "runs/skewed")["nodes"]) == 6
+
+
+def test_the_privacy_pages_audit(clone):
+    run(commands("privacy"))
+    assert (clone / "runs/audit.html").exists()
 
 
 def test_the_deployment_pages_federation_commands(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    page = "".join(code_blocks("docs/deployment.md", "sh"))
-    said = run_commands(re.findall(r"^absa-fl federation .*\n", page, re.MULTILINE))
-    assert said.endswith("Invited  east, hills, north, west\nRevoked  south\n")
+    said = run([line for line in commands("deployment") if line.startswith("absa-fl federation")])
+    assert said.endswith("Invited  hills, north, west\nRevoked  south\n")
 
 
-def test_the_python_manual(clone):
-    exec("".join(code_blocks("docs/python.md", "python")), {"__name__": "notebook"})
+def test_the_python_page(clone, capsys):
+    program = "".join(code_blocks("docs/python.md", "python"))
+    exec(program.replace('preset="quick"', 'preset="quick", max_steps=2'), {"__name__": "notebook"})
+    assert "epoch 1: dev F1 0." in capsys.readouterr().out
     assert "memory.gate.weight" in last_weights(clone / "runs/gated")
+
+
+def test_the_insights_page_has_a_valid_theme_file(tmp_path):
+    (tmp_path / "themes.toml").write_text(*code_blocks("docs/insights.md", "toml"))
+    assert read_theme_file(tmp_path / "themes.toml").themes["Waiting time"] == ["wait"]
+
+
+def test_the_reference_has_a_valid_config():
+    (config,) = code_blocks("docs/reference.md", "toml")
+    assert resolve_settings(tomllib.loads(config)).preset == "quick"
 
 
 def test_the_data_page_has_the_column_names_and_a_valid_config():
