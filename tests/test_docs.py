@@ -13,6 +13,7 @@ from tests.support.runs import ROOT, code_blocks, command, last_weights, metrics
 # Small files get many epochs, which add time here and show nothing more.
 SHORTER = {
     "simulate (?!--resume)": "simulate --epochs 1 --max-steps 2 ",
+    "adapt ": "adapt --config short.toml ",
     "distill ": "distill --epochs 1 --sentences 100 ",
     "audit ": "audit --examples 10 --canaries 10 --epochs 1 ",
 }
@@ -44,6 +45,7 @@ def test_the_tutorial_and_whether_joining_its_run_pays(clone):
         mentions = {row["aspect"]: row["mentions"] for row in csv.DictReader(summary)}
     assert mentions == {"battery": "9", "screen": "9"}
 
+    (clone / "short.toml").write_text("epochs = 1")
     assert "adapted against alone" in run(commands("joining", "runs/tutorial"))
     datasets = metrics(clone / "runs/tutorial")["datasets"]
     assert [bool(scores["alone"] and scores["folds"]) for scores in datasets.values()] == [True] * 3
@@ -97,7 +99,8 @@ def test_the_insights_page_has_a_valid_theme_file(tmp_path):
 
 def test_the_reference_has_a_valid_config():
     (config,) = code_blocks("docs/reference.md", "toml")
-    assert resolve_settings(tomllib.loads(config)).preset == "quick"
+    given = {key.replace("-", "_"): value for key, value in tomllib.loads(config).items()}
+    assert resolve_settings(given).preset == "quick"
 
 
 def test_the_data_page_has_the_column_names_and_a_valid_config():
