@@ -25,7 +25,6 @@ from absa_fl.data.example import POLARITIES
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.protocol import kinds
 from server_app.nodes.deadline import NodeFailure
-from tests.release import surface
 from tests.release.sites import NAMES, owners
 from tests.support.files import as_csv, as_workbook
 from tests.support.nodes import failing_at
@@ -46,6 +45,7 @@ class Gated(absa_fl.TopicMemory):
     def forward(self, h, words, mask):
         return self.gate(h).sigmoid() * super().forward(h, words, mask)
 """
+QUESTION = ["--text", "The soup was hot but the staff was rude.", "--aspect", "soup", "--explain"]
 SECURE = {"mode": "secure", "rank": 2, "round_steps": 2}
 
 
@@ -95,7 +95,7 @@ def write_inputs():
 def outcome(run):
     result = metrics(run)
     return {key: result[key] for key in ("datasets", "history", "calibration")} | {
-        "prediction": json_of("predict", run, *surface.QUESTION)
+        "prediction": json_of("predict", run, *QUESTION)
     }
 
 
@@ -127,7 +127,7 @@ def write_runs(scratch):
     own = simulate(base, memory_class="gated.py:Gated", precision="fp32", out=scratch / "own")
     shutil.copytree(own / "model", "own-memory")
     flag = ["--memory-class", "gated.py:Gated"]
-    expected["own-memory"] = json_of("predict", "own-memory", *surface.QUESTION, *flag)
+    expected["own-memory"] = json_of("predict", "own-memory", *QUESTION, *flag)
     return expected
 
 
@@ -146,8 +146,6 @@ def main(folder):
     command("federation", "init", "federation", "--address", "127.0.0.1:9092", *invited)
     command("federation", "revoke", "federation", "gone")
 
-    lines = [*surface.commands(), *surface.settings(), *surface.signatures()]
-    Path("surface.txt").write_text("\n".join([*lines, *surface.json_keys(scratch / "keys")]) + "\n")
     Path("expected.json").write_text(json.dumps(expected))
     shutil.rmtree(scratch)
     for lock in folder.rglob(".lock"):

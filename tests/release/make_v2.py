@@ -33,8 +33,7 @@ from client_app.privacy.own_ledger import explain_spending
 from client_app.privacy.secret import secret_of
 from client_app.record import Federation, Record
 from server_app.nodes.deadline import NodeFailure
-from tests.release import surface
-from tests.release.make_v1 import SECURE, outcome
+from tests.release.make_v1 import QUESTION, SECURE, outcome
 from tests.release.sites import NAMES
 from tests.support.files import as_csv
 from tests.support.nodes import failing_at
@@ -123,7 +122,7 @@ def write_finished(base, expected, scratch):
         resolve_settings({"out": "public", "resume": True}), tests
     )
     json_of(*DISTILL, "--out", "student")
-    expected["student"] = json_of("predict", "student", *surface.QUESTION)
+    expected["student"] = json_of("predict", "student", *QUESTION)
     json_of("adapt", "finder", "--data", "south.csv", *SHORT, "--out", "adapted")
     json_of(*INSIGHTS, "--out", "insights.json")
 
