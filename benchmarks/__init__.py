@@ -1,1 +1,1 @@
-"""docs/results.md and docs/speed.md have their commands and figures."""
+"""docs/results.md has their commands and figures."""

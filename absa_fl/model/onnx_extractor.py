@@ -1,7 +1,7 @@
 """What the ONNX file of a model that finds aspects has beyond that of a polarity model.
 
 It tags every token, and it judges the `spans` that it is given: for each, the aspect's polarity and
-whether the opinion is about it. docs/extraction.md shows the two calls that this takes.
+whether the opinion is about it. docs/prediction.md shows the two calls that this takes.
 """
 
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""What secure mode's messages hold. docs/privacy.md shows their order."""
+"""What secure mode's messages hold. docs/method.md shows their order."""
 
 import math
 from itertools import pairwise

@@ -1,4 +1,4 @@
-"""What a grid's finished runs add up to. docs/reproduce.md explains the keys of its JSON."""
+"""What a grid's finished runs add up to. docs/results.md explains the keys of its JSON."""
 
 from collections.abc import Sequence
 from statistics import fmean, stdev

@@ -1,1 +1,1 @@
-"""absa-fl beside its peers: `python -m benchmarks.speed --help`. docs/speed.md has the method."""
+"""absa-fl beside its peers: `python -m benchmarks.speed --help`. docs/results.md has the method."""

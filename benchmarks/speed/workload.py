@@ -1,6 +1,5 @@
 """The examples, and their division into turns."""
 
-from absa_fl.data.document import polarity_examples
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,7 +18,7 @@ from absa_fl.config.flat import FlatSettings
 from absa_fl.config.resolve import resolve_settings
 from absa_fl.config.settings import Settings
 from absa_fl.data.datasets import find_datasets, node_part
-from absa_fl.data.document import Example
+from absa_fl.data.document import Example, polarity_examples
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.encoder import load_encoder
 from absa_fl.model.hardware import choose_device

@@ -1,4 +1,4 @@
-"""A researcher's own aggregation rule. docs/heterogeneity.md has an example."""
+"""A researcher's own aggregation rule. docs/training.md has an example."""
 
 from collections.abc import Callable
 from typing import cast

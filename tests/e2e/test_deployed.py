@@ -1,6 +1,5 @@
 """A real server and real nodes, each a process, over TLS."""
 
-from tests.support.files import site_folder
 import json
 import os
 import signal
@@ -13,6 +12,7 @@ import pytest
 import absa_fl
 from absa_fl.data.pinned import SAMPLE
 from benchmarks import hosts
+from tests.support.files import site_folder
 from tests.support.machines import free_port, new_federation, node_arguments
 from tests.support.runs import (
     AS_THE_SAMPLE,
@@ -209,7 +209,11 @@ def test_three_machines_learn_to_find_aspects(finding, finding_reference, start,
     federation, run = new_federation(tmp_path / "federation"), tmp_path / "run"
     nodes = [
         start(
-            "node", federation.invitation(name), "--data", site_folder(name, spans=True), "--mode=split"
+            "node",
+            federation.invitation(name),
+            "--data",
+            site_folder(name, spans=True),
+            "--mode=split",
         )
         for name in SITES
     ]

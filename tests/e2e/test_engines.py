@@ -22,7 +22,7 @@ from tests.support.runs import ABSA_FL, ROOT, absa_fl, assert_same_run, code_blo
 
 pytestmark = pytest.mark.processes
 
-PAGE = (ROOT / "docs/engines.md").read_text()
+PAGE = (ROOT / "docs/training.md").read_text()
 
 
 def test_ray_learns_the_same_weights_across_a_ctrl_c(longer, longer_reference, tmp_path):
@@ -64,7 +64,7 @@ def test_a_failing_node_on_ray_ends_with_its_message(tmp_path):
 
 
 def test_the_manuals_flwr_run_recipe(exact, reference, tmp_path):
-    (recipe,) = [block for block in code_blocks("docs/engines.md", "sh") if "flwr" in block]
+    (recipe,) = [block for block in code_blocks("docs/training.md", "sh") if "flwr" in block]
     with socket.create_server(("127.0.0.1", 0)) as probe:
         recipe = recipe.replace("39091", str(probe.getsockname()[1]))
     recipe = recipe.replace('preset="quick"', f'config="{write_config(tmp_path, exact)}"')

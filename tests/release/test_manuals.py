@@ -31,7 +31,6 @@ NAMES = tomllib.loads((FOLDER / "names.toml").read_text())
 # A pattern and its replacement, for each step in CHANGELOG.md that a program or a name needs.
 UPGRADE_STEPS = {
     r"(--)?data-rules( 1)?": "",
-    r"hold-out": "",
     r"^(absa-fl server federation --preset quick)": r"\1 --mode split",
 }
 # A pattern and its replacement, which save time or stand in for an encoder or a download.

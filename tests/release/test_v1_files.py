@@ -1,20 +1,15 @@
 """What release 0.1.0 wrote, in v1/, still opens, resumes and predicts as it did. See make_v1.py."""
 
 import json
-from dataclasses import asdict
 from pathlib import Path
 
 import onnx
 import pytest
 
 from absa_fl.deployment.folder import FederationFolder
-from absa_fl.features.encoding import Featurizer
-from absa_fl.protocol import kinds, records
-from tests.release.make_v1 import QUESTION
-from tests.release.make_v1 import outcome
+from tests.release.make_v1 import QUESTION, outcome
 from tests.release.sites import NAMES, owners
 from tests.support.machines import free_port
-from tests.support.owned import own_node
 from tests.support.runs import command, json_of, simulate
 from tests.support.sites import serve
 

@@ -19,8 +19,8 @@ from client_app.privacy.secret import secret_of
 from server_app.nodes.deadline import NodeFailure
 from server_app.nodes.members import load_members
 from server_app.split import public_start
-from tests.release import make_v2, surface
-from tests.release.make_v1 import outcome
+from tests.release import make_v2
+from tests.release.make_v1 import QUESTION, outcome
 from tests.release.make_v2 import DISTILL, owners
 from tests.release.sites import NAMES
 from tests.release.test_v1_files import assert_holds
@@ -152,11 +152,9 @@ def test_a_ledger_says_what_has_been_spent():
 def test_a_student_predicts_and_a_stopped_one_goes_on(monkeypatch):
     # This tiny vocabulary knows too few words to tell that every short sentence is English.
     monkeypatch.setattr("absa_fl.distillation.run.languages_of", lambda tokenizer: [])
-    assert_holds(json_of("predict", "student", *surface.QUESTION), EXPECTED["student"])
+    assert_holds(json_of("predict", "student", *QUESTION), EXPECTED["student"])
     assert "Resuming after step" in command(*DISTILL, "--out", "student-stopped").stdout
-    assert_holds(
-        json_of("predict", "student-stopped", *surface.QUESTION), EXPECTED["student"], 1e-3
-    )
+    assert_holds(json_of("predict", "student-stopped", *QUESTION), EXPECTED["student"], 1e-3)
 
 
 def test_the_result_of_adapt_is_recognised_and_repeated():

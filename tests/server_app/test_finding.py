@@ -1,6 +1,5 @@
 """Runs with --find-aspects."""
 
-from tests.support.files import site_folder
 import shutil
 
 import numpy as np
@@ -9,11 +8,11 @@ import pytest
 import absa_fl
 from absa_fl.config.manifest import Manifest
 from absa_fl.config.resolve import resolve_settings
-from absa_fl.data.pinned import SAMPLE
 from absa_fl.errors import AbsaError
 from absa_fl.model.encoder import load_encoder
 from absa_fl.protocol import kinds, records
 from client_app.app import app
+from tests.support.files import site_folder
 from tests.support.nodes import altering, failing_at
 from tests.support.owned import own_node
 from tests.support.pooled import train_pooled

@@ -1,22 +1,22 @@
 """Writing small data files, and reading them back."""
 
 import atexit
-import shutil
-import tempfile
-from functools import cache
-from absa_fl.data.datasets import find_datasets, read_splits
-from absa_fl.data.pinned import SAMPLE
 import csv
 import io
 import re
 import shlex
+import shutil
+import tempfile
+from functools import cache
 from pathlib import Path
 
 import openpyxl
 
+from absa_fl.data.datasets import find_datasets, read_splits
 from absa_fl.data.document import POLARITIES
 from absa_fl.data.labelled import read_labelled
 from absa_fl.data.options import read_options
+from absa_fl.data.pinned import SAMPLE
 
 CASES = Path(__file__).parents[1] / "cases"
 
@@ -30,7 +30,10 @@ def site_folder(name, spans=False):
     folder = Path(tempfile.mkdtemp(), name)
     atexit.register(shutil.rmtree, folder.parent)
     shutil.copytree(dataset.files["train"].parent, folder)
-    train, dev = folder / dataset.files["train"].name, {one.text for one in read_splits(dataset)["dev"]}
+    train, dev = (
+        folder / dataset.files["train"].name,
+        {one.text for one in read_splits(dataset)["dev"]},
+    )
     lines = train.read_text().splitlines(keepends=True)
     if spans:
         header, *rows = lines

@@ -1,6 +1,5 @@
 """Real servers and nodes, as processes or on threads, and a federation for them on loopback."""
 
-from tests.support.files import site_folder
 import os
 import re
 import socket
@@ -9,9 +8,9 @@ import threading
 import time
 from pathlib import Path
 
-from absa_fl.data.pinned import SAMPLE
 from absa_fl.deployment.address import Address
 from absa_fl.deployment.folder import FederationFolder
+from tests.support.files import site_folder
 from tests.support.runs import ABSA_FL, SITES
 
 PATIENCE = 180

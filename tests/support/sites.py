@@ -1,6 +1,5 @@
 """A deployed run in this process, whose nodes can fail at chosen messages."""
 
-from tests.support.files import site_folder
 import os
 import time
 from unittest.mock import patch
@@ -9,10 +8,10 @@ from flwr.app import Context, RecordDict
 from flwr.proto.node_pb2 import NodeInfo
 
 from absa_fl.config.resolve import resolve_settings, to_run_config
-from absa_fl.data.pinned import SAMPLE
 from absa_fl.launch.embedded import EmbeddedGrid
 from client_app.app import app as client_app
 from server_app.app import app as server_app
+from tests.support.files import site_folder
 from tests.support.runs import AS_THE_SAMPLE, SITES
 
 

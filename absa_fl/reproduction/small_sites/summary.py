@@ -1,4 +1,4 @@
-"""What the benchmark's runs add up to. docs/reproduce.md explains the keys of its JSON."""
+"""What the benchmark's runs add up to. docs/results.md explains the keys of its JSON."""
 
 from collections.abc import Mapping
 from statistics import fmean

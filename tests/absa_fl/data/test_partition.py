@@ -49,7 +49,11 @@ def test_iid_gives_each_node_an_equal_share_of_each_data_set():
 def test_a_lower_alpha_gives_a_node_fewer_polarities():
     def commonest_share(alpha):
         spreads = (parts(f"dirichlet:{alpha}", 3, seed) for seed in range(8))
-        labels = [[row.opinions[0].polarity for _, row in rows_of(p, "train")] for one in spreads for p in one]
+        labels = [
+            [row.opinions[0].polarity for _, row in rows_of(p, "train")]
+            for one in spreads
+            for p in one
+        ]
         return sum(np.bincount(own).max() for own in labels) / sum(map(len, labels))
 
     assert commonest_share(0.05) > commonest_share(1) > commonest_share(1000)

@@ -1,14 +1,11 @@
 """A program's records are read as the objects of a JSON file are."""
 
-from absa_fl.data.document import Opinion
-from absa_fl.data.labelled import read_labelled
-from absa_fl.data.source import record_texts
 import pytest
 
-from absa_fl.data.document import Example
-from absa_fl.data.labelled import label_texts
+from absa_fl.data.document import Example, Opinion
+from absa_fl.data.labelled import label_texts, read_labelled
 from absa_fl.data.options import ReadOptions
-from absa_fl.data.source import LABELLED, PAIRS, record_rows
+from absa_fl.data.source import LABELLED, PAIRS, record_rows, record_texts
 from absa_fl.errors import AbsaError
 
 

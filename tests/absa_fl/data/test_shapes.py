@@ -1,6 +1,5 @@
 """Each way to write the same three mentions gives the same examples."""
 
-from absa_fl.data.source import record_texts
 import csv
 import json
 import random
@@ -11,7 +10,7 @@ import pytest
 
 from absa_fl.data.labelled import label_texts
 from absa_fl.data.options import ReadOptions
-from absa_fl.data.source import LABELLED, PAIRS, REVIEWS, Source, record_rows
+from absa_fl.data.source import LABELLED, PAIRS, REVIEWS, Source, record_rows, record_texts
 from absa_fl.errors import AbsaError
 from tests.support.files import as_csv, as_workbook, mentions, read
 from tests.support.runs import ROOT

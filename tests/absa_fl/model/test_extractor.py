@@ -54,7 +54,7 @@ def test_the_manuals_onnx_program_finds_what_the_model_does(lexicon_run, tmp_pat
     assert json_of("export", lexicon_run)["largest_difference"] < 1e-4
     metadata = onnxruntime.InferenceSession("model.onnx").get_modelmeta().custom_metadata_map
     assert json.loads(metadata["absa-fl"])["version"] == 2
-    (program,) = [one for one in code_blocks("docs/extraction.md", "python") if "onnx" in one]
+    (program,) = [one for one in code_blocks("docs/prediction.md", "python") if "onnx" in one]
     exec(program, names := {})
     text = "the wine list was long but the bouillabaisse was stale"
     (expected,) = absa_fl.load(lexicon_run).extract(text)

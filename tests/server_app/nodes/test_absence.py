@@ -1,6 +1,5 @@
 """Deployed runs whose nodes fail at chosen messages. test_deployed.py has the real network."""
 
-from tests.support.files import site_folder
 import shutil
 
 import numpy as np
@@ -15,6 +14,7 @@ from absa_fl.tasks.metrics import Scores
 from client_app.app import app as client_app
 from server_app.history import TrainingHistory
 from server_app.nodes.deadline import NodeFailure
+from tests.support.files import site_folder
 from tests.support.nodes import altering
 from tests.support.pooled import train_pooled
 from tests.support.runs import SITES, assert_same_run, distance, last_weights, metrics, simulate
@@ -157,9 +157,7 @@ def test_owners_nodes_divide_their_files_as_simulated_ones_do(exact, reference, 
             sites.restart("films")
 
     short = exact | {"max_steps": 4}
-    served = serve(
-        Sites(restart), short, train_word_tables=None, out=tmp_path / "served"
-    )
+    served = serve(Sites(restart), short, train_word_tables=None, out=tmp_path / "served")
     simulated = simulate(short, data=[*map(site_folder, SITES)], out=tmp_path / "simulated")
     assert_same_run(served, simulated)
     sizes = [metrics(run)["datasets"]["films"]["examples"] for run in (served, reference)]

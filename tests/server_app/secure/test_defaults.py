@@ -103,9 +103,7 @@ def test_an_encoder_with_a_negative_zero_keeps_its_hash(own, planned, encoder, o
     given = {name: one for name, one in planned.items() if name != "rank"}
     given |= {"encoder": str(copy), "max_steps": 1, "wait": 0.5}
     grid = owners(copy, own=dict.fromkeys(SITES, own))
-    assert metrics(serve(grid, given, out=tmp_path / "run"))["training"][
-        "steps"
-    ]
+    assert metrics(serve(grid, given, out=tmp_path / "run"))["training"]["steps"]
 
 
 def test_an_owner_must_allow_adapters_that_show_words(secure, encoder, tmp_path, capsys):

@@ -61,7 +61,7 @@ def test_the_usual_rule_written_out_gives_the_usual_run(secure, secure_reference
 
 
 def test_the_manuals_rule_keeps_its_state_across_a_resume(secure, secure_reference, tmp_path):
-    (tmp_path / "momentum.py").write_text(code_blocks("docs/heterogeneity.md", "python")[1])
+    (tmp_path / "momentum.py").write_text(code_blocks("docs/training.md", "python")[0])
     given = secure | {"aggregation": f"{tmp_path / 'momentum.py'}:momentum"}
     whole = simulate(given, out=tmp_path / "whole")
     with pytest.raises(NodeFailure):
