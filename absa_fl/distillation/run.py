@@ -145,7 +145,7 @@ def _check_readable(featurizer: Featurizer, sentences: Sequence[str]) -> None:
     if (share := Readability(featurizer).share_unread(sentences)[0]) > _MOST_UNREADABLE:
         events.warn(
             f"The student's tokenizer cannot read {share:.0%} of the sentences. Give --encoder one "
-            "for their language. docs/reference.md lists some."
+            "for their language. docs/data.md names one."
         )
 
 
