@@ -2,7 +2,7 @@
 
 import sys
 
-from absa_fl.cli.main import main
+from absa_fl.cli import main
 
 if __name__ == "__main__":
     main(["simulate", *sys.argv[1:]])

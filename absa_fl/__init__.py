@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 from absa_fl import events
 from absa_fl._version import __version__ as __version__
-from absa_fl.errors import AbsaError
-from absa_fl.runtime.environment import switch_off_outside_contact as _switch_off_outside_contact
+from absa_fl.core.environment import switch_off_outside_contact as _switch_off_outside_contact
+from absa_fl.core.errors import AbsaError
 
 if TYPE_CHECKING:
     from absa_fl.api import Model, load, train

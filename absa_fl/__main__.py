@@ -1,5 +1,5 @@
 """`python -m absa_fl`."""
 
-from absa_fl.cli.main import main
+from absa_fl.cli import main
 
 main()

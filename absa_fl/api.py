@@ -9,24 +9,22 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
-from absa_fl import errors
-from absa_fl.config.memory_class import class_of, name_of
+from absa_fl.config.own_code import class_of, name_of
+from absa_fl.core import errors, interrupt
+from absa_fl.core.errors import AbsaError, Interrupted
 from absa_fl.data.frames import FRAME, FrameSource, is_frame
 from absa_fl.data.given import given_labelled, given_pairs, given_reviews, given_whole_reviews
 from absa_fl.data.options import ReadOptions, Role, read_options
 from absa_fl.data.source import LABELLED, PAIRS, REVIEWS
-from absa_fl.errors import AbsaError, Interrupted
-from absa_fl.features.readability import CANNOT_READ
-from absa_fl.prediction.evaluation import evaluate, labelled_files, labelled_texts
-from absa_fl.prediction.finder import AspectFinder
-from absa_fl.prediction.notes import remedy_for
-from absa_fl.prediction.predictor import Predictor
-from absa_fl.prediction.results import ExtractedText, Prediction
-from absa_fl.prediction.summary import AspectSummary
-from absa_fl.prediction.tables import Table, aspect_table, prediction_table
-from absa_fl.runtime import interrupt
-from absa_fl.terminal.listener import printing_events
-from absa_fl.tracking.callback import OnEvent, calling
+from absa_fl.inference.evaluation import evaluate, labelled_files, labelled_texts
+from absa_fl.inference.finder import AspectFinder
+from absa_fl.inference.predictor import Predictor
+from absa_fl.inference.results import ExtractedText, Prediction, remedy_for
+from absa_fl.inference.summary import AspectSummary
+from absa_fl.inference.tables import Table, aspect_table, prediction_table
+from absa_fl.runs.terminal import printing_events
+from absa_fl.runs.tracking import OnEvent, calling
+from absa_fl.tasks.readability import CANNOT_READ
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -50,7 +48,7 @@ def train(
     `on_event` is called with each of `absa_fl.events`. Ctrl-C saves a checkpoint and raises
     `KeyboardInterrupt`, and an exception from `on_event` does likewise.
     """
-    from absa_fl.launch.from_python import simulate_given  # Prediction needs no Flower.
+    from absa_fl.simulation.from_python import simulate_given  # Prediction needs no Flower.
 
     given = {name: value for name, value in settings.items() if value is not None}
     try:
@@ -229,7 +227,7 @@ class Model:
                 results, partial(prediction_table, explain=explain), reviews, options, REVIEWS
             )
 
-        from absa_fl.prediction.frames import summary_frame
+        from absa_fl.inference.frames import summary_frame
 
         sums = summary.result()
         return {"mentions": frame, **sums.to_json(), "summary": summary_frame(sums)}
@@ -270,7 +268,7 @@ def _frame(
     if not find_spec("pandas"):
         raise AbsaError("as_frame needs pandas. Install it with: pip install pandas")
 
-    from absa_fl.prediction.frames import results_frame
+    from absa_fl.inference.frames import results_frame
 
     results = list(results)
     in_columns = any(one.in_columns for one in results)

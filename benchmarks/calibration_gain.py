@@ -9,11 +9,11 @@ import numpy as np
 import typer
 from scipy.special import softmax
 
+from absa_fl.core import console
+from absa_fl.core.environment import data_folder
 from absa_fl.data.datasets import find_datasets, split_examples
 from absa_fl.model.bundle import ModelBundle
-from absa_fl.runtime.environment import data_folder
 from absa_fl.tasks.calibration import calibration_error
-from absa_fl.terminal import console
 
 
 def main(model: Path) -> None:

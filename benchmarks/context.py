@@ -13,15 +13,15 @@ from typing import Annotated
 
 import typer
 
+from absa_fl.config.datasets import benchmarks
+from absa_fl.core import console
 from absa_fl.data.datasets import split_examples
 from absa_fl.data.document import Example
 from absa_fl.data.labelled import read_labelled
 from absa_fl.data.options import ReadOptions
-from absa_fl.prediction.evaluation import polarity_scores
-from absa_fl.prediction.predictor import Predictor
-from absa_fl.report.tables import points
-from absa_fl.runs.datasets import benchmarks
-from absa_fl.terminal import console
+from absa_fl.inference.evaluation import polarity_scores
+from absa_fl.inference.predictor import Predictor
+from absa_fl.runs.tables import points
 
 _OTHERS = 4
 _STOPS = (".", "!", "?")

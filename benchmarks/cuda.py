@@ -19,9 +19,9 @@ import torch
 import typer
 from transformers import BertConfig, BertModel, BertTokenizer
 
+from absa_fl.core import console
+from absa_fl.core.environment import data_folder
 from absa_fl.data.datasets import find_datasets, split_examples
-from absa_fl.runtime.environment import data_folder
-from absa_fl.terminal import console
 
 _TOTAL_SECONDS, _STEP_SECONDS = 570, 240
 _TINY = {

@@ -22,9 +22,9 @@ from typing import Annotated, Any
 
 import typer
 
+from absa_fl.core import console
+from absa_fl.core.environment import data_folder
 from absa_fl.data.datasets import find_datasets
-from absa_fl.runtime.environment import data_folder
-from absa_fl.terminal import console
 from benchmarks.commands import ABSA_FL, link_node_data
 from benchmarks.hosts import Hosts
 

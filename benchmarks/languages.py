@@ -12,11 +12,11 @@ from pathlib import Path
 
 import typer
 
+from absa_fl.core import console
+from absa_fl.core.environment import data_folder
 from absa_fl.data.options import ReadOptions
 from absa_fl.data.source import REVIEWS, Source
 from absa_fl.model.bundle import ModelBundle
-from absa_fl.runtime.environment import data_folder
-from absa_fl.terminal import console
 
 _LENGTHS = {"1 or 2": range(1, 3), "3 to 5": range(3, 6), "6 or more": range(6, 10_000)}
 

@@ -21,9 +21,9 @@ from typing import Annotated
 import openpyxl
 import typer
 
+from absa_fl.core import console
+from absa_fl.core.environment import data_folder
 from absa_fl.data.datasets import find_datasets, split_examples
-from absa_fl.runtime.environment import data_folder
-from absa_fl.terminal import console
 
 
 def table(count: int) -> Iterator[list[str]]:

@@ -16,22 +16,22 @@ import typer
 
 from absa_fl.config.presets import secure_rank
 from absa_fl.config.resolve import resolve_settings
-from absa_fl.data.hold_out import sentence_key
+from absa_fl.core import console
+from absa_fl.core.environment import tune_allocator
+from absa_fl.data.splits import sentence_key
 from absa_fl.model.adapters import Adapters, freeze_word_tables, usual_frozen_layers
 from absa_fl.model.hardware import choose_precision, place
 from absa_fl.model.subspace import Subspace
-from absa_fl.privacy.noise import gaussian_noise
+from absa_fl.privacy.accountant import gaussian_noise
 from absa_fl.runs.folder import RunFolder
-from absa_fl.runtime.allocator import tune_allocator
+from absa_fl.runs.terminal import printing_events
 from absa_fl.tasks.polarity import POLARITY
-from absa_fl.terminal import console
-from absa_fl.terminal.listener import printing_events
 from absa_fl.training.clipping import CLIP, PersonalData, clipped_sum
 from absa_fl.training.trainer import Trainer
 from benchmarks.search.dev import Pool
 from benchmarks.stock_opacus import StockOpacus
 from server_app.initial_model import load_model
-from server_app.secure.private.start import start_for
+from server_app.secure.private_start import start_for
 
 _BATCH = 32  # A node's part of a plain step, and the batch in which Opacus gets a large sample.
 

@@ -13,12 +13,12 @@ from pathlib import Path
 
 import typer
 
-from absa_fl.deployment.address import Address
+from absa_fl.config.datasets import benchmarks
+from absa_fl.core import console
+from absa_fl.core.address import Address
+from absa_fl.core.console import duration
 from absa_fl.deployment.folder import FederationFolder
 from absa_fl.deployment.invitation import INVITATION_FILE
-from absa_fl.report.tables import duration
-from absa_fl.runs.datasets import benchmarks
-from absa_fl.terminal import console
 from benchmarks.commands import ABSA_FL, link_node_data
 from benchmarks.relay import Relay
 

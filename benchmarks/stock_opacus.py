@@ -8,8 +8,8 @@ from opacus import GradSampleModule
 from torch import Tensor, nn
 from torch.nn import functional
 
-from absa_fl.arrays import Ints
-from absa_fl.model.backends.padded import PaddedBackend
+from absa_fl.core.arrays import Ints
+from absa_fl.model.backends.base import PaddedBackend
 from absa_fl.model.subspace import Subspace
 from absa_fl.training.clipping import PersonalData
 

@@ -9,12 +9,11 @@ from pathlib import Path
 
 import typer
 
+from absa_fl.config.datasets import benchmarks
+from absa_fl.core import console
+from absa_fl.core.environment import data_folder
 from absa_fl.data.datasets import split_examples
-from absa_fl.data.patterns import composed_sentences
-from absa_fl.data.public import public_sentences, public_start_files
-from absa_fl.runs.datasets import benchmarks
-from absa_fl.runtime.environment import data_folder
-from absa_fl.terminal import console
+from absa_fl.data.public import composed_sentences, public_sentences, public_start_files
 
 
 def main(out: Path) -> None:

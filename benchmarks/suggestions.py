@@ -19,12 +19,11 @@ from absa_fl.adaptation.plan import adapting
 from absa_fl.data.document import POLARITIES
 from absa_fl.data.options import ReadOptions
 from absa_fl.data.source import REVIEWS, Source
+from absa_fl.inference.predictor import Predictor
 from absa_fl.labelling import selection
-from absa_fl.launch.trials import Trials, load_to_score, score
-from absa_fl.prediction.predictor import Predictor
-from absa_fl.reproduction.small_sites import sites
-from absa_fl.tasks.outcomes import Paired
-from absa_fl.tasks.verdict import compare, margin_of_mean
+from absa_fl.reproduction import small_sites as sites
+from absa_fl.simulation.trials import Trials, load_to_score, score
+from absa_fl.tasks.comparison import Paired, compare, margin_of_mean
 
 COUNT = 100
 _TRAINING = {"dev_share": 0, "epochs": 3, "learning_rate": 1e-4}
@@ -50,7 +49,7 @@ def main() -> None:
     parser.add_argument("out", type=Path)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
-    sites.check_present()
+    sites.check_sites_present()
     trials, paired = Trials(arguments.out / "trials"), dict[str, list[Paired]]()
     for domain in filter(sites.has_train_file, sites.DOMAINS):
         outcomes = {}

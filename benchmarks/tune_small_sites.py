@@ -12,9 +12,9 @@ from pathlib import Path
 from statistics import fmean
 
 from absa_fl.config.resolve import resolve_settings
-from absa_fl.launch.simulation import simulate
-from absa_fl.reproduction.small_sites import sites
-from absa_fl.validation import by_field
+from absa_fl.core.validation import by_field
+from absa_fl.reproduction import small_sites as sites
+from absa_fl.simulation.run import simulate
 
 
 def main() -> None:
@@ -26,7 +26,7 @@ def main() -> None:
     arguments = parser.parse_intermixed_args()
     given = {"preset": "quick", **by_field(dict(one.split("=") for one in arguments.settings))}
 
-    sites.check_present()
+    sites.check_sites_present()
     scored = [domain for domain in sites.DOMAINS if sites.has_train_file(domain)]
     scores: dict[str, float] = {}
     with tempfile.TemporaryDirectory() as scratch:

@@ -10,11 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from absa_fl.arrays import Floats, Ints
+from absa_fl.core.arrays import Floats, Ints
 from absa_fl.data.document import POLARITIES
-from absa_fl.tasks.outcomes import Paired, count_outcomes, matches_in
-from absa_fl.tasks.span_metrics import GOLD, PAIRS, PREDICTED, RIGHT
-from absa_fl.tasks.verdict import compare
+from absa_fl.tasks.comparison import Paired, compare, count_outcomes, matches_in
+from absa_fl.tasks.metrics import GOLD, PAIRS, PREDICTED, RIGHT
 
 _CLASS_SHARES = 0.25, 0.1, 0.65  # A small test set then often lacks the neutral class.
 

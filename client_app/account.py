@@ -6,9 +6,9 @@ from flwr.app import ConfigRecord
 from pydantic import BaseModel
 
 from absa_fl.privacy.spending import Person, Plan, Standing
-from client_app.data.encoded import NotEncoded
 from client_app.node import Node
-from client_app.privacy.own_ledger import persons_in
+from client_app.own_ledger import persons_in
+from client_app.shard import NotEncoded
 
 _KEY = "account"
 

@@ -10,17 +10,16 @@ from pathlib import Path
 from flwr.app import Context, Message, RecordDict
 from flwr.clientapp import ClientApp
 
+from absa_fl.federation import kinds, records
+from absa_fl.federation.components import Components
+from absa_fl.federation.records import ProtocolError
 from absa_fl.privacy.options import ModeName
-from absa_fl.protocol import kinds, records
-from absa_fl.protocol.components import Components
-from absa_fl.protocol.records import ProtocolError
-from absa_fl.terminal.listener import printing_events
-from client_app.mode import NodeMode
+from absa_fl.runs.terminal import printing_events
+from client_app.mode import RECEIVE_INTO, NodeMode, receive_only
 from client_app.node import AUDITED_EXAMPLES, AuditedNode, Node, OwnedNode, SimulatedNode
-from client_app.receiver import RECEIVE_INTO, receive_only
 from client_app.replies import log_what_is_sent, reply_or_error
 from client_app.secure.handlers import MODE as SECURE
-from client_app.split.handlers import MODE as SPLIT
+from client_app.split import MODE as SPLIT
 
 MODES: dict[ModeName, NodeMode] = {"split": SPLIT, "secure": SECURE}
 ALL_KINDS = {kind for mode in MODES.values() for kind in mode.handlers}

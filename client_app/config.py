@@ -15,9 +15,10 @@ from pydantic import (
     model_validator,
 )
 
-from absa_fl.config.choices import Device
+from absa_fl.config.settings import Device
+from absa_fl.core.errors import AbsaError
+from absa_fl.core.validation import AnyCase, by_field, describe_faults, key_of, settings_error
 from absa_fl.data.options import ReadOptions, read_options
-from absa_fl.errors import AbsaError
 from absa_fl.privacy.options import (
     MIN_PEERS,
     MIN_ROUND_EXAMPLES,
@@ -34,7 +35,6 @@ from absa_fl.privacy.options import (
     Weight,
     check_epsilon,
 )
-from absa_fl.validation import AnyCase, by_field, describe_faults, key_of, settings_error
 
 OwnPath = Annotated[Path, AfterValidator(Path.expanduser)]
 

@@ -9,18 +9,21 @@ import numpy as np
 from flwr.app import Message, RecordDict
 
 from absa_fl.config.manifest import HEAD
+from absa_fl.core import events
+from absa_fl.core.errors import USER_FAULTS, ReportableError
+from absa_fl.core.files import private_as
 from absa_fl.data.datasets import dataset_at
 from absa_fl.data.document import SPLITS
-from absa_fl.data.training_files import remember_own_files
-from absa_fl.errors import USER_FAULTS
-from absa_fl.protocol import kinds, records
-from absa_fl.protocol.messages import Hello, ModelNeed, ModelOffer, Shutdown
-from absa_fl.runtime import events
-from absa_fl.storage.files import private_as
+from absa_fl.data.provenance import remember_own_files
+from absa_fl.federation import kinds, records
+from absa_fl.federation.messages import Hello, ModelNeed, ModelOffer, Shutdown
 from client_app.config import NodeConfig
-from client_app.data.shard import Shard
 from client_app.model_transfer import receive
 from client_app.node import Node
+from client_app.shard import Shard
+
+# MERGED client_app.mode:
+# (the docstring above is this part's)
 
 Handler = Callable[[Node, Message], RecordDict]
 
@@ -79,3 +82,19 @@ COMMON_HANDLERS: dict[str, Handler] = {
     kinds.MODEL: _take_own_model,
     kinds.SHUTDOWN: lambda node, message: take_shutdown(message),
 }
+
+
+# MERGED client_app.receiver:
+# A node without data, which joins only for the finished model. It opens no file of its owner's.
+
+RECEIVE_INTO = "receive-into"  # The one key of its node config: the folder for the model.
+
+
+def receive_only(message: Message, out: Path) -> RecordDict:
+    if message.metadata.message_type == kinds.MODEL:
+        return take_model(message, out)
+    if message.metadata.message_type == kinds.SHUTDOWN:
+        return take_shutdown(message)
+    raise ReportableError(
+        "It brings no data, and this run has not invited it only to receive the model."
+    )

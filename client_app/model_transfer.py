@@ -8,11 +8,11 @@ import tempfile
 from pathlib import Path
 
 from absa_fl.config.manifest import MANIFEST
-from absa_fl.errors import AbsaError
-from absa_fl.protocol.messages import Chunk, ModelOffer
-from absa_fl.protocol.records import ProtocolError
-from absa_fl.runtime import events
-from absa_fl.storage.files import restrict, sha256_of
+from absa_fl.core import events
+from absa_fl.core.errors import AbsaError
+from absa_fl.core.files import restrict, sha256_of
+from absa_fl.federation.messages import Chunk, ModelOffer
+from absa_fl.federation.records import ProtocolError
 
 MAX_MODEL_BYTES = 8 * 2**30
 

@@ -14,38 +14,33 @@ from typing import Any, ClassVar
 
 from flwr.app import ConfigRecord, Context
 
-from absa_fl.arrays import Floats, Ints
-from absa_fl.audit.canaries import Canary, planted_on
-from absa_fl.config.memory_class import class_of
+from absa_fl.config.datasets import datasets_of
+from absa_fl.config.own_code import class_of
 from absa_fl.config.resolve import from_run_config
 from absa_fl.config.settings import Settings
+from absa_fl.core.arrays import Floats, Ints
 from absa_fl.data.datasets import DataSet, Protect, Splits, dataset_at, node_part, training_files
-from absa_fl.data.document import HELD_OUT_SHARE, SPLITS, Split, polarity_examples
-from absa_fl.data.opposed import opposed
+from absa_fl.data.document import HELD_OUT_SHARE, SPLITS, Split, opposed, polarity_examples
 from absa_fl.data.options import dataset_name
-from absa_fl.data.partition import Partition
-from absa_fl.data.training_files import TrainingFile
-from absa_fl.data.training_texts import TrainingMarks, TrainingTexts
-from absa_fl.features.encoding import Featurizer
+from absa_fl.data.provenance import TrainingFile, TrainingMarks, TrainingTexts
+from absa_fl.data.splits import Partition
+from absa_fl.federation.components import Components
+from absa_fl.federation.messages import NodeInfo
+from absa_fl.federation.records import Arrays
+from absa_fl.federation.secure_messages import Round
+from absa_fl.privacy.canaries import Canary, planted_on
 from absa_fl.privacy.ledger import Entries, Ledger
 from absa_fl.privacy.options import LOWEST_WEIGHT, PrivacyLimit
 from absa_fl.privacy.spending import Person
-from absa_fl.protocol.components import Components
-from absa_fl.protocol.messages import NodeInfo
-from absa_fl.protocol.records import Arrays
-from absa_fl.protocol.secure import Round
-from absa_fl.runs.datasets import datasets_of
 from absa_fl.runs.folder import RunFolder
 from absa_fl.tasks.base import Task
+from absa_fl.tasks.encoding import Featurizer
 from absa_fl.tasks.found import Found
 from client_app.config import NodeConfig, NodeOptions
-from client_app.data.encoded import encode_shard, encoded_split
-from client_app.data.language import check_language, check_without_data
-from client_app.data.shard import Part, Shard, skipped_rows
-from client_app.data.statistics import show_true_scores
-from client_app.privacy.own_ledger import keep_to_limit, ledger_of
-from client_app.privacy.protection import protection
-from client_app.privacy.secret import secret_of
+from client_app.consent import check_language, check_without_data, show_true_scores
+from client_app.own_ledger import keep_to_limit, ledger_of
+from client_app.protection import protection, secret_of
+from client_app.shard import Part, Shard, encode_shard, encoded_split, skipped_rows
 
 AUDITED_EXAMPLES = "audited-examples"  # In an audited node's config: the most examples it uses.
 CANARIES = "canaries"  # There too, as JSON: every `Canary`, planted or not.

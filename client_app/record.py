@@ -21,11 +21,11 @@ from flwr.app import ConfigRecord, Message
 from pydantic import BaseModel, JsonValue
 
 from absa_fl._version import __version__
-from absa_fl.errors import AbsaError
-from absa_fl.protocol import kinds, records
-from absa_fl.storage.files import write_text
-from absa_fl.storage.text import printable
-from absa_fl.storage.versioned import write_json
+from absa_fl.core.errors import AbsaError
+from absa_fl.core.files import write_text
+from absa_fl.core.text import printable
+from absa_fl.core.versioned import write_json
+from absa_fl.federation import kinds, records
 from client_app.account import spent
 from client_app.node import OwnedNode
 from client_app.replies import what_is_sent

@@ -6,13 +6,13 @@ from collections.abc import Callable
 from flwr.app import Error, Message, RecordDict
 from rich.filesize import decimal
 
-from absa_fl.errors import USER_FAULTS, NotFinite, ReportableError, explain
-from absa_fl.protocol import kinds, records
-from absa_fl.protocol.messages import ModelOffer
-from absa_fl.protocol.records import OutOfStep, ProtocolError
-from absa_fl.runtime import events
-from client_app.data.encoded import NotEncoded
+from absa_fl.core import events
+from absa_fl.core.errors import USER_FAULTS, NotFinite, ReportableError, explain
+from absa_fl.federation import kinds, records
+from absa_fl.federation.messages import ModelOffer
+from absa_fl.federation.records import OutOfStep, ProtocolError
 from client_app.node import Node
+from client_app.shard import NotEncoded
 
 _WITHHELD = "Its own output has the details."
 _SENT = {

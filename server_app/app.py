@@ -5,13 +5,12 @@ from flwr.serverapp import Grid, ServerApp
 
 from absa_fl.config.resolve import from_run_config
 from absa_fl.config.settings import SecureSettings
-from absa_fl.protocol.components import Components
-from absa_fl.terminal.listener import printing_events
+from absa_fl.federation.components import Components
+from absa_fl.runs.terminal import printing_events
 from server_app.federation import Federation
-from server_app.mode import Mode
+from server_app.loop import Mode
 from server_app.nodes.deployed import DeployedNodes
-from server_app.nodes.manager import NodeManager
-from server_app.nodes.simulated import SimulatedNodes
+from server_app.nodes.manager import NodeManager, SimulatedNodes
 from server_app.run import run
 from server_app.split.mode import SplitMode
 

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from absa_fl.arrays import Floats, Ints
+from absa_fl.core.arrays import Floats, Ints
 from absa_fl.data.document import Split
-from absa_fl.runs.schema import POOL
+from absa_fl.runs.metrics import POOL
+from absa_fl.tasks.comparison import Paired
 from absa_fl.tasks.metrics import Scores
-from absa_fl.tasks.outcomes import Paired
 from server_app.federation import Federation
-from server_app.nodes.validation import NodeStatistics
+from server_app.nodes.transport import NodeStatistics
 
 
 class _Part(NamedTuple):

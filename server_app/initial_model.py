@@ -5,10 +5,10 @@ from typing import NamedTuple, cast
 import torch
 from transformers import PreTrainedConfig
 
-from absa_fl.config.choices import SplitPrecision
-from absa_fl.config.memory_class import class_of
-from absa_fl.config.settings import Settings, SplitSettings
-from absa_fl.errors import AbsaError
+from absa_fl.config.own_code import class_of
+from absa_fl.config.settings import Settings, SplitPrecision, SplitSettings
+from absa_fl.core import events
+from absa_fl.core.errors import AbsaError
 from absa_fl.model.adapters import Adapters, freeze_lower_layers, freeze_word_tables
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.encoder import hub_revision, load_config, load_encoder
@@ -21,11 +21,10 @@ from absa_fl.model.hardware import (
     place,
 )
 from absa_fl.runs.folder import RunFolder
-from absa_fl.runs.topics import topics_for
-from absa_fl.runtime import events
 from absa_fl.tasks.base import Task
 from absa_fl.tasks.polarity import POLARITY
 from absa_fl.training.self_check import CheckedDevice, checked_device
+from absa_fl.training.topics import topics_for
 from topic_model.topics import Topics
 
 

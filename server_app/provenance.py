@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from absa_fl.config.manifest import BaseEncoder, Extraction
 from absa_fl.config.settings import Settings
-from absa_fl.data.training_texts import ASPECTS_IN_SENTENCES, TrainingTexts
-from absa_fl.errors import AbsaError
+from absa_fl.core.errors import AbsaError
+from absa_fl.data.provenance import ASPECTS_IN_SENTENCES, TrainingTexts
 from absa_fl.model.bundle import ModelBundle
 from server_app.federation import Federation
 from server_app.loop import Training

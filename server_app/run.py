@@ -4,24 +4,73 @@ import os
 from dataclasses import replace
 from functools import partial
 
-from absa_fl.card.lineage import lineage_after
-from absa_fl.card.page import card, write_card
-from absa_fl.config.manifest import CARD
-from absa_fl.config.start import lineage_of
-from absa_fl.model.out_of_memory import out_of_memory_advice
-from absa_fl.report.page import write_results
-from absa_fl.runs.events import RunFinished, TrainingEnded
+from absa_fl.config.manifest import CARD, lineage_of
+from absa_fl.config.settings import Settings
+from absa_fl.core import events, interrupt
+from absa_fl.core.environment import data_folder, tune_allocator
+from absa_fl.model.backends.base import out_of_memory_advice
+from absa_fl.model.backends.packed import can_pack
+from absa_fl.model.bundle import ModelBundle
+from absa_fl.runs.card import card, lineage_after, write_card
+from absa_fl.runs.events import ModelReady, RunFinished, RunStarted, TrainingEnded, TrainingStarted
 from absa_fl.runs.folder import RunFolder
-from absa_fl.runs.schema import Metrics
-from absa_fl.runtime import events, interrupt
-from absa_fl.runtime.allocator import tune_allocator
-from absa_fl.tracking.recorder import tracking
-from absa_fl.tracking.tracker import forget_tracked_run
-from server_app.earlier_model import compare_with_earlier
+from absa_fl.runs.metrics import Metrics
+from absa_fl.runs.report import write_results
+from absa_fl.runs.trackers import forget_tracked_run
+from absa_fl.runs.tracking import tracking
+from absa_fl.training.topics import SAMPLE_TEXT
+from server_app import results
+from server_app.disclosure import server_sees
 from server_app.federation import Federation
-from server_app.mode import Mode
+from server_app.loop import Mode, Training
 from server_app.provenance import check_marks, hold_out_warnings, with_extraction, with_provenance
-from server_app.reporting import announce, results
+from server_app.results import compare_with_earlier, describe_topics, sample_notice
+
+# MERGED server_app.reporting.announce:
+# The events and warnings with which a run begins.
+
+
+def nodes(mode: Mode, federation: Federation) -> None:
+    """Announce the nodes that have joined, and what the server will see of their data."""
+    seen, manager = server_sees(mode, federation.nodes), federation.manager
+    events.emit(
+        RunStarted(mode.settings, federation.nodes, federation.skipped, manager.min_nodes, seen)
+    )
+    if federation.source == "sample":
+        events.warn(f"There are no benchmarks in {data_folder()}. {sample_notice(mode.settings)}")
+
+
+def model(settings: Settings, bundle: ModelBundle, training: Training) -> None:
+    """Announce the model, and warn of topics that are unlikely to help it."""
+    classifier, topics = bundle.classifier, describe_topics(bundle, training.federation)
+    parameters = sum(weight.numel() for weight in classifier.parameters())
+    packed = can_pack(classifier.encoder.config)
+    events.emit(
+        ModelReady(settings, bundle.memory_class, parameters, training.device, packed, topics)
+    )
+    if topics is None:
+        return
+    if topics.origin == SAMPLE_TEXT and training.federation.source != "sample":
+        events.warn(
+            "These topics come from a few invented sentences. Add --download for the topic "
+            "corpus, or make your own with `absa-fl topics train` and pass them with --topics."
+        )
+    elif topics.example_coverage is not None and topics.example_coverage < 0.5:
+        events.warn(
+            "Most examples have no topic word, so the memory can add little. "
+            "Run `absa-fl topics train` on text like the nodes', and pass it with --topics."
+        )
+
+
+def first_step(settings: Settings, training: Training) -> None:
+    """Announce where the run's own training begins, or goes on."""
+    federation, model = training.federation, training.state.model
+    steps = model.step, model.total_steps, training.schedule.epochs
+    events.emit(TrainingStarted(settings, federation.source, federation.datasets, *steps))
+
+
+# MERGED server_app.run:
+# (the docstring above is this part's)
 
 _LESS_MEMORY = (
     "Start again with --overwrite and a lower --batch-size, a lower max-length in the config, or "
@@ -74,7 +123,7 @@ def _train(mode: Mode, federation: Federation, folder: RunFolder) -> None:
     if not (training.has_public_start or mode.settings.public_start):
         check_marks(bundle, federation)
     mode.settings = settings = mode.settings.updated(nodes=len(federation.nodes))
-    announce.model(settings, bundle, training)
+    model(settings, bundle, training)
     warnings = results.tokenizer_warnings(federation) + mode.warnings(federation.nodes)
     for warning in warnings + hold_out_warnings(bundle, settings, federation):
         events.warn(warning)
@@ -92,7 +141,7 @@ def _train(mode: Mode, federation: Federation, folder: RunFolder) -> None:
     federation.manager.store_members(folder)
 
     with training.saving_when_stopped(folder):
-        announce.first_step(settings, training)
+        first_step(settings, training)
         training.run()
         events.emit(TrainingEnded())
         calibration = training.calibrate() if federation.count("dev") else None
@@ -114,4 +163,4 @@ def _train(mode: Mode, federation: Federation, folder: RunFolder) -> None:
 def _register_nodes(mode: Mode, federation: Federation, folder: RunFolder) -> None:
     federation.register(federation.manager.stored_members(folder, mode.settings.output.resume))
     mode.check_federation(federation)
-    announce.nodes(mode, federation)
+    nodes(mode, federation)

@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from absa_fl.arrays import Ints
 from absa_fl.config.settings import ScheduleSettings
+from absa_fl.core.arrays import Ints
 
 
 @dataclass(frozen=True)

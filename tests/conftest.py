@@ -25,7 +25,7 @@ def private_folders(tmp_path_factory):
 def short_audits():
     """Each audit has a control with many small sums, of which a few show that it runs."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("absa_fl.launch.audit._SMALL_SUMS", 3)
+        patch.setattr("absa_fl.audit.run._SMALL_SUMS", 3)
         yield
 
 

@@ -1,14 +1,21 @@
 """The topic file: `W_phi` and its vocabulary, which is all that the topic model hands on."""
 
+import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict
 
-from absa_fl.storage.json_model import JsonModel
-from absa_fl.storage.tensors import TensorFormat
+from absa_fl.core.files import sha256_of
+from absa_fl.core.validation import JsonModel
+from absa_fl.core.versioned import TensorFormat
+
+# MERGED topic_model.topics:
+# (the docstring above is this part's)
 
 TOP_WORDS = 10
 
@@ -71,3 +78,33 @@ class Topics:
     def load(cls, file: Path) -> Self:
         fields, arrays = _FORMAT.read(file)
         return cls(w_phi=arrays["W_phi"], word_counts=arrays["word_counts"], **fields)
+
+
+# MERGED topic_model.settings:
+# The topic model's settings, and the key under which its result is cached.
+
+# Raise this with any change to cleaning or training, so that no cache serves older topics.
+_RECIPE = 1
+
+
+class TopicSettings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    topics: int = 50
+    vocab_size: int = 10_000
+    sentences: int = 75_000  # from each domain
+    epochs: int = 4
+    min_steps: int = 500
+    batch_size: int = 256
+    learning_rate: float = 5e-3
+    hidden_size: int = 128
+    seed: int = 0
+
+
+def cache_key(domains: Sequence[Sequence[Path]], settings: TopicSettings) -> str:
+    digest = hashlib.sha256(f"{_RECIPE} {settings.model_dump_json()}".encode())
+    for files in domains:
+        digest.update(b"domain")
+        for file in files:
+            digest.update(bytes.fromhex(sha256_of(file)))
+    return digest.hexdigest()[:24]

@@ -1,20 +1,122 @@
 """Trains the VAE on bags of words, and turns its decoder into topics."""
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from scipy.sparse import csr_matrix
+from sklearn.feature_extraction.text import CountVectorizer
 
-from absa_fl.errors import AbsaError
-from topic_model.coherence import npmi
-from topic_model.counts import Counts
-from topic_model.rotation import align_topics
-from topic_model.settings import TopicSettings
-from topic_model.topics import Topics
+from absa_fl.core.errors import AbsaError
+from topic_model.corpus import Reader, read_corpus, text_lines
+from topic_model.topics import TOP_WORDS, Topics, TopicSettings
 from topic_model.vae import TopicVAE
+
+# MERGED topic_model.rotation:
+# Turns the VAE's latent axes into readable topics.
+#
+# The prior is a unit Gaussian, so `W_phi R` is the same model as `W_phi` for every rotation `R`.
+# Training therefore ends on arbitrary axes, each a blend of many subjects. Varimax picks the rotation
+# in which each axis has a few large weights.
+
+_MAX_ROUNDS = 500
+
+
+def align_topics(w_phi: NDArray[np.float32], word_counts: NDArray[np.int64]) -> NDArray[np.float32]:
+    frequency = word_counts / word_counts.sum()
+    centred = w_phi - frequency @ w_phi  # Softmax ignores a shift of a whole column.
+    # Rare words' rows are noisy, so they have less say in the rotation.
+    loadings = centred * frequency[:, None] ** 0.25
+    rotation = _varimax(loadings)
+    # Each axis points to where its large weights are.
+    rotation *= np.where(((loadings @ rotation) ** 3).sum(axis=0) < 0, -1, 1)
+    aligned: NDArray[np.float32] = (centred @ rotation).astype(np.float32)
+    return aligned
+
+
+def _varimax(loadings: NDArray[np.float64]) -> NDArray[np.float64]:
+    rotation, reached = np.eye(loadings.shape[1]), 0.0
+    for _ in range(_MAX_ROUNDS):
+        rotated = loadings @ rotation
+        squares = rotated * rotated
+        left, singular, right = np.linalg.svd(loadings.T @ (rotated * (squares - squares.mean(0))))
+        rotation = left @ right
+        if singular.sum() <= reached * (1 + 1e-7):
+            break
+        reached = singular.sum()
+    return rotation
+
+
+# MERGED topic_model.coherence:
+# How often a topic's words meet in one sentence.
+
+
+def npmi(counts: csr_matrix, top_rows: NDArray[np.intp]) -> list[float]:
+    """Return, for each topic, the mean over its word pairs of log(p_ij / (p_i p_j)) / -log(p_ij).
+
+    Probabilities are shares of the sentences in `counts` [sentences, words], without smoothing: a
+    pair that never meets scores -1, and one that is in every sentence 1.
+    """
+    present = (counts > 0).astype(np.float64).tocsc()
+    first, second = np.triu_indices(top_rows.shape[1], k=1)
+    means = []
+    for rows in top_rows:
+        joint = (present[:, rows].T @ present[:, rows]).toarray() / counts.shape[0]
+        both, alone = joint[first, second], joint.diagonal()
+        with np.errstate(divide="ignore", invalid="ignore"):
+            pairs = np.log(both / (alone[first] * alone[second])) / -np.log(both)
+        means.append(float(np.select([both == 0, both == 1], [-1.0, 1.0], pairs).mean()))
+    return means
+
+
+# MERGED topic_model.counts:
+# A corpus as sparse bags of words.
+
+MIN_SENTENCES = 20
+
+
+@dataclass(frozen=True)
+class Counts:
+    bags: csr_matrix  # [sentences, words]
+    vocabulary: list[str]
+
+    @property
+    def sentences(self) -> int:
+        return int(self.bags.shape[0])
+
+    @property
+    def word_counts(self) -> NDArray[np.int64]:
+        return np.asarray(self.bags.sum(axis=0), dtype=np.int64).ravel()
+
+
+def count_words(
+    domains: Sequence[Sequence[Path]],
+    settings: TopicSettings,
+    origin: str,
+    read: Reader = text_lines,
+) -> Counts:
+    corpus = read_corpus(domains, settings.sentences, settings.seed, read)
+    if len(corpus) < MIN_SENTENCES:
+        raise AbsaError(
+            f"{origin} gave {len(corpus)} distinct sentences of two or more content words, "
+            f"and topics need at least {MIN_SENTENCES}. Add text."
+        )
+    counter = CountVectorizer(analyzer=list, max_features=settings.vocab_size)
+    counts = Counts(counter.fit_transform(corpus), counter.get_feature_names_out().tolist())
+    if len(counts.vocabulary) < max(settings.topics, TOP_WORDS):
+        raise AbsaError(
+            f"{origin} gave {len(counts.vocabulary)} words, too few for {settings.topics} topics. "
+            "Add text, raise --vocab-size or lower --topics."
+        )
+    return counts
+
+
+# MERGED topic_model.training:
+# (the docstring above is this part's)
 
 # AdamW's decay of W_phi. It wears down the noise that rare words' rows collect.
 _DECAY = 0.03

@@ -15,17 +15,15 @@ from absa_fl.config.manifest import (
     runs_of,
 )
 from absa_fl.config.presets import ADAPTING_EPOCHS, ADAPTING_RATE_SHARE, PRESETS
-from absa_fl.config.resolve import resolve_settings
+from absa_fl.config.resolve import read_settings, resolve_settings
 from absa_fl.config.settings import OptimizerSettings, ScheduleSettings, Settings
-from absa_fl.config.settings_file import read_settings
-from absa_fl.data.download import fetch
-from absa_fl.data.pinned import SAMPLE, pinned_files
+from absa_fl.core.environment import data_folder, download_host
+from absa_fl.core.errors import AbsaError
+from absa_fl.core.validation import key_of
+from absa_fl.data.pinned import SAMPLE, fetch, pinned_files
 from absa_fl.data.public import public_files
-from absa_fl.errors import AbsaError
 from absa_fl.model.encoder import load_config, load_encoder, local_encoder
 from absa_fl.runs.folder import RunFolder
-from absa_fl.runtime.environment import data_folder, download_host
-from absa_fl.validation import key_of
 
 _TRAINING_KEYS = {
     *ScheduleSettings.model_fields,

@@ -1,13 +1,18 @@
 """adapt.json: the three models' scores, and which is kept. docs/joining.md explains its keys."""
 
+import shlex
 from collections.abc import Mapping
 from typing import Literal
 
+from absa_fl.core import console
+from absa_fl.core.validation import JsonModel
 from absa_fl.data.document import POLARITIES
-from absa_fl.storage.json_model import JsonModel
+from absa_fl.runs.tables import MARGIN_NOTE, caveats, points, signed
+from absa_fl.tasks.comparison import Comparison, Measure, Paired, Scored, Verdict, compare
 from absa_fl.tasks.metrics import AnyScores
-from absa_fl.tasks.outcomes import Paired, Scored
-from absa_fl.tasks.verdict import Comparison, Measure, Verdict, compare
+
+# MERGED absa_fl.adaptation.result:
+# (the docstring above is this part's)
 
 FORMAT_VERSION = 1
 
@@ -81,3 +86,54 @@ def _joined(folds: int | None) -> Candidate:
 
 def _against(first: Candidate, baseline: Candidate) -> str:
     return f"{first} against {baseline}"
+
+
+# MERGED absa_fl.terminal.adaptation:
+# What `adapt` has found, for a person.
+
+_JOINING = {
+    "better": "Joining pays: {gain} points over training alone.",
+    "worse": "Joining does not pay: {gain} points against training alone.",
+    "about the same": "Joining makes little difference: {gain} points against training alone.",
+    "too few rows to tell": "There are too few rows to tell whether joining pays.",
+}
+_KEPT: dict[Candidate, str] = {
+    "shared": "The shared model is kept, since these rows show no other to be better.",
+    "adapted": "The fine-tuned model is kept, since it is better than the shared one.",
+    "alone": "The model that was trained alone is kept, since it is better than the shared one.",
+}
+
+
+def show(result: Adaptation) -> None:
+    rows = f"{result.examples:,}"
+    console.say()
+    console.show_table(
+        ["model", "rows", result.measure],
+        [[name, rows, points(score)] for name, score in result.scores.items()],
+    )
+    console.say()
+    console.show_table(
+        ["comparison", "gain", "margin", "verdict"],
+        [
+            [name, signed(one.gain), f"{100 * one.margin:.1f}", one.verdict]
+            for name, one in result.comparisons.items()
+        ],
+        text_columns=(0, 3),
+    )
+    how = "those that a run holds out as test"
+    if result.folds:
+        how = f"all of yours, by cross-validation in {result.folds} folds"
+    console.say(f"\nThe rows are {how}. {MARGIN_NOTE}\n")
+
+    main = result.joining or next(iter(result.comparisons.values()))
+    said = [_JOINING[main.verdict].format(gain=signed(main.gain))] if result.joining else []
+    if main.verdict == "too few rows to tell" and not main.rows_needed:
+        said = ["These rows cannot tell whether joining pays."]
+    said.append(caveats(main))
+    if main.rows_needed and not result.folds:
+        said.append("If the model never saw this file, --folds 5 scores all of its rows.")
+    if any(said):
+        console.say(" ".join(filter(None, said)))
+    for warning in result.warnings:
+        console.warn(warning)
+    console.say(f"{_KEPT[result.kept]} It is in {shlex.quote(result.model)}")

@@ -5,23 +5,96 @@ All run in every mode, so a message that should not be there is found.
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
+from flwr.app import Context, Message
+from flwr.clientapp.typing import ClientAppCallable
 
-from absa_fl.arrays import Floats, Ints
-from absa_fl.audit.record import Exchange, Findings, Source
 from absa_fl.audit.token_states import TokenStates
-from absa_fl.features.inputs import Inputs
-from absa_fl.flower_private.secagg_server import combine_shares
-from absa_fl.privacy import secagg_masks
-from absa_fl.privacy.secagg_masks import MaskGenerator
-from absa_fl.protocol import kinds
-from absa_fl.protocol.masked import masked_vector, without_unsent_bits
-from absa_fl.protocol.rounding import restored
-from absa_fl.protocol.secure import Round, Shares
+from absa_fl.core.arrays import Floats, Ints
+from absa_fl.federation import kinds, records, secagg_masks
+from absa_fl.federation.flower_private.secagg_server import combine_shares
+from absa_fl.federation.messages import Encode
+from absa_fl.federation.secagg_masks import MaskGenerator, restored
+from absa_fl.federation.secure_messages import Round, Shares
+from absa_fl.federation.vectors import masked_vector, without_unsent_bits
+from absa_fl.model.subspace import PrivateStart
+from absa_fl.tasks.encoding import Featurizer
 from absa_fl.tasks.extraction import Statistics
+from absa_fl.tasks.inputs import Inputs
+
+# MERGED absa_fl.audit.record:
+# The messages of a run, as its server has them, and what an attack makes of them.
+
+Place = tuple[int, int]  # A node, and one of its training rows.
+
+
+@dataclass(frozen=True)
+class Exchange:
+    node: int
+    kind: str
+    asked: dict[str, Any]  # Fields and arrays together.
+    answer: dict[str, Any]
+
+
+class Recorder:
+    """Stands between the server and the nodes' app."""
+
+    def __init__(self, app: ClientAppCallable) -> None:
+        self.exchanges: list[Exchange] = []
+        self.contexts: dict[int, Context] = {}  # The nodes' own, and so for scoring alone.
+        self.last_weights: Floats = np.zeros(0)
+        self._app = app
+
+    def __call__(self, message: Message, context: Context) -> Message:
+        reply = self._app(message, context)
+        self.contexts[context.node_id] = context
+        if reply.has_content():
+            asked, answer = (
+                {**fields, **arrays}
+                for fields, arrays in map(records.unpack, (message.content, reply.content))
+            )
+            self.last_weights = asked.pop("weights", self.last_weights)  # Too large to keep all.
+            kind = message.metadata.message_type
+            self.exchanges.append(Exchange(context.node_id, kind, asked, answer))
+        return reply
+
+    def featurizer(self) -> Featurizer:
+        """Return the featurizer that the server sent."""
+        asked = (one.asked.get("featurizer", one.asked) for one in self.exchanges)
+        return Encode(**next(one for one in asked if "tokenizer_json" in one))
+
+    def private_start(self) -> PrivateStart:
+        asked = next(one.asked for one in self.exchanges if one.kind == kinds.PREPARE)
+        return PrivateStart.from_arrays({name: asked[name] for name in asked if "/" in name})
+
+
+@dataclass(frozen=True)
+class Source:
+    """The examples that a finding is about: one `row`, those of a `round`, or all of `nodes`."""
+
+    nodes: tuple[int, ...]
+    row: int | None = None
+    round: Round | None = None
+
+
+Claim = tuple[Source, list[int]]  # Token ids or labels, and the examples that they are said of.
+
+
+@dataclass
+class Findings:
+    """Each list holds one attack's claims."""
+
+    tokens: dict[str, list[Claim]] = field(default_factory=dict)
+    # A claim has the label of each aspect of its row, or one label for all aspects.
+    labels: dict[str, list[Claim]] = field(default_factory=dict)
+
+
+# MERGED absa_fl.audit.attacks:
+# (the docstring above is this part's)
 
 
 @dataclass(frozen=True)

@@ -14,12 +14,12 @@ from scipy.special import expit, log_softmax
 from scipy.stats import binom
 from sklearn.metrics import roc_auc_score
 
-from absa_fl.arrays import Floats
-from absa_fl.audit.canaries import Canary
 from absa_fl.audit.results import Membership
+from absa_fl.core.arrays import Floats
 from absa_fl.data.document import Document, polarity_examples
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.subspace import PrivateStart, Subspace
+from absa_fl.privacy.canaries import Canary
 from absa_fl.training.clipping import PersonalData, clipped_gradients
 
 CONFIDENCE = 0.95

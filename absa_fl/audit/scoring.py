@@ -11,14 +11,13 @@ from zlib import crc32
 import numpy as np
 from tokenizers import Tokenizer
 
-from absa_fl.audit.attacks import sent_inputs
-from absa_fl.audit.record import Claim, Exchange, Findings, Place, Source
+from absa_fl.audit.attacks import Claim, Exchange, Findings, Place, Source, sent_inputs
 from absa_fl.audit.results import Leak, RareWords, ShownExample
 from absa_fl.data.document import Document, polarity_examples
-from absa_fl.features.encoding import Featurizer
 from absa_fl.privacy.redaction import Redactor
+from absa_fl.tasks.encoding import Featurizer
 from absa_fl.tasks.polarity import POLARITY
-from topic_model.words import split_words
+from topic_model.corpus import split_words
 
 _SHOWN = 3
 _SHOWN_WORDS = 12

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from absa_fl.arrays import Floats
+from absa_fl.core.arrays import Floats
 from absa_fl.model.adapters import fixed_projection, layer_of
 
 _STANDS_OUT = 5  # Standard deviations above the vocabulary's mean. Chance reaches about four.

@@ -5,8 +5,10 @@ from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import Field, model_validator
 
-from absa_fl.config.choices import MAX_PROXIMAL_MU, MAX_RANK, MAX_SECURE_NODES, UpdateBits
 from absa_fl.config.settings import (
+    MAX_PROXIMAL_MU,
+    MAX_RANK,
+    MAX_SECURE_NODES,
     DataSettings,
     FederationSettings,
     HardwareSettings,
@@ -20,7 +22,9 @@ from absa_fl.config.settings import (
     SecureSettings,
     Settings,
     SplitSettings,
+    UpdateBits,
 )
+from absa_fl.core.validation import AnyCase, NoBoolean, Real, Whole, key_of
 from absa_fl.data.document import HELD_OUT_SHARE
 from absa_fl.data.options import ReadOptions, dataset_name
 from absa_fl.data.pinned import SPAN_BENCHMARKS
@@ -32,7 +36,6 @@ from absa_fl.privacy.options import (
     SamplingRate,
     check_epsilon,
 )
-from absa_fl.validation import AnyCase, NoBoolean, Real, Whole, key_of
 
 _SomeSection = TypeVar("_SomeSection", bound=Section)
 _SECURE_KEYS = [

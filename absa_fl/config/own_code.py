@@ -6,7 +6,10 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from absa_fl.errors import AbsaError, first_line
+from absa_fl.core.errors import AbsaError, first_line
+
+# MERGED absa_fl.config.own_code:
+# (the docstring above is this part's)
 
 
 def with_absolute_file(name: str) -> str:
@@ -39,3 +42,30 @@ def _import(place: str, attribute: str) -> object:
     sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return getattr(module, attribute)
+
+
+# MERGED absa_fl.config.memory_class:
+# A researcher's own memory class, named in the settings as FILE.py:CLASS or MODULE:CLASS.
+
+# Settings travel as text, and a class from a notebook cannot be imported by its name.
+_GIVEN: dict[str, type] = {}
+
+
+def name_of(memory: type | str) -> str:
+    if isinstance(memory, str):
+        return memory
+    if not isinstance(memory, type):
+        raise AbsaError("memory_class takes the class itself, and not an instance of it.")
+    name = f"{memory.__module__}:{memory.__qualname__}"
+    _GIVEN[name] = memory
+    return name
+
+
+def class_of(name: str | None) -> type | None:
+    if not name:
+        return None
+    remedy = "Name it as FILE.py:CLASS or MODULE:CLASS, or pass the class itself from Python."
+    memory = _GIVEN.get(name) or load_named(name, "memory", remedy)
+    if not isinstance(memory, type):
+        raise AbsaError(f"{name} is not a class. Subclass absa_fl.TopicMemory.")
+    return memory

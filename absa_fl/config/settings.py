@@ -14,25 +14,38 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
-from absa_fl.config.choices import (
-    MAX_FOLDS,
-    Device,
-    Memory,
-    Pooling,
-    Revision,
-    SplitPrecision,
-    UpdateBits,
-)
 from absa_fl.config.own_code import with_absolute_file
 from absa_fl.config.presets import steps_alone
+from absa_fl.core.files import check_nameable
+from absa_fl.core.validation import AnyCase, NoBoolean, Real, Whole
 from absa_fl.data.document import HELD_OUT_SHARE
-from absa_fl.data.hold_out import HoldOut
 from absa_fl.data.options import ReadOptions
-from absa_fl.data.partition import checked_partition
 from absa_fl.data.pinned import BENCHMARKS
+from absa_fl.data.splits import HoldOut, checked_partition
 from absa_fl.privacy.options import Delta, Epsilon, EpsilonRuns, ModeName, PrivacyEpsilon
-from absa_fl.storage.outputs import check_nameable
-from absa_fl.validation import AnyCase, NoBoolean, Real, Whole
+
+# MERGED absa_fl.config.choices:
+# The values and limits of settings that stored files and messages repeat.
+
+Pooling = Literal["sentence", "aspect"]
+Memory = Literal["pretrained", "random", "off"]
+Device = Literal["auto", "cpu", "cuda", "mps"]
+Precision = Literal["fp32", "bf16", "fp64"]
+# int8 is for frozen weights alone, and so for split mode with adapters.
+SplitPrecision = Literal[Precision, "int8"]
+MaxLength = Annotated[int, Field(ge=8, le=8192)]  # The most tokens in an example.
+UpdateBits = Literal[3, 4, 5, 6, 7, 8, 12, 16, 32]
+Revision = Annotated[str, Field(pattern="^[0-9a-f]{40}$")]  # A commit on the model hub.
+
+MAX_SECURE_NODES = 100
+MAX_RANK = 256
+UNROUNDED = 32  # The `update-bits` at which updates and weights travel as they are.
+MAX_PROXIMAL_MU = 1  # FedProx's paper goes no higher. Far above it, a node's data would not count.
+MAX_FOLDS = 20
+
+
+# MERGED absa_fl.config.settings:
+# (the docstring above is this part's)
 
 
 def _benchmark(name: str) -> str:

@@ -1,13 +1,17 @@
 """Which column of a table, or key of an object, plays which role."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
+from absa_fl.core.errors import AbsaError
 from absa_fl.data.options import Role
 from absa_fl.data.rows import Row, cell
-from absa_fl.errors import AbsaError
+
+# MERGED absa_fl.data.columns:
+# (the docstring above is this part's)
 
 # Each role's usual names, in ranks. A lower rank counts only where no higher one is present.
 _USUAL: dict[Role, tuple[str, ...]] = {
@@ -245,3 +249,48 @@ def names_a_review(name: str) -> bool:
 def is_counter(name: str) -> bool:
     """Say whether a column's name is that of an id or a row number."""
     return bool(_COUNTER.search(name.strip()[:200]))
+
+
+# MERGED absa_fl.data.headings:
+# The polarity that a heading asks for. Under "Cons", a bare "The parking" is a complaint.
+#
+# A heading is a column's name, a survey's question, or a word such as "Cons:" in the text itself.
+
+_ASKS_FOR = {
+    "negative": re.compile(
+        r"\b(?:cons|negatives?|dislike[ds]?|disadvantages|drawbacks|complaints?|worst|weaknesses"
+        r"|improve\w*|(?:do|done|be|been) better|least|(?:not|t|t you) like|went wrong)\b"
+    ),
+    "positive": re.compile(
+        r"\b(?:pros|positives?|likes|liked|advantages|strengths|best|went well|(?:do|did) well"
+        r"|what (?:do|did) you (?:like|love|enjoy))\b(?!.*\bleast)"
+    ),
+}
+# A heading that asks for nothing, such as "Overall", ends a section too. So does a blank line.
+_IN_TEXT = re.compile(
+    r"(?im)(?:^|(?<=[.!>] )|(?<=>))\W{0,4}(pros|cons|positives|negatives|likes|dislikes|liked"
+    r"|disliked|advantages|disadvantages|overall|summary|verdict|conclusion)\W{0,2}(?::|$)\s*"
+    r"|\n\s*\n"
+)
+
+
+@lru_cache(maxsize=256)
+def polarity_asked_for(heading: str) -> str:
+    """Return "negative" or "positive", or "" for a heading that asks for both or for neither."""
+    words = " ".join(name_words(heading))
+    asked = [polarity for polarity, pattern in _ASKS_FOR.items() if pattern.search(words)]
+    return asked[0] if len(asked) == 1 else ""
+
+
+def polarity_at(row: Row, offset: int) -> str:
+    """Return the polarity that is asked for at this place of a review, if any."""
+    starts, polarities = _sections(row.text)
+    part = row.part_at(offset)
+    return polarities[bisect_right(starts, offset)] or (part.polarity if part else "")
+
+
+@lru_cache(maxsize=16)  # A review's mentions come one after the other.
+def _sections(text: str) -> tuple[list[int], list[str]]:
+    headings = list(_IN_TEXT.finditer(text)) if ":" in text or "\n" in text else []
+    polarities = [polarity_asked_for(one[1] or "") for one in headings]
+    return [one.end() for one in headings], ["", *polarities]

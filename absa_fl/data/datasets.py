@@ -7,6 +7,8 @@ from itertools import chain
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from absa_fl.core.errors import AbsaError
+from absa_fl.core.files import sha256_of
 from absa_fl.data import span_benchmarks
 from absa_fl.data.document import (
     HELD_OUT_SHARE,
@@ -16,25 +18,23 @@ from absa_fl.data.document import (
     Split,
     polarity_examples,
 )
-from absa_fl.data.hold_out import (
+from absa_fl.data.labelled import LabelledFile, read_labelled
+from absa_fl.data.options import ReadOptions, dataset_name
+from absa_fl.data.pinned import BENCHMARKS, SAMPLE, SPAN_BENCHMARKS, is_present
+from absa_fl.data.provenance import TrainingFile
+from absa_fl.data.rows import MAX_FILE_BYTES
+from absa_fl.data.sentences import document_windows
+from absa_fl.data.splits import (
     HoldOut,
+    Partition,
     Shares,
     Texts,
     flattened,
     group_by_person,
     group_by_text,
     hold_out,
+    split_files,
 )
-from absa_fl.data.labelled import LabelledFile, read_labelled
-from absa_fl.data.options import ReadOptions, dataset_name
-from absa_fl.data.partition import Partition
-from absa_fl.data.pinned import BENCHMARKS, SAMPLE, SPAN_BENCHMARKS, is_present
-from absa_fl.data.rows import MAX_FILE_BYTES
-from absa_fl.data.split_files import split_files
-from absa_fl.data.training_files import TrainingFile
-from absa_fl.data.windows import document_windows
-from absa_fl.errors import AbsaError
-from absa_fl.storage.files import sha256_of
 
 Source = Literal["own", "benchmarks", "sample"]
 Splits = dict[Split, list[Document]]

@@ -1,20 +1,33 @@
 """A pandas data frame, read as the JSON Lines file of its rows would be. Nothing imports pandas."""
 
+import json
+import os
+import shutil
 import sys
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, TypeGuard
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeGuard
 
+from filelock import FileLock, Timeout
 from pydantic import JsonValue
 
-from absa_fl.data.annotated import AnnotatedText
+from absa_fl.core.errors import AbsaError
+from absa_fl.core.files import LOCK
 from absa_fl.data.columns import Columns, given_names
+from absa_fl.data.document import SPLITS
 from absa_fl.data.formats.records import item_records
 from absa_fl.data.formats.table import with_commas
 from absa_fl.data.layout.texts import RecordTexts
 from absa_fl.data.options import ReadOptions, Role
 from absa_fl.data.reviews import as_json
-from absa_fl.data.rows import cell
-from absa_fl.data.source import TextSource, within_limits
+from absa_fl.data.rows import AnnotatedText, cell
+from absa_fl.data.source import LABELLED, TextSource, within_limits
+from absa_fl.data.splits import FRAMES
+
+# MERGED absa_fl.data.frames:
+# (the docstring above is this part's)
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -72,3 +85,139 @@ def _keys(frame: "DataFrame", options: ReadOptions) -> list[str]:
             key += " "
         keys[key] = None
     return [*keys]
+
+
+# MERGED absa_fl.data.frame_files:
+# The data frames that `train` is given, as files in the run's folder while the run lasts.
+#
+# Nodes read files, perhaps in other processes. Each site gets a data folder, which only its user can
+# open, with a JSON Lines file for each split.
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+_LONGEST_NAME = 100
+_FORMS = (
+    "data takes a path or a data frame, a list of those, or a mapping of site names to frames, "
+    'as in {"north": frame} or {"north": {"train": frame, "test": frame}}.'
+)
+
+
+@dataclass(frozen=True)
+class FrameSite:
+    name: str
+    splits: Mapping[str, "DataFrame"]
+
+    def folder(self, out: Path) -> Path:
+        return out / FRAMES / self.name
+
+    def file(self, out: Path, split: str) -> Path:
+        return self.folder(out) / f"{split}.jsonl"
+
+    def title(self, split: str | None = None) -> str:
+        """Return what messages call the site's frame, or the one of its frames for a `split`."""
+        which = split if split and len(self.splits) > 1 else "data"
+        return f"The {which} frame {self.name!r}"
+
+
+def sites_in(data: Any) -> list[Path | FrameSite]:
+    """Return `train`'s data as a list of paths and of sites that have frames."""
+    if isinstance(data, str | os.PathLike):
+        return [Path(data)]
+    if is_frame(data) or (isinstance(data, Mapping) and "train" in data and {*data} <= {*SPLITS}):
+        sites = [_site("data", data)]
+    elif isinstance(data, Mapping):
+        sites = [_site(str(name), frames) for name, frames in data.items()]
+    else:
+        listed = data if isinstance(data, Iterable) else [data]
+        return [_listed(place, one) for place, one in enumerate(listed, start=1)]
+    names = [site.name.casefold() for site in sites]
+    if twice := [site.name for site in sites if names.count(site.name.casefold()) > 1]:
+        raise AbsaError(f"Two sites are called {twice[0]!r}, apart from case. Rename one.")
+    if not sites:
+        raise AbsaError(f"The mapping names no site. {_FORMS}")
+    return [*sites]
+
+
+def _listed(place: int, item: object) -> Path | FrameSite:
+    if isinstance(item, str | os.PathLike):
+        return Path(item)
+    if not is_frame(item):
+        raise AbsaError(f"Item {place} of data is of the type {type(item).__name__}. {_FORMS}")
+    return _site(f"site-{place}", item)
+
+
+def _site(name: str, frames: Any) -> FrameSite:
+    splits = dict(frames) if isinstance(frames, Mapping) else {"train": frames}
+    if "train" not in splits or {*splits} - {*SPLITS} or not all(map(is_frame, splits.values())):
+        raise AbsaError(f"The site {name!r} is neither a data frame nor its splits. {_FORMS}")
+    plain = name.isprintable() and name == name.strip() and not {*name} & {*"/\\"}
+    if not plain or name.startswith(".") or not 0 < len(name.encode()) <= _LONGEST_NAME:
+        raise AbsaError(
+            f"{name[:_LONGEST_NAME]!r} cannot be a site's name, which is also a folder's. Give one "
+            f"of up to {_LONGEST_NAME} bytes, with no slash, no dot in front and no outer spaces."
+        )
+    return FrameSite(name, splits)
+
+
+@contextmanager
+def stored(
+    sites: list[FrameSite], out: Path, options_for: Callable[[str], ReadOptions]
+) -> Iterator[None]:
+    """Keep the frames in the run's folder `out` while the block runs, however it ends."""
+    for site in sites:
+        _check(site, options_for(site.name))
+    with _private_folder(out / FRAMES):
+        for site in sites:
+            site.folder(out).mkdir()
+            for split, frame in site.splits.items():
+                with site.file(out, split).open("w", encoding="utf-8") as file:
+                    objects = frame_objects(frame, options_for(site.name))
+                    file.writelines(f"{json.dumps(one, ensure_ascii=False)}\n" for one in objects)
+        try:
+            yield
+        except AbsaError as error:
+            error.args = (_naming_frames(str(error), sites, out),)
+            raise
+
+
+def _check(site: FrameSite, options: ReadOptions) -> None:
+    """Refuse a frame that lacks a column or rows, before any of it is written."""
+    for split, frame in site.splits.items():
+        if not len(frame):
+            raise AbsaError(f"{site.title(split)} has no rows. Add some, or leave it out.")
+        next(FrameSource(frame, options, LABELLED, site.title(split)).texts(), None)
+
+
+def _naming_frames(message: str, sites: list[FrameSite], out: Path) -> str:
+    """Name the frames in the place of their files, which are gone when the message is read."""
+    for site in sorted(sites, key=lambda site: -len(site.name)):  # One name may begin another.
+        for split in site.splits:
+            message = message.replace(str(site.file(out, split)), site.title(split))
+        message = message.replace(str(site.folder(out)), site.title())
+    return message
+
+
+@contextmanager
+def _private_folder(folder: Path) -> Iterator[None]:
+    """Make an empty folder for this process alone, and remove it with any that were made for it."""
+    made = [parent for parent in folder.parents if not parent.exists()]
+    if folder.is_symlink():
+        raise AbsaError(f"{folder} is a link, and a run needs that name. Move it away.")
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / LOCK).acquire(blocking=False)
+    except Timeout as error:
+        raise AbsaError(
+            f"Another run is using {folder.parent}. Wait for it, or name another folder with out."
+        ) from error
+    with lock:
+        try:
+            for leftover in filter(Path.is_dir, folder.iterdir()):  # Of a run that was killed.
+                shutil.rmtree(leftover)
+            yield
+        finally:
+            shutil.rmtree(folder)
+            with suppress(OSError):  # They are empty only if the run never began.
+                for parent in made:
+                    parent.rmdir()

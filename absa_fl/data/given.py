@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from pydantic import JsonValue
 
-from absa_fl.data.annotated import AnnotatedText, Record
+from absa_fl.core.errors import AbsaError
 from absa_fl.data.columns import Columns
 from absa_fl.data.formats.records import object_row
 from absa_fl.data.frames import FrameSource, frame_objects, is_frame
@@ -19,7 +19,7 @@ from absa_fl.data.layout.text_columns import TextColumns
 from absa_fl.data.layout.texts import reader_for
 from absa_fl.data.options import ReadOptions, Role
 from absa_fl.data.reviews import Review, other_columns, reviews_of, rows_with_columns
-from absa_fl.data.rows import Row, cell, is_missing
+from absa_fl.data.rows import AnnotatedText, Record, Row, cell, is_missing
 from absa_fl.data.source import (
     LABELLED,
     PAIRS,
@@ -29,7 +29,6 @@ from absa_fl.data.source import (
     record_rows,
     record_texts,
 )
-from absa_fl.errors import AbsaError
 
 _FILE_HAS_ASPECTS = "A file names its own aspects. To look for some in it, use summarize."
 _FILE_NAME = re.compile(r"(?i)\S+\.(csv|tsv|txt|xlsx?|xml|jsonl?|gz)")  # Mistyped, it is no review.

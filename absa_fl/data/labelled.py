@@ -12,8 +12,8 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
+from absa_fl.core.errors import AbsaError
 from absa_fl.data import aspects
-from absa_fl.data.annotated import AnnotatedText, Annotation, OpinionWords
 from absa_fl.data.aspects import Span
 from absa_fl.data.document import POLARITIES, Document, Example, Opinion, overlap, polarity_examples
 from absa_fl.data.labels import (
@@ -36,11 +36,13 @@ from absa_fl.data.rows import (
     NOT_IN_TEXT,
     NOT_LABELLED,
     SEVERAL,
+    AnnotatedText,
+    Annotation,
+    OpinionWords,
     Row,
 )
 from absa_fl.data.source import LABELLED, MAY_BE_UNLABELLED, THREE_LINE, Source
 from absa_fl.data.unmarked import check_unmarked
-from absa_fl.errors import AbsaError
 
 Lines = dict[str, list[int]]  # By reason.
 

@@ -8,9 +8,9 @@ from collections.abc import Container, Iterable, Mapping
 from functools import lru_cache
 from itertools import pairwise
 
+from absa_fl.core.errors import AbsaError
 from absa_fl.data.document import POLARITIES
 from absa_fl.data.rows import NO_VALUE, number
-from absa_fl.errors import AbsaError
 
 LABELS_EXAMPLE = "0=negative,1=neutral,2=positive"
 SKIP = "skip"

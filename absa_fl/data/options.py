@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
 
+from absa_fl.core.validation import AnyCase, describe_faults, settings_error
 from absa_fl.data.labels import LABELS_EXAMPLE, SKIP, WORDS, label_key
-from absa_fl.validation import AnyCase, describe_faults, settings_error
 
 Role = Literal["text", "aspect", "label", "start", "ordinal", "id", "person"]
 

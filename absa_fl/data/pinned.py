@@ -9,8 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from absa_fl.errors import AbsaError
-from absa_fl.storage.files import sha256_of
+from absa_fl.core import events
+from absa_fl.core.errors import AbsaError, first_line
+from absa_fl.core.files import sha256_of
+
+# MERGED absa_fl.data.pinned:
+# (the docstring above is this part's)
 
 SAMPLE = Path(__file__).parent / "sample"
 DOWNLOAD_COMMAND = "absa-fl simulate --download --out runs/benchmarks"
@@ -100,3 +104,32 @@ def is_present(group: Group, folder: Path) -> bool:
     if faults:
         raise AbsaError(f"In {folder}, {'; '.join(faults)}. Add --download to fetch good copies.")
     return True
+
+
+# MERGED absa_fl.data.download:
+# Fetches the pinned files.
+
+
+def fetch(files: list[PinnedFile], folder: Path, host: str) -> None:
+    """Fetch what is missing or damaged. A file takes its place only once its SHA-256 matches."""
+    import pooch
+
+    pooch.get_logger().setLevel("ERROR")
+    for file in files:
+        if file.is_intact(folder):
+            continue
+        url, target = f"{host}/{file.address}", folder / file.name
+        target.parent.mkdir(parents=True, exist_ok=True)
+        events.info(f"Downloading {file.name}")
+        try:
+            pooch.retrieve(url, f"sha256:{file.sha256}", fname=target.name, path=target.parent)
+        except ValueError as error:
+            raise AbsaError(
+                f"{url} did not give the pinned file ({first_line(error)}), so nothing was kept. "
+                "Try again, or name another host in ABSA_FL_MIRROR."
+            ) from error
+        except OSError as error:
+            raise AbsaError(
+                f"Could not download {url} ({first_line(error)}). "
+                f"Check the connection and try again, or copy the file to {target}."
+            ) from error

@@ -1,15 +1,28 @@
 """Rows and whole reviews, each with the other columns of its row."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from pydantic import JsonValue
 
-from absa_fl.data.annotated import Record
+from absa_fl.core import events
 from absa_fl.data.columns import Columns
-from absa_fl.data.rows import MAX_DEPTH, Row, cell, is_missing
-from absa_fl.data.source import SEMEVAL, TextSource, rows_with_records
+from absa_fl.data.options import ReadOptions
+from absa_fl.data.rows import HIDDEN_ADVICE, HIDDEN_ROW, MAX_DEPTH, Record, Row, cell, is_missing
+from absa_fl.data.source import (
+    REVIEWS,
+    SEMEVAL,
+    Source,
+    TextSource,
+    inner_suffix,
+    rows_with_records,
+)
+from topic_model.corpus import text_lines
+
+# MERGED absa_fl.data.reviews:
+# (the docstring above is this part's)
 
 
 @dataclass(frozen=True)
@@ -79,3 +92,31 @@ def as_json(value: object, within: tuple[int, ...] = ()) -> JsonValue:
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     return value if isinstance(value, int) else cell(value)
+
+
+# MERGED absa_fl.data.unlabelled:
+# A user's reviews for the topic model, which on its own reads only plain text.
+
+_STRUCTURED = {".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".ndjson", ".xml"}
+
+
+def reviews_in(file: Path, options: ReadOptions) -> Iterable[str]:
+    suffix = inner_suffix(file)
+    if suffix not in _STRUCTURED and (suffix == ".zip" or not options.encoding):
+        return text_lines(file)
+    source = Source(file, options, REVIEWS)
+    if suffix == ".tsv" and not source.header.roles and options == ReadOptions():
+        return text_lines(file)  # Public corpora put a tab and a label after each review.
+    return _texts(source)
+
+
+def _texts(source: Source) -> Iterator[str]:
+    hidden = 0
+    for row in source:
+        hidden += row.fault == HIDDEN_ROW
+        if not row.unusable(needs_aspect=False):
+            yield row.text
+    if source.text_columns:
+        events.info(f"{source.file}: {source.text_columns}")
+    if hidden:
+        events.warn(f"{source.file}: skipped {hidden:,} ({HIDDEN_ROW}). {HIDDEN_ADVICE}")

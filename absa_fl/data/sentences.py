@@ -3,15 +3,20 @@
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache
 from itertools import pairwise
+from typing import NamedTuple
 
 import regex
 import sentencex
 
-from absa_fl.data.aspects import Span
-from absa_fl.data.document import Mention
+from absa_fl.data.aspects import Span, words_and_signs
+from absa_fl.data.document import Document, Mention, Opinion, overlap
 from absa_fl.data.prose import SYMBOL, Prose
+
+# MERGED absa_fl.data.sentences:
+# (the docstring above is this part's)
 
 SHORT_TEXT = 160  # In characters. A longer text of several sentences is a whole review.
 
@@ -130,3 +135,57 @@ def _stand_apart(before: str, after: str) -> bool:
 
 def _is_unfinished(line: str) -> bool:
     return bool(_UNFINISHED.search(line, max(len(line.rstrip()) - 12, 0)))
+
+
+# MERGED absa_fl.data.windows:
+# Divides a text into the windows in which a model looks for aspects.
+#
+# Each sentence is a window. One of very many words has several, which overlap, so that no aspect is
+# lost at an edge. No tokenizer is needed, since a node counts its windows before it has one.
+
+WINDOW_WORDS = 80  # Punctuation counts too. They make about 100 tokens.
+
+
+class Window(NamedTuple):
+    span: Span  # The characters that the model reads.
+    own: Span  # Those at which its aspects may begin. No two windows own the same.
+
+
+def windows(text: str, most_words: int = WINDOW_WORDS) -> list[Window]:
+    found, prose = [], Prose.of(text)
+    for start, end in sentences_of_prose(prose.text):
+        if end - start <= most_words:  # Then it cannot have more words.
+            found.append(Window((start, end), (start, end)))
+            continue
+        words = words_and_signs(prose.text, start, end)
+        margin, first_own = most_words // 5, 0
+        while first_own < len(words):
+            first = max(min(first_own - margin, len(words) - most_words), 0)
+            after = min(first + most_words, len(words))
+            after_own = after if after == len(words) else after - margin
+            span = words[first][0], words[after - 1][1]
+            found.append(Window(span, (words[first_own][0], words[after_own - 1][1])))
+            first_own = after_own
+    return [Window(*map(prose.span_as_given, window)) for window in found]
+
+
+def document_windows(document: Document) -> list[Document]:
+    """Return each window with the opinions that touch it. One that teaches nothing is left out.
+
+    An opinion without any span cannot be placed, so it is kept only if there is one window.
+    """
+    found = windows(document.text)
+    parts = (_within(document, window, is_whole=len(found) == 1) for window in found)
+    kept = [part for part in parts if part.complete or part.aspects]
+    return kept[:1] + [replace(part, continues=True) for part in kept[1:]]
+
+
+def _within(document: Document, window: Window, is_whole: bool) -> Document:
+    start, end = window.span
+
+    def touches(opinion: Opinion) -> bool:
+        spans = [*filter(None, (opinion.aspect, opinion.words))]
+        return any(overlap(span, window.span) for span in spans) if spans else is_whole
+
+    part = replace(document, opinions=tuple(filter(touches, document.opinions)), own=window.own)
+    return part.moved(document.text[start:end], lambda span: (span[0] - start, span[1] - start))

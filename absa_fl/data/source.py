@@ -11,28 +11,43 @@ from itertools import groupby, islice
 from pathlib import Path
 from typing import BinaryIO, TextIO, cast
 
+from absa_fl.core.errors import AbsaError
+from absa_fl.core.text import encoding_of
 from absa_fl.data import aspects
-from absa_fl.data.annotated import AnnotatedText, Annotation, Record
 from absa_fl.data.columns import Columns
-from absa_fl.data.formats import header, marked, records, semeval, table, tagged, tuples
+from absa_fl.data.formats import records, semeval, table
 from absa_fl.data.formats.fields import FieldReader
+from absa_fl.data.formats.lines import (
+    ASPECT_MARK,
+    PLACEHOLDER,
+    acos_text,
+    bio_texts,
+    is_acos_line,
+    is_bio,
+    is_tuple_line,
+    is_word_tag_line,
+    pyabsa_texts,
+    three_line_texts,
+    tuple_text,
+    word_tag_text,
+)
 from absa_fl.data.formats.literal import MAX_LITERAL_CHARACTERS
-from absa_fl.data.layout.advice import Noun
+from absa_fl.data.formats.table import HEADER_LINES, Header, find_text_header
 from absa_fl.data.layout.text_columns import TextColumns
-from absa_fl.data.layout.texts import RecordTexts
+from absa_fl.data.layout.texts import Noun, RecordTexts, with_persons
 from absa_fl.data.options import ReadOptions, Role
-from absa_fl.data.persons import with_persons
 from absa_fl.data.rows import (
     MAX_FILE_BYTES,
     TOO_LONG,
+    AnnotatedText,
+    Annotation,
+    Record,
     Row,
     TooLong,
     is_too_long,
     number,
     numbered_lines,
 )
-from absa_fl.errors import AbsaError
-from absa_fl.storage.text import encoding_of
 
 REVIEWS: tuple[Role, ...] = ("text",)
 PAIRS: tuple[Role, ...] = ("text", "aspect")
@@ -54,11 +69,11 @@ _NOUNS: dict[str, Noun] = {
 }
 # The formats that most lines of a file must show.
 _LINE_TESTS: dict[str, Callable[[str], bool]] = {
-    TUPLES: tuples.is_tuple_line,
-    WORD_TAGS: tagged.is_word_tag_line,
-    ACOS: tuples.is_acos_line,
+    TUPLES: is_tuple_line,
+    WORD_TAGS: is_word_tag_line,
+    ACOS: is_acos_line,
 }
-_LINE_READERS = {TUPLES: tuples.tuple_text, WORD_TAGS: tagged.word_tag_text, ACOS: tuples.acos_text}
+_LINE_READERS = {TUPLES: tuple_text, WORD_TAGS: word_tag_text, ACOS: acos_text}
 _TABLE_SUFFIXES = {".csv", ".tsv", ".xls"}
 _ZIP, _GZIP = b"PK\3\4", b"\x1f\x8b"
 # The formats that are not read, by their first bytes. Some exports call a CSV file "reviews.xls".
@@ -101,7 +116,7 @@ class Source(TextSource):
 
     def __init__(self, file: Path, options: ReadOptions, needs: Sequence[Role]) -> None:
         self.file = file
-        self.header = header.Header()
+        self.header = Header()
         self._columns = Columns(file, options.columns, needs)
         self._options, self.needs = options, needs
         first_bytes = _checked_start(file)
@@ -112,7 +127,7 @@ class Source(TextSource):
             self._encoding = options.encoding or encoding_of(content, str(file))
             del content
             with self._open() as stream:
-                head = list(islice(stream, header.HEADER_LINES))
+                head = list(islice(stream, HEADER_LINES))
             self.format = self._recognise(head)
         noun = _NOUNS.get(self.format, "column")
         self._record_texts = RecordTexts(self._records, self._columns, options.labels, noun)
@@ -140,18 +155,18 @@ class Source(TextSource):
             # The first line may be a broken one.
             whole = len(lines) > 1 and any(map(records.is_object, lines[:2]))
             return JSON_LINES if whole and start[0] != "[" and lines[0].strip() != "{" else JSON
-        self.header = found = header.find_text_header(head, self._columns)
+        self.header = found = find_text_header(head, self._columns)
         self._columns.questions = found.questions
         for name, fits in _LINE_TESTS.items():
             if 2 * sum(fits(line[:MAX_LITERAL_CHARACTERS]) for line in lines) >= len(lines):
                 return name
         if found.roles > 1:
             return TABLE
-        if any(marked.ASPECT_MARK.search(line) for line in lines[:10]):
+        if any(ASPECT_MARK.search(line) for line in lines[:10]):
             return PYABSA
-        if any(marked.PLACEHOLDER.search(line) for line in lines[:10]):
+        if any(PLACEHOLDER.search(line) for line in lines[:10]):
             return THREE_LINE
-        if tagged.is_bio(lines):
+        if is_bio(lines):
             return BIO
         on_top = found.roles and found.line == head.index(lines[0]) + 1
         named = on_top and all(len(name.split()) <= 3 for name in found.names)
@@ -182,11 +197,11 @@ class Source(TextSource):
     def _line_texts(self) -> Iterator[AnnotatedText]:
         with self._open() as stream:
             if self.format == BIO:
-                yield from tagged.bio_texts(stream)
+                yield from bio_texts(stream)
             elif self.format == THREE_LINE:
-                yield from marked.three_line_texts(stream)
+                yield from three_line_texts(stream)
             elif self.format == PYABSA:
-                yield from marked.pyabsa_texts(stream)
+                yield from pyabsa_texts(stream)
             else:
                 fields = FieldReader(self._columns, self._options.labels)
                 yield from (self._line_text(*line, fields) for line in numbered_lines(stream))

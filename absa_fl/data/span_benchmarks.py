@@ -9,7 +9,7 @@ from difflib import SequenceMatcher
 
 from absa_fl.data.aspects import Span, words_and_signs
 from absa_fl.data.document import Document, Opinion, Split, overlap
-from absa_fl.data.hold_out import flattened, hold_out, sentence_key
+from absa_fl.data.splits import flattened, hold_out, sentence_key
 
 _ALIKE = 0.8  # A corrected sentence shares this much with its original, at least.
 

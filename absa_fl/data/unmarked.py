@@ -7,9 +7,9 @@ with one target. Taken for "no aspect", what nobody has labelled teaches a model
 from collections import Counter
 from collections.abc import Sequence
 
+from absa_fl.core.errors import AbsaError
 from absa_fl.data.aspects import distinct_words
 from absa_fl.data.document import Document
-from absa_fl.errors import AbsaError
 
 _FEWEST = 10  # Fewer can neither be judged nor do much harm.
 _MOST_BLANK = 2 / 3  # A half of SemEval's laptop sentences have no aspect.

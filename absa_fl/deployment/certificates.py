@@ -9,10 +9,10 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from absa_fl.deployment.address import Address
-from absa_fl.errors import AbsaError
-from absa_fl.protocol.keys import PrivateKey, new_key, small_text, write_secret
-from absa_fl.storage.files import write_text
+from absa_fl.core.address import Address
+from absa_fl.core.errors import AbsaError
+from absa_fl.core.files import write_text
+from absa_fl.federation.keys import PrivateKey, new_key, small_text, write_secret
 
 _AUTHORITY_LIFE, _SERVER_LIFE = timedelta(days=20 * 365), timedelta(days=2 * 365)
 _RENEW_BEFORE = timedelta(days=365)

@@ -13,12 +13,12 @@ from pathlib import Path
 from filelock import FileLock
 from pydantic import BaseModel
 
-from absa_fl.deployment.address import Address
+from absa_fl.core.address import Address
+from absa_fl.core.errors import AbsaError
+from absa_fl.core.versioned import read_json, write_json
 from absa_fl.deployment.certificates import Certificates, read_certificate
 from absa_fl.deployment.invitation import remove_invitation, write_invitation
-from absa_fl.errors import AbsaError
-from absa_fl.protocol import keys
-from absa_fl.storage.versioned import read_json, write_json
+from absa_fl.federation import keys
 
 FORMAT_VERSION = 2  # Version 1 lacks `receivers`.
 MAX_NODES = 1000

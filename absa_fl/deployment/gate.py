@@ -10,12 +10,12 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import Message, Receive, Scope, Send
 
+from absa_fl.core import events
+from absa_fl.core.errors import USER_FAULTS, explain
 from absa_fl.deployment import wire
 from absa_fl.deployment.folder import FederationFolder, Roster
-from absa_fl.errors import USER_FAULTS, explain
-from absa_fl.flower_private import FLEET, superlink
-from absa_fl.protocol import keys, records
-from absa_fl.runtime import events
+from absa_fl.federation import keys, records
+from absa_fl.federation.flower_private import FLEET, superlink
 
 _FLEET_PATH = re.compile(f"{FLEET}[a-z-]+")
 _ASK = "Ask the coordinator for a new invitation."

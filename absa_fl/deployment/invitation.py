@@ -16,12 +16,12 @@ from typing import Self
 from cryptography import x509
 from pydantic import BaseModel
 
-from absa_fl.deployment.address import Address
+from absa_fl.core import events
+from absa_fl.core.address import Address
+from absa_fl.core.errors import AbsaError
+from absa_fl.core.versioned import read_json, write_json
 from absa_fl.deployment.certificates import pem_of, read_certificate
-from absa_fl.errors import AbsaError
-from absa_fl.protocol import keys
-from absa_fl.runtime import events
-from absa_fl.storage.versioned import read_json, write_json
+from absa_fl.federation import keys
 
 FORMAT_VERSION = 2  # Version 1 lacks `receive_only`.
 INVITATION_FILE = "invitation.json"

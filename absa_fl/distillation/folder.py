@@ -11,11 +11,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from absa_fl.config.manifest import MANIFEST, Manifest
-from absa_fl.errors import AbsaError
+from absa_fl.core.errors import AbsaError
+from absa_fl.core.files import check_apart, check_nameable, remove_leftovers
 from absa_fl.runs import ownership
 from absa_fl.runs.folder import RunFolder, check_place
-from absa_fl.storage.files import remove_leftovers
-from absa_fl.storage.outputs import check_apart, check_nameable
 
 
 class DistillFolder:

@@ -7,12 +7,11 @@ from itertools import chain, islice, zip_longest
 from pathlib import Path
 
 from absa_fl.data.aspects import words_and_signs
-from absa_fl.data.formats.treebank import detokenize
+from absa_fl.data.formats.passage import detokenize
 from absa_fl.data.prose import words_at
-from absa_fl.data.windows import windows
-from absa_fl.features.encoding import Featurizer
-from topic_model.corpus import Reader, review_of
-from topic_model.words import split_words
+from absa_fl.data.sentences import windows
+from absa_fl.tasks.encoding import Featurizer
+from topic_model.corpus import Reader, review_of, split_words
 
 _TOKENISED = re.compile(r" (?:n't|[.,!?])(?: |$)")
 

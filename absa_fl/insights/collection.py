@@ -10,24 +10,25 @@ from itertools import compress
 
 import numpy as np
 
-from absa_fl.arrays import Ints
+from absa_fl.core.arrays import Ints
+from absa_fl.core.errors import AbsaError
 from absa_fl.data.columns import is_counter, plain_name
 from absa_fl.data.labelled import Lines, name_lines
 from absa_fl.data.layout.text_columns import TextColumns, with_paths
 from absa_fl.data.reviews import Review
 from absa_fl.data.rows import EMPTY_ROW, NO_VALUE, Row, cell
-from absa_fl.errors import AbsaError
 from absa_fl.insights.copies import Written, copies_among
 from absa_fl.insights.dates import (
     DateOrder,
+    Periods,
     Reading,
     counted_back,
     is_relative,
     read_dates,
     readings,
+    start_of,
     without_time,
 )
-from absa_fl.insights.periods import Periods, start_of
 
 MAX_GROUPS = 500
 NO_GROUP = "(empty)"

@@ -18,7 +18,7 @@ from math import gcd
 from typing import NamedTuple
 
 from absa_fl.data.aspects import words
-from absa_fl.data.hold_out import sentence_key
+from absa_fl.data.splits import sentence_key
 
 # Among 21,000 reviews of apps, people repeated a third of the texts of three words, one in thirty
 # of four words, and next to none of six.

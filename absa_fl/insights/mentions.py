@@ -6,20 +6,20 @@ from dataclasses import replace
 from itertools import tee
 from typing import TYPE_CHECKING, NamedTuple
 
+from absa_fl.core.errors import AbsaError
 from absa_fl.data.aspects import Span
 from absa_fl.data.document import POLARITIES
 from absa_fl.data.prose import words_at
 from absa_fl.data.reviews import Review
 from absa_fl.data.rows import Row
 from absa_fl.data.sentences import sentence_around, sentence_spans
-from absa_fl.errors import AbsaError
+from absa_fl.inference.summary import AspectSummary, terms_by_aspect
 from absa_fl.insights.theme_file import MOST_THEMES
-from absa_fl.prediction.summary import AspectSummary, terms_by_aspect
 from absa_fl.tasks.base import Decision
 
 if TYPE_CHECKING:  # They import torch, and a fault in a file should show before that.
-    from absa_fl.prediction.finder import AspectFinder
-    from absa_fl.prediction.predictor import Predictor
+    from absa_fl.inference.finder import AspectFinder
+    from absa_fl.inference.predictor import Predictor
 
 NamedAspects = Mapping[str, Sequence[str]]  # The terms to look for, under the name of each aspect.
 

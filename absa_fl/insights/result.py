@@ -2,13 +2,11 @@
 
 from typing import Self
 
-from absa_fl.arrays import Ints
+from absa_fl.core.arrays import Ints
+from absa_fl.core.validation import JsonModel
 from absa_fl.insights.dates import Unit
-from absa_fl.insights.findings import Kind
-from absa_fl.insights.significance import score_interval
-from absa_fl.insights.spelling import term_key
-from absa_fl.insights.theme_file import AND_OTHERS
-from absa_fl.storage.json_model import JsonModel
+from absa_fl.insights.findings import Kind, score_interval
+from absa_fl.insights.theme_file import AND_OTHERS, term_key
 
 FORMAT_VERSION = 1
 

@@ -4,11 +4,15 @@ import csv
 from collections.abc import Iterator
 from typing import TextIO
 
+from absa_fl.core import console
 from absa_fl.data.document import POLARITIES
 from absa_fl.data.prose import words_at
+from absa_fl.inference.tables import kept_cell, row_writer
 from absa_fl.insights.analysis import Analysis
-from absa_fl.insights.result import Insights, Sentiment, ThemeResult
-from absa_fl.prediction.csv_rows import kept_cell, row_writer
+from absa_fl.insights.result import Insights, Sentiment, ThemeResult, points
+
+# MERGED absa_fl.insights.tables:
+# (the docstring above is this part's)
 
 _FIGURES = (
     *("kind", "theme", "group", "period", "reviews", "share"),
@@ -86,3 +90,35 @@ def _sentiment(sentiment: Sentiment) -> _Cells:
     low, high = sentiment.interval or (None, None)
     counts = {name: getattr(sentiment, name) for name in ("reviews", *POLARITIES)}
     return counts | {"score": sentiment.score, "low": low, "high": high}
+
+
+# MERGED absa_fl.terminal.insights:
+# What `absa-fl insights` prints: the head of its page.
+
+_CHANGES, _THEMES, _TERMS = 5, 10, 3
+
+
+def show_insights(result: Insights) -> None:
+    for change in result.changes[:_CHANGES]:
+        console.say(
+            f"{change.text}: {points(change.score)} in {change.reviews:,} reviews, against "
+            f"{points(change.baseline.score)} in {change.baseline.reviews:,}."
+        )
+    if more := len(result.changes[_CHANGES:]):
+        console.say(f"Further findings: {more:,}.")
+    if not result.changes and (result.by or result.date):
+        console.say("No change or difference is larger than chance could explain.")
+    rows = [
+        [
+            *(theme.name, f"{theme.reviews:,}", f"{theme.share:.0%}", points(theme.score)),
+            " to ".join(map(points, theme.interval or ())),
+            ", ".join(theme.other_terms[:_TERMS]),
+        ]
+        for theme in result.themes[:_THEMES]
+    ]
+    if rows:
+        console.show_table(["theme", "reviews", "share", "score", "range", "also"], rows, (0, 5))
+    console.say(
+        f"Of {result.reviews:,} reviews, {result.reviews - result.without_theme:,} are in "
+        f"{len(result.themes)} theme{'s' * (len(result.themes) != 1)}."
+    )

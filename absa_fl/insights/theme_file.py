@@ -6,15 +6,49 @@ ignore = ["thing"]
 Service = ["waiter", "service"]
 """
 
+import re
 import tomllib
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
-from absa_fl.errors import AbsaError
-from absa_fl.insights.spelling import term_key
-from absa_fl.storage.text import decode_lines
-from absa_fl.storage.versioned import check_version
+from absa_fl.core.errors import AbsaError
+from absa_fl.core.text import decode_lines
+from absa_fl.core.versioned import check_version
+
+# MERGED absa_fl.insights.spelling:
+# Which spellings are one term: "Waiters" and "the waiter", or "touch pad" and "touchpad".
+
+_DETERMINER = re.compile(r"^(?:the|an?|my|our|their|its)\s+(?=\S)")
+_POSSESSIVE = re.compile(r"['\u2019]s$")
+_JOINERS = re.compile(r"[\s\-_.,/'\"\u2010-\u2019]+")
+# Applied in turn, these give an English noun and its plural one stem, which need not be a word.
+_ENDINGS = (
+    (re.compile(r"(?<=..[^s])s$"), ""),
+    (re.compile(r"(?<=ch|sh|ss|.x|.o)e$"), ""),
+    (re.compile(r"(?<=..)ie$"), "y"),
+)
+
+
+@lru_cache(maxsize=2**16)
+def term_key(term: str) -> str:
+    """Return what all spellings of a term have in common."""
+    plain = unicodedata.normalize("NFKC", term).casefold().strip()
+    key = _JOINERS.sub("", _POSSESSIVE.sub("", _DETERMINER.sub("", plain))) or plain
+    for ending, replacement in _ENDINGS:
+        key = ending.sub(replacement, key)
+    return key
+
+
+def as_shown(words: str) -> str:
+    """Return a term or an opinion as the page lists it."""
+    return " ".join(words.lower().split())
+
+
+# MERGED absa_fl.insights.theme_file:
+# (the docstring above is this part's)
 
 FORMAT_VERSION = 1
 AND_OTHERS = " and others"  # It ends the name of a theme whose commonest term is still rare in it.

@@ -17,13 +17,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from absa_fl.config.manifest import check_finds_aspects
 from absa_fl.data.aspects import Span, words
-from absa_fl.data.hold_out import sentence_key
 from absa_fl.data.reviews import Review
 from absa_fl.data.rows import Row
+from absa_fl.data.splits import sentence_key
 from absa_fl.tasks.base import Decision
 
 if TYPE_CHECKING:  # It imports torch, and a fault in a file should show before that.
-    from absa_fl.prediction.predictor import Predictor
+    from absa_fl.inference.predictor import Predictor
 
 _FAINTEST = 0.1  # The least confidence of a span that counts as a doubt.
 _REPEAT = 0.5
@@ -72,7 +72,7 @@ def choose(candidates: Iterable[Candidate], count: int) -> list[Candidate]:
 
 def among_reviews(predictor: "Predictor", reviews: Iterable[Row]) -> Iterator[Candidate]:
     """Yield each readable review with the aspects that the model finds in it."""
-    from absa_fl.prediction.finder import AspectFinder
+    from absa_fl.inference.finder import AspectFinder
 
     threshold = check_finds_aspects(predictor.bundle.extraction).threshold
     finder = AspectFinder(predictor.bundle, min(_FAINTEST, threshold))

@@ -11,8 +11,8 @@ from peft import LoraConfig, LoraModel
 from peft.tuners.lora import LoraLayer
 from torch import Tensor, nn
 
-from absa_fl.arrays import Floats
-from absa_fl.errors import AbsaError
+from absa_fl.core.arrays import Floats
+from absa_fl.core.errors import AbsaError
 from absa_fl.model.classifier import AspectClassifier
 
 

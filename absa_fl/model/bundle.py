@@ -18,7 +18,6 @@ import safetensors.torch
 import torch
 import transformers
 
-from absa_fl.config.choices import Memory
 from absa_fl.config.manifest import (
     CARD,
     ENCODER,
@@ -31,23 +30,22 @@ from absa_fl.config.manifest import (
     Manifest,
     model_folder,
 )
-from absa_fl.config.settings import ModelSettings
-from absa_fl.data.hold_out import HoldOut
-from absa_fl.data.training_files import TrainingFile, own_files
-from absa_fl.data.training_texts import TrainingTexts
-from absa_fl.errors import AbsaError
-from absa_fl.features.encoding import Featurizer
-from absa_fl.features.inputs import InputLimits
-from absa_fl.features.readability import Readability
+from absa_fl.config.settings import Memory, ModelSettings
+from absa_fl.core.errors import AbsaError
+from absa_fl.core.files import restrict, sha256_of
+from absa_fl.data.provenance import TrainingFile, TrainingTexts, own_files
+from absa_fl.data.splits import HoldOut
 from absa_fl.model.backends.packed import can_pack
 from absa_fl.model.classifier import AspectClassifier
 from absa_fl.model.encoder import Pretrained, length_limit, load_encoder
 from absa_fl.model.extractor import create_classifier
 from absa_fl.model.memory import TopicMemory
-from absa_fl.storage.files import restrict, sha256_of
 from absa_fl.tasks.base import Task
+from absa_fl.tasks.encoding import Featurizer
 from absa_fl.tasks.extraction import EXTRACTION
+from absa_fl.tasks.inputs import InputLimits
 from absa_fl.tasks.polarity import POLARITY
+from absa_fl.tasks.readability import Readability
 from topic_model.topics import Topics
 
 

@@ -9,16 +9,14 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from absa_fl.arrays import Floats, Ints
-from absa_fl.config.choices import Pooling
-from absa_fl.errors import AbsaError
-from absa_fl.features.inputs import Inputs
-from absa_fl.model.backends.base import Backend, UnitStates
-from absa_fl.model.backends.padded import PaddedBackend
+from absa_fl.config.settings import Pooling
+from absa_fl.core.arrays import Floats, Ints
+from absa_fl.core.errors import AbsaError
+from absa_fl.model.backends.base import Backend, PaddedBackend, UnitStates, is_out_of_memory
 from absa_fl.model.memory import TopicMemory
-from absa_fl.model.out_of_memory import is_out_of_memory
 from absa_fl.tasks.base import Task
 from absa_fl.tasks.found import Found
+from absa_fl.tasks.inputs import Inputs
 
 
 class Inference(NamedTuple):

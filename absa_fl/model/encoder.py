@@ -16,7 +16,7 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_N
 from transformers.utils.hub import cached_file
 
 from absa_fl.config.manifest import ENCODER, MANIFEST, model_folder
-from absa_fl.errors import AbsaError, first_line
+from absa_fl.core.errors import AbsaError, first_line
 
 # Microsoft publishes these in torch's format alone. Any other name may have come from a server.
 # A folder is always its owner's choice, and a model that a server sends can hold no such file.

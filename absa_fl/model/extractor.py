@@ -9,15 +9,14 @@ from torch import Tensor, nn
 from torch.nn import functional
 from transformers import PreTrainedModel
 
-from absa_fl.arrays import Floats, Ints, ranges, starts
-from absa_fl.config.choices import Pooling
-from absa_fl.features.inputs import Head, Inputs
-from absa_fl.model.backends.base import UnitStates
-from absa_fl.model.backends.layout import Layout, indices
+from absa_fl.config.settings import Pooling
+from absa_fl.core.arrays import Floats, Ints, ranges, starts
+from absa_fl.model.backends.base import Layout, UnitStates, indices
 from absa_fl.model.classifier import AspectClassifier, BatchOutput, Inference, on_host
 from absa_fl.tasks.base import Task
 from absa_fl.tasks.found import LINKED, OUTSIDE, Found, WordSpans, likely_spans
-from absa_fl.tasks.span_metrics import THRESHOLDS
+from absa_fl.tasks.inputs import Head, Inputs
+from absa_fl.tasks.metrics import THRESHOLDS
 
 OPINION_THRESHOLD = 0.4  # For an opinion's confidence, times that of its link to the aspect.
 

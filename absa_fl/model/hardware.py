@@ -10,17 +10,16 @@ import torch
 from torch.nn import functional
 from transformers import PreTrainedConfig
 
-from absa_fl.config.choices import Precision, SplitPrecision
-from absa_fl.errors import AbsaError
+from absa_fl.config.settings import Precision, SplitPrecision
+from absa_fl.core import events
+from absa_fl.core.errors import AbsaError
 from absa_fl.model.backends import onednn
-from absa_fl.model.backends.base import Backend
+from absa_fl.model.backends.base import Backend, PaddedBackend
 from absa_fl.model.backends.bucketed import BucketedBackend
 from absa_fl.model.backends.cpu_inference import CpuInferenceBackend, Rounding, prepared
 from absa_fl.model.backends.fused import FusedBackend, can_fuse
 from absa_fl.model.backends.packed import PackedBackend, can_pack
-from absa_fl.model.backends.padded import PaddedBackend
 from absa_fl.model.classifier import AspectClassifier
-from absa_fl.runtime import events
 
 # Casting costs time too, and rounding costs accuracy, so fewer bits have to win clearly.
 _MARGIN = 1.5

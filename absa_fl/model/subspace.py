@@ -16,7 +16,7 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
-from absa_fl.arrays import Floats
+from absa_fl.core.arrays import Floats
 from absa_fl.model.classifier import AspectClassifier
 
 _Arrays = dict[str, NDArray[Any]]

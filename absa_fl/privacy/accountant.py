@@ -10,12 +10,20 @@ import logging
 import math
 import warnings
 from collections import Counter
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
 from scipy.optimize import brentq
+from scipy.special import ndtri
 
+from absa_fl.core.arrays import Floats
 from absa_fl.privacy.options import MAX_PRIVATE_STEPS
+
+# MERGED absa_fl.privacy.accountant:
+# (the docstring above is this part's)
 
 # With less noise the accountant needs too much memory, and with more nothing could be learnt.
 _LEAST_NOISE, _MOST_NOISE = 0.4, 1000.0
@@ -108,3 +116,26 @@ def _new_accountant(method: str) -> Any:
 
 def _rounded(log_noise: float) -> float:
     return float(f"{math.exp(log_noise):.4g}")
+
+
+# MERGED absa_fl.privacy.noise:
+# Poisson samples and Gaussian noise, from a source of random bytes such as `os.urandom`.
+
+RandomBytes = Callable[[int], bytes]
+
+
+def poisson_sample(count: int, rate: float, source: RandomBytes) -> NDArray[np.bool_]:
+    """Take each of `count` items with the probability `rate`, whatever becomes of the others."""
+    return _words(count, source) < np.uint64(int(rate * 2**64))
+
+
+def gaussian_noise(count: int, deviation: float, source: RandomBytes) -> Floats:
+    """Each value has a bit for its sign and 63 for its size, which can reach 9 deviations."""
+    words = _words(count, source)
+    tail = ((words >> np.uint64(1)).astype(np.float64) + 0.5) / 2.0**64
+    noise: Floats = deviation * ndtri(tail) * np.where(words & np.uint64(1), 1, -1)
+    return noise
+
+
+def _words(count: int, source: RandomBytes) -> NDArray[np.uint64]:
+    return np.frombuffer(source(8 * count), np.uint64)

@@ -11,7 +11,7 @@ import random
 
 import numpy as np
 
-from absa_fl.arrays import Floats, Ints
+from absa_fl.core.arrays import Floats, Ints
 from absa_fl.data.document import POLARITIES
 
 _CLASSES = len(POLARITIES)

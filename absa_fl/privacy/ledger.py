@@ -25,9 +25,9 @@ from pydantic import (
     model_validator,
 )
 
-from absa_fl.errors import AbsaError
+from absa_fl.core.errors import AbsaError
+from absa_fl.core.versioned import read_json, write_json
 from absa_fl.privacy.options import PrivacyLimit, SamplingRate
-from absa_fl.storage.versioned import read_json, write_json
 
 FORMAT_VERSION = 2
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from absa_fl.validation import key_of
+from absa_fl.core.validation import key_of
 
 ModeName = Literal["split", "secure"]
 

@@ -8,9 +8,9 @@ from typing import TypeVar
 
 import regex
 
+from absa_fl.core.errors import AbsaError
+from absa_fl.core.text import decode_lines
 from absa_fl.data.document import Document, overlap
-from absa_fl.errors import AbsaError
-from absa_fl.storage.text import decode_lines
 
 BLANK = "***"  # No word, so it adds no topic word either.
 MAX_TERMS_BYTES = 16 * 2**20

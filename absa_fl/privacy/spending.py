@@ -18,7 +18,7 @@ from typing import NamedTuple, Self
 
 from pydantic import BaseModel
 
-from absa_fl.errors import ReportableError
+from absa_fl.core.errors import ReportableError
 from absa_fl.privacy.accountant import NoisySteps, epsilon_of, least_noise
 from absa_fl.privacy.ledger import Digests, Entries, Stage
 from absa_fl.privacy.options import PrivacyLimit

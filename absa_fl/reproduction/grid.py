@@ -7,12 +7,11 @@ from typing import Any
 
 from absa_fl.config.flat import FlatSettings
 from absa_fl.config.presets import SECOND_PAPER
-from absa_fl.config.resolve import resolve_settings
+from absa_fl.config.resolve import read_settings, resolve_settings
 from absa_fl.config.settings import Settings
-from absa_fl.config.settings_file import read_settings
+from absa_fl.core.errors import AbsaError
 from absa_fl.data.document import HELD_OUT_SHARE
 from absa_fl.data.pinned import BENCHMARKS
-from absa_fl.errors import AbsaError
 from absa_fl.runs.folder import RunFolder
 
 SEEDS = (0, 1, 2, 3, 4)

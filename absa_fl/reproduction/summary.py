@@ -1,15 +1,121 @@
 """What a grid's finished runs add up to. docs/results.md explains the keys of its JSON."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from statistics import fmean, stdev
+from typing import Literal, cast
 
-from absa_fl.reproduction.bootstrap import paired_intervals
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from absa_fl.config.datasets import benchmarks
+from absa_fl.config.own_code import class_of
+from absa_fl.config.settings import Settings, SplitPrecision
+from absa_fl.core import console, events
+from absa_fl.core.arrays import Ints
+from absa_fl.core.errors import AbsaError
+from absa_fl.core.validation import JsonModel
+from absa_fl.core.versioned import read_json, write_json
+from absa_fl.data.datasets import node_part
+from absa_fl.data.document import Example, polarity_examples
+from absa_fl.data.pinned import BENCHMARKS
+from absa_fl.data.splits import sentence_key
+from absa_fl.model.bundle import ModelBundle
+from absa_fl.model.hardware import choose_device, place_as_trained
 from absa_fl.reproduction.grid import Cell
-from absa_fl.reproduction.predictions import held_out, predictions
 from absa_fl.runs import papers
-from absa_fl.runs.schema import Metrics
-from absa_fl.storage.json_model import JsonModel
-from absa_fl.tasks.metrics import Scores
+from absa_fl.runs.folder import RunFolder
+from absa_fl.runs.metrics import Metrics
+from absa_fl.runs.tables import OUTSIDE_LABELS, points, signed
+from absa_fl.tasks.metrics import Scores, macro_f1s
+from absa_fl.tasks.polarity import POLARITY
+
+# MERGED absa_fl.reproduction.bootstrap:
+# How far a difference between two settings could be chance.
+
+DRAWS = 5000
+
+Runs = Sequence[Mapping[str, Sequence[int]]]  # For each seed, the predictions by benchmark.
+
+
+def paired_intervals(
+    tests: Mapping[str, Sequence[Example]], changed: Runs, base: Runs
+) -> dict[str, list[float]]:
+    """Return the 95% interval of the gain in macro-F1, for each benchmark and for their `mean`.
+
+    A draw resamples the seeds and the test sentences, and scores both settings on the same ones.
+    A sentence's aspects stay together, since they are often right or wrong together.
+    """
+    generator, classes = np.random.default_rng(0), len(POLARITY.classes)
+    seeds = _resampled(generator, len(base)) / len(base)
+    gains = {}
+    for name, examples in tests.items():
+        _, sentences = np.unique([sentence_key(one.text) for one in examples], return_inverse=True)
+        labels = np.array([one.label for one in examples])
+        times = _resampled(generator, sentences.max() + 1)[:, sentences].astype(np.float64)
+        f1 = np.zeros((2, len(base), DRAWS))
+        for side, runs in enumerate((changed, base)):
+            for seed, run in enumerate(runs):
+                cells = np.eye(classes**2)[classes * labels + run[name]]
+                f1[side, seed] = macro_f1s((times @ cells).reshape(DRAWS, classes, -1))
+        gains[name] = (seeds.T * (f1[0] - f1[1])).sum(axis=0)
+    gains["mean"] = np.mean(list(gains.values()), axis=0)
+    return {name: np.quantile(one, [0.025, 0.975]).tolist() for name, one in gains.items()}
+
+
+def _resampled(generator: np.random.Generator, count: int) -> Ints:
+    """Return how often each of `count` items is drawn, [DRAWS, count]."""
+    return generator.multinomial(count, np.full(count, 1 / count), DRAWS)
+
+
+# MERGED absa_fl.reproduction.predictions:
+# A finished run's answer to each test example, which pairing needs and no node reports.
+
+_VERSION = 1
+_REMEDY = "Remove it, and it is written again from the run's model."
+
+Tests = dict[str, list[Example]]  # By benchmark.
+Polarities = dict[str, list[Literal[0, 1, 2]]]
+
+
+class _Stored(BaseModel):
+    model_config = ConfigDict(strict=True)
+
+    polarities: Polarities
+
+
+def held_out() -> Tests:
+    """Return each benchmark's test examples, in the order in which the nodes hold them."""
+    return {
+        name: polarity_examples(splits["test"])
+        for name, splits in node_part(benchmarks(), 0, 1).items()
+    }
+
+
+def predictions(settings: Settings, tests: Tests) -> Polarities:
+    """Return a run's test predictions. Once they are stored in its folder, it needs no model."""
+    folder = RunFolder(settings.output.out)
+    if not folder.predictions.exists():
+        write_json(folder.predictions, _VERSION, _predict(folder, settings, tests))
+    stored = read_json(folder.predictions, _VERSION, _Stored, _REMEDY).polarities
+    if any(len(stored.get(name, ())) != len(examples) for name, examples in tests.items()):
+        raise AbsaError(f"{folder.predictions} does not fit the test sets. {_REMEDY}")
+    return stored
+
+
+def _predict(folder: RunFolder, settings: Settings, tests: Tests) -> _Stored:
+    """Predict in the run's own precision and batches, so that they add up to its scores."""
+    bundle = ModelBundle.load(folder.model, class_of(settings.model.memory_class))
+    precision = cast(SplitPrecision, Metrics.read(folder.metrics).training.precision)
+    place_as_trained(bundle.classifier, choose_device(settings.hardware.device), precision)
+    events.info(f"Pairing the test predictions of {folder.path.name}")
+    inputs = bundle.featurizer().encode([example for one in tests.values() for example in one])
+    ends = np.cumsum([len(one) for one in tests.values()])
+    parts = np.split(bundle.classifier.infer(inputs).logits.argmax(axis=1), ends[:-1])
+    return _Stored(polarities={name: one.tolist() for name, one in zip(tests, parts, strict=True)})
+
+
+# MERGED absa_fl.reproduction.summary:
+# (the docstring above is this part's)
 
 _BASE, _WITH_MEMORY = "fl", ("tm-fl-random", "tm-fl")
 
@@ -108,3 +214,68 @@ def _effect(
         name: Gain(gain=row.macro_f1[name].mean - base_row.macro_f1[name].mean, interval=interval)
         for name, interval in paired_intervals(tests, *runs).items()
     }
+
+
+# MERGED absa_fl.terminal.reproduction:
+# A grid's summary, as tables in the terminal.
+
+_COLUMNS = [*BENCHMARKS, "mean"]
+
+
+def show(summary: GridSummary, public_start: bool) -> None:
+    settings, seeds = summary.settings, summary.seeds
+    console.say(
+        f"\nPreset {summary.preset} on {summary.encoder}, "
+        + (f"seed {seeds[0]}" if len(seeds) == 1 else f"seeds {', '.join(map(str, seeds))}")
+        + ": the mean and the standard deviation" * (len(seeds) > 1)
+    )
+    accuracy, macro_f1 = [], []
+    for name, row in settings.items():
+        accuracy.append([name, *(_figure(row.accuracy.get(column)) for column in _COLUMNS)])
+        macro_f1.append([name, *(_figure(row.macro_f1.get(column)) for column in _COLUMNS)])
+        published = (
+            {"mean": row.paper.five_seeds, "headline": row.paper.headline} if row.paper else {}
+        )
+        macro_f1 += [
+            [f"  paper, {label}", *(points(figures.get(column)) for column in _COLUMNS)]
+            for label, figures in published.items()
+            if figures
+        ]
+    for title, rows in (("test accuracy", accuracy), ("test macro-F1", macro_f1)):
+        console.say()
+        console.show_table([title, *_COLUMNS], rows)
+    console.say()
+    sizes = {name: count for row in settings.values() for name, count in row.rows.items()}
+    console.say(f"Test rows: {', '.join(f'{name} {count:,}' for name, count in sizes.items())}.")
+    if final := [name for name, row in settings.items() if row.final_fit]:
+        console.say(f"Trained on train and dev, and the last epoch kept: {', '.join(final)}.")
+    if chosen := [name for name in settings if name not in final]:
+        console.say(f"Dev data chose the epoch: {', '.join(chosen)}.")
+    if public_start:
+        console.say(OUTSIDE_LABELS)
+    if titles := [row.paper.setting for row in settings.values() if row.paper]:
+        console.say(f"The papers' rows: {'; '.join(titles)}.")
+    if summary.memory_effect:
+        _show_effect(summary.memory_effect, len(seeds))
+
+
+def _show_effect(effects: dict[str, dict[str, Gain]], seeds: int) -> None:
+    rows = []
+    for name, effect in effects.items():
+        rows.append([name, *(signed(effect[column].gain) for column in _COLUMNS)])
+        ends = (map(signed, effect[column].interval) for column in _COLUMNS)
+        rows.append(["  95% interval", *map(", ".join, ends)])
+    console.say()
+    console.show_table(["gain over fl", *_COLUMNS], rows)
+    console.say(
+        "\nThe interval is from a paired bootstrap over test sentences"
+        + (" and seeds." if seeds > 1 else ", and leaves out the variation between seeds.")
+        + " If it holds 0, the gain can be chance."
+    )
+
+
+def _figure(over_seeds: OverSeeds | None) -> str:
+    if over_seeds is None:
+        return points(None)
+    deviation = over_seeds.deviation
+    return points(over_seeds.mean) + ("" if deviation is None else f" ± {points(deviation)}")

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from absa_fl.config.settings import Settings
-from absa_fl.protocol.messages import NodeInfo
+from absa_fl.core.events import Event
+from absa_fl.federation.messages import NodeInfo
 from absa_fl.runs.folder import RunFolder
-from absa_fl.runs.schema import Epoch, Metrics, RunTopics
-from absa_fl.runtime.events import Event
+from absa_fl.runs.metrics import Epoch, Metrics, RunTopics
 
 
 @dataclass(frozen=True)

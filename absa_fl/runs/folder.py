@@ -11,19 +11,20 @@ from filelock import FileLock, Timeout
 
 from absa_fl.config.manifest import HEAD, MANIFEST, PARTIAL_MODEL, TOPICS, Manifest, model_files
 from absa_fl.config.own_code import source_file
+from absa_fl.config.resolve import SETTINGS_FILE, read_settings, settings_text
 from absa_fl.config.settings import Settings
-from absa_fl.config.settings_file import SETTINGS_FILE, read_settings, settings_text
-from absa_fl.data.split_files import FRAMES, split_files
-from absa_fl.errors import AbsaError
-from absa_fl.runs import ownership
-from absa_fl.storage.files import (
+from absa_fl.core.errors import AbsaError
+from absa_fl.core.files import (
     LOCK,
+    check_apart,
+    lies_in,
     private_as,
     remove_if_abandoned,
     remove_leftovers,
     write_text,
 )
-from absa_fl.storage.outputs import check_apart, lies_in
+from absa_fl.data.splits import FRAMES, split_files
+from absa_fl.runs import ownership
 from topic_model.topics import Topics
 
 TRIALS = ".absa-fl-trials"

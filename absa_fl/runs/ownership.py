@@ -1,12 +1,42 @@
 """Tells, by their content, the files that a run wrote from a user's files of the same names."""
 
+import hashlib
 import re
 from pathlib import Path
 
 from absa_fl.config.manifest import CARD, ENCODER, model_files
-from absa_fl.errors import AbsaError
-from absa_fl.storage.files import leftovers
-from absa_fl.storage.sealed import is_unedited
+from absa_fl.core.errors import AbsaError
+from absa_fl.core.files import leftovers
+
+# MERGED absa_fl.storage.sealed:
+# Markdown files that their user may edit, and that show whether that has happened.
+
+_MOST_BYTES = 2**22
+
+
+def sealed(text: str) -> bytes:
+    """Return the file's content: `text`, and then a comment with its checksum."""
+    return (content := text.encode()) + _seal(content)
+
+
+def is_unedited(file: Path) -> bool:
+    """Return whether `file` is a plain file that is just as `sealed` made it."""
+    if file.is_symlink() or not file.is_file() or file.stat().st_size > _MOST_BYTES:
+        return False
+    whole = file.read_bytes()
+    content = whole[: -len(_seal(b""))]
+    return whole == content + _seal(content)
+
+
+def _seal(content: bytes) -> bytes:
+    digest = hashlib.sha256(content).hexdigest()
+    return (
+        f"\n<!-- absa-fl replaces this file only while it is unedited. v1 {digest} -->\n".encode()
+    )
+
+
+# MERGED absa_fl.runs.ownership:
+# (the docstring above is this part's)
 
 # A safetensors file's header, which holds a checkpoint's history, lies in these.
 _HEAD_BYTES = 2**24

@@ -1,19 +1,24 @@
 """Who may use the service."""
 
+import errno
 import hmac
 import ipaddress
 import os
 import re
+import socket
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Self
 from urllib.parse import urlsplit
 
-from absa_fl.deployment.address import IP
-from absa_fl.errors import AbsaError
-from absa_fl.runtime import events
-from absa_fl.service.refusal import Refusal
+from absa_fl.core import events
+from absa_fl.core.address import IP, Address
+from absa_fl.core.errors import AbsaError
+from absa_fl.service.limits import Refusal
+
+# MERGED absa_fl.service.access:
+# (the docstring above is this part's)
 
 TOKEN_VARIABLE = "ABSA_FL_TOKEN"  # Not a flag, which every user of the machine could read.
 
@@ -89,3 +94,40 @@ def _is_loopback(url: str) -> bool:
         return name == "localhost" or ipaddress.ip_address(name).is_loopback
     except ValueError:
         return False
+
+
+# MERGED absa_fl.service.port:
+# The socket on which the service listens.
+
+_CAUSES: dict[int | None, str] = {
+    errno.EADDRINUSE: "the port is taken. Stop the program that has it, or give another --port",
+    errno.EADDRNOTAVAIL: "this machine does not have that address. Give another --host",
+    errno.EACCES: "ports below 1024 need privileges. Give a higher --port",
+}
+
+
+def ip_address(host: str) -> IP:
+    """Read `--host`. A name could stand for any address, so only localhost is taken."""
+    try:
+        return ipaddress.ip_address("127.0.0.1" if host == "localhost" else host.strip("[]"))
+    except ValueError:
+        raise AbsaError(
+            f"--host: {host!r} is not an IP address. Give one of this machine, such as "
+            "127.0.0.1, or 0.0.0.0 for all of them."
+        ) from None
+
+
+def open_port(address: IP, port: int) -> socket.socket:
+    family = socket.AF_INET6 if address.version == 6 else socket.AF_INET
+    try:
+        listening = socket.create_server((str(address), port), family=family)
+    except OSError as error:
+        cause = _CAUSES.get(error.errno, error.strerror)
+        raise AbsaError(f"Cannot listen on {Address(str(address), port)}: {cause}.") from error
+    # A response's head and body are two writes, and the second must not wait for the first.
+    listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listening
+
+
+def url_of(listening: socket.socket) -> str:
+    return f"http://{Address(*listening.getsockname()[:2])}"

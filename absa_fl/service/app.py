@@ -3,29 +3,74 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
+from importlib.resources import files
 from typing import Any
 
-from fastapi import FastAPI, Request, Response
+from fastapi import FastAPI, Request
 from fastapi.responses import JSONResponse, PlainTextResponse
 from fastapi.routing import APIRoute
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from starlette.responses import Response
 from starlette.routing import Route
 
 from absa_fl._version import __version__
 from absa_fl.config.manifest import check_finds_aspects
-from absa_fl.errors import AbsaError
-from absa_fl.service import openapi
+from absa_fl.core.errors import AbsaError
+from absa_fl.core.text import templates_of
+from absa_fl.data.rows import MAX_TEXT_CHARACTERS
 from absa_fl.service.access import Access
-from absa_fl.service.batcher import Batcher
-from absa_fl.service.bodies import BodyReader
-from absa_fl.service.limits import Limits
-from absa_fl.service.metrics import Metrics
-from absa_fl.service.middleware import Guard
-from absa_fl.service.page import page_routes
-from absa_fl.service.refusal import Refusal, client_left
-from absa_fl.service.requests import AnyRequest, ExtractRequest, PredictRequest, parse
-from absa_fl.service.responses import ExtractResponse, Health, PredictResponse
-from absa_fl.service.served_model import PROBE, Item, Result, ServedModel, result_characters
+from absa_fl.service.batcher import PROBE, Batcher, Item, Result, ServedModel, result_characters
+from absa_fl.service.limits import Limits, Refusal, client_left
+from absa_fl.service.middleware import BodyReader, Guard, Metrics
+from absa_fl.service.schema import (
+    CANNOT_FIND,
+    REFUSALS,
+    UNHEALTHY,
+    AnyRequest,
+    ExtractRequest,
+    ExtractResponse,
+    Health,
+    PredictRequest,
+    PredictResponse,
+    complete_openapi,
+    parse,
+    request_body,
+)
+
+# MERGED absa_fl.service.page:
+# The page on which one pastes a review and sees it marked.
+
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
+    "connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; "
+    "frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-cache",  # The next model on this port may need another page.
+}
+
+
+def page_routes(finds_aspects: bool, needs_token: bool) -> list[Route]:
+    template = templates_of("absa_fl.service").get_template("page.html.jinja")
+    html = template.render(
+        finds_aspects=finds_aspects, needs_token=needs_token, longest=MAX_TEXT_CHARACTERS
+    )
+    parts = {
+        "/": (html, "text/html"),
+        "/page.js": (_read("page.js"), "text/javascript"),
+        "/page.css": (_read("page.css"), "text/css"),
+    }
+    return [
+        Route(path, Response(content, headers=_HEADERS, media_type=kind), methods=["GET"])
+        for path, (content, kind) in parts.items()
+    ]
+
+
+def _read(name: str) -> str:
+    return files("absa_fl.service").joinpath(name).read_text(encoding="utf-8")
+
+
+# MERGED absa_fl.service.app:
+# (the docstring above is this part's)
 
 
 class _DirectRoute(APIRoute):
@@ -67,8 +112,8 @@ def create_app(model: ServedModel, worker: Executor, access: Access, limits: Lim
     @app.post(
         "/predict",
         response_model=PredictResponse,
-        responses=openapi.REFUSALS,
-        openapi_extra=openapi.takes(PredictRequest),
+        responses=REFUSALS,
+        openapi_extra=request_body(PredictRequest),
     )
     async def predict(request: Request) -> Response:
         """Judge the polarity of each input's aspect. There is one result for each, in order."""
@@ -77,8 +122,8 @@ def create_app(model: ServedModel, worker: Executor, access: Access, limits: Lim
     @app.post(
         "/extract",
         response_model=ExtractResponse,
-        responses=openapi.REFUSALS | openapi.CANNOT_FIND,
-        openapi_extra=openapi.takes(ExtractRequest),
+        responses=REFUSALS | CANNOT_FIND,
+        openapi_extra=request_body(ExtractRequest),
     )
     async def extract(request: Request) -> Response:
         """Find each text's aspects, with their polarities and opinion words."""
@@ -89,7 +134,7 @@ def create_app(model: ServedModel, worker: Executor, access: Access, limits: Lim
         return await answer(request, ExtractRequest)
 
     @app.head("/health", include_in_schema=False)
-    @app.get("/health", response_model=Health, responses=openapi.UNHEALTHY)
+    @app.get("/health", response_model=Health, responses=UNHEALTHY)
     async def health(_: Request) -> Response:
         """Say whether the model works. A full queue is no fault."""
         if batcher.failed:  # One request may have been the cause, or a device that is now lost.
@@ -107,7 +152,7 @@ def create_app(model: ServedModel, worker: Executor, access: Access, limits: Lim
     app.router.routes.extend(page_routes(finds_aspects, bool(access.token)))
     paths = {route.path for route in app.routes if isinstance(route, Route)}
     app.add_middleware(Guard, access, metrics, paths)
-    openapi.complete(app, bool(access.token))
+    complete_openapi(app, bool(access.token))
     return app
 
 

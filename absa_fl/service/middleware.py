@@ -1,15 +1,62 @@
 """What happens around every request: access, refusals, faults and metrics."""
 
+import asyncio
 import time
 from collections.abc import Collection
 
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from starlette.datastructures import Headers
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from absa_fl.service.access import Access
-from absa_fl.service.metrics import Metrics
-from absa_fl.service.refusal import Refusal, report_fault
+from absa_fl.service.limits import Limits, Refusal, busy, client_left, report_fault
+
+# MERGED absa_fl.service.metrics:
+# The service's Prometheus metrics. No label takes its value from a client.
+
+_SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
+_ITEMS = (1, 2, 4, 8, 16, 32, 64, 128, 256)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self.registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        self.requests = Counter(
+            "absa_fl_requests", "Requests that have ended.", ["path", "status"], registry=registry
+        )
+        self.request_seconds = Histogram(
+            "absa_fl_request_seconds",
+            "The time from a request's head to its answer, if that was 200.",
+            ["path"],
+            buckets=_SECONDS,
+            registry=registry,
+        )
+        self.queued_requests = Gauge(
+            "absa_fl_queued_requests",
+            "Requests that wait for the model, or are being computed.",
+            registry=registry,
+        )
+        self.batch_items = Histogram(
+            "absa_fl_batch_items", "The items in a batch.", buckets=_ITEMS, registry=registry
+        )
+        self.batch_seconds = Histogram(
+            "absa_fl_batch_seconds",
+            "The model's time for a batch.",
+            buckets=_SECONDS,
+            registry=registry,
+        )
+
+    def count_request(self, path: str, status: int, seconds: float) -> None:
+        self.requests.labels(path, status).inc()
+        if status == 200:  # Refusals are quick, and would make an overloaded service look fast.
+            self.request_seconds.labels(path).observe(seconds)
+
+
+# MERGED absa_fl.service.middleware:
+# (the docstring above is this part's)
 
 NEED_THE_TOKEN = ("/predict", "/extract", "/metrics")
 
@@ -78,3 +125,51 @@ class _Exchange:
             while self._has_more:
                 await self.receive()
             await self._send({"type": "http.response.body"})
+
+
+# MERGED absa_fl.service.bodies:
+# Receives the bodies of requests, in bounded memory and time.
+
+# A body up to this size is always taken, so that slow uploads cannot shut it out.
+SMALL_BODY = 32 * 2**10
+
+
+class BodyReader:
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self._arriving = 0  # The bytes that have come of all unfinished bodies.
+
+    async def read(self, request: Request) -> bytes:
+        """Return the request's body, which has to be declared as JSON."""
+        # A browser sends this type for another site only if the server agrees, and ours never does.
+        kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+        if kind != "application/json":
+            raise Refusal(415, "Send JSON, with the header 'Content-Type: application/json'.")
+        if request.headers.get("content-encoding", "identity") != "identity":
+            raise Refusal(415, "Send the body without compression.")
+        self._check_size(int(request.headers.get("content-length", 0)))
+        try:
+            async with asyncio.timeout(seconds := self._limits.body_seconds):
+                return await self._receive(request)
+        except TimeoutError:
+            detail = f"The body did not arrive within {seconds:g} seconds."
+            raise Refusal(408, detail, {"Connection": "close"}) from None
+        except ClientDisconnect:
+            raise client_left() from None
+
+    async def _receive(self, request: Request) -> bytes:
+        body = bytearray()
+        try:
+            async for chunk in request.stream():
+                body += chunk
+                self._arriving += len(chunk)
+                self._check_size(len(body))  # A chunked body declares no length.
+                if len(body) > SMALL_BODY and self._arriving > self._limits.arriving_bytes:
+                    raise busy("Too many large requests are arriving.")
+            return bytes(body)
+        finally:
+            self._arriving -= len(body)
+
+    def _check_size(self, size: int) -> None:
+        if size > (most := self._limits.body_bytes):
+            raise Refusal(413, f"A body may have {most:,} bytes. Send fewer texts at a time.")

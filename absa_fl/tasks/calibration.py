@@ -5,8 +5,8 @@ A node sums its dev loss at each of a fixed list of temperatures, so one exchang
 
 import numpy as np
 
-from absa_fl.arrays import Floats, Ints
-from absa_fl.storage.json_model import JsonModel
+from absa_fl.core.arrays import Floats, Ints
+from absa_fl.core.validation import JsonModel
 from absa_fl.tasks.base import Task
 
 TEMPERATURES: Floats = 2 ** (np.arange(-64, 129) / 32)  # 1/4 to 16, 2% apart.

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from absa_fl.arrays import Floats, Ints, starts
+from absa_fl.core.arrays import Floats, Ints, starts
 from absa_fl.data.document import POLARITIES
 
 OUTSIDE, BEGIN, INSIDE = range(3)  # The classes of a word's tag.

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from absa_fl.arrays import Ints
+from absa_fl.core.arrays import Ints
 from absa_fl.data.document import POLARITIES, Example, Mention
-from absa_fl.features.encoding import Featurizer
-from absa_fl.features.inputs import Inputs
 from absa_fl.privacy.label_noise import noise_rate_for
 from absa_fl.tasks.base import Task
+from absa_fl.tasks.encoding import Featurizer
+from absa_fl.tasks.inputs import Inputs
 
 
 class PolarityTask(Task):

@@ -1,22 +1,66 @@
 """Training on a GPU: many steps are queued at once, and the host waits only for the last."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from absa_fl.arrays import Floats
 from absa_fl.config.settings import OptimizerSettings
+from absa_fl.core.arrays import Floats
+from absa_fl.model.backends.base import to_device
 from absa_fl.model.backends.bucketed import BatchShape, BucketedBackend, BucketedBatch
-from absa_fl.model.backends.layout import to_device
 from absa_fl.model.classifier import AspectClassifier
 from absa_fl.model.memory import TopicMemory
-from absa_fl.tasks.loss import label_log_likelihood
-from absa_fl.training.batch import TrainBatch
-from absa_fl.training.cuda_graphs import CudaGraphs
-from absa_fl.training.trainer import Trainer
+from absa_fl.tasks.base import label_log_likelihood
+from absa_fl.training.trainer import TrainBatch, Trainer
+
+# MERGED absa_fl.training.cuda_graphs:
+# CUDA graphs: a step's thousand kernels, recorded once for each shape and launched as one.
+
+Step = Callable[..., Tensor]
+
+
+class CudaGraphs:
+    """A shape's first step runs as usual, which also makes whatever is made on first use. Its
+    second is recorded. The graphs share their memory, as only one runs at a time."""
+
+    def __init__(self) -> None:
+        self._stream: Any = torch.cuda.Stream()
+        self._pool = torch.cuda.graph_pool_handle()
+        self._seen: set[Hashable] = set()
+        self._recorded: dict[Hashable, tuple[Any, tuple[Tensor, ...], Tensor]] = {}
+
+    def run(self, shape: Hashable, step: Step, *given: Tensor) -> Tensor:
+        """Return `step(*given)`. For one `shape`, all that varies must be in those tensors."""
+        if shape not in self._seen:
+            self._seen.add(shape)
+            return self._warm_up(step, given)
+        if shape not in self._recorded:
+            graph = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(graph, self._pool, self._stream):
+                output = step(*given)
+            self._recorded[shape] = graph, given, output
+        graph, slots, output = self._recorded[shape]
+        for slot, values in zip(slots, given, strict=True):
+            slot.copy_(values)
+        graph.replay()
+        return output.clone()
+
+    def _warm_up(self, step: Step, given: tuple[Tensor, ...]) -> Tensor:
+        """Run the step on the stream that will record it, as autograd keeps a weight's first."""
+        usual = torch.cuda.current_stream()
+        self._stream.wait_stream(usual)
+        with torch.cuda.stream(self._stream):
+            output = step(*given)
+        usual.wait_stream(self._stream)
+        return output.clone()
+
+
+# MERGED absa_fl.training.cuda_trainer:
+# (the docstring above is this part's)
 
 
 def create_trainer(

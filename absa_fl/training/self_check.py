@@ -7,19 +7,107 @@ import json
 import os
 import subprocess
 import sys
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cache
-from typing import Literal
+from typing import Any, Literal
 
+import numpy as np
 import torch
-from transformers import PreTrainedConfig
+from pydantic import BaseModel
+from transformers import AutoConfig, AutoModel, PreTrainedConfig
 
-from absa_fl.config.choices import Precision
-from absa_fl.errors import AbsaError
+from absa_fl.config.settings import OptimizerSettings, Precision
+from absa_fl.core import events
+from absa_fl.core.arrays import Floats
+from absa_fl.core.errors import AbsaError, first_line
 from absa_fl.model.backends.packed import can_pack
-from absa_fl.model.hardware import choose_device
-from absa_fl.runtime import events
-from absa_fl.training.trial import Trial
+from absa_fl.model.classifier import AspectClassifier
+from absa_fl.model.encoder import set_dropout
+from absa_fl.model.hardware import choose_device, choose_precision, place
+from absa_fl.tasks.inputs import Inputs
+from absa_fl.tasks.polarity import POLARITY
+from absa_fl.training.cuda_trainer import CudaTrainer
+from absa_fl.training.trainer import TrainBatch, Trainer
+
+# MERGED absa_fl.training.trial:
+# A few training steps of a small model on a device, compared with the same steps on the CPU.
+#
+# self_check.py runs this module as a process of its own. It reads a `Trial` as JSON on standard
+# input, and ends with a non-zero status and the cause on standard error if the device fails.
+
+_LAYERS, _TOKENS, _WORDS, _TOPICS = 2, 512, 64, 8
+_LENGTHS = np.array([9, 24, 14, 31, 12, 19, 27, 16], dtype=np.int32)
+# A CUDA graph is warmed up in the first step, recorded in the second, and replayed from then on.
+_STEPS = 5
+# On any logit. Training moves them several times as far, so a device that learns nothing fails.
+_TOLERANCE = 0.08
+
+
+class Trial(BaseModel):
+    config: dict[str, Any]  # The encoder's config.json.
+    device: str
+    precision: Literal["auto", Precision]
+    graphs: bool
+
+
+def run(trial: Trial) -> None:
+    """Raise an exception unless the device computes what the CPU does."""
+    start, device = _small_model(trial.config), torch.device(trial.device)
+    precision = trial.precision
+    if precision == "auto":
+        precision = choose_precision(device, start.encoder.config)
+    place(reference := deepcopy(start), torch.device("cpu"), "fp32")
+    place(start, device, precision)
+    found, expected = _logits(start, trial.graphs), _logits(reference, graphs=False)
+    if not (difference := np.abs(found - expected).max()) <= _TOLERANCE:
+        raise ArithmeticError(f"its logits differ from the CPU's by {difference:.2g}")
+    # Dropout has kernels of its own, and masks that the CPU cannot repeat. Training checks for NaN.
+    for module in start.modules():
+        if isinstance(module, torch.nn.Dropout):
+            module.p = 0.1
+    _logits(start, trial.graphs)
+
+
+def _small_model(fields: dict[str, Any]) -> AspectClassifier:
+    small: dict[str, Any] = {"num_hidden_layers": _LAYERS, "vocab_size": _TOKENS}
+    small["initializer_range"] = 0.02  # With larger weights, rounding errors would grow quickly.
+    small |= {name: 1 for name, id_ in fields.items() if name.endswith("_token_id") and id_}
+    per_layer = {"layer_types": fields["layer_types"][:_LAYERS]} if "layer_types" in fields else {}
+    set_dropout(config := AutoConfig.for_model(**fields | small | per_layer), 0)
+    torch.manual_seed(0)
+    encoder = AutoModel.from_config(config)
+    return AspectClassifier(encoder, POLARITY, torch.randn(_WORDS, _TOPICS), "aspect")
+
+
+def _logits(model: AspectClassifier, graphs: bool) -> Floats:
+    """Train, and return the logits of every step and then those of a prediction."""
+    rate = 0.05 / max(model.encoder.config.hidden_size, 32)
+    settings, labels = OptimizerSettings(learning_rate=rate), np.zeros(len(_LENGTHS), dtype=int)
+    batches = [TrainBatch.labelled(_batch(seed), labels, model.task) for seed in range(_STEPS)]
+    if graphs:
+        trainer: Trainer = CudaTrainer(model, settings, 0, _STEPS, len(_LENGTHS))
+    else:
+        trainer = Trainer(model, settings, 0, _STEPS)
+    return np.concatenate([*trainer.train(batches), model.infer(batches[0].inputs).logits])
+
+
+def _batch(seed: int) -> Inputs:
+    """Make a batch of random tokens, which has the same shape for every seed."""
+    source, tokens, examples = np.random.default_rng(seed), int(_LENGTHS.sum()), len(_LENGTHS)
+    return Inputs(
+        tokens=source.integers(2, _TOKENS, tokens, dtype=np.int32),
+        segments=np.zeros(tokens, dtype=np.int8),
+        lengths=_LENGTHS,
+        spans=np.tile(np.array([2, 3], dtype=np.int32), (examples, 1)),
+        unit_counts=np.ones(examples, dtype=np.int32),
+        words=source.integers(0, _WORDS, 3 * examples, dtype=np.int32),
+        word_counts=np.full(examples, 3, dtype=np.int32),
+    )
+
+
+# MERGED absa_fl.training.self_check:
+# (the docstring above is this part's)
 
 _TRIAL_SECONDS = 300
 
@@ -75,7 +163,7 @@ def fault_in(trial: Trial) -> str | None:
     """Run the trial, and return what went wrong."""
     try:
         done = subprocess.run(
-            [sys.executable, "-m", "absa_fl.training.trial"],
+            [sys.executable, "-m", "absa_fl.training.self_check"],
             input=trial.model_dump_json(),
             capture_output=True,
             text=True,
@@ -89,3 +177,10 @@ def fault_in(trial: Trial) -> str | None:
         return f"its process was ended by signal {-done.returncode}"
     cause = done.stderr.strip().rpartition("\n")[2] or "no cause given"
     return cause if done.returncode else None
+
+
+if __name__ == "__main__":
+    try:
+        run(Trial.model_validate_json(sys.stdin.read()))
+    except Exception as error:
+        sys.exit(f"{type(error).__name__}: {first_line(error)}")

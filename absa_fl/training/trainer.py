@@ -1,21 +1,55 @@
 """The optimiser and its steps, on any device."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from absa_fl.arrays import Floats, Ints
 from absa_fl.config.settings import OptimizerSettings
-from absa_fl.errors import NotFinite
-from absa_fl.features.inputs import Inputs
+from absa_fl.core.arrays import Floats, Ints
+from absa_fl.core.environment import release_free_pages_if_grown
+from absa_fl.core.errors import NotFinite
 from absa_fl.model.adapters import layer_of, weights_hash
 from absa_fl.model.classifier import AspectClassifier
-from absa_fl.runtime.allocator import release_free_pages_if_grown
-from absa_fl.training.batch import TrainBatch
+from absa_fl.tasks.base import Loss, Task, allow_for_noise, correct_stale_gradient, targets
+from absa_fl.tasks.inputs import Inputs
+
+# MERGED absa_fl.training.batch:
+# A batch that the server can train on without waiting for its nodes.
+
+
+@dataclass(frozen=True)
+class TrainBatch:
+    """Examples with the loss that their nodes computed at logits of 0.
+
+    From that, the loss at any other logits follows exactly.
+    """
+
+    inputs: Inputs
+    loss_at_zero: Loss
+    noise_rate: Floats  # [U] the rate of noise in each unit's label
+
+    def loss_at(self, logits: Floats) -> Loss:
+        loss = correct_stale_gradient(self.loss_at_zero, np.zeros_like(logits), logits)
+        return allow_for_noise(loss, logits, self.noise_rate)
+
+    def targets(self) -> Floats:
+        """Return the reported labels, one-hot: [U, C]."""
+        return targets(self.loss_at_zero, np.zeros_like(self.loss_at_zero.gradient))
+
+    @classmethod
+    def labelled(cls, inputs: Inputs, labels: Ints, task: Task, noise_rate: float = 0) -> Self:
+        """Make a batch from `labels` [U] that are at hand, as in a self-check or a benchmark."""
+        loss = task.loss(np.zeros((len(labels), len(task.classes))), labels)
+        return cls(inputs, loss, np.full(len(labels), noise_rate))
+
+
+# MERGED absa_fl.training.trainer:
+# (the docstring above is this part's)
 
 _MEMORY_CHECK_STEPS = 20
 _CLEARING_STEPS, _TINY_MOMENTUM = 100, 1e-25  # So many steps shrink it to 3e-30.

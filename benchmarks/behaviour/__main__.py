@@ -11,15 +11,15 @@ from statistics import fmean
 
 import typer
 
+from absa_fl.core import console
+from absa_fl.core.environment import data_folder
 from absa_fl.data.document import Example
 from absa_fl.data.labelled import read_labelled
 from absa_fl.data.options import ReadOptions
 from absa_fl.data.public import MAMS_DEV
-from absa_fl.prediction.evaluation import polarity_scores
-from absa_fl.prediction.predictor import Predictor
-from absa_fl.report.tables import points
-from absa_fl.runtime.environment import data_folder
-from absa_fl.terminal import console
+from absa_fl.inference.evaluation import polarity_scores
+from absa_fl.inference.predictor import Predictor
+from absa_fl.runs.tables import points
 from benchmarks.behaviour import suite
 from benchmarks.behaviour.yelp import yelp_sentences
 

@@ -8,7 +8,7 @@ import re
 from pathlib import Path
 
 from absa_fl.data.document import POLARITIES, Example
-from absa_fl.data.formats.treebank import detokenize
+from absa_fl.data.formats.passage import detokenize
 
 _FILES = {"negative": "sentiment.test.0", "positive": "sentiment.test.1"}
 _ASPECT = re.compile(r"\b(food|service|staff)\b")

@@ -16,15 +16,15 @@ import numpy as np
 
 from absa_fl.data.reviews import Review
 from absa_fl.data.rows import Row
+from absa_fl.inference.finder import AspectFinder
+from absa_fl.inference.predictor import Predictor
 from absa_fl.insights.analysis import find_themes, tally
 from absa_fl.insights.collection import Collection, Request, collect
 from absa_fl.insights.findings import Finding, find
 from absa_fl.insights.mentions import found_mentions
-from absa_fl.insights.term_vectors import term_vectors
+from absa_fl.insights.reading import term_vectors
 from absa_fl.insights.theme_file import ThemeRules
 from absa_fl.insights.themes import Theme
-from absa_fl.prediction.finder import AspectFinder
-from absa_fl.prediction.predictor import Predictor
 from benchmarks.insights import yelp
 
 _LEEDS, _JULY, _MONTHS = yelp.BRANCHES.index("Leeds"), 6, 12

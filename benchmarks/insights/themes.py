@@ -14,15 +14,14 @@ from collections.abc import Hashable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
+from absa_fl.core.environment import data_folder
 from absa_fl.data.document import Mention
 from absa_fl.data.options import ReadOptions
 from absa_fl.data.source import LABELLED, Source
-from absa_fl.insights.grouping import SIMILARITY, group_terms
-from absa_fl.insights.spelling import term_key
-from absa_fl.insights.synonyms import sense_key
-from absa_fl.insights.term_vectors import term_vectors
-from absa_fl.prediction.predictor import Predictor
-from absa_fl.runtime.environment import data_folder
+from absa_fl.inference.predictor import Predictor
+from absa_fl.insights.reading import term_vectors
+from absa_fl.insights.theme_file import term_key
+from absa_fl.insights.themes import SIMILARITY, group_terms, sense_key
 
 _TEST = ("formats/EN_REST_SB1_TEST.xml.gold", "formats/laptop_quad_dev.tsv")
 _DEV = ("spans/semeval14/Restaurants_Train_v2.xml",)

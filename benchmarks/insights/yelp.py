@@ -2,7 +2,7 @@
 
 import random
 
-from absa_fl.runtime.environment import data_folder
+from absa_fl.core.environment import data_folder
 
 BRANCHES = ("Bath", "Derby", "Hull", "Leeds", "York")
 

@@ -12,14 +12,14 @@ from sklearn.model_selection import GroupKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from absa_fl.arrays import Floats, Ints
+from absa_fl.config.datasets import benchmarks
+from absa_fl.core.arrays import Floats, Ints
 from absa_fl.data.datasets import split_examples
 from absa_fl.data.document import Example, Split
-from absa_fl.data.hold_out import sentence_key
-from absa_fl.features.inputs import Inputs
+from absa_fl.data.splits import sentence_key
 from absa_fl.model.bundle import ModelBundle
-from absa_fl.runs.datasets import benchmarks
 from absa_fl.tasks import calibration
+from absa_fl.tasks.inputs import Inputs
 from absa_fl.tasks.polarity import POLARITY
 
 

@@ -7,9 +7,9 @@ from typing import Any
 from torch.optim.swa_utils import AveragedModel
 
 from absa_fl.config.settings import Settings
+from absa_fl.core import console
 from absa_fl.model.bundle import ModelBundle
-from absa_fl.tasks.loss import cross_entropy
-from absa_fl.terminal import console
+from absa_fl.tasks.base import cross_entropy
 from absa_fl.training.trainer import Trainer
 from benchmarks.search.dev import Pool
 from server_app.schedule import Schedule

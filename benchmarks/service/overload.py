@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from prometheus_client.parser import text_string_to_metric_families
 
-from absa_fl.terminal import console
+from absa_fl.core import console
 from benchmarks.commands import ABSA_FL
 from benchmarks.service.client import Client, connected, extract_request, get, started
 

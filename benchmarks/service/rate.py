@@ -16,8 +16,8 @@ from typing import NamedTuple
 import numpy as np
 
 import absa_fl
+from absa_fl.core import console
 from absa_fl.model.hardware import choose_device
-from absa_fl.terminal import console
 from benchmarks.commands import ABSA_FL
 from benchmarks.service.client import Reply, connected, extract_request, started
 from benchmarks.speed.contest import spread

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
+from absa_fl.core import console
 from absa_fl.model.hardware import choose_device
-from absa_fl.terminal import console
 from benchmarks.speed import processes
 from benchmarks.speed.contest import Contender, hold, show_results, spread
 from benchmarks.speed.rounding import score

@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from absa_fl.terminal import console
+from absa_fl.core import console
 from benchmarks.speed.pacing import Job
 
 _ROOT = Path(__file__).parents[2]

@@ -15,19 +15,18 @@ import safetensors.torch
 import transformers
 
 import absa_fl
+from absa_fl.config.datasets import datasets_of
 from absa_fl.config.manifest import ENCODER, HEAD, model_folder
 from absa_fl.config.resolve import resolve_settings
+from absa_fl.core import console
 from absa_fl.data.aspects import words_and_signs
 from absa_fl.data.datasets import read_splits
 from absa_fl.data.document import POLARITIES, overlap
 from absa_fl.data.rows import MAX_TEXT_CHARACTERS
-from absa_fl.data.sentences import sentence_spans
-from absa_fl.data.windows import windows
-from absa_fl.features.words import encode_words
+from absa_fl.data.sentences import sentence_spans, windows
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.hardware import choose_device
-from absa_fl.runs.datasets import datasets_of
-from absa_fl.terminal import console
+from absa_fl.tasks.encoding import encode_words
 from benchmarks.speed import limit
 from benchmarks.speed.contest import Contender, hold, show_results
 from benchmarks.speed.pacing import Job, Pacer

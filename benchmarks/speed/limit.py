@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch.nn import functional
 
-from absa_fl.arrays import Ints
+from absa_fl.core.arrays import Ints
 from absa_fl.model.backends.onednn import onednn_product
 
 _ROWS = {"cpu": 2048, "cuda": 32_768}

@@ -9,29 +9,29 @@ from absa_fl.api import Model
 from absa_fl.config.flat import FlatSettings
 from absa_fl.config.resolve import to_run_config
 from absa_fl.config.settings import Settings, SplitSettings
+from absa_fl.core import events
+from absa_fl.core.environment import tune_allocator
 from absa_fl.data.document import Mention
-from absa_fl.features.inputs import Inputs
+from absa_fl.inference.predictor import Predictor
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.encoder import load_encoder
 from absa_fl.model.hardware import choose_device, copy_weights_into_memory, place, place_to_predict
-from absa_fl.prediction.predictor import Predictor
-from absa_fl.runs.topics import topics_for
-from absa_fl.runtime import events
-from absa_fl.runtime.allocator import tune_allocator
+from absa_fl.tasks.inputs import Inputs
 from absa_fl.tasks.polarity import POLARITY
-from absa_fl.training.batch import TrainBatch
 from absa_fl.training.cuda_trainer import create_trainer
+from absa_fl.training.topics import topics_for
+from absa_fl.training.trainer import TrainBatch
 from benchmarks.speed.pacing import Job, Pacer
 
 
 def federated(job: Job, pacer: Pacer) -> None:
     """The product's own path: nodes, Flower's messages, the strategy and the topic memory."""
-    from absa_fl.launch.embedded import EmbeddedGrid  # The other contenders need no Flower.
-    from absa_fl.protocol.components import Components
+    from absa_fl.federation.components import Components
     from absa_fl.runs.folder import RunFolder
+    from absa_fl.simulation.embedded import EmbeddedGrid  # The other contenders need no Flower.
     from client_app.app import app
     from server_app.federation import Federation
-    from server_app.nodes.simulated import SimulatedNodes
+    from server_app.nodes.manager import SimulatedNodes
     from server_app.split.mode import SplitMode
 
     tune_allocator()

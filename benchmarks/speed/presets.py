@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from absa_fl.api import Model
 from absa_fl.config.presets import STUDENT
 from absa_fl.config.resolve import resolve_settings
+from absa_fl.core import console
+from absa_fl.inference.predictor import Predictor
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.encoder import load_encoder
 from absa_fl.model.hardware import choose_device, place_to_predict
-from absa_fl.prediction.predictor import Predictor
-from absa_fl.runs.topics import topics_for
-from absa_fl.terminal import console
+from absa_fl.training.topics import topics_for
 from benchmarks.speed.contest import spread
 from benchmarks.speed.workload import machine, pooled_examples
 

@@ -12,8 +12,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from absa_fl.core import console
 from absa_fl.data.document import POLARITIES, Example
-from absa_fl.terminal import console
 from benchmarks.commands import ABSA_FL
 from benchmarks.speed.contest import spread
 from benchmarks.speed.pacing import peak_gib

@@ -6,13 +6,13 @@ from typing import get_args
 
 import numpy as np
 
+from absa_fl.core import console
+from absa_fl.core.environment import data_folder
 from absa_fl.data.datasets import find_datasets, split_examples
+from absa_fl.inference.evaluation import polarity_scores
+from absa_fl.inference.predictor import Predictor
 from absa_fl.model.backends.cpu_inference import Rounding
-from absa_fl.prediction.evaluation import polarity_scores
-from absa_fl.prediction.predictor import Predictor
-from absa_fl.report.tables import points
-from absa_fl.runtime.environment import data_folder
-from absa_fl.terminal import console
+from absa_fl.runs.tables import points
 
 
 def score(model: Path) -> None:

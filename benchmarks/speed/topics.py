@@ -9,14 +9,11 @@ import torch
 from numpy.typing import NDArray
 from sklearn.decomposition import LatentDirichletAllocation
 
-from absa_fl.runs.topics import default_corpus
-from absa_fl.terminal import console
+from absa_fl.core import console
+from absa_fl.training.topics import default_corpus
 from benchmarks.speed.contest import spread
-from topic_model.coherence import npmi
-from topic_model.counts import Counts, count_words
-from topic_model.settings import TopicSettings
-from topic_model.topics import TOP_WORDS
-from topic_model.training import train_topics
+from topic_model.topics import TOP_WORDS, TopicSettings
+from topic_model.training import Counts, count_words, npmi, train_topics
 
 Tops = Iterator[tuple[str, NDArray[np.intp]]]  # A way to choose the topics' words, and those.
 

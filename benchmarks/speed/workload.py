@@ -13,18 +13,18 @@ import transformers
 import typer
 from transformers.trainer_pt_utils import get_length_grouped_indices
 
-from absa_fl.arrays import Ints
 from absa_fl.config.flat import FlatSettings
 from absa_fl.config.resolve import resolve_settings
 from absa_fl.config.settings import Settings
+from absa_fl.core import console
+from absa_fl.core.arrays import Ints
+from absa_fl.core.environment import data_folder
 from absa_fl.data.datasets import find_datasets, node_part
 from absa_fl.data.document import Example, polarity_examples
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.encoder import load_encoder
 from absa_fl.model.hardware import choose_device
-from absa_fl.runs.topics import topics_for
-from absa_fl.runtime.environment import data_folder
-from absa_fl.terminal import console
+from absa_fl.training.topics import topics_for
 from benchmarks.speed import limit
 from benchmarks.speed.contest import Turn
 from benchmarks.speed.pacing import Job

@@ -9,16 +9,14 @@ from typing import TYPE_CHECKING
 
 from flwr.app import ConfigRecord
 
-from absa_fl.protocol import records
-from absa_fl.protocol.records import Payload, ProtocolError
-from absa_fl.protocol.secure import ModelSpec
-from client_app.data.encoded import NotEncoded
+from absa_fl.federation import records
+from absa_fl.federation.records import Payload, ProtocolError
+from absa_fl.federation.secure_messages import ModelSpec
 from client_app.node import Node
+from client_app.shard import NotEncoded
 
 if TYPE_CHECKING:
-    from client_app.secure.local_trainer import LocalTrainer
-    from client_app.secure.node_model import NodeModel
-    from client_app.secure.private_trainer import PrivateTrainer
+    from client_app.secure.trainers import LocalTrainer, NodeModel, PrivateTrainer
 
 # This holds the last model that was built. Every message brings the weights that differ from node
 # to node, so the simulated nodes of a process share it.
@@ -33,8 +31,7 @@ def keep_spec(node: Node, spec: ModelSpec, payload: Payload) -> None:
 
 
 def model_of(node: Node) -> "NodeModel":
-    from client_app.secure.local_trainer import LocalTrainer
-    from client_app.secure.private_trainer import PrivateTrainer
+    from client_app.secure.trainers import LocalTrainer, PrivateTrainer
 
     if "spec" not in node.state:
         raise NotEncoded
@@ -51,7 +48,7 @@ def model_of(node: Node) -> "NodeModel":
 
 def local_trainer_of(node: Node) -> "LocalTrainer":
     """Return the model that trains without noise. A node with an epsilon never has one."""
-    from client_app.secure.local_trainer import LocalTrainer
+    from client_app.secure.trainers import LocalTrainer
 
     if node.limit or not isinstance(model := model_of(node), LocalTrainer):
         raise ProtocolError("a sum without noise, which has no place in a private run")
@@ -59,7 +56,7 @@ def local_trainer_of(node: Node) -> "LocalTrainer":
 
 
 def private_trainer_of(node: Node) -> "PrivateTrainer":
-    from client_app.secure.private_trainer import PrivateTrainer
+    from client_app.secure.trainers import PrivateTrainer
 
     if not isinstance(model := model_of(node), PrivateTrainer):
         raise ProtocolError("a private step in a run that was not prepared for one")

@@ -1,8 +1,70 @@
 """What a secure node tells its owner before it connects."""
 
-from absa_fl.protocol.peers import fingerprint
-from client_app.config import NodeConfig
-from client_app.secure.pinned_peers import pinned_keys
+import numpy as np
+from flwr.app import ConfigRecord, Message, RecordDict
+
+from absa_fl.core import events
+from absa_fl.core.errors import AbsaError
+from absa_fl.federation import keys, peers, records
+from absa_fl.federation.keys import PublicKey
+from absa_fl.federation.peers import Terms, fingerprint
+from absa_fl.federation.records import OutOfStep, ProtocolError
+from absa_fl.federation.secure_messages import (
+    CalibrationRound,
+    Job,
+    ModelSpec,
+    Peers,
+    PublicKeys,
+    Round,
+    SecAggSetup,
+)
+from absa_fl.privacy.options import DOMINANT_SHARE, dominance_warning
+from client_app.config import NodeConfig, NodeOptions
+from client_app.node import Node
+
+# MERGED client_app.secure.pinned_peers:
+# A node's own key and its owner's pinned keys, at work in each sum. See protocol/peers.py.
+
+
+def pinned_keys(config: NodeConfig) -> list[PublicKey]:
+    """Return the other owners' keys, if there are enough of them for a sum."""
+    if not (config.peer_key and config.key):
+        return []
+    pinned = peers.read_pinned(config.peer_key, keys.read_private_key(config.key).public_key())
+    if len(pinned) < config.min_peers:
+        raise AbsaError(
+            f"--peer-key names {len(pinned)} of the other owners' keys, and a sum takes at least "
+            f"{config.min_peers}. Give it once for each other node of the run."
+        )
+    return pinned
+
+
+def with_signature(made: PublicKeys, node: Node, message: Message) -> PublicKeys:
+    if not (isinstance(node.options, NodeConfig) and node.options.key):
+        return made
+    terms = Terms(setup=records.parse(SecAggSetup, message.content), model=_model_digest(node))
+    node.state["sum"] = ConfigRecord({"terms": terms.model_dump_json()})
+    key = keys.read_private_key(node.options.key)
+    return peers.signed(made, message.metadata.dst_node_id, terms, key)
+
+
+def check_peers(node: Node, message: Message) -> None:
+    """Refuse peers that the owner has not pinned, before any share is encrypted for them."""
+    if not (isinstance(node.options, NodeConfig) and (pinned := pinned_keys(node.options))):
+        return
+    if "sum" not in node.state:
+        raise OutOfStep
+    own, given = node.state.config_records["sum"], records.parse(Peers, message.content)
+    terms = Terms.model_validate_json(str(own["terms"]))
+    own["signers"] = peers.signers(given, message.metadata.dst_node_id, terms, pinned)
+
+
+def _model_digest(node: Node) -> str:
+    return str(node.state.config_records["spec"]["digest"])
+
+
+# MERGED client_app.secure.consent:
+# (the docstring above is this part's)
 
 _CONSENT = (
     "In secure mode your text and labels stay here, and this machine trains. A server that follows "
@@ -55,3 +117,62 @@ def consent(config: NodeConfig) -> dict[str, str]:
     if pinned := pinned_keys(config):
         said["Peers"] = "Only the owners of these keys: " + " ".join(map(fingerprint, pinned))
     return said
+
+
+# MERGED client_app.secure.floors:
+# The least that a secure node must add to a sum, and what its owner is told about the sums.
+#
+# `--min-peers` counts the nodes in a sum. That protects nobody if the others' parts are next to
+# nothing, so each node refuses terms under which its own would be.
+
+# Far below any that trains, and far above those at which an update rounds to nothing.
+_LOWEST = {"learning_rate": 1e-7, "clip_norm": 1e-4}
+_ROUNDING = 1e-4
+
+
+def check_spec(spec: ModelSpec) -> None:
+    for name, lowest in _LOWEST.items():
+        if getattr(spec, name) < lowest:
+            raise ProtocolError(
+                f"a `{name}` below {lowest:g}, at which this node would add nothing"
+            )
+
+
+def check_adapters(spec: ModelSpec, least_frozen: int, options: NodeOptions) -> None:
+    """Refuse adapters whose updates show words, unless the owner allows them."""
+    if not (options.any_adapters or (spec.frozen_a and spec.frozen_layers >= least_frozen)):
+        raise ProtocolError(
+            "adapters with a trained A or on the lowest third of the layers, whose sums can "
+            "show single words. A run that began before release 0.3.0 has those. Start a new run "
+            "with the usual adapters, or give the node --any-adapters"
+        )
+
+
+def check_weight(job: Job, options: NodeOptions) -> None:
+    """Refuse a weight below the floor. A calibration's weight is the square of a round's."""
+    weight = job.weight**0.5 if isinstance(job, CalibrationRound) else job.weight
+    if weight * (1 + _ROUNDING) < options.min_weight:
+        raise ProtocolError(f"a `weight` below this node's --min-weight of {options.min_weight:g}")
+
+
+def check_round(job: Round, own_bound: float, options: NodeOptions) -> None:
+    if job.min_examples < (least := options.min_round_examples):
+        raise ProtocolError(f"a round below this node's --min-round-examples of {least}")
+    # An update is divided by the bound, so a larger one would act as a lower weight.
+    if job.bound > own_bound * (1 + _ROUNDING):
+        raise ProtocolError("a `bound` that would shrink the update")
+
+
+def show_terms(job: Round, examples: int, state: RecordDict) -> None:
+    """Tell the owner at the first round, and whenever the node's weight or share changes."""
+    terms = ConfigRecord({"weight": job.weight, "share": job.share})
+    if state.config_records.get("terms") == terms:
+        return
+    state["terms"] = terms
+    events.log(
+        f"This round has {job.steps:,} of the run's {job.total_steps:,} steps, and "
+        f"{np.ptp(job.cuts(examples)):,} of this node's examples. The node holds {job.share:.0%} "
+        f"of the examples of those in the sum, and has the weight {job.weight:.2f}."
+    )
+    if job.share > DOMINANT_SHARE:
+        events.warn(dominance_warning("This node", job.share))

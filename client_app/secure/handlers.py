@@ -3,20 +3,17 @@
 import hashlib
 
 import numpy as np
-from flwr.app import Message, RecordDict
+from flwr.app import ConfigRecord, Message, RecordDict
 
-from absa_fl.arrays import Floats
-from absa_fl.config.start import lineage_of
-from absa_fl.features.readability import unreadable
-from absa_fl.flower_private import secagg_node
-from absa_fl.privacy.label_noise import unbiased_counts
-from absa_fl.privacy.secagg_masks import UNIT
-from absa_fl.protocol import kinds, records
-from absa_fl.protocol.messages import ShardSummary
-from absa_fl.protocol.paired import paired_arrays
-from absa_fl.protocol.records import ProtocolError
-from absa_fl.protocol.rounding import rounded
-from absa_fl.protocol.secure import (
+from absa_fl.config.manifest import lineage_of
+from absa_fl.core import events
+from absa_fl.core.arrays import Floats
+from absa_fl.federation import kinds, records
+from absa_fl.federation.flower_private import secagg_node
+from absa_fl.federation.messages import ShardSummary
+from absa_fl.federation.records import Arrays, OutOfStep, ProtocolError, paired_arrays
+from absa_fl.federation.secagg_masks import UNIT, rounded
+from absa_fl.federation.secure_messages import (
     MAX_LOSS,
     Comparing,
     Job,
@@ -27,20 +24,60 @@ from absa_fl.protocol.secure import (
     ScoringRound,
     SecureFields,
 )
-from absa_fl.runtime import events
+from absa_fl.federation.vectors import Change, digest_of
+from absa_fl.privacy.label_noise import unbiased_counts
 from absa_fl.tasks.calibration import TEMPERATURES
-from absa_fl.tasks.outcomes import Paired
+from absa_fl.tasks.comparison import Paired
+from absa_fl.tasks.readability import unreadable
 from client_app.config import NodeConfig
-from client_app.data.encoded import encoded_split, unknown_share
-from client_app.data.fingerprints import fingerprint_of_examples
-from client_app.data.shard import Shard
-from client_app.data.statistics import show_gain, show_scores
+from client_app.consent import show_gain, show_scores
 from client_app.mode import COMMON_HANDLERS, NodeMode
 from client_app.node import Node
-from client_app.secure import floors, pinned_peers, private_steps
+from client_app.secure import private_steps
 from client_app.secure.built_model import keep_spec, local_trainer_of, model_of
-from client_app.secure.consent import consent
-from client_app.secure.held_weights import weights_from
+from client_app.secure.consent import (
+    check_peers,
+    check_round,
+    check_spec,
+    check_weight,
+    consent,
+    show_terms,
+    with_signature,
+)
+from client_app.shard import Shard, encoded_split, fingerprint_of_examples, unknown_share
+
+# MERGED client_app.secure.held_weights:
+# The shared weights that a node keeps between messages, so that their change is enough.
+
+
+def weights_from(arrays: Arrays, state: RecordDict, spec: ModelSpec) -> Floats:
+    """Return the weights that a message's `arrays` stand for, and keep them for the next."""
+    if "digest" in arrays:
+        weights = _from_held(arrays, state, spec)
+    else:
+        weights = records.checked(arrays, "weights", spec.dtype, (spec.size,))
+    if spec.rounds_updates:
+        state["weights"] = ConfigRecord({"values": weights.tobytes()})
+    return weights
+
+
+def _from_held(arrays: Arrays, state: RecordDict, spec: ModelSpec) -> Floats:
+    wanted = records.checked(arrays, "digest", np.uint8, (32,))
+    held = state.config_records.get("weights", ConfigRecord()).get("values")
+    if not isinstance(held, bytes) or len(held) != spec.size * np.dtype(spec.dtype).itemsize:
+        raise OutOfStep
+    weights: Floats = np.frombuffer(held, spec.dtype)
+    if np.array_equal(digest_of(weights), wanted):  # Also if a message with a change comes twice.
+        return weights
+    if "change" in arrays:
+        weights = Change.from_arrays(arrays, spec.size, spec.change_bits).applied_to(weights)
+        if np.array_equal(digest_of(weights), wanted):
+            return weights
+    raise OutOfStep
+
+
+# MERGED client_app.secure.handlers:
+# (the docstring above is this part's)
 
 
 def prepare(node: Node, message: Message) -> RecordDict:
@@ -49,7 +86,7 @@ def prepare(node: Node, message: Message) -> RecordDict:
     if node.limit and not spec.private:
         raise ProtocolError("a model to train without noise, and this node has an --epsilon")
     if node.has_owner:
-        floors.check_spec(spec)
+        check_spec(spec)
         private_steps.check_start(spec.start, node.options)
     node.take_task(spec.find_aspects)
     node.state.pop("persons", None)  # So that no step follows a message that fails half-way.
@@ -79,11 +116,11 @@ def make_keys(node: Node, message: Message) -> RecordDict:
     encoded_split(node.state, "train")  # A restarted node says so before it joins a sum.
     draw, min_peers = node.components.draw_masks, node.options.min_peers
     made = secagg_node.make_keys(message, node.context, draw, min_peers)
-    return _packed(pinned_peers.with_signature(made, node, message))
+    return _packed(with_signature(made, node, message))
 
 
 def share_keys(node: Node, message: Message) -> RecordDict:
-    pinned_peers.check_peers(node, message)
+    check_peers(node, message)
     return _packed(secagg_node.share_keys(message, node.context, node.components.draw_masks))
 
 
@@ -92,7 +129,7 @@ def mask(node: Node, message: Message) -> RecordDict:
 
     def contribute(job: Job) -> Floats:
         model = model_of(node)
-        floors.check_weight(job, node.options)
+        check_weight(job, node.options)
         model.load(weights_from(records.unpack(message.content).arrays, node.state, model.spec))
         if isinstance(job, PrivateStep):
             return private_steps.noisy_sum(node, job)
@@ -156,9 +193,9 @@ def budget(node: Node, message: Message) -> RecordDict:
 def _update(node: Node, job: Round) -> Floats:
     """Train, and return the change of the weights and then the loss, as `Round` describes."""
     trainer, data = local_trainer_of(node), encoded_split(node.state, "train")
-    floors.check_round(job, trainer.bound(job), node.options)
+    check_round(job, trainer.bound(job), node.options)
     if node.has_owner:
-        floors.show_terms(job, len(data.inputs), node.state)
+        show_terms(job, len(data.inputs), node.state)
     change, loss = trainer.train(data, job, node.order_seed(job))
     part = change / job.bound * job.weight
     if trainer.spec.rounds_updates:
@@ -192,7 +229,7 @@ def _dev_losses(node: Node) -> Floats:
 
 
 def _check_setup(config: NodeConfig, shard: Shard) -> None:
-    from client_app.secure.node_model import check_options
+    from client_app.secure.trainers import check_options
 
     private_steps.check_start(lineage_of(config.encoder), config)
     check_options(config, shard)

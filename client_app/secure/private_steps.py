@@ -6,24 +6,27 @@ import secrets
 
 import numpy as np
 
-from absa_fl.arrays import Floats, Ints
-from absa_fl.config.manifest import Lineage
-from absa_fl.config.start import start_refusal, unaccounted_training
-from absa_fl.errors import ReportableError
-from absa_fl.privacy.accountant import NoisySteps
-from absa_fl.privacy.noise import gaussian_noise, poisson_sample
+from absa_fl.config.manifest import Lineage, start_refusal, unaccounted_training
+from absa_fl.core import events
+from absa_fl.core.arrays import Floats, Ints
+from absa_fl.core.errors import ReportableError
+from absa_fl.federation import records
+from absa_fl.federation.records import ProtocolError
+from absa_fl.federation.secure_messages import (
+    COUNT_SHARE,
+    GRADIENT_RANGE,
+    Budget,
+    PrivatePlan,
+    PrivateStep,
+)
+from absa_fl.privacy.accountant import NoisySteps, gaussian_noise, poisson_sample
 from absa_fl.privacy.spending import Plan, Standing
-from absa_fl.protocol import records
-from absa_fl.protocol.records import ProtocolError
-from absa_fl.protocol.secure import COUNT_SHARE, GRADIENT_RANGE, Budget, PrivatePlan, PrivateStep
-from absa_fl.runtime import events
 from client_app.account import Account
 from client_app.config import NodeOptions
-from client_app.data.encoded import NotEncoded, encoded_split
-from client_app.data.shard import Shard
 from client_app.node import Node
-from client_app.privacy.own_ledger import persons_in
+from client_app.own_ledger import persons_in
 from client_app.secure.built_model import private_trainer_of
+from client_app.shard import NotEncoded, Shard, encoded_split
 
 
 def check_start(lineage: Lineage | None, options: NodeOptions) -> None:

@@ -11,17 +11,25 @@ from flwr.app import Message, RecordDict
 from flwr.serverapp import Grid
 
 from absa_fl.config.settings import FederationSettings
+from absa_fl.core import events
 from absa_fl.data.document import SPLITS
-from absa_fl.protocol import kinds
-from absa_fl.protocol.messages import NodeInfo, ShardSummary
-from absa_fl.protocol.records import Parsed
+from absa_fl.federation import kinds
+from absa_fl.federation.messages import NodeInfo, ShardSummary
+from absa_fl.federation.records import Parsed
 from absa_fl.runs.folder import RunFolder
-from absa_fl.runtime import events
-from server_app.nodes.deadline import Deadline, Diverged, NodeFailure
-from server_app.nodes.members import Member
-from server_app.nodes.rules import NodeRules
-from server_app.nodes.transport import Transport
-from server_app.nodes.validation import InvalidReply, fields_of, reading
+from server_app.nodes.members import Member, NodeRules
+from server_app.nodes.transport import (
+    Deadline,
+    Diverged,
+    InvalidReply,
+    NodeFailure,
+    Transport,
+    fields_of,
+    reading,
+)
+
+# MERGED server_app.nodes.manager:
+# (the docstring above is this part's)
 
 _NEED_AN_EARLIER_MESSAGE = kinds.SHARES, kinds.MASKED, kinds.UNMASK, kinds.SCORE
 _CHANGED = (
@@ -259,3 +267,30 @@ class NodeManager(ABC):
         remedy = f"The run needs {len(self._needed or ()) or self.minimum}. {self.silence_remedy}"
         patience = self.settings.node_timeout
         return Deadline(patience, max(self.settings.wait, patience), purpose, remedy)
+
+
+# MERGED server_app.nodes.simulated:
+# The nodes of a simulation, which all run on this machine.
+
+
+class SimulatedNodes(NodeManager):
+    """Every node is needed, since a simulated node fails only by a fault of the run's own."""
+
+    remote = False
+    joining_remedy = "Start the others."
+    silence_remedy = "Check this machine's free memory."
+
+    @property
+    def minimum(self) -> int:
+        return len(self.members)
+
+    def online(self) -> dict[int, str]:
+        return dict.fromkeys(self.grid.get_node_ids(), "")
+
+    def refuse(self, node: int, what: str) -> None:
+        raise NodeFailure(f"{self.transport.names.get(node, 'A node')} {what}") from None
+
+    def _look_for_nodes(self) -> None:
+        if len(self.present) < len(self.members):
+            for name in sorted(self.members.keys() - self.present):
+                self._ask_to_encode(self.ids[name])

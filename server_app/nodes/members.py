@@ -1,11 +1,17 @@
 """The nodes that a run began with, and nodes.json, by which it resumes while some are away."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from pydantic import BaseModel
 
-from absa_fl.protocol.messages import Digest, NodeInfo, ShardSummary
-from absa_fl.storage.versioned import read_json, write_json
+from absa_fl.core.versioned import read_json, write_json
+from absa_fl.federation.messages import Digest, NodeInfo, ShardSummary
+from absa_fl.privacy.options import ModeName
+from server_app.nodes.transport import InvalidReply
+
+# MERGED server_app.nodes.members:
+# (the docstring above is this part's)
 
 # Version 5 lacks `may_differ`. Version 4 also lacks an introduction's `privacy`, version 3 its
 # `marks`, version 2 its `texts`, and version 1 its floors, and `fingerprint`.
@@ -41,3 +47,29 @@ def load_members(file: Path) -> dict[str, Member]:
         if member.summary and member.introduction.mode == "split":
             member.fingerprint = member.summary.fingerprint
     return stored.nodes
+
+
+# MERGED server_app.nodes.rules:
+# A mode's conditions on its nodes.
+
+
+class NodeRules:
+    """The rules of a mode that can train with any number of nodes. Secure mode adds more."""
+
+    def __init__(self, mode: ModeName) -> None:
+        self._mode = mode
+
+    def check_node(self, node: NodeInfo, starts_with: int) -> None:
+        """Raise `InvalidReply` unless the node can join a run that `starts_with` so many nodes."""
+        if node.mode != self._mode:
+            raise InvalidReply(
+                f"has agreed to {node.mode} mode only, and this run is in {self._mode} mode. Give "
+                "the server and the node the same --mode. Both are secure unless they name split."
+            )
+
+    def check_count(self, joined: int) -> None:
+        """Raise `NodeFailure` unless a run can begin with so many nodes."""
+
+    def fewest(self, nodes: Iterable[NodeInfo]) -> int:
+        """Return the fewest nodes that every one of these will go on with."""
+        return 1

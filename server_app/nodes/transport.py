@@ -1,17 +1,27 @@
 """Keeps one open message for each node, and sends it again if Flower loses it."""
 
+import math
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
+import numpy as np
 from flwr.app import Message, RecordDict
 from flwr.serverapp import Grid
 from pydantic import BaseModel
 
-from absa_fl.flower_private import LOST_CODES
-from absa_fl.protocol import records
-from absa_fl.runtime import interrupt
+from absa_fl.core import events, interrupt
+from absa_fl.core.arrays import Ints
+from absa_fl.core.errors import AbsaError, first_line
+from absa_fl.federation import records
+from absa_fl.federation.flower_private import LOST_CODES
+from absa_fl.federation.records import Arrays, Parsed, ProtocolError
+from absa_fl.tasks.base import Task
+
+# MERGED server_app.nodes.transport:
+# (the docstring above is this part's)
 
 _POLL_SECONDS = 0.005
 _RESEND_SECONDS = 0.5
@@ -106,3 +116,99 @@ def sleep_briefly() -> None:
     """Sleep between two polls for replies, unless the user has stopped the run."""
     interrupt.check()
     time.sleep(_POLL_SECONDS)
+
+
+# MERGED server_app.nodes.deadline:
+# One wait for nodes: how long it may last, and what is said meanwhile.
+
+_FIRST_REMINDER_SECONDS, _REMINDER_SECONDS = 10, 30
+_LISTED = 8
+
+
+class NodeFailure(AbsaError):
+    """The run cannot go on without a node that gave an error, a wrong answer or no answer."""
+
+
+class Diverged(NodeFailure):
+    """A secure node's loss is not finite. The run's settings are at fault, and not the node."""
+
+
+class Deadline:
+    """All nodes are waited for until `patience` runs out, and enough of them until `limit` does.
+    Both count from the start of the wait, or from the last progress of a transfer."""
+
+    def __init__(self, patience: float, limit: float, purpose: str, remedy: str) -> None:
+        self._patience, self._limit, self._purpose, self._remedy = patience, limit, purpose, remedy
+        self._began, self._spoke_at = time.monotonic(), -math.inf
+
+    def keep_waiting(
+        self, missing: Collection[str], enough: bool, moved_at: float = 0, working: bool = False
+    ) -> bool:
+        """Return whether to go on waiting. If the `missing` nodes are connected and `working` on
+        their answers, nothing is said before half of the patience has passed."""
+        now = time.monotonic()
+        waited = now - max(self._began, moved_at)
+        allowed = self._patience if enough else self._limit
+        if enough and (not missing or waited > allowed):
+            return False
+        if waited > allowed:
+            raise NodeFailure(
+                f"Too few nodes: waited {allowed:g} s for {listed(missing)} {self._purpose}. "
+                f"{self._remedy}"
+            )
+        quiet = max(_FIRST_REMINDER_SECONDS, self._patience / 2 if working else 0)
+        if waited > quiet and now > self._spoke_at + _REMINDER_SECONDS:
+            self._spoke_at = now
+            events.log(
+                f"Waiting {allowed - waited:.0f} s more for {listed(missing)} {self._purpose}. "
+                f"Then the run {'goes on' if enough else 'stops'}."
+            )
+        sleep_briefly()
+        return True
+
+
+def listed(names: Collection[str]) -> str:
+    """Name a few nodes, and count the rest."""
+    more = f" and {len(names) - _LISTED} more" if len(names) > _LISTED else ""
+    return ", ".join(sorted(names)[:_LISTED]) + more or "more nodes"
+
+
+# MERGED server_app.nodes.validation:
+# The checks on a node's reply that both modes share. Nothing unchecked reaches the scores.
+
+
+class InvalidReply(Exception):
+    """A node's reply cannot be used. The message is worded to follow the node's name."""
+
+
+class NodeStatistics(NamedTuple):
+    """The task's statistics from one node, each of the shape [its data sets, ...]."""
+
+    reported: Ints
+    true: Ints | None = None  # Only a simulated node with label noise sends these.
+
+
+@contextmanager
+def reading(reply: Message) -> Iterator[None]:
+    """Turn the node's own error, and a check that fails in the block, into `InvalidReply`."""
+    if reply.has_error():
+        raise InvalidReply(f"failed: {first_line(reply.error.reason or 'no reason given', 1000)}.")
+    try:
+        yield
+    except ProtocolError as error:
+        raise InvalidReply(f"sent {error}.") from None
+
+
+def fields_of(reply: Message, kind: type[Parsed]) -> Parsed:
+    with reading(reply):
+        return records.parse(kind, reply.content)
+
+
+def checked_statistics(answer: Arrays, task: Task, examples: int, datasets: int) -> NodeStatistics:
+    """Return the statistics in a node's answer, if so many `examples` could have given them."""
+    shape, most, found = (datasets, *task.statistics_shape), examples * task.max_units, []
+    for name in ("confusion", "true_confusion") if "true_confusion" in answer else ("confusion",):
+        found.append(records.checked(answer, name, np.int64, shape, 0, most))
+        if not task.could_count(found[-1].sum(axis=0), examples):
+            raise ProtocolError(f"a `{name}` that counts other examples than it was asked about")
+    return NodeStatistics(*found)

@@ -1,24 +1,154 @@
 """Secure mode's model on the server: the shared weights, moved by the nodes' mean update."""
 
 import hashlib
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
+from flwr.app import Message, RecordDict
+from pydantic import BaseModel
 from torch import Tensor
 
-from absa_fl.arrays import Floats
+from absa_fl.config.manifest import lineage_of
+from absa_fl.config.own_code import load_named
+from absa_fl.config.presets import secure_rank
 from absa_fl.config.settings import SecureSettings, Settings
-from absa_fl.model.adapters import Adapters, freeze_word_tables
+from absa_fl.core.arrays import Floats
+from absa_fl.core.errors import AbsaError
+from absa_fl.federation import kinds, records
+from absa_fl.federation.records import Arrays, Parsed
+from absa_fl.federation.secure_messages import HUB_NAME, ModelSpec, update_bound
+from absa_fl.federation.vectors import Change, digest_of
+from absa_fl.model.adapters import Adapters, encoder_hash, freeze_word_tables
 from absa_fl.model.bundle import ModelBundle
-from absa_fl.protocol import kinds, records
-from absa_fl.protocol.records import Arrays
-from absa_fl.protocol.secure import update_bound
-from absa_fl.protocol.weights import Change, digest_of
-from server_app.mode import FEWER_WORDS
-from server_app.secure.model_spec import model_spec
-from server_app.secure.own_rule import aggregation_rule, apply_rule
-from server_app.secure.weight_feed import Offer
+from server_app.loop import FEWER_WORDS
+from server_app.nodes.manager import NodeManager
+
+# MERGED server_app.secure.model_spec:
+# How the server describes its model to secure nodes.
+
+
+def model_spec(
+    bundle: ModelBundle, settings: Settings, own: SecureSettings, shapes: dict[str, list[int]]
+) -> ModelSpec:
+    """Describe a `bundle` whose encoder is still the pretrained one."""
+    model, precision = settings.model, settings.hardware.precision
+    assert precision != "int8"
+    on_hub = re.match(HUB_NAME, model.encoder) and not Path(model.encoder).is_dir()
+    return ModelSpec(
+        featurizer=bundle.featurizer(),
+        find_aspects=model.find_aspects,
+        encoder=model.encoder if on_hub else None,
+        encoder_revision=model.encoder_revision,
+        encoder_hash=encoder_hash(bundle.classifier.encoder),
+        pooling=model.pooling,
+        rank=own.rank or secure_rank(examples=0),
+        frozen_layers=own.frozen_layers or 0,
+        frozen_a=own.frozen_a,
+        start=lineage_of(model.encoder),
+        proximal_mu=own.proximal_mu or 0,
+        update_bits=own.update_bits,
+        shapes=shapes,
+        precision=precision,
+        dropout=model.dropout,
+        **settings.optimizer.model_dump(exclude={"layer_decay"}),
+    )
+
+
+# MERGED server_app.secure.own_rule:
+# A researcher's own aggregation rule. docs/training.md has an example.
+
+# It takes the shared weights, the nodes' mean update and its own state, and returns new weights.
+Rule = Callable[[Floats, Floats, dict[str, Floats]], Floats]
+
+_CONTRACT = "It takes (weights, update, state), and returns the new weights."
+
+
+def aggregation_rule(name: str | None) -> Rule | None:
+    if not name:
+        return None
+    rule = load_named(name, "aggregation rule", "Name it as FILE.py:FUNCTION or MODULE:FUNCTION.")
+    if isinstance(rule, type) or not callable(rule):
+        raise AbsaError(f"The aggregation rule {name} is not a function. {_CONTRACT}")
+    return cast(Rule, rule)
+
+
+def apply_rule(rule: Rule, weights: Floats, update: Floats, state: dict[str, Floats]) -> Floats:
+    """Return the rule's new weights, once they and its `state` are fit for a checkpoint."""
+    result = rule(weights.copy(), update, state)
+    if not isinstance(result, np.ndarray) or result.shape != weights.shape:
+        raise AbsaError(
+            f"The aggregation rule did not return an array of {len(weights):,} weights. {_CONTRACT}"
+        )
+    if not np.isfinite(result).all():
+        raise AbsaError(
+            "The aggregation rule returned weights that are not finite. Correct it, and add "
+            "--resume."
+        )
+    for key, value in state.items():
+        if not isinstance(key, str) or np.asarray(value).dtype.kind not in "iuf":
+            raise AbsaError(
+                f"The aggregation rule's state[{key!r}] cannot be saved. Keep only numbers and "
+                "arrays of numbers there, each under a string."
+            )
+    return result.astype(np.float64)
+
+
+# MERGED server_app.secure.weight_feed:
+# Sends each node as little of the shared weights as it needs. See protocol/weights.py.
+
+
+class Offer(NamedTuple):
+    """The present weights, in each form that a node may need."""
+
+    digest: bytes
+    whole: Arrays
+    shorter: Mapping[bytes, Arrays]  # By the digest of the weights that a node must hold.
+
+
+class WeightFeed:
+    """Remembers which weights each node held when it last answered, unless it has restarted."""
+
+    def __init__(self, manager: NodeManager, offer: Callable[[], Offer]) -> None:
+        self.manager, self._offer = manager, offer
+        self._held: dict[tuple[str, int], bytes] = {}
+
+    def ask(
+        self,
+        kind: str,
+        requests: Mapping[str, BaseModel],
+        read: Callable[[str, RecordDict], Parsed],
+    ) -> dict[str, Parsed]:
+        """Do as `ask_all`, with the weights. A node that fails gets all of them the next time."""
+        offer, contents = self._offer(), {}
+        for name, request in requests.items():
+            arrays = offer.shorter.get(self._held.pop(self._key(name), b""), offer.whole)
+            contents[name] = records.pack(request.model_dump(mode="json"), arrays)
+        answers = ask_all(self.manager, kind, contents, read)
+        self._held |= dict.fromkeys(map(self._key, answers), offer.digest)
+        return answers
+
+    def _key(self, name: str) -> tuple[str, int]:
+        return name, self.manager.encodings[name]
+
+
+def ask_all(
+    manager: NodeManager,
+    kind: str,
+    contents: Mapping[str, RecordDict],
+    read: Callable[[str, RecordDict], Parsed],
+) -> dict[str, Parsed]:
+    """Send each present node its content, and return what `read` makes of the valid replies."""
+    present = [name for name in contents if name in manager.present]
+    manager.push(Message(contents[name], manager.ids[name], kind) for name in present)
+    return manager.read_replies(manager.pull(), read)
+
+
+# MERGED server_app.secure.aggregator:
+# (the docstring above is this part's)
 
 
 class Aggregator:

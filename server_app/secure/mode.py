@@ -6,32 +6,28 @@ from pathlib import Path
 
 import torch
 
-from absa_fl.config.choices import MAX_SECURE_NODES
+from absa_fl.config.manifest import spent_before
 from absa_fl.config.presets import secure_rank
-from absa_fl.config.settings import SecureSettings, Settings
-from absa_fl.config.start import spent_before
+from absa_fl.config.settings import MAX_SECURE_NODES, SecureSettings, Settings
+from absa_fl.federation import kinds
+from absa_fl.federation.components import Components
+from absa_fl.federation.messages import NodeInfo
 from absa_fl.model.adapters import freeze_lower_layers, usual_frozen_layers
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.hardware import place
 from absa_fl.privacy.options import DOMINANT_SHARE, MIN_PEERS, dominance_warning
-from absa_fl.protocol import kinds
-from absa_fl.protocol.components import Components
-from absa_fl.protocol.messages import NodeInfo
 from absa_fl.runs.folder import RunFolder
-from absa_fl.runs.schema import StartOrigin
+from absa_fl.runs.metrics import StartOrigin
 from absa_fl.training.self_check import CheckedDevice
 from server_app.federation import Federation
 from server_app.initial_model import load_model, training_device, with_precision
-from server_app.loop import Training
-from server_app.mode import Mode
-from server_app.nodes.deadline import NodeFailure
-from server_app.nodes.rules import NodeRules
-from server_app.nodes.validation import InvalidReply
+from server_app.loop import Mode, Training
+from server_app.nodes.members import NodeRules
+from server_app.nodes.transport import InvalidReply, NodeFailure
 from server_app.schedule import Schedule
 from server_app.secure.aggregator import Aggregator
-from server_app.secure.private.aggregator import PrivateAggregator
-from server_app.secure.private.start import Start, start_for
-from server_app.secure.private.training import PrivateTraining
+from server_app.secure.private_start import Start, start_for
+from server_app.secure.private_training import PrivateAggregator, PrivateTraining
 from server_app.secure.training import SecureTraining
 from server_app.state import RunState
 

@@ -10,12 +10,11 @@ from typing import Literal
 
 import numpy as np
 
+from absa_fl.core import events
 from absa_fl.data.document import Split
-from absa_fl.privacy.secagg_masks import UNIT
-from absa_fl.protocol.components import Components
-from absa_fl.protocol.rounding import bits_of_sum, restored
-from absa_fl.protocol.secure import MAX_LOSS, CalibrationRound, Round, ScoringRound
-from absa_fl.runtime import events
+from absa_fl.federation.components import Components
+from absa_fl.federation.secagg_masks import UNIT, bits_of_sum, restored
+from absa_fl.federation.secure_messages import MAX_LOSS, CalibrationRound, Round, ScoringRound
 from absa_fl.tasks import calibration
 from absa_fl.tasks.calibration import TEMPERATURES, Calibration
 from server_app.evaluation import Evaluation

@@ -1,22 +1,138 @@
 """Divides one request among the nodes that hold its examples, and checks and joins the replies."""
 
 from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 from flwr.app import Message, RecordDict
 
-from absa_fl.arrays import Floats, Ints
-from absa_fl.features.inputs import NO_INPUTS, InputLimits, Inputs
-from absa_fl.protocol import kinds, records
-from absa_fl.protocol.paired import checked_paired
-from absa_fl.protocol.records import Arrays
+from absa_fl.core.arrays import Floats, Ints, ranges, starts
+from absa_fl.data.document import Split
+from absa_fl.data.rows import MAX_TEXT_CHARACTERS
+from absa_fl.federation import kinds, records
+from absa_fl.federation.records import Arrays, ProtocolError, checked, checked_paired
+from absa_fl.tasks.base import Loss, Task
 from absa_fl.tasks.calibration import TEMPERATURES
-from absa_fl.tasks.loss import Loss
-from absa_fl.tasks.outcomes import Paired
+from absa_fl.tasks.comparison import Paired
+from absa_fl.tasks.found import Found
+from absa_fl.tasks.inputs import NO_INPUTS, Head, InputLimits, Inputs
 from server_app.federation import Federation, Located
-from server_app.nodes.validation import NodeStatistics, checked_statistics
-from server_app.split.request import NO_EXAMPLES, BatchReply, BatchRequest
-from server_app.split.validation import checked_calibration_losses, checked_inputs, checked_loss
+from server_app.nodes.transport import NodeStatistics, checked_statistics
+
+# MERGED server_app.split.request:
+# What the server asks about pooled examples in split mode, and what it gets back.
+
+NO_EXAMPLES: Ints = np.empty(0, dtype=np.int64)
+
+
+class BatchRequest(NamedTuple):
+    """Asks for the loss or the statistics of `loss_examples`, and the inputs of `input_examples`.
+
+    The logits are None if the server has not seen the examples yet. The nodes then take logits of
+    0, and the same examples must be the `input_examples`, from which the server learns their units.
+    """
+
+    split: Split
+    loss_examples: Ints = NO_EXAMPLES  # [B]
+    logits: Floats | None = None  # [U, C]
+    unit_counts: Ints = NO_EXAMPLES  # [B]
+    input_examples: Ints = NO_EXAMPLES
+    found: Found | None = None  # In `loss_examples`, for the statistics of a model that finds them.
+
+    def output_at(self, places: Ints) -> Arrays:
+        """Return the model's answers for these places in `loss_examples`, for one node."""
+        arrays: Arrays = (
+            {} if self.logits is None else {"logits": self.logits[self.units_at(places)]}
+        )
+        if self.found:
+            arrays |= self.found.take(places, len(self.loss_examples)).arrays()
+        return arrays
+
+    def units_at(self, places: Ints) -> Ints:
+        """Return the rows of `logits` that belong to these places in `loss_examples`."""
+        return ranges(starts(self.unit_counts)[places], self.unit_counts[places])
+
+    def arrays(self) -> Arrays:
+        own = {name: one for name, one in self._asdict().items() if isinstance(one, np.ndarray)}
+        return own | (self.found.arrays() if self.found else {})
+
+    @classmethod
+    def from_arrays(cls, split: Split, arrays: Arrays) -> "BatchRequest":
+        own: dict[str, Any] = {name: arrays[name] for name in arrays.keys() & cls._fields}
+        return cls(split, **own, found=Found.from_arrays(arrays) if "aspects" in arrays else None)
+
+
+class BatchReply(NamedTuple):
+    """The nodes' answers in the order of the request. Those of nodes that are away are missing."""
+
+    loss_places: Ints  # The places in `loss_examples` that `loss` covers.
+    loss: Loss
+    input_places: Ints  # The places in `input_examples` that `inputs` covers.
+    inputs: Inputs
+
+    def arrays(self) -> Arrays:
+        places: Arrays = {"loss_places": self.loss_places, "input_places": self.input_places}
+        return places | vars(self.loss) | self.inputs.arrays()
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> "BatchReply":
+        loss, inputs = Loss(arrays["values"], arrays["gradient"]), Inputs.from_arrays(arrays)
+        return cls(arrays["loss_places"], loss, arrays["input_places"], inputs)
+
+
+class FetchedInputs(NamedTuple):
+    examples: Ints  # Their numbers in the pool.
+    inputs: Inputs
+
+
+# MERGED server_app.split.validation:
+# The checks on a node's inputs and losses. Nothing unchecked reaches the model.
+
+_ROUNDING = 1e-6
+
+
+def checked_inputs(answer: Arrays, examples: int, limits: InputLimits, task: Task) -> Inputs:
+    """Return the inputs of so many `examples`, if the model can read them."""
+    lengths = checked(answer, "lengths", np.int32, (examples,), 1, limits.length)
+    tokens = (int(lengths.sum()),)
+    checked(answer, "tokens", np.int32, tokens, 0, limits.tokens - 1)
+    checked(answer, "segments", np.int8, tokens, 0, limits.segments - 1)
+    units = checked(answer, "unit_counts", np.int32, (examples,), 1, task.max_units)
+    first, after = checked(answer, "spans", np.int32, (int(units.sum()), 2), 0).T
+    if ((first >= after) | (after > np.repeat(lengths, units))).any():
+        raise ProtocolError("`spans` that lie outside their examples")
+    if task.finds_aspects:
+        heads = checked(answer, "heads", np.int8, first.shape, 0, max(Head))
+        first, after = checked(answer, "partners", np.int32, (len(heads), 2), 0).T
+        if (((first >= after) & (heads == Head.LINK)) | (after > np.repeat(lengths, units))).any():
+            raise ProtocolError("`partners` that lie outside their examples")
+    elif unexpected := answer.keys() & {"heads", "partners"}:
+        raise ProtocolError(f"`{min(unexpected)}`, which this run has no use for")
+    counts = checked(answer, "word_counts", np.int32, (examples,), 0, MAX_TEXT_CHARACTERS)
+    checked(answer, "words", np.int32, (int(counts.sum()),), 0, limits.words - 1)
+    return Inputs.from_arrays(answer)
+
+
+def checked_loss(answer: Arrays, logits: Floats) -> Loss:
+    """Return a node's loss at `logits` [U, C], if some labels could have given it."""
+    gradient = checked(answer, "gradient", np.float64, logits.shape, -1 - _ROUNDING, 1 + _ROUNDING)
+    if (np.abs(gradient.sum(axis=1)) > _ROUNDING).any():
+        raise ProtocolError("a `gradient` that no label can give")
+    return Loss(checked(answer, "loss", np.float64, (len(logits),), 0, _worst(logits)), gradient)
+
+
+def checked_calibration_losses(answer: Arrays, logits: Floats) -> Floats:
+    most = len(logits) * _worst(logits) / TEMPERATURES.min()
+    return checked(answer, "losses", np.float64, TEMPERATURES.shape, 0, most)
+
+
+def _worst(logits: Floats) -> float:
+    """Return the largest loss that any label can give one unit."""
+    return float((np.ptp(logits) if len(logits) else 0) + np.log(logits.shape[1]) + _ROUNDING)
+
+
+# MERGED server_app.split.exchange:
+# (the docstring above is this part's)
 
 _NOTHING = Located(NO_EXAMPLES, NO_EXAMPLES)
 

@@ -1,6 +1,8 @@
 """Split mode's part in a run. The paper's four steps are in steps.py."""
 
 import gc
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -8,24 +10,75 @@ from pathlib import Path
 from flwr.app import RecordDict
 
 from absa_fl.config.settings import Settings, SplitSettings
+from absa_fl.core import events
+from absa_fl.core.environment import data_folder
+from absa_fl.core.errors import AbsaError
 from absa_fl.data.public import public_start_files
-from absa_fl.errors import AbsaError
+from absa_fl.federation import kinds, records
+from absa_fl.federation.components import Components
+from absa_fl.federation.messages import Encode
 from absa_fl.model.adapters import Adapters
 from absa_fl.model.bundle import ModelBundle
-from absa_fl.protocol import kinds, records
-from absa_fl.protocol.components import Components
-from absa_fl.protocol.messages import Encode
 from absa_fl.runs.folder import RunFolder
-from absa_fl.runs.schema import Metrics
-from absa_fl.runtime import events
-from absa_fl.runtime.environment import data_folder
+from absa_fl.runs.metrics import LocalBaseline, Metrics
+from absa_fl.runs.report import write_results
+from absa_fl.tasks.comparison import compare
+from absa_fl.tasks.metrics import USUAL_THRESHOLD
 from absa_fl.training.self_check import CheckedDevice
 from server_app.federation import Federation
 from server_app.initial_model import build_model, training_device
-from server_app.mode import FEWER_WORDS, Mode
-from server_app.nodes.rules import NodeRules
-from server_app.split.local_baseline import train_alone
+from server_app.loop import FEWER_WORDS, Mode
+from server_app.nodes.members import NodeRules
 from server_app.split.training import SplitTraining
+
+# MERGED server_app.split.local_baseline:
+# Was it worth joining? A data set trains alone, with the federation's settings and start.
+
+
+def train_alone(
+    dataset: str, federation: Federation, folder: RunFolder, start: Callable[[Path], SplitTraining]
+) -> None:
+    """Train on one data set, and add the result to metrics.json at once, so that none is lost.
+
+    `start` takes a checkpoint's path, and returns the training on whatever is pooled then.
+    """
+    metrics = Metrics.read(folder.metrics)
+    if federation.fingerprints != metrics.fingerprints:
+        raise AbsaError(
+            f"The nodes' data has changed since the run in {folder.path}, so the scores would not "
+            "compare. Put it back as it was, or start a new run in another folder."
+        )
+    result = metrics.datasets[dataset]
+    if not (result.test and federation.holders(dataset) <= federation.manager.present):
+        events.warn(f"{dataset} is away. Once it is back, --resume trains its model alone.")
+        return
+    checkpoint = folder.alone / f"{list(metrics.datasets).index(dataset)}.safetensors"
+    with federation.only(dataset):
+        training = start(checkpoint)
+        if checkpoint.exists():
+            training.resume()
+        with training.saving_when_stopped(folder):
+            training.run()
+            test = training.test().by_dataset()[dataset]
+            threshold = getattr(result.test, "threshold", USUAL_THRESHOLD)
+            paired = training.against(folder.model, threshold)[dataset]
+    comparison = compare(paired.reversed(), federation.task.classes)
+    best = training.state.history.best
+    result.alone = LocalBaseline(
+        dev=best.dev.get(dataset),
+        test=test,
+        best_epoch=best.epoch,
+        margin=comparison.margin,
+        comparison=comparison,
+    )
+    write_results(folder, metrics)
+    checkpoint.unlink()
+    with suppress(OSError):  # It may hold the checkpoint of a node that is away.
+        folder.alone.rmdir()
+
+
+# MERGED server_app.split.mode:
+# (the docstring above is this part's)
 
 _LISTS_WORDS = (
     "These settings train the word tables, as all did before release 0.3.0, so the model will list "

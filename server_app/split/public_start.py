@@ -12,19 +12,16 @@ from typing import NamedTuple
 from torch import Tensor
 
 from absa_fl.config.settings import Settings
-from absa_fl.data.patterns import PATTERNS, composed_sentences
-from absa_fl.data.public import public_sentences, public_start_files
-from absa_fl.errors import AbsaError
+from absa_fl.core import events, interrupt
+from absa_fl.core.environment import cache_folder, data_folder
+from absa_fl.core.errors import AbsaError
+from absa_fl.core.events import Progress
+from absa_fl.core.files import sha256_of
+from absa_fl.core.versioned import TensorFormat
+from absa_fl.data.public import PATTERNS, composed_sentences, public_sentences, public_start_files
 from absa_fl.model.adapters import weights_hash
 from absa_fl.model.bundle import ModelBundle
-from absa_fl.runs.cache import load_or_train
-from absa_fl.runtime import events, interrupt
-from absa_fl.runtime.environment import cache_folder, data_folder
-from absa_fl.runtime.events import Progress
-from absa_fl.storage.files import sha256_of
-from absa_fl.storage.tensors import TensorFormat
-from absa_fl.training.checkpoint import TrainerCheckpoint
-from absa_fl.training.stored import as_arrays, group_of
+from absa_fl.training.checkpoint import TrainerCheckpoint, as_arrays, group_of, load_or_train
 from absa_fl.training.trainer import Trainer
 from server_app.schedule import Schedule
 

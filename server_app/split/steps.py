@@ -6,14 +6,12 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from absa_fl.arrays import Ints
-from absa_fl.tasks.base import Task
-from absa_fl.tasks.loss import Loss, allow_for_noise
-from absa_fl.training.batch import TrainBatch
-from absa_fl.training.trainer import Trainer
+from absa_fl.core.arrays import Ints
+from absa_fl.tasks.base import Loss, Task, allow_for_noise
+from absa_fl.training.trainer import TrainBatch, Trainer
 from server_app.federation import Federation
 from server_app.loop import Update
-from server_app.split.request import NO_EXAMPLES, BatchReply, BatchRequest
+from server_app.split.exchange import NO_EXAMPLES, BatchReply, BatchRequest
 from server_app.split.strategy import SplitStrategy
 
 _FIRST_WINDOW = 16  # Batches, until a step has been timed.

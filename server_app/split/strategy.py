@@ -8,15 +8,14 @@ from flwr.app import Array, ArrayRecord, ConfigRecord, Message, MetricRecord
 from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Strategy
 
-from absa_fl.arrays import Ints
+from absa_fl.core.arrays import Ints
 from absa_fl.data.document import Split
-from absa_fl.features.inputs import InputLimits
-from absa_fl.protocol import kinds
-from absa_fl.protocol.records import Arrays
+from absa_fl.federation import kinds
+from absa_fl.federation.records import Arrays
+from absa_fl.tasks.inputs import InputLimits
 from server_app.federation import Federation
-from server_app.nodes.validation import NodeStatistics
-from server_app.split.exchange import BatchExchange
-from server_app.split.request import BatchReply, BatchRequest, FetchedInputs
+from server_app.nodes.transport import NodeStatistics
+from server_app.split.exchange import BatchExchange, BatchReply, BatchRequest, FetchedInputs
 
 
 class SplitStrategy(Strategy):

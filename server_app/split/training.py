@@ -6,28 +6,27 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from absa_fl.arrays import Floats
-from absa_fl.config.choices import SplitPrecision
-from absa_fl.config.memory_class import class_of
-from absa_fl.config.settings import Settings, SplitSettings
+from absa_fl.config.own_code import class_of
+from absa_fl.config.settings import Settings, SplitPrecision, SplitSettings
+from absa_fl.core import events
+from absa_fl.core.arrays import Floats
+from absa_fl.core.events import Event, Progress
 from absa_fl.data.document import Split
-from absa_fl.features.inputs import Inputs
+from absa_fl.federation import kinds
 from absa_fl.model.adapters import Adapters
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.hardware import place_as_trained
-from absa_fl.protocol import kinds
-from absa_fl.runtime import events
-from absa_fl.runtime.events import Event, Progress
 from absa_fl.tasks import calibration
 from absa_fl.tasks.calibration import TEMPERATURES, Calibration
-from absa_fl.tasks.outcomes import Paired
+from absa_fl.tasks.comparison import Paired
+from absa_fl.tasks.inputs import Inputs
 from absa_fl.training.cuda_trainer import create_trainer
 from server_app.evaluation import Evaluation, Pairing
 from server_app.federation import Federation
 from server_app.loop import Training, Update
 from server_app.schedule import Schedule
+from server_app.split.exchange import BatchRequest
 from server_app.split.public_start import start_on_public_data
-from server_app.split.request import BatchRequest
 from server_app.split.steps import TrainingSteps
 from server_app.split.strategy import SplitStrategy
 from server_app.state import RunState

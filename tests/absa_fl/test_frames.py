@@ -11,7 +11,7 @@ from filelock import FileLock
 from pandas.testing import assert_frame_equal, assert_index_equal
 
 import absa_fl
-from absa_fl.data.split_files import FRAMES
+from absa_fl.data.splits import FRAMES
 from tests.support.runs import ROOT, assert_same_run, command
 
 FILES = [ROOT / "examples/laptops.csv", ROOT / "examples/hotels.csv"]

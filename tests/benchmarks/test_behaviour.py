@@ -2,9 +2,8 @@ from collections import Counter
 from pathlib import Path
 
 import absa_fl
-from absa_fl.data.hold_out import sentence_key
-from absa_fl.data.patterns import composed_sentences
-from absa_fl.data.public import all_sentences, public_start_files
+from absa_fl.data.public import all_sentences, composed_sentences, public_start_files
+from absa_fl.data.splits import sentence_key
 from benchmarks.behaviour import SUITE, suite
 from benchmarks.behaviour.__main__ import main
 from benchmarks.behaviour.yelp import yelp_sentences

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from absa_fl.prediction.predictor import Predictor
+from absa_fl.inference.predictor import Predictor
 from benchmarks.service.overload import Load
 from benchmarks.service.peer import Pipelines
 from benchmarks.service.rate import over_http

@@ -6,10 +6,10 @@ import pytest
 from flwr.app import Message
 
 from absa_fl.config.resolve import resolve_settings, to_run_config
-from absa_fl.launch.embedded import EmbeddedGrid
-from absa_fl.protocol import kinds, records
+from absa_fl.federation import kinds, records
+from absa_fl.simulation.embedded import EmbeddedGrid
+from client_app import shard as encoded
 from client_app.app import app
-from client_app.data import encoded
 from tests.support.runs import simulate
 
 

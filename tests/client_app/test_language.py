@@ -2,7 +2,7 @@
 
 import pytest
 
-from absa_fl.errors import AbsaError
+from absa_fl.core.errors import AbsaError
 from tests.support.files import as_csv
 from tests.support.machines import new_federation
 from tests.support.runs import command, simulate

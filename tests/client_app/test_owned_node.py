@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from absa_fl.data.pinned import SAMPLE
-from absa_fl.features.encoding import Featurizer
-from absa_fl.protocol import kinds, records
+from absa_fl.federation import kinds, records
+from absa_fl.tasks.encoding import Featurizer
 from client_app.model_transfer import prepare_folder
 from tests.support.owned import ROWS, own_node
 

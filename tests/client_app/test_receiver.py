@@ -3,8 +3,8 @@
 import pytest
 
 from absa_fl.data.pinned import SAMPLE
-from absa_fl.protocol import kinds
-from client_app.receiver import RECEIVE_INTO
+from absa_fl.federation import kinds
+from client_app.mode import RECEIVE_INTO
 from tests.support.machines import new_federation
 from tests.support.runs import SITES, command, json_of, metrics
 from tests.support.sites import Sites, serve

@@ -15,9 +15,9 @@ import pytest
 from flwr.app import Message
 
 from absa_fl.config.flat import FlatSettings
-from absa_fl.flower_private import begin_run, transmit
-from absa_fl.protocol import kinds, records
-from absa_fl.runtime.environment import NO_OUTSIDE_CONTACT
+from absa_fl.core.environment import NO_OUTSIDE_CONTACT
+from absa_fl.federation import kinds, records
+from absa_fl.federation.flower_private import begin_run, transmit
 from tests.support.runs import ABSA_FL, ROOT, absa_fl, assert_same_run, code_blocks, write_config
 
 pytestmark = pytest.mark.processes

@@ -20,11 +20,11 @@ import tomli_w
 import torch
 from transformers import BertConfig, BertModel, BertTokenizer
 
-from absa_fl.config.settings_file import read_settings
+from absa_fl.config.resolve import read_settings
 from absa_fl.data.document import POLARITIES
 from absa_fl.data.pinned import SAMPLE
-from absa_fl.protocol import kinds
-from server_app.nodes.deadline import NodeFailure
+from absa_fl.federation import kinds
+from server_app.nodes.transport import NodeFailure
 from tests.release.sites import NAMES, owners
 from tests.support.files import as_csv, as_workbook
 from tests.support.nodes import failing_at

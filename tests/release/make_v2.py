@@ -17,22 +17,21 @@ from unittest.mock import patch
 import onnx
 from flwr.app import Context, RecordDict
 
-from absa_fl.config.resolve import resolve_settings
-from absa_fl.config.settings_file import read_settings
+from absa_fl.config.resolve import read_settings, resolve_settings
+from absa_fl.core import events, interrupt
+from absa_fl.core.errors import Interrupted
 from absa_fl.data import public
 from absa_fl.data.pinned import SAMPLE
-from absa_fl.errors import Interrupted
-from absa_fl.protocol import kinds
-from absa_fl.protocol.components import Components
-from absa_fl.reproduction.predictions import predictions
+from absa_fl.federation import kinds
+from absa_fl.federation.components import Components
+from absa_fl.reproduction.summary import predictions
 from absa_fl.runs.events import StepFinished
-from absa_fl.runtime import events, interrupt
 from client_app.config import NodeConfig
 from client_app.node import OwnedNode
-from client_app.privacy.own_ledger import explain_spending
-from client_app.privacy.secret import secret_of
+from client_app.own_ledger import explain_spending
+from client_app.protection import secret_of
 from client_app.record import Federation, Record
-from server_app.nodes.deadline import NodeFailure
+from server_app.nodes.transport import NodeFailure
 from tests.release.make_v1 import QUESTION, SECURE, outcome
 from tests.release.sites import NAMES
 from tests.support.files import as_csv
@@ -145,7 +144,7 @@ def write_interrupted(base, expected, scratch):
 
     folds = ["simulate", "--config", "config.toml", "--data", "north.csv", "--folds", 2]
     folds += ["--max-steps", 3]
-    with patch("absa_fl.launch.cross_validation.write_results", side_effect=Interrupted):
+    with patch("absa_fl.simulation.cross_validation.write_results", side_effect=Interrupted):
         command(*folds, "--out", "folds")
     expected["folds"] = json_of(*folds, "--out", scratch / "folds")["datasets"]
 

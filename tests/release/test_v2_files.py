@@ -7,17 +7,17 @@ import onnx
 import pytest
 
 from absa_fl.config.resolve import resolve_settings
+from absa_fl.core.errors import AbsaError
 from absa_fl.deployment.folder import FederationFolder
 from absa_fl.deployment.invitation import Invitation
-from absa_fl.errors import AbsaError
+from absa_fl.federation import kinds
 from absa_fl.privacy.ledger import Ledger
-from absa_fl.protocol import kinds
-from absa_fl.reproduction.predictions import predictions
+from absa_fl.reproduction.summary import predictions
 from client_app.config import NodeConfig
-from client_app.privacy.own_ledger import explain_spending
-from client_app.privacy.secret import secret_of
-from server_app.nodes.deadline import NodeFailure
+from client_app.own_ledger import explain_spending
+from client_app.protection import secret_of
 from server_app.nodes.members import load_members
+from server_app.nodes.transport import NodeFailure
 from server_app.split import public_start
 from tests.release import make_v2
 from tests.release.make_v1 import QUESTION, outcome
@@ -62,8 +62,8 @@ def test_its_settings_repeat_a_run():
 
 
 def test_the_record_of_a_tracked_run_names_its_store_and_its_run(stored):
-    from absa_fl.runtime import events
-    from absa_fl.tracking.mlflow import MlflowTracker
+    from absa_fl.core import events
+    from absa_fl.runs.mlflow_tracker import MlflowTracker
 
     said = []
     with events.listening(said.append):
@@ -112,7 +112,7 @@ def test_interrupted_folds_use_the_trials_that_were_finished(monkeypatch):
     # A trial is named after its encoder's path too, which is another one here.
     finished = Path("folds/.absa-fl-trials").absolute().iterdir()
     names = iter([file.with_suffix("") for file in finished])
-    monkeypatch.setattr("absa_fl.launch.trials.Trials._run_folder", lambda *_: next(names))
+    monkeypatch.setattr("absa_fl.simulation.trials.Trials._run_folder", lambda *_: next(names))
     done = command("simulate", "--resume", "--out", "folds", "--json")
     assert "Training the federation" not in done.stderr
     assert_holds(json.loads(done.stdout)["datasets"], EXPECTED["folds"])

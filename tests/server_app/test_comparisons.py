@@ -5,16 +5,15 @@ import pytest
 
 import absa_fl
 from absa_fl.config.resolve import from_run_config, resolve_settings
+from absa_fl.core import events, interrupt
+from absa_fl.core.errors import AbsaError
 from absa_fl.data.pinned import SAMPLE
-from absa_fl.errors import AbsaError
-from absa_fl.launch.trials import load_to_score, score
-from absa_fl.protocol import kinds, records
+from absa_fl.federation import kinds, records
 from absa_fl.runs.events import StepFinished
-from absa_fl.runtime import events, interrupt
-from absa_fl.tasks.outcomes import Paired
-from absa_fl.tasks.verdict import compare
+from absa_fl.simulation.trials import load_to_score, score
+from absa_fl.tasks.comparison import Paired, compare
 from client_app.app import app
-from server_app.nodes.deadline import NodeFailure
+from server_app.nodes.transport import NodeFailure
 from tests.support.nodes import altering
 from tests.support.runs import SITES, command, json_of, metrics, simulate, write_config
 from tests.support.sites import Sites, dying, serve

@@ -8,9 +8,9 @@ import pytest
 import absa_fl
 from absa_fl.config.manifest import Manifest
 from absa_fl.config.resolve import resolve_settings
-from absa_fl.errors import AbsaError
+from absa_fl.core.errors import AbsaError
+from absa_fl.federation import kinds, records
 from absa_fl.model.encoder import load_encoder
-from absa_fl.protocol import kinds, records
 from client_app.app import app
 from tests.support.files import site_folder
 from tests.support.nodes import altering, failing_at

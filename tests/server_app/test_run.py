@@ -6,17 +6,16 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
-from absa_fl.config.resolve import resolve_settings, to_run_config
-from absa_fl.config.settings_file import read_settings
+from absa_fl.config.resolve import read_settings, resolve_settings, to_run_config
+from absa_fl.core.errors import AbsaError
 from absa_fl.data.pinned import SAMPLE
-from absa_fl.errors import AbsaError
-from absa_fl.launch.embedded import EmbeddedGrid
-from absa_fl.protocol import kinds
+from absa_fl.federation import kinds
 from absa_fl.runs.folder import RunFolder
+from absa_fl.simulation.embedded import EmbeddedGrid
 from client_app.app import app as client_app
-from server_app.nodes.deadline import NodeFailure
-from server_app.nodes.handshake import register_nodes
-from server_app.nodes.simulated import SimulatedNodes
+from server_app.federation import register_nodes
+from server_app.nodes.manager import SimulatedNodes
+from server_app.nodes.transport import NodeFailure
 from server_app.split.mode import SplitMode
 from tests.support.nodes import altering, failing_at, recording
 from tests.support.runs import distance, last_weights, metrics, simulate

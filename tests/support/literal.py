@@ -3,8 +3,8 @@
 import numpy as np
 import torch
 
-from absa_fl.features.inputs import Head
-from topic_model.words import split_words
+from absa_fl.tasks.inputs import Head
+from topic_model.corpus import split_words
 
 
 def literal_memory(memory, h, rows):

@@ -8,7 +8,7 @@ import threading
 import time
 from pathlib import Path
 
-from absa_fl.deployment.address import Address
+from absa_fl.core.address import Address
 from absa_fl.deployment.folder import FederationFolder
 from tests.support.files import site_folder
 from tests.support.runs import ABSA_FL, SITES

@@ -2,7 +2,7 @@
 
 from flwr.app import Error, Message
 
-from absa_fl.protocol import records
+from absa_fl.federation import records
 from client_app.app import app
 
 

@@ -5,8 +5,8 @@ from flwr.app import Context, Message, RecordDict
 
 from absa_fl.config.resolve import resolve_settings, to_run_config
 from absa_fl.data.pinned import SAMPLE
-from absa_fl.flower_private import begin_run
-from absa_fl.protocol import records
+from absa_fl.federation import records
+from absa_fl.federation.flower_private import begin_run
 from client_app.app import app
 
 ROWS = {"loss_rows": np.array([0, 1]), "logits": np.zeros((2, 3)), "input_rows": np.array([2])}

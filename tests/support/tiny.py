@@ -21,9 +21,8 @@ from transformers import (
 from absa_fl.data.datasets import find_datasets, split_examples
 from absa_fl.data.pinned import SAMPLE
 from topic_model.corpus import domain_files
-from topic_model.counts import count_words
-from topic_model.settings import TopicSettings
-from topic_model.training import train_topics
+from topic_model.topics import TopicSettings
+from topic_model.training import count_words, train_topics
 
 _DEBERTA = {
     "relative_attention": True,

@@ -2,10 +2,9 @@ import zipfile
 
 import pytest
 
-from absa_fl.errors import AbsaError
+from absa_fl.core.errors import AbsaError
 from topic_model import corpus
-from topic_model.corpus import domain_files, read_corpus
-from topic_model.words import split_words
+from topic_model.corpus import domain_files, read_corpus, split_words
 
 
 def test_treebank_and_ordinary_text_give_the_same_words():

@@ -2,14 +2,13 @@ import numpy as np
 import pytest
 
 from absa_fl.config.resolve import resolve_settings
-from absa_fl.errors import AbsaError
-from absa_fl.runs.topics import topics_for
-from absa_fl.runtime import events
-from absa_fl.runtime.events import StageStarted
-from absa_fl.storage.files import replacing
-from absa_fl.storage.tensors import TensorFormat
-from topic_model.settings import TopicSettings, cache_key
-from topic_model.topics import Topics
+from absa_fl.core import events
+from absa_fl.core.errors import AbsaError
+from absa_fl.core.events import StageStarted
+from absa_fl.core.files import replacing
+from absa_fl.core.versioned import TensorFormat
+from absa_fl.training.topics import topics_for
+from topic_model.topics import Topics, TopicSettings, cache_key
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):

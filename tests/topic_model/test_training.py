@@ -6,11 +6,8 @@ import torch
 from scipy.sparse import csr_matrix
 from torch.distributions import Normal, kl_divergence
 
-from topic_model.coherence import npmi
-from topic_model.counts import count_words
-from topic_model.rotation import align_topics
-from topic_model.settings import TopicSettings
-from topic_model.training import train_topics
+from topic_model.topics import TopicSettings
+from topic_model.training import align_topics, count_words, npmi, train_topics
 from topic_model.vae import TopicVAE
 
 

@@ -4,14 +4,21 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from absa_fl.data.annotated import Annotation, OpinionWords, Record
+from absa_fl.core.errors import AbsaError
 from absa_fl.data.columns import Columns, side_places
 from absa_fl.data.formats.literal import is_list_of
-from absa_fl.data.formats.passage import Passage, join_tokens
-from absa_fl.data.formats.placing import at_offsets, at_token
+from absa_fl.data.formats.passage import Passage, at_offsets, at_token, join_tokens
 from absa_fl.data.labels import is_absent, is_polarity, split_label
-from absa_fl.data.rows import NO_VALUE, cell, check_length, number, offsets
-from absa_fl.errors import AbsaError
+from absa_fl.data.rows import (
+    NO_VALUE,
+    Annotation,
+    OpinionWords,
+    Record,
+    cell,
+    check_length,
+    number,
+    offsets,
+)
 
 _NO_PLACE = re.compile(r"\W*(?:-1\W*)*")  # Such as "-", "[]" or "-1,-1".
 _VALENCE = re.compile(r"\d(?:\.\d+)?#\d(?:\.\d+)?")  # DimABSA's score, with the arousal after it.

@@ -5,10 +5,9 @@ from pathlib import Path
 from typing import NamedTuple, NoReturn, TextIO
 from xml.parsers import expat
 
-from absa_fl.data.annotated import Record
+from absa_fl.core.errors import AbsaError
 from absa_fl.data.columns import Columns
-from absa_fl.data.rows import MAX_DEPTH, too_deep
-from absa_fl.errors import AbsaError
+from absa_fl.data.rows import MAX_DEPTH, Record, too_deep
 
 _NAMES = ("id", "text", "aspectTerms", "aspectCategories")
 

@@ -3,11 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from absa_fl.data.annotated import Annotation, OpinionWords, Record
+from absa_fl.core.errors import AbsaError
 from absa_fl.data.formats.literal import is_list_of, unpacked
 from absa_fl.data.labels import is_polarity
-from absa_fl.data.rows import cell, offsets
-from absa_fl.errors import AbsaError
+from absa_fl.data.rows import Annotation, OpinionWords, Record, cell, offsets
 
 
 def is_label_studio_task(value: Mapping[str, Any]) -> bool:

@@ -13,14 +13,18 @@ import openpyxl
 from defusedxml.ElementTree import iterparse
 from openpyxl.utils.escape import unescape
 
-from absa_fl.data.annotated import Record
+from absa_fl.core.errors import AbsaError
 from absa_fl.data.columns import Columns
-from absa_fl.data.formats.cells import Cells
-from absa_fl.data.formats.header import HEADER_LINES, Header, find_header
-from absa_fl.data.formats.table import NO_ROWS, table_records
+from absa_fl.data.formats.table import (
+    HEADER_LINES,
+    NO_ROWS,
+    Cells,
+    Header,
+    find_header,
+    table_records,
+)
 from absa_fl.data.options import ReadOptions
-from absa_fl.data.rows import EMPTY_ROW, HIDDEN_ROW, MAX_FILE_BYTES, cell
-from absa_fl.errors import AbsaError
+from absa_fl.data.rows import EMPTY_ROW, HIDDEN_ROW, MAX_FILE_BYTES, Record, cell
 
 _MAX_ROWS, _MAX_COLUMNS = 2**20, 2**14  # Excel's own limits.
 

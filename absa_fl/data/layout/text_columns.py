@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
 
-from absa_fl.data.annotated import Record
+from absa_fl.core.errors import AbsaError
 from absa_fl.data.aspects import distinct_words, words
 from absa_fl.data.columns import (
     TITLE_NAMES,
@@ -21,14 +21,13 @@ from absa_fl.data.columns import (
     name_words,
     names_a_review,
     plain_name,
+    polarity_asked_for,
     text_rank,
 )
 from absa_fl.data.formats.literal import is_nested
-from absa_fl.data.headings import polarity_asked_for
-from absa_fl.data.hold_out import sentence_key
 from absa_fl.data.labels import is_absent, is_polarity
-from absa_fl.data.rows import Part, cell
-from absa_fl.errors import AbsaError
+from absa_fl.data.rows import Part, Record, cell
+from absa_fl.data.splits import sentence_key
 
 _BETWEEN_PARTS = "\n\n"
 _VALUES, _CHARACTERS, _MOST_COLUMNS = 100, 300, 300  # So much of a file is looked at.

@@ -11,18 +11,60 @@ hardware.py chooses one. Pooling, the memory and the output layer are in classif
 """
 
 from abc import ABC, abstractmethod
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from absa_fl.arrays import ranges, starts
-from absa_fl.features.inputs import Inputs
+from absa_fl.core.arrays import Ints, ranges, starts
+from absa_fl.core.errors import ReportableError
 from absa_fl.model.backends import onednn
-from absa_fl.model.backends.layout import Layout, indices
+from absa_fl.tasks.inputs import Inputs
+
+# MERGED absa_fl.model.backends.layout:
+# Moves between rows that lie end to end and a padded block.
+
+
+def to_device(tensor: Tensor, device: torch.device) -> Tensor:
+    """Copy a tensor to the device. On CUDA, the copy does not wait for work queued before it."""
+    if device.type == "cuda":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
+def indices(array: Ints, device: torch.device) -> Tensor:
+    return to_device(torch.from_numpy(array.astype(np.int64)), device)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where B groups of rows lie in a block that is padded to the longest group."""
+
+    mask: Tensor  # [B, longest], true on real rows
+    places: Tensor  # [rows] each row's place in the flattened block
+
+    @classmethod
+    def of(cls, lengths: Ints, device: torch.device) -> Self:
+        mask = np.arange(max(lengths.max(), 1)) < lengths[:, None]
+        places = indices(np.flatnonzero(mask), device)
+        return cls(to_device(torch.from_numpy(mask), device), places)
+
+    def pad(self, rows: Tensor, fill: int = 0) -> Tensor:
+        """Put the rows into the block: [rows, ...] -> [B, longest, ...]."""
+        block = rows.new_full((self.mask.numel(), *rows.shape[1:]), fill)
+        return block.index_copy_(0, self.places, rows).view(*self.mask.shape, *rows.shape[1:])
+
+    def unpad(self, block: Tensor) -> Tensor:
+        """Take the real rows out of the block: [B, longest, ...] -> [rows, ...]."""
+        return block.flatten(0, 1).index_select(0, self.places)
+
+
+# MERGED absa_fl.model.backends.base:
+# (the docstring above is this part's)
 
 
 @dataclass(frozen=True)
@@ -83,3 +125,50 @@ class RowBackend(Backend):
         return UnitStates(
             by_unit.pad(hidden), by_unit.mask, bags.pad(indices(words, device)), bags.mask
         )
+
+
+# MERGED absa_fl.model.backends.padded:
+# Hugging Face's own forward pass on a padded batch, which works for every encoder.
+
+
+@dataclass(frozen=True)
+class PaddedBackend(RowBackend):
+    def rows(self, encoder: Any, inputs: Inputs, rows: Tensor, layout: Layout) -> Tensor:
+        return self.all_rows(encoder, inputs, rows.device).index_select(0, rows)
+
+    def all_rows(self, encoder: Any, inputs: Inputs, device: torch.device) -> Tensor:
+        block = Layout.of(inputs.lengths, device)
+        tokens = block.pad(indices(inputs.tokens, device), encoder.config.pad_token_id or 0)
+        segments = block.pad(indices(inputs.segments, device))
+        return block.unpad(padded_forward(encoder, tokens, block.mask.long(), segments))
+
+
+def padded_forward(encoder: Any, tokens: Tensor, mask: Tensor, segments: Tensor) -> Tensor:
+    """Return the last layer's output: [B, longest] -> [B, longest, d_h]."""
+    arguments = {"input_ids": tokens, "attention_mask": mask}
+    if getattr(encoder.config, "type_vocab_size", 0) > 1:
+        arguments["token_type_ids"] = segments
+    hidden: Tensor = encoder(**arguments).last_hidden_state
+    return hidden
+
+
+# MERGED absa_fl.model.out_of_memory:
+# Recognises that a device has run out of memory, which torch reports in several ways.
+
+_WORDINGS = ("out of memory", "can't allocate memory", "ALLOC_FAILED")
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    worded = isinstance(error, RuntimeError) and any(words in str(error) for words in _WORDINGS)
+    return worded or isinstance(error, torch.OutOfMemoryError | MemoryError)
+
+
+@contextmanager
+def out_of_memory_advice(remedy: str) -> Iterator[None]:
+    """Turn running out of memory in the block into an error that names the `remedy`."""
+    try:
+        yield
+    except (RuntimeError, MemoryError) as error:
+        if not is_out_of_memory(error):
+            raise
+        raise ReportableError(f"The model ran out of memory. {remedy}") from error

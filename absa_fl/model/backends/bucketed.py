@@ -12,12 +12,15 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from absa_fl.arrays import ranges
-from absa_fl.features.inputs import Inputs
-from absa_fl.model.backends.base import Backend, UnitStates
-from absa_fl.model.backends.bin_packing import attention_mask, pack_examples
-from absa_fl.model.backends.layout import indices
-from absa_fl.model.backends.packed import after_attention, first_position
+from absa_fl.core.arrays import ranges
+from absa_fl.model.backends.base import Backend, UnitStates, indices
+from absa_fl.model.backends.packed import (
+    after_attention,
+    attention_mask,
+    first_position,
+    pack_examples,
+)
+from absa_fl.tasks.inputs import Inputs
 
 _WIDTH_STEP = 128
 _FEWEST_WORDS, _NARROWEST_SPAN = 32, 16

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from absa_fl.arrays import Ints
+from absa_fl.core.arrays import Ints
 from absa_fl.model.backends import onednn
 from absa_fl.model.backends.int8 import Int8Matrix, outlier_columns
 from absa_fl.model.backends.packed import PackedBackend

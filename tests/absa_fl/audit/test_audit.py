@@ -5,13 +5,13 @@ import pytest
 import torch
 from transformers import BertConfig, BertModel
 
+from absa_fl.audit import run as audit
 from absa_fl.audit.results import RareWords
 from absa_fl.audit.token_states import TokenStates
 from absa_fl.data.pinned import SAMPLE
-from absa_fl.launch import audit
+from absa_fl.federation.components import Components
 from absa_fl.model.adapters import fixed_projection
 from absa_fl.privacy.redaction import Redactor
-from absa_fl.protocol.components import Components
 from tests.support.runs import command, json_of
 
 

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from absa_fl.audit.canaries import Canary
 from absa_fl.audit.membership import judge, lower_bound
 from absa_fl.config import presets
+from absa_fl.privacy.canaries import Canary
 from tests.support.runs import command
 
 

@@ -4,9 +4,8 @@ import pytest
 
 from absa_fl.config.flat import FlatSettings
 from absa_fl.config.presets import PRIVATE, SECURE_ONLY
-from absa_fl.config.resolve import from_run_config, resolve_settings, to_run_config
-from absa_fl.config.settings_file import settings_text
-from absa_fl.errors import AbsaError
+from absa_fl.config.resolve import from_run_config, resolve_settings, settings_text, to_run_config
+from absa_fl.core.errors import AbsaError
 from tests.support.files import CASES
 from tests.support.runs import ROOT
 

@@ -4,13 +4,13 @@ import json
 
 import pytest
 
+from absa_fl.core.errors import AbsaError
 from absa_fl.data.check import balance
 from absa_fl.data.datasets import dataset_at, read_files
 from absa_fl.data.labelled import count_lines
 from absa_fl.data.options import ReadOptions
 from absa_fl.data.rows import NO_OPINION, NOT_IN_TEXT
 from absa_fl.data.source import LABELLED, PAIRS, REVIEWS, Source
-from absa_fl.errors import AbsaError
 from tests.support.files import CASES, mentions, read, suggested
 from tests.support.runs import command, json_of
 

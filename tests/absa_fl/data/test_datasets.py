@@ -2,10 +2,10 @@ from collections import Counter
 
 import pytest
 
+from absa_fl.core.errors import AbsaError
 from absa_fl.data.datasets import find_datasets, node_part, read_splits, split_examples
 from absa_fl.data.document import SPLITS
 from absa_fl.data.pinned import SAMPLE
-from absa_fl.errors import AbsaError
 
 SAMPLE_SETS = find_datasets([], SAMPLE).datasets
 

@@ -5,13 +5,13 @@ import shlex
 
 import pytest
 
+from absa_fl.core.errors import AbsaError
 from absa_fl.data.check import check
 from absa_fl.data.datasets import dataset_at
 from absa_fl.data.formats.literal import parse_literal
 from absa_fl.data.formats.passage import Passage
 from absa_fl.data.options import ReadOptions
 from absa_fl.data.source import LABELLED, PAIRS, REVIEWS, Source, record_rows
-from absa_fl.errors import AbsaError
 from tests.support.files import as_csv, as_workbook, mentions, read, suggested
 
 ROWS = [

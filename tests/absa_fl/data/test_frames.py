@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from absa_fl.core.errors import AbsaError
 from absa_fl.data.frames import FrameSource
 from absa_fl.data.options import ReadOptions, read_options
 from absa_fl.data.reviews import rows_with_columns
 from absa_fl.data.rows import EMPTY_ROW
 from absa_fl.data.source import LABELLED, PAIRS, REVIEWS, Source
-from absa_fl.errors import AbsaError
 from tests.absa_fl.data.test_shapes import RECORDS, TEXTS, VALUES, objects
 from tests.support.files import CASES
 

@@ -4,8 +4,8 @@ import pytest
 
 from absa_fl.data.datasets import dataset_at, read_splits
 from absa_fl.data.document import Document
-from absa_fl.data.hold_out import flattened, hold_out
 from absa_fl.data.options import ReadOptions
+from absa_fl.data.splits import flattened, hold_out
 from tests.support.files import as_csv
 
 BOTH = {"dev": 0.1, "test": 0.1}

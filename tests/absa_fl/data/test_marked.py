@@ -1,7 +1,7 @@
 import pytest
 
 from absa_fl.data.document import Example
-from absa_fl.data.formats.treebank import detokenize
+from absa_fl.data.formats.passage import detokenize
 from tests.support.files import read
 
 CLEAN = "The café 's $T$ was n't hot .\nsoup\n-1\n$T$ , oh $T$ !\nWii\n1\n"

@@ -5,17 +5,17 @@ import re
 
 import pytest
 
+from absa_fl.config.datasets import datasets_of
 from absa_fl.config.resolve import resolve_settings
+from absa_fl.core.errors import AbsaError
 from absa_fl.data.aspects import words_and_signs
 from absa_fl.data.datasets import read_splits
 from absa_fl.data.document import Aspect
-from absa_fl.data.hold_out import sentence_key
 from absa_fl.data.labelled import read_labelled
 from absa_fl.data.options import ReadOptions
-from absa_fl.data.windows import document_windows, windows
-from absa_fl.errors import AbsaError
+from absa_fl.data.sentences import document_windows, windows
+from absa_fl.data.splits import sentence_key
 from absa_fl.privacy.redaction import Redactor
-from absa_fl.runs.datasets import datasets_of
 from tests.support.spans import marked
 
 HEADER = "text,aspect,label,opinion\n"

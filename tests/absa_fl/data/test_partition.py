@@ -7,12 +7,11 @@ import numpy as np
 import pytest
 
 from absa_fl.config.resolve import resolve_settings
+from absa_fl.core.errors import AbsaError
 from absa_fl.data.datasets import Fold, find_datasets, node_part, read_splits
 from absa_fl.data.document import SPLITS
-from absa_fl.data.hold_out import sentence_key
-from absa_fl.data.partition import Partition
 from absa_fl.data.pinned import SAMPLE
-from absa_fl.errors import AbsaError
+from absa_fl.data.splits import Partition, sentence_key
 
 FOUND = find_datasets([], SAMPLE)
 

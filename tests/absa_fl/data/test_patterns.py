@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 
 from absa_fl.data.document import POLARITIES, polarity_examples
-from absa_fl.data.patterns import composed_sentences
+from absa_fl.data.public import composed_sentences
 
 GOOD = "great|good|excellent|wonderful|amazing|fantastic|superb|nice|awesome|perfect|lovely"
 BAD = "bad|poor|terrible|awful|horrible|dreadful|lousy|mediocre|disappointing|miserable"

@@ -4,13 +4,13 @@ import json
 
 import pytest
 
+from absa_fl.core.errors import AbsaError
 from absa_fl.data.datasets import dataset_at, node_part
-from absa_fl.data.hold_out import short_digest
 from absa_fl.data.labelled import read_labelled
 from absa_fl.data.options import ReadOptions, read_options
 from absa_fl.data.pinned import BENCHMARKS, SPAN_BENCHMARKS
 from absa_fl.data.public import all_sentences, public_files, public_sentences
-from absa_fl.errors import AbsaError
+from absa_fl.data.splits import short_digest
 
 BY_USER = read_options(columns="person=user id")
 ROWS = [

@@ -5,9 +5,8 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from absa_fl.data.download import fetch
-from absa_fl.data.pinned import PinnedFile, is_present, pinned_files
-from absa_fl.errors import AbsaError
+from absa_fl.core.errors import AbsaError
+from absa_fl.data.pinned import PinnedFile, fetch, is_present, pinned_files
 from tests.support.runs import absa_fl, metrics, write_config
 
 FILE = PinnedFile("benchmarks/a.txt", "a.txt", hashlib.sha256(b"good").hexdigest())

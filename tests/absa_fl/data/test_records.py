@@ -2,11 +2,11 @@
 
 import pytest
 
+from absa_fl.core.errors import AbsaError
 from absa_fl.data.document import Example, Opinion
 from absa_fl.data.labelled import label_texts, read_labelled
 from absa_fl.data.options import ReadOptions
 from absa_fl.data.source import LABELLED, PAIRS, record_rows, record_texts
-from absa_fl.errors import AbsaError
 
 
 def test_records_become_rows_and_examples():

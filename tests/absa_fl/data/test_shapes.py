@@ -8,10 +8,10 @@ import re
 import numpy as np
 import pytest
 
+from absa_fl.core.errors import AbsaError
 from absa_fl.data.labelled import label_texts
 from absa_fl.data.options import ReadOptions
 from absa_fl.data.source import LABELLED, PAIRS, REVIEWS, Source, record_rows, record_texts
-from absa_fl.errors import AbsaError
 from tests.support.files import as_csv, as_workbook, mentions, read
 from tests.support.runs import ROOT
 

@@ -9,14 +9,14 @@ from xml.sax.saxutils import escape
 
 import pytest
 
+from absa_fl.core.errors import USER_FAULTS, AbsaError
 from absa_fl.data.check import balance
 from absa_fl.data.document import Example
 from absa_fl.data.labelled import count_lines
 from absa_fl.data.options import ReadOptions
+from absa_fl.data.reviews import reviews_in
 from absa_fl.data.rows import MAX_FILE_BYTES, NOT_IN_TEXT
 from absa_fl.data.source import PAIRS, REVIEWS, Source
-from absa_fl.data.unlabelled import reviews_in
-from absa_fl.errors import USER_FAULTS, AbsaError
 from tests.support.files import as_csv, as_workbook, read
 
 HEADER = ["text", "aspect", "polarity", "from"]

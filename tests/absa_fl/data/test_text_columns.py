@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from absa_fl.data.headings import polarity_asked_for
+from absa_fl.core.errors import AbsaError
+from absa_fl.data.columns import polarity_asked_for
 from absa_fl.data.options import read_options
 from absa_fl.data.source import REVIEWS, Source
-from absa_fl.errors import AbsaError
 from tests.support.files import as_csv, as_workbook, mentions, read, suggested
 
 BODIES = [

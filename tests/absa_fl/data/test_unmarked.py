@@ -6,10 +6,10 @@ import random
 
 import pytest
 
+from absa_fl.core.errors import AbsaError
 from absa_fl.data.labelled import read_labelled
 from absa_fl.data.options import read_options
 from absa_fl.data.pinned import SAMPLE
-from absa_fl.errors import AbsaError
 from tests.support.files import CASES, as_csv
 from tests.support.runs import command, json_of, metrics, simulate
 

@@ -2,10 +2,11 @@ from contextlib import ExitStack
 
 import pytest
 
-from absa_fl.deployment import bundle, wire
+from absa_fl.deployment import wire
+from absa_fl.deployment import wire as bundle
 from absa_fl.deployment.gate import Gate
-from absa_fl.deployment.listener import bind, serving
-from absa_fl.flower_private.superlink import SuperLink
+from absa_fl.deployment.server import bind, serving
+from absa_fl.federation.flower_private.superlink import SuperLink
 from tests.support.machines import new_federation
 
 
@@ -20,7 +21,9 @@ def serve(federation, monkeypatch):
     with ExitStack() as stack:
 
         def serve(content=None):
-            link = SuperLink(content or bundle.build(), "absa-fl/absa-fl", bundle.VERSION)
+            link = SuperLink(
+                content or bundle.build_bundle(), "absa-fl/absa-fl", bundle.BUNDLE_VERSION
+            )
             port = stack.enter_context(bind(federation.address()))
             stack.enter_context(serving(Gate(link, federation), port, federation.certificates))
             return link

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from absa_fl.deployment.connection import http_client
 from absa_fl.deployment.invitation import Invitation
-from absa_fl.flower_private.supernode import SuperNode
+from absa_fl.federation.flower_private.supernode import SuperNode
 from tests.support.machines import PATIENCE, node_arguments
 from tests.support.runs import command
 

@@ -8,11 +8,11 @@ import socket
 
 import pytest
 
-from absa_fl.cli.server import server
-from absa_fl.cli.simulate import simulate
-from absa_fl.deployment.address import Address
+from absa_fl.core import events
+from absa_fl.core.address import Address
+from absa_fl.deployment.coordinator_commands import server
 from absa_fl.deployment.invitation import Invitation
-from absa_fl.runtime import events
+from absa_fl.simulation.command import simulate
 from tests.support.machines import new_federation, node_arguments
 from tests.support.runs import command, json_of
 

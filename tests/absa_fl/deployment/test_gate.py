@@ -18,18 +18,19 @@ from flwr.proto.message_pb2 import (
 )
 
 from absa_fl import __version__
-from absa_fl.deployment import bundle, certificates, wire
-from absa_fl.deployment.address import Address
+from absa_fl.core.address import Address
+from absa_fl.core.errors import AbsaError
+from absa_fl.deployment import certificates, wire
+from absa_fl.deployment import node as launch
+from absa_fl.deployment import wire as bundle
 from absa_fl.deployment.connection import http_client, passing_cause
 from absa_fl.deployment.gate import Gate
 from absa_fl.deployment.invitation import Invitation, write_invitation
-from absa_fl.deployment.listener import bind, serving
-from absa_fl.errors import AbsaError
-from absa_fl.flower_private.superlink import SuperLink
-from absa_fl.flower_private.supernode import SuperNode
-from absa_fl.launch import node as launch
-from absa_fl.protocol import keys, kinds, records
-from absa_fl.protocol.records import ProtocolError
+from absa_fl.deployment.server import bind, serving
+from absa_fl.federation import keys, kinds, records
+from absa_fl.federation.flower_private.superlink import SuperLink
+from absa_fl.federation.flower_private.supernode import SuperNode
+from absa_fl.federation.records import ProtocolError
 from server_app.nodes.transport import Transport
 from tests.absa_fl.deployment.nodes import eventually, joined, refusal
 from tests.support.machines import PATIENCE, new_federation, node_arguments
@@ -70,11 +71,11 @@ def test_a_running_server_follows_revoke_and_add(federation, serve, start):
 
 @pytest.mark.processes
 def test_a_changed_bundle(federation, serve, start):
-    link = serve(bundle.build().replace(b"client_app.app:app", b"client_app.app:spy"))
+    link = serve(bundle.build_bundle().replace(b"client_app.app:app", b"client_app.app:spy"))
     node, transport = start(*node_arguments(federation, "north")), Transport(link.grid)
     transport.ask(*eventually(link.grid.get_node_ids), kinds.HELLO, records.pack())
     ((_, _, reply),) = eventually(transport.collect)
-    assert f"has pinned {bundle.pin()[:16]}" in reply.error.reason
+    assert f"has pinned {bundle.pin_bundle()[:16]}" in reply.error.reason
     assert "so it ran nothing" in node.ends(1)
     assert "Sending" not in node.said
 
@@ -97,7 +98,7 @@ def test_a_node_that_computes_while_the_server_restarts_joins_again(federation, 
 
     @contextmanager
     def server():
-        link = SuperLink(bundle.build(), "absa-fl/absa-fl", bundle.VERSION)
+        link = SuperLink(bundle.build_bundle(), "absa-fl/absa-fl", bundle.BUNDLE_VERSION)
         with (
             bind(federation.address()) as port,
             serving(Gate(link, federation), port, federation.certificates),
@@ -122,7 +123,7 @@ def test_a_node_that_computes_while_the_server_restarts_joins_again(federation, 
 
 
 def test_the_bundle_is_the_same_on_every_machine():
-    assert bundle.pin() == "f512fa14d15c8e744baf3afda1c9b7978e9b6dee472f87bdf1bbac779d6bdfe0"
+    assert bundle.pin_bundle() == "f512fa14d15c8e744baf3afda1c9b7978e9b6dee472f87bdf1bbac779d6bdfe0"
 
 
 @pytest.mark.parametrize(("skew", "words"), [(90, "(89|90) s ahead of"), (-3600, "3,60. s behind")])

@@ -13,17 +13,17 @@ import pytest
 from flwr.app import Message
 
 from absa_fl.config.resolve import resolve_settings
-from absa_fl.deployment import connection, listener
-from absa_fl.deployment.address import Address
-from absa_fl.deployment.proxy import proxy_for
-from absa_fl.errors import AbsaError
-from absa_fl.protocol import kinds, records
+from absa_fl.core.address import Address
+from absa_fl.core.errors import AbsaError
+from absa_fl.deployment import connection
+from absa_fl.deployment import server as listener
+from absa_fl.deployment.connection import proxy_for
+from absa_fl.federation import kinds, records
 from benchmarks.relay import Relay
 from benchmarks.slow_line import route_through
-from server_app.nodes.deadline import NodeFailure
 from server_app.nodes.deployed import DeployedNodes
-from server_app.nodes.rules import NodeRules
-from server_app.nodes.transport import Transport
+from server_app.nodes.members import NodeRules
+from server_app.nodes.transport import NodeFailure, Transport
 from tests.absa_fl.deployment.nodes import eventually, joined, refusal
 
 

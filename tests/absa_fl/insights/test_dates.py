@@ -4,9 +4,9 @@ from datetime import date, timedelta
 
 import pytest
 
+from absa_fl.core.errors import AbsaError
 from absa_fl.data.reviews import Review
 from absa_fl.data.rows import Row
-from absa_fl.errors import AbsaError
 from absa_fl.insights.collection import MAX_GROUPS, Request, collect
 
 

@@ -5,8 +5,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from absa_fl.insights.findings import find
-from absa_fl.insights.significance import Excess, exact_p, score_interval
+from absa_fl.insights.findings import Excess, exact_p, find, score_interval
 
 USUAL, POOR, FINE = [0.2, 0.1, 0.7], [0.45, 0.1, 0.45], [0.02, 0.03, 0.95]
 

@@ -8,11 +8,11 @@ import pytest
 from absa_fl.data.options import ReadOptions
 from absa_fl.data.reviews import reviews_of
 from absa_fl.data.source import REVIEWS, Source
+from absa_fl.inference.predictor import Predictor
 from absa_fl.insights.collection import Request, collect
-from absa_fl.insights.page.render import render
+from absa_fl.insights.page import render
 from absa_fl.insights.reading import read_and_analyse
 from absa_fl.insights.theme_file import read_theme_file
-from absa_fl.prediction.predictor import Predictor
 from tests.absa_fl.insights.conftest import BRANCH, HOSTILE
 
 pytestmark = pytest.mark.processes

@@ -5,17 +5,16 @@ from functools import partial
 import numpy as np
 import pytest
 
+from absa_fl.core.errors import AbsaError
 from absa_fl.data.document import Mention
 from absa_fl.data.rows import Row
-from absa_fl.errors import AbsaError
-from absa_fl.insights import grouping
-from absa_fl.insights.highlights import commonest_phrases
+from absa_fl.inference.predictor import Predictor
+from absa_fl.insights import themes as grouping
+from absa_fl.insights.analysis import commonest_phrases
 from absa_fl.insights.mentions import JudgedMention, _with_negation
-from absa_fl.insights.spelling import term_key
-from absa_fl.insights.term_vectors import term_vectors
-from absa_fl.insights.theme_file import ThemeRules, read_theme_file
+from absa_fl.insights.reading import term_vectors
+from absa_fl.insights.theme_file import ThemeRules, read_theme_file, term_key
 from absa_fl.insights.themes import NEGATIVE, NEUTRAL, POSITIVE, SHOWN_THEMES, sort_into_themes
-from absa_fl.prediction.predictor import Predictor
 
 LEADERS = {"waiter": "staff", "wait": "staff", "soup": "food"}
 TERMS = ["staff"] * 4 + ["food"] * 3 + ["Waiters", "waiter", "wait", "soup", "price"]

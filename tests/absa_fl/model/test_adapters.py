@@ -4,9 +4,9 @@ import torch
 
 from absa_fl.config.resolve import resolve_settings
 from absa_fl.model.adapters import Adapters, freeze_word_tables
+from absa_fl.model.backends.base import PaddedBackend
 from absa_fl.model.backends.bucketed import BucketedBackend
 from absa_fl.model.backends.packed import PackedBackend
-from absa_fl.model.backends.padded import PaddedBackend
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.encoder import load_encoder
 from absa_fl.model.hardware import place

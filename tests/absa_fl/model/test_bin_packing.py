@@ -1,6 +1,6 @@
 import numpy as np
 
-from absa_fl.model.backends.bin_packing import pack_examples
+from absa_fl.model.backends.packed import pack_examples
 
 
 def test_examples_never_overlap_and_each_takes_the_first_row_with_room():

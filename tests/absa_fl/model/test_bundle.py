@@ -5,8 +5,8 @@ import pytest
 import safetensors.torch
 
 import absa_fl
+from absa_fl.core.errors import AbsaError
 from absa_fl.data.pinned import SAMPLE
-from absa_fl.errors import AbsaError
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.encoder import load_encoder
 from tests.support.runs import metrics

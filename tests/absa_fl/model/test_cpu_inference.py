@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from absa_fl.errors import AbsaError
+from absa_fl.core.errors import AbsaError
 from absa_fl.model import hardware
 from absa_fl.model.backends import onednn
 from absa_fl.model.hardware import place_to_predict

@@ -9,13 +9,12 @@ from safetensors.torch import load_file
 
 import absa_fl
 from absa_fl.config.presets import PRESETS
-from absa_fl.config.resolve import resolve_settings
-from absa_fl.config.settings_file import read_settings
+from absa_fl.config.resolve import read_settings, resolve_settings
 from absa_fl.data.document import Mention
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.encoder import load_encoder
-from absa_fl.tasks.loss import cross_entropy
+from absa_fl.tasks.base import cross_entropy
 from absa_fl.training.trainer import Trainer
 from tests.support.literal import literal_logits
 from tests.support.nodes import failing_at

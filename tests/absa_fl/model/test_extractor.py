@@ -13,8 +13,7 @@ from absa_fl.model.backends.bucketed import BucketedBackend
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.encoder import load_encoder
 from absa_fl.model.hardware import place, place_to_predict
-from absa_fl.tasks.extraction import EXTRACTION
-from absa_fl.tasks.span_labels import encode_marked
+from absa_fl.tasks.extraction import EXTRACTION, encode_marked
 from tests.support.literal import literal_unit_logits
 from tests.support.models import CPU, shaken
 from tests.support.runs import code_blocks, json_of

@@ -4,10 +4,9 @@ import torch
 
 from absa_fl.model.adapters import Adapters
 from absa_fl.model.backends import int8, onednn
-from absa_fl.model.backends.fused import FusedBackend
-from absa_fl.model.backends.fused_attention import FusedAttention
+from absa_fl.model.backends.base import PaddedBackend
+from absa_fl.model.backends.fused import FusedAttention, FusedBackend
 from absa_fl.model.backends.int8 import Int8Matrix, outlier_columns
-from absa_fl.model.backends.padded import PaddedBackend
 from absa_fl.model.hardware import place
 from tests.support.models import CPU, build, shaken
 from tests.support.tiny import sample_examples, save_encoder

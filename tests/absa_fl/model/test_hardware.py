@@ -5,11 +5,10 @@ import torch
 from transformers import BertConfig
 
 import absa_fl
-from absa_fl.errors import AbsaError
+from absa_fl.core.errors import AbsaError
 from absa_fl.model import hardware
-from absa_fl.model.backends.base import RowBackend
-from absa_fl.model.out_of_memory import out_of_memory_advice
-from absa_fl.terminal.listener import printing_events
+from absa_fl.model.backends.base import RowBackend, out_of_memory_advice
+from absa_fl.runs.terminal import printing_events
 from tests.support.runs import simulate
 from tests.support.tiny import sample_examples
 

@@ -5,8 +5,13 @@ import pytest
 from scipy import stats
 from scipy.signal import fftconvolve
 
-from absa_fl.privacy.accountant import NoisySteps, epsilon_of, least_noise
-from absa_fl.privacy.noise import gaussian_noise, poisson_sample
+from absa_fl.privacy.accountant import (
+    NoisySteps,
+    epsilon_of,
+    gaussian_noise,
+    least_noise,
+    poisson_sample,
+)
 
 
 def epsilon_by_integration(history, delta, width=5e-4):

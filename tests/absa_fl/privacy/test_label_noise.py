@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from absa_fl.privacy.label_noise import noise_rate_for, randomise, unbiased_counts, whole_counts
-from absa_fl.tasks.loss import allow_for_noise, correct_stale_gradient, cross_entropy
+from absa_fl.tasks.base import allow_for_noise, correct_stale_gradient, cross_entropy
 
 
 def reported(label, epsilon, count=6000, secret=b"secret"):

@@ -2,8 +2,8 @@ import random
 
 import pytest
 
+from absa_fl.core.errors import AbsaError
 from absa_fl.data.document import Mention
-from absa_fl.errors import AbsaError
 from absa_fl.privacy.redaction import FirstRedactor, Redactor, read_terms
 
 redact = Redactor(

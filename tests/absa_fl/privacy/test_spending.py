@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from absa_fl.errors import AbsaError
+from absa_fl.core.errors import AbsaError
 from absa_fl.privacy.accountant import NoisySteps, epsilon_of
 from absa_fl.privacy.ledger import Ledger
 from absa_fl.privacy.options import PrivacyLimit

@@ -3,7 +3,7 @@ import pytest
 from sklearn.metrics import f1_score
 
 from absa_fl.data.document import Example
-from absa_fl.reproduction.bootstrap import paired_intervals
+from absa_fl.reproduction.summary import paired_intervals
 
 LABELS = np.random.default_rng(0).integers(3, size=300)
 

@@ -8,10 +8,10 @@ from statistics import fmean, stdev
 import pytest
 from sklearn.metrics import confusion_matrix
 
+from absa_fl.core import events, interrupt
 from absa_fl.reproduction.grid import plan
-from absa_fl.reproduction.predictions import held_out
+from absa_fl.reproduction.summary import held_out
 from absa_fl.runs.events import StepFinished
-from absa_fl.runtime import events, interrupt
 from tests.support.runs import command, json_of, metrics, simulate, write_config
 
 MEMORY = ["--setting", "fl", "--setting", "TM-FL", "--seed", 0, "--seed", 1]

@@ -7,8 +7,9 @@ import pytest
 from defusedxml import ElementTree
 
 import absa_fl
-from absa_fl.reproduction.small_sites import plan, sites
-from absa_fl.reproduction.small_sites.plan import Benchmark, Variant
+from absa_fl.reproduction import small_sites as plan
+from absa_fl.reproduction import small_sites as sites
+from absa_fl.reproduction.small_sites import Benchmark, Variant
 from tests.support.runs import command, json_of, write_config
 
 SETTING = ["reproduce", "--setting", "Small-Sites"]
@@ -28,7 +29,7 @@ def small(exact, tmp_path, monkeypatch):
             monkeypatch.setattr(
                 f"absa_fl.reproduction.small_sites.{module}.{name}", value, raising=False
             )
-    monkeypatch.setattr("absa_fl.launch.small_sites.SIZES", (4, 150))
+    monkeypatch.setattr("absa_fl.reproduction.run.SIZES", (4, 150))
     monkeypatch.setattr(sites, "is_present", lambda group, folder: True)
     monkeypatch.setenv("ABSA_FL_DATA", str(tmp_path / "data"))
     for domain in domains:
@@ -76,7 +77,7 @@ def test_it_compares_every_way_draws_them_and_trains_nothing_twice(small, tmp_pa
 
 def test_the_sites_are_those_of_dmaste(real_data, monkeypatch):
     monkeypatch.setenv("ABSA_FL_DATA", str(real_data))
-    sites.check_present()
+    sites.check_sites_present()
     for domain in sites.DOMAINS:
         own = sites.own_reviews(domain, sites.REVIEWS)
         assert len(own) == 150

@@ -9,11 +9,11 @@ import subprocess
 import pytest
 
 import absa_fl
-from absa_fl.errors import AbsaError
-from absa_fl.report.page import write_results
+from absa_fl.core.errors import AbsaError
 from absa_fl.runs.folder import RunFolder
-from absa_fl.runs.schema import Metrics
-from absa_fl.terminal.run import show_results
+from absa_fl.runs.metrics import Metrics
+from absa_fl.runs.report import write_results
+from absa_fl.runs.terminal import show_results
 from tests.support.machines import PATIENCE
 from tests.support.runs import (
     ABSA_FL,

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from absa_fl.prediction.predictor import Predictor
+from absa_fl.inference.predictor import Predictor
 from absa_fl.service.access import TOKEN_VARIABLE
 from tests.absa_fl.service.running import running
 

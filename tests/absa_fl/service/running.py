@@ -8,11 +8,10 @@ from ipaddress import ip_address
 import httpx
 
 from absa_fl.data.reviews import Review
-from absa_fl.service.access import Access
+from absa_fl.service.access import Access, open_port, url_of
 from absa_fl.service.app import create_app
+from absa_fl.service.batcher import ServedModel
 from absa_fl.service.limits import Limits
-from absa_fl.service.port import open_port, url_of
-from absa_fl.service.served_model import ServedModel
 from absa_fl.service.server import HttpServer
 from tests.absa_fl.service.clients import PATIENCE, POISON
 

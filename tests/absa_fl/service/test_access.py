@@ -4,7 +4,7 @@ from ipaddress import ip_address
 
 import pytest
 
-from absa_fl.runtime import events
+from absa_fl.core import events
 from absa_fl.service.access import TOKEN_VARIABLE, Access
 from tests.absa_fl.service.clients import TOKEN
 

@@ -2,11 +2,11 @@
 
 import pytest
 
+from absa_fl.core import events
 from absa_fl.data.reviews import Review
 from absa_fl.data.rows import Row
-from absa_fl.prediction.results import ExtractedText
-from absa_fl.runtime import events
-from absa_fl.service.fair_queue import BATCH_CHARACTERS, SMALL_REQUEST, FairQueue
+from absa_fl.inference.results import ExtractedText
+from absa_fl.service.batcher import BATCH_CHARACTERS, SMALL_REQUEST, FairQueue
 from absa_fl.service.limits import Limits
 from tests.absa_fl.service.clients import (
     POISON,

@@ -9,7 +9,7 @@ import socket
 import httpx
 import pytest
 
-from absa_fl.prediction.predictor import Predictor
+from absa_fl.inference.predictor import Predictor
 from absa_fl.service.access import TOKEN_VARIABLE
 from tests.absa_fl.service.clients import PATIENCE, TOKEN, head, metric, nearly, reply, sent, until
 from tests.support.runs import command, json_of

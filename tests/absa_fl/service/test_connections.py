@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from absa_fl.service.bodies import SMALL_BODY
+from absa_fl.service.middleware import SMALL_BODY
 from tests.absa_fl.service.clients import (
     extract_request,
     head,

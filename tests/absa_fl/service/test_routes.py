@@ -7,8 +7,7 @@ import pytest
 
 import absa_fl
 from absa_fl.service.limits import Limits
-from absa_fl.service.requests import ExtractRequest, PredictRequest
-from absa_fl.service.responses import ExtractResponse, PredictResponse
+from absa_fl.service.schema import ExtractRequest, ExtractResponse, PredictRequest, PredictResponse
 from tests.absa_fl.service.clients import JSON, extract_request, head, metric, nearly, reply, sent
 from tests.support.runs import ROOT, code_blocks, json_of
 

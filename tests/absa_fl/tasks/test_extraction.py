@@ -5,11 +5,11 @@ import itertools
 import numpy as np
 import pytest
 
-from absa_fl.features.encoding import Featurizer
-from absa_fl.features.inputs import Head
+from absa_fl.tasks.encoding import Featurizer
+from absa_fl.tasks.extraction import encode_marked
 from absa_fl.tasks.found import Found, likely_spans
-from absa_fl.tasks.span_labels import encode_marked
-from absa_fl.tasks.span_metrics import COUNTS_SHAPE, PAIRS, best_threshold
+from absa_fl.tasks.inputs import Head
+from absa_fl.tasks.metrics import COUNTS_SHAPE, PAIRS, best_threshold
 from tests.support.spans import marked
 from tests.support.tiny import tokenizer_for
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from absa_fl.tasks.loss import correct_stale_gradient, cross_entropy
+from absa_fl.tasks.base import correct_stale_gradient, cross_entropy
 
 
 @pytest.mark.parametrize("scale", [0, 1, 500])

@@ -8,16 +8,16 @@ import pytest
 from sklearn.metrics import confusion_matrix
 
 import absa_fl
-from absa_fl.arrays import ranges, starts
 from absa_fl.config.resolve import resolve_settings
+from absa_fl.core.arrays import ranges, starts
+from absa_fl.core.errors import AbsaError
 from absa_fl.data.datasets import find_datasets, split_examples
 from absa_fl.data.pinned import SAMPLE
-from absa_fl.errors import AbsaError
-from absa_fl.launch.embedded import run_embedded
+from absa_fl.federation import kinds
+from absa_fl.federation.components import Components
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.encoder import load_encoder
-from absa_fl.protocol import kinds
-from absa_fl.protocol.components import Components
+from absa_fl.simulation.embedded import run_embedded
 from absa_fl.tasks.base import Task
 from absa_fl.training import cuda_trainer
 from client_app.app import create_client_app

@@ -7,10 +7,9 @@ import pytest
 from sklearn.metrics import f1_score
 
 from absa_fl.data.document import POLARITIES
-from absa_fl.report.verdicts import caveats, sentence
-from absa_fl.tasks.outcomes import Paired, count_outcomes, matches_in, scores_of
-from absa_fl.tasks.span_metrics import PAIRS
-from absa_fl.tasks.verdict import compare
+from absa_fl.runs.tables import caveats, verdict_sentence
+from absa_fl.tasks.comparison import Paired, compare, count_outcomes, matches_in, scores_of
+from absa_fl.tasks.metrics import PAIRS
 from benchmarks.verdicts import false_gains, guesses, polarity_outcomes
 
 
@@ -85,7 +84,7 @@ def test_fifteen_rows_of_two_classes_prove_nothing():
     assert f1_score(labels, stray, average="macro") < 0.65  # One answer costs the usual score 35.
     found = versus(labels, stray, labels)
     assert (found.gain, found.missing_classes) == (pytest.approx(1 / 26), ["neutral"])
-    said = sentence(found, "training alone")
+    said = verdict_sentence(found, "training alone")
     assert "too few rows to tell" in said
     assert "on 15 rows" in said
     assert "No row is neutral" in said

@@ -13,9 +13,14 @@ from absa_fl.model.hardware import place
 from absa_fl.model.subspace import PrivateStart, Subspace
 from absa_fl.tasks.extraction import EXTRACTION
 from absa_fl.tasks.polarity import POLARITY
-from absa_fl.training import layer_signals
-from absa_fl.training.clipping import CLIP, PersonalData, clipped_sum, summed_gradient
-from absa_fl.training.directions import find_directions
+from absa_fl.training import clipping as layer_signals
+from absa_fl.training.clipping import (
+    CLIP,
+    PersonalData,
+    clipped_sum,
+    find_directions,
+    summed_gradient,
+)
 from benchmarks.stock_opacus import StockOpacus
 from tests.support.tiny import save_encoder
 from topic_model.topics import Topics

@@ -5,11 +5,12 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import absa_fl
-from absa_fl.errors import AbsaError
+from absa_fl.core.errors import AbsaError
 from absa_fl.model import hardware
 from absa_fl.model.encoder import load_config
 from absa_fl.model.memory import TopicMemory
-from absa_fl.training import self_check, trial
+from absa_fl.training import self_check
+from absa_fl.training import self_check as trial
 from absa_fl.training.cuda_trainer import CudaTrainer
 from tests.support.models import CPU
 from tests.support.runs import json_of, metrics, simulate

@@ -4,8 +4,8 @@ import torch
 
 from absa_fl.config.resolve import resolve_settings
 from absa_fl.data.document import Mention
-from absa_fl.model.backends.dropout import drop
-from absa_fl.tasks.loss import cross_entropy
+from absa_fl.model.backends.packed import drop
+from absa_fl.tasks.base import cross_entropy
 from absa_fl.training.trainer import Trainer
 from tests.support.models import build
 from tests.support.tiny import sample_examples

@@ -9,9 +9,9 @@ import pytest
 from flwr.app import Message
 
 import absa_fl
-from absa_fl.errors import AbsaError
-from absa_fl.features.encoding import Featurizer
-from absa_fl.protocol import kinds, records
+from absa_fl.core.errors import AbsaError
+from absa_fl.federation import kinds, records
+from absa_fl.tasks.encoding import Featurizer
 from client_app.app import MODES, app
 from client_app.config import NodeConfig
 from tests.support.owned import ROWS

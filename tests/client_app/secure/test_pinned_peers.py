@@ -5,12 +5,12 @@ from copy import deepcopy
 import pytest
 from flwr.app import Message
 
-from absa_fl.errors import AbsaError
-from absa_fl.protocol import keys, kinds, peers, records
-from absa_fl.protocol.secure import Peers, PublicKeys
+from absa_fl.core.errors import AbsaError
+from absa_fl.federation import keys, kinds, peers, records
+from absa_fl.federation.secure_messages import Peers, PublicKeys
 from client_app.app import app
 from client_app.config import NodeConfig
-from client_app.secure.pinned_peers import pinned_keys
+from client_app.secure.consent import pinned_keys
 from tests.support.runs import SITES, command
 from tests.support.sites import Sites, serve
 

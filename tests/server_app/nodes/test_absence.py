@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 
 from absa_fl.config.resolve import resolve_settings
+from absa_fl.core.errors import AbsaError
 from absa_fl.data.pinned import SAMPLE
-from absa_fl.errors import AbsaError
-from absa_fl.protocol import kinds, records
-from absa_fl.runs.schema import Epoch
+from absa_fl.federation import kinds, records
+from absa_fl.runs.metrics import Epoch
 from absa_fl.tasks.metrics import Scores
 from client_app.app import app as client_app
-from server_app.history import TrainingHistory
-from server_app.nodes.deadline import NodeFailure
+from server_app.nodes.transport import NodeFailure
+from server_app.state import TrainingHistory
 from tests.support.files import site_folder
 from tests.support.nodes import altering
 from tests.support.pooled import train_pooled

@@ -9,14 +9,14 @@ from safetensors.numpy import load_file, save_file
 
 import absa_fl
 from absa_fl.config.resolve import resolve_settings
+from absa_fl.core.errors import AbsaError
 from absa_fl.data.document import POLARITIES
 from absa_fl.data.pinned import SAMPLE
-from absa_fl.errors import AbsaError
-from absa_fl.protocol import kinds, records
-from absa_fl.runs.schema import POOL
+from absa_fl.federation import kinds, records
+from absa_fl.runs.metrics import POOL
 from client_app.app import app
 from client_app.config import NodeConfig
-from server_app.nodes.deadline import NodeFailure
+from server_app.nodes.transport import NodeFailure
 from tests.support.runs import SITES, metrics, simulate
 from tests.support.sites import Sites, serve
 

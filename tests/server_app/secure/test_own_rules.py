@@ -5,10 +5,10 @@ import pytest
 import torch
 
 from absa_fl.config.resolve import resolve_settings
-from absa_fl.errors import AbsaError
+from absa_fl.core.errors import AbsaError
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.training.trainer import Trainer
-from server_app.nodes.deadline import NodeFailure
+from server_app.nodes.transport import NodeFailure
 from tests.support.nodes import failing_at
 from tests.support.runs import code_blocks, distance, last_weights, metrics, simulate
 from tests.support.tiny import sample_examples

@@ -9,15 +9,15 @@ import pytest
 from flwr.app import Message
 
 import absa_fl
+from absa_fl.core.errors import AbsaError
 from absa_fl.data.pinned import SAMPLE
-from absa_fl.errors import AbsaError
+from absa_fl.federation import kinds, records
+from absa_fl.federation.secure_messages import COUNT_SHARE
 from absa_fl.privacy.ledger import Ledger
-from absa_fl.protocol import kinds, records
-from absa_fl.protocol.secure import COUNT_SHARE
 from client_app.app import app
-from client_app.secure.private_trainer import PrivateTrainer
-from server_app.nodes.deadline import NodeFailure
-from server_app.secure.private.aggregator import PrivateAggregator
+from client_app.secure.trainers import PrivateTrainer
+from server_app.nodes.transport import NodeFailure
+from server_app.secure.private_training import PrivateAggregator
 from tests.support.nodes import failing_at
 from tests.support.runs import ROOT, SITES, command, last_weights, metrics, simulate, write_config
 from tests.support.sites import Sites, dying, serve

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from absa_fl.config.resolve import resolve_settings
-from absa_fl.privacy import packing
-from absa_fl.protocol import kinds, records
+from absa_fl.federation import kinds, records
+from absa_fl.federation import vectors as packing
 from client_app.app import app
-from client_app.secure.local_trainer import LocalTrainer
-from server_app.nodes.deadline import NodeFailure
+from client_app.secure.trainers import LocalTrainer
+from server_app.nodes.transport import NodeFailure
 from server_app.secure.aggregator import Aggregator
 from tests.support.nodes import failing_at
 from tests.support.runs import assert_same_run, last_weights, metrics, simulate, write_config

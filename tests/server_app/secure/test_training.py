@@ -8,18 +8,17 @@ from flwr.app import Message
 from safetensors.numpy import load_file
 
 import absa_fl
+from absa_fl.core.errors import AbsaError
 from absa_fl.data.pinned import SAMPLE
-from absa_fl.errors import AbsaError
-from absa_fl.flower_private import secagg_node, secagg_server
-from absa_fl.privacy import secagg_masks
-from absa_fl.protocol import kinds, records
-from absa_fl.protocol.secure import Round
-from absa_fl.terminal.listener import printing_events
+from absa_fl.federation import kinds, records, secagg_masks
+from absa_fl.federation.flower_private import secagg_node, secagg_server
+from absa_fl.federation.secure_messages import Round
+from absa_fl.runs.terminal import printing_events
 from client_app.app import app
-from client_app.secure.local_trainer import LocalTrainer
-from server_app.nodes.deadline import Deadline, NodeFailure
+from client_app.secure.trainers import LocalTrainer
+from server_app.nodes.transport import Deadline, NodeFailure
 from server_app.secure.aggregator import Aggregator
-from server_app.secure.secure_sum import sharing
+from server_app.secure.on_nodes import sharing
 from tests.support.nodes import altering, failing_at
 from tests.support.runs import SITES, assert_same_run, command, last_weights, metrics, simulate
 from tests.support.sites import Sites, dying, serve
@@ -345,7 +344,7 @@ def test_a_message_too_large_is_found_before_any_node_is_asked(
 
 
 def test_a_healthy_run_does_not_say_that_it_will_stop(monkeypatch, capsys):
-    monkeypatch.setattr("server_app.nodes.deadline._FIRST_REMINDER_SECONDS", 0)
+    monkeypatch.setattr("server_app.nodes.transport._FIRST_REMINDER_SECONDS", 0)
     deadline = Deadline(600, 3600, "to answer", "")
     with printing_events():
         assert deadline.keep_waiting(["north"], enough=False, working=True)

@@ -8,12 +8,12 @@ from safetensors.numpy import load_file, save_file
 
 import absa_fl
 from absa_fl.config.resolve import resolve_settings
+from absa_fl.core import events, interrupt
+from absa_fl.core.errors import AbsaError, Interrupted
 from absa_fl.data.datasets import find_datasets, split_examples
 from absa_fl.data.pinned import SAMPLE
-from absa_fl.errors import AbsaError, Interrupted
 from absa_fl.model import hardware
 from absa_fl.runs.events import StepFinished
-from absa_fl.runtime import events, interrupt
 from tests.support.runs import assert_same_run, command, last_weights, metrics, simulate
 
 

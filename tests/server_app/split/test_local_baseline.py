@@ -7,11 +7,11 @@ import pytest
 from safetensors.numpy import load_file
 
 import absa_fl
+from absa_fl.core.errors import AbsaError
 from absa_fl.data.pinned import SAMPLE
-from absa_fl.errors import AbsaError
-from absa_fl.protocol import records
+from absa_fl.federation import records
 from client_app.app import app
-from server_app.nodes.deadline import NodeFailure
+from server_app.nodes.transport import NodeFailure
 from tests.support.files import as_csv, as_workbook
 from tests.support.nodes import failing_at
 from tests.support.runs import command, distance, last_weights, metrics, simulate, write_config

@@ -5,10 +5,11 @@ import pytest
 from flwr.clientapp import ClientApp
 
 from absa_fl.config.resolve import resolve_settings
-from absa_fl.errors import AbsaError
-from absa_fl.training import batch, cuda_trainer
+from absa_fl.core.errors import AbsaError
+from absa_fl.training import cuda_trainer
+from absa_fl.training import trainer as batch
 from absa_fl.training.trainer import Trainer
-from server_app.nodes.deadline import NodeFailure
+from server_app.nodes.transport import NodeFailure
 from tests.support.nodes import failing_at
 from tests.support.pooled import train_pooled
 from tests.support.runs import assert_same_run, distance, last_weights, metrics, simulate

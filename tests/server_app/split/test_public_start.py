@@ -5,13 +5,13 @@ import torch
 
 from absa_fl.adaptation.plan import plan
 from absa_fl.config.resolve import resolve_settings
+from absa_fl.core import events, interrupt
+from absa_fl.core.errors import AbsaError, Interrupted
 from absa_fl.data import public
 from absa_fl.data.document import Mention
 from absa_fl.data.pinned import SAMPLE
-from absa_fl.errors import AbsaError, Interrupted
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.runs.folder import RunFolder
-from absa_fl.runtime import events, interrupt
 from benchmarks.search.trial import trial
 from server_app.initial_model import build_model
 from server_app.split import public_start

@@ -1,0 +1,165 @@
+"""`absa-fl adapt`: trains and scores an owner's candidates on their own machine."""
+
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+from absa_fl.adaptation.plan import Plan
+from absa_fl.adaptation.result import FORMAT_VERSION, Adaptation, Candidate, decide
+from absa_fl.config.datasets import datasets_of
+from absa_fl.config.manifest import (
+    HEAD,
+    BaseEncoder,
+    Manifest,
+    card_files,
+    model_files,
+    model_folder,
+)
+from absa_fl.config.settings import Settings
+from absa_fl.core import events
+from absa_fl.core.errors import AbsaError
+from absa_fl.core.files import check_apart, check_nameable, private_as, restrict
+from absa_fl.core.versioned import write_json
+from absa_fl.data.datasets import read_examples
+from absa_fl.data.provenance import recognised
+from absa_fl.inference.evaluation import unseen_split
+from absa_fl.inference.predictor import Predictor
+from absa_fl.runs import ownership
+from absa_fl.runs.card import write_card
+from absa_fl.runs.folder import RunFolder, check_place, input_files
+from absa_fl.runs.metrics import Metrics
+from absa_fl.simulation.run import check_files, check_folds
+from absa_fl.simulation.trials import Trials, load_to_score, score
+from absa_fl.tasks.comparison import Scored
+
+# MERGED absa_fl.adaptation.folder:
+# The folder that `adapt` writes.
+#
+# model/          the model that was kept
+# adapt.json      the scores and the verdict. It is written last
+
+_SIGNATURE = re.compile(rb'\A{\s*"version": \d+,\s*"measure": ')
+
+
+class AdaptFolder:
+    def __init__(self, path: Path) -> None:
+        self.path, like_a_run = check_nameable(path), RunFolder(path)
+        self.model, self.trials = like_a_run.model, like_a_run.trials
+        self.locked = like_a_run.locked
+        self.result = path / "adapt.json"
+
+    def check_free(self, inputs: Iterable[Path | None], overwrite: bool) -> None:
+        """Refuse to replace an input, or anything that is not an earlier result of `adapt`."""
+        check_place(self.path)
+        check_apart([self.model, self.result, self.trials], inputs)
+        finished = ownership.has_signature(self.result, _SIGNATURE)
+        # A command that was killed before it wrote its result has left its trials.
+        ours = (finished or self.trials.is_dir()) and not RunFolder(self.path).settings.exists()
+        foreign = [self.result] if os.path.lexists(self.result) and not finished else []
+        if os.path.lexists(self.model):
+            foreign += ownership.foreign_files_in_model(self.model) if ours else [self.model]
+        if foreign:
+            raise AbsaError(
+                f"This would replace {foreign[0]}, which `adapt` did not write. Give another --out."
+            )
+        if finished and not overwrite:
+            raise AbsaError(
+                f"{self.path} already holds a result. Add --overwrite, or give another --out."
+            )
+
+    def write(self, kept: Path, base_encoder: BaseEncoder | None, result: Adaptation) -> None:
+        """Copy the `kept` model here, as one that began from `base_encoder`.
+
+        The shared model keeps its card, with any edits. Another gets that of its own run.
+        """
+        source = model_folder(kept)
+        self.trials.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=self.trials) as scratch:
+            for file in (*model_files(source), *card_files(source)):
+                (target := Path(scratch, "model") / file.relative_to(source)).parent.mkdir(
+                    parents=True, exist_ok=True
+                )
+                shutil.copyfile(file, target)
+                restrict(target, target.stat().st_mode)
+            copy = Path(scratch, "model")
+            # The run that trained alone knew the hub's encoder only as a folder of the cache.
+            if result.kept == "alone" and base_encoder and not base_encoder.is_folder:
+                Manifest.read(copy).model_copy(update={"base_encoder": base_encoder}).write(copy)
+            if result.kept != "shared":
+                write_card(copy, Metrics.read(RunFolder(source.parent).metrics))
+            elif not card_files(source):
+                write_card(copy, None)
+            self.result.unlink(missing_ok=True)
+            if self.model.exists():
+                self.model.rename(Path(scratch, "replaced"))
+            copy.rename(self.model)
+        write_json(self.result, FORMAT_VERSION, result)
+
+
+# MERGED absa_fl.launch.adaptation:
+# (the docstring above is this part's)
+
+_TITLES: dict[Candidate, str] = {"alone": "Training alone", "adapted": "Fine-tuning the model"}
+
+
+def adapt(planned: Plan, folds: int | None, out: Path, overwrite: bool = False) -> Adaptation:
+    """Score on the rows that a run holds out, or with `folds`, on all rows by cross-validation."""
+    folder, shared = AdaptFolder(out), planned.adapted.model.start_from
+    assert shared
+    plans: dict[Candidate, Settings] = {"alone": planned.alone} if planned.alone else {}
+    plans["adapted"] = planned.adapted
+    inputs = [file for one in plans.values() for file in input_files(one)]
+    folder.check_free(inputs, overwrite)
+    check_files(planned.adapted)
+    if folds:
+        check_folds(planned.adapted, folds)
+    warnings = (
+        [] if planned.alone else [f"No model is trained alone, since {planned.why_not_alone}"]
+    )
+    model = load_to_score(shared, planned.adapted)
+    _check_unseen(model, planned.adapted, folds)
+    for warning in warnings:
+        events.warn(warning)
+
+    with folder.locked(), private_as([*inputs, folder.model / HEAD]):
+        trials, parts = Trials(folder.trials), planned.adapted.in_folds(folds)
+        scored: dict[Candidate, Scored] = {"shared": Scored.join([score(model, p) for p in parts])}
+        del model  # Training needs its memory.
+        if planned.on_the_sample:
+            start = trials.model("Training on the bundled sample", planned.on_the_sample)
+            plans["alone"] = planned.alone_from(start)
+        for name, settings in plans.items():
+            if folds:
+                scored[name] = trials.cross_validated(_TITLES[name], settings, folds)
+            else:
+                scored[name] = trials.scored(_TITLES[name], settings, keep_model=True)
+        result = decide(scored, folds, str(folder.model), warnings)
+        kept = shared
+        if result.kept != "shared":
+            kept = trials.model(f"{_TITLES[result.kept]}, to keep it", plans[result.kept])
+        folder.write(kept, planned.base_encoder, result)
+        trials.remove()
+    return result
+
+
+def _check_unseen(model: Predictor, settings: Settings, folds: int | None) -> None:
+    """Refuse to score the model on rows that it has learnt from."""
+    (dataset,) = datasets_of(settings).datasets
+    examples = read_examples(dataset)["train"]
+    known = recognised(examples, model.bundle.known_files())
+    seen = (
+        "The model has learnt from this file, so only the rows that its run held out can judge it."
+    )
+    if folds and (known or unseen_split(model, dataset, examples, model.probabilities)):
+        raise AbsaError(f"{seen} Drop --folds.")
+    # Redaction moves texts between the splits, so a record of a redacted file names no split.
+    redacts = bool(settings.protection.redact or settings.protection.redact_terms)
+    if (
+        known
+        and "test" not in dataset.files
+        and all(bool(one.held_out) == redacts for one in known)
+    ):
+        raise AbsaError(f"{seen} Give that run's file, with its --redact and --redact-terms.")

@@ -1,0 +1,86 @@
+"""`absa-fl audit`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from absa_fl.config import flags
+from absa_fl.core import console
+from absa_fl.core.console import JsonFlag, result_output
+from absa_fl.core.errors import AbsaError
+from absa_fl.core.files import check_files, private_as, write_text
+from absa_fl.data import reading_flags
+from absa_fl.data.splits import split_files
+
+MAX_EXAMPLES = 10_000  # Every message is kept in memory.
+FEWEST_CANARIES, MAX_CANARIES = 10, 2000
+_NO_SETTINGS = {"examples", "canaries", "out", "quote_examples", "overwrite", "as_json"}
+
+
+def audit(
+    data: Annotated[
+        list[Path] | None, Option(help="Your own data set, as a file or folder. Repeatable.")
+    ] = None,
+    examples: Annotated[int, Option(help="The most that a node uses of a data set.")] = 200,
+    canaries: Annotated[
+        int, Option(help="Invented texts for the test of the finished model. 0 skips that.")
+    ] = 200,
+    out: Annotated[Path | None, Option(help="An HTML page for a privacy officer.")] = None,
+    quote_examples: Annotated[
+        bool, Option("--quote-examples", help="Let that page quote a few of your examples.")
+    ] = False,
+    overwrite: flags.Overwrite = False,
+    find_aspects: flags.FindAspects = False,
+    redact: flags.Redact = False,
+    redact_terms: flags.RedactTerms = None,
+    label_epsilon: flags.LabelEpsilon = None,
+    epsilon: flags.Epsilon = None,
+    delta: flags.Delta = None,
+    preset: Annotated[str | None, Option(help="Default: quick.")] = None,
+    encoder: Annotated[str | None, Option(help="A Hugging Face model's name or folder.")] = None,
+    topics: Annotated[Path | None, Option(help="A file from `absa-fl topics train`.")] = None,
+    epochs: Annotated[int | None, Option(help="Passes over the training data.")] = None,
+    batch_size: Annotated[int | None, Option(help="Examples in a step, over all nodes.")] = None,
+    rank: Annotated[int | None, Option(help="Secure mode: the adapters' rank.")] = None,
+    frozen_layers: Annotated[
+        int | None, Option(help="Secure mode: layers without adapters.")
+    ] = None,
+    round_steps: Annotated[int | None, Option(help="Secure mode: steps between sums.")] = None,
+    seed: Annotated[int | None, Option(help="Default: 0.")] = None,
+    columns: reading_flags.Columns = None,
+    labels: reading_flags.Labels = None,
+    encoding: reading_flags.Encoding = None,
+    sheet: reading_flags.Sheet = None,
+    hidden_rows: reading_flags.HiddenRows = False,
+    incomplete_marks: reading_flags.IncompleteMarks = False,
+    unmarked: reading_flags.Unmarked = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Show what each mode gives away of your data. Nothing leaves this machine."""
+    given = {name: value for name, value in locals().items() if value is not None}
+    given = {name: value for name, value in given.items() if name not in _NO_SETTINGS}
+    given = {name: value for name, value in given.items() if value is not False and value != []}
+    if not 1 <= examples <= MAX_EXAMPLES:
+        raise AbsaError(f"--examples is from 1 to {MAX_EXAMPLES:,}, not {examples}.")
+    if canaries and not FEWEST_CANARIES <= canaries <= MAX_CANARIES:
+        raise AbsaError(
+            f"--canaries is 0, or from {FEWEST_CANARIES} to {MAX_CANARIES:,}, not {canaries}."
+        )
+    if quote_examples and not out:
+        raise AbsaError("--quote-examples is for the page. Add --out PAGE.html.")
+    if out and out.suffix.lower() not in (".html", ".htm"):
+        raise AbsaError(f"{out} is to hold a page, so end its name with .html.")
+    inputs = [file for path in data or () for file in split_files(path).values()]
+    check_files([out], [*inputs, redact_terms, topics], overwrite)
+
+    from absa_fl.audit.results import render, show
+    from absa_fl.audit.run import audit
+
+    with result_output(as_json) as emit, private_as(inputs):
+        report, settings, source = audit(given, examples, canaries)
+        show(report)
+        if out:
+            write_text(out, render(report, settings, source, quote_examples))
+            console.say(f"The page is {out}.")
+        emit(report)

@@ -1,1 +1,0 @@
-"""The model card: README.md in a model's folder, in Hugging Face's form."""

@@ -1,1 +1,0 @@
-"""The command line. Commands import torch and Flower only when they run."""

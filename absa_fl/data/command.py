@@ -1,0 +1,111 @@
+"""`absa-fl data`, and its command `check`."""
+
+from pathlib import Path
+
+from typer import Typer
+
+from absa_fl.core import console
+from absa_fl.core.console import JsonFlag, result_output
+from absa_fl.data import reading_flags
+from absa_fl.data.check import DataReport, FileReport, FindingReport, Overlap
+from absa_fl.data.check import check as check_datasets
+from absa_fl.data.datasets import dataset_at
+from absa_fl.data.document import POLARITIES, SPLITS
+from absa_fl.data.labelled import name_lines
+from absa_fl.data.options import read_options
+
+data_commands = Typer(help="Check labelled files, and choose texts to label.", no_args_is_help=True)
+
+_SHOWN_GROUPS = 3
+
+
+@data_commands.command()
+def check(
+    paths: list[Path],
+    as_json: JsonFlag = False,
+    columns: reading_flags.Columns = None,
+    labels: reading_flags.Labels = None,
+    encoding: reading_flags.Encoding = None,
+    sheet: reading_flags.Sheet = None,
+    hidden_rows: reading_flags.HiddenRows = False,
+    incomplete_marks: reading_flags.IncompleteMarks = False,
+    unmarked: reading_flags.Unmarked = None,
+) -> None:
+    """Count examples, labels, skipped rows, duplicates, contradictions and overlap.
+
+    PATHS are labelled files, or folders with train, dev and test files.
+    """
+    options = read_options(
+        columns=columns,
+        labels=labels,
+        encoding=encoding,
+        sheet=sheet,
+        hidden_rows=hidden_rows,
+        incomplete_marks=incomplete_marks,
+        unmarked=unmarked,
+    )
+    report = check_datasets([dataset_at(path, options) for path in dict.fromkeys(paths)])
+    with result_output(as_json) as emit:
+        if not as_json:
+            _show(report)
+        emit(report)
+
+
+def _show(report: DataReport) -> None:
+    for file, finding in zip(report.files, report.find_aspects, strict=True):
+        _show_file(file, [one for one in report.overlaps if one.file == file.file])
+        _show_finding(finding)
+    rows = [
+        [name, split, *(f"{count:,}" for count in splits[split].values())]
+        for name, splits in report.splits.items()
+        for split in SPLITS
+    ]
+    if rows:
+        console.show_table(["data set", "split", *POLARITIES], rows, text_columns=(0, 1))
+    console.say(
+        f"\nExamples {report.examples:,}, skipped rows {sum(report.skipped.values()):,}, "
+        f"duplicates {report.duplicates:,}, contradictions {report.contradictions:,}, "
+        f"overlap between files {report.overlap:,}."
+    )
+    for warning in report.warnings:
+        console.warn(warning)
+
+
+def _show_file(file: FileReport, overlaps: list[Overlap]) -> None:
+    columns = ", ".join(f"{role}={name}" for role, name in file.columns.items())
+    console.say(f"{file.file} ({file.format}{': ' if columns else ''}{columns})")
+    console.say(" To judge named aspects:")
+    shares = (f"{n:,} {name} ({n / file.examples:.0%})" for name, n in file.labels.items())
+    _fact("examples", file.examples, ", ".join(shares))
+    for title, reasons in (("skipped", file.skipped), ("note", file.notes)):
+        for reason, lines in reasons.items():
+            _fact(title, len(lines), f"{reason}: {name_lines(lines)}")
+    if groups := file.duplicates:
+        _fact("duplicates", sum(len(group) - 1 for group in groups), f"kept: {_groups(groups)}")
+    if groups := file.contradictions:
+        _fact("contradictions", len(groups), f"one mention, other labels: {_groups(groups)}")
+    for overlap in overlaps:
+        lines = overlap.lines
+        _fact("overlap", len(lines), f"sentence also in {overlap.also_in}: {name_lines(lines)}")
+
+
+def _show_finding(file: FindingReport) -> None:
+    console.say(f" With --find-aspects{', a run stops. ' + file.fault if file.fault else ':'}")
+    if not file.fault:
+        _fact("texts", file.with_aspects, "with aspects")
+        if file.incomplete:
+            _fact("", file.incomplete, "of those may have others, which are not marked")
+        if file.without_aspect:
+            _fact("texts", file.without_aspect, "teach that they have no aspect")
+    for reason, lines in file.skipped.items():
+        _fact("skipped", len(lines), f"{reason}: {name_lines(lines)}")
+    console.say()
+
+
+def _fact(title: str, count: int, detail: str) -> None:
+    console.say(f"  {title:15}{count:7,}  {detail}")
+
+
+def _groups(groups: list[list[int]]) -> str:
+    more = f"; and {len(groups) - _SHOWN_GROUPS:,} more" if len(groups) > _SHOWN_GROUPS else ""
+    return "; ".join(map(name_lines, groups[:_SHOWN_GROUPS])) + more

@@ -1,0 +1,172 @@
+"""`absa-fl federation`. Its commands import cryptography late, to keep `--help` quick."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option, Typer
+
+from absa_fl.config.flags import with_run_flags
+from absa_fl.config.resolve import resolve_settings
+from absa_fl.core import console
+from absa_fl.core.address import Address
+from absa_fl.core.console import JsonFlag, result_output
+from absa_fl.core.errors import AbsaError
+
+# MERGED absa_fl.cli.federation:
+# (the docstring above is this part's)
+
+federation_commands = Typer(help="Set up a federation of separate machines.", no_args_is_help=True)
+
+_PRIVATELY = "It holds the node's private key, so send it by a private channel."
+_MODES = """Text and labels stay on the nodes, which train. The server gets sums of their updates.
+That takes three nodes or more. With --mode split on both sides any number will do, and nodes need
+little power, but the server can read every sentence and work out every label."""
+
+
+@federation_commands.command()
+def init(
+    folder: Path,
+    address: Annotated[str, Option(help="HOST:PORT at which nodes reach the server.")],
+    node: Annotated[list[str] | None, Option(help="A node to invite. Repeatable.")] = None,
+) -> None:
+    """Make a certificate authority, the server's certificate and each node's invitation.
+
+    FOLDER is new, and stays on the server.
+    """
+    from absa_fl.deployment.certificates import fingerprint, read_certificate
+    from absa_fl.deployment.folder import FederationFolder
+
+    federation = FederationFolder(folder)
+    federation.create(Address.parse(address, "--address"), node or [])
+    console.say(f"Server   {federation.address()}")
+    console.say(f"Trust    {fingerprint(read_certificate(federation.certificates.authority))}")
+    for name in node or []:
+        console.say(f"Invited  {name}: {federation.invitation(name)}")
+    if node:
+        console.say(f"\nGive each owner their invitation's folder. {_PRIVATELY}")
+    console.say(f"\n{_MODES}")
+    console.say("Each owner runs:\n  absa-fl node INVITATION --data FILE")
+    console.say(f"To train:\n  absa-fl server {shlex.quote(str(folder))}")
+
+
+@federation_commands.command()
+def add(
+    folder: Path,
+    name: str,
+    public_key: Annotated[
+        Path | None, Option(help="The .pub file of a key that the node's owner has made.")
+    ] = None,
+    receive_only: Annotated[
+        bool, Option("--receive-only", help="It brings no data, and gets the finished model.")
+    ] = False,
+) -> None:
+    """Invite the node NAME to the federation in FOLDER."""
+    from absa_fl.deployment.folder import FederationFolder
+    from absa_fl.federation import keys
+
+    federation = FederationFolder(folder)
+    own = public_key and keys.public_key(keys.small_text(public_key), public_key)
+    federation.add(name, own or keys.new_key(), receive_only)
+    advice = "It holds no secret. Its owner adds --key FILE." if own else _PRIVATELY
+    console.say(f"The invitation for {name} is {federation.invitation(name)}. {advice}")
+    if receive_only:
+        console.say(
+            "Tell the other owners that it will get a model that has learnt from their data. Its "
+            "owner runs:\n  absa-fl node INVITATION --receive-only --out FOLDER"
+        )
+
+
+@federation_commands.command()
+def revoke(folder: Path, name: str) -> None:
+    """Shut the node NAME out of the federation in FOLDER, also while a server runs."""
+    from absa_fl.deployment.folder import FederationFolder
+
+    FederationFolder(folder).revoke(name)
+    console.say(f"The key of {name} is revoked. What models have learnt from its data remains.")
+
+
+@federation_commands.command("list")
+def list_nodes(folder: Path, as_json: JsonFlag = False) -> None:
+    """Show the address and the nodes of the federation in FOLDER."""
+    from absa_fl.deployment.folder import FederationFolder
+
+    roster = FederationFolder(folder).roster()
+    nodes, revoked = sorted(roster.nodes), sorted(roster.revoked.values())
+    receivers = sorted(roster.receivers)
+    with result_output(as_json) as emit:
+        if not as_json:
+            console.say(f"Server   {roster.address}\nInvited  {', '.join(nodes) or 'none'}")
+            if receivers:
+                console.say(f"         Only to receive the model: {', '.join(receivers)}")
+            console.say(f"Revoked  {', '.join(revoked) or 'none'}")
+        emit(
+            {"address": roster.address, "nodes": nodes, "receivers": receivers, "revoked": revoked}
+        )
+
+
+@federation_commands.command()
+def key(file: Path) -> None:
+    """On a node: make a private key in FILE, and its public half for the coordinator.
+
+    Make one for each federation: a server that you join could pass as you to another server that
+    knows the same key.
+    """
+    from absa_fl.federation import keys, peers
+
+    public, private = Path(f"{file}.pub"), keys.new_key()
+    if taken := [one for one in (file, public) if one.exists()]:
+        raise AbsaError(f"{taken[0]} exists, and a key is never replaced. Name another file.")
+    file.parent.mkdir(parents=True, exist_ok=True)
+    keys.write_private_key(file, private)
+    public.write_text(keys.public_text(private.public_key()) + "\n", encoding="utf-8")
+    console.say(f"Keep {file} on this machine, and send {public} to the coordinator.")
+    console.say("Use this key for one federation only.")
+    console.say(
+        f"Other owners can pin {public} with --peer-key. Its fingerprint is "
+        f"{peers.fingerprint(private.public_key())}"
+    )
+
+
+# MERGED absa_fl.cli.server:
+# `absa-fl server`.
+
+
+@with_run_flags
+def server(
+    given: dict[str, Any],
+    config: Path | None,
+    folder: Path,
+    nodes: Annotated[int | None, Option(help="Needed to start. Default: all invited.")] = None,
+    min_nodes: Annotated[int | None, Option(help="Needed to go on. Default: half.")] = None,
+    node_timeout: Annotated[
+        float | None, Option(help="Seconds before the run goes on without a node.")
+    ] = None,
+    wait: Annotated[float | None, Option(help="Seconds before too few nodes end the run.")] = None,
+    listen: Annotated[
+        str | None, Option(help="HOST:PORT on this machine, if a router forwards the address.")
+    ] = None,
+    download: Annotated[
+        bool, Option("--download", help="Fetch the topic corpus and the public start's data.")
+    ] = False,
+    data: Annotated[list[Path] | None, Option(hidden=True)] = None,  # To say where it belongs.
+    as_json: JsonFlag = False,
+) -> None:
+    """Train with nodes on other machines.
+
+    FOLDER is from `absa-fl federation init`.
+    """
+    from absa_fl.deployment.folder import FederationFolder
+
+    federation = FederationFolder(folder)
+    if not (invited := len(federation.roster().contributors)):
+        raise AbsaError(
+            f"Too few nodes: {folder} has none with data. Use `absa-fl federation add`."
+        )
+    settings = resolve_settings(given, config, invited)
+    local = Address.parse(listen, "--listen") if listen else None
+
+    from absa_fl.deployment.server import serve
+
+    with result_output(as_json) as emit:
+        emit(serve(federation, settings, local, download))

@@ -1,0 +1,223 @@
+"""A data owner's side of a deployed run: the ClientApp, behind one outward connection."""
+
+import math
+import secrets
+import time
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import httpx
+from flwr.app import Context, Error, Message, RecordDict, UserConfig
+
+from absa_fl.config.manifest import MANIFEST
+from absa_fl.core import events
+from absa_fl.core.errors import AbsaError
+from absa_fl.core.files import check_apart
+from absa_fl.data.check import missing_classes, unknown_labels
+from absa_fl.data.datasets import DataSet, read_files
+from absa_fl.data.document import SPLITS, polarity_examples
+from absa_fl.data.splits import split_files
+from absa_fl.data.unmarked import UnmarkedInDoubt
+from absa_fl.deployment.certificates import fingerprint
+from absa_fl.deployment.connection import http_client, passing_cause
+from absa_fl.deployment.invitation import Invitation
+from absa_fl.deployment.wire import pin_bundle
+from absa_fl.federation import kinds, peers, records
+from absa_fl.federation.components import Components
+from absa_fl.federation.flower_private.supernode import SuperNode
+from absa_fl.federation.messages import Shutdown
+from absa_fl.federation.records import OtherRelease, ProtocolError
+from absa_fl.runs.tables import reasons
+from client_app.app import ALL_KINDS, MODES, app
+from client_app.config import NodeConfig
+from client_app.consent import explain_consent, paragraph
+from client_app.mode import RECEIVE_INTO
+from client_app.model_transfer import prepare_folder
+from client_app.node import OwnedNode
+from client_app.own_ledger import explain_spending
+from client_app.protection import secret_of
+from client_app.record import Federation, Record
+from client_app.shard import original, skipped_rows
+
+_RETRY_SECONDS = 2
+_REPEAT_SECONDS = 60
+
+
+def take_part(invitation: Invitation, config: UserConfig, wait: float) -> None:
+    """Answer until the run has finished. A server that is gone has `wait` seconds to come back."""
+    config = {**config, "key": str(invitation.key_file)}
+    context = Context(0, 0, config, RecordDict(), {})  # The server's run config is never read.
+    if invitation.receive_only:
+        raise AbsaError(
+            f"{invitation.name} is invited only to receive the model. Give --receive-only in the "
+            "place of --data, or ask the coordinator for another invitation."
+        )
+    record = _check_and_explain(invitation, context)
+    _stay_connected(invitation, context, NodeConfig.read(config).out, wait, record)
+
+
+def receive_model(invitation: Invitation, out: Path, wait: float) -> None:
+    """Do as `take_part` for a node without data."""
+    if not invitation.receive_only:
+        raise AbsaError(
+            f"{invitation.name} is invited to train, so it needs --data. To get the "
+            "model without data, ask the coordinator for `absa-fl federation add --receive-only`."
+        )
+    prepare_folder(out := out.expanduser().absolute())
+    _introduce(invitation)
+    events.info(f"Model    {out}")
+    events.info("Privacy  This node opens no data file, and sends only receipts for the model.")
+    _stay_connected(
+        invitation, Context(0, 0, {RECEIVE_INTO: str(out)}, RecordDict(), {}), out, wait
+    )
+
+
+def _stay_connected(
+    invitation: Invitation,
+    context: Context,
+    out: Path | None,
+    wait: float,
+    record: Record | None = None,
+) -> None:
+    process, address = secrets.token_hex(8), invitation.address
+    lost_at, said, said_at = time.monotonic(), "", -math.inf
+    while True:
+        try:
+            with (
+                http_client(invitation, process) as http,
+                SuperNode(f"https://{address}", http, invitation.key) as node,
+            ):
+                events.log(f"Connected to {address}.")
+                try:
+                    return _answer(node, context, out, record)
+                finally:
+                    lost_at, said = time.monotonic(), ""
+        except ProtocolError as error:
+            raise AbsaError(f"The server sent {error}. Tell the coordinator.") from error
+        except httpx.HTTPError as error:
+            cause = f"Cannot reach the server at {address}: {passing_cause(error, invitation)}."
+        left = lost_at + wait - time.monotonic()
+        if left <= 0:
+            raise AbsaError(f"{cause} Gave up after {wait:g} s; --wait sets that time.")
+        if cause != said or time.monotonic() > said_at + _REPEAT_SECONDS:
+            events.log(f"{cause} Trying for {left:.0f} s more.")
+            said, said_at = cause, time.monotonic()
+        time.sleep(min(_RETRY_SECONDS, left))
+
+
+def _check_and_explain(invitation: Invitation, context: Context) -> Record | None:
+    """Find the node's own faults before it connects, and tell the owner what will be sent."""
+    node = OwnedNode(context, Components())
+    own, mode = node.options, MODES[node.options.mode]
+    inputs = [*split_files(own.data).values(), own.redact_terms, own.key, *own.peer_key]
+    check_apart([own.secret, own.ledger], inputs)
+    check_apart([own.out, own.secret, own.ledger], [])
+    check_apart([own.out, own.record], [])  # An --out that holds anything is refused below.
+    if own.label_epsilon:
+        secret_of(own, invitation.folder)
+    shard = node.read_shard(invitation.name)
+    mode.check_setup(own, shard)
+    if own.epsilon:
+        _check_unmarked(shard.datasets[0])
+    if own.out:
+        prepare_folder(own.out)
+    consent = explain_consent(own, shard, mode.consent(own))
+    if limit := node.limit:
+        consent += "\n" + paragraph("Ledger", explain_spending(own, limit, shard))
+    counts = ", ".join(f"{count:,} {split}" for split, count in shard.counts().items())
+    _introduce(invitation)
+    events.info(f"Data     {own.data}: {counts}")
+    if skipped := skipped_rows(shard.datasets[0]):
+        events.info(f"Skipped  For polarity, {reasons(skipped)}. See `absa-fl data check`.")
+    events.info(f"Model    {own.out or 'not kept here; --out FOLDER would receive it'}")
+    events.info(consent)
+    true = {split: polarity_examples(map(original, shard.examples(split))) for split in SPLITS}
+    for warning in unknown_labels(shard.datasets[0]) + missing_classes(str(own.data), true):
+        events.warn(warning)
+    if own.peer_key and invitation.came_with_its_key:
+        events.warn(
+            "The coordinator has made this node's key, and could sign with it. Make your own with "
+            "`absa-fl federation key`, before other owners pin it."
+        )
+    if not own.record:
+        return None
+    federation = Federation(
+        node=invitation.name,
+        server=str(invitation.address),
+        authority=fingerprint(invitation.authority),
+        own_key=peers.fingerprint(invitation.key.public_key()),
+    )
+    record = Record(own.record, node, federation, consent)
+    events.info(f"Record   {record.folder}")
+    return record
+
+
+def _check_unmarked(dataset: DataSet) -> None:
+    """Ask now about texts without a mark. To ask during a run would tell the server about them."""
+    try:
+        read_files(replace(dataset, whole_texts=True))
+    except UnmarkedInDoubt:
+        raise
+    except AbsaError:
+        pass  # The file may serve for polarity alone.
+
+
+def _introduce(invitation: Invitation) -> None:
+    events.info(f"Node     {invitation.name}, of the federation at {invitation.address}")
+    events.info(f"Trust    {fingerprint(invitation.authority)}")
+
+
+def _answer(node: SuperNode, context: Context, out: Path | None, record: Record | None) -> None:
+    context.node_id, pinned_run, heard_at = node.id, None, time.monotonic()
+    while True:
+        if (message := node.receive()) is None:
+            if time.monotonic() > heard_at + _REPEAT_SECONDS:
+                events.log("Connected, and waiting for the server's next message.")
+                heard_at = time.monotonic()
+            continue
+        if message.metadata.run_id != pinned_run:
+            _check_server(node, message, record)
+            pinned_run = context.run_id = message.metadata.run_id
+        if message.metadata.message_type not in ALL_KINDS:
+            raise ProtocolError("an unknown kind of message")
+        reply = app(message, context)
+        if record:
+            record.note(message, reply)
+        if message.metadata.message_type == kinds.SHUTDOWN and reply.has_content():
+            return _leave(node, message, reply, out)
+        node.send(reply)
+        heard_at = time.monotonic()
+
+
+def _check_server(node: SuperNode, message: Message, record: Record | None) -> None:
+    """Stop, and tell the server why, if it runs another release or another bundle."""
+    reason = None
+    try:
+        records.unpack(message.content)
+    except OtherRelease as error:
+        reason = f"The server sent {error}."
+    if not reason and (offered := node.bundle_hash(message.metadata.run_id)) != pin_bundle():
+        reason = (
+            f"The run's bundle has SHA-256 {offered[:16]}..., and this node has pinned "
+            f"{pin_bundle()[:16]}..., so it ran nothing. {records.SAME_RELEASE}."
+        )
+    if reason:
+        refusal = Message(Error(0, reason), reply_to=message)
+        if record:
+            record.note(message, refusal)
+        node.send(refusal)
+        raise AbsaError(reason)
+
+
+def _leave(node: SuperNode, message: Message, receipt: Message, out: Path | None) -> None:
+    with suppress(httpx.HTTPError):  # The server may be gone as soon as it has the receipt.
+        node.send(receipt)
+    shutdown = records.parse(Shutdown, message.content)
+    if not shutdown.finished:
+        raise AbsaError(f"The server has left this node out: {shutdown.text}")
+    if out and not (out / MANIFEST).exists():
+        raise AbsaError(
+            f"The run has finished, but its model did not reach {out}. Start this node again, "
+            "and ask the coordinator to repeat the server's command with --resume."
+        )

@@ -1,0 +1,1 @@
+"""MERGED: this package needs its docstring."""

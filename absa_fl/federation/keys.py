@@ -1,0 +1,69 @@
+"""Nodes' keys, in the OpenSSH ECDSA format that Flower reads, and files that hold secrets."""
+
+import os
+from pathlib import Path
+
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption
+
+from absa_fl.core.errors import AbsaError
+from absa_fl.core.text import decode_lines
+
+PrivateKey = ec.EllipticCurvePrivateKey
+PublicKey = ec.EllipticCurvePublicKey
+
+_MAX_BYTES = 2**16
+_MAKE_ONE = "`absa-fl federation key FILE` makes a pair."
+
+
+def new_key() -> PrivateKey:
+    return ec.generate_private_key(ec.SECP256R1())
+
+
+def write_secret(file: Path, content: bytes) -> None:
+    """Write a file with mode 600 from its first moment, and never over another file."""
+    with open(file, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as stream:
+        stream.write(content)
+
+
+def write_private_key(file: Path, key: PrivateKey) -> None:
+    openssh = serialization.PrivateFormat.OpenSSH
+    write_secret(file, key.private_bytes(Encoding.PEM, openssh, NoEncryption()))
+
+
+def read_private_key(file: Path) -> PrivateKey:
+    try:
+        key = serialization.load_ssh_private_key(small_text(file).encode(), None)
+    except (ValueError, TypeError, UnsupportedAlgorithm):
+        key = None
+    if not isinstance(key, PrivateKey):
+        raise AbsaError(
+            f"{file} is not a private OpenSSH ECDSA key without a passphrase. {_MAKE_ONE}"
+        )
+    return key
+
+
+def public_text(key: PublicKey) -> str:
+    return key.public_bytes(Encoding.OpenSSH, serialization.PublicFormat.OpenSSH).decode()
+
+
+def public_key(text: str, place: object) -> PublicKey:
+    if "PRIVATE KEY" in text:
+        raise AbsaError(f"{place} is a private key, which stays with its node. Give the .pub file.")
+    try:
+        key = serialization.load_ssh_public_key(text.strip().encode())
+    except (ValueError, UnsupportedAlgorithm):
+        key = None
+    if not isinstance(key, PublicKey):
+        raise AbsaError(f"{place} is not a public OpenSSH ECDSA key. {_MAKE_ONE}")
+    return key
+
+
+def small_text(file: Path) -> str:
+    """Read a key or a certificate, which may have passed through mail and editors."""
+    if not file.is_file() or file.stat().st_size > _MAX_BYTES:
+        fault = "is not a small plain file" if file.exists() else "does not exist"
+        raise AbsaError(f"{file} {fault}. Check the path.")
+    return "\n".join(line.strip() for line in decode_lines(file.read_bytes(), str(file))) + "\n"

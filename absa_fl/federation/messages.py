@@ -1,0 +1,137 @@
+"""The fields of the messages that both modes use. kinds.py says which message has which."""
+
+from dataclasses import dataclass
+from typing import Annotated, NamedTuple
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from absa_fl.data.document import SPLITS, Split
+from absa_fl.data.provenance import TrainingFile, TrainingMarks, TrainingTexts
+from absa_fl.privacy.options import (
+    MIN_PEERS,
+    MIN_ROUND_EXAMPLES,
+    MIN_WEIGHT,
+    Epsilon,
+    ModeName,
+    PeerCount,
+    PrivacyLimit,
+    RoundExamples,
+    Weight,
+)
+from absa_fl.tasks.encoding import Featurizer
+
+MAX_EXAMPLES = 20_000_000  # In one split of one data set.
+
+Count = Annotated[int, Field(ge=0, le=MAX_EXAMPLES)]
+Label = Annotated[str, Field(min_length=1, max_length=255)]
+Digest = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+Counts = Annotated[dict[Split, Count], Field(min_length=len(SPLITS))]
+# At most one folder deep, and of no type that holds code.
+ModelFile = Annotated[
+    str,
+    Field(
+        pattern=r"^(README\.md|(encoder/)?\w[\w.-]{0,99}\.(json|safetensors|txt|model|codes|jinja))$"
+    ),
+]
+
+
+class Strict(BaseModel):
+    """A message's fields. An unknown one is refused, since it may be a setting that matters."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
+class Hello(Strict):
+    name: Label | None = None  # Under which the node's key was invited.
+    find_aspects: bool = False
+
+
+@dataclass(frozen=True)
+class Encode(Featurizer):
+    """How a node in split mode is to encode its examples. A restarted one has had no `Hello`."""
+
+    find_aspects: bool = False
+
+
+class AboutRows(Strict):
+    split: Split
+
+
+class NodeInfo(Strict):
+    """What a node says about its data and its owner's choices when it joins."""
+
+    name: Label
+    federation_size: int | None  # Only a simulated node knows it.
+    source: Label
+    datasets: dict[Label, Counts] = Field(min_length=1)  # In the order of `confusion`.
+    # Rows of each data set's files, by reason. None if labels are private, as reasons name labels.
+    skipped: dict[Label, Annotated[dict[Label, Annotated[int, Field(ge=0)]], Field(max_length=32)]]
+    opposed: Count  # Examples that only their aspect's place tells apart. 0 if labels are private.
+    texts: TrainingTexts | None = None  # It is None in a nodes.json before version 3.
+    marks: TrainingMarks | None = None  # It is None unless the run finds aspects.
+    files: list[TrainingFile] = []  # Only a simulated node without an epsilon tells these.
+    mode: ModeName = "split"
+    redacts: bool = False
+    label_epsilon: Epsilon | None = None
+    # A node with this tells nothing about its data. Its counts are 0, and it has no `texts`.
+    privacy: PrivacyLimit | None = None
+    unrelated_start: bool = False  # Its owner's word that the start has not learnt its texts.
+    shares_scores: bool = False  # In secure mode: whether it sends its own counts, unmasked.
+    min_peers: PeerCount = MIN_PEERS
+    min_weight: Weight = MIN_WEIGHT
+    min_round_examples: RoundExamples = MIN_ROUND_EXAMPLES
+
+    def count(self, split: Split) -> int:
+        return sum(counts[split] for counts in self.datasets.values())
+
+    def withholds(self, split: Split) -> bool:
+        """Return whether the node tells neither the size of this split nor any score on it."""
+        return self.privacy is not None and not self.count(split)
+
+    def tells_scores(self, split: Split) -> bool:
+        return (self.mode == "split" or self.shares_scores) and not self.withholds(split)
+
+
+class Coverage(Strict):
+    """How much of a node's text the topic vocabulary and the tokenizer know."""
+
+    words: int = Field(ge=0, lt=2**48)  # Content words in the training examples,
+    known_words: int = Field(ge=0, lt=2**48)  # those in the topic vocabulary,
+    known_examples: Count  # and the examples that have one.
+    unknown_share: float = Field(ge=0, le=1)  # What the tokenizer cannot read.
+
+
+class ShardSummary(Strict):
+    """What a node says once it has encoded its examples."""
+
+    fingerprint: Digest  # Of the shard, so that a resumed run notices other data.
+    examples: Counts
+    coverage: Coverage | None  # Not in secure mode, where a chosen vocabulary would count any word.
+
+
+class Chunk(Strict):
+    """The place at which a part of the finished model begins."""
+
+    file: ModelFile
+    offset: int = Field(ge=0)
+
+
+class FileInfo(NamedTuple):
+    size: Annotated[int, Field(ge=0)]
+    sha256: Digest
+
+
+class ModelOffer(Strict):
+    """The finished model's files. If a chunk is named, its bytes come with the message."""
+
+    files: dict[ModelFile, FileInfo] = Field(max_length=64)
+    chunk: Chunk | None = None
+
+
+class ModelNeed(Strict):
+    chunk: Chunk | None  # None once the node has all of the model, or if it wants none.
+
+
+class Shutdown(Strict):
+    finished: bool  # Otherwise the node is left out.
+    text: str = Field(max_length=2000)

@@ -1,0 +1,170 @@
+"""Packs a message's fields and arrays into a Flower record, and checks them on arrival.
+
+Each message is one record with JSON fields and one safetensors block, because Flower's cost is
+per object, not per byte.
+"""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import safetensors.numpy
+from flwr.app import ConfigRecord, RecordDict
+from numpy.typing import DTypeLike, NDArray
+from pydantic import TypeAdapter, ValidationError
+
+from absa_fl._version import __version__
+from absa_fl.core.errors import AbsaError, first_line
+from absa_fl.tasks.base import Task
+from absa_fl.tasks.comparison import Paired, confusions_in, outcome_size
+
+# MERGED absa_fl.protocol.records:
+# (the docstring above is this part's)
+
+VERSION = 8  # Of the messages' layout. From version 2 on, each record also names its release.
+SAME_RELEASE = "Install the same release of absa-fl on the server and on every node"
+_FIRST_RELEASE = "0.1.0"  # The only one that does not name itself.
+
+MAX_BYTES = 128 * 2**20  # In one message.
+Arrays = dict[str, NDArray[Any]]
+Parsed = TypeVar("Parsed")
+
+
+class ProtocolError(AbsaError):
+    """What the other side sent, worded to follow "... sent". It quotes nothing from a file."""
+
+
+class OtherRelease(ProtocolError):
+    """The other side runs another release of absa-fl."""
+
+
+class OutOfStep(Exception):
+    """A stage of the secure sum, or a change of the weights, came without the one before it."""
+
+
+class Payload(NamedTuple):
+    """What a message holds, before `parse` and `checked` have checked it."""
+
+    fields: dict[str, Any]
+    arrays: Arrays
+
+
+def to_record(fields: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> ConfigRecord:
+    block = safetensors.numpy.save({key: np.ascontiguousarray(arrays[key]) for key in arrays})
+    header: dict[str, int | str] = {"version": VERSION, "release": __version__}
+    return ConfigRecord({**header, "fields": json.dumps(fields), "arrays": block})
+
+
+def release_mismatch(theirs: object, receiver: str) -> str | None:
+    """Name both releases, if the other side's is not ours."""
+    if theirs == __version__:
+        return None
+    name = first_line(str(theirs or _FIRST_RELEASE), 40)
+    return f"absa-fl {name}, and {receiver} runs absa-fl {__version__}"
+
+
+def from_record(record: Mapping[str, Any]) -> Payload:
+    if record and (mismatch := release_mismatch(record.get("release"), "its receiver")):
+        raise OtherRelease(f"a message from {mismatch}. {SAME_RELEASE}")
+    if record.get("version") != VERSION:
+        raise ProtocolError(f"a message that is not in protocol {VERSION}. {SAME_RELEASE}")
+    try:
+        return Payload(dict(json.loads(record["fields"])), safetensors.numpy.load(record["arrays"]))
+    except Exception as error:  # json, numpy and safetensors share no base class.
+        raise ProtocolError("a message that cannot be read") from error
+
+
+def pack(
+    fields: Mapping[str, Any] | None = None, arrays: Mapping[str, NDArray[Any]] | None = None
+) -> RecordDict:
+    return RecordDict({"absa-fl": to_record(fields or {}, arrays or {})})
+
+
+def unpack(content: RecordDict) -> Payload:
+    return from_record(content.config_records.get("absa-fl", {}))
+
+
+def size(content: RecordDict) -> int:
+    return sum(record.count_bytes() for record in content.config_records.values())
+
+
+def check_fits(size: int, what: str, remedy: str) -> None:
+    """Refuse, before any node is asked, what would be too large for its message."""
+    if size > MAX_BYTES - 2**20:  # That leaves room for the message's other fields.
+        raise AbsaError(f"{what} would not fit a message of {MAX_BYTES // 2**20} MiB. {remedy}")
+
+
+def parse(kind: type[Parsed], content: RecordDict) -> Parsed:
+    """Return the message's fields, if they are valid for `kind`."""
+    try:
+        return TypeAdapter(kind).validate_python(unpack(content).fields)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        if fault["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
+            raise unknown(fault["loc"][-1]) from None
+        raise ProtocolError(f"`{fault['loc'][0]}` in a form not allowed") from None
+
+
+def unknown(name: object) -> ProtocolError:
+    return ProtocolError(
+        f"`{first_line(str(name), 40)}`, which absa-fl {__version__} does not know"
+    )
+
+
+def checked(
+    arrays: Arrays,
+    name: str,
+    dtype: DTypeLike,
+    shape: tuple[int, ...] | None = None,
+    low: float = -np.inf,
+    high: float = np.inf,
+) -> NDArray[Any]:
+    """Return one of a message's arrays, once checked. Without `shape`, it may be any vector."""
+    array = arrays.get(name)
+    if array is None or array.dtype != dtype or array.shape != (shape or (array.size,)):
+        raise ProtocolError(f"`{name}` in the wrong shape or type")
+    if array.size:
+        least, most = array.min(), array.max()
+        if not np.isfinite(least) or not np.isfinite(most):
+            raise ProtocolError(f"`{name}` with a value that is not finite")
+        if least < low or most > high:
+            raise ProtocolError(f"`{name}` with a value out of range")
+    return array
+
+
+# MERGED absa_fl.protocol.paired:
+# A node's answer to a comparison of two models: its `Paired` outcomes for each data set.
+
+
+def paired_arrays(by_dataset: Sequence[Paired]) -> Arrays:
+    joined, sizes = Paired.join(by_dataset), [len(one.texts) for one in by_dataset]
+    return {
+        "totals": np.array([one.totals for one in by_dataset], dtype=np.int64),
+        "differences": joined.differences.astype(np.int64),
+        "texts": joined.texts.astype(np.int64),
+        "datasets": np.repeat(np.arange(len(sizes)), sizes),
+    }
+
+
+def checked_paired(answer: Arrays, task: Task, examples: int, datasets: int) -> list[Paired]:
+    """Return the outcomes in a node's answer, if so many `examples` could have given them."""
+    size, most = outcome_size(len(task.classes)), examples * task.max_units
+    totals = checked(answer, "totals", np.int64, (datasets, 2, size), 0, most)
+    texts = checked(answer, "texts", np.int64, low=1, high=examples)
+    owners = checked(answer, "datasets", np.int64, texts.shape, 0, datasets - 1)
+    differences = checked(answer, "differences", np.int64, (len(texts), size), -most, most)
+    parts = [
+        Paired(total.astype(float), differences[owners == at].astype(float), texts[owners == at])
+        for at, total in enumerate(totals)
+    ]
+    if texts.sum() > examples or not all(map(_adds_up, parts)):
+        raise ProtocolError("`differences` that do not fit its `totals`")
+    return parts
+
+
+def _adds_up(paired: Paired) -> bool:
+    """Return whether the differences lead from one total to the other, on the same labels."""
+    whole = Paired.of(paired.totals[:1], paired.totals[1:]).differences[0]
+    same_labels = not confusions_in(paired.differences).sum(axis=-1).any()
+    return same_labels and np.array_equal(paired.texts @ paired.differences, whole)

@@ -1,0 +1,144 @@
+"""`absa-fl evaluate`."""
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from absa_fl.config import flags
+from absa_fl.config.manifest import (
+    MANIFEST,
+    Manifest,
+    check_finds_aspects,
+    check_threshold,
+    model_files,
+    model_folder,
+)
+from absa_fl.config.own_code import class_of, source_file
+from absa_fl.core import console
+from absa_fl.core.console import JsonFlag, result_output
+from absa_fl.core.errors import AbsaError
+from absa_fl.core.files import check_files, check_nameable, private_as
+from absa_fl.data import reading_flags
+from absa_fl.data.options import read_options
+from absa_fl.inference.evaluation import evaluate as score
+from absa_fl.inference.evaluation import labelled_files
+from absa_fl.inference.results import FileScores, FoundFileScores
+from absa_fl.runs import tables
+
+# MERGED absa_fl.cli.evaluate:
+# (the docstring above is this part's)
+
+
+def evaluate(
+    model: Path,
+    path: Path,
+    split: Annotated[
+        str | None, Option(help="test, dev or train, as training divides a file, or all.")
+    ] = None,
+    as_json: JsonFlag = False,
+    device: flags.Device = "auto",
+    precision: flags.Precision = "fp32",
+    memory_class: flags.MemoryClass = None,
+    context: flags.Context = "auto",
+    threshold: flags.Threshold = None,
+    columns: reading_flags.Columns = None,
+    labels: reading_flags.Labels = None,
+    encoding: reading_flags.Encoding = None,
+    sheet: reading_flags.Sheet = None,
+    hidden_rows: reading_flags.HiddenRows = False,
+    incomplete_marks: reading_flags.IncompleteMarks = False,
+    unmarked: reading_flags.Unmarked = None,
+) -> None:
+    """Score a model on labelled examples.
+
+    MODEL is a run's folder, or the model folder in it.
+    PATH is a labelled file, or a data folder, whose test split is scored.
+    Of a file that the model has learnt from, only the rows that training held out are scored.
+    """
+    options = read_options(
+        columns=columns,
+        labels=labels,
+        encoding=encoding,
+        sheet=sheet,
+        hidden_rows=hidden_rows,
+        incomplete_marks=incomplete_marks,
+        unmarked=unmarked,
+    )
+    # A missing model is named further down, after any fault in the file.
+    folder = model_folder(model)
+    manifest = Manifest.read(folder) if (folder / MANIFEST).is_file() else None
+    rule, extraction = (manifest.hold_out, manifest.extraction) if manifest else ("by-text", None)
+    data = labelled_files(path, options, split, rule, whole_texts=bool(extraction))
+    Manifest.read(folder)
+    if check_threshold(threshold):
+        check_finds_aspects(extraction)
+
+    from absa_fl.inference.predictor import Predictor
+
+    with result_output(as_json) as emit:
+        predictor = Predictor.load(model, device, precision, class_of(memory_class), context)
+        result = score(
+            predictor, data, threshold, lambda rows: console.counting("Scoring", rows, len(rows))
+        )
+        if not as_json:
+            _show(result)
+        if result.skipped:
+            console.say(f"Skipped: {tables.reasons(result.skipped)}. See `absa-fl data check`.")
+        for warning in result.warnings:
+            console.warn(warning)
+        emit(result)
+
+
+def _show(result: FileScores) -> None:
+    rows = [
+        [polarity, *(f"{count:,}" for count in counts)]
+        for polarity, counts in zip(result.polarities, result.confusion, strict=True)
+    ]
+    console.say()
+    console.show_table(["true \\ predicted", *result.polarities], rows)
+    console.say(
+        f"\n{result.examples:,} examples: accuracy {tables.points(result.accuracy)}, "
+        f"macro-F1 {tables.points(result.macro_f1)}. Confidence and accuracy differ by "
+        f"{100 * result.calibration_error:.1f} points on average."
+    )
+    if isinstance(result, FoundFileScores) and result.terms:
+        console.say(
+            f"\nThe aspects that it finds, with a confidence of {result.threshold:g} or more:\n"
+        )
+        console.show_table(*tables.matches(result))
+
+
+# MERGED absa_fl.cli.export:
+# `absa-fl export`.
+
+
+def export(
+    model: Path,
+    out: Annotated[Path, Option(help="The file to write.")] = Path("model.onnx"),
+    overwrite: flags.Overwrite = False,
+    memory_class: flags.MemoryClass = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Write the model, with its memory and tokenizer, as one ONNX file.
+
+    MODEL is a run's folder, or the model folder in it.
+    """
+    if not all(map(find_spec, ("onnx", "onnxruntime", "onnxscript"))):
+        raise AbsaError("Export needs the onnx extra. In the clone, run: pip install '.[onnx]'")
+    check_nameable(out.absolute())
+    check_files([out], [*model_files(model), source_file(memory_class)], overwrite)
+
+    from absa_fl.model.bundle import ModelBundle
+    from absa_fl.model.export import write_onnx
+
+    with result_output(as_json) as emit, private_as(model_files(model)):
+        bundle = ModelBundle.load(model, class_of(memory_class))
+        console.say("Exporting")
+        difference = write_onnx(bundle, out)
+        console.say(
+            f"Saved in {out} ({out.stat().st_size / 1e6:,.0f} MB). On trial sentences, its "
+            f"probabilities are within {difference:.0e} of the model's."
+        )
+        emit({"file": str(out), "largest_difference": difference})

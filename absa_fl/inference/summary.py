@@ -1,0 +1,98 @@
+"""Finds the mentions of listed aspects in plain reviews, and sums their predictions by aspect."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from absa_fl.core.errors import AbsaError
+from absa_fl.data.aspects import occurrences
+from absa_fl.data.given import items_of
+from absa_fl.data.labelled import Lines, count_lines
+from absa_fl.data.prose import Prose
+from absa_fl.data.rows import EMPTY_ROW, Row, cell
+from absa_fl.inference.results import AspectCounts, Prediction, ReviewSummary
+from absa_fl.tasks.polarity import POLARITY
+
+
+class FoundMention(NamedTuple):
+    aspect: str  # The name under which it is counted, whatever its spelling here.
+    row: Row
+
+
+def terms_by_aspect(aspects: str | Sequence[str]) -> dict[str, list[str]]:
+    """Read aspects such as "battery|batteries,screen". An aspect's first term is its name."""
+    listed = aspects.split(",") if isinstance(aspects, str) else items_of(aspects, "aspects")
+    by_name: dict[str, list[str]] = {}
+    names: dict[str, str] = {}
+    for aspect in listed:
+        if terms := [term.strip() for term in cell(aspect).split("|") if term.strip()]:
+            name = names.setdefault(terms[0].casefold(), terms[0])
+            by_name.setdefault(name, []).extend(terms)
+    if not by_name:
+        raise AbsaError("No aspect is named. List some, as in --aspects battery,screen")
+    return by_name
+
+
+class AspectSummary:
+    """An aspect may list its other spellings, as in "battery|batteries"."""
+
+    def __init__(self, aspects: str | Sequence[str]) -> None:
+        self._terms = terms_by_aspect(aspects)
+        self._polarities: dict[str, Counter[str]] = {name: Counter() for name in self._terms}
+        self._reviews_with: Counter[str] = Counter()
+        self._reviews = self._without_mention = 0
+        self.skipped: Lines = {}
+
+    def mentions(
+        self, reviews: Iterable[Row], why_unreadable: Callable[[str], str] = lambda text: ""
+    ) -> Iterator[FoundMention]:
+        """Yield each whole-word occurrence of an aspect, in the order of the text."""
+        for review in reviews:
+            if reason := review.unusable(needs_aspect=False) or why_unreadable(review.text):
+                if reason != EMPTY_ROW:
+                    self.skipped.setdefault(reason, []).append(review.line)
+                continue
+            prose = Prose.of(review.text)
+            found = sorted(
+                (*prose.span_as_given(span), name)
+                for name, terms in self._terms.items()
+                for span in _apart([s for term in terms for s in occurrences(prose.text, term)])
+            )
+            self._reviews += 1
+            self._without_mention += not found
+            self._reviews_with.update({name for _, _, name in found})
+            for start, end, name in found:
+                term = review.text[start:end]
+                row = replace(review, aspect=term, start=str(start), ordinal="", note="", fault="")
+                yield FoundMention(name, row)
+
+    def count(self, prediction: Prediction) -> None:
+        if prediction.decision:
+            self._polarities[prediction.aspect][prediction.decision.label] += 1
+
+    def result(self) -> ReviewSummary:
+        """Return the sums of all that has been counted so far."""
+        by_aspect = {
+            name: AspectCounts(
+                reviews=self._reviews_with[name],
+                mentions=n.total(),
+                **{polarity: n[polarity] for polarity in POLARITY.classes},
+                score=(n["positive"] - n["negative"]) / n.total() if n else None,
+            )
+            for name, n in self._polarities.items()
+        }
+        return ReviewSummary(
+            summary=by_aspect,
+            reviews=self._reviews,
+            without_mention=self._without_mention,
+            skipped=count_lines([self.skipped]),
+        )
+
+
+def _apart(spans: list[tuple[int, int]]) -> Iterator[tuple[int, int]]:
+    """Keep the longer of two spellings that overlap, as "battery" and "battery life" do."""
+    reached = 0
+    for start, end in sorted(spans, key=lambda span: (span[0], -span[1])):
+        if start >= reached:
+            yield start, (reached := end)

@@ -1,0 +1,180 @@
+"""`absa-fl insights`."""
+
+import sys
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from absa_fl.config import flags
+from absa_fl.config.manifest import Manifest, check_threshold, model_folder
+from absa_fl.config.own_code import class_of, source_file
+from absa_fl.core import console
+from absa_fl.core.console import JsonFlag, result_output
+from absa_fl.core.errors import AbsaError
+from absa_fl.core.files import check_files, private_as, write_text
+from absa_fl.core.text import printable
+from absa_fl.core.versioned import write_json
+from absa_fl.data import reading_flags
+from absa_fl.data.options import read_options
+from absa_fl.data.reviews import reviews_of
+from absa_fl.data.source import REVIEWS, Source
+from absa_fl.inference.writers import (
+    CsvFlag,
+    check_words,
+    in_utf8,
+    open_result,
+    say_columns,
+    stored_files,
+    warn_of,
+)
+from absa_fl.insights.dates import ORDERS, DateOrder
+from absa_fl.insights.theme_file import ThemeRules, read_theme_file
+
+_FORMATS = (".html", ".json", ".csv")
+
+
+def insights(
+    model: Path,
+    file: Path,
+    by: Annotated[str | None, Option(help="The column of groups, such as branches.")] = None,
+    date: Annotated[str | None, Option(help="The column of dates, for trends.")] = None,
+    date_order: Annotated[
+        str | None,
+        Option(help="How to read 01/02/26, if the column leaves it open: dmy, mdy, ymd."),
+    ] = None,
+    as_of: Annotated[
+        str | None, Option(help="The day that '3 days ago' counts from, or the column that has it.")
+    ] = None,
+    themes: Annotated[
+        Path | None, Option(help="A TOML file that renames, merges and corrects themes.")
+    ] = None,
+    aspects: Annotated[
+        str | None, Option(help="Look only for these themes: 'battery|batteries,screen'")
+    ] = None,
+    out: Annotated[
+        list[Path] | None,
+        Option(help="Write a .html, .json or .csv file. Repeatable. Default: insights.html."),
+    ] = None,
+    reviews: Annotated[
+        Path | None, Option(help="Write each review with its themes, as CSV.")
+    ] = None,
+    overwrite: flags.Overwrite = False,
+    as_json: JsonFlag = False,
+    as_csv: CsvFlag = False,
+    threshold: flags.Threshold = None,
+    device: flags.Device = "auto",
+    precision: flags.Precision = "fp32",
+    memory_class: flags.MemoryClass = None,
+    columns: reading_flags.Columns = None,
+    encoding: reading_flags.Encoding = None,
+    sheet: reading_flags.Sheet = None,
+    hidden_rows: reading_flags.HiddenRows = False,
+) -> None:
+    """Make a page of what customers talk about, what is getting worse, and where.
+
+    MODEL is a run's folder, or the model folder in it. Unless it finds aspects, give --aspects.
+    FILE has one review in each line or row.
+    """
+    # These import SciPy's statistics, which would slow the start of every command.
+    from absa_fl.insights import tables
+    from absa_fl.insights.collection import Request, collect
+    from absa_fl.insights.mentions import named_aspects
+    from absa_fl.insights.page import render
+    from absa_fl.insights.tables import show_insights
+
+    targets = _targets(out, reviews, as_json, as_csv)
+    check_threshold(threshold)
+    if threshold is not None and aspects is not None:
+        raise AbsaError("--threshold is for aspects that the model finds. Drop it, or --aspects.")
+    named = {} if aspects is None else named_aspects(aspects)
+    inputs = [file, themes, source_file(memory_class), *stored_files(model)]
+    check_files([*targets, reviews], inputs, overwrite)
+    rules = read_theme_file(themes) if themes else ThemeRules()
+    options = read_options(columns=columns, encoding=encoding, sheet=sheet, hidden_rows=hidden_rows)
+    if as_of is not None and not date:
+        raise AbsaError("--as-of needs --date.")
+    request = Request(
+        str(file),
+        _column("--by", by),
+        _column("--date", date),
+        _order(date_order, date),
+        _column("--as-of", as_of),
+    )
+    source = Source(file, options, REVIEWS)
+    collection = replace(collect(reviews_of(source), request), text_columns=source.text_columns)
+    if not (Manifest.read(model_folder(model)).extraction or named):
+        raise AbsaError(
+            "This model cannot find aspects. Name them, as in --aspects battery,screen, "
+            "or train one with --find-aspects."
+        )
+
+    from absa_fl.inference.predictor import Predictor
+    from absa_fl.insights.reading import read_and_analyse
+
+    stdout = sys.stdout
+    with result_output(as_json or as_csv) as emit:
+        predictor = Predictor.load(model, device, precision, class_of(memory_class))
+        analysis = read_and_analyse(
+            predictor,
+            collection,
+            rules,
+            named,
+            threshold,
+            lambda rows: console.counting("Reading", rows, len(rows)),
+        )
+        result = analysis.result
+        with private_as([file]), ExitStack() as stack:
+            for target in targets:
+                if target.suffix.lower() == ".html":
+                    write_text(target, render(analysis, printable(file.name)))
+                elif target.suffix.lower() == ".json":
+                    write_json(target, result.version, result)
+                else:
+                    tables.write_figures(result, open_result(target, stack))
+            if reviews:
+                tables.write_reviews(analysis, open_result(reviews, stack))
+        say_columns(source)
+        skipped = analysis.collection.skipped.items()
+        warn_of({f"skipped, {why}": lines for why, lines in skipped}, with_lines=True)
+        for warning in result.warnings:
+            console.warn(warning)
+        show_insights(result)
+        if saved := [str(target) for target in (*targets, reviews) if target]:
+            console.say(f"Saved in {', '.join(saved)}.")
+        if as_csv:
+            tables.write_figures(result, in_utf8(stdout))
+        else:
+            emit(result)
+
+
+def _targets(
+    out: list[Path] | None, reviews: Path | None, as_json: bool, as_csv: bool
+) -> list[Path]:
+    if as_json and as_csv:
+        raise AbsaError("Give one of --json and --csv. --out can write the other to a file.")
+    for target in out or ():
+        if target.suffix.lower() not in _FORMATS:
+            raise AbsaError(f"{target}: give --out a file that ends in {', '.join(_FORMATS)}.")
+    if reviews and reviews.suffix.lower() != ".csv":
+        raise AbsaError(f"{reviews}: --reviews writes a table. Give it a file that ends in .csv.")
+    return out or ([] if as_json or as_csv else [Path("insights.html")])
+
+
+def _column(flag: str, name: str | None) -> str | None:
+    if name is not None:
+        check_words(flag, name)
+    return name and name.strip()
+
+
+def _order(order: str | None, date: str | None) -> DateOrder | None:
+    if order is None:
+        return None
+    if not date:
+        raise AbsaError("--date-order needs --date.")
+    for known in ORDERS:
+        if order.lower() == known:
+            return known
+    raise AbsaError(f"There is no --date-order {order!r}. Choose from {', '.join(ORDERS)}.")

@@ -1,0 +1,270 @@
+"""Fills the page's template. Its figures are plain HTML, and its script only lists reviews."""
+
+import base64
+import hashlib
+import json
+import random
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from dataclasses import asdict, dataclass, replace
+from importlib.resources import files
+from itertools import pairwise
+from typing import NamedTuple
+
+from absa_fl.core.arrays import Ints
+from absa_fl.core.text import templates_of
+from absa_fl.inference.results import with_languages_together
+from absa_fl.insights.analysis import Analysis
+from absa_fl.insights.dates import Periods
+from absa_fl.insights.findings import FALSE_ALARMS, FEWEST_REVIEWS, Finding
+from absa_fl.insights.result import Quote, Sentiment, points
+from absa_fl.insights.themes import Stance
+
+# MERGED absa_fl.insights.page.embedded:
+# The reviews that a page holds, so that a reader can go from a number to its reviews.
+#
+# If they do not all fit, every figure's reviews take turns, so that a small figure keeps all of its
+# own and a large one a random sample.
+
+_UNSHOWN = 10  # A cell that no figure shows by itself gets its turn so many times later.
+
+
+class Embedded(NamedTuple):
+    json: str  # It is safe inside a script element.
+    reviews: int
+
+
+class _InTheme(NamedTuple):
+    theme: int
+    stance: Stance
+    phrases: list[int]
+
+
+def embed_reviews(analysis: Analysis, most_bytes: int) -> Embedded:
+    """Return the reviews and the names that the script needs, in at most so many bytes."""
+    collection, result = analysis.collection, analysis.result
+    names = {
+        "themes": [theme.name for theme in result.themes],
+        "groups": collection.groups,
+        "periods": collection.periods.names,
+    }
+    themes, records, left = _themes_by_review(analysis), {}, most_bytes - len(_json(names).encode())
+    for review in _in_turn(analysis, themes):
+        record = _json(_record(analysis, review, themes[review]))
+        if (left := left - len(record.encode()) - 1) < 0:
+            break
+        records[review] = record
+    listed = ",".join(records[review] for review in sorted(records))
+    return Embedded(f'{{"names":{_json(names)},"reviews":[{listed}]}}', len(records))
+
+
+def _themes_by_review(analysis: Analysis) -> list[list[_InTheme]]:
+    by_review: list[list[_InTheme]] = [[] for _ in analysis.collection.rows]
+    for number, (theme, chosen) in enumerate(
+        zip(analysis.themes, analysis.highlights, strict=True)
+    ):
+        phrases = [set(phrase.reviews) for side in chosen.phrases for phrase in side]
+        for stance in theme.stances:
+            said = [place for place, reviews in enumerate(phrases) if stance.review in reviews]
+            by_review[stance.review].append(_InTheme(number, stance, said))
+    return by_review
+
+
+def _in_turn(analysis: Analysis, themes: list[list[_InTheme]]) -> list[int]:
+    """Order the reviews by their earliest turn in any figure. The quoted ones come first."""
+    collection = analysis.collection
+    groups, periods = collection.group_of.tolist(), collection.period_of.tolist()
+    named = {(one.theme, one.group) for one in analysis.findings}
+    quoted = {one.review for chosen in analysis.highlights for one in chosen.quotes}
+
+    def figures(review: int) -> Iterator[tuple[Hashable, int]]:
+        group, period = groups[review], periods[review]
+        if not themes[review]:
+            yield "no theme", 1
+        for theme, stance, phrases in themes[review]:
+            yield ("polarity", theme, stance.polarity), 1
+            yield ("group", theme, group), 1
+            yield ("period", theme, period), 1
+            yield ("both", theme, group, period), 1 if (theme, group) in named else _UNSHOWN
+            yield from ((("phrase", theme, phrase), 1) for phrase in phrases)
+
+    order, taken, turns = list(range(len(themes))), Counter[Hashable](), {}
+    random.Random(0).shuffle(order)
+    for review in order:
+        own = list(figures(review))
+        taken.update(figure for figure, _ in own)
+        turns[review] = 0 if review in quoted else min(taken[one] * delay for one, delay in own)
+    return sorted(order, key=turns.__getitem__)
+
+
+def _record(analysis: Analysis, review: int, themes: list[_InTheme]) -> list[object]:
+    """Return a review in the order in which page.js unpacks it."""
+    collection = analysis.collection
+    row, day = collection.rows[review], collection.dates[review]
+    stances = [
+        [
+            theme,
+            stance.polarity,
+            phrases,
+            [[*m.span, m.polarity, m.opinions] for m in stance.mentions],
+        ]
+        for theme, stance, phrases in themes
+    ]
+    place = int(collection.group_of[review]), int(collection.period_of[review])
+    return [review, row.text, row.line, row.id, *place, str(day or ""), stances]
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")
+
+
+# MERGED absa_fl.insights.page.queries:
+# Names the reviews behind one number, in the form that the page's script looks them up by.
+
+
+@dataclass(frozen=True)
+class Query:
+    """The reviews that meet every condition that is set. All numbers are places in the result."""
+
+    theme: int | None = None
+    group: int | None = None
+    other_groups: bool = False  # It wants every group but that one.
+    periods: tuple[int, int] | None = None  # The first, and the one after the last.
+    other_periods: bool = False  # It wants the dated reviews outside those.
+    polarity: int | None = None
+    phrase: int | None = None  # Among the theme's praise, and then its complaints.
+    review: int | None = None
+    no_theme: bool = False
+
+    @classmethod
+    def of(cls, finding: Finding) -> tuple["Query", "Query"]:
+        """Return the queries for a finding's own reviews, and for those of its baseline."""
+        window = finding.periods
+        own = cls(
+            finding.theme, finding.group, periods=(window.start, window.stop) if window else None
+        )
+        if finding.is_change:
+            return own, replace(own, other_periods=True)
+        return own, replace(own, other_groups=True)
+
+    def attribute(self, count: int) -> str:
+        """Return the conditions as JSON, with the `count` of reviews that meet them."""
+        given = {
+            key: one for key, one in asdict(self).items() if one is not None and one is not False
+        }
+        return json.dumps(given | {"count": count}, separators=(",", ":"))
+
+
+# MERGED absa_fl.insights.page.trend:
+# Where the marks of a trend go. Every chart has the same scale, from -100 to +100.
+
+WIDTH, HEIGHT = 400, 150
+LEFT, RIGHT, TOP, BOTTOM = 38, WIDTH - 4, 8, HEIGHT - 22
+
+
+class Point(NamedTuple):
+    x: float
+    y: float
+    low: float
+    high: float
+    joined: bool  # Whether a line leads here from the period before.
+    period: str
+    sentiment: Sentiment
+    query: Query
+
+
+@dataclass(frozen=True)
+class Trend:
+    points: list[Point]
+    others: list[Point]  # Of the other groups, where the trend is one group's.
+    step: float  # The width of a period.
+    window: tuple[float, float] | None  # The left edge and the width of a finding's periods.
+    first: str
+    last: str
+
+
+def height_of(score: float) -> float:
+    return round(TOP + (1 - score) / 2 * (BOTTOM - TOP), 1)
+
+
+def trend(tallies: Ints, periods: Periods, query: Query) -> Trend:
+    """Draw the scores of `query`'s group, from its theme's `tallies` [groups, periods + 1, 3]."""
+    step, names = (RIGHT - LEFT) / len(periods), periods.names
+
+    def line(by_period: Ints, asked: Query) -> list[Point]:
+        points = []
+        for index, name in enumerate(names):
+            sentiment = Sentiment.of(by_period[index])
+            if sentiment.score is not None and sentiment.interval:
+                joined = (
+                    index > 0 and by_period[index - 1].any() and not periods.follows_a_gap(index)
+                )
+                y, low, high = map(height_of, (sentiment.score, *sentiment.interval))
+                x, own = (
+                    round(LEFT + (index + 0.5) * step, 1),
+                    replace(asked, periods=(index, index + 1)),
+                )
+                points.append(Point(x, y, low, high, bool(joined), name, sentiment, own))
+        return points
+
+    whole = tallies.sum(axis=0)
+    own = whole if query.group is None else tallies[query.group]
+    window = None
+    if query.periods:
+        first, after = query.periods
+        window = round(LEFT + first * step, 1), round((after - first) * step, 1)
+    others = line(whole - own, replace(query, other_groups=True))
+    return Trend(line(own, query), others, round(step, 1), window, names[0], names[-1])
+
+
+# MERGED absa_fl.insights.page.render:
+# (the docstring above is this part's)
+
+MAX_BYTES = 9_500_000
+
+_PACKAGE = "absa_fl.insights"
+_MOST_CELLS = 20_000  # In the tables of groups, which would otherwise leave no room for reviews.
+_SLACK = 1000  # For the sentence that says how many reviews the page holds.
+
+
+def render(analysis: Analysis, title: str, most_bytes: int = MAX_BYTES) -> str:
+    """Return the page, with as many of the reviews as fit into `most_bytes`."""
+    environment = templates_of(_PACKAGE)
+    environment.filters |= {
+        "points": lambda score: points(score).replace("-", "\u2212"),
+        "thousands": "{:,}".format,
+        "percent": lambda share: f"{share:.0%}" if share >= 0.01 or not share else "<1%",
+        "pieces": _pieces,
+    }
+    script, style = (
+        files(_PACKAGE).joinpath(n).read_text("utf-8") for n in ("page.js", "page.css")
+    )
+    periods = analysis.collection.periods
+    environment.globals |= {
+        "analysis": analysis,
+        "result": analysis.result,
+        "title": title,
+        "skipped": with_languages_together(analysis.collection.skipped),
+        "Query": Query,
+        "frame": trend,
+        "trend": lambda query: trend(analysis.tallies[query.theme], periods, query),
+        "false_alarms": FALSE_ALARMS,
+        "compared": min(len(analysis.themes), _MOST_CELLS // max(len(analysis.result.groups), 1)),
+        "fewest_reviews": FEWEST_REVIEWS,
+        "script": script,
+        "script_digest": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        "style": style,
+    }
+    template = environment.get_template("page.html.jinja")
+    room = most_bytes - len(template.render(embedded=None).encode()) - _SLACK
+    return template.render(embedded=embed_reviews(analysis, room))
+
+
+def _pieces(quote: Quote) -> list[tuple[str, str]]:
+    """Cut a quote into pieces, each with its role: "aspect", "opinion" or none."""
+    roles = [("aspect", quote.aspect), *(("opinion", span) for span in quote.opinions)]
+    edges = sorted({0, len(quote.text), *(edge for _, span in roles for edge in span)})
+    return [
+        (quote.text[first:after], next((role for role, (a, b) in roles if a <= first < b), ""))
+        for first, after in pairwise(edges)
+    ]

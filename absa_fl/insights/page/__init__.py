@@ -1,1 +1,0 @@
-"""The page of `insights`: one HTML file that loads nothing."""

@@ -1,1 +1,0 @@
-"""The engines that start the two apps. No other part of `absa_fl` imports the apps."""

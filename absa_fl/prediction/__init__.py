@@ -1,1 +1,0 @@
-"""Using a trained model: results, explanations, summaries and their output."""

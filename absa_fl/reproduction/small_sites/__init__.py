@@ -1,1 +1,0 @@
-"""The benchmark of small sites: what eight owners of 150 reviews each gain by joining."""

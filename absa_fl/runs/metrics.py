@@ -1,0 +1,265 @@
+"""metrics.json, a finished run's results, as types. docs/reference.md explains its keys."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import Field
+
+from absa_fl.core.validation import JsonModel
+from absa_fl.core.versioned import read_json, write_json
+from absa_fl.data.document import SPLITS, Split
+from absa_fl.privacy.options import PrivacyUnit
+from absa_fl.tasks.calibration import Calibration
+from absa_fl.tasks.comparison import Comparison
+from absa_fl.tasks.metrics import AnyScores, ExtractionScores, Scores
+from topic_model.topics import TopicSummary
+
+# MERGED absa_fl.runs.schema:
+# (the docstring above is this part's)
+
+# Version 2 adds the scores of a model that finds aspects, version 3 the comparisons, version 4
+# `privacy`, with None for what is withheld, and version 5 `settings.public_start`. A run writes the
+# lowest version that holds its results.
+FORMAT_VERSION = 5
+
+POOL = "all nodes"  # The one data set of a run whose nodes keep their own scores.
+
+BySplit = Annotated[dict[Split, int | None], Field(min_length=len(SPLITS))]
+# What a private run has started from: MAMS and DMASTE, the bundled sample, or `--start-from`.
+StartOrigin = Literal["public", "sample", "earlier"]
+
+
+def summed(parts: Collection[BySplit]) -> BySplit:
+    """Add numbers of examples. A sum is withheld if any of its parts is."""
+    by_split = {split: [one[split] for one in parts] for split in SPLITS}
+    return {
+        split: None if None in counts else sum(filter(None, counts))
+        for split, counts in by_split.items()
+    }
+
+
+class ReportedSettings(JsonModel):
+    """The settings that the report shows. settings.toml has all of them."""
+
+    preset: str
+    mode: str
+    engine: str
+    benchmark: str | None
+    dev_share: float
+    encoder: str
+    pooling: str
+    memory: str
+    memory_class: str | None
+    start_from: str | None
+    batch_size: int
+    learning_rate: float
+    layer_decay: float
+    seed: int
+    rank: int | None
+    round_steps: int | None
+    server_rate: float | None
+    public_start: bool = False  # It is stored only if it is true.
+    train_word_tables: bool = True
+
+
+class DataOrigin(JsonModel):
+    source: str
+    notice: str | None = None
+
+
+class LocalBaseline(JsonModel):
+    """The scores of a model that was trained on one data set alone."""
+
+    dev: AnyScores | None
+    test: AnyScores
+    best_epoch: int
+    margin: float
+    comparison: Comparison | None = None  # Of the federation's model with this one.
+
+
+class EarlierModel(JsonModel):
+    """The scores of the model that the run started from, and the new model against it."""
+
+    test: AnyScores
+    comparison: Comparison
+
+
+class CrossValidation(JsonModel):
+    """The scores on all of a data set's rows, each from a model that was trained without it."""
+
+    folds: int
+    test: AnyScores
+    alone: AnyScores | None  # These two need a second data set.
+    comparison: Comparison | None
+
+
+class DataSetResult(JsonModel):
+    """A score is None if the split is empty, or if its nodes were away."""
+
+    examples: BySplit
+    skipped: dict[str, int]
+    dev: AnyScores | None
+    test: AnyScores | None
+    true_test: AnyScores | None = None  # Only a simulation with label noise has this.
+    alone: LocalBaseline | None = None
+    earlier: EarlierModel | None = None
+    folds: CrossValidation | None = None
+
+
+class Epoch(JsonModel):
+    """One finished epoch. Checkpoints store these too."""
+
+    epoch: int
+    step: int
+    loss: float | None
+    mean_dev_f1: float | None  # A final fit has no dev data, so its last epoch is its best.
+    dev: dict[str, AnyScores]  # By data set.
+
+    def beats(self, other: "Epoch") -> bool:
+        """Compare on the data sets that both were scored on, as a node may have missed one."""
+        shared = sorted(self.dev.keys() & other.dev.keys())
+        ours, theirs = (sum(one.dev[name].f1 for name in shared) for one in (self, other))
+        return ours > theirs or not shared
+
+
+class LossPoint(JsonModel):
+    step: int
+    loss: float
+
+
+class Missed(JsonModel):
+    """What a node was away for."""
+
+    train_examples: int
+    dev_epochs: list[int]
+    test: bool
+
+
+class NodeResult(JsonModel):
+    examples: dict[str, BySplit]  # By data set.
+    test: AnyScores | None
+    topic_attention: list[float] | None
+    redacts: bool
+    label_epsilon: float | None
+    missed: Missed
+    bytes_sent: int
+    bytes_received: int
+
+    @property
+    def examples_by_split(self) -> BySplit:
+        return summed(self.examples.values())
+
+
+class TrainingCost(JsonModel):
+    steps: int
+    seconds: float
+    examples_per_second: float | None
+    device: str
+    precision: str
+    threads: int
+    repeated_sums: int
+
+
+class PaperScores(JsonModel):
+    setting: str
+    macro_f1: dict[str, float]  # By benchmark.
+
+
+class RunTopics(TopicSummary):
+    """A run's topics, and how much of the nodes' text they cover. Secure nodes do not tell."""
+
+    word_coverage: float | None
+    example_coverage: float | None
+
+
+class Guarantee(JsonModel):
+    """What one node has spent, in this run and in any earlier one on its ledger."""
+
+    epsilon: float
+    delta: float
+    unit: PrivacyUnit
+    limit: float  # Its owner's.
+    steps: int | None  # These three are None if it was away at the end.
+    sampling_rate: float | None
+    noise_multiplier: float | None
+
+
+class RunPrivacy(JsonModel):
+    """`epsilon` and `delta` are for the finished model: the highest among the `nodes`, and in a
+    simulation also what its start has spent. Any other node has no guarantee."""
+
+    epsilon: float
+    delta: float
+    start: StartOrigin
+    nodes: dict[str, Guarantee]
+
+
+class Metrics(JsonModel):
+    """Everything that a finished run reports."""
+
+    version: int
+    absa_fl: str
+    settings: ReportedSettings
+    data: DataOrigin
+    server_sees: str
+    polarities: list[str]  # The task's classes, in the order of the confusion matrices.
+    datasets: dict[str, DataSetResult] = Field(min_length=1)
+    best_epoch: int
+    history: list[Epoch] = Field(min_length=1)
+    losses: list[LossPoint]
+    nodes: dict[str, NodeResult] = Field(min_length=1)
+    fingerprints: list[str]
+    training: TrainingCost
+    warnings: list[str]
+    paper: PaperScores | None = None
+    topics: RunTopics | None
+    calibration: Calibration | None
+    privacy: RunPrivacy | None = None
+
+    @property
+    def finds_aspects(self) -> bool:
+        scores = (one.test or one.dev for one in self.datasets.values())
+        return any(isinstance(one, ExtractionScores) for one in scores)
+
+    @property
+    def had_dev_data(self) -> bool:
+        return any(epoch.mean_dev_f1 is not None for epoch in self.history)
+
+    @property
+    def all_warnings(self) -> list[str]:
+        return [*self.warnings, self.data.notice] if self.data.notice else self.warnings
+
+    def write(self, file: Path) -> None:
+        compares = any(
+            one.earlier or one.folds or (one.alone and one.alone.comparison)
+            for one in self.datasets.values()
+        )
+        self.version = 4 if self.privacy else 3 if compares else 2 if self.finds_aspects else 1
+        self.version = 5 if self.settings.public_start else self.version
+        write_json(file, self.version, self)
+
+    @classmethod
+    def read(cls, file: Path) -> Self:
+        return read_json(file, FORMAT_VERSION, cls, "Remove it and add --resume to write it again.")
+
+
+# MERGED absa_fl.runs.figures:
+# A data set's scores as a few named numbers, for trackers and the model card.
+
+TITLES = {
+    "accuracy": "Accuracy",
+    "macro_f1": "Macro-F1",
+    "term_f1": "Term F1",
+    "pair_f1": "Pair F1",
+    "triplet_f1": "Triplet F1",
+}
+
+
+def figures(scores: Scores) -> dict[str, float]:
+    """Return those of the scores in `TITLES` that the data set has, each from 0 to 1."""
+    named = {"accuracy": scores.accuracy, "macro_f1": scores.macro_f1}
+    if isinstance(scores, ExtractionScores):
+        spans = {"term_f1": scores.terms, "pair_f1": scores.pairs, "triplet_f1": scores.triplets}
+        named |= {key: one.f1 for key, one in spans.items() if one}
+    return named

@@ -1,1 +1,0 @@
-"""The process that the code runs in: its environment, signals, allocator and events."""

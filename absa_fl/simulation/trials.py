@@ -1,0 +1,154 @@
+"""Short runs on this machine, of which only the outcomes on the test texts are wanted.
+
+`adapt`, `simulate --folds` and the small-sites benchmark are each made of many. A trial's files are
+named after all that decides its result. So the same command again goes on where it stopped, and
+after a change of the data or of a setting, no stale result is used.
+"""
+
+import gc
+import hashlib
+import json
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from absa_fl.config.datasets import datasets_of
+from absa_fl.config.flat import FlatSettings
+from absa_fl.config.manifest import MANIFEST, model_folder
+from absa_fl.config.own_code import class_of, source_file
+from absa_fl.config.resolve import FREE_ON_RESUME, resolve_settings
+from absa_fl.config.settings import Settings
+from absa_fl.core import events
+from absa_fl.core.arrays import Floats
+from absa_fl.core.errors import Interrupted
+from absa_fl.core.events import Progress, StageEnded, StageStarted
+from absa_fl.core.files import sha256_of
+from absa_fl.core.versioned import TensorFormat
+from absa_fl.data.datasets import read_splits
+from absa_fl.data.document import Document, Split
+from absa_fl.inference.evaluation import count_matches
+from absa_fl.inference.finder import AspectFinder
+from absa_fl.inference.predictor import Predictor
+from absa_fl.runs.events import StepFinished
+from absa_fl.runs.folder import RunFolder
+from absa_fl.simulation.run import simulate
+from absa_fl.tasks.comparison import Scored, count_outcomes, matches_in, text_numbers
+from client_app.config import NodeOptions
+from client_app.protection import protection
+
+# MERGED absa_fl.prediction.outcomes:
+# A model's outcome on each labelled text, for whoever holds the texts and can so pair models.
+
+
+def outcomes_of(predictor: Predictor, rows: Sequence[Document]) -> Floats:
+    """Return the outcomes [texts, K] of examples or of whole texts, as `evaluate` scores them."""
+    texts, by_row = text_numbers(rows), [row.examples() for row in rows]
+    examples = [example for own in by_row for example in own]
+    outcomes = count_outcomes(
+        int(texts.max(initial=-1)) + 1,
+        np.repeat(texts, [len(own) for own in by_row]),
+        np.array([example.label for example in examples], dtype=np.int64),
+        predictor.probabilities(examples),
+    )
+    if predictor.bundle.extraction and rows:
+        np.add.at(matches_in(outcomes), texts, count_matches(rows, AspectFinder(predictor.bundle)))
+    return outcomes
+
+
+# MERGED absa_fl.launch.trials:
+# (the docstring above is this part's)
+
+_FORMAT = TensorFormat("trial", 1, "Remove it, and the trial is repeated.")
+_PATHS = {"data", "start_from", "topics", "redact_terms"}  # These count by their content.
+
+
+class Trials:
+    """The trials in one `folder`, which holds nothing else."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def scored(self, title: str, settings: Settings, keep_model: bool = False) -> Scored:
+        """Train unless that has been done, and return the outcomes on the test split."""
+        run = self._run_folder(settings)
+        file = run.with_suffix(".safetensors")
+        if not file.exists():
+            result = score(load_to_score(self.model(title, settings), settings), settings)
+            about = {"title": title, "datasets": [*result.outcomes], "threshold": result.threshold}
+            arrays = {str(index): one for index, one in enumerate(result.outcomes.values())}
+            _FORMAT.write(file, about, arrays)
+        if not keep_model:
+            shutil.rmtree(run, ignore_errors=True)
+        fields, arrays = _FORMAT.read(file)
+        outcomes = {name: arrays[str(index)] for index, name in enumerate(fields["datasets"])}
+        return Scored(outcomes, fields["threshold"])
+
+    def cross_validated(self, title: str, settings: Settings, folds: int) -> Scored:
+        """Return the outcomes on all rows, from a trial for each fold."""
+        parts = enumerate(settings.in_folds(folds), start=1)
+        return Scored.join([self.scored(f"{title}, fold {n} of {folds}", one) for n, one in parts])
+
+    def model(self, title: str, settings: Settings) -> Path:
+        """Train unless that has been done, and return the model's folder."""
+        folder = RunFolder(self._run_folder(settings))
+        if folder.metrics.exists():
+            return folder.model
+        events.info(title)
+        if folder.settings.exists():
+            device = settings.hardware.device
+            settings = resolve_settings({"out": folder.path, "resume": True, "device": device})
+        else:
+            settings = settings.updated(out=folder.path, resume=False, overwrite=False, track="off")
+        try:
+            with events.muted(StageStarted, Progress, StepFinished, StageEnded):
+                simulate(settings, download=False)
+        except Interrupted:
+            raise Interrupted("Stopped. The same command again goes on from here.") from None
+        folder.checkpoint.unlink(missing_ok=True)
+        gc.collect()  # That frees the model and its optimiser.
+        return folder.model
+
+    def remove(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def _run_folder(self, settings: Settings) -> Path:
+        flat, model = FlatSettings.of(settings), settings.model
+        files = [
+            model.topics,
+            flat.redact_terms,
+            *map(source_file, (flat.memory_class, flat.aggregation)),
+        ]
+        ignored = (FREE_ON_RESUME - {"folds"}) | _PATHS
+        if model.start_from:
+            files.append(model_folder(model.start_from) / MANIFEST)
+            ignored |= {"encoder"}
+        decisive = [
+            flat.model_dump(mode="json", exclude=ignored, exclude_defaults=True),
+            [(one.name, one.digests()) for one in datasets_of(settings).datasets],
+            [sha256_of(file) for file in files if file],
+        ]
+        name = hashlib.sha256(json.dumps(decisive, sort_keys=True).encode()).hexdigest()[:16]
+        return self.folder.absolute() / name
+
+
+def load_to_score(model: Path, settings: Settings) -> Predictor:
+    """Load a model in fp32, so that models that were trained differently are scored alike."""
+    memory_class = class_of(settings.model.memory_class)
+    return Predictor.load(model, settings.hardware.device, "fp32", memory_class)
+
+
+def score(predictor: Predictor, settings: Settings, split: Split = "test") -> Scored:
+    """Score a model on the rows that a run with these settings has in `split`.
+
+    The text is redacted as in the run, since that decides its split. The labels are the true ones.
+    """
+    chosen = settings.protection.model_copy(update={"label_epsilon": None})
+    protect = protection(NodeOptions(mode="split", **vars(chosen)), bytes)
+    outcomes = {}
+    for dataset in datasets_of(settings).datasets:
+        rows = read_splits(dataset, protect)[split]
+        outcomes[dataset.name] = outcomes_of(predictor, rows)
+    extraction = predictor.bundle.extraction
+    return Scored(outcomes, extraction.threshold if extraction else None)

@@ -1,0 +1,127 @@
+"""Encoded examples, without padding: what a node sends and the model reads."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from enum import IntEnum
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from absa_fl.core.arrays import Ints, ranges, starts
+
+
+class Head(IntEnum):
+    """What a model that finds aspects decides about a unit."""
+
+    POLARITY = 0  # The unit is an aspect.
+    ASPECT_TAG = 1  # It is a word, which is outside an aspect, begins one or goes on with one.
+    OPINION_TAG = 2  # The same, for an opinion.
+    LINK = 3  # It is an aspect, and its partner is an opinion that may be about it.
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """B examples with T tokens, U units and N topic words in all, each kind laid end to end.
+
+    A unit is one thing that the model classifies, and is a span of its example's tokens. In the
+    polarity task, each example has one unit: its aspect.
+    """
+
+    tokens: Ints  # [T] the encoder's token ids
+    segments: Ints  # [T] its token type ids
+    lengths: Ints  # [B] tokens in each example
+    spans: Ints  # [U, 2] each unit's first token and the one after its last, within its example
+    unit_counts: Ints  # [B] units in each example, at least one
+    words: Ints  # [N] rows of W_phi
+    word_counts: Ints  # [B] topic words in each example
+    # Only a model that finds aspects has these two.
+    heads: Ints | None = None  # [U] each unit's `Head`
+    partners: Ints | None = None  # [U, 2] the second span of a link, and else 0
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    @property
+    def units(self) -> int:
+        return len(self.spans)
+
+    @property
+    def main_units(self) -> NDArray[np.bool_]:
+        """A mask [U] of the units that have the task's own classes, and so are no tag or link."""
+        return np.ones(self.units, bool) if self.heads is None else self.heads == Head.POLARITY
+
+    def with_heads(self, head: Head) -> Self:
+        """Give every unit to this head."""
+        heads = np.full(self.units, head, dtype=np.int8)
+        return replace(self, heads=heads, partners=np.zeros_like(self.spans))
+
+    def units_of(self, rows: Ints) -> Ints:
+        """Return the indices of the units that belong to the examples `rows`."""
+        return ranges(self._starts[1][rows], self.unit_counts[rows])
+
+    def per_unit(self, values: NDArray[Any]) -> NDArray[Any]:
+        """Repeat each example's value for each of its units: [B, ...] -> [U, ...]."""
+        return np.repeat(values, self.unit_counts, axis=0)
+
+    def words_by_unit(self) -> Ints:
+        """Return the topic words of each unit's example, laid end to end."""
+        return self.words[ranges(self.per_unit(self._starts[2]), self.per_unit(self.word_counts))]
+
+    def take(self, rows: Ints) -> "Inputs":
+        """Return the examples `rows`, in that order."""
+        first_tokens, _, first_words = self._starts
+        tokens, units = ranges(first_tokens[rows], self.lengths[rows]), self.units_of(rows)
+        return Inputs(
+            tokens=self.tokens[tokens],
+            segments=self.segments[tokens],
+            lengths=self.lengths[rows],
+            spans=self.spans[units],
+            unit_counts=self.unit_counts[rows],
+            words=self.words[ranges(first_words[rows], self.word_counts[rows])],
+            word_counts=self.word_counts[rows],
+            heads=None if self.heads is None else self.heads[units],
+            partners=None if self.partners is None else self.partners[units],
+        )
+
+    def merged(self) -> "Inputs":
+        """Make one example of neighbours that have the same tokens. The units keep their order."""
+        rows = np.split(self.tokens, self._starts[0][1:])
+        firsts = np.flatnonzero([True, *(not np.array_equal(*pair) for pair in pairwise(rows))])
+        texts, counts = self.take(firsts), np.add.reduceat(self.unit_counts, firsts)
+        return replace(
+            texts, spans=self.spans, unit_counts=counts, heads=self.heads, partners=self.partners
+        )
+
+    @cached_property
+    def _starts(self) -> tuple[Ints, Ints, Ints]:
+        return starts(self.lengths), starts(self.unit_counts), starts(self.word_counts)
+
+    def arrays(self) -> dict[str, Ints]:
+        held = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: array for name, array in held.items() if array is not None}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Self:
+        return cls(**{one.name: arrays[one.name] for one in fields(cls) if one.name in arrays})
+
+    @classmethod
+    def join(cls, parts: Sequence["Inputs"]) -> Self:
+        held = [part.arrays() for part in parts if len(part)] or [parts[0].arrays()]
+        return cls(**{name: np.concatenate([part[name] for part in held]) for name in held[0]})
+
+
+@dataclass(frozen=True)
+class InputLimits:
+    """The largest inputs that a model can read. The first three are the sizes of its tables."""
+
+    tokens: int
+    segments: int
+    words: int
+    length: int  # The most tokens in an example.
+
+
+_NONE = np.empty(0, dtype=np.int32)
+NO_INPUTS = Inputs(_NONE, _NONE.astype(np.int8), _NONE, _NONE.reshape(0, 2), _NONE, _NONE, _NONE)

@@ -1,1 +1,0 @@
-"""Everything that is printed for a person. Other packages emit events and never print."""

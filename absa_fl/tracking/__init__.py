@@ -1,1 +1,0 @@
-"""Following a run from outside: a program's `on_event`, TensorBoard and MLflow."""

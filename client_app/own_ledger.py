@@ -1,0 +1,138 @@
+"""Where an owner's node keeps its ledger, and what is checked before the node connects."""
+
+import hashlib
+from collections.abc import Sequence
+
+import numpy as np
+
+from absa_fl.core import events
+from absa_fl.core.arrays import Ints
+from absa_fl.core.environment import state_folder
+from absa_fl.core.errors import AbsaError
+from absa_fl.data.document import SPLITS, Document
+from absa_fl.data.splits import sentence_key
+from absa_fl.privacy.ledger import Entries, Ledger, digest_of
+from absa_fl.privacy.options import PrivacyLimit
+from absa_fl.privacy.spending import Person, Standing, digests_of
+from client_app.config import NodeConfig
+from client_app.protection import NO_PERSON
+from client_app.shard import Shard, original
+
+
+def ledger_of(config: NodeConfig) -> Ledger:
+    """Return this user's one ledger, with its copy in any file that the owner has named."""
+    older = sorted((state_folder() / "ledgers").glob("*.json"))  # Format 1 had one for each path.
+    return Ledger(*filter(None, [config.ledger]), state_folder() / "ledger.json", older=older)
+
+
+def persons_in(rows: Sequence[Document]) -> tuple[list[Person], Ints]:
+    """Return the persons who wrote these `rows`, and each row's place among them."""
+    texts: dict[str, set[str]] = {}
+    names = [row.person or NO_PERSON + sentence_key(original(row).text) for row in rows]
+    for name, row in zip(names, rows, strict=True):
+        unnamed = name.startswith(NO_PERSON)
+        text = name.removeprefix(NO_PERSON) if unnamed else sentence_key(original(row).text)
+        texts.setdefault(name, set()).add(digest_of(text))
+    persons = [
+        Person(min(own) if name.startswith(NO_PERSON) else digest_of(f"by {name}"), frozenset(own))
+        for name, own in texts.items()
+    ]
+    places = {name: place for place, name in enumerate(texts)}
+    return persons, np.array([places[name] for name in names], dtype=np.int64)
+
+
+def keep_to_limit(config: NodeConfig, shard: Shard) -> None:
+    """Write the owner's limit for these texts into the ledger, or refuse to go without theirs."""
+    ledger, limit = ledger_of(config), config.limit_for([config.options])
+    if not (limit or ledger.read().decisions):
+        return
+    persons, _ = persons_in([row for split in SPLITS for row in shard.examples(split)])
+    trained, _ = persons_in(shard.examples("train"))
+    with ledger.changing() as entries:
+        _take_over_version_1(entries, config, trained)
+        limits = entries.limits(digests_of(persons))
+        if limits and not (limit or config.lift_epsilon):
+            limited = sum(not limits.keys().isdisjoint({p.digest, *p.texts}) for p in persons)
+            strictest = min(one.epsilon for one in limits.values())
+            raise AbsaError(
+                f"You have set an epsilon for {limited:,} of the {len(persons):,} texts or persons "
+                f"in {config.data}, and this node would use them without noise. Add --epsilon "
+                f"{strictest:g}, in secure mode. To give up their guarantee, add --lift-epsilon."
+            )
+        if limit and (other := Standing.of(entries, trained, limit.delta).other_unit(limit)):
+            raise AbsaError(
+                f"These texts have spent epsilon on each {other}, which says nothing about each "
+                f"{limit.unit}. {'Add' if other == 'person' else 'Drop'} --columns person=NAME."
+            )
+        entries.decide(digests_of(persons), limit)
+
+
+def explain_spending(config: NodeConfig, limit: PrivacyLimit, shard: Shard) -> str:
+    """Return what the texts have spent, and what a run will take and leave. Warn of the rest."""
+    ledger, rows = ledger_of(config), shard.examples("train")
+    persons, _ = persons_in(rows)
+    if len(persons) * limit.delta > 0.1:
+        events.warn(
+            f"A delta of {limit.delta:g} is weak for {len(persons):,} {limit.unit}s, as it would "
+            f"allow one of them to be given away whole. Take --delta {0.1 / len(persons):.0e} or "
+            "less."
+        )
+    unnamed = sum(row.person.startswith(NO_PERSON) for row in rows)
+    if unnamed and limit.unit == "person":
+        events.warn(
+            f"{unnamed:,} training examples have an empty cell for their person, so each of their "
+            "texts counts as a person of its own."
+        )
+    standing = Standing.of(ledger.read(), persons, limit.delta)
+    if sitting_out := standing.covered.count(False):
+        events.warn(
+            f"{sitting_out:,} of the {len(persons):,} {limit.unit}s have spent epsilon in runs "
+            "that the others were not in, so they sit out. The server does not learn of that."
+        )
+    said = (
+        f"{ledger.files[0]}: epsilon {standing.spent(limit.delta):.2f} of {limit.epsilon:g} is "
+        "spent. Keep this file."
+    )
+    return f"{said} {_outlook(standing, limit, config.epsilon_runs or 1)}".rstrip()
+
+
+def _outlook(standing: Standing, limit: PrivacyLimit, runs: int) -> str:
+    last = standing.last_under(limit, runs)
+    left = standing.affords(last, runs * last.run_steps) if last else None
+    if left == 0 or standing.spent(limit.delta) >= limit.epsilon:
+        events.warn(
+            f"This data has spent its epsilon of {limit.epsilon:g}. The node takes no more steps, "
+            "and can only see a run to its end. To train again, raise --epsilon, or give it only "
+            "texts that are new."
+        )
+        return ""
+    if last and left:
+        now = min(left, last.run_steps)
+        return (
+            f"This run takes up to {now:,} of the {left:,} steps left, and leaves {left - now:,}."
+        )
+    if runs > 1:
+        return f"This run takes up to one of {runs} equal parts of what is left."
+    return (
+        "A whole run takes all that is left, and a shortened one its steps' part. --epsilon-runs N "
+        "makes it last for N runs."
+    )
+
+
+def _take_over_version_1(entries: Entries, config: NodeConfig, persons: list[Person]) -> None:
+    """Find the texts of the entries from format version 1, which knew its data by its place."""
+    texts, digests = frozenset(text for p in persons for text in p.texts), digests_of(persons)
+    name = hashlib.sha256(bytes(config.data.resolve())).hexdigest()[:16]
+    place = config.ledger or state_folder() / "ledgers" / f"{name}.json"
+    stored = Entries.read(place)
+    of_this_place = {entry.id for entry in stored.all if stored.version == 1}
+    for entry in entries.all:
+        entry.recognise(texts, digests)
+        if entry.id in of_this_place and config.ledger:
+            entry.digests |= digests
+        elif entry.id in of_this_place and not entry.digests:
+            raise AbsaError(
+                f"{config.data} has spent epsilon under an earlier release, which read other texts "
+                f"from it. If they are the same reviews, add --ledger {place}. If they are not, "
+                "move that file away."
+            )

@@ -1,0 +1,223 @@
+"""What both of secure mode's models on a node have: a checked encoder, and their output."""
+
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from absa_fl.config.settings import Precision
+from absa_fl.core import events
+from absa_fl.core.arrays import Floats, Ints
+from absa_fl.core.environment import tune_allocator
+from absa_fl.core.errors import NotFinite, ReportableError
+from absa_fl.federation.records import Arrays, ProtocolError
+from absa_fl.federation.secure_messages import ModelSpec, Round, update_bound
+from absa_fl.model.adapters import Adapters, encoder_hash, freeze_word_tables, usual_frozen_layers
+from absa_fl.model.backends.base import out_of_memory_advice
+from absa_fl.model.encoder import Pretrained, length_limit, load_encoder
+from absa_fl.model.extractor import create_classifier
+from absa_fl.model.hardware import choose_device, choose_precision, copy_weights_into_memory, place
+from absa_fl.model.subspace import PrivateStart, Subspace
+from absa_fl.tasks.encoding import Featurizer
+from absa_fl.tasks.inputs import Inputs
+from absa_fl.training.clipping import PersonalData, clipped_sum
+from absa_fl.training.self_check import checked_device
+from absa_fl.training.trainer import Trainer
+from client_app.config import NodeOptions
+from client_app.consent import check_is_english, check_language
+from client_app.node import Node
+from client_app.secure.consent import check_adapters
+from client_app.shard import EncodedSplit, ModelOutput, Shard
+
+# MERGED client_app.secure.node_model:
+# (the docstring above is this part's)
+
+MORE_MEMORY = (
+    "Close other programs on the node, give it another --device, or start a new run with a lower "
+    "--batch-size or --rank."
+)
+_ANY_LENGTH = 128
+OTHER_WEIGHTS = "a model with other weights to train than this node's"
+
+
+class NodeModel(ABC):
+    """The model that `spec` describes, still on the CPU. A subclass puts it on its `device`."""
+
+    def __init__(self, spec: ModelSpec, w_phi: NDArray[Any] | None, node: Node) -> None:
+        memory_class = node.memory_class()
+        encoder, tokenizer = _checked_encoder(spec, node.options)
+        # A tokenizer from the server could be made to fail on a chosen word, and so reveal it.
+        # So could a length beyond the encoder's, or a topic word without a row.
+        self.spec = spec
+        self.featurizer = replace(
+            spec.featurizer,
+            tokenizer_json=tokenizer.backend_tokenizer.to_str(),
+            max_length=length_limit(encoder, spec.featurizer.max_length),
+        )
+        if w_phi is not None and w_phi.shape[:-1] != (len(spec.featurizer.topic_vocab),):
+            raise ProtocolError("topics that do not fit their vocabulary")
+        if self.featurizer.vocabulary_digest != spec.featurizer.vocabulary_digest:
+            raise ReportableError(
+                "The node's tokenizer is not the server's. Give the node's --encoder a copy of "
+                "the server's."
+            )
+        checked = checked_device(node.options.device, encoder.config, spec.precision, graphs=False)
+        copy_weights_into_memory(encoder)
+        task = node.components.task_for(spec.find_aspects)
+        topics = None if w_phi is None else torch.tensor(w_phi)
+        self.device = checked.device
+        self._model = create_classifier(
+            encoder, task, topics, spec.pooling, spec.dropout, memory_class
+        )
+        tune_allocator()
+
+    @abstractmethod
+    def load(self, weights: Floats) -> None:
+        """Take the shared weights."""
+
+    @out_of_memory_advice(MORE_MEMORY)
+    def output(self, inputs: Inputs) -> ModelOutput:
+        """Return the logits, and the aspects that the model finds if that is its task."""
+        (logits, _), found = self._model.assess(inputs)
+        if not np.isfinite(logits).all():
+            raise NotFinite(
+                "The logits are not finite. Start again with --overwrite and a lower "
+                "--learning-rate."
+            )
+        return ModelOutput(logits, found)
+
+
+def check_options(options: NodeOptions, shard: Shard) -> None:
+    """Try the owner's device and encoder before the node joins, so that a slip holds nobody up."""
+    choose_device(options.device)
+    if options.encoder:
+        _, tokenizer = load_encoder(str(Path(options.encoder).expanduser()))
+        serialised = tokenizer.backend_tokenizer.to_str()
+        check_language(shard, Featurizer(serialised, [], _ANY_LENGTH, tokenizer.unk_token_id))
+    elif options.epsilon:
+        check_is_english(shard)
+
+
+def _checked_encoder(spec: ModelSpec, options: NodeOptions) -> Pretrained:
+    if options.encoder:
+        name = str(Path(options.encoder).expanduser())
+    elif spec.encoder and not Path(spec.encoder).exists():
+        name = spec.encoder  # It is on the hub. A path comes from the owner alone.
+    else:
+        raise ReportableError(
+            "The server's encoder is not on the model hub. Get a copy of its folder from the "
+            "coordinator, and give it to the node with --encoder."
+        )
+    revision = spec.encoder_revision if name == spec.encoder else None
+    pretrained = load_encoder(name, spec.dropout, revision)
+    if (found := encoder_hash(pretrained.encoder)) != spec.encoder_hash:
+        raise ReportableError(
+            f"The node's encoder has SHA-256 {found[:16]}..., and the server's "
+            f"{spec.encoder_hash[:16]}.... Give the node's --encoder a copy of the server's."
+        )
+    return pretrained
+
+
+# MERGED client_app.secure.local_trainer:
+# Secure mode's usual model on a node: the frozen encoder with adapters.
+
+
+class LocalUpdate(NamedTuple):
+    change: Floats  # Of the shared weights, as one vector.
+    mean_loss: float
+
+
+class LocalTrainer(NodeModel):
+    """`frozen` holds the memory's weights that nobody trains."""
+
+    @out_of_memory_advice(MORE_MEMORY)
+    def __init__(self, spec: ModelSpec, frozen: Arrays, node: Node) -> None:
+        super().__init__(spec, frozen.get("w_phi"), node)
+        weights = {name: torch.tensor(array) for name, array in frozen.items() if name != "w_phi"}
+        # The node decides what it trains. The server's list only has to agree.
+        model, words, precision = self._model, len(spec.featurizer.topic_vocab), spec.precision
+        if node.has_owner:
+            check_adapters(spec, usual_frozen_layers(model.encoder), node.options)
+        freeze_word_tables(model, words)
+        self._adapters = adapters = Adapters(
+            model, spec.rank, spec.frozen_layers, spec.frozen_a, node.components.adapt_embeddings
+        )
+        if precision == "auto":
+            precision = choose_precision(self.device, model.encoder.config)
+        place(model, self.device, precision)
+        same_shared = list(spec.shapes.items()) == list(adapters.shapes.items())
+        if not same_shared or _shapes(weights) != _shapes(adapters.frozen_memory()):
+            raise ProtocolError(OTHER_WEIGHTS)
+        model.load_state_dict(weights, strict=False)
+        if node.has_owner:
+            events.log(
+                f"The encoder matches the server's. This node trains {adapters.size:,} "
+                f"weights ({self.device.type}, {precision}), at the rate {spec.learning_rate:g}."
+            )
+
+    def load(self, weights: Floats) -> None:
+        self._adapters.write(weights)
+
+    def bound(self, job: Round) -> float:
+        return update_bound(self.spec, job.step_numbers, job.total_steps, self._adapters.read())
+
+    @out_of_memory_advice(MORE_MEMORY)
+    def train(self, data: EncodedSplit, job: Round, seed: int) -> LocalUpdate:
+        """Take the round's steps. AdamW starts afresh, since a node keeps no state.
+
+        It has no momentum, under which a short round's last batches would count for little.
+        """
+        before, losses = self._adapters.read(), []
+        trainer = Trainer(self._model, self.spec.optimizer, seed, job.total_steps, momentum=0.0)
+        trainer.step = job.first_step
+        trainer.stay_near_present_weights(self.spec.proximal_mu)
+        for rows in job.batches(len(data.inputs), seed):
+            logits = trainer.forward(data.inputs.take(rows))
+            loss = self._model.task.loss(logits, data.labels_of(rows), data.noise_rate)
+            trainer.backward(loss.gradient)
+            losses.append(loss.values)
+        return LocalUpdate(self._adapters.read() - before, float(np.concatenate(losses).mean()))
+
+
+def _shapes(weights: dict[str, Tensor]) -> dict[str, torch.Size]:
+    return {name: weight.shape for name, weight in weights.items()}
+
+
+# MERGED client_app.secure.private_trainer:
+# A private run's model on a node: the run's start, of which a small subspace is trained.
+
+
+class PrivateTrainer(NodeModel):
+    """It never computes in bf16, whose rounding lets one text change the gradients of others."""
+
+    @out_of_memory_advice(MORE_MEMORY)
+    def __init__(self, spec: ModelSpec, arrays: Arrays, node: Node) -> None:
+        super().__init__(spec, arrays.get("w_phi"), node)
+        precision: Precision = "fp64" if spec.precision == "fp64" else "fp32"
+        place(self._model, self.device, precision)
+        try:
+            start = PrivateStart.from_arrays({k: v for k, v in arrays.items() if k != "w_phi"})
+            start.apply_to(self._model)
+        except (ValueError, KeyError, RuntimeError):
+            raise ProtocolError(OTHER_WEIGHTS) from None
+        if list(spec.shapes.items()) != list(start.shapes.items()):
+            raise ProtocolError(OTHER_WEIGHTS)
+        self._subspace = Subspace(self._model, start)
+        if node.has_owner:
+            events.log(
+                f"The encoder matches the server's. This run is private, and trains {spec.size:,} "
+                f"weights ({self.device.type}, {precision})."
+            )
+
+    def load(self, weights: Floats) -> None:
+        self._subspace.write(weights)
+
+    def clipped_sum(self, data: EncodedSplit, persons: Ints, sample: Ints) -> Floats:
+        """Return the sum of the clipped gradients of the `persons` that are in the `sample`."""
+        personal = PersonalData(data.inputs, data.labels, persons, data.noise_rate)
+        return clipped_sum(self._subspace, personal, sample)

@@ -1,1 +1,0 @@
-"""What a run reports: its metrics, its warnings, and what its server could see."""

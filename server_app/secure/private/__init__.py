@@ -1,1 +1,0 @@
-"""A private run: secure mode, when at least one node has an epsilon."""

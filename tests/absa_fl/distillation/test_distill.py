@@ -1,0 +1,243 @@
+import json
+import random
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+from transformers import AutoTokenizer
+
+import absa_fl
+from absa_fl.core import events, interrupt
+from absa_fl.distillation import teacher as teacher_module
+from absa_fl.distillation.sentences import draw_sentences
+from absa_fl.distillation.teacher import encode_units, units_of
+from absa_fl.tasks.inputs import Head
+from tests.support.models import build
+from tests.support.runs import command, json_of, simulate
+from tests.support.spans import write_lexicon_file
+from tests.support.tiny import sample_examples, save_encoder
+from topic_model.corpus import text_lines
+
+UNSEEN = "waiter"
+
+
+@pytest.fixture(scope="module")
+def text(tmp_path_factory):
+    """The sample's sentences in pairs, less those with one word of the nodes' data."""
+    own = [one.text for one in sample_examples() if UNSEEN not in one.text.lower()]
+    chance, file = random.Random(0), tmp_path_factory.mktemp("text") / "reviews.txt"
+    file.write_text("\n".join(" ".join(chance.sample(own, 2)) for _ in range(400)))
+    return file
+
+
+@pytest.fixture(scope="module")
+def teacher(exact, tmp_path_factory):
+    changes = {"aspect_segment": False, "precision": "fp32", "epochs": 8}
+    return simulate(exact | changes, out=tmp_path_factory.mktemp("teacher"))
+
+
+@pytest.fixture(scope="module")
+def other_encoder(tmp_path_factory):
+    return save_encoder(tmp_path_factory.mktemp("roberta"), "roberta")
+
+
+def arguments(teacher, text, encoder, out, *more):
+    given = ["--text", text, "--encoder", encoder, "--out", out, "--learning-rate", 5e-3]
+    return "distill", teacher, *given, "--precision", "fp32", "--device", "cpu", *more
+
+
+def weights(out):
+    return load_file(out / "model/encoder/model.safetensors")
+
+
+def polarities(model):
+    asked = [(one.text, one.aspect, one.start) for one in sample_examples()]
+    return np.array([one["polarity"] for one in absa_fl.load(model).predict(asked)])
+
+
+def test_a_student_with_another_tokenizer_learns_its_teachers_answers(
+    teacher, text, other_encoder, tmp_path
+):
+    result = json_of(*arguments(teacher, text, other_encoder, tmp_path, "--epochs", 30))
+    assert result["answers"] > 3 * result["sentences"] > 3 * result["held_out"] > 0
+    theirs = polarities(teacher)
+    commonest = np.unique(theirs, return_counts=True)[1].max() / len(theirs)
+    assert np.mean(polarities(tmp_path) == theirs) > commonest + 0.15
+    assert result["agreement"] > commonest + 0.15
+    card = (tmp_path / "model/README.md").read_text()
+    assert "learnt to imitate" in card
+    assert "Split mode, simulated" in card
+
+
+def test_the_students_embeddings_list_no_words(teacher, text, encoder, tmp_path):
+    json_of(*arguments(teacher, text, encoder, tmp_path, "--epochs", 1))
+    name, ids = "embeddings.word_embeddings.weight", AutoTokenizer.from_pretrained(encoder).vocab
+    before = load_file(encoder / "model.safetensors")[name]
+
+    def turned(model, word):  # Weight decay shrinks every row alike.
+        ratios = weights(model)[name][ids[word]] / before[ids[word]]
+        return np.ptp(ratios) > 1e-3
+
+    assert turned(teacher, UNSEEN)
+    assert (weights(tmp_path)[name] == before).all()
+
+    trained, out = teacher / "model/encoder", tmp_path / "from-trained"
+    json_of(*arguments(teacher, text, trained, out, "--epochs", 1))
+    assert turned(out, UNSEEN)
+    assert "can\nstill show that text's tokens" in (out / "model/README.md").read_text()
+
+
+def test_the_teacher_sees_capitals_only_if_its_student_does(
+    teacher, text, encoder, other_encoder, tmp_path, monkeypatch
+):
+    asked, answer = [], teacher_module.Teacher.answer
+
+    def recorded(self, sentences):
+        asked.extend(sentences)
+        return answer(self, sentences)
+
+    monkeypatch.setattr(teacher_module.Teacher, "answer", recorded)
+    (more := tmp_path / "more.txt").write_text("Hot soup in İzmir\nHOT soup in İzmir")
+    for student, expected in [
+        (encoder, ["hot soup in i̇zmir"]),
+        (other_encoder, ["HOT soup in İzmir", "Hot soup in İzmir"]),
+    ]:
+        asked.clear()
+        out = tmp_path / student.name
+        done = command(*arguments(teacher, text, student, out, "--text", more, "--epochs", 1))
+        assert done.returncode == 0, done.stderr
+        assert f"on {len(asked):,} sentences" in " ".join(done.stdout.split())
+        assert sorted(one for one in asked if "zmir" in one) == expected
+
+
+def test_a_teacher_with_an_aspect_segment_is_asked_about_one_word(
+    reference, text, encoder, tmp_path
+):
+    result = json_of(*arguments(reference, text, encoder, tmp_path, "--epochs", 1))
+    assert result["answers"] == result["sentences"]
+
+
+def test_a_student_finds_the_aspects_and_opinions_that_its_teacher_finds(
+    lexicon, lexicon_run, tmp_path
+):
+    file = write_lexicon_file(tmp_path / "raw.csv", 900, seed=1)
+    out = tmp_path / "student"
+    json_of(*arguments(lexicon_run, file, lexicon["encoder"], out, "--epochs", 25))
+    fresh = write_lexicon_file(tmp_path / "fresh.csv", 40, seed=2)
+
+    def found(model):
+        return {
+            (index, one["start"], one["end"], one["polarity"], str(one["opinions"]))
+            for index, review in enumerate(absa_fl.load(model).extract(fresh))
+            for one in review["aspects"]
+        }
+
+    ours, theirs = found(out), found(lexicon_run)
+    assert len(ours & theirs) > 0.85 * len(ours | theirs) > 20
+
+
+def stopped_after_step_7(*given):
+    def stop(event):
+        if isinstance(event, events.Progress) and event.done == 7:
+            interrupt.request()
+
+    with events.listening(stop):
+        return command(*given)
+
+
+def test_a_stopped_command_goes_on_to_the_same_student_and_asks_nothing_twice(
+    teacher, text, encoder, tmp_path, monkeypatch
+):
+    timed = iter(["fp32", "bf16", "fp32"])  # As on a processor where the two are close.
+    monkeypatch.setattr("absa_fl.distillation.run.choose_precision", lambda *_: next(timed))
+    json_of(*arguments(teacher, text, encoder, tmp_path / "whole"))
+    stopped = stopped_after_step_7(*arguments(teacher, text, encoder, out := tmp_path / "stopped"))
+    assert stopped.returncode == 130
+    assert "saved after step 7. The same command" in stopped.stderr
+    monkeypatch.delattr(teacher_module.Teacher, "answer")
+    assert "Resuming after step 7" in command(*arguments(teacher, text, encoder, out)).stdout
+    np.testing.assert_equal(weights(out), weights(tmp_path / "whole"))
+    assert not [*out.rglob("checkpoint*")]
+
+
+def test_a_student_begins_again_if_its_teachers_precision_changes(teacher, text, encoder, tmp_path):
+    given = arguments(teacher, text, encoder, tmp_path, "--epochs", 1)
+    assert stopped_after_step_7(*given).returncode == 130
+    done = command(*given, "--precision", "int8")
+    assert done.returncode == 0
+    assert "Resuming" not in done.stdout
+
+
+def test_a_federation_can_go_on_from_a_student(teacher, text, encoder, tmp_path):
+    json_of(*arguments(teacher, text, encoder, tmp_path / "student", "--epochs", 1))
+    run = simulate({"start_from": tmp_path / "student"}, max_steps=2, out=tmp_path / "run")
+    lineage = json.loads((run / "model/model.json").read_text())["lineage"]
+    assert [one == "distilled" for one in lineage] == [False, True, False]
+
+
+def test_nothing_is_replaced_unasked(teacher, reference, text, encoder, tmp_path):
+    def refusal(out, *more):
+        done = command(*arguments(teacher, text, encoder, out, "--epochs", 1, *more))
+        return done.returncode and done.stderr
+
+    assert not refusal(tmp_path)
+    assert "Add --overwrite" in refusal(tmp_path)
+    assert not refusal(tmp_path, "--overwrite")
+    (tmp_path / "model/notes.txt").write_text("mine")
+    assert "did not write" in refusal(tmp_path, "--overwrite")
+    assert "did not write" in refusal(reference, "--overwrite")
+    assert "would remove the input" in refusal(teacher, "--overwrite")
+    assert "at least 100" in refusal(tmp_path / "new", "--sentences", 99)
+    assert not (tmp_path / "new").exists()
+
+
+def test_too_little_text_is_refused_before_the_encoder_loads(
+    teacher, encoder, tmp_path, monkeypatch
+):
+    (file := tmp_path / "signs.txt").write_text("!!!\n...\n")
+    given = arguments(teacher, file, encoder, tmp_path / "out")
+    assert "has 0 distinct sentences" in command(*given).stderr
+    monkeypatch.delattr("absa_fl.distillation.run.load_encoder")
+    assert "has 0 distinct sentences" in command(*given).stderr
+
+
+def test_a_student_for_another_language_is_named(teacher, encoder, tmp_path):
+    (file := tmp_path / "zh.txt").write_text(
+        "\n".join(f"房间很干净也很安静{n}" for n in range(120))
+    )
+    done = command(*arguments(teacher, file, encoder, tmp_path / "out", "--epochs", 1))
+    assert "cannot read 100% of the sentences" in " ".join((done.stdout + done.stderr).split())
+
+
+def test_sentences_are_cleaned_distinct_and_from_each_domain_in_turn(tmp_path):
+    (first := tmp_path / "a.txt").write_text("It is n't cheap &amp; fast .\t-1\n\n!!!\n" * 2)
+    (second := tmp_path / "b.txt").write_text("\n".join(f"Soup number {n}" for n in range(9)))
+    drawn = draw_sentences([[first], [second]], text_lines, 100, seed=0)
+    assert (drawn[0], len(drawn)) == ("It isn't cheap & fast.", 10)
+    assert draw_sentences([[first], [second]], text_lines, 4, seed=0) == drawn[:4]
+
+
+def test_a_unit_beyond_the_length_limit_is_left_out(encoder, topic_file):
+    featurizer = build(encoder, topic_file, max_length=16).featurizer()
+    texts = ["the " * 30 + "soup", "\u200b", "hot soup"]
+    units = units_of(Head.POLARITY, np.arange(3), np.array([[120, 124], [0, 1], [4, 8]]))
+    inputs, rows = encode_units(featurizer, texts, units)
+    assert (rows.tolist(), inputs.spans.tolist(), len(inputs)) == ([2], [[2, 3]], 1)
+
+
+def test_a_full_disk_is_named(teacher, text, encoder, tmp_path, monkeypatch):
+    def full(*_, **__):
+        raise Exception("No space left on device (os error 28)")  # As tokenizers has it.
+
+    monkeypatch.setattr("transformers.PreTrainedTokenizerBase.save_pretrained", full)
+    done = command(*arguments(teacher, text, encoder, tmp_path, "--epochs", 1))
+    assert (done.returncode, "Free some disk space" in done.stderr) == (1, True)
+    assert not (tmp_path / "model").exists()
+
+
+def test_the_teacher_is_not_asked_in_a_language_that_it_cannot_read(
+    teacher, text, encoder, tmp_path
+):
+    (more := tmp_path / "more.txt").write_text("El servicio fue muy lento y la comida llegó fría.")
+    both = [arguments(teacher, text, encoder, tmp_path / name, "--epochs", 1) for name in "ab"]
+    assert json_of(*both[0])["sentences"] == json_of(*both[1], "--text", more)["sentences"]

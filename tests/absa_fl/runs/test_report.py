@@ -1,0 +1,81 @@
+"""report.html, in a real browser."""
+
+import shutil
+
+import pytest
+
+from absa_fl.data.pinned import SAMPLE
+from absa_fl.runs.metrics import Metrics
+from absa_fl.runs.report import BOTTOM, LEFT, RIGHT, TOP, line_chart, render
+from tests.support.runs import metrics, simulate
+
+NAME = '<script>alert(1)<b> & "=SUM(A1)'
+
+
+def opened(browser, run):
+    page, requests, faults = browser.new_page(), [], []
+    page.on("request", lambda request: requests.append(request.url))
+    page.on("console", lambda message: faults.append(message.text))
+    page.goto((run / "report.html").as_uri())
+    assert (len(requests), faults) == (1, [])
+    for width in (375, 1280):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+    return page
+
+
+@pytest.mark.processes
+def test_the_page_shows_the_runs_figures_and_keeps_names_as_text(browser, exact, tmp_path):
+    data = [shutil.copytree(SAMPLE / "films", tmp_path / NAME), SAMPLE / "laptops"]
+    run = simulate(exact, data=data, compare_alone=True, out=tmp_path / "<img src=x>")
+    page, result = opened(browser, run), metrics(run)
+    assert page.locator("script, img").count() == 0
+    assert page.locator("h1").inner_text() == "<img src=x>"
+
+    own = result["datasets"][NAME]
+    assert page.locator("#comparison tbody tr").first.inner_text().split("\t")[:4] == [
+        NAME,
+        str(own["examples"]["test"]),
+        f"{100 * own['alone']['test']['macro_f1']:.2f}",
+        f"{100 * own['test']['macro_f1']:.2f}",
+    ]
+    for card, node in zip(page.locator("article").all(), result["nodes"].values(), strict=True):
+        counts = [str(count) for row in node["test"]["confusion"] for count in row]
+        assert card.locator("td").all_inner_texts() == counts
+        named = [int(number) - 1 for number in card.locator("li a").all_inner_texts()]
+        assert named
+        assert all(node["topic_attention"][k] > 1 / 6 for k in named)
+    assert page.locator("#curves polyline").count() == 3
+    assert page.locator("#curves polyline").first.bounding_box()["width"] > 300
+    assert page.locator("#topic-2 td").all_inner_texts() == [
+        " ".join(result["topics"]["top_words"][1]),
+        f"{result['topics']['topic_npmi'][1]:.2f}",
+        *(f"{node['topic_attention'][1]:.1%}" for node in result["nodes"].values()),
+    ]
+    speed = f"{result['training']['examples_per_second']:.1f} examples a second"
+    sent = f"{result['nodes']['node-1']['bytes_sent'] / 1000:.1f} kB"
+    for words in (result["server_sees"], speed, sent):
+        assert words in page.inner_text("body")
+
+
+def test_even_attention_is_credited_with_no_topic(reference):
+    result = Metrics.read(reference / "metrics.json")
+    result.nodes["node-1"].topic_attention = [1 / 6] * 6
+    assert "#topic-" not in render(result, "run").split("<article>")[1]
+
+
+def test_one_step_on_many_nodes_without_a_memory(browser, exact, tmp_path):
+    simulate(exact, nodes=90, memory="off", topics=None, max_steps=1, out=tmp_path)
+    page = opened(browser, tmp_path)
+    assert page.locator("article:visible").count() == 12
+    page.click("text=78 more nodes")
+    assert page.locator("article:visible").count() == 90
+    for words in ("holds no test example", "no topic memory", "model-labelled"):
+        assert words in page.inner_text("body")
+
+
+@pytest.mark.parametrize("values", [[0], [100, 100], [1.0986, 0.0001], [70.01, 70.02], [3e8, 1]])
+def test_a_chart_keeps_its_points_inside_the_frame(values):
+    chart = line_chart({"a": list(enumerate(values, start=1))})
+    assert all(LEFT <= x <= RIGHT and TOP <= y <= BOTTOM for x, y, _ in chart.lines["a"])
+    assert 2 <= len(chart.y_ticks) <= 9
