@@ -2,7 +2,7 @@
 
 import json
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -21,6 +21,8 @@ from absa_fl.core.validation import JsonModel
 # (the docstring above is this part's)
 
 Stored = TypeVar("Stored", bound=BaseModel)
+# It changes the JSON of an earlier version, which it is told, into that of the newest.
+Migration = Callable[[dict[str, Any], int], None]
 
 
 class _Versioned(BaseModel):
@@ -43,18 +45,25 @@ def write_json(file: Path, version: int, content: BaseModel, mode: int | None = 
     write_text(file, json.dumps({"version": version} | dumped, indent=2) + "\n", mode)
 
 
-def read_json(file: Path, version: int, kind: type[Stored], remedy: str) -> Stored:
-    """Read a file of this `version` or of an earlier one. Every error ends with the `remedy`."""
+def read_json(
+    file: Path, version: int, kind: type[Stored], remedy: str, migrate: Migration | None = None
+) -> Stored:
+    """Read a file of this `version` or of an earlier one. Every error ends with the `remedy`.
+
+    An earlier version first goes through `migrate`, so that no other code meets it.
+    """
     if not file.is_file():
         raise AbsaError(f"{file} is missing. {remedy}")
     try:
         stored = json.loads(file.read_bytes())
-        check_version(file, _Versioned.model_validate(stored).version, version)
+        found = check_version(file, _Versioned.model_validate(stored).version, version)
+        if migrate and found < version:
+            migrate(stored, found)
         return kind.model_validate(stored)
     except ValidationError as error:
         problem = error.errors()[0]
         cause = ": ".join([*map(str, problem["loc"]), problem["msg"]])
-    except (ValueError, RecursionError) as error:
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         cause = first_line(error)
     raise AbsaError(f"{file} is damaged ({cause}). {remedy}")
 
