@@ -5,6 +5,8 @@ import re
 import shlex
 import tomllib
 
+import pytest
+
 from absa_fl.config.resolve import resolve_settings
 from absa_fl.data.columns import _USUAL
 from absa_fl.insights.theme_file import read_theme_file
@@ -37,6 +39,7 @@ def run(lines):
     return said
 
 
+@pytest.mark.processes
 def test_the_tutorial_and_whether_joining_its_run_pays(clone):
     said = run(commands("data") + commands("training", "runs/tutorial"))
     (shown,) = code_blocks("docs/training.md", "text")
@@ -74,6 +77,7 @@ def test_the_training_pages_rule_runs_on_unequal_nodes(clone):
     assert len(metrics(clone / "runs/skewed")["nodes"]) == 6
 
 
+@pytest.mark.processes
 def test_the_privacy_pages_audit(clone):
     run(commands("privacy"))
     assert (clone / "runs/audit.html").exists()

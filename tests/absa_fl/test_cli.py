@@ -14,6 +14,7 @@ from tests.support.runs import (
     ROOT,
     absa_fl,
     assert_same_run,
+    command,
     metrics,
     simulate,
     write_config,
@@ -22,8 +23,8 @@ from tests.support.runs import (
 
 @pytest.mark.processes
 def test_the_main_job_on_the_sample_then_a_prediction(encoder, tmp_path):
-    command = [sys.executable, ROOT / "run_simulation.py", "--nodes", "3", "--encoder", encoder]
-    done = subprocess.run([*command, "--json"], cwd=tmp_path, capture_output=True, text=True)
+    line = [sys.executable, ROOT / "run_simulation.py", "--nodes", "3", "--encoder", encoder]
+    done = subprocess.run([*line, "--json"], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     result = json.loads(done.stdout)
     assert result == metrics(tmp_path / "runs/paper")
@@ -47,18 +48,17 @@ def test_the_main_job_on_the_sample_then_a_prediction(encoder, tmp_path):
     assert predicted.stderr == "Warning: '[/price]': aspect not in its text.\n"
 
 
-@pytest.mark.processes
 def test_own_topics_and_own_data(exact, tmp_path):
     file = tmp_path / "mine.safetensors"
     train = ["topics", "train", SAMPLE / "unlabelled", "--topics", "4", "--out", file]
-    trained = json.loads(absa_fl(*train, "--epochs", "20", "--json").stdout)
+    trained = json.loads(command(*train, "--epochs", "20", "--json").stdout)
     assert [len(words) for words in trained["top_words"]] == [10] * 4
-    assert trained["top_words"][0][0] in absa_fl("topics", "show", file).stdout
-    assert "--overwrite" in absa_fl(*train).stderr
+    assert trained["top_words"][0][0] in command("topics", "show", file).stdout
+    assert "--overwrite" in command(*train).stderr
 
     data = ["--data", SAMPLE / "films", "--data", SAMPLE / "laptops/train.txt"]
     config = write_config(tmp_path, exact, max_steps=2)
-    done = absa_fl("simulate", "--config", config, *data, "--topics", file, "--out", tmp_path)
+    done = command("simulate", "--config", config, *data, "--topics", file, "--out", tmp_path)
     assert str(file) in done.stdout
     assert metrics(tmp_path)["topics"]["topics"] == 4
     assert list(metrics(tmp_path)["datasets"]) == ["films", "train"]
@@ -69,11 +69,9 @@ def test_own_topics_and_own_data(exact, tmp_path):
 def test_a_stopped_run_resumes_to_the_same_weights(sent, longer, longer_reference, tmp_path):
     killed = sent == signal.SIGKILL  # It has to do with a periodic checkpoint.
     config = write_config(tmp_path, longer, checkpoint_seconds=0 if killed else 240)
-    command = [*ABSA_FL, "simulate", "--config", config, "--out", tmp_path]
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
-    ) as run:
-        next(line for line in run.stdout if line.startswith("Epoch 1/"))
+    line = [*ABSA_FL, "simulate", "--config", config, "--out", tmp_path]
+    with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as run:
+        next(said for said in run.stdout if said.startswith("Epoch 1/"))
         time.sleep(0.05)
         run.send_signal(sent)
         _, said = run.communicate(timeout=120)
@@ -102,10 +100,10 @@ def test_a_stopped_run_resumes_to_the_same_weights(sent, longer, longer_referenc
         ("predict . --text= --aspect a", "--text is empty"),
     ],
 )
-@pytest.mark.processes
-def test_a_fault_ends_with_a_short_message(arguments, message, tmp_path):
+def test_a_fault_ends_with_a_short_message(arguments, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     (tmp_path / "junk").write_text("some junk here")
-    done = absa_fl(*arguments.split(), cwd=tmp_path)
+    done = command(*arguments.split())
     assert done.returncode == 1
     assert message in done.stderr
     assert len(done.stderr.splitlines()) <= 2

@@ -227,15 +227,15 @@ def test_three_machines_learn_to_find_aspects(finding, finding_reference, start,
 def test_a_gradient_that_is_not_finite_is_refused(exact, start, tmp_path):
     federation, run = new_federation(tmp_path / "federation", SITES[:2]), tmp_path / "run"
     faulty = """
-from absa_fl.tasks import base, loss
-base.cross_entropy = lambda logits, *rest: loss.cross_entropy(logits * float("nan"), *rest)
+from absa_fl.tasks.base import Task
+true_loss = Task.loss
+Task.loss = lambda task, logits, *rest: true_loss(task, logits * float("nan"), *rest)
 import absa_fl.__main__
 """
     films = start(*node_arguments(federation, "films"), program=[sys.executable, "-c", faulty])
     laptops = start(*node_arguments(federation, "laptops"))
-    done = command(
-        "server", federation.path, "--config", write_config(tmp_path, exact), "--out", run
-    )
+    config = write_config(tmp_path, exact, wait=60)
+    done = command("server", federation.path, "--config", config, "--out", run)
     fault = "films sent `gradient` with a value that is not finite"
     assert (done.returncode, fault in done.stdout) == (0, True)
     assert f"The server has left this node out: {fault}" in films.ends(1)

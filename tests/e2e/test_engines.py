@@ -103,7 +103,7 @@ def test_the_product_sets_the_switches_itself(tmp_path):
     """This asks Flower and Ray what they would do, and starts neither."""
     code = """
 import server_app.app, os
-from absa_fl.runtime.environment import prepare_for_ray
+from absa_fl.core.environment import prepare_for_ray
 from flwr.supercore import telemetry
 from ray._common.usage import usage_lib
 from ray._private import ray_constants
