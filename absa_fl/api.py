@@ -2,12 +2,11 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 from absa_fl.config.own_code import class_of, name_of
 from absa_fl.core import errors, interrupt
@@ -16,12 +15,12 @@ from absa_fl.data.frames import FRAME, FrameSource, is_frame
 from absa_fl.data.given import given_labelled, given_pairs, given_reviews, given_whole_reviews
 from absa_fl.data.options import ReadOptions, Role, read_options
 from absa_fl.data.source import LABELLED, PAIRS, REVIEWS
-from absa_fl.inference.evaluation import evaluate, labelled_files, labelled_texts
+from absa_fl.inference import tables
+from absa_fl.inference.evaluation import labelled_files, labelled_texts, score_model
 from absa_fl.inference.finder import AspectFinder
 from absa_fl.inference.predictor import Predictor
-from absa_fl.inference.results import ExtractedText, Prediction, remedy_for
+from absa_fl.inference.results import Result, remedy_for
 from absa_fl.inference.summary import AspectSummary
-from absa_fl.inference.tables import Table, aspect_table, prediction_table
 from absa_fl.runs.terminal import printing_events
 from absa_fl.runs.tracking import OnEvent, calling
 from absa_fl.tasks.readability import CANNOT_READ
@@ -30,7 +29,6 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 Place = str | os.PathLike[str]
-_Result = TypeVar("_Result", Prediction, ExtractedText)
 
 
 def train(
@@ -40,20 +38,34 @@ def train(
     on_event: OnEvent | None = None,
     **settings: Any,
 ) -> dict[str, Any]:
-    """Do as `absa-fl simulate`, with its settings as keywords, and return metrics.json as a dict.
+    """Train one model across simulated sites, as `absa-fl simulate` does.
 
-    `data` is a path or a data frame, a list of those, or a mapping of site names to frames. Frames
-    are written into the run's folder until this returns, and a resumed run needs them again.
+    Ctrl-C saves a checkpoint and raises `KeyboardInterrupt`. An exception from `on_event` does
+    likewise.
 
-    `on_event` is called with each of `absa_fl.events`. Ctrl-C saves a checkpoint and raises
-    `KeyboardInterrupt`, and an exception from `on_event` does likewise.
+    Args:
+        config: A TOML file of settings, which the keywords overrule.
+        download: Whether to fetch any public data that the run needs.
+        on_event: A function that is called with each of `absa_fl.events`.
+        **settings: The command's settings, with `_` for `-`. `data` is a path or a data frame, a
+            list of those, or a mapping of site names to frames. Frames are written into the run's
+            folder until this returns, and a resumed run needs them again.
+
+    Returns:
+        The content of the run's metrics.json.
+
+    Example:
+        >>> sites = ["examples/laptops.csv", "examples/hotels.csv"]
+        >>> run = absa_fl.train(data=sites, find_aspects=True, preset="quick", out="runs/python")
+        >>> sorted(run["datasets"])
+        ['hotels', 'laptops']
     """
     from absa_fl.simulation.from_python import simulate_given  # Prediction needs no Flower.
 
-    given = {name: value for name, value in settings.items() if value is not None}
+    chosen = {name: value for name, value in settings.items() if value is not None}
     try:
         with interrupt.listening(), calling(on_event), _public_call():
-            return simulate_given(given, Path(config) if config else None, download).to_json()
+            return simulate_given(chosen, Path(config) if config else None, download).to_json()
     except Interrupted as stop:
         raise KeyboardInterrupt(str(stop)) from None
 
@@ -66,24 +78,47 @@ def load(
     memory_class: type | str | None = None,
     context: str = "auto",
 ) -> "Model":
-    """Load the model in a run's `folder`, or a model folder itself. No network is used.
+    """Load a trained model. No network is used.
 
-    An aspect in a long text is judged in its `context`: "sentence", "text", or "auto" for the one
-    that the model learnt from.
+    Args:
+        folder: A run's folder, or the model folder in it.
+        device: "auto", "cpu", "cuda" or "mps".
+        precision: "fp32", or "bf16" or "int8", which are faster on most recent CPUs and move the
+            probabilities a little. "auto" chooses by timing them.
+        memory_class: The class of the model's memory, or its "file.py:Class", if it was trained
+            with your own. A model folder holds no code.
+        context: How much of a long text is read for one aspect: its "sentence", the whole "text",
+            or with "auto" whichever the model learnt from.
+
+    Returns:
+        The model, ready to use.
+
+    Example:
+        >>> model = absa_fl.load("runs/python", device="cpu")
     """
     if not isinstance(folder, str | os.PathLike):
         raise AbsaError(f"Pass the path of a model's folder, and not {type(folder).__name__}.")
-    own = None if memory_class is None else class_of(name_of(memory_class))
+    memory = None if memory_class is None else class_of(name_of(memory_class))
     with _public_call():
-        return Model(Predictor.load(Path(folder).expanduser(), device, precision, own, context))
+        return Model(Predictor.load(Path(folder).expanduser(), device, precision, memory, context))
 
 
 class Model:
-    """A trained model, from `load`. Wherever a file is read, `**reading` takes `columns`, `labels`,
-    `encoding`, `sheet` and `hidden_rows`, as on the command line.
+    """A trained model, which `absa_fl.load` gives.
 
-    With `as_frame`, results come as a pandas data frame. If the input was one, each result has the
-    index and the columns of its row.
+    Its methods take a file, a data frame or a list, and return what the commands print as JSON. A
+    row that cannot be scored keeps its place, and has the reason under "skipped". These keywords
+    mean the same in each method that has them.
+
+    Args:
+        as_frame: Whether to return a pandas data frame. If the input was one, each result has the
+            index and the columns of its row.
+        **reading: How to read the input, as on the command line: `columns`, `labels`, `encoding`,
+            `sheet`, `hidden_rows`, `incomplete_marks` and `unmarked`.
+
+    Example:
+        >>> model = absa_fl.load("runs/python")
+        >>> table = model.extract("reviews.xlsx", columns={"text": "Body"}, as_frame=True)
     """
 
     def __init__(self, predictor: Predictor) -> None:
@@ -123,25 +158,35 @@ class Model:
         as_frame: bool = False,
         **reading: Any,
     ) -> "list[dict[str, Any]] | DataFrame":
-        """Return one result for each input, in order.
+        """Judge the polarity of aspects that you name.
 
-        `inputs` is a file, a data frame, or items: `(text, aspect)`, `(text, aspect, start)` or
-        mappings with the usual column names. With `aspect`, it is one text or several. One text or
-        one aspect goes with each of the others, and two lists are paired item by item.
+        Args:
+            inputs: A file, a data frame, or items: `(text, aspect)`, `(text, aspect, start)` or
+                mappings with the usual column names. With `aspect`, it is one text or several.
+            aspect: One aspect or several. One text or one aspect goes with each of the others,
+                and two lists are paired item by item.
+            explain: Whether to add the "topics" and "words" behind each result.
+            absent_aspects: Whether to score an aspect that its text lacks. By default that is
+                skipped, unless the model learnt from such examples.
+            as_frame: Whether to return a data frame.
+            **reading: How to read the input. See `Model`.
 
-        An aspect that its text lacks is skipped, unless the model learnt from such examples or
-        `absent_aspects` is given.
+        Returns:
+            One result for each input, in order, with its "text", "aspect", "start", "polarity"
+            and "probabilities".
+
+        Example:
+            >>> results = model.predict("Hot soup, but a rude waiter.", ["soup", "waiter"])
+            >>> [(result["aspect"], result["start"]) for result in results]
+            [('soup', 4), ('waiter', 21)]
         """
         with _public_call():
             options = read_options(**reading)
             rows = given_pairs(inputs, aspect, options)
-            results = _warning_once(self._predictor.predict(rows, explain, absent_aspects))
-            if as_frame:
-                needs = PAIRS if aspect is None else REVIEWS
-                return _frame(
-                    results, partial(prediction_table, explain=explain), inputs, options, needs
-                )
-            return [one.to_json() for one in results]
+            results = self._predictor.predict(rows, explain, absent_aspects)
+            answers = tables.EXPLAINED if explain else tables.PREDICTED
+            needs = PAIRS if aspect is None else REVIEWS
+            return _collect(results, as_frame, answers, inputs, options, needs)
 
     def stream(
         self,
@@ -152,11 +197,24 @@ class Model:
         absent_aspects: bool = False,
         **reading: Any,
     ) -> Iterator[dict[str, Any]]:
-        """Do as `predict`, but read and yield a chunk at a time, so that memory use stays flat."""
+        """Do as `predict`, but read a chunk at a time, so that memory use stays flat.
+
+        Args:
+            inputs: As for `predict`. It may be an endless iterator.
+            aspect: As for `predict`, and so are `explain` and `absent_aspects`.
+            **reading: How to read the input. See `Model`.
+
+        Returns:
+            An iterator over the results of `predict`.
+
+        Example:
+            >>> for result in model.stream("examples/hotels.csv"):
+            ...     print(result["row"], result["polarity"])
+        """
         with _public_call():
             rows = given_pairs(inputs, aspect, read_options(**reading))
             results = self._predictor.predict(rows, explain, absent_aspects)
-            yield from map(Prediction.to_json, _warning_once(results))
+            yield from (result.to_json() for result in _warning_once(results))
 
     @overload
     def extract(
@@ -186,21 +244,31 @@ class Model:
         as_frame: bool = False,
         **reading: Any,
     ) -> "list[dict[str, Any]] | DataFrame":
-        """Find the aspects of raw reviews, and return one result for each review, in order.
+        """Find the aspects of raw reviews. The model must have been trained with `find_aspects`.
 
-        `texts` is one text, a file, a data frame, or items that are texts or mappings with the
-        usual column names. `threshold` is the least confidence of an aspect, and by default that
-        which dev data chose. The model must have been trained with `find_aspects`.
+        Args:
+            texts: One text, a file, a data frame, or items that are texts or mappings with the
+                usual column names.
+            threshold: The least confidence of an aspect, from 0.01 to 1. By default it is the one
+                that dev data chose.
+            as_frame: Whether to return a data frame.
+            **reading: How to read the input. See `Model`.
 
-        With `as_frame`, the result has a row for each aspect, and one for each review without any.
+        Returns:
+            One result for each review, in order. Each of its "aspects" has the "aspect" with its
+            "start" and "end", and its "confidence", "polarity" and "opinions". A data frame has a
+            row for each aspect, and one for each review without any.
+
+        Example:
+            >>> (review,) = model.extract("The bed was lumpy.")
+            >>> for aspect in review["aspects"]:
+            ...     print(aspect["aspect"], aspect["polarity"])
         """
         with _public_call():
             finder = AspectFinder(self._predictor.bundle, threshold)
             options = read_options(**reading)
-            results = _warning_once(finder.extract(given_whole_reviews(texts, options)))
-            if as_frame:
-                return _frame(results, aspect_table, texts, options, REVIEWS)
-            return [one.to_json() for one in results]
+            results = finder.extract(given_whole_reviews(texts, options))
+            return _collect(results, as_frame, tables.EXTRACTED, texts, options, REVIEWS)
 
     def summarize(
         self,
@@ -211,26 +279,34 @@ class Model:
         as_frame: bool = False,
         **reading: Any,
     ) -> dict[str, Any]:
-        """Predict each mention of `aspects` in a file, a data frame or a list, and sum them up.
+        """Judge each mention of some aspects in raw reviews, and sum them up by aspect.
 
-        With `as_frame`, the result's "mentions" and "summary" are data frames.
+        Args:
+            reviews: A file, a data frame, or a list of texts.
+            aspects: A list, or one string with commas. Only whole words match, so an aspect may
+                list its other spellings, as in "battery|batteries".
+            explain: Whether to add the "topics" and "words" behind each mention.
+            as_frame: Whether "mentions" and "summary" are to be data frames.
+            **reading: How to read the input. See `Model`.
+
+        Returns:
+            The "mentions", each as `predict` gives it, the "summary" with each aspect's counts and
+            "score", and the counts "reviews", "without_mention" and "skipped".
+
+        Example:
+            >>> result = model.summarize("examples/reviews.csv", ["battery", "screen"])
+            >>> result["summary"]["battery"]["mentions"]
+            8
         """
         summary = AspectSummary(aspects)
         with _public_call():
             options = read_options(**reading)
-            rows = given_reviews(reviews, options)
-            results = _warning_once(self._predictor.summarize(summary, rows, explain))
-            if not as_frame:
-                mentions = [one.to_json() for one in results]
-                return {"mentions": mentions, **summary.result().to_json()}
-            frame = _frame(
-                results, partial(prediction_table, explain=explain), reviews, options, REVIEWS
-            )
-
-        from absa_fl.inference.frames import summary_frame
-
+            results = self._predictor.summarize(summary, given_reviews(reviews, options), explain)
+            answers = tables.EXPLAINED if explain else tables.PREDICTED
+            mentions = _collect(results, as_frame, answers, reviews, options, REVIEWS)
         sums = summary.result()
-        return {"mentions": frame, **sums.to_json(), "summary": summary_frame(sums)}
+        result = {"mentions": mentions, **sums.to_json()}
+        return result | {"summary": tables.summary_frame(sums)} if as_frame else result
 
     def evaluate(
         self,
@@ -240,43 +316,59 @@ class Model:
         threshold: float | None = None,
         **reading: Any,
     ) -> dict[str, Any]:
-        """Score the model on a labelled file, data frame or records, or a folder's test split.
+        """Score the model on labelled data.
 
-        Of data that the model has learnt from, only the rows that training held out are scored,
-        unless `split` is "all" or names another split.
+        Args:
+            path: A labelled file, a data folder, a data frame, or a list of mappings.
+            split: "test", "dev" or "train", as training divides a file, or "all". By default it
+                is a folder's test split, and all rows of other data. Of data that the model has
+                learnt from, it is the rows that training held out.
+            threshold: As for `extract`.
+            **reading: How to read the input. See `Model`.
+
+        Returns:
+            The "accuracy", "macro_f1", "confusion" and "calibration_error", and which "split" and
+            how many "examples" were scored. A model that finds aspects adds exact-match scores for
+            "terms", "pairs" and "triplets".
+
+        Example:
+            >>> scores = model.evaluate("examples/hotels.csv", split="test")
+            >>> print(scores["macro_f1"], scores["pairs"]["f1"])
         """
         with _public_call():
-            options, predictor = read_options(**reading), self._predictor
-            how = options, split, predictor.hold_out, bool(predictor.bundle.extraction)
+            options, bundle = read_options(**reading), self._predictor.bundle
+            how = options, split, bundle.hold_out, bool(bundle.extraction)
             if isinstance(path, str | os.PathLike):
                 data = labelled_files(Path(path).expanduser(), *how)
             elif is_frame(path):
-                data = labelled_texts(FrameSource(path, options, LABELLED).texts(), FRAME, *how)
+                data = labelled_texts([*FrameSource(path, options, LABELLED).texts()], FRAME, *how)
             else:
-                data = labelled_texts(given_labelled(path, options), "The input", *how)
-        return evaluate(predictor, data, threshold).to_json()
+                data = labelled_texts([*given_labelled(path, options)], "The input", *how)
+        return score_model(self._predictor, data, threshold).to_json()
 
 
-def _frame(
-    results: Iterable[_Result],
-    table: Callable[[list[_Result], bool], Table],
-    given: object,
+def _collect(
+    results: Iterable[Result],
+    as_frame: bool,
+    answers: Sequence[str],
+    inputs: object,
     options: ReadOptions,
     needs: Sequence[Role],
-) -> "DataFrame":
-    """Make a data frame of the `results`, which have yet to be computed."""
+) -> "list[dict[str, Any]] | DataFrame":
+    """Compute the `results`, as JSON or as a frame with the columns `answers`.
+
+    The other arguments say which columns of the `inputs` the frame is to keep.
+    """
+    results = _warning_once(results)
+    if not as_frame:
+        return [result.to_json() for result in results]
     if not find_spec("pandas"):
         raise AbsaError("as_frame needs pandas. Install it with: pip install pandas")
-
-    from absa_fl.inference.frames import results_frame
-
-    results = list(results)
-    in_columns = any(one.in_columns for one in results)
-    read = [] if in_columns else [role for role in needs if options.columns.get(role, role) == role]
-    return results_frame(table(results, in_columns), given, read)
+    read = [role for role in needs if options.columns.get(role, role) == role]
+    return tables.results_frame(list(results), answers, inputs, read)
 
 
-def _warning_once(results: Iterable[_Result]) -> Iterator[_Result]:
+def _warning_once(results: Iterable[Result]) -> Iterator[Result]:
     """Warn at the first text that cannot be read, as a program may never look at the reasons."""
     warned = False
     for result in results:

@@ -3,15 +3,16 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
 from absa_fl.core.arrays import Floats, Ints
 from absa_fl.core.errors import AbsaError
+from absa_fl.data.aspects import Span
 from absa_fl.data.datasets import DataSet, dataset_at, divided, read_examples, read_files
 from absa_fl.data.document import (
     HELD_OUT_SHARE,
@@ -29,79 +30,42 @@ from absa_fl.data.provenance import recognised
 from absa_fl.data.reviews import Review
 from absa_fl.data.rows import AnnotatedText, Row
 from absa_fl.data.splits import HoldOut, Shares, hold_out
-from absa_fl.inference.results import FileScores, FoundAspect, FoundFileScores, remedy_for
+from absa_fl.inference.results import ExtractedText, remedy_for
+from absa_fl.tasks.base import Task
 from absa_fl.tasks.calibration import calibration_error
+from absa_fl.tasks.extraction import Statistics
 from absa_fl.tasks.found import Found
-from absa_fl.tasks.metrics import ExtractionScores, GoldSpans, Scores
+from absa_fl.tasks.metrics import COUNTS_SHAPE, USUAL_THRESHOLD, GoldSpans, Scores
 from absa_fl.tasks.polarity import POLARITY
 
-# MERGED absa_fl.prediction.span_evaluation:
-# The scores of a model that finds aspects, on a labelled file.
-
-if TYPE_CHECKING:  # It imports torch, and a fault in a file should show before that.
+if TYPE_CHECKING:  # They import torch, and a fault in a file should show before that.
     from absa_fl.inference.finder import AspectFinder
-
-
-def with_matches(
-    scores: FileScores, texts: Sequence[Document], finder: "AspectFinder"
-) -> FoundFileScores:
-    """Add to the polarity's `scores` how well `extract` finds the marks of `texts`."""
-    complete = [one for one in texts if one.complete]
-    counts = count_matches(complete, finder).sum(axis=0)
-    matches = ExtractionScores.of_counts(np.array(scores.confusion), counts, finder.threshold)
-    if left_out := len(texts) - len(complete):
-        scores.warnings.append(
-            f"{left_out:,} of the {len(texts):,} texts have incomplete marks or a skipped one, so "
-            "they count only for polarity."
-        )
-    return FoundFileScores(**vars(scores) | vars(matches))
-
-
-def count_matches(texts: Sequence[Document], finder: "AspectFinder") -> Ints:
-    """Return each text's right, predicted and gold terms, pairs and triplets, [texts, 3, 3]."""
-    results = finder.extract(Review(Row(0, one.text)) for one in texts)
-    gold, rows = GoldSpans.of(texts, [_InCharacters()] * len(texts)), np.arange(len(texts))
-    found = _found(one.aspects for one in results)
-    return gold.counts_by(rows, rows, found, np.array([finder.threshold]))[:, 0]
-
-
-class _InCharacters:
-    """Whole texts are compared by their characters, so every span stays as it is."""
-
-    def exactly(self, span: tuple[int, int]) -> tuple[int, int]:
-        return span
-
-    def owned(self, text: Document) -> tuple[int, int]:
-        return 0, len(text.text)
-
-
-def _found(by_text: Iterable[Sequence[FoundAspect]]) -> Found:
-    aspects = [(row, one) for row, own in enumerate(by_text) for one in own]
-    opinions = [(index, *span) for index, (_, one) in enumerate(aspects) for span in one.opinions]
-    return Found(
-        np.array([(row, *one.span) for row, one in aspects], dtype=np.int64).reshape(-1, 3),
-        np.array([one.confidence for _, one in aspects]),
-        np.array([[*one.decision.probabilities.values()] for _, one in aspects]).reshape(-1, 3),
-        np.array(opinions, dtype=np.int64).reshape(-1, 3),
-    )
-
-
-# MERGED absa_fl.prediction.evaluation:
-# (the docstring above is this part's)
-
-if TYPE_CHECKING:  # It imports torch, and a fault in a file should show before that.
     from absa_fl.inference.predictor import Predictor
 
 # Takes the examples, and yields them in a form that shows the progress.
-Counting = Callable[[list[Example]], AbstractContextManager[Iterable[Example]]]
-Chosen = Split | Literal["all"]
+_Counting = Callable[[list[Example]], AbstractContextManager[Iterable[Example]]]
+_Probabilities = Callable[[Sequence[Example]], Floats]
+_SplitOrAll = Split | Literal["all"]
 
-_FALSE_ALARMS = 0.001
+_FALSE_ALARMS = 0.001  # The chance that a new file is taken for one that the model has learnt.
 
 
-class Unseen(NamedTuple):
-    split: Split
-    rule: HoldOut
+@dataclass(frozen=True)
+class Evaluation:
+    """A model's scores on labelled data, with an account of what was scored."""
+
+    scores: Scores
+    polarities: list[str]
+    calibration_error: float
+    examples: int
+    split: _SplitOrAll
+    skipped: dict[str, int]
+    warnings: list[str]
+
+    def to_json(self) -> dict[str, Any]:
+        account = dict(vars(self))
+        del account["scores"]
+        return self.scores.to_json() | account
 
 
 class LabelledData(NamedTuple):
@@ -109,10 +73,10 @@ class LabelledData(NamedTuple):
 
     dataset: DataSet
     files: dict[Split, LabelledFile]
-    split: Chosen | None  # None leaves it to what the model has learnt from.
+    split: _SplitOrAll | None  # None leaves it to what the model has learnt from.
     examples: list[Example]  # Those of its one file or of its train file, row by row.
 
-    def part(self, split: Chosen) -> Sequence[Document]:
+    def documents(self, split: _SplitOrAll) -> Sequence[Document]:
         rows = {name: file.documents for name, file in self.files.items()}
         return [*chain(*rows.values())] if split == "all" else divided(self.dataset, rows)[split]
 
@@ -128,7 +92,7 @@ def labelled_files(
 
 
 def labelled_texts(
-    given: Iterable[AnnotatedText],
+    texts: Sequence[AnnotatedText],
     name: str,
     options: ReadOptions,
     split: str | None,
@@ -136,72 +100,88 @@ def labelled_texts(
     whole_texts: bool,
 ) -> LabelledData:
     """Read a data frame or a program's records, which errors call `name`."""
-    texts = list(given)
     mentions = label_texts(texts, options, name=name)
     file = label_texts(texts, options, whole_texts, name) if whole_texts else mentions
     dataset = DataSet(name, {"train": Path(name)}, options, hold_out=rule, whole_texts=whole_texts)
     return LabelledData(dataset, {"train": file}, _split_named(split), mentions.examples)
 
 
-def evaluate(
+def score_model(
     predictor: "Predictor",
     data: LabelledData,
     threshold: float | None = None,
-    counting: Counting = nullcontext,
-) -> FileScores:
-    """Score a model. An aspect that its text lacks counts too, so that models can be compared."""
+    counting: _Counting = nullcontext,
+) -> Evaluation:
+    """Score a model of either task, from the statistics that a node would report in training.
+
+    An aspect that its text lacks counts too, so that models can be compared.
+    """
     from absa_fl.inference.finder import AspectFinder
 
-    finds = predictor.bundle.extraction or threshold is not None
-    finder = AspectFinder(predictor.bundle, threshold) if finds else None
+    finds_aspects = predictor.bundle.extraction or threshold is not None
+    finder = AspectFinder(predictor.bundle, threshold) if finds_aspects else None
     probabilities_of = _remembering(predictor, counting)
-    split: Chosen = data.split or "all"
+    split: _SplitOrAll = data.split or "all"
     warnings = [file.warning for file in data.files.values() if file.warning]
     if not data.split and (
         unseen := unseen_split(predictor, data.dataset, data.examples, probabilities_of)
     ):
-        split = unseen.split
-        data = data._replace(dataset=replace(data.dataset, hold_out=unseen.rule))
+        split, rule = unseen
+        data = data._replace(dataset=replace(data.dataset, hold_out=rule))
         warnings.append(
             f"The model has learnt from these rows, so only those that training held out as "
             f"{split} are scored. --split all scores every row."
         )
-    rows, unreadable = _readable(data.part(split), predictor)
-    examples = polarity_examples(rows)
+    documents, unreadable = _readable(data.documents(split), predictor)
+    task, examples = predictor.task, polarity_examples(documents)
     probabilities = probabilities_of(examples)
-    labels = np.array([example.label for example in examples], dtype=np.int64)
+    statistics = _statistics(task, examples, probabilities)
+    if finder:
+        # The finder has applied its threshold, so these counts stand for every threshold.
+        matches = np.broadcast_to(count_matches(documents, finder).sum(axis=0), COUNTS_SHAPE)
+        statistics = Statistics(len(documents), statistics, matches).vector()
     file = data.files.get(split if split in SPLITS else "train", data.files["train"])
-    scores = FileScores(
-        **vars(polarity_scores(examples, probabilities)),
-        polarities=list(POLARITY.classes),
-        calibration_error=calibration_error(probabilities, labels),
-        examples=len(labels),
+    return Evaluation(
+        scores=task.scores([statistics], [0], finder.threshold if finder else USUAL_THRESHOLD),
+        polarities=list(task.classes),
+        calibration_error=calibration_error(probabilities, _labels(examples)),
+        examples=len(examples),
         split=split,
         skipped=count_lines([file.skipped]) | unreadable,
-        warnings=[*warnings, *_warnings(examples, predictor)],
+        warnings=[*warnings, *_warnings(documents, predictor)],
     )
-    return with_matches(scores, rows, finder) if finder else scores
 
 
 def polarity_scores(examples: Sequence[Example], probabilities: Floats) -> Scores:
-    labels = np.array([example.label for example in examples], dtype=np.int64)
-    return Scores.of(POLARITY.statistics(probabilities, labels, np.ones_like(labels)))
+    return Scores.of(_statistics(POLARITY, examples, probabilities))
+
+
+def count_matches(documents: Sequence[Document], finder: "AspectFinder") -> Ints:
+    """Return each text's right, predicted and gold terms, pairs and triplets, [texts, 3, 3].
+
+    A text with incomplete marks has none of them, so the model need not read it.
+    """
+    texts = (document.text if document.complete else "" for document in documents)
+    found = _as_arrays(list(finder.extract(Review(Row(0, text)) for text in texts)))
+    gold = GoldSpans.of(documents, [_InCharacters()] * len(documents))
+    rows = np.arange(len(documents))
+    return gold.counts_by(rows, rows, found, np.array([finder.threshold]))[:, 0]
 
 
 def unseen_split(
     predictor: "Predictor",
     dataset: DataSet,
     examples: Sequence[Example],
-    probabilities_of: Callable[[Sequence[Example]], Floats],
-) -> Unseen | None:
-    """If the model has learnt from these examples, return the split that it has not seen.
+    probabilities_of: _Probabilities,
+) -> tuple[Split, HoldOut] | None:
+    """If the model has learnt from these examples, return its unseen split and that split's rule.
 
     The model's record shows that, or else its being far surer of training rows than of test rows.
     """
     if known := recognised(examples, predictor.bundle.known_files()):
-        (split, rule), *others = {(one.held_out, one.rule) for one in known}
+        (split, rule), *others = {(file.held_out, file.rule) for file in known}
         if split and not others:
-            return Unseen(split, rule)
+            return split, rule
         raise AbsaError(
             f"{dataset.files['train']}: the model has learnt from these rows, and none of them "
             "is known to be held out. Its run's report has the true scores. Name a test file, or "
@@ -210,28 +190,61 @@ def unseen_split(
 
     from scipy.stats import mannwhitneyu  # Slow to import.
 
-    chances = probabilities_of(examples)[np.arange(len(examples)), [e.label for e in examples]]
-    by_text = {one.text: chance for one, chance in [*zip(examples, chances, strict=True)][::-1]}
+    of_true_label = probabilities_of(examples)[np.arange(len(examples)), _labels(examples)]
+    # A text counts once, by its first example, as its examples are not independent.
+    by_text: dict[str, float] = {}
+    for example, probability in zip(examples, of_true_label, strict=True):
+        by_text.setdefault(example.text, probability)
     shares: Shares = {"dev": HELD_OUT_SHARE, "test": HELD_OUT_SHARE}
-    parts = hold_out([Document(one.text) for one in examples], shares, dataset.hold_out)
+    parts = hold_out([Document(example.text) for example in examples], shares, dataset.hold_out)
     train, test = ([by_text[text[0].text] for text in parts[name]] for name in ("train", "test"))
-    is_surer = (
-        train and test and mannwhitneyu(train, test, alternative="greater")[1] < _FALSE_ALARMS
+    if train and test and mannwhitneyu(train, test, alternative="greater")[1] < _FALSE_ALARMS:
+        return "test", dataset.hold_out
+    return None
+
+
+def _labels(examples: Sequence[Example]) -> Ints:
+    return np.array([example.label for example in examples], dtype=np.int64)
+
+
+def _statistics(task: Task, examples: Sequence[Example], probabilities: Floats) -> Ints:
+    labels = _labels(examples)
+    return task.statistics(probabilities, labels, np.ones_like(labels))
+
+
+class _InCharacters:
+    """Whole texts are compared by their characters, so every span stays as it is."""
+
+    def exactly(self, span: Span) -> Span:
+        return span
+
+    def owned(self, text: Document) -> Span:
+        return 0, len(text.text)
+
+
+def _as_arrays(results: Sequence[ExtractedText]) -> Found:
+    spans = [(row, *aspect.span) for row, text in enumerate(results) for aspect in text.aspects]
+    aspects = [aspect for text in results for aspect in text.aspects]
+    opinions = [(index, *span) for index, aspect in enumerate(aspects) for span in aspect.opinions]
+    probabilities = [[*aspect.decision.probabilities.values()] for aspect in aspects]
+    return Found(
+        np.array(spans, dtype=np.int64).reshape(-1, 3),
+        np.array([aspect.confidence for aspect in aspects]),
+        np.array(probabilities).reshape(-1, len(POLARITY.classes)),
+        np.array(opinions, dtype=np.int64).reshape(-1, 3),
     )
-    return Unseen("test", dataset.hold_out) if is_surer else None
 
 
-def _remembering(
-    predictor: "Predictor", counting: Counting
-) -> Callable[[Sequence[Example]], Floats]:
+def _remembering(predictor: "Predictor", counting: _Counting) -> _Probabilities:
     """Return a function that does as `predictor.probabilities`, and asks nothing twice."""
     known: dict[Example, Floats] = {}
 
     def probabilities_of(examples: Sequence[Example]) -> Floats:
-        new = [one for one in dict.fromkeys(examples) if one not in known]
+        new = [example for example in dict.fromkeys(examples) if example not in known]
         with counting(new) as counted:
             known.update(zip(new, predictor.probabilities(counted), strict=True))
-        return np.reshape([known[one] for one in examples], (-1, len(POLARITY.classes)))
+        rows = [known[example] for example in examples]
+        return np.reshape(rows, (-1, len(predictor.task.classes)))
 
     return probabilities_of
 
@@ -248,8 +261,8 @@ def _readable(
     return [row for row, why in zip(rows, reasons, strict=True) if not why], dict(counts)
 
 
-def _split_named(split: object) -> Chosen | None:
-    names: tuple[Chosen, ...] = (*SPLITS, "all")
+def _split_named(split: object) -> _SplitOrAll | None:
+    names: tuple[_SplitOrAll, ...] = (*SPLITS, "all")
     for name in names:
         if name == str(split).strip().lower():
             return name
@@ -258,13 +271,23 @@ def _split_named(split: object) -> Chosen | None:
     return None
 
 
-def _warnings(examples: list[Example], predictor: "Predictor") -> list[str]:
-    read = [replace(one, **vars(predictor.in_context(one))) for one in examples]
-    warnings = pooling_warnings(opposed(read), predictor.pooling)
-    absent = sum(one.start is None for one in read)
-    if absent and not predictor.learnt_absent_aspects:
+def _warnings(documents: Sequence[Document], predictor: "Predictor") -> list[str]:
+    """Say where the scores may differ from what `predict` and `extract` would give."""
+    examples = [
+        replace(example, **vars(predictor.in_context(example)))
+        for example in polarity_examples(documents)
+    ]
+    warnings = pooling_warnings(opposed(examples), predictor.bundle.classifier.pooling)
+    absent = sum(example.start is None for example in examples)
+    if absent and not predictor.learnt_from.absent_aspects:
         warnings.append(
             f"The aspect is not in its text in {absent:,} of the examples, and this model learnt "
             "from no such example. They are scored here, but `predict` skips them."
+        )
+    incomplete = sum(not document.complete for document in documents)
+    if incomplete and predictor.bundle.extraction:
+        warnings.append(
+            f"{incomplete:,} of the {len(documents):,} texts have incomplete marks or a skipped "
+            "one, so they count only for polarity."
         )
     return warnings

@@ -1,4 +1,4 @@
-"""`absa-fl evaluate`."""
+"""`absa-fl evaluate` and `absa-fl export`, which score a finished model and convert it."""
 
 from importlib.util import find_spec
 from pathlib import Path
@@ -7,14 +7,7 @@ from typing import Annotated
 from typer import Option
 
 from absa_fl.config import flags
-from absa_fl.config.manifest import (
-    MANIFEST,
-    Manifest,
-    check_finds_aspects,
-    check_threshold,
-    model_files,
-    model_folder,
-)
+from absa_fl.config.manifest import check_finds_aspects, check_threshold, model_files
 from absa_fl.config.own_code import class_of, source_file
 from absa_fl.core import console
 from absa_fl.core.console import JsonFlag, result_output
@@ -22,13 +15,10 @@ from absa_fl.core.errors import AbsaError
 from absa_fl.core.files import check_files, check_nameable, private_as
 from absa_fl.data import reading_flags
 from absa_fl.data.options import read_options
-from absa_fl.inference.evaluation import evaluate as score
-from absa_fl.inference.evaluation import labelled_files
-from absa_fl.inference.results import FileScores, FoundFileScores
+from absa_fl.inference.evaluation import Evaluation, labelled_files, score_model
+from absa_fl.inference.writers import ModelFlags, stored_files
 from absa_fl.runs import tables
-
-# MERGED absa_fl.cli.evaluate:
-# (the docstring above is this part's)
+from absa_fl.tasks.metrics import ExtractionScores
 
 
 def evaluate(
@@ -66,21 +56,21 @@ def evaluate(
         incomplete_marks=incomplete_marks,
         unmarked=unmarked,
     )
+    named_model = ModelFlags(model, device, precision, memory_class, context)
     # A missing model is named further down, after any fault in the file.
-    folder = model_folder(model)
-    manifest = Manifest.read(folder) if (folder / MANIFEST).is_file() else None
+    manifest = named_model.manifest() if stored_files(model) else None
     rule, extraction = (manifest.hold_out, manifest.extraction) if manifest else ("by-text", None)
     data = labelled_files(path, options, split, rule, whole_texts=bool(extraction))
-    Manifest.read(folder)
+    named_model.manifest()
     if check_threshold(threshold):
         check_finds_aspects(extraction)
 
-    from absa_fl.inference.predictor import Predictor
-
     with result_output(as_json) as emit:
-        predictor = Predictor.load(model, device, precision, class_of(memory_class), context)
-        result = score(
-            predictor, data, threshold, lambda rows: console.counting("Scoring", rows, len(rows))
+        result = score_model(
+            named_model.load(),
+            data,
+            threshold,
+            lambda rows: console.counting("Scoring", rows, len(rows)),
         )
         if not as_json:
             _show(result)
@@ -88,30 +78,7 @@ def evaluate(
             console.say(f"Skipped: {tables.reasons(result.skipped)}. See `absa-fl data check`.")
         for warning in result.warnings:
             console.warn(warning)
-        emit(result)
-
-
-def _show(result: FileScores) -> None:
-    rows = [
-        [polarity, *(f"{count:,}" for count in counts)]
-        for polarity, counts in zip(result.polarities, result.confusion, strict=True)
-    ]
-    console.say()
-    console.show_table(["true \\ predicted", *result.polarities], rows)
-    console.say(
-        f"\n{result.examples:,} examples: accuracy {tables.points(result.accuracy)}, "
-        f"macro-F1 {tables.points(result.macro_f1)}. Confidence and accuracy differ by "
-        f"{100 * result.calibration_error:.1f} points on average."
-    )
-    if isinstance(result, FoundFileScores) and result.terms:
-        console.say(
-            f"\nThe aspects that it finds, with a confidence of {result.threshold:g} or more:\n"
-        )
-        console.show_table(*tables.matches(result))
-
-
-# MERGED absa_fl.cli.export:
-# `absa-fl export`.
+        emit(result.to_json())
 
 
 def export(
@@ -142,3 +109,23 @@ def export(
             f"probabilities are within {difference:.0e} of the model's."
         )
         emit({"file": str(out), "largest_difference": difference})
+
+
+def _show(result: Evaluation) -> None:
+    scores = result.scores
+    rows = [
+        [polarity, *(f"{count:,}" for count in counts)]
+        for polarity, counts in zip(result.polarities, scores.confusion, strict=True)
+    ]
+    console.say()
+    console.show_table(["true \\ predicted", *result.polarities], rows)
+    console.say(
+        f"\n{result.examples:,} examples: accuracy {tables.points(scores.accuracy)}, "
+        f"macro-F1 {tables.points(scores.macro_f1)}. Confidence and accuracy differ by "
+        f"{100 * result.calibration_error:.1f} points on average."
+    )
+    if isinstance(scores, ExtractionScores) and scores.terms:
+        console.say(
+            f"\nThe aspects that it finds, with a confidence of {scores.threshold:g} or more:\n"
+        )
+        console.show_table(*tables.matches(scores))

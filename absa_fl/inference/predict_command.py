@@ -1,61 +1,98 @@
-"""`absa-fl predict`."""
+"""`absa-fl predict` and `absa-fl extract`, which differ only in what they ask the model."""
 
+import json
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TextIO
 
 from typer import Argument, Option
 
 from absa_fl.config import flags
-from absa_fl.config.manifest import Manifest, check_finds_aspects, check_threshold, model_folder
-from absa_fl.config.own_code import class_of, source_file
+from absa_fl.config.manifest import check_finds_aspects, check_threshold
 from absa_fl.core import console
 from absa_fl.core.console import JsonFlag, result_output
 from absa_fl.core.errors import AbsaError
 from absa_fl.core.files import check_files, private_as
 from absa_fl.data import reading_flags
 from absa_fl.data.labelled import Lines
-from absa_fl.data.options import ReadOptions, read_options
-from absa_fl.data.reviews import Review, reviews_of, rows_with_columns
+from absa_fl.data.options import ReadOptions, Role, read_options
+from absa_fl.data.reviews import Review, rows_with_columns
 from absa_fl.data.rows import Row
 from absa_fl.data.source import PAIRS, REVIEWS, Source
-from absa_fl.inference import writers
-from absa_fl.inference.results import ExtractedText, Prediction
+from absa_fl.inference import tables, terminal
+from absa_fl.inference.results import Prediction, Result
 from absa_fl.inference.summary import AspectSummary
-from absa_fl.inference.tables import aspect_table, prediction_table
-from absa_fl.inference.terminal import (
-    show_aspects_of_file,
-    show_aspects_of_text,
-    show_predictions,
-    show_summary,
-)
 from absa_fl.inference.writers import (
     CsvFlag,
-    Out,
-    Text,
+    ModelFlags,
     check_words,
-    has_several_texts,
     in_utf8,
     open_result,
-    output_form,
-    say_columns,
-    stored_files,
-    survey,
-    warn_of,
+    report_reading,
 )
 from absa_fl.tasks.readability import CANNOT_READ
 
-# MERGED absa_fl.cli.predict:
-# (the docstring above is this part's)
+if TYPE_CHECKING:  # It imports torch, and a fault in a file should show before that.
+    from absa_fl.inference.predictor import Predictor
+
+_FORMATS = (".csv", ".json", ".jsonl")
+
+_Text = Annotated[str | None, Option(help="One text, in place of a file.")]
+_Out = Annotated[Path | None, Option(help="Write a .csv, .json or .jsonl file.")]
+
+
+@dataclass(frozen=True)
+class _Job:
+    """What one of the two commands asks of the model, and how it shows the results."""
+
+    title: str  # Of the progress bar.
+    needs: Sequence[Role]  # The columns that a file must have.
+    answer: Callable[["Predictor", Iterable[Row]], Iterable[Result]]
+    csv_columns: Sequence[str]
+    terminal_lines: Callable[[Iterable[Any]], Iterable[str]] | None  # None shows only the `sums`.
+    finds_aspects: bool = False
+    sums: AspectSummary | None = None
+    # If each result takes a while, the bar counts those and not the rows. This gives their number.
+    count_results: Callable[[Iterable[Row]], int] | None = None
+
+
+class _Input(NamedTuple):
+    """A file, or else one text with any aspects to judge in it."""
+
+    file: Path | None
+    options: ReadOptions
+    text: str | None
+    aspects: Sequence[str] = ()
+
+
+class _Output(NamedTuple):
+    file: Path | None
+    as_json: bool
+    as_csv: bool
+    overwrite: bool
+    summary: Path | None = None
+
+    def format(self) -> str:
+        """Return the extension of the results' format, or "" for a table in the terminal."""
+        if sum((bool(self.file), self.as_json, self.as_csv)) > 1:
+            raise AbsaError(
+                "Give one of --out, --json and --csv. The extension of --out sets its form."
+            )
+        if not self.file:
+            return ".json" * self.as_json + ".csv" * self.as_csv
+        if self.file.suffix.lower() not in _FORMATS:
+            raise AbsaError(f"{self.file}: give --out a file that ends in {', '.join(_FORMATS)}.")
+        return self.file.suffix.lower()
 
 
 def predict(
     model: Path,
     file: Annotated[Path | None, Argument()] = None,
-    text: Text = None,
+    text: _Text = None,
     aspect: Annotated[
         list[str] | None, Option(help="The term to judge in --text. Repeatable.")
     ] = None,
@@ -71,7 +108,7 @@ def predict(
         Option("--absent-aspects", help="Score an aspect that its text lacks, with any model."),
     ] = False,
     context: flags.Context = "auto",
-    out: Out = None,
+    out: _Out = None,
     summary: Annotated[Path | None, Option(help="Write the sums of --aspects as CSV.")] = None,
     overwrite: flags.Overwrite = False,
     as_json: JsonFlag = False,
@@ -90,103 +127,46 @@ def predict(
     FILE has texts and their aspects, or with --aspects, plain reviews.
     """
     sums = None if aspects is None else AspectSummary(aspects)
-    form = output_form(out, as_json, as_csv)
     if summary and not sums:
         raise AbsaError("--summary needs --aspects.")
-    stored = stored_files(model)
-    check_files([out, summary], [file, source_file(memory_class), *stored], overwrite)
-    options = read_options(columns=columns, encoding=encoding, sheet=sheet, hidden_rows=hidden_rows)
-    source, read = _reader(file, text, aspect or [], sums is not None, options)
-    total, other_columns = survey(read(), form)
-    Manifest.read(model_folder(model))
-
-    from absa_fl.inference.predictor import Predictor
-
-    stdout, rows = sys.stdout, read()
-    notes: Lines = {}
-    with ExitStack() as stack:
-        stack.enter_context(result_output(as_json or as_csv))
-        stack.enter_context(private_as([file]))
-        predictor = Predictor.load(model, device, precision, class_of(memory_class), context)
-        # A bar would tear results that go to the same screen.
-        has_bar = out or (not stdout.isatty() if form else sums and not explain)
-        if has_bar and not explain:
-            rows = stack.enter_context(console.counting("Predicting", rows, total))
-        results: Iterable[Prediction] = (
-            predictor.summarize(sums, rows, explain)
-            if sums
-            else predictor.predict(rows, explain, absent_aspects)
-        )
-        if has_bar and explain:  # Each result takes a while, and a long review has many.
-            if aspects is not None:
-                total = sum(1 for _ in AspectSummary(aspects).mentions(read()))
-            results = stack.enter_context(console.counting("Explaining", results, total, every=1))
-        results = _noting(results, notes, by_aspect=not file)
-        if form:
-            stream = open_result(out, stack) if out else in_utf8(stdout)
-            if form == ".csv":
-                table = prediction_table(results, has_several_texts(source), explain)
-                writers.write_csv(table, stream, other_columns)
-            elif form == ".jsonl":
-                writers.write_json_lines(results, stream)
-            else:
-                writers.write_json(results, stream, sums.result if sums else None)
-        elif sums and file and not explain:
-            sum(1 for _ in results)
-        else:
-            show_predictions(results, explain)
-        if summary and sums:
-            writers.write_summary_csv(sums.result(), open_result(summary, stack))
-
-    with result_output(as_json or as_csv):
-        notes |= {f"skipped, {why}": at for why, at in sums.skipped.items()} if sums else {}
-        say_columns(source)
-        warn_of(notes, with_lines=bool(file))
-        if sums and not as_json:
-            show_summary(sums.result())
-        if saved := [str(target) for target in (out, summary) if target]:
-            console.say(f"Saved in {' and '.join(saved)}.")
-
-
-def _reader(
-    file: Path | None, text: str | None, terms: list[str], plain: bool, options: ReadOptions
-) -> tuple[Source | None, Callable[[], Iterable[Row]]]:
-    """Return the file, and a function that reads the rows from their start."""
-    if file and text is None and not terms:
-        source = Source(file, options, REVIEWS if plain else PAIRS)
-        return source, partial(rows_with_columns, source)
-    if file or text is None or bool(terms) == plain:
+    needs_aspect = text is not None and not sums
+    if bool(file) == (text is not None) or bool(aspect) != needs_aspect:
         raise AbsaError(
             "Give a FILE, or --text with --aspect. To look for aspects in either, use --aspects."
         )
-    for flag, value in [("--text", text), *(("--aspect", term) for term in terms)]:
-        check_words(flag, value)
-    return None, lambda: [Row(1, text, term) for term in terms or [""]]
 
+    def answer(predictor: "Predictor", rows: Iterable[Row]) -> Iterable[Result]:
+        if sums:
+            return predictor.summarize(sums, rows, explain)
+        return predictor.predict(rows, explain, absent_aspects)
 
-def _noting(results: Iterable[Prediction], notes: Lines, by_aspect: bool) -> Iterator[Prediction]:
-    """Gather what was skipped or doubtful, so that each reason is said once."""
-    for result in results:
-        if note := f"skipped, {result.skipped}" if result.skipped else result.note:
-            named = (
-                f"{result.aspect!r}: {note}"
-                if by_aspect and not note.endswith(CANNOT_READ)
-                else note
-            )
-            notes.setdefault(named, []).append(result.line)
-        yield result
+    def count_results(rows: Iterable[Row]) -> int:
+        return sum(1 for _ in (AspectSummary(aspects).mentions(rows) if aspects else rows))
 
-
-# MERGED absa_fl.cli.extract:
-# `absa-fl extract`.
+    job = _Job(
+        title="Explaining" if explain else "Predicting",
+        needs=REVIEWS if sums else PAIRS,
+        answer=answer,
+        csv_columns=tables.EXPLAINED if explain else tables.PREDICTED,
+        terminal_lines=None if sums and file and not explain else terminal.prediction_lines,
+        sums=sums,
+        count_results=count_results if explain else None,
+    )
+    options = read_options(columns=columns, encoding=encoding, sheet=sheet, hidden_rows=hidden_rows)
+    _run(
+        job,
+        ModelFlags(model, device, precision, memory_class, context),
+        _Input(file, options, text, aspect or ()),
+        _Output(out, as_json, as_csv, overwrite, summary),
+    )
 
 
 def extract(
     model: Path,
     file: Annotated[Path | None, Argument()] = None,
-    text: Text = None,
+    text: _Text = None,
     threshold: flags.Threshold = None,
-    out: Out = None,
+    out: _Out = None,
     overwrite: flags.Overwrite = False,
     as_json: JsonFlag = False,
     as_csv: CsvFlag = False,
@@ -203,61 +183,113 @@ def extract(
     MODEL is the folder of a run with --find-aspects, or the model folder in it.
     FILE has one review in each line or row.
     """
-    form = output_form(out, as_json, as_csv)
     check_threshold(threshold)
-    inputs = [file, source_file(memory_class), *stored_files(model)]
-    check_files([out], inputs, overwrite)
-    options = read_options(columns=columns, encoding=encoding, sheet=sheet, hidden_rows=hidden_rows)
-    source, read = _review_reader(file, text, options)
-    total, other_columns = survey(read(), form)
-    check_finds_aspects(Manifest.read(model_folder(model)).extraction)
-
-    from absa_fl.inference.finder import AspectFinder
-    from absa_fl.inference.predictor import Predictor
-
-    stdout, reviews = sys.stdout, read()
-    notes: Lines = {}
-    with ExitStack() as stack:
-        stack.enter_context(result_output(as_json or as_csv))
-        stack.enter_context(private_as([file]))
-        bundle = Predictor.load(model, device, precision, class_of(memory_class)).bundle
-        if out or (form and not stdout.isatty()):  # A bar would tear results on the same screen.
-            reviews = stack.enter_context(console.counting("Extracting", reviews, total))
-        results = _noting_reviews(AspectFinder(bundle, threshold).extract(reviews), notes)
-        if not form:
-            (show_aspects_of_file if file else show_aspects_of_text)(results)
-        else:
-            stream = open_result(out, stack) if out else in_utf8(stdout)
-            if form == ".csv":
-                table = aspect_table(results, has_several_texts(source))
-                writers.write_csv(table, stream, other_columns)
-            else:
-                (writers.write_json_lines if form == ".jsonl" else writers.write_json)(
-                    results, stream
-                )
-
-    with result_output(as_json or as_csv):
-        say_columns(source)
-        warn_of(notes, with_lines=bool(file))
-        if out:
-            console.say(f"Saved in {out}.")
-
-
-def _review_reader(
-    file: Path | None, text: str | None, options: ReadOptions
-) -> tuple[Source | None, Callable[[], Iterable[Review]]]:
-    """Return the file, and a function that reads the reviews from their start."""
-    if file and text is None:
-        source = Source(file, options, REVIEWS)
-        return source, partial(reviews_of, source)
-    if file or text is None:
+    if bool(file) == (text is not None):
         raise AbsaError("Give a FILE of reviews, or one review as --text.")
-    check_words("--text", text)
-    return None, lambda: [Review(Row(1, text))]
+
+    def answer(predictor: "Predictor", rows: Iterable[Row]) -> Iterable[Result]:
+        from absa_fl.inference.finder import AspectFinder
+
+        finder = AspectFinder(predictor.bundle, threshold)
+        return finder.extract(Review(row, row.columns) for row in rows)
+
+    lines = terminal.aspect_lines_of_file if file else terminal.aspect_lines_of_text
+    options = read_options(columns=columns, encoding=encoding, sheet=sheet, hidden_rows=hidden_rows)
+    _run(
+        _Job("Extracting", REVIEWS, answer, tables.EXTRACTED, lines, finds_aspects=True),
+        ModelFlags(model, device, precision, memory_class),
+        _Input(file, options, text),
+        _Output(out, as_json, as_csv, overwrite),
+    )
 
 
-def _noting_reviews(results: Iterable[ExtractedText], notes: Lines) -> Iterator[ExtractedText]:
+def _run(job: _Job, model: ModelFlags, input_: _Input, output: _Output) -> None:
+    """Check all flags and files, write each result as it comes, and report what was skipped."""
+    form, outputs = output.format(), [file for file in (output.file, output.summary) if file]
+    check_files(outputs, [input_.file, *model.files()], output.overwrite)
+    source = Source(input_.file, input_.options, job.needs) if input_.file else None
+
+    def read() -> Iterable[Row]:
+        return rows_with_columns(source) if source else _typed_rows(input_)
+
+    total, other_columns = _survey(read(), with_columns=form == ".csv")
+    manifest = model.manifest()
+    if job.finds_aspects:
+        check_finds_aspects(manifest.extraction)
+
+    stdout, sums = sys.stdout, job.sums
+    # A bar would tear results that go to the same screen.
+    has_bar = output.file or (not stdout.isatty() if form else not job.terminal_lines)
+    notes: Lines = {}
+    with result_output(output.as_json or output.as_csv):
+        with private_as([input_.file]), ExitStack() as stack:
+            predictor, rows = model.load(), read()
+            if has_bar and not job.count_results:
+                rows = stack.enter_context(console.counting(job.title, rows, total))
+            results = job.answer(predictor, rows)
+            if has_bar and job.count_results:
+                total = job.count_results(read())
+                results = stack.enter_context(console.counting(job.title, results, total, every=1))
+            results = _noting(results, notes, by_aspect=not source)
+            if form:
+                stream = open_result(output.file, stack) if output.file else in_utf8(stdout)
+                if form == ".csv":
+                    in_columns = bool(source and len(source.columns.texts) > 1)
+                    header = tables.table_header(job.csv_columns, in_columns)
+                    tables.write_csv(results, header, other_columns, stream)
+                elif form == ".jsonl":
+                    stream.writelines(f"{json.dumps(result.to_json())}\n" for result in results)
+                else:
+                    _write_json(results, sums, stream)
+            elif job.terminal_lines:
+                terminal.show_lines(job.terminal_lines(results))
+            else:
+                deque(results, maxlen=0)  # That fills the sums.
+            if sums and output.summary:
+                tables.write_summary_csv(sums.result(), open_result(output.summary, stack))
+
+        if sums:
+            notes |= {f"skipped, {reason}": lines for reason, lines in sums.skipped.items()}
+        report_reading(source, notes)
+        if sums and not output.as_json:
+            terminal.show_summary(sums.result())
+        if outputs:
+            console.say(f"Saved in {' and '.join(map(str, outputs))}.")
+
+
+def _typed_rows(input_: _Input) -> list[Row]:
+    """Return a row for each --aspect in --text, or else one for the text."""
+    check_words("--text", text := input_.text or "")
+    for aspect in input_.aspects:
+        check_words("--aspect", aspect)
+    return [Row(1, text, aspect) for aspect in input_.aspects or [""]]
+
+
+def _survey(rows: Iterable[Row], with_columns: bool) -> tuple[int, list[str]]:
+    """Count the rows, and list their other columns, which the header of a CSV file needs.
+
+    Since this reads all of a file, a fault in it shows now, and not after an hour.
+    """
+    total, names = 0, dict[str, None]()
+    for row in rows:
+        total += 1
+        names |= dict.fromkeys(row.columns) if with_columns else {}
+    return total, [*names]
+
+
+def _noting(results: Iterable[Result], notes: Lines, by_aspect: bool) -> Iterator[Result]:
+    """Gather what was skipped or doubtful in `notes`, so that each reason is said once."""
     for result in results:
-        if result.skipped:
-            notes.setdefault(f"skipped, {result.skipped}", []).append(result.line)
+        if note := f"skipped, {result.skipped}" if result.skipped else result.note:
+            if by_aspect and isinstance(result, Prediction) and not note.endswith(CANNOT_READ):
+                note = f"{result.aspect!r}: {note}"
+            notes.setdefault(note, []).append(result.line)
         yield result
+
+
+def _write_json(results: Iterable[Result], sums: AspectSummary | None, stream: TextIO) -> None:
+    """Write a list, or with `sums`, an object that has the list under `mentions`."""
+    stream.write('{"mentions": [' if sums else "[")
+    for index, result in enumerate(results):
+        stream.write(f"{',' * bool(index)}\n  {json.dumps(result.to_json())}")
+    stream.write(f"\n],{json.dumps(sums.result().to_json(), indent=2)[1:]}\n" if sums else "\n]\n")

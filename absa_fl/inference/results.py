@@ -1,23 +1,66 @@
 """What a model says about a user's rows. docs/prediction.md explains the keys of their JSON."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, asdict, dataclass
 from typing import Any
 
-from pydantic import JsonValue
-
-from absa_fl.core.validation import JsonModel
 from absa_fl.data.aspects import Span
 from absa_fl.data.labelled import Lines
 from absa_fl.data.prose import words_at
 from absa_fl.data.reviews import Review
-from absa_fl.data.rows import TOO_LONG, Part, Row
+from absa_fl.data.rows import TOO_LONG, Row
 from absa_fl.tasks.base import Decision
-from absa_fl.tasks.metrics import ExtractionScores, Scores
 from absa_fl.tasks.readability import CANNOT_READ, OTHER_ENCODER
 
-# MERGED absa_fl.prediction.results:
-# (the docstring above is this part's)
+NOT_LEARNT = "aspect not in its text, and this model learnt from no such example"
+
+# What the user can do about a reason that ends in these words, which a command says once.
+_REMEDIES = {
+    NOT_LEARNT: "--absent-aspects scores these anyway.",
+    CANNOT_READ: f"To read such texts, train with {OTHER_ENCODER}.",
+    TOO_LONG: "Divide it into shorter ones.",
+}
+
+
+@dataclass(frozen=True)
+class Result(ABC):
+    """What `predict` or `extract` gives for one row of its input."""
+
+    review: Review
+    _: KW_ONLY
+    skipped: str = ""  # Why the model was not asked, if it was not.
+    note: str = ""  # Why its answer is doubtful, if it is.
+
+    @property
+    def line(self) -> int:
+        return self.review.row.line
+
+    @property
+    def text(self) -> str:
+        return self.review.row.text
+
+    @property
+    @abstractmethod
+    def in_columns(self) -> bool:
+        """Whether its aspects stand in a text that was joined from several columns."""
+
+    @abstractmethod
+    def _answer(self) -> dict[str, Any]:
+        """Return the JSON keys that hold the model's answer."""
+
+    def to_json(self) -> dict[str, Any]:
+        row, columns = self.review.row, self.review.columns
+        return {
+            "line": row.line,
+            "row": row.row,
+            **({"id": row.id} if row.id else {}),
+            "text": row.text,
+            **self._answer(),
+            **({"columns": dict(columns)} if columns else {}),
+            **({"skipped": self.skipped} if self.skipped else {}),
+            **({"note": self.note} if self.note else {}),
+        }
 
 
 @dataclass(frozen=True)
@@ -36,56 +79,49 @@ class InfluentialWord:
 
 @dataclass(frozen=True)
 class Explanation:
+    """Why a prediction came out as it did: the memory's topics, and the sentence's words."""
+
     topics: list[LeadingTopic]
     words: list[InfluentialWord]
 
     def topic_lines(self) -> list[str]:
         return [
-            f"topic {t.topic} ({t.attention:.1%}): {' '.join(t.words[:6])}" for t in self.topics
+            f"topic {topic.topic} ({topic.attention:.1%}): {' '.join(topic.words[:6])}"
+            for topic in self.topics
         ]
 
     def word_line(self) -> str:
-        return ", ".join(f"{one.word} {one.effect:+.3f}" for one in self.words)
+        return ", ".join(f"{word.word} {word.effect:+.3f}" for word in self.words)
 
 
 @dataclass(frozen=True)
-class Prediction:
-    """The result for one row. If the row was `skipped`, that says why, and it has no decision."""
+class Prediction(Result):
+    """The polarity of an aspect that the user has named. A skipped row has no `decision`."""
 
-    line: int
-    row: int
-    id: str
-    text: str
     aspect: str
-    columns: Mapping[str, JsonValue]  # The row's other cells.
-    start: int | None = None
+    start: int | None = None  # It is None if the text lacks the aspect.
     decision: Decision | None = None
-    skipped: str = ""
-    note: str = ""
     explanation: Explanation | None = None
-    part: Part | None = None  # That of the review in which the aspect stands.
 
     @property
     def in_columns(self) -> bool:
-        return bool(self.part and self.part.one_of_several)
+        return bool(self._place())
 
     def to_json(self) -> dict[str, Any]:
+        return super().to_json() | (asdict(self.explanation) if self.explanation else {})
+
+    def _answer(self) -> dict[str, Any]:
         polarity, probabilities = self.decision or (None, None)
         return {
-            "line": self.line,
-            "row": self.row,
-            **({"id": self.id} if self.id else {}),
-            "text": self.text,
             "aspect": self.aspect,
             "start": self.start,
-            **place_in_column(self.part, self.start or 0),
+            **self._place(),
             "polarity": polarity,
             "probabilities": probabilities,
-            **({"columns": dict(self.columns)} if self.columns else {}),
-            **({"skipped": self.skipped} if self.skipped else {}),
-            **({"note": self.note} if self.note else {}),
-            **(asdict(self.explanation) if self.explanation else {}),
         }
+
+    def _place(self) -> dict[str, Any]:
+        return {} if self.start is None else _place_in_column(self.review.row, self.start)
 
 
 @dataclass(frozen=True)
@@ -104,7 +140,7 @@ class FoundAspect:
             "aspect": words_at(text, self.span),
             "start": start,
             "end": end,
-            **place_in_column(row.part_at(start), start),
+            **_place_in_column(row, start),
             "confidence": self.confidence,
             "polarity": self.decision.label,
             "probabilities": self.decision.probabilities,
@@ -118,106 +154,42 @@ class FoundAspect:
 
 
 @dataclass(frozen=True)
-class ExtractedText:
-    """The aspects of one review. If it was `skipped`, that says why, and it has none."""
+class ExtractedText(Result):
+    """The aspects that a model has found in one review. A skipped review has none."""
 
-    review: Review
-    aspects: Sequence[FoundAspect]
-    skipped: str = ""
-
-    @property
-    def line(self) -> int:
-        return self.review.row.line
+    aspects: Sequence[FoundAspect] = ()
 
     @property
     def in_columns(self) -> bool:
         return any(part.one_of_several for part in self.review.row.parts)
 
     def words(self, *spans: Span) -> str:
-        return "; ".join(words_at(self.review.row.text, span) for span in spans)
+        return "; ".join(words_at(self.text, span) for span in spans)
 
-    def to_json(self) -> dict[str, Any]:
-        row, columns = self.review.row, self.review.columns
-        return {
-            "line": row.line,
-            "row": row.row,
-            **({"id": row.id} if row.id else {}),
-            "text": row.text,
-            "aspects": [one.to_json(row) for one in self.aspects],
-            **({"columns": columns} if columns else {}),
-            **({"skipped": self.skipped} if self.skipped else {}),
-        }
-
-
-def place_in_column(part: Part | None, start: int) -> dict[str, Any]:
-    """Return the column of an offset and the offset in its cell, if the review has several."""
-    if not (part and part.one_of_several):
-        return {}
-    return {"column": part.column, "column_start": start - part.span[0]}
-
-
-class AspectCounts(JsonModel):
-    """How often an aspect is mentioned, and with which polarity."""
-
-    reviews: int
-    mentions: int
-    negative: int
-    neutral: int
-    positive: int
-    score: float | None  # The positive share less the negative one, from -1 to 1.
-
-
-class ReviewSummary(JsonModel):
-    summary: dict[str, AspectCounts]  # By aspect.
-    reviews: int
-    without_mention: int
-    skipped: dict[str, int]
-
-
-class FileScores(Scores):
-    """A model's scores on a labelled file."""
-
-    polarities: list[str]
-    calibration_error: float
-    examples: int
-    split: str  # That which was scored, or "all".
-    skipped: dict[str, int]
-    warnings: list[str]
-
-
-class FoundFileScores(FileScores, ExtractionScores):
-    """The same for a model that finds aspects."""
-
-
-# MERGED absa_fl.prediction.notes:
-# What a result says when the model cannot be trusted with its question.
-
-CANNOT_TELL = (
-    "aspect occurs again, and this model (sentence pooling, as in the paper preset) cannot tell "
-    "occurrences apart"
-)
-NOT_LEARNT = "aspect not in its text, and this model learnt from no such example"
-
-# What the user can do about a reason that ends in these words, which a command says once.
-_REMEDIES = {
-    NOT_LEARNT: "--absent-aspects scores these anyway.",
-    CANNOT_READ: f"To read such texts, train with {OTHER_ENCODER}.",
-    TOO_LONG: "Divide it into shorter ones.",
-}
+    def _answer(self) -> dict[str, Any]:
+        return {"aspects": [aspect.to_json(self.review.row) for aspect in self.aspects]}
 
 
 def remedy_for(reason: str) -> str:
+    """Return what the user can do about a skipped row, or "" if its reason says enough."""
     return next((remedy for end, remedy in _REMEDIES.items() if reason.endswith(end)), "")
 
 
 def with_languages_together(notes: Lines) -> Lines:
     """Make one reason of those that name a language, if there are several."""
-    foreign = sorted(
-        (why for why in notes if why.endswith(CANNOT_READ)), key=lambda w: -len(notes[w])
-    )
+    foreign = [reason for reason in notes if reason.endswith(CANNOT_READ)]
     if len(foreign) < 2:
         return notes
-    commonest = foreign[0].removesuffix(CANNOT_READ).rstrip(", ")
-    lines = sorted(line for why in foreign for line in notes[why])
-    others = {why: own for why, own in notes.items() if why not in foreign}
-    return others | {f"{commonest} and in other languages, {CANNOT_READ}": lines}
+    commonest = max(foreign, key=lambda reason: len(notes[reason]))
+    in_language = commonest.removesuffix(CANNOT_READ).rstrip(", ")
+    foreign_lines = sorted(line for reason in foreign for line in notes[reason])
+    others = {reason: lines for reason, lines in notes.items() if reason not in foreign}
+    return others | {f"{in_language} and in other languages, {CANNOT_READ}": foreign_lines}
+
+
+def _place_in_column(row: Row, start: int) -> dict[str, Any]:
+    """Return the column of an offset and the offset in its cell, if the review has several."""
+    part = row.part_at(start)
+    if not (part and part.one_of_several):
+        return {}
+    return {"column": part.column, "column_start": start - part.span[0]}

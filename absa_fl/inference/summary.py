@@ -6,13 +6,14 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from absa_fl.core.errors import AbsaError
-from absa_fl.data.aspects import occurrences
+from absa_fl.core.validation import JsonModel
+from absa_fl.data.aspects import Span, occurrences
+from absa_fl.data.document import POLARITIES
 from absa_fl.data.given import items_of
 from absa_fl.data.labelled import Lines, count_lines
 from absa_fl.data.prose import Prose
 from absa_fl.data.rows import EMPTY_ROW, Row, cell
-from absa_fl.inference.results import AspectCounts, Prediction, ReviewSummary
-from absa_fl.tasks.polarity import POLARITY
+from absa_fl.inference.results import Prediction
 
 
 class FoundMention(NamedTuple):
@@ -20,26 +21,33 @@ class FoundMention(NamedTuple):
     row: Row
 
 
-def terms_by_aspect(aspects: str | Sequence[str]) -> dict[str, list[str]]:
-    """Read aspects such as "battery|batteries,screen". An aspect's first term is its name."""
-    listed = aspects.split(",") if isinstance(aspects, str) else items_of(aspects, "aspects")
-    by_name: dict[str, list[str]] = {}
-    names: dict[str, str] = {}
-    for aspect in listed:
-        if terms := [term.strip() for term in cell(aspect).split("|") if term.strip()]:
-            name = names.setdefault(terms[0].casefold(), terms[0])
-            by_name.setdefault(name, []).extend(terms)
-    if not by_name:
-        raise AbsaError("No aspect is named. List some, as in --aspects battery,screen")
-    return by_name
+class AspectCounts(JsonModel):
+    """How often an aspect is mentioned, and with which polarity."""
+
+    reviews: int
+    mentions: int
+    negative: int
+    neutral: int
+    positive: int
+    score: float | None  # The positive share less the negative one, from -1 to 1.
+
+
+class ReviewSummary(JsonModel):
+    summary: dict[str, AspectCounts]  # By aspect.
+    reviews: int
+    without_mention: int
+    skipped: dict[str, int]
 
 
 class AspectSummary:
-    """An aspect may list its other spellings, as in "battery|batteries"."""
+    """The aspects to look for, and their running sums.
+
+    An aspect may list its other spellings, as in "battery|batteries".
+    """
 
     def __init__(self, aspects: str | Sequence[str]) -> None:
-        self._terms = terms_by_aspect(aspects)
-        self._polarities: dict[str, Counter[str]] = {name: Counter() for name in self._terms}
+        self.terms = _terms_by_aspect(aspects)
+        self._polarities: dict[str, Counter[str]] = {name: Counter() for name in self.terms}
         self._reviews_with: Counter[str] = Counter()
         self._reviews = self._without_mention = 0
         self.skipped: Lines = {}
@@ -54,15 +62,17 @@ class AspectSummary:
                     self.skipped.setdefault(reason, []).append(review.line)
                 continue
             prose = Prose.of(review.text)
-            found = sorted(
+            places = sorted(
                 (*prose.span_as_given(span), name)
-                for name, terms in self._terms.items()
-                for span in _apart([s for term in terms for s in occurrences(prose.text, term)])
+                for name, terms in self.terms.items()
+                for span in _without_overlaps(
+                    s for term in terms for s in occurrences(prose.text, term)
+                )
             )
             self._reviews += 1
-            self._without_mention += not found
-            self._reviews_with.update({name for _, _, name in found})
-            for start, end, name in found:
+            self._without_mention += not places
+            self._reviews_with.update({name for _, _, name in places})
+            for start, end, name in places:
                 term = review.text[start:end]
                 row = replace(review, aspect=term, start=str(start), ordinal="", note="", fault="")
                 yield FoundMention(name, row)
@@ -76,11 +86,13 @@ class AspectSummary:
         by_aspect = {
             name: AspectCounts(
                 reviews=self._reviews_with[name],
-                mentions=n.total(),
-                **{polarity: n[polarity] for polarity in POLARITY.classes},
-                score=(n["positive"] - n["negative"]) / n.total() if n else None,
+                mentions=counts.total(),
+                **{polarity: counts[polarity] for polarity in POLARITIES},
+                score=(counts["positive"] - counts["negative"]) / counts.total()
+                if counts
+                else None,
             )
-            for name, n in self._polarities.items()
+            for name, counts in self._polarities.items()
         }
         return ReviewSummary(
             summary=by_aspect,
@@ -90,7 +102,21 @@ class AspectSummary:
         )
 
 
-def _apart(spans: list[tuple[int, int]]) -> Iterator[tuple[int, int]]:
+def _terms_by_aspect(aspects: str | Sequence[str]) -> dict[str, list[str]]:
+    """Read aspects such as "battery|batteries,screen". An aspect's first term is its name."""
+    listed = aspects.split(",") if isinstance(aspects, str) else items_of(aspects, "aspects")
+    by_name: dict[str, list[str]] = {}
+    names: dict[str, str] = {}
+    for aspect in listed:
+        if terms := [term.strip() for term in cell(aspect).split("|") if term.strip()]:
+            name = names.setdefault(terms[0].casefold(), terms[0])
+            by_name.setdefault(name, []).extend(terms)
+    if not by_name:
+        raise AbsaError("No aspect is named. List some, as in --aspects battery,screen")
+    return by_name
+
+
+def _without_overlaps(spans: Iterable[Span]) -> Iterator[Span]:
     """Keep the longer of two spellings that overlap, as "battery" and "battery life" do."""
     reached = 0
     for start, end in sorted(spans, key=lambda span: (span[0], -span[1])):

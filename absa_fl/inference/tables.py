@@ -1,125 +1,88 @@
-"""Results as rows of cells under a header, which CSV files and data frames share."""
+"""Results as tables: CSV files and pandas data frames, which have the same columns.
+
+The CSV is safe to open in a spreadsheet, since no text from a user is run as a formula.
+"""
 
 import csv
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Literal, NamedTuple, TextIO
-
-from pydantic import JsonValue
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, TextIO
 
 from absa_fl.core.text import printable
-from absa_fl.data.rows import Part, number
-from absa_fl.inference.results import (
-    Explanation,
-    ExtractedText,
-    FoundAspect,
-    Prediction,
-    place_in_column,
+from absa_fl.data.document import POLARITIES
+from absa_fl.data.frames import column_name
+from absa_fl.data.reviews import unused_name
+from absa_fl.data.rows import number
+from absa_fl.inference.results import Explanation, Prediction, Result
+from absa_fl.inference.summary import AspectCounts, ReviewSummary
+
+if TYPE_CHECKING:  # pandas is optional.
+    from pandas import DataFrame
+
+# The columns that hold the answers of `predict`, of `predict --explain` and of `extract`.
+PREDICTED = ("aspect", "start", "polarity", *POLARITIES, "note")
+EXPLAINED = (*PREDICTED, "topics", "words")
+EXTRACTED = (
+    *("aspect", "start", "end", "confidence", "polarity", *POLARITIES),
+    *("opinions", "sentence", "note"),
 )
-from absa_fl.tasks.polarity import POLARITY
 
-# MERGED absa_fl.prediction.tables:
-# (the docstring above is this part's)
-
-_FOUND = (
-    "aspect",
-    "start",
-    "end",
-    "confidence",
-    "polarity",
-    *POLARITY.classes,
-    "opinions",
-    "sentence",
-)
-_PLACE = ("column", "column_start")
-
-
-class TableRow(NamedTuple):
-    cells: list[object]  # One for each name of the header. An empty one is None.
-    columns: Mapping[str, JsonValue]  # The other cells of the input's row.
-
-
-class Table(NamedTuple):
-    header: list[str]
-    rows: Iterator[TableRow]
-
-
-def prediction_table(predictions: Iterable[Prediction], in_columns: bool, explain: bool) -> Table:
-    """Return a row for each prediction. `in_columns` says that a text is made of several."""
-    header = ["line", "id", "text", "aspect", "start", "polarity", *POLARITY.classes, "note"]
-    header += [*["topics", "words"] * explain, "row", *_PLACE * in_columns]
-    return Table(header, (_prediction_row(one, explain, in_columns) for one in predictions))
-
-
-def aspect_table(results: Iterable[ExtractedText], in_columns: bool) -> Table:
-    """Return a row for each aspect that was found, and one for each review without any."""
-    rows = (row for one in results for row in _aspect_rows(one, in_columns))
-    return Table(["line", "id", "text", *_FOUND, "note", "row", *_PLACE * in_columns], rows)
-
-
-def _prediction_row(one: Prediction, explain: bool, in_columns: bool) -> TableRow:
-    cells: list[object] = [one.line, one.id or None, one.text, one.aspect, one.start]
-    if one.decision:
-        cells += [one.decision.label, *one.decision.probabilities.values()]
-    else:
-        cells += [None] * (1 + len(POLARITY.classes))
-    cells.append(one.skipped or one.note or None)
-    if explain:
-        why = one.explanation or Explanation([], [])
-        cells += ["; ".join(why.topic_lines()), why.word_line()]
-    return TableRow([*cells, one.row, *_place(one.part, one.start or 0) * in_columns], one.columns)
-
-
-def _aspect_rows(one: ExtractedText, in_columns: bool) -> Iterator[TableRow]:
-    row = one.review.row
-    aspects: Sequence[FoundAspect | None] = one.aspects
-    for aspect in aspects or [None]:
-        found = _found(one, aspect) if aspect else [None] * len(_FOUND)
-        start = aspect.span[0] if aspect else -1
-        cells = [row.line, row.id or None, row.text, *found, one.skipped or None, row.row]
-        yield TableRow(cells + _place(row.part_at(start), start) * in_columns, one.review.columns)
-
-
-def _place(part: Part | None, start: int) -> list[object]:
-    return [*map(place_in_column(part, start).get, _PLACE)]
-
-
-def _found(text: ExtractedText, aspect: FoundAspect) -> list[object]:
-    polarity, probabilities = aspect.decision
-    return [
-        *(text.words(aspect.span), *aspect.span, aspect.confidence, polarity),
-        *probabilities.values(),
-        *(text.words(*aspect.opinions) or None, text.review.row.text[slice(*aspect.sentence)]),
-    ]
-
-
-# MERGED absa_fl.prediction.csv_rows:
-# CSV rows that are safe to open in a spreadsheet: no text from a user is run as a formula.
-
+# Every other column of a frame holds strings. The types do not depend on which rows were skipped.
+_NUMBER_TYPES = {
+    **dict.fromkeys(("line", "row"), "int64"),
+    **dict.fromkeys(("start", "end", "column_start"), "Int64"),
+    **dict.fromkeys(("confidence", *POLARITIES), "float64"),
+}
+_LONGEST_REPEATED = 4000
 _FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
 
 
-def row_writer(
-    stream: TextIO, quoting: Literal[0, 2] = csv.QUOTE_NONNUMERIC
-) -> Callable[[Iterable[object]], None]:
-    """Return a function that writes one row to `stream`, with each of its cells made `inert`."""
+def table_header(answers: Sequence[str], in_columns: bool) -> list[str]:
+    """Return all columns of the results. `in_columns` says that a text is made of several."""
+    return ["line", "id", "text", *answers, "row", *("column", "column_start") * in_columns]
+
+
+def write_csv(
+    results: Iterable[Result], header: Sequence[str], other_columns: Sequence[str], stream: TextIO
+) -> None:
+    """Write the results, and after them the `other_columns` of the input.
+
+    A long cell stands only in the first row of its review, which can have a thousand.
+    """
+    names = [*header]
+    for name in other_columns:
+        names.append(unused_name(name, names))
+    write_row = csv_writer(stream, names)
+    row_number, previous = header.index("row"), list[object]()
+    for result in results:
+        others = [kept_cell(result.review.columns.get(name)) for name in other_columns]
+        for cells in _rows(result, header):
+            row = [round(cell, 4) if isinstance(cell, float) else cell for cell in cells] + others
+            is_same_review = previous and previous[row_number] == row[row_number]
+            write_row(map(_unless_long, row, previous) if is_same_review else row)
+            previous = row
+
+
+def write_summary_csv(summary: ReviewSummary, stream: TextIO) -> None:
+    write_row = csv_writer(stream, ["aspect", *AspectCounts.model_fields])
+    for name, counts in summary.summary.items():
+        write_row([name, *(None if value is None else round(value, 4) for _, value in counts)])
+
+
+def csv_writer(stream: TextIO, header: Iterable[str]) -> Callable[[Iterable[object]], None]:
+    """Write the `header`, and return a function that writes a row. No cell becomes a formula."""
     on_screen = stream.isatty()  # A file or a pipe gets the text as it is.
-    writer = csv.writer(stream, quoting=quoting)
 
-    def write_row(cells: Iterable[object]) -> None:
-        safe = map(inert, cells)
-        writer.writerow(printable(one) if on_screen and type(one) is str else one for one in safe)
+    def safe(cell: object) -> object:
+        if type(cell) is not str:
+            return cell
+        if cell.lstrip().startswith(_FORMULA_STARTS) or cell.startswith(("\t", "\r")):
+            cell = f"'{cell}"
+        return printable(cell) if on_screen else cell
 
-    return write_row
-
-
-def inert(value: object) -> object:
-    """Put an apostrophe before a cell that a spreadsheet would run as a formula."""
-    if type(value) is str and (
-        value.lstrip().startswith(_FORMULA_STARTS) or value.startswith(("\t", "\r"))
-    ):
-        return f"'{value}"
-    return value
+    csv.writer(stream).writerow(map(safe, header))
+    writer = csv.writer(stream, quoting=csv.QUOTE_NONNUMERIC)
+    return lambda cells: writer.writerow(map(safe, cells))
 
 
 def kept_cell(value: object) -> object:
@@ -131,3 +94,70 @@ def kept_cell(value: object) -> object:
 
 class _Number(str):
     """A number as its file has written it."""
+
+
+def results_frame(
+    results: Sequence[Result], answers: Sequence[str], inputs: object, read: Collection[str]
+) -> "DataFrame":
+    """Return the `results` for a program's `inputs` as a data frame.
+
+    A frame or a series lends each result the index of its row, and a frame its columns too. Of
+    those, the results' own replace the ones that were `read` under the same name. Any other input
+    has the columns of the CSV output, and its row numbers as the index.
+    """
+    import pandas as pd
+
+    in_columns = any(result.in_columns for result in results)
+    header = table_header(answers, in_columns)
+    rows = [(cells, result.review.columns) for result in results for cells in _rows(result, header)]
+    table = pd.DataFrame([cells for cells, _ in rows], columns=header, dtype=object)
+    table = table.astype({name: _NUMBER_TYPES.get(name, "string") for name in header})
+    places = table["row"].to_numpy()
+    if not isinstance(inputs, pd.DataFrame | pd.Series):
+        others = pd.DataFrame([columns for _, columns in rows], index=table.index)
+        return pd.concat([table, _renamed(others, table)], axis=1).set_axis(places)
+    frame = inputs if isinstance(inputs, pd.DataFrame) else pd.DataFrame(index=inputs.index)
+    replaced = () if in_columns else read
+    kept = [place for place, name in enumerate(frame.columns) if column_name(name) not in replaced]
+    others, table = frame.iloc[places, kept], table.drop(columns=["line", "id"])
+    # The two sides are joined by position, since an index may repeat its labels.
+    joined = pd.concat([_renamed(others, table).reset_index(drop=True), table], axis=1)
+    return joined.set_axis(others.index)
+
+
+def summary_frame(summary: ReviewSummary) -> "DataFrame":
+    """Return a row for each aspect, with its name as the index."""
+    import pandas as pd
+
+    rows = [dict(counts) for counts in summary.summary.values()]
+    index = pd.Index([*summary.summary], name="aspect")
+    return pd.DataFrame(rows, index, [*AspectCounts.model_fields]).astype({"score": "float64"})
+
+
+def _rows(result: Result, header: Sequence[str]) -> Iterator[list[object]]:
+    """Flatten a result's JSON into a row for each aspect, or else into one. None is no value."""
+    fields = result.to_json() | {"note": result.skipped or result.note or None}
+    if isinstance(result, Prediction) and "topics" in header:
+        explanation = result.explanation or Explanation([], [])
+        fields |= {"topics": "; ".join(explanation.topic_lines()), "words": explanation.word_line()}
+    for aspect in fields.get("aspects") or [{}]:
+        cells = fields | aspect
+        cells |= cells.get("probabilities") or {}
+        cells["opinions"] = "; ".join(words["text"] for words in cells.get("opinions", ())) or None
+        yield [cells.get(name) for name in header]
+
+
+def _unless_long(cell: object, above: object) -> object:
+    is_repeated = isinstance(cell, str) and len(cell) > _LONGEST_REPEATED and cell == above
+    return None if is_repeated else cell
+
+
+def _renamed(others: "DataFrame", results: "DataFrame") -> "DataFrame":
+    """Give a number to each of the input's columns whose name a column of the results has."""
+    labels: list[Hashable] = [
+        column_name(label) if isinstance(label, tuple) else label for label in others.columns
+    ]
+    for place, label in enumerate(labels):
+        if label in results.columns:
+            labels[place] = unused_name(str(label), [*results.columns, *labels])
+    return others.set_axis(labels, axis=1)

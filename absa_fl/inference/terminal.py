@@ -1,65 +1,74 @@
-"""Predictions and their summary, as tables in the terminal."""
+"""Results and their summary, as tables in the terminal.
+
+The columns of results have fixed widths, so that no row waits for the last.
+"""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from rich.cells import cell_len, set_cell_size
 
 from absa_fl.core import console
 from absa_fl.core.text import printable
-from absa_fl.inference.results import AspectCounts, ExtractedText, Prediction, ReviewSummary
+from absa_fl.inference.results import ExtractedText, Prediction
+from absa_fl.inference.summary import AspectCounts, ReviewSummary
 
 _ASPECT_WIDTH, _VERDICT_WIDTH = 16, 29
 
 
-def show_predictions(predictions: Iterable[Prediction], explain: bool) -> None:
-    """Print a table of fixed widths, so that no row waits for the last."""
-    room = max(console.stdout.width - 60, 20)
-    console.say(f"{'line':>6}  {'aspect':{_ASPECT_WIDTH}}  polarity    neg    neu    pos  text")
-    for one in predictions:
+def show_lines(lines: Iterable[str]) -> None:
+    """Print the lines that one of the next three functions yields."""
+    for line in lines:
         if console.stdout.reader_left:
             sys.exit(1)  # To return would let a summary of only these rows be saved.
-        verdict = _fitted(f"skipped: {one.skipped}", _VERDICT_WIDTH)  # A warning has all of it.
-        if one.decision:
-            shares = one.decision.probabilities.values()
-            verdict = f"{one.decision.label:8}" + "".join(f"{share:7.3f}" for share in shares)
+        console.say(line)
+
+
+def prediction_lines(predictions: Iterable[Prediction]) -> Iterator[str]:
+    """Yield a row for each prediction, and under it any explanation."""
+    room = max(console.stdout.width - 60, 20)
+    yield f"{'line':>6}  {'aspect':{_ASPECT_WIDTH}}  polarity    neg    neu    pos  text"
+    for result in predictions:
+        verdict = _fitted(f"skipped: {result.skipped}", _VERDICT_WIDTH)  # A warning has all of it.
+        if result.decision:
+            label, probabilities = result.decision
+            verdict = f"{label:8}" + "".join(f"{p:7.3f}" for p in probabilities.values())
         # A long text is shown from just before its aspect.
-        skip = max((one.start or 0) - room // 3, 0) if len(one.text) > room else 0
-        text = _fitted("\u2026" * bool(skip) + one.text[skip:], room)
-        aspect = _fitted(one.aspect, _ASPECT_WIDTH)
-        console.say(f"{one.line:6}  {aspect}  {verdict:{_VERDICT_WIDTH}}  {text}".rstrip())
-        if explain and one.explanation:
-            topics = one.explanation.topic_lines() or ["no topic leads"]
-            for line in [f"words: {one.explanation.word_line()}", *topics]:
-                console.say(f"{'':8}{line}")
+        skip = max((result.start or 0) - room // 3, 0) if len(result.text) > room else 0
+        text = _fitted("\u2026" * bool(skip) + result.text[skip:], room)
+        aspect = _fitted(result.aspect, _ASPECT_WIDTH)
+        yield f"{result.line:6}  {aspect}  {verdict:{_VERDICT_WIDTH}}  {text}".rstrip()
+        if result.explanation:
+            topics = result.explanation.topic_lines() or ["no topic leads"]
+            for line in [f"words: {result.explanation.word_line()}", *topics]:
+                yield f"{'':8}{line}"
 
 
-def show_aspects_of_text(results: Iterable[ExtractedText]) -> None:
-    """Print each aspect of one text with its polarity and opinions, in columns without a header."""
+def aspect_lines_of_text(results: Iterable[ExtractedText]) -> Iterator[str]:
+    """Yield each aspect of one text with its polarity and opinions, in columns without a header."""
     (result,) = results
-    terms = [_one_line(result.words(one.span)) for one in result.aspects]
-    for term, one in zip(terms, result.aspects, strict=True):
+    terms = [_one_line(result.words(aspect.span)) for aspect in result.aspects]
+    for term, aspect in zip(terms, result.aspects, strict=True):
         padded = set_cell_size(term, max(map(cell_len, terms)))
-        opinions = _one_line(result.words(*one.opinions))
-        console.say(f"{padded}  {one.decision.label:8}  {opinions}".rstrip())
+        opinions = _one_line(result.words(*aspect.opinions))
+        yield f"{padded}  {aspect.decision.label:8}  {opinions}".rstrip()
     if not terms:
-        console.say("The text was skipped." if result.skipped else "No aspect was found.")
+        yield "The text was skipped." if result.skipped else "No aspect was found."
 
 
-def show_aspects_of_file(results: Iterable[ExtractedText]) -> None:
-    """Print a table of fixed widths, with a row for each aspect."""
-    room, wide = max(console.stdout.width - 54, 20), _ASPECT_WIDTH
-    console.say(f"{'line':>6}  {'aspect':{wide}}  polarity  {'opinions':{wide}}  sentence")
+def aspect_lines_of_file(results: Iterable[ExtractedText]) -> Iterator[str]:
+    """Yield a row for each aspect, and one for each review without any."""
+    room, width = max(console.stdout.width - 54, 20), _ASPECT_WIDTH
+    yield f"{'line':>6}  {'aspect':{width}}  polarity  {'opinions':{width}}  sentence"
     for result in results:
-        if console.stdout.reader_left:
-            sys.exit(1)
-        for one in result.aspects:
-            term, opinions = (_fitted(result.words(*s), wide) for s in ([one.span], one.opinions))
-            sentence = _fitted(result.words(one.sentence), room).rstrip()
-            console.say(f"{result.line:6}  {term}  {one.decision.label:8}  {opinions}  {sentence}")
+        for aspect in result.aspects:
+            term = _fitted(result.words(aspect.span), width)
+            opinions = _fitted(result.words(*aspect.opinions), width)
+            sentence = _fitted(result.words(aspect.sentence), room).rstrip()
+            yield f"{result.line:6}  {term}  {aspect.decision.label:8}  {opinions}  {sentence}"
         if not result.aspects:
-            why = _fitted(f"skipped: {result.skipped}" if result.skipped else "-", 2 * wide + 12)
-            console.say(f"{result.line:6}  {why}  {_fitted(result.review.row.text, room)}".rstrip())
+            why = _fitted(f"skipped: {result.skipped}" if result.skipped else "-", 2 * width + 12)
+            yield f"{result.line:6}  {why}  {_fitted(result.text, room)}".rstrip()
 
 
 def show_summary(summary: ReviewSummary) -> None:

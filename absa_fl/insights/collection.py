@@ -1,4 +1,4 @@
-"""The reviews of a file, each with its group and its period."""
+"""Reads the reviews that `insights` analyses, and gives each its group and its period."""
 
 import re
 import unicodedata
@@ -17,20 +17,20 @@ from absa_fl.data.labelled import Lines, name_lines
 from absa_fl.data.layout.text_columns import TextColumns, with_paths
 from absa_fl.data.reviews import Review
 from absa_fl.data.rows import EMPTY_ROW, NO_VALUE, Row, cell
-from absa_fl.insights.copies import Written, copies_among
+from absa_fl.insights.copies import ReviewRow, copies_among
 from absa_fl.insights.dates import (
     DateOrder,
+    ParsedDate,
     Periods,
-    Reading,
     counted_back,
     is_relative,
+    parse_by_order,
     read_dates,
-    readings,
     start_of,
     without_time,
 )
 
-MAX_GROUPS = 500
+_MAX_GROUPS = 500
 NO_GROUP = "(empty)"
 
 _LONGEST_GROUP = 200
@@ -65,7 +65,7 @@ class Collection:
     text_columns: TextColumns | None = None
 
     def without(self, reasons: Sequence[str]) -> "Collection":
-        """Skip the reviews that have a reason too."""
+        """Return the collection less those reviews that have one of the `reasons` to be skipped."""
         kept = [place for place, why in enumerate(reasons) if not why]
         skipped = {why: [*lines] for why, lines in self.skipped.items()}
         for row, why in zip(self.rows, reasons, strict=True):
@@ -84,48 +84,49 @@ class Collection:
 def collect(reviews: Iterable[Review], request: Request) -> Collection:
     """Read all reviews but for their copies, and refuse groups and dates that cannot be used."""
     rows: list[Row] = []
-    written: list[Written] = []
+    compared: list[ReviewRow] = []
     skipped: Lines = {}
-    by = _Column(request.file, "--by", request.by)
-    when = _Column(request.file, "--date", request.date)
-    fixed_day = request.as_of and readings(without_time(request.as_of))
-    as_of = _Column(request.file, "--as-of", None if fixed_day else request.as_of)
+    as_of_is_date = request.as_of and parse_by_order(without_time(request.as_of))
+    columns = by, when, as_of = (
+        _Column(request.file, "--by", request.by),
+        _Column(request.file, "--date", request.date),
+        _Column(request.file, "--as-of", None if as_of_is_date else request.as_of),
+    )
     for review in reviews:
-        row, cells = review.row, [column.value(review) for column in (by, when, as_of)]
+        row, cells = review.row, [column.value(review) for column in columns]
         if not (reason := row.unusable(needs_aspect=False)):
             rows.append(Row(row.line, row.text, id=row.id, row=row.row, parts=row.parts))
-            written.append(_written(review, day=cells[1]))
-            for column, value in zip((by, when, as_of), cells, strict=True):
+            compared.append(_review_row(review, day=cells[1]))
+            for column, value in zip(columns, cells, strict=True):
                 column.cells.append(value)
         elif reason != EMPTY_ROW:
             skipped.setdefault(reason, []).append(row.line)
     if not rows:
         reasons = "".join(f" ({why}: {name_lines(lines)})" for why, lines in skipped.items())
         raise AbsaError(f"{request.file} has no review{reasons}. Name a file with some.")
-    copies = copies_among(written)
+    copies = copies_among(compared)
     if any(copies):
         skipped[_COPY] = [row.line for row in compress(rows, copies)]
     kept = [not copy for copy in copies]
     rows = list(compress(rows, kept))
-    for column in (by, when, as_of):
+    for column in columns:
         column.require()
         column.cells = list(compress(column.cells, kept))
 
     groups, group_of = _groups(by) if request.by else ([], [0] * len(rows))
-    origins = [request.as_of or ""] * len(rows) if fixed_day else as_of.cells
-    dates = _dates(when, origins, rows, request) if request.date else [None] * len(rows)
-    periods = Periods.of([one for one in dates if one])
-    dates = [one if one and one.lies_in_one(periods.unit) else None for one in dates]
+    origins = [request.as_of or ""] * len(rows) if as_of_is_date else as_of.cells
+    periods, days = _periods(
+        _dates(when, origins, rows, request.date_order) if request.date else [None] * len(rows)
+    )
     numbers = {start: number for number, start in enumerate(periods.starts)}
-    period_of = [numbers[start_of(one.day, periods.unit)] if one else len(periods) for one in dates]
-    undated = [row.line for row, one in zip(rows, dates, strict=True) if not one]
+    period_of = [numbers[start_of(day, periods.unit)] if day else len(periods) for day in days]
+    undated = [row.line for row, day in zip(rows, days, strict=True) if not day]
     warnings = []
     if request.date and undated:
         warnings.append(
             f"Reviews without a readable date that names their {periods.unit} are in no trend: "
             f"{name_lines(undated)}."
         )
-    days = [one.day if one else None for one in dates]
     return Collection(
         request,
         rows,
@@ -139,10 +140,16 @@ def collect(reviews: Iterable[Review], request: Request) -> Collection:
     )
 
 
-def _written(review: Review, day: str) -> Written:
+def _review_row(review: Review, day: str) -> ReviewRow:
     others = tuple(str(value) for name, value in review.columns.items() if not is_counter(name))
     # Only a digest is kept, since the other columns can be far larger than the review.
-    return Written(review.row.text, review.row.id, hash(others), day)
+    return ReviewRow(review.row.text, review.row.id, hash(others), day)
+
+
+def _periods(dates: Sequence[ParsedDate | None]) -> tuple[Periods, list[date | None]]:
+    """Return the periods, and each review's day unless its date is too vague for them."""
+    periods = Periods.of(list(filter(None, dates)))
+    return periods, [d.day if d and d.lies_in_one(periods.unit) else None for d in dates]
 
 
 class _Column:
@@ -152,10 +159,11 @@ class _Column:
         self.cells: list[str] = []
         self.place = f"{file}, column {name}"
         self._file, self._flag, self._name = file, flag, name
-        self._seen: dict[str, None] = {}
-        self._found = False
+        self._seen: dict[str, None] = {}  # The names of the other columns, for an error.
+        self._exists = False
 
     def value(self, review: Review) -> str:
+        """Return the review's cell, or "" if it has no value."""
         if not self._name:
             return ""
         columns: Mapping[str, object] = review.columns
@@ -164,23 +172,24 @@ class _Column:
         if self._name in columns:
             matches = [self._name]
         else:
-            matches = [one for one in columns if plain_name(one) == plain_name(self._name)]
+            matches = [name for name in columns if plain_name(name) == plain_name(self._name)]
         if len(matches) > 1 or (matches and f"{matches[0]} (2)" in columns):
             raise AbsaError(f"{self._file} has two columns called {self._name}. Rename one.")
         if not matches:
             self._seen |= dict.fromkeys(columns)
             return ""
-        self._found = True
-        if isinstance(held := columns[matches[0]], list | dict):
+        self._exists = True
+        if isinstance(value := columns[matches[0]], list | dict):
             raise AbsaError(
                 f"{self.place}: line {review.row.line} holds several values. Give {self._flag} a "
                 "column with one value in each row."
             )
-        written = " ".join(cell(held).split())
-        return "" if written in NO_VALUE or written.lower() == NO_GROUP else written
+        text = " ".join(cell(value).split())
+        return "" if text in NO_VALUE or text.lower() == NO_GROUP else text
 
     def require(self) -> None:
-        if self._name and not self._found:
+        """Refuse the name if no review has had such a column."""
+        if self._name and not self._exists:
             others = ", ".join(repr(name[:30]) for name in list(self._seen)[:20]) or "none"
             raise AbsaError(
                 f"{self._file} has no column {self._name!r} for {self._flag}. Beside the text and "
@@ -195,10 +204,10 @@ def _groups(column: _Column) -> tuple[list[str], list[int]]:
     for name, _ in Counter(column.cells).most_common():
         keys[name] = unicodedata.normalize("NFKC", name).casefold().removesuffix(".")
         names.setdefault(keys[name], name or NO_GROUP)
-    if len(names) > MAX_GROUPS or max(map(len, names)) > _LONGEST_GROUP:
+    if len(names) > _MAX_GROUPS or max(map(len, names)) > _LONGEST_GROUP:
         raise AbsaError(
             f"{column.place} has {len(names):,} different values, of up to "
-            f"{max(map(len, names)):,} characters. --by compares up to {MAX_GROUPS} groups with "
+            f"{max(map(len, names)):,} characters. --by compares up to {_MAX_GROUPS} groups with "
             f"names of up to {_LONGEST_GROUP}. Name another column, such as a region."
         )
     # Digits are padded, so that "store 9" comes before "store 10".
@@ -208,21 +217,20 @@ def _groups(column: _Column) -> tuple[list[str], list[int]]:
 
 
 def _dates(
-    column: _Column, origins: Sequence[str], rows: Sequence[Row], request: Request
-) -> list[Reading | None]:
+    column: _Column, origins: Sequence[str], rows: Sequence[Row], order: DateOrder | None
+) -> list[ParsedDate | None]:
     """Return each review's date. A cell such as "3 days ago" counts from its row's origin."""
     cells, origins = [*map(without_time, column.cells)], [*map(without_time, origins)]
     first_lines: dict[str, int] = {}
     for row, *both in zip(rows, cells, origins, strict=True):
-        for written in both:
-            first_lines.setdefault(written, row.line)
-    known = read_dates(first_lines, request.date_order, column.place)
+        for text in both:
+            first_lines.setdefault(text, row.line)
+    known = read_dates(first_lines, order, column.place)
     dates = [
-        known.get(written)
-        or (counted_back(written, known[origin].day) if origin in known else None)
-        for written, origin in zip(cells, origins, strict=True)
+        known.get(text) or (counted_back(text, known[origin].day) if origin in known else None)
+        for text, origin in zip(cells, origins, strict=True)
     ]
-    undated = [place for place, one in enumerate(dates) if not one]
+    undated = [place for place, parsed in enumerate(dates) if not parsed]
     failed = [place for place in undated if not _means_no_date(cells[place])]
     if len(undated) == len(rows) or len(failed) > max(1, _BAD_DATES * len(rows)):
         first = (failed or undated)[0]
@@ -236,7 +244,7 @@ def _dates(
     return dates
 
 
-def _means_no_date(written: str) -> bool:
+def _means_no_date(text: str) -> bool:
     """Return whether a cell is a word such as "unknown", or a database's date for "none"."""
     zeros = ("0000-00-00", "0001-01-01", "1899-12-3", "1900-01-0", "1970-01-01", "9999-12-31")
-    return written.startswith(zeros) or not (re.search("[1-9]", written) or is_relative(written))
+    return text.startswith(zeros) or not (re.search("[1-9]", text) or is_relative(text))

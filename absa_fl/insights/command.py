@@ -1,4 +1,4 @@
-"""`absa-fl insights`."""
+"""`absa-fl insights`: its flags and their checks, and the files that it writes."""
 
 import sys
 from contextlib import ExitStack
@@ -9,8 +9,7 @@ from typing import Annotated
 from typer import Option
 
 from absa_fl.config import flags
-from absa_fl.config.manifest import Manifest, check_threshold, model_folder
-from absa_fl.config.own_code import class_of, source_file
+from absa_fl.config.manifest import check_threshold
 from absa_fl.core import console
 from absa_fl.core.console import JsonFlag, result_output
 from absa_fl.core.errors import AbsaError
@@ -21,17 +20,17 @@ from absa_fl.data import reading_flags
 from absa_fl.data.options import read_options
 from absa_fl.data.reviews import reviews_of
 from absa_fl.data.source import REVIEWS, Source
+from absa_fl.inference.summary import AspectSummary
 from absa_fl.inference.writers import (
     CsvFlag,
+    ModelFlags,
     check_words,
     in_utf8,
     open_result,
-    say_columns,
-    stored_files,
-    warn_of,
+    report_reading,
 )
 from absa_fl.insights.dates import ORDERS, DateOrder
-from absa_fl.insights.theme_file import ThemeRules, read_theme_file
+from absa_fl.insights.theme_file import MOST_THEMES, ThemeRules, read_theme_file
 
 _FORMATS = (".html", ".json", ".csv")
 
@@ -81,50 +80,41 @@ def insights(
     # These import SciPy's statistics, which would slow the start of every command.
     from absa_fl.insights import tables
     from absa_fl.insights.collection import Request, collect
-    from absa_fl.insights.mentions import named_aspects
     from absa_fl.insights.page import render
-    from absa_fl.insights.tables import show_insights
 
-    targets = _targets(out, reviews, as_json, as_csv)
+    targets = _output_files(out, reviews, as_json, as_csv)
     check_threshold(threshold)
     if threshold is not None and aspects is not None:
         raise AbsaError("--threshold is for aspects that the model finds. Drop it, or --aspects.")
-    named = {} if aspects is None else named_aspects(aspects)
-    inputs = [file, themes, source_file(memory_class), *stored_files(model)]
-    check_files([*targets, reviews], inputs, overwrite)
+    named = None if aspects is None else AspectSummary(aspects)
+    if named and len(named.terms) > MOST_THEMES:
+        raise AbsaError(f"--aspects names {len(named.terms)} themes. Give up to {MOST_THEMES}.")
+    named_model = ModelFlags(model, device, precision, memory_class)
+    check_files([*targets, reviews], [file, themes, *named_model.files()], overwrite)
     rules = read_theme_file(themes) if themes else ThemeRules()
     options = read_options(columns=columns, encoding=encoding, sheet=sheet, hidden_rows=hidden_rows)
     if as_of is not None and not date:
         raise AbsaError("--as-of needs --date.")
     request = Request(
         str(file),
-        _column("--by", by),
-        _column("--date", date),
-        _order(date_order, date),
-        _column("--as-of", as_of),
+        _column_name("--by", by),
+        _column_name("--date", date),
+        _date_order(date_order, date),
+        _column_name("--as-of", as_of),
     )
     source = Source(file, options, REVIEWS)
     collection = replace(collect(reviews_of(source), request), text_columns=source.text_columns)
-    if not (Manifest.read(model_folder(model)).extraction or named):
+    if not (named_model.manifest().extraction or named):
         raise AbsaError(
             "This model cannot find aspects. Name them, as in --aspects battery,screen, "
             "or train one with --find-aspects."
         )
 
-    from absa_fl.inference.predictor import Predictor
-    from absa_fl.insights.reading import read_and_analyse
+    from absa_fl.insights.reading import read_and_analyse  # It imports torch.
 
     stdout = sys.stdout
     with result_output(as_json or as_csv) as emit:
-        predictor = Predictor.load(model, device, precision, class_of(memory_class))
-        analysis = read_and_analyse(
-            predictor,
-            collection,
-            rules,
-            named,
-            threshold,
-            lambda rows: console.counting("Reading", rows, len(rows)),
-        )
+        analysis = read_and_analyse(named_model.load(), collection, rules, named, threshold)
         result = analysis.result
         with private_as([file]), ExitStack() as stack:
             for target in targets:
@@ -136,12 +126,11 @@ def insights(
                     tables.write_figures(result, open_result(target, stack))
             if reviews:
                 tables.write_reviews(analysis, open_result(reviews, stack))
-        say_columns(source)
         skipped = analysis.collection.skipped.items()
-        warn_of({f"skipped, {why}": lines for why, lines in skipped}, with_lines=True)
+        report_reading(source, {f"skipped, {why}": lines for why, lines in skipped})
         for warning in result.warnings:
             console.warn(warning)
-        show_insights(result)
+        tables.show_insights(result)
         if saved := [str(target) for target in (*targets, reviews) if target]:
             console.say(f"Saved in {', '.join(saved)}.")
         if as_csv:
@@ -150,7 +139,7 @@ def insights(
             emit(result)
 
 
-def _targets(
+def _output_files(
     out: list[Path] | None, reviews: Path | None, as_json: bool, as_csv: bool
 ) -> list[Path]:
     if as_json and as_csv:
@@ -163,13 +152,13 @@ def _targets(
     return out or ([] if as_json or as_csv else [Path("insights.html")])
 
 
-def _column(flag: str, name: str | None) -> str | None:
+def _column_name(flag: str, name: str | None) -> str | None:
     if name is not None:
         check_words(flag, name)
     return name and name.strip()
 
 
-def _order(order: str | None, date: str | None) -> DateOrder | None:
+def _date_order(order: str | None, date: str | None) -> DateOrder | None:
     if order is None:
         return None
     if not date:

@@ -22,53 +22,53 @@ from absa_fl.data.splits import sentence_key
 
 # Among 21,000 reviews of apps, people repeated a third of the texts of three words, one in thirty
 # of four words, and next to none of six.
-_OWN_WORDS, _RARE_WORDS = 6, 4
+_UNIQUE_WORDS, _RARE_WORDS = 6, 4
 _CHARACTERS_OF_A_WORD = 2  # In a script without spaces.
 _FEWEST_PASTED, _FEWEST_PHRASES = 10, 3  # Of different rows, and of different texts.
 _TIME_OF_DAY = re.compile(r"(?<![\d:+-])(?!00?:00(?::00)?(?![\d:]))\d\d?:\d\d")
 
 
-class Written(NamedTuple):
+class ReviewRow(NamedTuple):
     """A review, and all else that its row says but for row numbers."""
 
     text: str
     id: str
-    circumstances: Hashable
+    other_cells: Hashable  # Their digest.
     day: str  # As its cell has it, which may be with the time.
 
 
-def copies_among(reviews: Sequence[Written]) -> list[bool]:
+def copies_among(reviews: Sequence[ReviewRow]) -> list[bool]:
     """Return for each review whether it is a copy of an earlier one."""
-    keys = [sentence_key(one.text) for one in reviews]
-    lengths = {key: _length(one.text) for key, one in zip(keys, reviews, strict=True)}
+    keys = [sentence_key(review.text) for review in reviews]
+    lengths = {key: _length(review.text) for key, review in zip(keys, reviews, strict=True)}
     lengths |= dict.fromkeys(_offered_phrases(keys, reviews, lengths), 0)
     rows: list[Hashable] = [
-        key if lengths[key] >= _OWN_WORDS else (key, one.circumstances)
-        for key, one in zip(keys, reviews, strict=True)
+        key if lengths[key] >= _UNIQUE_WORDS else (key, review.other_cells)
+        for key, review in zip(keys, reviews, strict=True)
     ]
     is_rare = [lengths[key] >= _RARE_WORDS for key in keys]
 
     # A short review in a stretch that was pasted three times stands for a third of a person.
     people: dict[Hashable, float] = dict.fromkeys(rows, 0)
-    has_ids = any(one.id for one in reviews)
+    has_ids = any(review.id for review in reviews)
     for row, times in zip(rows, _times_pasted(rows, is_rare, has_ids), strict=True):
         people[row] += 1 / times
     kept, ids, copies = Counter[Hashable](), set[Hashable](), []
-    for one, row, rare in zip(reviews, rows, is_rare, strict=True):
-        most = 1 if rare or _TIME_OF_DAY.search(one.day) else max(round(people[row]), 1)
-        copies.append(kept[row] >= most or (row, one.id) in ids)
+    for review, row, rare in zip(reviews, rows, is_rare, strict=True):
+        most = 1 if rare or _TIME_OF_DAY.search(review.day) else max(round(people[row]), 1)
+        copies.append(kept[row] >= most or (row, review.id) in ids)
         kept[row] += not copies[-1]
-        ids.update([(row, one.id)] if one.id else [])
+        ids.update([(row, review.id)] if review.id else [])
     return copies
 
 
 def _offered_phrases(
-    keys: Sequence[str], reviews: Sequence[Written], lengths: dict[str, float]
+    keys: Sequence[str], reviews: Sequence[ReviewRow], lengths: dict[str, float]
 ) -> set[str]:
     """Return the texts that recur on other days, if they make up most rows that are not short."""
     rows = [
-        (key, one.day or one.circumstances)
-        for key, one in zip(keys, reviews, strict=True)
+        (key, review.day or review.other_cells)
+        for key, review in zip(keys, reviews, strict=True)
         if lengths[key] >= _RARE_WORDS
     ]
     recurring = {key for key, days in Counter(key for key, _ in set(rows)).items() if days > 1}
@@ -85,8 +85,8 @@ def _times_pasted(rows: Sequence[Hashable], is_rare: Sequence[bool], has_ids: bo
         return [gcd(*times.values()) if can_tell else 1] * len(rows)
 
     def nearest(counts: Iterable[int]) -> list[int]:
-        found: Iterable[int] = accumulate(counts, lambda earlier, count: count or earlier)
-        return list(found)
+        filled: Iterable[int] = accumulate(counts, lambda earlier, count: count or earlier)
+        return list(filled)
 
     counts = [times[row] * rare for row, rare in zip(rows, is_rare, strict=True)]
     sides = zip(nearest(counts), nearest(reversed(counts))[::-1], strict=True)
@@ -95,9 +95,9 @@ def _times_pasted(rows: Sequence[Hashable], is_rare: Sequence[bool], has_ids: bo
 
 def _length(text: str) -> float:
     """Count a text's words, up to more than any rule needs. An emoji is none."""
-    found = (text[start:end] for start, end in words(text[:200]))
+    pieces = (text[start:end] for start, end in words(text[:200]))
     return sum(
         1 if len(word) > 1 or word.isascii() else 1 / _CHARACTERS_OF_A_WORD
-        for word in found
+        for word in pieces
         if word[0].isalnum()
     )

@@ -9,6 +9,9 @@ Three questions are asked of each theme, and they share the 10% equally:
 A question's share is divided among its themes, groups and windows, by Bonferroni's rule with
 more weight on the larger themes. A finding must pass two tests. One is exact. The other compares
 like with like, within each group or each period, so that a shift in who writes is no change.
+
+A tally is an array whose last axis counts the negative, neutral and positive reviews. They are
+worth -1, 0 and 1, and a score is their mean.
 """
 
 import math
@@ -22,15 +25,58 @@ from scipy.stats import hypergeom
 
 from absa_fl.core.arrays import Floats, Ints
 
-# MERGED absa_fl.insights.significance:
-# Tests whether two sets of reviews differ in their score by more than chance.
-#
-# A tally is an array whose last axis counts the negative, neutral and positive reviews. They are
-# worth -1, 0 and 1, and a score is their mean.
+FALSE_ALARMS = 0.1  # The bound is loose. Shuffled reviews give about a fifth of it.
+FEWEST_REVIEWS = 10  # On each side of a comparison.
 
+_TRIED_WINDOWS = 5  # So many of the most promising ones get the exact test.
+_CLEAR = 2.33  # A z that decides only how a finding is worded, and not whether there is one.
 _WORTH = np.array([-1.0, 0.0, 1.0])
 _Z_95 = 1.96
 _REACH = 12  # Standard deviations. The chance beyond them is bounded, and not added up.
+
+Kind = Literal["fell", "rose", "below", "above"]
+_CHANGES: tuple[Kind, Kind] = "fell", "rose"
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A change or a difference that is larger than chance could explain."""
+
+    kind: Kind
+    theme: int
+    group: int | None
+    periods: range | None  # It is None for all times, undated reviews included.
+    tally: Ints
+    baseline: Ints  # Of the other periods for a change, and else of the other groups.
+    p: float  # Adjusted for all that the page has tested.
+    strength: float  # Minus the logarithm of its approximation, which still ranks the tiniest.
+
+    @property
+    def is_change(self) -> bool:
+        return self.kind in ("fell", "rose")
+
+    @property
+    def is_bad(self) -> bool:
+        return self.kind in ("fell", "below")
+
+
+def find(tallies: Ints) -> list[Finding]:
+    """Return the findings in `tallies` [themes, groups, periods + 1, 3], with bad changes first.
+
+    The last period holds the undated reviews.
+    """
+    findings = []
+    for theme, (tally, corrections) in enumerate(zip(tallies, _corrections(tallies), strict=True)):
+        trends = _Trends(theme, tally, corrections) if corrections.overall else None
+        of_groups = list(trends.of_groups()) if trends else []
+        changed = {(change.group, change.is_bad) for change in of_groups}
+        of_groups += _standing_out(theme, tally, corrections.between, changed)
+        findings += of_groups
+        if trends:
+            findings += trends.of_theme(named=[finding for finding in of_groups if finding.periods])
+    return sorted(
+        findings, key=lambda f: (not f.is_change, not f.periods, not f.is_bad, -f.strength)
+    )
 
 
 class Excess(NamedTuple):
@@ -86,66 +132,15 @@ def score_interval(negative: int, neutral: int, positive: int) -> tuple[float, f
     return max(centre - margin, -1), min(centre + margin, 1)
 
 
-# MERGED absa_fl.insights.findings:
-# (the docstring above is this part's)
-
-FALSE_ALARMS = 0.1  # The bound is loose. Shuffled reviews give about a fifth of it.
-FEWEST_REVIEWS = 10  # On each side of a comparison.
-
-_TRIED_WINDOWS = 5  # So many of the most promising ones get the exact test.
-_CLEAR = 2.33  # A z that decides only how a finding is told, and not whether there is one.
-
-Kind = Literal["fell", "rose", "below", "above"]
-_CHANGES: tuple[Kind, Kind] = "fell", "rose"
-
-
-@dataclass(frozen=True)
-class Finding:
-    kind: Kind
-    theme: int
-    group: int | None
-    periods: range | None  # It is None for all times, undated reviews included.
-    tally: Ints
-    baseline: Ints  # Of the other periods for a change, and else of the other groups.
-    p: float  # Adjusted for all that the page has tested.
-    strength: float  # Minus the logarithm of its approximation, which still ranks the tiniest.
-
-    @property
-    def is_change(self) -> bool:
-        return self.kind in ("fell", "rose")
-
-    @property
-    def is_bad(self) -> bool:
-        return self.kind in ("fell", "below")
-
-
-def find(tallies: Ints) -> list[Finding]:
-    """Return the findings in `tallies` [themes, groups, periods + 1, 3], with the news first.
-
-    The last period holds the undated reviews.
-    """
-    findings = []
-    for theme, (tally, tests) in enumerate(zip(tallies, _tests_of(tallies), strict=True)):
-        trends = _Trends(theme, tally, tests) if tests.overall else None
-        own = list(trends.of_groups()) if trends else []
-        told = {(one.group, one.is_bad) for one in own}
-        own += _standing_out(theme, tally, tests.between, told)
-        findings += own
-        findings += trends.of_theme(named=[one for one in own if one.periods]) if trends else []
-    return sorted(
-        findings, key=lambda f: (not f.is_change, not f.periods, not f.is_bad, -f.strength)
-    )
-
-
-class _Tests(NamedTuple):
-    """By how much a theme's p is multiplied for each question. It is 0 for one not asked."""
+class _Corrections(NamedTuple):
+    """Bonferroni's factor on a theme's p for each question. It is 0 for one not asked."""
 
     overall: float
     within: float
     between: float
 
 
-def _tests_of(tallies: Ints) -> list[_Tests]:
+def _corrections(tallies: Ints) -> list[_Corrections]:
     """Give each test a share of the error that grows with its theme's number of reviews."""
     _, groups, slots, _ = tallies.shape
     dated, sizes = tallies[:, :, :-1].sum(axis=(2, 3)), tallies.sum(axis=(1, 2, 3))
@@ -158,7 +153,7 @@ def _tests_of(tallies: Ints) -> list[_Tests]:
     )
     questions = counts.any(axis=1).sum()
     factors = questions * (counts @ sizes)[:, None] / sizes.clip(min=1) * (counts > 0)
-    return [_Tests(*own) for own in factors.T.tolist()]
+    return [_Corrections(*of_theme) for of_theme in factors.T.tolist()]
 
 
 class _Windows(NamedTuple):
@@ -176,9 +171,11 @@ class _Windows(NamedTuple):
         past = [range(first, after) for first in firsts for after in range(first + 1, periods)]
         shares: list[tuple[Sequence[range | None], int]] = [(recent, 3), (past, 1)]
         shares += [([None], 3)] * between_groups
-        ranges = [one for own, _ in shares for one in own]
-        weights = np.array([share / len(own) for own, share in shares for _ in own])
-        inside = [[one is None or slot in one for slot in range(periods + 1)] for one in ranges]
+        ranges = [window for windows, _ in shares for window in windows]
+        weights = np.array([share / len(windows) for windows, share in shares for _ in windows])
+        inside = [
+            [window is None or slot in window for slot in range(periods + 1)] for window in ranges
+        ]
         return cls(ranges, np.array(inside, dtype=np.int64), weights / weights.sum())
 
 
@@ -192,21 +189,21 @@ class _Comparisons(NamedTuple):
     parts: Ints  # [C, W, 3]
     wholes: Ints  # [C, W, 3] The parts with their baselines.
     z: Floats  # [C, W] of the test that compares like with like
-    tests: float
+    correction: float
 
     def strengths(self) -> Floats:
         """Return minus the logarithm of each adjusted p, by the normal curve."""
         sizes = self.parts.sum(axis=-1)
         enough = np.minimum(sizes, self.wholes.sum(axis=-1) - sizes) >= FEWEST_REVIEWS
-        strengths = -log_ndtr(-np.abs(self.z)) - np.log(2 * self.tests / self.windows.weights)
+        strengths = -log_ndtr(-np.abs(self.z)) - np.log(2 * self.correction / self.windows.weights)
         return np.where(enough, strengths, -np.inf)
 
     def best_of_each(self) -> Iterator[Finding]:
         """Yield the finding of each candidate that has one."""
         for candidate, strengths in enumerate(self.strengths()):
             tried = np.argsort(-strengths, kind="stable")[:_TRIED_WINDOWS]
-            found = (self.finding(candidate, window, strengths[window]) for window in tried)
-            if best := next(filter(None, found), None):
+            findings = (self.finding(candidate, window, strengths[window]) for window in tried)
+            if best := next(filter(None, findings), None):
                 yield best
 
     def finding(self, candidate: int, window: int, strength: float) -> Finding | None:
@@ -215,7 +212,7 @@ class _Comparisons(NamedTuple):
             return None
         part, whole = self.parts[candidate, window], self.wholes[candidate, window]
         lower = bool(self.z[candidate, window] < 0)
-        exact = 2 * exact_p(part, whole, lower) * self.tests / self.windows.weights[window]
+        exact = 2 * exact_p(part, whole, lower) * self.correction / self.windows.weights[window]
         if (p := float(max(exact, np.exp(-strength)))) > FALSE_ALARMS:
             return None
         kind, periods = self.kinds[not lower], self.windows.ranges[window]
@@ -224,10 +221,10 @@ class _Comparisons(NamedTuple):
 
 
 class _Trends:
-    """One theme's changes. Each is told once: as the theme's, or else as a group's own."""
+    """One theme's changes. Each is reported once: as the theme's, or else as a group's own."""
 
-    def __init__(self, theme: int, tally: Ints, tests: _Tests) -> None:
-        self._theme, self._tests, self._groups = theme, tests, list(range(len(tally)))
+    def __init__(self, theme: int, tally: Ints, corrections: _Corrections) -> None:
+        self._theme, self._corrections, self._groups = theme, corrections, list(range(len(tally)))
         self._windows = _Windows.of(tally.shape[1] - 1, between_groups=False)
         self._parts = self._windows.inside @ tally
         self._wholes = np.broadcast_to(tally[:, :-1].sum(axis=1, keepdims=True), self._parts.shape)
@@ -235,9 +232,9 @@ class _Trends:
 
     def of_groups(self) -> Iterator[Finding]:
         """Yield the changes of single groups, less those that only follow the theme's."""
-        if not self._tests.within:
+        if not self._corrections.within:
             return
-        each = _Comparisons(
+        comparisons = _Comparisons(
             self._theme,
             self._groups,
             _CHANGES,
@@ -245,68 +242,74 @@ class _Trends:
             self._parts,
             self._wholes,
             self._excess.z,
-            self._tests.within,
+            self._corrections.within,
         )
         rest = self._groups
-        for own in sorted(each.best_of_each(), key=lambda one: -one.strength):
-            others = [group for group in rest if group != own.group]
-            z = self._together(others).z[0, self._windows.ranges.index(own.periods)]
+        for change in sorted(comparisons.best_of_each(), key=lambda finding: -finding.strength):
+            others = [group for group in rest if group != change.group]
+            z = self._together(others).z[0, self._windows.ranges.index(change.periods)]
             shared = next(self._together(rest).best_of_each(), None)
-            is_shared = (-z if own.is_bad else z) >= _CLEAR
-            if not (is_shared and shared and shared.strength >= own.strength):
-                yield own
+            is_shared = (-z if change.is_bad else z) >= _CLEAR
+            if not (is_shared and shared and shared.strength >= change.strength):
+                yield change
                 rest = others
 
     def of_theme(self, named: Sequence[Finding]) -> Iterator[Finding]:
         """Yield the theme's change, if it has one without the groups that are `named` already."""
-        rest = sorted(set(self._groups) - {one.group for one in named})
+        rest = sorted(set(self._groups) - {finding.group for finding in named})
         if shared := next(self._together(rest).best_of_each(), None):
             # Its figures are those of all groups, so it must hold for those too.
             whole, window = self._together(self._groups), self._windows.ranges.index(shared.periods)
-            found = whole.finding(0, window, whole.strengths()[0, window])
-            if found and found.kind == shared.kind:
-                yield found
+            overall = whole.finding(0, window, whole.strengths()[0, window])
+            if overall and overall.kind == shared.kind:
+                yield overall
 
     def _together(self, groups: list[int]) -> _Comparisons:
         arrays = self._parts, self._wholes, *self._excess
-        part, whole, *excess = (one[groups].sum(axis=0, keepdims=True) for one in arrays)
-        z, tests = Excess(*excess).z, self._tests.overall
-        return _Comparisons(self._theme, [None], _CHANGES, self._windows, part, whole, z, tests)
+        part, whole, *excess = (array[groups].sum(axis=0, keepdims=True) for array in arrays)
+        z, correction = Excess(*excess).z, self._corrections.overall
+        return _Comparisons(
+            self._theme, [None], _CHANGES, self._windows, part, whole, z, correction
+        )
 
 
 def _standing_out(
-    theme: int, tally: Ints, tests: float, told: set[tuple[int | None, bool]]
+    theme: int, tally: Ints, correction: float, changed: set[tuple[int | None, bool]]
 ) -> Iterator[Finding]:
-    """Yield the groups that differ from all others, unless a change has `told` that already.
+    """Yield the groups that differ from all others, unless they have `changed` in that direction.
 
     One bad group makes all others look good. So a further group must also differ from those
     that have not been named.
     """
-    if not tests:
+    if not correction:
         return
     windows = _Windows.of(tally.shape[1] - 1, between_groups=True)
     parts, whole = windows.inside @ tally, tally.sum(axis=0)
     wholes = np.broadcast_to(windows.inside @ whole, parts.shape)
-    z = Excess(*(one @ windows.inside.T for one in Excess.of(tally, whole))).z
-    each = _Comparisons(
-        theme, range(len(tally)), ("below", "above"), windows, parts, wholes, z, tests
+    z = Excess(*(array @ windows.inside.T for array in Excess.of(tally, whole))).z
+    comparisons = _Comparisons(
+        theme, range(len(tally)), ("below", "above"), windows, parts, wholes, z, correction
     )
-    strengths, unnamed = each.strengths(), whole.copy()
+    strengths, unnamed = comparisons.strengths(), whole.copy()
 
-    def turn(one: Finding) -> tuple[bool, float, bool]:
+    def priority(finding: Finding) -> tuple[bool, float, bool]:
         """Of two groups that mirror each other, the worse one is named."""
-        return (one.group, one.is_bad) not in told, -round(one.strength, 6), not one.is_bad
+        return (
+            (finding.group, finding.is_bad) not in changed,
+            -round(finding.strength, 6),
+            not finding.is_bad,
+        )
 
-    for found in sorted(each.best_of_each(), key=turn):
-        assert found.group is not None
-        group, window = found.group, windows.ranges.index(found.periods)
-        own, inside = tally[group], windows.inside[window]
-        rest = Excess(*(one @ inside for one in Excess.of(own, unnamed))).z
-        if 2 * np.exp(log_ndtr(rest if found.is_bad else -rest)) * tests > FALSE_ALARMS:
+    for finding in sorted(comparisons.best_of_each(), key=priority):
+        assert finding.group is not None
+        group, window = finding.group, windows.ranges.index(finding.periods)
+        of_group, inside = tally[group], windows.inside[window]
+        rest = Excess(*(array @ inside for array in Excess.of(of_group, unnamed))).z
+        if 2 * np.exp(log_ndtr(rest if finding.is_bad else -rest)) * correction > FALSE_ALARMS:
             continue
-        unnamed -= own
-        if (group, found.is_bad) in told:
+        unnamed -= of_group
+        if (group, finding.is_bad) in changed:
             continue
-        always = each.finding(group, -1, strengths[group, -1])
-        uneven = abs(Excess.of(inside @ own, own.sum(axis=0)).z) >= _CLEAR
-        yield always if always and always.kind == found.kind and not uneven else found
+        always = comparisons.finding(group, -1, strengths[group, -1])
+        uneven = abs(Excess.of(inside @ of_group, of_group.sum(axis=0)).z) >= _CLEAR
+        yield always if always and always.kind == finding.kind and not uneven else finding

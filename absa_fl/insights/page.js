@@ -19,7 +19,7 @@ function load() {
   return { names, reviews: reviews.map(unpack).sort((a, b) => (a.date < b.date) - (a.date > b.date)) };
 }
 
-// The conditions are those of `Query` in queries.py.
+// The conditions are those of `Query` in page.py.
 function matches(review, query) {
   if ("review" in query) return review.number === query.review;
   if (query.no_theme) return !review.stances.length;

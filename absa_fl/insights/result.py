@@ -65,7 +65,7 @@ class ThemeResult(Sentiment):
     praise: list[CountedPhrase]
     complaints: list[CountedPhrase]
     quotes: list[Quote]
-    groups: dict[str, Sentiment]  # Those that have a review in this theme, and likewise:
+    groups: dict[str, Sentiment]  # Only those that have a review in this theme, as with `periods`.
     periods: dict[str, Sentiment]
 
     @property

@@ -1,25 +1,29 @@
-"""The file in which a user renames, merges and corrects themes.
+"""The file in which a user renames, merges and corrects themes, and how its terms are matched.
 
-ignore = ["thing"]
+    ignore = ["thing"]
 
-[themes]
-Service = ["waiter", "service"]
+    [themes]
+    Service = ["waiter", "service"]
+
+All spellings of a term are one, such as "Waiters" and "the waiter", or "touch pad" and "touchpad".
 """
 
 import re
 import tomllib
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 
 from absa_fl.core.errors import AbsaError
 from absa_fl.core.text import decode_lines
 from absa_fl.core.versioned import check_version
 
-# MERGED absa_fl.insights.spelling:
-# Which spellings are one term: "Waiters" and "the waiter", or "touch pad" and "touchpad".
+FORMAT_VERSION = 1
+AND_OTHERS = " and others"  # It ends the name of a theme whose commonest term is still rare in it.
+MOST_THEMES = 50  # That a user may name.
 
 _DETERMINER = re.compile(r"^(?:the|an?|my|our|their|its)\s+(?=\S)")
 _POSSESSIVE = re.compile(r"['\u2019]s$")
@@ -32,29 +36,8 @@ _ENDINGS = (
 )
 
 
-@lru_cache(maxsize=2**16)
-def term_key(term: str) -> str:
-    """Return what all spellings of a term have in common."""
-    plain = unicodedata.normalize("NFKC", term).casefold().strip()
-    key = _JOINERS.sub("", _POSSESSIVE.sub("", _DETERMINER.sub("", plain))) or plain
-    for ending, replacement in _ENDINGS:
-        key = ending.sub(replacement, key)
-    return key
-
-
-def as_shown(words: str) -> str:
-    """Return a term or an opinion as the page lists it."""
-    return " ".join(words.lower().split())
-
-
-# MERGED absa_fl.insights.theme_file:
-# (the docstring above is this part's)
-
-FORMAT_VERSION = 1
-AND_OTHERS = " and others"  # It ends the name of a theme whose commonest term is still rare in it.
-MOST_THEMES = 50  # That a user may name.
-
 _LONGEST_NAME = 100
+_NAMED_TERMS = 10  # In a warning.
 _EXAMPLE = 'Under a line [themes], write each as in Service = ["waiter", "staff"].'
 
 
@@ -63,14 +46,17 @@ class ThemeRules:
     themes: Mapping[str, list[str]] = field(default_factory=dict)  # The terms under each name.
     ignore: list[str] = field(default_factory=list)
 
-    @property
-    def terms(self) -> list[str]:
-        return [term for terms in (*self.themes.values(), self.ignore) for term in terms]
-
-    def owners(self) -> dict[str, str]:
+    def theme_names(self) -> dict[str, str]:
         """Map a term's key to the name of the user's theme for it. A name is a term too."""
         named = {term_key(name): name for name in self.themes}
-        return named | {term_key(one): name for name, own in self.themes.items() for one in own}
+        return named | {term_key(term): name for name in self.themes for term in self.themes[name]}
+
+    def unused_terms(self, mentioned: Iterable[str]) -> list[str]:
+        """Return a warning if the file has terms that no review has, as they may be mistyped."""
+        keys, terms = set(map(term_key, mentioned)), chain(*self.themes.values(), self.ignore)
+        unused = [repr(term) for term in terms if term_key(term) not in keys]
+        listed = ", ".join(unused[:_NAMED_TERMS]) + ", ..." * (len(unused) > _NAMED_TERMS)
+        return [f"No review has these terms of --themes as an aspect: {listed}."] if unused else []
 
 
 def read_theme_file(file: Path) -> ThemeRules:
@@ -91,12 +77,16 @@ def read_theme_file(file: Path) -> ThemeRules:
         )
     if any(name.lower() == "ignore" for name in themes):
         raise AbsaError(f"{file}: ignore stands among the themes. Move it above the line [themes].")
-    if len(themes) > MOST_THEMES or any(not 0 < len(n.strip()) <= _LONGEST_NAME for n in themes):
+    if len(themes) > MOST_THEMES or any(
+        not 0 < len(name.strip()) <= _LONGEST_NAME for name in themes
+    ):
         raise AbsaError(
             f"{file} may name {MOST_THEMES} themes, each in 1 to {_LONGEST_NAME} characters. "
             "Shorten it."
         )
-    lists = {name: _terms(file, name, own) for name, own in (themes | {"ignore": ignore}).items()}
+    lists = {
+        name: _terms(file, name, value) for name, value in (themes | {"ignore": ignore}).items()
+    }
     places: dict[str, str] = {}
     for name, terms in lists.items():
         for term in terms:
@@ -104,6 +94,21 @@ def read_theme_file(file: Path) -> ThemeRules:
                 raise AbsaError(f"{file} lists {term!r} under {other} and {name}. Remove one.")
     ignored = lists.pop("ignore")
     return ThemeRules(lists, ignored)
+
+
+@lru_cache(maxsize=2**16)
+def term_key(term: str) -> str:
+    """Return what all spellings of a term have in common."""
+    plain = unicodedata.normalize("NFKC", term).casefold().strip()
+    key = _JOINERS.sub("", _POSSESSIVE.sub("", _DETERMINER.sub("", plain))) or plain
+    for ending, replacement in _ENDINGS:
+        key = ending.sub(replacement, key)
+    return key
+
+
+def as_shown(words: str) -> str:
+    """Return a term or an opinion as the page lists it."""
+    return " ".join(words.lower().split())
 
 
 def _terms(file: Path, name: str, value: object) -> list[str]:

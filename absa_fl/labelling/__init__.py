@@ -1,1 +1,1 @@
-"""`absa-fl data suggest`: the texts most worth labelling, with a model's marks filled in."""
+"""`absa-fl data suggest`: a sample of texts to label, with a model's marks filled in."""

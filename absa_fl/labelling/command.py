@@ -1,14 +1,11 @@
-"""`absa-fl data suggest`."""
+"""`absa-fl data suggest`, which writes a sheet and Label Studio's tasks for a person to correct."""
 
-from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 from absa_fl.config import flags
-from absa_fl.config.manifest import Manifest, model_folder
-from absa_fl.config.own_code import class_of, source_file
 from absa_fl.core import console
 from absa_fl.core.console import JsonFlag, result_output
 from absa_fl.core.errors import AbsaError
@@ -17,11 +14,12 @@ from absa_fl.data import reading_flags
 from absa_fl.data.options import ReadOptions, read_options
 from absa_fl.data.source import PAIRS, REVIEWS, Source
 from absa_fl.data.splits import sentence_key
-from absa_fl.inference.writers import say_columns, stored_files
-from absa_fl.labelling import label_studio, selection
+from absa_fl.inference.writers import ModelFlags, report_reading
+from absa_fl.labelling import formats
+from absa_fl.labelling.selection import sample_texts
 from absa_fl.runs import tables
 
-MAX_COUNT = 10_000
+_MAX_COUNT = 10_000
 
 
 def suggest(
@@ -42,16 +40,17 @@ def suggest(
     sheet: reading_flags.Sheet = None,
     hidden_rows: reading_flags.HiddenRows = False,
 ) -> None:
-    """Pick the texts most worth labelling, with the model's marks filled in for you to correct.
+    """Pick random texts to label, with the model's marks filled in for you to correct.
 
     MODEL is a run's folder, or the model folder in it.
     FILE has raw reviews. If the model does not find aspects, it also names each text's aspects.
     """
-    if not 1 <= count <= MAX_COUNT:
-        raise AbsaError(f"--count is from 1 to {MAX_COUNT:,}, not {count}.")
+    if not 1 <= count <= _MAX_COUNT:
+        raise AbsaError(f"--count is from 1 to {_MAX_COUNT:,}, not {count}.")
     if out.exists() and not out.is_dir():
         raise AbsaError(f"{out} is a file. Give --out a folder.")
-    finds_aspects = bool(Manifest.read(model_folder(model)).extraction)
+    named_model = ModelFlags(model, device, precision, memory_class)
+    finds_aspects = bool(named_model.manifest().extraction)
     options = read_options(columns=columns, encoding=encoding, sheet=sheet, hidden_rows=hidden_rows)
     needs = REVIEWS if finds_aspects else PAIRS
     try:
@@ -65,50 +64,41 @@ def suggest(
         for path in labelled or []
         for row in Source(path, ReadOptions(), REVIEWS)
     }
-    fresh = [row for row in rows if sentence_key(row.text) not in known]
+    new_rows = [row for row in rows if sentence_key(row.text) not in known]
     outputs = [out / name for name in ("sheet.xlsx", "label-studio.json", "label-studio.xml")]
-    inputs = [file, *(labelled or []), source_file(memory_class), *stored_files(model)]
-    check_files(outputs, inputs, overwrite)
-
-    from absa_fl.inference.predictor import Predictor
-    from absa_fl.labelling.sheet import write_sheet
+    check_files(outputs, [file, *(labelled or []), *named_model.files()], overwrite)
+    sheet_file, tasks_file, interface_file = outputs
 
     with result_output(as_json) as emit, private_as([file]):
-        predictor = Predictor.load(model, device, precision, class_of(memory_class))
-        among = selection.among_reviews if finds_aspects else selection.among_named_aspects
-        with console.counting("Reading", fresh, len(fresh)) as counted:
-            candidates = list(among(predictor, counted))
-        if not (chosen := selection.choose(candidates, count)):
+        sample = sample_texts(named_model.load(), new_rows, count)
+        if not sample.texts:
             raise AbsaError(
                 f"{file} has no text that is new and that the model can read. Add some reviews."
             )
-        with replacing(outputs[0]) as partial:
-            write_sheet(partial, chosen)
-        write_text(outputs[1], label_studio.tasks_json(chosen))
-        write_text(outputs[2], label_studio.INTERFACE)
+        with replacing(sheet_file) as partial:
+            formats.write_sheet(partial, sample.texts)
+        write_text(tasks_file, formats.tasks_json(sample.texts))
+        write_text(interface_file, formats.INTERFACE)
 
-        say_columns(source)
-        marks = [mark for one in chosen for mark in one.marks]
+        report_reading(source, notes={})
+        marks = [mark for text in sample.texts for mark in text.marks]
         console.say(
-            f"Chose {len(chosen):,} of {len(candidates):,} texts, and marked {len(marks):,} "
-            "aspects in them. The marks are model-labelled, and these are the texts that the model "
-            "is least sure of, so check every one, in either of:"
+            f"Chose {len(sample.texts):,} of {sample.candidates:,} texts at random, and marked "
+            f"{len(marks):,} aspects in them. The marks are model-labelled, so check every one, in "
+            "either of:"
         )
-        console.say(f"  {outputs[0]}\n  {outputs[1]}, with the interface {outputs[2]}")
+        console.say(f"  {sheet_file}\n  {tasks_file}, with the interface {interface_file}")
         console.say("Then give the sheet, or Label Studio's JSON export, to --data.")
-        reasons = (
-            row.unusable(not finds_aspects) or predictor.why_unreadable(row.text) for row in fresh
-        )
-        if skipped := Counter(filter(None, reasons)):
-            console.say(f"Skipped: {tables.reasons(skipped)}.")
+        if sample.skipped:
+            console.say(f"Skipped: {tables.reasons(sample.skipped)}.")
         if absent := sum(mark.span is None for mark in marks):
             console.warn(f"{absent:,} aspects are not in their text, so only the sheet has them.")
         emit(
             {
-                "texts": len(candidates),
-                "lines": [one.line for one in chosen],
-                "sheet": str(outputs[0]),
-                "label_studio": str(outputs[1]),
-                "interface": str(outputs[2]),
+                "texts": sample.candidates,
+                "lines": [text.row.line for text in sample.texts],
+                "sheet": str(sheet_file),
+                "label_studio": str(tasks_file),
+                "interface": str(interface_file),
             }
         )

@@ -1,32 +1,22 @@
-"""Chooses the texts that are most worth labelling.
+"""Takes a seeded random sample of texts, and has the model mark only those."""
 
-A text's worth is the number of mistakes that the model expects to make in it: for each word span
-that may be an aspect, the chance that it is wrong about the span, or about its polarity. Each time
-a term has been chosen, further doubts about it count half, so that the texts differ.
-
-The worth is divided by the root of the text's length in words. On dev data that taught more than
-the plain sum, which picks the longest texts, and than the worth per word, which picks the shortest.
-"""
-
-import heapq
-import math
+import random
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from itertools import groupby
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
 from typing import TYPE_CHECKING, NamedTuple
 
-from absa_fl.config.manifest import check_finds_aspects
-from absa_fl.data.aspects import Span, words
+from absa_fl.core import console
+from absa_fl.data.aspects import Span
+from absa_fl.data.document import Mention
 from absa_fl.data.reviews import Review
 from absa_fl.data.rows import Row
 from absa_fl.data.splits import sentence_key
-from absa_fl.tasks.base import Decision
 
 if TYPE_CHECKING:  # It imports torch, and a fault in a file should show before that.
     from absa_fl.inference.predictor import Predictor
 
-_FAINTEST = 0.1  # The least confidence of a span that counts as a doubt.
-_REPEAT = 0.5
+_SEED = 0
 
 
 class Mark(NamedTuple):
@@ -35,74 +25,68 @@ class Mark(NamedTuple):
     aspect: str
     span: Span | None
     polarity: str
-    opinions: tuple[Span, ...] = ()
+    opinions: Sequence[Span] = ()
 
 
-class Candidate(NamedTuple):
-    line: int  # In the user's file.
-    id: str
-    text: str
+class MarkedText(NamedTuple):
+    row: Row  # The first that has this text.
     marks: list[Mark]
-    doubts: list[tuple[str, float]]  # Each term, with the chance of a mistake about it.
+
+    @property
+    def name(self) -> str:
+        """Where a person finds the text in their file."""
+        return self.row.id or f"line {self.row.line}"
 
 
-def choose(candidates: Iterable[Candidate], count: int) -> list[Candidate]:
-    """Return up to `count` different texts, with the most valuable first."""
-    distinct: dict[str, Candidate] = {}
-    for candidate in candidates:
-        distinct.setdefault(sentence_key(candidate.text), candidate)
-    pool, times_chosen = [*distinct.values()], Counter[str]()
-    costs = [math.sqrt(len(words(one.text)) or 1) for one in pool]
+class Sample(NamedTuple):
+    texts: list[MarkedText]  # In random order, so that the first few are a random sample too.
+    candidates: int  # The number of distinct texts that it was drawn from.
+    skipped: Counter[str]  # The rows that the model cannot be asked about, by reason.
 
-    def entry(index: int) -> tuple[float, int]:
-        worth = sum(doubt * _REPEAT ** times_chosen[term] for term, doubt in pool[index].doubts)
-        return -worth / costs[index], index
 
-    # A worth can only fall, so only the text on top has to be valued again.
-    heap, chosen = sorted(map(entry, range(len(pool)))), list[Candidate]()
-    while heap and len(chosen) < count:
-        stale = heapq.heappop(heap)
-        if (fresh := entry(stale[1])) != stale:
-            heapq.heappush(heap, fresh)
+def sample_texts(predictor: "Predictor", rows: Sequence[Row], count: int) -> Sample:
+    """Draw up to `count` distinct texts. Unless the model finds aspects, the `rows` name them."""
+    finds_aspects = bool(predictor.bundle.extraction)
+    skipped: Counter[str] = Counter()
+    by_text: dict[str, list[Row]] = {}
+    for row in rows:
+        if reason := predictor.why_skipped(row, needs_aspect=not finds_aspects):
+            skipped[reason] += 1
             continue
-        chosen.append(pool[stale[1]])
-        times_chosen.update({term for term, _ in chosen[-1].doubts})
-    return chosen
+        same_text = by_text.setdefault(sentence_key(row.text), [])
+        # In another spelling of the text, an aspect would have other offsets.
+        if not same_text or same_text[0].text == row.text:
+            same_text.append(row)
+    chosen = random.Random(_SEED).sample([*by_text.values()], min(count, len(by_text)))
+    mark = _found_marks if finds_aspects else _named_marks
+    with console.counting("Marking", mark(predictor, chosen), len(chosen)) as texts:
+        return Sample(list(texts), len(by_text), skipped)
 
 
-def among_reviews(predictor: "Predictor", reviews: Iterable[Row]) -> Iterator[Candidate]:
-    """Yield each readable review with the aspects that the model finds in it."""
+def _found_marks(predictor: "Predictor", texts: list[list[Row]]) -> Iterator[MarkedText]:
+    """Yield each text with the aspects that the model finds in it."""
     from absa_fl.inference.finder import AspectFinder
 
-    threshold = check_finds_aspects(predictor.bundle.extraction).threshold
-    finder = AspectFinder(predictor.bundle, min(_FAINTEST, threshold))
-    for result in finder.extract(map(Review, reviews)):
-        row, marks, doubts = result.review.row, [], []
-        for one in result.aspects:
-            term, right = result.words(one.span), one.confidence * _sureness(one.decision)
-            if one.confidence >= threshold:
-                written = row.text[slice(*one.span)]
-                marks.append(Mark(written, one.span, one.decision.label, tuple(one.opinions)))
-            doubts.append((term.casefold(), min(1 - right, one.confidence)))
-        if not result.skipped:
-            yield Candidate(row.line, row.id, row.text, marks, doubts)
+    for result in AspectFinder(predictor.bundle).extract(Review(rows[0]) for rows in texts):
+        marks = [
+            Mark(
+                result.text[slice(*aspect.span)],
+                aspect.span,
+                aspect.decision.label,
+                aspect.opinions,
+            )
+            for aspect in result.aspects
+        ]
+        yield MarkedText(result.review.row, marks)
 
 
-def among_named_aspects(predictor: "Predictor", rows: Iterable[Row]) -> Iterator[Candidate]:
+def _named_marks(predictor: "Predictor", texts: list[list[Row]]) -> Iterator[MarkedText]:
     """Yield each text with the polarities of the aspects that its rows name."""
-    in_order = sorted(predictor.predict(rows), key=lambda one: one.text)
-    candidates = []
-    for text, predictions in groupby(in_order, key=lambda one: one.text):
-        own, marks, doubts = list(predictions), [], []
-        for one in own:
-            if one.decision:
-                span = None if one.start is None else (one.start, one.start + len(one.aspect))
-                marks.append(Mark(one.aspect, span, one.decision.label))
-                doubts.append((one.aspect.casefold(), 1 - _sureness(one.decision)))
-        if marks:
-            candidates.append(Candidate(own[0].line, own[0].id, text, marks, doubts))
-    return iter(sorted(candidates, key=lambda one: one.line))
-
-
-def _sureness(decision: Decision) -> float:
-    return decision.probabilities[decision.label]
+    predictions = predictor.predict(chain(*texts))
+    for rows in texts:
+        marks = []
+        for result in islice(predictions, len(rows)):
+            if result.decision:
+                span = Mention(result.text, result.aspect, result.start).span
+                marks.append(Mark(result.aspect, span, result.decision.label))
+        yield MarkedText(rows[0], marks)

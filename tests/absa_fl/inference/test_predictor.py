@@ -1,3 +1,5 @@
+"""The answers for named aspects, their explanations and their sums."""
+
 import itertools
 import json
 import shutil
@@ -27,24 +29,21 @@ def pairs(examples):
     return [(example.text, example.aspect, example.start) for example in examples]
 
 
-def test_results_keep_their_inputs_order_across_chunks(model, reference, monkeypatch):
-    monkeypatch.setattr("absa_fl.inference.predictor._CHUNK_ROWS", 7)
-    examples = sample_examples()[::9] * 2
+def test_results_keep_their_inputs_order_across_chunks(model, reference):
+    examples = sample_examples()[::40]
     inputs = pairs(examples)
     for place, odd in [(0, ("", "soup")), (7, None), (8, ("Soup", float("nan"))), (99, {})]:
         inputs.insert(place, odd)
-    results = model.predict(inputs)
-    assert [result["line"] for result in results] == list(range(1, len(inputs) + 1))
-    skipped = {r["line"]: (r["skipped"], r["polarity"]) for r in results if "skipped" in r}
-    assert skipped == {
-        1: ("no text", None),
-        8: ("no text", None),
-        9: ("no aspect", None),
-        len(inputs): ("no text", None),
-    }
+    times = 1 + 1024 // len(inputs)  # That is more than a chunk.
+    results = model.predict(inputs * times)
+    assert [result["line"] for result in results] == list(range(1, times * len(inputs) + 1))
+    reasons = ["no text", *[None] * 6, "no text", "no aspect"]
+    reasons += [*[None] * (len(examples) - 6), "no text"]
+    assert [result.get("skipped") for result in results] == reasons * times
     logits = literal_logits(ModelBundle.load(reference), examples).detach()
     expected = (logits / metrics(reference)["calibration"]["temperature"]).softmax(dim=1)
-    np.testing.assert_allclose(shares(r for r in results if r["polarity"]), expected, atol=1e-5)
+    scored = shares(result for result in results if result["polarity"])
+    np.testing.assert_allclose(scored, expected.repeat(times, 1), atol=1e-5)
 
 
 def test_a_stream_reads_only_what_it_needs(model):

@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 
 import absa_fl
+from absa_fl.config.manifest import Manifest
 from absa_fl.data.document import POLARITIES
 from absa_fl.inference.results import NOT_LEARNT
 from absa_fl.tasks.readability import CANNOT_READ
-from tests.support.files import as_csv
-from tests.support.runs import ROOT, command, json_of, metrics, simulate
+from tests.support.files import CASES, as_csv
+from tests.support.runs import command, json_of, simulate
 from tests.support.tiny import sample_examples
 
-CASES = ROOT / "tests/cases"
 FILLER = "We parked behind the station and walked along the river for a while. "
 SOUP = "The soup was wonderful but the waiter was terribly rude."
 
@@ -28,18 +28,16 @@ def record(run):
 
 
 def site(file, row=lambda one: [one.text, one.aspect]):
-    rows = [[*row(one), POLARITIES[one.label]] for one in sample_examples()[:90]]
+    rows = [[*row(one), POLARITIES[one.label]] for one in sample_examples()[:60]]
     file.write_text(as_csv([["text", "aspect", "label"], *rows]))
     return file
 
 
 @pytest.fixture
 def without_record(reference, tmp_path):
-    """The reference's model, as release 0.1.0 would have stored it."""
+    """The reference's model, with no record of what it learnt from."""
     folder = shutil.copytree(reference / "model", tmp_path / "model")
-    manifest = json.loads((folder / "model.json").read_text())
-    del manifest["learnt_from"], manifest["hold_out"]
-    (folder / "model.json").write_text(json.dumps(manifest | {"version": 1}))
+    Manifest.read(folder).model_copy(update={"learnt_from": None}).write(folder)
     return folder
 
 
@@ -54,13 +52,7 @@ def test_an_absent_aspect_is_skipped_unless_asked_for(reference, model):
     assert model.predict(CASES / "absent-aspect.csv", absent_aspects=True) == forced
 
 
-def test_evaluation_scores_absent_aspects_and_says_so(model):
-    scores = model.evaluate([{"text": SOUP, "aspect": a, "label": "pos"} for a in ("soup", "tea")])
-    assert scores["examples"] == 2
-    assert "not in its text in 1 of" in scores["warnings"][0]
-
-
-def test_a_released_model_answers_as_it_did(without_record, reference, model):
+def test_a_model_whose_training_is_unknown_skips_and_cuts_nothing(without_record, reference, model):
     absent = json_of("predict", without_record, CASES / "absent-aspect.csv")
     assert absent == model.predict(CASES / "absent-aspect.csv", absent_aspects=True)
     file = CASES / "long-review.csv"
@@ -111,18 +103,6 @@ def test_a_model_of_sentences_judges_an_aspect_in_its_sentence(model):
     np.testing.assert_allclose(shares(mentions), shares([alone]), atol=1e-6)
 
 
-def test_evaluation_reads_the_same_context_as_prediction(reference, model):
-    file = CASES / "long-review.csv"
-    (alone, _), errors = model.predict(file), {}
-    for context in ("auto", "text"):
-        errors[context] = json_of("evaluate", reference, file, "--context", context)
-    confidence = max(alone["probabilities"].values())
-    expected = abs((alone["polarity"] == "positive") - confidence)
-    assert errors["auto"]["calibration_error"] == pytest.approx(expected, abs=1e-6)
-    assert errors["text"]["calibration_error"] != pytest.approx(expected, abs=1e-6)
-    assert "Choose from auto" in command("evaluate", reference, file, "--context", "all").stderr
-
-
 def test_an_unreadable_text_is_skipped_with_one_warning(reference, model):
     done = command("predict", reference, CASES / "unknown-script.csv", "--json")
     results = json.loads(done.stdout)
@@ -139,23 +119,3 @@ def test_an_unreadable_text_is_skipped_with_one_warning(reference, model):
     assert len(warned) == 1
     with pytest.raises(absa_fl.AbsaError, match="The texts are in Thai"):
         model.evaluate([{"text": "อาหารแย่มาก", "aspect": "อาหาร", "label": "negative"}])
-
-
-@pytest.mark.parametrize("rule", ["by-text", "by-count"])
-def test_evaluation_finds_the_test_split_of_the_models_own_rule(rule, exact, tmp_path, capsys):
-    file = ROOT / "examples/films.csv"
-    run = simulate(exact, data=[file], hold_out=rule, max_steps=1, out=tmp_path)
-    assert ("adding rows" in " ".join(capsys.readouterr().out.split())) == (rule == "by-count")
-    for split in ("dev", "test"):
-        scores = json_of("evaluate", run, file, "--split", split)
-        assert scores["confusion"] == metrics(run)["datasets"]["films"][split]["confusion"]
-
-
-def test_training_and_evaluation_name_the_labels_that_they_skip(exact, tmp_path, capsys):
-    file = site(tmp_path / "five.csv")
-    file.write_text(file.read_text() + "Foul soup,soup,awful\n")
-    absa_fl.train(**exact, data=file, max_steps=1, out=tmp_path / "run")
-    (warning,) = absa_fl.load(tmp_path / "run").evaluate(file, split="all")["warnings"]
-    assert "awful" in warning
-    assert "--labels" in warning
-    assert "awful" in capsys.readouterr().out

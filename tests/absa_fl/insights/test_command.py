@@ -32,6 +32,13 @@ def test_the_planted_fall_is_the_only_finding(written):
     assert change["interval"][1] < 0 < change["baseline"]["interval"][0]
 
 
+def test_the_page_draws_the_fall(written):
+    page = (written[0] / "i.html").read_text()
+    assert '<svg viewBox="0 0 400 150"' in page
+    assert "has been rated worse since Jul 2026" in page
+    assert BRANCH not in page
+
+
 def test_the_figures_are_those_of_the_file(written, shop_file):
     result, texts = written[1], [row["Review"] for row in rows_of(shop_file)]
     rude, cosy = (sum(word in text for text in texts) for word in ("rude", "cosy"))

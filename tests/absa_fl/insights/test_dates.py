@@ -7,7 +7,7 @@ import pytest
 from absa_fl.core.errors import AbsaError
 from absa_fl.data.reviews import Review
 from absa_fl.data.rows import Row
-from absa_fl.insights.collection import MAX_GROUPS, Request, collect
+from absa_fl.insights.collection import Request, collect
 
 
 def dated(*cells, order=None):
@@ -125,7 +125,7 @@ def test_groups_are_one_whatever_their_accents_and_last_stop():
 
 def test_columns_that_cannot_group():
     with pytest.raises(AbsaError, match="501 different values"):
-        grouped(*range(MAX_GROUPS + 1))
+        grouped(*range(501))
     with pytest.raises(AbsaError, match="line 3 holds several values"):
         grouped("Leeds", ["Leeds", "York"])
     with pytest.raises(AbsaError, match=r"no column 'branch' for --by.*'Shop'"):

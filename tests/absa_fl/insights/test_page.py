@@ -1,7 +1,6 @@
 """The page of insights, in a real browser."""
 
 import json
-from contextlib import nullcontext
 
 import pytest
 
@@ -31,7 +30,7 @@ def analysis(lexicon_run, shop_flags):
     reviews = reviews_of(Source(file, ReadOptions(), REVIEWS))
     collection = collect(reviews, Request(file.name, "branch", "date"))
     predictor = Predictor.load(lexicon_run, "cpu", "fp32", None)
-    return read_and_analyse(predictor, collection, read_theme_file(themes), {}, None, nullcontext)
+    return read_and_analyse(predictor, collection, read_theme_file(themes))
 
 
 @pytest.fixture

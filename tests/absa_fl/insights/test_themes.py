@@ -7,21 +7,25 @@ import pytest
 
 from absa_fl.core.errors import AbsaError
 from absa_fl.data.document import Mention
+from absa_fl.data.reviews import Review
 from absa_fl.data.rows import Row
+from absa_fl.inference.finder import AspectFinder
 from absa_fl.inference.predictor import Predictor
 from absa_fl.insights import themes as grouping
-from absa_fl.insights.analysis import commonest_phrases
-from absa_fl.insights.mentions import JudgedMention, _with_negation
+from absa_fl.insights.analysis import analyse
+from absa_fl.insights.collection import Request, collect
+from absa_fl.insights.mentions import JudgedMention, found_mentions
 from absa_fl.insights.reading import term_vectors
 from absa_fl.insights.theme_file import ThemeRules, read_theme_file, term_key
 from absa_fl.insights.themes import NEGATIVE, NEUTRAL, POSITIVE, SHOWN_THEMES, sort_into_themes
+from absa_fl.model.bundle import ModelBundle
 
 LEADERS = {"waiter": "staff", "wait": "staff", "soup": "food"}
 TERMS = ["staff"] * 4 + ["food"] * 3 + ["Waiters", "waiter", "wait", "soup", "price"]
 
 
-def said(review, term, polarity=POSITIVE, opinions=()):
-    return JudgedMention(review, term, (0, len(term)), (0, 99), polarity, 1.0, opinions)
+def said(review, term, polarity=POSITIVE):
+    return JudgedMention(review, term, (0, len(term)), (0, 99), polarity, 1.0)
 
 
 def themes_under(text, tmp_path):
@@ -96,13 +100,16 @@ def test_a_review_counts_once_on_the_side_of_most_mentions():
     assert [one.polarity for one in theme.stances] == [NEGATIVE, NEUTRAL, POSITIVE]
 
 
-def test_a_phrase_counts_once_in_a_review_and_keeps_its_negation():
-    text = "Soup was not very good"
-    opinions = [_with_negation(text, (18, 22))]
-    mentions = [said(review, "Soup", NEGATIVE, opinions) for review in (0, 0, 1)]
-    (theme,) = sort_into_themes(mentions, {}, ThemeRules()).shown
-    phrases = commonest_phrases(theme, NEGATIVE, [Row(1, text)] * 2)
-    assert phrases == [("soup", "not very good", [0, 1])]
+def test_a_phrase_counts_once_in_a_review_and_keeps_its_negation(lexicon_run):
+    texts = ["the waiter was not very rude . the waiter was not very rude", "waiter not very rude"]
+    collection = collect([Review(Row(1, text)) for text in texts], Request("r.csv"))
+    finder = AspectFinder(ModelBundle.load(lexicon_run))
+    mentions = list(found_mentions(finder, collection.rows))
+    assert len(mentions) == 3
+    (theme,) = analyse(collection, sort_into_themes(mentions, {}, ThemeRules()), []).result.themes
+    assert [dict(phrase) for phrase in theme.complaints] == [
+        {"term": "waiter", "opinion": "not very rude", "reviews": 2}
+    ]
 
 
 def test_small_themes_are_left_out_and_a_diffuse_one_is_named_so():

@@ -11,7 +11,7 @@ import absa_fl
 from absa_fl.data.document import POLARITIES
 from absa_fl.data.labelled import read_labelled
 from absa_fl.data.options import ReadOptions
-from absa_fl.labelling.selection import Candidate, choose
+from absa_fl.inference.finder import AspectFinder
 from tests.support.runs import ROOT, command, json_of
 
 REVIEWS = [
@@ -42,13 +42,13 @@ def suggested(lexicon_run, tmp_path_factory):
 def marks_in(file):
     (read,) = read_labelled([file], ReadOptions(), whole_texts=True)
     assert not read.skipped
-    assert all(one.complete for one in read.texts)
+    assert all(one.complete for one in read.documents)
     return {
         " ".join(one.text.split()): (
             {(one.text[slice(*span)], span[0], POLARITIES[label]) for span, label in one.aspects},
             {(one.text[slice(*a)], one.text[slice(*opinion)]) for a, opinion, _ in one.triplets},
         )
-        for one in read.texts
+        for one in read.documents
     }
 
 
@@ -119,19 +119,24 @@ def test_the_tasks_fit_their_interface(suggested):
             )
 
 
-def test_doubt_comes_first_and_a_repeated_doubt_counts_less():
-    doubts = [[("soup", 0.01)], [("lid", 0.4)], [("lid", 0.5)], [("cap", 0.3)], []]
-    texts = [Candidate(line, "", f"text {line}", [], own) for line, own in enumerate(doubts)]
-    assert [one.line for one in choose(texts, 4)] == [2, 3, 1, 0]
+def test_the_sample_is_random_repeatable_and_all_that_the_model_reads(
+    lexicon_run, tmp_path, monkeypatch
+):
+    texts = [f"the soup was lovely {number}" for number in range(200)]
+    (file := tmp_path / "reviews.txt").write_text("\n".join(texts * 2))
+    read, extract = [], AspectFinder.extract
 
+    def recording(finder, reviews):
+        read.extend(reviews := list(reviews))
+        return extract(finder, reviews)
 
-def test_a_text_four_times_as_long_needs_twice_the_doubt():
-    sizes = [(16, 0.39), (4, 0.2), (16, 0.41)]
-    texts = [
-        Candidate(line, "", f"w{line} " * words, [], [(f"w{line}", doubt)])
-        for line, (words, doubt) in enumerate(sizes)
-    ]
-    assert [one.line for one in choose(texts, 3)] == [2, 1, 0]
+    monkeypatch.setattr(AspectFinder, "extract", recording)
+    flags = "data", "suggest", lexicon_run, file, "--count", 40, "--out", tmp_path, "--overwrite"
+    result = json_of(*flags)
+    assert (result["texts"], len(set(result["lines"]))) == (200, 40)
+    assert {(line - 1) // 50 for line in result["lines"]} == {0, 1, 2, 3}
+    assert [review.row.line for review in read] == result["lines"]
+    assert json_of(*flags) == result
 
 
 def test_a_polarity_model_fills_in_named_aspects(reference, model, tmp_path):
@@ -145,6 +150,16 @@ def test_a_polarity_model_fills_in_named_aspects(reference, model, tmp_path):
     )
     raw = command("data", "suggest", reference, ROOT / "examples/reviews.csv", "--out", tmp_path)
     assert "--find-aspects needs none" in raw.stderr
+
+
+def test_a_text_gets_all_its_named_aspects_and_none_that_the_model_skips(reference, tmp_path):
+    rows = ["Hot soup and cold tea,soup", "Fine wine,parking", "Hot soup and cold tea,tea"]
+    (file := tmp_path / "named.csv").write_text("\n".join(["text,aspect", *rows]))
+    done = command("data", "suggest", reference, file, "--out", tmp_path)
+    assert "Chose 1 of 1 texts" in done.stdout
+    assert "aspect not in its text" in done.stdout
+    _, *cells = openpyxl.load_workbook(tmp_path / "sheet.xlsx").active.values
+    assert [(row[1], row[4]) for row in cells] == [("soup", 4), ("tea", 18)]
 
 
 def test_corrections_are_not_overwritten(suggested, lexicon_run):

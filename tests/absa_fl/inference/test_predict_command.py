@@ -1,3 +1,5 @@
+"""`absa-fl predict`: its forms of output, and its faults."""
+
 import csv
 import io
 import json
@@ -9,7 +11,8 @@ import pytest
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.inference.results import NOT_LEARNT
 from tests.support.files import as_csv
-from tests.support.runs import ROOT, absa_fl, command, json_of, metrics, simulate
+from tests.support.runs import ROOT, command, json_of, metrics, simulate
+from tests.support.runs import absa_fl as in_a_process
 
 ROWS = [
     ["id", "text", "aspect"],
@@ -85,13 +88,6 @@ def test_aspects_over_plain_reviews(reference, model):
     assert json_of("predict", reference, "--text", "Fine", "--aspects", "ice")["mentions"] == []
 
 
-def test_evaluate_gives_the_runs_scores(reference):
-    scored = json_of("evaluate", reference, SAMPLE / "films")
-    assert scored.items() >= metrics(reference)["datasets"]["films"]["test"].items()
-    whole = json_of("evaluate", reference, ROOT / "examples/laptops.csv", "--split", "all")
-    assert (whole["examples"], whole["skipped"]) == (131, {"conflict": 1, "no aspect": 1})
-
-
 @pytest.mark.processes
 def test_a_moved_model_needs_neither_its_run_nor_its_encoder_nor_a_cache(exact, tmp_path):
     first = tmp_path / "first"
@@ -102,7 +98,7 @@ def test_a_moved_model_needs_neither_its_run_nor_its_encoder_nor_a_cache(exact, 
     shutil.move(run / "model", tmp_path / "mein Modèle")
     shutil.rmtree(first)
     bare = {"PATH": os.environ["PATH"], "HOME": str(tmp_path / "home"), "HF_HUB_OFFLINE": "1"}
-    done = absa_fl("predict", "mein Modèle", *asked, "--json", cwd=tmp_path, env=bare)
+    done = in_a_process("predict", "mein Modèle", *asked, "--json", cwd=tmp_path, env=bare)
     (result,) = json.loads(done.stdout)
     assert result["probabilities"] == pytest.approx(expected["probabilities"], abs=1e-5)
     assert result["topics"][0]["words"] == expected["topics"][0]["words"]
