@@ -136,7 +136,8 @@ def summary_frame(summary: ReviewSummary) -> "DataFrame":
 
 def _rows(result: Result, header: Sequence[str]) -> Iterator[list[object]]:
     """Flatten a result's JSON into a row for each aspect, or else into one. None is no value."""
-    fields = result.to_json() | {"note": result.skipped or result.note or None}
+    fields = result.to_json()
+    fields["note"] = result.skipped or result.note or None
     if isinstance(result, Prediction) and "topics" in header:
         explanation = result.explanation or Explanation([], [])
         fields |= {"topics": "; ".join(explanation.topic_lines()), "words": explanation.word_line()}

@@ -17,6 +17,7 @@ worth -1, 0 and 1, and a score is their mean.
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -164,6 +165,7 @@ class _Windows(NamedTuple):
     weights: Floats  # [W] They add up to 1.
 
     @classmethod
+    @cache  # Every theme has the same.
     def of(cls, periods: int, between_groups: bool) -> "_Windows":
         recent = [range(first, periods) for first in range(1, periods)]
         # For a change, a window from the first period only mirrors the recent one after it.

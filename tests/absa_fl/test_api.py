@@ -1,13 +1,24 @@
+"""`absa_fl.train`, `load` and `Model`: their inputs, their faults and their examples."""
+
 import csv
+import doctest
+import json
 import os
 import pickle
+import shutil
 import signal
+import subprocess
+import sys
+from functools import partial
+from types import SimpleNamespace
 
 import pytest
 import torch
 
 import absa_fl
+from absa_fl import api
 from absa_fl.data.pinned import SAMPLE
+from tests.support.files import as_workbook
 from tests.support.runs import (
     ROOT,
     assert_same_run,
@@ -15,6 +26,7 @@ from tests.support.runs import (
     json_of,
     last_weights,
     metrics,
+    simulate,
     write_config,
 )
 
@@ -53,7 +65,9 @@ def test_python_trains_as_the_command_does_and_survives_a_ctrl_c(exact, referenc
 def test_a_memory_from_a_file_trains_predicts_and_is_asked_for(exact, tmp_path):
     (tmp_path / "own.py").write_text(OWN_MEMORY)
     flag, run = ["--memory-class", f"{tmp_path}/own.py:Mean"], tmp_path / "run"
-    trained = json_of("simulate", "--config", write_config(tmp_path, exact), *flag, "--out", run)
+    trained = json_of(
+        "simulate", "--config", write_config(tmp_path, exact, max_steps=2), *flag, "--out", run
+    )
     assert "memory.out.weight" in last_weights(run)
     scored = json_of("evaluate", run, SAMPLE / "films", *flag)
     assert scored["confusion"] == trained["datasets"]["films"]["test"]["confusion"]
@@ -165,3 +179,47 @@ def test_an_error_of_the_system_can_be_pickled(model, tmp_path):
     assert isinstance(copy, absa_fl.AbsaError)
     assert isinstance(copy, type(raised.value.__cause__))
     assert str(copy) == str(raised.value)
+
+
+def test_the_docstrings_examples_run(clone):
+    (clone / "reviews.xlsx").write_bytes(as_workbook(sheet=[["Body", "Stars"], ["Hot soup", 5]]))
+    brief = partial(api.train, max_steps=1, memory="off")
+    names = {"absa_fl": SimpleNamespace(train=brief, load=api.load)}
+    methods = [getattr(api.Model, name) for name in vars(api.Model) if not name.startswith("_")]
+    for public in (api.train, api.load, api.Model, *methods):
+        examples = doctest.DocTestParser().get_examples(public.__doc__)
+        assert examples, public
+        for example in examples:
+            if example.want:
+                assert f"{eval(example.source, names)!r}\n" == example.want
+            else:
+                exec(example.source, names)
+
+
+ON_A_BARE_MACHINE = """
+import sys
+sys.modules.update(pandas=None, mlflow=None, tensorboard=None)
+import json, absa_fl
+model = absa_fl.load("mein Modèle")
+print(json.dumps(model.predict("Hot soup", "soup", explain=True)))
+absa_fl.train(**json.loads(sys.argv[1]), max_steps=1, out="run")
+model.predict("Hot soup", "soup", as_frame=True)
+"""
+
+
+@pytest.mark.processes
+def test_no_extra_is_needed_and_a_moved_model_needs_no_run_encoder_or_cache(exact, tmp_path):
+    first = tmp_path / "first"
+    encoder = shutil.copytree(exact["encoder"], first / "encoder")
+    run = simulate(exact, encoder=str(encoder), max_steps=2, out=first / "run")
+    (expected,) = absa_fl.load(run).predict("Hot soup", "soup", explain=True)
+    shutil.move(run / "model", tmp_path / "mein Modèle")
+    shutil.rmtree(first)
+    bare = {name: os.environ[name] for name in ("PATH", "PYTHONPATH") if name in os.environ}
+    bare |= {"HOME": str(tmp_path / "home"), "HF_HUB_OFFLINE": "1"}
+    program = [sys.executable, "-c", ON_A_BARE_MACHINE, json.dumps(exact)]
+    done = subprocess.run(program, cwd=tmp_path, env=bare, capture_output=True, text=True)
+    assert "AbsaError: as_frame needs pandas" in done.stderr
+    (result,) = json.loads(done.stdout.splitlines()[0])
+    assert result["probabilities"] == pytest.approx(expected["probabilities"], abs=1e-5)
+    assert result["topics"][0]["words"] == expected["topics"][0]["words"]

@@ -1,9 +1,6 @@
 """Data frames into and out of the Python interface."""
 
-import json
 import stat
-import subprocess
-import sys
 
 import pandas as pd
 import pytest
@@ -164,21 +161,3 @@ def test_the_frames_of_a_run_that_is_under_way_are_left_alone(exact, tmp_path):
     with FileLock(tmp_path / FRAMES / ".lock"), pytest.raises(absa_fl.AbsaError, match="Another"):
         absa_fl.train(**exact, data=pd.read_csv(FILES[0]), out=tmp_path)
     assert theirs.exists()
-
-
-WITHOUT_EXTRAS = """
-import sys
-sys.modules.update(pandas=None, mlflow=None, tensorboard=None)
-import json, absa_fl
-absa_fl.train(**json.loads(sys.argv[1]), max_steps=1, out="run")
-model = absa_fl.load("run")
-assert model.predict("Hot soup", "soup")[0]["polarity"]
-model.predict("Hot soup", "soup", as_frame=True)
-"""
-
-
-@pytest.mark.processes
-def test_all_else_works_without_the_extras(exact, tmp_path):
-    program = [sys.executable, "-c", WITHOUT_EXTRAS, json.dumps(exact)]
-    done = subprocess.run(program, cwd=tmp_path, capture_output=True, text=True)
-    assert "AbsaError: as_frame needs pandas" in done.stderr

@@ -3,6 +3,8 @@
 import json
 import random
 import shutil
+from itertools import product
+from types import SimpleNamespace
 
 import pytest
 
@@ -12,14 +14,14 @@ from absa_fl.data.document import POLARITIES
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.data.splits import short_digest
 from tests.support.files import CASES, as_csv
-from tests.support.runs import ROOT, command, json_of, metrics, simulate
+from tests.support.runs import ROOT, command, json_of, metrics, simulate, write_config
 from tests.support.sites import Sites, serve
 from tests.support.tiny import sample_examples
 
 HEADER = ("text", "aspect", "label")
 # The labels are drawn at random, so a model can only learn them by heart.
 _SOURCE = random.Random(0)
-ROWS = [(one.text, one.aspect, _SOURCE.choice(POLARITIES)) for one in sample_examples()[:400]]
+ROWS = [(one.text, one.aspect, _SOURCE.choice(POLARITIES)) for one in sample_examples()[:250]]
 
 
 def saved(folder, rows):
@@ -30,7 +32,7 @@ def saved(folder, rows):
 @pytest.fixture(scope="module")
 def run(exact, tmp_path_factory):
     folder = tmp_path_factory.mktemp("own")
-    changes = {"data": [saved(folder, ROWS)], "epochs": 20, "precision": "fp32", "dev_share": 0}
+    changes = {"data": [saved(folder, ROWS)], "epochs": 15, "precision": "fp32", "dev_share": 0}
     return simulate(exact | changes, batch_size=48, learning_rate=1e-2, out=folder / "run")
 
 
@@ -47,15 +49,31 @@ def test_its_training_file_gives_the_runs_test_scores(run, tmp_path):
     assert every_row["accuracy"] > scores["accuracy"] + 0.2
 
 
-def test_the_record_knows_it_sorted_or_edited(exact, tmp_path):
-    # One step teaches too little for the model's answers to give the file away.
-    run = simulate(exact, data=[saved(tmp_path, ROWS)], max_steps=1, out=tmp_path / "run")
-    untrained = absa_fl.load(run)
+@pytest.fixture(scope="module")
+def untrained(exact, tmp_path_factory):
+    """A run of one step, which teaches too little for its answers to give the file away."""
+    folder = tmp_path_factory.mktemp("untrained")
+    file = saved(folder, [*ROWS, ("Foul soup", "soup", "awful")])
+    done = command(
+        "simulate",
+        "--config",
+        write_config(folder, exact, max_steps=1),
+        "--data",
+        file,
+        "--out",
+        folder / "run",
+    )
+    assert done.returncode == 0, done.stderr
+    return SimpleNamespace(file=file, run=folder / "run", printed=" ".join(done.stdout.split()))
+
+
+def test_the_record_knows_it_sorted_or_edited(untrained):
+    model = absa_fl.load(untrained.run)
     for rows in (sorted(ROWS), [("Fine new tea", "tea", "positive"), *ROWS[:90], *ROWS[95:]]):
         records = [dict(zip(HEADER, row, strict=True)) for row in rows]
-        assert untrained.evaluate(records)["split"] == "test"
+        assert model.evaluate(records)["split"] == "test"
     others = [record | {"text": f"{record['text']} Again."} for record in records]
-    assert untrained.evaluate(others)["split"] == "all"
+    assert model.evaluate(others)["split"] == "all"
 
 
 def test_a_model_without_a_record_shows_it_by_its_answers(run, tmp_path):
@@ -68,7 +86,7 @@ def test_the_record_has_no_digest_of_one_text_and_a_private_model_has_none(run, 
     (record,) = json.loads((run / "model/model.json").read_text())["training_files"]
     assert len(record["digests"]) <= 9
     assert not {one[:10] for one in record["digests"]} & {short_digest(row[0]) for row in ROWS}
-    with_epsilon = simulate(private, private_steps=1, out=tmp_path)
+    with_epsilon = simulate(private, private_steps=1, epsilon=0.2, out=tmp_path)
     assert Manifest.read(with_epsilon / "model").training_files == []
 
 
@@ -118,23 +136,22 @@ def test_evaluation_reads_the_same_context_as_prediction(reference, model):
     assert "Choose from auto" in command("evaluate", reference, file, "--context", "all").stderr
 
 
-@pytest.mark.parametrize("rule", ["by-text", "by-count"])
-def test_evaluation_finds_the_test_split_of_the_models_own_rule(rule, exact, tmp_path, capsys):
-    file = ROOT / "examples/films.csv"
-    run = simulate(exact, data=[file], hold_out=rule, max_steps=1, out=tmp_path)
-    assert ("adding rows" in " ".join(capsys.readouterr().out.split())) == (rule == "by-count")
-    for split in ("dev", "test"):
-        scores = json_of("evaluate", run, file, "--split", split)
-        assert scores["confusion"] == metrics(run)["datasets"]["films"][split]["confusion"]
+def test_evaluation_finds_the_splits_of_the_models_own_rule(untrained, exact, tmp_path, capsys):
+    by_count = simulate(
+        exact, data=[untrained.file], hold_out="by-count", max_steps=1, out=tmp_path
+    )
+    assert "adding rows" in " ".join(capsys.readouterr().out.split())
+    assert "adding rows" not in untrained.printed
+    for run, split in product((untrained.run, by_count), ("dev", "test")):
+        scores = absa_fl.load(run).evaluate(untrained.file, split=split)
+        assert scores["confusion"] == metrics(run)["datasets"]["site"][split]["confusion"]
 
 
-def test_training_and_evaluation_name_the_labels_that_they_skip(exact, tmp_path, capsys):
-    file = saved(tmp_path, [*ROWS[:90], ("Foul soup", "soup", "awful")])
-    absa_fl.train(**exact, data=file, max_steps=1, out=tmp_path / "run")
-    (warning,) = absa_fl.load(tmp_path / "run").evaluate(file, split="all")["warnings"]
+def test_training_and_evaluation_name_the_labels_that_they_skip(untrained):
+    (warning,) = absa_fl.load(untrained.run).evaluate(untrained.file, split="all")["warnings"]
     assert "awful" in warning
     assert "--labels" in warning
-    assert "awful" in capsys.readouterr().out
+    assert "awful" in untrained.printed
 
 
 def test_a_model_that_finds_aspects_gets_its_runs_scores(finding_reference):

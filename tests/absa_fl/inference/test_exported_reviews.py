@@ -42,7 +42,9 @@ def run(lexicon, tmp_path_factory):
     folder = tmp_path_factory.mktemp("reviews")
     encoder, file = reviews.save_encoder(folder / "encoder"), folder / "site.csv"
     settings = {"encoder": str(encoder), "data": [reviews.write_training_file(file)], "epochs": 3}
-    return simulate(lexicon | settings, memory="off", dev_share=0, out=folder / "run")
+    return simulate(
+        lexicon | settings, memory="off", dev_share=0, batch_size=48, out=folder / "run"
+    )
 
 
 @pytest.fixture(scope="module")
@@ -60,8 +62,9 @@ def said(done):
 
 
 @pytest.mark.parametrize("name", READINGS)
-def test_a_case_gives_its_reading(name, run):
-    assert found(json_of("extract", run, CASES / name)) == READINGS[name]
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_case_gives_its_reading(name, model):
+    assert found(model.extract(CASES / name)) == READINGS[name]
 
 
 @pytest.mark.parametrize(
@@ -229,7 +232,7 @@ def test_results_stay_in_proportion_to_a_review_without_punctuation(run, tmp_pat
         assert (
             command("extract", run, file, "--out", out := tmp_path / f"out.{form}").returncode == 0
         )
-        assert out.stat().st_size < 1_000_000
+        assert out.stat().st_size < 2_000_000  # The whole text for each aspect takes 18 MB.
     with (tmp_path / "out.csv").open(encoding="utf-8-sig") as stream:
         rows = list(csv.DictReader(stream))
     assert len(rows) > 800

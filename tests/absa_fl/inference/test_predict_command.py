@@ -3,16 +3,13 @@
 import csv
 import io
 import json
-import os
-import shutil
 
 import pytest
 
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.inference.results import NOT_LEARNT
 from tests.support.files import as_csv
-from tests.support.runs import ROOT, command, json_of, metrics, simulate
-from tests.support.runs import absa_fl as in_a_process
+from tests.support.runs import ROOT, command, json_of, metrics
 
 ROWS = [
     ["id", "text", "aspect"],
@@ -86,22 +83,6 @@ def test_aspects_over_plain_reviews(reference, model):
     assert found == model.summarize(reviews, ["battery", "screen"])
     assert [sums["mentions"] for sums in found["summary"].values()] == [8, 7]
     assert json_of("predict", reference, "--text", "Fine", "--aspects", "ice")["mentions"] == []
-
-
-@pytest.mark.processes
-def test_a_moved_model_needs_neither_its_run_nor_its_encoder_nor_a_cache(exact, tmp_path):
-    first = tmp_path / "first"
-    encoder = shutil.copytree(exact["encoder"], first / "encoder")
-    run = simulate(exact, encoder=str(encoder), max_steps=2, out=first / "run")
-    asked = ["--text", "Hot soup", "--aspect", "soup", "--explain"]
-    (expected,) = json_of("predict", run, *asked)
-    shutil.move(run / "model", tmp_path / "mein Modèle")
-    shutil.rmtree(first)
-    bare = {"PATH": os.environ["PATH"], "HOME": str(tmp_path / "home"), "HF_HUB_OFFLINE": "1"}
-    done = in_a_process("predict", "mein Modèle", *asked, "--json", cwd=tmp_path, env=bare)
-    (result,) = json.loads(done.stdout)
-    assert result["probabilities"] == pytest.approx(expected["probabilities"], abs=1e-5)
-    assert result["topics"][0]["words"] == expected["topics"][0]["words"]
 
 
 @pytest.mark.parametrize(

@@ -75,7 +75,8 @@ def test_an_aspect_that_occurs_twice(pooling, exact, tmp_path):
         text = f"good {thing} with {other} but bad {thing}"
         rows += [[text, thing, "pos", 0], [text, thing, "neg", 1]]
     (tmp_path / "f.csv").write_text(as_csv([["text", "span", "label", "ordinal"], *rows]))
-    run = simulate(exact, data=[tmp_path / "f.csv"], pooling=pooling, epochs=6, out=tmp_path / "r")
+    length = {"epochs": 5} if pooling == "aspect" else {"max_steps": 1}
+    run = simulate(exact | length, data=[tmp_path / "f.csv"], pooling=pooling, out=tmp_path / "r")
     text = "good pizza with soup but bad pizza"
     by_offset = absa_fl.load(run).predict([(text, "pizza", 5), (text, "pizza", 29)])
     by_ordinal = absa_fl.load(run).predict([{"text": text, "span": "pizza", "ordinal": 1}])
@@ -136,7 +137,9 @@ def test_emoji_accents_and_text_without_spaces_train_and_predict(exact, tmp_path
         exact,
         data=data,
         encoder=str(tmp_path),
-        epochs=15,
+        epochs=6,
+        learning_rate=1e-2,
+        dev_share=0,
         train_word_tables=True,
         out=tmp_path / "run",
     )

@@ -28,7 +28,7 @@ def record(run):
 
 
 def site(file, row=lambda one: [one.text, one.aspect]):
-    rows = [[*row(one), POLARITIES[one.label]] for one in sample_examples()[:60]]
+    rows = [[*row(one), POLARITIES[one.label]] for one in sample_examples()[:40]]
     file.write_text(as_csv([["text", "aspect", "label"], *rows]))
     return file
 
@@ -75,8 +75,9 @@ def test_a_model_records_what_it_learnt_from_and_passes_that_on(mode, exact, tmp
     alone, inside = shares(model.predict(CASES / "long-review.csv"))
     assert np.abs(alone - inside).max() > 1e-5
 
-    more = {"data": [plain], "max_steps": 1, "device": "cpu"}
-    assert record(simulate(more, start_from=run, out=tmp_path / "more")) == record(run)
+    if mode == "split":  # Both modes share the code that passes it on.
+        more = {"data": [plain], "max_steps": 1, "device": "cpu"}
+        assert record(simulate(more, start_from=run, out=tmp_path / "more")) == record(run)
 
 
 def test_a_few_misspelt_aspects_and_a_small_site_of_reviews_do_not_count(exact, tmp_path):

@@ -46,7 +46,7 @@ def test_the_interval_holds_the_true_score(reviews, mix):
 
 @pytest.mark.parametrize(("mix", "reviews"), [(USUAL, 30), (FINE, 3)])
 def test_chance_alone_seldom_gives_a_finding(mix, reviews):
-    same = np.broadcast_to(mix, shares().shape)
+    same = np.broadcast_to(mix, shares(themes=3).shape)
     assert sum(bool(find(drawn(same, reviews, seed))) for seed in range(100)) <= 10
 
 
