@@ -91,9 +91,9 @@ class Query:
         """Return the queries for a finding's own reviews, and for those of its baseline."""
         window = (finding.periods.start, finding.periods.stop) if finding.periods else None
         query = cls(finding.theme, finding.group, periods=window)
-        return query, replace(
-            query, other_periods=finding.is_change, other_groups=not finding.is_change
-        )
+        if finding.is_change:
+            return query, replace(query, other_periods=True)
+        return query, replace(query, other_groups=True)
 
     def attribute(self, count: int) -> str:
         """Return the conditions as JSON, with the `count` of reviews that meet them."""

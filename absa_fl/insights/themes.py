@@ -154,9 +154,8 @@ def _theme(name: str, mentions: Sequence[JudgedMention], is_named: bool) -> Them
     by_review: dict[int, list[JudgedMention]] = {}
     for mention in mentions:
         by_review.setdefault(mention.review, []).append(mention)
-    terms = [
-        term for term, _ in Counter(as_shown(mention.term) for mention in mentions).most_common()
-    ]
+    spellings = Counter(as_shown(mention.term) for mention in mentions)
+    terms = [term for term, _ in spellings.most_common()]
     leading = sum(term_key(mention.term) == term_key(name) for mention in mentions)
     if not is_named and leading < _LEADING_SHARE * len(mentions):
         name += AND_OTHERS
