@@ -1,1 +1,1 @@
-"""MERGED: this package needs its docstring."""
+"""Using a trained model: `predict`, `extract`, `evaluate` and `export`, and their results."""
