@@ -13,6 +13,9 @@ from absa_fl.core.console import JsonFlag, result_output
 from absa_fl.core.errors import AbsaError
 from absa_fl.data import reading_flags
 
+# The flags that pass on to the trainings. The others share a setting's name, but not its meaning.
+_SETTINGS = FlatSettings.model_fields.keys() - {"out", "folds", "encoder", "overwrite"}
+
 
 def adapt(
     model: Path,
@@ -50,8 +53,7 @@ def adapt(
     a model trained on that alone. If you took part in its run, read and redact as your node did,
     so that the same rows are held out.
     """
-    settings = FlatSettings.model_fields.keys() - {"out", "folds", "encoder", "overwrite"}
-    given = {name: value for name, value in locals().items() if name in settings and value}
+    values = {name: value for name, value in locals().items() if name in _SETTINGS and value}
     if len(data) > 1:
         raise AbsaError("`adapt` takes one data set. Join the files, or run it for each.")
     if folds is not None and not 2 <= folds <= MAX_FOLDS:
@@ -63,6 +65,6 @@ def adapt(
     from absa_fl.adaptation.run import adapt
 
     with result_output(as_json) as emit:
-        planned = plan(model, given, config, encoder, download)
-        show(result := adapt(planned, folds, out, overwrite))
+        result = adapt(plan(model, values, config, encoder, download), folds, out, overwrite)
+        show(result)
         emit(result)

@@ -43,79 +43,101 @@ _AFTER_BENCHMARKS = (
 
 @dataclass(frozen=True)
 class Plan:
+    """The settings of the two models that are compared with the shared one."""
+
     adapted: Settings
     alone: Settings | None  # It is None if this machine lacks what the shared model began with.
     base_encoder: BaseEncoder | None
     why_not_alone: str = ""
     # If the shared model began with the bundled sample, training alone goes on from this run.
     on_the_sample: Settings | None = None
-    given: Mapping[str, Any] = field(default_factory=dict)  # For both trainings.
+    common: Mapping[str, Any] = field(default_factory=dict)  # The values that both trainings have.
 
     def alone_from(self, model: Path) -> Settings:
-        return resolve_settings({**self.given, "start_from": model}).for_training_alone()
+        """Return the settings that train alone, starting from the model of `on_the_sample`."""
+        return resolve_settings({**self.common, "start_from": model}).for_training_alone()
 
 
 def plan(
     model: Path,
-    given: Mapping[str, Any],
+    values: Mapping[str, Any],
     config: Path | None = None,
     encoder: str | None = None,
     download: bool = False,
 ) -> Plan:
-    """Plan both trainings. The settings that are `given` name the data, and how it is read."""
+    """Plan both trainings. The `values` are settings that name the data, and how it is read.
+
+    Training alone gets the public data that the shared model began with, whose gain would otherwise
+    pass for that of joining.
+    """
     folder = model_folder(model)
     manifest = Manifest.read(folder)
-    common = {**_training_settings(config), **given, "nodes": 1}
     # The rule of the shared model's own run finds the rows that it has not been trained on.
-    common["hold_out"] = manifest.hold_out
+    common = {**_training_settings(config), **values, "nodes": 1, "hold_out": manifest.hold_out}
     adapted = adapting(folder, common)
 
-    base = BaseEncoder(name=encoder, revision=None) if encoder else _base_of(folder, manifest)
-    place = base and local_encoder(str(Path(base.name).expanduser()), base.revision)
-    if base and download and not (place or base.is_folder):
-        load_encoder(base.name, revision=base.revision)
-        place = local_encoder(base.name, base.revision)
-    if not place and encoder:
-        raise AbsaError(
-            f"The encoder {encoder} is no folder, and has not been downloaded. Correct the path, "
-            "or add --download."
-        )
+    base, place = _find_encoder(folder, manifest, encoder, download)
     if not place:
         return Plan(adapted, None, base, _without_encoder(base))
-    if encoder and Path(encoder).expanduser().is_dir():
-        base = BaseEncoder(name=str(place.resolve()), revision=None)
-    own = manifest.architecture() | {"encoder": str(place)}
-    own |= {"topics": folder / TOPICS} if TOPICS in manifest.sha256 else {}
-    # Training alone gets the same public data, whose gain would otherwise pass for joining's.
+    start = manifest.architecture() | {"encoder": str(place)}
+    if TOPICS in manifest.sha256:
+        start["topics"] = folder / TOPICS
+
     runs = [run for run in runs_of(manifest.lineage) if run]
-    starts = {run.privacy.start for run in runs if run.privacy}
     if encoder and (model_folder(place) / MANIFEST).is_file():
-        runs, starts = [], set()  # The user has named the model that the federation began with.
+        runs = []  # The user has named the model that the federation began with.
+    private_starts = {run.privacy.start for run in runs if run.privacy}
     if any(run.benchmarks for run in runs[:-1]):
         return Plan(adapted, None, base, _AFTER_BENCHMARKS)
-    if "public" in starts or any(run.public_start for run in runs):
+    if "public" in private_starts or any(run.public_start for run in runs):
         if download:
             fetch(pinned_files("public_start"), data_folder(), download_host())
         if public_files(data_folder()).source != "public":
             return Plan(adapted, None, base, _WITHOUT_PUBLIC_DATA)
-        own["public_start"] = True
-    alone = resolve_settings(own | common).for_training_alone()
-    if "sample" not in starts and not any(run.sample for run in runs[:-1]):
-        return Plan(adapted, alone, base)
-    sample = [file.parent for file in public_files(SAMPLE).files]
-    training = {
-        key: common[key] for key in common.keys() & {*_TRAINING_KEYS, "device", "memory_class"}
-    }
-    first = resolve_settings(own | training | {"data": sample, "nodes": 1})
-    return Plan(adapted, alone, base, on_the_sample=first, given=common)
+        start["public_start"] = True
+    alone = resolve_settings(start | common).for_training_alone()
+    if "sample" in private_starts or any(run.sample for run in runs[:-1]):
+        return Plan(
+            adapted, alone, base, on_the_sample=_on_the_sample(start, common), common=common
+        )
+    return Plan(adapted, alone, base)
 
 
-def adapting(model: Path, given: Mapping[str, Any]) -> Settings:
+def adapting(model: Path, values: Mapping[str, Any]) -> Settings:
     """Return the settings that fine-tune `model`: few epochs, at a part of its preset's rate."""
-    usual = resolve_settings({**given, "start_from": model})
+    usual = resolve_settings({**values, "start_from": model})
     rate = usual.optimizer.learning_rate * ADAPTING_RATE_SHARE
     gentle = {"start_from": model, "epochs": ADAPTING_EPOCHS, "learning_rate": rate}
-    return resolve_settings(gentle | dict(given))
+    return resolve_settings(gentle | dict(values))
+
+
+def _on_the_sample(start: dict[str, Any], common: Mapping[str, Any]) -> Settings:
+    """Return the settings that train on the bundled sample. The user's reading flags stay out."""
+    sample = [file.parent for file in public_files(SAMPLE).files]
+    keys = common.keys() & {*_TRAINING_KEYS, "device", "memory_class"}
+    training = {key: common[key] for key in keys}
+    return resolve_settings(start | training | {"data": sample, "nodes": 1})
+
+
+def _find_encoder(
+    folder: Path, manifest: Manifest, encoder: str | None, download: bool
+) -> tuple[BaseEncoder | None, Path | None]:
+    """Return the pretrained encoder if it is known, and its folder if this machine has it."""
+    base = BaseEncoder(name=encoder, revision=None) if encoder else _base_of(folder, manifest)
+    if not base:
+        return None, None
+    place = local_encoder(str(Path(base.name).expanduser()), base.revision)
+    if download and not (place or base.is_folder):
+        load_encoder(base.name, revision=base.revision)
+        place = local_encoder(base.name, base.revision)
+    if encoder and not place:
+        raise AbsaError(
+            f"The encoder {encoder} is no folder, and has not been downloaded. Correct the path, "
+            "or add --download."
+        )
+    if encoder and place and Path(encoder).expanduser().is_dir():
+        base = BaseEncoder(name=str(place.resolve()), revision=None)
+    return base, place
 
 
 def _without_encoder(base: BaseEncoder | None) -> str:

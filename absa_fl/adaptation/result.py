@@ -1,4 +1,7 @@
-"""adapt.json: the three models' scores, and which is kept. docs/joining.md explains its keys."""
+"""The result of `adapt`: the three models' scores and which is kept, as JSON and in the terminal.
+
+docs/joining.md explains the keys of adapt.json.
+"""
 
 import shlex
 from collections.abc import Mapping
@@ -11,85 +14,9 @@ from absa_fl.runs.tables import MARGIN_NOTE, caveats, points, signed
 from absa_fl.tasks.comparison import Comparison, Measure, Paired, Scored, Verdict, compare
 from absa_fl.tasks.metrics import AnyScores
 
-# MERGED absa_fl.adaptation.result:
-# (the docstring above is this part's)
-
 FORMAT_VERSION = 1
 
 Candidate = Literal["alone", "shared", "adapted"]
-
-
-class Adaptation(JsonModel):
-    version: int
-    measure: Measure
-    examples: int  # The labelled aspects that every model was scored on.
-    folds: int | None
-    scores: dict[Candidate, float | None]  # By the measure.
-    verdict: Verdict | Literal["not compared"]  # On joining, against training alone.
-    kept: Candidate
-    comparisons: dict[str, Comparison]  # Under names such as "shared against alone".
-    details: dict[Candidate, AnyScores]
-    model: str  # The kept model's folder.
-    warnings: list[str]
-
-    @property
-    def joining(self) -> Comparison | None:
-        return self.comparisons.get(_against(_joined(self.folds), "alone"))
-
-
-def decide(
-    scored: Mapping[Candidate, Scored], folds: int | None, model: str, warnings: list[str]
-) -> Adaptation:
-    """Compare the candidates, and keep the shared model unless another is better beyond chance."""
-
-    def versus(first: Candidate, baseline: Candidate) -> Comparison:
-        return compare(Paired.of(scored[baseline].only(), scored[first].only()), POLARITIES)
-
-    rivals = {name: versus(name, "shared") for name in scored if name != "shared"}
-    better = [
-        name
-        for name, one in rivals.items()
-        if one.verdict == "better" and _tells_apart(scored[name])
-    ]
-    joining = versus(_joined(folds), "alone") if "alone" in scored else None
-    comparisons = {_against(_joined(folds), "alone"): joining} if joining else {}
-    for name, comparison in rivals.items():
-        if folds or name != "alone":  # Otherwise it repeats the first.
-            comparisons[_against(name, "shared")] = comparison
-    adapted = rivals["adapted"]
-    alone = rivals["alone"].score if "alone" in rivals else None
-    return Adaptation(
-        version=FORMAT_VERSION,
-        measure=adapted.measure,
-        examples=adapted.rows,
-        folds=folds,
-        scores={"alone": alone, "shared": adapted.baseline, "adapted": adapted.score},
-        verdict=joining.verdict if joining else "not compared",
-        kept=max(better, key=lambda name: rivals[name].gain) if better else "shared",
-        comparisons=comparisons,
-        details={name: one.scores() for name, one in scored.items()},
-        model=model,
-        warnings=warnings,
-    )
-
-
-def _tells_apart(candidate: Scored) -> bool:
-    """Return whether the rows show that a model can find both a complaint and praise."""
-    confusion = candidate.scores().confusion
-    return bool(confusion[0][0] and confusion[-1][-1])
-
-
-def _joined(folds: int | None) -> Candidate:
-    """Name the model that stands for joining. For an outsider, it has to learn their rows too."""
-    return "adapted" if folds else "shared"
-
-
-def _against(first: Candidate, baseline: Candidate) -> str:
-    return f"{first} against {baseline}"
-
-
-# MERGED absa_fl.terminal.adaptation:
-# What `adapt` has found, for a person.
 
 _JOINING = {
     "better": "Joining pays: {gain} points over training alone.",
@@ -104,7 +31,64 @@ _KEPT: dict[Candidate, str] = {
 }
 
 
+class Adaptation(JsonModel):
+    """The content of adapt.json."""
+
+    version: int
+    measure: Measure
+    examples: int  # The labelled aspects that every model was scored on.
+    folds: int | None
+    scores: dict[Candidate, float | None]  # By the measure.
+    verdict: Verdict | Literal["not compared"]  # On joining, against training alone.
+    kept: Candidate
+    comparisons: dict[str, Comparison]  # Under names such as "shared against alone".
+    details: dict[Candidate, AnyScores]
+    model: str  # The kept model's folder.
+    warnings: list[str]
+
+    @property
+    def joining(self) -> Comparison | None:
+        return self.comparisons.get(_against(_joining_model(self.folds), "alone"))
+
+
+def decide(
+    scored: Mapping[Candidate, Scored], folds: int | None, model: str, warnings: list[str]
+) -> Adaptation:
+    """Compare the candidates, and keep the shared model unless another is better beyond chance."""
+
+    def versus(first: Candidate, baseline: Candidate) -> Comparison:
+        return compare(Paired.of(scored[baseline].only(), scored[first].only()), POLARITIES)
+
+    rivals = {name: versus(name, "shared") for name in scored if name != "shared"}
+    better = [
+        name
+        for name, comparison in rivals.items()
+        if comparison.verdict == "better" and _finds_both_polarities(scored[name])
+    ]
+    joining = versus(_joining_model(folds), "alone") if "alone" in scored else None
+    comparisons = {_against(_joining_model(folds), "alone"): joining} if joining else {}
+    for name, comparison in rivals.items():
+        if folds or name != "alone":  # Otherwise it repeats the first.
+            comparisons[_against(name, "shared")] = comparison
+    adapted = rivals["adapted"]
+    alone = rivals["alone"].score if "alone" in rivals else None
+    return Adaptation(
+        version=FORMAT_VERSION,
+        measure=adapted.measure,
+        examples=adapted.rows,
+        folds=folds,
+        scores={"alone": alone, "shared": adapted.baseline, "adapted": adapted.score},
+        verdict=joining.verdict if joining else "not compared",
+        kept=max(better, key=lambda name: rivals[name].gain) if better else "shared",
+        comparisons=comparisons,
+        details={name: outcomes.scores() for name, outcomes in scored.items()},
+        model=model,
+        warnings=warnings,
+    )
+
+
 def show(result: Adaptation) -> None:
+    """Print the scores, the comparisons and the verdict."""
     rows = f"{result.examples:,}"
     console.say()
     console.show_table(
@@ -115,8 +99,8 @@ def show(result: Adaptation) -> None:
     console.show_table(
         ["comparison", "gain", "margin", "verdict"],
         [
-            [name, signed(one.gain), f"{100 * one.margin:.1f}", one.verdict]
-            for name, one in result.comparisons.items()
+            [name, signed(comparison.gain), f"{100 * comparison.margin:.1f}", comparison.verdict]
+            for name, comparison in result.comparisons.items()
         ],
         text_columns=(0, 3),
     )
@@ -126,14 +110,29 @@ def show(result: Adaptation) -> None:
     console.say(f"\nThe rows are {how}. {MARGIN_NOTE}\n")
 
     main = result.joining or next(iter(result.comparisons.values()))
-    said = [_JOINING[main.verdict].format(gain=signed(main.gain))] if result.joining else []
+    sentences = [_JOINING[main.verdict].format(gain=signed(main.gain))] if result.joining else []
     if main.verdict == "too few rows to tell" and not main.rows_needed:
-        said = ["These rows cannot tell whether joining pays."]
-    said.append(caveats(main))
+        sentences = ["These rows cannot tell whether joining pays."]
+    sentences.append(caveats(main))
     if main.rows_needed and not result.folds:
-        said.append("If the model never saw this file, --folds 5 scores all of its rows.")
-    if any(said):
-        console.say(" ".join(filter(None, said)))
+        sentences.append("If the model never saw this file, --folds 5 scores all of its rows.")
+    if any(sentences):
+        console.say(" ".join(filter(None, sentences)))
     for warning in result.warnings:
         console.warn(warning)
     console.say(f"{_KEPT[result.kept]} It is in {shlex.quote(result.model)}")
+
+
+def _finds_both_polarities(candidate: Scored) -> bool:
+    """Return whether the rows show that a model can find both a complaint and praise."""
+    confusion = candidate.scores().confusion
+    return bool(confusion[0][0] and confusion[-1][-1])
+
+
+def _joining_model(folds: int | None) -> Candidate:
+    """Name the model that stands for joining. For an outsider, it has to learn their rows too."""
+    return "adapted" if folds else "shared"
+
+
+def _against(first: Candidate, baseline: Candidate) -> str:
+    return f"{first} against {baseline}"

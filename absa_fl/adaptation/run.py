@@ -1,4 +1,10 @@
-"""`absa-fl adapt`: trains and scores an owner's candidates on their own machine."""
+"""Trains and scores the candidates of `absa-fl adapt` on the owner's machine, and keeps the best.
+
+It writes into its folder:
+
+    model/          the model that was kept
+    adapt.json      the scores and the verdict, which are written last
+"""
 
 import os
 import re
@@ -35,20 +41,53 @@ from absa_fl.simulation.run import check_files, check_folds
 from absa_fl.simulation.trials import Trials, load_to_score, score
 from absa_fl.tasks.comparison import Scored
 
-# MERGED absa_fl.adaptation.folder:
-# The folder that `adapt` writes.
-#
-# model/          the model that was kept
-# adapt.json      the scores and the verdict. It is written last
+_SIGNATURE = re.compile(rb'\A{\s*"version": \d+,\s*"measure": ')  # How adapt.json begins.
+_TITLES: dict[Candidate, str] = {"alone": "Training alone", "adapted": "Fine-tuning the model"}
 
-_SIGNATURE = re.compile(rb'\A{\s*"version": \d+,\s*"measure": ')
+
+def adapt(plan: Plan, folds: int | None, out: Path, overwrite: bool = False) -> Adaptation:
+    """Score on the rows that a run holds out, or with `folds`, on all rows by cross-validation."""
+    folder, shared = AdaptFolder(out), plan.adapted.model.start_from
+    assert shared
+    candidates: dict[Candidate, Settings] = {"alone": plan.alone} if plan.alone else {}
+    candidates["adapted"] = plan.adapted
+    inputs = [file for settings in candidates.values() for file in input_files(settings)]
+    folder.check_free(inputs, overwrite)
+    check_files(plan.adapted)
+    if folds:
+        check_folds(plan.adapted, folds)
+    predictor = load_to_score(shared, plan.adapted)
+    _check_unseen(predictor, plan.adapted, folds)
+    warnings = [] if plan.alone else [f"No model is trained alone, since {plan.why_not_alone}"]
+    for warning in warnings:
+        events.warn(warning)
+
+    with folder.locked(), private_as([*inputs, folder.model / HEAD]):
+        by_fold = [score(predictor, fold) for fold in plan.adapted.in_folds(folds)]
+        scored: dict[Candidate, Scored] = {"shared": Scored.join(by_fold)}
+        del predictor  # Training needs its memory.
+        trials = Trials(folder.trials)
+        if plan.on_the_sample:
+            start = trials.model("Training on the bundled sample", plan.on_the_sample)
+            candidates["alone"] = plan.alone_from(start)
+        titled = {_TITLES[name]: settings for name, settings in candidates.items()}
+        trained = trials.cross_validate(titled, folds, keep_models=not folds)
+        scored |= {name: trained[_TITLES[name]] for name in candidates}
+        result = decide(scored, folds, str(folder.model), warnings)
+        kept = shared
+        if result.kept != "shared":
+            kept = trials.model(f"{_TITLES[result.kept]}, to keep it", candidates[result.kept])
+        folder.write(kept, plan.base_encoder, result)
+        trials.remove()
+    return result
 
 
 class AdaptFolder:
+    """The folder that `adapt` writes. Its model, trials and lock are where a run has them."""
+
     def __init__(self, path: Path) -> None:
-        self.path, like_a_run = check_nameable(path), RunFolder(path)
-        self.model, self.trials = like_a_run.model, like_a_run.trials
-        self.locked = like_a_run.locked
+        self.path, as_run = check_nameable(path), RunFolder(path)
+        self.model, self.trials, self.locked = as_run.model, as_run.trials, as_run.locked
         self.result = path / "adapt.json"
 
     def check_free(self, inputs: Iterable[Path | None], overwrite: bool) -> None:
@@ -78,13 +117,12 @@ class AdaptFolder:
         source = model_folder(kept)
         self.trials.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=self.trials) as scratch:
+            copy = Path(scratch, "model")
             for file in (*model_files(source), *card_files(source)):
-                (target := Path(scratch, "model") / file.relative_to(source)).parent.mkdir(
-                    parents=True, exist_ok=True
-                )
+                target = copy / file.relative_to(source)
+                target.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(file, target)
                 restrict(target, target.stat().st_mode)
-            copy = Path(scratch, "model")
             # The run that trained alone knew the hub's encoder only as a folder of the cache.
             if result.kept == "alone" and base_encoder and not base_encoder.is_folder:
                 Manifest.read(copy).model_copy(update={"base_encoder": base_encoder}).write(copy)
@@ -97,52 +135,6 @@ class AdaptFolder:
                 self.model.rename(Path(scratch, "replaced"))
             copy.rename(self.model)
         write_json(self.result, FORMAT_VERSION, result)
-
-
-# MERGED absa_fl.launch.adaptation:
-# (the docstring above is this part's)
-
-_TITLES: dict[Candidate, str] = {"alone": "Training alone", "adapted": "Fine-tuning the model"}
-
-
-def adapt(planned: Plan, folds: int | None, out: Path, overwrite: bool = False) -> Adaptation:
-    """Score on the rows that a run holds out, or with `folds`, on all rows by cross-validation."""
-    folder, shared = AdaptFolder(out), planned.adapted.model.start_from
-    assert shared
-    plans: dict[Candidate, Settings] = {"alone": planned.alone} if planned.alone else {}
-    plans["adapted"] = planned.adapted
-    inputs = [file for one in plans.values() for file in input_files(one)]
-    folder.check_free(inputs, overwrite)
-    check_files(planned.adapted)
-    if folds:
-        check_folds(planned.adapted, folds)
-    warnings = (
-        [] if planned.alone else [f"No model is trained alone, since {planned.why_not_alone}"]
-    )
-    model = load_to_score(shared, planned.adapted)
-    _check_unseen(model, planned.adapted, folds)
-    for warning in warnings:
-        events.warn(warning)
-
-    with folder.locked(), private_as([*inputs, folder.model / HEAD]):
-        trials, parts = Trials(folder.trials), planned.adapted.in_folds(folds)
-        scored: dict[Candidate, Scored] = {"shared": Scored.join([score(model, p) for p in parts])}
-        del model  # Training needs its memory.
-        if planned.on_the_sample:
-            start = trials.model("Training on the bundled sample", planned.on_the_sample)
-            plans["alone"] = planned.alone_from(start)
-        for name, settings in plans.items():
-            if folds:
-                scored[name] = trials.cross_validated(_TITLES[name], settings, folds)
-            else:
-                scored[name] = trials.scored(_TITLES[name], settings, keep_model=True)
-        result = decide(scored, folds, str(folder.model), warnings)
-        kept = shared
-        if result.kept != "shared":
-            kept = trials.model(f"{_TITLES[result.kept]}, to keep it", plans[result.kept])
-        folder.write(kept, planned.base_encoder, result)
-        trials.remove()
-    return result
 
 
 def _check_unseen(model: Predictor, settings: Settings, folds: int | None) -> None:
@@ -160,6 +152,6 @@ def _check_unseen(model: Predictor, settings: Settings, folds: int | None) -> No
     if (
         known
         and "test" not in dataset.files
-        and all(bool(one.held_out) == redacts for one in known)
+        and all(bool(file.held_out) == redacts for file in known)
     ):
         raise AbsaError(f"{seen} Give that run's file, with its --redact and --redact-terms.")

@@ -1,1 +1,1 @@
-"""What a server could recover from the messages that it gets. It never sees a file."""
+"""`absa-fl audit`: what a server recovers from a run's messages, and from the finished model."""

@@ -1,13 +1,14 @@
-"""The attacks. Each reads the recorded messages and the public encoder, and nothing else.
+"""Records the messages of a run, and attacks them as its server could.
 
-All run in every mode, so a message that should not be there is found.
+An attack reads the recorded messages and the public encoder, and nothing else. All attacks run in
+every mode, so a message that should not be there is found.
 """
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from flwr.app import Context, Message
@@ -26,26 +27,23 @@ from absa_fl.tasks.encoding import Featurizer
 from absa_fl.tasks.extraction import Statistics
 from absa_fl.tasks.inputs import Inputs
 
-# MERGED absa_fl.audit.record:
-# The messages of a run, as its server has them, and what an attack makes of them.
-
-Place = tuple[int, int]  # A node, and one of its training rows.
-
 
 @dataclass(frozen=True)
 class Exchange:
+    """A message to a node and the node's reply, each with its fields and arrays together."""
+
     node: int
     kind: str
-    asked: dict[str, Any]  # Fields and arrays together.
-    answer: dict[str, Any]
+    request: dict[str, Any]
+    reply: dict[str, Any]
 
 
 class Recorder:
-    """Stands between the server and the nodes' app."""
+    """Wraps the nodes' app, and keeps every exchange."""
 
     def __init__(self, app: ClientAppCallable) -> None:
         self.exchanges: list[Exchange] = []
-        self.contexts: dict[int, Context] = {}  # The nodes' own, and so for scoring alone.
+        self.contexts: dict[int, Context] = {}  # No server has these, so no attack reads them.
         self.last_weights: Floats = np.zeros(0)
         self._app = app
 
@@ -53,28 +51,29 @@ class Recorder:
         reply = self._app(message, context)
         self.contexts[context.node_id] = context
         if reply.has_content():
-            asked, answer = (
+            request, answer = (
                 {**fields, **arrays}
                 for fields, arrays in map(records.unpack, (message.content, reply.content))
             )
-            self.last_weights = asked.pop("weights", self.last_weights)  # Too large to keep all.
+            self.last_weights = request.pop("weights", self.last_weights)  # Too large to keep all.
             kind = message.metadata.message_type
-            self.exchanges.append(Exchange(context.node_id, kind, asked, answer))
+            self.exchanges.append(Exchange(context.node_id, kind, request, answer))
         return reply
 
     def featurizer(self) -> Featurizer:
         """Return the featurizer that the server sent."""
-        asked = (one.asked.get("featurizer", one.asked) for one in self.exchanges)
-        return Encode(**next(one for one in asked if "tokenizer_json" in one))
+        sent = (exchange.request.get("featurizer", exchange.request) for exchange in self.exchanges)
+        return Encode(**next(fields for fields in sent if "tokenizer_json" in fields))
 
     def private_start(self) -> PrivateStart:
-        asked = next(one.asked for one in self.exchanges if one.kind == kinds.PREPARE)
-        return PrivateStart.from_arrays({name: asked[name] for name in asked if "/" in name})
+        """Return the subspace that the server sent for a private run."""
+        sent = next(item.request for item in self.exchanges if item.kind == kinds.PREPARE)
+        return PrivateStart.from_arrays({name: sent[name] for name in sent if "/" in name})
 
 
 @dataclass(frozen=True)
 class Source:
-    """The examples that a finding is about: one `row`, those of a `round`, or all of `nodes`."""
+    """The examples that a claim is about: one `row`, those of a `round`, or all of `nodes`."""
 
     nodes: tuple[int, ...]
     row: int | None = None
@@ -84,21 +83,18 @@ class Source:
 Claim = tuple[Source, list[int]]  # Token ids or labels, and the examples that they are said of.
 
 
-@dataclass
-class Findings:
-    """Each list holds one attack's claims."""
+class Findings(NamedTuple):
+    """Each attack's claims, under its name."""
 
-    tokens: dict[str, list[Claim]] = field(default_factory=dict)
-    # A claim has the label of each aspect of its row, or one label for all aspects.
-    labels: dict[str, list[Claim]] = field(default_factory=dict)
-
-
-# MERGED absa_fl.audit.attacks:
-# (the docstring above is this part's)
+    tokens: dict[str, list[Claim]]
+    labels: dict[
+        str, list[Claim]
+    ]  # A claim has a label for each aspect of its row, or one for all.
 
 
-@dataclass(frozen=True)
-class ReadableUpdate:
+class _Update(NamedTuple):
+    """A change of the weights that the server can read."""
+
     source: Source
     weights: dict[str, Floats]
 
@@ -107,127 +103,132 @@ def attack(
     exchanges: Sequence[Exchange], states: TokenStates, draw_masks: MaskGenerator
 ) -> Findings:
     """Run every attack on a run's messages. The run drew its masks with `draw_masks`."""
-    updates = list(readable_updates(exchanges, draw_masks))
-    total = added_up(updates)
+    updates = list(_readable_updates(exchanges, draw_masks))
+    vocabulary, total = states.vocabulary, _total_update(updates)
     return Findings(
         tokens={
-            "token ids": list(token_ids(exchanges)),
-            "changed rows": [(one.source, changed_rows(one, states.vocabulary)) for one in updates],
-            "adapter inputs": [(one.source, states.tokens_in(one.weights)) for one in updates],
-            "all sums together": [(one.source, states.tokens_in(one.weights)) for one in total],
+            "token ids": [(source, row.tokens.tolist()) for source, row in sent_inputs(exchanges)],
+            "changed rows": [(source, _changed_rows(step, vocabulary)) for source, step in updates],
+            "adapter inputs": [(source, states.tokens_in(step)) for source, step in updates],
+            "all sums together": [(total.source, states.tokens_in(total.weights))] if total else [],
         },
         labels={
-            "gradients": list(gradient_labels(exchanges)),
-            "confusion counts": list(commonest_labels(exchanges)),
+            "gradients": list(_gradient_labels(exchanges)),
+            "confusion counts": _commonest_labels(exchanges),
             # The sum comes first, so a node's own update, where it can be read, overrules it.
             "the head's bias": [
-                (u.source, [int(u.weights["head.bias"].argmax())]) for u in updates
+                (source, [int(step["head.bias"].argmax())]) for source, step in updates
             ],
         },
     )
 
 
 def sent_inputs(exchanges: Sequence[Exchange]) -> Iterator[tuple[Source, Inputs]]:
-    for one in exchanges:
-        if "tokens" in one.answer and one.asked["split"] == "train":
-            inputs = Inputs.from_arrays(one.answer)
-            for place, row in enumerate(one.asked["input_rows"].tolist()):
-                yield Source((one.node,), row), inputs.take(np.array([place]))
+    """Yield each training row whose inputs a node has sent, as in split mode."""
+    for exchange in exchanges:
+        if "tokens" in exchange.reply and exchange.request["split"] == "train":
+            inputs = Inputs.from_arrays(exchange.reply)
+            for index, row in enumerate(exchange.request["input_rows"].tolist()):
+                yield Source((exchange.node,), row), inputs.take(np.array([index]))
 
 
-def token_ids(exchanges: Sequence[Exchange]) -> Iterator[tuple[Source, list[int]]]:
-    return ((source, inputs.tokens.tolist()) for source, inputs in sent_inputs(exchanges))
-
-
-def gradient_labels(exchanges: Sequence[Exchange]) -> Iterator[tuple[Source, list[int]]]:
+def _gradient_labels(exchanges: Sequence[Exchange]) -> Iterator[Claim]:
     """Read each label from its gradient, softmax(o) - one-hot, which is lowest at the label.
 
     A row's inputs say which of its units are aspects.
     """
     main_units = {source: inputs.main_units for source, inputs in sent_inputs(exchanges)}
-    for one in exchanges:
-        if len(one.answer.get("gradient", ())):
-            labels = one.answer["gradient"].argmin(axis=1)
-            for row in one.asked["loss_rows"].tolist():
-                main = main_units[source := Source((one.node,), row)]
-                own, labels = np.split(labels, [len(main)])
-                yield source, own[main].tolist()
+    for exchange in exchanges:
+        if len(exchange.reply.get("gradient", ())):
+            labels = exchange.reply["gradient"].argmin(axis=1)
+            for row in exchange.request["loss_rows"].tolist():
+                source = Source((exchange.node,), row)
+                row_labels, labels = np.split(labels, [len(main_units[source])])
+                yield source, row_labels[main_units[source]].tolist()
 
 
-def commonest_labels(exchanges: Sequence[Exchange]) -> Iterator[tuple[Source, list[int]]]:
+def _commonest_labels(exchanges: Sequence[Exchange]) -> list[Claim]:
     """Guess, for all of a node's examples, the commonest label in its dev and test data."""
     counts: dict[int, Ints] = {}
-    for one in exchanges:
-        if "confusion" in one.answer:
-            told = one.answer["confusion"].sum(axis=0)
-            confusion = Statistics.of(told).confusion if told.ndim == 1 else told
-            counts[one.node] = counts.get(one.node, 0) + confusion.sum(axis=1)
-    return ((Source((node,)), [int(total.argmax())]) for node, total in counts.items())
+    for exchange in exchanges:
+        if "confusion" in exchange.reply:
+            reported = exchange.reply["confusion"].sum(axis=0)
+            confusion = Statistics.of(reported).confusion if reported.ndim == 1 else reported
+            counts[exchange.node] = counts.get(exchange.node, 0) + confusion.sum(axis=1)
+    return [(Source((node,)), [int(total.argmax())]) for node, total in counts.items()]
 
 
-def changed_rows(update: ReadableUpdate, vocabulary: int) -> list[int]:
+def _changed_rows(update: Mapping[str, Floats], vocabulary: int) -> list[int]:
     """Return the changed rows of a table with a row for each token: the tokens that were read."""
-    for weight in update.weights.values():
+    for weight in update.values():
         if weight.ndim == 2 and vocabulary in weight.shape:
             changed = weight.any(axis=1 - weight.shape.index(vocabulary))
             return np.flatnonzero(changed).tolist()
     return []
 
 
-def added_up(updates: Sequence[ReadableUpdate]) -> list[ReadableUpdate]:
+def _total_update(updates: Sequence[_Update]) -> _Update | None:
     """Add the sums of a run, in which the rounds' noise cancels. The finished model shows this."""
-    everyone = max((one.source.nodes for one in updates), key=len, default=())
-    if not (sums := [one.weights for one in updates if one.source.nodes == everyone]):
-        return []
-    total = {name: np.sum([one[name] for one in sums], axis=0) for name in sums[0]}
-    return [ReadableUpdate(Source(everyone), total)]
+    if not updates:
+        return None
+    everyone = max((source.nodes for source, _ in updates), key=len)
+    sums = [weights for source, weights in updates if source.nodes == everyone]
+    total = {name: np.sum([weights[name] for weights in sums], axis=0) for name in sums[0]}
+    return _Update(Source(everyone), total)
 
 
-def readable_updates(
+def _readable_updates(
     exchanges: Sequence[Exchange], draw_masks: MaskGenerator
-) -> Iterator[ReadableUpdate]:
+) -> Iterator[_Update]:
     """Yield each round's sum, and any single node's part that its peers' masks do not cover.
 
-    The server is given the seed of each node's own mask, so that one is taken off first.
+    The server is given the seed of each node's own mask, so that mask is taken off first.
     """
-    spec = next((one.asked for one in exchanges if "shapes" in one.asked), {})
+    spec = next((exchange.request for exchange in exchanges if "shapes" in exchange.request), {})
     shapes: dict[str, list[int]] = spec.get("shapes", {})
     ends = np.cumsum([math.prod(shape) for shape in shapes.values()])
-    for masked, unmasked in _sums(exchanges):
-        if "first_step" not in (job := masked[0].asked["job"]):
+    for masked, unmasking in _secure_sums(exchanges):
+        jobs = {exchange.node: exchange.request["job"] for exchange in masked}
+        if "first_step" not in (job := jobs[masked[0].node]):
             continue
-        shares: dict[int, list[bytes]] = {}
-        for answer in (Shares(**one.answer) for one in unmasked):
-            for node, share in zip(answer.nids, answer.shares, strict=True):
-                shares.setdefault(node, []).append(share)
+        seeds = _mask_seeds(unmasking)
         parts: dict[tuple[int, ...], Ints] = {}
-        for one in masked:
-            vector = masked_vector(one.answer, ends[-1] + 1, job["sum_bits"])
-            (own,) = draw_masks(
-                combine_shares(shares[one.node]), secagg_masks.MODULUS, [vector.shape]
-            )
-            parts[(one.node,)] = vector - own
-        everyone = tuple(one.node for one in masked)
-        for nodes, vector in {everyone: np.sum([*parts.values()], axis=0), **parts}.items():
+        for exchange in masked:
+            vector = masked_vector(exchange.reply, ends[-1] + 1, job["sum_bits"])
+            (mask,) = draw_masks(seeds[exchange.node], secagg_masks.MODULUS, [vector.shape])
+            parts[(exchange.node,)] = vector - mask
+        for nodes, vector in {tuple(jobs): np.sum([*parts.values()], axis=0), **parts}.items():
             levels = vector[1:] % secagg_masks.MODULUS - len(nodes) * secagg_masks.LEVELS // 2
             levels = without_unsent_bits(levels, job["sum_bits"])
-            if not levels[-secagg_masks.CHECK_VALUES :].any():  # Otherwise it is still noise.
-                values = levels[: ends[-1]].astype(np.float64) * secagg_masks.UNIT
-                if job["sum_bits"]:
-                    own_jobs = (one.asked["job"] for one in masked if one.node in nodes)
-                    values = restored(values, spec["update_bits"], [j["dither"] for j in own_jobs])
-                pieces = zip(shapes.items(), np.split(values, ends), strict=False)
-                weights = {name: piece.reshape(shape) for (name, shape), piece in pieces}
-                yield ReadableUpdate(Source(nodes, round=Round(**job)), weights)
+            if levels[-secagg_masks.CHECK_VALUES :].any():
+                continue  # The masks still cover it.
+            values = levels[: ends[-1]].astype(np.float64) * secagg_masks.UNIT
+            if job["sum_bits"]:
+                dithers = [jobs[node]["dither"] for node in nodes]
+                values = restored(values, spec["update_bits"], dithers)
+            pieces = zip(shapes.items(), np.split(values, ends), strict=False)
+            weights = {name: piece.reshape(shape) for (name, shape), piece in pieces}
+            yield _Update(Source(nodes, round=Round(**job)), weights)
 
 
-def _sums(exchanges: Sequence[Exchange]) -> list[tuple[list[Exchange], list[Exchange]]]:
+def _mask_seeds(unmasking: Sequence[Exchange]) -> dict[int, bytes]:
+    """Combine the shares that the nodes have sent into the seed of each node's own mask."""
+    shares: dict[int, list[bytes]] = {}
+    for exchange in unmasking:
+        reply = Shares(**exchange.reply)
+        for node, share in zip(reply.nids, reply.shares, strict=True):
+            shares.setdefault(node, []).append(share)
+    return {node: combine_shares(parts) for node, parts in shares.items()}
+
+
+def _secure_sums(exchanges: Sequence[Exchange]) -> list[tuple[list[Exchange], list[Exchange]]]:
+    """Return, for each sum, the exchanges with the masked vectors and those that unmask it."""
     sums: list[tuple[list[Exchange], list[Exchange]]] = []
-    for before, one in pairwise(exchanges):
-        if one.kind == kinds.MASKED:
+    for before, exchange in pairwise(exchanges):
+        if exchange.kind == kinds.MASKED:
             if before.kind != kinds.MASKED:
                 sums.append(([], []))
-            sums[-1][0].append(one)
-        elif one.kind == kinds.UNMASK:
-            sums[-1][1].append(one)
+            sums[-1][0].append(exchange)
+        elif exchange.kind == kinds.UNMASK:
+            sums[-1][1].append(exchange)
     return sums

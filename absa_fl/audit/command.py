@@ -13,8 +13,8 @@ from absa_fl.core.files import check_files, private_as, write_text
 from absa_fl.data import reading_flags
 from absa_fl.data.splits import split_files
 
-MAX_EXAMPLES = 10_000  # Every message is kept in memory.
-FEWEST_CANARIES, MAX_CANARIES = 10, 2000
+_MAX_EXAMPLES = 10_000  # Every message is kept in memory.
+_MIN_CANARIES, _MAX_CANARIES = 10, 2000
 _NO_SETTINGS = {"examples", "canaries", "out", "quote_examples", "overwrite", "as_json"}
 
 
@@ -58,14 +58,12 @@ def audit(
     as_json: JsonFlag = False,
 ) -> None:
     """Show what each mode gives away of your data. Nothing leaves this machine."""
-    given = {name: value for name, value in locals().items() if value is not None}
-    given = {name: value for name, value in given.items() if name not in _NO_SETTINGS}
-    given = {name: value for name, value in given.items() if value is not False and value != []}
-    if not 1 <= examples <= MAX_EXAMPLES:
-        raise AbsaError(f"--examples is from 1 to {MAX_EXAMPLES:,}, not {examples}.")
-    if canaries and not FEWEST_CANARIES <= canaries <= MAX_CANARIES:
+    values = {name: value for name, value in locals().items() if _is_setting(name, value)}
+    if not 1 <= examples <= _MAX_EXAMPLES:
+        raise AbsaError(f"--examples is from 1 to {_MAX_EXAMPLES:,}, not {examples}.")
+    if canaries and not _MIN_CANARIES <= canaries <= _MAX_CANARIES:
         raise AbsaError(
-            f"--canaries is 0, or from {FEWEST_CANARIES} to {MAX_CANARIES:,}, not {canaries}."
+            f"--canaries is 0, or from {_MIN_CANARIES} to {_MAX_CANARIES:,}, not {canaries}."
         )
     if quote_examples and not out:
         raise AbsaError("--quote-examples is for the page. Add --out PAGE.html.")
@@ -78,9 +76,14 @@ def audit(
     from absa_fl.audit.run import audit
 
     with result_output(as_json) as emit, private_as(inputs):
-        report, settings, source = audit(given, examples, canaries)
+        report, settings, source = audit(values, examples, canaries)
         show(report)
         if out:
             write_text(out, render(report, settings, source, quote_examples))
             console.say(f"The page is {out}.")
         emit(report)
+
+
+def _is_setting(name: str, value: object) -> bool:
+    """Return whether the user has given this flag, and it passes on to the audited runs."""
+    return name not in _NO_SETTINGS and value not in (None, []) and value is not False

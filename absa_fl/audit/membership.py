@@ -29,10 +29,10 @@ _KNOWN_ROWS = 1000
 
 
 def by_loss(bundle: ModelBundle, canaries: Sequence[Canary]) -> Floats:
-    """A model is surer of a label that it was taught. This needs only its answers."""
-    model, labels = bundle.classifier, np.array([one.label for one in canaries])
+    """Score each canary by the model's confidence in its label. This needs only its answers."""
+    model, labels = bundle.classifier, np.array([canary.label for canary in canaries])
     inputs = model.task.encode(
-        bundle.featurizer(), polarity_examples(one.document() for one in canaries)
+        bundle.featurizer(), polarity_examples(canary.document() for canary in canaries)
     )
     logits = model.infer(inputs).logits
     logits -= logits.mean(axis=0)  # So that the model's favourite class does not count.
@@ -41,12 +41,12 @@ def by_loss(bundle: ModelBundle, canaries: Sequence[Canary]) -> Floats:
 
 
 def by_embeddings(bundle: ModelBundle, canaries: Sequence[Canary], public: Any) -> Floats:
-    """Only the rows of tokens that were read move away from the `public` encoder's."""
+    """Score each canary by how far its tokens' rows have moved from the `public` encoder's."""
     encoder: Any = bundle.classifier.encoder
-    trained, before = (one.get_input_embeddings().weight for one in (encoder, public))
+    trained, before = (model.get_input_embeddings().weight for model in (encoder, public))
     moved = (trained - before).detach().norm(dim=1)
-    encodings = bundle.featurizer().tokenize([one.text for one in canaries])
-    return np.array([float(moved[one.ids].median()) for one in encodings])
+    encodings = bundle.featurizer().tokenize([canary.text for canary in canaries])
+    return np.array([float(moved[encoding.ids].median()) for encoding in encodings])
 
 
 def by_weights(
@@ -56,12 +56,13 @@ def by_weights(
     start: PrivateStart,
     cores: Floats,
 ) -> Floats:
-    """A private run's `cores` are a sum of its texts' gradients, and a regression finds the parts.
+    """Score each canary by its share in a private run's `cores`, which a regression finds.
 
-    The attacker is given the other training rows, as differential privacy allows.
+    The cores are a sum of the texts' gradients. The attacker is given the other training rows, as
+    differential privacy allows.
     """
     model = bundle.classifier
-    rows = [one.document() for one in canaries] + [*known[:_KNOWN_ROWS]]
+    rows = [canary.document() for canary in canaries] + [*known[:_KNOWN_ROWS]]
     inputs, labels, _ = model.task.encode_labelled(bundle.featurizer(), rows)
     subspace, everyone = Subspace(model, start), np.arange(len(rows))
     subspace.write(-cores / 2)  # Half-way back to the start.
@@ -76,17 +77,17 @@ def by_weights(
 
 def judge(scores: Mapping[str, Floats], canaries: Sequence[Canary], delta: float) -> Membership:
     """Return the best result of any attack. The bound allows for having tried them all."""
-    planted = np.array([one.planted for one in canaries])
+    planted = np.array([canary.planted for canary in canaries])
     tried = [
-        (name, *_guess(own, planted, share))
-        for name, own in scores.items()
+        (name, *_guess(values, planted, share))
+        for name, values in scores.items()
         for share in _GUESSED_SHARES
     ]
     risk = (1 - CONFIDENCE) / len(tried)
     bounds = [lower_bound(right, guesses, len(planted), delta, risk) for _, right, guesses in tried]
     areas = {
-        name: float(roc_auc_score(planted, own)) if planted.any() != planted.all() else 0.5
-        for name, own in scores.items()
+        name: float(roc_auc_score(planted, values)) if planted.any() != planted.all() else 0.5
+        for name, values in scores.items()
     }
     best = max(range(len(tried)), key=lambda at: (bounds[at], areas[tried[at][0]], tried[at][2]))
     attack, right, guesses = tried[best]

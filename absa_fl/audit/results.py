@@ -1,4 +1,7 @@
-"""What an audit has found. docs/privacy.md explains the figures, which are shares from 0 to 1."""
+"""The results of an audit: as JSON, in the terminal, and as a page for a privacy officer.
+
+docs/privacy.md explains the figures, which are shares from 0 to 1.
+"""
 
 import math
 from collections.abc import Mapping
@@ -14,10 +17,7 @@ from absa_fl.core.text import templates_of
 from absa_fl.core.validation import JsonModel
 from absa_fl.runs.tables import TextTable
 
-# MERGED absa_fl.audit.results:
-# (the docstring above is this part's)
-
-_RISK = 0.05
+_RISK = 0.05  # Of calling a chance result a leak.
 TITLES = {
     "split": "split",
     "split_protected": "split, protected",
@@ -26,6 +26,21 @@ TITLES = {
     "control": "control",
     "small_sums": "control, small sums",
     "without_noise": "private, noise left out",
+}
+_NO_PROOF = "Finding nothing is no proof: a stronger attack, or a dishonest server, may find more."
+_LEAK_TERMS = {
+    "text": "The share of sentences with over half of their content words recovered.",
+    "words": "The share of distinct content words recovered, in a sentence or singly.",
+    "guessing": "Names the 50 commonest tokens, and each node's commonest label.",
+    "rare": "The share that any attack names of the words that only one training text holds.",
+    "held out": "The same for texts that were never trained on, and so what guessing gives.",
+    "control": "Secure mode made unsafe on purpose: no masks, and trained embeddings or tiny sums.",
+}
+_MEMBERSHIP_TERMS = {
+    "canaries": "Invented texts. About half were planted in the data, by the toss of a coin.",
+    "AUC": "How well the best attack on the model tells those apart: 0.5 is chance, 1 is always.",
+    "at least": "With 95% confidence, the run's epsilon is no lower. It may be far higher.",
+    "stated": "What a private run promises. It faces a stronger attack than secure mode does.",
 }
 
 
@@ -90,6 +105,8 @@ class Membership(JsonModel):
 
 
 class AuditReport(JsonModel):
+    """All that an audit has found, which `audit --json` prints."""
+
     examples: int
     labels_by_guessing: float
     split: Leak
@@ -103,30 +120,97 @@ class AuditReport(JsonModel):
 
     @property
     def leaks(self) -> dict[str, Leak]:
-        return {key: one for key, one in self if isinstance(one, Leak)}
+        return {key: leak for key, leak in self if isinstance(leak, Leak)}
 
 
-# MERGED absa_fl.audit.tables:
-# An audit's result as text, which the terminal and the page share.
+def show(report: AuditReport) -> None:
+    """Print a few recovered examples, the tables and any doubts."""
+    for key, leak in report.leaks.items():
+        console.say(f"\nWhat the server read: {TITLES[key]}")
+        for example in leak.examples:
+            read = example.text_read or "(not recovered)"
+            console.say(f"  true  {example.label:8}  {_line(example.text)}")
+            console.say(f"  read  {example.label_read or '-':8}  {_line(read)}")
+        if leak is report.secure and leak.first_words:
+            console.say(f"  Words that the sums point to: {', '.join(leak.first_words)}")
+    console.say(f"\nRecovered from {report.examples:,} training examples:\n")
+    console.show_table(*_leak_table(report))
+    console.say()
+    console.show_table(*_word_table(report))
+    console.say()
+    if report.split_protected and (expected := report.split_protected.labels_expected):
+        console.say(f"This epsilon predicts {expected:.1%} of the labels.")
+    _explain(_LEAK_TERMS)
+    if report.membership:
+        count = report.membership["split"].canaries
+        console.say(f"Which of {count:,} canaries the finished model was trained on:\n")
+        console.show_table(*_membership_table(report))
+        console.say()
+        _explain(_MEMBERSHIP_TERMS)
+    console.say(_NO_PROOF)
+    for doubt in doubts(report):
+        console.warn(doubt)
 
-NO_PROOF = "Finding nothing is no proof: a stronger attack, or a dishonest server, may find more."
-LEAK_TERMS = {
-    "text": "The share of sentences with over half of their content words recovered.",
-    "words": "The share of distinct content words recovered, in a sentence or singly.",
-    "guessing": "Names the 50 commonest tokens, and each node's commonest label.",
-    "rare": "The share that any attack names of the words that only one training text holds.",
-    "held out": "The same for texts that were never trained on, and so what guessing gives.",
-    "control": "Secure mode made unsafe on purpose: no masks, and trained embeddings or tiny sums.",
-}
-MEMBERSHIP_TERMS = {
-    "canaries": "Invented texts. About half were planted in the data, by the toss of a coin.",
-    "AUC": "How well the best attack on the model tells those apart: 0.5 is chance, 1 is always.",
-    "at least": "With 95% confidence, the run's epsilon is no lower. It may be far higher.",
-    "stated": "What a private run promises. It faces a stronger attack than secure mode does.",
-}
+
+def render(report: AuditReport, settings: Settings, source: str, quote: bool) -> str:
+    """Return a dated page, which has no script and loads nothing.
+
+    It holds no path, and unless asked to `quote`, no word of the data.
+    """
+    encoder = settings.model.encoder
+    return (
+        templates_of("absa_fl.audit")
+        .get_template("page.html.jinja")
+        .render(
+            date=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
+            release=__version__,
+            report=report,
+            settings=settings,
+            encoder="from a local folder" if Path(encoder).is_absolute() else encoder,
+            source=source,
+            quoted={TITLES[key]: leak for key, leak in report.leaks.items()} if quote else {},
+            doubts=doubts(report),
+            leak_table=_leak_table(report),
+            word_table=_word_table(report),
+            membership_table=_membership_table(report),
+            leak_terms=_LEAK_TERMS,
+            membership_terms=_MEMBERSHIP_TERMS,
+            no_proof=_NO_PROOF,
+        )
+    )
 
 
-def leak_table(report: AuditReport) -> TextTable:
+def doubts(report: AuditReport) -> list[str]:
+    """Return what makes a row of the tables alarming, or worth less than it seems."""
+    warnings, private = [], report.membership.get("private")
+    if report.control.text <= report.control.text_by_guessing:
+        warnings.append(
+            "The attacks failed on the control too, so secure mode's row shows nothing."
+        )
+    if not report.small_sums.rare_words.beyond_guessing:
+        warnings.append(
+            "The attack on the adapters failed on small sums too, so its finding no rare word in "
+            "secure mode shows nothing."
+        )
+    if report.secure.rare_words.beyond_guessing:
+        warnings.append(
+            "Secure mode's sums gave away words that only one text holds. Train for fewer "
+            "--epochs, with a lower --rank or with more --round-steps, or use --epsilon."
+        )
+    if private and private.refutes_its_epsilon:
+        warnings.append(
+            "The private run gave away more than its epsilon allows. Chance does that in at most "
+            "one audit of twenty. If it happens again with another --seed, rely on no guarantee."
+        )
+    if private and not report.membership["without_noise"].refutes_its_epsilon:
+        warnings.append(
+            "The canaries did not refute this epsilon even with the noise left out, so they cannot "
+            "check it. That takes a lower --epsilon or more --canaries."
+        )
+    return warnings
+
+
+def _leak_table(report: AuditReport) -> TextTable:
     header, rows = ["mode", "text", "guessing", "labels", "guessing"], []
     for key, leak in report.leaks.items():
         shares = leak.text, leak.text_by_guessing, leak.labels, leak.labels_by_guessing
@@ -139,7 +223,7 @@ def leak_table(report: AuditReport) -> TextTable:
     return TextTable(header, rows)
 
 
-def word_table(report: AuditReport) -> TextTable:
+def _word_table(report: AuditReport) -> TextTable:
     rows = []
     for key, leak in report.leaks.items():
         rare = leak.rare_words
@@ -149,78 +233,18 @@ def word_table(report: AuditReport) -> TextTable:
     return TextTable(["mode", "words", "guessing", "rare", "held out"], rows)
 
 
-def membership_table(report: AuditReport) -> TextTable:
+def _membership_table(report: AuditReport) -> TextTable:
     rows = [
         [
             TITLES[key],
-            f"{max(one.auc_by_attack.values()):.2f}",
-            f"{one.right} of {one.guesses}",
-            f"{math.floor(100 * one.epsilon_at_least) / 100:.2f}",
-            "none" if one.stated_epsilon is None else f"{one.stated_epsilon:.2f}",
+            f"{max(result.auc_by_attack.values()):.2f}",
+            f"{result.right} of {result.guesses}",
+            f"{math.floor(100 * result.epsilon_at_least) / 100:.2f}",
+            "none" if result.stated_epsilon is None else f"{result.stated_epsilon:.2f}",
         ]
-        for key, one in report.membership.items()
+        for key, result in report.membership.items()
     ]
     return TextTable(["mode", "AUC", "right guesses", "epsilon at least", "stated"], rows)
-
-
-def doubts(report: AuditReport) -> list[str]:
-    """Return what makes a row of the tables alarming, or worth less than it seems."""
-    said, private = [], report.membership.get("private")
-    if report.control.text <= report.control.text_by_guessing:
-        said.append("The attacks failed on the control too, so secure mode's row shows nothing.")
-    if not report.small_sums.rare_words.beyond_guessing:
-        said.append(
-            "The attack on the adapters failed on small sums too, so its finding no rare word in "
-            "secure mode shows nothing."
-        )
-    if report.secure.rare_words.beyond_guessing:
-        said.append(
-            "Secure mode's sums gave away words that only one text holds. Train for fewer "
-            "--epochs, with a lower --rank or with more --round-steps, or use --epsilon."
-        )
-    if private and private.refutes_its_epsilon:
-        said.append(
-            "The private run gave away more than its epsilon allows. Chance does that in at most "
-            "one audit of twenty. If it happens again with another --seed, rely on no guarantee."
-        )
-    if private and not report.membership["without_noise"].refutes_its_epsilon:
-        said.append(
-            "The canaries did not refute this epsilon even with the noise left out, so they cannot "
-            "check it. That takes a lower --epsilon or more --canaries."
-        )
-    return said
-
-
-# MERGED absa_fl.terminal.audit:
-# An audit's result, for a person.
-
-
-def show(report: AuditReport) -> None:
-    for key, leak in report.leaks.items():
-        console.say(f"\nWhat the server read: {TITLES[key]}")
-        for one in leak.examples:
-            read = one.text_read or "(not recovered)"
-            console.say(f"  true  {one.label:8}  {_line(one.text)}")
-            console.say(f"  read  {one.label_read or '-':8}  {_line(read)}")
-        if leak is report.secure and leak.first_words:
-            console.say(f"  Words that the sums point to: {', '.join(leak.first_words)}")
-    console.say(f"\nRecovered from {report.examples:,} training examples:\n")
-    console.show_table(*leak_table(report))
-    console.say()
-    console.show_table(*word_table(report))
-    console.say()
-    if report.split_protected and (expected := report.split_protected.labels_expected):
-        console.say(f"This epsilon predicts {expected:.1%} of the labels.")
-    _explain(LEAK_TERMS)
-    if report.membership:
-        count = report.membership["split"].canaries
-        console.say(f"Which of {count:,} canaries the finished model was trained on:\n")
-        console.show_table(*membership_table(report))
-        console.say()
-        _explain(MEMBERSHIP_TERMS)
-    console.say(NO_PROOF)
-    for doubt in doubts(report):
-        console.warn(doubt)
 
 
 def _explain(terms: Mapping[str, str]) -> None:
@@ -230,32 +254,3 @@ def _explain(terms: Mapping[str, str]) -> None:
 def _line(text: str) -> str:
     flat = " ".join(text.split())
     return flat if len(flat) <= 160 else f"{flat[:157]}..."
-
-
-# MERGED absa_fl.audit.page:
-# `audit --out`: a dated page for a privacy officer. It has no script and loads nothing.
-
-
-def render(report: AuditReport, settings: Settings, source: str, quote: bool) -> str:
-    """Return the page. It holds no path, and unless asked to `quote`, no word of the data."""
-    encoder = settings.model.encoder
-    return (
-        templates_of("absa_fl.audit")
-        .get_template("page.html.jinja")
-        .render(
-            date=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
-            release=__version__,
-            report=report,
-            settings=settings,
-            encoder="from a local folder" if Path(encoder).is_absolute() else encoder,
-            source=source,
-            quoted={TITLES[key]: one for key, one in report.leaks.items()} if quote else {},
-            doubts=doubts(report),
-            leak_table=leak_table(report),
-            word_table=word_table(report),
-            membership_table=membership_table,
-            leak_terms=LEAK_TERMS,
-            membership_terms=MEMBERSHIP_TERMS,
-            no_proof=NO_PROOF,
-        )
-    )

@@ -3,6 +3,7 @@
 import json
 import tempfile
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -40,7 +41,7 @@ from client_app.shard import original
 from server_app.app import create_server_app
 
 _RUN = "absa-fl-audit"  # The name of its runs' folder.
-_SMALL_SUMS = 20
+_SMALL_SUMS = 20  # The steps of the control in which each node adds one example to a sum.
 _SECURE_ONLY = {"rank", "round_steps", "frozen_layers"}
 _PROTECTIONS = {"redact", "redact_terms", "label_epsilon"}
 _PRIVATE_ONLY = {"epsilon", "delta"}
@@ -65,28 +66,31 @@ class Audited(NamedTuple):
     source: str  # Of the data, as in metrics.json.
 
 
-def audit(given: Mapping[str, Any], examples: int, canaries: int) -> Audited:
-    """Audit the settings `given`. A node trains on at most so many `examples` of a data set."""
+def audit(values: Mapping[str, Any], examples: int, canaries: int) -> Audited:
+    """Audit the settings with these `values`.
+
+    A node trains on at most so many `examples` of a data set. With `canaries`, the finished models
+    are attacked too.
+    """
     with scratch_folder(Path(tempfile.gettempdir(), _RUN)) as folder:
-        runs = _plan(given, folder / _RUN)
+        runs = plan_runs(values, folder / _RUN)
         protected = runs.get("split_protected", runs["split"])
         check_files(protected)
-        # The topics' training takes a while, and should show.
-        topics_for(protected.model, protected.seed)
-        auditor = _Auditor(protected, examples, canaries, given.get("delta", USUAL_DELTA))
+        topics_for(
+            protected.model, protected.seed
+        )  # Their training takes a while, and should show.
+        auditor = Auditor(protected, examples, canaries, values.get("delta", USUAL_DELTA))
         leaks: dict[str, Leak] = {}
         members: dict[str, Membership] = {}
         for name, settings in runs.items():
             if not settings.protection.epsilon:
-                events.info(f"Recording a run: {TITLES[name]}")
                 # Later sums can show more than the first, so secure mode takes all of its steps.
                 one_epoch = settings.updated(epochs=1, min_steps=0)
-                run = auditor.record(name, settings if name == "secure" else one_epoch, ())
+                run = auditor.record(name, settings if name == "secure" else one_epoch)
                 leaks[name] = auditor.leak(run)
         total = sum(len(node.examples) for node in run.truth.values())
         for name in ("split", "secure", "private", "without_noise"):
             if name in runs and (canaries or name == "private"):
-                events.info(f"Recording a run{' with canaries' * bool(canaries)}: {TITLES[name]}")
                 run = auditor.record(name, runs[name].updated(min_steps=0), auditor.canaries)
                 if name == "private":
                     leaks[name] = auditor.leak(run)
@@ -103,37 +107,37 @@ def audit(given: Mapping[str, Any], examples: int, canaries: int) -> Audited:
     return Audited(report, runs.get("private", runs["secure"]), source)
 
 
-def _plan(given: Mapping[str, Any], folder: Path) -> dict[str, Settings]:
-    nodes = max(len(given.get("data", ())), MIN_PEERS + 1)
-    every = {"preset": "quick", **given, "nodes": nodes}
-    every |= {"out": folder, "overwrite": True}
+def plan_runs(values: Mapping[str, Any], folder: Path) -> dict[str, Settings]:
+    """Return the settings of each run, by the keys of `TITLES`. All runs use one `folder`."""
+    nodes = max(len(values.get("data", ())), MIN_PEERS + 1)
+    every = {"preset": "quick", **values, "nodes": nodes, "out": folder, "overwrite": True}
 
     def without(names: set[str], **more: Any) -> Settings:
         return resolve_settings({key: every[key] for key in every.keys() - names} | more)
 
     runs = {"split": without(_PROTECTIONS | _SECURE_ONLY | _PRIVATE_ONLY)}
-    if given.keys() & _PROTECTIONS:
+    if values.keys() & _PROTECTIONS:
         runs["split_protected"] = without(_SECURE_ONLY | _PRIVATE_ONLY)
-    runs["secure"] = without(_PROTECTIONS | _PRIVATE_ONLY, mode="secure")
+    secure = partial(without, _PROTECTIONS | _PRIVATE_ONLY, mode="secure")
+    runs["secure"] = secure()
     # Decay and dither would change rows that no example touched, which an attacker could undo.
-    runs["control"] = without(
-        _PROTECTIONS | _PRIVATE_ONLY, mode="secure", weight_decay=0, update_bits=UNROUNDED
-    )
-    one_example_each = {"batch_size": nodes, "round_steps": 1, "max_steps": _SMALL_SUMS}
-    runs["small_sums"] = without(_PROTECTIONS | _PRIVATE_ONLY, mode="secure", **one_example_each)
-    if given.keys() & _PRIVATE_ONLY:
+    runs["control"] = secure(weight_decay=0, update_bits=UNROUNDED)
+    runs["small_sums"] = secure(batch_size=nodes, round_steps=1, max_steps=_SMALL_SUMS)
+    if values.keys() & _PRIVATE_ONLY:
         runs["private"] = runs["without_noise"] = without(_PROTECTIONS, mode="secure")
     return runs
 
 
-class _Run(NamedTuple):
+class RecordedRun(NamedTuple):
+    """A finished run, with its messages and what each node really holds."""
+
     settings: Settings
     components: Components
     recorder: Recorder
     truth: dict[int, TrueExamples]
 
 
-class _Auditor:
+class Auditor:
     """Makes one run after another in the same folder, and attacks each before the next."""
 
     def __init__(self, protected: Settings, examples: int, canaries: int, delta: float) -> None:
@@ -145,7 +149,9 @@ class _Auditor:
         terms = read_terms(terms_file) if terms_file else ()
         self._redactor = Redactor(terms) if protected.protection.redact or terms else None
 
-    def record(self, name: str, settings: Settings, canaries: Sequence[Canary]) -> _Run:
+    def record(self, name: str, settings: Settings, canaries: Sequence[Canary] = ()) -> RecordedRun:
+        """Train the run that `name` stands for, with the planted ones of the `canaries`."""
+        events.info(f"Recording a run{' with canaries' if canaries else ''}: {TITLES[name]}")
         components = _CONTROLS.get(name, Components())
         recorder = Recorder(create_client_app(components))
         config: UserConfig = {AUDITED_EXAMPLES: self._examples, CANARIES: json.dumps(canaries)}
@@ -156,19 +162,17 @@ class _Auditor:
         except Interrupted:
             raise Interrupted("Stopped.") from None  # Its checkpoint is about to be removed.
         truth = {}
-        for id_, context in recorder.contexts.items():
+        for node_id, context in recorder.contexts.items():
             node = AuditedNode(context, components)
             shard = node.read_shard()
             train, dev, test = ([*map(original, shard.examples(split))] for split in SPLITS)
-            truth[id_] = TrueExamples(train, node.seed, held_out=dev + test)
-        return _Run(settings, components, recorder, truth)
+            truth[node_id] = TrueExamples(train, node.seed, held_out=dev + test)
+        return RecordedRun(settings, components, recorder, truth)
 
-    def leak(self, run: _Run) -> Leak:
+    def leak(self, run: RecordedRun) -> Leak:
         """Attack the server's messages."""
-        scorer, exchanges = (
-            AttackScorer(run.truth, run.recorder.featurizer(), run.settings.model.find_aspects),
-            run.recorder.exchanges,
-        )
+        scorer = AttackScorer(run.truth, run.recorder.featurizer(), run.settings.model.find_aspects)
+        exchanges = run.recorder.exchanges
         leak = scorer.score(attack(exchanges, self._states, run.components.draw_masks))
         if self._redactor and isinstance(run.settings.mode, SplitSettings):
             scorer.score_redaction(leak, exchanges, self._redactor)
@@ -176,7 +180,7 @@ class _Auditor:
             leak.labels_expected = true_share(epsilon)
         return leak
 
-    def membership(self, run: _Run) -> Membership:
+    def membership(self, run: RecordedRun) -> Membership:
         """Attack the finished model, with what suits the weights that its mode trains."""
         folder, canaries = RunFolder(run.settings.output.out), self.canaries
         bundle, privacy = ModelBundle.load(folder.model), Metrics.read(folder.metrics).privacy
@@ -184,7 +188,7 @@ class _Auditor:
         if isinstance(run.settings.mode, SplitSettings):
             scores["embedding rows"] = membership.by_embeddings(bundle, canaries, self._encoder)
         if privacy:
-            invented = {one.text for one in canaries}
+            invented = {canary.text for canary in canaries}
             rows = (row for node in run.truth.values() for row in node.examples)
             known = [row for row in rows if row.text not in invented]
             start, cores = run.recorder.private_start(), run.recorder.last_weights

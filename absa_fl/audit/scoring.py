@@ -4,14 +4,14 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import cycle
+from itertools import chain, cycle
 from typing import Any
 from zlib import crc32
 
 import numpy as np
 from tokenizers import Tokenizer
 
-from absa_fl.audit.attacks import Claim, Exchange, Findings, Place, Source, sent_inputs
+from absa_fl.audit.attacks import Claim, Exchange, Findings, Source, sent_inputs
 from absa_fl.audit.results import Leak, RareWords, ShownExample
 from absa_fl.data.document import Document, polarity_examples
 from absa_fl.privacy.redaction import Redactor
@@ -19,7 +19,10 @@ from absa_fl.tasks.encoding import Featurizer
 from absa_fl.tasks.polarity import POLARITY
 from topic_model.corpus import split_words
 
-_SHOWN = 3
+Place = tuple[int, int]  # A node, and one of its training rows.
+Word = frozenset[int]  # Its token ids.
+
+_SHOWN_EXAMPLES = 3
 _SHOWN_WORDS = 12
 _GUESSED_TOKENS = 50
 
@@ -34,8 +37,11 @@ class TrueExamples:
 
 
 class AttackScorer:
-    """A sentence counts as recovered if one claim about it holds over half of its content words.
-    A claim counts only if half of its tokens are right, or naming every word would win."""
+    """Measures how much of the true examples the claims recover.
+
+    A sentence counts as recovered if one claim about it holds over half of its content words. A
+    claim counts only if half of its tokens are right, or naming every word would win.
+    """
 
     def __init__(
         self, nodes: Mapping[int, TrueExamples], featurizer: Featurizer, finds_aspects: bool
@@ -44,31 +50,32 @@ class AttackScorer:
         self._tokenizer: Tokenizer = Tokenizer.from_str(featurizer.tokenizer_json)
         self._tokenizer.no_padding()
         self._tokenizer.no_truncation()
-        self._true = {
-            (node, row): example
-            for node, held in nodes.items()
-            for row, example in enumerate(held.examples)
+        self._rows = {
+            (node, index): row
+            for node, truth in nodes.items()
+            for index, row in enumerate(truth.examples)
         }
         self._tokens = {
-            place: set(self._tokenizer.encode(*self._texts(example)).ids)
-            for place, example in self._true.items()
+            place: set(self._tokenizer.encode(*self._texts(row)).ids)
+            for place, row in self._rows.items()
         }
         self._labels = {
-            place: [one.label for one in polarity_examples([example])]
-            for place, example in self._true.items()
+            place: [example.label for example in polarity_examples([row])]
+            for place, row in self._rows.items()
         }
         self._aspects = max(sum(map(len, self._labels.values())), 1)
-        held_out = {one.text for held in nodes.values() for one in held.held_out}
-        texts = {one.text for one in self._true.values()} | held_out
+        held_out = {row.text for truth in nodes.values() for row in truth.held_out}
+        texts = {row.text for row in self._rows.values()} | held_out
         words = {text: self._words_of(text) for text in texts}
-        self._words = {place: words[one.text] for place, one in self._true.items()}
-        counts = Counter(word for own in words.values() for word in own)
+        self._words = {place: words[row.text] for place, row in self._rows.items()}
+        counts = Counter(chain.from_iterable(words.values()))
         self._rare = {word for word, count in counts.items() if count == 1}
         self._rare_held_out = self._rare & set().union(*(words[text] for text in held_out))
 
     def score(self, findings: Findings) -> Leak:
-        read = {name: self._read(claims) for name, claims in findings.tokens.items()}
-        recovered = {place: ids for one in read.values() for place, ids in one.items()}
+        """Return what the attacks recovered, beside what guessing gives."""
+        read = {name: self._recovered_texts(claims) for name, claims in findings.tokens.items()}
+        recovered = {place: ids for texts in read.values() for place, ids in texts.items()}
         guesses = {
             name: {place: label for source, label in claims for place in self._places(source)}
             for name, claims in findings.labels.items()
@@ -77,9 +84,9 @@ class AttackScorer:
             name: sum(self._right(place, claimed) for place, claimed in labels.items())
             for name, labels in guesses.items()
         }
-        best, total = max(right, key=right.__getitem__), len(self._true)
+        best, total = max(right, key=right.__getitem__), len(self._rows)
         text_by_guessing, labels_by_guessing, words_by_guessing = self._by_guessing()
-        claims = [claim for one in findings.tokens.values() for claim in one]
+        claims = list(chain.from_iterable(findings.tokens.values()))
         words, first_words = self._vocabulary(claims)
         return Leak(
             text=len(recovered) / total,
@@ -90,59 +97,12 @@ class AttackScorer:
             words_by_guessing=words_by_guessing,
             first_words=first_words,
             rare_words=self._rare_words(claims),
-            text_by_attack={name: len(one) / total for name, one in read.items()},
+            text_by_attack={name: len(texts) / total for name, texts in read.items()},
             labels_by_attack={name: count / self._aspects for name, count in right.items()},
             examples=[
                 self._example(place, recovered, guesses[best])
-                for place in map(self._shown, list(self._nodes)[:_SHOWN])
+                for place in map(self._shown, list(self._nodes)[:_SHOWN_EXAMPLES])
             ],
-        )
-
-    def _texts(self, row: Document) -> tuple[str] | tuple[str, str]:
-        """Return what the model reads of a row: its text, and then any aspect that it is given."""
-        return (row.text,) if self._finds_aspects else (row.text, row.examples()[0].aspect)
-
-    def _right(self, place: Place, claimed: Sequence[int]) -> int:
-        return sum(true == label for true, label in zip(self._labels[place], cycle(claimed)))
-
-    def _shown(self, node: int) -> Place:
-        """Pick one of the node's examples, the same whatever order protection has put them in."""
-        examples = self._nodes[node].examples
-        labelled = [one for one in examples if polarity_examples([one])] or examples
-        return node, examples.index(min(labelled, key=lambda one: crc32(repr(one).encode())))
-
-    def _by_guessing(self) -> tuple[float, float, float]:
-        """Return the text, labels and words that the commonest tokens and labels give."""
-        labels = (
-            Counter(e.label for e in polarity_examples(held.examples))
-            for held in self._nodes.values()
-        )
-        counts = Counter(token for tokens in self._tokens.values() for token in sorted(tokens))
-        guess = Source(tuple(self._nodes)), [id_ for id_, _ in counts.most_common(_GUESSED_TOKENS)]
-        right_labels, total = sum(max(one.values(), default=0) for one in labels), len(self._true)
-        words, _ = self._vocabulary([guess])
-        return len(self._read([guess])) / total, right_labels / self._aspects, words
-
-    def _rare_words(self, claims: Sequence[Claim]) -> RareWords:
-        """Count the words of a single text that any claim names, however many others are wrong.
-
-        A claim that only knows the kind of text names as many in texts that were never trained on.
-        """
-        named = {id_ for _, ids in claims for id_ in ids}
-        rounds = [source for source, _ in claims if source.round]  # A short run misses some texts.
-        places = {place for source in rounds for place in self._places(source)} or self._true
-        trained = self._rare & set().union(*(self._words[place] for place in places))
-        # A word's pieces also occur in other words, so only one claim can vouch for all of them.
-        sets = [set(ids) for _, ids in claims]
-
-        def count(words: set[frozenset[int]]) -> int:
-            return sum(any(word <= one for one in sets) for word in words if word <= named)
-
-        return RareWords(
-            named=count(trained),
-            total=len(trained),
-            named_held_out=count(self._rare_held_out),
-            total_held_out=len(self._rare_held_out),
         )
 
     def score_redaction(
@@ -156,62 +116,116 @@ class AttackScorer:
                 for first, after in redactor.spans(text)
             }
             - {" "}
-            for place, example in self._true.items()
+            for place, example in self._rows.items()
         }
-        found = set()
+        recovered = set()
         for source, inputs in sent_inputs(exchanges):
             (place,) = self._places(source)
             topic_words = (self._featurizer.topic_vocab[word] for word in inputs.words)
             seen = _spaced(" ".join([self._tokenizer.decode(inputs.tokens.tolist()), *topic_words]))
-            found |= {(place, term) for term in hidden[place] if term in seen}
-        leak.redactable, leak.redactable_recovered = sum(map(len, hidden.values())), len(found)
+            recovered |= {(place, term) for term in hidden[place] if term in seen}
+        leak.redactable, leak.redactable_recovered = sum(map(len, hidden.values())), len(recovered)
+
+    def _texts(self, row: Document) -> tuple[str] | tuple[str, str]:
+        """Return what the model reads of a row: its text, and then any aspect that it is given."""
+        return (row.text,) if self._finds_aspects else (row.text, row.examples()[0].aspect)
+
+    def _right(self, place: Place, claimed: Sequence[int]) -> int:
+        return sum(true == label for true, label in zip(self._labels[place], cycle(claimed)))
+
+    def _shown(self, node: int) -> Place:
+        """Pick one of the node's examples, the same whatever order protection has put them in."""
+        examples = self._nodes[node].examples
+        labelled = [row for row in examples if polarity_examples([row])] or examples
+        return node, examples.index(min(labelled, key=lambda row: crc32(repr(row).encode())))
+
+    def _by_guessing(self) -> tuple[float, float, float]:
+        """Return the text, labels and words that the commonest tokens and labels give."""
+        labels = (
+            Counter(example.label for example in polarity_examples(truth.examples))
+            for truth in self._nodes.values()
+        )
+        counts = Counter(token for tokens in self._tokens.values() for token in sorted(tokens))
+        guess = Source(tuple(self._nodes)), [id_ for id_, _ in counts.most_common(_GUESSED_TOKENS)]
+        right_labels = sum(max(by_label.values(), default=0) for by_label in labels)
+        words, _ = self._vocabulary([guess])
+        return (
+            len(self._recovered_texts([guess])) / len(self._rows),
+            right_labels / self._aspects,
+            words,
+        )
+
+    def _rare_words(self, claims: Sequence[Claim]) -> RareWords:
+        """Count the words of a single text that any claim names, however many others are wrong.
+
+        A claim that only knows the kind of text names as many in texts that were never trained on.
+        """
+        named = {id_ for _, ids in claims for id_ in ids}
+        rounds = [source for source, _ in claims if source.round]  # A short run misses some texts.
+        places = {place for source in rounds for place in self._places(source)} or self._rows
+        trained = self._rare & set().union(*(self._words[place] for place in places))
+        # A word's pieces also occur in other words, so only one claim can vouch for all of them.
+        sets = [set(ids) for _, ids in claims]
+
+        def count(words: set[Word]) -> int:
+            return sum(any(word <= ids for ids in sets) for word in words if word <= named)
+
+        return RareWords(
+            named=count(trained),
+            total=len(trained),
+            named_held_out=count(self._rare_held_out),
+            total_held_out=len(self._rare_held_out),
+        )
 
     def _vocabulary(self, claims: Sequence[Claim]) -> tuple[float, list[str]]:
         """Return the share of the words that were recovered, even singly, and the first few."""
-        held = {word for words in self._words.values() for word in words}
+        all_words = {word for words in self._words.values() for word in words}
         named: dict[int, None] = {}
-        found: set[frozenset[int]] = set()
-        for _, ids, places in self._sound(claims):
+        recovered: set[Word] = set()
+        for _, ids, places in self._precise(claims):
             named |= dict.fromkeys(ids)
             claimed = set(ids)
-            found |= {word for place in places for word in self._words[place] if word <= claimed}
-        shown = [id_ for id_ in named if frozenset([id_]) in found][:_SHOWN_WORDS]
+            recovered |= {
+                word for place in places for word in self._words[place] if word <= claimed
+            }
+        shown = [id_ for id_ in named if frozenset([id_]) in recovered][:_SHOWN_WORDS]
         first = [self._tokenizer.decode([id_]).strip() for id_ in shown]
-        return len(found) / max(len(held), 1), first
+        return len(recovered) / max(len(all_words), 1), first
 
-    def _sound(
-        self, claims: Iterable[tuple[Source, list[int]]]
-    ) -> Iterator[tuple[Source, list[int], list[Place]]]:
+    def _precise(self, claims: Iterable[Claim]) -> Iterator[tuple[Source, list[int], list[Place]]]:
+        """Yield the claims of which half the tokens are right, each with its examples."""
         for source, ids in claims:
             places, claimed = self._places(source), set(ids)
             right = claimed & set().union(*(self._tokens[place] for place in places))
             if 2 * len(right) >= len(claimed):
                 yield source, ids, places
 
-    def _read(self, claims: Iterable[tuple[Source, list[int]]]) -> dict[Place, list[int]]:
+    def _recovered_texts(self, claims: Iterable[Claim]) -> dict[Place, list[int]]:
+        """Return the tokens that were read of each example that counts as recovered."""
         read = {}
-        for source, ids, places in self._sound(claims):
+        for source, ids, places in self._precise(claims):
             claimed = set(ids)
             for place in places:
                 words = self._words[place]
                 if 2 * sum(word <= claimed for word in words) > len(words):
-                    own = self._tokens[place]
-                    read[place] = ids if source.row is not None else [i for i in ids if i in own]
+                    true = self._tokens[place]
+                    read[place] = ids if source.row is not None else [i for i in ids if i in true]
         return read
 
     def _places(self, source: Source) -> list[Place]:
+        """List the examples that a claim is about."""
         if source.row is not None:
             return [(source.nodes[0], source.row)]
         places = []
         for node in source.nodes:
-            held = self._nodes[node]
-            rows = np.arange(len(held.examples))
+            truth = self._nodes[node]
+            rows = np.arange(len(truth.examples))
             if source.round:
-                rows = np.concatenate(source.round.batches(len(rows), held.seed))
+                rows = np.concatenate(source.round.batches(len(rows), truth.seed))
             places += [(node, row) for row in rows.tolist()]
         return places
 
-    def _words_of(self, text: str) -> set[frozenset[int]]:
+    def _words_of(self, text: str) -> set[Word]:
         """Return the tokens of each content word, or of every word if there is no such word."""
         encoded: Any = self._tokenizer.encode(text, add_special_tokens=False)
         tokens: dict[int, set[int]] = {}
@@ -224,11 +238,11 @@ class AttackScorer:
     def _example(
         self, place: Place, recovered: Mapping[Place, list[int]], labels: Mapping[Place, list[int]]
     ) -> ShownExample:
-        def named(own: list[int]) -> str:
-            return ", ".join(POLARITY.classes[label] for label in own)
+        def named(indices: list[int]) -> str:
+            return ", ".join(POLARITY.classes[label] for label in indices)
 
         return ShownExample(
-            text=self._true[place].text,
+            text=self._rows[place].text,
             label=named(self._labels[place]),
             text_read=self._tokenizer.decode(recovered[place]) if place in recovered else None,
             label_read=named(labels[place]) if place in labels else None,

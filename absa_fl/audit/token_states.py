@@ -25,11 +25,13 @@ _B = ".lora_B.default.weight"
 
 
 class _Space(NamedTuple):
+    """The vocabulary as one adapter's A projects it."""
+
     whiten: Tensor  # [rank, rank]
     directions: Tensor  # [tokens, rank] of length 1
 
 
-class _Enough(Exception):
+class _StopForward(Exception):
     """The layers above the attacked one need not run."""
 
 
@@ -85,15 +87,15 @@ class TokenStates:
             projected = rows[:, 1:-1].flatten(0, 1) @ fixed_projection(name, rank, rows.shape[-1]).T
             read[name].append(projected)
             if len({len(parts) for parts in read.values()}) == 1:
-                raise _Enough
+                raise _StopForward
 
         with ExitStack() as hooks:
             for name in read:
                 layer = self._encoder.get_submodule(name)
-                hook = layer.register_forward_pre_hook(lambda _, given, n=name: note(n, given[0]))
+                hook = layer.register_forward_pre_hook(lambda _, args, n=name: note(n, args[0]))
                 hooks.enter_context(hook)
             for batch in torch.from_numpy(texts).split(_TEXTS_AT_ONCE):
-                with suppress(_Enough):
+                with suppress(_StopForward):
                     self._encoder(input_ids=batch)
         return {name: _space(torch.cat(parts)[np.argsort(order)]) for name, parts in read.items()}
 

@@ -1,1 +1,1 @@
-"""The papers' experiments: the grid of runs, and what they add up to."""
+"""`absa-fl reproduce`: the papers' grid of runs, and the benchmark of small sites."""

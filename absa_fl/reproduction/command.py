@@ -9,7 +9,7 @@ from absa_fl.config import flags
 from absa_fl.config.presets import PRESETS
 from absa_fl.core.console import JsonFlag, result_output
 from absa_fl.core.errors import AbsaError
-from absa_fl.reproduction.grid import SETTINGS, plan
+from absa_fl.reproduction.grid import SETTINGS, Cell, plan
 from absa_fl.reproduction.small_sites import NAME, Benchmark
 
 
@@ -35,15 +35,18 @@ def reproduce(
     as_json: JsonFlag = False,
 ) -> None:
     """Run the papers' experiments, or the benchmark of small sites. It resumes by itself."""
-    given = {name: one for name, one in {"preset": preset, "out": out}.items() if one is not None}
+    named = {"preset": preset, "out": out}
+    values = {name: value for name, value in named.items() if value is not None}
     names = {name.strip().lower() for name in setting or []}
     if NAME in names:
         if len(names) > 1:
             raise AbsaError(f"{NAME} has its own data and summary. Run the other settings apart.")
-        _small_sites(Benchmark.plan(seed or [], given, config), download, as_json)
-        return
-    cells = plan(setting or [], seed or [], final_fit, given, config)
+        _small_sites(Benchmark.plan(seed or [], values, config), download, as_json)
+    else:
+        _grid(plan(names, seed or [], final_fit, values, config), download, as_json)
 
+
+def _grid(cells: list[Cell], download: bool, as_json: bool) -> None:
     from absa_fl.reproduction.run import finish_grid
 
     with result_output(as_json) as emit:
@@ -61,5 +64,6 @@ def _small_sites(benchmark: Benchmark, download: bool, as_json: bool) -> None:
     from absa_fl.reproduction.small_sites_summary import show
 
     with result_output(as_json) as emit:
-        show(summary := finish_small_sites(benchmark, download))
+        summary = finish_small_sites(benchmark, download)
+        show(summary)
         emit(summary)

@@ -1,6 +1,6 @@
 """The papers' settings, and the runs that each of them takes."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from absa_fl.data.document import HELD_OUT_SHARE
 from absa_fl.data.pinned import BENCHMARKS
 from absa_fl.runs.folder import RunFolder
 
-SEEDS = (0, 1, 2, 3, 4)
+_SEEDS = (0, 1, 2, 3, 4)
 
 # These would change the benchmarks, or what a setting's name stands for.
 _NOT_IN_A_GRID = (
@@ -25,24 +25,28 @@ _OF_THE_MEMORY = ("topics", "memory_class")
 
 
 @dataclass(frozen=True)
-class Setting:
+class _Setting:
+    """One row of the papers' tables, with the values that are `fixed` for its runs."""
+
     fixed: dict[str, Any]
     benchmarks: Sequence[str | None] = (None,)  # A run for each. None is all three together.
 
 
 SETTINGS = {
-    "single": Setting({"nodes": 1, "memory": "off"}, list(BENCHMARKS)),
-    "union": Setting({"nodes": 1, "memory": "off"}),
-    "fl": Setting({"nodes": 3, "memory": "off"}),
-    "tm-fl-random": Setting({"nodes": 3, "memory": "random"}),
-    "tm-fl": Setting({"nodes": 3, "memory": "pretrained"}),
-    "spread": Setting({"nodes": 3, "memory": "pretrained"}, list(BENCHMARKS)),
-    "absa-deberta": Setting({"nodes": 1, "dev_share": 0.2, **SECOND_PAPER}, ["LAP14", "REST14"]),
+    "single": _Setting({"nodes": 1, "memory": "off"}, list(BENCHMARKS)),
+    "union": _Setting({"nodes": 1, "memory": "off"}),
+    "fl": _Setting({"nodes": 3, "memory": "off"}),
+    "tm-fl-random": _Setting({"nodes": 3, "memory": "random"}),
+    "tm-fl": _Setting({"nodes": 3, "memory": "pretrained"}),
+    "spread": _Setting({"nodes": 3, "memory": "pretrained"}, list(BENCHMARKS)),
+    "absa-deberta": _Setting({"nodes": 1, "dev_share": 0.2, **SECOND_PAPER}, ["LAP14", "REST14"]),
 }
 
 
 @dataclass(frozen=True)
 class Cell:
+    """One run of the grid, and the name of the setting that it belongs to."""
+
     setting: str
     settings: Settings
 
@@ -52,26 +56,26 @@ class Cell:
 
 
 def plan(
-    names: Sequence[str],
+    names: Collection[str],
     seeds: Sequence[int],
     final_fit: bool,
-    given: dict[str, Any],
+    values: dict[str, Any],
     config: Path | None,
 ) -> list[Cell]:
     """List the runs seed after seed, so that a grid that is cut short has whole columns.
 
     Every fault in the settings, and every kept run with other settings, is found before training.
     """
-    wanted = {name.strip().lower() for name in names} or set(SETTINGS)
+    wanted = set(names or SETTINGS)
     if unknown := sorted(wanted - set(SETTINGS)):
         raise AbsaError(
             f"There is no setting {unknown[0]!r}. Choose from {', '.join(SETTINGS)}, or by itself "
             "small-sites."
         )
-    shared = (read_settings(config) if config else {}) | given
-    if found := [name.replace("_", "-") for name in _NOT_IN_A_GRID if shared.get(name)]:
+    shared = (read_settings(config) if config else {}) | values
+    if refused := [name.replace("_", "-") for name in _NOT_IN_A_GRID if shared.get(name)]:
         raise AbsaError(
-            f"The papers' settings have no {', '.join(found)}. Remove it from {config}."
+            f"The papers' settings have no {', '.join(refused)}. Remove it from {config}."
         )
     shared |= {"resume": False, "overwrite": False, "dev_share": HELD_OUT_SHARE * (not final_fit)}
     common = resolve_settings(shared)
@@ -81,18 +85,18 @@ def plan(
         raise AbsaError(f"{root} is a file. Give --out a folder.")
     return [
         _cell(name, shared | setting.fixed | {"benchmark": benchmark, "seed": seed}, root)
-        for seed in sorted(set(seeds or SEEDS))
+        for seed in sorted(set(seeds or _SEEDS))
         for name, setting in SETTINGS.items()
         if name in wanted
         for benchmark in setting.benchmarks
     ]
 
 
-def _cell(name: str, chosen: dict[str, Any], root: Path) -> Cell:
-    if chosen["memory"] == "off":
-        chosen |= dict.fromkeys(_OF_THE_MEMORY)
-    parts = [name, chosen["benchmark"], f"seed{chosen['seed']}"]
-    settings = resolve_settings(chosen | {"out": root / "-".join(filter(None, parts)).lower()})
+def _cell(name: str, values: dict[str, Any], root: Path) -> Cell:
+    if values["memory"] == "off":
+        values |= dict.fromkeys(_OF_THE_MEMORY)
+    parts = [name, values["benchmark"], f"seed{values['seed']}"]
+    settings = resolve_settings(values | {"out": root / "-".join(filter(None, parts)).lower()})
     if RunFolder(settings.output.out).settings.exists():
         settings = resolve_settings(
             FlatSettings.of(settings).model_dump() | {"resume": True},

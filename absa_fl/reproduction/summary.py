@@ -1,4 +1,8 @@
-"""What a grid's finished runs add up to. docs/results.md explains the keys of its JSON."""
+"""The results of a finished grid, as JSON and as tables. docs/results.md explains the JSON's keys.
+
+The topic memory's gain has an interval from a paired bootstrap. That needs each run's answers to
+the test examples, which no node reports, so they are computed here and stored with the run.
+"""
 
 from collections.abc import Mapping, Sequence
 from statistics import fmean, stdev
@@ -29,95 +33,15 @@ from absa_fl.runs.tables import OUTSIDE_LABELS, points, signed
 from absa_fl.tasks.metrics import Scores, macro_f1s
 from absa_fl.tasks.polarity import POLARITY
 
-# MERGED absa_fl.reproduction.bootstrap:
-# How far a difference between two settings could be chance.
-
-DRAWS = 5000
-
-Runs = Sequence[Mapping[str, Sequence[int]]]  # For each seed, the predictions by benchmark.
-
-
-def paired_intervals(
-    tests: Mapping[str, Sequence[Example]], changed: Runs, base: Runs
-) -> dict[str, list[float]]:
-    """Return the 95% interval of the gain in macro-F1, for each benchmark and for their `mean`.
-
-    A draw resamples the seeds and the test sentences, and scores both settings on the same ones.
-    A sentence's aspects stay together, since they are often right or wrong together.
-    """
-    generator, classes = np.random.default_rng(0), len(POLARITY.classes)
-    seeds = _resampled(generator, len(base)) / len(base)
-    gains = {}
-    for name, examples in tests.items():
-        _, sentences = np.unique([sentence_key(one.text) for one in examples], return_inverse=True)
-        labels = np.array([one.label for one in examples])
-        times = _resampled(generator, sentences.max() + 1)[:, sentences].astype(np.float64)
-        f1 = np.zeros((2, len(base), DRAWS))
-        for side, runs in enumerate((changed, base)):
-            for seed, run in enumerate(runs):
-                cells = np.eye(classes**2)[classes * labels + run[name]]
-                f1[side, seed] = macro_f1s((times @ cells).reshape(DRAWS, classes, -1))
-        gains[name] = (seeds.T * (f1[0] - f1[1])).sum(axis=0)
-    gains["mean"] = np.mean(list(gains.values()), axis=0)
-    return {name: np.quantile(one, [0.025, 0.975]).tolist() for name, one in gains.items()}
-
-
-def _resampled(generator: np.random.Generator, count: int) -> Ints:
-    """Return how often each of `count` items is drawn, [DRAWS, count]."""
-    return generator.multinomial(count, np.full(count, 1 / count), DRAWS)
-
-
-# MERGED absa_fl.reproduction.predictions:
-# A finished run's answer to each test example, which pairing needs and no node reports.
-
-_VERSION = 1
-_REMEDY = "Remove it, and it is written again from the run's model."
-
 Tests = dict[str, list[Example]]  # By benchmark.
-Polarities = dict[str, list[Literal[0, 1, 2]]]
-
-
-class _Stored(BaseModel):
-    model_config = ConfigDict(strict=True)
-
-    polarities: Polarities
-
-
-def held_out() -> Tests:
-    """Return each benchmark's test examples, in the order in which the nodes hold them."""
-    return {
-        name: polarity_examples(splits["test"])
-        for name, splits in node_part(benchmarks(), 0, 1).items()
-    }
-
-
-def predictions(settings: Settings, tests: Tests) -> Polarities:
-    """Return a run's test predictions. Once they are stored in its folder, it needs no model."""
-    folder = RunFolder(settings.output.out)
-    if not folder.predictions.exists():
-        write_json(folder.predictions, _VERSION, _predict(folder, settings, tests))
-    stored = read_json(folder.predictions, _VERSION, _Stored, _REMEDY).polarities
-    if any(len(stored.get(name, ())) != len(examples) for name, examples in tests.items()):
-        raise AbsaError(f"{folder.predictions} does not fit the test sets. {_REMEDY}")
-    return stored
-
-
-def _predict(folder: RunFolder, settings: Settings, tests: Tests) -> _Stored:
-    """Predict in the run's own precision and batches, so that they add up to its scores."""
-    bundle = ModelBundle.load(folder.model, class_of(settings.model.memory_class))
-    precision = cast(SplitPrecision, Metrics.read(folder.metrics).training.precision)
-    place_as_trained(bundle.classifier, choose_device(settings.hardware.device), precision)
-    events.info(f"Pairing the test predictions of {folder.path.name}")
-    inputs = bundle.featurizer().encode([example for one in tests.values() for example in one])
-    ends = np.cumsum([len(one) for one in tests.values()])
-    parts = np.split(bundle.classifier.infer(inputs).logits.argmax(axis=1), ends[:-1])
-    return _Stored(polarities={name: one.tolist() for name, one in zip(tests, parts, strict=True)})
-
-
-# MERGED absa_fl.reproduction.summary:
-# (the docstring above is this part's)
+Polarities = dict[str, list[Literal[0, 1, 2]]]  # A run's answers to the `Tests`.
+Runs = Sequence[Mapping[str, Sequence[int]]]  # For each seed, the answers by benchmark.
 
 _BASE, _WITH_MEMORY = "fl", ("tm-fl-random", "tm-fl")
+_COLUMNS = [*BENCHMARKS, "mean"]
+_DRAWS = 5000
+_PREDICTIONS_VERSION = 1
+_REMEDY = "Remove it, and it is written again from the run's model."
 
 
 class OverSeeds(JsonModel):
@@ -156,11 +80,18 @@ class GridSummary(JsonModel):
     memory_effect: dict[str, dict[str, Gain]]  # By setting, and then by benchmark.
 
 
+class _Predictions(BaseModel):
+    model_config = ConfigDict(strict=True)
+
+    polarities: Polarities
+
+
 def summarise(cells: Sequence[Cell]) -> GridSummary:
+    """Gather the finished runs' scores by setting, and measure the topic memory's gain."""
     by_setting: dict[str, list[Cell]] = {}
     for cell in cells:
         by_setting.setdefault(cell.setting, []).append(cell)
-    rows = {name: _result(own) for name, own in by_setting.items()}
+    rows = {name: _result(runs) for name, runs in by_setting.items()}
     return GridSummary(
         preset=cells[0].settings.preset,
         encoder=cells[0].settings.model.encoder,
@@ -174,55 +105,8 @@ def summarise(cells: Sequence[Cell]) -> GridSummary:
     )
 
 
-def _result(cells: Sequence[Cell]) -> SettingResult:
-    tests: dict[str, list[Scores]] = {}
-    for cell in cells:
-        for name, one in Metrics.read(cell.folder.metrics).datasets.items():
-            tests.setdefault(name, []).extend([one.test] if one.test else [])
-    result = SettingResult(
-        final_fit=not cells[0].settings.datasets.dev_share,
-        runs=[str(cell.folder.path) for cell in cells],
-        rows={name: tests[name][0].rows for name in tests},
-        macro_f1=_over_seeds({name: [one.macro_f1 for one in tests[name]] for name in tests}),
-        accuracy=_over_seeds({name: [one.accuracy for one in tests[name]] for name in tests}),
-    )
-    if paper := papers.published(cells[0].setting, cells[0].settings.preset):
-        headline, mean = _as_shares(paper.headline), _as_shares(paper.mean)
-        result.paper = PaperRow(setting=paper.title, headline=headline, five_seeds=mean)
-    return result
-
-
-def _over_seeds(scores: dict[str, list[float]]) -> dict[str, OverSeeds]:
-    means = [fmean(seed) for seed in zip(*scores.values(), strict=True)]
-    return {
-        name: OverSeeds(mean=fmean(one), deviation=stdev(one) if len(one) > 1 else None, seeds=one)
-        for name, one in (scores | {"mean": means}).items()
-    }
-
-
-def _as_shares(points: dict[str, float]) -> dict[str, float]:
-    mean = {"mean": fmean(points.values())} if points else {}
-    return {name: round(one / 100, 4) for name, one in (points | mean).items()}
-
-
-def _effect(
-    changed: Sequence[Cell], base: Sequence[Cell], row: SettingResult, base_row: SettingResult
-) -> dict[str, Gain]:
-    tests = held_out()
-    runs = ([predictions(cell.settings, tests) for cell in side] for side in (changed, base))
-    return {
-        name: Gain(gain=row.macro_f1[name].mean - base_row.macro_f1[name].mean, interval=interval)
-        for name, interval in paired_intervals(tests, *runs).items()
-    }
-
-
-# MERGED absa_fl.terminal.reproduction:
-# A grid's summary, as tables in the terminal.
-
-_COLUMNS = [*BENCHMARKS, "mean"]
-
-
 def show(summary: GridSummary, public_start: bool) -> None:
+    """Print the scores beside the papers', and the topic memory's gain."""
     settings, seeds = summary.settings, summary.seeds
     console.say(
         f"\nPreset {summary.preset} on {summary.encoder}, "
@@ -257,6 +141,110 @@ def show(summary: GridSummary, public_start: bool) -> None:
         console.say(f"The papers' rows: {'; '.join(titles)}.")
     if summary.memory_effect:
         _show_effect(summary.memory_effect, len(seeds))
+
+
+def paired_intervals(
+    tests: Mapping[str, Sequence[Example]], changed: Runs, base: Runs
+) -> dict[str, list[float]]:
+    """Return the 95% interval of the gain in macro-F1, for each benchmark and for their `mean`.
+
+    A draw resamples the seeds and the test sentences, and scores both settings on the same ones.
+    A sentence's aspects stay together, since they are often right or wrong together.
+    """
+    generator, classes = np.random.default_rng(0), len(POLARITY.classes)
+    seeds = _resampled(generator, len(base)) / len(base)
+    gains = {}
+    for name, examples in tests.items():
+        _, sentences = np.unique([sentence_key(row.text) for row in examples], return_inverse=True)
+        labels = np.array([row.label for row in examples])
+        times = _resampled(generator, sentences.max() + 1)[:, sentences].astype(np.float64)
+        f1 = np.zeros((2, len(base), _DRAWS))
+        for side, runs in enumerate((changed, base)):
+            for seed, run in enumerate(runs):
+                cells = np.eye(classes**2)[classes * labels + run[name]]
+                f1[side, seed] = macro_f1s((times @ cells).reshape(_DRAWS, classes, -1))
+        gains[name] = (seeds.T * (f1[0] - f1[1])).sum(axis=0)
+    gains["mean"] = np.mean(list(gains.values()), axis=0)
+    return {name: np.quantile(draws, [0.025, 0.975]).tolist() for name, draws in gains.items()}
+
+
+def benchmark_tests() -> Tests:
+    """Return each benchmark's test examples, in the order in which the nodes hold them."""
+    return {
+        name: polarity_examples(splits["test"])
+        for name, splits in node_part(benchmarks(), 0, 1).items()
+    }
+
+
+def predictions(settings: Settings, tests: Tests) -> Polarities:
+    """Return a run's test predictions. Once they are stored in its folder, it needs no model."""
+    folder = RunFolder(settings.output.out)
+    if not folder.predictions.exists():
+        write_json(folder.predictions, _PREDICTIONS_VERSION, _predict(folder, settings, tests))
+    stored = read_json(folder.predictions, _PREDICTIONS_VERSION, _Predictions, _REMEDY).polarities
+    if any(len(stored.get(name, ())) != len(examples) for name, examples in tests.items()):
+        raise AbsaError(f"{folder.predictions} does not fit the test sets. {_REMEDY}")
+    return stored
+
+
+def _result(cells: Sequence[Cell]) -> SettingResult:
+    tests: dict[str, list[Scores]] = {}
+    for cell in cells:
+        for name, dataset in Metrics.read(cell.folder.metrics).datasets.items():
+            tests.setdefault(name, []).extend([dataset.test] if dataset.test else [])
+    result = SettingResult(
+        final_fit=not cells[0].settings.datasets.dev_share,
+        runs=[str(cell.folder.path) for cell in cells],
+        rows={name: tests[name][0].rows for name in tests},
+        macro_f1=_over_seeds({name: [test.macro_f1 for test in tests[name]] for name in tests}),
+        accuracy=_over_seeds({name: [test.accuracy for test in tests[name]] for name in tests}),
+    )
+    if paper := papers.published(cells[0].setting, cells[0].settings.preset):
+        headline, mean = _as_shares(paper.headline), _as_shares(paper.mean)
+        result.paper = PaperRow(setting=paper.title, headline=headline, five_seeds=mean)
+    return result
+
+
+def _over_seeds(scores: dict[str, list[float]]) -> dict[str, OverSeeds]:
+    means = [fmean(seed) for seed in zip(*scores.values(), strict=True)]
+    return {
+        name: OverSeeds(mean=fmean(row), deviation=stdev(row) if len(row) > 1 else None, seeds=row)
+        for name, row in (scores | {"mean": means}).items()
+    }
+
+
+def _as_shares(points: dict[str, float]) -> dict[str, float]:
+    mean = {"mean": fmean(points.values())} if points else {}
+    return {name: round(score / 100, 4) for name, score in (points | mean).items()}
+
+
+def _effect(
+    changed: Sequence[Cell], base: Sequence[Cell], row: SettingResult, base_row: SettingResult
+) -> dict[str, Gain]:
+    tests = benchmark_tests()
+    runs = ([predictions(cell.settings, tests) for cell in side] for side in (changed, base))
+    return {
+        name: Gain(gain=row.macro_f1[name].mean - base_row.macro_f1[name].mean, interval=interval)
+        for name, interval in paired_intervals(tests, *runs).items()
+    }
+
+
+def _resampled(generator: np.random.Generator, count: int) -> Ints:
+    """Return how often each of `count` items is drawn, [_DRAWS, count]."""
+    return generator.multinomial(count, np.full(count, 1 / count), _DRAWS)
+
+
+def _predict(folder: RunFolder, settings: Settings, tests: Tests) -> _Predictions:
+    """Predict in the run's own precision and batches, so that they add up to its scores."""
+    bundle = ModelBundle.load(folder.model, class_of(settings.model.memory_class))
+    precision = cast(SplitPrecision, Metrics.read(folder.metrics).training.precision)
+    place_as_trained(bundle.classifier, choose_device(settings.hardware.device), precision)
+    events.info(f"Pairing the test predictions of {folder.path.name}")
+    inputs = bundle.featurizer().encode([row for rows in tests.values() for row in rows])
+    ends = np.cumsum([len(rows) for rows in tests.values()])
+    parts = np.split(bundle.classifier.infer(inputs).logits.argmax(axis=1), ends[:-1])
+    polarities = {name: part.tolist() for name, part in zip(tests, parts, strict=True)}
+    return _Predictions(polarities=polarities)
 
 
 def _show_effect(effects: dict[str, dict[str, Gain]], seeds: int) -> None:

@@ -1,1 +1,1 @@
-"""MERGED: this package needs its docstring."""
+"""A federation on one machine: the engines, a single run, and cross-validation over many runs."""

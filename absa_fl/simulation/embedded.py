@@ -1,5 +1,12 @@
-"""The embedded engine: both apps in this process, with no daemon and no wait."""
+"""The two engines of a simulation, which learn the same.
 
+The embedded engine runs both apps in this process, with no daemon and no wait. Flower's own runtime
+has the ServerApp in a thread, and the nodes in Ray's processes.
+"""
+
+import logging
+import os
+import sys
 from collections.abc import Iterable
 
 from flwr.app import Context, Message, RecordDict, UserConfig
@@ -8,13 +15,42 @@ from flwr.serverapp import Grid, ServerApp
 
 from absa_fl.config.resolve import to_run_config
 from absa_fl.config.settings import Settings
-from absa_fl.federation.flower_private import Run, begin_run, transmit
+from absa_fl.core import events, interrupt
+from absa_fl.core.environment import prepare_for_ray
+from absa_fl.core.errors import AbsaError, first_line
+from absa_fl.federation.flower_private import Run, begin_run, run_simulation, transmit
 from client_app.app import app as client_app
 from client_app.secure.built_model import forget_model
 from server_app.app import app as server_app
 
 _RUN_ID = 1
 _FIRST_NODE_ID = 100  # Low ids are the SuperLink's.
+_OBJECT_STORE_BYTES = 256 * 2**20  # Messages are small. Ray would reserve a third of the memory.
+
+
+def run_embedded(
+    settings: Settings,
+    node_app: ClientAppCallable = client_app,
+    server: ServerApp = server_app,
+    node_config: UserConfig | None = None,
+) -> None:
+    """Run a simulation in this process. `node_config` is added to every node's own."""
+    run_config = to_run_config(settings)
+    grid = EmbeddedGrid(node_app, settings.federation.nodes, run_config, node_config)
+    try:
+        server(grid, Context(_RUN_ID, 0, {}, RecordDict(), run_config))
+    finally:
+        forget_model()
+
+
+def run_on_ray(settings: Settings) -> None:
+    """Run a simulation on Flower's runtime, in a Ray instance of its own."""
+    environment = dict(os.environ)  # A Python program goes on afterwards, and needs its own home.
+    try:
+        _run_on_ray(settings)
+    finally:
+        os.environ.clear()
+        os.environ.update(environment)
 
 
 class EmbeddedGrid(Grid):
@@ -82,16 +118,34 @@ class EmbeddedGrid(Grid):
         return self.pull_messages(self.push_messages(messages))
 
 
-def run_embedded(
-    settings: Settings,
-    node_app: ClientAppCallable = client_app,
-    server: ServerApp = server_app,
-    node_config: UserConfig | None = None,
-) -> None:
-    """Run a simulation in this process. `node_config` is added to every node's own."""
-    run_config = to_run_config(settings)
-    grid = EmbeddedGrid(node_app, settings.federation.nodes, run_config, node_config)
-    try:
-        server(grid, Context(_RUN_ID, 0, {}, RecordDict(), run_config))
-    finally:
-        forget_model()
+def _run_on_ray(settings: Settings) -> None:
+    prepare_for_ray()
+    os.environ["PYTHONPATH"] = os.pathsep.join(sys.path)
+    import ray
+
+    events.info("Starting Ray")
+    # The ServerApp's thread cannot be interrupted, so it has to find the request and end itself.
+    with interrupt.deferred():
+        try:
+            # Flower would start Ray too, but it would join a cluster that RAY_ADDRESS names.
+            ray.init(
+                address="local",
+                num_cpus=min(settings.federation.nodes, 2),  # Nodes do little, so they take turns.
+                include_dashboard=False,
+                object_store_memory=_OBJECT_STORE_BYTES,
+                logging_level=logging.ERROR,
+            )
+        except Exception as error:
+            raise AbsaError(
+                f"Ray did not start ({first_line(error)}). --engine embedded needs no Ray."
+            ) from error
+        interrupt.listen()  # Ray has just taken SIGTERM.
+        try:
+            run_simulation(
+                server_app, client_app, settings.federation.nodes, to_run_config(settings)
+            )
+        except RuntimeError:
+            interrupt.request()  # If it was the runtime that broke, the thread is still waiting.
+            raise
+        finally:
+            ray.shutdown()

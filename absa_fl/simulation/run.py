@@ -1,4 +1,4 @@
-"""A simulated run, for the command line and for Python alike."""
+"""One simulated run, and the checks that find faults before it trains."""
 
 from absa_fl.config.datasets import datasets_of
 from absa_fl.config.manifest import manifest_of, start_refusal, unaccounted_training
@@ -8,7 +8,7 @@ from absa_fl.core.environment import data_folder, download_host
 from absa_fl.core.errors import AbsaError
 from absa_fl.data.check import missing_classes, unknown_labels
 from absa_fl.data.datasets import read_splits, split_examples, training_files
-from absa_fl.data.pinned import pinned_files
+from absa_fl.data.pinned import Group, fetch, pinned_files
 from absa_fl.privacy.redaction import read_terms
 from absa_fl.runs.folder import RunFolder
 from absa_fl.runs.metrics import Metrics
@@ -17,40 +17,38 @@ from topic_model.topics import Topics
 
 
 def simulate(settings: Settings, download: bool) -> Metrics:
-    """Run it, or what is left of it, and return its results. cross_validation.py adds `folds`."""
+    """Train the run, or what is left of it, and return its results. This ignores `folds`."""
     folder = RunFolder(settings.output.out)
     folder.check_free(settings)
     check_tracker(settings.output)
-    if not (finished := settings.output.resume and folder.metrics.exists()):
+    finished = settings.output.resume and folder.metrics.exists()
+    if not finished:
         check_files(settings)
-    finds_aspects = settings.model.find_aspects
     if download:
-        private_start = bool(settings.protection.epsilon) and not settings.model.start_from
-        fetch_data(
-            not settings.datasets.data, finds_aspects, private_start or settings.public_start
-        )
-    if settings.datasets.benchmark or (finds_aspects and not finished):
+        download_data(settings)
+    if settings.datasets.benchmark or (settings.model.find_aspects and not finished):
         datasets_of(settings)  # Refuses here what a node would refuse later.
     if settings.protection.epsilon and not finished:
-        _check_start(settings)
-    if settings.federation.engine == "ray":
-        from absa_fl.simulation.on_ray import run_on_ray
+        _check_private_start(settings)
 
-        run_on_ray(settings)
-    else:
-        from absa_fl.simulation.embedded import run_embedded
+    # These import torch, and a fault should show before that.
+    from absa_fl.simulation.embedded import run_embedded, run_on_ray
 
-        run_embedded(settings)
+    engine = run_on_ray if settings.federation.engine == "ray" else run_embedded
+    engine(settings)
     return Metrics.read(folder.metrics)
 
 
-def fetch_data(benchmarks: bool, spans: bool = False, public_start: bool = False) -> None:
-    from absa_fl.data.pinned import fetch
-
-    files = pinned_files("benchmarks") if benchmarks else []
-    files += pinned_files("spans") if benchmarks and spans else []
-    files += pinned_files("public_start") if public_start else []
-    fetch(files + pinned_files("topic_corpus"), data_folder(), download_host())
+def download_data(settings: Settings) -> None:
+    """Fetch the public files that a run with these settings reads, and the topic corpus."""
+    groups: list[Group] = []
+    if not settings.datasets.data:
+        groups += ["benchmarks", "spans"] if settings.model.find_aspects else ["benchmarks"]
+    if settings.public_start or (settings.protection.epsilon and not settings.model.start_from):
+        groups.append("public_start")
+    groups.append("topic_corpus")
+    files = [file for group in groups for file in pinned_files(group)]
+    fetch(files, data_folder(), download_host())
 
 
 def check_files(settings: Settings) -> None:
@@ -59,8 +57,8 @@ def check_files(settings: Settings) -> None:
         read_terms(settings.protection.redact_terms)
     if settings.datasets.data:
         for dataset in datasets_of(settings).datasets:
-            lacking = missing_classes(dataset.name, split_examples(dataset))
-            for warning in unknown_labels(dataset) + lacking:
+            missing = missing_classes(dataset.name, split_examples(dataset))
+            for warning in unknown_labels(dataset) + missing:
                 events.warn(warning)
 
 
@@ -70,13 +68,13 @@ def check_folds(settings: Settings, folds: int) -> None:
         read_splits(dataset)
 
 
-def _check_start(settings: Settings) -> None:
+def _check_private_start(settings: Settings) -> None:
     """Refuse a private run whose start or topics may have learnt its texts without noise."""
     (source, datasets), model = datasets_of(settings), settings.model
     origins = Topics.load(model.topics).origin.split(", ") if model.topics else []
-    if own := [path for path in settings.datasets.data if path.name in origins]:
+    if files := [path for path in settings.datasets.data if path.name in origins]:
         raise AbsaError(
-            f"The topics list the words of {own[0].name}, so the epsilon would not hold for the "
+            f"The topics list the words of {files[0].name}, so the epsilon would not hold for the "
             "finished model. Drop --topics, or train them on public text."
         )
     if not (earlier := manifest_of(model.encoder)):
@@ -88,7 +86,7 @@ def _check_start(settings: Settings) -> None:
                 f"The model that this run starts from has learnt {dataset.name} without noise, so "
                 "the epsilon would not hold for the finished one. Start from the plain encoder."
             )
-    public = {"own": [], "sample": ["sample"]}.get(source, [one.name for one in datasets])
+    public = {"own": [], "sample": ["sample"]}.get(source, [dataset.name for dataset in datasets])
     doubt = unaccounted_training(earlier.lineage or [None], deployed=False, public_data=public)
     if doubt and not settings.protection.unrelated_start:
         raise AbsaError(start_refusal(doubt))

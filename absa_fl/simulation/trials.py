@@ -1,15 +1,15 @@
-"""Short runs on this machine, of which only the outcomes on the test texts are wanted.
+"""Cross-validation, for `simulate --folds`, `adapt` and the small-sites benchmark.
 
-`adapt`, `simulate --folds` and the small-sites benchmark are each made of many. A trial's files are
-named after all that decides its result. So the same command again goes on where it stopped, and
-after a change of the data or of a setting, no stale result is used.
+A trial is a simulated run of which only the outcomes on the test texts are wanted. Its files are
+named after a digest of all that decides its result. So the same command again goes on where it
+stopped, and no stale result is used after a change of the data or of a setting.
 """
 
 import gc
 import hashlib
 import json
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -27,7 +27,7 @@ from absa_fl.core.events import Progress, StageEnded, StageStarted
 from absa_fl.core.files import sha256_of
 from absa_fl.core.versioned import TensorFormat
 from absa_fl.data.datasets import read_splits
-from absa_fl.data.document import Document, Split
+from absa_fl.data.document import Document
 from absa_fl.inference.evaluation import count_matches
 from absa_fl.inference.finder import AspectFinder
 from absa_fl.inference.predictor import Predictor
@@ -37,28 +37,6 @@ from absa_fl.simulation.run import simulate
 from absa_fl.tasks.comparison import Scored, count_outcomes, matches_in, text_numbers
 from client_app.config import NodeOptions
 from client_app.protection import protection
-
-# MERGED absa_fl.prediction.outcomes:
-# A model's outcome on each labelled text, for whoever holds the texts and can so pair models.
-
-
-def outcomes_of(predictor: Predictor, rows: Sequence[Document]) -> Floats:
-    """Return the outcomes [texts, K] of examples or of whole texts, as `evaluate` scores them."""
-    texts, by_row = text_numbers(rows), [row.examples() for row in rows]
-    examples = [example for own in by_row for example in own]
-    outcomes = count_outcomes(
-        int(texts.max(initial=-1)) + 1,
-        np.repeat(texts, [len(own) for own in by_row]),
-        np.array([example.label for example in examples], dtype=np.int64),
-        predictor.probabilities(examples),
-    )
-    if predictor.bundle.extraction and rows:
-        np.add.at(matches_in(outcomes), texts, count_matches(rows, AspectFinder(predictor.bundle)))
-    return outcomes
-
-
-# MERGED absa_fl.launch.trials:
-# (the docstring above is this part's)
 
 _FORMAT = TensorFormat("trial", 1, "Remove it, and the trial is repeated.")
 _PATHS = {"data", "start_from", "topics", "redact_terms"}  # These count by their content.
@@ -70,25 +48,25 @@ class Trials:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
-    def scored(self, title: str, settings: Settings, keep_model: bool = False) -> Scored:
-        """Train unless that has been done, and return the outcomes on the test split."""
-        run = self._run_folder(settings)
-        file = run.with_suffix(".safetensors")
-        if not file.exists():
-            result = score(load_to_score(self.model(title, settings), settings), settings)
-            about = {"title": title, "datasets": [*result.outcomes], "threshold": result.threshold}
-            arrays = {str(index): one for index, one in enumerate(result.outcomes.values())}
-            _FORMAT.write(file, about, arrays)
-        if not keep_model:
-            shutil.rmtree(run, ignore_errors=True)
-        fields, arrays = _FORMAT.read(file)
-        outcomes = {name: arrays[str(index)] for index, name in enumerate(fields["datasets"])}
-        return Scored(outcomes, fields["threshold"])
+    def cross_validate(
+        self, candidates: Mapping[str, Settings], folds: int | None, keep_models: bool = False
+    ) -> dict[str, Scored]:
+        """Train what is missing, and return each candidate's outcomes.
 
-    def cross_validated(self, title: str, settings: Settings, folds: int) -> Scored:
-        """Return the outcomes on all rows, from a trial for each fold."""
-        parts = enumerate(settings.in_folds(folds), start=1)
-        return Scored.join([self.scored(f"{title}, fold {n} of {folds}", one) for n, one in parts])
+        Args:
+            candidates: The settings to compare, each under the title that announces its training.
+            folds: With so many folds, every row is scored by a model that did not train on it.
+                With None, there is one trial for each candidate, scored on the test split.
+            keep_models: Keep the trained models, for `model` to return.
+        """
+        results = {}
+        for title, settings in candidates.items():
+            by_fold = []
+            for number, fold in enumerate(settings.in_folds(folds), start=1):
+                announced = f"{title}, fold {number} of {folds}" if folds else title
+                by_fold.append(self._trial(announced, fold, keep_models))
+            results[title] = Scored.join(by_fold)
+        return results
 
     def model(self, title: str, settings: Settings) -> Path:
         """Train unless that has been done, and return the model's folder."""
@@ -113,6 +91,18 @@ class Trials:
     def remove(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
 
+    def _trial(self, title: str, settings: Settings, keep_model: bool) -> Scored:
+        """Return one run's outcomes on its test split, which are stored once they are known."""
+        run = self._run_folder(settings)
+        file = run.with_suffix(".safetensors")
+        if not file.exists():
+            _write(
+                file, title, score(load_to_score(self.model(title, settings), settings), settings)
+            )
+        if not keep_model:
+            shutil.rmtree(run, ignore_errors=True)
+        return _read(file)
+
     def _run_folder(self, settings: Settings) -> Path:
         flat, model = FlatSettings.of(settings), settings.model
         files = [
@@ -126,7 +116,7 @@ class Trials:
             ignored |= {"encoder"}
         decisive = [
             flat.model_dump(mode="json", exclude=ignored, exclude_defaults=True),
-            [(one.name, one.digests()) for one in datasets_of(settings).datasets],
+            [(dataset.name, dataset.digests()) for dataset in datasets_of(settings).datasets],
             [sha256_of(file) for file in files if file],
         ]
         name = hashlib.sha256(json.dumps(decisive, sort_keys=True).encode()).hexdigest()[:16]
@@ -139,16 +129,43 @@ def load_to_score(model: Path, settings: Settings) -> Predictor:
     return Predictor.load(model, settings.hardware.device, "fp32", memory_class)
 
 
-def score(predictor: Predictor, settings: Settings, split: Split = "test") -> Scored:
-    """Score a model on the rows that a run with these settings has in `split`.
+def score(predictor: Predictor, settings: Settings) -> Scored:
+    """Score a model on the test rows of a run with these settings.
 
     The text is redacted as in the run, since that decides its split. The labels are the true ones.
     """
-    chosen = settings.protection.model_copy(update={"label_epsilon": None})
-    protect = protection(NodeOptions(mode="split", **vars(chosen)), bytes)
-    outcomes = {}
-    for dataset in datasets_of(settings).datasets:
-        rows = read_splits(dataset, protect)[split]
-        outcomes[dataset.name] = outcomes_of(predictor, rows)
+    redaction = settings.protection.model_copy(update={"label_epsilon": None})
+    redact = protection(NodeOptions(mode="split", **vars(redaction)), bytes)
+    outcomes = {
+        dataset.name: _outcomes(predictor, read_splits(dataset, redact)["test"])
+        for dataset in datasets_of(settings).datasets
+    }
     extraction = predictor.bundle.extraction
     return Scored(outcomes, extraction.threshold if extraction else None)
+
+
+def _outcomes(predictor: Predictor, rows: Sequence[Document]) -> Floats:
+    """Return the outcomes [texts, K] of examples or of whole texts, as `evaluate` scores them."""
+    texts, examples_by_row = text_numbers(rows), [row.examples() for row in rows]
+    examples = [example for row in examples_by_row for example in row]
+    outcomes = count_outcomes(
+        int(texts.max(initial=-1)) + 1,
+        np.repeat(texts, [len(row) for row in examples_by_row]),
+        np.array([example.label for example in examples], dtype=np.int64),
+        predictor.probabilities(examples),
+    )
+    if predictor.bundle.extraction and rows:
+        np.add.at(matches_in(outcomes), texts, count_matches(rows, AspectFinder(predictor.bundle)))
+    return outcomes
+
+
+def _write(file: Path, title: str, result: Scored) -> None:
+    fields = {"title": title, "datasets": [*result.outcomes], "threshold": result.threshold}
+    arrays = {str(index): outcomes for index, outcomes in enumerate(result.outcomes.values())}
+    _FORMAT.write(file, fields, arrays)
+
+
+def _read(file: Path) -> Scored:
+    fields, arrays = _FORMAT.read(file)
+    outcomes = {name: arrays[str(index)] for index, name in enumerate(fields["datasets"])}
+    return Scored(outcomes, fields["threshold"])
