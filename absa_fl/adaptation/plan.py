@@ -74,7 +74,7 @@ def plan(
     manifest = Manifest.read(folder)
     # The rule of the shared model's own run finds the rows that it has not been trained on.
     common = {**_training_settings(config), **values, "nodes": 1, "hold_out": manifest.hold_out}
-    adapted = adapting(folder, common)
+    adapted = fine_tuning_settings(folder, common)
 
     base, place = _find_encoder(folder, manifest, encoder, download)
     if not place:
@@ -103,7 +103,7 @@ def plan(
     return Plan(adapted, alone, base)
 
 
-def adapting(model: Path, values: Mapping[str, Any]) -> Settings:
+def fine_tuning_settings(model: Path, values: Mapping[str, Any]) -> Settings:
     """Return the settings that fine-tune `model`: few epochs, at a part of its preset's rate."""
     usual = resolve_settings({**values, "start_from": model})
     rate = usual.optimizer.learning_rate * ADAPTING_RATE_SHARE

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from absa_fl.adaptation.plan import adapting
+from absa_fl.adaptation.plan import fine_tuning_settings
 from absa_fl.config.datasets import benchmarks
 from absa_fl.core import events
 from absa_fl.core.arrays import Floats
@@ -76,7 +76,7 @@ def _outcomes_by_site(benchmark: Benchmark, variant: Variant, seed: int) -> dict
     if variant.way == "adapted":
         start = trials.model(heading, benchmark.settings(shared, DOMAINS, seed))
         runs = {
-            title: adapting(start, benchmark.values_of(variant, group, seed))
+            title: fine_tuning_settings(start, benchmark.values_of(variant, group, seed))
             for title, group in groups.items()
         }
     else:

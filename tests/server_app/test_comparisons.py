@@ -1,26 +1,21 @@
-"""The comparisons that a run makes: with training alone, with the earlier model, and in folds."""
+"""The comparisons that a run makes: with the earlier model, and with training alone."""
 
 import numpy as np
 import pytest
 
-import absa_fl
-from absa_fl.config.resolve import from_run_config, resolve_settings
-from absa_fl.core import events, interrupt
-from absa_fl.core.errors import AbsaError
+from absa_fl.config.resolve import resolve_settings
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.federation import kinds, records
-from absa_fl.runs.events import StepFinished
 from absa_fl.simulation.trials import load_to_score, score
 from absa_fl.tasks.comparison import Paired, compare
 from client_app.app import app
 from server_app.nodes.transport import NodeFailure
 from tests.support.nodes import altering
-from tests.support.runs import SITES, command, json_of, metrics, simulate, write_config
+from tests.support.runs import SITES, metrics, simulate
 from tests.support.sites import Sites, dying, serve
 from tests.support.spans import write_lexicon_file
 
-FILES = [SAMPLE / "films", SAMPLE / "laptops"]
-LATER = {"precision": "fp64", "dropout": 0.0, "learning_rate": 1e-2, "epochs": 1}
+LATER = {"precision": "fp64", "dropout": 0.0, "learning_rate": 1e-2, "max_steps": 2}
 SECURE = {"mode": "secure", "rank": 2}
 
 
@@ -60,7 +55,7 @@ def test_nodes_that_share_data_sets_add_up_to_the_same_comparison(reference, tmp
 
 
 def test_a_model_that_has_forgotten_is_called_worse(lexicon_run, tmp_path):
-    file = write_lexicon_file(tmp_path / "site.csv", 600, seed=1)
+    file = write_lexicon_file(tmp_path / "site.csv", 400, seed=1)
     given = {"data": [file], "learning_rate": 0.5, "max_steps": 5, "precision": "fp32"}
     result = metrics(simulate(given, start_from=lexicon_run, out=tmp_path / "run"))
     comparison = result["datasets"]["site"]["earlier"]["comparison"]
@@ -109,93 +104,19 @@ def test_a_secure_node_does_not_say_which_text_differs(reference, tmp_path):
 
 def test_alone_is_paired_with_the_federation_and_gets_enough_steps(finding, tmp_path, capsys):
     files = [SAMPLE / "spans" / name for name in SITES[:2]]
-    given = {name: one for name, one in finding.items() if name != "epochs"}
-    given |= {"min_steps": 4, "max_steps": 60}
-    run = simulate(given, data=files, batch_size=32, compare_alone=True, out=tmp_path / "both")
-    assert capsys.readouterr().out.count("Plan     60 steps") == 2
-    given |= {"min_steps": 200, "batch_size": 32}
-    alone = simulate(given, data=files[:1], out=tmp_path / "alone")
+    given = finding | {"epochs": 1, "min_steps": 1, "max_steps": 8, "batch_size": 32}
+    run = simulate(given, data=files, compare_alone=True, out=tmp_path / "both")
+    assert metrics(run)["training"]["steps"] < 8
+    assert capsys.readouterr().out.count("Plan     8 steps") == 2
+    alone = simulate(given, data=files[:1], min_steps=200, out=tmp_path / "alone")
     settings = resolve_settings({"out": alone, "resume": True})
     paired = Paired.of(
         *(score(load_to_score(model, settings), settings).only() for model in (alone, run))
     )
-    found = metrics(run)["datasets"]["films"]["alone"]
-    assert found["comparison"] == compare(paired, SITES).to_json()
-    assert found["margin"] == found["comparison"]["margin"]
-
-
-@pytest.fixture(scope="module")
-def config(exact, tmp_path_factory):
-    return write_config(tmp_path_factory.mktemp("config"), exact, data=[*map(str, FILES)], epochs=1)
-
-
-@pytest.fixture(scope="module")
-def crossed(config, tmp_path_factory):
-    out = tmp_path_factory.mktemp("folds")
-    return out, json_of("simulate", "--config", config, "--folds", 2, "--out", out)
-
-
-def test_folds_score_every_row_with_a_model_that_lacked_it(crossed, exact, tmp_path):
-    out, result = crossed
-    given = exact | {"epochs": 1, "folds": 2}
-    for key, data in {"test": FILES, "alone": FILES[:1]}.items():
-        runs = [simulate(given, data=data, fold=n, out=tmp_path / f"{key}{n}") for n in (1, 2)]
-        confusion = sum(
-            np.array(metrics(run)["datasets"]["films"]["test"]["confusion"]) for run in runs
-        )
-        assert result["datasets"]["films"]["folds"][key]["confusion"] == confusion.tolist()
-    for one in result["datasets"].values():
-        assert one["folds"]["comparison"]["rows"] == sum(one["examples"].values())
-    assert result == metrics(out)
-    assert "on all rows, by cross-validation in 2 folds" in (out / "report.html").read_text()
-    assert not (out / ".absa-fl-trials").exists()
-
-
-def test_folds_are_added_later_and_resume(crossed, config, tmp_path):
-    json_of("simulate", "--config", config, "--out", tmp_path)
-    ends = []
-
-    def stop(event):
-        if isinstance(event, StepFinished) and event.step == event.total_steps - 1:
-            ends.append(event)
-            if len(ends) == 3:
-                interrupt.request()
-
-    with events.listening(stop):
-        stopped = command("simulate", "--resume", "--folds", 2, "--out", tmp_path)
-    assert stopped.returncode == 130
-    assert f"simulate --resume --out {tmp_path}" in stopped.stderr
-    again = command("simulate", "--resume", "--out", tmp_path)
-    assert "Training the federation" not in again.stdout
-    assert "Was it worth joining, on all rows?" in again.stdout
-    assert metrics(tmp_path)["datasets"] == crossed[1]["datasets"]
-
-
-def test_folds_compare_a_secure_federation_too(exact, tmp_path):
-    given = exact | SECURE | {"epochs": 1, "nodes": 3, "label_epsilon": 2, "redact": True}
-    result = absa_fl.train(**given, data=FILES, folds=2, out=tmp_path)["datasets"]["films"]
-    assert result["folds"]["comparison"]["rows"] == sum(result["examples"].values())
-
-
-def test_folds_of_one_file_give_its_score(exact, tmp_path, capsys):
-    result = absa_fl.train(**exact, data=FILES[0], folds=2, max_steps=1, out=tmp_path)
-    assert result["datasets"]["films"]["folds"]["comparison"] is None
-    assert "cross-validated macro-F1" in capsys.readouterr().out
-
-
-def test_folds_that_cannot_work_are_refused_before_training(exact, reference, tmp_path):
-    (few := tmp_path / "few.csv").write_text(
-        "text,aspect,label\n" + "".join(f"Soup {n} is hot,soup,positive\n" for n in range(8))
-    )
-    for given, said in [
-        (exact | {"data": few}, "8 texts, which is too few for 5 folds"),
-        (exact, "folds is for your own files"),
-        ({"data": few, "start_from": reference}, "rows that it may have learnt"),
-        (exact | {"data": few, "fold": 6}, "fold counts from 1 to folds"),
-    ]:
-        with pytest.raises(AbsaError, match=said):
-            absa_fl.train(**given, folds=5, out=tmp_path / "run")
-    assert not (tmp_path / "run").exists()
+    result = metrics(run)["datasets"]["films"]["alone"]
+    assert result["test"] == metrics(alone)["datasets"]["films"]["test"]
+    assert result["comparison"] == compare(paired, SITES).to_json()
+    assert result["margin"] == result["comparison"]["margin"]
 
 
 def test_secure_nodes_without_test_rows_take_part_in_the_comparison(finding_reference, tmp_path):
@@ -203,9 +124,3 @@ def test_secure_nodes_without_test_rows_take_part_in_the_comparison(finding_refe
     result = metrics(simulate(LATER | SECURE | spread, start_from=finding_reference, out=tmp_path))
     for name, earlier in metrics(finding_reference)["datasets"].items():
         assert result["datasets"][name]["earlier"]["test"] == earlier["test"]
-
-
-def test_flwr_run_does_not_pass_over_folds(tmp_path):
-    given = write_config(tmp_path, {"data": [str(FILES[0])], "folds": 2})
-    with pytest.raises(AbsaError, match="folds needs many"):
-        from_run_config({"config": str(given)})

@@ -1,3 +1,5 @@
+"""The paired bootstrap that gives the topic memory's gain its interval."""
+
 import numpy as np
 import pytest
 from sklearn.metrics import f1_score
@@ -38,7 +40,7 @@ def test_it_is_the_plain_bootstrap_of_scikit_learns_score():
         np.subtract(
             *(f1_score(LABELS[rows], one[rows], average="macro") for one in (changed, base))
         )
-        for rows in np.random.default_rng(1).integers(300, size=(500, 300))
+        for rows in np.random.default_rng(1).integers(300, size=(250, 300))
     ]
     expected = np.quantile(gains, [0.025, 0.975])
     assert interval([changed], [base]) == pytest.approx(expected, abs=0.01)

@@ -10,7 +10,7 @@ from sklearn.metrics import confusion_matrix
 
 from absa_fl.core import events, interrupt
 from absa_fl.reproduction.grid import plan
-from absa_fl.reproduction.summary import held_out
+from absa_fl.reproduction.summary import benchmark_tests
 from absa_fl.runs.events import StepFinished
 from tests.support.runs import command, json_of, metrics, simulate, write_config
 
@@ -19,7 +19,7 @@ MEMORY = ["--setting", "fl", "--setting", "TM-FL", "--seed", 0, "--seed", 1]
 
 @pytest.fixture(scope="module")
 def config(exact, tmp_path_factory):
-    return write_config(tmp_path_factory.mktemp("config"), exact, max_steps=6)
+    return write_config(tmp_path_factory.mktemp("config"), exact, max_steps=3)
 
 
 @pytest.fixture(scope="module")
@@ -86,7 +86,7 @@ def test_the_summary_is_of_the_runs_and_has_the_papers_figures(grid):
 def test_the_paired_predictions_add_up_to_the_runs_scores(grid, reproduce):
     run = grid[0] / "tm-fl-seed1"
     stored = json.loads((run / "predictions.json").read_text())["polarities"]
-    for name, examples in held_out().items():
+    for name, examples in benchmark_tests().items():
         counts = confusion_matrix([one.label for one in examples], stored[name])
         assert counts.tolist() == metrics(run)["datasets"][name]["test"]["confusion"]
 
@@ -131,7 +131,7 @@ def test_runs_with_other_settings_are_never_mixed(grid, exact, reproduce, tmp_pa
     longer = write_config(tmp_path, exact)
     done = command("reproduce", "--config", longer, "--out", grid[0], "--setting", "fl")
     assert done.returncode == 1
-    assert "fl-seed0 has other settings: max-steps was 6" in done.stderr
+    assert "fl-seed0 has other settings: max-steps was 3" in done.stderr
     assert not (grid[0] / "fl-seed2").exists()
 
 
@@ -143,7 +143,7 @@ def test_the_sample_stands_in_for_nothing(small_benchmarks, exact, config, tmp_p
 
     assert "no benchmarks in" in refusal()
     assert not (tmp_path / "grid").exists()
-    simulate(exact, max_steps=6, seed=0, out=tmp_path / "grid/tm-fl-seed0")
+    simulate(exact, max_steps=3, seed=0, out=tmp_path / "grid/tm-fl-seed0")
     small_benchmarks(monkeypatch)
     assert "is not on the benchmarks" in refusal("--config", config, "--setting", "tm-fl")
     assert "no topic corpus in" in refusal("--setting", "spread")

@@ -1,0 +1,23 @@
+"""Which trials are trained again, and which are taken from their files."""
+
+from absa_fl.config.resolve import resolve_settings
+from absa_fl.core import events
+from absa_fl.simulation.trials import Trials
+from tests.support.spans import write_lexicon_file
+
+
+def test_a_trial_is_repeated_only_after_a_change_that_decides_its_result(exact, tmp_path):
+    file = write_lexicon_file(tmp_path / "site.csv", 30, seed=0)
+
+    def is_trained(**changes):
+        settings, heard = resolve_settings(exact | {"data": [file], "max_steps": 1} | changes), []
+        with events.listening(heard.append):
+            Trials(tmp_path / "trials").cross_validate({"Training": settings}, folds=None)
+        return events.Info("Training") in heard
+
+    assert is_trained()
+    assert not is_trained(window=4)
+    assert is_trained(seed=6)
+    write_lexicon_file(file, 30, seed=1)
+    assert is_trained()
+    assert {stored.suffix for stored in (tmp_path / "trials").iterdir()} == {".safetensors"}
