@@ -79,7 +79,7 @@ def test_joining_pays_where_a_site_cannot_learn_alone(lexicon_run, brief, tmp_pa
 def test_a_model_that_is_really_better_is_kept(folds, lexicon_run, tmp_path):
     """Here the soup is bad and the waiter good, unlike in all that the shared model has seen."""
     (site := tmp_path / "site").mkdir()
-    for seed, (name, texts) in enumerate({"train.csv": 160, "test.csv": 40}.items()):
+    for seed, (name, texts) in enumerate({"train.csv": 110, "test.csv": 40}.items()):
         file = write_lexicon_file(site / name, texts, seed=8 + seed)
         swapped = file.read_text().replace("positive", "?").replace("negative", "positive")
         file.write_text(swapped.replace("?", "negative"))

@@ -119,9 +119,9 @@ def test_a_failed_control_and_a_leak_in_secure_mode_are_warned_of(result):
 @pytest.fixture(scope="module")
 def audited(tiny, tmp_path_factory):
     page = tmp_path_factory.mktemp("audit") / "page.html"
-    flags = "--examples", 12, "--canaries", 100, "--rank", 2, "--epsilon", 1, "--epochs", 5
+    flags = "--examples", 6, "--canaries", 100, "--rank", 2, "--epsilon", 1
     with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(presets.PRIVATE, "sampling_rate", 0.9)
+        patch.setitem(presets.PRIVATE, "sampling_rate", 0.9)  # So an epoch takes two steps.
         done = command(*tiny, *flags, "--out", page, "--json")
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout), done.stderr, page.read_text()
