@@ -137,7 +137,8 @@ class AttackScorer:
         """Pick one of the node's examples, the same whatever order protection has put them in."""
         examples = self._nodes[node].examples
         labelled = [row for row in examples if polarity_examples([row])] or examples
-        return node, examples.index(min(labelled, key=lambda row: crc32(repr(row).encode())))
+        shown = min(labelled, key=lambda row: (crc32(row.text.encode()), repr(row)))
+        return node, examples.index(shown)
 
     def _by_guessing(self) -> tuple[float, float, float]:
         """Return the text, labels and words that the commonest tokens and labels give."""
@@ -149,11 +150,8 @@ class AttackScorer:
         guess = Source(tuple(self._nodes)), [id_ for id_, _ in counts.most_common(_GUESSED_TOKENS)]
         right_labels = sum(max(by_label.values(), default=0) for by_label in labels)
         words, _ = self._vocabulary([guess])
-        return (
-            len(self._recovered_texts([guess])) / len(self._rows),
-            right_labels / self._aspects,
-            words,
-        )
+        texts = len(self._recovered_texts([guess])) / len(self._rows)
+        return texts, right_labels / self._aspects, words
 
     def _rare_words(self, claims: Sequence[Claim]) -> RareWords:
         """Count the words of a single text that any claim names, however many others are wrong.
