@@ -16,19 +16,6 @@ from absa_fl.core.errors import AbsaError
 from absa_fl.model.classifier import AspectClassifier
 
 
-def encoder_hash(encoder: nn.Module) -> str:
-    """Hash the weights as loaded, which are the same from the hub and from any folder."""
-    return weights_hash(dict(encoder.named_parameters()))
-
-
-def weights_hash(weights: Mapping[str, Tensor]) -> str:
-    digest = hashlib.sha256()
-    for name, weight in sorted(weights.items()):
-        digest.update(f"{name}{list(weight.shape)}".encode())
-        digest.update(weight.detach().to("cpu", torch.float32).contiguous().numpy().data)
-    return digest.hexdigest()
-
-
 class Adapters:
     """Each linear layer W of the encoder becomes W + 2 B A, with B [out, rank] and A [rank, in].
 
@@ -64,7 +51,9 @@ class Adapters:
                 layer.cast_input_dtype_enabled = False  # Under autocast, to fp32 and straight back.
                 for a in layer.lora_A.parameters() if frozen_a else ():
                     a.requires_grad_(False).copy_(fixed_projection(name, *a.shape))
-        self.shared = {name: one for name, one in model.named_parameters() if one.requires_grad}
+        self.shared = {
+            name: weight for name, weight in model.named_parameters() if weight.requires_grad
+        }
         self.shapes = {name: list(weight.shape) for name, weight in self.shared.items()}
         self.size = sum(weight.numel() for weight in self.shared.values())
 
@@ -76,12 +65,14 @@ class Adapters:
 
     @torch.no_grad()
     def write(self, vector: Floats) -> None:
+        """Set all shared weights from a vector like that of `read`."""
         flat = torch.tensor(vector).to(self.model.head.weight)
         sizes = [weight.numel() for weight in self.shared.values()]
         for weight, values in zip(self.shared.values(), flat.split(sizes), strict=True):
             weight.copy_(values.view_as(weight))
 
     def frozen_memory(self) -> dict[str, Tensor]:
+        """Return the memory's weights that are not trained, and so not in the vector."""
         return {
             name: weight
             for name, weight in self.model.state_dict().items()
@@ -107,6 +98,20 @@ class Adapters:
         """Leave the encoder as it was. Merging even zeros would turn -0 into 0, and so its hash."""
         self._lora.unload()
         vars(self.model.encoder).pop("peft_config", None)
+
+
+def encoder_hash(encoder: nn.Module) -> str:
+    """Hash the weights as loaded, which are the same from the hub and from any folder."""
+    return weights_hash(dict(encoder.named_parameters()))
+
+
+def weights_hash(weights: Mapping[str, Tensor]) -> str:
+    """Hash the weights' names, shapes and float32 values."""
+    digest = hashlib.sha256()
+    for name, weight in sorted(weights.items()):
+        digest.update(f"{name}{list(weight.shape)}".encode())
+        digest.update(weight.detach().to("cpu", torch.float32).contiguous().numpy().data)
+    return digest.hexdigest()
 
 
 def fixed_projection(layer: str, rank: int, width: int) -> Tensor:
@@ -153,8 +158,8 @@ def layer_of(name: str) -> int | None:
 
     Layers count from 0, and the embeddings are -1. Any other part, as a last norm, gives None.
     """
-    if found := re.match(r"(?:\w+\.)?layers?\.(\d+)\.", name):
-        return int(found[1])
+    if match := re.match(r"(?:\w+\.)?layers?\.(\d+)\.", name):
+        return int(match[1])
     return -1 if name.startswith("embeddings.") else None
 
 

@@ -8,7 +8,6 @@ README.md             the model card, which loading does not read
 """
 
 import shutil
-import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,7 +21,6 @@ from absa_fl.config.manifest import (
     CARD,
     ENCODER,
     HEAD,
-    PARTIAL_MODEL,
     TOPICS,
     BaseEncoder,
     Extraction,
@@ -32,7 +30,7 @@ from absa_fl.config.manifest import (
 )
 from absa_fl.config.settings import Memory, ModelSettings
 from absa_fl.core.errors import AbsaError
-from absa_fl.core.files import restrict, sha256_of
+from absa_fl.core.files import restrict, scratch_folder, sha256_of
 from absa_fl.data.provenance import TrainingFile, TrainingTexts, own_files
 from absa_fl.data.splits import HoldOut
 from absa_fl.model.backends.packed import can_pack
@@ -40,11 +38,10 @@ from absa_fl.model.classifier import AspectClassifier
 from absa_fl.model.encoder import Pretrained, length_limit, load_encoder
 from absa_fl.model.extractor import create_classifier
 from absa_fl.model.memory import TopicMemory
-from absa_fl.tasks.base import Task
+from absa_fl.tasks.base import POLARITY, Task
 from absa_fl.tasks.encoding import Featurizer
 from absa_fl.tasks.extraction import EXTRACTION
 from absa_fl.tasks.inputs import InputLimits
-from absa_fl.tasks.polarity import POLARITY
 from absa_fl.tasks.readability import Readability
 from topic_model.topics import Topics
 
@@ -107,11 +104,13 @@ class ModelBundle:
         return [*self.training_files, *own_files(self.head_digest)]
 
     def limits(self) -> InputLimits:
+        """Return the largest inputs that the model can read."""
         config = self.classifier.encoder.config
         segments = getattr(config, "type_vocab_size", 0)
+        reads_segments = segments > 1 or can_pack(config)
         return InputLimits(
             tokens=config.vocab_size,
-            segments=segments if segments > 1 or can_pack(config) else 128,  # Else unread.
+            segments=segments if reads_segments else 128,  # Any int8 will do.
             words=len(self.topics.vocabulary) if self.topics else 0,
             length=self.max_length,
         )
@@ -124,8 +123,8 @@ class ModelBundle:
         `card` makes the model card from the finished manifest.
         """
         folder.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(".partial", PARTIAL_MODEL, folder.parent) as scratch:
-            self._write(partial := Path(scratch, folder.name), preset, memory)
+        with scratch_folder(folder) as scratch:
+            self._write(partial := scratch / folder.name, preset, memory)
             (partial / CARD).write_bytes(card(Manifest.read(partial)))
             usual = (partial / CARD).stat().st_mode  # safetensors ignores the umask.
             for file in filter(Path.is_file, partial.rglob("*")):
@@ -183,7 +182,7 @@ class ModelBundle:
     ) -> Self:
         """Load a model folder, or the one in a run's folder, once its checksums match.
 
-        If the `task` finds aspects and the model does not, it gets new heads for that.
+        Any head of the `task` that the model lacks starts untrained.
         """
         folder = model_folder(folder)
         manifest = Manifest.read(folder)
@@ -208,18 +207,7 @@ class ModelBundle:
         classifier = create_classifier(
             encoder, task, _w_phi(topics), pooling, dropout, memory_class
         )
-        not_stored = ("encoder.",) if manifest.extraction else ("encoder.", "span_heads.")
-        head = safetensors.torch.load_file(folder / HEAD)
-        try:
-            # The encoder's weights are in place, and a copy would read them all into memory.
-            missing, unexpected = classifier.load_state_dict(head, strict=False)
-            if unexpected or any(not name.startswith(not_stored) for name in missing):
-                raise RuntimeError("other weights")
-        except RuntimeError as error:
-            raise AbsaError(
-                f"The weights in {folder / HEAD} do not fit {type(classifier.memory).__name__}. "
-                "Use the memory class as it was in training."
-            ) from error
+        _load_heads(classifier, folder / HEAD)
         return cls(
             classifier,
             tokenizer,
@@ -236,6 +224,30 @@ class ModelBundle:
             training_files=manifest.training_files,
             head_digest=manifest.sha256[HEAD],
         )
+
+
+def _load_heads(classifier: AspectClassifier, file: Path) -> None:
+    """Load all weights but the encoder's, which are in place. Only whole heads may be missing."""
+    stored, heads = safetensors.torch.load_file(file), classifier.heads_by_layer()
+
+    def head_of(weight: str) -> int | None:
+        return heads.get(weight.rpartition(".")[0])
+
+    new_heads = classifier.head_modules.keys() - set(map(head_of, stored))
+    try:
+        missing, unexpected = classifier.load_state_dict(stored, strict=False)
+        missing = [name for name in missing if not name.startswith("encoder.")]
+        if unfit := unexpected + [name for name in missing if head_of(name) not in new_heads]:
+            raise RuntimeError(unfit)
+    except RuntimeError as error:
+        if "span_heads." in str(error):
+            raise AbsaError(
+                f"{file} has other heads than this task. Load it with the task that trained it."
+            ) from error
+        raise AbsaError(
+            f"The weights in {file} do not fit {type(classifier.memory).__name__}. "
+            "Use the memory class as it was in training."
+        ) from error
 
 
 def _w_phi(topics: Topics | None) -> torch.Tensor | None:

@@ -12,7 +12,14 @@ from transformers import PreTrainedModel
 from absa_fl.config.settings import Pooling
 from absa_fl.core.arrays import Floats, Ints
 from absa_fl.core.errors import AbsaError
-from absa_fl.model.backends.base import Backend, PaddedBackend, UnitStates, is_out_of_memory
+from absa_fl.model.backends.base import (
+    Backend,
+    PaddedBackend,
+    UnitStates,
+    indices,
+    is_out_of_memory,
+)
+from absa_fl.model.heads import HeadModule
 from absa_fl.model.memory import TopicMemory
 from absa_fl.tasks.base import Task
 from absa_fl.tasks.found import Found
@@ -63,7 +70,21 @@ class AspectClassifier(nn.Module):
         self.dropout = nn.Dropout(dropout)
         self.head = nn.Linear(hidden_size, len(task.classes))
         self.memory: Any = None if w_phi is None else memory_class(w_phi, hidden_size)
+        self.head_modules = self.create_heads(hidden_size)
         self.backend: Backend = PaddedBackend()  # `hardware.place` chooses the fastest one.
+
+    def create_heads(self, hidden_size: int) -> dict[int, HeadModule]:
+        """Add the layers of any further heads, and return their modules by the heads' numbers."""
+        return {}
+
+    def heads_by_layer(self) -> dict[str, int]:
+        """Return the number of the head that each output layer belongs to, by the layer's name."""
+        numbers = {"head": 0}
+        for number, module in self.head_modules.items():
+            for name, layer in module.layers.items():
+                inner = layer.named_modules(prefix=f"span_heads.{name}")
+                numbers |= {path: number for path, _ in inner}
+        return numbers
 
     @property
     def device(self) -> torch.device:
@@ -104,6 +125,22 @@ class AspectClassifier(nn.Module):
             self._mean(states), states.words, states.word_mask
         )
         return attention
+
+    def padded_units(self, inputs: Inputs) -> dict[str, Tensor]:
+        """Return the input by which an ONNX file takes the units: here a mask [B, longest]."""
+        spans, places = indices(inputs.spans, self.device), torch.arange(int(inputs.lengths.max()))
+        return {"aspect_mask": ((spans[:, :1] <= places) & (places < spans[:, 1:])).long()}
+
+    def read_padded(
+        self, hidden: Tensor, units: Tensor, words: Tensor, word_mask: Tensor
+    ) -> tuple[UnitStates, list[Tensor]]:
+        """Return what `classify` reads, and the logits of the `head_modules`, for an export.
+
+        `hidden` [B, longest, d_h] is the encoder's output, and `units` come from `padded_units`.
+        """
+        if self.pooling == "sentence":
+            hidden, units = hidden[:, :1], torch.ones_like(units[:, :1])
+        return UnitStates(hidden, units, words, word_mask), []
 
     def _mean(self, states: UnitStates) -> Tensor:
         """Return `h`: [U, W, d_h] -> [U, d_h]. It is 0 for the empty units of a bucketed batch."""
@@ -162,12 +199,13 @@ class AspectClassifier(nn.Module):
             return on_host(torch.cat(parts))[np.argsort(inputs.units_of(by_length))]
 
         if not outputs:
-            return Inference(np.empty((0, len(self.task.classes))), None)
-        attention = [one.attention for one in outputs if one.attention is not None]
-        logits = in_order([one.logits for one in outputs])
+            return Inference(np.empty((0, self.task.logit_width)), None)
+        attention = [batch.attention for batch in outputs if batch.attention is not None]
+        logits = in_order([batch.logits for batch in outputs])
         return Inference(logits, in_order(attention) if attention else None)
 
 
 def on_host(values: Tensor) -> Floats:
+    """Copy a tensor from its device into a float64 array."""
     array: Floats = values.cpu().numpy().astype(np.float64)
     return array

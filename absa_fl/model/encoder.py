@@ -24,6 +24,8 @@ _WITHOUT_SAFETENSORS = re.compile(r"microsoft/m?deberta-(v[23]-)?(x*small|base|x
 
 
 class Pretrained(NamedTuple):
+    """An encoder with its tokenizer."""
+
     encoder: PreTrainedModel
     tokenizer: Any
 
@@ -32,13 +34,13 @@ def load_encoder(name: str, dropout: float = 0, revision: str | None = None) -> 
     """Load a model on the hub, an encoder's folder, or a trained model's folder."""
     if Path(name).is_dir() or not sys.stdout.isatty():
         transformers.logging.disable_progress_bar()
-    with _worded_faults(name, revision):
+    with _explaining_errors(name, revision):
         return _load(_source(name), dropout, revision)
 
 
 def load_config(name: str, revision: str | None = None) -> PreTrainedConfig:
     """Load the encoder's architecture, without its weights."""
-    with _worded_faults(name, revision):
+    with _explaining_errors(name, revision):
         return _config(_source(name), revision)
 
 
@@ -46,7 +48,7 @@ def hub_revision(name: str) -> str | None:
     """Return the hub's commit from which the encoder is loaded now, or None for a folder."""
     if Path(name).is_dir():
         return None
-    with _worded_faults(name, None):
+    with _explaining_errors(name, None):
         _config(name, None)
         snapshot = Path(str(cached_file(name, "config.json", local_files_only=True))).parent.name
     return snapshot if re.fullmatch("[0-9a-f]{40}", snapshot) else None
@@ -58,9 +60,9 @@ def local_encoder(name: str, revision: str | None = None) -> Path | None:
         return Path(name)
     with suppress(ValueError):  # The name is a path, and not one on the hub.
         for weights in ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin"):
-            if isinstance(found := try_to_load_from_cache(name, weights, revision=revision), str):
+            if isinstance(file := try_to_load_from_cache(name, weights, revision=revision), str):
                 trusted = "safetensors" in weights or _WITHOUT_SAFETENSORS.fullmatch(name)
-                return Path(found).parent if trusted else None
+                return Path(file).parent if trusted else None
     return None
 
 
@@ -69,8 +71,15 @@ def length_limit(encoder: PreTrainedModel, wanted: int) -> int:
     return min(wanted, getattr(encoder.config, "max_position_embeddings", wanted + 2) - 2)
 
 
+def set_dropout(config: PreTrainedConfig, dropout: float) -> None:
+    """Set every dropout rate of the architecture, whatever it calls them."""
+    for key, value in config.to_dict().items():
+        if "dropout" in key and isinstance(value, int | float):
+            setattr(config, key, float(dropout))
+
+
 @contextmanager
-def _worded_faults(name: str, revision: str | None) -> Iterator[None]:
+def _explaining_errors(name: str, revision: str | None) -> Iterator[None]:
     transformers.logging.set_verbosity_error()
     try:
         yield
@@ -97,12 +106,6 @@ def _config(name: str, revision: str | None) -> PreTrainedConfig:
     if config.model_type not in MODEL_FOR_MASKED_LM_MAPPING_NAMES or config.is_encoder_decoder:
         raise ValueError(f"{config.model_type} is not a BERT-like encoder")
     return config
-
-
-def set_dropout(config: PreTrainedConfig, dropout: float) -> None:
-    for key, value in config.to_dict().items():
-        if "dropout" in key and isinstance(value, int | float):
-            setattr(config, key, float(dropout))
 
 
 def _load(name: str, dropout: float, revision: str | None) -> Pretrained:

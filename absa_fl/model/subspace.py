@@ -29,6 +29,88 @@ class Factors(NamedTuple):
     inputs: NDArray[Any]  # [k, n]
 
 
+@dataclass(frozen=True)
+class PrivateStart:
+    """All that turns a pretrained encoder into a private run's model at step 0."""
+
+    weights: _Arrays  # All that are not the encoder's.
+    adapters: dict[str, Factors]  # Their product is added to a layer of the encoder.
+    directions: dict[str, Factors]
+
+    @property
+    def shapes(self) -> dict[str, list[int]]:
+        """The shape of each core, in the order of the shared vector."""
+        ordered = sorted(self.directions.items())
+        return {name: [outputs.shape[1], len(inputs)] for name, (outputs, inputs) in ordered}
+
+    def arrays(self) -> _Arrays:
+        flat = {f"weights/{name}": array for name, array in self.weights.items()}
+        for group, layers in (("adapters", self.adapters), ("directions", self.directions)):
+            for name, (outputs, inputs) in layers.items():
+                flat |= {f"{group}/{name}/outputs": outputs, f"{group}/{name}/inputs": inputs}
+        return flat
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Self:
+        """Read what `arrays` gave. Anything else raises `ValueError` or `KeyError`."""
+        weights: _Arrays = {}
+        groups: dict[str, dict[str, Factors]] = {"adapters": {}, "directions": {}}
+        for path, array in arrays.items():
+            group, name, *_ = path.split("/")
+            if group == "weights":
+                weights[name] = array
+                continue
+            factors = Factors(arrays[f"{group}/{name}/outputs"], arrays[f"{group}/{name}/inputs"])
+            if any(matrix.ndim != 2 or not matrix.size for matrix in factors):
+                raise ValueError(f"{name} has no two matrices.")
+            groups[group][name] = factors
+        return cls(weights, **groups)
+
+    @torch.no_grad()
+    def apply_to(self, model: AspectClassifier) -> None:
+        """Give a model with the pretrained encoder these weights, or raise `ValueError`."""
+        heads = {k: v for k, v in model.state_dict().items() if not k.startswith("encoder.")}
+        shapes = {name: array.shape for name, array in self.weights.items()}
+        if {name: weight.shape for name, weight in heads.items()} != shapes:
+            raise ValueError("The start has other heads or another memory than the model.")
+        layers = _linear_layers(model)
+        for name, factors in (*self.adapters.items(), *self.directions.items()):
+            shape = len(factors.outputs), factors.inputs.shape[1]
+            if name not in layers or layers[name].weight.shape != shape:
+                raise ValueError(f"The model has no layer like {name}.")
+        for name, weight in heads.items():
+            weight.copy_(torch.tensor(self.weights[name]))
+        for name, factors in self.adapters.items():
+            outputs, inputs = (torch.tensor(array).to(layers[name].weight) for array in factors)
+            layers[name].weight.add_(outputs @ inputs)
+
+
+class Subspace:
+    """Writes a vector of cores into the layers of a model that is on its device."""
+
+    def __init__(self, model: AspectClassifier, start: PrivateStart) -> None:
+        self.model, self.shapes, layers = model, start.shapes, _linear_layers(model)
+        self.layers = {name: layers[name] for name in self.shapes}
+        self.size = sum(map(math.prod, self.shapes.values()))
+        like = model.head.weight
+        self.outputs, self.inputs = (
+            {
+                name: torch.tensor(factors[side]).to(like)
+                for name, factors in start.directions.items()
+            }
+            for side in range(2)
+        )
+        self._start = {name: layer.weight.detach().clone() for name, layer in self.layers.items()}
+
+    @torch.no_grad()
+    def write(self, vector: Floats) -> None:
+        flat = torch.tensor(np.asarray(vector)).to(self.model.head.weight)
+        cores = flat.split([*map(math.prod, self.shapes.values())])
+        for (name, shape), core in zip(self.shapes.items(), cores, strict=True):
+            change = self.outputs[name] @ (core.view(shape) @ self.inputs[name])
+            torch.add(self._start[name], change, out=self.layers[name].weight)
+
+
 def trained_layers(model: AspectClassifier) -> dict[str, nn.Linear]:
     """Return the linear layers of the heads, and of the encoder's upper half.
 
@@ -50,81 +132,3 @@ def _linear_layers(model: AspectClassifier) -> dict[str, nn.Linear]:
         for name, layer in model.named_modules()
         if isinstance(layer, nn.Linear) and not name.startswith("memory.")
     }
-
-
-@dataclass(frozen=True)
-class PrivateStart:
-    """All that turns a pretrained encoder into a private run's model at step 0."""
-
-    weights: _Arrays  # All that are not the encoder's.
-    adapters: dict[str, Factors]  # Their product is added to a layer of the encoder.
-    directions: dict[str, Factors]
-
-    @property
-    def shapes(self) -> dict[str, list[int]]:
-        """The shape of each core, in the order of the shared vector."""
-        ordered = sorted(self.directions.items())
-        return {name: [one.outputs.shape[1], len(one.inputs)] for name, one in ordered}
-
-    def arrays(self) -> _Arrays:
-        flat = {f"weights/{name}": array for name, array in self.weights.items()}
-        for group, layers in (("adapters", self.adapters), ("directions", self.directions)):
-            for name, (outputs, inputs) in layers.items():
-                flat |= {f"{group}/{name}/outputs": outputs, f"{group}/{name}/inputs": inputs}
-        return flat
-
-    @classmethod
-    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Self:
-        """Read what `arrays` gave. Anything else raises `ValueError` or `KeyError`."""
-        weights: _Arrays = {}
-        groups: dict[str, dict[str, Factors]] = {"adapters": {}, "directions": {}}
-        for path, array in arrays.items():
-            group, name, *_ = path.split("/")
-            if group == "weights":
-                weights[name] = array
-                continue
-            factors = Factors(arrays[f"{group}/{name}/outputs"], arrays[f"{group}/{name}/inputs"])
-            if any(one.ndim != 2 or not one.size for one in factors):
-                raise ValueError(f"{name} has no two matrices.")
-            groups[group][name] = factors
-        return cls(weights, **groups)
-
-    @torch.no_grad()
-    def apply_to(self, model: AspectClassifier) -> None:
-        """Give a model with the pretrained encoder these weights, or raise `ValueError`."""
-        own = {k: v for k, v in model.state_dict().items() if not k.startswith("encoder.")}
-        if {k: v.shape for k, v in own.items()} != {k: v.shape for k, v in self.weights.items()}:
-            raise ValueError("The start has other heads or another memory than the model.")
-        layers = _linear_layers(model)
-        for name, one in (*self.adapters.items(), *self.directions.items()):
-            shape = len(one.outputs), one.inputs.shape[1]
-            if name not in layers or layers[name].weight.shape != shape:
-                raise ValueError(f"The model has no layer like {name}.")
-        for name, weight in own.items():
-            weight.copy_(torch.tensor(self.weights[name]))
-        for name, one in self.adapters.items():
-            outputs, inputs = (torch.tensor(array).to(layers[name].weight) for array in one)
-            layers[name].weight.add_(outputs @ inputs)
-
-
-class Subspace:
-    """Writes a vector of cores into the layers of a model that is on its device."""
-
-    def __init__(self, model: AspectClassifier, start: PrivateStart) -> None:
-        self.model, self.shapes, layers = model, start.shapes, _linear_layers(model)
-        self.layers = {name: layers[name] for name in self.shapes}
-        self.size = sum(map(math.prod, self.shapes.values()))
-        like = model.head.weight
-        self.outputs, self.inputs = (
-            {name: torch.tensor(one[side]).to(like) for name, one in start.directions.items()}
-            for side in range(2)
-        )
-        self._start = {name: layer.weight.detach().clone() for name, layer in self.layers.items()}
-
-    @torch.no_grad()
-    def write(self, vector: Floats) -> None:
-        flat = torch.tensor(np.asarray(vector)).to(self.model.head.weight)
-        cores = flat.split([*map(math.prod, self.shapes.values())])
-        for (name, shape), core in zip(self.shapes.items(), cores, strict=True):
-            change = self.outputs[name] @ (core.view(shape) @ self.inputs[name])
-            torch.add(self._start[name], change, out=self.layers[name].weight)

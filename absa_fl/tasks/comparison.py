@@ -1,8 +1,11 @@
-"""What a model gets right and wrong in each test text, and two models' outcomes side by side.
+"""Tests whether one model is really better than another on the same test texts.
 
-An outcome is one row of K counts: the confusion matrix of the text's labels, and then its right,
-predicted and gold terms, pairs and triplets. Those nine are 0 unless the model finds aspects.
-Outcomes add up, and every score follows from their sum.
+    comparison = compare(Paired.of(alone, federated), POLARITIES)
+    comparison.gain, comparison.margin, comparison.verdict  # 0.071, 0.032, "better"
+
+A model's outcome on a text is one row of K counts: the confusion matrix of the text's labels, and
+then its right, predicted and gold terms, pairs and triplets. Those nine are 0 unless the model
+finds aspects. Outcomes add up, and every score follows from their sum.
 """
 
 import math
@@ -28,11 +31,165 @@ from absa_fl.tasks.metrics import (
     Scores,
 )
 
-# MERGED absa_fl.tasks.outcomes:
-# (the docstring above is this part's)
+_MATCHES_SHAPE = COUNTS_SHAPE[1:]
+_MATCHES = math.prod(_MATCHES_SHAPE)
 
-MATCHES_SHAPE = COUNTS_SHAPE[1:]
-_MATCHES = math.prod(MATCHES_SHAPE)
+Verdict = Literal["better", "worse", "about the same", "too few rows to tell"]
+Measure = Literal["macro-F1", "pair F1"]
+
+_FEWEST_TEXTS = 30  # With fewer, one odd text can move a score by many points.
+_SMALL_GAIN = 0.02  # A gain within a margin of at most this makes two models about the same.
+_LARGE_GAIN = 0.05  # A larger gain on few rows is mostly luck, so no plan relies on it.
+_SWAPS = 2000
+_ROUNDING = 1e-9
+
+
+class Comparison(JsonModel):
+    """A model against a baseline. Scores run from 0 to 1."""
+
+    measure: Measure
+    rows: int  # The labelled aspects that both were scored on.
+    baseline: float
+    score: float
+    gain: float
+    margin: float  # The gain's 95% interval reaches this far to each side.
+    verdict: Verdict
+    rows_needed: int | None  # If there are too few rows, so many would show a gain
+    gain_sought: float | None  # of this size four times in five.
+    missing_classes: list[str]  # The test rows have none of these, so macro-F1 leaves them out.
+
+
+@dataclass(frozen=True)
+class Paired:
+    """A baseline's and a model's outcomes on the same texts, without the texts' order.
+
+    It is all that a paired test needs, and it adds up over nodes.
+    """
+
+    totals: Floats  # [2, K] the baseline's and the model's
+    differences: Floats  # [J, K] each distinct value of the model's outcome less the baseline's
+    texts: Ints  # [J] how many texts have it
+
+    @classmethod
+    def of(cls, baseline: Floats, model: Floats) -> Self:
+        """Pair the outcomes [texts, K]. Terms and triplets are compared by their totals alone."""
+        differences = model - baseline
+        matches_in(differences)[:, np.arange(_MATCHES_SHAPE[0]) != PAIRS] = 0
+        totals = np.stack([baseline.sum(axis=0), model.sum(axis=0)])
+        return cls(totals, *np.unique(differences, axis=0, return_counts=True))
+
+    @classmethod
+    def join(cls, parts: Sequence["Paired"]) -> Self:
+        """Put the results for different texts together."""
+        return cls(
+            np.sum([part.totals for part in parts], axis=0),
+            np.concatenate([part.differences for part in parts]),
+            np.concatenate([part.texts for part in parts]),
+        )
+
+    def reversed(self) -> "Paired":
+        """Make the model the baseline, and the baseline the model."""
+        return Paired(self.totals[::-1], -self.differences, self.texts)
+
+    def corrected(self, noise_rate: float) -> "Paired":
+        """Estimate the outcomes on the true labels, from those on randomised ones."""
+        totals, differences = self.totals.copy(), self.differences.copy()
+        for outcomes in (totals, differences):
+            confusions_in(outcomes)[:] = unbiased_counts(confusions_in(outcomes), noise_rate)
+        return Paired(totals, differences, self.texts)
+
+
+def compare(paired: Paired, classes: Sequence[str]) -> Comparison:
+    """Compare by pair F1 if the models find aspects, and otherwise by macro-F1.
+
+    If two models are equally good, it is chance which of them gave which answer to a text. So the
+    answers are swapped at random, text by text, and the margin is the gain that 95% of these swaps
+    stay within. This paired randomisation test needs no large sample. It knows only the two models
+    at hand, and not how much another seed would change them.
+    """
+    baseline, score = _f1s(paired.totals, paired).tolist()
+    margin = margin_of_mean([paired])
+    by_class = _rows_by_class(paired)
+    missing = [name for name, rows in zip(classes, by_class, strict=True) if not rows]
+    rows, texts = round(confusions_in(paired.totals[0]).sum()), int(paired.texts.sum())
+    if _has_pairs(paired):  # Pair F1 leaves out no class, but says little about a single one.
+        single_class = len(missing) == len(classes) - 1
+        return judge("pair F1", baseline, score, margin, rows, texts, missing * single_class)
+    return judge("macro-F1", baseline, score, margin, rows, texts, missing)
+
+
+def margin_of_mean(sites: Iterable[Paired]) -> float:
+    """Return the margin of the mean gain over several test sets, or of the gain on one."""
+    generator = np.random.default_rng(0)
+    gains = np.mean([_chance_gains(paired, generator) for paired in sites], axis=0)
+    return float(np.quantile(np.abs(gains), 0.95, method="higher"))
+
+
+def judge(
+    measure: Measure,
+    baseline: float,
+    score: float,
+    margin: float,
+    rows: int,
+    texts: int,
+    missing_classes: list[str],
+) -> Comparison:
+    """Give the verdict on a gain whose margin is known."""
+    # Models that agree on every one of n texts may still differ on 3 in n.
+    gain, margin = score - baseline, min(max(margin, 3 / max(texts, 1)), 1)
+    verdict: Verdict = "too few rows to tell"
+    rows_needed = sought = None
+    if len(missing_classes) > 1 or not (baseline or score):
+        pass  # A model with one answer to everything would win, or neither has anything right.
+    elif texts >= _FEWEST_TEXTS and abs(gain) > margin + _ROUNDING:
+        verdict = "better" if gain > 0 else "worse"
+    elif margin <= _SMALL_GAIN:
+        verdict = "about the same"
+    else:
+        sought = min(max(round(abs(gain), 2), _SMALL_GAIN), _LARGE_GAIN)
+        # The margin falls with the root of the rows. Twice those at which it would equal the gain
+        # give the test a power of 80%.
+        rows_needed = _rounded_up(2 * max(rows, 1) * (margin / sought) ** 2)
+    return Comparison(
+        measure=measure,
+        rows=rows,
+        baseline=baseline,
+        score=score,
+        gain=gain,
+        margin=margin,
+        verdict=verdict,
+        rows_needed=rows_needed,
+        gain_sought=sought,
+        missing_classes=missing_classes,
+    )
+
+
+@dataclass(frozen=True)
+class Scored:
+    """One model's outcomes [texts, K] by data set. It has a `threshold` if it finds aspects."""
+
+    outcomes: dict[str, Floats]
+    threshold: float | None
+
+    @classmethod
+    def join(cls, folds: Sequence["Scored"]) -> Self:
+        """Put the folds of a cross-validation together. The threshold is their median."""
+        thresholds = [fold.threshold for fold in folds if fold.threshold]
+        outcomes = {
+            name: np.concatenate([fold.outcomes[name] for fold in folds])
+            for name in folds[0].outcomes
+        }
+        return cls(outcomes, median_low(thresholds) if thresholds else None)
+
+    def only(self) -> Floats:
+        """Return the outcomes of a model that was scored on one data set."""
+        (outcomes,) = self.outcomes.values()
+        return outcomes
+
+    def scores(self, dataset: str | None = None) -> Scores:
+        """Return the scores on one data set, which need not be named if it is the only one."""
+        outcomes = self.only() if dataset is None else self.outcomes[dataset]
+        return scores_of(outcomes.sum(axis=0), self.threshold)
 
 
 def outcome_size(classes: int) -> int:
@@ -66,7 +223,7 @@ def confusions_in(outcomes: Floats) -> Floats:
 
 def matches_in(outcomes: Floats) -> Floats:
     """Return a view of the counts of matches: [..., K] -> [..., kind of match, kind of count]."""
-    return outcomes[..., -_MATCHES:].reshape(*outcomes.shape[:-1], *MATCHES_SHAPE)
+    return outcomes[..., -_MATCHES:].reshape(*outcomes.shape[:-1], *_MATCHES_SHAPE)
 
 
 def scores_of(total: Floats, threshold: float | None) -> Scores:
@@ -77,171 +234,11 @@ def scores_of(total: Floats, threshold: float | None) -> Scores:
     return ExtractionScores.of_counts(confusion, matches_in(total).round().astype(int), threshold)
 
 
-@dataclass(frozen=True)
-class Scored:
-    """One model's outcomes [texts, K] by data set. It has a `threshold` if it finds aspects."""
-
-    outcomes: dict[str, Floats]
-    threshold: float | None
-
-    @classmethod
-    def join(cls, folds: Sequence["Scored"]) -> Self:
-        """Put the folds of a cross-validation together. The threshold is their median."""
-        names, thresholds = folds[0].outcomes, [one.threshold for one in folds if one.threshold]
-        outcomes = {name: np.concatenate([one.outcomes[name] for one in folds]) for name in names}
-        return cls(outcomes, median_low(thresholds) if thresholds else None)
-
-    def only(self) -> Floats:
-        """Return the outcomes of a model that was scored on one data set."""
-        (outcomes,) = self.outcomes.values()
-        return outcomes
-
-    def scores(self, dataset: str | None = None) -> Scores:
-        """Return the scores on one data set, which need not be named if it is the only one."""
-        outcomes = self.only() if dataset is None else self.outcomes[dataset]
-        return scores_of(outcomes.sum(axis=0), self.threshold)
-
-
-@dataclass(frozen=True)
-class Paired:
-    """A baseline's and a model's outcomes on the same texts, without the texts' order.
-
-    It is all that a paired test needs, and it adds up over nodes.
-    """
-
-    totals: Floats  # [2, K] the baseline's and the model's
-    differences: Floats  # [J, K] each distinct value of the model's outcome less the baseline's
-    texts: Ints  # [J] how many texts have it
-
-    @classmethod
-    def of(cls, baseline: Floats, model: Floats) -> Self:
-        """Pair the outcomes [texts, K]. Terms and triplets are compared by their totals alone."""
-        differences = model - baseline
-        matches_in(differences)[:, np.arange(MATCHES_SHAPE[0]) != PAIRS] = 0
-        totals = np.stack([baseline.sum(axis=0), model.sum(axis=0)])
-        return cls(totals, *np.unique(differences, axis=0, return_counts=True))
-
-    @classmethod
-    def join(cls, parts: Sequence["Paired"]) -> Self:
-        """Put the results for different texts together."""
-        return cls(
-            np.sum([part.totals for part in parts], axis=0),
-            np.concatenate([part.differences for part in parts]),
-            np.concatenate([part.texts for part in parts]),
-        )
-
-    def reversed(self) -> "Paired":
-        """Make the model the baseline, and the baseline the model."""
-        return Paired(self.totals[::-1], -self.differences, self.texts)
-
-    def corrected(self, noise_rate: float) -> "Paired":
-        """Estimate the outcomes on the true labels, from those on randomised ones."""
-        totals, differences = self.totals.copy(), self.differences.copy()
-        for outcomes in (totals, differences):
-            confusions_in(outcomes)[:] = unbiased_counts(confusions_in(outcomes), noise_rate)
-        return Paired(totals, differences, self.texts)
-
-
-# MERGED absa_fl.tasks.verdict:
-# Whether one model is really better than another on the same test texts.
-#
-#     comparison = compare(Paired.of(alone, federated), POLARITIES)
-#     comparison.gain, comparison.margin, comparison.verdict  # 0.071, 0.032, "better"
-#
-# If two models are equally good, it is chance which of them gave which answer to a text. So the
-# answers are swapped at random, text by text, and the margin is the gain that 95% of these swaps stay
-# within. This paired randomisation test needs no large sample. It knows only the two models at
-# hand, and not how much another seed would change them.
-
-Verdict = Literal["better", "worse", "about the same", "too few rows to tell"]
-Measure = Literal["macro-F1", "pair F1"]
-
-FEWEST_TEXTS = 30  # With fewer, one odd text can move a score by many points.
-SMALL_GAIN = 0.02  # A gain within a margin of at most this makes two models about the same.
-_LARGE_GAIN = 0.05  # A larger gain on few rows is mostly luck, so no plan relies on it.
-_SWAPS = 2000
-_ROUNDING = 1e-9
-
-
-class Comparison(JsonModel):
-    """A model against a baseline. Scores run from 0 to 1."""
-
-    measure: Measure
-    rows: int  # The labelled aspects that both were scored on.
-    baseline: float
-    score: float
-    gain: float
-    margin: float  # The gain's 95% interval reaches this far to each side.
-    verdict: Verdict
-    rows_needed: int | None  # If there are too few rows, so many would show a gain
-    gain_sought: float | None  # of this size four times in five.
-    missing_classes: list[str]  # The test rows have none of these, so macro-F1 leaves them out.
-
-
-def compare(paired: Paired, classes: Sequence[str]) -> Comparison:
-    """Compare by pair F1 if the models find aspects, and otherwise by macro-F1."""
-    baseline, score = _f1s(paired.totals, paired).tolist()
-    margin = margin_of_mean([paired])
-    by_class = _rows_by_class(paired)
-    missing = [name for name, rows in zip(classes, by_class, strict=True) if not rows]
-    rows, texts = round(confusions_in(paired.totals[0]).sum()), int(paired.texts.sum())
-    if _has_pairs(paired):  # Pair F1 leaves out no class, but says little about a single one.
-        alone = len(missing) == len(classes) - 1
-        return judge("pair F1", baseline, score, margin, rows, texts, missing * alone)
-    return judge("macro-F1", baseline, score, margin, rows, texts, missing)
-
-
-def margin_of_mean(sites: Iterable[Paired]) -> float:
-    """Return the margin of the mean gain over several test sets, or of the gain on one."""
-    generator = np.random.default_rng(0)
-    gains = np.mean([_chance_gains(paired, generator) for paired in sites], axis=0)
-    return float(np.quantile(np.abs(gains), 0.95, method="higher"))
-
-
 def _chance_gains(paired: Paired, generator: np.random.Generator) -> Floats:
     """Return the gains that remain when the two models' answers are swapped at random."""
     swapped = generator.binomial(paired.texts, 0.5, (_SWAPS, len(paired.texts)))
     moved = swapped @ paired.differences
     return _f1s(paired.totals[1] - moved, paired) - _f1s(paired.totals[0] + moved, paired)
-
-
-def judge(
-    measure: Measure,
-    baseline: float,
-    score: float,
-    margin: float,
-    rows: int,
-    texts: int,
-    missing_classes: list[str],
-) -> Comparison:
-    """Give the verdict on a gain whose margin is known."""
-    # Models that agree on every one of n texts may still differ on 3 in n.
-    gain, margin = score - baseline, min(max(margin, 3 / max(texts, 1)), 1)
-    verdict: Verdict = "too few rows to tell"
-    rows_needed = sought = None
-    if len(missing_classes) > 1 or not (baseline or score):
-        pass  # A model with one answer to everything would win, or neither has anything right.
-    elif texts >= FEWEST_TEXTS and abs(gain) > margin + _ROUNDING:
-        verdict = "better" if gain > 0 else "worse"
-    elif margin <= SMALL_GAIN:
-        verdict = "about the same"
-    else:
-        sought = min(max(round(abs(gain), 2), SMALL_GAIN), _LARGE_GAIN)
-        # The margin falls with the root of the rows. Twice those at which it would equal the gain
-        # give the test a power of 80%.
-        rows_needed = _rounded_up(2 * max(rows, 1) * (margin / sought) ** 2)
-    return Comparison(
-        measure=measure,
-        rows=rows,
-        baseline=baseline,
-        score=score,
-        gain=gain,
-        margin=margin,
-        verdict=verdict,
-        rows_needed=rows_needed,
-        gain_sought=sought,
-        missing_classes=missing_classes,
-    )
 
 
 def _f1s(totals: Floats, paired: Paired) -> Floats:

@@ -1,4 +1,8 @@
-"""Turns text into `Inputs`, for nodes and prediction alike. This is no encryption: ids decode."""
+"""Turns text into `Inputs`, for nodes and prediction alike. This is no encryption: ids decode.
+
+`Featurizer.encode` gives each example one unit, its aspect. `encode_words` gives it one for each
+word, so that a model can tag words and never their pieces.
+"""
 
 import hashlib
 import json
@@ -18,11 +22,8 @@ from absa_fl.core.arrays import Ints, starts
 from absa_fl.data.aspects import Span, words_and_signs
 from absa_fl.data.document import Mention
 from absa_fl.data.prose import Prose
-from absa_fl.tasks.inputs import NO_INPUTS, Head, Inputs
+from absa_fl.tasks.inputs import NO_INPUTS, HeadNumber, Inputs
 from topic_model.corpus import split_words
-
-# MERGED absa_fl.features.encoding:
-# (the docstring above is this part's)
 
 
 @with_config(ConfigDict(extra="forbid"))
@@ -46,15 +47,17 @@ class Featurizer:
         mentions = [*map(_in_prose, mentions)]
         pairs = self.tokenizer.encode_batch(
             [
-                (one.text, one.aspect) if with_aspect or one.start is None else _spaced(one.text)
-                for one in mentions
+                (mention.text, mention.aspect)
+                if with_aspect or mention.start is None
+                else _spaced(mention.text)
+                for mention in mentions
             ]
         )
         tokens, segments, spans = [], [], []
         for mention, pair in zip(mentions, pairs, strict=True):
             ids, types = pair.ids, pair.type_ids
             if len(ids) > self.max_length or not (span := _plain_span(mention, pair)):
-                kept, span = _fit(mention, pair, self.max_length)
+                kept, span = _cut_pair(mention, pair, self.max_length)
                 ids, types = [ids[place] for place in kept], [types[place] for place in kept]
             tokens.append(ids)
             segments.append(types)
@@ -99,6 +102,62 @@ class Featurizer:
         return {word: row for row, word in enumerate(self.topic_vocab)}
 
 
+class EncodedWords(NamedTuple):
+    """A text that has no token gets one unit at its first position, with no characters."""
+
+    inputs: Inputs
+    characters: Ints  # [U, 2] each unit's span in its text, as that was given
+
+
+def encode_words(featurizer: Featurizer, texts: Sequence[str]) -> EncodedWords:
+    """Encode each text alone, with one unit for each word. Words that share a token become one.
+
+    Words are found in the text, and not by the tokenizer. So a span of them maps back to exact
+    characters, whatever the tokenizer has normalised.
+    """
+    if not texts:
+        return EncodedWords(NO_INPUTS.with_heads(HeadNumber.ASPECT_TAG), NO_INPUTS.spans)
+    proses = [*map(Prose.of, texts)]
+    texts = [prose.text for prose in proses]
+    encodings = featurizer.tokenize(texts)
+    lengths = np.array([len(encoding) for encoding in encodings])
+    first_tokens = starts(lengths)
+    spans, characters, owners = _word_units(texts, encodings, lengths)
+
+    tokens = _joined([encoding.ids for encoding in encodings])
+    kept = np.ones(len(tokens), dtype=bool)
+    for row in np.flatnonzero(lengths > featurizer.max_length):
+        first = first_tokens[row]
+        units = spans[owners == row] - first
+        kept[first : first + lengths[row]] = _kept_tokens(
+            encodings[row], units, featurizer.max_length
+        )
+    places = np.append(0, np.cumsum(kept))  # Where each token comes to stand.
+    left = kept[spans[:, 0]]
+    owners, characters = owners[left], characters[left]
+    spans = places[spans[left]] - places[first_tokens[owners], None]
+    for place, prose in enumerate(proses):
+        if prose.starts:
+            of_text = characters[slice(*np.searchsorted(owners, [place, place + 1]))]
+            of_text[:] = np.reshape([*map(prose.span_as_given, of_text.tolist())], (-1, 2))
+
+    empty = np.setdiff1d(np.arange(len(texts)), owners)
+    at = np.searchsorted(owners, empty)
+    words, word_counts = featurizer.topic_words(texts)
+    inputs = Inputs(
+        tokens=tokens[kept],
+        segments=np.zeros(places[-1], dtype=np.int8),
+        lengths=(places[first_tokens + lengths] - places[first_tokens]).astype(np.int32),
+        spans=np.insert(spans, at, [0, 1], axis=0).astype(np.int32),
+        unit_counts=np.bincount(owners, minlength=len(texts)).clip(min=1).astype(np.int32),
+        words=words,
+        word_counts=word_counts,
+    )
+    return EncodedWords(
+        inputs.with_heads(HeadNumber.ASPECT_TAG), np.insert(characters, at, 0, axis=0)
+    )
+
+
 @lru_cache(maxsize=1)  # Each simulated node is sent the same one.
 def _parsed_tokenizer(tokenizer_json: str) -> Tokenizer:
     tokenizer: Tokenizer = Tokenizer.from_str(tokenizer_json)
@@ -112,8 +171,8 @@ def _in_prose(mention: Mention) -> Mention:
     """Return the mention without its text's markup. An aspect inside the markup is then absent."""
     if (prose := Prose.of(mention.text)).starts is None:
         return mention
-    given = mention.start or 0, (mention.start or 0) + len(mention.aspect)
-    start, end = prose.span_of(given)
+    in_markup = mention.start or 0, (mention.start or 0) + len(mention.aspect)
+    start, end = prose.span_of(in_markup)
     if mention.start is None or not prose.text[start:end].strip():
         return Mention(prose.text, mention.aspect, None)
     return Mention(prose.text, prose.text[start:end], start)
@@ -124,8 +183,8 @@ def _spaced(text: str) -> str:
     return text if text.isprintable() else re.sub(r"\s", " ", text)
 
 
-def _plain_span(mention: Mention, pair: Encoding) -> tuple[int, int] | None:
-    """Return the span that `_fit` would, but faster, if the aspect begins and ends in a token."""
+def _plain_span(mention: Mention, pair: Encoding) -> Span | None:
+    """Return the span of `_cut_pair`, but faster, if the aspect begins and ends in a token."""
     if mention.start is None or not mention.aspect:
         return None
     end = mention.start + len(mention.aspect)
@@ -140,7 +199,7 @@ def _plain_span(mention: Mention, pair: Encoding) -> tuple[int, int] | None:
     return first, last + 1
 
 
-def _fit(mention: Mention, pair: Encoding, max_length: int) -> tuple[list[int], tuple[int, int]]:
+def _cut_pair(mention: Mention, pair: Encoding, max_length: int) -> tuple[list[int], Span]:
     """Return the positions of `pair` to keep, and the aspect's span among them.
 
     A long sentence keeps a window around the aspect. An aspect that is not in the sentence takes
@@ -169,71 +228,14 @@ def _fit(mention: Mention, pair: Encoding, max_length: int) -> tuple[list[int], 
     return kept, (kept.index(aspect[0]), kept.index(aspect[-1]) + 1)
 
 
-def _joined(rows: Sequence[Sequence[int]]) -> Ints:
-    return np.fromiter(chain.from_iterable(rows), dtype=np.int32)
-
-
-# MERGED absa_fl.features.words:
-# Encodes texts with one unit for each word, so that a model can tag words and never their pieces.
-#
-# Words are found in the text, and not by the tokenizer. So a span of them maps back to exact
-# characters, whatever the tokenizer has normalised. Words that share a token become one unit.
-
-
-class EncodedWords(NamedTuple):
-    """A text that has no token gets one unit at its first position, with no characters."""
-
-    inputs: Inputs
-    characters: Ints  # [U, 2] each unit's span in its text, as that was given
-
-
-def encode_words(featurizer: Featurizer, texts: Sequence[str]) -> EncodedWords:
-    if not texts:
-        return EncodedWords(NO_INPUTS.with_heads(Head.ASPECT_TAG), NO_INPUTS.spans)
-    proses = [*map(Prose.of, texts)]
-    texts = [prose.text for prose in proses]
-    encodings = featurizer.tokenize(texts)
-    lengths = np.array([len(one) for one in encodings])
-    first_tokens = starts(lengths)
-    spans, characters, owners = _units(texts, encodings, lengths)
-
-    tokens, kept = _joined_words([one.ids for one in encodings]), np.ones(lengths.sum(), dtype=bool)
-    for row in np.flatnonzero(lengths > featurizer.max_length):
-        first = first_tokens[row]
-        own = spans[owners == row] - first
-        kept[first : first + lengths[row]] = _fitted(encodings[row], own, featurizer.max_length)
-    places = np.append(0, np.cumsum(kept))  # Where each token comes to stand.
-    left = kept[spans[:, 0]]
-    owners, characters = owners[left], characters[left]
-    spans = places[spans[left]] - places[first_tokens[owners], None]
-    for place, prose in enumerate(proses):
-        if prose.starts:
-            own = characters[slice(*np.searchsorted(owners, [place, place + 1]))]
-            own[:] = np.reshape([*map(prose.span_as_given, own.tolist())], (-1, 2))
-
-    empty = np.setdiff1d(np.arange(len(texts)), owners)
-    at = np.searchsorted(owners, empty)
-    words, word_counts = featurizer.topic_words(texts)
-    inputs = Inputs(
-        tokens=tokens[kept].astype(np.int32),
-        segments=np.zeros(places[-1], dtype=np.int8),
-        lengths=(places[first_tokens + lengths] - places[first_tokens]).astype(np.int32),
-        spans=np.insert(spans, at, [0, 1], axis=0).astype(np.int32),
-        unit_counts=np.bincount(owners, minlength=len(texts)).clip(min=1).astype(np.int32),
-        words=words,
-        word_counts=word_counts,
-    )
-    return EncodedWords(inputs.with_heads(Head.ASPECT_TAG), np.insert(characters, at, 0, axis=0))
-
-
-def _units(
+def _word_units(
     texts: Sequence[str], encodings: Sequence[Encoding], lengths: Ints
 ) -> tuple[Ints, Ints, Ints]:
     """Return each unit's tokens among those of all texts, its characters, and its text's index."""
     first_characters = starts(np.array([len(text) for text in texts]))
     token_owners = np.repeat(np.arange(len(texts)), lengths)
-    offsets = _spans([one.offsets for one in encodings], first_characters)
-    words = _spans([words_and_signs(text) for text in texts], first_characters)
+    offsets = _joined_spans([encoding.offsets for encoding in encodings], first_characters)
+    words = _joined_spans([words_and_signs(text) for text in texts], first_characters)
     first_word = np.searchsorted(words[:, 1], offsets[:, 0], "right")
     last_word = np.searchsorted(words[:, 0], offsets[:, 1], "left") - 1
 
@@ -248,7 +250,7 @@ def _units(
     return tokens, characters - first_characters[owners, None], owners
 
 
-def _fitted(encoding: Encoding, units: Ints, max_length: int) -> Ints:
+def _kept_tokens(encoding: Encoding, units: Ints, max_length: int) -> Ints:
     """Choose the tokens to keep of a text that is too long, as a mask.
 
     The last pieces of the longest words go first, so a word is lost only if the words alone are
@@ -262,11 +264,11 @@ def _fitted(encoding: Encoding, units: Ints, max_length: int) -> Ints:
     return kept
 
 
-def _spans(by_text: Sequence[Sequence[Span]], first_characters: Ints) -> Ints:
+def _joined_spans(by_text: Sequence[Sequence[Span]], first_characters: Ints) -> Ints:
     """Lay the spans of all texts end to end, counted from the first text's start."""
-    flat = _joined_words([*chain.from_iterable(by_text)]).reshape(-1, 2)
+    flat = _joined([*chain.from_iterable(by_text)]).reshape(-1, 2)
     return flat + np.repeat(first_characters, [len(spans) for spans in by_text])[:, None]
 
 
-def _joined_words(rows: Sequence[Sequence[int]]) -> Ints:
-    return np.fromiter(chain.from_iterable(rows), dtype=np.int64)
+def _joined(rows: Sequence[Sequence[int]]) -> Ints:
+    return np.fromiter(chain.from_iterable(rows), dtype=np.int32)

@@ -10,9 +10,12 @@ from numpy.typing import NDArray
 from absa_fl.core.arrays import Floats, Ints, starts
 from absa_fl.data.document import POLARITIES
 
-OUTSIDE, BEGIN, INSIDE = range(3)  # The classes of a word's tag.
-UNLINKED, LINKED = range(2)  # The classes of an aspect and an opinion. The third is never taught.
-LONGEST_SPAN = 16  # In words.
+TAGS = "O", "B", "I"  # A word is outside a span, begins one, or is inside one.
+OUTSIDE, BEGIN, INSIDE = range(len(TAGS))
+UNLINKED, LINKED = range(2)  # The classes of an aspect paired with an opinion.
+OPINION_THRESHOLD = 0.4  # For an opinion's confidence, times that of its link to the aspect.
+
+_LONGEST_SPAN = 16  # In words.
 
 
 @dataclass(frozen=True)
@@ -47,23 +50,23 @@ class Found:
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Self:
-        return cls(**{name: arrays[name] for name in vars(NOTHING_FOUND)})
+        return cls(**{name: arrays[name] for name in vars(_NOTHING_FOUND)})
 
     @classmethod
     def join(cls, parts: Sequence["Found"]) -> Self:
         """Lay `parts` end to end. Their examples keep their numbers."""
-        parts = [NOTHING_FOUND, *parts]
+        parts = [_NOTHING_FOUND, *parts]
         firsts = starts(np.array([len(part.aspects) for part in parts]))
         moved = [
             part.opinions + np.array([first, 0, 0])
             for part, first in zip(parts, firsts, strict=True)
         ]
-        arrays = {name: [vars(part)[name] for part in parts] for name in vars(NOTHING_FOUND)}
+        arrays = {name: [vars(part)[name] for part in parts] for name in vars(_NOTHING_FOUND)}
         return cls(**{k: np.concatenate(v) for k, v in (arrays | {"opinions": moved}).items()})
 
 
 _NO_SPANS = np.empty((0, 3), dtype=np.int64)
-NOTHING_FOUND = Found(_NO_SPANS, np.empty(0), np.empty((0, len(POLARITIES))), _NO_SPANS)
+_NOTHING_FOUND = Found(_NO_SPANS, np.empty(0), np.empty((0, len(POLARITIES))), _NO_SPANS)
 
 
 class WordSpans(NamedTuple):
@@ -89,7 +92,7 @@ def likely_spans(tags: Floats, examples: Ints, floor: float) -> WordSpans:
     goes_on = np.append(tags[:, INSIDE] * continues, 0)
     so_far, first = tags[:, BEGIN] + tags[:, INSIDE] * after_outside, np.arange(len(tags))
     candidates: list[tuple[float, int, int]] = []
-    for length in range(1, LONGEST_SPAN + 1):
+    for length in range(1, _LONGEST_SPAN + 1):
         so_far, first = so_far[so_far >= floor], first[so_far >= floor]
         confidence = so_far * (1 - goes_on[first + length])
         begins, likely = first[confidence >= floor], confidence[confidence >= floor]

@@ -13,13 +13,16 @@ from numpy.typing import NDArray
 from absa_fl.core.arrays import Ints, ranges, starts
 
 
-class Head(IntEnum):
-    """What a model that finds aspects decides about a unit."""
+class HeadNumber(IntEnum):
+    """The places of the built-in heads in `Task.heads`. Added heads come after them."""
 
     POLARITY = 0  # The unit is an aspect.
     ASPECT_TAG = 1  # It is a word, which is outside an aspect, begins one or goes on with one.
     OPINION_TAG = 2  # The same, for an opinion.
     LINK = 3  # It is an aspect, and its partner is an opinion that may be about it.
+
+
+Head = HeadNumber
 
 
 @dataclass(frozen=True)
@@ -38,8 +41,8 @@ class Inputs:
     words: Ints  # [N] rows of W_phi
     word_counts: Ints  # [B] topic words in each example
     # Only a model that finds aspects has these two.
-    heads: Ints | None = None  # [U] each unit's `Head`
-    partners: Ints | None = None  # [U, 2] the second span of a link, and else 0
+    heads: Ints | None = None  # [U] each unit's head, as an index into `Task.heads`
+    partners: Ints | None = None  # [U, 2] the second span of a pair, such as a link, and else 0
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -50,10 +53,12 @@ class Inputs:
 
     @property
     def main_units(self) -> NDArray[np.bool_]:
-        """A mask [U] of the units that have the task's own classes, and so are no tag or link."""
-        return np.ones(self.units, bool) if self.heads is None else self.heads == Head.POLARITY
+        """A mask [U] of the units that have the task's own classes, and not a further head's."""
+        return (
+            np.ones(self.units, bool) if self.heads is None else self.heads == HeadNumber.POLARITY
+        )
 
-    def with_heads(self, head: Head) -> Self:
+    def with_heads(self, head: int) -> Self:
         """Give every unit to this head."""
         heads = np.full(self.units, head, dtype=np.int8)
         return replace(self, heads=heads, partners=np.zeros_like(self.spans))
@@ -100,17 +105,18 @@ class Inputs:
         return starts(self.lengths), starts(self.unit_counts), starts(self.word_counts)
 
     def arrays(self) -> dict[str, Ints]:
-        held = {field.name: getattr(self, field.name) for field in fields(self)}
-        return {name: array for name, array in held.items() if array is not None}
+        arrays = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: array for name, array in arrays.items() if array is not None}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Self:
-        return cls(**{one.name: arrays[one.name] for one in fields(cls) if one.name in arrays})
+        names = arrays.keys() & {field.name for field in fields(cls)}
+        return cls(**{name: arrays[name] for name in names})
 
     @classmethod
     def join(cls, parts: Sequence["Inputs"]) -> Self:
-        held = [part.arrays() for part in parts if len(part)] or [parts[0].arrays()]
-        return cls(**{name: np.concatenate([part[name] for part in held]) for name in held[0]})
+        arrays = [part.arrays() for part in parts if len(part)] or [parts[0].arrays()]
+        return cls(**{name: np.concatenate([part[name] for part in arrays]) for name in arrays[0]})
 
 
 @dataclass(frozen=True)

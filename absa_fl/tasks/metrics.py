@@ -1,4 +1,15 @@
-"""Scores from confusion matrices, whose rows are true classes and whose columns predicted ones."""
+"""Scores from counts that add up over examples and nodes.
+
+A confusion matrix has a row for each true class, and a column for each predicted one. Found aspects
+are counted by three kinds of exact match:
+
+    terms       the aspect's span is right
+    pairs       and so is its polarity
+    triplets    and so is the span of one of its opinions
+
+An aspect without one polarity, such as SemEval's "conflict", is a term. It is no pair, and to find
+it is neither right nor wrong as a pair.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,8 +24,14 @@ from absa_fl.data.aspects import Span
 from absa_fl.data.document import Document
 from absa_fl.tasks.found import Found
 
-# MERGED absa_fl.tasks.metrics:
-# (the docstring above is this part's)
+THRESHOLDS: Floats = np.arange(1, 10) / 10  # Dev data chooses one of these.
+USUAL_THRESHOLD = 0.5  # For a run without dev data.
+TERMS, PAIRS, TRIPLETS = range(3)
+RIGHT, PREDICTED, GOLD = range(3)
+COUNTS_SHAPE = len(THRESHOLDS), 3, 3  # By threshold, by kind of match, and by kind of count.
+
+_NO_LABEL = -1
+_PREFIX = "gold_"  # Of the names of `GoldSpans.arrays`.
 
 
 class Scores(JsonModel):
@@ -110,26 +127,6 @@ def macro_f1s(confusions: Ints) -> Floats:
     return macro
 
 
-# MERGED absa_fl.tasks.span_metrics:
-# Exact-match scores of found aspects, from counts that add up over examples and nodes.
-#
-#     terms       the aspect's span is right
-#     pairs       and so is its polarity
-#     triplets    and so is the span of one of its opinions
-#
-# An aspect without one polarity, such as SemEval's "conflict", is a term. It is no pair, and to
-# find it is neither right nor wrong as a pair.
-
-NO_LABEL = -1
-THRESHOLDS: Floats = np.arange(1, 10) / 10  # Dev data chooses one of these.
-USUAL_THRESHOLD = 0.5  # For a run without dev data.
-TERMS, PAIRS, TRIPLETS = range(3)
-RIGHT, PREDICTED, GOLD = range(3)
-COUNTS_SHAPE = len(THRESHOLDS), 3, 3  # By threshold, by kind of match, and by kind of count.
-
-_PREFIX = "gold_"
-
-
 class Places(Protocol):
     """Turns the characters of one text into the places by which found spans are given."""
 
@@ -152,7 +149,7 @@ class GoldSpans:
             scores_triplets = text.complete and text.has_words
             windows.append((*place.owned(text), text.complete, scores_triplets))
             aspects += [
-                (row, *place.exactly(span), NO_LABEL if label is None else label)
+                (row, *place.exactly(span), _NO_LABEL if label is None else label)
                 for span, label in text.aspects
                 if text.complete and text.owns(span)
             ]
@@ -168,8 +165,8 @@ class GoldSpans:
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Self | None:
-        own = {k.removeprefix(_PREFIX): v for k, v in arrays.items() if k.startswith(_PREFIX)}
-        return cls(**own) if own else None
+        tables = {k.removeprefix(_PREFIX): v for k, v in arrays.items() if k.startswith(_PREFIX)}
+        return cls(**tables) if tables else None
 
     def counts(self, rows: Ints, found: Found, thresholds: Floats = THRESHOLDS) -> Ints:
         """Count the matches in these `rows` at each threshold. `found` numbers the rows from 0."""
@@ -189,7 +186,7 @@ class GoldSpans:
         shape = groups.max(initial=-1) + 1, len(thresholds), *COUNTS_SHAPE[1:]
         counts = np.zeros(shape, dtype=np.int64)
         group_of = dict(zip(rows.tolist(), groups.tolist(), strict=True))
-        pairs = [aspect for aspect in aspects if aspect[-1] != NO_LABEL]
+        pairs = [aspect for aspect in aspects if aspect[-1] != _NO_LABEL]
         for kind, marks in ((TERMS, aspects), (PAIRS, pairs), (TRIPLETS, triplets)):
             owners = np.array([group_of[row] for row, *_ in marks], dtype=np.int64)
             counts[:, :, kind, GOLD] = np.bincount(owners, minlength=len(counts))[:, None]
@@ -199,12 +196,13 @@ class GoldSpans:
             first_own, after_own, scores_terms, scores_triplets = self.windows[row].tolist()
             if not (scores_terms and first_own <= first < after_own):
                 continue
-            label, own = labels.get((row, first, after)), opinions.get(index, []) * scores_triplets
-            right = sum((row, first, after, *span, polarity) in true_triplets for span in own)
+            label = labels.get((row, first, after))
+            spans = opinions.get(index, []) if scores_triplets else []
+            right = sum((row, first, after, *span, polarity) in true_triplets for span in spans)
             added = (
                 [label is not None, 1],
-                [label == polarity, label != NO_LABEL],
-                [right, len(own)],
+                [label == polarity, label != _NO_LABEL],
+                [right, len(spans)],
             )
             passed = found.confidences[index] >= thresholds
             counts[groups[place], passed, :, :GOLD] += np.array(added)
@@ -217,7 +215,7 @@ def best_threshold(counts: Sequence[Ints]) -> float:
     Of equal ones, that nearest to the usual threshold is taken.
     """
     total = np.zeros(len(THRESHOLDS))
-    for right, predicted, gold in (one[:, PAIRS].T for one in counts):
+    for right, predicted, gold in (of_dataset[:, PAIRS].T for of_dataset in counts):
         total += 2 * right / np.maximum(predicted + gold, 1)
     return float(THRESHOLDS[np.lexsort([np.abs(THRESHOLDS - USUAL_THRESHOLD), -total])[0]])
 

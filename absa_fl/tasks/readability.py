@@ -71,6 +71,7 @@ class Readability:
 
 
 def sample_of(texts: Sequence[str]) -> Sequence[str]:
+    """Return evenly spaced texts, enough to judge them all by."""
     return texts[:: len(texts) // _SAMPLED_TEXTS + 1]
 
 
@@ -84,7 +85,7 @@ def other_language(text: str, languages: Sequence[str], tokenizer: Tokenizer | N
     scores = _scores(" ".join(words))
     code, confidence = next(iter(scores.items()))
     needed = next(least for most, least in _CONFIDENCES if len(words) <= most)
-    if confidence < max(needed, _LEAD * sum(scores.get(one, 0) for one in languages)):
+    if confidence < max(needed, _LEAD * sum(scores.get(readable, 0) for readable in languages)):
         return ""
     if tokenizer:
         known = sum(_is_one_token(word.split("'")[0], tokenizer) for word in words)
@@ -92,7 +93,7 @@ def other_language(text: str, languages: Sequence[str], tokenizer: Tokenizer | N
             return ""
         if known >= _MOSTLY_KNOWN * len(words) and confidence < _CONFIDENCE_IF_KNOWN:
             return ""
-    return language_name(code)
+    return _language_name(code)
 
 
 @lru_cache(maxsize=1)  # Simulated nodes share one tokenizer.
@@ -107,13 +108,6 @@ def languages_of(tokenizer: Tokenizer) -> list[str]:
     main = [code for code, count in votes.most_common() if count >= _LEAST_SHARE * votes.total()]
     covered = sum(votes[code] for code in main)
     return main if covered >= max(_LEAST_COVER * votes.total(), _FEWEST_WORDS) else []
-
-
-@cache
-def language_name(code: str) -> str:
-    from babel import Locale
-
-    return str(Locale("en").languages.get(code, f"the language {code}"))
 
 
 def knows_script(text: str, tokenizer: Tokenizer, unknown_token: int | None) -> bool:
@@ -138,13 +132,20 @@ def unreadable(unknown_share: float, name: str) -> list[str]:
     return [f"{warning} Choose {OTHER_ENCODER}."] if unknown_share > 0.1 else []
 
 
+@cache
+def _language_name(code: str) -> str:
+    from babel import Locale
+
+    return str(Locale("en").languages.get(code, f"the language {code}"))
+
+
 def _is_one_token(word: str, tokenizer: Tokenizer) -> bool:
     return word.isascii() and len(tokenizer.encode(f" {word}", add_special_tokens=False)) == 1
 
 
 def _scores(words: str) -> dict[str, float]:
     """Return the probabilities of the likeliest languages, in order."""
-    return {one["lang"]: one["score"] for one in _detector().detect(words, k=5)}
+    return {guess["lang"]: guess["score"] for guess in _detector().detect(words, k=5)}
 
 
 @cache

@@ -3,11 +3,12 @@
 backend                 used for                                    how it lays out a batch
 PaddedBackend           any encoder                                 Hugging Face's padded block
 PackedBackend           BERT and RoBERTa on a CPU or MPS            real tokens only
-FusedBackend            the same, for training on a CPU             real tokens, gradients by hand
+FusedBackend            the same, for training on a CPU             real tokens, explicit gradients
 CpuInferenceBackend     the same, for prediction on a CPU           real tokens, prepared weights
 BucketedBackend         the same on CUDA                            a few fixed shapes
 
-hardware.py chooses one. Pooling, the memory and the output layer are in classifier.py.
+The first is here, with what all of them share. hardware.py chooses one. Pooling, the memory and the
+output layer are in classifier.py.
 """
 
 from abc import ABC, abstractmethod
@@ -25,19 +26,17 @@ from absa_fl.core.errors import ReportableError
 from absa_fl.model.backends import onednn
 from absa_fl.tasks.inputs import Inputs
 
-# MERGED absa_fl.model.backends.layout:
-# Moves between rows that lie end to end and a padded block.
+_OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "ALLOC_FAILED")
 
 
-def to_device(tensor: Tensor, device: torch.device) -> Tensor:
-    """Copy a tensor to the device. On CUDA, the copy does not wait for work queued before it."""
-    if device.type == "cuda":
-        return tensor.pin_memory().to(device, non_blocking=True)
-    return tensor.to(device)
+@dataclass(frozen=True)
+class UnitStates:
+    """What the classifier reads about each of U units. Each mask is true where a row is real."""
 
-
-def indices(array: Ints, device: torch.device) -> Tensor:
-    return to_device(torch.from_numpy(array.astype(np.int64)), device)
+    hidden: Tensor  # [U, W, d_h] the last layer's output for the tokens of the unit's span
+    mask: Tensor  # [U, W]
+    words: Tensor  # [U, N] the topic words of the unit's example, as rows of W_phi
+    word_mask: Tensor  # [U, N]
 
 
 @dataclass(frozen=True)
@@ -61,20 +60,6 @@ class Layout:
     def unpad(self, block: Tensor) -> Tensor:
         """Take the real rows out of the block: [B, longest, ...] -> [rows, ...]."""
         return block.flatten(0, 1).index_select(0, self.places)
-
-
-# MERGED absa_fl.model.backends.base:
-# (the docstring above is this part's)
-
-
-@dataclass(frozen=True)
-class UnitStates:
-    """What the classifier reads about each of U units. Each mask is true where a row is real."""
-
-    hidden: Tensor  # [U, W, d_h] the last layer's output for the tokens of the unit's span
-    mask: Tensor  # [U, W]
-    words: Tensor  # [U, N] the topic words of the unit's example, as rows of W_phi
-    word_mask: Tensor  # [U, N]
 
 
 @dataclass(frozen=True)
@@ -102,12 +87,12 @@ class RowBackend(Backend):
     """A backend that can compute any chosen rows of the last layer's output."""
 
     @abstractmethod
-    def rows(self, encoder: Any, inputs: Inputs, rows: Tensor, layout: Layout) -> Tensor:
-        """Return the output [R, d_h] for `rows` [R] of `inputs.tokens`, grouped by `layout`."""
-
-    @abstractmethod
     def all_rows(self, encoder: Any, inputs: Inputs, device: torch.device) -> Tensor:
         """Return the output [T, d_h] for every token."""
+
+    def rows(self, encoder: Any, inputs: Inputs, rows: Tensor, layout: Layout) -> Tensor:
+        """Return the output [R, d_h] for `rows` [R] of `inputs.tokens`, grouped by `layout`."""
+        return self.all_rows(encoder, inputs, rows.device).index_select(0, rows)
 
     def token_states(self, encoder: Any, inputs: Inputs, device: torch.device) -> Tensor:
         with torch.autocast(device.type, torch.bfloat16, enabled=self.bf16):
@@ -127,14 +112,9 @@ class RowBackend(Backend):
         )
 
 
-# MERGED absa_fl.model.backends.padded:
-# Hugging Face's own forward pass on a padded batch, which works for every encoder.
-
-
 @dataclass(frozen=True)
 class PaddedBackend(RowBackend):
-    def rows(self, encoder: Any, inputs: Inputs, rows: Tensor, layout: Layout) -> Tensor:
-        return self.all_rows(encoder, inputs, rows.device).index_select(0, rows)
+    """Hugging Face's own forward pass on a padded batch, which works for every encoder."""
 
     def all_rows(self, encoder: Any, inputs: Inputs, device: torch.device) -> Tensor:
         block = Layout.of(inputs.lengths, device)
@@ -152,14 +132,23 @@ def padded_forward(encoder: Any, tokens: Tensor, mask: Tensor, segments: Tensor)
     return hidden
 
 
-# MERGED absa_fl.model.out_of_memory:
-# Recognises that a device has run out of memory, which torch reports in several ways.
+def to_device(tensor: Tensor, device: torch.device) -> Tensor:
+    """Copy a tensor to the device. On CUDA, the copy does not wait for work queued before it."""
+    if device.type == "cuda":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
 
-_WORDINGS = ("out of memory", "can't allocate memory", "ALLOC_FAILED")
+
+def indices(array: Ints, device: torch.device) -> Tensor:
+    """Copy integers to the device as int64, which torch needs for indexing."""
+    return to_device(torch.from_numpy(array.astype(np.int64)), device)
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    worded = isinstance(error, RuntimeError) and any(words in str(error) for words in _WORDINGS)
+    """Return whether a device has run out of memory, which torch reports in several ways."""
+    worded = isinstance(error, RuntimeError) and any(
+        words in str(error) for words in _OUT_OF_MEMORY
+    )
     return worded or isinstance(error, torch.OutOfMemoryError | MemoryError)
 
 

@@ -27,7 +27,27 @@ _FEWEST_WORDS, _NARROWEST_SPAN = 32, 16
 _EMPTY = -1
 
 
+@dataclass(frozen=True)
+class BucketedBackend(Backend):
+    """Runs the encoder on a `BucketedBatch`."""
+
+    inference_tokens = 32_768
+
+    def encode(self, encoder: Any, inputs: Inputs, device: torch.device) -> UnitStates:
+        return BucketedBatch.of(inputs, device).encode(encoder, self.bf16)
+
+    def token_states(self, encoder: Any, inputs: Inputs, device: torch.device) -> Tensor:
+        """Read each example as one unit that spans all of its tokens."""
+        spans = np.column_stack([np.zeros_like(inputs.lengths), inputs.lengths])
+        whole = replace(inputs, spans=spans, unit_counts=np.ones_like(inputs.lengths))
+        hidden = self.encode(encoder, whole, device).hidden
+        places = ranges(np.arange(len(inputs)) * hidden.shape[1], inputs.lengths)
+        return hidden.flatten(0, 1).index_select(0, indices(places, device))
+
+
 class BatchShape(NamedTuple):
+    """The sizes of a batch's tables. CUDA records one graph for each shape."""
+
     rows: int
     width: int  # Tokens in a row.
     units: int
@@ -49,8 +69,7 @@ class BucketedBatch:
 
     @classmethod
     def of(cls, inputs: Inputs, device: torch.device, min_units: int = 0) -> Self:
-        """Pack `inputs`. With `min_units`, empty units are added, so that their number is one of a
-        few sizes too."""
+        """Pack `inputs`. With `min_units`, empty units round their number up to a few sizes too."""
         lengths, (first, after) = inputs.lengths, inputs.spans.T
         width = -(-int(lengths.max()) // _WIDTH_STEP) * _WIDTH_STEP
         packing, widths, units = pack_examples(lengths, width), after - first, inputs.units
@@ -73,8 +92,8 @@ class BucketedBatch:
 
         spans, bags = np.full(units * shape.span, _EMPTY), np.full(units * shape.words, _EMPTY)
         numbers, counts = np.arange(inputs.units), inputs.per_unit(inputs.word_counts)
-        own_tokens = ranges(inputs.per_unit(packing.firsts) + first, widths)
-        spans[ranges(numbers * shape.span, widths)] = own_tokens
+        unit_tokens = ranges(inputs.per_unit(packing.firsts) + first, widths)
+        spans[ranges(numbers * shape.span, widths)] = unit_tokens
         bags[ranges(numbers * shape.words, counts)] = inputs.words_by_unit()
         return cls(shape, indices(np.concatenate([block.ravel(), spans, bags]), device))
 
@@ -94,22 +113,6 @@ class BucketedBatch:
         return UnitStates(chosen, spans != _EMPTY, bags.clamp(min=0), bags != _EMPTY)
 
 
-@dataclass(frozen=True)
-class BucketedBackend(Backend):
-    inference_tokens = 32_768
-
-    def encode(self, encoder: Any, inputs: Inputs, device: torch.device) -> UnitStates:
-        return BucketedBatch.of(inputs, device).encode(encoder, self.bf16)
-
-    def token_states(self, encoder: Any, inputs: Inputs, device: torch.device) -> Tensor:
-        """Read each example as one unit that spans all of its tokens."""
-        spans = np.column_stack([np.zeros_like(inputs.lengths), inputs.lengths])
-        whole = replace(inputs, spans=spans, unit_counts=np.ones_like(inputs.lengths))
-        hidden = self.encode(encoder, whole, device).hidden
-        places = ranges(np.arange(len(inputs)) * hidden.shape[1], inputs.lengths)
-        return hidden.flatten(0, 1).index_select(0, indices(places, device))
-
-
 def _forward(
     encoder: Any, tokens: Tensor, segments: Tensor, positions: Tensor, owners: Tensor
 ) -> Tensor:
@@ -119,12 +122,12 @@ def _forward(
     )
     mask = attention_mask(owners)
     for layer in encoder.encoder.layer:
-        own = layer.attention.self
+        attention = layer.attention.self
         q, k, v = (
-            part(hidden).unflatten(2, (own.num_attention_heads, -1)).transpose(1, 2)
-            for part in (own.query, own.key, own.value)
+            part(hidden).unflatten(2, (attention.num_attention_heads, -1)).transpose(1, 2)
+            for part in (attention.query, attention.key, attention.value)
         )
-        mask, rate = mask.to(q.dtype), own.dropout.p if own.training else 0.0
+        mask, rate = mask.to(q.dtype), attention.dropout.p if attention.training else 0.0
         context = functional.scaled_dot_product_attention(q, k, v, mask, rate)
         hidden = after_attention(layer, context.transpose(1, 2).flatten(2), hidden)
     return hidden

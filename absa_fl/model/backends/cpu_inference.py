@@ -19,7 +19,7 @@ Rounding = Literal["fp32", "bf16", "int8"]
 Product = Callable[[Tensor], Tensor]
 
 
-class InferenceLayer:
+class _InferenceLayer:
     """One BERT layer. Only its four products are rounded, and its sums and norms stay in fp32.
 
     In int8, the hidden states' columns `exact` are not rounded either.
@@ -28,13 +28,15 @@ class InferenceLayer:
     def __init__(
         self, layer: Any, rounding: Rounding, plain_gelu: bool, exact: Tensor | None
     ) -> None:
-        own, up = layer.attention.self, layer.intermediate
-        self._heads = own.num_attention_heads
-        self._qkv = _of([own.query, own.key, own.value], rounding, exact=exact)
-        self._out = _of([layer.attention.output.dense], rounding)
-        self._up = _of([up.dense], rounding, plain_gelu, exact)
+        attention, up = layer.attention.self, layer.intermediate
+        self._heads = attention.num_attention_heads
+        self._qkv = _joined_product(
+            [attention.query, attention.key, attention.value], rounding, exact=exact
+        )
+        self._out = _joined_product([layer.attention.output.dense], rounding)
+        self._up = _joined_product([up.dense], rounding, plain_gelu, exact)
         self._activation = (lambda rows: rows) if plain_gelu else up.intermediate_act_fn
-        self._down = _of([layer.output.dense], rounding)
+        self._down = _joined_product([layer.output.dense], rounding)
         self._norms = layer.attention.output.LayerNorm, layer.output.LayerNorm
 
     def __call__(self, hidden: Tensor, lengths: Ints) -> Tensor:
@@ -59,7 +61,7 @@ class InferenceLayer:
 class CpuInferenceBackend(PackedBackend):
     """The packed forward pass on copies of the weights, which later training would not reach."""
 
-    layers: Sequence[InferenceLayer] = ()
+    layers: Sequence[_InferenceLayer] = ()
 
     @classmethod
     def of(cls, encoder: Any, rounding: Rounding, all_rows: bool = False) -> Self:
@@ -67,7 +69,7 @@ class CpuInferenceBackend(PackedBackend):
         gelu, layers = encoder.config.hidden_act == "gelu", encoder.encoder.layer
         chosen = layers if all_rows else layers[:-1]
         exact = outlier_columns(encoder) if rounding == "int8" else None
-        return cls(layers=[InferenceLayer(layer, rounding, gelu, exact) for layer in chosen])
+        return cls(layers=[_InferenceLayer(layer, rounding, gelu, exact) for layer in chosen])
 
     def run_layers(self, encoder: Any, hidden: Tensor, lengths: Ints, layers: int) -> Tensor:
         for index in range(layers):
@@ -76,14 +78,6 @@ class CpuInferenceBackend(PackedBackend):
 
     def inferring(self) -> AbstractContextManager[object]:
         return nullcontext()  # Its prepared products need oneDNN.
-
-
-def _of(
-    layers: list[Any], rounding: Rounding, gelu: bool = False, exact: Tensor | None = None
-) -> Product:
-    weight = torch.cat([layer.weight.detach() for layer in layers])
-    bias = torch.cat([layer.bias.detach() for layer in layers])
-    return prepared(weight, bias, rounding, gelu, exact)
 
 
 def prepared(
@@ -107,6 +101,14 @@ def prepared(
             return functional.linear(rows.to(weight.dtype), weight, bias)
 
     return (lambda rows: functional.gelu(product(rows))) if gelu else product
+
+
+def _joined_product(
+    layers: list[Any], rounding: Rounding, gelu: bool = False, exact: Tensor | None = None
+) -> Product:
+    weight = torch.cat([layer.weight.detach() for layer in layers])
+    bias = torch.cat([layer.bias.detach() for layer in layers])
+    return prepared(weight, bias, rounding, gelu, exact)
 
 
 def _has_onednn_bf16() -> bool:

@@ -19,46 +19,67 @@ from absa_fl.model.backends import onednn
 from absa_fl.model.backends.base import Layout, RowBackend, indices
 from absa_fl.tasks.inputs import Inputs
 
-# MERGED absa_fl.model.backends.dropout:
-# Dropout that is quick on a CPU, where torch draws each element's random number on one thread.
-
-_SHORTEST = 2**22  # So two masks are the same once in millions of times.
+_SHORTEST_NOISE = 2**22  # So two dropout masks are the same once in millions of times.
 
 
-def drop(values: Tensor, module: nn.Dropout) -> Tensor:
-    """Do what `module` would."""
-    if values.is_cpu and (noise := dropout_noise(values, module)) is not None:
-        return values * noise
-    return functional.dropout(values, module.p, module.training)
+@dataclass(frozen=True)
+class PackedBackend(RowBackend):
+    """Runs the layers on the examples' tokens, laid end to end."""
+
+    @property
+    def row_step(self) -> int:
+        """The number of rows in a product is a multiple of this."""
+        return onednn.ROW_STEP
+
+    def rows(self, encoder: Any, inputs: Inputs, rows: Tensor, layout: Layout) -> Tensor:
+        *lower, last = encoder.encoder.layer
+        hidden = self._through(encoder, inputs, rows.device, len(lower))
+        queries, keys = hidden.index_select(0, rows), Layout.of(inputs.lengths, rows.device)
+        context = _attend_from_few(last.attention.self, queries, layout, hidden, keys)
+        return after_attention(last, context, queries)
+
+    def all_rows(self, encoder: Any, inputs: Inputs, device: torch.device) -> Tensor:
+        return self._through(encoder, inputs, device, len(encoder.encoder.layer))
+
+    def run_layers(self, encoder: Any, hidden: Tensor, lengths: Ints, layers: int) -> Tensor:
+        """Run so many of the first layers: [tokens, d_h] -> [tokens, d_h]."""
+        attend = _PackedAttention(lengths, encoder.config.num_attention_heads, hidden.device)
+        for layer in encoder.encoder.layer[:layers]:
+            hidden = after_attention(layer, attend(layer.attention.self, hidden), hidden)
+        return hidden
+
+    def _through(self, encoder: Any, inputs: Inputs, device: torch.device, layers: int) -> Tensor:
+        """Return the output [T, d_h] of the embeddings and so many layers."""
+        tokens, lengths = len(inputs.tokens), inputs.lengths
+        positions = ranges(np.full(len(inputs), first_position(encoder)), lengths)
+        hidden: Tensor = encoder.embeddings(
+            input_ids=indices(inputs.tokens, device)[None],
+            token_type_ids=indices(inputs.segments, device)[None],
+            position_ids=indices(positions, device)[None],
+        )[0]
+        if filler := -tokens % self.row_step:  # It forms one more example, which nothing reads.
+            hidden, lengths = functional.pad(hidden, (0, 0, 0, filler)), np.append(lengths, filler)
+        return self.run_layers(encoder, hidden, lengths, layers)[:tokens]
 
 
-def dropout_noise(values: Tensor, module: nn.Dropout) -> Tensor | None:
-    """Return the factors by which `module` would multiply `values`, or None if all are 1.
-
-    They are a random stretch of one long sequence, which is drawn once. So they must not be
-    overwritten. torch's generator chooses the stretch, and `torch.manual_seed` still decides it.
-    """
-    if not module.training or module.p == 0:
-        return None
-    count = values.numel()
-    sequence = _sequence(max(_SHORTEST, 2 << count.bit_length()), module.p, values.dtype)
-    first = int(torch.randint(len(sequence) - count, ()))
-    return sequence[first : first + count].view(values.shape)
+def can_pack(config: PreTrainedConfig) -> bool:
+    """Return whether this architecture's layers are BERT's, which all fast backends rely on."""
+    return config.model_type in {"bert", "roberta", "xlm-roberta"} and not config.is_decoder
 
 
-@lru_cache(maxsize=4)
-@torch.inference_mode(False)  # Later training must be able to use it.
-def _sequence(length: int, rate: float, dtype: torch.dtype) -> Tensor:
-    kept = np.random.default_rng(0).random(length, dtype=np.float32) >= rate
-    return torch.from_numpy(kept).to(dtype).div_(1 - rate)
+def first_position(encoder: Any) -> int:
+    """Return the first token's position id. RoBERTa counts from just after its padding id."""
+    return 0 if encoder.config.model_type == "bert" else int(encoder.config.pad_token_id) + 1
 
 
-# MERGED absa_fl.model.backends.bin_packing:
-# Packs several short examples into each row of a rectangular block.
+def after_attention(layer: Any, context: Tensor, residual: Tensor) -> Tensor:
+    """Run the rest of a BERT `layer` on its attention's `context`: [..., d_h] -> [..., d_h]."""
+    attended = _add_and_norm(layer.attention.output, context, residual)
+    return _add_and_norm(layer.output, layer.intermediate(attended), attended)
 
 
 class Packing(NamedTuple):
-    """Where the examples lie in a block of the shape [rows, width]."""
+    """Where the examples lie in a block [rows, width], in which short ones share a row."""
 
     firsts: Ints  # [B] each example's first place in the flattened block
     rows: int
@@ -91,11 +112,37 @@ def attention_mask(owners: Tensor) -> Tensor:
     return torch.where(owners[:, None, :, None] == owners[:, None, None, :], 0.0, -torch.inf)
 
 
-# MERGED absa_fl.model.backends.attention:
-# Two ways to compute BERT's attention from packed rows, both equal to the padded one.
+def dropout_noise(values: Tensor, module: nn.Dropout) -> Tensor | None:
+    """Return the factors by which `module` would multiply `values`, or None if all are 1.
+
+    They are a random stretch of one long sequence, which is drawn once. So they must not be
+    overwritten. torch's generator chooses the stretch, and `torch.manual_seed` still decides it.
+    """
+    if not module.training or module.p == 0:
+        return None
+    count = values.numel()
+    sequence = _noise_sequence(
+        max(_SHORTEST_NOISE, 2 << count.bit_length()), module.p, values.dtype
+    )
+    first = int(torch.randint(len(sequence) - count, ()))
+    return sequence[first : first + count].view(values.shape)
 
 
-class PackedAttention:
+def _drop(values: Tensor, module: nn.Dropout) -> Tensor:
+    """Apply dropout as `module` would, but faster on a CPU, where torch draws on one thread."""
+    if values.is_cpu and (noise := dropout_noise(values, module)) is not None:
+        return values * noise
+    return functional.dropout(values, module.p, module.training)
+
+
+@lru_cache(maxsize=4)
+@torch.inference_mode(False)  # Later training must be able to use it.
+def _noise_sequence(length: int, rate: float, dtype: torch.dtype) -> Tensor:
+    kept = np.random.default_rng(0).random(length, dtype=np.float32) >= rate
+    return torch.from_numpy(kept).to(dtype).div_(1 - rate)
+
+
+class _PackedAttention:
     """Attention from every token of a packed batch.
 
     It needs a rectangular block, so short examples share a row as wide as the longest example.
@@ -121,7 +168,7 @@ class PackedAttention:
         if module.training and q.is_cpu:
             # The CPU's fused kernel has no dropout, and torch's stand-in for it is slow.
             scores = torch.add(mask, q @ k.mT, alpha=q.shape[-1] ** -0.5)
-            context = drop(scores.softmax(dim=-1), module.dropout) @ v
+            context = _drop(scores.softmax(dim=-1), module.dropout) @ v
         else:
             rate = module.dropout.p if module.training else 0.0
             context = functional.scaled_dot_product_attention(q, k, v, mask, rate)
@@ -134,7 +181,7 @@ class PackedAttention:
         return block.index_copy_(0, self._places, by_head).view(*self._shape, -1)
 
 
-def attend_from_few(
+def _attend_from_few(
     module: Any, queries: Tensor, query_layout: Layout, hidden: Tensor, layout: Layout
 ) -> Tensor:
     """Attend from a few `queries` [R, d_h] to their examples' tokens `hidden` [tokens, d_h].
@@ -146,19 +193,21 @@ def attend_from_few(
     """
     by_head = module.num_attention_heads, -1
     q = module.query(queries).unflatten(1, by_head)
-    folded = torch.einsum("rhd,hdx->rhx", q, _matrix(module.key).unflatten(0, by_head))
+    folded = torch.einsum("rhd,hdx->rhx", q, _merged_weight(module.key).unflatten(0, by_head))
     x = layout.pad(hidden)
     scores = torch.einsum("bqhx,blx->bqhl", query_layout.pad(folded), x) * q.shape[-1] ** -0.5
     scores = scores.masked_fill(~layout.mask[:, None, None], -torch.inf)
-    p = drop(scores.softmax(dim=-1), module.dropout)
+    p = _drop(scores.softmax(dim=-1), module.dropout)
     mixed = query_layout.unpad(torch.einsum("bqhl,blx->bqhx", p, x))
-    context = torch.einsum("rhx,hdx->rhd", mixed, _matrix(module.value).unflatten(0, by_head))
+    context = torch.einsum(
+        "rhx,hdx->rhd", mixed, _merged_weight(module.value).unflatten(0, by_head)
+    )
     shares = query_layout.unpad(p.sum(dim=-1, keepdim=True))  # 1, but for dropout
     output: Tensor = context + shares * module.value.bias.unflatten(0, by_head)
     return output.flatten(1)
 
 
-def _matrix(layer: Any) -> Tensor:
+def _merged_weight(layer: Any) -> Tensor:
     """Return a linear layer's weight, with its LoRA adapter if it has one."""
     weight: Tensor = layer.weight
     for adapter in getattr(layer, "lora_A", ()):
@@ -166,64 +215,6 @@ def _matrix(layer: Any) -> Tensor:
     return weight
 
 
-# MERGED absa_fl.model.backends.packed:
-# (the docstring above is this part's)
-
-
-def can_pack(config: PreTrainedConfig) -> bool:
-    """Return whether this architecture's layers are BERT's, which all fast backends rely on."""
-    return config.model_type in {"bert", "roberta", "xlm-roberta"} and not config.is_decoder
-
-
-@dataclass(frozen=True)
-class PackedBackend(RowBackend):
-    @property
-    def row_step(self) -> int:
-        """The number of rows in a product is a multiple of this."""
-        return onednn.ROW_STEP
-
-    def rows(self, encoder: Any, inputs: Inputs, rows: Tensor, layout: Layout) -> Tensor:
-        *lower, last = encoder.encoder.layer
-        hidden = self._through(encoder, inputs, rows.device, len(lower))
-        queries, keys = hidden.index_select(0, rows), Layout.of(inputs.lengths, rows.device)
-        context = attend_from_few(last.attention.self, queries, layout, hidden, keys)
-        return after_attention(last, context, queries)
-
-    def all_rows(self, encoder: Any, inputs: Inputs, device: torch.device) -> Tensor:
-        return self._through(encoder, inputs, device, len(encoder.encoder.layer))
-
-    def run_layers(self, encoder: Any, hidden: Tensor, lengths: Ints, layers: int) -> Tensor:
-        """Run so many of the first layers: [tokens, d_h] -> [tokens, d_h]."""
-        attend = PackedAttention(lengths, encoder.config.num_attention_heads, hidden.device)
-        for layer in encoder.encoder.layer[:layers]:
-            hidden = after_attention(layer, attend(layer.attention.self, hidden), hidden)
-        return hidden
-
-    def _through(self, encoder: Any, inputs: Inputs, device: torch.device, layers: int) -> Tensor:
-        """Return the output [T, d_h] of the embeddings and so many layers."""
-        tokens, lengths = len(inputs.tokens), inputs.lengths
-        positions = ranges(np.full(len(inputs), first_position(encoder)), lengths)
-        hidden: Tensor = encoder.embeddings(
-            input_ids=indices(inputs.tokens, device)[None],
-            token_type_ids=indices(inputs.segments, device)[None],
-            position_ids=indices(positions, device)[None],
-        )[0]
-        if filler := -tokens % self.row_step:  # It forms one more example, which nothing reads.
-            hidden, lengths = functional.pad(hidden, (0, 0, 0, filler)), np.append(lengths, filler)
-        return self.run_layers(encoder, hidden, lengths, layers)[:tokens]
-
-
-def first_position(encoder: Any) -> int:
-    """Return the first token's position id. RoBERTa counts from just after its padding id."""
-    return 0 if encoder.config.model_type == "bert" else int(encoder.config.pad_token_id) + 1
-
-
-def after_attention(layer: Any, context: Tensor, residual: Tensor) -> Tensor:
-    """Run the rest of a BERT `layer` on its attention's `context`: [..., d_h] -> [..., d_h]."""
-    attended = _add_and_norm(layer.attention.output, context, residual)
-    return _add_and_norm(layer.output, layer.intermediate(attended), attended)
-
-
 def _add_and_norm(block: Any, values: Tensor, residual: Tensor) -> Tensor:
-    output: Tensor = block.LayerNorm(drop(block.dense(values), block.dropout) + residual)
+    output: Tensor = block.LayerNorm(_drop(block.dense(values), block.dropout) + residual)
     return output

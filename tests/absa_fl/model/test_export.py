@@ -24,7 +24,9 @@ def assert_parity(bundle, file):
     session = onnxruntime.InferenceSession(file)
     for mentions in ([*sample_examples()[::15], *odd], odd[1:]):
         inputs = bundle.featurizer().encode(mentions)
-        outputs = session.run(None, {name: t.numpy() for name, t in padded_inputs(inputs).items()})
+        outputs = session.run(
+            None, {name: t.numpy() for name, t in padded_inputs(bundle.classifier, inputs).items()}
+        )
         logits, attention = bundle.classifier.infer(inputs)
         expected = np.exp(logits / bundle.temperature)
         np.testing.assert_allclose(outputs[0], expected / expected.sum(1, keepdims=True), atol=1e-5)

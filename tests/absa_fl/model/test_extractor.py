@@ -13,7 +13,7 @@ from absa_fl.model.backends.bucketed import BucketedBackend
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.encoder import load_encoder
 from absa_fl.model.hardware import place, place_to_predict
-from absa_fl.tasks.extraction import EXTRACTION, encode_marked
+from absa_fl.tasks.extraction import EXTRACTION
 from tests.support.literal import literal_unit_logits
 from tests.support.models import CPU, shaken
 from tests.support.runs import code_blocks, json_of
@@ -37,7 +37,8 @@ def test_every_backend_gives_the_logits_of_the_plain_formulas(kind, topic_file, 
     pretrained = load_encoder(str(save_encoder(tmp_path, kind)), 0.0)
     settings = resolve_settings({"find_aspects": True, "dropout": 0.0}).model
     bundle = ModelBundle.start(pretrained, Topics.load(topic_file), settings, 0, EXTRACTION)
-    model, inputs = shaken(bundle.classifier), encode_marked(bundle.featurizer(), TEXTS).inputs
+    model = shaken(bundle.classifier)
+    inputs = EXTRACTION.encode_labelled(bundle.featurizer(), TEXTS).inputs
     place(model, CPU, "fp64")
     expected = literal_unit_logits(model, inputs).detach()
     torch.testing.assert_close(model(inputs), expected, rtol=0, atol=1e-9)
@@ -52,7 +53,7 @@ def test_the_manuals_onnx_program_finds_what_the_model_does(lexicon_run, tmp_pat
     monkeypatch.chdir(tmp_path)
     assert json_of("export", lexicon_run)["largest_difference"] < 1e-4
     metadata = onnxruntime.InferenceSession("model.onnx").get_modelmeta().custom_metadata_map
-    assert json.loads(metadata["absa-fl"])["version"] == 2
+    assert json.loads(metadata["absa-fl"])["version"] == 3
     (program,) = [one for one in code_blocks("docs/prediction.md", "python") if "onnx" in one]
     exec(program, names := {})
     text = "the wine list was long but the bouillabaisse was stale"

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from absa_fl.tasks.encoding import Featurizer
-from absa_fl.tasks.extraction import encode_marked
+from absa_fl.tasks.extraction import EXTRACTION
 from absa_fl.tasks.found import Found, likely_spans
-from absa_fl.tasks.inputs import Head
+from absa_fl.tasks.inputs import HeadNumber
 from absa_fl.tasks.metrics import COUNTS_SHAPE, PAIRS, best_threshold
 from tests.support.spans import marked
 from tests.support.tiny import tokenizer_for
@@ -26,31 +26,31 @@ def featurizer():
 
 def taught(featurizer, text):
     """Return each head's labels, by the first token of the unit and of its partner."""
-    inputs, labels, _ = encode_marked(featurizer, [text])
+    inputs, labels, _ = EXTRACTION.encode_labelled(featurizer, [text])
     units = zip(inputs.heads, inputs.spans[:, 0], inputs.partners[:, 0], labels, strict=True)
     by_head = {}
     for head, first, partner, label in units:
-        by_head.setdefault(Head(head), {})[(first, partner) if partner else first] = label
+        by_head.setdefault(HeadNumber(head), {})[(first, partner) if partner else first] = label
     return by_head
 
 
 def test_a_text_with_opinions_teaches_every_head(featurizer):
     outside = dict.fromkeys(range(1, 9), 0)
     assert taught(featurizer, marked(TEXT, *BOTH)) == {
-        Head.ASPECT_TAG: outside | {3: 1, 7: 1},
-        Head.OPINION_TAG: outside | {2: 1, 6: 1},
-        Head.POLARITY: {3: 2, 7: 0},
-        Head.LINK: {(3, 2): 1, (3, 6): 0, (7, 2): 0, (7, 6): 1},
+        HeadNumber.ASPECT_TAG: outside | {3: 1, 7: 1},
+        HeadNumber.OPINION_TAG: outside | {2: 1, 6: 1},
+        HeadNumber.POLARITY: {3: 2, 7: 0},
+        HeadNumber.LINK: {(3, 2): 1, (3, 6): 0, (7, 2): 0, (7, 6): 1},
     }
 
 
 def test_a_text_teaches_only_what_it_has(featurizer):
     assert taught(featurizer, marked(TEXT, ("hot soup", None))) == {
-        Head.ASPECT_TAG: dict.fromkeys(range(1, 9), 0) | {2: 1, 3: 2}
+        HeadNumber.ASPECT_TAG: dict.fromkeys(range(1, 9), 0) | {2: 1, 3: 2}
     }
     assert taught(featurizer, marked(TEXT, ("soup", 2), complete=False)) == {
-        Head.ASPECT_TAG: {2: 0, 3: 1, 4: 0},
-        Head.POLARITY: {3: 2},
+        HeadNumber.ASPECT_TAG: {2: 0, 3: 1, 4: 0},
+        HeadNumber.POLARITY: {3: 2},
     }
 
 
@@ -75,7 +75,7 @@ def test_matches_are_exact_and_a_conflict_is_a_term_but_no_pair(featurizer):
         *[(0, 3, 0.9, 2, 2, 6), (0, 7, 0.9, 2, 6), (0, 1, 0.3, 2, 2)],
         *[(1, 3, 0.9, 0, 2), (1, 7, 0.9, 0), (1, 8, 0.9, 1), (2, 7, 0.9, 0)],
     )
-    gold = encode_marked(featurizer, texts).gold
+    gold = EXTRACTION.encode_labelled(featurizer, texts).gold
     low, high = gold.counts(np.arange(3), given, np.array([0.2, 0.5])).tolist()
     assert high == [[3, 5, 5], [1, 4, 4], [1, 3, 2]]  # Right, predicted and gold.
     assert low == [[3, 6, 5], [1, 5, 4], [1, 4, 2]]

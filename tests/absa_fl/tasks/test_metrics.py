@@ -4,8 +4,8 @@ import torch
 from sklearn.metrics import f1_score
 
 from absa_fl.tasks import calibration
+from absa_fl.tasks.base import POLARITY
 from absa_fl.tasks.metrics import Scores
-from absa_fl.tasks.polarity import POLARITY
 
 
 def test_scores_from_confusion_counts():

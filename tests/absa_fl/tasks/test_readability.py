@@ -4,12 +4,12 @@ import pytest
 from flwr.app import RecordDict
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, trainers
 
-from absa_fl.data.document import SPLITS, Example
+from absa_fl.data.document import SPLITS
+from absa_fl.tasks.base import POLARITY
 from absa_fl.tasks.encoding import Featurizer
-from absa_fl.tasks.polarity import POLARITY
 from absa_fl.tasks.readability import Readability, knows_script, languages_of
 from client_app.shard import Shard, encode_shard, unknown_share
-from tests.support.tiny import sample_examples
+from tests.support.spans import marked
 
 ENGLISH = ["The soup was hot, and the café was nice 😀", "Great soup!"]
 OTHER = [
@@ -55,7 +55,7 @@ def test_a_node_counts_unreadable_texts_that_have_no_unknown_token(encoder):
     tokenizer = Tokenizer.from_file(str(encoder / "tokenizer.json"))
     tokenizer.add_tokens(list("супвкный"))
     featurizer = Featurizer(tokenizer.to_str(), [], 64, tokenizer.token_to_id("[UNK]"))
-    examples = [Example("суп вкусный", "суп", 0, 2), *sample_examples()[:3]]
+    examples = [marked("суп вкусный", ("суп", 2)), *[marked("The soup was hot.", ("soup", 2))] * 3]
     shard = Shard("north", None, "own", [], {"north": dict.fromkeys(SPLITS, examples)})
     encode_shard(state := RecordDict(), shard, featurizer, POLARITY, 0)
     assert unknown_share(state, shard, featurizer) == 0.25

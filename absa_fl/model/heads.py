@@ -1,0 +1,214 @@
+"""The layers of each head of a model that finds aspects, and what they read about a unit."""
+
+from abc import ABC, abstractmethod
+from pkgutil import resolve_name
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from absa_fl.core.arrays import Ints, ranges, starts
+from absa_fl.model.backends.base import Layout, UnitStates, indices
+from absa_fl.tasks.found import LINKED, OUTSIDE
+from absa_fl.tasks.heads import Head
+from absa_fl.tasks.inputs import Inputs
+
+_LINK_WIDTH = 128
+_LONGEST_GAP = 12  # Longer gaps between an aspect and an opinion, in tokens, count as this one.
+
+
+class HeadModule(ABC):
+    """The layers of one head. A subclass creates them in `__init__`, and uses them in `logits`.
+
+    The model trains and stores each of the `layers`, as `span_heads.<its name>`.
+    """
+
+    def __init__(self, head: Head, hidden_size: int) -> None:
+        self.head = head
+        self.layers: dict[str, nn.Module] = {}
+
+    @abstractmethod
+    def logits(self, units: "HeadInputs") -> Tensor:
+        """Return the logits [U, the head's classes]."""
+
+    def exported(self, probabilities: Tensor) -> Tensor:
+        """Return the part of the head's probabilities that an ONNX file gives."""
+        return probabilities
+
+    @staticmethod
+    def of(head: Head, hidden_size: int) -> "HeadModule":
+        """Create the module that `head` names."""
+        kind = resolve_name(head.module) if isinstance(head.module, str) else head.module
+        assert kind is not None
+        module: HeadModule = kind(head, hidden_size)
+        return module
+
+
+class LinearModule(HeadModule):
+    """One linear layer on the mean of a unit's tokens."""
+
+    def __init__(self, head: Head, hidden_size: int) -> None:
+        super().__init__(head, hidden_size)
+        self.linear = self.layers[head.name] = nn.Linear(hidden_size, len(head.classes))
+
+    def logits(self, units: "HeadInputs") -> Tensor:
+        logits: Tensor = self.linear(units.mean())
+        return logits
+
+
+class TagModule(LinearModule):
+    """One linear layer on a word's first token."""
+
+    def __init__(self, head: Head, hidden_size: int) -> None:
+        super().__init__(head, hidden_size)
+        self.linear.bias.data[OUTSIDE] = 3  # Nine words in ten are outside.
+
+    def logits(self, units: "HeadInputs") -> Tensor:
+        logits: Tensor = self.linear(units.first_token())
+        return logits
+
+
+class LinkModule(HeadModule):
+    """Decides whether an opinion is about an aspect.
+
+    It reads the means `a` and `o` of their tokens, the maximum `m` of the tokens between them, and
+    their gap:
+
+        link = W_2 gelu(W_1 [a, o, a * o, m] + E[gap])
+    """
+
+    def __init__(self, head: Head, hidden_size: int) -> None:
+        super().__init__(head, hidden_size)
+        self.layers["link_in"] = nn.Linear(4 * hidden_size, _LINK_WIDTH)
+        self.layers["gaps"] = gaps = nn.Embedding(2 * _LONGEST_GAP + 2, _LINK_WIDTH)
+        self.layers["link_out"] = nn.Linear(_LINK_WIDTH, len(head.classes))
+        gaps.weight.data.mul_(0.1)
+
+    def logits(self, units: "HeadInputs") -> Tensor:
+        link_in, gaps, link_out = self.layers.values()
+        aspect, opinion, between = units.mean(), units.partner_mean(), units.between()
+        first, after, opinion_first, opinion_after = units.spans().unbind(dim=1)
+        gap = torch.maximum(opinion_first - after, first - opinion_after).clamp(0, _LONGEST_GAP)
+        side = (opinion_first > first).long()
+        hidden = link_in(torch.cat([aspect, opinion, aspect * opinion, between], dim=1))
+        logits: Tensor = link_out(functional.gelu(hidden + gaps(2 * gap + side)))
+        return logits
+
+    def exported(self, probabilities: Tensor) -> Tensor:
+        return probabilities[:, LINKED]
+
+
+class HeadInputs(ABC):
+    """What a head can read about its U units. Vectors are [U, d_h], and have had their dropout."""
+
+    @abstractmethod
+    def first_token(self) -> Tensor:
+        """Return the encoder's output for each unit's first token."""
+
+    @abstractmethod
+    def mean(self) -> Tensor:
+        """Return the mean of each unit's tokens."""
+
+    @abstractmethod
+    def partner_mean(self) -> Tensor:
+        """Return the mean of the tokens of each unit's partner, or 0 without one."""
+
+    @abstractmethod
+    def between(self) -> Tensor:
+        """Return the maximum of the tokens between each unit and its partner, or 0 without any."""
+
+    @abstractmethod
+    def spans(self) -> Tensor:
+        """Return [U, 4]: the first token and the one after the last, of each unit and partner."""
+
+    @abstractmethod
+    def states(self) -> UnitStates:
+        """Return what the classifier's own output layer reads, which has had no dropout."""
+
+
+class PackedHeadInputs(HeadInputs):
+    """Reads `hidden` [T, d_h], the encoder's output for the tokens of `inputs`.
+
+    `units` [U, 5] has each unit's example, its span and its partner's span.
+    """
+
+    def __init__(self, hidden: Tensor, inputs: Inputs, units: Ints, dropout: nn.Dropout) -> None:
+        self._hidden, self._inputs, self._units = hidden, inputs, units
+        self._dropout, self._device = dropout.forward, hidden.device
+        self._offsets = starts(inputs.lengths)[units[:, 0]]
+
+    def first_token(self) -> Tensor:
+        rows = indices(self._offsets + self._units[:, 1], self._device)
+        return self._dropout(self._hidden.index_select(0, rows))
+
+    def mean(self) -> Tensor:
+        return self._dropout(self._pooled(self._units[:, 1], self._units[:, 2], "mean"))
+
+    def partner_mean(self) -> Tensor:
+        return self._dropout(self._pooled(self._units[:, 3], self._units[:, 4], "mean"))
+
+    def between(self) -> Tensor:
+        _, first, after, partner_first, partner_after = self._units.T
+        gap = np.minimum(after, partner_after), np.maximum(first, partner_first)
+        return self._dropout(self._pooled(*gap, "max"))
+
+    def spans(self) -> Tensor:
+        return indices(self._units[:, 1:], self._device)
+
+    def states(self) -> UnitStates:
+        examples, counts = self._units[:, 0], self._inputs.word_counts
+        mean = self._pooled(self._units[:, 1], self._units[:, 2], "mean")[:, None]
+        words = self._inputs.words[ranges(starts(counts)[examples], counts[examples])]
+        bags = Layout.of(counts[examples], self._device)
+        real = torch.ones(mean.shape[:2], dtype=torch.bool, device=self._device)
+        return UnitStates(mean, real, bags.pad(indices(words, self._device)), bags.mask)
+
+    def _pooled(self, first: Ints, after: Ints, mode: str) -> Tensor:
+        widths = (after - first).clip(min=0)
+        rows = indices(ranges(self._offsets + first, widths), self._device)
+        offsets = indices(starts(widths), self._device)
+        return functional.embedding_bag(rows, self._hidden, offsets, mode=mode)
+
+
+class PaddedHeadInputs(HeadInputs):
+    """Reads a padded batch `hidden` [B, longest, d_h] with masks, which an export can trace.
+
+    `units` are as in `PackedHeadInputs`. The topic `words` and their mask are [B, N].
+    """
+
+    def __init__(self, hidden: Tensor, units: Tensor, words: Tensor, word_mask: Tensor) -> None:
+        self._hidden, self._units, examples = hidden, units, units[:, 0]
+        self._tokens = hidden[examples]  # [U, longest, d_h]
+        self._words, self._word_mask = words[examples], word_mask[examples]
+        self._inside = self._within(units[:, 1], units[:, 2])
+
+    def first_token(self) -> Tensor:
+        """Return all tokens, [B, longest, d_h], since the file's user finds the words."""
+        return self._hidden
+
+    def mean(self) -> Tensor:
+        return self._mean(self._inside)
+
+    def partner_mean(self) -> Tensor:
+        return self._mean(self._within(self._units[:, 3], self._units[:, 4]))
+
+    def between(self) -> Tensor:
+        first, after, partner_first, partner_after = self.spans().unbind(dim=1)
+        gap = self._within(torch.minimum(after, partner_after), torch.maximum(first, partner_first))
+        return torch.where(gap > 0, self._tokens, -1e9).amax(dim=1) * gap.amax(dim=1)
+
+    def spans(self) -> Tensor:
+        return self._units[:, 1:]
+
+    def states(self) -> UnitStates:
+        return UnitStates(self._tokens, self._inside[..., 0], self._words, self._word_mask)
+
+    def _within(self, first: Tensor, after: Tensor) -> Tensor:
+        """Return a mask [U, longest, 1] of the tokens in each span."""
+        places = torch.arange(self._hidden.shape[1])
+        inside = (first[:, None] <= places) & (places < after[:, None])
+        return inside.to(self._hidden.dtype)[..., None]
+
+    def _mean(self, mask: Tensor) -> Tensor:
+        return (self._tokens * mask).sum(dim=1) / mask.sum(dim=1).clamp(min=1)
