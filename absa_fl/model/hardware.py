@@ -52,45 +52,6 @@ def choose_device(wanted: str) -> torch.device:
     return torch.device(name)
 
 
-def _missing_kernels() -> str | None:
-    """Return a message if this build of torch has no kernels for the GPU.
-
-    Code for sm_XY runs on GPUs X.Y to X.9, and code for compute_XY on X.Y and all later ones.
-    """
-    try:
-        major, minor = torch.cuda.get_device_capability()
-    except (RuntimeError, AssertionError):
-        return None  # The device cannot be opened, as its self-check will say.
-    built = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
-    if not built or any(  # A build for AMD's GPUs lists neither kind.
-        (int(x), int(y)) <= (major, minor) and (kind == "compute" or int(x) == major)
-        for kind, x, y in built
-    ):
-        return None
-    build = "CUDA 12.6 (cu126)" if major < 8 else "the latest CUDA"
-    return (
-        f"torch {torch.__version__} has no kernels for the {torch.cuda.get_device_name()}, of "
-        f"compute capability {major}.{minor}. Install torch 2.13.0 as built for {build}, by the "
-        "instructions on PyTorch's site."
-    )
-
-
-@cache
-def _warn_once(warning: str) -> None:
-    events.warn(warning)
-
-
-def hardware_name(device: torch.device) -> str:
-    if device.type == "cuda":
-        return torch.cuda.get_device_name()
-    cpu = torch.cpu.get_capabilities()
-    if device.type == "mps":
-        return f"{cpu.get('cpu_name')}, MPS"
-    # A cloud's processors of several generations can have one name.
-    has_bf16 = any(present is True for name, present in cpu.items() if "bf16" in name)
-    return f"{cpu.get('cpu_name')}, {'with' if has_bf16 else 'without'} bf16 instructions"
-
-
 def choose_precision(device: torch.device, config: PreTrainedConfig) -> Precision:
     """Choose between fp32 and bf16. A CPU is timed, as some that have bf16 run it slower."""
     if config.model_type == _WITHOUT_BF16:
@@ -120,12 +81,6 @@ def choose_adapter_precision(device: torch.device, config: PreTrainedConfig) -> 
     return choose_precision(device, config)
 
 
-def copy_weights_into_memory(encoder: torch.nn.Module) -> None:
-    """Copy the weights out of their memory-mapped file, into aligned memory."""
-    for weight in encoder.parameters():
-        weight.data = weight.data.clone()
-
-
 def place(model: AspectClassifier, device: torch.device, precision: SplitPrecision) -> None:
     """Move the model to the device, and give it the fastest backend for training there."""
     if precision == "fp64" and device.type == "mps":
@@ -140,18 +95,6 @@ def place(model: AspectClassifier, device: torch.device, precision: SplitPrecisi
     onednn.use_onednn(model.encoder, wanted=fp32_on_cpu and onednn.prefers_onednn())
 
 
-def _backend(encoder: Any, device: torch.device, precision: SplitPrecision) -> Backend:
-    fuses = device.type == "cpu" and can_fuse(encoder.config)
-    if precision == "int8":
-        if not fuses:
-            raise AbsaError(_INT8_ONLY)
-        return FusedBackend.in_int8(encoder)
-    if precision == "fp32" and fuses:
-        return FusedBackend()
-    fast = BucketedBackend if device.type == "cuda" else PackedBackend
-    return (fast if can_pack(encoder.config) else PaddedBackend)(bf16=precision == "bf16")
-
-
 def place_as_trained(
     model: AspectClassifier, device: torch.device, precision: SplitPrecision
 ) -> None:
@@ -161,17 +104,6 @@ def place_as_trained(
     """
     copy_weights_into_memory(model.encoder)
     place(model, device, "fp32" if precision == "int8" else precision)
-
-
-def avoid_fragile_kernels() -> None:
-    """Switch off two kinds of CUDA kernel for this process. torch's usual ones take their place."""
-    # torch compiles some products with Triton on first use, which needs a C compiler and Python.h.
-    # TORCH_DISABLE_NATIVE_JIT=1 does the same, but only if it is set before torch is imported.
-    compiled: Any = getattr(torch.backends, "python_native", None)  # torch 2.11 compiles none.
-    for language in compiled.available_dsls if compiled else ():
-        getattr(compiled, language).enabled = False
-    # cuDNN builds a plan for each shape of attention, and has given NaN with masks.
-    torch.backends.cuda.enable_cudnn_sdp(False)
 
 
 def place_to_predict(model: AspectClassifier, device: torch.device, wanted: str) -> Rounding:
@@ -197,7 +129,77 @@ def place_to_predict(model: AspectClassifier, device: torch.device, wanted: str)
     return rounding
 
 
+def hardware_name(device: torch.device) -> str:
+    """Describe the device well enough to notice that a run resumes on another kind."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_name()
+    cpu = torch.cpu.get_capabilities()
+    if device.type == "mps":
+        return f"{cpu.get('cpu_name')}, MPS"
+    # A cloud's processors of several generations can have one name.
+    has_bf16 = any(present is True for name, present in cpu.items() if "bf16" in name)
+    return f"{cpu.get('cpu_name')}, {'with' if has_bf16 else 'without'} bf16 instructions"
+
+
+def copy_weights_into_memory(encoder: torch.nn.Module) -> None:
+    """Copy the weights out of their memory-mapped file, into aligned memory."""
+    for weight in encoder.parameters():
+        weight.data = weight.data.clone()
+
+
+def avoid_fragile_kernels() -> None:
+    """Switch off two kinds of CUDA kernel for this process. torch's usual ones take their place."""
+    # torch compiles some products with Triton on first use, which needs a C compiler and Python.h.
+    # TORCH_DISABLE_NATIVE_JIT=1 does the same, but only if it is set before torch is imported.
+    compiled: Any = getattr(torch.backends, "python_native", None)  # torch 2.11 compiles none.
+    for language in compiled.available_dsls if compiled else ():
+        getattr(compiled, language).enabled = False
+    # cuDNN builds a plan for each shape of attention, and has given NaN with masks.
+    torch.backends.cuda.enable_cudnn_sdp(False)
+
+
+def _missing_kernels() -> str | None:
+    """Return a message if this build of torch has no kernels for the GPU.
+
+    Code for sm_XY runs on GPUs X.Y to X.9, and code for compute_XY on X.Y and all later ones.
+    """
+    try:
+        major, minor = torch.cuda.get_device_capability()
+    except (RuntimeError, AssertionError):
+        return None  # The device cannot be opened, as its self-check will say.
+    built = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
+    if not built or any(  # A build for AMD's GPUs lists neither kind.
+        (int(x), int(y)) <= (major, minor) and (kind == "compute" or int(x) == major)
+        for kind, x, y in built
+    ):
+        return None
+    build = "CUDA 12.6 (cu126)" if major < 8 else "the latest CUDA"
+    return (
+        f"torch {torch.__version__} has no kernels for the {torch.cuda.get_device_name()}, of "
+        f"compute capability {major}.{minor}. Install torch 2.13.0 as built for {build}, by the "
+        "instructions on PyTorch's site."
+    )
+
+
+@cache
+def _warn_once(warning: str) -> None:
+    events.warn(warning)
+
+
+def _backend(encoder: Any, device: torch.device, precision: SplitPrecision) -> Backend:
+    fuses = device.type == "cpu" and can_fuse(encoder.config)
+    if precision == "int8":
+        if not fuses:
+            raise AbsaError(_INT8_ONLY)
+        return FusedBackend.in_int8(encoder)
+    if precision == "fp32" and fuses:
+        return FusedBackend()
+    fast = BucketedBackend if device.type == "cuda" else PackedBackend
+    return (fast if can_pack(encoder.config) else PaddedBackend)(bf16=precision == "bf16")
+
+
 def _fastest_rounding(hidden_size: int) -> Rounding:
+    """Time a prepared product in each precision on this CPU, and choose one."""
     rows, weight = _feed_forward(hidden_size)
     names: tuple[Rounding, ...] = get_args(Rounding)
     trials = (partial(prepared(weight, torch.ones(len(weight)), name), rows) for name in names)

@@ -24,7 +24,8 @@ from absa_fl.model.backends.products import Gradients, Product, Rounded, Saved
 
 _SHORTEST_SHARE = 0.72  # Of a block's longest example. A higher share pads less, in more blocks.
 
-_MKL_ROW_STEP = 4  # In training, only GELU then goes to oneDNN, and its kernels are small.
+# A training step on MKL needs fewer filler rows, as only GELU's small kernels come from oneDNN.
+_MKL_ROW_STEP = 4
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,8 @@
-"""Matrix products on a CPU. torch gives those in fp32 to MKL, which keeps its AVX-512 kernels for
-Intel's processors. On AMD's, oneDNN is twice as fast."""
+"""Matrix products on a CPU, by oneDNN where that is faster.
+
+torch gives those in fp32 to MKL, which keeps its AVX-512 kernels for Intel's processors. On AMD's,
+oneDNN is twice as fast.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,9 +16,6 @@ from torch.nn import functional
 # oneDNN builds and keeps a kernel for each number of rows, so these come in multiples.
 ROW_STEP = 16
 INFERENCE_ROWS = 1024  # Tokens in a batch. More would only leave the cache.
-# On Zen 5, the gradient through this weight of a base-size encoder takes a tenth less time in four
-# square blocks. With a width of 384 or 1,024 it would take a tenth more.
-_BLOCKS_BY_SHAPE: dict[tuple[int, ...], int] = {(3072, 768): 4}
 
 
 @cache
@@ -80,20 +80,10 @@ class _Product(torch.autograd.Function):
         (gradient,), (rows, weight) = outer, context.saved_tensors
         of_rows, of_weight, of_bias = context.needs_input_grad
         return (
-            input_gradient(gradient, weight) if of_rows else None,
+            onednn_product(gradient, weight.T) if of_rows else None,
             weight_gradient(gradient, rows) if of_weight else None,
             gradient.sum(dim=0) if of_bias else None,
         )
-
-
-def input_gradient(outer: Tensor, weight: Tensor, add_to: Tensor | None = None) -> Tensor:
-    """Return outer @ weight + add_to, where `outer` is the gradient of a linear layer's output."""
-    blocks = _BLOCKS_BY_SHAPE.get(tuple(weight.shape), 1)
-    for columns, block in zip(outer.chunk(blocks, dim=1), weight.chunk(blocks), strict=True):
-        inner = onednn_product(columns, block.T)
-        add_to = inner if add_to is None else inner.add_(add_to)
-    assert add_to is not None
-    return add_to
 
 
 def weight_gradient(outer: Tensor, rows: Tensor) -> Tensor:

@@ -27,6 +27,8 @@ class Rounded(NamedTuple):
 
 
 class Saved(NamedTuple):
+    """What a product keeps for its backward pass."""
+
     rows: Tensor | None  # The input, if any weight needs it.
     thin: Tensor | None  # The input times the adapters' A, [T, their ranks together].
 
@@ -105,5 +107,6 @@ def _of_weight(outer: Tensor, rows: Tensor) -> Tensor:
 
 def _of_input(outer: Tensor, weight: Tensor, add_to: Tensor | None) -> Tensor:
     if onednn.prefers_onednn():
-        return onednn.input_gradient(outer, weight, add_to)
+        inner = onednn.onednn_product(outer, weight.T)
+        return inner if add_to is None else inner.add_(add_to)
     return outer @ weight if add_to is None else add_to.addmm_(outer, weight)

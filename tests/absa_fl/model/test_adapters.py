@@ -10,12 +10,11 @@ from absa_fl.model.backends.packed import PackedBackend
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.encoder import load_encoder
 from absa_fl.model.hardware import place
-from tests.support.tiny import sample_examples
 from topic_model.topics import Topics
 
 
 @pytest.fixture
-def adapted(encoder, topic_file):
+def adapted(encoder, topic_file, examples):
     settings = resolve_settings({"preset": "quick", "dropout": 0})
     bundle = ModelBundle.start(
         load_encoder(str(encoder)), Topics.load(topic_file), settings.model, seed=0
@@ -24,7 +23,7 @@ def adapted(encoder, topic_file):
     adapters = Adapters(bundle.classifier, 4)
     place(bundle.classifier, torch.device("cpu"), "fp64")
     adapters.write(adapters.read() + np.random.default_rng(0).normal(0, 0.05, adapters.size))
-    return bundle, adapters, bundle.featurizer().encode(sample_examples()[:12])
+    return bundle, adapters, bundle.featurizer().encode(examples[:12])
 
 
 def test_each_backend_has_every_adapter(adapted):

@@ -39,6 +39,13 @@ def test_a_damaged_folder_names_the_file(moved, name, fault):
         ModelBundle.load(moved)
 
 
+def test_saving_replaces_a_model_and_removes_what_a_killed_save_left(moved):
+    (moved.parent / f"{moved.name}.12345678.partial" / moved.name).mkdir(parents=True)
+    ModelBundle.load(moved).save(moved, "quick", "pretrained", lambda manifest: b"A new card.")
+    assert list(moved.parent.iterdir()) == [moved]
+    assert (moved / "README.md").read_bytes() == b"A new card."
+
+
 def test_a_later_format_asks_for_an_upgrade(moved):
     (moved / "model.json").write_text(json.dumps({"version": 99}))
     with pytest.raises(AbsaError, match=r"version 99\. Upgrade"):

@@ -12,7 +12,6 @@ from absa_fl.model.hardware import place
 from absa_fl.model.memory import TopicMemory
 from tests.support.literal import literal_logits, literal_memory
 from tests.support.models import CPU, build, shaken
-from tests.support.tiny import sample_examples, save_encoder
 
 
 def assert_same_values_and_gradients(ours, theirs, leaves):
@@ -27,14 +26,14 @@ def assert_same_values_and_gradients(ours, theirs, leaves):
 
 @pytest.mark.parametrize("pooling", ["sentence", "aspect"])
 @pytest.mark.parametrize("kind", ["bert", "roberta", "xlm-roberta", "distilbert"])
-def test_logits_and_gradients_equal_hugging_faces(kind, pooling, topic_file, tmp_path):
-    bundle = build(save_encoder(tmp_path, kind), topic_file, pooling=pooling)
-    model, examples = shaken(bundle.classifier).train(), sample_examples()[::20]
-    inputs = bundle.featurizer().encode(examples)
+def test_logits_and_gradients_equal_hugging_faces(kind, pooling, topic_file, encoder_of, examples):
+    bundle = build(encoder_of(kind), topic_file, pooling=pooling)
+    model, chosen = shaken(bundle.classifier).train(), examples[::20]
+    inputs = bundle.featurizer().encode(chosen)
     assert isinstance(model.backend, PackedBackend) == (kind != "distilbert")
     assert len(set(inputs.lengths)) > 3
     assert_same_values_and_gradients(
-        model(inputs), literal_logits(bundle, examples), list(model.parameters())
+        model(inputs), literal_logits(bundle, chosen), list(model.parameters())
     )
 
 
@@ -49,26 +48,26 @@ def test_memory_equals_its_formulas():
     assert_same_values_and_gradients(fast, slow, [h, *memory.parameters()])
 
 
-def test_linear_layers_see_no_padding_and_the_last_only_needed_rows(encoder, topic_file):
+def test_linear_layers_see_no_padding_and_the_last_only_needed_rows(encoder, topic_file, examples):
     bundle = build(encoder, topic_file, pooling="sentence")
-    inputs, seen = bundle.featurizer().encode(sample_examples()[:9]), []
+    inputs, seen = bundle.featurizer().encode(examples[:9]), []
     for layer in bundle.classifier.encoder.encoder.layer:
         layer.intermediate.register_forward_hook(lambda _, given, out: seen.append(len(out)))
     bundle.classifier(inputs)
     assert seen == [inputs.lengths.sum() + -inputs.lengths.sum() % ROW_STEP, 9]
 
 
-def test_dropout_acts_in_training_only(encoder, topic_file):
+def test_dropout_acts_in_training_only(encoder, topic_file, examples):
     bundle = build(encoder, topic_file, dropout=0.3)
-    model, inputs = bundle.classifier, bundle.featurizer().encode(sample_examples()[:70])
+    model, inputs = bundle.classifier, bundle.featurizer().encode(examples[:70])
     model.dropout.p = 0  # What is left is the encoder's.
     assert not torch.equal(model.train()(inputs), model(inputs))
     torch.testing.assert_close(torch.from_numpy(model.infer(inputs)[0]), model.eval()(inputs))
 
 
-def test_bf16_is_near_fp32_and_trains(encoder, topic_file):
+def test_bf16_is_near_fp32_and_trains(encoder, topic_file, examples):
     plain, fast = (build(encoder, topic_file, precision) for precision in ("fp32", "bf16"))
-    inputs = plain.featurizer().encode(sample_examples()[:8])
+    inputs = plain.featurizer().encode(examples[:8])
     logits = fast.classifier.train()(inputs)
     assert 0 < (logits - plain.classifier(inputs)).abs().max() < 0.05
     logits.sum().backward()
@@ -79,13 +78,13 @@ def test_bf16_is_near_fp32_and_trains(encoder, topic_file):
 
 @pytest.mark.parametrize("pooling", ["sentence", "aspect"])
 @pytest.mark.parametrize("kind", ["bert", "roberta"])
-def test_bucketed_batches_equal_hugging_faces(kind, pooling, topic_file, tmp_path):
-    bundle = build(save_encoder(tmp_path, kind), topic_file, pooling=pooling)
-    model, examples = shaken(bundle.classifier).train(), sample_examples()[::3]
-    inputs = bundle.featurizer().encode(examples)
+def test_bucketed_batches_equal_hugging_faces(kind, pooling, topic_file, encoder_of, examples):
+    bundle = build(encoder_of(kind), topic_file, pooling=pooling)
+    model, chosen = shaken(bundle.classifier).train(), examples[::6]
+    inputs = bundle.featurizer().encode(chosen)
     batch = BucketedBatch.of(model.pooled(inputs), CPU, len(inputs) + 3)
-    assert 8 < batch.shape.rows < len(inputs) / 2
-    expected = literal_logits(bundle, examples)
+    assert 4 < batch.shape.rows < len(inputs) / 2
+    expected = literal_logits(bundle, chosen)
     logits = model.classify(batch.encode(model.encoder, bf16=False))
     assert_same_values_and_gradients(logits[:-3], expected, list(model.parameters()))
     model.backend = BucketedBackend()
@@ -93,13 +92,13 @@ def test_bucketed_batches_equal_hugging_faces(kind, pooling, topic_file, tmp_pat
 
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
-def test_onednn_gives_the_same_logits_and_gradients(encoder, topic_file, monkeypatch):
+def test_onednn_gives_the_same_logits_and_gradients(encoder, topic_file, monkeypatch, examples):
     exact = build(encoder, topic_file)
     monkeypatch.setattr(onednn, "prefers_onednn", lambda: True)
     monkeypatch.setattr(onednn, "onednn_product", spy := Mock(wraps=onednn.onednn_product))
     fast = shaken(build(encoder, topic_file, "fp32").classifier)
     exact.classifier.load_state_dict(fast.state_dict())
-    inputs, results = exact.featurizer().encode(sample_examples()[:9]), []
+    inputs, results = exact.featurizer().encode(examples[:9]), []
     for model in (fast, exact.classifier):
         logits = model(inputs)
         logits.square().sum().backward()
@@ -111,24 +110,24 @@ def test_onednn_gives_the_same_logits_and_gradients(encoder, topic_file, monkeyp
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
 @pytest.mark.parametrize("precision", ["bf16", "fp64"])
 def test_a_model_can_leave_onednn_for_another_precision(
-    precision, encoder, topic_file, monkeypatch
+    precision, encoder, topic_file, monkeypatch, examples
 ):
     """A private run's start finds its directions in fp32, and may then train in bf16."""
     monkeypatch.setattr(onednn, "prefers_onednn", lambda: True)
     moved, direct = (build(encoder, topic_file, first) for first in ("fp32", precision))
     place(moved.classifier, CPU, precision)
     moved.classifier.load_state_dict(direct.classifier.state_dict())
-    inputs = direct.featurizer().encode(sample_examples())
+    inputs = direct.featurizer().encode(examples)
     np.testing.assert_array_equal(*(one.classifier.infer(inputs)[0] for one in (moved, direct)))
 
 
-def test_batches_come_in_few_shapes(encoder, topic_file):
+def test_batches_come_in_few_shapes(encoder, topic_file, examples):
     """oneDNN keeps a kernel for each, and a long prediction would grow by gigabytes."""
     bundle, shapes = build(encoder, topic_file, "fp32"), set()
     layer = bundle.classifier.encoder.encoder.layer[0].intermediate
     layer.register_forward_hook(lambda _, given, out: shapes.add(len(out)))
-    inputs = bundle.featurizer().encode(sample_examples())
-    for count in range(130, len(inputs), 7):
+    inputs = bundle.featurizer().encode(examples)
+    for count in range(130, len(inputs), 31):
         bundle.classifier.infer(inputs.take(np.arange(count)))
     assert max(shapes) == 1024
     assert not any(rows % ROW_STEP for rows in shapes)

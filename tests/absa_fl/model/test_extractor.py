@@ -18,7 +18,6 @@ from tests.support.literal import literal_unit_logits
 from tests.support.models import CPU, shaken
 from tests.support.runs import code_blocks, json_of
 from tests.support.spans import marked
-from tests.support.tiny import save_encoder
 from topic_model.topics import Topics
 
 TEXTS = [
@@ -33,8 +32,8 @@ TEXTS = [
 
 
 @pytest.mark.parametrize("kind", ["bert", "roberta", "modernbert"])
-def test_every_backend_gives_the_logits_of_the_plain_formulas(kind, topic_file, tmp_path):
-    pretrained = load_encoder(str(save_encoder(tmp_path, kind)), 0.0)
+def test_every_backend_gives_the_logits_of_the_plain_formulas(kind, topic_file, encoder_of):
+    pretrained = load_encoder(str(encoder_of(kind)), 0.0)
     settings = resolve_settings({"find_aspects": True, "dropout": 0.0}).model
     bundle = ModelBundle.start(pretrained, Topics.load(topic_file), settings, 0, EXTRACTION)
     model = shaken(bundle.classifier)

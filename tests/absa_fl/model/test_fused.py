@@ -9,7 +9,6 @@ from absa_fl.model.backends.fused import FusedAttention, FusedBackend
 from absa_fl.model.backends.int8 import Int8Matrix, outlier_columns
 from absa_fl.model.hardware import place
 from tests.support.models import CPU, build, shaken
-from tests.support.tiny import sample_examples, save_encoder
 
 
 def logits_and_gradients(model, inputs):
@@ -26,27 +25,17 @@ def relative_error(ours, theirs):
 @pytest.mark.parametrize("rank", [0, 3])
 @pytest.mark.parametrize("kind", ["bert", "roberta"])
 def test_logits_and_gradients_equal_hugging_faces(
-    kind, rank, preferred, topic_file, tmp_path, monkeypatch
+    kind, rank, preferred, topic_file, monkeypatch, encoder_of, examples
 ):
     monkeypatch.setattr(onednn, "prefers_onednn", lambda: preferred)
-    bundle = build(save_encoder(tmp_path, kind), topic_file, "fp32", pooling="aspect")
-    model, inputs = bundle.classifier, bundle.featurizer().encode(sample_examples()[::10])
+    bundle = build(encoder_of(kind), topic_file, "fp32", pooling="aspect")
+    model, inputs = bundle.classifier, bundle.featurizer().encode(examples[::10])
     if rank:
         Adapters(model, rank)
     assert shaken(model).backend == FusedBackend()
     fused = logits_and_gradients(model, inputs)
     model.backend = PaddedBackend()
     torch.testing.assert_close(fused, logits_and_gradients(model, inputs), rtol=1e-3, atol=2e-4)
-
-
-@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="It needs oneDNN.")
-@pytest.mark.parametrize("shape", [(3072, 768), (768, 3072)])
-def test_the_gradient_through_a_base_size_weight_is_the_plain_product(shape):
-    torch.manual_seed(0)
-    outer, weight, add_to = map(torch.randn, [(16, shape[0]), shape, (16, shape[1])])
-    assert relative_error(onednn.input_gradient(outer, weight), outer @ weight) < 1e-5
-    expected = outer @ weight + add_to
-    assert relative_error(onednn.input_gradient(outer, weight, add_to), expected) < 1e-5
 
 
 def test_gradients_with_dropout_equal_finite_differences(encoder, topic_file, monkeypatch):
@@ -97,9 +86,9 @@ def either_kernel(request, monkeypatch):
 
 
 @pytest.mark.usefixtures("either_kernel")
-def test_int8_gradients_stay_near_the_exact_ones(encoder, topic_file):
+def test_int8_gradients_stay_near_the_exact_ones(encoder, topic_file, examples):
     bundle = build(encoder, topic_file, "fp32", pooling="aspect")
-    model, inputs = bundle.classifier, bundle.featurizer().encode(sample_examples()[::10])
+    model, inputs = bundle.classifier, bundle.featurizer().encode(examples[::10])
     Adapters(model, 3)
     _, exact = logits_and_gradients(shaken(model), inputs)
     place(model, CPU, "int8")

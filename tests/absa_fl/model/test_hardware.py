@@ -10,7 +10,6 @@ from absa_fl.model import hardware
 from absa_fl.model.backends.base import RowBackend, out_of_memory_advice
 from absa_fl.runs.terminal import printing_events
 from tests.support.runs import simulate
-from tests.support.tiny import sample_examples
 
 
 @pytest.fixture
@@ -50,20 +49,20 @@ def test_int8_takes_the_cpu(gpu, reference):
     assert absa_fl.load(reference, precision="int8").predict("Hot soup.", "soup")[0]["polarity"]
 
 
-def limit_memory(monkeypatch, examples):
+def limit_memory(monkeypatch, most):
     encode = RowBackend.encode
 
     def limited(self, encoder, inputs, device):
-        if len(inputs) > examples:
+        if len(inputs) > most:
             raise torch.OutOfMemoryError("CUDA out of memory.")
         return encode(self, encoder, inputs, device)
 
     monkeypatch.setattr(RowBackend, "encode", limited)
 
 
-def test_prediction_halves_a_batch_that_does_not_fit(reference, monkeypatch):
+def test_prediction_halves_a_batch_that_does_not_fit(reference, monkeypatch, examples):
     def shares():
-        results = model.predict([(one.text, one.aspect) for one in sample_examples()])
+        results = model.predict([(one.text, one.aspect) for one in examples[:30]])
         return [one["probabilities"]["positive"] for one in results]
 
     model = absa_fl.load(reference, device="cpu")

@@ -64,11 +64,13 @@ def settings(lexicon, tmp_path_factory):
     with file.open("w", encoding="utf-8", newline="") as stream:
         writer = csv.writer(stream)
         writer.writerow(["text", "aspect", "opinion", "polarity", "category"])
-        for aspect in [*CATEGORIES] * 30:
+        for aspect in [*CATEGORIES] * 16:
             parts = [aspect, LEXICON[aspect][0], *source.sample(FILLERS, 3)]
             text = " ".join(source.sample(parts, len(parts)))
             writer.writerow([text, aspect, *LEXICON[aspect], CATEGORIES[aspect]])
-    return lexicon | {"data": [file], "nodes": 3, "mode": "split", "epochs": 4}
+    # Dev data would choose the epoch by the built-in heads alone, so the last one is kept.
+    steps = {"epochs": 4, "batch_size": 8, "dev_share": 0}
+    return lexicon | steps | {"data": [file], "nodes": 3, "mode": "split"}
 
 
 def train(settings, task=TASK, **changes):
@@ -107,10 +109,10 @@ def test_it_joins_a_trained_model_and_its_windows_equal_step_by_step(
 
     inherited = {"encoder", "preset", "memory"}
     short = {key: settings[key] for key in settings.keys() - inherited}
-    short |= {"start_from": lexicon_run, "precision": "fp64", "epochs": 1}
+    short |= {"start_from": lexicon_run, "precision": "fp64", "epochs": 1, "batch_size": 12}
     runs = [train(short, window=window, out=tmp_path / str(window)) for window in (1, 4)]
     assert_same_run(*runs)
-    assert metrics(runs[0])["datasets"]["site"]["earlier"]
+    assert metrics(runs[0])["datasets"]["site"]["earlier"]  # The nodes have compared the two.
 
 
 class TwoColumns(CategoryModule):

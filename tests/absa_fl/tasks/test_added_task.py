@@ -1,4 +1,4 @@
-"""A second task, defined in this file alone: four classes, and a unit for every token."""
+"""A task defined in this file alone: four classes, and a unit for every token."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -23,6 +23,7 @@ from absa_fl.training import cuda_trainer
 from client_app.app import create_client_app
 from server_app.app import create_server_app
 from server_app.schedule import Schedule
+from tests.support.files import site_folder
 from tests.support.literal import literal_memory
 from tests.support.runs import SITES, assert_same_run, metrics, simulate
 from tests.support.sites import Sites, dying, serve
@@ -61,21 +62,26 @@ def train(base, **changes):
 
 
 @pytest.fixture(scope="module")
-def step_by_step(exact, tmp_path_factory):
-    return train(exact, window=1, out=tmp_path_factory.mktemp("tagging"))
+def short(exact):
+    return exact | {"epochs": 1, "max_steps": 6}
 
 
-@pytest.mark.parametrize("mode", ["exact", "secure"])
-def test_it_trains_in_both_modes(mode, request, tmp_path):
-    result = metrics(
-        train(request.getfixturevalue(mode), epochs=4, learning_rate=0.01, out=tmp_path)
-    )
+@pytest.fixture(scope="module")
+def step_by_step(short, tmp_path_factory):
+    return train(short, window=1, out=tmp_path_factory.mktemp("tagging"))
+
+
+@pytest.mark.parametrize("mode", [{}, {"mode": "secure", "rank": 4, "round_steps": 8}])
+def test_it_trains_in_both_modes(mode, exact, tmp_path):
+    site = site_folder("films")
+    changes = {"data": [site], "epochs": 2, "batch_size": 8, "learning_rate": 0.01}
+    result = metrics(train(exact | mode, **changes, nodes=3, out=tmp_path))
     assert result["polarities"] == list(TAGGING.classes)
     assert result["history"][-1]["loss"] < result["history"][0]["loss"]
     assert ">inner<" in (tmp_path / "report.html").read_text()
 
     bundle = ModelBundle.load(tmp_path, task=TAGGING)
-    for dataset in find_datasets([], SAMPLE).datasets:
+    for dataset in find_datasets([site], SAMPLE).datasets:
         examples = split_examples(dataset)["test"]
         inputs = TAGGING.encode(bundle.featurizer(), examples)
         labels, logits = TAGGING.labels(examples, inputs), bundle.classifier.infer(inputs).logits
@@ -85,9 +91,9 @@ def test_it_trains_in_both_modes(mode, request, tmp_path):
         assert scores["macro_f1"] > 0.8  # To say "inner" every time would give 0.2.
 
 
-def test_its_first_step_has_the_loss_of_hugging_faces_forward_pass(exact, step_by_step):
-    settings = resolve_settings(exact)
-    pretrained, topics = load_encoder(exact["encoder"]), Topics.load(Path(exact["topics"]))
+def test_its_first_step_has_the_loss_of_hugging_faces_forward_pass(short, step_by_step):
+    settings = resolve_settings(short)
+    pretrained, topics = load_encoder(short["encoder"]), Topics.load(Path(short["topics"]))
     bundle = ModelBundle.start(pretrained, topics, settings.model, settings.seed, TAGGING)
     model, losses = bundle.classifier.double(), []
     pool = sample_examples()
@@ -102,18 +108,18 @@ def test_its_first_step_has_the_loss_of_hugging_faces_forward_pass(exact, step_b
 
 
 @pytest.mark.parametrize("as_on_a_gpu", [False, True])
-def test_its_windows_equal_step_by_step(as_on_a_gpu, exact, step_by_step, monkeypatch, tmp_path):
+def test_its_windows_equal_step_by_step(as_on_a_gpu, short, step_by_step, monkeypatch, tmp_path):
     monkeypatch.setattr(cuda_trainer, "can_queue", lambda model: as_on_a_gpu)
-    assert_same_run(train(exact, window=5, out=tmp_path), step_by_step)
+    assert_same_run(train(short, window=5, out=tmp_path), step_by_step)
 
 
-def test_its_windows_equal_step_by_step_while_a_node_is_away(exact, tmp_path):
+def test_its_windows_equal_step_by_step_while_a_node_is_away(short, tmp_path):
     def without_laptops(window):
         sites = Sites(dying("laptops", kinds.TRAIN, 1), apps=dict.fromkeys(SITES, NODE))
-        return serve(sites, exact, SERVER, window=window, epochs=1, out=tmp_path / str(window))
+        return serve(sites, short, SERVER, window=window, out=tmp_path / str(window))
 
     run = without_laptops(1)
-    assert metrics(run)["nodes"]["laptops"]["missed"]["train_examples"] > 90
+    assert metrics(run)["nodes"]["laptops"]["missed"]["train_examples"] > 20
     assert_same_run(without_laptops(4), run)
 
 

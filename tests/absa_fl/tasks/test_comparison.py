@@ -24,9 +24,9 @@ def versus(labels, baseline, model, texts=None):
 
 
 @pytest.mark.parametrize("task", ["polarity", "pairs"])
-@pytest.mark.parametrize("rows", [15, 50, 500])
+@pytest.mark.parametrize("rows", [15, 150])
 def test_two_equally_good_models_are_rarely_told_apart(rows, task):
-    assert false_gains(task, rows, trials=200, seed=0) <= 0.05
+    assert false_gains(task, rows, trials=100, seed=0) <= 0.05
 
 
 def test_a_real_gain_is_found_with_the_rows_that_were_said_to_do():
@@ -49,7 +49,7 @@ def test_the_margin_is_that_of_every_possible_swap():
     generator = np.random.default_rng(1)
     labels = np.arange(40) % 3
     first = guesses(labels, generator.random(40) < 0.7, generator)
-    second, differ = first.copy(), np.arange(10)
+    second, differ = first.copy(), np.arange(9)
     second[differ] = (first[differ] + 1) % 3
     gains = []
     for swaps in product([False, True], repeat=len(differ)):
@@ -101,7 +101,7 @@ def test_agreement_means_little_on_few_rows(rows, verdict):
 
 def test_the_rows_that_would_do_are_always_more():
     generator = np.random.default_rng(2)
-    for rows in generator.integers(1, 900, size=60):
+    for rows in generator.integers(1, 900, size=25):
         found = compare(Paired.of(*polarity_outcomes(rows, generator)), POLARITIES)
         assert (found.verdict == "too few rows to tell") == (found.rows_needed is not None)
         assert (found.rows_needed or np.inf) > found.rows

@@ -11,15 +11,16 @@ import absa_fl
 from absa_fl.config.presets import PRESETS
 from absa_fl.config.resolve import read_settings, resolve_settings
 from absa_fl.data.document import Mention
-from absa_fl.data.pinned import SAMPLE
 from absa_fl.model.bundle import ModelBundle
-from absa_fl.model.encoder import load_encoder
+from absa_fl.model.encoder import load_config, load_encoder
+from absa_fl.model.hardware import choose_precision, place
 from absa_fl.tasks.base import cross_entropy
 from absa_fl.training.trainer import Trainer
 from tests.support.literal import literal_logits
+from tests.support.models import CPU, build
 from tests.support.nodes import failing_at
 from tests.support.runs import command, metrics, simulate
-from tests.support.tiny import sample_examples, save_encoder, sentencepiece_model
+from tests.support.tiny import save_encoder, sentencepiece_model
 
 BERTS, ROBERTAS = ["[CLS]", "[SEP]", "[SEP]"], ["<s>", "</s>", "</s>", "</s>"]
 SPECIAL_TOKENS = {
@@ -33,8 +34,19 @@ SPECIAL_TOKENS = {
 
 
 @pytest.fixture(scope="module", params=SPECIAL_TOKENS)
-def family(request, tmp_path_factory):
-    return save_encoder(tmp_path_factory.mktemp("family") / request.param, request.param)
+def family(request, encoder_of):
+    return encoder_of(request.param)
+
+
+@pytest.fixture(scope="module")
+def site(examples, tmp_path_factory):
+    """A few rows, since these tests are about the encoders and not about learning."""
+    file = tmp_path_factory.mktemp("site") / "site.txt"
+    rows = (
+        f"{e.text.replace(e.aspect, '$T$', 1)}\n{e.aspect}\n{e.label - 1}\n" for e in examples[::6]
+    )
+    file.write_text("".join(rows))
+    return file
 
 
 def test_a_pair_has_its_tokenizers_format_and_the_span_is_the_aspect(family):
@@ -51,45 +63,53 @@ def test_a_pair_has_its_tokenizers_format_and_the_span_is_the_aspect(family):
         assert tokenizer.decode(ids[1:first]).replace(" ,", ",").strip() == text[:start].strip()
 
 
-@pytest.mark.parametrize("changes", [{}, {"mode": "secure", "rank": 2}])
-def test_it_trains_saves_and_predicts(family, changes, exact, tmp_path):
-    given = {"encoder": str(family), "precision": "fp32", "dropout": 0.1, "max_steps": 3}
-    run = simulate(exact | given | changes, out=tmp_path)
+@pytest.mark.parametrize(
+    ("kind", "mode"),
+    [(kind, "split") for kind in SPECIAL_TOKENS]
+    # All other tests of secure mode have BERT, and XLM-R has RoBERTa's layers.
+    + [(kind, "secure") for kind in ("roberta", "deberta", "deberta-v2", "modernbert")],
+)
+def test_it_trains_saves_and_predicts(kind, mode, encoder_of, exact, site, examples, tmp_path):
+    family, adapters = encoder_of(kind), {"rank": 2, "nodes": 3} if mode == "secure" else {}
+    changes = {"encoder": str(family), "precision": "fp32", "dropout": 0.1, "max_steps": 2}
+    run = simulate(exact | changes | adapters, mode=mode, data=[site], out=tmp_path)
     before, after = (
         load_file(one / "model.safetensors") for one in (family, run / "model/encoder")
     )
     moved = [name for name in after if not torch.equal(before[name], after[name])]
     assert any(".0." in name for name in moved)
 
-    model, examples = absa_fl.load(run), sample_examples()[::40]
-    scored = metrics(run)["datasets"]["films"]["test"]
-    assert model.evaluate(SAMPLE / "films")["confusion"] == scored["confusion"]
+    model, chosen = absa_fl.load(run), examples[::80]
+    scored = metrics(run)["datasets"]["site"]["test"]
+    assert model.evaluate(site, split="test")["confusion"] == scored["confusion"]
     bundle = ModelBundle.load(run)
     bundle.classifier.eval()
-    expected = (literal_logits(bundle, examples) / bundle.temperature).softmax(dim=1)
-    results = model.predict([(one.text, one.aspect, one.start) for one in examples])
+    expected = (literal_logits(bundle, chosen) / bundle.temperature).softmax(dim=1)
+    results = model.predict([(one.text, one.aspect, one.start) for one in chosen])
     found = [list(result["probabilities"].values()) for result in results]
     np.testing.assert_allclose(found, expected.detach(), atol=1e-5)
 
 
-def test_where_bf16_is_faster_all_but_deberta_v1_take_it(family, exact, tmp_path, monkeypatch):
+def test_where_bf16_is_faster_all_but_deberta_v1_take_it(family, topic_file, monkeypatch, examples):
     monkeypatch.setattr("absa_fl.model.hardware._seconds", lambda fp32, bf16: [1, 0.1])
-    given = exact | {"encoder": str(family), "max_steps": 2}
-    run = simulate(given, precision="auto", out=tmp_path / "auto")
-    expected = "fp32" if family.name == "deberta" else "bf16"
-    assert metrics(run)["training"]["precision"] == expected
+    chosen = choose_precision(CPU, load_config(str(family)))
+    assert chosen == ("fp32" if family.name == "deberta" else "bf16")
+    bundle = build(family, topic_file, chosen, dropout=0.1)
+    inputs = bundle.featurizer().encode(examples[:8])
+    bundle.classifier.train()(inputs).square().sum().backward()
+    assert 0 < bundle.classifier.encoder.get_input_embeddings().weight.grad.norm() < torch.inf
     if family.name == "deberta":
         with pytest.raises(absa_fl.AbsaError, match="DeBERTa v1 cannot run in bf16"):
-            simulate(given, precision="bf16", out=tmp_path / "bf16")
+            place(bundle.classifier, CPU, "bf16")
 
 
-def test_with_layer_decay_each_lower_layer_moves_less(family, exact):
+def test_with_layer_decay_each_lower_layer_moves_less(family, exact, examples):
     settings = resolve_settings(exact | {"layer_decay": 0.5, "weight_decay": 0})
     bundle = ModelBundle.start(load_encoder(str(family)), None, settings.model, seed=0)
     weights = dict(bundle.classifier.named_parameters())
     before = {name: weight.clone() for name, weight in weights.items()}
     trainer = Trainer(bundle.classifier, settings.optimizer, seed=0, total_steps=1)
-    logits = trainer.forward(bundle.featurizer().encode(sample_examples()[:8]))
+    logits = trainer.forward(bundle.featurizer().encode(examples[:8]))
     trainer.backward(cross_entropy(logits, np.zeros(8, dtype=int)).gradient)
     moved = [
         max((weights[name] - before[name]).abs().max().item() for name in weights if part in name)
@@ -125,9 +145,11 @@ def hub(tmp_path, monkeypatch):
     ("kind", "name"),
     [("deberta", PRESETS["deberta"]["encoder"]), ("deberta-v2", "microsoft/deberta-v3-base")],
 )
-def test_the_deberta_preset_on_microsofts_files(kind, name, hub, tmp_path):
+def test_the_deberta_preset_on_microsofts_files(kind, name, hub, site, tmp_path):
     as_microsoft_publishes(kind, name, hub)
-    run = simulate({"preset": "deberta", "encoder": name, "max_steps": 2}, out=tmp_path / "run")
+    run = simulate(
+        {"preset": "deberta", "encoder": name, "max_steps": 2}, data=[site], out=tmp_path / "run"
+    )
     assert metrics(run)["topics"] is None
     assert (run / "model/encoder/model.safetensors").exists()
     done = command("predict", run, "--text", "The soup was hot.", "--aspect", "soup")
