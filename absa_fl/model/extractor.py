@@ -92,8 +92,9 @@ class AspectExtractor(AspectClassifier):
     def read_padded(
         self, hidden: Tensor, units: Tensor, words: Tensor, word_mask: Tensor
     ) -> tuple[UnitStates, list[Tensor]]:
-        padded = PaddedHeadInputs(hidden, units, words, word_mask)
-        return padded.states(), [module.logits(padded) for module in self.head_modules.values()]
+        padded = PaddedHeadInputs(hidden, units, self.dropout)
+        logits = [module.logits(padded) for module in self.head_modules.values()]
+        return padded.states(words, word_mask), logits
 
     def _token_states(self, inputs: Inputs) -> Tensor:
         hidden = self.backend.token_states(self.encoder, inputs, self.device)

@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 from pkgutil import resolve_name
+from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -100,63 +100,59 @@ class LinkModule(HeadModule):
 
 
 class HeadInputs(ABC):
-    """What a head can read about its U units. Vectors are [U, d_h], and have had their dropout."""
+    """What a head can read about its U units. Vectors are [U, d_h], and have had their dropout.
+
+    `units` [U, 5] has each unit's example, its span and its partner's span.
+    """
+
+    def __init__(self, hidden: Tensor, units: Ints | Tensor, dropout: nn.Dropout) -> None:
+        self._hidden, self._dropout = hidden, dropout.forward
+        self._units: Any = units
+
+    def mean(self) -> Tensor:
+        """Return the mean of each unit's tokens."""
+        return self._dropout(self._pooled(self._units[:, 1], self._units[:, 2], "mean"))
+
+    def partner_mean(self) -> Tensor:
+        """Return the mean of the tokens of each unit's partner, or 0 without one."""
+        return self._dropout(self._pooled(self._units[:, 3], self._units[:, 4], "mean"))
+
+    def between(self) -> Tensor:
+        """Return the maximum of the tokens between each unit and its partner, or 0 without any."""
+        first, after, partner_first, partner_after = (self._units[:, i] for i in range(1, 5))
+        gap = after.clip(max=partner_after), first.clip(min=partner_first)
+        return self._dropout(self._pooled(*gap, "max"))
 
     @abstractmethod
     def first_token(self) -> Tensor:
         """Return the encoder's output for each unit's first token."""
 
     @abstractmethod
-    def mean(self) -> Tensor:
-        """Return the mean of each unit's tokens."""
-
-    @abstractmethod
-    def partner_mean(self) -> Tensor:
-        """Return the mean of the tokens of each unit's partner, or 0 without one."""
-
-    @abstractmethod
-    def between(self) -> Tensor:
-        """Return the maximum of the tokens between each unit and its partner, or 0 without any."""
-
-    @abstractmethod
     def spans(self) -> Tensor:
         """Return [U, 4]: the first token and the one after the last, of each unit and partner."""
 
     @abstractmethod
-    def states(self) -> UnitStates:
-        """Return what the classifier's own output layer reads, which has had no dropout."""
+    def _pooled(self, first: Any, after: Any, mode: str) -> Tensor:
+        """Return the "mean" or the "max" of one span of tokens for each unit."""
 
 
 class PackedHeadInputs(HeadInputs):
-    """Reads `hidden` [T, d_h], the encoder's output for the tokens of `inputs`.
-
-    `units` [U, 5] has each unit's example, its span and its partner's span.
-    """
+    """Reads `hidden` [T, d_h], the encoder's output for the tokens of `inputs`."""
 
     def __init__(self, hidden: Tensor, inputs: Inputs, units: Ints, dropout: nn.Dropout) -> None:
-        self._hidden, self._inputs, self._units = hidden, inputs, units
-        self._dropout, self._device = dropout.forward, hidden.device
+        super().__init__(hidden, units, dropout)
+        self._inputs, self._device = inputs, hidden.device
         self._offsets = starts(inputs.lengths)[units[:, 0]]
 
     def first_token(self) -> Tensor:
         rows = indices(self._offsets + self._units[:, 1], self._device)
         return self._dropout(self._hidden.index_select(0, rows))
 
-    def mean(self) -> Tensor:
-        return self._dropout(self._pooled(self._units[:, 1], self._units[:, 2], "mean"))
-
-    def partner_mean(self) -> Tensor:
-        return self._dropout(self._pooled(self._units[:, 3], self._units[:, 4], "mean"))
-
-    def between(self) -> Tensor:
-        _, first, after, partner_first, partner_after = self._units.T
-        gap = np.minimum(after, partner_after), np.maximum(first, partner_first)
-        return self._dropout(self._pooled(*gap, "max"))
-
     def spans(self) -> Tensor:
         return indices(self._units[:, 1:], self._device)
 
     def states(self) -> UnitStates:
+        """Return what the classifier's own output layer reads, which has had no dropout."""
         examples, counts = self._units[:, 0], self._inputs.word_counts
         mean = self._pooled(self._units[:, 1], self._units[:, 2], "mean")[:, None]
         words = self._inputs.words[ranges(starts(counts)[examples], counts[examples])]
@@ -172,43 +168,32 @@ class PackedHeadInputs(HeadInputs):
 
 
 class PaddedHeadInputs(HeadInputs):
-    """Reads a padded batch `hidden` [B, longest, d_h] with masks, which an export can trace.
+    """Reads a padded batch `hidden` [B, longest, d_h] with masks, which an export can trace."""
 
-    `units` are as in `PackedHeadInputs`. The topic `words` and their mask are [B, N].
-    """
-
-    def __init__(self, hidden: Tensor, units: Tensor, words: Tensor, word_mask: Tensor) -> None:
-        self._hidden, self._units, examples = hidden, units, units[:, 0]
-        self._tokens = hidden[examples]  # [U, longest, d_h]
-        self._words, self._word_mask = words[examples], word_mask[examples]
-        self._inside = self._within(units[:, 1], units[:, 2])
+    def __init__(self, hidden: Tensor, units: Tensor, dropout: nn.Dropout) -> None:
+        super().__init__(hidden, units, dropout)
+        self._tokens = hidden[units[:, 0]]  # [U, longest, d_h]
 
     def first_token(self) -> Tensor:
         """Return all tokens, [B, longest, d_h], since the file's user finds the words."""
         return self._hidden
 
-    def mean(self) -> Tensor:
-        return self._mean(self._inside)
-
-    def partner_mean(self) -> Tensor:
-        return self._mean(self._within(self._units[:, 3], self._units[:, 4]))
-
-    def between(self) -> Tensor:
-        first, after, partner_first, partner_after = self.spans().unbind(dim=1)
-        gap = self._within(torch.minimum(after, partner_after), torch.maximum(first, partner_first))
-        return torch.where(gap > 0, self._tokens, -1e9).amax(dim=1) * gap.amax(dim=1)
-
     def spans(self) -> Tensor:
-        return self._units[:, 1:]
+        spans: Tensor = self._units[:, 1:]
+        return spans
 
-    def states(self) -> UnitStates:
-        return UnitStates(self._tokens, self._inside[..., 0], self._words, self._word_mask)
+    def states(self, words: Tensor, word_mask: Tensor) -> UnitStates:
+        """Return what the classifier's own output layer reads. The topic `words` are [B, N]."""
+        examples, inside = self._units[:, 0], self._within(self._units[:, 1], self._units[:, 2])
+        return UnitStates(self._tokens, inside, words[examples], word_mask[examples])
+
+    def _pooled(self, first: Tensor, after: Tensor, mode: str) -> Tensor:
+        mask = self._within(first, after).to(self._tokens.dtype)[..., None]
+        if mode == "max":
+            return torch.where(mask > 0, self._tokens, -1e9).amax(dim=1) * mask.amax(dim=1)
+        return (self._tokens * mask).sum(dim=1) / mask.sum(dim=1).clamp(min=1)
 
     def _within(self, first: Tensor, after: Tensor) -> Tensor:
-        """Return a mask [U, longest, 1] of the tokens in each span."""
+        """Return a mask [U, longest] of the tokens in each span."""
         places = torch.arange(self._hidden.shape[1])
-        inside = (first[:, None] <= places) & (places < after[:, None])
-        return inside.to(self._hidden.dtype)[..., None]
-
-    def _mean(self, mask: Tensor) -> Tensor:
-        return (self._tokens * mask).sum(dim=1) / mask.sum(dim=1).clamp(min=1)
+        return (first[:, None] <= places) & (places < after[:, None])

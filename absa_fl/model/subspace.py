@@ -93,13 +93,9 @@ class Subspace:
         self.layers = {name: layers[name] for name in self.shapes}
         self.size = sum(map(math.prod, self.shapes.values()))
         like = model.head.weight
-        self.outputs, self.inputs = (
-            {
-                name: torch.tensor(factors[side]).to(like)
-                for name, factors in start.directions.items()
-            }
-            for side in range(2)
-        )
+        directions = start.directions.items()
+        self.outputs = {name: torch.tensor(outputs).to(like) for name, (outputs, _) in directions}
+        self.inputs = {name: torch.tensor(inputs).to(like) for name, (_, inputs) in directions}
         self._start = {name: layer.weight.detach().clone() for name, layer in self.layers.items()}
 
     @torch.no_grad()

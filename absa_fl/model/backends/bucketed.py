@@ -69,7 +69,7 @@ class BucketedBatch:
 
     @classmethod
     def of(cls, inputs: Inputs, device: torch.device, min_units: int = 0) -> Self:
-        """Pack `inputs`. With `min_units`, empty units round their number up to a few sizes too."""
+        """Pack `inputs`. With `min_units`, empty units are added up to one of a few counts."""
         lengths, (first, after) = inputs.lengths, inputs.spans.T
         width = -(-int(lengths.max()) // _WIDTH_STEP) * _WIDTH_STEP
         packing, widths, units = pack_examples(lengths, width), after - first, inputs.units

@@ -19,49 +19,11 @@ Rounding = Literal["fp32", "bf16", "int8"]
 Product = Callable[[Tensor], Tensor]
 
 
-class _InferenceLayer:
-    """One BERT layer. Only its four products are rounded, and its sums and norms stay in fp32.
-
-    In int8, the hidden states' columns `exact` are not rounded either.
-    """
-
-    def __init__(
-        self, layer: Any, rounding: Rounding, plain_gelu: bool, exact: Tensor | None
-    ) -> None:
-        attention, up = layer.attention.self, layer.intermediate
-        self._heads = attention.num_attention_heads
-        self._qkv = _joined_product(
-            [attention.query, attention.key, attention.value], rounding, exact=exact
-        )
-        self._out = _joined_product([layer.attention.output.dense], rounding)
-        self._up = _joined_product([up.dense], rounding, plain_gelu, exact)
-        self._activation = (lambda rows: rows) if plain_gelu else up.intermediate_act_fn
-        self._down = _joined_product([layer.output.dense], rounding)
-        self._norms = layer.attention.output.LayerNorm, layer.output.LayerNorm
-
-    def __call__(self, hidden: Tensor, lengths: Ints) -> Tensor:
-        """Run the layer, which overwrites `hidden`: [tokens, d_h] -> [tokens, d_h]."""
-        first, second = self._norms
-        hidden = first(hidden.add_(self._out(self._attend(self._qkv(hidden), lengths))))
-        output: Tensor = second(hidden.add_(self._down(self._activation(self._up(hidden)))))
-        return output
-
-    def _attend(self, qkv: Tensor, lengths: Ints) -> Tensor:
-        """Attend without a mask: neighbouring examples of one length already form a block."""
-        blocks = [(len(list(same)), length) for length, same in groupby(lengths.tolist())]
-        contexts = []
-        for shape, rows in zip(blocks, qkv.split([n * size for n, size in blocks]), strict=True):
-            q, k, v = rows.view(*shape, 3, self._heads, -1).permute(2, 0, 3, 1, 4)
-            context = functional.scaled_dot_product_attention(q, k, v)
-            contexts.append(context.transpose(1, 2).reshape(len(rows), -1))
-        return torch.cat(contexts)
-
-
 @dataclass(frozen=True)
 class CpuInferenceBackend(PackedBackend):
     """The packed forward pass on copies of the weights, which later training would not reach."""
 
-    layers: Sequence[_InferenceLayer] = ()
+    layers: Sequence["_InferenceLayer"] = ()
 
     @classmethod
     def of(cls, encoder: Any, rounding: Rounding, all_rows: bool = False) -> Self:
@@ -101,6 +63,44 @@ def prepared(
             return functional.linear(rows.to(weight.dtype), weight, bias)
 
     return (lambda rows: functional.gelu(product(rows))) if gelu else product
+
+
+class _InferenceLayer:
+    """One BERT layer. Only its four products are rounded, and its sums and norms stay in fp32.
+
+    In int8, the hidden states' columns `exact` are not rounded either.
+    """
+
+    def __init__(
+        self, layer: Any, rounding: Rounding, plain_gelu: bool, exact: Tensor | None
+    ) -> None:
+        attention, up = layer.attention.self, layer.intermediate
+        self._heads = attention.num_attention_heads
+        self._qkv = _joined_product(
+            [attention.query, attention.key, attention.value], rounding, exact=exact
+        )
+        self._out = _joined_product([layer.attention.output.dense], rounding)
+        self._up = _joined_product([up.dense], rounding, plain_gelu, exact)
+        self._activation = (lambda rows: rows) if plain_gelu else up.intermediate_act_fn
+        self._down = _joined_product([layer.output.dense], rounding)
+        self._norms = layer.attention.output.LayerNorm, layer.output.LayerNorm
+
+    def __call__(self, hidden: Tensor, lengths: Ints) -> Tensor:
+        """Run the layer, which overwrites `hidden`: [tokens, d_h] -> [tokens, d_h]."""
+        first, second = self._norms
+        hidden = first(hidden.add_(self._out(self._attend(self._qkv(hidden), lengths))))
+        output: Tensor = second(hidden.add_(self._down(self._activation(self._up(hidden)))))
+        return output
+
+    def _attend(self, qkv: Tensor, lengths: Ints) -> Tensor:
+        """Attend without a mask: neighbouring examples of one length already form a block."""
+        blocks = [(len(list(same)), length) for length, same in groupby(lengths.tolist())]
+        contexts = []
+        for shape, rows in zip(blocks, qkv.split([n * size for n, size in blocks]), strict=True):
+            q, k, v = rows.view(*shape, 3, self._heads, -1).permute(2, 0, 3, 1, 4)
+            context = functional.scaled_dot_product_attention(q, k, v)
+            contexts.append(context.transpose(1, 2).reshape(len(rows), -1))
+        return torch.cat(contexts)
 
 
 def _joined_product(
