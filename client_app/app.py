@@ -25,20 +25,14 @@ MODES: dict[ModeName, NodeMode] = {"split": SPLIT, "secure": SECURE}
 ALL_KINDS = {kind for mode in MODES.values() for kind in mode.handlers}
 
 
-def node_of(context: Context, components: Components) -> Node:
-    """Return the node that Flower's `context` belongs to."""
-    config = context.node_config
-    if "data" in config or "partition-id" not in config:
-        return OwnedNode(context, components)
-    return (AuditedNode if AUDITED_EXAMPLES in config else SimulatedNode)(context, components)
-
-
 def create_client_app(components: Components) -> ClientApp:
+    """Return a ClientApp that answers with these `components`. Its server needs the same."""
+
     def handle(message: Message, context: Context) -> Message:
         with printing_events():
             if out := context.node_config.get(RECEIVE_INTO):
                 return reply_or_error(message, partial(receive_only, message, Path(str(out))), True)
-            node = node_of(context, components)
+            node = _node_of(context, components)
             reply = reply_or_error(message, partial(_answer, node, message), node.has_owner)
             log_what_is_sent(node, message, reply)
         return reply
@@ -48,6 +42,14 @@ def create_client_app(components: Components) -> ClientApp:
         category, _, action = kind.partition(".")
         getattr(client_app, category)(action or "default")(handle)
     return client_app
+
+
+def _node_of(context: Context, components: Components) -> Node:
+    """Return the node that Flower's `context` belongs to."""
+    config = context.node_config
+    if "data" in config or "partition-id" not in config:
+        return OwnedNode(context, components)
+    return (AuditedNode if AUDITED_EXAMPLES in config else SimulatedNode)(context, components)
 
 
 def _answer(node: Node, message: Message) -> RecordDict:

@@ -83,7 +83,7 @@ class NodeOptions(BaseModel):
         """Return the owner's limit. It is for persons if each of the files' `readings` has them."""
         if not self.epsilon:
             return None
-        by_person = all("person" in one.columns for one in readings)
+        by_person = all("person" in reading.columns for reading in readings)
         delta = self.delta or USUAL_DELTA
         return PrivacyLimit(
             epsilon=self.epsilon, delta=delta, unit="person" if by_person else "text"
@@ -105,9 +105,9 @@ class NodeConfig(NodeOptions):
 
     @model_validator(mode="after")
     def _fits_the_mode(self) -> Self:
-        given = self.model_fields_set & _SECURE_ONLY
-        if given and self.mode != "secure":
-            raise ValueError(f"{key_of(min(given))} is for secure mode; drop it")
+        secure_only = self.model_fields_set & _SECURE_ONLY
+        if secure_only and self.mode != "secure":
+            raise ValueError(f"{key_of(min(secure_only))} is for secure mode; drop it")
         check_epsilon(self.mode, vars(self))
         if self.epsilon and self.lift_epsilon:
             raise ValueError("epsilon and lift-epsilon exclude each other; give one of them")
@@ -121,12 +121,15 @@ class NodeConfig(NodeOptions):
 
     @classmethod
     def read(cls, config: UserConfig) -> Self:
-        given = {key: value for key, value in by_field(config).items() if key not in _FLOWERS_KEYS}
-        if "data" not in given:
+        """Check Flower's node config, and name all of its faults at once."""
+        values = {key: value for key, value in by_field(config).items() if key not in _FLOWERS_KEYS}
+        if "data" not in values:
             raise AbsaError('The node config needs data="PATH".')
-        options = read_options(**{name: given.pop(name, None) for name in ReadOptions.model_fields})
+        options = read_options(
+            **{name: values.pop(name, None) for name in ReadOptions.model_fields}
+        )
         try:
-            return cls.model_validate(given | {"options": options})
+            return cls.model_validate(values | {"options": options})
         except ValidationError as error:
             faults = describe_faults(error, cls)
             raise settings_error("Correct the node's settings", faults) from None

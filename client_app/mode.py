@@ -1,6 +1,6 @@
-"""What a mode is to a node, and the handlers that every mode has."""
+"""What a mode is to a node, and the handlers and scores that both modes share."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,22 +10,27 @@ from flwr.app import Message, RecordDict
 
 from absa_fl.config.manifest import HEAD
 from absa_fl.core import events
+from absa_fl.core.arrays import Ints
 from absa_fl.core.errors import USER_FAULTS, ReportableError
 from absa_fl.core.files import private_as
 from absa_fl.data.datasets import dataset_at
-from absa_fl.data.document import SPLITS
+from absa_fl.data.document import SPLITS, Split
 from absa_fl.data.provenance import remember_own_files
 from absa_fl.federation import kinds, records
 from absa_fl.federation.messages import Hello, ModelNeed, ModelOffer, Shutdown
+from absa_fl.federation.records import Arrays, Payload
+from absa_fl.runs.tables import points, verdict_sentence
+from absa_fl.tasks.base import Task
+from absa_fl.tasks.comparison import Paired, compare
+from absa_fl.tasks.metrics import ExtractionScores
 from client_app.config import NodeConfig
 from client_app.model_transfer import receive
 from client_app.node import Node
-from client_app.shard import Shard
-
-# MERGED client_app.mode:
-# (the docstring above is this part's)
+from client_app.shard import ModelOutput, Shard, encoded_split
 
 Handler = Callable[[Node, Message], RecordDict]
+
+RECEIVE_INTO = "receive-into"  # The only key in a receiver's node config: the model's folder.
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,50 @@ class NodeMode:
     handlers: Mapping[str, Handler]  # By the kind of message. The node answers no other kind.
     consent: Callable[[NodeConfig], dict[str, str]]  # What the server will learn, under titles.
     check_setup: Callable[[NodeConfig, Shard], None] = lambda *_: None  # It runs before joining.
+
+
+def report_statistics(node: Node, split: Split, rows: Ints, output: ModelOutput) -> RecordDict:
+    """Return the reply that counts a model's hits and misses on these `rows` of a split."""
+    data, (logits, found) = encoded_split(node.state, split), output
+    reported: Arrays = {"confusion": data.statistics(node.task, rows, logits, data.labels, found)}
+    if data.noise_rate:
+        true = data.statistics(node.task, rows, logits, data.true_labels)
+        if node.has_owner:
+            _show_true_scores(node.state, node.task, split, rows, true)
+        elif node.reports_private_metrics and split == "test":
+            reported["true_confusion"] = true
+    return records.pack(arrays=reported)
+
+
+def receive_only(message: Message, out: Path) -> RecordDict:
+    """Answer for a node without data, which joins only for the model and opens no other file."""
+    if message.metadata.message_type == kinds.MODEL:
+        return _take_model(message, out)
+    if message.metadata.message_type == kinds.SHUTDOWN:
+        return _take_shutdown(message)
+    raise ReportableError(
+        "It brings no data, and this run has not invited it only to receive the model."
+    )
+
+
+def show_scores(task: Task, split: Split, parts: Sequence[Ints], threshold: float | None) -> None:
+    """Log the scores of a whole split. Without a `threshold`, they are at the node's own best."""
+    scores = task.scores(parts, [0] * len(parts), threshold or task.best_threshold(parts))
+    pairs = scores.pairs if isinstance(scores, ExtractionScores) else None
+    events.log(
+        f"On the true {split} labels, macro-F1 is {points(scores.macro_f1)} and accuracy "
+        f"{points(scores.accuracy)}, on {scores.rows:,} rows."
+        + (f" Pair F1 is {points(pairs.f1)}." if pairs else "")
+        + " These figures stay here."
+    )
+
+
+def show_gain(task: Task, paired: Paired) -> None:
+    """Log how the finished model compares with the run's start."""
+    verdict = verdict_sentence(
+        compare(paired, task.classes), "the run's start, on this node's test data"
+    )
+    events.log(f"{verdict} These figures stay here.")
 
 
 def _hello(node: Node, message: Message) -> RecordDict:
@@ -51,7 +100,7 @@ def _hello(node: Node, message: Message) -> RecordDict:
     return records.pack(node.describe(shard).model_dump())
 
 
-def take_model(message: Message, out: Path | None) -> RecordDict:
+def _take_model(message: Message, out: Path | None) -> RecordDict:
     """Store the part of the model that has come, and ask for the next. Without `out`, decline."""
     offer = records.parse(ModelOffer, message.content)
     content = records.checked(records.unpack(message.content).arrays, "content", np.uint8)
@@ -59,8 +108,8 @@ def take_model(message: Message, out: Path | None) -> RecordDict:
     return records.pack(ModelNeed(chunk=chunk).model_dump())
 
 
-def _take_own_model(node: Node, message: Message) -> RecordDict:
-    """Do as `take_model`, and note for `evaluate` which file the model has learnt from."""
+def _take_model_and_note_files(node: Node, message: Message) -> RecordDict:
+    """Take a part of the model, and note for `evaluate` which file the model has learnt from."""
     config = NodeConfig.read(node.context.node_config)
     offer = records.parse(ModelOffer, message.content)
     if config.out and not offer.chunk and HEAD in offer.files:
@@ -69,32 +118,31 @@ def _take_own_model(node: Node, message: Message) -> RecordDict:
             files = node.training_files([dataset_at(config.data, config.options)])
             remember_own_files(offer.files[HEAD].sha256, files)
     with private_as([config.data, *config.data.glob("*")]):
-        return take_model(message, config.out)
+        return _take_model(message, config.out)
 
 
-def take_shutdown(message: Message) -> RecordDict:
+def _take_shutdown(message: Message) -> RecordDict:
     events.log(f"The server says: {records.parse(Shutdown, message.content).text}")
     return records.pack()
 
 
+def _show_true_scores(state: RecordDict, task: Task, split: Split, rows: Ints, true: Ints) -> None:
+    """Take the `true` statistics of some `rows`, and log the scores once the split is complete.
+
+    A large split takes several messages. Each is kept under its first row, as it may come twice.
+    """
+    key, first = f"{split} statistics", str(rows[:1])
+    earlier = state.pop(key, None)
+    sizes, parts = records.from_record(earlier) if earlier and 0 not in rows else Payload({}, {})
+    sizes[first], parts[first] = len(rows), true.sum(axis=0)
+    if sum(sizes.values()) != len(encoded_split(state, split).inputs):
+        state[key] = records.to_record(sizes, parts)
+        return
+    show_scores(task, split, [*parts.values()], None)
+
+
 COMMON_HANDLERS: dict[str, Handler] = {
     kinds.HELLO: _hello,
-    kinds.MODEL: _take_own_model,
-    kinds.SHUTDOWN: lambda node, message: take_shutdown(message),
+    kinds.MODEL: _take_model_and_note_files,
+    kinds.SHUTDOWN: lambda node, message: _take_shutdown(message),
 }
-
-
-# MERGED client_app.receiver:
-# A node without data, which joins only for the finished model. It opens no file of its owner's.
-
-RECEIVE_INTO = "receive-into"  # The one key of its node config: the folder for the model.
-
-
-def receive_only(message: Message, out: Path) -> RecordDict:
-    if message.metadata.message_type == kinds.MODEL:
-        return take_model(message, out)
-    if message.metadata.message_type == kinds.SHUTDOWN:
-        return take_shutdown(message)
-    raise ReportableError(
-        "It brings no data, and this run has not invited it only to receive the model."
-    )

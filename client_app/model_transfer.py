@@ -1,4 +1,4 @@
-"""The finished model, arriving chunk by chunk. Progress is on the disk, so a restart loses none."""
+"""Receives the finished model in chunks. They go straight to disk, so a restart loses none."""
 
 import hashlib
 import json
@@ -14,7 +14,7 @@ from absa_fl.core.files import restrict, sha256_of
 from absa_fl.federation.messages import Chunk, ModelOffer
 from absa_fl.federation.records import ProtocolError
 
-MAX_MODEL_BYTES = 8 * 2**30
+_MAX_MODEL_BYTES = 8 * 2**30
 
 _WHOLE = ".absa-fl-model"  # Inside `out`: a checked model whose files are being moved into place.
 
@@ -36,16 +36,16 @@ def prepare_folder(out: Path) -> None:
 
 def receive(offer: ModelOffer, content: bytes, out: Path) -> Chunk | None:
     """Store the offer's chunk, and return the next one that is needed."""
-    if sum(size for size, _ in offer.files.values()) > MAX_MODEL_BYTES:
-        raise ProtocolError(f"a model of over {MAX_MODEL_BYTES // 2**30} GiB")
+    if sum(size for size, _ in offer.files.values()) > _MAX_MODEL_BYTES:
+        raise ProtocolError(f"a model of over {_MAX_MODEL_BYTES // 2**30} GiB")
     out = out.resolve()
     _finish_moving(out)
     if _holds(out, offer):
         return None
     _check_free(out)
-    mark = hashlib.sha256(json.dumps(offer.files).encode()).hexdigest()[:12]
+    digest = hashlib.sha256(json.dumps(offer.files).encode()).hexdigest()[:12]
     place, prefix = _staging(out)
-    partial = place / f"{prefix}.{mark}.partial"
+    partial = place / f"{prefix}.{digest}.partial"
     for other in _partial_models(out):
         if other != partial:
             shutil.rmtree(other)
@@ -78,7 +78,7 @@ def _staging(out: Path) -> tuple[Path, str]:
 def _partial_models(out: Path) -> list[Path]:
     place, prefix = _staging(out)
     name = re.compile(re.escape(prefix) + r"\.[0-9a-f]{12}\.partial")
-    return [one for one in place.glob("*.partial") if name.fullmatch(one.name)]
+    return [folder for folder in place.glob("*.partial") if name.fullmatch(folder.name)]
 
 
 def _check_free(out: Path) -> None:
@@ -96,14 +96,15 @@ def _finish_moving(out: Path) -> None:
 
 
 def _first_gap(folder: Path, offer: ModelOffer) -> Chunk | None:
+    """Return the first chunk that `folder` lacks, or None if every file has its full size."""
     for name, (size, _) in offer.files.items():
         file = folder / name
         file.parent.mkdir(parents=True, exist_ok=True)
         if not file.exists():
             file.touch()
             restrict(file, file.stat().st_mode)
-        if (held := file.stat().st_size) < size:
-            return Chunk(file=name, offset=held)
+        if (received := file.stat().st_size) < size:
+            return Chunk(file=name, offset=received)
     return None
 
 

@@ -18,7 +18,6 @@ from absa_fl.config.datasets import datasets_of
 from absa_fl.config.own_code import class_of
 from absa_fl.config.resolve import from_run_config
 from absa_fl.config.settings import Settings
-from absa_fl.core.arrays import Floats, Ints
 from absa_fl.data.datasets import DataSet, Protect, Splits, dataset_at, node_part, training_files
 from absa_fl.data.document import HELD_OUT_SHARE, SPLITS, Split, opposed, polarity_examples
 from absa_fl.data.options import dataset_name
@@ -26,7 +25,6 @@ from absa_fl.data.provenance import TrainingFile, TrainingMarks, TrainingTexts
 from absa_fl.data.splits import Partition
 from absa_fl.federation.components import Components
 from absa_fl.federation.messages import NodeInfo
-from absa_fl.federation.records import Arrays
 from absa_fl.federation.secure_messages import Round
 from absa_fl.privacy.canaries import Canary, planted_on
 from absa_fl.privacy.ledger import Entries, Ledger
@@ -35,22 +33,31 @@ from absa_fl.privacy.spending import Person
 from absa_fl.runs.folder import RunFolder
 from absa_fl.tasks.base import Task
 from absa_fl.tasks.encoding import Featurizer
-from absa_fl.tasks.found import Found
 from client_app.config import NodeConfig, NodeOptions
-from client_app.consent import check_language, check_without_data, show_true_scores
 from client_app.own_ledger import keep_to_limit, ledger_of
 from client_app.protection import protection, secret_of
-from client_app.shard import Part, Shard, encode_shard, encoded_split, skipped_rows
+from client_app.shard import (
+    Part,
+    Shard,
+    check_encoder_reads_english,
+    check_language,
+    encode_shard,
+    skipped_rows,
+)
 
 AUDITED_EXAMPLES = "audited-examples"  # In an audited node's config: the most examples it uses.
 CANARIES = "canaries"  # There too, as JSON: every `Canary`, planted or not.
+_FINDS_ASPECTS = "finds aspects"  # This key is in the state while the run finds aspects.
 _EVERYONE = "everyone"  # It stands for all digests in a simulated node's ledger.
 
 
 class Node(ABC):
-    # Whether someone reads its output, and its faults are their business.
+    """One node's data, protections and state, for the time of one message."""
+
+    # Whether a person reads its output. The details of its faults then go to them alone.
     has_owner: ClassVar[bool]
-    hides_nothing: ClassVar[bool] = False  # Whether it sends what only its owner would be shown.
+    # True only in simulations, whose server also gets what only an owner would be shown.
+    reports_private_metrics: ClassVar[bool] = False
 
     def __init__(self, context: Context, components: Components) -> None:
         self.context, self.state = context, context.state
@@ -58,14 +65,14 @@ class Node(ABC):
 
     @property
     def task(self) -> Task:
-        return self.components.task_for("finds aspects" in self.state)
+        return self.components.task_for(_FINDS_ASPECTS in self.state)
 
     def take_task(self, find_aspects: bool) -> None:
         """Note what the server's run is for. That is refused if a protection would not hold."""
         self.components.task_for(find_aspects).noise_rate(self.options.label_epsilon)
-        self.state.pop("finds aspects", None)
+        self.state.pop(_FINDS_ASPECTS, None)
         if find_aspects:
-            self.state["finds aspects"] = ConfigRecord()
+            self.state[_FINDS_ASPECTS] = ConfigRecord()
 
     @cached_property
     @abstractmethod
@@ -99,13 +106,15 @@ class Node(ABC):
 
     def withholds(self, split: Split) -> bool:
         """Return whether the node tells neither the size of this split nor any score on it."""
-        return self.limit is not None and (split == "train" or not self.hides_nothing)
+        return self.limit is not None and (split == "train" or not self.reports_private_metrics)
 
     def tells_scores(self, split: Split) -> bool:
         """Return whether the node sends its own counts for this split in secure mode, unmasked."""
-        return (self.hides_nothing or self.options.share_scores) and not self.withholds(split)
+        shares = self.reports_private_metrics or self.options.share_scores
+        return shares and not self.withholds(split)
 
-    def told_counts(self, counts: Mapping[Split, int]) -> dict[Split, int]:
+    def reported_counts(self, counts: Mapping[Split, int]) -> dict[Split, int]:
+        """Return the sizes of the splits as the server may learn them."""
         return {split: 0 if self.withholds(split) else counts[split] for split in SPLITS}
 
     def memory_class(self) -> type | None:
@@ -115,27 +124,31 @@ class Node(ABC):
     def describe(self, shard: Shard) -> NodeInfo:
         """Return what the node tells the server when it joins."""
         options, private = self.options, self.limit is not None
+        is_open = self.reports_private_metrics and not private
         # A reason to skip a row, such as "conflict", counts true labels.
-        tells_reasons = not private and (self.hides_nothing or not options.has_private_labels)
-        held = [polarity_examples(rows) for one in shard.part.values() for rows in one.values()]
-        train = [polarity_examples(splits["train"]) for splits in shard.part.values()]
+        tells_reasons = is_open or not options.has_private_labels
+        examples = [
+            {split: polarity_examples(rows) for split, rows in splits.items()}
+            for splits in shard.part.values()
+        ]
+        every_split = [rows for splits in examples for rows in splits.values()]
+        has_marks = shard.whole_texts and not private
         return NodeInfo(
             name=shard.name,
             federation_size=shard.federation_size,
             source=shard.source,
             datasets={
-                name: self.told_counts({s: len(splits[s]) for s in SPLITS})
+                name: self.reported_counts({split: len(splits[split]) for split in SPLITS})
                 for name, splits in shard.part.items()
             },
             skipped={
-                one.name: skipped_rows(one) if tells_reasons else {} for one in shard.datasets
+                dataset.name: skipped_rows(dataset) if tells_reasons else {}
+                for dataset in shard.datasets
             },
-            opposed=0 if options.has_private_labels else sum(map(opposed, held)),
-            texts=None if private else TrainingTexts.of(train),
-            marks=TrainingMarks.of(shard.examples("train"))
-            if shard.whole_texts and not private
-            else None,
-            files=self.training_files(shard.datasets) if self.hides_nothing and not private else [],
+            opposed=0 if options.has_private_labels else sum(map(opposed, every_split)),
+            texts=None if private else TrainingTexts.of([splits["train"] for splits in examples]),
+            marks=TrainingMarks.of(shard.examples("train")) if has_marks else None,
+            files=self.training_files(shard.datasets) if is_open else [],
             mode=options.mode,
             redacts=options.redacts,
             label_epsilon=options.label_epsilon,
@@ -148,41 +161,24 @@ class Node(ABC):
         )
 
     def training_files(self, datasets: list[DataSet]) -> list[TrainingFile]:
-        return [file for one in datasets for file in training_files(one, self.options.redacts)]
+        """Return the digests by which a model recognises the files that it has learnt from."""
+        redacted = self.options.redacts
+        return [file for dataset in datasets for file in training_files(dataset, redacted)]
 
     def encode(self, featurizer: Featurizer) -> Shard:
         """Read the node's examples, and keep them encoded in its state."""
         shard = self.read_shard()
         if self.has_owner and self.limit:
-            check_without_data(featurizer, self.options)
+            check_encoder_reads_english(featurizer, self.options)
         else:
             check_language(shard, featurizer)
         noise_rate = self.task.noise_rate(self.options.label_epsilon)
         encode_shard(self.state, shard, featurizer, self.task, noise_rate)
         return shard
 
-    def statistics(self, split: Split, rows: Ints, logits: Floats, found: Found | None) -> Arrays:
-        """Return what the node reports about the model's output for these `rows` of a split."""
-        data = encoded_split(self.state, split)
-        counts = data.statistics(self.task, rows, logits, data.labels, found)
-        reported: Arrays = {"confusion": counts}
-        if data.noise_rate:
-            true = data.statistics(self.task, rows, logits, data.true_labels)
-            if self.has_owner:
-                show_true_scores(self.state, self.task, split, rows, true)
-            elif self.hides_nothing and split == "test":
-                reported["true_confusion"] = true
-        return reported
-
-    def _part(self, datasets: list[DataSet], node: int, nodes: int, protect: Protect) -> Part:
-        return node_part(datasets, node, nodes, protect, self._partition())
-
-    def _partition(self) -> Partition | None:
-        return None
-
 
 class OwnedNode(Node):
-    """It takes its paths and protections from its own config, and never from the server's."""
+    """An owner's node. It takes paths and protections from its config, never from the server."""
 
     has_owner = True
 
@@ -194,7 +190,7 @@ class OwnedNode(Node):
         config, protect = self.options, protection(self.options, self.secret)
         dataset = dataset_at(config.data, config.options, whole_texts=self.task.finds_aspects)
         dataset = replace(dataset, name=name or "node")
-        shard = Shard(dataset.name, None, "own", [dataset], self._part([dataset], 0, 1, protect))
+        shard = Shard(dataset.name, None, "own", [dataset], node_part([dataset], 0, 1, protect))
         keep_to_limit(config, shard)
         return shard
 
@@ -222,10 +218,10 @@ class OwnedNode(Node):
 
 
 class SimulatedNode(Node):
-    """It takes everything from the run's settings, whose seed makes a simulation repeatable."""
+    """A simulation's node. It takes everything from the run's settings, its seed too."""
 
     has_owner = False
-    hides_nothing = True
+    reports_private_metrics = True
 
     @cached_property
     def _settings(self) -> Settings:
@@ -251,8 +247,8 @@ class SimulatedNode(Node):
         node, nodes = int(config["partition-id"]), int(config["num-partitions"])
         source, datasets = datasets_of(self._settings)
         part = self._part(datasets, node, nodes, protection(self.options, self.secret))
-        held = [one for one in datasets if one.name in part]
-        return Shard(self._name, nodes, source, held, part)
+        used = [dataset for dataset in datasets if dataset.name in part]
+        return Shard(self._name, nodes, source, used, part)
 
     @property
     def _name(self) -> str:
@@ -288,25 +284,26 @@ class SimulatedNode(Node):
     def memory_class(self) -> type | None:
         return class_of(self._settings.model.memory_class)
 
-    def _partition(self) -> Partition | None:
+    def _part(self, datasets: list[DataSet], node: int, nodes: int, protect: Protect) -> Part:
         name = self._settings.datasets.partition
-        return Partition(name, self._settings.seed) if name else None
+        partition = Partition(name, self._settings.seed) if name else None
+        return node_part(datasets, node, nodes, protect, partition)
 
 
 class AuditedNode(SimulatedNode):
     """A simulated node of `absa-fl audit`. It sends no more than an owner's node would."""
 
-    hides_nothing = False
+    reports_private_metrics = False
 
     def _part(self, datasets: list[DataSet], node: int, nodes: int, protect: Protect) -> Part:
         """Protection comes last here, so that every row of the audit has the same examples."""
         most = int(self.context.node_config[AUDITED_EXAMPLES])
         sizes = dict.fromkeys(SPLITS, math.ceil(most * HELD_OUT_SHARE)) | {"train": most}
         listed = json.loads(str(self.context.node_config.get(CANARIES, "[]")))
-        canaries = planted_on(node, nodes, [Canary(*one) for one in listed])
+        canaries = planted_on(node, nodes, [Canary(*fields) for fields in listed])
         part: dict[str, Splits] = {}
         for name, splits in super()._part(datasets, node, nodes, dict).items():
-            kept: Splits = {s: [*held[: sizes[s]]] for s, held in splits.items()}
-            kept["train"] += [one.document() for one in canaries if not part]
+            kept: Splits = {split: [*rows[: sizes[split]]] for split, rows in splits.items()}
+            kept["train"] += [canary.document() for canary in canaries if not part]
             part[name] = protect(kept)
         return part

@@ -1,9 +1,12 @@
-"""Where an owner's node keeps its ledger, and what is checked before the node connects."""
+"""A node's use of its ledger: the checks before it connects, and its account during a run."""
 
 import hashlib
 from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
+from flwr.app import ConfigRecord, RecordDict
+from pydantic import BaseModel
 
 from absa_fl.core import events
 from absa_fl.core.arrays import Ints
@@ -13,15 +16,38 @@ from absa_fl.data.document import SPLITS, Document
 from absa_fl.data.splits import sentence_key
 from absa_fl.privacy.ledger import Entries, Ledger, digest_of
 from absa_fl.privacy.options import PrivacyLimit
-from absa_fl.privacy.spending import Person, Standing, digests_of
+from absa_fl.privacy.spending import Person, Plan, Standing, digests_of
 from client_app.config import NodeConfig
 from client_app.protection import NO_PERSON
 from client_app.shard import Shard, original
 
+_BY_PATH = "ledgers"  # In the state folder: ledgers that were each kept for one data path.
+_ACCOUNT = "account"  # Its key in the node's state.
+
+
+class Account(BaseModel):
+    """What a node with an epsilon keeps between messages: its plan, and who wrote its texts."""
+
+    plan: Plan
+    persons: list[Person]
+
+    @classmethod
+    def load(cls, state: RecordDict) -> Self | None:
+        """Return the account in a node's `state`, or None if no run has been planned."""
+        if _ACCOUNT not in state:
+            return None
+        return cls.model_validate_json(str(state.config_records[_ACCOUNT]["json"]))
+
+    def save(self, state: RecordDict) -> None:
+        state[_ACCOUNT] = ConfigRecord({"json": self.model_dump_json()})
+
+    def standing(self, ledger: Ledger) -> Standing:
+        return self.plan.standing(ledger.read(), self.persons)
+
 
 def ledger_of(config: NodeConfig) -> Ledger:
     """Return this user's one ledger, with its copy in any file that the owner has named."""
-    older = sorted((state_folder() / "ledgers").glob("*.json"))  # Format 1 had one for each path.
+    older = sorted((state_folder() / _BY_PATH).glob("*.json"))
     return Ledger(*filter(None, [config.ledger]), state_folder() / "ledger.json", older=older)
 
 
@@ -33,10 +59,10 @@ def persons_in(rows: Sequence[Document]) -> tuple[list[Person], Ints]:
         unnamed = name.startswith(NO_PERSON)
         text = name.removeprefix(NO_PERSON) if unnamed else sentence_key(original(row).text)
         texts.setdefault(name, set()).add(digest_of(text))
-    persons = [
-        Person(min(own) if name.startswith(NO_PERSON) else digest_of(f"by {name}"), frozenset(own))
-        for name, own in texts.items()
-    ]
+    persons = []
+    for name, digests in texts.items():
+        digest = min(digests) if name.startswith(NO_PERSON) else digest_of(f"by {name}")
+        persons.append(Person(digest, frozenset(digests)))
     places = {name: place for place, name in enumerate(texts)}
     return persons, np.array([places[name] for name in names], dtype=np.int64)
 
@@ -49,11 +75,11 @@ def keep_to_limit(config: NodeConfig, shard: Shard) -> None:
     persons, _ = persons_in([row for split in SPLITS for row in shard.examples(split)])
     trained, _ = persons_in(shard.examples("train"))
     with ledger.changing() as entries:
-        _take_over_version_1(entries, config, trained)
+        _assign_whole_data_entries(entries, config, trained)
         limits = entries.limits(digests_of(persons))
         if limits and not (limit or config.lift_epsilon):
-            limited = sum(not limits.keys().isdisjoint({p.digest, *p.texts}) for p in persons)
-            strictest = min(one.epsilon for one in limits.values())
+            limited = sum(not limits.keys().isdisjoint(digests_of([person])) for person in persons)
+            strictest = min(earlier.epsilon for earlier in limits.values())
             raise AbsaError(
                 f"You have set an epsilon for {limited:,} of the {len(persons):,} texts or persons "
                 f"in {config.data}, and this node would use them without noise. Add --epsilon "
@@ -89,14 +115,15 @@ def explain_spending(config: NodeConfig, limit: PrivacyLimit, shard: Shard) -> s
             f"{sitting_out:,} of the {len(persons):,} {limit.unit}s have spent epsilon in runs "
             "that the others were not in, so they sit out. The server does not learn of that."
         )
-    said = (
+    balance = (
         f"{ledger.files[0]}: epsilon {standing.spent(limit.delta):.2f} of {limit.epsilon:g} is "
         "spent. Keep this file."
     )
-    return f"{said} {_outlook(standing, limit, config.epsilon_runs or 1)}".rstrip()
+    return f"{balance} {_outlook(standing, limit, config.epsilon_runs or 1)}".rstrip()
 
 
 def _outlook(standing: Standing, limit: PrivacyLimit, runs: int) -> str:
+    """Say what the next run will take of the limit, or warn that nothing is left."""
     last = standing.last_under(limit, runs)
     left = standing.affords(last, runs * last.run_steps) if last else None
     if left == 0 or standing.spent(limit.delta) >= limit.epsilon:
@@ -119,20 +146,23 @@ def _outlook(standing: Standing, limit: PrivacyLimit, runs: int) -> str:
     )
 
 
-def _take_over_version_1(entries: Entries, config: NodeConfig, persons: list[Person]) -> None:
-    """Find the texts of the entries from format version 1, which knew its data by its place."""
-    texts, digests = frozenset(text for p in persons for text in p.texts), digests_of(persons)
+def _assign_whole_data_entries(entries: Entries, config: NodeConfig, persons: list[Person]) -> None:
+    """Add these `persons` to each entry that was made for their data set as a whole.
+
+    The node stops if an entry is for this path and none of its texts, as it must not be ignored.
+    """
+    texts = frozenset(text for person in persons for text in person.texts)
+    digests = digests_of(persons)
     name = hashlib.sha256(bytes(config.data.resolve())).hexdigest()[:16]
-    place = config.ledger or state_folder() / "ledgers" / f"{name}.json"
-    stored = Entries.read(place)
-    of_this_place = {entry.id for entry in stored.all if stored.version == 1}
+    file = config.ledger or state_folder() / _BY_PATH / f"{name}.json"
+    for_this_path = {entry.id for entry in Entries.read(file).all if entry.covers_its_files_data}
     for entry in entries.all:
         entry.recognise(texts, digests)
-        if entry.id in of_this_place and config.ledger:
+        if entry.id in for_this_path and config.ledger:
             entry.digests |= digests
-        elif entry.id in of_this_place and not entry.digests:
+        elif entry.id in for_this_path and not entry.digests:
             raise AbsaError(
-                f"{config.data} has spent epsilon under an earlier release, which read other texts "
-                f"from it. If they are the same reviews, add --ledger {place}. If they are not, "
-                "move that file away."
+                f"{config.data} has spent epsilon, but on other texts than are now read from it. "
+                f"If they are the same reviews, add --ledger {file}. If they are not, move that "
+                "file away."
             )

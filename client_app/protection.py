@@ -1,4 +1,7 @@
-"""Redaction and label noise, applied to a node's examples before anything else reads them."""
+"""Redaction and label noise, applied to a node's examples before anything else reads them.
+
+The noise comes from the node's secret, which is also kept here. Nobody else ever gets it.
+"""
 
 import hashlib
 import json
@@ -26,22 +29,55 @@ from absa_fl.privacy.redaction import Redactor, read_terms
 from client_app.config import NodeConfig, NodeOptions
 from client_app.shard import Protected
 
-# MERGED client_app.privacy.protection:
-# (the docstring above is this part's)
-
 # It begins the name that stands in for an unknown writer. No other name has a space.
 NO_PERSON = "text "
 _Mention = tuple[str, str, int | None]  # What the copies of an example have in common.
 
+_SECRET_VERSION = 1
+_RECORD_VERSION = 1
 
-def protection(options: NodeOptions, secret_of: Callable[[], bytes]) -> Protect:
+_SPENDS_AGAIN = "a server that has seen your labels under both learns more of them"
+
+
+def protection(options: NodeOptions, read_secret: Callable[[], bytes]) -> Protect:
     """Return the function that protects a data set. The secret is read only for label noise."""
     epsilon = options.label_epsilon
     if not (options.redacts or epsilon):
         return _with_persons if options.epsilon else dict
     terms = tuple(read_terms(options.redact_terms)) if options.redact_terms else ()
-    secret = secret_of() if epsilon else b""
+    secret = read_secret() if epsilon else b""
     return _Protection(options.redacts, terms, epsilon, bool(options.epsilon), secret)
+
+
+def secret_file(config: NodeConfig) -> Path:
+    """Return the secret's place. It is not in the invitation, which the coordinator has seen."""
+    return config.secret or state_folder() / "node-secret.json"
+
+
+def secret_of(config: NodeConfig, invitation: Path | None = None) -> bytes:
+    """Return the node's secret, which is made on first use.
+
+    Once it has randomised labels, it is recorded in the state folder and in the `invitation`'s.
+    While either record lasts, no other secret takes its place.
+    """
+    if (file := secret_file(config)).is_dir():
+        raise AbsaError(f"{file} is a folder. Give --secret a file's name.")
+    records = _usage_records(file, invitation) if config.label_epsilon else []
+    secret = _read_secret(file) if file.exists() else None
+    if others := [path for path in records if path.exists() and not _is_record_of(path, secret)]:
+        raise AbsaError(
+            f"This node has randomised its labels before, and {file} "
+            f"{'holds another secret' if secret else 'is gone'}. Restore that secret, or name it "
+            f"with --secret. To use a new one, remove {' and '.join(map(str, others))}; but "
+            f"{_SPENDS_AGAIN}."
+        )
+    secret = secret or _make_secret(file, warn=bool(config.label_epsilon))
+    for record in (path for path in records if not path.exists()):
+        with suppress(OSError):  # An invitation may be mounted read-only.
+            write_json(
+                record, _RECORD_VERSION, _SecretUsed(sha256=hashlib.sha256(secret).hexdigest())
+            )
+    return secret
 
 
 def _with_persons(splits: Splits) -> Splits:
@@ -51,14 +87,16 @@ def _with_persons(splits: Splits) -> Splits:
     """
     return {
         split: [
-            replace(one, person=one.person or NO_PERSON + sentence_key(one.text)) for one in held
+            replace(row, person=row.person or NO_PERSON + sentence_key(row.text)) for row in rows
         ]
-        for split, held in splits.items()
+        for split, rows in splits.items()
     }
 
 
 @dataclass(frozen=True)
 class _Protection:
+    """Protects a data set. It is hashable, so that its results can be cached."""
+
     redacts: bool
     terms: tuple[str, ...]
     epsilon: float | None
@@ -75,18 +113,20 @@ class _Protection:
             if self.epsilon:  # Only the papers' task allows this, where a row has one example.
                 mention = _mention(*document.examples())
                 true = shared[mention]
-                label = randomise(true, _identity(mention, true), self.secret, self.epsilon)
+                label = randomise(true, _noise_identity(mention, true), self.secret, self.epsilon)
                 opinions = tuple(opinion._replace(polarity=label) for opinion in document.opinions)
                 protected = replace(protected, opinions=opinions)
             return redact(protected) if self.redacts else protected
 
         # Files are often sorted by label or by name, so their order must not reach the server.
-        return {split: sorted(map(protect, held), key=_order) for split, held in splits.items()}
+        return {split: sorted(map(protect, rows), key=_sort_key) for split, rows in splits.items()}
 
 
-def _order(document: Document) -> tuple[object, ...]:
+def _sort_key(document: Document) -> tuple[object, ...]:
     """Sort by what the node may send of a document, and by nothing else."""
-    examples = [(one.aspect, str(one.start), one.label) for one in document.examples()]
+    examples = [
+        (example.aspect, str(example.start), example.label) for example in document.examples()
+    ]
     return document.text, examples, repr(document.aspects), repr(document.triplets)
 
 
@@ -107,7 +147,7 @@ def _mention(example: Example) -> _Mention:
     return sentence_key(example.text), sentence_key(example.aspect), place
 
 
-def _identity(mention: _Mention, label: int) -> bytes:
+def _noise_identity(mention: _Mention, label: int) -> bytes:
     """Return the bytes from which an example's noise is drawn.
 
     A corrected label gets a new draw: under the old, a change would prove that both were true.
@@ -117,78 +157,40 @@ def _identity(mention: _Mention, label: int) -> bytes:
     return json.dumps([*mention, label]).encode()
 
 
-# MERGED client_app.privacy.secret:
-# The node's own secret, from which its label noise comes. Nobody else ever gets it.
-
-FORMAT_VERSION = 1
-RECORD_VERSION = 1
-
-_SPENDS_AGAIN = "a server that has seen your labels under both learns more of them"
-
-
-class _Stored(BaseModel):
+class _SecretFile(BaseModel):
     secret: Digest
 
 
-class _Record(BaseModel):
+class _SecretUsed(BaseModel):
     """Says that labels have been randomised with a secret, so that its loss is noticed."""
 
     sha256: Digest  # Of the secret.
 
 
-def secret_file(config: NodeConfig) -> Path:
-    """Return the secret's place. It is not in the invitation, which the coordinator has seen."""
-    return config.secret or state_folder() / "node-secret.json"
-
-
-def secret_of(config: NodeConfig, invitation: Path | None = None) -> bytes:
-    """Return the node's secret, which is made on first use.
-
-    Once it has randomised labels, it is recorded in the state folder and in the `invitation`'s.
-    While either record lasts, no other secret takes its place.
-    """
-    if (file := secret_file(config)).is_dir():
-        raise AbsaError(f"{file} is a folder. Give --secret a file's name.")
-    records = _records(file, invitation) if config.label_epsilon else []
-    secret = _read(file) if file.exists() else None
-    if others := [one for one in records if one.exists() and not _is_of(one, secret)]:
-        raise AbsaError(
-            f"This node has randomised its labels before, and {file} "
-            f"{'holds another secret' if secret else 'is gone'}. Restore that secret, or name it "
-            f"with --secret. To use a new one, remove {' and '.join(map(str, others))}; but "
-            f"{_SPENDS_AGAIN}."
-        )
-    secret = secret or _make(file, warn=bool(config.label_epsilon))
-    for record in (one for one in records if not one.exists()):
-        with suppress(OSError):  # An invitation may be mounted read-only.
-            write_json(record, RECORD_VERSION, _Record(sha256=hashlib.sha256(secret).hexdigest()))
-    return secret
-
-
-def _records(file: Path, invitation: Path | None) -> list[Path]:
+def _usage_records(file: Path, invitation: Path | None) -> list[Path]:
     name = hashlib.sha256(bytes(file.absolute())).hexdigest()[:16]
     in_state = state_folder() / "secrets-used" / f"{name}.json"
     return [in_state, invitation / "secret-used.json"] if invitation else [in_state]
 
 
-def _is_of(record: Path, secret: bytes | None) -> bool:
-    stored = read_json(record, RECORD_VERSION, _Record, "Remove it, and it is written again.")
+def _is_record_of(record: Path, secret: bytes | None) -> bool:
+    stored = read_json(record, _RECORD_VERSION, _SecretUsed, "Remove it, and it is written again.")
     return secret is not None and stored.sha256 == hashlib.sha256(secret).hexdigest()
 
 
-def _make(file: Path, warn: bool) -> bytes:
+def _make_secret(file: Path, warn: bool) -> bytes:
     file.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{file}.lock"):  # Two nodes may start together, and must keep one secret.
         if not file.exists():
-            write_json(file, FORMAT_VERSION, _Stored(secret=secrets.token_hex(32)), 0o600)
+            write_json(file, _SECRET_VERSION, _SecretFile(secret=secrets.token_hex(32)), 0o600)
             if warn:
                 events.warn(
                     f"A new secret has been made in {file}. If these labels were ever randomised "
                     f"with another, stop now and restore that one: {_SPENDS_AGAIN}."
                 )
-    return _read(file)
+    return _read_secret(file)
 
 
-def _read(file: Path) -> bytes:
+def _read_secret(file: Path) -> bytes:
     remedy = f"Restore it from a copy. A new one can take its place, but {_SPENDS_AGAIN}."
-    return bytes.fromhex(read_json(file, FORMAT_VERSION, _Stored, remedy).secret)
+    return bytes.fromhex(read_json(file, _SECRET_VERSION, _SecretFile, remedy).secret)

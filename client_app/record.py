@@ -26,8 +26,9 @@ from absa_fl.core.files import write_text
 from absa_fl.core.text import printable
 from absa_fl.core.versioned import write_json
 from absa_fl.federation import kinds, records
-from client_app.account import spent
+from absa_fl.privacy.spending import Standing
 from client_app.node import OwnedNode
+from client_app.own_ledger import Account, persons_in
 from client_app.replies import what_is_sent
 
 FORMAT_VERSION = 1
@@ -71,6 +72,8 @@ class _Sent(BaseModel):
 
 
 class Record:
+    """The folder of one start of a node."""
+
     def __init__(self, folder: Path, node: OwnedNode, federation: Federation, consent: str) -> None:
         if folder.exists() and not folder.is_dir():
             raise AbsaError(f"{folder} is a file. Give --record a folder.")
@@ -112,7 +115,9 @@ class Record:
         kind, summary = message.metadata.message_type, self._summary
         if kind in (kinds.HELLO, kinds.ENCODE, kinds.PREPARE):
             fields = records.unpack(message.content).fields
-            summary.run_settings |= {k: v for k, v in fields.items() if k not in _BULKY}
+            summary.run_settings |= {
+                key: value for key, value in fields.items() if key not in _BULKY
+            }
         elif kind == kinds.SHARES:
             ids = records.unpack(message.content).fields["keys"].keys()
             others = ids - {str(message.metadata.dst_node_id)}
@@ -125,9 +130,16 @@ class Record:
 
     def _write_summary(self) -> None:
         if limit := self._node.limit:
-            self._summary.epsilon_spent = spent(self._node, limit.delta)
+            self._summary.epsilon_spent = self._standing(limit.delta).spent(limit.delta)
             self._summary.delta = limit.delta
         write_json(self.folder / "record.json", FORMAT_VERSION, self._summary)
+
+    def _standing(self, delta: float) -> Standing:
+        node = self._node
+        if account := Account.load(node.state):
+            return account.standing(node.ledger())
+        persons, _ = persons_in(node.read_shard().examples("train"))
+        return Standing.of(node.ledger().read(), persons, delta)
 
 
 def _now() -> datetime:
@@ -141,7 +153,7 @@ def _digest(fields: bytes, arrays: object) -> str:
 
 def _as_json(value: object) -> JsonValue:
     if isinstance(value, dict):
-        return {str(key): _as_json(one) for key, one in value.items()}
+        return {str(key): _as_json(item) for key, item in value.items()}
     if isinstance(value, tuple):
         return [*map(_as_json, value)]
     return value if isinstance(value, int | float) else printable(str(value))

@@ -73,8 +73,8 @@ def what_is_sent(node: Node, message: Message, reply: Message) -> str | None:
     if kind == kinds.COMPARE_WEIGHTS and not records.unpack(reply.content).arrays:
         return "a receipt for the final weights"
     if "{" in (what := _SENT[kind]):
-        fields, asked = records.unpack(message.content)
-        rows = {name: asked[name].size for name in ("loss_rows", "input_rows") if name in asked}
+        fields, arrays = records.unpack(message.content)
+        rows = {name: arrays[name].size for name in ("loss_rows", "input_rows") if name in arrays}
         what = what.format(split=fields.get("split"), **rows)
     if kind == kinds.HELLO and not node.options.has_private_labels:
         what += " and of skipped rows"

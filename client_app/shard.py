@@ -1,4 +1,8 @@
-"""A node's examples as they were read from its files, with its protections applied."""
+"""A node's examples: as documents, as the arrays that it keeps between messages, and as digests.
+
+A resumed run notices changed data by the digests. Checkpoints and nodes.json store them, so the
+same data must keep the same digest in every release.
+"""
 
 import hashlib
 import hmac
@@ -12,6 +16,7 @@ import numpy as np
 from flwr.app import ConfigRecord, RecordDict
 
 from absa_fl.core.arrays import Floats, Ints
+from absa_fl.core.errors import AbsaError, ReportableError
 from absa_fl.data.datasets import DataSet, read_files
 from absa_fl.data.document import SPLITS, Document, Split, polarity_examples
 from absa_fl.data.labelled import count_lines
@@ -25,33 +30,18 @@ from absa_fl.tasks.extraction import Statistics
 from absa_fl.tasks.found import Found
 from absa_fl.tasks.inputs import Inputs
 from absa_fl.tasks.metrics import GoldSpans
-from absa_fl.tasks.readability import Readability
-
-# MERGED client_app.data.shard:
-# (the docstring above is this part's)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Protected(Document):
-    """A document as the node uses it, with the one that its file holds."""
-
-    original: Document
-
-    @classmethod
-    def of(cls, document: Document) -> Self:
-        values = {field.name: getattr(document, field.name) for field in fields(Document)}
-        return cls(**values, original=document)
-
-
-def original(row: Document) -> Document:
-    return row.original if isinstance(row, Protected) else row
-
+from absa_fl.tasks.readability import OTHER_ENCODER, Readability, other_language, sample_of
+from client_app.config import NodeOptions
 
 Part = Mapping[str, Mapping[Split, Sequence[Document]]]  # By data set.
+
+_MOST_UNREAD = 0.5  # The share of a node's texts that its encoder may be unable to read.
 
 
 @dataclass(frozen=True)
 class Shard:
+    """A node's examples as they were read from its files, with its protections applied."""
+
     name: str  # The node's.
     federation_size: int | None  # Only a simulated node knows it.
     source: str
@@ -68,16 +58,29 @@ class Shard:
         return any(dataset.whole_texts for dataset in self.datasets)
 
     def counts(self) -> dict[Split, int]:
-        return {split: sum(len(one[split]) for one in self.part.values()) for split in SPLITS}
+        return {split: sum(len(splits[split]) for splits in self.part.values()) for split in SPLITS}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Protected(Document):
+    """A document as the node uses it, with the one that its file holds."""
+
+    original: Document
+
+    @classmethod
+    def of(cls, document: Document) -> Self:
+        values = {field.name: getattr(document, field.name) for field in fields(Document)}
+        return cls(**values, original=document)
+
+
+def original(row: Document) -> Document:
+    """Return a row as it was before redaction and label noise."""
+    return row.original if isinstance(row, Protected) else row
 
 
 def skipped_rows(dataset: DataSet) -> dict[str, int]:
     """Count the rows of a data set's files that were left out, by reason."""
     return count_lines([file.skipped for file in read_files(dataset).values()])
-
-
-# MERGED client_app.data.encoded:
-# A node's examples as arrays, which it keeps in Flower's `Context.state` between messages.
 
 
 class NotEncoded(Exception):
@@ -116,9 +119,9 @@ class EncodedSplit:
         labels, unit_owners = labels[units], np.repeat(owners, counts)
         parts = []
         for dataset in range(self.datasets):
-            own = (unit_owners == dataset) & self.inputs.main_units[units]
+            scored = (unit_owners == dataset) & self.inputs.main_units[units]
             places = np.flatnonzero(owners == dataset)
-            part = task.statistics(logits[own], labels[own], counts[places])
+            part = task.statistics(logits[scored], labels[scored], counts[places])
             if self.gold and found:
                 matches = self.gold.counts(rows[places], found.take(places, len(rows)))
                 part = Statistics(len(places), part, matches).vector()
@@ -162,7 +165,10 @@ def encode_shard(
         return
     state.pop("encoded", None)
     for split in SPLITS:
-        examples, sizes = shard.examples(split), [len(one[split]) for one in shard.part.values()]
+        examples, sizes = (
+            shard.examples(split),
+            [len(splits[split]) for splits in shard.part.values()],
+        )
         inputs, labels, gold = task.encode_labelled(featurizer, examples)
         true = (
             task.labels(polarity_examples(map(original, examples)), inputs)
@@ -182,6 +188,7 @@ def encode_shard(
 
 
 def encoded_split(state: RecordDict, split: Split) -> EncodedSplit:
+    """Return a split that `encode_shard` has put into the node's `state`."""
     if split not in state:
         raise NotEncoded
     record: dict[str, Any] = dict(state.config_records[split])
@@ -199,23 +206,9 @@ def unknown_share(state: RecordDict, shard: Shard, featurizer: Featurizer) -> fl
     return float(max(of_texts, of_tokens))
 
 
-@lru_cache(maxsize=8)  # Otherwise each step's message would cost as much as the whole split.
-def _parsed(record: tuple[tuple[str, Any], ...]) -> EncodedSplit:
-    fields, arrays = records.from_record(dict(record))
-    labels = arrays["labels"], arrays["true_labels"]
-    inputs, gold = Inputs.from_arrays(arrays), GoldSpans.from_arrays(arrays)
-    return EncodedSplit(inputs, *labels, arrays["owners"], arrays["texts"], **fields, gold=gold)
-
-
-# MERGED client_app.data.fingerprints:
-# Digests of a node's data, by which a resumed run notices a change.
-#
-# Checkpoints and nodes.json store them, so the same data must keep the same digest in every release.
-
-
 def fingerprint_of_encoding(state: RecordDict) -> str:
     """Digest the encoded splits, so that another tokenizer or vocabulary is noticed too."""
-    digest = _start(state, b"")
+    digest = _new_digest(state, b"")
     for split in SPLITS:
         data = encoded_split(state, split)
         arrays = data.inputs.arrays() | {
@@ -234,20 +227,65 @@ def fingerprint_of_examples(state: RecordDict, shard: Shard, key: bytes) -> str:
     A plain hash would confirm a guess of the data. A digest of the encoding could be steered: a
     change with the server's topic vocabulary would show that the node holds a word.
     """
-    digest = _start(state, key)
+    digest = _new_digest(state, key)
     for split in SPLITS:
-        held = [splits[split] for splits in shard.part.values()]
-        fields = [[_fields(row, shard.whole_texts) for row in rows] for rows in held]
+        datasets = [splits[split] for splits in shard.part.values()]
+        fields = [
+            [_fingerprinted_fields(row, shard.whole_texts) for row in rows] for rows in datasets
+        ]
         digest.update(json.dumps(fields).encode())
     return digest.hexdigest()
 
 
-def _fields(row: Document, whole_text: bool) -> tuple[object, ...]:
+def check_language(shard: Shard, featurizer: Featurizer) -> None:
+    """Refuse a data set of which the encoder cannot read most texts."""
+    readability = Readability(featurizer)
+    for name, splits in shard.part.items():
+        share, reason = readability.share_unread([row.text for row in splits["train"]])
+        if share > _MOST_UNREAD:
+            raise ReportableError(
+                f"Most texts of {name} are {reason}. Start a new run with {OTHER_ENCODER}."
+            )
+
+
+def check_is_english(shard: Shard) -> None:
+    """Refuse texts that are mostly not English, for a node that does not know the encoder yet."""
+    texts = sample_of([row.text for row in shard.examples("train")])
+    if sum(bool(other_language(text, ["en"])) for text in texts) > _MOST_UNREAD * len(texts):
+        raise AbsaError(
+            "Most of these texts are not in English. Give --encoder the coordinator's encoder, so "
+            "that this node can check that it reads them before it connects."
+        )
+
+
+def check_encoder_reads_english(featurizer: Featurizer, options: NodeOptions) -> None:
+    """Refuse an encoder that does not read English, unless the owner has named it.
+
+    A node with an epsilon may not let its data decide how it answers the server. So it checks its
+    data before it connects, and afterwards only the server's encoder.
+    """
+    languages = Readability(featurizer).languages
+    if languages and "en" not in languages and not options.encoder:
+        raise ReportableError(
+            "The encoder does not read English. If it reads this node's texts, give the node its "
+            "name with --encoder."
+        )
+
+
+@lru_cache(maxsize=8)  # Otherwise each step's message would cost as much as the whole split.
+def _parsed(record: tuple[tuple[str, Any], ...]) -> EncodedSplit:
+    fields, arrays = records.from_record(dict(record))
+    labels = arrays["labels"], arrays["true_labels"]
+    inputs, gold = Inputs.from_arrays(arrays), GoldSpans.from_arrays(arrays)
+    return EncodedSplit(inputs, *labels, arrays["owners"], arrays["texts"], **fields, gold=gold)
+
+
+def _fingerprinted_fields(row: Document, whole_text: bool) -> tuple[object, ...]:
     if whole_text:
         return row.text, row.aspects, row.triplets, row.complete, row.has_words, row.own
     (example,) = row.examples()
     return example.text, example.aspect, example.start, example.label
 
 
-def _start(state: RecordDict, key: bytes) -> hmac.HMAC:
+def _new_digest(state: RecordDict, key: bytes) -> hmac.HMAC:
     return hmac.new(key, f"{encoded_split(state, 'train').noise_rate:.9f}".encode(), "sha256")

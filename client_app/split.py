@@ -15,7 +15,7 @@ from absa_fl.tasks.base import Task
 from absa_fl.tasks.calibration import TEMPERATURES
 from absa_fl.tasks.found import Found
 from client_app.config import NodeConfig
-from client_app.mode import COMMON_HANDLERS, NodeMode
+from client_app.mode import COMMON_HANDLERS, NodeMode, report_statistics
 from client_app.node import Node
 from client_app.shard import (
     EncodedSplit,
@@ -71,7 +71,8 @@ class _Request:
 
     def output(self, task: Task, prefix: str = "") -> ModelOutput:
         """Return a model's answers for `loss_rows`, from the arrays whose names have `prefix`."""
-        arrays = {k.removeprefix(prefix): v for k, v in self.arrays.items() if k.startswith(prefix)}
+        names = (name for name in self.arrays if name.startswith(prefix))
+        arrays = {name.removeprefix(prefix): self.arrays[name] for name in names}
         logits = records.checked(arrays, "logits", np.float64, self.logits.shape)
         return ModelOutput(logits, self._found(arrays) if task.finds_aspects else None)
 
@@ -87,6 +88,7 @@ class _Request:
 
 
 def encode(node: Node, message: Message) -> RecordDict:
+    """Encode the node's examples with the server's tokenizer, and summarise them."""
     featurizer = records.parse(Encode, message.content)
     node.take_task(featurizer.find_aspects)
     shard = node.encode(featurizer)
@@ -103,36 +105,41 @@ def encode(node: Node, message: Message) -> RecordDict:
 
 
 def inputs(node: Node, message: Message) -> RecordDict:
+    """Send the tokens of the rows that the server names."""
     return records.pack(arrays=_Request.read(node, message, *SPLITS).inputs())
 
 
 def train(node: Node, message: Message) -> RecordDict:
     """Compute the plain loss, even of noisy labels. The server allows for their noise."""
-    asked = _Request.read(node, message, "train")
-    loss = node.task.loss(asked.logits, asked.data.labels_of(asked.loss_rows))
-    return records.pack(arrays={"loss": loss.values, "gradient": loss.gradient, **asked.inputs()})
+    request = _Request.read(node, message, "train")
+    loss = node.task.loss(request.logits, request.data.labels_of(request.loss_rows))
+    return records.pack(arrays={"loss": loss.values, "gradient": loss.gradient, **request.inputs()})
 
 
 def evaluate(node: Node, message: Message) -> RecordDict:
-    asked = _Request.read(node, message, "dev", "test")
-    output = asked.output(node.task)
-    return records.pack(arrays=node.statistics(asked.split, asked.loss_rows, *output))
+    """Score the server's logits against the node's labels."""
+    request = _Request.read(node, message, "dev", "test")
+    return report_statistics(node, request.split, request.loss_rows, request.output(node.task))
 
 
 def compare(node: Node, message: Message) -> RecordDict:
-    asked = _Request.read(node, message, "test")
-    outputs = asked.output(node.task, kinds.BASELINE), asked.output(node.task)
-    thresholds = records.checked(asked.arrays, "thresholds", np.float64, (2,), 0, 1)
-    paired = asked.data.paired(asked.loss_rows, outputs, thresholds)
+    """Count, text by text, how a baseline's and a model's answers differ."""
+    request = _Request.read(node, message, "test")
+    outputs = request.output(node.task, kinds.BASELINE), request.output(node.task)
+    thresholds = records.checked(request.arrays, "thresholds", np.float64, (2,), 0, 1)
+    paired = request.data.paired(request.loss_rows, outputs, thresholds)
     return records.pack(arrays=paired_arrays(paired))
 
 
 def calibrate(node: Node, message: Message) -> RecordDict:
-    asked = _Request.read(node, message, "dev")
+    """Return the dev loss at each of the server's temperatures."""
+    request = _Request.read(node, message, "dev")
     temperatures = records.checked(
-        asked.arrays, "temperatures", np.float64, TEMPERATURES.shape, low=TEMPERATURES[0] / 2
+        request.arrays, "temperatures", np.float64, TEMPERATURES.shape, low=TEMPERATURES[0] / 2
     )
-    losses = asked.data.calibration_losses(node.task, asked.loss_rows, asked.logits, temperatures)
+    losses = request.data.calibration_losses(
+        node.task, request.loss_rows, request.logits, temperatures
+    )
     return records.pack(arrays={"losses": losses})
 
 

@@ -16,6 +16,7 @@ from server_app.split.mode import SplitMode
 
 
 def create_server_app(components: Components) -> ServerApp:
+    """Return a ServerApp that trains with these `components`. Its nodes need the same."""
     server_app = ServerApp()
 
     @server_app.main()

@@ -38,8 +38,8 @@ class Evaluation:
         """Add what a node has reported for so many of its `examples`."""
         self._examples[node] += examples
         datasets = self._federation.nodes[node].datasets
-        for totals, given in ((self._reported, statistics.reported), (self._true, statistics.true)):
-            for dataset, counts in zip(datasets, () if given is None else given, strict=False):
+        for totals, table in ((self._reported, statistics.reported), (self._true, statistics.true)):
+            for dataset, counts in zip(datasets, () if table is None else table, strict=False):
                 if counts.any():
                     part = _Part(node, dataset)
                     totals[part] = totals.get(part, 0) + counts
@@ -56,7 +56,9 @@ class Evaluation:
     def drop_incomplete(self) -> None:
         """Forget the nodes that were away for a part of the split."""
         for node in _incomplete(self._federation, self._split, self._examples):
-            self._reported = {key: one for key, one in self._reported.items() if key.node != node}
+            self._reported = {
+                part: counts for part, counts in self._reported.items() if part.node != node
+            }
             self._attention.pop(node, None)
 
     @property
@@ -87,7 +89,7 @@ class Evaluation:
         if threshold is None:
             datasets = self._grouped(counts, lambda part: part.dataset).values()
             threshold = task.best_threshold(
-                [np.sum([counts[p] for p in one], 0) for one in datasets]
+                [np.sum([counts[part] for part in parts], 0) for parts in datasets]
             )
         return {
             name: task.scores(

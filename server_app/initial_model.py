@@ -71,13 +71,13 @@ def build_model(
 ) -> InitialModel:
     """Load the model, choose its precision, and move it to the device that will train it."""
     bundle, settings, _ = load_model(settings, folder, task)
-    model, own, adapters = bundle.classifier, settings.mode, None
-    if isinstance(own, SplitSettings):
-        freeze_lower_layers(model.encoder, own.frozen_layers)
+    model, mode, adapters = bundle.classifier, settings.mode, None
+    if isinstance(mode, SplitSettings):
+        freeze_lower_layers(model.encoder, mode.frozen_layers)
         if not settings.trains_word_tables:
             freeze_word_tables(model, bundle.limits().words)
-        if own.rank:
-            adapters = Adapters(model, own.rank, own.frozen_layers)
+        if mode.rank:
+            adapters = Adapters(model, mode.rank, mode.frozen_layers)
     settings = with_precision(settings, device, model.encoder.config)
     place(model, device, cast(SplitPrecision, settings.hardware.precision))
     return InitialModel(bundle, settings, adapters)

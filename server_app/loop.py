@@ -1,4 +1,7 @@
-"""The epoch loop of both modes, from a model's first weights to those of its best epoch."""
+"""What a run needs from its mode, and the epoch loop that both modes share.
+
+split/mode.py and secure/mode.py each have a `Mode`, which builds the model and starts a `Training`.
+"""
 
 import shlex
 import time
@@ -28,8 +31,13 @@ from server_app.nodes.transport import Diverged, NodeFailure
 from server_app.schedule import Schedule
 from server_app.state import RunState
 
-# MERGED server_app.loop:
-# (the docstring above is this part's)
+DATA_DIFFERS = (
+    "This release reads some of the data otherwise than the one that began the run, or the data "
+    "has changed. The run has gone on with the examples as they are now. Dev and test may now hold "
+    "rows that were trained on, so their scores may be too high."
+)
+# The advice when the topics make a mode's first message too large.
+FEWER_WORDS = "Make topics with a lower --vocab-size, and name them with --topics."
 
 
 @dataclass(frozen=True)
@@ -123,8 +131,11 @@ class Training(ABC):
         self.federation.manager.poll()
 
     def resume(self) -> None:
+        """Continue from the checkpoint."""
         self.state.load(self.schedule)
         events.info(f"Resuming after step {self.state.model.step:,}")
+        if self.state.history.has_differed:
+            events.warn(DATA_DIFFERS)
 
     @contextmanager
     def saving_when_stopped(self, folder: RunFolder) -> Iterator[None]:
@@ -141,13 +152,6 @@ class Training(ABC):
                     f"{error}\nThe run is saved after step {self.state.model.step:,}. To "
                     f"continue: {command} --resume --out {shlex.quote(str(folder.path))}"
                 ) from error
-
-
-# MERGED server_app.mode:
-# What a run needs from its mode. split/mode.py and secure/mode.py are the two that exist.
-
-# The advice when the topics make a mode's first message too large.
-FEWER_WORDS = "Make topics with a lower --vocab-size, and name them with --topics."
 
 
 class Mode(ABC):

@@ -8,6 +8,7 @@ from absa_fl.config.manifest import CARD, lineage_of
 from absa_fl.config.settings import Settings
 from absa_fl.core import events, interrupt
 from absa_fl.core.environment import data_folder, tune_allocator
+from absa_fl.core.errors import AbsaError
 from absa_fl.model.backends.base import out_of_memory_advice
 from absa_fl.model.backends.packed import can_pack
 from absa_fl.model.bundle import ModelBundle
@@ -20,57 +21,9 @@ from absa_fl.runs.trackers import forget_tracked_run
 from absa_fl.runs.tracking import tracking
 from absa_fl.training.topics import SAMPLE_TEXT
 from server_app import results
-from server_app.disclosure import server_sees
 from server_app.federation import Federation
 from server_app.loop import Mode, Training
-from server_app.provenance import check_marks, hold_out_warnings, with_extraction, with_provenance
-from server_app.results import compare_with_earlier, describe_topics, sample_notice
-
-# MERGED server_app.reporting.announce:
-# The events and warnings with which a run begins.
-
-
-def nodes(mode: Mode, federation: Federation) -> None:
-    """Announce the nodes that have joined, and what the server will see of their data."""
-    seen, manager = server_sees(mode, federation.nodes), federation.manager
-    events.emit(
-        RunStarted(mode.settings, federation.nodes, federation.skipped, manager.min_nodes, seen)
-    )
-    if federation.source == "sample":
-        events.warn(f"There are no benchmarks in {data_folder()}. {sample_notice(mode.settings)}")
-
-
-def model(settings: Settings, bundle: ModelBundle, training: Training) -> None:
-    """Announce the model, and warn of topics that are unlikely to help it."""
-    classifier, topics = bundle.classifier, describe_topics(bundle, training.federation)
-    parameters = sum(weight.numel() for weight in classifier.parameters())
-    packed = can_pack(classifier.encoder.config)
-    events.emit(
-        ModelReady(settings, bundle.memory_class, parameters, training.device, packed, topics)
-    )
-    if topics is None:
-        return
-    if topics.origin == SAMPLE_TEXT and training.federation.source != "sample":
-        events.warn(
-            "These topics come from a few invented sentences. Add --download for the topic "
-            "corpus, or make your own with `absa-fl topics train` and pass them with --topics."
-        )
-    elif topics.example_coverage is not None and topics.example_coverage < 0.5:
-        events.warn(
-            "Most examples have no topic word, so the memory can add little. "
-            "Run `absa-fl topics train` on text like the nodes', and pass it with --topics."
-        )
-
-
-def first_step(settings: Settings, training: Training) -> None:
-    """Announce where the run's own training begins, or goes on."""
-    federation, model = training.federation, training.state.model
-    steps = model.step, model.total_steps, training.schedule.epochs
-    events.emit(TrainingStarted(settings, federation.source, federation.datasets, *steps))
-
-
-# MERGED server_app.run:
-# (the docstring above is this part's)
+from server_app.notices import hold_out_warnings, sample_notice, server_sees, tokenizer_warnings
 
 _LESS_MEMORY = (
     "Start again with --overwrite and a lower --batch-size, a lower max-length in the config, or "
@@ -98,7 +51,7 @@ def run(mode: Mode, federation: Federation) -> None:
         else:
             metrics = Metrics.read(folder.metrics)
             folder.check_model()
-            if not os.path.lexists(folder.model / CARD):  # A model of release 0.1.0 has none.
+            if not os.path.lexists(folder.model / CARD):
                 write_card(folder.model, metrics)
             if mode.baselines_left(metrics):
                 _register_nodes(mode, federation, folder)
@@ -112,6 +65,7 @@ def run(mode: Mode, federation: Federation) -> None:
 
 
 def _train(mode: Mode, federation: Federation, folder: RunFolder) -> None:
+    """Build the model, train it, score it, and write the model folder and the results."""
     # A message that would be too large should show before any node is waited for.
     model_first = federation.manager.remote and mode.may_exceed_a_message
     if not model_first:
@@ -121,10 +75,10 @@ def _train(mode: Mode, federation: Federation, folder: RunFolder) -> None:
         _register_nodes(mode, federation, folder)
     training = mode.start_training(bundle, federation, folder.checkpoint)
     if not (training.has_public_start or mode.settings.public_start):
-        check_marks(bundle, federation)
+        _check_marks(bundle, federation)
     mode.settings = settings = mode.settings.updated(nodes=len(federation.nodes))
-    model(settings, bundle, training)
-    warnings = results.tokenizer_warnings(federation) + mode.warnings(federation.nodes)
+    _announce_model(settings, bundle, training)
+    warnings = tokenizer_warnings(federation) + mode.warnings(federation.nodes)
     for warning in warnings + hold_out_warnings(bundle, settings, federation):
         events.warn(warning)
     interrupt.check()
@@ -141,18 +95,20 @@ def _train(mode: Mode, federation: Federation, folder: RunFolder) -> None:
     federation.manager.store_members(folder)
 
     with training.saving_when_stopped(folder):
-        first_step(settings, training)
+        model = training.state.model
+        steps = model.step, model.total_steps, training.schedule.epochs
+        events.emit(TrainingStarted(settings, federation.source, federation.datasets, *steps))
         training.run()
         events.emit(TrainingEnded())
         calibration = training.calibrate() if federation.count("dev") else None
         test = training.test()
-        earlier = compare_with_earlier(bundle, settings, training)
+        earlier = results.compare_with_earlier(bundle, settings, training)
         training.finish()
         if calibration:
             bundle = replace(bundle, temperature=calibration.temperature)
-        bundle = with_provenance(bundle, settings, federation)
+        bundle = results.with_provenance(bundle, settings, federation)
         if settings.model.find_aspects:
-            bundle = with_extraction(bundle, settings, training)
+            bundle = results.with_extraction(bundle, settings, training)
         metrics = results.collect(mode, bundle, training, test, calibration, earlier, warnings)
         bundle = replace(bundle, lineage=lineage_after(lineage_of(settings.model.encoder), metrics))
         described = partial(card, metrics=metrics)
@@ -163,4 +119,46 @@ def _train(mode: Mode, federation: Federation, folder: RunFolder) -> None:
 def _register_nodes(mode: Mode, federation: Federation, folder: RunFolder) -> None:
     federation.register(federation.manager.stored_members(folder, mode.settings.output.resume))
     mode.check_federation(federation)
-    nodes(mode, federation)
+    _announce_nodes(mode, federation)
+
+
+def _check_marks(bundle: ModelBundle, federation: Federation) -> None:
+    """Refuse to learn what is an aspect if nothing shows what is none."""
+    marks = [node.marks for node in federation.nodes.values() if node.marks]
+    if marks and not (bundle.extraction or any(node_marks.complete for node_marks in marks)):
+        raise AbsaError(
+            "Every data set has incomplete marks, so none can show which words are no aspect. Add "
+            "one that marks every aspect, or --start-from a model that finds aspects."
+        )
+
+
+def _announce_nodes(mode: Mode, federation: Federation) -> None:
+    """Announce the nodes that have joined, and what the server will see of their data."""
+    seen, manager = server_sees(mode, federation.nodes), federation.manager
+    events.emit(
+        RunStarted(mode.settings, federation.nodes, federation.skipped, manager.min_nodes, seen)
+    )
+    if federation.source == "sample":
+        events.warn(f"There are no benchmarks in {data_folder()}. {sample_notice(mode.settings)}")
+
+
+def _announce_model(settings: Settings, bundle: ModelBundle, training: Training) -> None:
+    """Announce the model, and warn of topics that are unlikely to help it."""
+    classifier, topics = bundle.classifier, results.describe_topics(bundle, training.federation)
+    parameters = sum(weight.numel() for weight in classifier.parameters())
+    packed = can_pack(classifier.encoder.config)
+    events.emit(
+        ModelReady(settings, bundle.memory_class, parameters, training.device, packed, topics)
+    )
+    if topics is None:
+        return
+    if topics.origin == SAMPLE_TEXT and training.federation.source != "sample":
+        events.warn(
+            "These topics come from a few invented sentences. Add --download for the topic "
+            "corpus, or make your own with `absa-fl topics train` and pass them with --topics."
+        )
+    elif topics.example_coverage is not None and topics.example_coverage < 0.5:
+        events.warn(
+            "Most examples have no topic word, so the memory can add little. "
+            "Run `absa-fl topics train` on text like the nodes', and pass it with --topics."
+        )

@@ -7,12 +7,11 @@ from collections.abc import Iterator, Mapping
 from functools import reduce
 from pathlib import Path
 from statistics import fmean
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from pydantic import BaseModel, ConfigDict, Field
 from torch import Tensor
 
-from absa_fl.core import events
 from absa_fl.core.errors import AbsaError
 from absa_fl.core.versioned import TensorFormat
 from absa_fl.runs.metrics import Epoch
@@ -22,10 +21,9 @@ from absa_fl.training.checkpoint import as_arrays, group_of
 from server_app.federation import Federation
 from server_app.schedule import Schedule
 
-# MERGED server_app.history:
-# What a run has recorded about its training so far. A checkpoint stores it as `tally`.
-
 _CURVE_POINTS = 60
+
+_FORMAT = TensorFormat("checkpoint", 6, "Restore it from a copy, or remove it to begin at step 1.")
 
 
 class CurvePoint(NamedTuple):
@@ -37,9 +35,14 @@ class CurvePoint(NamedTuple):
 
 
 class TrainingHistory(BaseModel):
+    """What a run has recorded about its training so far."""
+
     model_config = ConfigDict(serialize_by_alias=True)
 
     fingerprints: list[str]  # Of the nodes' data, in the order of their names.
+    # Whether some fingerprints are from an earlier reading of the files, which today's may replace.
+    may_differ: bool = False
+    has_differed: bool = False  # Whether that has happened, so that the scores may be too high.
     epochs: list[Epoch] = Field(default=[], alias="history")
     curve: list[CurvePoint] = []
     epoch_loss: float = 0
@@ -64,8 +67,10 @@ class TrainingHistory(BaseModel):
     def threshold(self) -> float:
         """The least confidence of a found aspect, as the best epoch's dev data has chosen it."""
         epochs = [self.best, *reversed(self.epochs)] if self.epochs else []
-        dev = (one for epoch in epochs for one in epoch.dev.values())  # Some may have no scores.
-        chosen = (one.threshold for one in dev if isinstance(one, ExtractionScores))
+        dev = (
+            scores for epoch in epochs for scores in epoch.dev.values()
+        )  # Some may have no scores.
+        chosen = (scores.threshold for scores in dev if isinstance(scores, ExtractionScores))
         return next(chosen, USUAL_THRESHOLD)
 
     @property
@@ -100,16 +105,6 @@ class TrainingHistory(BaseModel):
         return epoch
 
 
-# MERGED server_app.state:
-# (the docstring above is this part's)
-
-# Version 5 is from a release that read some files otherwise. Version 4 also lacks split mode's
-# frozen weights and adapters, version 3 secure mode's `unsent` and private runs, version 2 the dev
-# scores of a model that finds aspects, and version 1 the history's `vocabulary`,
-# `calibration_nodes` and `calibration`.
-_FORMAT = TensorFormat("checkpoint", 6, "Restore it from a copy, or remove it to begin at step 1.")
-
-
 class Trainable(Protocol):
     """The weights that a run trains: split mode's `Trainer`, or secure mode's `Aggregator`."""
 
@@ -134,7 +129,7 @@ class RunState:
         self.history = TrainingHistory(fingerprints=federation.fingerprints)
         self.best_weights: dict[str, Tensor] = {}
         self._file, self._traffic = file, federation.traffic
-        self._read_otherwise = federation.manager.read_otherwise
+        self._members = federation.manager.members
         self._saved_at, self._saved = time.monotonic(), self._position()
 
     def epochs_left(self, schedule: Schedule) -> Iterator[int]:
@@ -157,6 +152,7 @@ class RunState:
             self.save()
 
     def save(self, in_any_case: bool = False) -> None:
+        """Write the checkpoint, unless no step or epoch has ended since the last one."""
         if self._position() == self._saved and not in_any_case:
             return
         self._saved_at = time.monotonic()
@@ -181,39 +177,44 @@ class RunState:
     def load(self, schedule: Schedule) -> None:
         """Continue from the checkpoint, unless the data, the tokenizer or the encoder differs.
 
-        An earlier release's checkpoint goes on with today's reading of the data, within its epoch.
+        A checkpoint whose data `may_differ` goes on with today's reading of it. That stays
+        possible until every node has been back.
         """
         fields, arrays = _FORMAT.read(self._file)
+        _migrate(fields, _FORMAT.version_of(self._file))
         stored, now = TrainingHistory.model_validate(fields["tally"]), self.history
-        stored.vocabulary = stored.vocabulary or now.vocabulary
-        may_differ = self._read_otherwise or _FORMAT.version_of(self._file) < _FORMAT.version
         differs = stored.fingerprints != now.fingerprints
-        if reread := differs and may_differ and len(stored.fingerprints) == len(now.fingerprints):
-            events.warn(
-                "This release reads some of the data otherwise than the one that began the run, or "
-                "the data has changed. The run goes on with the examples as they are now."
-            )
-            stored.fingerprints = now.fingerprints
-            first, last = (schedule.first_step(len(stored.epochs) + more) for more in (0, 1))
-            fields["step"] = min(max(fields["step"], first), last)
-        if stored.fingerprints != now.fingerprints or stored.vocabulary != now.vocabulary:
+        may_differ = stored.may_differ and len(stored.fingerprints) == len(now.fingerprints)
+        if (differs and not may_differ) or stored.vocabulary not in (None, now.vocabulary):
             raise AbsaError(
                 f"The nodes' data, their number or the tokenizer has changed since {self._file} "
                 "was saved. Put them back as they were, or start a new run in another folder."
             )
+        step = fields["step"]
+        if differs:  # An epoch may now have more or fewer steps, and the run stays in its epoch.
+            epoch = len(stored.epochs)
+            step = min(max(step, schedule.first_step(epoch)), schedule.first_step(epoch + 1))
+        stored.fingerprints, stored.vocabulary = now.fingerprints, now.vocabulary
+        stored.may_differ = any(member.may_differ for member in self._members.values())
+        stored.has_differed |= differs
         try:
             self.model.load_weights(group_of(arrays, "model"))
         except RuntimeError as error:
             raise AbsaError(
                 f"{self._file} does not fit the encoder. Put back the one that the run began with."
             ) from error
-        self.model.restore(fields["step"], group_of(arrays, "moments"))
+        self.model.restore(step, group_of(arrays, "moments"))
         self.history, self.best_weights = stored, group_of(arrays, "best")
         self._traffic.to_node.update(fields["traffic"]["to_node"])
         self._traffic.from_node.update(fields["traffic"]["from_node"])
         self._saved = self._position()
-        if reread:
-            _FORMAT.write(self._file, fields | {"tally": stored.model_dump()}, arrays)
+        if may_differ:  # So that any further change of the data is refused.
+            _FORMAT.write(self._file, fields | {"step": step, "tally": stored.model_dump()}, arrays)
 
     def _position(self) -> tuple[int, int]:
         return self.model.step, len(self.history.epochs)
+
+
+def _migrate(fields: dict[str, Any], version: int) -> None:
+    if version < 6:  # Some files were read or divided otherwise.
+        fields["tally"]["may_differ"] = True

@@ -1,1 +1,1 @@
-"""The protections that a node's owner can choose, and the masks of the secure sum."""
+"""The protections that an owner can choose: redaction, label noise and differential privacy."""

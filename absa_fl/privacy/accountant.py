@@ -1,4 +1,4 @@
-"""The epsilon of steps with Poisson samples and Gaussian noise, from Opacus's PRV accountant.
+"""Poisson samples and Gaussian noise, and their epsilon by Opacus's PRV accountant.
 
     noise = least_noise((), 0.2, 25, epsilon=3, delta=1e-5)
     epsilon_of((NoisySteps(0.2, noise, 25),), 1e-5)  # Just under 3.
@@ -22,17 +22,18 @@ from scipy.special import ndtri
 from absa_fl.core.arrays import Floats
 from absa_fl.privacy.options import MAX_PRIVATE_STEPS
 
-# MERGED absa_fl.privacy.accountant:
-# (the docstring above is this part's)
-
 # With less noise the accountant needs too much memory, and with more nothing could be learnt.
 _LEAST_NOISE, _MOST_NOISE = 0.4, 1000.0
 _STRIDE, _TOLERANCE = 0.15, 0.002  # Of the search, in the logarithm of the noise.
 # The accountant's grid grows with epsilon and with the steps, unless its error does.
 _LEAST_ERROR, _RELATIVE_ERROR = 0.01, 0.001
 
+RandomBytes = Callable[[int], bytes]  # Such as `os.urandom`.
+
 
 class NoisySteps(NamedTuple):
+    """A number of DP-SGD steps that have the same sampling rate and noise."""
+
     sampling_rate: float
     noise_multiplier: float  # The noise's standard deviation, for parts of at most length 1.
     steps: int
@@ -40,7 +41,7 @@ class NoisySteps(NamedTuple):
 
 def epsilon_of(history: tuple[NoisySteps, ...], delta: float) -> float:
     """Return an upper bound on the epsilon of all these steps together."""
-    return _epsilon(_gathered(history), delta, "prv")
+    return _epsilon(_merged_steps(history), delta, "prv")
 
 
 def least_noise(
@@ -53,7 +54,7 @@ def least_noise(
     """
 
     def excess(log_noise: float, method: str = "prv") -> float:
-        history = _gathered((*earlier, NoisySteps(sampling_rate, _rounded(log_noise), steps)))
+        history = _merged_steps((*earlier, NoisySteps(sampling_rate, _rounded(log_noise), steps)))
         return math.log(max(_epsilon(history, delta, method), 1e-9) / epsilon)
 
     least, most = math.log(_LEAST_NOISE), math.log(_MOST_NOISE)
@@ -76,7 +77,20 @@ def least_noise(
     return _rounded(enough)
 
 
-def _gathered(history: tuple[NoisySteps, ...]) -> tuple[NoisySteps, ...]:
+def poisson_sample(count: int, rate: float, source: RandomBytes) -> NDArray[np.bool_]:
+    """Take each of `count` items with the probability `rate`, whatever becomes of the others."""
+    return _random_integers(count, source) < np.uint64(int(rate * 2**64))
+
+
+def gaussian_noise(count: int, deviation: float, source: RandomBytes) -> Floats:
+    """Draw `count` values. Each has a sign bit and 63 bits for its size, up to 9 deviations."""
+    integers = _random_integers(count, source)
+    tail = ((integers >> np.uint64(1)).astype(np.float64) + 0.5) / 2.0**64
+    noise: Floats = deviation * ndtri(tail) * np.where(integers & np.uint64(1), 1, -1)
+    return noise
+
+
+def _merged_steps(history: tuple[NoisySteps, ...]) -> tuple[NoisySteps, ...]:
     """Join the steps that are alike, so that the result does not depend on the runs' lengths."""
     steps: Counter[tuple[float, float]] = Counter()
     for rate, noise, count in history:
@@ -91,7 +105,7 @@ def _epsilon(history: tuple[NoisySteps, ...], delta: float, method: str) -> floa
     accountant, options = _new_accountant(method), {}
     accountant.history = [(noise, rate, steps) for rate, noise, steps in history]
     if method == "prv":
-        length = max(sum(one.steps for one in history) / MAX_PRIVATE_STEPS, 1)
+        length = max(sum(stage.steps for stage in history) / MAX_PRIVATE_STEPS, 1)
         error = max(_LEAST_ERROR, _RELATIVE_ERROR * _epsilon(history, delta, "rdp"))
         options["eps_error"] = error * math.sqrt(length)
     with warnings.catch_warnings():
@@ -118,24 +132,5 @@ def _rounded(log_noise: float) -> float:
     return float(f"{math.exp(log_noise):.4g}")
 
 
-# MERGED absa_fl.privacy.noise:
-# Poisson samples and Gaussian noise, from a source of random bytes such as `os.urandom`.
-
-RandomBytes = Callable[[int], bytes]
-
-
-def poisson_sample(count: int, rate: float, source: RandomBytes) -> NDArray[np.bool_]:
-    """Take each of `count` items with the probability `rate`, whatever becomes of the others."""
-    return _words(count, source) < np.uint64(int(rate * 2**64))
-
-
-def gaussian_noise(count: int, deviation: float, source: RandomBytes) -> Floats:
-    """Each value has a bit for its sign and 63 for its size, which can reach 9 deviations."""
-    words = _words(count, source)
-    tail = ((words >> np.uint64(1)).astype(np.float64) + 0.5) / 2.0**64
-    noise: Floats = deviation * ndtri(tail) * np.where(words & np.uint64(1), 1, -1)
-    return noise
-
-
-def _words(count: int, source: RandomBytes) -> NDArray[np.uint64]:
+def _random_integers(count: int, source: RandomBytes) -> NDArray[np.uint64]:
     return np.frombuffer(source(8 * count), np.uint64)

@@ -23,7 +23,7 @@ class Canary(NamedTuple):
 
 
 def make_canaries(count: int, tokenizer: Tokenizer, seed: int) -> list[Canary]:
-    """Use the vocabulary's rarer half, and no word twice if it has enough."""
+    """Make canaries from the vocabulary's rarer half, with no word twice if it has enough."""
     ids = range(tokenizer.get_vocab_size() // 2, tokenizer.get_vocab_size())
     tokens = (text.strip() for text in tokenizer.decode_batch([[id_] for id_ in ids]))
     words, chance = sorted({word for word in tokens if word.isalpha()}), random.Random(seed)
@@ -38,4 +38,5 @@ def make_canaries(count: int, tokenizer: Tokenizer, seed: int) -> list[Canary]:
 
 
 def planted_on(node: int, nodes: int, canaries: Sequence[Canary]) -> list[Canary]:
-    return [one for one in canaries[node::nodes] if one.planted]
+    """Return the canaries that one `node`, of so many `nodes`, trains on."""
+    return [canary for canary in canaries[node::nodes] if canary.planted]

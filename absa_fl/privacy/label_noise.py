@@ -18,6 +18,7 @@ _CLASSES = len(POLARITIES)
 
 
 def noise_rate_for(epsilon: float | None) -> float:
+    """Return the redraw rate r, which is 0 without label noise."""
     return 0 if epsilon is None else _CLASSES / (math.exp(epsilon) + _CLASSES - 1)
 
 

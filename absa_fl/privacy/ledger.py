@@ -12,6 +12,7 @@ import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
+from functools import reduce
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -22,7 +23,6 @@ from pydantic import (
     BeforeValidator,
     Field,
     PlainSerializer,
-    model_validator,
 )
 
 from absa_fl.core.errors import AbsaError
@@ -32,16 +32,18 @@ from absa_fl.privacy.options import PrivacyLimit, SamplingRate
 FORMAT_VERSION = 2
 
 _REMEDY = "Restore it from a copy. Without it, nobody can say what these texts have given away."
-_SAMPLE_SIZE, _SAMPLE_DIGITS = 500, 10  # Version 1 kept the lowest digests alone, and shorter.
+_SAMPLE_SIZE, _SAMPLE_DIGITS = 500, 10  # A sample has a data set's lowest digests, shortened.
 _SAME_DATA = 0.2  # Of the smaller data set's texts. Unrelated ones share a few stock phrases.
 _LONG_AGO = datetime.fromtimestamp(0, UTC)
 
 # In the file they are one string, which reads far faster than a list.
 Digests = Annotated[
     frozenset[str],
-    BeforeValidator(lambda given: given.split() if isinstance(given, str) else given),
+    BeforeValidator(lambda value: value.split() if isinstance(value, str) else value),
     PlainSerializer(lambda digests: " ".join(sorted(digests))),
 ]
+
+_SomeEntry = TypeVar("_SomeEntry", bound="Entry")
 
 
 def digest_of(name: str) -> str:
@@ -53,7 +55,10 @@ class Entry(BaseModel):
 
     id: str = Field(default_factory=lambda: secrets.token_hex(8))
     digests: Digests = frozenset()
-    sample: Digests = frozenset()  # Only an entry from format version 1 has this.
+    # An entry that was made for a whole data set gets its digests when that data is next read. It
+    # knows the data by a sample of its texts, and as that for which its file was kept.
+    sample: Digests = frozenset()
+    covers_its_files_data: bool = Field(default=False, exclude=True)
 
     def recognise(self, texts: frozenset[str], digests: frozenset[str]) -> None:
         """Add all of a node's `digests` if its `texts` fit the sample, or else those in it."""
@@ -85,39 +90,26 @@ class Decision(Entry):
     at: AwareDatetime
 
 
-_SomeEntry = TypeVar("_SomeEntry", bound=Entry)
-
-
 class Entries(BaseModel):
+    """The content of a ledger."""
+
     stages: list[Stage] = []
     decisions: list[Decision] = []
-    version: int = Field(default=FORMAT_VERSION, exclude=True)  # Of the file that they came from.
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_version_1(cls, stored: Any) -> Any:
-        if not isinstance(stored, dict) or stored.get("version") != 1:
-            return stored
-        old = _Version1.model_validate(stored)
-        stages, decisions = [], []
-        for stage in old.stages:
-            facts = stage.limit, stage.noise_multiplier, stage.after, old.texts
-            own = {"id": digest_of(repr(facts)), "sample": old.texts}
-            stages.append(stage.model_dump() | own | {"runs": 1, "run_steps": stage.allowed})
-            decisions = [own | {"limit": stage.limit, "at": stage.last_step_at or _LONG_AGO}]
-        return {"version": 1, "stages": stages, "decisions": decisions}
 
     @staticmethod
     def read(file: Path) -> "Entries":
         if file.is_dir():
             raise AbsaError(f"{file} is a folder. Give --ledger a file's name.")
-        return read_json(file, FORMAT_VERSION, Entries, _REMEDY) if file.exists() else Entries()
+        if not file.exists():
+            return Entries()
+        return read_json(file, FORMAT_VERSION, Entries, _REMEDY, _migrate)
 
     @property
     def all(self) -> list[Entry]:
         return [*self.stages, *self.decisions]
 
     def merged(self, other: "Entries") -> "Entries":
+        """Return the entries of both, each stage with the higher of its counts."""
         stages = sorted([*self.stages, *other.stages], key=lambda stage: stage.taken)
         return Entries(
             stages=_joined(stages), decisions=_joined([*self.decisions, *other.decisions])
@@ -133,10 +125,57 @@ class Entries(BaseModel):
     def decide(self, digests: frozenset[str], limit: PrivacyLimit | None) -> None:
         """Set the limit of these texts and persons, or with None lift it."""
         before = self.limits(digests)
-        if changed := frozenset(one for one in digests if before.get(one) != limit):
+        if changed := frozenset(digest for digest in digests if before.get(digest) != limit):
             # A clock that was set back must not let an earlier decision win.
-            at = max([datetime.now(UTC), *(one.at + datetime.resolution for one in self.decisions)])
+            later = (decision.at + datetime.resolution for decision in self.decisions)
+            at = max([datetime.now(UTC), *later])
             self.decisions.append(Decision(digests=changed, limit=limit, at=at))
+
+
+class Ledger:
+    """One ledger, of which each of the `files` is a copy. Any `older` files are only read.
+
+    One that is not `shared` among processes takes no lock.
+    """
+
+    def __init__(self, *files: Path, older: Sequence[Path] = (), shared: bool = True) -> None:
+        self.files = [*dict.fromkeys(file.resolve() for file in files)]
+        self._older, self._shared = older, shared
+
+    def read(self) -> Entries:
+        """Return the merged entries of all its files."""
+        return reduce(Entries.merged, self._read_each().values(), Entries())
+
+    @contextmanager
+    def changing(self, remembered: Entries | None = None) -> Iterator[Entries]:
+        """Yield the entries under a lock, and then update each copy that differs from them.
+
+        Nothing is stored if the block fails. The entries that a process has `remembered` count even
+        if the files have since lost them.
+        """
+        with ExitStack() as locks:
+            for file in sorted(self.files):
+                file.parent.mkdir(parents=True, exist_ok=True)
+                if self._shared and not file.is_dir():
+                    locks.enter_context(FileLock(f"{file}.lock"))
+            stored = self._read_each()
+            entries = reduce(Entries.merged, [*stored.values(), remembered or Entries()], Entries())
+            yield entries
+            for file in self.files:
+                if stored[file].model_dump() != entries.model_dump():
+                    write_json(file, FORMAT_VERSION, entries, 0o600)
+
+    def _read_each(self) -> dict[Path, Entries]:
+        return {file: Entries.read(file) for file in [*self.files, *self._older]}
+
+
+def _joined(entries: Sequence[_SomeEntry]) -> list[_SomeEntry]:
+    """Keep the last entry of each id, with the digests of all of them."""
+    joined: dict[str, _SomeEntry] = {}
+    for entry in entries:
+        digests = entry.digests | joined.get(entry.id, entry).digests
+        joined[entry.id] = entry.model_copy(update={"digests": digests})
+    return [*joined.values()]
 
 
 class _Version1Stage(BaseModel):
@@ -154,43 +193,16 @@ class _Version1(BaseModel):
     texts: list[str] = []
 
 
-class Ledger:
-    """One ledger, of which each of the `files` is a copy. Any `older` files are only read.
-
-    One that is not `shared` among processes takes no lock.
-    """
-
-    def __init__(self, *files: Path, older: Sequence[Path] = (), shared: bool = True) -> None:
-        self.files = [*dict.fromkeys(file.resolve() for file in files)]
-        self._older, self._shared = older, shared
-
-    def read(self) -> Entries:
-        entries = Entries()
-        for file in dict.fromkeys([*self.files, *self._older]):
-            entries = entries.merged(Entries.read(file))
-        return entries
-
-    @contextmanager
-    def changing(self, remembered: Entries | None = None) -> Iterator[Entries]:
-        """Yield the entries under a lock, and store them unless the block fails.
-
-        The entries that a process has `remembered` count even if the files have since lost them.
-        """
-        with ExitStack() as locks:
-            for file in sorted(self.files):
-                file.parent.mkdir(parents=True, exist_ok=True)
-                if self._shared and not file.is_dir():
-                    locks.enter_context(FileLock(f"{file}.lock"))
-            entries = self.read().merged(remembered or Entries())
-            yield entries
-            for file in self.files:
-                write_json(file, FORMAT_VERSION, entries, 0o600)
-
-
-def _joined(entries: Sequence[_SomeEntry]) -> list[_SomeEntry]:
-    """Keep the last entry of each id, with the digests of all of them."""
-    joined: dict[str, _SomeEntry] = {}
-    for entry in entries:
-        digests = entry.digests | joined.get(entry.id, entry).digests
-        joined[entry.id] = entry.model_copy(update={"digests": digests})
-    return [*joined.values()]
+def _migrate(stored: dict[str, Any], version: int) -> None:
+    """Version 1 had a file for each data set, with its steps and a sample of its texts."""
+    old = _Version1.model_validate(stored)
+    stored["stages"], stored["decisions"] = [], []
+    for stage in old.stages:
+        # The id must be the same at every reading, or the steps would be counted twice.
+        facts = stage.limit, stage.noise_multiplier, stage.after, old.texts
+        entry = {"id": digest_of(repr(facts)), "sample": old.texts, "covers_its_files_data": True}
+        stored["stages"].append(
+            stage.model_dump() | entry | {"runs": 1, "run_steps": stage.allowed}
+        )
+        decided_at = stage.last_step_at or _LONG_AGO
+        stored["decisions"] = [entry | {"limit": stage.limit, "at": decided_at}]

@@ -31,6 +31,11 @@ EpsilonRuns = Annotated[int, Field(ge=1, le=100)]
 PrivacyUnit = Literal["text", "person"]
 USUAL_DELTA = 1e-5
 
+NO_NOISE_ON_SPANS = (
+    "label-epsilon cannot go with find-aspects: it randomises polarities, and would leave the "
+    "places of aspects and opinions as they are. Drop one of the two."
+)
+
 
 class PrivacyLimit(BaseModel):
     """The most that an owner lets anyone learn about one text, or one person, over all runs."""
@@ -58,9 +63,3 @@ def dominance_warning(name: str, share: float) -> str:
     return (
         f"{name} holds {share:.0%} of the training examples, so the sum is close to its own update."
     )
-
-
-NO_NOISE_ON_SPANS = (
-    "label-epsilon cannot go with find-aspects: it randomises polarities, and would leave the "
-    "places of aspects and opinions as they are. Drop one of the two."
-)

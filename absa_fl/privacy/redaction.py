@@ -1,7 +1,7 @@
 """Takes addresses, numbers, @names and an owner's own terms out of examples."""
 
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
@@ -10,12 +10,12 @@ import regex
 
 from absa_fl.core.errors import AbsaError
 from absa_fl.core.text import decode_lines
+from absa_fl.data.aspects import Span
 from absa_fl.data.document import Document, overlap
 
 BLANK = "***"  # No word, so it adds no topic word either.
-MAX_TERMS_BYTES = 16 * 2**20
+_MAX_TERMS_BYTES = 16 * 2**20
 
-Span = tuple[int, int]
 SomeDocument = TypeVar("SomeDocument", bound=Document)
 
 # All of these read folded text. A pattern starts only at a word's start, which keeps it linear.
@@ -59,7 +59,6 @@ _DATE = regex.compile(rf"{_YEAR}([./-]){_DAY}\1{_DAY}|{_DAY}([./-]){_DAY}\2{_YEA
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _WORD = regex.compile(rf"[{_UNSPACED}]|[[\p{{L}}\p{{Mc}}]--[{_UNSPACED}]]+|\p{{N}}+", regex.V1)
 
-
 # Letters that Unicode does not take apart into a base and an accent, and how people type them.
 _STROKES = dict(zip("øłđðħŧ\u0131\u02bc", "olddhti'", strict=True))
 _WITHOUT_STROKES = str.maketrans(_STROKES | {"æ": "ae", "œ": "oe", "þ": "th"})
@@ -78,9 +77,9 @@ class Redactor:
     def __init__(self, terms: Sequence[str] = ()) -> None:
         phrases = {_words(term) for term in terms}
         self._terms = phrases | {("".join(phrase),) for phrase in phrases}
-        self._starts = {term[:end] for term in self._terms for end in range(1, len(term) + 1)}
+        self._starts = _prefixes(self._terms)
         self._joined = {"".join(_words(form)) for term in terms for form in _spellings(term)}
-        self._joined_starts = {t[:end] for t in self._joined for end in range(1, len(t) + 1)}
+        self._joined_starts = _prefixes(self._joined)
 
     def __call__(self, document: SomeDocument) -> SomeDocument:
         """Redact a text, and move its marks. One that a blank touches takes that blank in."""
@@ -110,13 +109,13 @@ class Redactor:
     def spans(self, text: str) -> list[Span]:
         """Return the stretches of `text` that are to be blanked, in order."""
         folded, places = _fold(text)
-        found = [match.span() for match in _ADDRESS.finditer(folded)]
-        found += [*_undated(_NUMBER, folded), *self._term_spans(folded)]
-        spans = [(places[first], places[after - 1] + 1) for first, after in found]
+        matches = [match.span() for match in _ADDRESS.finditer(folded)]
+        matches += [*_undated(_NUMBER, folded), *self._term_spans(folded)]
+        spans = [(places[first], places[after - 1] + 1) for first, after in matches]
         for letters in (_WITHOUT_STROKES, _TRANSLITERATED)[: 1 if text.isascii() else 2]:
-            folded, places = _fold_again(text, letters)
-            found = [*_undated(_DISGUISED, folded), *self._joined_spans(folded)]
-            spans += [(places[first], places[after - 1] + 1) for first, after in found]
+            folded, places = _fold_with(text, letters)
+            matches = [*_undated(_DISGUISED, folded), *self._joined_spans(folded)]
+            spans += [(places[first], places[after - 1] + 1) for first, after in matches]
         return _merged(spans)
 
     def _term_spans(self, folded: str) -> Iterator[Span]:
@@ -145,36 +144,15 @@ class Redactor:
                     yield words[first].start(), end
 
 
-def _undated(pattern: regex.Pattern[str], text: str) -> list[Span]:
-    return [match.span() for match in pattern.finditer(text) if not _DATE.fullmatch(match[0])]
-
-
-def _spellings(term: str) -> list[str]:
-    return [_fold_again(term, letters)[0] for letters in (_WITHOUT_STROKES, _TRANSLITERATED)]
-
-
-def _fold_again(text: str, letters: Mapping[int, str]) -> tuple[str, Sequence[int]]:
-    """Do as `_fold`, after replacing these `letters`. Any that are left lose their strokes."""
-    if text.isascii():
-        return _fold(text)
-    pieces = [
-        (part, place)
-        for place, character in enumerate(text)
-        for part in character.lower().translate(letters).translate(_WITHOUT_STROKES)
-    ]
-    folded, places = _fold("".join(part for part, _ in pieces))
-    return folded, [pieces[place][1] for place in places]
-
-
 def read_terms(file: Path) -> list[str]:
     """Read the terms to redact, one a line.
 
     Commas, semicolons, tabs and bars part terms too: read as one long term, a list in a single line
     would hide nothing.
     """
-    if not file.is_file() or file.stat().st_size > MAX_TERMS_BYTES:
+    if not file.is_file() or file.stat().st_size > _MAX_TERMS_BYTES:
         raise AbsaError(
-            f"{file} is missing, or over {MAX_TERMS_BYTES // 2**20} MiB. Give --redact-terms a "
+            f"{file} is missing, or over {_MAX_TERMS_BYTES // 2**20} MiB. Give --redact-terms a "
             "text file with one term a line."
         )
     terms = []
@@ -189,6 +167,31 @@ def read_terms(file: Path) -> list[str]:
     if not terms:
         raise AbsaError(f"{file} holds no term. Write one a line, or give --redact alone.")
     return terms
+
+
+def _prefixes(terms: Iterable[Sequence[str]]) -> set[Sequence[str]]:
+    return {term[:end] for term in terms for end in range(1, len(term) + 1)}
+
+
+def _undated(pattern: regex.Pattern[str], text: str) -> list[Span]:
+    return [match.span() for match in pattern.finditer(text) if not _DATE.fullmatch(match[0])]
+
+
+def _spellings(term: str) -> list[str]:
+    return [_fold_with(term, letters)[0] for letters in (_WITHOUT_STROKES, _TRANSLITERATED)]
+
+
+def _fold_with(text: str, letters: Mapping[int, str]) -> tuple[str, Sequence[int]]:
+    """Replace these `letters`, take the strokes off any others, and then `_fold` the text."""
+    if text.isascii():
+        return _fold(text)
+    pieces = [
+        (part, place)
+        for place, character in enumerate(text)
+        for part in character.lower().translate(letters).translate(_WITHOUT_STROKES)
+    ]
+    folded, places = _fold("".join(part for part, _ in pieces))
+    return folded, [pieces[place][1] for place in places]
 
 
 def _words(term: str) -> tuple[str, ...]:

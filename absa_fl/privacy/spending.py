@@ -33,6 +33,7 @@ class Person(NamedTuple):
     texts: Digests
 
     def is_in(self, stage: Stage) -> bool:
+        """Return whether the steps of `stage` count against this person."""
         by_text = stage.limit.unit == "text" and not self.texts.isdisjoint(stage.digests)
         return by_text or self.digest in stage.digests
 
@@ -42,7 +43,10 @@ def digests_of(persons: Sequence[Person]) -> frozenset[str]:
 
 
 class Standing(NamedTuple):
-    """The `stages` of a node's leading persons, and for each person, whether those cover theirs."""
+    """What a node counts as spent: the `stages` of the tenth of its persons that has spent most.
+
+    `covered` says for each person whether they have spent no more than that.
+    """
 
     stages: list[Stage]
     covered: list[bool]
@@ -50,15 +54,19 @@ class Standing(NamedTuple):
     @classmethod
     def of(cls, entries: Entries, persons: Sequence[Person], delta: float) -> Self:
         stages = [stage for stage in entries.stages if stage.taken]
-        held = [tuple(at for at, one in enumerate(stages) if p.is_in(one)) for p in persons]
-        counts = Counter(held)
-        histories = {places: [stages[at] for at in places] for places in counts}
+        # Persons who were in the same stages have the same history, named by those stages' places.
+        places_by_person = [
+            tuple(place for place, stage in enumerate(stages) if person.is_in(stage))
+            for person in persons
+        ]
+        counts = Counter(places_by_person)
+        histories = {places: [stages[place] for place in places] for places in counts}
         ranked = sorted(counts, key=lambda places: (-_spent(histories[places], delta), places))
         reached = [*accumulate(counts[places] for places in ranked)]
         leading = histories[ranked[bisect_left(reached, _LEADING_SHARE * len(persons))]]
         most = _steps(leading)
-        covered = {places: _steps(own) <= most for places, own in histories.items()}
-        return cls(leading, [covered[places] for places in held])
+        covered = {places: _steps(history) <= most for places, history in histories.items()}
+        return cls(leading, [covered[places] for places in places_by_person])
 
     @property
     def steps(self) -> int:
@@ -81,7 +89,8 @@ class Standing(NamedTuple):
 
     def other_unit(self, limit: PrivacyLimit) -> str | None:
         """Return the unit of a stage that says nothing about the unit of this `limit`."""
-        return next((one.limit.unit for one in self.stages if one.limit.unit != limit.unit), None)
+        units = (stage.limit.unit for stage in self.stages)
+        return next((unit for unit in units if unit != limit.unit), None)
 
     def last_under(self, limit: PrivacyLimit, runs: int) -> Stage | None:
         """Return the latest stage, if the owner has changed nothing since."""
@@ -167,7 +176,9 @@ def _steps(stages: Sequence[Stage]) -> Counter[tuple[str, float, float]]:
 
 
 def _history(stages: Sequence[Stage]) -> tuple[NoisySteps, ...]:
-    return tuple(NoisySteps(one.sampling_rate, one.noise_multiplier, one.taken) for one in stages)
+    return tuple(
+        NoisySteps(stage.sampling_rate, stage.noise_multiplier, stage.taken) for stage in stages
+    )
 
 
 def _spent(stages: Sequence[Stage], delta: float, *more: NoisySteps) -> float:

@@ -1,4 +1,4 @@
-"""The model that a node has built for the server's last `PREPARE`.
+"""What a secure node keeps between messages: its model, and the last shared weights.
 
 torch is imported late here, since a node in split mode loads this module too.
 """
@@ -7,11 +7,14 @@ import hashlib
 from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
-from flwr.app import ConfigRecord
+import numpy as np
+from flwr.app import ConfigRecord, RecordDict
 
+from absa_fl.core.arrays import Floats
 from absa_fl.federation import records
-from absa_fl.federation.records import Payload, ProtocolError
+from absa_fl.federation.records import Arrays, OutOfStep, Payload, ProtocolError
 from absa_fl.federation.secure_messages import ModelSpec
+from absa_fl.federation.vectors import Change, digest_of
 from client_app.node import Node
 from client_app.shard import NotEncoded
 
@@ -24,6 +27,7 @@ _built: dict[Hashable, "NodeModel"] = {}
 
 
 def keep_spec(node: Node, spec: ModelSpec, payload: Payload) -> None:
+    """Keep the server's description of the model, from which `model_of` builds it."""
     digest = hashlib.sha256(spec.model_dump_json().encode())
     for name in sorted(payload.arrays):
         digest.update(payload.arrays[name].data)
@@ -31,13 +35,14 @@ def keep_spec(node: Node, spec: ModelSpec, payload: Payload) -> None:
 
 
 def model_of(node: Node) -> "NodeModel":
+    """Return the model of the server's last `PREPARE`, which is built on first use."""
     from client_app.secure.trainers import LocalTrainer, PrivateTrainer
 
     if "spec" not in node.state:
         raise NotEncoded
     record = node.state.config_records["spec"]
-    own = node.options.encoder, node.options.device, node.options.any_adapters
-    key = str(record["digest"]), *own, node.components
+    choices = node.options.encoder, node.options.device, node.options.any_adapters
+    key = str(record["digest"]), *choices, node.components
     if key not in _built:
         _built.clear()
         fields, arrays = records.from_record(record)
@@ -63,6 +68,33 @@ def private_trainer_of(node: Node) -> "PrivateTrainer":
     return model
 
 
+def weights_from(arrays: Arrays, state: RecordDict, spec: ModelSpec) -> Floats:
+    """Return the weights that a message's `arrays` stand for, and keep them for the next."""
+    if "digest" in arrays:
+        weights = _from_kept_weights(arrays, state, spec)
+    else:
+        weights = records.checked(arrays, "weights", spec.dtype, (spec.size,))
+    if spec.rounds_updates:
+        state["weights"] = ConfigRecord({"values": weights.tobytes()})
+    return weights
+
+
 def forget_model() -> None:
     """Free the nodes' model, for a program that goes on after its simulation."""
     _built.clear()
+
+
+def _from_kept_weights(arrays: Arrays, state: RecordDict, spec: ModelSpec) -> Floats:
+    """Return the weights with the message's digest: the kept ones, or those after its change."""
+    wanted = records.checked(arrays, "digest", np.uint8, (32,))
+    kept = state.config_records.get("weights", ConfigRecord()).get("values")
+    if not isinstance(kept, bytes) or len(kept) != spec.size * np.dtype(spec.dtype).itemsize:
+        raise OutOfStep
+    weights: Floats = np.frombuffer(kept, spec.dtype)
+    if np.array_equal(digest_of(weights), wanted):  # Also if a message with a change comes twice.
+        return weights
+    if "change" in arrays:
+        weights = Change.from_arrays(arrays, spec.size, spec.change_bits).applied_to(weights)
+        if np.array_equal(digest_of(weights), wanted):
+            return weights
+    raise OutOfStep

@@ -1,4 +1,9 @@
-"""What a secure node tells its owner before it connects."""
+"""The terms on which a node joins secure sums: what its owner is told, and the checks of them.
+
+`--min-peers` counts the nodes in a sum. That protects nobody if the others' parts are next to
+nothing, so each node refuses terms under which its own would be. Nor does it if the server poses as
+those nodes, so an owner can pin their keys, as absa_fl/federation/peers.py describes.
+"""
 
 import numpy as np
 from flwr.app import ConfigRecord, Message, RecordDict
@@ -21,50 +26,6 @@ from absa_fl.federation.secure_messages import (
 from absa_fl.privacy.options import DOMINANT_SHARE, dominance_warning
 from client_app.config import NodeConfig, NodeOptions
 from client_app.node import Node
-
-# MERGED client_app.secure.pinned_peers:
-# A node's own key and its owner's pinned keys, at work in each sum. See protocol/peers.py.
-
-
-def pinned_keys(config: NodeConfig) -> list[PublicKey]:
-    """Return the other owners' keys, if there are enough of them for a sum."""
-    if not (config.peer_key and config.key):
-        return []
-    pinned = peers.read_pinned(config.peer_key, keys.read_private_key(config.key).public_key())
-    if len(pinned) < config.min_peers:
-        raise AbsaError(
-            f"--peer-key names {len(pinned)} of the other owners' keys, and a sum takes at least "
-            f"{config.min_peers}. Give it once for each other node of the run."
-        )
-    return pinned
-
-
-def with_signature(made: PublicKeys, node: Node, message: Message) -> PublicKeys:
-    if not (isinstance(node.options, NodeConfig) and node.options.key):
-        return made
-    terms = Terms(setup=records.parse(SecAggSetup, message.content), model=_model_digest(node))
-    node.state["sum"] = ConfigRecord({"terms": terms.model_dump_json()})
-    key = keys.read_private_key(node.options.key)
-    return peers.signed(made, message.metadata.dst_node_id, terms, key)
-
-
-def check_peers(node: Node, message: Message) -> None:
-    """Refuse peers that the owner has not pinned, before any share is encrypted for them."""
-    if not (isinstance(node.options, NodeConfig) and (pinned := pinned_keys(node.options))):
-        return
-    if "sum" not in node.state:
-        raise OutOfStep
-    own, given = node.state.config_records["sum"], records.parse(Peers, message.content)
-    terms = Terms.model_validate_json(str(own["terms"]))
-    own["signers"] = peers.signers(given, message.metadata.dst_node_id, terms, pinned)
-
-
-def _model_digest(node: Node) -> str:
-    return str(node.state.config_records["spec"]["digest"])
-
-
-# MERGED client_app.secure.consent:
-# (the docstring above is this part's)
 
 _CONSENT = (
     "In secure mode your text and labels stay here, and this machine trains. A server that follows "
@@ -102,8 +63,13 @@ _UNITS = {
     "person": "all of one person's texts",
 }
 
+# Far below any that trains, and far above those at which an update rounds to nothing.
+_LOWEST = {"learning_rate": 1e-7, "clip_norm": 1e-4}
+_ROUNDING = 1e-4
+
 
 def consent(config: NodeConfig) -> dict[str, str]:
+    """Return what the owner is told before the node connects, as paragraphs by title."""
     if limit := config.limit_for([config.options]):
         about = _PRIVATE.format_map(vars(limit) | {"unit": _UNITS[limit.unit]})
         sums = _PRIVATE_FLOORS
@@ -111,26 +77,51 @@ def consent(config: NodeConfig) -> dict[str, str]:
         scores = _SHARED_SCORES if config.share_scores else _SUMMED_SCORES
         about = _CONSENT.format(min_peers=config.min_peers, scores=scores)
         sums = _FLOORS + _ANY_ADAPTERS * config.any_adapters
-    said = {"Privacy": about, "Sums": sums.format_map(vars(config))}
+    paragraphs = {"Privacy": about, "Sums": sums.format_map(vars(config))}
     if config.unrelated_start:
-        said["Start"] = "On your word, the run's start has never learnt from these texts."
+        paragraphs["Start"] = "On your word, the run's start has never learnt from these texts."
     if pinned := pinned_keys(config):
-        said["Peers"] = "Only the owners of these keys: " + " ".join(map(fingerprint, pinned))
-    return said
+        paragraphs["Peers"] = "Only the owners of these keys: " + " ".join(map(fingerprint, pinned))
+    return paragraphs
 
 
-# MERGED client_app.secure.floors:
-# The least that a secure node must add to a sum, and what its owner is told about the sums.
-#
-# `--min-peers` counts the nodes in a sum. That protects nobody if the others' parts are next to
-# nothing, so each node refuses terms under which its own would be.
+def pinned_keys(config: NodeConfig) -> list[PublicKey]:
+    """Return the other owners' keys, if there are enough of them for a sum."""
+    if not (config.peer_key and config.key):
+        return []
+    pinned = peers.read_pinned(config.peer_key, keys.read_private_key(config.key).public_key())
+    if len(pinned) < config.min_peers:
+        raise AbsaError(
+            f"--peer-key names {len(pinned)} of the other owners' keys, and a sum takes at least "
+            f"{config.min_peers}. Give it once for each other node of the run."
+        )
+    return pinned
 
-# Far below any that trains, and far above those at which an update rounds to nothing.
-_LOWEST = {"learning_rate": 1e-7, "clip_norm": 1e-4}
-_ROUNDING = 1e-4
+
+def with_signature(public_keys: PublicKeys, node: Node, message: Message) -> PublicKeys:
+    """Sign the node's keys for a sum, and the sum's terms, if the node has a key of its own."""
+    if not (isinstance(node.options, NodeConfig) and node.options.key):
+        return public_keys
+    model_digest = str(node.state.config_records["spec"]["digest"])
+    terms = Terms(setup=records.parse(SecAggSetup, message.content), model=model_digest)
+    node.state["sum"] = ConfigRecord({"terms": terms.model_dump_json()})
+    key = keys.read_private_key(node.options.key)
+    return peers.signed(public_keys, message.metadata.dst_node_id, terms, key)
+
+
+def check_peers(node: Node, message: Message) -> None:
+    """Refuse peers that the owner has not pinned, before any share is encrypted for them."""
+    if not (isinstance(node.options, NodeConfig) and (pinned := pinned_keys(node.options))):
+        return
+    if "sum" not in node.state:
+        raise OutOfStep
+    this_sum, offered = node.state.config_records["sum"], records.parse(Peers, message.content)
+    terms = Terms.model_validate_json(str(this_sum["terms"]))
+    this_sum["signers"] = peers.signers(offered, message.metadata.dst_node_id, terms, pinned)
 
 
 def check_spec(spec: ModelSpec) -> None:
+    """Refuse optimiser settings under which the node's update would be next to nothing."""
     for name, lowest in _LOWEST.items():
         if getattr(spec, name) < lowest:
             raise ProtocolError(
@@ -143,8 +134,8 @@ def check_adapters(spec: ModelSpec, least_frozen: int, options: NodeOptions) -> 
     if not (options.any_adapters or (spec.frozen_a and spec.frozen_layers >= least_frozen)):
         raise ProtocolError(
             "adapters with a trained A or on the lowest third of the layers, whose sums can "
-            "show single words. A run that began before release 0.3.0 has those. Start a new run "
-            "with the usual adapters, or give the node --any-adapters"
+            "show single words. Start a new run with the usual adapters, or give the node "
+            "--any-adapters"
         )
 
 
@@ -156,6 +147,7 @@ def check_weight(job: Job, options: NodeOptions) -> None:
 
 
 def check_round(job: Round, own_bound: float, options: NodeOptions) -> None:
+    """Refuse a round with too few of the node's examples, or one that scales its update down."""
     if job.min_examples < (least := options.min_round_examples):
         raise ProtocolError(f"a round below this node's --min-round-examples of {least}")
     # An update is divided by the bound, so a larger one would act as a lower weight.

@@ -3,7 +3,7 @@
 import hashlib
 
 import numpy as np
-from flwr.app import ConfigRecord, Message, RecordDict
+from flwr.app import Message, RecordDict
 
 from absa_fl.config.manifest import lineage_of
 from absa_fl.core import events
@@ -11,7 +11,7 @@ from absa_fl.core.arrays import Floats
 from absa_fl.federation import kinds, records
 from absa_fl.federation.flower_private import secagg_node
 from absa_fl.federation.messages import ShardSummary
-from absa_fl.federation.records import Arrays, OutOfStep, ProtocolError, paired_arrays
+from absa_fl.federation.records import ProtocolError, paired_arrays
 from absa_fl.federation.secagg_masks import UNIT, rounded
 from absa_fl.federation.secure_messages import (
     MAX_LOSS,
@@ -24,17 +24,15 @@ from absa_fl.federation.secure_messages import (
     ScoringRound,
     SecureFields,
 )
-from absa_fl.federation.vectors import Change, digest_of
 from absa_fl.privacy.label_noise import unbiased_counts
 from absa_fl.tasks.calibration import TEMPERATURES
 from absa_fl.tasks.comparison import Paired
 from absa_fl.tasks.readability import unreadable
 from client_app.config import NodeConfig
-from client_app.consent import show_gain, show_scores
-from client_app.mode import COMMON_HANDLERS, NodeMode
+from client_app.mode import COMMON_HANDLERS, NodeMode, report_statistics, show_gain, show_scores
 from client_app.node import Node
 from client_app.secure import private_steps
-from client_app.secure.built_model import keep_spec, local_trainer_of, model_of
+from client_app.secure.built_model import keep_spec, local_trainer_of, model_of, weights_from
 from client_app.secure.consent import (
     check_peers,
     check_round,
@@ -45,39 +43,6 @@ from client_app.secure.consent import (
     with_signature,
 )
 from client_app.shard import Shard, encoded_split, fingerprint_of_examples, unknown_share
-
-# MERGED client_app.secure.held_weights:
-# The shared weights that a node keeps between messages, so that their change is enough.
-
-
-def weights_from(arrays: Arrays, state: RecordDict, spec: ModelSpec) -> Floats:
-    """Return the weights that a message's `arrays` stand for, and keep them for the next."""
-    if "digest" in arrays:
-        weights = _from_held(arrays, state, spec)
-    else:
-        weights = records.checked(arrays, "weights", spec.dtype, (spec.size,))
-    if spec.rounds_updates:
-        state["weights"] = ConfigRecord({"values": weights.tobytes()})
-    return weights
-
-
-def _from_held(arrays: Arrays, state: RecordDict, spec: ModelSpec) -> Floats:
-    wanted = records.checked(arrays, "digest", np.uint8, (32,))
-    held = state.config_records.get("weights", ConfigRecord()).get("values")
-    if not isinstance(held, bytes) or len(held) != spec.size * np.dtype(spec.dtype).itemsize:
-        raise OutOfStep
-    weights: Floats = np.frombuffer(held, spec.dtype)
-    if np.array_equal(digest_of(weights), wanted):  # Also if a message with a change comes twice.
-        return weights
-    if "change" in arrays:
-        weights = Change.from_arrays(arrays, spec.size, spec.change_bits).applied_to(weights)
-        if np.array_equal(digest_of(weights), wanted):
-            return weights
-    raise OutOfStep
-
-
-# MERGED client_app.secure.handlers:
-# (the docstring above is this part's)
 
 
 def prepare(node: Node, message: Message) -> RecordDict:
@@ -101,25 +66,27 @@ def prepare(node: Node, message: Message) -> RecordDict:
     if spec.private:
         private_steps.plan_steps(node, spec.private, shard)
     if node.limit:
-        # One of the data would show that a single text had been added between two runs.
+        # A fingerprint of the data would show that a single text had been added between two runs.
         fingerprint = hashlib.sha256(node.limit.model_dump_json().encode()).hexdigest()
     else:
         fingerprint = fingerprint_of_examples(node.state, shard, node.secret())
     # There is no coverage, with which a chosen vocabulary could count any word.
-    counts = node.told_counts(shard.counts())
+    counts = node.reported_counts(shard.counts())
     return records.pack(
         ShardSummary(fingerprint=fingerprint, examples=counts, coverage=None).model_dump()
     )
 
 
 def make_keys(node: Node, message: Message) -> RecordDict:
+    """Begin a secure sum, and return the node's public keys for it."""
     encoded_split(node.state, "train")  # A restarted node says so before it joins a sum.
     draw, min_peers = node.components.draw_masks, node.options.min_peers
-    made = secagg_node.make_keys(message, node.context, draw, min_peers)
-    return _packed(with_signature(made, node, message))
+    keys = secagg_node.make_keys(message, node.context, draw, min_peers)
+    return _packed(with_signature(keys, node, message))
 
 
 def share_keys(node: Node, message: Message) -> RecordDict:
+    """Return shares of the node's keys, each encrypted for one peer."""
     check_peers(node, message)
     return _packed(secagg_node.share_keys(message, node.context, node.components.draw_masks))
 
@@ -142,6 +109,7 @@ def mask(node: Node, message: Message) -> RecordDict:
 
 
 def unmask(node: Node, message: Message) -> RecordDict:
+    """Return the shares with which the server takes the masks off the sum."""
     return _packed(secagg_node.unmask(message, node.context, node.components.draw_masks))
 
 
@@ -153,7 +121,7 @@ def score(node: Node, message: Message) -> RecordDict:
     inputs, model = encoded_split(node.state, split).inputs, model_of(node)
     model.load(weights_from(records.unpack(message.content).arrays, node.state, model.spec))
     rows = np.arange(len(inputs))
-    return records.pack(arrays=node.statistics(split, rows, *model.output(inputs)))
+    return report_statistics(node, split, rows, model.output(inputs))
 
 
 def compare(node: Node, message: Message) -> RecordDict:
@@ -161,8 +129,8 @@ def compare(node: Node, message: Message) -> RecordDict:
 
     A node that keeps its scores shows the result to its owner, and answers the same in any case.
     """
-    asked = records.parse(Comparing, message.content)
-    thresholds = np.array(asked.thresholds)
+    request = records.parse(Comparing, message.content)
+    thresholds = np.array(request.thresholds)
     data, model = encoded_split(node.state, "test"), model_of(node)
     arrays, spec = records.unpack(message.content).arrays, model.spec
     names = kinds.BASELINE + "weights", "weights"
@@ -175,7 +143,7 @@ def compare(node: Node, message: Message) -> RecordDict:
             outputs.append(model.output(data.inputs))
         return data.paired(np.arange(len(data.inputs)), outputs, thresholds)
 
-    if asked.answered and node.tells_scores("test"):
+    if request.answered and node.tells_scores("test"):
         return records.pack(arrays=paired_arrays(paired()))
     if node.has_owner:
         try:

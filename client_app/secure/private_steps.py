@@ -21,10 +21,9 @@ from absa_fl.federation.secure_messages import (
 )
 from absa_fl.privacy.accountant import NoisySteps, gaussian_noise, poisson_sample
 from absa_fl.privacy.spending import Plan, Standing
-from client_app.account import Account
 from client_app.config import NodeOptions
 from client_app.node import Node
-from client_app.own_ledger import persons_in
+from client_app.own_ledger import Account, persons_in
 from client_app.secure.built_model import private_trainer_of
 from client_app.shard import NotEncoded, Shard, encoded_split
 
@@ -36,19 +35,19 @@ def check_start(lineage: Lineage | None, options: NodeOptions) -> None:
         raise ReportableError(start_refusal(doubt))
 
 
-def plan_steps(node: Node, asked: PrivatePlan, shard: Shard) -> None:
+def plan_steps(node: Node, request: PrivatePlan, shard: Shard) -> None:
     """Note whose each training example is, and choose the noise. That spends nothing yet."""
     persons, writers = persons_in(shard.examples("train"))
     if limit := node.limit:
         entries, persons = node.opening_balance(persons)
-        before = Account.of(node).plan if Account.is_open(node) else None
-        entries = entries.merged(before.remembered) if before else entries
+        before = Account.load(node.state)
+        entries = entries.merged(before.plan.remembered) if before else entries
         runs = node.options.epsilon_runs or 1
-        plan = Plan.make(entries, persons, limit, runs, asked.sampling_rate, asked.steps)
-        plan.taken_before = before.taken if before else 0
-        Account(plan=plan, persons=persons).keep(node)
+        plan = Plan.make(entries, persons, limit, runs, request.sampling_rate, request.steps)
+        plan.taken_before = before.plan.taken if before else 0
+        Account(plan=plan, persons=persons).save(node.state)
         if node.has_owner:
-            _announce(plan, plan.standing(entries, persons), asked.max_steps or asked.steps)
+            _announce(plan, plan.standing(entries, persons), request.max_steps or request.steps)
     node.state["persons"] = records.to_record({}, {"persons": writers})
 
 
@@ -60,10 +59,10 @@ def noisy_sum(node: Node, job: PrivateStep) -> Floats:
     persons = records.from_record(node.state.config_records["persons"]).arrays["persons"]
     count, source = int(persons.max()) + 1, os.urandom
     if node.limit:
-        account = Account.of(node)
+        account = _account(node)
         with node.ledger().changing(account.plan.remembered) as entries:
             may_take_part = account.plan.spend(entries, account.persons)
-        account.keep(node)
+        account.save(node.state)
         stage = account.plan.stage
         drawn = poisson_sample(count, stage.sampling_rate, source)
         sample: Ints = np.flatnonzero(drawn & np.array(may_take_part))
@@ -81,10 +80,11 @@ def noisy_sum(node: Node, job: PrivateStep) -> Floats:
 
 
 def budget(node: Node) -> Budget:
+    """Return what the node has spent, and how many steps it can still take in this run."""
     if not node.limit:
         raise ProtocolError("a question about an epsilon that this node does not have")
-    account = Account.of(node)
-    standing, stage = account.standing(node), account.plan.stage
+    account = _account(node)
+    standing, stage = account.standing(node.ledger()), account.plan.stage
     return Budget(
         epsilon=standing.spent(node.limit.delta),
         steps=standing.steps,
@@ -92,6 +92,12 @@ def budget(node: Node) -> Budget:
         sampling_rate=stage.sampling_rate,
         noise_multiplier=stage.noise_multiplier,
     )
+
+
+def _account(node: Node) -> Account:
+    if (account := Account.load(node.state)) is None:
+        raise NotEncoded
+    return account
 
 
 def _announce(plan: Plan, standing: Standing, asked_steps: int) -> None:

@@ -1,4 +1,4 @@
-"""What both of secure mode's models on a node have: a checked encoder, and their output."""
+"""The models that a secure node trains: one with adapters, and one for differential privacy."""
 
 from abc import ABC, abstractmethod
 from dataclasses import replace
@@ -29,20 +29,16 @@ from absa_fl.training.clipping import PersonalData, clipped_sum
 from absa_fl.training.self_check import checked_device
 from absa_fl.training.trainer import Trainer
 from client_app.config import NodeOptions
-from client_app.consent import check_is_english, check_language
 from client_app.node import Node
 from client_app.secure.consent import check_adapters
-from client_app.shard import EncodedSplit, ModelOutput, Shard
+from client_app.shard import EncodedSplit, ModelOutput, Shard, check_is_english, check_language
 
-# MERGED client_app.secure.node_model:
-# (the docstring above is this part's)
-
-MORE_MEMORY = (
+_MORE_MEMORY = (
     "Close other programs on the node, give it another --device, or start a new run with a lower "
     "--batch-size or --rank."
 )
 _ANY_LENGTH = 128
-OTHER_WEIGHTS = "a model with other weights to train than this node's"
+_OTHER_WEIGHTS = "a model with other weights to train than this node's"
 
 
 class NodeModel(ABC):
@@ -80,7 +76,7 @@ class NodeModel(ABC):
     def load(self, weights: Floats) -> None:
         """Take the shared weights."""
 
-    @out_of_memory_advice(MORE_MEMORY)
+    @out_of_memory_advice(_MORE_MEMORY)
     def output(self, inputs: Inputs) -> ModelOutput:
         """Return the logits, and the aspects that the model finds if that is its task."""
         (logits, _), found = self._model.assess(inputs)
@@ -103,39 +99,18 @@ def check_options(options: NodeOptions, shard: Shard) -> None:
         check_is_english(shard)
 
 
-def _checked_encoder(spec: ModelSpec, options: NodeOptions) -> Pretrained:
-    if options.encoder:
-        name = str(Path(options.encoder).expanduser())
-    elif spec.encoder and not Path(spec.encoder).exists():
-        name = spec.encoder  # It is on the hub. A path comes from the owner alone.
-    else:
-        raise ReportableError(
-            "The server's encoder is not on the model hub. Get a copy of its folder from the "
-            "coordinator, and give it to the node with --encoder."
-        )
-    revision = spec.encoder_revision if name == spec.encoder else None
-    pretrained = load_encoder(name, spec.dropout, revision)
-    if (found := encoder_hash(pretrained.encoder)) != spec.encoder_hash:
-        raise ReportableError(
-            f"The node's encoder has SHA-256 {found[:16]}..., and the server's "
-            f"{spec.encoder_hash[:16]}.... Give the node's --encoder a copy of the server's."
-        )
-    return pretrained
-
-
-# MERGED client_app.secure.local_trainer:
-# Secure mode's usual model on a node: the frozen encoder with adapters.
-
-
 class LocalUpdate(NamedTuple):
     change: Floats  # Of the shared weights, as one vector.
     mean_loss: float
 
 
 class LocalTrainer(NodeModel):
-    """`frozen` holds the memory's weights that nobody trains."""
+    """The usual model: the frozen encoder with adapters.
 
-    @out_of_memory_advice(MORE_MEMORY)
+    `frozen` holds the memory's weights that nobody trains.
+    """
+
+    @out_of_memory_advice(_MORE_MEMORY)
     def __init__(self, spec: ModelSpec, frozen: Arrays, node: Node) -> None:
         super().__init__(spec, frozen.get("w_phi"), node)
         weights = {name: torch.tensor(array) for name, array in frozen.items() if name != "w_phi"}
@@ -152,7 +127,7 @@ class LocalTrainer(NodeModel):
         place(model, self.device, precision)
         same_shared = list(spec.shapes.items()) == list(adapters.shapes.items())
         if not same_shared or _shapes(weights) != _shapes(adapters.frozen_memory()):
-            raise ProtocolError(OTHER_WEIGHTS)
+            raise ProtocolError(_OTHER_WEIGHTS)
         model.load_state_dict(weights, strict=False)
         if node.has_owner:
             events.log(
@@ -166,7 +141,7 @@ class LocalTrainer(NodeModel):
     def bound(self, job: Round) -> float:
         return update_bound(self.spec, job.step_numbers, job.total_steps, self._adapters.read())
 
-    @out_of_memory_advice(MORE_MEMORY)
+    @out_of_memory_advice(_MORE_MEMORY)
     def train(self, data: EncodedSplit, job: Round, seed: int) -> LocalUpdate:
         """Take the round's steps. AdamW starts afresh, since a node keeps no state.
 
@@ -184,29 +159,26 @@ class LocalTrainer(NodeModel):
         return LocalUpdate(self._adapters.read() - before, float(np.concatenate(losses).mean()))
 
 
-def _shapes(weights: dict[str, Tensor]) -> dict[str, torch.Size]:
-    return {name: weight.shape for name, weight in weights.items()}
-
-
-# MERGED client_app.secure.private_trainer:
-# A private run's model on a node: the run's start, of which a small subspace is trained.
-
-
 class PrivateTrainer(NodeModel):
-    """It never computes in bf16, whose rounding lets one text change the gradients of others."""
+    """A private run's model: the run's start, of which a small subspace is trained.
 
-    @out_of_memory_advice(MORE_MEMORY)
+    It never computes in bf16, whose rounding lets one text change the gradients of others.
+    """
+
+    @out_of_memory_advice(_MORE_MEMORY)
     def __init__(self, spec: ModelSpec, arrays: Arrays, node: Node) -> None:
         super().__init__(spec, arrays.get("w_phi"), node)
         precision: Precision = "fp64" if spec.precision == "fp64" else "fp32"
         place(self._model, self.device, precision)
         try:
-            start = PrivateStart.from_arrays({k: v for k, v in arrays.items() if k != "w_phi"})
+            start = PrivateStart.from_arrays(
+                {name: arrays[name] for name in arrays if name != "w_phi"}
+            )
             start.apply_to(self._model)
         except (ValueError, KeyError, RuntimeError):
-            raise ProtocolError(OTHER_WEIGHTS) from None
+            raise ProtocolError(_OTHER_WEIGHTS) from None
         if list(spec.shapes.items()) != list(start.shapes.items()):
-            raise ProtocolError(OTHER_WEIGHTS)
+            raise ProtocolError(_OTHER_WEIGHTS)
         self._subspace = Subspace(self._model, start)
         if node.has_owner:
             events.log(
@@ -221,3 +193,28 @@ class PrivateTrainer(NodeModel):
         """Return the sum of the clipped gradients of the `persons` that are in the `sample`."""
         personal = PersonalData(data.inputs, data.labels, persons, data.noise_rate)
         return clipped_sum(self._subspace, personal, sample)
+
+
+def _checked_encoder(spec: ModelSpec, options: NodeOptions) -> Pretrained:
+    """Load the encoder on this machine, and refuse it unless its weights are the server's."""
+    if options.encoder:
+        name = str(Path(options.encoder).expanduser())
+    elif spec.encoder and not Path(spec.encoder).exists():
+        name = spec.encoder  # It is on the hub. A path comes from the owner alone.
+    else:
+        raise ReportableError(
+            "The server's encoder is not on the model hub. Get a copy of its folder from the "
+            "coordinator, and give it to the node with --encoder."
+        )
+    revision = spec.encoder_revision if name == spec.encoder else None
+    pretrained = load_encoder(name, spec.dropout, revision)
+    if (digest := encoder_hash(pretrained.encoder)) != spec.encoder_hash:
+        raise ReportableError(
+            f"The node's encoder has SHA-256 {digest[:16]}..., and the server's "
+            f"{spec.encoder_hash[:16]}.... Give the node's --encoder a copy of the server's."
+        )
+    return pretrained
+
+
+def _shapes(weights: dict[str, Tensor]) -> dict[str, torch.Size]:
+    return {name: weight.shape for name, weight in weights.items()}

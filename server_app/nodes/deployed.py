@@ -1,4 +1,4 @@
-"""The nodes of a deployed run, which their owners start, stop and restart."""
+"""The nodes of a deployed run, which may come and go, and the delivery of the model to them."""
 
 import time
 from collections.abc import Collection, Generator, Sequence
@@ -22,110 +22,12 @@ from server_app.nodes.manager import NodeManager
 from server_app.nodes.members import Member, NodeRules, load_members, save_members
 from server_app.nodes.transport import InvalidReply, fields_of, listed, sleep_briefly
 
-# MERGED server_app.nodes.model_transfer:
-# The end of a deployed run: the model for each node that wants it, and then a `Shutdown`.
-
 _CHUNK_BYTES = 4 * 2**20
 
 # It yields the kind and the content of each message, and is sent the node's reply.
-Transfer = Generator[tuple[str, RecordDict], Message, None]
+_Transfer = Generator[tuple[str, RecordDict], Message, None]
 
-
-def distribute_model(manager: NodeManager, folder: RunFolder, receivers: set[str]) -> None:
-    """Offer the model to every node, each at its own pace. A failure here costs the run nothing."""
-    transport, settings = manager.transport, manager.settings
-    metrics = Metrics.read(folder.metrics)
-    nodes = metrics.nodes.keys() | receivers
-    unlisted = [*card_files(folder.model), folder.model / MANIFEST]
-    digests = Manifest.read(folder.model).sha256 | {one.name: sha256_of(one) for one in unlisted}
-    files = {
-        name: FileInfo((folder.model / name).stat().st_size, digests[name]) for name in digests
-    }
-    # Nodes that have just been left out are not waited for a second time.
-    expected = manager.present | receivers if manager.present else nodes
-    deadlines = dict.fromkeys(expected, time.monotonic() + settings.node_timeout)
-    transfers: dict[int, Transfer] = {}
-    told: set[str] = set()
-    events.info(f"\nTelling the nodes, and waiting up to {settings.node_timeout:g} s for each.")
-    while any(deadline > time.monotonic() for deadline in deadlines.values()):
-        for node, name in manager.online().items():
-            if name in nodes and node not in transfers:
-                transfers[node] = _transfer(name, _last_words(name, metrics), folder, files)
-                transport.ask(node, *next(transfers[node]))
-                deadlines[name] = time.monotonic() + settings.node_timeout
-        for node, _, reply in transport.collect():
-            name = transport.names[node]
-            if node in transfers and name in deadlines:
-                try:
-                    transport.ask(node, *transfers[node].send(reply))
-                    deadlines[name] = time.monotonic() + settings.node_timeout
-                except StopIteration:
-                    told.add(name)
-                    del deadlines[name]
-        for node in transfers:
-            if (name := transport.names[node]) in deadlines:
-                moving = transport.moved_at(node) + settings.node_timeout
-                deadlines[name] = max(deadlines[name], moving)
-        sleep_briefly()
-    if untold := nodes - told:
-        events.warn(
-            f"{listed(untold)} did not hear of the end, and may lack the model. "
-            "The same command with --resume offers it again."
-        )
-
-
-def _last_words(name: str, metrics: Metrics) -> str:
-    """Tell an owner their own results, and nobody else's. A node's data set has its name."""
-    said = ["The run has finished."]
-    if (result := metrics.datasets.get(name)) and (test := result.test):
-        said.append(
-            f"On this node's test data, macro-F1 is {points(test.macro_f1)} and accuracy "
-            f"{points(test.accuracy)}, on {test.rows:,} rows."
-        )
-        if isinstance(test, ExtractionScores) and test.pairs:
-            said.append(f"Pair F1 is {points(test.pairs.f1)}.")
-        if alone := against_alone(result):
-            said.append(verdict_sentence(alone, "training alone"))
-        if result.earlier:
-            baseline = "the earlier model" if metrics.settings.start_from else "the public start"
-            said.append(verdict_sentence(result.earlier.comparison, baseline))
-    return " ".join(said)
-
-
-def _transfer(name: str, text: str, folder: RunFolder, files: dict[str, FileInfo]) -> Transfer:
-    try:
-        yield from _offer(name, folder, files)
-    except InvalidReply as error:
-        events.warn(f"{name} did not get the model: it {error}")
-    yield kinds.SHUTDOWN, records.pack({"finished": True, "text": text})
-
-
-def _offer(name: str, folder: RunFolder, files: dict[str, FileInfo]) -> Transfer:
-    chunk, content, reached = None, b"", (-1, 0)
-    while True:
-        offer = {"files": files, "chunk": chunk and chunk.model_dump()}
-        arrays = {"content": np.frombuffer(content, np.uint8)}
-        reply = yield kinds.MODEL, records.pack(offer, arrays)
-        if (chunk := fields_of(reply, ModelNeed).chunk) is None:
-            break
-        if chunk.file not in files or not chunk.offset < files[chunk.file].size:
-            raise InvalidReply("asked for something that is no part of the model.")
-        if (position := ([*files].index(chunk.file), chunk.offset)) < reached:
-            raise InvalidReply("asked again for a part that it had been sent.")
-        if not content:
-            events.log(f"Sending the model to {name}.")
-        with (folder.model / chunk.file).open("rb") as file:
-            file.seek(chunk.offset)
-            content = file.read(_CHUNK_BYTES)
-        reached = position[0], chunk.offset + len(content)
-    if content:
-        events.log(f"{name} has the model.")
-
-
-# MERGED server_app.nodes.deployed:
-# (the docstring above is this part's)
-
-_LOOK_SECONDS = 0.5
+_LOOK_SECONDS = 0.5  # Between two checks for nodes that have connected.
 
 
 class DeployedNodes(NodeManager):
@@ -157,7 +59,7 @@ class DeployedNodes(NodeManager):
     @property
     def minimum(self) -> int:
         """That is `--nodes` until every member has encoded its data, and `--min-nodes` after."""
-        if all(one.summary for one in self.members.values()):
+        if all(member.summary for member in self.members.values()):
             return self.min_nodes
         return max(self.settings.nodes, self.fewest)
 
@@ -177,9 +79,9 @@ class DeployedNodes(NodeManager):
         self._connected = set(names.values())
         return names
 
-    def refuse(self, node: int, what: str) -> None:
+    def refuse(self, node: int, fault: str) -> None:
         """Evict the node and tell it why. It is ignored until it connects again."""
-        text = f"{self.transport.names[node]} {what}"
+        text = f"{self.transport.names[node]} {fault}"
         events.warn(f"{text} It is left out.")
         self._evicted[node] = self.connected_at.get(node, "")
         shutdown = Shutdown(finished=False, text=text)
@@ -200,7 +102,7 @@ class DeployedNodes(NodeManager):
 
     def finish(self, folder: RunFolder) -> None:
         self._finished = True
-        distribute_model(self, folder, self._receivers)
+        _distribute_model(self, folder, self._receivers)
 
     def _all_connected(self, names: Collection[str]) -> bool:
         return self._connected.issuperset(names)
@@ -214,3 +116,96 @@ class DeployedNodes(NodeManager):
                 self.refuse(node, "joined after this run began, and has to wait for the next.")
             elif name not in self.present:
                 self._ask_to_encode(node)
+
+
+def _distribute_model(manager: NodeManager, folder: RunFolder, receivers: set[str]) -> None:
+    """Offer the model to every node, each at its own pace. A failure here costs the run nothing."""
+    transport, settings = manager.transport, manager.settings
+    metrics = Metrics.read(folder.metrics)
+    nodes = metrics.nodes.keys() | receivers
+    unlisted = [*card_files(folder.model), folder.model / MANIFEST]
+    digests = Manifest.read(folder.model).sha256 | {file.name: sha256_of(file) for file in unlisted}
+    files = {
+        name: FileInfo((folder.model / name).stat().st_size, digests[name]) for name in digests
+    }
+    # Nodes that have just been left out are not waited for a second time.
+    expected = manager.present | receivers if manager.present else nodes
+    deadlines = dict.fromkeys(expected, time.monotonic() + settings.node_timeout)
+    transfers: dict[int, _Transfer] = {}
+    informed: set[str] = set()
+    events.info(f"\nTelling the nodes, and waiting up to {settings.node_timeout:g} s for each.")
+    while any(deadline > time.monotonic() for deadline in deadlines.values()):
+        for node, name in manager.online().items():
+            if name in nodes and node not in transfers:
+                transfers[node] = _transfer(name, _final_message(name, metrics), folder, files)
+                transport.ask(node, *next(transfers[node]))
+                deadlines[name] = time.monotonic() + settings.node_timeout
+        for node, _, reply in transport.collect():
+            name = transport.names[node]
+            if node in transfers and name in deadlines:
+                try:
+                    transport.ask(node, *transfers[node].send(reply))
+                    deadlines[name] = time.monotonic() + settings.node_timeout
+                except StopIteration:
+                    informed.add(name)
+                    del deadlines[name]
+        for node in transfers:
+            if (name := transport.names[node]) in deadlines:
+                moving = transport.moved_at(node) + settings.node_timeout
+                deadlines[name] = max(deadlines[name], moving)
+        sleep_briefly()
+    if uninformed := nodes - informed:
+        events.warn(
+            f"{listed(uninformed)} did not hear of the end, and may lack the model. "
+            "The same command with --resume offers it again."
+        )
+
+
+def _final_message(name: str, metrics: Metrics) -> str:
+    """Tell an owner their own results, and nobody else's. A node's data set has its name."""
+    sentences = ["The run has finished."]
+    if (result := metrics.datasets.get(name)) and (test := result.test):
+        sentences.append(
+            f"On this node's test data, macro-F1 is {points(test.macro_f1)} and accuracy "
+            f"{points(test.accuracy)}, on {test.rows:,} rows."
+        )
+        if isinstance(test, ExtractionScores) and test.pairs:
+            sentences.append(f"Pair F1 is {points(test.pairs.f1)}.")
+        if alone := against_alone(result):
+            sentences.append(verdict_sentence(alone, "training alone"))
+        if result.earlier:
+            baseline = "the earlier model" if metrics.settings.start_from else "the public start"
+            sentences.append(verdict_sentence(result.earlier.comparison, baseline))
+    return " ".join(sentences)
+
+
+def _transfer(name: str, text: str, folder: RunFolder, files: dict[str, FileInfo]) -> _Transfer:
+    """Offer the model to one node, and then end its run with this `text`."""
+    try:
+        yield from _offer(name, folder, files)
+    except InvalidReply as error:
+        events.warn(f"{name} did not get the model: it {error}")
+    yield kinds.SHUTDOWN, records.pack({"finished": True, "text": text})
+
+
+def _offer(name: str, folder: RunFolder, files: dict[str, FileInfo]) -> _Transfer:
+    """Send each chunk of the model that the node asks for, until it needs no more."""
+    chunk, content, reached = None, b"", (-1, 0)
+    while True:
+        offer = {"files": files, "chunk": chunk and chunk.model_dump()}
+        arrays = {"content": np.frombuffer(content, np.uint8)}
+        reply = yield kinds.MODEL, records.pack(offer, arrays)
+        if (chunk := fields_of(reply, ModelNeed).chunk) is None:
+            break
+        if chunk.file not in files or not chunk.offset < files[chunk.file].size:
+            raise InvalidReply("asked for something that is no part of the model.")
+        if (position := ([*files].index(chunk.file), chunk.offset)) < reached:
+            raise InvalidReply("asked again for a part that it had been sent.")
+        if not content:
+            events.log(f"Sending the model to {name}.")
+        with (folder.model / chunk.file).open("rb") as file:
+            file.seek(chunk.offset)
+            content = file.read(_CHUNK_BYTES)
+        reached = position[0], chunk.offset + len(content)
+    if content:
+        events.log(f"{name} has the model.")

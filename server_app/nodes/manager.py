@@ -1,4 +1,4 @@
-"""Which nodes take part at the moment. It leaves out those that fail, and takes them back."""
+"""Tracks which nodes are present, leaves out those that fail, and takes them back."""
 
 import time
 from abc import ABC, abstractmethod
@@ -28,16 +28,13 @@ from server_app.nodes.transport import (
     reading,
 )
 
-# MERGED server_app.nodes.manager:
-# (the docstring above is this part's)
-
 _NEED_AN_EARLIER_MESSAGE = kinds.SHARES, kinds.MASKED, kinds.UNMASK, kinds.SCORE
 _CHANGED = (
     "holds data that has changed since the run began, or the tokenizer or its epsilon has. Put it "
     "back as it was, or start a new run in another folder."
 )
-_READ_OTHERWISE = (
-    "has other examples than under the release that began the run. The run takes them only when it "
+_DIFFERS_TOO_LATE = (
+    "reads other examples from its files than when the run began. The run takes them only when it "
     "starts, so restart the server with --resume while this node is waiting."
 )
 
@@ -46,7 +43,7 @@ class NodeManager(ABC):
     """Sends requests to the nodes that are present, and waits for enough of their replies.
 
     A *member* is a node that the run began with. It is *present* once it has encoded its data,
-    with the fingerprint that it first had. simulated.py and deployed.py have the two subclasses.
+    with the fingerprint that it first had. `SimulatedNodes` and `DeployedNodes` extend it.
     """
 
     remote: ClassVar[bool]  # Whether the nodes are on other machines, and so may come and go.
@@ -64,11 +61,10 @@ class NodeManager(ABC):
         self.encodings: Counter[str] = Counter()  # A node encodes again after every restart.
         self.connected_at: dict[int, str] = {}  # It changes whenever a deployed node connects.
         self.round_trip = 0.0  # The seconds that the last request took.
-        self.read_otherwise = False  # Whether a member's examples differ after an upgrade.
         self._is_under_way = False
         self._needed: Collection[str] | None = None
         self._encode_request: tuple[str, RecordDict] | None = None
-        self._asked: dict[str, Message] = {}
+        self._requests: dict[str, Message] = {}
         self._replies: list[Message] = []
         self._pushed_at = 0.0
 
@@ -82,8 +78,8 @@ class NodeManager(ABC):
         """Return the id of each connected node, with the name of its invitation if it has one."""
 
     @abstractmethod
-    def refuse(self, node: int, what: str) -> None:
-        """Turn away a node whose reply was invalid. `what` is worded to follow its name."""
+    def refuse(self, node: int, fault: str) -> None:
+        """Turn away a node whose reply was invalid. `fault` is worded to follow its name."""
 
     @abstractmethod
     def _look_for_nodes(self) -> None:
@@ -107,13 +103,10 @@ class NodeManager(ABC):
     def finish(self, folder: RunFolder) -> None:  # noqa: B027
         """Tell the nodes that the run in `folder` has finished."""
 
-    def _all_connected(self, names: Collection[str]) -> bool:
-        return True
-
     @property
     def fewest(self) -> int:
         """The fewest nodes that every member will go on with."""
-        return self.rules.fewest(one.introduction for one in self.members.values())
+        return self.rules.fewest(member.introduction for member in self.members.values())
 
     @contextmanager
     def needing(self, names: Collection[str]) -> Iterator[None]:
@@ -125,6 +118,7 @@ class NodeManager(ABC):
             self._needed = None
 
     def set_address(self, node: int, name: str) -> None:
+        """Note the id under which Flower reaches the node of this `name`."""
         if self.ids.get(name, node) != node:  # It has been invited again, with a new key.
             self.transport.cancel(self.ids[name])
         self.ids[name] = node
@@ -151,19 +145,21 @@ class NodeManager(ABC):
 
     def push(self, messages: Iterable[Message]) -> None:
         """Send at most one message to each node, without waiting."""
-        self._asked = {self.transport.names[one.metadata.dst_node_id]: one for one in messages}
+        self._requests = {
+            self.transport.names[sent.metadata.dst_node_id]: sent for sent in messages
+        }
         self._pushed_at = time.monotonic()
-        self.transport.send(self._asked.values())
+        self.transport.send(self._requests.values())
 
     def pull(self) -> list[Message]:
         """Wait for the replies to the last `push`, and leave out the nodes that stay silent."""
         deadline = self._deadline("to answer")
         while True:
             self.poll()
-            enough = self._enough(self.present - self._asked.keys())
-            if not self._keep_waiting(deadline, self._asked, enough):
+            enough = self._enough(self.present - self._requests.keys())
+            if not self._keep_waiting(deadline, self._requests, enough):
                 break
-        for name in list(self._asked):
+        for name in list(self._requests):
             self._leave_out(name)
             events.warn(
                 f"{name} gave no answer in {self.settings.node_timeout:g} s. The run goes on "
@@ -194,31 +190,33 @@ class NodeManager(ABC):
                 continue
             try:
                 if kind in (kinds.ENCODE, kinds.PREPARE):
-                    self._encoded(name, fields_of(reply, ShardSummary))
+                    self._accept_encoding(name, fields_of(reply, ShardSummary))
                 elif code == kinds.NOT_ENCODED:
                     self._ask_to_encode(node)
                 elif code == kinds.OUT_OF_STEP and kind in _NEED_AN_EARLIER_MESSAGE:
-                    del self._asked[name]  # It misses this one sum or request, and stays present.
+                    del self._requests[
+                        name
+                    ]  # It misses this one sum or request, and stays present.
                 else:
-                    self._answered(name, reply)
+                    self._accept_reply(name, reply)
             except InvalidReply as error:
                 self._reject(
                     name, str(error), Diverged if code == kinds.NOT_FINITE else NodeFailure
                 )
         self._look_for_nodes()
 
-    def _reject(self, name: str, what: str, failure: type[NodeFailure] = NodeFailure) -> None:
+    def _reject(self, name: str, fault: str, failure: type[NodeFailure] = NodeFailure) -> None:
         """Ask a node nothing more until it restarts, or stop if the run cannot do without it."""
         # While too few are present, any member may yet come.
-        hoped_for = self.present if self._enough(self.present) else set(self.members)
-        if not self._enough(hoped_for - {name}):
-            raise failure(f"{name} {what}")
+        available = self.present if self._enough(self.present) else set(self.members)
+        if not self._enough(available - {name}):
+            raise failure(f"{name} {fault}")
         self._leave_out(name)
-        self.refuse(self.ids[name], what)
+        self.refuse(self.ids[name], fault)
 
-    def _answered(self, name: str, reply: Message) -> None:
+    def _accept_reply(self, name: str, reply: Message) -> None:
         with reading(reply):
-            del self._asked[name]
+            del self._requests[name]
             self._replies.append(reply)
             self.round_trip = time.monotonic() - self._pushed_at
 
@@ -226,31 +224,28 @@ class NodeManager(ABC):
         if self._encode_request is not None and not self.transport.awaits(node):
             self.transport.ask(node, *self._encode_request)
 
-    def _encoded(self, name: str, summary: ShardSummary) -> None:
+    def _accept_encoding(self, name: str, summary: ShardSummary) -> None:
+        """Make a member present, if its data is as it was, and repeat its open request."""
         member = self.members[name]
         counts = {split: member.introduction.count(split) for split in SPLITS}
-        if summary.examples != counts or member.fingerprint not in (None, summary.fingerprint):
-            if not member.may_differ or self._is_under_way or not all(summary.examples.values()):
-                raise InvalidReply(_READ_OTHERWISE if member.may_differ else _CHANGED)
+        fingerprint = (member.summary or summary).fingerprint
+        if (summary.examples, summary.fingerprint) != (counts, fingerprint):
+            if not member.may_differ or not all(summary.examples.values()):
+                raise InvalidReply(_CHANGED)
+            if self._is_under_way:  # The schedule has numbered its examples already.
+                raise InvalidReply(_DIFFERS_TOO_LATE)
             member.introduction.datasets, member.summary = {name: summary.examples}, summary
-            self.read_otherwise = True
-        member.may_differ = False
-        if member.summary and not member.fingerprint:
-            events.warn(
-                f"The run began under absa-fl 0.1.0, whose fingerprints differ. So of {name}'s "
-                "data, only the numbers of examples could be checked."
-            )
         if member.summary:
             events.log(f"{name} is back in the run.")
-        member.summary, member.fingerprint = member.summary or summary, summary.fingerprint
+        member.summary, member.may_differ = member.summary or summary, False
         self.present.add(name)
         self.encodings[name] += 1
-        if asked := self._asked.get(name):
-            self.transport.ask(self.ids[name], asked.metadata.message_type, asked.content)
+        if request := self._requests.get(name):
+            self.transport.ask(self.ids[name], request.metadata.message_type, request.content)
 
     def _leave_out(self, name: str) -> None:
         self.present.discard(name)
-        self._asked.pop(name, None)
+        self._requests.pop(name, None)
         self.transport.cancel(self.ids[name])
 
     def _enough(self, names: set[str]) -> bool:
@@ -263,14 +258,13 @@ class NodeManager(ABC):
         working = self._all_connected(missing)
         return deadline.keep_waiting(missing, enough, max(times, default=0), working)
 
+    def _all_connected(self, names: Collection[str]) -> bool:
+        return True
+
     def _deadline(self, purpose: str) -> Deadline:
         remedy = f"The run needs {len(self._needed or ()) or self.minimum}. {self.silence_remedy}"
         patience = self.settings.node_timeout
         return Deadline(patience, max(self.settings.wait, patience), purpose, remedy)
-
-
-# MERGED server_app.nodes.simulated:
-# The nodes of a simulation, which all run on this machine.
 
 
 class SimulatedNodes(NodeManager):
@@ -287,8 +281,8 @@ class SimulatedNodes(NodeManager):
     def online(self) -> dict[int, str]:
         return dict.fromkeys(self.grid.get_node_ids(), "")
 
-    def refuse(self, node: int, what: str) -> None:
-        raise NodeFailure(f"{self.transport.names.get(node, 'A node')} {what}") from None
+    def refuse(self, node: int, fault: str) -> None:
+        raise NodeFailure(f"{self.transport.names.get(node, 'A node')} {fault}") from None
 
     def _look_for_nodes(self) -> None:
         if len(self.present) < len(self.members):

@@ -1,20 +1,19 @@
-"""The nodes that a run began with, and nodes.json, by which it resumes while some are away."""
+"""The nodes that a run began with, the rules for joining them, and their file, nodes.json.
+
+With that file, a deployed run can resume while some of its nodes are away.
+"""
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel
 
 from absa_fl.core.versioned import read_json, write_json
-from absa_fl.federation.messages import Digest, NodeInfo, ShardSummary
+from absa_fl.federation.messages import NodeInfo, ShardSummary
 from absa_fl.privacy.options import ModeName
 from server_app.nodes.transport import InvalidReply
 
-# MERGED server_app.nodes.members:
-# (the docstring above is this part's)
-
-# Version 5 lacks `may_differ`. Version 4 also lacks an introduction's `privacy`, version 3 its
-# `marks`, version 2 its `texts`, and version 1 its floors, and `fingerprint`.
 FORMAT_VERSION = 6
 
 
@@ -23,34 +22,12 @@ class Member(BaseModel):
 
     introduction: NodeInfo
     summary: ShardSummary | None = None  # It is None until the node has encoded its data.
-    # What it must send whenever it encodes again. That differs from the summary's only for a
-    # secure node of a run that began under release 0.1.0, and is None until that node is back.
-    fingerprint: Digest | None = None
-    # It has last encoded its data under a release that read some files otherwise.
+    # Whether the summary is from an earlier reading of its files, which today's may replace.
     may_differ: bool = False
 
 
 class _Stored(BaseModel):
-    version: int = FORMAT_VERSION
     nodes: dict[str, Member]
-
-
-def save_members(members: dict[str, Member], file: Path) -> None:
-    write_json(file, FORMAT_VERSION, _Stored(nodes=members))
-
-
-def load_members(file: Path) -> dict[str, Member]:
-    remedy = "Restore it from a copy, or start a new run in another folder."
-    stored = read_json(file, FORMAT_VERSION, _Stored, remedy)
-    for member in stored.nodes.values():
-        member.may_differ |= stored.version < 6 and not member.introduction.privacy
-        if member.summary and member.introduction.mode == "split":
-            member.fingerprint = member.summary.fingerprint
-    return stored.nodes
-
-
-# MERGED server_app.nodes.rules:
-# A mode's conditions on its nodes.
 
 
 class NodeRules:
@@ -73,3 +50,22 @@ class NodeRules:
     def fewest(self, nodes: Iterable[NodeInfo]) -> int:
         """Return the fewest nodes that every one of these will go on with."""
         return 1
+
+
+def save_members(members: dict[str, Member], file: Path) -> None:
+    write_json(file, FORMAT_VERSION, _Stored(nodes=members))
+
+
+def load_members(file: Path) -> dict[str, Member]:
+    remedy = "Restore it from a copy, or start a new run in another folder."
+    return read_json(file, FORMAT_VERSION, _Stored, remedy, _migrate).nodes
+
+
+def _migrate(stored: dict[str, Any], version: int) -> None:
+    for member in stored["nodes"].values():
+        introduction = member["introduction"]
+        # Before version 6, some files were read or divided otherwise. The summary of a node with
+        # an epsilon does not depend on its files.
+        member["may_differ"] = not introduction.get("privacy")
+        if version < 3:  # Nodes did not describe their texts, and models answered every question.
+            introduction["texts"] = {"absent_aspects": True, "whole_reviews": True}

@@ -1,4 +1,4 @@
-"""Keeps one open message for each node, and sends it again if Flower loses it."""
+"""Sends messages to nodes, waits for their replies, and checks those before they are used."""
 
 import math
 import time
@@ -20,12 +20,24 @@ from absa_fl.federation.flower_private import LOST_CODES
 from absa_fl.federation.records import Arrays, Parsed, ProtocolError
 from absa_fl.tasks.base import Task
 
-# MERGED server_app.nodes.transport:
-# (the docstring above is this part's)
-
 _POLL_SECONDS = 0.005
 _RESEND_SECONDS = 0.5
 _PATIENT_RESENDS = 3  # After so many, a transfer that keeps breaking no longer extends a wait.
+
+_FIRST_REMINDER_SECONDS, _REMINDER_SECONDS = 10, 30
+_LISTED = 8
+
+
+class NodeFailure(AbsaError):
+    """The run cannot go on without a node that gave an error, a wrong answer or no answer."""
+
+
+class Diverged(NodeFailure):
+    """A secure node's loss is not finite. The run's settings are at fault, and not the node."""
+
+
+class InvalidReply(Exception):
+    """A node's reply cannot be used. The message is worded to follow the node's name."""
 
 
 class Traffic(BaseModel):
@@ -43,8 +55,18 @@ class Received(NamedTuple):
     reply: Message
 
 
+class NodeStatistics(NamedTuple):
+    """The task's statistics from one node, each of the shape [its data sets, ...]."""
+
+    reported: Ints
+    true: Ints | None = None  # Only a simulated node with label noise sends these.
+
+
 class Transport:
-    """Repeats are harmless: a node answers them the same, or leaves that one secure sum."""
+    """Keeps one open message for each node, and sends it again if Flower loses it.
+
+    Repeats are harmless: a node answers them the same, or leaves that one secure sum.
+    """
 
     def __init__(self, grid: Grid) -> None:
         self.names: dict[int, str] = {}  # By Flower's id.
@@ -112,27 +134,6 @@ class Transport:
         return replies
 
 
-def sleep_briefly() -> None:
-    """Sleep between two polls for replies, unless the user has stopped the run."""
-    interrupt.check()
-    time.sleep(_POLL_SECONDS)
-
-
-# MERGED server_app.nodes.deadline:
-# One wait for nodes: how long it may last, and what is said meanwhile.
-
-_FIRST_REMINDER_SECONDS, _REMINDER_SECONDS = 10, 30
-_LISTED = 8
-
-
-class NodeFailure(AbsaError):
-    """The run cannot go on without a node that gave an error, a wrong answer or no answer."""
-
-
-class Diverged(NodeFailure):
-    """A secure node's loss is not finite. The run's settings are at fault, and not the node."""
-
-
 class Deadline:
     """All nodes are waited for until `patience` runs out, and enough of them until `limit` does.
     Both count from the start of the wait, or from the last progress of a transfer."""
@@ -167,25 +168,16 @@ class Deadline:
         return True
 
 
+def sleep_briefly() -> None:
+    """Sleep between two polls for replies, unless the user has stopped the run."""
+    interrupt.check()
+    time.sleep(_POLL_SECONDS)
+
+
 def listed(names: Collection[str]) -> str:
     """Name a few nodes, and count the rest."""
     more = f" and {len(names) - _LISTED} more" if len(names) > _LISTED else ""
     return ", ".join(sorted(names)[:_LISTED]) + more or "more nodes"
-
-
-# MERGED server_app.nodes.validation:
-# The checks on a node's reply that both modes share. Nothing unchecked reaches the scores.
-
-
-class InvalidReply(Exception):
-    """A node's reply cannot be used. The message is worded to follow the node's name."""
-
-
-class NodeStatistics(NamedTuple):
-    """The task's statistics from one node, each of the shape [its data sets, ...]."""
-
-    reported: Ints
-    true: Ints | None = None  # Only a simulated node with label noise sends these.
 
 
 @contextmanager
@@ -200,15 +192,16 @@ def reading(reply: Message) -> Iterator[None]:
 
 
 def fields_of(reply: Message, kind: type[Parsed]) -> Parsed:
+    """Parse a reply's fields, or raise `InvalidReply`."""
     with reading(reply):
         return records.parse(kind, reply.content)
 
 
 def checked_statistics(answer: Arrays, task: Task, examples: int, datasets: int) -> NodeStatistics:
     """Return the statistics in a node's answer, if so many `examples` could have given them."""
-    shape, most, found = (datasets, *task.statistics_shape), examples * task.max_units, []
+    shape, most, tables = (datasets, *task.statistics_shape), examples * task.max_units, []
     for name in ("confusion", "true_confusion") if "true_confusion" in answer else ("confusion",):
-        found.append(records.checked(answer, name, np.int64, shape, 0, most))
-        if not task.could_count(found[-1].sum(axis=0), examples):
+        tables.append(records.checked(answer, name, np.int64, shape, 0, most))
+        if not task.could_count(tables[-1].sum(axis=0), examples):
             raise ProtocolError(f"a `{name}` that counts other examples than it was asked about")
-    return NodeStatistics(*found)
+    return NodeStatistics(*tables)

@@ -52,7 +52,7 @@ def test_an_unexpected_error_keeps_its_text_on_the_node(monkeypatch, caplog):
 def test_a_steps_message_does_not_parse_the_whole_shard_again(exact, tmp_path, monkeypatch):
     monkeypatch.setattr(encoded, "EncodedSplit", spy := Mock(wraps=encoded.EncodedSplit))
     encoded._parsed.cache_clear()
-    simulate(exact, nodes=1, epochs=1, out=tmp_path)
+    simulate(exact, nodes=1, max_steps=3, out=tmp_path)
     assert spy.call_count == 3  # Train, dev and test.
 
 

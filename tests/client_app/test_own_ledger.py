@@ -2,12 +2,13 @@
 
 import hashlib
 import json
+import os
 import shutil
 
 import pytest
 from flwr.app import Context, RecordDict
 
-from absa_fl.data.document import Example
+from absa_fl.data.document import Document
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.data.splits import short_digest
 from absa_fl.federation.components import Components
@@ -40,7 +41,7 @@ def dishes(file, numbers):
 
 
 def spend(state, numbers, steps, runs=1):
-    persons, _ = persons_in([Example(f"Dish {n} is hot", "Dish", 0, 0) for n in numbers])
+    persons, _ = persons_in([Document(f"Dish {n} is hot") for n in numbers])
     limit = PrivacyLimit(epsilon=3, delta=1e-5, unit="text")
     with Ledger(state / "ledger.json").changing() as entries:
         plan = Plan.make(entries, persons, limit, runs, 0.25, 3)
@@ -53,10 +54,10 @@ def test_an_owner_is_told_what_a_run_takes_and_leaves(node, own_state, tmp_path)
     said = node(file, "--epsilon", 3)
     assert "differential privacy for each text with its aspects and its copies" in said
     assert "epsilon 0.00 of 3 is spent. Keep this file. A whole run takes all that is left" in said
-    assert "up to one of 4 equal parts" in node(file, "--epsilon", 3, "--epsilon-runs", 4)
-    spend(own_state, range(200), steps=2, runs=4)
-    said = node(file, "--epsilon", 3, "--epsilon-runs", 4)
-    assert "takes up to 3 of the 10 steps left, and leaves 7" in said
+    assert "up to one of 2 equal parts" in node(file, "--epsilon", 3, "--epsilon-runs", 2)
+    spend(own_state, range(200), steps=2, runs=2)
+    said = node(file, "--epsilon", 3, "--epsilon-runs", 2)
+    assert "takes up to 3 of the 4 steps left, and leaves 1" in said
 
 
 def test_what_is_spent_follows_the_texts(node, own_state, tmp_path):
@@ -80,6 +81,18 @@ def test_a_limit_stays_until_it_is_lifted(node, tmp_path):
     assert "no longer have an epsilon" in node(file, "--lift-epsilon")
     assert "Cannot reach the server" in node(file)
     assert refusal in node(dishes(file, range(100)))
+
+
+def test_a_ledger_is_written_only_when_it_changes_or_is_lost(node, own_state, tmp_path):
+    file, ledger, copy = tmp_path / "a.csv", own_state / "ledger.json", tmp_path / "copy.json"
+    node(dishes(file, range(100)), "--epsilon", 3, "--ledger", copy)
+    content = ledger.read_text()
+    os.utime(ledger, (0, 0))
+    copy.unlink()
+    node(file, "--epsilon", 3, "--ledger", copy)
+    assert (ledger.stat().st_mtime, copy.read_text()) == (0, content)
+    node(dishes(file, range(101)), "--epsilon", 3, "--ledger", copy)
+    assert ledger.read_text() == copy.read_text() != content
 
 
 def test_redaction_and_the_task_change_no_digest(node, own_state, tmp_path):
@@ -108,8 +121,8 @@ def version_1(file, numbers):
 def test_a_ledger_of_version_1_holds_for_all_texts_that_it_has_a_sample_of(
     node, own_state, tmp_path
 ):
-    version_1(own_state / "ledgers/elsewhere.json", range(6000))
-    file = dishes(tmp_path / "a.csv", range(6000))
+    version_1(own_state / "ledgers/elsewhere.json", range(1500))
+    file = dishes(tmp_path / "a.csv", range(1500))
     assert "Add --epsilon 3" in node(file)
     assert "has spent its epsilon of 3" in node(file, "--epsilon", 3)
     shutil.rmtree(own_state / "ledgers")

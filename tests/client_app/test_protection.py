@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import absa_fl
-from absa_fl.data.document import SPLITS, Example
+from absa_fl.data.document import SPLITS, Document, Opinion
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.federation import kinds, records
 from absa_fl.tasks.encoding import Featurizer
@@ -99,10 +99,10 @@ def test_copies_that_disagree_look_like_copies_that_agree(seen):
 def test_copies_in_two_files_share_their_draw_too():
     protect = protection(NodeOptions(mode="split", label_epsilon=0.5), lambda: b"a secret")
     first, second = (
-        [Example(f"Soup {n}", "Soup", 0, label) for n in range(60)] for label in (0, 2)
+        [Document(f"Soup {n}", (Opinion(label, (0, 4)),)) for n in range(60)] for label in (0, 2)
     )
     splits = protect({"train": first, "test": second})
-    assert [one.label for one in splits["train"]] == [one.label for one in splits["test"]]
+    assert [row.opinions for row in splits["train"]] == [row.opinions for row in splits["test"]]
 
 
 @pytest.mark.parametrize("private", [{}, {"label-epsilon": 1}, {"mode": "secure"}])
@@ -140,10 +140,12 @@ def test_a_damaged_secret_is_never_replaced(tmp_path, capsys):
 
 
 def test_windows_stay_exact_under_noise(exact, reference, tmp_path):
-    one = simulate(exact, label_epsilon=1, window=1, out=tmp_path / "one")
-    assert_same_run(simulate(exact, label_epsilon=1, window=7, out=tmp_path / "seven"), one)
+    noisy = exact | {"label_epsilon": 1, "max_steps": 9}
+    one = simulate(noisy, window=1, out=tmp_path / "one")
+    assert_same_run(simulate(noisy, window=7, out=tmp_path / "seven"), one)
+    model = absa_fl.load(one)
     for name, scores in metrics(one)["datasets"].items():
-        true = absa_fl.load(one).evaluate(SAMPLE / name)["confusion"]
+        true = model.evaluate(SAMPLE / name)["confusion"]
         assert scores["true_test"]["confusion"] == true != scores["test"]["confusion"]
     assert "true test macro-F1" in (one / "report.html").read_text().replace("</span> <span>", " ")
     assert "true_test" not in metrics(reference)["datasets"]["films"]
@@ -154,8 +156,9 @@ def test_true_scores_stay_on_the_node(exact, tmp_path, capsys, monkeypatch):
     (tmp_path / "secret.json").write_text(json.dumps({"version": 1, "secret": "0" * 64}))
     noisy = {"label-epsilon": 0.5, "secret": str(tmp_path / "secret.json")}
     sites = Sites(config=lambda name: noisy if name == "films" else {})
-    result = metrics(serve(sites, exact, epochs=1, out=tmp_path))
-    true = {name: absa_fl.load(tmp_path).evaluate(SAMPLE / name) for name in SITES}
+    result = metrics(serve(sites, exact, max_steps=2, out=tmp_path))
+    model = absa_fl.load(tmp_path)
+    true = {name: model.evaluate(SAMPLE / name) for name in SITES}
     known = {name: result["datasets"][name]["test"]["confusion"] for name in SITES}
     assert [known[name] == true[name]["confusion"] for name in SITES] == [False, True, True]
     assert "true_test" not in json.dumps(result)

@@ -15,16 +15,17 @@ FILMS = ["--data", SAMPLE / "films", "--mode", "split"]
 def with_a_shop(out):
     return Sites(
         names=[*SITES, "shop"],
+        data={"shop": "no such file"},
         config=lambda name: {RECEIVE_INTO: str(out)} if name == "shop" else {},
     )
 
 
-def test_a_receiver_hears_nothing_but_the_model(exact, reference, tmp_path):
+def test_a_receiver_hears_nothing_but_the_model(exact, tmp_path):
     sites = with_a_shop(tmp_path / "copy")
-    run = serve(sites, exact, receivers=["shop"], out=tmp_path / "run")
+    run = serve(sites, exact, receivers=["shop"], max_steps=1, out=tmp_path / "run")
     assert {kind for name, kind in sites.seen if name == "shop"} == {kinds.MODEL, kinds.SHUTDOWN}
     assert (tmp_path / "copy/model.json").read_text() == (run / "model/model.json").read_text()
-    assert metrics(run)["datasets"] == metrics(reference)["datasets"]
+    assert list(metrics(run)["datasets"]) == list(metrics(run)["nodes"]) == SITES
 
 
 def test_a_node_that_was_invited_to_train_gets_no_model_without_data(exact, tmp_path, capsys):

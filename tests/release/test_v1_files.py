@@ -7,10 +7,13 @@ import onnx
 import pytest
 
 from absa_fl.deployment.folder import FederationFolder
+from absa_fl.federation import kinds
+from server_app.nodes.transport import NodeFailure
 from tests.release.make_v1 import QUESTION, outcome
 from tests.release.sites import NAMES, owners
 from tests.support.machines import free_port
-from tests.support.runs import command, json_of, simulate
+from tests.support.nodes import failing_at
+from tests.support.runs import command, json_of, metrics, simulate
 from tests.support.sites import serve
 
 RELEASE = Path(__file__).parent / "v1"
@@ -61,31 +64,58 @@ def test_its_model_is_adapted_on_the_split_that_it_held_out():
     assert result["details"]["shared"]["confusion"] == stored["test"]["confusion"]
 
 
-@pytest.mark.parametrize("name", ["split", "secure", "protected"])
+def assert_resumed_on_other_rows(run, capsys):
+    """The run has reached its end, and says in its output and its metrics why to doubt it."""
+    result, printed = metrics(run), " ".join(capsys.readouterr().out.split())
+    assert "Resuming after step" in printed
+    assert len(result["history"]) == len(EXPECTED[run.name]["history"])
+    assert all(dataset["test"] for dataset in result["datasets"].values())
+    for text in (printed, " ".join(result["warnings"])):
+        assert "rows that were trained on" in text
+        assert "may be too high" in text
+
+
+@pytest.mark.parametrize("name", ["split", "secure"])
 def test_an_interrupted_simulation_resumes(name, capsys):
     run = simulate({"resume": True}, out=name)
     assert "Resuming after step" in capsys.readouterr().out
     assert_holds(outcome(run), EXPECTED[name])
 
 
-def test_an_interrupted_split_server_resumes():
+def test_a_protected_simulation_resumes_under_todays_protections_and_warns(capsys):
+    with pytest.raises(NodeFailure):  # The warning must outlast a further stop.
+        simulate({"resume": True}, failing_at(kinds.TRAIN, 2), out="protected")
+    capsys.readouterr()
+    assert_resumed_on_other_rows(simulate({"resume": True}, out="protected"), capsys)
+
+
+def test_a_split_server_resumes_on_files_that_are_divided_by_text_and_warns(capsys):
     run = serve(owners("split"), {"resume": True}, out="deployed-split")
-    assert_holds(outcome(run), EXPECTED["deployed-split"])
+    assert_resumed_on_other_rows(run, capsys)
+    learnt_from = json.loads((run / "model/model.json").read_text())["learnt_from"]
+    assert learnt_from == {"absent_aspects": True, "whole_reviews": True}  # It refuses nothing.
 
 
-def test_an_interrupted_secure_server_resumes(capsys):
-    """Owners' secure nodes shuffle in secret, so no two such runs have the same scores."""
+def test_a_secure_server_resumes_on_files_that_are_divided_by_text_and_warns(capsys):
     sites = owners("secure")
     for context in sites._contexts.values():
         context.node_config["any-adapters"] = True
-    run = serve(sites, {"resume": True}, out="deployed-secure")
-    said = capsys.readouterr().out
-    assert "Resuming after step" in said
-    assert said.count("only the numbers of examples could be checked") == len(NAMES)
-    assert json.loads((run / "nodes.json").read_text())["nodes"]["north"]["fingerprint"]
-    found, expected = outcome(run), EXPECTED["deployed-secure"]
-    assert [one["step"] for one in found["history"]] == [one["step"] for one in expected["history"]]
-    assert found["datasets"]["all nodes"]["test"]
+    assert_resumed_on_other_rows(serve(sites, {"resume": True}, out="deployed-secure"), capsys)
+
+
+def test_a_node_that_returns_late_with_other_rows_is_taken_at_the_next_start(capsys):
+    def fault(sites, *now):
+        if now == ("south", kinds.TRAIN, 1):
+            sites.restart("north")
+        if now == ("south", kinds.TRAIN, 2):
+            sites.down.add("south")
+
+    sites, resume = owners("split", fault), {"resume": True, "out": "deployed-split"}
+    sites.down.add("north")
+    with pytest.raises(NodeFailure):
+        serve(sites, resume, min_nodes=2)
+    assert "restart the server with --resume" in " ".join(capsys.readouterr().out.split())
+    assert_resumed_on_other_rows(serve(owners("split"), resume, min_nodes=3), capsys)
 
 
 def test_a_model_with_its_own_memory_predicts():

@@ -7,6 +7,7 @@ import pytest
 import absa_fl
 from absa_fl.data.datasets import dataset_at, read_splits
 from absa_fl.data.options import ReadOptions
+from absa_fl.data.pinned import SAMPLE
 from tests.support.runs import (
     ROOT,
     command,
@@ -20,7 +21,7 @@ from tests.support.runs import (
 
 @pytest.mark.parametrize("mode", ["exact", "secure"])
 def test_a_final_fit_keeps_its_last_epoch(mode, reference, request, tmp_path):
-    config = write_config(tmp_path, request.getfixturevalue(mode))
+    config = write_config(tmp_path, request.getfixturevalue(mode), batch_size=200)
     done = command("simulate", "--config", config, "--dev-share", 0, "--out", tmp_path)
     assert "Without dev data, the last epoch is kept" in done.stdout
     found, usual = metrics(tmp_path), metrics(reference)["datasets"]["films"]["examples"]
@@ -45,6 +46,7 @@ def test_no_dev_share_moves_the_test_set():
 @pytest.mark.parametrize("mode", ["exact", "secure"])
 def test_patience_ends_a_run_that_does_not_improve_and_its_resumption(mode, request, tmp_path):
     given = request.getfixturevalue(mode) | {"epochs": 9, "patience": 2, "learning_rate": 1e-9}
+    given |= {"data": [SAMPLE / "films"], "nodes": 3, "batch_size": 64}
     found = metrics(run := simulate(given, out=tmp_path))
     assert len(found["history"]) == found["best_epoch"] + 2 < 9
     weights = last_weights(run)

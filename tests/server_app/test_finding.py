@@ -31,6 +31,7 @@ from tests.support.sites import Sites, serve
 from tests.support.spans import write_lexicon_file
 
 SPANS = {name: site_folder(name, spans=True) for name in SITES}
+ON_A_CPU = {"device": "cpu", "precision": "fp32"}
 MATCHES = "terms", "pairs", "triplets"
 
 
@@ -45,33 +46,31 @@ def test_the_samples_notice_gives_a_command_that_finds_aspects(finding_reference
     assert metrics(finding_reference)["data"]["notice"].endswith("--find-aspects")
 
 
-def test_window_8_equals_window_1(finding, finding_reference, tmp_path):
-    assert_same_run(simulate(finding, window=8, out=tmp_path), finding_reference)
-
-
 def test_a_resumed_run_equals_an_uninterrupted_one(finding, finding_reference, tmp_path):
     with pytest.raises(AbsaError, match="The run is saved after step 2"):
         simulate(finding, failing_at(kinds.TRAIN, 70), window=1, out=tmp_path)
     assert_same_run(simulate({"resume": True}, out=tmp_path), finding_reference)
 
 
-def test_owners_nodes_learn_the_same_across_a_restart(finding, finding_reference, tmp_path):
+def test_owners_nodes_learn_the_same_in_windows_of_8_and_across_a_restart(
+    finding, finding_reference, tmp_path
+):
     def restart(sites, name, kind, count):
         if (name, kind, count) == ("films", kinds.EVALUATE, 1):
             sites.restart(name)
 
-    run = serve(Sites(restart, data=SPANS), finding, min_nodes=3, out=tmp_path)
+    run = serve(Sites(restart, data=SPANS), finding, window=8, min_nodes=3, out=tmp_path)
     assert_same_run(run, finding_reference)
 
 
 @pytest.mark.parametrize("mode", ["split", "secure"])
-def test_the_runs_scores_are_those_of_extract(mode, lexicon, tmp_path):
-    file = write_lexicon_file(tmp_path / "site.csv", 400, seed=1)
-    # It trains for so few steps that it still makes mistakes.
-    secure = {"max_steps": 60, "learning_rate": 3e-3, "rank": 8, "round_steps": 4}
-    secure |= {"train_word_tables": False, "frozen_a": False}
-    given = {"mode": mode, **(secure if mode == "secure" else {"max_steps": 22})}
-    result = metrics(run := simulate(lexicon, data=[file], nodes=3, **given, out=tmp_path / "run"))
+def test_the_runs_scores_are_those_of_extract(mode, lexicon_run, tmp_path):
+    # The second half lacks some marks, so that the model is sometimes counted wrong.
+    file = write_lexicon_file(tmp_path / "site.csv", 100, seed=1)
+    second_half = write_lexicon_file(tmp_path / "more.csv", 100, 2, first_mark_only=True)
+    file.write_bytes(file.read_bytes() + second_half.read_bytes().partition(b"\n")[2])
+    given = {"start_from": lexicon_run, "mode": mode, "data": [file], "nodes": 3, "max_steps": 2}
+    result = metrics(run := simulate(ON_A_CPU, **given, out=tmp_path / "run"))
     reported = result["datasets"]["site"]["test"]
     evaluated = json_of("evaluate", run, file, "--split", "test")
     assert {key: evaluated[key] for key in reported} == reported
@@ -82,15 +81,16 @@ def test_the_runs_scores_are_those_of_extract(mode, lexicon, tmp_path):
     assert f"{100 * reported['pairs']['f1']:.2f}" in (run / "report.html").read_text()
 
 
-def test_each_site_teaches_what_it_has(lexicon, tmp_path):
-    """The site that marks one target is much the largest, and would outvote the others."""
+def test_each_site_teaches_what_it_has(lexicon, lexicon_run, tmp_path):
+    """The site that marks one target is much the largest, and would undo what the start knows."""
     files = [
-        write_lexicon_file(tmp_path / "full.csv", 250, 1),
-        write_lexicon_file(tmp_path / "plain.csv", 100, 2, opinions=False),
-        write_lexicon_file(tmp_path / "single.csv", 900, 3, opinions=False, first_mark_only=True),
+        write_lexicon_file(tmp_path / "full.csv", 60, 1),
+        write_lexicon_file(tmp_path / "plain.csv", 30, 2, opinions=False),
+        write_lexicon_file(tmp_path / "single.csv", 400, 3, opinions=False, first_mark_only=True),
     ]
-    told = {"single": {"incomplete_marks": True}}
-    results = metrics(simulate(lexicon, data=files, reading=told, out=tmp_path / "told"))
+    given = {"start_from": lexicon_run, "data": files, "learning_rate": 1e-2, "max_steps": 20}
+    reading = {"single": {"incomplete_marks": True}}
+    results = metrics(simulate(ON_A_CPU, **given, reading=reading, out=tmp_path / "told"))
     scores = {name: one["test"] for name, one in results["datasets"].items()}
     assert [[bool(one[kind]) for kind in MATCHES] for one in scores.values()] == [
         [True, True, True],
@@ -112,7 +112,7 @@ def test_a_line_of_a_few_words_needs_less_confidence(lexicon_run, tmp_path):
 
 
 def test_without_opinions_it_gives_none_and_without_complete_marks_it_refuses(lexicon, tmp_path):
-    file = write_lexicon_file(tmp_path / "site.csv", 300, 1, opinions=False)
+    file = write_lexicon_file(tmp_path / "site.csv", 100, 1, opinions=False)
     run = simulate(lexicon, data=[file], out=tmp_path / "run")
     (result,) = absa_fl.load(run).extract("the soup was lovely")
     assert [(one["aspect"], one["opinions"]) for one in result["aspects"]] == [("soup", [])]
@@ -135,9 +135,9 @@ def test_it_starts_from_either_kind_of_model(reference, lexicon_run, tmp_path):
         resolve_settings(given | {"find_aspects": False})
 
 
-def test_each_data_set_can_be_compared_alone(finding_reference, tmp_path):
-    run = shutil.copytree(finding_reference, tmp_path / "run")
-    done = command("simulate", "--resume", "--compare-alone", "--out", run)
+def test_each_data_set_can_be_compared_alone(finding, tmp_path):
+    config, run = write_config(tmp_path, finding, max_steps=2), tmp_path / "run"
+    done = command("simulate", "--config", config, "--compare-alone", "--out", run)
     alone = metrics(run)["datasets"]["films"]["alone"]
     assert f"{100 * alone['test']['pairs']['f1']:.2f}" in done.stdout.partition("federated")[2]
     assert 0 < alone["margin"] < 1
@@ -185,7 +185,7 @@ def test_redaction_covers_texts_without_an_aspect(finding, encoder, tmp_path):
         sent.update(records.unpack(reply.content).arrays.get("tokens", ()))
         return reply
 
-    simulate(finding, tap, epochs=1, redact_terms=terms, out=tmp_path / "run")
+    simulate(finding, tap, epochs=1, batch_size=128, redact_terms=terms, out=tmp_path / "run")
     assert vocabulary["waiter"] in sent
     assert not sent & {vocabulary["sister"], vocabulary["soup"]}
 
@@ -200,22 +200,23 @@ def test_redaction_covers_texts_without_an_aspect(finding, encoder, tmp_path):
 )
 def test_an_impossible_answer_is_refused(name, change, finding, tmp_path):
     with pytest.raises(AbsaError, match=f"sent .*`{name}`"):
-        simulate(finding, altering(name, change), max_steps=2, out=tmp_path)
+        simulate(finding, altering(name, change), nodes=1, max_steps=1, out=tmp_path)
 
 
 def test_the_audit_reads_every_text_and_label_in_split_mode(encoder, topic_file):
-    tiny = "--encoder", encoder, "--topics", topic_file, "--epochs", 1, "--canaries", 10
-    result = json_of("audit", "--find-aspects", "--redact", *tiny)
-    assert result["examples"] == 3 * 86
+    tiny = "--encoder", encoder, "--topics", topic_file, "--epochs", 1, "--canaries", 4
+    result = json_of("audit", "--find-aspects", "--redact", "--examples", 20, *tiny)
+    assert result["examples"] == 3 * 20
     assert result["split"]["labels"] == 1
     assert result["split"]["text"] > 0.97
     assert result["secure"]["text"] < 0.1 < result["control"]["text"]
 
 
-def test_a_data_folder_of_the_last_release_says_what_it_lacks(
+def test_a_data_folder_with_only_the_polarity_benchmarks_says_what_it_lacks(
     finding, small_benchmarks, monkeypatch, tmp_path
 ):
     small_benchmarks(monkeypatch)
+    monkeypatch.setattr("absa_fl.data.datasets.is_present", lambda group, _: group == "benchmarks")
     done = command(
         "simulate", "--config", write_config(tmp_path, finding), "--out", tmp_path / "run"
     )

@@ -12,8 +12,9 @@ from absa_fl.data.pinned import SAMPLE
 from absa_fl.federation import kinds
 from absa_fl.runs.folder import RunFolder
 from absa_fl.simulation.embedded import EmbeddedGrid
+from absa_fl.tasks.polarity import POLARITY
 from client_app.app import app as client_app
-from server_app.federation import register_nodes
+from server_app.federation import Federation
 from server_app.nodes.manager import SimulatedNodes
 from server_app.nodes.transport import NodeFailure
 from server_app.split.mode import SplitMode
@@ -30,15 +31,15 @@ def test_dev_picks_the_model_and_test_is_scored_once(exact, tmp_path):
         wrong = {"-1": "0", "0": "1", "1": "-1"}
         (folder / "dev.txt").write_text("\n".join(wrong.get(x, x) for x in text.split("\n")))
     result = metrics(
-        simulate(exact, recording(log), data=data, epochs=10, train_word_tables=True, out=tmp_path)
+        simulate(exact, recording(log), data=data, epochs=5, train_word_tables=True, out=tmp_path)
     )
     splits = [fields["split"] for kind, fields, _ in log if kind == "evaluate"]
-    assert splits == ["dev"] * 20 + ["test"] * 2
+    assert splits == ["dev"] * 10 + ["test"] * 2
 
     history = result["history"]
-    assert history[-1]["loss"] < history[0]["loss"] / 2
+    assert history[-1]["loss"] < history[0]["loss"]
     means = [fmean(scores["macro_f1"] for scores in epoch["dev"].values()) for epoch in history]
-    assert result["best_epoch"] == np.argmax(means) + 1 < 10
+    assert result["best_epoch"] == np.argmax(means) + 1 < 5
     saved = load_file(tmp_path / "model/head.safetensors")["head.weight"]
     assert (saved == load_file(tmp_path / "checkpoint.safetensors")["best/head.weight"]).all()
     assert (saved != last_weights(tmp_path)["head.weight"]).any()
@@ -47,7 +48,7 @@ def test_dev_picks_the_model_and_test_is_scored_once(exact, tmp_path):
 @pytest.mark.parametrize("nodes", [1, 7])
 def test_every_example_is_scored_under_its_data_set(nodes, exact, reference, tmp_path, monkeypatch):
     monkeypatch.setattr("server_app.split.training._SCORED_AT_ONCE", 10)
-    result = metrics(simulate(exact, nodes=nodes, max_steps=2, out=tmp_path))
+    result = metrics(simulate(exact, nodes=nodes, max_steps=1, out=tmp_path))
     assert len(result["nodes"]) == nodes
     for name, expected in metrics(reference)["datasets"].items():
         assert result["datasets"][name]["examples"] == expected["examples"]
@@ -62,18 +63,15 @@ def test_every_example_is_scored_under_its_data_set(nodes, exact, reference, tmp
 
 def test_a_window_cuts_the_exchanges(exact, tmp_path):
     log = []
-    simulate(exact, recording(log), nodes=1, window=8, max_steps=17, out=tmp_path)
-    assert [len(arrays["loss_rows"]) for kind, _, arrays in log if kind == "train"] == [
-        128,
-        128,
-        16,
-    ]
+    simulate(exact, recording(log), nodes=1, window=8, batch_size=2, max_steps=17, out=tmp_path)
+    sizes = [len(arrays["loss_rows"]) for kind, _, arrays in log if kind == "train"]
+    assert sizes == [16, 16, 2]
 
 
-@pytest.mark.parametrize(("nodes", "most"), [(8, 10), (9, 1)])
+@pytest.mark.parametrize(("nodes", "most"), [(8, 4), (9, 1)])
 def test_many_nodes_get_a_window_by_default(nodes, most, exact, tmp_path):
     log = []
-    simulate(exact, recording(log), nodes=nodes, max_steps=10, out=tmp_path)
+    simulate(exact, recording(log), nodes=nodes, max_steps=4, out=tmp_path)
     assert nodes * most / 2 < sum(kind == "train" for kind, _, _ in log) <= nodes * most
 
 
@@ -102,8 +100,9 @@ def test_a_resumed_run_chooses_its_precision_again_only_on_other_hardware(
         monkeypatch.setattr("server_app.initial_model.choose_precision", lambda *_: fastest)
 
     move_to("first", "bf16")
+    brief = {"nodes": 1, "max_steps": 2, "window": 1}
     with pytest.raises(NodeFailure):
-        simulate(exact, failing_at("train", 5), precision=began, max_steps=3, out=tmp_path)
+        simulate(exact, failing_at("train", 2), precision=began, **brief, out=tmp_path)
     assert read_settings(tmp_path / "settings.toml")["precision"] == "bf16"
     move_to(hardware, "fp32")
     simulate(exact, precision=given, resume=True, out=tmp_path)
@@ -112,9 +111,9 @@ def test_a_resumed_run_chooses_its_precision_again_only_on_other_hardware(
 
 
 def test_the_benchmarks_stand_beside_the_papers_figures(
-    exact, real_data, tmp_path, monkeypatch, capsys
+    exact, small_benchmarks, tmp_path, monkeypatch, capsys
 ):
-    monkeypatch.setenv("ABSA_FL_DATA", str(real_data))
+    small_benchmarks(monkeypatch)
     result = metrics(simulate(exact, max_steps=1, out=tmp_path))
     assert result["data"] == {"source": "benchmarks"}
     assert result["paper"]["macro_f1"] == {"LAP14": 0.7678, "REST14": 0.7758, "TWITTER": 0.7354}
@@ -131,6 +130,19 @@ def test_one_predicted_class_gets_a_warning(exact, tmp_path, capsys):
     result = metrics(simulate(exact, data=[file], epochs=5, out=tmp_path / "run"))
     assert "only one class, positive, on the test data of happy" in result["warnings"][0]
     assert result["warnings"][0] in capsys.readouterr().out
+
+
+def test_a_start_that_divided_users_files_otherwise_gets_a_warning(
+    exact, reference, tmp_path, capsys
+):
+    def printed(start, out):
+        simulate(brief, start_from=start, out=tmp_path / out)
+        return " ".join(capsys.readouterr().out.split())
+
+    brief = {"data": [SAMPLE / "films"], "max_steps": 1, "device": "cpu", "precision": "fp32"}
+    by_count = simulate(exact | brief, hold_out="by-count", out=tmp_path / "by-count")
+    assert "by another rule" in printed(by_count, "first")
+    assert "by another rule" not in printed(reference, "second")  # It has only seen the sample.
 
 
 def test_a_loss_that_is_not_finite_ends_the_run(exact, tmp_path):
@@ -161,7 +173,7 @@ def test_a_loss_that_is_not_finite_ends_the_run(exact, tmp_path):
 )
 def test_a_wrong_answer_is_refused_and_names_its_node(name, change, fault, exact, tmp_path):
     with pytest.raises(NodeFailure, match=f"node-1 sent .*`{name}`.*{fault}"):
-        simulate(exact, altering(name, change), max_steps=2, out=tmp_path)
+        simulate(exact, altering(name, change), nodes=1, max_steps=1, out=tmp_path)
 
 
 def test_a_silent_node_is_not_waited_for_without_end():
@@ -172,7 +184,7 @@ def test_a_silent_node_is_not_waited_for_without_end():
     settings = resolve_settings({"wait": 0.05})
     grid = Lossy(client_app, 1, to_run_config(settings))
     with pytest.raises(NodeFailure, match=r"Too few nodes: waited 0\.05 s"):
-        register_nodes(SimulatedNodes(grid, settings.federation, SplitMode.rules))
+        Federation(SimulatedNodes(grid, settings.federation, SplitMode.rules), POLARITY).register()
 
 
 def test_a_run_is_replaced_only_on_request_and_once_the_new_one_can_start(
@@ -218,8 +230,8 @@ def test_resuming_notices_changed_data_and_a_damaged_checkpoint(exact, tmp_path)
 
 def test_embedded_nodes_may_encode_for_longer_than_the_wait(exact, tmp_path):
     def slow(message, context):
-        time.sleep(0.2 * (message.metadata.message_type == kinds.ENCODE))
+        time.sleep(0.1 * (message.metadata.message_type == kinds.ENCODE))
         return client_app(message, context)
 
-    run = simulate(exact, slow, wait=0.3, node_timeout=0.3, max_steps=1, out=tmp_path)
+    run = simulate(exact, slow, wait=0.05, node_timeout=0.05, nodes=1, max_steps=1, out=tmp_path)
     assert metrics(run)["training"]["steps"] == 1

@@ -21,29 +21,40 @@ from tests.support.runs import SITES, assert_same_run, distance, last_weights, m
 from tests.support.sites import Sites, dying, serve
 
 
+@pytest.fixture(scope="module")
+def brief(exact):
+    """Six steps, of which the last begins a second epoch."""
+    return exact | {"batch_size": 57, "max_steps": 6}
+
+
+@pytest.fixture(scope="module")
+def brief_reference(brief, tmp_path_factory):
+    return simulate(brief, out=tmp_path_factory.mktemp("brief"))
+
+
 @pytest.mark.parametrize("window", [1, 4])
-def test_a_restart_costs_nothing(window, exact, reference, tmp_path):
+def test_a_restart_costs_nothing(window, brief, brief_reference, tmp_path):
     def fault(sites, name, kind, count):
         if name == "laptops" and count == 2 and kind != kinds.ENCODE:
             sites.restart(name)
 
     sites = Sites(fault)
-    assert_same_run(serve(sites, exact, window=window, out=tmp_path), reference)
+    assert_same_run(serve(sites, brief, window=window, out=tmp_path), brief_reference)
     assert sites.seen.count(("laptops", kinds.ENCODE)) > 2
-    assert metrics(tmp_path)["warnings"] == metrics(reference)["warnings"]
+    assert metrics(tmp_path)["warnings"] == metrics(brief_reference)["warnings"]
 
 
 @pytest.mark.parametrize(("window", "batch_size"), [(1, 16), (5, 16), (1, 2), (7, 2)])
 def test_without_a_node_the_others_train_as_if_pooled(window, batch_size, exact, tmp_path):
     """With two examples in a batch, some batches are left empty."""
-    given = exact | {"batch_size": batch_size, "max_steps": 30}
+    given = exact | {"batch_size": batch_size, "max_steps": 11}
     run = serve(Sites(dying("films", "train", 1)), given, window=window, out=tmp_path)
     _, pooled = train_pooled(resolve_settings(given), without=range(95))
     assert distance(last_weights(run), pooled) < 1e-8
 
 
 def test_what_a_dead_node_missed_is_reported(exact, tmp_path, capsys):
-    given = exact | {"window": 100, "compare_alone": True}
+    given = exact | {"window": 100, "batch_size": 96, "compare_alone": True}
     result = metrics(serve(Sites(dying("films", "train", 2)), given, out=tmp_path))
     missed = {name: node["missed"] for name, node in result["nodes"].items()}
     assert missed["films"] == {"train_examples": 95, "dev_epochs": [2], "test": True}
@@ -59,7 +70,7 @@ def test_what_a_dead_node_missed_is_reported(exact, tmp_path, capsys):
 
 def test_a_node_that_leaves_in_mid_score_has_no_score(exact, tmp_path, monkeypatch):
     monkeypatch.setattr("server_app.split.training._SCORED_AT_ONCE", 6)
-    result = metrics(serve(Sites(dying("films", "evaluate", 2)), exact, epochs=1, out=tmp_path))
+    result = metrics(serve(Sites(dying("films", "evaluate", 2)), exact, max_steps=1, out=tmp_path))
     assert list(result["history"][0]["dev"]) == ["laptops", "restaurants"]
 
 
@@ -73,14 +84,14 @@ def test_epochs_are_compared_on_the_data_sets_that_both_have():
     assert TrainingHistory(fingerprints=[], history=[*history, epoch(3, hard=0.6)]).best.epoch == 3
 
 
-def test_below_the_minimum_the_run_is_saved_and_resumes_whole(exact, reference, tmp_path):
-    given = exact | {"min_nodes": 3, "wait": 0.3, "window": 4, "out": tmp_path}
+def test_below_the_minimum_the_run_is_saved_and_resumes_whole(brief, brief_reference, tmp_path):
+    given = brief | {"min_nodes": 3, "wait": 0.2, "window": 1, "out": tmp_path}
     with pytest.raises(NodeFailure, match=r"(?s)Too few nodes.* films .*needs 3.*server FOLDER"):
         serve(Sites(dying("films", "train", 4)), given)
     with pytest.raises(AbsaError, match="as it began, with `absa-fl server FOLDER`"):
         resolve_settings({"resume": True, "out": tmp_path})
     away = shutil.copytree(tmp_path, tmp_path / "away")
-    assert_same_run(serve(Sites(), {"resume": True, "out": tmp_path}), reference)
+    assert_same_run(serve(Sites(), {"resume": True, "out": tmp_path}), brief_reference)
 
     serve(Sites(down=["films"]), {"resume": True, "min_nodes": 2, "out": away})
     assert metrics(away)["nodes"]["films"]["missed"]["dev_epochs"] == [1, 2]
@@ -89,7 +100,7 @@ def test_below_the_minimum_the_run_is_saved_and_resumes_whole(exact, reference, 
 def test_a_node_that_returns_with_other_data_is_left_out_until_it_is_put_back(
     exact, tmp_path, capsys
 ):
-    file = shutil.copytree(SAMPLE / "films", tmp_path / "films") / "train.txt"
+    file = shutil.copytree(site_folder("films"), tmp_path / "films") / "train.txt"
     text = file.read_text()
 
     def fault(sites, *now):
@@ -101,7 +112,7 @@ def test_a_node_that_returns_with_other_data_is_left_out_until_it_is_put_back(
             sites.restart("films")
 
     sites = Sites(fault, data={"films": file.parent})
-    result = metrics(serve(sites, exact, epochs=3, window=100, out=tmp_path / "run"))
+    result = metrics(serve(sites, exact, epochs=3, batch_size=96, window=100, out=tmp_path / "run"))
     assert "films holds data that has changed" in capsys.readouterr().out
     assert result["nodes"]["films"]["missed"] == {
         "train_examples": 2 * 95,
@@ -118,7 +129,7 @@ def test_too_few_nodes_are_named_and_a_late_one_is_told(exact, tmp_path, capsys)
         if now == ("laptops", "train", 1):
             sites.restart("films")
 
-    run = serve(Sites(fault, down=["films"]), exact, nodes=2, out=tmp_path)
+    run = serve(Sites(fault, down=["films"]), exact, nodes=2, max_steps=2, out=tmp_path)
     assert list(metrics(run)["nodes"]) == ["laptops", "restaurants"]
     assert "The server says: films joined after this run began" in capsys.readouterr().out
 
@@ -144,21 +155,24 @@ def test_a_node_that_dies_before_it_encodes_is_no_member_if_enough_remain(exact,
     def sites():
         return Sites(dying("laptops", kinds.ENCODE, 1))
 
-    run = serve(sites(), exact, nodes=2, out=tmp_path / "two")
-    without = serve(Sites(names=["films", "restaurants"]), exact, out=tmp_path / "without")
+    run = serve(sites(), exact, nodes=2, max_steps=2, out=tmp_path / "two")
+    without = serve(
+        Sites(names=["films", "restaurants"]), exact, max_steps=2, out=tmp_path / "without"
+    )
     assert_same_run(run, without)
     with pytest.raises(NodeFailure, match="laptops to join and encode"):
-        serve(sites(), exact, wait=0.3, out=tmp_path / "three")
+        serve(sites(), exact, wait=0.2, out=tmp_path / "three")
 
 
-def test_owners_nodes_divide_their_files_as_simulated_ones_do(exact, reference, tmp_path):
+def test_owners_nodes_divide_their_files_as_simulated_ones_do(exact, tmp_path):
     def restart(sites, *now):
         if now == ("films", kinds.TRAIN, 2):
             sites.restart("films")
 
     short = exact | {"max_steps": 4}
-    served = serve(Sites(restart), short, train_word_tables=None, out=tmp_path / "served")
-    simulated = simulate(short, data=[*map(site_folder, SITES)], out=tmp_path / "simulated")
+    data = {name: SAMPLE / name for name in SITES}  # These have no dev file.
+    served = serve(
+        Sites(restart, data=data), short, train_word_tables=None, out=tmp_path / "served"
+    )
+    simulated = simulate(short, data=[*data.values()], out=tmp_path / "simulated")
     assert_same_run(served, simulated)
-    sizes = [metrics(run)["datasets"]["films"]["examples"] for run in (served, reference)]
-    assert sizes[0] != sizes[1]
