@@ -11,7 +11,7 @@ import math
 import warnings
 from collections import Counter
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -102,7 +102,7 @@ def _merged_steps(history: tuple[NoisySteps, ...]) -> tuple[NoisySteps, ...]:
 def _epsilon(history: tuple[NoisySteps, ...], delta: float, method: str) -> float:
     if not history:
         return 0
-    accountant, options = _new_accountant(method), {}
+    accountant, options = _opacus_accountants().create_accountant(method), {}
     accountant.history = [(noise, rate, steps) for rate, noise, steps in history]
     if method == "prv":
         length = max(sum(stage.steps for stage in history) / MAX_PRIVATE_STEPS, 1)
@@ -113,7 +113,8 @@ def _epsilon(history: tuple[NoisySteps, ...], delta: float, method: str) -> floa
         return max(float(accountant.get_epsilon(delta, **options)), 0)
 
 
-def _new_accountant(method: str) -> Any:
+@cache
+def _opacus_accountants() -> Any:
     """Import Opacus late, since it brings torch, and keep it from setting up the program's logging.
 
     Its `basicConfig` would print every debug line of Flower's. That does nothing to a root logger
@@ -122,10 +123,15 @@ def _new_accountant(method: str) -> Any:
     root, placeholder = logging.getLogger(), logging.NullHandler()
     root.addHandler(placeholder)
     try:
-        from opacus.accountants import create_accountant
+        from opacus import accountants
+        from opacus.accountants.analysis import rdp
     finally:
         root.removeHandler(placeholder)
-    return create_accountant(method)
+    # Opacus spends nearly all its time in this pure function of the rate, the noise and the order,
+    # and would compute it again for each count of steps. Without the cache it is only slower.
+    if hasattr(rdp, "_compute_rdp"):
+        rdp._compute_rdp = lru_cache(maxsize=2**14)(rdp._compute_rdp)
+    return accountants
 
 
 def _rounded(log_noise: float) -> float:

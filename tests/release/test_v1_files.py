@@ -84,7 +84,7 @@ def test_an_interrupted_simulation_resumes(name, capsys):
 
 def test_a_protected_simulation_resumes_under_todays_protections_and_warns(capsys):
     with pytest.raises(NodeFailure):  # The warning must outlast a further stop.
-        simulate({"resume": True}, failing_at(kinds.TRAIN, 2), out="protected")
+        simulate({"resume": True}, failing_at(kinds.EVALUATE, 1), out="protected")
     capsys.readouterr()
     assert_resumed_on_other_rows(simulate({"resume": True}, out="protected"), capsys)
 

@@ -35,9 +35,10 @@ ON_A_CPU = {"device": "cpu", "precision": "fp32"}
 MATCHES = "terms", "pairs", "triplets"
 
 
-def test_federated_equals_pooled(finding, finding_reference):
-    initial, pooled = train_pooled(resolve_settings(finding))
-    assert distance(last_weights(finding_reference), pooled) < 1e-8
+def test_federated_equals_pooled(finding, tmp_path):
+    brief = finding | {"max_steps": 9}
+    initial, pooled = train_pooled(resolve_settings(brief))
+    assert distance(last_weights(simulate(brief, out=tmp_path)), pooled) < 1e-8
     moved = [name for name in pooled if np.abs(pooled[name] - initial[name]).max() > 1e-3]
     assert {name for name in pooled if name.startswith(("span_heads", "memory"))} <= {*moved}
 
@@ -204,7 +205,7 @@ def test_an_impossible_answer_is_refused(name, change, finding, tmp_path):
 
 
 def test_the_audit_reads_every_text_and_label_in_split_mode(encoder, topic_file):
-    tiny = "--encoder", encoder, "--topics", topic_file, "--epochs", 1, "--canaries", 4
+    tiny = "--encoder", encoder, "--topics", topic_file, "--epochs", 1, "--canaries", 10
     result = json_of("audit", "--find-aspects", "--redact", "--examples", 20, *tiny)
     assert result["examples"] == 3 * 20
     assert result["split"]["labels"] == 1

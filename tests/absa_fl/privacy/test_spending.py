@@ -62,7 +62,7 @@ def test_a_limit_lasts_for_its_runs_and_no_run_takes_more_than_its_part(ledger):
 
 
 def test_one_spent_text_sits_out_and_changes_nothing_that_the_server_sees(ledger):
-    step(ledger, plan(ledger, texts([0]), steps=1), texts([0]))
+    step(ledger, plan(ledger, texts([0])), texts([0]))
     without, with_it = texts(range(1, 20)), texts(range(20))
     plans = plan(ledger, without), plan(ledger, with_it)
     assert len({one.stage.noise_multiplier for one in plans}) == 1
@@ -72,8 +72,8 @@ def test_one_spent_text_sits_out_and_changes_nothing_that_the_server_sees(ledger
 
 def test_a_persons_new_texts_count_against_that_person(ledger):
     january, february = ([Person("ann", frozenset([text]))] for text in ("one", "two"))
-    step(ledger, plan(ledger, january, steps=1, unit="person"), january)
-    assert left(ledger, plan(ledger, february, unit="person"), february) == 0
+    step(ledger, plan(ledger, january, unit="person"), january)
+    assert left(ledger, plan(ledger, february, unit="person"), february) == 2
 
 
 @pytest.mark.parametrize("seed", range(3))

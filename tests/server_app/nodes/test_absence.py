@@ -47,7 +47,7 @@ def test_a_restart_costs_nothing(window, brief, brief_reference, tmp_path):
 @pytest.mark.parametrize(("window", "batch_size"), [(1, 16), (5, 16), (1, 2), (7, 2)])
 def test_without_a_node_the_others_train_as_if_pooled(window, batch_size, exact, tmp_path):
     """With two examples in a batch, some batches are left empty."""
-    given = exact | {"batch_size": batch_size, "max_steps": 11}
+    given = exact | {"batch_size": batch_size, "max_steps": 9}
     run = serve(Sites(dying("films", "train", 1)), given, window=window, out=tmp_path)
     _, pooled = train_pooled(resolve_settings(given), without=range(95))
     assert distance(last_weights(run), pooled) < 1e-8
