@@ -1,4 +1,4 @@
-"""Where an aspect stands in a text."""
+"""Finds the words of a text, and where an aspect stands in it. A span counts characters."""
 
 import re
 import unicodedata
@@ -35,25 +35,30 @@ def distinct_words(text: str) -> set[str]:
 
 
 def words_and_signs(text: str, start: int = 0, end: int | None = None) -> list[Span]:
-    """Do as `words`, but count each punctuation mark too, even an apostrophe inside a word."""
+    """Return the span of each word and of each punctuation mark, even an apostrophe in a word."""
     return [match.span() for match in _WORD_OR_SIGN.finditer(text, start, end)]
 
 
 def occurrences(text: str, aspect: str, ending: str = "") -> list[Span]:
     """Find whole words in any case: "pizza," holds "Pizza", and "service" lacks "ice"."""
-    found: list[Span] = []
+    spans: list[Span] = []
     pattern, position = _pattern(aspect, ending), 0
     while aspect.strip() and (match := pattern.search(text, position)):
-        if _is_whole(text, match.span()):
-            found.append(match.span())
+        if _is_whole_words(text, match.span()):
+            spans.append(match.span())
             position = match.end()
         else:
             position = match.start() + 1
-    return found
+    return spans
 
 
 def at_offset(text: str, aspect: str, start: int) -> Span | None:
-    match = _pattern(aspect, "").match(text, start) if 0 <= start < len(text) else None
+    """Return the aspect's span if it stands at `start`, whatever its case and spacing."""
+    if not 0 <= start < len(text):
+        return None
+    if aspect == aspect.strip() and text.startswith(aspect, start):  # This compiles no pattern.
+        return start, start + len(aspect)
+    match = _pattern(aspect, "").match(text, start)
     return match.span() if match else None
 
 
@@ -63,13 +68,15 @@ def at_ordinal(text: str, aspect: str, ordinal: int) -> Span | None:
     SetFit counts exact matches from 0, even those inside a word. Where that count lands inside a
     word or past the end, whoever wrote the file was counting whole words.
     """
-    exact = dict(enumerate(_exact(text, aspect))).get(ordinal)
-    if exact and _is_whole(text, exact):
+    exact = dict(enumerate(_exact_spans(text, aspect))).get(ordinal)
+    if exact and _is_whole_words(text, exact):
         return exact
     return dict(enumerate(occurrences(text, aspect))).get(ordinal, exact)
 
 
 class Search(NamedTuple):
+    """The occurrence that `search` has chosen, if there is one."""
+
     span: Span | None
     occurrences: int  # Of the aspect itself, without its plurals.
 
@@ -77,15 +84,15 @@ class Search(NamedTuple):
 def search(text: str, aspect: str, near: int) -> Search:
     """Find the occurrence nearest to an offset, or else the nearest plural."""
     exact = occurrences(text, aspect)
-    found = exact or occurrences(text, aspect, "e?s")
-    return Search(min(found, key=lambda span: abs(span[0] - near), default=None), len(exact))
+    spans = exact or occurrences(text, aspect, "e?s")
+    return Search(min(spans, key=lambda span: abs(span[0] - near), default=None), len(exact))
 
 
-def _is_whole(text: str, span: Span) -> bool:
+def _is_whole_words(text: str, span: Span) -> bool:
     return not any(_INSIDE_A_WORD.match(text, edge) for edge in span)
 
 
-def _exact(text: str, aspect: str) -> Iterator[Span]:
+def _exact_spans(text: str, aspect: str) -> Iterator[Span]:
     start = -1
     while (start := text.find(aspect, start + 1)) >= 0:
         yield start, start + len(aspect)
@@ -94,7 +101,9 @@ def _exact(text: str, aspect: str) -> Iterator[Span]:
 @lru_cache(maxsize=4096)
 def _pattern(aspect: str, ending: str) -> re.Pattern[str]:
     """Match the aspect whatever its spacing, its apostrophes and its accents' composition."""
-    forms = dict.fromkeys([aspect, *(unicodedata.normalize(f, aspect) for f in ("NFC", "NFD"))])
+    forms = dict.fromkeys(
+        [aspect, *(unicodedata.normalize(norm, aspect) for norm in ("NFC", "NFD"))]
+    )
     either = "|".join(r"\s+".join(map(re.escape, form.split())) for form in forms)
     either = re.sub("['\u2019]", "['\u2019]", either)
     return re.compile(f"(?:{either}){ending}", re.IGNORECASE)

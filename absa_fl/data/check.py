@@ -1,4 +1,4 @@
-"""What is in labelled files, and what in them would mislead training or its scores."""
+"""Reports what labelled files hold, and what in them would mislead training or its scores."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -19,63 +19,9 @@ from absa_fl.data.rows import HIDDEN_ADVICE, HIDDEN_ROW, AnnotatedText, Annotati
 from absa_fl.data.source import Source
 from absa_fl.data.splits import sentence_key
 
-# MERGED absa_fl.data.unused:
-# Finds a column that was not read, and that explains why one mention has several labels.
-
 _SHOWN_CHARACTERS = 40
 
-
-def telling_columns(source: Source, contradictions: Sequence[Sequence[int]]) -> Lines:
-    """Return a note for each unused column that tells contradicting rows apart, with their lines.
-
-    `contradictions` has the lines of each mention that has several labels.
-    """
-    if not contradictions:
-        return {}
-    wanted = {line for lines in contradictions for line in lines}
-    held: dict[int, list[tuple[AnnotatedText, Annotation]]] = {}
-    for text in source.texts():
-        for one in (one for one in text.mentions if one.line in wanted):
-            held.setdefault(one.line, []).append((text, one))
-    used = set(source.columns.used.values())
-    found: dict[str, set[int]] = {}
-    for lines in dict.fromkeys(map(frozenset, contradictions)):
-        # One line may hold other mentions too, or the whole file.
-        groups: dict[tuple[str, ...], list[tuple[AnnotatedText, Annotation]]] = {}
-        for text, one in (pair for line in lines for pair in held.get(line, ())):
-            key = sentence_key(text.text), one.aspect.strip().casefold(), one.start, one.ordinal
-            groups.setdefault(key, []).append((text, one))
-        for group in groups.values():
-            for name in _telling(group, used):
-                found.setdefault(name, set()).update(one.line for _, one in group)
-    return {
-        f"contradicting rows differ in the unused column {name[:_SHOWN_CHARACTERS]!r}": sorted(
-            lines
-        )
-        for name, lines in found.items()
-    }
-
-
-def _telling(group: list[tuple[AnnotatedText, Annotation]], used: set[str]) -> list[str]:
-    """Return the unused columns in which rows with different labels never have the same value."""
-    by_label: dict[str, list[dict[str, object]]] = {}
-    for text, one in group:
-        records = (record for record in (text.record, one.record) if record)
-        fields = {name: value for record in records for name, value in record.fields().items()}
-        by_label.setdefault(label_key(one.label), []).append(fields)
-    names = dict.fromkeys(name for rows in by_label.values() for row in rows for name in row)
-
-    def tells(name: str) -> bool:
-        values = [{cell(row.get(name)).strip() for row in rows} for rows in by_label.values()]
-        return len(values) > 1 and sum(map(len, values)) == len(set().union(*values))
-
-    return [
-        name for name in names if name.strip() not in used and not is_counter(name) and tells(name)
-    ]
-
-
-# MERGED absa_fl.data.check:
-# (the docstring above is this part's)
+_MentionInText = tuple[AnnotatedText, Annotation]
 
 
 class FileReport(JsonModel):
@@ -129,10 +75,11 @@ class DataReport(JsonModel):
 
 
 def check(datasets: Sequence[DataSet]) -> DataReport:
-    files = [read for dataset in datasets for read in read_files(dataset).values()]
-    reports = [_file_report(read) for read in files]
+    """Read the data sets as training would, and report on them."""
+    files = [file for dataset in datasets for file in read_files(dataset).values()]
+    reports = [_file_report(file) for file in files]
     overlaps = _overlaps(files)
-    splits, warnings = {}, [HIDDEN_ADVICE] * any(HIDDEN_ROW in read.skipped for read in files)
+    splits, warnings = {}, [HIDDEN_ADVICE] * any(HIDDEN_ROW in file.skipped for file in files)
     for dataset in datasets:
         warnings += unknown_labels(dataset)
         try:
@@ -144,27 +91,29 @@ def check(datasets: Sequence[DataSet]) -> DataReport:
             splits[name] = {split: balance(divided[split]) for split in SPLITS}
             warnings += missing_classes(dataset.name, divided)
     return DataReport(
-        examples=sum(len(read.documents) for read in files),
-        labels=balance(example for read in files for example in read.examples),
-        skipped=count_lines([read.skipped for read in files]),
-        notes=count_lines([one.notes for one in reports]),
-        duplicates=sum(len(group) - 1 for one in reports for group in one.duplicates),
-        contradictions=sum(len(one.contradictions) for one in reports),
+        examples=sum(len(file.documents) for file in files),
+        labels=balance(example for file in files for example in file.examples),
+        skipped=count_lines([file.skipped for file in files]),
+        notes=count_lines([report.notes for report in reports]),
+        duplicates=sum(len(group) - 1 for report in reports for group in report.duplicates),
+        contradictions=sum(len(report.contradictions) for report in reports),
         overlap=sum(len(overlap.lines) for overlap in overlaps),
         splits=splits,
         warnings=warnings,
         files=reports,
         overlaps=overlaps,
-        find_aspects=[one for dataset in datasets for one in _finding_reports(dataset)],
+        find_aspects=[finding for dataset in datasets for finding in _finding_reports(dataset)],
     )
 
 
 def balance(examples: Iterable[Example]) -> dict[str, int]:
+    """Count the examples of each polarity."""
     counts = Counter(example.label for example in examples)
     return {polarity: counts[label] for label, polarity in enumerate(POLARITIES)}
 
 
 def missing_classes(name: str, divided: dict[Split, list[Example]]) -> list[str]:
+    """Return a warning for each polarity that some split of a data set lacks."""
     lacking: dict[str, list[str]] = {}
     for split, examples in divided.items():
         absent = [polarity for polarity, count in balance(examples).items() if not count]
@@ -181,10 +130,51 @@ def unknown_labels(dataset: DataSet) -> list[str]:
     return [file.warning for file in read_files(dataset).values() if file.warning]
 
 
-def _file_report(read: LabelledFile) -> FileReport:
-    assert read.source
+def _unused_column_notes(source: Source, contradictions: Sequence[Sequence[int]]) -> Lines:
+    """Return a note for each unused column that tells contradicting rows apart, with their lines.
+
+    `contradictions` has the lines of each mention that has several labels.
+    """
+    wanted = {line for lines in contradictions for line in lines}
+    # The rows are grouped again, since one line may hold other mentions too, or the whole file.
+    groups: dict[tuple[str, ...], list[_MentionInText]] = {}
+    for text in source.texts() if wanted else ():
+        for mention in (mention for mention in text.mentions if mention.line in wanted):
+            term = mention.aspect.strip().casefold()
+            key = sentence_key(text.text), term, mention.start, mention.ordinal
+            groups.setdefault(key, []).append((text, mention))
+    notes: dict[str, set[int]] = {}
+    for group in groups.values():
+        for name in _separating_columns(group, set(source.columns.used.values())):
+            note = f"contradicting rows differ in the unused column {name[:_SHOWN_CHARACTERS]!r}"
+            notes.setdefault(note, set()).update(mention.line for _, mention in group)
+    return {note: sorted(lines) for note, lines in notes.items()}
+
+
+def _separating_columns(group: list[_MentionInText], used: set[str]) -> list[str]:
+    """Return the unused columns in which rows with different labels never have the same value."""
+    by_label: dict[str, list[dict[str, object]]] = {}
+    for text, mention in group:
+        records = (record for record in (text.record, mention.record) if record)
+        fields = {name: value for record in records for name, value in record.fields().items()}
+        by_label.setdefault(label_key(mention.label), []).append(fields)
+    names = dict.fromkeys(name for rows in by_label.values() for row in rows for name in row)
+
+    def separates(name: str) -> bool:
+        values = [{cell(row.get(name)).strip() for row in rows} for rows in by_label.values()]
+        return len(values) > 1 and sum(map(len, values)) == len(set().union(*values))
+
+    return [
+        name
+        for name in names
+        if name.strip() not in used and not is_counter(name) and separates(name)
+    ]
+
+
+def _file_report(file: LabelledFile) -> FileReport:
+    assert file.source
     mentions: dict[tuple[str, str, int | None], dict[int, list[int]]] = {}
-    for line, example in zip(read.lines, read.examples, strict=True):
+    for line, example in zip(file.lines, file.examples, strict=True):
         before = "" if example.start is None else example.text[: example.start]
         place = None if example.start is None else sum(map(str.isalnum, before))
         key = sentence_key(example.text), example.aspect.casefold(), place
@@ -195,13 +185,13 @@ def _file_report(read: LabelledFile) -> FileReport:
         if len(labels) > 1
     ]
     return FileReport(
-        file=read.name,
-        format=read.source.format,
-        columns=read.source.columns.used,
-        examples=len(read.documents),
-        labels=balance(read.examples),
-        skipped=read.skipped,
-        notes=read.notes | telling_columns(read.source, contradictions),
+        file=file.name,
+        format=file.source.format,
+        columns=file.source.columns.used,
+        examples=len(file.documents),
+        labels=balance(file.examples),
+        skipped=file.skipped,
+        notes=file.notes | _unused_column_notes(file.source, contradictions),
         duplicates=[
             lines for labels in mentions.values() for lines in labels.values() if len(lines) > 1
         ],
@@ -211,7 +201,7 @@ def _file_report(read: LabelledFile) -> FileReport:
 
 def _finding_reports(dataset: DataSet) -> list[FindingReport]:
     try:
-        read = read_files(replace(dataset, whole_texts=True))
+        files = read_files(replace(dataset, whole_texts=True))
     except AbsaError as error:
         return [FindingReport(file=str(file), fault=str(error)) for file in dataset.files.values()]
     return [
@@ -222,12 +212,12 @@ def _finding_reports(dataset: DataSet) -> list[FindingReport]:
             incomplete=sum(not text.complete for text in file.documents),
             skipped=file.skipped,
         )
-        for file in read.values()
+        for file in files.values()
     ]
 
 
 def _overlaps(files: Sequence[LabelledFile]) -> list[Overlap]:
-    keys = [[sentence_key(row.text) for row in read.documents] for read in files]
+    keys = [[sentence_key(row.text) for row in labelled.documents] for labelled in files]
     overlaps = []
     for earlier, later in combinations(range(len(files)), 2):
         known = set(keys[earlier])

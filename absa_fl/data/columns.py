@@ -1,4 +1,8 @@
-"""Which column of a table, or key of an object, plays which role."""
+"""Which column of a table, or key of an object, plays which role, and what its name asks for.
+
+Under "Cons", a bare "The parking" is a complaint. So a heading can have a polarity. A heading is a
+column's name, a survey's question, or a word such as "Cons:" in the text itself.
+"""
 
 import re
 from bisect import bisect_right
@@ -8,10 +12,7 @@ from typing import Any
 
 from absa_fl.core.errors import AbsaError
 from absa_fl.data.options import Role
-from absa_fl.data.rows import Row, cell
-
-# MERGED absa_fl.data.columns:
-# (the docstring above is this part's)
+from absa_fl.data.rows import Record, Row, cell
 
 # Each role's usual names, in ranks. A lower rank counts only where no higher one is present.
 _USUAL: dict[Role, tuple[str, ...]] = {
@@ -54,7 +55,7 @@ _RANKS = {
     for rank, names in enumerate(ranks, start=1)
     for name in names.split()
 }
-# What a record may say beside its roles.
+# The usual names of what a record may hold beside its roles.
 _SIDE = {
     name: kind
     for kind, names in {
@@ -65,8 +66,25 @@ _SIDE = {
     }.items()
     for name in names
 }
-_PLACING: tuple[Role, ...] = ("start", "ordinal")
+_PLACE_ROLES: tuple[Role, ...] = ("start", "ordinal")
 _COUNTER = re.compile(r"(?i:(?:^|[\W_])(?:u?id|idx|index|no|nr|row)$|^unnamed|^\W*$)|[a-z]I[dD]$")
+
+_ASKS_FOR = {
+    "negative": re.compile(
+        r"\b(?:cons|negatives?|dislike[ds]?|disadvantages|drawbacks|complaints?|worst|weaknesses"
+        r"|improve\w*|(?:do|done|be|been) better|least|(?:not|t|t you) like|went wrong)\b"
+    ),
+    "positive": re.compile(
+        r"\b(?:pros|positives?|likes|liked|advantages|strengths|best|went well|(?:do|did) well"
+        r"|what (?:do|did) you (?:like|love|enjoy))\b(?!.*\bleast)"
+    ),
+}
+# A heading that asks for nothing, such as "Overall", ends a section too. So does a blank line.
+_HEADING_IN_TEXT = re.compile(
+    r"(?im)(?:^|(?<=[.!>] )|(?<=>))\W{0,4}(pros|cons|positives|negatives|likes|dislikes|liked"
+    r"|disliked|advantages|disadvantages|overall|summary|verdict|conclusion)\W{0,2}(?::|$)\s*"
+    r"|\n\s*\n"
+)
 
 
 class AmbiguousColumn(AbsaError):
@@ -74,16 +92,26 @@ class AmbiguousColumn(AbsaError):
 
 
 class Columns:
-    """Finds the roles in one file, and remembers what it found for errors and `data check`."""
+    """Finds the roles in one file, and remembers what it found for errors and `data check`.
 
-    def __init__(self, file: object, named: Mapping[Role, str], needs: Sequence[Role]) -> None:
-        self.used: dict[Role, str] = {}
-        self.seen: dict[str, None] = {}
+    `named` and `labels` are the user's `--columns` and `--labels`. The file must have the roles
+    in `needs`.
+    """
+
+    def __init__(
+        self,
+        file: object,
+        needs: Sequence[Role],
+        named: Mapping[Role, str],
+        labels: Mapping[str, str],
+    ) -> None:
+        self.used: dict[Role, str] = {}  # The column from which each role has been read.
+        self.seen: dict[str, None] = {}  # The file's column names, for errors.
         self.lists: set[str] = set()  # The columns from which lists of mentions have been read.
-        self.file, self.needs = file, needs
-        relevant = {*needs, "id", *(_PLACING if "aspect" in needs else ())}
+        self.file, self.needs, self.labels = file, needs, labels
+        relevant = {*needs, "id", *(_PLACE_ROLES if "aspect" in needs else ())}
         self.named = {role: name for role, name in named.items() if role in relevant}
-        self.names_places = any(role in self.named for role in _PLACING)
+        self.names_places = any(role in self.named for role in _PLACE_ROLES)
         self.by_category = plain_name(self.named.get("aspect", "")) in CATEGORY_NAMES
         self._ranks = {name: rank for name, rank in _RANKS.items() if rank[0] not in self.named}
         self._ranks |= {plain_name(name): (role, 0) for role, name in self.named.items()}
@@ -95,17 +123,21 @@ class Columns:
         self._chosen: set[Collection[Role] | None] = set()  # Since `_last` was found.
 
     def naming(self, named: Mapping[Role, str]) -> "Columns":
-        """Start again on the same file, with other names."""
-        return Columns(self.file, named, self.needs)
+        """Return new columns for the same file, with other `--columns`."""
+        return Columns(self.file, self.needs, named, self.labels)
+
+    def fresh(self) -> "Columns":
+        """Return new columns for the same file, in which nothing has been found yet."""
+        return self.naming(self.named)
 
     def with_texts(self, names: tuple[str, ...]) -> "Columns":
-        """Start again on the same file, with these columns as its text."""
+        """Return new columns for the same file, with these as its text."""
         settled = self.naming(self.named | {"text": "|".join(names)})
         settled.texts, settled.used["text"] = names, "|".join(map(str.strip, names))
         return settled
 
     def without(self, role: Role | None) -> "Columns":
-        """Start again on the same file, with the usual names for one role."""
+        """Return new columns for the same file, with the usual names for one role."""
         return self.naming({other: name for other, name in self.named.items() if other != role})
 
     def inside(self, key: str) -> "Columns":
@@ -128,55 +160,57 @@ class Columns:
         return {self._ranks[name][0] for name in map(plain_name, names) if name in self._ranks}
 
     def roles_in_header(self, names: Sequence[str]) -> set[Role]:
-        """Do as `roles` for a table's row, in which a part of a review may stand for the text."""
+        """Return the roles of a possible header, where a review's title may stand for the text."""
         may_be_parts = len(names) > 1 and "aspect" not in self.needs and "text" not in self.named
         has_part = may_be_parts and any(map(names_a_review, names))
         return self.roles(names) | ({"text"} if has_part else set())
 
     def places(self, names: Sequence[str]) -> dict[Role, int]:
-        """Return each role's best column, without settling on it."""
+        """Return the index of each role's best column, without recording it."""
         return self._find(names)[2]
 
     def choose(
         self, names: Sequence[str], roles: tuple[Role, ...] | None = None
     ) -> dict[Role, int]:
-        """Return each role's column, and settle on those of `roles`, or else on all."""
+        """Return the index of each role's column, and record those of `roles`, or else all.
+
+        It raises `AmbiguousColumn` if several columns could fill a needed role.
+        """
         _, rivals, places = self._find(names)
         if roles not in self._chosen:
             for role in (role for role in places if roles is None or role in roles):
-                found = [names[index].strip() for index in rivals[role]]
-                if len(found) > (len(self.texts) if role == "text" else 1) and role in self.needs:
+                candidates = [names[index].strip() for index in rivals[role]]
+                allowed = len(self.texts) if role == "text" else 1
+                if len(candidates) > allowed and role in self.needs:
                     raise AmbiguousColumn(
-                        f"{self.file} has {len(found)} columns that could hold the {role}: "
-                        f"{' and '.join(found)}. Rename one, or choose with --columns {role}=NAME"
+                        f"{self.file} has {len(candidates)} columns that could hold the {role}: "
+                        f"{' and '.join(candidates)}. Rename one, or choose with "
+                        f"--columns {role}=NAME"
                     )
-                self.used.setdefault(role, found[0])
+                self.used.setdefault(role, candidates[0])
             self._chosen.add(roles)
         return places
 
-    def found(self, role: Role, name: str) -> None:
+    def fill(self, role: Role, name: str) -> None:
         """Record that the content of a column fills a role, unless the user has named another."""
         if role not in self.used and (role not in self.named or self.role_named(name) == role):
             self.used[role] = name.strip()
 
-    def row(self, line: int, names: Sequence[str], values: Sequence[object]) -> Row:
-        places = self.choose(names).items()
+    def row(self, record: Record) -> Row:
+        """Return the cells of a record that holds one mention and no list."""
+        values, places = record.values, self.choose(record.names).items()
         cells: dict[str, Any] = {role: cell(values[i]) for role, i in places if i < len(values)}
-        return Row(line, **cells)
+        return Row(record.line, **cells)
 
     def missing(self) -> list[Role]:
         """Return the needed or named roles that have not turned up."""
-        return [r for r in dict.fromkeys([*self.needs, *self.named]) if r not in self.used]
-
-    def require(self) -> None:
-        if self.missing():
-            raise self.refusal("key", f"Name its own with {self.blank_flag()}")
+        return [role for role in dict.fromkeys([*self.needs, *self.named]) if role not in self.used]
 
     def blank_flag(self) -> str:
         return "--columns " + ",".join(f"{role}=NAME" for role in self.missing())
 
     def refusal(self, noun: str, fix: str) -> AbsaError:
-        """Word the error for the missing roles. `noun` is what the format calls a column."""
+        """Return the error for the missing roles. `noun` is what the format calls a column."""
         missing = self.missing()
         lacks = " or ".join(self.named.get(role, role) for role in missing)
         plain = "text" in self.used or len(self.seen) == 1
@@ -184,12 +218,13 @@ class Columns:
             fix += " (plain reviews are for `absa-fl predict --aspects`)"
         error = AbsaError(f"{self.file} has no {lacks} {noun}. {fix}")
         if self.seen:
-            error.add_note(f"It has {', '.join(repr(n[:30]) for n in list(self.seen)[:20])}.")
+            error.add_note(f"It has {', '.join(repr(name[:30]) for name in list(self.seen)[:20])}.")
         return error
 
     def _find(
         self, names: Sequence[str]
     ) -> tuple[Sequence[str], dict[Role, list[int]], dict[Role, int]]:
+        """Return the names, each role's candidates and its best one. The last result is reused."""
         if self._last and (self._last[0] is names or self._last[0] == names):
             return self._last
         if len(self.seen) < 100:
@@ -220,11 +255,11 @@ def plain_name(name: str) -> str:
 @lru_cache(maxsize=1024)
 def singular(name: str) -> str:
     """Turn the name of a list, such as "polarities", into the usual name of its items."""
-    one = re.sub("ies$", "y", plain_name(name)).removesuffix("s")
-    return one if one in _RANKS or one in _SIDE else name
+    item = re.sub("ies$", "y", plain_name(name)).removesuffix("s")
+    return item if item in _RANKS or item in _SIDE else name
 
 
-def given_names(named: Mapping[Role, str]) -> set[str]:
+def named_columns(named: Mapping[Role, str]) -> set[str]:
     """Return each name in `--columns`, those in `text=title|body` among them."""
     return {part.strip() for name in named.values() for part in name.split("|")}
 
@@ -241,37 +276,14 @@ def name_words(name: str) -> list[str]:
 
 
 def names_a_review(name: str) -> bool:
-    """Say whether a name is that of a review or of a part of one, as "Negative_Review" is."""
+    """Return whether a name is that of a review or of a part of one, as "Negative_Review" is."""
     words = set(name_words(name))
     return bool(text_rank(name) or (words & _PARTS and words <= _PARTS | _QUALIFIERS))
 
 
 def is_counter(name: str) -> bool:
-    """Say whether a column's name is that of an id or a row number."""
+    """Return whether a column's name is that of an id or a row number."""
     return bool(_COUNTER.search(name.strip()[:200]))
-
-
-# MERGED absa_fl.data.headings:
-# The polarity that a heading asks for. Under "Cons", a bare "The parking" is a complaint.
-#
-# A heading is a column's name, a survey's question, or a word such as "Cons:" in the text itself.
-
-_ASKS_FOR = {
-    "negative": re.compile(
-        r"\b(?:cons|negatives?|dislike[ds]?|disadvantages|drawbacks|complaints?|worst|weaknesses"
-        r"|improve\w*|(?:do|done|be|been) better|least|(?:not|t|t you) like|went wrong)\b"
-    ),
-    "positive": re.compile(
-        r"\b(?:pros|positives?|likes|liked|advantages|strengths|best|went well|(?:do|did) well"
-        r"|what (?:do|did) you (?:like|love|enjoy))\b(?!.*\bleast)"
-    ),
-}
-# A heading that asks for nothing, such as "Overall", ends a section too. So does a blank line.
-_IN_TEXT = re.compile(
-    r"(?im)(?:^|(?<=[.!>] )|(?<=>))\W{0,4}(pros|cons|positives|negatives|likes|dislikes|liked"
-    r"|disliked|advantages|disadvantages|overall|summary|verdict|conclusion)\W{0,2}(?::|$)\s*"
-    r"|\n\s*\n"
-)
 
 
 @lru_cache(maxsize=256)
@@ -289,8 +301,14 @@ def polarity_at(row: Row, offset: int) -> str:
     return polarities[bisect_right(starts, offset)] or (part.polarity if part else "")
 
 
+def flag_name(name: str) -> str:
+    """Return a column's name without the signs at which `--columns` would split it."""
+    return re.sub(r"[,=|\s]|[^\w -~]", " ", name).strip()
+
+
 @lru_cache(maxsize=16)  # A review's mentions come one after the other.
 def _sections(text: str) -> tuple[list[int], list[str]]:
-    headings = list(_IN_TEXT.finditer(text)) if ":" in text or "\n" in text else []
-    polarities = [polarity_asked_for(one[1] or "") for one in headings]
-    return [one.end() for one in headings], ["", *polarities]
+    """Return where each heading in a text ends, and the polarity before and after each."""
+    headings = list(_HEADING_IN_TEXT.finditer(text)) if ":" in text or "\n" in text else []
+    polarities = [polarity_asked_for(heading[1] or "") for heading in headings]
+    return [heading.end() for heading in headings], ["", *polarities]

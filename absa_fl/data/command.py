@@ -11,7 +11,7 @@ from absa_fl.data.check import DataReport, FileReport, FindingReport, Overlap
 from absa_fl.data.check import check as check_datasets
 from absa_fl.data.datasets import dataset_at
 from absa_fl.data.document import POLARITIES, SPLITS
-from absa_fl.data.labelled import name_lines
+from absa_fl.data.labelled import Lines, name_lines
 from absa_fl.data.options import read_options
 
 data_commands = Typer(help="Check labelled files, and choose texts to label.", no_args_is_help=True)
@@ -53,7 +53,7 @@ def check(
 
 def _show(report: DataReport) -> None:
     for file, finding in zip(report.files, report.find_aspects, strict=True):
-        _show_file(file, [one for one in report.overlaps if one.file == file.file])
+        _show_file(file, [overlap for overlap in report.overlaps if overlap.file == file.file])
         _show_finding(finding)
     rows = [
         [name, split, *(f"{count:,}" for count in splits[split].values())]
@@ -75,37 +75,42 @@ def _show_file(file: FileReport, overlaps: list[Overlap]) -> None:
     columns = ", ".join(f"{role}={name}" for role, name in file.columns.items())
     console.say(f"{file.file} ({file.format}{': ' if columns else ''}{columns})")
     console.say(" To judge named aspects:")
-    shares = (f"{n:,} {name} ({n / file.examples:.0%})" for name, n in file.labels.items())
-    _fact("examples", file.examples, ", ".join(shares))
-    for title, reasons in (("skipped", file.skipped), ("note", file.notes)):
-        for reason, lines in reasons.items():
-            _fact(title, len(lines), f"{reason}: {name_lines(lines)}")
+    total = file.examples
+    shares = (f"{count:,} {name} ({count / total:.0%})" for name, count in file.labels.items())
+    _show_count("examples", total, ", ".join(shares))
+    _show_reasons("skipped", file.skipped)
+    _show_reasons("note", file.notes)
     if groups := file.duplicates:
-        _fact("duplicates", sum(len(group) - 1 for group in groups), f"kept: {_groups(groups)}")
+        repeats = sum(len(group) - 1 for group in groups)
+        _show_count("duplicates", repeats, f"kept: {_name_groups(groups)}")
     if groups := file.contradictions:
-        _fact("contradictions", len(groups), f"one mention, other labels: {_groups(groups)}")
+        detail = f"one mention, other labels: {_name_groups(groups)}"
+        _show_count("contradictions", len(groups), detail)
     for overlap in overlaps:
-        lines = overlap.lines
-        _fact("overlap", len(lines), f"sentence also in {overlap.also_in}: {name_lines(lines)}")
+        _show_reasons("overlap", {f"sentence also in {overlap.also_in}": overlap.lines})
 
 
 def _show_finding(file: FindingReport) -> None:
     console.say(f" With --find-aspects{', a run stops. ' + file.fault if file.fault else ':'}")
     if not file.fault:
-        _fact("texts", file.with_aspects, "with aspects")
+        _show_count("texts", file.with_aspects, "with aspects")
         if file.incomplete:
-            _fact("", file.incomplete, "of those may have others, which are not marked")
+            _show_count("", file.incomplete, "of those may have others, which are not marked")
         if file.without_aspect:
-            _fact("texts", file.without_aspect, "teach that they have no aspect")
-    for reason, lines in file.skipped.items():
-        _fact("skipped", len(lines), f"{reason}: {name_lines(lines)}")
+            _show_count("texts", file.without_aspect, "teach that they have no aspect")
+    _show_reasons("skipped", file.skipped)
     console.say()
 
 
-def _fact(title: str, count: int, detail: str) -> None:
+def _show_reasons(title: str, reasons: Lines) -> None:
+    for reason, lines in reasons.items():
+        _show_count(title, len(lines), f"{reason}: {name_lines(lines)}")
+
+
+def _show_count(title: str, count: int, detail: str) -> None:
     console.say(f"  {title:15}{count:7,}  {detail}")
 
 
-def _groups(groups: list[list[int]]) -> str:
+def _name_groups(groups: list[list[int]]) -> str:
     more = f"; and {len(groups) - _SHOWN_GROUPS:,} more" if len(groups) > _SHOWN_GROUPS else ""
     return "; ".join(map(name_lines, groups[:_SHOWN_GROUPS])) + more

@@ -1,4 +1,4 @@
-"""Which data sets a simulation uses, their splits, and each node's part of them."""
+"""Data sets: which files they have, their splits, and each simulated node's part of them."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -36,11 +36,12 @@ from absa_fl.data.splits import (
     split_files,
 )
 
-Source = Literal["own", "benchmarks", "sample"]
+Origin = Literal["own", "benchmarks", "sample"]
 Splits = dict[Split, list[Document]]
-# It takes all files of a data set at once. It must be hashable, as its results are cached.
+# Redaction or label noise, on all files of a data set at once. Its results are cached by its hash.
 Protect = Callable[[Splits], Splits]
 
+_SAMPLES = ("films", "laptops", "restaurants")
 _CACHED_DATASETS = 16
 
 
@@ -53,6 +54,8 @@ class Fold(NamedTuple):
 
 @dataclass(frozen=True)
 class DataSet:
+    """The files of one data set, and how they are read and divided. It holds no text."""
+
     name: str
     files: dict[Split, Path]
     options: ReadOptions = field(default_factory=ReadOptions)
@@ -67,12 +70,12 @@ class DataSet:
 
     def digests(self) -> tuple[str, ...]:
         """Digest the files. One that is missing or too large is left for its reader to refuse."""
-        files = (f for f in (*self.files.values(), *self.opinion_files.values()) if f.is_file())
-        return tuple(sha256_of(f) for f in files if f.stat().st_size <= MAX_FILE_BYTES)
+        files = filter(Path.is_file, (*self.files.values(), *self.opinion_files.values()))
+        return tuple(sha256_of(file) for file in files if file.stat().st_size <= MAX_FILE_BYTES)
 
 
 class FoundDataSets(NamedTuple):
-    source: Source
+    source: Origin
     datasets: list[DataSet]
 
 
@@ -95,63 +98,29 @@ def find_datasets(
             )
         return FoundDataSets("own", datasets)
     if is_present("benchmarks", folder):
-        find = _span_benchmarks if whole_texts else _polarity_benchmarks
-        return FoundDataSets("benchmarks", find(folder))
-    root, domains = SAMPLE / "spans" if whole_texts else SAMPLE, ("films", "laptops", "restaurants")
-    datasets = [dataset_at(root / name, ReadOptions(), "by-count", whole_texts) for name in domains]
-    return FoundDataSets("sample", datasets)
-
-
-def _polarity_benchmarks(folder: Path) -> list[DataSet]:
-    root = folder / "benchmarks"
-    return [
-        DataSet(name, {"train": root / train, "test": root / test}, hold_out="by-count")
-        for name, (train, test) in BENCHMARKS.items()
-    ]
-
-
-def _span_benchmarks(folder: Path) -> list[DataSet]:
-    """TWITTER is not among these. It marks one target in each tweet, and would add no spans."""
-    if not is_present("spans", folder):
-        raise AbsaError(
-            f"{folder} has the benchmarks, but not the files that --find-aspects needs. Add "
-            "--download to fetch them."
-        )
-    root = folder / "spans"
-    return [
-        DataSet(
-            name,
-            {"train": root / train, "test": root / test},
-            hold_out="by-count",
-            whole_texts=True,
-            opinion_files={split: root / aste / f"{split}_triplets.txt" for split in SPLITS},
-        )
-        for name, (train, test, aste) in SPAN_BENCHMARKS.items()
-    ]
+        return FoundDataSets("benchmarks", _benchmarks(folder, whole_texts))
+    root = SAMPLE / "spans" if whole_texts else SAMPLE
+    sample = [dataset_at(root / name, ReadOptions(), "by-count", whole_texts) for name in _SAMPLES]
+    return FoundDataSets("sample", sample)
 
 
 def dataset_at(
     path: Path, options: ReadOptions, rule: HoldOut = "by-text", whole_texts: bool = False
 ) -> DataSet:
+    """Return the data set in a file, or in a folder with a file for each split."""
     files = split_files(path)
     return DataSet(dataset_name(path), files, options, hold_out=rule, whole_texts=whole_texts)
 
 
 def read_files(dataset: DataSet) -> dict[Split, LabelledFile]:
+    """Read each of a data set's files. The result is cached until one of them changes."""
     files, options = tuple(dataset.files.values()), dataset.options.model_dump_json()
-    read = _read_once(files, options, dataset.whole_texts, dataset.digests())
-    return dict(zip(dataset.files, read, strict=True))
-
-
-@lru_cache(maxsize=_CACHED_DATASETS)  # Simulated nodes share files and a process.
-def _read_once(
-    files: tuple[Path, ...], options: str, whole_texts: bool, _: tuple[str, ...]
-) -> list[LabelledFile]:
-    return read_labelled(files, ReadOptions.model_validate_json(options), whole_texts)
+    labelled = _read_once(files, options, dataset.whole_texts, dataset.digests())
+    return dict(zip(dataset.files, labelled, strict=True))
 
 
 def read_examples(dataset: DataSet) -> dict[Split, list[Example]]:
-    """Return the examples of each file, row by row, as the papers' task reads them."""
+    """Return the polarity examples of each file, row by row, before any is held out."""
     files = read_files(replace(dataset, whole_texts=False))
     return {split: file.examples for split, file in files.items()}
 
@@ -159,35 +128,20 @@ def read_examples(dataset: DataSet) -> dict[Split, list[Example]]:
 def read_splits(dataset: DataSet, protect: Protect = dict) -> Splits:
     """Read a data set, and divide it into train, dev and test.
 
-    `protect` comes first. A text's place follows its hash, and would betray a redacted word.
+    `protect` redacts before the division, since a text's split follows its hash and could reveal a
+    redacted word.
     """
     splits = {split: list(file.documents) for split, file in read_files(dataset).items()}
     if files := dataset.opinion_files:
-        read = read_labelled([*files.values()], dataset.options, whole_texts=True)
-        opinions = {split: file.documents for split, file in zip(files, read, strict=True)}
-        splits = span_benchmarks.joined(splits, opinions, dataset.dev_share)
+        aste = read_labelled([*files.values()], dataset.options, whole_texts=True)
+        opinions = {split: file.documents for split, file in zip(files, aste, strict=True)}
+        splits = span_benchmarks.join_aste(splits, opinions, dataset.dev_share)
     return divided(dataset, protect(splits))
 
 
 def split_examples(dataset: DataSet) -> dict[Split, list[Example]]:
     """Return the polarity examples of train, dev and test."""
-    return {split: polarity_examples(held) for split, held in read_splits(dataset).items()}
-
-
-def training_files(dataset: DataSet, redacted: bool) -> list[TrainingFile]:
-    """Describe the files that a run learns from, each with the split that it holds out."""
-    held_out: Split | None = "test"
-    if "test" in dataset.files:
-        has_usual_dev = "dev" not in dataset.files and dataset.dev_share == HELD_OUT_SHARE
-        held_out = "dev" if has_usual_dev and not dataset.opinion_files else None
-    if dataset.fold or redacted:  # Redaction moves texts between the splits.
-        held_out = None
-    trained = ["train", *["dev"] * (not dataset.dev_share), *SPLITS * bool(dataset.fold)]
-    return [
-        TrainingFile.of(examples, dataset.hold_out, held_out if split == "train" else None)
-        for split, examples in read_examples(dataset).items()
-        if split in trained
-    ]
+    return {split: polarity_examples(rows) for split, rows in read_splits(dataset).items()}
 
 
 def divided(dataset: DataSet, splits: Splits) -> Splits:
@@ -197,7 +151,7 @@ def divided(dataset: DataSet, splits: Splits) -> Splits:
     share of 0, a dev file is trained on too.
     """
     if dataset.fold:
-        splits = _around(dataset.fold, splits, dataset.files["train"])
+        splits = _fold_splits(dataset.fold, splits, dataset.files["train"])
     shares: Shares = {"dev": dataset.dev_share, "test": HELD_OUT_SHARE}
     without_file = {split: share for split, share in shares.items() if split not in splits}
     parts = hold_out(splits["train"], without_file, dataset.hold_out)
@@ -213,7 +167,70 @@ def divided(dataset: DataSet, splits: Splits) -> Splits:
     return {split: splits[split] for split in SPLITS}
 
 
-def _around(fold: Fold, splits: Splits, file: Path) -> Splits:
+def node_part(
+    datasets: Sequence[DataSet],
+    node: int,
+    nodes: int,
+    protect: Protect = dict,
+    partition: Partition | None = None,
+) -> dict[str, Splits]:
+    """Return the rows of one `node`, counted from 0, by data set and split.
+
+    A row is a document with one mention, or for a data set of whole texts, a window of a text.
+    """
+    part = _node_texts(datasets, node, nodes, protect, partition)
+    for splits in (part.get(dataset.name, {}) for dataset in datasets if dataset.whole_texts):
+        for split, documents in splits.items():
+            splits[split] = [window for text in documents for window in document_windows(text)]
+    return part
+
+
+def training_files(dataset: DataSet, redacted: bool) -> list[TrainingFile]:
+    """Describe the files that a run learns from, each with the split that it holds out."""
+    held_out: Split | None = "test"
+    if "test" in dataset.files:
+        has_usual_dev = "dev" not in dataset.files and dataset.dev_share == HELD_OUT_SHARE
+        held_out = "dev" if has_usual_dev and not dataset.opinion_files else None
+    if dataset.fold or redacted:  # Redaction moves texts between the splits.
+        held_out = None
+    trained = SPLITS if dataset.fold else ("train",) if dataset.dev_share else ("train", "dev")
+    return [
+        TrainingFile.of(examples, dataset.hold_out, held_out if split == "train" else None)
+        for split, examples in read_examples(dataset).items()
+        if split in trained
+    ]
+
+
+def _benchmarks(folder: Path, whole_texts: bool) -> list[DataSet]:
+    if whole_texts and not is_present("spans", folder):
+        raise AbsaError(
+            f"{folder} has the benchmarks, but not the files that --find-aspects needs. Add "
+            "--download to fetch them."
+        )
+    root = folder / ("spans" if whole_texts else "benchmarks")
+    return [
+        DataSet(
+            name,
+            {"train": root / train, "test": root / test},
+            hold_out="by-count",
+            whole_texts=whole_texts,
+            opinion_files={
+                split: root / path / f"{split}_triplets.txt" for path in aste for split in SPLITS
+            },
+        )
+        for name, (train, test, *aste) in (SPAN_BENCHMARKS if whole_texts else BENCHMARKS).items()
+    ]
+
+
+# Simulated nodes share files and a process. Here and below, `digests` only serves as a cache key.
+@lru_cache(maxsize=_CACHED_DATASETS)
+def _read_once(
+    files: tuple[Path, ...], options: str, whole_texts: bool, digests: tuple[str, ...]
+) -> list[LabelledFile]:
+    return read_labelled(files, ReadOptions.model_validate_json(options), whole_texts)
+
+
+def _fold_splits(fold: Fold, splits: Splits, file: Path) -> Splits:
     """Deal the texts of all `splits` into folds, and make one of these the test split."""
     texts = group_by_text(chain(*splits.values()))
     if len(texts) < 2 * fold.folds:
@@ -226,25 +243,7 @@ def _around(fold: Fold, splits: Splits, file: Path) -> Splits:
     return {"train": flattened(texts), "test": flattened(test)}
 
 
-def node_part(
-    datasets: Sequence[DataSet],
-    node: int,
-    nodes: int,
-    protect: Protect = dict,
-    partition: Partition | None = None,
-) -> dict[str, Splits]:
-    """Return the rows of one `node`, of so many `nodes`, by data set.
-
-    A row is a document with one mention, or for a data set of whole texts, a window of a text.
-    """
-    part = _dealt(datasets, node, nodes, protect, partition)
-    for splits in (part.get(dataset.name, {}) for dataset in datasets if dataset.whole_texts):
-        for split, documents in splits.items():
-            splits[split] = [window for text in documents for window in document_windows(text)]
-    return part
-
-
-def _dealt(
+def _node_texts(
     datasets: Sequence[DataSet],
     node: int,
     nodes: int,
@@ -254,22 +253,23 @@ def _dealt(
     """Return a node's share of each data set's texts.
 
     Without a `partition`, data sets and nodes are paired off in turn until both have all been
-    used. Nodes with the same data set are dealt its sentences like cards.
+    used. Nodes with the same data set take its texts in turn.
     """
 
     def texts_of(dataset: DataSet) -> dict[Split, Texts]:
         return _grouped_once(dataset, protect, dataset.digests())
 
     if partition:
-        return partition.part({one.name: texts_of(one) for one in datasets}, node, nodes)
+        pooled = {dataset.name: texts_of(dataset) for dataset in datasets}
+        return partition.part(pooled, node, nodes)
     pairs = [(turn % nodes, turn % len(datasets)) for turn in range(max(nodes, len(datasets)))]
     part = {}
     for index, dataset in enumerate(datasets):
-        holders = [holder for holder, held in pairs if held == index]
+        holders = [holder for holder, paired in pairs if paired == index]
         if node not in holders:
             continue
-        hand = slice(holders.index(node), None, len(holders))
-        splits = {split: flattened(texts[hand]) for split, texts in texts_of(dataset).items()}
+        share = slice(holders.index(node), None, len(holders))
+        splits = {split: flattened(texts[share]) for split, texts in texts_of(dataset).items()}
         if not splits["train"]:
             raise AbsaError(
                 f"{dataset.name} has too few sentences for {len(holders)} nodes. Use fewer nodes."
@@ -278,6 +278,8 @@ def _dealt(
     return part
 
 
-@lru_cache(maxsize=_CACHED_DATASETS)  # Simulated nodes share data sets too.
-def _grouped_once(dataset: DataSet, protect: Protect, _: tuple[str, ...]) -> dict[Split, Texts]:
-    return {split: group_by_person(held) for split, held in read_splits(dataset, protect).items()}
+@lru_cache(maxsize=_CACHED_DATASETS)
+def _grouped_once(
+    dataset: DataSet, protect: Protect, digests: tuple[str, ...]
+) -> dict[Split, Texts]:
+    return {split: group_by_person(rows) for split, rows in read_splits(dataset, protect).items()}

@@ -1,8 +1,10 @@
 """The one record of labelled data: a text with its opinions, and the views that models learn from.
 
-review = Document("Hot soup", (Opinion(polarity=2, aspect=(4, 8), words=(0, 3)),))
-review.aspects     # (Aspect(span=(4, 8), polarity=2),)
-review.examples()  # [Example("Hot soup", "soup", start=4, label=2)], the papers' view
+    review = Document("Hot soup", (Opinion(polarity=2, aspect=(4, 8), words=(0, 3)),))
+    review.aspects     # (Aspect(span=(4, 8), polarity=2),)
+    review.examples()  # [Example("Hot soup", "soup", start=4, label=2)]
+
+The polarity task learns from `examples`, and extraction from `aspects` and `triplets`.
 """
 
 from collections.abc import Callable, Iterable
@@ -11,9 +13,6 @@ from functools import cached_property
 from typing import Literal, NamedTuple, Self
 
 from absa_fl.data.aspects import Span
-
-# MERGED absa_fl.data.document:
-# (the docstring above is this part's)
 
 POLARITIES = ("negative", "neutral", "positive")
 
@@ -96,8 +95,8 @@ class Document:
             if span and opinion.defines_aspect and overlap(span, (0, len(self.text))):
                 polarities.setdefault(span, set()).add(opinion.polarity)
         return tuple(
-            Aspect(span, found.pop() if len(found) == 1 else None)
-            for span, found in sorted(polarities.items())
+            Aspect(span, labels.pop() if len(labels) == 1 else None)
+            for span, labels in sorted(polarities.items())
         )
 
     @cached_property
@@ -111,7 +110,7 @@ class Document:
         return tuple(dict.fromkeys(triplets))
 
     def examples(self) -> list[Example]:
-        """Return an example for each of its own aspects that has a polarity."""
+        """Return an example for each aspect that has a polarity, and that this window owns."""
         text = self.text
         in_text = [
             Example(text, text[slice(*span)], span[0], polarity)
@@ -126,6 +125,7 @@ class Document:
         return [*in_text, *dict.fromkeys(absent)]
 
     def owns(self, span: Span) -> bool:
+        """Return whether an aspect counts in this window. A whole text owns all of its aspects."""
         return self.own is None or self.own[0] <= span[0] < self.own[1]
 
     def spans(self) -> list[Span]:
@@ -153,10 +153,6 @@ def overlap(first: Span, second: Span) -> bool:
     return first[0] < second[1] and second[0] < first[1]
 
 
-# MERGED absa_fl.data.opposed:
-# Examples that differ only in the place of their aspect, which not every model can see.
-
-
 def opposed(examples: Iterable[Example]) -> int:
     """Count the examples whose aspect stands again in their sentence, with another polarity."""
     groups: dict[tuple[str, str], list[Example]] = {}
@@ -165,11 +161,13 @@ def opposed(examples: Iterable[Example]) -> int:
     return sum(
         len(group)
         for group in groups.values()
-        if len({e.start for e in group}) > 1 and len({e.label for e in group}) > 1
+        if len({example.start for example in group}) > 1
+        and len({example.label for example in group}) > 1
     )
 
 
 def pooling_warnings(count: int, pooling: str) -> list[str]:
+    """Warn of the examples that `opposed` has counted, if `pooling` cannot tell them apart."""
     if pooling != "sentence" or not count:
         return []
     return [

@@ -1,4 +1,7 @@
-"""A pandas data frame, read as the JSON Lines file of its rows would be. Nothing imports pandas."""
+"""Reads pandas data frames, and stores those of `train` as files while a run lasts.
+
+Nothing here imports pandas.
+"""
 
 import json
 import os
@@ -15,24 +18,25 @@ from pydantic import JsonValue
 
 from absa_fl.core.errors import AbsaError
 from absa_fl.core.files import LOCK
-from absa_fl.data.columns import Columns, given_names
+from absa_fl.data.columns import named_columns
 from absa_fl.data.document import SPLITS
-from absa_fl.data.formats.records import item_records
 from absa_fl.data.formats.table import with_commas
-from absa_fl.data.layout.texts import RecordTexts
 from absa_fl.data.options import ReadOptions, Role
 from absa_fl.data.reviews import as_json
-from absa_fl.data.rows import AnnotatedText, cell
-from absa_fl.data.source import LABELLED, TextSource, within_limits
+from absa_fl.data.rows import cell
+from absa_fl.data.source import LABELLED, ObjectSource
 from absa_fl.data.splits import FRAMES
-
-# MERGED absa_fl.data.frames:
-# (the docstring above is this part's)
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 FRAME = "The data frame"
+
+_LONGEST_NAME = 100
+_DATA_FORMS = (
+    "data takes a path or a data frame, a list of those, or a mapping of site names to frames, "
+    'as in {"north": frame} or {"north": {"train": frame, "test": frame}}.'
+)
 
 
 def is_frame(value: object) -> TypeGuard["DataFrame"]:
@@ -41,32 +45,24 @@ def is_frame(value: object) -> TypeGuard["DataFrame"]:
     return pandas is not None and isinstance(value, pandas.DataFrame)
 
 
-class FrameSource(TextSource):
-    """A row's place, from 1, stands in for its line. Errors call the frame by its `name`."""
+class FrameSource(ObjectSource):
+    """A data frame, read as the JSON Lines file of its rows would be."""
+
+    _noun = "column"
 
     def __init__(
         self, frame: "DataFrame", options: ReadOptions, needs: Sequence[Role], name: str = FRAME
     ) -> None:
-        self.needs, self._frame, self._name = needs, frame, name
-        self._record_texts = RecordTexts(
-            lambda: item_records(frame_objects(frame, options), name),
-            Columns(name, options.columns, needs),
-            options.labels,
-            "column",
-        )
-
-    def texts(self) -> Iterator[AnnotatedText]:
-        # Without rows there is nothing to find the columns in, and nothing to refuse.
-        return within_limits(self._record_texts if len(self._frame) else ())
+        super().__init__(lambda: frame_objects(frame, options), options, needs, name)
 
 
 def frame_objects(frame: "DataFrame", options: ReadOptions) -> Iterator[dict[str, JsonValue]]:
     """Yield each row as a JSON object. A row of empty cells gives an empty one."""
     keys = _keys(frame, options)
     for _, *cells in frame.itertuples(name=None):
-        values = [as_json(with_commas(one) if isinstance(one, str) else one) for one in cells]
-        empty = all(one is None or (isinstance(one, str) and not one.strip()) for one in values)
-        yield {} if empty else dict(zip(keys, values, strict=True))
+        values = [as_json(with_commas(raw) if isinstance(raw, str) else raw) for raw in cells]
+        is_filled = any(value is not None and str(value).strip() for value in values)
+        yield dict(zip(keys, values, strict=True)) if is_filled else {}
 
 
 def column_name(label: object) -> str:
@@ -74,37 +70,10 @@ def column_name(label: object) -> str:
     return " ".join(filter(None, map(cell, label))) if isinstance(label, tuple) else cell(label)
 
 
-def _keys(frame: "DataFrame", options: ReadOptions) -> list[str]:
-    """Return a key for each column. One that the user names by its number goes by that number."""
-    names = [*map(column_name, frame.columns)]
-    numbers = given_names(options.columns) - set(names)
-    keys: dict[str, None] = {}
-    for number, name in enumerate(names, start=1):
-        key = str(number) if str(number) in numbers else name
-        while key in keys:  # The readers ignore spaces, and so see two columns of one name.
-            key += " "
-        keys[key] = None
-    return [*keys]
-
-
-# MERGED absa_fl.data.frame_files:
-# The data frames that `train` is given, as files in the run's folder while the run lasts.
-#
-# Nodes read files, perhaps in other processes. Each site gets a data folder, which only its user can
-# open, with a JSON Lines file for each split.
-
-if TYPE_CHECKING:
-    from pandas import DataFrame
-
-_LONGEST_NAME = 100
-_FORMS = (
-    "data takes a path or a data frame, a list of those, or a mapping of site names to frames, "
-    'as in {"north": frame} or {"north": {"train": frame, "test": frame}}.'
-)
-
-
 @dataclass(frozen=True)
 class FrameSite:
+    """A site whose data is a frame for each split."""
+
     name: str
     splits: Mapping[str, "DataFrame"]
 
@@ -130,27 +99,65 @@ def sites_in(data: Any) -> list[Path | FrameSite]:
         sites = [_site(str(name), frames) for name, frames in data.items()]
     else:
         listed = data if isinstance(data, Iterable) else [data]
-        return [_listed(place, one) for place, one in enumerate(listed, start=1)]
+        return [_listed_site(place, item) for place, item in enumerate(listed, start=1)]
     names = [site.name.casefold() for site in sites]
     if twice := [site.name for site in sites if names.count(site.name.casefold()) > 1]:
         raise AbsaError(f"Two sites are called {twice[0]!r}, apart from case. Rename one.")
     if not sites:
-        raise AbsaError(f"The mapping names no site. {_FORMS}")
+        raise AbsaError(f"The mapping names no site. {_DATA_FORMS}")
     return [*sites]
 
 
-def _listed(place: int, item: object) -> Path | FrameSite:
+@contextmanager
+def stored(
+    sites: list[FrameSite], out: Path, options_for: Callable[[str], ReadOptions]
+) -> Iterator[None]:
+    """Keep the frames as files in the run's folder `out` while the block runs, however it ends.
+
+    Nodes read files, perhaps in other processes. Each site gets a data folder, which only this user
+    can open, with a JSON Lines file for each split.
+    """
+    for site in sites:
+        _check_site(site, options_for(site.name))
+    with _private_folder(out / FRAMES):
+        for site in sites:
+            site.folder(out).mkdir()
+            for split, frame in site.splits.items():
+                with site.file(out, split).open("w", encoding="utf-8") as file:
+                    objects = frame_objects(frame, options_for(site.name))
+                    file.writelines(f"{json.dumps(row, ensure_ascii=False)}\n" for row in objects)
+        try:
+            yield
+        except AbsaError as error:
+            error.args = (_naming_frames(str(error), sites, out),)
+            raise
+
+
+def _keys(frame: "DataFrame", options: ReadOptions) -> list[str]:
+    """Return a key for each column. One that the user names by its number goes by that number."""
+    names = [*map(column_name, frame.columns)]
+    numbers = named_columns(options.columns) - set(names)
+    keys: dict[str, None] = {}
+    for number, name in enumerate(names, start=1):
+        key = str(number) if str(number) in numbers else name
+        while key in keys:  # The readers ignore spaces, and so see two columns of one name.
+            key += " "
+        keys[key] = None
+    return [*keys]
+
+
+def _listed_site(place: int, item: object) -> Path | FrameSite:
     if isinstance(item, str | os.PathLike):
         return Path(item)
     if not is_frame(item):
-        raise AbsaError(f"Item {place} of data is of the type {type(item).__name__}. {_FORMS}")
+        raise AbsaError(f"Item {place} of data is of the type {type(item).__name__}. {_DATA_FORMS}")
     return _site(f"site-{place}", item)
 
 
 def _site(name: str, frames: Any) -> FrameSite:
     splits = dict(frames) if isinstance(frames, Mapping) else {"train": frames}
     if "train" not in splits or {*splits} - {*SPLITS} or not all(map(is_frame, splits.values())):
-        raise AbsaError(f"The site {name!r} is neither a data frame nor its splits. {_FORMS}")
+        raise AbsaError(f"The site {name!r} is neither a data frame nor its splits. {_DATA_FORMS}")
     plain = name.isprintable() and name == name.strip() and not {*name} & {*"/\\"}
     if not plain or name.startswith(".") or not 0 < len(name.encode()) <= _LONGEST_NAME:
         raise AbsaError(
@@ -160,28 +167,7 @@ def _site(name: str, frames: Any) -> FrameSite:
     return FrameSite(name, splits)
 
 
-@contextmanager
-def stored(
-    sites: list[FrameSite], out: Path, options_for: Callable[[str], ReadOptions]
-) -> Iterator[None]:
-    """Keep the frames in the run's folder `out` while the block runs, however it ends."""
-    for site in sites:
-        _check(site, options_for(site.name))
-    with _private_folder(out / FRAMES):
-        for site in sites:
-            site.folder(out).mkdir()
-            for split, frame in site.splits.items():
-                with site.file(out, split).open("w", encoding="utf-8") as file:
-                    objects = frame_objects(frame, options_for(site.name))
-                    file.writelines(f"{json.dumps(one, ensure_ascii=False)}\n" for one in objects)
-        try:
-            yield
-        except AbsaError as error:
-            error.args = (_naming_frames(str(error), sites, out),)
-            raise
-
-
-def _check(site: FrameSite, options: ReadOptions) -> None:
+def _check_site(site: FrameSite, options: ReadOptions) -> None:
     """Refuse a frame that lacks a column or rows, before any of it is written."""
     for split, frame in site.splits.items():
         if not len(frame):

@@ -1,4 +1,7 @@
-"""What a Python program passes in, as rows. An item's place, from 1, stands in for its line."""
+"""Turns what a Python program passes to `Model` into rows.
+
+That is a text, a path, a list or a data frame. An item's place, from 1, stands in for its line.
+"""
 
 import os
 import re
@@ -7,34 +10,28 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from itertools import chain, islice, repeat
 from pathlib import Path
-from typing import Any, TypeVar
-
-from pydantic import JsonValue
+from typing import Any
 
 from absa_fl.core.errors import AbsaError
 from absa_fl.data.columns import Columns
-from absa_fl.data.formats.records import object_row
 from absa_fl.data.frames import FrameSource, frame_objects, is_frame
+from absa_fl.data.layout.choice import reader_for
 from absa_fl.data.layout.text_columns import TextColumns
-from absa_fl.data.layout.texts import reader_for
 from absa_fl.data.options import ReadOptions, Role
-from absa_fl.data.reviews import Review, other_columns, reviews_of, rows_with_columns
+from absa_fl.data.reviews import Review, other_columns, rows_with_columns
 from absa_fl.data.rows import AnnotatedText, Record, Row, cell, is_missing
 from absa_fl.data.source import (
     LABELLED,
     PAIRS,
     REVIEWS,
+    ObjectSource,
     Source,
     TextSource,
-    record_rows,
-    record_texts,
 )
 
 _FILE_HAS_ASPECTS = "A file names its own aspects. To look for some in it, use summarize."
-_FILE_NAME = re.compile(r"(?i)\S+\.(csv|tsv|txt|xlsx?|xml|jsonl?|gz)")  # Mistyped, it is no review.
+_FILE_NAME = re.compile(r"(?i)\S+\.(csv|tsv|txt|xlsx?|xml|jsonl?|gz)")  # Even if it does not exist.
 _SAMPLED_ITEMS = 1000  # These show which keys hold the text.
-
-Item = TypeVar("Item", Row, Review)
 
 
 def given_pairs(inputs: Any, aspect: Any, options: ReadOptions) -> Iterable[Row]:
@@ -64,27 +61,20 @@ def given_pairs(inputs: Any, aspect: Any, options: ReadOptions) -> Iterable[Row]
             raise AbsaError(
                 f"There are {len(inputs)} texts and {len(terms)} aspects. Pair them up."
             )
-    if in_frame:
-        reviews = given_whole_reviews(inputs, options)
-        texts: Iterable[Row] = (replace(one.row, columns=one.columns) for one in reviews)
-    else:
-        texts = _rows(inputs, options, REVIEWS)
+    texts = _item_rows(items_of(inputs, "rows"), options, REVIEWS, keep_columns=in_frame)
     return map(_with_aspect, texts, repeat(aspect) if terms is None else terms)
 
 
 def given_reviews(reviews: Any, options: ReadOptions) -> Iterable[Row]:
+    """Return the rows of `Model.summarize`, one for each review."""
     return _rows(reviews, options, REVIEWS)
 
 
-def given_whole_reviews(given: Any, options: ReadOptions) -> Iterator[Review]:
+def given_whole_reviews(texts: Any, options: ReadOptions) -> Iterator[Review]:
     """Yield the reviews of `Model.extract`. A string is a file if it names one, and else a text."""
-    if isinstance(given, str) and not (_is_path(given) or _FILE_NAME.fullmatch(given)):
-        given = [given]
-    if source := _source(given, options, REVIEWS):
-        yield from _warning_of_columns(reviews_of(source), source)
-        return
-    for row, columns in _items(items_of(given, "texts"), options, REVIEWS):
-        yield Review(row, columns)
+    if isinstance(texts, str) and not (_is_path(texts) or _FILE_NAME.fullmatch(texts)):
+        texts = [texts]
+    return (Review(row, row.columns) for row in _rows(texts, options, REVIEWS, keep_columns=True))
 
 
 def given_labelled(records: Any, options: ReadOptions) -> Iterable[AnnotatedText]:
@@ -93,19 +83,19 @@ def given_labelled(records: Any, options: ReadOptions) -> Iterable[AnnotatedText
     for place, item in enumerate(items, start=1):
         if not isinstance(item, Mapping):
             raise AbsaError(f"Input {place} should be a mapping with a text, aspect and label.")
-    return record_texts(items, options, LABELLED)
+    return ObjectSource(lambda: items, options, LABELLED).texts()
 
 
-def items_of(given: Any, what: str) -> Iterable[Any]:
-    """Return `given`, if iterating over it yields its items and not names or numbers."""
-    if isinstance(given, Mapping) or hasattr(given, "columns"):  # Both iterate over their names.
+def items_of(value: Any, what: str) -> Iterable[Any]:
+    """Return `value`, if iterating over it yields its items and not names or numbers."""
+    if isinstance(value, Mapping) or hasattr(value, "columns"):  # Both iterate over their names.
         raise AbsaError(
-            f"Pass a list of {what}, and not {type(given).__name__}. A table of texts can also be "
+            f"Pass a list of {what}, and not {type(value).__name__}. A table of texts can also be "
             "a pandas data frame."
         )
-    if isinstance(given, bytes | bytearray) or not isinstance(given, Iterable):
-        raise AbsaError(f"Pass a list of {what}, and not {type(given).__name__}.")
-    return given
+    if isinstance(value, bytes | bytearray) or not isinstance(value, Iterable):
+        raise AbsaError(f"Pass a list of {what}, and not {type(value).__name__}.")
+    return value
 
 
 def _is_path(text: str) -> bool:
@@ -114,24 +104,22 @@ def _is_path(text: str) -> bool:
     return os.path.exists(path)  # noqa: PTH110
 
 
-def _source(given: object, options: ReadOptions, needs: Sequence[Role]) -> TextSource | None:
-    """Return the reader of a file or a data frame, and None for anything else."""
-    if isinstance(given, str | os.PathLike):
-        return Source(Path(given).expanduser(), options, needs)
-    return FrameSource(given, options, needs) if is_frame(given) else None
-
-
-def _rows(items: Any, options: ReadOptions, needs: Sequence[Role]) -> Iterator[Row]:
-    if source := _source(items, options, needs):
-        yield from _warning_of_columns(rows_with_columns(source), source)
+def _rows(
+    inputs: Any, options: ReadOptions, needs: Sequence[Role], keep_columns: bool = False
+) -> Iterator[Row]:
+    """Yield the rows of a file, of a data frame or of a list."""
+    if isinstance(inputs, str | os.PathLike):
+        source: TextSource = Source(Path(inputs).expanduser(), options, needs)
+    elif is_frame(inputs):
+        source = FrameSource(inputs, options, needs)
     else:
-        yield from (row for row, _ in _items(items_of(items, "rows"), options, needs))
-
-
-def _warning_of_columns(rows: Iterator[Item], source: TextSource) -> Iterator[Item]:
-    first = list(islice(rows, 1))
+        items = items_of(inputs, "texts" if keep_columns else "rows")
+        yield from _item_rows(items, options, needs, keep_columns)
+        return
+    rows = rows_with_columns(source)
+    first = list(islice(rows, 1))  # Reading it chooses the columns.
     _warn_of(source.text_columns)
-    return chain(first, rows)
+    yield from chain(first, rows)
 
 
 def _warn_of(text_columns: TextColumns | None) -> None:
@@ -140,59 +128,59 @@ def _warn_of(text_columns: TextColumns | None) -> None:
         warnings.warn(str(text_columns), stacklevel=2)
 
 
-def _items(
-    given: Iterable[Any], options: ReadOptions, needs: Sequence[Role]
-) -> Iterator[tuple[Row, Mapping[str, JsonValue]]]:
-    """Yield the rows of a program's items. A review that is a mapping comes with its other keys."""
-    items = iter(given)
-    first = list(islice(items, _SAMPLED_ITEMS))
-    sample = [Record.of(0, one) for one in first if isinstance(one, Mapping)]
-    reader = reader_for(sample, Columns("The input", options.columns, needs), options.labels)
-    columns, review = reader.columns, reader.layout.review
-    _warn_of(review)
-    for place, item in enumerate(chain(first, items), start=1):
-        others: Mapping[str, JsonValue] = {}
+def _item_rows(
+    items: Iterable[Any], options: ReadOptions, needs: Sequence[Role], keep_columns: bool
+) -> Iterator[Row]:
+    """Yield the rows of a list. With `keep_columns`, a mapping's other keys go with its row."""
+    stream = iter(items)
+    first = list(islice(stream, _SAMPLED_ITEMS))
+    sample = [Record.of(0, item) for item in first if isinstance(item, Mapping)]
+    reader = reader_for(sample, Columns("The input", needs, options.columns, options.labels))
+    columns, text_columns = reader.columns, reader.layout.review
+    _warn_of(text_columns)
+    for place, item in enumerate(chain(first, stream), start=1):
         if needs == PAIRS and isinstance(item, tuple | list) and len(item) in (2, 3):
             start = cell(item[2]) if item[2:] else ""
-            row = Row(place, _words(item[0], place), _words(item[1], place), start=start)
+            row = Row(place, _as_text(item[0], place), _as_text(item[1], place), start=start)
         elif isinstance(item, Mapping):
-            row = object_row(place, item, columns)
-            if needs == PAIRS and not row.aspect and (nested := _nested(place, item, options)):
-                yield from ((one, others) for one in nested)
+            row = columns.row(record := Record.of(place, item))
+            if needs == PAIRS and not row.aspect and (nested := _nested_rows(place, item, options)):
+                yield from nested
                 continue
-            if needs == REVIEWS:
-                others = other_columns(record := Record.of(place, item), columns)
-                text, parts = review.review_in(record) if review else (row.text, ())
+            if text_columns:
+                text, parts = text_columns.review_in(record)
                 row = replace(row, text=text, parts=parts)
-            if item:
-                columns.require()
+            if keep_columns:
+                row = replace(row, columns=other_columns(record, columns))
+            if item and columns.missing():
+                raise columns.refusal("key", f"Name its own with {columns.blank_flag()}")
         elif is_missing(item) or (needs == REVIEWS and not isinstance(item, tuple | list)):
-            row = Row(place, _words(item, place))
+            row = Row(place, _as_text(item, place))
         else:
             form = "a text" if needs == REVIEWS else "(text, aspect), (text, aspect, start)"
             raise AbsaError(f"Input {place} should be {form} or a mapping.")
-        yield row, others
+        yield row
 
 
-def _nested(place: int, record: Mapping[Any, Any], options: ReadOptions) -> list[Row]:
+def _nested_rows(place: int, record: Mapping[Any, Any], options: ReadOptions) -> list[Row]:
     """Return a row for each mention that a record lists, or one for its text if it lists none."""
     lists = [value for value in record.values() if isinstance(value, list | dict)]
     if not lists:
         return []
-    rows = list(record_rows([record], options, PAIRS)) if any(lists) else []
-    rows = rows or list(record_rows([record], options, REVIEWS))
+    rows = list(ObjectSource(lambda: [record], options, PAIRS)) if any(lists) else []
+    rows = rows or list(ObjectSource(lambda: [record], options, REVIEWS))
     return [replace(row, line=place, row=place - 1) for row in rows]
 
 
 def _with_aspect(text: Row, aspect: object) -> Row:
     """Give a row this aspect, in the place of any that its record had."""
-    term = _words(aspect, text.line)
+    term = _as_text(aspect, text.line)
     if text.aspect.strip().casefold() in ("", term.strip().casefold()):
         return replace(text, aspect=term)  # Its offset is that of this aspect.
     return replace(text, aspect=term, start="", ordinal="")
 
 
-def _words(value: object, place: int) -> str:
+def _as_text(value: object, place: int) -> str:
     """Return a text or an aspect, and refuse a value that would only be read as it prints."""
     if not isinstance(value, str) and isinstance(value, Iterable | os.PathLike):
         raise AbsaError(

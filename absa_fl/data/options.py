@@ -1,4 +1,4 @@
-"""What a user can tell the readers about a data set, and the name that it goes by."""
+"""The options with which a data set is read, and its name."""
 
 import re
 from collections.abc import Mapping
@@ -13,17 +13,6 @@ from absa_fl.data.labels import LABELS_EXAMPLE, SKIP, WORDS, label_key
 Role = Literal["text", "aspect", "label", "start", "ordinal", "id", "person"]
 
 COLUMNS_EXAMPLE = "text=Body,aspect=Topic,label=Verdict"
-
-
-def _pairs(value: object, example: str) -> list[tuple[str, str]]:
-    if isinstance(value, Mapping):
-        return [(str(key), str(item)) for key, item in value.items()]
-    pairs = [part.partition("=") for part in re.split(r",(?=[^,=]+=)", str(value))]
-    if not all(key.strip() and item.strip() for key, _, item in pairs):
-        raise ValueError(f"Input should look like {example}")
-    if len({key.strip().lower() for key, _, _ in pairs}) < len(pairs):
-        raise ValueError("Input should name each key once")
-    return [(key, item) for key, _, item in pairs]
 
 
 def _columns(value: object) -> dict[str, str]:
@@ -47,6 +36,8 @@ def _known_encoding(name: str) -> str:
 
 
 class ReadOptions(BaseModel):
+    """The options for reading a file. docs/data.md explains each."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     columns: Annotated[dict[Role, str], BeforeValidator(_columns)] = {}
@@ -59,13 +50,25 @@ class ReadOptions(BaseModel):
     unmarked: Annotated[Literal["skip", "no-aspect"], AnyCase] | None = None
 
 
+def read_options(**options: Any) -> ReadOptions:
+    """Check the options, and list all their faults in one error. None stands for the default."""
+    try:
+        return ReadOptions(**{name: value for name, value in options.items() if value is not None})
+    except ValidationError as error:
+        faults = describe_faults(error, ReadOptions)
+        raise settings_error("Correct the options for reading files", faults) from None
+
+
 def dataset_name(path: Path) -> str:
     return path.absolute().name if path.is_dir() else path.stem
 
 
-def read_options(**given: Any) -> ReadOptions:
-    try:
-        return ReadOptions(**{name: value for name, value in given.items() if value is not None})
-    except ValidationError as error:
-        faults = describe_faults(error, ReadOptions)
-        raise settings_error("Correct the options for reading files", faults) from None
+def _pairs(value: object, example: str) -> list[tuple[str, str]]:
+    if isinstance(value, Mapping):
+        return [(str(key), str(item)) for key, item in value.items()]
+    pairs = [part.partition("=") for part in re.split(r",(?=[^,=]+=)", str(value))]
+    if not all(key.strip() and item.strip() for key, _, item in pairs):
+        raise ValueError(f"Input should look like {example}")
+    if len({key.strip().lower() for key, _, _ in pairs}) < len(pairs):
+        raise ValueError("Input should name each key once")
+    return [(key, item) for key, _, item in pairs]

@@ -1,4 +1,4 @@
-"""The public files in the data folder, and whether they are there.
+"""The public files in the data folder: which there are, and how they are fetched and verified.
 
 `pinned.tsv` gives each file's address, SHA-256, terms and makers.
 """
@@ -13,19 +13,17 @@ from absa_fl.core import events
 from absa_fl.core.errors import AbsaError, first_line
 from absa_fl.core.files import sha256_of
 
-# MERGED absa_fl.data.pinned:
-# (the docstring above is this part's)
-
 SAMPLE = Path(__file__).parent / "sample"
 DOWNLOAD_COMMAND = "absa-fl simulate --download --out runs/benchmarks"
 
-# Each one's train and test file.
+# Each benchmark's train and test file.
 BENCHMARKS = {
     "LAP14": ("semeval14/Laptops_Train.xml.seg", "semeval14/Laptops_Test_Gold.xml.seg"),
     "REST14": ("semeval14/Restaurants_Train.xml.seg", "semeval14/Restaurants_Test_Gold.xml.seg"),
     "TWITTER": ("acl-14-short-data/train.raw", "acl-14-short-data/test.raw"),
 }
 # For `--find-aspects`: SemEval's whole train and test file, and the folder of ASTE's triplets.
+# TWITTER is not among these. It marks one target in each tweet, and would add no spans.
 SPAN_BENCHMARKS = {
     "LAP14": ("semeval14/Laptop_Train_v2.xml", "semeval14/Laptops_Test_Gold.xml", "aste_v2/14lap"),
     "REST14": (
@@ -53,6 +51,8 @@ _FOLDERS: dict[Group, tuple[str, ...]] = {
 
 @dataclass(frozen=True)
 class PinnedFile:
+    """A public file: its path in the data folder, its path on the host, and its digest."""
+
     name: str
     address: str
     sha256: str
@@ -75,20 +75,16 @@ def pinned_files(group: Group) -> list[PinnedFile]:
         PinnedFile(
             row["file"], "{github_repo}/{commit}/{path_in_repo}".format(**row), row["sha256"]
         )
-        for row in _rows(_FOLDERS[group])
+        for row in _pinned_rows(_FOLDERS[group])
     ]
 
 
 def credits_of(paths: Iterable[str]) -> list[Credit]:
     """Return the credits of these files and folders of the data folder, each once."""
-    found = (Credit(row["made_by"], row["github_repo"], row["terms"]) for row in _rows(paths))
-    return list(dict.fromkeys(found))
-
-
-def _rows(paths: Iterable[str]) -> list[dict[str, str]]:
-    table = (Path(__file__).parent / "pinned.tsv").read_text(encoding="utf-8").splitlines()
-    starts = tuple(paths)
-    return [row for row in csv.DictReader(table, delimiter="\t") if row["file"].startswith(starts)]
+    credits = (
+        Credit(row["made_by"], row["github_repo"], row["terms"]) for row in _pinned_rows(paths)
+    )
+    return list(dict.fromkeys(credits))
 
 
 def is_present(group: Group, folder: Path) -> bool:
@@ -104,10 +100,6 @@ def is_present(group: Group, folder: Path) -> bool:
     if faults:
         raise AbsaError(f"In {folder}, {'; '.join(faults)}. Add --download to fetch good copies.")
     return True
-
-
-# MERGED absa_fl.data.download:
-# Fetches the pinned files.
 
 
 def fetch(files: list[PinnedFile], folder: Path, host: str) -> None:
@@ -133,3 +125,9 @@ def fetch(files: list[PinnedFile], folder: Path, host: str) -> None:
                 f"Could not download {url} ({first_line(error)}). "
                 f"Check the connection and try again, or copy the file to {target}."
             ) from error
+
+
+def _pinned_rows(paths: Iterable[str]) -> list[dict[str, str]]:
+    table = (Path(__file__).parent / "pinned.tsv").read_text(encoding="utf-8").splitlines()
+    starts = tuple(paths)
+    return [row for row in csv.DictReader(table, delimiter="\t") if row["file"].startswith(starts)]

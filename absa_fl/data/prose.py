@@ -51,9 +51,9 @@ _TRANSLATION = regex.compile(rf"(?s){_TRANSLATED}(.*?)(?:\(Original\)|\Z)")
 
 
 class Prose(NamedTuple):
-    """Character i of `text` stands for the given characters from `starts[i]` up to `ends[i]`.
+    """Character i of `text` stands for the original ones from `starts[i]` up to `ends[i]`.
 
-    Both are None if the text is as it was given.
+    Both are None if nothing has been changed.
     """
 
     text: str
@@ -61,21 +61,21 @@ class Prose(NamedTuple):
     ends: Sequence[int] | None = None
 
     @classmethod
-    def of(cls, given: str) -> "Prose":
-        if not _MAY_BE_NO_PROSE.search(given):
-            return cls(given)
-        translation = _TRANSLATION.search(given)
-        position, stop = translation.span(1) if translation else (0, len(given))
+    def of(cls, original: str) -> "Prose":
+        if not _MAY_BE_NO_PROSE.search(original):
+            return cls(original)
+        translation = _TRANSLATION.search(original)
+        position, stop = translation.span(1) if translation else (0, len(original))
         pieces: list[str] = []
         starts: list[int] = []
         ends: list[int] = []
 
         def keep(up_to: int) -> None:
-            pieces.append(given[position:up_to])
+            pieces.append(original[position:up_to])
             starts.extend(range(position, up_to))
             ends.extend(range(position + 1, up_to + 1))
 
-        for match in _NOT_PROSE.finditer(given, position, stop):
+        for match in _NOT_PROSE.finditer(original, position, stop):
             keep(match.start())
             pieces.append(shown := _as_shown(match))
             starts += [match.start()] * len(shown)
@@ -84,17 +84,17 @@ class Prose(NamedTuple):
         return cls("".join(pieces), starts, ends)
 
     def span_as_given(self, span: Span) -> Span:
-        """Return where a span of `text`, which is not empty, stands in the text as it was given."""
+        """Return where a span of `text`, which is not empty, stands in the original."""
         if self.starts is None or self.ends is None:
             return span
         return self.starts[span[0]], self.ends[span[1] - 1]
 
-    def span_of(self, given: Span) -> Span:
-        """Return the span in `text` of some given characters. It is empty if they are no prose."""
+    def span_of(self, span: Span) -> Span:
+        """Return where a span of the original stands in `text`. It is empty for pure markup."""
         if self.starts is None or self.ends is None:
-            return given
-        start = bisect_right(self.ends, given[0])
-        return start, max(bisect_left(self.starts, given[1]), start)
+            return span
+        start = bisect_right(self.ends, span[0])
+        return start, max(bisect_left(self.starts, span[1]), start)
 
 
 def words_at(text: str, span: Span) -> str:

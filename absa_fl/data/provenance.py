@@ -1,9 +1,4 @@
-"""How a model recognises a file that it has learnt from, without holding any of its texts.
-
-No digest is of one text, since whoever has the model could then test for that text. Each is of all
-the file's texts, in any order, or of 16 in a row. So the file is still known after it has been
-saved in another format, sorted, corrected here and there, or joined with new rows.
-"""
+"""What a model records of its training data, without holding any of the texts."""
 
 import hashlib
 from collections.abc import Collection, Iterable, Sequence
@@ -18,15 +13,23 @@ from absa_fl.data.document import Document, Example, Mention, Split
 from absa_fl.data.sentences import is_whole_review
 from absa_fl.data.splits import HoldOut, sentence_key
 
-# MERGED absa_fl.data.training_files:
-# (the docstring above is this part's)
-
 FORMAT_VERSION = 1
 
 _STRETCH, _MOST_STRETCHES = 16, 8
 
+# Below this share, absent aspects are slips of spelling and too few to learn from.
+_ABSENT_SHARE = 0.05
+_REVIEW_SHARE = 0.25
+
 
 class TrainingFile(BaseModel):
+    """The digests by which a model recognises a file that it has learnt from.
+
+    No digest is of one text, since whoever has the model could then test for that text. Each is of
+    all the file's texts, in any order, or of 16 in a row. So the file is still known after it has
+    been saved in another format, sorted, corrected here and there, or joined with new rows.
+    """
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     digests: tuple[str, ...] = Field(max_length=_MOST_STRETCHES + 1)
@@ -35,70 +38,46 @@ class TrainingFile(BaseModel):
 
     @classmethod
     def of(cls, examples: Sequence[Example], rule: HoldOut, held_out: Split | None) -> Self:
-        keys = _keys(examples)
+        keys = _sentence_keys(examples)
         firsts = range(0, len(keys) - _STRETCH + 1, max(_STRETCH, len(keys) // _MOST_STRETCHES))
         stretches = [keys[first : first + _STRETCH] for first in firsts[:_MOST_STRETCHES]]
         digests = tuple(map(_digest, [sorted(keys), *stretches]))
         return cls(digests=digests, rule=rule, held_out=held_out)
 
 
-class _OwnFiles(BaseModel):
-    files: list[TrainingFile]
-
-
 def recognised(examples: Sequence[Example], files: Iterable[TrainingFile]) -> list[TrainingFile]:
     """Return those of a model's training `files` that these examples come from."""
     if not (files := list(files)):
         return []
-    keys = _keys(examples)
+    keys = _sentence_keys(examples)
     stretches = (keys[first : first + _STRETCH] for first in range(len(keys) - _STRETCH + 1))
     whole = _digest(sorted(keys))
     digests = {whole, *map(_digest, stretches)}
     return [
         # A division by count holds only for the very same texts.
-        one
-        if one.rule == "by-text" or whole in one.digests
-        else one.model_copy(update={"held_out": None})
-        for one in files
-        if digests.intersection(one.digests)
+        file
+        if file.rule == "by-text" or whole in file.digests
+        else file.model_copy(update={"held_out": None})
+        for file in files
+        if digests.intersection(file.digests)
     ]
 
 
 def remember_own_files(model_digest: str, files: Iterable[TrainingFile]) -> None:
     """Keep the record of a node's files on its machine, since a shared model holds none."""
     known = dict.fromkeys([*own_files(model_digest), *files])
-    write_json(_record(model_digest), FORMAT_VERSION, _OwnFiles(files=[*known]), 0o600)
+    write_json(_record_path(model_digest), FORMAT_VERSION, _OwnFiles(files=[*known]), 0o600)
 
 
 def own_files(model_digest: str) -> list[TrainingFile]:
     """Return the files with which nodes on this machine have trained a model."""
-    if not (file := _record(model_digest)).is_file():
+    if not (file := _record_path(model_digest)).is_file():
         return []
     return read_json(file, FORMAT_VERSION, _OwnFiles, "Remove it.").files
 
 
-def _record(model_digest: str) -> Path:
-    return state_folder() / "training-files" / f"{_digest([model_digest])}.json"
-
-
-def _keys(examples: Sequence[Example]) -> list[str]:
-    return [*dict.fromkeys(map(sentence_key, dict.fromkeys(one.text for one in examples)))]
-
-
-def _digest(keys: Sequence[str]) -> str:
-    return hashlib.sha256("\n".join(keys).encode()).hexdigest()[:16]
-
-
-# MERGED absa_fl.data.training_texts:
-# What kinds of example a model learnt from, and so which questions it can answer.
-
-# Below this share, absent aspects are slips of spelling and too few to learn from.
-_ABSENT_SHARE = 0.05
-_REVIEW_SHARE = 0.25
-
-
 class TrainingTexts(BaseModel):
-    """Each node tells these two facts about its training examples, and the model records them."""
+    """The kinds of example that a model has learnt from, and so the questions it can answer."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -108,8 +87,8 @@ class TrainingTexts(BaseModel):
     @classmethod
     def of(cls, datasets: Collection[Sequence[Mention]]) -> Self:
         """Describe the training examples of a node's data sets."""
-        absent = (sum(one.start is None for one in held) / max(len(held), 1) for held in datasets)
-        reviews = [is_whole_review(one.text) for held in datasets for one in held]
+        absent = (sum(row.start is None for row in rows) / max(len(rows), 1) for rows in datasets)
+        reviews = [is_whole_review(row.text) for rows in datasets for row in rows]
         return cls(
             absent_aspects=max(absent) >= _ABSENT_SHARE,
             whole_reviews=sum(reviews) >= _REVIEW_SHARE * max(len(reviews), 1),
@@ -117,10 +96,10 @@ class TrainingTexts(BaseModel):
 
     @classmethod
     def pooled(cls, nodes: Sequence[tuple[Self, int]], earlier: Self | None) -> Self:
-        """Describe a model from its `nodes`, each with its number of examples, and from the
-        `earlier` model that it started from.
+        """Describe a model from its `nodes`, each with its number of examples.
 
-        One node with absent aspects is enough, as its owner will ask about them.
+        `earlier` describes the model that it started from. One node with absent aspects is enough,
+        as its owner will ask about them.
         """
         reviews = sum(examples for texts, examples in nodes if texts.whole_reviews)
         absent_aspects = any(texts.absent_aspects for texts, _ in nodes)
@@ -131,20 +110,37 @@ class TrainingTexts(BaseModel):
         )
 
 
-ASPECTS_IN_SENTENCES = TrainingTexts(absent_aspects=False, whole_reviews=False)
-
-
 class TrainingMarks(BaseModel):
-    """With `--find-aspects`, each node also tells what its training texts have marked."""
+    """What a node's training texts have marked, which it reports with `--find-aspects`."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    complete: bool  # Every aspect, in some of them.
-    opinions: bool
+    complete: bool  # Whether some text has all its aspects marked.
+    opinions: bool  # Whether some text has its opinion words marked.
 
     @classmethod
     def of(cls, texts: Collection[Document]) -> Self:
         return cls(
-            complete=any(one.complete for one in texts),
-            opinions=any(one.has_words for one in texts),
+            complete=any(text.complete for text in texts),
+            opinions=any(text.has_words for text in texts),
         )
+
+
+class _OwnFiles(BaseModel):
+    files: list[TrainingFile]
+
+
+def _record_path(model_digest: str) -> Path:
+    return state_folder() / "training-files" / f"{_digest([model_digest])}.json"
+
+
+def _sentence_keys(examples: Sequence[Example]) -> list[str]:
+    texts = dict.fromkeys(example.text for example in examples)
+    return [*dict.fromkeys(map(sentence_key, texts))]
+
+
+def _digest(keys: Sequence[str]) -> str:
+    return hashlib.sha256("\n".join(keys).encode()).hexdigest()[:16]
+
+
+ASPECTS_IN_SENTENCES = TrainingTexts(absent_aspects=False, whole_reviews=False)

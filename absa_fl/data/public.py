@@ -1,4 +1,7 @@
-"""The public labelled texts that a run can start from. They belong to no node."""
+"""The labelled texts that a run can start from, which belong to no node.
+
+They are public reviews, and sentences that are composed from the patterns in `patterns.toml`.
+"""
 
 import random
 import re
@@ -16,13 +19,18 @@ from absa_fl.data.pinned import SAMPLE, is_present, pinned_files
 from absa_fl.data.sentences import document_windows
 from absa_fl.data.splits import short_digest
 
-# MERGED absa_fl.data.public:
-# (the docstring above is this part's)
-
-# It lists the `short_digest` of each sentence that a benchmark has too, in any of its splits. It is
-# fixed, because a start that followed the benchmarks' files would depend on the nodes' data.
-OVERLAPS = Path(__file__).parent / "public_overlaps.txt"
+# This file lists the `short_digest` of each sentence that any split of a benchmark has too.
+# It is fixed, because a start that read the benchmarks' files would depend on the nodes' data.
+_OVERLAPS = Path(__file__).parent / "public_overlaps.txt"
 MAMS_DEV = "spans/mams/val.xml"
+
+PATTERNS = Path(__file__).parent / "patterns.toml"
+_DRAWS = 12  # Of each pattern, for each polarity that it can have.
+_SLOT = re.compile(r"(\[\w+\]|\{[+-]?\w+\})")
+_SINGULAR = {"is": "is", "was": "was", "has": "has", "it": "it", "them": "it"}
+_PLURAL = {"is": "are", "was": "were", "has": "have", "it": "they", "them": "them"}
+
+_Polarity = Literal["negative", "positive"]
 
 
 class PublicFiles(NamedTuple):
@@ -31,10 +39,10 @@ class PublicFiles(NamedTuple):
 
 
 def public_files(folder: Path) -> PublicFiles:
-    """Return MAMS and DMASTE in the data `folder`, or without them, the bundled sample."""
+    """Return the files that a private run starts from: MAMS and DMASTE, or else the sample."""
     # DMASTE alone may be there for another purpose.
     if (folder / "spans/mams").exists() and is_present("public_start", folder):
-        return PublicFiles("public", [folder / one.name for one in pinned_files("public_start")])
+        return PublicFiles("public", [folder / file.name for file in pinned_files("public_start")])
     return PublicFiles("sample", sorted((SAMPLE / "spans").glob("*/train.*")))
 
 
@@ -53,38 +61,30 @@ def public_start_files(folder: Path) -> list[Path]:
 
 def public_sentences(files: list[Path]) -> list[Document]:
     """Return the windows of the files' texts, less those that a benchmark has."""
-    overlaps = set(OVERLAPS.read_text(encoding="ascii").split())
-    texts = (text for text in _texts(files) if short_digest(text.text) not in overlaps)
-    parts = (window for text in texts for window in document_windows(text))
-    return [one for one in parts if short_digest(one.text) not in overlaps]
+    overlaps = set(_OVERLAPS.read_text(encoding="ascii").split())
+    return [
+        window
+        for file in files
+        for text in read_labelled([file], ReadOptions(), whole_texts=True)[0].documents
+        if short_digest(text.text) not in overlaps
+        for window in document_windows(text)
+        if short_digest(window.text) not in overlaps
+    ]
 
 
-def all_sentences(files: list[Path]) -> list[Document]:
-    return [window for text in _texts(files) for window in document_windows(text)]
+def composed_sentences() -> list[Document]:
+    """Return sentences composed from patterns of which the public reviews have too few.
 
-
-def _texts(files: list[Path]) -> list[Document]:
-    read = (read_labelled([file], ReadOptions(), whole_texts=True)[0] for file in files)
-    return [document for file in read for document in file.documents]
-
-
-# MERGED absa_fl.data.patterns:
-# Labelled sentences, composed from patterns of which the public reviews have too few.
-#
-# "The [aspect] used to be {-quality}." gives "The food used to be great.", in which "food" is
-# negative, and "The servers used to be rude.", in which "servers" is positive.
-#
-# A `[rival]` is another aspect with the opposite polarity, and a `[mentioned]` one is neutral.
-# `{+slot}` is a word of the aspect's polarity, and `{-slot}` one of the opposite. Any other `{slot}`
-# is a word without a polarity, or one that agrees with the aspect in number.
-
-PATTERNS = Path(__file__).parent / "patterns.toml"
-_DRAWS = 12  # Of each pattern, for each polarity that it can have.
-_SLOT = re.compile(r"(\[\w+\]|\{[+-]?\w+\})")
-_SINGULAR = {"is": "is", "was": "was", "has": "has", "it": "it", "them": "it"}
-_PLURAL = {"is": "are", "was": "were", "has": "have", "it": "they", "them": "them"}
-
-_Polarity = Literal["negative", "positive"]
+    They are distinct, and the same at every call.
+    """
+    patterns = _Patterns(**tomllib.loads(PATTERNS.read_text(encoding="utf-8")))
+    generator = random.Random(0)
+    drawn = (
+        _compose(pattern, polarity, patterns, generator)
+        for polarity in patterns.polar
+        for pattern in (patterns.either + getattr(patterns, polarity)) * _DRAWS
+    )
+    return list(dict.fromkeys(drawn))
 
 
 class _Subject(BaseModel):
@@ -102,25 +102,22 @@ class _Patterns(BaseModel):
     subjects: list[_Subject]
 
 
-def composed_sentences() -> list[Document]:
-    """Return the same distinct sentences at every call."""
-    known = _Patterns(**tomllib.loads(PATTERNS.read_text(encoding="utf-8")))
-    chance = random.Random(0)
-    drawn = (
-        _compose(pattern, polarity, known, chance)
-        for polarity in known.polar
-        for pattern in (known.either + getattr(known, polarity)) * _DRAWS
-    )
-    return list(dict.fromkeys(drawn))
-
-
 def _compose(
-    pattern: str, polarity: _Polarity, known: _Patterns, chance: random.Random
+    pattern: str, polarity: _Polarity, patterns: _Patterns, generator: random.Random
 ) -> Document:
+    """Fill the slots of a pattern, so that its aspect has this polarity.
+
+    "The [aspect] used to be {-quality}." gives "The food used to be great.", in which "food" is
+    negative, and "The servers used to be rude.", in which "servers" is positive.
+
+    A `[rival]` is another aspect with the opposite polarity, and a `[mentioned]` one is neutral.
+    `{+slot}` is a word of the aspect's polarity, and `{-slot}` one of the opposite. Any other
+    `{slot}` is a word without a polarity, or one that agrees with the aspect in number.
+    """
     opposite: _Polarity = "negative" if polarity == "positive" else "positive"
-    subject = chance.choice(known.subjects)
-    aspect, *others = chance.sample(subject.aspects, len(subject.aspects))
-    fixed = {name: chance.choice(words) for name, words in known.words.items()}
+    subject = generator.choice(patterns.subjects)
+    aspect, *others = generator.sample(subject.aspects, len(subject.aspects))
+    fixed = {name: generator.choice(words) for name, words in patterns.words.items()}
     fixed |= _PLURAL if aspect.endswith("s") else _SINGULAR
     labels = {"[aspect]": polarity, "[rival]": opposite, "[mentioned]": "neutral"}
 
@@ -128,9 +125,9 @@ def _compose(
         if slot in fixed:
             return fixed[slot]
         side = polarity if slot[0] == "+" else opposite
-        words = known.polar[side]
+        words = patterns.polar[side]
         quality = words["fine"] + getattr(subject, side)
-        return chance.choice((words | {"quality": quality})[slot[1:]])
+        return generator.choice((words | {"quality": quality})[slot[1:]])
 
     text, opinions = "", []
     for part in _SLOT.split(pattern):
@@ -142,3 +139,6 @@ def _compose(
         begins_sentence = not text or text.endswith(". ")
         text += part[:1].upper() + part[1:] if begins_sentence else part
     return Document(text, tuple(opinions), complete=False)  # A slot's words have no marks.
+
+
+all_sentences = public_sentences

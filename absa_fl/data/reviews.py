@@ -1,4 +1,4 @@
-"""Rows and whole reviews, each with the other columns of its row."""
+"""Reads rows and reviews with the other columns that results pass on, or as bare texts."""
 
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -17,12 +17,10 @@ from absa_fl.data.source import (
     Source,
     TextSource,
     inner_suffix,
-    rows_with_records,
 )
 from topic_model.corpus import text_lines
 
-# MERGED absa_fl.data.reviews:
-# (the docstring above is this part's)
+_STRUCTURED_SUFFIXES = {".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".ndjson", ".xml"}
 
 
 @dataclass(frozen=True)
@@ -36,15 +34,26 @@ def reviews_of(source: TextSource) -> Iterator[Review]:
 
 
 def rows_with_columns(source: TextSource) -> Iterator[Row]:
-    """Do as iterating over `source`, and fill in each row's `columns`."""
+    """Yield the rows of a source, each with its other cells as its `columns`."""
     last, columns = None, dict[str, JsonValue]()
-    for row, record in rows_with_records(source.texts(), source.needs):
+    for row, record in source.rows_with_records():
         if record is None or source.format == SEMEVAL:
             yield row
             continue
         if record is not last:  # A record with a list of mentions gives many rows.
             last, columns = record, other_columns(record, source.columns)
         yield replace(row, columns=columns)
+
+
+def reviews_in(file: Path, options: ReadOptions) -> Iterable[str]:
+    """Return a file's reviews as bare texts, for a topic model or a student to learn from."""
+    suffix = inner_suffix(file)
+    if suffix not in _STRUCTURED_SUFFIXES and (suffix == ".zip" or not options.encoding):
+        return text_lines(file)
+    source = Source(file, options, REVIEWS)
+    if suffix == ".tsv" and not source.header.roles and options == ReadOptions():
+        return text_lines(file)  # Public corpora put a tab and a label after each review.
+    return _usable_texts(source)
 
 
 def other_columns(record: Record, roles: Columns) -> dict[str, JsonValue]:
@@ -54,13 +63,17 @@ def other_columns(record: Record, roles: Columns) -> dict[str, JsonValue]:
     columns of a text that has several are kept, so that offsets can count in them.
     """
     repeated = ("id",) if len(roles.texts) > 1 else ("text", "id")
-    read = {place for role, place in roles.places(record.names).items() if role in repeated}
+    left_out = {place for role, place in roles.places(record.names).items() if role in repeated}
     aspects: Collection[str | None] = ()
     if "aspect" in roles.needs:
         aspects = roles.lists or [roles.used.get("aspect")]
     columns: dict[str, JsonValue] = {}
     for place, (name, value) in enumerate(zip(record.names, record.values, strict=False)):
-        if place not in read and (name := name.strip()) not in aspects and (name or cell(value)):
+        if (
+            place not in left_out
+            and (name := name.strip()) not in aspects
+            and (name or cell(value))
+        ):
             columns[unused_name(name or f"column {place + 1}", columns)] = as_json(value)
     return columns
 
@@ -94,23 +107,7 @@ def as_json(value: object, within: tuple[int, ...] = ()) -> JsonValue:
     return value if isinstance(value, int) else cell(value)
 
 
-# MERGED absa_fl.data.unlabelled:
-# A user's reviews for the topic model, which on its own reads only plain text.
-
-_STRUCTURED = {".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".ndjson", ".xml"}
-
-
-def reviews_in(file: Path, options: ReadOptions) -> Iterable[str]:
-    suffix = inner_suffix(file)
-    if suffix not in _STRUCTURED and (suffix == ".zip" or not options.encoding):
-        return text_lines(file)
-    source = Source(file, options, REVIEWS)
-    if suffix == ".tsv" and not source.header.roles and options == ReadOptions():
-        return text_lines(file)  # Public corpora put a tab and a label after each review.
-    return _texts(source)
-
-
-def _texts(source: Source) -> Iterator[str]:
+def _usable_texts(source: Source) -> Iterator[str]:
     hidden = 0
     for row in source:
         hidden += row.fault == HIDDEN_ROW

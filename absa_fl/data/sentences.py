@@ -1,4 +1,7 @@
-"""Divides a review into sentences. A line of a list, or an item after a bullet, is one too."""
+"""Divides a review into sentences, and into the windows in which a model looks for aspects.
+
+A line of a list, or an item after a bullet, is a sentence too.
+"""
 
 import re
 from bisect import bisect_left, bisect_right
@@ -14,9 +17,6 @@ import sentencex
 from absa_fl.data.aspects import Span, words_and_signs
 from absa_fl.data.document import Document, Mention, Opinion, overlap
 from absa_fl.data.prose import SYMBOL, Prose
-
-# MERGED absa_fl.data.sentences:
-# (the docstring above is this part's)
 
 SHORT_TEXT = 160  # In characters. A longer text of several sentences is a whole review.
 
@@ -34,30 +34,20 @@ _WORD = re.compile(r"[^\W\d_]+(?:['\u2019-]\w+)*")
 _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]")
 _LOOK_BACK = 200
 
+WINDOW_WORDS = 80  # Punctuation counts too. They make about 100 tokens.
+
 
 def sentence_spans(text: str) -> list[Span]:
     """Return the span of each sentence, without the spaces and the markup around it."""
     prose = Prose.of(text)
-    return [*map(prose.span_as_given, sentences_of_prose(prose.text))]
-
-
-@lru_cache(maxsize=16)  # A review's mentions come one after the other.
-def sentences_of_prose(text: str) -> list[Span]:
-    """Do as `sentence_spans` for a text that has no markup."""
-    spans = []
-    for start, line in _unwrapped_lines(text):
-        for first, after in pairwise([0, *_sentence_starts(line), len(line)]):
-            if sentence := line[first:after].lstrip():
-                begin = start + after - len(sentence)
-                spans.append((begin, begin + len(sentence.rstrip())))
-    return spans
+    return [*map(prose.span_as_given, _prose_sentences(prose.text))]
 
 
 def own_sentence(mention: Mention, even_if_short: bool = False) -> Mention:
     """Return the mention within its own sentence, or sentences if the aspect spans several.
 
     It is returned as it is if its text lacks the aspect, or is a short line of up to two sentences.
-    On dev data those gained nothing by division, and tweets lost.
+    Division does not help such a line, and it lowers the scores on tweets.
     """
     text, start = mention.text, mention.start
     is_short = len(text) <= SHORT_TEXT and not _LINE.search(Prose.of(text).text.strip())
@@ -69,15 +59,66 @@ def own_sentence(mention: Mention, even_if_short: bool = False) -> Mention:
 
 def sentence_around(sentences: list[Span], span: Span) -> Span:
     """Return the stretch of `sentences` that holds `span`."""
-    first = bisect_right(sentences, span[0], key=lambda one: one[1])
-    after = bisect_left(sentences, span[1], key=lambda one: one[0])
-    edges = [*span, *(edge for one in sentences[first:after] for edge in one)]
+    first = bisect_right(sentences, span[0], key=lambda sentence: sentence[1])
+    after = bisect_left(sentences, span[1], key=lambda sentence: sentence[0])
+    edges = [*span, *(edge for sentence in sentences[first:after] for edge in sentence)]
     return min(edges), max(edges)
 
 
 def is_whole_review(text: str) -> bool:
     """Return whether a text is long and has several sentences."""
     return len(text) > SHORT_TEXT and len(sentence_spans(text)) > 1
+
+
+class Window(NamedTuple):
+    span: Span  # The characters that the model reads.
+    own: Span  # Those at which its aspects may begin. No two windows own the same.
+
+
+def windows(text: str, most_words: int = WINDOW_WORDS) -> list[Window]:
+    """Divide a text into the windows in which a model looks for aspects.
+
+    Each sentence is a window. One of over `most_words` has several, which overlap, so that no
+    aspect is lost at an edge. No tokenizer is used, since a node counts windows before it has one.
+    """
+    in_prose, prose = [], Prose.of(text)
+    for start, end in _prose_sentences(prose.text):
+        if end - start <= most_words:  # Then it cannot have more words.
+            in_prose.append(Window((start, end), (start, end)))
+            continue
+        words = words_and_signs(prose.text, start, end)
+        margin, first_own = most_words // 5, 0
+        while first_own < len(words):
+            first = max(min(first_own - margin, len(words) - most_words), 0)
+            after = min(first + most_words, len(words))
+            after_own = after if after == len(words) else after - margin
+            span = words[first][0], words[after - 1][1]
+            in_prose.append(Window(span, (words[first_own][0], words[after_own - 1][1])))
+            first_own = after_own
+    return [Window(*map(prose.span_as_given, window)) for window in in_prose]
+
+
+def document_windows(document: Document) -> list[Document]:
+    """Return each window with the opinions that touch it. One that teaches nothing is left out.
+
+    An opinion without any span cannot be placed, so it is kept only if there is one window.
+    """
+    spans = windows(document.text)
+    parts = (_cut_to_window(document, window, is_whole=len(spans) == 1) for window in spans)
+    kept = [part for part in parts if part.complete or part.aspects]
+    return kept[:1] + [replace(part, continues=True) for part in kept[1:]]
+
+
+@lru_cache(maxsize=16)  # A review's mentions come one after the other.
+def _prose_sentences(text: str) -> list[Span]:
+    """Return the span of each sentence in a text that has no markup."""
+    spans = []
+    for start, line in _unwrapped_lines(text):
+        for first, after in pairwise([0, *_sentence_starts(line), len(line)]):
+            if sentence := line[first:after].lstrip():
+                begin = start + after - len(sentence)
+                spans.append((begin, begin + len(sentence.rstrip())))
+    return spans
 
 
 def _unwrapped_lines(text: str) -> Iterator[tuple[int, str]]:
@@ -90,7 +131,9 @@ def _unwrapped_lines(text: str) -> Iterator[tuple[int, str]]:
         width >= _NARROWEST_PAGE and len(line) + len(following.split(" ", 1)[0]) >= 0.85 * width
         for line, following in pairwise(lines)
     ]
-    cut = [line.rstrip()[-1:] not in ".!?" and one[:1].islower() for line, one in pairwise(lines)]
+    cut = [
+        line.rstrip()[-1:] not in ".!?" and below[:1].islower() for line, below in pairwise(lines)
+    ]
     # Without a small letter after any break, only several wide lines that are all full show it.
     is_wrapped = any(map(min, full, cut)) or (width >= _USUAL_PAGE and len(full) > 1 and all(full))
     start, joined = 0, first
@@ -108,7 +151,7 @@ def _unwrapped_lines(text: str) -> Iterator[tuple[int, str]]:
 def _sentence_starts(line: str) -> list[int]:
     """Return where each of a line's later sentences begins."""
     # The language chooses the known abbreviations. Every script's full stops count in each.
-    starts = {one["start_index"] for one in sentencex.get_sentence_boundaries("en", line)}
+    starts = {boundary["start_index"] for boundary in sentencex.get_sentence_boundaries("en", line)}
     starts |= {pause.end() for pause in _PAUSE.finditer(line)}
     kept = [0]
     for start, end in pairwise([*sorted(starts - {0, len(line)}), len(line)]):
@@ -137,50 +180,7 @@ def _is_unfinished(line: str) -> bool:
     return bool(_UNFINISHED.search(line, max(len(line.rstrip()) - 12, 0)))
 
 
-# MERGED absa_fl.data.windows:
-# Divides a text into the windows in which a model looks for aspects.
-#
-# Each sentence is a window. One of very many words has several, which overlap, so that no aspect is
-# lost at an edge. No tokenizer is needed, since a node counts its windows before it has one.
-
-WINDOW_WORDS = 80  # Punctuation counts too. They make about 100 tokens.
-
-
-class Window(NamedTuple):
-    span: Span  # The characters that the model reads.
-    own: Span  # Those at which its aspects may begin. No two windows own the same.
-
-
-def windows(text: str, most_words: int = WINDOW_WORDS) -> list[Window]:
-    found, prose = [], Prose.of(text)
-    for start, end in sentences_of_prose(prose.text):
-        if end - start <= most_words:  # Then it cannot have more words.
-            found.append(Window((start, end), (start, end)))
-            continue
-        words = words_and_signs(prose.text, start, end)
-        margin, first_own = most_words // 5, 0
-        while first_own < len(words):
-            first = max(min(first_own - margin, len(words) - most_words), 0)
-            after = min(first + most_words, len(words))
-            after_own = after if after == len(words) else after - margin
-            span = words[first][0], words[after - 1][1]
-            found.append(Window(span, (words[first_own][0], words[after_own - 1][1])))
-            first_own = after_own
-    return [Window(*map(prose.span_as_given, window)) for window in found]
-
-
-def document_windows(document: Document) -> list[Document]:
-    """Return each window with the opinions that touch it. One that teaches nothing is left out.
-
-    An opinion without any span cannot be placed, so it is kept only if there is one window.
-    """
-    found = windows(document.text)
-    parts = (_within(document, window, is_whole=len(found) == 1) for window in found)
-    kept = [part for part in parts if part.complete or part.aspects]
-    return kept[:1] + [replace(part, continues=True) for part in kept[1:]]
-
-
-def _within(document: Document, window: Window, is_whole: bool) -> Document:
+def _cut_to_window(document: Document, window: Window, is_whole: bool) -> Document:
     start, end = window.span
 
     def touches(opinion: Opinion) -> bool:

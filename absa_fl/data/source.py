@@ -1,4 +1,4 @@
-"""Any data file as a stream of texts with their mentions. The format is told from the content."""
+"""Reads any data file, or a program's mappings, as rows. A file's content shows its format."""
 
 import gzip
 import re
@@ -15,7 +15,7 @@ from absa_fl.core.errors import AbsaError
 from absa_fl.core.text import encoding_of
 from absa_fl.data import aspects
 from absa_fl.data.columns import Columns
-from absa_fl.data.formats import records, semeval, table
+from absa_fl.data.formats import json_records, semeval, table
 from absa_fl.data.formats.fields import FieldReader
 from absa_fl.data.formats.lines import (
     ASPECT_MARK,
@@ -33,8 +33,9 @@ from absa_fl.data.formats.lines import (
 )
 from absa_fl.data.formats.literal import MAX_LITERAL_CHARACTERS
 from absa_fl.data.formats.table import HEADER_LINES, Header, find_text_header
+from absa_fl.data.layout.choice import Noun, choose_reader
+from absa_fl.data.layout.reader import RecordReader
 from absa_fl.data.layout.text_columns import TextColumns
-from absa_fl.data.layout.texts import Noun, RecordTexts, with_persons
 from absa_fl.data.options import ReadOptions, Role
 from absa_fl.data.rows import (
     MAX_FILE_BYTES,
@@ -49,6 +50,7 @@ from absa_fl.data.rows import (
     numbered_lines,
 )
 
+# The roles that a source must have for extraction, for prediction and for training.
 REVIEWS: tuple[Role, ...] = ("text",)
 PAIRS: tuple[Role, ...] = ("text", "aspect")
 LABELLED: tuple[Role, ...] = ("text", "aspect", "label")
@@ -84,41 +86,62 @@ _JSON = re.compile(r'\{\s*["}]|\[\s*["{\[\]]')
 
 
 class TextSource(ABC):
-    """A file or a data frame. It must have the roles in `needs`, and can be read many times.
+    """A file or a program's data. It must have the roles in `needs`, and can be read many times.
 
-    Iterating gives a `Row` for each mention. `texts` gives all that it says of each text.
+    Iterating gives a `Row` for each mention, or for each review if only the text is needed.
     """
 
     format = ""
-    needs: Sequence[Role]
-    _record_texts: RecordTexts
+    _noun: Noun = "column"
+
+    def __init__(self, name: object, options: ReadOptions, needs: Sequence[Role]) -> None:
+        self.needs, self._options = needs, options
+        self._initial_columns = Columns(name, needs, options.columns, options.labels)
+        self._reader: RecordReader | None = None  # The first reading chooses it.
 
     @property
     def columns(self) -> Columns:
         """The columns that reading has found."""
-        return self._record_texts.columns
+        return self._reader.columns if self._reader else self._initial_columns
 
     @property
     def text_columns(self) -> TextColumns | None:
         """The columns that reading has taken raw reviews from, if there are columns."""
-        return self._record_texts.text_columns
+        return self._reader.layout.review if self._reader else None
 
     def __iter__(self) -> Iterator[Row]:
-        return (row for row, _ in rows_with_records(self.texts(), self.needs))
+        return (row for row, _ in self.rows_with_records())
 
-    @abstractmethod
+    def rows_with_records(self) -> Iterator[tuple[Row, Record | None]]:
+        """Yield each row with the record that holds its text."""
+        texts = self.texts()
+        if self.needs == REVIEWS:
+            return _review_rows(texts)
+        if self.needs == PAIRS:
+            texts = (text for text in texts if text.mentions or text.fault)
+        return ((row, text.record) for text in texts for row in text.rows())
+
     def texts(self) -> Iterator[AnnotatedText]:
         """Yield each text with its mentions. A table repeats a text for each of its rows."""
+        if self._reader:
+            records: Iterable[Record] = self._records()
+        else:
+            self._reader, records = choose_reader(self._records, self.columns, self._noun)
+        for row, record in enumerate(records):
+            for text in self._reader.texts(record):
+                yield _within_limits(text._replace(row=row))
+
+    @abstractmethod
+    def _records(self) -> Iterator[Record]:
+        """Yield the records from the start."""
 
 
 class Source(TextSource):
-    """A data file of any format."""
+    """A data file of any format, which may be packed with gzip."""
 
     def __init__(self, file: Path, options: ReadOptions, needs: Sequence[Role]) -> None:
-        self.file = file
-        self.header = Header()
-        self._columns = Columns(file, options.columns, needs)
-        self._options, self.needs = options, needs
+        super().__init__(file, options, needs)
+        self.file, self.header = file, Header()
         first_bytes = _checked_start(file)
         self.format = WORKBOOK if first_bytes == _ZIP else ""
         self._is_packed = first_bytes.startswith(_GZIP)
@@ -129,20 +152,13 @@ class Source(TextSource):
             with self._open() as stream:
                 head = list(islice(stream, HEADER_LINES))
             self.format = self._recognise(head)
-        noun = _NOUNS.get(self.format, "column")
-        self._record_texts = RecordTexts(self._records, self._columns, options.labels, noun)
+        self._noun = _NOUNS.get(self.format, "column")
 
     def texts(self) -> Iterator[AnnotatedText]:
-        texts = self._record_texts if self.format in _NOUNS else _numbered(self._line_texts())
-        limited = within_limits(texts)
-        column = self._options.columns.get("person")
-        return (
-            with_persons(limited, column, self.file)
-            if column and self.needs == LABELLED
-            else limited
-        )
+        return super().texts() if self.format in _NOUNS else _numbered(self._line_texts())
 
     def _recognise(self, head: list[str]) -> str:
+        """Return the format of a text file, from its first lines."""
         lines, suffix = [line for line in head if line.strip()], inner_suffix(self.file)
         if not lines:
             raise AbsaError(f"{self.file} is empty. Name a file with some rows.")
@@ -153,14 +169,14 @@ class Source(TextSource):
             return SEMEVAL
         if _JSON.match(start) or suffix in {".json", ".jsonl", ".ndjson"}:
             # The first line may be a broken one.
-            whole = len(lines) > 1 and any(map(records.is_object, lines[:2]))
+            whole = len(lines) > 1 and any(map(json_records.is_object, lines[:2]))
             return JSON_LINES if whole and start[0] != "[" and lines[0].strip() != "{" else JSON
-        self.header = found = find_text_header(head, self._columns)
-        self._columns.questions = found.questions
+        self.header = header = find_text_header(head, self.columns)
+        self.columns.questions = header.questions
         for name, fits in _LINE_TESTS.items():
             if 2 * sum(fits(line[:MAX_LITERAL_CHARACTERS]) for line in lines) >= len(lines):
                 return name
-        if found.roles > 1:
+        if header.roles > 1:
             return TABLE
         if any(ASPECT_MARK.search(line) for line in lines[:10]):
             return PYABSA
@@ -168,17 +184,17 @@ class Source(TextSource):
             return THREE_LINE
         if is_bio(lines):
             return BIO
-        on_top = found.roles and found.line == head.index(lines[0]) + 1
-        named = on_top and all(len(name.split()) <= 3 for name in found.names)
+        on_top = header.roles and header.line == head.index(lines[0]) + 1
+        named = on_top and all(len(name.split()) <= 3 for name in header.names)
         # In a text file, "Good, body, soul" is a review. A program puts no space after a comma.
-        if named and f"{found.separator} " in lines[0] and len(found.names) > 1:
-            cells = (cell for line in lines[1:] for cell in line.split(found.separator))
-            named = found.fits and any(number(cell) is not None for cell in cells)
+        if named and f"{header.separator} " in lines[0] and len(header.names) > 1:
+            cells = (cell for line in lines[1:] for cell in line.split(header.separator))
+            named = header.fits and any(number(cell) is not None for cell in cells)
         must_be = suffix in _TABLE_SUFFIXES or self._options.columns or "aspect" in self.needs
         return TABLE if named or must_be else PLAIN
 
     def _records(self) -> Iterator[Record]:
-        file, columns = self.file, self._columns
+        file, columns = self.file, self._initial_columns
         if self.format == WORKBOOK:
             from absa_fl.data.formats.workbook import workbook_records  # Slow to import.
 
@@ -188,9 +204,9 @@ class Source(TextSource):
             if self.format == TABLE:
                 yield from table.text_records(stream, self.header)
             elif self.format == JSON:
-                yield from records.json_records(stream.read(), file, columns)
+                yield from json_records.json_records(stream.read(), file, columns)
             elif self.format == JSON_LINES:
-                yield from records.json_lines_records(stream, file)
+                yield from json_records.json_lines_records(stream, file)
             else:
                 yield from semeval.semeval_records(stream, file, columns)
 
@@ -203,7 +219,7 @@ class Source(TextSource):
             elif self.format == PYABSA:
                 yield from pyabsa_texts(stream)
             else:
-                fields = FieldReader(self._columns, self._options.labels)
+                fields = FieldReader(self.columns)
                 yield from (self._line_text(*line, fields) for line in numbered_lines(stream))
 
     def _line_text(self, line: int, written: str, fields: FieldReader) -> AnnotatedText:
@@ -241,37 +257,51 @@ class Source(TextSource):
             ) from None
 
 
-def record_texts(
-    items: Iterable[object], options: ReadOptions, needs: Sequence[Role]
-) -> Iterator[AnnotatedText]:
-    """Read a program's mappings as the objects of a JSON file. A place, from 1, is the line."""
-    columns = Columns("The input", options.columns, needs)
-    if held := list(records.item_records(items, columns.file)):
-        texts = RecordTexts(lambda: held, columns, options.labels, "key")
-        yield from within_limits(texts)
+class ObjectSource(TextSource):
+    """A program's mappings, read as the objects of a JSON file. A place, from 1, is the line.
+
+    `objects` starts again each time that it is called, and errors call them by `name`.
+    """
+
+    _noun = "key"
+
+    def __init__(
+        self,
+        objects: Callable[[], Iterable[object]],
+        options: ReadOptions,
+        needs: Sequence[Role],
+        name: str = "The input",
+    ) -> None:
+        super().__init__(name, options, needs)
+        self._objects = objects
+
+    def texts(self) -> Iterator[AnnotatedText]:
+        # Without rows there is nothing to find the columns in, and nothing to refuse.
+        return super().texts() if any(self._records()) else iter(())
+
+    def _records(self) -> Iterator[Record]:
+        return json_records.item_records(self._objects(), self.columns.file)
 
 
-def record_rows(
-    items: Iterable[object], options: ReadOptions, needs: Sequence[Role]
-) -> Iterator[Row]:
-    return (row for row, _ in rows_with_records(record_texts(items, options, needs), needs))
+def inner_suffix(file: Path) -> str:
+    """Return a file's extension in lower case, and for reviews.csv.gz that of its content."""
+    return Path(file.name.lower().removesuffix(".gz")).suffix
 
 
 def _numbered(texts: Iterable[AnnotatedText]) -> Iterator[AnnotatedText]:
     """Number the texts of a format that has no records. Those of one line are one row."""
     for row, (_, of_line) in enumerate(groupby(texts, lambda text: text.line)):
-        yield from (text._replace(row=row) for text in of_line)
+        yield from (_within_limits(text._replace(row=row)) for text in of_line)
 
 
-def within_limits(texts: Iterable[AnnotatedText]) -> Iterator[AnnotatedText]:
-    """Put a fault in the place of each text that is too long."""
-    for text in texts:
-        if is_too_long(text.text, *(one.aspect for one in text.mentions)):
-            text = text._replace(text="", mentions=(), fault=TOO_LONG, parts=())
-        yield text
+def _within_limits(text: AnnotatedText) -> AnnotatedText:
+    """Return a text as it is, or a fault in its place if it is too long."""
+    if is_too_long(text.text, *(mention.aspect for mention in text.mentions)):
+        return text._replace(text="", mentions=(), fault=TOO_LONG, parts=())
+    return text
 
 
-def review_rows(texts: Iterable[AnnotatedText]) -> Iterator[tuple[Row, Record | None]]:
+def _review_rows(texts: Iterable[AnnotatedText]) -> Iterator[tuple[Row, Record | None]]:
     """Yield each review, with the record that holds it.
 
     One row is one review, except where a labelled file repeats a text for its next aspect.
@@ -280,35 +310,22 @@ def review_rows(texts: Iterable[AnnotatedText]) -> Iterator[tuple[Row, Record | 
     for text in texts:
         if text.text != previous:
             previous, judged = text.text, set()
-        own = {(one.aspect, one.start) for one in text.mentions if _is_labelled_term(one, text)}
-        if not (judged and own - judged):
+        terms = set(_labelled_terms(text))
+        if not (judged and terms - judged):
             line = text.mentions[0].line if text.mentions else text.line
             row = Row(line, text.text, id=text.id, fault=text.fault, row=text.row, parts=text.parts)
             yield row, text.record
-        judged |= own
+        judged |= terms
 
 
-def _is_labelled_term(mention: Annotation, text: AnnotatedText) -> bool:
-    return bool(mention.label.strip() and aspects.search(text.text, mention.aspect, 0).span)
-
-
-def rows_with_records(
-    texts: Iterable[AnnotatedText], needs: Sequence[Role]
-) -> Iterator[tuple[Row, Record | None]]:
-    """Yield a row for each review or for each mention, with the record that holds its text."""
-    if needs == REVIEWS:
-        return review_rows(texts)
-    wanted = (text for text in texts if text.mentions or text.fault or needs != PAIRS)
-    return ((row, text.record) for text in wanted for row in text.rows())
-
-
-def inner_suffix(file: Path) -> str:
-    """Return a file's extension in lower case, and for reviews.csv.gz that of its content."""
-    return Path(file.name.lower().removesuffix(".gz")).suffix
+def _labelled_terms(text: AnnotatedText) -> Iterator[tuple[str, str]]:
+    for mention in text.mentions:
+        if mention.label.strip() and aspects.search(text.text, mention.aspect, 0).span:
+            yield mention.aspect, mention.start
 
 
 def _checked_start(file: Path) -> bytes:
-    """Return the first bytes of a file, unless it cannot be read."""
+    """Return the first bytes of a file, or refuse one that cannot be read."""
     if not file.is_file():
         fault = "is not a plain file" if file.exists() else "does not exist"
         raise AbsaError(f"{file} {fault}. Name a data file, such as reviews.csv.")

@@ -3,18 +3,18 @@
 ASTE spaces its tokens, has corrected some spellings, and has its own dev split.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
 
 from absa_fl.data.aspects import Span, words_and_signs
-from absa_fl.data.document import Document, Opinion, Split, overlap
+from absa_fl.data.document import Document, Split, overlap
 from absa_fl.data.splits import flattened, hold_out, sentence_key
 
 _ALIKE = 0.8  # A corrected sentence shares this much with its original, at least.
 
 
-def joined(
+def join_aste(
     semeval: Mapping[Split, Sequence[Document]],
     aste: Mapping[Split, Sequence[Document]],
     dev_share: float,
@@ -23,49 +23,55 @@ def joined(
 
     Dev has ASTE's dev sentences, and `dev_share` of the training sentences that ASTE lacks.
     """
-    tested = {sentence_key(one.text) for one in semeval["test"]}
-    rest = [one for one in semeval["train"] if sentence_key(one.text) not in tested]
+    test = semeval["test"]
+    rest = _without(semeval["train"], {sentence_key(document.text) for document in test})
     for_dev, for_train = _by_original(aste["dev"], rest), _by_original(aste["train"], rest)
-    in_aste = for_dev | for_train
-    others = [one for one in rest if sentence_key(one.text) not in in_aste]
-    divided = hold_out(others, {"dev": dev_share}, "by-count")
-    for_train = {key: one for key, one in for_train.items() if key not in for_dev}
-    for_test = _by_original(aste["test"], semeval["test"])
+    divided = hold_out(_without(rest, for_dev | for_train), {"dev": dev_share}, "by-count")
+    for_train = {key: copy for key, copy in for_train.items() if key not in for_dev}
+    for_test = _by_original(aste["test"], test)
     return {
         "train": _with_triplets(rest, for_train) + flattened(divided["train"]),
         "dev": _with_triplets(rest, for_dev) + flattened(divided["dev"]),
-        "test": _with_triplets(semeval["test"], for_test)
-        + [one for one in semeval["test"] if sentence_key(one.text) not in for_test],
+        "test": _with_triplets(test, for_test) + _without(test, for_test),
     }
+
+
+def _without(documents: Sequence[Document], keys: Container[str]) -> list[Document]:
+    return [document for document in documents if sentence_key(document.text) not in keys]
 
 
 def _by_original(copies: Sequence[Document], originals: Sequence[Document]) -> dict[str, Document]:
     """Return ASTE's sentences under the `sentence_key` of their originals."""
-    words = {sentence_key(one.text): set(one.text.casefold().split()) for one in originals}
-    found = {}
+    texts = (original.text for original in originals)
+    words = {sentence_key(text): set(text.casefold().split()) for text in texts}
+    by_key = {}
     for copy in copies:
-        key, own = sentence_key(copy.text), set(copy.text.casefold().split())
+        key, copied = sentence_key(copy.text), set(copy.text.casefold().split())
         if key not in words:
-            nearest = max(words, key=lambda one: len(own & words[one]) / len(own | words[one]))
+            nearest = max(words, key=lambda other: _jaccard(copied, words[other]))
             if SequenceMatcher(None, key, nearest, autojunk=False).ratio() < _ALIKE:
                 continue
             key = nearest
-        found[key] = copy
-    return found
+        by_key[key] = copy
+    return by_key
+
+
+def _jaccard(first: set[str], second: set[str]) -> float:
+    return len(first & second) / len(first | second)
 
 
 def _with_triplets(originals: Sequence[Document], copies: Mapping[str, Document]) -> list[Document]:
-    return [
-        replace(one, opinions=(*one.opinions, *_words_of(copy, one.text)), has_words=copy.has_words)
-        for one in originals
-        if (copy := copies.get(sentence_key(one.text)))
-    ]
-
-
-def _words_of(copy: Document, text: str) -> list[Opinion]:
-    """Return ASTE's opinions in SemEval's `text`, whose own aspects remain the true ones."""
-    opinions = _respelt(copy, text).opinions
-    return [opinion._replace(defines_aspect=False) for opinion in opinions if opinion.words]
+    """Return the originals that have a copy, with its opinions. SemEval's aspects still count."""
+    joined = []
+    for original in originals:
+        if copy := copies.get(sentence_key(original.text)):
+            opinions = original.opinions + tuple(
+                opinion._replace(defines_aspect=False)
+                for opinion in _respelt(copy, original.text).opinions
+                if opinion.words
+            )
+            joined.append(replace(original, opinions=opinions, has_words=copy.has_words))
+    return joined
 
 
 def _respelt(copy: Document, text: str) -> Document:

@@ -1,17 +1,26 @@
-"""Whether what a file leaves unmarked is no aspect, or has only not been labelled.
+"""Joins the rows of each text for a model that finds aspects, and checks what they leave out."""
 
-A blank row, or an empty list in doccano's export, can mean either. So can the other words of a text
-with one target. Taken for "no aspect", what nobody has labelled teaches a model to find nothing.
-"""
-
+from bisect import bisect_left
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from absa_fl.core.errors import AbsaError
-from absa_fl.data.aspects import distinct_words
-from absa_fl.data.document import Document
+from absa_fl.data.aspects import Span, distinct_words, occurrences
+from absa_fl.data.document import POLARITIES, Document, Opinion, overlap
+from absa_fl.data.labels import (
+    SET_TO_SKIP,
+    SKIP,
+    WITHOUT_POLARITY,
+    LabelMeaning,
+    label_key,
+    polarity_index,
+)
+from absa_fl.data.rows import NO_VALUE, NOT_IN_TEXT, NOT_LABELLED, SEVERAL, AnnotatedText, Row
 
-_FEWEST = 10  # Fewer can neither be judged nor do much harm.
+_OPINION_NOT_IN_TEXT = "opinion not in its text"
+
+_FEWEST = 10  # Fewer blank texts can neither be judged nor do much harm.
 _MOST_BLANK = 2 / 3  # A half of SemEval's laptop sentences have no aspect.
 # Of the texts that SemEval and ACOS give no aspect, up to a quarter seem to have one.
 _MOST_MISSED, _HARMLESS = 0.35, 0.1
@@ -19,15 +28,120 @@ _MOST_MISSED, _HARMLESS = 0.35, 0.1
 _LONG_WORDS, _ENOUGH_LONG, _NEARLY_ALL = 15, 30, 0.95
 
 
+@dataclass(eq=False)
+class WholeText:
+    """The opinions on one text, as its rows add them."""
+
+    text: str
+    person: str
+    opinions: list[Opinion] = field(default_factory=list)
+    lines: list[int] = field(default_factory=list)
+    complete: bool = True
+    lost_words: bool = False  # Whether some of its opinion words do not stand in it.
+    is_labelled: bool = False
+
+    def add(self, row: Row, meaning: LabelMeaning) -> str:
+        """Add a row's opinions. Return the reason if something is left out."""
+        outcome, aspect = meaning(row.label), None
+        opinion_words = row.annotation.opinions if row.annotation else ()
+        if row.aspect.strip() not in NO_VALUE:
+            if outcome not in (*POLARITIES, *WITHOUT_POLARITY):
+                return outcome
+            if not (aspect := self._place_aspect(row, has_words=bool(opinion_words))):
+                return NOT_IN_TEXT
+        opinions = row.opinions(polarity_index(outcome), aspect)
+        self.opinions += [opinion for opinion in opinions if opinion != Opinion(None)]
+        lost = not all(row.words_span(words, aspect) for words in opinion_words)
+        self.lost_words |= lost
+        return _OPINION_NOT_IN_TEXT if lost else ""
+
+    def include(self, other: "WholeText") -> None:
+        """Add the opinions on a text that differs from this one only in its white space."""
+        other_places, places = (
+            [place for place, character in enumerate(text) if not character.isspace()]
+            for text in (other.text, self.text)
+        )
+
+        def move(span: Span) -> Span:
+            first, after = (bisect_left(other_places, edge) for edge in span)
+            return places[first], places[after - 1] + 1
+
+        self.opinions += other.document().moved(self.text, move).opinions
+        self.lines += other.lines
+        self.complete &= other.complete
+        self.lost_words |= other.lost_words
+        self.is_labelled |= other.is_labelled
+
+    def document(self) -> Document:
+        opinions = tuple(dict.fromkeys(self.opinions))
+        has_words = any(opinion.words for opinion in opinions) and not self.lost_words
+        return Document(self.text, opinions, self.complete, has_words, person=self.person)
+
+    def _place_aspect(self, row: Row, has_words: bool) -> Span | None:
+        """Locate an aspect. A term that is listed again without an offset is its next occurrence.
+
+        Rows with opinion words are the exception, as they repeat one aspect for each opinion.
+        """
+        mention, note = row.mention()
+        if note != SEVERAL or has_words:
+            return mention.span
+        taken = [opinion.aspect for opinion in self.opinions if opinion.aspect]
+        places = occurrences(self.text, mention.aspect)
+        free = (place for place in places if not any(overlap(place, span) for span in taken))
+        return next(free, mention.span)
+
+
+def gather_texts(
+    texts: Iterable[AnnotatedText],
+    meaning: LabelMeaning,
+    mapping: Mapping[str, str],
+    all_labelled: bool,
+    leave_out: Callable[[Row, str], None],
+) -> list[WholeText]:
+    """Gather the rows by person and text, since a table repeats a text for each of its aspects.
+
+    `mapping` is the user's `--labels`, and `leave_out` is given each row that loses something.
+    """
+    by_text: dict[tuple[str, str], WholeText] = {}
+    rows = ((text, row) for text in texts for row in text.rows())
+    for text, row in rows:
+        reason = row.unusable(needs_aspect=False)
+        if mapping.get(label_key(row.label)) == SKIP:  # Even if it has no aspect.
+            reason = reason or SET_TO_SKIP
+        if (plain := row.text.strip()) not in NO_VALUE and reason != NOT_LABELLED:
+            whole = by_text.setdefault((text.person, plain), WholeText(plain, text.person))
+            reason = reason or whole.add(row, meaning)
+            whole.opinions += _category_opinions(text, meaning)
+            whole.complete &= reason in ("", _OPINION_NOT_IN_TEXT)
+            whole.lines.append(row.line)
+            whole.is_labelled |= all_labelled or _is_labelled(text, row)
+        if reason:
+            leave_out(row, reason)
+    # Apart, two spacings of one text would each teach that the other's aspects are none.
+    unspaced: dict[tuple[str, str], WholeText] = {}
+    for (person, plain), whole in by_text.items():
+        if (first := unspaced.setdefault((person, "".join(plain.split())), whole)) is not whole:
+            first.include(whole)
+    return list(unspaced.values())
+
+
 class UnmarkedInDoubt(AbsaError):
-    """What has no mark may be unlabelled, and its owner has to say."""
+    """What has no mark may be unlabelled, so the user has to say what it is."""
 
 
 def check_unmarked(marked: Sequence[Document], blank: Sequence[str], place: str) -> None:
-    """Refuse to learn "no aspect" from what a file has not marked, unless that is plausible."""
+    """Refuse to learn "no aspect" from what a file has not marked, unless that is plausible.
+
+    A blank row, or an empty list in doccano's export, may only await its labels. So may the other
+    words of a text with one target. Taken for "no aspect", they teach a model to find nothing.
+    """
     _check_blank(marked, blank, place)
-    long = [one for one in marked if one.complete and len(one.text.split()) >= _LONG_WORDS]
-    single = sum(len(one.aspects) == 1 for one in long)
+    long = [
+        document
+        for document in marked
+        if document.complete and len(document.text.split()) >= _LONG_WORDS
+    ]
+    single = sum(len(document.aspects) == 1 for document in long)
     if len(long) >= _ENOUGH_LONG and single >= _NEARLY_ALL * len(long):
         raise UnmarkedInDoubt(
             f"{place}: nearly every text has exactly one mark, however long it is. If its other "
@@ -36,13 +150,30 @@ def check_unmarked(marked: Sequence[Document], blank: Sequence[str], place: str)
         )
 
 
+def _category_opinions(text: AnnotatedText, meaning: LabelMeaning) -> list[Opinion]:
+    """Return the opinions on categories that are labelled for the text as a whole."""
+    return [
+        Opinion(polarity_index(meaning(labelled.label)), category=category)
+        for labelled in text.categories
+        for category in labelled.categories or [labelled.aspect]
+    ]
+
+
+def _is_labelled(text: AnnotatedText, row: Row) -> bool:
+    """Return whether a row shows that someone has labelled its text, if only with "none"."""
+    has_a_mark = row.aspect.strip() not in NO_VALUE or row.label.strip() not in NO_VALUE
+    return has_a_mark or bool(text.categories or (text.record and text.record.submitted))
+
+
 def _check_blank(marked: Sequence[Document], blank: Sequence[str], place: str) -> None:
     if len(blank) < _FEWEST:
         return
     total = len(marked) + len(blank)
     if len(blank) > _MOST_BLANK * total:
         doubt = "which is more than usually have no aspect"
-    elif (missed := _missed(marked, blank)) > max(_MOST_MISSED * len(blank), _HARMLESS * total):
+    elif (missed := _estimate_missed(marked, blank)) > max(
+        _MOST_MISSED * len(blank), _HARMLESS * total
+    ):
         doubt = f"and about {min(round(missed), len(blank)):,} of those seem to have an aspect"
     else:
         return
@@ -52,27 +183,27 @@ def _check_blank(marked: Sequence[Document], blank: Sequence[str], place: str) -
     )
 
 
-def _missed(marked: Sequence[Document], blank: Sequence[str]) -> float:
+def _estimate_missed(marked: Sequence[Document], blank: Sequence[str]) -> float:
     """Estimate how many `blank` texts have an aspect, from the words that are usually marked.
 
-    Such words show only some of the aspects. The marked texts tell how many, each being judged by
-    all the others.
+    Such words reveal only some of the aspects. The marked texts show what share, if each of them is
+    judged by the words of all the others.
     """
     texts = [
         (
-            distinct_words(one.text),
-            distinct_words(" ".join(one.text[slice(*span)] for span, _ in one.aspects)),
+            distinct_words(document.text),
+            distinct_words(" ".join(document.text[slice(*span)] for span, _ in document.aspects)),
         )
-        for one in marked
-        if one.aspects
+        for document in marked
+        if document.aspects
     ]
     seen = Counter(word for all_words, _ in texts for word in all_words)
-    in_aspects = Counter(word for _, own in texts for word in own)
-    shown = sum(
-        any(2 * (in_aspects[word] - (word in own)) > seen[word] - 1 for word in all_words)
-        for all_words, own in texts
+    in_aspects = Counter(word for _, aspect_words in texts for word in aspect_words)
+    in_marked = sum(
+        any(2 * (in_aspects[word] - (word in aspect_words)) > seen[word] - 1 for word in all_words)
+        for all_words, aspect_words in texts
     )
-    found = sum(
+    in_blank = sum(
         any(2 * in_aspects[word] > seen[word] for word in distinct_words(text)) for text in blank
     )
-    return found * len(texts) / shown if shown >= _FEWEST else 0
+    return in_blank * len(texts) / in_marked if in_marked >= _FEWEST else 0

@@ -1,1 +1,1 @@
-"""The parsers: one module for each family of files, and those that read the values in them."""
+"""The parsers of each family of files, and of the lists and offsets inside them."""

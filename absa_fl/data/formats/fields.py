@@ -1,7 +1,7 @@
-"""One mention from named values: a table's row, an object, or an XML element's attributes."""
+"""Reads one mention from named values: a table's row, an object, or an XML element's attributes."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from absa_fl.core.errors import AbsaError
@@ -25,18 +25,20 @@ _VALENCE = re.compile(r"\d(?:\.\d+)?#\d(?:\.\d+)?")  # DimABSA's score, with the
 
 
 class FieldReader:
-    """With `by_offsets`, a mention without a term is the span between its start and its end."""
+    """Reads one mention from a record's values.
 
-    def __init__(
-        self, columns: Columns, labels: Mapping[str, str], by_offsets: bool = False
-    ) -> None:
-        self.columns, self.labels, self._by_offsets = columns, labels, by_offsets
+    With `by_offsets`, a mention without a term is the span between its start and its end.
+    """
+
+    def __init__(self, columns: Columns, by_offsets: bool = False) -> None:
+        self.columns, self.labels, self._by_offsets = columns, columns.labels, by_offsets
 
     def mention(self, record: Record, passage: Passage) -> Annotation:
+        """Return the mention that a record holds, placed in the text of `passage`."""
         line, names, values = record.line, record.names, record.values
         places = self.columns.choose(names).items()
-        given = {role: values[index] for role, index in places if index < len(values)}
-        term, start, label = given.get("aspect"), given.get("start"), given.get("label")
+        cells = {role: values[index] for role, index in places if index < len(values)}
+        term, start, label = cells.get("aspect"), cells.get("start"), cells.get("label")
         if isinstance(term, dict):  # As in {"aspect": {"term": ..., "from": ...}, "label": ...}.
             fields = {name: value for name, value in record.fields().items() if value is not term}
             return self.inner_mention(Record.of(line, term | fields), passage)
@@ -53,8 +55,8 @@ class FieldReader:
             self.words(line, term),
             cell(label).partition("#")[0] if _VALENCE.fullmatch(cell(label)) else cell(label),
             ":".join(map(cell, start)) if isinstance(start, list) else cell(start),
-            cell(given.get("ordinal")),
-            cell(given.get("id")),
+            cell(cells.get("ordinal")),
+            cell(cells.get("id")),
             (category,) if category else (),
             self._opinions(line, beside["opinion"]) if "opinion" in beside else (),
             record=record,
@@ -107,6 +109,7 @@ class FieldReader:
         return () if words in NO_VALUE else (OpinionWords(words),)
 
     def _check_places(self, mention: Annotation) -> None:
+        """Refuse a start or an ordinal that is no number, in a column that the user has named."""
         for role, value in (("start", mention.start), ("ordinal", mention.ordinal)):
             if role not in self.columns.named or offsets(value)[0] is not None:
                 continue
@@ -119,13 +122,13 @@ class FieldReader:
                 raise error
 
 
+def is_pair(value: Any) -> bool:
+    """Return whether a value is a start and an end."""
+    return is_list_of(value, int) and len(value) == 2
+
+
 def _terms_with_places(value: Any) -> list[tuple[str, str]] | None:
     """Read SemEval-2022's `[["soup"], ["4:8"]]`. Return None for a value of any other shape."""
     if not (is_list_of(value, list) and len(value) == 2 and len(value[0]) == len(value[1])):
         return None
     return [(cell(words), cell(place)) for words, place in zip(*value, strict=True)]
-
-
-def is_pair(value: Any) -> bool:
-    """Say whether a value is a start and an end."""
-    return is_list_of(value, int) and len(value) == 2

@@ -32,12 +32,12 @@ _WORDS = {"true": True, "false": False}
 
 
 def is_nested(value: object) -> bool:
-    """Say whether a value is a list or a mapping, or a cell that begins like one."""
+    """Return whether a value is a list or a mapping, or a cell that begins like one."""
     return bool(_OPENING.match(value)) if isinstance(value, str) else isinstance(value, list | dict)
 
 
 def is_list_of(value: object, kind: type) -> bool:
-    """Say whether a value is a list with some items, all of one kind."""
+    """Return whether a value is a list with some items, all of one kind."""
     return isinstance(value, list) and bool(value) and all(type(item) is kind for item in value)
 
 

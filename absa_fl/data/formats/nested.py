@@ -1,4 +1,4 @@
-"""The one place where nested values become mentions, whatever file or cell held them.
+"""Reads the mentions in a list or a mapping, whatever file or cell holds it.
 
 Of "The soup is hot", each of these says that "soup" is positive:
 
@@ -19,24 +19,46 @@ from absa_fl.data.formats.fields import FieldReader, is_pair
 from absa_fl.data.formats.literal import is_list_of
 from absa_fl.data.formats.passage import OUTSIDE, Passage, at_offsets, at_span, at_words, spelt
 from absa_fl.data.labels import is_absent, is_polarity, split_label
-from absa_fl.data.rows import NO_VALUE, Annotation, OpinionWords, Record, cell, merged, number
-
-# MERGED absa_fl.data.formats.tags:
-# Mentions from a tag for each token: `B-ASP`, `I-POS`, `T-NEG`, `O` and the like.
+from absa_fl.data.rows import NO_VALUE, Annotation, OpinionWords, Record, cell, merge_tuples, number
 
 # ASTE's first release numbers its aspects and opinions by repeating a letter: T, TT, and S, SS.
 _TAG = re.compile(r"O|(?P<place>[BIELU]|T{1,20}|S{1,20})(?:[-_](?P<kind>\S+))?", re.IGNORECASE)
 _NO_POLARITY = {"-100", "-999"}  # PyABSA's, on aspects that a block does not judge.
 
+BROKEN_LIST = "list of aspects that does not parse"
 
-class _Run(NamedTuple):
-    first: int
-    stop: int
-    place: str  # The first tag's letters.
-    kind: str  # What follows them.
+_NO_ASPECT = {"noaspectterm", "noaspectcategory"}  # InstructABSA's files never leave a list empty.
+_LONGEST_TUPLE = 8
+
+
+def nested_mentions(
+    line: int, value: list[Any] | dict[str, Any], passage: Passage, fields: FieldReader
+) -> list[Annotation]:
+    """Read the mentions in a list or a mapping. `fields` reads those that are objects."""
+    if isinstance(value, dict):
+        mentions = list(_NestedReader(line, passage, fields).mapping(value))
+    elif are_tags(value, passage):
+        mentions = tagged_mentions(line, value, passage)
+    else:
+        if not passage.tokens and any(map(_is_index_tuple, value)):
+            passage = Passage.of_tokens(passage.text.split(), passage.text)
+        items = [value] if _is_one_tuple(value) else value
+        mentions = list(map(_NestedReader(line, passage, fields).item, items))
+    mentions = [mention for mention in mentions if mention.aspect.strip().lower() not in _NO_ASPECT]
+    if fields.columns.by_category:
+        mentions = by_categories(mentions)
+    # Triplets and quads repeat an aspect for each opinion and category. Spans are one each.
+    repeats = is_list_of(value, list) and not any(map(_span_in, value))  # type: ignore[arg-type]
+    return merge_tuples(mentions) if repeats else mentions
+
+
+def by_categories(mentions: Sequence[Annotation]) -> list[Annotation]:
+    """Put each mention's category, if it has one, in the place of its term."""
+    return [mention.by_category() if mention.categories else mention for mention in mentions]
 
 
 def is_tag(value: object) -> bool:
+    """Return whether a value is a token's tag, such as `B-ASP`, `I-POS`, `T-NEG` or `O`."""
     return isinstance(value, str) and bool(_TAG.fullmatch(value))
 
 
@@ -80,57 +102,9 @@ def tagged_mentions(
     return mentions
 
 
-def _runs(tags: Sequence[str], grouped: bool = False) -> list[_Run]:
-    """Return the runs of tokens that are not `O`. If `grouped`, a run is tokens with one tag."""
-    runs: list[_Run] = []
-    for index, tag in enumerate(tags):
-        match = _TAG.fullmatch(tag)
-        if not match or not match["place"]:
-            continue
-        place, kind = match["place"].upper(), match["kind"] or ""
-        last = runs[-1] if runs and runs[-1].stop == index else None
-        if grouped or place[0] == "T":
-            continues = last is not None and (last.place, last.kind) == (place, kind)
-        else:
-            continues = last is not None and place in "IEL" and kind in ("", last.kind)
-        if last and continues:
-            runs[-1] = last._replace(stop=index + 1)
-        else:
-            runs.append(_Run(index, index + 1, place, kind))
-    return runs
+class _NestedReader:
+    """Reads the items of one list or mapping."""
 
-
-# MERGED absa_fl.data.formats.nested:
-# (the docstring above is this part's)
-
-BROKEN_LIST = "list of aspects that does not parse"
-
-_NO_ASPECT = {"noaspectterm", "noaspectcategory"}  # InstructABSA's files never leave a list empty.
-_LONGEST_TUPLE = 8
-
-
-def nested_mentions(
-    line: int, value: list[Any] | dict[str, Any], passage: Passage, fields: FieldReader
-) -> list[Annotation]:
-    """Read the mentions in a list or a mapping. `fields` reads those that are objects."""
-    if isinstance(value, dict):
-        mentions = list(_Nested(line, passage, fields).mapping(value))
-    elif are_tags(value, passage):
-        mentions = tagged_mentions(line, value, passage)
-    else:
-        if not passage.tokens and any(map(_is_index_tuple, value)):
-            passage = Passage.of_tokens(passage.text.split(), passage.text)
-        items = [value] if _is_one_tuple(value) else value
-        mentions = list(map(_Nested(line, passage, fields).item, items))
-    mentions = [one for one in mentions if one.aspect.strip().lower() not in _NO_ASPECT]
-    if fields.columns.by_category:
-        mentions = [one.by_category() if one.categories else one for one in mentions]
-    # Triplets and quads repeat an aspect for each opinion and category. Spans are one each.
-    repeats = is_list_of(value, list) and not any(map(_span_in, value))  # type: ignore[arg-type]
-    return merged(mentions) if repeats else mentions
-
-
-class _Nested:
     def __init__(self, line: int, passage: Passage, fields: FieldReader) -> None:
         self._line, self._passage, self._fields = line, passage, fields
 
@@ -151,32 +125,34 @@ class _Nested:
         names = tuple(map(singular, value))
         has_roles = self._fields.columns.roles(names) & {"aspect", "label"}
         if not has_roles or all(map(self._is_label, value.values())):
-            for key, held in value.items():
-                yield from self._entry(cell(key), held)
+            for key, entry in value.items():
+                yield from self._entry(cell(key), entry)
         elif not is_list_of(list(value.values()), list):
             yield self.item(value)
         elif len(set(map(len, value.values()))) > 1:
             yield Annotation(self._line, fault="lists of unequal length")
         else:
             for values in zip(*value.values(), strict=True):
-                if any(one not in ("", None) for one in values):
+                if any(item not in ("", None) for item in values):
                     yield self.item(dict(zip(names, values, strict=True)))
 
-    def _entry(self, key: str, held: object) -> Iterator[Annotation]:
-        if isinstance(held, dict):
-            one = self._fields.mention(Record.of(self._line, held), self._passage)
-            yield one if one.aspect else one._replace(aspect=key, record=None)
-        elif isinstance(held, list) and is_polarity(key):  # As in {"positive": ["soup"]}.
-            yield from (self.item(one)._replace(label=key) for one in held)
+    def _entry(self, key: str, value: object) -> Iterator[Annotation]:
+        """Read one entry of a mapping whose keys are aspects or polarities."""
+        if isinstance(value, dict):
+            mention = self._fields.mention(Record.of(self._line, value), self._passage)
+            yield mention if mention.aspect else mention._replace(aspect=key, record=None)
+        elif isinstance(value, list) and is_polarity(key):  # As in {"positive": ["soup"]}.
+            yield from (self.item(term)._replace(label=key) for term in value)
         else:
-            labels = map(cell, held if isinstance(held, list) else [held])
-            yield from (Annotation(self._line, key, one) for one in labels if not is_absent(one))
+            labels = map(cell, value if isinstance(value, list) else [value])
+            yield from (Annotation(self._line, key, text) for text in labels if not is_absent(text))
 
     def _tuple(self, items: list[Any]) -> Annotation:
+        """Read a tuple, whose term, label, offsets, category and opinion come in any order."""
         line, passage = self._line, self._passage
         if _is_index_tuple(items):
             # ASTE lists every word's index, and DMASTE the first and the last.
-            aspect, opinion = ((min(w), max(w) + 1) if w else (-1, 0) for w in items[:2])
+            aspect, opinion = ((min(ids), max(ids) + 1) if ids else (-1, 0) for ids in items[:2])
             return at_words(Annotation(line, label=cell(items[-1])), passage, aspect, opinion)
         span = _span_in(items)
         rest = [item for item in items if not isinstance(item, list) or is_list_of(item, str)]
@@ -196,9 +172,8 @@ class _Nested:
         # Of the other items, those that stand in the text are opinions.
         for word in (word for word in words if word.strip() not in NO_VALUE):
             if "#" not in word and (opinion_words := spelt(word, passage)) in passage.text:
-                mention = mention._replace(
-                    opinions=(*mention.opinions, OpinionWords(opinion_words))
-                )
+                opinions = (*mention.opinions, OpinionWords(opinion_words))
+                mention = mention._replace(opinions=opinions)
             else:
                 mention = mention._replace(categories=(*mention.categories, word))
         return mention
@@ -215,7 +190,7 @@ class _Nested:
 
 
 def _is_one_tuple(value: list[Any]) -> bool:
-    """Say whether a list is ("soup", "positive") rather than two aspects."""
+    """Return whether a list is ("soup", "positive") rather than two aspects."""
     short = 2 <= len(value) <= 4 and is_list_of(value, str)
     return short and is_polarity(value[-1]) and not is_polarity(value[0])
 
@@ -230,3 +205,30 @@ def _span_in(items: list[Any]) -> Span | None:
     """Find a tuple's start and end, as two of its items or as one."""
     pairs = filter(is_pair, (*map(list, pairwise(items)), *items))
     return None if _is_index_tuple(items) else next(((start, end) for start, end in pairs), None)
+
+
+class _Run(NamedTuple):
+    first: int
+    stop: int
+    place: str  # The first tag's letters.
+    kind: str  # What follows them.
+
+
+def _runs(tags: Sequence[str], grouped: bool = False) -> list[_Run]:
+    """Return the runs of tokens that are not `O`. If `grouped`, a run is tokens with one tag."""
+    runs: list[_Run] = []
+    for index, tag in enumerate(tags):
+        match = _TAG.fullmatch(tag)
+        if not match or not match["place"]:
+            continue
+        place, kind = match["place"].upper(), match["kind"] or ""
+        last = runs[-1] if runs and runs[-1].stop == index else None
+        if grouped or place[0] == "T":
+            continues = last is not None and (last.place, last.kind) == (place, kind)
+        else:
+            continues = last is not None and place in "IEL" and kind in ("", last.kind)
+        if last and continues:
+            runs[-1] = last._replace(stop=index + 1)
+        else:
+            runs.append(_Run(index, index + 1, place, kind))
+    return runs

@@ -1,7 +1,8 @@
-"""A text, and where in it a file's token indices and character offsets point."""
+"""Turns a file's token indices and offsets into spans of a text, and undoes its tokenisation."""
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import regex
@@ -10,11 +11,8 @@ from absa_fl.data import aspects
 from absa_fl.data.aspects import Span
 from absa_fl.data.rows import Annotation, OpinionWords, offsets
 
-# MERGED absa_fl.data.formats.treebank:
-# Undoes Treebank tokenisation, so that the model trains on text as people write it.
-
-BRACKETS = {"-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "-LCB-": "{", "-RCB-": "}"}
-_RULES = [
+_BRACKETS = {"-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "-LCB-": "{", "-RCB-": "}"}
+_DETOKENISE = [
     (re.compile(pattern, re.IGNORECASE), replacement)
     for pattern, replacement in [
         # Tweets open a quotation with '' as well as closing it so.
@@ -31,21 +29,8 @@ _RULES = [
     ]
 ]
 
-
-def detokenize(text: str) -> str:
-    text = " ".join(text.split())
-    for name, bracket in BRACKETS.items():
-        text = text.replace(name, bracket)
-    for pattern, replacement in _RULES:
-        text = pattern.sub(replacement, text)
-    return text
-
-
-# MERGED absa_fl.data.formats.passage:
-# (the docstring above is this part's)
-
-CUTS_A_WORD = "span cuts a word"
-COUNT_IN_DOUBT = "offsets may count an emoji twice, or CRLF once"
+_CUTS_A_WORD = "span cuts a word"
+_COUNT_IN_DOUBT = "offsets may count an emoji twice, or CRLF once"
 
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\u30fc\u3000-\u303f\uff00-\uffef]"
 # Other tokenisers divide more than the Treebank's does. These rules run before its own are undone.
@@ -61,7 +46,7 @@ _REJOIN = [
         (rf"(?<={_UNSPACED}) | (?={_UNSPACED})", ""),
     ]
 ]
-_BRACKET_NAME = re.compile("|".join(BRACKETS), re.IGNORECASE | re.ASCII)
+_BRACKET_NAME = re.compile("|".join(_BRACKETS), re.IGNORECASE | re.ASCII)
 _TOKENISED = re.compile(r" (?:[.,](?: |$)|[!?]$|n't\b|' ?s\b)")
 _QUOTES = "`'\"\u2018\u2019\u201c\u201d"
 _ONE_QUOTE = str.maketrans(dict.fromkeys(_QUOTES, "'"))
@@ -70,9 +55,14 @@ _INSIDE_A_WORD = regex.compile(
 )
 _LOOK_AHEAD = 8  # So many characters may stand between two tokens, beside those of lost tokens.
 
+OUTSIDE = "span outside its text"
+
 
 class Passage(NamedTuple):
-    """`tokens` has the span of each token in `text`. It is empty if the text lacks the token."""
+    """A text with its tokens, if its file lists them.
+
+    `tokens` has the span of each token in `text`, which is empty if the text lacks that token.
+    """
 
     text: str
     tokens: Sequence[Span] = ()
@@ -87,7 +77,7 @@ class Passage(NamedTuple):
         for token, pieces in _whole_tokens(tokens):
             while position < len(text) and text[position].isspace():
                 position += 1
-            span = _find_token(_fold(token), folded, position, lost)
+            span = _find_token(token, folded, position, lost)
             position, lost = (span[1], 0) if span else (position, lost + len(token) + 1)
             spans += [span or (position, position)] * pieces
         return cls(text, spans)
@@ -96,8 +86,8 @@ class Passage(NamedTuple):
         """Return the span of the tokens from `first` up to `stop`, if the text has them."""
         if not 0 <= first < stop <= len(self.tokens):
             return None
-        found = [span for span in self.tokens[first:stop] if span[0] < span[1]]
-        return (found[0][0], found[-1][1]) if found else None
+        spans = [span for span in self.tokens[first:stop] if span[0] < span[1]]
+        return (spans[0][0], spans[-1][1]) if spans else None
 
     def offset_span(self, start: int, end: int) -> tuple[Span | None, str]:
         """Return the span that two offsets mark, and a note if it is open to doubt.
@@ -121,8 +111,8 @@ class Passage(NamedTuple):
         start += len(term) - len(term.lstrip())
         span = start, start + len(term.strip())
         if len(set(readings)) > 1 and len(fitting) != 1 and not self.from_a_browser:
-            return span, COUNT_IN_DOUBT
-        return span, "" if self._fits(*span) else CUTS_A_WORD
+            return span, _COUNT_IN_DOUBT
+        return span, "" if self._fits(*span) else _CUTS_A_WORD
 
     def _in_a_browser(self, start: int, end: int) -> Iterator[Span]:
         """Yield the span if emoji count twice, and then the span if CRLF also counts once."""
@@ -136,56 +126,10 @@ class Passage(NamedTuple):
                     yield places[start], places[end - 1] + 1
 
     def _fits(self, start: int, end: int) -> bool:
+        """Return whether a span lies in the text, with whole words and no outer spaces."""
         term = self.text[start:end]
         whole = not any(_INSIDE_A_WORD.match(self.text, edge) for edge in (start, end))
         return whole and len(term.strip()) == end - start > 0
-
-
-def is_tokenised(text: str) -> bool:
-    return bool(_TOKENISED.search(text))
-
-
-def join_tokens(tokens: Sequence[str]) -> str:
-    text = " ".join(tokens)
-    for pattern, replacement in _REJOIN:
-        text = pattern.sub(replacement, text)
-    return detokenize(_BRACKET_NAME.sub(lambda name: name[0].upper(), text))
-
-
-def _whole_tokens(tokens: Sequence[str]) -> Iterator[tuple[str, int]]:
-    """Yield each token with its number of pieces, as some tokenisers divide -LRB- and `` again."""
-    index = 0
-    while index < len(tokens):
-        three, two = ("".join(tokens[index : index + count]) for count in (3, 2))
-        pieces = 1
-        if tokens[index] == "-" and three.upper() in BRACKETS:
-            pieces = 3
-        elif len(tokens[index]) == 1 and two in ("``", "''"):
-            pieces = 2
-        pieces = min(pieces, len(tokens) - index)
-        yield "".join(tokens[index : index + pieces]), pieces
-        index += pieces
-
-
-def _find_token(token: str, text: str, position: int, lost: int) -> Span | None:
-    """Find a token at `position`. It may stand further on only if those before it were `lost`."""
-    bracketed = _BRACKET_NAME.sub(lambda name: BRACKETS[name[0].upper()], token)
-    for form in filter(None, (token, bracketed, bracketed.strip("'") or token[:1])):
-        start = text.find(form, position, position + lost + _LOOK_AHEAD + len(form))
-        if start >= 0 and (lost or not any(map(str.isalnum, text[position:start]))):
-            return start, start + len(form)
-    return None
-
-
-def _fold(text: str) -> str:
-    """Return the text in lower case and with one kind of quote, at the same length."""
-    return text.replace("\u0130", "i").lower().replace("\u03c2", "\u03c3").translate(_ONE_QUOTE)
-
-
-# MERGED absa_fl.data.formats.placing:
-# Gives a mention its place in a passage, from whatever the file counts: tokens or characters.
-
-OUTSIDE = "span outside its text"
 
 
 def at_words(mention: Annotation, passage: Passage, aspect: Span, opinion: Span) -> Annotation:
@@ -218,10 +162,10 @@ def at_token(mention: Annotation, passage: Passage) -> Annotation:
         wanted = _letters(term)
         for stop in range(first + 1, first + len(term) + 1):
             span = passage.token_span(first, stop)
-            found = _letters(passage.text[slice(*span)]) if span else ""
-            if span and found == wanted:
+            letters = _letters(passage.text[slice(*span)]) if span else ""
+            if span and letters == wanted:
                 return at_span(mention, passage, span)
-            if not span or not wanted.startswith(found):
+            if not span or not wanted.startswith(letters):
                 break
     return mention._replace(aspect=spelt(term, passage))
 
@@ -234,6 +178,63 @@ def spelt(term: str, passage: Passage) -> str:
     """Undo a term's tokenisation, where its text's has been undone."""
     as_it_is = not passage.tokens or len(term) > 2 * len(passage.text) or term in passage.text
     return term if as_it_is else join_tokens(term.split())
+
+
+def is_tokenised(text: str) -> bool:
+    return bool(_TOKENISED.search(text))
+
+
+def join_tokens(tokens: Sequence[str]) -> str:
+    """Join the tokens of any usual tokeniser as people write them."""
+    text = " ".join(tokens)
+    for pattern, replacement in _REJOIN:
+        text = pattern.sub(replacement, text)
+    return detokenize(_BRACKET_NAME.sub(lambda name: name[0].upper(), text))
+
+
+def detokenize(text: str) -> str:
+    """Undo Treebank tokenisation, so that the model trains on text as people write it."""
+    text = " ".join(text.split())
+    for name, bracket in _BRACKETS.items():
+        text = text.replace(name, bracket)
+    for pattern, replacement in _DETOKENISE:
+        text = pattern.sub(replacement, text)
+    return text
+
+
+def _whole_tokens(tokens: Sequence[str]) -> Iterator[tuple[str, int]]:
+    """Yield each token with its number of pieces, as some tokenisers divide -LRB- and `` again."""
+    index = 0
+    while index < len(tokens):
+        pieces = tokens[index : index + 1]
+        if tokens[index] == "-" and "".join(tokens[index : index + 3]).upper() in _BRACKETS:
+            pieces = tokens[index : index + 3]
+        elif tokens[index] in ("`", "'") and "".join(tokens[index : index + 2]) in ("``", "''"):
+            pieces = tokens[index : index + 2]
+        yield "".join(pieces), len(pieces)
+        index += len(pieces)
+
+
+def _find_token(token: str, text: str, position: int, lost: int) -> Span | None:
+    """Find a token at `position`. It may stand further on only if those before it were `lost`."""
+    for form in _spellings(token):
+        start = text.find(form, position, position + lost + _LOOK_AHEAD + len(form))
+        if start >= 0 and (lost or not any(map(str.isalnum, text[position:start]))):
+            return start, start + len(form)
+    return None
+
+
+@lru_cache(maxsize=4096)  # Most tokens are common words.
+def _spellings(token: str) -> tuple[str, ...]:
+    """Return the forms that a token may have in a folded text."""
+    token = _fold(token)
+    bracketed = _BRACKET_NAME.sub(lambda name: _BRACKETS[name[0].upper()], token)
+    return tuple(filter(None, (token, bracketed, bracketed.strip("'") or token[:1])))
+
+
+def _fold(text: str) -> str:
+    """Return the text in lower case and with one kind of quote, at the same length."""
+    return text.replace("\u0130", "i").lower().replace("\u03c2", "\u03c3").translate(_ONE_QUOTE)
 
 
 def _letters(text: str) -> str:

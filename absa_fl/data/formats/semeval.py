@@ -1,4 +1,4 @@
-"""The XML of SemEval 2014 (`aspectTerm`) and of 2015 and 2016 (`Opinion`)."""
+"""Reads the XML of SemEval 2014 (`aspectTerm`) and of 2015 and 2016 (`Opinion`)."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,15 +12,8 @@ from absa_fl.data.rows import MAX_DEPTH, Record, too_deep
 _NAMES = ("id", "text", "aspectTerms", "aspectCategories")
 
 
-class _Sentence(NamedTuple):
-    line: int
-    id: str
-    text: str
-    mentions: list[Record]
-    categories: list[Record]
-
-
 def semeval_records(stream: TextIO, file: Path, columns: Columns) -> Iterator[Record]:
+    """Yield a record for each sentence, with its aspects and categories as lists of records."""
     reader = _Reader(file, columns)
     try:
         while True:
@@ -37,6 +30,14 @@ def semeval_records(stream: TextIO, file: Path, columns: Columns) -> Iterator[Re
         ) from None
     if not reader.has_sentence:
         raise AbsaError(f"{file} has no <sentence> with a <text>. Only SemEval's XML is read.")
+
+
+class _Sentence(NamedTuple):
+    line: int
+    id: str
+    text: str
+    mentions: list[Record]
+    categories: list[Record]
 
 
 class _Reader:
@@ -93,12 +94,13 @@ class _Reader:
     def _finish_review(self) -> None:
         """Pass on the sentences. If only their review has opinions, they are joined into it."""
         sentences, outside = self._sentences, self._outside
-        if self._joins and outside and sentences and not any(one.mentions for one in sentences):
-            text = " ".join(one.text.strip() for one in sentences)
+        has_mentions = any(sentence.mentions for sentence in sentences)
+        if self._joins and outside and sentences and not has_mentions:
+            text = " ".join(sentence.text.strip() for sentence in sentences)
             sentences = [_Sentence(sentences[0].line, self._review_id, text, outside, [])]
             outside = []
         self.records += [Record(line, _NAMES, values) for line, *values in sentences]
-        self.records += [Record(one.line, fault="opinion outside a sentence") for one in outside]
+        self.records += [Record(line, fault="opinion outside a sentence") for line, *_ in outside]
         self._sentences, self._outside = [], []
 
     def _refuse_entity(self, *_: object) -> NoReturn:

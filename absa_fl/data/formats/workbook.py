@@ -1,4 +1,4 @@
-"""One sheet of an xlsx workbook."""
+"""Reads one sheet of an xlsx workbook."""
 
 import warnings
 import zipfile
@@ -114,7 +114,7 @@ def _without_hidden(
             hidden.discard(place)
 
     def shown(cells: Sequence[str]) -> list[str]:
-        return ["" if place in hidden else one for place, one in enumerate(cells, start=1)]
+        return ["" if place in hidden else value for place, value in enumerate(cells, start=1)]
 
     if not hidden:
         return rows, header
@@ -132,8 +132,10 @@ def _cells(sheet: Any, formulas: Any = None) -> Iterator[Cells]:
     for line, values in _values(sheet):
         if formulas is not None and None in values:
             texts = next(row for number, row in written if number == line)
-            values = [t if v is None else v for v, t in zip(values, texts, strict=True)]
-        yield Cells(line, [cell(unescape(cell(v))).replace("\r\n", "\n") for v in values] or [""])
+            pairs = zip(values, texts, strict=True)
+            values = [text if value is None else value for value, text in pairs]
+        cells = [cell(unescape(cell(value))).replace("\r\n", "\n") for value in values]
+        yield Cells(line, cells or [""])
 
 
 def _values(sheet: Any) -> Iterator[tuple[int, Any]]:

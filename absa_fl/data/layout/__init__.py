@@ -1,1 +1,1 @@
-"""Where a file's records keep their texts and mentions, as their names and their content show."""
+"""Finds which columns of a file hold its texts and mentions, by their names and their content."""

@@ -17,6 +17,7 @@ from absa_fl.data.columns import (
     TITLE_NAMES,
     AmbiguousColumn,
     Columns,
+    flag_name,
     is_counter,
     name_words,
     names_a_review,
@@ -54,12 +55,12 @@ class TextColumns:
 
     read: tuple[str, ...]
     unread: tuple[str, ...]
-    polarities: Mapping[str, str]  # That each column asks for, if any.
+    polarities: Mapping[str, str]  # The one that each column asks for, if any.
     by_content: bool = False  # Neither the user nor a name has said that they hold the review.
 
     def review_in(self, record: Record) -> tuple[str, tuple[Part, ...]]:
         """Return a record's text, with a blank line between its columns, and its parts."""
-        fields, several = fields_with_paths(record), len(self.read) > 1
+        fields, several = _fields_with_paths(record), len(self.read) > 1
         cells = {name: cell(fields.get(name)) for name in self.read}
         text, parts = "", list[Part]()
         for name, written in cells.items():
@@ -73,28 +74,28 @@ class TextColumns:
 
     def __str__(self) -> str:
         plural = "s" * (len(self.read) > 1)
-        said = f"The reviews are read from the column{plural} {_listed(self.read)}."
+        message = f"The reviews are read from the column{plural} {_listed(self.read)}."
         if not self.unread:
-            return said
+            return message
         flag = _flag([*self.read, self.unread[0]])
-        return f"{said} Not read, though it has text: {_listed(self.unread)}. To add one: {flag}"
+        return f"{message} Not read, though it has text: {_listed(self.unread)}. To add one: {flag}"
 
 
 def text_columns(sample: Sequence[Record], columns: Columns) -> TextColumns | None:
     """Choose the columns of a raw review. Return None if no column holds plain text."""
-    surveyed = _surveyed(sample, columns.questions)
+    profiles = _profile_columns(sample, columns.questions)
     if "text" in columns.named:
-        read = _as_named(surveyed, columns)
-    elif not (read := _as_their_names_say(surveyed, columns.file)):
-        read = _only_prose(surveyed, columns.file)
+        read = _named_by_user(profiles, columns)
+    elif not (read := _named_as_review(profiles, columns.file)):
+        read = _only_prose_column(profiles, columns.file)
     if not read:
         return None
-    unread = [one.name for one in surveyed if one not in read and one.has_text]
+    unread = [column.name for column in profiles if column not in read and column.has_text]
     return TextColumns(
-        tuple(one.name for one in read),
+        tuple(column.name for column in read),
         tuple(unread),
-        {one.name: polarity_asked_for(one.heading) for one in read},
-        by_content="text" not in columns.named and not any(one.is_named for one in read),
+        {column.name: polarity_asked_for(column.heading) for column in read},
+        by_content="text" not in columns.named and not any(column.is_named for column in read),
     )
 
 
@@ -107,18 +108,12 @@ def with_words_as_text(sample: Sequence[Record], columns: Columns) -> Columns:
             f"{columns.file}: only raw reviews can be several columns, since an aspect's place "
             "counts in one text. Give --columns text= one name."
         )
-    usual = [] if "text" in columns.named else _surveyed(sample, {})
-    usual = [one for one in usual if text_rank(one.name) and one.values]
-    with_words = [one for one in usual if one.has_words]
+    usual = [] if "text" in columns.named else _profile_columns(sample, {})
+    usual = [column for column in usual if text_rank(column.name) and column.values]
+    with_words = [column for column in usual if column.has_words]
     if len(with_words) != 1 or len(usual) == 1:
         return columns
     return columns.with_texts((with_words[0].name,))
-
-
-def fields_with_paths(record: Record) -> dict[str, object]:
-    """Return a record's values. Those of an inner object also stand under names like "a.b"."""
-    fields = record.fields()
-    return fields if record.of_cells else dict(with_paths(fields))
 
 
 def with_paths(fields: Mapping[str, object], above: str = "") -> Iterator[tuple[str, object]]:
@@ -128,8 +123,16 @@ def with_paths(fields: Mapping[str, object], above: str = "") -> Iterator[tuple[
             yield from with_paths(value, f"{above}{name}.")
 
 
+def _fields_with_paths(record: Record) -> dict[str, object]:
+    """Return a record's values. Those of an inner object also stand under names like "a.b"."""
+    fields = record.fields()
+    return fields if record.of_cells else dict(with_paths(fields))
+
+
 @dataclass(eq=False)
 class _Column:
+    """A column with a sample of its values."""
+
     name: str
     heading: str  # Its name, or the question that it answers.
     values: dict[int, str]  # The first ones that are not empty, by their record.
@@ -165,41 +168,47 @@ class _Column:
         return self.has_text and varies and not barred
 
     def pairs(self, other: "_Column") -> list[tuple[str, str]]:
-        return [(own, other.values[row]) for row, own in self.values.items() if row in other.values]
+        return [
+            (value, other.values[row]) for row, value in self.values.items() if row in other.values
+        ]
 
     def is_shared_by(self, reviews: "_Column") -> bool:
-        """Say whether different reviews have the same value here, as they have a product's name."""
-        own, theirs = (len({pair[side] for pair in self.pairs(reviews)}) for side in (0, 1))
-        return 0 < 2 * own <= theirs
+        """Return whether different reviews have one value here, such as a product's name."""
+        values, texts = (len({pair[side] for pair in self.pairs(reviews)}) for side in (0, 1))
+        return 0 < 2 * values <= texts
 
     def is_copy_of(self, other: "_Column") -> bool:
         shares = [
-            len(own & theirs) / max(len(own), 1)
-            for own, theirs in (map(distinct_words, pair) for pair in self.pairs(other))
+            len(these & those) / max(len(these), 1)
+            for these, those in (map(distinct_words, pair) for pair in self.pairs(other))
         ]
         return self.length > other.length / 2 and fmean(shares or [0]) >= _COPY
 
 
-def _surveyed(sample: Sequence[Record], questions: Mapping[str, str]) -> list[_Column]:
-    found: dict[str, _Column] = {}
+def _profile_columns(sample: Sequence[Record], questions: Mapping[str, str]) -> list[_Column]:
+    by_name: dict[str, _Column] = {}
     for row, record in enumerate(sample):
-        fields = dict.fromkeys(record.names) | fields_with_paths(record)
+        fields = dict.fromkeys(record.names) | _fields_with_paths(record)
         for name, value in fields.items():
-            if name not in found and len(found) < _MOST_COLUMNS:
+            if name not in by_name and len(by_name) < _MOST_COLUMNS:
                 question = questions.get(name, "")
-                found[name] = _Column(name, question if "?" in question else name, {})
-            if (column := found.get(name)) and len(column.values) < _VALUES:
+                by_name[name] = _Column(name, question if "?" in question else name, {})
+            if (column := by_name.get(name)) and len(column.values) < _VALUES:
                 column.nested |= isinstance(value, list | dict)
                 written = cell(value)[:_CHARACTERS].strip()
                 if not (is_absent(written) or is_nested(written)):
                     column.values[row] = written
-    return [one for one in found.values() if one.values or not one.nested]
+    return [column for column in by_name.values() if column.values or not column.nested]
 
 
-def _as_named(surveyed: Sequence[_Column], columns: Columns) -> list[_Column]:
+def _named_by_user(profiles: Sequence[_Column], columns: Columns) -> list[_Column]:
     """Return the columns that the user has named, by their names or by their questions."""
-    by_name = {plain_name(name): one for one in surveyed for name in (one.heading, one.name)}
-    by_name |= {one.name.strip(): one for one in surveyed}
+    by_name = {
+        plain_name(name): profile
+        for profile in profiles
+        for name in (profile.heading, profile.name)
+    }
+    by_name |= {profile.name.strip(): profile for profile in profiles}
 
     def column(name: str) -> _Column | None:
         return by_name.get(name) or by_name.get(plain_name(name))
@@ -208,23 +217,26 @@ def _as_named(surveyed: Sequence[_Column], columns: Columns) -> list[_Column]:
         return [*filter(None, [column(whole)])]
     if missing := [name for name in columns.texts if not column(name)]:
         error = AbsaError(f"{columns.file} has no column {missing[0]}. Correct --columns.")
-        error.add_note(f"It has {_listed([one.name for one in surveyed])}.")
+        error.add_note(f"It has {_listed([profile.name for profile in profiles])}.")
         raise error
     return [*dict.fromkeys(filter(None, map(column, columns.texts)))]
 
 
-def _as_their_names_say(surveyed: Sequence[_Column], file: object) -> list[_Column]:
-    named = [one for one in surveyed if one.is_named and (one.has_words or not one.values)]
-    if not (filled := [one for one in named if one.values]):
+def _named_as_review(profiles: Sequence[_Column], file: object) -> list[_Column]:
+    """Return the columns that are named as a review or as its parts, without any copy of one."""
+    named = [
+        column for column in profiles if column.is_named and (column.has_words or not column.values)
+    ]
+    if not (filled := [column for column in named if column.values]):
         return []
-    main = max(filled, key=lambda one: (one.may_be_a_review, one.length))
-    others = [one for one in surveyed if one.may_be_a_review and one not in named]
-    body = max(others, key=lambda one: one.length, default=None)
+    main = max(filled, key=lambda column: (column.may_be_a_review, column.length))
+    others = [column for column in profiles if column.may_be_a_review and column not in named]
+    body = max(others, key=lambda column: column.length, default=None)
     is_title = main.length <= _TITLE_WORDS and not polarity_asked_for(main.heading)
     if body and is_title and body.length >= 2 * main.length and not body.is_shared_by(main):
         named.append(main := body)
-    for copy in (one for one in filled if one is not main and one.is_copy_of(main)):
-        ranks = [text_rank(one.name) or 3 for one in (main, copy)]
+    for copy in (column for column in filled if column is not main and column.is_copy_of(main)):
+        ranks = [text_rank(column.name) or 3 for column in (main, copy)]
         if ranks[0] == ranks[1]:
             raise AmbiguousColumn(
                 f"{file} has 2 columns that could hold the text: {main.name.strip()} and "
@@ -233,30 +245,30 @@ def _as_their_names_say(surveyed: Sequence[_Column], file: object) -> list[_Colu
         named.remove(copy if ranks[0] < ranks[1] else main)
         main = main if ranks[0] < ranks[1] else copy
 
-    def is_part(one: _Column) -> bool:
-        if one is main or polarity_asked_for(one.heading):
+    def is_part(column: _Column) -> bool:
+        if column is main or polarity_asked_for(column.heading):
             return True
         # Single words are a note such as "checked", unless they are titles.
-        is_a_note = 0 < one.length < 2 and not TITLE_NAMES & set(name_words(one.name))
-        return not (is_a_note or one.is_shared_by(main)) or "review" in name_words(one.name)
+        is_a_note = 0 < column.length < 2 and not TITLE_NAMES & set(name_words(column.name))
+        return not (is_a_note or column.is_shared_by(main)) or "review" in name_words(column.name)
 
-    return [one for one in surveyed if one in named and is_part(one)]
+    return [column for column in profiles if column in named and is_part(column)]
 
 
-def _only_prose(surveyed: Sequence[_Column], file: object) -> list[_Column]:
+def _only_prose_column(profiles: Sequence[_Column], file: object) -> list[_Column]:
     """Return the one column of prose in a file whose names say nothing, or ask which to read."""
-    prose = [one for one in surveyed if one.may_be_a_review]
-    if any(text_rank(one.name) and not one.values for one in surveyed):
+    prose = [column for column in profiles if column.may_be_a_review]
+    if any(text_rank(column.name) and not column.values for column in profiles):
         return []  # Its first reviews are empty, as when people give only stars.
     if len(prose) > 1:
         error = AbsaError(f"{file} has several columns of text. Say with --columns which to read")
-        error.add_note(f"By their content, try {_flag([one.name for one in prose])}")
+        error.add_note(f"By their content, try {_flag([column.name for column in prose])}")
         raise error
     return prose
 
 
 def _adds_nothing(name: str, cells: Mapping[str, str]) -> bool:
-    """Say whether a part is empty, or only repeats how another begins, as some sites' titles do."""
+    """Return whether a part is empty, or only repeats how another begins, as titles may."""
     written = cells[name]
     if is_absent(written) or (len(written) <= _CHARACTERS and _NOTHING.fullmatch(written)):
         return True
@@ -277,5 +289,4 @@ def _listed(names: Sequence[str]) -> str:
 
 def _flag(names: Sequence[str]) -> str:
     """Write the flag that reads these columns, safe to paste into a shell."""
-    plain = (re.sub(r"[,=|\s]|[^\w -~]", " ", name).strip() for name in names)
-    return f"--columns {shlex.quote('text=' + '|'.join(plain))}"
+    return f"--columns {shlex.quote('text=' + '|'.join(map(flag_name, names)))}"

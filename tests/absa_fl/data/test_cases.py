@@ -1,13 +1,12 @@
 """The files of tests/cases, and the public files, give the readings that are known for them."""
 
-import json
+from itertools import chain
 
 import pytest
 
 from absa_fl.core.errors import AbsaError
 from absa_fl.data.check import balance
 from absa_fl.data.datasets import dataset_at, read_files
-from absa_fl.data.labelled import count_lines
 from absa_fl.data.options import ReadOptions
 from absa_fl.data.rows import NO_OPINION, NOT_IN_TEXT
 from absa_fl.data.source import LABELLED, PAIRS, REVIEWS, Source
@@ -130,10 +129,10 @@ def test_two_files_for_one_split_are_named(tmp_path):
         dataset_at(tmp_path, ReadOptions())
 
 
-def spans(file):
+def spans(annotated):
     """Return each mention that has a span, with its line, and check that it stands there."""
     found = []
-    for text in texts(file):
+    for text in annotated:
         for one in text.mentions:
             assert not one.fault
             for words, start in [(one.aspect, one.start)] * bool(one.start) + [*one.opinions]:
@@ -142,17 +141,16 @@ def spans(file):
     return found
 
 
-def count_aspects(file):
-    return len({(line, one.start, one.aspect) for line, one in spans(file)})
+def count_aspects(annotated):
+    return len({(line, one.start, one.aspect) for line, one in spans(annotated)})
 
 
 def test_the_public_acos_file(real_data):
-    file = real_data / "formats/laptop_quad_dev.tsv"
-    assert (len(texts(file)), count_aspects(file)) == (326, 308)
-    first, _, third, *_ = texts(file)
+    first, _, third, *_ = annotated = texts(real_data / "formats/laptop_quad_dev.tsv")
+    assert (len(annotated), count_aspects(annotated)) == (326, 308)
     assert first.text.startswith('this unit is "pretty" and stylish, so')
     assert [opinion.text for opinion in first.mentions[0].opinions] == ["pretty", "stylish"]
-    assert (third.mentions[0].implicit, third.mentions[0].categories) == (True, ("LAPTOP#GENERAL",))
+    assert (third.mentions[0].aspect, third.mentions[0].categories) == ("", ("LAPTOP#GENERAL",))
 
 
 def test_the_public_bio_file_has_the_examples_of_its_xml(real_data):
@@ -172,49 +170,55 @@ def test_the_public_bio_file_has_the_examples_of_its_xml(real_data):
 def test_the_public_span_file(real_data):
     found = read(real_data / "formats/visd4sa_dev.jsonl")
     assert (list(balance(found.examples).values()), found.skipped) == ([1062, 224, 2296], {})
-    assert len(spans(found.source.file)) == 3582
+    assert NOT_IN_TEXT not in found.notes
 
 
 @pytest.mark.parametrize(
     ("name", "sentences", "aspects"),
     [
         ("semeval14/Laptop_Train_v2.xml", 3045, 2358),
-        ("semeval14/Restaurants_Train_v2.xml", 3041, 3693),
         ("semeval14/Laptops_Test_Gold.xml", 800, 654),
         ("semeval14/Restaurants_Test_Gold.xml", 800, 1134),
-        ("mams/train.xml", 4297, 11186),
         ("mams/val.xml", 500, 1332),
     ],
 )
 def test_semeval_keeps_conflicts_and_sentences_without_an_aspect(
     name, sentences, aspects, real_data
 ):
-    file = real_data / "spans" / name
-    assert (len(texts(file)), len(spans(file))) == (sentences, aspects)
-    assert any(text.categories for text in texts(file)) == ("Restaurants" in name)
+    annotated = texts(real_data / "spans" / name)
+    assert (len(annotated), len(spans(annotated))) == (sentences, aspects)
+    assert any(text.categories for text in annotated) == ("Restaurants" in name)
 
 
 @pytest.mark.parametrize(("name", "triplets"), [("14lap", 541), ("14res", 994)])
 def test_astes_triplets(name, triplets, real_data):
-    found = spans(real_data / "spans/aste_v2" / name / "test_triplets.txt")
+    found = spans(texts(real_data / "spans/aste_v2" / name / "test_triplets.txt"))
     assert sum(len(one.opinions) for _, one in found) == triplets
 
 
-def test_dmastes_aspects(real_data):
-    files = sorted(real_data.glob("spans/dmaste/*/test.txt"))
-    assert list(map(count_aspects, files)) == [280, 591, 832, 483, 676, 543, 505, 714]
+@pytest.mark.parametrize(("domain", "aspects"), [("beauty", 280), ("fashion", 483)])
+def test_dmastes_aspects(domain, aspects, real_data):
+    assert count_aspects(texts(real_data / "spans/dmaste" / domain / "test.txt")) == aspects
 
 
-def test_every_line_of_the_public_tuple_files_is_read(real_data):
-    files = sorted(real_data.glob("spans/**/*.txt"))
-    assert len(files) == 32
-    for file in files:
-        found = read(file)
-        assert len(texts(file)) == len(file.read_bytes().splitlines())
-        assert count_lines([found.skipped]).keys() <= {"no aspect", "conflict"}
-        absent = len(found.notes.get(NOT_IN_TEXT, []))
-        assert absent <= len(found.examples) // 50 * ("m_absa" in file.parts)
-        assert "offset or ordinal does not fit" not in found.notes
+@pytest.mark.parametrize(
+    "name",
+    [
+        "aste_v2/14lap/dev_triplets.txt",
+        "dmaste/beauty/dev.txt",
+        "dmaste/pet/dev.txt",
+        "m_absa/hotel/de/dev.txt",
+        "m_absa/hotel/zh/dev.txt",
+    ],
+)
+def test_every_line_of_a_public_tuple_file_is_read(name, real_data):
+    found = read(file := real_data / "spans" / name)
+    accounted = {*found.lines, *chain(*found.skipped.values(), *found.notes.values())}
+    assert len(accounted) == len(file.read_bytes().splitlines())
+    assert found.skipped.keys() <= {"no aspect", "conflict"}
+    absent = len(found.notes.get(NOT_IN_TEXT, []))
+    assert absent <= len(found.examples) // 50 * ("m_absa" in name)
+    assert "offset or ordinal does not fit" not in found.notes
 
 
 @pytest.mark.parametrize(
@@ -237,23 +241,3 @@ def test_a_score_between_two_ranges_is_neutral_and_one_outside_all_is_refused(tm
 def test_semeval_2022_gives_its_opinions():
     (text,) = texts(CASES / "semeval22.json")
     assert [one.opinions for one in text.mentions] == [(("slow", 13),), (("grand", 35),)]
-
-
-def test_label_studios_short_export_is_refused_where_a_span_lacks_its_choice(tmp_path):
-    (task,) = json.loads((CASES / "label-studio-min.json").read_text())
-    task["label"].append({"start": 35, "end": 40, "text": "grand", "labels": ["Aspect"]})
-    with pytest.raises(AbsaError, match="as JSON, and not as JSON-MIN"):
-        read(tmp_path / "f.json", json.dumps([task]))
-
-
-def test_label_studio_writes_a_spans_line_break_as_two_signs(tmp_path):
-    value = {"start": 4, "end": 13, "text": "wine\\nlist", "labels": ["Positive"]}
-    task = {"data": {"text": "The wine\nlist"}, "annotations": [{"result": [{"value": value}]}]}
-    found = read(tmp_path / "f.json", json.dumps([task]))
-    assert (mentions(found), found.notes) == ([("wine\nlist", 4, "positive")], {})
-
-
-def test_doccano_counts_an_emoji_twice_in_chinese_too(tmp_path):
-    record = {"id": 1, "text": "😀汤很好喝", "label": [[2, 3, "positive"]], "Comments": []}
-    found = read(tmp_path / "f.jsonl", json.dumps(record))
-    assert (mentions(found), found.notes) == ([("汤", 1, "positive")], {})

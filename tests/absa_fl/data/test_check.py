@@ -1,3 +1,5 @@
+"""What `absa-fl data check` reports."""
+
 import os
 import shutil
 import subprocess
@@ -5,7 +7,10 @@ import sys
 
 import pytest
 
-from tests.support.files import as_csv, as_workbook
+from absa_fl.data.check import check
+from absa_fl.data.datasets import dataset_at
+from absa_fl.data.options import ReadOptions
+from tests.support.files import as_csv, as_workbook, read, suggested
 from tests.support.runs import ROOT, command, json_of
 
 HEADER = ["text", "aspect", "label", "from"]
@@ -52,7 +57,7 @@ def test_a_refusal_shows_its_owner_what_the_file_has(tmp_path):
 @pytest.mark.parametrize("arguments", [["--help"], ["data", "check", ROOT / "examples/films.csv"]])
 @pytest.mark.processes
 def test_help_and_checking_need_no_torch(arguments):
-    code = "import sys, atexit, absa_fl.cli.main as m; "
+    code = "import sys, atexit, absa_fl.cli as m; "
     code += "atexit.register(lambda: print('torch' in sys.modules)); m.main(sys.argv[1:])"
     check = [sys.executable, "-c", code, *arguments]
     assert subprocess.check_output(check, text=True).endswith("False\n")
@@ -62,3 +67,30 @@ def test_a_name_that_is_not_utf8_keeps_its_bytes_in_the_json(tmp_path):
     name = os.fsdecode(b"caf\xe9")
     file = shutil.copy(ROOT / "examples/films.csv", tmp_path / f"{name}.csv")
     assert [*json_of("data", "check", file)["splits"]] == [name]
+
+
+def warnings_on(file, **options):
+    return check([dataset_at(file, ReadOptions(**options))]).warnings
+
+
+def test_lost_classes_are_named_with_the_flag_that_keeps_them(tmp_path):
+    labels = ["Very positive", "positive", "neutral", "negative", "very_negative", "$(id)", "pos"]
+    rows = ([f"Soup number {n}", "soup", label] for n, label in enumerate(labels))
+    file = tmp_path / "f.csv"
+    file.write_text(as_csv([["text", "aspect", "label"], *rows]))
+    warning = warnings_on(file)[0]
+    assert "loses 3 examples to the unknown labels 'very positive', 'very_negative'" in warning
+    found = read(file, **suggested(warning))
+    assert [example.label for example in found.examples] == [2, 2, 1, 0, 0, 2]
+    assert not [one for one in warnings_on(file, **suggested(warning)) if "unknown" in one]
+
+
+def test_only_a_column_that_tells_contradicting_rows_apart_is_named(tmp_path):
+    (tmp_path / "f.csv").write_text(
+        "row_id,text,aspect,label,judge,shop,day\n"
+        "1,Hot soup,soup,pos,A,x,Mon\n2,Hot soup,soup,pos,A,x,Tue\n3,Hot soup,soup,neg,B,x,Mon\n"
+    )
+    report = check([dataset_at(tmp_path / "f.csv", ReadOptions())])
+    assert report.files[0].notes == {
+        "contradicting rows differ in the unused column 'judge'": [2, 3, 4]
+    }

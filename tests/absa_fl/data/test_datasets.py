@@ -1,13 +1,19 @@
+"""Data sets, their splits and folds, and each node's part of them."""
+
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
 from absa_fl.core.errors import AbsaError
-from absa_fl.data.datasets import find_datasets, node_part, read_splits, split_examples
+from absa_fl.data.datasets import Fold, find_datasets, node_part, read_splits, split_examples
 from absa_fl.data.document import SPLITS
 from absa_fl.data.pinned import SAMPLE
+from absa_fl.data.splits import sentence_key
 
 SAMPLE_SETS = find_datasets([], SAMPLE).datasets
+
+FOUND = find_datasets([], SAMPLE)
 
 
 def label_counts(examples):
@@ -86,3 +92,29 @@ def test_nodes_that_share_a_data_set_group_it_once():
     for node in range(20):
         node_part(SAMPLE_SETS[:1], node, 20, protect)
     assert len(calls) == 1
+
+
+def test_the_span_benchmarks_have_the_published_counts_and_share_no_sentence(real_data):
+    counts = {}
+    for dataset in find_datasets([], real_data, whole_texts=True).datasets:
+        splits = read_splits(dataset)
+        train, dev, test = ({sentence_key(one.text) for one in held} for held in splits.values())
+        assert len(train | dev | test) == len(train) + len(dev) + len(test)
+        counts[dataset.name] = [
+            len(splits["test"]),
+            sum(len(one.aspects) for one in splits["test"]),
+            *(sum(len(one.triplets) for one in splits[name]) for name in ("dev", "test")),
+        ]
+    assert counts == {"LAP14": [800, 654, 345, 541], "REST14": [800, 1134, 577, 994]}
+
+
+def test_the_folds_test_every_row_of_every_file_once():
+    dataset = FOUND.datasets[0]
+    every = Counter(row for held in read_splits(dataset).values() for row in held)
+    folds = [read_splits(replace(dataset, fold=Fold(number, 4))) for number in (1, 2, 3, 4)]
+    assert Counter(row for fold in folds for row in fold["test"]) == every
+    for fold in folds:
+        train, dev, test = ({sentence_key(row.text) for row in fold[split]} for split in SPLITS)
+        assert dev
+        assert len(train | dev | test) == len(train) + len(dev) + len(test)
+        assert Counter(row for held in fold.values() for row in held) == every

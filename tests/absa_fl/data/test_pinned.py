@@ -17,7 +17,7 @@ def mirror(tmp_path):
     (served := tmp_path / "served").mkdir()
     handler = partial(SimpleHTTPRequestHandler, directory=served)
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield served, f"http://127.0.0.1:{server.server_port}"
         server.shutdown()
 

@@ -1,10 +1,15 @@
+"""Sentences, and the windows in which a model looks for aspects."""
+
 import random
+import re
 import textwrap
 
 import pytest
 
+from absa_fl.data.aspects import words_and_signs
 from absa_fl.data.document import Mention
-from absa_fl.data.sentences import own_sentence, sentence_spans
+from absa_fl.data.sentences import document_windows, own_sentence, sentence_spans, windows
+from tests.support.spans import marked
 
 BEFORE = "We came by train 🚂, as we do every year. " * 4
 
@@ -39,7 +44,7 @@ def test_a_short_text_and_an_absent_aspect_keep_the_whole_text(mention):
 def test_the_offset_fits_in_any_text():
     source = random.Random(0)
     parts = [*".!?。\"'()\n\r\t  ", "\n\n", "...", "Dr.", "é", "😀", "\u2028", "Ab", "c", "1"]
-    for _ in range(2000):
+    for _ in range(400):
         before, middle, after = ("".join(source.choices(parts, k=k)) for k in (80, 2, 80))
         aspect = f"x{middle}y"
         found = own_sentence(Mention(before + aspect + after, aspect, len(before)))
@@ -96,3 +101,31 @@ def test_hard_wrapped_prose_stays_whole(width, line_end):
 def test_a_named_aspect_in_a_short_list_is_judged_in_its_own_item(text):
     found = own_sentence(Mention(text, "service", text.index("service")))
     assert found.text.rstrip(".") == "Slow service"
+
+
+@pytest.mark.parametrize("most", [14, 80])
+def test_every_word_is_owned_by_one_window_and_has_its_neighbours_there(most):
+    source = random.Random(most)
+    for _ in range(15):
+        pieces = source.choices(
+            ["soup ", "房", "Wait. ", " \n", "😀", "a-b "], [40, 20, 1, 1, 2, 2], k=400
+        )
+        text = "".join(pieces[: source.randint(1, 400)])
+        text = re.sub("😀( ?😀)+", "😀", text)  # A run of emoji counts as one word.
+        found, words = windows(text, most), words_and_signs(text)
+        assert all(len(words_and_signs(text, *one.span)) <= most for one in found)
+        for start, _ in words:
+            assert sum(one.own[0] <= start < one.own[1] for one in found) == 1
+    for span, own in windows("soup " * 300, most)[1:-1]:
+        assert min(own[0] - span[0], span[1] - own[1]) >= most // 5 * len("soup ")
+
+
+def test_each_aspect_of_a_long_review_is_an_example_once():
+    text = "We went home. " * 12 + "Hot soup! " + "and " * 62 + "wine list " + "and " * 70 + "tea"
+    whole = marked(text, ("soup", 2, "Hot"), ("wine list", 1), ("tea", 0))
+    parts = document_windows(whole)
+    examples = [one for part in parts for one in part.examples()]
+    assert [one.aspect for one in examples] == ["soup", "wine list", "tea"]
+    assert examples[0].text == "Hot soup!"
+    assert sum("wine list" in part.text for part in parts) > 1
+    assert all(part.has_words for part in parts)

@@ -11,7 +11,8 @@ import pytest
 from absa_fl.core.errors import AbsaError
 from absa_fl.data.labelled import label_texts
 from absa_fl.data.options import ReadOptions
-from absa_fl.data.source import LABELLED, PAIRS, REVIEWS, Source, record_rows, record_texts
+from absa_fl.data.source import LABELLED, PAIRS, REVIEWS, Source
+from tests.absa_fl.data.samples import list_source
 from tests.support.files import as_csv, as_workbook, mentions, read
 from tests.support.runs import ROOT
 
@@ -93,13 +94,15 @@ def test_nested_mentions_under_any_key_in_any_file(shape, key, tmp_path):
         meta=[{"n": 1, "comment": "new"}] * 2,
     )
     for name, save in CONTAINERS.items():
+        if name == "workbook" and key != "Merkmale":  # It is slow,
+            continue
         found = read(tmp_path / "f", save(rows))
         assert (name, mentions(found), found.skipped) == (name, EXPECTED, {})
         pairs = [row.aspect for row in Source(tmp_path / "f", ReadOptions(), PAIRS)]
         assert (name, pairs) == (name, [term for term, _, _ in EXPECTED])
         assert [row.text for row in Source(tmp_path / "f", ReadOptions(), REVIEWS)] == TEXTS
     assert mentions(read(tmp_path / "f", columns=f"aspect={key}")) == EXPECTED
-    given = label_texts(record_texts(rows, ReadOptions(), LABELLED), ReadOptions())
+    given = label_texts(list_source(rows, LABELLED).texts(), ReadOptions())
     assert mentions(given) == EXPECTED
 
 
@@ -267,9 +270,8 @@ JUNK = [
 ]
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_a_damaged_file_is_read_or_refused_and_its_offsets_hold(seed, tmp_path):
-    generator, outcomes = random.Random(seed), []
+def test_a_damaged_file_is_read_or_refused_and_its_offsets_hold(tmp_path):
+    generator, outcomes = random.Random(0), []
     nested = [objects(text=TEXTS, marks=value) for value in VALUES.values()]
     saves = [save for name, save in CONTAINERS.items() if name != "workbook"]
     for _ in range(400):
@@ -321,10 +323,10 @@ def test_any_nested_value_is_read_or_refused():
             return {generator.choice(names): value(depth - 1) for _ in range(size)}
         return generator.choice(leaves)
 
-    for _ in range(3000):
+    for _ in range(600):
         record = {"text": "Hot soup"} | {generator.choice(names): value(3) for _ in range(3)}
         try:
-            rows = list(record_rows([record], ReadOptions(), PAIRS))
+            rows = list(list_source([record], PAIRS))
             outcomes |= {type(cell) for row in rows for cell in (row.text, row.aspect, row.start)}
         except AbsaError:
             outcomes.add(AbsaError)

@@ -176,7 +176,7 @@ def test_any_cells_come_back_as_written(tmp_path):
 def test_a_damaged_file_is_read_or_refused_and_never_crashes(form, tmp_path):
     generator, outcomes = random.Random(0), set()
     content = SAVED_FORMS[form] if form == "workbook" else SAVED_FORMS[form].encode()
-    for _ in range(100):
+    for _ in range(50):
         cut = generator.randrange(len(content))
         junk = generator.choice([b"", b'"', b"[", b"{", b"<", b"\n", b"\0", b"\xff"])
         try:

@@ -1,4 +1,4 @@
-"""What is particular to the exports of Label Studio and doccano."""
+"""Reads the exports of the labelling tools Label Studio and doccano."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -6,14 +6,14 @@ from typing import Any
 from absa_fl.core.errors import AbsaError
 from absa_fl.data.formats.literal import is_list_of, unpacked
 from absa_fl.data.labels import is_polarity
-from absa_fl.data.rows import Annotation, OpinionWords, Record, cell, offsets
+from absa_fl.data.rows import Annotation, OpinionWords, Record, cell
 
 
 def is_label_studio_task(value: Mapping[str, Any]) -> bool:
     annotations = _annotations(value)
     if not isinstance(value.get("data"), dict) or not isinstance(annotations, list):
         return False
-    return all(isinstance(one, dict) and "result" in one for one in annotations)
+    return all(isinstance(item, dict) and "result" in item for item in annotations)
 
 
 def awaits_labels(value: object) -> bool:
@@ -23,12 +23,7 @@ def awaits_labels(value: object) -> bool:
     return bool(value.get("predictions")) and not _annotations(value)
 
 
-def is_submitted(task: Mapping[str, Any]) -> bool:
-    """Return whether someone has labelled a task, and has not skipped it."""
-    return any(not one.get("was_cancelled") for one in _annotations(task))
-
-
-def label_studio_fields(task: Mapping[str, Any]) -> dict[str, Any]:
+def label_studio_record(line: int, task: Mapping[str, Any]) -> Record:
     """Flatten a task into its data, its spans and its relations.
 
     A choice for the whole text becomes a field, under its control's name. A model's predictions and
@@ -36,13 +31,15 @@ def label_studio_fields(task: Mapping[str, Any]) -> dict[str, Any]:
     """
     fields, relations = {"id": task.get("id"), **task["data"]}, []
     spans: list[dict[str, Any]] = []
-    done = [one for one in _annotations(task) if not one.get("was_cancelled")]
+    submitted = [item for item in _annotations(task) if not item.get("was_cancelled")]
     choices: dict[str, dict[str, None]] = {}
-    for turn, annotation in enumerate(done):
+    for turn, annotation in enumerate(submitted):
         regions: dict[str, dict[str, Any]] = {}
         for place, result in enumerate(_objects(annotation["result"])):
             value = result["value"] if isinstance(result.get("value"), dict) else {}
-            labels = [cell(one) for key in ("labels", "choices") for one in _list(value.get(key))]
+            labels = [
+                cell(label) for key in ("labels", "choices") for label in _list(value.get(key))
+            ]
             if "from_id" in result:
                 ends = {end: f"{turn} {result.get(end)}" for end in ("from_id", "to_id")}
                 relations.append(ends | {"type": "".join(map(cell, _list(result.get("labels"))))})
@@ -55,9 +52,9 @@ def label_studio_fields(task: Mapping[str, Any]) -> dict[str, Any]:
                 choices.setdefault(cell(result.get("from_name")), {}).update(dict.fromkeys(labels))
         spans += regions.values()
     fields |= {name: ", ".join(labels) for name, labels in choices.items()}
-    if spans or (done and not choices):
+    if spans or (submitted and not choices):
         fields |= {"annotations": spans, "relations": relations}
-    return fields
+    return Record.of(line, fields)._replace(submitted=bool(submitted))
 
 
 def with_choices_on_spans(record: Record, file: object) -> Record:
@@ -66,15 +63,17 @@ def with_choices_on_spans(record: Record, file: object) -> Record:
         return record
     fields = record.fields()
     lists = {name: unpacked(value, file, record.line) for name, value in fields.items()}
-    spans = [name for name, held in lists.items() if is_list_of(held, dict) and "end" in held[0]]
-    choices = [n for n, held in lists.items() if is_list_of(held, str) and is_polarity(held[0])]
+    spans = [name for name, items in lists.items() if is_list_of(items, dict) and "end" in items[0]]
+    choices = [
+        name for name, items in lists.items() if is_list_of(items, str) and is_polarity(items[0])
+    ]
     if len(spans) == 1 == len(lists[spans[0]]) and not choices:  # One choice is written bare.
         choices = [name for name, value in fields.items() if is_polarity(cell(value))]
         lists |= {name: [fields[name]] for name in choices}
     if len(spans) != 1 or len(choices) != 1:
         return record
     regions, polarities = lists[spans[0]], lists[choices[0]]
-    if any(is_polarity(cell(label)) for one in regions for label in _list(one.get("labels"))):
+    if any(is_polarity(cell(label)) for region in regions for label in _list(region.get("labels"))):
         return record
     if len(regions) != len(polarities):
         raise AbsaError(
@@ -82,7 +81,9 @@ def with_choices_on_spans(record: Record, file: object) -> Record:
             "and this export does not say which belong together. Export it from Label Studio as "
             "JSON, and not as JSON-MIN or CSV."
         )
-    joined = [one | {"labels": [label]} for one, label in zip(regions, polarities, strict=True)]
+    joined = [
+        region | {"labels": [label]} for region, label in zip(regions, polarities, strict=True)
+    ]
     del fields[choices[0]]
     return Record.of(record.line, fields | {spans[0]: joined})
 
@@ -95,8 +96,12 @@ def is_doccanos(names: Sequence[str]) -> bool:
 
 def with_doccanos_text(value: dict[str, Any]) -> dict[str, Any]:
     """Give a "text" to an object from the versions of doccano that call it "data"."""
-    theirs = list(value)[:3] == ["id", "data", "label"] and isinstance(value["data"], str)
-    return {"text": value["data"]} | value if theirs and isinstance(value["label"], list) else value
+    is_doccano = list(value)[:3] == ["id", "data", "label"] and isinstance(value["data"], str)
+    return (
+        {"text": value["data"]} | value
+        if is_doccano and isinstance(value["label"], list)
+        else value
+    )
 
 
 def with_relations(mentions: Sequence[Annotation], relations: object) -> list[Annotation]:
@@ -104,8 +109,10 @@ def with_relations(mentions: Sequence[Annotation], relations: object) -> list[An
 
     The polarity may then stand on the aspect, on the relation or on the opinion.
     """
-    by_id = {one.id: one for one in mentions}
-    opinions = {one.id for one in mentions if "opinion" in f"{one.label}{one.categories}".lower()}
+    by_id = {span.id: span for span in mentions}
+    opinions = {
+        span.id for span in mentions if "opinion" in f"{span.label}{span.categories}".lower()
+    }
     tied: dict[str, list[tuple[Annotation, str]]] = {}
     for relation in _objects(relations):
         ends = cell(relation.get("from_id")), cell(relation.get("to_id"))
@@ -114,14 +121,13 @@ def with_relations(mentions: Sequence[Annotation], relations: object) -> list[An
                 tied.setdefault(aspect, []).append((by_id[opinion], cell(relation.get("type"))))
     used = {opinion.id for links in tied.values() for opinion, _ in links}
     linked = []
-    for one in (one for one in mentions if one.id not in used):
-        by_label: dict[str, list[OpinionWords]] = {}
-        for words, kind in tied.get(one.id, ()):
-            label = next(filter(is_polarity, (one.label, kind, words.label)), one.label)
-            by_label.setdefault(label, []).append(
-                OpinionWords(words.aspect, offsets(words.start)[0])
-            )
-        linked += [one._replace(label=k, opinions=tuple(v)) for k, v in by_label.items()] or [one]
+    for span in (span for span in mentions if span.id not in used):
+        by_label: dict[str, tuple[OpinionWords, ...]] = {}
+        for words, kind in tied.get(span.id, ()):
+            label = next(filter(is_polarity, (span.label, kind, words.label)), span.label)
+            by_label[label] = (*by_label.get(label, ()), words.as_opinion_words())
+        for label, opinion_words in (by_label or {span.label: span.opinions}).items():
+            linked.append(span._replace(label=label, opinions=opinion_words))
     return linked
 
 

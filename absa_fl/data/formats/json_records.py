@@ -1,51 +1,110 @@
-"""JSON, JSON Lines and a program's mappings, as records."""
+"""Reads JSON, JSON Lines and a program's mappings as records."""
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from itertools import chain, tee
 from pathlib import Path
 from typing import Any
 
 from absa_fl.core.errors import AbsaError
 from absa_fl.data.columns import Columns, side_places
-from absa_fl.data.formats.literal import is_list_of, plain_value
-from absa_fl.data.formats.span_tools import (
+from absa_fl.data.formats.labelling_tools import (
     awaits_labels,
     is_label_studio_task,
-    is_submitted,
-    label_studio_fields,
+    label_studio_record,
     with_doccanos_text,
 )
-from absa_fl.data.rows import EMPTY_ROW, MAX_DEPTH, Record, Row, too_deep
+from absa_fl.data.formats.literal import is_list_of, plain_value
+from absa_fl.data.rows import EMPTY_ROW, MAX_DEPTH, Record, too_deep
 
-# MERGED absa_fl.data.formats.json_document:
-# Finds the rows in a JSON document: in a list, under one key, by id, or by column.
-
-DECODER = json.JSONDecoder(strict=False)
+_DECODER = json.JSONDecoder(strict=False)
 
 _GAP = re.compile(r"[\s,:]*")
 
 
-def is_too_deep(value: Any) -> bool:
+def json_records(text: str, file: Path, columns: Columns) -> Iterator[Record]:
+    items, ahead = tee(_JsonRows(text, file, columns).items())
+    awaiting = ("label" in columns.needs and _only_predicted(item, columns) for _, item in ahead)
+    if next(awaiting, False) and all(awaiting):
+        raise AbsaError(
+            f"{file} holds Label Studio tasks with a model's predictions, and nobody has submitted "
+            "any. Import it, correct and submit the tasks, and give the project's JSON export."
+        )
+    del ahead, awaiting  # Otherwise `tee` would keep every item.
+    for line, value in items:
+        yield _record(line, value, file)
+
+
+def json_lines_records(lines: Iterable[str], file: Path) -> Iterator[Record]:
+    for number, line in enumerate(lines, start=1):
+        if not line.strip():
+            continue
+        try:
+            value = _DECODER.decode(line)
+        except RecursionError:
+            raise too_deep(file, number) from None
+        except ValueError:
+            yield Record(number, fault="not valid JSON")
+        else:
+            yield _record(number, value, file)
+
+
+def item_records(items: Iterable[object], name: object) -> Iterator[Record]:
+    """Yield a record for each item of a program's list. Its place, from 1, is its line."""
+    for place, item in enumerate(items, start=1):
+        yield _record(place, plain_value(item, name, place), name)
+
+
+def is_object(line: str) -> bool:
+    try:
+        return isinstance(_DECODER.decode(line), dict)
+    except (ValueError, RecursionError):
+        return False
+
+
+def _record(line: int, value: Any, file: object) -> Record:
+    if _is_too_deep(value):
+        raise too_deep(file, line)
+    if isinstance(value, str):
+        return Record(line, values=[value])
+    if not value or not isinstance(value, dict | list):
+        return Record(line, fault="not an object" if value else EMPTY_ROW)
+    if isinstance(value, list):  # Its items are numbered, as the columns of a table are.
+        return Record.of(line, dict(enumerate(value, start=1)))
+    if is_label_studio_task(value):
+        return label_studio_record(line, value)
+    return Record.of(line, with_doccanos_text(value))
+
+
+def _only_predicted(item: Any, columns: Columns) -> bool:
+    """Return whether a task awaits its labels, and has none among its data either."""
+    return awaits_labels(item) and "label" not in columns.places([*map(str, item["data"])])
+
+
+def _is_too_deep(value: Any) -> bool:
     level = [value]
     for _ in range(MAX_DEPTH + 1):
         parents = [item for item in level if isinstance(item, dict | list)]
         if not parents:
             return False
-        level = [item for p in parents for item in (p.values() if isinstance(p, dict) else p)]
+        level = [*chain(*(item.values() if isinstance(item, dict) else item for item in parents))]
     return True
 
 
-class Document:
-    """Decodes one row at a time, since `json.loads` forgets the lines."""
+class _JsonRows:
+    """Finds the rows in a JSON document: in a list, under one key, by id, or by column.
+
+    It decodes one row at a time, since `json.loads` forgets the lines.
+    """
 
     def __init__(self, text: str, file: Path, columns: Columns) -> None:
         self._text, self._file = text, file
-        self._columns = columns.naming(columns.named)  # A copy, so that errors list no id as a key.
+        self._columns = columns.fresh()  # A copy, so that errors list no id as a key.
         self._position, self._line = 0, 1
 
     def items(self) -> Iterator[tuple[int, Any]]:
+        """Yield each row with its line."""
         while first := self._peek():
             yield from self._list() if first == "[" else self._object()
 
@@ -53,16 +112,14 @@ class Document:
         """Yield the rows of the next value, which may be one row or hold many."""
         position, line = self._position, self._line
         value = self._value()
-        if is_too_deep(value):
+        if _is_too_deep(value):
             raise too_deep(self._file, line)
         if not isinstance(value, dict) or self._is_row(value):
             yield line, value
             return
         texts = [value[key] for key in value if "text" in self._columns.roles([key])]
-        if texts and not _holds_objects(texts[0]) and not self._is_keyed(texts[0]):
-            yield from _by_column(value)
-            return
-        if _is_numbered_columns(value):
+        has_text_column = texts and not _holds_objects(texts[0]) and not self._is_keyed(texts[0])
+        if has_text_column or _is_numbered_columns(value):
             yield from _by_column(value)
             return
         holders = [key for key in value if _holds_objects(value[key])]
@@ -95,10 +152,10 @@ class Document:
         if (text := self._columns.places(names).get("text")) is not None:
             return not isinstance(value[names[text]], dict | list)
         tokens = [value[names[i]] for kind, i in side_places(names) if kind == "tokens"]
-        return is_label_studio_task(value) or any(isinstance(one, list) for one in tokens)
+        return is_label_studio_task(value) or any(isinstance(listed, list) for listed in tokens)
 
     def _is_keyed(self, value: Any) -> bool:
-        """Say whether a value holds rows under their ids."""
+        """Return whether a value holds rows under their ids."""
         rows = value.values() if isinstance(value, dict) and not self._is_row(value) else ()
         return any(map(self._is_row, rows))
 
@@ -116,7 +173,7 @@ class Document:
     def _value(self) -> Any:
         self._peek()
         try:
-            value, end = DECODER.raw_decode(self._text, self._position)
+            value, end = _DECODER.raw_decode(self._text, self._position)
         except RecursionError:
             raise too_deep(self._file, self._line) from None
         except ValueError as error:
@@ -137,7 +194,7 @@ def _holds_objects(value: Any) -> bool:
 
 
 def _is_numbered_columns(value: dict[str, Any]) -> bool:
-    """Say whether an object has pandas' default layout, whatever its columns are called."""
+    """Return whether an object has pandas' default layout, whatever its columns are called."""
     columns = list(value.values())
     if not is_list_of(columns, dict) or not all(map(str.isdigit, chain(*columns))):
         return False
@@ -159,70 +216,3 @@ def _by_column(table: dict[str, Any]) -> Iterator[tuple[int, Any]]:
     keys = dict.fromkeys(key for values in columns.values() for key in values)
     for place, key in enumerate(keys, start=1):
         yield place, {name: values.get(key) for name, values in columns.items()}
-
-
-# MERGED absa_fl.data.formats.records:
-# (the docstring above is this part's)
-
-
-def is_object(line: str) -> bool:
-    try:
-        return isinstance(DECODER.decode(line), dict)
-    except (ValueError, RecursionError):
-        return False
-
-
-def json_lines_records(lines: Iterable[str], file: Path) -> Iterator[Record]:
-    for number, line in enumerate(lines, start=1):
-        if not line.strip():
-            continue
-        try:
-            value = DECODER.decode(line)
-        except RecursionError:
-            raise too_deep(file, number) from None
-        except ValueError:
-            yield Record(number, fault="not valid JSON")
-        else:
-            yield _record(number, value, file)
-
-
-def json_records(text: str, file: Path, columns: Columns) -> Iterator[Record]:
-    items, ahead = tee(Document(text, file, columns).items())
-    awaiting = ("label" in columns.needs and _only_predicted(item, columns) for _, item in ahead)
-    if next(awaiting, False) and all(awaiting):
-        raise AbsaError(
-            f"{file} holds Label Studio tasks with a model's predictions, and nobody has submitted "
-            "any. Import it, correct and submit the tasks, and give the project's JSON export."
-        )
-    del ahead, awaiting  # Otherwise `tee` would keep every item.
-    for line, value in items:
-        yield _record(line, value, file)
-
-
-def _only_predicted(item: Any, columns: Columns) -> bool:
-    """Return whether a task awaits its labels, and has none among its data either."""
-    return awaits_labels(item) and "label" not in columns.places([*map(str, item["data"])])
-
-
-def item_records(items: Iterable[object], name: object) -> Iterator[Record]:
-    """Yield a record for each item of a program's list. Its place, from 1, is its line."""
-    for place, item in enumerate(items, start=1):
-        yield _record(place, plain_value(item, name, place), name)
-
-
-def object_row(line: int, fields: Mapping[Any, Any], columns: Columns) -> Row:
-    return columns.row(line, [str(key) for key in fields], list(fields.values()))
-
-
-def _record(line: int, value: Any, file: object) -> Record:
-    if is_too_deep(value):
-        raise too_deep(file, line)
-    if isinstance(value, str):
-        return Record(line, values=[value])
-    if not value or not isinstance(value, dict | list):
-        return Record(line, fault="not an object" if value else EMPTY_ROW)
-    if isinstance(value, list):  # Its items are numbered, as the columns of a table are.
-        return Record.of(line, dict(enumerate(value, start=1)))
-    if is_label_studio_task(value):
-        return Record.of(line, label_studio_fields(value))._replace(submitted=is_submitted(value))
-    return Record.of(line, with_doccanos_text(value))
