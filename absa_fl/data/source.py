@@ -263,7 +263,7 @@ class ObjectSource(TextSource):
     `objects` starts again each time that it is called, and errors call them by `name`.
     """
 
-    _noun = "key"
+    _noun: Noun = "key"
 
     def __init__(
         self,

@@ -1,18 +1,57 @@
-"""The labelled texts that a run can start from."""
+"""The public data: the benchmarks, and the texts that a run can start from."""
 
 import re
 from collections import Counter
 
 import pytest
 
-from absa_fl.data.datasets import find_datasets, read_files
-from absa_fl.data.document import POLARITIES, polarity_examples
+from absa_fl.data.datasets import find_datasets, read_files, read_splits, split_examples
+from absa_fl.data.document import POLARITIES, SPLITS, polarity_examples
 from absa_fl.data.public import composed_sentences, public_files, public_sentences
 from absa_fl.data.sentences import document_windows
 from absa_fl.data.splits import sentence_key
 
+COMPOSED = composed_sentences()
 GOOD = "great|good|excellent|wonderful|amazing|fantastic|superb|nice|awesome|perfect|lovely"
 BAD = "bad|poor|terrible|awful|horrible|dreadful|lousy|mediocre|disappointing|miserable"
+
+
+def label_counts(examples):
+    return [sum(example.label == label for example in examples) for label in range(3)]
+
+
+def test_the_benchmarks_have_the_published_counts(real_data):
+    source, datasets = find_datasets([], real_data)
+    counts = {}
+    for dataset in datasets:
+        splits = split_examples(dataset)
+        train, dev, test = (splits[split] for split in SPLITS)
+        counts[dataset.name] = label_counts(train + dev), label_counts(test)
+        assert 0.1 <= len(dev) / len(train + dev) < 0.105
+        assert not {example.text for example in train} & {example.text for example in dev}
+        for example in train + dev + test:
+            assert example.text[example.start :].startswith(example.aspect)
+            assert not any(mark in example.text for mark in ("$T$", "-LRB-", " n't "))
+    assert source == "benchmarks"
+    assert counts == {
+        "LAP14": ([870, 464, 994], [128, 169, 341]),
+        "REST14": ([807, 637, 2164], [196, 196, 728]),
+        "TWITTER": ([1560, 3127, 1561], [173, 346, 173]),
+    }
+
+
+def test_the_span_benchmarks_have_the_published_counts_and_share_no_sentence(real_data):
+    counts = {}
+    for dataset in find_datasets([], real_data, whole_texts=True).datasets:
+        splits = read_splits(dataset)
+        train, dev, test = ({sentence_key(one.text) for one in held} for held in splits.values())
+        assert len(train | dev | test) == len(train) + len(dev) + len(test)
+        counts[dataset.name] = [
+            len(splits["test"]),
+            sum(len(one.aspects) for one in splits["test"]),
+            *(sum(len(one.triplets) for one in splits[name]) for name in ("dev", "test")),
+        ]
+    assert counts == {"LAP14": [800, 654, 345, 541], "REST14": [800, 1134, 577, 994]}
 
 
 def test_the_public_start_has_no_sentence_of_a_benchmark(real_data):
@@ -33,7 +72,7 @@ def test_the_public_start_has_no_sentence_of_a_benchmark(real_data):
 
 def test_every_slot_is_filled_and_every_mark_is_on_whole_words():
     sentences = composed_sentences()
-    assert sentences == composed_sentences()
+    assert sentences == COMPOSED
     for one in sentences:
         assert re.fullmatch(r"[A-Z][\w ,.]+[.?]", one.text)
         assert not re.search(r"\. [a-z]|\b(they (is|was|has)|it (are|were|have))\b", one.text)
@@ -57,7 +96,7 @@ def test_every_slot_is_filled_and_every_mark_is_on_whole_words():
     ],
 )
 def test_each_pattern_has_the_polarities_that_its_words_mean(pattern, polarities):
-    found = [one for one in composed_sentences() if re.fullmatch(pattern, one.text)]
+    found = [one for one in COMPOSED if re.fullmatch(pattern, one.text)]
     assert found
     for one in found:
         assert [POLARITIES[aspect.polarity] for aspect in one.aspects] == polarities

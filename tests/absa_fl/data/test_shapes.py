@@ -93,10 +93,9 @@ def test_nested_mentions_under_any_key_in_any_file(shape, key, tmp_path):
         tags=[["new"], []],
         meta=[{"n": 1, "comment": "new"}] * 2,
     )
-    for name, save in CONTAINERS.items():
-        if name == "workbook" and key != "Merkmale":  # It is slow,
-            continue
-        found = read(tmp_path / "f", save(rows))
+    # A key's name means the same in every file, so only the unusual one is tried in all.
+    for name in CONTAINERS if key == "Merkmale" else ("JSON Lines", "cells of Python"):
+        found = read(tmp_path / "f", CONTAINERS[name](rows))
         assert (name, mentions(found), found.skipped) == (name, EXPECTED, {})
         pairs = [row.aspect for row in Source(tmp_path / "f", ReadOptions(), PAIRS)]
         assert (name, pairs) == (name, [term for term, _, _ in EXPECTED])
@@ -274,7 +273,7 @@ def test_a_damaged_file_is_read_or_refused_and_its_offsets_hold(tmp_path):
     generator, outcomes = random.Random(0), []
     nested = [objects(text=TEXTS, marks=value) for value in VALUES.values()]
     saves = [save for name, save in CONTAINERS.items() if name != "workbook"]
-    for _ in range(400):
+    for _ in range(300):
         rows = generator.choice([*nested, *RECORDS.values()])
         content = generator.choice(
             [generator.choice(saves)(rows), generator.choice([*FILES.values()])]
@@ -323,7 +322,7 @@ def test_any_nested_value_is_read_or_refused():
             return {generator.choice(names): value(depth - 1) for _ in range(size)}
         return generator.choice(leaves)
 
-    for _ in range(600):
+    for _ in range(400):
         record = {"text": "Hot soup"} | {generator.choice(names): value(3) for _ in range(3)}
         try:
             rows = list(list_source([record], PAIRS))

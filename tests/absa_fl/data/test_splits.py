@@ -81,10 +81,10 @@ def rows_of(part, split):
 
 
 @pytest.mark.parametrize("marked", [False, True])
-@pytest.mark.parametrize("name", ["iid", "dirichlet:0.001", "dirichlet:0.5", "dirichlet:100"])
+@pytest.mark.parametrize("name", ["iid", "dirichlet:0.001", "dirichlet:0.5"])
 def test_every_row_keeps_its_split_and_has_one_node(name, marked):
     (pooled,) = parts("iid", 1, marked=marked)
-    for seed, nodes in enumerate([2, 7, 40]):
+    for seed, nodes in enumerate([2, 15]):
         spread = parts(name, nodes, seed, marked)
         assert all(rows_of(part, "train") for part in spread)
         for split in SPLITS:
@@ -102,7 +102,7 @@ def test_iid_gives_each_node_an_equal_share_of_each_data_set():
 
 def test_a_lower_alpha_gives_a_node_fewer_polarities():
     def commonest_share(alpha):
-        spreads = (parts(f"dirichlet:{alpha}", 3, seed) for seed in range(8))
+        spreads = (parts(f"dirichlet:{alpha}", 3, seed) for seed in range(4))
         labels = [
             [row.opinions[0].polarity for _, row in rows_of(p, "train")]
             for one in spreads

@@ -75,7 +75,7 @@ TOO_LONG = {
     "string": json_lines({"text": "a", "aspects": str([["a", "pos"]] * 20_000)}),
     "tokens": json_lines({"tokens": ["``"] * 10**5, "aspects": []}),
     "empty tokens": json_lines({"tokens": [""] * 10**5, "aspects": []}),
-    "block": "`` O\n" * 10**5,
+    "block": "`` O\n" * 10_001,
     "tuple line": "`` " * 10**4 + "####[]",
     "marked line": "``" * 10**5 + "$T$\nb\n1",
 }

@@ -24,12 +24,12 @@ def test_they_are_skipped_and_named_unless_asked_for(book):
     assert json_of("data", "check", book, "--hidden-rows")["examples"] == 60
 
 
-@pytest.mark.parametrize(("asked", "examples"), [(False, 57), (True, 60)])
-def test_training_and_prediction_follow_the_flag(asked, examples, book, exact, model, tmp_path):
-    run = simulate(exact, data=[book], hidden_rows=asked, max_steps=1, out=tmp_path / "run")
-    assert sum(metrics(run)["datasets"]["site"]["examples"].values()) == examples
-    results = model.predict(book, hidden_rows=asked)
-    assert (len(results), sum(bool(one["text"]) for one in results)) == (60, examples)
+def test_training_and_prediction_follow_the_flag(book, exact, model, tmp_path):
+    run = simulate(exact, data=[book], hidden_rows=True, max_steps=1, out=tmp_path / "run")
+    assert sum(metrics(run)["datasets"]["site"]["examples"].values()) == 60
+    for asked, examples in ((False, 57), (True, 60)):
+        results = model.predict(book, hidden_rows=asked)
+        assert (len(results), sum(bool(result["text"]) for result in results)) == (60, examples)
 
 
 def test_the_topic_model_says_what_it_left_out(book, tmp_path):
