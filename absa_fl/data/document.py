@@ -167,7 +167,7 @@ def opposed(examples: Iterable[Example]) -> int:
 
 
 def pooling_warnings(count: int, pooling: str) -> list[str]:
-    """Warn of the examples that `opposed` has counted, if `pooling` cannot tell them apart."""
+    """Warn of aspects with two polarities in one text, if `pooling` cannot tell them apart."""
     if pooling != "sentence" or not count:
         return []
     return [
