@@ -1,4 +1,4 @@
-"""Joins the rows of each text for a model that finds aspects, and checks what they leave out."""
+"""Joins the rows of each text for a model that finds aspects, and checks what is left unmarked."""
 
 from bisect import bisect_left
 from collections import Counter

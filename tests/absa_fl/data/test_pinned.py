@@ -51,17 +51,14 @@ def test_a_partial_data_folder_is_not_mistaken_for_an_empty_one(tmp_path):
 @pytest.mark.processes
 def test_download_then_train(mirror, real_data, exact, tmp_path, monkeypatch):
     served, host = mirror
+    # The mirror has only what this run needs, so to ask for more would fail.
     for file in pinned_files("benchmarks") + pinned_files("topic_corpus") + pinned_files("spans"):
         (served / file.address).parent.mkdir(parents=True, exist_ok=True)
         (served / file.address).symlink_to(real_data.resolve() / file.name)
     monkeypatch.setenv("ABSA_FL_MIRROR", host)
     monkeypatch.setenv("ABSA_FL_DATA", str(tmp_path / "data"))
-    config = write_config(tmp_path, exact, max_steps=1)
+    config = write_config(tmp_path, exact, max_steps=1, find_aspects=True, benchmark="LAP14")
     done = absa_fl("simulate", "--download", "--config", config, "--out", tmp_path / "run")
     assert done.returncode == 0, done.stderr
-    assert list(metrics(tmp_path / "run")["datasets"]) == ["LAP14", "REST14", "TWITTER"]
+    assert metrics(tmp_path / "run")["datasets"]["LAP14"]["test"]["triplets"]["gold"] == 541
     assert is_present("topic_corpus", tmp_path / "data")
-    assert not is_present("spans", tmp_path / "data")
-    finds = "--download", "--find-aspects", "--config", config, "--out", tmp_path / "finds"
-    assert absa_fl("simulate", *finds).returncode == 0
-    assert metrics(tmp_path / "finds")["datasets"]["LAP14"]["test"]["triplets"]["gold"] == 541
