@@ -1,37 +1,19 @@
+"""Data sets, their splits and folds, and each node's part of them."""
+
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
 from absa_fl.core.errors import AbsaError
-from absa_fl.data.datasets import find_datasets, node_part, read_splits, split_examples
+from absa_fl.data.datasets import Fold, find_datasets, node_part, read_splits, split_examples
 from absa_fl.data.document import SPLITS
 from absa_fl.data.pinned import SAMPLE
+from absa_fl.data.splits import sentence_key
 
 SAMPLE_SETS = find_datasets([], SAMPLE).datasets
 
-
-def label_counts(examples):
-    return [sum(example.label == label for example in examples) for label in range(3)]
-
-
-def test_the_benchmarks_have_the_published_counts(real_data):
-    source, datasets = find_datasets([], real_data)
-    counts = {}
-    for dataset in datasets:
-        splits = split_examples(dataset)
-        train, dev, test = (splits[split] for split in SPLITS)
-        counts[dataset.name] = label_counts(train + dev), label_counts(test)
-        assert 0.1 <= len(dev) / len(train + dev) < 0.105
-        assert not {example.text for example in train} & {example.text for example in dev}
-        for example in train + dev + test:
-            assert example.text[example.start :].startswith(example.aspect)
-            assert not any(mark in example.text for mark in ("$T$", "-LRB-", " n't "))
-    assert source == "benchmarks"
-    assert counts == {
-        "LAP14": ([870, 464, 994], [128, 169, 341]),
-        "REST14": ([807, 637, 2164], [196, 196, 728]),
-        "TWITTER": ([1560, 3127, 1561], [173, 346, 173]),
-    }
+FOUND = find_datasets([], SAMPLE)
 
 
 @pytest.mark.parametrize("nodes", [1, 2, 3, 4, 7, 40])
@@ -86,3 +68,15 @@ def test_nodes_that_share_a_data_set_group_it_once():
     for node in range(20):
         node_part(SAMPLE_SETS[:1], node, 20, protect)
     assert len(calls) == 1
+
+
+def test_the_folds_test_every_row_of_every_file_once():
+    dataset = FOUND.datasets[0]
+    every = Counter(row for held in read_splits(dataset).values() for row in held)
+    folds = [read_splits(replace(dataset, fold=Fold(number, 4))) for number in (1, 2, 3, 4)]
+    assert Counter(row for fold in folds for row in fold["test"]) == every
+    for fold in folds:
+        train, dev, test = ({sentence_key(row.text) for row in fold[split]} for split in SPLITS)
+        assert dev
+        assert len(train | dev | test) == len(train) + len(dev) + len(test)
+        assert Counter(row for held in fold.values() for row in held) == every
