@@ -1,4 +1,8 @@
-"""Reads files of unlabelled text as distinct sentences, each a list of words."""
+"""Reads files of unlabelled text as distinct sentences, each a list of words.
+
+The topic model and the nodes share `split_words`. Stored vocabularies depend on it, so a change
+there is a change of the topic file's format.
+"""
 
 import html
 import random
@@ -11,11 +15,6 @@ from pathlib import Path
 
 from absa_fl.core.errors import AbsaError
 from absa_fl.core.text import decode_lines
-
-# MERGED topic_model.words:
-# The one word splitter, shared by the topic model and the nodes.
-#
-# Stored vocabularies depend on it: a change here is a change of the topic file's format.
 
 # Addresses, @names, `_num_` placeholders, negated auxiliaries and the ends of contractions.
 # Treebank text ("do n't", "it 's") must give the same words as ordinary text.
@@ -42,16 +41,6 @@ _STOP_WORDS = frozenset(
     """.split()
 )
 
-
-def split_words(text: str) -> list[str]:
-    """Return the content words of `text`: lower case, in order, repeats kept."""
-    plain = unicodedata.normalize("NFKC", text).lower().replace("\u2019", "'")
-    return [word for word in WORD.findall(NO_WORD.sub(" ", plain)) if word not in _STOP_WORDS]
-
-
-# MERGED topic_model.corpus:
-# (the docstring above is this part's)
-
 MAX_FILE_BYTES = 512 * 2**20
 
 _STRUCTURED = {".csv", ".json", ".jsonl", ".xls", ".xlsx", ".xml", ".docx", ".pdf", ".parquet"}
@@ -59,6 +48,12 @@ _LABEL = re.compile(r"(?:\$LABEL\$ ?|\t)-?\d+\s*$")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[a-z][.!?])(?=[A-Z])|<br ?/?>")
 
 Reader = Callable[[Path], Iterable[str]]  # A file's reviews.
+
+
+def split_words(text: str) -> list[str]:
+    """Return the content words of `text`: lower case, in order, repeats kept."""
+    plain = unicodedata.normalize("NFKC", text).lower().replace("\u2019", "'")
+    return [word for word in WORD.findall(NO_WORD.sub(" ", plain)) if word not in _STOP_WORDS]
 
 
 def domain_files(domain: Path) -> list[Path]:
@@ -74,23 +69,21 @@ def domain_files(domain: Path) -> list[Path]:
     )
 
 
-def _holds_reviews(path: Path) -> bool:
-    hidden = any(part.startswith((".", "__MACOSX")) for part in path.parts)
-    return not hidden and path.stem.upper() != "README"
-
-
 def text_lines(file: Path) -> Iterator[str]:
+    """Yield the lines of a text file, or those of every text file in a zip."""
     if file.suffix.lower() != ".zip":
-        _check(str(file), file.stat().st_size)
+        _check_plain_and_small(str(file), file.stat().st_size)
         yield from decode_lines(file.read_bytes(), str(file))
         return
     try:
         with zipfile.ZipFile(file) as archive:
-            _check(str(file), sum(member.file_size for member in archive.infolist()))
+            _check_plain_and_small(
+                str(file), sum(member.file_size for member in archive.infolist())
+            )
             for member in archive.infolist():
                 if not member.is_dir() and _holds_reviews(Path(member.filename)):
                     name = f"{file}/{member.filename}"
-                    _check(name, member.file_size)
+                    _check_plain_and_small(name, member.file_size)
                     yield from decode_lines(archive.read(member), name)
     except (zipfile.BadZipFile, zlib.error, RuntimeError) as error:
         raise AbsaError(f"{file} cannot be unpacked ({error}). Zip the text again.") from error
@@ -123,7 +116,12 @@ def review_of(line: str) -> str:
     return html.unescape(_LABEL.sub("", line))
 
 
-def _check(name: str, size: int) -> None:
+def _holds_reviews(path: Path) -> bool:
+    hidden = any(part.startswith((".", "__MACOSX")) for part in path.parts)
+    return not hidden and path.stem.upper() != "README"
+
+
+def _check_plain_and_small(name: str, size: int) -> None:
     if Path(name).suffix.lower() in _STRUCTURED:
         raise AbsaError(
             f"{name} is not plain text, and its other fields would become topic words. "

@@ -1,4 +1,7 @@
-"""The topic file: `W_phi` and its vocabulary, which is all that the topic model hands on."""
+"""The topic file, with `W_phi` and its vocabulary, and the settings from which it is trained.
+
+That file is all that the topic model hands on to the classifier.
+"""
 
 import hashlib
 from collections.abc import Sequence
@@ -14,12 +17,12 @@ from absa_fl.core.files import sha256_of
 from absa_fl.core.validation import JsonModel
 from absa_fl.core.versioned import TensorFormat
 
-# MERGED topic_model.topics:
-# (the docstring above is this part's)
-
 TOP_WORDS = 10
 
 _FORMAT = TensorFormat("topic file", 1, "Make one with `absa-fl topics train`.")
+
+# Raise this with any change to cleaning or training, so that no cache serves older topics.
+_RECIPE = 1
 
 
 class TopicSummary(JsonModel):
@@ -37,6 +40,8 @@ class TopicSummary(JsonModel):
 
 @dataclass(frozen=True)
 class Topics:
+    """A trained or random topic model, of which the classifier's memory takes `w_phi`."""
+
     w_phi: NDArray[np.float32]  # [words, topics]
     vocabulary: list[str]
     word_counts: NDArray[np.int64]  # [words] in the corpus
@@ -44,17 +49,18 @@ class Topics:
     origin: str  # the corpus's name
     npmi: list[float] | None = None  # each topic's coherence; None for a random matrix
 
-    def top_rows(self, count: int = TOP_WORDS) -> NDArray[np.intp]:
-        """Return the words that add most to KL(topic || corpus), as rows: [topics, count].
+    def top_rows(self) -> NDArray[np.intp]:
+        """Return the words that add most to KL(topic || corpus), as rows: [topics, TOP_WORDS].
 
         A topic's distribution is the decoder's output three standard deviations along its axis. Raw
         weights would favour rare words, whose rows are mostly noise.
         """
         log_lift = 3 * self.w_phi.T.astype(np.float64)
-        return np.argsort(-self.word_counts * np.exp(log_lift) * log_lift, kind="stable")[:, :count]
+        divergence = self.word_counts * np.exp(log_lift) * log_lift
+        return np.argsort(-divergence, kind="stable")[:, :TOP_WORDS]
 
-    def top_words(self, count: int = TOP_WORDS) -> list[list[str]]:
-        return [[self.vocabulary[row] for row in rows] for rows in self.top_rows(count)]
+    def top_words(self) -> list[list[str]]:
+        return [[self.vocabulary[row] for row in rows] for rows in self.top_rows()]
 
     def describe(self) -> TopicSummary:
         top = self.top_rows()
@@ -80,14 +86,9 @@ class Topics:
         return cls(w_phi=arrays["W_phi"], word_counts=arrays["word_counts"], **fields)
 
 
-# MERGED topic_model.settings:
-# The topic model's settings, and the key under which its result is cached.
-
-# Raise this with any change to cleaning or training, so that no cache serves older topics.
-_RECIPE = 1
-
-
 class TopicSettings(BaseModel):
+    """How topics are trained. Every field is a part of the `cache_key`."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     topics: int = 50
@@ -102,6 +103,7 @@ class TopicSettings(BaseModel):
 
 
 def cache_key(domains: Sequence[Sequence[Path]], settings: TopicSettings) -> str:
+    """Return a digest of the settings and of the files' content, whatever their paths."""
     digest = hashlib.sha256(f"{_RECIPE} {settings.model_dump_json()}".encode())
     for files in domains:
         digest.update(b"domain")

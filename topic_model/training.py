@@ -1,4 +1,4 @@
-"""Trains the VAE on bags of words, and turns its decoder into topics."""
+"""Counts a corpus's words, trains the VAE on them, and turns its decoder into readable topics."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -16,71 +16,20 @@ from topic_model.corpus import Reader, read_corpus, text_lines
 from topic_model.topics import TOP_WORDS, Topics, TopicSettings
 from topic_model.vae import TopicVAE
 
-# MERGED topic_model.rotation:
-# Turns the VAE's latent axes into readable topics.
-#
-# The prior is a unit Gaussian, so `W_phi R` is the same model as `W_phi` for every rotation `R`.
-# Training therefore ends on arbitrary axes, each a blend of many subjects. Varimax picks the rotation
-# in which each axis has a few large weights.
+_MAX_ROUNDS = 500  # Of varimax.
 
-_MAX_ROUNDS = 500
+_MIN_SENTENCES = 20
 
-
-def align_topics(w_phi: NDArray[np.float32], word_counts: NDArray[np.int64]) -> NDArray[np.float32]:
-    frequency = word_counts / word_counts.sum()
-    centred = w_phi - frequency @ w_phi  # Softmax ignores a shift of a whole column.
-    # Rare words' rows are noisy, so they have less say in the rotation.
-    loadings = centred * frequency[:, None] ** 0.25
-    rotation = _varimax(loadings)
-    # Each axis points to where its large weights are.
-    rotation *= np.where(((loadings @ rotation) ** 3).sum(axis=0) < 0, -1, 1)
-    aligned: NDArray[np.float32] = (centred @ rotation).astype(np.float32)
-    return aligned
-
-
-def _varimax(loadings: NDArray[np.float64]) -> NDArray[np.float64]:
-    rotation, reached = np.eye(loadings.shape[1]), 0.0
-    for _ in range(_MAX_ROUNDS):
-        rotated = loadings @ rotation
-        squares = rotated * rotated
-        left, singular, right = np.linalg.svd(loadings.T @ (rotated * (squares - squares.mean(0))))
-        rotation = left @ right
-        if singular.sum() <= reached * (1 + 1e-7):
-            break
-        reached = singular.sum()
-    return rotation
-
-
-# MERGED topic_model.coherence:
-# How often a topic's words meet in one sentence.
-
-
-def npmi(counts: csr_matrix, top_rows: NDArray[np.intp]) -> list[float]:
-    """Return, for each topic, the mean over its word pairs of log(p_ij / (p_i p_j)) / -log(p_ij).
-
-    Probabilities are shares of the sentences in `counts` [sentences, words], without smoothing: a
-    pair that never meets scores -1, and one that is in every sentence 1.
-    """
-    present = (counts > 0).astype(np.float64).tocsc()
-    first, second = np.triu_indices(top_rows.shape[1], k=1)
-    means = []
-    for rows in top_rows:
-        joint = (present[:, rows].T @ present[:, rows]).toarray() / counts.shape[0]
-        both, alone = joint[first, second], joint.diagonal()
-        with np.errstate(divide="ignore", invalid="ignore"):
-            pairs = np.log(both / (alone[first] * alone[second])) / -np.log(both)
-        means.append(float(np.select([both == 0, both == 1], [-1.0, 1.0], pairs).mean()))
-    return means
-
-
-# MERGED topic_model.counts:
-# A corpus as sparse bags of words.
-
-MIN_SENTENCES = 20
+# AdamW's decay of W_phi. It wears down the noise that rare words' rows collect.
+_DECAY = 0.03
+# About the spread of a pretrained W_phi, so that a random one differs in structure alone.
+_RANDOM_SPREAD = 0.2
 
 
 @dataclass(frozen=True)
 class Counts:
+    """A corpus as sparse bags of words."""
+
     bags: csr_matrix  # [sentences, words]
     vocabulary: list[str]
 
@@ -99,11 +48,12 @@ def count_words(
     origin: str,
     read: Reader = text_lines,
 ) -> Counts:
+    """Read each domain's files, and count the commonest words in each sentence."""
     corpus = read_corpus(domains, settings.sentences, settings.seed, read)
-    if len(corpus) < MIN_SENTENCES:
+    if len(corpus) < _MIN_SENTENCES:
         raise AbsaError(
             f"{origin} gave {len(corpus)} distinct sentences of two or more content words, "
-            f"and topics need at least {MIN_SENTENCES}. Add text."
+            f"and topics need at least {_MIN_SENTENCES}. Add text."
         )
     counter = CountVectorizer(analyzer=list, max_features=settings.vocab_size)
     counts = Counts(counter.fit_transform(corpus), counter.get_feature_names_out().tolist())
@@ -115,18 +65,10 @@ def count_words(
     return counts
 
 
-# MERGED topic_model.training:
-# (the docstring above is this part's)
-
-# AdamW's decay of W_phi. It wears down the noise that rare words' rows collect.
-_DECAY = 0.03
-# About the spread of a pretrained W_phi, so that a random one differs in structure alone.
-_RANDOM_SPREAD = 0.2
-
-
 def train_topics(
     counts: Counts, settings: TopicSettings, origin: str, after_step: Callable[[int, int], None]
 ) -> Topics:
+    """Train topics on the corpus named `origin`. `after_step` gets the step and their number."""
     bags, word_counts = counts.bags[counts.bags.getnnz(axis=1) > 0], counts.word_counts
     per_epoch = math.ceil(bags.shape[0] / settings.batch_size)
     steps = max(settings.epochs * per_epoch, settings.min_steps)
@@ -163,6 +105,55 @@ def random_topics(words: Counts | Topics, topics: int, origin: str, seed: int) -
     shape = len(words.vocabulary), topics
     w_phi = np.random.default_rng(seed).normal(0, _RANDOM_SPREAD, shape).astype(np.float32)
     return Topics(w_phi, words.vocabulary, words.word_counts, words.sentences, origin)
+
+
+def align_topics(w_phi: NDArray[np.float32], word_counts: NDArray[np.int64]) -> NDArray[np.float32]:
+    """Rotate the VAE's latent axes into readable topics.
+
+    The prior is a unit Gaussian, so `W_phi R` is the same model as `W_phi` for every rotation `R`.
+    Training therefore ends on arbitrary axes, each a blend of many subjects. Varimax picks the
+    rotation in which each axis has a few large weights.
+    """
+    frequency = word_counts / word_counts.sum()
+    centred = w_phi - frequency @ w_phi  # Softmax ignores a shift of a whole column.
+    # Rare words' rows are noisy, so they have less say in the rotation.
+    loadings = centred * frequency[:, None] ** 0.25
+    rotation = _varimax(loadings)
+    # Each axis points to where its large weights are.
+    rotation *= np.where(((loadings @ rotation) ** 3).sum(axis=0) < 0, -1, 1)
+    aligned: NDArray[np.float32] = (centred @ rotation).astype(np.float32)
+    return aligned
+
+
+def npmi(counts: csr_matrix, top_rows: NDArray[np.intp]) -> list[float]:
+    """Return, for each topic, the mean over its word pairs of log(p_ij / (p_i p_j)) / -log(p_ij).
+
+    Probabilities are shares of the sentences in `counts` [sentences, words], without smoothing: a
+    pair that never meets scores -1, and one that is in every sentence 1.
+    """
+    present = (counts > 0).astype(np.float64).tocsc()
+    first, second = np.triu_indices(top_rows.shape[1], k=1)
+    means = []
+    for rows in top_rows:
+        joint = (present[:, rows].T @ present[:, rows]).toarray() / counts.shape[0]
+        both, alone = joint[first, second], joint.diagonal()
+        with np.errstate(divide="ignore", invalid="ignore"):
+            pairs = np.log(both / (alone[first] * alone[second])) / -np.log(both)
+        means.append(float(np.select([both == 0, both == 1], [-1.0, 1.0], pairs).mean()))
+    return means
+
+
+def _varimax(loadings: NDArray[np.float64]) -> NDArray[np.float64]:
+    rotation, reached = np.eye(loadings.shape[1]), 0.0
+    for _ in range(_MAX_ROUNDS):
+        rotated = loadings @ rotation
+        squares = rotated * rotated
+        left, singular, right = np.linalg.svd(loadings.T @ (rotated * (squares - squares.mean(0))))
+        rotation = left @ right
+        if singular.sum() <= reached * (1 + 1e-7):
+            break
+        reached = singular.sum()
+    return rotation
 
 
 def _batches(bags: csr_matrix, settings: TopicSettings) -> Iterator[csr_matrix]:

@@ -9,7 +9,9 @@ from torch import Tensor, nn
 
 
 class TopicVAE(nn.Module):
-    """bag of words -> MLP -> two MLPs for mu and sigma -> theta = mu + eps * sigma
+    """Encodes a sentence as a mixture of topics, and decodes its words from that.
+
+    bag of words -> MLP -> two MLPs for mu and sigma -> theta = mu + eps * sigma
     -> softmax(W_phi theta + b_phi)
     """
 

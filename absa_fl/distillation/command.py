@@ -23,7 +23,7 @@ from absa_fl.data.reviews import reviews_in
 from absa_fl.inference.writers import stored_files
 from topic_model.corpus import domain_files
 
-MAX_SENTENCES = 2_000_000
+_MAX_SENTENCES = 2_000_000
 
 
 def distill(
@@ -34,7 +34,7 @@ def distill(
     out: Annotated[Path, Option(help="The folder to write to.")] = Path("runs/student"),
     encoder: Annotated[str | None, Option(help="The student's. Default: that of quick.")] = None,
     sentences: Annotated[
-        int, Option(min=1, max=MAX_SENTENCES, help="The most to take, from each --text in turn.")
+        int, Option(min=1, max=_MAX_SENTENCES, help="The most to take, from each --text in turn.")
     ] = 100_000,
     epochs: Annotated[int | None, Option(help=f"Default: {STUDENT['epochs']}.")] = None,
     learning_rate: Annotated[
@@ -62,11 +62,11 @@ def distill(
     from absa_fl.distillation.sentences import draw_sentences
 
     teacher = Manifest.read(model_folder(model))
-    given = {"encoder": encoder, "epochs": epochs, "learning_rate": learning_rate}
+    overrides = {"encoder": encoder, "epochs": epochs, "learning_rate": learning_rate}
     settings = resolve_settings(
         STUDENT
         | {"seed": seed, "device": device, "max_length": max(teacher.max_length, 16), "out": out}
-        | {name: value for name, value in given.items() if value is not None}
+        | {name: value for name, value in overrides.items() if value is not None}
     )
     options = read_options(columns=columns, encoding=encoding, sheet=sheet, hidden_rows=hidden_rows)
     domains, folder = [domain_files(path) for path in text], DistillFolder(out)

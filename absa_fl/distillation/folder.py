@@ -18,11 +18,14 @@ from absa_fl.runs.folder import RunFolder, check_place
 
 
 class DistillFolder:
-    """A working file's name is a digest of all that it depends on, so a stale one is never read."""
+    """The paths in that folder, and the check that it may be written.
+
+    A working file's name is a digest of the `facts` that it depends on, so no stale one is read.
+    """
 
     def __init__(self, path: Path) -> None:
-        self.path, like_a_run = check_nameable(path), RunFolder(path)
-        self.model, self.locked = like_a_run.model, like_a_run.locked
+        self.path, run_folder = check_nameable(path), RunFolder(path)
+        self.model, self.locked = run_folder.model, run_folder.locked
         self._work = path / "distillation"
 
     def check_free(self, inputs: Iterable[Path | None], overwrite: bool) -> None:
@@ -48,6 +51,7 @@ class DistillFolder:
         remove_leftovers(self._work)
 
     def _first_foreign(self) -> Path | None:
+        """Return a path in the way that `distill` did not write, if there is one."""
         if (settings := RunFolder(self.path).settings).exists():
             return settings
         if os.path.lexists(self._work) and not self._work.is_dir():

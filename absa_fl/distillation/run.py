@@ -1,25 +1,28 @@
-"""One distillation, from the sentences to the saved student."""
+"""One distillation, from the sentences to the saved student.
+
+The student is a small encoder without a topic memory, which reads the text alone. Its word
+embeddings stay frozen, since their changed rows would list the words of the sentences.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
-from typing import Self
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import rel_entr, softmax
 from tokenizers import Tokenizer
 
 from absa_fl.config.manifest import ENCODER, BaseEncoder, Manifest, model_folder
 from absa_fl.config.settings import Settings
-from absa_fl.core import events, interrupt
+from absa_fl.core import events
 from absa_fl.core.arrays import Floats, Ints
-from absa_fl.core.errors import AbsaError, Interrupted
+from absa_fl.core.errors import AbsaError
 from absa_fl.core.events import Progress
 from absa_fl.core.validation import JsonModel
 from absa_fl.data.provenance import ASPECTS_IN_SENTENCES
 from absa_fl.distillation.folder import DistillFolder
-from absa_fl.distillation.sentences import as_the_student_reads
+from absa_fl.distillation.sentences import lower_if_uncased
 from absa_fl.distillation.teacher import Answers, Teacher, encode_units
 from absa_fl.inference.predictor import MORE_MEMORY, Predictor
 from absa_fl.model.adapters import encoder_hash, freeze_word_tables
@@ -29,80 +32,19 @@ from absa_fl.model.classifier import AspectClassifier
 from absa_fl.model.encoder import hub_revision, load_encoder
 from absa_fl.model.hardware import choose_precision, copy_weights_into_memory, place
 from absa_fl.runs.card import card
+from absa_fl.tasks.base import Loss
 from absa_fl.tasks.encoding import Featurizer
 from absa_fl.tasks.extraction import EXTRACTION
 from absa_fl.tasks.inputs import Inputs
 from absa_fl.tasks.polarity import POLARITY
 from absa_fl.tasks.readability import Readability, languages_of, other_language
-from absa_fl.training.checkpoint import TrainerCheckpoint, load_or_train
+from absa_fl.training.checkpoint import Checkpoint, load_or_train
+from absa_fl.training.loop import Recipe, fit
 from absa_fl.training.self_check import checked_device
-from absa_fl.training.trainer import Trainer
-
-# MERGED absa_fl.distillation.student:
-# The student: a small encoder without a memory, which reads the text alone.
 
 # Both models' logits are divided by this, so that the unlikely classes teach too (Hinton et al.,
 # 2015). The student's own logits then come to equal the teacher's calibrated ones.
 _SOFTENING = 2.0
-
-
-@dataclass(frozen=True)
-class Targets:
-    """Encoded sentences, and the teacher's logits [U, 3] for their units."""
-
-    inputs: Inputs
-    logits: Floats
-
-    @classmethod
-    def of(cls, featurizer: Featurizer, sentences: Sequence[str], answers: Answers) -> Self:
-        inputs, rows = encode_units(featurizer, sentences, answers.units)
-        return cls(inputs, answers.logits[rows])
-
-    @classmethod
-    def join(cls, parts: Sequence["Targets"]) -> Self:
-        inputs = Inputs.join([one.inputs for one in parts])
-        return cls(inputs, np.concatenate([one.logits for one in parts]))
-
-    def take(self, rows: Ints) -> "Targets":
-        return Targets(self.inputs.take(rows), self.logits[self.inputs.units_of(rows)])
-
-
-def agreement(model: AspectClassifier, targets: Targets) -> float:
-    """Return the share of the polarities in which the student agrees with the teacher."""
-    same = model.infer(targets.inputs).logits.argmax(axis=1) == targets.logits.argmax(axis=1)
-    return float(same[targets.inputs.main_units].mean())
-
-
-def train_student(
-    model: AspectClassifier, targets: Targets, settings: Settings, file: Path
-) -> None:
-    """Train to the last step, from any checkpoint in `file`. Ctrl-C saves it first."""
-    size, count = settings.schedule.batch_size, len(targets.inputs)
-    source = np.random.default_rng(settings.seed)
-    batches = [
-        rows
-        for _ in range(settings.schedule.epochs)
-        for rows in np.split(source.permutation(count), range(size, count, size))
-    ]
-    # A checkpoint from before release 0.3.0 has trained embeddings, and can only go on so.
-    if not (file.exists() and TrainerCheckpoint.trains_every_weight(file)):
-        freeze_word_tables(model, words=0)
-    trainer = Trainer(model, settings.optimizer, settings.seed, len(batches))
-    checkpoint = TrainerCheckpoint(trainer, file, settings.output.checkpoint_seconds)
-    checkpoint.load_if_present()
-    with events.stage("Training"), interrupt.deferred():
-        for batch in map(targets.take, batches[trainer.step :]):
-            both = np.stack([trainer.forward(batch.inputs), batch.logits])
-            ours, theirs = softmax(both / _SOFTENING, axis=2)
-            trainer.backward(_SOFTENING * (ours - theirs))
-            events.emit(Progress(trainer.step, trainer.total_steps))
-            checkpoint.save_if_due(stopped := interrupt.requested())
-            if stopped:
-                raise Interrupted(f"Stopped. The student is saved after step {trainer.step:,}.")
-
-
-# MERGED absa_fl.distillation.run:
-# (the docstring above is this part's)
 
 _FEWEST_SENTENCES = 100
 _ENOUGH_SENTENCES = 20_000
@@ -113,6 +55,8 @@ _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.05, 1000
 
 @dataclass(frozen=True)
 class TeacherOptions:
+    """Where the teacher is, and how to load it."""
+
     folder: Path
     precision: str
     memory_class: type | None
@@ -126,6 +70,17 @@ class Distillation(JsonModel):
     answers: int
     held_out: int
     agreement: float
+
+
+@dataclass(frozen=True)
+class _Targets:
+    """Encoded sentences, and the teacher's logits [U, C] for their units."""
+
+    inputs: Inputs
+    logits: Floats
+
+    def take(self, rows: Ints) -> "_Targets":
+        return _Targets(self.inputs.take(rows), self.logits[self.inputs.units_of(rows)])
 
 
 @out_of_memory_advice(MORE_MEMORY)
@@ -143,9 +98,14 @@ def distill(
     model, config = student.classifier, pretrained.encoder.config
     _check_readable(student.featurizer(), sentences[:_AT_ONCE])
     if not manifest.extraction:
-        sentences = as_the_student_reads(sentences, student.featurizer())
+        sentences = lower_if_uncased(sentences, student.featurizer())
     events.info(f"Student  {settings.model.encoder}, on {len(sentences):,} sentences")
-    _check_size(len(sentences))
+    _require_enough(len(sentences))
+    if len(sentences) < _ENOUGH_SENTENCES:
+        events.warn(
+            f"From {len(sentences):,} sentences a student learns only a part of what its teacher "
+            "knows. Give it tens of thousands."
+        )
     device = checked_device(settings.hardware.device, config, "auto", graphs=False).device
 
     with folder.locked():
@@ -154,27 +114,90 @@ def distill(
         held_out = max(1, min(_MOST_HELD_OUT, round(_HELD_OUT_SHARE * count)))
         unseen, seen = map(targets.take, np.split(np.arange(count), [held_out]))
         origin = _teacher_facts(teacher, manifest), sentences, encoder_hash(pretrained.encoder)
-        recipe = settings.schedule.model_dump(), settings.optimizer.model_dump(), settings.seed
         copy_weights_into_memory(model.encoder)
         exact = teacher.precision == "fp32"  # A timed choice can differ from one start to the next.
         place(model, device, "fp32" if exact else choose_precision(device, config))
-        train_student(model, seen, settings, folder.checkpoint([origin, recipe]))
+        _train(model, seen, settings, folder, origin)
 
         result = Distillation(
             model=str(folder.model),
             sentences=count,
             answers=targets.inputs.units,
             held_out=held_out,
-            agreement=agreement(model, unseen),
+            agreement=_agreement(model, unseen),
         )
         base = BaseEncoder(name=settings.model.encoder, revision=revision)
         # It reads no language in which its teacher has not taught it.
         student = replace(student, languages=student.readability().languages or languages)
-        _recorded(student, manifest, base).save(
+        _with_provenance(student, manifest, base).save(
             folder.model, settings.preset, "off", partial(card, metrics=None)
         )
         folder.remove_checkpoints()
     return result
+
+
+def _targets(
+    options: TeacherOptions,
+    manifest: Manifest,
+    sentences: Sequence[str],
+    student: ModelBundle,
+    device: str,
+    folder: DistillFolder,
+) -> _Targets:
+    """Ask the teacher about the sentences whose answers the folder does not hold yet."""
+
+    @cache
+    def teacher() -> Teacher:
+        where = "cpu" if options.precision == "int8" else device
+        loaded = Predictor.load(options.folder, where, options.precision, options.memory_class)
+        return Teacher(loaded.bundle)
+
+    def answer(part: Sequence[str]) -> Answers:
+        return teacher().answer(part)
+
+    inputs, logits, featurizer = [], [], student.featurizer()
+    with events.stage("Teacher"):
+        for first in range(0, len(sentences), _AT_ONCE):
+            part = sentences[first : first + _AT_ONCE]
+            file = folder.answers([*_teacher_facts(options, manifest), part])
+            answers = load_or_train(file, Answers.load, partial(answer, part), "teacher's answers")
+            encoded, rows = encode_units(featurizer, part, answers.units)
+            inputs.append(encoded)
+            logits.append(answers.logits[rows])
+            events.emit(Progress(first + len(part), len(sentences)))
+    return _Targets(Inputs.join(inputs), np.concatenate(logits))
+
+
+def _train(
+    model: AspectClassifier,
+    targets: _Targets,
+    settings: Settings,
+    folder: DistillFolder,
+    origin: object,
+) -> None:
+    """Train the student, from the checkpoint that has the same `origin` and settings, if any."""
+    schedule, optimizer = settings.schedule, settings.optimizer
+    file = folder.checkpoint(
+        [origin, [schedule.model_dump(), optimizer.model_dump(), settings.seed]]
+    )
+    checkpoint = Checkpoint(file, settings.output.checkpoint_seconds)
+    recipe = Recipe(optimizer, settings.seed, schedule.batch_size, schedule.epochs)
+    loss = partial(_imitation_loss, targets.logits)
+    freeze_word_tables(model, words=0)
+    fit(model, targets.inputs, loss, recipe, "Training", checkpoint)
+
+
+def _imitation_loss(teacher_logits: Floats, logits: Floats, units: Ints) -> Loss:
+    """Return the KL divergence of the student's softened probabilities from the teacher's."""
+    student, teacher = softmax(np.stack([logits, teacher_logits[units]]) / _SOFTENING, axis=2)
+    divergence = rel_entr(teacher, student).sum(axis=1)
+    return Loss(_SOFTENING**2 * divergence, _SOFTENING * (student - teacher))
+
+
+def _agreement(model: AspectClassifier, targets: _Targets) -> float:
+    """Return the share of the polarities in which the student agrees with the teacher."""
+    same = model.infer(targets.inputs).logits.argmax(axis=1) == targets.logits.argmax(axis=1)
+    return float(same[targets.inputs.main_units].mean())
 
 
 def _in_the_teachers_languages(
@@ -185,7 +208,7 @@ def _in_the_teachers_languages(
     tokenizer = Tokenizer.from_file(str(folder / ENCODER / "tokenizer.json"))
     tokenizer.no_padding()
     languages = languages_of(tokenizer) if manifest.languages is None else manifest.languages
-    readable = [one for one in sentences if not other_language(one, languages, tokenizer)]
+    readable = [text for text in sentences if not other_language(text, languages, tokenizer)]
     if left_out := len(sentences) - len(readable):
         events.info(
             f"Skipped  {left_out:,} of the sentences, in a language that the teacher cannot read"
@@ -198,15 +221,6 @@ def _require_enough(sentences: int) -> None:
         raise AbsaError(
             f"The text has {sentences} distinct sentences, and a student needs at least "
             f"{_FEWEST_SENTENCES}. Add a --text with more reviews."
-        )
-
-
-def _check_size(sentences: int) -> None:
-    _require_enough(sentences)
-    if sentences < _ENOUGH_SENTENCES:
-        events.warn(
-            f"From {sentences:,} sentences a student learns only a part of what its teacher knows. "
-            "Give it tens of thousands."
         )
 
 
@@ -224,38 +238,8 @@ def _teacher_facts(options: TeacherOptions, manifest: Manifest) -> list[object]:
     return [manifest.sha256, manifest.temperature, options.precision]
 
 
-def _targets(
-    options: TeacherOptions,
-    manifest: Manifest,
-    sentences: Sequence[str],
-    student: ModelBundle,
-    device: str,
-    folder: DistillFolder,
-) -> Targets:
-    """Ask the teacher about the sentences whose answers the folder does not hold yet."""
-
-    @cache
-    def teacher() -> Teacher:
-        where = "cpu" if options.precision == "int8" else device
-        loaded = Predictor.load(options.folder, where, options.precision, options.memory_class)
-        return Teacher(loaded.bundle)
-
-    def answer(own: Sequence[str]) -> Answers:
-        return teacher().answer(own)
-
-    parts, featurizer = [], student.featurizer()
-    with events.stage("Teacher"):
-        for first in range(0, len(sentences), _AT_ONCE):
-            own = sentences[first : first + _AT_ONCE]
-            file = folder.answers([*_teacher_facts(options, manifest), own])
-            answers = load_or_train(file, Answers.load, partial(answer, own), "teacher's answers")
-            parts.append(Targets.of(featurizer, own, answers))
-            events.emit(Progress(first + len(own), len(sentences)))
-    return Targets.join(parts)
-
-
-def _recorded(student: ModelBundle, teacher: Manifest, base: BaseEncoder) -> ModelBundle:
-    """Give the student its teacher's record. It has itself seen only aspects in sentences."""
+def _with_provenance(student: ModelBundle, teacher: Manifest, base: BaseEncoder) -> ModelBundle:
+    """Record that the student comes from this teacher. It has seen only aspects in sentences."""
     if teacher.learnt_from and teacher.learnt_from.absent_aspects:
         events.warn("Unlike its teacher, the student judges no aspect that its text lacks.")
     return replace(

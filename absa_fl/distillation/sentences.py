@@ -37,7 +37,7 @@ def draw_sentences(
     return list(islice(filter(None, in_turn), count))
 
 
-def as_the_student_reads(sentences: Sequence[str], student: Featurizer) -> list[str]:
+def lower_if_uncased(sentences: Sequence[str], student: Featurizer) -> list[str]:
     """Put the sentences in lower case, and keep each once, if the `student` cannot see capitals.
 
     Otherwise a teacher's answers would depend on something that the student cannot learn from.

@@ -1,1 +1,1 @@
-"""The optimiser's steps, and the check that a device takes them correctly."""
+"""The optimiser's steps, the loop around them, and the check that a device takes them correctly."""

@@ -1,7 +1,10 @@
-"""The checkpoint of training that involves no node: a student's, or a public start's."""
+"""What training stores: the checkpoint of loop.py, and finished results that later runs reuse.
 
-import time
+A file holds groups of tensors as arrays with names like `model/head.weight`.
+"""
+
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
@@ -14,11 +17,68 @@ from absa_fl.core.errors import AbsaError, explain
 from absa_fl.core.versioned import TensorFormat
 from absa_fl.training.trainer import FROZEN_HASH, Trainer
 
-# MERGED absa_fl.training.stored:
-# Groups of tensors as a file holds them: arrays under names like `model/head.weight`.
+_FORMAT = TensorFormat("trainer's checkpoint", 1, "Remove it, and that training begins again.")
+
+
+class _Storable(Protocol):
+    def save(self, file: Path, /) -> None: ...
+
+
+_Result = TypeVar("_Result", bound=_Storable)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A file for a trainer's weights, moments and step, to be saved `every` so many seconds."""
+
+    file: Path
+    every: float
+    in_cache: bool = False  # Whether training may go on if the file cannot be written.
+
+    def save(self, trainer: Trainer) -> bool:
+        """Write the file, and return whether that has succeeded."""
+        groups = {"model": trainer.weights(), "moments": trainer.optimizer_state()}
+        try:
+            _FORMAT.write(self.file, {"step": trainer.step}, as_arrays(groups))
+        except (OSError, AbsaError):
+            if self.in_cache:  # `load_or_train` warns of such a cache.
+                return False
+            raise
+        return True
+
+    def load_into(self, trainer: Trainer) -> None:
+        """Put the trainer at the saved step, if the file exists."""
+        if not self.file.exists():
+            return
+        fields, arrays = _FORMAT.read(self.file)
+        weights, moments = group_of(arrays, "model"), group_of(arrays, "moments")
+        _migrate(weights, moments, trainer.weights())
+        trainer.load_weights(weights)
+        trainer.restore(fields["step"], moments)
+        events.info(f"Resuming after step {trainer.step:,}")
+
+
+def load_or_train(
+    file: Path, load: Callable[[Path], _Result], train: Callable[[], _Result], plural: str
+) -> _Result:
+    """Return what `file` holds, or train and store it. `plural` names that in a warning."""
+    if file.exists():
+        try:
+            return load(file)
+        except AbsaError:
+            events.warn(f"The cached {plural} in {file} are damaged, and will be trained again.")
+    result = train()
+    try:
+        result.save(file)
+    except (OSError, AbsaError) as error:
+        events.warn(
+            f"The {plural} were not cached, so the next run trains them too. {explain(error)}"
+        )
+    return result
 
 
 def as_arrays(groups: Mapping[str, Mapping[str, Tensor]]) -> dict[str, NDArray[Any]]:
+    """Return the arrays that a file holds for these groups of tensors."""
     return {
         f"{group}/{name}": tensor.cpu().numpy()
         for group, tensors in groups.items()
@@ -27,6 +87,7 @@ def as_arrays(groups: Mapping[str, Mapping[str, Tensor]]) -> dict[str, NDArray[A
 
 
 def group_of(arrays: Mapping[str, NDArray[Any]], group: str) -> dict[str, Tensor]:
+    """Return one group's tensors from a file's arrays."""
     return {
         path.removeprefix(f"{group}/"): torch.from_numpy(array)
         for path, array in arrays.items()
@@ -34,62 +95,15 @@ def group_of(arrays: Mapping[str, NDArray[Any]], group: str) -> dict[str, Tensor
     }
 
 
-# MERGED absa_fl.training.checkpoint:
-# (the docstring above is this part's)
-
-_FORMAT = TensorFormat("trainer's checkpoint", 1, "Remove it, and that training begins again.")
-
-
-class TrainerCheckpoint:
-    """A trainer's weights, moments and step, which are saved after `every` so many seconds."""
-
-    def __init__(self, trainer: Trainer, file: Path, every: float) -> None:
-        self._trainer, self._file, self._every = trainer, file, every
-        self._saved_at = time.monotonic()
-
-    @staticmethod
-    def trains_every_weight(file: Path) -> bool:
-        return FROZEN_HASH not in group_of(_FORMAT.read(file).arrays, "model")
-
-    def load_if_present(self) -> None:
-        if self._file.exists():
-            fields, arrays = _FORMAT.read(self._file)
-            self._trainer.load_weights(group_of(arrays, "model"))
-            self._trainer.restore(fields["step"], group_of(arrays, "moments"))
-            events.info(f"Resuming after step {self._trainer.step:,}")
-
-    def save_if_due(self, stopping: bool) -> None:
-        if stopping or time.monotonic() - self._saved_at >= self._every:
-            self._saved_at = time.monotonic()
-            groups = {"model": self._trainer.weights(), "moments": self._trainer.optimizer_state()}
-            _FORMAT.write(self._file, {"step": self._trainer.step}, as_arrays(groups))
-
-
-# MERGED absa_fl.runs.cache:
-# What a run trains from public data alone, and later runs take from the cache.
-
-
-class _Saved(Protocol):
-    def save(self, file: Path, /) -> None: ...
-
-
-Trained = TypeVar("Trained", bound=_Saved)
-
-
-def load_or_train(
-    file: Path, load: Callable[[Path], Trained], train: Callable[[], Trained], plural: str
-) -> Trained:
-    """Return what `file` holds, or train and store it. `plural` names that in a warning."""
-    if file.exists():
-        try:
-            return load(file)
-        except AbsaError:
-            events.warn(f"The cached {plural} in {file} are damaged, and will be trained again.")
-    trained = train()
-    try:
-        trained.save(file)
-    except (OSError, AbsaError) as error:
-        events.warn(
-            f"The {plural} were not cached, so the next run trains them too. {explain(error)}"
-        )
-    return trained
+def _migrate(
+    weights: dict[str, Tensor], moments: dict[str, Tensor], expected: Mapping[str, Tensor]
+) -> None:
+    """Drop the embeddings that a student of release 0.2.0 has trained, as they list its words."""
+    if FROZEN_HASH in weights or FROZEN_HASH not in expected:
+        return
+    events.warn("This checkpoint has trained word embeddings. It goes on with the pretrained ones.")
+    for name in weights.keys() - expected.keys():
+        del weights[name]
+        for path in [path for path in moments if path.startswith(f"{name}/")]:
+            del moments[path]
+    weights[FROZEN_HASH] = expected[FROZEN_HASH]

@@ -1,7 +1,11 @@
-"""The gradient of each text or person, cut to a length of at most 1, and their sum.
+"""A private run's gradients: each person's, clipped, and the directions in which they are taken.
 
 No batch holds two persons. In a shared one, each would change the rounding of the others' numbers,
 and a server could send weights that magnify this past the bound on which the guarantee rests.
+
+A linear layer's gradient for one example is a sum over that example's rows: the outer product of
+what the layer read and the gradient at its output. Opacus finds the rows by a batch axis. Packed
+tokens have none, so they are counted here.
 """
 
 from collections import defaultdict
@@ -25,11 +29,8 @@ from absa_fl.model.classifier import AspectClassifier, on_host
 from absa_fl.model.subspace import Factors, Subspace, trained_layers
 from absa_fl.tasks.inputs import Head, Inputs
 
-# MERGED absa_fl.training.layer_signals:
-# What each linear layer reads, and the gradient at its output, example by example.
-#
-# A layer's gradient for one example is the sum, over that example's rows, of the two's outer product.
-# Opacus finds the rows by a batch axis. Packed tokens have none, so they are counted here.
+# Gradients are clipped to this length and then divided by it. A wrong answer's is about 1 long.
+CLIP = 0.15
 
 _TOKENS_AT_ONCE = 1024
 _HEADS = {
@@ -40,76 +41,9 @@ _HEADS = {
     "span_heads.link_out": Head.LINK,
 }
 
-
-class Signal(NamedTuple):
-    """One use of a layer, on R rows in the order of their B examples."""
-
-    layer: str
-    read: Tensor  # [R, n]
-    gradient: Tensor  # [R, m]
-    counts: Ints  # [B] rows of each example
-
-
-@dataclass(frozen=True)
-class _EveryRow(PackedBackend):
-    """The usual shortcut in the last layer would pass by two of its linear layers."""
-
-    def rows(self, encoder: Any, inputs: Inputs, rows: Tensor, layout: Layout) -> Tensor:
-        return self.all_rows(encoder, inputs, rows.device).index_select(0, rows)
-
-
-def in_small_batches(rows: Ints, lengths: Ints) -> list[Ints]:
-    """Cut `rows` into batches that fit the processor's cache, and keep their order."""
-    parts = np.cumsum(lengths[rows]) // _TOKENS_AT_ONCE
-    return np.split(rows, np.flatnonzero(np.diff(parts)) + 1) if len(rows) else []
-
-
-def layer_signals(
-    model: AspectClassifier,
-    layers: Mapping[str, nn.Linear],
-    inputs: Inputs,
-    gradient_at: Callable[[Floats], Floats],
-) -> Iterator[Signal]:
-    """Run the model without dropout. `gradient_at` turns its logits [U, C] into dL/do."""
-    uses: list[tuple[str, Tensor, Tensor]] = []
-
-    def note(name: str, _: nn.Module, given: tuple[Tensor], output: Tensor) -> None:
-        uses.append((name, given[0].detach(), output.requires_grad_()))
-
-    usual = model.backend
-    with ExitStack() as stack:
-        stack.callback(setattr, model, "backend", usual)
-        model.backend = _EveryRow() if can_pack(model.encoder.config) else PaddedBackend()
-        for name, layer in layers.items():
-            stack.enter_context(layer.register_forward_hook(partial(note, name)))
-        logits = model.eval().requires_grad_(False)(inputs)
-    at_logits = torch.from_numpy(gradient_at(on_host(logits.detach()))).to(logits)
-    outputs = [output for *_, output in uses]
-    gradients = torch.autograd.grad(logits, outputs, at_logits, allow_unused=True)
-
-    tokens, block = len(inputs.tokens), Layout.of(inputs.lengths, model.device)
-    for (name, read, _), gradient in zip(uses, gradients, strict=True):
-        if gradient is None:
-            continue
-        if name in _HEADS:
-            yield Signal(name, read, gradient, _units_for(_HEADS[name], inputs))
-        elif can_pack(model.encoder.config):  # Rows beyond the tokens only fill the block.
-            yield Signal(name, read[:tokens], gradient[:tokens], inputs.lengths)
-        elif read.shape[:-1] == block.mask.shape:  # Otherwise it reads positions, and no text.
-            yield Signal(name, block.unpad(read), block.unpad(gradient), inputs.lengths)
-
-
-def _units_for(head: Head, inputs: Inputs) -> Ints:
-    if inputs.heads is None:
-        return inputs.unit_counts
-    examples = inputs.per_unit(np.arange(len(inputs)))
-    return np.bincount(examples[inputs.heads == head], minlength=len(inputs))
-
-
-# MERGED absa_fl.training.clipping:
-# (the docstring above is this part's)
-
-CLIP = 0.15  # A shorter gradient keeps its share of this. A wrong answer's is about 1.
+_INPUT_AXES, _OUTPUT_AXES = 256, 8
+_INPUT_POWER, _OUTPUT_POWER = 0.375, 0.25  # 0.5 would make all axes count alike.
+_FAINTEST = 1e-5  # An axis with less than this share of the strongest one's variance is left out.
 
 
 @dataclass(frozen=True)
@@ -146,7 +80,7 @@ def clipped_gradients(subspace: Subspace, data: PersonalData, sample: Ints) -> I
         gradient = torch.zeros(subspace.size, dtype=torch.float64)
         rows = by_person[firsts[person] : firsts[person + 1]]
         try:
-            for batch in in_small_batches(rows, data.inputs.lengths):
+            for batch in _in_small_batches(rows, data.inputs.lengths):
                 gradient += summed_gradient(subspace, data, batch)
         except Exception as error:  # Whatever it is, a server may have aimed it at one text.
             events.warn(f"One text or person of this step has failed: {first_line(error)}.")
@@ -164,22 +98,98 @@ def summed_gradient(subspace: Subspace, data: PersonalData, rows: Ints) -> Tenso
         with np.errstate(all="ignore"):
             return model.task.loss(logits, labels, data.noise_rate).gradient
 
-    signals = layer_signals(model, subspace.layers, data.inputs.take(rows), gradient_at)
+    signals = _layer_signals(model, subspace.layers, data.inputs.take(rows), gradient_at)
     for name, read, gradient, _ in signals:
         thin = (gradient @ subspace.outputs[name]).T @ read  # [j, n]
         cores[name].addmm_(thin, subspace.inputs[name].T)
     return torch.cat([core.flatten() for core in cores.values()]).cpu()
 
 
-# MERGED absa_fl.training.directions:
-# Finds, from public texts, the directions in which a private run may move each layer.
-#
-# They are the main axes of what a layer reads, and of the gradients at its output, as in K-FAC
-# (Martens and Grosse, ICML 2015). No label is needed, since the logits are pushed at random.
+def find_directions(model: AspectClassifier, inputs: Inputs) -> dict[str, Factors]:
+    """Return each layer's directions, scaled so that a usual example's gradient has length 1.
 
-INPUT_AXES, OUTPUT_AXES = 256, 8
-_INPUT_POWER, _OUTPUT_POWER = 0.375, 0.25  # 0.5 would make all axes count alike.
-_FAINTEST = 1e-5  # An axis with less than this share of the strongest one's variance is left out.
+    They are the main axes of what a layer reads from the public `inputs`, and of the gradients at
+    its output, as in K-FAC (Martens and Grosse, ICML 2015). No label is needed, since the gradient
+    at the logits is drawn at random.
+    """
+    moments, lengths = _moments(model, inputs)
+    factors, kept = {}, 0.0
+    for name, sums in moments.items():
+        if not sums.weight:
+            continue
+        reads, read_strength = _axes(sums.read / sums.weight, _INPUT_AXES, _INPUT_POWER)
+        outputs, strength = _axes(sums.gradient / len(inputs), _OUTPUT_AXES, _OUTPUT_POWER)
+        factors[name], kept = (outputs, reads.T), kept + read_strength * strength
+    scale = (kept * float(np.median(lengths)) ** 2) ** -0.25
+    return {
+        name: Factors(*((scale * side).contiguous().half().numpy() for side in sides))
+        for name, sides in factors.items()
+    }
+
+
+class _Signal(NamedTuple):
+    """One use of a layer, on R rows in the order of their B examples."""
+
+    layer: str
+    read: Tensor  # [R, n]
+    gradient: Tensor  # [R, m]
+    counts: Ints  # [B] rows of each example
+
+
+@dataclass(frozen=True)
+class _EveryRow(PackedBackend):
+    """The usual shortcut in the last layer would pass by two of its linear layers."""
+
+    def rows(self, encoder: Any, inputs: Inputs, rows: Tensor, layout: Layout) -> Tensor:
+        return self.all_rows(encoder, inputs, rows.device).index_select(0, rows)
+
+
+def _in_small_batches(rows: Ints, lengths: Ints) -> list[Ints]:
+    """Cut `rows` into batches that fit the processor's cache, and keep their order."""
+    parts = np.cumsum(lengths[rows]) // _TOKENS_AT_ONCE
+    return np.split(rows, np.flatnonzero(np.diff(parts)) + 1) if len(rows) else []
+
+
+def _layer_signals(
+    model: AspectClassifier,
+    layers: Mapping[str, nn.Linear],
+    inputs: Inputs,
+    gradient_at: Callable[[Floats], Floats],
+) -> Iterator[_Signal]:
+    """Run the model without dropout. `gradient_at` turns its logits [U, C] into dL/do."""
+    uses: list[tuple[str, Tensor, Tensor]] = []
+
+    def note(name: str, _: nn.Module, arguments: tuple[Tensor], output: Tensor) -> None:
+        uses.append((name, arguments[0].detach(), output.requires_grad_()))
+
+    with ExitStack() as stack:
+        stack.callback(setattr, model, "backend", model.backend)
+        model.backend = _EveryRow() if can_pack(model.encoder.config) else PaddedBackend()
+        for name, layer in layers.items():
+            stack.enter_context(layer.register_forward_hook(partial(note, name)))
+        logits = model.eval().requires_grad_(False)(inputs)
+    at_logits = torch.from_numpy(gradient_at(on_host(logits.detach()))).to(logits)
+    outputs = [output for *_, output in uses]
+    gradients = torch.autograd.grad(logits, outputs, at_logits, allow_unused=True)
+
+    tokens, block = len(inputs.tokens), Layout.of(inputs.lengths, model.device)
+    for (name, read, _), gradient in zip(uses, gradients, strict=True):
+        if gradient is None:
+            continue
+        if name in _HEADS:
+            yield _Signal(name, read, gradient, _units_for(_HEADS[name], inputs))
+        elif can_pack(model.encoder.config):  # Rows beyond the tokens only fill the block.
+            yield _Signal(name, read[:tokens], gradient[:tokens], inputs.lengths)
+        elif read.shape[:-1] == block.mask.shape:  # Otherwise it reads positions, and no text.
+            yield _Signal(name, block.unpad(read), block.unpad(gradient), inputs.lengths)
+
+
+def _units_for(head: Head, inputs: Inputs) -> Ints:
+    """Return how many units each example has for this head."""
+    if inputs.heads is None:
+        return inputs.unit_counts
+    examples = inputs.per_unit(np.arange(len(inputs)))
+    return np.bincount(examples[inputs.heads == head], minlength=len(inputs))
 
 
 @dataclass
@@ -191,39 +201,22 @@ class _Moments:
     weight: Tensor | float = 0
 
 
-def find_directions(model: AspectClassifier, inputs: Inputs) -> dict[str, Factors]:
-    """Return each layer's directions, scaled so that a usual example's gradient has length 1."""
-    moments, lengths = _moments(model, inputs)
-    factors, kept = {}, 0.0
-    for name, one in moments.items():
-        if not one.weight:
-            continue
-        reads, read_strength = _axes(one.read / one.weight, INPUT_AXES, _INPUT_POWER)
-        outputs, strength = _axes(one.gradient / len(inputs), OUTPUT_AXES, _OUTPUT_POWER)
-        factors[name], kept = (outputs, reads.T), kept + read_strength * strength
-    scale = (kept * float(np.median(lengths)) ** 2) ** -0.25
-    return {
-        name: Factors(*((scale * side).contiguous().half().numpy() for side in sides))
-        for name, sides in factors.items()
-    }
-
-
 def _moments(model: AspectClassifier, inputs: Inputs) -> tuple[dict[str, _Moments], Floats]:
     """Return the layers' moments, in which all examples count alike, and the examples' sizes."""
     layers, random = trained_layers(model), np.random.default_rng(0)
     moments: dict[str, _Moments] = defaultdict(_Moments)
 
-    def random_push(logits: Floats) -> Floats:
-        push = random.normal(size=logits.shape)
-        push -= push.mean(axis=1, keepdims=True)
-        unit: Floats = push / np.linalg.norm(push, axis=1, keepdims=True)
+    def random_gradient(logits: Floats) -> Floats:
+        drawn = random.normal(size=logits.shape)
+        drawn -= drawn.mean(axis=1, keepdims=True)
+        unit: Floats = drawn / np.linalg.norm(drawn, axis=1, keepdims=True)
         return unit
 
     sizes = []
-    batches = in_small_batches(np.argsort(inputs.lengths, kind="stable"), inputs.lengths)
+    batches = _in_small_batches(np.argsort(inputs.lengths, kind="stable"), inputs.lengths)
     for done, rows in enumerate(batches, start=1):
         interrupt.check()
-        signals = list(layer_signals(model, layers, inputs.take(rows), random_push))
+        signals = list(_layer_signals(model, layers, inputs.take(rows), random_gradient))
         owners = [indices(np.repeat(np.arange(len(rows)), s.counts), model.device) for s in signals]
         size = model.head.weight.new_zeros(len(rows))
         for signal, owner in zip(signals, owners, strict=True):
@@ -231,11 +224,11 @@ def _moments(model: AspectClassifier, inputs: Inputs) -> tuple[dict[str, _Moment
         size = size.sqrt().clamp(min=1e-12)
         for signal, owner in zip(signals, owners, strict=True):
             gradient = signal.gradient / size[owner, None]
-            weights, own = gradient.norm(dim=1, keepdim=True), moments[signal.layer]
+            weights, sums = gradient.norm(dim=1, keepdim=True), moments[signal.layer]
             read = signal.read * weights
-            own.read += read.T @ read
-            own.gradient += gradient.T @ gradient
-            own.weight += weights.square().sum()
+            sums.read += read.T @ read
+            sums.gradient += gradient.T @ gradient
+            sums.weight += weights.square().sum()
         sizes += size.tolist()
         events.emit(Progress(done, len(batches)))
     return moments, np.array(sizes)

@@ -17,51 +17,6 @@ from absa_fl.model.memory import TopicMemory
 from absa_fl.tasks.base import label_log_likelihood
 from absa_fl.training.trainer import TrainBatch, Trainer
 
-# MERGED absa_fl.training.cuda_graphs:
-# CUDA graphs: a step's thousand kernels, recorded once for each shape and launched as one.
-
-Step = Callable[..., Tensor]
-
-
-class CudaGraphs:
-    """A shape's first step runs as usual, which also makes whatever is made on first use. Its
-    second is recorded. The graphs share their memory, as only one runs at a time."""
-
-    def __init__(self) -> None:
-        self._stream: Any = torch.cuda.Stream()
-        self._pool = torch.cuda.graph_pool_handle()
-        self._seen: set[Hashable] = set()
-        self._recorded: dict[Hashable, tuple[Any, tuple[Tensor, ...], Tensor]] = {}
-
-    def run(self, shape: Hashable, step: Step, *given: Tensor) -> Tensor:
-        """Return `step(*given)`. For one `shape`, all that varies must be in those tensors."""
-        if shape not in self._seen:
-            self._seen.add(shape)
-            return self._warm_up(step, given)
-        if shape not in self._recorded:
-            graph = torch.cuda.CUDAGraph()
-            with torch.cuda.graph(graph, self._pool, self._stream):
-                output = step(*given)
-            self._recorded[shape] = graph, given, output
-        graph, slots, output = self._recorded[shape]
-        for slot, values in zip(slots, given, strict=True):
-            slot.copy_(values)
-        graph.replay()
-        return output.clone()
-
-    def _warm_up(self, step: Step, given: tuple[Tensor, ...]) -> Tensor:
-        """Run the step on the stream that will record it, as autograd keeps a weight's first."""
-        usual = torch.cuda.current_stream()
-        self._stream.wait_stream(usual)
-        with torch.cuda.stream(self._stream):
-            output = step(*given)
-        usual.wait_stream(self._stream)
-        return output.clone()
-
-
-# MERGED absa_fl.training.cuda_trainer:
-# (the docstring above is this part's)
-
 
 def create_trainer(
     model: AspectClassifier,
@@ -84,9 +39,9 @@ def can_queue(model: AspectClassifier) -> bool:
     takes its rate from the device only in float32. The heads that find aspects each have a
     number of units that varies freely.
     """
-    usual = model.memory is None or type(model.memory) is TopicMemory
+    built_in = model.memory is None or type(model.memory) is TopicMemory
     bucketed = isinstance(model.backend, BucketedBackend) and not model.task.finds_aspects
-    return bucketed and usual and model.head.weight.dtype == torch.float32
+    return bucketed and built_in and model.head.weight.dtype == torch.float32
 
 
 class CudaTrainer(Trainer):
@@ -104,7 +59,7 @@ class CudaTrainer(Trainer):
     ) -> None:
         super().__init__(model, settings, seed, total_steps)
         self._batch_size = batch_size
-        self._graphs = CudaGraphs() if model.device.type == "cuda" else None
+        self._graphs = _CudaGraphs() if model.device.type == "cuda" else None
 
     def train(self, batches: Sequence[TrainBatch]) -> list[Floats]:
         self.model.train()
@@ -114,7 +69,7 @@ class CudaTrainer(Trainer):
                 queued.append(self._queue(batch))
             self.step += 1
         on_host = torch.cat(queued).cpu().numpy().astype(np.float64) if queued else np.empty(0)
-        results = iter(np.split(on_host, np.cumsum([len(one) for one in queued])))
+        results = iter(np.split(on_host, np.cumsum([len(rows) for rows in queued])))
         logits = []
         for step, batch in enumerate(batches, first):
             result = next(results) if len(batch.inputs) else batch.targets()
@@ -123,6 +78,7 @@ class CudaTrainer(Trainer):
         return logits
 
     def _queue(self, batch: TrainBatch) -> Tensor:
+        """Send a batch to the device, and start its `_step`."""
         model, units, one_hot = self.model, batch.inputs.units, batch.targets()
         packed = BucketedBatch.of(model.pooled(batch.inputs), model.device, self._batch_size)
         log_likelihood = label_log_likelihood(one_hot.round(), batch.noise_rate)
@@ -132,8 +88,8 @@ class CudaTrainer(Trainer):
         terms[:units, :-1], terms[:, -1] = np.column_stack(columns), self._rate()
         on_device = to_device(torch.from_numpy(terms).to(model.head.weight.dtype), model.device)
         self._seed_dropout()
-        step, given = partial(self._step, packed.shape), (packed.values, on_device)
-        return self._graphs.run(packed.shape, step, *given) if self._graphs else step(*given)
+        step, tensors = partial(self._step, packed.shape), (packed.values, on_device)
+        return self._graphs.run(packed.shape, step, *tensors) if self._graphs else step(*tensors)
 
     def _step(self, shape: BatchShape, values: Tensor, terms: Tensor) -> Tensor:
         """Take one step without waiting for the device.
@@ -141,10 +97,9 @@ class CudaTrainer(Trainer):
         It returns the logits, and below them a row that holds the gradient's norm.
         """
         model, packed = self.model, BucketedBatch(shape, values)
-        classes = len(model.task.classes)
-        one_hot, log_likelihood, noise, weights, rates = terms.split([classes] * 2 + [1] * 3, dim=1)
         logits = model.classify(packed.encode(model.encoder, model.backend.bf16))
-        seen = logits.detach()
+        seen, width = logits.detach(), logits.shape[1]
+        one_hot, log_likelihood, noise, weights, rates = terms.split([width] * 2 + [1] * 3, dim=1)
         expected = torch.where(noise > 0, (seen + log_likelihood).softmax(dim=1), one_hot)
         logits.backward((seen.softmax(dim=1) - expected) * weights)
 
@@ -152,4 +107,43 @@ class CudaTrainer(Trainer):
         for group in self._optimizer.param_groups:  # AdamW objects unless this fits the moment.
             group["capturable"] = values.is_cuda and torch.cuda.is_current_stream_capturing()
         self._update(norm, rates[0, 0], packed.tokens)
-        return torch.cat([seen, norm.expand(1, classes)])
+        return torch.cat([seen, norm.expand(1, width)])
+
+
+class _CudaGraphs:
+    """Records a step's thousand kernels once for each shape of batch, and launches them as one.
+
+    A shape's first step runs as usual, which also makes whatever is made on first use. Its second
+    is recorded. The graphs share their memory, as only one runs at a time.
+    """
+
+    def __init__(self) -> None:
+        self._stream: Any = torch.cuda.Stream()
+        self._pool = torch.cuda.graph_pool_handle()
+        self._seen: set[Hashable] = set()
+        self._recorded: dict[Hashable, tuple[Any, tuple[Tensor, ...], Tensor]] = {}
+
+    def run(self, shape: Hashable, step: Callable[..., Tensor], *tensors: Tensor) -> Tensor:
+        """Return `step(*tensors)`. For one `shape`, all that varies must be in those tensors."""
+        if shape not in self._seen:
+            self._seen.add(shape)
+            return self._warm_up(step, tensors)
+        if shape not in self._recorded:
+            graph = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(graph, self._pool, self._stream):
+                output = step(*tensors)
+            self._recorded[shape] = graph, tensors, output
+        graph, slots, output = self._recorded[shape]
+        for slot, values in zip(slots, tensors, strict=True):
+            slot.copy_(values)
+        graph.replay()
+        return output.clone()
+
+    def _warm_up(self, step: Callable[..., Tensor], tensors: tuple[Tensor, ...]) -> Tensor:
+        """Run the step on the stream that will record it, as autograd keeps a weight's first."""
+        current = torch.cuda.current_stream()
+        self._stream.wait_stream(current)
+        with torch.cuda.stream(self._stream):
+            output = step(*tensors)
+        current.wait_stream(self._stream)
+        return output.clone()

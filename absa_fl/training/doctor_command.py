@@ -34,7 +34,7 @@ def doctor(
     with result_output(as_json) as emit:
         versions = {"absa-fl": __version__, "python": platform.python_version()}
         versions |= {name: version(name) for name in _LIBRARIES}
-        console.say(f"Versions {', '.join(f'{name} {one}' for name, one in versions.items())}")
+        console.say(f"Versions {', '.join(map(' '.join, versions.items()))}")
         cuda, threads = torch.version.cuda, torch.get_num_threads()
         built = f"torch is built {f'for CUDA {cuda}' if cuda else 'without CUDA'}"
         console.say(f"System   {platform.platform()}, {threads} threads; {built}")

@@ -1,4 +1,4 @@
-"""Where a run's topics come from."""
+"""Chooses the topics that a run starts from: the user's file, the cache, or newly trained ones."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -24,34 +24,6 @@ class Corpus(NamedTuple):
     domains: list[list[Path]]  # Each domain's files.
 
 
-def default_corpus() -> Corpus:
-    folder = data_folder()
-    if not is_present("topic_corpus", folder):
-        return Corpus(SAMPLE_TEXT, [[file] for file in domain_files(SAMPLE / "unlabelled")])
-    domains: dict[Path, list[Path]] = {}
-    for pinned in pinned_files("topic_corpus"):
-        file = folder / pinned.name
-        domains.setdefault(file.parent, []).append(file)
-    return Corpus(CORPUS, list(domains.values()))
-
-
-def train_with_progress(
-    domains: Sequence[Sequence[Path]],
-    settings: TopicSettings,
-    origin: str,
-    read: Reader = text_lines,
-) -> Topics:
-    events.info(f"Reading {origin}")
-    counts = count_words(domains, settings, origin, read)
-    with events.stage("Topic model"):
-
-        def after_step(done: int, total: int) -> None:
-            interrupt.check()
-            events.emit(Progress(done, total))
-
-        return train_topics(counts, settings, origin, after_step)
-
-
 def topics_for(settings: ModelSettings, seed: int) -> Topics | None:
     """Return the topics that the memory starts from. The default ones are cached."""
     if settings.memory == "off":
@@ -70,3 +42,33 @@ def topics_for(settings: ModelSettings, seed: int) -> Topics | None:
     cached = cache_folder() / "topics" / f"{cache_key(domains, defaults)}.safetensors"
     train = partial(train_with_progress, domains, defaults, origin)
     return load_or_train(cached, Topics.load, train, "topics")
+
+
+def default_corpus() -> Corpus:
+    """Return the topic corpus if the data folder has it, and else the bundled sample's text."""
+    folder = data_folder()
+    if not is_present("topic_corpus", folder):
+        return Corpus(SAMPLE_TEXT, [[file] for file in domain_files(SAMPLE / "unlabelled")])
+    domains: dict[Path, list[Path]] = {}
+    for pinned in pinned_files("topic_corpus"):
+        file = folder / pinned.name
+        domains.setdefault(file.parent, []).append(file)
+    return Corpus(CORPUS, list(domains.values()))
+
+
+def train_with_progress(
+    domains: Sequence[Sequence[Path]],
+    settings: TopicSettings,
+    origin: str,
+    read: Reader = text_lines,
+) -> Topics:
+    """Train topics on each domain's files, as a stage that shows progress and can be stopped."""
+    events.info(f"Reading {origin}")
+    counts = count_words(domains, settings, origin, read)
+    with events.stage("Topic model"):
+
+        def after_step(done: int, total: int) -> None:
+            interrupt.check()
+            events.emit(Progress(done, total))
+
+        return train_topics(counts, settings, origin, after_step)

@@ -53,9 +53,9 @@ def train(
     The default is the topic corpus in the data folder.
     """
     options = read_options(columns=columns, encoding=encoding, sheet=sheet, hidden_rows=hidden_rows)
-    own = [domain_files(path) for path in paths or []]
+    named = [domain_files(path) for path in paths or []]
     corpus = [data_folder() / pinned.name for pinned in pinned_files("topic_corpus")]
-    inputs = [file for files in own for file in files]
+    inputs = [file for files in named for file in files]
     check_files([out], inputs or corpus, overwrite)
     length = {"epochs": epochs, "min_steps": 0} if epochs else {}
     settings = TopicSettings(
@@ -67,7 +67,7 @@ def train(
     from absa_fl.training.topics import SAMPLE_TEXT, default_corpus, train_with_progress
 
     with result_output(as_json) as emit:
-        origin, domains = (", ".join(p.name for p in paths), own) if paths else default_corpus()
+        origin, domains = (", ".join(p.name for p in paths), named) if paths else default_corpus()
         origin = printable(origin)  # It goes into the topic file, and on into reports.
         if origin == SAMPLE_TEXT:
             console.warn(
@@ -83,10 +83,7 @@ def train(
 
 
 @topics_commands.command()
-def show(
-    file: Path,
-    as_json: JsonFlag = False,
-) -> None:
+def show(file: Path, as_json: JsonFlag = False) -> None:
     """Print each topic's words and coherence.
 
     FILE is a topic file, or a run's or model's folder.

@@ -1,4 +1,4 @@
-"""The optimiser and its steps, on any device."""
+"""The optimiser and its steps, on any device, and a batch whose loss the nodes sent in advance."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -18,8 +18,11 @@ from absa_fl.model.classifier import AspectClassifier
 from absa_fl.tasks.base import Loss, Task, allow_for_noise, correct_stale_gradient, targets
 from absa_fl.tasks.inputs import Inputs
 
-# MERGED absa_fl.training.batch:
-# A batch that the server can train on without waiting for its nodes.
+FROZEN_HASH = "frozen_sha256"  # Among stored weights, it stands for those that are frozen.
+
+_MEMORY_CHECK_STEPS = 20
+_CLEARING_STEPS, _TINY_MOMENTUM = 100, 1e-25  # So many steps shrink it to 3e-30.
+_ALL = slice(None)
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class TrainBatch:
     noise_rate: Floats  # [U] the rate of noise in each unit's label
 
     def loss_at(self, logits: Floats) -> Loss:
+        """Return the loss that the nodes would have computed at `logits` [U, C]."""
         loss = correct_stale_gradient(self.loss_at_zero, np.zeros_like(logits), logits)
         return allow_for_noise(loss, logits, self.noise_rate)
 
@@ -46,15 +50,6 @@ class TrainBatch:
         """Make a batch from `labels` [U] that are at hand, as in a self-check or a benchmark."""
         loss = task.loss(np.zeros((len(labels), len(task.classes))), labels)
         return cls(inputs, loss, np.full(len(labels), noise_rate))
-
-
-# MERGED absa_fl.training.trainer:
-# (the docstring above is this part's)
-
-_MEMORY_CHECK_STEPS = 20
-_CLEARING_STEPS, _TINY_MOMENTUM = 100, 1e-25  # So many steps shrink it to 3e-30.
-FROZEN_HASH = "frozen_sha256"
-_ALL = slice(None)
 
 
 class Trainer:
@@ -78,15 +73,15 @@ class Trainer:
         self._settings, self._seed = settings, seed
         self._parameters = {name: p for name, p in model.named_parameters() if p.requires_grad}
         self._anchors: list[tuple[Tensor, Tensor]] = []  # Each weight, with the value it is near.
-        self._proximal_mu = 0.0
-        alike: dict[tuple[float, float], list[Tensor]] = {}
+        self._proximal_mu, self._on_cpu = 0.0, model.device.type == "cpu"
+        by_terms: dict[tuple[float, float], list[Tensor]] = {}
         for name, parameter in self._parameters.items():
             share = settings.layer_decay ** _depth(name, model.encoder.config.num_hidden_layers)
             decay = settings.weight_decay * (parameter.ndim > 1)
-            alike.setdefault((share, decay), []).append(parameter)
+            by_terms.setdefault((share, decay), []).append(parameter)
         groups: list[dict[str, Any]] = [
             {"params": parameters, "weight_decay": decay, "share_of_rate": share}
-            for (share, decay), parameters in alike.items()
+            for (share, decay), parameters in by_terms.items()
         ]
         self._optimizer = torch.optim.AdamW(groups, betas=(momentum, 0.999), fused=True)
         # A batch touches a few hundred of the word table's rows. On a CPU it pays to keep that
@@ -146,12 +141,13 @@ class Trainer:
         self.require_finite(norm.item())
         self._update(norm, self._rate(), torch.from_numpy(self._tokens))
         self.step += 1
-        if norm.is_cpu and self.step % _MEMORY_CHECK_STEPS == 0:
+        if self._on_cpu and self.step % _MEMORY_CHECK_STEPS == 0:
             release_free_pages_if_grown()
-        if norm.is_cpu and self.step % _CLEARING_STEPS == 0:
+        if self._on_cpu and self.step % _CLEARING_STEPS == 0:
             self._clear_tiny_momentum()
 
     def require_finite(self, values: Floats | float, step: int | None = None) -> None:
+        """Raise `NotFinite` if training has diverged. By default, `step` is the present one."""
         if not np.isfinite(values).all():
             number = (self.step if step is None else step) + 1
             raise NotFinite(
@@ -160,10 +156,44 @@ class Trainer:
                 + (", or --precision fp32." if self.model.backend.bf16 else ".")
             )
 
+    def weights(self) -> dict[str, Tensor]:
+        """Return the model's state, with a hash in the place of the encoder's frozen weights."""
+        state = self.model.state_dict()
+        if not (frozen := self._frozen()):
+            return state
+        trained = {name: weight for name, weight in state.items() if name not in frozen}
+        return trained | {FROZEN_HASH: self._frozen_hash}
+
+    def load_weights(self, weights: Mapping[str, Tensor]) -> None:
+        """Take what `weights` has returned. Another model's raises a RuntimeError, as in torch."""
+        state = dict(weights)
+        if FROZEN_HASH in state:
+            if not torch.equal(state.pop(FROZEN_HASH), self._frozen_hash):
+                raise RuntimeError("The frozen weights differ.")
+            state |= self._frozen()
+        self.model.load_state_dict(state)
+
+    def optimizer_state(self) -> dict[str, Tensor]:
+        """Return AdamW's state, as `<parameter>/<step, exp_avg or exp_avg_sq>`."""
+        return {
+            f"{name}/{key}": value
+            for name, parameter in self._parameters.items()
+            for key, value in self._optimizer.state.get(parameter, {}).items()
+        }
+
+    def restore(self, step: int, optimizer_state: Mapping[str, Tensor]) -> None:
+        """Go on after so many steps, with what `optimizer_state` has returned."""
+        self.step = step
+        for path, value in optimizer_state.items():
+            name, key = path.rsplit("/", 1)
+            parameter = self._parameters[name]
+            self._optimizer.state[parameter][key] = value.to(parameter.device)
+
     def _seed_dropout(self) -> None:
         """Make dropout depend on the step alone, so that a checkpoint needs no random state."""
         seed = np.random.SeedSequence([self._seed, self.step]).generate_state(1)
-        torch.manual_seed(int(seed[0]))
+        # `manual_seed` also seeds every kind of accelerator, which takes a millisecond.
+        (torch.default_generator if self._on_cpu else torch).manual_seed(int(seed[0]))
 
     def _gradient_norm(self) -> Tensor:
         return _norm([p.grad for p in self._parameters.values() if p.grad is not None])
@@ -197,46 +227,13 @@ class Trainer:
     def _rate(self) -> float:
         return self._settings.rate_at(self.step, self.total_steps)
 
-    def weights(self) -> dict[str, Tensor]:
-        """Return the model's state, with a hash in the place of the encoder's frozen weights."""
-        state = self.model.state_dict()
-        if not (frozen := self._frozen()):
-            return state
-        return {name: one for name, one in state.items() if name not in frozen} | {
-            FROZEN_HASH: self._frozen_hash
-        }
-
-    def load_weights(self, weights: Mapping[str, Tensor]) -> None:
-        """Take what `weights` has returned. Another model's raises a RuntimeError, as in torch."""
-        state = dict(weights)
-        if FROZEN_HASH in state:
-            if not torch.equal(state.pop(FROZEN_HASH), self._frozen_hash):
-                raise RuntimeError("The frozen weights differ.")
-            state |= self._frozen()
-        self.model.load_state_dict(state)
-
     def _frozen(self) -> dict[str, Tensor]:
-        own = self.model.encoder.named_parameters("encoder")
-        return {name: weight for name, weight in own if not weight.requires_grad}
+        weights = self.model.encoder.named_parameters("encoder")
+        return {name: weight for name, weight in weights if not weight.requires_grad}
 
     @cached_property
     def _frozen_hash(self) -> Tensor:
         return torch.tensor([*bytes.fromhex(weights_hash(self._frozen()))], dtype=torch.uint8)
-
-    def optimizer_state(self) -> dict[str, Tensor]:
-        """Return AdamW's state, as `<parameter>/<step, exp_avg or exp_avg_sq>`."""
-        return {
-            f"{name}/{key}": value
-            for name, parameter in self._parameters.items()
-            for key, value in self._optimizer.state.get(parameter, {}).items()
-        }
-
-    def restore(self, step: int, optimizer_state: Mapping[str, Tensor]) -> None:
-        self.step = step
-        for path, value in optimizer_state.items():
-            name, key = path.rsplit("/", 1)
-            parameter = self._parameters[name]
-            self._optimizer.state[parameter][key] = value.to(parameter.device)
 
 
 def _depth(name: str, layers: int) -> int:

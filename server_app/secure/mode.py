@@ -1,4 +1,4 @@
-"""Secure mode's part in a run. Its rounds are in training.py."""
+"""Secure mode's part in a run. It trains as in training.py, or in private_training.py."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -25,7 +25,13 @@ from server_app.loop import Mode, Training
 from server_app.nodes.members import NodeRules
 from server_app.nodes.transport import InvalidReply, NodeFailure
 from server_app.schedule import Schedule
-from server_app.secure.aggregator import Aggregator
+from server_app.secure.aggregator import (
+    Aggregator,
+    Rule,
+    aggregation_rule,
+    check_messages_fit,
+    model_spec,
+)
 from server_app.secure.private_start import Start, start_for
 from server_app.secure.private_training import PrivateAggregator, PrivateTraining
 from server_app.secure.training import SecureTraining
@@ -82,9 +88,10 @@ class SecureMode(Mode):
     )
     may_exceed_a_message = True
 
-    def __init__(self, settings: Settings, own: SecureSettings, components: Components) -> None:
+    def __init__(self, settings: Settings, secure: SecureSettings, components: Components) -> None:
         super().__init__(settings, components)
-        self._own = own
+        self._secure = secure
+        self._rule: Rule | None = None
         self._start_origin: StartOrigin | None = None  # Only a private run has one.
         # Deployed nodes choose their own device and precision. Simulated ones take this machine's.
         self._trains_here = not settings.federation.deployed
@@ -102,80 +109,29 @@ class SecureMode(Mode):
         if settings.hardware.precision != "auto":
             place(bundle.classifier, torch.device("cpu"), settings.hardware.precision)
         encoder = bundle.classifier.encoder
-        frozen = self._own.frozen_layers
-        frozen = usual_frozen_layers(encoder) if frozen is None else frozen
-        freeze_lower_layers(encoder, frozen)
-        self.settings, self._folder = settings, folder
-        self._add_adapters(bundle, replace(self._own, frozen_layers=frozen))
+        if self._secure.frozen_layers is None:
+            self._secure = replace(self._secure, frozen_layers=usual_frozen_layers(encoder))
+        self.settings, self._folder = replace(settings, mode=self._secure), folder
+        self._spec = model_spec(bundle, settings, self._secure)
+        freeze_lower_layers(encoder, self._spec.frozen_layers)
+        if not settings.protection.epsilon:
+            self._rule = aggregation_rule(self._secure.aggregation)
+            check_messages_fit(bundle, self._spec, settings)
         return bundle
-
-    def _add_adapters(self, bundle: ModelBundle, own: SecureSettings) -> None:
-        self._own, self.settings = own, replace(self.settings, mode=own)
-        if not self.settings.protection.epsilon:
-            adapt_embeddings = self.components.adapt_embeddings
-            self._aggregator = Aggregator(bundle, self.settings, own, adapt_embeddings)
 
     def start_training(
         self, bundle: ModelBundle, federation: Federation, checkpoint: Path
     ) -> Training:
-        if any(node.privacy for node in federation.nodes.values()):
-            return self._private_training(bundle, federation, checkpoint)
-        if not self._own.rank:  # The first adapters have only shown that the messages fit.
-            self._aggregator.discard()
-            self._add_adapters(
-                bundle, replace(self._own, rank=secure_rank(federation.count("train")))
-            )
-        federation.encode(kinds.PREPARE, self._aggregator.prepare)
-        settings, aggregator = self.settings, self._aggregator
-        schedule = Schedule.plan(federation.count("train"), settings.schedule, settings.seed)
-        aggregator.total_steps = schedule.total_steps
-        state = RunState(aggregator, federation, checkpoint, settings.output.checkpoint_seconds)
-        state.history.vocabulary = bundle.featurizer().vocabulary_digest
-        return SecureTraining(
-            federation,
-            state,
-            schedule,
-            aggregator,
-            self._own.round_steps,
-            self.components,
-            self._device_name,
-        )
-
-    def _private_training(
-        self, bundle: ModelBundle, federation: Federation, checkpoint: Path
-    ) -> PrivateTraining:
-        settings, file = self.settings, self._folder.private_start
-        if not settings.protection.epsilon:  # A server learns of an epsilon only from its nodes.
-            self._aggregator.discard()
-        if settings.output.resume and self._folder.should_hold(file):
-            start = Start.load(file)
-        else:
-            start = start_for(bundle, settings, training_device(settings, graphs=False).device)
-        self._start_origin = start.origin
-        aggregator = PrivateAggregator(bundle, settings, self._own, start.model)
-        federation.encode(kinds.PREPARE, aggregator.prepare)
-        if not any(node.privacy for node in federation.nodes.values()):
-            raise NodeFailure("Every node with an epsilon has dropped out. Start the run again.")
-        state = RunState(aggregator, federation, checkpoint, every=0)  # A lost step stays spent.
-        state.history.vocabulary = bundle.featurizer().vocabulary_digest
-        return PrivateTraining(
-            federation,
-            state,
-            aggregator,
-            start,
-            file,
-            spent_before(settings),
-            self.components,
-            self._device_name,
-        )
-
-    @property
-    def _device_name(self) -> str:
-        return self.check_device().device.type if self._trains_here else "nodes"
+        # A server learns of an epsilon only from its nodes.
+        is_private = any(node.privacy for node in federation.nodes.values())
+        start = self._start_private if is_private else self._start_rounds
+        training = start(bundle, federation, checkpoint)
+        training.state.history.vocabulary = self._spec.featurizer.vocabulary_digest
+        return training
 
     def warnings(self, nodes: Mapping[str, NodeInfo]) -> list[str]:
         if self._start_origin:
-            unused = self._own.proximal_mu or self._own.aggregation
+            unused = self._secure.proximal_mu or self._secure.aggregation
             return [_SAMPLE_START] * (self._start_origin == "sample") + [_NO_ROUNDS] * bool(unused)
         total = sum(node.count("train") for node in nodes.values())
         return [
@@ -183,3 +139,44 @@ class SecureMode(Mode):
             for name, node in nodes.items()
             if (share := node.count("train") / total) > DOMINANT_SHARE
         ]
+
+    def _start_rounds(
+        self, bundle: ModelBundle, federation: Federation, checkpoint: Path
+    ) -> Training:
+        secure, components = self._secure, self.components
+        rank = secure.rank or secure_rank(federation.count("train"))
+        self.settings = settings = replace(self.settings, mode=replace(secure, rank=rank))
+        spec = self._spec.model_copy(update={"rank": rank})
+        if rank > self._spec.rank:
+            check_messages_fit(bundle, spec, settings)
+        aggregator = Aggregator(bundle, spec, settings, self._rule, components.adapt_embeddings)
+        federation.encode(kinds.PREPARE, aggregator.prepare)
+        schedule = Schedule.plan(federation.count("train"), settings.schedule, settings.seed)
+        aggregator.total_steps, device = schedule.total_steps, self._device_name
+        state = RunState(aggregator, federation, checkpoint, settings.output.checkpoint_seconds)
+        return SecureTraining(
+            federation, state, schedule, aggregator, secure.round_steps, components, device
+        )
+
+    def _start_private(
+        self, bundle: ModelBundle, federation: Federation, checkpoint: Path
+    ) -> Training:
+        settings, file = self.settings, self._folder.private_start
+        if settings.output.resume and self._folder.should_hold(file):
+            start = Start.load(file)
+        else:
+            start = start_for(bundle, settings, training_device(settings, graphs=False).device)
+        self._start_origin = start.origin
+        aggregator = PrivateAggregator(bundle, self._spec, settings, start.model)
+        federation.encode(kinds.PREPARE, aggregator.prepare)
+        if not any(node.privacy for node in federation.nodes.values()):
+            raise NodeFailure("Every node with an epsilon has dropped out. Start the run again.")
+        state = RunState(aggregator, federation, checkpoint, every=0)  # A lost step stays spent.
+        spent, device = spent_before(settings), self._device_name
+        return PrivateTraining(
+            federation, state, aggregator, start, file, spent, self.components, device
+        )
+
+    @property
+    def _device_name(self) -> str:
+        return self.check_device().device.type if self._trains_here else "nodes"

@@ -3,7 +3,6 @@
 import copy
 import hashlib
 import json
-import math
 import random
 import re
 from itertools import islice
@@ -14,9 +13,8 @@ import numpy as np
 import torch
 
 from absa_fl.config.settings import OptimizerSettings, Settings
-from absa_fl.core import events, interrupt
+from absa_fl.core import events
 from absa_fl.core.environment import cache_folder, data_folder
-from absa_fl.core.events import Progress
 from absa_fl.core.files import sha256_of
 from absa_fl.core.versioned import TensorFormat
 from absa_fl.data.document import Document, Opinion
@@ -32,19 +30,22 @@ from absa_fl.tasks.base import LabelledInputs
 from absa_fl.tasks.inputs import Inputs
 from absa_fl.training.checkpoint import load_or_train
 from absa_fl.training.clipping import find_directions
+from absa_fl.training.loop import Recipe, fit, label_loss
 from absa_fl.training.topics import default_corpus
-from absa_fl.training.trainer import Trainer
 from topic_model.corpus import text_lines
 
 _FORMAT = TensorFormat("private start", 1, "Restore it from a copy, or start a new run.")
 _RECIPE = 2  # Raise this with any change that should replace the cached starts.
-_RANK, _BATCH = 32, 32
-_RATES = {"quick": 1e-3}
+_RANK, _BATCH_SIZE = 32, 32
+_RATES = {"quick": 1e-3}  # By preset.
 _USUAL_RATE = 5e-4
+# The directions are found from so many labelled examples, and lines of the topic corpus.
 _LABELLED_PROBES, _PROBES_OF_A_DOMAIN, _LINES_OF_A_FILE = 800, 250, 2000
 
 
 class Start(NamedTuple):
+    """A private run's model at step 0, and what it has learnt from."""
+
     origin: StartOrigin
     model: PrivateStart
 
@@ -63,7 +64,7 @@ def start_for(bundle: ModelBundle, settings: Settings, device: torch.device) -> 
     earlier = settings.model.start_from
 
     def make() -> Start:
-        return Start("earlier" if earlier else source, _made(bundle, settings, device, files))
+        return Start("earlier" if earlier else source, _build(bundle, settings, device, files))
 
     if earlier or settings.model.memory_class:  # The key covers neither that model nor that code.
         return make()
@@ -71,7 +72,7 @@ def start_for(bundle: ModelBundle, settings: Settings, device: torch.device) -> 
     return load_or_train(cached, Start.load, make, "starting weights")
 
 
-def _made(
+def _build(
     bundle: ModelBundle, settings: Settings, device: torch.device, files: list[Path]
 ) -> PrivateStart:
     task, featurizer = bundle.classifier.task, bundle.featurizer()
@@ -105,17 +106,9 @@ def _train(
     freeze_word_tables(model, words)
     adapters = Adapters(model, _RANK)
     place(model, device, choose_precision(device, model.encoder.config))
-    order = np.random.default_rng(0).permutation(len(public.inputs))
-    batches = np.array_split(order, math.ceil(len(order) / _BATCH))
     optimizer = OptimizerSettings(learning_rate=_RATES.get(settings.preset, _USUAL_RATE))
-    trainer = Trainer(model, optimizer, 0, len(batches))
-    with events.stage("Public start"):
-        for rows in batches:
-            interrupt.check()
-            logits = trainer.forward(public.inputs.take(rows))
-            labels = public.labels[public.inputs.units_of(rows)]
-            trainer.backward(model.task.loss(logits, labels).gradient)
-            events.emit(Progress(trainer.step, len(batches)))
+    recipe = Recipe(optimizer, seed=0, batch_size=_BATCH_SIZE, even_batches=True)
+    fit(model, public.inputs, label_loss(model, public.labels), recipe, "Public start")
     factors = {
         f"encoder.{name}": Factors(*(side.half().cpu().numpy() for side in sides))
         for name, sides in adapters.factors().items()
@@ -129,27 +122,22 @@ def _corpus_sentences() -> list[Document]:
 
     They bring kinds of text that the labelled data lacks, such as tweets. Their labels are unused.
     """
-    chance, found = random.Random(0), []
+    generator, sentences = random.Random(0), []
     for files in default_corpus().domains:
         heads = (islice(text_lines(file), _LINES_OF_A_FILE) for file in files)
         lines = [line[:SHORT_TEXT].strip() for head in heads for line in head]
-        for line in chance.sample(lines, min(_PROBES_OF_A_DOMAIN, len(lines))):
+        for line in generator.sample(lines, min(_PROBES_OF_A_DOMAIN, len(lines))):
             if words := list(re.finditer(r"\w{4,}", line)):
-                found.append(Document(line, (Opinion(0, chance.choice(words).span()),)))
-    return found
+                sentences.append(Document(line, (Opinion(0, generator.choice(words).span()),)))
+    return sentences
 
 
 def _key(bundle: ModelBundle, settings: Settings, files: list[Path]) -> str:
     """Digest all that a start depends on. Runs with different seeds share one."""
     model, featurizer = bundle.classifier, bundle.featurizer()
     facts = [
-        *(
-            _RECIPE,
-            settings.preset,
-            settings.model.dropout,
-            type(model.task).__name__,
-            model.pooling,
-        ),
+        *(_RECIPE, settings.preset, settings.model.dropout),
+        *(type(model.task).__name__, model.pooling),
         *(encoder_hash(model.encoder), featurizer.vocabulary_digest, featurizer.max_length),
         *(featurizer.topic_vocab, default_corpus().origin, *map(sha256_of, files)),
     ]

@@ -1,7 +1,7 @@
-"""A private run's steps. Each is one secure sum of clipped gradients and every node's own noise.
+"""A private run on the server. Each step is a secure sum of clipped gradients and the nodes' noise.
 
-Nothing that a node tells exactly has any effect on the model: there is no choice of an epoch or a
-threshold, and no calibration.
+The steps move the cores of a `Subspace`. No exact figure from a node has any effect on the model:
+there is no choice of an epoch or a threshold, and no calibration.
 """
 
 import math
@@ -26,6 +26,7 @@ from absa_fl.federation.secure_messages import (
     COUNT_SHARE,
     GRADIENT_RANGE,
     Budget,
+    ModelSpec,
     PrivatePlan,
     PrivateStep,
 )
@@ -38,13 +39,10 @@ from server_app.federation import Federation
 from server_app.loop import Update
 from server_app.nodes.transport import NodeFailure, listed
 from server_app.schedule import Schedule
-from server_app.secure.aggregator import Offer, ask_all, model_spec
+from server_app.secure.aggregator import Offer
 from server_app.secure.on_nodes import TrainingOnNodes
 from server_app.secure.private_start import Start
 from server_app.state import RunState
-
-# MERGED server_app.secure.private.aggregator:
-# A private run's model on the server: the cores of a `Subspace`, moved by noisy gradients.
 
 _MOMENTUM = 0.5
 # With so many texts in a step for each unit of noise, their number begins to limit the step.
@@ -59,16 +57,19 @@ class PrivateAggregator:
     """
 
     def __init__(
-        self, bundle: ModelBundle, settings: Settings, own: SecureSettings, start: PrivateStart
+        self, bundle: ModelBundle, spec: ModelSpec, settings: Settings, start: PrivateStart
     ) -> None:
-        self.step = 0
-        self.total_steps = min(own.private_steps, settings.schedule.max_steps or own.private_steps)
-        shortened = self.total_steps if self.total_steps < own.private_steps else None
-        plan = PrivatePlan(
-            steps=own.private_steps, sampling_rate=own.sampling_rate, max_steps=shortened
+        secure, self.step = settings.mode, 0
+        assert isinstance(secure, SecureSettings)
+        planned = secure.private_steps
+        self.total_steps = min(planned, settings.schedule.max_steps or planned)
+        shortened = self.total_steps if self.total_steps < planned else None
+        self.plan = PrivatePlan(
+            steps=planned, sampling_rate=secure.sampling_rate, max_steps=shortened
         )
-        spec = model_spec(bundle, settings, own, start.shapes)
-        self.spec = spec.model_copy(update={"private": plan, "update_bits": UNROUNDED})
+        self.spec = spec.model_copy(
+            update={"shapes": start.shapes, "private": self.plan, "update_bits": UNROUNDED}
+        )
         topics = {"w_phi": bundle.topics.w_phi} if bundle.topics else {}
         self.prepare = records.pack(self.spec.model_dump(mode="json"), start.arrays() | topics)
         records.check_fits(records.size(self.prepare), "The start", "Take a smaller encoder.")
@@ -76,7 +77,7 @@ class PrivateAggregator:
             start.apply_to(bundle.classifier)
         except ValueError as error:
             raise AbsaError(f"{error} Put back the encoder that the run began with.") from error
-        self._subspace, self._rate = Subspace(bundle.classifier, start), own.private_rate
+        self._subspace, self._rate = Subspace(bundle.classifier, start), secure.private_rate
         self._vector: Floats = np.zeros(self.spec.size)
         self._momentum: Floats = np.zeros(self.spec.size)
 
@@ -114,10 +115,6 @@ class PrivateAggregator:
         self.step, self._momentum = step, optimizer_state["momentum"].numpy()
 
 
-# MERGED server_app.secure.private.training:
-# (the docstring above is this part's)
-
-
 class _Spent(Exception):
     """These nodes have no step left."""
 
@@ -133,6 +130,8 @@ class _PrivateSchedule(Schedule):
 
 
 class PrivateTraining(TrainingOnNodes):
+    """Training in which some node has an epsilon. `spent_before` has the start's private runs."""
+
     def __init__(
         self,
         federation: Federation,
@@ -144,16 +143,14 @@ class PrivateTraining(TrainingOnNodes):
         components: Components,
         device: str,
     ) -> None:
-        plan, self.device = aggregator.spec.private, device
-        assert plan is not None
-        steps = aggregator.total_steps
+        self.device, steps, plan = device, aggregator.total_steps, aggregator.plan
         schedule = _PrivateSchedule(steps, 1, 0, steps, sampling_rate=plan.sampling_rate)
         sums = f"each a secure sum of {aggregator.spec.size:,} weights"
         super().__init__(federation, state, schedule, sums, aggregator, components)
         self.has_public_start = start.origin != "earlier"
         self._aggregator, self._start, self._start_file = aggregator, start, start_file
-        self._before = spent_before
-        self._limits = {name: one.privacy for name, one in federation.nodes.items() if one.privacy}
+        self._earlier_runs, nodes = spent_before, federation.nodes
+        self._limits = {name: node.privacy for name, node in nodes.items() if node.privacy}
 
     def updates(self, epoch: int) -> Iterator[Sequence[Update]]:
         """End early if a node has spent its epsilon, as it can after a sum was repeated."""
@@ -170,30 +167,6 @@ class PrivateTraining(TrainingOnNodes):
                     "owner can raise --epsilon, or the run can start again without it."
                 ) from None
 
-    def _step(self) -> Update:
-        nodes, step = self.federation.nodes, self._aggregator.step
-        weights: dict[str, float] = {}
-        noise: dict[str, float] = {}
-
-        def jobs_for(names: list[str]) -> dict[str, PrivateStep]:
-            budgets = self._budgets()
-            if spent := [name for name, one in budgets.items() if not one.steps_left]:
-                raise _Spent(listed(spent))
-            noise.update({name: one.noise_multiplier for name, one in budgets.items()})
-            # Each node's noise then counts alike, so a strict owner does not drown out the others.
-            least = min(noise.values(), default=1)
-            for name in names:
-                weights[name] = max(least / noise.get(name, least), nodes[name].min_weight)
-            told = (name for name in names if name in budgets or name not in self._limits)
-            return {name: PrivateStep(step=step, weight=weights[name]) for name in told}
-
-        mean = self._mean(jobs_for, self._aggregator.spec.size + 1, f"Step {step + 1:,}")
-        total = mean.values * GRADIENT_RANGE * sum(weights[name] for name in mean.nodes)
-        deviation = math.hypot(*(weights[name] * noise.get(name, 0) for name in mean.nodes))
-        self._aggregator.update(total, deviation or 1)
-        self.state.history.missed_steps.update(nodes.keys() - mean.nodes)
-        return Update(steps=1, examples=0, summed_loss=0, missed={})
-
     def new_evaluation(self, split: Split) -> Evaluation:
         return Evaluation(self.federation, split, USUAL_THRESHOLD)
 
@@ -204,31 +177,56 @@ class PrivateTraining(TrainingOnNodes):
         """A node that is away is taken to have reached its limit, which it cannot have passed."""
         budgets, nodes = self._budgets(), {}
         for name, limit in self._limits.items():
-            told = budgets.get(name)
+            budget = budgets.get(name)
             nodes[name] = Guarantee(
-                epsilon=told.epsilon if told else limit.epsilon,
+                epsilon=budget.epsilon if budget else limit.epsilon,
                 delta=limit.delta,
                 unit=limit.unit,
                 limit=limit.epsilon,
-                steps=told.steps if told else None,
-                sampling_rate=told.sampling_rate if told else None,
-                noise_multiplier=told.noise_multiplier if told else None,
+                steps=budget.steps if budget else None,
+                sampling_rate=budget.sampling_rate if budget else None,
+                noise_multiplier=budget.noise_multiplier if budget else None,
             )
+        earlier = self._earlier_runs
         return RunPrivacy(
-            epsilon=max(one.epsilon for one in nodes.values())
-            + sum(run.epsilon for run in self._before),
-            delta=max(one.delta for one in nodes.values()) + sum(run.delta for run in self._before),
+            epsilon=max(node.epsilon for node in nodes.values()) + sum(r.epsilon for r in earlier),
+            delta=max(node.delta for node in nodes.values()) + sum(r.delta for r in earlier),
             start=self._start.origin,
             nodes=nodes,
         )
 
+    def _step(self) -> Update:
+        nodes, step = self.federation.nodes, self._aggregator.step
+        weights: dict[str, float] = {}
+        noise: dict[str, float] = {}
+
+        def jobs_for(names: list[str]) -> dict[str, PrivateStep]:
+            budgets = self._budgets()
+            if spent := [name for name, budget in budgets.items() if not budget.steps_left]:
+                raise _Spent(listed(spent))
+            noise.update({name: budget.noise_multiplier for name, budget in budgets.items()})
+            # Each node's noise then counts alike, so a strict owner does not drown out the others.
+            least = min(noise.values(), default=1)
+            for name in names:
+                weights[name] = max(least / noise.get(name, least), nodes[name].min_weight)
+            # A node that has an epsilon takes part only if its noise is known.
+            ready = (name for name in names if name in budgets or name not in self._limits)
+            return {name: PrivateStep(step=step, weight=weights[name]) for name in ready}
+
+        mean = self._mean(jobs_for, self._aggregator.spec.size + 1, f"Step {step + 1:,}")
+        total = mean.values * GRADIENT_RANGE * sum(weights[name] for name in mean.nodes)
+        deviation = math.hypot(*(weights[name] * noise.get(name, 0) for name in mean.nodes))
+        self._aggregator.update(total, deviation or 1)
+        self.state.history.missed_steps.update(nodes.keys() - mean.nodes)
+        return Update(steps=1, examples=0, summed_loss=0, missed={})
+
     def _budgets(self) -> dict[str, Budget]:
-        requests, manager = dict.fromkeys(self._limits, records.pack()), self.federation.manager
+        """Ask each node that has an epsilon what it has spent, and how much noise it adds."""
 
         def read(name: str, content: RecordDict) -> Budget:
-            told = records.parse(Budget, content)
-            if told.steps_left and not told.noise_multiplier:
+            budget = records.parse(Budget, content)
+            if budget.steps_left and not budget.noise_multiplier:
                 raise ProtocolError("a budget with steps and without noise")
-            return told
+            return budget
 
-        return ask_all(manager, kinds.BUDGET, requests, read)
+        return self._ask(kinds.BUDGET, dict.fromkeys(self._limits, records.pack()), read)

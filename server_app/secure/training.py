@@ -4,7 +4,7 @@ This is no Flower `Strategy`, whose round is one exchange. A secure sum takes fo
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Literal
 
@@ -14,7 +14,7 @@ from absa_fl.core import events
 from absa_fl.data.document import Split
 from absa_fl.federation.components import Components
 from absa_fl.federation.secagg_masks import UNIT, bits_of_sum, restored
-from absa_fl.federation.secure_messages import MAX_LOSS, CalibrationRound, Round, ScoringRound
+from absa_fl.federation.secure_messages import MAX_LOSS, CalibrationRound, Job, Round, ScoringRound
 from absa_fl.tasks import calibration
 from absa_fl.tasks.calibration import TEMPERATURES, Calibration
 from server_app.evaluation import Evaluation
@@ -22,15 +22,17 @@ from server_app.federation import Federation, pools_scores
 from server_app.loop import Update
 from server_app.schedule import Schedule
 from server_app.secure.aggregator import Aggregator
-from server_app.secure.on_nodes import TrainingOnNodes
+from server_app.secure.on_nodes import SecureMean, TrainingOnNodes
 from server_app.state import RunState
 
 
 class _OtherNodes(Exception):
-    """A sum is over other nodes than a like one that may have been unmasked before."""
+    """A sum would be over other nodes than an earlier sum of the same values."""
 
 
 class SecureTraining(TrainingOnNodes):
+    """Training without an epsilon, in rounds of at most `round_steps` local steps."""
+
     def __init__(
         self,
         federation: Federation,
@@ -45,7 +47,7 @@ class SecureTraining(TrainingOnNodes):
         self._aggregator = aggregator
         self._rounds = partial(schedule.rounds, most_steps=round_steps)
         rounds = sum(len(self._rounds(epoch)) for epoch in range(schedule.epochs))
-        sums = f"{rounds:,} secure sum{'s' * (rounds > 1)} of {aggregator.size:,} weights"
+        sums = f"{rounds:,} secure sum{'s' * (rounds > 1)} of {aggregator.spec.size:,} weights"
         super().__init__(federation, state, schedule, sums, aggregator, components)
 
     def updates(self, epoch: int) -> Iterator[Sequence[Update]]:
@@ -53,7 +55,33 @@ class SecureTraining(TrainingOnNodes):
             if steps.start >= self._aggregator.step:
                 yield [self._train_round(steps)]
 
+    def calibrate(self) -> Calibration | None:
+        """Return None if a node of an earlier sum of the dev losses is away."""
+        events.info("Calibrating")
+        history, nodes = self.state.history, self.federation.nodes
+        if history.calibration:
+            return history.calibration
+        jobs = {
+            name: CalibrationRound(weight=max(size, nodes[name].min_weight ** 2))
+            for name, size in self._relative_sizes("dev").items()
+        }
+
+        def remember(names: list[str]) -> None:
+            history.calibration_nodes = names
+            self.state.save_history()
+
+        mean = self._mean_of_fixed_nodes(
+            jobs, len(TEMPERATURES), "The calibration", history.calibration_nodes, remember
+        )
+        if not mean:
+            return None
+        examples = max(sum(nodes[name].count("dev") for name in mean.nodes), 1)
+        history.calibration = calibration.fit(mean.values * MAX_LOSS * examples, examples)
+        self.state.save_history()
+        return history.calibration
+
     def _train_round(self, steps: range) -> Update:
+        """Have the nodes take these steps, and move the weights by their mean update."""
         aggregator, nodes, sizes = self._aggregator, self.federation.nodes, self._sizes("train")
         shared = Round(
             first_step=steps.start,
@@ -88,7 +116,9 @@ class SecureTraining(TrainingOnNodes):
             }
 
         # Each node's vector is its update, and then its loss.
-        mean = self._mean(jobs_for, aggregator.size + 1, f"The round from step {steps.start + 1:,}")
+        mean = self._mean(
+            jobs_for, aggregator.spec.size + 1, f"The round from step {steps.start + 1:,}"
+        )
         update, summed = mean.values[:-1], np.array([weights[name] for name in sorted(mean.nodes)])
         if rounds:
             in_sum = [dithers[name] for name in sorted(mean.nodes)]
@@ -102,66 +132,61 @@ class SecureTraining(TrainingOnNodes):
         return Update(len(steps), trained, loss * trained, missed=examples)
 
     def _score(self, split: Literal["dev", "test"]) -> Evaluation:
-        """Sum the nodes' counts, unless all share their own. Without one node there is no score.
-
-        A node has the same labels each time, so sums with and without it would show their counts.
-        """
+        """Sum the nodes' counts, unless all share their own. Without one node there is no score."""
         if not pools_scores(self.federation.nodes):
             return super()._score(split)
         history, evaluation = self.state.history, self.new_evaluation(split)
         job = ScoringRound(split=split, threshold=history.threshold if split == "test" else None)
+        jobs, shape = (
+            dict.fromkeys(self.federation.nodes, job),
+            self.federation.task.statistics_shape,
+        )
 
-        def jobs_for(names: list[str]) -> dict[str, ScoringRound]:
-            if not {*(first := history.scoring_nodes.get(split, names))} <= {*names}:
-                raise _OtherNodes
-            return dict.fromkeys(first, job)
+        def remember(names: list[str]) -> None:
+            history.scoring_nodes[split] = names
+            self.state.save_history() if split == "test" else self.state.save(in_any_case=True)
 
-        def keep_to_one_set(names: list[str]) -> None:
-            if split not in history.scoring_nodes:
-                history.scoring_nodes[split] = names
-                self.state.save_history() if split == "test" else self.state.save(in_any_case=True)
-            if history.scoring_nodes[split] != names:
-                raise _OtherNodes
-
-        shape = self.federation.task.statistics_shape
-        try:
-            mean = self._mean(jobs_for, math.prod(shape), f"Scoring {split}", keep_to_one_set)
-        except _OtherNodes:
+        mean = self._mean_of_fixed_nodes(
+            jobs, math.prod(shape), f"Scoring {split}", history.scoring_nodes.get(split), remember
+        )
+        if mean:
+            counts = np.rint(mean.values * len(mean.nodes) / UNIT).astype(np.int64)
+            evaluation.add_pooled(counts.reshape(shape))
+        else:
             events.warn(f"There is no {split} score, as a node of its earlier sums is away.")
-            return evaluation
-        counts = np.rint(mean.values * len(mean.nodes) / UNIT).astype(np.int64)
-        evaluation.add_pooled(counts.reshape(shape))
         return evaluation
 
-    def calibrate(self) -> Calibration | None:
-        """Return None if that would take a second sum over other nodes.
+    def _mean_of_fixed_nodes(
+        self,
+        jobs: Mapping[str, Job],
+        size: int,
+        title: str,
+        fixed: list[str] | None,
+        remember: Callable[[list[str]], None],
+    ) -> SecureMean | None:
+        """Take a secure sum over the same nodes each time, or return None if one of them is away.
 
-        A node's dev losses are the same each time, so two such sums would differ by one node's.
+        A node's labels stay the same, so sums with and without it would show its own values.
+        `fixed` has the nodes of the earlier sums. The first sum passes its own to `remember`, which
+        must store them, before it is unmasked.
         """
-        events.info("Calibrating")
-        history, nodes = self.state.history, self.federation.nodes
-        if history.calibration:
-            return history.calibration
-        sizes = self._relative_sizes("dev")
 
-        def jobs_for(names: list[str]) -> dict[str, CalibrationRound]:
-            weights = {name: max(sizes[name], nodes[name].min_weight ** 2) for name in names}
-            return {name: CalibrationRound(weight=weights[name]) for name in names}
-
-        def keep_to_one_set(names: list[str]) -> None:
-            if history.calibration_nodes not in (None, names):
+        def jobs_for(present: list[str]) -> dict[str, Job]:
+            if fixed and not {*fixed} <= {*present}:
                 raise _OtherNodes
-            history.calibration_nodes = names
-            self.state.save_history()
+            return {name: jobs[name] for name in fixed or present}
+
+        def before_unmasking(names: list[str]) -> None:
+            nonlocal fixed
+            if not fixed:
+                remember(fixed := names)
+            if names != fixed:
+                raise _OtherNodes
 
         try:
-            mean = self._mean(jobs_for, len(TEMPERATURES), "The calibration", keep_to_one_set)
+            return self._mean(jobs_for, size, title, before_unmasking)
         except _OtherNodes:
             return None
-        examples = max(sum(self._sizes("dev")[name] for name in mean.nodes), 1)
-        history.calibration = calibration.fit(mean.values * MAX_LOSS * examples, examples)
-        self.state.save_history()
-        return history.calibration
 
     def _relative_sizes(self, split: Split) -> dict[str, float]:
         """Return each node's number of examples, divided by the largest."""

@@ -1,4 +1,8 @@
-"""Divides one request among the nodes that hold its examples, and checks and joins the replies."""
+"""One exchange with the nodes in split mode: a request about pooled examples, and its reply.
+
+A request is divided among the nodes that hold its examples, and their answers are joined again.
+Every answer is checked first, so nothing unchecked reaches the model.
+"""
 
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
@@ -19,10 +23,10 @@ from absa_fl.tasks.inputs import NO_INPUTS, Head, InputLimits, Inputs
 from server_app.federation import Federation, Located
 from server_app.nodes.transport import NodeStatistics, checked_statistics
 
-# MERGED server_app.split.request:
-# What the server asks about pooled examples in split mode, and what it gets back.
-
 NO_EXAMPLES: Ints = np.empty(0, dtype=np.int64)
+
+_NOTHING = Located(NO_EXAMPLES, NO_EXAMPLES)
+_ROUNDING = 1e-6  # By which a node's numbers may pass their exact bounds.
 
 
 class BatchRequest(NamedTuple):
@@ -53,13 +57,15 @@ class BatchRequest(NamedTuple):
         return ranges(starts(self.unit_counts)[places], self.unit_counts[places])
 
     def arrays(self) -> Arrays:
-        own = {name: one for name, one in self._asdict().items() if isinstance(one, np.ndarray)}
-        return own | (self.found.arrays() if self.found else {})
+        fields = self._asdict()
+        arrays = {name: fields[name] for name in fields if isinstance(fields[name], np.ndarray)}
+        return arrays | (self.found.arrays() if self.found else {})
 
     @classmethod
     def from_arrays(cls, split: Split, arrays: Arrays) -> "BatchRequest":
-        own: dict[str, Any] = {name: arrays[name] for name in arrays.keys() & cls._fields}
-        return cls(split, **own, found=Found.from_arrays(arrays) if "aspects" in arrays else None)
+        fields: dict[str, Any] = {name: arrays[name] for name in arrays.keys() & cls._fields}
+        found = Found.from_arrays(arrays) if "aspects" in arrays else None
+        return cls(split, **fields, found=found)
 
 
 class BatchReply(NamedTuple):
@@ -78,63 +84,6 @@ class BatchReply(NamedTuple):
     def from_arrays(cls, arrays: Arrays) -> "BatchReply":
         loss, inputs = Loss(arrays["values"], arrays["gradient"]), Inputs.from_arrays(arrays)
         return cls(arrays["loss_places"], loss, arrays["input_places"], inputs)
-
-
-class FetchedInputs(NamedTuple):
-    examples: Ints  # Their numbers in the pool.
-    inputs: Inputs
-
-
-# MERGED server_app.split.validation:
-# The checks on a node's inputs and losses. Nothing unchecked reaches the model.
-
-_ROUNDING = 1e-6
-
-
-def checked_inputs(answer: Arrays, examples: int, limits: InputLimits, task: Task) -> Inputs:
-    """Return the inputs of so many `examples`, if the model can read them."""
-    lengths = checked(answer, "lengths", np.int32, (examples,), 1, limits.length)
-    tokens = (int(lengths.sum()),)
-    checked(answer, "tokens", np.int32, tokens, 0, limits.tokens - 1)
-    checked(answer, "segments", np.int8, tokens, 0, limits.segments - 1)
-    units = checked(answer, "unit_counts", np.int32, (examples,), 1, task.max_units)
-    first, after = checked(answer, "spans", np.int32, (int(units.sum()), 2), 0).T
-    if ((first >= after) | (after > np.repeat(lengths, units))).any():
-        raise ProtocolError("`spans` that lie outside their examples")
-    if task.finds_aspects:
-        heads = checked(answer, "heads", np.int8, first.shape, 0, max(Head))
-        first, after = checked(answer, "partners", np.int32, (len(heads), 2), 0).T
-        if (((first >= after) & (heads == Head.LINK)) | (after > np.repeat(lengths, units))).any():
-            raise ProtocolError("`partners` that lie outside their examples")
-    elif unexpected := answer.keys() & {"heads", "partners"}:
-        raise ProtocolError(f"`{min(unexpected)}`, which this run has no use for")
-    counts = checked(answer, "word_counts", np.int32, (examples,), 0, MAX_TEXT_CHARACTERS)
-    checked(answer, "words", np.int32, (int(counts.sum()),), 0, limits.words - 1)
-    return Inputs.from_arrays(answer)
-
-
-def checked_loss(answer: Arrays, logits: Floats) -> Loss:
-    """Return a node's loss at `logits` [U, C], if some labels could have given it."""
-    gradient = checked(answer, "gradient", np.float64, logits.shape, -1 - _ROUNDING, 1 + _ROUNDING)
-    if (np.abs(gradient.sum(axis=1)) > _ROUNDING).any():
-        raise ProtocolError("a `gradient` that no label can give")
-    return Loss(checked(answer, "loss", np.float64, (len(logits),), 0, _worst(logits)), gradient)
-
-
-def checked_calibration_losses(answer: Arrays, logits: Floats) -> Floats:
-    most = len(logits) * _worst(logits) / TEMPERATURES.min()
-    return checked(answer, "losses", np.float64, TEMPERATURES.shape, 0, most)
-
-
-def _worst(logits: Floats) -> float:
-    """Return the largest loss that any label can give one unit."""
-    return float((np.ptp(logits) if len(logits) else 0) + np.log(logits.shape[1]) + _ROUNDING)
-
-
-# MERGED server_app.split.exchange:
-# (the docstring above is this part's)
-
-_NOTHING = Located(NO_EXAMPLES, NO_EXAMPLES)
 
 
 class BatchExchange:
@@ -156,11 +105,9 @@ class BatchExchange:
         """
         messages = []
         for node in sorted(self._manager.present & (self._for_loss | self._for_inputs).keys()):
-            arrays: Arrays = {
-                "loss_rows": self._for_loss.get(node, _NOTHING).rows,
-                "input_rows": self._for_inputs.get(node, _NOTHING).rows,
-            }
-            places = self._for_loss.get(node, _NOTHING).places
+            places, rows = self._for_loss.get(node, _NOTHING)
+            input_rows = self._for_inputs.get(node, _NOTHING).rows
+            arrays: Arrays = {"loss_rows": rows, "input_rows": input_rows}
             arrays |= self._request.output_at(places) | more(places)
             if self._kind == kinds.CALIBRATE:
                 arrays["temperatures"] = TEMPERATURES
@@ -169,8 +116,13 @@ class BatchExchange:
         return messages
 
     def send_and_wait(self) -> list[Message]:
+        """Send the request, and return the replies that come."""
         self._manager.push(self.messages())
         return self._manager.pull()
+
+    def count_of(self, node: str) -> int:
+        """Return how many of the request's `loss_examples` this node holds."""
+        return len(self._for_loss[node].rows)
 
     def units_of(self, node: str) -> Ints:
         """Return the rows of the request's logits that go to this node."""
@@ -184,14 +136,14 @@ class BatchExchange:
             answer = records.unpack(content).arrays
             for_loss = self._for_loss.get(node, _NOTHING).places
             for_inputs = self._for_inputs.get(node, _NOTHING).places
-            inputs = checked_inputs(answer, len(for_inputs), self._limits, self._task)
+            inputs = _checked_inputs(answer, len(for_inputs), self._limits, self._task)
             if self._kind == kinds.INPUTS:
                 return BatchReply(for_loss, no_loss, for_inputs, inputs)
             if self._request.logits is None:
                 logits = np.zeros((inputs.units, len(self._task.classes)))
             else:
                 logits = self._request.logits[self.units_of(node)]
-            return BatchReply(for_loss, checked_loss(answer, logits), for_inputs, inputs)
+            return BatchReply(for_loss, _checked_loss(answer, logits), for_inputs, inputs)
 
         nothing = BatchReply(NO_EXAMPLES, no_loss, NO_EXAMPLES, NO_INPUTS)
         parts = [nothing, *self._manager.read_replies(replies, read).values()]
@@ -217,9 +169,8 @@ class BatchExchange:
         """Return each node's statistics, from the replies to an `EVALUATE` request."""
 
         def read(node: str, content: RecordDict) -> NodeStatistics:
-            examples, datasets = self._for_loss[node].rows, self._federation.nodes[node].datasets
-            answer = records.unpack(content).arrays
-            return checked_statistics(answer, self._task, len(examples), len(datasets))
+            answer, datasets = records.unpack(content).arrays, self._federation.nodes[node].datasets
+            return checked_statistics(answer, self._task, self.count_of(node), len(datasets))
 
         return self._manager.read_replies(replies, read)
 
@@ -227,13 +178,13 @@ class BatchExchange:
         """Send a `COMPARE` request, and return each node's outcomes by data set."""
 
         def of_baseline(places: Ints) -> Arrays:
-            output = baseline.output_at(places).items()
-            return {kinds.BASELINE + name: one for name, one in output} | {"thresholds": thresholds}
+            output = baseline.output_at(places)
+            renamed = {kinds.BASELINE + name: array for name, array in output.items()}
+            return renamed | {"thresholds": thresholds}
 
         def read(node: str, content: RecordDict) -> list[Paired]:
-            examples, datasets = self._for_loss[node].rows, self._federation.nodes[node].datasets
-            answer = records.unpack(content).arrays
-            return checked_paired(answer, self._task, len(examples), len(datasets))
+            answer, datasets = records.unpack(content).arrays, self._federation.nodes[node].datasets
+            return checked_paired(answer, self._task, self.count_of(node), len(datasets))
 
         self._manager.push(self.messages(of_baseline))
         return self._manager.read_replies(self._manager.pull(), read)
@@ -243,6 +194,45 @@ class BatchExchange:
 
         def read(node: str, content: RecordDict) -> Floats:
             logits = np.asarray(self._request.logits)[self.units_of(node)]
-            return checked_calibration_losses(records.unpack(content).arrays, logits)
+            most = len(logits) * _largest_loss(logits) / TEMPERATURES.min()
+            answer = records.unpack(content).arrays
+            return checked(answer, "losses", np.float64, TEMPERATURES.shape, 0, most)
 
         return self._manager.read_replies(self.send_and_wait(), read)
+
+
+def _checked_inputs(answer: Arrays, examples: int, limits: InputLimits, task: Task) -> Inputs:
+    """Return the inputs of so many `examples`, if the model can read them."""
+    lengths = checked(answer, "lengths", np.int32, (examples,), 1, limits.length)
+    tokens = (int(lengths.sum()),)
+    checked(answer, "tokens", np.int32, tokens, 0, limits.tokens - 1)
+    checked(answer, "segments", np.int8, tokens, 0, limits.segments - 1)
+    units = checked(answer, "unit_counts", np.int32, (examples,), 1, task.max_units)
+    first, after = checked(answer, "spans", np.int32, (int(units.sum()), 2), 0).T
+    if ((first >= after) | (after > np.repeat(lengths, units))).any():
+        raise ProtocolError("`spans` that lie outside their examples")
+    if task.finds_aspects:
+        heads = checked(answer, "heads", np.int8, first.shape, 0, max(Head))
+        first, after = checked(answer, "partners", np.int32, (len(heads), 2), 0).T
+        if (((first >= after) & (heads == Head.LINK)) | (after > np.repeat(lengths, units))).any():
+            raise ProtocolError("`partners` that lie outside their examples")
+    elif unexpected := answer.keys() & {"heads", "partners"}:
+        raise ProtocolError(f"`{min(unexpected)}`, which this run has no use for")
+    counts = checked(answer, "word_counts", np.int32, (examples,), 0, MAX_TEXT_CHARACTERS)
+    checked(answer, "words", np.int32, (int(counts.sum()),), 0, limits.words - 1)
+    return Inputs.from_arrays(answer)
+
+
+def _checked_loss(answer: Arrays, logits: Floats) -> Loss:
+    """Return a node's loss at `logits` [U, C], if some labels could have given it."""
+    gradient = checked(answer, "gradient", np.float64, logits.shape, -1 - _ROUNDING, 1 + _ROUNDING)
+    if (np.abs(gradient.sum(axis=1)) > _ROUNDING).any():
+        raise ProtocolError("a `gradient` that no label can give")
+    return Loss(
+        checked(answer, "loss", np.float64, (len(logits),), 0, _largest_loss(logits)), gradient
+    )
+
+
+def _largest_loss(logits: Floats) -> float:
+    """Return the largest loss that any label can give one unit."""
+    return float((np.ptp(logits) if len(logits) else 0) + np.log(logits.shape[1]) + _ROUNDING)

@@ -1,10 +1,12 @@
-"""Split mode's part in a run. The paper's four steps are in steps.py."""
+"""Split mode's part in a run. The paper's four steps are in steps.py.
+
+With `--compare-alone`, each data set then trains alone too, with the federation's settings and
+start. That shows whether joining was worth it.
+"""
 
 import gc
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 
 from flwr.app import RecordDict
@@ -31,55 +33,6 @@ from server_app.loop import FEWER_WORDS, Mode
 from server_app.nodes.members import NodeRules
 from server_app.split.training import SplitTraining
 
-# MERGED server_app.split.local_baseline:
-# Was it worth joining? A data set trains alone, with the federation's settings and start.
-
-
-def train_alone(
-    dataset: str, federation: Federation, folder: RunFolder, start: Callable[[Path], SplitTraining]
-) -> None:
-    """Train on one data set, and add the result to metrics.json at once, so that none is lost.
-
-    `start` takes a checkpoint's path, and returns the training on whatever is pooled then.
-    """
-    metrics = Metrics.read(folder.metrics)
-    if federation.fingerprints != metrics.fingerprints:
-        raise AbsaError(
-            f"The nodes' data has changed since the run in {folder.path}, so the scores would not "
-            "compare. Put it back as it was, or start a new run in another folder."
-        )
-    result = metrics.datasets[dataset]
-    if not (result.test and federation.holders(dataset) <= federation.manager.present):
-        events.warn(f"{dataset} is away. Once it is back, --resume trains its model alone.")
-        return
-    checkpoint = folder.alone / f"{list(metrics.datasets).index(dataset)}.safetensors"
-    with federation.only(dataset):
-        training = start(checkpoint)
-        if checkpoint.exists():
-            training.resume()
-        with training.saving_when_stopped(folder):
-            training.run()
-            test = training.test().by_dataset()[dataset]
-            threshold = getattr(result.test, "threshold", USUAL_THRESHOLD)
-            paired = training.against(folder.model, threshold)[dataset]
-    comparison = compare(paired.reversed(), federation.task.classes)
-    best = training.state.history.best
-    result.alone = LocalBaseline(
-        dev=best.dev.get(dataset),
-        test=test,
-        best_epoch=best.epoch,
-        margin=comparison.margin,
-        comparison=comparison,
-    )
-    write_results(folder, metrics)
-    checkpoint.unlink()
-    with suppress(OSError):  # It may hold the checkpoint of a node that is away.
-        folder.alone.rmdir()
-
-
-# MERGED server_app.split.mode:
-# (the docstring above is this part's)
-
 _LISTS_WORDS = (
     "These settings train the word tables, as all did before release 0.3.0, so the model will list "
     "the words of its training data. A new run without train-word-tables does not."
@@ -87,6 +40,8 @@ _LISTS_WORDS = (
 
 
 class SplitMode(Mode):
+    """The server holds and trains the model, and the nodes send it their encoded examples."""
+
     rules = NodeRules("split")
     server_sees = (
         "In split mode the files stay on the nodes, but the server can read every sentence and "
@@ -94,9 +49,9 @@ class SplitMode(Mode):
     )
     also_when_finding = "That includes the texts without an aspect, and the opinion words."
 
-    def __init__(self, settings: Settings, own: SplitSettings, components: Components) -> None:
+    def __init__(self, settings: Settings, split: SplitSettings, components: Components) -> None:
         super().__init__(settings, components)
-        self._own = own
+        self._split = split
         # These two belong to the model that was built last.
         self._featurizer_message = RecordDict()
         self._adapters: Adapters | None = None
@@ -104,20 +59,17 @@ class SplitMode(Mode):
 
     def check_device(self) -> CheckedDevice:
         model = self.settings.model
-        graphs = self._own.window != 1 and not (model.memory_class or model.find_aspects)
+        graphs = self._split.window != 1 and not (model.memory_class or model.find_aspects)
         return training_device(self.settings, graphs)
 
     def build_model(self, folder: RunFolder) -> ModelBundle:
-        if self._own.public_start:
+        if self._split.public_start:
             public_start_files(data_folder())  # If they are missing, no model needs loading.
         device = self.check_device().device
         bundle, self.settings, self._adapters = build_model(
             self.settings, folder, device, self.task
         )
-        request = Encode(
-            **asdict(bundle.featurizer()),
-            find_aspects=self.task.finds_aspects,
-        )
+        request = Encode(**asdict(bundle.featurizer()), find_aspects=self.task.finds_aspects)
         self._featurizer_message = records.pack(asdict(request))
         size = records.size(self._featurizer_message)
         records.check_fits(size, "The tokenizer and the topic vocabulary", FEWER_WORDS)
@@ -131,16 +83,16 @@ class SplitMode(Mode):
         return SplitTraining(bundle, self._adapters, federation, settings, graphs, checkpoint)
 
     def check_federation(self, federation: Federation) -> None:
-        if self._own.compare_alone and len(federation.datasets) < 2:
+        if self._split.compare_alone and len(federation.datasets) < 2:
             raise AbsaError(
                 "--compare-alone needs two or more data sets. Add a --data, or drop it."
             )
-        if self._own.train_word_tables and federation.source == "own":
+        if self._split.train_word_tables and federation.source == "own":
             events.warn(_LISTS_WORDS)
 
     def baselines_left(self, metrics: Metrics) -> list[str]:
-        left = [name for name, one in metrics.datasets.items() if one.test and not one.alone]
-        return left if self._own.compare_alone else []
+        left = [name for name, data in metrics.datasets.items() if data.test and not data.alone]
+        return left if self._split.compare_alone else []
 
     def train_baselines(self, federation: Federation, folder: RunFolder) -> None:
         # As a resumed run does, each baseline takes the topics from the run's folder.
@@ -148,9 +100,42 @@ class SplitMode(Mode):
         for name in self.baselines_left(Metrics.read(folder.metrics)):
             gc.collect()  # That frees the last model and its optimiser.
             events.info(f"\nAlone    {name}")
-            self._train_baseline(name, federation, folder)
+            self._train_alone(name, federation, folder)
 
-    def _train_baseline(self, dataset: str, federation: Federation, folder: RunFolder) -> None:
+    def _train_alone(self, dataset: str, federation: Federation, folder: RunFolder) -> None:
+        """Train on one data set, and add its result to metrics.json at once, so none is lost."""
         bundle = self.build_model(folder)
         federation.encode(kinds.ENCODE, self._featurizer_message)
-        train_alone(dataset, federation, folder, partial(self.start_training, bundle, federation))
+        metrics = Metrics.read(folder.metrics)
+        if federation.fingerprints != metrics.fingerprints:
+            raise AbsaError(
+                f"The nodes' data has changed since the run in {folder.path}, so the scores would "
+                "not compare. Put it back as it was, or start a new run in another folder."
+            )
+        result = metrics.datasets[dataset]
+        if not (result.test and federation.holders(dataset) <= federation.manager.present):
+            events.warn(f"{dataset} is away. Once it is back, --resume trains its model alone.")
+            return
+        checkpoint = folder.alone / f"{list(metrics.datasets).index(dataset)}.safetensors"
+        with federation.only(dataset):
+            training = self.start_training(bundle, federation, checkpoint)
+            if checkpoint.exists():
+                training.resume()
+            with training.saving_when_stopped(folder):
+                training.run()
+                test = training.test().by_dataset()[dataset]
+                threshold = getattr(result.test, "threshold", USUAL_THRESHOLD)
+                paired = training.against(folder.model, threshold)[dataset]
+        comparison = compare(paired.reversed(), federation.task.classes)
+        best = training.state.history.best
+        result.alone = LocalBaseline(
+            dev=best.dev.get(dataset),
+            test=test,
+            best_epoch=best.epoch,
+            margin=comparison.margin,
+            comparison=comparison,
+        )
+        write_results(folder, metrics)
+        checkpoint.unlink()
+        with suppress(OSError):  # It may hold the checkpoint of a node that is away.
+            folder.alone.rmdir()

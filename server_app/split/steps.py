@@ -19,9 +19,10 @@ _WINDOW_SECONDS = 20
 
 
 class TrainingSteps:
-    """`window` is the number of batches in one exchange. None follows the measured round trip.
+    """Trains on the nodes' examples, with a `window` of so many batches in each exchange.
 
-    Every window gives the same updates. A batch goes without the examples of nodes that are away.
+    A window of None follows the measured round trip. Every window gives the same updates. A batch
+    goes without the examples of nodes that are away.
     """
 
     def __init__(
@@ -74,13 +75,13 @@ class TrainingSteps:
             window, batches = self._request_window(batches)  # It travels while this one trains.
 
             answered = np.concatenate(planned)[reply.input_places]
-            ends = np.searchsorted(reply.input_places, np.cumsum([len(one) for one in planned]))
+            ends = np.searchsorted(reply.input_places, np.cumsum([*map(len, planned)]))
             rows = np.split(np.arange(len(answered)), ends[:-1])
             for first in range(0, len(planned), self._trainer.steps_at_once):
                 now, began = slice(first, first + self._trainer.steps_at_once), time.monotonic()
-                ready = [self._train_batch(reply, answered, own) for own in rows[now]]
+                ready = [self._train_batch(reply, answered, batch) for batch in rows[now]]
                 losses = map(TrainBatch.loss_at, ready, self._trainer.train(ready))
-                trained = [answered[own] for own in rows[now]]
+                trained = [answered[batch] for batch in rows[now]]
                 updates = list(map(self._update, planned[now], trained, losses))
                 if any(update.examples for update in updates):
                     self._step_seconds = (time.monotonic() - began) / len(updates)

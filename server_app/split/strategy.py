@@ -12,10 +12,10 @@ from absa_fl.core.arrays import Ints
 from absa_fl.data.document import Split
 from absa_fl.federation import kinds
 from absa_fl.federation.records import Arrays
-from absa_fl.tasks.inputs import InputLimits
+from absa_fl.tasks.inputs import InputLimits, Inputs
 from server_app.federation import Federation
 from server_app.nodes.transport import NodeStatistics
-from server_app.split.exchange import BatchExchange, BatchReply, BatchRequest, FetchedInputs
+from server_app.split.exchange import BatchExchange, BatchReply, BatchRequest
 
 
 class SplitStrategy(Strategy):
@@ -32,27 +32,29 @@ class SplitStrategy(Strategy):
     def configure_train(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> list[Message]:
-        self._open = self.exchange(kinds.TRAIN, BatchRequest.from_arrays("train", _arrays(arrays)))
-        return self._open.messages()
+        self._pending = self.exchange(
+            kinds.TRAIN, BatchRequest.from_arrays("train", _arrays(arrays))
+        )
+        return self._pending.messages()
 
     def aggregate_train(
         self, server_round: int, replies: Iterable[Message]
     ) -> tuple[ArrayRecord, None]:
-        return _record(self._open.join(replies).arrays()), None
+        return _record(self._pending.join(replies).arrays()), None
 
     def configure_evaluate(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> list[Message]:
         request = BatchRequest.from_arrays(cast(Split, config["split"]), _arrays(arrays))
-        self._open = self.exchange(kinds.EVALUATE, request)
-        return self._open.messages()
+        self._pending = self.exchange(kinds.EVALUATE, request)
+        return self._pending.messages()
 
     def aggregate_evaluate(self, server_round: int, replies: Iterable[Message]) -> MetricRecord:
         """Return each node's statistics, flattened, as a `MetricRecord` holds only lists."""
         return MetricRecord(
             {
-                node: np.ravel([one for one in statistics if one is not None]).tolist()
-                for node, statistics in self._open.statistics(replies).items()
+                node: np.ravel([counts for counts in statistics if counts is not None]).tolist()
+                for node, statistics in self._pending.statistics(replies).items()
             }
         )
 
@@ -81,11 +83,11 @@ class SplitStrategy(Strategy):
             for node, flat in self.aggregate_evaluate(self._round, self._manager.pull()).items()
         }
 
-    def fetch(self, split: Split, examples: Ints) -> FetchedInputs:
-        """Return the inputs of those `examples` whose nodes answer."""
+    def fetch(self, split: Split, examples: Ints) -> tuple[Ints, Inputs]:
+        """Return those of the pooled `examples` whose nodes answer, and their inputs."""
         exchange = self.exchange(kinds.INPUTS, BatchRequest(split, input_examples=examples))
         reply = exchange.join(exchange.send_and_wait())
-        return FetchedInputs(examples[reply.input_places], reply.inputs)
+        return examples[reply.input_places], reply.inputs
 
     def exchange(self, kind: str, request: BatchRequest) -> BatchExchange:
         return BatchExchange(self._federation, self._limits, kind, request)

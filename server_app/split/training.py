@@ -44,6 +44,8 @@ class _Inferred(NamedTuple):
 
 
 class SplitTraining(Training):
+    """The server takes the steps, and scores a split in parts, with the nodes' help."""
+
     def __init__(
         self,
         bundle: ModelBundle,
@@ -113,9 +115,8 @@ class SplitTraining(Training):
                 (logits, _), found = other.classifier.assess(inputs, lambda _: self.pause())
                 baseline = request._replace(logits=logits, found=found)
                 exchange = self._strategy.exchange(kinds.COMPARE, request)
-                shares = self.federation.locate("test", request.loss_examples)
                 for node, paired in exchange.paired(baseline, thresholds).items():
-                    pairing.add(node, paired, len(shares[node].rows))
+                    pairing.add(node, paired, exchange.count_of(node))
         return pairing.by_dataset()
 
     def calibrate(self) -> Calibration:
@@ -131,8 +132,7 @@ class SplitTraining(Training):
         return calibration.fit(losses, max(units, 1))
 
     def _score(self, split: Split, progress: Callable[[int, int], Event]) -> Evaluation:
-        evaluation = self.new_evaluation(split)
-        while not evaluation.is_done:  # It starts again if no node stayed from first to last.
+        while True:  # It starts again if no node stayed from first to last.
             evaluation = self.new_evaluation(split)
             for request, attention, inputs in self._infer(split, progress):
                 shares = self.federation.locate(split, request.loss_examples)
@@ -143,7 +143,8 @@ class SplitTraining(Training):
                         units = request.units_at(shares[node].places)
                         evaluation.add_attention(node, attention[units[main[units]]])
             evaluation.drop_incomplete()
-        return evaluation
+            if evaluation.is_done:
+                return evaluation
 
     def _infer(self, split: Split, progress: Callable[[int, int], Event]) -> Iterator[_Inferred]:
         """Run the model on a split, a part at a time."""
