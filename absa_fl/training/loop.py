@@ -46,7 +46,8 @@ class Recipe:
         size, random = self.batch_size, np.random.default_rng(self.seed)
         cuts = math.ceil(examples / size) if self.even_batches else range(size, examples, size)
         epochs = (np.array_split(random.permutation(examples), cuts) for _ in range(self.epochs))
-        return [rows for epoch in epochs for rows in epoch][: self.max_steps]
+        batches: list[Ints] = [rows for epoch in epochs for rows in epoch]
+        return batches[: self.max_steps]
 
 
 def fit(

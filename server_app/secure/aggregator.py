@@ -63,9 +63,7 @@ class Aggregator:
         adapt_embeddings: bool,
     ) -> None:
         assert isinstance(settings.mode, SecureSettings)
-        self.step = self.total_steps = (
-            0  # The second is set once the nodes have encoded their data.
-        )
+        self.step = self.total_steps = 0  # The second is set once the nodes are known.
         self._rate, self._rule = settings.mode.server_rate, rule
         self._rule_state: dict[str, Floats] = {}
         memory = _memory_as_sent(bundle, spec, settings)

@@ -48,6 +48,7 @@ def test_topics_are_trained_once_and_again_if_the_cache_is_damaged(tmp_path, mon
         return StageStarted("Topic model") in heard
 
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr("absa_fl.training.topics.TopicSettings", lambda: TopicSettings(min_steps=5))
     assert [trains(), trains()] == [True, False]
     next(tmp_path.rglob("*.safetensors")).write_bytes(b"junk")
     assert trains()

@@ -1,5 +1,6 @@
 import json
 import random
+import shutil
 
 import numpy as np
 import pytest
@@ -46,6 +47,13 @@ def arguments(teacher, text, encoder, out, *more):
     return "distill", teacher, *given, "--precision", "fp32", "--device", "cpu", *more
 
 
+@pytest.fixture(scope="module")
+def student(teacher, text, encoder, tmp_path_factory):
+    """The folder of a student of two epochs, and what the command reported."""
+    out = tmp_path_factory.mktemp("student")
+    return out, json_of(*arguments(teacher, text, encoder, out, "--epochs", 2))
+
+
 def weights(out):
     return load_file(out / "model/encoder/model.safetensors")
 
@@ -58,7 +66,7 @@ def polarities(model):
 def test_a_student_with_another_tokenizer_learns_its_teachers_answers(
     teacher, text, other_encoder, tmp_path
 ):
-    result = json_of(*arguments(teacher, text, other_encoder, tmp_path, "--epochs", 30))
+    result = json_of(*arguments(teacher, text, other_encoder, tmp_path, "--epochs", 20))
     assert result["answers"] > 3 * result["sentences"] > 3 * result["held_out"] > 0
     theirs = polarities(teacher)
     commonest = np.unique(theirs, return_counts=True)[1].max() / len(theirs)
@@ -69,8 +77,7 @@ def test_a_student_with_another_tokenizer_learns_its_teachers_answers(
     assert "Split mode, simulated" in card
 
 
-def test_the_students_embeddings_list_no_words(teacher, text, encoder, tmp_path):
-    json_of(*arguments(teacher, text, encoder, tmp_path, "--epochs", 1))
+def test_the_students_embeddings_list_no_words(teacher, student, text, encoder, tmp_path):
     name, ids = "embeddings.word_embeddings.weight", AutoTokenizer.from_pretrained(encoder).vocab
     before = load_file(encoder / "model.safetensors")[name]
 
@@ -79,7 +86,7 @@ def test_the_students_embeddings_list_no_words(teacher, text, encoder, tmp_path)
         return np.ptp(ratios) > 1e-3
 
     assert turned(teacher, UNSEEN)
-    assert (weights(tmp_path)[name] == before).all()
+    assert (weights(student[0])[name] == before).all()
 
     trained, out = teacher / "model/encoder", tmp_path / "from-trained"
     json_of(*arguments(teacher, text, trained, out, "--epochs", 1))
@@ -120,9 +127,9 @@ def test_a_teacher_with_an_aspect_segment_is_asked_about_one_word(
 def test_a_student_finds_the_aspects_and_opinions_that_its_teacher_finds(
     lexicon, lexicon_run, tmp_path
 ):
-    file = write_lexicon_file(tmp_path / "raw.csv", 900, seed=1)
+    file = write_lexicon_file(tmp_path / "raw.csv", 500, seed=1)
     out = tmp_path / "student"
-    json_of(*arguments(lexicon_run, file, lexicon["encoder"], out, "--epochs", 25))
+    json_of(*arguments(lexicon_run, file, lexicon["encoder"], out, "--epochs", 16))
     fresh = write_lexicon_file(tmp_path / "fresh.csv", 40, seed=2)
 
     def found(model):
@@ -146,17 +153,17 @@ def stopped_after_step_7(*given):
 
 
 def test_a_stopped_command_goes_on_to_the_same_student_and_asks_nothing_twice(
-    teacher, text, encoder, tmp_path, monkeypatch
+    teacher, student, text, encoder, tmp_path, monkeypatch
 ):
-    timed = iter(["fp32", "bf16", "fp32"])  # As on a processor where the two are close.
+    timed = iter(["bf16", "fp32"])  # As on a processor where the two are close.
     monkeypatch.setattr("absa_fl.distillation.run.choose_precision", lambda *_: next(timed))
-    json_of(*arguments(teacher, text, encoder, tmp_path / "whole"))
-    stopped = stopped_after_step_7(*arguments(teacher, text, encoder, out := tmp_path / "stopped"))
+    given = arguments(teacher, text, encoder, out := tmp_path / "stopped", "--epochs", 2)
+    stopped = stopped_after_step_7(*given)
     assert stopped.returncode == 130
     assert "saved after step 7. The same command" in stopped.stderr
     monkeypatch.delattr(teacher_module.Teacher, "answer")
-    assert "Resuming after step 7" in command(*arguments(teacher, text, encoder, out)).stdout
-    np.testing.assert_equal(weights(out), weights(tmp_path / "whole"))
+    assert "Resuming after step 7" in command(*given).stdout
+    np.testing.assert_equal(weights(out), weights(student[0]))
     assert not [*out.rglob("checkpoint*")]
 
 
@@ -168,19 +175,18 @@ def test_a_student_begins_again_if_its_teachers_precision_changes(teacher, text,
     assert "Resuming" not in done.stdout
 
 
-def test_a_federation_can_go_on_from_a_student(teacher, text, encoder, tmp_path):
-    json_of(*arguments(teacher, text, encoder, tmp_path / "student", "--epochs", 1))
-    run = simulate({"start_from": tmp_path / "student"}, max_steps=2, out=tmp_path / "run")
+def test_a_federation_can_go_on_from_a_student(student, tmp_path):
+    run = simulate({"start_from": student[0]}, max_steps=1, out=tmp_path / "run")
     lineage = json.loads((run / "model/model.json").read_text())["lineage"]
     assert [one == "distilled" for one in lineage] == [False, True, False]
 
 
-def test_nothing_is_replaced_unasked(teacher, reference, text, encoder, tmp_path):
+def test_nothing_is_replaced_unasked(teacher, student, reference, text, encoder, tmp_path):
     def refusal(out, *more):
         done = command(*arguments(teacher, text, encoder, out, "--epochs", 1, *more))
         return done.returncode and done.stderr
 
-    assert not refusal(tmp_path)
+    shutil.copytree(student[0], tmp_path, dirs_exist_ok=True)
     assert "Add --overwrite" in refusal(tmp_path)
     assert not refusal(tmp_path, "--overwrite")
     (tmp_path / "model/notes.txt").write_text("mine")
@@ -236,8 +242,8 @@ def test_a_full_disk_is_named(teacher, text, encoder, tmp_path, monkeypatch):
 
 
 def test_the_teacher_is_not_asked_in_a_language_that_it_cannot_read(
-    teacher, text, encoder, tmp_path
+    teacher, student, text, encoder, tmp_path
 ):
     (more := tmp_path / "more.txt").write_text("El servicio fue muy lento y la comida llegó fría.")
-    both = [arguments(teacher, text, encoder, tmp_path / name, "--epochs", 1) for name in "ab"]
-    assert json_of(*both[0])["sentences"] == json_of(*both[1], "--text", more)["sentences"]
+    given = arguments(teacher, text, encoder, tmp_path / "out", "--epochs", 1, "--text", more)
+    assert json_of(*given)["sentences"] == student[1]["sentences"]

@@ -13,7 +13,7 @@ from absa_fl.model.hardware import place
 from absa_fl.model.subspace import PrivateStart, Subspace
 from absa_fl.tasks.extraction import EXTRACTION
 from absa_fl.tasks.polarity import POLARITY
-from absa_fl.training import clipping as layer_signals
+from absa_fl.training import clipping
 from absa_fl.training.clipping import (
     CLIP,
     PersonalData,
@@ -36,7 +36,7 @@ def build(encoder, topic_file, tmp_path):
         bundle = ModelBundle.start(
             load_encoder(str(folder)), Topics.load(topic_file), settings, 0, task
         )
-        texts = all_sentences([SAMPLE / "spans/laptops/train.csv"])[:30]
+        texts = all_sentences([SAMPLE / "spans/laptops/train.csv"])[:18]
         inputs, labels, _ = task.encode_labelled(bundle.featurizer(), texts)
         place(model := bundle.classifier, torch.device("cpu"), "fp32")
         start = PrivateStart({}, {}, find_directions(model, inputs))
@@ -77,7 +77,7 @@ def by_autograd(subspace, data, person):
     ("task", "kind"), [(POLARITY, "roberta"), (EXTRACTION, "bert"), (EXTRACTION, "distilbert")]
 )
 def test_a_person_adds_their_clipped_gradient_and_changes_no_other(task, kind, build, monkeypatch):
-    monkeypatch.setattr(layer_signals, "_TOKENS_AT_ONCE", 40)  # So a person spans several batches.
+    monkeypatch.setattr(clipping, "_TOKENS_AT_ONCE", 40)  # So a person spans several batches.
     subspace, data = build(task, kind)
     everyone = clipped_sum(subspace, data, np.arange(7))
     for person in (0, 3, 6):

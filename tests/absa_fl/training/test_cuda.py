@@ -21,11 +21,11 @@ CUDA = torch.device("cuda")
 SETTINGS = OptimizerSettings(learning_rate=1e-3)
 
 
-def batches_for(bundle, noise_rate=0.0):
+def batches_for(bundle, noise_rate=0.0, sizes=(16, 16, 5) * 10):
     examples = sample_examples()
     inputs, labels = bundle.featurizer().encode(examples), np.array([e.label for e in examples])
     source = np.random.default_rng(0)
-    chosen = [source.choice(len(examples), size) for size in [16, 16, 5] * 10]
+    chosen = [source.choice(len(examples), size) for size in sizes]
     return [TrainBatch.labelled(inputs.take(b), labels[b], POLARITY, noise_rate) for b in chosen]
 
 
@@ -36,7 +36,7 @@ def queued(encoder, topic_file, precision="fp32", **given):
 
 
 class Replayed:
-    """`CudaGraphs` without a GPU: a shape's first step is traced, and later ones run no Python of
+    """CUDA graphs without a GPU: a shape's first step is traced, and later ones run no Python of
     ours. Tracing also refuses any step that reads a value from the device."""
 
     def __init__(self):
@@ -51,8 +51,8 @@ class Replayed:
         return outputs[0]
 
 
-@pytest.mark.parametrize("rank", [0, 4])
-def test_a_step_depends_on_nothing_but_its_shape_and_its_tensors(rank, encoder, topic_file):
+@pytest.mark.parametrize(("rank", "sizes"), [(0, [16, 5]), (4, [16])])
+def test_a_step_depends_on_nothing_but_its_shape_and_its_tensors(rank, sizes, encoder, topic_file):
     results, replayed = [], Replayed()
     for graphs in (None, replayed):
         bundle = build(encoder, topic_file, "fp32")
@@ -60,13 +60,13 @@ def test_a_step_depends_on_nothing_but_its_shape_and_its_tensors(rank, encoder, 
             Adapters(bundle.classifier, rank, frozen_layers=1)
         trainer, batches = (
             CudaTrainer(bundle.classifier, SETTINGS, 0, 30, 16),
-            batches_for(bundle, 0.2),
+            batches_for(bundle, 0.2, [16, *sizes * 3]),
         )
         trainer.train(batches[:1])  # AdamW makes its state.
         trainer._graphs = graphs
         results.append(np.concatenate(trainer.train(batches[1:])))
     np.testing.assert_allclose(*results, rtol=0, atol=1e-5)
-    assert 1 < len(replayed.traces) < 5
+    assert len(sizes) <= len(replayed.traces) < 3 * len(sizes)
 
 
 @on_cuda

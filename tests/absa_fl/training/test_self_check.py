@@ -10,7 +10,6 @@ from absa_fl.model import hardware
 from absa_fl.model.encoder import load_config
 from absa_fl.model.memory import TopicMemory
 from absa_fl.training import self_check
-from absa_fl.training import self_check as trial
 from absa_fl.training.cuda_trainer import CudaTrainer
 from tests.support.models import CPU
 from tests.support.runs import json_of, metrics, simulate
@@ -31,7 +30,9 @@ def gpu(monkeypatch):
 @pytest.mark.parametrize("kind", ["bert", "roberta", "deberta-v2", "modernbert", "distilbert"])
 def test_a_sound_device_passes(kind, tmp_path):
     config = load_config(str(save_encoder(tmp_path, kind)))
-    trial.run(self_check.trial_of(config, CPU, "bf16", graphs=kind in ("bert", "roberta")))
+    self_check.run_trial(
+        self_check.trial_of(config, CPU, "bf16", graphs=kind in ("bert", "roberta"))
+    )
 
 
 @pytest.mark.parametrize("fault", ["learns nothing", "repeats a batch"])
@@ -42,11 +43,20 @@ def test_a_device_that_computes_something_else_fails(fault, encoder, monkeypatch
     else:
         monkeypatch.setattr(CudaTrainer, "train", lambda self, each: learn(self, each[:1] * 5))
     with pytest.raises(ArithmeticError, match="differ from the CPU's"):
-        trial.run(self_check.trial_of(load_config(str(encoder)), CPU, "fp32", graphs=True))
+        self_check.run_trial(
+            self_check.trial_of(load_config(str(encoder)), CPU, "fp32", graphs=True)
+        )
 
 
 @pytest.mark.processes
-def test_a_failed_gpu_leads_to_the_cpu_or_stops_the_run(gpu, exact, tmp_path, capsys):
+def test_a_failed_gpu_leads_to_the_cpu_or_stops_the_run(gpu, exact, tmp_path, capsys, monkeypatch):
+    faults, fault_in = [], self_check.fault_in
+
+    def first_fault(trial):  # Every child would fail alike, and each takes seconds to start.
+        faults.append(faults[0] if faults else fault_in(trial))
+        return faults[0]
+
+    monkeypatch.setattr(self_check, "fault_in", first_fault)
     given = exact | {"precision": "fp32", "max_steps": 1}
     run = simulate(given, device="auto", out=tmp_path / "auto")
     said = capsys.readouterr().out

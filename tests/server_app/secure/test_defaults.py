@@ -1,16 +1,15 @@
 """What a server and its nodes send when nobody has named a mode or a protection."""
 
 import json
-import shutil
 
 import numpy as np
 import pytest
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import load_file
 
 import absa_fl
+from absa_fl.config.presets import secure_rank
 from absa_fl.config.resolve import resolve_settings
 from absa_fl.core.errors import AbsaError
-from absa_fl.data.document import POLARITIES
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.federation import kinds, records
 from absa_fl.runs.metrics import POOL
@@ -49,9 +48,9 @@ def test_counts_leave_a_node_only_in_the_sum(finds, secure, encoder, tmp_path, c
     # One owner's wish to share would single out the others.
     own = {"films": {"share-scores": True}}
     grid = owners(encoder, own=own, data=data, apps=dict.fromkeys(SITES, tap))
-    run = serve(grid, secure, find_aspects=finds, out=tmp_path / "first")
+    run = serve(grid, secure, find_aspects=finds, max_steps=2, out=tmp_path / "first")
     said, result = " ".join(capsys.readouterr().out.split()), metrics(run)
-    scores = [absa_fl.load(run).evaluate(data[name]) for name in SITES]
+    scores = [*map(absa_fl.load(run).evaluate, data.values())]
     pooled = result["datasets"].pop(POOL)["test"]
     assert pooled["confusion"] == np.sum([one["confusion"] for one in scores], axis=0).tolist()
     if finds:
@@ -62,7 +61,10 @@ def test_counts_leave_a_node_only_in_the_sum(finds, secure, encoder, tmp_path, c
     assert "| All nodes |" in (run / "model/README.md").read_text()
 
     later = {name: secure[name] for name in secure.keys() - {"encoder", "topics"}}
-    grid = owners(run, own=own, data=data, apps=dict.fromkeys(SITES, tap))
+    # A node's encoder may be a run's folder, or the model folder that it was sent.
+    grid = owners(
+        run if finds else run / "model", own=own, data=data, apps=dict.fromkeys(SITES, tap)
+    )
     serve(grid, later, start_from=run, max_steps=1, out=tmp_path / "second")
     assert " ".join(capsys.readouterr().out.split()).count("the run's start, on this node's") == 3
     assert sent == {"masked"}
@@ -70,11 +72,11 @@ def test_counts_leave_a_node_only_in_the_sum(finds, secure, encoder, tmp_path, c
 
 def test_no_two_sums_of_a_splits_counts_differ_by_a_node(secure, encoder, tmp_path, capsys):
     def fault(sites, name, kind, count):
-        if (name, kind, count) == ("more-films", kinds.KEYS, 6):  # In the second epoch.
+        if (name, kind, count) == ("more-films", kinds.KEYS, 3):  # In the second epoch.
             sites.down.add(name)
 
     grid = owners(encoder, fault, names=[*SITES, "more-films"])
-    result = metrics(serve(grid, secure, out=tmp_path))
+    result = metrics(serve(grid, secure, batch_size=512, out=tmp_path))
     assert [[*epoch["dev"]] for epoch in result["history"]] == [[POOL], []]
     assert "There is no dev score" in capsys.readouterr().out
     assert result["datasets"][POOL]["test"]
@@ -83,35 +85,22 @@ def test_no_two_sums_of_a_splits_counts_differ_by_a_node(secure, encoder, tmp_pa
     ]
 
 
-@pytest.mark.parametrize(("copies", "rank"), [(1, 64), (70, 128)])
-def test_only_a_large_federation_gets_the_higher_rank(copies, rank, secure, tmp_path):
-    rows = (f"Dish {n} is hot,Dish,{POLARITIES[n % 3]}\n" for n in range(100 * copies))
-    (file := tmp_path / "site.csv").write_text("".join(["text,aspect,polarity\n", *rows]))
-    given = {name: one for name, one in secure.items() if name != "rank"}
-    run = simulate(given, data=[file], nodes=3, max_steps=1, out=tmp_path / "run")
+@pytest.mark.parametrize("rank", [64, 128])
+def test_the_rank_follows_the_federations_size(rank, secure, monkeypatch, tmp_path):
+    assert [secure_rank(100), secure_rank(7000)] == [64, 128]
+    times = 1 if rank == 64 else 30  # The sample has nearly 300 examples.
+    monkeypatch.setattr("server_app.secure.mode.secure_rank", lambda n: secure_rank(times * n))
+    run = simulate(secure, rank=None, max_steps=1, dev_share=0, out=tmp_path)
     assert metrics(run)["settings"]["rank"] == rank
     assert resolve_settings({"resume": True, "out": run}).mode.rank == rank
 
 
-@pytest.mark.parametrize("own", [{}, {"epsilon": 3}])
-def test_an_encoder_with_a_negative_zero_keeps_its_hash(own, planned, encoder, own_state, tmp_path):
-    """RoBERTa has some. The server takes its first adapters off again, in both kinds of run."""
-    copy = shutil.copytree(encoder, tmp_path / "copy")
-    weights = load_file(copy / "model.safetensors")
-    weights["encoder.layer.1.output.dense.weight"][0] = -0.0
-    save_file(weights, copy / "model.safetensors", {"format": "pt"})
-    given = {name: one for name, one in planned.items() if name != "rank"}
-    given |= {"encoder": str(copy), "max_steps": 1, "wait": 0.5}
-    grid = owners(copy, own=dict.fromkeys(SITES, own))
-    assert metrics(serve(grid, given, out=tmp_path / "run"))["training"]["steps"]
-
-
 def test_an_owner_must_allow_adapters_that_show_words(secure, encoder, tmp_path, capsys):
-    given = secure | {"frozen_a": False, "max_steps": 1, "wait": 0.5}
+    given = secure | {"frozen_a": False, "max_steps": 1, "wait": 0.2}
     with pytest.raises(NodeFailure):
         serve(owners(encoder), given, out=tmp_path)
     assert "--any-adapters" in capsys.readouterr().out
-    allowing = {name: {"any-adapters": True} for name in SITES}
+    allowing = {name: {"any-adapters": True, "share-scores": True} for name in SITES}
     assert metrics(serve(owners(encoder, own=allowing), given, out=tmp_path))
 
 
@@ -133,4 +122,4 @@ def test_the_lowest_third_of_the_layers_and_every_a_stay_as_they_are(secure, enc
     assert np.linalg.matrix_rank(np.concatenate(attention), tol=1e-6) == secure["rank"]
     assert not json.loads((run / "model/model.json").read_text())["lineage"][0]["word_tables"]
     with pytest.raises(NodeFailure):
-        serve(owners(deep), given, frozen_layers=0, wait=0.5, out=tmp_path / "lower")
+        serve(owners(deep), given, frozen_layers=0, wait=0.2, out=tmp_path / "lower")

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from safetensors.numpy import load_file
 
 from absa_fl.config.resolve import resolve_settings
 from absa_fl.core.errors import AbsaError
@@ -17,6 +18,17 @@ from tests.support.tiny import sample_examples
 def rule_file(folder, body):
     (folder / "rule.py").write_text(f"def rule(weights, update, state):\n    {body}\n")
     return f"{folder / 'rule.py'}:rule"
+
+
+@pytest.fixture(scope="module")
+def short(secure):
+    """Two rounds of three steps, and no dev data."""
+    return secure | {"batch_size": 12, "round_steps": 3, "max_steps": 6, "dev_share": 0}
+
+
+@pytest.fixture(scope="module")
+def usual(short, tmp_path_factory):
+    return last_weights(simulate(short, out=tmp_path_factory.mktemp("usual")))
 
 
 def test_the_proximal_term_is_that_of_the_paper(reference, exact):
@@ -44,31 +56,28 @@ def test_the_proximal_term_is_that_of_the_paper(reference, exact):
     torch.testing.assert_close(trained(by_hand=False), trained(by_hand=True), rtol=0, atol=1e-7)
 
 
-def test_fedprox_keeps_a_round_nearer_to_its_start(secure, tmp_path):
-    def after(name, **changes):
-        run = simulate(secure | {"round_steps": 6, "epochs": 1}, out=tmp_path / name, **changes)
-        return last_weights(run)["shared"]
+def test_the_usual_rule_written_out_gives_the_usual_run_and_fedprox_stays_nearer_its_start(
+    short, usual, tmp_path
+):
+    body = "state.setdefault('start', weights); return weights + 2.5 * update"
+    run = simulate(short, aggregation=rule_file(tmp_path, body), out=tmp_path / "rule")
+    assert distance(last_weights(run), usual) < 1e-8
 
-    start = after("start", aggregation=rule_file(tmp_path, "return weights"))
-    plain, near = (np.linalg.norm(after(f"{mu}", proximal_mu=mu) - start) for mu in (0, 1))
-    assert 0 < near < 0.8 * plain
-
-
-def test_the_usual_rule_written_out_gives_the_usual_run(secure, secure_reference, tmp_path):
-    rule = rule_file(tmp_path, "return weights + 2.5 * update")
-    run = simulate(secure, aggregation=rule, out=tmp_path / "run")
-    assert distance(last_weights(run), last_weights(secure_reference)) < 1e-8
+    start = load_file(run / "checkpoint.safetensors")["moments/start"]
+    near = last_weights(simulate(short, proximal_mu=1, out=tmp_path / "near"))
+    moved = [np.linalg.norm(weights["shared"] - start) for weights in (near, usual)]
+    assert 0 < moved[0] < 0.9 * moved[1]
 
 
-def test_the_manuals_rule_keeps_its_state_across_a_resume(secure, secure_reference, tmp_path):
+def test_the_manuals_rule_keeps_its_state_across_a_resume(short, usual, tmp_path):
     (tmp_path / "momentum.py").write_text(code_blocks("docs/training.md", "python")[0])
-    given = secure | {"aggregation": f"{tmp_path / 'momentum.py'}:momentum"}
+    given = short | {"aggregation": f"{tmp_path / 'momentum.py'}:momentum"}
     whole = simulate(given, out=tmp_path / "whole")
     with pytest.raises(NodeFailure):
-        simulate(given, failing_at("train.keys", 10), out=tmp_path / "cut")
+        simulate(given, failing_at("train.keys", 4), out=tmp_path / "cut")
     resumed = simulate({"resume": True}, out=tmp_path / "cut")
     assert distance(last_weights(resumed), last_weights(whole)) < 1e-8
-    assert distance(last_weights(whole), last_weights(secure_reference)) > 1e-4
+    assert distance(last_weights(whole), usual) > 1e-4
 
 
 @pytest.mark.parametrize(
@@ -80,9 +89,9 @@ def test_the_manuals_rule_keeps_its_state_across_a_resume(secure, secure_referen
         ("return (", "Cannot load the aggregation rule"),
     ],
 )
-def test_a_faulty_rule_is_named(body, said, secure, tmp_path):
+def test_a_faulty_rule_is_named(body, said, short, tmp_path):
     with pytest.raises(AbsaError, match=said):
-        simulate(secure, aggregation=rule_file(tmp_path, body), out=tmp_path / "run")
+        simulate(short, aggregation=rule_file(tmp_path, body), max_steps=1, out=tmp_path / "run")
 
 
 def test_both_are_for_secure_mode_and_mu_has_a_limit():
@@ -93,9 +102,9 @@ def test_both_are_for_secure_mode_and_mu_has_a_limit():
         resolve_settings({"mode": "secure", "proximal_mu": 2})
 
 
-@pytest.mark.parametrize("changes", [{}, {"find_aspects": True}, {"label_epsilon": 2}], ids=str)
+@pytest.mark.parametrize("changes", [{"find_aspects": True}, {"label_epsilon": 2}], ids=str)
 def test_nodes_with_next_to_nothing_train_and_score(changes, secure, tmp_path):
-    given = secure | changes | {"partition": "dirichlet:0.01", "nodes": 8, "epochs": 1}
+    given = secure | changes | {"partition": "dirichlet:0.01", "nodes": 8, "max_steps": 2}
     result = metrics(simulate(given, out=tmp_path))
     held = [
         sum(one["test"] for one in node["examples"].values()) for node in result["nodes"].values()

@@ -2,7 +2,6 @@
 trainer, schedule, messages or masks."""
 
 import math
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,6 +12,7 @@ from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from absa_fl.config.resolve import resolve_settings
 from absa_fl.data.datasets import find_datasets, node_part
+from absa_fl.data.document import polarity_examples
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.model.adapters import fixed_projection
 from absa_fl.model.bundle import ModelBundle
@@ -21,15 +21,16 @@ from tests.support.literal import literal_logits
 from tests.support.runs import last_weights, simulate
 from topic_model.topics import Topics
 
-BATCH, EPOCHS, ROUND_STEPS, RANK, RATE, SERVER_RATE, SEED = 48, 2, 2, 4, 3e-3, 2.5, 5
+ROUND_STEPS, RANK, RATE, SERVER_RATE, SEED = 2, 4, 3e-3, 2.5, 5
 
 
 def average_plainly(given, nodes):
     """Return the trained weights as one vector, before and after."""
     datasets = find_datasets([], SAMPLE).datasets
     parts = [node_part(datasets, node, nodes).values() for node in range(nodes)]
-    shards = [[example for splits in part for example in splits["train"]] for part in parts]
-    topics, settings = Topics.load(Path(given["topics"])), resolve_settings(given).model
+    shards = [polarity_examples(d for splits in part for d in splits["train"]) for part in parts]
+    settings = resolve_settings(given).model
+    topics = Topics.load(settings.topics) if settings.topics else None
     bundle = ModelBundle.start(load_encoder(given["encoder"]), topics, settings, SEED)
     model = bundle.classifier.double().train()
     torch.manual_seed(SEED + 1)
@@ -38,11 +39,12 @@ def average_plainly(given, nodes):
     for name, layer in model.encoder.named_modules():
         for a in layer.lora_A.parameters() if hasattr(layer, "lora_A") else ():
             a.requires_grad_(False).copy_(fixed_projection(name, *a.shape))
-    model.memory.w_phi.requires_grad = model.memory.target[0].weight.requires_grad = False
+    if topics:
+        model.memory.w_phi.requires_grad = model.memory.target[0].weight.requires_grad = False
     trained = [weight for weight in model.parameters() if weight.requires_grad]
 
-    per_epoch = math.ceil(sum(map(len, shards)) / BATCH)
-    total, weights = EPOCHS * per_epoch, np.sqrt([len(shard) for shard in shards])
+    per_epoch = math.ceil(sum(map(len, shards)) / given["batch_size"])
+    total, weights = given["max_steps"], np.sqrt([len(shard) for shard in shards])
     warmup = round(0.06 * total)
     shared = initial = parameters_to_vector(trained).detach()
     for first in range(0, total, ROUND_STEPS):
@@ -70,11 +72,20 @@ def average_plainly(given, nodes):
     return initial.numpy(), shared.numpy()
 
 
-@pytest.mark.parametrize("nodes", [3, 4])
-def test_secure_mode_equals_plain_averaging(nodes, secure, tmp_path):
-    """With four nodes, the shards differ in size. The secure sum rounds to about 1e-8."""
-    initial, expected = average_plainly(secure, nodes)
-    found = last_weights(simulate(secure, nodes=nodes, out=tmp_path))["shared"]
+@pytest.mark.parametrize(
+    ("nodes", "changes"),
+    [
+        (3, {"batch_size": 12, "max_steps": 10}),
+        (4, {"batch_size": 48, "max_steps": 10, "memory": "off", "topics": None}),
+    ],
+)
+def test_secure_mode_equals_plain_averaging(nodes, changes, secure, tmp_path):
+    """With four nodes, the shards differ in size, and the run goes into a second epoch.
+
+    The secure sum rounds to about 1e-8.
+    """
+    initial, expected = average_plainly(secure | changes, nodes)
+    found = last_weights(simulate(secure | changes, nodes=nodes, out=tmp_path))["shared"]
     assert np.median(np.abs(expected - initial)) > 1e-3
     assert np.median(np.abs(found - expected)) < 1e-8
     assert np.abs(found - expected).max() < 1e-4  # AdamW magnifies that where a gradient is tiny.

@@ -38,6 +38,13 @@ def serve_privately(grid, settings, **changes):
     return serve(grid, settings, **{"hold_out": "by-text"} | changes)
 
 
+@pytest.fixture(scope="module")
+def earlier(exact, tmp_path_factory):
+    """A model that has learnt a site's films without noise."""
+    out = tmp_path_factory.mktemp("earlier")
+    return simulate(exact, data=[SAMPLE / "films"], max_steps=1, out=out)
+
+
 def taken(file):
     return sum(stage.taken for stage in Ledger(file).read().stages)
 
@@ -85,11 +92,12 @@ def test_the_results_say_what_was_spent_and_what_the_start_scored(simulated):
     result = metrics(run)
     assert 2.95 < result["privacy"]["epsilon"] <= 3
     assert (result["privacy"]["delta"], result["version"], result["losses"]) == (1e-5, 4, [])
+    model = absa_fl.load(run)
     for name in SITES:
         one = result["datasets"][name]
         assert (one["examples"]["train"], one["skipped"]) == (None, {})
         assert one["earlier"]["test"]["macro_f1"] > 0
-        assert absa_fl.load(run).evaluate(SAMPLE / name)["confusion"] == one["test"]["confusion"]
+        assert model.evaluate(SAMPLE / name)["confusion"] == one["test"]["confusion"]
     for shown in (said, (run / "report.html").read_text()):
         assert "What did the private data add?" in shown
         assert "differential privacy for each text, at epsilon 3" in shown
@@ -129,6 +137,7 @@ def test_it_finds_aspects_for_persons(private, tmp_path):
             lambda *given: counts.append(given[2].max() + 1) or clip(*given),
         )
         given = {"data": [file], "nodes": 3, "columns": "person=user", "redact": True}
+        given |= {"max_steps": 1}
         run = simulate(private, find_aspects=True, **given, out=tmp_path / "run")
     result = metrics(run)
     assert set(counts) == {4}
@@ -159,9 +168,9 @@ def test_a_start_that_has_learnt_the_texts_without_noise_is_refused(private, ref
     assert not (tmp_path / "run").exists()
 
 
-def test_a_start_that_may_have_learnt_them_needs_the_owners_word(private, exact, tmp_path):
-    earlier = simulate(exact, data=[SAMPLE / "films"], max_steps=1, out=tmp_path / "earlier")
+def test_a_start_that_may_have_learnt_them_needs_the_owners_word(private, earlier, tmp_path):
     given = continuing(private, earlier, data=[SAMPLE / "laptops"], nodes=3, out=tmp_path / "run")
+    given |= {"max_steps": 1}
     with pytest.raises(AbsaError, match=r"data of a site without noise.*--unrelated-start"):
         absa_fl.train(**given)
     absa_fl.train(**given, unrelated_start=True)
@@ -174,9 +183,8 @@ def test_a_start_that_may_have_learnt_them_needs_the_owners_word(private, exact,
     assert "other training data has no differential" in card
 
 
-def test_a_public_run_in_between_hides_no_earlier_one(private, exact, tmp_path):
-    own = simulate(exact, data=[SAMPLE / "films"], max_steps=1, out=tmp_path / "own")
-    between = simulate(exact, encoder=str(own), max_steps=1, out=tmp_path / "between")
+def test_a_public_run_in_between_hides_no_earlier_one(private, exact, earlier, tmp_path):
+    between = simulate(exact, encoder=str(earlier), max_steps=1, out=tmp_path / "between")
     given = continuing(private, between, data=[ROOT / "examples/hotels.csv"], nodes=3)
     with pytest.raises(AbsaError, match="data of a site without noise"):
         absa_fl.train(**given, out=tmp_path / "run")
@@ -197,10 +205,9 @@ def test_topics_of_the_same_file_are_refused(private, tmp_path):
         absa_fl.train(**private | {"topics": topics}, data=[file], nodes=3, out=tmp_path / "run")
 
 
-def test_an_owners_node_refuses_such_a_start_even_as_a_bare_encoder(planned, exact, tmp_path):
-    earlier = simulate(exact, data=[SAMPLE / "films"], max_steps=1, out=tmp_path / "earlier")
+def test_an_owners_node_refuses_such_a_start_even_as_a_bare_encoder(planned, earlier, tmp_path):
     bare = shutil.copytree(earlier / "model/encoder", tmp_path / "bare")
-    given = continuing(planned, earlier, out=tmp_path / "run", wait=0.5)
+    given = continuing(planned, earlier, out=tmp_path / "run", wait=0.2, max_steps=1)
     with pytest.raises(NodeFailure):
         serve_privately(sites(bare, tmp_path), given)
     assert taken(tmp_path / "films.json") == 0

@@ -17,7 +17,8 @@ from tests.support.sites import Sites, serve
 
 @pytest.fixture(scope="module")
 def rounded(secure):
-    return {name: one for name, one in secure.items() if name != "update_bits"}
+    """Two epochs of two rounds each."""
+    return {name: secure[name] for name in secure.keys() - {"update_bits"}} | {"batch_size": 72}
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +38,8 @@ def watched(rounded, tmp_path_factory):
         return result
 
     def note_and_update(self, mean, steps):
-        rounds.append((self._vector + self._unsent, mean, parts[-3:]))
+        stored = self.weights()
+        rounds.append(((stored["shared"] + stored["unsent"]).numpy(), mean, parts[-3:]))
         update(self, mean, steps)
 
     with pytest.MonkeyPatch.context() as patch:
@@ -77,18 +79,18 @@ def test_a_weight_takes_four_even_bits_up_and_one_down(watched):
     run, seen, _ = watched
     size = len(last_weights(run)["shared"])
     rounds = [(asked, answer) for kind, asked, answer in seen if "narrow" in answer]
-    assert len(rounds) == 18
+    assert len(rounds) == 12
     assert {len(answer["narrow"]) for _, answer in rounds} == {packing.packed_size(size, 4)}
-    assert ["weights" in asked for asked, _ in rounds] == [True] * 3 + [False] * 15
+    assert ["weights" in asked for asked, _ in rounds] == [True] * 3 + [False] * 9
     changes = [asked["change"] for _, asked, _ in seen if "change" in asked]
-    assert [*map(len, changes)] == [packing.packed_size(size, 1)] * 18
+    assert [*map(len, changes)] == [packing.packed_size(size, 1)] * 12
     planes = np.unpackbits(rounds[0][1]["narrow"]).reshape(4, -1)[:, :size]
     assert np.abs(planes.mean(axis=1) - 0.5).max() < 4 / np.sqrt(size)
 
 
 def test_it_resumes_to_the_same_weights(rounded, watched, tmp_path):
-    with pytest.raises(NodeFailure, match="saved after step 8"):
-        simulate(rounded, failing_at(kinds.MASKED, 14), out=tmp_path)
+    with pytest.raises(NodeFailure, match="saved after step 6"):
+        simulate(rounded, failing_at(kinds.MASKED, 11), out=tmp_path)
     assert_same_run(simulate({"resume": True}, out=tmp_path), watched[0])
 
 

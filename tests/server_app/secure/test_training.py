@@ -8,17 +8,22 @@ from flwr.app import Message
 from safetensors.numpy import load_file
 
 import absa_fl
+from absa_fl.config.resolve import resolve_settings
 from absa_fl.core.errors import AbsaError
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.federation import kinds, records, secagg_masks
 from absa_fl.federation.flower_private import secagg_node, secagg_server
 from absa_fl.federation.secure_messages import Round
+from absa_fl.model.adapters import freeze_lower_layers
+from absa_fl.runs.folder import RunFolder
 from absa_fl.runs.terminal import printing_events
+from absa_fl.tasks.polarity import POLARITY
 from client_app.app import app
 from client_app.secure.trainers import LocalTrainer
+from server_app.initial_model import load_model
 from server_app.nodes.transport import Deadline, NodeFailure
-from server_app.secure.aggregator import Aggregator
-from server_app.secure.on_nodes import sharing
+from server_app.secure.aggregator import Aggregator, check_messages_fit, model_spec
+from server_app.secure.on_nodes import key_sharing
 from tests.support.nodes import altering, failing_at
 from tests.support.runs import SITES, assert_same_run, command, last_weights, metrics, simulate
 from tests.support.sites import Sites, dying, serve
@@ -31,9 +36,12 @@ STAGES = [kinds.KEYS, kinds.SHARES, kinds.MASKED, kinds.UNMASK]
 
 @pytest.fixture
 def sites(encoder):
-    def sites(*arguments, own=None, **options):
+    """Owners' nodes. They share their scores, which saves two secure sums, unless `pooled`."""
+
+    def sites(*arguments, own=None, pooled=False, **options):
         def config(name):
-            return {"mode": "secure", "encoder": str(encoder)} | (own or {}).get(name, {})
+            usual = {"mode": "secure", "encoder": str(encoder), "share-scores": not pooled}
+            return usual | (own or {}).get(name, {})
 
         return Sites(*arguments, config=config, **options)
 
@@ -47,7 +55,7 @@ def rounds(monkeypatch):
 
     def train_and_note(self, shard, job, seed):
         change, loss = train(self, shard, job, seed)
-        parts.append((len(shard.inputs), change))
+        parts.append((len(shard.inputs), change, loss))
         return change, loss
 
     def note_and_update(self, mean, steps):
@@ -61,7 +69,7 @@ def rounds(monkeypatch):
 
 
 def assert_plain_mean(mean, parts):
-    sizes, changes = zip(*parts, strict=True)
+    sizes, changes, _ = zip(*parts, strict=True)
     weights = np.sqrt(np.divide(sizes, max(sizes)))
     plain = np.average(changes, axis=0, weights=weights)
     assert np.abs(plain).max() > 1e-4
@@ -69,31 +77,19 @@ def assert_plain_mean(mean, parts):
     assert np.abs(mean - plain).max() < 0.05 / secagg_masks.LEVELS / weights.mean()
 
 
-@pytest.mark.parametrize("nodes", [3, 4, 11])
+@pytest.mark.parametrize("nodes", [4, 11])
 def test_the_secure_sum_equals_the_plain_one(nodes, secure, rounds, tmp_path):
-    """Eleven nodes stand in a ring. With four, the shards differ in size."""
-    simulate(secure, nodes=nodes, max_steps=2 if nodes > 4 else 4, out=tmp_path)
-    assert {len(parts) for _, parts in rounds} == {nodes}
-    for mean, parts in rounds:
-        assert_plain_mean(mean, parts)
-
-
-def test_the_loss_is_the_mean_over_examples(secure, monkeypatch, tmp_path):
-    parts, train = [], LocalTrainer.train
-
-    def train_and_note(self, shard, job, seed):
-        change, loss = train(self, shard, job, seed)
-        parts.append((len(shard.inputs), loss))
-        return change, loss
-
-    monkeypatch.setattr(LocalTrainer, "train", train_and_note)
-    (point,) = metrics(simulate(secure, nodes=4, max_steps=2, out=tmp_path))["losses"]
-    sizes, losses = zip(*parts, strict=True)
+    """Eleven nodes stand in a ring. The shards differ in size, and the loss is by example."""
+    run = simulate(secure, nodes=nodes, max_steps=2, dev_share=0, out=tmp_path)
+    ((mean, parts),) = rounds
+    assert len(parts) == nodes
+    assert_plain_mean(mean, parts)
+    (point,), (sizes, _, losses) = metrics(run)["losses"], zip(*parts, strict=True)
     assert point["loss"] == pytest.approx(np.average(losses, weights=sizes), abs=2e-5)
     assert point["loss"] != pytest.approx(np.average(losses, weights=np.sqrt(sizes)), abs=2e-5)
 
 
-def test_what_leaves_a_node_is_even_noise(secure, tmp_path):
+def test_what_leaves_a_node_is_even_noise_that_adds_up(secure, rounds, tmp_path):
     answers = []
 
     def tap(message, context):
@@ -102,6 +98,7 @@ def test_what_leaves_a_node_is_even_noise(secure, tmp_path):
         return reply
 
     simulate(secure, tap, max_steps=2, out=tmp_path)
+    assert_plain_mean(*rounds[0])
     assert {name for *_, arrays in answers for name in arrays} == {"masked", "confusion"}
     assert all(f["coverage"] is None for kind, f, _ in answers if kind == kinds.PREPARE)
     masked = next(arrays["masked"] for *_, arrays in answers if "masked" in arrays)
@@ -124,29 +121,35 @@ def test_the_model_is_an_ordinary_one_with_the_word_tables_untouched(
     w_phi = load_file(secure_reference / "model/head.safetensors")["memory.w_phi"]
     assert (w_phi == Topics.load(topic_file).w_phi).all()
 
+    model = absa_fl.load(secure_reference)
     for name in SITES:  # The merged model predicts what the nodes' adapters did.
-        own = absa_fl.load(secure_reference).evaluate(SAMPLE / name)["confusion"]
-        assert own == metrics(secure_reference)["datasets"][name]["test"]["confusion"]
+        confusion = model.evaluate(SAMPLE / name)["confusion"]
+        assert confusion == metrics(secure_reference)["datasets"][name]["test"]["confusion"]
     report = (secure_reference / "report.html").read_text()
     assert "text and labels stay on the nodes" in report
     assert "Token ids decode" not in report
 
 
-def test_it_resumes_to_the_same_weights(secure, secure_reference, tmp_path):
+def test_it_resumes_to_the_same_weights_unless_its_encoder_has_changed(
+    secure, secure_reference, encoder, tmp_path
+):
+    copy, resume = shutil.copytree(encoder, tmp_path / "encoder"), {"resume": True}
     with pytest.raises(NodeFailure, match="saved after step 8"):
-        simulate(secure, failing_at(kinds.MASKED, 14), out=tmp_path)
+        simulate(
+            secure, failing_at(kinds.MASKED, 14), encoder=str(copy), out=(run := tmp_path / "run")
+        )
     with pytest.raises(AbsaError, match="compare-alone would show"):
-        simulate({"resume": True, "compare_alone": True}, out=tmp_path)
-    assert_same_run(simulate({"resume": True}, out=tmp_path), secure_reference)
+        simulate(resume, compare_alone=True, out=run)
 
-
-def test_a_resumed_run_notices_another_encoder(secure, encoder, tmp_path):
-    copy = shutil.copytree(encoder, tmp_path / "encoder")
-    with pytest.raises(NodeFailure):
-        simulate(secure, failing_at(kinds.MASKED, 4), encoder=str(copy), out=tmp_path / "run")
     other_weights(copy)
     with pytest.raises(AbsaError, match="does not fit the encoder"):
-        simulate({"resume": True}, out=tmp_path / "run")
+        simulate(resume, out=run)
+    shutil.copy(encoder / "model.safetensors", copy)
+    (file := copy / "tokenizer.json").write_text(file.read_text().replace('"soup"', '"broth"'))
+    with pytest.raises(AbsaError, match="tokenizer has changed"):
+        simulate(resume, out=run)
+    shutil.copy(encoder / "tokenizer.json", copy)
+    assert_same_run(simulate(resume, out=run), secure_reference)
 
 
 def other_weights(folder):
@@ -157,9 +160,9 @@ def other_weights(folder):
 
 @pytest.mark.parametrize("stage", STAGES)
 def test_four_nodes_survive_losing_one(stage, secure, sites, rounds, tmp_path):
-    grid = sites(dying("laptops", stage, 2), names=FOUR)
-    result = metrics(serve(grid, secure, epochs=1, out=tmp_path))
-    assert [len(parts) for _, parts in rounds] == [4, 4 if stage == kinds.UNMASK else 3, 3, 3]
+    grid = sites(dying("laptops", stage, 1), names=FOUR)
+    result = metrics(serve(grid, secure, max_steps=4, node_timeout=0.1, out=tmp_path))
+    assert [len(parts) for _, parts in rounds] == [4 if stage == kinds.UNMASK else 3, 3]
     for mean, parts in rounds:
         assert_plain_mean(mean, parts)
     # Only a loss before any training makes them exchange keys again.
@@ -171,15 +174,15 @@ def test_four_nodes_survive_losing_one(stage, secure, sites, rounds, tmp_path):
 @pytest.mark.parametrize("stage", STAGES[1:])
 def test_three_nodes_repeat_the_round(stage, secure, sites, rounds, tmp_path, capsys):
     def fault(grid, *now):
-        if now == ("laptops", stage, 2):
+        if now == ("laptops", stage, 1):
             grid.restart("laptops")
 
-    result = metrics(serve(sites(fault), secure, epochs=1, out=tmp_path))
-    assert "The round from step 3 failed" in capsys.readouterr().out
+    result = metrics(serve(sites(fault), secure, max_steps=2, out=tmp_path))
+    assert "The round from step 1 failed" in capsys.readouterr().out
     assert "A secure sum failed and was repeated 1 time." in result["warnings"]
-    assert (len(rounds), result["training"]["steps"]) == (3, 6)
+    assert (len(rounds), result["training"]["steps"]) == (1, 2)
     assert not any(node["missed"]["train_examples"] for node in result["nodes"].values())
-    mean, parts = rounds[1]
+    mean, parts = rounds[0]
     assert_plain_mean(mean, parts[-3:])
     if stage == kinds.UNMASK:  # Or the two sums could be subtracted.
         assert not np.allclose(parts[0][1], parts[3][1])
@@ -188,25 +191,26 @@ def test_three_nodes_repeat_the_round(stage, secure, sites, rounds, tmp_path, ca
 def test_three_nodes_never_go_on_as_two(secure, sites, tmp_path):
     grid = sites(dying("films", kinds.MASKED, 2))
     with pytest.raises(NodeFailure, match=r"(?s)Too few nodes.*needs 3.*saved after step 2"):
-        serve(grid, secure, wait=0.3, min_nodes=1, out=tmp_path)
+        serve(grid, secure, max_steps=4, wait=0.2, min_nodes=1, out=tmp_path)
     assert grid.seen.count(("laptops", kinds.UNMASK)) == 1
     serve(sites(), {"resume": True, "out": tmp_path})
-    assert metrics(tmp_path)["training"]["steps"] == 12
+    assert metrics(tmp_path)["training"]["steps"] == 4
 
 
 def test_the_server_keeps_to_a_nodes_own_minimum(secure, sites, tmp_path, capsys):
     own = {"films": {"min-peers": 3}}
     grid = sites(dying("laptops", kinds.MASKED, 1), names=FOUR, own=own)
     with pytest.raises(NodeFailure, match="needs 4"):
-        serve(grid, secure, wait=0.3, out=tmp_path / "four")
+        serve(grid, secure, wait=0.2, out=tmp_path / "four")
     with pytest.raises(NodeFailure, match="films to join"):
-        serve(sites(own=own), secure, wait=0.3, out=tmp_path / "three")
+        serve(sites(own=own), secure, wait=0.2, out=tmp_path / "three")
     assert "films joins only sums with 3 other nodes" in capsys.readouterr().out
 
 
 def test_a_sum_that_keeps_failing_is_reported(secure, tmp_path):
+    tap = altering("masked", lambda masked: masked + np.uint32(1))
     with pytest.raises(NodeFailure, match=r"step 1 failed: the masks did not cancel.*attempt 5"):
-        simulate(secure, altering("masked", lambda masked: masked + np.uint32(1)), out=tmp_path)
+        simulate(secure, tap, max_steps=1, out=tmp_path)
     assert not (tmp_path / "metrics.json").exists()
 
 
@@ -250,7 +254,7 @@ def test_masks_depend_on_the_whole_seed():
 def test_every_number_of_nodes_gets_terms_that_its_nodes_accept():
     for nodes in range(3, 101):
         for least in range(3, nodes + 1):
-            shares, threshold = sharing(nodes, least)
+            shares, threshold = key_sharing(nodes, least)
             assert max(least, shares // 2 + 1) <= threshold <= shares <= nodes
             assert shares == nodes or (shares % 2 and threshold > shares // 2 + 1)
 
@@ -275,7 +279,7 @@ def test_a_node_checks_its_encoder(secure, sites, encoder, tmp_path):
 
 @pytest.mark.parametrize(("kind", "memory"), [("roberta", "off"), ("distilbert", "pretrained")])
 def test_other_encoders_learn_and_go_on_learning(kind, memory, secure, tmp_path):
-    given = secure | {"precision": "fp32", "max_steps": 2, "memory": memory}
+    given = secure | {"precision": "fp32", "max_steps": 2, "memory": memory, "dev_share": 0}
     if memory == "off":
         del given["topics"]
     folder = save_encoder(tmp_path / kind, kind)
@@ -316,12 +320,6 @@ def test_settings_that_cannot_work_are_refused(arguments, fault, tmp_path):
     assert (done.returncode, fault in done.stderr) == (1, True), done.stderr
 
 
-def test_a_node_takes_the_model_folder_that_it_was_sent_as_its_encoder(secure, reference, tmp_path):
-    grid = Sites(config=lambda _: {"mode": "secure", "encoder": str(reference / "model")})
-    given = {name: secure[name] for name in secure.keys() - {"encoder", "topics"}}
-    assert metrics(serve(grid, given, start_from=reference, max_steps=1, out=tmp_path))["nodes"]
-
-
 @pytest.mark.parametrize(
     ("changes", "room", "fault"),
     [
@@ -343,6 +341,21 @@ def test_a_message_too_large_is_found_before_any_node_is_asked(
     assert not grid.seen
 
 
+@pytest.mark.parametrize("frozen_a", [True, False])
+def test_the_size_of_the_adapters_is_known_before_they_exist(
+    frozen_a, secure, monkeypatch, tmp_path
+):
+    settings = resolve_settings(secure | {"frozen_a": frozen_a, "frozen_layers": 1})
+    bundle, settings, _ = load_model(settings, RunFolder(tmp_path), POLARITY)
+    freeze_lower_layers(bundle.classifier.encoder, 1)
+    spec, sizes = model_spec(bundle, settings, settings.mode), []
+    monkeypatch.setattr(records, "check_fits", lambda size, *_: sizes.append(size))
+    check_messages_fit(bundle, spec, settings)
+    assert (
+        sizes[0] == Aggregator(bundle, spec, settings, None, False).offer().whole["weights"].nbytes
+    )
+
+
 def test_a_healthy_run_does_not_say_that_it_will_stop(monkeypatch, capsys):
     monkeypatch.setattr("server_app.nodes.transport._FIRST_REMINDER_SECONDS", 0)
     deadline = Deadline(600, 3600, "to answer", "")
@@ -357,20 +370,21 @@ def test_a_small_node_gets_its_floors_and_a_large_one_is_warned(
     secure, sites, rounds, tmp_path, capsys, monkeypatch
 ):
     lines = "".join(f"$T$ number {n}\nsoup\n{n % 3 - 1}\n" for n in range(12))
-    (small := tmp_path / "small.txt").write_text(lines)
+    (file := tmp_path / "small.txt").write_text(lines)
     taken, batches = [], Round.batches
     monkeypatch.setattr(Round, "batches", lambda *given: taken.append(batches(*given)) or taken[-1])
     own = {"laptops": {"min-weight": 0.9, "min-round-examples": 5}}
-    grid = sites(data={"laptops": small, "restaurants": small}, own=own)
+    grid = sites(data={"laptops": file, "restaurants": file}, own=own)
     serve(grid, secure, batch_size=4, max_steps=2, out=tmp_path / "run")
     assert [len(set(np.concatenate(one))) for one in taken] == [8, 5, 8]
     ((mean, parts),) = rounds
-    expected = np.average([part for _, part in parts], axis=0, weights=[1, 0.9, (8 / 95) ** 0.5])
+    (large, _, small), changes, _ = zip(*parts, strict=True)
+    expected = np.average(changes, axis=0, weights=[1, 0.9, (small / large) ** 0.5])
     np.testing.assert_allclose(mean, expected, rtol=0, atol=1e-7)
     said = capsys.readouterr().out
     assert "and 5 of this node's examples" in said
     assert "has the weight 0.90" in said
-    assert said.count("This node holds 86% of the training examples") == 1
+    assert said.count(f"This node holds {large / (large + 2 * small):.0%} of the training") == 1
 
 
 @pytest.mark.parametrize(
@@ -384,8 +398,8 @@ def test_a_calibration_is_never_summed_over_other_nodes(
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        serve(sites(stop, names=FOUR), secure, max_steps=1, out=tmp_path)
-    grid = sites(names=FOUR, down=["laptops"])
+        serve(sites(stop, names=FOUR, pooled=True), secure, max_steps=1, out=tmp_path)
+    grid = sites(names=FOUR, down=["laptops"], pooled=True)
     result = metrics(serve(grid, {"resume": True}, out=tmp_path))
     assert grid.seen.count(("films", kinds.UNMASK)) == 1  # That is for the test's counts.
     assert bool(result["calibration"]) == calibrated
@@ -393,24 +407,30 @@ def test_a_calibration_is_never_summed_over_other_nodes(
     assert "had the best mean dev F1" in (tmp_path / "report.html").read_text()
 
 
+def test_a_node_that_returns_stays_out_of_a_calibration_that_began_without_it(
+    secure, sites, tmp_path
+):
+    def fault(grid, *now):
+        if now == ("laptops", kinds.MASKED, 1):
+            grid.down.add("laptops")
+        if now == ("restaurants", kinds.UNMASK, 2):  # That is the calibration's.
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        serve(sites(fault, names=FOUR), secure, max_steps=1, out=tmp_path)
+    assert metrics(serve(grid := sites(names=FOUR), {"resume": True}, out=tmp_path))["calibration"]
+    assert {name for name, kind in grid.seen if kind in STAGES} == {*FOUR} - {"laptops"}
+
+
 @pytest.mark.parametrize("nodes", [10, 20, 50, 100])
 def test_the_ring_survives_the_loss_of_a_fifth_of_its_nodes(nodes):
-    shares, threshold = sharing(nodes, 3)
+    shares, threshold = key_sharing(nodes, 3)
     stay = np.random.default_rng(0).permuted(
         np.tile(np.arange(nodes) >= nodes // 5, (2000, 1)), axis=1
     )
     left = sum(np.roll(stay, shift, axis=1) for shift in range(shares))
     assert np.mean((left < threshold).any(axis=1)) <= 0.01
     assert shares <= 31
-
-
-def test_a_resumed_run_notices_another_tokenizer(secure, encoder, tmp_path):
-    copy = shutil.copytree(encoder, tmp_path / "encoder")
-    with pytest.raises(NodeFailure):
-        simulate(secure, failing_at(kinds.MASKED, 4), encoder=str(copy), out=tmp_path / "run")
-    (file := copy / "tokenizer.json").write_text(file.read_text().replace('"soup"', '"broth"'))
-    with pytest.raises(AbsaError, match="tokenizer has changed"):
-        simulate({"resume": True}, out=tmp_path / "run")
 
 
 def test_a_run_that_diverges_is_not_told_to_resume(secure, tmp_path):

@@ -19,7 +19,7 @@ from tests.support.runs import assert_same_run, command, last_weights, metrics, 
 
 @pytest.fixture(scope="module")
 def large(exact):
-    return exact | {"preset": "large", "frozen_layers": 1, "rank": 4}
+    return exact | {"preset": "large", "frozen_layers": 1, "rank": 4, "batch_size": 72}
 
 
 @pytest.fixture(scope="module")
@@ -62,23 +62,22 @@ def test_the_checkpoint_holds_no_frozen_weight(large_run):
     assert "memory.w_phi" in last_weights(large_run)
 
 
-def test_a_resumed_run_equals_an_uninterrupted_one(large, large_run, tmp_path):
-    stopped_after(5, large, out=tmp_path)
-    assert_same_run(simulate({}, resume=True, out=tmp_path), large_run)
-
-
-def test_resuming_notices_other_frozen_weights(large, encoder, tmp_path):
-    shutil.copytree(encoder, own := tmp_path / "encoder")
-    stopped_after(2, large, encoder=str(own), out=tmp_path / "run")
-    weights = {name: 2 * one for name, one in load_file(own / "model.safetensors").items()}
-    save_file(weights, own / "model.safetensors", {"format": "pt"})
+def test_it_resumes_to_the_same_weights_unless_the_frozen_ones_differ(
+    large, large_run, encoder, tmp_path
+):
+    shutil.copytree(encoder, copy := tmp_path / "encoder")
+    stopped_after(5, large, encoder=str(copy), out=tmp_path / "run")
+    weights = {name: 2 * one for name, one in load_file(copy / "model.safetensors").items()}
+    save_file(weights, copy / "model.safetensors", {"format": "pt"})
     with pytest.raises(AbsaError, match="does not fit the encoder"):
         simulate({}, resume=True, out=tmp_path / "run")
+    shutil.copy(encoder / "model.safetensors", copy)
+    assert_same_run(simulate({}, resume=True, out=tmp_path / "run"), large_run)
 
 
 def test_int8_learns_as_fp32_does_and_its_scores_are_the_saved_models(large, tmp_path):
     exact, rounded = (
-        simulate(large, precision=one, frozen_layers=0, out=tmp_path / one)
+        simulate(large, precision=one, frozen_layers=0, learning_rate=6e-3, out=tmp_path / one)
         for one in ("fp32", "int8")
     )
     ours, theirs = ([one["loss"] for one in metrics(run)["history"]] for run in (rounded, exact))
@@ -110,17 +109,19 @@ def test_the_model_reads_the_text_alone_and_tells_its_aspects_apart(large_run):
 
 
 def test_secure_mode_takes_the_preset(exact, tmp_path):
-    run = simulate(exact, preset="large", mode="secure", batch_size=48, max_steps=2, out=tmp_path)
+    run = simulate(exact, preset="large", mode="secure", max_steps=1, dev_share=0, out=tmp_path)
     assert not resolve_settings({"start_from": run}).model.aspect_segment
 
 
-def test_the_flag_can_switch_the_segment_either_way(clone, topic_file):
-    common = ["simulate", "--preset", "quick", "--topics", topic_file, "--max-steps", 1]
-    assert command(*common, "--no-aspect-segment", "--out", "a").returncode == 0
-    assert "aspect-segment = false" in (clone / "a/settings.toml").read_text()
-    again = ["--config", "a/settings.toml", "--aspect-segment", "--out", "b"]
-    assert command("simulate", *again).returncode == 0
-    assert "aspect-segment = true" in (clone / "b/settings.toml").read_text()
+def test_the_flag_can_switch_the_segment_either_way(large_run, tmp_path):
+    assert "aspect-segment = false" in (large_run / "settings.toml").read_text()
+    config = large_run / "settings.toml"
+    for flag, value in (("--aspect-segment", "true"), ("--no-aspect-segment", "false")):
+        out = tmp_path / value
+        assert not command(
+            "simulate", "--config", config, flag, "--max-steps", 1, "--out", out
+        ).returncode
+        assert f"aspect-segment = {value}" in (config := out / "settings.toml").read_text()
 
 
 @pytest.mark.parametrize(

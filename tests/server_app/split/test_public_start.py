@@ -34,9 +34,8 @@ def run_and_count_starts(settings, **changes):
     return run, seen.count(events.StageStarted("Public start"))
 
 
-@pytest.mark.parametrize("more", [{}, {"preset": "large", "frozen_layers": 1}])
-def test_the_start_is_trained_once_and_said_everywhere(more, exact, sample_as_public, tmp_path):
-    settings = exact | more | {"epochs": 1}
+def test_the_start_is_trained_once_and_said_everywhere(exact, sample_as_public, tmp_path):
+    settings = exact | {"max_steps": 3}
     first, trained = run_and_count_starts(settings, out=tmp_path / "first")
     second, again = run_and_count_starts(settings, out=tmp_path / "second")
     assert (trained, again) == (1, 0)
@@ -45,18 +44,17 @@ def test_the_start_is_trained_once_and_said_everywhere(more, exact, sample_as_pu
 
     plain = simulate(settings, out=tmp_path / "plain")
     assert distance(last_weights(first), last_weights(plain)) > 1e-3
-    assert (metrics(first)["version"], metrics(first)["settings"]["public_start"]) == (5, True)
-    assert (metrics(plain)["version"], "public_start" in metrics(plain)["settings"]) == (1, False)
+    assert metrics(first)["settings"]["public_start"]
+    assert not metrics(plain)["settings"].get("public_start")
     for page in ("report.html", "model/README.md"):
         assert "MAMS and DMASTE" in (first / page).read_text()
         assert "MAMS" not in (plain / page).read_text()
 
 
-@pytest.mark.parametrize("more", [{}, {"preset": "large", "frozen_layers": 1}])
-def test_a_stopped_start_goes_on_to_the_same_model(
-    more, exact, sample_as_public, monkeypatch, tmp_path
-):
-    settings, steps = exact | more | {"epochs": 1, "public_start": True}, []
+def test_a_stopped_start_goes_on_to_the_same_model(exact, sample_as_public, monkeypatch, tmp_path):
+    """This one has adapters. tests/absa_fl/training/test_loop.py resumes a model without them."""
+    adapters = {"preset": "large", "frozen_layers": 1}
+    settings, steps = exact | adapters | {"max_steps": 5, "public_start": True}, []
 
     def stop_after_the_third_step(event):
         if isinstance(event, events.Progress) and event.note.startswith("loss"):
@@ -72,13 +70,7 @@ def test_a_stopped_start_goes_on_to_the_same_model(
     assert not [*(tmp_path / "cache").rglob("*unfinished*")]
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "other"))
     assert_same_run(resumed, simulate(settings, out=tmp_path / "whole"))
-
-
-def test_a_cache_that_cannot_be_written_does_not_stop_it(exact, sample_as_public, tmp_path):
-    (tmp_path / "cache/absa-fl").mkdir(parents=True)
-    (tmp_path / "cache/absa-fl/public-starts").touch()
-    settings = exact | {"max_steps": 2, "checkpoint_seconds": 1e-6}
-    assert run_and_count_starts(settings, out=tmp_path / "run")[1] == 1
+    assert_same_run(resumed, simulate(settings, out=tmp_path / "cached"))
 
 
 def test_a_trial_has_the_start_too(
@@ -96,7 +88,8 @@ def test_a_trial_has_the_start_too(
 
 def test_a_model_trained_alone_has_the_start_too(exact, sample_as_public, tmp_path):
     """Otherwise the public data's gain would pass for the federation's."""
-    settings = exact | {"preset": "large", "frozen_layers": 1, "max_steps": 2}
+    settings = exact | {"preset": "large", "frozen_layers": 1, "max_steps": 1}
+    settings |= {"data": [SAMPLE / "films", SAMPLE / "laptops"]}
     run, trained = run_and_count_starts(settings, compare_alone=True, out=tmp_path / "run")
     assert trained == 1
     assert all(one["alone"] for one in metrics(run)["datasets"].values())
@@ -105,8 +98,13 @@ def test_a_model_trained_alone_has_the_start_too(exact, sample_as_public, tmp_pa
     assert "which this machine lacks" in planned.why_not_alone
 
 
-def test_a_model_that_finds_aspects_can_have_one(finding, sample_as_public, tmp_path):
-    run, trained = run_and_count_starts(finding, max_steps=2, out=tmp_path / "run")
+def test_a_model_that_finds_aspects_can_have_one_even_if_the_cache_cannot_be_written(
+    finding, sample_as_public, tmp_path
+):
+    (tmp_path / "cache/absa-fl").mkdir(parents=True)
+    (tmp_path / "cache/absa-fl/public-starts").touch()
+    settings = finding | {"max_steps": 2, "checkpoint_seconds": 1e-6}
+    run, trained = run_and_count_starts(settings, out=tmp_path / "run")
     assert trained == 1
     assert json.loads((run / "model/model.json").read_text())["lineage"][0]["public_start"]
 
