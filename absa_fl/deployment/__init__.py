@@ -1,1 +1,1 @@
-"""Separate machines: keys, certificates, invitations, and the server's door to the network."""
+"""Training on separate machines: the `federation`, `server` and `node` commands."""

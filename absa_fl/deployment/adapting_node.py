@@ -1,4 +1,7 @@
-"""`absa-fl node --adapt`: a node that adapts the finished model, once it has left the run."""
+"""`absa-fl node --adapt`, which adapts the finished model once the node has left the run.
+
+It is apart from node.py because it needs torch, which a node in split mode otherwise does not.
+"""
 
 import shlex
 import tempfile
@@ -28,31 +31,32 @@ _FOR_READING = ("redact", "redact_terms")
 
 def take_part_and_adapt(invitation: Invitation, config: UserConfig, wait: float) -> Adaptation:
     """Take part in the run, and then adapt its model. No score of that is sent to the server."""
-    to_join = config
+    for_run = config
     if str(config.get("mode")).strip().lower() == "split":
-        to_join = {key: value for key, value in config.items() if key not in _FOR_TRAINING}
-    own = NodeConfig.read({**to_join, "key": str(invitation.key_file)})
-    if not own.out:
+        for_run = {key: value for key, value in config.items() if key not in _FOR_TRAINING}
+    settings = NodeConfig.read({**for_run, "key": str(invitation.key_file)})
+    if not settings.out:
         raise AbsaError("--adapt needs --out, a new folder for the shared model.")
-    out = own.out.resolve().with_name(f"{own.out.resolve().name}-adapted")
+    out = settings.out.resolve().with_name(f"{settings.out.resolve().name}-adapted")
     encoder = str(config["encoder"]) if "encoder" in config else None
     device = str(config.get("device", "auto")).strip().lower()
     if encoder and (model_folder(Path(encoder).expanduser()) / MANIFEST).is_file():
         encoder = None  # It is the model that a secure run starts from, and has learnt from others.
-    _check(out, own, encoder, device)
+    _check_before_run(out, settings, encoder, device)
     events.info(f"Adapt    Afterwards, on this machine alone, into {out}")
 
-    take_part(invitation, to_join, wait)
+    take_part(invitation, for_run, wait)
 
-    given = {name: getattr(own, name) for name in _FOR_READING}
-    given |= {name: getattr(own.options, name) for name in ReadOptions.model_fields}
-    given = {name: value for name, value in given.items() if value}
+    reading = {name: getattr(settings, name) for name in _FOR_READING}
+    reading |= {name: getattr(settings.options, name) for name in ReadOptions.model_fields}
+    reading = {name: value for name, value in reading.items() if value}
+    shared, data = settings.out, settings.data
     try:
-        planned = plan(own.out, given | {"data": [own.data], "device": device}, encoder=encoder)
+        planned = plan(shared, reading | {"data": [data], "device": device}, encoder=encoder)
         return adapt(planned, None, out)
     except AbsaError as error:
-        flags = [*given, *["encoder"] * bool(encoder), *["device"] * ("device" in config)]
-        command = ["absa-fl", "adapt", str(own.out), "--data", str(own.data), "--out", str(out)]
+        flags = [*reading, *["encoder"] * bool(encoder), *["device"] * ("device" in config)]
+        command = ["absa-fl", "adapt", str(shared), "--data", str(data), "--out", str(out)]
         for key in map(key_of, flags):
             command += [f"--{key}"] if config[key] == "True" else [f"--{key}", str(config[key])]
         raise type(error)(
@@ -61,11 +65,13 @@ def take_part_and_adapt(invitation: Invitation, config: UserConfig, wait: float)
         ) from error
 
 
-def _check(out: Path, own: NodeConfig, encoder: str | None, device: str) -> None:
+def _check_before_run(out: Path, settings: NodeConfig, encoder: str | None, device: str) -> None:
     """Find the faults now, and not after the whole run."""
     if AdaptFolder(out).result.exists():
         raise AbsaError(f"{out} already holds a result. Move it, or give another --out.")
-    AdaptFolder(out).check_free([*split_files(own.data).values(), own.redact_terms], False)
+    AdaptFolder(out).check_free(
+        [*split_files(settings.data).values(), settings.redact_terms], False
+    )
     out.parent.mkdir(parents=True, exist_ok=True)
     tempfile.TemporaryFile(dir=out if out.is_dir() else out.parent).close()
     choose_device(device)

@@ -24,6 +24,8 @@ _USAGES = (
 
 
 class Certificates:
+    """The files of the authority and of the server, in the coordinator's `folder`."""
+
     def __init__(self, folder: Path) -> None:
         self.authority, self._authority_key = folder / "ca.pem", folder / "ca.key"
         self.server, self.server_key = folder / "server.pem", folder / "server.key"
@@ -39,6 +41,9 @@ class Certificates:
         _write(self.authority, authority, key)
         self._issue(address)
 
+    def read_authority(self) -> x509.Certificate:
+        return read_certificate(self.authority)
+
     def renew_if_needed(self, address: Address) -> bool:
         """Issue a new server certificate if it is due, and return whether it was.
 
@@ -48,14 +53,14 @@ class Certificates:
         if self.server.exists():
             current = read_certificate(self.server)
             names = current.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
-            left = current.not_valid_after_utc - datetime.now(UTC)
-            if _host_name(address) in names and left > _RENEW_BEFORE:
+            remaining = current.not_valid_after_utc - datetime.now(UTC)
+            if _host_name(address) in names and remaining > _RENEW_BEFORE:
                 return False
         self._issue(address)
         return True
 
     def _issue(self, address: Address) -> None:
-        signer, issuer = _read_key(self._authority_key), read_certificate(self.authority).subject
+        signer, issuer = _read_key(self._authority_key), self.read_authority().subject
         key = _read_key(self.server_key)
         draft = _draft(_name("absa-fl server"), key, issuer, _SERVER_LIFE, "digital_signature")
         for extension in (

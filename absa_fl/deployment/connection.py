@@ -1,4 +1,4 @@
-"""A node's outward connection, and its faults in words."""
+"""A node's HTTPS client for the server, its proxy, and the explanations of its faults."""
 
 import ipaddress
 import socket
@@ -20,53 +20,21 @@ from absa_fl.deployment.certificates import pem_of
 from absa_fl.deployment.invitation import Invitation
 from absa_fl.federation.records import ProtocolError
 
-# MERGED absa_fl.deployment.proxy:
-# Which proxy, if any, the environment names for the server's address.
-#
-# httpx can read these variables itself, but it fails on a range of IPv6 addresses in NO_PROXY, and
-# takes a range of IPv4 addresses for its first one.
-
-
-def proxy_for(address: Address) -> httpx.Proxy | None:
-    proxies = urllib.request.getproxies()
-    kind = "https" if "https" in proxies else "all"
-    exempt = [entry.strip() for entry in proxies.get("no", "").split(",")]
-    if kind not in proxies or any(_covers(entry, address) for entry in exempt):
-        return None
-    try:
-        return httpx.Proxy(proxies[kind] if "://" in proxies[kind] else f"http://{proxies[kind]}")
-    except (ValueError, httpx.InvalidURL):  # Its text is not quoted, as it may hold a password.
-        raise AbsaError(
-            f"{kind.upper()}_PROXY is not a proxy's address that begins with http://, https://, "
-            f"socks5:// or socks5h://. Correct it, or add {address.host} to NO_PROXY."
-        ) from None
-
-
-def _covers(entry: str, address: Address) -> bool:
-    """Match one entry of NO_PROXY: `*`, a range or an IP address, a domain, or HOST:PORT."""
-    try:
-        network = ipaddress.ip_network(entry.replace("[", "").replace("]", ""), strict=False)
-    except ValueError:
-        domain = "." + entry.lower().lstrip("*.")
-        return entry == "*" or any(f".{one}".endswith(domain) for one in (address.host, address))
-    return address.ip is not None and address.ip in network
-
-
-# MERGED absa_fl.deployment.connection:
-# (the docstring above is this part's)
-
 _SILENCE_SECONDS = wire.HOLD_SECONDS + 15
 _CONNECT_SECONDS = 10
 _KEEP_ALIVE_SECONDS = 60
 # Buffers on the way take in this much of an upload at once. While the slowest line that we allow
 # for (256 kbit/s) empties them, the node sees nothing move.
 _BUFFERED_BYTES, _SLOWEST_BYTES_PER_SECOND = 8 * 2**20, 32_000
-# OpenSSL's codes.
+# OpenSSL's codes for why a certificate is refused.
 _OUT_OF_DATE, _OTHER_HOST = {9, 10}, {62, 64}
 
 
 def http_client(invitation: Invitation, process: str) -> httpx.Client:
-    """Return a client that trusts the invitation's authority and no other."""
+    """Return a client that trusts the invitation's authority and no other.
+
+    `process` is a random name, by which the server tells apart two nodes with one invitation.
+    """
     tls = ssl.create_default_context(cadata=pem_of(invitation.authority).decode())
     tls.minimum_version = ssl.TLSVersion.TLSv1_3
     limits = httpx.Limits(keepalive_expiry=_KEEP_ALIVE_SECONDS)
@@ -81,6 +49,60 @@ def http_client(invitation: Invitation, process: str) -> httpx.Client:
         },
         event_hooks={"response": [_check_length]},
     )
+
+
+def temporary_cause(error: httpx.HTTPError, invitation: Invitation) -> str:
+    """Say why the server cannot be reached now, or raise an error if waiting would not help."""
+    address = invitation.address
+    if isinstance(error, httpx.HTTPStatusError):
+        if reason := error.response.headers.get(wire.REFUSAL_HEADER):
+            raise AbsaError(f"The server refused this node. {first_line(unquote(reason))}.")
+        if error.response.status_code == wire.JOIN_AGAIN:
+            return "it has restarted"
+        return f"it answered with HTTP status {error.response.status_code}"
+    cause: BaseException = error
+    while not isinstance(cause, OSError) and (inner := cause.__cause__ or cause.__context__):
+        cause = inner
+    if isinstance(cause, ssl.SSLCertVerificationError):
+        raise AbsaError(f"The certificate of {address} {_certificate_fault(cause.verify_code)}")
+    if isinstance(cause, ssl.SSLError) and _is_other_protocol(cause):
+        raise AbsaError(
+            f"What listens at {address} is not an absa-fl server, as it does not speak TLS 1.3. "
+            "Check the address and the port with the coordinator."
+        )
+    if isinstance(error, httpx.ConnectError) and (proxy := proxy_for(address)):
+        return f"there is no way through the proxy at {proxy.url.netloc.decode()}"
+    if isinstance(cause, socket.gaierror):
+        return f"the name {address.host} is not known here. Check the address"
+    if isinstance(cause, ConnectionRefusedError):
+        return "nothing listens there. The server is not running, or the address is wrong"
+    if isinstance(error, httpx.ConnectTimeout):
+        return "no answer came. Check the address, the network and the firewalls"
+    if isinstance(error, httpx.TimeoutException):
+        return "the connection was made, and then went silent"
+    if isinstance(error, httpx.ConnectError | httpx.ProxyError):
+        return f"{first_line(error)}. Check the address, the network and the firewalls"
+    return "the connection broke"
+
+
+def proxy_for(address: Address) -> httpx.Proxy | None:
+    """Return the proxy that the environment names for the address, if any.
+
+    httpx can read these variables itself, but it fails on a range of IPv6 addresses in NO_PROXY,
+    and takes a range of IPv4 addresses for its first one.
+    """
+    proxies = urllib.request.getproxies()
+    kind = "https" if "https" in proxies else "all"
+    exempt = [entry.strip() for entry in proxies.get("no", "").split(",")]
+    if kind not in proxies or any(_matches_no_proxy(entry, address) for entry in exempt):
+        return None
+    try:
+        return httpx.Proxy(proxies[kind] if "://" in proxies[kind] else f"http://{proxies[kind]}")
+    except (ValueError, httpx.InvalidURL):  # Its text is not quoted, as it may hold a password.
+        raise AbsaError(
+            f"{kind.upper()}_PROXY is not a proxy's address that begins with http://, https://, "
+            f"socks5:// or socks5h://. Correct it, or add {address.host} to NO_PROXY."
+        ) from None
 
 
 @dataclass(frozen=True)
@@ -113,38 +135,14 @@ def _check_length(response: httpx.Response) -> None:
         raise ProtocolError(f"an answer of no length, or over {wire.MAX_BODY_BYTES // 2**20} MiB")
 
 
-def passing_cause(error: httpx.HTTPError, invitation: Invitation) -> str:
-    """Say why the server cannot be reached now, or raise an error if waiting would not help."""
-    address = invitation.address
-    if isinstance(error, httpx.HTTPStatusError):
-        if reason := error.response.headers.get(wire.REFUSAL_HEADER):
-            raise AbsaError(f"The server refused this node. {first_line(unquote(reason))}.")
-        if error.response.status_code == wire.JOIN_AGAIN:
-            return "it has restarted"
-        return f"it answered with HTTP status {error.response.status_code}"
-    cause: BaseException = error
-    while not isinstance(cause, OSError) and (inner := cause.__cause__ or cause.__context__):
-        cause = inner
-    if isinstance(cause, ssl.SSLCertVerificationError):
-        raise AbsaError(f"The certificate of {address} {_certificate_fault(cause.verify_code)}")
-    if isinstance(cause, ssl.SSLError) and _is_other_protocol(cause):
-        raise AbsaError(
-            f"What listens at {address} is not an absa-fl server, as it does not speak TLS 1.3. "
-            "Check the address and the port with the coordinator."
-        )
-    if isinstance(error, httpx.ConnectError) and (proxy := proxy_for(address)):
-        return f"there is no way through the proxy at {proxy.url.netloc.decode()}"
-    if isinstance(cause, socket.gaierror):
-        return f"the name {address.host} is not known here. Check the address"
-    if isinstance(cause, ConnectionRefusedError):
-        return "nothing listens there. The server is not running, or the address is wrong"
-    if isinstance(error, httpx.ConnectTimeout):
-        return "no answer came. Check the address, the network and the firewalls"
-    if isinstance(error, httpx.TimeoutException):
-        return "the connection was made, and then went silent"
-    if isinstance(error, httpx.ConnectError | httpx.ProxyError):
-        return f"{first_line(error)}. Check the address, the network and the firewalls"
-    return "the connection broke"
+def _matches_no_proxy(entry: str, address: Address) -> bool:
+    """Match one entry of NO_PROXY: `*`, a range or an IP address, a domain, or HOST:PORT."""
+    try:
+        network = ipaddress.ip_network(entry.replace("[", "").replace("]", ""), strict=False)
+    except ValueError:
+        domain = "." + entry.lower().lstrip("*.")
+        return entry == "*" or any(f".{name}".endswith(domain) for name in (address.host, address))
+    return address.ip is not None and address.ip in network
 
 
 def _is_other_protocol(error: ssl.SSLError) -> bool:

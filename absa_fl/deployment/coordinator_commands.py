@@ -1,4 +1,7 @@
-"""`absa-fl federation`. Its commands import cryptography late, to keep `--help` quick."""
+"""The coordinator's commands, `absa-fl federation` and `absa-fl server`.
+
+They import cryptography and Flower late, to keep `--help` quick.
+"""
 
 import shlex
 from pathlib import Path
@@ -13,12 +16,9 @@ from absa_fl.core.address import Address
 from absa_fl.core.console import JsonFlag, result_output
 from absa_fl.core.errors import AbsaError
 
-# MERGED absa_fl.cli.federation:
-# (the docstring above is this part's)
-
 federation_commands = Typer(help="Set up a federation of separate machines.", no_args_is_help=True)
 
-_PRIVATELY = "It holds the node's private key, so send it by a private channel."
+_SEND_PRIVATELY = "It holds the node's private key, so send it by a private channel."
 _MODES = """Text and labels stay on the nodes, which train. The server gets sums of their updates.
 That takes three nodes or more. With --mode split on both sides any number will do, and nodes need
 little power, but the server can read every sentence and work out every label."""
@@ -34,17 +34,17 @@ def init(
 
     FOLDER is new, and stays on the server.
     """
-    from absa_fl.deployment.certificates import fingerprint, read_certificate
+    from absa_fl.deployment.certificates import fingerprint
     from absa_fl.deployment.folder import FederationFolder
 
     federation = FederationFolder(folder)
     federation.create(Address.parse(address, "--address"), node or [])
     console.say(f"Server   {federation.address()}")
-    console.say(f"Trust    {fingerprint(read_certificate(federation.certificates.authority))}")
+    console.say(f"Trust    {fingerprint(federation.certificates.read_authority())}")
     for name in node or []:
         console.say(f"Invited  {name}: {federation.invitation(name)}")
     if node:
-        console.say(f"\nGive each owner their invitation's folder. {_PRIVATELY}")
+        console.say(f"\nGive each owner their invitation's folder. {_SEND_PRIVATELY}")
     console.say(f"\n{_MODES}")
     console.say("Each owner runs:\n  absa-fl node INVITATION --data FILE")
     console.say(f"To train:\n  absa-fl server {shlex.quote(str(folder))}")
@@ -66,9 +66,9 @@ def add(
     from absa_fl.federation import keys
 
     federation = FederationFolder(folder)
-    own = public_key and keys.public_key(keys.small_text(public_key), public_key)
-    federation.add(name, own or keys.new_key(), receive_only)
-    advice = "It holds no secret. Its owner adds --key FILE." if own else _PRIVATELY
+    owners_key = public_key and keys.public_key(keys.small_text(public_key), public_key)
+    federation.add(name, owners_key or keys.new_key(), receive_only)
+    advice = "It holds no secret. Its owner adds --key FILE." if owners_key else _SEND_PRIVATELY
     console.say(f"The invitation for {name} is {federation.invitation(name)}. {advice}")
     if receive_only:
         console.say(
@@ -112,10 +112,10 @@ def key(file: Path) -> None:
     Make one for each federation: a server that you join could pass as you to another server that
     knows the same key.
     """
-    from absa_fl.federation import keys, peers
+    from absa_fl.federation import keys
 
     public, private = Path(f"{file}.pub"), keys.new_key()
-    if taken := [one for one in (file, public) if one.exists()]:
+    if taken := [path for path in (file, public) if path.exists()]:
         raise AbsaError(f"{taken[0]} exists, and a key is never replaced. Name another file.")
     file.parent.mkdir(parents=True, exist_ok=True)
     keys.write_private_key(file, private)
@@ -124,12 +124,8 @@ def key(file: Path) -> None:
     console.say("Use this key for one federation only.")
     console.say(
         f"Other owners can pin {public} with --peer-key. Its fingerprint is "
-        f"{peers.fingerprint(private.public_key())}"
+        f"{keys.fingerprint(private.public_key())}"
     )
-
-
-# MERGED absa_fl.cli.server:
-# `absa-fl server`.
 
 
 @with_run_flags

@@ -1,4 +1,4 @@
-"""The coordinator's folder.
+"""The coordinator's folder, which says who is invited to the federation.
 
 federation.json     the format's version, the address, and the public keys, valid and revoked
 ca.*, server.*      the certificate authority and the server's certificate, with their keys
@@ -9,6 +9,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 from pydantic import BaseModel
@@ -16,21 +17,22 @@ from pydantic import BaseModel
 from absa_fl.core.address import Address
 from absa_fl.core.errors import AbsaError
 from absa_fl.core.versioned import read_json, write_json
-from absa_fl.deployment.certificates import Certificates, read_certificate
+from absa_fl.deployment.certificates import Certificates
 from absa_fl.deployment.invitation import remove_invitation, write_invitation
 from absa_fl.federation import keys
 
-FORMAT_VERSION = 2  # Version 1 lacks `receivers`.
-MAX_NODES = 1000
-
+_FORMAT_VERSION = 2
+_MAX_NODES = 1000
 _NAME = re.compile(r"[^\W_][\w.-]{0,39}")
 
 
 class Roster(BaseModel):
+    """The content of federation.json."""
+
     address: str
-    nodes: dict[str, str] = {}  # Each name's public key.
-    revoked: dict[str, str] = {}  # Each public key's name, which may have been given again since.
-    receivers: list[str] = []  # Those of the `nodes` that get the model and bring no data.
+    nodes: dict[str, str]  # Each name's public key.
+    revoked: dict[str, str]  # Each public key's name, which may have been given again since.
+    receivers: list[str]  # Those of the `nodes` that get the model and bring no data.
 
     @property
     def contributors(self) -> list[str]:
@@ -55,14 +57,14 @@ class FederationFolder:
             _check_name(name, names[:count])
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.certificates.create(address)
-        roster = Roster(address=str(address))
+        roster = Roster(address=str(address), nodes={}, revoked={}, receivers=[])
         for name in names:
             self._invite(roster, name, keys.new_key())
-        write_json(self.file, FORMAT_VERSION, roster)
+        write_json(self.file, _FORMAT_VERSION, roster)
 
     def roster(self) -> Roster:
         remedy = "Name the folder that `absa-fl federation init` made."
-        return read_json(self.file, FORMAT_VERSION, Roster, remedy)
+        return read_json(self.file, _FORMAT_VERSION, Roster, remedy, _migrate)
 
     def address(self) -> Address:
         return Address.parse(self.roster().address, str(self.file))
@@ -92,11 +94,11 @@ class FederationFolder:
     def _invite(self, roster: Roster, name: str, key: keys.PrivateKey | keys.PublicKey) -> None:
         if isinstance(key, keys.PublicKey):
             text = keys.public_text(key)
-            holders = {held: holder for holder, held in roster.nodes.items()} | roster.revoked
+            holders = {public: holder for holder, public in roster.nodes.items()} | roster.revoked
             if text in holders:
                 raise AbsaError(f"That key has been used for {holders[text]}. Ask for a new one.")
         address = Address.parse(roster.address, str(self.file))
-        authority = read_certificate(self.certificates.authority)
+        authority = self.certificates.read_authority()
         remove_invitation(self.invitation(name))  # From an `add` that was cut off.
         roster.nodes[name] = write_invitation(
             self.invitation(name), name, address, authority, key, name in roster.receivers
@@ -107,7 +109,11 @@ class FederationFolder:
         self.roster()  # Leaves no lock in a folder that is no federation's.
         with FileLock(self.path / ".lock"):
             yield (roster := self.roster())
-            write_json(self.file, FORMAT_VERSION, roster)
+            write_json(self.file, _FORMAT_VERSION, roster)
+
+
+def _migrate(stored: dict[str, Any], version: int) -> None:
+    stored["receivers"] = []  # In version 1, every node brings data.
 
 
 def _check_name(name: str, taken: Collection[str]) -> None:
@@ -118,5 +124,5 @@ def _check_name(name: str, taken: Collection[str]) -> None:
         )
     if name.casefold() in map(str.casefold, taken):
         raise AbsaError(f"{name} is already invited. Choose another name, or revoke it first.")
-    if len(taken) >= MAX_NODES:
-        raise AbsaError(f"A federation has at most {MAX_NODES:,} nodes. Revoke one first.")
+    if len(taken) >= _MAX_NODES:
+        raise AbsaError(f"A federation has at most {_MAX_NODES:,} nodes. Revoke one first.")

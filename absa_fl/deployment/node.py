@@ -1,4 +1,4 @@
-"""A data owner's side of a deployed run: the ClientApp, behind one outward connection."""
+"""Runs a data owner's node: checks its data, connects to the server, and answers its messages."""
 
 import math
 import secrets
@@ -20,10 +20,10 @@ from absa_fl.data.document import SPLITS, polarity_examples
 from absa_fl.data.splits import split_files
 from absa_fl.data.unmarked import UnmarkedInDoubt
 from absa_fl.deployment.certificates import fingerprint
-from absa_fl.deployment.connection import http_client, passing_cause
+from absa_fl.deployment.connection import http_client, temporary_cause
 from absa_fl.deployment.invitation import Invitation
-from absa_fl.deployment.wire import pin_bundle
-from absa_fl.federation import kinds, peers, records
+from absa_fl.deployment.wire import bundle_hash
+from absa_fl.federation import keys, kinds, records
 from absa_fl.federation.components import Components
 from absa_fl.federation.flower_private.supernode import SuperNode
 from absa_fl.federation.messages import Shutdown
@@ -58,14 +58,14 @@ def take_part(invitation: Invitation, config: UserConfig, wait: float) -> None:
 
 
 def receive_model(invitation: Invitation, out: Path, wait: float) -> None:
-    """Do as `take_part` for a node without data."""
+    """Wait for the finished model and store it in `out`, as a node that has no data."""
     if not invitation.receive_only:
         raise AbsaError(
             f"{invitation.name} is invited to train, so it needs --data. To get the "
             "model without data, ask the coordinator for `absa-fl federation add --receive-only`."
         )
     prepare_folder(out := out.expanduser().absolute())
-    _introduce(invitation)
+    _show_identity(invitation)
     events.info(f"Model    {out}")
     events.info("Privacy  This node opens no data file, and sends only receipts for the model.")
     _stay_connected(
@@ -73,82 +73,49 @@ def receive_model(invitation: Invitation, out: Path, wait: float) -> None:
     )
 
 
-def _stay_connected(
-    invitation: Invitation,
-    context: Context,
-    out: Path | None,
-    wait: float,
-    record: Record | None = None,
-) -> None:
-    process, address = secrets.token_hex(8), invitation.address
-    lost_at, said, said_at = time.monotonic(), "", -math.inf
-    while True:
-        try:
-            with (
-                http_client(invitation, process) as http,
-                SuperNode(f"https://{address}", http, invitation.key) as node,
-            ):
-                events.log(f"Connected to {address}.")
-                try:
-                    return _answer(node, context, out, record)
-                finally:
-                    lost_at, said = time.monotonic(), ""
-        except ProtocolError as error:
-            raise AbsaError(f"The server sent {error}. Tell the coordinator.") from error
-        except httpx.HTTPError as error:
-            cause = f"Cannot reach the server at {address}: {passing_cause(error, invitation)}."
-        left = lost_at + wait - time.monotonic()
-        if left <= 0:
-            raise AbsaError(f"{cause} Gave up after {wait:g} s; --wait sets that time.")
-        if cause != said or time.monotonic() > said_at + _REPEAT_SECONDS:
-            events.log(f"{cause} Trying for {left:.0f} s more.")
-            said, said_at = cause, time.monotonic()
-        time.sleep(min(_RETRY_SECONDS, left))
-
-
 def _check_and_explain(invitation: Invitation, context: Context) -> Record | None:
-    """Find the node's own faults before it connects, and tell the owner what will be sent."""
+    """Check the node's data and settings before it connects, and show what it will send."""
     node = OwnedNode(context, Components())
-    own, mode = node.options, MODES[node.options.mode]
-    inputs = [*split_files(own.data).values(), own.redact_terms, own.key, *own.peer_key]
-    check_apart([own.secret, own.ledger], inputs)
-    check_apart([own.out, own.secret, own.ledger], [])
-    check_apart([own.out, own.record], [])  # An --out that holds anything is refused below.
-    if own.label_epsilon:
-        secret_of(own, invitation.folder)
+    config, mode = node.options, MODES[node.options.mode]
+    inputs = [*split_files(config.data).values(), config.redact_terms, config.key, *config.peer_key]
+    check_apart([config.secret, config.ledger], inputs)
+    check_apart([config.out, config.secret, config.ledger], [])
+    check_apart([config.out, config.record], [])  # An --out that holds anything is refused below.
+    if config.label_epsilon:
+        secret_of(config, invitation.folder)
     shard = node.read_shard(invitation.name)
-    mode.check_setup(own, shard)
-    if own.epsilon:
+    mode.check_setup(config, shard)
+    if config.epsilon:
         _check_unmarked(shard.datasets[0])
-    if own.out:
-        prepare_folder(own.out)
-    consent = explain_consent(own, shard, mode.consent(own))
+    if config.out:
+        prepare_folder(config.out)
+    consent = explain_consent(config, shard, mode.consent(config))
     if limit := node.limit:
-        consent += "\n" + paragraph("Ledger", explain_spending(own, limit, shard))
+        consent += "\n" + paragraph("Ledger", explain_spending(config, limit, shard))
     counts = ", ".join(f"{count:,} {split}" for split, count in shard.counts().items())
-    _introduce(invitation)
-    events.info(f"Data     {own.data}: {counts}")
+    _show_identity(invitation)
+    events.info(f"Data     {config.data}: {counts}")
     if skipped := skipped_rows(shard.datasets[0]):
         events.info(f"Skipped  For polarity, {reasons(skipped)}. See `absa-fl data check`.")
-    events.info(f"Model    {own.out or 'not kept here; --out FOLDER would receive it'}")
+    events.info(f"Model    {config.out or 'not kept here; --out FOLDER would receive it'}")
     events.info(consent)
-    true = {split: polarity_examples(map(original, shard.examples(split))) for split in SPLITS}
-    for warning in unknown_labels(shard.datasets[0]) + missing_classes(str(own.data), true):
+    examples = {split: polarity_examples(map(original, shard.examples(split))) for split in SPLITS}
+    for warning in unknown_labels(shard.datasets[0]) + missing_classes(str(config.data), examples):
         events.warn(warning)
-    if own.peer_key and invitation.came_with_its_key:
+    if config.peer_key and invitation.came_with_its_key:
         events.warn(
             "The coordinator has made this node's key, and could sign with it. Make your own with "
             "`absa-fl federation key`, before other owners pin it."
         )
-    if not own.record:
+    if not config.record:
         return None
     federation = Federation(
         node=invitation.name,
         server=str(invitation.address),
         authority=fingerprint(invitation.authority),
-        own_key=peers.fingerprint(invitation.key.public_key()),
+        own_key=keys.fingerprint(invitation.key.public_key()),
     )
-    record = Record(own.record, node, federation, consent)
+    record = Record(config.record, node, federation, consent)
     events.info(f"Record   {record.folder}")
     return record
 
@@ -163,22 +130,58 @@ def _check_unmarked(dataset: DataSet) -> None:
         pass  # The file may serve for polarity alone.
 
 
-def _introduce(invitation: Invitation) -> None:
+def _show_identity(invitation: Invitation) -> None:
     events.info(f"Node     {invitation.name}, of the federation at {invitation.address}")
     events.info(f"Trust    {fingerprint(invitation.authority)}")
 
 
-def _answer(node: SuperNode, context: Context, out: Path | None, record: Record | None) -> None:
-    context.node_id, pinned_run, heard_at = node.id, None, time.monotonic()
+def _stay_connected(
+    invitation: Invitation,
+    context: Context,
+    out: Path | None,
+    wait: float,
+    record: Record | None = None,
+) -> None:
+    """Answer the server, and connect again whenever the connection is lost."""
+    process, address = secrets.token_hex(8), invitation.address
+    lost_at, logged_cause, logged_at = time.monotonic(), "", -math.inf
+    while True:
+        try:
+            with (
+                http_client(invitation, process) as http,
+                SuperNode(f"https://{address}", http, invitation.key) as node,
+            ):
+                events.log(f"Connected to {address}.")
+                try:
+                    return _answer_messages(node, context, out, record)
+                finally:
+                    lost_at, logged_cause = time.monotonic(), ""
+        except ProtocolError as error:
+            raise AbsaError(f"The server sent {error}. Tell the coordinator.") from error
+        except httpx.HTTPError as error:
+            cause = f"Cannot reach the server at {address}: {temporary_cause(error, invitation)}."
+        remaining = lost_at + wait - time.monotonic()
+        if remaining <= 0:
+            raise AbsaError(f"{cause} Gave up after {wait:g} s; --wait sets that time.")
+        if cause != logged_cause or time.monotonic() > logged_at + _REPEAT_SECONDS:
+            events.log(f"{cause} Trying for {remaining:.0f} s more.")
+            logged_cause, logged_at = cause, time.monotonic()
+        time.sleep(min(_RETRY_SECONDS, remaining))
+
+
+def _answer_messages(
+    node: SuperNode, context: Context, out: Path | None, record: Record | None
+) -> None:
+    context.node_id, checked_run, active_at = node.id, None, time.monotonic()
     while True:
         if (message := node.receive()) is None:
-            if time.monotonic() > heard_at + _REPEAT_SECONDS:
+            if time.monotonic() > active_at + _REPEAT_SECONDS:
                 events.log("Connected, and waiting for the server's next message.")
-                heard_at = time.monotonic()
+                active_at = time.monotonic()
             continue
-        if message.metadata.run_id != pinned_run:
+        if message.metadata.run_id != checked_run:
             _check_server(node, message, record)
-            pinned_run = context.run_id = message.metadata.run_id
+            checked_run = context.run_id = message.metadata.run_id
         if message.metadata.message_type not in ALL_KINDS:
             raise ProtocolError("an unknown kind of message")
         reply = app(message, context)
@@ -187,20 +190,20 @@ def _answer(node: SuperNode, context: Context, out: Path | None, record: Record 
         if message.metadata.message_type == kinds.SHUTDOWN and reply.has_content():
             return _leave(node, message, reply, out)
         node.send(reply)
-        heard_at = time.monotonic()
+        active_at = time.monotonic()
 
 
 def _check_server(node: SuperNode, message: Message, record: Record | None) -> None:
     """Stop, and tell the server why, if it runs another release or another bundle."""
-    reason = None
+    reason, pinned = None, bundle_hash()
     try:
         records.unpack(message.content)
     except OtherRelease as error:
         reason = f"The server sent {error}."
-    if not reason and (offered := node.bundle_hash(message.metadata.run_id)) != pin_bundle():
+    if not reason and (offered := node.bundle_hash(message.metadata.run_id)) != pinned:
         reason = (
             f"The run's bundle has SHA-256 {offered[:16]}..., and this node has pinned "
-            f"{pin_bundle()[:16]}..., so it ran nothing. {records.SAME_RELEASE}."
+            f"{pinned[:16]}..., so it ran nothing. {records.SAME_RELEASE}."
         )
     if reason:
         refusal = Message(Error(0, reason), reply_to=message)
@@ -211,6 +214,7 @@ def _check_server(node: SuperNode, message: Message, record: Record | None) -> N
 
 
 def _leave(node: SuperNode, message: Message, receipt: Message, out: Path | None) -> None:
+    """Confirm the server's last message, and fail if this node is left out or lacks the model."""
     with suppress(httpx.HTTPError):  # The server may be gone as soon as it has the receipt.
         node.send(receipt)
     shutdown = records.parse(Shutdown, message.content)

@@ -1,17 +1,25 @@
-"""`absa-fl node`."""
+"""The `absa-fl node` command."""
 
 import os
+from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import BadParameter, Option
+from typer import BadParameter, Context, Option
 
 from absa_fl.config import flags
 from absa_fl.core.errors import AbsaError
+from absa_fl.core.validation import key_of
 from absa_fl.data import reading_flags
+
+_privacy = partial(Option, rich_help_panel=flags.PRIVACY)
+# The command acts on these itself. Every other flag becomes a key of the node's config.
+_NOT_CONFIG = ("invitation", "key", "wait", "adapt", "receive_only")
 
 
 def node(
+    context: Context,
     invitation: Path,
     data: Annotated[
         list[Path] | None, Option(help="Your labelled file, or a folder with its splits.")
@@ -39,40 +47,29 @@ def node(
         str | None, Option(help="Secure mode or --adapt: auto, cpu, cuda or mps.")
     ] = None,
     min_peers: Annotated[
-        int | None,
-        Option(
-            help="Secure mode: the fewest other nodes in a sum. Default: 2.",
-            rich_help_panel=flags.PRIVACY,
-        ),
+        int | None, _privacy(help="Secure mode: the fewest other nodes in a sum. Default: 2.")
     ] = None,
     min_weight: Annotated[
         float | None,
-        Option(
-            help="Secure mode: this node's least weight in a sum, of at most 1. Default: 0.1.",
-            rich_help_panel=flags.PRIVACY,
+        _privacy(
+            help="Secure mode: this node's least weight in a sum, of at most 1. Default: 0.1."
         ),
     ] = None,
     min_round_examples: Annotated[
-        int | None,
-        Option(
-            help="Secure mode: the fewest of its examples in a round. Default: 8.",
-            rich_help_panel=flags.PRIVACY,
-        ),
+        int | None, _privacy(help="Secure mode: the fewest of its examples in a round. Default: 8.")
     ] = None,
     share_scores: Annotated[
         bool,
-        Option(
+        _privacy(
             "--share-scores",
             help="Secure mode: let the server see this node's own dev and test counts.",
-            rich_help_panel=flags.PRIVACY,
         ),
     ] = False,
     any_adapters: Annotated[
         bool,
-        Option(
+        _privacy(
             "--any-adapters",
             help="Secure mode: also train adapters whose sums can show single words.",
-            rich_help_panel=flags.PRIVACY,
         ),
     ] = False,
     redact: flags.Redact = False,
@@ -84,39 +81,21 @@ def node(
     unrelated_start: flags.UnrelatedStart = False,
     lift_epsilon: Annotated[
         bool,
-        Option(
-            "--lift-epsilon",
-            help="Give up the epsilon that you have set for these texts.",
-            rich_help_panel=flags.PRIVACY,
-        ),
+        _privacy("--lift-epsilon", help="Give up the epsilon that you have set for these texts."),
     ] = False,
     ledger: Annotated[
-        Path | None,
-        Option(
-            help="A file for a second copy of the count of the epsilon spent.",
-            rich_help_panel=flags.PRIVACY,
-        ),
+        Path | None, _privacy(help="A file for a second copy of the count of the epsilon spent.")
     ] = None,
     peer_key: Annotated[
         list[Path] | None,
-        Option(
-            help="Secure mode: another owner's public key. Only these can then be peers.",
-            rich_help_panel=flags.PRIVACY,
-        ),
+        _privacy(help="Secure mode: another owner's public key. Only these can then be peers."),
     ] = None,
     record: Annotated[
         Path | None,
-        Option(
-            help="A folder for a dated record of your consent and of all that is sent.",
-            rich_help_panel=flags.PRIVACY,
-        ),
+        _privacy(help="A folder for a dated record of your consent and of all that is sent."),
     ] = None,
     secret: Annotated[
-        Path | None,
-        Option(
-            help="The file of this node's secret, which is made on first use.",
-            rich_help_panel=flags.PRIVACY,
-        ),
+        Path | None, _privacy(help="The file of this node's secret, which is made on first use.")
     ] = None,
     columns: reading_flags.Columns = None,
     labels: reading_flags.Labels = None,
@@ -134,30 +113,13 @@ def node(
         raise AbsaError("A node holds one data set. Join the files, or run a node for each.")
     if not wait >= 0:
         raise AbsaError("--wait is a number of seconds, from 0 up.")
-    given: dict[str, object] = {
-        "data": data[0] if data else None,
-        "mode": mode,
-        "out": out,
-        "encoder": encoder,
-        "device": device,
-    }
-    given |= {"redact": redact, "redact-terms": redact_terms, "label-epsilon": label_epsilon}
-    given |= {"min-peers": min_peers, "min-weight": min_weight, "secret": secret}
-    given |= {"min-round-examples": min_round_examples}
-    given |= {"epsilon": epsilon, "delta": delta, "ledger": ledger, "record": record}
-    given |= {"peer-key": os.pathsep.join(map(str, peer_key)) if peer_key else None}
-    given |= {"hidden-rows": hidden_rows, "incomplete-marks": incomplete_marks}
-    given |= {"unmarked": unmarked, "epsilon-runs": epsilon_runs}
-    given |= {"unrelated-start": unrelated_start or None, "lift-epsilon": lift_epsilon or None}
-    given |= {"share-scores": share_scores or None, "any-adapters": any_adapters or None}
-    given |= {"columns": columns, "labels": labels, "encoding": encoding, "sheet": sheet}
+    config = _node_config(context.params)
 
     from absa_fl.deployment.invitation import Invitation
     from absa_fl.deployment.node import receive_model, take_part
 
     if receive_only:
-        named = (name for name, value in (given | {"adapt": adapt}).items() if value)
-        if unused := [name for name in named if name != "out"]:
+        if unused := [name for name in config if name != "out"] + ["adapt"] * adapt:
             raise AbsaError(f"With --receive-only, --{unused[0]} has no use. Drop one of the two.")
         if not out:
             raise AbsaError("--receive-only needs --out, a new folder for the model.")
@@ -166,9 +128,6 @@ def node(
         raise BadParameter(
             "Give --data FILE. A site without labels gives --receive-only.", param_hint="--data"
         )
-    config: dict[str, bool | float | int | str] = {
-        name: str(value) for name, value in given.items() if value is not None
-    }
     if not adapt:
         return take_part(Invitation.read(invitation, key), config, wait)
 
@@ -176,3 +135,12 @@ def node(
     from absa_fl.deployment.adapting_node import take_part_and_adapt
 
     return show(take_part_and_adapt(Invitation.read(invitation, key), config, wait))
+
+
+def _node_config(values: Mapping[str, Any]) -> dict[str, bool | float | int | str]:
+    """Return the flags that were given, as Flower's node config, which has no lists."""
+    return {
+        key_of(name): os.pathsep.join(value) if isinstance(value, tuple) else str(value)
+        for name, value in values.items()
+        if name not in _NOT_CONFIG and value not in (None, ()) and value is not False
+    }

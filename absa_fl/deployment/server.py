@@ -1,7 +1,6 @@
-"""The coordinator's side of a deployed run: the SuperLink and the ServerApp, in one process."""
+"""Runs the coordinator's server: Flower's SuperLink and the ServerApp, in one process."""
 
 import asyncio
-import errno
 import shlex
 import socket
 import ssl
@@ -18,18 +17,16 @@ from absa_fl.core import events
 from absa_fl.core.address import Address
 from absa_fl.core.environment import data_folder, download_host
 from absa_fl.core.errors import AbsaError
-from absa_fl.data.pinned import pinned_files
-from absa_fl.deployment.certificates import Certificates, fingerprint, read_certificate
+from absa_fl.data.pinned import fetch, pinned_files
+from absa_fl.deployment.certificates import Certificates, fingerprint
 from absa_fl.deployment.folder import FederationFolder
 from absa_fl.deployment.gate import Gate
-from absa_fl.deployment.wire import BUNDLE_NAME, BUNDLE_PUBLISHER, BUNDLE_VERSION, build_bundle
+from absa_fl.deployment.ports import open_port
+from absa_fl.deployment.wire import build_bundle
 from absa_fl.federation.flower_private.superlink import SuperLink
 from absa_fl.runs.folder import RunFolder
 from absa_fl.runs.metrics import Metrics
 from absa_fl.runs.tracking import check_tracker
-
-# MERGED absa_fl.deployment.listener:
-# The server's one port, with TLS, served on a thread beside the training.
 
 # Longer than a window, so that an exchange needs no new handshake, and long enough for the last
 # slices of a response to leave the buffers.
@@ -37,27 +34,57 @@ _KEEP_ALIVE_SECONDS = 300
 _UNSENT_BYTES = 128 * 2**10
 
 
-def bind(address: Address) -> socket.socket:
-    """Open the server's socket on the address's IP.
+def serve(
+    federation: FederationFolder, settings: Settings, listen: Address | None, download: bool
+) -> Metrics:
+    """Train with the invited nodes, or resume doing so, and return the run's results."""
+    folder, address = RunFolder(settings.output.out), federation.address()
+    roster, certificates = federation.roster(), federation.certificates
+    invited, receivers = roster.contributors, sorted(roster.receivers)
+    folder.check_free(settings)
+    check_tracker(settings.output)
+    if settings.federation.nodes > len(invited) and not settings.output.resume:
+        raise AbsaError(
+            f"Too few nodes: --nodes is {settings.federation.nodes}, and {federation.path} has "
+            f"invited {len(invited)}. Lower it, or invite more with `absa-fl federation add`."
+        )
+    if (settings.federation.min_nodes or 0) > settings.federation.nodes:
+        raise AbsaError(
+            f"--min-nodes is above the run's {settings.federation.nodes} nodes. Lower it."
+        )
+    if certificates.renew_if_needed(address):
+        events.info(f"Issued a new certificate for {address.host}.")
+    if download:
+        files = pinned_files("topic_corpus")
+        may_be_private = settings.mode.name == "secure" and not settings.model.start_from
+        if may_be_private or settings.public_start:  # Any node may turn out to have an epsilon.
+            files += pinned_files("public_start")
+        fetch(files, data_folder(), download_host())
 
-    A name may stand for a router, or for loopback on this machine alone, so it gets every
-    interface.
-    """
-    host = str(address.ip or ("127.0.0.1" if address.host == "localhost" else ""))
-    both = not host and socket.has_dualstack_ipv6()
-    family = socket.AF_INET6 if both or ":" in host else socket.AF_INET
-    try:
-        port = socket.create_server((host, address.port), family=family, dualstack_ipv6=both)
-    except OSError as error:
-        causes: dict[int | None, str] = {
-            errno.EADDRINUSE: "the port is taken. Stop the server that has it",
-            errno.EADDRNOTAVAIL: "this machine does not have that address. If a router forwards "
-            f"it, add --listen 0.0.0.0:{address.port}",
-            errno.EACCES: "ports below 1024 need privileges. Forward it to one given by --listen",
-        }
-        cause = causes.get(error.errno, error.strerror)
-        raise AbsaError(f"Cannot listen on {address}: {cause}.") from error
-    port.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    with bind(listen or address) as port:
+        # The run on the SuperLink has no config, so the server's paths and settings stay here.
+        link = SuperLink(build_bundle())
+        events.info(f"Server   {address}{f', listening on {listen}' if listen else ''}")
+        events.info(f"Trust    {fingerprint(certificates.read_authority())}")
+        events.info(f"Invited  {', '.join(invited)}")
+        if receivers:
+            events.info(f"         and only to receive the model, {', '.join(receivers)}")
+        with serving(Gate(link, federation), port, certificates):
+            from server_app.app import app  # Nodes can connect while torch loads.
+
+            command = ["absa-fl", "server", str(federation.path)]
+            command += ["--listen", str(listen)] if listen else []
+            config = to_run_config(settings)
+            config |= {"invited": " ".join(invited), "command": shlex.join(command)}
+            config |= {"receivers": " ".join(receivers)}
+            app(link.grid, Context(link.grid.run.run_id, 0, {}, RecordDict(), config))
+    return Metrics.read(folder.metrics)
+
+
+def bind(address: Address) -> socket.socket:
+    """Open the server's one port."""
+    remedy = f"If a router forwards it, add --listen 0.0.0.0:{address.port}"
+    port = open_port(address, "--listen, and forward this one to it", remedy)
     # The kernel would take megabytes at once, and a slow download would look like silence.
     if hasattr(socket, "TCP_NOTSENT_LOWAT"):
         port.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _UNSENT_BYTES)
@@ -66,6 +93,7 @@ def bind(address: Address) -> socket.socket:
 
 @contextmanager
 def serving(gate: Gate, port: socket.socket, certificates: Certificates) -> Iterator[None]:
+    """Serve the `gate` with TLS 1.3, on a thread beside the training, while the block runs."""
     config = uvicorn.Config(
         gate,
         ssl_certfile=certificates.server,
@@ -94,59 +122,6 @@ def serving(gate: Gate, port: socket.socket, certificates: Certificates) -> Iter
     try:
         yield
     finally:
-        gate.release()
+        gate.end_long_polls()
         server.should_exit = True
         thread.join(5)
-
-
-# MERGED absa_fl.launch.server:
-# (the docstring above is this part's)
-
-
-def serve(
-    federation: FederationFolder, settings: Settings, listen: Address | None, download: bool
-) -> Metrics:
-    """Run it, or what is left of it, and return its results."""
-    folder, address = RunFolder(settings.output.out), federation.address()
-    roster, certificates = federation.roster(), federation.certificates
-    invited, receivers = roster.contributors, sorted(roster.receivers)
-    folder.check_free(settings)
-    check_tracker(settings.output)
-    if settings.federation.nodes > len(invited) and not settings.output.resume:
-        raise AbsaError(
-            f"Too few nodes: --nodes is {settings.federation.nodes}, and {federation.path} has "
-            f"invited {len(invited)}. Lower it, or invite more with `absa-fl federation add`."
-        )
-    if (settings.federation.min_nodes or 0) > settings.federation.nodes:
-        raise AbsaError(
-            f"--min-nodes is above the run's {settings.federation.nodes} nodes. Lower it."
-        )
-    if certificates.renew_if_needed(address):
-        events.info(f"Issued a new certificate for {address.host}.")
-    if download:
-        from absa_fl.data.pinned import fetch
-
-        files = pinned_files("topic_corpus")
-        may_be_private = settings.mode.name == "secure" and not settings.model.start_from
-        if may_be_private or settings.public_start:  # Any node may turn out to have an epsilon.
-            files += pinned_files("public_start")
-        fetch(files, data_folder(), download_host())
-
-    with bind(listen or address) as port:
-        # The run on the SuperLink has no config, so the server's paths and settings stay here.
-        link = SuperLink(build_bundle(), f"{BUNDLE_PUBLISHER}/{BUNDLE_NAME}", BUNDLE_VERSION)
-        events.info(f"Server   {address}{f', listening on {listen}' if listen else ''}")
-        events.info(f"Trust    {fingerprint(read_certificate(certificates.authority))}")
-        events.info(f"Invited  {', '.join(invited)}")
-        if receivers:
-            events.info(f"         and only to receive the model, {', '.join(receivers)}")
-        with serving(Gate(link, federation), port, certificates):
-            from server_app.app import app  # Nodes can connect while torch loads.
-
-            command = ["absa-fl", "server", str(federation.path)]
-            command += ["--listen", str(listen)] if listen else []
-            config = to_run_config(settings)
-            config |= {"invited": " ".join(invited), "command": shlex.join(command)}
-            config |= {"receivers": " ".join(receivers)}
-            app(link.grid, Context(link.grid.run.run_id, 0, {}, RecordDict(), config))
-    return Metrics.read(folder.metrics)

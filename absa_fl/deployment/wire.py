@@ -1,4 +1,8 @@
-"""What the server's gate and a node's connection agree on, beyond Flower's Fleet API."""
+"""What server and nodes agree on beyond Flower's Fleet API: headers, sizes and the app bundle.
+
+The bundle names the two installed apps and adds no code. Server and nodes each build it, and a node
+refuses a run whose bundle is not the same to the byte.
+"""
 
 import hashlib
 import io
@@ -6,9 +10,7 @@ import zipfile
 from collections.abc import Iterator
 
 from absa_fl.federation import records
-
-# MERGED absa_fl.deployment.wire:
-# (the docstring above is this part's)
+from absa_fl.federation.flower_private import APP_PROJECT
 
 MAX_BODY_BYTES = records.MAX_BYTES + 2**20  # With Flower's framing.
 HOLD_SECONDS = 10  # How long the server keeps a node's request for a message open.
@@ -26,41 +28,17 @@ def slices(body: bytes) -> Iterator[bytes]:
     return (body[first : first + SLICE_BYTES] for first in range(0, len(body), SLICE_BYTES))
 
 
-# MERGED absa_fl.deployment.bundle:
-# The Flower app bundle of a deployed run. It names the two installed apps and adds no code.
-#
-# Server and nodes each build it, and a node refuses a run whose bundle is not the same to the byte.
-
-# The bundle stays the same from release to release, so that owners can keep its hash pinned.
-BUNDLE_PUBLISHER, BUNDLE_NAME, BUNDLE_VERSION = "absa-fl", "absa-fl", "1.0.0"
-
-_PROJECT = f"""\
-[project]
-name = "{BUNDLE_NAME}"
-version = "{BUNDLE_VERSION}"
-description = "Runs the installed absa-fl"
-dependencies = []
-
-[tool.flwr.app]
-publisher = "{BUNDLE_PUBLISHER}"
-
-[tool.flwr.app.components]
-serverapp = "server_app.app:app"
-clientapp = "client_app.app:app"
-""".encode()
-
-
 def build_bundle() -> bytes:
     """Zip the bundle without compression. Flower's own builder depends on the machine's zlib."""
-    listing = f"pyproject.toml,{hashlib.sha256(_PROJECT).hexdigest()},{8 * len(_PROJECT)}"
+    listing = f"pyproject.toml,{hashlib.sha256(APP_PROJECT).hexdigest()},{8 * len(APP_PROJECT)}"
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
-        for name, data in (("pyproject.toml", _PROJECT), (".info/CONTENT", listing.encode())):
+        for name, data in (("pyproject.toml", APP_PROJECT), (".info/CONTENT", listing.encode())):
             entry = zipfile.ZipInfo(name)
             entry.create_system = 3  # Unix, on Windows too.
             archive.writestr(entry, data)
     return content.getvalue()
 
 
-def pin_bundle() -> str:
+def bundle_hash() -> str:
     return hashlib.sha256(build_bundle()).hexdigest()

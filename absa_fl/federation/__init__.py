@@ -1,1 +1,1 @@
-"""MERGED: this package needs its docstring."""
+"""What server and nodes share: messages, keys, the secure sum and Flower's private names."""

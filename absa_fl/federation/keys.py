@@ -1,6 +1,8 @@
 """Nodes' keys, in the OpenSSH ECDSA format that Flower reads, and files that hold secrets."""
 
+import hashlib
 import os
+from base64 import b64decode, b64encode
 from pathlib import Path
 
 from cryptography.exceptions import UnsupportedAlgorithm
@@ -50,6 +52,7 @@ def public_text(key: PublicKey) -> str:
 
 
 def public_key(text: str, place: object) -> PublicKey:
+    """Parse a line of a .pub file. An error names the `place` that it came from."""
     if "PRIVATE KEY" in text:
         raise AbsaError(f"{place} is a private key, which stays with its node. Give the .pub file.")
     try:
@@ -59,6 +62,12 @@ def public_key(text: str, place: object) -> PublicKey:
     if not isinstance(key, PublicKey):
         raise AbsaError(f"{place} is not a public OpenSSH ECDSA key. {_MAKE_ONE}")
     return key
+
+
+def fingerprint(key: PublicKey) -> str:
+    """Return what `ssh-keygen -l` prints for the key."""
+    blob = b64decode(public_text(key).split()[1])
+    return "SHA256:" + b64encode(hashlib.sha256(blob).digest()).decode().rstrip("=")
 
 
 def small_text(file: Path) -> str:

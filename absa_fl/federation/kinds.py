@@ -13,12 +13,12 @@ CALIBRATE = "evaluate.calibrate"  # `loss_rows` and `temperatures` -> the summed
 # As `EVALUATE`, with a baseline's output too and both models' `thresholds` -> `Paired` outcomes
 COMPARE = "evaluate.compare"
 
-# Secure mode, whose fields are in secure.py.
+# Secure mode, whose fields are in secure_messages.py.
 # `ModelSpec`, and the frozen memory or a `PrivateStart` -> `ShardSummary`
 PREPARE = "query.prepare"
 KEYS = "train.keys"  # `SecAggSetup` -> `PublicKeys`
 SHARES = "train.shares"  # `Peers` -> `SharesOut`
-MASKED = "train.masked"  # `SharesIn` and the weights -> a masked vector (masked.py)
+MASKED = "train.masked"  # `SharesIn` and the weights -> a masked vector (vectors.py)
 UNMASK = "train.unmask"  # `Survivors` -> `Shares`
 SCORE = "evaluate.score"  # `Scoring` and the weights -> `confusion`
 # `Comparing`, `weights` and a baseline's too -> `Paired` outcomes on all test data
@@ -32,7 +32,7 @@ SHUTDOWN = "query.farewell"  # `Shutdown` -> nothing
 # The arrays that each kind of message may bring to a node. Those of `PREPARE` follow the model.
 _ROWS = {"loss_rows", "logits", "input_rows"}
 _FOUND = {"aspects", "confidences", "polarity_logits", "opinions"}
-_WEIGHTS = {"weights", "digest", "change", "change_units"}  # See weights.py.
+_WEIGHTS = {"weights", "digest", "change", "change_units"}  # See vectors.py.
 BASELINE = "baseline_"  # It begins the names of a baseline's arrays.
 ARRAYS: dict[str, set[str]] = {
     **dict.fromkeys((INPUTS, TRAIN), _ROWS),

@@ -42,6 +42,8 @@ class Strict(BaseModel):
 
 
 class Hello(Strict):
+    """The server's first message to a node."""
+
     name: Label | None = None  # Under which the node's key was invited.
     find_aspects: bool = False
 
@@ -67,7 +69,7 @@ class NodeInfo(Strict):
     # Rows of each data set's files, by reason. None if labels are private, as reasons name labels.
     skipped: dict[Label, Annotated[dict[Label, Annotated[int, Field(ge=0)]], Field(max_length=32)]]
     opposed: Count  # Examples that only their aspect's place tells apart. 0 if labels are private.
-    texts: TrainingTexts | None = None  # It is None in a nodes.json before version 3.
+    texts: TrainingTexts | None = None
     marks: TrainingMarks | None = None  # It is None unless the run finds aspects.
     files: list[TrainingFile] = []  # Only a simulated node without an epsilon tells these.
     mode: ModeName = "split"
@@ -129,9 +131,13 @@ class ModelOffer(Strict):
 
 
 class ModelNeed(Strict):
+    """The part of the finished model that a node wants next."""
+
     chunk: Chunk | None  # None once the node has all of the model, or if it wants none.
 
 
 class Shutdown(Strict):
+    """The server's last message to a node."""
+
     finished: bool  # Otherwise the node is left out.
     text: str = Field(max_length=2000)

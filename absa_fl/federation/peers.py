@@ -5,9 +5,7 @@ nothing by showing an old signature again: a peer must then also encrypt a share
 new key, and the private key for that is gone.
 """
 
-import hashlib
 import json
-from base64 import b64decode, b64encode
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -19,6 +17,7 @@ from pydantic import BaseModel
 from absa_fl.core.errors import AbsaError
 from absa_fl.federation import keys
 from absa_fl.federation.keys import PrivateKey, PublicKey
+from absa_fl.federation.keys import fingerprint as fingerprint
 from absa_fl.federation.records import ProtocolError
 from absa_fl.federation.secure_messages import Peers, PublicKeys, SecAggSetup
 
@@ -26,58 +25,51 @@ _ALGORITHM = ec.ECDSA(hashes.SHA256())
 
 
 class Terms(BaseModel):
-    """What all nodes of a sum must have been told alike. With fewer bits for the others, for
-    example, one node's part would stand out."""
+    """What all nodes of a sum must have been told alike.
+
+    With fewer bits for the others, for example, one node's part would stand out.
+    """
 
     setup: SecAggSetup
     model: str  # The digest of the `PREPARE` message.
 
 
-def signed(made: PublicKeys, node: int, terms: Terms, key: PrivateKey) -> PublicKeys:
-    signature = key.sign(_statement(node, terms, made.pk1, made.pk2), _ALGORITHM)
-    return made.model_copy(update={"signature": signature})
+def signed(sum_keys: PublicKeys, node: int, terms: Terms, key: PrivateKey) -> PublicKeys:
+    """Return a node's new keys for a sum, with the signature of its long-term `key`."""
+    signature = key.sign(_statement(node, terms, sum_keys.pk1, sum_keys.pk2), _ALGORITHM)
+    return sum_keys.model_copy(update={"signature": signature})
 
 
-def signers(peers: Peers, own: int, terms: Terms, pinned: Sequence[PublicKey]) -> list[str]:
+def signers(peers: Peers, own_id: int, terms: Terms, pinned: Sequence[PublicKey]) -> list[str]:
     """Return the fingerprint of each peer's owner. Each must have another of the `pinned` keys."""
-    unused, found = list(pinned), []
-    for node in peers.keys.keys() - {own}:
-        statement, signature = (
-            _statement(node, terms, *peers.keys[node]),
-            peers.signatures.get(node),
-        )
-        key = next((one for one in unused if _has_signed(one, statement, signature)), None)
-        if key is None:
+    unused, owners = list(pinned), []
+    for node in peers.keys.keys() - {own_id}:
+        statement = _statement(node, terms, *peers.keys[node])
+        signature = peers.signatures.get(node, b"")
+        signer = next((key for key in unused if _has_signed(key, statement, signature)), None)
+        if signer is None:
             raise ProtocolError(
                 "keys for a sum that none of this node's pinned peers has signed. Its owner must "
                 "pin every other node of the run, with --peer-key"
             )
-        unused.remove(key)
-        found.append(fingerprint(key))
-    return sorted(found)
+        unused.remove(signer)
+        owners.append(fingerprint(signer))
+    return sorted(owners)
 
 
-def read_pinned(files: Sequence[Path], own: PublicKey) -> list[PublicKey]:
-    """Return the distinct keys in some files, one on each line, but for the node's `own`."""
-    found: dict[str, PublicKey] = {}
+def read_pinned(files: Sequence[Path], own_key: PublicKey) -> list[PublicKey]:
+    """Return the distinct keys in some files, one on each line, but for the node's `own_key`."""
+    pinned: dict[str, PublicKey] = {}
     for file in files:
-        text = keys.small_text(file)
-        lines = [
-            (n, line) for n, line in enumerate(text.splitlines(), 1) if line and line[0] != "#"
-        ]
+        numbered = enumerate(keys.small_text(file).splitlines(), 1)
+        lines = [(number, line) for number, line in numbered if line and line[0] != "#"]
         if not lines:
             raise AbsaError(f"{file} holds no key. Give --peer-key another owner's .pub file.")
         for number, line in lines:
             key = keys.public_key(line, file if len(lines) == 1 else f"{file}: line {number}")
-            found[fingerprint(key)] = key
-    found.pop(fingerprint(own), None)
-    return list(found.values())
-
-
-def fingerprint(key: PublicKey) -> str:
-    """Return what `ssh-keygen -l` prints for the key."""
-    blob = b64decode(keys.public_text(key).split()[1])
-    return "SHA256:" + b64encode(hashlib.sha256(blob).digest()).decode().rstrip("=")
+            pinned[fingerprint(key)] = key
+    pinned.pop(fingerprint(own_key), None)
+    return list(pinned.values())
 
 
 def _statement(node: int, terms: Terms, first: bytes, second: bytes) -> bytes:
@@ -85,9 +77,9 @@ def _statement(node: int, terms: Terms, first: bytes, second: bytes) -> bytes:
     return json.dumps(parts, sort_keys=True).encode()
 
 
-def _has_signed(key: PublicKey, statement: bytes, signature: bytes | None) -> bool:
+def _has_signed(key: PublicKey, statement: bytes, signature: bytes) -> bool:
     try:
-        key.verify(signature or b"", statement, _ALGORITHM)
+        key.verify(signature, statement, _ALGORITHM)
     except InvalidSignature:
         return False
     return True

@@ -19,14 +19,10 @@ from absa_fl.core.errors import AbsaError, first_line
 from absa_fl.tasks.base import Task
 from absa_fl.tasks.comparison import Paired, confusions_in, outcome_size
 
-# MERGED absa_fl.protocol.records:
-# (the docstring above is this part's)
-
-VERSION = 8  # Of the messages' layout. From version 2 on, each record also names its release.
+VERSION = 8  # Of the messages' layout.
 SAME_RELEASE = "Install the same release of absa-fl on the server and on every node"
-_FIRST_RELEASE = "0.1.0"  # The only one that does not name itself.
-
 MAX_BYTES = 128 * 2**20  # In one message.
+
 Arrays = dict[str, NDArray[Any]]
 Parsed = TypeVar("Parsed")
 
@@ -50,18 +46,20 @@ class Payload(NamedTuple):
     arrays: Arrays
 
 
+def pack(
+    fields: Mapping[str, Any] | None = None, arrays: Mapping[str, NDArray[Any]] | None = None
+) -> RecordDict:
+    return RecordDict({"absa-fl": to_record(fields or {}, arrays or {})})
+
+
+def unpack(content: RecordDict) -> Payload:
+    return from_record(content.config_records.get("absa-fl", {}))
+
+
 def to_record(fields: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> ConfigRecord:
     block = safetensors.numpy.save({key: np.ascontiguousarray(arrays[key]) for key in arrays})
     header: dict[str, int | str] = {"version": VERSION, "release": __version__}
     return ConfigRecord({**header, "fields": json.dumps(fields), "arrays": block})
-
-
-def release_mismatch(theirs: object, receiver: str) -> str | None:
-    """Name both releases, if the other side's is not ours."""
-    if theirs == __version__:
-        return None
-    name = first_line(str(theirs or _FIRST_RELEASE), 40)
-    return f"absa-fl {name}, and {receiver} runs absa-fl {__version__}"
 
 
 def from_record(record: Mapping[str, Any]) -> Payload:
@@ -75,17 +73,16 @@ def from_record(record: Mapping[str, Any]) -> Payload:
         raise ProtocolError("a message that cannot be read") from error
 
 
-def pack(
-    fields: Mapping[str, Any] | None = None, arrays: Mapping[str, NDArray[Any]] | None = None
-) -> RecordDict:
-    return RecordDict({"absa-fl": to_record(fields or {}, arrays or {})})
-
-
-def unpack(content: RecordDict) -> Payload:
-    return from_record(content.config_records.get("absa-fl", {}))
+def release_mismatch(theirs: object, receiver: str) -> str | None:
+    """Return None if the other side has our release, and otherwise words that name both."""
+    if theirs == __version__:
+        return None
+    other = f"absa-fl {first_line(str(theirs), 40)}" if theirs else "another release of absa-fl"
+    return f"{other}, and {receiver} runs absa-fl {__version__}"
 
 
 def size(content: RecordDict) -> int:
+    """Return the bytes of a message's content."""
     return sum(record.count_bytes() for record in content.config_records.values())
 
 
@@ -104,12 +101,6 @@ def parse(kind: type[Parsed], content: RecordDict) -> Parsed:
         if fault["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
             raise unknown(fault["loc"][-1]) from None
         raise ProtocolError(f"`{fault['loc'][0]}` in a form not allowed") from None
-
-
-def unknown(name: object) -> ProtocolError:
-    return ProtocolError(
-        f"`{first_line(str(name), 40)}`, which absa-fl {__version__} does not know"
-    )
 
 
 def checked(
@@ -133,14 +124,18 @@ def checked(
     return array
 
 
-# MERGED absa_fl.protocol.paired:
-# A node's answer to a comparison of two models: its `Paired` outcomes for each data set.
+def unknown(name: object) -> ProtocolError:
+    """Return the error for a field or an array that this release does not know."""
+    return ProtocolError(
+        f"`{first_line(str(name), 40)}`, which absa-fl {__version__} does not know"
+    )
 
 
 def paired_arrays(by_dataset: Sequence[Paired]) -> Arrays:
-    joined, sizes = Paired.join(by_dataset), [len(one.texts) for one in by_dataset]
+    """Return a node's answer to a comparison of two models, from each data set's outcomes."""
+    joined, sizes = Paired.join(by_dataset), [len(paired.texts) for paired in by_dataset]
     return {
-        "totals": np.array([one.totals for one in by_dataset], dtype=np.int64),
+        "totals": np.array([paired.totals for paired in by_dataset], dtype=np.int64),
         "differences": joined.differences.astype(np.int64),
         "texts": joined.texts.astype(np.int64),
         "datasets": np.repeat(np.arange(len(sizes)), sizes),
@@ -149,14 +144,14 @@ def paired_arrays(by_dataset: Sequence[Paired]) -> Arrays:
 
 def checked_paired(answer: Arrays, task: Task, examples: int, datasets: int) -> list[Paired]:
     """Return the outcomes in a node's answer, if so many `examples` could have given them."""
-    size, most = outcome_size(len(task.classes)), examples * task.max_units
-    totals = checked(answer, "totals", np.int64, (datasets, 2, size), 0, most)
+    size, largest = outcome_size(len(task.classes)), examples * task.max_units
+    totals = checked(answer, "totals", np.int64, (datasets, 2, size), 0, largest)
     texts = checked(answer, "texts", np.int64, low=1, high=examples)
-    owners = checked(answer, "datasets", np.int64, texts.shape, 0, datasets - 1)
-    differences = checked(answer, "differences", np.int64, (len(texts), size), -most, most)
+    sources = checked(answer, "datasets", np.int64, texts.shape, 0, datasets - 1)
+    differences = checked(answer, "differences", np.int64, (len(texts), size), -largest, largest)
     parts = [
-        Paired(total.astype(float), differences[owners == at].astype(float), texts[owners == at])
-        for at, total in enumerate(totals)
+        Paired(total.astype(float), differences[sources == i].astype(float), texts[sources == i])
+        for i, total in enumerate(totals)
     ]
     if texts.sum() > examples or not all(map(_adds_up, parts)):
         raise ProtocolError("`differences` that do not fit its `totals`")

@@ -1,4 +1,4 @@
-"""The numbers of the secure sum: its masks, and the grid on which values travel."""
+"""The arithmetic of the secure sum: its masks, its grid of values, and the rounding of updates."""
 
 import hashlib
 import math
@@ -10,13 +10,11 @@ from numpy.typing import NDArray
 
 from absa_fl.core.arrays import Floats
 
-# MERGED absa_fl.privacy.secagg_masks:
-# (the docstring above is this part's)
-
 MODULUS = 2**32
 LEVELS = 2**24  # Between -1 and 1. The sum of 255 nodes' values stays below the modulus.
 UNIT = 2 / LEVELS  # From one level to the next.
 CHECK_VALUES = 8  # Zeros at the end of each vector. Masks that fail to cancel show there.
+_OFFSETS = 2**16
 
 Masks = list[NDArray[np.int64]]
 MaskGenerator = Callable[[bytes, int, list[tuple[int, ...]]], Masks]
@@ -30,7 +28,7 @@ def draw(seed: bytes, modulus: int, shapes: list[tuple[int, ...]]) -> Masks:
     assert MODULUS % modulus == 0
     cipher = algorithms.ChaCha20(hashlib.sha256(seed).digest(), bytes(16))
     stream = Cipher(cipher, None).encryptor()
-    words = (np.frombuffer(stream.update(bytes(4 * math.prod(one))), "<u4") for one in shapes)
+    words = (np.frombuffer(stream.update(bytes(4 * math.prod(shape))), "<u4") for shape in shapes)
     return [
         (values.astype(np.int64) & (modulus - 1)).reshape(shape)
         for values, shape in zip(words, shapes, strict=True)
@@ -53,28 +51,14 @@ def on_grid(values: Floats) -> Floats:
     return np.concatenate([np.rint(values / UNIT) * UNIT, np.zeros(CHECK_VALUES)])
 
 
-# MERGED absa_fl.protocol.rounding:
-# How a node rounds its update to a few levels, and how the server reads the sum.
-#
-# Before rounding, the node adds an offset of up to half a level, and the server takes the offsets off
-# the sum again (subtractive dither). The error is then 0 on average, however small a node's part is,
-# and half of what rounding at random would give. Unlike error feedback, this keeps no state on a
-# node, so nothing is lost when a node restarts or a run is resumed.
-
-_OFFSETS = 2**16
-
-
-def largest_level(update_bits: int) -> int:
-    """Return the largest L for which so many bits hold the sum of three numbers from -L to L."""
-    return ((1 << update_bits) - 1) // 6
-
-
-def bits_of_sum(update_bits: int, nodes: int) -> int:
-    return (2 * nodes * largest_level(update_bits)).bit_length()
-
-
 def rounded(part: Floats, update_bits: int, dither: int) -> Floats:
-    """Turn values from -1 to 1 into levels, as multiples of the secure sum's finest unit."""
+    """Turn values from -1 to 1 into levels, as multiples of the secure sum's finest unit.
+
+    Before rounding, the node adds an offset of up to half a level, and the server takes the offsets
+    off the sum again (subtractive dither). The error is then 0 on average, however small a node's
+    part is, and half of what rounding at random would give. Unlike error feedback, this keeps no
+    state on a node, so nothing is lost when a node restarts or a run is resumed.
+    """
     largest = largest_level(update_bits)
     levels: Floats = np.rint(part * largest + _offsets(dither, len(part))).clip(-largest, largest)
     return levels * UNIT
@@ -86,6 +70,16 @@ def restored(total: Floats, update_bits: int, dithers: Iterable[int]) -> Floats:
     for dither in dithers:
         levels -= _offsets(dither, len(total))
     return levels / largest_level(update_bits)
+
+
+def largest_level(update_bits: int) -> int:
+    """Return the largest L for which so many bits hold the sum of three numbers from -L to L."""
+    return ((1 << update_bits) - 1) // 6
+
+
+def bits_of_sum(update_bits: int, nodes: int) -> int:
+    """Return the bits that hold the sum of so many nodes' rounded values."""
+    return (2 * nodes * largest_level(update_bits)).bit_length()
 
 
 def _offsets(dither: int, count: int) -> Floats:

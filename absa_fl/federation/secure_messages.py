@@ -53,8 +53,10 @@ class PrivatePlan(SecureFields):
 
 
 class ModelSpec(SecureFields):
-    """The model that each node builds, and how to train it. The memory's frozen weights go with
-    it, and the encoder's do not."""
+    """The model that each node builds, and how to train it.
+
+    The memory's frozen weights go with it, and the encoder's do not.
+    """
 
     featurizer: Featurizer
     find_aspects: bool = False
@@ -104,12 +106,15 @@ class _Job(SecureFields):
     """What a node computes for one secure sum."""
 
     weight: float = Field(default=1, gt=0, le=1)  # Each node has its own.
-    sum_bits: Annotated[int, Field(ge=2, le=24)] | None = None  # See masked.py.
+    sum_bits: Annotated[int, Field(ge=2, le=24)] | None = None  # See vectors.py.
 
 
 class Round(_Job):
-    """Some steps of one epoch. A node contributes `weight` x its update / `bound`, and `weight`
-    squared x its mean loss. The first is rounded to the spec's `update_bits`."""
+    """Some steps of one epoch.
+
+    A node contributes `weight` x its update / `bound`, which is rounded to the spec's
+    `update_bits`, and `weight` squared x its mean loss.
+    """
 
     first_step: int = Field(ge=0)
     steps: int = Field(ge=1, le=10_000)
@@ -117,7 +122,7 @@ class Round(_Job):
     total_steps: int = Field(ge=1, lt=2**48)
     bound: float = Field(gt=0)
     # These three are each node's own.
-    dither: int = Field(default=0, ge=0, lt=2**63)  # See rounding.py.
+    dither: int = Field(default=0, ge=0, lt=2**63)  # See secagg_masks.py.
     share: float = Field(default=0, ge=0, le=1)  # Of the examples of the nodes in the sum.
     min_examples: RoundExamples = 1
 
@@ -209,6 +214,8 @@ class Budget(SecureFields):
 
 
 class Scoring(SecureFields):
+    """Asks a node that shares its scores for its own counts on a split."""
+
     split: Literal["dev", "test"]
 
 

@@ -1,10 +1,16 @@
-"""The shared weights as they travel to a node: whole, or as a change of those that it holds.
+"""How the shared weights travel to a node, and its masked vector back, in few bits.
+
+The weights travel as one of these sets of arrays. The server moves its own weights by exactly the
+change that it sends, so both sides have the same to the bit.
 
     weights                        all of them
     digest                         the node holds these weights already
     digest, change, change_units   it holds those from before the last round, which this has changed
 
-The server moves its own weights by exactly that change, so both sides have the same to the bit.
+Flower's masked vector is a weight, the job's values and the check values, each modulo 2^32. If the
+values of a round's update are so small that their sum fits `sum_bits`, only that many of their
+lowest bits travel, as `narrow`. Those bits are masked as well as all 32 were, and they give the sum
+modulo 2^sum_bits. The other values travel whole, as `masked`.
 """
 
 import hashlib
@@ -19,41 +25,8 @@ from absa_fl.federation import records
 from absa_fl.federation.records import Arrays
 from absa_fl.federation.secagg_masks import CHECK_VALUES
 
-# MERGED absa_fl.privacy.packing:
-# Small whole numbers, packed into as few bits as they need.
-#
-# unpack(pack(np.array([-1, 0, 1]), 2), 3, 2)  # [3, 0, 1], modulo 2^2
-# centred(np.array([3, 0, 1]), 2)  # [-1, 0, 1]
-
-
-def packed_size(count: int, bits: int) -> int:
-    return bits * math.ceil(count / 8)
-
-
-def pack(values: Ints, bits: int) -> NDArray[np.uint8]:
-    """Return the lowest bit of all values, then the next bit of all, and so on."""
-    low = values.astype(np.uint32)
-    return np.concatenate([np.packbits((low >> bit).astype(np.uint8) & 1) for bit in range(bits)])
-
-
-def unpack(packed: NDArray[np.uint8], count: int, bits: int) -> Ints:
-    """Return the `count` values that were packed, modulo 2^bits."""
-    values = np.zeros(count, dtype=np.uint32)
-    for bit, plane in enumerate(np.split(packed, bits)):
-        values |= np.unpackbits(plane, count=count).astype(np.uint32) << bit
-    return values.astype(np.int64)
-
-
-def centred(values: Ints, bits: int) -> Ints:
-    """Return the numbers nearest to 0 that equal `values` modulo 2^bits."""
-    half = 1 << (bits - 1)
-    return ((values + half) & (2 * half - 1)) - half
-
-
-# MERGED absa_fl.protocol.weights:
-# (the docstring above is this part's)
-
 _BLOCK = 1024  # So many weights in a row share a unit.
+_AFTER_THE_UPDATE = 1 + CHECK_VALUES  # A round's last value is its loss.
 
 
 def digest_of(weights: Floats) -> NDArray[np.uint8]:
@@ -91,18 +64,8 @@ class Change(NamedTuple):
         return cls(centred(unpack(packed, count, bits), bits), units, bits)
 
 
-# MERGED absa_fl.protocol.masked:
-# A node's masked vector as it travels.
-#
-# Flower's vector is a weight, the job's values and the check values, each masked modulo 2^32. If the
-# values of a round's update are so small that their sum fits `sum_bits`, only that many of their
-# lowest bits travel, as `narrow`. Those bits are masked as well as all 32 were, and they give the sum
-# modulo 2^sum_bits. The other values travel whole, as `masked`.
-
-_AFTER_THE_UPDATE = 1 + CHECK_VALUES  # A round's last value is its loss.
-
-
 def masked_arrays(vector: Ints, sum_bits: int | None) -> Arrays:
+    """Return the arrays in which a node sends Flower's masked vector."""
     if not sum_bits:
         return {"masked": vector.astype(np.uint32)}
     weight, update, rest = np.split(vector, [1, -_AFTER_THE_UPDATE])
@@ -127,3 +90,30 @@ def without_unsent_bits(levels: Ints, sum_bits: int | None) -> Ints:
         return levels
     update, rest = np.split(levels, [-_AFTER_THE_UPDATE])
     return np.concatenate([centred(update, sum_bits), rest])
+
+
+def packed_size(count: int, bits: int) -> int:
+    return bits * math.ceil(count / 8)
+
+
+def pack(values: Ints, bits: int) -> NDArray[np.uint8]:
+    """Pack small whole numbers: the lowest bit of all values, then the next bit of all, and so on.
+
+    `unpack` turns [-1, 0, 1] of 2 bits into [3, 0, 1], and `centred` turns that back.
+    """
+    low = values.astype(np.uint32)
+    return np.concatenate([np.packbits((low >> bit).astype(np.uint8) & 1) for bit in range(bits)])
+
+
+def unpack(packed: NDArray[np.uint8], count: int, bits: int) -> Ints:
+    """Return the `count` values that were packed, modulo 2^bits."""
+    values = np.zeros(count, dtype=np.uint32)
+    for bit, plane in enumerate(np.split(packed, bits)):
+        values |= np.unpackbits(plane, count=count).astype(np.uint32) << bit
+    return values.astype(np.int64)
+
+
+def centred(values: Ints, bits: int) -> Ints:
+    """Return the numbers nearest to 0 that equal `values` modulo 2^bits."""
+    half = 1 << (bits - 1)
+    return ((values + half) & (2 * half - 1)) - half

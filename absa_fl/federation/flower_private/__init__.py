@@ -6,6 +6,7 @@ slow to import.
 
 import logging
 import tempfile
+import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -34,6 +35,22 @@ LOST_CODES = {
     ErrorCode.REPLY_MESSAGE_UNAVAILABLE,
     ErrorCode.NODE_UNAVAILABLE,
 }
+# The pyproject.toml of the Flower app.
+# It must never change, because owners pin the hash of the bundle that holds it.
+APP_PROJECT = b"""\
+[project]
+name = "absa-fl"
+version = "1.0.0"
+description = "Runs the installed absa-fl"
+dependencies = []
+
+[tool.flwr.app]
+publisher = "absa-fl"
+
+[tool.flwr.app.components]
+serverapp = "server_app.app:app"
+clientapp = "client_app.app:app"
+"""
 
 
 def begin_run(run_id: int, task_id: int = 1) -> Run:
@@ -54,11 +71,11 @@ def transmit(message: Message) -> Message:
 @contextmanager
 def strong_masks(side: Any, draw: MaskGenerator) -> Iterator[None]:
     """Make one `side` of SecAgg+ draw our masks. Flower has no argument for its generator."""
-    flowers, side.pseudo_rand_gen = side.pseudo_rand_gen, draw
+    original, side.pseudo_rand_gen = side.pseudo_rand_gen, draw
     try:
         yield
     finally:
-        side.pseudo_rand_gen = flowers
+        side.pseudo_rand_gen = original
 
 
 @contextmanager
@@ -81,9 +98,8 @@ def run_simulation(server: ServerApp, client: ClientApp, nodes: int, config: Use
     from flwr.supercore.telemetry import EventType
 
     # Flower reads the nodes' run config from an app folder.
-    components = {"serverapp": "server_app.app:app", "clientapp": "client_app.app:app"}
-    app = {"publisher": "absa-fl", "components": components, "config": config}
-    project = {"project": {"name": "absa-fl", "version": "1.0.0"}, "tool": {"flwr": {"app": app}}}
+    project = tomllib.loads(APP_PROJECT.decode())
+    project["tool"]["flwr"]["app"]["config"] = config
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "pyproject.toml").write_text(tomli_w.dumps(project), encoding="utf-8")
         _run_simulation(

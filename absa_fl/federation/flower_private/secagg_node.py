@@ -62,49 +62,56 @@ def make_keys(
         Key.MAX_WEIGHT: 1.0,
     }
     fields = terms.model_dump(exclude={"masks"}) | ranges
-    return PublicKeys(**_stage(Stage.SETUP, fields, message, context, draw))
+    return PublicKeys(**_run_stage(Stage.SETUP, fields, message, context, draw))
 
 
 def leave_sum(context: Context) -> None:
+    """Forget the keys and shares of the current sum, if there is one."""
     context.state.pop(RECORD_KEY_STATE, None)
 
 
 def share_keys(message: Message, context: Context, draw: MaskGenerator) -> SharesOut:
-    _after(Stage.SETUP, context)
+    """Return shares of this node's secrets, each encrypted for one peer."""
+    _state_after(Stage.SETUP, context)
     keys = records.parse(Peers, message.content).keys
     fields = {str(node): list(pair) for node, pair in keys.items()}
-    return SharesOut(**_stage(Stage.SHARE_KEYS, fields, message, context, draw))
+    return SharesOut(**_run_stage(Stage.SHARE_KEYS, fields, message, context, draw))
 
 
 def mask(
     message: Message, context: Context, draw: MaskGenerator, contribute: Callable[[Job], Floats]
 ) -> Arrays:
-    state, given = _after(Stage.SHARE_KEYS, context), records.parse(SharesIn, message.content)
+    """Return the masked vector of what `contribute` computes for the server's job."""
+    state, request = (
+        _state_after(Stage.SHARE_KEYS, context),
+        records.parse(SharesIn, message.content),
+    )
     # Flower counts the list's length, so one peer named twice would pass for two.
-    peers = set(given.srcs) & state.ss2_dict.keys()
-    if not state.threshold - 1 <= len(peers) == len(given.srcs):
+    peers = set(request.srcs) & state.ss2_dict.keys()
+    if not state.threshold - 1 <= len(peers) == len(request.srcs):
         raise ProtocolError("key shares of too few peers")
-    values = secagg_masks.on_grid(contribute(given.job))
-    fields = given.model_dump(exclude={"job"})
-    answer = _stage(Stage.COLLECT_MASKED_VECTORS, fields, message, context, draw, values)
+    values = secagg_masks.on_grid(contribute(request.job))
+    fields = request.model_dump(exclude={"job"})
+    answer = _run_stage(Stage.COLLECT_MASKED_VECTORS, fields, message, context, draw, values)
     parts = map(bytes_to_ndarray, answer[Key.MASKED_PARAMETERS])
-    return masked_arrays(np.concatenate(list(parts)), given.job.sum_bits)
+    return masked_arrays(np.concatenate(list(parts)), request.job.sum_bits)
 
 
 def unmask(message: Message, context: Context, draw: MaskGenerator) -> Shares:
-    state = _after(Stage.COLLECT_MASKED_VECTORS, context)
-    named = records.parse(Survivors, message.content)
+    """Return the shares with which the server removes the masks from the sum."""
+    state = _state_after(Stage.COLLECT_MASKED_VECTORS, context)
+    survivors = records.parse(Survivors, message.content)
     # For a node named in both lists, Flower would give away the keys to both of its masks.
-    if sorted(named.active_nids + named.dead_nids) != sorted(state.rd_seed_share_dict):
+    if sorted(survivors.active_nids + survivors.dead_nids) != sorted(state.rd_seed_share_dict):
         raise ProtocolError("lists that do not name each peer once")
-    if state.nid not in named.active_nids or len(named.active_nids) < state.threshold:
+    if state.nid not in survivors.active_nids or len(survivors.active_nids) < state.threshold:
         raise ProtocolError("a request to unmask a sum of too few nodes")
-    shares = Shares(**_stage(Stage.UNMASK, named.model_dump(), message, context, draw))
-    del context.state[RECORD_KEY_STATE]
+    shares = Shares(**_run_stage(Stage.UNMASK, survivors.model_dump(), message, context, draw))
+    leave_sum(context)
     return shares
 
 
-def _after(stage: str, context: Context) -> Any:
+def _state_after(stage: str, context: Context) -> Any:
     """Return the sum's state, if `stage` was the last one that the node answered.
 
     Each stage is answered once. Two vectors under one mask would show their difference.
@@ -116,7 +123,7 @@ def _after(stage: str, context: Context) -> Any:
     return state
 
 
-def _stage(
+def _run_stage(
     stage: str,
     fields: dict[str, Any],
     message: Message,
@@ -124,10 +131,12 @@ def _stage(
     draw: MaskGenerator,
     values: Floats | None = None,
 ) -> dict[str, Any]:
-    def fit(asked: Message, _: Context) -> Message:
+    """Pass one stage's fields through Flower's mod, and return those of its reply."""
+
+    def fit(instruction: Message, _: Context) -> Message:
         assert values is not None
         result = FitRes(Status(Code.OK, ""), ndarrays_to_parameters([values]), 1, {})
-        return Message(fitres_to_recorddict(result, keep_input=False), reply_to=asked)
+        return Message(fitres_to_recorddict(result, keep_input=False), reply_to=instruction)
 
     metadata = copy(message.metadata)
     metadata.message_type = "train"  # The mod would pass any other type on, unmasked.

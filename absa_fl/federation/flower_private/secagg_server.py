@@ -78,8 +78,8 @@ def secure_sum(
         quantization_range=secagg_masks.LEVELS,
         modulus_range=secagg_masks.MODULUS,
     )
-    legacy, state = _Legacy(jobs), WORKFLOW.WorkflowState()
-    grid = _Translator(jobs, size, exchange)
+    legacy, state = _LegacyContext(jobs), WORKFLOW.WorkflowState()
+    grid = _TranslatingGrid(jobs, size, exchange)
     with strong_masks(WORKFLOW, draw), quiet():
         for stage in (workflow.setup_stage, workflow.share_keys_stage):
             # Flower would later ask for shares of keys that were never dealt.
@@ -103,7 +103,7 @@ def secure_sum(
     return SecureSum(total[:size], summed)
 
 
-class _Legacy:
+class _LegacyContext:
     """As much of a `LegacyContext`, its strategy and its clients as the stages use."""
 
     def __init__(self, nodes: Iterable[int]) -> None:
@@ -129,28 +129,29 @@ class _Legacy:
         return None, None
 
 
-class _Translator:
+class _TranslatingGrid:
     """The workflow's `Grid`. Its records leave as our messages, whose answers are checked."""
 
     def __init__(self, jobs: Mapping[int, Job], size: int, exchange: Exchange) -> None:
         self._jobs, self._size, self._exchange = jobs, size, exchange
-        self._asked: dict[int, Any] = {}
+        self._requests: dict[int, Any] = {}
         self._signatures: dict[int, bytes] = {}
 
     def send_and_receive(self, messages: Iterable[Message], timeout: object) -> list[Message]:
         sent = {message.metadata.dst_node_id: message for message in messages}
+        self._requests = {}
         for node, message in sent.items():
             fields: dict[str, Any] = dict(message.content.config_records[RECORD_KEY_CONFIGS])
             stage = fields.pop(Key.STAGE)
-            self._asked[node] = self._request(stage, node, fields)
+            self._requests[node] = self._request(stage, node, fields)
         kind, read = {
             Stage.SETUP: (kinds.KEYS, self._keys),
             Stage.SHARE_KEYS: (kinds.SHARES, self._shares_out),
             Stage.COLLECT_MASKED_VECTORS: (kinds.MASKED, self._masked),
             Stage.UNMASK: (kinds.UNMASK, self._shares),
         }[stage]
-        answers, replies = self._exchange(kind, {n: self._asked[n] for n in sent}, read), []
-        for node, fields in answers.items():
+        replies = []
+        for node, fields in self._exchange(kind, self._requests, read).items():
             content = fitres_to_recorddict(FitRes(Status(Code.OK, ""), _NO_PARAMETERS, 1, {}), True)
             content[RECORD_KEY_CONFIGS] = ConfigRecord(fields)
             replies.append(Message(content, reply_to=sent[node]))
@@ -162,7 +163,7 @@ class _Translator:
             terms = {name: fields[name] for name in SecAggSetup.model_fields.keys() & fields.keys()}
             return SecAggSetup(masks=secagg_masks.signature(WORKFLOW.pseudo_rand_gen), **terms)
         if stage == Stage.SHARE_KEYS:
-            signatures = {n: one for n, one in self._signatures.items() if str(n) in fields}
+            signatures = {peer: s for peer, s in self._signatures.items() if str(peer) in fields}
             return Peers.model_validate({"keys": fields, "signatures": signatures})
         if stage == Stage.COLLECT_MASKED_VECTORS:
             return SharesIn(job=self._jobs[node], **fields)
@@ -182,7 +183,7 @@ class _Translator:
 
     def _shares_out(self, node: int, content: RecordDict) -> dict[str, Any]:
         dealt = records.parse(SharesOut, content)
-        peers = sorted(self._asked[node].keys.keys() - {node})
+        peers = sorted(self._requests[node].keys.keys() - {node})
         if sorted(dealt.dsts) != peers or len(dealt.ctxts) != len(peers):
             raise ProtocolError("key shares for others than its peers")
         return dealt.model_dump()
@@ -193,9 +194,8 @@ class _Translator:
         return {Key.MASKED_PARAMETERS: [ndarray_to_bytes(part) for part in parts]}
 
     def _shares(self, node: int, content: RecordDict) -> dict[str, Any]:
-        given, asked = records.parse(Shares, content), self._asked[node]
-        if given.nids != asked.active_nids + asked.dead_nids or len(given.shares) != len(
-            given.nids
-        ):
+        answer, request = records.parse(Shares, content), self._requests[node]
+        wanted = request.active_nids + request.dead_nids
+        if answer.nids != wanted or len(answer.shares) != len(wanted):
             raise ProtocolError("other key shares than it was asked for")
-        return given.model_dump()
+        return answer.model_dump()

@@ -34,17 +34,8 @@ _LEAVING_SECONDS = 2
 _GIVEN_UP = (transfer.ObjectPullError, transfer.ObjectPushError)
 
 
-class _Fleet(FleetHttpClient):
-    """Flower's client on our connection. Its own follows redirects, reads answers of any length,
-    and fails on some settings of proxies."""
-
-    def __init__(self, url: str, http: httpx.Client, key: PrivateKey) -> None:
-        self._base_url, self._client, self._retry_invoker = url, http, None
-        self._interceptors = (NodeAuthHttpInterceptor(key, key.public_key()),)
-
-
 class SuperNode:
-    """Joins on entering. Faults of the connection are httpx's."""
+    """A node that is in the federation while its `with` block runs. It raises httpx's errors."""
 
     def __init__(self, url: str, http: httpx.Client, key: PrivateKey) -> None:
         self._fleet = _Fleet(url, http, key)
@@ -76,6 +67,7 @@ class SuperNode:
         return self._fleet.GetRun(GetRunRequest(node=self._node, run_id=run_id)).run.fab_hash
 
     def receive(self) -> Message | None:
+        """Return the next message, or None if none came while the server kept the request open."""
         try:
             pulled = self._fleet.PullMessages(fleet.PullMessagesRequest(node=self._node))
             if not pulled.messages_list:
@@ -84,10 +76,10 @@ class SuperNode:
             tree = pulled.message_object_trees[0]
             if len(list(objects.iterate_object_tree(tree))) > MAX_OBJECTS:
                 raise ProtocolError("a message of too many parts")
-            whose = self._node, envelope.metadata.run_id
+            run_id = envelope.metadata.run_id
             envelope.content = transfer.pull_and_inflate_object_from_tree(
                 tree,
-                calls.make_pull_object_fn_protobuf(self._fleet.PullObject, *whose),
+                calls.make_pull_object_fn_protobuf(self._fleet.PullObject, self._node, run_id),
                 lambda _: None,  # The server frees the message when it takes the reply.
                 return_type=Message,
                 max_tries_per_object=1,
@@ -117,11 +109,22 @@ class SuperNode:
     def _beat(self) -> bool:
         """Send one heartbeat.
 
-        Flower tries again if this returns False. The main loop meets the same faults, and words
-        them.
+        Flower tries again if this returns False. The main loop meets the same faults, and
+        explains them.
         """
         with suppress(Exception):
             interval = HEARTBEAT_DEFAULT_INTERVAL
             request = SendNodeHeartbeatRequest(node=self._node, heartbeat_interval=interval)
             return self._fleet.SendNodeHeartbeat(request).success
         return False
+
+
+class _Fleet(FleetHttpClient):
+    """Flower's client on our connection.
+
+    Its own follows redirects, reads answers of any length, and fails on some settings of proxies.
+    """
+
+    def __init__(self, url: str, http: httpx.Client, key: PrivateKey) -> None:
+        self._base_url, self._client, self._retry_invoker = url, http, None
+        self._interceptors = (NodeAuthHttpInterceptor(key, key.public_key()),)

@@ -1,12 +1,12 @@
+"""A federation of two nodes, and real SuperLinks for it on which no ServerApp runs."""
+
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
 
 from absa_fl.deployment import wire
-from absa_fl.deployment import wire as bundle
-from absa_fl.deployment.gate import Gate
-from absa_fl.deployment.server import bind, serving
-from absa_fl.federation.flower_private.superlink import SuperLink
+from tests.absa_fl.deployment.clients import listening
 from tests.support.machines import new_federation
 
 
@@ -15,17 +15,20 @@ def federation(tmp_path):
     return new_federation(tmp_path / "federation", ["north", "south"])
 
 
+@pytest.fixture(scope="module")
+def stop_later():
+    """uvicorn needs 0.2 s to stop, for which the next test need not wait."""
+    with ThreadPoolExecutor(4) as pool:
+        stopping = []
+        yield lambda stack: stopping.append(pool.submit(stack.close))
+        for future in stopping:
+            future.result()
+
+
 @pytest.fixture
-def serve(federation, monkeypatch):
-    monkeypatch.setattr(wire, "HOLD_SECONDS", 0.2)
-    with ExitStack() as stack:
-
-        def serve(content=None):
-            link = SuperLink(
-                content or bundle.build_bundle(), "absa-fl/absa-fl", bundle.BUNDLE_VERSION
-            )
-            port = stack.enter_context(bind(federation.address()))
-            stack.enter_context(serving(Gate(link, federation), port, federation.certificates))
-            return link
-
-        yield serve
+def serve(federation, monkeypatch, stop_later):
+    """Starts the federation's server, and returns its SuperLink."""
+    monkeypatch.setattr(wire, "HOLD_SECONDS", 0.05)
+    stack = ExitStack()
+    yield lambda bundle=None: stack.enter_context(listening(federation, bundle))
+    stop_later(stack)

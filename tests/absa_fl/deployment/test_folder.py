@@ -13,13 +13,8 @@ from absa_fl.core.address import Address
 from absa_fl.deployment.coordinator_commands import server
 from absa_fl.deployment.invitation import Invitation
 from absa_fl.simulation.command import simulate
-from tests.support.machines import new_federation, node_arguments
+from tests.support.machines import node_arguments
 from tests.support.runs import command, json_of
-
-
-@pytest.fixture
-def federation(tmp_path):
-    return new_federation(tmp_path / "federation", ["north", "south"])
 
 
 def fault(*arguments):
@@ -125,6 +120,18 @@ def test_a_later_format_and_a_damaged_file_are_named(name, federation):
     assert "is damaged (version: Input should be a valid integer)" in fault(*use)
 
 
+def test_files_of_version_1_have_no_receivers(federation):
+    invitation = federation.invitation("north") / "invitation.json"
+    for file, key in ((federation.file, "receivers"), (invitation, "receive_only")):
+        stored = json.loads(file.read_text()) | {"version": 1}
+        del stored[key]
+        file.write_text(json.dumps(stored))
+    assert federation.roster().contributors == ["north", "south"]
+    assert not Invitation.read(invitation).receive_only
+    command("federation", "add", federation.path, "shop", "--receive-only")
+    assert federation.roster().receivers == ["shop"]
+
+
 def test_a_node_checks_its_side_first(federation, tmp_path):
     invitation = federation.invitation("north")
     assert command("node", invitation).returncode == 2
@@ -146,7 +153,7 @@ def test_a_server_checks_its_side_first(federation, tmp_path):
 
 
 def test_the_server_has_every_flag_of_simulate_but_the_nodes_own():
-    ours, theirs = (set(inspect.signature(one).parameters) for one in (server, simulate))
+    ours, theirs = (set(inspect.signature(each).parameters) for each in (server, simulate))
     protections = {"redact", "redact_terms", "label_epsilon", "epsilon", "delta"}
     protections |= {"epsilon_runs", "unrelated_start"}
     data = {

@@ -3,14 +3,12 @@
 import json
 import re
 import threading
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from http.server import HTTPServer
 
 import httpx
 import pytest
-from flwr.app import Context, Message, RecordDict
+from flwr.app import Message
 from flwr.proto.message_pb2 import (
     ConfirmMessageReceivedRequest,
     PullObjectRequest,
@@ -21,19 +19,14 @@ from absa_fl import __version__
 from absa_fl.core.address import Address
 from absa_fl.core.errors import AbsaError
 from absa_fl.deployment import certificates, wire
-from absa_fl.deployment import node as launch
-from absa_fl.deployment import wire as bundle
-from absa_fl.deployment.connection import http_client, passing_cause
-from absa_fl.deployment.gate import Gate
+from absa_fl.deployment.connection import http_client, temporary_cause
 from absa_fl.deployment.invitation import Invitation, write_invitation
-from absa_fl.deployment.server import bind, serving
 from absa_fl.federation import keys, kinds, records
-from absa_fl.federation.flower_private.superlink import SuperLink
 from absa_fl.federation.flower_private.supernode import SuperNode
 from absa_fl.federation.records import ProtocolError
 from server_app.nodes.transport import Transport
-from tests.absa_fl.deployment.nodes import eventually, joined, refusal
-from tests.support.machines import PATIENCE, new_federation, node_arguments
+from tests.absa_fl.deployment.clients import eventually, joined, refusal
+from tests.support.machines import new_federation, node_arguments
 from tests.support.runs import command
 
 
@@ -47,7 +40,7 @@ def _not_tls(connection, *_):
 
 
 def test_an_unknown_key(federation, serve):
-    link, authority = serve(), certificates.read_certificate(federation.certificates.authority)
+    link, authority = serve(), federation.certificates.read_authority()
     write_invitation(
         federation.invitation("x"), "north", federation.address(), authority, keys.new_key()
     )
@@ -67,63 +60,6 @@ def test_a_running_server_follows_revoke_and_add(federation, serve, start):
     with joined(federation, "north"):
         assert [node.name for node in link.grid.get_nodes()] == ["north"]
     assert not link.grid.get_node_ids()
-
-
-@pytest.mark.processes
-def test_a_changed_bundle(federation, serve, start):
-    link = serve(bundle.build_bundle().replace(b"client_app.app:app", b"client_app.app:spy"))
-    node, transport = start(*node_arguments(federation, "north")), Transport(link.grid)
-    transport.ask(*eventually(link.grid.get_node_ids), kinds.HELLO, records.pack())
-    ((_, _, reply),) = eventually(transport.collect)
-    assert f"has pinned {bundle.pin_bundle()[:16]}" in reply.error.reason
-    assert "so it ran nothing" in node.ends(1)
-    assert "Sending" not in node.said
-
-
-@pytest.mark.processes
-def test_an_unknown_kind_of_message(federation, serve, start):
-    link, node = serve(), start(*node_arguments(federation, "north"))
-    Transport(link.grid).ask(*eventually(link.grid.get_node_ids), "query.files", records.pack())
-    assert "The server sent an unknown kind of message" in node.ends(1)
-
-
-def test_a_node_that_computes_while_the_server_restarts_joins_again(federation, monkeypatch):
-    monkeypatch.setattr(wire, "HOLD_SECONDS", 0.2)
-    computing, restarted = threading.Event(), threading.Event()
-
-    def slow_app(message, context):
-        computing.set()
-        restarted.wait(PATIENCE)
-        return Message(records.pack(), reply_to=message)
-
-    @contextmanager
-    def server():
-        link = SuperLink(bundle.build_bundle(), "absa-fl/absa-fl", bundle.BUNDLE_VERSION)
-        with (
-            bind(federation.address()) as port,
-            serving(Gate(link, federation), port, federation.certificates),
-        ):
-            yield link.grid
-
-    monkeypatch.setattr(launch, "app", slow_app)
-    invitation = Invitation.read(federation.invitation("north"))
-    with ThreadPoolExecutor(1) as pool:
-        with server() as grid:
-            context = Context(0, 0, {}, RecordDict(), {})
-            node = pool.submit(launch._stay_connected, invitation, context, None, 20)
-            Transport(grid).ask(*eventually(grid.get_node_ids), kinds.HELLO, records.pack())
-            assert computing.wait(PATIENCE)
-        with server() as grid:
-            restarted.set()
-            eventually(lambda: node.done() or grid.get_node_ids())
-            assert not node.done(), node.exception()
-            farewell = records.pack({"finished": True, "text": "Done."})
-            Transport(grid).ask(*grid.get_node_ids(), kinds.SHUTDOWN, farewell)
-            node.result(PATIENCE)
-
-
-def test_the_bundle_is_the_same_on_every_machine():
-    assert bundle.pin_bundle() == "f512fa14d15c8e744baf3afda1c9b7978e9b6dee472f87bdf1bbac779d6bdfe0"
 
 
 @pytest.mark.parametrize(("skew", "words"), [(90, "(89|90) s ahead of"), (-3600, "3,60. s behind")])
@@ -168,23 +104,23 @@ def test_a_moved_server_needs_no_new_invitations(federation, serve):
         assert link.grid.get_node_ids() == {node.id}
 
 
-@pytest.mark.parametrize(
-    ("method", "path", "status"),
-    [
-        ("POST", "/v1/control/start-run", 403),
-        ("POST", "/v1/control/register-node", 403),
-        ("POST", "/v1/runtime/acquire-task", 403),
-        ("POST", "/v1/fleet/%2e%2e/control/list-runs", 403),
-        ("GET", "/docs", 403),
-        ("POST", "/v1/fleet/pull-messages", 401),
-    ],
-)
-def test_nothing_else_answers(method, path, status, federation, serve):
+def test_nothing_else_answers(federation, serve):
     serve()
+    statuses = {
+        "POST /v1/control/start-run": 403,
+        "POST /v1/control/register-node": 403,
+        "POST /v1/runtime/acquire-task": 403,
+        "POST /v1/fleet/%2e%2e/control/list-runs": 403,
+        "GET /docs": 403,
+        "POST /v1/fleet/pull-messages": 401,
+    }
     with http_client(Invitation.read(federation.invitation("north")), "") as http:
-        assert http.request(method, f"https://{federation.address()}{path}").status_code == status
-        with pytest.raises(httpx.TransportError):
-            http.request(method, f"http://{federation.address()}{path}")
+        for request, status in statuses.items():
+            method, path = request.split()
+            response = http.request(method, f"https://{federation.address()}{path}")
+            assert response.status_code == status, request
+            with pytest.raises(httpx.TransportError):
+                http.request(method, f"http://{federation.address()}{path}")
 
 
 def test_a_node_sends_only_its_own_replies(federation, serve):
@@ -201,6 +137,7 @@ def test_a_node_sends_only_its_own_replies(federation, serve):
 
 
 def test_a_lost_message_and_half_a_reply_are_asked_for_again(federation, serve, monkeypatch):
+    monkeypatch.setattr("server_app.nodes.transport._RESEND_SECONDS", 0)
     link = serve()
     with joined(federation, "north") as node:
         transport = Transport(link.grid)
@@ -235,14 +172,15 @@ def test_each_side_refuses_what_is_too_large(federation, serve, monkeypatch):
             node.receive()
 
 
-@pytest.mark.processes
-def test_the_later_of_two_processes_has_the_invitation(federation, serve, start):
-    link, first = serve(), start(*node_arguments(federation, "north"))
-    first.until("Connected")
-    second = start(*node_arguments(federation, "north"))
-    assert "Another process has since joined as north" in first.ends(1)
-    Transport(link.grid).ask(*eventually(link.grid.get_node_ids), kinds.HELLO, records.pack())
-    second.until("Sending its privacy settings")
+def test_the_later_of_two_processes_has_the_invitation(federation, serve):
+    link, invitation = serve(), Invitation.read(federation.invitation("north"))
+    with joined(federation, "north") as first, joined(federation, "north", "another") as second:
+        Transport(link.grid).ask(second.id, kinds.HELLO, records.pack())
+        with pytest.raises(httpx.HTTPStatusError) as refused:
+            first.receive()
+        assert second.receive().metadata.message_type == kinds.HELLO
+    with pytest.raises(AbsaError, match="Another process has since joined as north"):
+        temporary_cause(refused.value, invitation)
 
 
 def test_a_node_can_touch_only_its_own_messages(federation, serve):
@@ -264,28 +202,16 @@ def test_a_node_can_touch_only_its_own_messages(federation, serve):
     assert records.unpack(link.grid.pull_messages([id_])[0].content)[0] == {"n": 1}
 
 
-@pytest.mark.parametrize(("header", "name"), [("unknown", "0.1.0"), (wire.RELEASE_HEADER, "9.9")])
-def test_a_node_of_another_release_is_refused_by_name(header, name, federation, serve):
-    """Release 0.1.0 sends no header for its release."""
+@pytest.mark.parametrize(
+    ("header", "name"), [("unknown", "another release"), (wire.RELEASE_HEADER, "absa-fl 9.9")]
+)
+def test_a_node_of_another_release_is_refused(header, name, federation, serve):
     link, invitation = serve(), Invitation.read(federation.invitation("north"))
     with http_client(invitation, "this process") as http:
         del http.headers[wire.RELEASE_HEADER]
         http.headers[header] = "9.9"
         with pytest.raises(httpx.HTTPStatusError) as refused:
             SuperNode(f"https://{invitation.address}", http, invitation.key).__enter__()
-    with pytest.raises(AbsaError, match=f"runs absa-fl {name}, and the server .* {__version__}"):
-        passing_cause(refused.value, invitation)
+    with pytest.raises(AbsaError, match=f"runs {name}.*, and the server .* {__version__}"):
+        temporary_cause(refused.value, invitation)
     assert not link.grid.get_node_ids()
-
-
-@pytest.mark.processes
-def test_a_server_of_the_first_release_is_refused_by_name(federation, serve, start):
-    link, node = serve(), start(*node_arguments(federation, "north"))
-    transport, hello = Transport(link.grid), records.pack()
-    del hello["absa-fl"]["release"]
-    hello["absa-fl"]["version"] = 1
-    transport.ask(*eventually(link.grid.get_node_ids), kinds.HELLO, hello)
-    ((_, _, reply),) = eventually(transport.collect)
-    assert f"from absa-fl 0.1.0, and its receiver runs absa-fl {__version__}" in reply.error.reason
-    assert reply.error.reason in node.ends(1)
-    assert command("--version").stdout == f"absa-fl {__version__}\n"

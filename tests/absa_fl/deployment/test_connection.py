@@ -24,7 +24,7 @@ from benchmarks.slow_line import route_through
 from server_app.nodes.deployed import DeployedNodes
 from server_app.nodes.members import NodeRules
 from server_app.nodes.transport import NodeFailure, Transport
-from tests.absa_fl.deployment.nodes import eventually, joined, refusal
+from tests.absa_fl.deployment.clients import eventually, joined, refusal
 
 
 def manager_of(link, node, seconds):
@@ -38,30 +38,47 @@ def manager_of(link, node, seconds):
     return manager
 
 
+class NarrowRelay(Relay):
+    """Has small buffers, so that a transfer of a few megabytes does not vanish into them."""
+
+    def _connect(self, client):
+        super()._connect(with_small_buffers(client))
+
+
+def with_small_buffers(end):
+    for buffer in (socket.SO_RCVBUF, socket.SO_SNDBUF):
+        end.setsockopt(socket.SOL_SOCKET, buffer, 2**16)
+    return end
+
+
 def test_transfers_outlast_every_time_limit_while_they_move(federation, serve, monkeypatch):
-    """24 MB take 8 s each way."""
-    monkeypatch.setattr(connection, "_SILENCE_SECONDS", 1)
-    monkeypatch.setattr(connection, "_SLOWEST_BYTES_PER_SECOND", 2e6)
-    monkeypatch.setattr(listener, "_KEEP_ALIVE_SECONDS", 1)
-    monkeypatch.setattr("asyncio.constants.SSL_SHUTDOWN_TIMEOUT", 1)
-    link, arrays = serve(), {"weights": np.random.default_rng(0).random(3_000_000)}
-    with Relay(federation.address().port, 24e6).running() as relay:
+    """6 MB take 2 s each way."""
+    connect = socket.create_connection
+    monkeypatch.setattr(
+        socket, "create_connection", lambda *to, **how: with_small_buffers(connect(*to, **how))
+    )
+    monkeypatch.setattr(connection, "_SILENCE_SECONDS", 0.5)
+    monkeypatch.setattr(connection, "_SLOWEST_BYTES_PER_SECOND", 12e6)
+    monkeypatch.setattr(listener, "_KEEP_ALIVE_SECONDS", 0.5)
+    monkeypatch.setattr("asyncio.constants.SSL_SHUTDOWN_TIMEOUT", 0.7)
+    link, arrays = serve(), {"weights": np.random.default_rng(0).random(750_000)}
+    with NarrowRelay(federation.address().port, 24e6).running() as relay:
         route_through(relay, federation.invitation("north"))
         with joined(federation, "north") as node, ThreadPoolExecutor() as pool:
-            manager = manager_of(link, node, 5)
+            manager = manager_of(link, node, 1.5)
             manager.push([Message(records.pack(arrays=arrays), node.id, kinds.SCORE)])
             replies = pool.submit(manager.pull)
             message = node.receive()
             node.send(Message(message.content, reply_to=message))
             (reply,) = replies.result()
     assert (records.unpack(reply.content)[1]["weights"] == arrays["weights"]).all()
-    assert all(24e6 < way.carried < 25e6 for way in (relay.up, relay.down))
+    assert all(6e6 < way.carried < 7e6 for way in (relay.up, relay.down))
 
 
 def test_silence_still_ends_a_wait(federation, serve):
     link = serve()
     with joined(federation, "north") as node:
-        manager = manager_of(link, node, 0.5)
+        manager = manager_of(link, node, 0.2)
         manager.push([Message(records.pack({"text": "x" * 10**5}), node.id, kinds.SCORE)])
         node.receive()
         with pytest.raises(NodeFailure, match="north to answer"):
@@ -103,7 +120,7 @@ def test_a_node_that_flower_counts_as_gone_can_still_answer(federation, serve):
         transport = Transport(link.grid)
         transport.ask(node.id, kinds.HELLO, records.pack())
         message = node.receive()
-        link.make_way(node.id)
+        link.allow_rejoin(node.id)
         assert not transport.collect()
         node.send(Message(records.pack({"n": 1}), reply_to=message))
         assert len(transport.collect()) == 1
