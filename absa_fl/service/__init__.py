@@ -1,1 +1,1 @@
-"""`absa-fl serve`: a model behind HTTP."""
+"""`absa-fl serve`, which answers `predict` and `extract` over HTTP."""

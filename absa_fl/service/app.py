@@ -1,4 +1,4 @@
-"""The service's routes."""
+"""The service's routes: /predict, /extract, /health, /metrics and the page."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -18,66 +18,19 @@ from absa_fl.config.manifest import check_finds_aspects
 from absa_fl.core.errors import AbsaError
 from absa_fl.core.text import templates_of
 from absa_fl.data.rows import MAX_TEXT_CHARACTERS
+from absa_fl.service import schema
 from absa_fl.service.access import Access
 from absa_fl.service.batcher import PROBE, Batcher, Item, Result, ServedModel, result_characters
 from absa_fl.service.limits import Limits, Refusal, client_left
 from absa_fl.service.middleware import BodyReader, Guard, Metrics
-from absa_fl.service.schema import (
-    CANNOT_FIND,
-    REFUSALS,
-    UNHEALTHY,
-    AnyRequest,
-    ExtractRequest,
-    ExtractResponse,
-    Health,
-    PredictRequest,
-    PredictResponse,
-    complete_openapi,
-    parse,
-    request_body,
-)
 
-# MERGED absa_fl.service.page:
-# The page on which one pastes a review and sees it marked.
-
-_HEADERS = {
+_PAGE_HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
     "connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; "
     "frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-cache",  # The next model on this port may need another page.
 }
-
-
-def page_routes(finds_aspects: bool, needs_token: bool) -> list[Route]:
-    template = templates_of("absa_fl.service").get_template("page.html.jinja")
-    html = template.render(
-        finds_aspects=finds_aspects, needs_token=needs_token, longest=MAX_TEXT_CHARACTERS
-    )
-    parts = {
-        "/": (html, "text/html"),
-        "/page.js": (_read("page.js"), "text/javascript"),
-        "/page.css": (_read("page.css"), "text/css"),
-    }
-    return [
-        Route(path, Response(content, headers=_HEADERS, media_type=kind), methods=["GET"])
-        for path, (content, kind) in parts.items()
-    ]
-
-
-def _read(name: str) -> str:
-    return files("absa_fl.service").joinpath(name).read_text(encoding="utf-8")
-
-
-# MERGED absa_fl.service.app:
-# (the docstring above is this part's)
-
-
-class _DirectRoute(APIRoute):
-    """A route from a `Request` to a `Response`, which spares FastAPI's search for dependencies."""
-
-    def get_route_handler(self) -> Callable[..., Any]:
-        return self.endpoint
 
 
 def create_app(model: ServedModel, worker: Executor, access: Access, limits: Limits) -> FastAPI:
@@ -97,10 +50,10 @@ def create_app(model: ServedModel, worker: Executor, access: Access, limits: Lim
     )
     app.router.route_class = _DirectRoute
 
-    async def answer(request: Request, kind: type[AnyRequest]) -> Response:
+    async def answer(request: Request, kind: type[schema.AnyRequest]) -> Response:
         batcher.queue.check_room()  # Under overload, a refusal should cost next to nothing.
-        items = parse(await bodies.read(request), kind).items()
-        results = await _unless_client_leaves(request, batcher, items)
+        items = schema.parse(await bodies.read(request), kind).items()
+        results = await _results_unless_client_leaves(request, batcher, items)
         if sum(map(result_characters, results)) > limits.result_characters:
             raise Refusal(
                 413,
@@ -111,19 +64,21 @@ def create_app(model: ServedModel, worker: Executor, access: Access, limits: Lim
 
     @app.post(
         "/predict",
-        response_model=PredictResponse,
-        responses=REFUSALS,
-        openapi_extra=request_body(PredictRequest),
+        response_model=schema.PredictResponse,
+        responses=schema.error_responses(schema.REFUSALS),
+        openapi_extra=schema.request_body(schema.PredictRequest),
     )
     async def predict(request: Request) -> Response:
         """Judge the polarity of each input's aspect. There is one result for each, in order."""
-        return await answer(request, PredictRequest)
+        return await answer(request, schema.PredictRequest)
 
     @app.post(
         "/extract",
-        response_model=ExtractResponse,
-        responses=REFUSALS | CANNOT_FIND,
-        openapi_extra=request_body(ExtractRequest),
+        response_model=schema.ExtractResponse,
+        responses=schema.error_responses(
+            schema.REFUSALS | {409: "This model cannot find aspects."}
+        ),
+        openapi_extra=schema.request_body(schema.ExtractRequest),
     )
     async def extract(request: Request) -> Response:
         """Find each text's aspects, with their polarities and opinion words."""
@@ -131,10 +86,14 @@ def create_app(model: ServedModel, worker: Executor, access: Access, limits: Lim
             check_finds_aspects(model.extraction)
         except AbsaError as error:
             raise Refusal(409, f"{error} Or name them in a request to /predict.") from None
-        return await answer(request, ExtractRequest)
+        return await answer(request, schema.ExtractRequest)
 
     @app.head("/health", include_in_schema=False)
-    @app.get("/health", response_model=Health, responses=UNHEALTHY)
+    @app.get(
+        "/health",
+        response_model=schema.Health,
+        responses=schema.error_responses({503: "The model fails."}),
+    )
     async def health(_: Request) -> Response:
         """Say whether the model works. A full queue is no fault."""
         if batcher.failed:  # One request may have been the cause, or a device that is now lost.
@@ -142,26 +101,33 @@ def create_app(model: ServedModel, worker: Executor, access: Access, limits: Lim
                 await batcher.results([PROBE])
             except Refusal:
                 raise Refusal(503, "The model fails. The service's log has the cause.") from None
-        return JSONResponse(Health(status="ok", finds_aspects=finds_aspects).model_dump())
+        return JSONResponse({"status": "ok", "finds_aspects": finds_aspects})
 
     @app.get("/metrics", name="metrics", response_class=PlainTextResponse)
     async def prometheus_metrics(_: Request) -> Response:
         """Give the metrics in Prometheus's text format."""
         return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
-    app.router.routes.extend(page_routes(finds_aspects, bool(access.token)))
+    app.router.routes.extend(_page_routes(finds_aspects, bool(access.token)))
     paths = {route.path for route in app.routes if isinstance(route, Route)}
     app.add_middleware(Guard, access, metrics, paths)
-    complete_openapi(app, bool(access.token))
+    schema.complete_openapi(app, bool(access.token))
     return app
 
 
-async def _unless_client_leaves(
+class _DirectRoute(APIRoute):
+    """A route from a `Request` to a `Response`, which spares FastAPI's search for dependencies."""
+
+    def get_route_handler(self) -> Callable[..., Any]:
+        return self.endpoint
+
+
+async def _results_unless_client_leaves(
     request: Request, batcher: Batcher, items: Sequence[Item]
 ) -> list[Result]:
     """Return the items' results. If their client leaves first, the model is spared the rest."""
     results = asyncio.create_task(batcher.results(items))
-    leaving = asyncio.ensure_future(request.receive())  # After the body, only that can come.
+    leaving = asyncio.ensure_future(request.receive())  # Only a disconnect follows the body.
     try:
         await asyncio.wait([results, leaving], return_when=asyncio.FIRST_COMPLETED)
         if not results.done():
@@ -170,3 +136,21 @@ async def _unless_client_leaves(
     finally:
         results.cancel()
         leaving.cancel()
+
+
+def _page_routes(finds_aspects: bool, needs_token: bool) -> list[Route]:
+    """Return the routes of the page on which one pastes a review and sees it marked."""
+    template = templates_of("absa_fl.service").get_template("page.html.jinja")
+    html = template.render(
+        finds_aspects=finds_aspects, needs_token=needs_token, longest=MAX_TEXT_CHARACTERS
+    )
+    folder = files("absa_fl.service")
+    parts = {
+        "/": (html.encode(), "text/html"),
+        "/page.js": ((folder / "page.js").read_bytes(), "text/javascript"),
+        "/page.css": ((folder / "page.css").read_bytes(), "text/css"),
+    }
+    return [
+        Route(path, Response(content, headers=_PAGE_HEADERS, media_type=kind), methods=["GET"])
+        for path, (content, kind) in parts.items()
+    ]

@@ -1,9 +1,9 @@
-"""Runs the queue's batches on the model's thread, and hands each request its own results."""
+"""Collects the waiting requests into batches, and has the model compute them."""
 
 import asyncio
 import heapq
 import time
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import Executor
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
@@ -16,69 +16,21 @@ from absa_fl.inference.finder import AspectFinder
 from absa_fl.inference.predictor import Predictor
 from absa_fl.inference.results import ExtractedText, Prediction
 from absa_fl.model.memory import TopicMemory
-from absa_fl.service.limits import Limits, Refusal, busy, report_fault
+from absa_fl.service.limits import Limits, busy, failed, log_fault
 from absa_fl.service.middleware import Metrics
-
-# MERGED absa_fl.service.served_model:
-# The model as the service uses it: one call answers a batch of items of both kinds.
 
 Item = Row | Review  # Of /predict, or of /extract.
 Result = Prediction | ExtractedText
 
 PROBE = Row(1, "The soup was hot.", "soup")  # Any model that works can answer it.
 
-
-class ServedModel:
-    """`threshold` is that of `AspectFinder`, if the model finds aspects."""
-
-    def __init__(self, predictor: Predictor, threshold: float | None = None) -> None:
-        bundle, self._predictor = predictor.bundle, predictor
-        self._finder = AspectFinder(bundle, threshold) if bundle.extraction else None
-        self.extraction = bundle.extraction
-        # The target memories depend on the weights alone, yet cost as much as a sentence or two.
-        if type(memory := bundle.classifier.memory) is TopicMemory:
-            memory.targets = cache(memory.targets)  # type: ignore[method-assign]
-
-    def answer(self, items: Sequence[Item]) -> list[Result]:
-        """Return a result for each item, in order."""
-        predictions = self._predictor.predict(one for one in items if isinstance(one, Row))
-        extractions = self._extract([one for one in items if isinstance(one, Review)])
-        return [next(predictions) if isinstance(one, Row) else next(extractions) for one in items]
-
-    def _extract(self, reviews: Sequence[Review]) -> Iterator[ExtractedText]:
-        return self._finder.extract(reviews) if self._finder else iter(())
-
-
-def characters(item: Item) -> int:
-    """Return the item's length, which stands for the time that the model needs for it."""
-    row = item if isinstance(item, Row) else item.row
-    return len(row.text) + len(row.aspect)
-
-
-def result_characters(result: Result) -> int:
-    """Return how much text a result's JSON would hold, without building it."""
-    if isinstance(result, Prediction):
-        return len(result.text) + len(result.aspect)
-    spans = (span for one in result.aspects for span in (one.span, one.sentence, *one.opinions))
-    return len(result.review.row.text) + sum(end - start for start, end in spans)
-
-
-# MERGED absa_fl.service.fair_queue:
-# The requests that wait for the model, and the choice of each batch from them.
-#
-# Two rules take turns. One batch takes the items of the oldest requests, so that a long request is
-# finished however many short ones keep coming. In the next, all requests share the model equally, so
-# that a short request need not wait for a long one.
-#
-# Equal shares are counted in characters (self-clocked fair queuing). A clock says how many each
-# request has been served. An item is due when the clock has advanced by its own length and that of
-# the items before it in its request, and the batch takes the items that are due first.
-
 # A larger batch is no faster on a CPU, and a new request has to wait for its end.
 BATCH_CHARACTERS = 8000
 # A request up to this size needs only a place, so that large ones cannot shut it out.
 SMALL_REQUEST = 4000
 _ITEM_COST = 16  # In characters. Even an empty text takes some time.
+# The wait for more requests takes at most this share of the last batch's time, and this long.
+_GATHER_SHARE, _GATHER_SECONDS = 0.25, 0.05
 
 
 @dataclass(eq=False)
@@ -90,12 +42,113 @@ class Job:
     due: int  # Of its next item.
     taken: int = 0
     results: list[Result] = field(default_factory=list)
+    failed: bool = False
+    done: asyncio.Event = field(default_factory=asyncio.Event)
 
 
 Batch = dict[Job, list[Item]]
 
 
+class Batcher:
+    """Has the queue's batches computed by `answer`, and hands each request its own results.
+
+    Only `answer` runs on the model's thread. All else happens on the event loop, and so needs no
+    lock. `failed` says whether the model failed on the last items that it was given.
+    """
+
+    def __init__(
+        self, answer: Callable[[Sequence[Item]], list[Result]], limits: Limits, metrics: Metrics
+    ) -> None:
+        self.queue, self.failed = FairQueue(limits), False
+        self._answer, self._metrics = answer, metrics
+        self._arrived = asyncio.Event()
+        metrics.queued_requests.set_function(lambda: len(self.queue))
+
+    @asynccontextmanager
+    async def running(self, worker: Executor) -> AsyncIterator[None]:
+        """Have the `worker` compute batches, one at a time, while the block runs."""
+        task = asyncio.create_task(self._run(worker))
+        try:
+            yield
+        finally:
+            task.cancel()
+
+    async def results(self, items: Sequence[Item]) -> list[Result]:
+        """Return a result for each item. If the call is cancelled, its items leave the queue."""
+        if not items:
+            return []
+        job = self.queue.add(items)
+        self._arrived.set()
+        try:
+            await job.done.wait()
+        finally:
+            self.queue.discard(job)
+        if job.failed:
+            raise failed()
+        return job.results
+
+    async def _run(self, worker: Executor) -> None:
+        while True:
+            self._arrived.clear()
+            if not (batch := self.queue.next_batch()):
+                await self._arrived.wait()
+                continue
+            began = time.perf_counter()
+            outcomes = await asyncio.wrap_future(worker.submit(self._compute, batch))
+            clients = len(self.queue)
+            self._hand_out(batch, outcomes)
+            took = time.perf_counter() - began
+            await self._gather(clients, min(_GATHER_SHARE * took, _GATHER_SECONDS))
+
+    def _hand_out(self, batch: Batch, outcomes: Sequence[list[Result] | None]) -> None:
+        self.failed = not any(outcomes)
+        for job, results in zip(batch, outcomes, strict=True):
+            job.failed = results is None
+            job.results += results or []
+            if job.failed or len(job.results) == len(job.items):
+                self.queue.discard(job)
+                job.done.set()
+
+    async def _gather(self, clients: int, seconds: float) -> None:
+        """Wait at most `seconds` for a full batch, or for as many requests as there were `clients`.
+
+        A client that has just been answered often sends its next request at once. Without this
+        wait, such clients fall into two groups that take turns, in batches of half the size.
+        """
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while len(self.queue) < clients and not self.queue.fills_a_batch():
+                    self._arrived.clear()
+                    await self._arrived.wait()
+
+    def _compute(self, batch: Batch) -> list[list[Result] | None]:
+        """Return each job's results, or None if it failed. After a fault, each is tried alone."""
+        items, began = [*chain.from_iterable(batch.values())], time.perf_counter()
+        try:
+            results = iter(self._answer(items))
+        except BaseException as error:  # A panic in a library written in Rust is no Exception.
+            if len(batch) == 1:
+                log_fault(error)
+                return [None]
+        else:
+            self._metrics.batch_items.observe(len(items))
+            self._metrics.batch_seconds.observe(time.perf_counter() - began)
+            return [[*islice(results, len(part))] for part in batch.values()]
+        return [self._compute({job: part})[0] for job, part in batch.items()]
+
+
 class FairQueue:
+    """The requests that wait for the model, and the choice of each batch from them.
+
+    Two rules take turns. One batch takes the items of the oldest requests, so that a long request
+    is finished however many short ones keep coming. In the next, all requests share the model
+    equally, so that a short request need not wait for a long one.
+
+    Equal shares are counted in characters (self-clocked fair queuing). A clock says how many each
+    request has been served. An item is due when the clock has advanced by its own length and that
+    of the items before it in its request, and the batch takes the items that are due first.
+    """
+
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
         self._jobs: dict[Job, None] = {}  # In the order of their arrival.
@@ -113,16 +166,17 @@ class FairQueue:
             raise busy("The queue has no room for a request of this size.")
 
     def add(self, items: Sequence[Item]) -> Job:
-        """Queue a request of at least one item. It keeps its place until it is removed."""
-        self.check_room(size := sum(map(characters, items)))
+        """Queue a request of at least one item. It keeps its place until it is discarded."""
+        self.check_room(size := sum(map(_characters, items)))
         job = Job(items, size, due=self._clock + _cost(items[0]))
         self._jobs[job] = None
         self._characters += size
         return job
 
-    def remove(self, job: Job) -> None:
-        del self._jobs[job]
-        self._characters -= job.characters
+    def discard(self, job: Job) -> None:
+        if job in self._jobs:
+            del self._jobs[job]
+            self._characters -= job.characters
 
     def fills_a_batch(self) -> bool:
         """Return whether the queued requests, counted whole, are enough for a batch."""
@@ -154,113 +208,39 @@ class FairQueue:
         return batch
 
 
+class ServedModel:
+    """Answers a batch of items of both routes. `threshold` is that of `AspectFinder`."""
+
+    def __init__(self, predictor: Predictor, threshold: float | None = None) -> None:
+        bundle, self._predictor = predictor.bundle, predictor
+        self._finder = AspectFinder(bundle, threshold) if bundle.extraction else None
+        self.extraction = bundle.extraction
+        # The target memories depend on the weights alone, yet cost as much as a sentence or two.
+        if type(memory := bundle.classifier.memory) is TopicMemory:
+            memory.targets = cache(memory.targets)  # type: ignore[method-assign]
+
+    def answer(self, items: Sequence[Item]) -> list[Result]:
+        """Return a result for each item, in order."""
+        rows = [item for item in items if isinstance(item, Row)]
+        reviews = [item for item in items if isinstance(item, Review)]
+        predictions = self._predictor.predict(rows)
+        extractions = self._finder.extract(reviews) if self._finder else iter(())
+        return [next(predictions) if isinstance(item, Row) else next(extractions) for item in items]
+
+
+def result_characters(result: Result) -> int:
+    """Return how much text a result's JSON would hold, without building it."""
+    if isinstance(result, Prediction):
+        return len(result.text) + len(result.aspect)
+    spans = chain(*((term.span, term.sentence, *term.opinions) for term in result.aspects))
+    return len(result.review.row.text) + sum(end - start for start, end in spans)
+
+
+def _characters(item: Item) -> int:
+    """Return the item's length, which stands for the time that the model needs for it."""
+    row = item if isinstance(item, Row) else item.row
+    return len(row.text) + len(row.aspect)
+
+
 def _cost(item: Item) -> int:
-    return characters(item) + _ITEM_COST
-
-
-# MERGED absa_fl.service.batcher:
-# (the docstring above is this part's)
-
-Outcome = list[Result] | Refusal
-
-# The wait for more requests takes at most this share of the last batch's time, and this long.
-_GATHER_SHARE, _GATHER_SECONDS = 0.25, 0.05
-
-
-class Batcher:
-    """`answer` is the model. All else happens on the event loop, and so needs no lock.
-
-    `failed` says whether the model failed on the last items that it was given.
-    """
-
-    def __init__(
-        self, answer: Callable[[Sequence[Item]], list[Result]], limits: Limits, metrics: Metrics
-    ) -> None:
-        self.queue, self.failed = FairQueue(limits), False
-        self._answer, self._metrics = answer, metrics
-        self._outcomes: dict[Job, asyncio.Future[Outcome]] = {}
-        self._arrived = asyncio.Event()
-        metrics.queued_requests.set_function(lambda: len(self.queue))
-
-    @asynccontextmanager
-    async def running(self, worker: Executor) -> AsyncIterator[None]:
-        """Have the `worker` compute batches, one at a time, while the block runs."""
-        task = asyncio.create_task(self._run(worker))
-        try:
-            yield
-        finally:
-            task.cancel()
-
-    async def results(self, items: Sequence[Item]) -> list[Result]:
-        """Return a result for each item. If the call is cancelled, its items leave the queue."""
-        if not items:
-            return []
-        job = self.queue.add(items)
-        self._outcomes[job] = asyncio.get_running_loop().create_future()
-        self._arrived.set()
-        try:
-            outcome = await self._outcomes[job]
-        finally:
-            self._forget(job)
-        if isinstance(outcome, Refusal):
-            raise Refusal(outcome.status, outcome.detail)
-        return outcome
-
-    async def _run(self, worker: Executor) -> None:
-        while True:
-            self._arrived.clear()
-            if not (batch := self.queue.next_batch()):
-                await self._arrived.wait()
-                continue
-            began = time.perf_counter()
-            outcomes = await asyncio.wrap_future(worker.submit(self._compute, batch))
-            clients = len(self.queue)
-            self._hand_out(batch, outcomes)
-            took = time.perf_counter() - began
-            await self._gather(clients, min(_GATHER_SHARE * took, _GATHER_SECONDS))
-
-    def _hand_out(self, batch: Batch, outcomes: Sequence[Outcome]) -> None:
-        self.failed = all(isinstance(one, Refusal) for one in outcomes)
-        for job, outcome in zip(batch, outcomes, strict=True):
-            if isinstance(outcome, Refusal):
-                self._finish(job, outcome)
-                continue
-            job.results += outcome
-            if len(job.results) == len(job.items):
-                self._finish(job, job.results)
-
-    async def _gather(self, clients: int, seconds: float) -> None:
-        """Wait at most `seconds` for a full batch, or for as many requests as there were `clients`.
-
-        A client that has just been answered often sends its next request at once. Without this
-        wait, such clients fall into two groups that take turns, in batches of half the size.
-        """
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                while len(self.queue) < clients and not self.queue.fills_a_batch():
-                    self._arrived.clear()
-                    await self._arrived.wait()
-
-    def _finish(self, job: Job, outcome: Outcome) -> None:
-        if (future := self._forget(job)) and not future.cancelled():
-            future.set_result(outcome)
-
-    def _forget(self, job: Job) -> asyncio.Future[Outcome] | None:
-        """Take a job out of the queue, and return its future, unless that has been done."""
-        if future := self._outcomes.pop(job, None):
-            self.queue.remove(job)
-        return future
-
-    def _compute(self, batch: Batch) -> list[Outcome]:
-        """Return each job's outcome. After a fault each is tried alone, so that it fails alone."""
-        items, began = [*chain.from_iterable(batch.values())], time.perf_counter()
-        try:
-            results = iter(self._answer(items))
-        except BaseException as error:  # A panic in a library written in Rust is no Exception.
-            if len(batch) == 1:
-                return [report_fault(error)]
-        else:
-            self._metrics.batch_items.observe(len(items))
-            self._metrics.batch_seconds.observe(time.perf_counter() - began)
-            return [[*islice(results, len(own))] for own in batch.values()]
-        return [self._compute({job: own})[0] for job, own in batch.items()]
+    return _characters(item) + _ITEM_COST

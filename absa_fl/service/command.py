@@ -1,5 +1,6 @@
-"""`absa-fl serve`."""
+"""The `absa-fl serve` command."""
 
+import ipaddress
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +9,10 @@ from typer import Option
 from absa_fl.config import flags
 from absa_fl.config.manifest import Manifest, check_finds_aspects, check_threshold, model_folder
 from absa_fl.config.own_code import class_of
-from absa_fl.service.access import TOKEN_VARIABLE, Access, ip_address, open_port
+from absa_fl.core.address import IP, Address
+from absa_fl.core.errors import AbsaError
+from absa_fl.deployment.ports import open_port
+from absa_fl.service.access import TOKEN_VARIABLE, Access
 from absa_fl.service.limits import Limits
 
 
@@ -35,13 +39,14 @@ def serve(
 
     MODEL is a run's folder, or the model folder in it.
     """
-    address = ip_address(host)
-    access = Access.of(address, no_token)
+    ip = _parse_host(host)
+    access = Access.of(ip, no_token)
     manifest = Manifest.read(model_folder(model))
     if check_threshold(threshold):
         check_finds_aspects(manifest.extraction)
 
-    with open_port(address, port) as listening:  # A busy port shows before the model loads.
+    # The port is opened first, so that a busy one is reported before the model loads.
+    with open_port(Address(str(ip), port), "--port", "Give another --host") as listening:
         from absa_fl.inference.predictor import Predictor
         from absa_fl.service.batcher import ServedModel
         from absa_fl.service.server import serve_until_stopped
@@ -49,3 +54,14 @@ def serve(
         predictor = Predictor.load(model, device, precision, class_of(memory_class), context)
         limits = Limits(queued_requests=queue)
         serve_until_stopped(ServedModel(predictor, threshold), listening, access, limits)
+
+
+def _parse_host(host: str) -> IP:
+    """Read `--host`. A name could stand for any address, so only localhost is taken."""
+    try:
+        return ipaddress.ip_address("127.0.0.1" if host == "localhost" else host.strip("[]"))
+    except ValueError:
+        raise AbsaError(
+            f"--host: {host!r} is not an IP address. Give one of this machine, such as "
+            "127.0.0.1, or 0.0.0.0 for all of them."
+        ) from None

@@ -1,4 +1,4 @@
-"""The limits of the service. docs/service.md states them for its users."""
+"""The service's limits, which docs/service.md states, and the refusals that end a request."""
 
 import traceback
 from collections.abc import Mapping
@@ -6,9 +6,6 @@ from dataclasses import dataclass
 
 from absa_fl.core import events
 from absa_fl.core.errors import AbsaError
-
-# MERGED absa_fl.service.limits:
-# (the docstring above is this part's)
 
 MAX_ITEMS = 256  # In one request.
 MAX_ASPECT_CHARACTERS = 200
@@ -34,10 +31,6 @@ class Limits:
     stopping_seconds: float = 10  # How long a stalled client can delay a shutdown.
 
 
-# MERGED absa_fl.service.refusal:
-# How a request fails: what its client is told, and what the operator is.
-
-
 class Refusal(Exception):
     """Ends a request with an HTTP `status`. Its `detail` goes to the client, and into no log."""
 
@@ -55,15 +48,15 @@ def client_left() -> Refusal:
     return Refusal(499, "The client closed its connection.")
 
 
-def report_fault(error: BaseException) -> Refusal:
-    """Tell the operator of a fault in the service, and return the client's answer.
+def failed() -> Refusal:
+    """Return the client's answer to a fault, whose cause only `log_fault` records."""
+    return Refusal(500, "The service failed on this request. Its log has the cause.")
 
-    An exception's message may quote a review, so only its type and its places in the code are
-    told. An `AbsaError` quotes no data.
-    """
-    if isinstance(error, AbsaError):
+
+def log_fault(error: BaseException) -> None:
+    """Log an exception's type and traceback, but not its message, which may quote a review."""
+    if isinstance(error, AbsaError):  # These quote no data.
         events.log(f"A request failed. {error}")
     else:
-        places = "".join(traceback.format_tb(error.__traceback__)).rstrip()
-        events.log(f"A request failed with {type(error).__name__}, at:\n{places}")
-    return Refusal(500, "The service failed on this request. Its log has the cause.")
+        frames = "".join(traceback.format_tb(error.__traceback__)).rstrip()
+        events.log(f"A request failed with {type(error).__name__}, at:\n{frames}")

@@ -1,4 +1,4 @@
-"""What happens around every request: access, refusals, faults and metrics."""
+"""What every request passes through: the access check, the reading of its body, and metrics."""
 
 import asyncio
 import time
@@ -10,17 +10,19 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from absa_fl.service.access import Access
-from absa_fl.service.limits import Limits, Refusal, busy, client_left, report_fault
+from absa_fl.service.access import PATHS_WITH_TOKEN, Access
+from absa_fl.service.limits import Limits, Refusal, busy, client_left, failed, log_fault
 
-# MERGED absa_fl.service.metrics:
-# The service's Prometheus metrics. No label takes its value from a client.
+# A body up to this size is always taken, so that slow uploads cannot shut it out.
+SMALL_BODY = 32 * 2**10
 
-_SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
-_ITEMS = (1, 2, 4, 8, 16, 32, 64, 128, 256)
+_SECONDS_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
+_ITEMS_BUCKETS = (1, 2, 4, 8, 16, 32, 64, 128, 256)
 
 
 class Metrics:
+    """The service's Prometheus metrics. No label takes its value from a client."""
+
     def __init__(self) -> None:
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
@@ -31,7 +33,7 @@ class Metrics:
             "absa_fl_request_seconds",
             "The time from a request's head to its answer, if that was 200.",
             ["path"],
-            buckets=_SECONDS,
+            buckets=_SECONDS_BUCKETS,
             registry=registry,
         )
         self.queued_requests = Gauge(
@@ -40,12 +42,15 @@ class Metrics:
             registry=registry,
         )
         self.batch_items = Histogram(
-            "absa_fl_batch_items", "The items in a batch.", buckets=_ITEMS, registry=registry
+            "absa_fl_batch_items",
+            "The items in a batch.",
+            buckets=_ITEMS_BUCKETS,
+            registry=registry,
         )
         self.batch_seconds = Histogram(
             "absa_fl_batch_seconds",
             "The model's time for a batch.",
-            buckets=_SECONDS,
+            buckets=_SECONDS_BUCKETS,
             registry=registry,
         )
 
@@ -55,14 +60,11 @@ class Metrics:
             self.request_seconds.labels(path).observe(seconds)
 
 
-# MERGED absa_fl.service.middleware:
-# (the docstring above is this part's)
-
-NEED_THE_TOKEN = ("/predict", "/extract", "/metrics")
-
-
 class Guard:
-    """The metrics name the `paths`, and count any other as "other", since it could be a review."""
+    """ASGI middleware that checks access, sends refusals and faults as JSON, and counts requests.
+
+    The metrics name the known `paths`, and count any other as "other", since it could be a review.
+    """
 
     def __init__(
         self, app: ASGIApp, access: Access, metrics: Metrics, paths: Collection[str]
@@ -82,59 +84,24 @@ class Guard:
         await exchange.end()
 
     async def _refusal_of(self, scope: Scope, exchange: "_Exchange") -> Refusal | None:
-        """Let the app answer. If it does not, return why, without the frames that hold the body."""
+        """Let the app answer, or return its refusal, without the traceback that holds the body."""
         try:
             self._access.check_origin(headers := Headers(scope=scope))
             # An unknown path needs the token too, since the router takes "/extract\n" as a match.
-            if scope["path"] not in self._paths or scope["path"] in NEED_THE_TOKEN:
+            if scope["path"] not in self._paths or scope["path"] in PATHS_WITH_TOKEN:
                 self._access.check_token(headers)
             await self._app(scope, exchange.receive, exchange.send)
         except Refusal as refusal:
             return Refusal(refusal.status, refusal.detail, refusal.headers)
         except Exception as error:
-            return report_fault(error)
+            log_fault(error)
+            return failed()
         return None
 
 
-class _Exchange:
-    """One request and its response, which is sent at once but ends only after the request has.
-
-    To close a connection on an unread body resets it. A client that reads only when it has sent
-    everything, as most do, would then see a broken connection and not why it was refused.
-    """
-
-    def __init__(self, receive: Receive, send: Send) -> None:
-        self._receive, self._send = receive, send
-        self.status, self._has_more, self._left_open = 0, True, False
-
-    async def receive(self) -> Message:
-        message = await self._receive()
-        self._has_more = message.get("more_body", False)
-        return message
-
-    async def send(self, message: Message) -> None:
-        if message["type"] == "http.response.start":
-            self.status = message["status"]
-        elif self._has_more and self.status != 408:
-            message, self._left_open = {**message, "more_body": True}, True
-        await self._send(message)
-
-    async def end(self) -> None:
-        """Discard the rest of the body. The connection's own deadline bounds the wait."""
-        if self._left_open:
-            while self._has_more:
-                await self.receive()
-            await self._send({"type": "http.response.body"})
-
-
-# MERGED absa_fl.service.bodies:
-# Receives the bodies of requests, in bounded memory and time.
-
-# A body up to this size is always taken, so that slow uploads cannot shut it out.
-SMALL_BODY = 32 * 2**10
-
-
 class BodyReader:
+    """Receives the bodies of requests, in bounded memory and time."""
+
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
         self._arriving = 0  # The bytes that have come of all unfinished bodies.
@@ -171,5 +138,36 @@ class BodyReader:
             self._arriving -= len(body)
 
     def _check_size(self, size: int) -> None:
-        if size > (most := self._limits.body_bytes):
-            raise Refusal(413, f"A body may have {most:,} bytes. Send fewer texts at a time.")
+        if size > (limit := self._limits.body_bytes):
+            raise Refusal(413, f"A body may have {limit:,} bytes. Send fewer texts at a time.")
+
+
+class _Exchange:
+    """One request and its response, which is sent at once but ends only after the request has.
+
+    To close a connection on an unread body resets it. A client that reads only when it has sent
+    everything, as most do, would then see a broken connection and not why it was refused.
+    """
+
+    def __init__(self, receive: Receive, send: Send) -> None:
+        self._receive, self._send = receive, send
+        self.status, self._has_more, self._left_open = 0, True, False
+
+    async def receive(self) -> Message:
+        message = await self._receive()
+        self._has_more = message.get("more_body", False)
+        return message
+
+    async def send(self, message: Message) -> None:
+        if message["type"] == "http.response.start":
+            self.status = message["status"]
+        elif self._has_more and self.status != 408:
+            message, self._left_open = {**message, "more_body": True}, True
+        await self._send(message)
+
+    async def end(self) -> None:
+        """Discard the rest of the body. The connection's own deadline bounds the wait."""
+        if self._left_open:
+            while self._has_more:
+                await self.receive()
+            await self._send({"type": "http.response.body"})

@@ -41,20 +41,20 @@ async function post(path, body) {
 
 async function find(text) {
   const [result] = await post("extract", { texts: [text] });
-  const aspects = result.aspects.map((one) => ({
-    ...one,
-    words: one.opinions.map((opinion) => opinion.text).join(", "),
+  const aspects = result.aspects.map((aspect) => ({
+    ...aspect,
+    words: aspect.opinions.map((opinion) => opinion.text).join(", "),
   }));
   return { aspects, title: "Opinion words", warning: result.skipped };
 }
 
 async function judge(text, named) {
   const results = await post("predict", { inputs: named.map((aspect) => ({ text, aspect })) });
-  const aspects = results.map((one) => ({
-    ...one,
-    end: one.start === null ? null : endOf(text, one.start, one.aspect),
+  const aspects = results.map((aspect) => ({
+    ...aspect,
+    end: aspect.start === null ? null : endOf(text, aspect.start, aspect.aspect),
     opinions: [],
-    words: one.skipped ?? one.note ?? "",
+    words: aspect.skipped ?? aspect.note ?? "",
   }));
   return { aspects, title: "Note" };
 }
@@ -70,7 +70,7 @@ function endOf(text, start, aspect) {
 
 function show(text, { aspects, title, warning }) {
   field("marked").replaceChildren(...marked(text, aspects));
-  field("words").textContent = aspects.some((one) => one.words) ? title : "";
+  field("words").textContent = aspects.some((aspect) => aspect.words) ? title : "";
   const table = field("result").querySelector("table");
   table.tBodies[0].replaceChildren(...aspects.map(row));
   table.hidden = !aspects.length;
@@ -83,7 +83,7 @@ function show(text, { aspects, title, warning }) {
 function marked(text, aspects) {
   const characters = [...text];
   const owners = characters.map(() => null);
-  const opinions = aspects.flatMap((one) => one.opinions);
+  const opinions = aspects.flatMap((aspect) => aspect.opinions);
   for (const span of [...opinions, ...aspects]) {
     if (span.start !== null) owners.fill(span, span.start, span.end);
   }

@@ -1,7 +1,12 @@
-"""The JSON of requests, and the wording of their faults."""
+"""The JSON of requests and responses, and its OpenAPI description.
+
+The routes read their bodies themselves, to bound them, so FastAPI has to be told their models.
+Results are written by their own `to_json`, as on the command line. The response models only
+describe that JSON, and a test checks that they agree with it.
+"""
 
 import codecs
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from fastapi import FastAPI
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -10,23 +15,34 @@ from pydantic_core import ErrorDetails
 
 from absa_fl.data.reviews import Review
 from absa_fl.data.rows import MAX_TEXT_CHARACTERS, Row, cell
+from absa_fl.service.access import PATHS_WITH_TOKEN
 from absa_fl.service.limits import MAX_ASPECT_CHARACTERS, MAX_ITEMS, Refusal
-from absa_fl.service.middleware import NEED_THE_TOKEN
 
-# MERGED absa_fl.service.requests:
-# (the docstring above is this part's)
+REFUSALS = {
+    400: "The body is not JSON.",
+    401: "The token is missing or wrong.",
+    403: "A service without a token was called under another name, or by another site.",
+    408: "The body came too slowly.",
+    413: "The body, a text, the number of items or the results are too large.",
+    415: "The body is not declared as application/json, or is compressed.",
+    422: "A key is missing or unknown, or a value has the wrong type.",
+    500: "The service failed on this request.",
+    503: "The queue is full. Retry-After says when to try again.",
+}
 
-_FAULTS_SHOWN, _KEY_SHOWN = 10, 40
+_FAULTS_SHOWN, _KEY_CHARACTERS_SHOWN = 10, 40
 _EXAMPLE = "The soup was lovely but the waiter was rude."
+_REFERENCE = "#/components/schemas/{model}"
 
 Text = Annotated[str, Field(max_length=MAX_TEXT_CHARACTERS, examples=[_EXAMPLE])]
+Polarity = Literal["negative", "neutral", "positive"]
 
 
-class _Strict(BaseModel):
+class _Request(BaseModel):
     model_config = ConfigDict(strict=True, extra="forbid", use_attribute_docstrings=True)
 
 
-class Input(_Strict):
+class Input(_Request):
     """A text, and the aspect to judge in it."""
 
     text: Text
@@ -35,78 +51,35 @@ class Input(_Strict):
     """The aspect's offset in code points, to choose among several occurrences."""
 
 
-class PredictRequest(_Strict):
+class PredictRequest(_Request):
+    FORM: ClassVar = '{"inputs": [{"text": "...", "aspect": "..."}]}'
+
     inputs: list[Input] = Field(max_length=MAX_ITEMS)
 
     def items(self) -> list[Row]:
         return [
-            Row(place, one.text, one.aspect, start=cell(one.start))
-            for place, one in enumerate(self.inputs, start=1)
+            Row(line, item.text, item.aspect, start=cell(item.start))
+            for line, item in enumerate(self.inputs, start=1)
         ]
 
 
-class ExtractRequest(_Strict):
+class ExtractRequest(_Request):
+    FORM: ClassVar = '{"texts": ["..."]}'
+
     texts: list[Text] = Field(max_length=MAX_ITEMS)
 
     def items(self) -> list[Review]:
-        return [Review(Row(place, text)) for place, text in enumerate(self.texts, start=1)]
+        return [Review(Row(line, text)) for line, text in enumerate(self.texts, start=1)]
 
 
 AnyRequest = PredictRequest | ExtractRequest
 
-_FORMS = {
-    PredictRequest: '{"inputs": [{"text": "...", "aspect": "..."}]}',
-    ExtractRequest: '{"texts": ["..."]}',
-}
 
-
-def parse(body: bytes, kind: type[AnyRequest]) -> AnyRequest:
-    """Read a request's `body`, or refuse it with the place and the cause of each fault.
-
-    Unlike Python's own parser, pydantic's rejects deep nesting and halves of surrogate pairs.
-    """
-    try:
-        return kind.model_validate_json(body.removeprefix(codecs.BOM_UTF8))
-    except ValidationError as error:
-        faults = error.errors(include_url=False, include_input=False)
-    form = f"Send {_FORMS[kind]}"
-    if faults[0]["type"] == "json_invalid":
-        cause = faults[0]["msg"]
-        if "surrogate" in cause or "hex escape" in cause:
-            cause += ". A string may have been cut in the middle of an emoji's surrogate pair"
-        raise Refusal(400, f"{cause}. {form} in UTF-8.")
-    worded = [_worded(fault) for fault in faults[:_FAULTS_SHOWN]]
-    if len(faults) > _FAULTS_SHOWN:
-        worded.append(f"There are {len(faults) - _FAULTS_SHOWN:,} more faults.")
-    if all(fault["type"].endswith("too_long") for fault in faults):
-        raise Refusal(413, " ".join(worded))
-    raise Refusal(422, " ".join([*worded, f"{form}."]))
-
-
-def _worded(fault: ErrorDetails) -> str:
-    """Word a fault, as in "inputs[2].text: Input should be a valid string."."""
-    steps = (f"[{at}]" if isinstance(at, int) else f".{at[:_KEY_SHOWN]}" for at in fault["loc"])
-    place = "".join(steps).removeprefix(".") or "The body"
-    causes = {
-        "extra_forbidden": "There is no such key",
-        "too_long": f"A request may have {MAX_ITEMS} items. Divide them among several",
-    }
-    return f"{place}: {causes.get(fault['type'], fault['msg'])}."
-
-
-# MERGED absa_fl.service.responses:
-# The JSON of responses, for the OpenAPI description.
-#
-# Results are written by their own `to_json`, as on the command line. A test holds these models to it.
-
-Polarity = Literal["negative", "neutral", "positive"]
-
-
-class _Described(BaseModel):
+class _Response(BaseModel):
     model_config = ConfigDict(use_attribute_docstrings=True)
 
 
-class Probabilities(_Described):
+class Probabilities(_Response):
     """The calibrated probability of each polarity."""
 
     negative: float
@@ -114,7 +87,7 @@ class Probabilities(_Described):
     positive: float
 
 
-class _Result(_Described):
+class _Result(_Response):
     line: int
     """The item's place in its request, from 1."""
     row: int
@@ -136,7 +109,7 @@ class Prediction(_Result):
     """Only on a doubtful result: the reason."""
 
 
-class Opinion(_Described):
+class Opinion(_Response):
     """Words that give an opinion on an aspect."""
 
     text: str
@@ -144,7 +117,7 @@ class Opinion(_Described):
     end: int
 
 
-class Aspect(_Described):
+class Aspect(_Response):
     """An aspect that was found. Offsets count code points from 0, and `end` is exclusive."""
 
     aspect: str
@@ -165,60 +138,57 @@ class Extraction(_Result):
     aspects: list[Aspect]
 
 
-class PredictResponse(_Described):
+class PredictResponse(_Response):
     results: list[Prediction]
 
 
-class ExtractResponse(_Described):
+class ExtractResponse(_Response):
     results: list[Extraction]
 
 
-class Health(_Described):
+class Health(_Response):
     status: Literal["ok"]
     finds_aspects: bool
     """Whether the model can answer /extract."""
 
 
-class Error(_Described):
+class Error(_Response):
     detail: str
     """The cause, and what to do about it."""
 
 
-# MERGED absa_fl.service.openapi:
-# The parts of the OpenAPI description that FastAPI cannot derive.
-#
-# The routes read their bodies themselves, to bound them, so FastAPI does not see their models.
+def parse(body: bytes, kind: type[AnyRequest]) -> AnyRequest:
+    """Read a request's `body`, or refuse it with the location and the cause of each fault.
 
-Responses = dict[int | str, dict[str, Any]]  # As FastAPI takes them.
-
-_REFERENCE = "#/components/schemas/{model}"
-
-
-def _errors(causes: dict[int, str]) -> Responses:
-    return {status: {"model": Error, "description": cause} for status, cause in causes.items()}
-
-
-REFUSALS = _errors(
-    {
-        400: "The body is not JSON.",
-        401: "The token is missing or wrong.",
-        403: "A service without a token was called under another name, or by another site.",
-        408: "The body came too slowly.",
-        413: "The body, a text, the number of items or the results are too large.",
-        415: "The body is not declared as application/json, or is compressed.",
-        422: "A key is missing or unknown, or a value has the wrong type.",
-        500: "The service failed on this request.",
-        503: "The queue is full. Retry-After says when to try again.",
-    }
-)
-CANNOT_FIND = _errors({409: "This model cannot find aspects."})
-UNHEALTHY = _errors({503: "The model fails."})
+    Unlike Python's own parser, pydantic's rejects deep nesting and halves of surrogate pairs.
+    """
+    try:
+        return kind.model_validate_json(body.removeprefix(codecs.BOM_UTF8))
+    except ValidationError as error:
+        faults = error.errors(include_url=False, include_input=False)
+    form = f"Send {kind.FORM}"
+    if faults[0]["type"] == "json_invalid":
+        cause = faults[0]["msg"]
+        if "surrogate" in cause or "hex escape" in cause:
+            cause += ". A string may have been cut in the middle of an emoji's surrogate pair"
+        raise Refusal(400, f"{cause}. {form} in UTF-8.")
+    messages = [_describe_fault(fault) for fault in faults[:_FAULTS_SHOWN]]
+    if len(faults) > _FAULTS_SHOWN:
+        messages.append(f"There are {len(faults) - _FAULTS_SHOWN:,} more faults.")
+    if all(fault["type"].endswith("too_long") for fault in faults):
+        raise Refusal(413, " ".join(messages))
+    raise Refusal(422, " ".join([*messages, f"{form}."]))
 
 
 def request_body(kind: type[AnyRequest]) -> dict[str, Any]:
     """Return the `openapi_extra` of a route whose body is of this `kind`."""
     schema = {"$ref": _REFERENCE.format(model=kind.__name__)}
     return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}
+
+
+def error_responses(causes: dict[int, str]) -> dict[int | str, dict[str, Any]]:
+    """Return the `responses` of a route that can fail with these statuses."""
+    return {status: {"model": Error, "description": cause} for status, cause in causes.items()}
 
 
 def complete_openapi(app: FastAPI, has_token: bool) -> None:
@@ -231,6 +201,20 @@ def complete_openapi(app: FastAPI, has_token: bool) -> None:
     if has_token:
         bearer = {"type": "http", "scheme": "bearer"}
         description["components"]["securitySchemes"] = {"token": bearer}
-        for path in NEED_THE_TOKEN:
+        for path in PATHS_WITH_TOKEN:
             for operation in description["paths"][path].values():
                 operation["security"] = [{"token": []}]
+
+
+def _describe_fault(fault: ErrorDetails) -> str:
+    """Describe a fault, as in "inputs[2].text: Input should be a valid string."."""
+    steps = (
+        f"[{at}]" if isinstance(at, int) else f".{at[:_KEY_CHARACTERS_SHOWN]}"
+        for at in fault["loc"]
+    )
+    location = "".join(steps).removeprefix(".") or "The body"
+    causes = {
+        "extra_forbidden": "There is no such key",
+        "too_long": f"A request may have {MAX_ITEMS} items. Divide them among several",
+    }
+    return f"{location}: {causes.get(fault['type'], fault['msg'])}."

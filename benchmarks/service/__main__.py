@@ -1,4 +1,4 @@
-"""The figures of docs/service.md.
+"""Measures the service's figures in docs/results.md.
 
     python -m benchmarks.service rate runs/finder
     python -m benchmarks.service rate runs/finder --file REVIEWS --texts 256
@@ -14,7 +14,7 @@ from typing import Annotated
 import typer
 
 from absa_fl.data.rows import MAX_TEXT_CHARACTERS
-from benchmarks.service.overload import bear_overload
+from benchmarks.service.overload import measure_overload
 from benchmarks.service.rate import compare_rates
 from benchmarks.speed.workload import pooled_examples
 from topic_model.corpus import text_lines
@@ -42,11 +42,11 @@ def rate(
 @app.command()
 def overload(model: Path, file: File = None, seconds: float = 600, clients: int = 400) -> None:
     """Send more than the service can answer, and follow its memory."""
-    bear_overload(model, _texts(file), seconds, clients)
+    measure_overload(model, _texts(file), seconds, clients)
 
 
 def _texts(file: Path | None) -> list[str]:
-    lines = text_lines(file) if file else (one.text for one in pooled_examples())
+    lines = text_lines(file) if file else (example.text for example in pooled_examples())
     distinct = dict.fromkeys(line.strip() for line in lines)
     return [text for text in distinct if 0 < len(text) <= MAX_TEXT_CHARACTERS]
 

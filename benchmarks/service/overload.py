@@ -1,4 +1,4 @@
-"""More clients than the service's queue has places, some of them rude, for a long time."""
+"""Sends more requests than the service's queue holds, from clients of which some leave early."""
 
 import asyncio
 import json
@@ -27,7 +27,7 @@ class Load:
     """`seconds` has the time of each reply, by its status. `lost` counts all other endings."""
 
     def __init__(self, port: int, texts: Sequence[str], seconds: float) -> None:
-        self._port, self._texts, self._source = port, texts, random.Random(0)
+        self._port, self._texts, self._random = port, texts, random.Random(0)
         self._end = time.monotonic() + seconds
         self.seconds: dict[int, list[float]] = defaultdict(list)
         self.lost: Counter[str] = Counter()
@@ -43,10 +43,10 @@ class Load:
 
     async def _until_leaving(self, client: Client) -> None:
         while time.monotonic() < self._end:
-            size = _LARGE_TEXTS if self._source.random() < _LARGE_SHARE else 1
-            request = extract_request(texts := self._source.choices(self._texts, k=size))
-            if self._source.random() < _LEAVING_SHARE:  # In mid-body, or before its answer.
-                client.writer.write(request[: self._source.choice([-5, None])])
+            size = _LARGE_TEXTS if self._random.random() < _LARGE_SHARE else 1
+            request = extract_request(texts := self._random.choices(self._texts, k=size))
+            if self._random.random() < _LEAVING_SHARE:  # In mid-body, or before its answer.
+                client.writer.write(request[: self._random.choice([-5, None])])
                 await asyncio.sleep(0.1)
                 self.left += 1
                 return
@@ -54,11 +54,11 @@ class Load:
             self.seconds[reply.status].append(reply.seconds)
             if reply.status != 200:
                 await asyncio.sleep(_RETRY_SECONDS)
-            elif [one["text"] for one in json.loads(reply.body)["results"]] != texts:
+            elif [result["text"] for result in json.loads(reply.body)["results"]] != texts:
                 self.lost["the results of other texts"] += 1
 
 
-def bear_overload(model: Path, texts: Sequence[str], seconds: float, clients: int) -> None:
+def measure_overload(model: Path, texts: Sequence[str], seconds: float, clients: int) -> None:
     rows = []
 
     async def follow(port: int, load: Load) -> None:

@@ -46,16 +46,16 @@ class Pipelines:
 
     def extract(self, text: str) -> dict[str, object]:
         sentences = [text[start:end] for start, end in sentence_spans(text)]
-        found = zip(sentences, self._find(sentences, batch_size=_BATCH), strict=True)
+        tagged = zip(sentences, self._find(sentences, batch_size=_BATCH), strict=True)
         pairs = [
-            {"text": sentence, "text_pair": sentence[one["start"] : one["end"]]}
-            for sentence, own in found
-            for one in own
+            {"text": sentence, "text_pair": sentence[term["start"] : term["end"]]}
+            for sentence, terms in tagged
+            for term in terms
         ]
         scores = self._judge(pairs, batch_size=_BATCH, truncation=True) if pairs else []
         aspects = [
-            {"aspect": pair["text_pair"], "scores": own}
-            for pair, own in zip(pairs, scores, strict=True)
+            {"aspect": pair["text_pair"], "scores": shares}
+            for pair, shares in zip(pairs, scores, strict=True)
         ]
         return {"text": text, "aspects": aspects}
 

@@ -1,4 +1,4 @@
-"""The service, `extract` on a file and plain handlers take turns on the same texts."""
+"""Compares the rates of the service, of `extract` on a file and of plain FastAPI handlers."""
 
 import asyncio
 import gc
@@ -53,17 +53,17 @@ def compare_rates(model: Path, rounds: Sequence[list[str]], clients: int, peers:
     console.say(f"Texts of {length:.0f} characters on average; {machine(choose_device('auto'))}")
     console.show_table(
         ["", "texts/s", "serve / this", "median ms", "99% ms", "aspects"],
-        [[name, *_cells(own[1:], turns[_OURS][1:])] for name, own in turns.items()],
+        [[name, *_cells(turns[name][1:], turns[_OURS][1:])] for name in turns],
     )
 
 
-def _cells(own: Sequence[Turn], ours: Sequence[Turn]) -> Iterator[str]:
+def _cells(turns: Sequence[Turn], ours: Sequence[Turn]) -> Iterator[str]:
     """Yield a contender's figures. A ratio is taken within each round."""
-    yield spread([turn.rate for turn in own], 1)
-    yield spread([served.rate / turn.rate for served, turn in zip(ours, own, strict=True)])
-    latencies = [1000 * seconds for turn in own for seconds in turn.latencies]
+    yield spread([turn.rate for turn in turns], 1)
+    yield spread([served.rate / turn.rate for served, turn in zip(ours, turns, strict=True)])
+    latencies = [1000 * seconds for turn in turns for seconds in turn.latencies]
     yield from (f"{np.percentile(latencies, q):,.0f}" if latencies else "" for q in (50, 99))
-    yield f"{sum(turn.aspects for turn in own):,}"
+    yield f"{sum(turn.aspects for turn in turns):,}"
 
 
 def _from_a_file(model: absa_fl.Model, texts: list[str]) -> Turn:
@@ -75,7 +75,7 @@ def _from_a_file(model: absa_fl.Model, texts: list[str]) -> Turn:
         results = model.extract(file)
         Path(folder, "results.jsonl").write_text("\n".join(map(json.dumps, results)))
         seconds = time.perf_counter() - began
-    return Turn(len(results) / seconds, sum(len(one["aspects"]) for one in results))
+    return Turn(len(results) / seconds, sum(len(result["aspects"]) for result in results))
 
 
 def over_http(port: int, clients: int, texts: list[str]) -> Turn:

@@ -25,5 +25,5 @@ def test_under_overload_every_request_is_answered_or_refused(lexicon_run):
         await asyncio.gather(*(load.keep_sending() for _ in range(20)))
 
     with running(Predictor.load(lexicon_run, "cpu", "fp32", None), queued_requests=2) as service:
-        asyncio.run(send(load := Load(service.base_url.port, TEXTS, seconds=1)))
+        asyncio.run(send(load := Load(service.base_url.port, TEXTS, seconds=0.3)))
     assert (load.seconds.keys(), load.lost) == ({200, 503}, {})

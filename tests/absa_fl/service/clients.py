@@ -71,7 +71,7 @@ def read_to_the_end(connection):
 def metric(service, name, **labels):
     families = text_string_to_metric_families(service.get("/metrics").text)
     samples = (sample for family in families for sample in family.samples)
-    return sum(one.value for one in samples if (one.name, one.labels) == (name, labels))
+    return sum(sample.value for sample in samples if (sample.name, sample.labels) == (name, labels))
 
 
 def until(condition):

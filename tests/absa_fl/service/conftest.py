@@ -1,5 +1,6 @@
 """The models and services that the tests share."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
@@ -26,11 +27,22 @@ def service(finder):
         yield client
 
 
+@pytest.fixture(scope="module")
+def stop_later():
+    """uvicorn needs 0.2 s to stop, for which the next test need not wait."""
+    with ThreadPoolExecutor(4) as pool:
+        stopping = []
+        yield lambda stack: stopping.append(pool.submit(stack.close))
+        for future in stopping:
+            future.result()
+
+
 @pytest.fixture
-def serve(finder):
+def serve(finder, stop_later):
     """Starts a service with other limits, another `access` or another `model`."""
-    with ExitStack() as stack:
-        yield lambda model=finder, **given: stack.enter_context(running(model, **given))
+    stack = ExitStack()
+    yield lambda model=finder, **changes: stack.enter_context(running(model, **changes))
+    stop_later(stack)
 
 
 @pytest.fixture(autouse=True)

@@ -1,14 +1,16 @@
 """Real services on loopback, on a thread of the test's own process."""
 
+import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from ipaddress import ip_address
 
 import httpx
 
+from absa_fl.core.address import Address
 from absa_fl.data.reviews import Review
-from absa_fl.service.access import Access, open_port, url_of
+from absa_fl.deployment.ports import open_port
+from absa_fl.service.access import Access
 from absa_fl.service.app import create_app
 from absa_fl.service.batcher import ServedModel
 from absa_fl.service.limits import Limits
@@ -25,7 +27,7 @@ class WatchedModel(ServedModel):
         self.free.set()
 
     def answer(self, items):
-        texts = [(one.row if isinstance(one, Review) else one).text for one in items]
+        texts = [(item.row if isinstance(item, Review) else item).text for item in items]
         self.batches.append(texts)
         assert self.free.wait(PATIENCE)
         if self.broken or POISON in texts:
@@ -34,15 +36,18 @@ class WatchedModel(ServedModel):
 
 
 @contextmanager
-def running(predictor, access=None, **given):
+def running(predictor, access=None, **changes):
     """Yield a client of a new service. Its `model` is the service's."""
     model, access = WatchedModel(predictor), access or Access(only_local=True)
     with (
-        open_port(ip_address("127.0.0.1"), 0) as port,
+        open_port(Address("127.0.0.1", 0), "", "") as port,
         ThreadPoolExecutor(1) as worker,
-        httpx.Client(base_url=url_of(port), timeout=PATIENCE, trust_env=False) as client,
+        httpx.Client(timeout=PATIENCE, trust_env=False) as client,
     ):
-        limits, client.model = Limits(**given), model
+        client.base_url = f"http://127.0.0.1:{port.getsockname()[1]}"
+        # With a small buffer, a response of a megabyte stays unsent until its client reads.
+        port.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2**16)
+        limits, client.model = Limits(**changes), model
         server = HttpServer(create_app(model, worker, access, limits), port, limits)
         server.start()
         try:

@@ -17,8 +17,8 @@ from tests.absa_fl.service.clients import (
 )
 from tests.absa_fl.service.running import running
 
-# Its results take about 7 MB, which is more than the kernel's buffers hold.
-LARGE_RESULTS = extract_request(*["soup " * 3500] * 4)
+# Its results take about 1 MB, which is more than the connection's buffers hold.
+LARGE_RESULTS = extract_request("soup " * 2000)
 
 
 def test_a_body_that_stalls_gets_408(serve):
@@ -27,7 +27,7 @@ def test_a_body_that_stalls_gets_408(serve):
 
 
 def test_silent_clients_are_dropped_but_not_one_that_waits_for_the_model(serve):
-    service = serve(keep_alive_seconds=1, body_seconds=0.2)
+    service = serve(keep_alive_seconds=0.4, body_seconds=0.1)
     waiting = held(service)
     silent = [sent(service, data) for data in (b"", b"POST /extract HT", head(10**12))]
     assert [read_to_the_end(one)[:12] for one in silent] == [b"", b"", b"HTTP/1.1 413"]
@@ -68,7 +68,7 @@ def test_a_client_that_does_not_read_is_dropped_when_too_much_is_unsent(serve):
     stalled = sent(service, LARGE_RESULTS)
     stalled.recv(1, socket.MSG_PEEK)
     status, answer = reply(sent(service, LARGE_RESULTS))
-    assert (status, len(answer["results"][0]["aspects"])) == (200, 3500)
+    assert (status, len(answer["results"][0]["aspects"])) == (200, 2000)
     assert not read_to_the_end(stalled).endswith(b"]}]}")
 
 

@@ -119,5 +119,5 @@ def test_a_long_request_gets_half_of_the_model_amid_a_stream_of_short_ones(lengt
         sizes = [len(row.text) for rows in batch.values() for row in rows]
         assert len(sizes) == 1 or sum(sizes) <= BATCH_CHARACTERS
         for job in batch.keys() - {long}:
-            queue.remove(job)
+            queue.discard(job)
     assert long.taken == items

@@ -79,7 +79,6 @@ BAD = {
     "many texts": ("/extract", {"texts": ["a"] * 257}, 413, "256 items"),
     "many inputs": ("/predict", inputs([("a", "a", 0)] * 257), 413, "256 items"),
     "a large body": ("/extract", {"texts": ["a" * 20_000] * 53}, 413, "1,048,576 bytes"),
-    "large results": ("/extract", {"texts": ["soup " * 3900] * 8}, 413, "repeats its sentence"),
 }
 
 
@@ -90,6 +89,14 @@ def test_a_bad_request_is_told_its_cause(service, path, body, status, cause):
     assert response.status_code == status
     assert cause in response.json()["detail"]
     assert len(response.content) < 1000
+
+
+def test_results_that_are_far_larger_than_their_request_are_refused(serve):
+    service = serve(result_characters=10_000)
+    assert service.post("/extract", json={"texts": ["rain " * 100]}).status_code == 200
+    refused = service.post("/extract", json={"texts": ["soup " * 100]})
+    assert refused.status_code == 413
+    assert "repeats its sentence" in refused.json()["detail"]
 
 
 def test_a_request_at_the_limits_is_answered(service):
