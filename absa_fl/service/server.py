@@ -26,8 +26,8 @@ from absa_fl.service.app import create_app
 from absa_fl.service.batcher import PROBE, ServedModel
 from absa_fl.service.limits import Limits
 
-# The model's thread needs the GIL back after each of a batch's hundreds of
-# operations. By default, an event loop that is busy refusing requests keeps it for 5 ms each time.
+# The model's thread needs the GIL back after each of a batch's hundreds of operations. By default,
+# an event loop that is busy refusing requests keeps it for 5 ms each time.
 _SWITCH_SECONDS = 0.0002
 _POLL_SECONDS = 0.1
 

@@ -35,8 +35,8 @@ LOST_CODES = {
     ErrorCode.REPLY_MESSAGE_UNAVAILABLE,
     ErrorCode.NODE_UNAVAILABLE,
 }
-# The pyproject.toml of the Flower app.
-# It must never change, because owners pin the hash of the bundle that holds it.
+# The pyproject.toml of the Flower app. It must never change, because owners pin the hash of the
+# bundle that holds it.
 APP_PROJECT = b"""\
 [project]
 name = "absa-fl"

@@ -99,9 +99,9 @@ class SuperLink:
         match path.removeprefix(FLEET):
             case "pull-object":
                 wanted = transfer.PullObjectRequest.FromString(body).object_id
-                found = bool(content := self.grid.object_for(node, wanted) or b"")
+                exists = bool(content := self.grid.object_for(node, wanted) or b"")
                 response = transfer.PullObjectResponse(
-                    object_found=found, object_available=found, object_content=content
+                    object_found=exists, object_available=exists, object_content=content
                 )
             case "confirm-message-received":  # A message is freed when its reply is taken.
                 response = transfer.ConfirmMessageReceivedResponse()
