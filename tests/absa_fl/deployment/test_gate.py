@@ -3,6 +3,7 @@
 import json
 import re
 import threading
+from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 from http.server import HTTPServer
 
@@ -174,7 +175,16 @@ def test_each_side_refuses_what_is_too_large(federation, serve, monkeypatch):
 
 def test_the_later_of_two_processes_has_the_invitation(federation, serve):
     link, invitation = serve(), Invitation.read(federation.invitation("north"))
-    with joined(federation, "north") as first, joined(federation, "north", "another") as second:
+
+    def join_again():
+        """The first one's heartbeat can cross the attempt, which a node then repeats."""
+        try:
+            return stack.enter_context(joined(federation, "north", "another"))
+        except httpx.HTTPStatusError as error:
+            temporary_cause(error, invitation)  # It raises if a node would give up.
+
+    with joined(federation, "north") as first, ExitStack() as stack:
+        second = eventually(join_again)
         Transport(link.grid).ask(second.id, kinds.HELLO, records.pack())
         with pytest.raises(httpx.HTTPStatusError) as refused:
             first.receive()
