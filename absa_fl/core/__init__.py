@@ -1,1 +1,1 @@
-"""MERGED: this package needs its docstring."""
+"""What every feature builds on: errors, events, signals, the console and safe file writing."""

@@ -1,4 +1,4 @@
-"""HOST:PORT."""
+"""A network address, which users write as HOST:PORT."""
 
 import ipaddress
 import re
@@ -15,13 +15,16 @@ _NAME = re.compile(r"(?=.{1,253}$)([a-z0-9][a-z0-9-]{0,62}\.)*[a-z][a-z0-9-]{0,6
 
 @dataclass(frozen=True)
 class Address:
+    """A host's name or IP address, and a port."""
+
     host: str
     port: int
 
     @classmethod
     def parse(cls, text: str, place: str) -> Self:
-        if found := _FORM.fullmatch(text.strip().lower()):
-            address = cls(found[1] or found[2], int(found[3]))
+        """Read `text`. An error begins with `place`, such as the flag that gave the text."""
+        if match := _FORM.fullmatch(text.strip().lower()):
+            address = cls(match[1] or match[2], int(match[3]))
             if (address.ip or _NAME.fullmatch(address.host)) and 0 < address.port < 2**16:
                 return address
         raise AbsaError(
@@ -31,6 +34,7 @@ class Address:
 
     @property
     def ip(self) -> IP | None:
+        """The host as an IP address, or None if it is a name."""
         try:
             return ipaddress.ip_address(self.host)
         except ValueError:

@@ -1,4 +1,4 @@
-"""What a person sees: lines, tables and progress."""
+"""What commands print: lines, tables and progress for a person, and JSON for a program."""
 
 import json
 import os
@@ -18,14 +18,14 @@ from rich.table import Table
 from absa_fl.core.text import printable
 from absa_fl.core.validation import JsonModel
 
-# MERGED absa_fl.terminal.console:
-# (the docstring above is this part's)
+JsonFlag = Annotated[
+    bool, typer.Option("--json", help="Print the result as JSON, and the rest on standard error.")
+]
 
 _PLAIN_LINE_SECONDS = 30
 _COUNT_EVERY = 1024
 
-
-Item = TypeVar("Item")
+_Item = TypeVar("_Item")
 
 
 class _Console(Console):
@@ -42,6 +42,7 @@ stdout = _Console(markup=False, emoji=False, highlight=False)
 
 
 def say(line: str = "") -> None:
+    """Print a line, without any escape codes that it may hold."""
     stdout.print(printable(line), soft_wrap=True)
 
 
@@ -66,6 +67,23 @@ def show_table(
     for row in rows:
         table.add_row(*map(printable, row))
     stdout.print(table)
+
+
+@contextmanager
+def result_output(as_json: bool) -> Iterator[Callable[[JsonModel | Mapping[str, object]], None]]:
+    """Yield the function that takes a command's result, and prints it if JSON was asked for.
+
+    All else that the block prints then goes to standard error.
+    """
+    destination = sys.stdout
+
+    def emit(result: JsonModel | Mapping[str, object]) -> None:
+        if as_json:
+            plain = result.to_json() if isinstance(result, JsonModel) else result
+            print(json.dumps(plain, indent=2), file=destination)
+
+    with redirect_stdout(sys.stderr if as_json else destination):
+        yield emit
 
 
 @contextmanager
@@ -106,11 +124,11 @@ def progress(title: str) -> Iterator[Callable[..., None]]:
 
 @contextmanager
 def counting(
-    title: str, items: Iterable[Item], total: int, every: int = _COUNT_EVERY
-) -> Iterator[Iterable[Item]]:
+    title: str, items: Iterable[_Item], total: int, every: int = _COUNT_EVERY
+) -> Iterator[Iterable[_Item]]:
     """Yield `items`, and show the progress after `every` so many. A job of fewer shows none."""
 
-    def counted() -> Iterator[Item]:
+    def counted() -> Iterator[_Item]:
         for done, item in enumerate(items, start=1):
             yield item
             if done % every == 0 or done == total:
@@ -124,26 +142,5 @@ def counting(
 
 
 def duration(seconds: float) -> str:
+    """Write 75 seconds as 0:01:15."""
     return str(timedelta(seconds=round(seconds)))
-
-
-# MERGED absa_fl.cli.output:
-# Where a command's result goes. With `--json`, all else goes to standard error.
-
-JsonFlag = Annotated[
-    bool, typer.Option("--json", help="Print the result as JSON, and the rest on standard error.")
-]
-
-
-@contextmanager
-def result_output(as_json: bool) -> Iterator[Callable[[JsonModel | Mapping[str, object]], None]]:
-    """Yield the function that takes the command's result."""
-    stdout = sys.stdout
-
-    def emit(result: JsonModel | Mapping[str, object]) -> None:
-        if as_json:
-            plain = result.to_json() if isinstance(result, JsonModel) else result
-            print(json.dumps(plain, indent=2), file=stdout)
-
-    with redirect_stdout(sys.stderr if as_json else stdout):
-        yield emit

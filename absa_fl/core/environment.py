@@ -1,12 +1,9 @@
-"""The environment variables that the product sets and reads."""
+"""Sets up the process: switches against outside contact, the user's folders, and the allocator."""
 
 import ctypes
 import os
 import platform
 from pathlib import Path
-
-# MERGED absa_fl.runtime.environment:
-# (the docstring above is this part's)
 
 NO_OUTSIDE_CONTACT = {
     "FLWR_TELEMETRY_ENABLED": "0",
@@ -21,6 +18,12 @@ NO_OUTSIDE_CONTACT = {
     # Otherwise transformers asks a hosted service to convert encoders that lack safetensors.
     "DISABLE_SAFETENSORS_CONVERSION": "1",
 }
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # Parameters of glibc's `mallopt`.
+_IS_GLIBC = platform.libc_ver()[0] == "glibc"
+_MAX_GROWTH = 1.1
+
+_needed_pages: int | None = None
 
 
 def switch_off_outside_contact() -> None:
@@ -45,6 +48,7 @@ def prepare_for_ray() -> None:
 
 
 def cache_folder() -> Path:
+    """Return the folder for what can be downloaded or computed again."""
     base = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
     return Path(base).absolute() / "absa-fl"
 
@@ -56,26 +60,21 @@ def state_folder() -> Path:
 
 
 def data_folder() -> Path:
+    """Return the folder of the public data sets."""
     named = os.environ.get("ABSA_FL_DATA")
     return Path(named).expanduser().absolute() if named else cache_folder() / "data"
 
 
 def download_host() -> str:
+    """Return the address that the public data sets are fetched from."""
     return (os.environ.get("ABSA_FL_MIRROR") or "https://raw.githubusercontent.com").rstrip("/")
 
 
-# MERGED absa_fl.runtime.allocator:
-# Tunes memory allocation for training on Linux.
-
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
-_IS_GLIBC = platform.libc_ver()[0] == "glibc"
-_MOST_GROWTH = 1.1
-
-_needed_pages: int | None = None
-
-
 def tune_allocator() -> None:
-    """Call this before the first tensor is made, which is when torch reads its switch."""
+    """Tune memory allocation for training on Linux.
+
+    Call this before the first tensor is made, which is when torch reads its switch.
+    """
     # The optimiser sweeps through gigabytes in each step, and huge pages spare it the TLB misses.
     if Path("/sys/kernel/mm/transparent_hugepage").exists():
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
@@ -101,6 +100,6 @@ def release_free_pages_if_grown() -> None:
     resident = int(Path("/proc/self/statm").read_text().split()[1])
     if _needed_pages is None:
         _needed_pages = resident
-    elif resident > _MOST_GROWTH * _needed_pages:
+    elif resident > _MAX_GROWTH * _needed_pages:
         ctypes.CDLL(None).malloc_trim(0)
         _needed_pages = None

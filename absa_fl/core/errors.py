@@ -1,15 +1,16 @@
-"""Faults that a user can mend, and how they are worded."""
+"""The errors that a user can fix, and how they are worded."""
 
 
 class AbsaError(Exception):
-    """The message names the place and the fix, and quotes none of a node's data.
+    """A fault in a setting, a file or a run, which the user can fix.
 
-    A note (`add_note`) may quote it, since notes are shown only where the file is read.
+    The message names the place and the fix, and quotes none of a node's data. A note (`add_note`)
+    may quote it, since notes are shown only where the file is read.
     """
 
 
 class ReportableError(AbsaError):
-    """It names nothing of a node's own, and the coordinator has to know: a node passes it on."""
+    """An error that a node sends to the server. Its message must reveal nothing about the node."""
 
 
 class NotFinite(ReportableError):
@@ -25,6 +26,7 @@ USER_FAULTS = (AbsaError, OSError)
 
 
 def explain(error: BaseException) -> str:
+    """Return the message that a user sees for one of the `USER_FAULTS`."""
     if isinstance(error, OSError) and error.strerror:
         place = f"{error.filename}: " if error.filename else ""
         return f"{place}{error.strerror}. Check the path, its permissions and the free disk space."

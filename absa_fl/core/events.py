@@ -5,7 +5,7 @@
     assert received == [Warned("north is away.")]
 
 The events here suit any work. Those of a training run are in absa_fl/runs/events.py, and the
-listener that prints is in absa_fl/terminal/listener.py.
+listener that prints is in absa_fl/runs/terminal.py.
 """
 
 from collections.abc import Callable, Iterator
@@ -63,12 +63,12 @@ Listener = Callable[[Event], None]
 
 # These hold for the whole process, as a server's connections and its run have several threads.
 _listeners: list[Listener] = []
-_heard: list[tuple[type[Event], ...]] = [(Event,)]  # The last holds the kinds that are not muted.
+_unmuted: list[tuple[type[Event], ...]] = [(Event,)]  # A stack, of which the last entry counts.
 
 
 def emit(event: Event) -> None:
     """Pass `event` to every listener, once each, even if one was added several times."""
-    if isinstance(event, _heard[-1]):
+    if isinstance(event, _unmuted[-1]):
         for listener in dict.fromkeys(_listeners):
             listener(event)
 
@@ -108,8 +108,8 @@ def listening(listener: Listener) -> Iterator[None]:
 @contextmanager
 def muted(*but: type[Event]) -> Iterator[None]:
     """Drop every event while the block runs, `but` those of these kinds."""
-    _heard.append(but)
+    _unmuted.append(but)
     try:
         yield
     finally:
-        _heard.pop()
+        _unmuted.pop()

@@ -1,7 +1,11 @@
-"""File digests, and writes that leave a file either whole or as it was, and no more readable.
+"""Safe file writing, for every command.
 
-with private_as([Path("reviews.csv")]):  # Its mode is 600,
-    write_text(Path("results.csv"), text)  # and so is this file's.
+A file is written whole or not at all, no output overwrites an input, and no output is more readable
+than the inputs that it came from:
+
+    check_files([results], [reviews], overwrite=False)
+    with private_as([reviews]):  # If its mode is 600,
+        write_text(results, text)  # so is this file's.
 """
 
 import hashlib
@@ -9,10 +13,9 @@ import os
 import shutil
 import stat
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from itertools import permutations
 from pathlib import Path
 from typing import TypeVar
 
@@ -20,39 +23,11 @@ from filelock import FileLock
 
 from absa_fl.core.errors import AbsaError
 
-# MERGED absa_fl.storage.files:
-# (the docstring above is this part's)
-
 LOCK = ".lock"  # A process holds this file's lock for as long as it uses the folder around it.
 _RANDOM_PART = ".????????.partial"
+
+_AnyPath = TypeVar("_AnyPath", Path, str)
 _sources: ContextVar[tuple[os.stat_result, ...]] = ContextVar("sources", default=())
-
-
-def sha256_of(file: Path) -> str:
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
-
-
-@contextmanager
-def private_as(sources: Iterable[Path | None]) -> Iterator[None]:
-    """Let nobody read the files that the block writes who cannot read all of these `sources`."""
-    found = tuple(file.stat() for file in sources if file and file.is_file())
-    token = _sources.set(_sources.get() + found)
-    try:
-        yield
-    finally:
-        _sources.reset(token)
-
-
-def restrict(file: Path, mode: int) -> None:
-    """Give a new file this `mode`, less what the sources named with `private_as` rule out."""
-    group = file.stat().st_gid
-    for source in _sources.get():
-        if not source.st_mode & stat.S_IROTH:
-            mode &= ~stat.S_IRWXO
-        if not source.st_mode & (stat.S_IRGRP if source.st_gid == group else stat.S_IROTH):
-            mode &= ~stat.S_IRWXG
-    file.chmod(mode)
 
 
 @contextmanager
@@ -81,8 +56,31 @@ def replacing(file: Path, mode: int | None = None) -> Iterator[Path]:
 
 
 def write_text(file: Path, text: str, mode: int | None = None) -> None:
+    """Write UTF-8 text, as `replacing` does."""
     with replacing(file, mode) as partial:
         partial.write_text(text, encoding="utf-8")
+
+
+@contextmanager
+def private_as(sources: Iterable[Path | None]) -> Iterator[None]:
+    """Let nobody read the files that the block writes who cannot read all of these `sources`."""
+    stats = tuple(file.stat() for file in sources if file and file.is_file())
+    token = _sources.set(_sources.get() + stats)
+    try:
+        yield
+    finally:
+        _sources.reset(token)
+
+
+def restrict(file: Path, mode: int) -> None:
+    """Give a new file this `mode`, less what the sources named with `private_as` rule out."""
+    group = file.stat().st_gid
+    for source in _sources.get():
+        if not source.st_mode & stat.S_IROTH:
+            mode &= ~stat.S_IRWXO
+        if not source.st_mode & (stat.S_IRGRP if source.st_gid == group else stat.S_IROTH):
+            mode &= ~stat.S_IRWXG
+    file.chmod(mode)
 
 
 @contextmanager
@@ -101,18 +99,19 @@ def scratch_folder(target: Path) -> Iterator[Path]:
 
 
 def leftovers(place: Path) -> list[Path]:
-    """List the scratch folders in `place`, which their names and their content give away."""
+    """List the scratch folders in `place`, as recognised by their names and their content."""
 
     def is_scratch(folder: Path) -> bool:
-        own = folder.name[: -len(_RANDOM_PART)], LOCK, ".tmp"  # The last is that of safetensors.
+        prefixes = folder.name[: -len(_RANDOM_PART)], LOCK, ".tmp"  # The last is safetensors'.
         with suppress(OSError):  # It is a file, another user's, or has just been removed.
-            return all(inner.name.startswith(own) for inner in folder.iterdir())
+            return all(inner.name.startswith(prefixes) for inner in folder.iterdir())
         return False
 
-    return [one for one in place.glob(f"*{_RANDOM_PART}") if is_scratch(one)]
+    return [folder for folder in place.glob(f"*{_RANDOM_PART}") if is_scratch(folder)]
 
 
 def remove_leftovers(place: Path) -> None:
+    """Remove the scratch folders that killed processes have left in `place`."""
     for folder in leftovers(place):
         remove_if_abandoned(folder)
 
@@ -123,39 +122,6 @@ def remove_if_abandoned(folder: Path) -> None:
         if not folder.is_symlink() and any(inner.name != LOCK for inner in folder.iterdir()):
             with FileLock(folder / LOCK).acquire(blocking=False):
                 shutil.rmtree(folder)
-
-
-def _copy_access(before: os.stat_result, file: Path) -> None:
-    """Give `file` the earlier mode and group. If it cannot have that group, no group can use it."""
-    with suppress(PermissionError):
-        os.chown(file, -1, before.st_gid)
-    same_group = file.stat().st_gid == before.st_gid
-    file.chmod(before.st_mode if same_group else before.st_mode & ~stat.S_IRWXG)
-
-
-# MERGED absa_fl.storage.outputs:
-# The rule for every command that writes: no output is, or holds, an input or another output.
-#
-# Paths are compared by the file that they lead to, so links, `..` and letter case make no difference.
-
-Named = TypeVar("Named", Path, str)
-
-
-def check_apart(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
-    """Refuse outputs whose writing would destroy an input or another output."""
-    written, read = list(filter(None, outputs)), list(filter(None, inputs))
-    for output in written:
-        for source in read:
-            if same_place(output, source):
-                raise AbsaError(f"{output} is the input {source}. Give the result another place.")
-            if lies_in(source, output):
-                raise AbsaError(
-                    f"Writing {output} would remove the input {source}. Give the result another "
-                    "place, or move the input."
-                )
-    for first, second in permutations(written, 2):
-        if same_place(first, second) or lies_in(second, first):
-            raise AbsaError(f"{first} and {second} would overwrite each other. Name two places.")
 
 
 def check_files(
@@ -173,29 +139,78 @@ def check_files(
         file.parent.mkdir(parents=True, exist_ok=True)
 
 
-def same_place(first: Path, second: Path) -> bool:
-    first, second = _real(first), _real(second)
-    if first.exists() or second.exists():
-        return first.exists() and second.exists() and first.samefile(second)
-    # Two new files whose names differ only in case are one on macOS and on Windows' drives.
-    same_name = first.name.casefold() == second.name.casefold()
-    return same_name and same_place(first.parent, second.parent)
+def check_apart(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
+    """Refuse an output that is, or holds, an input or another output.
+
+    Paths are compared by the file that they lead to, so links, `..` and letter case do not matter.
+    """
+    written = list(filter(None, outputs))
+    by_identity = {_identity(output): index for index, output in enumerate(written)}
+
+    def outputs_among(identities: Iterable[Hashable]) -> list[int]:
+        return [by_identity[identity] for identity in identities if identity in by_identity]
+
+    for source in filter(None, inputs):
+        if same := outputs_among([_identity(source)]):
+            raise AbsaError(
+                f"{written[same[0]]} is the input {source}. Give the result another place."
+            )
+        if around := outputs_among(_folders_around(source)):
+            raise AbsaError(
+                f"Writing {written[around[0]]} would remove the input {source}. Give the result "
+                "another place, or move the input."
+            )
+    for index, output in enumerate(written):
+        if others := {*outputs_among([_identity(output), *_folders_around(output)])} - {index}:
+            raise AbsaError(
+                f"{output} and {written[min(others)]} would overwrite each other. Name two places."
+            )
 
 
 def lies_in(path: Path, folder: Path) -> bool:
     """Return whether `folder` holds the file that `path` leads to, or a link on the way to it."""
-    as_spelt = Path(os.path.abspath(path))  # noqa: PTH100  `resolve` would follow the links.
-    return any(same_place(holder, folder) for holder in {*_real(path).parents, *as_spelt.parents})
+    return _identity(folder) in _folders_around(path)
 
 
-def check_nameable(path: Named) -> Named:
+def check_nameable(path: _AnyPath) -> _AnyPath:
     """Refuse a path that TOML, JSON and the libraries that store models cannot express."""
     if (text := str(path)) != (clean := text.encode(errors="replace").decode()):
         raise AbsaError(f"The path {clean} is not valid UTF-8. Rename the part with the ? in it.")
     return path
 
 
+def sha256_of(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def _copy_access(before: os.stat_result, file: Path) -> None:
+    """Give `file` the earlier mode and group. If it cannot have that group, no group can use it."""
+    with suppress(PermissionError):
+        os.chown(file, -1, before.st_gid)
+    same_group = file.stat().st_gid == before.st_gid
+    file.chmod(before.st_mode if same_group else before.st_mode & ~stat.S_IRWXG)
+
+
+def _identity(path: Path) -> Hashable:
+    """Return a value that two paths share if they lead to the same file, which need not exist."""
+    path = _real(path)
+    if path.exists():
+        status = path.stat()
+        return status.st_dev, status.st_ino
+    # Two new files whose names differ only in case are one on macOS and on Windows' drives.
+    return _identity(path.parent), path.name.casefold()
+
+
+def _folders_around(path: Path) -> list[Hashable]:
+    """Return the `_identity` of each folder above `path`, as it is spelt and where it leads."""
+    as_spelt = Path(os.path.abspath(path))  # noqa: PTH100  `resolve` would follow the links.
+    return [*map(_identity, dict.fromkeys([*_real(path).parents, *as_spelt.parents]))]
+
+
 def _real(path: Path) -> Path:
     """Return where `path` will lead, even through a folder that is yet to be made, as in new/../x.
-    Unlike `Path.resolve`, this does not fail on a loop of links."""
+
+    Unlike `Path.resolve`, this does not fail on a loop of links.
+    """
     return Path(os.path.realpath(path))

@@ -12,21 +12,23 @@ from absa_fl.core.errors import Interrupted
 EXIT_STATUS = 130
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-_requested, _guest = threading.Event(), threading.Event()
-_deferring: list[None] = []
+_requested = threading.Event()
+_in_users_program = threading.Event()
+_deferring: list[None] = []  # An entry for each `deferred` block that is running.
 
 
 def listen() -> None:
     """Take over the signals. Only the main thread can, so on another this does nothing."""
     if _on_main_thread():
         for number in _SIGNALS:
-            if number != signal.SIGHUP or signal.getsignal(number) == signal.SIG_DFL:  # See nohup.
+            # Under nohup, SIGHUP is ignored and has to stay so.
+            if number != signal.SIGHUP or signal.getsignal(number) == signal.SIG_DFL:
                 signal.signal(number, _on_signal)
 
 
 @contextmanager
 def listening() -> Iterator[None]:
-    """Do as `listen` inside a user's program, which gets its handlers back and is not exited."""
+    """Take over the signals for a block of a user's program, which a second signal never exits."""
     if not _on_main_thread():
         try:
             yield
@@ -34,18 +36,19 @@ def listening() -> Iterator[None]:
             _requested.clear()  # Code can request a stop too, which must not outlast the block.
         return
     handlers = {number: signal.getsignal(number) for number in _SIGNALS}
-    _guest.set()
+    _in_users_program.set()
     listen()
     try:
         yield
     finally:
         for number, handler in handlers.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
-        _guest.clear()
+        _in_users_program.clear()
         _requested.clear()
 
 
 def request() -> None:
+    """Ask the work to stop, as a first signal does in a `deferred` block."""
     _requested.set()
 
 
@@ -54,6 +57,7 @@ def requested() -> bool:
 
 
 def check() -> None:
+    """Raise `Interrupted` if a stop has been requested."""
     if requested():
         raise Interrupted("Stopped.")
 
@@ -76,7 +80,7 @@ def _on_signal(number: int, frame: FrameType | None) -> None:
     if requested():
         if number == signal.SIGHUP:  # A terminal that closes sends it twice.
             return
-        if _guest.is_set():
+        if _in_users_program.is_set():
             raise KeyboardInterrupt
         # Safe even in mid-write: every file is replaced atomically.
         os._exit(EXIT_STATUS)

@@ -1,14 +1,15 @@
-"""Decodes every text file that the product reads, and makes such text safe to show."""
+"""Decodes text files, and makes their text safe to show in a terminal or through a template."""
 
 import re
+from functools import cache
 from typing import TYPE_CHECKING
 
 from charset_normalizer import from_bytes
 
 from absa_fl.core.errors import AbsaError
 
-# MERGED absa_fl.storage.text:
-# (the docstring above is this part's)
+if TYPE_CHECKING:
+    from jinja2 import Environment
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
@@ -18,7 +19,7 @@ def encoding_of(raw: bytes, name: str) -> str:
     # With more candidates, Windows-1252 is mistaken for others. Tweets need the lax threshold.
     matches = from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0)
     # Not `best()`: it scores valid UTF-8 in mixed scripts below its Windows-1252 misreading.
-    match = max(matches, key=lambda one: "utf_8" in one.could_be_from_charset, default=None)
+    match = max(matches, key=lambda match: "utf_8" in match.could_be_from_charset, default=None)
     if match is None or "\0" in str(match):
         raise AbsaError(
             f"{name} is not text in UTF-8, UTF-16 or Windows-1252, or has a NUL character. Save it "
@@ -37,15 +38,9 @@ def printable(text: str) -> str:
     return _CONTROL.sub("\ufffd", text)
 
 
-# MERGED absa_fl.storage.templates:
-# The Jinja templates that lie beside a package's modules.
-
-if TYPE_CHECKING:
-    from jinja2 import Environment
-
-
+@cache  # An environment keeps the templates that it has compiled.
 def templates_of(package: str, escape: bool = True) -> "Environment":
-    """Return the templates' environment. With `escape`, values stay text in HTML and SVG."""
+    """Return the Jinja templates in a package. With `escape`, values stay text in HTML and SVG."""
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
     return Environment(

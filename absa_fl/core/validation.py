@@ -1,4 +1,4 @@
-"""Field types that all settings share, and the one wording of their faults."""
+"""What all pydantic models share: field types, the wording of faults, and a base for results."""
 
 import difflib
 from collections.abc import Iterable, Mapping
@@ -8,8 +8,26 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from absa_fl.core.errors import AbsaError
 
-# MERGED absa_fl.validation:
-# (the docstring above is this part's)
+
+class JsonModel(BaseModel):
+    """A result whose fields are the keys of its JSON, in order.
+
+    An optional field that was never set is left out of the JSON. Unknown keys of a stored file
+    are kept, so that writing it again loses nothing.
+    """
+
+    model_config = ConfigDict(strict=True, extra="allow")
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the plain dict that the command line prints and the Python interface returns."""
+        # The fields hold only JSON's own types. pydantic's JSON mode would garble a key that is a
+        # file's name in another encoding than UTF-8.
+        return self.model_dump(exclude_unset=True)
+
+
+def lower_case(value: object) -> object:
+    """Return a word without its spaces and capitals, and any other value as it is."""
+    return value.strip().lower() if isinstance(value, str) else value
 
 
 def _no_boolean(value: object) -> object:
@@ -18,13 +36,9 @@ def _no_boolean(value: object) -> object:
     return value
 
 
-def lower_case(value: object) -> object:
-    """Return a word without its spaces and capitals, and any other value as it is."""
-    return value.strip().lower() if isinstance(value, str) else value
-
-
 AnyCase = BeforeValidator(lower_case)
 NoBoolean = BeforeValidator(_no_boolean)
+# pydantic would otherwise read `epochs = true` as 1.
 Whole = Annotated[int, NoBoolean]
 Real = Annotated[float, NoBoolean]
 
@@ -60,23 +74,3 @@ def describe_faults(error: ValidationError, model: type[BaseModel]) -> list[str]
 def settings_error(heading: str, faults: Iterable[str]) -> AbsaError:
     """Return the error that lists all `faults` under a `heading`, one on each line."""
     return AbsaError("\n  ".join([f"{heading}:", *dict.fromkeys(faults)]))
-
-
-# MERGED absa_fl.storage.json_model:
-# The base class of typed results that are also printed or stored as JSON.
-
-
-class JsonModel(BaseModel):
-    """A result whose fields are the keys of its JSON, in order.
-
-    An optional field that was never set is left out of the JSON. Unknown keys of a stored file
-    are kept, so that writing it again loses nothing.
-    """
-
-    model_config = ConfigDict(strict=True, extra="allow")
-
-    def to_json(self) -> dict[str, Any]:
-        """Return the plain dict that the command line prints and the Python interface returns."""
-        # The fields hold only JSON's own types. pydantic's JSON mode would garble a key that is a
-        # file's name in another encoding than UTF-8.
-        return self.model_dump(exclude_unset=True)

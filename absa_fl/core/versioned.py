@@ -1,4 +1,14 @@
-"""The check of a stored format's version, and JSON files that carry such a version."""
+"""Stored files that carry the version of their format: JSON, and safetensors.
+
+A file is always written in the newest version. On reading, an earlier version first goes through
+the one `Migration` of its format, so that no other code meets it:
+
+    def _migrate(stored: dict[str, Any], version: int) -> None:
+        if version < 2:
+            stored["receivers"] = []
+
+    roster = read_json(file, 2, Roster, "Restore it from a copy.", _migrate)
+"""
 
 import json
 import zlib
@@ -17,24 +27,10 @@ from absa_fl.core.errors import AbsaError, first_line
 from absa_fl.core.files import replacing, write_text
 from absa_fl.core.validation import JsonModel
 
-# MERGED absa_fl.storage.versioned:
-# (the docstring above is this part's)
-
-Stored = TypeVar("Stored", bound=BaseModel)
-# It changes the JSON of an earlier version, which it is told, into that of the newest.
+# It is given a file's JSON and its version, and changes the JSON into that of the newest version.
 Migration = Callable[[dict[str, Any], int], None]
 
-
-class _Versioned(BaseModel):
-    version: StrictInt
-
-
-def check_version(file: Path, found: object, newest: int) -> int:
-    """Return the version `found` in `file`. Every one from 1 to `newest` can be read."""
-    for version in range(1, newest + 1):
-        if found in (version, str(version)):  # A safetensors file holds it as text.
-            return version
-    raise AbsaError(f"{file} has format version {found}. Upgrade absa-fl to read it.")
+_Stored = TypeVar("_Stored", bound=BaseModel)
 
 
 def write_json(file: Path, version: int, content: BaseModel, mode: int | None = None) -> None:
@@ -46,19 +42,16 @@ def write_json(file: Path, version: int, content: BaseModel, mode: int | None = 
 
 
 def read_json(
-    file: Path, version: int, kind: type[Stored], remedy: str, migrate: Migration | None = None
-) -> Stored:
-    """Read a file of this `version` or of an earlier one. Every error ends with the `remedy`.
-
-    An earlier version first goes through `migrate`, so that no other code meets it.
-    """
+    file: Path, version: int, kind: type[_Stored], remedy: str, migrate: Migration | None = None
+) -> _Stored:
+    """Read a file of this `version` or of an earlier one. Every error ends with the `remedy`."""
     if not file.is_file():
         raise AbsaError(f"{file} is missing. {remedy}")
     try:
         stored = json.loads(file.read_bytes())
-        found = check_version(file, _Versioned.model_validate(stored).version, version)
-        if migrate and found < version:
-            migrate(stored, found)
+        stored_version = check_version(file, _Versioned.model_validate(stored).version, version)
+        if migrate and stored_version < version:
+            migrate(stored, stored_version)
         return kind.model_validate(stored)
     except ValidationError as error:
         problem = error.errors()[0]
@@ -68,10 +61,6 @@ def read_json(
     raise AbsaError(f"{file} is damaged ({cause}). {remedy}")
 
 
-# MERGED absa_fl.storage.tensors:
-# The versioned safetensors files that hold topics and checkpoints.
-
-
 class TensorFile(NamedTuple):
     fields: dict[str, Any]  # As JSON, which the format's owner interprets.
     arrays: dict[str, NDArray[Any]]
@@ -79,14 +68,16 @@ class TensorFile(NamedTuple):
 
 @dataclass(frozen=True)
 class TensorFormat:
-    """The file's metadata has `format`, `version`, `fields` (JSON) and a `crc32` of the content.
+    """A kind of safetensors file, such as a checkpoint, with JSON fields beside its arrays.
 
-    It is written in `version`, and read in that or any earlier one.
+    The file's metadata has `format`, `version`, `fields` and a `crc32` of the content. The fields
+    of an earlier version go through `migrate`. Errors on reading end with the `remedy`.
     """
 
     name: str
     version: int
     remedy: str
+    migrate: Migration | None = None
 
     def write(
         self, file: Path, fields: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]
@@ -119,13 +110,28 @@ class TensorFormat:
                 metadata = stored.metadata() or {}
                 if metadata.get("format") != f"absa-fl {self.name}":
                     raise damaged
-                check_version(file, metadata.get("version"), self.version)
+                version = check_version(file, metadata.get("version"), self.version)
                 arrays = {key: stored.get_tensor(key) for key in stored.offset_keys()}
         except SafetensorError as error:
             raise damaged from error
         if metadata.get("crc32") != _checksum(metadata.get("fields", ""), arrays):
             raise damaged
-        return TensorFile(json.loads(metadata["fields"]), arrays)
+        fields = json.loads(metadata["fields"])
+        if self.migrate and version < self.version:
+            self.migrate(fields, version)
+        return TensorFile(fields, arrays)
+
+
+def check_version(file: Path, stated: object, newest: int) -> int:
+    """Return the version that is `stated` in `file`. Any from 1 to `newest` can be read."""
+    for version in range(1, newest + 1):
+        if stated in (version, str(version)):  # A safetensors file holds it as text.
+            return version
+    raise AbsaError(f"{file} has format version {stated}. Upgrade absa-fl to read it.")
+
+
+class _Versioned(BaseModel):
+    version: StrictInt
 
 
 def _checksum(fields: str, arrays: Mapping[str, NDArray[Any]]) -> str:
