@@ -1,1 +1,1 @@
-"""A run's settings: their types, their defaults, and the files that store them."""
+"""A run's settings: their types, defaults and flags, and the files that store them."""

@@ -8,7 +8,21 @@ from absa_fl.core.errors import AbsaError
 from absa_fl.data.datasets import DataSet, Fold, FoundDataSets, find_datasets
 
 
+def datasets_of(settings: Settings) -> FoundDataSets:
+    """Return the data sets that a simulation's nodes divide among themselves."""
+    section, whole_texts = settings.datasets, settings.model.find_aspects
+    source, datasets = find_datasets(section.data, data_folder(), section.options_for, whole_texts)
+    if name := section.benchmark:
+        datasets = [dataset for dataset in benchmarks(whole_texts) if dataset.name == name]
+    if source == "own":
+        datasets = [replace(dataset, hold_out=section.hold_out) for dataset in datasets]
+    fold = Fold(section.fold, section.folds) if section.fold and section.folds else None
+    datasets = [replace(dataset, dev_share=section.dev_share, fold=fold) for dataset in datasets]
+    return FoundDataSets(source, datasets)
+
+
 def benchmarks(whole_texts: bool = False) -> list[DataSet]:
+    """Return the public benchmarks, which must have been downloaded."""
     source, datasets = find_datasets((), data_folder(), whole_texts=whole_texts)
     if source != "benchmarks":
         raise AbsaError(
@@ -16,16 +30,3 @@ def benchmarks(whole_texts: bool = False) -> list[DataSet]:
             "for them. Add --download, or set ABSA_FL_DATA to their folder."
         )
     return datasets
-
-
-def datasets_of(settings: Settings) -> FoundDataSets:
-    """Return the data sets that a simulation's nodes divide among themselves."""
-    named, whole_texts = settings.datasets, settings.model.find_aspects
-    source, datasets = find_datasets(named.data, data_folder(), named.options_for, whole_texts)
-    if named.benchmark:
-        datasets = [one for one in benchmarks(whole_texts) if one.name == named.benchmark]
-    if source == "own":
-        datasets = [replace(one, hold_out=named.hold_out) for one in datasets]
-    fold = Fold(named.fold, named.folds) if named.fold and named.folds else None
-    datasets = [replace(one, dev_share=named.dev_share, fold=fold) for one in datasets]
-    return FoundDataSets(source, datasets)

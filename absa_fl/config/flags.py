@@ -1,21 +1,19 @@
-"""Flags that several commands take.
+"""Flags that several commands take, among them those of a run, for `simulate` and `server`.
 
 Arguments are described in each command's docstring, since Typer on Click 8.5 drops their help.
 """
 
 import functools
-import inspect
 from collections.abc import Callable
+from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 from typer import Option
 
 from absa_fl.config.flat import FlatSettings
 from absa_fl.config.presets import PRESETS
-
-# MERGED absa_fl.cli.flags:
-# (the docstring above is this part's)
+from absa_fl.core.validation import key_of
 
 PRIVACY = "Privacy"
 
@@ -80,97 +78,62 @@ Download = Annotated[
 ]
 
 
-# MERGED absa_fl.cli.run_flags:
-# The flags of a run, which `simulate` and `server` share.
-
-
-def _shared(
-    preset: Annotated[
-        str | None,
-        Option(help=f"{', '.join(PRESETS)}. Default: best, or for the papers' task, paper."),
-    ] = None,
-    config: Annotated[Path | None, Option(help="A TOML file of settings. Flags win.")] = None,
-    find_aspects: FindAspects = False,
-    compare_alone: Annotated[
-        bool, Option("--compare-alone", help="Also train on each data set alone, and compare.")
-    ] = False,
-    start_from: Annotated[
-        Path | None, Option(help="Go on training an earlier model, and compare.")
-    ] = None,
-    encoder: Annotated[str | None, Option(help="A Hugging Face model's name or folder.")] = None,
-    memory: Annotated[str | None, Option(help="pretrained (default), random or off.")] = None,
-    memory_class: MemoryClass = None,
-    topics: Annotated[Path | None, Option(help="A file from `absa-fl topics train`.")] = None,
-    pooling: Annotated[str | None, Option(help="Whose rows make h: sentence or aspect.")] = None,
-    aspect_segment: Annotated[
+# The flags of a run, in the order of `--help`. Most need only their help, since the setting of
+# the same name gives their type. The others are declared in full.
+_RUN_FLAGS: dict[str, Any] = {
+    "preset": f"{', '.join(PRESETS)}. Default: best, or for the papers' task, paper.",
+    "config": Annotated[Path | None, Option(help="A TOML file of settings. Flags win.")],
+    "find_aspects": FindAspects,
+    "compare_alone": "Also train on each data set alone, and compare.",
+    "start_from": "Go on training an earlier model, and compare.",
+    "encoder": "A Hugging Face model's name or folder.",
+    "memory": "pretrained (default), random or off.",
+    "memory_class": MemoryClass,
+    "topics": "A file from `absa-fl topics train`.",
+    "pooling": "Whose rows make h: sentence or aspect.",
+    "aspect_segment": Annotated[
         bool | None,
         Option(
             "--aspect-segment/--no-aspect-segment",
             help="Whether the encoder reads the aspect again after the text. Default: by preset.",
         ),
-    ] = None,
-    public_start: Annotated[
-        bool, Option("--public-start", help="First train on public labelled sentences.")
-    ] = False,
-    epochs: Annotated[int | None, Option(help="Passes over the training data.")] = None,
-    max_steps: Annotated[int | None, Option(help="Shorten the run to this many batches.")] = None,
-    batch_size: Annotated[int | None, Option(help="Examples in a step, over all nodes.")] = None,
-    learning_rate: Annotated[float | None, Option(help="AdamW's peak rate.")] = None,
-    layer_decay: Annotated[
-        float | None, Option(help="Each layer learns this many times as fast as the one above.")
-    ] = None,
-    frozen_layers: Annotated[
-        int | None, Option(help="Leave the embeddings and so many lower layers as they are.")
-    ] = None,
-    window: Annotated[int | None, Option(help="Batches in one exchange with the nodes.")] = None,
-    mode: Annotated[
-        str | None,
-        Option(
-            help="secure: text and labels stay on the nodes. split: the server can read them. "
-            "Default: secure on a server, split in a simulation."
-        ),
-    ] = None,
-    rank: Annotated[
-        int | None, Option(help="Train adapters of this rank. In split mode, 0 trains the encoder.")
-    ] = None,
-    round_steps: Annotated[int | None, Option(help="Secure mode: steps between sums.")] = None,
-    update_bits: Annotated[
-        int | None, Option(help="Secure mode: bits for a weight's update. 32 rounds nothing.")
-    ] = None,
-    proximal_mu: Annotated[
-        float | None, Option(help="Secure mode: the weight of FedProx's term, up to 1.")
-    ] = None,
-    aggregation: Annotated[
-        str | None, Option(help="Secure mode: your own rule, as FILE.py:FUNCTION.")
-    ] = None,
-    private_steps: Annotated[
-        int | None, Option(help="If a node has an epsilon: the run's steps, each one sum.")
-    ] = None,
-    sampling_rate: Annotated[
-        float | None, Option(help="If a node has an epsilon: the share of its texts in a step.")
-    ] = None,
-    device: Annotated[str | None, Option(help="auto (default), cpu, cuda or mps.")] = None,
-    precision: Annotated[
-        str | None, Option(help="auto (default), fp32, bf16, fp64, or with adapters int8.")
-    ] = None,
-    seed: Annotated[int | None, Option(help="Default: 0.")] = None,
-    track: Annotated[
-        str | None, Option(help="Log the loss and scores: tensorboard, mlflow or off (default).")
-    ] = None,
-    out: Annotated[Path | None, Option(help="The run's folder. Default: runs/PRESET.")] = None,
-    resume: Annotated[bool, Option("--resume", help="Continue the run in --out.")] = False,
-    overwrite: Overwrite = False,
-) -> None:
-    """Declare the shared flags. Only this function's signature is used."""
+    ],
+    "public_start": "First train on public labelled sentences.",
+    "epochs": "Passes over the training data.",
+    "max_steps": "Shorten the run to this many batches.",
+    "batch_size": "Examples in a step, over all nodes.",
+    "learning_rate": "AdamW's peak rate.",
+    "layer_decay": "Each layer learns this many times as fast as the one above.",
+    "frozen_layers": "Leave the embeddings and so many lower layers as they are.",
+    "window": "Batches in one exchange with the nodes.",
+    "mode": "secure: text and labels stay on the nodes. split: the server can read them. "
+    "Default: secure on a server, split in a simulation.",
+    "rank": "Train adapters of this rank. In split mode, 0 trains the encoder.",
+    "round_steps": "Secure mode: steps between sums.",
+    "update_bits": "Secure mode: bits for a weight's update. 32 rounds nothing.",
+    "proximal_mu": "Secure mode: the weight of FedProx's term, up to 1.",
+    "aggregation": "Secure mode: your own rule, as FILE.py:FUNCTION.",
+    "private_steps": "If a node has an epsilon: the run's steps, each one sum.",
+    "sampling_rate": "If a node has an epsilon: the share of its texts in a step.",
+    "device": "auto (default), cpu, cuda or mps.",
+    "precision": "auto (default), fp32, bf16, fp64, or with adapters int8.",
+    "seed": "Default: 0.",
+    "track": "Log the loss and scores: tensorboard, mlflow or off (default).",
+    "out": "The run's folder. Default: runs/PRESET.",
+    "resume": "Continue the run in --out.",
+    "overwrite": Overwrite,
+}
 
 
 def with_run_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Add the shared flags to the command's own. In their place it is passed `config`, and
-    `given`: the settings that any flag names."""
-    own = inspect.signature(command).parameters
-    parameters = [one for name, one in own.items() if name not in ("given", "config")]
-    parameters += inspect.signature(_shared).parameters.values()
-    defaults = {one.name: one.default for one in parameters}
+    """Add the flags of a run to a command's own.
+
+    In their place the command is passed `config`, and `given`: the settings that any flag names.
+    """
+    declared = signature(command).parameters
+    parameters = [declared[name] for name in declared if name not in ("given", "config")]
+    parameters += map(_run_flag, _RUN_FLAGS)
+    defaults = {parameter.name: parameter.default for parameter in parameters}
 
     @functools.wraps(command)
     def run(**values: Any) -> None:
@@ -179,11 +142,29 @@ def with_run_flags(command: Callable[..., None]) -> Callable[..., None]:
             for name, value in values.items()
             if name in FlatSettings.model_fields and _is_given(value, defaults[name])
         }
-        command(**{name: values[name] for name in own})
+        command(**{name: values[name] for name in declared})
 
-    vars(run)["__signature__"] = inspect.Signature(parameters)
-    run.__annotations__ = {one.name: one.annotation for one in parameters}
+    vars(run)["__signature__"] = Signature(parameters)
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run
+
+
+def _run_flag(name: str) -> Parameter:
+    """Return the parameter from which Typer makes one of the `_RUN_FLAGS`."""
+    flag = _RUN_FLAGS[name]
+    if isinstance(flag, str):
+        kind = _plain_type(FlatSettings.model_fields[name].annotation)
+        option = Option(f"--{key_of(name)}", help=flag)
+        flag = Annotated[bool if kind is bool else kind | None, option]
+    default = False if get_args(flag)[0] is bool else None
+    return Parameter(name, Parameter.POSITIONAL_OR_KEYWORD, default=default, annotation=flag)
+
+
+def _plain_type(annotation: object) -> type:
+    """Return `int` for `Literal[3, 4] | None`. Choices and limits are left to the settings."""
+    while arguments := get_args(annotation):
+        annotation = arguments[0]
+    return annotation if isinstance(annotation, type) else type(annotation)
 
 
 def _is_given(value: object, default: object) -> bool:

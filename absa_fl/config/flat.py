@@ -39,7 +39,7 @@ from absa_fl.privacy.options import (
 
 _SomeSection = TypeVar("_SomeSection", bound=Section)
 _SECURE_KEYS = [
-    one.name for one in fields(SecureSettings) if one.name not in ("rank", "frozen_layers")
+    field.name for field in fields(SecureSettings) if field.name not in ("rank", "frozen_layers")
 ]
 _FEW_OWNERS = "invite that many, or if the server may read all data, use --mode split on both sides"
 
@@ -61,6 +61,7 @@ class FlatSettings(
     seed: Whole = Field(default=0, ge=0, lt=2**32)
     mode: Annotated[ModeName, AnyCase] = "split"
 
+    # The keys of `SplitSettings` and `SecureSettings`, which are unset in the other mode.
     window: Whole | None = Field(default=None, ge=1, le=10_000)
     compare_alone: bool = False
     frozen_layers: Whole | None = Field(default=0, ge=0, le=1000)
@@ -92,7 +93,7 @@ class FlatSettings(
         return Settings(
             preset=self.preset,
             seed=self.seed,
-            mode=mode(**{one.name: getattr(self, one.name) for one in fields(mode)}),
+            mode=mode(**{field.name: getattr(self, field.name) for field in fields(mode)}),
             federation=self._section(FederationSettings),
             datasets=self._section(DataSettings),
             protection=self._section(ProtectionSettings),
@@ -117,20 +118,19 @@ class FlatSettings(
                 )
         if self.deployed:
             self._check_deployed()
-        self._check_model()
         self._check_finding()
         self._check_data()
-        self._check_folds()
-        self._check_epsilon()
+        if not self.resume:  # These need the stored settings, which have yet to be added.
+            self._check_model()
+            self._check_folds()
+            self._check_epsilon()
         if self.mode == "secure":
             self._check_secure()
-        elif given := [name for name in _SECURE_KEYS if getattr(self, name) and not self.resume]:
-            raise ValueError(f"{key_of(given[0])} is for secure mode; drop it, or set that mode")
+        elif unused := [name for name in _SECURE_KEYS if getattr(self, name) and not self.resume]:
+            raise ValueError(f"{key_of(unused[0])} is for secure mode; drop it, or set that mode")
         return self
 
     def _check_model(self) -> None:
-        if self.resume:  # The stored settings have yet to be added, and are checked with these.
-            return
         if self.pooling == "sentence" and not self.aspect_segment:
             raise ValueError("sentence pooling needs the aspect's segment; add --aspect-segment")
         if self.precision == "int8" and not (self.rank and self.mode == "split"):
@@ -181,8 +181,6 @@ class FlatSettings(
             )
 
     def _check_folds(self) -> None:
-        if self.resume:  # The stored settings have yet to be added, and are checked with these.
-            return
         if self.fold and self.fold > (self.folds or 0):
             raise ValueError("fold counts from 1 to folds; raise folds")
         if self.folds and not self.data:
@@ -194,12 +192,10 @@ class FlatSettings(
             )
 
     def _check_epsilon(self) -> None:
-        if self.resume:  # The stored settings have yet to be added, and are checked with these.
-            return
         check_epsilon(self.mode, vars(self))
         if self.epsilon and self.folds:
             raise ValueError("each of the folds would spend epsilon again; drop folds")
-        by_person = {"person" in self.options_for(dataset_name(one)).columns for one in self.data}
+        by_person = {"person" in self.options_for(dataset_name(path)).columns for path in self.data}
         if self.epsilon and len(by_person) > 1:
             raise ValueError(
                 "epsilon is for texts or for persons; name the person in all data sets"

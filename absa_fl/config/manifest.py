@@ -1,34 +1,32 @@
-"""model.json: the settings and the checksums of a model folder. Reading it needs no torch."""
+"""model.json: a model folder's settings, checksums and lineage. Reading it needs no torch.
+
+The lineage lists the runs that have trained the model. A private run consults it, because its
+epsilon holds only if the model that it starts from has not learnt the same texts without noise.
+"""
 
 from collections.abc import Collection
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field
 
 from absa_fl.config.settings import MaxLength, Memory, Pooling, Revision, Settings
 from absa_fl.core.errors import AbsaError
 from absa_fl.core.files import check_nameable, sha256_of
-from absa_fl.core.versioned import read_json
+from absa_fl.core.versioned import read_json, write_json
 from absa_fl.data.provenance import TrainingFile, TrainingTexts
 from absa_fl.data.splits import HoldOut
 
-# MERGED absa_fl.config.manifest:
-# (the docstring above is this part's)
-
-# Version 7 lacks `languages`, `training_files` and a run's `word_tables`. Version 6 also lacks
-# `aspect_segment`, a run's `public_start` and students, version 5 a run's `privacy`, version 4 all
-# of `lineage`, version 3 `base_encoder`, version 2 `extraction`, and version 1 `learnt_from` and
-# `hold_out`.
 FORMAT_VERSION = 8
 
 MANIFEST, ENCODER, HEAD, TOPICS = "model.json", "encoder", "head.safetensors", "topics.safetensors"
 CARD = "README.md"  # It has no checksum in model.json, so its user can edit or remove it.
 PARTIAL_MODEL = ".absa-fl-model."  # Begins the name of a model folder that is being written.
-REMEDY = "Copy the whole model folder again from the run that made it."
+
+_REMEDY = "Copy the whole model folder again from the run that made it."
 _LOWEST_THRESHOLD = 0.01  # Below this, nearly every word would be an aspect.
 
-_Inside = Annotated[str, Field(pattern=r"^\w[\w.-]*(/\w[\w.-]*)*$")]  # A path within the folder.
+_RelativePath = Annotated[str, Field(pattern=r"^\w[\w.-]*(/\w[\w.-]*)*$")]  # It has no `..`.
 
 
 class Extraction(BaseModel):
@@ -68,48 +66,44 @@ class TrainingRun(BaseModel):
     finds_aspects: bool
     sample: bool  # Whether its data was the bundled sample.
     benchmarks: list[str]  # Without either, its data was its users' own.
-    privacy: PrivateRun | None = None
-    public_start: bool = False  # Whether split mode first trained on MAMS and DMASTE.
-    word_tables: bool = True  # Whether split mode was free to train them.
+    privacy: PrivateRun | None
+    public_start: bool  # Whether split mode first trained on MAMS and DMASTE.
+    word_tables: bool  # Whether split mode was free to train them.
 
 
-# The runs from first to last. None stands for those of a model that had no such record, and
-# "distilled" for a student's taking the place of the model so far.
+# The runs from first to last. None stands for training that is not recorded, and "distilled" for a
+# student's taking the place of the model so far.
 Lineage = list[TrainingRun | Literal["distilled"] | None]
 
 
-def runs_of(lineage: Lineage | None) -> list[TrainingRun | None]:
-    """Return the runs that trained on labelled data."""
-    return [one for one in lineage or [] if one != "distilled"]
-
-
 class Manifest(BaseModel):
-    version: int = FORMAT_VERSION
+    """The content of model.json."""
+
     polarities: tuple[str, ...]  # The task's classes, in the order of the logits.
     preset: str
     pooling: Pooling
-    aspect_segment: bool = True
+    aspect_segment: bool
     max_length: MaxLength
     memory: Memory
     memory_class: str | None  # A name to show. A folder never makes us import anything.
     temperature: float = Field(gt=0, allow_inf_nan=False)
-    learnt_from: TrainingTexts | None = None
-    hold_out: HoldOut = "by-count"  # How its training divided the files.
-    extraction: Extraction | None = None  # It is None unless the model finds aspects.
-    base_encoder: BaseEncoder | None = None  # Never a folder, as a model holds no path.
-    lineage: Lineage | None = None
-    languages: list[str] | None = None  # ISO 639 codes. None are listed if it reads any.
-    training_files: list[TrainingFile] = []  # Only simulations record theirs.
-    sha256: dict[_Inside, str]
+    learnt_from: TrainingTexts | None  # None if it is not recorded.
+    hold_out: HoldOut  # How its training divided the files.
+    extraction: Extraction | None  # None unless the model finds aspects.
+    base_encoder: BaseEncoder | None  # None if it is unknown or a folder, as a model holds no path.
+    lineage: Lineage | None
+    student_word_tables: bool = False  # Whether it is a student whose word tables were trained.
+    languages: list[str] | None  # ISO 639 codes. [] stands for any, and None for its tokenizer's.
+    training_files: list[TrainingFile]  # Only simulations record theirs.
+    sha256: dict[_RelativePath, str]
 
     def architecture(self) -> dict[str, object]:
         """Return the settings that give a new model this one's shape, and its preset."""
         keys = {"preset", "pooling", "aspect_segment", "max_length", "memory"}
-        own = self.model_dump(include=keys)
-        return own | ({"find_aspects": True} if self.extraction else {})
+        return self.model_dump(include=keys) | ({"find_aspects": True} if self.extraction else {})
 
     def write(self, folder: Path) -> None:
-        (folder / MANIFEST).write_text(self.model_dump_json(indent=2), encoding="utf-8")
+        write_json(folder / MANIFEST, FORMAT_VERSION, self)
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -119,12 +113,18 @@ class Manifest(BaseModel):
                 f"{folder} is not a model folder: it has no {MANIFEST}. "
                 "Name the model folder of a finished run, such as runs/paper/model."
             )
-        return read_json(file, FORMAT_VERSION, cls, REMEDY)
+        return read_json(file, FORMAT_VERSION, cls, _REMEDY, _migrate)
 
-    def check_files(self, folder: Path, remedy: str = REMEDY) -> None:
+    def check_files(self, folder: Path, remedy: str = _REMEDY) -> None:
+        """Refuse a `folder` in which a file is missing, or differs from its checksum."""
         for name in dict.fromkeys([*self.sha256, HEAD]):
             if not (folder / name).is_file() or sha256_of(folder / name) != self.sha256.get(name):
                 raise AbsaError(f"{folder / name} is missing or damaged. {remedy}")
+
+
+def model_folder(folder: Path) -> Path:
+    """Return the model folder in a run's `folder`, or else `folder` itself."""
+    return folder / "model" if (folder / "model").is_dir() else folder
 
 
 def model_files(folder: Path) -> list[Path]:
@@ -139,12 +139,8 @@ def card_files(folder: Path) -> list[Path]:
     return [file] if file.is_file() else []
 
 
-def model_folder(folder: Path) -> Path:
-    """Return the model folder in a run's `folder`, or else `folder` itself."""
-    return folder / "model" if (folder / "model").is_dir() else folder
-
-
 def check_finds_aspects(extraction: Extraction | None) -> Extraction:
+    """Return a model's `extraction`, or refuse a model that has none."""
     if extraction is None:
         raise AbsaError(
             "This model judges the aspects that you name, and cannot find any. Train one with "
@@ -154,24 +150,13 @@ def check_finds_aspects(extraction: Extraction | None) -> Extraction:
 
 
 def check_threshold(threshold: float | None) -> float | None:
+    """Return the least confidence that a user asks of an aspect, if it is in range."""
     is_number = isinstance(threshold, int | float)
     if threshold is not None and not (is_number and _LOWEST_THRESHOLD <= threshold <= 1):
         raise AbsaError(
             f"The threshold is a confidence from {_LOWEST_THRESHOLD} to 1, and not {threshold!r}."
         )
     return threshold
-
-
-# MERGED absa_fl.config.start:
-# Whether a private run's start could already know its texts. A claim covers all of a lineage.
-
-
-def start_refusal(doubt: str) -> str:
-    return (
-        f"The model that this run starts from {doubt}, so the epsilon might not hold for the "
-        "finished one. Start from the plain encoder, or from the model of a private run. If it has "
-        "never learnt from these texts, their owner can say so with --unrelated-start."
-    )
 
 
 def manifest_of(encoder: str | None) -> Manifest | None:
@@ -186,6 +171,11 @@ def lineage_of(encoder: str | None) -> Lineage | None:
     """Return the runs behind an encoder, or None unless it is that of a trained model."""
     manifest = manifest_of(encoder)
     return (manifest.lineage or [None]) if manifest else None
+
+
+def runs_of(lineage: Lineage | None) -> list[TrainingRun | None]:
+    """Return the runs that trained on labelled data."""
+    return [run for run in lineage or [] if run != "distilled"]
 
 
 def unaccounted_training(
@@ -211,6 +201,15 @@ def unaccounted_training(
     return None
 
 
+def start_refusal(doubt: str) -> str:
+    """Word why a private run refuses its start. `doubt` is from `unaccounted_training`."""
+    return (
+        f"The model that this run starts from {doubt}, so the epsilon might not hold for the "
+        "finished one. Start from the plain encoder, or from the model of a private run. If it has "
+        "never learnt from these texts, their owner can say so with --unrelated-start."
+    )
+
+
 def spent_before(settings: Settings) -> list[PrivateRun]:
     """Return the start's private runs that may have used a simulation's texts.
 
@@ -220,3 +219,20 @@ def spent_before(settings: Settings) -> list[PrivateRun]:
         return []
     runs = runs_of(lineage_of(settings.model.encoder))
     return [run.privacy for run in runs if run and run.privacy]
+
+
+def _migrate(stored: dict[str, Any], version: int) -> None:
+    """Fill in what an earlier model.json lacks, with None for what it cannot know."""
+    if version < 2:
+        stored |= {"learnt_from": None, "hold_out": "by-count"}
+    for key in ("extraction", "base_encoder", "languages"):
+        stored.setdefault(key, None)
+    stored.setdefault("aspect_segment", True)
+    stored.setdefault("training_files", [])
+    stored["lineage"] = stored.get("lineage") or [None]
+    for run in stored["lineage"]:
+        if isinstance(run, dict):
+            run.setdefault("privacy", None)
+            run.setdefault("public_start", False)
+            run.setdefault("word_tables", not run["secure"])
+    stored["student_word_tables"] = stored["lineage"][-1] == "distilled"

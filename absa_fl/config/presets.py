@@ -2,11 +2,11 @@
 
 from typing import Any
 
-# The second paper gives the most epochs. The patience is ours.
+# Silva and Marcacini 2021. They give only the most epochs, so the patience is our choice.
 SECOND_PAPER = {"memory": "off", "max_length": 256, "epochs": 32, "patience": 4}
 
 _PAPER = {"pooling": "sentence", "batch_size": 16, "epochs": 4}
-_ASPECT_ROWS = {"pooling": "aspect", "batch_size": 32}
+_ASPECT_POOLING = {"pooling": "aspect", "batch_size": 32}
 PRESETS: dict[str, dict[str, Any]] = {
     "paper": {**_PAPER, "encoder": "google-bert/bert-base-uncased", "learning_rate": 2e-5},
     "paper-large": {**_PAPER, "encoder": "google-bert/bert-large-uncased", "learning_rate": 1e-5},
@@ -17,20 +17,20 @@ PRESETS: dict[str, dict[str, Any]] = {
         "learning_rate": 2e-5,
     },
     "quick": {
-        **_ASPECT_ROWS,
+        **_ASPECT_POOLING,
         "encoder": "sentence-transformers/all-MiniLM-L6-v2",
         "learning_rate": 1e-4,
         "epochs": 3,
     },
     "best": {
-        **_ASPECT_ROWS,
+        **_ASPECT_POOLING,
         "encoder": "FacebookAI/roberta-base",
         "learning_rate": 4e-5,
         "layer_decay": 0.9,
         "epochs": 4,
     },
     "large": {
-        **_ASPECT_ROWS,
+        **_ASPECT_POOLING,
         "encoder": "FacebookAI/roberta-large",
         "aspect_segment": False,
         "rank": 16,
@@ -49,10 +49,10 @@ SECURE_ONLY = {
     "server_rate": 2.5,
 }
 PRIVATE = {"private_steps": 30, "sampling_rate": 0.25, "private_rate": 0.14}
-_SECURE_PATIENCE = {"node_timeout": 600, "wait": 3600}  # A node's answer takes a round's training.
+_SECURE_TIMEOUTS = {"node_timeout": 600, "wait": 3600}  # A node trains a round before it answers.
 _SECURE_RATE = 4e-4
 _SECURE_TUNED = {"quick": {"learning_rate": 5e-4, "epochs": 4}}
-_SECURE_BATCHES = 3
+_SECURE_BATCH_FACTOR = 3
 # Once small files are learnt by heart, the few texts that are still wrong make up a whole sum.
 _SECURE_MIN_STEPS = 30
 
@@ -63,7 +63,7 @@ _FINDING: dict[str, dict[str, Any]] = {
 }
 _FINDING_SECURE = {"batch_size": 48, "epochs": 5, "min_steps": 60}
 
-# `distill` trains its student so. Its targets are many and soft, so it needs no dropout.
+# The settings of `distill`'s student. Its targets are many and soft, so it needs no dropout.
 STUDENT = {
     "preset": "quick",
     "memory": "off",
@@ -74,11 +74,11 @@ STUDENT = {
     "epochs": 3,
 }
 
-# `adapt` fine-tunes a shared model so long, at this share of its preset's rate.
+# `adapt` fine-tunes a shared model for these epochs, at this share of its preset's rate.
 ADAPTING_EPOCHS, ADAPTING_RATE_SHARE = 2, 0.25
 
 
-def steps_alone(find_aspects: bool) -> int:
+def min_steps_alone(find_aspects: bool) -> int:
     """Return the fewest steps of a model that a federation is compared with.
 
     A few epochs of a small file leave it undertrained, which would flatter the federation.
@@ -87,21 +87,25 @@ def steps_alone(find_aspects: bool) -> int:
 
 
 def secure_rank(examples: int) -> int:
-    """Return the adapters' rank for so many training examples. A higher one learns more, and shows
-    more of each sum's words, which only the many texts of a large federation cover up."""
+    """Return the adapters' rank for this number of training examples.
+
+    A higher rank learns more. It also shows more of the words in each sum, which only the many
+    texts of a large federation hide.
+    """
     return 128 if examples >= 5000 else 64
 
 
 def secure_defaults(preset: str) -> dict[str, Any]:
+    """Return what secure mode changes in a preset."""
     return {
         **SECURE_ONLY,
         **PRIVATE,
-        **_SECURE_PATIENCE,
+        **_SECURE_TIMEOUTS,
         "learning_rate": _SECURE_RATE,
         "layer_decay": 1.0,
         "frozen_layers": None,
         "min_steps": _SECURE_MIN_STEPS,
-        "batch_size": _SECURE_BATCHES * PRESETS[preset]["batch_size"],
+        "batch_size": _SECURE_BATCH_FACTOR * PRESETS[preset]["batch_size"],
         **_SECURE_TUNED.get(preset, {}),
     }
 

@@ -1,4 +1,7 @@
-"""Combines a preset, a config file and flags into a run's settings."""
+"""Combines a preset, a config file and flags into a run's settings, and stores them.
+
+A run writes its settings to settings.toml. A resumed run reads that file, and so can `--config`.
+"""
 
 import math
 import os
@@ -25,98 +28,22 @@ from absa_fl.core.versioned import check_version
 from absa_fl.data.splits import FRAMES
 from absa_fl.privacy.options import MAX_PRIVATE_STEPS
 
-# MERGED absa_fl.config.settings_file:
-# settings.toml, which a run stores and which `--config` reads.
-
-SETTINGS_FILE = "settings.toml"
-# Version 8 lacks unmarked, train-word-tables, frozen-a, epsilon-runs and unrelated-start. Version 7
-# also lacks aspect-segment, frozen-layers and public-start, version 6 update-bits and the keys of
-# differential privacy, version 5 track, version 4 partition, folds, fold, proximal-mu and
-# aggregation, version 3 find-aspects and incomplete-marks, version 2 hold-out, and version 1
-# hidden-rows, encoder-revision and precision-chosen-on.
 FORMAT_VERSION = 9
-NOT_STORED = {"out", "resume", "overwrite"}
+SETTINGS_FILE = "settings.toml"
 
+_NOT_STORED = {"out", "resume", "overwrite"}
 _ALWAYS_STORED = (
     "preset mode engine nodes encoder pooling max_length memory epochs batch_size learning_rate "
     "dropout seed precision wait"
 ).split()
-
-
-def settings_text(settings: Settings) -> str:
-    """Return the file's text, whose first line is the command that repeats the run."""
-    flat = FlatSettings.of(settings)
-    values = flat.model_dump(mode="json", exclude=NOT_STORED, exclude_none=True)
-    table = {"format-version": FORMAT_VERSION, "preset": flat.preset, "mode": flat.mode}
-    table |= {key_of(name): value for name, value in values.items() if value != {}}
-    return f"# {flat.command} --config {SETTINGS_FILE} --out RUN\n{tomli_w.dumps(table)}"
-
-
-def read_settings(file: Path) -> dict[str, Any]:
-    """Return a config file's values by field name. They are not checked yet."""
-    return _read(file)[1]
-
-
-def read_stored_settings(file: Path) -> dict[str, Any]:
-    """Read a run's own file. Unlike a config, it names every setting, and so has no defaults."""
-    version, values = _read(file)
-    if missing := [name for name in _ALWAYS_STORED if name not in values]:
-        raise AbsaError(
-            f"{file} is damaged: it lacks {key_of(missing[0])}. Restore it from a copy, or start a "
-            "new run in another folder."
-        )
-    if version < 9 and values.get("data") and values.get("find_aspects"):
-        values["unmarked"] = "no-aspect"  # The run began so, and a resumed one cannot be asked.
-    return values
-
-
-def _read(file: Path) -> tuple[int, dict[str, Any]]:
-    lines = decode_lines(file.read_bytes(), str(file))
-    try:
-        values = by_field(tomllib.loads("\n".join(lines)))
-    except tomllib.TOMLDecodeError as error:
-        raise AbsaError(f"{file} is not valid TOML: {error}. {_fix(error, lines)}") from error
-    version = check_version(file, values.pop("format_version", FORMAT_VERSION), FORMAT_VERSION)
-    if version < 3:
-        values.setdefault("hold_out", "by-count")  # So the file resumes or repeats its run.
-    if version < 9:
-        values.pop("data_rules", None)
-        if values.get("engine") == "deployed":
-            values.pop("hold_out", None)
-    secure = lower_case(values.get("mode")) == "secure"
-    if version < 7 and secure:
-        values.setdefault("update_bits", UNROUNDED)
-    if version < 9 and secure:
-        values = {"frozen_layers": 0, "frozen_a": False} | values
-    elif version < 9 and (values.get("data") or values.get("engine") == "deployed"):
-        values.setdefault("train_word_tables", True)
-    return version, values
-
-
-def _fix(error: tomllib.TOMLDecodeError, lines: list[str]) -> str:
-    """Name the character at fault if it only looks right, as one pasted from a web page does."""
-    if place := re.search(r"line (\d+), column (\d+)\)$", str(error)):
-        character = lines[int(place[1]) - 1][int(place[2]) - 1 :][:1]
-        if not character.isascii() and not character.isalnum():
-            name = unicodedata.name(character, "character").lower()
-            return (
-                f"There it has a {name} (U+{ord(character):04X}). Delete it, and type a plain "
-                "space, quote or hyphen where one is needed."
-            )
-    return 'Write one setting a line, as in preset = "quick".'
-
-
-# MERGED absa_fl.config.resolve:
-# (the docstring above is this part's)
-
-# A run records each of these about the setting beside it. It lapses when that is given anew.
+# A run records each key about the setting beside it. A flag for that setting drops the record.
 _RECORDED = {"encoder_revision": "encoder", "precision_chosen_on": "precision"}
 # These do not alter what is learnt, so a resumed run may change them.
 FREE_ON_RESUME = {
     *("engine", "min_nodes", "node_timeout", "wait"),
     *("window", "compare_alone", "folds", "device", "checkpoint_seconds", "track"),
     "unrelated_start",
-    *NOT_STORED,
+    *_NOT_STORED,
 }
 
 
@@ -149,6 +76,37 @@ def run_folder_for(given: Mapping[str, Any], config: Path | None) -> Path:
     return _validated((read_settings(config) if config else {}) | dict(given)).out
 
 
+def settings_text(settings: Settings) -> str:
+    """Return the text of settings.toml, whose first line is the command that repeats the run."""
+    flat = FlatSettings.of(settings)
+    values = flat.model_dump(mode="json", exclude=_NOT_STORED, exclude_none=True)
+    table = {"format-version": FORMAT_VERSION, "preset": flat.preset, "mode": flat.mode}
+    table |= {key_of(name): value for name, value in values.items() if value != {}}
+    return f"# {flat.command} --config {SETTINGS_FILE} --out RUN\n{tomli_w.dumps(table)}"
+
+
+def read_settings(file: Path, resuming: bool = False) -> dict[str, Any]:
+    """Return a config file's values by field name. They are not checked yet.
+
+    For `resuming`, it must be a run's own file, which leaves no setting to a default.
+    """
+    lines = decode_lines(file.read_bytes(), str(file))
+    try:
+        values = by_field(tomllib.loads("\n".join(lines)))
+    except tomllib.TOMLDecodeError as error:
+        advice = _toml_advice(error, lines)
+        raise AbsaError(f"{file} is not valid TOML: {error}. {advice}") from error
+    version = check_version(file, values.pop("format_version", FORMAT_VERSION), FORMAT_VERSION)
+    if version < FORMAT_VERSION:
+        _migrate(values, version, resuming)
+    if resuming and (missing := [name for name in _ALWAYS_STORED if name not in values]):
+        raise AbsaError(
+            f"{file} is damaged: it lacks {key_of(missing[0])}. Restore it from a copy, or start a "
+            "new run in another folder."
+        )
+    return values
+
+
 def to_run_config(settings: Settings) -> dict[str, bool | float | int | str]:
     """Pack the settings as one value of Flower's run config, which cannot be nested."""
     return {"resolved": FlatSettings.of(settings).model_dump_json()}
@@ -171,51 +129,6 @@ def from_run_config(run_config: Mapping[str, Any]) -> Settings:
 @lru_cache(maxsize=1)  # A simulated node reads its run config for every message.
 def _from_json(text: str) -> Settings:
     return FlatSettings.model_validate_json(text).nested()
-
-
-def _resumed(
-    flat: FlatSettings, named: set[str], precision_flag: bool, if_changed: str
-) -> FlatSettings:
-    """Return the stored run's settings, with the values in `flat` of the keys that were `named`."""
-    file = flat.out / SETTINGS_FILE
-    if not file.is_file():
-        raise AbsaError(
-            f"{flat.out} holds no run to resume. Name the run's folder with --out, "
-            "or drop --resume to start a new run."
-        )
-    stored = _validated(read_stored_settings(file) | {"out": flat.out})
-    # Data frames are written into the run's folder, wherever that has been moved to.
-    data = [
-        flat.out / FRAMES / one.name if one.parent.name == FRAMES else one for one in stored.data
-    ]
-    stored = stored.model_copy(update={"data": tuple(data)})
-    if stored.deployed != flat.deployed:
-        raise AbsaError(f"Resume the run in {flat.out} as it began, with `{stored.command}`.")
-
-    # Only the run's own record counts for these, and a deployed run keeps its first nodes.
-    named = named - {"precision_chosen_on"} - ({"nodes"} if flat.deployed else set())
-    if flat.encoder_revision is None:
-        named -= {"encoder_revision"}
-    free = FREE_ON_RESUME
-    if flat.precision == "auto":
-        named -= {"precision"}
-    elif "fp64" not in (flat.precision, stored.precision):  # The others' weights are in fp32.
-        free = free | {"precision"}
-        if precision_flag or flat.precision != stored.precision:
-            stored = stored.model_copy(update={"precision_chosen_on": None})
-    changed = [
-        f"{key_of(name)} was {stored.model_dump(mode='json')[name]}"
-        for name in sorted(named - free)
-        if getattr(flat, name) != getattr(stored, name)
-    ]
-    if changed:
-        raise AbsaError(
-            f"The run in {flat.out} has other settings: {'; '.join(changed)}. {if_changed}"
-        )
-    merged = stored.model_dump() | {name: getattr(flat, name) for name in named}
-    if named & {"folds", "precision"}:  # Their checks need the stored settings, so they come last.
-        _validated(merged | {"resume": False})
-    return _validated(merged)
 
 
 def _validated(chosen: Mapping[str, Any], invited: int | None = None) -> FlatSettings:
@@ -265,6 +178,15 @@ def _validated(chosen: Mapping[str, Any], invited: int | None = None) -> FlatSet
     return flat
 
 
+def _inherited(start_from: object) -> dict[str, Any]:
+    """Return what an earlier model fixes: the architecture, and its preset as the default."""
+    if not isinstance(start_from, str | Path):
+        return {}
+    folder = model_folder(Path(start_from).expanduser())
+    architecture = Manifest.read(folder).architecture()
+    return architecture | {"encoder": str((folder / ENCODER).resolve()), "topics": None}
+
+
 def _is_true(value: object) -> bool:
     """Read a switch as the settings will. A value that they refuse counts as off."""
     try:
@@ -273,10 +195,80 @@ def _is_true(value: object) -> bool:
         return False
 
 
-def _inherited(start_from: object) -> dict[str, Any]:
-    """Return what an earlier model fixes: the architecture, and its preset as the default."""
-    if not isinstance(start_from, str | Path):
-        return {}
-    folder = model_folder(Path(start_from).expanduser())
-    own = Manifest.read(folder).architecture()
-    return own | {"encoder": str((folder / ENCODER).resolve()), "topics": None}
+def _resumed(
+    flat: FlatSettings, named: set[str], precision_flag: bool, if_changed: str
+) -> FlatSettings:
+    """Return the stored run's settings, with the values in `flat` of the keys that were `named`."""
+    file = flat.out / SETTINGS_FILE
+    if not file.is_file():
+        raise AbsaError(
+            f"{flat.out} holds no run to resume. Name the run's folder with --out, "
+            "or drop --resume to start a new run."
+        )
+    stored = _validated(read_settings(file, resuming=True) | {"out": flat.out})
+    # Data frames are written into the run's folder, wherever that has been moved to.
+    data = [
+        flat.out / FRAMES / path.name if path.parent.name == FRAMES else path
+        for path in stored.data
+    ]
+    stored = stored.model_copy(update={"data": tuple(data)})
+    if stored.deployed != flat.deployed:
+        raise AbsaError(f"Resume the run in {flat.out} as it began, with `{stored.command}`.")
+
+    # Only the run's own record counts for these, and a deployed run keeps its first nodes.
+    named = named - {"precision_chosen_on"} - ({"nodes"} if flat.deployed else set())
+    if flat.encoder_revision is None:
+        named -= {"encoder_revision"}
+    free = FREE_ON_RESUME
+    if flat.precision == "auto":
+        named -= {"precision"}
+    elif "fp64" not in (flat.precision, stored.precision):  # The others' weights are in fp32.
+        free = free | {"precision"}
+        if precision_flag or flat.precision != stored.precision:
+            stored = stored.model_copy(update={"precision_chosen_on": None})
+    changed = [
+        f"{key_of(name)} was {stored.model_dump(mode='json')[name]}"
+        for name in sorted(named - free)
+        if getattr(flat, name) != getattr(stored, name)
+    ]
+    if changed:
+        raise AbsaError(
+            f"The run in {flat.out} has other settings: {'; '.join(changed)}. {if_changed}"
+        )
+    merged = stored.model_dump() | {name: getattr(flat, name) for name in named}
+    if named & {"folds", "precision"}:  # Their checks need the stored settings, so they come last.
+        _validated(merged | {"resume": False})
+    return _validated(merged)
+
+
+def _migrate(values: dict[str, Any], version: int, resuming: bool) -> None:
+    """Spell out what an earlier version left unsaid, so that the file repeats its run."""
+    deployed = values.get("engine") == "deployed"
+    values.pop("data_rules", None)
+    if deployed:
+        values.pop("hold_out", None)
+    elif version < 3:
+        values.setdefault("hold_out", "by-count")
+    if lower_case(values.get("mode")) == "secure":
+        values.setdefault("frozen_layers", 0)
+        values.setdefault("frozen_a", False)
+        if version < 7:
+            values.setdefault("update_bits", UNROUNDED)
+    elif deployed or values.get("data"):
+        values.setdefault("train_word_tables", True)
+    # A new run asks its user what a text without a mark is. A resumed one has already begun.
+    if resuming and values.get("data") and values.get("find_aspects"):
+        values["unmarked"] = "no-aspect"
+
+
+def _toml_advice(error: tomllib.TOMLDecodeError, lines: list[str]) -> str:
+    """Name the character at fault if it only looks right, as one pasted from a web page does."""
+    if place := re.search(r"line (\d+), column (\d+)\)$", str(error)):
+        character = lines[int(place[1]) - 1][int(place[2]) - 1 :][:1]
+        if not character.isascii() and not character.isalnum():
+            name = unicodedata.name(character, "character").lower()
+            return (
+                f"There it has a {name} (U+{ord(character):04X}). Delete it, and type a plain "
+                "space, quote or hyphen where one is needed."
+            )
+    return 'Write one setting a line, as in preset = "quick".'

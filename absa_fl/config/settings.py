@@ -15,7 +15,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from absa_fl.config.own_code import with_absolute_file
-from absa_fl.config.presets import steps_alone
+from absa_fl.config.presets import min_steps_alone
 from absa_fl.core.files import check_nameable
 from absa_fl.core.validation import AnyCase, NoBoolean, Real, Whole
 from absa_fl.data.document import HELD_OUT_SHARE
@@ -24,9 +24,7 @@ from absa_fl.data.pinned import BENCHMARKS
 from absa_fl.data.splits import HoldOut, checked_partition
 from absa_fl.privacy.options import Delta, Epsilon, EpsilonRuns, ModeName, PrivacyEpsilon
 
-# MERGED absa_fl.config.choices:
-# The values and limits of settings that stored files and messages repeat.
-
+# Stored files and messages share these types and limits with the settings.
 Pooling = Literal["sentence", "aspect"]
 Memory = Literal["pretrained", "random", "off"]
 Device = Literal["auto", "cpu", "cuda", "mps"]
@@ -42,10 +40,6 @@ MAX_RANK = 256
 UNROUNDED = 32  # The `update-bits` at which updates and weights travel as they are.
 MAX_PROXIMAL_MU = 1  # FedProx's paper goes no higher. Far above it, a node's data would not count.
 MAX_FOLDS = 20
-
-
-# MERGED absa_fl.config.settings:
-# (the docstring above is this part's)
 
 
 def _benchmark(name: str) -> str:
@@ -110,10 +104,8 @@ class DataSettings(Section, ReadOptions):
 
     def options_for(self, dataset: str) -> ReadOptions:
         """Return the data set's own reading options, filled in from those for all data sets."""
-        own = self.reading.get(dataset, self)
-        return ReadOptions(
-            **{name: getattr(own, name) or getattr(self, name) for name in ReadOptions.model_fields}
-        )
+        specific = vars(self.reading.get(dataset, ReadOptions()))
+        return ReadOptions(**{key: value or getattr(self, key) for key, value in specific.items()})
 
 
 class ProtectionSettings(Section):
@@ -176,7 +168,7 @@ class HardwareSettings(Section):
 
     device: Annotated[Device, AnyCase] = "auto"
     precision: Annotated[Literal["auto", SplitPrecision], AnyCase] = "auto"
-    precision_chosen_on: str | None = None
+    precision_chosen_on: str | None = None  # The hardware on which `auto` chose the precision.
 
 
 class OutputSettings(Section):
@@ -244,13 +236,14 @@ class Settings:
 
     @property
     def trains_word_tables(self) -> bool:
-        """Whether the tables with a row for each word are trained, and so list the words read."""
+        """Whether the tables with a row for each word are trained, which shows the data's words."""
         if isinstance(self.mode, SecureSettings):
             return False
         own_data = bool(self.datasets.data) or self.federation.deployed
         return not own_data if self.mode.train_word_tables is None else self.mode.train_word_tables
 
     def sections(self) -> dict[str, Section]:
+        """Return the groups of settings that both modes have, by their attribute's name."""
         return {name: part for name, part in vars(self).items() if isinstance(part, Section)}
 
     def in_folds(self, folds: int | None) -> list[Self]:
@@ -261,8 +254,9 @@ class Settings:
 
     def for_training_alone(self) -> Self:
         """Give a small site by itself enough steps, unless the user has named the epochs."""
-        least = self.schedule.min_steps
-        return self.updated(min_steps=least and max(least, steps_alone(self.model.find_aspects)))
+        if not (min_steps := self.schedule.min_steps):
+            return self
+        return self.updated(min_steps=max(min_steps, min_steps_alone(self.model.find_aspects)))
 
     def updated(self, **changes: object) -> Self:
         """Return a copy with other values in its sections, as in `updated(precision="fp32")`."""

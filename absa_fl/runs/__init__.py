@@ -1,1 +1,1 @@
-"""What a run reads and leaves behind: its data sets, topics, folder, events and metrics."""
+"""What a run reports and leaves behind: its folder, metrics, report, model card and tracking."""

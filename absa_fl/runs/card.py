@@ -1,4 +1,7 @@
-"""Writes the card from its template. No path and no example is among the facts that it gets."""
+"""The model card: a README.md for the Hugging Face hub, with a model's scores and lineage.
+
+Every owner gets the card, so its template is given no path, no example and no site's own score.
+"""
 
 import math
 import re
@@ -13,40 +16,89 @@ from absa_fl.config.manifest import CARD, Lineage, Manifest, PrivateRun, Trainin
 from absa_fl.core.files import replacing
 from absa_fl.core.text import printable, templates_of
 from absa_fl.data.pinned import BENCHMARKS, PUBLIC_START, SPAN_BENCHMARKS, Credit, credits_of
-from absa_fl.runs.metrics import POOL, TITLES, Metrics, figures
+from absa_fl.runs.metrics import CORPUS, POOL, SAMPLE_TEXT, SCORE_TITLES, Metrics, named_scores
 from absa_fl.runs.ownership import sealed
-from absa_fl.training.topics import CORPUS, SAMPLE_TEXT
 
-# MERGED absa_fl.card.lineage:
-# The runs that a model has come through, and the public data that they used.
+# Every owner gets a server's model, and knows their own score. So a mean of two gives the other's.
+_FEWEST_SITES = 3
+_MEAN = "Mean over the sites"
+
+
+class _ScoreRow(NamedTuple):
+    dataset: str
+    aspects: int | None  # The labelled aspects that were scored. A server's card withholds them.
+    scores: dict[str, float]  # By the keys of `SCORE_TITLES`, from 0 to 1.
+
+
+def write_card(folder: Path, metrics: Metrics | None) -> None:
+    """Write the card of the model in `folder`, from the `metrics` of its run if they are known."""
+    manifest = Manifest.read(folder)
+    if metrics and manifest.lineage == [None]:  # The metrics know what the model does not record.
+        manifest.lineage = lineage_after(None, metrics)
+    with replacing(folder / CARD) as partial:
+        partial.write_bytes(card(manifest, metrics))
+
+
+def card(manifest: Manifest, metrics: Metrics | None) -> bytes:
+    """Return the card's content, with the checksum that shows whether a user has edited it."""
+    environment = templates_of("absa_fl.runs", escape=False)
+    environment.filters |= {"code": _code, "cell": lambda text: _code(text).replace("|", "\\|")}
+    lineage = manifest.lineage or [None]
+    runs = runs_of(lineage)
+    rows = _score_rows(metrics) if metrics else []
+    scored = {key for row in rows for key in row.scores}
+    origin = metrics.topics.origin if metrics and metrics.topics else None
+    text = environment.get_template("card.md.jinja").render(
+        front_matter=_front_matter(manifest, rows),
+        model=manifest,
+        lineage=lineage,
+        runs=runs,
+        last=runs[-1],
+        metrics=metrics,
+        rows=rows,
+        titles={key: title for key, title in SCORE_TITLES.items() if key in scored},
+        fewest_sites=_FEWEST_SITES,
+        mean=_MEAN,
+        credits=_benchmark_credits(runs),
+        topic_credits=credits_of(["topic_corpus/"]) if origin == CORPUS else [],
+        topics_of_sample=origin == SAMPLE_TEXT,
+    )
+    return sealed(text)
 
 
 def lineage_after(earlier: Lineage | None, metrics: Metrics) -> Lineage:
     """Add the run of `metrics` to the lineage of the model that it may have started from."""
-    deployed, source = metrics.settings.engine == "deployed", metrics.data.source
-    public = not deployed and source in ("benchmarks", "sample")
+    settings = metrics.settings
+    deployed = settings.engine == "deployed"
+    source = "own" if deployed else metrics.data.source
     run = TrainingRun(
         absa_fl=metrics.absa_fl,
-        secure=metrics.settings.mode == "secure",
+        secure=settings.mode == "secure",
         deployed=deployed,
         finds_aspects=metrics.finds_aspects,
-        sample=public and source == "sample",
-        benchmarks=[name for name in metrics.datasets if public and source == "benchmarks"],
-        public_start=metrics.settings.public_start,
-        word_tables=metrics.settings.mode == "split" and metrics.settings.train_word_tables,
+        sample=source == "sample",
+        benchmarks=[*metrics.datasets] if source == "benchmarks" else [],
+        privacy=_weakest_guarantee(metrics),
+        public_start=settings.public_start,
+        word_tables=settings.train_word_tables,
     )
-    if privacy := metrics.privacy:
-        run.privacy = PrivateRun(
-            epsilon=math.ceil(100 * max(one.epsilon for one in privacy.nodes.values())) / 100,
-            delta=max(one.delta for one in privacy.nodes.values()),
-            by_person=all(one.unit == "person" for one in privacy.nodes.values()),
-            every_node=len(privacy.nodes) == len(metrics.nodes),
-            start=privacy.start,
-        )
-    return [*(earlier or [None]), run] if earlier or metrics.settings.start_from else [run]
+    return [*(earlier or [None]), run] if earlier or settings.start_from else [run]
 
 
-def benchmark_credits(runs: Iterable[TrainingRun | None]) -> dict[str, list[Credit]]:
+def _weakest_guarantee(metrics: Metrics) -> PrivateRun | None:
+    if not metrics.privacy:
+        return None
+    guarantees = metrics.privacy.nodes.values()
+    return PrivateRun(
+        epsilon=math.ceil(100 * max(guarantee.epsilon for guarantee in guarantees)) / 100,
+        delta=max(guarantee.delta for guarantee in guarantees),
+        by_person=all(guarantee.unit == "person" for guarantee in guarantees),
+        every_node=len(guarantees) == len(metrics.nodes),
+        start=metrics.privacy.start,
+    )
+
+
+def _benchmark_credits(runs: Iterable[TrainingRun | None]) -> dict[str, list[Credit]]:
     """Return the makers and terms of each public data set that some run has trained on."""
     files: dict[str, list[str]] = {}
     for run in filter(None, runs):
@@ -61,91 +113,39 @@ def benchmark_credits(runs: Iterable[TrainingRun | None]) -> dict[str, list[Cred
     return {name: credits_of(used) for name, used in files.items()}
 
 
-# MERGED absa_fl.card.scores:
-# The test scores that a model card may show.
-
-# Every owner gets a server's model, and knows their own score. So a mean of two gives the other's.
-FEWEST_SITES = 3
-MEAN = "Mean over the sites"
-
-
-class CardScores(NamedTuple):
-    dataset: str
-    rows: int | None  # The labelled aspects that were scored. A mean does not tell.
-    figures: dict[str, float]  # By the keys of `TITLES`, from 0 to 1.
-
-
-def card_scores(metrics: Metrics) -> list[CardScores]:
-    """Return each data set's scores, or for a server's run only their mean over the sites."""
-    tested = [
-        CardScores(name, one.test.rows, figures(one.test))
-        for name, one in metrics.datasets.items()
-        if one.test and one.test.rows
+def _score_rows(metrics: Metrics) -> list[_ScoreRow]:
+    """Return each data set's test scores, or for a server's run only their mean over the sites."""
+    rows = [
+        _ScoreRow(name, result.test.rows, named_scores(result.test))
+        for name, result in metrics.datasets.items()
+        if result.test and result.test.rows
     ]
     if metrics.settings.engine != "deployed":
-        return tested
-    if POOL in metrics.datasets:  # It is a sum of three or more.
-        return [
-            CardScores(POOL, None, {key: round(f, 3) for key, f in one.figures.items()})
-            for one in tested
-        ]
-    by_key = {key: [one.figures[key] for one in tested if key in one.figures] for key in TITLES}
+        return rows
+    # The pool's scores are already those of three or more sites together.
+    name, fewest = (POOL, 1) if POOL in metrics.datasets else (_MEAN, _FEWEST_SITES)
+    columns = {key: [row.scores[key] for row in rows if key in row.scores] for key in SCORE_TITLES}
     means = {
-        key: round(fmean(all_), 3) for key, all_ in by_key.items() if len(all_) >= FEWEST_SITES
+        key: round(fmean(column), 3) for key, column in columns.items() if len(column) >= fewest
     }
-    return [CardScores(MEAN, None, means)] if means else []
+    return [_ScoreRow(name, None, means)] if means else []
 
 
-# MERGED absa_fl.card.page:
-# (the docstring above is this part's)
-
-
-def write_card(folder: Path, metrics: Metrics | None) -> None:
-    """Write the card of the model in `folder`, from the `metrics` of its run if they are known."""
-    with replacing(folder / CARD) as partial:
-        partial.write_bytes(card(Manifest.read(folder), metrics))
-
-
-def card(manifest: Manifest, metrics: Metrics | None) -> bytes:
-    environment = templates_of("absa_fl.runs", escape=False)
-    environment.filters |= {"code": _code, "cell": lambda text: _code(text).replace("|", "\\|")}
-    lineage = manifest.lineage or (lineage_after(None, metrics) if metrics else [None])
-    runs = runs_of(lineage)
-    scores = card_scores(metrics) if metrics else []
-    origin = metrics.topics.origin if metrics and metrics.topics else None
-    text = environment.get_template("card.md.jinja").render(
-        front_matter=_front_matter(manifest, scores),
-        model=manifest,
-        lineage=lineage,
-        runs=runs,
-        last=runs[-1],
-        metrics=metrics,
-        scores=scores,
-        titles={key: TITLES[key] for key in TITLES if any(key in one.figures for one in scores)},
-        fewest_sites=FEWEST_SITES,
-        mean=MEAN,
-        credits=benchmark_credits(runs),
-        topic_credits=credits_of(["topic_corpus/"]) if origin == CORPUS else [],
-        topics_of_sample=origin == SAMPLE_TEXT,
-    )
-    return sealed(text)
-
-
-def _front_matter(manifest: Manifest, scores: list[CardScores]) -> str:
+def _front_matter(manifest: Manifest, rows: list[_ScoreRow]) -> str:
     task = "token-classification" if manifest.extraction else "text-classification"
     results = [
         EvalResult(
             task_type=task,
             task_name="Aspect-based sentiment analysis",
-            dataset_type=_hub_id(one.dataset),
-            dataset_name=_one_line(one.dataset),
+            dataset_type=_hub_id(row.dataset),
+            dataset_name=_one_line(row.dataset),
             dataset_split="test",
             metric_type=key,
-            metric_name=TITLES[key],
+            metric_name=SCORE_TITLES[key],
             metric_value=round(value, 4),
         )
-        for one in scores
-        for key, value in one.figures.items()
+        for row in rows
+        for key, value in row.scores.items()
     ]
     return ModelCardData(
         model_name=f"absa-fl-{manifest.preset}",

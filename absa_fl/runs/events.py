@@ -12,7 +12,7 @@ from absa_fl.runs.metrics import Epoch, Metrics, RunTopics
 
 @dataclass(frozen=True)
 class NodeJoined(Event):
-    """A node has introduced itself. So many have `joined`, of the `invited` (0 in a simulation)."""
+    """A node has introduced itself. `joined` counts the nodes. `invited` is 0 in a simulation."""
 
     name: str
     joined: int
@@ -65,6 +65,8 @@ class StepFinished(Event):
 
 @dataclass(frozen=True)
 class EpochFinished(Event):
+    """One of the `epochs` has been trained, and scored on dev data."""
+
     epoch: Epoch
     epochs: int
 
@@ -76,6 +78,8 @@ class TrainingEnded(Event):
 
 @dataclass(frozen=True)
 class RunFinished(Event):
+    """The model and the results are in the run's folder."""
+
     metrics: Metrics
     folder: RunFolder
 

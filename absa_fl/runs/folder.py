@@ -28,10 +28,12 @@ from absa_fl.runs import ownership
 from topic_model.topics import Topics
 
 TRIALS = ".absa-fl-trials"
-_NAMED = 5
+_MAX_LISTED_FILES = 5
 
 
 class RunFolder:
+    """The paths of a run's files, and the checks that keep a run from destroying other files."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.settings = path / SETTINGS_FILE  # Written first: a run that has it can be resumed.
@@ -49,35 +51,32 @@ class RunFolder:
         self._lock = path / LOCK
 
     def ledger(self, node: str) -> Path:
+        """Return the privacy ledger of a simulated node."""
         return self.private / f"{node}.json"
 
     def check_free(self, settings: Settings) -> None:
         """Refuse a run that would destroy one of its inputs, a user's file, or an earlier run."""
         if settings.output.resume and self.path.is_dir():
             finished = self.metrics.exists()
-            return self._refuse_foreign([self.report] if finished else [self.report, self.model])
+            self._refuse_foreign([self.report] if finished else [self.report, self.model])
+            return
         check_place(self.path)
-        if Path(settings.model.encoder).is_dir() and lies_in(
-            Path(settings.model.encoder), self.model
-        ):
-            raise AbsaError(
-                f"This would remove the encoder {settings.model.encoder}. Give another --out."
-            )
+        if (encoder := Path(settings.model.encoder)).is_dir() and lies_in(encoder, self.model):
+            raise AbsaError(f"This would remove the encoder {encoder}. Give another --out.")
         parts = [part for part in self._parts() if part != self.topics]
         writes_topics = settings.model.memory != "off" or self._has_own_topics()
         check_apart([*parts, *[self.topics] * writes_topics], input_files(settings))
         self._refuse_foreign(parts)
-        # Release 0.1.0 wrote nodes.json and the topics first. Without more, they are no run.
         taken = [part.name for part in parts if part.exists()]
-        if set(taken) - {self.nodes.name} and not settings.output.overwrite:
+        if taken and not settings.output.overwrite:
             raise AbsaError(
                 f"{self.path} already holds a run ({', '.join(taken)}). Add --resume to continue "
                 "it or --overwrite to replace it, or name another folder with --out."
             )
-        return None
 
     @contextmanager
     def locked(self) -> Iterator[None]:
+        """Keep other runs out of the folder, and remove what a killed run has left in it."""
         self.path.mkdir(parents=True, exist_ok=True)
         self._refuse_foreign([self._lock])
         try:
@@ -105,12 +104,12 @@ class RunFolder:
         parts = self._parts()
         if not self._has_own_topics():
             parts.remove(self.topics)
-            if topics and os.path.lexists(self.topics) and not _holds(self.topics, topics):
-                raise _not_ours([self.topics])
+            if topics and os.path.lexists(self.topics) and not _holds_topics(self.topics, topics):
+                raise _foreign_files_error([self.topics])
         self._refuse_foreign([part for part in parts if part != self.topics])
         for part in parts:
             if part.is_dir():
-                # model.json goes last, as the proof of what the other files are.
+                # model.json goes last, since it shows that the other files are the run's.
                 for inner in sorted(part.iterdir(), key=lambda inner: inner.name == MANIFEST):
                     shutil.rmtree(inner) if inner.is_dir() else inner.unlink()
                 part.rmdir()
@@ -119,8 +118,10 @@ class RunFolder:
         shutil.rmtree(self.trials, ignore_errors=True)
 
     def should_hold(self, part: Path) -> bool:
-        """Return whether the run got as far as storing `part`, its topics or its nodes. One that
-        was killed at its very start has only its settings."""
+        """Return whether the run got as far as storing `part`, which is its topics or its nodes.
+
+        A run that was killed at its very start has only its settings.
+        """
         return any(file.exists() for file in (part, self.checkpoint, self.metrics))
 
     def check_model(self) -> None:
@@ -136,7 +137,7 @@ class RunFolder:
         write_text(self.settings, settings_text(settings))
 
     def _parts(self) -> list[Path]:
-        """List a run's files in the order of removal. The settings go last, as their proof."""
+        """List a run's files in the order of removal. The settings identify them, so go last."""
         return [
             self.metrics,
             self.predictions,
@@ -156,18 +157,16 @@ class RunFolder:
             return False
         if (copy := self.model / TOPICS).is_file():
             with suppress(AbsaError):
-                return _holds(copy, Topics.load(self.topics))
+                return _holds_topics(copy, Topics.load(self.topics))
         return read_settings(self.settings).get("memory") != "off"
 
     def _has_run(self) -> bool:
         return ownership.has_signature(self.settings, ownership.SETTINGS)
 
     def _refuse_foreign(self, parts: list[Path]) -> None:
-        found = [
-            one for part in parts if os.path.lexists(part) for one in self._foreign_files(part)
-        ]
-        if found:
-            raise _not_ours(found)
+        present = filter(os.path.lexists, parts)
+        if foreign := [file for part in present for file in self._foreign_files(part)]:
+            raise _foreign_files_error(foreign)
 
     def _foreign_files(self, part: Path) -> list[Path]:
         """List what lies at one of a run's names, and is not provably this run's."""
@@ -216,7 +215,7 @@ def input_files(settings: Settings) -> list[Path | None]:
     return files
 
 
-def _holds(file: Path, topics: Topics) -> bool:
+def _holds_topics(file: Path, topics: Topics) -> bool:
     try:
         stored = Topics.load(file)
     except AbsaError:
@@ -224,9 +223,11 @@ def _holds(file: Path, topics: Topics) -> bool:
     return stored.vocabulary == topics.vocabulary and np.array_equal(stored.w_phi, topics.w_phi)
 
 
-def _not_ours(paths: list[Path]) -> AbsaError:
-    more = f" and {len(paths) - _NAMED:,} more" if len(paths) > _NAMED else ""
+def _foreign_files_error(paths: list[Path]) -> AbsaError:
+    listed = ", ".join(map(str, paths[:_MAX_LISTED_FILES]))
+    if len(paths) > _MAX_LISTED_FILES:
+        listed += f" and {len(paths) - _MAX_LISTED_FILES:,} more"
     return AbsaError(
-        f"The run would replace {', '.join(map(str, paths[:_NAMED]))}{more}, which it cannot tell "
-        "to be an earlier run's. Move that away, or name another folder with --out."
+        f"The run would replace {listed}, which it cannot tell to be an earlier run's. Move that "
+        "away, or name another folder with --out."
     )

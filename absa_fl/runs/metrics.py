@@ -2,41 +2,36 @@
 
 from collections.abc import Collection
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, TypeAdapter
 
 from absa_fl.core.validation import JsonModel
 from absa_fl.core.versioned import read_json, write_json
 from absa_fl.data.document import SPLITS, Split
 from absa_fl.privacy.options import PrivacyUnit
 from absa_fl.tasks.calibration import Calibration
-from absa_fl.tasks.comparison import Comparison
+from absa_fl.tasks.comparison import Comparison, Measure, judge
 from absa_fl.tasks.metrics import AnyScores, ExtractionScores, Scores
 from topic_model.topics import TopicSummary
 
-# MERGED absa_fl.runs.schema:
-# (the docstring above is this part's)
-
-# Version 2 adds the scores of a model that finds aspects, version 3 the comparisons, version 4
-# `privacy`, with None for what is withheld, and version 5 `settings.public_start`. A run writes the
-# lowest version that holds its results.
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 
 POOL = "all nodes"  # The one data set of a run whose nodes keep their own scores.
+# What `topics.origin` calls the two texts that a run's default topics can come from.
+CORPUS, SAMPLE_TEXT = "the topic corpus", "the bundled sample's text"
+SCORE_TITLES = {
+    "accuracy": "Accuracy",
+    "macro_f1": "Macro-F1",
+    "term_f1": "Term F1",
+    "pair_f1": "Pair F1",
+    "triplet_f1": "Triplet F1",
+}
 
+# The numbers of examples. None stands for a number that a node withholds.
 BySplit = Annotated[dict[Split, int | None], Field(min_length=len(SPLITS))]
 # What a private run has started from: MAMS and DMASTE, the bundled sample, or `--start-from`.
 StartOrigin = Literal["public", "sample", "earlier"]
-
-
-def summed(parts: Collection[BySplit]) -> BySplit:
-    """Add numbers of examples. A sum is withheld if any of its parts is."""
-    by_split = {split: [one[split] for one in parts] for split in SPLITS}
-    return {
-        split: None if None in counts else sum(filter(None, counts))
-        for split, counts in by_split.items()
-    }
 
 
 class ReportedSettings(JsonModel):
@@ -59,11 +54,13 @@ class ReportedSettings(JsonModel):
     rank: int | None
     round_steps: int | None
     server_rate: float | None
-    public_start: bool = False  # It is stored only if it is true.
-    train_word_tables: bool = True
+    public_start: bool = False
+    train_word_tables: bool
 
 
 class DataOrigin(JsonModel):
+    """Whether the data is the benchmarks, the sample or the users' own, and any warning on it."""
+
     source: str
     notice: str | None = None
 
@@ -75,7 +72,7 @@ class LocalBaseline(JsonModel):
     test: AnyScores
     best_epoch: int
     margin: float
-    comparison: Comparison | None = None  # Of the federation's model with this one.
+    comparison: Comparison  # Of the federation's model with this one.
 
 
 class EarlierModel(JsonModel):
@@ -95,7 +92,7 @@ class CrossValidation(JsonModel):
 
 
 class DataSetResult(JsonModel):
-    """A score is None if the split is empty, or if its nodes were away."""
+    """One data set's results. A score is None if the split is empty, or its nodes were away."""
 
     examples: BySplit
     skipped: dict[str, int]
@@ -119,7 +116,7 @@ class Epoch(JsonModel):
     def beats(self, other: "Epoch") -> bool:
         """Compare on the data sets that both were scored on, as a node may have missed one."""
         shared = sorted(self.dev.keys() & other.dev.keys())
-        ours, theirs = (sum(one.dev[name].f1 for name in shared) for one in (self, other))
+        ours, theirs = (sum(epoch.dev[name].f1 for name in shared) for epoch in (self, other))
         return ours > theirs or not shared
 
 
@@ -137,6 +134,8 @@ class Missed(JsonModel):
 
 
 class NodeResult(JsonModel):
+    """One node's data, scores and traffic."""
+
     examples: dict[str, BySplit]  # By data set.
     test: AnyScores | None
     topic_attention: list[float] | None
@@ -162,6 +161,8 @@ class TrainingCost(JsonModel):
 
 
 class PaperScores(JsonModel):
+    """The published scores of the setting that is nearest to the run's."""
+
     setting: str
     macro_f1: dict[str, float]  # By benchmark.
 
@@ -186,8 +187,11 @@ class Guarantee(JsonModel):
 
 
 class RunPrivacy(JsonModel):
-    """`epsilon` and `delta` are for the finished model: the highest among the `nodes`, and in a
-    simulation also what its start has spent. Any other node has no guarantee."""
+    """The differential privacy of the finished model. A node not among `nodes` has no guarantee.
+
+    `epsilon` and `delta` are the highest among the `nodes`. In a simulation, they include what the
+    run's start has spent.
+    """
 
     epsilon: float
     delta: float
@@ -218,9 +222,14 @@ class Metrics(JsonModel):
     privacy: RunPrivacy | None = None
 
     @property
+    def extraction_scores(self) -> ExtractionScores | None:
+        """Any data set's scores for finding aspects, which all have the same threshold."""
+        scored = (result.test or result.dev for result in self.datasets.values())
+        return next((scores for scores in scored if isinstance(scores, ExtractionScores)), None)
+
+    @property
     def finds_aspects(self) -> bool:
-        scores = (one.test or one.dev for one in self.datasets.values())
-        return any(isinstance(one, ExtractionScores) for one in scores)
+        return self.extraction_scores is not None
 
     @property
     def had_dev_data(self) -> bool:
@@ -231,35 +240,45 @@ class Metrics(JsonModel):
         return [*self.warnings, self.data.notice] if self.data.notice else self.warnings
 
     def write(self, file: Path) -> None:
-        compares = any(
-            one.earlier or one.folds or (one.alone and one.alone.comparison)
-            for one in self.datasets.values()
-        )
-        self.version = 4 if self.privacy else 3 if compares else 2 if self.finds_aspects else 1
-        self.version = 5 if self.settings.public_start else self.version
-        write_json(file, self.version, self)
+        write_json(file, FORMAT_VERSION, self)
 
     @classmethod
     def read(cls, file: Path) -> Self:
-        return read_json(file, FORMAT_VERSION, cls, "Remove it and add --resume to write it again.")
+        remedy = "Remove it and add --resume to write it again."
+        return read_json(file, FORMAT_VERSION, cls, remedy, _migrate)
 
 
-# MERGED absa_fl.runs.figures:
-# A data set's scores as a few named numbers, for trackers and the model card.
-
-TITLES = {
-    "accuracy": "Accuracy",
-    "macro_f1": "Macro-F1",
-    "term_f1": "Term F1",
-    "pair_f1": "Pair F1",
-    "triplet_f1": "Triplet F1",
-}
-
-
-def figures(scores: Scores) -> dict[str, float]:
-    """Return those of the scores in `TITLES` that the data set has, each from 0 to 1."""
+def named_scores(scores: Scores) -> dict[str, float]:
+    """Return those of the scores in `SCORE_TITLES` that the data set has, each from 0 to 1."""
     named = {"accuracy": scores.accuracy, "macro_f1": scores.macro_f1}
     if isinstance(scores, ExtractionScores):
         spans = {"term_f1": scores.terms, "pair_f1": scores.pairs, "triplet_f1": scores.triplets}
-        named |= {key: one.f1 for key, one in spans.items() if one}
+        named |= {key: matches.f1 for key, matches in spans.items() if matches}
     return named
+
+
+def summed(parts: Collection[BySplit]) -> BySplit:
+    """Add numbers of examples. A sum is withheld if any of its parts is."""
+    by_split = {split: [part[split] for part in parts] for split in SPLITS}
+    return {
+        split: None if None in counts else sum(filter(None, counts))
+        for split, counts in by_split.items()
+    }
+
+
+def _migrate(stored: dict[str, Any], version: int) -> None:
+    """Fill in what an earlier metrics.json lacks. Before 6, its version told only its features."""
+    stored["version"] = FORMAT_VERSION
+    settings = stored["settings"]
+    settings.setdefault("public_start", False)
+    settings.setdefault("train_word_tables", settings["mode"] == "split")
+    for result in stored["datasets"].values():
+        if (alone := result.get("alone")) and not alone.get("comparison"):
+            # Its margin is a wider, unpaired one, which can still give a verdict.
+            baseline, test = TypeAdapter(list[AnyScores]).validate_python(
+                [alone["test"], result["test"]]
+            )
+            measure: Measure = "pair F1" if result["test"].get("pairs") else "macro-F1"
+            alone["comparison"] = judge(
+                measure, baseline.f1, test.f1, alone["margin"], test.rows, test.rows, []
+            ).to_json()

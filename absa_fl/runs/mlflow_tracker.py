@@ -28,6 +28,8 @@ class _Record(BaseModel):
 
 
 class MlflowTracker(Tracker):
+    """Logs to MLflow. A resumed run goes on in the tracked run that its folder names."""
+
     def __init__(self, folder: Path, resume: bool) -> None:
         self._file, self._name = folder / MLFLOW_RECORD, folder.name
         record = None
@@ -54,13 +56,13 @@ class MlflowTracker(Tracker):
             self._client.update_run(self._run_id, status="RUNNING")
             for key in self._earlier.data.metrics:
                 history = self._client.get_metric_history(self._run_id, key)
-                self._last_steps[key] = max(one.step for one in history)
+                self._last_steps[key] = max(metric.step for metric in history)
             return
         self._run_id = self._client.create_run(self._experiment, run_name=self._name).info.run_id
         write_json(
             self._file, FORMAT_VERSION, _Record(run_id=self._run_id, database=self._database)
         )
-        self._client.log_batch(self._run_id, params=[Param(*one) for one in parameters.items()])
+        self._client.log_batch(self._run_id, params=[Param(*pair) for pair in parameters.items()])
 
     def log(self, values: Mapping[str, float], step: int) -> None:
         # A run that was killed has logged steps beyond its checkpoint, and MLflow cannot drop any.
@@ -78,10 +80,11 @@ class MlflowTracker(Tracker):
         self._unsent, self._sent_at = [], time.monotonic()
 
     def _experiment_id(self, name: str) -> str:
-        found = self._client.get_experiment_by_name(name)
-        if found and found.lifecycle_stage != "active":
+        if not (experiment := self._client.get_experiment_by_name(name)):
+            return self._client.create_experiment(name)
+        if experiment.lifecycle_stage != "active":
             raise MlflowException(f"The experiment {name} is deleted. Restore it, or name another")
-        return str(found.experiment_id) if found else self._client.create_experiment(name)
+        return str(experiment.experiment_id)
 
     def _find(self, run_id: str) -> Run | None:
         try:

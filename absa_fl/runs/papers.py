@@ -32,12 +32,15 @@ _BY_MEMORY = {"off": "fl", "random": "tm-fl-random", "pretrained": "tm-fl"}
 
 @dataclass(frozen=True)
 class Published:
+    """A row of a paper's table."""
+
     title: str
     headline: dict[str, float]  # By benchmark.
     mean: dict[str, float]  # Of five seeds. Not every row has one.
 
 
 def published(setting: str, preset: str) -> Published | None:
+    """Return the row for one of `reproduce`'s settings, if a paper has one."""
     if setting == "absa-deberta":
         return Published("ABSA-DeBERTa", _by_benchmark(_ABSA_DEBERTA), {})
     if setting not in _TITLES:
@@ -49,7 +52,7 @@ def published(setting: str, preset: str) -> Published | None:
 
 
 def nearest(settings: Settings, datasets: int) -> Published:
-    """Return the row to show beside a run on so many of the benchmarks."""
+    """Return the row to show beside a run on this number of benchmarks."""
     if settings.preset == "deberta":
         setting = "absa-deberta"
     elif datasets == 1:

@@ -1,4 +1,7 @@
-"""Writes report.html from its template. The page has no script and loads nothing."""
+"""report.html, a page with a run's results that has no script and loads nothing.
+
+This module computes what the page shows, such as where a chart's points go. Its template draws it.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -13,28 +16,83 @@ from absa_fl.core.text import templates_of
 from absa_fl.runs import tables
 from absa_fl.runs.folder import RunFolder
 from absa_fl.runs.metrics import Metrics, NodeResult
-from absa_fl.runs.tables import comparison_sections
 
-# MERGED absa_fl.report.charts:
-# Where the marks of a line chart go. The template draws them.
-
+# A chart's size, and the edges of the area that holds its points.
 WIDTH, HEIGHT = 460, 220
 LEFT, RIGHT, TOP, BOTTOM = 44, WIDTH - 18, 10, HEIGHT - 40
 
-Points = Sequence[tuple[float, float]]
+_DRAWN_DATASETS = 8  # The palette's size. More are drawn as their mean.
+_OPEN_NODES = 12  # The others are folded away, and have no column among the topics.
+_TOPICS_FOR_A_NODE = 3
+
+_Points = Sequence[tuple[float, float]]
 
 
 @dataclass(frozen=True)
 class Chart:
+    """A line chart in the coordinates of its SVG. Ticks go by their labels."""
+
     lines: dict[str, list[tuple[float, float, str]]]  # Each point's place, and its values as text.
     x_ticks: dict[str, float]
     y_ticks: dict[str, float]
 
 
-def line_chart(series: Mapping[str, Points]) -> Chart:
+@dataclass(frozen=True)
+class _TopicUse:
+    """How the memory's attention on the nodes' test data is spread over the topics."""
+
+    even: float
+    most: float
+    least: float
+    nearly_even: bool
+    columns: dict[str, list[float]]  # By node.
+    shade: list[list[float]]  # [nodes, topics] from 0 to 1
+    leading: dict[str, list[int]]  # The topics that each node uses more than the others do.
+
+
+def write_results(folder: RunFolder, metrics: Metrics) -> None:
+    """Write the report, and then metrics.json, which marks the run as finished."""
+    write_text(folder.report, render(metrics, folder.path.name))
+    metrics.write(folder.metrics)
+
+
+def render(metrics: Metrics, name: str) -> str:
+    """Return the page for the run of this `name`."""
+    environment = templates_of("absa_fl.runs")
+    environment.filters |= {
+        "points": tables.points,
+        "reasons": tables.reasons,
+        "count": lambda examples: "withheld" if examples is None else f"{examples:,}",
+        "size": decimal,
+        "duration": duration,
+        "thousands": "{:,}".format,
+        "percent": "{:.1%}".format,
+    }
+    losses = {"loss": [(point.step, point.loss) for point in metrics.losses]}
+    return environment.get_template("report.html.jinja").render(
+        vars(metrics),
+        all_warnings=metrics.all_warnings,
+        name=name,
+        frame={"WIDTH": WIDTH, "HEIGHT": HEIGHT, "LEFT": LEFT, "RIGHT": RIGHT, "BOTTOM": BOTTOM},
+        open_nodes=_OPEN_NODES,
+        scores=tables.scores_table(metrics),
+        score_notes=tables.score_notes(metrics),
+        comparisons=tables.comparison_sections(metrics),
+        cross_validated=tables.folds_table(metrics),
+        measure=tables.measure(metrics),
+        loss_chart=metrics.losses and line_chart(losses),
+        spent=metrics.privacy and tables.privacy_table(metrics.privacy),
+        kept_epoch=tables.kept_epoch(metrics),
+        dev_chart=metrics.had_dev_data and line_chart(_dev_curves(metrics)),
+        use=_topic_use(metrics.nodes),
+    )
+
+
+def line_chart(series: Mapping[str, _Points]) -> Chart:
+    """Fit the named lines into the frame, with round numbers on both axes."""
     xs, ys = ([point[axis] for line in series.values() for point in line] for axis in (0, 1))
     x_low, x_high = (min(xs), max(xs)) if len(set(xs)) > 1 else (xs[0] - 1, xs[0] + 1)
-    x_step, y_step = max(_step(x_high - x_low), 1), _step(max(ys) - min(ys))
+    x_step, y_step = max(_tick_step(x_high - x_low), 1), _tick_step(max(ys) - min(ys))
     y_low = math.floor(min(ys) / y_step) * y_step
     y_high = max(math.ceil(max(ys) / y_step) * y_step, y_low + y_step)
 
@@ -54,7 +112,7 @@ def line_chart(series: Mapping[str, Points]) -> Chart:
     )
 
 
-def _step(extent: float) -> float:
+def _tick_step(extent: float) -> float:
     """Choose 1, 2 or 5 times a power of ten, for about five ticks."""
     rough = max(extent / 6, 0.01)
     power = 10.0 ** math.floor(math.log10(rough))
@@ -66,67 +124,7 @@ def _multiples(step: float, low: float, high: float) -> list[float]:
     return [count * step for count in range(first, last + 1)]
 
 
-# MERGED absa_fl.report.page:
-# (the docstring above is this part's)
-
-_DRAWN_DATASETS = 8  # The palette's size. More are drawn as their mean.
-_OPEN_NODES = 12  # The others are folded away, and have no column among the topics.
-_TOPICS_FOR_A_NODE = 3
-
-
-@dataclass(frozen=True)
-class TopicUse:
-    """How the memory's attention on the nodes' test data is spread over the topics."""
-
-    even: float
-    most: float
-    least: float
-    nearly_even: bool
-    columns: dict[str, list[float]]  # By node.
-    shade: list[list[float]]  # [nodes, topics] from 0 to 1
-    leading: dict[str, list[int]]  # The topics that each node uses more than the others do.
-
-
-def write_results(folder: RunFolder, metrics: Metrics) -> None:
-    """Write the report, and then metrics.json, which marks the run as finished."""
-    write_text(folder.report, render(metrics, folder.path.name))
-    metrics.write(folder.metrics)
-
-
-def render(metrics: Metrics, name: str) -> str:
-    environment = templates_of("absa_fl.runs")
-    environment.filters |= {
-        "points": tables.points,
-        "reasons": tables.reasons,
-        "count": tables.count,
-        "size": decimal,
-        "duration": duration,
-        "thousands": "{:,}".format,
-        "percent": "{:.1%}".format,
-    }
-    losses = {"loss": [(point.step, point.loss) for point in metrics.losses]}
-    return environment.get_template("report.html.jinja").render(
-        vars(metrics),
-        all_warnings=metrics.all_warnings,
-        name=name,
-        frame={"WIDTH": WIDTH, "HEIGHT": HEIGHT, "LEFT": LEFT, "RIGHT": RIGHT, "BOTTOM": BOTTOM},
-        open_nodes=_OPEN_NODES,
-        scores=tables.scores(metrics),
-        noise_note=tables.noise_note(metrics),
-        outside_labels=metrics.settings.public_start and tables.OUTSIDE_LABELS,
-        comparisons=comparison_sections(metrics),
-        cross_validated=tables.cross_validated(metrics),
-        finding_note=tables.finding_note(metrics),
-        measure=tables.measure(metrics),
-        loss_chart=metrics.losses and line_chart(losses),
-        spent=metrics.privacy and tables.spent(metrics.privacy),
-        kept_epoch=tables.kept_epoch(metrics),
-        dev_chart=metrics.had_dev_data and line_chart(_dev_curves(metrics)),
-        use=_topic_use(metrics.nodes),
-    )
-
-
-def _dev_curves(metrics: Metrics) -> dict[str, Points]:
+def _dev_curves(metrics: Metrics) -> dict[str, _Points]:
     history = metrics.history
     if len(metrics.datasets) > _DRAWN_DATASETS:
         return {"mean": [(epoch.epoch, 100 * (epoch.mean_dev_f1 or 0)) for epoch in history]}
@@ -137,7 +135,7 @@ def _dev_curves(metrics: Metrics) -> dict[str, Points]:
     return dict(sorted(curves.items()))
 
 
-def _topic_use(nodes: Mapping[str, NodeResult]) -> TopicUse | None:
+def _topic_use(nodes: Mapping[str, NodeResult]) -> _TopicUse | None:
     names = [name for name in nodes if nodes[name].topic_attention]
     if not names:
         return None
@@ -146,7 +144,7 @@ def _topic_use(nodes: Mapping[str, NodeResult]) -> TopicUse | None:
     # A node's own topics get more than an even share, and more than they get on all nodes.
     lead = attention - (np.maximum(attention.mean(axis=0), even) if len(names) > 1 else even)
     leading = [[k for k in np.argsort(-row)[:_TOPICS_FOR_A_NODE] if row[k] > 1e-6] for row in lead]
-    return TopicUse(
+    return _TopicUse(
         even=even,
         most=attention.max(),
         least=attention.min(),

@@ -1,4 +1,7 @@
-"""The listener that prints events. Commands, the Python interface and both apps switch it on."""
+"""Prints events, among them a run's start, its epochs and its results.
+
+Commands, the Python interface and both Flower apps switch this listener on.
+"""
 
 import shlex
 from collections.abc import Callable
@@ -20,117 +23,9 @@ from absa_fl.runs.events import (
 )
 from absa_fl.runs.folder import RunFolder
 from absa_fl.runs.metrics import Epoch, Metrics
-from absa_fl.runs.tables import Section, comparison_sections
 from absa_fl.tasks.metrics import ExtractionScores
 
-# MERGED absa_fl.terminal.run:
-# What a run prints at its start, after each epoch and at its end.
-
 _MAX_LISTED_NODES = 12
-
-
-def show_start(start: RunStarted) -> None:
-    settings, federation, nodes = start.settings, start.settings.federation, [*start.nodes.values()]
-    console.say(
-        f"Run      preset {settings.preset}, {federation.engine} engine, in {settings.output.out}"
-    )
-    for node in nodes[:_MAX_LISTED_NODES]:
-        told = [f"{node.count(split):,} {split}" for split in SPLITS if not node.withholds(split)]
-        if node.privacy:
-            told.append("other sizes withheld" if told else "sizes withheld")
-        # Only a simulated node's data sets have other names than the node.
-        held = f"{' + '.join(node.datasets)}: " if node.federation_size else ""
-        console.say(f"{node.name:8} {held}{', '.join(told)}")
-    if len(nodes) > _MAX_LISTED_NODES:
-        console.say(f"         and {len(nodes) - _MAX_LISTED_NODES} more nodes")
-    for name, reasons in start.skipped.items():
-        if reasons:
-            console.say(f"Skipped  {name}: {tables.reasons(reasons)}. See `absa-fl data check`.")
-    if start.min_nodes:
-        console.say(
-            f"Faults   A silent node is left out after {federation.node_timeout:g} s, down to "
-            f"{start.min_nodes} of {len(nodes)}. With fewer, the run waits "
-            f"{federation.wait:g} s and then stops."
-        )
-    console.say(f"Privacy  {start.server_sees}")
-
-
-def show_model(ready: ModelReady) -> None:
-    model, topics = ready.settings.model, ready.topics
-    console.say(
-        f"Model    {model.start_from or model.encoder}, "
-        f"memory {ready.memory_class or model.memory}, {ready.parameters / 1e6:.1f}M parameters; "
-        f"{ready.device}, {ready.settings.hardware.precision}, "
-        f"{'packed' if ready.packed else 'padded'} tokens"
-    )
-    if topics is None:
-        return
-    quality = "a random matrix" if topics.npmi is None else f"NPMI {topics.npmi:.2f}"
-    console.say(
-        f"Topics   {topics.topics} over {topics.words:,} words ({quality}), from "
-        f"{model.topics or topics.origin}"
-    )
-    if topics.example_coverage is not None:
-        console.say(
-            f"         They cover {topics.word_coverage:.1%} of the nodes' content words, and "
-            f"{topics.example_coverage:.1%} of their examples."
-        )
-
-
-def show_epoch(epoch: Epoch, epochs: int) -> None:
-    line = f"Step {epoch.step:,}: the loss is withheld"
-    if epoch.loss is not None:
-        line = f"Epoch {epoch.epoch}/{epochs}: loss {epoch.loss:.3f}"
-    if epoch.mean_dev_f1 is not None:
-        each = ", ".join(
-            f"{name} {100 * one.f1:.1f} on {one.rows:,} rows" for name, one in epoch.dev.items()
-        )
-        finds = any(isinstance(one, ExtractionScores) for one in epoch.dev.values())
-        line += f", dev {'F1' if finds else 'macro-F1'} {100 * epoch.mean_dev_f1:.1f} ({each})"
-    console.say(line)
-
-
-def show_comparisons(metrics: Metrics) -> None:
-    if table := tables.cross_validated(metrics):
-        console.show_table(*table)
-        console.say()
-    for section in comparison_sections(metrics):
-        show_section(section)
-
-
-def show_section(section: Section) -> None:
-    console.say(f"{section.title}\n")
-    console.show_table(*section.table, text_columns=(0, len(section.table.header) - 1))
-    console.say("\n".join(["", *section.notes, ""]))
-
-
-def show_results(metrics: Metrics, folder: RunFolder) -> None:
-    console.say()
-    console.show_table(*tables.scores(metrics))
-    console.say()
-    for note in filter(None, (tables.finding_note(metrics), tables.noise_note(metrics))):
-        console.say(f"{note}\n")
-    if metrics.settings.public_start:
-        console.say(f"{tables.OUTSIDE_LABELS}\n")
-    if metrics.paper:
-        console.say(f"The paper's column is its headline run: {metrics.paper.setting}.\n")
-    show_comparisons(metrics)
-    if metrics.privacy:
-        console.show_table(*tables.spent(metrics.privacy))
-        console.say()
-    took, rate = duration(metrics.training.seconds), metrics.training.examples_per_second
-    speed = "" if rate is None else f", at {rate:.1f} examples a second"
-    console.say(f"{tables.kept_epoch(metrics)} Training took {took}{speed}.")
-    for warning in metrics.all_warnings:
-        console.warn(warning)
-    console.say(f"The report is {folder.report}. To use the model:")
-    command, aspect = ("extract", "") if metrics.finds_aspects else ("predict", " --aspect soup")
-    model = shlex.quote(str(folder.model))
-    console.say(f'  absa-fl {command} {model} --text "The soup was hot."{aspect}')
-
-
-# MERGED absa_fl.terminal.listener:
-# (the docstring above is this part's)
 
 # One bar for each stage that is under way, with the function that updates it.
 _bars: list[tuple[ExitStack, Callable[[int, int, str], None]]] = []
@@ -160,13 +55,105 @@ def _show(event: Event) -> None:
         case NodeJoined(name, joined, invited) if invited:
             console.log(f"{name} has joined ({joined} of {invited}).")
         case RunStarted():
-            show_start(event)
+            _show_start(event)
         case ModelReady():
-            show_model(event)
+            _show_model(event)
         case EpochFinished(epoch, epochs):
-            show_epoch(epoch, epochs)
+            _show_epoch(epoch, epochs)
         case RunFinished(metrics, folder):
-            show_results(metrics, folder)
+            _show_results(metrics, folder)
         case FoldsFinished(metrics):
             console.say()
-            show_comparisons(metrics)
+            _show_comparisons(metrics)
+
+
+def _show_start(start: RunStarted) -> None:
+    settings, federation, nodes = start.settings, start.settings.federation, [*start.nodes.values()]
+    console.say(
+        f"Run      preset {settings.preset}, {federation.engine} engine, in {settings.output.out}"
+    )
+    for node in nodes[:_MAX_LISTED_NODES]:
+        sizes = [f"{node.count(split):,} {split}" for split in SPLITS if not node.withholds(split)]
+        if node.privacy:
+            sizes.append("other sizes withheld" if sizes else "sizes withheld")
+        # Only a simulated node's data sets have other names than the node.
+        datasets = f"{' + '.join(node.datasets)}: " if node.federation_size else ""
+        console.say(f"{node.name:8} {datasets}{', '.join(sizes)}")
+    if len(nodes) > _MAX_LISTED_NODES:
+        console.say(f"         and {len(nodes) - _MAX_LISTED_NODES} more nodes")
+    for name, reasons in start.skipped.items():
+        if reasons:
+            console.say(f"Skipped  {name}: {tables.reasons(reasons)}. See `absa-fl data check`.")
+    if start.min_nodes:
+        console.say(
+            f"Faults   A silent node is left out after {federation.node_timeout:g} s, down to "
+            f"{start.min_nodes} of {len(nodes)}. With fewer, the run waits "
+            f"{federation.wait:g} s and then stops."
+        )
+    console.say(f"Privacy  {start.server_sees}")
+
+
+def _show_model(ready: ModelReady) -> None:
+    model, topics = ready.settings.model, ready.topics
+    console.say(
+        f"Model    {model.start_from or model.encoder}, "
+        f"memory {ready.memory_class or model.memory}, {ready.parameters / 1e6:.1f}M parameters; "
+        f"{ready.device}, {ready.settings.hardware.precision}, "
+        f"{'packed' if ready.packed else 'padded'} tokens"
+    )
+    if topics is None:
+        return
+    quality = "a random matrix" if topics.npmi is None else f"NPMI {topics.npmi:.2f}"
+    console.say(
+        f"Topics   {topics.topics} over {topics.words:,} words ({quality}), from "
+        f"{model.topics or topics.origin}"
+    )
+    if topics.example_coverage is not None:
+        console.say(
+            f"         They cover {topics.word_coverage:.1%} of the nodes' content words, and "
+            f"{topics.example_coverage:.1%} of their examples."
+        )
+
+
+def _show_epoch(epoch: Epoch, epochs: int) -> None:
+    line = f"Step {epoch.step:,}: the loss is withheld"
+    if epoch.loss is not None:
+        line = f"Epoch {epoch.epoch}/{epochs}: loss {epoch.loss:.3f}"
+    if epoch.mean_dev_f1 is not None:
+        each = ", ".join(
+            f"{name} {100 * dev.f1:.1f} on {dev.rows:,} rows" for name, dev in epoch.dev.items()
+        )
+        finds = any(isinstance(dev, ExtractionScores) for dev in epoch.dev.values())
+        line += f", dev {'F1' if finds else 'macro-F1'} {100 * epoch.mean_dev_f1:.1f} ({each})"
+    console.say(line)
+
+
+def _show_results(metrics: Metrics, folder: RunFolder) -> None:
+    console.say()
+    console.show_table(*tables.scores_table(metrics))
+    console.say()
+    for note in tables.score_notes(metrics):
+        console.say(f"{note}\n")
+    _show_comparisons(metrics)
+    if metrics.privacy:
+        console.show_table(*tables.privacy_table(metrics.privacy))
+        console.say()
+    took, rate = duration(metrics.training.seconds), metrics.training.examples_per_second
+    speed = "" if rate is None else f", at {rate:.1f} examples a second"
+    console.say(f"{tables.kept_epoch(metrics)} Training took {took}{speed}.")
+    for warning in metrics.all_warnings:
+        console.warn(warning)
+    console.say(f"The report is {folder.report}. To use the model:")
+    command, aspect = ("extract", "") if metrics.finds_aspects else ("predict", " --aspect soup")
+    model = shlex.quote(str(folder.model))
+    console.say(f'  absa-fl {command} {model} --text "The soup was hot."{aspect}')
+
+
+def _show_comparisons(metrics: Metrics) -> None:
+    if table := tables.folds_table(metrics):
+        console.show_table(*table)
+        console.say()
+    for section in tables.comparison_sections(metrics):
+        console.say(f"{section.title}\n")
+        console.show_table(*section.table, text_columns=(0, len(section.table.header) - 1))
+        console.say("\n".join(["", *section.notes, ""]))

@@ -1,4 +1,4 @@
-"""What a run needs from a tracker, and the files that trackers leave in the run's folder."""
+"""The interface of a tracker, TensorBoard's tracker, and the files that trackers leave behind."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -7,17 +7,15 @@ from typing import Literal
 
 from absa_fl.core import events
 
-# MERGED absa_fl.tracking.tracker:
-# (the docstring above is this part's)
-
 Outcome = Literal["FINISHED", "KILLED", "FAILED"]  # In MLflow's words.
 
-EVENTS_FOLDER, EVENTS_SUFFIX = "tensorboard", ".absa-fl"
 MLFLOW_RECORD = ".absa-fl-mlflow.json"
+_EVENTS_FOLDER, _EVENTS_SUFFIX = "tensorboard", ".absa-fl"
+_FLUSH_SECONDS = 5
 
 
 class Tracker(ABC):
-    """Making one checks that it can be used. Nothing is recorded before `start`."""
+    """Records a run. Its constructor checks that it can be used, and records nothing yet."""
 
     @abstractmethod
     def start(self, parameters: Mapping[str, str], step: int) -> None:
@@ -32,33 +30,22 @@ class Tracker(ABC):
         """Write what is left, and record how the run has ended."""
 
 
-def forget_tracked_run(folder: Path) -> None:
-    """Remove what trackers wrote for the earlier run in `folder`, so that a new one starts anew."""
-    for file in (folder / EVENTS_FOLDER).glob(f"events.out.tfevents.*{EVENTS_SUFFIX}"):
-        file.unlink()
-    (folder / MLFLOW_RECORD).unlink(missing_ok=True)
-
-
-# MERGED absa_fl.tracking.tensorboard:
-# `--track tensorboard`: event files in the run's folder.
-
-_FLUSH_SECONDS = 5
-
-
 class TensorBoardTracker(Tracker):
+    """Writes event files into the run's folder."""
+
     def __init__(self, folder: Path) -> None:
-        self._folder = folder / EVENTS_FOLDER
+        self._folder = folder / _EVENTS_FOLDER
         events.info(f"Track    TensorBoard, in {self._folder}")
 
     def start(self, parameters: Mapping[str, str], step: int) -> None:
-        # A run that was killed has logged steps beyond its checkpoint. TensorBoard drops those.
         from torch.utils.tensorboard import SummaryWriter
 
+        # A run that was killed has logged steps beyond its checkpoint. TensorBoard drops those.
         self._writer = SummaryWriter(
             str(self._folder),
             purge_step=step + 1,
             flush_secs=_FLUSH_SECONDS,
-            filename_suffix=EVENTS_SUFFIX,
+            filename_suffix=_EVENTS_SUFFIX,
         )
         listed = "\n".join(f"    {key} = {value}" for key, value in parameters.items())
         self._writer.add_text("settings", listed, step)
@@ -69,3 +56,10 @@ class TensorBoardTracker(Tracker):
 
     def close(self, outcome: Outcome) -> None:
         self._writer.close()
+
+
+def forget_tracked_run(folder: Path) -> None:
+    """Remove what trackers wrote for the earlier run in `folder`, so that a new one starts anew."""
+    for file in (folder / _EVENTS_FOLDER).glob(f"events.out.tfevents.*{_EVENTS_SUFFIX}"):
+        file.unlink()
+    (folder / MLFLOW_RECORD).unlink(missing_ok=True)
