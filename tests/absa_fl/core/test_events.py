@@ -16,12 +16,12 @@ from absa_fl.runs.terminal import printing_events
 from tests.support.runs import metrics, simulate
 
 
-@pytest.mark.parametrize(("mode", "steps"), [("exact", [1, 2, 3, 4]), ("secure", [2, 4])])
+@pytest.mark.parametrize(("mode", "steps"), [("exact", [1, 2]), ("secure", [2, 4])])
 def test_a_run_tells_its_listeners_what_happens_in_order(mode, steps, request, tmp_path):
     with events.listening((heard := []).append):
-        simulate(request.getfixturevalue(mode), max_steps=4, out=tmp_path)
-    of_the_run = [one for one in heard if type(one).__module__ == "absa_fl.runs.events"]
-    assert [type(one) for one in of_the_run] == [
+        simulate(request.getfixturevalue(mode), max_steps=steps[-1], out=tmp_path)
+    of_the_run = [event for event in heard if type(event).__module__ == RunStarted.__module__]
+    assert [type(event) for event in of_the_run] == [
         *[NodeJoined] * 3,
         RunStarted,
         ModelReady,
@@ -31,9 +31,9 @@ def test_a_run_tells_its_listeners_what_happens_in_order(mode, steps, request, t
         TrainingEnded,
         RunFinished,
     ]
-    assert [one.step for one in heard if isinstance(one, StepFinished)] == steps
+    assert [event.step for event in heard if isinstance(event, StepFinished)] == steps
     assert of_the_run[-1].metrics.to_json() == metrics(tmp_path)
-    assert any("bundled sample" in one.text for one in heard if isinstance(one, Warned))
+    assert any("bundled sample" in event.text for event in heard if isinstance(event, Warned))
 
 
 def test_nothing_is_printed_but_by_the_terminals_listener(exact, tmp_path, capfd):

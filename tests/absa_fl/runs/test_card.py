@@ -1,6 +1,5 @@
 """The model card, as Hugging Face's library and a Markdown reader see it."""
 
-import json
 import re
 import shutil
 
@@ -13,11 +12,10 @@ from absa_fl._version import __version__
 from absa_fl.adaptation.result import Adaptation
 from absa_fl.adaptation.run import AdaptFolder
 from absa_fl.config.manifest import BaseEncoder, Manifest
-from absa_fl.data.pinned import SAMPLE
-from absa_fl.runs.card import card
-from absa_fl.runs.metrics import Metrics
+from absa_fl.runs.card import card, lineage_after, write_card
+from absa_fl.runs.metrics import CORPUS, Metrics
 from absa_fl.runs.ownership import is_unedited
-from absa_fl.training.topics import CORPUS
+from tests.absa_fl.core.outputs import modes, usual_umask  # noqa: F401
 from tests.support.runs import ROOT, SITES, command, json_of, metrics, simulate, write_config
 from tests.support.sites import Sites, serve
 
@@ -26,14 +24,14 @@ def card_of(model):
     return ModelCard.load(model / "README.md")
 
 
-def scores(found):
+def scores(loaded):
     return {
-        (one.dataset_name, one.metric_type): one.metric_value for one in found.data.eval_results
+        (one.dataset_name, one.metric_type): one.metric_value for one in loaded.data.eval_results
     }
 
 
-def words(found):
-    return " ".join(found.text.split())
+def words(loaded):
+    return " ".join(loaded.text.split())
 
 
 def records(run):
@@ -50,18 +48,18 @@ def records(run):
 )
 def test_it_has_the_runs_scores_and_its_example_runs(fixture, mode, task, request, capsys):
     run = request.getfixturevalue(fixture)
-    found = card_of(run / "model")
-    assert found.data.pipeline_tag == task
+    loaded = card_of(run / "model")
+    assert loaded.data.pipeline_tag == task
     for name, result in metrics(run)["datasets"].items():
-        assert scores(found)[name, "macro_f1"] == round(result["test"]["macro_f1"], 4)
-        assert f"| `{name}` |" in found.text
+        assert scores(loaded)[name, "macro_f1"] == round(result["test"]["macro_f1"], 4)
+        assert f"| `{name}` |" in loaded.text
         if pairs := result["test"].get("pairs"):
-            assert scores(found)[name, "pair_f1"] == round(pairs["f1"], 4)
-    assert re.findall(r"\*\*(\w+) mode\*\*", found.text) == [mode]
-    assert all(said in words(found) for said in (__version__, "model-labelled"))
-    assert str(run.parent) not in found.content
+            assert scores(loaded)[name, "pair_f1"] == round(pairs["f1"], 4)
+    assert re.findall(r"\*\*(\w+) mode\*\*", loaded.text) == [mode]
+    assert all(said in words(loaded) for said in (__version__, "model-labelled"))
+    assert str(run.parent) not in loaded.content
 
-    (example,) = re.findall(r"```python\n(.*?)```", found.text, re.DOTALL)
+    (example,) = re.findall(r"```python\n(.*?)```", loaded.text, re.DOTALL)
     capsys.readouterr()
     exec(example.replace("MODEL", str(run / "model")), {})
     assert "'text': 'The soup was hot" in capsys.readouterr().out
@@ -87,13 +85,13 @@ def test_spans_topics_and_the_encoder_are_credited(finding_reference):
     manifest, results = records(finding_reference)
     manifest.lineage[0].benchmarks, results.topics.origin = ["LAP14"], CORPUS
     manifest.base_encoder = BaseEncoder(name="google-bert/bert-base-uncased", revision="a" * 40)
-    found = ModelCard(card(manifest, results).decode())
-    assert found.data.base_model == "google-bert/bert-base-uncased"
+    loaded = ModelCard(card(manifest, results).decode())
+    assert loaded.data.base_model == "google-bert/bert-base-uncased"
     unknown = "origin of its encoder is not recorded"
-    assert unknown not in found.text
+    assert unknown not in loaded.text
     assert unknown in card_of(finding_reference / "model").text  # Its encoder was a folder.
     assert all(
-        said in found.text for said in ("a" * 40, "Pontiki", "Xu et al., EMNLP", "CC BY 4.0")
+        said in loaded.text for said in ("a" * 40, "Pontiki", "Xu et al., EMNLP", "CC BY 4.0")
     )
 
 
@@ -103,9 +101,9 @@ def test_spans_topics_and_the_encoder_are_credited(finding_reference):
 def test_a_sites_name_stays_text(name, reference):
     manifest, results = records(reference)
     results.datasets = {name: results.datasets["films"]}
-    found, plain = ModelCard(card(manifest, results).decode()), " ".join(name.split())
-    assert {dataset for dataset, _ in scores(found)} == {plain}
-    cells = [one.children for one in MarkdownIt("js-default").parse(found.text) if one.children]
+    loaded, plain = ModelCard(card(manifest, results).decode()), " ".join(name.split())
+    assert {dataset for dataset, _ in scores(loaded)} == {plain}
+    cells = [one.children for one in MarkdownIt("js-default").parse(loaded.text) if one.children]
     assert [("code_inline", plain)] in [[(one.type, one.content) for one in cell] for cell in cells]
 
 
@@ -114,12 +112,12 @@ def test_an_owner_gets_a_card_that_tells_nothing_of_another(exact, tmp_path):
         return {"out": str(tmp_path / name), "redact": name == "films"}
 
     run = serve(Sites(config=config), exact, max_steps=1, out=tmp_path / "run")
-    found = card_of(tmp_path / "laptops")
-    assert found.content == card_of(run / "model").content
+    loaded = card_of(tmp_path / "laptops")
+    assert loaded.content == card_of(run / "model").content
     for file in ("README.md", "model.json"):
         assert not [name for name in SITES if name in (tmp_path / "laptops" / file).read_text()]
     mean = sum(one["test"]["macro_f1"] for one in metrics(run)["datasets"].values()) / 3
-    assert scores(found)["Mean over the sites", "macro_f1"] == round(mean, 3)
+    assert scores(loaded)["Mean over the sites", "macro_f1"] == round(mean, 3)
 
     manifest, results = records(run)
     results.datasets["films"].test = None  # Now a site could work out the other's score.
@@ -146,36 +144,53 @@ def test_an_edited_card_loads_and_is_never_replaced(exact, reference, tmp_path):
     assert command(*again).returncode == 0
 
 
-@pytest.mark.parametrize("text", ["Our terms.", None], ids=["edited", "missing"])
-def test_adapt_keeps_the_shared_models_card(text, reference, tmp_path):
-    file = shutil.copytree(reference / "model", tmp_path / "shared") / "README.md"
-    file.write_text(text) if text else file.unlink()
-    flags = "--data", SAMPLE / "films", "--config", write_config(tmp_path, {"max_steps": 1})
-    adapt = "adapt", file.parent, *flags, "--out", tmp_path / "own", "--overwrite"
+@pytest.mark.usefixtures("usual_umask")
+def test_adapt_keeps_an_edited_card_and_the_privacy_of_its_data(reference, tmp_path):
+    shared = shutil.copytree(reference / "model", tmp_path / "shared")
+    (shared / "README.md").write_text("Our terms.")
+    (data := shutil.copyfile(ROOT / "examples/hotels.csv", tmp_path / "hotels.csv")).chmod(0o600)
+    flags = "--data", data, "--config", write_config(tmp_path, {"max_steps": 1})
+    adapt = "adapt", shared, *flags, "--out", tmp_path / "own", "--overwrite"
     assert json_of(*adapt)["kept"] == "shared"
-    assert (text or "**Split mode**") in (tmp_path / "own/model/README.md").read_text()
-    assert is_unedited(tmp_path / "own/model/README.md") == (text is None)
-    if text:
-        assert "README.md" in "".join(command(*adapt).stderr.split())
+    assert (tmp_path / "own/model/README.md").read_text() == "Our terms."
+    assert modes(tmp_path / "own") == {0o600}
+    assert "README.md" in "".join(command(*adapt).stderr.split())
+
+
+def test_adapt_writes_the_card_that_a_shared_model_lacks(reference, tmp_path):
+    shared = shutil.copytree(reference / "model", tmp_path / "shared")
+    (shared / "README.md").unlink()
+    AdaptFolder(tmp_path).write(shared, None, Adaptation.model_construct(kept="shared"))
+    assert "**Split mode**" in card_of(tmp_path / "model").text
+    assert is_unedited(tmp_path / "model/README.md")
 
 
 def test_a_model_that_adapt_trained_alone_names_its_encoder_on_the_hub(reference, tmp_path):
     result = Adaptation.model_construct(kept="alone")
     AdaptFolder(tmp_path).write(reference / "model", BaseEncoder(name="a/b", revision=None), result)
-    found = card_of(tmp_path / "model")
-    assert (found.data.base_model, scores(found)) == ("a/b", scores(card_of(reference / "model")))
+    loaded = card_of(tmp_path / "model")
+    assert (loaded.data.base_model, scores(loaded)) == ("a/b", scores(card_of(reference / "model")))
 
 
-def test_a_model_from_before_cards_gets_one_that_claims_nothing_unknown(reference, tmp_path):
-    run = shutil.copytree(reference, tmp_path / "run")
-    stored = json.loads((file := run / "model/model.json").read_text())
-    del stored["lineage"]
-    file.write_text(json.dumps(stored | {"version": 4}))
-    more = simulate(
-        {"data": [SAMPLE / "films"]}, start_from=run, max_steps=1, out=tmp_path / "more"
-    )
-    assert "data and mode are not recorded" in card_of(more / "model").text
-    assert "bundled sample, which is model-written and" not in words(card_of(more / "model"))
+def test_a_model_without_a_lineage_gets_a_card_that_claims_only_what_is_known(reference, tmp_path):
+    run = shutil.copytree(ROOT / "tests/release/v1/finished", tmp_path / "run")
+    unknown, (manifest, results) = "data and mode are not recorded", records(run)
+    write_card(run / "model", None)
+    assert unknown in card_of(run / "model").text
+    write_card(run / "model", results)
+    assert unknown not in card_of(run / "model").text
+    assert "**Split mode**" in card_of(run / "model").text
+
+    later = Metrics.read(reference / "metrics.json")
+    manifest.lineage = lineage_after(manifest.lineage, later)
+    assert unknown in card(manifest, later).decode()
+
+
+@pytest.mark.parametrize("trained", [True, False])
+def test_a_students_card_says_whether_its_embeddings_show_its_text(trained):
+    manifest = Manifest.read(ROOT / "tests/release/v2/student/model")
+    manifest.student_word_tables = trained
+    assert ("that text's tokens.\n" in card(manifest, None).decode()) == trained
 
 
 @pytest.mark.parametrize("name", ["Hôtel du Nord (2026)", "a/b/c", "北", "plain_name-1.0"])

@@ -27,17 +27,17 @@ def opened(browser, run):
 @pytest.mark.processes
 def test_the_page_shows_the_runs_figures_and_keeps_names_as_text(browser, exact, tmp_path):
     data = [shutil.copytree(SAMPLE / "films", tmp_path / NAME), SAMPLE / "laptops"]
-    run = simulate(exact, data=data, compare_alone=True, out=tmp_path / "<img src=x>")
+    run = simulate(exact, data=data, compare_alone=True, max_steps=8, out=tmp_path / "<img src=x>")
     page, result = opened(browser, run), metrics(run)
     assert page.locator("script, img").count() == 0
     assert page.locator("h1").inner_text() == "<img src=x>"
 
-    own = result["datasets"][NAME]
+    dataset = result["datasets"][NAME]
     assert page.locator("#comparison tbody tr").first.inner_text().split("\t")[:4] == [
         NAME,
-        str(own["examples"]["test"]),
-        f"{100 * own['alone']['test']['macro_f1']:.2f}",
-        f"{100 * own['test']['macro_f1']:.2f}",
+        str(dataset["examples"]["test"]),
+        f"{100 * dataset['alone']['test']['macro_f1']:.2f}",
+        f"{100 * dataset['test']['macro_f1']:.2f}",
     ]
     for card, node in zip(page.locator("article").all(), result["nodes"].values(), strict=True):
         counts = [str(count) for row in node["test"]["confusion"] for count in row]
@@ -64,8 +64,15 @@ def test_even_attention_is_credited_with_no_topic(reference):
     assert "#topic-" not in render(result, "run").split("<article>")[1]
 
 
-def test_one_step_on_many_nodes_without_a_memory(browser, exact, tmp_path):
-    simulate(exact, nodes=90, memory="off", topics=None, max_steps=1, out=tmp_path)
+def test_many_nodes_without_a_memory(browser, reference, tmp_path):
+    result = Metrics.read(reference / "metrics.json")
+    node = result.nodes["node-1"].model_copy(update={"topic_attention": None})
+    untested = node.model_copy(
+        update={"test": None, "examples": {"films": {"train": 1, "dev": 0, "test": 0}}}
+    )
+    result.nodes = {f"node-{number}": node if number % 2 else untested for number in range(90)}
+    result.topics, result.losses, result.history = None, result.losses[:1], result.history[:1]
+    (tmp_path / "report.html").write_text(render(result, "run"))
     page = opened(browser, tmp_path)
     assert page.locator("article:visible").count() == 12
     page.click("text=78 more nodes")

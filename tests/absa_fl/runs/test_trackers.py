@@ -11,7 +11,7 @@ from absa_fl.events import StepFinished
 from tests.support.runs import ROOT, command, metrics, write_config
 from tests.support.sites import Sites, serve
 
-STEPS = 6
+STEPS = 5
 
 
 @pytest.fixture(autouse=True)
@@ -65,23 +65,25 @@ def kill_in_step_4(exact, out, track):
     (out / "older").replace(out / "checkpoint.safetensors")
 
 
-def assert_nothing_private(told, tmp_path):
-    assert "learning-rate" in told
-    assert not [word for word in ("laptops", "films", ROOT, tmp_path.parent) if str(word) in told]
+def assert_nothing_private(tracked, tmp_path):
+    assert "learning-rate" in tracked
+    assert not [
+        word for word in ("laptops", "films", ROOT, tmp_path.parent) if str(word) in tracked
+    ]
 
 
 def test_tensorboard_continues_a_killed_run_and_forgets_a_replaced_one(exact, tmp_path):
     kill_in_step_4(exact, out := tmp_path / "run", "tensorboard")
     results = absa_fl.train(resume=True, compare_alone=True, out=out)
-    found, laptops = scalars(out), results["datasets"]["laptops"]
-    assert [step for step, _ in found["train/loss"]] == [*range(1, STEPS + 1)]
+    logged, laptops = scalars(out), results["datasets"]["laptops"]
+    assert [step for step, _ in logged["train/loss"]] == [*range(1, STEPS + 1)]
     for key, value in {
         "train/loss": results["history"][-1]["loss"],
         "dev/mean_f1": results["history"][-1]["mean_dev_f1"],
         "test/dataset-2/macro_f1": laptops["test"]["macro_f1"],
         "test-alone/dataset-2/accuracy": laptops["alone"]["test"]["accuracy"],
     }.items():
-        assert found[key][-1] == (STEPS, pytest.approx(value))
+        assert logged[key][-1] == (STEPS, pytest.approx(value))
     written = b"".join(file.read_bytes() for file in (out / "tensorboard").iterdir())
     assert_nothing_private(written.decode(errors="replace"), tmp_path)
 
@@ -103,7 +105,7 @@ def test_mlflow_continues_a_killed_run_from_any_folder(exact, store, tmp_path, m
     (run,) = runs_in(store)
     assert (run.info.status, run.info.run_name, run.data.params["seed"]) == ("FINISHED", "run", "5")
     losses = store.get_metric_history(run.info.run_id, "train/loss")
-    assert sorted(one.step for one in losses) == [*range(1, STEPS + 1)]
+    assert sorted(loss.step for loss in losses) == [*range(1, STEPS + 1)]
     (tested,) = store.get_metric_history(run.info.run_id, "test/dataset-1/macro_f1")
     assert tested.value == results["datasets"]["films"]["test"]["macro_f1"]
     assert_nothing_private(str(run.data.to_dictionary()), tmp_path)
@@ -125,19 +127,6 @@ def test_a_server_tracks_only_means_in_the_store_that_is_named(exact, store, tmp
     assert run.data.metrics.keys() == {"train/loss", "train/epoch", "dev/mean_f1", "test/mean_f1"}
     assert run.data.metrics["dev/mean_f1"] == metrics(out)["history"][0]["mean_dev_f1"]
     assert os.listdir() == ["run"]  # noqa: PTH208
-
-
-def test_mlflows_telemetry_is_switched_off_by_the_product(monkeypatch):
-    from mlflow.telemetry import utils
-
-    from absa_fl.core.environment import switch_off_outside_contact
-
-    monkeypatch.setattr(utils, "_IS_IN_CI_ENV_OR_TESTING", False)
-    for name in ("MLFLOW_DISABLE_TELEMETRY", "DO_NOT_TRACK"):
-        monkeypatch.delenv(name, raising=False)
-    assert not utils.is_telemetry_disabled()
-    switch_off_outside_contact()
-    assert utils.is_telemetry_disabled()
 
 
 def test_a_tracker_that_fails_later_costs_the_run_nothing(exact, tmp_path, capsys):

@@ -130,3 +130,22 @@ def test_a_character_that_only_looks_right_is_named(config, cause, tmp_path):
     (tmp_path / "c.toml").write_text(config, encoding="utf-8")
     with pytest.raises(AbsaError, match=cause):
         resolve_settings({}, tmp_path / "c.toml")
+
+
+@pytest.mark.parametrize("lines", [0, 3, 20])
+def test_resume_takes_no_defaults_for_settings_that_are_cut_off(lines, tmp_path):
+    whole = settings_text(resolve_settings({}))
+    (tmp_path / "settings.toml").write_text("\n".join(whole.splitlines()[:lines]))
+    with pytest.raises(AbsaError, match=r"settings\.toml is damaged"):
+        resolve_settings({"resume": True, "out": tmp_path})
+
+
+def test_an_earlier_file_decides_on_unmarked_texts_only_for_the_run_that_has_begun(tmp_path):
+    text = settings_text(resolve_settings({"data": ["a.csv"], "find_aspects": True}))
+    file = tmp_path / "settings.toml"
+    file.write_text(re.sub(r"format-version = \d+", "format-version = 8", text))
+    resumed = resolve_settings({"resume": True, "out": tmp_path})
+    repeated = resolve_settings({}, file)
+    assert (resumed.datasets.unmarked, repeated.datasets.unmarked) == ("no-aspect", None)
+    assert resumed.trains_word_tables
+    assert repeated.trains_word_tables
