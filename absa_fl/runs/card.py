@@ -1,6 +1,6 @@
 """The model card: a README.md for the Hugging Face hub, with a model's scores and lineage.
 
-Every owner gets the card, so its template is given no path, no example and no site's own score.
+Others get the card, so it shows no path and no example. A server's shows no site's own score.
 """
 
 import math
