@@ -19,10 +19,9 @@ from absa_fl.data.provenance import remember_own_files
 from absa_fl.federation import kinds, records
 from absa_fl.federation.messages import Hello, ModelNeed, ModelOffer, Shutdown
 from absa_fl.federation.records import Arrays, Payload
-from absa_fl.runs.tables import points, verdict_sentence
+from absa_fl.runs.tables import scores_sentence, verdict_sentence
 from absa_fl.tasks.base import Task
 from absa_fl.tasks.comparison import Paired, compare
-from absa_fl.tasks.metrics import ExtractionScores
 from client_app.config import NodeConfig
 from client_app.model_transfer import receive
 from client_app.node import Node
@@ -69,13 +68,8 @@ def receive_only(message: Message, out: Path) -> RecordDict:
 def show_scores(task: Task, split: Split, parts: Sequence[Ints], threshold: float | None) -> None:
     """Log the scores of a whole split. Without a `threshold`, they are at the node's own best."""
     scores = task.scores(parts, [0] * len(parts), threshold or task.best_threshold(parts))
-    pairs = scores.pairs if isinstance(scores, ExtractionScores) else None
-    events.log(
-        f"On the true {split} labels, macro-F1 is {points(scores.macro_f1)} and accuracy "
-        f"{points(scores.accuracy)}, on {scores.rows:,} rows."
-        + (f" Pair F1 is {points(pairs.f1)}." if pairs else "")
-        + " These figures stay here."
-    )
+    sentence = scores_sentence(scores, f"the true {split} labels")
+    events.log(f"{sentence} These figures stay here.")
 
 
 def show_gain(task: Task, paired: Paired) -> None:

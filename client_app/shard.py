@@ -129,7 +129,7 @@ class EncodedSplit:
         return np.stack(parts)
 
     def paired(
-        self, rows: Ints, outputs: Sequence[ModelOutput], thresholds: Floats
+        self, task: Task, rows: Ints, outputs: Sequence[ModelOutput], thresholds: Floats
     ) -> list[Paired]:
         """Pair a baseline's and a model's `outputs` for `rows`, text by text, for each data set."""
         keys = np.column_stack([self.owners[rows], self.texts[rows]])
@@ -138,7 +138,11 @@ class EncodedSplit:
         unit_texts, labels = np.repeat(texts, self.inputs.unit_counts[rows]), self.labels_of(rows)
         both = []
         for (logits, found), threshold in zip(outputs, thresholds, strict=True):
-            both.append(count_outcomes(len(distinct), unit_texts[main], labels[main], logits[main]))
+            both.append(
+                count_outcomes(
+                    len(distinct), unit_texts[main], labels[main], logits[main, : len(task.classes)]
+                )
+            )
             if self.gold and found:
                 counts = self.gold.counts_by(texts, rows, found, np.array([threshold]))
                 matches_in(both[-1])[:] = counts[:, 0]

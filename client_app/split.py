@@ -7,7 +7,7 @@ import numpy as np
 from flwr.app import Message, RecordDict
 
 from absa_fl.core.arrays import Floats, Ints
-from absa_fl.data.document import SPLITS, Split
+from absa_fl.data.document import POLARITIES, SPLITS, Split
 from absa_fl.federation import kinds, records
 from absa_fl.federation.messages import AboutRows, Coverage, Encode, ShardSummary
 from absa_fl.federation.records import Arrays, ProtocolError, paired_arrays
@@ -60,7 +60,7 @@ class _Request:
         )
         if max(len(loss_rows), len(input_rows)) > len(data.inputs):
             raise ProtocolError("more row numbers than the node has rows")
-        shape = int(data.inputs.unit_counts[loss_rows].sum()), len(node.task.classes)
+        shape = int(data.inputs.unit_counts[loss_rows].sum()), node.task.logit_width
         if message.metadata.message_type in (kinds.INPUTS, kinds.TRAIN):
             arrays.setdefault("logits", np.zeros(shape))
         logits = records.checked(arrays, "logits", np.float64, shape)
@@ -78,7 +78,7 @@ class _Request:
 
     def _found(self, arrays: Arrays) -> Found:
         count = len(records.checked(arrays, "confidences", np.float64, low=0))
-        records.checked(arrays, "polarity_logits", np.float64, (count, self.logits.shape[1]))
+        records.checked(arrays, "polarity_logits", np.float64, (count, len(POLARITIES)))
         opinions = np.size(arrays.get("opinions", ())) // 3
         tables = ("aspects", count, len(self.loss_rows)), ("opinions", opinions, count)
         for name, size, owners in tables:
@@ -127,7 +127,7 @@ def compare(node: Node, message: Message) -> RecordDict:
     request = _Request.read(node, message, "test")
     outputs = request.output(node.task, kinds.BASELINE), request.output(node.task)
     thresholds = records.checked(request.arrays, "thresholds", np.float64, (2,), 0, 1)
-    paired = request.data.paired(request.loss_rows, outputs, thresholds)
+    paired = request.data.paired(node.task, request.loss_rows, outputs, thresholds)
     return records.pack(arrays=paired_arrays(paired))
 
 

@@ -21,8 +21,7 @@ from absa_fl.model.hardware import (
     place,
 )
 from absa_fl.runs.folder import RunFolder
-from absa_fl.tasks.base import Task
-from absa_fl.tasks.polarity import POLARITY
+from absa_fl.tasks.base import POLARITY, Task
 from absa_fl.training.self_check import CheckedDevice, checked_device
 from absa_fl.training.topics import topics_for
 from topic_model.topics import Topics

@@ -78,8 +78,6 @@ def collect(
         mode="json", include={*ReportedSettings.model_fields}
     )
     reported["train_word_tables"] = settings.trains_word_tables
-    if not settings.public_start:
-        del reported["public_start"]
     metrics = Metrics(
         version=FORMAT_VERSION,
         absa_fl=__version__,

@@ -15,11 +15,10 @@ from absa_fl.model.bundle import ModelBundle
 from absa_fl.runs.card import card, lineage_after, write_card
 from absa_fl.runs.events import ModelReady, RunFinished, RunStarted, TrainingEnded, TrainingStarted
 from absa_fl.runs.folder import RunFolder
-from absa_fl.runs.metrics import Metrics
+from absa_fl.runs.metrics import SAMPLE_TEXT, Metrics
 from absa_fl.runs.report import write_results
 from absa_fl.runs.trackers import forget_tracked_run
 from absa_fl.runs.tracking import tracking
-from absa_fl.training.topics import SAMPLE_TEXT
 from server_app import results
 from server_app.federation import Federation
 from server_app.loop import Mode, Training

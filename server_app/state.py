@@ -23,7 +23,7 @@ from server_app.schedule import Schedule
 
 _CURVE_POINTS = 60
 
-_FORMAT = TensorFormat("checkpoint", 6, "Restore it from a copy, or remove it to begin at step 1.")
+_REMEDY = "Restore it from a copy, or remove it to begin at step 1."
 
 
 class CurvePoint(NamedTuple):
@@ -181,7 +181,6 @@ class RunState:
         possible until every node has been back.
         """
         fields, arrays = _FORMAT.read(self._file)
-        _migrate(fields, _FORMAT.version_of(self._file))
         stored, now = TrainingHistory.model_validate(fields["tally"]), self.history
         differs = stored.fingerprints != now.fingerprints
         may_differ = stored.may_differ and len(stored.fingerprints) == len(now.fingerprints)
@@ -218,3 +217,6 @@ class RunState:
 def _migrate(fields: dict[str, Any], version: int) -> None:
     if version < 6:  # Some files were read or divided otherwise.
         fields["tally"]["may_differ"] = True
+
+
+_FORMAT = TensorFormat("checkpoint", 6, _REMEDY, _migrate)

@@ -1,5 +1,6 @@
 """A tiny real encoder, topics and settings, shared by all tests. The model hub is switched off."""
 
+import gc
 import os
 from pathlib import Path
 
@@ -11,6 +12,11 @@ os.environ["HF_HUB_OFFLINE"] = "1"
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # pytest has two workers, and the models are tiny.
 _DATA = os.environ.get("ABSA_FL_DATA")
 _USERS_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+
+
+def pytest_collection_finish():
+    """Spare every full garbage collection a visit to all that the tests have imported."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)

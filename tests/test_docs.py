@@ -121,6 +121,7 @@ def test_the_data_page_has_the_column_names_and_a_valid_config():
 def test_the_contributors_task_trains(clone):
     exec("".join(code_blocks("CONTRIBUTING.md", "python")), {"__name__": "notebook"})
     assert metrics(clone / "runs/subjectivity")["polarities"] == ["objective", "subjective"]
+    assert last_weights(clone / "runs/stars")["span_heads.stars.bias"].shape == (5,)
 
 
 def test_every_link_and_every_named_file_of_the_manual_exists():

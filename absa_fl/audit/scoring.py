@@ -15,8 +15,8 @@ from absa_fl.audit.attacks import Claim, Exchange, Findings, Source, sent_inputs
 from absa_fl.audit.results import Leak, RareWords, ShownExample
 from absa_fl.data.document import Document, polarity_examples
 from absa_fl.privacy.redaction import Redactor
+from absa_fl.tasks.base import POLARITY
 from absa_fl.tasks.encoding import Featurizer
-from absa_fl.tasks.polarity import POLARITY
 from topic_model.corpus import split_words
 
 Place = tuple[int, int]  # A node, and one of its training rows.

@@ -21,7 +21,6 @@ FORMAT_VERSION = 8
 
 MANIFEST, ENCODER, HEAD, TOPICS = "model.json", "encoder", "head.safetensors", "topics.safetensors"
 CARD = "README.md"  # It has no checksum in model.json, so its user can edit or remove it.
-PARTIAL_MODEL = ".absa-fl-model."  # Begins the name of a model folder that is being written.
 
 _REMEDY = "Copy the whole model folder again from the run that made it."
 _LOWEST_THRESHOLD = 0.01  # Below this, nearly every word would be an aspect.
@@ -91,7 +90,7 @@ class Manifest(BaseModel):
     hold_out: HoldOut  # How its training divided the files.
     extraction: Extraction | None  # None unless the model finds aspects.
     base_encoder: BaseEncoder | None  # None if it is unknown or a folder, as a model holds no path.
-    lineage: Lineage | None
+    lineage: Lineage = Field(min_length=1)
     student_word_tables: bool = False  # Whether it is a student whose word tables were trained.
     languages: list[str] | None  # ISO 639 codes. [] stands for any, and None for its tokenizer's.
     training_files: list[TrainingFile]  # Only simulations record theirs.
@@ -170,12 +169,12 @@ def manifest_of(encoder: str | None) -> Manifest | None:
 def lineage_of(encoder: str | None) -> Lineage | None:
     """Return the runs behind an encoder, or None unless it is that of a trained model."""
     manifest = manifest_of(encoder)
-    return (manifest.lineage or [None]) if manifest else None
+    return manifest.lineage if manifest else None
 
 
-def runs_of(lineage: Lineage | None) -> list[TrainingRun | None]:
+def runs_of(lineage: Lineage) -> list[TrainingRun | None]:
     """Return the runs that trained on labelled data."""
-    return [run for run in lineage or [] if run != "distilled"]
+    return [run for run in lineage if run != "distilled"]
 
 
 def unaccounted_training(
@@ -217,7 +216,7 @@ def spent_before(settings: Settings) -> list[PrivateRun]:
     """
     if settings.federation.deployed or settings.protection.unrelated_start:
         return []
-    runs = runs_of(lineage_of(settings.model.encoder))
+    runs = runs_of(lineage_of(settings.model.encoder) or [])
     return [run.privacy for run in runs if run and run.privacy]
 
 

@@ -96,11 +96,6 @@ class TensorFormat:
         except SafetensorError as error:
             raise AbsaError(f"Could not write {file} ({error}). Free some disk space.") from error
 
-    def version_of(self, file: Path) -> int:
-        """Return the version of a file that `read` has accepted."""
-        with safe_open(file, framework="numpy") as stored:
-            return int(stored.metadata()["version"])
-
     def read(self, file: Path) -> TensorFile:
         if not file.is_file():
             raise AbsaError(f"There is no {self.name} at {file}. {self.remedy}")

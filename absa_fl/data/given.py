@@ -18,7 +18,7 @@ from absa_fl.data.frames import FrameSource, frame_objects, is_frame
 from absa_fl.data.layout.choice import reader_for
 from absa_fl.data.layout.text_columns import TextColumns
 from absa_fl.data.options import ReadOptions, Role
-from absa_fl.data.reviews import Review, other_columns, rows_with_columns
+from absa_fl.data.reviews import other_columns, rows_with_columns
 from absa_fl.data.rows import AnnotatedText, Record, Row, cell, is_missing
 from absa_fl.data.source import (
     LABELLED,
@@ -70,11 +70,11 @@ def given_reviews(reviews: Any, options: ReadOptions) -> Iterable[Row]:
     return _rows(reviews, options, REVIEWS)
 
 
-def given_whole_reviews(texts: Any, options: ReadOptions) -> Iterator[Review]:
+def given_whole_reviews(texts: Any, options: ReadOptions) -> Iterator[Row]:
     """Yield the reviews of `Model.extract`. A string is a file if it names one, and else a text."""
     if isinstance(texts, str) and not (_is_path(texts) or _FILE_NAME.fullmatch(texts)):
         texts = [texts]
-    return (Review(row, row.columns) for row in _rows(texts, options, REVIEWS, keep_columns=True))
+    return _rows(texts, options, REVIEWS, keep_columns=True)
 
 
 def given_labelled(records: Any, options: ReadOptions) -> Iterable[AnnotatedText]:

@@ -139,6 +139,3 @@ def _compose(
         begins_sentence = not text or text.endswith(". ")
         text += part[:1].upper() + part[1:] if begins_sentence else part
     return Document(text, tuple(opinions), complete=False)  # A slot's words have no marks.
-
-
-all_sentences = public_sentences

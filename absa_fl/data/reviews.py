@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
 from pydantic import JsonValue
@@ -21,16 +21,6 @@ from absa_fl.data.source import (
 from topic_model.corpus import text_lines
 
 _STRUCTURED_SUFFIXES = {".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".ndjson", ".xml"}
-
-
-@dataclass(frozen=True)
-class Review:
-    row: Row
-    columns: Mapping[str, JsonValue] = field(default_factory=dict)  # All but its text and its id.
-
-
-def reviews_of(source: TextSource) -> Iterator[Review]:
-    return (Review(row, row.columns) for row in rows_with_columns(source))
 
 
 def rows_with_columns(source: TextSource) -> Iterator[Row]:

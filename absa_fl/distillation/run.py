@@ -32,11 +32,10 @@ from absa_fl.model.classifier import AspectClassifier
 from absa_fl.model.encoder import hub_revision, load_encoder
 from absa_fl.model.hardware import choose_precision, copy_weights_into_memory, place
 from absa_fl.runs.card import card
-from absa_fl.tasks.base import Loss
+from absa_fl.tasks.base import POLARITY, Loss
 from absa_fl.tasks.encoding import Featurizer
 from absa_fl.tasks.extraction import EXTRACTION
 from absa_fl.tasks.inputs import Inputs
-from absa_fl.tasks.polarity import POLARITY
 from absa_fl.tasks.readability import Readability, languages_of, other_language
 from absa_fl.training.checkpoint import Checkpoint, load_or_train
 from absa_fl.training.loop import Recipe, fit
@@ -249,5 +248,5 @@ def _with_provenance(student: ModelBundle, teacher: Manifest, base: BaseEncoder)
         extraction=teacher.extraction,
         training_files=teacher.training_files,
         base_encoder=None if base.is_folder else base,
-        lineage=[*(teacher.lineage or [None]), "distilled"],
+        lineage=[*teacher.lineage, "distilled"],
     )

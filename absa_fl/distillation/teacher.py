@@ -23,7 +23,7 @@ from absa_fl.inference.predictor import require_finite
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.tasks.encoding import Featurizer, encode_words
 from absa_fl.tasks.found import likely_spans
-from absa_fl.tasks.inputs import Head, Inputs
+from absa_fl.tasks.inputs import HeadNumber, Inputs
 
 _FORMAT = TensorFormat("teacher's answers", 1, "Remove it, and the teacher is asked again.")
 
@@ -64,10 +64,10 @@ class Teacher:
         words = [(i, *span) for i, text in enumerate(sentences) for span in words_and_signs(text)]
         table = np.array(words)
         content = table[[could_be_aspect(sentences[i][start:end]) for i, start, end in words]]
-        units = [units_of(Head.POLARITY, content[:, 0], content[:, 1:])]
+        units = [units_of(HeadNumber.POLARITY, content[:, 0], content[:, 1:])]
         if not (extraction := self._bundle.extraction):
             return self._ask(sentences, units)
-        heads = [Head.ASPECT_TAG] + [Head.OPINION_TAG] * extraction.opinions
+        heads = [HeadNumber.ASPECT_TAG] + [HeadNumber.OPINION_TAG] * extraction.opinions
         tagged = self._ask(
             sentences, units + [units_of(h, table[:, 0], table[:, 1:]) for h in heads]
         )
@@ -91,12 +91,14 @@ class Teacher:
             for text, (start, end) in zip(sentences, spans, strict=True)
         ]
         logits, _ = self._bundle.classifier.infer(self._featurizer.encode(mentions))
-        units = units_of(Head.POLARITY, np.arange(len(sentences)), np.array(spans))
+        units = units_of(HeadNumber.POLARITY, np.arange(len(sentences)), np.array(spans))
         return self._calibrated(Answers(units, logits))
 
     def _calibrated(self, answers: Answers) -> Answers:
         require_finite(answers.logits)
-        divisors = np.where(answers.units[:, 1:2] == Head.POLARITY, self._bundle.temperature, 1)
+        divisors = np.where(
+            answers.units[:, 1:2] == HeadNumber.POLARITY, self._bundle.temperature, 1
+        )
         return Answers(answers.units, (answers.logits / divisors).astype(np.float32))
 
 
@@ -119,7 +121,7 @@ def encode_units(
 
     spans, has_span = in_tokens(units[:, 2:4])
     partners, has_partner = in_tokens(units[:, 4:])
-    is_link = units[:, 1] == Head.LINK
+    is_link = units[:, 1] == HeadNumber.LINK
     rows = np.flatnonzero(has_span & (has_partner | ~is_link))
     rows = rows[np.argsort(units[rows, 0], kind="stable")]
     counts = np.bincount(units[rows, 0], minlength=len(sentences))
@@ -133,7 +135,7 @@ def encode_units(
     return encoded.take(np.flatnonzero(counts)), rows
 
 
-def units_of(head: Head, sentences: Ints, spans: Ints, opinions: Ints | None = None) -> Ints:
+def units_of(head: HeadNumber, sentences: Ints, spans: Ints, opinions: Ints | None = None) -> Ints:
     """Return the units [U, 6] of one head, from their `sentences` [U] and their spans [U, 2]."""
     partners = np.zeros_like(spans) if opinions is None else opinions
     return np.column_stack([sentences, np.full(len(spans), head), spans, partners]).astype(np.int32)
@@ -151,13 +153,15 @@ def _likely_aspect(sentence: str) -> Span:
 
 def _links(tagged: Answers) -> Ints:
     """Return a unit for each pair of a likely aspect and a likely opinion in one sentence."""
-    aspects, opinions = (_spans(tagged, head) for head in (Head.ASPECT_TAG, Head.OPINION_TAG))
+    aspects, opinions = (
+        _spans(tagged, head) for head in (HeadNumber.ASPECT_TAG, HeadNumber.OPINION_TAG)
+    )
     of_aspect, of_opinion = np.nonzero(aspects[:, :1] == opinions[:, 0])
     pairs = aspects[of_aspect]
-    return units_of(Head.LINK, pairs[:, 0], pairs[:, 1:], opinions[of_opinion, 1:])
+    return units_of(HeadNumber.LINK, pairs[:, 0], pairs[:, 1:], opinions[of_opinion, 1:])
 
 
-def _spans(tagged: Answers, head: Head) -> Ints:
+def _spans(tagged: Answers, head: HeadNumber) -> Ints:
     """Return the sentence, the start and the end of each span that this head's tags make likely."""
     of_head = tagged.units[:, 1] == head
     words, tags = tagged.units[of_head], softmax(tagged.logits[of_head], axis=1)

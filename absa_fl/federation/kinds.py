@@ -20,8 +20,8 @@ KEYS = "train.keys"  # `SecAggSetup` -> `PublicKeys`
 SHARES = "train.shares"  # `Peers` -> `SharesOut`
 MASKED = "train.masked"  # `SharesIn` and the weights -> a masked vector (vectors.py)
 UNMASK = "train.unmask"  # `Survivors` -> `Shares`
-SCORE = "evaluate.score"  # `Scoring` and the weights -> `confusion`
-# `Comparing`, `weights` and a baseline's too -> `Paired` outcomes on all test data
+SCORE = "evaluate.score"  # `ScoreRequest` and the weights -> `confusion`
+# `CompareRequest`, `weights` and a baseline's too -> `Paired` outcomes on all test data
 COMPARE_WEIGHTS = "evaluate.compare_weights"
 BUDGET = "query.budget"  # In a private run: nothing -> `Budget`
 

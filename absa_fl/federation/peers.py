@@ -16,8 +16,7 @@ from pydantic import BaseModel
 
 from absa_fl.core.errors import AbsaError
 from absa_fl.federation import keys
-from absa_fl.federation.keys import PrivateKey, PublicKey
-from absa_fl.federation.keys import fingerprint as fingerprint
+from absa_fl.federation.keys import PrivateKey, PublicKey, fingerprint
 from absa_fl.federation.records import ProtocolError
 from absa_fl.federation.secure_messages import Peers, PublicKeys, SecAggSetup
 

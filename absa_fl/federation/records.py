@@ -40,7 +40,7 @@ class OutOfStep(Exception):
 
 
 class Payload(NamedTuple):
-    """What a message holds, before `parse` and `checked` have checked it."""
+    """What a message holds, before `parse` and `checked_array` have checked it."""
 
     fields: dict[str, Any]
     arrays: Arrays

@@ -65,7 +65,7 @@ def rounded(part: Floats, update_bits: int, dither: int) -> Floats:
 
 
 def restored(total: Floats, update_bits: int, dithers: Iterable[int]) -> Floats:
-    """Return the sum of the parts, from the `total` of what `rounded` made of them."""
+    """Return the sum of the parts, from the `total` of what `round_update` made of them."""
     levels = total / UNIT
     for dither in dithers:
         levels -= _offsets(dither, len(total))

@@ -27,16 +27,14 @@ from absa_fl.data.document import (
 from absa_fl.data.labelled import LabelledFile, count_lines, label_texts
 from absa_fl.data.options import ReadOptions
 from absa_fl.data.provenance import recognised
-from absa_fl.data.reviews import Review
 from absa_fl.data.rows import AnnotatedText, Row
 from absa_fl.data.splits import HoldOut, Shares, hold_out
 from absa_fl.inference.results import ExtractedText, remedy_for
-from absa_fl.tasks.base import Task
+from absa_fl.tasks.base import POLARITY, Task
 from absa_fl.tasks.calibration import calibration_error
 from absa_fl.tasks.extraction import Statistics
 from absa_fl.tasks.found import Found
 from absa_fl.tasks.metrics import COUNTS_SHAPE, USUAL_THRESHOLD, GoldSpans, Scores
-from absa_fl.tasks.polarity import POLARITY
 
 if TYPE_CHECKING:  # They import torch, and a fault in a file should show before that.
     from absa_fl.inference.finder import AspectFinder
@@ -162,7 +160,7 @@ def count_matches(documents: Sequence[Document], finder: "AspectFinder") -> Ints
     A text with incomplete marks has none of them, so the model need not read it.
     """
     texts = (document.text if document.complete else "" for document in documents)
-    found = _as_arrays(list(finder.extract(Review(Row(0, text)) for text in texts)))
+    found = _as_arrays(list(finder.extract(Row(0, text) for text in texts)))
     gold = GoldSpans.of(documents, [_InCharacters()] * len(documents))
     rows = np.arange(len(documents))
     return gold.counts_by(rows, rows, found, np.array([finder.threshold]))[:, 0]

@@ -11,7 +11,6 @@ from absa_fl.config.manifest import check_finds_aspects, check_threshold
 from absa_fl.core.arrays import Ints, starts
 from absa_fl.data.aspects import Span, words
 from absa_fl.data.prose import SYMBOL
-from absa_fl.data.reviews import Review
 from absa_fl.data.rows import Row
 from absa_fl.data.sentences import WINDOW_WORDS, windows
 from absa_fl.inference.predictor import (
@@ -50,7 +49,7 @@ class AspectFinder:
         (special,) = self._featurizer.tokenize([""])
         self._window_words = min(WINDOW_WORDS, bundle.max_length - len(special))
 
-    def extract(self, reviews: Iterable[Review]) -> Iterator[ExtractedText]:
+    def extract(self, reviews: Iterable[Row]) -> Iterator[ExtractedText]:
         """Yield a result for each review. One that cannot be read keeps its place."""
         return answer_in_chunks(
             reviews,
@@ -59,31 +58,31 @@ class AspectFinder:
             skip=lambda review, why: ExtractedText(review, skipped=why),
         )
 
-    def _question(self, review: Review) -> Review | str:
+    def _question(self, review: Row) -> Row | str:
         """Return the review itself, or the reason to skip it."""
-        row = review.row
-        return row.unusable(needs_aspect=False) or self._why_unreadable(row.text) or review
+        return review.unusable(needs_aspect=False) or self._why_unreadable(review.text) or review
 
-    def _answer(self, reviews: list[Review]) -> Iterator[ExtractedText]:
+    def _answer(self, reviews: list[Row]) -> Iterator[ExtractedText]:
         """Read each sentence by itself, and give each review its aspects from left to right."""
-        rows = [review.row for review in reviews]
         parts = [
             (index, window)
-            for index, row in enumerate(rows)
+            for index, row in enumerate(reviews)
             for window in windows(row.text, self._window_words)
         ]
-        floors = [self._least_confidence(rows[index], window.span) for index, window in parts]
-        encoded = encode_words(self._featurizer, [rows[i].text[slice(*w.span)] for i, w in parts])
+        floors = [self._least_confidence(reviews[index], window.span) for index, window in parts]
+        encoded = encode_words(
+            self._featurizer, [reviews[i].text[slice(*w.span)] for i, w in parts]
+        )
         with out_of_memory_advice(MORE_MEMORY):
             floor = min(floors, default=self.threshold)
             (logits, _), found = self._model.assess(encoded.inputs, floor=floor)
         require_finite(logits)
 
-        by_text: list[list[FoundAspect]] = [[] for _ in rows]
+        by_text: list[list[FoundAspect]] = [[] for _ in reviews]
         offsets = np.array([window.span[0] for _, window in parts], dtype=np.int64)
         for part, aspect in self._in_characters(found, encoded, offsets):
             index, window = parts[part]
-            row = rows[index]
+            row = reviews[index]
             # Windows overlap, and an aspect counts in the one that owns its start.
             starts_here = window.own[0] <= aspect.span[0] < window.own[1]
             has_a_word = not _NO_WORD.fullmatch(row.text, *aspect.span)

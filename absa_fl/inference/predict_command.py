@@ -20,7 +20,7 @@ from absa_fl.core.files import check_files, private_as
 from absa_fl.data import reading_flags
 from absa_fl.data.labelled import Lines
 from absa_fl.data.options import ReadOptions, Role, read_options
-from absa_fl.data.reviews import Review, rows_with_columns
+from absa_fl.data.reviews import rows_with_columns
 from absa_fl.data.rows import Row
 from absa_fl.data.source import PAIRS, REVIEWS, Source
 from absa_fl.inference import tables, terminal
@@ -191,7 +191,7 @@ def extract(
         from absa_fl.inference.finder import AspectFinder
 
         finder = AspectFinder(predictor.bundle, threshold)
-        return finder.extract(Review(row, row.columns) for row in rows)
+        return finder.extract(rows)
 
     lines = terminal.aspect_lines_of_file if file else terminal.aspect_lines_of_text
     options = read_options(columns=columns, encoding=encoding, sheet=sheet, hidden_rows=hidden_rows)

@@ -21,7 +21,6 @@ from absa_fl.data.aspects import Span
 from absa_fl.data.columns import polarity_at
 from absa_fl.data.document import Mention
 from absa_fl.data.provenance import TrainingTexts
-from absa_fl.data.reviews import Review
 from absa_fl.data.rows import Row
 from absa_fl.data.sentences import own_sentence, sentence_around, sentence_spans
 from absa_fl.inference.results import (
@@ -60,7 +59,7 @@ _Result = TypeVar("_Result", bound=Result)
 
 
 class _Question(NamedTuple):
-    review: Review
+    review: Row
     mention: Mention  # In the context that the model reads.
     start: int | None  # Of the aspect, in the text as it was given.
     note: str
@@ -108,10 +107,10 @@ class Predictor:
         With `absent_aspects`, an aspect that its text lacks is scored whatever the model learnt.
         """
         return answer_in_chunks(
-            (Review(row, row.columns) for row in rows),
+            rows,
             ask=partial(self._question, absent_aspects=absent_aspects),
             answer=partial(self._answer, explain=explain),
-            skip=lambda review, why: Prediction(review, review.row.aspect.strip(), skipped=why),
+            skip=lambda review, why: Prediction(review, review.aspect.strip(), skipped=why),
             most_rows=_EXPLAINED_ROWS if explain else _CHUNK_ROWS,
         )
 
@@ -139,15 +138,14 @@ class Predictor:
         """Return why `predict` would skip a row, or without `needs_aspect`, why `extract` would."""
         if not needs_aspect:
             return row.unusable(needs_aspect=False) or self.why_unreadable(row.text)
-        question = self._question(Review(row), absent_aspects=False)
+        question = self._question(row, absent_aspects=False)
         return question if isinstance(question, str) else ""
 
-    def _question(self, review: Review, absent_aspects: bool) -> _Question | str:
+    def _question(self, review: Row, absent_aspects: bool) -> _Question | str:
         """Return what the model is asked about a row, or the reason to skip it."""
-        row = review.row
-        if reason := row.unusable() or self.why_unreadable(row.text):
+        if reason := review.unusable() or self.why_unreadable(review.text):
             return reason
-        whole, note = row.mention()
+        whole, note = review.mention()
         mention = self.in_context(whole)
         if whole.start is None:
             is_scored = absent_aspects or self.learnt_from.absent_aspects
@@ -155,23 +153,23 @@ class Predictor:
         pools_sentence = self.bundle.classifier.pooling == "sentence"
         if pools_sentence and len(aspects.occurrences(mention.text, mention.aspect)) > 1:
             note = _CANNOT_TELL
-        return _Question(review, mention, whole.start + row.indent, note)
+        return _Question(review, mention, whole.start + review.indent, note)
 
     def _answer(self, questions: list[_Question], explain: bool) -> Iterator[Prediction]:
         probabilities, attention = self._infer([question.mention for question in questions])
         for index, decision in enumerate(self.task.decode(probabilities)):
             review, mention, start, note = questions[index]
-            row, explanation = review.row, None
+            explanation = None
             if explain:
-                offset = row.indent if start is None else start - (mention.start or 0)
+                offset = review.indent if start is None else start - (mention.start or 0)
                 topics = [] if attention is None else self._leading_topics(attention[index])
                 words = self._influential_words(mention, probabilities[index], offset)
                 explanation = Explanation(topics, words)
-            if start is not None and polarity_at(row, start):
+            if start is not None and polarity_at(review, start):
                 span = start, start + len(mention.aspect)
-                sentence = sentence_around(sentence_spans(row.text), span)
-                decision = under_its_heading(decision, row, span, sentence)
-            yield Prediction(review, row.aspect.strip(), start, decision, explanation, note=note)
+                sentence = sentence_around(sentence_spans(review.text), span)
+                decision = under_its_heading(decision, review, span, sentence)
+            yield Prediction(review, review.aspect.strip(), start, decision, explanation, note=note)
 
     def _leading_topics(self, attention: Floats) -> list[LeadingTopic]:
         """Return the topics with the most attention. A text without a topic word has none."""
@@ -215,10 +213,10 @@ class Predictor:
 
 
 def answer_in_chunks(
-    reviews: Iterable[Review],
-    ask: Callable[[Review], _Item | str],
+    reviews: Iterable[Row],
+    ask: Callable[[Row], _Item | str],
     answer: Callable[[list[_Item]], Iterator[_Result]],
-    skip: Callable[[Review, str], _Result],
+    skip: Callable[[Row, str], _Result],
     most_rows: int = _CHUNK_ROWS,
 ) -> Iterator[_Result]:
     """Yield a result for each review, in order, and read only one chunk ahead.
@@ -226,7 +224,7 @@ def answer_in_chunks(
     `ask` turns a review into a question for the model, or else gives the reason to `skip` it.
     `answer` runs the model on all questions of a chunk.
     """
-    for chunk in _chunks(reviews, most_rows, lambda review: _characters(review.row)):
+    for chunk in _chunks(reviews, most_rows, _characters):
         questions = [ask(review) for review in chunk]
         answers = answer([question for question in questions if not isinstance(question, str)])
         for review, question in zip(chunk, questions, strict=True):

@@ -8,7 +8,6 @@ from typing import Any
 from absa_fl.data.aspects import Span
 from absa_fl.data.labelled import Lines
 from absa_fl.data.prose import words_at
-from absa_fl.data.reviews import Review
 from absa_fl.data.rows import TOO_LONG, Row
 from absa_fl.tasks.base import Decision
 from absa_fl.tasks.readability import CANNOT_READ, OTHER_ENCODER
@@ -27,18 +26,18 @@ _REMEDIES = {
 class Result(ABC):
     """What `predict` or `extract` gives for one row of its input."""
 
-    review: Review
+    review: Row
     _: KW_ONLY
     skipped: str = ""  # Why the model was not asked, if it was not.
     note: str = ""  # Why its answer is doubtful, if it is.
 
     @property
     def line(self) -> int:
-        return self.review.row.line
+        return self.review.line
 
     @property
     def text(self) -> str:
-        return self.review.row.text
+        return self.review.text
 
     @property
     @abstractmethod
@@ -50,7 +49,7 @@ class Result(ABC):
         """Return the JSON keys that hold the model's answer."""
 
     def to_json(self) -> dict[str, Any]:
-        row, columns = self.review.row, self.review.columns
+        row, columns = self.review, self.review.columns
         return {
             "line": row.line,
             "row": row.row,
@@ -121,7 +120,7 @@ class Prediction(Result):
         }
 
     def _place(self) -> dict[str, Any]:
-        return {} if self.start is None else _place_in_column(self.review.row, self.start)
+        return {} if self.start is None else _place_in_column(self.review, self.start)
 
 
 @dataclass(frozen=True)
@@ -161,13 +160,13 @@ class ExtractedText(Result):
 
     @property
     def in_columns(self) -> bool:
-        return any(part.one_of_several for part in self.review.row.parts)
+        return any(part.one_of_several for part in self.review.parts)
 
     def words(self, *spans: Span) -> str:
         return "; ".join(words_at(self.text, span) for span in spans)
 
     def _answer(self) -> dict[str, Any]:
-        return {"aspects": [aspect.to_json(self.review.row) for aspect in self.aspects]}
+        return {"aspects": [aspect.to_json(self.review) for aspect in self.aspects]}
 
 
 def remedy_for(reason: str) -> str:

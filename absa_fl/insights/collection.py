@@ -15,7 +15,6 @@ from absa_fl.core.errors import AbsaError
 from absa_fl.data.columns import is_counter, plain_name
 from absa_fl.data.labelled import Lines, name_lines
 from absa_fl.data.layout.text_columns import TextColumns, with_paths
-from absa_fl.data.reviews import Review
 from absa_fl.data.rows import EMPTY_ROW, NO_VALUE, Row, cell
 from absa_fl.insights.copies import ReviewRow, copies_among
 from absa_fl.insights.dates import (
@@ -81,7 +80,7 @@ class Collection:
         )
 
 
-def collect(reviews: Iterable[Review], request: Request) -> Collection:
+def collect(reviews: Iterable[Row], request: Request) -> Collection:
     """Read all reviews but for their copies, and refuse groups and dates that cannot be used."""
     rows: list[Row] = []
     compared: list[ReviewRow] = []
@@ -93,14 +92,16 @@ def collect(reviews: Iterable[Review], request: Request) -> Collection:
         _Column(request.file, "--as-of", None if as_of_is_date else request.as_of),
     )
     for review in reviews:
-        row, cells = review.row, [column.value(review) for column in columns]
-        if not (reason := row.unusable(needs_aspect=False)):
-            rows.append(Row(row.line, row.text, id=row.id, row=row.row, parts=row.parts))
+        cells = [column.value(review) for column in columns]
+        if not (reason := review.unusable(needs_aspect=False)):
+            rows.append(
+                Row(review.line, review.text, id=review.id, row=review.row, parts=review.parts)
+            )
             compared.append(_review_row(review, day=cells[1]))
             for column, value in zip(columns, cells, strict=True):
                 column.cells.append(value)
         elif reason != EMPTY_ROW:
-            skipped.setdefault(reason, []).append(row.line)
+            skipped.setdefault(reason, []).append(review.line)
     if not rows:
         reasons = "".join(f" ({why}: {name_lines(lines)})" for why, lines in skipped.items())
         raise AbsaError(f"{request.file} has no review{reasons}. Name a file with some.")
@@ -140,10 +141,10 @@ def collect(reviews: Iterable[Review], request: Request) -> Collection:
     )
 
 
-def _review_row(review: Review, day: str) -> ReviewRow:
+def _review_row(review: Row, day: str) -> ReviewRow:
     others = tuple(str(value) for name, value in review.columns.items() if not is_counter(name))
     # Only a digest is kept, since the other columns can be far larger than the review.
-    return ReviewRow(review.row.text, review.row.id, hash(others), day)
+    return ReviewRow(review.text, review.id, hash(others), day)
 
 
 def _periods(dates: Sequence[ParsedDate | None]) -> tuple[Periods, list[date | None]]:
@@ -162,7 +163,7 @@ class _Column:
         self._seen: dict[str, None] = {}  # The names of the other columns, for an error.
         self._exists = False
 
-    def value(self, review: Review) -> str:
+    def value(self, review: Row) -> str:
         """Return the review's cell, or "" if it has no value."""
         if not self._name:
             return ""
@@ -181,7 +182,7 @@ class _Column:
         self._exists = True
         if isinstance(value := columns[matches[0]], list | dict):
             raise AbsaError(
-                f"{self.place}: line {review.row.line} holds several values. Give {self._flag} a "
+                f"{self.place}: line {review.line} holds several values. Give {self._flag} a "
                 "column with one value in each row."
             )
         text = " ".join(cell(value).split())

@@ -18,7 +18,7 @@ from absa_fl.core.text import printable
 from absa_fl.core.versioned import write_json
 from absa_fl.data import reading_flags
 from absa_fl.data.options import read_options
-from absa_fl.data.reviews import reviews_of
+from absa_fl.data.reviews import rows_with_columns
 from absa_fl.data.source import REVIEWS, Source
 from absa_fl.inference.summary import AspectSummary
 from absa_fl.inference.writers import (
@@ -103,7 +103,9 @@ def insights(
         _column_name("--as-of", as_of),
     )
     source = Source(file, options, REVIEWS)
-    collection = replace(collect(reviews_of(source), request), text_columns=source.text_columns)
+    collection = replace(
+        collect(rows_with_columns(source), request), text_columns=source.text_columns
+    )
     if not (named_model.manifest().extraction or named):
         raise AbsaError(
             "This model cannot find aspects. Name them, as in --aspects battery,screen, "

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, NamedTuple
 from absa_fl.data.aspects import Span
 from absa_fl.data.document import POLARITIES
 from absa_fl.data.prose import words_at
-from absa_fl.data.reviews import Review
 from absa_fl.data.rows import Row
 from absa_fl.data.sentences import sentence_around, sentence_spans
 from absa_fl.inference.summary import AspectSummary
@@ -36,7 +35,7 @@ class JudgedMention(NamedTuple):
 
 def found_mentions(finder: "AspectFinder", rows: Iterable[Row]) -> Iterator[JudgedMention]:
     """Yield the aspects that the model finds by itself."""
-    for place, result in enumerate(finder.extract(map(Review, rows))):
+    for place, result in enumerate(finder.extract(rows)):
         text = result.text
         for aspect in result.aspects:
             polarity, probability = _polarity_and_probability(aspect.decision)
@@ -54,7 +53,7 @@ def named_mentions(
     numbered = (replace(row, line=place) for place, row in enumerate(rows))
     for result in predictor.predict(mention.row for mention in aspects.mentions(numbered)):
         if result.decision:
-            row = result.review.row
+            row = result.review
             span = int(row.start), int(row.start) + len(row.aspect)
             term = words_at(row.text, span)
             sentence = sentence_around(sentence_spans(row.text), span)

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, NamedTuple
 from absa_fl.core import console
 from absa_fl.data.aspects import Span
 from absa_fl.data.document import Mention
-from absa_fl.data.reviews import Review
 from absa_fl.data.rows import Row
 from absa_fl.data.splits import sentence_key
 
@@ -67,7 +66,7 @@ def _found_marks(predictor: "Predictor", texts: list[list[Row]]) -> Iterator[Mar
     """Yield each text with the aspects that the model finds in it."""
     from absa_fl.inference.finder import AspectFinder
 
-    for result in AspectFinder(predictor.bundle).extract(Review(rows[0]) for rows in texts):
+    for result in AspectFinder(predictor.bundle).extract(rows[0] for rows in texts):
         marks = [
             Mark(
                 result.text[slice(*aspect.span)],
@@ -77,7 +76,7 @@ def _found_marks(predictor: "Predictor", texts: list[list[Row]]) -> Iterator[Mar
             )
             for aspect in result.aspects
         ]
-        yield MarkedText(result.review.row, marks)
+        yield MarkedText(result.review, marks)
 
 
 def _named_marks(predictor: "Predictor", texts: list[list[Row]]) -> Iterator[MarkedText]:

@@ -94,11 +94,6 @@ class Adapters:
         self._lora.merge_and_unload()
         vars(self.model.encoder).pop("peft_config", None)
 
-    def remove(self) -> None:
-        """Leave the encoder as it was. Merging even zeros would turn -0 into 0, and so its hash."""
-        self._lora.unload()
-        vars(self.model.encoder).pop("peft_config", None)
-
 
 def encoder_hash(encoder: nn.Module) -> str:
     """Hash the weights as loaded, which are the same from the hub and from any folder."""

@@ -166,7 +166,7 @@ class ModelBundle:
             hold_out=self.hold_out,
             extraction=self.extraction,
             base_encoder=self.base_encoder,
-            lineage=self.lineage,
+            lineage=self.lineage or [None],
             languages=[*self.readability().languages],
             training_files=[*self.training_files],
             sha256={file.relative_to(partial).as_posix(): sha256_of(file) for file in files},

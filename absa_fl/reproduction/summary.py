@@ -30,8 +30,8 @@ from absa_fl.runs import papers
 from absa_fl.runs.folder import RunFolder
 from absa_fl.runs.metrics import Metrics
 from absa_fl.runs.tables import OUTSIDE_LABELS, points, signed
+from absa_fl.tasks.base import POLARITY
 from absa_fl.tasks.metrics import Scores, macro_f1s
-from absa_fl.tasks.polarity import POLARITY
 
 Tests = dict[str, list[Example]]  # By benchmark.
 Polarities = dict[str, list[Literal[0, 1, 2]]]  # A run's answers to the `Tests`.

@@ -43,7 +43,7 @@ def card(manifest: Manifest, metrics: Metrics | None) -> bytes:
     """Return the card's content, with the checksum that shows whether a user has edited it."""
     environment = templates_of("absa_fl.runs", escape=False)
     environment.filters |= {"code": _code, "cell": lambda text: _code(text).replace("|", "\\|")}
-    lineage = manifest.lineage or [None]
+    lineage = manifest.lineage
     runs = runs_of(lineage)
     rows = _score_rows(metrics) if metrics else []
     scored = {key for row in rows for key in row.scores}

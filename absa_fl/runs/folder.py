@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock, Timeout
 
-from absa_fl.config.manifest import HEAD, MANIFEST, PARTIAL_MODEL, TOPICS, Manifest, model_files
+from absa_fl.config.manifest import HEAD, MANIFEST, TOPICS, Manifest, model_files
 from absa_fl.config.own_code import source_file
 from absa_fl.config.resolve import SETTINGS_FILE, read_settings, settings_text
 from absa_fl.config.settings import Settings
@@ -86,8 +86,6 @@ class RunFolder:
                 f"Another run is using {self.path}. Wait for it, or name another folder with --out."
             ) from error
         with lock:
-            for leftover in self.path.glob(f"{PARTIAL_MODEL}*.partial"):
-                shutil.rmtree(leftover)  # From a run that was killed while it saved.
             remove_leftovers(self.path)
             try:
                 yield

@@ -54,7 +54,7 @@ class ReportedSettings(JsonModel):
     rank: int | None
     round_steps: int | None
     server_rate: float | None
-    public_start: bool = False
+    public_start: bool
     train_word_tables: bool
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from absa_fl.runs.metrics import POOL, DataSetResult, Metrics, RunPrivacy
+from absa_fl.runs.metrics import POOL, Metrics, RunPrivacy
 from absa_fl.tasks.comparison import Comparison
 from absa_fl.tasks.metrics import ExtractionScores, Scores
 
@@ -142,9 +142,15 @@ def comparison_sections(metrics: Metrics) -> list[ComparisonSection]:
     return sections
 
 
-def against_alone(result: DataSetResult) -> Comparison | None:
-    """Return the comparison of the federation's model with the one that was trained alone."""
-    return result.alone.comparison if result.alone else None
+def scores_sentence(scores: Scores, data: str) -> str:
+    """Word the scores on some `data`, as in "On the test data, macro-F1 is ..."."""
+    sentence = (
+        f"On {data}, macro-F1 is {points(scores.macro_f1)} and accuracy "
+        f"{points(scores.accuracy)}, on {scores.rows:,} rows."
+    )
+    if isinstance(scores, ExtractionScores) and scores.pairs:
+        sentence += f" Pair F1 is {points(scores.pairs.f1)}."
+    return sentence
 
 
 def verdict_sentence(comparison: Comparison, baseline: str) -> str:

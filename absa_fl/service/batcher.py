@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 from functools import cache
 from itertools import chain, islice
 
-from absa_fl.data.reviews import Review
 from absa_fl.data.rows import Row
 from absa_fl.inference.finder import AspectFinder
 from absa_fl.inference.predictor import Predictor
@@ -18,6 +17,7 @@ from absa_fl.inference.results import ExtractedText, Prediction
 from absa_fl.model.memory import TopicMemory
 from absa_fl.service.limits import Limits, busy, failed, log_fault
 from absa_fl.service.middleware import Metrics
+from absa_fl.service.schema import Review
 
 Item = Row | Review  # Of /predict, or of /extract.
 Result = Prediction | ExtractedText
@@ -221,11 +221,13 @@ class ServedModel:
 
     def answer(self, items: Sequence[Item]) -> list[Result]:
         """Return a result for each item, in order."""
-        rows = [item for item in items if isinstance(item, Row)]
+        rows = [item for item in items if not isinstance(item, Review)]
         reviews = [item for item in items if isinstance(item, Review)]
         predictions = self._predictor.predict(rows)
         extractions = self._finder.extract(reviews) if self._finder else iter(())
-        return [next(predictions) if isinstance(item, Row) else next(extractions) for item in items]
+        return [
+            next(extractions) if isinstance(item, Review) else next(predictions) for item in items
+        ]
 
 
 def result_characters(result: Result) -> int:
@@ -233,13 +235,12 @@ def result_characters(result: Result) -> int:
     if isinstance(result, Prediction):
         return len(result.text) + len(result.aspect)
     spans = chain(*((term.span, term.sentence, *term.opinions) for term in result.aspects))
-    return len(result.review.row.text) + sum(end - start for start, end in spans)
+    return len(result.review.text) + sum(end - start for start, end in spans)
 
 
 def _characters(item: Item) -> int:
     """Return the item's length, which stands for the time that the model needs for it."""
-    row = item if isinstance(item, Row) else item.row
-    return len(row.text) + len(row.aspect)
+    return len(item.text) + len(item.aspect)
 
 
 def _cost(item: Item) -> int:

@@ -13,7 +13,6 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.json_schema import models_json_schema
 from pydantic_core import ErrorDetails
 
-from absa_fl.data.reviews import Review
 from absa_fl.data.rows import MAX_TEXT_CHARACTERS, Row, cell
 from absa_fl.service.access import PATHS_WITH_TOKEN
 from absa_fl.service.limits import MAX_ASPECT_CHARACTERS, MAX_ITEMS, Refusal
@@ -36,6 +35,10 @@ _REFERENCE = "#/components/schemas/{model}"
 
 Text = Annotated[str, Field(max_length=MAX_TEXT_CHARACTERS, examples=[_EXAMPLE])]
 Polarity = Literal["negative", "neutral", "positive"]
+
+
+class Review(Row):
+    """A row of /extract. Its type tells it from a row of /predict in a batch."""
 
 
 class _Request(BaseModel):
@@ -69,7 +72,7 @@ class ExtractRequest(_Request):
     texts: list[Text] = Field(max_length=MAX_ITEMS)
 
     def items(self) -> list[Review]:
-        return [Review(Row(line, text)) for line, text in enumerate(self.texts, start=1)]
+        return [Review(line, text) for line, text in enumerate(self.texts, start=1)]
 
 
 AnyRequest = PredictRequest | ExtractRequest

@@ -87,6 +87,6 @@ def _check_private_start(settings: Settings) -> None:
                 "the epsilon would not hold for the finished one. Start from the plain encoder."
             )
     public = {"own": [], "sample": ["sample"]}.get(source, [dataset.name for dataset in datasets])
-    doubt = unaccounted_training(earlier.lineage or [None], deployed=False, public_data=public)
+    doubt = unaccounted_training(earlier.lineage, deployed=False, public_data=public)
     if doubt and not settings.protection.unrelated_start:
         raise AbsaError(start_refusal(doubt))

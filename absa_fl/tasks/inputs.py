@@ -22,9 +22,6 @@ class HeadNumber(IntEnum):
     LINK = 3  # It is an aspect, and its partner is an opinion that may be about it.
 
 
-Head = HeadNumber
-
-
 @dataclass(frozen=True)
 class Inputs:
     """B examples with T tokens, U units and N topic words in all, each kind laid end to end.

@@ -27,19 +27,12 @@ from absa_fl.model.backends.base import Layout, PaddedBackend, indices
 from absa_fl.model.backends.packed import PackedBackend, can_pack
 from absa_fl.model.classifier import AspectClassifier, on_host
 from absa_fl.model.subspace import Factors, Subspace, trained_layers
-from absa_fl.tasks.inputs import Head, Inputs
+from absa_fl.tasks.inputs import Inputs
 
 # Gradients are clipped to this length and then divided by it. A wrong answer's is about 1 long.
 CLIP = 0.15
 
 _TOKENS_AT_ONCE = 1024
-_HEADS = {
-    "head": Head.POLARITY,
-    "span_heads.aspect_tags": Head.ASPECT_TAG,
-    "span_heads.opinion_tags": Head.OPINION_TAG,
-    "span_heads.link_in": Head.LINK,
-    "span_heads.link_out": Head.LINK,
-}
 
 _INPUT_AXES, _OUTPUT_AXES = 256, 8
 _INPUT_POWER, _OUTPUT_POWER = 0.375, 0.25  # 0.5 would make all axes count alike.
@@ -172,19 +165,20 @@ def _layer_signals(
     outputs = [output for *_, output in uses]
     gradients = torch.autograd.grad(logits, outputs, at_logits, allow_unused=True)
 
+    heads = model.heads_by_layer()
     tokens, block = len(inputs.tokens), Layout.of(inputs.lengths, model.device)
     for (name, read, _), gradient in zip(uses, gradients, strict=True):
         if gradient is None:
             continue
-        if name in _HEADS:
-            yield _Signal(name, read, gradient, _units_for(_HEADS[name], inputs))
+        if name in heads:
+            yield _Signal(name, read, gradient, _units_for(heads[name], inputs))
         elif can_pack(model.encoder.config):  # Rows beyond the tokens only fill the block.
             yield _Signal(name, read[:tokens], gradient[:tokens], inputs.lengths)
         elif read.shape[:-1] == block.mask.shape:  # Otherwise it reads positions, and no text.
             yield _Signal(name, block.unpad(read), block.unpad(gradient), inputs.lengths)
 
 
-def _units_for(head: Head, inputs: Inputs) -> Ints:
+def _units_for(head: int, inputs: Inputs) -> Ints:
     """Return how many units each example has for this head."""
     if inputs.heads is None:
         return inputs.unit_counts

@@ -27,8 +27,8 @@ from absa_fl.model.backends.packed import can_pack
 from absa_fl.model.classifier import AspectClassifier
 from absa_fl.model.encoder import set_dropout
 from absa_fl.model.hardware import choose_device, choose_precision, place
+from absa_fl.tasks.base import POLARITY
 from absa_fl.tasks.inputs import Inputs
-from absa_fl.tasks.polarity import POLARITY
 from absa_fl.training.cuda_trainer import CudaTrainer
 from absa_fl.training.trainer import TrainBatch, Trainer
 

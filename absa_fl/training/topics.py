@@ -10,13 +10,11 @@ from absa_fl.core import events, interrupt
 from absa_fl.core.environment import cache_folder, data_folder
 from absa_fl.core.events import Progress
 from absa_fl.data.pinned import SAMPLE, is_present, pinned_files
+from absa_fl.runs.metrics import CORPUS, SAMPLE_TEXT
 from absa_fl.training.checkpoint import load_or_train
 from topic_model.corpus import Reader, domain_files, text_lines
 from topic_model.topics import Topics, TopicSettings, cache_key
 from topic_model.training import count_words, random_topics, train_topics
-
-CORPUS = "the topic corpus"
-SAMPLE_TEXT = "the bundled sample's text"
 
 
 class Corpus(NamedTuple):

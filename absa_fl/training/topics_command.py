@@ -64,7 +64,8 @@ def train(
 
     tune_allocator()
 
-    from absa_fl.training.topics import SAMPLE_TEXT, default_corpus, train_with_progress
+    from absa_fl.runs.metrics import SAMPLE_TEXT
+    from absa_fl.training.topics import default_corpus, train_with_progress
 
     with result_output(as_json) as emit:
         origin, domains = (", ".join(p.name for p in paths), named) if paths else default_corpus()

@@ -48,7 +48,7 @@ class TrainBatch:
     @classmethod
     def labelled(cls, inputs: Inputs, labels: Ints, task: Task, noise_rate: float = 0) -> Self:
         """Make a batch from `labels` [U] that are at hand, as in a self-check or a benchmark."""
-        loss = task.loss(np.zeros((len(labels), len(task.classes))), labels)
+        loss = task.loss(np.zeros((len(labels), task.logit_width)), labels)
         return cls(inputs, loss, np.full(len(labels), noise_rate))
 
 
@@ -114,7 +114,7 @@ class Trainer:
     def forward(self, inputs: Inputs) -> Floats:
         """Return the logits [U, C], with dropout, and keep what `backward` needs."""
         if not len(inputs):
-            return np.empty((0, len(self.model.task.classes)))
+            return np.empty((0, self.model.task.logit_width))
         self._seed_dropout()
         self.model.train()
         self._tokens = inputs.tokens

@@ -14,7 +14,6 @@ from pathlib import Path
 
 import numpy as np
 
-from absa_fl.data.reviews import Review
 from absa_fl.data.rows import Row
 from absa_fl.inference.finder import AspectFinder
 from absa_fl.inference.predictor import Predictor
@@ -74,7 +73,7 @@ def main() -> None:
     arguments = parser.parse_args()
     seeds = range(arguments.seeds)
     reviews = (
-        Review(Row(n + 1, text), {"by": yelp.BRANCHES[n % 5], "on": f"2026-{n % _MONTHS + 1}"})
+        Row(n + 1, text, columns={"by": yelp.BRANCHES[n % 5], "on": f"2026-{n % _MONTHS + 1}"})
         for n, text in enumerate(yelp.reviews(arguments.reviews))
     )
     collection = collect(reviews, Request("yelp", "by", "on"))

@@ -19,8 +19,8 @@ from absa_fl.data.document import Example, Split
 from absa_fl.data.splits import sentence_key
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.tasks import calibration
+from absa_fl.tasks.base import POLARITY
 from absa_fl.tasks.inputs import Inputs
-from absa_fl.tasks.polarity import POLARITY
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,8 @@ from absa_fl.inference.predictor import Predictor
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.encoder import load_encoder
 from absa_fl.model.hardware import choose_device, copy_weights_into_memory, place, place_to_predict
+from absa_fl.tasks.base import POLARITY
 from absa_fl.tasks.inputs import Inputs
-from absa_fl.tasks.polarity import POLARITY
 from absa_fl.training.cuda_trainer import create_trainer
 from absa_fl.training.topics import topics_for
 from absa_fl.training.trainer import TrainBatch

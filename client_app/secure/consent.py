@@ -11,8 +11,8 @@ from flwr.app import ConfigRecord, Message, RecordDict
 from absa_fl.core import events
 from absa_fl.core.errors import AbsaError
 from absa_fl.federation import keys, peers, records
-from absa_fl.federation.keys import PublicKey
-from absa_fl.federation.peers import Terms, fingerprint
+from absa_fl.federation.keys import PublicKey, fingerprint
+from absa_fl.federation.peers import Terms
 from absa_fl.federation.records import OutOfStep, ProtocolError
 from absa_fl.federation.secure_messages import (
     CalibrationRound,

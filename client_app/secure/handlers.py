@@ -141,7 +141,7 @@ def compare(node: Node, message: Message) -> RecordDict:
         for weights in both:
             model.load(weights)
             outputs.append(model.output(data.inputs))
-        return data.paired(np.arange(len(data.inputs)), outputs, thresholds)
+        return data.paired(node.task, np.arange(len(data.inputs)), outputs, thresholds)
 
     if request.answered and node.tells_scores("test"):
         return records.pack(arrays=paired_arrays(paired()))

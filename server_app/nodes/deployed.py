@@ -16,8 +16,7 @@ from absa_fl.federation import kinds, records
 from absa_fl.federation.messages import FileInfo, ModelNeed, NodeInfo, Shutdown
 from absa_fl.runs.folder import RunFolder
 from absa_fl.runs.metrics import Metrics
-from absa_fl.runs.tables import against_alone, points, verdict_sentence
-from absa_fl.tasks.metrics import ExtractionScores
+from absa_fl.runs.tables import scores_sentence, verdict_sentence
 from server_app.nodes.manager import NodeManager
 from server_app.nodes.members import Member, NodeRules, load_members, save_members
 from server_app.nodes.transport import InvalidReply, fields_of, listed, sleep_briefly
@@ -165,14 +164,9 @@ def _final_message(name: str, metrics: Metrics) -> str:
     """Tell an owner their own results, and nobody else's. A node's data set has its name."""
     sentences = ["The run has finished."]
     if (result := metrics.datasets.get(name)) and (test := result.test):
-        sentences.append(
-            f"On this node's test data, macro-F1 is {points(test.macro_f1)} and accuracy "
-            f"{points(test.accuracy)}, on {test.rows:,} rows."
-        )
-        if isinstance(test, ExtractionScores) and test.pairs:
-            sentences.append(f"Pair F1 is {points(test.pairs.f1)}.")
-        if alone := against_alone(result):
-            sentences.append(verdict_sentence(alone, "training alone"))
+        sentences.append(scores_sentence(test, "this node's test data"))
+        if result.alone:
+            sentences.append(verdict_sentence(result.alone.comparison, "training alone"))
         if result.earlier:
             baseline = "the earlier model" if metrics.settings.start_from else "the public start"
             sentences.append(verdict_sentence(result.earlier.comparison, baseline))

@@ -19,7 +19,7 @@ from absa_fl.tasks.base import Loss, Task
 from absa_fl.tasks.calibration import TEMPERATURES
 from absa_fl.tasks.comparison import Paired
 from absa_fl.tasks.found import Found
-from absa_fl.tasks.inputs import NO_INPUTS, Head, InputLimits, Inputs
+from absa_fl.tasks.inputs import NO_INPUTS, HeadNumber, InputLimits, Inputs
 from server_app.federation import Federation, Located
 from server_app.nodes.transport import NodeStatistics, checked_statistics
 
@@ -130,7 +130,7 @@ class BatchExchange:
 
     def join(self, replies: Iterable[Message]) -> BatchReply:
         """Put the replies to an `INPUTS` or a `TRAIN` request into the request's order."""
-        no_loss = Loss(np.empty(0), np.empty((0, len(self._task.classes))))
+        no_loss = Loss(np.empty(0), np.empty((0, self._task.logit_width)))
 
         def read(node: str, content: RecordDict) -> BatchReply:
             answer = records.unpack(content).arrays
@@ -140,7 +140,7 @@ class BatchExchange:
             if self._kind == kinds.INPUTS:
                 return BatchReply(for_loss, no_loss, for_inputs, inputs)
             if self._request.logits is None:
-                logits = np.zeros((inputs.units, len(self._task.classes)))
+                logits = np.zeros((inputs.units, self._task.logit_width))
             else:
                 logits = self._request.logits[self.units_of(node)]
             return BatchReply(for_loss, _checked_loss(answer, logits), for_inputs, inputs)
@@ -212,9 +212,10 @@ def _checked_inputs(answer: Arrays, examples: int, limits: InputLimits, task: Ta
     if ((first >= after) | (after > np.repeat(lengths, units))).any():
         raise ProtocolError("`spans` that lie outside their examples")
     if task.finds_aspects:
-        heads = checked(answer, "heads", np.int8, first.shape, 0, max(Head))
+        heads = checked(answer, "heads", np.int8, first.shape, 0, len(task.heads) - 1)
         first, after = checked(answer, "partners", np.int32, (len(heads), 2), 0).T
-        if (((first >= after) & (heads == Head.LINK)) | (after > np.repeat(lengths, units))).any():
+        too_short = after - first < (heads == HeadNumber.LINK)  # Only a link needs a partner.
+        if (too_short | (after > np.repeat(lengths, units))).any():
             raise ProtocolError("`partners` that lie outside their examples")
     elif unexpected := answer.keys() & {"heads", "partners"}:
         raise ProtocolError(f"`{min(unexpected)}`, which this run has no use for")

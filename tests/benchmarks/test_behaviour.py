@@ -2,7 +2,7 @@ from collections import Counter
 from pathlib import Path
 
 import absa_fl
-from absa_fl.data.public import all_sentences, composed_sentences, public_start_files
+from absa_fl.data.public import composed_sentences, public_sentences, public_start_files
 from absa_fl.data.splits import sentence_key
 from benchmarks.behaviour import SUITE, suite
 from benchmarks.behaviour.__main__ import main
@@ -17,7 +17,7 @@ def test_no_kind_can_be_passed_by_always_giving_one_answer():
 
 
 def test_the_public_start_holds_none_of_its_sentences(real_data):
-    start = all_sentences(public_start_files(real_data)) + composed_sentences()
+    start = public_sentences(public_start_files(real_data)) + composed_sentences()
     public = {sentence_key(one.text) for one in start}
     assert not public & {sentence_key(one.text) for own in suite().values() for one in own}
 

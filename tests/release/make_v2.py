@@ -144,7 +144,7 @@ def write_interrupted(base, expected, scratch):
 
     folds = ["simulate", "--config", "config.toml", "--data", "north.csv", "--folds", 2]
     folds += ["--max-steps", 3]
-    with patch("absa_fl.simulation.cross_validation.write_results", side_effect=Interrupted):
+    with patch("absa_fl.simulation.experiment.write_results", side_effect=Interrupted):
         command(*folds, "--out", "folds")
     expected["folds"] = json_of(*folds, "--out", scratch / "folds")["datasets"]
 

@@ -130,7 +130,8 @@ def test_a_topic_file_opens():
 def test_an_export_has_the_same_metadata():
     json_of("export", "finished", "--out", "model.onnx")
     (found,) = onnx.load("model.onnx").metadata_props
-    assert json.loads(found.value) == json.loads(Path("onnx-metadata.json").read_text())
+    stored = json.loads(Path("onnx-metadata.json").read_text())
+    assert json.loads(found.value).items() >= (stored | {"version": 3}).items()
 
 
 @pytest.mark.processes

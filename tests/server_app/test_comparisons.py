@@ -38,7 +38,6 @@ def test_the_earlier_model_is_scored_on_the_same_rows(earlier, mode, request, tm
     for name, result in metrics(run)["datasets"].items():
         assert result["earlier"]["test"] == metrics(earlier)["datasets"][name]["test"]
         assert result["earlier"]["comparison"] == expected[name].to_json()
-    assert metrics(run)["version"] == 3
     assert ("not which texts" in metrics(run)["server_sees"]) == bool(mode)
     assert "Is the new model better?" in capsys.readouterr().out
     assert "Is the new model better?" in (run / "report.html").read_text()

@@ -12,7 +12,7 @@ from absa_fl.data.pinned import SAMPLE
 from absa_fl.federation import kinds
 from absa_fl.runs.folder import RunFolder
 from absa_fl.simulation.embedded import EmbeddedGrid
-from absa_fl.tasks.polarity import POLARITY
+from absa_fl.tasks.base import POLARITY
 from client_app.app import app as client_app
 from server_app.federation import Federation
 from server_app.nodes.manager import SimulatedNodes

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from absa_fl.tasks.inputs import Head
+from absa_fl.tasks.inputs import HeadNumber
 from topic_model.corpus import split_words
 
 
@@ -48,9 +48,9 @@ def literal_unit_logits(model, inputs):
             one.heads, one.spans, one.partners, strict=True
         ):
             h = states[first:after].mean(dim=0)
-            if head == Head.POLARITY:
+            if head == HeadNumber.POLARITY:
                 logits.append(model.head(h + literal_memory(model.memory, h, one.words.tolist())))
-            elif head == Head.LINK:
+            elif head == HeadNumber.LINK:
                 o, between = (
                     states[start:end].mean(dim=0),
                     states[min(after, end) : max(first, start)],
@@ -60,6 +60,6 @@ def literal_unit_logits(model, inputs):
                 hidden = heads.link_in(torch.cat([h, o, h * o, m])) + gap
                 logits.append(heads.link_out(torch.nn.functional.gelu(hidden)))
             else:
-                tags = heads.aspect_tags if head == Head.ASPECT_TAG else heads.opinion_tags
+                tags = heads.aspect_tags if head == HeadNumber.ASPECT_TAG else heads.opinion_tags
                 logits.append(tags(states[first]))
     return torch.stack(logits)

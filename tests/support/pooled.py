@@ -7,8 +7,8 @@ from absa_fl.data.document import polarity_examples
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.encoder import load_encoder
+from absa_fl.tasks.base import POLARITY
 from absa_fl.tasks.extraction import EXTRACTION
-from absa_fl.tasks.polarity import POLARITY
 from server_app.schedule import Schedule
 from tests.support.literal import literal_logits, literal_unit_logits
 from topic_model.topics import Topics

@@ -6,11 +6,13 @@ import re
 import subprocess
 import sys
 from contextlib import redirect_stderr, redirect_stdout
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pytest
 import tomli_w
+import typer.main
 from safetensors.numpy import load_file
 
 from absa_fl.cli import main
@@ -24,6 +26,9 @@ ABSA_FL = [sys.executable, "-m", "absa_fl"]
 SITES = ["films", "laptops", "restaurants"]  # The sample's data sets.
 # For a run in split mode whose nodes hold those as their own files.
 AS_THE_SAMPLE = {"train_word_tables": True}
+
+# Otherwise Typer builds every command anew for each call of `command`.
+typer.main.get_command = cache(typer.main.get_command)
 
 
 def simulate(base, node_app=client_app, **changes):

@@ -12,7 +12,7 @@ from absa_fl.core import events, interrupt
 from absa_fl.distillation import teacher as teacher_module
 from absa_fl.distillation.sentences import draw_sentences
 from absa_fl.distillation.teacher import encode_units, units_of
-from absa_fl.tasks.inputs import Head
+from absa_fl.tasks.inputs import HeadNumber
 from tests.support.models import build
 from tests.support.runs import command, json_of, simulate
 from tests.support.spans import write_lexicon_file
@@ -226,7 +226,7 @@ def test_sentences_are_cleaned_distinct_and_from_each_domain_in_turn(tmp_path):
 def test_a_unit_beyond_the_length_limit_is_left_out(encoder, topic_file):
     featurizer = build(encoder, topic_file, max_length=16).featurizer()
     texts = ["the " * 30 + "soup", "\u200b", "hot soup"]
-    units = units_of(Head.POLARITY, np.arange(3), np.array([[120, 124], [0, 1], [4, 8]]))
+    units = units_of(HeadNumber.POLARITY, np.arange(3), np.array([[120, 124], [0, 1], [4, 8]]))
     inputs, rows = encode_units(featurizer, texts, units)
     assert (rows.tolist(), inputs.spans.tolist(), len(inputs)) == ([2], [[2, 3]], 1)
 

@@ -4,7 +4,6 @@ import random
 
 import pytest
 
-from absa_fl.data.reviews import Review
 from absa_fl.data.rows import Row
 from absa_fl.insights.collection import Request, collect
 from tests.support.tiny import sample_examples
@@ -22,7 +21,7 @@ def file_of(count=200):
 
 def counted(rows, ids=None):
     reviews = [
-        Review(Row(line, text, id=ids(line) if ids else ""), {"shop": shop, "day": day})
+        Row(line, text, id=ids(line) if ids else "", columns={"shop": shop, "day": day})
         for line, (text, shop, day) in enumerate(rows)
     ]
     collection = collect(reviews, Request("r.csv", by="shop", date="day"))

@@ -5,18 +5,17 @@ from datetime import date, timedelta
 import pytest
 
 from absa_fl.core.errors import AbsaError
-from absa_fl.data.reviews import Review
 from absa_fl.data.rows import Row
 from absa_fl.insights.collection import Request, collect
 
 
 def dated(*cells, order=None):
-    reviews = (Review(Row(line, "Fine."), {"Date": one}) for line, one in enumerate(cells, start=2))
+    reviews = (Row(line, "Fine.", columns={"Date": one}) for line, one in enumerate(cells, start=2))
     return collect(reviews, Request("r.csv", date="date", date_order=order))
 
 
 def grouped(*cells):
-    reviews = (Review(Row(line, "Fine."), {"Shop": one}) for line, one in enumerate(cells, start=2))
+    reviews = (Row(line, "Fine.", columns={"Shop": one}) for line, one in enumerate(cells, start=2))
     return collect(reviews, Request("r.csv", by="shop"))
 
 
@@ -129,4 +128,4 @@ def test_columns_that_cannot_group():
     with pytest.raises(AbsaError, match="line 3 holds several values"):
         grouped("Leeds", ["Leeds", "York"])
     with pytest.raises(AbsaError, match=r"no column 'branch' for --by.*'Shop'"):
-        collect([Review(Row(2, "Fine."), {"Shop": "Leeds"})], Request("r.csv", by="branch"))
+        collect([Row(2, "Fine.", columns={"Shop": "Leeds"})], Request("r.csv", by="branch"))

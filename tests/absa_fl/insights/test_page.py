@@ -5,7 +5,7 @@ import json
 import pytest
 
 from absa_fl.data.options import ReadOptions
-from absa_fl.data.reviews import reviews_of
+from absa_fl.data.reviews import rows_with_columns
 from absa_fl.data.source import REVIEWS, Source
 from absa_fl.inference.predictor import Predictor
 from absa_fl.insights.collection import Request, collect
@@ -27,7 +27,7 @@ EVERY_NUMBER = """() => [...document.querySelectorAll("[data-reviews]")].map((nu
 @pytest.fixture(scope="module")
 def analysis(lexicon_run, shop_flags):
     file, *_, themes = shop_flags
-    reviews = reviews_of(Source(file, ReadOptions(), REVIEWS))
+    reviews = rows_with_columns(Source(file, ReadOptions(), REVIEWS))
     collection = collect(reviews, Request(file.name, "branch", "date"))
     predictor = Predictor.load(lexicon_run, "cpu", "fp32", None)
     return read_and_analyse(predictor, collection, read_theme_file(themes))

@@ -7,7 +7,6 @@ import pytest
 
 from absa_fl.core.errors import AbsaError
 from absa_fl.data.document import Mention
-from absa_fl.data.reviews import Review
 from absa_fl.data.rows import Row
 from absa_fl.inference.finder import AspectFinder
 from absa_fl.inference.predictor import Predictor
@@ -102,7 +101,7 @@ def test_a_review_counts_once_on_the_side_of_most_mentions():
 
 def test_a_phrase_counts_once_in_a_review_and_keeps_its_negation(lexicon_run):
     texts = ["the waiter was not very rude . the waiter was not very rude", "waiter not very rude"]
-    collection = collect([Review(Row(1, text)) for text in texts], Request("r.csv"))
+    collection = collect([Row(1, text) for text in texts], Request("r.csv"))
     finder = AspectFinder(ModelBundle.load(lexicon_run))
     mentions = list(found_mentions(finder, collection.rows))
     assert len(mentions) == 3

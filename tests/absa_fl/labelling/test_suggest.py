@@ -135,7 +135,7 @@ def test_the_sample_is_random_repeatable_and_all_that_the_model_reads(
     result = json_of(*flags)
     assert (result["texts"], len(set(result["lines"]))) == (200, 40)
     assert {(line - 1) // 50 for line in result["lines"]} == {0, 1, 2, 3}
-    assert [review.row.line for review in read] == result["lines"]
+    assert [review.line for review in read] == result["lines"]
     assert json_of(*flags) == result
 
 

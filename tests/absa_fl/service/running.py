@@ -8,7 +8,6 @@ from contextlib import contextmanager
 import httpx
 
 from absa_fl.core.address import Address
-from absa_fl.data.reviews import Review
 from absa_fl.deployment.ports import open_port
 from absa_fl.service.access import Access
 from absa_fl.service.app import create_app
@@ -27,7 +26,7 @@ class WatchedModel(ServedModel):
         self.free.set()
 
     def answer(self, items):
-        texts = [(item.row if isinstance(item, Review) else item).text for item in items]
+        texts = [item.text for item in items]
         self.batches.append(texts)
         assert self.free.wait(PATIENCE)
         if self.broken or POISON in texts:

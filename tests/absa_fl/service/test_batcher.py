@@ -3,11 +3,11 @@
 import pytest
 
 from absa_fl.core import events
-from absa_fl.data.reviews import Review
 from absa_fl.data.rows import Row
 from absa_fl.inference.results import ExtractedText
 from absa_fl.service.batcher import BATCH_CHARACTERS, SMALL_REQUEST, FairQueue
 from absa_fl.service.limits import Limits
+from absa_fl.service.schema import Review
 from tests.absa_fl.service.clients import (
     POISON,
     extract_request,
@@ -34,7 +34,7 @@ def test_waiting_requests_share_a_batch_and_each_gets_its_own_results(serve):
 
 def test_a_batch_may_mix_both_routes(serve):
     model, text = serve().model, "the soup was lovely"
-    items = [Row(1, text, "soup"), Review(Row(1, text)), Row(2, "rude waiter", "waiter")]
+    items = [Row(1, text, "soup"), Review(1, text), Row(2, "rude waiter", "waiter")]
     together = [result.to_json() for result in model.answer(items)]
     assert together == nearly([model.answer([item])[0].to_json() for item in items])
 
@@ -54,7 +54,7 @@ def test_a_fault_fails_only_its_own_request_and_is_logged_without_the_review(ser
 
 
 def test_a_fault_outside_the_model_is_logged_without_the_review(serve, monkeypatch, caplog):
-    monkeypatch.setattr(ExtractedText, "to_json", lambda result: int(result.review.row.text))
+    monkeypatch.setattr(ExtractedText, "to_json", lambda result: int(result.review.text))
     service, log = serve(), []
     with events.listening(log.append):
         assert service.post("/extract", json={"texts": ["private"]}).status_code == 500

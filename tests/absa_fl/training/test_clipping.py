@@ -6,13 +6,13 @@ import torch
 
 from absa_fl.config.resolve import resolve_settings
 from absa_fl.data.pinned import SAMPLE
-from absa_fl.data.public import all_sentences
+from absa_fl.data.public import public_sentences
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.encoder import load_encoder
 from absa_fl.model.hardware import place
 from absa_fl.model.subspace import PrivateStart, Subspace
+from absa_fl.tasks.base import POLARITY
 from absa_fl.tasks.extraction import EXTRACTION
-from absa_fl.tasks.polarity import POLARITY
 from absa_fl.training import clipping
 from absa_fl.training.clipping import (
     CLIP,
@@ -36,7 +36,7 @@ def build(encoder, topic_file, tmp_path):
         bundle = ModelBundle.start(
             load_encoder(str(folder)), Topics.load(topic_file), settings, 0, task
         )
-        texts = all_sentences([SAMPLE / "spans/laptops/train.csv"])[:18]
+        texts = public_sentences([SAMPLE / "spans/laptops/train.csv"])[:18]
         inputs, labels, _ = task.encode_labelled(bundle.featurizer(), texts)
         place(model := bundle.classifier, torch.device("cpu"), "fp32")
         start = PrivateStart({}, {}, find_directions(model, inputs))

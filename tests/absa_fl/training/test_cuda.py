@@ -8,8 +8,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from absa_fl.config.settings import OptimizerSettings
 from absa_fl.model.adapters import Adapters
 from absa_fl.model.hardware import place, place_to_predict
-from absa_fl.tasks.base import cross_entropy
-from absa_fl.tasks.polarity import POLARITY
+from absa_fl.tasks.base import POLARITY, cross_entropy
 from absa_fl.training.cuda_trainer import CudaTrainer
 from absa_fl.training.trainer import TrainBatch, Trainer
 from tests.support.models import build, shaken

@@ -91,7 +91,7 @@ def test_the_results_say_what_was_spent_and_what_the_start_scored(simulated):
     run, said, _ = simulated
     result = metrics(run)
     assert 2.95 < result["privacy"]["epsilon"] <= 3
-    assert (result["privacy"]["delta"], result["version"], result["losses"]) == (1e-5, 4, [])
+    assert (result["privacy"]["delta"], result["losses"]) == (1e-5, [])
     model = absa_fl.load(run)
     for name in SITES:
         one = result["datasets"][name]

@@ -17,7 +17,7 @@ from absa_fl.federation.secure_messages import Round
 from absa_fl.model.adapters import freeze_lower_layers
 from absa_fl.runs.folder import RunFolder
 from absa_fl.runs.terminal import printing_events
-from absa_fl.tasks.polarity import POLARITY
+from absa_fl.tasks.base import POLARITY
 from client_app.app import app
 from client_app.secure.trainers import LocalTrainer
 from server_app.initial_model import load_model

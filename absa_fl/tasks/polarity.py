@@ -1,3 +1,0 @@
-"""The papers' task."""
-
-from absa_fl.tasks.base import POLARITY as POLARITY
