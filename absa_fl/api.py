@@ -8,12 +8,12 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, overload
 
-from absa_fl.config.own_code import class_of, name_of
+from absa_fl.config.own_code import load_memory_class, memory_class_name
 from absa_fl.core import errors, interrupt
 from absa_fl.core.errors import AbsaError, Interrupted
 from absa_fl.data.frames import FRAME, FrameSource, is_frame
-from absa_fl.data.given import given_labelled, given_pairs, given_reviews, given_whole_reviews
 from absa_fl.data.options import ReadOptions, Role, read_options
+from absa_fl.data.python_inputs import input_labelled, input_pairs, input_reviews, summary_rows
 from absa_fl.data.source import LABELLED, PAIRS, REVIEWS
 from absa_fl.inference import tables
 from absa_fl.inference.evaluation import labelled_files, labelled_texts, score_model
@@ -22,7 +22,7 @@ from absa_fl.inference.predictor import Predictor
 from absa_fl.inference.results import Result, remedy_for
 from absa_fl.inference.summary import AspectSummary
 from absa_fl.runs.terminal import printing_events
-from absa_fl.runs.tracking import OnEvent, calling
+from absa_fl.runs.tracking import OnEvent, calling_on_event
 from absa_fl.tasks.readability import CANNOT_READ
 
 if TYPE_CHECKING:
@@ -60,12 +60,14 @@ def train(
         >>> sorted(run["datasets"])
         ['hotels', 'laptops']
     """
-    from absa_fl.simulation.from_python import simulate_given  # Prediction needs no Flower.
+    from absa_fl.simulation.experiment import simulate_from_keywords  # Prediction needs no Flower.
 
     chosen = {name: value for name, value in settings.items() if value is not None}
     try:
-        with interrupt.listening(), calling(on_event), _public_call():
-            return simulate_given(chosen, Path(config) if config else None, download).to_json()
+        with interrupt.listening(), calling_on_event(on_event), _public_call():
+            return simulate_from_keywords(
+                chosen, Path(config) if config else None, download
+            ).to_json()
     except Interrupted as stop:
         raise KeyboardInterrupt(str(stop)) from None
 
@@ -98,7 +100,7 @@ def load(
     """
     if not isinstance(folder, str | os.PathLike):
         raise AbsaError(f"Pass the path of a model's folder, and not {type(folder).__name__}.")
-    memory = None if memory_class is None else class_of(name_of(memory_class))
+    memory = None if memory_class is None else load_memory_class(memory_class_name(memory_class))
     with _public_call():
         return Model(Predictor.load(Path(folder).expanduser(), device, precision, memory, context))
 
@@ -182,7 +184,7 @@ class Model:
         """
         with _public_call():
             options = read_options(**reading)
-            rows = given_pairs(inputs, aspect, options)
+            rows = input_pairs(inputs, aspect, options)
             results = self._predictor.predict(rows, explain, absent_aspects)
             answers = tables.EXPLAINED if explain else tables.PREDICTED
             needs = PAIRS if aspect is None else REVIEWS
@@ -212,7 +214,7 @@ class Model:
             ...     print(result["row"], result["polarity"])
         """
         with _public_call():
-            rows = given_pairs(inputs, aspect, read_options(**reading))
+            rows = input_pairs(inputs, aspect, read_options(**reading))
             results = self._predictor.predict(rows, explain, absent_aspects)
             yield from (result.to_json() for result in _warning_once(results))
 
@@ -267,7 +269,7 @@ class Model:
         with _public_call():
             finder = AspectFinder(self._predictor.bundle, threshold)
             options = read_options(**reading)
-            results = finder.extract(given_whole_reviews(texts, options))
+            results = finder.extract(input_reviews(texts, options))
             return _collect(results, as_frame, tables.EXTRACTED, texts, options, REVIEWS)
 
     def summarize(
@@ -301,7 +303,7 @@ class Model:
         summary = AspectSummary(aspects)
         with _public_call():
             options = read_options(**reading)
-            results = self._predictor.summarize(summary, given_reviews(reviews, options), explain)
+            results = self._predictor.summarize(summary, summary_rows(reviews, options), explain)
             answers = tables.EXPLAINED if explain else tables.PREDICTED
             mentions = _collect(results, as_frame, answers, reviews, options, REVIEWS)
         sums = summary.result()
@@ -343,7 +345,7 @@ class Model:
             elif is_frame(path):
                 data = labelled_texts([*FrameSource(path, options, LABELLED).texts()], FRAME, *how)
             else:
-                data = labelled_texts([*given_labelled(path, options)], "The input", *how)
+                data = labelled_texts([*input_labelled(path, options)], "The input", *how)
         return score_model(self._predictor, data, threshold).to_json()
 
 

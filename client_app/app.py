@@ -60,7 +60,7 @@ def _answer(node: Node, message: Message) -> RecordDict:
     if kind != kinds.PREPARE:
         arrays = records.unpack(message.content).arrays
         if unknown := arrays.keys() - kinds.ARRAYS.get(kind, set()):
-            raise records.unknown(min(unknown))
+            raise records.unknown_field_error(min(unknown))
     return MODES[mode].handlers[kind](node, message)
 
 

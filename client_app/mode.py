@@ -15,7 +15,7 @@ from absa_fl.core.errors import USER_FAULTS, ReportableError
 from absa_fl.core.files import private_as
 from absa_fl.data.datasets import dataset_at
 from absa_fl.data.document import SPLITS, Split
-from absa_fl.data.provenance import remember_own_files
+from absa_fl.data.provenance import remember_training_files
 from absa_fl.federation import kinds, records
 from absa_fl.federation.messages import Hello, ModelNeed, ModelOffer, Shutdown
 from absa_fl.federation.records import Arrays, Payload
@@ -97,7 +97,7 @@ def _hello(node: Node, message: Message) -> RecordDict:
 def _take_model(message: Message, out: Path | None) -> RecordDict:
     """Store the part of the model that has come, and ask for the next. Without `out`, decline."""
     offer = records.parse(ModelOffer, message.content)
-    content = records.checked(records.unpack(message.content).arrays, "content", np.uint8)
+    content = records.checked_array(records.unpack(message.content).arrays, "content", np.uint8)
     chunk = receive(offer, content.tobytes(), out) if out else None
     return records.pack(ModelNeed(chunk=chunk).model_dump())
 
@@ -110,7 +110,7 @@ def _take_model_and_note_files(node: Node, message: Message) -> RecordDict:
         # The model matters more than the note, and `evaluate` can also tell without it.
         with suppress(*USER_FAULTS):
             files = node.training_files([dataset_at(config.data, config.options)])
-            remember_own_files(offer.files[HEAD].sha256, files)
+            remember_training_files(offer.files[HEAD].sha256, files)
     with private_as([config.data, *config.data.glob("*")]):
         return _take_model(message, config.out)
 

@@ -15,11 +15,11 @@ from typing import Any, ClassVar
 from flwr.app import ConfigRecord, Context
 
 from absa_fl.config.datasets import datasets_of
-from absa_fl.config.own_code import class_of
+from absa_fl.config.own_code import load_memory_class
 from absa_fl.config.resolve import from_run_config
 from absa_fl.config.settings import Settings
 from absa_fl.data.datasets import DataSet, Protect, Splits, dataset_at, node_part, training_files
-from absa_fl.data.document import HELD_OUT_SHARE, SPLITS, Split, opposed, polarity_examples
+from absa_fl.data.document import HELD_OUT_SHARE, SPLITS, Split, count_opposed, polarity_examples
 from absa_fl.data.options import dataset_name
 from absa_fl.data.provenance import TrainingFile, TrainingMarks, TrainingTexts
 from absa_fl.data.splits import Partition
@@ -145,7 +145,7 @@ class Node(ABC):
                 dataset.name: skipped_rows(dataset) if tells_reasons else {}
                 for dataset in shard.datasets
             },
-            opposed=0 if options.has_private_labels else sum(map(opposed, every_split)),
+            opposed=0 if options.has_private_labels else sum(map(count_opposed, every_split)),
             texts=None if private else TrainingTexts.of([splits["train"] for splits in examples]),
             marks=TrainingMarks.of(shard.examples("train")) if has_marks else None,
             files=self.training_files(shard.datasets) if is_open else [],
@@ -282,7 +282,7 @@ class SimulatedNode(Node):
         return self.seed
 
     def memory_class(self) -> type | None:
-        return class_of(self._settings.model.memory_class)
+        return load_memory_class(self._settings.model.memory_class)
 
     def _part(self, datasets: list[DataSet], node: int, nodes: int, protect: Protect) -> Part:
         name = self._settings.datasets.partition

@@ -9,7 +9,7 @@ from flwr.app import Message, RecordDict
 from absa_fl.core.arrays import Floats, Ints
 from absa_fl.data.document import POLARITIES, SPLITS, Split
 from absa_fl.federation import kinds, records
-from absa_fl.federation.messages import AboutRows, Coverage, Encode, ShardSummary
+from absa_fl.federation.messages import Coverage, Encode, ShardSummary, SplitRequest
 from absa_fl.federation.records import Arrays, ProtocolError, paired_arrays
 from absa_fl.tasks.base import Task
 from absa_fl.tasks.calibration import TEMPERATURES
@@ -49,13 +49,13 @@ class _Request:
 
     @classmethod
     def read(cls, node: Node, message: Message, *allowed: Split) -> Self:
-        split = records.parse(AboutRows, message.content).split
+        split = records.parse(SplitRequest, message.content).split
         arrays = records.unpack(message.content).arrays
         if split not in allowed:
             raise ProtocolError("a `split` that this kind of message may not name")
         data = encoded_split(node.state, split)
         loss_rows, input_rows = (
-            records.checked(arrays, name, np.int64, low=0, high=len(data.inputs) - 1)
+            records.checked_array(arrays, name, np.int64, low=0, high=len(data.inputs) - 1)
             for name in ("loss_rows", "input_rows")
         )
         if max(len(loss_rows), len(input_rows)) > len(data.inputs):
@@ -63,7 +63,7 @@ class _Request:
         shape = int(data.inputs.unit_counts[loss_rows].sum()), node.task.logit_width
         if message.metadata.message_type in (kinds.INPUTS, kinds.TRAIN):
             arrays.setdefault("logits", np.zeros(shape))
-        logits = records.checked(arrays, "logits", np.float64, shape)
+        logits = records.checked_array(arrays, "logits", np.float64, shape)
         return cls(split, data, loss_rows, logits, input_rows, arrays)
 
     def inputs(self) -> Arrays:
@@ -73,16 +73,18 @@ class _Request:
         """Return a model's answers for `loss_rows`, from the arrays whose names have `prefix`."""
         names = (name for name in self.arrays if name.startswith(prefix))
         arrays = {name.removeprefix(prefix): self.arrays[name] for name in names}
-        logits = records.checked(arrays, "logits", np.float64, self.logits.shape)
+        logits = records.checked_array(arrays, "logits", np.float64, self.logits.shape)
         return ModelOutput(logits, self._found(arrays) if task.finds_aspects else None)
 
     def _found(self, arrays: Arrays) -> Found:
-        count = len(records.checked(arrays, "confidences", np.float64, low=0))
-        records.checked(arrays, "polarity_logits", np.float64, (count, len(POLARITIES)))
+        count = len(records.checked_array(arrays, "confidences", np.float64, low=0))
+        records.checked_array(arrays, "polarity_logits", np.float64, (count, len(POLARITIES)))
         opinions = np.size(arrays.get("opinions", ())) // 3
         tables = ("aspects", count, len(self.loss_rows)), ("opinions", opinions, count)
         for name, size, owners in tables:
-            if (records.checked(arrays, name, np.int64, (size, 3), low=0)[:, 0] >= owners).any():
+            if (
+                records.checked_array(arrays, name, np.int64, (size, 3), low=0)[:, 0] >= owners
+            ).any():
                 raise ProtocolError(f"`{name}` with a value out of range")
         return Found.from_arrays(arrays)
 
@@ -126,7 +128,7 @@ def compare(node: Node, message: Message) -> RecordDict:
     """Count, text by text, how a baseline's and a model's answers differ."""
     request = _Request.read(node, message, "test")
     outputs = request.output(node.task, kinds.BASELINE), request.output(node.task)
-    thresholds = records.checked(request.arrays, "thresholds", np.float64, (2,), 0, 1)
+    thresholds = records.checked_array(request.arrays, "thresholds", np.float64, (2,), 0, 1)
     paired = request.data.paired(node.task, request.loss_rows, outputs, thresholds)
     return records.pack(arrays=paired_arrays(paired))
 
@@ -134,7 +136,7 @@ def compare(node: Node, message: Message) -> RecordDict:
 def calibrate(node: Node, message: Message) -> RecordDict:
     """Return the dev loss at each of the server's temperatures."""
     request = _Request.read(node, message, "dev")
-    temperatures = records.checked(
+    temperatures = records.checked_array(
         request.arrays, "temperatures", np.float64, TEMPERATURES.shape, low=TEMPERATURES[0] / 2
     )
     losses = request.data.calibration_losses(

@@ -5,7 +5,7 @@ from typing import NamedTuple, cast
 import torch
 from transformers import PreTrainedConfig
 
-from absa_fl.config.own_code import class_of
+from absa_fl.config.own_code import load_memory_class
 from absa_fl.config.settings import Settings, SplitPrecision, SplitSettings
 from absa_fl.core import events
 from absa_fl.core.errors import AbsaError
@@ -48,7 +48,7 @@ def training_device(settings: Settings, graphs: bool) -> CheckedDevice:
 def load_model(settings: Settings, folder: RunFolder, task: Task) -> InitialModel:
     """Load the weights that the run starts from, on the CPU."""
     model = settings.model
-    memory_class = class_of(model.memory_class)  # A mistyped name should wait for nothing.
+    memory_class = load_memory_class(model.memory_class)  # A mistyped name should wait for nothing.
     if model.start_from:
         torch.manual_seed(settings.seed)  # For any heads that the earlier model lacks.
         bundle = ModelBundle.load(model.start_from, memory_class, model.dropout, task)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
-from absa_fl.config.manifest import runs_of, spent_before
+from absa_fl.config.manifest import spent_before, training_runs
 from absa_fl.config.settings import Settings
 from absa_fl.data.document import pooling_warnings
 from absa_fl.data.pinned import DOWNLOAD_COMMAND
@@ -84,7 +84,7 @@ def hold_out_warnings(bundle: ModelBundle, settings: Settings, federation: Feder
     if federation.source != "own" or settings.output.resume:
         return []
     earlier_by_count = bool(settings.model.start_from) and bundle.hold_out == "by-count"
-    last_run = next(reversed(runs_of(bundle.lineage)), None)
+    last_run = next(reversed(training_runs(bundle.lineage or [])), None)
     if last_run and (last_run.sample or last_run.benchmarks):
         earlier_by_count = False  # It has divided public data, and no user's file.
     if settings.datasets.hold_out == "by-count":

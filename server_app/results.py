@@ -31,7 +31,7 @@ from absa_fl.runs.metrics import (
     ReportedSettings,
     RunTopics,
     TrainingCost,
-    summed,
+    summed_by_split,
 )
 from absa_fl.tasks.calibration import Calibration
 from absa_fl.tasks.comparison import compare, scores_of
@@ -198,12 +198,12 @@ def _datasets(
 ) -> dict[str, DataSetResult]:
     by_node = [_examples(node) for node in federation.nodes.values()]
     sizes = {
-        name: summed([counts[name] for counts in by_node if name in counts])
+        name: summed_by_split([counts[name] for counts in by_node if name in counts])
         for name in federation.datasets
     }
     skipped, dev, scores = federation.skipped, history.best.dev, test.by_dataset()
     if pools_scores(federation.nodes):
-        sizes, skipped = {POOL: summed(sizes.values())}, {POOL: {}}
+        sizes, skipped = {POOL: summed_by_split(sizes.values())}, {POOL: {}}
     results = {
         name: DataSetResult(
             examples=size, skipped=skipped[name], dev=dev.get(name), test=scores.get(name)

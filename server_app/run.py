@@ -4,7 +4,7 @@ import os
 from dataclasses import replace
 from functools import partial
 
-from absa_fl.config.manifest import CARD, lineage_of
+from absa_fl.config.manifest import CARD, lineage_of_encoder
 from absa_fl.config.settings import Settings
 from absa_fl.core import events, interrupt
 from absa_fl.core.environment import data_folder, tune_allocator
@@ -109,7 +109,9 @@ def _train(mode: Mode, federation: Federation, folder: RunFolder) -> None:
         if settings.model.find_aspects:
             bundle = results.with_extraction(bundle, settings, training)
         metrics = results.collect(mode, bundle, training, test, calibration, earlier, warnings)
-        bundle = replace(bundle, lineage=lineage_after(lineage_of(settings.model.encoder), metrics))
+        bundle = replace(
+            bundle, lineage=lineage_after(lineage_of_encoder(settings.model.encoder), metrics)
+        )
         described = partial(card, metrics=metrics)
         bundle.save(folder.model, settings.preset, settings.model.memory, described)
         write_results(folder, metrics)

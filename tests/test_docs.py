@@ -8,7 +8,7 @@ import tomllib
 import pytest
 
 from absa_fl.config.resolve import resolve_settings
-from absa_fl.data.columns import _USUAL
+from absa_fl.data.columns import USUAL_NAMES
 from absa_fl.insights.theme_file import read_theme_file
 from tests.support.runs import ROOT, code_blocks, command, last_weights, metrics
 
@@ -39,7 +39,7 @@ def run(lines):
     return said
 
 
-@pytest.mark.processes
+@pytest.mark.slow
 def test_the_tutorial_and_whether_joining_its_run_pays(clone):
     said = run(commands("data") + commands("training", "runs/tutorial"))
     (shown,) = code_blocks("docs/training.md", "text")
@@ -77,7 +77,7 @@ def test_the_training_pages_rule_runs_on_unequal_nodes(clone):
     assert len(metrics(clone / "runs/skewed")["nodes"]) == 6
 
 
-@pytest.mark.processes
+@pytest.mark.slow
 def test_the_privacy_pages_audit(clone):
     run(commands("privacy"))
     assert (clone / "runs/audit.html").exists()
@@ -109,7 +109,7 @@ def test_the_reference_has_a_valid_config():
 
 def test_the_data_page_has_the_column_names_and_a_valid_config():
     page = (ROOT / "docs/data.md").read_text()
-    for role, ranks in _USUAL.items():
+    for role, ranks in USUAL_NAMES.items():
         (listed,) = re.findall(rf"^\| `{role}` \| (.*) \|$", page, re.MULTILINE)
         assert listed.replace(" ", "").replace(",", " ") == ";".join(ranks)
     (config,) = code_blocks("docs/data.md", "toml")

@@ -12,7 +12,7 @@ from absa_fl.config.manifest import (
     BaseEncoder,
     Manifest,
     model_folder,
-    runs_of,
+    training_runs,
 )
 from absa_fl.config.presets import ADAPTING_EPOCHS, ADAPTING_RATE_SHARE, PRESETS
 from absa_fl.config.resolve import read_settings, resolve_settings
@@ -21,7 +21,7 @@ from absa_fl.core.environment import data_folder, download_host
 from absa_fl.core.errors import AbsaError
 from absa_fl.core.validation import key_of
 from absa_fl.data.pinned import SAMPLE, fetch, pinned_files
-from absa_fl.data.public import public_files
+from absa_fl.data.public import private_start_files
 from absa_fl.model.encoder import load_config, load_encoder, local_encoder
 from absa_fl.runs.folder import RunFolder
 
@@ -83,7 +83,7 @@ def plan(
     if TOPICS in manifest.sha256:
         start["topics"] = folder / TOPICS
 
-    runs = [run for run in runs_of(manifest.lineage) if run]
+    runs = [run for run in training_runs(manifest.lineage) if run]
     if encoder and (model_folder(place) / MANIFEST).is_file():
         runs = []  # The user has named the model that the federation began with.
     private_starts = {run.privacy.start for run in runs if run.privacy}
@@ -92,7 +92,7 @@ def plan(
     if "public" in private_starts or any(run.public_start for run in runs):
         if download:
             fetch(pinned_files("public_start"), data_folder(), download_host())
-        if public_files(data_folder()).source != "public":
+        if private_start_files(data_folder()).source != "public":
             return Plan(adapted, None, base, _WITHOUT_PUBLIC_DATA)
         start["public_start"] = True
     alone = resolve_settings(start | common).for_training_alone()
@@ -113,7 +113,7 @@ def fine_tuning_settings(model: Path, values: Mapping[str, Any]) -> Settings:
 
 def _on_the_sample(start: dict[str, Any], common: Mapping[str, Any]) -> Settings:
     """Return the settings that train on the bundled sample. The user's reading flags stay out."""
-    sample = [file.parent for file in public_files(SAMPLE).files]
+    sample = [file.parent for file in private_start_files(SAMPLE).files]
     keys = common.keys() & {*_TRAINING_KEYS, "device", "memory_class"}
     training = {key: common[key] for key in keys}
     return resolve_settings(start | training | {"data": sample, "nodes": 1})

@@ -30,7 +30,7 @@ from absa_fl.core.errors import AbsaError
 from absa_fl.core.files import check_apart, check_nameable, private_as, restrict
 from absa_fl.core.versioned import write_json
 from absa_fl.data.datasets import read_examples
-from absa_fl.data.provenance import recognised
+from absa_fl.data.provenance import matching_files
 from absa_fl.inference.evaluation import unseen_split
 from absa_fl.inference.predictor import Predictor
 from absa_fl.runs import ownership
@@ -141,7 +141,7 @@ def _check_unseen(model: Predictor, settings: Settings, folds: int | None) -> No
     """Refuse to score the model on rows that it has learnt from."""
     (dataset,) = datasets_of(settings).datasets
     examples = read_examples(dataset)["train"]
-    known = recognised(examples, model.bundle.known_files())
+    known = matching_files(examples, model.bundle.known_files())
     seen = (
         "The model has learnt from this file, so only the rows that its run held out can judge it."
     )

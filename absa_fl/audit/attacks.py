@@ -19,7 +19,7 @@ from absa_fl.core.arrays import Floats, Ints
 from absa_fl.federation import kinds, records, secagg_masks
 from absa_fl.federation.flower_private.secagg_server import combine_shares
 from absa_fl.federation.messages import Encode
-from absa_fl.federation.secagg_masks import MaskGenerator, restored
+from absa_fl.federation.secagg_masks import MaskGenerator, restore_sum
 from absa_fl.federation.secure_messages import Round, Shares
 from absa_fl.federation.vectors import masked_vector, without_unsent_bits
 from absa_fl.model.subspace import PrivateStart
@@ -205,7 +205,7 @@ def _readable_updates(
             values = levels[: ends[-1]].astype(np.float64) * secagg_masks.UNIT
             if job["sum_bits"]:
                 dithers = [jobs[node]["dither"] for node in nodes]
-                values = restored(values, spec["update_bits"], dithers)
+                values = restore_sum(values, spec["update_bits"], dithers)
             pieces = zip(shapes.items(), np.split(values, ends), strict=False)
             weights = {name: piece.reshape(shape) for (name, shape), piece in pieces}
             yield _Update(Source(nodes, round=Round(**job)), weights)

@@ -32,7 +32,7 @@ from absa_fl.privacy.options import MIN_PEERS, USUAL_DELTA
 from absa_fl.privacy.redaction import Redactor, read_terms
 from absa_fl.runs.folder import RunFolder
 from absa_fl.runs.metrics import Metrics
-from absa_fl.simulation.embedded import run_embedded
+from absa_fl.simulation.engines import run_embedded
 from absa_fl.simulation.run import check_files
 from absa_fl.training.topics import topics_for
 from client_app.app import create_client_app

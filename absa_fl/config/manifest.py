@@ -158,7 +158,7 @@ def check_threshold(threshold: float | None) -> float | None:
     return threshold
 
 
-def manifest_of(encoder: str | None) -> Manifest | None:
+def manifest_of_encoder(encoder: str | None) -> Manifest | None:
     """Return the manifest of the trained model that an encoder's name leads to, if there is one."""
     if encoder and (path := Path(encoder).expanduser()).is_dir():
         folder = path.resolve().parent if path.resolve().name == ENCODER else model_folder(path)
@@ -166,13 +166,13 @@ def manifest_of(encoder: str | None) -> Manifest | None:
     return None
 
 
-def lineage_of(encoder: str | None) -> Lineage | None:
+def lineage_of_encoder(encoder: str | None) -> Lineage | None:
     """Return the runs behind an encoder, or None unless it is that of a trained model."""
-    manifest = manifest_of(encoder)
+    manifest = manifest_of_encoder(encoder)
     return manifest.lineage if manifest else None
 
 
-def runs_of(lineage: Lineage) -> list[TrainingRun | None]:
+def training_runs(lineage: Lineage) -> list[TrainingRun | None]:
     """Return the runs that trained on labelled data."""
     return [run for run in lineage if run != "distilled"]
 
@@ -216,7 +216,7 @@ def spent_before(settings: Settings) -> list[PrivateRun]:
     """
     if settings.federation.deployed or settings.protection.unrelated_start:
         return []
-    runs = runs_of(lineage_of(settings.model.encoder) or [])
+    runs = training_runs(lineage_of_encoder(settings.model.encoder) or [])
     return [run.privacy for run in runs if run and run.privacy]
 
 

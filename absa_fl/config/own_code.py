@@ -20,7 +20,7 @@ def load_named(name: str, what: str, remedy: str) -> Any:
         raise AbsaError(f"Cannot load the {what} {name}: {first_line(error)}. {remedy}") from error
 
 
-def class_of(name: str | None) -> type | None:
+def load_memory_class(name: str | None) -> type | None:
     """Return the memory class that a setting names, or None if it names none."""
     if not name:
         return None
@@ -31,7 +31,7 @@ def class_of(name: str | None) -> type | None:
     return memory
 
 
-def name_of(memory: type | str) -> str:
+def memory_class_name(memory: type | str) -> str:
     """Return a name for a memory class, by which `class_of` finds it again in this process."""
     if isinstance(memory, str):
         return memory

@@ -81,7 +81,7 @@ def check(datasets: Sequence[DataSet]) -> DataReport:
     overlaps = _overlaps(files)
     splits, warnings = {}, [HIDDEN_ADVICE] * any(HIDDEN_ROW in file.skipped for file in files)
     for dataset in datasets:
-        warnings += unknown_labels(dataset)
+        warnings += unknown_label_warnings(dataset)
         try:
             divided = split_examples(dataset)
         except AbsaError as error:  # The file may be meant for `evaluate`.
@@ -89,7 +89,7 @@ def check(datasets: Sequence[DataSet]) -> DataReport:
         else:
             name = str(dataset.files["train"]) if dataset.name in splits else dataset.name
             splits[name] = {split: balance(divided[split]) for split in SPLITS}
-            warnings += missing_classes(dataset.name, divided)
+            warnings += missing_class_warnings(dataset.name, divided)
     return DataReport(
         examples=sum(len(file.documents) for file in files),
         labels=balance(example for file in files for example in file.examples),
@@ -112,7 +112,7 @@ def balance(examples: Iterable[Example]) -> dict[str, int]:
     return {polarity: counts[label] for label, polarity in enumerate(POLARITIES)}
 
 
-def missing_classes(name: str, divided: dict[Split, list[Example]]) -> list[str]:
+def missing_class_warnings(name: str, divided: dict[Split, list[Example]]) -> list[str]:
     """Return a warning for each polarity that some split of a data set lacks."""
     lacking: dict[str, list[str]] = {}
     for split, examples in divided.items():
@@ -125,7 +125,7 @@ def missing_classes(name: str, divided: dict[Split, list[Example]]) -> list[str]
     ]
 
 
-def unknown_labels(dataset: DataSet) -> list[str]:
+def unknown_label_warnings(dataset: DataSet) -> list[str]:
     """Return a warning for each file that loses rows to labels that it has no meaning for."""
     return [file.warning for file in read_files(dataset).values() if file.warning]
 

@@ -15,7 +15,7 @@ from absa_fl.data.options import Role
 from absa_fl.data.rows import Record, Row, cell
 
 # Each role's usual names, in ranks. A lower rank counts only where no higher one is present.
-_USUAL: dict[Role, tuple[str, ...]] = {
+USUAL_NAMES: dict[Role, tuple[str, ...]] = {
     "text": (
         "text sentence review reviewtext sentencetext",
         "reviews sentences texts rawtext reviewbody comment comments content body feedback tweet",
@@ -51,7 +51,7 @@ CATEGORY_LISTS = {"aspectcategories", "categories"}
 
 _RANKS = {
     name: (role, rank)
-    for role, ranks in _USUAL.items()
+    for role, ranks in USUAL_NAMES.items()
     for rank, names in enumerate(ranks, start=1)
     for name in names.split()
 }

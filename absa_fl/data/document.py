@@ -153,7 +153,7 @@ def overlap(first: Span, second: Span) -> bool:
     return first[0] < second[1] and second[0] < first[1]
 
 
-def opposed(examples: Iterable[Example]) -> int:
+def count_opposed(examples: Iterable[Example]) -> int:
     """Count the examples whose aspect stands again in their sentence, with another polarity."""
     groups: dict[tuple[str, str], list[Example]] = {}
     for example in examples:

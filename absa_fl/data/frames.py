@@ -89,7 +89,7 @@ class FrameSite:
         return f"The {which} frame {self.name!r}"
 
 
-def sites_in(data: Any) -> list[Path | FrameSite]:
+def training_sites(data: Any) -> list[Path | FrameSite]:
     """Return `train`'s data as a list of paths and of sites that have frames."""
     if isinstance(data, str | os.PathLike):
         return [Path(data)]
@@ -109,7 +109,7 @@ def sites_in(data: Any) -> list[Path | FrameSite]:
 
 
 @contextmanager
-def stored(
+def frames_as_files(
     sites: list[FrameSite], out: Path, options_for: Callable[[str], ReadOptions]
 ) -> Iterator[None]:
     """Keep the frames as files in the run's folder `out` while the block runs, however it ends.

@@ -34,7 +34,7 @@ from absa_fl.data.rows import (
     cell,
 )
 from absa_fl.data.source import LABELLED, MAY_BE_UNLABELLED, THREE_LINE, Source
-from absa_fl.data.unmarked import check_unmarked, gather_texts
+from absa_fl.data.whole_texts import check_unmarked, gather_texts
 
 Lines = dict[str, list[int]]  # By reason.
 

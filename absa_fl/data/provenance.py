@@ -45,7 +45,9 @@ class TrainingFile(BaseModel):
         return cls(digests=digests, rule=rule, held_out=held_out)
 
 
-def recognised(examples: Sequence[Example], files: Iterable[TrainingFile]) -> list[TrainingFile]:
+def matching_files(
+    examples: Sequence[Example], files: Iterable[TrainingFile]
+) -> list[TrainingFile]:
     """Return those of a model's training `files` that these examples come from."""
     if not (files := list(files)):
         return []
@@ -63,13 +65,13 @@ def recognised(examples: Sequence[Example], files: Iterable[TrainingFile]) -> li
     ]
 
 
-def remember_own_files(model_digest: str, files: Iterable[TrainingFile]) -> None:
+def remember_training_files(model_digest: str, files: Iterable[TrainingFile]) -> None:
     """Keep the record of a node's files on its machine, since a shared model holds none."""
-    known = dict.fromkeys([*own_files(model_digest), *files])
+    known = dict.fromkeys([*local_training_files(model_digest), *files])
     write_json(_record_path(model_digest), FORMAT_VERSION, _OwnFiles(files=[*known]), 0o600)
 
 
-def own_files(model_digest: str) -> list[TrainingFile]:
+def local_training_files(model_digest: str) -> list[TrainingFile]:
     """Return the files with which nodes on this machine have trained a model."""
     if not (file := _record_path(model_digest)).is_file():
         return []

@@ -38,7 +38,7 @@ class PublicFiles(NamedTuple):
     files: list[Path]
 
 
-def public_files(folder: Path) -> PublicFiles:
+def private_start_files(folder: Path) -> PublicFiles:
     """Return the files that a private run starts from: MAMS and DMASTE, or else the sample."""
     # DMASTE alone may be there for another purpose.
     if (folder / "spans/mams").exists() and is_present("public_start", folder):
@@ -51,7 +51,7 @@ def public_start_files(folder: Path) -> list[Path]:
 
     MAMS's dev file is left out, so that it can score any model of split mode.
     """
-    source, files = public_files(folder)
+    source, files = private_start_files(folder)
     if source != "public":
         raise AbsaError(
             f"public-start needs MAMS and DMASTE, which are not in {folder}. Add --download."

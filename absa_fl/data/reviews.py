@@ -11,13 +11,7 @@ from absa_fl.core import events
 from absa_fl.data.columns import Columns
 from absa_fl.data.options import ReadOptions
 from absa_fl.data.rows import HIDDEN_ADVICE, HIDDEN_ROW, MAX_DEPTH, Record, Row, cell, is_missing
-from absa_fl.data.source import (
-    REVIEWS,
-    SEMEVAL,
-    Source,
-    TextSource,
-    inner_suffix,
-)
+from absa_fl.data.source import REVIEWS, SEMEVAL, Source, TextSource, inner_suffix
 from topic_model.corpus import text_lines
 
 _STRUCTURED_SUFFIXES = {".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".ndjson", ".xml"}
@@ -35,7 +29,7 @@ def rows_with_columns(source: TextSource) -> Iterator[Row]:
         yield replace(row, columns=columns)
 
 
-def reviews_in(file: Path, options: ReadOptions) -> Iterable[str]:
+def corpus_texts(file: Path, options: ReadOptions) -> Iterable[str]:
     """Return a file's reviews as bare texts, for a topic model or a student to learn from."""
     suffix = inner_suffix(file)
     if suffix not in _STRUCTURED_SUFFIXES and (suffix == ".zip" or not options.encoding):

@@ -43,7 +43,7 @@ def sentence_spans(text: str) -> list[Span]:
     return [*map(prose.span_as_given, _prose_sentences(prose.text))]
 
 
-def own_sentence(mention: Mention, even_if_short: bool = False) -> Mention:
+def in_its_sentence(mention: Mention, even_if_short: bool = False) -> Mention:
     """Return the mention within its own sentence, or sentences if the aspect spans several.
 
     It is returned as it is if its text lacks the aspect, or is a short line of up to two sentences.

@@ -12,7 +12,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 from absa_fl.core.address import Address
 from absa_fl.core.errors import AbsaError
 from absa_fl.core.files import write_text
-from absa_fl.federation.keys import PrivateKey, new_key, small_text, write_secret
+from absa_fl.federation.keys import PrivateKey, new_key, read_key_file, write_secret
 
 _AUTHORITY_LIFE, _SERVER_LIFE = timedelta(days=20 * 365), timedelta(days=2 * 365)
 _RENEW_BEFORE = timedelta(days=365)
@@ -75,7 +75,7 @@ class Certificates:
 
 def read_certificate(file: Path) -> x509.Certificate:
     try:
-        return x509.load_pem_x509_certificate(small_text(file).encode())
+        return x509.load_pem_x509_certificate(read_key_file(file).encode())
     except ValueError:
         raise AbsaError(f"{file} is not a certificate. Restore it from a copy.") from None
 
@@ -108,7 +108,7 @@ def _write(file: Path, draft: x509.CertificateBuilder, signer: PrivateKey) -> No
 
 def _read_key(file: Path) -> PrivateKey:
     try:
-        key = serialization.load_pem_private_key(small_text(file).encode(), None)
+        key = serialization.load_pem_private_key(read_key_file(file).encode(), None)
     except (ValueError, TypeError):
         key = None
     if not isinstance(key, PrivateKey):

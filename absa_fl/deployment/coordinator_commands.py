@@ -66,7 +66,7 @@ def add(
     from absa_fl.federation import keys
 
     federation = FederationFolder(folder)
-    owners_key = public_key and keys.public_key(keys.small_text(public_key), public_key)
+    owners_key = public_key and keys.public_key(keys.read_key_file(public_key), public_key)
     federation.add(name, owners_key or keys.new_key(), receive_only)
     advice = "It holds no secret. Its owner adds --key FILE." if owners_key else _SEND_PRIVATELY
     console.say(f"The invitation for {name} is {federation.invitation(name)}. {advice}")

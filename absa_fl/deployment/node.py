@@ -14,11 +14,11 @@ from absa_fl.config.manifest import MANIFEST
 from absa_fl.core import events
 from absa_fl.core.errors import AbsaError
 from absa_fl.core.files import check_apart
-from absa_fl.data.check import missing_classes, unknown_labels
+from absa_fl.data.check import missing_class_warnings, unknown_label_warnings
 from absa_fl.data.datasets import DataSet, read_files
 from absa_fl.data.document import SPLITS, polarity_examples
 from absa_fl.data.splits import split_files
-from absa_fl.data.unmarked import UnmarkedInDoubt
+from absa_fl.data.whole_texts import AmbiguousUnmarked
 from absa_fl.deployment.certificates import fingerprint
 from absa_fl.deployment.connection import http_client, temporary_cause
 from absa_fl.deployment.invitation import Invitation
@@ -100,7 +100,9 @@ def _check_and_explain(invitation: Invitation, context: Context) -> Record | Non
     events.info(f"Model    {config.out or 'not kept here; --out FOLDER would receive it'}")
     events.info(consent)
     examples = {split: polarity_examples(map(original, shard.examples(split))) for split in SPLITS}
-    for warning in unknown_labels(shard.datasets[0]) + missing_classes(str(config.data), examples):
+    for warning in unknown_label_warnings(shard.datasets[0]) + missing_class_warnings(
+        str(config.data), examples
+    ):
         events.warn(warning)
     if config.peer_key and invitation.came_with_its_key:
         events.warn(
@@ -124,7 +126,7 @@ def _check_unmarked(dataset: DataSet) -> None:
     """Ask now about texts without a mark. To ask during a run would tell the server about them."""
     try:
         read_files(replace(dataset, whole_texts=True))
-    except UnmarkedInDoubt:
+    except AmbiguousUnmarked:
         raise
     except AbsaError:
         pass  # The file may serve for polarity alone.

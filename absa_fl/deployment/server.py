@@ -14,14 +14,13 @@ from flwr.app import Context, RecordDict
 from absa_fl.config.resolve import to_run_config
 from absa_fl.config.settings import Settings
 from absa_fl.core import events
-from absa_fl.core.address import Address
+from absa_fl.core.address import Address, open_port
 from absa_fl.core.environment import data_folder, download_host
 from absa_fl.core.errors import AbsaError
 from absa_fl.data.pinned import fetch, pinned_files
 from absa_fl.deployment.certificates import Certificates, fingerprint
 from absa_fl.deployment.folder import FederationFolder
 from absa_fl.deployment.gate import Gate
-from absa_fl.deployment.ports import open_port
 from absa_fl.deployment.wire import build_bundle
 from absa_fl.federation.flower_private.superlink import SuperLink
 from absa_fl.runs.folder import RunFolder

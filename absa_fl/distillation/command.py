@@ -9,7 +9,7 @@ from typer import Option
 
 from absa_fl.config import flags
 from absa_fl.config.manifest import HEAD, Manifest, model_folder
-from absa_fl.config.own_code import class_of, source_file
+from absa_fl.config.own_code import load_memory_class, source_file
 from absa_fl.config.presets import STUDENT
 from absa_fl.config.resolve import resolve_settings
 from absa_fl.core import console
@@ -19,8 +19,8 @@ from absa_fl.core.errors import Interrupted
 from absa_fl.core.files import private_as
 from absa_fl.data import reading_flags
 from absa_fl.data.options import read_options
-from absa_fl.data.reviews import reviews_in
-from absa_fl.inference.writers import stored_files
+from absa_fl.data.reviews import corpus_texts
+from absa_fl.inference.command_io import stored_files
 from topic_model.corpus import domain_files
 
 _MAX_SENTENCES = 2_000_000
@@ -75,13 +75,13 @@ def distill(
     folder.check_free([*inputs, source_file(memory_class)], overwrite)
 
     with result_output(as_json) as emit, private_as([*inputs, folder.model / HEAD]):
-        drawn = draw_sentences(domains, partial(reviews_in, options=options), sentences, seed)
+        drawn = draw_sentences(domains, partial(corpus_texts, options=options), sentences, seed)
 
         from absa_fl.distillation import run
 
         try:
             result = run.distill(
-                run.TeacherOptions(model, precision, class_of(memory_class)),
+                run.TeacherOptions(model, precision, load_memory_class(memory_class)),
                 drawn,
                 settings,
                 folder,

@@ -116,7 +116,7 @@ def distill(
         copy_weights_into_memory(model.encoder)
         exact = teacher.precision == "fp32"  # A timed choice can differ from one start to the next.
         place(model, device, "fp32" if exact else choose_precision(device, config))
-        _train(model, seen, settings, folder, origin)
+        trains_word_tables = _train(model, seen, settings, folder, origin)
 
         result = Distillation(
             model=str(folder.model),
@@ -127,7 +127,11 @@ def distill(
         )
         base = BaseEncoder(name=settings.model.encoder, revision=revision)
         # It reads no language in which its teacher has not taught it.
-        student = replace(student, languages=student.readability().languages or languages)
+        student = replace(
+            student,
+            languages=student.readability().languages or languages,
+            student_word_tables=trains_word_tables,
+        )
         _with_provenance(student, manifest, base).save(
             folder.model, settings.preset, "off", partial(card, metrics=None)
         )
@@ -173,8 +177,11 @@ def _train(
     settings: Settings,
     folder: DistillFolder,
     origin: object,
-) -> None:
-    """Train the student, from the checkpoint that has the same `origin` and settings, if any."""
+) -> bool:
+    """Train the student, from the checkpoint that has the same `origin` and settings, if any.
+
+    Return whether its word tables were trained. A stopped student goes on as it began.
+    """
     schedule, optimizer = settings.schedule, settings.optimizer
     file = folder.checkpoint(
         [origin, [schedule.model_dump(), optimizer.model_dump(), settings.seed]]
@@ -182,8 +189,15 @@ def _train(
     checkpoint = Checkpoint(file, settings.output.checkpoint_seconds)
     recipe = Recipe(optimizer, settings.seed, schedule.batch_size, schedule.epochs)
     loss = partial(_imitation_loss, targets.logits)
-    freeze_word_tables(model, words=0)
+    if trains_word_tables := checkpoint.trains_every_weight():
+        events.warn(
+            "This student began with trained word embeddings, so they will list the words of its "
+            "text. To train one that does not, give another --out."
+        )
+    else:
+        freeze_word_tables(model, words=0)
     fit(model, targets.inputs, loss, recipe, "Training", checkpoint)
+    return trains_word_tables
 
 
 def _imitation_loss(teacher_logits: Floats, logits: Floats, units: Ints) -> Loss:

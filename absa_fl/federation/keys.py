@@ -37,7 +37,7 @@ def write_private_key(file: Path, key: PrivateKey) -> None:
 
 def read_private_key(file: Path) -> PrivateKey:
     try:
-        key = serialization.load_ssh_private_key(small_text(file).encode(), None)
+        key = serialization.load_ssh_private_key(read_key_file(file).encode(), None)
     except (ValueError, TypeError, UnsupportedAlgorithm):
         key = None
     if not isinstance(key, PrivateKey):
@@ -70,7 +70,7 @@ def fingerprint(key: PublicKey) -> str:
     return "SHA256:" + b64encode(hashlib.sha256(blob).digest()).decode().rstrip("=")
 
 
-def small_text(file: Path) -> str:
+def read_key_file(file: Path) -> str:
     """Read a key or a certificate, which may have passed through mail and editors."""
     if not file.is_file() or file.stat().st_size > _MAX_BYTES:
         fault = "is not a small plain file" if file.exists() else "does not exist"

@@ -35,13 +35,13 @@ ModelFile = Annotated[
 ]
 
 
-class Strict(BaseModel):
+class MessageFields(BaseModel):
     """A message's fields. An unknown one is refused, since it may be a setting that matters."""
 
     model_config = ConfigDict(extra="forbid")
 
 
-class Hello(Strict):
+class Hello(MessageFields):
     """The server's first message to a node."""
 
     name: Label | None = None  # Under which the node's key was invited.
@@ -55,11 +55,11 @@ class Encode(Featurizer):
     find_aspects: bool = False
 
 
-class AboutRows(Strict):
+class SplitRequest(MessageFields):
     split: Split
 
 
-class NodeInfo(Strict):
+class NodeInfo(MessageFields):
     """What a node says about its data and its owner's choices when it joins."""
 
     name: Label
@@ -94,7 +94,7 @@ class NodeInfo(Strict):
         return (self.mode == "split" or self.shares_scores) and not self.withholds(split)
 
 
-class Coverage(Strict):
+class Coverage(MessageFields):
     """How much of a node's text the topic vocabulary and the tokenizer know."""
 
     words: int = Field(ge=0, lt=2**48)  # Content words in the training examples,
@@ -103,7 +103,7 @@ class Coverage(Strict):
     unknown_share: float = Field(ge=0, le=1)  # What the tokenizer cannot read.
 
 
-class ShardSummary(Strict):
+class ShardSummary(MessageFields):
     """What a node says once it has encoded its examples."""
 
     fingerprint: Digest  # Of the shard, so that a resumed run notices other data.
@@ -111,7 +111,7 @@ class ShardSummary(Strict):
     coverage: Coverage | None  # Not in secure mode, where a chosen vocabulary would count any word.
 
 
-class Chunk(Strict):
+class Chunk(MessageFields):
     """The place at which a part of the finished model begins."""
 
     file: ModelFile
@@ -123,20 +123,20 @@ class FileInfo(NamedTuple):
     sha256: Digest
 
 
-class ModelOffer(Strict):
+class ModelOffer(MessageFields):
     """The finished model's files. If a chunk is named, its bytes come with the message."""
 
     files: dict[ModelFile, FileInfo] = Field(max_length=64)
     chunk: Chunk | None = None
 
 
-class ModelNeed(Strict):
+class ModelNeed(MessageFields):
     """The part of the finished model that a node wants next."""
 
     chunk: Chunk | None  # None once the node has all of the model, or if it wants none.
 
 
-class Shutdown(Strict):
+class Shutdown(MessageFields):
     """The server's last message to a node."""
 
     finished: bool  # Otherwise the node is left out.

@@ -60,7 +60,7 @@ def read_pinned(files: Sequence[Path], own_key: PublicKey) -> list[PublicKey]:
     """Return the distinct keys in some files, one on each line, but for the node's `own_key`."""
     pinned: dict[str, PublicKey] = {}
     for file in files:
-        numbered = enumerate(keys.small_text(file).splitlines(), 1)
+        numbered = enumerate(keys.read_key_file(file).splitlines(), 1)
         lines = [(number, line) for number, line in numbered if line and line[0] != "#"]
         if not lines:
             raise AbsaError(f"{file} holds no key. Give --peer-key another owner's .pub file.")

@@ -99,11 +99,11 @@ def parse(kind: type[Parsed], content: RecordDict) -> Parsed:
     except ValidationError as error:
         fault = error.errors()[0]
         if fault["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
-            raise unknown(fault["loc"][-1]) from None
+            raise unknown_field_error(fault["loc"][-1]) from None
         raise ProtocolError(f"`{fault['loc'][0]}` in a form not allowed") from None
 
 
-def checked(
+def checked_array(
     arrays: Arrays,
     name: str,
     dtype: DTypeLike,
@@ -124,7 +124,7 @@ def checked(
     return array
 
 
-def unknown(name: object) -> ProtocolError:
+def unknown_field_error(name: object) -> ProtocolError:
     """Return the error for a field or an array that this release does not know."""
     return ProtocolError(
         f"`{first_line(str(name), 40)}`, which absa-fl {__version__} does not know"
@@ -145,10 +145,12 @@ def paired_arrays(by_dataset: Sequence[Paired]) -> Arrays:
 def checked_paired(answer: Arrays, task: Task, examples: int, datasets: int) -> list[Paired]:
     """Return the outcomes in a node's answer, if so many `examples` could have given them."""
     size, largest = outcome_size(len(task.classes)), examples * task.max_units
-    totals = checked(answer, "totals", np.int64, (datasets, 2, size), 0, largest)
-    texts = checked(answer, "texts", np.int64, low=1, high=examples)
-    sources = checked(answer, "datasets", np.int64, texts.shape, 0, datasets - 1)
-    differences = checked(answer, "differences", np.int64, (len(texts), size), -largest, largest)
+    totals = checked_array(answer, "totals", np.int64, (datasets, 2, size), 0, largest)
+    texts = checked_array(answer, "texts", np.int64, low=1, high=examples)
+    sources = checked_array(answer, "datasets", np.int64, texts.shape, 0, datasets - 1)
+    differences = checked_array(
+        answer, "differences", np.int64, (len(texts), size), -largest, largest
+    )
     parts = [
         Paired(total.astype(float), differences[sources == i].astype(float), texts[sources == i])
         for i, total in enumerate(totals)

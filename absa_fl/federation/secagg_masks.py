@@ -41,7 +41,7 @@ def signature(generator: MaskGenerator) -> str:
     return hashlib.sha256(sample.astype("<i8").tobytes()).hexdigest()
 
 
-def on_grid(values: Floats) -> Floats:
+def round_to_grid(values: Floats) -> Floats:
     """Round each value to the nearest level, and append the check values.
 
     Flower's own rounding is random. This leaves it nothing to do, so a run repeats to the bit.
@@ -51,7 +51,7 @@ def on_grid(values: Floats) -> Floats:
     return np.concatenate([np.rint(values / UNIT) * UNIT, np.zeros(CHECK_VALUES)])
 
 
-def rounded(part: Floats, update_bits: int, dither: int) -> Floats:
+def round_update(part: Floats, update_bits: int, dither: int) -> Floats:
     """Turn values from -1 to 1 into levels, as multiples of the secure sum's finest unit.
 
     Before rounding, the node adds an offset of up to half a level, and the server takes the offsets
@@ -64,7 +64,7 @@ def rounded(part: Floats, update_bits: int, dither: int) -> Floats:
     return levels * UNIT
 
 
-def restored(total: Floats, update_bits: int, dithers: Iterable[int]) -> Floats:
+def restore_sum(total: Floats, update_bits: int, dithers: Iterable[int]) -> Floats:
     """Return the sum of the parts, from the `total` of what `round_update` made of them."""
     levels = total / UNIT
     for dither in dithers:

@@ -21,7 +21,7 @@ from absa_fl.config.settings import (
     UpdateBits,
 )
 from absa_fl.core.arrays import Floats, Ints
-from absa_fl.federation.messages import Digest, Strict
+from absa_fl.federation.messages import Digest, MessageFields
 from absa_fl.privacy.options import PrivateSteps, RoundExamples, SamplingRate
 from absa_fl.tasks.encoding import Featurizer
 
@@ -36,7 +36,7 @@ NodeIds = Annotated[list[NodeId], Field(max_length=MAX_SECURE_NODES)]
 Blobs = Annotated[list[Blob], Field(max_length=MAX_SECURE_NODES)]
 
 
-class SecureFields(Strict):
+class SecureFields(MessageFields):
     """The fields of a message in secure mode. Bytes travel as base64."""
 
     model_config = ConfigDict(
@@ -213,13 +213,13 @@ class Budget(SecureFields):
     noise_multiplier: float = Field(ge=0)
 
 
-class Scoring(SecureFields):
+class ScoreRequest(SecureFields):
     """Asks a node that shares its scores for its own counts on a split."""
 
     split: Literal["dev", "test"]
 
 
-class Comparing(SecureFields):
+class CompareRequest(SecureFields):
     """The least confidence of a found aspect, for the baseline and for the model."""
 
     thresholds: tuple[_Share, _Share]

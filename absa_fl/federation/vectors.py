@@ -59,8 +59,10 @@ class Change(NamedTuple):
 
     @classmethod
     def from_arrays(cls, arrays: Arrays, count: int, bits: int) -> Self:
-        packed = records.checked(arrays, "change", np.uint8, (packed_size(count, bits),))
-        units = records.checked(arrays, "change_units", np.float32, (math.ceil(count / _BLOCK),))
+        packed = records.checked_array(arrays, "change", np.uint8, (packed_size(count, bits),))
+        units = records.checked_array(
+            arrays, "change_units", np.float32, (math.ceil(count / _BLOCK),)
+        )
         return cls(centred(unpack(packed, count, bits), bits), units, bits)
 
 
@@ -77,10 +79,10 @@ def masked_vector(arrays: Arrays, size: int, sum_bits: int | None) -> Ints:
     """Return Flower's vector for a job of `size` values. The bits that did not travel are 0."""
     count = size - 1 if sum_bits else 0
     shape = (1 + size - count + CHECK_VALUES,)
-    whole = records.checked(arrays, "masked", np.uint32, shape).astype(np.int64)
+    whole = records.checked_array(arrays, "masked", np.uint32, shape).astype(np.int64)
     if not sum_bits:
         return whole
-    narrow = records.checked(arrays, "narrow", np.uint8, (packed_size(count, sum_bits),))
+    narrow = records.checked_array(arrays, "narrow", np.uint8, (packed_size(count, sum_bits),))
     return np.concatenate([whole[:1], unpack(narrow, count, sum_bits), whole[1:]])
 
 

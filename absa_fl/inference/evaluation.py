@@ -20,13 +20,13 @@ from absa_fl.data.document import (
     Document,
     Example,
     Split,
-    opposed,
+    count_opposed,
     polarity_examples,
     pooling_warnings,
 )
 from absa_fl.data.labelled import LabelledFile, count_lines, label_texts
 from absa_fl.data.options import ReadOptions
-from absa_fl.data.provenance import recognised
+from absa_fl.data.provenance import matching_files
 from absa_fl.data.rows import AnnotatedText, Row
 from absa_fl.data.splits import HoldOut, Shares, hold_out
 from absa_fl.inference.results import ExtractedText, remedy_for
@@ -176,7 +176,7 @@ def unseen_split(
 
     The model's record shows that, or else its being far surer of training rows than of test rows.
     """
-    if known := recognised(examples, predictor.bundle.known_files()):
+    if known := matching_files(examples, predictor.bundle.known_files()):
         (split, rule), *others = {(file.held_out, file.rule) for file in known}
         if split and not others:
             return split, rule
@@ -275,7 +275,7 @@ def _warnings(documents: Sequence[Document], predictor: "Predictor") -> list[str
         replace(example, **vars(predictor.in_context(example)))
         for example in polarity_examples(documents)
     ]
-    warnings = pooling_warnings(opposed(examples), predictor.bundle.classifier.pooling)
+    warnings = pooling_warnings(count_opposed(examples), predictor.bundle.classifier.pooling)
     absent = sum(example.start is None for example in examples)
     if absent and not predictor.learnt_from.absent_aspects:
         warnings.append(

@@ -8,15 +8,15 @@ from typer import Option
 
 from absa_fl.config import flags
 from absa_fl.config.manifest import check_finds_aspects, check_threshold, model_files
-from absa_fl.config.own_code import class_of, source_file
+from absa_fl.config.own_code import load_memory_class, source_file
 from absa_fl.core import console
 from absa_fl.core.console import JsonFlag, result_output
 from absa_fl.core.errors import AbsaError
 from absa_fl.core.files import check_files, check_nameable, private_as
 from absa_fl.data import reading_flags
 from absa_fl.data.options import read_options
+from absa_fl.inference.command_io import ModelFlags, stored_files
 from absa_fl.inference.evaluation import Evaluation, labelled_files, score_model
-from absa_fl.inference.writers import ModelFlags, stored_files
 from absa_fl.runs import tables
 from absa_fl.tasks.metrics import ExtractionScores
 
@@ -101,7 +101,7 @@ def export(
     from absa_fl.model.export import write_onnx
 
     with result_output(as_json) as emit, private_as(model_files(model)):
-        bundle = ModelBundle.load(model, class_of(memory_class))
+        bundle = ModelBundle.load(model, load_memory_class(memory_class))
         console.say("Exporting")
         difference = write_onnx(bundle, out)
         console.say(

@@ -24,9 +24,7 @@ from absa_fl.data.reviews import rows_with_columns
 from absa_fl.data.rows import Row
 from absa_fl.data.source import PAIRS, REVIEWS, Source
 from absa_fl.inference import tables, terminal
-from absa_fl.inference.results import Prediction, Result
-from absa_fl.inference.summary import AspectSummary
-from absa_fl.inference.writers import (
+from absa_fl.inference.command_io import (
     CsvFlag,
     ModelFlags,
     check_words,
@@ -34,6 +32,8 @@ from absa_fl.inference.writers import (
     open_result,
     report_reading,
 )
+from absa_fl.inference.results import Prediction, Result
+from absa_fl.inference.summary import AspectSummary
 from absa_fl.tasks.readability import CANNOT_READ
 
 if TYPE_CHECKING:  # It imports torch, and a fault in a file should show before that.

@@ -22,7 +22,7 @@ from absa_fl.data.columns import polarity_at
 from absa_fl.data.document import Mention
 from absa_fl.data.provenance import TrainingTexts
 from absa_fl.data.rows import Row
-from absa_fl.data.sentences import own_sentence, sentence_around, sentence_spans
+from absa_fl.data.sentences import in_its_sentence, sentence_around, sentence_spans
 from absa_fl.inference.results import (
     NOT_LEARNT,
     Explanation,
@@ -132,7 +132,7 @@ class Predictor:
         """Return the mention with as much of its text as the model is to read."""
         if self._reads_whole_texts:
             return mention
-        return own_sentence(mention, even_if_short=bool(self.bundle.extraction))
+        return in_its_sentence(mention, even_if_short=bool(self.bundle.extraction))
 
     def why_skipped(self, row: Row, needs_aspect: bool = True) -> str:
         """Return why `predict` would skip a row, or without `needs_aspect`, why `extract` would."""

@@ -9,9 +9,9 @@ from absa_fl.core.errors import AbsaError
 from absa_fl.core.validation import JsonModel
 from absa_fl.data.aspects import Span, occurrences
 from absa_fl.data.document import POLARITIES
-from absa_fl.data.given import items_of
 from absa_fl.data.labelled import Lines, count_lines
 from absa_fl.data.prose import Prose
+from absa_fl.data.python_inputs import items_of
 from absa_fl.data.rows import EMPTY_ROW, Row, cell
 from absa_fl.inference.results import Prediction
 

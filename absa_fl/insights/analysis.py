@@ -14,7 +14,7 @@ from absa_fl.data.prose import words_at
 from absa_fl.data.rows import Row
 from absa_fl.data.splits import sentence_key
 from absa_fl.insights.collection import NO_GROUP, Collection
-from absa_fl.insights.findings import Finding, find
+from absa_fl.insights.findings import Finding, significant_findings
 from absa_fl.insights.mentions import JudgedMention
 from absa_fl.insights.result import (
     FORMAT_VERSION,
@@ -76,7 +76,7 @@ def analyse(collection: Collection, themes: Themes, warnings: Sequence[str]) -> 
     """Work out every figure of the page. `warnings` join those of the `collection`."""
     rows, shown, periods = collection.rows, themes.shown, collection.periods
     tallies = tally(collection, shown)
-    findings = find(tallies)
+    findings = significant_findings(tallies)
     highlights = [_highlights(theme, rows) for theme in shown]
     in_group = np.bincount(collection.group_of, minlength=len(collection.groups)).tolist()
     in_period = np.bincount(collection.period_of, minlength=len(periods)).tolist()

@@ -38,7 +38,7 @@ _COPY = "copy of an earlier review"
 
 
 @dataclass(frozen=True)
-class Request:
+class ColumnChoices:
     """What the user asks of a file. `by` and `date` name its columns."""
 
     file: str
@@ -52,7 +52,7 @@ class Request:
 class Collection:
     """R reviews. Without `--by` they form one group, and without `--date` there is no period."""
 
-    request: Request
+    request: ColumnChoices
     rows: list[Row]
     groups: list[str]  # It is empty without `--by`.
     group_of: Ints  # [R]
@@ -80,7 +80,7 @@ class Collection:
         )
 
 
-def collect(reviews: Iterable[Row], request: Request) -> Collection:
+def collect_reviews(reviews: Iterable[Row], request: ColumnChoices) -> Collection:
     """Read all reviews but for their copies, and refuse groups and dates that cannot be used."""
     rows: list[Row] = []
     compared: list[ReviewRow] = []

@@ -20,8 +20,7 @@ from absa_fl.data import reading_flags
 from absa_fl.data.options import read_options
 from absa_fl.data.reviews import rows_with_columns
 from absa_fl.data.source import REVIEWS, Source
-from absa_fl.inference.summary import AspectSummary
-from absa_fl.inference.writers import (
+from absa_fl.inference.command_io import (
     CsvFlag,
     ModelFlags,
     check_words,
@@ -29,6 +28,7 @@ from absa_fl.inference.writers import (
     open_result,
     report_reading,
 )
+from absa_fl.inference.summary import AspectSummary
 from absa_fl.insights.dates import ORDERS, DateOrder
 from absa_fl.insights.theme_file import MOST_THEMES, ThemeRules, read_theme_file
 
@@ -79,7 +79,7 @@ def insights(
     """
     # These import SciPy's statistics, which would slow the start of every command.
     from absa_fl.insights import tables
-    from absa_fl.insights.collection import Request, collect
+    from absa_fl.insights.collection import ColumnChoices, collect_reviews
     from absa_fl.insights.page import render
 
     targets = _output_files(out, reviews, as_json, as_csv)
@@ -95,7 +95,7 @@ def insights(
     options = read_options(columns=columns, encoding=encoding, sheet=sheet, hidden_rows=hidden_rows)
     if as_of is not None and not date:
         raise AbsaError("--as-of needs --date.")
-    request = Request(
+    request = ColumnChoices(
         str(file),
         _column_name("--by", by),
         _column_name("--date", date),
@@ -104,7 +104,7 @@ def insights(
     )
     source = Source(file, options, REVIEWS)
     collection = replace(
-        collect(rows_with_columns(source), request), text_columns=source.text_columns
+        collect_reviews(rows_with_columns(source), request), text_columns=source.text_columns
     )
     if not (named_model.manifest().extraction or named):
         raise AbsaError(

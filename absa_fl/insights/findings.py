@@ -61,7 +61,7 @@ class Finding:
         return self.kind in ("fell", "below")
 
 
-def find(tallies: Ints) -> list[Finding]:
+def significant_findings(tallies: Ints) -> list[Finding]:
     """Return the findings in `tallies` [themes, groups, periods + 1, 3], with bad changes first.
 
     The last period holds the undated reviews.

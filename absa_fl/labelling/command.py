@@ -14,7 +14,7 @@ from absa_fl.data import reading_flags
 from absa_fl.data.options import ReadOptions, read_options
 from absa_fl.data.source import PAIRS, REVIEWS, Source
 from absa_fl.data.splits import sentence_key
-from absa_fl.inference.writers import ModelFlags, report_reading
+from absa_fl.inference.command_io import ModelFlags, report_reading
 from absa_fl.labelling import formats
 from absa_fl.labelling.selection import sample_texts
 from absa_fl.runs import tables

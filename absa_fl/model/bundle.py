@@ -31,7 +31,7 @@ from absa_fl.config.manifest import (
 from absa_fl.config.settings import Memory, ModelSettings
 from absa_fl.core.errors import AbsaError
 from absa_fl.core.files import restrict, scratch_folder, sha256_of
-from absa_fl.data.provenance import TrainingFile, TrainingTexts, own_files
+from absa_fl.data.provenance import TrainingFile, TrainingTexts, local_training_files
 from absa_fl.data.splits import HoldOut
 from absa_fl.model.backends.packed import can_pack
 from absa_fl.model.classifier import AspectClassifier
@@ -55,7 +55,7 @@ class ModelBundle:
     topics: Topics | None
     max_length: int
     temperature: float = 1
-    learnt_from: TrainingTexts | None = None  # It is None for a model of release 0.1.0.
+    learnt_from: TrainingTexts | None = None  # It is None if that is unknown.
     hold_out: HoldOut = "by-text"
     extraction: Extraction | None = None  # A trained model that finds aspects has this.
     base_encoder: BaseEncoder | None = None
@@ -63,6 +63,7 @@ class ModelBundle:
     aspect_segment: bool = True
     languages: Sequence[str] | None = None  # Without a record, they are those of the tokenizer.
     training_files: Sequence[TrainingFile] = ()
+    student_word_tables: bool = False  # Whether distillation has just trained its word tables.
     head_digest: str = ""  # It identifies a model that was loaded from a folder.
 
     @classmethod
@@ -101,7 +102,7 @@ class ModelBundle:
 
     def known_files(self) -> list[TrainingFile]:
         """Return the files that the model has learnt from, as far as this machine can know."""
-        return [*self.training_files, *own_files(self.head_digest)]
+        return [*self.training_files, *local_training_files(self.head_digest)]
 
     def limits(self) -> InputLimits:
         """Return the largest inputs that the model can read."""
@@ -169,6 +170,7 @@ class ModelBundle:
             lineage=self.lineage or [None],
             languages=[*self.readability().languages],
             training_files=[*self.training_files],
+            student_word_tables=self.student_word_tables,
             sha256={file.relative_to(partial).as_posix(): sha256_of(file) for file in files},
         ).write(partial)
 

@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from absa_fl.config.datasets import benchmarks
-from absa_fl.config.own_code import class_of
+from absa_fl.config.own_code import load_memory_class
 from absa_fl.config.settings import Settings, SplitPrecision
 from absa_fl.core import console, events
 from absa_fl.core.arrays import Ints
@@ -236,7 +236,7 @@ def _resampled(generator: np.random.Generator, count: int) -> Ints:
 
 def _predict(folder: RunFolder, settings: Settings, tests: Tests) -> _Predictions:
     """Predict in the run's own precision and batches, so that they add up to its scores."""
-    bundle = ModelBundle.load(folder.model, class_of(settings.model.memory_class))
+    bundle = ModelBundle.load(folder.model, load_memory_class(settings.model.memory_class))
     precision = cast(SplitPrecision, Metrics.read(folder.metrics).training.precision)
     place_as_trained(bundle.classifier, choose_device(settings.hardware.device), precision)
     events.info(f"Pairing the test predictions of {folder.path.name}")

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from huggingface_hub import EvalResult, ModelCardData
 
-from absa_fl.config.manifest import CARD, Lineage, Manifest, PrivateRun, TrainingRun, runs_of
+from absa_fl.config.manifest import CARD, Lineage, Manifest, PrivateRun, TrainingRun, training_runs
 from absa_fl.core.files import replacing
 from absa_fl.core.text import printable, templates_of
 from absa_fl.data.pinned import BENCHMARKS, PUBLIC_START, SPAN_BENCHMARKS, Credit, credits_of
@@ -44,7 +44,7 @@ def card(manifest: Manifest, metrics: Metrics | None) -> bytes:
     environment = templates_of("absa_fl.runs", escape=False)
     environment.filters |= {"code": _code, "cell": lambda text: _code(text).replace("|", "\\|")}
     lineage = manifest.lineage
-    runs = runs_of(lineage)
+    runs = training_runs(lineage)
     rows = _score_rows(metrics) if metrics else []
     scored = {key for row in rows for key in row.scores}
     origin = metrics.topics.origin if metrics and metrics.topics else None

@@ -147,7 +147,7 @@ class NodeResult(JsonModel):
 
     @property
     def examples_by_split(self) -> BySplit:
-        return summed(self.examples.values())
+        return summed_by_split(self.examples.values())
 
 
 class TrainingCost(JsonModel):
@@ -257,7 +257,7 @@ def named_scores(scores: Scores) -> dict[str, float]:
     return named
 
 
-def summed(parts: Collection[BySplit]) -> BySplit:
+def summed_by_split(parts: Collection[BySplit]) -> BySplit:
     """Add numbers of examples. A sum is withheld if any of its parts is."""
     by_split = {split: [part[split] for part in parts] for split in SPLITS}
     return {

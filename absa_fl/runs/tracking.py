@@ -70,7 +70,7 @@ def check_tracker(output: OutputSettings) -> None:
 
 
 @contextmanager
-def calling(on_event: OnEvent | None) -> Iterator[None]:
+def calling_on_event(on_event: OnEvent | None) -> Iterator[None]:
     """Call `on_event` while the block runs.
 
     If it raises, the run is stopped as by Ctrl-C, so that it saves a checkpoint. The exception is

@@ -8,10 +8,9 @@ from typer import Option
 
 from absa_fl.config import flags
 from absa_fl.config.manifest import Manifest, check_finds_aspects, check_threshold, model_folder
-from absa_fl.config.own_code import class_of
-from absa_fl.core.address import IP, Address
+from absa_fl.config.own_code import load_memory_class
+from absa_fl.core.address import IP, Address, open_port
 from absa_fl.core.errors import AbsaError
-from absa_fl.deployment.ports import open_port
 from absa_fl.service.access import TOKEN_VARIABLE, Access
 from absa_fl.service.limits import Limits
 
@@ -51,7 +50,9 @@ def serve(
         from absa_fl.service.batcher import ServedModel
         from absa_fl.service.server import serve_until_stopped
 
-        predictor = Predictor.load(model, device, precision, class_of(memory_class), context)
+        predictor = Predictor.load(
+            model, device, precision, load_memory_class(memory_class), context
+        )
         limits = Limits(queued_requests=queue)
         serve_until_stopped(ServedModel(predictor, threshold), listening, access, limits)
 

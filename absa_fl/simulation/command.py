@@ -51,7 +51,7 @@ def simulate(
     """Train a federation on this machine."""
     settings = resolve_settings(given, config)
 
-    from absa_fl.simulation.from_python import simulate_with_folds
+    from absa_fl.simulation.experiment import simulate_with_folds
 
     with result_output(as_json) as emit:
         emit(simulate_with_folds(settings, download))

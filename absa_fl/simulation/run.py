@@ -1,12 +1,12 @@
 """One simulated run, and the checks that find faults before it trains."""
 
 from absa_fl.config.datasets import datasets_of
-from absa_fl.config.manifest import manifest_of, start_refusal, unaccounted_training
+from absa_fl.config.manifest import manifest_of_encoder, start_refusal, unaccounted_training
 from absa_fl.config.settings import Settings
 from absa_fl.core import events
 from absa_fl.core.environment import data_folder, download_host
 from absa_fl.core.errors import AbsaError
-from absa_fl.data.check import missing_classes, unknown_labels
+from absa_fl.data.check import missing_class_warnings, unknown_label_warnings
 from absa_fl.data.datasets import read_splits, split_examples, training_files
 from absa_fl.data.pinned import Group, fetch, pinned_files
 from absa_fl.privacy.redaction import read_terms
@@ -32,7 +32,7 @@ def simulate(settings: Settings, download: bool) -> Metrics:
         _check_private_start(settings)
 
     # These import torch, and a fault should show before that.
-    from absa_fl.simulation.embedded import run_embedded, run_on_ray
+    from absa_fl.simulation.engines import run_embedded, run_on_ray
 
     engine = run_on_ray if settings.federation.engine == "ray" else run_embedded
     engine(settings)
@@ -57,8 +57,8 @@ def check_files(settings: Settings) -> None:
         read_terms(settings.protection.redact_terms)
     if settings.datasets.data:
         for dataset in datasets_of(settings).datasets:
-            missing = missing_classes(dataset.name, split_examples(dataset))
-            for warning in unknown_labels(dataset) + missing:
+            missing = missing_class_warnings(dataset.name, split_examples(dataset))
+            for warning in unknown_label_warnings(dataset) + missing:
                 events.warn(warning)
 
 
@@ -77,7 +77,7 @@ def _check_private_start(settings: Settings) -> None:
             f"The topics list the words of {files[0].name}, so the epsilon would not hold for the "
             "finished model. Drop --topics, or train them on public text."
         )
-    if not (earlier := manifest_of(model.encoder)):
+    if not (earlier := manifest_of_encoder(model.encoder)):
         return
     learnt = {digest for file in earlier.training_files for digest in file.digests}
     for dataset in datasets:

@@ -17,7 +17,7 @@ import numpy as np
 from absa_fl.config.datasets import datasets_of
 from absa_fl.config.flat import FlatSettings
 from absa_fl.config.manifest import MANIFEST, model_folder
-from absa_fl.config.own_code import class_of, source_file
+from absa_fl.config.own_code import load_memory_class, source_file
 from absa_fl.config.resolve import FREE_ON_RESUME, resolve_settings
 from absa_fl.config.settings import Settings
 from absa_fl.core import events
@@ -125,7 +125,7 @@ class Trials:
 
 def load_to_score(model: Path, settings: Settings) -> Predictor:
     """Load a model in fp32, so that models that were trained differently are scored alike."""
-    memory_class = class_of(settings.model.memory_class)
+    memory_class = load_memory_class(settings.model.memory_class)
     return Predictor.load(model, settings.hardware.device, "fp32", memory_class)
 
 

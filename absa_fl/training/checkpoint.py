@@ -46,15 +46,17 @@ class Checkpoint:
             raise
         return True
 
+    def trains_every_weight(self) -> bool:
+        """Return whether the file exists, and is from training in which nothing was frozen."""
+        return self.file.exists() and f"model/{FROZEN_HASH}" not in _FORMAT.read(self.file).arrays
+
     def load_into(self, trainer: Trainer) -> None:
         """Put the trainer at the saved step, if the file exists."""
         if not self.file.exists():
             return
         fields, arrays = _FORMAT.read(self.file)
-        weights, moments = group_of(arrays, "model"), group_of(arrays, "moments")
-        _migrate(weights, moments, trainer.weights())
-        trainer.load_weights(weights)
-        trainer.restore(fields["step"], moments)
+        trainer.load_weights(group_of(arrays, "model"))
+        trainer.restore(fields["step"], group_of(arrays, "moments"))
         events.info(f"Resuming after step {trainer.step:,}")
 
 
@@ -93,17 +95,3 @@ def group_of(arrays: Mapping[str, NDArray[Any]], group: str) -> dict[str, Tensor
         for path, array in arrays.items()
         if path.startswith(f"{group}/")
     }
-
-
-def _migrate(
-    weights: dict[str, Tensor], moments: dict[str, Tensor], expected: Mapping[str, Tensor]
-) -> None:
-    """Drop the embeddings that a student of release 0.2.0 has trained, as they list its words."""
-    if FROZEN_HASH in weights or FROZEN_HASH not in expected:
-        return
-    events.warn("This checkpoint has trained word embeddings. It goes on with the pretrained ones.")
-    for name in weights.keys() - expected.keys():
-        del weights[name]
-        for path in [path for path in moments if path.startswith(f"{name}/")]:
-            del moments[path]
-    weights[FROZEN_HASH] = expected[FROZEN_HASH]

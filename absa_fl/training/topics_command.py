@@ -15,7 +15,7 @@ from absa_fl.core.text import printable
 from absa_fl.data import reading_flags
 from absa_fl.data.options import read_options
 from absa_fl.data.pinned import DOWNLOAD_COMMAND, pinned_files
-from absa_fl.data.reviews import reviews_in
+from absa_fl.data.reviews import corpus_texts
 from topic_model.corpus import domain_files, text_lines
 from topic_model.topics import TOP_WORDS, Topics, TopicSettings, TopicSummary
 
@@ -75,7 +75,7 @@ def train(
                 "The data folder has no topic corpus, so a few invented sentences stand in. "
                 f"Name your own text, or get the corpus with: {DOWNLOAD_COMMAND}"
             )
-        read = partial(reviews_in, options=options) if paths else text_lines
+        read = partial(corpus_texts, options=options) if paths else text_lines
         trained = train_with_progress(domains, settings, origin, read)
         with private_as(inputs):
             trained.save(out)

@@ -18,8 +18,8 @@ from absa_fl.data.rows import Row
 from absa_fl.inference.finder import AspectFinder
 from absa_fl.inference.predictor import Predictor
 from absa_fl.insights.analysis import find_themes, tally
-from absa_fl.insights.collection import Collection, Request, collect
-from absa_fl.insights.findings import Finding, find
+from absa_fl.insights.collection import Collection, ColumnChoices, collect_reviews
+from absa_fl.insights.findings import Finding, significant_findings
 from absa_fl.insights.mentions import found_mentions
 from absa_fl.insights.reading import term_vectors
 from absa_fl.insights.theme_file import ThemeRules
@@ -62,7 +62,7 @@ def planted(
         collection.group_of[reviews] = group
         collection.period_of[reviews] = first + source.integers(_JULY, size=after)
     thinned = [replace(one, stances=kept) if n == target else one for n, one in enumerate(themes)]
-    return find(tally(collection, thinned))
+    return significant_findings(tally(collection, thinned))
 
 
 def main() -> None:
@@ -76,14 +76,17 @@ def main() -> None:
         Row(n + 1, text, columns={"by": yelp.BRANCHES[n % 5], "on": f"2026-{n % _MONTHS + 1}"})
         for n, text in enumerate(yelp.reviews(arguments.reviews))
     )
-    collection = collect(reviews, Request("yelp", "by", "on"))
+    collection = collect_reviews(reviews, ColumnChoices("yelp", "by", "on"))
     bundle = Predictor.load(arguments.model, "auto", "fp32", None).bundle
     mentions = list(found_mentions(AspectFinder(bundle), collection.rows))
     themes = find_themes(collection, mentions, partial(term_vectors, bundle), ThemeRules()).shown
 
     for size in (500, 5000, len(collection.rows)):
         part = [replace(t, stances=[one for one in t.stances if one.review < size]) for t in themes]
-        pages = (find(tally(shuffled(collection, np.random.default_rng(s)), part)) for s in seeds)
+        pages = (
+            significant_findings(tally(shuffled(collection, np.random.default_rng(s)), part))
+            for s in seeds
+        )
         print(f"{size:,} shuffled reviews: {sum(map(bool, pages))} of {len(seeds)} pages report")
 
     target = next(n for n, theme in enumerate(themes) if "service" in theme.terms)

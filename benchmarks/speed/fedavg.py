@@ -7,7 +7,7 @@ from flwr.clientapp import ClientApp
 from flwr.serverapp.strategy import FedAvg
 
 from absa_fl.federation.flower_private import quiet
-from absa_fl.simulation.embedded import EmbeddedGrid
+from absa_fl.simulation.engines import EmbeddedGrid
 from benchmarks.speed.pacing import Job
 from benchmarks.speed.peer_transformers import classifier
 

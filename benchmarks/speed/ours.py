@@ -28,7 +28,7 @@ def federated(job: Job, pacer: Pacer) -> None:
     """The product's own path: nodes, Flower's messages, the strategy and the topic memory."""
     from absa_fl.federation.components import Components
     from absa_fl.runs.folder import RunFolder
-    from absa_fl.simulation.embedded import EmbeddedGrid  # The other contenders need no Flower.
+    from absa_fl.simulation.engines import EmbeddedGrid  # The other contenders need no Flower.
     from client_app.app import app
     from server_app.federation import Federation
     from server_app.nodes.manager import SimulatedNodes

@@ -73,7 +73,7 @@ def weights_from(arrays: Arrays, state: RecordDict, spec: ModelSpec) -> Floats:
     if "digest" in arrays:
         weights = _from_kept_weights(arrays, state, spec)
     else:
-        weights = records.checked(arrays, "weights", spec.dtype, (spec.size,))
+        weights = records.checked_array(arrays, "weights", spec.dtype, (spec.size,))
     if spec.rounds_updates:
         state["weights"] = ConfigRecord({"values": weights.tobytes()})
     return weights
@@ -86,7 +86,7 @@ def forget_model() -> None:
 
 def _from_kept_weights(arrays: Arrays, state: RecordDict, spec: ModelSpec) -> Floats:
     """Return the weights with the message's digest: the kept ones, or those after its change."""
-    wanted = records.checked(arrays, "digest", np.uint8, (32,))
+    wanted = records.checked_array(arrays, "digest", np.uint8, (32,))
     kept = state.config_records.get("weights", ConfigRecord()).get("values")
     if not isinstance(kept, bytes) or len(kept) != spec.size * np.dtype(spec.dtype).itemsize:
         raise OutOfStep

@@ -5,22 +5,22 @@ import hashlib
 import numpy as np
 from flwr.app import Message, RecordDict
 
-from absa_fl.config.manifest import lineage_of
+from absa_fl.config.manifest import lineage_of_encoder
 from absa_fl.core import events
 from absa_fl.core.arrays import Floats
 from absa_fl.federation import kinds, records
 from absa_fl.federation.flower_private import secagg_node
 from absa_fl.federation.messages import ShardSummary
 from absa_fl.federation.records import ProtocolError, paired_arrays
-from absa_fl.federation.secagg_masks import UNIT, rounded
+from absa_fl.federation.secagg_masks import UNIT, round_update
 from absa_fl.federation.secure_messages import (
     MAX_LOSS,
-    Comparing,
+    CompareRequest,
     Job,
     ModelSpec,
     PrivateStep,
     Round,
-    Scoring,
+    ScoreRequest,
     ScoringRound,
     SecureFields,
 )
@@ -115,7 +115,7 @@ def unmask(node: Node, message: Message) -> RecordDict:
 
 def score(node: Node, message: Message) -> RecordDict:
     """Report the statistics of a whole split, so that no count is about chosen examples."""
-    split = records.parse(Scoring, message.content).split
+    split = records.parse(ScoreRequest, message.content).split
     if not node.tells_scores(split):
         raise ProtocolError("a request for scores, which a node keeps without --share-scores")
     inputs, model = encoded_split(node.state, split).inputs, model_of(node)
@@ -129,12 +129,12 @@ def compare(node: Node, message: Message) -> RecordDict:
 
     A node that keeps its scores shows the result to its owner, and answers the same in any case.
     """
-    request = records.parse(Comparing, message.content)
+    request = records.parse(CompareRequest, message.content)
     thresholds = np.array(request.thresholds)
     data, model = encoded_split(node.state, "test"), model_of(node)
     arrays, spec = records.unpack(message.content).arrays, model.spec
     names = kinds.BASELINE + "weights", "weights"
-    both = [records.checked(arrays, name, spec.dtype, (spec.size,)) for name in names]
+    both = [records.checked_array(arrays, name, spec.dtype, (spec.size,)) for name in names]
 
     def paired() -> list[Paired]:
         outputs = []
@@ -167,7 +167,7 @@ def _update(node: Node, job: Round) -> Floats:
     change, loss = trainer.train(data, job, node.order_seed(job))
     part = change / job.bound * job.weight
     if trainer.spec.rounds_updates:
-        part = rounded(part, trainer.spec.update_bits, job.dither)
+        part = round_update(part, trainer.spec.update_bits, job.dither)
     elif np.abs(change).max() > job.bound:
         raise ProtocolError("a `bound` that would clip the update")
     return np.append(part, job.weight * min(loss / MAX_LOSS, 1) * job.weight)
@@ -199,7 +199,7 @@ def _dev_losses(node: Node) -> Floats:
 def _check_setup(config: NodeConfig, shard: Shard) -> None:
     from client_app.secure.trainers import check_options
 
-    private_steps.check_start(lineage_of(config.encoder), config)
+    private_steps.check_start(lineage_of_encoder(config.encoder), config)
     check_options(config, shard)
 
 

@@ -201,7 +201,7 @@ def checked_statistics(answer: Arrays, task: Task, examples: int, datasets: int)
     """Return the statistics in a node's answer, if so many `examples` could have given them."""
     shape, most, tables = (datasets, *task.statistics_shape), examples * task.max_units, []
     for name in ("confusion", "true_confusion") if "true_confusion" in answer else ("confusion",):
-        tables.append(records.checked(answer, name, np.int64, shape, 0, most))
+        tables.append(records.checked_array(answer, name, np.int64, shape, 0, most))
         if not task.could_count(tables[-1].sum(axis=0), examples):
             raise ProtocolError(f"a `{name}` that counts other examples than it was asked about")
     return NodeStatistics(*tables)

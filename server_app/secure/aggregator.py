@@ -15,7 +15,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from absa_fl.config.manifest import lineage_of
+from absa_fl.config.manifest import lineage_of_encoder
 from absa_fl.config.own_code import load_named
 from absa_fl.config.presets import secure_rank
 from absa_fl.config.settings import SecureSettings, Settings
@@ -166,7 +166,7 @@ def model_spec(bundle: ModelBundle, settings: Settings, secure: SecureSettings) 
         rank=secure.rank or secure_rank(examples=0),
         frozen_layers=secure.frozen_layers or 0,
         frozen_a=secure.frozen_a,
-        start=lineage_of(model.encoder),
+        start=lineage_of_encoder(model.encoder),
         proximal_mu=secure.proximal_mu or 0,
         update_bits=secure.update_bits,
         shapes={},

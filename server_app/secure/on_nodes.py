@@ -16,7 +16,7 @@ from absa_fl.federation import kinds, records
 from absa_fl.federation.components import Components
 from absa_fl.federation.flower_private.secagg_server import AggregationFailed, Read, secure_sum
 from absa_fl.federation.records import Arrays, Parsed, checked_paired
-from absa_fl.federation.secure_messages import Comparing, Job, Scoring, SecureFields
+from absa_fl.federation.secure_messages import CompareRequest, Job, ScoreRequest, SecureFields
 from absa_fl.tasks.comparison import Paired
 from server_app.evaluation import Evaluation, Pairing
 from server_app.federation import Federation, pools_scores
@@ -84,7 +84,7 @@ class TrainingOnNodes(Training):
             )
 
         thresholds = threshold, self.state.history.threshold
-        fields = Comparing(thresholds=thresholds, answered=not pools_scores(nodes))
+        fields = CompareRequest(thresholds=thresholds, answered=not pools_scores(nodes))
         content = records.pack(fields.model_dump(), self._shared.with_start())
         pairing, contents = Pairing(self.federation), dict.fromkeys(self._manager.ids, content)
         for name, paired in self._ask(kinds.COMPARE_WEIGHTS, contents, read).items():
@@ -106,7 +106,9 @@ class TrainingOnNodes(Training):
             )
 
         evaluation = self.new_evaluation(split)
-        requests = {name: Scoring(split=split) for name in nodes if nodes[name].tells_scores(split)}
+        requests = {
+            name: ScoreRequest(split=split) for name in nodes if nodes[name].tells_scores(split)
+        }
         while not evaluation.is_done:
             answers = self._ask_with_weights(kinds.SCORE, requests, read)
             # A node that has restarted in the meantime lacks the weights that a change applies to.

@@ -18,7 +18,7 @@ from absa_fl.core.environment import cache_folder, data_folder
 from absa_fl.core.files import sha256_of
 from absa_fl.core.versioned import TensorFormat
 from absa_fl.data.document import Document, Opinion
-from absa_fl.data.public import public_files, public_sentences
+from absa_fl.data.public import private_start_files, public_sentences
 from absa_fl.data.sentences import SHORT_TEXT
 from absa_fl.model.adapters import Adapters, encoder_hash, freeze_word_tables
 from absa_fl.model.bundle import ModelBundle
@@ -60,7 +60,7 @@ class Start(NamedTuple):
 
 def start_for(bundle: ModelBundle, settings: Settings, device: torch.device) -> Start:
     """Train a copy of a new model on public data, and find the directions for any model."""
-    source, files = public_files(data_folder())
+    source, files = private_start_files(data_folder())
     earlier = settings.model.start_from
 
     def make() -> Start:

@@ -13,7 +13,7 @@ import numpy as np
 from absa_fl.core import events
 from absa_fl.data.document import Split
 from absa_fl.federation.components import Components
-from absa_fl.federation.secagg_masks import UNIT, bits_of_sum, restored
+from absa_fl.federation.secagg_masks import UNIT, bits_of_sum, restore_sum
 from absa_fl.federation.secure_messages import MAX_LOSS, CalibrationRound, Job, Round, ScoringRound
 from absa_fl.tasks import calibration
 from absa_fl.tasks.calibration import TEMPERATURES, Calibration
@@ -122,7 +122,7 @@ class SecureTraining(TrainingOnNodes):
         update, summed = mean.values[:-1], np.array([weights[name] for name in sorted(mean.nodes)])
         if rounds:
             in_sum = [dithers[name] for name in sorted(mean.nodes)]
-            update = restored(update * summed.sum(), bits, in_sum) / summed.sum()
+            update = restore_sum(update * summed.sum(), bits, in_sum) / summed.sum()
         aggregator.update(update * shared.bound, len(steps))
 
         jobs = jobs_for([*nodes])

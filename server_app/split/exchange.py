@@ -14,7 +14,7 @@ from absa_fl.core.arrays import Floats, Ints, ranges, starts
 from absa_fl.data.document import Split
 from absa_fl.data.rows import MAX_TEXT_CHARACTERS
 from absa_fl.federation import kinds, records
-from absa_fl.federation.records import Arrays, ProtocolError, checked, checked_paired
+from absa_fl.federation.records import Arrays, ProtocolError, checked_array, checked_paired
 from absa_fl.tasks.base import Loss, Task
 from absa_fl.tasks.calibration import TEMPERATURES
 from absa_fl.tasks.comparison import Paired
@@ -196,41 +196,44 @@ class BatchExchange:
             logits = np.asarray(self._request.logits)[self.units_of(node)]
             most = len(logits) * _largest_loss(logits) / TEMPERATURES.min()
             answer = records.unpack(content).arrays
-            return checked(answer, "losses", np.float64, TEMPERATURES.shape, 0, most)
+            return checked_array(answer, "losses", np.float64, TEMPERATURES.shape, 0, most)
 
         return self._manager.read_replies(self.send_and_wait(), read)
 
 
 def _checked_inputs(answer: Arrays, examples: int, limits: InputLimits, task: Task) -> Inputs:
     """Return the inputs of so many `examples`, if the model can read them."""
-    lengths = checked(answer, "lengths", np.int32, (examples,), 1, limits.length)
+    lengths = checked_array(answer, "lengths", np.int32, (examples,), 1, limits.length)
     tokens = (int(lengths.sum()),)
-    checked(answer, "tokens", np.int32, tokens, 0, limits.tokens - 1)
-    checked(answer, "segments", np.int8, tokens, 0, limits.segments - 1)
-    units = checked(answer, "unit_counts", np.int32, (examples,), 1, task.max_units)
-    first, after = checked(answer, "spans", np.int32, (int(units.sum()), 2), 0).T
+    checked_array(answer, "tokens", np.int32, tokens, 0, limits.tokens - 1)
+    checked_array(answer, "segments", np.int8, tokens, 0, limits.segments - 1)
+    units = checked_array(answer, "unit_counts", np.int32, (examples,), 1, task.max_units)
+    first, after = checked_array(answer, "spans", np.int32, (int(units.sum()), 2), 0).T
     if ((first >= after) | (after > np.repeat(lengths, units))).any():
         raise ProtocolError("`spans` that lie outside their examples")
     if task.finds_aspects:
-        heads = checked(answer, "heads", np.int8, first.shape, 0, len(task.heads) - 1)
-        first, after = checked(answer, "partners", np.int32, (len(heads), 2), 0).T
+        heads = checked_array(answer, "heads", np.int8, first.shape, 0, len(task.heads) - 1)
+        first, after = checked_array(answer, "partners", np.int32, (len(heads), 2), 0).T
         too_short = after - first < (heads == HeadNumber.LINK)  # Only a link needs a partner.
         if (too_short | (after > np.repeat(lengths, units))).any():
             raise ProtocolError("`partners` that lie outside their examples")
     elif unexpected := answer.keys() & {"heads", "partners"}:
         raise ProtocolError(f"`{min(unexpected)}`, which this run has no use for")
-    counts = checked(answer, "word_counts", np.int32, (examples,), 0, MAX_TEXT_CHARACTERS)
-    checked(answer, "words", np.int32, (int(counts.sum()),), 0, limits.words - 1)
+    counts = checked_array(answer, "word_counts", np.int32, (examples,), 0, MAX_TEXT_CHARACTERS)
+    checked_array(answer, "words", np.int32, (int(counts.sum()),), 0, limits.words - 1)
     return Inputs.from_arrays(answer)
 
 
 def _checked_loss(answer: Arrays, logits: Floats) -> Loss:
     """Return a node's loss at `logits` [U, C], if some labels could have given it."""
-    gradient = checked(answer, "gradient", np.float64, logits.shape, -1 - _ROUNDING, 1 + _ROUNDING)
+    gradient = checked_array(
+        answer, "gradient", np.float64, logits.shape, -1 - _ROUNDING, 1 + _ROUNDING
+    )
     if (np.abs(gradient.sum(axis=1)) > _ROUNDING).any():
         raise ProtocolError("a `gradient` that no label can give")
     return Loss(
-        checked(answer, "loss", np.float64, (len(logits),), 0, _largest_loss(logits)), gradient
+        checked_array(answer, "loss", np.float64, (len(logits),), 0, _largest_loss(logits)),
+        gradient,
     )
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from absa_fl.config.own_code import class_of
+from absa_fl.config.own_code import load_memory_class
 from absa_fl.config.settings import Settings, SplitPrecision, SplitSettings
 from absa_fl.core import events
 from absa_fl.core.arrays import Floats
@@ -106,7 +106,9 @@ class SplitTraining(Training):
     def against(self, folder: Path, threshold: float) -> dict[str, Paired]:
         """Pair the model in `folder`, as the baseline, with the present weights."""
         settings, model = self._settings, self._trainer.model
-        other = ModelBundle.load(folder, class_of(settings.model.memory_class), task=model.task)
+        other = ModelBundle.load(
+            folder, load_memory_class(settings.model.memory_class), task=model.task
+        )
         place_as_trained(other.classifier, model.device, self._precision)
         pairing = Pairing(self.federation)
         thresholds = np.array([threshold, self.state.history.threshold])

@@ -207,7 +207,7 @@ model.predict("Hot soup", "soup", as_frame=True)
 """
 
 
-@pytest.mark.processes
+@pytest.mark.slow
 def test_no_extra_is_needed_and_a_moved_model_needs_no_run_encoder_or_cache(exact, tmp_path):
     first = tmp_path / "first"
     encoder = shutil.copytree(exact["encoder"], first / "encoder")

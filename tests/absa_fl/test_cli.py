@@ -21,7 +21,7 @@ from tests.support.runs import (
 )
 
 
-@pytest.mark.processes
+@pytest.mark.slow
 def test_the_main_job_on_the_sample_then_a_prediction(encoder, tmp_path):
     line = [sys.executable, ROOT / "run_simulation.py", "--nodes", "3", "--encoder", encoder]
     done = subprocess.run([*line, "--json"], cwd=tmp_path, capture_output=True, text=True)
@@ -65,7 +65,7 @@ def test_own_topics_and_own_data(exact, tmp_path):
 
 
 @pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-@pytest.mark.processes
+@pytest.mark.slow
 def test_a_stopped_run_resumes_to_the_same_weights(sent, longer, longer_reference, tmp_path):
     killed = sent == signal.SIGKILL  # It has to do with a periodic checkpoint.
     config = write_config(tmp_path, longer, checkpoint_seconds=0 if killed else 240)

@@ -40,7 +40,7 @@ def test_grouping_by_length_spares_padding_and_no_tokens(encoder):
         ("prediction --examples 9 --only pipeline", ["absa-fl int8", "pipeline, batch"]),
     ],
 )
-@pytest.mark.processes
+@pytest.mark.slow
 def test_contenders_take_their_turns(arguments, rows, encoder, monkeypatch):
     monkeypatch.setenv("COLUMNS", "200")
     command = [sys.executable, "-m", "benchmarks.speed", *arguments.split(), "--rounds=2"]
@@ -49,7 +49,7 @@ def test_contenders_take_their_turns(arguments, rows, encoder, monkeypatch):
         assert re.search(rf"^{row}.* \([\d,.]+-[\d,.]+\)", said, re.MULTILINE)
 
 
-@pytest.mark.processes
+@pytest.mark.slow
 def test_the_pipelines_find_the_aspects_that_we_do(lexicon_run, tmp_path, monkeypatch):
     monkeypatch.setenv("COLUMNS", "200")
     (file := tmp_path / "reviews.txt").write_text("The soup was lovely. The wine list was long.\n")

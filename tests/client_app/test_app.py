@@ -7,7 +7,7 @@ from flwr.app import Message
 
 from absa_fl.config.resolve import resolve_settings, to_run_config
 from absa_fl.federation import kinds, records
-from absa_fl.simulation.embedded import EmbeddedGrid
+from absa_fl.simulation.engines import EmbeddedGrid
 from client_app import shard as encoded
 from client_app.app import app
 from tests.support.runs import simulate
@@ -18,7 +18,7 @@ def ask(content, **given):
     return grid.send_and_receive([Message(content, grid.get_node_ids()[0], kinds.HELLO)])[0]
 
 
-@pytest.mark.processes
+@pytest.mark.slow
 def test_a_node_imports_neither_torch_nor_transformers():
     code = "import sys, client_app.app; print({'torch', 'transformers'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -27,7 +27,7 @@ from tests.support.runs import (
     write_config,
 )
 
-pytestmark = pytest.mark.processes
+pytestmark = pytest.mark.slow
 
 PAGE = "docs/deployment.md"
 

@@ -20,7 +20,7 @@ from absa_fl.federation import kinds, records
 from absa_fl.federation.flower_private import begin_run, transmit
 from tests.support.runs import ABSA_FL, ROOT, absa_fl, assert_same_run, code_blocks, write_config
 
-pytestmark = pytest.mark.processes
+pytestmark = pytest.mark.slow
 
 PAGE = (ROOT / "docs/training.md").read_text()
 

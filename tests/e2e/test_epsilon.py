@@ -12,7 +12,7 @@ from absa_fl.privacy.accountant import NoisySteps, epsilon_of
 from tests.support.machines import new_federation
 from tests.support.runs import SITES, command, metrics, simulate, write_config
 
-pytestmark = pytest.mark.processes
+pytestmark = pytest.mark.slow
 
 STEP = "Sending its noisy gradient"
 

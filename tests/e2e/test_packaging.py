@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.runs import ROOT, absa_fl
 
-pytestmark = pytest.mark.processes
+pytestmark = pytest.mark.slow
 
 
 def test_the_wheel_runs_the_main_job_outside_the_checkout(encoder, tmp_path):

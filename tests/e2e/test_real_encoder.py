@@ -6,7 +6,7 @@ from scipy.stats import binomtest
 
 from tests.support.runs import absa_fl, metrics
 
-pytestmark = pytest.mark.processes
+pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize("mode", ["split", "secure"])

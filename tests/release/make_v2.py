@@ -82,7 +82,7 @@ def stopping(kind, count):
 
 @contextmanager
 def sample_as_public_data():
-    files = public.public_files(SAMPLE).files
+    files = public.private_start_files(SAMPLE).files
     with patch.object(public, "public_files", lambda folder: ("public", files)):
         yield
 

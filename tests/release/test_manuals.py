@@ -259,7 +259,7 @@ PYTHON_CHECKS = {
 }
 
 
-@pytest.mark.processes
+@pytest.mark.slow
 @pytest.mark.parametrize("page", list(filter(has_something_to_run, PAGES)))
 def test_a_pages_programs_run(page, follow, capsys):
     variables = follow(page)
@@ -269,7 +269,7 @@ def test_a_pages_programs_run(page, follow, capsys):
         assert "epoch 1 of " in capsys.readouterr().out
 
 
-@pytest.mark.processes
+@pytest.mark.slow
 def test_the_service_answers_the_manuals_requests(lexicon_run, start):
     (serve,), requests, _ = map(commands_in, PAGES["0.2.0/docs/service.md"])
     serve = serve.replace("runs/finder", str(lexicon_run)).replace("--port 8000", "--port 0")

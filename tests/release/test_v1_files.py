@@ -134,7 +134,7 @@ def test_an_export_has_the_same_metadata():
     assert json.loads(found.value).items() >= (stored | {"version": 3}).items()
 
 
-@pytest.mark.processes
+@pytest.mark.slow
 def test_a_federation_folder_serves_its_invitations(start):
     listed = json_of("federation", "list", "federation")
     assert (listed["nodes"], listed["revoked"]) == (NAMES, ["gone"])

@@ -154,6 +154,7 @@ def test_a_student_predicts_and_a_stopped_one_goes_on(monkeypatch):
     monkeypatch.setattr("absa_fl.distillation.run.languages_of", lambda tokenizer: [])
     assert_holds(json_of("predict", "student", *QUESTION), EXPECTED["student"])
     assert "Resuming after step" in command(*DISTILL, "--out", "student-stopped").stdout
+    assert json.loads(Path("student-stopped/model/model.json").read_text())["student_word_tables"]
     assert_holds(json_of("predict", "student-stopped", *QUESTION), EXPECTED["student"], 1e-3)
 
 

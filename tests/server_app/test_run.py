@@ -11,7 +11,7 @@ from absa_fl.core.errors import AbsaError
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.federation import kinds
 from absa_fl.runs.folder import RunFolder
-from absa_fl.simulation.embedded import EmbeddedGrid
+from absa_fl.simulation.engines import EmbeddedGrid
 from absa_fl.tasks.base import POLARITY
 from client_app.app import app as client_app
 from server_app.federation import Federation

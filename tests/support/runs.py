@@ -18,7 +18,7 @@ from safetensors.numpy import load_file
 from absa_fl.cli import main
 from absa_fl.config.resolve import resolve_settings
 from absa_fl.core import interrupt
-from absa_fl.simulation.embedded import run_embedded
+from absa_fl.simulation.engines import run_embedded
 from client_app.app import app as client_app
 
 ROOT = Path(__file__).parents[2]

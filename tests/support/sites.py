@@ -8,7 +8,7 @@ from flwr.app import Context, RecordDict
 from flwr.proto.node_pb2 import NodeInfo
 
 from absa_fl.config.resolve import resolve_settings, to_run_config
-from absa_fl.simulation.embedded import EmbeddedGrid
+from absa_fl.simulation.engines import EmbeddedGrid
 from client_app.app import app as client_app
 from server_app.app import app as server_app
 from tests.support.files import site_folder

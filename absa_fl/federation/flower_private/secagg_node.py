@@ -90,7 +90,7 @@ def mask(
     peers = set(request.srcs) & state.ss2_dict.keys()
     if not state.threshold - 1 <= len(peers) == len(request.srcs):
         raise ProtocolError("key shares of too few peers")
-    values = secagg_masks.on_grid(contribute(request.job))
+    values = secagg_masks.round_to_grid(contribute(request.job))
     fields = request.model_dump(exclude={"job"})
     answer = _run_stage(Stage.COLLECT_MASKED_VECTORS, fields, message, context, draw, values)
     parts = map(bytes_to_ndarray, answer[Key.MASKED_PARAMETERS])

@@ -3,7 +3,12 @@ import shutil
 
 import pytest
 
-from absa_fl.config.manifest import FORMAT_VERSION, Manifest, lineage_of, unaccounted_training
+from absa_fl.config.manifest import (
+    FORMAT_VERSION,
+    Manifest,
+    lineage_of_encoder,
+    unaccounted_training,
+)
 from absa_fl.core.errors import AbsaError
 from tests.support.runs import ROOT, command
 
@@ -41,4 +46,4 @@ def test_a_model_of_the_first_release_claims_nothing_that_it_does_not_record():
     model = RELEASES / "v1/finished/model"
     manifest = Manifest.read(model)
     assert (manifest.hold_out, manifest.learnt_from, manifest.lineage) == ("by-count", None, [None])
-    assert "does not record" in unaccounted_training(lineage_of(str(model)), deployed=False)
+    assert "does not record" in unaccounted_training(lineage_of_encoder(str(model)), deployed=False)

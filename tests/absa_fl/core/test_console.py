@@ -17,7 +17,7 @@ def test_explaining_a_long_review_shows_its_progress(reference, tmp_path):
     assert "Explaining 3/3" in done.stdout
 
 
-@pytest.mark.processes
+@pytest.mark.slow
 def test_a_run_goes_on_when_its_reader_has_left(exact, tmp_path):
     config = write_config(tmp_path, exact, max_steps=2)
     arguments = ["simulate", "--config", config, "--out", tmp_path / "run"]
@@ -28,7 +28,7 @@ def test_a_run_goes_on_when_its_reader_has_left(exact, tmp_path):
     assert metrics(tmp_path / "run")["training"]["steps"] == 2
 
 
-@pytest.mark.processes
+@pytest.mark.slow
 def test_a_prediction_whose_reader_has_left_saves_no_partial_summary(reference, tmp_path):
     arguments = ["predict", reference, "--text", "The soup was hot. " * 3, "--aspects", "soup"]
     arguments += ["--summary", tmp_path / "summary.csv"]
@@ -38,7 +38,7 @@ def test_a_prediction_whose_reader_has_left_saves_no_partial_summary(reference, 
     assert (status, (tmp_path / "summary.csv").exists()) == (1, False)
 
 
-@pytest.mark.processes
+@pytest.mark.slow
 def test_csv_keeps_escape_codes_from_a_terminal_only(reference):
     arguments = ["predict", reference, "--text", "Hot \x1b[2J soup.", "--aspect", "soup", "--csv"]
     assert "\x1b[2J" in command(*arguments).stdout

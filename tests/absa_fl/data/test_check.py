@@ -55,7 +55,7 @@ def test_a_refusal_shows_its_owner_what_the_file_has(tmp_path):
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["data", "check", ROOT / "examples/films.csv"]])
-@pytest.mark.processes
+@pytest.mark.slow
 def test_help_and_checking_need_no_torch(arguments):
     code = "import sys, atexit, absa_fl.cli as m; "
     code += "atexit.register(lambda: print('torch' in sys.modules)); m.main(sys.argv[1:])"

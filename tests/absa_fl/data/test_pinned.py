@@ -48,7 +48,7 @@ def test_a_partial_data_folder_is_not_mistaken_for_an_empty_one(tmp_path):
         is_present("benchmarks", tmp_path)
 
 
-@pytest.mark.processes
+@pytest.mark.slow
 def test_download_then_train(mirror, real_data, exact, tmp_path, monkeypatch):
     served, host = mirror
     # The mirror has only what this run needs, so to ask for more would fail.

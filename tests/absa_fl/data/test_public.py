@@ -7,7 +7,7 @@ import pytest
 
 from absa_fl.data.datasets import find_datasets, read_files, read_splits, split_examples
 from absa_fl.data.document import POLARITIES, SPLITS, polarity_examples
-from absa_fl.data.public import composed_sentences, public_files, public_sentences
+from absa_fl.data.public import composed_sentences, private_start_files, public_sentences
 from absa_fl.data.sentences import document_windows
 from absa_fl.data.splits import sentence_key
 
@@ -55,7 +55,7 @@ def test_the_span_benchmarks_have_the_published_counts_and_share_no_sentence(rea
 
 
 def test_the_public_start_has_no_sentence_of_a_benchmark(real_data):
-    source, files = public_files(real_data)
+    source, files = private_start_files(real_data)
     texts = [
         document
         for whole_texts in (False, True)

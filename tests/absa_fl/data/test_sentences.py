@@ -8,7 +8,7 @@ import pytest
 
 from absa_fl.data.aspects import words_and_signs
 from absa_fl.data.document import Mention
-from absa_fl.data.sentences import document_windows, own_sentence, sentence_spans, windows
+from absa_fl.data.sentences import document_windows, in_its_sentence, sentence_spans, windows
 from tests.support.spans import marked
 
 BEFORE = "We came by train 🚂, as we do every year. " * 4
@@ -30,7 +30,7 @@ BEFORE = "We came by train 🚂, as we do every year. " * 4
 )
 def test_the_sentence_of_an_aspect(rest, aspect, expected):
     text = BEFORE + rest
-    found = own_sentence(Mention(text, aspect, text.index(aspect)))
+    found = in_its_sentence(Mention(text, aspect, text.index(aspect)))
     assert found == Mention(expected, aspect, expected.index(aspect))
 
 
@@ -38,7 +38,7 @@ def test_the_sentence_of_an_aspect(rest, aspect, expected):
     "mention", [Mention("The soup? Never again.", "soup", 4), Mention(BEFORE * 2, "price", None)]
 )
 def test_a_short_text_and_an_absent_aspect_keep_the_whole_text(mention):
-    assert own_sentence(mention) == mention
+    assert in_its_sentence(mention) == mention
 
 
 def test_the_offset_fits_in_any_text():
@@ -47,7 +47,7 @@ def test_the_offset_fits_in_any_text():
     for _ in range(400):
         before, middle, after = ("".join(source.choices(parts, k=k)) for k in (80, 2, 80))
         aspect = f"x{middle}y"
-        found = own_sentence(Mention(before + aspect + after, aspect, len(before)))
+        found = in_its_sentence(Mention(before + aspect + after, aspect, len(before)))
         assert found.text[found.start :].startswith(aspect)
 
 
@@ -99,7 +99,7 @@ def test_hard_wrapped_prose_stays_whole(width, line_end):
 
 @pytest.mark.parametrize("text", ["Good pizza\nSlow service", "Hot tea. Slow service. Nice wine."])
 def test_a_named_aspect_in_a_short_list_is_judged_in_its_own_item(text):
-    found = own_sentence(Mention(text, "service", text.index("service")))
+    found = in_its_sentence(Mention(text, "service", text.index("service")))
     assert found.text.rstrip(".") == "Slow service"
 
 

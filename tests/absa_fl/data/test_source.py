@@ -14,7 +14,7 @@ from absa_fl.data.check import balance
 from absa_fl.data.document import Example
 from absa_fl.data.labelled import count_lines
 from absa_fl.data.options import ReadOptions
-from absa_fl.data.reviews import reviews_in
+from absa_fl.data.reviews import corpus_texts
 from absa_fl.data.rows import MAX_FILE_BYTES, NOT_IN_TEXT
 from absa_fl.data.source import PAIRS, REVIEWS, Source
 from tests.support.files import as_csv, as_workbook, read
@@ -323,4 +323,4 @@ def test_a_sentence_without_an_aspect_is_a_review_and_no_pair(tmp_path):
 )
 def test_the_topic_model_gets_the_text_column_alone(name, content, reviews, tmp_path):
     (tmp_path / name).write_text(content)
-    assert list(reviews_in(tmp_path / name, ReadOptions())) == reviews
+    assert list(corpus_texts(tmp_path / name, ReadOptions())) == reviews

@@ -49,7 +49,7 @@ def test_an_unknown_key(federation, serve):
     assert not link.grid.get_node_ids()
 
 
-@pytest.mark.processes
+@pytest.mark.slow
 def test_a_running_server_follows_revoke_and_add(federation, serve, start):
     link, node = serve(), start(*node_arguments(federation, "north"))
     node.until("Connected")

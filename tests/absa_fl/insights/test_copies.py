@@ -5,7 +5,7 @@ import random
 import pytest
 
 from absa_fl.data.rows import Row
-from absa_fl.insights.collection import Request, collect
+from absa_fl.insights.collection import ColumnChoices, collect_reviews
 from tests.support.tiny import sample_examples
 
 LONG = "The waiter was rude to us all evening."
@@ -24,7 +24,7 @@ def counted(rows, ids=None):
         Row(line, text, id=ids(line) if ids else "", columns={"shop": shop, "day": day})
         for line, (text, shop, day) in enumerate(rows)
     ]
-    collection = collect(reviews, Request("r.csv", by="shop", date="day"))
+    collection = collect_reviews(reviews, ColumnChoices("r.csv", by="shop", date="day"))
     return sorted(rows[row.line] for row in collection.rows)
 
 

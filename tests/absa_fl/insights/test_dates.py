@@ -6,17 +6,17 @@ import pytest
 
 from absa_fl.core.errors import AbsaError
 from absa_fl.data.rows import Row
-from absa_fl.insights.collection import Request, collect
+from absa_fl.insights.collection import ColumnChoices, collect_reviews
 
 
 def dated(*cells, order=None):
     reviews = (Row(line, "Fine.", columns={"Date": one}) for line, one in enumerate(cells, start=2))
-    return collect(reviews, Request("r.csv", date="date", date_order=order))
+    return collect_reviews(reviews, ColumnChoices("r.csv", date="date", date_order=order))
 
 
 def grouped(*cells):
     reviews = (Row(line, "Fine.", columns={"Shop": one}) for line, one in enumerate(cells, start=2))
-    return collect(reviews, Request("r.csv", by="shop"))
+    return collect_reviews(reviews, ColumnChoices("r.csv", by="shop"))
 
 
 @pytest.mark.parametrize(
@@ -128,4 +128,6 @@ def test_columns_that_cannot_group():
     with pytest.raises(AbsaError, match="line 3 holds several values"):
         grouped("Leeds", ["Leeds", "York"])
     with pytest.raises(AbsaError, match=r"no column 'branch' for --by.*'Shop'"):
-        collect([Row(2, "Fine.", columns={"Shop": "Leeds"})], Request("r.csv", by="branch"))
+        collect_reviews(
+            [Row(2, "Fine.", columns={"Shop": "Leeds"})], ColumnChoices("r.csv", by="branch")
+        )

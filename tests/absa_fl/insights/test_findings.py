@@ -5,7 +5,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from absa_fl.insights.findings import Excess, exact_p, find, score_interval
+from absa_fl.insights.findings import Excess, exact_p, score_interval, significant_findings
 
 USUAL, POOR, FINE = [0.2, 0.1, 0.7], [0.45, 0.1, 0.45], [0.02, 0.03, 0.95]
 
@@ -22,7 +22,7 @@ def drawn(mix, reviews=34, seed=0):
 
 
 def told(tallies):
-    return [(one.kind, one.theme, one.group, one.periods) for one in find(tallies)]
+    return [(one.kind, one.theme, one.group, one.periods) for one in significant_findings(tallies)]
 
 
 @pytest.mark.parametrize("whole", [(3, 4, 5), (0, 6, 4), (5, 0, 5), (1, 9, 0)])
@@ -47,7 +47,7 @@ def test_the_interval_holds_the_true_score(reviews, mix):
 @pytest.mark.parametrize(("mix", "reviews"), [(USUAL, 30), (FINE, 3)])
 def test_chance_alone_seldom_gives_a_finding(mix, reviews):
     same = np.broadcast_to(mix, shares(themes=3).shape)
-    assert sum(bool(find(drawn(same, reviews, seed))) for seed in range(100)) <= 10
+    assert sum(bool(significant_findings(drawn(same, reviews, seed))) for seed in range(100)) <= 10
 
 
 def test_a_fall_at_one_branch_heads_the_page_and_is_told_once():
@@ -113,6 +113,6 @@ def test_a_branch_that_opened_in_a_bad_time_does_not_stand_out():
 @pytest.mark.parametrize("shape", [(0, 1, 1, 3), (2, 1, 1, 3), (2, 3, 2, 3), (2, 3, 5, 3)])
 def test_nothing_to_compare(shape):
     agreed = np.zeros(shape, dtype=int)
-    assert find(agreed) == []
+    assert significant_findings(agreed) == []
     agreed[..., 2] = 50
-    assert find(agreed) == []
+    assert significant_findings(agreed) == []

@@ -8,13 +8,13 @@ from absa_fl.data.options import ReadOptions
 from absa_fl.data.reviews import rows_with_columns
 from absa_fl.data.source import REVIEWS, Source
 from absa_fl.inference.predictor import Predictor
-from absa_fl.insights.collection import Request, collect
+from absa_fl.insights.collection import ColumnChoices, collect_reviews
 from absa_fl.insights.page import render
 from absa_fl.insights.reading import read_and_analyse
 from absa_fl.insights.theme_file import read_theme_file
 from tests.absa_fl.insights.conftest import BRANCH, HOSTILE
 
-pytestmark = pytest.mark.processes
+pytestmark = pytest.mark.slow
 
 # Each number's own count, and what its list of reviews then says.
 EVERY_NUMBER = """() => [...document.querySelectorAll("[data-reviews]")].map((number) => {
@@ -28,7 +28,7 @@ EVERY_NUMBER = """() => [...document.querySelectorAll("[data-reviews]")].map((nu
 def analysis(lexicon_run, shop_flags):
     file, *_, themes = shop_flags
     reviews = rows_with_columns(Source(file, ReadOptions(), REVIEWS))
-    collection = collect(reviews, Request(file.name, "branch", "date"))
+    collection = collect_reviews(reviews, ColumnChoices(file.name, "branch", "date"))
     predictor = Predictor.load(lexicon_run, "cpu", "fp32", None)
     return read_and_analyse(predictor, collection, read_theme_file(themes))
 

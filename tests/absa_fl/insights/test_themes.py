@@ -12,7 +12,7 @@ from absa_fl.inference.finder import AspectFinder
 from absa_fl.inference.predictor import Predictor
 from absa_fl.insights import themes as grouping
 from absa_fl.insights.analysis import analyse
-from absa_fl.insights.collection import Request, collect
+from absa_fl.insights.collection import ColumnChoices, collect_reviews
 from absa_fl.insights.mentions import JudgedMention, found_mentions
 from absa_fl.insights.reading import term_vectors
 from absa_fl.insights.theme_file import ThemeRules, read_theme_file, term_key
@@ -101,7 +101,7 @@ def test_a_review_counts_once_on_the_side_of_most_mentions():
 
 def test_a_phrase_counts_once_in_a_review_and_keeps_its_negation(lexicon_run):
     texts = ["the waiter was not very rude . the waiter was not very rude", "waiter not very rude"]
-    collection = collect([Row(1, text) for text in texts], Request("r.csv"))
+    collection = collect_reviews([Row(1, text) for text in texts], ColumnChoices("r.csv"))
     finder = AspectFinder(ModelBundle.load(lexicon_run))
     mentions = list(found_mentions(finder, collection.rows))
     assert len(mentions) == 3

@@ -33,7 +33,7 @@ def assert_parity(bundle, file, mentions):
             np.testing.assert_allclose(outputs[1], attention, atol=1e-5)
 
 
-@pytest.mark.processes
+@pytest.mark.slow
 def test_the_manuals_program_runs_on_its_own(exact, encoder_of, examples, tmp_path):
     changes = {"memory": "off", "topics": None, "aspect_segment": False, "max_steps": 5}
     run = simulate(exact | changes, encoder=str(encoder_of("distilbert")), out=tmp_path / "run")

@@ -24,7 +24,7 @@ def opened(browser, run):
     return page
 
 
-@pytest.mark.processes
+@pytest.mark.slow
 def test_the_page_shows_the_runs_figures_and_keeps_names_as_text(browser, exact, tmp_path):
     data = [shutil.copytree(SAMPLE / "films", tmp_path / NAME), SAMPLE / "laptops"]
     run = simulate(exact, data=data, compare_alone=True, max_steps=8, out=tmp_path / "<img src=x>")

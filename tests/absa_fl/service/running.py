@@ -7,8 +7,7 @@ from contextlib import contextmanager
 
 import httpx
 
-from absa_fl.core.address import Address
-from absa_fl.deployment.ports import open_port
+from absa_fl.core.address import Address, open_port
 from absa_fl.service.access import Access
 from absa_fl.service.app import create_app
 from absa_fl.service.batcher import ServedModel

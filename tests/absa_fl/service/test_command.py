@@ -48,7 +48,7 @@ def test_a_busy_port_shows_before_the_model_loads(reference, never_loads):
     assert f"127.0.0.1:{port}: the port is taken" in done.stderr
 
 
-@pytest.mark.processes
+@pytest.mark.slow
 def test_sigterm_finishes_what_is_in_flight_and_no_review_is_logged(lexicon_run, start):
     flags, review = ["--precision", "int8", "--threshold", "0.01"], "my private soup was lovely"
     server = start(

@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 from absa_fl.service.access import Access
 from tests.absa_fl.service.clients import TOKEN, held
 
-pytestmark = pytest.mark.processes
+pytestmark = pytest.mark.slow
 
 
 def opened(browser, service):

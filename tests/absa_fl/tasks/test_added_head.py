@@ -15,7 +15,7 @@ from absa_fl.data.document import Document, Opinion
 from absa_fl.federation.components import Components
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.heads import HeadModule
-from absa_fl.simulation.embedded import run_embedded
+from absa_fl.simulation.engines import run_embedded
 from absa_fl.tasks.extraction import EXTRACTION, ExtractionTask
 from absa_fl.tasks.heads import Head, Unit
 from client_app.app import create_client_app

@@ -17,7 +17,7 @@ from absa_fl.federation import kinds
 from absa_fl.federation.components import Components
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.encoder import load_encoder
-from absa_fl.simulation.embedded import run_embedded
+from absa_fl.simulation.engines import run_embedded
 from absa_fl.tasks.base import Task
 from absa_fl.training import cuda_trainer
 from client_app.app import create_client_app

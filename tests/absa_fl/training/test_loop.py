@@ -78,15 +78,3 @@ def test_only_a_checkpoint_in_the_cache_may_fail_and_then_none_is_promised(train
     with pytest.raises(Interrupted) as stop:
         train(Checkpoint(tmp_path / "file/checkpoint", every=0, in_cache=True), stop_at=2)
     assert "saved" not in str(stop.value)
-
-
-def test_an_old_students_checkpoint_goes_on_without_its_trained_embeddings(
-    train, encoder, topic_file, tmp_path
-):
-    checkpoint = Checkpoint(tmp_path / "checkpoint", every=3600)
-    for stop_at, frozen in ((2, False), (4, True)):
-        with pytest.raises(Interrupted):
-            train(checkpoint, stop_at, frozen=frozen)
-    weights, steps = train(checkpoint, frozen=True)
-    assert steps == [5, 6]
-    assert weights[WORDS].equal(build(encoder, topic_file).classifier.state_dict()[WORDS])

@@ -48,7 +48,7 @@ def test_a_device_that_computes_something_else_fails(fault, encoder, monkeypatch
         )
 
 
-@pytest.mark.processes
+@pytest.mark.slow
 def test_a_failed_gpu_leads_to_the_cpu_or_stops_the_run(gpu, exact, tmp_path, capsys, monkeypatch):
     faults, fault_in = [], self_check.fault_in
 
@@ -74,7 +74,7 @@ def test_failed_graphs_leave_plain_steps_on_the_gpu(gpu, encoder, monkeypatch):
     assert (checked.device.type, checked.graphs) == ("cuda", False)
 
 
-@pytest.mark.processes
+@pytest.mark.slow
 def test_doctor_reports_versions_the_device_and_its_check(encoder):
     report = json_of("doctor", "--encoder", encoder, "--device", "cpu")
     assert report["versions"]["absa-fl"] == absa_fl.__version__

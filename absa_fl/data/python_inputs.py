@@ -20,21 +20,14 @@ from absa_fl.data.layout.text_columns import TextColumns
 from absa_fl.data.options import ReadOptions, Role
 from absa_fl.data.reviews import other_columns, rows_with_columns
 from absa_fl.data.rows import AnnotatedText, Record, Row, cell, is_missing
-from absa_fl.data.source import (
-    LABELLED,
-    PAIRS,
-    REVIEWS,
-    ObjectSource,
-    Source,
-    TextSource,
-)
+from absa_fl.data.source import LABELLED, PAIRS, REVIEWS, ObjectSource, Source, TextSource
 
 _FILE_HAS_ASPECTS = "A file names its own aspects. To look for some in it, use summarize."
 _FILE_NAME = re.compile(r"(?i)\S+\.(csv|tsv|txt|xlsx?|xml|jsonl?|gz)")  # Even if it does not exist.
 _SAMPLED_ITEMS = 1000  # These show which keys hold the text.
 
 
-def given_pairs(inputs: Any, aspect: Any, options: ReadOptions) -> Iterable[Row]:
+def input_pairs(inputs: Any, aspect: Any, options: ReadOptions) -> Iterable[Row]:
     """Return the rows of `Model.predict`, which describes the forms of its arguments."""
     if aspect is None:
         if isinstance(inputs, str) and not _is_path(inputs):
@@ -65,19 +58,19 @@ def given_pairs(inputs: Any, aspect: Any, options: ReadOptions) -> Iterable[Row]
     return map(_with_aspect, texts, repeat(aspect) if terms is None else terms)
 
 
-def given_reviews(reviews: Any, options: ReadOptions) -> Iterable[Row]:
+def summary_rows(reviews: Any, options: ReadOptions) -> Iterable[Row]:
     """Return the rows of `Model.summarize`, one for each review."""
     return _rows(reviews, options, REVIEWS)
 
 
-def given_whole_reviews(texts: Any, options: ReadOptions) -> Iterator[Row]:
+def input_reviews(texts: Any, options: ReadOptions) -> Iterator[Row]:
     """Yield the reviews of `Model.extract`. A string is a file if it names one, and else a text."""
     if isinstance(texts, str) and not (_is_path(texts) or _FILE_NAME.fullmatch(texts)):
         texts = [texts]
     return _rows(texts, options, REVIEWS, keep_columns=True)
 
 
-def given_labelled(records: Any, options: ReadOptions) -> Iterable[AnnotatedText]:
+def input_labelled(records: Any, options: ReadOptions) -> Iterable[AnnotatedText]:
     """Return the texts of labelled records, each of which is read as an object of a JSON file."""
     items = list(items_of(records, "records"))
     for place, item in enumerate(items, start=1):

@@ -9,7 +9,7 @@ from typing import Any
 
 from absa_fl.config.datasets import datasets_of
 from absa_fl.config.flat import FlatSettings
-from absa_fl.config.own_code import name_of
+from absa_fl.config.own_code import memory_class_name
 from absa_fl.config.resolve import resolve_settings, run_folder_for
 from absa_fl.config.settings import (
     DataSettings,
@@ -20,7 +20,7 @@ from absa_fl.config.settings import (
 )
 from absa_fl.core import events
 from absa_fl.core.errors import Interrupted
-from absa_fl.data.frames import FrameSite, sites_in, stored
+from absa_fl.data.frames import FrameSite, frames_as_files, training_sites
 from absa_fl.data.options import dataset_name
 from absa_fl.runs.events import FoldsFinished
 from absa_fl.runs.folder import RunFolder
@@ -70,15 +70,17 @@ def simulate_with_folds(settings: Settings, download: bool) -> Metrics:
     return metrics
 
 
-def simulate_given(keywords: Mapping[str, Any], config: Path | None, download: bool) -> Metrics:
+def simulate_from_keywords(
+    keywords: Mapping[str, Any], config: Path | None, download: bool
+) -> Metrics:
     """Do as `simulate_with_folds`, with `train`'s keywords, which may be classes or data frames."""
     values = dict(keywords)
     if isinstance(values.get("encoder"), os.PathLike):
         values["encoder"] = os.fspath(values["encoder"])
     if "memory_class" in values:
-        values["memory_class"] = name_of(values["memory_class"])
+        values["memory_class"] = memory_class_name(values["memory_class"])
     if "data" in values:
-        values["data"] = sites_in(values["data"])
+        values["data"] = training_sites(values["data"])
     sites = values.get("data", [])
     if not (frames := [site for site in sites if isinstance(site, FrameSite)]):
         return simulate_with_folds(resolve_settings(values, config), download)
@@ -87,7 +89,7 @@ def simulate_given(keywords: Mapping[str, Any], config: Path | None, download: b
     out = run_folder_for(values | {"data": _paths(sites, Path())}, config)
     settings = resolve_settings(values | {"data": _paths(sites, out)}, config)
     try:
-        with stored(frames, settings.output.out, settings.datasets.options_for):
+        with frames_as_files(frames, settings.output.out, settings.datasets.options_for):
             return simulate_with_folds(settings, download)
     except Interrupted as stop:
         message, advice, _ = str(stop).partition(" To continue")

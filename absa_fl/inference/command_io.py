@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple, TextIO
 from typer import Option
 
 from absa_fl.config.manifest import MANIFEST, Manifest, model_files, model_folder
-from absa_fl.config.own_code import class_of, source_file
+from absa_fl.config.own_code import load_memory_class, source_file
 from absa_fl.core import console
 from absa_fl.core.errors import AbsaError
 from absa_fl.core.files import replacing
@@ -42,7 +42,7 @@ class ModelFlags(NamedTuple):
     def load(self) -> "Predictor":
         from absa_fl.inference.predictor import Predictor
 
-        memory_class = class_of(self.memory_class)
+        memory_class = load_memory_class(self.memory_class)
         return Predictor.load(self.folder, self.device, self.precision, memory_class, self.context)
 
 

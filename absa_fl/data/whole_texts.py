@@ -125,7 +125,7 @@ def gather_texts(
     return list(unspaced.values())
 
 
-class UnmarkedInDoubt(AbsaError):
+class AmbiguousUnmarked(AbsaError):
     """What has no mark may be unlabelled, so the user has to say what it is."""
 
 
@@ -143,7 +143,7 @@ def check_unmarked(marked: Sequence[Document], blank: Sequence[str], place: str)
     ]
     single = sum(len(document.aspects) == 1 for document in long)
     if len(long) >= _ENOUGH_LONG and single >= _NEARLY_ALL * len(long):
-        raise UnmarkedInDoubt(
+        raise AmbiguousUnmarked(
             f"{place}: nearly every text has exactly one mark, however long it is. If its other "
             "aspects are not marked, add --incomplete-marks. If it has no others, add --unmarked "
             "no-aspect."
@@ -177,7 +177,7 @@ def _check_blank(marked: Sequence[Document], blank: Sequence[str], place: str) -
         doubt = f"and about {min(round(missed), len(blank)):,} of those seem to have an aspect"
     else:
         return
-    raise UnmarkedInDoubt(
+    raise AmbiguousUnmarked(
         f"{place}: {len(blank):,} of {total:,} texts have no mark, {doubt}. If nobody has labelled "
         "them yet, add --unmarked skip. If they have no aspect, add --unmarked no-aspect."
     )
