@@ -1,7 +1,6 @@
 """Decodes text files, and makes their text safe to show in a terminal or through a template."""
 
 import re
-from functools import cache
 from typing import TYPE_CHECKING
 
 from charset_normalizer import from_bytes
@@ -38,7 +37,6 @@ def printable(text: str) -> str:
     return _CONTROL.sub("\ufffd", text)
 
 
-@cache  # An environment keeps the templates that it has compiled.
 def templates_of(package: str, escape: bool = True) -> "Environment":
     """Return the Jinja templates in a package. With `escape`, values stay text in HTML and SVG."""
     from jinja2 import Environment, PackageLoader, StrictUndefined

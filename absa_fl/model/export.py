@@ -43,7 +43,7 @@ def write_onnx(bundle: ModelBundle, file: Path) -> float:
     with replacing(file) as partial:
         try:
             program = _trace(bundle)
-            program.model.metadata_props["absa-fl"] = json.dumps(_metadata(bundle))
+            program.model.metadata_props["absa-fl"] = json.dumps(export_metadata(bundle))
             program.save(partial, external_data=False)
             session = onnxruntime.InferenceSession(partial, providers=["CPUExecutionProvider"])
             difference = max(_difference(bundle, session, sizes) for sizes in ([0], [9, 0, 2, 40]))
@@ -160,7 +160,7 @@ def _difference(bundle: ModelBundle, session: Any, sizes: list[int]) -> float:
     return float(np.abs(np.concatenate(errors, axis=None)).max())
 
 
-def _metadata(bundle: ModelBundle) -> dict[str, Any]:
+def export_metadata(bundle: ModelBundle) -> dict[str, Any]:
     """Describe the inputs and outputs. A threshold is None if the model finds no such spans."""
     featurizer, task, extraction = bundle.featurizer(), bundle.classifier.task, bundle.extraction
     return {

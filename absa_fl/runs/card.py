@@ -6,11 +6,13 @@ Others get the card, so it shows no path and no example. A server's shows no sit
 import math
 import re
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
 from huggingface_hub import EvalResult, ModelCardData
+from jinja2 import Template
 
 from absa_fl.config.manifest import CARD, Lineage, Manifest, PrivateRun, TrainingRun, training_runs
 from absa_fl.core.files import replacing
@@ -41,14 +43,12 @@ def write_card(folder: Path, metrics: Metrics | None) -> None:
 
 def card(manifest: Manifest, metrics: Metrics | None) -> bytes:
     """Return the card's content, with the checksum that shows whether a user has edited it."""
-    environment = templates_of("absa_fl.runs", escape=False)
-    environment.filters |= {"code": _code, "cell": lambda text: _code(text).replace("|", "\\|")}
     lineage = manifest.lineage
     runs = training_runs(lineage)
     rows = _score_rows(metrics) if metrics else []
     scored = {key for row in rows for key in row.scores}
     origin = metrics.topics.origin if metrics and metrics.topics else None
-    text = environment.get_template("card.md.jinja").render(
+    text = _template().render(
         front_matter=_front_matter(manifest, rows),
         model=manifest,
         lineage=lineage,
@@ -173,3 +173,10 @@ def _code(text: str) -> str:
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
     space = " " * ("`" in text)
     return f"{fence}{space}{_one_line(text)}{space}{fence}"
+
+
+@cache  # Compiling takes longer than a short run's training.
+def _template() -> Template:
+    environment = templates_of("absa_fl.runs", escape=False)
+    environment.filters |= {"code": _code, "cell": lambda text: _code(text).replace("|", "\\|")}
+    return environment.get_template("card.md.jinja")

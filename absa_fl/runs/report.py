@@ -6,8 +6,10 @@ This module computes what the page shows, such as where a chart's points go. Its
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
+from jinja2 import Template
 from rich.filesize import decimal
 
 from absa_fl.core.console import duration
@@ -58,18 +60,8 @@ def write_results(folder: RunFolder, metrics: Metrics) -> None:
 
 def render(metrics: Metrics, name: str) -> str:
     """Return the page for the run of this `name`."""
-    environment = templates_of("absa_fl.runs")
-    environment.filters |= {
-        "points": tables.points,
-        "reasons": tables.reasons,
-        "count": lambda examples: "withheld" if examples is None else f"{examples:,}",
-        "size": decimal,
-        "duration": duration,
-        "thousands": "{:,}".format,
-        "percent": "{:.1%}".format,
-    }
     losses = {"loss": [(point.step, point.loss) for point in metrics.losses]}
-    return environment.get_template("report.html.jinja").render(
+    return _template().render(
         vars(metrics),
         all_warnings=metrics.all_warnings,
         name=name,
@@ -154,3 +146,18 @@ def _topic_use(nodes: Mapping[str, NodeResult]) -> _TopicUse | None:
         shade=((attention - attention.min()) / max(np.ptp(attention), even / 2)).tolist(),
         leading=dict(zip(names, leading, strict=True)),
     )
+
+
+@cache  # Compiling takes longer than a short run's training.
+def _template() -> Template:
+    environment = templates_of("absa_fl.runs")
+    environment.filters |= {
+        "points": tables.points,
+        "reasons": tables.reasons,
+        "count": lambda examples: "withheld" if examples is None else f"{examples:,}",
+        "size": decimal,
+        "duration": duration,
+        "thousands": "{:,}".format,
+        "percent": "{:.1%}".format,
+    }
+    return environment.get_template("report.html.jinja")

@@ -83,7 +83,7 @@ def stopping(kind, count):
 @contextmanager
 def sample_as_public_data():
     files = public.private_start_files(SAMPLE).files
-    with patch.object(public, "public_files", lambda folder: ("public", files)):
+    with patch.object(public, "private_start_files", lambda folder: ("public", files)):
         yield
 
 

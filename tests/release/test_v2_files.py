@@ -3,7 +3,6 @@
 import json
 from pathlib import Path
 
-import onnx
 import pytest
 
 from absa_fl.config.resolve import resolve_settings
@@ -11,6 +10,8 @@ from absa_fl.core.errors import AbsaError
 from absa_fl.deployment.folder import FederationFolder
 from absa_fl.deployment.invitation import Invitation
 from absa_fl.federation import kinds
+from absa_fl.model.bundle import ModelBundle
+from absa_fl.model.export import export_metadata
 from absa_fl.privacy.ledger import Ledger
 from absa_fl.reproduction.summary import predictions
 from client_app.config import NodeConfig
@@ -186,10 +187,9 @@ def test_stored_predictions_and_a_cached_start_open():
 
 @pytest.mark.parametrize("name", ["finder", "public"])
 def test_an_export_has_the_same_metadata(name):
-    json_of("export", name, "--out", "model.onnx")
-    (found,) = onnx.load("model.onnx").metadata_props
+    found = json.dumps(export_metadata(ModelBundle.load(Path(name))))
     stored = stored_json(f"onnx-{name}.json")
-    assert json.loads(found.value).items() >= (stored | {"version": 3}).items()
+    assert json.loads(found).items() >= (stored | {"version": 3}).items()
 
 
 def test_a_federation_knows_who_only_receives_and_which_secret_was_used():

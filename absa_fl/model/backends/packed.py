@@ -128,7 +128,7 @@ def dropout_noise(values: Tensor, module: nn.Dropout) -> Tensor | None:
     return sequence[first : first + count].view(values.shape)
 
 
-def _drop(values: Tensor, module: nn.Dropout) -> Tensor:
+def drop(values: Tensor, module: nn.Dropout) -> Tensor:
     """Apply dropout as `module` would, but faster on a CPU, where torch draws on one thread."""
     if values.is_cpu and (noise := dropout_noise(values, module)) is not None:
         return values * noise
@@ -168,7 +168,7 @@ class _PackedAttention:
         if module.training and q.is_cpu:
             # The CPU's fused kernel has no dropout, and torch's stand-in for it is slow.
             scores = torch.add(mask, q @ k.mT, alpha=q.shape[-1] ** -0.5)
-            context = _drop(scores.softmax(dim=-1), module.dropout) @ v
+            context = drop(scores.softmax(dim=-1), module.dropout) @ v
         else:
             rate = module.dropout.p if module.training else 0.0
             context = functional.scaled_dot_product_attention(q, k, v, mask, rate)
@@ -197,7 +197,7 @@ def _attend_from_few(
     x = layout.pad(hidden)
     scores = torch.einsum("bqhx,blx->bqhl", query_layout.pad(folded), x) * q.shape[-1] ** -0.5
     scores = scores.masked_fill(~layout.mask[:, None, None], -torch.inf)
-    p = _drop(scores.softmax(dim=-1), module.dropout)
+    p = drop(scores.softmax(dim=-1), module.dropout)
     mixed = query_layout.unpad(torch.einsum("bqhl,blx->bqhx", p, x))
     context = torch.einsum(
         "rhx,hdx->rhd", mixed, _merged_weight(module.value).unflatten(0, by_head)
@@ -216,5 +216,5 @@ def _merged_weight(layer: Any) -> Tensor:
 
 
 def _add_and_norm(block: Any, values: Tensor, residual: Tensor) -> Tensor:
-    output: Tensor = block.LayerNorm(_drop(block.dense(values), block.dropout) + residual)
+    output: Tensor = block.LayerNorm(drop(block.dense(values), block.dropout) + residual)
     return output

@@ -7,14 +7,12 @@ import torch
 from absa_fl.config.settings import OptimizerSettings
 from absa_fl.core import events, interrupt
 from absa_fl.core.errors import AbsaError, Interrupted
-from absa_fl.model.adapters import freeze_word_tables
 from absa_fl.training.checkpoint import Checkpoint
 from absa_fl.training.loop import Recipe, fit, label_loss
 from tests.support.models import build
 from tests.support.tiny import sample_examples
 
 OPTIMIZER = OptimizerSettings(learning_rate=1e-3)
-WORDS = "encoder.embeddings.word_embeddings.weight"
 
 
 @pytest.fixture
@@ -22,11 +20,9 @@ def train(encoder, topic_file):
     """Trains a new model for two epochs of three steps, and returns its weights."""
     examples = sample_examples()[:20]
 
-    def train(checkpoint=None, stop_at=None, error=None, frozen=False):
+    def train(checkpoint=None, stop_at=None, error=None):
         bundle, steps = build(encoder, topic_file, dropout=0.1), []
         model, inputs = bundle.classifier, bundle.featurizer().encode(examples)
-        if frozen:
-            freeze_word_tables(model, words=0)
 
         def listen(event):
             if isinstance(event, events.Progress):

@@ -21,7 +21,7 @@ from tests.support.runs import ROOT, assert_same_run, distance, last_weights, me
 @pytest.fixture
 def sample_as_public(monkeypatch, tmp_path):
     files = public.private_start_files(SAMPLE).files
-    monkeypatch.setattr(public, "public_files", lambda folder: ("public", files))
+    monkeypatch.setattr(public, "private_start_files", lambda folder: ("public", files))
     composed = public_start.composed_sentences()[::20]
     monkeypatch.setattr(public_start, "composed_sentences", lambda: composed)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
