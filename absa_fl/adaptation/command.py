@@ -11,16 +11,18 @@ from absa_fl.config.manifest import Manifest, model_folder
 from absa_fl.config.settings import MAX_FOLDS
 from absa_fl.core.console import JsonFlag, result_output
 from absa_fl.core.errors import AbsaError
-from absa_fl.data import reading_flags
+from absa_fl.data.reading_flags import Reading, with_reading_flags
 
 # The flags that pass on to the trainings. The others share a setting's name, but not its meaning.
-_SETTINGS = FlatSettings.model_fields.keys() - {"out", "folds", "encoder", "overwrite"}
+_SETTINGS = FlatSettings.model_fields.keys() - {"out", "folds", "encoder", "overwrite", "reading"}
 
 
+@with_reading_flags(labelled=True)
 def adapt(
     model: Path,
     data: Annotated[list[Path], Option(help="Your labelled file, or a folder with its splits.")],
     out: Annotated[Path, Option(help="A folder for the model that is kept, and the scores.")],
+    reading: Reading,
     folds: Annotated[
         int | None,
         Option(help="Only if the model never saw your file: cross-validate on all of its rows."),
@@ -39,13 +41,6 @@ def adapt(
     as_json: JsonFlag = False,
     redact: flags.Redact = False,
     redact_terms: flags.RedactTerms = None,
-    columns: reading_flags.Columns = None,
-    labels: reading_flags.Labels = None,
-    encoding: reading_flags.Encoding = None,
-    sheet: reading_flags.Sheet = None,
-    hidden_rows: reading_flags.HiddenRows = False,
-    incomplete_marks: reading_flags.IncompleteMarks = False,
-    unmarked: reading_flags.Unmarked = None,
 ) -> None:
     """Find out whether joining pays, and keep the best model for your data. Nothing is sent.
 
@@ -53,7 +48,9 @@ def adapt(
     a model trained on that alone. If you took part in its run, read and redact as your node did,
     so that the same rows are held out.
     """
-    values = {name: value for name, value in locals().items() if name in _SETTINGS and value}
+    values = {
+        name: value for name, value in locals().items() if name in _SETTINGS and value
+    } | reading
     if len(data) > 1:
         raise AbsaError("`adapt` takes one data set. Join the files, or run it for each.")
     if folds is not None and not 2 <= folds <= MAX_FOLDS:

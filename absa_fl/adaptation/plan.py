@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from absa_fl.config.manifest import (
-    ENCODER,
     MANIFEST,
     TOPICS,
     BaseEncoder,
@@ -14,7 +13,7 @@ from absa_fl.config.manifest import (
     model_folder,
     training_runs,
 )
-from absa_fl.config.presets import ADAPTING_EPOCHS, ADAPTING_RATE_SHARE, PRESETS
+from absa_fl.config.presets import ADAPTING_EPOCHS, ADAPTING_RATE_SHARE
 from absa_fl.config.resolve import read_settings, resolve_settings
 from absa_fl.config.settings import OptimizerSettings, ScheduleSettings, Settings
 from absa_fl.core.environment import data_folder, download_host
@@ -22,7 +21,7 @@ from absa_fl.core.errors import AbsaError
 from absa_fl.core.validation import key_of
 from absa_fl.data.pinned import SAMPLE, fetch, pinned_files
 from absa_fl.data.public import private_start_files
-from absa_fl.model.encoder import load_config, load_encoder, local_encoder
+from absa_fl.model.encoder import load_encoder, local_encoder
 from absa_fl.runs.folder import RunFolder
 
 _TRAINING_KEYS = {
@@ -30,7 +29,6 @@ _TRAINING_KEYS = {
     *OptimizerSettings.model_fields,
     *("dropout", "precision", "dev_share", "rank", "frozen_layers"),
 }
-_ARCHITECTURE = ("model_type", "vocab_size", "hidden_size", "num_hidden_layers")
 _WITHOUT_PUBLIC_DATA = (
     "the shared model has also learnt from MAMS and DMASTE, which this machine lacks, and their "
     "gain is not that of joining. Add --download."
@@ -158,18 +156,15 @@ def _training_settings(config: Path | None) -> dict[str, Any]:
 
 
 def _base_of(folder: Path, manifest: Manifest) -> BaseEncoder | None:
-    """Return the encoder that the model or its run has recorded, or the preset's if that fits."""
+    """Return the encoder that the model or its run has recorded.
+
+    It is never guessed. A folder of the same shape may have been trained further, and that gain
+    would pass for the gain of joining.
+    """
     if manifest.base_encoder:
         return manifest.base_encoder
     if (run := RunFolder(folder.parent)).model == folder and run.settings.is_file():
         stored = read_settings(run.settings)
         if "encoder" in stored and not stored.get("start_from"):
             return BaseEncoder(name=stored["encoder"], revision=stored.get("encoder_revision"))
-    if manifest.preset not in PRESETS:
-        return None
-    name = PRESETS[manifest.preset]["encoder"]
-    if not (place := local_encoder(name)):
-        return None
-    ours, theirs = load_config(str(folder / ENCODER)), load_config(str(place))
-    fits = all(getattr(ours, key, None) == getattr(theirs, key, None) for key in _ARCHITECTURE)
-    return BaseEncoder(name=name, revision=None) if fits else None
+    return None

@@ -10,15 +10,17 @@ from absa_fl.core import console
 from absa_fl.core.console import JsonFlag, result_output
 from absa_fl.core.errors import AbsaError
 from absa_fl.core.files import check_files, private_as, write_text
-from absa_fl.data import reading_flags
+from absa_fl.data.reading_flags import Reading, with_reading_flags
 from absa_fl.data.splits import split_files
 
 _MAX_EXAMPLES = 10_000  # Every message is kept in memory.
 _MIN_CANARIES, _MAX_CANARIES = 10, 2000
-_NO_SETTINGS = {"examples", "canaries", "out", "quote_examples", "overwrite", "as_json"}
+_NO_SETTINGS = {"examples", "canaries", "out", "quote_examples", "overwrite", "as_json", "reading"}
 
 
+@with_reading_flags(labelled=True)
 def audit(
+    reading: Reading,
     data: Annotated[
         list[Path] | None, Option(help="Your own data set, as a file or folder. Repeatable.")
     ] = None,
@@ -48,17 +50,10 @@ def audit(
     ] = None,
     round_steps: Annotated[int | None, Option(help="Secure mode: steps between sums.")] = None,
     seed: Annotated[int | None, Option(help="Default: 0.")] = None,
-    columns: reading_flags.Columns = None,
-    labels: reading_flags.Labels = None,
-    encoding: reading_flags.Encoding = None,
-    sheet: reading_flags.Sheet = None,
-    hidden_rows: reading_flags.HiddenRows = False,
-    incomplete_marks: reading_flags.IncompleteMarks = False,
-    unmarked: reading_flags.Unmarked = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Show what each mode gives away of your data. Nothing leaves this machine."""
-    values = {name: value for name, value in locals().items() if _is_setting(name, value)}
+    values = {name: value for name, value in locals().items() if _is_setting(name, value)} | reading
     if not 1 <= examples <= _MAX_EXAMPLES:
         raise AbsaError(f"--examples is from 1 to {_MAX_EXAMPLES:,}, not {examples}.")
     if canaries and not _MIN_CANARIES <= canaries <= _MAX_CANARIES:

@@ -3,9 +3,8 @@
 Arguments are described in each command's docstring, since Typer on Click 8.5 drops their help.
 """
 
-import functools
 from collections.abc import Callable
-from inspect import Parameter, Signature, signature
+from inspect import Parameter, signature
 from pathlib import Path
 from typing import Annotated, Any, get_args
 
@@ -14,6 +13,7 @@ from typer import Option
 from absa_fl.config.flat import FlatSettings
 from absa_fl.config.presets import PRESETS
 from absa_fl.core.validation import key_of
+from absa_fl.data.reading_flags import with_parameters
 
 PRIVACY = "Privacy"
 
@@ -135,7 +135,6 @@ def with_run_flags(command: Callable[..., None]) -> Callable[..., None]:
     parameters += map(_run_flag, _RUN_FLAGS)
     defaults = {parameter.name: parameter.default for parameter in parameters}
 
-    @functools.wraps(command)
     def run(**values: Any) -> None:
         values["given"] = {
             name: value
@@ -144,9 +143,7 @@ def with_run_flags(command: Callable[..., None]) -> Callable[..., None]:
         }
         command(**{name: values[name] for name in declared})
 
-    vars(run)["__signature__"] = Signature(parameters)
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return run
+    return with_parameters(run, command, parameters)
 
 
 def _run_flag(name: str) -> Parameter:

@@ -32,7 +32,7 @@ def load_memory_class(name: str | None) -> type | None:
 
 
 def memory_class_name(memory: type | str) -> str:
-    """Return a name for a memory class, by which `class_of` finds it again in this process."""
+    """Return a name for a memory class, by which this process finds it again."""
     if isinstance(memory, str):
         return memory
     if not isinstance(memory, type):

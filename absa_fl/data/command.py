@@ -6,13 +6,13 @@ from typer import Typer
 
 from absa_fl.core import console
 from absa_fl.core.console import JsonFlag, result_output
-from absa_fl.data import reading_flags
 from absa_fl.data.check import DataReport, FileReport, FindingReport, Overlap
 from absa_fl.data.check import check as check_datasets
 from absa_fl.data.datasets import dataset_at
 from absa_fl.data.document import POLARITIES, SPLITS
 from absa_fl.data.labelled import Lines, name_lines
 from absa_fl.data.options import read_options
+from absa_fl.data.reading_flags import Reading, with_reading_flags
 
 data_commands = Typer(help="Check labelled files, and choose texts to label.", no_args_is_help=True)
 
@@ -20,30 +20,17 @@ _SHOWN_GROUPS = 3
 
 
 @data_commands.command()
+@with_reading_flags(labelled=True)
 def check(
     paths: list[Path],
+    reading: Reading,
     as_json: JsonFlag = False,
-    columns: reading_flags.Columns = None,
-    labels: reading_flags.Labels = None,
-    encoding: reading_flags.Encoding = None,
-    sheet: reading_flags.Sheet = None,
-    hidden_rows: reading_flags.HiddenRows = False,
-    incomplete_marks: reading_flags.IncompleteMarks = False,
-    unmarked: reading_flags.Unmarked = None,
 ) -> None:
     """Count examples, labels, skipped rows, duplicates, contradictions and overlap.
 
     PATHS are labelled files, or folders with train, dev and test files.
     """
-    options = read_options(
-        columns=columns,
-        labels=labels,
-        encoding=encoding,
-        sheet=sheet,
-        hidden_rows=hidden_rows,
-        incomplete_marks=incomplete_marks,
-        unmarked=unmarked,
-    )
+    options = read_options(**reading)
     report = check_datasets([dataset_at(path, options) for path in dict.fromkeys(paths)])
     with result_output(as_json) as emit:
         if not as_json:

@@ -11,13 +11,14 @@ from typer import BadParameter, Context, Option
 from absa_fl.config import flags
 from absa_fl.core.errors import AbsaError
 from absa_fl.core.validation import key_of
-from absa_fl.data import reading_flags
+from absa_fl.data.reading_flags import with_reading_flags
 
 _privacy = partial(Option, rich_help_panel=flags.PRIVACY)
 # The command acts on these itself. Every other flag becomes a key of the node's config.
 _NOT_CONFIG = ("invitation", "key", "wait", "adapt", "receive_only")
 
 
+@with_reading_flags(labelled=True)
 def node(
     context: Context,
     invitation: Path,
@@ -97,13 +98,6 @@ def node(
     secret: Annotated[
         Path | None, _privacy(help="The file of this node's secret, which is made on first use.")
     ] = None,
-    columns: reading_flags.Columns = None,
-    labels: reading_flags.Labels = None,
-    encoding: reading_flags.Encoding = None,
-    sheet: reading_flags.Sheet = None,
-    hidden_rows: reading_flags.HiddenRows = False,
-    incomplete_marks: reading_flags.IncompleteMarks = False,
-    unmarked: reading_flags.Unmarked = None,
 ) -> None:
     """Take part in a federation with your own data.
 

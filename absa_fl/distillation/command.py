@@ -17,8 +17,8 @@ from absa_fl.core.console import JsonFlag, result_output
 from absa_fl.core.environment import tune_allocator
 from absa_fl.core.errors import Interrupted
 from absa_fl.core.files import private_as
-from absa_fl.data import reading_flags
 from absa_fl.data.options import read_options
+from absa_fl.data.reading_flags import Reading, with_reading_flags
 from absa_fl.data.reviews import corpus_texts
 from absa_fl.inference.command_io import stored_files
 from topic_model.corpus import domain_files
@@ -26,11 +26,13 @@ from topic_model.corpus import domain_files
 _MAX_SENTENCES = 2_000_000
 
 
+@with_reading_flags(labelled=False)
 def distill(
     model: Path,
     text: Annotated[
         list[Path], Option(help="A file, zip or folder of unlabelled reviews. Repeatable.")
     ],
+    reading: Reading,
     out: Annotated[Path, Option(help="The folder to write to.")] = Path("runs/student"),
     encoder: Annotated[str | None, Option(help="The student's. Default: that of quick.")] = None,
     sentences: Annotated[
@@ -48,10 +50,6 @@ def distill(
     memory_class: flags.MemoryClass = None,
     overwrite: flags.Overwrite = False,
     as_json: JsonFlag = False,
-    columns: reading_flags.Columns = None,
-    encoding: reading_flags.Encoding = None,
-    sheet: reading_flags.Sheet = None,
-    hidden_rows: reading_flags.HiddenRows = False,
 ) -> None:
     """Train a small, fast model to imitate a large one. It resumes by itself.
 
@@ -68,7 +66,7 @@ def distill(
         | {"seed": seed, "device": device, "max_length": max(teacher.max_length, 16), "out": out}
         | {name: value for name, value in overrides.items() if value is not None}
     )
-    options = read_options(columns=columns, encoding=encoding, sheet=sheet, hidden_rows=hidden_rows)
+    options = read_options(**reading)
     domains, folder = [domain_files(path) for path in text], DistillFolder(out)
     inputs = [*text, *(file for files in domains for file in files), Path(settings.model.encoder)]
     inputs += stored_files(model)

@@ -13,17 +13,19 @@ from absa_fl.core import console
 from absa_fl.core.console import JsonFlag, result_output
 from absa_fl.core.errors import AbsaError
 from absa_fl.core.files import check_files, check_nameable, private_as
-from absa_fl.data import reading_flags
 from absa_fl.data.options import read_options
+from absa_fl.data.reading_flags import Reading, with_reading_flags
 from absa_fl.inference.command_io import ModelFlags, stored_files
 from absa_fl.inference.evaluation import Evaluation, labelled_files, score_model
 from absa_fl.runs import tables
 from absa_fl.tasks.metrics import ExtractionScores
 
 
+@with_reading_flags(labelled=True)
 def evaluate(
     model: Path,
     path: Path,
+    reading: Reading,
     split: Annotated[
         str | None, Option(help="test, dev or train, as training divides a file, or all.")
     ] = None,
@@ -33,13 +35,6 @@ def evaluate(
     memory_class: flags.MemoryClass = None,
     context: flags.Context = "auto",
     threshold: flags.Threshold = None,
-    columns: reading_flags.Columns = None,
-    labels: reading_flags.Labels = None,
-    encoding: reading_flags.Encoding = None,
-    sheet: reading_flags.Sheet = None,
-    hidden_rows: reading_flags.HiddenRows = False,
-    incomplete_marks: reading_flags.IncompleteMarks = False,
-    unmarked: reading_flags.Unmarked = None,
 ) -> None:
     """Score a model on labelled examples.
 
@@ -47,15 +42,7 @@ def evaluate(
     PATH is a labelled file, or a data folder, whose test split is scored.
     Of a file that the model has learnt from, only the rows that training held out are scored.
     """
-    options = read_options(
-        columns=columns,
-        labels=labels,
-        encoding=encoding,
-        sheet=sheet,
-        hidden_rows=hidden_rows,
-        incomplete_marks=incomplete_marks,
-        unmarked=unmarked,
-    )
+    options = read_options(**reading)
     named_model = ModelFlags(model, device, precision, memory_class, context)
     # A missing model is named further down, after any fault in the file.
     manifest = named_model.manifest() if stored_files(model) else None

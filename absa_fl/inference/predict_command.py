@@ -17,9 +17,9 @@ from absa_fl.core import console
 from absa_fl.core.console import JsonFlag, result_output
 from absa_fl.core.errors import AbsaError
 from absa_fl.core.files import check_files, private_as
-from absa_fl.data import reading_flags
 from absa_fl.data.labelled import Lines
 from absa_fl.data.options import ReadOptions, Role, read_options
+from absa_fl.data.reading_flags import Reading, with_reading_flags
 from absa_fl.data.reviews import rows_with_columns
 from absa_fl.data.rows import Row
 from absa_fl.data.source import PAIRS, REVIEWS, Source
@@ -89,8 +89,10 @@ class _Output(NamedTuple):
         return self.file.suffix.lower()
 
 
+@with_reading_flags(labelled=False)
 def predict(
     model: Path,
+    reading: Reading,
     file: Annotated[Path | None, Argument()] = None,
     text: _Text = None,
     aspect: Annotated[
@@ -116,10 +118,6 @@ def predict(
     device: flags.Device = "auto",
     precision: flags.Precision = "fp32",
     memory_class: flags.MemoryClass = None,
-    columns: reading_flags.Columns = None,
-    encoding: reading_flags.Encoding = None,
-    sheet: reading_flags.Sheet = None,
-    hidden_rows: reading_flags.HiddenRows = False,
 ) -> None:
     """Predict the polarity of aspects, in one text or a file.
 
@@ -152,7 +150,7 @@ def predict(
         sums=sums,
         count_results=count_results if explain else None,
     )
-    options = read_options(columns=columns, encoding=encoding, sheet=sheet, hidden_rows=hidden_rows)
+    options = read_options(**reading)
     _run(
         job,
         ModelFlags(model, device, precision, memory_class, context),
@@ -161,8 +159,10 @@ def predict(
     )
 
 
+@with_reading_flags(labelled=False)
 def extract(
     model: Path,
+    reading: Reading,
     file: Annotated[Path | None, Argument()] = None,
     text: _Text = None,
     threshold: flags.Threshold = None,
@@ -173,10 +173,6 @@ def extract(
     device: flags.Device = "auto",
     precision: flags.Precision = "fp32",
     memory_class: flags.MemoryClass = None,
-    columns: reading_flags.Columns = None,
-    encoding: reading_flags.Encoding = None,
-    sheet: reading_flags.Sheet = None,
-    hidden_rows: reading_flags.HiddenRows = False,
 ) -> None:
     """Find the aspects in raw reviews, with their polarities and opinion words.
 
@@ -194,7 +190,7 @@ def extract(
         return finder.extract(rows)
 
     lines = terminal.aspect_lines_of_file if file else terminal.aspect_lines_of_text
-    options = read_options(columns=columns, encoding=encoding, sheet=sheet, hidden_rows=hidden_rows)
+    options = read_options(**reading)
     _run(
         _Job("Extracting", REVIEWS, answer, tables.EXTRACTED, lines, finds_aspects=True),
         ModelFlags(model, device, precision, memory_class),

@@ -16,8 +16,8 @@ from absa_fl.core.errors import AbsaError
 from absa_fl.core.files import check_files, private_as, write_text
 from absa_fl.core.text import printable
 from absa_fl.core.versioned import write_json
-from absa_fl.data import reading_flags
 from absa_fl.data.options import read_options
+from absa_fl.data.reading_flags import Reading, with_reading_flags
 from absa_fl.data.reviews import rows_with_columns
 from absa_fl.data.source import REVIEWS, Source
 from absa_fl.inference.command_io import (
@@ -35,9 +35,11 @@ from absa_fl.insights.theme_file import MOST_THEMES, ThemeRules, read_theme_file
 _FORMATS = (".html", ".json", ".csv")
 
 
+@with_reading_flags(labelled=False)
 def insights(
     model: Path,
     file: Path,
+    reading: Reading,
     by: Annotated[str | None, Option(help="The column of groups, such as branches.")] = None,
     date: Annotated[str | None, Option(help="The column of dates, for trends.")] = None,
     date_order: Annotated[
@@ -67,10 +69,6 @@ def insights(
     device: flags.Device = "auto",
     precision: flags.Precision = "fp32",
     memory_class: flags.MemoryClass = None,
-    columns: reading_flags.Columns = None,
-    encoding: reading_flags.Encoding = None,
-    sheet: reading_flags.Sheet = None,
-    hidden_rows: reading_flags.HiddenRows = False,
 ) -> None:
     """Make a page of what customers talk about, what is getting worse, and where.
 
@@ -92,7 +90,7 @@ def insights(
     named_model = ModelFlags(model, device, precision, memory_class)
     check_files([*targets, reviews], [file, themes, *named_model.files()], overwrite)
     rules = read_theme_file(themes) if themes else ThemeRules()
-    options = read_options(columns=columns, encoding=encoding, sheet=sheet, hidden_rows=hidden_rows)
+    options = read_options(**reading)
     if as_of is not None and not date:
         raise AbsaError("--as-of needs --date.")
     request = ColumnChoices(

@@ -10,8 +10,8 @@ from absa_fl.core import console
 from absa_fl.core.console import JsonFlag, result_output
 from absa_fl.core.errors import AbsaError
 from absa_fl.core.files import check_files, private_as, replacing, write_text
-from absa_fl.data import reading_flags
 from absa_fl.data.options import ReadOptions, read_options
+from absa_fl.data.reading_flags import Reading, with_reading_flags
 from absa_fl.data.source import PAIRS, REVIEWS, Source
 from absa_fl.data.splits import sentence_key
 from absa_fl.inference.command_io import ModelFlags, report_reading
@@ -22,9 +22,11 @@ from absa_fl.runs import tables
 _MAX_COUNT = 10_000
 
 
+@with_reading_flags(labelled=False)
 def suggest(
     model: Path,
     file: Path,
+    reading: Reading,
     count: Annotated[int, Option(help="The number of texts to choose.")] = 100,
     out: Annotated[Path, Option(help="The folder to write to.")] = Path("to-label"),
     labelled: Annotated[
@@ -35,10 +37,6 @@ def suggest(
     device: flags.Device = "auto",
     precision: flags.Precision = "fp32",
     memory_class: flags.MemoryClass = None,
-    columns: reading_flags.Columns = None,
-    encoding: reading_flags.Encoding = None,
-    sheet: reading_flags.Sheet = None,
-    hidden_rows: reading_flags.HiddenRows = False,
 ) -> None:
     """Pick random texts to label, with the model's marks filled in for you to correct.
 
@@ -51,7 +49,7 @@ def suggest(
         raise AbsaError(f"{out} is a file. Give --out a folder.")
     named_model = ModelFlags(model, device, precision, memory_class)
     finds_aspects = bool(named_model.manifest().extraction)
-    options = read_options(columns=columns, encoding=encoding, sheet=sheet, hidden_rows=hidden_rows)
+    options = read_options(**reading)
     needs = REVIEWS if finds_aspects else PAIRS
     try:
         rows = list(source := Source(file, options, needs))

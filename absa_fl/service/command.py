@@ -7,10 +7,10 @@ from typing import Annotated
 from typer import Option
 
 from absa_fl.config import flags
-from absa_fl.config.manifest import Manifest, check_finds_aspects, check_threshold, model_folder
-from absa_fl.config.own_code import load_memory_class
+from absa_fl.config.manifest import check_finds_aspects, check_threshold
 from absa_fl.core.address import IP, Address, open_port
 from absa_fl.core.errors import AbsaError
+from absa_fl.inference.command_io import ModelFlags
 from absa_fl.service.access import TOKEN_VARIABLE, Access
 from absa_fl.service.limits import Limits
 
@@ -40,21 +40,18 @@ def serve(
     """
     ip = _parse_host(host)
     access = Access.of(ip, no_token)
-    manifest = Manifest.read(model_folder(model))
+    named_model = ModelFlags(model, device, precision, memory_class, context)
+    manifest = named_model.manifest()
     if check_threshold(threshold):
         check_finds_aspects(manifest.extraction)
 
     # The port is opened first, so that a busy one is reported before the model loads.
     with open_port(Address(str(ip), port), "--port", "Give another --host") as listening:
-        from absa_fl.inference.predictor import Predictor
         from absa_fl.service.batcher import ServedModel
         from absa_fl.service.server import serve_until_stopped
 
-        predictor = Predictor.load(
-            model, device, precision, load_memory_class(memory_class), context
-        )
         limits = Limits(queued_requests=queue)
-        serve_until_stopped(ServedModel(predictor, threshold), listening, access, limits)
+        serve_until_stopped(ServedModel(named_model.load(), threshold), listening, access, limits)
 
 
 def _parse_host(host: str) -> IP:

@@ -9,10 +9,11 @@ from absa_fl.config import flags
 from absa_fl.config.flags import with_run_flags
 from absa_fl.config.resolve import resolve_settings
 from absa_fl.core.console import JsonFlag, result_output
-from absa_fl.data import reading_flags
+from absa_fl.data.reading_flags import with_reading_flags
 
 
 @with_run_flags
+@with_reading_flags(labelled=True)
 def simulate(
     given: dict[str, Any],
     config: Path | None,
@@ -30,13 +31,6 @@ def simulate(
     partition: Annotated[
         str | None, Option(help="Spread the pooled data over the nodes: iid or dirichlet:ALPHA.")
     ] = None,
-    columns: reading_flags.Columns = None,
-    labels: reading_flags.Labels = None,
-    encoding: reading_flags.Encoding = None,
-    sheet: reading_flags.Sheet = None,
-    hidden_rows: reading_flags.HiddenRows = False,
-    incomplete_marks: reading_flags.IncompleteMarks = False,
-    unmarked: reading_flags.Unmarked = None,
     redact: flags.Redact = False,
     redact_terms: flags.RedactTerms = None,
     label_epsilon: flags.LabelEpsilon = None,

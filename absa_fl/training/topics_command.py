@@ -12,9 +12,9 @@ from absa_fl.core.console import JsonFlag, result_output
 from absa_fl.core.environment import data_folder, tune_allocator
 from absa_fl.core.files import check_files, private_as
 from absa_fl.core.text import printable
-from absa_fl.data import reading_flags
 from absa_fl.data.options import read_options
 from absa_fl.data.pinned import DOWNLOAD_COMMAND, pinned_files
+from absa_fl.data.reading_flags import Reading, with_reading_flags
 from absa_fl.data.reviews import corpus_texts
 from topic_model.corpus import domain_files, text_lines
 from topic_model.topics import TOP_WORDS, Topics, TopicSettings, TopicSummary
@@ -25,7 +25,9 @@ _DEFAULT = TopicSettings()
 
 
 @topics_commands.command()
+@with_reading_flags(labelled=False)
 def train(
+    reading: Reading,
     paths: Annotated[list[Path] | None, Argument()] = None,
     out: Annotated[Path, Option(help="The topic file to write.")] = Path("topics.safetensors"),
     topics: Annotated[int, Option(min=2, max=1000, help="Number of topics.")] = _DEFAULT.topics,
@@ -42,17 +44,13 @@ def train(
     seed: Annotated[int, Option(min=0, max=2**32 - 1)] = _DEFAULT.seed,
     overwrite: flags.Overwrite = False,
     as_json: JsonFlag = False,
-    columns: reading_flags.Columns = None,
-    encoding: reading_flags.Encoding = None,
-    sheet: reading_flags.Sheet = None,
-    hidden_rows: reading_flags.HiddenRows = False,
 ) -> None:
     """Train topics on unlabelled text, for `absa-fl simulate --topics`.
 
     PATHS are one file, zip or folder of reviews for each domain.
     The default is the topic corpus in the data folder.
     """
-    options = read_options(columns=columns, encoding=encoding, sheet=sheet, hidden_rows=hidden_rows)
+    options = read_options(**reading)
     named = [domain_files(path) for path in paths or []]
     corpus = [data_folder() / pinned.name for pinned in pinned_files("topic_corpus")]
     inputs = [file for files in named for file in files]

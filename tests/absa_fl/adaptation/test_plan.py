@@ -12,7 +12,8 @@ from tests.absa_fl.adaptation.lineage import after_a_private_run, with_lineage
 FILMS = SAMPLE / "films"
 
 
-def test_a_model_away_from_its_run_needs_the_encoder_named(reference, encoder, tmp_path):
+def test_a_model_away_from_its_run_needs_the_encoder_named(reference, encoder, clone, tmp_path):
+    """In the `clone`, the preset's encoder has the same shape, which proves nothing."""
     model, values = shutil.copytree(reference / "model", tmp_path / "model"), {"data": [FILMS]}
     assert plan(reference, values).alone.model.encoder == str(encoder)
     assert plan(model, values).alone is None
