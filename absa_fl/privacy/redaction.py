@@ -11,7 +11,7 @@ import regex
 from absa_fl.core.errors import AbsaError
 from absa_fl.core.text import decode_lines
 from absa_fl.data.aspects import Span
-from absa_fl.data.document import Document, overlap
+from absa_fl.data.document import Document, Opinion, overlap
 
 BLANK = "***"  # No word, so it adds no topic word either.
 _MAX_TERMS_BYTES = 16 * 2**20
@@ -98,12 +98,7 @@ class Redactor:
             touched = [span, *(blank for blank in spans if overlap(blank, span))]
             return place(min(first for first, _ in touched)), place(max(end for _, end in touched))
 
-        opinions = tuple(
-            opinion._replace(term=_blank(term, self.spans(term)))
-            if (term := opinion.term)
-            else opinion
-            for opinion in document.opinions
-        )
+        opinions = tuple(map(self._redact_names, document.opinions))
         return replace(document, opinions=opinions).moved(_blank(text, spans), move)
 
     def spans(self, text: str) -> list[Span]:
@@ -117,6 +112,15 @@ class Redactor:
             matches = [*_undated(_DISGUISED, folded), *self._joined_spans(folded)]
             spans += [(places[first], places[after - 1] + 1) for first, after in matches]
         return _merged(spans)
+
+    def _redact_names(self, opinion: Opinion) -> Opinion:
+        """Redact the words that an opinion has outside its text.
+
+        A category is dropped whole, since with a blank in it no head would have a class for it.
+        """
+        if opinion.category and self.spans(opinion.category):
+            opinion = opinion._replace(category=None)
+        return opinion._replace(term=_blank(opinion.term, self.spans(opinion.term)))
 
     def _term_spans(self, folded: str) -> Iterator[Span]:
         """Find the terms word by word, whatever stands between their words."""

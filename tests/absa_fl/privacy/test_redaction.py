@@ -90,6 +90,13 @@ def test_the_aspect_is_blanked_too(mention, expected):
     assert redact(Mention(*mention)) == Mention(*expected)
 
 
+def test_a_category_with_something_to_blank_is_dropped():
+    categories = "ACME_CORP#SUPPORT", "jo@example.org", "FOOD#QUALITY"
+    document = Document("Slow", tuple(Opinion(0, category=name) for name in categories))
+    kept = [opinion.category for opinion in REDACTOR(document).opinions]
+    assert kept == [None, None, "FOOD#QUALITY"]
+
+
 def test_the_aspect_keeps_its_place_and_nothing_is_left():
     source = random.Random(0)
     pieces = ["Ann", "soup", "é", "@jo", "acme", "corp", "555 0143", "a@b.co", "ß", "東京", ","]
