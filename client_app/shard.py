@@ -28,6 +28,7 @@ from absa_fl.tasks.comparison import Paired, count_outcomes, matches_in, text_nu
 from absa_fl.tasks.encoding import Featurizer
 from absa_fl.tasks.extraction import Statistics
 from absa_fl.tasks.found import Found
+from absa_fl.tasks.heads import BUILT_IN_HEADS
 from absa_fl.tasks.inputs import Inputs
 from absa_fl.tasks.metrics import GoldSpans
 from absa_fl.tasks.readability import OTHER_ENCODER, Readability, other_language, sample_of
@@ -225,7 +226,7 @@ def fingerprint_of_encoding(state: RecordDict) -> str:
     return digest.hexdigest()
 
 
-def fingerprint_of_examples(state: RecordDict, shard: Shard, key: bytes) -> str:
+def fingerprint_of_examples(state: RecordDict, shard: Shard, task: Task, key: bytes) -> str:
     """Digest the examples themselves, under a secret `key`, for a server that must not see them.
 
     A plain hash would confirm a guess of the data. A digest of the encoding could be steered: a
@@ -238,6 +239,8 @@ def fingerprint_of_examples(state: RecordDict, shard: Shard, key: bytes) -> str:
             [_fingerprinted_fields(row, shard.whole_texts) for row in rows] for rows in datasets
         ]
         digest.update(json.dumps(fields).encode())
+        if len(task.heads) > len(BUILT_IN_HEADS):  # An added head may read any part of an opinion.
+            digest.update(json.dumps([row.opinions for row in shard.examples(split)]).encode())
     return digest.hexdigest()
 
 
