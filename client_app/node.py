@@ -187,9 +187,10 @@ class OwnedNode(Node):
         return NodeConfig.read(self.context.node_config)
 
     def read_shard(self, name: str | None = None) -> Shard:
-        config, protect = self.options, protection(self.options, self.secret)
+        config = self.options
         dataset = dataset_at(config.data, config.options, whole_texts=self.task.finds_aspects)
         dataset = replace(dataset, name=name or "node")
+        protect = protection(config, self.secret, dataset.whole_texts)
         shard = Shard(dataset.name, None, "own", [dataset], node_part([dataset], 0, 1, protect))
         keep_to_limit(config, shard)
         return shard
@@ -246,7 +247,8 @@ class SimulatedNode(Node):
         config = self.context.node_config
         node, nodes = int(config["partition-id"]), int(config["num-partitions"])
         source, datasets = datasets_of(self._settings)
-        part = self._part(datasets, node, nodes, protection(self.options, self.secret))
+        protect = protection(self.options, self.secret, datasets[0].whole_texts)
+        part = self._part(datasets, node, nodes, protect)
         used = [dataset for dataset in datasets if dataset.name in part]
         return Shard(self._name, nodes, source, used, part)
 

@@ -39,14 +39,16 @@ _RECORD_VERSION = 1
 _SPENDS_AGAIN = "a server that has seen your labels under both learns more of them"
 
 
-def protection(options: NodeOptions, read_secret: Callable[[], bytes]) -> Protect:
+def protection(
+    options: NodeOptions, read_secret: Callable[[], bytes], whole_texts: bool = False
+) -> Protect:
     """Return the function that protects a data set. The secret is read only for label noise."""
     epsilon = options.label_epsilon
     if not (options.redacts or epsilon):
         return _with_persons if options.epsilon else dict
     terms = tuple(read_terms(options.redact_terms)) if options.redact_terms else ()
     secret = read_secret() if epsilon else b""
-    return _Protection(options.redacts, terms, epsilon, bool(options.epsilon), secret)
+    return _Protection(options.redacts, terms, epsilon, bool(options.epsilon), whole_texts, secret)
 
 
 def secret_file(config: NodeConfig) -> Path:
@@ -101,6 +103,7 @@ class _Protection:
     terms: tuple[str, ...]
     epsilon: float | None
     private: bool
+    whole_texts: bool
     secret: bytes = field(repr=False)
 
     def __call__(self, splits: Splits) -> Splits:
@@ -119,15 +122,13 @@ class _Protection:
             return redact(protected) if self.redacts else protected
 
         # Files are often sorted by label or by name, so their order must not reach the server.
-        return {split: sorted(map(protect, rows), key=_sort_key) for split, rows in splits.items()}
+        return {split: sorted(map(protect, rows), key=self._key) for split, rows in splits.items()}
 
-
-def _sort_key(document: Document) -> tuple[object, ...]:
-    """Sort by what the node may send of a document, and by nothing else."""
-    examples = [
-        (example.aspect, str(example.start), example.label) for example in document.examples()
-    ]
-    return document.text, examples, repr(document.aspects), repr(document.triplets)
+    def _key(self, document: Document) -> tuple[object, ...]:
+        """Sort by what the node may send of a document. Stored fingerprints follow this order."""
+        if self.whole_texts:
+            return document.text, repr(document.aspects), repr(document.triplets)
+        return document.text, [(e.aspect, str(e.start), e.label) for e in document.examples()]
 
 
 def _shared_labels(splits: Splits) -> dict[_Mention, int]:

@@ -105,6 +105,16 @@ def test_copies_in_two_files_share_their_draw_too():
     assert [row.opinions for row in splits["train"]] == [row.opinions for row in splits["test"]]
 
 
+def test_texts_that_redaction_makes_equal_keep_the_order_of_stored_fingerprints():
+    """Whole texts go by the places of their aspects, and mentions by their words."""
+    soup = Document("soup, bread @ann", (Opinion(2, (0, 4)),))
+    bread = Document("soup, bread @bob", (Opinion(2, (6, 11)),))
+    for whole_texts, first in ((True, soup), (False, bread)):
+        protect = protection(NodeOptions(redact=True), bytes, whole_texts)
+        for rows in ([soup, bread], [bread, soup]):
+            assert protect({"train": rows})["train"][0].original == first
+
+
 @pytest.mark.parametrize("private", [{}, {"label-epsilon": 1}, {"mode": "secure"}])
 def test_skipped_rows_are_counted_for_the_server_only_if_labels_are_open(private, tmp_path):
     rows = [("text", "aspect", "label"), *ROWS, ("Odd soup.", "soup", "conflict")]
