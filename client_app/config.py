@@ -31,6 +31,7 @@ from absa_fl.privacy.options import (
     PeerCount,
     PrivacyEpsilon,
     PrivacyLimit,
+    PrivacyUnit,
     RoundExamples,
     Weight,
     check_epsilon,
@@ -84,10 +85,8 @@ class NodeOptions(BaseModel):
         if not self.epsilon:
             return None
         by_person = all("person" in reading.columns for reading in readings)
-        delta = self.delta or USUAL_DELTA
-        return PrivacyLimit(
-            epsilon=self.epsilon, delta=delta, unit="person" if by_person else "text"
-        )
+        unit: PrivacyUnit = "person" if by_person else "text"
+        return PrivacyLimit(epsilon=self.epsilon, delta=self.delta or USUAL_DELTA, unit=unit)
 
 
 class NodeConfig(NodeOptions):

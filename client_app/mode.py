@@ -74,9 +74,8 @@ def show_scores(task: Task, split: Split, parts: Sequence[Ints], threshold: floa
 
 def show_gain(task: Task, paired: Paired) -> None:
     """Log how the finished model compares with the run's start."""
-    verdict = verdict_sentence(
-        compare(paired, task.classes), "the run's start, on this node's test data"
-    )
+    baseline = "the run's start, on this node's test data"
+    verdict = verdict_sentence(compare(paired, task.classes), baseline)
     events.log(f"{verdict} These figures stay here.")
 
 

@@ -74,11 +74,10 @@ def secret_of(config: NodeConfig, invitation: Path | None = None) -> bytes:
             f"{_SPENDS_AGAIN}."
         )
     secret = secret or _make_secret(file, warn=bool(config.label_epsilon))
+    used = _SecretUsed(sha256=hashlib.sha256(secret).hexdigest())
     for record in (path for path in records if not path.exists()):
         with suppress(OSError):  # An invitation may be mounted read-only.
-            write_json(
-                record, _RECORD_VERSION, _SecretUsed(sha256=hashlib.sha256(secret).hexdigest())
-            )
+            write_json(record, _RECORD_VERSION, used)
     return secret
 
 

@@ -16,6 +16,7 @@ import tempfile
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from flwr.app import ConfigRecord, Message
 from pydantic import BaseModel, JsonValue
@@ -88,9 +89,8 @@ class Record:
             versions=versions | {name: version(name) for name in _LIBRARIES},
             node_settings={name: _as_json(value) for name, value in settings.items()},
         )
-        write_text(
-            self.folder / "consent.txt", "\n".join([*map(printable, consent.splitlines()), ""])
-        )
+        lines = (f"{printable(line)}\n" for line in consent.splitlines())
+        write_text(self.folder / "consent.txt", "".join(lines))
         self._write_summary()
 
     def note(self, message: Message, reply: Message) -> None:
@@ -99,9 +99,9 @@ class Record:
         size, digest = 0, None
         if reply.has_content():
             self._learn_from(message)
-            content = reply.content.config_records["absa-fl"]
-            parts = str(content["fields"]).encode(), content["arrays"]
-            size, digest = records.size(reply.content), _digest(*parts)
+            content: dict[str, Any] = dict(reply.content.config_records["absa-fl"])
+            size = records.size(reply.content)
+            digest = hashlib.sha256(content["fields"].encode() + content["arrays"]).hexdigest()
         what = what_is_sent(self._node, message, reply) or "a receipt for a piece of the model"
         sent = _Sent(time=_now(), kind=kind, what=what, bytes=size, sha256=digest)
         with (self.folder / "sent.jsonl").open("a", encoding="utf-8") as file:
@@ -115,9 +115,7 @@ class Record:
         kind, summary = message.metadata.message_type, self._summary
         if kind in (kinds.HELLO, kinds.ENCODE, kinds.PREPARE):
             fields = records.unpack(message.content).fields
-            summary.run_settings |= {
-                key: value for key, value in fields.items() if key not in _BULKY
-            }
+            summary.run_settings |= {key: fields[key] for key in fields if key not in _BULKY}
         elif kind == kinds.SHARES:
             ids = records.unpack(message.content).fields["keys"].keys()
             others = ids - {str(message.metadata.dst_node_id)}
@@ -144,11 +142,6 @@ class Record:
 
 def _now() -> datetime:
     return datetime.now(UTC).replace(microsecond=0)
-
-
-def _digest(fields: bytes, arrays: object) -> str:
-    assert isinstance(arrays, bytes)
-    return hashlib.sha256(fields + arrays).hexdigest()
 
 
 def _as_json(value: object) -> JsonValue:

@@ -100,10 +100,8 @@ def reply_or_error(message: Message, handle: Callable[[], RecordDict], has_owner
     except NotEncoded:
         reason, code = "It has restarted, and needs the tokenizer again.", kinds.NOT_ENCODED
     except OutOfStep:
-        reason, code = (
-            "It missed an earlier message, and can go on with the next.",
-            kinds.OUT_OF_STEP,
-        )
+        reason = "It missed an earlier message, and can go on with the next."
+        code = kinds.OUT_OF_STEP
     except ProtocolError as error:
         reason = f"The server sent {error}."
     except ReportableError as error:

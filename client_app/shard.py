@@ -59,7 +59,7 @@ class Shard:
         return any(dataset.whole_texts for dataset in self.datasets)
 
     def counts(self) -> dict[Split, int]:
-        return {split: sum(len(splits[split]) for splits in self.part.values()) for split in SPLITS}
+        return {split: len(self.examples(split)) for split in SPLITS}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -139,11 +139,8 @@ class EncodedSplit:
         unit_texts, labels = np.repeat(texts, self.inputs.unit_counts[rows]), self.labels_of(rows)
         both = []
         for (logits, found), threshold in zip(outputs, thresholds, strict=True):
-            both.append(
-                count_outcomes(
-                    len(distinct), unit_texts[main], labels[main], logits[main, : len(task.classes)]
-                )
-            )
+            polarity = logits[main, : len(task.classes)]
+            both.append(count_outcomes(len(distinct), unit_texts[main], labels[main], polarity))
             if self.gold and found:
                 counts = self.gold.counts_by(texts, rows, found, np.array([threshold]))
                 matches_in(both[-1])[:] = counts[:, 0]
@@ -170,16 +167,12 @@ def encode_shard(
         return
     state.pop("encoded", None)
     for split in SPLITS:
-        examples, sizes = (
-            shard.examples(split),
-            [len(splits[split]) for splits in shard.part.values()],
-        )
+        examples = shard.examples(split)
+        sizes = [len(splits[split]) for splits in shard.part.values()]
         inputs, labels, gold = task.encode_labelled(featurizer, examples)
-        true = (
-            task.labels(polarity_examples(map(original, examples)), inputs)
-            if noise_rate
-            else labels
-        )
+        true = labels
+        if noise_rate:
+            true = task.labels(polarity_examples(map(original, examples)), inputs)
         arrays: Arrays = {
             **inputs.arrays(),
             **(gold.arrays() if gold else {}),
@@ -234,9 +227,9 @@ def fingerprint_of_examples(state: RecordDict, shard: Shard, task: Task, key: by
     """
     digest = _new_digest(state, key)
     for split in SPLITS:
-        datasets = [splits[split] for splits in shard.part.values()]
         fields = [
-            [_fingerprinted_fields(row, shard.whole_texts) for row in rows] for rows in datasets
+            [_fingerprinted_fields(row, shard.whole_texts) for row in splits[split]]
+            for splits in shard.part.values()
         ]
         digest.update(json.dumps(fields).encode())
         if len(task.heads) > len(BUILT_IN_HEADS):  # An added head may read any part of an opinion.

@@ -82,9 +82,8 @@ class _Request:
         opinions = np.size(arrays.get("opinions", ())) // 3
         tables = ("aspects", count, len(self.loss_rows)), ("opinions", opinions, count)
         for name, size, owners in tables:
-            if (
-                records.checked_array(arrays, name, np.int64, (size, 3), low=0)[:, 0] >= owners
-            ).any():
+            table = records.checked_array(arrays, name, np.int64, (size, 3), low=0)
+            if (table[:, 0] >= owners).any():
                 raise ProtocolError(f"`{name}` with a value out of range")
         return Found.from_arrays(arrays)
 

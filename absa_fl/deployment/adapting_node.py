@@ -69,9 +69,8 @@ def _check_before_run(out: Path, settings: NodeConfig, encoder: str | None, devi
     """Find the faults now, and not after the whole run."""
     if AdaptFolder(out).result.exists():
         raise AbsaError(f"{out} already holds a result. Move it, or give another --out.")
-    AdaptFolder(out).check_free(
-        [*split_files(settings.data).values(), settings.redact_terms], False
-    )
+    inputs = [*split_files(settings.data).values(), settings.redact_terms]
+    AdaptFolder(out).check_free(inputs, False)
     out.parent.mkdir(parents=True, exist_ok=True)
     tempfile.TemporaryFile(dir=out if out.is_dir() else out.parent).close()
     choose_device(device)

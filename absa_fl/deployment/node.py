@@ -68,9 +68,8 @@ def receive_model(invitation: Invitation, out: Path, wait: float) -> None:
     _show_identity(invitation)
     events.info(f"Model    {out}")
     events.info("Privacy  This node opens no data file, and sends only receipts for the model.")
-    _stay_connected(
-        invitation, Context(0, 0, {RECEIVE_INTO: str(out)}, RecordDict(), {}), out, wait
-    )
+    context = Context(0, 0, {RECEIVE_INTO: str(out)}, RecordDict(), {})
+    _stay_connected(invitation, context, out, wait)
 
 
 def _check_and_explain(invitation: Invitation, context: Context) -> Record | None:
@@ -100,9 +99,8 @@ def _check_and_explain(invitation: Invitation, context: Context) -> Record | Non
     events.info(f"Model    {config.out or 'not kept here; --out FOLDER would receive it'}")
     events.info(consent)
     examples = {split: polarity_examples(map(original, shard.examples(split))) for split in SPLITS}
-    for warning in unknown_label_warnings(shard.datasets[0]) + missing_class_warnings(
-        str(config.data), examples
-    ):
+    missing = missing_class_warnings(str(config.data), examples)
+    for warning in unknown_label_warnings(shard.datasets[0]) + missing:
         events.warn(warning)
     if config.peer_key and invitation.came_with_its_key:
         events.warn(

@@ -111,9 +111,8 @@ class Entries(BaseModel):
     def merged(self, other: "Entries") -> "Entries":
         """Return the entries of both, each stage with the higher of its counts."""
         stages = sorted([*self.stages, *other.stages], key=lambda stage: stage.taken)
-        return Entries(
-            stages=_joined(stages), decisions=_joined([*self.decisions, *other.decisions])
-        )
+        decisions = [*self.decisions, *other.decisions]
+        return Entries(stages=_joined(stages), decisions=_joined(decisions))
 
     def limits(self, digests: frozenset[str]) -> dict[str, PrivacyLimit]:
         """Return the limit of each of these texts and persons that has one."""
@@ -201,8 +200,7 @@ def _migrate(stored: dict[str, Any], version: int) -> None:
         # The id must be the same at every reading, or the steps would be counted twice.
         facts = stage.limit, stage.noise_multiplier, stage.after, old.texts
         entry = {"id": digest_of(repr(facts)), "sample": old.texts, "covers_its_files_data": True}
-        stored["stages"].append(
-            stage.model_dump() | entry | {"runs": 1, "run_steps": stage.allowed}
-        )
+        one_run = {"runs": 1, "run_steps": stage.allowed}
+        stored["stages"].append(stage.model_dump() | entry | one_run)
         decided_at = stage.last_step_at or _LONG_AGO
         stored["decisions"] = [entry | {"limit": stage.limit, "at": decided_at}]

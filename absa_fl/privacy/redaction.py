@@ -86,9 +86,8 @@ class Redactor:
         text, spans = document.text, self.spans(document.text)
         for start, end in document.spans():
             start = max(start, 0)
-            spans += [
-                (start + first, start + after) for first, after in self.spans(text[start:end])
-            ]
+            inside = self.spans(text[start:end])
+            spans += [(start + first, start + after) for first, after in inside]
         spans = _merged(spans)
 
         def place(old: int) -> int:

@@ -13,7 +13,7 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from itertools import accumulate
+from itertools import accumulate, compress
 from typing import NamedTuple, Self
 
 from pydantic import BaseModel
@@ -126,11 +126,8 @@ class Plan(BaseModel):
         else:
             earlier = _history(standing.stages)
             noise = least_noise(earlier, sampling_rate, runs * steps, limit.epsilon, limit.delta)
-        used = [
-            person for person, covered in zip(persons, standing.covered, strict=True) if covered
-        ]
         stage = Stage(
-            digests=digests_of(used),
+            digests=digests_of([*compress(persons, standing.covered)]),
             limit=limit,
             runs=runs,
             run_steps=steps,

@@ -75,9 +75,7 @@ def create_app(model: ServedModel, worker: Executor, access: Access, limits: Lim
     @app.post(
         "/extract",
         response_model=schema.ExtractResponse,
-        responses=schema.error_responses(
-            schema.REFUSALS | {409: "This model cannot find aspects."}
-        ),
+        responses=schema.error_responses(schema.EXTRACT_REFUSALS),
         openapi_extra=schema.request_body(schema.ExtractRequest),
     )
     async def extract(request: Request) -> Response:

@@ -28,6 +28,7 @@ REFUSALS = {
     500: "The service failed on this request.",
     503: "The queue is full. Retry-After says when to try again.",
 }
+EXTRACT_REFUSALS = REFUSALS | {409: "This model cannot find aspects."}
 
 _FAULTS_SHOWN, _KEY_CHARACTERS_SHOWN = 10, 40
 _EXAMPLE = "The soup was lovely but the waiter was rude."

@@ -10,7 +10,7 @@ from absa_fl.core import events
 from absa_fl.core.arrays import Floats
 from absa_fl.federation import kinds, records
 from absa_fl.federation.flower_private import secagg_node
-from absa_fl.federation.messages import ShardSummary
+from absa_fl.federation.messages import MessageFields, ShardSummary
 from absa_fl.federation.records import ProtocolError, paired_arrays
 from absa_fl.federation.secagg_masks import UNIT, round_update
 from absa_fl.federation.secure_messages import (
@@ -72,9 +72,7 @@ def prepare(node: Node, message: Message) -> RecordDict:
         fingerprint = fingerprint_of_examples(node.state, shard, node.task, node.secret())
     # There is no coverage, with which a chosen vocabulary could count any word.
     counts = node.reported_counts(shard.counts())
-    return records.pack(
-        ShardSummary(fingerprint=fingerprint, examples=counts, coverage=None).model_dump()
-    )
+    return _packed(ShardSummary(fingerprint=fingerprint, examples=counts, coverage=None))
 
 
 def make_keys(node: Node, message: Message) -> RecordDict:
@@ -203,7 +201,7 @@ def _check_setup(config: NodeConfig, shard: Shard) -> None:
     check_options(config, shard)
 
 
-def _packed(fields: SecureFields) -> RecordDict:
+def _packed(fields: MessageFields) -> RecordDict:
     return records.pack(fields.model_dump(mode="json"))
 
 

@@ -104,9 +104,8 @@ def _announce(plan: Plan, standing: Standing, asked_steps: int) -> None:
     stage, limit = plan.stage, plan.stage.limit
     if not (steps := min(asked_steps, plan.steps_left(standing))):
         return
-    after = standing.spent(
-        limit.delta, NoisySteps(stage.sampling_rate, stage.noise_multiplier, steps)
-    )
+    planned = NoisySteps(stage.sampling_rate, stage.noise_multiplier, steps)
+    after = standing.spent(limit.delta, planned)
     left = standing.affords(stage, stage.runs * stage.run_steps) - steps
     events.log(
         f"This run takes {steps:,} step{'s' * (steps > 1)}, each on a random "

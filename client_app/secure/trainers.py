@@ -113,7 +113,7 @@ class LocalTrainer(NodeModel):
     @out_of_memory_advice(_MORE_MEMORY)
     def __init__(self, spec: ModelSpec, frozen: Arrays, node: Node) -> None:
         super().__init__(spec, frozen.get("w_phi"), node)
-        weights = {name: torch.tensor(array) for name, array in frozen.items() if name != "w_phi"}
+        weights = {name: torch.tensor(array) for name, array in _without_topics(frozen).items()}
         # The node decides what it trains. The server's list only has to agree.
         model, words, precision = self._model, len(spec.featurizer.topic_vocab), spec.precision
         if node.has_owner:
@@ -171,9 +171,7 @@ class PrivateTrainer(NodeModel):
         precision: Precision = "fp64" if spec.precision == "fp64" else "fp32"
         place(self._model, self.device, precision)
         try:
-            start = PrivateStart.from_arrays(
-                {name: arrays[name] for name in arrays if name != "w_phi"}
-            )
+            start = PrivateStart.from_arrays(_without_topics(arrays))
             start.apply_to(self._model)
         except (ValueError, KeyError, RuntimeError):
             raise ProtocolError(_OTHER_WEIGHTS) from None
@@ -214,6 +212,10 @@ def _checked_encoder(spec: ModelSpec, options: NodeOptions) -> Pretrained:
             f"{spec.encoder_hash[:16]}.... Give the node's --encoder a copy of the server's."
         )
     return pretrained
+
+
+def _without_topics(arrays: Arrays) -> Arrays:
+    return {name: array for name, array in arrays.items() if name != "w_phi"}
 
 
 def _shapes(weights: dict[str, Tensor]) -> dict[str, torch.Size]:

@@ -82,10 +82,8 @@ def mask(
     message: Message, context: Context, draw: MaskGenerator, contribute: Callable[[Job], Floats]
 ) -> Arrays:
     """Return the masked vector of what `contribute` computes for the server's job."""
-    state, request = (
-        _state_after(Stage.SHARE_KEYS, context),
-        records.parse(SharesIn, message.content),
-    )
+    state = _state_after(Stage.SHARE_KEYS, context)
+    request = records.parse(SharesIn, message.content)
     # Flower counts the list's length, so one peer named twice would pass for two.
     peers = set(request.srcs) & state.ss2_dict.keys()
     if not state.threshold - 1 <= len(peers) == len(request.srcs):

@@ -48,9 +48,7 @@ class SuperLink:
     def __init__(self, bundle: bytes) -> None:
         if "FLWR_LOG_LEVEL" not in os.environ:
             logging.getLogger("flwr").setLevel(logging.CRITICAL)  # It logs every message.
-        config: dict[str, Any] = dict.fromkeys(
-            field.name for field in fields(SuperLinkLifespanConfig)
-        )
+        config: dict[str, Any] = {field.name: None for field in fields(SuperLinkLifespanConfig)}
         config |= {
             "enable_supernode_auth": True,
             "database": core.FLWR_IN_MEMORY_DB_NAME,
@@ -122,10 +120,8 @@ class SuperLink:
         Flower would let a node answer for another, or send it messages in the server's name.
         """
         (proto,), (tree,) = request.messages_list, request.message_object_trees
-        metadata, ids = (
-            proto.metadata,
-            [part.object_id for part in objects.iterate_object_tree(tree)],
-        )
+        metadata = proto.metadata
+        ids = [part.object_id for part in objects.iterate_object_tree(tree)]
         if not (
             metadata.src_node_id == node
             and metadata.reply_to_message_id
@@ -230,12 +226,8 @@ class LinkGrid(InMemoryGrid):
     def add_to_reply(self, node: int, question_id: str, object_id: str, content: bytes) -> bool:
         """Keep an object, if this node has announced it in its reply to that question."""
         with self.state.lock:
-            reply = self._replies.get(question_id)
-            if (
-                not reply
-                or question_id not in self._messages(node)
-                or object_id not in reply.objects
-            ):
+            reply = self._replies.get(question_id) if question_id in self._messages(node) else None
+            if not reply or object_id not in reply.objects:
                 return False
             reply.objects[object_id] = content
         return True

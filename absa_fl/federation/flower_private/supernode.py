@@ -5,7 +5,6 @@ and opens a port on which it asks for no authentication. `absa-fl node` does non
 """
 
 from contextlib import suppress
-from types import TracebackType
 from typing import Self
 
 import httpx
@@ -50,9 +49,7 @@ class SuperNode:
         self._heartbeat.start()
         return self
 
-    def __exit__(
-        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         self._heartbeat.stop()
         if not isinstance(error, httpx.HTTPError):
             self._fleet._client.timeout = httpx.Timeout(_LEAVING_SECONDS)
