@@ -45,7 +45,6 @@ def create_client_app(components: Components) -> ClientApp:
 
 
 def _node_of(context: Context, components: Components) -> Node:
-    """Return the node that Flower's `context` belongs to."""
     config = context.node_config
     if "data" in config or "partition-id" not in config:
         return OwnedNode(context, components)

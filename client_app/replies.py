@@ -55,7 +55,6 @@ _SENT_WITH_EPSILON = {
 
 
 def log_what_is_sent(node: Node, message: Message, reply: Message) -> None:
-    """Tell the owner what is about to leave the node."""
     if node.has_owner and (what := what_is_sent(node, message, reply)):
         size = "" if reply.has_error() else f" ({decimal(records.size(reply.content))})"
         events.log(f"Sending {what}{size}")

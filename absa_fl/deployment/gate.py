@@ -185,7 +185,7 @@ class Gate:
         self._revoked, self._roster_stamp = roster.revoked, stamp
 
     def _log_sparingly(self, topic: str, line: str) -> None:
-        """Log a refusal sparingly, so that an open port's stray requests do not fill the output."""
+        """Log each `topic` once a minute, so that stray requests do not fill the output."""
         if time.monotonic() > self._logged_at.get(topic, -_REPEAT_SECONDS) + _REPEAT_SECONDS:
             self._logged_at[topic] = time.monotonic()
             events.log(line)

@@ -86,7 +86,7 @@ def write_invitation(
     public = keys.public_text(key)
     stored = _Stored(name=name, address=str(address), public_key=public, receive_only=receive_only)
     write_json(folder / INVITATION_FILE, _FORMAT_VERSION, stored, mode=0o600)
-    return stored.public_key
+    return public
 
 
 def remove_invitation(folder: Path) -> None:

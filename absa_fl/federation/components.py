@@ -19,7 +19,7 @@ class Components:
     extraction: Task = EXTRACTION  # and for one with it.
     draw_masks: secagg_masks.MaskGenerator = secagg_masks.draw
     adapt_embeddings: bool = False  # Whether secure mode trains the word embeddings too.
-    adds_noise: bool = True  # Whether a node with an epsilon does.
+    adds_noise: bool = True  # Whether a node with an epsilon adds its noise.
 
     def task_for(self, find_aspects: bool) -> Task:
         return self.extraction if find_aspects else self.task

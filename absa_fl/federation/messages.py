@@ -66,7 +66,7 @@ class NodeInfo(MessageFields):
     federation_size: int | None  # Only a simulated node knows it.
     source: Label
     datasets: dict[Label, Counts] = Field(min_length=1)  # In the order of `confusion`.
-    # Rows of each data set's files, by reason. None if labels are private, as reasons name labels.
+    # Rows of each data set's files, by reason. Empty if labels are private, as reasons name them.
     skipped: dict[Label, Annotated[dict[Label, Annotated[int, Field(ge=0)]], Field(max_length=32)]]
     opposed: Count  # Examples that only their aspect's place tells apart. 0 if labels are private.
     texts: TrainingTexts | None = None

@@ -91,8 +91,6 @@ class Decision(Entry):
 
 
 class Entries(BaseModel):
-    """The content of a ledger."""
-
     stages: list[Stage] = []
     decisions: list[Decision] = []
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -99,11 +99,6 @@ def check_options(options: NodeOptions, shard: Shard) -> None:
         check_is_english(shard)
 
 
-class LocalUpdate(NamedTuple):
-    change: Floats  # Of the shared weights, as one vector.
-    mean_loss: float
-
-
 class LocalTrainer(NodeModel):
     """The usual model: the frozen encoder with adapters.
 
@@ -142,10 +137,11 @@ class LocalTrainer(NodeModel):
         return update_bound(self.spec, job.step_numbers, job.total_steps, self._adapters.read())
 
     @out_of_memory_advice(_MORE_MEMORY)
-    def train(self, data: EncodedSplit, job: Round, seed: int) -> LocalUpdate:
-        """Take the round's steps. AdamW starts afresh, since a node keeps no state.
+    def train(self, data: EncodedSplit, job: Round, seed: int) -> tuple[Floats, float]:
+        """Take the round's steps, and return the change of the shared weights and the mean loss.
 
-        It has no momentum, under which a short round's last batches would count for little.
+        AdamW starts afresh, since a node keeps no state. It has no momentum, under which a short
+        round's last batches would count for little.
         """
         before, losses = self._adapters.read(), []
         trainer = Trainer(self._model, self.spec.optimizer, seed, job.total_steps, momentum=0.0)
@@ -156,7 +152,7 @@ class LocalTrainer(NodeModel):
             loss = self._model.task.loss(logits, data.labels_of(rows), data.noise_rate)
             trainer.backward(loss.gradient)
             losses.append(loss.values)
-        return LocalUpdate(self._adapters.read() - before, float(np.concatenate(losses).mean()))
+        return self._adapters.read() - before, float(np.concatenate(losses).mean())
 
 
 class PrivateTrainer(NodeModel):

@@ -267,10 +267,7 @@ class _Reply:
     objects: dict[str, bytes]  # By id. Each is empty until it has arrived.
 
     def message(self) -> Message:
-        """Return the reply as a message.
-
-        The envelope's sender has been checked, and the copy of it in the content has not.
-        """
+        """Take the sender from the envelope, since its copy in the content is not checked."""
         metadata = self.envelope.metadata
         if self.envelope.has_error():
             return self.envelope
