@@ -14,11 +14,11 @@ from absa_fl.privacy.accountant import (
 )
 
 
-def epsilon_by_integration(history, delta, width=5e-4):
+def epsilon_by_integration(history, delta, width=1e-3):
     """Sum the privacy loss of the outputs on a grid, for a text removed and for one added."""
 
     def one_step(rate, noise, removed):
-        edges = np.linspace(-10 * noise, 1 + 10 * noise, 200_001)
+        edges = np.linspace(-10 * noise, 1 + 10 * noise, 50_001)
         without = np.diff(stats.norm.cdf(edges, 0, noise))
         with_it = (1 - rate) * without + rate * np.diff(stats.norm.cdf(edges, 1, noise))
         middles = (edges[1:] + edges[:-1]) / 2
