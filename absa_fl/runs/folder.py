@@ -28,6 +28,7 @@ from absa_fl.runs import ownership
 from topic_model.topics import Topics
 
 TRIALS = ".absa-fl-trials"
+_FORMER_SCRATCH = ".absa-fl-model.*.partial"  # Where a model used to be prepared.
 _MAX_LISTED_FILES = 5
 
 
@@ -68,7 +69,8 @@ class RunFolder:
         check_apart([*parts, *[self.topics] * writes_topics], input_files(settings))
         self._refuse_foreign(parts)
         taken = [part.name for part in parts if part.exists()]
-        if taken and not settings.output.overwrite:
+        # A list of nodes alone holds no result, and cannot be resumed.
+        if set(taken) - {self.nodes.name} and not settings.output.overwrite:
             raise AbsaError(
                 f"{self.path} already holds a run ({', '.join(taken)}). Add --resume to continue "
                 "it or --overwrite to replace it, or name another folder with --out."
@@ -87,6 +89,8 @@ class RunFolder:
             ) from error
         with lock:
             remove_leftovers(self.path)
+            for unfinished_model in self.path.glob(_FORMER_SCRATCH):
+                remove_if_abandoned(unfinished_model)
             try:
                 yield
             finally:  # Not sooner, as a run that was killed may resume with its data frames.

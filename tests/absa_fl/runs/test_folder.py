@@ -13,7 +13,7 @@ from tests.absa_fl.core.outputs import (  # noqa: F401
     usual_umask,
     workspace,
 )
-from tests.support.runs import assert_same_run, metrics, simulate
+from tests.support.runs import ROOT, assert_same_run, metrics, simulate
 from tests.support.sites import Sites, serve
 
 in_workspace = pytest.mark.usefixtures("workspace", "usual_umask")
@@ -51,13 +51,15 @@ def test_a_new_run_keeps_a_users_files_and_privacy_and_removes_leftovers(exact):
         Path("run", name).parent.mkdir()
         Path("run", name).write_text("mine")
     mine = {file for file in contents() if file.name in ("notes.txt", "mine.csv")}
-    Path("run", FRAMES, "north").mkdir(parents=True)
-    Path("run", FRAMES, "north/train.jsonl").write_text("A review of a run that was killed")
+    leftovers = [Path("run", FRAMES), Path("run/.absa-fl-model.abcd1234.partial")]
+    for folder in leftovers:
+        (folder / "model").mkdir(parents=True)
+        (folder / "model/file").write_text("From a run that was killed")
     Path("run/report.html").chmod(0o600)
     run = simulate(exact, data=["run/mine.csv"], max_steps=1, overwrite=True, out="run")
     assert [*metrics(run)["datasets"]] == ["mine"]
     assert mine <= contents().keys()
-    assert not (run / FRAMES).exists()
+    assert not any(folder.exists() for folder in leftovers)
     assert modes(*(file for file in contents() if "run" in file.parts and file not in mine)) == {
         0o600
     }
@@ -70,6 +72,12 @@ def test_a_run_without_a_memory_leaves_a_users_topics_in_its_folder(exact):
         simulate(exact, **without, data=["r.csv"], max_steps=1, overwrite=True, out=".")
     assert Path("topics.safetensors").read_bytes() == topics
     assert modes(Path("model"), Path("metrics.json")) == {0o644}
+
+
+def test_nodes_and_topics_without_settings_block_no_new_run(exact, topic_file, tmp_path):
+    shutil.copy(next((ROOT / "tests/release/v1").glob("*/nodes.json")), tmp_path)
+    shutil.copy(topic_file, tmp_path)
+    assert metrics(simulate(exact, max_steps=1, out=tmp_path))["datasets"]
 
 
 def test_a_server_killed_at_the_very_start_resumes(exact, reference, tmp_path, monkeypatch):
