@@ -39,6 +39,15 @@ def test_the_page_draws_the_fall(written):
     assert BRANCH not in page
 
 
+def test_a_second_page_has_nothing_of_the_first(written, lexicon_run, tmp_path):
+    (file := tmp_path / "inns.csv").write_text("Review,Inn\nthe soup was lovely,Bath\n")
+    command("insights", lexicon_run, file, "--by", "inn", "--out", tmp_path / "i.html")
+    first, second = ((folder / "i.html").read_text() for folder in (written[0], tmp_path))
+    for words in ("shops.csv", "Visit", "Hull", "waiter", "Jul 2026"):
+        assert (words in first, words in second) == (True, False), words
+    assert "Bath" in second
+
+
 def test_the_figures_are_those_of_the_file(written, shop_file):
     result, texts = written[1], [row["Review"] for row in rows_of(shop_file)]
     rude, cosy = (sum(word in text for text in texts) for word in ("rude", "cosy"))
