@@ -63,11 +63,10 @@ def train(
     from absa_fl.simulation.experiment import simulate_from_keywords  # Prediction needs no Flower.
 
     chosen = {name: value for name, value in settings.items() if value is not None}
+    config_file = Path(config) if config else None
     try:
         with interrupt.listening(), calling_on_event(on_event), _public_call():
-            return simulate_from_keywords(
-                chosen, Path(config) if config else None, download
-            ).to_json()
+            return simulate_from_keywords(chosen, config_file, download).to_json()
     except Interrupted as stop:
         raise KeyboardInterrupt(str(stop)) from None
 

@@ -40,8 +40,8 @@ if TYPE_CHECKING:  # They import torch, and a fault in a file should show before
     from absa_fl.inference.finder import AspectFinder
     from absa_fl.inference.predictor import Predictor
 
-# Takes the examples, and yields them in a form that shows the progress.
-_Counting = Callable[[list[Example]], AbstractContextManager[Iterable[Example]]]
+# Takes the examples and their number, and yields them in a form that shows the progress.
+_Counting = Callable[[list[Example], int], AbstractContextManager[Iterable[Example]]]
 _Probabilities = Callable[[Sequence[Example]], Floats]
 _SplitOrAll = Split | Literal["all"]
 
@@ -108,7 +108,7 @@ def score_model(
     predictor: "Predictor",
     data: LabelledData,
     threshold: float | None = None,
-    counting: _Counting = nullcontext,
+    counting: _Counting = lambda examples, _: nullcontext(examples),
 ) -> Evaluation:
     """Score a model of either task, from the statistics that a node would report in training.
 
@@ -239,7 +239,7 @@ def _remembering(predictor: "Predictor", counting: _Counting) -> _Probabilities:
 
     def probabilities_of(examples: Sequence[Example]) -> Floats:
         new = [example for example in dict.fromkeys(examples) if example not in known]
-        with counting(new) as counted:
+        with counting(new, len(new)) as counted:
             known.update(zip(new, predictor.probabilities(counted), strict=True))
         rows = [known[example] for example in examples]
         return np.reshape(rows, (-1, len(predictor.task.classes)))

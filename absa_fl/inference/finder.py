@@ -52,10 +52,7 @@ class AspectFinder:
     def extract(self, reviews: Iterable[Row]) -> Iterator[ExtractedText]:
         """Yield a result for each review. One that cannot be read keeps its place."""
         return answer_in_chunks(
-            reviews,
-            ask=self._question,
-            answer=self._answer,
-            skip=lambda review, why: ExtractedText(review, skipped=why),
+            reviews, self._question, self._answer, lambda row, why: ExtractedText(row, skipped=why)
         )
 
     def _question(self, review: Row) -> Row | str:
@@ -66,13 +63,12 @@ class AspectFinder:
         """Read each sentence by itself, and give each review its aspects from left to right."""
         parts = [
             (index, window)
-            for index, row in enumerate(reviews)
-            for window in windows(row.text, self._window_words)
+            for index, review in enumerate(reviews)
+            for window in windows(review.text, self._window_words)
         ]
-        floors = [self._least_confidence(reviews[index], window.span) for index, window in parts]
-        encoded = encode_words(
-            self._featurizer, [reviews[i].text[slice(*w.span)] for i, w in parts]
-        )
+        texts = [reviews[index].text[slice(*window.span)] for index, window in parts]
+        floors = [self._least_confidence(text) for text in texts]
+        encoded = encode_words(self._featurizer, texts)
         with out_of_memory_advice(MORE_MEMORY):
             floor = min(floors, default=self.threshold)
             (logits, _), found = self._model.assess(encoded.inputs, floor=floor)
@@ -82,18 +78,18 @@ class AspectFinder:
         offsets = np.array([window.span[0] for _, window in parts], dtype=np.int64)
         for part, aspect in self._in_characters(found, encoded, offsets):
             index, window = parts[part]
-            row = reviews[index]
+            review = reviews[index]
             # Windows overlap, and an aspect counts in the one that owns its start.
             starts_here = window.own[0] <= aspect.span[0] < window.own[1]
-            has_a_word = not _NO_WORD.fullmatch(row.text, *aspect.span)
+            has_a_word = not _NO_WORD.fullmatch(review.text, *aspect.span)
             if starts_here and has_a_word and aspect.confidence >= floors[part]:
-                decision = under_its_heading(aspect.decision, row, aspect.span, window.span)
+                decision = under_its_heading(aspect.decision, review, aspect.span, window.span)
                 by_text[index].append(replace(aspect, decision=decision, sentence=window.span))
         return map(ExtractedText, reviews, map(_without_overlaps, by_text))
 
-    def _least_confidence(self, row: Row, window: Span) -> float:
+    def _least_confidence(self, text: str) -> float:
         """Ask less of a few words, such as "Comfortable bed", of which a model is too unsure."""
-        if self._has_default_threshold and len(words(row.text[slice(*window)])) <= _FEW_WORDS:
+        if self._has_default_threshold and len(words(text)) <= _FEW_WORDS:
             return self.threshold * _FEW_WORDS_FACTOR
         return self.threshold
 

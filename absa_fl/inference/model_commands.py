@@ -1,5 +1,6 @@
 """`absa-fl evaluate` and `absa-fl export`, which score a finished model and convert it."""
 
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
@@ -44,21 +45,16 @@ def evaluate(
     """
     options = read_options(**reading)
     named_model = ModelFlags(model, device, precision, memory_class, context)
-    # A missing model is named further down, after any fault in the file.
     manifest = named_model.manifest() if stored_files(model) else None
     rule, extraction = (manifest.hold_out, manifest.extraction) if manifest else ("by-text", None)
     data = labelled_files(path, options, split, rule, whole_texts=bool(extraction))
-    named_model.manifest()
+    named_model.manifest()  # This refuses a missing model, before torch is imported.
     if check_threshold(threshold):
         check_finds_aspects(extraction)
 
     with result_output(as_json) as emit:
-        result = score_model(
-            named_model.load(),
-            data,
-            threshold,
-            lambda rows: console.counting("Scoring", rows, len(rows)),
-        )
+        counting = partial(console.counting, "Scoring")
+        result = score_model(named_model.load(), data, threshold, counting)
         if not as_json:
             _show(result)
         if result.skipped:

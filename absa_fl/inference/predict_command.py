@@ -150,11 +150,10 @@ def predict(
         sums=sums,
         count_results=count_results if explain else None,
     )
-    options = read_options(**reading)
     _run(
         job,
         ModelFlags(model, device, precision, memory_class, context),
-        _Input(file, options, text, aspect or ()),
+        _Input(file, read_options(**reading), text, aspect or ()),
         _Output(out, as_json, as_csv, overwrite, summary),
     )
 
@@ -186,15 +185,13 @@ def extract(
     def answer(predictor: "Predictor", rows: Iterable[Row]) -> Iterable[Result]:
         from absa_fl.inference.finder import AspectFinder
 
-        finder = AspectFinder(predictor.bundle, threshold)
-        return finder.extract(rows)
+        return AspectFinder(predictor.bundle, threshold).extract(rows)
 
     lines = terminal.aspect_lines_of_file if file else terminal.aspect_lines_of_text
-    options = read_options(**reading)
     _run(
         _Job("Extracting", REVIEWS, answer, tables.EXTRACTED, lines, finds_aspects=True),
         ModelFlags(model, device, precision, memory_class),
-        _Input(file, options, text),
+        _Input(file, read_options(**reading), text),
         _Output(out, as_json, as_csv, overwrite),
     )
 

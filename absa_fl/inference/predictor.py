@@ -55,11 +55,12 @@ _EXPLAINING_WORDS = 5
 _TRIED_WORDS = 64  # Each costs a forward pass, so only those nearest the aspect are tried.
 
 _Item = TypeVar("_Item")
+_Text = TypeVar("_Text", Row, Mention)
 _Result = TypeVar("_Result", bound=Result)
 
 
 class _Question(NamedTuple):
-    review: Row
+    row: Row
     mention: Mention  # In the context that the model reads.
     start: int | None  # Of the aspect, in the text as it was given.
     note: str
@@ -110,7 +111,7 @@ class Predictor:
             rows,
             ask=partial(self._question, absent_aspects=absent_aspects),
             answer=partial(self._answer, explain=explain),
-            skip=lambda review, why: Prediction(review, review.aspect.strip(), skipped=why),
+            skip=lambda row, why: Prediction(row, row.aspect.strip(), skipped=why),
             most_rows=_EXPLAINED_ROWS if explain else _CHUNK_ROWS,
         )
 
@@ -141,35 +142,35 @@ class Predictor:
         question = self._question(row, absent_aspects=False)
         return question if isinstance(question, str) else ""
 
-    def _question(self, review: Row, absent_aspects: bool) -> _Question | str:
+    def _question(self, row: Row, absent_aspects: bool) -> _Question | str:
         """Return what the model is asked about a row, or the reason to skip it."""
-        if reason := review.unusable() or self.why_unreadable(review.text):
+        if reason := row.unusable() or self.why_unreadable(row.text):
             return reason
-        whole, note = review.mention()
+        whole, note = row.mention()
         mention = self.in_context(whole)
         if whole.start is None:
             is_scored = absent_aspects or self.learnt_from.absent_aspects
-            return _Question(review, mention, None, note) if is_scored else NOT_LEARNT
+            return _Question(row, mention, None, note) if is_scored else NOT_LEARNT
         pools_sentence = self.bundle.classifier.pooling == "sentence"
         if pools_sentence and len(aspects.occurrences(mention.text, mention.aspect)) > 1:
             note = _CANNOT_TELL
-        return _Question(review, mention, whole.start + review.indent, note)
+        return _Question(row, mention, whole.start + row.indent, note)
 
     def _answer(self, questions: list[_Question], explain: bool) -> Iterator[Prediction]:
         probabilities, attention = self._infer([question.mention for question in questions])
         for index, decision in enumerate(self.task.decode(probabilities)):
-            review, mention, start, note = questions[index]
+            row, mention, start, note = questions[index]
             explanation = None
             if explain:
-                offset = review.indent if start is None else start - (mention.start or 0)
+                offset = row.indent if start is None else start - (mention.start or 0)
                 topics = [] if attention is None else self._leading_topics(attention[index])
                 words = self._influential_words(mention, probabilities[index], offset)
                 explanation = Explanation(topics, words)
-            if start is not None and polarity_at(review, start):
+            if start is not None and polarity_at(row, start):
                 span = start, start + len(mention.aspect)
-                sentence = sentence_around(sentence_spans(review.text), span)
-                decision = under_its_heading(decision, review, span, sentence)
-            yield Prediction(review, review.aspect.strip(), start, decision, explanation, note=note)
+                sentence = sentence_around(sentence_spans(row.text), span)
+                decision = under_its_heading(decision, row, span, sentence)
+            yield Prediction(row, row.aspect.strip(), start, decision, explanation, note=note)
 
     def _leading_topics(self, attention: Floats) -> list[LeadingTopic]:
         """Return the topics with the most attention. A text without a topic word has none."""
@@ -200,7 +201,7 @@ class Predictor:
         ]
 
     def _probabilities(self, mentions: Iterable[Mention]) -> Floats:
-        parts = [self._infer(chunk)[0] for chunk in _chunks(mentions, _CHUNK_ROWS, _characters)]
+        parts = [self._infer(chunk)[0] for chunk in _chunks(mentions, _CHUNK_ROWS)]
         return np.concatenate([np.empty((0, len(self.task.classes))), *parts])
 
     def _infer(self, mentions: Sequence[Mention]) -> tuple[Floats, Floats | None]:
@@ -213,22 +214,22 @@ class Predictor:
 
 
 def answer_in_chunks(
-    reviews: Iterable[Row],
+    rows: Iterable[Row],
     ask: Callable[[Row], _Item | str],
     answer: Callable[[list[_Item]], Iterator[_Result]],
     skip: Callable[[Row, str], _Result],
     most_rows: int = _CHUNK_ROWS,
 ) -> Iterator[_Result]:
-    """Yield a result for each review, in order, and read only one chunk ahead.
+    """Yield a result for each row, in order, and read only one chunk ahead.
 
-    `ask` turns a review into a question for the model, or else gives the reason to `skip` it.
+    `ask` turns a row into a question for the model, or else gives the reason to `skip` it.
     `answer` runs the model on all questions of a chunk.
     """
-    for chunk in _chunks(reviews, most_rows, _characters):
-        questions = [ask(review) for review in chunk]
+    for chunk in _chunks(rows, most_rows):
+        questions = [ask(row) for row in chunk]
         answers = answer([question for question in questions if not isinstance(question, str)])
-        for review, question in zip(chunk, questions, strict=True):
-            yield skip(review, question) if isinstance(question, str) else next(answers)
+        for row, question in zip(chunk, questions, strict=True):
+            yield skip(row, question) if isinstance(question, str) else next(answers)
 
 
 def under_its_heading(decision: Decision, row: Row, aspect: Span, sentence: Span) -> Decision:
@@ -264,18 +265,12 @@ def _without(mention: Mention, span: Span) -> Mention:
     return Mention(text, mention.aspect, start)
 
 
-def _characters(item: Row | Mention) -> int:
-    return len(item.text) + len(item.aspect)
-
-
-def _chunks(
-    items: Iterable[_Item], most: int, size: Callable[[_Item], int]
-) -> Iterator[list[_Item]]:
-    """Group the items, with at `most` so many in a chunk. `size` gives an item's characters."""
+def _chunks(items: Iterable[_Text], most: int) -> Iterator[list[_Text]]:
+    """Group the items, with at `most` so many in a chunk, and fewer if their texts are long."""
     chunk, characters = [], 0
     for item in items:
         chunk.append(item)
-        characters += size(item)
+        characters += len(item.text) + len(item.aspect)
         if len(chunk) == most or characters >= _CHUNK_CHARACTERS:
             yield chunk
             chunk, characters = [], 0

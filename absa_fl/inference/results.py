@@ -49,14 +49,14 @@ class Result(ABC):
         """Return the JSON keys that hold the model's answer."""
 
     def to_json(self) -> dict[str, Any]:
-        row, columns = self.review, self.review.columns
+        row = self.review
         return {
             "line": row.line,
             "row": row.row,
             **({"id": row.id} if row.id else {}),
             "text": row.text,
             **self._answer(),
-            **({"columns": dict(columns)} if columns else {}),
+            **({"columns": dict(row.columns)} if row.columns else {}),
             **({"skipped": self.skipped} if self.skipped else {}),
             **({"note": self.note} if self.note else {}),
         }

@@ -83,17 +83,15 @@ class AspectSummary:
 
     def result(self) -> ReviewSummary:
         """Return the sums of all that has been counted so far."""
-        by_aspect = {
-            name: AspectCounts(
+        by_aspect = {}
+        for name, counts in self._polarities.items():
+            lead = counts["positive"] - counts["negative"]
+            by_aspect[name] = AspectCounts(
                 reviews=self._reviews_with[name],
                 mentions=counts.total(),
                 **{polarity: counts[polarity] for polarity in POLARITIES},
-                score=(counts["positive"] - counts["negative"]) / counts.total()
-                if counts
-                else None,
+                score=lead / counts.total() if counts else None,
             )
-            for name, counts in self._polarities.items()
-        }
         return ReviewSummary(
             summary=by_aspect,
             reviews=self._reviews,

@@ -80,6 +80,7 @@ def analyse(collection: Collection, themes: Themes, warnings: Sequence[str]) -> 
     highlights = [_highlights(theme, rows) for theme in shown]
     in_group = np.bincount(collection.group_of, minlength=len(collection.groups)).tolist()
     in_period = np.bincount(collection.period_of, minlength=len(periods)).tolist()
+    in_a_theme = {stance.review for theme in shown for stance in theme.stances}
     result = Insights(
         version=FORMAT_VERSION,
         reviews=len(rows),
@@ -89,11 +90,10 @@ def analyse(collection: Collection, themes: Themes, warnings: Sequence[str]) -> 
             for parts in zip(shown, tallies, highlights, strict=True)
         ],
         themes_left_out=themes.left_out,
-        without_theme=len(rows)
-        - len({stance.review for theme in shown for stance in theme.stances}),
-        by=collection.request.by,
+        without_theme=len(rows) - len(in_a_theme),
+        by=collection.choices.by,
         groups=dict(zip(collection.groups, in_group, strict=False)),
-        date=collection.request.date,
+        date=collection.choices.date,
         unit=periods.unit if periods else None,
         periods=[
             Period(name=name, start=start.isoformat(), reviews=count)
@@ -116,8 +116,7 @@ def find_themes(
         text, (start, end) = collection.rows[mention.review].text, mention.span
         return Mention(text[slice(*mention.sentence)], text[start:end], start - mention.sentence[0])
 
-    uses = map(in_sentence, mentions)
-    return sort_into_themes(mentions, group_terms(uses, embed), rules)
+    return sort_into_themes(mentions, group_terms(map(in_sentence, mentions), embed), rules)
 
 
 def tally(collection: Collection, themes: Sequence[Theme]) -> Ints:
@@ -127,9 +126,8 @@ def tally(collection: Collection, themes: Sequence[Theme]) -> Ints:
     for counts, theme in zip(tallies, themes, strict=True):
         reviews = [stance.review for stance in theme.stances]
         polarities = np.array([stance.polarity for stance in theme.stances], dtype=np.int64)
-        np.add.at(
-            counts, (collection.group_of[reviews], collection.period_of[reviews], polarities), 1
-        )
+        groups, periods = collection.group_of[reviews], collection.period_of[reviews]
+        np.add.at(counts, (groups, periods, polarities), 1)
     return tallies
 
 
@@ -170,12 +168,8 @@ def _best_quotes(theme: Theme, polarity: int, rows: Sequence[Row]) -> list[Judge
 
     def rank(mention: JudgedMention) -> tuple[bool, bool, bool, float]:
         readable = mention.sentence[1] - mention.sentence[0] in _QUOTE_LENGTHS
-        return (
-            readable,
-            bool(mention.opinions),
-            as_shown(mention.term) in usual,
-            round(mention.confidence, 4),
-        )
+        is_usual = as_shown(mention.term) in usual
+        return readable, bool(mention.opinions), is_usual, round(mention.confidence, 4)
 
     surest = [
         max((mention for mention in stance.mentions if mention.polarity == polarity), key=rank)
@@ -184,9 +178,8 @@ def _best_quotes(theme: Theme, polarity: int, rows: Sequence[Row]) -> list[Judge
     ]
     quotes: dict[str, JudgedMention] = {}
     for mention in sorted(surest, key=rank, reverse=True):
-        quotes.setdefault(
-            sentence_key(rows[mention.review].text[slice(*mention.sentence)]), mention
-        )
+        sentence = rows[mention.review].text[slice(*mention.sentence)]
+        quotes.setdefault(sentence_key(sentence), mention)
         if len(quotes) == _QUOTES:
             break
     return list(quotes.values())
@@ -264,6 +257,6 @@ def _headline(finding: Finding, theme: str, group: str | None, collection: Colle
     else:
         verb, when = "was", f" from {names[window.start]} to {names[window.stop - 1]}"
     how = ("worse" if finding.is_bad else "better") + " than the rest" * (not finding.is_change)
-    who = f"Reviews with no {collection.request.by}" if group == NO_GROUP else group
+    who = f"Reviews with no {collection.choices.by}" if group == NO_GROUP else group
     statement = f"\u201c{theme}\u201d {verb} rated {how}{when}"
     return f"{who}: {statement}" if who else statement

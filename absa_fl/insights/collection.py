@@ -16,7 +16,7 @@ from absa_fl.data.columns import is_counter, plain_name
 from absa_fl.data.labelled import Lines, name_lines
 from absa_fl.data.layout.text_columns import TextColumns, with_paths
 from absa_fl.data.rows import EMPTY_ROW, NO_VALUE, Row, cell
-from absa_fl.insights.copies import ReviewRow, copies_among
+from absa_fl.insights.copies import ComparedReview, copies_among
 from absa_fl.insights.dates import (
     DateOrder,
     ParsedDate,
@@ -52,7 +52,7 @@ class ColumnChoices:
 class Collection:
     """R reviews. Without `--by` they form one group, and without `--date` there is no period."""
 
-    request: ColumnChoices
+    choices: ColumnChoices
     rows: list[Row]
     groups: list[str]  # It is empty without `--by`.
     group_of: Ints  # [R]
@@ -80,31 +80,31 @@ class Collection:
         )
 
 
-def collect_reviews(reviews: Iterable[Row], request: ColumnChoices) -> Collection:
+def collect_reviews(reviews: Iterable[Row], choices: ColumnChoices) -> Collection:
     """Read all reviews but for their copies, and refuse groups and dates that cannot be used."""
     rows: list[Row] = []
-    compared: list[ReviewRow] = []
+    compared: list[ComparedReview] = []
     skipped: Lines = {}
-    as_of_is_date = request.as_of and parse_by_order(without_time(request.as_of))
+    as_of_is_date = choices.as_of and parse_by_order(without_time(choices.as_of))
     columns = by, when, as_of = (
-        _Column(request.file, "--by", request.by),
-        _Column(request.file, "--date", request.date),
-        _Column(request.file, "--as-of", None if as_of_is_date else request.as_of),
+        _Column(choices.file, "--by", choices.by),
+        _Column(choices.file, "--date", choices.date),
+        _Column(choices.file, "--as-of", None if as_of_is_date else choices.as_of),
     )
     for review in reviews:
         cells = [column.value(review) for column in columns]
         if not (reason := review.unusable(needs_aspect=False)):
-            rows.append(
-                Row(review.line, review.text, id=review.id, row=review.row, parts=review.parts)
-            )
-            compared.append(_review_row(review, day=cells[1]))
+            # The other columns can be far larger than the review, so only their digest is kept.
+            line, text, others = review.line, review.text, _digest(review.columns)
+            rows.append(Row(line, text, id=review.id, row=review.row, parts=review.parts))
+            compared.append(ComparedReview(text, review.id, others, day=cells[1]))
             for column, value in zip(columns, cells, strict=True):
                 column.cells.append(value)
         elif reason != EMPTY_ROW:
             skipped.setdefault(reason, []).append(review.line)
     if not rows:
         reasons = "".join(f" ({why}: {name_lines(lines)})" for why, lines in skipped.items())
-        raise AbsaError(f"{request.file} has no review{reasons}. Name a file with some.")
+        raise AbsaError(f"{choices.file} has no review{reasons}. Name a file with some.")
     copies = copies_among(compared)
     if any(copies):
         skipped[_COPY] = [row.line for row in compress(rows, copies)]
@@ -114,37 +114,27 @@ def collect_reviews(reviews: Iterable[Row], request: ColumnChoices) -> Collectio
         column.require()
         column.cells = list(compress(column.cells, kept))
 
-    groups, group_of = _groups(by) if request.by else ([], [0] * len(rows))
-    origins = [request.as_of or ""] * len(rows) if as_of_is_date else as_of.cells
+    groups, group_of = _groups(by) if choices.by else ([], np.zeros(len(rows), dtype=np.int64))
+    origins = [choices.as_of or ""] * len(rows) if as_of_is_date else as_of.cells
     periods, days = _periods(
-        _dates(when, origins, rows, request.date_order) if request.date else [None] * len(rows)
+        _dates(when, origins, rows, choices.date_order) if choices.date else [None] * len(rows)
     )
     numbers = {start: number for number, start in enumerate(periods.starts)}
     period_of = [numbers[start_of(day, periods.unit)] if day else len(periods) for day in days]
     undated = [row.line for row, day in zip(rows, days, strict=True) if not day]
     warnings = []
-    if request.date and undated:
+    if choices.date and undated:
         warnings.append(
             f"Reviews without a readable date that names their {periods.unit} are in no trend: "
             f"{name_lines(undated)}."
         )
     return Collection(
-        request,
-        rows,
-        groups,
-        np.array(group_of),
-        periods,
-        np.array(period_of),
-        days,
-        skipped,
-        warnings,
+        choices, rows, groups, group_of, periods, np.array(period_of), days, skipped, warnings
     )
 
 
-def _review_row(review: Row, day: str) -> ReviewRow:
-    others = tuple(str(value) for name, value in review.columns.items() if not is_counter(name))
-    # Only a digest is kept, since the other columns can be far larger than the review.
-    return ReviewRow(review.text, review.id, hash(others), day)
+def _digest(columns: Mapping[str, object]) -> int:
+    return hash(tuple(str(value) for name, value in columns.items() if not is_counter(name)))
 
 
 def _periods(dates: Sequence[ParsedDate | None]) -> tuple[Periods, list[date | None]]:
@@ -198,7 +188,7 @@ class _Column:
             )
 
 
-def _groups(column: _Column) -> tuple[list[str], list[int]]:
+def _groups(column: _Column) -> tuple[list[str], Ints]:
     """Return the groups in order, each in its commonest spelling, and each review's number."""
     names: dict[str, str] = {}
     keys: dict[str, str] = {}
@@ -214,7 +204,7 @@ def _groups(column: _Column) -> tuple[list[str], list[int]]:
     # Digits are padded, so that "store 9" comes before "store 10".
     order = sorted(names, key=lambda key: (not key, re.sub(r"\d+", lambda m: m[0].zfill(20), key)))
     numbers = {key: number for number, key in enumerate(order)}
-    return [names[key] for key in order], [numbers[keys[name]] for name in column.cells]
+    return [names[key] for key in order], np.array([numbers[keys[name]] for name in column.cells])
 
 
 def _dates(

@@ -29,6 +29,7 @@ from absa_fl.inference.command_io import (
     report_reading,
 )
 from absa_fl.inference.summary import AspectSummary
+from absa_fl.insights.collection import ColumnChoices, collect_reviews
 from absa_fl.insights.dates import ORDERS, DateOrder
 from absa_fl.insights.theme_file import MOST_THEMES, ThemeRules, read_theme_file
 
@@ -75,11 +76,6 @@ def insights(
     MODEL is a run's folder, or the model folder in it. Unless it finds aspects, give --aspects.
     FILE has one review in each line or row.
     """
-    # These import SciPy's statistics, which would slow the start of every command.
-    from absa_fl.insights import tables
-    from absa_fl.insights.collection import ColumnChoices, collect_reviews
-    from absa_fl.insights.page import render
-
     targets = _output_files(out, reviews, as_json, as_csv)
     check_threshold(threshold)
     if threshold is not None and aspects is not None:
@@ -93,7 +89,7 @@ def insights(
     options = read_options(**reading)
     if as_of is not None and not date:
         raise AbsaError("--as-of needs --date.")
-    request = ColumnChoices(
+    choices = ColumnChoices(
         str(file),
         _column_name("--by", by),
         _column_name("--date", date),
@@ -102,7 +98,7 @@ def insights(
     )
     source = Source(file, options, REVIEWS)
     collection = replace(
-        collect_reviews(rows_with_columns(source), request), text_columns=source.text_columns
+        collect_reviews(rows_with_columns(source), choices), text_columns=source.text_columns
     )
     if not (named_model.manifest().extraction or named):
         raise AbsaError(
@@ -110,7 +106,10 @@ def insights(
             "or train one with --find-aspects."
         )
 
-    from absa_fl.insights.reading import read_and_analyse  # It imports torch.
+    # These import SciPy's statistics and torch, and any fault above should show before that.
+    from absa_fl.insights import tables
+    from absa_fl.insights.page import render
+    from absa_fl.insights.reading import read_and_analyse
 
     stdout = sys.stdout
     with result_output(as_json or as_csv) as emit:

@@ -28,7 +28,7 @@ _FEWEST_PASTED, _FEWEST_PHRASES = 10, 3  # Of different rows, and of different t
 _TIME_OF_DAY = re.compile(r"(?<![\d:+-])(?!00?:00(?::00)?(?![\d:]))\d\d?:\d\d")
 
 
-class ReviewRow(NamedTuple):
+class ComparedReview(NamedTuple):
     """A review, and all else that its row says but for row numbers."""
 
     text: str
@@ -37,7 +37,7 @@ class ReviewRow(NamedTuple):
     day: str  # As its cell has it, which may be with the time.
 
 
-def copies_among(reviews: Sequence[ReviewRow]) -> list[bool]:
+def copies_among(reviews: Sequence[ComparedReview]) -> list[bool]:
     """Return for each review whether it is a copy of an earlier one."""
     keys = [sentence_key(review.text) for review in reviews]
     lengths = {key: _length(review.text) for key, review in zip(keys, reviews, strict=True)}
@@ -63,7 +63,7 @@ def copies_among(reviews: Sequence[ReviewRow]) -> list[bool]:
 
 
 def _offered_phrases(
-    keys: Sequence[str], reviews: Sequence[ReviewRow], lengths: dict[str, float]
+    keys: Sequence[str], reviews: Sequence[ComparedReview], lengths: dict[str, float]
 ) -> set[str]:
     """Return the texts that recur on other days, if they make up most rows that are not short."""
     rows = [

@@ -54,7 +54,7 @@ class Finding:
 
     @property
     def is_change(self) -> bool:
-        return self.kind in ("fell", "rose")
+        return self.kind in _CHANGES
 
     @property
     def is_bad(self) -> bool:
@@ -296,11 +296,8 @@ def _standing_out(
 
     def priority(finding: Finding) -> tuple[bool, float, bool]:
         """Of two groups that mirror each other, the worse one is named."""
-        return (
-            (finding.group, finding.is_bad) not in changed,
-            -round(finding.strength, 6),
-            not finding.is_bad,
-        )
+        has_changed = (finding.group, finding.is_bad) in changed
+        return not has_changed, -round(finding.strength, 6), not finding.is_bad
 
     for finding in sorted(comparisons.best_of_each(), key=priority):
         assert finding.group is not None

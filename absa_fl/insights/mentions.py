@@ -50,16 +50,15 @@ def named_mentions(
     predictor: "Predictor", aspects: AspectSummary, rows: Iterable[Row]
 ) -> Iterator[JudgedMention]:
     """Yield each occurrence of the named `aspects`."""
+    # A result keeps its row's line, which here carries the review's place in the collection.
     numbered = (replace(row, line=place) for place, row in enumerate(rows))
     for result in predictor.predict(mention.row for mention in aspects.mentions(numbered)):
         if result.decision:
             row = result.review
             span = int(row.start), int(row.start) + len(row.aspect)
-            term = words_at(row.text, span)
             sentence = sentence_around(sentence_spans(row.text), span)
-            yield JudgedMention(
-                row.line, term, span, sentence, *_polarity_and_probability(result.decision)
-            )
+            judged = _polarity_and_probability(result.decision)
+            yield JudgedMention(row.line, words_at(row.text, span), span, sentence, *judged)
 
 
 def _polarity_and_probability(decision: Decision) -> tuple[int, float]:

@@ -36,16 +36,14 @@ _LEFT, _RIGHT, _TOP, _BOTTOM = 38, _WIDTH - 4, 8, _HEIGHT - 22
 
 def render(analysis: Analysis, title: str, most_bytes: int = _MAX_BYTES) -> str:
     """Return the page, with as many of the reviews as fit into `most_bytes`."""
-    environment = templates_of(_PACKAGE)
+    environment = templates_of(_PACKAGE)  # Never cached, since its globals hold the reviews.
     environment.filters |= {
         "points": lambda score: points(score).replace("-", "\u2212"),
         "thousands": "{:,}".format,
         "percent": lambda share: f"{share:.0%}" if share >= 0.01 or not share else "<1%",
         "pieces": _pieces,
     }
-    script, style = (
-        files(_PACKAGE).joinpath(n).read_text("utf-8") for n in ("page.js", "page.css")
-    )
+    script = files(_PACKAGE).joinpath("page.js").read_text("utf-8")
     periods = analysis.collection.periods
     environment.globals |= {
         "analysis": analysis,
@@ -62,7 +60,7 @@ def render(analysis: Analysis, title: str, most_bytes: int = _MAX_BYTES) -> str:
         "fewest_reviews": FEWEST_REVIEWS,
         "script": script,
         "script_digest": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        "style": style,
+        "style": files(_PACKAGE).joinpath("page.css").read_text("utf-8"),
     }
     template = environment.get_template("page.html.jinja")
     room = most_bytes - len(template.render(embedded=None).encode()) - _SLACK
@@ -239,15 +237,10 @@ def _record(analysis: Analysis, review: int, themes: list[_InTheme]) -> list[obj
     """Return a review in the order in which page.js unpacks it."""
     collection = analysis.collection
     row, day = collection.rows[review], collection.dates[review]
-    stances = [
-        [
-            theme,
-            stance.polarity,
-            phrases,
-            [[*m.span, m.polarity, m.opinions] for m in stance.mentions],
-        ]
-        for theme, stance, phrases in themes
-    ]
+    stances = []
+    for theme, stance, phrases in themes:
+        marks = [[*mention.span, mention.polarity, mention.opinions] for mention in stance.mentions]
+        stances.append([theme, stance.polarity, phrases, marks])
     place = int(collection.group_of[review]), int(collection.period_of[review])
     return [review, row.text, row.line, row.id, *place, str(day or ""), stances]
 

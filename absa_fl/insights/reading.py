@@ -99,7 +99,7 @@ def _readable(predictor: Predictor, collection: Collection) -> Collection:
     if all(reasons):
         reason = mode(reasons)
         raise AbsaError(
-            f"The reviews in {collection.request.file} are {reason}. {remedy_for(reason)}"
+            f"The reviews in {collection.choices.file} are {reason}. {remedy_for(reason)}"
         )
     return collection.without(reasons)
 

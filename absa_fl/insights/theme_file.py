@@ -77,9 +77,8 @@ def read_theme_file(file: Path) -> ThemeRules:
         )
     if any(name.lower() == "ignore" for name in themes):
         raise AbsaError(f"{file}: ignore stands among the themes. Move it above the line [themes].")
-    if len(themes) > MOST_THEMES or any(
-        not 0 < len(name.strip()) <= _LONGEST_NAME for name in themes
-    ):
+    names_fit = all(0 < len(name.strip()) <= _LONGEST_NAME for name in themes)
+    if len(themes) > MOST_THEMES or not names_fit:
         raise AbsaError(
             f"{file} may name {MOST_THEMES} themes, each in 1 to {_LONGEST_NAME} characters. "
             "Shorten it."

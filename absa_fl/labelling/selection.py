@@ -68,13 +68,8 @@ def _found_marks(predictor: "Predictor", texts: list[list[Row]]) -> Iterator[Mar
 
     for result in AspectFinder(predictor.bundle).extract(rows[0] for rows in texts):
         marks = [
-            Mark(
-                result.text[slice(*aspect.span)],
-                aspect.span,
-                aspect.decision.label,
-                aspect.opinions,
-            )
-            for aspect in result.aspects
+            Mark(result.text[slice(*found.span)], found.span, found.decision.label, found.opinions)
+            for found in result.aspects
         ]
         yield MarkedText(result.review, marks)
 

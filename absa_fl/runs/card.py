@@ -43,15 +43,14 @@ def write_card(folder: Path, metrics: Metrics | None) -> None:
 
 def card(manifest: Manifest, metrics: Metrics | None) -> bytes:
     """Return the card's content, with the checksum that shows whether a user has edited it."""
-    lineage = manifest.lineage
-    runs = training_runs(lineage)
+    runs = training_runs(manifest.lineage)
     rows = _score_rows(metrics) if metrics else []
     scored = {key for row in rows for key in row.scores}
     origin = metrics.topics.origin if metrics and metrics.topics else None
     text = _template().render(
         front_matter=_front_matter(manifest, rows),
         model=manifest,
-        lineage=lineage,
+        lineage=manifest.lineage,
         runs=runs,
         last=runs[-1],
         metrics=metrics,

@@ -59,9 +59,8 @@ class MlflowTracker(Tracker):
                 self._last_steps[key] = max(metric.step for metric in history)
             return
         self._run_id = self._client.create_run(self._experiment, run_name=self._name).info.run_id
-        write_json(
-            self._file, FORMAT_VERSION, _Record(run_id=self._run_id, database=self._database)
-        )
+        record = _Record(run_id=self._run_id, database=self._database)
+        write_json(self._file, FORMAT_VERSION, record)
         self._client.log_batch(self._run_id, params=[Param(*pair) for pair in parameters.items()])
 
     def log(self, values: Mapping[str, float], step: int) -> None:

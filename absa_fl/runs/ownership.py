@@ -86,6 +86,5 @@ def _files_without_signature(
 
 def _seal(content: bytes) -> bytes:
     digest = hashlib.sha256(content).hexdigest()
-    return (
-        f"\n<!-- absa-fl replaces this file only while it is unedited. v1 {digest} -->\n".encode()
-    )
+    seal = f"\n<!-- absa-fl replaces this file only while it is unedited. v1 {digest} -->\n"
+    return seal.encode()
