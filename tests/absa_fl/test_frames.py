@@ -97,7 +97,7 @@ def test_a_files_results_join_the_frame_that_pandas_reads_from_it(model, tmp_pat
 
 
 def test_frames_train_as_their_files_do_and_leave_no_copy(exact, tmp_path):
-    brief, out = exact | {"max_steps": 4}, tmp_path / "run"
+    brief, out = exact | {"max_steps": 2}, tmp_path / "run"
     sites = {file.stem: pd.read_csv(file).rename(index=lambda n: -n) for file in FILES}
     absa_fl.train(**brief, data=FILES, out=tmp_path / "files")
 

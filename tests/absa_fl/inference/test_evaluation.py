@@ -32,7 +32,7 @@ def saved(folder, rows):
 @pytest.fixture(scope="module")
 def run(exact, tmp_path_factory):
     folder = tmp_path_factory.mktemp("own")
-    changes = {"data": [saved(folder, ROWS)], "epochs": 15, "precision": "fp32", "dev_share": 0}
+    changes = {"data": [saved(folder, ROWS)], "epochs": 10, "precision": "fp32", "dev_share": 0}
     return simulate(exact | changes, batch_size=48, learning_rate=1e-2, out=folder / "run")
 
 

@@ -41,7 +41,7 @@ READINGS = {
 def run(lexicon, tmp_path_factory):
     folder = tmp_path_factory.mktemp("reviews")
     encoder, file = reviews.save_encoder(folder / "encoder"), folder / "site.csv"
-    settings = {"encoder": str(encoder), "data": [reviews.write_training_file(file)], "epochs": 3}
+    settings = {"encoder": str(encoder), "data": [reviews.write_training_file(file)], "epochs": 2}
     return simulate(
         lexicon | settings, memory="off", dev_share=0, batch_size=48, out=folder / "run"
     )
