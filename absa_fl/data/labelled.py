@@ -14,6 +14,7 @@ from pathlib import Path
 from absa_fl.core.errors import AbsaError
 from absa_fl.data.columns import plain_name
 from absa_fl.data.document import POLARITIES, Document, Example, polarity_examples
+from absa_fl.data.formats.detection import MAY_BE_UNLABELLED, THREE_LINE
 from absa_fl.data.labels import (
     UNKNOWN,
     LabelMeaning,
@@ -33,7 +34,7 @@ from absa_fl.data.rows import (
     Row,
     cell,
 )
-from absa_fl.data.source import LABELLED, MAY_BE_UNLABELLED, THREE_LINE, Source
+from absa_fl.data.source import LABELLED, Source
 from absa_fl.data.whole_texts import check_unmarked, gather_texts
 
 Lines = dict[str, list[int]]  # By reason.

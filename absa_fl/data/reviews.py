@@ -9,9 +9,10 @@ from pydantic import JsonValue
 
 from absa_fl.core import events
 from absa_fl.data.columns import Columns
+from absa_fl.data.formats.detection import SEMEVAL, inner_suffix
 from absa_fl.data.options import ReadOptions
 from absa_fl.data.rows import HIDDEN_ADVICE, HIDDEN_ROW, MAX_DEPTH, Record, Row, cell, is_missing
-from absa_fl.data.source import REVIEWS, SEMEVAL, Source, TextSource, inner_suffix
+from absa_fl.data.source import REVIEWS, Source, TextSource
 from topic_model.corpus import text_lines
 
 _STRUCTURED_SUFFIXES = {".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".ndjson", ".xml"}

@@ -1,7 +1,6 @@
-"""Reads any data file, or a program's mappings, as rows. A file's content shows its format."""
+"""Reads any data file, or a program's mappings, as rows."""
 
 import gzip
-import re
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,24 +14,10 @@ from absa_fl.core.errors import AbsaError
 from absa_fl.core.text import encoding_of
 from absa_fl.data import aspects
 from absa_fl.data.columns import Columns
-from absa_fl.data.formats import json_records, semeval, table
+from absa_fl.data.formats import detection, json_records, lines, semeval, table
 from absa_fl.data.formats.fields import FieldReader
-from absa_fl.data.formats.lines import (
-    ASPECT_MARK,
-    PLACEHOLDER,
-    acos_text,
-    bio_texts,
-    is_acos_line,
-    is_bio,
-    is_tuple_line,
-    is_word_tag_line,
-    pyabsa_texts,
-    three_line_texts,
-    tuple_text,
-    word_tag_text,
-)
 from absa_fl.data.formats.literal import MAX_LITERAL_CHARACTERS
-from absa_fl.data.formats.table import HEADER_LINES, Header, find_text_header
+from absa_fl.data.formats.table import HEADER_LINES, Header
 from absa_fl.data.layout.choice import Noun, choose_reader
 from absa_fl.data.layout.reader import RecordReader
 from absa_fl.data.layout.text_columns import TextColumns
@@ -46,7 +31,6 @@ from absa_fl.data.rows import (
     Row,
     TooLong,
     is_too_long,
-    number,
     numbered_lines,
 )
 
@@ -55,34 +39,22 @@ REVIEWS: tuple[Role, ...] = ("text",)
 PAIRS: tuple[Role, ...] = ("text", "aspect")
 LABELLED: tuple[Role, ...] = ("text", "aspect", "label")
 
-TABLE, WORKBOOK, JSON, JSON_LINES = "table", "xlsx", "JSON", "JSON Lines"
-SEMEVAL, THREE_LINE, PYABSA, PLAIN = "SemEval XML", "three-line", "PyABSA", "plain text"
-TUPLES, ACOS, WORD_TAGS, BIO = "tuple lines", "ACOS", "word=TAG lines", "BIO columns"
-
-MAY_BE_UNLABELLED = {TABLE, WORKBOOK, JSON, JSON_LINES}  # People label in these, row by row.
-
 # The formats that hold records, and what each calls a record's parts.
 _NOUNS: dict[str, Noun] = {
-    TABLE: "column",
-    WORKBOOK: "column",
-    JSON: "key",
-    JSON_LINES: "key",
-    SEMEVAL: "attribute",
+    detection.TABLE: "column",
+    detection.WORKBOOK: "column",
+    detection.JSON: "key",
+    detection.JSON_LINES: "key",
+    detection.SEMEVAL: "attribute",
 }
-# The formats that most lines of a file must show.
-_LINE_TESTS: dict[str, Callable[[str], bool]] = {
-    TUPLES: is_tuple_line,
-    WORD_TAGS: is_word_tag_line,
-    ACOS: is_acos_line,
+_LINE_READERS = {
+    detection.TUPLES: lines.tuple_text,
+    detection.WORD_TAGS: lines.word_tag_text,
+    detection.ACOS: lines.acos_text,
 }
-_LINE_READERS = {TUPLES: tuple_text, WORD_TAGS: word_tag_text, ACOS: acos_text}
-_TABLE_SUFFIXES = {".csv", ".tsv", ".xls"}
 _ZIP, _GZIP = b"PK\3\4", b"\x1f\x8b"
 # The formats that are not read, by their first bytes. Some exports call a CSV file "reviews.xls".
 _UNREAD = {b"\xd0\xcf\x11\xe0": "an old Office file", b"PAR1": "Parquet", b"%PDF": "a PDF"}
-_WEB_PAGE = re.compile(r"<(!DOCTYPE html|html|table)\b", re.IGNORECASE)
-_XML = re.compile(r"<(\?xml|!DOCTYPE|!--|sentences?\b|reviews\b)", re.IGNORECASE)
-_JSON = re.compile(r'\{\s*["}]|\[\s*["{\[\]]')
 
 
 class TextSource(ABC):
@@ -143,7 +115,7 @@ class Source(TextSource):
         super().__init__(file, options, needs)
         self.file, self.header = file, Header()
         first_bytes = _checked_start(file)
-        self.format = WORKBOOK if first_bytes == _ZIP else ""
+        self.format = detection.WORKBOOK if first_bytes == _ZIP else ""
         self._is_packed = first_bytes.startswith(_GZIP)
         if not self.format:
             content = self._content() if self._is_packed or not options.encoding else b""
@@ -151,79 +123,46 @@ class Source(TextSource):
             del content
             with self._open() as stream:
                 head = list(islice(stream, HEADER_LINES))
-            self.format = self._recognise(head)
+            expects_table = bool(options.columns) or "aspect" in needs
+            columns = self._initial_columns
+            self.format, self.header = detection.detect_format(file, head, columns, expects_table)
+            columns.questions = self.header.questions
         self._noun = _NOUNS.get(self.format, "column")
 
     def texts(self) -> Iterator[AnnotatedText]:
         return super().texts() if self.format in _NOUNS else _numbered(self._line_texts())
 
-    def _recognise(self, head: list[str]) -> str:
-        """Return the format of a text file, from its first lines."""
-        lines, suffix = [line for line in head if line.strip()], inner_suffix(self.file)
-        if not lines:
-            raise AbsaError(f"{self.file} is empty. Name a file with some rows.")
-        start = "".join(lines[:3]).lstrip()
-        if _WEB_PAGE.match(start):
-            raise AbsaError(f"{self.file} is a web page. Open it, and save its table as CSV.")
-        if _XML.match(start) or suffix == ".xml":
-            return SEMEVAL
-        if _JSON.match(start) or suffix in {".json", ".jsonl", ".ndjson"}:
-            # The first line may be a broken one.
-            whole = len(lines) > 1 and any(map(json_records.is_object, lines[:2]))
-            return JSON_LINES if whole and start[0] != "[" and lines[0].strip() != "{" else JSON
-        self.header = header = find_text_header(head, self.columns)
-        self.columns.questions = header.questions
-        for name, fits in _LINE_TESTS.items():
-            if 2 * sum(fits(line[:MAX_LITERAL_CHARACTERS]) for line in lines) >= len(lines):
-                return name
-        if header.roles > 1:
-            return TABLE
-        if any(ASPECT_MARK.search(line) for line in lines[:10]):
-            return PYABSA
-        if any(PLACEHOLDER.search(line) for line in lines[:10]):
-            return THREE_LINE
-        if is_bio(lines):
-            return BIO
-        on_top = header.roles and header.line == head.index(lines[0]) + 1
-        named = on_top and all(len(name.split()) <= 3 for name in header.names)
-        # In a text file, "Good, body, soul" is a review. A program puts no space after a comma.
-        if named and f"{header.separator} " in lines[0] and len(header.names) > 1:
-            cells = (cell for line in lines[1:] for cell in line.split(header.separator))
-            named = header.fits and any(number(cell) is not None for cell in cells)
-        must_be = suffix in _TABLE_SUFFIXES or self._options.columns or "aspect" in self.needs
-        return TABLE if named or must_be else PLAIN
-
     def _records(self) -> Iterator[Record]:
         file, columns = self.file, self._initial_columns
-        if self.format == WORKBOOK:
+        if self.format == detection.WORKBOOK:
             from absa_fl.data.formats.workbook import workbook_records  # Slow to import.
 
             yield from workbook_records(file, self._options, columns)
             return
         with self._open() as stream:
-            if self.format == TABLE:
+            if self.format == detection.TABLE:
                 yield from table.text_records(stream, self.header)
-            elif self.format == JSON:
+            elif self.format == detection.JSON:
                 yield from json_records.json_records(stream.read(), file, columns)
-            elif self.format == JSON_LINES:
+            elif self.format == detection.JSON_LINES:
                 yield from json_records.json_lines_records(stream, file)
             else:
                 yield from semeval.semeval_records(stream, file, columns)
 
     def _line_texts(self) -> Iterator[AnnotatedText]:
         with self._open() as stream:
-            if self.format == BIO:
-                yield from bio_texts(stream)
-            elif self.format == THREE_LINE:
-                yield from three_line_texts(stream)
-            elif self.format == PYABSA:
-                yield from pyabsa_texts(stream)
+            if self.format == detection.BIO:
+                yield from lines.bio_texts(stream)
+            elif self.format == detection.THREE_LINE:
+                yield from lines.three_line_texts(stream)
+            elif self.format == detection.PYABSA:
+                yield from lines.pyabsa_texts(stream)
             else:
                 fields = FieldReader(self.columns)
                 yield from (self._line_text(*line, fields) for line in numbered_lines(stream))
 
     def _line_text(self, line: int, written: str, fields: FieldReader) -> AnnotatedText:
-        if self.format == PLAIN:
+        if self.format == detection.PLAIN:
             return AnnotatedText(line, written, [Annotation(line)])
         # In these formats the marks come after the text, and have a limit of their own.
         if len(written) <= MAX_LITERAL_CHARACTERS:
@@ -281,11 +220,6 @@ class ObjectSource(TextSource):
 
     def _records(self) -> Iterator[Record]:
         return json_records.item_records(self._objects(), self.columns.file)
-
-
-def inner_suffix(file: Path) -> str:
-    """Return a file's extension in lower case, and for reviews.csv.gz that of its content."""
-    return Path(file.name.lower().removesuffix(".gz")).suffix
 
 
 def _numbered(texts: Iterable[AnnotatedText]) -> Iterator[AnnotatedText]:
