@@ -77,10 +77,9 @@ def text_lines(file: Path) -> Iterator[str]:
         return
     try:
         with zipfile.ZipFile(file) as archive:
-            _check_plain_and_small(
-                str(file), sum(member.file_size for member in archive.infolist())
-            )
-            for member in archive.infolist():
+            members = archive.infolist()
+            _check_plain_and_small(str(file), sum(member.file_size for member in members))
+            for member in members:
                 if not member.is_dir() and _holds_reviews(Path(member.filename)):
                     name = f"{file}/{member.filename}"
                     _check_plain_and_small(name, member.file_size)

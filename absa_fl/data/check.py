@@ -74,7 +74,7 @@ class DataReport(JsonModel):
     find_aspects: list[FindingReport]
 
 
-def check(datasets: Sequence[DataSet]) -> DataReport:
+def check_datasets(datasets: Sequence[DataSet]) -> DataReport:
     """Read the data sets as training would, and report on them."""
     files = [file for dataset in datasets for file in read_files(dataset).values()]
     reports = [_file_report(file) for file in files]

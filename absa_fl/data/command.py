@@ -6,8 +6,7 @@ from typer import Typer
 
 from absa_fl.core import console
 from absa_fl.core.console import JsonFlag, result_output
-from absa_fl.data.check import DataReport, FileReport, FindingReport, Overlap
-from absa_fl.data.check import check as check_datasets
+from absa_fl.data.check import DataReport, FileReport, FindingReport, Overlap, check_datasets
 from absa_fl.data.datasets import dataset_at
 from absa_fl.data.document import POLARITIES, SPLITS
 from absa_fl.data.labelled import Lines, name_lines
@@ -21,11 +20,7 @@ _SHOWN_GROUPS = 3
 
 @data_commands.command()
 @with_reading_flags(labelled=True)
-def check(
-    paths: list[Path],
-    reading: Reading,
-    as_json: JsonFlag = False,
-) -> None:
+def check(paths: list[Path], reading: Reading, as_json: JsonFlag = False) -> None:
     """Count examples, labels, skipped rows, duplicates, contradictions and overlap.
 
     PATHS are labelled files, or folders with train, dev and test files.

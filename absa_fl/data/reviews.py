@@ -54,11 +54,8 @@ def other_columns(record: Record, roles: Columns) -> dict[str, JsonValue]:
         aspects = roles.lists or [roles.used.get("aspect")]
     columns: dict[str, JsonValue] = {}
     for place, (name, value) in enumerate(zip(record.names, record.values, strict=False)):
-        if (
-            place not in left_out
-            and (name := name.strip()) not in aspects
-            and (name or cell(value))
-        ):
+        name = name.strip()
+        if place not in left_out and name not in aspects and (name or cell(value)):
             columns[unused_name(name or f"column {place + 1}", columns)] = as_json(value)
     return columns
 

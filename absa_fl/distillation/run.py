@@ -183,10 +183,8 @@ def _train(
     Return whether its word tables were trained. A stopped student goes on as it began.
     """
     schedule, optimizer = settings.schedule, settings.optimizer
-    file = folder.checkpoint(
-        [origin, [schedule.model_dump(), optimizer.model_dump(), settings.seed]]
-    )
-    checkpoint = Checkpoint(file, settings.output.checkpoint_seconds)
+    facts = origin, [schedule.model_dump(), optimizer.model_dump(), settings.seed]
+    checkpoint = Checkpoint(folder.checkpoint(facts), settings.output.checkpoint_seconds)
     recipe = Recipe(optimizer, settings.seed, schedule.batch_size, schedule.epochs)
     loss = partial(_imitation_loss, targets.logits)
     if trains_word_tables := checkpoint.trains_every_weight():

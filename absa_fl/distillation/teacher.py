@@ -68,9 +68,8 @@ class Teacher:
         if not (extraction := self._bundle.extraction):
             return self._ask(sentences, units)
         heads = [HeadNumber.ASPECT_TAG] + [HeadNumber.OPINION_TAG] * extraction.opinions
-        tagged = self._ask(
-            sentences, units + [units_of(h, table[:, 0], table[:, 1:]) for h in heads]
-        )
+        units += [units_of(head, table[:, 0], table[:, 1:]) for head in heads]
+        tagged = self._ask(sentences, units)
         if not extraction.opinions:
             return tagged
         links = self._ask(sentences, [_links(tagged)])
@@ -96,9 +95,8 @@ class Teacher:
 
     def _calibrated(self, answers: Answers) -> Answers:
         require_finite(answers.logits)
-        divisors = np.where(
-            answers.units[:, 1:2] == HeadNumber.POLARITY, self._bundle.temperature, 1
-        )
+        is_polarity = answers.units[:, 1:2] == HeadNumber.POLARITY
+        divisors = np.where(is_polarity, self._bundle.temperature, 1)
         return Answers(answers.units, (answers.logits / divisors).astype(np.float32))
 
 
@@ -153,9 +151,8 @@ def _likely_aspect(sentence: str) -> Span:
 
 def _links(tagged: Answers) -> Ints:
     """Return a unit for each pair of a likely aspect and a likely opinion in one sentence."""
-    aspects, opinions = (
-        _spans(tagged, head) for head in (HeadNumber.ASPECT_TAG, HeadNumber.OPINION_TAG)
-    )
+    aspects = _spans(tagged, HeadNumber.ASPECT_TAG)
+    opinions = _spans(tagged, HeadNumber.OPINION_TAG)
     of_aspect, of_opinion = np.nonzero(aspects[:, :1] == opinions[:, 0])
     pairs = aspects[of_aspect]
     return units_of(HeadNumber.LINK, pairs[:, 0], pairs[:, 1:], opinions[of_opinion, 1:])

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from absa_fl.core.arrays import Floats
 from absa_fl.core.errors import AbsaError
-from absa_fl.model.classifier import AspectClassifier
+from absa_fl.model.classifier import AspectClassifier, on_host
 
 
 class Adapters:
@@ -51,17 +51,13 @@ class Adapters:
                 layer.cast_input_dtype_enabled = False  # Under autocast, to fp32 and straight back.
                 for a in layer.lora_A.parameters() if frozen_a else ():
                     a.requires_grad_(False).copy_(fixed_projection(name, *a.shape))
-        self.shared = {
-            name: weight for name, weight in model.named_parameters() if weight.requires_grad
-        }
+        self.shared = {name: p for name, p in model.named_parameters() if p.requires_grad}
         self.shapes = {name: list(weight.shape) for name, weight in self.shared.items()}
         self.size = sum(weight.numel() for weight in self.shared.values())
 
     def read(self) -> Floats:
         """Return all shared weights as one vector, in the order of `shapes`."""
-        flat = torch.cat([weight.detach().reshape(-1) for weight in self.shared.values()])
-        vector: Floats = flat.cpu().numpy().astype(np.float64)
-        return vector
+        return on_host(torch.cat([weight.detach().reshape(-1) for weight in self.shared.values()]))
 
     @torch.no_grad()
     def write(self, vector: Floats) -> None:

@@ -121,14 +121,14 @@ class AspectClassifier(nn.Module):
 
     def topic_attention(self, states: UnitStates) -> Tensor:
         """Return the memory's attention over the topics, [U, d_t]."""
-        attention: Tensor = self.memory.attention(
-            self._mean(states), states.words, states.word_mask
-        )
+        h = self._mean(states)
+        attention: Tensor = self.memory.attention(h, states.words, states.word_mask)
         return attention
 
     def padded_units(self, inputs: Inputs) -> dict[str, Tensor]:
         """Return the input by which an ONNX file takes the units: here a mask [B, longest]."""
-        spans, places = indices(inputs.spans, self.device), torch.arange(int(inputs.lengths.max()))
+        spans = indices(inputs.spans, self.device)
+        places = torch.arange(int(inputs.lengths.max()), device=self.device)
         return {"aspect_mask": ((spans[:, :1] <= places) & (places < spans[:, 1:])).long()}
 
     def read_padded(
@@ -207,5 +207,5 @@ class AspectClassifier(nn.Module):
 
 def on_host(values: Tensor) -> Floats:
     """Copy a tensor from its device into a float64 array."""
-    array: Floats = values.cpu().numpy().astype(np.float64)
+    array: Floats = values.detach().cpu().numpy().astype(np.float64)
     return array

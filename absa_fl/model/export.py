@@ -23,7 +23,7 @@ from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.classifier import AspectClassifier
 from absa_fl.tasks.found import OPINION_THRESHOLD, TAGS
 from absa_fl.tasks.inputs import Inputs
-from topic_model import corpus as word_rules
+from topic_model.corpus import NO_WORD, WORD
 
 FORMAT_VERSION = 3
 
@@ -171,8 +171,8 @@ def export_metadata(bundle: ModelBundle) -> dict[str, Any]:
         "tokenizer": featurizer.tokenizer_json,
         "topic_vocab": featurizer.topic_vocab,
         "top_words": bundle.topics.top_words() if bundle.topics else [],
-        "no_word_pattern": word_rules.NO_WORD.pattern,
-        "word_pattern": word_rules.WORD.pattern,
+        "no_word_pattern": NO_WORD.pattern,
+        "word_pattern": WORD.pattern,
         "tags": TAGS,
         "threshold": extraction.threshold if extraction else None,
         "opinion_threshold": OPINION_THRESHOLD if extraction and extraction.opinions else None,

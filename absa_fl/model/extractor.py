@@ -136,9 +136,8 @@ class AspectExtractor(AspectClassifier):
             return BatchOutput(logits, None)
         # A researcher's own memory need not take an empty batch, so it gets one unit more.
         units = _unit_table(inputs)[np.append(main, 0)]
-        of_main = self.topic_attention(
-            PackedHeadInputs(hidden, inputs, units, self.dropout).states()
-        )
+        states = PackedHeadInputs(hidden, inputs, units, self.dropout).states()
+        of_main = self.topic_attention(states)
         attention = of_main.new_zeros(inputs.units, of_main.shape[1])
         attention.index_copy_(0, indices(main, self.device), of_main[:-1])
         return BatchOutput(logits, attention)

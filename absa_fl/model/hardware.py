@@ -72,11 +72,8 @@ def choose_precision(device: torch.device, config: PreTrainedConfig) -> Precisio
 
 def choose_adapter_precision(device: torch.device, config: PreTrainedConfig) -> SplitPrecision:
     """Do as `choose_precision` for frozen weights with adapters, which can also be in int8."""
-    if (
-        device.type == "cpu"
-        and can_fuse(config)
-        and _fastest_rounding(config.hidden_size) == "int8"
-    ):
+    fuses = device.type == "cpu" and can_fuse(config)
+    if fuses and _fastest_rounding(config.hidden_size) == "int8":
         return "int8"
     return choose_precision(device, config)
 

@@ -51,9 +51,9 @@ class Inputs:
     @property
     def main_units(self) -> NDArray[np.bool_]:
         """A mask [U] of the units that have the task's own classes, and not a further head's."""
-        return (
-            np.ones(self.units, bool) if self.heads is None else self.heads == HeadNumber.POLARITY
-        )
+        if self.heads is None:
+            return np.ones(self.units, bool)
+        return np.equal(self.heads, HeadNumber.POLARITY)
 
     def with_heads(self, head: int) -> Self:
         """Give every unit to this head."""

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -23,7 +23,7 @@ from absa_fl.core import events, interrupt
 from absa_fl.core.arrays import Floats, Ints
 from absa_fl.core.errors import first_line
 from absa_fl.core.events import Progress
-from absa_fl.model.backends.base import Layout, PaddedBackend, indices
+from absa_fl.model.backends.base import Layout, PaddedBackend, RowBackend, indices
 from absa_fl.model.backends.packed import PackedBackend, can_pack
 from absa_fl.model.classifier import AspectClassifier, on_host
 from absa_fl.model.subspace import Factors, Subspace, trained_layers
@@ -133,8 +133,7 @@ class _Signal(NamedTuple):
 class _EveryRow(PackedBackend):
     """The usual shortcut in the last layer would pass by two of its linear layers."""
 
-    def rows(self, encoder: Any, inputs: Inputs, rows: Tensor, layout: Layout) -> Tensor:
-        return self.all_rows(encoder, inputs, rows.device).index_select(0, rows)
+    rows = RowBackend.rows
 
 
 def _in_small_batches(rows: Ints, lengths: Ints) -> list[Ints]:
@@ -161,7 +160,7 @@ def _layer_signals(
         for name, layer in layers.items():
             stack.enter_context(layer.register_forward_hook(partial(note, name)))
         logits = model.eval().requires_grad_(False)(inputs)
-    at_logits = torch.from_numpy(gradient_at(on_host(logits.detach()))).to(logits)
+    at_logits = torch.from_numpy(gradient_at(on_host(logits))).to(logits)
     outputs = [output for *_, output in uses]
     gradients = torch.autograd.grad(logits, outputs, at_logits, allow_unused=True)
 

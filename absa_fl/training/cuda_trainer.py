@@ -12,7 +12,7 @@ from absa_fl.config.settings import OptimizerSettings
 from absa_fl.core.arrays import Floats
 from absa_fl.model.backends.base import to_device
 from absa_fl.model.backends.bucketed import BatchShape, BucketedBackend, BucketedBatch
-from absa_fl.model.classifier import AspectClassifier
+from absa_fl.model.classifier import AspectClassifier, on_host
 from absa_fl.model.memory import TopicMemory
 from absa_fl.tasks.base import label_log_likelihood
 from absa_fl.training.trainer import TrainBatch, Trainer
@@ -68,8 +68,8 @@ class CudaTrainer(Trainer):
             if len(batch.inputs):
                 queued.append(self._queue(batch))
             self.step += 1
-        on_host = torch.cat(queued).cpu().numpy().astype(np.float64) if queued else np.empty(0)
-        results = iter(np.split(on_host, np.cumsum([len(rows) for rows in queued])))
+        joined = on_host(torch.cat(queued)) if queued else np.empty(0)
+        results = iter(np.split(joined, np.cumsum([len(rows) for rows in queued])))
         logits = []
         for step, batch in enumerate(batches, first):
             result = next(results) if len(batch.inputs) else batch.targets()

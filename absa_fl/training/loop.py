@@ -37,9 +37,7 @@ class Recipe:
     batch_size: int
     epochs: int = 1
     max_steps: int | None = None
-    even_batches: bool = (
-        False  # Whether all batches shrink a little, so that the last is not short.
-    )
+    even_batches: bool = False  # All batches shrink a little, so that the last is not short.
 
     def batches(self, examples: int) -> list[Ints]:
         """Return the rows of each step. Every epoch is a new shuffle of all the examples."""

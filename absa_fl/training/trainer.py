@@ -14,7 +14,7 @@ from absa_fl.core.arrays import Floats, Ints
 from absa_fl.core.environment import release_free_pages_if_grown
 from absa_fl.core.errors import NotFinite
 from absa_fl.model.adapters import layer_of, weights_hash
-from absa_fl.model.classifier import AspectClassifier
+from absa_fl.model.classifier import AspectClassifier, on_host
 from absa_fl.tasks.base import Loss, Task, allow_for_noise, correct_stale_gradient, targets
 from absa_fl.tasks.inputs import Inputs
 
@@ -119,8 +119,7 @@ class Trainer:
         self.model.train()
         self._tokens = inputs.tokens
         self._logits: Tensor = self.model(inputs)
-        logits: Floats = self._logits.detach().cpu().numpy().astype(np.float64)
-        self.require_finite(logits)
+        self.require_finite(logits := on_host(self._logits))
         return logits
 
     def backward(self, gradient: Floats, units: Ints | slice = _ALL) -> None:

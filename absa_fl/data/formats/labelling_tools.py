@@ -96,12 +96,9 @@ def is_doccanos(names: Sequence[str]) -> bool:
 
 def with_doccanos_text(value: dict[str, Any]) -> dict[str, Any]:
     """Give a "text" to an object from the versions of doccano that call it "data"."""
-    is_doccano = list(value)[:3] == ["id", "data", "label"] and isinstance(value["data"], str)
-    return (
-        {"text": value["data"]} | value
-        if is_doccano and isinstance(value["label"], list)
-        else value
-    )
+    if list(value)[:3] != ["id", "data", "label"] or not isinstance(value["data"], str):
+        return value
+    return {"text": value["data"]} | value if isinstance(value["label"], list) else value
 
 
 def with_relations(mentions: Sequence[Annotation], relations: object) -> list[Annotation]:

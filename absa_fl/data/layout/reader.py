@@ -44,11 +44,8 @@ from absa_fl.data.rows import (
 FLAT = ""  # As `Layout.key`: each record is one mention, whatever lists it holds.
 
 _TOTALS = {"total", "totals", "grand total", "sum"}  # As the text of a wide table's last row.
-_PARALLEL_ROLES = {
-    "label",
-    "start",
-    "ordinal",
-}  # A list of terms may have lists of these beside it.
+# A list of terms may have lists of these beside it.
+_PARALLEL_ROLES = {"label", "start", "ordinal"}
 _FAST_ROLES = ("text", "aspect", "label", "start", "ordinal", "id", "category")
 
 

@@ -146,10 +146,9 @@ def indices(array: Ints, device: torch.device) -> Tensor:
 
 def is_out_of_memory(error: BaseException) -> bool:
     """Return whether a device has run out of memory, which torch reports in several ways."""
-    worded = isinstance(error, RuntimeError) and any(
-        words in str(error) for words in _OUT_OF_MEMORY
-    )
-    return worded or isinstance(error, torch.OutOfMemoryError | MemoryError)
+    if isinstance(error, torch.OutOfMemoryError | MemoryError):
+        return True
+    return isinstance(error, RuntimeError) and any(words in str(error) for words in _OUT_OF_MEMORY)
 
 
 @contextmanager

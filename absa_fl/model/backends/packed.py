@@ -121,9 +121,8 @@ def dropout_noise(values: Tensor, module: nn.Dropout) -> Tensor | None:
     if not module.training or module.p == 0:
         return None
     count = values.numel()
-    sequence = _noise_sequence(
-        max(_SHORTEST_NOISE, 2 << count.bit_length()), module.p, values.dtype
-    )
+    length = max(_SHORTEST_NOISE, 2 << count.bit_length())
+    sequence = _noise_sequence(length, module.p, values.dtype)
     first = int(torch.randint(len(sequence) - count, ()))
     return sequence[first : first + count].view(values.shape)
 
@@ -199,9 +198,8 @@ def _attend_from_few(
     scores = scores.masked_fill(~layout.mask[:, None, None], -torch.inf)
     p = drop(scores.softmax(dim=-1), module.dropout)
     mixed = query_layout.unpad(torch.einsum("bqhl,blx->bqhx", p, x))
-    context = torch.einsum(
-        "rhx,hdx->rhd", mixed, _merged_weight(module.value).unflatten(0, by_head)
-    )
+    w_v = _merged_weight(module.value).unflatten(0, by_head)
+    context = torch.einsum("rhx,hdx->rhd", mixed, w_v)
     shares = query_layout.unpad(p.sum(dim=-1, keepdim=True))  # 1, but for dropout
     output: Tensor = context + shares * module.value.bias.unflatten(0, by_head)
     return output.flatten(1)

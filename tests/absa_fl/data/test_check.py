@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from absa_fl.data.check import check
+from absa_fl.data.check import check_datasets
 from absa_fl.data.datasets import dataset_at
 from absa_fl.data.options import ReadOptions
 from tests.support.files import as_csv, as_workbook, read, suggested
@@ -70,7 +70,7 @@ def test_a_name_that_is_not_utf8_keeps_its_bytes_in_the_json(tmp_path):
 
 
 def warnings_on(file, **options):
-    return check([dataset_at(file, ReadOptions(**options))]).warnings
+    return check_datasets([dataset_at(file, ReadOptions(**options))]).warnings
 
 
 def test_lost_classes_are_named_with_the_flag_that_keeps_them(tmp_path):
@@ -90,7 +90,7 @@ def test_only_a_column_that_tells_contradicting_rows_apart_is_named(tmp_path):
         "row_id,text,aspect,label,judge,shop,day\n"
         "1,Hot soup,soup,pos,A,x,Mon\n2,Hot soup,soup,pos,A,x,Tue\n3,Hot soup,soup,neg,B,x,Mon\n"
     )
-    report = check([dataset_at(tmp_path / "f.csv", ReadOptions())])
+    report = check_datasets([dataset_at(tmp_path / "f.csv", ReadOptions())])
     assert report.files[0].notes == {
         "contradicting rows differ in the unused column 'judge'": [2, 3, 4]
     }
