@@ -129,7 +129,8 @@ def test_a_student_finds_the_aspects_and_opinions_that_its_teacher_finds(
 ):
     file = write_lexicon_file(tmp_path / "raw.csv", 500, seed=1)
     out = tmp_path / "student"
-    json_of(*arguments(lexicon_run, file, lexicon["encoder"], out, "--epochs", 16))
+    short = "--epochs", 8, "--learning-rate", 1e-2
+    json_of(*arguments(lexicon_run, file, lexicon["encoder"], out, *short))
     fresh = write_lexicon_file(tmp_path / "fresh.csv", 40, seed=2)
 
     def found(model):

@@ -1,18 +1,28 @@
 """The GPU's path. test_classifier.py and split mode's test_parity.py run more of it on a CPU."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 import torch
 from torch.fx.experimental.proxy_tensor import make_fx
 
+from absa_fl.config.resolve import resolve_settings
 from absa_fl.config.settings import OptimizerSettings
 from absa_fl.model.adapters import Adapters
+from absa_fl.model.backends.bucketed import BucketedBackend
+from absa_fl.model.bundle import ModelBundle
+from absa_fl.model.encoder import load_encoder
 from absa_fl.model.hardware import place, place_to_predict
 from absa_fl.tasks.base import POLARITY, cross_entropy
+from absa_fl.tasks.extraction import EXTRACTION
+from absa_fl.tasks.inputs import HeadNumber
 from absa_fl.training.cuda_trainer import CudaTrainer
 from absa_fl.training.trainer import TrainBatch, Trainer
 from tests.support.models import build, shaken
+from tests.support.spans import marked
 from tests.support.tiny import sample_examples
+from topic_model.topics import Topics
 
 on_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
@@ -57,15 +67,29 @@ def test_a_step_depends_on_nothing_but_its_shape_and_its_tensors(rank, sizes, en
         bundle = build(encoder, topic_file, "fp32")
         if rank:
             Adapters(bundle.classifier, rank, frozen_layers=1)
-        trainer, batches = (
-            CudaTrainer(bundle.classifier, SETTINGS, 0, 30, 16),
-            batches_for(bundle, 0.2, [16, *sizes * 3]),
-        )
+        else:
+            del bundle.classifier.encoder.encoder.layer[1]  # Tracing is slow, and layers are alike.
+        trainer = CudaTrainer(bundle.classifier, SETTINGS, 0, 30, 16)
+        batches = batches_for(bundle, 0.2, [16, *sizes * 3])
         trainer.train(batches[:1])  # AdamW makes its state.
         trainer._graphs = graphs
         results.append(np.concatenate(trainer.train(batches[1:])))
     np.testing.assert_allclose(*results, rtol=0, atol=1e-5)
     assert len(sizes) <= len(replayed.traces) < 3 * len(sizes)
+
+
+def test_a_model_that_finds_aspects_makes_its_tensors_on_its_own_device(
+    encoder, topic_file, monkeypatch
+):
+    """torch's `meta` device computes nothing, but refuses a tensor from the CPU as CUDA does."""
+    monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())  # It has none.
+    settings, topics = resolve_settings({"find_aspects": True}).model, Topics.load(topic_file)
+    bundle = ModelBundle.start(load_encoder(str(encoder)), topics, settings, 0, EXTRACTION)
+    model, text = bundle.classifier.to("meta"), marked("Hot soup", ("soup", 2, "Hot"))
+    model.backend = BucketedBackend()
+    inputs = EXTRACTION.encode_labelled(bundle.featurizer(), [text]).inputs
+    assert set(inputs.heads) == set(HeadNumber)
+    assert all(output.is_meta for output in model.infer_batch(inputs))
 
 
 @on_cuda
