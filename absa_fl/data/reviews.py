@@ -9,9 +9,10 @@ from pydantic import JsonValue
 
 from absa_fl.core import events
 from absa_fl.data.columns import Columns
+from absa_fl.data.formats.detection import SEMEVAL, inner_suffix
 from absa_fl.data.options import ReadOptions
 from absa_fl.data.rows import HIDDEN_ADVICE, HIDDEN_ROW, MAX_DEPTH, Record, Row, cell, is_missing
-from absa_fl.data.source import REVIEWS, SEMEVAL, Source, TextSource, inner_suffix
+from absa_fl.data.source import REVIEWS, Source, TextSource
 from topic_model.corpus import text_lines
 
 _STRUCTURED_SUFFIXES = {".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".ndjson", ".xml"}
@@ -53,11 +54,8 @@ def other_columns(record: Record, roles: Columns) -> dict[str, JsonValue]:
         aspects = roles.lists or [roles.used.get("aspect")]
     columns: dict[str, JsonValue] = {}
     for place, (name, value) in enumerate(zip(record.names, record.values, strict=False)):
-        if (
-            place not in left_out
-            and (name := name.strip()) not in aspects
-            and (name or cell(value))
-        ):
+        name = name.strip()
+        if place not in left_out and name not in aspects and (name or cell(value)):
             columns[unused_name(name or f"column {place + 1}", columns)] = as_json(value)
     return columns
 
