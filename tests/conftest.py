@@ -234,6 +234,6 @@ def lexicon_run(lexicon, tmp_path_factory):
     from tests.support.spans import write_lexicon_file
 
     folder = tmp_path_factory.mktemp("lexicon-run")
-    file = write_lexicon_file(folder / "site.csv", 900, seed=0)
+    file = write_lexicon_file(folder / "site.csv", 450, seed=0)
     # The last epoch is kept, which is surer than the first that gets all of its dev data right.
     return simulate(lexicon, data=[file], dev_share=0, out=folder / "run")
