@@ -16,9 +16,6 @@ from torch.nn import functional
 # oneDNN builds and keeps a kernel for each number of rows, so these come in multiples.
 ROW_STEP = 16
 INFERENCE_ROWS = 1024  # Tokens in a batch. More would only leave the cache.
-# The gradient through this weight of a base-size encoder is summed over four square blocks, which
-# suits Zen 5. Another number would round it differently, and so change what a seed gives.
-_BLOCKS_BY_SHAPE: dict[tuple[int, ...], int] = {(3072, 768): 4}
 
 
 @cache
@@ -83,20 +80,10 @@ class _Product(torch.autograd.Function):
         (gradient,), (rows, weight) = outer, context.saved_tensors
         of_rows, of_weight, of_bias = context.needs_input_grad
         return (
-            input_gradient(gradient, weight) if of_rows else None,
+            onednn_product(gradient, weight.T) if of_rows else None,
             weight_gradient(gradient, rows) if of_weight else None,
             gradient.sum(dim=0) if of_bias else None,
         )
-
-
-def input_gradient(outer: Tensor, weight: Tensor, add_to: Tensor | None = None) -> Tensor:
-    """Return outer @ weight + add_to, where `outer` is the gradient of a linear layer's output."""
-    blocks = _BLOCKS_BY_SHAPE.get(tuple(weight.shape), 1)
-    for columns, block in zip(outer.chunk(blocks, dim=1), weight.chunk(blocks), strict=True):
-        inner = onednn_product(columns, block.T)
-        add_to = inner if add_to is None else inner.add_(add_to)
-    assert add_to is not None
-    return add_to
 
 
 def weight_gradient(outer: Tensor, rows: Tensor) -> Tensor:

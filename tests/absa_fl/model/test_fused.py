@@ -38,16 +38,6 @@ def test_logits_and_gradients_equal_hugging_faces(
     torch.testing.assert_close(fused, logits_and_gradients(model, inputs), rtol=1e-3, atol=2e-4)
 
 
-@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="It needs oneDNN.")
-def test_the_gradient_through_a_base_size_weight_is_summed_over_four_blocks():
-    torch.manual_seed(0)
-    outer, weight, add_to = map(torch.randn, [(16, 3072), (3072, 768), (16, 768)])
-    gradient = onednn.input_gradient(outer, weight, add_to)
-    assert relative_error(gradient, outer @ weight + add_to) < 1e-5
-    products = map(onednn.onednn_product, outer.chunk(4, dim=1), weight.T.chunk(4, dim=1))
-    assert gradient.equal(sum(products, add_to))
-
-
 def test_gradients_with_dropout_equal_finite_differences(encoder, topic_file, monkeypatch):
     monkeypatch.setattr(onednn, "prefers_onednn", lambda: False)  # oneDNN has no fp64.
     bert = shaken(build(encoder, topic_file, dropout=0.3).classifier).encoder.train()
