@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 
-from absa_fl.adaptation.plan import fine_tuning_settings
 from absa_fl.config.datasets import benchmarks
 from absa_fl.core import events
 from absa_fl.core.arrays import Floats
@@ -25,7 +24,6 @@ from absa_fl.reproduction.small_sites_summary import SmallSitesSummary, draw, su
 from absa_fl.runs.folder import TRIALS
 from absa_fl.runs.metrics import Metrics
 from absa_fl.simulation.run import download_data, simulate
-from absa_fl.simulation.trials import Trials
 
 
 def finish_grid(cells: Sequence[Cell], download: bool) -> None:
@@ -70,6 +68,10 @@ def finish_small_sites(benchmark: Benchmark, download: bool) -> SmallSitesSummar
 
 def _outcomes_by_site(benchmark: Benchmark, variant: Variant, seed: int) -> dict[str, Floats]:
     """Train what is missing of the variant's federations, and return each site's outcomes."""
+    # These import torch, and missing data should show before that.
+    from absa_fl.adaptation.plan import fine_tuning_settings
+    from absa_fl.simulation.trials import Trials
+
     trials, shared = Trials(benchmark.folder / TRIALS), Variant.of(variant.task, "split")
     heading = f"\nStarting {variant.task}, {variant.way}, {variant.reviews} reviews, seed {seed}"
     groups = {f"{heading}: {', '.join(group)}": group for group in variant.groups()}

@@ -27,7 +27,6 @@ from absa_fl.runs.folder import RunFolder
 from absa_fl.runs.metrics import CrossValidation, Metrics
 from absa_fl.runs.report import write_results
 from absa_fl.simulation.run import check_folds, simulate
-from absa_fl.simulation.trials import Trials
 from absa_fl.tasks.comparison import Paired, compare
 
 # What a site that trains alone has in common with a secure run, whose other settings suit adapters.
@@ -56,16 +55,13 @@ def simulate_with_folds(settings: Settings, download: bool) -> Metrics:
     settings = resolve_settings(resumed | {"folds": folds})
     with folder.locked(), folder.private_as_inputs(settings):
         folder.write_settings(settings)
-        trials = Trials(folder.trials)
         try:
-            _add_folds(metrics, settings, folds, trials)
+            _add_folds(metrics, settings, folds, folder)
         except Interrupted:
             out = shlex.quote(str(folder.path))
             raise Interrupted(
                 f"Stopped. To continue the folds: absa-fl simulate --resume --out {out}"
             ) from None
-        write_results(folder, metrics)
-        trials.remove()
     events.emit(FoldsFinished(metrics))
     return metrics
 
@@ -101,8 +97,10 @@ def simulate_from_keywords(
         ) from None
 
 
-def _add_folds(metrics: Metrics, settings: Settings, folds: int, trials: Trials) -> None:
+def _add_folds(metrics: Metrics, settings: Settings, folds: int, folder: RunFolder) -> None:
     """Cross-validate the federation and, if it has several data sets, each of them alone."""
+    from absa_fl.simulation.trials import Trials  # It imports torch, which no refusal waits for.
+
     if isinstance(settings.mode, SplitSettings):
         settings = replace(settings, mode=replace(settings.mode, compare_alone=False))
     settings = settings.updated(engine="embedded")  # Every engine learns the same.
@@ -111,6 +109,7 @@ def _add_folds(metrics: Metrics, settings: Settings, folds: int, trials: Trials)
     if len(titles) > 1:
         candidates |= {title: _settings_alone(settings, name) for name, title in titles.items()}
     events.info("")
+    trials = Trials(folder.trials)
     scored = trials.cross_validate(candidates, folds)
     federated = scored[_FEDERATION]
     for name, title in titles.items():
@@ -121,6 +120,8 @@ def _add_folds(metrics: Metrics, settings: Settings, folds: int, trials: Trials)
             paired = Paired.of(alone.only(), federated.outcomes[name])
             result.alone, result.comparison = alone.scores(), compare(paired, metrics.polarities)
         metrics.datasets[name].folds = result
+    write_results(folder, metrics)
+    trials.remove()
 
 
 def _settings_alone(settings: Settings, dataset: str) -> Settings:

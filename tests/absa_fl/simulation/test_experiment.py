@@ -1,5 +1,8 @@
 """`simulate --folds`, from the command line and from Python."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -12,7 +15,7 @@ from absa_fl.runs.events import StepFinished
 from tests.support.runs import command, json_of, metrics, simulate, write_config
 
 FILES = [SAMPLE / "films", SAMPLE / "laptops"]
-STEPS = 3
+STEPS = 2
 
 
 @pytest.fixture(scope="module")
@@ -57,13 +60,13 @@ def test_folds_add_up_to_uninterrupted_runs_of_each_fold(key, data, added_later,
 
 def test_folds_compare_a_secure_federation_too(exact, tmp_path):
     given = exact | {"mode": "secure", "rank": 2, "nodes": 3, "max_steps": 1}
-    given |= {"label_epsilon": 2, "redact": True}
+    given |= {"label_epsilon": 2, "redact": True, "dev_share": 0}
     result = absa_fl.train(**given, data=FILES, folds=2, out=tmp_path)["datasets"]["films"]
     assert result["folds"]["comparison"]["rows"] == sum(result["examples"].values())
 
 
 def test_folds_of_one_file_give_its_score(exact, tmp_path, capsys):
-    result = absa_fl.train(**exact, data=FILES[0], folds=2, max_steps=1, out=tmp_path)
+    result = absa_fl.train(**exact, data=FILES[0], folds=2, max_steps=1, dev_share=0, out=tmp_path)
     assert result["datasets"]["films"]["folds"]["comparison"] is None
     assert "cross-validated macro-F1" in capsys.readouterr().out
 
@@ -81,6 +84,16 @@ def test_folds_that_cannot_work_are_refused_before_training(exact, reference, tm
         with pytest.raises(AbsaError, match=message):
             absa_fl.train(**given, folds=5, out=tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("arguments", [["simulate", "--data", "missing.csv"], ["reproduce"]])
+def test_missing_data_is_refused_before_torch_is_imported(arguments, tmp_path):
+    code = "import sys, atexit, absa_fl.cli as m; "
+    code += "atexit.register(lambda: print('torch' in sys.modules)); m.main(sys.argv[1:])"
+    line = [sys.executable, "-c", code, *arguments, "--out", tmp_path]
+    done = subprocess.run(line, capture_output=True, text=True)
+    assert (done.returncode, done.stdout, "Traceback" in done.stderr) == (1, "False\n", False)
 
 
 def test_flwr_run_does_not_pass_over_folds(tmp_path):
