@@ -66,10 +66,8 @@ class TrainingHistory(BaseModel):
     @property
     def threshold(self) -> float:
         """The least confidence of a found aspect, as the best epoch's dev data has chosen it."""
-        epochs = [self.best, *reversed(self.epochs)] if self.epochs else []
-        dev = (
-            scores for epoch in epochs for scores in epoch.dev.values()
-        )  # Some may have no scores.
+        epochs = [self.best, *reversed(self.epochs)] if self.epochs else []  # Some have no scores.
+        dev = (scores for epoch in epochs for scores in epoch.dev.values())
         chosen = (scores.threshold for scores in dev if isinstance(scores, ExtractionScores))
         return next(chosen, USUAL_THRESHOLD)
 
@@ -126,10 +124,10 @@ class RunState:
 
     def __init__(self, model: Trainable, federation: Federation, file: Path, every: float) -> None:
         self.model, self.every = model, every
-        self.history = TrainingHistory(fingerprints=federation.fingerprints)
+        may_differ = any(member.may_differ for member in federation.manager.members.values())
+        self.history = TrainingHistory(fingerprints=federation.fingerprints, may_differ=may_differ)
         self.best_weights: dict[str, Tensor] = {}
         self._file, self._traffic = file, federation.traffic
-        self._members = federation.manager.members
         self._saved_at, self._saved = time.monotonic(), self._position()
 
     def epochs_left(self, schedule: Schedule) -> Iterator[int]:
@@ -194,7 +192,7 @@ class RunState:
             epoch = len(stored.epochs)
             step = min(max(step, schedule.first_step(epoch)), schedule.first_step(epoch + 1))
         stored.fingerprints, stored.vocabulary = now.fingerprints, now.vocabulary
-        stored.may_differ = any(member.may_differ for member in self._members.values())
+        stored.may_differ = now.may_differ
         stored.has_differed |= differs
         try:
             self.model.load_weights(group_of(arrays, "model"))

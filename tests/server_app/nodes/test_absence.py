@@ -12,6 +12,8 @@ from absa_fl.federation import kinds, records
 from absa_fl.runs.metrics import Epoch
 from absa_fl.tasks.metrics import Scores
 from client_app.app import app as client_app
+from server_app.loop import DATA_DIFFERS
+from server_app.nodes.members import load_members, save_members
 from server_app.nodes.transport import NodeFailure
 from server_app.state import TrainingHistory
 from tests.support.files import site_folder
@@ -119,6 +121,26 @@ def test_a_node_that_returns_with_other_data_is_left_out_until_it_is_put_back(
         "dev_epochs": [1],
         "test": False,
     }
+
+
+def test_a_node_that_was_away_for_the_first_checkpoint_may_still_read_its_data_anew(
+    brief, tmp_path
+):
+    """The run was stopped before its first step, and its nodes.json is of an earlier format."""
+    file = shutil.copytree(site_folder("films"), tmp_path / "films") / "train.txt"
+    data, run, wait = {"films": file.parent}, tmp_path / "run", {"wait": 0.1, "node_timeout": 0.1}
+    first = {"min_nodes": 3, "window": 1, "out": run}
+    with pytest.raises(NodeFailure, match="after step 0"):
+        serve(Sites(dying("films", "train", 1), data=data), brief, **wait, **first)
+    members = load_members(run / "nodes.json")
+    members["films"].may_differ = True
+    save_members(members, run / "nodes.json")
+    file.write_text(file.read_text().replace("\n-1\n", "\n1\n", 1))
+
+    resume = {"resume": True, "out": run, "min_nodes": 2}
+    with pytest.raises(NodeFailure, match="after step 1"):
+        serve(Sites(dying("laptops", "train", 2), down=["films"], data=data), resume, **wait)
+    assert DATA_DIFFERS in metrics(serve(Sites(data=data), resume))["warnings"]
 
 
 def test_too_few_nodes_are_named_and_a_late_one_is_told(exact, tmp_path, capsys):
