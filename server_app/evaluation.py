@@ -87,28 +87,18 @@ class Evaluation:
     ) -> dict[str, Scores]:
         task, threshold = self._federation.task, self._threshold
         if threshold is None:
-            datasets = self._grouped(counts, lambda part: part.dataset).values()
+            datasets = _grouped(counts, lambda part: part.dataset).values()
             threshold = task.best_threshold(
                 [np.sum([counts[part] for part in parts], 0) for parts in datasets]
             )
-        return {
-            name: task.scores(
-                [counts[part] for part in parts],
-                [
-                    self._federation.noise_rate(part.node) if noisy and part.node != POOL else 0
-                    for part in parts
-                ],
-                threshold,
-            )
-            for name, parts in sorted(self._grouped(counts, group).items())
-        }
 
-    @staticmethod
-    def _grouped(parts: Iterable[_Part], group: Callable[[_Part], str]) -> dict[str, list[_Part]]:
-        groups: dict[str, list[_Part]] = {}
-        for part in parts:
-            groups.setdefault(group(part), []).append(part)
-        return groups
+        def noise_rate(part: _Part) -> float:
+            return self._federation.noise_rate(part.node) if noisy and part.node != POOL else 0
+
+        return {
+            name: task.scores([counts[p] for p in parts], [*map(noise_rate, parts)], threshold)
+            for name, parts in sorted(_grouped(counts, group).items())
+        }
 
 
 class Pairing:
@@ -135,6 +125,13 @@ class Pairing:
             for name, parts in sorted(self._parts.items())
             if self._federation.holders(name).isdisjoint(away)
         }
+
+
+def _grouped(parts: Iterable[_Part], group: Callable[[_Part], str]) -> dict[str, list[_Part]]:
+    groups: dict[str, list[_Part]] = {}
+    for part in parts:
+        groups.setdefault(group(part), []).append(part)
+    return groups
 
 
 def _incomplete(federation: Federation, split: Split, answered: Counter[str]) -> list[str]:

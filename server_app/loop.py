@@ -131,7 +131,6 @@ class Training(ABC):
         self.federation.manager.poll()
 
     def resume(self) -> None:
-        """Continue from the checkpoint."""
         self.state.load(self.schedule)
         events.info(f"Resuming after step {self.state.model.step:,}")
         if self.state.history.has_differed:

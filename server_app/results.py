@@ -154,12 +154,8 @@ def describe_topics(bundle: ModelBundle, federation: Federation) -> RunTopics | 
     coverages = [shard.coverage for shard in federation.shards.values() if shard.coverage]
     words = examples = None
     if len(coverages) == len(federation.nodes):
-        words = sum(coverage.known_words for coverage in coverages) / max(
-            sum(coverage.words for coverage in coverages), 1
-        )
-        examples = sum(coverage.known_examples for coverage in coverages) / federation.count(
-            "train"
-        )
+        words = sum(c.known_words for c in coverages) / max(sum(c.words for c in coverages), 1)
+        examples = sum(c.known_examples for c in coverages) / federation.count("train")
     summary = bundle.topics.describe()
     return RunTopics(**vars(summary), word_coverage=words, example_coverage=examples)
 
@@ -182,14 +178,13 @@ def with_provenance(bundle: ModelBundle, settings: Settings, federation: Federat
     nodes = federation.nodes.values()
     described = [(node.texts, node.count("train")) for node in nodes if node.texts]
     described += [(ASPECTS_IN_SENTENCES, 1) for node in nodes if node.privacy]  # As in its start.
-    texts = TrainingTexts.pooled(described, bundle.learnt_from)
-    rule = settings.datasets.hold_out if federation.source == "own" else "by-count"
-    base = _base_encoder(bundle, settings)
-    files = [
-        *dict.fromkeys([*bundle.training_files, *(file for node in nodes for file in node.files)])
-    ]
+    files = [*bundle.training_files, *(file for node in nodes for file in node.files)]
     return replace(
-        bundle, learnt_from=texts, hold_out=rule, base_encoder=base, training_files=files
+        bundle,
+        learnt_from=TrainingTexts.pooled(described, bundle.learnt_from),
+        hold_out=settings.datasets.hold_out if federation.source == "own" else "by-count",
+        base_encoder=_base_encoder(bundle, settings),
+        training_files=[*dict.fromkeys(files)],
     )
 
 

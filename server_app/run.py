@@ -109,9 +109,8 @@ def _train(mode: Mode, federation: Federation, folder: RunFolder) -> None:
         if settings.model.find_aspects:
             bundle = results.with_extraction(bundle, settings, training)
         metrics = results.collect(mode, bundle, training, test, calibration, earlier, warnings)
-        bundle = replace(
-            bundle, lineage=lineage_after(lineage_of_encoder(settings.model.encoder), metrics)
-        )
+        lineage = lineage_after(lineage_of_encoder(settings.model.encoder), metrics)
+        bundle = replace(bundle, lineage=lineage)
         described = partial(card, metrics=metrics)
         bundle.save(folder.model, settings.preset, settings.model.memory, described)
         write_results(folder, metrics)

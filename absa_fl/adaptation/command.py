@@ -48,9 +48,7 @@ def adapt(
     a model trained on that alone. If you took part in its run, read and redact as your node did,
     so that the same rows are held out.
     """
-    values = {
-        name: value for name, value in locals().items() if name in _SETTINGS and value
-    } | reading
+    values = {name: value for name, value in locals().items() if name in _SETTINGS and value}
     if len(data) > 1:
         raise AbsaError("`adapt` takes one data set. Join the files, or run it for each.")
     if folds is not None and not 2 <= folds <= MAX_FOLDS:
@@ -62,6 +60,7 @@ def adapt(
     from absa_fl.adaptation.run import adapt
 
     with result_output(as_json) as emit:
-        result = adapt(plan(model, values, config, encoder, download), folds, out, overwrite)
+        planned = plan(model, values | reading, config, encoder, download)
+        result = adapt(planned, folds, out, overwrite)
         show(result)
         emit(result)

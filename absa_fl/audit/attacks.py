@@ -87,9 +87,8 @@ class Findings(NamedTuple):
     """Each attack's claims, under its name."""
 
     tokens: dict[str, list[Claim]]
-    labels: dict[
-        str, list[Claim]
-    ]  # A claim has a label for each aspect of its row, or one for all.
+    # A claim has a label for each aspect of its row, or one for all.
+    labels: dict[str, list[Claim]]
 
 
 class _Update(NamedTuple):

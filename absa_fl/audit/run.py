@@ -76,9 +76,7 @@ def audit(values: Mapping[str, Any], examples: int, canaries: int) -> Audited:
         runs = plan_runs(values, folder / _RUN)
         protected = runs.get("split_protected", runs["split"])
         check_files(protected)
-        topics_for(
-            protected.model, protected.seed
-        )  # Their training takes a while, and should show.
+        topics_for(protected.model, protected.seed)  # Their training is long, and should show.
         auditor = Auditor(protected, examples, canaries, values.get("delta", USUAL_DELTA))
         leaks: dict[str, Leak] = {}
         members: dict[str, Membership] = {}

@@ -96,20 +96,20 @@ class Trials:
         run = self._run_folder(settings)
         file = run.with_suffix(".safetensors")
         if not file.exists():
-            _write(
-                file, title, score(load_to_score(self.model(title, settings), settings), settings)
-            )
+            result = score(load_to_score(self.model(title, settings), settings), settings)
+            fields = {"title": title, "datasets": [*result.outcomes], "threshold": result.threshold}
+            arrays = {str(index): rows for index, rows in enumerate(result.outcomes.values())}
+            _FORMAT.write(file, fields, arrays)
         if not keep_model:
             shutil.rmtree(run, ignore_errors=True)
-        return _read(file)
+        stored = _FORMAT.read(file)
+        outcomes = {name: stored.arrays[str(i)] for i, name in enumerate(stored.fields["datasets"])}
+        return Scored(outcomes, stored.fields["threshold"])
 
     def _run_folder(self, settings: Settings) -> Path:
         flat, model = FlatSettings.of(settings), settings.model
-        files = [
-            model.topics,
-            flat.redact_terms,
-            *map(source_file, (flat.memory_class, flat.aggregation)),
-        ]
+        own_code = map(source_file, (flat.memory_class, flat.aggregation))
+        files = [model.topics, flat.redact_terms, *own_code]
         ignored = (FREE_ON_RESUME - {"folds"}) | _PATHS
         if model.start_from:
             files.append(model_folder(model.start_from) / MANIFEST)
@@ -157,15 +157,3 @@ def _outcomes(predictor: Predictor, rows: Sequence[Document]) -> Floats:
     if predictor.bundle.extraction and rows:
         np.add.at(matches_in(outcomes), texts, count_matches(rows, AspectFinder(predictor.bundle)))
     return outcomes
-
-
-def _write(file: Path, title: str, result: Scored) -> None:
-    fields = {"title": title, "datasets": [*result.outcomes], "threshold": result.threshold}
-    arrays = {str(index): outcomes for index, outcomes in enumerate(result.outcomes.values())}
-    _FORMAT.write(file, fields, arrays)
-
-
-def _read(file: Path) -> Scored:
-    fields, arrays = _FORMAT.read(file)
-    outcomes = {name: arrays[str(index)] for index, name in enumerate(fields["datasets"])}
-    return Scored(outcomes, fields["threshold"])

@@ -194,15 +194,12 @@ class NodeManager(ABC):
                 elif code == kinds.NOT_ENCODED:
                     self._ask_to_encode(node)
                 elif code == kinds.OUT_OF_STEP and kind in _NEED_AN_EARLIER_MESSAGE:
-                    del self._requests[
-                        name
-                    ]  # It misses this one sum or request, and stays present.
+                    del self._requests[name]  # It misses this one request, and stays present.
                 else:
                     self._accept_reply(name, reply)
             except InvalidReply as error:
-                self._reject(
-                    name, str(error), Diverged if code == kinds.NOT_FINITE else NodeFailure
-                )
+                failure = Diverged if code == kinds.NOT_FINITE else NodeFailure
+                self._reject(name, str(error), failure)
         self._look_for_nodes()
 
     def _reject(self, name: str, fault: str, failure: type[NodeFailure] = NodeFailure) -> None:

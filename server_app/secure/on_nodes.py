@@ -100,10 +100,8 @@ class TrainingOnNodes(Training):
         nodes = self.federation.nodes
 
         def read(name: str, content: RecordDict) -> NodeStatistics:
-            answer, task = records.unpack(content).arrays, self.federation.task
-            return checked_statistics(
-                answer, task, nodes[name].count(split), len(nodes[name].datasets)
-            )
+            answer, task, node = records.unpack(content).arrays, self.federation.task, nodes[name]
+            return checked_statistics(answer, task, node.count(split), len(node.datasets))
 
         evaluation = self.new_evaluation(split)
         requests = {

@@ -137,14 +137,15 @@ class SecureTraining(TrainingOnNodes):
             return super()._score(split)
         history, evaluation = self.state.history, self.new_evaluation(split)
         job = ScoringRound(split=split, threshold=history.threshold if split == "test" else None)
-        jobs, shape = (
-            dict.fromkeys(self.federation.nodes, job),
-            self.federation.task.statistics_shape,
-        )
+        jobs = dict.fromkeys(self.federation.nodes, job)
+        shape = self.federation.task.statistics_shape
 
         def remember(names: list[str]) -> None:
             history.scoring_nodes[split] = names
-            self.state.save_history() if split == "test" else self.state.save(in_any_case=True)
+            if split == "test":
+                self.state.save_history()
+            else:
+                self.state.save(in_any_case=True)
 
         mean = self._mean_of_fixed_nodes(
             jobs, math.prod(shape), f"Scoring {split}", history.scoring_nodes.get(split), remember

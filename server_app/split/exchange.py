@@ -45,9 +45,9 @@ class BatchRequest(NamedTuple):
 
     def output_at(self, places: Ints) -> Arrays:
         """Return the model's answers for these places in `loss_examples`, for one node."""
-        arrays: Arrays = (
-            {} if self.logits is None else {"logits": self.logits[self.units_at(places)]}
-        )
+        arrays: Arrays = {}
+        if self.logits is not None:
+            arrays["logits"] = self.logits[self.units_at(places)]
         if self.found:
             arrays |= self.found.take(places, len(self.loss_examples)).arrays()
         return arrays
@@ -226,15 +226,12 @@ def _checked_inputs(answer: Arrays, examples: int, limits: InputLimits, task: Ta
 
 def _checked_loss(answer: Arrays, logits: Floats) -> Loss:
     """Return a node's loss at `logits` [U, C], if some labels could have given it."""
-    gradient = checked_array(
-        answer, "gradient", np.float64, logits.shape, -1 - _ROUNDING, 1 + _ROUNDING
-    )
+    bound = 1 + _ROUNDING
+    gradient = checked_array(answer, "gradient", np.float64, logits.shape, -bound, bound)
     if (np.abs(gradient.sum(axis=1)) > _ROUNDING).any():
         raise ProtocolError("a `gradient` that no label can give")
-    return Loss(
-        checked_array(answer, "loss", np.float64, (len(logits),), 0, _largest_loss(logits)),
-        gradient,
-    )
+    values = checked_array(answer, "loss", np.float64, (len(logits),), 0, _largest_loss(logits))
+    return Loss(values, gradient)
 
 
 def _largest_loss(logits: Floats) -> float:

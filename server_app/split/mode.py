@@ -34,8 +34,8 @@ from server_app.nodes.members import NodeRules
 from server_app.split.training import SplitTraining
 
 _LISTS_WORDS = (
-    "These settings train the word tables, as all did before release 0.3.0, so the model will list "
-    "the words of its training data. A new run without train-word-tables does not."
+    "These settings train the word tables, so the model will list the words of its training data. "
+    "A new run without train-word-tables does not."
 )
 
 

@@ -32,9 +32,8 @@ class SplitStrategy(Strategy):
     def configure_train(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> list[Message]:
-        self._pending = self.exchange(
-            kinds.TRAIN, BatchRequest.from_arrays("train", _arrays(arrays))
-        )
+        request = BatchRequest.from_arrays("train", _arrays(arrays))
+        self._pending = self.exchange(kinds.TRAIN, request)
         return self._pending.messages()
 
     def aggregate_train(

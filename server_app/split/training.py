@@ -105,10 +105,9 @@ class SplitTraining(Training):
 
     def against(self, folder: Path, threshold: float) -> dict[str, Paired]:
         """Pair the model in `folder`, as the baseline, with the present weights."""
-        settings, model = self._settings, self._trainer.model
-        other = ModelBundle.load(
-            folder, load_memory_class(settings.model.memory_class), task=model.task
-        )
+        model = self._trainer.model
+        memory_class = load_memory_class(self._settings.model.memory_class)
+        other = ModelBundle.load(folder, memory_class, task=model.task)
         place_as_trained(other.classifier, model.device, self._precision)
         pairing = Pairing(self.federation)
         thresholds = np.array([threshold, self.state.history.threshold])
