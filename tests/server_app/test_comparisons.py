@@ -95,7 +95,7 @@ def test_a_secure_node_does_not_say_which_text_differs(reference, tmp_path):
             answers.append(records.unpack(reply.content).arrays)
         return reply
 
-    simulate(LATER | SECURE, tap, start_from=reference, out=tmp_path)
+    simulate(LATER | SECURE, tap, start_from=reference, dev_share=0, out=tmp_path)
     assert len(answers) == 3
     for answer in answers:
         assert np.array_equal(np.unique(answer["differences"], axis=0), answer["differences"])
@@ -103,10 +103,11 @@ def test_a_secure_node_does_not_say_which_text_differs(reference, tmp_path):
 
 def test_alone_is_paired_with_the_federation_and_gets_enough_steps(finding, tmp_path, capsys):
     files = [SAMPLE / "spans" / name for name in SITES[:2]]
-    given = finding | {"epochs": 1, "min_steps": 1, "max_steps": 8, "batch_size": 32}
+    given = finding | {"epochs": 1, "min_steps": 1, "max_steps": 4, "batch_size": 96}
     run = simulate(given, data=files, compare_alone=True, out=tmp_path / "both")
-    assert metrics(run)["training"]["steps"] < 8
-    assert capsys.readouterr().out.count("Plan     8 steps") == 2
+    assert metrics(run)["training"]["steps"] < 4
+    said = capsys.readouterr().out
+    assert said.count("Plan     4 steps") == 2
     alone = simulate(given, data=files[:1], min_steps=200, out=tmp_path / "alone")
     settings = resolve_settings({"out": alone, "resume": True})
     paired = Paired.of(
@@ -115,11 +116,16 @@ def test_alone_is_paired_with_the_federation_and_gets_enough_steps(finding, tmp_
     result = metrics(run)["datasets"]["films"]["alone"]
     assert result["test"] == metrics(alone)["datasets"]["films"]["test"]
     assert result["comparison"] == compare(paired, SITES).to_json()
-    assert result["margin"] == result["comparison"]["margin"]
+    assert 0 < result["margin"] == result["comparison"]["margin"] < 1
+    assert f"{100 * result['test']['pairs']['f1']:.2f}" in said.partition("federated")[2]
 
 
-def test_secure_nodes_without_test_rows_take_part_in_the_comparison(finding_reference, tmp_path):
+def test_secure_nodes_with_next_to_nothing_train_score_and_compare(finding_reference, tmp_path):
     spread = {"nodes": 8, "partition": "dirichlet:0.01", "max_steps": 1}
     result = metrics(simulate(LATER | SECURE | spread, start_from=finding_reference, out=tmp_path))
     for name, earlier in metrics(finding_reference)["datasets"].items():
         assert result["datasets"][name]["earlier"]["test"] == earlier["test"]
+        assert result["datasets"][name]["test"]
+    held = (node["examples"].values() for node in result["nodes"].values())
+    assert min(sum(counts["test"] for counts in datasets) for datasets in held) == 0
+    assert not [warning for warning in result["warnings"] if "was away" in warning]

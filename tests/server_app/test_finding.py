@@ -136,14 +136,6 @@ def test_it_starts_from_either_kind_of_model(reference, lexicon_run, tmp_path):
         resolve_settings(given | {"find_aspects": False})
 
 
-def test_each_data_set_can_be_compared_alone(finding, tmp_path):
-    config, run = write_config(tmp_path, finding, max_steps=2), tmp_path / "run"
-    done = command("simulate", "--config", config, "--compare-alone", "--out", run)
-    alone = metrics(run)["datasets"]["films"]["alone"]
-    assert f"{100 * alone['test']['pairs']['f1']:.2f}" in done.stdout.partition("federated")[2]
-    assert 0 < alone["margin"] < 1
-
-
 @pytest.mark.parametrize(
     ("given", "message"),
     [
@@ -206,6 +198,7 @@ def test_an_impossible_answer_is_refused(name, change, finding, tmp_path):
 
 def test_the_audit_reads_every_text_and_label_in_split_mode(encoder, topic_file):
     tiny = "--encoder", encoder, "--topics", topic_file, "--epochs", 1, "--canaries", 10
+    tiny += "--batch-size", 64, "--rank", 2
     result = json_of("audit", "--find-aspects", "--redact", "--examples", 20, *tiny)
     assert result["examples"] == 3 * 20
     assert result["split"]["labels"] == 1

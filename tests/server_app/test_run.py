@@ -30,16 +30,15 @@ def test_dev_picks_the_model_and_test_is_scored_once(exact, tmp_path):
         text = (shutil.copytree(SAMPLE / folder.name, folder) / "train.txt").read_text()
         wrong = {"-1": "0", "0": "1", "1": "-1"}
         (folder / "dev.txt").write_text("\n".join(wrong.get(x, x) for x in text.split("\n")))
-    result = metrics(
-        simulate(exact, recording(log), data=data, epochs=5, train_word_tables=True, out=tmp_path)
-    )
+    given = {"data": data, "epochs": 3, "batch_size": 32, "train_word_tables": True}
+    result = metrics(simulate(exact, recording(log), **given, out=tmp_path))
     splits = [fields["split"] for kind, fields, _ in log if kind == "evaluate"]
-    assert splits == ["dev"] * 10 + ["test"] * 2
+    assert splits == ["dev"] * 6 + ["test"] * 2
 
     history = result["history"]
     assert history[-1]["loss"] < history[0]["loss"]
     means = [fmean(scores["macro_f1"] for scores in epoch["dev"].values()) for epoch in history]
-    assert result["best_epoch"] == np.argmax(means) + 1 < 5
+    assert result["best_epoch"] == np.argmax(means) + 1 < 3
     saved = load_file(tmp_path / "model/head.safetensors")["head.weight"]
     assert (saved == load_file(tmp_path / "checkpoint.safetensors")["best/head.weight"]).all()
     assert (saved != last_weights(tmp_path)["head.weight"]).any()

@@ -22,7 +22,8 @@ FILMS = SAMPLE / "films"
 
 @pytest.fixture(scope="module")
 def brief(tmp_path_factory):
-    return ["--config", write_config(tmp_path_factory.mktemp("brief"), {"max_steps": 3})]
+    config = {"max_steps": 3, "precision": "fp32"}
+    return ["--config", write_config(tmp_path_factory.mktemp("brief"), config)]
 
 
 @pytest.fixture(scope="module")

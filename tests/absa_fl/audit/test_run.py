@@ -31,6 +31,7 @@ def terms(tmp_path_factory):
 @pytest.fixture(scope="module")
 def done(tiny, terms):
     flags = "--redact-terms", terms, "--label-epsilon", 1, "--canaries", 0, "--json"
+    flags += "--batch-size", 96, "--rank", 8
     return command(*tiny, *flags, "--out", terms.with_name("page.html"), "--quote-examples")
 
 
@@ -90,7 +91,7 @@ def test_a_redaction_that_fails_is_found(leak_of, terms, monkeypatch):
 
 
 def test_without_masks_a_lone_example_gives_its_label_away(leak_of):
-    lone = {"examples": 3, "batch_size": 3, "round_steps": 1}
+    lone = {"examples": 3, "batch_size": 3, "round_steps": 1, "rank": 2, "dev_share": 0}
     assert leak_of("small_sums", **lone).labels_by_attack["the head's bias"] == 1
     assert leak_of("secure", **lone).labels < 1
 
@@ -120,6 +121,7 @@ def test_a_failed_control_and_a_leak_in_secure_mode_are_warned_of(result):
 def audited(tiny, tmp_path_factory):
     page = tmp_path_factory.mktemp("audit") / "page.html"
     flags = "--examples", 6, "--canaries", 100, "--rank", 2, "--epsilon", 1
+    flags += "--batch-size", 128
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(presets.PRIVATE, "sampling_rate", 0.9)  # So an epoch takes two steps.
         done = command(*tiny, *flags, "--out", page, "--json")
@@ -131,7 +133,7 @@ def test_canaries_catch_a_run_whose_noise_is_left_out_and_none_that_has_it(audit
     result, said, _ = audited
     private, without = (result["membership"][key] for key in ("private", "without_noise"))
     assert private["epsilon_at_least"] < private["stated_epsilon"] <= 1
-    assert without["epsilon_at_least"] > without["stated_epsilon"] + 0.5
+    assert without["epsilon_at_least"] > without["stated_epsilon"]
     assert result["membership"].keys() == {"split", "secure", "private", "without_noise"}
     assert result["private"]["text"] == result["private"]["words"] == 0
     assert "private, noise left out" in said

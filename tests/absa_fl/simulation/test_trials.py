@@ -8,9 +8,10 @@ from tests.support.spans import write_lexicon_file
 
 def test_a_trial_is_repeated_only_after_a_change_that_decides_its_result(exact, tmp_path):
     file = write_lexicon_file(tmp_path / "site.csv", 30, seed=0)
+    brief = exact | {"data": [file], "max_steps": 1, "dev_share": 0}
 
     def is_trained(**changes):
-        settings, heard = resolve_settings(exact | {"data": [file], "max_steps": 1} | changes), []
+        settings, heard = resolve_settings(brief | changes), []
         with events.listening(heard.append):
             Trials(tmp_path / "trials").cross_validate({"Training": settings}, folds=None)
         return events.Info("Training") in heard

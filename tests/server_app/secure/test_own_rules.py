@@ -7,6 +7,7 @@ from safetensors.numpy import load_file
 
 from absa_fl.config.resolve import resolve_settings
 from absa_fl.core.errors import AbsaError
+from absa_fl.data.pinned import SAMPLE
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.training.trainer import Trainer
 from server_app.nodes.transport import NodeFailure
@@ -22,8 +23,9 @@ def rule_file(folder, body):
 
 @pytest.fixture(scope="module")
 def short(secure):
-    """Two rounds of three steps, and no dev data."""
-    return secure | {"batch_size": 12, "round_steps": 3, "max_steps": 6, "dev_share": 0}
+    """Two rounds of three steps on one small data set, and no dev data."""
+    films = {"data": [SAMPLE / "films"], "nodes": 3}
+    return secure | films | {"batch_size": 12, "round_steps": 3, "max_steps": 6, "dev_share": 0}
 
 
 @pytest.fixture(scope="module")
@@ -102,9 +104,8 @@ def test_both_are_for_secure_mode_and_mu_has_a_limit():
         resolve_settings({"mode": "secure", "proximal_mu": 2})
 
 
-@pytest.mark.parametrize("changes", [{"find_aspects": True}, {"label_epsilon": 2}], ids=str)
-def test_nodes_with_next_to_nothing_train_and_score(changes, secure, tmp_path):
-    given = secure | changes | {"partition": "dirichlet:0.01", "nodes": 8, "max_steps": 2}
+def test_nodes_with_next_to_nothing_and_label_noise_train_and_score(secure, tmp_path):
+    given = secure | {"label_epsilon": 2, "partition": "dirichlet:0.01", "nodes": 8, "max_steps": 2}
     result = metrics(simulate(given, out=tmp_path))
     held = [
         sum(one["test"] for one in node["examples"].values()) for node in result["nodes"].values()

@@ -191,7 +191,7 @@ def test_a_public_run_in_between_hides_no_earlier_one(private, exact, earlier, t
 
 
 def test_a_simulations_epsilon_includes_that_of_its_start(private, simulated, tmp_path):
-    absa_fl.train(**continuing(private, simulated[0], out=tmp_path))
+    absa_fl.train(**continuing(private, simulated[0], private_steps=1, out=tmp_path))
     result = metrics(tmp_path)
     assert (5.9 < result["privacy"]["epsilon"] <= 6, result["privacy"]["delta"]) == (True, 2e-5)
     lineage = json.loads((tmp_path / "model/model.json").read_text())["lineage"]
