@@ -55,6 +55,7 @@ def test_the_tutorial_and_whether_joining_its_run_pays(clone):
     assert metrics(clone / "runs/second")["datasets"]["hotels"]["earlier"]
 
 
+@pytest.mark.slow
 def test_the_readmes_model_serves_the_other_pages(clone):
     """Without `--download`, the README's command trains on the sample."""
     (session,) = code_blocks("README.md", "console")

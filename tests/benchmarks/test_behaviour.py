@@ -1,6 +1,8 @@
 from collections import Counter
 from pathlib import Path
 
+import pytest
+
 import absa_fl
 from absa_fl.data.public import composed_sentences, public_sentences, public_start_files
 from absa_fl.data.splits import sentence_key
@@ -16,6 +18,7 @@ def test_no_kind_can_be_passed_by_always_giving_one_answer():
         assert max(Counter(one.label for one in examples).values()) == 20
 
 
+@pytest.mark.slow
 def test_the_public_start_holds_none_of_its_sentences(real_data):
     start = public_sentences(public_start_files(real_data)) + composed_sentences()
     public = {sentence_key(one.text) for one in start}

@@ -127,6 +127,7 @@ def test_a_topic_file_opens():
     assert_holds(json_of("topics", "show", "topics.safetensors"), EXPECTED["topics"])
 
 
+@pytest.mark.slow
 def test_an_export_has_the_same_metadata():
     json_of("export", "finished", "--out", "model.onnx")
     (found,) = onnx.load("model.onnx").metadata_props

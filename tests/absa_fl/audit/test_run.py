@@ -129,6 +129,7 @@ def audited(tiny, tmp_path_factory):
     return json.loads(done.stdout), done.stderr, page.read_text()
 
 
+@pytest.mark.slow
 def test_canaries_catch_a_run_whose_noise_is_left_out_and_none_that_has_it(audited):
     result, said, _ = audited
     private, without = (result["membership"][key] for key in ("private", "without_noise"))

@@ -54,6 +54,7 @@ def test_the_span_benchmarks_have_the_published_counts_and_share_no_sentence(rea
     assert counts == {"LAP14": [800, 654, 345, 541], "REST14": [800, 1134, 577, 994]}
 
 
+@pytest.mark.slow
 def test_the_public_start_has_no_sentence_of_a_benchmark(real_data):
     source, files = private_start_files(real_data)
     texts = [

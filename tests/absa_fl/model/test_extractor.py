@@ -48,6 +48,7 @@ def test_every_backend_gives_the_logits_of_the_plain_formulas(kind, topic_file, 
     np.testing.assert_allclose(model.infer(inputs).logits, expected, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_the_manuals_onnx_program_finds_what_the_model_does(lexicon_run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert json_of("export", lexicon_run)["largest_difference"] < 1e-4

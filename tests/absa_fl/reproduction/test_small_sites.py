@@ -48,6 +48,7 @@ def small(exact, tmp_path, monkeypatch):
     ]
 
 
+@pytest.mark.slow
 def test_it_trains_every_way_once_and_draws_the_result(small, tmp_path):
     result = json_of(*small)
     for task, measure in {"finding": "pair F1", "polarity": "macro-F1"}.items():

@@ -33,9 +33,9 @@ def watched(rounded, tmp_path_factory):
         return reply
 
     def train_and_note(self, shard, job, seed):
-        result = train(self, shard, job, seed)
-        parts.append((job, result.change))
-        return result
+        change, loss = train(self, shard, job, seed)
+        parts.append((job, change))
+        return change, loss
 
     def note_and_update(self, mean, steps):
         stored = self.weights()
