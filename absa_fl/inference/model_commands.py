@@ -18,6 +18,7 @@ from absa_fl.data.options import read_options
 from absa_fl.data.reading_flags import Reading, with_reading_flags
 from absa_fl.inference.command_io import ModelFlags, stored_files
 from absa_fl.inference.evaluation import Evaluation, labelled_files, score_model
+from absa_fl.inference.results import counted_together
 from absa_fl.runs import tables
 from absa_fl.tasks.metrics import ExtractionScores
 
@@ -58,7 +59,8 @@ def evaluate(
         if not as_json:
             _show(result)
         if result.skipped:
-            console.say(f"Skipped: {tables.reasons(result.skipped)}. See `absa-fl data check`.")
+            skipped = tables.reasons(counted_together(result.skipped))
+            console.say(f"Skipped: {skipped}. See `absa-fl data check`.")
         for warning in result.warnings:
             console.warn(warning)
         emit(result.to_json())

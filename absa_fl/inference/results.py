@@ -1,7 +1,7 @@
 """What a model says about a user's rows. docs/prediction.md explains the keys of their JSON."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, asdict, dataclass
 from typing import Any
 
@@ -184,6 +184,12 @@ def with_languages_together(notes: Lines) -> Lines:
     foreign_lines = sorted(line for reason in foreign for line in notes[reason])
     others = {reason: lines for reason, lines in notes.items() if reason not in foreign}
     return others | {f"{in_language} and in other languages, {CANNOT_READ}": foreign_lines}
+
+
+def counted_together(skipped: Mapping[str, int]) -> dict[str, int]:
+    """Do as `with_languages_together`, for the numbers of skipped rows."""
+    together = with_languages_together({why: [*range(rows)] for why, rows in skipped.items()})
+    return {why: len(rows) for why, rows in together.items()}
 
 
 def _place_in_column(row: Row, start: int) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from absa_fl.data.reading_flags import Reading, with_reading_flags
 from absa_fl.data.source import PAIRS, REVIEWS, Source
 from absa_fl.data.splits import sentence_key
 from absa_fl.inference.command_io import ModelFlags, report_reading
+from absa_fl.inference.results import counted_together
 from absa_fl.labelling import formats
 from absa_fl.labelling.selection import sample_texts
 from absa_fl.runs import tables
@@ -88,7 +89,7 @@ def suggest(
         console.say(f"  {sheet_file}\n  {tasks_file}, with the interface {interface_file}")
         console.say("Then give the sheet, or Label Studio's JSON export, to --data.")
         if sample.skipped:
-            console.say(f"Skipped: {tables.reasons(sample.skipped)}.")
+            console.say(f"Skipped: {tables.reasons(counted_together(sample.skipped))}.")
         if absent := sum(mark.span is None for mark in marks):
             console.warn(f"{absent:,} aspects are not in their text, so only the sheet has them.")
         emit(

@@ -168,3 +168,13 @@ def test_corrections_are_not_overwritten(suggested, lexicon_run):
     again = command(*flags, "--overwrite", "--labelled", suggested / "sheet.xlsx")
     assert "is the input" in again.stderr
     assert "--count is from 1" in command(*flags, "--count", 0).stderr
+
+
+def test_texts_in_other_languages_are_counted_as_one_reason(reference, tmp_path):
+    foreign = ["Суп был очень вкусным,Суп", "Η σούπα ήταν νόστιμη,σούπα", "수프가 맛있었어요,수프"]
+    (file := tmp_path / "named.csv").write_text(
+        "\n".join(["text,aspect", "Hot soup,soup", *foreign])
+    )
+    said = command("data", "suggest", reference, file, "--out", tmp_path).stdout
+    assert "Skipped: 3 (" in said
+    assert "and in other languages" in said
