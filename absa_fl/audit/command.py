@@ -21,9 +21,7 @@ _NO_SETTINGS = {"examples", "canaries", "out", "quote_examples", "overwrite", "a
 @with_reading_flags(labelled=True)
 def audit(
     reading: Reading,
-    data: Annotated[
-        list[Path] | None, Option(help="Your own data set, as a file or folder. Repeatable.")
-    ] = None,
+    data: flags.Data = None,
     examples: Annotated[int, Option(help="The most that a node uses of a data set.")] = 200,
     canaries: Annotated[
         int, Option(help="Invented texts for the test of the finished model. 0 skips that.")

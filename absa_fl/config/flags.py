@@ -12,8 +12,7 @@ from typer import Option
 
 from absa_fl.config.flat import FlatSettings
 from absa_fl.config.presets import PRESETS
-from absa_fl.core.validation import key_of
-from absa_fl.data.reading_flags import with_parameters
+from absa_fl.data.reading_flags import flag_parameter, plain_flag, with_parameters
 
 PRIVACY = "Privacy"
 
@@ -69,6 +68,9 @@ UnrelatedStart = Annotated[
         help="For --epsilon: your word that the run's start has never learnt from these texts.",
         rich_help_panel=PRIVACY,
     ),
+]
+Data = Annotated[
+    list[Path] | None, Option(help="Your own data set, as a file or folder. Repeatable.")
 ]
 FindAspects = Annotated[
     bool, Option("--find-aspects", help="Also learn to find aspects and opinions, for `extract`.")
@@ -151,10 +153,8 @@ def _run_flag(name: str) -> Parameter:
     flag = _RUN_FLAGS[name]
     if isinstance(flag, str):
         kind = _plain_type(FlatSettings.model_fields[name].annotation)
-        option = Option(f"--{key_of(name)}", help=flag)
-        flag = Annotated[bool if kind is bool else kind | None, option]
-    default = False if get_args(flag)[0] is bool else None
-    return Parameter(name, Parameter.POSITIONAL_OR_KEYWORD, default=default, annotation=flag)
+        flag = plain_flag(name, kind, help=flag)
+    return flag_parameter(name, flag)
 
 
 def _plain_type(annotation: object) -> type:

@@ -8,6 +8,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 
@@ -55,7 +56,7 @@ class LabelledFile:
     notes: Lines = field(default_factory=dict)  # On examples, and on rows that hold none.
     unknown: Counter[str] = field(default_factory=Counter)  # The labels that have no meaning.
 
-    @property
+    @cached_property
     def examples(self) -> list[Example]:
         return polarity_examples(self.documents)
 

@@ -8,7 +8,7 @@ def count(file: Path, reading: Reading) -> None:
 import functools
 from collections.abc import Callable, Sequence
 from inspect import Parameter, Signature, signature
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 from typer import Option
 
@@ -57,9 +57,18 @@ def with_parameters(wrapper: Command, command: Command, parameters: Sequence[Par
     return wrapper
 
 
+def plain_flag(name: str, kind: type, **option: Any) -> Any:
+    """Return the annotation of a setting's flag: a switch, or else a value that may be left out."""
+    return Annotated[bool if kind is bool else kind | None, Option(f"--{key_of(name)}", **option)]
+
+
+def flag_parameter(name: str, flag: Any) -> Parameter:
+    """Return the parameter from which Typer makes this `flag`, which is unset by default."""
+    default = False if get_args(flag)[0] is bool else None
+    return Parameter(name, Parameter.POSITIONAL_OR_KEYWORD, default=default, annotation=flag)
+
+
 def _flag(name: str) -> Parameter:
-    is_switch = ReadOptions.model_fields[name].annotation is bool
-    option = Option(f"--{key_of(name)}", help=_HELP[name], rich_help_panel="Reading files")
-    kind: Any = Annotated[bool, option] if is_switch else Annotated[str | None, option]
-    default = False if is_switch else None
-    return Parameter(name, Parameter.POSITIONAL_OR_KEYWORD, default=default, annotation=kind)
+    kind = bool if ReadOptions.model_fields[name].annotation is bool else str
+    flag = plain_flag(name, kind, help=_HELP[name], rich_help_panel="Reading files")
+    return flag_parameter(name, flag)

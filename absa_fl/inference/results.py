@@ -176,20 +176,27 @@ def remedy_for(reason: str) -> str:
 
 def with_languages_together(notes: Lines) -> Lines:
     """Make one reason of those that name a language, if there are several."""
-    foreign = [reason for reason in notes if reason.endswith(CANNOT_READ)]
-    if len(foreign) < 2:
-        return notes
-    commonest = max(foreign, key=lambda reason: len(notes[reason]))
-    in_language = commonest.removesuffix(CANNOT_READ).rstrip(", ")
-    foreign_lines = sorted(line for reason in foreign for line in notes[reason])
+    foreign, joined = _language_reasons({reason: len(lines) for reason, lines in notes.items()})
     others = {reason: lines for reason, lines in notes.items() if reason not in foreign}
-    return others | {f"{in_language} and in other languages, {CANNOT_READ}": foreign_lines}
+    foreign_lines = sorted(line for reason in foreign for line in notes[reason])
+    return others | {joined: foreign_lines} if foreign else notes
 
 
 def counted_together(skipped: Mapping[str, int]) -> dict[str, int]:
     """Do as `with_languages_together`, for the numbers of skipped rows."""
-    together = with_languages_together({why: [*range(rows)] for why, rows in skipped.items()})
-    return {why: len(rows) for why, rows in together.items()}
+    foreign, joined = _language_reasons(skipped)
+    others = {reason: rows for reason, rows in skipped.items() if reason not in foreign}
+    return others | {joined: sum(skipped[reason] for reason in foreign)} if foreign else others
+
+
+def _language_reasons(counts: Mapping[str, int]) -> tuple[list[str], str]:
+    """Return the reasons that name a language, if there are several, and one for them all."""
+    foreign = [reason for reason in counts if reason.endswith(CANNOT_READ)]
+    if len(foreign) < 2:
+        return [], ""
+    commonest = max(foreign, key=lambda reason: counts[reason])
+    in_language = commonest.removesuffix(CANNOT_READ).rstrip(", ")
+    return foreign, f"{in_language} and in other languages, {CANNOT_READ}"
 
 
 def _place_in_column(row: Row, start: int) -> dict[str, Any]:

@@ -18,9 +18,7 @@ def simulate(
     given: dict[str, Any],
     config: Path | None,
     nodes: Annotated[int | None, Option(help="Default: one for each data set.")] = None,
-    data: Annotated[
-        list[Path] | None, Option(help="Your own data set, as a file or folder. Repeatable.")
-    ] = None,
+    data: flags.Data = None,
     benchmark: Annotated[str | None, Option(help="Only LAP14, REST14 or TWITTER.")] = None,
     dev_share: Annotated[
         float | None, Option(help="Held out to choose the epoch: 0.1. 0 trains on all.")

@@ -1,5 +1,6 @@
 import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -16,3 +17,13 @@ def browser():
     with sync_playwright() as playwright:
         flags = [hosts, "--no-proxy-server", "--disable-quic"]
         yield playwright.chromium.launch(executable_path=chromium, args=flags)
+
+
+@pytest.fixture(scope="module")
+def stop_later():
+    """uvicorn needs 0.2 s to stop, for which the next test need not wait."""
+    with ThreadPoolExecutor(4) as pool:
+        stopping = []
+        yield lambda stack: stopping.append(pool.submit(stack.close))
+        for future in stopping:
+            future.result()

@@ -30,10 +30,8 @@ def site_folder(name, spans=False):
     folder = Path(tempfile.mkdtemp(), name)
     atexit.register(shutil.rmtree, folder.parent)
     shutil.copytree(dataset.files["train"].parent, folder)
-    train, dev = (
-        folder / dataset.files["train"].name,
-        {one.text for one in read_splits(dataset)["dev"]},
-    )
+    train = folder / dataset.files["train"].name
+    dev = {one.text for one in read_splits(dataset)["dev"]}
     lines = train.read_text().splitlines(keepends=True)
     if spans:
         header, *rows = lines

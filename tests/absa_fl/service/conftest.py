@@ -1,6 +1,5 @@
 """The models and services that the tests share."""
 
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
@@ -25,16 +24,6 @@ def judge(reference):
 def service(finder):
     with running(finder) as client:
         yield client
-
-
-@pytest.fixture(scope="module")
-def stop_later():
-    """uvicorn needs 0.2 s to stop, for which the next test need not wait."""
-    with ThreadPoolExecutor(4) as pool:
-        stopping = []
-        yield lambda stack: stopping.append(pool.submit(stack.close))
-        for future in stopping:
-            future.result()
 
 
 @pytest.fixture
