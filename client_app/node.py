@@ -35,7 +35,7 @@ from absa_fl.tasks.base import Task
 from absa_fl.tasks.encoding import Featurizer
 from client_app.config import NodeConfig, NodeOptions
 from client_app.own_ledger import keep_to_limit, ledger_of
-from client_app.protection import protection, secret_of
+from client_app.protection import protection, secret_of, with_safe_categories
 from client_app.shard import (
     Part,
     Shard,
@@ -149,6 +149,7 @@ class Node(ABC):
             texts=None if private else TrainingTexts.of([splits["train"] for splits in examples]),
             marks=TrainingMarks.of(shard.examples("train")) if has_marks else None,
             files=self.training_files(shard.datasets) if is_open else [],
+            categories=shard.categories() if is_open else (),
             mode=options.mode,
             redacts=options.redacts,
             label_epsilon=options.label_epsilon,
@@ -190,8 +191,10 @@ class OwnedNode(Node):
         config = self.options
         dataset = dataset_at(config.data, config.options, whole_texts=self.task.finds_aspects)
         dataset = replace(dataset, name=name or "node")
+        dataset = with_safe_categories(dataset, config)
         protect = protection(config, self.secret, dataset.whole_texts)
-        shard = Shard(dataset.name, None, "own", [dataset], node_part([dataset], 0, 1, protect))
+        part = node_part([dataset], 0, 1, protect, private=bool(config.epsilon))
+        shard = Shard(dataset.name, None, "own", [dataset], part)
         keep_to_limit(config, shard)
         return shard
 
@@ -247,6 +250,7 @@ class SimulatedNode(Node):
         config = self.context.node_config
         node, nodes = int(config["partition-id"]), int(config["num-partitions"])
         source, datasets = datasets_of(self._settings)
+        datasets = [with_safe_categories(dataset, self.options) for dataset in datasets]
         protect = protection(self.options, self.secret, datasets[0].whole_texts)
         part = self._part(datasets, node, nodes, protect)
         used = [dataset for dataset in datasets if dataset.name in part]
@@ -289,7 +293,7 @@ class SimulatedNode(Node):
     def _part(self, datasets: list[DataSet], node: int, nodes: int, protect: Protect) -> Part:
         name = self._settings.datasets.partition
         partition = Partition(name, self._settings.seed) if name else None
-        return node_part(datasets, node, nodes, protect, partition)
+        return node_part(datasets, node, nodes, protect, partition, bool(self.options.epsilon))
 
 
 class AuditedNode(SimulatedNode):

@@ -20,7 +20,7 @@ from absa_fl.core import events
 from absa_fl.core.environment import state_folder
 from absa_fl.core.errors import AbsaError
 from absa_fl.core.versioned import read_json, write_json
-from absa_fl.data.datasets import Protect, Splits
+from absa_fl.data.datasets import DataSet, Protect, Splits
 from absa_fl.data.document import Document, Example, polarity_examples
 from absa_fl.data.splits import sentence_key
 from absa_fl.federation.messages import Digest
@@ -49,6 +49,19 @@ def protection(
     terms = tuple(read_terms(options.redact_terms)) if options.redact_terms else ()
     secret = read_secret() if epsilon else b""
     return _Protection(options.redacts, terms, epsilon, bool(options.epsilon), whole_texts, secret)
+
+
+def with_safe_categories(dataset: DataSet, options: NodeOptions) -> DataSet:
+    """Leave out a described category if any of its words would be redacted in a text."""
+    if not (options.redacts and dataset.categories):
+        return dataset
+    redactor = Redactor(read_terms(options.redact_terms) if options.redact_terms else ())
+    kept = (
+        category
+        for category in dataset.categories
+        if not any(map(redactor.spans, [*category.wordings(), *category.examples]))
+    )
+    return replace(dataset, categories=tuple(kept))
 
 
 def secret_file(config: NodeConfig) -> Path:
@@ -126,7 +139,7 @@ class _Protection:
     def _key(self, document: Document) -> tuple[object, ...]:
         """Sort by what the node may send of a document. Stored fingerprints follow this order."""
         if self.whole_texts:
-            return document.text, repr(document.aspects), repr(document.triplets)
+            return document.text, repr(document.aspects), repr(document.opinions)
         return document.text, [(e.aspect, str(e.start), e.label) for e in document.examples()]
 
 

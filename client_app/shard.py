@@ -1,7 +1,7 @@
 """A node's examples: as documents, as the arrays that it keeps between messages, and as digests.
 
-A resumed run notices changed data by the digests. Checkpoints and nodes.json store them, so the
-same data must keep the same digest in every release.
+A resumed run notices changed data by the digests. Checkpoints and nodes.json store them, so a
+release that gives the same data another digest must raise the versions of both.
 """
 
 import hashlib
@@ -17,6 +17,7 @@ from flwr.app import ConfigRecord, RecordDict
 
 from absa_fl.core.arrays import Floats, Ints
 from absa_fl.core.errors import AbsaError, ReportableError
+from absa_fl.data.categories import Categories, Category, joined_lists
 from absa_fl.data.datasets import DataSet, read_files
 from absa_fl.data.document import SPLITS, Document, Split, polarity_examples
 from absa_fl.data.labelled import count_lines
@@ -28,7 +29,6 @@ from absa_fl.tasks.comparison import Paired, count_outcomes, matches_in, text_nu
 from absa_fl.tasks.encoding import Featurizer
 from absa_fl.tasks.extraction import Statistics
 from absa_fl.tasks.found import Found
-from absa_fl.tasks.heads import BUILT_IN_HEADS
 from absa_fl.tasks.inputs import Inputs
 from absa_fl.tasks.metrics import GoldSpans
 from absa_fl.tasks.readability import OTHER_ENCODER, Readability, other_language, sample_of
@@ -60,6 +60,13 @@ class Shard:
 
     def counts(self) -> dict[Split, int]:
         return {split: len(self.examples(split)) for split in SPLITS}
+
+    def categories(self) -> Categories:
+        """Return its categories. Only dev and test rows list them all, and by their names."""
+        described = {item.name: item for dataset in self.datasets for item in dataset.categories}
+        rows = self.examples("dev") + self.examples("test")
+        names = dict.fromkeys(name for row in rows for name in row.categories)
+        return joined_lists([tuple(described.get(name) or Category(name=name) for name in names)])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -169,7 +176,8 @@ def encode_shard(
     for split in SPLITS:
         examples = shard.examples(split)
         sizes = [len(splits[split]) for splits in shard.part.values()]
-        inputs, labels, gold = task.encode_labelled(featurizer, examples)
+        encode = task.encode_labelled if split == "train" else task.encode_to_score
+        inputs, labels, gold = encode(featurizer, examples)
         true = labels
         if noise_rate:
             true = task.labels(polarity_examples(map(original, examples)), inputs)
@@ -219,7 +227,7 @@ def fingerprint_of_encoding(state: RecordDict) -> str:
     return digest.hexdigest()
 
 
-def fingerprint_of_examples(state: RecordDict, shard: Shard, task: Task, key: bytes) -> str:
+def fingerprint_of_examples(state: RecordDict, shard: Shard, key: bytes) -> str:
     """Digest the examples themselves, under a secret `key`, for a server that must not see them.
 
     A plain hash would confirm a guess of the data. A digest of the encoding could be steered: a
@@ -232,8 +240,6 @@ def fingerprint_of_examples(state: RecordDict, shard: Shard, task: Task, key: by
             for splits in shard.part.values()
         ]
         digest.update(json.dumps(fields).encode())
-        if len(task.heads) > len(BUILT_IN_HEADS):  # An added head may read any part of an opinion.
-            digest.update(json.dumps([row.opinions for row in shard.examples(split)]).encode())
     return digest.hexdigest()
 
 
@@ -282,7 +288,8 @@ def _parsed(record: tuple[tuple[str, Any], ...]) -> EncodedSplit:
 
 def _fingerprinted_fields(row: Document, whole_text: bool) -> tuple[object, ...]:
     if whole_text:
-        return row.text, row.aspects, row.triplets, row.complete, row.has_words, row.own
+        marks = row.complete, row.has_words, row.all_opinions
+        return row.text, row.opinions, row.categories, *marks, row.own
     (example,) = row.examples()
     return example.text, example.aspect, example.start, example.label
 

@@ -13,7 +13,7 @@ from absa_fl.federation.messages import Coverage, Encode, ShardSummary, SplitReq
 from absa_fl.federation.records import Arrays, ProtocolError, paired_arrays
 from absa_fl.tasks.base import Task
 from absa_fl.tasks.calibration import TEMPERATURES
-from absa_fl.tasks.found import Found
+from absa_fl.tasks.found import WHOLE_COLUMNS, Found, Whole
 from client_app.config import NodeConfig
 from client_app.mode import COMMON_HANDLERS, NodeMode, report_statistics
 from client_app.node import Node
@@ -85,6 +85,10 @@ class _Request:
             table = records.checked_array(arrays, name, np.int64, (size, 3), low=0)
             if (table[:, 0] >= owners).any():
                 raise ProtocolError(f"`{name}` with a value out of range")
+        whole = len(records.checked_array(arrays, "whole_confidences", np.float64, low=0))
+        table = records.checked_array(arrays, "whole", np.int64, (whole, WHOLE_COLUMNS), low=-1)
+        if not np.isin(table[:, Whole.EXAMPLE], np.arange(len(self.loss_rows))).all():
+            raise ProtocolError("`whole` with a value out of range")
         return Found.from_arrays(arrays)
 
 

@@ -51,7 +51,7 @@ def load_model(settings: Settings, folder: RunFolder, task: Task) -> InitialMode
     memory_class = load_memory_class(model.memory_class)  # A mistyped name should wait for nothing.
     if model.start_from:
         torch.manual_seed(settings.seed)  # For any heads that the earlier model lacks.
-        bundle = ModelBundle.load(model.start_from, memory_class, model.dropout, task)
+        bundle = ModelBundle.load(model.start_from, memory_class, model.dropout, task, trains=True)
     else:
         revision = model.encoder_revision or hub_revision(model.encoder)
         settings = settings.updated(encoder_revision=revision)

@@ -11,6 +11,7 @@ from absa_fl.config.flat import FlatSettings
 from absa_fl.config.manifest import BaseEncoder, Extraction
 from absa_fl.config.settings import Settings
 from absa_fl.core import events
+from absa_fl.data.categories import joined_lists
 from absa_fl.data.document import Split
 from absa_fl.data.provenance import ASPECTS_IN_SENTENCES, TrainingTexts
 from absa_fl.federation.messages import NodeInfo
@@ -163,14 +164,17 @@ def describe_topics(bundle: ModelBundle, federation: Federation) -> RunTopics | 
 def with_extraction(bundle: ModelBundle, settings: Settings, training: Training) -> ModelBundle:
     """Record what a model that finds aspects has learnt, which is always from single sentences."""
     nodes, threshold = training.federation.nodes.values(), training.state.history.threshold
-    opinions = any(node.marks and node.marks.opinions for node in nodes)
-    opinions |= training.has_public_start or settings.public_start
-    opinions |= bool(bundle.extraction and bundle.extraction.opinions)
-    return replace(
-        bundle,
-        extraction=Extraction(threshold=threshold, opinions=opinions),
-        learnt_from=ASPECTS_IN_SENTENCES,
+    marks = [node.marks for node in nodes if node.marks]
+    earlier = bundle.extraction or Extraction(threshold=threshold, opinions=False)
+    has_start = training.has_public_start or settings.public_start
+    extraction = Extraction(
+        threshold=threshold,
+        opinions=earlier.opinions or has_start or any(node.opinions for node in marks),
+        implicit=earlier.implicit or any(node.implicit for node in marks),
+        reads_categories=earlier.reads_categories or any(node.categories for node in marks),
+        categories=joined_lists(node.categories for node in nodes) or earlier.categories,
     )
+    return replace(bundle, extraction=extraction, learnt_from=ASPECTS_IN_SENTENCES)
 
 
 def with_provenance(bundle: ModelBundle, settings: Settings, federation: Federation) -> ModelBundle:

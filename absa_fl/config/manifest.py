@@ -14,10 +14,11 @@ from absa_fl.config.settings import MaxLength, Memory, Pooling, Revision, Settin
 from absa_fl.core.errors import AbsaError
 from absa_fl.core.files import check_nameable, sha256_of
 from absa_fl.core.versioned import read_json, write_json
+from absa_fl.data.categories import Categories
 from absa_fl.data.provenance import TrainingFile, TrainingTexts
 from absa_fl.data.splits import HoldOut
 
-FORMAT_VERSION = 8
+FORMAT_VERSION = 9
 
 MANIFEST, ENCODER, HEAD, TOPICS = "model.json", "encoder", "head.safetensors", "topics.safetensors"
 CARD = "README.md"  # It has no checksum in model.json, so its user can edit or remove it.
@@ -33,6 +34,9 @@ class Extraction(BaseModel):
 
     threshold: float = Field(gt=0, le=1)  # The least confidence of an aspect, as dev data chose it.
     opinions: bool  # Whether any training text had opinions. If none had, it gives none.
+    implicit: bool = False  # The same for opinions that name no aspect.
+    reads_categories: bool = False  # Whether it has learnt to file opinions by a category's name.
+    categories: Categories = ()  # The list of a simulation's data, which is then the default.
 
 
 class BaseEncoder(BaseModel):
@@ -146,6 +150,16 @@ def check_finds_aspects(extraction: Extraction | None) -> Extraction:
             "--find-aspects, which can --start-from this one."
         )
     return extraction
+
+
+def check_reads_categories(extraction: Extraction, categories: Categories | None) -> Categories:
+    """Return the list to file opinions under: the user's `categories`, or else the model's own."""
+    if categories and not extraction.reads_categories:
+        raise AbsaError(
+            "This model has not learnt to read categories. Use the model `base`, or train one that "
+            "starts from it with --start-from base."
+        )
+    return extraction.categories if categories is None else categories
 
 
 def check_threshold(threshold: float | None) -> float | None:

@@ -10,6 +10,8 @@ from typing import Literal, NamedTuple
 from absa_fl.core.errors import AbsaError
 from absa_fl.core.files import sha256_of
 from absa_fl.data import span_benchmarks
+from absa_fl.data.categories import LIST_FILE, Categories, read_categories
+from absa_fl.data.conventions import with_conventions
 from absa_fl.data.document import (
     HELD_OUT_SHARE,
     SPLITS,
@@ -64,6 +66,7 @@ class DataSet:
     whole_texts: bool = False  # Whether a document is a whole text, and not one mention.
     opinion_files: dict[Split, Path] = field(default_factory=dict)  # Only benchmarks have these.
     fold: Fold | None = None  # If given, this part of all its files is the test split.
+    categories: Categories = ()  # As its folder describes them. Its files may name more.
 
     def __hash__(self) -> int:
         return hash(tuple(self.files.values()))
@@ -109,7 +112,10 @@ def dataset_at(
 ) -> DataSet:
     """Return the data set in a file, or in a folder with a file for each split."""
     files = split_files(path)
-    return DataSet(dataset_name(path), files, options, hold_out=rule, whole_texts=whole_texts)
+    dataset = DataSet(dataset_name(path), files, options, hold_out=rule, whole_texts=whole_texts)
+    if whole_texts and (path / LIST_FILE).is_file():
+        return replace(dataset, categories=read_categories(path / LIST_FILE))
+    return dataset
 
 
 def read_files(dataset: DataSet) -> dict[Split, LabelledFile]:
@@ -173,15 +179,21 @@ def node_part(
     nodes: int,
     protect: Protect = dict,
     partition: Partition | None = None,
+    private: bool = False,
 ) -> dict[str, Splits]:
     """Return the rows of one `node`, counted from 0, by data set and split.
 
     A row is a document with one mention, or for a data set of whole texts, a window of a text.
+    A `private` node has an epsilon.
     """
     part = _node_texts(datasets, node, nodes, protect, partition)
-    for splits in (part.get(dataset.name, {}) for dataset in datasets if dataset.whole_texts):
-        for split, documents in splits.items():
-            splits[split] = [window for text in documents for window in document_windows(text)]
+    for dataset in datasets:
+        if dataset.whole_texts and dataset.name in part:
+            splits = with_conventions(part[dataset.name], dataset.categories, private)
+            part[dataset.name] = {
+                split: [window for text in texts for window in document_windows(text)]
+                for split, texts in splits.items()
+            }
     return part
 
 

@@ -4,7 +4,8 @@
     review.aspects     # (Aspect(span=(4, 8), polarity=2),)
     review.examples()  # [Example("Hot soup", "soup", start=4, label=2)]
 
-The polarity task learns from `examples`, and extraction from `aspects` and `triplets`.
+The polarity task learns from `examples`, and extraction from `aspects`, `triplets` and the
+opinions themselves.
 """
 
 from collections.abc import Callable, Iterable
@@ -15,6 +16,8 @@ from typing import Literal, NamedTuple, Self
 from absa_fl.data.aspects import Span
 
 POLARITIES = ("negative", "neutral", "positive")
+NEGATIVE, NEUTRAL, POSITIVE = range(len(POLARITIES))
+NO_CATEGORY = ""  # Of an opinion that is known to fit none of its site's categories.
 
 Split = Literal["train", "dev", "test"]
 SPLITS: tuple[Split, ...] = ("train", "dev", "test")
@@ -30,7 +33,7 @@ class Opinion(NamedTuple):
     polarity: int | None  # It indexes `POLARITIES`, and is None for "conflict" or without a label.
     aspect: Span | None = None
     words: Span | None = None  # The opinion words, which carry the polarity.
-    category: str | None = None
+    category: str | None = None  # It is None if nobody has filed the opinion.
     term: str = ""  # The aspect as its file names it, if the text does not contain it.
     # This is False if the text's aspects come from another source, which may mark them otherwise.
     defines_aspect: bool = True
@@ -85,6 +88,9 @@ class Document:
     own: Span | None = None  # Windows overlap. An aspect counts in the one that owns its start.
     continues: bool = False  # Whether it is a later window of the same text as the one before it.
     person: str = field(default="", kw_only=True, repr=False)  # Who wrote it, if a column says so.
+    # conventions.py fills in these two, from all the texts of a site.
+    all_opinions: bool = field(default=False, kw_only=True)  # Whether implicit ones are marked too.
+    categories: tuple[str, ...] = field(default=(), kw_only=True)  # Its opinions choose from these.
 
     @cached_property
     def aspects(self) -> tuple[Aspect, ...]:

@@ -119,12 +119,16 @@ class TrainingMarks(BaseModel):
 
     complete: bool  # Whether some text has all its aspects marked.
     opinions: bool  # Whether some text has its opinion words marked.
+    implicit: bool = False  # Whether some text has the opinions that name no aspect marked too.
+    categories: bool = False  # Whether some opinion is filed under a category.
 
     @classmethod
     def of(cls, texts: Collection[Document]) -> Self:
         return cls(
             complete=any(text.complete for text in texts),
             opinions=any(text.has_words for text in texts),
+            implicit=any(text.all_opinions for text in texts),
+            categories=any(opinion.category for text in texts for opinion in text.opinions),
         )
 
 

@@ -74,6 +74,10 @@ class Window(NamedTuple):
     span: Span  # The characters that the model reads.
     own: Span  # Those at which its aspects may begin. No two windows own the same.
 
+    def owns(self, span: Span) -> bool:
+        """Return whether a span counts in this window, and not in one that overlaps it."""
+        return self.own[0] <= span[0] < self.own[1]
+
 
 def windows(text: str, most_words: int = WINDOW_WORDS) -> list[Window]:
     """Divide a text into the windows in which a model looks for aspects.
@@ -101,11 +105,14 @@ def windows(text: str, most_words: int = WINDOW_WORDS) -> list[Window]:
 def document_windows(document: Document) -> list[Document]:
     """Return each window with the opinions that touch it. One that teaches nothing is left out.
 
-    An opinion without any span cannot be placed, so it is kept only if there is one window.
+    An opinion without any span cannot be placed, so it is kept only if there is one window. A
+    text that has no other kind stays whole.
     """
+    if document.opinions and not (document.complete or document.spans()):
+        return [document]
     spans = windows(document.text)
     parts = (_cut_to_window(document, window, is_whole=len(spans) == 1) for window in spans)
-    kept = [part for part in parts if part.complete or part.aspects]
+    kept = [part for part in parts if part.complete or part.opinions]
     return kept[:1] + [replace(part, continues=True) for part in kept[1:]]
 
 
@@ -187,5 +194,11 @@ def _cut_to_window(document: Document, window: Window, is_whole: bool) -> Docume
         spans = [*filter(None, (opinion.aspect, opinion.words))]
         return any(overlap(span, window.span) for span in spans) if spans else is_whole
 
-    part = replace(document, opinions=tuple(filter(touches, document.opinions)), own=window.own)
+    placed = is_whole or all(opinion.aspect or opinion.words for opinion in document.opinions)
+    part = replace(
+        document,
+        opinions=tuple(filter(touches, document.opinions)),
+        own=window.own,
+        all_opinions=document.all_opinions and placed,
+    )
     return part.moved(document.text[start:end], lambda span: (span[0] - start, span[1] - start))

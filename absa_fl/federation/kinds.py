@@ -31,7 +31,7 @@ SHUTDOWN = "query.farewell"  # `Shutdown` -> nothing
 
 # The arrays that each kind of message may bring to a node. Those of `PREPARE` follow the model.
 _ROWS = {"loss_rows", "logits", "input_rows"}
-_FOUND = {"aspects", "confidences", "polarity_logits", "opinions"}
+_FOUND = {"aspects", "confidences", "polarity_logits", "opinions", "whole", "whole_confidences"}
 _WEIGHTS = {"weights", "digest", "change", "change_units"}  # See vectors.py.
 BASELINE = "baseline_"  # It begins the names of a baseline's arrays.
 ARRAYS: dict[str, set[str]] = {

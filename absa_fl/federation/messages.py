@@ -5,6 +5,7 @@ from typing import Annotated, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from absa_fl.data.categories import MOST_CATEGORIES, Categories
 from absa_fl.data.document import SPLITS, Split
 from absa_fl.data.provenance import TrainingFile, TrainingMarks, TrainingTexts
 from absa_fl.privacy.options import (
@@ -72,6 +73,7 @@ class NodeInfo(MessageFields):
     texts: TrainingTexts | None = None
     marks: TrainingMarks | None = None  # It is None unless the run finds aspects.
     files: list[TrainingFile] = []  # Only a simulated node without an epsilon tells these.
+    categories: Annotated[Categories, Field(max_length=MOST_CATEGORIES)] = ()  # The same.
     mode: ModeName = "split"
     redacts: bool = False
     label_epsilon: Epsilon | None = None

@@ -13,9 +13,11 @@ import numpy as np
 from absa_fl.core.arrays import Floats, Ints
 from absa_fl.core.errors import AbsaError
 from absa_fl.data.aspects import Span
+from absa_fl.data.conventions import Conventions
 from absa_fl.data.datasets import DataSet, dataset_at, divided, read_examples, read_files
 from absa_fl.data.document import (
     HELD_OUT_SHARE,
+    POLARITIES,
     SPLITS,
     Document,
     Example,
@@ -33,7 +35,7 @@ from absa_fl.inference.results import ExtractedText, remedy_for
 from absa_fl.tasks.base import POLARITY, Task
 from absa_fl.tasks.calibration import calibration_error
 from absa_fl.tasks.extraction import Statistics
-from absa_fl.tasks.found import Found
+from absa_fl.tasks.found import NO_SPAN, WHOLE_COLUMNS, Found
 from absa_fl.tasks.metrics import COUNTS_SHAPE, USUAL_THRESHOLD, GoldSpans, Scores
 
 if TYPE_CHECKING:  # They import torch, and a fault in a file should show before that.
@@ -135,6 +137,8 @@ def score_model(
     probabilities = probabilities_of(examples)
     statistics = _statistics(task, examples, probabilities)
     if finder:
+        conventions = Conventions.of(data.documents("all"), data.dataset.categories)
+        documents, finder = filed_as_labelled(documents, conventions, finder)
         # The finder has applied its threshold, so these counts stand for every threshold.
         matches = np.broadcast_to(count_matches(documents, finder).sum(axis=0), COUNTS_SHAPE)
         statistics = Statistics(len(documents), statistics, matches).vector()
@@ -154,13 +158,30 @@ def polarity_scores(examples: Sequence[Example], probabilities: Floats) -> Score
     return Scores.of(_statistics(POLARITY, examples, probabilities))
 
 
-def count_matches(documents: Sequence[Document], finder: "AspectFinder") -> Ints:
-    """Return each text's right, predicted and gold terms, pairs and triplets, [texts, 3, 3].
+def filed_as_labelled(
+    documents: Sequence[Document], conventions: Conventions, finder: "AspectFinder"
+) -> tuple[list[Document], "AspectFinder"]:
+    """Return the texts with what their file marks, and a finder that has that file's categories.
 
-    A text with incomplete marks has none of them, so the model need not read it.
+    A model that reads no categories is not scored on them.
     """
-    texts = (document.text if document.complete else "" for document in documents)
-    found = _as_arrays(list(finder.extract(Row(0, text) for text in texts)))
+    if not finder.reads_categories:
+        conventions = replace(conventions, categories=(), files_aspects=False)
+    return [*map(conventions.applied_to, documents)], finder.with_categories(conventions.categories)
+
+
+def count_matches(documents: Sequence[Document], finder: "AspectFinder") -> Ints:
+    """Return each text's right, predicted and gold number of each of `MATCHES`: [texts, 6, 3].
+
+    `filed_as_labelled` prepares the `documents` and the `finder`.
+    The model need not read a text whose marks can score nothing.
+    """
+    texts = (
+        text.text if text.complete or text.all_opinions or text.categories else ""
+        for text in documents
+    )
+    results = list(finder.extract(Row(0, text) for text in texts))
+    found = _as_arrays(results, [document.categories for document in documents])
     gold = GoldSpans.of(documents, [_InCharacters()] * len(documents))
     rows = np.arange(len(documents))
     return gold.counts_by(rows, rows, found, np.array([finder.threshold]))[:, 0]
@@ -220,7 +241,17 @@ class _InCharacters:
         return 0, len(text.text)
 
 
-def _as_arrays(results: Sequence[ExtractedText]) -> Found:
+def _as_arrays(results: Sequence[ExtractedText], lists: Sequence[Sequence[str]]) -> Found:
+    """Return what was found in texts that have these `lists` of categories."""
+    whole = [
+        (
+            *(row, 0, *(opinion.aspect or NO_SPAN), *(opinion.words or NO_SPAN)),
+            POLARITIES.index(opinion.polarity),
+            names.index(opinion.category) if opinion.category in names else -1,
+        )
+        for row, (text, names) in enumerate(zip(results, lists, strict=True))
+        for opinion in text.opinions
+    ]
     spans = [(row, *aspect.span) for row, text in enumerate(results) for aspect in text.aspects]
     aspects = [aspect for text in results for aspect in text.aspects]
     opinions = [(index, *span) for index, aspect in enumerate(aspects) for span in aspect.opinions]
@@ -230,6 +261,8 @@ def _as_arrays(results: Sequence[ExtractedText]) -> Found:
         np.array([aspect.confidence for aspect in aspects]),
         np.array(probabilities).reshape(-1, len(POLARITY.classes)),
         np.array(opinions, dtype=np.int64).reshape(-1, 3),
+        np.array(whole, dtype=np.int64).reshape(-1, WHOLE_COLUMNS),
+        np.array([opinion.confidence for text in results for opinion in text.opinions]),
     )
 
 

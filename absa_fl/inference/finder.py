@@ -1,15 +1,21 @@
-"""Finds the aspects of each of a user's reviews, in order, a chunk at a time."""
+"""Finds the aspects and opinions of each of a user's reviews, in order, a chunk at a time."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from copy import copy
 from dataclasses import replace
+from functools import partial
+from itertools import repeat
+from typing import Self
 
 import numpy as np
 import regex
 from scipy.special import softmax
 
-from absa_fl.config.manifest import check_finds_aspects, check_threshold
+from absa_fl.config.manifest import check_finds_aspects, check_reads_categories, check_threshold
 from absa_fl.core.arrays import Ints, starts
 from absa_fl.data.aspects import Span, words
+from absa_fl.data.categories import Categories
+from absa_fl.data.document import POLARITIES
 from absa_fl.data.prose import SYMBOL
 from absa_fl.data.rows import Row
 from absa_fl.data.sentences import WINDOW_WORDS, windows
@@ -19,35 +25,53 @@ from absa_fl.inference.predictor import (
     require_finite,
     under_its_heading,
 )
-from absa_fl.inference.results import ExtractedText, FoundAspect
+from absa_fl.inference.results import ExtractedText, FoundAspect, FoundOpinion
 from absa_fl.model.backends.base import out_of_memory_advice
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.extractor import AspectExtractor
 from absa_fl.tasks.encoding import EncodedWords, encode_words
-from absa_fl.tasks.found import Found
+from absa_fl.tasks.found import NO_SPAN, Found, Whole
 
 _NO_WORD = regex.compile(rf"(?:(?={SYMBOL})\X|\s)*")  # An emoji is no aspect.
 # On dev data, a lower threshold for so few words gains such sentences 3 points of pair F1.
 _FEW_WORDS, _FEW_WORDS_FACTOR = 3, 0.3
 
+# It takes windows' numbers and a span of tokens in each, and gives spans of their reviews.
+_Characters = Callable[[Ints, Ints], list[Span]]
+
 
 class AspectFinder:
-    """A model that is ready to find aspects.
+    """A model that is ready to find aspects and opinions.
 
-    `threshold` is the least confidence of an aspect. None takes the one that dev data chose.
+    Args:
+        threshold: The least confidence of an aspect. None takes the one that dev data chose.
+        categories: The list to file opinions under. None takes the model's own, if it has one.
     """
 
-    def __init__(self, bundle: ModelBundle, threshold: float | None = None) -> None:
-        learnt = check_finds_aspects(bundle.extraction)
+    def __init__(
+        self,
+        bundle: ModelBundle,
+        threshold: float | None = None,
+        categories: Categories | None = None,
+    ) -> None:
+        self._learnt = learnt = check_finds_aspects(bundle.extraction)
         assert isinstance(bundle.classifier, AspectExtractor)
         self.threshold = check_threshold(threshold) or learnt.threshold
+        self.reads_categories = learnt.reads_categories
         self._has_default_threshold = threshold is None
         self._why_unreadable = bundle.readability().fault
         self._model, self._temperature = bundle.classifier, bundle.temperature
-        self._featurizer, self._gives_opinions = bundle.featurizer(), learnt.opinions
+        self._featurizer = bundle.featurizer()
         # With one token for each word and the special ones, a window always fits.
         (special,) = self._featurizer.tokenize([""])
         self._window_words = min(WINDOW_WORDS, bundle.max_length - len(special))
+        self._take_categories(categories)
+
+    def with_categories(self, categories: Categories | None) -> Self:
+        """Return the same model with another list, which costs only the reading of that list."""
+        other = copy(self)
+        other._take_categories(categories)
+        return other
 
     def extract(self, reviews: Iterable[Row]) -> Iterator[ExtractedText]:
         """Yield a result for each review. One that cannot be read keeps its place."""
@@ -59,33 +83,53 @@ class AspectFinder:
         """Return the review itself, or the reason to skip it."""
         return review.unusable(needs_aspect=False) or self._why_unreadable(review.text) or review
 
+    def _take_categories(self, categories: Categories | None) -> None:
+        self.categories = listed = check_reads_categories(self._learnt, categories)
+        self._category_vectors = self._model.category_vectors(self._featurizer, listed)
+
     def _answer(self, reviews: list[Row]) -> Iterator[ExtractedText]:
-        """Read each sentence by itself, and give each review its aspects from left to right."""
+        """Read each sentence by itself, and give each review what they hold, from left to right."""
         parts = [
             (index, window)
             for index, review in enumerate(reviews)
             for window in windows(review.text, self._window_words)
         ]
         texts = [reviews[index].text[slice(*window.span)] for index, window in parts]
-        floors = [self._least_confidence(text) for text in texts]
+        floors = np.array([self._least_confidence(text) for text in texts])
         encoded = encode_words(self._featurizer, texts)
         with out_of_memory_advice(MORE_MEMORY):
-            floor = min(floors, default=self.threshold)
-            (logits, _), found = self._model.assess(encoded.inputs, floor=floor)
+            (logits, _), found = self._model.assess(
+                encoded.inputs, thresholds=floors[:, None], categories=self._category_vectors
+            )
         require_finite(logits)
 
-        by_text: list[list[FoundAspect]] = [[] for _ in reviews]
         offsets = np.array([window.span[0] for _, window in parts], dtype=np.int64)
-        for part, aspect in self._in_characters(found, encoded, offsets):
+        characters = partial(_in_characters, encoded, offsets)
+        aspects: list[list[FoundAspect]] = [[] for _ in reviews]
+        by_heading: dict[tuple[int, Span | None], str] = {}
+        for part, aspect in self._aspects(found, characters):
             index, window = parts[part]
             review = reviews[index]
-            # Windows overlap, and an aspect counts in the one that owns its start.
-            starts_here = window.own[0] <= aspect.span[0] < window.own[1]
             has_a_word = not _NO_WORD.fullmatch(review.text, *aspect.span)
-            if starts_here and has_a_word and aspect.confidence >= floors[part]:
+            if window.owns(aspect.span) and has_a_word and aspect.confidence >= floors[part]:
                 decision = under_its_heading(aspect.decision, review, aspect.span, window.span)
-                by_text[index].append(replace(aspect, decision=decision, sentence=window.span))
-        return map(ExtractedText, reviews, map(_without_overlaps, by_text))
+                aspects[index].append(replace(aspect, decision=decision, sentence=window.span))
+                if decision is not aspect.decision:
+                    by_heading[index, aspect.span] = decision.label
+        aspects = [*map(_without_overlaps, aspects)]
+
+        opinions: list[list[FoundOpinion]] = [[] for _ in reviews]
+        kept = {(index, aspect.span) for index, row in enumerate(aspects) for aspect in row}
+        for part, opinion in self._opinions(found, characters):
+            index, window = parts[part]
+            if (span := opinion.aspect or opinion.words) and not window.owns(span):
+                continue
+            aspect_span = opinion.aspect if (index, opinion.aspect) in kept else None
+            polarity = by_heading.get((index, aspect_span), opinion.polarity)
+            opinions[index].append(
+                replace(opinion, polarity=polarity, aspect=aspect_span, sentence=window.span)
+            )
+        return map(ExtractedText, reviews, aspects, map(_in_order, opinions))
 
     def _least_confidence(self, text: str) -> float:
         """Ask less of a few words, such as "Comfortable bed", of which a model is too unsure."""
@@ -93,24 +137,11 @@ class AspectFinder:
             return self.threshold * _FEW_WORDS_FACTOR
         return self.threshold
 
-    def _in_characters(
-        self, found: Found, encoded: EncodedWords, offsets: Ints
-    ) -> Iterator[tuple[int, FoundAspect]]:
-        """Yield each aspect with its window. `offsets` are the windows' starts in their texts."""
-        inputs = encoded.inputs
-        first_tokens = starts(inputs.lengths)
-        word_tokens = inputs.spans + inputs.per_unit(first_tokens)[:, None]
-
-        def characters(examples: Ints, tokens: Ints) -> list[Span]:
-            first, after = (tokens + first_tokens[examples, None]).T
-            start = encoded.characters[np.searchsorted(word_tokens[:, 0], first), 0]
-            end = encoded.characters[np.searchsorted(word_tokens[:, 1], after), 1]
-            shift = offsets[examples]
-            return list(zip((start + shift).tolist(), (end + shift).tolist(), strict=True))
-
+    def _aspects(self, found: Found, characters: _Characters) -> Iterator[tuple[int, FoundAspect]]:
+        """Yield each aspect with the number of its window."""
         examples, owners = found.aspects[:, 0], found.opinions[:, 0]
         opinions: list[list[Span]] = [[] for _ in examples]
-        if self._gives_opinions:
+        if self._learnt.opinions:
             spans = characters(examples[owners], found.opinions[:, 1:])
             for owner, span in sorted(zip(owners.tolist(), spans, strict=True)):
                 opinions[owner].append(span)
@@ -118,6 +149,47 @@ class AspectFinder:
         spans, confidences = characters(examples, found.aspects[:, 1:]), found.confidences.tolist()
         aspects = map(FoundAspect, spans, confidences, decisions, opinions)
         return zip(examples.tolist(), aspects, strict=True)
+
+    def _opinions(
+        self, found: Found, characters: _Characters
+    ) -> Iterator[tuple[int, FoundOpinion]]:
+        """Yield each whole opinion with the number of its window."""
+        table, examples = found.whole, found.whole[:, Whole.EXAMPLE]
+
+        def spans(column: int, learnt: bool = True) -> list[Span | None]:
+            tokens = table[:, column : column + 2]
+            in_text = zip(characters(examples, tokens), tokens[:, 1].tolist(), strict=True)
+            return [span if after and learnt else None for span, after in in_text]
+
+        names = [*(category.name for category in self.categories), None]
+        opinions = map(
+            FoundOpinion,
+            [POLARITIES[polarity] for polarity in table[:, Whole.POLARITY]],
+            found.whole_confidences.tolist(),
+            [names[place] for place in table[:, Whole.CATEGORY]],
+            spans(Whole.ASPECT),
+            spans(Whole.WORDS, self._learnt.opinions),
+            repeat(NO_SPAN),
+        )
+        return zip(examples.tolist(), opinions, strict=True)
+
+
+def _in_characters(
+    encoded: EncodedWords, offsets: Ints, examples: Ints, tokens: Ints
+) -> list[Span]:
+    """Turn spans of `tokens` into characters. `offsets` are the windows' starts in their texts."""
+    inputs = encoded.inputs
+    first_tokens = starts(inputs.lengths)
+    word_tokens = inputs.spans + inputs.per_unit(first_tokens)[:, None]
+    first, after = (tokens + first_tokens[examples, None]).T
+    start = encoded.characters[np.searchsorted(word_tokens[:, 0], first), 0]
+    end = encoded.characters[np.searchsorted(word_tokens[:, 1], after), 1]
+    shift = offsets[examples]
+    return list(zip((start + shift).tolist(), (end + shift).tolist(), strict=True))
+
+
+def _in_order(opinions: list[FoundOpinion]) -> list[FoundOpinion]:
+    return sorted(dict.fromkeys(opinions), key=lambda found: (found.start, found.words or NO_SPAN))
 
 
 def _without_overlaps(aspects: list[FoundAspect]) -> list[FoundAspect]:

@@ -143,20 +143,50 @@ class FoundAspect:
             "confidence": self.confidence,
             "polarity": self.decision.label,
             "probabilities": self.decision.probabilities,
-            "opinions": [
-                {"text": words_at(text, (first, after)), "start": first, "end": after}
-                for first, after in self.opinions
-            ],
+            "opinions": [_span_json(text, span) for span in self.opinions],
             "sentence": text[slice(*self.sentence)],
             "sentence_start": self.sentence[0],
         }
 
 
 @dataclass(frozen=True)
+class FoundOpinion:
+    """An opinion that a model has found. Any part but its polarity may be missing.
+
+    Its `confidence` is its aspect's, or without one, that its sentence has such an opinion.
+    """
+
+    polarity: str
+    confidence: float
+    category: str | None
+    aspect: Span | None
+    words: Span | None
+    sentence: Span
+
+    @property
+    def start(self) -> int:
+        """Where it begins in the text: at its aspect, its words or else its sentence."""
+        return (self.aspect or self.words or self.sentence)[0]
+
+    def to_json(self, row: Row) -> dict[str, Any]:
+        return {
+            "polarity": self.polarity,
+            "confidence": self.confidence,
+            "category": self.category,
+            "aspect": self.aspect and _span_json(row.text, self.aspect),
+            "words": self.words and _span_json(row.text, self.words),
+            **_place_in_column(row, self.start),
+            "sentence": row.text[slice(*self.sentence)],
+            "sentence_start": self.sentence[0],
+        }
+
+
+@dataclass(frozen=True)
 class ExtractedText(Result):
-    """The aspects that a model has found in one review. A skipped review has none."""
+    """What a model has found in one review, in the order of its text. A skipped one has nothing."""
 
     aspects: Sequence[FoundAspect] = ()
+    opinions: Sequence[FoundOpinion] = ()  # Each aspect has at least one.
 
     @property
     def in_columns(self) -> bool:
@@ -166,7 +196,10 @@ class ExtractedText(Result):
         return "; ".join(words_at(self.text, span) for span in spans)
 
     def _answer(self) -> dict[str, Any]:
-        return {"aspects": [aspect.to_json(self.review) for aspect in self.aspects]}
+        return {
+            "aspects": [aspect.to_json(self.review) for aspect in self.aspects],
+            "opinions": [opinion.to_json(self.review) for opinion in self.opinions],
+        }
 
 
 def remedy_for(reason: str) -> str:
@@ -197,6 +230,10 @@ def _language_reasons(counts: Mapping[str, int]) -> tuple[list[str], str]:
     commonest = max(foreign, key=lambda reason: counts[reason])
     in_language = commonest.removesuffix(CANNOT_READ).rstrip(", ")
     return foreign, f"{in_language} and in other languages, {CANNOT_READ}"
+
+
+def _span_json(text: str, span: Span) -> dict[str, Any]:
+    return {"text": words_at(text, span), "start": span[0], "end": span[1]}
 
 
 def _place_in_column(row: Row, start: int) -> dict[str, Any]:

@@ -36,7 +36,7 @@ from absa_fl.data.splits import HoldOut
 from absa_fl.model.backends.packed import can_pack
 from absa_fl.model.classifier import AspectClassifier
 from absa_fl.model.encoder import Pretrained, length_limit, load_encoder
-from absa_fl.model.extractor import create_classifier
+from absa_fl.model.extractor import AspectExtractor, create_classifier
 from absa_fl.model.memory import TopicMemory
 from absa_fl.tasks.base import POLARITY, Task
 from absa_fl.tasks.encoding import Featurizer
@@ -181,10 +181,12 @@ class ModelBundle:
         memory_class: type | None = None,
         dropout: float = 0,
         task: Task | None = None,
+        trains: bool = False,
     ) -> Self:
         """Load a model folder, or the one in a run's folder, once its checksums match.
 
-        Any head of the `task` that the model lacks starts untrained.
+        Any head of the `task` that the model lacks starts untrained. It is used only if the model
+        `trains` on.
         """
         folder = model_folder(folder)
         manifest = Manifest.read(folder)
@@ -210,6 +212,8 @@ class ModelBundle:
             encoder, task, _w_phi(topics), pooling, dropout, memory_class
         )
         _load_heads(classifier, folder / HEAD)
+        if isinstance(classifier, AspectExtractor) and not trains:
+            classifier.finds_implicit = bool(manifest.extraction and manifest.extraction.implicit)
         return cls(
             classifier,
             tokenizer,

@@ -1,26 +1,32 @@
 """The model of `--find-aspects`: one pass of the encoder over a text feeds all heads."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+from typing import Any
 
 import numpy as np
 import torch
-from scipy.special import softmax
 from torch import Tensor, nn
 from torch.nn import functional
 from transformers import PreTrainedModel
 
 from absa_fl.config.settings import Pooling
-from absa_fl.core.arrays import Floats, Ints, ranges, starts
+from absa_fl.core.arrays import Floats, Ints
 from absa_fl.core.errors import AbsaError
+from absa_fl.data.categories import Categories
 from absa_fl.model.backends.base import UnitStates, indices
+from absa_fl.model.categories import CategoryModule
 from absa_fl.model.classifier import AspectClassifier, BatchOutput, Inference, on_host
 from absa_fl.model.heads import HeadModule, PackedHeadInputs, PaddedHeadInputs
 from absa_fl.tasks.base import Task
-from absa_fl.tasks.found import LINKED, OPINION_THRESHOLD, Found, WordSpans, likely_spans
+from absa_fl.tasks.encoding import Featurizer, encode_words
+from absa_fl.tasks.found import Found, Whole, category_units
 from absa_fl.tasks.inputs import HeadNumber, Inputs
 from absa_fl.tasks.metrics import THRESHOLDS
+from absa_fl.tasks.opinions import find, likeliest_categories
 
-_MOST_OPINIONS = 16  # In one example. Each is tried with every aspect.
 # It fills the columns beyond a head's classes. Its probability is exactly 0, and it is finite,
 # since the server takes differences of logits.
 _UNUSED_LOGIT = -1e4
@@ -45,6 +51,8 @@ class AspectExtractor(AspectClassifier):
     All units share one table of logits, which is as wide as the head with the most classes.
     """
 
+    finds_implicit = True  # A loaded model that has not learnt implicit opinions looks for none.
+
     def create_heads(self, hidden_size: int) -> dict[int, HeadModule]:
         heads = enumerate(self.task.heads)
         modules = {n: HeadModule.of(head, hidden_size) for n, head in heads if head.module}
@@ -68,23 +76,56 @@ class AspectExtractor(AspectClassifier):
         self,
         inputs: Inputs,
         after_batch: Callable[[int], None] | None = None,
-        floor: float = THRESHOLDS[0],
+        thresholds: Floats = THRESHOLDS,
+        categories: Tensor | None = None,
     ) -> tuple[Inference, Found]:
-        """Do as `infer`, and find the aspects whose confidence is at least `floor`.
+        """Do as `infer`, and find each example's aspects and whole opinions.
 
         The search uses only the units that are words, and none that says where a true aspect is.
+
+        Args:
+            thresholds: The least confidences of an aspect, [T] for all examples or [B, T].
+            categories: The vectors of one list for all examples, in the place of their own lists.
         """
-        parts = []
+        parts, by_example = [], np.broadcast_to(thresholds, (len(inputs), thresholds.shape[-1]))
 
         def run(rows: Ints) -> BatchOutput:
             batch = inputs.take(rows)
             with self.backend.inferring():
                 hidden = self._token_states(batch)
                 output = self._output(hidden, batch)
-                parts.append(self._find(hidden, batch, floor).renumbered(rows))
+                found = find(
+                    partial(self._host_logits, hidden, batch),
+                    _unit_table(batch)[batch.heads == HeadNumber.ASPECT_TAG],
+                    by_example[rows],
+                    self.finds_implicit,
+                )
+                parts.append(self._filed(found, hidden, batch, categories).renumbered(rows))
             return output
 
         return self.in_batches(inputs, run, after_batch), Found.join(parts)
+
+    @torch.inference_mode()
+    def category_vectors(self, featurizer: Featurizer, categories: Categories) -> Tensor | None:
+        """Return a vector for each of the `categories`, from its wordings and its examples."""
+        if not categories:
+            return None
+        self.eval()
+        module, wordings = self._categories, [category.wordings() for category in categories]
+        names = module.name_vectors(
+            self._word_table, *featurizer.category_names([*chain(*wordings)])
+        )
+        examples = [[text for text in category.examples if text] for category in categories]
+        inputs, shown = encode_words(featurizer, [*chain(*examples)]).inputs, [names[:0]]
+        for rows in np.array_split(np.arange(len(inputs)), np.arange(32, len(inputs), 32)):
+            if len(batch := inputs.take(rows)):
+                units = category_units(np.arange(len(rows)), np.zeros((len(rows), 4), np.int64))
+                with self.backend.inferring():
+                    hidden = self._token_states(batch)
+                shown.append(module.opinion_vectors(self._head_inputs(hidden, batch, units)))
+        return module.list_vectors(
+            names.split([*map(len, wordings)]), torch.cat(shown).split([*map(len, examples)])
+        )
 
     def padded_units(self, inputs: Inputs) -> dict[str, Tensor]:
         return {"spans": indices(_unit_table(inputs), self.device)}
@@ -108,6 +149,9 @@ class AspectExtractor(AspectClassifier):
         # A head without units gets no gradient, so the optimiser leaves it as it is.
         for number in np.unique(inputs.heads).tolist():
             logits = self._head_logits(number, hidden, inputs, units[inputs.heads == number])
+            if logits.requires_grad and (weight := self.task.heads[number].weight) != 1:
+                # The values stay as they are, and their gradient is multiplied.
+                logits = logits.detach() + weight * (logits - logits.detach())
             unused = self.task.logit_width - logits.shape[1]
             by_head.append(functional.pad(logits, (0, unused), value=_UNUSED_LOGIT))
         places = np.argsort(np.argsort(inputs.heads, kind="stable"))
@@ -119,7 +163,7 @@ class AspectExtractor(AspectClassifier):
         shape = len(units), len(head.classes)
         if not len(units):
             return hidden.new_empty(shape)
-        packed = PackedHeadInputs(hidden, inputs, units, self.dropout)
+        packed = self._head_inputs(hidden, inputs, units)
         module = self.head_modules.get(number)
         logits = module.logits(packed) if module else self.classify(packed.states())
         if logits.shape != shape:
@@ -136,46 +180,52 @@ class AspectExtractor(AspectClassifier):
             return BatchOutput(logits, None)
         # A researcher's own memory need not take an empty batch, so it gets one unit more.
         units = _unit_table(inputs)[np.append(main, 0)]
-        states = PackedHeadInputs(hidden, inputs, units, self.dropout).states()
+        states = self._head_inputs(hidden, inputs, units).states()
         of_main = self.topic_attention(states)
         attention = of_main.new_zeros(inputs.units, of_main.shape[1])
         attention.index_copy_(0, indices(main, self.device), of_main[:-1])
         return BatchOutput(logits, attention)
 
-    def _find(self, hidden: Tensor, inputs: Inputs, floor: float) -> Found:
-        """Tag the words, link the spans that follow from the tags, and judge the aspects."""
-        words = _unit_table(inputs)[inputs.heads == HeadNumber.ASPECT_TAG]
+    def _head_inputs(self, hidden: Tensor, inputs: Inputs, units: Ints) -> PackedHeadInputs:
+        return PackedHeadInputs(hidden, inputs, units, self.dropout, self._word_table)
 
-        def probabilities(number: int, units: Ints) -> Floats:
-            logits = on_host(self._head_logits(number, hidden, inputs, units))
-            values: Floats = softmax(logits, axis=1)
-            return values
+    def _host_logits(self, hidden: Tensor, inputs: Inputs, number: int, units: Ints) -> Floats:
+        return on_host(self._head_logits(number, hidden, inputs, units))
 
-        tagged = likely_spans(probabilities(HeadNumber.ASPECT_TAG, words), words[:, 0], floor)
-        opinion_tags = probabilities(HeadNumber.OPINION_TAG, words)
-        candidates = likely_spans(opinion_tags, words[:, 0], OPINION_THRESHOLD)
-        aspects, opinions = _in_tokens(tagged, words), _in_tokens(candidates, words)
+    def _filed(self, found: Found, hidden: Tensor, inputs: Inputs, names: Tensor | None) -> Found:
+        """Give each whole opinion its category, from its example's list or else from `names`."""
+        assert inputs.name_counts is not None
+        if not len(found.whole) or (names is None and not inputs.name_counts.any()):
+            return found
+        spans = found.whole[:, Whole.ASPECT : Whole.POLARITY]
+        units = category_units(found.whole[:, Whole.EXAMPLE], spans)
+        units, places = np.unique(units, axis=0, return_inverse=True)
+        opinions, module = self._head_inputs(hidden, inputs, units), self._categories
+        if names is None:
+            scores, counts = module.own_list_scores(opinions), inputs.name_counts[units[:, 0]]
+        else:
+            scores, counts = module.scores(opinions, names), np.full(len(units), len(names))
+        whole = found.whole.copy()
+        whole[:, Whole.CATEGORY] = likeliest_categories(on_host(scores.sigmoid()).ravel(), counts)[
+            places
+        ]
+        return replace(found, whole=whole)
 
-        # Each aspect is tried with the likeliest opinions of its example.
-        order = np.lexsort([-candidates.confidences, opinions[:, 0]])
-        counts = np.bincount(opinions[:, 0], minlength=len(inputs))
-        tried = counts.clip(max=_MOST_OPINIONS)[aspects[:, 0]]
-        of_aspect = np.repeat(np.arange(len(aspects)), tried)
-        of_opinion = order[ranges(starts(counts)[aspects[:, 0]], tried)]
-        pairs = np.column_stack([aspects[of_aspect], opinions[of_opinion, 1:]])
-        linked = probabilities(HeadNumber.LINK, pairs)[:, LINKED]
-        kept = linked * candidates.confidences[of_opinion] >= OPINION_THRESHOLD
-        links = np.column_stack([of_aspect, pairs[:, 3:]])[kept]
-        polarity_logits = on_host(self._head_logits(HeadNumber.POLARITY, hidden, inputs, aspects))
-        return Found(aspects, tagged.confidences, polarity_logits, links)
+    @property
+    def _categories(self) -> CategoryModule:
+        module = self.head_modules[HeadNumber.CATEGORY]
+        assert isinstance(module, CategoryModule)
+        return module
+
+    @property
+    def _word_table(self) -> Tensor:
+        """Category names are read from it, and do not train it."""
+        table: Any = self.encoder.get_input_embeddings()
+        weight: Tensor = table.weight.detach()
+        return weight
 
 
 def _unit_table(inputs: Inputs) -> Ints:
     """Return each unit's example, its span and its partner's span: [U, 5]."""
     assert inputs.partners is not None
     return np.column_stack([inputs.per_unit(np.arange(len(inputs))), inputs.spans, inputs.partners])
-
-
-def _in_tokens(spans: WordSpans, words: Ints) -> Ints:
-    """Return each span's example, its first token, and the one after its last."""
-    return np.column_stack([words[spans.first, :2], words[spans.last, 2]])

@@ -1,16 +1,18 @@
 """The layers of each head of a model that finds aspects, and what they read about a unit."""
 
 from abc import ABC, abstractmethod
+from copy import copy
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from absa_fl.core.arrays import Ints, ranges, starts
 from absa_fl.model.backends.base import Layout, UnitStates, indices
-from absa_fl.tasks.found import LINKED, OUTSIDE
+from absa_fl.tasks.found import OUTSIDE, YES
 from absa_fl.tasks.heads import Head
 from absa_fl.tasks.inputs import Inputs
 
@@ -96,7 +98,7 @@ class LinkModule(HeadModule):
         return logits
 
     def exported(self, probabilities: Tensor) -> Tensor:
-        return probabilities[:, LINKED]
+        return probabilities[:, YES]
 
 
 class HeadInputs(ABC):
@@ -124,6 +126,10 @@ class HeadInputs(ABC):
         return self._dropout(self._pooled(*gap, "max"))
 
     @abstractmethod
+    def sentence_mean(self) -> Tensor:
+        """Return the mean of all the tokens of each unit's example."""
+
+    @abstractmethod
     def first_token(self) -> Tensor:
         """Return the encoder's output for each unit's first token."""
 
@@ -137,12 +143,35 @@ class HeadInputs(ABC):
 
 
 class PackedHeadInputs(HeadInputs):
-    """Reads `hidden` [T, d_h], the encoder's output for the tokens of `inputs`."""
+    """Reads `hidden` [T, d_h], the encoder's output for the tokens of `inputs`.
 
-    def __init__(self, hidden: Tensor, inputs: Inputs, units: Ints, dropout: nn.Dropout) -> None:
+    `word_table` is the encoder's, with a row for each token.
+    """
+
+    def __init__(
+        self, hidden: Tensor, inputs: Inputs, units: Ints, dropout: nn.Dropout, word_table: Tensor
+    ) -> None:
         super().__init__(hidden, units, dropout)
-        self._inputs, self._device = inputs, hidden.device
-        self._offsets = starts(inputs.lengths)[units[:, 0]]
+        self.inputs, self.word_table, self._device = inputs, word_table, hidden.device
+        self.examples = units[:, 0]
+        self._offsets = starts(inputs.lengths)[self.examples]
+
+    def take(self, places: Ints) -> Self:
+        """Return the same for some of the units."""
+        part = copy(self)
+        part._units, part._offsets = self._units[places], self._offsets[places]
+        part.examples = self.examples[places]
+        return part
+
+    def before_encoder(self) -> Self:
+        """Return the same units, with their tokens' rows of the word table as the vectors."""
+        words = copy(self)
+        words._hidden = self.word_table[indices(self.inputs.tokens, self._device)]
+        return words
+
+    def sentence_mean(self) -> Tensor:
+        lengths = self.inputs.lengths[self.examples]
+        return self._dropout(self._pooled(np.zeros_like(lengths), lengths, "mean"))
 
     def first_token(self) -> Tensor:
         rows = indices(self._offsets + self._units[:, 1], self._device)
@@ -153,9 +182,9 @@ class PackedHeadInputs(HeadInputs):
 
     def states(self) -> UnitStates:
         """Return what the classifier's own output layer reads, which has had no dropout."""
-        examples, counts = self._units[:, 0], self._inputs.word_counts
+        examples, counts = self._units[:, 0], self.inputs.word_counts
         mean = self._pooled(self._units[:, 1], self._units[:, 2], "mean")[:, None]
-        words = self._inputs.words[ranges(starts(counts)[examples], counts[examples])]
+        words = self.inputs.words[ranges(starts(counts)[examples], counts[examples])]
         bags = Layout.of(counts[examples], self._device)
         real = torch.ones(mean.shape[:2], dtype=torch.bool, device=self._device)
         return UnitStates(mean, real, bags.pad(indices(words, self._device)), bags.mask)
@@ -173,6 +202,9 @@ class PaddedHeadInputs(HeadInputs):
     def __init__(self, hidden: Tensor, units: Tensor, dropout: nn.Dropout) -> None:
         super().__init__(hidden, units, dropout)
         self._tokens = hidden[units[:, 0]]  # [U, longest, d_h]
+
+    def sentence_mean(self) -> Tensor:
+        raise NotImplementedError
 
     def first_token(self) -> Tensor:
         """Return all tokens, [B, longest, d_h], since the file's user finds the words."""

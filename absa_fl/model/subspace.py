@@ -122,9 +122,12 @@ def trained_layers(model: AspectClassifier) -> dict[str, nn.Linear]:
 
 
 def _linear_layers(model: AspectClassifier) -> dict[str, nn.Linear]:
-    """Return all but the memory's, which keeps its start."""
+    """Return all but the memory's and the category head's, which keep their start.
+
+    The latter read names too, and so have rows that belong to no text.
+    """
     return {
         name: layer
         for name, layer in model.named_modules()
-        if isinstance(layer, nn.Linear) and not name.startswith("memory.")
+        if isinstance(layer, nn.Linear) and not name.startswith(("memory.", "span_heads.category"))
     }

@@ -81,6 +81,10 @@ class Task(ABC):
         inputs = self.encode(featurizer, examples)
         return LabelledInputs(inputs, self.labels(examples, inputs))
 
+    def encode_to_score(self, featurizer: Featurizer, rows: Sequence[Document]) -> LabelledInputs:
+        """Do the same for dev or test rows."""
+        return self.encode_labelled(featurizer, rows)
+
     def noise_rate(self, label_epsilon: float | None) -> float:
         """Return the probability that a node with this epsilon has redrawn a unit's label."""
         if label_epsilon is not None:

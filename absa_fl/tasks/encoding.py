@@ -20,10 +20,13 @@ from tokenizers import Encoding, Tokenizer
 from absa_fl.config.settings import MaxLength
 from absa_fl.core.arrays import Ints, starts
 from absa_fl.data.aspects import Span, words_and_signs
+from absa_fl.data.categories import category_key
 from absa_fl.data.document import Mention
 from absa_fl.data.prose import Prose
 from absa_fl.tasks.inputs import NO_INPUTS, HeadNumber, Inputs
 from topic_model.corpus import split_words
+
+NAME_TOKENS = 64  # So many are read of a category's name with its description.
 
 
 @with_config(ConfigDict(extra="forbid"))
@@ -77,6 +80,16 @@ class Featurizer:
         """Tokenize each text alone, whatever its length."""
         encodings: list[Encoding] = self.tokenizer.encode_batch([*map(_spaced, texts)])
         return encodings
+
+    def category_names(self, names: Sequence[str]) -> tuple[Ints, Ints]:
+        """Return the names' tokens, laid end to end, and their number in each name."""
+        distinct = [*dict.fromkeys(names)]
+        # After a space, a word has the token that it has within a sentence.
+        spaced = [f" {category_key(name)}" for name in distinct]
+        encodings = self.tokenizer.encode_batch(spaced, add_special_tokens=False)
+        by_name = {name: e.ids[:NAME_TOKENS] for name, e in zip(distinct, encodings, strict=True)}
+        tokens = [by_name[name] for name in names]
+        return _joined(tokens), np.array([len(row) for row in tokens], dtype=np.int32)
 
     def topic_words(self, texts: Sequence[str]) -> tuple[Ints, Ints]:
         """Return the texts' topic words, laid end to end, and their number in each text."""

@@ -1,6 +1,6 @@
-"""The task of `--find-aspects`: find a text's aspects, their polarities and their opinions."""
+"""The task of `--find-aspects`: find a text's opinions, their aspects and their categories."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice, pairwise
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from absa_fl.data.document import POLARITIES, Document, Mention
 from absa_fl.privacy.options import NO_NOISE_ON_SPANS
 from absa_fl.tasks.base import LabelledInputs, PolarityTask
 from absa_fl.tasks.encoding import Featurizer, encode_words
-from absa_fl.tasks.found import OUTSIDE
+from absa_fl.tasks.found import NO_SPAN, OUTSIDE
 from absa_fl.tasks.heads import BUILT_IN_HEADS, Head, Words
 from absa_fl.tasks.inputs import HeadNumber, Inputs
 from absa_fl.tasks.metrics import (
@@ -30,8 +30,8 @@ from absa_fl.tasks.metrics import (
 )
 
 _CELLS = len(POLARITIES) ** 2
-# A text lists its tags before its other units. Stored digests of encoded data depend on that.
-_TAG_HEADS = HeadNumber.ASPECT_TAG, HeadNumber.OPINION_TAG
+# These come first, so that `max_units` cuts off no word and no part of a list of categories.
+_FIRST_HEADS = HeadNumber.ASPECT_TAG, HeadNumber.OPINION_TAG, HeadNumber.CATEGORY
 _FILLER_UNIT = (0, 1, 0, 0, HeadNumber.ASPECT_TAG, OUTSIDE)
 
 
@@ -54,13 +54,36 @@ class ExtractionTask(PolarityTask):
         return featurizer.encode(mentions, with_aspect=False).with_heads(HeadNumber.POLARITY)
 
     def encode_labelled(self, featurizer: Featurizer, rows: Sequence[Document]) -> LabelledInputs:
+        return self._encode(featurizer, rows, self._units)
+
+    def encode_to_score(self, featurizer: Featurizer, rows: Sequence[Document]) -> LabelledInputs:
+        """Give every word a unit, marked or not, and of the true marks only the aspects."""
+
+        def units(text: Document, words: Words) -> Iterator[tuple[int, ...]]:
+            for span in words.tokens:
+                yield *span, *NO_SPAN, HeadNumber.ASPECT_TAG, OUTSIDE
+            yield from self._units(text, words, [HeadNumber.POLARITY])
+
+        return self._encode(featurizer, rows, units)
+
+    def _encode(
+        self,
+        featurizer: Featurizer,
+        rows: Sequence[Document],
+        units_of: Callable[[Document, Words], Iterator[tuple[int, ...]]],
+    ) -> LabelledInputs:
         inputs, characters = encode_words(featurizer, [row.text for row in rows])
         edges = [slice(*edge) for edge in pairwise([0, *np.cumsum(inputs.unit_counts).tolist()])]
 
         def words() -> Iterator[Words]:
             return (Words(inputs.spans[edge], characters[edge]) for edge in edges)
 
-        by_text = list(map(self._unit_table, rows, words()))
+        # An example needs a unit, even if its marks were cut off.
+        by_text = [
+            np.array([*islice(units, self.max_units)] or [_FILLER_UNIT], np.int32)
+            for units in map(units_of, rows, words())
+        ]
+        names = featurizer.category_names([name for row in rows for name in row.categories])
         units = np.concatenate([np.empty((0, 6), np.int32), *by_text])
         labelled = replace(
             inputs,
@@ -68,17 +91,17 @@ class ExtractionTask(PolarityTask):
             unit_counts=np.array([*map(len, by_text)], dtype=np.int32),
             partners=units[:, 2:4],
             heads=units[:, 4].astype(np.int8),
+            name_tokens=names[0],
+            name_lengths=names[1],
+            name_counts=np.array([len(row.categories) for row in rows], dtype=np.int32),
         )
         return LabelledInputs(labelled, units[:, 5], GoldSpans.of(rows, words()))
 
-    def _unit_table(self, text: Document, words: Words) -> Ints:
-        """Return the text's units, [U, 6]. An example needs one, even if its marks were cut off."""
-        units = [*islice(self._units(text, words), self.max_units)]
-        return np.array(units or [_FILLER_UNIT], np.int32)
-
-    def _units(self, text: Document, words: Words) -> Iterator[tuple[int, ...]]:
+    def _units(
+        self, text: Document, words: Words, numbers: Sequence[int] = ()
+    ) -> Iterator[tuple[int, ...]]:
         """Yield each unit's span, its partner's span, its head's number and its label."""
-        for number in dict.fromkeys([*_TAG_HEADS, *range(len(self.heads))]):
+        for number in numbers or dict.fromkeys([*_FIRST_HEADS, *range(len(self.heads))]):
             head = self.heads[number]
             for span, label, partner in head.units(text, words):
                 if not 0 <= label < len(head.classes):

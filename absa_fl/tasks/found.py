@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -12,31 +13,51 @@ from absa_fl.data.document import POLARITIES
 
 TAGS = "O", "B", "I"  # A word is outside a span, begins one, or is inside one.
 OUTSIDE, BEGIN, INSIDE = range(len(TAGS))
-UNLINKED, LINKED = range(2)  # The classes of an aspect paired with an opinion.
+NO, YES = range(2)  # The classes of a question, such as whether an opinion is about an aspect.
+NO_SPAN = (0, 0)
 OPINION_THRESHOLD = 0.4  # For an opinion's confidence, times that of its link to the aspect.
 
 _LONGEST_SPAN = 16  # In words.
 
 
+class Whole(IntEnum):
+    """The columns of `Found.whole`. A span takes two, and is `NO_SPAN` if it is missing."""
+
+    EXAMPLE, THRESHOLD, ASPECT, WORDS, POLARITY = 0, 1, 2, 4, 6
+    CATEGORY = 7  # A place in the example's list, or -1 for none.
+
+
+WHOLE_COLUMNS = Whole.CATEGORY + 1
+
+
 @dataclass(frozen=True)
 class Found:
-    """M aspects with K opinions in all. Spans count tokens within an example."""
+    """M aspects with K opinion words in all, and J whole opinions. Spans count tokens.
+
+    The whole opinions depend on the least confidence of an aspect, so they are given for each of
+    the thresholds that were asked for.
+    """
 
     aspects: Ints  # [M, 3] the example, its first token, and the one after its last
     confidences: Floats  # [M]
     polarity_logits: Floats  # [M, 3]
     opinions: Ints  # [K, 3] the index of its aspect, its first token, and the one after its last
+    whole: Ints  # [J, 8] with the columns of `Whole`
+    whole_confidences: Floats  # [J]
 
     def renumbered(self, numbers: Ints) -> "Found":
         """Give each example its number in `numbers`, and leave out those that have -1."""
         examples = numbers[self.aspects[:, 0]]
         kept = examples >= 0
         opinions = self.opinions[kept[self.opinions[:, 0]]]
+        owners = numbers[self.whole[:, Whole.EXAMPLE]]
         return Found(
             np.column_stack([examples, self.aspects[:, 1:]])[kept],
             self.confidences[kept],
             self.polarity_logits[kept],
             np.column_stack([np.cumsum(kept)[opinions[:, 0]] - 1, opinions[:, 1:]]),
+            np.column_stack([owners, self.whole[:, 1:]])[owners >= 0],
+            self.whole_confidences[owners >= 0],
         )
 
     def take(self, examples: Ints, total: int) -> "Found":
@@ -66,7 +87,10 @@ class Found:
 
 
 _NO_SPANS = np.empty((0, 3), dtype=np.int64)
-_NOTHING_FOUND = Found(_NO_SPANS, np.empty(0), np.empty((0, len(POLARITIES))), _NO_SPANS)
+_NO_OPINIONS = np.empty((0, WHOLE_COLUMNS), dtype=np.int64), np.empty(0)
+_NOTHING_FOUND = Found(
+    _NO_SPANS, np.empty(0), np.empty((0, len(POLARITIES))), _NO_SPANS, *_NO_OPINIONS
+)
 
 
 class WordSpans(NamedTuple):
@@ -75,6 +99,16 @@ class WordSpans(NamedTuple):
     first: Ints
     last: Ints
     confidences: Floats
+
+
+def category_units(examples: Ints, spans: Ints) -> Ints:
+    """Return the category head's units [J, 5] for opinions with these aspects and words, [J, 4].
+
+    An example's first token stands for a missing aspect.
+    """
+    units = np.column_stack([examples, spans])
+    units[:, 2] = units[:, 2].clip(min=1)
+    return units
 
 
 def likely_spans(tags: Floats, examples: Ints, floor: float) -> WordSpans:

@@ -2,6 +2,8 @@
 
     "Hot soup" gives the units:   Hot: O   soup: B   (aspect tags)    soup: positive
                                   Hot: B   soup: O   (opinion tags)   soup + Hot: linked
+                                  complaint: no     praise: yes      Hot: positive
+                                  soup + Hot: "food" yes, "service" no
 
 A text has units only for what its file has marked, so each site teaches only that.
 CONTRIBUTING.md shows how to add a head.
@@ -10,15 +12,18 @@ CONTRIBUTING.md shows how to add a head.
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from typing import NamedTuple
 
 from absa_fl.core.arrays import Ints
 from absa_fl.data.aspects import Span
-from absa_fl.data.document import POLARITIES, Document, overlap
-from absa_fl.tasks.found import BEGIN, INSIDE, LINKED, OUTSIDE, TAGS, UNLINKED
+from absa_fl.data.document import NEGATIVE, POLARITIES, POSITIVE, Document, overlap
+from absa_fl.tasks.found import BEGIN, INSIDE, NO, NO_SPAN, OUTSIDE, TAGS, YES
 
 _NOWHERE = (-1, -1)  # The tokens of a span that the model cannot give.
+_FIRST_TOKEN = (0, 1)  # It stands for an aspect that is missing.
+_MOST_CATEGORY_UNITS = 1024
 
 
 @dataclass(frozen=True)
@@ -32,12 +37,15 @@ class Head:
         module: The `HeadModule` that computes the logits. Given as "package.module:Class", it is
             imported only where a model is built, so a node in split mode needs no torch. None
             stands for the classifier's own output layer, which reads the topic memory too.
+        weight: Each of its units counts so many times in the gradient. A head with one unit in a
+            sentence would otherwise be drowned by those with a unit for every word.
     """
 
     name: str
     classes: tuple[str, ...]
     units: Callable[[Document, "Words"], Iterable["Unit"]]
     module: type | str | None = "absa_fl.model.heads:LinearModule"
+    weight: float = 1
 
 
 class Unit(NamedTuple):
@@ -45,7 +53,7 @@ class Unit(NamedTuple):
 
     span: Span
     label: int  # An index into the head's classes.
-    partner: Span = (0, 0)  # The second span, if the head classifies pairs.
+    partner: Span = NO_SPAN  # The second span, if the head classifies pairs.
 
 
 class Words:
@@ -105,7 +113,40 @@ def _link_units(text: Document, words: Words) -> Iterator[Unit]:
         if tokens and partner:
             judged = (triplet.aspect for triplet in text.triplets if triplet.words == opinion)
             linked = any(overlap(aspect, span) for span in judged if span)
-            yield Unit(tokens, LINKED if linked else UNLINKED, partner)
+            yield Unit(tokens, YES if linked else NO, partner)
+
+
+def _sentence_units(polarity: int, text: Document, words: Words) -> Iterator[Unit]:
+    """Say whether the sentence holds an opinion of this polarity, if its marks can tell.
+
+    Where only aspects are marked, a sentence without any may still be an implicit opinion.
+    """
+    polarities = {opinion.polarity for opinion in text.opinions}
+    can_tell = text.all_opinions or (text.complete and polarities)
+    if can_tell and (polarity in polarities or None not in polarities):
+        yield Unit(words.whole_text, YES if polarity in polarities else NO)
+
+
+def _words_polarity_units(text: Document, words: Words) -> Iterator[Unit]:
+    for span, polarity in dict.fromkeys((o.words, o.polarity) for o in text.opinions):
+        if span and polarity is not None and (tokens := words.around(span)):
+            yield Unit(tokens, polarity)
+
+
+def _category_units(text: Document, words: Words) -> Iterator[Unit]:
+    """Ask of each filed opinion, and of the sentence as a whole, whether it is in each category."""
+    filed: dict[tuple[Span, Span], set[str]] = {}
+    whole_sentence = filed.setdefault((_FIRST_TOKEN, NO_SPAN), set())
+    for opinion in text.opinions:
+        if opinion.category is not None:
+            aspect = (opinion.aspect and words.around(opinion.aspect)) or _FIRST_TOKEN
+            partner = (opinion.words and words.around(opinion.words)) or NO_SPAN
+            filed.setdefault((aspect, partner), set()).add(opinion.category)
+            whole_sentence.add(opinion.category)
+    if whole_sentence and text.categories:
+        most = _MOST_CATEGORY_UNITS // len(text.categories)
+        for (aspect, partner), true in [*filed.items()][:most]:
+            yield from (Unit(aspect, YES if c in true else NO, partner) for c in text.categories)
 
 
 def _opinion_spans(text: Document) -> list[Span]:
@@ -134,4 +175,8 @@ BUILT_IN_HEADS = (  # In the order of `HeadNumber`.
     Head("opinion_tags", TAGS, _opinion_tag_units, "absa_fl.model.heads:TagModule"),
     # No unit has the third class, but stored models have an output for it.
     Head("linked", ("no", "yes", "unused"), _link_units, "absa_fl.model.heads:LinkModule"),
+    Head("complaint", ("no", "yes"), partial(_sentence_units, NEGATIVE), weight=4),
+    Head("praise", ("no", "yes"), partial(_sentence_units, POSITIVE), weight=2),
+    Head("words_polarity", POLARITIES, _words_polarity_units),
+    Head("category", ("no", "yes"), _category_units, "absa_fl.model.categories:CategoryModule"),
 )

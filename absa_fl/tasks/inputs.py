@@ -20,6 +20,12 @@ class HeadNumber(IntEnum):
     ASPECT_TAG = 1  # It is a word, which is outside an aspect, begins one or goes on with one.
     OPINION_TAG = 2  # The same, for an opinion.
     LINK = 3  # It is an aspect, and its partner is an opinion that may be about it.
+    COMPLAINT = 4  # It is a whole sentence, which may hold a negative opinion.
+    PRAISE = 5  # The same, for a positive one.
+    WORDS_POLARITY = 6  # It is the words of an opinion.
+    # It is an opinion's aspect, and its partner is the opinion's words. Each opinion has a unit for
+    # every one of its example's category names, in their order.
+    CATEGORY = 7
 
 
 @dataclass(frozen=True)
@@ -37,9 +43,12 @@ class Inputs:
     unit_counts: Ints  # [B] units in each example, at least one
     words: Ints  # [N] rows of W_phi
     word_counts: Ints  # [B] topic words in each example
-    # Only a model that finds aspects has these two.
+    # Only a model that finds aspects has the rest.
     heads: Ints | None = None  # [U] each unit's head, as an index into `Task.heads`
     partners: Ints | None = None  # [U, 2] the second span of a pair, such as a link, and else 0
+    name_tokens: Ints | None = None  # The tokens of K category names,
+    name_lengths: Ints | None = None  # [K] their number in each name,
+    name_counts: Ints | None = None  # [B] and the number of names in each example's list
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -56,9 +65,20 @@ class Inputs:
         return np.equal(self.heads, HeadNumber.POLARITY)
 
     def with_heads(self, head: int) -> Self:
-        """Give every unit to this head."""
-        heads = np.full(self.units, head, dtype=np.int8)
-        return replace(self, heads=heads, partners=np.zeros_like(self.spans))
+        """Give every unit to this head, and no example a category."""
+        return replace(
+            self,
+            heads=np.full(self.units, head, dtype=np.int8),
+            partners=np.zeros_like(self.spans),
+            name_tokens=_NONE,
+            name_lengths=_NONE,
+            name_counts=np.zeros_like(self.lengths),
+        )
+
+    def names_of(self, rows: Ints) -> Ints:
+        """Return the indices of the category names that belong to the examples `rows`."""
+        assert self.name_counts is not None
+        return ranges(self._name_starts[0][rows], self.name_counts[rows])
 
     def units_of(self, rows: Ints) -> Ints:
         """Return the indices of the units that belong to the examples `rows`."""
@@ -86,6 +106,7 @@ class Inputs:
             word_counts=self.word_counts[rows],
             heads=None if self.heads is None else self.heads[units],
             partners=None if self.partners is None else self.partners[units],
+            **self._take_names(rows),
         )
 
     def merged(self) -> "Inputs":
@@ -96,6 +117,23 @@ class Inputs:
         return replace(
             texts, spans=self.spans, unit_counts=counts, heads=self.heads, partners=self.partners
         )
+
+    def _take_names(self, rows: Ints) -> dict[str, Ints]:
+        if self.name_tokens is None or self.name_lengths is None or self.name_counts is None:
+            return {}
+        names = self.names_of(rows)
+        lengths = self.name_lengths[names]
+        tokens = self.name_tokens[ranges(self._name_starts[1][names], lengths)]
+        return {
+            "name_tokens": tokens,
+            "name_lengths": lengths,
+            "name_counts": self.name_counts[rows],
+        }
+
+    @cached_property
+    def _name_starts(self) -> tuple[Ints, Ints]:
+        assert self.name_counts is not None and self.name_lengths is not None
+        return starts(self.name_counts), starts(self.name_lengths)
 
     @cached_property
     def _starts(self) -> tuple[Ints, Ints, Ints]:

@@ -9,6 +9,12 @@ are counted by three kinds of exact match:
 
 An aspect without one polarity, such as SemEval's "conflict", is a term. It is no pair, and to find
 it is neither right nor wrong as a pair.
+
+Whole opinions are counted by three more:
+
+    complaints  a text, or in training one of its sentences, has a negative opinion
+    categories  it has an opinion with this category and polarity
+    quads       an opinion's aspect, words, category and polarity are all right, or rightly missing
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -21,14 +27,15 @@ from numpy.typing import NDArray
 from absa_fl.core.arrays import Floats, Ints
 from absa_fl.core.validation import JsonModel
 from absa_fl.data.aspects import Span
-from absa_fl.data.document import Document
-from absa_fl.tasks.found import Found
+from absa_fl.data.document import NEGATIVE, Document
+from absa_fl.tasks.found import NO_SPAN, Found
 
 THRESHOLDS: Floats = np.arange(1, 10) / 10  # Dev data chooses one of these.
 USUAL_THRESHOLD = 0.5  # For a run without dev data.
-TERMS, PAIRS, TRIPLETS = range(3)
+MATCHES = "terms", "pairs", "triplets", "complaints", "categories", "quads"
+TERMS, PAIRS, TRIPLETS, COMPLAINTS, CATEGORIES, QUADS = range(len(MATCHES))
 RIGHT, PREDICTED, GOLD = range(3)
-COUNTS_SHAPE = len(THRESHOLDS), 3, 3  # By threshold, by kind of match, and by kind of count.
+COUNTS_SHAPE = len(THRESHOLDS), len(MATCHES), 3  # By threshold, kind of match and kind of count.
 
 _NO_LABEL = -1
 _PREFIX = "gold_"  # Of the names of `GoldSpans.arrays`.
@@ -88,29 +95,29 @@ class SpanScores(JsonModel):
 class ExtractionScores(Scores):
     """The scores of a model that finds aspects. The inherited ones are for the true aspects.
 
-    Data with incomplete marks has none of the three, and data without opinions no `triplets`.
+    A score is None if the data does not mark what it needs.
     """
 
     terms: SpanScores | None
     pairs: SpanScores | None
     triplets: SpanScores | None
+    complaints: SpanScores | None = None
+    categories: SpanScores | None = None
+    quads: SpanScores | None = None
     threshold: float  # The least confidence of an aspect.
 
     @property
     def f1(self) -> float:
-        return self.pairs.f1 if self.pairs else self.macro_f1
+        scores = self.pairs or self.categories or self.complaints
+        return scores.f1 if scores else self.macro_f1
 
     @staticmethod
     def of_counts(confusion: Ints, counts: Ints, threshold: float) -> "ExtractionScores":
-        """`counts` [3, 3] has the right, predicted and gold terms, pairs and triplets."""
-        terms, pairs, triplets = (SpanScores.of(*row) for row in counts.tolist())
-        return ExtractionScores(
-            **vars(Scores.of(confusion)),
-            terms=terms,
-            pairs=pairs,
-            triplets=triplets,
-            threshold=threshold,
-        )
+        """`counts` [6, 3] has the right, predicted and gold number of each of the `MATCHES`."""
+        matches = {
+            name: SpanScores.of(*row) for name, row in zip(MATCHES, counts.tolist(), strict=True)
+        }
+        return ExtractionScores(**vars(Scores.of(confusion)), **matches, threshold=threshold)
 
 
 AnyScores = ExtractionScores | Scores  # A stored field needs this type to keep the further keys.
@@ -138,16 +145,29 @@ class Places(Protocol):
 class GoldSpans:
     """The true marks of B examples. Spans count tokens, and are -1 if no words make them up."""
 
-    windows: Ints  # [B, 4] the tokens that it owns, and whether its terms and triplets are scored
+    windows: Ints  # [B, 2 + 6] the tokens that it owns, and whether it counts for each of `MATCHES`
     aspects: Ints  # [M, 4] the example, the span, the label
     triplets: Ints  # [K, 6] the example, the aspect's span, the opinion's span, the label
+    whole: Ints  # [J, 7] the example, and then the columns of `Whole` from the aspect on
 
     @classmethod
     def of(cls, texts: Sequence[Document], places: Iterable[Places]) -> Self:
-        windows, aspects, triplets = [], [], []
+        windows, aspects, triplets, whole = [], [], [], []
         for row, (text, place) in enumerate(zip(texts, places, strict=True)):
             scores_triplets = text.complete and text.has_words
-            windows.append((*place.owned(text), text.complete, scores_triplets))
+            of_aspects = text.complete, text.complete, scores_triplets
+            windows.append((*place.owned(text), *of_aspects, *_scores_whole_opinions(text)))
+            whole += [
+                (
+                    row,
+                    *(place.exactly(aspect) if aspect else NO_SPAN),
+                    *(place.exactly(words) if words else NO_SPAN),
+                    polarity,
+                    text.categories.index(category) if category in text.categories else -1,
+                )
+                for polarity, aspect, words, category, *_ in text.opinions
+                if polarity is not None
+            ]
             aspects += [
                 (row, *place.exactly(span), _NO_LABEL if label is None else label)
                 for span, label in text.aspects
@@ -158,7 +178,7 @@ class GoldSpans:
                 for aspect, opinion, label in text.triplets
                 if scores_triplets and aspect and label is not None and text.owns(aspect)
             ]
-        return cls(_table(windows, 4), _table(aspects, 4), _table(triplets, 6))
+        return cls(_table(windows, 8), _table(aspects, 4), _table(triplets, 6), _table(whole, 7))
 
     def arrays(self) -> dict[str, Ints]:
         return {_PREFIX + name: table for name, table in vars(self).items()}
@@ -193,7 +213,7 @@ class GoldSpans:
         polarities = found.polarity_logits.argmax(axis=1).tolist()
         for index, (place, first, after) in enumerate(found.aspects.tolist()):
             row, polarity = int(rows[place]), polarities[index]
-            first_own, after_own, scores_terms, scores_triplets = self.windows[row].tolist()
+            first_own, after_own, scores_terms, _, scores_triplets = self.windows[row, :5].tolist()
             if not (scores_terms and first_own <= first < after_own):
                 continue
             label = labels.get((row, first, after))
@@ -205,8 +225,46 @@ class GoldSpans:
                 [right, len(spans)],
             )
             passed = found.confidences[index] >= thresholds
-            counts[groups[place], passed, :, :GOLD] += np.array(added)
+            counts[groups[place], passed, :COMPLAINTS, :GOLD] += np.array(added)
+        np.add.at(counts[:, :, COMPLAINTS:], groups, self._whole_counts(rows, found, thresholds))
         return counts
+
+    def _whole_counts(self, rows: Ints, found: Found, thresholds: Floats) -> Ints:
+        """Count each row's complaints, categories and quads: [rows, thresholds, 3, 3]."""
+        true: dict[int, list[list[int]]] = {}
+        for row, *opinion in self.whole[np.isin(self.whole[:, 0], rows)].tolist():
+            true.setdefault(row, []).append(opinion)
+        predicted: dict[tuple[int, int], list[list[int]]] = {}
+        for place, threshold, *opinion in found.whole.tolist():
+            predicted.setdefault((place, threshold), []).append(opinion)
+
+        scored = self.windows[rows, 2 + COMPLAINTS :]
+        counts = np.zeros((len(rows), len(thresholds), scored.shape[1], 3), dtype=np.int64)
+        for place in np.flatnonzero(scored.any(axis=1)).tolist():
+            gold = _matchable(true.get(int(rows[place]), []))
+            for threshold in range(len(thresholds)):
+                given = _matchable(predicted.get((place, threshold), []))
+                pairs = zip(given, gold, strict=True)
+                counts[place, threshold] = [(len(a & b), len(a), len(b)) for a, b in pairs]
+        return counts * scored[:, None, :, None]
+
+
+def _scores_whole_opinions(text: Document) -> tuple[bool, bool, bool]:
+    """Return whether a text's marks can score complaints, categories and quads."""
+    judged = all(opinion.polarity is not None for opinion in text.opinions)
+    filed = [opinion.category is not None for opinion in text.opinions]
+    complaints = text.all_opinions and judged
+    categories = bool(text.categories) and judged and (any(filed) or (complaints and not filed))
+    return complaints, categories, categories and text.has_words and all(filed)
+
+
+def _matchable(opinions: Sequence[Sequence[int]]) -> tuple[set[object], ...]:
+    """Return what a sentence's opinions are compared by, for complaints, categories and quads."""
+    return (
+        {NEGATIVE for *_, polarity, _category in opinions if polarity == NEGATIVE},
+        {(polarity, category) for *_, polarity, category in opinions if category >= 0},
+        set(map(tuple, opinions)),
+    )
 
 
 def best_threshold(counts: Sequence[Ints]) -> float:

@@ -69,7 +69,7 @@ def prepare(node: Node, message: Message) -> RecordDict:
         # A fingerprint of the data would show that a single text had been added between two runs.
         fingerprint = hashlib.sha256(node.limit.model_dump_json().encode()).hexdigest()
     else:
-        fingerprint = fingerprint_of_examples(node.state, shard, node.task, node.secret())
+        fingerprint = fingerprint_of_examples(node.state, shard, node.secret())
     # There is no coverage, with which a chosen vocabulary could count any word.
     counts = node.reported_counts(shard.counts())
     return _packed(ShardSummary(fingerprint=fingerprint, examples=counts, coverage=None))

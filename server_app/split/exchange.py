@@ -11,6 +11,7 @@ import numpy as np
 from flwr.app import Message, RecordDict
 
 from absa_fl.core.arrays import Floats, Ints, ranges, starts
+from absa_fl.data.categories import MOST_CATEGORIES
 from absa_fl.data.document import Split
 from absa_fl.data.rows import MAX_TEXT_CHARACTERS
 from absa_fl.federation import kinds, records
@@ -18,6 +19,7 @@ from absa_fl.federation.records import Arrays, ProtocolError, checked_array, che
 from absa_fl.tasks.base import Loss, Task
 from absa_fl.tasks.calibration import TEMPERATURES
 from absa_fl.tasks.comparison import Paired
+from absa_fl.tasks.encoding import NAME_TOKENS
 from absa_fl.tasks.found import Found
 from absa_fl.tasks.inputs import NO_INPUTS, HeadNumber, InputLimits, Inputs
 from server_app.federation import Federation, Located
@@ -26,6 +28,7 @@ from server_app.nodes.transport import NodeStatistics, checked_statistics
 NO_EXAMPLES: Ints = np.empty(0, dtype=np.int64)
 
 _NOTHING = Located(NO_EXAMPLES, NO_EXAMPLES)
+_ONLY_WHEN_FINDING = {"heads", "partners", "name_tokens", "name_lengths", "name_counts"}
 _ROUNDING = 1e-6  # By which a node's numbers may pass their exact bounds.
 
 
@@ -217,11 +220,23 @@ def _checked_inputs(answer: Arrays, examples: int, limits: InputLimits, task: Ta
         too_short = after - first < (heads == HeadNumber.LINK)  # Only a link needs a partner.
         if (too_short | (after > np.repeat(lengths, units))).any():
             raise ProtocolError("`partners` that lie outside their examples")
-    elif unexpected := answer.keys() & {"heads", "partners"}:
+        _check_category_names(answer, limits, heads, units)
+    elif unexpected := answer.keys() & _ONLY_WHEN_FINDING:
         raise ProtocolError(f"`{min(unexpected)}`, which this run has no use for")
     counts = checked_array(answer, "word_counts", np.int32, (examples,), 0, MAX_TEXT_CHARACTERS)
     checked_array(answer, "words", np.int32, (int(counts.sum()),), 0, limits.words - 1)
     return Inputs.from_arrays(answer)
+
+
+def _check_category_names(answer: Arrays, limits: InputLimits, heads: Ints, units: Ints) -> None:
+    """Check the examples' lists, and that each filed opinion has a unit for all of its list."""
+    counts = checked_array(answer, "name_counts", np.int32, units.shape, 0, MOST_CATEGORIES)
+    lengths = checked_array(answer, "name_lengths", np.int32, (int(counts.sum()),), 0, NAME_TOKENS)
+    checked_array(answer, "name_tokens", np.int32, (int(lengths.sum()),), 0, limits.tokens - 1)
+    examples = np.repeat(np.arange(len(units)), units)
+    filed = np.bincount(examples[heads == HeadNumber.CATEGORY], minlength=len(units))
+    if np.where(counts, filed % counts.clip(min=1), filed).any():
+        raise ProtocolError("`heads` that do not fit their examples' lists of categories")
 
 
 def _checked_loss(answer: Arrays, logits: Floats) -> Loss:

@@ -1,0 +1,167 @@
+"""Finds aspects and whole opinions, from what the heads say. Any runtime can supply their logits.
+
+Exact spans miss most complaints. So the sentence is first asked whether it holds a complaint or
+praise at all, and one that no confident span accounts for is still an opinion.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+
+from absa_fl.core.arrays import Floats, Ints, ranges, starts
+from absa_fl.data.aspects import Span
+from absa_fl.data.document import NEGATIVE, POSITIVE, overlap
+from absa_fl.tasks.found import NO_SPAN, OPINION_THRESHOLD, WHOLE_COLUMNS, YES, Found, likely_spans
+from absa_fl.tasks.inputs import HeadNumber
+
+# Dev data chose these. docs/results.md has the method.
+SENTENCE_THRESHOLDS = {NEGATIVE: 0.4, POSITIVE: 0.6}  # For a sentence to hold such an opinion.
+FAINTEST_WORDS = 0.15  # Words this unlikely are named only for an opinion that has no others.
+CATEGORY_THRESHOLD = 0.05  # An opinion whose likeliest category has less fits none.
+
+_MOST_OPINIONS = 16  # In one example. Each is tried with every aspect.
+_SENTENCE_HEADS = {NEGATIVE: HeadNumber.COMPLAINT, POSITIVE: HeadNumber.PRAISE}
+
+# It takes a head's number and units [U, 5], each an example, a span and a partner's span.
+HeadLogits = Callable[[int, Ints], Floats]
+
+
+class Candidate(NamedTuple):
+    """A span that may be an aspect, or opinion words."""
+
+    span: Span
+    confidence: float
+    polarity: int
+
+
+class Reading(NamedTuple):
+    """What the heads say about one sentence."""
+
+    holds: dict[int, float]  # The probability of a complaint and of praise, by polarity.
+    aspects: list[Candidate]
+    words: list[Candidate]
+    links: dict[Span, list[Candidate]]  # The words that judge each aspect.
+
+
+class WholeOpinion(NamedTuple):
+    """An opinion that has been found. A missing span is `NO_SPAN`."""
+
+    aspect: Span
+    words: Span
+    polarity: int
+    confidence: float
+
+
+def find(logits_of: HeadLogits, words: Ints, thresholds: Floats, implicit: bool) -> Found:
+    """Tag the words, link the spans that follow from the tags, and judge them.
+
+    The whole opinions get no category here.
+
+    Args:
+        logits_of: Asks a head about some units of this batch.
+        words: A unit for each word of the B examples, [W, 5].
+        thresholds: Each example's least confidences of an aspect, [B, T].
+        implicit: Whether the model has learnt opinions that name no aspect.
+    """
+
+    def probabilities(head: int, units: Ints) -> Floats:
+        values: Floats = softmax(logits_of(head, units), axis=1)
+        return values
+
+    def spans(head: int, floor: float) -> tuple[Ints, Floats]:
+        first, last, confidences = likely_spans(probabilities(head, words), words[:, 0], floor)
+        return np.column_stack([words[first, :2], words[last, 2]]), confidences
+
+    aspects, confidences = spans(HeadNumber.ASPECT_TAG, thresholds.min())
+    opinions, sureness = spans(HeadNumber.OPINION_TAG, FAINTEST_WORDS)
+
+    # Each aspect is tried with the likeliest opinion words of its example.
+    order = np.lexsort([-sureness, opinions[:, 0]])
+    order = order[sureness[order] >= OPINION_THRESHOLD]
+    counts = np.bincount(opinions[order, 0], minlength=len(thresholds))
+    tried = counts.clip(max=_MOST_OPINIONS)[aspects[:, 0]]
+    of_aspect = np.repeat(np.arange(len(aspects)), tried)
+    of_opinion = order[ranges(starts(counts)[aspects[:, 0]], tried)]
+    pairs = np.column_stack([aspects[of_aspect], opinions[of_opinion, 1:]])
+    linked = probabilities(HeadNumber.LINK, pairs)[:, YES] * sureness[of_opinion]
+    kept = linked >= OPINION_THRESHOLD
+    links = np.column_stack([of_aspect, pairs[:, 3:]])[kept]
+    polarity_logits = logits_of(HeadNumber.POLARITY, _without_partners(aspects))
+
+    examples, firsts, sizes = np.unique(words[:, 0], return_index=True, return_counts=True)
+    sentences = np.column_stack([words[firsts, :2], words[firsts + sizes - 1, 2]])
+    readings = {example: Reading({}, [], [], {}) for example in examples.tolist()}
+    words_logits = np.zeros((len(opinions), 1))
+    if implicit:
+        words_logits = logits_of(HeadNumber.WORDS_POLARITY, _without_partners(opinions))
+        for polarity, head in _SENTENCE_HEADS.items():
+            holds = probabilities(head, _without_partners(sentences))[:, YES]
+            for reading, probability in zip(readings.values(), holds.tolist(), strict=True):
+                reading.holds[polarity] = probability
+    all_aspects = _candidates(aspects, confidences, polarity_logits)
+    all_words = _candidates(opinions, sureness, words_logits)
+    for example, aspect in all_aspects:
+        readings[example].aspects.append(aspect)
+    for example, candidate in all_words:
+        readings[example].words.append(candidate)
+    for first, second in zip(of_aspect[kept].tolist(), of_opinion[kept].tolist(), strict=True):
+        example, aspect = all_aspects[first]
+        readings[example].links.setdefault(aspect.span, []).append(all_words[second][1])
+
+    rows = [
+        (example, place, *opinion.aspect, *opinion.words, opinion.polarity, -1, opinion.confidence)
+        for example, reading in readings.items()
+        for place, threshold in enumerate(thresholds[example].tolist())
+        for opinion in whole_opinions(reading, threshold)
+    ]
+    table = np.array(rows).reshape(-1, WHOLE_COLUMNS + 1)
+    return Found(
+        aspects, confidences, polarity_logits, links, table[:, :-1].astype(np.int64), table[:, -1]
+    )
+
+
+def whole_opinions(reading: Reading, threshold: float) -> list[WholeOpinion]:
+    """Return a sentence's opinions. `threshold` is the least confidence of an aspect."""
+    opinions, aspects = [], [a for a in reading.aspects if a.confidence >= threshold]
+    for span, confidence, polarity in aspects:
+        linked = reading.links.get(span, [])
+        # An aspect has its own polarity, unless its words disagree, as in "cheap but bland".
+        agree = len({words.polarity for words in linked}) < 2
+        opinions += [
+            WholeOpinion(span, words.span, polarity if agree else words.polarity, confidence)
+            for words in linked
+        ] or [WholeOpinion(span, NO_SPAN, polarity, confidence)]
+
+    taken = [span for opinion in opinions for span in (opinion.aspect, opinion.words)]
+    free = [words for words in reading.words if not any(overlap(words.span, s) for s in taken)]
+    for polarity, confidence in reading.holds.items():
+        if confidence < SENTENCE_THRESHOLDS[polarity]:
+            continue
+        fitting = [words for words in free if words.polarity == polarity]
+        spans = [words.span for words in fitting if words.confidence >= OPINION_THRESHOLD]
+        if not spans and all(opinion.polarity != polarity for opinion in opinions):
+            spans = [max(fitting, key=lambda words: words.confidence).span if fitting else NO_SPAN]
+        opinions += [WholeOpinion(NO_SPAN, span, polarity, confidence) for span in spans]
+    return opinions
+
+
+def likeliest_categories(probabilities: Floats, counts: Sequence[int] | Ints) -> Ints:
+    """Return each opinion's category as a place in its list, or -1 if it fits none.
+
+    `probabilities` has each opinion's whole list, end to end, and `counts` the lists' lengths.
+    """
+    lists = np.split(probabilities, np.cumsum(counts))[:-1]
+    fits = [row.argmax() if row.max(initial=0) >= CATEGORY_THRESHOLD else -1 for row in lists]
+    return np.array(fits, dtype=np.int64)
+
+
+def _without_partners(spans: Ints) -> Ints:
+    return np.pad(spans, ((0, 0), (0, 2)))
+
+
+def _candidates(spans: Ints, confidences: Floats, logits: Floats) -> list[tuple[int, Candidate]]:
+    """Return each span's example, and the span with its likeliest polarity."""
+    rows = zip(spans.tolist(), confidences.tolist(), logits.argmax(axis=1).tolist(), strict=True)
+    return [(example, Candidate((first, after), *rest)) for (example, first, after), *rest in rows]
