@@ -67,6 +67,10 @@ class DataSet:
     opinion_files: dict[Split, Path] = field(default_factory=dict)  # Only benchmarks have these.
     fold: Fold | None = None  # If given, this part of all its files is the test split.
     categories: Categories = ()  # As its folder describes them. Its files may name more.
+    # Only the base model's data has the rest.
+    lists: dict[str, Categories] = field(default_factory=dict)  # By `person`, here a whole trade.
+    most_texts: int | None = None  # Of its training texts.
+    left_out: frozenset[str] = frozenset()  # The `short_digest` of sentences that no node gets.
 
     def __hash__(self) -> int:
         return hash(tuple(self.files.values()))
@@ -169,6 +173,7 @@ def divided(dataset: DataSet, splits: Splits) -> Splits:
             f"{dataset.files['train']} has too few sentences to divide into train, dev and test. "
             "Add examples."
         )
+    parts["train"] = parts["train"][: dataset.most_texts]
     splits = splits | {split: flattened(texts) for split, texts in parts.items()}
     return {split: splits[split] for split in SPLITS}
 
@@ -189,11 +194,7 @@ def node_part(
     part = _node_texts(datasets, node, nodes, protect, partition)
     for dataset in datasets:
         if dataset.whole_texts and dataset.name in part:
-            splits = with_conventions(part[dataset.name], dataset.categories, private)
-            part[dataset.name] = {
-                split: [window for text in texts for window in document_windows(text)]
-                for split, texts in splits.items()
-            }
+            part[dataset.name] = _as_windows(dataset, part[dataset.name], private)
     return part
 
 
@@ -211,6 +212,19 @@ def training_files(dataset: DataSet, redacted: bool) -> list[TrainingFile]:
         for split, examples in read_examples(dataset).items()
         if split in trained
     ]
+
+
+def _as_windows(dataset: DataSet, splits: Splits, private: bool) -> Splits:
+    """Tell each text what its site marks, and divide it into windows."""
+    windows: Splits = {split: [] for split in splits}
+    for site, categories in (dataset.lists or {"": dataset.categories}).items():
+        own = {
+            split: [text for text in texts if not site or text.person == site]
+            for split, texts in splits.items()
+        }
+        for split, texts in with_conventions(own, categories, private).items():
+            windows[split] += chain(*(document_windows(text, dataset.left_out) for text in texts))
+    return windows
 
 
 def _benchmarks(folder: Path, whole_texts: bool) -> list[DataSet]:

@@ -71,11 +71,16 @@ class Credit(NamedTuple):
 
 
 def pinned_files(group: Group) -> list[PinnedFile]:
+    return pinned_named(_FOLDERS[group])
+
+
+def pinned_named(paths: Iterable[str]) -> list[PinnedFile]:
+    """Return these files of the data folder, and those in these of its folders."""
     return [
         PinnedFile(
             row["file"], "{github_repo}/{commit}/{path_in_repo}".format(**row), row["sha256"]
         )
-        for row in _pinned_rows(_FOLDERS[group])
+        for row in _pinned_rows(paths)
     ]
 
 
@@ -88,8 +93,11 @@ def credits_of(paths: Iterable[str]) -> list[Credit]:
 
 
 def is_present(group: Group, folder: Path) -> bool:
-    """Return whether a group's files are all there. To have only some is an error."""
-    files = pinned_files(group)
+    return are_present(pinned_files(group), folder)
+
+
+def are_present(files: list[PinnedFile], folder: Path) -> bool:
+    """Return whether the files are all there. To have only some is an error."""
     if not any((folder / file.name).exists() for file in files):
         return False
     faults = [

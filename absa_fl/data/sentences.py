@@ -5,7 +5,7 @@ A line of a list, or an item after a bullet, is a sentence too.
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import lru_cache
 from itertools import pairwise
@@ -17,6 +17,7 @@ import sentencex
 from absa_fl.data.aspects import Span, words_and_signs
 from absa_fl.data.document import Document, Mention, Opinion, overlap
 from absa_fl.data.prose import SYMBOL, Prose
+from absa_fl.data.splits import short_digest
 
 SHORT_TEXT = 160  # In characters. A longer text of several sentences is a whole review.
 
@@ -102,17 +103,21 @@ def windows(text: str, most_words: int = WINDOW_WORDS) -> list[Window]:
     return [Window(*map(prose.span_as_given, window)) for window in in_prose]
 
 
-def document_windows(document: Document) -> list[Document]:
+def document_windows(document: Document, left_out: Collection[str] = ()) -> list[Document]:
     """Return each window with the opinions that touch it. One that teaches nothing is left out.
 
     An opinion without any span cannot be placed, so it is kept only if there is one window. A
-    text that has no other kind stays whole.
+    text that has no other kind stays whole. A window whose `short_digest` is in `left_out` is
+    dropped too.
     """
     if document.opinions and not (document.complete or document.spans()):
-        return [document]
-    spans = windows(document.text)
-    parts = (_cut_to_window(document, window, is_whole=len(spans) == 1) for window in spans)
+        parts = [document]
+    else:
+        spans = windows(document.text)
+        parts = [_cut_to_window(document, window, is_whole=len(spans) == 1) for window in spans]
     kept = [part for part in parts if part.complete or part.opinions]
+    if left_out:
+        kept = [part for part in kept if short_digest(part.text) not in left_out]
     return kept[:1] + [replace(part, continues=True) for part in kept[1:]]
 
 
