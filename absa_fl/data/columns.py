@@ -11,6 +11,7 @@ from functools import lru_cache
 from typing import Any
 
 from absa_fl.core.errors import AbsaError
+from absa_fl.data.formats.tuple_order import TupleOrder
 from absa_fl.data.options import Role
 from absa_fl.data.rows import Record, Row, cell
 
@@ -108,6 +109,7 @@ class Columns:
         self.used: dict[Role, str] = {}  # The column from which each role has been read.
         self.seen: dict[str, None] = {}  # The file's column names, for errors.
         self.lists: set[str] = set()  # The columns from which lists of mentions have been read.
+        self.tuple_order = TupleOrder()
         self.file, self.needs, self.labels = file, needs, labels
         relevant = {*needs, "id", *(_PLACE_ROLES if "aspect" in needs else ())}
         self.named = {role: name for role, name in named.items() if role in relevant}
@@ -143,7 +145,7 @@ class Columns:
     def inside(self, key: str) -> "Columns":
         """Return the columns of the mentions under `key`. What they find counts for the file."""
         inner = self.without(self.role_named(key))
-        inner.used, inner.seen = self.used, self.seen
+        inner.used, inner.seen, inner.tuple_order = self.used, self.seen, self.tuple_order
         inner._ranks = {name: rank for name, rank in inner._ranks.items() if rank[0] != "text"}
         # In one mention, a name such as "aspects" is the term only for want of another.
         plural = (name for name in ASPECT_LISTS if inner._ranks.get(name) == ("aspect", 2))

@@ -32,6 +32,7 @@ class Conventions:
     @classmethod
     def of(cls, documents: Iterable[Document], described: Categories = ()) -> Self:
         """Work them out from the texts. `described` is the site's own list, if it has one."""
+        documents = list(documents)
         opinions = [opinion for document in documents for opinion in document.opinions]
         names = sorted({opinion.category for opinion in opinions if opinion.category})
         by_key = {category_key(category.name): category for category in described}
@@ -42,7 +43,8 @@ class Conventions:
                 f"The data has over {MOST_CATEGORIES} different categories. Merge some, or name "
                 "the right column with --columns category=NAME."
             )
-        implicit = [opinion for opinion in opinions if not opinion.aspect]
+        whole = (document for document in documents if not document.omits_opinions)
+        implicit = [opinion for text in whole for opinion in text.opinions if not opinion.aspect]
         filed = [bool(opinion.category) for opinion in opinions if opinion.aspect]
         return cls(
             categories=tuple(by_key.values()),
@@ -75,14 +77,15 @@ class Conventions:
 
         opinions = tuple(map(filed, opinions))
         # Where every opinion is filed and none has words, the text has none to mark.
-        wordless = self.implicit_words and document.complete
+        wordless = self.implicit_words and document.complete and not document.omits_words
         wordless &= all(opinion.category is not None for opinion in opinions)
+        lists_all = not document.omits_opinions and (document.complete or not document.spans())
         return replace(
             document,
             opinions=opinions,
             categories=tuple(dict.fromkeys(names.values())),
             has_words=document.has_words or (wordless and not any(o.words for o in opinions)),
-            all_opinions=self.implicit_opinions and (document.complete or not document.spans()),
+            all_opinions=self.implicit_opinions and lists_all,
         )
 
 

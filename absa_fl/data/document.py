@@ -88,6 +88,9 @@ class Document:
     own: Span | None = None  # Windows overlap. An aspect counts in the one that owns its start.
     continues: bool = False  # Whether it is a later window of the same text as the one before it.
     person: str = field(default="", kw_only=True, repr=False)  # Who wrote it, if a column says so.
+    # Whether it may hold opinions that it does not list, and words that its opinions have lost.
+    omits_opinions: bool = field(default=False, kw_only=True)
+    omits_words: bool = field(default=False, kw_only=True)
     # conventions.py fills in these two, from all the texts of a site.
     all_opinions: bool = field(default=False, kw_only=True)  # Whether implicit ones are marked too.
     categories: tuple[str, ...] = field(default=(), kw_only=True)  # Its opinions choose from these.

@@ -208,8 +208,8 @@ def _add_whole_texts(
         check_unmarked(labelled, [text.text for text in blank], file.name)
     for text, document in documents.items():
         if options.incomplete_marks:
-            document = replace(document, complete=False)
-        if document.complete or document.aspects:
+            document = replace(document, complete=False, omits_opinions=True)
+        if document.complete or document.aspects or any(o.category for o in document.opinions):
             file.documents.append(document)
             file.lines.append(text.lines[0])
     return file

@@ -15,6 +15,7 @@ from absa_fl.data.rows import NO_VALUE, number
 LabelMeaning = Callable[[str], str]  # Gives a label's polarity, or the reason to skip it.
 
 LABELS_EXAMPLE = "0=negative,1=neutral,2=positive"
+ACOS_LABELS = dict(zip("012", POLARITIES, strict=True))
 SKIP = "skip"
 UNKNOWN, SET_TO_SKIP = "unknown label", "label set to skip"
 WORDS = {

@@ -178,14 +178,14 @@ class Row:
             Opinion(polarity, aspect, words and self.words_span(words, aspect), category)
             for written in annotation.merged_from or [annotation]
             for words in written.opinions or [None]
-            for category in written.categories or [None]
+            for category in [*filter(None, map(category_name, written.categories))] or [None]
         ]
 
     def words_span(self, words: OpinionWords, aspect: Span | None) -> Span | None:
         """Locate opinion words by their offset, or else take the occurrence nearest the aspect."""
         text, wanted = self.text.strip(), words.text.strip()
         start = -1 if words.start is None else words.start - self.indent
-        span = aspects.at_offset(text, wanted, start)
+        span = aspects.at_offset(text, wanted, start) if wanted else None
         return span or aspects.search(text, wanted, aspect[0] if aspect else 0).span
 
     def part_at(self, offset: int) -> Part | None:
@@ -247,6 +247,12 @@ def cell(value: object) -> str:
     return _SURROGATE.sub("\ufffd", str(value))  # Half an emoji, as left by a cut in JavaScript.
 
 
+def category_name(written: str) -> str:
+    """Return a category's name without Markdown's escapes, or "" if the cell names none."""
+    name = " ".join(re.sub(r"\\+(?=[_#&*])", "", written).split())
+    return "" if name in NO_VALUE else name
+
+
 def number(text: str) -> float | None:
     """Return the number that a cell holds, with a decimal point or comma, or else None."""
     plain = text.strip().replace("\u2212", "-").replace("\u2013", "-").replace(",", ".")
@@ -273,8 +279,9 @@ def check_length(place: str, *texts: str) -> None:
         raise TooLong(f"{place} has a {TOO_LONG}. Divide it into shorter ones.")
 
 
-def numbered_lines(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
-    return ((number, line) for number, line in enumerate(map(str.strip, lines), start=1) if line)
+def numbered_lines(lines: Iterable[str], keep_indent: bool = False) -> Iterator[tuple[int, str]]:
+    stripped = map(str.rstrip if keep_indent else str.strip, lines)
+    return ((number, line) for number, line in enumerate(stripped, start=1) if line)
 
 
 def too_deep(file: object, line: int) -> AbsaError:

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from io import TextIOWrapper
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import BinaryIO, TextIO, cast
 
@@ -52,6 +52,7 @@ _LINE_READERS = {
     detection.WORD_TAGS: lines.word_tag_text,
     detection.ACOS: lines.acos_text,
 }
+_TEXTS_THAT_SHOW_THE_ORDER = 1000
 _ZIP, _GZIP = b"PK\3\4", b"\x1f\x8b"
 # The formats that are not read, by their first bytes. Some exports call a CSV file "reviews.xls".
 _UNREAD = {b"\xd0\xcf\x11\xe0": "an old Office file", b"PAR1": "Parquet", b"%PDF": "a PDF"}
@@ -95,6 +96,15 @@ class TextSource(ABC):
 
     def texts(self) -> Iterator[AnnotatedText]:
         """Yield each text with its mentions. A table repeats a text for each of its rows."""
+        texts = self._texts()
+        first = list(islice(texts, _TEXTS_THAT_SHOW_THE_ORDER))
+        order = self.columns.tuple_order
+        if order.has_seen_tuples and not order.settled:
+            order.settled = True
+            first, texts = [], self._texts()
+        yield from chain(first, texts)
+
+    def _texts(self) -> Iterator[AnnotatedText]:
         if self._reader:
             records: Iterable[Record] = self._records()
         else:
@@ -129,8 +139,8 @@ class Source(TextSource):
             columns.questions = self.header.questions
         self._noun = _NOUNS.get(self.format, "column")
 
-    def texts(self) -> Iterator[AnnotatedText]:
-        return super().texts() if self.format in _NOUNS else _numbered(self._line_texts())
+    def _texts(self) -> Iterator[AnnotatedText]:
+        return super()._texts() if self.format in _NOUNS else _numbered(self._line_texts())
 
     def _records(self) -> Iterator[Record]:
         file, columns = self.file, self._initial_columns
@@ -159,7 +169,9 @@ class Source(TextSource):
                 yield from lines.pyabsa_texts(stream)
             else:
                 fields = FieldReader(self.columns)
-                yield from (self._line_text(*line, fields) for line in numbered_lines(stream))
+                # A tuple's offsets count the spaces in front of its text.
+                numbered = numbered_lines(stream, keep_indent=self.format == detection.TUPLES)
+                yield from (self._line_text(*line, fields) for line in numbered)
 
     def _line_text(self, line: int, written: str, fields: FieldReader) -> AnnotatedText:
         if self.format == detection.PLAIN:

@@ -75,7 +75,22 @@ class WholeText:
     def document(self) -> Document:
         opinions = tuple(dict.fromkeys(self.opinions))
         has_words = any(opinion.words for opinion in opinions) and not self.lost_words
-        return Document(self.text, opinions, self.complete, has_words, person=self.person)
+        return Document(
+            self.text,
+            opinions,
+            self.complete,
+            has_words,
+            person=self.person,
+            omits_opinions=not self.complete,
+            omits_words=self.lost_words,
+        )
+
+    def lose(self, row: Row, polarity: int | None) -> None:
+        """Note that a row was left out. Its categories still hold for the text as a whole."""
+        self.complete = False
+        filed = [o._replace(words=None) for o in row.opinions(polarity, None) if o.category]
+        self.opinions += filed
+        self.lost_words |= bool(filed)
 
     def _place_aspect(self, row: Row, has_words: bool) -> Span | None:
         """Locate an aspect. A term that is listed again without an offset is its next occurrence.
@@ -112,7 +127,10 @@ def gather_texts(
             whole = by_text.setdefault((text.person, plain), WholeText(plain, text.person))
             reason = reason or whole.add(row, meaning)
             whole.opinions += _category_opinions(text, meaning)
-            whole.complete &= reason in ("", _OPINION_NOT_IN_TEXT)
+            if reason == SET_TO_SKIP:
+                whole.complete = False
+            elif reason not in ("", _OPINION_NOT_IN_TEXT):
+                whole.lose(row, polarity_index(meaning(row.label)))
             whole.lines.append(row.line)
             whole.is_labelled |= all_labelled or _is_labelled(text, row)
         if reason:
@@ -141,6 +159,10 @@ def check_unmarked(marked: Sequence[Document], blank: Sequence[str], place: str)
         for document in marked
         if document.complete and len(document.text.split()) >= _LONG_WORDS
     ]
+    # Whoever marks an implicit opinion or a category has not only picked one target from each text.
+    opinions = (opinion for document in marked for opinion in document.opinions)
+    if any(opinion.category or not opinion.aspect for opinion in opinions):
+        return
     single = sum(len(document.aspects) == 1 for document in long)
     if len(long) >= _ENOUGH_LONG and single >= _NEARLY_ALL * len(long):
         raise AmbiguousUnmarked(

@@ -8,7 +8,7 @@ from absa_fl.core.errors import AbsaError
 from absa_fl.data.columns import Columns, side_places
 from absa_fl.data.formats.literal import is_list_of
 from absa_fl.data.formats.passage import Passage, at_offsets, at_token, join_tokens
-from absa_fl.data.labels import is_absent, is_polarity, split_label
+from absa_fl.data.labels import ACOS_LABELS, LABELS_EXAMPLE, is_absent, is_polarity, split_label
 from absa_fl.data.rows import (
     NO_VALUE,
     Annotation,
@@ -93,6 +93,17 @@ class FieldReader:
             return mention._replace(label=", ".join(others))
         label = ", ".join(polar)  # Two polarities make an unknown label.
         return mention._replace(label=label, categories=(*mention.categories, *others))
+
+    def acos_label(self, line: int, label: str) -> str:
+        """Read the 0, 1 or 2 that stands beside ranges such as "4,8", unless `--labels` does."""
+        if number(label) is None or any(number(key) is not None for key in self.labels):
+            return label
+        if label not in ACOS_LABELS:
+            raise AbsaError(
+                f"{self.columns.file}: line {line} has a number as its label that ACOS does not "
+                f"use. Give a mapping for each, as in --labels {LABELS_EXAMPLE}"
+            )
+        return ACOS_LABELS[label]
 
     def words(self, line: int, value: object) -> str:
         """Return a term that is given as a string or as a list of tokens."""

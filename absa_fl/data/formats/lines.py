@@ -11,13 +11,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from absa_fl.core.errors import AbsaError
-from absa_fl.data.document import POLARITIES
 from absa_fl.data.formats.fields import FieldReader
 from absa_fl.data.formats.literal import parse_literal
-from absa_fl.data.formats.nested import BROKEN_LIST, is_tag, nested_mentions, tagged_mentions
+from absa_fl.data.formats.nested import (
+    BROKEN_LIST,
+    has_offsets,
+    is_tag,
+    nested_mentions,
+    tagged_mentions,
+)
 from absa_fl.data.formats.passage import Passage, at_words, detokenize, is_tokenised
-from absa_fl.data.labels import LABELS_EXAMPLE, is_polarity, split_label
+from absa_fl.data.labels import is_polarity, split_label
 from absa_fl.data.rows import (
     TOO_LONG,
     AnnotatedText,
@@ -25,7 +29,6 @@ from absa_fl.data.rows import (
     check_length,
     is_too_long,
     merge_tuples,
-    number,
     numbered_lines,
 )
 
@@ -45,7 +48,6 @@ _INDEX_TUPLE = re.compile(r"\[\s*[\[(]\s*\[")
 _WORD_RANGE = r"(-?\d{1,9}),(-?\d{1,9})"
 _QUAD = re.compile(rf"{_WORD_RANGE}\s+(\S+)\s+(\S+)\s+{_WORD_RANGE}")
 _QUOTED = re.compile(r'"(?! ).*(?<! )"')
-_ACOS_LABELS = dict(zip("012", POLARITIES, strict=True))
 
 
 def three_line_texts(lines: Iterable[str]) -> Iterator[AnnotatedText]:
@@ -101,9 +103,13 @@ def tuple_text(line: int, written: str, fields: FieldReader) -> AnnotatedText:
     if not tail:
         return AnnotatedText(line, fault="line without #### and a list")
     check_length(f"{file}: line {line}", text)
-    tokenised = _INDEX_TUPLE.match(tail[0]) or is_tokenised(text)
-    passage = Passage.of_tokens(text.split()) if tokenised else Passage(text)
     tuples = parse_literal(tail[0][: tail[0].rfind("]") + 1], file, line)
+    if has_offsets(tuples):
+        passage = Passage(text)
+    elif _INDEX_TUPLE.match(tail[0]) or is_tokenised(text):
+        passage = Passage.of_tokens(text.split())
+    else:
+        passage = Passage(text.lstrip())
     broken = [Annotation(line, fault=BROKEN_LIST)]
     mentions = broken if tuples is None else nested_mentions(line, tuples, passage, fields)
     return AnnotatedText(line, passage.text, mentions)
@@ -119,7 +125,6 @@ def acos_text(line: int, written: str, fields: FieldReader) -> AnnotatedText:
     A range of words leaves out its end, and -1,-1 is an implicit aspect or opinion.
     """
     columns, (text, *cells) = fields.columns, _acos_cells(written)
-    mapped = any(number(label) is not None for label in fields.labels)
     if not any(cells) or _QUAD.fullmatch(text):
         return AnnotatedText(line, fault="line without a text and a quad")
     check_length(f"{columns.file}: line {line}", text)
@@ -129,13 +134,8 @@ def acos_text(line: int, written: str, fields: FieldReader) -> AnnotatedText:
             mentions.append(Annotation(line, fault="quad that does not parse"))
             continue
         first, stop, category, label, opinion_first, opinion_stop = quad.groups()
-        if not mapped and label not in _ACOS_LABELS and number(label) is not None:
-            raise AbsaError(
-                f"{columns.file}: line {line} has a number as its label that ACOS does not use. "
-                f"Give a mapping for each, as in --labels {LABELS_EXAMPLE}"
-            )
         words = (int(first), int(stop)), (int(opinion_first), int(opinion_stop))
-        label = label if mapped else _ACOS_LABELS.get(label, label)
+        label = fields.acos_label(line, label)
         mention = at_words(Annotation(line, label=label, categories=(category,)), passage, *words)
         mentions.append(mention.by_category() if columns.by_category else mention)
     return AnnotatedText(line, passage.text, merge_tuples(mentions))

@@ -5,7 +5,7 @@ Of "The soup is hot", each of these says that "soup" is positive:
     [{"term": "soup", "polarity": "positive"}]      {"term": ["soup"], "polarity": ["positive"]}
     [("soup", "FOOD#QUALITY", "positive")]          {"soup": "positive"}
     [[4, 8, "FOOD#POSITIVE"]]                       [([1], [3], "POS")]
-    ["O", "B-POS", "O", "O"]
+    ["O", "B-POS", "O", "O"]                        [("FOOD#QUALITY", "4,8", "12,15", "2")]
 """
 
 import re
@@ -29,6 +29,7 @@ BROKEN_LIST = "list of aspects that does not parse"
 
 _NO_ASPECT = {"noaspectterm", "noaspectcategory"}  # InstructABSA's files never leave a list empty.
 _LONGEST_TUPLE = 8
+_RANGE = re.compile(r"\s*(-?\d{1,9}), ?(-?\d{1,9})\s*")
 
 
 def nested_mentions(
@@ -55,6 +56,12 @@ def nested_mentions(
 def by_categories(mentions: Sequence[Annotation]) -> list[Annotation]:
     """Put each mention's category, if it has one, in the place of its term."""
     return [mention.by_category() if mention.categories else mention for mention in mentions]
+
+
+def has_offsets(tuples: object) -> bool:
+    """Return whether tuples may count a text's characters, so that it has to stay as it is."""
+    lists = [item for item in tuples if isinstance(item, list)] if isinstance(tuples, list) else []
+    return any(map(_two_ranges, lists))
 
 
 def is_tag(value: object) -> bool:
@@ -107,6 +114,7 @@ class _NestedReader:
 
     def __init__(self, line: int, passage: Passage, fields: FieldReader) -> None:
         self._line, self._passage, self._fields = line, passage, fields
+        self._order = fields.columns.tuple_order
 
     def item(self, item: object) -> Annotation:
         if isinstance(item, Record):  # An XML element, which has a line of its own.
@@ -154,6 +162,8 @@ class _NestedReader:
             # ASTE lists every word's index, and DMASTE the first and the last.
             aspect, opinion = ((min(ids), max(ids) + 1) if ids else (-1, 0) for ids in items[:2])
             return at_words(Annotation(line, label=cell(items[-1])), passage, aspect, opinion)
+        if ranges := _two_ranges(items):
+            return self._quad(items, *ranges)
         span = _span_in(items)
         rest = [item for item in items if not isinstance(item, list) or is_list_of(item, str)]
         for offset in span or ():
@@ -163,20 +173,37 @@ class _NestedReader:
             return Annotation(line, fault=BROKEN_LIST)
         words = [self._fields.words(line, item) for item in rest]
         label = words.pop(self._label_place(words)) if span or len(words) > 1 else ""
+        mention = Annotation(line, label=label)
         if span:
             mention = self._fields.labelled(at_offsets(Annotation(line), passage, *span), [label])
-            words = [word for word in words if word.strip() != mention.aspect]
-        else:  # A category such as FOOD#QUALITY may come before the term.
-            term = words.pop(int(len(words) > 1 and "#" in words[0] and "#" not in words[1]))
-            mention = Annotation(line, spelt(term, passage), label)
-        # Of the other items, those that stand in the text are opinions.
-        for word in (word for word in words if word.strip() not in NO_VALUE):
-            if "#" not in word and (opinion_words := spelt(word, passage)) in passage.text:
-                opinions = (*mention.opinions, OpinionWords(opinion_words))
-                mention = mention._replace(opinions=opinions)
-            else:
-                mention = mention._replace(categories=(*mention.categories, word))
-        return mention
+            if repeated := [word for word in words if word.strip() == mention.aspect]:
+                words.remove(repeated[0])
+        places = self._order.category_places(words, passage.text, has_term=not span)
+        categories = [word for i, word in enumerate(words) if i in places and _is_filled(word)]
+        spans = [spelt(word, passage) for i, word in enumerate(words) if i not in places]
+        return mention._replace(
+            aspect=mention.aspect if span else spans.pop(0),
+            categories=(*mention.categories, *categories),
+            opinions=tuple(map(OpinionWords, filter(_is_filled, spans))),
+        )
+
+    def _quad(self, items: list[Any], aspect: Span, opinion: Span) -> Annotation:
+        """Read a tuple with two ranges as ACOS writes them, in words or else in characters."""
+        line, passage = self._line, self._passage
+        words = [cell(item) for item in items if not _range_in(item)]
+        numbers = [word for word in words if number(word) is not None]
+        label = numbers[-1] if numbers else words[self._label_place(words)]
+        words.remove(label)
+        label = self._fields.acos_label(line, label)
+        mention = Annotation(line, label=label, categories=tuple(filter(_is_filled, words)))
+        if not self._order.counts_characters(max(*aspect, *opinion), passage.text):
+            tokens = passage.tokens or Passage.of_tokens(passage.text.split(), passage.text).tokens
+            return at_words(mention, passage._replace(tokens=tokens), aspect, opinion)
+        passage = Passage(passage.text)
+        marked = at_offsets(Annotation(line), passage, *opinion)
+        if marked.aspect or marked.fault:
+            mention = mention._replace(opinions=(marked.as_opinion_words(),))
+        return at_offsets(mention, passage, *aspect)
 
     def _label_place(self, words: list[str]) -> int:
         """Find a tuple's label. An opinion may be "positive" too, so the third place is first."""
@@ -199,6 +226,21 @@ def _is_index_tuple(item: object) -> bool:
     if not isinstance(item, list) or len(item) < 3:
         return False
     return all(words == [] or is_list_of(words, int) for words in item[:2])
+
+
+def _is_filled(value: str) -> bool:
+    return value.strip() not in NO_VALUE
+
+
+def _range_in(item: object) -> Span | None:
+    match = _RANGE.fullmatch(item) if isinstance(item, str) else None
+    return (int(match[1]), int(match[2])) if match else None
+
+
+def _two_ranges(items: list[Any]) -> list[Span]:
+    """Return the ranges of an aspect and its opinion words, if a tuple has both and a label."""
+    ranges = [*filter(None, map(_range_in, items))]
+    return ranges if len(ranges) == 2 < len(items) <= _LONGEST_TUPLE else []
 
 
 def _span_in(items: list[Any]) -> Span | None:

@@ -136,6 +136,8 @@ def at_words(mention: Annotation, passage: Passage, aspect: Span, opinion: Span)
     """Place a mention by two ranges of tokens. A range that starts at -1 is implicit."""
     if span := passage.token_span(*opinion):
         mention = mention._replace(opinions=(OpinionWords(passage.text[slice(*span)], span[0]),))
+    elif opinion[0] >= 0:  # It has words, though they cannot be found.
+        mention = mention._replace(opinions=(OpinionWords(""),))
     if span := passage.token_span(*aspect):
         return at_span(mention, passage, span)
     return mention if aspect[0] < 0 else mention._replace(fault=OUTSIDE)

@@ -3,6 +3,7 @@
 import csv
 import json
 import random
+from dataclasses import replace
 
 import pytest
 
@@ -64,8 +65,8 @@ def test_a_text_that_has_lost_a_mark_teaches_no_negatives_and_a_skipped_one_stay
         f"{HEADER}{rows}Fine ham,ham,pos,tasty\nA secret,,private,\n", labels="private=skip"
     )
     assert texts == [
-        marked("Hot tea and jam", ("tea", 2), complete=False),
-        marked("Fine ham", ("ham", 2)),
+        replace(marked("Hot tea and jam", ("tea", 2), complete=False), omits_opinions=True),
+        replace(marked("Fine ham", ("ham", 2)), omits_words=True),
     ]
     assert skipped == {
         "aspect not in its text": [3],
@@ -76,7 +77,7 @@ def test_a_text_that_has_lost_a_mark_teaches_no_negatives_and_a_skipped_one_stay
 
 def test_with_incomplete_marks_a_text_without_one_is_not_used(read):
     texts, _ = read(f"{HEADER}Hot tea,tea,pos,\nWe left,,,\n", incomplete_marks=True)
-    assert texts == [marked("Hot tea", ("tea", 2), complete=False)]
+    assert texts == [replace(marked("Hot tea", ("tea", 2), complete=False), omits_opinions=True)]
 
 
 def test_a_file_of_categories_is_refused(read):
