@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 from absa_fl.config.own_code import load_memory_class, memory_class_name
 from absa_fl.core import errors, interrupt
 from absa_fl.core.errors import AbsaError, Interrupted
+from absa_fl.data.categories import GivenCategories, read_categories
 from absa_fl.data.frames import FRAME, FrameSource, is_frame
 from absa_fl.data.options import ReadOptions, Role, read_options
 from absa_fl.data.python_inputs import input_labelled, input_pairs, input_reviews, summary_rows
@@ -125,6 +126,23 @@ class Model:
     def __init__(self, predictor: Predictor) -> None:
         self._predictor = predictor
 
+    @property
+    def categories(self) -> dict[str, dict[str, Any]]:
+        """The list that the model remembers from its training data, and `extract`'s default.
+
+        It maps each name to its "description", "synonyms" and "examples", and may be empty. Edit
+        it and pass it as `categories`, to start from that list.
+
+        Example:
+            >>> model.categories
+            {}
+        """
+        learnt = self._predictor.bundle.extraction
+        return {
+            category.name: category.model_dump(mode="json", exclude={"name"})
+            for category in (learnt.categories if learnt else ())
+        }
+
     @overload
     def predict(
         self,
@@ -222,6 +240,7 @@ class Model:
         self,
         texts: Place | Iterable[Any],
         *,
+        categories: GivenCategories | None = None,
         threshold: float | None = None,
         as_frame: Literal[False] = False,
         **reading: Any,
@@ -232,6 +251,7 @@ class Model:
         self,
         texts: Place | Iterable[Any],
         *,
+        categories: GivenCategories | None = None,
         threshold: float | None = None,
         as_frame: Literal[True],
         **reading: Any,
@@ -241,35 +261,42 @@ class Model:
         self,
         texts: Place | Iterable[Any],
         *,
+        categories: GivenCategories | None = None,
         threshold: float | None = None,
         as_frame: bool = False,
         **reading: Any,
     ) -> "list[dict[str, Any]] | DataFrame":
-        """Find the aspects of raw reviews. The model must have been trained with `find_aspects`.
+        """Find the opinions in raw reviews. The model must have been trained with `find_aspects`.
 
         Args:
             texts: One text, a file, a data frame, or items that are texts or mappings with the
                 usual column names.
+            categories: The list to file opinions under: names, a mapping of names to descriptions
+                or to `{"description": ..., "examples": [...]}`, or a TOML file. By default it is
+                the model's own `categories`, and `[]` is no list.
             threshold: The least confidence of an aspect, from 0.01 to 1. By default it is the one
                 that dev data chose.
             as_frame: Whether to return a data frame.
             **reading: How to read the input. See `Model`.
 
         Returns:
-            One result for each review, in order. Each of its "aspects" has the "aspect" with its
-            "start" and "end", and its "confidence", "polarity" and "opinions". A data frame has a
-            row for each aspect, and one for each review without any.
+            One result for each review, in order. Each of its "opinions" has a "polarity" and a
+            "confidence", and may have a "category", an "aspect" and "words". Its "aspects" have
+            the named aspects alone, with the "probabilities" of each polarity. A data frame has a
+            row for each aspect, for each further opinion, and for each review without either.
 
         Example:
             >>> (review,) = model.extract("The bed was lumpy.")
-            >>> for aspect in review["aspects"]:
-            ...     print(aspect["aspect"], aspect["polarity"])
+            >>> for opinion in review["opinions"]:
+            ...     print(opinion["polarity"], opinion["aspect"], opinion["words"])
         """
         with _public_call():
-            finder = AspectFinder(self._predictor.bundle, threshold)
+            listed = None if categories is None else read_categories(categories)
+            finder = AspectFinder(self._predictor.bundle, threshold, listed)
             options = read_options(**reading)
             results = finder.extract(input_reviews(texts, options))
-            return _collect(results, as_frame, tables.EXTRACTED, texts, options, REVIEWS)
+            answers = tables.extracted_columns(finder.categories)
+            return _collect(results, as_frame, answers, texts, options, REVIEWS)
 
     def summarize(
         self,
@@ -330,7 +357,8 @@ class Model:
         Returns:
             The "accuracy", "macro_f1", "confusion" and "calibration_error", and which "split" and
             how many "examples" were scored. A model that finds aspects adds exact-match scores for
-            "terms", "pairs" and "triplets".
+            "terms", "pairs" and "triplets", and for "complaints", "categories" and "quads". Each
+            is None unless the data marks what it needs.
 
         Example:
             >>> scores = model.evaluate("examples/hotels.csv", split="test")

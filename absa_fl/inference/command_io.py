@@ -12,6 +12,7 @@ from absa_fl.config.own_code import load_memory_class, source_file
 from absa_fl.core import console
 from absa_fl.core.errors import AbsaError
 from absa_fl.core.files import replacing
+from absa_fl.data.categories import Categories, category_file, read_categories
 from absa_fl.data.labelled import Lines, name_lines
 from absa_fl.data.rows import check_length
 from absa_fl.data.source import TextSource
@@ -21,6 +22,16 @@ if TYPE_CHECKING:
     from absa_fl.inference.predictor import Predictor
 
 CsvFlag = Annotated[bool, Option("--csv", help="Print the results as CSV.")]
+CategoriesFlag = Annotated[
+    str | None,
+    Option(
+        "--categories",
+        help="File opinions under your own list: A,B,C or FILE.toml. `model` is the model's own "
+        "list, and `none` is no list.",
+    ),
+]
+
+_OTHER_FILES = (".txt", ".csv", ".tsv", ".xlsx", ".json", ".yaml", ".yml")
 
 
 class ModelFlags(NamedTuple):
@@ -58,6 +69,24 @@ def check_words(flag: str, value: str) -> None:
     if any("\ud800" <= character <= "\udfff" for character in value):
         raise AbsaError(f"{flag} is not valid UTF-8. Set the terminal's encoding to UTF-8.")
     check_length(flag, value)
+
+
+def read_categories_flag(value: str | None) -> Categories | None:
+    """Return the list that `--categories` gives. None stands for the model's own."""
+    if value is None or value == "model":
+        return None
+    check_words("--categories", value)
+    if value == "none":
+        return ()
+    # Otherwise the name of such a file would become the only category.
+    if not category_file(value) and value.lower().endswith(_OTHER_FILES):
+        raise AbsaError(
+            f"--categories reads only a TOML file, and not {value}. Under the line [categories], "
+            'write one a line, as in Fees = "Charges and rates."'
+        )
+    if not (categories := read_categories(value, "--categories")):
+        raise AbsaError("--categories names no category. List some, as in Crashes,Login,Fees")
+    return categories
 
 
 def open_result(file: Path, stack: ExitStack) -> TextIO:

@@ -98,6 +98,20 @@ def export(
 
 def _show(result: Evaluation) -> None:
     scores = result.scores
+    matches = tables.matches(scores) if isinstance(scores, ExtractionScores) else None
+    if result.examples or not (matches and matches.rows):  # A file may have categories alone.
+        _show_polarity_scores(result)
+    if isinstance(scores, ExtractionScores) and matches and matches.rows:
+        console.say(
+            f"\nWhat it finds, if an aspect needs a confidence of {scores.threshold:g} or more:\n"
+        )
+        console.show_table(*matches)
+        if notes := tables.whole_opinion_notes([kind for kind, *_ in matches.rows], "texts"):
+            console.say(f"\n{notes}")
+
+
+def _show_polarity_scores(result: Evaluation) -> None:
+    scores = result.scores
     rows = [
         [polarity, *(f"{count:,}" for count in counts)]
         for polarity, counts in zip(result.polarities, scores.confusion, strict=True)
@@ -109,8 +123,3 @@ def _show(result: Evaluation) -> None:
         f"macro-F1 {tables.points(scores.macro_f1)}. Confidence and accuracy differ by "
         f"{100 * result.calibration_error:.1f} points on average."
     )
-    if isinstance(scores, ExtractionScores) and scores.terms:
-        console.say(
-            f"\nThe aspects that it finds, with a confidence of {scores.threshold:g} or more:\n"
-        )
-        console.show_table(*tables.matches(scores))

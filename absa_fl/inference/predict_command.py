@@ -6,17 +6,24 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TextIO
 
 from typer import Argument, Option
 
 from absa_fl.config import flags
-from absa_fl.config.manifest import check_finds_aspects, check_threshold
+from absa_fl.config.manifest import (
+    Manifest,
+    check_finds_aspects,
+    check_reads_categories,
+    check_threshold,
+)
 from absa_fl.core import console
 from absa_fl.core.console import JsonFlag, result_output
 from absa_fl.core.errors import AbsaError
 from absa_fl.core.files import check_files, private_as
+from absa_fl.data.categories import Categories
 from absa_fl.data.labelled import Lines
 from absa_fl.data.options import ReadOptions, Role, read_options
 from absa_fl.data.reading_flags import Reading, with_reading_flags
@@ -25,15 +32,17 @@ from absa_fl.data.rows import Row
 from absa_fl.data.source import PAIRS, REVIEWS, Source
 from absa_fl.inference import tables, terminal
 from absa_fl.inference.command_io import (
+    CategoriesFlag,
     CsvFlag,
     ModelFlags,
     check_words,
     in_utf8,
     open_result,
+    read_categories_flag,
     report_reading,
 )
 from absa_fl.inference.results import Prediction, Result
-from absa_fl.inference.summary import AspectSummary
+from absa_fl.inference.summary import AspectSummary, OpinionSummary
 from absa_fl.tasks.readability import CANNOT_READ
 
 if TYPE_CHECKING:  # It imports torch, and a fault in a file should show before that.
@@ -50,12 +59,11 @@ class _Job:
     """What one of the two commands asks of the model, and how it shows the results."""
 
     title: str  # Of the progress bar.
-    needs: Sequence[Role]  # The columns that a file must have.
     answer: Callable[["Predictor", Iterable[Row]], Iterable[Result]]
     csv_columns: Sequence[str]
     terminal_lines: Callable[[Iterable[Any]], Iterable[str]] | None  # None shows only the `sums`.
-    finds_aspects: bool = False
     sums: AspectSummary | None = None
+    opinion_sums: OpinionSummary | None = None
     # If each result takes a while, the bar counts those and not the rows. This gives their number.
     count_results: Callable[[Iterable[Row]], int] | None = None
 
@@ -65,6 +73,7 @@ class _Input(NamedTuple):
 
     file: Path | None
     options: ReadOptions
+    needs: Sequence[Role]  # The columns that a file must have.
     text: str | None
     aspects: Sequence[str] = ()
 
@@ -143,7 +152,6 @@ def predict(
 
     job = _Job(
         title="Explaining" if explain else "Predicting",
-        needs=REVIEWS if sums else PAIRS,
         answer=answer,
         csv_columns=tables.EXPLAINED if explain else tables.PREDICTED,
         terminal_lines=None if sums and file and not explain else terminal.prediction_lines,
@@ -151,9 +159,9 @@ def predict(
         count_results=count_results if explain else None,
     )
     _run(
-        job,
+        lambda _: job,
         ModelFlags(model, device, precision, memory_class, context),
-        _Input(file, read_options(**reading), text, aspect or ()),
+        _Input(file, read_options(**reading), REVIEWS if sums else PAIRS, text, aspect or ()),
         _Output(out, as_json, as_csv, overwrite, summary),
     )
 
@@ -164,6 +172,7 @@ def extract(
     reading: Reading,
     file: Annotated[Path | None, Argument()] = None,
     text: _Text = None,
+    categories: CategoriesFlag = None,
     threshold: flags.Threshold = None,
     out: _Out = None,
     overwrite: flags.Overwrite = False,
@@ -173,7 +182,7 @@ def extract(
     precision: flags.Precision = "fp32",
     memory_class: flags.MemoryClass = None,
 ) -> None:
-    """Find the aspects in raw reviews, with their polarities and opinion words.
+    """Find the opinions in raw reviews, with their polarities, aspects, words and categories.
 
     MODEL is the folder of a run with --find-aspects, or the model folder in it.
     FILE has one review in each line or row.
@@ -181,34 +190,51 @@ def extract(
     check_threshold(threshold)
     if bool(file) == (text is not None):
         raise AbsaError("Give a FILE of reviews, or one review as --text.")
-
-    def answer(predictor: "Predictor", rows: Iterable[Row]) -> Iterable[Result]:
-        from absa_fl.inference.finder import AspectFinder
-
-        return AspectFinder(predictor.bundle, threshold).extract(rows)
-
-    lines = terminal.aspect_lines_of_file if file else terminal.aspect_lines_of_text
     _run(
-        _Job("Extracting", REVIEWS, answer, tables.EXTRACTED, lines, finds_aspects=True),
+        partial(_extraction_job, threshold, read_categories_flag(categories), bool(file)),
         ModelFlags(model, device, precision, memory_class),
-        _Input(file, read_options(**reading), text),
+        _Input(file, read_options(**reading), REVIEWS, text),
         _Output(out, as_json, as_csv, overwrite),
     )
 
 
-def _run(job: _Job, model: ModelFlags, input_: _Input, output: _Output) -> None:
+def _extraction_job(
+    threshold: float | None, given: Categories | None, is_file: bool, manifest: Manifest
+) -> _Job:
+    """Return the job of `extract`, or refuse a model that cannot do it."""
+    learnt = check_finds_aspects(manifest.extraction)
+    categories = check_reads_categories(learnt, given)
+    sums = OpinionSummary(categories, learnt.implicit)
+
+    def answer(predictor: "Predictor", rows: Iterable[Row]) -> Iterator[Result]:
+        from absa_fl.inference.finder import AspectFinder
+
+        for result in AspectFinder(predictor.bundle, threshold, categories).extract(rows):
+            sums.count(result)
+            yield result
+
+    job = partial(_Job, "Extracting", answer, tables.extracted_columns(categories))
+    if not is_file:
+        return job(terminal.opinion_lines_of_text)
+    lines = partial(
+        terminal.opinion_lines_of_file, categories=categories, has_words=learnt.opinions
+    )
+    return job(lines, opinion_sums=sums)
+
+
+def _run(
+    job_for: Callable[[Manifest], _Job], model: ModelFlags, input_: _Input, output: _Output
+) -> None:
     """Check all flags and files, write each result as it comes, and report what was skipped."""
     form, outputs = output.format(), [file for file in (output.file, output.summary) if file]
     check_files(outputs, [input_.file, *model.files()], output.overwrite)
-    source = Source(input_.file, input_.options, job.needs) if input_.file else None
+    source = Source(input_.file, input_.options, input_.needs) if input_.file else None
 
     def read() -> Iterable[Row]:
         return rows_with_columns(source) if source else _typed_rows(input_)
 
     total, other_columns = _survey(read(), with_columns=form == ".csv")
-    manifest = model.manifest()
-    if job.finds_aspects:
-        check_finds_aspects(manifest.extraction)
+    job = job_for(model.manifest())
 
     stdout, sums = sys.stdout, job.sums
     # A bar would tear results that go to the same screen.
@@ -246,6 +272,8 @@ def _run(job: _Job, model: ModelFlags, input_: _Input, output: _Output) -> None:
         report_reading(source, notes)
         if sums and not output.as_json:
             terminal.show_summary(sums.result())
+        if job.opinion_sums:
+            terminal.show_opinion_summary(job.opinion_sums)
         if outputs:
             console.say(f"Saved in {' and '.join(map(str, outputs))}.")
 

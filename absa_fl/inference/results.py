@@ -195,6 +195,18 @@ class ExtractedText(Result):
     def words(self, *spans: Span) -> str:
         return "; ".join(words_at(self.text, span) for span in spans)
 
+    def grouped_opinions(self) -> list[list[FoundOpinion]]:
+        """Put together the opinions on one aspect that differ only in their words.
+
+        "Slow and rude waiter" then counts as one complaint, and "cheap but bland soup" as two
+        opinions.
+        """
+        groups: dict[object, list[FoundOpinion]] = {}
+        for opinion in self.opinions:
+            key = (opinion.aspect, opinion.polarity, opinion.category)
+            groups.setdefault(key if opinion.aspect else opinion, []).append(opinion)
+        return [*groups.values()]
+
     def _answer(self) -> dict[str, Any]:
         return {
             "aspects": [aspect.to_json(self.review) for aspect in self.aspects],

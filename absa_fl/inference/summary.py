@@ -1,19 +1,20 @@
-"""Finds the mentions of listed aspects in plain reviews, and sums their predictions by aspect."""
+"""Sums over plain reviews: of the mentions of listed aspects, and of the opinions found."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from absa_fl.core.errors import AbsaError
 from absa_fl.core.validation import JsonModel
 from absa_fl.data.aspects import Span, occurrences
+from absa_fl.data.categories import Categories
 from absa_fl.data.document import POLARITIES
 from absa_fl.data.labelled import Lines, count_lines
 from absa_fl.data.prose import Prose
 from absa_fl.data.python_inputs import items_of
 from absa_fl.data.rows import EMPTY_ROW, Row, cell
-from absa_fl.inference.results import Prediction
+from absa_fl.inference.results import ExtractedText, Prediction
 
 
 class FoundMention(NamedTuple):
@@ -98,6 +99,39 @@ class AspectSummary:
             without_mention=self._without_mention,
             skipped=count_lines([self.skipped]),
         )
+
+
+@dataclass
+class ReviewCounts:
+    """A number of reviews, and how many of them have a complaint, and praise. One may have both."""
+
+    reviews: int = 0
+    complaints: int = 0
+    praise: int = 0
+
+    def add(self, polarities: Collection[str]) -> None:
+        """Count one review, whose opinions have these `polarities`."""
+        self.reviews += 1
+        self.complaints += "negative" in polarities
+        self.praise += "positive" in polarities
+
+
+class OpinionSummary:
+    """The running sums of `extract`. With a list, None is the key of opinions that fit none."""
+
+    def __init__(self, categories: Categories, finds_implicit: bool) -> None:
+        names = [*(category.name for category in categories), None] if categories else []
+        self.total, self.finds_implicit = ReviewCounts(), finds_implicit
+        self.by_category = {name: ReviewCounts() for name in names}
+
+    def count(self, result: ExtractedText) -> None:
+        if result.skipped:
+            return
+        opinions = result.opinions
+        self.total.add([opinion.polarity for opinion in opinions])
+        for name in self.by_category.keys() & {opinion.category for opinion in opinions}:
+            polarities = [opinion.polarity for opinion in opinions if opinion.category == name]
+            self.by_category[name].add(polarities)
 
 
 def _terms_by_aspect(aspects: str | Sequence[str]) -> dict[str, list[str]]:

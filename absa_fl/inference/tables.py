@@ -6,26 +6,23 @@ The CSV is safe to open in a spreadsheet, since no text from a user is run as a 
 import csv
 import json
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 from absa_fl.core.text import printable
+from absa_fl.data.categories import Categories
 from absa_fl.data.document import POLARITIES
 from absa_fl.data.frames import column_name
 from absa_fl.data.reviews import unused_name
 from absa_fl.data.rows import number
-from absa_fl.inference.results import Explanation, Prediction, Result
+from absa_fl.inference.results import Explanation, ExtractedText, Prediction, Result
 from absa_fl.inference.summary import AspectCounts, ReviewSummary
 
 if TYPE_CHECKING:  # pandas is optional.
     from pandas import DataFrame
 
-# The columns that hold the answers of `predict`, of `predict --explain` and of `extract`.
+# The columns that hold the answers of `predict`, and of `predict --explain`.
 PREDICTED = ("aspect", "start", "polarity", *POLARITIES, "note")
 EXPLAINED = (*PREDICTED, "topics", "words")
-EXTRACTED = (
-    *("aspect", "start", "end", "confidence", "polarity", *POLARITIES),
-    *("opinions", "sentence", "note"),
-)
 
 # Every other column of a frame holds strings. The types do not depend on which rows were skipped.
 _NUMBER_TYPES = {
@@ -35,6 +32,18 @@ _NUMBER_TYPES = {
 }
 _LONGEST_REPEATED = 4000
 _FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
+
+
+def extracted_columns(categories: Categories) -> tuple[str, ...]:
+    """Return the columns that hold the answers of `extract`.
+
+    Without a list there is no `category`, so an input's column of that name keeps it.
+    """
+    return (
+        *("aspect", "start", "end", "confidence", "polarity", *POLARITIES, "opinions", "sentence"),
+        *("category",) * bool(categories),
+        "note",
+    )
 
 
 def table_header(answers: Sequence[str], in_columns: bool) -> list[str]:
@@ -135,17 +144,40 @@ def summary_frame(summary: ReviewSummary) -> "DataFrame":
 
 
 def _rows(result: Result, header: Sequence[str]) -> Iterator[list[object]]:
-    """Flatten a result's JSON into a row for each aspect, or else into one. None is no value."""
+    """Flatten a result's JSON into at least one row. None is no value."""
     fields = result.to_json()
-    fields["note"] = result.skipped or result.note or None
+    fields |= {"note": result.skipped or result.note or None, "opinions": None}
     if isinstance(result, Prediction) and "topics" in header:
         explanation = result.explanation or Explanation([], [])
         fields |= {"topics": "; ".join(explanation.topic_lines()), "words": explanation.word_line()}
-    for aspect in fields.get("aspects") or [{}]:
-        cells = fields | aspect
+    found = _found_cells(result, fields["aspects"]) if isinstance(result, ExtractedText) else []
+    for own_cells in found or [{}]:
+        cells = fields | own_cells
         cells |= cells.get("probabilities") or {}
-        cells["opinions"] = "; ".join(words["text"] for words in cells.get("opinions", ())) or None
         yield [cells.get(name) for name in header]
+
+
+def _found_cells(result: ExtractedText, aspects: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Return a row for each aspect, and one for each opinion that those rows do not show.
+
+    Such an opinion has no aspect, or another polarity or category than its aspect's row. Its own
+    `aspect` cell is empty either way, so that a table names each aspect exactly once.
+    """
+    by_span = {
+        aspect.span: cells | {"opinions": result.words(*aspect.opinions) or None}
+        for aspect, cells in zip(result.aspects, aspects, strict=True)
+    }
+    rows = [(span[0], cells) for span, cells in by_span.items()]
+    for group in result.grouped_opinions():
+        first = group[0]
+        of_aspect = by_span.get(first.aspect) if first.aspect else None
+        if of_aspect and of_aspect["polarity"] == first.polarity and "category" not in of_aspect:
+            of_aspect["category"] = first.category
+        else:
+            words = result.words(*(opinion.words for opinion in group if opinion.words))
+            cells = first.to_json(result.review) | {"aspect": None, "opinions": words or None}
+            rows.append((first.start, cells))
+    return [cells for _, cells in sorted(rows, key=lambda row: row[0])]
 
 
 def _unless_long(cell: object, above: object) -> object:

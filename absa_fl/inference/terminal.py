@@ -1,19 +1,21 @@
 """Results and their summary, as tables in the terminal.
 
-The columns of results have fixed widths, so that no row waits for the last.
+The columns of a file's results have fixed widths, so that no row waits for the last.
 """
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from rich.cells import cell_len, set_cell_size
 
 from absa_fl.core import console
 from absa_fl.core.text import printable
-from absa_fl.inference.results import ExtractedText, Prediction
-from absa_fl.inference.summary import AspectCounts, ReviewSummary
+from absa_fl.data.categories import Categories
+from absa_fl.inference.results import ExtractedText, FoundOpinion, Prediction
+from absa_fl.inference.summary import AspectCounts, OpinionSummary, ReviewSummary
 
 _ASPECT_WIDTH, _VERDICT_WIDTH = 16, 29
+_CATEGORY_WIDTH, _SHOWN_CATEGORIES = 24, 20
 
 
 def show_lines(lines: Iterable[str]) -> None:
@@ -44,31 +46,70 @@ def prediction_lines(predictions: Iterable[Prediction]) -> Iterator[str]:
                 yield f"{'':8}{line}"
 
 
-def aspect_lines_of_text(results: Iterable[ExtractedText]) -> Iterator[str]:
-    """Yield each aspect of one text with its polarity and opinions, in columns without a header."""
+def opinion_lines_of_text(results: Iterable[ExtractedText]) -> Iterator[str]:
+    """Yield each opinion of one text, without a header and without any column that is empty."""
     (result,) = results
-    terms = [_one_line(result.words(aspect.span)) for aspect in result.aspects]
-    for term, aspect in zip(terms, result.aspects, strict=True):
-        padded = set_cell_size(term, max(map(cell_len, terms)))
-        opinions = _one_line(result.words(*aspect.opinions))
-        yield f"{padded}  {aspect.decision.label:8}  {opinions}".rstrip()
-    if not terms:
-        yield "The text was skipped." if result.skipped else "No aspect was found."
+    rows = []
+    for group in result.grouped_opinions():
+        cells = _opinion_cells(result, group)
+        if not (cells["aspect"] or cells["words"]):
+            cells["words"] = cells["sentence"]
+        rows.append([_one_line(cell) for title, cell in cells.items() if title != "sentence"])
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        padded = (set_cell_size(*cell) for cell in zip(row, widths, strict=True) if cell[1])
+        yield "  ".join(padded).rstrip()
+    if not rows:
+        yield "The text was skipped." if result.skipped else "No opinion was found."
 
 
-def aspect_lines_of_file(results: Iterable[ExtractedText]) -> Iterator[str]:
-    """Yield a row for each aspect, and one for each review without any."""
-    room, width = max(console.stdout.width - 54, 20), _ASPECT_WIDTH
-    yield f"{'line':>6}  {'aspect':{width}}  polarity  {'opinions':{width}}  sentence"
+def opinion_lines_of_file(
+    results: Iterable[ExtractedText], categories: Categories, has_words: bool
+) -> Iterator[str]:
+    """Yield a row for each opinion, and one for each review without any.
+
+    A column is left out if the model cannot fill it: it has no `categories`, or it never
+    `has_words` for an opinion.
+    """
+    widths = {"polarity": 8, "aspect": 14} | ({"words": 16} if has_words else {})
+    if categories:
+        longest = max(cell_len(category.name) for category in categories)
+        widths = {"category": min(max(longest, len("category")), _CATEGORY_WIDTH)} | widths
+    answer_width = sum(widths.values()) + 2 * (len(widths) - 1)
+    widths["sentence"] = room = max(console.stdout.width - answer_width - 10, 16)
+
+    def row(line: object, cells: Mapping[str, str]) -> str:
+        fitted = (_fitted(cells[title], width) for title, width in widths.items())
+        return f"{line:>6}  {'  '.join(fitted)}".rstrip()
+
+    yield row("line", {title: title for title in widths})
     for result in results:
-        for aspect in result.aspects:
-            term = _fitted(result.words(aspect.span), width)
-            opinions = _fitted(result.words(*aspect.opinions), width)
-            sentence = _fitted(result.words(aspect.sentence), room).rstrip()
-            yield f"{result.line:6}  {term}  {aspect.decision.label:8}  {opinions}  {sentence}"
-        if not result.aspects:
-            why = _fitted(f"skipped: {result.skipped}" if result.skipped else "-", 2 * width + 12)
+        for group in result.grouped_opinions():
+            yield row(result.line, _opinion_cells(result, group))
+        if not result.opinions:
+            why = _fitted(f"skipped: {result.skipped}" if result.skipped else "-", answer_width)
             yield f"{result.line:6}  {why}  {_fitted(result.text, room)}".rstrip()
+
+
+def show_opinion_summary(summary: OpinionSummary) -> None:
+    """Print how many reviews complain and praise, in all and in the most criticised categories."""
+    ranked = sorted(summary.by_category.items(), key=lambda item: -item[1].complaints)
+    rows = [
+        [name or "(none)", *(f"{count:,}" for count in vars(counts).values())]
+        for name, counts in ranked[:_SHOWN_CATEGORIES]
+    ]
+    if rows:
+        console.say()
+        console.show_table(["category", "reviews", "with a complaint", "with praise"], rows)
+    if more := len(ranked[_SHOWN_CATEGORIES:]):
+        console.say(f"Further categories: {more:,}.")
+    total = summary.total
+    console.say(
+        f"\nReviews read: {total.reviews:,}. With a complaint: {total.complaints:,}. "
+        f"With praise: {total.praise:,}."
+    )
+    if not summary.finds_implicit:
+        console.say("This model finds only opinions that name an aspect, so it misses complaints.")
 
 
 def show_summary(summary: ReviewSummary) -> None:
@@ -86,6 +127,17 @@ def show_summary(summary: ReviewSummary) -> None:
         f"\nOf {summary.reviews:,} reviews, {summary.without_mention:,} mention none of these. "
         "The score is the positive share less the negative one."
     )
+
+
+def _opinion_cells(result: ExtractedText, group: Sequence[FoundOpinion]) -> dict[str, str]:
+    first = group[0]
+    return {
+        "category": first.category or "",
+        "polarity": first.polarity,
+        "aspect": result.words(first.aspect) if first.aspect else "",
+        "words": result.words(*(opinion.words for opinion in group if opinion.words)),
+        "sentence": result.words(first.sentence),
+    }
 
 
 def _one_line(text: str) -> str:

@@ -35,6 +35,7 @@ from absa_fl.insights.themes import (
     Themes,
     group_terms,
     sort_into_themes,
+    with_other_opinions,
 )
 
 _PHRASES, _QUOTES = 5, 2
@@ -47,7 +48,7 @@ _SIDES = POSITIVE, NEGATIVE
 class Phrase(NamedTuple):
     """A term with an opinion on it, such as "waiter" and "rude", and the reviews that say so."""
 
-    term: str
+    term: str  # It is empty if the opinion names no aspect.
     opinion: str  # It is empty if the model gives no opinions.
     reviews: list[int]
 
@@ -70,6 +71,7 @@ class Analysis:
     highlights: list[Highlights]
     tallies: Ints  # [themes, groups, periods + 1, 3]
     findings: list[Finding]
+    categories: int  # So many of the first themes are the user's categories.
 
 
 def analyse(collection: Collection, themes: Themes, warnings: Sequence[str]) -> Analysis:
@@ -104,19 +106,32 @@ def analyse(collection: Collection, themes: Themes, warnings: Sequence[str]) -> 
         skipped=count_lines([collection.skipped]),
         warnings=[*collection.warnings, *warnings],
     )
-    return Analysis(result, collection, shown, highlights, tallies, findings)
+    return Analysis(result, collection, shown, highlights, tallies, findings, themes.categories)
 
 
 def find_themes(
-    collection: Collection, mentions: Sequence[JudgedMention], embed: Embed, rules: ThemeRules
+    collection: Collection,
+    mentions: Sequence[JudgedMention],
+    embed: Embed,
+    rules: ThemeRules,
+    categories: Sequence[str] = (),
 ) -> Themes:
-    """Group the terms that a model has found, by how their sentences use them."""
+    """Make themes of the `categories`, and group the other terms by their use in sentences."""
 
     def in_sentence(mention: JudgedMention) -> Mention:
         text, (start, end) = collection.rows[mention.review].text, mention.span
         return Mention(text[slice(*mention.sentence)], text[start:end], start - mention.sentence[0])
 
-    return sort_into_themes(mentions, group_terms(map(in_sentence, mentions), embed), rules)
+    by_term, others = [], []
+    for mention in mentions:
+        if mention.category in categories:
+            others.append(mention)
+        elif mention.term:
+            by_term.append(mention)
+        else:
+            others.append(mention._replace(category=None))
+    of_terms = sort_into_themes(by_term, group_terms(map(in_sentence, by_term), embed), rules)
+    return with_other_opinions(of_terms, others, categories)
 
 
 def tally(collection: Collection, themes: Sequence[Theme]) -> Ints:
@@ -149,7 +164,7 @@ def _commonest_phrases(theme: Theme, polarity: int, rows: Sequence[Row]) -> list
             key = term_key(mention.term)
             spellings.setdefault(key, Counter())[as_shown(mention.term)] += 1
             for opinion in [as_shown(words_at(text, span)) for span in mention.opinions] or [""]:
-                if len(mention.term) + len(opinion) <= _LONGEST_PHRASE:
+                if 0 < len(mention.term) + len(opinion) <= _LONGEST_PHRASE:
                     reviews.setdefault((key, opinion), {})[stance.review] = None
     phrases = [phrase for phrase in reviews if phrase[1]] or list(reviews)
     phrases.sort(key=lambda phrase: (-len(reviews[phrase]), phrase))
@@ -168,7 +183,7 @@ def _best_quotes(theme: Theme, polarity: int, rows: Sequence[Row]) -> list[Judge
 
     def rank(mention: JudgedMention) -> tuple[bool, bool, bool, float]:
         readable = mention.sentence[1] - mention.sentence[0] in _QUOTE_LENGTHS
-        is_usual = as_shown(mention.term) in usual
+        is_usual = not mention.term or as_shown(mention.term) in usual
         return readable, bool(mention.opinions), is_usual, round(mention.confidence, 4)
 
     surest = [

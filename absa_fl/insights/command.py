@@ -9,23 +9,31 @@ from typing import Annotated
 from typer import Option
 
 from absa_fl.config import flags
-from absa_fl.config.manifest import check_threshold
+from absa_fl.config.manifest import (
+    Extraction,
+    check_finds_aspects,
+    check_reads_categories,
+    check_threshold,
+)
 from absa_fl.core import console
 from absa_fl.core.console import JsonFlag, result_output
 from absa_fl.core.errors import AbsaError
 from absa_fl.core.files import check_files, private_as, write_text
 from absa_fl.core.text import printable
 from absa_fl.core.versioned import write_json
+from absa_fl.data.categories import Categories
 from absa_fl.data.options import read_options
 from absa_fl.data.reading_flags import Reading, with_reading_flags
 from absa_fl.data.reviews import rows_with_columns
 from absa_fl.data.source import REVIEWS, Source
 from absa_fl.inference.command_io import (
+    CategoriesFlag,
     CsvFlag,
     ModelFlags,
     check_words,
     in_utf8,
     open_result,
+    read_categories_flag,
     report_reading,
 )
 from absa_fl.inference.summary import AspectSummary
@@ -50,6 +58,7 @@ def insights(
     as_of: Annotated[
         str | None, Option(help="The day that '3 days ago' counts from, or the column that has it.")
     ] = None,
+    categories: CategoriesFlag = None,
     themes: Annotated[
         Path | None, Option(help="A TOML file that renames, merges and corrects themes.")
     ] = None,
@@ -80,6 +89,10 @@ def insights(
     check_threshold(threshold)
     if threshold is not None and aspects is not None:
         raise AbsaError("--threshold is for aspects that the model finds. Drop it, or --aspects.")
+    # A model's own list may be that of another trade, so it makes the themes only on request.
+    listed = () if categories is None else read_categories_flag(categories)
+    if listed != () and aspects is not None:
+        raise AbsaError("--categories and --aspects both set the themes. Give one of them.")
     named = None if aspects is None else AspectSummary(aspects)
     if named and len(named.terms) > MOST_THEMES:
         raise AbsaError(f"--aspects names {len(named.terms)} themes. Give up to {MOST_THEMES}.")
@@ -100,7 +113,10 @@ def insights(
     collection = replace(
         collect_reviews(rows_with_columns(source), choices), text_columns=source.text_columns
     )
-    if not (named_model.manifest().extraction or named):
+    extraction = named_model.manifest().extraction
+    if listed != ():
+        listed = _categories_for(extraction, listed)
+    if not (extraction or named):
         raise AbsaError(
             "This model cannot find aspects. Name them, as in --aspects battery,screen, "
             "or train one with --find-aspects."
@@ -113,7 +129,7 @@ def insights(
 
     stdout = sys.stdout
     with result_output(as_json or as_csv) as emit:
-        analysis = read_and_analyse(named_model.load(), collection, rules, named, threshold)
+        analysis = read_and_analyse(named_model.load(), collection, rules, named, threshold, listed)
         result = analysis.result
         with private_as([file]), ExitStack() as stack:
             for target in targets:
@@ -130,12 +146,21 @@ def insights(
         for warning in result.warnings:
             console.warn(warning)
         tables.show_insights(result)
+        if extraction and extraction.categories and categories is None and not named:
+            console.say("To make the model's own categories the themes, add --categories model.")
         if saved := [str(target) for target in (*targets, reviews) if target]:
             console.say(f"Saved in {', '.join(saved)}.")
         if as_csv:
             tables.write_figures(result, in_utf8(stdout))
         else:
             emit(result)
+
+
+def _categories_for(extraction: Extraction | None, listed: Categories | None) -> Categories:
+    """Return the `listed` categories or else the model's own, or refuse the model."""
+    if not (categories := check_reads_categories(check_finds_aspects(extraction), listed)):
+        raise AbsaError("This model remembers no categories. Give --categories A,B,C or FILE.toml.")
+    return categories
 
 
 def _output_files(

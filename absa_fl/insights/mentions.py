@@ -24,6 +24,8 @@ _NEGATION_REACH = 25
 
 
 class JudgedMention(NamedTuple):
+    """An opinion in a review. If it names no aspect, its `term` and its `span` are empty."""
+
     review: int  # Its place in the collection.
     term: str  # As the review spells it, less any markup.
     span: Span
@@ -31,18 +33,28 @@ class JudgedMention(NamedTuple):
     polarity: int  # An index into POLARITIES.
     confidence: float  # That both the span and the polarity are right.
     opinions: Sequence[Span] = ()
+    category: str | None = None
 
 
 def found_mentions(finder: "AspectFinder", rows: Iterable[Row]) -> Iterator[JudgedMention]:
-    """Yield the aspects that the model finds by itself."""
+    """Yield the opinions that the model finds by itself."""
     for place, result in enumerate(finder.extract(rows)):
         text = result.text
-        for aspect in result.aspects:
-            polarity, probability = _polarity_and_probability(aspect.decision)
-            opinions = [_with_negation(text, span) for span in aspect.opinions]
-            term, confidence = words_at(text, aspect.span), aspect.confidence * probability
+        decisions = {aspect.span: aspect.decision for aspect in result.aspects}
+        for group in result.grouped_opinions():
+            first = group[0]
+            span, confidence = first.aspect or (first.start, first.start), first.confidence
+            if first.aspect:
+                confidence *= decisions[first.aspect].probabilities[first.polarity]
             yield JudgedMention(
-                place, term, aspect.span, aspect.sentence, polarity, confidence, opinions
+                review=place,
+                term=words_at(text, span),
+                span=span,
+                sentence=first.sentence,
+                polarity=POLARITIES.index(first.polarity),
+                confidence=confidence,
+                opinions=[_with_negation(text, item.words) for item in group if item.words],
+                category=first.category,
             )
 
 

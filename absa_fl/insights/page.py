@@ -9,7 +9,7 @@ import hashlib
 import json
 import random
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from importlib.resources import files
 from itertools import pairwise
@@ -17,10 +17,12 @@ from typing import NamedTuple
 
 from absa_fl.core.arrays import Ints
 from absa_fl.core.text import templates_of
+from absa_fl.data.aspects import Span
 from absa_fl.inference.results import with_languages_together
 from absa_fl.insights.analysis import Analysis
 from absa_fl.insights.dates import Periods
 from absa_fl.insights.findings import FALSE_ALARMS, FEWEST_REVIEWS, Finding
+from absa_fl.insights.mentions import JudgedMention
 from absa_fl.insights.result import Quote, Sentiment, points
 from absa_fl.insights.themes import Stance
 
@@ -239,10 +241,17 @@ def _record(analysis: Analysis, review: int, themes: list[_InTheme]) -> list[obj
     row, day = collection.rows[review], collection.dates[review]
     stances = []
     for theme, stance, phrases in themes:
-        marks = [[*mention.span, mention.polarity, mention.opinions] for mention in stance.mentions]
+        marks = [
+            [*mention.span, mention.polarity, _underlined(mention)] for mention in stance.mentions
+        ]
         stances.append([theme, stance.polarity, phrases, marks])
     place = int(collection.group_of[review]), int(collection.period_of[review])
     return [review, row.text, row.line, row.id, *place, str(day or ""), stances]
+
+
+def _underlined(mention: JudgedMention) -> Sequence[Span]:
+    """Return an opinion's words, or its sentence if it has neither words nor an aspect."""
+    return mention.opinions if mention.term or mention.opinions else [mention.sentence]
 
 
 def _json(value: object) -> str:

@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from absa_fl.core import console
 from absa_fl.core.arrays import Floats
 from absa_fl.core.errors import AbsaError
+from absa_fl.data.categories import Categories
 from absa_fl.data.document import Mention
 from absa_fl.inference.finder import AspectFinder
 from absa_fl.inference.predictor import Predictor
@@ -39,20 +40,22 @@ def read_and_analyse(
     rules: ThemeRules,
     aspects: AspectSummary | None = None,
     threshold: float | None = None,
+    categories: Categories = (),
 ) -> Analysis:
-    """Look for the named `aspects`, or without any, let the model find its own."""
+    """Look for the named `aspects`, or without any, let the model find and file the opinions."""
     collection, bundle = _readable(predictor, collection), predictor.bundle
     with console.counting("Reading", collection.rows, len(collection.rows)) as rows:
         if aspects:
             mentions = list(named_mentions(predictor, aspects, rows))
         else:
-            mentions = list(found_mentions(AspectFinder(bundle, threshold), rows))
+            mentions = list(found_mentions(AspectFinder(bundle, threshold, categories), rows))
     if aspects:
         named = aspects.terms
         leaders = {term_key(term): term_key(name) for name in named for term in named[name]}
         themes = sort_into_themes(mentions, leaders, rules, list(named))
     else:
-        themes = find_themes(collection, mentions, partial(term_vectors, bundle), rules)
+        names = [category.name for category in categories]
+        themes = find_themes(collection, mentions, partial(term_vectors, bundle), rules, names)
     return analyse(collection, themes, rules.unused_terms(mention.term for mention in mentions))
 
 

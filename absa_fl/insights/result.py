@@ -47,7 +47,10 @@ class CountedPhrase(JsonModel):
 
 
 class Quote(JsonModel):
-    """A sentence. Its aspect and its opinions are each a start and an end within `text`."""
+    """A sentence. Its aspect and its opinions are each a start and an end within `text`.
+
+    If it names no aspect, that span is empty.
+    """
 
     text: str
     polarity: str

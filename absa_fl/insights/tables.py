@@ -40,11 +40,13 @@ def write_reviews(analysis: Analysis, stream: TextIO) -> None:
     for theme in analysis.themes:
         for review, polarity, mentions in theme.stances:
             text = collection.rows[review].text
-            aspects = "; ".join(mention.term for mention in mentions)
+            aspects = "; ".join(mention.term for mention in mentions if mention.term)
             opinions = "; ".join(
                 words_at(text, span) for mention in mentions for span in mention.opinions
             )
-            themed[review].append([theme.name, POLARITIES[polarity], aspects, opinions or None])
+            themed[review].append(
+                [theme.name, POLARITIES[polarity], aspects or None, opinions or None]
+            )
     write_row = csv_writer(stream, _REVIEWS)
     groups, periods = [*collection.groups, None], [*collection.periods.names, None]
     for place, (row, day) in enumerate(zip(collection.rows, collection.dates, strict=True)):
@@ -104,7 +106,7 @@ def _of_theme(theme: ThemeResult) -> Iterator[_Cells]:
         yield from ({"kind": kind, kind: name, **_sentiment(part)} for name, part in parts.items())
     for kind, phrases in (("praise", theme.praise), ("complaint", theme.complaints)):
         for phrase in phrases:
-            words = f"{phrase.term}: {phrase.opinion}" if phrase.opinion else phrase.term
+            words = ": ".join(filter(None, (phrase.term, phrase.opinion)))
             yield {"kind": kind, "reviews": phrase.reviews, "text": words}
     for quote in theme.quotes:
         yield {"kind": f"{quote.polarity} quote", "text": quote.text}

@@ -4,12 +4,13 @@ The commonest terms are clustered by average linkage, and a rarer one joins the 
 that is near enough. Neither a review's group nor its date plays a part, so the grouping cannot make
 a change appear. `benchmarks/insights/themes.py` measures it.
 
-Each review then gets one polarity in each of its themes.
+With a list of categories, only the opinions that fit none are grouped in this way. Each review then
+gets one polarity in each of its themes.
 """
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ from absa_fl.insights.theme_file import AND_OTHERS, ThemeRules, as_shown, term_k
 Embed = Callable[[Sequence[Sequence[Mention]], int], Floats]  # As `reading.term_vectors`.
 
 NEGATIVE, NEUTRAL, POSITIVE = range(3)
+NO_ASPECT = "(no aspect named)"  # The theme of opinions that have neither a term nor a category.
 SHOWN_THEMES = 30  # Beside those that the user has named.
 SIMILARITY = 0.18  # The least mean cosine between the terms of two clusters that become one.
 
@@ -60,8 +62,9 @@ class Theme:
 
 
 class Themes(NamedTuple):
-    shown: list[Theme]  # With the most reviews first.
+    shown: list[Theme]  # With the most reviews first, among the categories and among the others.
     left_out: int
+    categories: int = 0  # So many of the first themes are the user's categories.
 
 
 def group_terms(
@@ -123,6 +126,30 @@ def sort_into_themes(
     return Themes(shown, len(ranked) - len(shown))
 
 
+def with_other_opinions(
+    of_terms: Themes, others: Sequence[JudgedMention], categories: Sequence[str]
+) -> Themes:
+    """Add the opinions that were not grouped by a term: each has a category, or names no aspect.
+
+    Each of the `categories` is a theme, even if no review mentions it.
+    """
+    members: dict[str | None, list[JudgedMention]] = {name: [] for name in (*categories, None)}
+    for mention in others:
+        members[mention.category].append(mention)
+    listed = [_theme(name, members[name], is_named=True) for name in categories]
+    unnamed = [_theme(NO_ASPECT, members[None], is_named=True)] if members[None] else []
+    taken = set(map(term_key, categories))
+    rest = [
+        replace(theme, name=f"{theme.name} (no category)")
+        if term_key(theme.name) in taken
+        else theme
+        for theme in of_terms.shown + unnamed
+    ]
+    for themes in (listed, rest):
+        themes.sort(key=lambda theme: -len(theme.stances))
+    return Themes(listed + rest, of_terms.left_out, len(listed))
+
+
 def sense_key(term: str) -> str:
     """Return what all spellings and listed synonyms of a term have in common."""
     key = term_key(term)
@@ -154,7 +181,7 @@ def _theme(name: str, mentions: Sequence[JudgedMention], is_named: bool) -> Them
     by_review: dict[int, list[JudgedMention]] = {}
     for mention in mentions:
         by_review.setdefault(mention.review, []).append(mention)
-    spellings = Counter(as_shown(mention.term) for mention in mentions)
+    spellings = Counter(as_shown(mention.term) for mention in mentions if mention.term)
     terms = [term for term, _ in spellings.most_common()]
     leading = sum(term_key(mention.term) == term_key(name) for mention in mentions)
     if not is_named and leading < _LEADING_SHARE * len(mentions):

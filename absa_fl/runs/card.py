@@ -18,8 +18,17 @@ from absa_fl.config.manifest import CARD, Lineage, Manifest, PrivateRun, Trainin
 from absa_fl.core.files import replacing
 from absa_fl.core.text import printable, templates_of
 from absa_fl.data.pinned import BENCHMARKS, PUBLIC_START, SPAN_BENCHMARKS, Credit, credits_of
-from absa_fl.runs.metrics import CORPUS, POOL, SAMPLE_TEXT, SCORE_TITLES, Metrics, named_scores
+from absa_fl.runs.metrics import (
+    CORPUS,
+    POOL,
+    SAMPLE_TEXT,
+    SCORE_KEYS,
+    SCORE_TITLES,
+    Metrics,
+    named_scores,
+)
 from absa_fl.runs.ownership import sealed
+from absa_fl.runs.tables import whole_opinion_notes
 
 # Every owner gets a server's model, and knows their own score. So a mean of two gives the other's.
 _FEWEST_SITES = 3
@@ -56,6 +65,9 @@ def card(manifest: Manifest, metrics: Metrics | None) -> bytes:
         metrics=metrics,
         rows=rows,
         titles={key: title for key, title in SCORE_TITLES.items() if key in scored},
+        whole_opinion_notes=whole_opinion_notes(
+            [kind for kind, key in SCORE_KEYS.items() if key in scored], "sentences"
+        ),
         fewest_sites=_FEWEST_SITES,
         mean=_MEAN,
         credits=_benchmark_credits(runs),
@@ -117,7 +129,7 @@ def _score_rows(metrics: Metrics) -> list[_ScoreRow]:
     rows = [
         _ScoreRow(name, result.test.rows, named_scores(result.test))
         for name, result in metrics.datasets.items()
-        if result.test and result.test.rows
+        if result.test and named_scores(result.test)
     ]
     if metrics.settings.engine != "deployed":
         return rows

@@ -15,7 +15,7 @@ from absa_fl.tasks.comparison import Comparison, Measure, judge
 from absa_fl.tasks.metrics import AnyScores, ExtractionScores, Scores
 from topic_model.topics import TopicSummary
 
-FORMAT_VERSION = 6
+FORMAT_VERSION = 7
 
 POOL = "all nodes"  # The one data set of a run whose nodes keep their own scores.
 # What `topics.origin` calls the two texts that a run's default topics can come from.
@@ -26,6 +26,18 @@ SCORE_TITLES = {
     "term_f1": "Term F1",
     "pair_f1": "Pair F1",
     "triplet_f1": "Triplet F1",
+    "complaint_f1": "Complaint F1",
+    "category_f1": "Category F1",
+    "quad_f1": "Quad F1",
+}
+# The key in `SCORE_TITLES` of each kind of match.
+SCORE_KEYS = {
+    "terms": "term_f1",
+    "pairs": "pair_f1",
+    "triplets": "triplet_f1",
+    "complaints": "complaint_f1",
+    "categories": "category_f1",
+    "quads": "quad_f1",
 }
 
 # The numbers of examples. None stands for a number that a node withholds.
@@ -250,9 +262,9 @@ class Metrics(JsonModel):
 
 def named_scores(scores: Scores) -> dict[str, float]:
     """Return those of the scores in `SCORE_TITLES` that the data set has, each from 0 to 1."""
-    named = {"accuracy": scores.accuracy, "macro_f1": scores.macro_f1}
+    named = {"accuracy": scores.accuracy, "macro_f1": scores.macro_f1} if scores.rows else {}
     if isinstance(scores, ExtractionScores):
-        spans = {"term_f1": scores.terms, "pair_f1": scores.pairs, "triplet_f1": scores.triplets}
+        spans = {key: getattr(scores, kind) for kind, key in SCORE_KEYS.items()}
         named |= {key: matches.f1 for key, matches in spans.items() if matches}
     return named
 
@@ -267,7 +279,10 @@ def summed_by_split(parts: Collection[BySplit]) -> BySplit:
 
 
 def _migrate(stored: dict[str, Any], version: int) -> None:
-    """Fill in what an earlier metrics.json lacks. Before 6, its version told only its features."""
+    """Fill in what an earlier metrics.json lacks. Before 6, its version told only its features.
+
+    Version 7 added the scores of whole opinions, which are None where a file lacks them.
+    """
     stored["version"] = FORMAT_VERSION
     settings = stored["settings"]
     settings.setdefault("public_start", False)

@@ -69,6 +69,7 @@ def render(metrics: Metrics, name: str) -> str:
         open_nodes=_OPEN_NODES,
         scores=tables.scores_table(metrics),
         score_notes=tables.score_notes(metrics),
+        whole_opinions=tables.whole_opinions_section(metrics),
         comparisons=tables.comparison_sections(metrics),
         cross_validated=tables.folds_table(metrics),
         measure=tables.measure(metrics),

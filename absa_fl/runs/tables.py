@@ -1,13 +1,13 @@
 """A run's scores and comparisons as tables and sentences, for the terminal and the report."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from statistics import fmean
 from typing import Any, NamedTuple
 
 from absa_fl.runs.metrics import POOL, Metrics, RunPrivacy
 from absa_fl.tasks.comparison import Comparison
-from absa_fl.tasks.metrics import ExtractionScores, Scores
+from absa_fl.tasks.metrics import COMPLAINTS, MATCHES, ExtractionScores, Scores
 
 OUTSIDE_LABELS = (
     "These scores used outside labels: the model first trained on MAMS and DMASTE, and on "
@@ -19,7 +19,8 @@ MARGIN_NOTE = (
 )
 
 _MAX_NAMED_NODES = 2
-_MATCHES = ("terms", "pairs", "triplets")
+_MATCH_TITLES = "precision", "recall", "F1"
+_OF_ASPECTS, _OF_WHOLE_OPINIONS = MATCHES[:COMPLAINTS], MATCHES[COMPLAINTS:]
 
 
 class TextTable(NamedTuple):
@@ -27,8 +28,8 @@ class TextTable(NamedTuple):
     rows: list[list[str]]
 
 
-class ComparisonSection(NamedTuple):
-    """One question, with each data set's answer."""
+class Section(NamedTuple):
+    """One question or kind of score, with each data set's figures."""
 
     title: str
     table: TextTable
@@ -41,8 +42,9 @@ def scores_table(metrics: Metrics) -> TextTable:
     devs, tests = [result.dev for result in results], [result.test for result in results]
     columns = {f"dev {measure(metrics)}": _column(devs, "f1")}
     if metrics.finds_aspects:
-        columns["macro-F1"] = _column(tests, "macro_f1")  # A short title, to fit 80 characters.
-        for kind in _MATCHES:
+        # A short title, to fit 80 characters. Data with categories alone has no aspect to judge.
+        columns["macro-F1"] = [test.macro_f1 if test and test.rows else None for test in tests]
+        for kind in _OF_ASPECTS:
             columns[kind] = _column(_column(tests, kind), "f1")
     else:
         columns["test accuracy"] = _column(tests, "accuracy")
@@ -72,8 +74,8 @@ def score_notes(metrics: Metrics) -> list[str]:
         notes.append(
             "Terms, pairs (with the polarity) and triplets (with an opinion too) are exact-match "
             f"test F1, for aspects with a confidence of at least {scores.threshold:g}. Macro-F1 is "
-            "for the true aspects' polarities. F1 alone is that of pairs, or with incomplete "
-            "marks, macro-F1."
+            "for the true aspects' polarities. F1 alone is that of pairs, or where the marks "
+            "allow none, of categories, of complaints, or macro-F1."
         )
     if privacy_note := _privacy_note(metrics):
         notes.append(privacy_note)
@@ -82,6 +84,32 @@ def score_notes(metrics: Metrics) -> list[str]:
     if metrics.paper:
         notes.append(f"The paper's column is its headline run: {metrics.paper.setting}.")
     return notes
+
+
+def whole_opinions_section(metrics: Metrics) -> Section | None:
+    """Tabulate the test scores of whole opinions, for each data set whose marks allow some."""
+    tests = [(name, result.test) for name, result in metrics.datasets.items()]
+    rows = [
+        [name, *row]
+        for name, test in tests
+        if isinstance(test, ExtractionScores)
+        for row in _match_rows(test, _OF_WHOLE_OPINIONS)
+    ]
+    if not rows:
+        return None
+    table = TextTable(["data set", "test score", *_MATCH_TITLES, "to find"], rows)
+    notes = whole_opinion_notes({kind for _, kind, *_ in rows}, "sentences")
+    return Section("Whole opinions", table, [notes])
+
+
+def whole_opinion_notes(kinds: Container[str], texts: str) -> str:
+    """Explain these `kinds` of score, which were counted in "sentences" or in whole "texts"."""
+    notes = {
+        "complaints": f"Complaints are the {texts} that have a negative opinion.",
+        "categories": f"Categories are the pairs of a category and a polarity that {texts} have.",
+        "quads": "Quads need an opinion's aspect, words, category and polarity.",
+    }
+    return " ".join(note for kind, note in notes.items() if kind in kinds)
 
 
 def folds_table(metrics: Metrics) -> TextTable | None:
@@ -115,15 +143,10 @@ def privacy_table(privacy: RunPrivacy) -> TextTable:
 
 def matches(scores: ExtractionScores) -> TextTable:
     """Tabulate the exact matches in one file."""
-    rows = [
-        [kind, *map(points, (match.precision, match.recall, match.f1)), f"{match.gold:,}"]
-        for kind in _MATCHES
-        if (match := getattr(scores, kind))
-    ]
-    return TextTable(["exact match", "precision", "recall", "F1", "in the file"], rows)
+    return TextTable(["exact match", *_MATCH_TITLES, "in the file"], _match_rows(scores, MATCHES))
 
 
-def comparison_sections(metrics: Metrics) -> list[ComparisonSection]:
+def comparison_sections(metrics: Metrics) -> list[Section]:
     """Return every comparison that a run has made."""
     results, sections = metrics.datasets.items(), []
     if alone := {name: result.alone.comparison for name, result in results if result.alone}:
@@ -148,9 +171,13 @@ def scores_sentence(scores: Scores, data: str) -> str:
         f"On {data}, macro-F1 is {points(scores.macro_f1)} and accuracy "
         f"{points(scores.accuracy)}, on {scores.rows:,} rows."
     )
-    if isinstance(scores, ExtractionScores) and scores.pairs:
-        sentence += f" Pair F1 is {points(scores.pairs.f1)}."
-    return sentence
+    if not isinstance(scores, ExtractionScores):
+        return sentence
+    if not scores.rows:
+        sentence = f"On {data}, no aspect has a polarity to score."
+    named = {"Pair": scores.pairs, "Complaint": scores.complaints, "Category": scores.categories}
+    more = [f"{name} F1 is {points(match.f1)}." for name, match in named.items() if match]
+    return " ".join([sentence, *more])
 
 
 def verdict_sentence(comparison: Comparison, baseline: str) -> str:
@@ -214,7 +241,7 @@ def reasons(counts: Mapping[str, int]) -> str:
 
 def _section(
     title: str, baseline: str, model: str, comparisons: Mapping[str, Comparison], how: str
-) -> ComparisonSection:
+) -> Section:
     """Tabulate `comparisons`, whose two scores get the headings `baseline` and `model`."""
     header = ["data set", "rows", baseline, model, "gain", "margin", "verdict"]
     rows, notes = [], []
@@ -231,7 +258,15 @@ def _section(
         for measure, names in by_measure.items()
     )
     explanation = f"The scores are {measures} {how}. {MARGIN_NOTE}"
-    return ComparisonSection(title, TextTable(header, rows), [explanation, *notes])
+    return Section(title, TextTable(header, rows), [explanation, *notes])
+
+
+def _match_rows(scores: ExtractionScores, kinds: Iterable[str]) -> list[list[str]]:
+    return [
+        [kind, *map(points, (match.precision, match.recall, match.f1)), f"{match.gold:,}"]
+        for kind in kinds
+        if (match := getattr(scores, kind))
+    ]
 
 
 def _privacy_note(metrics: Metrics) -> str | None:

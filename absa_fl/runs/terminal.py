@@ -121,7 +121,8 @@ def _show_epoch(epoch: Epoch, epochs: int) -> None:
         line = f"Epoch {epoch.epoch}/{epochs}: loss {epoch.loss:.3f}"
     if epoch.mean_dev_f1 is not None:
         each = ", ".join(
-            f"{name} {100 * dev.f1:.1f} on {dev.rows:,} rows" for name, dev in epoch.dev.items()
+            f"{name} {100 * dev.f1:.1f}" + f" on {dev.rows:,} rows" * bool(dev.rows)
+            for name, dev in epoch.dev.items()
         )
         finds = any(isinstance(dev, ExtractionScores) for dev in epoch.dev.values())
         line += f", dev {'F1' if finds else 'macro-F1'} {100 * epoch.mean_dev_f1:.1f} ({each})"
@@ -134,6 +135,8 @@ def _show_results(metrics: Metrics, folder: RunFolder) -> None:
     console.say()
     for note in tables.score_notes(metrics):
         console.say(f"{note}\n")
+    if section := tables.whole_opinions_section(metrics):
+        _show_section(section, text_columns=(0, 1))
     _show_comparisons(metrics)
     if metrics.privacy:
         console.show_table(*tables.privacy_table(metrics.privacy))
@@ -154,6 +157,10 @@ def _show_comparisons(metrics: Metrics) -> None:
         console.show_table(*table)
         console.say()
     for section in tables.comparison_sections(metrics):
-        console.say(f"{section.title}\n")
-        console.show_table(*section.table, text_columns=(0, len(section.table.header) - 1))
-        console.say("\n".join(["", *section.notes, ""]))
+        _show_section(section, text_columns=(0, len(section.table.header) - 1))
+
+
+def _show_section(section: tables.Section, text_columns: tuple[int, ...]) -> None:
+    console.say(f"{section.title}\n")
+    console.show_table(*section.table, text_columns=text_columns)
+    console.say("\n".join(["", *section.notes, ""]))

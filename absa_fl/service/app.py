@@ -37,6 +37,7 @@ def create_app(model: ServedModel, worker: Executor, access: Access, limits: Lim
     """Return the app, whose `model` runs on the `worker`'s thread."""
     metrics, bodies = Metrics(), BodyReader(limits)
     batcher, finds_aspects = Batcher(model.answer, limits, metrics), bool(model.extraction)
+    reads_categories = bool(model.extraction and model.extraction.reads_categories)
 
     app = FastAPI(
         title="absa-fl",
@@ -53,12 +54,18 @@ def create_app(model: ServedModel, worker: Executor, access: Access, limits: Lim
     async def answer(request: Request, kind: type[schema.AnyRequest]) -> Response:
         batcher.queue.check_room()  # Under overload, a refusal should cost next to nothing.
         items = schema.parse(await bodies.read(request), kind).items()
+        if not reads_categories and any(map(_has_categories, items)):
+            raise Refusal(
+                409,
+                "This model has not learnt to read categories. Send none, or serve the model "
+                "`base` or one that starts from it.",
+            )
         results = await _results_unless_client_leaves(request, batcher, items)
         if sum(map(result_characters, results)) > limits.result_characters:
             raise Refusal(
                 413,
                 f"The results would have over {limits.result_characters:,} characters, as each "
-                "aspect repeats its sentence. Send fewer texts, or divide very long sentences.",
+                "opinion repeats its sentence. Send fewer texts, or divide very long sentences.",
             )
         return JSONResponse({"results": [result.to_json() for result in results]})
 
@@ -79,7 +86,7 @@ def create_app(model: ServedModel, worker: Executor, access: Access, limits: Lim
         openapi_extra=schema.request_body(schema.ExtractRequest),
     )
     async def extract(request: Request) -> Response:
-        """Find each text's aspects, with their polarities and opinion words."""
+        """Find each text's opinions, with their polarities, aspects, words and categories."""
         try:
             check_finds_aspects(model.extraction)
         except AbsaError as error:
@@ -106,7 +113,7 @@ def create_app(model: ServedModel, worker: Executor, access: Access, limits: Lim
         """Give the metrics in Prometheus's text format."""
         return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
-    app.router.routes.extend(_page_routes(finds_aspects, bool(access.token)))
+    app.router.routes.extend(_page_routes(finds_aspects, reads_categories, bool(access.token)))
     paths = {route.path for route in app.routes if isinstance(route, Route)}
     app.add_middleware(Guard, access, metrics, paths)
     schema.complete_openapi(app, bool(access.token))
@@ -118,6 +125,10 @@ class _DirectRoute(APIRoute):
 
     def get_route_handler(self) -> Callable[..., Any]:
         return self.endpoint
+
+
+def _has_categories(item: Item) -> bool:
+    return isinstance(item, schema.Review) and bool(item.listed and item.listed.categories)
 
 
 async def _results_unless_client_leaves(
@@ -136,11 +147,14 @@ async def _results_unless_client_leaves(
         leaving.cancel()
 
 
-def _page_routes(finds_aspects: bool, needs_token: bool) -> list[Route]:
+def _page_routes(finds_aspects: bool, reads_categories: bool, needs_token: bool) -> list[Route]:
     """Return the routes of the page on which one pastes a review and sees it marked."""
     template = templates_of("absa_fl.service").get_template("page.html.jinja")
     html = template.render(
-        finds_aspects=finds_aspects, needs_token=needs_token, longest=MAX_TEXT_CHARACTERS
+        finds_aspects=finds_aspects,
+        reads_categories=reads_categories,
+        needs_token=needs_token,
+        longest=MAX_TEXT_CHARACTERS,
     )
     folder = files("absa_fl.service")
     parts = {

@@ -3,13 +3,15 @@
 import asyncio
 import heapq
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, lru_cache
 from itertools import chain, islice
+from weakref import WeakKeyDictionary
 
+from absa_fl.data.categories import Categories
 from absa_fl.data.rows import Row
 from absa_fl.inference.finder import AspectFinder
 from absa_fl.inference.predictor import Predictor
@@ -17,7 +19,7 @@ from absa_fl.inference.results import ExtractedText, Prediction
 from absa_fl.model.memory import TopicMemory
 from absa_fl.service.limits import Limits, busy, failed, log_fault
 from absa_fl.service.middleware import Metrics
-from absa_fl.service.schema import Review
+from absa_fl.service.schema import RequestedList, Review
 
 Item = Row | Review  # Of /predict, or of /extract.
 Result = Prediction | ExtractedText
@@ -31,6 +33,7 @@ SMALL_REQUEST = 4000
 _ITEM_COST = 16  # In characters. Even an empty text takes some time.
 # The wait for more requests takes at most this share of the last batch's time, and this long.
 _GATHER_SHARE, _GATHER_SECONDS = 0.25, 0.05
+_CACHED_LISTS = 8  # A client usually sends the same categories with each request.
 
 
 @dataclass(eq=False)
@@ -209,38 +212,64 @@ class FairQueue:
 
 
 class ServedModel:
-    """Answers a batch of items of both routes. `threshold` is that of `AspectFinder`."""
+    """Answers a batch of items of both routes. The other arguments are those of `AspectFinder`."""
 
-    def __init__(self, predictor: Predictor, threshold: float | None = None) -> None:
+    def __init__(
+        self,
+        predictor: Predictor,
+        threshold: float | None = None,
+        categories: Categories | None = None,
+    ) -> None:
         bundle, self._predictor = predictor.bundle, predictor
-        self._finder = AspectFinder(bundle, threshold) if bundle.extraction else None
+        self._finder = AspectFinder(bundle, threshold, categories) if bundle.extraction else None
         self.extraction = bundle.extraction
+        if self._finder:
+            self._with_categories = lru_cache(_CACHED_LISTS)(self._finder.with_categories)
+        # A request of several batches has its list read once, however many others come between.
+        self._of_requests = WeakKeyDictionary[RequestedList, AspectFinder]()
         # The target memories depend on the weights alone, yet cost as much as a sentence or two.
         if type(memory := bundle.classifier.memory) is TopicMemory:
             memory.targets = cache(memory.targets)  # type: ignore[method-assign]
 
     def answer(self, items: Sequence[Item]) -> list[Result]:
-        """Return a result for each item, in order."""
-        rows = [item for item in items if not isinstance(item, Review)]
-        reviews = [item for item in items if isinstance(item, Review)]
-        predictions = self._predictor.predict(rows)
-        extractions = self._finder.extract(reviews) if self._finder else iter(())
-        return [
-            next(extractions) if isinstance(item, Review) else next(predictions) for item in items
-        ]
+        """Return a result for each item, in order. Reviews with the same list are read together."""
+        finders = [self._finder_of(item) if isinstance(item, Review) else None for item in items]
+        by_finder: dict[AspectFinder | None, list[Item]] = {}
+        for finder, item in zip(finders, items, strict=True):
+            by_finder.setdefault(finder, []).append(item)
+        results: dict[AspectFinder | None, Iterator[Result]] = {
+            finder: finder.extract(rows) if finder else self._predictor.predict(rows)
+            for finder, rows in by_finder.items()
+        }
+        return [next(results[finder]) for finder in finders]
+
+    def _finder_of(self, review: Review) -> AspectFinder | None:
+        if not (listed := review.listed):
+            return self._finder
+        if listed not in self._of_requests:
+            self._of_requests[listed] = self._with_categories(listed.categories)
+        return self._of_requests[listed]
 
 
 def result_characters(result: Result) -> int:
     """Return how much text a result's JSON would hold, without building it."""
     if isinstance(result, Prediction):
         return len(result.text) + len(result.aspect)
-    spans = chain(*((term.span, term.sentence, *term.opinions) for term in result.aspects))
-    return len(result.review.text) + sum(end - start for start, end in spans)
+    spans = chain(
+        *((term.span, term.sentence, *term.opinions) for term in result.aspects),
+        *((opinion.aspect, opinion.words, opinion.sentence) for opinion in result.opinions),
+    )
+    names = sum(len(opinion.category or "") for opinion in result.opinions)
+    return len(result.review.text) + names + sum(end - start for start, end in filter(None, spans))
 
 
 def _characters(item: Item) -> int:
-    """Return the item's length, which stands for the time that the model needs for it."""
-    return len(item.text) + len(item.aspect)
+    """Return the item's length, which stands for the time that the model needs for it.
+
+    The first review of a request also pays for the request's categories.
+    """
+    listed = item.listed if isinstance(item, Review) and item.line == 1 else None
+    return len(item.text) + len(item.aspect) + (listed.characters if listed else 0)
 
 
 def _cost(item: Item) -> int:

@@ -7,10 +7,10 @@ from typing import Annotated
 from typer import Option
 
 from absa_fl.config import flags
-from absa_fl.config.manifest import check_finds_aspects, check_threshold
+from absa_fl.config.manifest import check_finds_aspects, check_reads_categories, check_threshold
 from absa_fl.core.address import IP, Address, open_port
 from absa_fl.core.errors import AbsaError
-from absa_fl.inference.command_io import ModelFlags
+from absa_fl.inference.command_io import CategoriesFlag, ModelFlags, read_categories_flag
 from absa_fl.service.access import TOKEN_VARIABLE, Access
 from absa_fl.service.limits import Limits
 
@@ -28,6 +28,7 @@ def serve(
     queue: Annotated[
         int, Option(min=1, help="How many requests may wait for the model. More get 503.")
     ] = Limits.queued_requests,
+    categories: CategoriesFlag = None,
     threshold: flags.Threshold = None,
     context: flags.Context = "auto",
     device: flags.Device = "auto",
@@ -40,10 +41,11 @@ def serve(
     """
     ip = _parse_host(host)
     access = Access.of(ip, no_token)
+    listed = read_categories_flag(categories)
     named_model = ModelFlags(model, device, precision, memory_class, context)
     manifest = named_model.manifest()
-    if check_threshold(threshold):
-        check_finds_aspects(manifest.extraction)
+    if check_threshold(threshold) or listed:
+        check_reads_categories(check_finds_aspects(manifest.extraction), listed)
 
     # The port is opened first, so that a busy one is reported before the model loads.
     with open_port(Address(str(ip), port), "--port", "Give another --host") as listening:
@@ -51,7 +53,8 @@ def serve(
         from absa_fl.service.server import serve_until_stopped
 
         limits = Limits(queued_requests=queue)
-        serve_until_stopped(ServedModel(named_model.load(), threshold), listening, access, limits)
+        served = ServedModel(named_model.load(), threshold, listed)
+        serve_until_stopped(served, listening, access, limits)
 
 
 def _parse_host(host: str) -> IP:

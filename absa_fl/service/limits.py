@@ -9,6 +9,7 @@ from absa_fl.core.errors import AbsaError
 
 MAX_ITEMS = 256  # In one request.
 MAX_ASPECT_CHARACTERS = 200
+MAX_LIST_CHARACTERS = 50_000  # In the categories of one request. The model reads their examples.
 
 
 @dataclass(frozen=True)
@@ -16,7 +17,7 @@ class Limits:
     """What one request, and all of them together, may take in memory and in time."""
 
     body_bytes: int = 2**20
-    # Each found aspect repeats its sentence, so results can be far larger than their request.
+    # Each aspect and opinion repeats its sentence, so results can be far larger than their request.
     result_characters: int = 8_000_000
     queued_requests: int = 256
     queued_characters: int = 2_000_000

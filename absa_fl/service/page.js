@@ -8,8 +8,7 @@ form.addEventListener("submit", async (event) => {
   event.preventDefault();
   // Half of an emoji, as left by a careless cut, would be refused.
   const text = field("review").value.replace(/\p{Surrogate}/gu, "\ufffd");
-  const names = field("aspects").value.split(/[,\uff0c\u3001]/).map((name) => name.trim());
-  const named = [...new Set(names.filter(Boolean))];
+  const named = namesIn("aspects");
   field("result").hidden = button.disabled = true;
   say("Reading the review\u2026");
   try {
@@ -25,6 +24,11 @@ field("review").addEventListener("keydown", (event) => {
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) button.click();
 });
 
+function namesIn(id) {
+  const names = (field(id)?.value ?? "").replace(/\p{Surrogate}/gu, "\ufffd").split(/[,\uff0c\u3001]/);
+  return [...new Set(names.map((name) => name.trim()).filter(Boolean))];
+}
+
 async function post(path, body) {
   const headers = { "Content-Type": "application/json" };
   if (field("token")) headers.Authorization = `Bearer ${field("token").value.trim()}`;
@@ -37,26 +41,40 @@ async function post(path, body) {
   return answer.results;
 }
 
-// `find` and `judge` both give the aspects, the title of the table's last column, and any warning.
+// `find` and `judge` both give the spans to mark, the table's rows, what those are, and any warning.
+// A row has its cells under the titles of their columns. A span without a polarity is underlined.
 
 async function find(text) {
-  const [result] = await post("extract", { texts: [text] });
-  const aspects = result.aspects.map((aspect) => ({
-    ...aspect,
-    words: aspect.opinions.map((opinion) => opinion.text).join(", "),
+  const categories = namesIn("categories");
+  const [result] = await post("extract", { texts: [text], ...(categories.length && { categories }) });
+  // Without an aspect, an opinion's words carry its polarity, and without those its sentence does.
+  const sentences = result.opinions.filter(({ aspect, words }) => !aspect && !words);
+  const spans = [
+    ...sentences.map(({ sentence, sentence_start: start, polarity }) => ({ start, end: start + [...sentence].length, polarity })),
+    ...result.opinions.flatMap(({ aspect, words, polarity }) => (words ? { ...words, polarity: !aspect && polarity } : [])),
+    ...result.aspects,
+  ];
+  const rows = result.opinions.map(({ category, polarity, aspect, words, sentence }) => ({
+    Category: category,
+    Polarity: element("mark", polarity, polarity),
+    Aspect: aspect?.text,
+    Words: words?.text ?? (aspect ? "" : sentence),
   }));
-  return { aspects, title: "Opinion words", warning: result.skipped };
+  return { spans, rows, noun: "opinion", warning: result.skipped };
 }
 
 async function judge(text, named) {
   const results = await post("predict", { inputs: named.map((aspect) => ({ text, aspect })) });
-  const aspects = results.map((aspect) => ({
-    ...aspect,
-    end: aspect.start === null ? null : endOf(text, aspect.start, aspect.aspect),
-    opinions: [],
-    words: aspect.skipped ?? aspect.note ?? "",
+  const spans = results
+    .filter(({ start }) => start !== null)
+    .map(({ start, aspect, polarity }) => ({ start, end: endOf(text, start, aspect), polarity }));
+  const rows = results.map(({ aspect, polarity, probabilities, skipped, note }) => ({
+    Aspect: aspect,
+    Polarity: polarity ? element("mark", polarity, polarity) : "not judged",
+    Probability: polarity && `${Math.round(100 * probabilities[polarity])}%`,
+    Note: skipped ?? note,
   }));
-  return { aspects, title: "Note" };
+  return { spans, rows, noun: "aspect" };
 }
 
 // /predict gives only a start. The text may space the aspect differently, or have its plural.
@@ -68,25 +86,28 @@ function endOf(text, start, aspect) {
   return start + [...(match?.[0] ?? aspect)].length;
 }
 
-function show(text, { aspects, title, warning }) {
-  field("marked").replaceChildren(...marked(text, aspects));
-  field("words").textContent = aspects.some((aspect) => aspect.words) ? title : "";
+function show(text, { spans, rows, noun, warning }) {
+  field("marked").replaceChildren(...marked(text, spans));
+  const titles = Object.keys(rows[0] ?? {}).filter((title) => rows.some((row) => row[title]));
   const table = field("result").querySelector("table");
-  table.tBodies[0].replaceChildren(...aspects.map(row));
-  table.hidden = !aspects.length;
+  table.tHead.rows[0].replaceChildren(...titles.map((title) => Object.assign(element("th", title), { scope: "col" })));
+  table.tBodies[0].replaceChildren();
+  for (const row of rows) {
+    const line = table.tBodies[0].insertRow();
+    for (const title of titles) line.insertCell().append(row[title] ?? "");
+  }
+  table.hidden = !rows.length;
   field("result").hidden = false;
-  const count = ["No aspect", "1 aspect"][aspects.length] ?? `${aspects.length} aspects`;
+  const count = `${rows.length || "No"} ${noun}${rows.length > 1 ? "s" : ""}`;
   say(warning ? `${count}: ${warning}.` : `${count}.`, Boolean(warning));
 }
 
 // The service counts code points, whereas a JavaScript string counts an emoji as two.
-function marked(text, aspects) {
+// A later span covers an earlier one.
+function marked(text, spans) {
   const characters = [...text];
   const owners = characters.map(() => null);
-  const opinions = aspects.flatMap((aspect) => aspect.opinions);
-  for (const span of [...opinions, ...aspects]) {
-    if (span.start !== null) owners.fill(span, span.start, span.end);
-  }
+  for (const span of spans) owners.fill(span, span.start, span.end);
   const nodes = [];
   for (let start = 0, end = 0; start < characters.length; start = end) {
     const owner = owners[start];
@@ -97,19 +118,6 @@ function marked(text, aspects) {
     else nodes.push(element("u", words, "", "opinion"));
   }
   return nodes;
-}
-
-function row({ aspect, polarity, probabilities, words }) {
-  const name = element("th", aspect);
-  name.scope = "row";
-  const verdict = element("td", polarity ? "" : "not judged");
-  if (polarity) {
-    const percent = `${Math.round(100 * probabilities[polarity])}%`;
-    verdict.append(element("mark", polarity, polarity), " ", element("span", percent, "note"));
-  }
-  const line = element("tr", "");
-  line.append(name, verdict, element("td", words));
-  return line;
 }
 
 function element(tag, textContent, className = "", title = "") {

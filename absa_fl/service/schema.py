@@ -6,29 +6,33 @@ describe that JSON, and a test checks that they agree with it.
 """
 
 import codecs
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, Any, ClassVar, Literal
 
 from fastapi import FastAPI
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, SkipValidation, ValidationError
 from pydantic.json_schema import models_json_schema
 from pydantic_core import ErrorDetails
 
+from absa_fl.core.errors import AbsaError
+from absa_fl.data.categories import MOST_CATEGORIES, Categories, read_categories
 from absa_fl.data.rows import MAX_TEXT_CHARACTERS, Row, cell
 from absa_fl.service.access import PATHS_WITH_TOKEN
-from absa_fl.service.limits import MAX_ASPECT_CHARACTERS, MAX_ITEMS, Refusal
+from absa_fl.service.limits import MAX_ASPECT_CHARACTERS, MAX_ITEMS, MAX_LIST_CHARACTERS, Refusal
 
 REFUSALS = {
     400: "The body is not JSON.",
     401: "The token is missing or wrong.",
     403: "A service without a token was called under another name, or by another site.",
     408: "The body came too slowly.",
-    413: "The body, a text, the number of items or the results are too large.",
+    413: "The body, a text, the number of items, the categories or the results are too large.",
     415: "The body is not declared as application/json, or is compressed.",
     422: "A key is missing or unknown, or a value has the wrong type.",
     500: "The service failed on this request.",
     503: "The queue is full. Retry-After says when to try again.",
 }
-EXTRACT_REFUSALS = REFUSALS | {409: "This model cannot find aspects."}
+EXTRACT_REFUSALS = REFUSALS | {409: "This model cannot find aspects, or cannot read categories."}
 
 _FAULTS_SHOWN, _KEY_CHARACTERS_SHOWN = 10, 40
 _EXAMPLE = "The soup was lovely but the waiter was rude."
@@ -38,8 +42,24 @@ Text = Annotated[str, Field(max_length=MAX_TEXT_CHARACTERS, examples=[_EXAMPLE])
 Polarity = Literal["negative", "neutral", "positive"]
 
 
+@dataclass(frozen=True, eq=False)
+class RequestedList:
+    """The categories that one request brings. All of its reviews share this object."""
+
+    categories: Categories
+
+    @cached_property
+    def characters(self) -> int:
+        """The length of all that the model reads of them, with one more for each text."""
+        texts = (text for item in self.categories for text in (*item.wordings(), *item.examples))
+        return sum(len(text) + 1 for text in texts)
+
+
+@dataclass(frozen=True, slots=True)
 class Review(Row):
     """A row of /extract. Its type tells it from a row of /predict in a batch."""
+
+    listed: RequestedList | None = None  # None takes the service's own list.
 
 
 class _Request(BaseModel):
@@ -67,13 +87,26 @@ class PredictRequest(_Request):
         ]
 
 
+class CategoryDetails(_Request):
+    """What a category is about."""
+
+    description: str = ""
+    synonyms: list[str] = []
+    examples: list[str] = []
+    """Sentences from reviews that belong to it."""
+
+
 class ExtractRequest(_Request):
     FORM: ClassVar = '{"texts": ["..."]}'
 
     texts: list[Text] = Field(max_length=MAX_ITEMS)
+    # `read_categories` checks these, as it does for the command line.
+    categories: SkipValidation[list[str] | dict[str, str | CategoryDetails] | None] = None
+    """Names, or each name with its description. Without it, the service's own list is used."""
 
     def items(self) -> list[Review]:
-        return [Review(line, text) for line, text in enumerate(self.texts, start=1)]
+        listed = None if self.categories is None else _requested_list(self.categories)
+        return [Review(line, text, listed=listed) for line, text in enumerate(self.texts, start=1)]
 
 
 AnyRequest = PredictRequest | ExtractRequest
@@ -114,7 +147,7 @@ class Prediction(_Result):
 
 
 class Opinion(_Response):
-    """Words that give an opinion on an aspect."""
+    """A span of an opinion. Offsets count code points from 0, and `end` is exclusive."""
 
     text: str
     start: int
@@ -132,14 +165,29 @@ class Aspect(_Response):
     polarity: Polarity
     probabilities: Probabilities
     opinions: list[Opinion]
+    """The words that judge it."""
+    sentence: str
+    sentence_start: int
+
+
+class WholeOpinion(_Response):
+    """An opinion that was found. Its category, its aspect and its words may each be null."""
+
+    polarity: Polarity
+    confidence: float
+    """That of its aspect, or without one, the probability that its sentence has such an opinion."""
+    category: str | None
+    aspect: Opinion | None
+    words: Opinion | None
     sentence: str
     sentence_start: int
 
 
 class Extraction(_Result):
-    """The aspects of one text, from left to right."""
+    """The named aspects of one text and all its opinions, each from left to right."""
 
     aspects: list[Aspect]
+    opinions: list[WholeOpinion]
 
 
 class PredictResponse(_Response):
@@ -208,6 +256,25 @@ def complete_openapi(app: FastAPI, has_token: bool) -> None:
         for path in PATHS_WITH_TOKEN:
             for operation in description["paths"][path].values():
                 operation["security"] = [{"token": []}]
+
+
+def _requested_list(given: object) -> RequestedList:
+    """Read a request's categories. A string is refused, since it could name a file of this host."""
+    if not isinstance(given, list | dict):
+        raise Refusal(
+            422, 'categories: Send names, as in ["Fees"], or descriptions, as in {"Fees": "..."}.'
+        )
+    try:
+        listed = RequestedList(read_categories(given))
+    except AbsaError as error:
+        raise Refusal(413 if len(given) > MOST_CATEGORIES else 422, str(error)) from None
+    if listed.characters > MAX_LIST_CHARACTERS:
+        raise Refusal(
+            413,
+            f"categories: A request's list may have {MAX_LIST_CHARACTERS:,} characters. Send fewer "
+            "examples, or give the list to the service with --categories.",
+        )
+    return listed
 
 
 def _describe_fault(fault: ErrorDetails) -> str:
