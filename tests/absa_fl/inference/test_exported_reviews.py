@@ -229,12 +229,13 @@ def test_one_review_over_the_limit_is_skipped_alone(form, model, tmp_path):
 def test_results_stay_in_proportion_to_a_review_without_punctuation(run, tmp_path):
     (file := tmp_path / "long.csv").write_text("text\n" + "the soup was cold and " * 900)
     for form in ("csv", "json"):
-        assert (
-            command("extract", run, file, "--out", out := tmp_path / f"out.{form}").returncode == 0
-        )
-        assert out.stat().st_size < 2_000_000  # The whole text for each aspect takes 18 MB.
+        assert command("extract", run, file, "--out", tmp_path / f"out.{form}").returncode == 0
+    # The whole text for each aspect would take 18 MB.
+    assert (tmp_path / "out.csv").stat().st_size < 2_000_000
+    (result,) = json.loads((tmp_path / "out.json").read_text())
+    assert max(len(found["sentence"]) for found in result["aspects"] + result["opinions"]) < 500
     with (tmp_path / "out.csv").open(encoding="utf-8-sig") as stream:
-        rows = list(csv.DictReader(stream))
+        rows = [row for row in csv.DictReader(stream) if row["aspect"]]
     assert len(rows) > 800
     assert all(rows[0]["text"][int(row["start"]) :].startswith(row["aspect"]) for row in rows)
 

@@ -25,8 +25,8 @@ def finder(lexicon_run):
 
 def test_one_text_gives_a_line_for_each_aspect(lexicon_run):
     said = command("extract", lexicon_run, "--text", TEXT).stdout
-    assert said == "soup    positive  lovely\nwaiter  negative  rude\n"
-    assert "No aspect" in command("extract", lexicon_run, "--text", "We went home.").stdout
+    assert said == "positive  soup    lovely\nnegative  waiter  rude\n"
+    assert "No opinion" in command("extract", lexicon_run, "--text", "We went home.").stdout
 
 
 def test_a_result_has_its_keys_and_predict_agrees(lexicon_run, finder):
@@ -116,7 +116,7 @@ def test_a_csv_file_has_a_row_for_each_aspect_and_no_formula(reviews, lexicon_ru
     assert "skipped, no text: line 4" in done.stderr
     command("extract", lexicon_run, reviews, "--out", out := tmp_path / "out.jsonl")
     assert [json.loads(line)["line"] for line in out.read_text().splitlines()] == [2, 3, 4]
-    assert "waiter            negative  rude" in command("extract", lexicon_run, reviews).stdout
+    assert "negative  waiter          rude" in command("extract", lexicon_run, reviews).stdout
 
 
 def test_results_come_before_all_reviews_are_read(lexicon_run):

@@ -115,7 +115,7 @@ def test_reviews_without_any_aspect_still_give_a_page(lexicon_run, tmp_path):
     (file := tmp_path / "r.csv").write_text("text,shop,day\nwe went home,A,2026-01-01\n")
     flags = ["--by", "shop", "--date", "day", "--out", tmp_path / "p.html"]
     assert json_of("insights", lexicon_run, file, *flags)["themes"] == []
-    assert "found no aspect" in (tmp_path / "p.html").read_text()
+    assert "found no opinion" in (tmp_path / "p.html").read_text()
 
 
 @pytest.mark.parametrize(

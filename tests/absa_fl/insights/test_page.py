@@ -13,6 +13,8 @@ from absa_fl.insights.page import render
 from absa_fl.insights.reading import read_and_analyse
 from absa_fl.insights.theme_file import read_theme_file
 from tests.absa_fl.insights.conftest import BRANCH, HOSTILE
+from tests.support.opinions import REVIEW
+from tests.support.runs import command
 
 pytestmark = pytest.mark.slow
 
@@ -90,6 +92,21 @@ def test_a_review_stays_text_and_is_marked_after_an_emoji(opened, analysis):
     undated = page.locator("dialog li p").last
     assert undated.inner_text() == HOSTILE
     assert undated.locator("mark").first.inner_text() == "waiter"
+
+
+def test_an_opinion_without_an_aspect_is_underlined_in_its_review(opened, opinion_run, tmp_path):
+    (file := tmp_path / "r.txt").write_text(REVIEW)
+    command("insights", opinion_run, file, "--categories", "Weather", "--out", tmp_path / "i.html")
+    page, underlined = opened((tmp_path / "i.html").read_text()), {}
+    for row in page.locator("#themes tbody tr").all():
+        row.locator("button").first.click()
+        underlined[page.inner_text("#heading")] = page.locator("dialog u").all_inner_texts()
+        page.keyboard.press("Escape")
+    assert underlined == {
+        "Weather": ["rained"],
+        "soup": ["lovely"],
+        "(no aspect named)": ["we went home ."],
+    }
 
 
 def test_a_page_that_is_full_says_so_and_keeps_some_reviews_of_each_number(opened, analysis):

@@ -15,6 +15,12 @@ def finder(lexicon_run):
 
 
 @pytest.fixture(scope="session")
+def filer(opinion_run):
+    """A model that finds whole opinions, and reads categories."""
+    return Predictor.load(opinion_run, "cpu", "fp32", None)
+
+
+@pytest.fixture(scope="session")
 def judge(reference):
     """A model that cannot find aspects."""
     return Predictor.load(reference, "cpu", "fp32", None)

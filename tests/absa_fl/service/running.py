@@ -19,8 +19,8 @@ from tests.absa_fl.service.clients import PATIENCE, POISON
 class WatchedModel(ServedModel):
     """A real model that records its batches, waits while `free` is clear, and fails on POISON."""
 
-    def __init__(self, predictor):
-        super().__init__(predictor)
+    def __init__(self, predictor, categories):
+        super().__init__(predictor, categories=categories)
         self.batches, self.free, self.broken = [], threading.Event(), False
         self.free.set()
 
@@ -34,9 +34,9 @@ class WatchedModel(ServedModel):
 
 
 @contextmanager
-def running(predictor, access=None, **changes):
+def running(predictor, access=None, categories=None, **changes):
     """Yield a client of a new service. Its `model` is the service's."""
-    model, access = WatchedModel(predictor), access or Access(only_local=True)
+    model, access = WatchedModel(predictor, categories), access or Access(only_local=True)
     with (
         open_port(Address("127.0.0.1", 0), "", "") as port,
         ThreadPoolExecutor(1) as worker,

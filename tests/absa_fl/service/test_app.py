@@ -168,7 +168,10 @@ def test_the_manual_has_valid_examples_and_every_status_and_metric(service):
     for (path, body), kind in zip(examples, (ExtractRequest, PredictRequest), strict=True):
         assert kind.model_validate_json(body).items()
         assert service.post(path, content=body, headers=JSON).status_code == 200
-    ExtractResponse.model_validate_json(code_blocks("docs/service.md", "json")[0], extra="forbid")
+    answer, with_categories = code_blocks("docs/service.md", "json")
+    ExtractResponse.model_validate_json(answer, extra="forbid")
+    for body in with_categories.splitlines():
+        assert ExtractRequest.model_validate_json(body).items()[0].listed.categories
     statuses = service.get("/openapi.json").json()["paths"]["/extract"]["post"]["responses"]
     assert set(re.findall(r"^\| (\d{3}) \|", page, re.MULTILINE)) == set(statuses) - {"200"}
     named = re.findall(r"TYPE (absa_fl\w+)(?<!_created) ", service.get("/metrics").text)

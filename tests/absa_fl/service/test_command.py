@@ -49,10 +49,11 @@ def test_a_busy_port_shows_before_the_model_loads(reference, never_loads):
 
 
 @pytest.mark.slow
-def test_sigterm_finishes_what_is_in_flight_and_no_review_is_logged(lexicon_run, start):
-    flags, review = ["--precision", "int8", "--threshold", "0.01"], "my private soup was lovely"
+def test_sigterm_finishes_what_is_in_flight_and_no_review_is_logged(opinion_run, start):
+    flags = ["--precision", "int8", "--threshold", "0.01", "--categories", "FOOD"]
+    review = "my private soup was lovely"
     server = start(
-        "serve", lexicon_run, "--port=0", *flags, env=os.environ | {TOKEN_VARIABLE: TOKEN}
+        "serve", opinion_run, "--port=0", *flags, env=os.environ | {TOKEN_VARIABLE: TOKEN}
     )
     server.until("Serving")
     url, bearer = re.search(r"http://127\.0\.0\.1:\d+", server.said)[0], f"Bearer {TOKEN}"
@@ -77,5 +78,5 @@ def test_sigterm_finishes_what_is_in_flight_and_no_review_is_logged(lexicon_run,
     assert "private" not in said
     assert TOKEN not in said
     assert answer["results"][:1] == nearly(
-        json_of("extract", lexicon_run, "--text", review, *flags)
+        json_of("extract", opinion_run, "--text", review, *flags)
     )

@@ -5,6 +5,7 @@ from playwright.sync_api import expect
 
 from absa_fl.service.access import Access
 from tests.absa_fl.service.clients import TOKEN, held
+from tests.support.opinions import REVIEW
 
 pytestmark = pytest.mark.slow
 
@@ -37,12 +38,13 @@ def marks(page):
 def test_a_review_is_marked_by_code_points_and_stays_text(browser, service):
     page = opened(browser, service)
     review = "😀 😀 the soup was lovely 😀\nbut the waiter was rude"
-    assert mark(page, review=review) == "2 aspects."
+    assert mark(page, review=review) == "2 opinions."
     assert marks(page) == [("soup", "positive"), ("waiter", "negative")]
     assert page.locator("#marked u").all_inner_texts() == ["lovely", "rude"]
     assert page.text_content("#marked") == review
     assert page.locator("tbody td:last-child").all_inner_texts() == ["lovely", "rude"]
-    assert mark(page, review="it rained") == "No aspect."
+    assert mark(page, review="it rained") == "No opinion."
+    assert page.locator("#categories").count() == 0
 
     hostile = "<img src=x onerror=alert(1)> <b>soup</b> " + "w" * 300
     mark(page, review=hostile, aspects="<b>soup</b>, " + "w" * 150)
@@ -53,6 +55,24 @@ def test_a_review_is_marked_by_code_points_and_stays_text(browser, service):
         assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert page.faults == []
     assert all(url.startswith(str(service.base_url)) for url in page.requests)
+
+
+def test_whole_opinions_are_shown_under_the_users_categories(browser, serve, filer):
+    page = opened(browser, serve(filer))
+    assert mark(page, review=f"😀 {REVIEW}", categories="Weather, ,Staff") == "3 opinions."
+    assert [row.split("\t") for row in page.locator("table tr").all_inner_texts()] == [
+        ["Category", "Polarity", "Aspect", "Words"],
+        ["", "positive", "soup", "lovely"],
+        ["Weather", "negative", "", "rained"],
+        ["", "negative", "", "we went home ."],
+    ]
+    assert marks(page) == [
+        *(("soup", "positive"), ("rained", "negative"), ("we went home .", "negative"))
+    ]
+    mark(page, review="it rained", categories="")
+    assert page.inner_text("tbody tr").split("\t") == ["Weather", "negative", "rained"]
+    assert page.faults == []
+    assert "has both '<b>a' and '<B>A'" in mark(page, categories="<b>a,<B>A")
 
 
 def test_named_aspects_are_marked_with_a_token_and_a_model_that_finds_none(browser, serve, judge):
@@ -68,7 +88,7 @@ def test_named_aspects_are_marked_with_a_token_and_a_model_that_finds_none(brows
 
 def test_a_refusal_is_shown_in_the_place_of_the_last_result(browser, serve):
     page = opened(browser, service := serve(queued_requests=1))
-    assert mark(page, review="soup") == "1 aspect."
+    assert mark(page, review="soup") == "1 opinion."
     with held(service):
         assert "The queue is full" in mark(page)
     expect(page.locator("#result")).to_be_hidden()

@@ -1,0 +1,32 @@
+"""Texts with whole opinions and categories, by a rule that a tiny encoder learns without a mistake."""
+
+import csv
+import random
+
+# Each phrase always is this opinion: its aspect, its words, its polarity and its category.
+OPINIONS = {
+    "the soup was lovely": ("soup", "lovely", "positive", "Food"),
+    "the waiter was rude": ("waiter", "rude", "negative", "Staff"),
+    "it rained": ("", "rained", "negative", "Weather"),
+    "we went home": ("", "", "negative", "Leaving"),
+}
+CATEGORIES = sorted(category for *_, category in OPINIONS.values())
+REVIEW = "the soup was lovely but it rained . we went home ."
+
+
+def write_opinion_file(file, texts, seed):
+    source = random.Random(seed)
+    with file.open("w", encoding="utf-8", newline="") as stream:
+        writer = csv.writer(stream)
+        writer.writerow(["text", "aspect", "opinion", "polarity", "category"])
+        for _ in range(texts):
+            phrases = source.sample(list(OPINIONS), source.choice([0, 1, 1, 2]))
+            if "we went home" in phrases:  # Without a span, it is its sentence's only complaint.
+                phrases = ["we went home"]
+            parts = [*phrases, *source.choices("but and then , 😀".split(), k=source.randint(0, 4))]
+            source.shuffle(parts)
+            text = " ".join([*parts, "."] if source.random() < 0.5 else parts) or "then"
+            writer.writerows(
+                [[text, *OPINIONS[phrase]] for phrase in phrases] or [[text, *[""] * 4]]
+            )
+    return file
