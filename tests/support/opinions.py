@@ -1,4 +1,4 @@
-"""Texts with whole opinions and categories, by a rule that a tiny encoder learns without a mistake."""
+"""Texts with whole opinions and categories, by a rule so simple that a tiny encoder learns it."""
 
 import csv
 import random

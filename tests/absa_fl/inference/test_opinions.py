@@ -186,9 +186,6 @@ def test_evaluate_shows_the_scores_that_a_file_allows(opinion_run, tmp_path):
     assert kinds(write_opinion_file(tmp_path / "all.csv", 30, 1)) == dict.fromkeys(whole, "100.00")
     (file := tmp_path / "named.csv").write_text("text,aspect,polarity\nthe soup,soup,positive")
     assert list(kinds(file)) == ["terms", "pairs"]
-    file.write_text("text,aspect,category,polarity\nit rained,,Weather,negative")
-    assert list(kinds(file)) == ["complaints", "categories"]
-    assert "macro-F1" not in command("evaluate", opinion_run, file, "--split", "all").stdout
 
 
 def test_the_manuals_list_and_result_are_real(opinion_run, tmp_path):

@@ -11,7 +11,7 @@ NO_ASPECT = "(no aspect named)"
 
 @pytest.fixture(scope="module")
 def reviews(tmp_path_factory):
-    texts = ["the soup was lovely"] * 4 + ["it rained"] * 3 + ["we went home"] * 2
+    texts = ["soup was lovely"] * 4 + ["it rained"] * 3 + ["we went home"] * 2
     rows = [f"{number},{text}" for number, text in enumerate([*texts, "the waiter was rude"])]
     (file := tmp_path_factory.mktemp("opinions") / "r.csv").write_text(
         "\n".join(["id,text", *rows])

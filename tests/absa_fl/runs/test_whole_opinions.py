@@ -48,6 +48,7 @@ def spanless_run(lexicon, tmp_path_factory):
     folder = tmp_path_factory.mktemp("spanless")
     kinds = ["it rained {},,Weather,negative", "lovely {},,Food,positive"]
     rows = [kinds[number % 2].format("and " * number) for number in range(40)]
+    rows.append("the soup,soup,Food,positive")  # No held-out row has an aspect.
     (file := folder / "site.csv").write_text("\n".join(["text,aspect,category,polarity", *rows]))
     return simulate(lexicon, data=[file], epochs=1, track="tensorboard", out=folder / "run")
 
@@ -57,6 +58,8 @@ def test_data_with_categories_alone_has_their_scores_and_none_for_aspects(spanle
     assert all("site categories" in text and "site quads" not in text for text in (said, report))
     assert re.search(r"site 0 [\d.]+ 0 - - - -", said)
     assert "accuracy" not in report
+    evaluated = command("evaluate", spanless_run, spanless_run.parent / "site.csv", "--split=test")
+    assert ("categories" in evaluated.stdout, "macro-F1" in evaluated.stdout) == (True, False)
     assert set(card_scores(spanless_run)) == {"complaint_f1", "category_f1"}
     tracked = {key for key in scalars(spanless_run) if key.startswith("test/dataset-1/")}
     assert tracked == {"test/dataset-1/complaint_f1", "test/dataset-1/category_f1"}

@@ -95,7 +95,7 @@ BAD = {
     "a name twice": (["Fees", "fees"], 422, "has both"),
     "an unknown key": ({"Fees": {"file": "x"}}, 422, "a fault in `file`"),
     "many names": ([f"n{number}" for number in range(257)], 413, "the limit is 256"),
-    "many examples": (dict.fromkeys("ab", {"examples": ["x" * 999] * 30}), 413, "50,000"),
+    "many examples": ({name: {"examples": ["x" * 999] * 30} for name in "ab"}, 413, "50,000"),
 }
 
 
