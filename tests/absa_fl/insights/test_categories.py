@@ -38,7 +38,7 @@ def test_the_categories_come_first_and_what_fits_none_follows(opinion_run, revie
     with (tmp_path / "r.csv").open(encoding="utf-8-sig") as stream:
         row = list(csv.DictReader(stream))[4]
     assert (row["theme"], row["aspects"], row["opinions"]) == ("Weather", "", "rained")
-    assert "The themes from <bdi>soup</bdi> on" in (tmp_path / "i.html").read_text()
+    assert "soup</bdi>&rdquo; on hold" in (tmp_path / "i.html").read_text()
 
 
 def test_without_a_list_a_complaint_without_an_aspect_still_counts(opinion_run, reviews):
