@@ -9,7 +9,9 @@ A model reads a category's words, so a new list needs no training.
 
 import re
 import tomllib
+import unicodedata
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,13 +19,18 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints, Validation
 
 from absa_fl.core.errors import AbsaError
 from absa_fl.core.text import decode_lines
+from absa_fl.data.labels import is_absent
 
 MOST_CATEGORIES = 256
 MOST_EXAMPLES = 50
 LIST_FILE = "categories.toml"  # In a data folder, it describes the categories of its files.
-_MOST_BYTES = 2**20
+_MOST_BYTES, _LONGEST_NAME = 2**20, 255
+_OTHER_FILE = re.compile(r"[^,]+\.(?:txt|csv|tsv|xlsx|json|ya?ml)", re.IGNORECASE)
+_MARKDOWN_ESCAPE = re.compile(r"\\+(?=[_#&*])")
 
-_Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=255)]
+_Name = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=_LONGEST_NAME)
+]
 _Text = Annotated[str, StringConstraints(strip_whitespace=True, max_length=1000)]
 
 
@@ -53,11 +60,13 @@ def read_categories(given: GivenCategories, place: str = "categories") -> Catego
     if file := category_file(given):
         given, place = _table_in(file), str(file)
     elif isinstance(given, str):
-        given = [name for name in given.split(",") if name.strip()]
+        if _OTHER_FILE.fullmatch(given.strip()):
+            raise AbsaError(f"{place}: {given} is no TOML file. Name one, or give names: A,B,C.")
+        given = [name for name in re.split("[,;\\n\\uff0c\\u3001]", given) if name.strip()]
     if isinstance(given, Mapping):
         entries = [*given.items()]
     elif isinstance(given, Iterable):
-        entries = [(item, None) for item in given]
+        entries = [*map(_named, given)]
     else:
         raise AbsaError(f"{place} must be a list of names, or a TOML file.")
     if len(entries) > MOST_CATEGORIES:
@@ -67,7 +76,7 @@ def read_categories(given: GivenCategories, place: str = "categories") -> Catego
         )
     by_key: dict[str, Category] = {}
     for category in (_category(name, details, place) for name, details in entries):
-        if (first := by_key.setdefault(category_key(category.name), category)) is not category:
+        if (first := by_key.setdefault(category_key(category.name), category)) != category:
             raise AbsaError(f"{place} has both {first.name!r} and {category.name!r}. Keep one.")
     return tuple(by_key.values())
 
@@ -80,15 +89,48 @@ def category_file(given: object) -> Path | None:
     return Path(str(given)).expanduser() if is_file else None
 
 
+def list_file_in(folder: Path) -> Path | None:
+    """Return the file that describes a data folder's categories, if it has one."""
+    files = sorted(folder.iterdir()) if folder.is_dir() else []
+    return next((file for file in files if file.name.lower() == LIST_FILE), None)
+
+
+def category_names(cell: str) -> list[str]:
+    """Return the categories in a labelled file's cell, where ; or | may stand between several."""
+    names = (" ".join(name.split()) for name in re.split("[;|]", _MARKDOWN_ESCAPE.sub("", cell)))
+    return [name[:_LONGEST_NAME].strip() for name in names if not is_absent(name.strip("-"))]
+
+
+@lru_cache(maxsize=4096)
 def category_key(name: str) -> str:
     """Return a name as a model reads it, so that FOOD#QUALITY and "Food quality" are the same."""
-    return " ".join(re.sub(r"[#_/\\]", " ", name).casefold().split()) or name
+    folded = unicodedata.normalize("NFC", name.casefold())
+    return " ".join(re.sub(r"[#_/\\]", " ", folded).split()) or name
 
 
 def joined_lists(lists: Iterable[Categories]) -> Categories:
-    """Return the categories of all `lists`, each once, or none if they are too many for one list."""
-    by_key = {category_key(category.name): category for part in lists for category in part}
+    """Return the categories of all `lists`, or none if they are too many for one list.
+
+    Of two with one name, the first is kept, unless only the other says more than its name.
+    """
+    by_key: dict[str, Category] = {}
+    for category in (category for part in lists for category in part):
+        first = by_key.setdefault(key := category_key(category.name), category)
+        if _is_bare(first) and not _is_bare(category):
+            by_key[key] = category
     return tuple(by_key.values()) if len(by_key) <= MOST_CATEGORIES else ()
+
+
+def _is_bare(category: Category) -> bool:
+    return not (category.description or category.synonyms or category.examples)
+
+
+def _named(item: object) -> tuple[object, object]:
+    """Return the name and the details of a list's item, which may be a table with a `name`."""
+    if not isinstance(item, Mapping):
+        return item, None
+    details = {str(key).lower(): value for key, value in item.items()}
+    return details.pop("name", ""), details
 
 
 def _table_in(file: Path) -> object:
@@ -101,7 +143,8 @@ def _table_in(file: Path) -> object:
         content = tomllib.loads("\n".join(decode_lines(file.read_bytes(), str(file))))
     except tomllib.TOMLDecodeError as error:
         raise AbsaError(
-            f"{file} is not valid TOML: {error}. {advice} A name with a space needs quotes."
+            f"{file} is not valid TOML: {error}. {advice} A name with a space, a # or "
+            "another sign needs quotes."
         ) from error
     tables = [table for key, table in content.items() if key.lower() == "categories"]
     if len(content) != 1 or not (tables and tables[0] and isinstance(tables[0], dict | list)):
@@ -112,15 +155,17 @@ def _table_in(file: Path) -> object:
 def _category(name: object, details: object, place: str) -> Category:
     if isinstance(name, Category):
         return name
-    fields = details if isinstance(details, Mapping) else {"description": details or ""}
+    if not isinstance(details, Mapping):
+        details = {} if details is None else {"description": details}
+    fields = {str(key).lower(): value for key, value in details.items()}
+    if "name" in fields:
+        raise AbsaError(f"{place}: the category {str(name)[:60]!r} has a second name. Remove it.")
     try:
-        return Category.model_validate(
-            {str(k).lower(): v for k, v in fields.items()} | {"name": name}
-        )
+        return Category.model_validate(fields | {"name": name})
     except ValidationError as error:
         fault = error.errors()[0]
         raise AbsaError(
             f"{place}: the category {str(name)[:60]!r} has a fault in `{fault['loc'][0]}`: "
             f"{fault['msg']}. A category has a name, and may have a description, a list of "
-            "synonyms and a list of examples."
+            "synonyms and a list of examples. In TOML, a name with a dot needs quotes."
         ) from error

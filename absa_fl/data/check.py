@@ -2,14 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from itertools import combinations
+from itertools import chain, combinations
+from pathlib import Path
 
 from pydantic import Field
 
 from absa_fl.core.errors import AbsaError
 from absa_fl.core.validation import JsonModel
+from absa_fl.data.categories import Categories, category_key, read_categories
 from absa_fl.data.columns import is_counter
+from absa_fl.data.conventions import Conventions
 from absa_fl.data.datasets import DataSet, read_files, split_examples
 from absa_fl.data.document import POLARITIES, SPLITS, Example, Split
 from absa_fl.data.labelled import LabelledFile, Lines, count_lines
@@ -18,6 +22,7 @@ from absa_fl.data.options import Role
 from absa_fl.data.rows import HIDDEN_ADVICE, HIDDEN_ROW, AnnotatedText, Annotation, cell
 from absa_fl.data.source import Source
 from absa_fl.data.splits import sentence_key
+from absa_fl.data.whole_texts import is_implausibly_blank
 
 _SHOWN_CHARACTERS = 40
 
@@ -36,6 +41,7 @@ class FileReport(JsonModel):
     notes: Lines
     duplicates: list[list[int]]
     contradictions: list[list[int]]
+    fault: str | None = None  # Why it has no example, if it serves only with `--find-aspects`.
 
 
 class Overlap(JsonModel):
@@ -53,7 +59,22 @@ class FindingReport(JsonModel):
     with_aspects: int = 0
     without_aspect: int = 0  # These teach that none of their words is an aspect.
     incomplete: int = 0  # Those of the texts with aspects whose other words teach nothing.
+    only_categories: int = 0  # These texts teach nothing about aspects.
+    opinions: int = 0
+    implicit: int = 0  # The opinions that name no aspect,
+    without_polarity: int = 0  # and those that have no polarity.
+    categories: dict[str, int] = Field(default_factory=dict)  # The opinions in each.
     skipped: Lines = Field(default_factory=dict)
+    fault: str | None = None
+
+
+class CategoryListReport(JsonModel):
+    """A folder's categories.toml. A `fault` stops a run with `--find-aspects`."""
+
+    file: str
+    categories: list[str] = Field(default_factory=list)
+    unused: list[str] = Field(default_factory=list)  # No opinion of the folder is filed there.
+    unlisted: list[str] = Field(default_factory=list)  # The folder's opinions have these too.
     fault: str | None = None
 
 
@@ -72,15 +93,21 @@ class DataReport(JsonModel):
     files: list[FileReport]
     overlaps: list[Overlap]
     find_aspects: list[FindingReport]
+    category_lists: list[CategoryListReport]
 
 
 def check_datasets(datasets: Sequence[DataSet]) -> DataReport:
     """Read the data sets as training would, and report on them."""
-    files = [file for dataset in datasets for file in read_files(dataset).values()]
-    reports = [_file_report(file) for file in files]
+    read = [_read_for_polarity(dataset) for dataset in datasets]
+    files = [file for of_dataset, _ in read for file in of_dataset]
+    reports = [_file_report(file, fault) for of_dataset, fault in read for file in of_dataset]
+    findings = [_finding_reports(dataset) for dataset in datasets]
     overlaps = _overlaps(files)
     splits, warnings = {}, [HIDDEN_ADVICE] * any(HIDDEN_ROW in file.skipped for file in files)
-    for dataset in datasets:
+    for dataset, (_, fault) in zip(datasets, read, strict=True):
+        if fault:
+            warnings += unknown_label_warnings(replace(dataset, whole_texts=True))
+            continue
         warnings += unknown_label_warnings(dataset)
         try:
             divided = split_examples(dataset)
@@ -99,10 +126,15 @@ def check_datasets(datasets: Sequence[DataSet]) -> DataReport:
         contradictions=sum(len(report.contradictions) for report in reports),
         overlap=sum(len(overlap.lines) for overlap in overlaps),
         splits=splits,
-        warnings=warnings,
+        warnings=[*warnings, *chain(*map(_blank_warnings, datasets))],
         files=reports,
         overlaps=overlaps,
-        find_aspects=[finding for dataset in datasets for finding in _finding_reports(dataset)],
+        find_aspects=[*chain(*findings)],
+        category_lists=[
+            _list_report(dataset.category_file, of_dataset)
+            for dataset, of_dataset in zip(datasets, findings, strict=True)
+            if dataset.category_file
+        ],
     )
 
 
@@ -114,6 +146,8 @@ def balance(examples: Iterable[Example]) -> dict[str, int]:
 
 def missing_class_warnings(name: str, divided: dict[Split, list[Example]]) -> list[str]:
     """Return a warning for each polarity that some split of a data set lacks."""
+    if not any(divided.values()):  # It has only categories.
+        return []
     lacking: dict[str, list[str]] = {}
     for split, examples in divided.items():
         absent = [polarity for polarity, count in balance(examples).items() if not count]
@@ -171,7 +205,21 @@ def _separating_columns(group: list[_MentionInText], used: set[str]) -> list[str
     ]
 
 
-def _file_report(file: LabelledFile) -> FileReport:
+def _read_for_polarity(dataset: DataSet) -> tuple[list[LabelledFile], str | None]:
+    """Return the files. Those that can only teach categories come empty, and with the reason."""
+    try:
+        return [*read_files(dataset).values()], None
+    except AbsaError as error:
+        with suppress(AbsaError):
+            files = read_files(replace(dataset, whole_texts=True)).values()
+            if Conventions.of(text for file in files for text in file.documents).categories:
+                return [LabelledFile(file.name, file.options, file.source) for file in files], str(
+                    error
+                )
+        raise
+
+
+def _file_report(file: LabelledFile, fault: str | None) -> FileReport:
     assert file.source
     mentions: dict[tuple[str, str, int | None], dict[int, list[int]]] = {}
     for line, example in zip(file.lines, file.examples, strict=True):
@@ -196,23 +244,63 @@ def _file_report(file: LabelledFile) -> FileReport:
             lines for labels in mentions.values() for lines in labels.values() if len(lines) > 1
         ],
         contradictions=contradictions,
+        fault=fault,
     )
 
 
 def _finding_reports(dataset: DataSet) -> list[FindingReport]:
     try:
-        files = read_files(replace(dataset, whole_texts=True))
+        files = read_files(replace(dataset, whole_texts=True)).values()
+        categories = Conventions.of(text for file in files for text in file.documents).categories
     except AbsaError as error:
         return [FindingReport(file=str(file), fault=str(error)) for file in dataset.files.values()]
+    return [_finding_report(file, categories) for file in files]
+
+
+def _finding_report(file: LabelledFile, categories: Categories) -> FindingReport:
+    texts, names = file.documents, {category_key(item.name): item.name for item in categories}
+    opinions = [opinion for text in texts for opinion in text.opinions]
+    filed = Counter(names[category_key(item.category)] for item in opinions if item.category)
+    return FindingReport(
+        file=file.name,
+        with_aspects=sum(bool(text.aspects) for text in texts),
+        without_aspect=sum(text.complete and not text.aspects for text in texts),
+        incomplete=sum(bool(text.aspects) and not text.complete for text in texts),
+        only_categories=sum(not (text.aspects or text.complete) for text in texts),
+        opinions=len(opinions),
+        implicit=sum(not opinion.aspect for opinion in opinions),
+        without_polarity=sum(opinion.polarity is None for opinion in opinions),
+        categories=dict(filed.most_common()),
+        skipped=file.skipped,
+    )
+
+
+def _list_report(file: Path, findings: Sequence[FindingReport]) -> CategoryListReport:
+    try:
+        listed = {category_key(category.name): category.name for category in read_categories(file)}
+    except AbsaError as error:
+        return CategoryListReport(file=str(file), fault=str(error))
+    used = {category_key(name): name for finding in findings for name in finding.categories}
+    return CategoryListReport(
+        file=str(file),
+        categories=[*listed.values()],
+        unused=[name for key, name in listed.items() if key not in used],
+        unlisted=[name for key, name in used.items() if key not in listed],
+    )
+
+
+def _blank_warnings(dataset: DataSet) -> list[str]:
+    """Warn of files that say of most of their texts that they hold no opinion."""
+    try:
+        files = read_files(replace(dataset, whole_texts=True)).values()
+    except AbsaError:
+        return []
+    counts = ((file, sum(not text.opinions for text in file.documents)) for file in files)
     return [
-        FindingReport(
-            file=file.name,
-            with_aspects=sum(bool(text.aspects) for text in file.documents),
-            without_aspect=sum(not text.aspects for text in file.documents),
-            incomplete=sum(not text.complete for text in file.documents),
-            skipped=file.skipped,
-        )
-        for file in files.values()
+        f"{file.name}: {blank:,} of {len(file.documents):,} texts have no opinion, which is "
+        "unusually many. If nobody has labelled them, remove them."
+        for file, blank in counts
+        if is_implausibly_blank(blank, len(file.documents)) and not dataset.options.unmarked
     ]
 
 

@@ -111,18 +111,28 @@ class Columns:
         self.lists: set[str] = set()  # The columns from which lists of mentions have been read.
         self.tuple_order = TupleOrder()
         self.file, self.needs, self.labels = file, needs, labels
-        relevant = {*needs, "id", *(_PLACE_ROLES if "aspect" in needs else ())}
+        relevant = {*needs, "id", *((*_PLACE_ROLES, "category") if "aspect" in needs else ())}
         self.named = {role: name for role, name in named.items() if role in relevant}
         self.names_places = any(role in self.named for role in _PLACE_ROLES)
-        self.by_category = plain_name(self.named.get("aspect", "")) in CATEGORY_NAMES
+        aspect = plain_name(self.named.get("aspect", ""))
+        self._one_column = bool(aspect) and aspect == plain_name(self.named.get("category", ""))
+        self.by_category = aspect in CATEGORY_NAMES or self._one_column
         self._ranks = {name: rank for name, rank in _RANKS.items() if rank[0] not in self.named}
         self._ranks |= {plain_name(name): (role, 0) for role, name in self.named.items()}
+        if self._one_column:
+            self._ranks[aspect] = "aspect", 0
         # A raw review can be several columns.
         self.texts = tuple(map(str.strip, self.named.get("text", "").split("|")))
         self._ranks |= {plain_name(name): ("text", 0) for name in self.texts if name}
         self.questions: Mapping[str, str] = {}  # What a survey has asked, by column.
         self._last: tuple[Sequence[str], dict[Role, list[int]], dict[Role, int]] | None = None
         self._chosen: set[Collection[Role] | None] = set()  # Since `_last` was found.
+
+    @property
+    def aspects_are_categories(self) -> bool:
+        """Whether its name shows that the column read as the aspect holds categories."""
+        name = plain_name(self.used.get("aspect", ""))
+        return self.by_category or name in CATEGORY_LISTS or name in CATEGORY_NAMES
 
     def naming(self, named: Mapping[Role, str]) -> "Columns":
         """Return new columns for the same file, with other `--columns`."""
@@ -206,7 +216,8 @@ class Columns:
 
     def missing(self) -> list[Role]:
         """Return the needed or named roles that have not turned up."""
-        return [role for role in dict.fromkeys([*self.needs, *self.named]) if role not in self.used]
+        named = (role for role in self.named if not (role == "category" and self._one_column))
+        return [role for role in dict.fromkeys([*self.needs, *named]) if role not in self.used]
 
     def blank_flag(self) -> str:
         return "--columns " + ",".join(f"{role}=NAME" for role in self.missing())

@@ -6,7 +6,14 @@ from typer import Typer
 
 from absa_fl.core import console
 from absa_fl.core.console import JsonFlag, result_output
-from absa_fl.data.check import DataReport, FileReport, FindingReport, Overlap, check_datasets
+from absa_fl.data.check import (
+    CategoryListReport,
+    DataReport,
+    FileReport,
+    FindingReport,
+    Overlap,
+    check_datasets,
+)
 from absa_fl.data.datasets import dataset_at
 from absa_fl.data.document import POLARITIES, SPLITS
 from absa_fl.data.labelled import Lines, name_lines
@@ -15,13 +22,13 @@ from absa_fl.data.reading_flags import Reading, with_reading_flags
 
 data_commands = Typer(help="Check labelled files, and choose texts to label.", no_args_is_help=True)
 
-_SHOWN_GROUPS = 3
+_SHOWN_GROUPS, _SHOWN_CATEGORIES = 3, 15
 
 
 @data_commands.command()
 @with_reading_flags(labelled=True)
 def check(paths: list[Path], reading: Reading, as_json: JsonFlag = False) -> None:
-    """Count examples, labels, skipped rows, duplicates, contradictions and overlap.
+    """Count examples, labels, categories, skipped rows, duplicates, contradictions and overlap.
 
     PATHS are labelled files, or folders with train, dev and test files.
     """
@@ -37,6 +44,8 @@ def _show(report: DataReport) -> None:
     for file, finding in zip(report.files, report.find_aspects, strict=True):
         _show_file(file, [overlap for overlap in report.overlaps if overlap.file == file.file])
         _show_finding(finding)
+    for listed in report.category_lists:
+        _show_list(listed)
     rows = [
         [name, split, *(f"{count:,}" for count in splits[split].values())]
         for name, splits in report.splits.items()
@@ -56,6 +65,9 @@ def _show(report: DataReport) -> None:
 def _show_file(file: FileReport, overlaps: list[Overlap]) -> None:
     columns = ", ".join(f"{role}={name}" for role, name in file.columns.items())
     console.say(f"{file.file} ({file.format}{': ' if columns else ''}{columns})")
+    if file.fault:
+        console.say(f" To judge named aspects, a run stops. {file.fault}")
+        return
     console.say(" To judge named aspects:")
     total = file.examples
     shares = (f"{count:,} {name} ({count / total:.0%})" for name, count in file.labels.items())
@@ -76,11 +88,37 @@ def _show_finding(file: FindingReport) -> None:
     console.say(f" With --find-aspects{', a run stops. ' + file.fault if file.fault else ':'}")
     if not file.fault:
         _show_count("texts", file.with_aspects, "with aspects")
-        if file.incomplete:
-            _show_count("", file.incomplete, "of those may have others, which are not marked")
-        if file.without_aspect:
-            _show_count("texts", file.without_aspect, "teach that they have no aspect")
+    for title, count, detail in [
+        ("", file.incomplete, "of those may have others, which are not marked"),
+        ("texts", file.without_aspect, "teach that they have no aspect"),
+        ("texts", file.only_categories, "have only categories, and teach no aspects"),
+        ("opinions", file.opinions, "in all"),
+        ("", file.implicit, "of those are implicit: they name no aspect"),
+        ("", file.without_polarity, "of those have no polarity"),
+        ("categories", len(file.categories), "with these numbers of opinions:"),
+        *(("", count, name) for name, count in [*file.categories.items()][:_SHOWN_CATEGORIES]),
+        ("", sum([*file.categories.values()][_SHOWN_CATEGORIES:]), "in others; --json has all"),
+    ]:
+        if count:
+            _show_count(title, count, detail)
     _show_reasons("skipped", file.skipped)
+    console.say()
+
+
+def _show_list(listed: CategoryListReport) -> None:
+    console.say(listed.file)
+    if listed.fault:
+        console.say(f" With --find-aspects, a run stops. {listed.fault}")
+    for title, names, detail in [
+        ("categories", listed.categories, "listed"),
+        ("unused", listed.unused, "in no file"),
+        ("unlisted", listed.unlisted, "in the files, and left out under an epsilon"),
+    ]:
+        if names:
+            shown = ", ".join(names[:_SHOWN_CATEGORIES]) + ", ..." * (
+                len(names) > _SHOWN_CATEGORIES
+            )
+            _show_count(title, len(names), f"{detail}: {shown}")
     console.say()
 
 

@@ -37,7 +37,7 @@ class Conventions:
         names = sorted({opinion.category for opinion in opinions if opinion.category})
         by_key = {category_key(category.name): category for category in described}
         for name in names:
-            by_key.setdefault(category_key(name), Category(name=name[:255]))
+            by_key.setdefault(category_key(name), Category(name=name))
         if len(by_key) > MOST_CATEGORIES:
             raise ReportableError(
                 f"The data has over {MOST_CATEGORIES} different categories. Merge some, or name "

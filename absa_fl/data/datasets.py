@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from absa_fl.core.errors import AbsaError
 from absa_fl.core.files import sha256_of
 from absa_fl.data import span_benchmarks
-from absa_fl.data.categories import LIST_FILE, Categories, read_categories
+from absa_fl.data.categories import Categories, list_file_in, read_categories
 from absa_fl.data.conventions import with_conventions
 from absa_fl.data.document import (
     HELD_OUT_SHARE,
@@ -67,6 +67,8 @@ class DataSet:
     opinion_files: dict[Split, Path] = field(default_factory=dict)  # Only benchmarks have these.
     fold: Fold | None = None  # If given, this part of all its files is the test split.
     categories: Categories = ()  # As its folder describes them. Its files may name more.
+    category_file: Path | None = None  # It is only read for whole texts.
+    private: bool = False  # Whether a node with an epsilon reads it.
     # Only the base model's data has the rest.
     lists: dict[str, Categories] = field(default_factory=dict)  # By `person`, here a whole trade.
     most_texts: int | None = None  # Of its training texts.
@@ -117,21 +119,30 @@ def dataset_at(
     """Return the data set in a file, or in a folder with a file for each split."""
     files = split_files(path)
     dataset = DataSet(dataset_name(path), files, options, hold_out=rule, whole_texts=whole_texts)
-    if whole_texts and (path / LIST_FILE).is_file():
-        return replace(dataset, categories=read_categories(path / LIST_FILE))
-    return dataset
+    file = list_file_in(path)
+    categories = read_categories(file) if whole_texts and file else ()
+    return replace(dataset, categories=categories, category_file=file)
 
 
 def read_files(dataset: DataSet) -> dict[Split, LabelledFile]:
     """Read each of a data set's files. The result is cached until one of them changes."""
     files, options = tuple(dataset.files.values()), dataset.options.model_dump_json()
-    labelled = _read_once(files, options, dataset.whole_texts, dataset.digests())
+    private_list = dataset.categories if dataset.private else None
+    labelled = _read_once(files, options, dataset.whole_texts, private_list, dataset.digests())
     return dict(zip(dataset.files, labelled, strict=True))
 
 
 def read_examples(dataset: DataSet) -> dict[Split, list[Example]]:
-    """Return the polarity examples of each file, row by row, before any is held out."""
-    files = read_files(replace(dataset, whole_texts=False))
+    """Return the polarity examples of each file, row by row, before any is held out.
+
+    Whole texts may have none, as when they have categories and no polarities.
+    """
+    try:
+        files = read_files(replace(dataset, whole_texts=False))
+    except AbsaError:
+        if not dataset.whole_texts:
+            raise
+        return {split: [] for split in read_files(dataset)}
     return {split: file.examples for split, file in files.items()}
 
 
@@ -191,6 +202,7 @@ def node_part(
     A row is a document with one mention, or for a data set of whole texts, a window of a text.
     A `private` node has an epsilon.
     """
+    datasets = [replace(dataset, private=private and dataset.whole_texts) for dataset in datasets]
     part = _node_texts(datasets, node, nodes, protect, partition)
     for dataset in datasets:
         if dataset.whole_texts and dataset.name in part:
@@ -208,7 +220,11 @@ def training_files(dataset: DataSet, redacted: bool) -> list[TrainingFile]:
         held_out = None
     trained = SPLITS if dataset.fold else ("train",) if dataset.dev_share else ("train", "dev")
     return [
-        TrainingFile.of(examples, dataset.hold_out, held_out if split == "train" else None)
+        TrainingFile.of(
+            examples or read_files(dataset)[split].documents,
+            dataset.hold_out,
+            held_out if split == "train" else None,
+        )
         for split, examples in read_examples(dataset).items()
         if split in trained
     ]
@@ -251,9 +267,13 @@ def _benchmarks(folder: Path, whole_texts: bool) -> list[DataSet]:
 # Simulated nodes share files and a process. Here and below, `digests` only serves as a cache key.
 @lru_cache(maxsize=_CACHED_DATASETS)
 def _read_once(
-    files: tuple[Path, ...], options: str, whole_texts: bool, digests: tuple[str, ...]
+    files: tuple[Path, ...],
+    options: str,
+    whole_texts: bool,
+    private_list: Categories | None,
+    digests: tuple[str, ...],
 ) -> list[LabelledFile]:
-    return read_labelled(files, ReadOptions.model_validate_json(options), whole_texts)
+    return read_labelled(files, ReadOptions.model_validate_json(options), whole_texts, private_list)
 
 
 def _fold_splits(fold: Fold, splits: Splits, file: Path) -> Splits:

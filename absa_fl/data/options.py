@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Val
 from absa_fl.core.validation import AnyCase, describe_faults, settings_error
 from absa_fl.data.labels import LABELS_EXAMPLE, SKIP, WORDS, label_key
 
-Role = Literal["text", "aspect", "label", "start", "ordinal", "id", "person"]
+Role = Literal["text", "aspect", "label", "start", "ordinal", "id", "person", "category"]
 
 COLUMNS_EXAMPLE = "text=Body,aspect=Topic,label=Verdict"
 

@@ -37,7 +37,9 @@ class TrainingFile(BaseModel):
     held_out: Split | None  # The split of this file that was not trained on, if that can be told.
 
     @classmethod
-    def of(cls, examples: Sequence[Example], rule: HoldOut, held_out: Split | None) -> Self:
+    def of(
+        cls, examples: Sequence[Example | Document], rule: HoldOut, held_out: Split | None
+    ) -> Self:
         keys = _sentence_keys(examples)
         firsts = range(0, len(keys) - _STRETCH + 1, max(_STRETCH, len(keys) // _MOST_STRETCHES))
         stretches = [keys[first : first + _STRETCH] for first in firsts[:_MOST_STRETCHES]]
@@ -46,7 +48,7 @@ class TrainingFile(BaseModel):
 
 
 def matching_files(
-    examples: Sequence[Example], files: Iterable[TrainingFile]
+    examples: Sequence[Example | Document], files: Iterable[TrainingFile]
 ) -> list[TrainingFile]:
     """Return those of a model's training `files` that these examples come from."""
     if not (files := list(files)):
@@ -140,7 +142,7 @@ def _record_path(model_digest: str) -> Path:
     return state_folder() / "training-files" / f"{_digest([model_digest])}.json"
 
 
-def _sentence_keys(examples: Sequence[Example]) -> list[str]:
+def _sentence_keys(examples: Sequence[Example | Document]) -> list[str]:
     texts = dict.fromkeys(example.text for example in examples)
     return [*dict.fromkeys(map(sentence_key, texts))]
 

@@ -9,7 +9,7 @@ All three hold strings as the file has them. `Row.mention` and `Row.opinions` tu
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from pydantic import JsonValue
@@ -152,6 +152,13 @@ class Row:
             return "no text"
         return "no aspect" if needs_aspect and self.aspect.strip() in NO_VALUE else ""
 
+    def as_category(self) -> "Row":
+        """Return the row without an aspect, since what stands in that place is a category."""
+        annotation = self.annotation or Annotation(self.line)
+        categories = annotation.categories if self.aspect.strip() in NO_VALUE else (self.aspect,)
+        filed = annotation._replace(aspect="", categories=categories, opinions=(), merged_from=())
+        return replace(self, aspect="", annotation=filed)
+
     def mention(self) -> LocatedMention:
         """Locate the aspect in the text, and spell it as the text does."""
         text, aspect = self.text.strip(), self.aspect.strip()
@@ -178,7 +185,7 @@ class Row:
             Opinion(polarity, aspect, words and self.words_span(words, aspect), category)
             for written in annotation.merged_from or [annotation]
             for words in written.opinions or [None]
-            for category in [*filter(None, map(category_name, written.categories))] or [None]
+            for category in written.categories or [None]
         ]
 
     def words_span(self, words: OpinionWords, aspect: Span | None) -> Span | None:
@@ -245,12 +252,6 @@ def cell(value: object) -> str:
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
     return _SURROGATE.sub("\ufffd", str(value))  # Half an emoji, as left by a cut in JavaScript.
-
-
-def category_name(written: str) -> str:
-    """Return a category's name without Markdown's escapes, or "" if the cell names none."""
-    name = " ".join(re.sub(r"\\+(?=[_#&*])", "", written).split())
-    return "" if name in NO_VALUE else name
 
 
 def number(text: str) -> float | None:

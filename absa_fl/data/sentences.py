@@ -205,5 +205,6 @@ def _cut_to_window(document: Document, window: Window, is_whole: bool) -> Docume
         opinions=tuple(filter(touches, document.opinions)),
         own=window.own,
         all_opinions=document.all_opinions and placed,
+        omits_opinions=document.omits_opinions or not placed,
     )
     return part.moved(document.text[start:end], lambda span: (span[0] - start, span[1] - start))

@@ -71,6 +71,8 @@ class TextSource(ABC):
         self.needs, self._options = needs, options
         self._initial_columns = Columns(name, needs, options.columns, options.labels)
         self._reader: RecordReader | None = None  # The first reading chooses it.
+        # With an epsilon, the keys of the categories that the owner has listed. See `TupleOrder`.
+        self.private_list: frozenset[str] | None = None
 
     @property
     def columns(self) -> Columns:
@@ -81,6 +83,13 @@ class TextSource(ABC):
     def text_columns(self) -> TextColumns | None:
         """The columns that reading has taken raw reviews from, if there are columns."""
         return self._reader.layout.review if self._reader else None
+
+    @property
+    def aspects_are_categories(self) -> bool:
+        """Whether the columns that reading has found show that its aspects are no terms."""
+        return self.columns.aspects_are_categories or bool(
+            self._reader and self._reader.layout.wide
+        )
 
     def __iter__(self) -> Iterator[Row]:
         return (row for row, _ in self.rows_with_records())
@@ -100,7 +109,10 @@ class TextSource(ABC):
         first = list(islice(texts, _TEXTS_THAT_SHOW_THE_ORDER))
         order = self.columns.tuple_order
         if order.has_seen_tuples and not order.settled:
-            order.settled = True
+            order.settled, order.listed = (
+                self.private_list is None,
+                self.private_list or frozenset(),
+            )
             first, texts = [], self._texts()
         yield from chain(first, texts)
 

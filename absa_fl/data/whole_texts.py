@@ -2,12 +2,14 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from absa_fl.core.errors import AbsaError
 from absa_fl.data.aspects import Span, distinct_words, occurrences
+from absa_fl.data.categories import MOST_CATEGORIES, category_names
 from absa_fl.data.document import POLARITIES, Document, Opinion, overlap
+from absa_fl.data.formats.tuple_order import Values
 from absa_fl.data.labels import (
     SET_TO_SKIP,
     SKIP,
@@ -16,7 +18,15 @@ from absa_fl.data.labels import (
     label_key,
     polarity_index,
 )
-from absa_fl.data.rows import NO_VALUE, NOT_IN_TEXT, NOT_LABELLED, SEVERAL, AnnotatedText, Row
+from absa_fl.data.rows import (
+    NO_VALUE,
+    NOT_IN_TEXT,
+    NOT_LABELLED,
+    SEVERAL,
+    AnnotatedText,
+    Annotation,
+    Row,
+)
 
 _OPINION_NOT_IN_TEXT = "opinion not in its text"
 
@@ -44,12 +54,12 @@ class WholeText:
         """Add a row's opinions. Return the reason if something is left out."""
         outcome, aspect = meaning(row.label), None
         opinion_words = row.annotation.opinions if row.annotation else ()
-        if row.aspect.strip() not in NO_VALUE:
-            if outcome not in (*POLARITIES, *WITHOUT_POLARITY):
-                return outcome
-            if not (aspect := self._place_aspect(row, has_words=bool(opinion_words))):
-                return NOT_IN_TEXT
-        opinions = row.opinions(polarity_index(outcome), aspect)
+        if is_opinion(row.annotation) and outcome not in (*POLARITIES, *WITHOUT_POLARITY):
+            return outcome
+        has_term = row.aspect.strip() not in NO_VALUE
+        if has_term and not (aspect := self._place_aspect(row, has_words=bool(opinion_words))):
+            return NOT_IN_TEXT
+        opinions = _filed(row.opinions(polarity_index(outcome), aspect))
         self.opinions += [opinion for opinion in opinions if opinion != Opinion(None)]
         lost = not all(row.words_span(words, aspect) for words in opinion_words)
         self.lost_words |= lost
@@ -88,7 +98,8 @@ class WholeText:
     def lose(self, row: Row, polarity: int | None) -> None:
         """Note that a row was left out. Its categories still hold for the text as a whole."""
         self.complete = False
-        filed = [o._replace(words=None) for o in row.opinions(polarity, None) if o.category]
+        opinions = _filed(row.opinions(polarity, None))
+        filed = [opinion._replace(words=None) for opinion in opinions if opinion.category]
         self.opinions += filed
         self.lost_words |= bool(filed)
 
@@ -111,14 +122,18 @@ def gather_texts(
     meaning: LabelMeaning,
     mapping: Mapping[str, str],
     all_labelled: bool,
+    as_categories: bool,
     leave_out: Callable[[Row, str], None],
 ) -> list[WholeText]:
     """Gather the rows by person and text, since a table repeats a text for each of its aspects.
 
     `mapping` is the user's `--labels`, and `leave_out` is given each row that loses something.
+    With `as_categories`, what stands in the place of a term is a category.
     """
     by_text: dict[tuple[str, str], WholeText] = {}
-    rows = ((text, row) for text in texts for row in text.rows())
+    rows = (
+        (text, row.as_category() if as_categories else row) for text in texts for row in text.rows()
+    )
     for text, row in rows:
         reason = row.unusable(needs_aspect=False)
         if mapping.get(label_key(row.label)) == SKIP:  # Even if it has no aspect.
@@ -141,6 +156,27 @@ def gather_texts(
         if (first := unspaced.setdefault((person, "".join(plain.split())), whole)) is not whole:
             first.include(whole)
     return list(unspaced.values())
+
+
+def is_opinion(mention: Annotation | None) -> bool:
+    """Return whether a mention has a term, a category or opinion words."""
+    if not mention:
+        return False
+    has_category = any(map(category_names, mention.categories))
+    return mention.aspect.strip() not in NO_VALUE or has_category or bool(mention.opinions)
+
+
+def has_only_categories(texts: Iterable[AnnotatedText]) -> bool:
+    """Return whether the texts have no terms, or "terms" such as "price" that are categories."""
+    terms, has_categories = Values(), False
+    for text in texts:
+        for mention in text.mentions:
+            has_categories |= any(name != mention.aspect for name in mention.categories)
+            if mention.aspect.strip() not in NO_VALUE:
+                terms.add(mention.aspect, text.text)
+    if has_categories or not terms.count:
+        return not terms.count
+    return terms.are_categories and len(terms.distinct) <= MOST_CATEGORIES
 
 
 class AmbiguousUnmarked(AbsaError):
@@ -172,18 +208,33 @@ def check_unmarked(marked: Sequence[Document], blank: Sequence[str], place: str)
         )
 
 
+def is_implausibly_blank(blank: int, total: int) -> bool:
+    """Return whether more of a file's texts have no mark than usually have no aspect."""
+    return blank >= _FEWEST and blank > _MOST_BLANK * total
+
+
 def _category_opinions(text: AnnotatedText, meaning: LabelMeaning) -> list[Opinion]:
     """Return the opinions on categories that are labelled for the text as a whole."""
     return [
-        Opinion(polarity_index(meaning(labelled.label)), category=category)
+        Opinion(polarity_index(meaning(labelled.label)), category=name)
         for labelled in text.categories
-        for category in labelled.categories or [labelled.aspect]
+        for written in labelled.categories or [labelled.aspect]
+        for name in category_names(written)
     ]
+
+
+def _filed(opinions: Iterable[Opinion]) -> Iterator[Opinion]:
+    """Yield each opinion once for every category that its cell names, or else without one."""
+    for opinion in opinions:
+        names = category_names(opinion.category or "")
+        yield from [opinion._replace(category=name) for name in names] or [
+            opinion._replace(category=None)
+        ]
 
 
 def _is_labelled(text: AnnotatedText, row: Row) -> bool:
     """Return whether a row shows that someone has labelled its text, if only with "none"."""
-    has_a_mark = row.aspect.strip() not in NO_VALUE or row.label.strip() not in NO_VALUE
+    has_a_mark = is_opinion(row.annotation) or row.label.strip() not in NO_VALUE
     return has_a_mark or bool(text.categories or (text.record and text.record.submitted))
 
 
@@ -191,7 +242,7 @@ def _check_blank(marked: Sequence[Document], blank: Sequence[str], place: str) -
     if len(blank) < _FEWEST:
         return
     total = len(marked) + len(blank)
-    if len(blank) > _MOST_BLANK * total:
+    if is_implausibly_blank(len(blank), total):
         doubt = "which is more than usually have no aspect"
     elif (missed := _estimate_missed(marked, blank)) > max(
         _MOST_MISSED * len(blank), _HARMLESS * total

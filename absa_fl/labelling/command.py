@@ -10,6 +10,7 @@ from absa_fl.core import console
 from absa_fl.core.console import JsonFlag, result_output
 from absa_fl.core.errors import AbsaError
 from absa_fl.core.files import check_files, private_as, replacing, write_text
+from absa_fl.data.categories import read_categories
 from absa_fl.data.options import ReadOptions, read_options
 from absa_fl.data.reading_flags import Reading, with_reading_flags
 from absa_fl.data.source import PAIRS, REVIEWS, Source
@@ -33,6 +34,9 @@ def suggest(
     labelled: Annotated[
         list[Path] | None, Option(help="A file whose texts are not to be chosen again. Repeatable.")
     ] = None,
+    categories: Annotated[
+        str | None, Option(help="The categories to file opinions under: A,B,C or FILE.toml.")
+    ] = None,
     overwrite: flags.Overwrite = False,
     as_json: JsonFlag = False,
     device: flags.Device = "auto",
@@ -51,6 +55,7 @@ def suggest(
     named_model = ModelFlags(model, device, precision, memory_class)
     finds_aspects = bool(named_model.manifest().extraction)
     options = read_options(**reading)
+    listed = None if categories is None else read_categories(categories, "--categories")
     needs = REVIEWS if finds_aspects else PAIRS
     try:
         rows = list(source := Source(file, options, needs))
@@ -69,7 +74,7 @@ def suggest(
     sheet_file, tasks_file, interface_file = outputs
 
     with result_output(as_json) as emit, private_as([file]):
-        sample = sample_texts(named_model.load(), new_rows, count)
+        sample = sample_texts(named_model.load(), new_rows, count, listed)
         if not sample.texts:
             raise AbsaError(
                 f"{file} has no text that is new and that the model can read. Add some reviews."
@@ -77,20 +82,20 @@ def suggest(
         with replacing(sheet_file) as partial:
             formats.write_sheet(partial, sample.texts)
         write_text(tasks_file, formats.tasks_json(sample.texts))
-        write_text(interface_file, formats.INTERFACE)
+        write_text(interface_file, formats.interface(sample.categories))
 
         report_reading(source, notes={})
         marks = [mark for text in sample.texts for mark in text.marks]
         console.say(
             f"Chose {len(sample.texts):,} of {sample.candidates:,} texts at random, and marked "
-            f"{len(marks):,} aspects in them. The marks are model-labelled, so check every one, in "
-            "either of:"
+            f"{len(marks):,} opinions in them. The marks are model-labelled, so check every one, "
+            "in either of:"
         )
         console.say(f"  {sheet_file}\n  {tasks_file}, with the interface {interface_file}")
         console.say("Then give the sheet, or Label Studio's JSON export, to --data.")
         if sample.skipped:
             console.say(f"Skipped: {tables.reasons(counted_together(sample.skipped))}.")
-        if absent := sum(mark.span is None for mark in marks):
+        if absent := sum(bool(mark.aspect) and not mark.span for mark in marks):
             console.warn(f"{absent:,} aspects are not in their text, so only the sheet has them.")
         emit(
             {

@@ -8,23 +8,27 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from absa_fl.core import console
 from absa_fl.data.aspects import Span
+from absa_fl.data.categories import Categories
 from absa_fl.data.document import Mention
 from absa_fl.data.rows import Row
 from absa_fl.data.splits import sentence_key
 
-if TYPE_CHECKING:  # It imports torch, and a fault in a file should show before that.
+if TYPE_CHECKING:  # They import torch, and a fault in a file should show before that.
+    from absa_fl.inference.finder import AspectFinder
     from absa_fl.inference.predictor import Predictor
 
 _SEED = 0
 
 
 class Mark(NamedTuple):
-    """What the model says of one aspect. It has no `span` if its text lacks it."""
+    """One opinion that the model has marked. An implicit one has no `aspect`."""
 
     aspect: str
-    span: Span | None
+    span: Span | None  # It is None too if the text lacks the aspect.
     polarity: str
-    opinions: Sequence[Span] = ()
+    words: Span | None = None
+    category: str | None = None
+    sentence: Span = (0, 0)
 
 
 class MarkedText(NamedTuple):
@@ -41,9 +45,12 @@ class Sample(NamedTuple):
     texts: list[MarkedText]  # In random order, so that the first few are a random sample too.
     candidates: int  # The number of distinct texts that it was drawn from.
     skipped: Counter[str]  # The rows that the model cannot be asked about, by reason.
+    categories: list[str]  # Those that the marks choose from.
 
 
-def sample_texts(predictor: "Predictor", rows: Sequence[Row], count: int) -> Sample:
+def sample_texts(
+    predictor: "Predictor", rows: Sequence[Row], count: int, categories: Categories | None = None
+) -> Sample:
     """Draw up to `count` distinct texts. Unless the model finds aspects, the `rows` name them."""
     finds_aspects = bool(predictor.bundle.extraction)
     skipped: Counter[str] = Counter()
@@ -57,19 +64,30 @@ def sample_texts(predictor: "Predictor", rows: Sequence[Row], count: int) -> Sam
         if not same_text or same_text[0].text == row.text:
             same_text.append(row)
     chosen = random.Random(_SEED).sample([*by_text.values()], min(count, len(by_text)))
-    mark = _found_marks if finds_aspects else _named_marks
-    with console.counting("Marking", mark(predictor, chosen), len(chosen)) as texts:
-        return Sample(list(texts), len(by_text), skipped)
+    if finds_aspects or categories:  # The finder refuses a model that can find nothing.
+        from absa_fl.inference.finder import AspectFinder
+
+        finder = AspectFinder(predictor.bundle, categories=categories)
+        marked, names = _found_marks(finder, chosen), [item.name for item in finder.categories]
+    else:
+        marked, names = _named_marks(predictor, chosen), []
+    with console.counting("Marking", marked, len(chosen)) as texts:
+        return Sample(list(texts), len(by_text), skipped, names)
 
 
-def _found_marks(predictor: "Predictor", texts: list[list[Row]]) -> Iterator[MarkedText]:
-    """Yield each text with the aspects that the model finds in it."""
-    from absa_fl.inference.finder import AspectFinder
-
-    for result in AspectFinder(predictor.bundle).extract(rows[0] for rows in texts):
+def _found_marks(finder: "AspectFinder", texts: list[list[Row]]) -> Iterator[MarkedText]:
+    """Yield each text with the opinions that the model finds in it."""
+    for result in finder.extract(rows[0] for rows in texts):
         marks = [
-            Mark(result.text[slice(*found.span)], found.span, found.decision.label, found.opinions)
-            for found in result.aspects
+            Mark(
+                result.text[slice(*found.aspect)] if found.aspect else "",
+                found.aspect,
+                found.polarity,
+                found.words,
+                found.category,
+                found.sentence,
+            )
+            for found in result.opinions
         ]
         yield MarkedText(result.review, marks)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from absa_fl.core.errors import AbsaError
 from absa_fl.data.columns import Columns, side_places
-from absa_fl.data.formats.literal import is_list_of
+from absa_fl.data.formats.literal import is_list_of, unpacked
 from absa_fl.data.formats.passage import Passage, at_offsets, at_token, join_tokens
 from absa_fl.data.labels import ACOS_LABELS, LABELS_EXAMPLE, is_absent, is_polarity, split_label
 from absa_fl.data.rows import (
@@ -49,7 +49,11 @@ class FieldReader:
         beside = {kind: values[index] for kind, index in side_places(names) if index < len(values)}
         if isinstance(term, str) and "\\n" in term and term not in passage.text:
             term = term.replace("\\n", "\n")  # That is how Label Studio writes a line break.
-        category = cell(beside["category"]).strip() if "category" in beside else ""
+        category = cells.get("category", beside.get("category"))
+        listed = unpacked(category, self.columns.file, line)
+        categories = (
+            cell(name).strip() for name in (listed if isinstance(listed, list) else [category])
+        )
         mention = Annotation(
             line,
             self.words(line, term),
@@ -57,7 +61,7 @@ class FieldReader:
             ":".join(map(cell, start)) if isinstance(start, list) else cell(start),
             cell(cells.get("ordinal")),
             cell(cells.get("id")),
-            (category,) if category else (),
+            tuple(filter(None, categories)),
             self._opinions(line, beside["opinion"]) if "opinion" in beside else (),
             record=record,
         )

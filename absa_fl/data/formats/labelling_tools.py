@@ -6,7 +6,11 @@ from typing import Any
 from absa_fl.core.errors import AbsaError
 from absa_fl.data.formats.literal import is_list_of, unpacked
 from absa_fl.data.labels import is_polarity
-from absa_fl.data.rows import Annotation, OpinionWords, Record, cell
+from absa_fl.data.rows import Annotation, Record, cell, merge_tuples
+
+# The labels of a span that is no aspect: opinion words, or the sentence of an opinion without any.
+OPINION, SENTENCE = "opinion", "sentence"
+CATEGORY = "category"  # The name of Label Studio's control in which a span's category is chosen.
 
 
 def is_label_studio_task(value: Mapping[str, Any]) -> bool:
@@ -47,7 +51,9 @@ def label_studio_record(line: int, task: Mapping[str, Any]) -> Record:
                 # The results of one region, such as its label and a choice, share an id.
                 name = f"{turn} {result.get('id', place)}"
                 span = {key: value[key] for key in ("start", "end", "text") if key in value}
-                regions.setdefault(name, span | {"id": name, "labels": []})["labels"] += labels
+                key = CATEGORY if result.get("from_name") == CATEGORY else "labels"
+                region = regions.setdefault(name, span | {"id": name, "labels": []})
+                region[key] = region.get(key, []) + labels
             elif labels:
                 choices.setdefault(cell(result.get("from_name")), {}).update(dict.fromkeys(labels))
         spans += regions.values()
@@ -82,7 +88,14 @@ def with_choices_on_spans(record: Record, file: object) -> Record:
             "JSON, and not as JSON-MIN or CSV."
         )
     joined = [
-        region | {"labels": [label]} for region, label in zip(regions, polarities, strict=True)
+        region
+        | {
+            "labels": [
+                label,
+                *(kind for kind in (OPINION, SENTENCE) if kind in _list(region.get("labels"))),
+            ]
+        }
+        for region, label in zip(regions, polarities, strict=True)
     ]
     del fields[choices[0]]
     return Record.of(record.line, fields | {spans[0]: joined})
@@ -104,12 +117,11 @@ def with_doccanos_text(value: dict[str, Any]) -> dict[str, Any]:
 def with_relations(mentions: Sequence[Annotation], relations: object) -> list[Annotation]:
     """Make a span that is labelled as an opinion part of each aspect that a relation ties it to.
 
-    The polarity may then stand on the aspect, on the relation or on the opinion.
+    The polarity may then stand on the aspect, on the relation or on the opinion. Opinion words that
+    are tied to nothing are an implicit opinion, and so is a span that is labelled as a sentence.
     """
     by_id = {span.id: span for span in mentions}
-    opinions = {
-        span.id for span in mentions if "opinion" in f"{span.label}{span.categories}".lower()
-    }
+    opinions = {span.id for span in mentions if _is_opinion_words(span)}
     tied: dict[str, list[tuple[Annotation, str]]] = {}
     for relation in _objects(relations):
         ends = cell(relation.get("from_id")), cell(relation.get("to_id"))
@@ -119,13 +131,45 @@ def with_relations(mentions: Sequence[Annotation], relations: object) -> list[An
     used = {opinion.id for links in tied.values() for opinion, _ in links}
     linked = []
     for span in (span for span in mentions if span.id not in used):
-        by_label: dict[str, tuple[OpinionWords, ...]] = {}
+        if _is_opinion_words(span) or _kinds(span) == [SENTENCE]:
+            span = _implicit(span)
+        tuples = []
         for words, kind in tied.get(span.id, ()):
             label = next(filter(is_polarity, (span.label, kind, words.label)), span.label)
-            by_label[label] = (*by_label.get(label, ()), words.as_opinion_words())
-        for label, opinion_words in (by_label or {span.label: span.opinions}).items():
-            linked.append(span._replace(label=label, opinions=opinion_words))
+            tuples.append(
+                span._replace(
+                    label=label,
+                    opinions=(words.as_opinion_words(),),
+                    categories=_chosen_categories(words) or span.categories,
+                )
+            )
+        linked += merge_tuples(tuples) or [span]
     return linked
+
+
+def _chosen_categories(span: Annotation) -> tuple[str, ...]:
+    chosen = span.record.fields().get(CATEGORY) if span.record else None
+    return tuple(filter(None, (cell(name).strip() for name in _list(chosen) or [chosen])))
+
+
+def _kinds(span: Annotation) -> list[str]:
+    """Return a span's labels in lower case, without its polarity and its chosen categories."""
+    labels = [span.label, *span.categories[len(_chosen_categories(span)) :]]
+    return [label.lower() for label in labels if label and not is_polarity(label)]
+
+
+def _is_opinion_words(span: Annotation) -> bool:
+    return any(OPINION in kind for kind in _kinds(span))
+
+
+def _implicit(span: Annotation) -> Annotation:
+    return span._replace(
+        aspect="",
+        start="",
+        label="" if span.label.lower() in _kinds(span) else span.label,
+        categories=_chosen_categories(span),
+        opinions=(span.as_opinion_words(),) if _is_opinion_words(span) else (),
+    )
 
 
 def _annotations(task: Mapping[str, Any]) -> Any:

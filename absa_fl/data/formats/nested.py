@@ -196,7 +196,7 @@ class _NestedReader:
         words.remove(label)
         label = self._fields.acos_label(line, label)
         mention = Annotation(line, label=label, categories=tuple(filter(_is_filled, words)))
-        if not self._order.counts_characters(max(*aspect, *opinion), passage.text):
+        if not self._order.counts_characters([aspect, opinion], passage.text):
             tokens = passage.tokens or Passage.of_tokens(passage.text.split(), passage.text).tokens
             return at_words(mention, passage._replace(tokens=tokens), aspect, opinion)
         passage = Passage(passage.text)

@@ -127,7 +127,8 @@ def _other_aspects(columns: Columns) -> Iterator[tuple[Columns, bool]]:
     for name in TERM_NAMES:
         yield columns.naming(columns.named | {"aspect": name}), False
     yield columns, True
-    for name in CATEGORY_NAMES:
+    named = columns.named.get("category")
+    for name in [named] if named else [*CATEGORY_NAMES, *sorted(CATEGORY_LISTS)]:
         yield columns.naming(columns.named | {"aspect": name}), False
 
 

@@ -152,7 +152,7 @@ class RecordReader:
         if fault or len(values) < len(names):
             return None
         text, aspect, label, start, ordinal, text_id, category = self._fast_cells((*values, ""))
-        if is_nested(aspect):
+        if is_nested(aspect) or is_nested(category):
             return None
         categories = (category.strip(),) if category.strip() else ()
         mention = Annotation(

@@ -59,7 +59,7 @@ def test_no_records_give_no_rows_and_a_missing_key_is_named():
 
 @pytest.mark.parametrize(
     ("explicit", "implicit", "labels", "polarity"),
-    [(8.5, 2.25, {"1..5": "neg", "5..9": "pos"}, 0), (-1, 0, {}, 1), (1, 0, {}, None)],
+    [(8.5, 2.25, {"1..5": "neg", "5..9": "pos"}, 0), (-1, 0, {}, 1), (1, -1, {}, 0)],
 )
 def test_an_implicit_opinions_number_is_read_as_an_aspects(explicit, implicit, labels, polarity):
     quads = [{"term": "soup", "label": explicit}, {"category": "FOOD#PRICE", "label": implicit}]

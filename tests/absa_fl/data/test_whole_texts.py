@@ -80,9 +80,9 @@ def test_with_incomplete_marks_a_text_without_one_is_not_used(read):
     assert texts == [replace(marked("Hot tea", ("tea", 2), complete=False), omits_opinions=True)]
 
 
-def test_a_file_of_categories_is_refused(read):
+def test_a_file_without_any_aspect_or_category_is_refused(read):
     with pytest.raises(AbsaError, match=r"site\.txt has no aspect that stands in its text"):
-        read(f"{HEADER}Too dear,price,neg,\n")
+        read("Too dear####[('NULL', 'dear', 'neg')]\n")
 
 
 def test_one_target_in_every_long_text_does_not_teach_that_there_are_no_others(read):

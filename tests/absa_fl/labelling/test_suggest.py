@@ -2,16 +2,23 @@
 
 import csv
 import json
+import shutil
 
 import openpyxl
 import pytest
 from defusedxml import ElementTree
 
 import absa_fl
-from absa_fl.data.document import POLARITIES
+from absa_fl.config.manifest import Manifest
+from absa_fl.data.categories import read_categories
+from absa_fl.data.document import POLARITIES, Opinion
 from absa_fl.data.labelled import read_labelled
 from absa_fl.data.options import ReadOptions
+from absa_fl.data.rows import Row
 from absa_fl.inference.finder import AspectFinder
+from absa_fl.labelling import formats
+from absa_fl.labelling.selection import Mark, MarkedText
+from absa_fl.model.bundle import ModelBundle
 from tests.support.runs import ROOT, command, json_of
 
 REVIEWS = [
@@ -73,6 +80,56 @@ def test_both_files_read_back_as_the_models_marks(suggested, lexicon_run, tmp_pa
     assert sum(len(aspects) for aspects, _ in expected.values()) >= 8
     assert marks_in(suggested / "sheet.xlsx") == expected
     assert marks_in(exported(suggested, tmp_path / "export.json")) == expected
+
+
+def test_whole_opinions_read_back_from_both_files(tmp_path):
+    text = "😀 Cheap but bland soup and wine. Too slow! Never again."
+
+    def mark(aspect, polarity, words, category, sentence=""):
+        span, words, sentence = (
+            (text.index(part), text.index(part) + len(part)) if part else None
+            for part in (aspect, words, sentence)
+        )
+        return Mark(aspect, span, polarity, words, category, sentence)
+
+    marks = [
+        mark("soup", "positive", "Cheap", "Price & <value>"),
+        mark("soup", "negative", "bland", "General opinion"),
+        mark("wine", "negative", "bland", "positive"),
+        mark("wine", "negative", "Cheap", None),
+        mark("", "negative", "Too slow", "Speed"),
+        mark("", "negative", "", "Loyalty", "Never again."),
+        mark("", "neutral", "", None, "Never again."),
+    ]
+    texts = [MarkedText(Row(1, text), marks)]
+    formats.write_sheet(tmp_path / "sheet.xlsx", texts)
+    (tmp_path / "label-studio.json").write_text(formats.tasks_json(texts))
+    expected = {Opinion(POLARITIES.index(m.polarity), m.span, m.words, m.category) for m in marks}
+    for file in tmp_path / "sheet.xlsx", exported(tmp_path, tmp_path / "export.json"):
+        (read,) = read_labelled([file], ReadOptions(), whole_texts=True)
+        assert ({*read.documents[0].opinions}, read.skipped) == (expected, {})
+
+    view = ElementTree.fromstring(formats.interface([m.category for m in marks if m.category]))
+    offered = {(one.get("name"), choice.get("value")) for one in view for choice in one}
+    (task,) = json.loads(formats.tasks_json(texts))
+    regions = [one for one in task["predictions"][0]["result"] if "value" in one]
+    assert {(one["from_name"], *one["value"][one["type"]]) for one in regions} <= offered
+
+
+def test_a_model_files_its_suggestions_under_the_given_categories(lexicon_run, tmp_path):
+    manifest = Manifest.read(folder := shutil.copytree(lexicon_run / "model", tmp_path / "model"))
+    reading = manifest.extraction.model_copy(update={"reads_categories": True})
+    manifest.model_copy(update={"extraction": reading}).write(folder)
+    (file := tmp_path / "reviews.txt").write_text(REVIEWS[0])
+    json_of("data", "suggest", folder, file, "--categories", "soup,waiter", "--out", tmp_path)
+    (result,) = AspectFinder(
+        ModelBundle.load(folder), categories=read_categories("soup,waiter")
+    ).extract([Row(1, REVIEWS[0])])
+    (read,) = read_labelled([tmp_path / "sheet.xlsx"], ReadOptions(), whole_texts=True)
+    categories = [one.category for one in read.documents[0].opinions]
+    assert any(categories)
+    assert categories == [one.category for one in result.opinions]
+    assert '<Choice value="waiter"/>' in (tmp_path / "label-studio.xml").read_text()
 
 
 def test_corrections_are_what_is_read(suggested, tmp_path):
