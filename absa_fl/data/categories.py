@@ -139,8 +139,10 @@ def _table_in(file: Path) -> object:
     if file.stat().st_size > _MOST_BYTES:
         raise AbsaError(f"{file} has over 1 MiB. Shorten its descriptions and examples.")
     advice = 'Under the line [categories], write one a line, as in Fees = "Charges and rates."'
+    lines = decode_lines(file.read_bytes(), str(file))
     try:
-        content = tomllib.loads("\n".join(decode_lines(file.read_bytes(), str(file))))
+        # Text that was copied from a web page has no-break spaces.
+        content = tomllib.loads("\n".join(lines).replace("\xa0", " "))
     except tomllib.TOMLDecodeError as error:
         raise AbsaError(
             f"{file} is not valid TOML: {error}. {advice} A name with a space, a # or "

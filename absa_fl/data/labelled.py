@@ -252,9 +252,12 @@ def _add_whole_texts(
     blank = [text for text in whole if text.complete and not text.is_labelled]
     kept = [text for text in whole if text.is_labelled or options.unmarked != "skip"]
     documents = {text: text.document() for text in kept}
-    if not any(
-        text.aspects or (as_categories and _has_categories(text)) for text in documents.values()
-    ):
+    if as_categories and not any(map(_has_categories, documents.values())):
+        raise AbsaError(
+            f"{file.name} has no aspect that stands in its text, and no text with a category. Fill "
+            "in either."
+        )
+    if not (as_categories or any(document.aspects for document in documents.values())):
         raise AbsaError(
             f"{file.name} has no aspect that stands in its text, so it cannot show how to find "
             "one. If a column holds categories, name it with --columns category=NAME."

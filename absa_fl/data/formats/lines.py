@@ -99,6 +99,8 @@ def is_tuple_line(line: str) -> bool:
 
 def tuple_text(line: int, written: str, fields: FieldReader) -> AnnotatedText:
     """Read `Hot soup .####[([1], [0], 'POS')]`, or tuples of terms. A domain may follow."""
+    if written.startswith('"') and written.endswith(']"'):  # As a spreadsheet saves it.
+        written = written[1:-1].replace('""', '"')
     file, (text, *tail) = fields.columns.file, _LIST.split(written, maxsplit=1)
     if not tail:
         return AnnotatedText(line, fault="line without #### and a list")

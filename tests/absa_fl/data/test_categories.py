@@ -28,6 +28,7 @@ def test_names_come_in_a_string_or_a_list(given):
     ("content", "encoding"),
     [
         (TABLE, "utf-8-sig"),
+        (TABLE.replace(" ", "\xa0"), "utf-8"),
         (TABLE.replace("\n", "\r\n"), "utf-16"),
         (TABLE.replace("categories", "Categories").replace("examples", "Examples"), "cp1252"),
         (

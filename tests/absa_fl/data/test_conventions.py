@@ -163,8 +163,8 @@ def test_sites_that_mark_different_things_train_together(mode, sites, lexicon, t
     for _, categories in SITES.values():
         texts = [Row(1, f"{LEXICON[aspect][0]} {aspect} the was but") for aspect in categories]
         results = finder.with_categories(read_categories(categories.values())).extract(texts)
-        assert [[(one.category, one.polarity) for one in text.opinions] for text in results] == [
-            [(name, LEXICON[aspect][1])] for aspect, name in categories.items()
+        assert [{(one.category, one.polarity) for one in text.opinions} for text in results] == [
+            {(name, LEXICON[aspect][1])} for aspect, name in categories.items()
         ]
 
 

@@ -24,14 +24,12 @@ def read(tmp_path):
 
 def quads(file):
     """Return each text's opinions as (aspect, category, polarity, words)."""
-    return {
-        one.text: [
-            (o.aspect and one.text[slice(*o.aspect)], o.category, o.polarity)
-            + (o.words and one.text[slice(*o.words)],)
-            for o in one.opinions
-        ]
-        for one in file.documents
-    }
+
+    def quad(text, opinion):
+        aspect, words = (span and text[slice(*span)] for span in (opinion.aspect, opinion.words))
+        return aspect, opinion.category, opinion.polarity, words
+
+    return {one.text: [quad(one.text, item) for item in one.opinions] for one in file.documents}
 
 
 def tuple_lines(rows, order):
@@ -92,6 +90,16 @@ def test_ranges_count_characters_or_words(first, second, read):
         "Hot soup": [("soup", "Food", 2, "Hot")],
         "Too dear": [(None, "Price", 0, "dear")],
     }
+
+
+def test_a_spreadsheets_quotes_around_a_line_are_no_part_of_its_text(read):
+    file = read("\"A \"\"hot\"\" soup####[['Food', '8,12', '3,6', '2']]\"\n")
+    assert quads(file) == {'A "hot" soup': [("soup", "Food", 2, "hot")]}
+
+
+def test_a_column_of_categories_that_is_empty_is_named_as_the_cause(read):
+    with pytest.raises(AbsaError, match="no text with a category"):
+        read("text,category,polarity\nHot soup,-,positive\n")
 
 
 def test_a_markdown_escape_is_no_part_of_a_category(read):
