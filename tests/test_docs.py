@@ -113,7 +113,7 @@ def test_the_data_page_has_the_column_names_and_a_valid_config():
     for role, ranks in USUAL_NAMES.items():
         (listed,) = re.findall(rf"^\| `{role}` \| (.*) \|$", page, re.MULTILINE)
         assert listed.replace(" ", "").replace(",", " ") == ";".join(ranks)
-    (config,) = code_blocks("docs/data.md", "toml")
+    config, _ = code_blocks("docs/data.md", "toml")
     settings = resolve_settings(tomllib.loads(config))
     assert settings.datasets.options_for("south").labels["3"] == "negative"
     assert not settings.datasets.options_for("north").labels

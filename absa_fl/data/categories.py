@@ -133,7 +133,7 @@ def _named(item: object) -> tuple[object, object]:
     return details.pop("name", ""), details
 
 
-def _table_in(file: Path) -> object:
+def _table_in(file: Path) -> Any:
     if not file.is_file():
         raise AbsaError(f"There is no file {file}. Name a TOML file, or give names as in A,B,C.")
     if file.stat().st_size > _MOST_BYTES:

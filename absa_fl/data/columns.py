@@ -11,9 +11,9 @@ from functools import lru_cache
 from typing import Any
 
 from absa_fl.core.errors import AbsaError
-from absa_fl.data.formats.tuple_order import TupleOrder
 from absa_fl.data.options import Role
 from absa_fl.data.rows import Record, Row, cell
+from absa_fl.data.tuple_order import TupleOrder
 
 # Each role's usual names, in ranks. A lower rank counts only where no higher one is present.
 USUAL_NAMES: dict[Role, tuple[str, ...]] = {

@@ -86,9 +86,8 @@ def _show_file(file: FileReport, overlaps: list[Overlap]) -> None:
 
 def _show_finding(file: FindingReport) -> None:
     console.say(f" With --find-aspects{', a run stops. ' + file.fault if file.fault else ':'}")
-    if not file.fault:
-        _show_count("texts", file.with_aspects, "with aspects")
     for title, count, detail in [
+        ("texts", file.with_aspects, "with aspects"),
         ("", file.incomplete, "of those may have others, which are not marked"),
         ("texts", file.without_aspect, "teach that they have no aspect"),
         ("texts", file.only_categories, "have only categories, and teach no aspects"),

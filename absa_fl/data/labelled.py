@@ -147,7 +147,6 @@ def _read_whole_texts(
             source, texts = _read_texts(file, options, private_list, PAIRS)
             mentions = (mention for text in texts for mention in text.mentions)
             filed = source.aspects_are_categories or any(item.categories for item in mentions)
-            filed = filed or (private_list is None and has_only_categories(texts))
             if filed and "label" not in options.columns and not _seems_to_have_labels(texts):
                 return source, texts
         raise

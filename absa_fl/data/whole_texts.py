@@ -9,7 +9,6 @@ from absa_fl.core.errors import AbsaError
 from absa_fl.data.aspects import Span, distinct_words, occurrences
 from absa_fl.data.categories import MOST_CATEGORIES, category_names
 from absa_fl.data.document import POLARITIES, Document, Opinion, overlap
-from absa_fl.data.formats.tuple_order import Values
 from absa_fl.data.labels import (
     SET_TO_SKIP,
     SKIP,
@@ -27,6 +26,7 @@ from absa_fl.data.rows import (
     Annotation,
     Row,
 )
+from absa_fl.data.tuple_order import Values
 
 _OPINION_NOT_IN_TEXT = "opinion not in its text"
 
@@ -195,11 +195,13 @@ def check_unmarked(marked: Sequence[Document], blank: Sequence[str], place: str)
         for document in marked
         if document.complete and len(document.text.split()) >= _LONG_WORDS
     ]
-    # Whoever marks an implicit opinion or a category has not only picked one target from each text.
-    opinions = (opinion for document in marked for opinion in document.opinions)
-    if any(opinion.category or not opinion.aspect for opinion in opinions):
+    # Whoever marks implicit opinions has not only picked one target from each text.
+    if any(not opinion.aspect for text in marked if text.complete for opinion in text.opinions):
         return
-    single = sum(len(document.aspects) == 1 for document in long)
+    single = sum(
+        len(text.aspects) == 1 == len({opinion.category for opinion in text.opinions})
+        for text in long
+    )
     if len(long) >= _ENOUGH_LONG and single >= _NEARLY_ALL * len(long):
         raise AmbiguousUnmarked(
             f"{place}: nearly every text has exactly one mark, however long it is. If its other "

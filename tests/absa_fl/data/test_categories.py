@@ -4,6 +4,7 @@ import pytest
 
 from absa_fl.core.errors import AbsaError
 from absa_fl.data.categories import Category, category_key, joined_lists, read_categories
+from tests.support.runs import code_blocks
 
 FEES = Category(name="Fees", description="Charges, in €.")
 LOGIN = Category(name="Log in", examples=("It rejects my PIN.",))
@@ -73,6 +74,10 @@ def test_a_fault_names_its_place_and_its_fix(content, message, read):
 def test_what_is_no_list_is_refused(given, message):
     with pytest.raises(AbsaError, match=message):
         read_categories(given)
+
+
+def test_the_manuals_list_is_valid(read):
+    assert [one.name for one in read(code_blocks("docs/data.md", "toml")[-1])] == ["Fees", "Log in"]
 
 
 def test_spellings_of_one_name_share_a_key():

@@ -121,12 +121,14 @@ def test_what_is_cut_short_teaches_nothing_wrong(read):
     assert (term.complete, term.all_opinions) == (False, False)
 
 
-def test_one_opinion_in_every_long_text_is_plausible_beside_categories(read):
+def test_one_aspect_in_every_long_text_is_plausible_beside_other_opinions(read):
     text = "The tea at table {} was hot, and then we paid and walked all the way back home"
     rows = [(text.format(n), "tea", "drinks", "positive", "hot") for n in range(40)]
-    assert all(one.complete for one in read(tuple_lines(rows, "acpo")).documents)
+    second_categories = [(text, "tea", "comfort", *rest) for text, _, _, *rest in rows[:5]]
+    for others in (QUADS[-1:], second_categories):
+        assert all(one.complete for one in read(tuple_lines(rows + others, "acpo")).documents)
     with pytest.raises(AbsaError, match="exactly one mark"):
-        read(tuple_lines(rows, "aop"))
+        read(tuple_lines(rows, "acpo"))
 
 
 BOTH, OTHER = "Fees are high and I can't get in", "Lovely app"
@@ -195,7 +197,7 @@ def test_polarities_under_an_unusual_name_are_not_dropped(read):
     with pytest.raises(AbsaError, match="label=Verdict"):
         read(f"text,category,Verdict\n{ROWS}")
     with pytest.raises(AbsaError, match="no label column"):
-        read("text,aspect\nHot soup,soup\n")
+        read("text,term\nHot soup,Autumn\n")
     assert "--columns label=NAME" in read(f"text,category,Note\n{BOTH},Fees,3\n").warning
 
 
