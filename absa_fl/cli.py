@@ -10,6 +10,7 @@ import typer
 from absa_fl._version import __version__
 from absa_fl.adaptation.command import adapt
 from absa_fl.audit.command import audit
+from absa_fl.base.command import base
 from absa_fl.core import console, interrupt
 from absa_fl.core.errors import USER_FAULTS, Interrupted, explain
 from absa_fl.core.text import printable
@@ -34,6 +35,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # Its tracebacks would print local variables, and so data.
 )
+app.command()(base)
 app.command()(simulate)
 app.command()(server)
 app.command()(node)

@@ -167,12 +167,14 @@ def with_extraction(bundle: ModelBundle, settings: Settings, training: Training)
     marks = [node.marks for node in nodes if node.marks]
     earlier = bundle.extraction or Extraction(threshold=threshold, opinions=False)
     has_start = training.has_public_start or settings.public_start
+    # A base is for any trade, so no list of its own data is its default.
+    lists = [] if settings.datasets.base_data else [node.categories for node in nodes]
     extraction = Extraction(
         threshold=threshold,
         opinions=earlier.opinions or has_start or any(node.opinions for node in marks),
         implicit=earlier.implicit or any(node.implicit for node in marks),
         reads_categories=earlier.reads_categories or any(node.categories for node in marks),
-        categories=joined_lists(node.categories for node in nodes) or earlier.categories,
+        categories=joined_lists(lists) or earlier.categories,
     )
     return replace(bundle, extraction=extraction, learnt_from=ASPECTS_IN_SENTENCES)
 
@@ -182,11 +184,12 @@ def with_provenance(bundle: ModelBundle, settings: Settings, federation: Federat
     nodes = federation.nodes.values()
     described = [(node.texts, node.count("train")) for node in nodes if node.texts]
     described += [(ASPECTS_IN_SENTENCES, 1) for node in nodes if node.privacy]  # As in its start.
+    by_setting = federation.source in ("own", "base")
     files = [*bundle.training_files, *(file for node in nodes for file in node.files)]
     return replace(
         bundle,
         learnt_from=TrainingTexts.pooled(described, bundle.learnt_from),
-        hold_out=settings.datasets.hold_out if federation.source == "own" else "by-count",
+        hold_out=settings.datasets.hold_out if by_setting else "by-count",
         base_encoder=_base_encoder(bundle, settings),
         training_files=[*dict.fromkeys(files)],
     )

@@ -2,15 +2,18 @@
 
 from dataclasses import replace
 
-from absa_fl.config.settings import Settings
+from absa_fl.config.settings import BaseData, Settings
 from absa_fl.core.environment import data_folder
 from absa_fl.core.errors import AbsaError
+from absa_fl.data.base_data import base_datasets, has_public_sets
 from absa_fl.data.datasets import DataSet, Fold, FoundDataSets, find_datasets
 
 
 def datasets_of(settings: Settings) -> FoundDataSets:
     """Return the data sets that a simulation's nodes divide among themselves."""
     section, whole_texts = settings.datasets, settings.model.find_aspects
+    if section.base_data:
+        return FoundDataSets("base", _base_datasets(section.base_data))
     source, datasets = find_datasets(section.data, data_folder(), section.options_for, whole_texts)
     if name := section.benchmark:
         datasets = [dataset for dataset in benchmarks(whole_texts) if dataset.name == name]
@@ -30,3 +33,9 @@ def benchmarks(whole_texts: bool = False) -> list[DataSet]:
             "for them. Add --download, or set ABSA_FL_DATA to their folder."
         )
     return datasets
+
+
+def _base_datasets(data: BaseData) -> list[DataSet]:
+    if data == "public" and not has_public_sets(data_folder()):
+        raise AbsaError(f"The base's public data is not in {data_folder()}. Add --download.")
+    return base_datasets(data_folder() if data == "public" else None)

@@ -169,6 +169,10 @@ class FlatSettings(
     def _check_data(self) -> None:
         if self.data and self.benchmark:
             raise ValueError("data and benchmark exclude each other; give one of them")
+        if self.base_data and (self.data or self.benchmark or self.deployed):
+            raise ValueError("base-data is for `absa-fl base`, which has no other data; drop it")
+        if self.base_data and not self.find_aspects:
+            raise ValueError("a base finds aspects; drop find-aspects or base-data")
         if not (self.data or self.resume) and self.options_for("") != ReadOptions():
             raise ValueError(
                 "columns, labels, encoding, sheet, incomplete-marks, unmarked and hidden-rows are "

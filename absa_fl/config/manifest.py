@@ -68,7 +68,8 @@ class TrainingRun(BaseModel):
     deployed: bool  # Otherwise it was a simulation.
     finds_aspects: bool
     sample: bool  # Whether its data was the bundled sample.
-    benchmarks: list[str]  # Without either, its data was its users' own.
+    benchmarks: list[str]
+    base_data: list[str] = []  # A base's data sets. Without any of these three, it had users' own.
     privacy: PrivateRun | None
     public_start: bool  # Whether split mode first trained on MAMS and DMASTE.
     word_tables: bool  # Whether split mode was free to train them.
@@ -204,7 +205,7 @@ def unaccounted_training(
             return "has had training that it does not record"
         if run == "distilled":
             return "is a student, which has learnt its unlabelled text without noise"
-        public = {*run.benchmarks, *["sample"] * run.sample}
+        public = {*run.benchmarks, *["sample"] * run.sample, *run.base_data}
         if public and public.isdisjoint(public_data):
             continue
         if not (run.privacy and run.privacy.every_node):

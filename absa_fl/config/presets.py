@@ -63,6 +63,11 @@ _FINDING: dict[str, dict[str, Any]] = {
 }
 _FINDING_SECURE = {"batch_size": 48, "epochs": 5, "min_steps": 60}
 
+# The base model's recipe. A preset without a rate here keeps that of `--find-aspects`.
+_BASE = {"memory": "off", "train_word_tables": False, "batch_size": 32, "min_steps": 0}
+_BASE_BY_PRESET = {"quick": {"learning_rate": 3e-4}, "best": {"learning_rate": 5e-5}}
+_BASE_BY_DATA = {"corpus": {"epochs": 3}, "public": {"epochs": 1}}
+
 # The settings of `distill`'s student. Its targets are many and soft, so it needs no dropout.
 STUDENT = {
     "preset": "quick",
@@ -114,3 +119,9 @@ def finding_defaults(preset: str, secure: bool) -> dict[str, Any]:
     """Return what `--find-aspects` changes. An example is then a sentence with all its marks."""
     tuned = _FINDING_SECURE if secure and preset in _FINDING else _FINDING.get(preset, {})
     return {"pooling": "aspect", **tuned}
+
+
+def base_defaults(preset: str, data: str) -> dict[str, Any]:
+    """Return what the base model's run changes, on the "corpus" alone or with "public" data too."""
+    recipe = _BASE | _BASE_BY_PRESET.get(preset, {}) | _BASE_BY_DATA.get(data, {})
+    return {"find_aspects": True, **recipe}

@@ -18,7 +18,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from absa_fl.config.flat import FlatSettings
 from absa_fl.config.manifest import ENCODER, Manifest, model_folder
-from absa_fl.config.presets import PRESETS, finding_defaults, secure_defaults
+from absa_fl.config.presets import PRESETS, base_defaults, finding_defaults, secure_defaults
 from absa_fl.config.settings import UNROUNDED, Settings
 from absa_fl.core.errors import AbsaError
 from absa_fl.core.files import check_apart
@@ -133,13 +133,13 @@ def _from_json(text: str) -> Settings:
 
 def _validated(chosen: Mapping[str, Any], invited: int | None = None) -> FlatSettings:
     """Fill in the defaults that depend on other settings, and list every fault at once."""
-    data = chosen.get("data")
+    data, base_data = chosen.get("data"), chosen.get("base_data")
     inherited = _inherited(chosen.get("start_from"))
-    finds = _is_true(chosen.get("find_aspects", inherited.get("find_aspects")))
+    finds = _is_true(chosen.get("find_aspects", inherited.get("find_aspects", bool(base_data))))
     if finds:
         inherited.pop("pooling", None)  # The weights suit either pooling.
         inherited.pop("aspect_segment", None)
-    usual = "best" if data or invited or finds else "paper"
+    usual = "quick" if base_data else "best" if data or invited or finds else "paper"
     preset = lower_case(chosen.get("preset", inherited.pop("preset", usual)))
     faults = []
     if not isinstance(preset, str) or preset not in PRESETS:
@@ -158,6 +158,8 @@ def _validated(chosen: Mapping[str, Any], invited: int | None = None) -> FlatSet
         defaults |= secure_defaults(preset)
     if finds:
         defaults |= finding_defaults(preset, secure)
+    if base_data:
+        defaults |= base_defaults(preset, str(base_data))
     if "epochs" in chosen:
         defaults["min_steps"] = 0  # Whoever names a number of epochs means it.
     try:

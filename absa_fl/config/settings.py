@@ -27,6 +27,7 @@ from absa_fl.privacy.options import Delta, Epsilon, EpsilonRuns, ModeName, Priva
 # Stored files and messages share these types and limits with the settings.
 Pooling = Literal["sentence", "aspect"]
 Memory = Literal["pretrained", "random", "off"]
+BaseData = Literal["corpus", "public"]  # The bundled corpus alone, or with the public sets.
 Device = Literal["auto", "cpu", "cuda", "mps"]
 Precision = Literal["fp32", "bf16", "fp64"]
 # int8 is for frozen weights alone, and so for split mode with adapters.
@@ -96,6 +97,7 @@ class DataSettings(Section, ReadOptions):
     data: tuple[_AbsolutePath, ...] = ()
     reading: dict[str, ReadOptions] = Field(default_factory=dict)  # By data set.
     benchmark: Annotated[str, AfterValidator(_benchmark)] | None = None
+    base_data: BaseData | None = None  # With this, the run trains a base model.
     dev_share: Real = Field(default=HELD_OUT_SHARE, ge=0, le=0.5)
     hold_out: Annotated[HoldOut, AnyCase] = "by-text"
     partition: Annotated[str, AfterValidator(checked_partition)] | None = None

@@ -38,7 +38,7 @@ from absa_fl.data.splits import (
     split_files,
 )
 
-Origin = Literal["own", "benchmarks", "sample"]
+Origin = Literal["own", "benchmarks", "sample", "base"]
 Splits = dict[Split, list[Document]]
 # Redaction or label noise, on all files of a data set at once. Its results are cached by its hash.
 Protect = Callable[[Splits], Splits]

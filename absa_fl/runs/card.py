@@ -17,6 +17,7 @@ from jinja2 import Template
 from absa_fl.config.manifest import CARD, Lineage, Manifest, PrivateRun, TrainingRun, training_runs
 from absa_fl.core.files import replacing
 from absa_fl.core.text import printable, templates_of
+from absa_fl.data.base_data import PUBLIC_SETS
 from absa_fl.data.pinned import BENCHMARKS, PUBLIC_START, SPAN_BENCHMARKS, Credit, credits_of
 from absa_fl.runs.metrics import CORPUS, POOL, SAMPLE_TEXT, SCORE_TITLES, Metrics, named_scores
 from absa_fl.runs.ownership import sealed
@@ -77,6 +78,7 @@ def lineage_after(earlier: Lineage | None, metrics: Metrics) -> Lineage:
         finds_aspects=metrics.finds_aspects,
         sample=source == "sample",
         benchmarks=[*metrics.datasets] if source == "benchmarks" else [],
+        base_data=[*metrics.datasets] if source == "base" else [],
         privacy=_weakest_guarantee(metrics),
         public_start=settings.public_start,
         word_tables=settings.train_word_tables,
@@ -103,6 +105,8 @@ def _benchmark_credits(runs: Iterable[TrainingRun | None]) -> dict[str, list[Cre
     for run in filter(None, runs):
         if run.public_start or (run.privacy and run.privacy.start == "public"):
             files["Public start"] = list(PUBLIC_START)
+        for name in filter(PUBLIC_SETS.__contains__, run.base_data):
+            files[name] = [PUBLIC_SETS[name].train]
         for name in run.benchmarks:
             if run.finds_aspects:
                 used = [f"spans/{file}" for file in SPAN_BENCHMARKS.get(name, ())]

@@ -143,6 +143,9 @@ def _show_results(metrics: Metrics, folder: RunFolder) -> None:
     console.say(f"{tables.kept_epoch(metrics)} Training took {took}{speed}.")
     for warning in metrics.all_warnings:
         console.warn(warning)
+    if metrics.data.source == "base":  # Its command has an example of its own.
+        console.say(f"The report is {folder.report}.")
+        return
     console.say(f"The report is {folder.report}. To use the model:")
     command, aspect = ("extract", "") if metrics.finds_aspects else ("predict", " --aspect soup")
     model = shlex.quote(str(folder.model))

@@ -1,0 +1,1 @@
+"""`absa-fl base`, which trains the general model that other runs start from."""
