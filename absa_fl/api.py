@@ -8,6 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, overload
 
+from absa_fl.config.model_names import find_model
 from absa_fl.config.own_code import load_memory_class, memory_class_name
 from absa_fl.core import errors, interrupt
 from absa_fl.core.errors import AbsaError, Interrupted
@@ -79,10 +80,10 @@ def load(
     memory_class: type | str | None = None,
     context: str = "auto",
 ) -> "Model":
-    """Load a trained model. No network is used.
+    """Load a trained model. Only one that is named as on the hub uses the network.
 
     Args:
-        folder: A run's folder, or the model folder in it.
+        folder: A run's folder, the model folder in it, "base", or "hf://OWNER/NAME".
         device: "auto", "cpu", "cuda" or "mps".
         precision: "fp32", or "bf16" or "int8", which are faster on most recent CPUs and move the
             probabilities a little. "auto" chooses by timing them.
@@ -101,7 +102,7 @@ def load(
         raise AbsaError(f"Pass the path of a model's folder, and not {type(folder).__name__}.")
     memory = None if memory_class is None else load_memory_class(memory_class_name(memory_class))
     with _public_call():
-        return Model(Predictor.load(Path(folder).expanduser(), device, precision, memory, context))
+        return Model(Predictor.load(find_model(folder), device, precision, memory, context))
 
 
 class Model:

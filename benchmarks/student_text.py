@@ -1,6 +1,6 @@
 """python -m benchmarks.student_text runs/text
 
-Writes MAMS's training sentences and those of the patterns without their labels, as text for
+Writes MAMS's training sentences and those of the bundled corpus without their labels, as text for
 `absa-fl distill`. Those that a benchmark has too are left out. A third file has the nodes' own
 training sentences, without those of dev and test.
 """
@@ -12,15 +12,15 @@ import typer
 from absa_fl.config.datasets import benchmarks
 from absa_fl.core import console
 from absa_fl.core.environment import data_folder
-from absa_fl.data.datasets import split_examples
-from absa_fl.data.public import composed_sentences, public_sentences, public_start_files
+from absa_fl.data.base_data import base_datasets, corpus_sentences
+from absa_fl.data.datasets import node_part, split_examples
 
 
 def main(out: Path) -> None:
-    mams = [file for file in public_start_files(data_folder()) if file.parent.name == "mams"]
+    mams = [dataset for dataset in base_datasets(data_folder()) if dataset.name == "MAMS"]
     collections = {
-        "mams": [one.text for one in public_sentences(mams)],
-        "patterns": [one.text for one in composed_sentences()],
+        "mams": [one.text for one in node_part(mams, 0, 1)["MAMS"]["train"]],
+        "corpus": [one.text for one in corpus_sentences()],
         "nodes": [
             *{one.text: None for own in benchmarks() for one in split_examples(own)["train"]}
         ],

@@ -1,4 +1,4 @@
-"""The model before training: its encoder, its topics, its device and its precision."""
+"""The model before training: its encoder or base, its topics, its device and its precision."""
 
 from typing import NamedTuple, cast
 
@@ -22,6 +22,7 @@ from absa_fl.model.hardware import (
 )
 from absa_fl.runs.folder import RunFolder
 from absa_fl.tasks.base import POLARITY, Task
+from absa_fl.training.base_cache import base_for
 from absa_fl.training.self_check import CheckedDevice, checked_device
 from absa_fl.training.topics import topics_for
 from topic_model.topics import Topics
@@ -53,6 +54,7 @@ def load_model(settings: Settings, folder: RunFolder, task: Task) -> InitialMode
         torch.manual_seed(settings.seed)  # For any heads that the earlier model lacks.
         bundle = ModelBundle.load(model.start_from, memory_class, model.dropout, task, trains=True)
     else:
+        settings = _with_base_recorded(settings, folder)
         revision = model.encoder_revision or hub_revision(model.encoder)
         settings = settings.updated(encoder_revision=revision)
         pretrained = load_encoder(model.encoder, model.dropout, revision)
@@ -61,8 +63,28 @@ def load_model(settings: Settings, folder: RunFolder, task: Task) -> InitialMode
         else:
             topics = topics_for(model, settings.seed)  # It may have to train them, so it is last.
         bundle = ModelBundle.start(pretrained, topics, model, settings.seed, task, memory_class)
+        if model.from_base == "yes":
+            bundle = start_from_base(bundle, settings)
     copy_weights_into_memory(bundle.classifier.encoder)
     return InitialModel(bundle, settings)
+
+
+def start_from_base(bundle: ModelBundle, settings: Settings) -> ModelBundle:
+    """Load the base's weights into a new model, unless it has them or the settings rule that out.
+
+    A resumed run takes them from its own folder, since the cache may have changed.
+    """
+    if bundle.base_folder or settings.if_private().model.from_base != "yes":
+        return bundle
+    folder = RunFolder(settings.output.out)
+    if not _has_begun(settings, folder):
+        return bundle.with_weights_of(RunFolder(base_for(settings).output.out).model)
+    if not folder.start_model.is_dir():
+        raise AbsaError(
+            f"The run began from the base model in {folder.start_model}, which is gone. Restore it "
+            "from a copy, or start again with --overwrite."
+        )
+    return bundle.with_weights_of(folder.start_model)
 
 
 def build_model(
@@ -95,3 +117,17 @@ def with_precision(settings: Settings, device: torch.device, config: PreTrainedC
     if settings.output.resume and named_bf16 and choose_precision(device, config) != "bf16":
         events.warn("bf16 is slow on this hardware. The run can resume with --precision fp32.")
     return settings
+
+
+def _has_begun(settings: Settings, folder: RunFolder) -> bool:
+    return settings.output.resume and folder.should_hold(folder.start_model)
+
+
+def _with_base_recorded(settings: Settings, folder: RunFolder) -> Settings:
+    """Note which base a new run starts from, so that its settings.toml repeats it."""
+    if settings.model.from_base != "yes" or _has_begun(settings, folder):
+        return settings
+    base = base_for(settings)
+    return settings.updated(
+        start_data=base.datasets.base_data, encoder_revision=base.model.encoder_revision
+    )

@@ -78,6 +78,7 @@ def collect(
     reported = FlatSettings.of(settings).model_dump(
         mode="json", include={*ReportedSettings.model_fields}
     )
+    reported["public_start"] = settings.public_start
     reported["train_word_tables"] = settings.trains_word_tables
     metrics = Metrics(
         version=FORMAT_VERSION,
@@ -123,11 +124,14 @@ def collect(
 
 
 def compare_with_earlier(bundle: ModelBundle, settings: Settings, training: Training) -> Earlier:
-    """Compare the trained weights with an earlier model or a public start, if the run has one."""
+    """Compare the trained weights with an earlier model, or a private run's with its start.
+
+    Other runs from the base get no verdict: it has never seen their data, and is easy to beat.
+    """
     federation = training.federation
     threshold = bundle.extraction.threshold if bundle.extraction else None
     if training.has_public_start:
-        threshold = USUAL_THRESHOLD if federation.task.finds_aspects else None
+        threshold = (threshold or USUAL_THRESHOLD) if federation.task.finds_aspects else None
     elif not settings.model.start_from:
         return Earlier({}, [])
     elif federation.task.finds_aspects and not bundle.extraction:

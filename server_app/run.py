@@ -29,6 +29,10 @@ _LESS_MEMORY = (
     "a smaller encoder such as that of --preset quick. If other programs had filled the device, "
     "close them and add --resume."
 )
+_STOPPED_IN_FORMER_START = (
+    "This run stopped in the public start of an earlier release, which the base model has "
+    "replaced. It had not yet learnt from the nodes, so start it again with --overwrite."
+)
 
 
 def run(mode: Mode, federation: Federation) -> None:
@@ -67,11 +71,13 @@ def _train(mode: Mode, federation: Federation, folder: RunFolder) -> None:
     """Build the model, train it, score it, and write the model folder and the results."""
     # A message that would be too large should show before any node is waited for.
     model_first = federation.manager.remote and mode.may_exceed_a_message
-    if not model_first:
-        _register_nodes(mode, federation, folder)
-    bundle = mode.build_model(folder)
-    if model_first:
-        _register_nodes(mode, federation, folder)
+    bundle = mode.build_model(folder) if model_first else None
+    _register_nodes(mode, federation, folder)
+    # A server learns only from its nodes that a run is private, which can change its start.
+    is_private = any(node.privacy for node in federation.nodes.values())
+    if is_private and mode.settings.if_private() != mode.settings:
+        mode.settings, bundle = mode.settings.if_private(), None
+    bundle = bundle or mode.build_model(folder)
     training = mode.start_training(bundle, federation, folder.checkpoint)
     if not (training.has_public_start or mode.settings.public_start):
         _check_marks(bundle, federation)
@@ -88,7 +94,11 @@ def _train(mode: Mode, federation: Federation, folder: RunFolder) -> None:
         forget_tracked_run(folder.path)
     elif folder.checkpoint.exists():
         training.resume()
+    if settings.model.from_base == "former" and not training.state.model.step:
+        raise AbsaError(_STOPPED_IN_FORMER_START)
     folder.write_settings(settings)
+    if bundle.base_folder:
+        folder.store_start(bundle.base_folder)
     if bundle.topics and not folder.topics.exists():
         bundle.topics.save(folder.topics)
     federation.manager.store_members(folder)
@@ -109,8 +119,8 @@ def _train(mode: Mode, federation: Federation, folder: RunFolder) -> None:
         if settings.model.find_aspects:
             bundle = results.with_extraction(bundle, settings, training)
         metrics = results.collect(mode, bundle, training, test, calibration, earlier, warnings)
-        lineage = lineage_after(lineage_of_encoder(settings.model.encoder), metrics)
-        bundle = replace(bundle, lineage=lineage)
+        before = bundle.lineage or lineage_of_encoder(settings.model.encoder)
+        bundle = replace(bundle, lineage=lineage_after(before, metrics))
         described = partial(card, metrics=metrics)
         bundle.save(folder.model, settings.preset, settings.model.memory, described)
         write_results(folder, metrics)
@@ -150,6 +160,9 @@ def _announce_model(settings: Settings, bundle: ModelBundle, training: Training)
     events.emit(
         ModelReady(settings, bundle.memory_class, parameters, training.device, packed, topics)
     )
+    if bundle.base_folder:
+        data = " with the public sets" * (settings.model.start_data == "public")
+        events.info(f"Start    the base model, from the bundled corpus{data}")
     if topics is None:
         return
     if topics.origin == SAMPLE_TEXT and training.federation.source != "sample":

@@ -35,6 +35,16 @@ def short_audits():
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def short_bases():
+    """For the runs that cannot say `start_from="none"`, such as an audit's private one."""
+    from absa_fl.config import presets
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(presets._BASE, "max_steps", 2)
+        yield
+
+
 @pytest.fixture
 def own_state(tmp_path_factory, monkeypatch):
     """For a test that sets an epsilon, which would otherwise stay on its texts for all others."""
@@ -103,6 +113,7 @@ def exact(encoder, topic_file):
     return {
         "preset": "quick",
         "mode": "split",
+        "start_from": "none",
         "encoder": str(encoder),
         "topics": str(topic_file),
         "device": "cpu",
@@ -217,6 +228,7 @@ def lexicon(tmp_path_factory):
     return {
         "find_aspects": True,
         "preset": "quick",
+        "start_from": "none",
         "train_word_tables": True,  # Its embeddings are random.
         "encoder": str(save_lexicon_encoder(tmp_path_factory.mktemp("lexicon"))),
         "memory": "random",

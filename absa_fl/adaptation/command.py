@@ -19,7 +19,7 @@ _SETTINGS = FlatSettings.model_fields.keys() - {"out", "folds", "encoder", "over
 
 @with_reading_flags(labelled=True)
 def adapt(
-    model: Path,
+    model: flags.Model,
     data: Annotated[list[Path], Option(help="Your labelled file, or a folder with its splits.")],
     out: Annotated[Path, Option(help="A folder for the model that is kept, and the scores.")],
     reading: Reading,

@@ -16,13 +16,12 @@ from absa_fl.config.manifest import (
 from absa_fl.config.presets import ADAPTING_EPOCHS, ADAPTING_RATE_SHARE
 from absa_fl.config.resolve import read_settings, resolve_settings
 from absa_fl.config.settings import OptimizerSettings, ScheduleSettings, Settings
-from absa_fl.core.environment import data_folder, download_host
 from absa_fl.core.errors import AbsaError
 from absa_fl.core.validation import key_of
-from absa_fl.data.pinned import SAMPLE, fetch, pinned_files
-from absa_fl.data.public import private_start_files
+from absa_fl.data.pinned import SAMPLE
 from absa_fl.model.encoder import load_encoder, local_encoder
 from absa_fl.runs.folder import RunFolder
+from absa_fl.training.base_cache import available_data, download_public_sets
 
 _TRAINING_KEYS = {
     *ScheduleSettings.model_fields,
@@ -30,7 +29,7 @@ _TRAINING_KEYS = {
     *("dropout", "precision", "dev_share", "rank", "frozen_layers"),
 }
 _WITHOUT_PUBLIC_DATA = (
-    "the shared model has also learnt from MAMS and DMASTE, which this machine lacks, and their "
+    "the shared model has also learnt from public reviews, which this machine lacks, and their "
     "gain is not that of joining. Add --download."
 )
 _AFTER_BENCHMARKS = (
@@ -77,7 +76,7 @@ def plan(
     base, place = _find_encoder(folder, manifest, encoder, download)
     if not place:
         return Plan(adapted, None, base, _without_encoder(base))
-    start = manifest.architecture() | {"encoder": str(place)}
+    start = manifest.architecture() | {"encoder": str(place), "from_base": "no"}
     if TOPICS in manifest.sha256:
         start["topics"] = folder / TOPICS
 
@@ -87,12 +86,15 @@ def plan(
     private_starts = {run.privacy.start for run in runs if run.privacy}
     if any(run.benchmarks for run in runs[:-1]):
         return Plan(adapted, None, base, _AFTER_BENCHMARKS)
-    if "public" in private_starts or any(run.public_start for run in runs):
+    # The public starts of release 0.2 are nearest to the base with the public sets.
+    if "public" in private_starts or any(run.public_start or run.base_data[1:] for run in runs):
         if download:
-            fetch(pinned_files("public_start"), data_folder(), download_host())
-        if private_start_files(data_folder()).source != "public":
+            download_public_sets()
+        if available_data() != "public":
             return Plan(adapted, None, base, _WITHOUT_PUBLIC_DATA)
-        start["public_start"] = True
+        start |= {"from_base": "yes", "start_data": "public"}
+    elif any(run.base_data for run in runs):
+        start |= {"from_base": "yes", "start_data": "corpus"}
     alone = resolve_settings(start | common).for_training_alone()
     if "sample" in private_starts or any(run.sample for run in runs[:-1]):
         return Plan(
@@ -111,7 +113,7 @@ def fine_tuning_settings(model: Path, values: Mapping[str, Any]) -> Settings:
 
 def _on_the_sample(start: dict[str, Any], common: Mapping[str, Any]) -> Settings:
     """Return the settings that train on the bundled sample. The user's reading flags stay out."""
-    sample = [file.parent for file in private_start_files(SAMPLE).files]
+    sample = sorted((SAMPLE / "spans").glob("*/"))
     keys = common.keys() & {*_TRAINING_KEYS, "device", "memory_class"}
     training = {key: common[key] for key in keys}
     return resolve_settings(start | training | {"data": sample, "nodes": 1})

@@ -111,6 +111,8 @@ def plan_runs(values: Mapping[str, Any], folder: Path) -> dict[str, Settings]:
     every = {"preset": "quick", **values, "nodes": nodes, "out": folder, "overwrite": True}
 
     def without(names: set[str], **more: Any) -> Settings:
+        # The attacks know the pretrained encoder. That on a private run is given its start.
+        more |= {"start_from": "none"} if "epsilon" in names else {}
         return resolve_settings({key: every[key] for key in every.keys() - names} | more)
 
     runs = {"split": without(_PROTECTIONS | _SECURE_ONLY | _PRIVATE_ONLY)}

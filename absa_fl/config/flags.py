@@ -8,14 +8,16 @@ from inspect import Parameter, signature
 from pathlib import Path
 from typing import Annotated, Any, get_args
 
-from typer import Option
+from typer import Argument, Option
 
 from absa_fl.config.flat import FlatSettings
+from absa_fl.config.model_names import find_model
 from absa_fl.config.presets import PRESETS
 from absa_fl.data.reading_flags import flag_parameter, plain_flag, with_parameters
 
 PRIVACY = "Privacy"
 
+Model = Annotated[Path, Argument(parser=find_model, metavar="MODEL")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or mps.")]
 Precision = Annotated[
     str, Option(help="fp32, or faster and rounded: bf16, int8, or auto to choose by timing.")
@@ -75,9 +77,7 @@ Data = Annotated[
 FindAspects = Annotated[
     bool, Option("--find-aspects", help="Also learn to find aspects and opinions, for `extract`.")
 ]
-Download = Annotated[
-    bool, Option("--download", help="Fetch the benchmarks and the topic corpus (32 MB).")
-]
+Download = Annotated[bool, Option("--download", help="Fetch the public data that the run uses.")]
 
 
 # The flags of a run, in the order of `--help`. Most need only their help, since the setting of
@@ -87,9 +87,10 @@ _RUN_FLAGS: dict[str, Any] = {
     "config": Annotated[Path | None, Option(help="A TOML file of settings. Flags win.")],
     "find_aspects": FindAspects,
     "compare_alone": "Also train on each data set alone, and compare.",
-    "start_from": "Go on training an earlier model, and compare.",
+    "start_from": "base, none, or an earlier model to go on from and compare with. Default: base "
+    "for private runs and for --find-aspects on your own data.",
     "encoder": "A Hugging Face model's name or folder.",
-    "memory": "pretrained (default), random or off.",
+    "memory": "pretrained, random or off. Default: pretrained, or with --find-aspects off.",
     "memory_class": MemoryClass,
     "topics": "A file from `absa-fl topics train`.",
     "pooling": "Whose rows make h: sentence or aspect.",
@@ -100,7 +101,7 @@ _RUN_FLAGS: dict[str, Any] = {
             help="Whether the encoder reads the aspect again after the text. Default: by preset.",
         ),
     ],
-    "public_start": "First train on public labelled sentences.",
+    "public_start": "The same as --start-from base.",
     "epochs": "Passes over the training data.",
     "max_steps": "Shorten the run to this many batches.",
     "batch_size": "Examples in a step, over all nodes.",

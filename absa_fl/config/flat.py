@@ -60,12 +60,12 @@ class FlatSettings(
     preset: Annotated[str, AnyCase]
     seed: Whole = Field(default=0, ge=0, lt=2**32)
     mode: Annotated[ModeName, AnyCase] = "split"
+    public_start: bool = Field(default=False, exclude=True)  # Another name for start-from "base".
 
     # The keys of `SplitSettings` and `SecureSettings`, which are unset in the other mode.
     window: Whole | None = Field(default=None, ge=1, le=10_000)
     compare_alone: bool = False
     frozen_layers: Whole | None = Field(default=0, ge=0, le=1000)
-    public_start: bool = False
     train_word_tables: bool | None = None
 
     rank: Whole | None = Field(default=None, ge=0, le=MAX_RANK)
@@ -135,7 +135,7 @@ class FlatSettings(
             raise ValueError("sentence pooling needs the aspect's segment; add --aspect-segment")
         if self.precision == "int8" and not (self.rank and self.mode == "split"):
             raise ValueError("int8 is for split mode with adapters; drop precision, or give rank")
-        if self.public_start and self.start_from:
+        if self.public_start or (self.from_base == "yes" and self.start_from):
             raise ValueError("public-start and start-from exclude each other; give one of them")
 
     def _check_finding(self) -> None:
@@ -220,7 +220,7 @@ class FlatSettings(
             raise ValueError("window is for split mode; secure mode has round-steps")
         if self.rank == 0:
             raise ValueError("secure mode trains adapters; give a rank of 1 or more")
-        unused = {"layer_decay": 1, "public_start": False, "train_word_tables": False}
+        unused = {"layer_decay": 1, "train_word_tables": False}
         for name, usual in unused.items():
             if getattr(self, name) not in (usual, None):
                 raise ValueError(f"{key_of(name)} is for split mode; drop it")

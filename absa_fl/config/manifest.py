@@ -71,7 +71,7 @@ class TrainingRun(BaseModel):
     benchmarks: list[str]
     base_data: list[str] = []  # A base's data sets. Without any of these three, it had users' own.
     privacy: PrivateRun | None
-    public_start: bool  # Whether split mode first trained on MAMS and DMASTE.
+    public_start: bool  # Whether it first trained on MAMS and DMASTE, as release 0.2 did.
     word_tables: bool  # Whether split mode was free to train them.
 
 
@@ -219,7 +219,7 @@ def start_refusal(doubt: str) -> str:
     """Word why a private run refuses its start. `doubt` is from `unaccounted_training`."""
     return (
         f"The model that this run starts from {doubt}, so the epsilon might not hold for the "
-        "finished one. Start from the plain encoder, or from the model of a private run. If it has "
+        "finished one. Start from the base, or from the model of a private run. If it has "
         "never learnt from these texts, their owner can say so with --unrelated-start."
     )
 

@@ -115,10 +115,10 @@ def secure_defaults(preset: str) -> dict[str, Any]:
     }
 
 
-def finding_defaults(preset: str, secure: bool) -> dict[str, Any]:
+def finding_defaults(preset: str, secure: bool, asks_for_memory: bool) -> dict[str, Any]:
     """Return what `--find-aspects` changes. An example is then a sentence with all its marks."""
     tuned = _FINDING_SECURE if secure and preset in _FINDING else _FINDING.get(preset, {})
-    return {"pooling": "aspect", **tuned}
+    return {"pooling": "aspect", **tuned} | ({} if asks_for_memory else {"memory": "off"})
 
 
 def base_defaults(preset: str, data: str) -> dict[str, Any]:

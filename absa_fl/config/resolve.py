@@ -17,7 +17,8 @@ import tomli_w
 from pydantic import TypeAdapter, ValidationError
 
 from absa_fl.config.flat import FlatSettings
-from absa_fl.config.manifest import ENCODER, Manifest, model_folder
+from absa_fl.config.manifest import ENCODER, Manifest, manifest_of_encoder, model_folder
+from absa_fl.config.model_names import BASE, find_model
 from absa_fl.config.presets import PRESETS, base_defaults, finding_defaults, secure_defaults
 from absa_fl.config.settings import UNROUNDED, Settings
 from absa_fl.core.errors import AbsaError
@@ -37,7 +38,12 @@ _ALWAYS_STORED = (
     "dropout seed precision wait"
 ).split()
 # A run records each key about the setting beside it. A flag for that setting drops the record.
-_RECORDED = {"encoder_revision": "encoder", "precision_chosen_on": "precision"}
+_RECORDED = {
+    "encoder_revision": "encoder",
+    "precision_chosen_on": "precision",
+    "start_data": "from_base",
+}
+_FROM_BASE = {BASE: "yes", "none": "no"}  # By the words that `start-from` takes.
 # These do not alter what is learnt, so a resumed run may change them.
 FREE_ON_RESUME = {
     *("engine", "min_nodes", "node_timeout", "wait"),
@@ -58,7 +64,7 @@ def resolve_settings(
     A server passes the number of nodes that it has `invited`. A resumed run starts from its own
     settings.toml, and `if_changed` is the advice for a setting that may not change.
     """
-    chosen = (read_settings(config) if config else {}) | dict(given)
+    chosen = _chosen(given := _with_start(given), config)
     for recorded, name in _RECORDED.items():
         if name in given and recorded not in given:
             chosen.pop(recorded, None)
@@ -68,12 +74,12 @@ def resolve_settings(
     if flat.resume:
         return _resumed(flat, set(chosen), "precision" in given, if_changed).nested()
     check_apart([flat.out / SETTINGS_FILE], [config])
-    return flat.nested()
+    return flat.nested().if_private() if flat.epsilon else flat.nested()
 
 
 def run_folder_for(given: Mapping[str, Any], config: Path | None) -> Path:
     """Return the `out` that `resolve_settings` would give, without looking at a run in it."""
-    return _validated((read_settings(config) if config else {}) | dict(given)).out
+    return _validated(_chosen(_with_start(given), config)).out
 
 
 def settings_text(settings: Settings) -> str:
@@ -99,6 +105,8 @@ def read_settings(file: Path, resuming: bool = False) -> dict[str, Any]:
     version = check_version(file, values.pop("format_version", FORMAT_VERSION), FORMAT_VERSION)
     if version < FORMAT_VERSION:
         _migrate(values, version, resuming)
+    if values.get("from_base") == "former" and not resuming:
+        values["from_base"] = "yes"  # The base has taken that start's place.
     if resuming and (missing := [name for name in _ALWAYS_STORED if name not in values]):
         raise AbsaError(
             f"{file} is damaged: it lacks {key_of(missing[0])}. Restore it from a copy, or start a "
@@ -131,6 +139,26 @@ def _from_json(text: str) -> Settings:
     return FlatSettings.model_validate_json(text).nested()
 
 
+def _chosen(given: Mapping[str, Any], config: Path | None) -> dict[str, Any]:
+    """Return the values of the `config` file, overruled by those that are `given`."""
+    values = read_settings(config) if config else {}
+    if "from_base" in given:
+        values = {name: values[name] for name in values.keys() - {"start_from", "public_start"}}
+    return _with_start(values) | dict(given)
+
+
+def _with_start(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Read `start-from` and `public-start` as an earlier model's folder, or as `from_base`."""
+    values, start = dict(values), values.get("start_from")
+    if _is_true(values.get("public_start")) and str(start or BASE) == BASE:
+        return values | {"public_start": False, "start_from": None, "from_base": "yes"}
+    if not isinstance(start, str | os.PathLike):
+        return values
+    if (word := os.fspath(start)) in _FROM_BASE and not Path(word).is_dir():
+        return values | {"start_from": None, "from_base": _FROM_BASE[word]}
+    return values | {"start_from": find_model(start), "from_base": "if-private"}
+
+
 def _validated(chosen: Mapping[str, Any], invited: int | None = None) -> FlatSettings:
     """Fill in the defaults that depend on other settings, and list every fault at once."""
     data, base_data = chosen.get("data"), chosen.get("base_data")
@@ -157,7 +185,16 @@ def _validated(chosen: Mapping[str, Any], invited: int | None = None) -> FlatSet
     if secure := lower_case(chosen.get("mode", defaults.get("mode"))) == "secure":
         defaults |= secure_defaults(preset)
     if finds:
-        defaults |= finding_defaults(preset, secure)
+        asks_for_memory = bool(chosen.get("topics") or chosen.get("memory_class"))
+        defaults |= finding_defaults(preset, secure, asks_for_memory)
+    if (
+        not inherited
+        and isinstance(name := chosen.get("encoder"), str)
+        and manifest_of_encoder(name)
+    ):
+        defaults["from_base"] = "no"  # A trained model as the encoder is a start already.
+    elif finds and (data or invited) and not inherited:
+        defaults["from_base"] = "yes"
     if base_data:
         defaults |= base_defaults(preset, str(base_data))
     if "epochs" in chosen:
@@ -219,8 +256,10 @@ def _resumed(
 
     # Only the run's own record counts for these, and a deployed run keeps its first nodes.
     named = named - {"precision_chosen_on"} - ({"nodes"} if flat.deployed else set())
-    if flat.encoder_revision is None:
-        named -= {"encoder_revision"}
+    named -= {name for name in ("encoder_revision", "start_data") if not getattr(flat, name)}
+    same_start = (flat.from_base, stored.from_base) in (("yes", "former"), ("no", "if-private"))
+    if same_start or flat.from_base == "if-private":
+        named -= {"from_base"}
     free = FREE_ON_RESUME
     if flat.precision == "auto":
         named -= {"precision"}
@@ -247,11 +286,17 @@ def _migrate(values: dict[str, Any], version: int, resuming: bool) -> None:
     """Spell out what an earlier version left unsaid, so that the file repeats its run."""
     deployed = values.get("engine") == "deployed"
     values.pop("data_rules", None)
+    secure = lower_case(values.get("mode")) == "secure"
+    if _is_true(values.pop("public_start", False)):
+        values["from_base"] = "former"
+    else:  # A private run had a public start too. A resumed one has it in its folder.
+        may_be_private = secure and (deployed or values.get("epsilon"))
+        values["from_base"] = "no" if resuming and may_be_private else "if-private"
     if deployed:
         values.pop("hold_out", None)
     elif version < 3:
         values.setdefault("hold_out", "by-count")
-    if lower_case(values.get("mode")) == "secure":
+    if secure:
         values.setdefault("frozen_layers", 0)
         values.setdefault("frozen_a", False)
         if version < 7:

@@ -134,7 +134,10 @@ class ModelSettings(Section):
     memory: Annotated[Memory, AnyCase] = "pretrained"
     memory_class: OwnCode | None = None
     topics: _AbsolutePath | None = None
-    start_from: _AbsolutePath | None = None
+    start_from: _AbsolutePath | None = None  # An earlier model. `base` and `none` set the next.
+    # "former" is a resumed run of release 0.2, whose checkpoint has that release's public start.
+    from_base: Literal["yes", "no", "if-private", "former"] = "if-private"
+    start_data: BaseData | None = None  # What that base learns from. None: all that is there.
     dropout: Real = Field(default=0.1, ge=0, lt=1)
 
 
@@ -192,7 +195,6 @@ class SplitSettings:
     compare_alone: bool
     rank: int | None  # With None or 0, the encoder's own weights are trained.
     frozen_layers: int
-    public_start: bool
     train_word_tables: bool | None  # With None, only on public data.
 
 
@@ -233,8 +235,18 @@ class Settings:
 
     @property
     def public_start(self) -> bool:
-        """Whether split mode first trains on public data. A private run has a start of its own."""
-        return isinstance(self.mode, SplitSettings) and self.mode.public_start
+        """Whether the run begins with weights that have learnt from outside labels."""
+        return self.model.from_base in ("yes", "former")
+
+    @property
+    def needs_topic_corpus(self) -> bool:
+        """Whether `--download` fetches it. The papers' task always gets it, for its next run."""
+        return self.model.memory != "off" or not self.model.find_aspects
+
+    def if_private(self) -> Self:
+        """Return the settings for the case that a node has an epsilon."""
+        undecided = self.model.from_base == "if-private" and not self.model.start_from
+        return self.updated(from_base="yes") if undecided else self
 
     @property
     def trains_word_tables(self) -> bool:

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 from typer import Option, Typer
 
+from absa_fl.config import flags
 from absa_fl.config.flags import with_run_flags
 from absa_fl.config.resolve import resolve_settings
 from absa_fl.core import console
@@ -142,9 +143,7 @@ def server(
     listen: Annotated[
         str | None, Option(help="HOST:PORT on this machine, if a router forwards the address.")
     ] = None,
-    download: Annotated[
-        bool, Option("--download", help="Fetch the topic corpus and the public start's data.")
-    ] = False,
+    download: flags.Download = False,
     data: Annotated[list[Path] | None, Option(hidden=True)] = None,  # To say where it belongs.
     as_json: JsonFlag = False,
 ) -> None:

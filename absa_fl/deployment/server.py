@@ -17,6 +17,7 @@ from absa_fl.core import events
 from absa_fl.core.address import Address, open_port
 from absa_fl.core.environment import data_folder, download_host
 from absa_fl.core.errors import AbsaError
+from absa_fl.data.base_data import public_files
 from absa_fl.data.pinned import fetch, pinned_files
 from absa_fl.deployment.certificates import Certificates, fingerprint
 from absa_fl.deployment.folder import FederationFolder
@@ -54,10 +55,10 @@ def serve(
     if certificates.renew_if_needed(address):
         events.info(f"Issued a new certificate for {address.host}.")
     if download:
-        files = pinned_files("topic_corpus")
-        may_be_private = settings.mode.name == "secure" and not settings.model.start_from
-        if may_be_private or settings.public_start:  # Any node may turn out to have an epsilon.
-            files += pinned_files("public_start")
+        files = pinned_files("topic_corpus") if settings.needs_topic_corpus else []
+        # In secure mode, any node may turn out to have an epsilon.
+        model = (settings.if_private() if settings.mode.name == "secure" else settings).model
+        files += public_files() if model.from_base == "yes" else []
         fetch(files, data_folder(), download_host())
 
     with bind(listen or address) as port:

@@ -28,7 +28,7 @@ _MAX_SENTENCES = 2_000_000
 
 @with_reading_flags(labelled=False)
 def distill(
-    model: Path,
+    model: flags.Model,
     text: Annotated[
         list[Path], Option(help="A file, zip or folder of unlabelled reviews. Repeatable.")
     ],

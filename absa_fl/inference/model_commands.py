@@ -25,7 +25,7 @@ from absa_fl.tasks.metrics import ExtractionScores
 
 @with_reading_flags(labelled=True)
 def evaluate(
-    model: Path,
+    model: flags.Model,
     path: Path,
     reading: Reading,
     split: Annotated[
@@ -67,7 +67,7 @@ def evaluate(
 
 
 def export(
-    model: Path,
+    model: flags.Model,
     out: Annotated[Path, Option(help="The file to write.")] = Path("model.onnx"),
     overwrite: flags.Overwrite = False,
     memory_class: flags.MemoryClass = None,

@@ -91,7 +91,7 @@ class _Output(NamedTuple):
 
 @with_reading_flags(labelled=False)
 def predict(
-    model: Path,
+    model: flags.Model,
     reading: Reading,
     file: Annotated[Path | None, Argument()] = None,
     text: _Text = None,
@@ -160,7 +160,7 @@ def predict(
 
 @with_reading_flags(labelled=False)
 def extract(
-    model: Path,
+    model: flags.Model,
     reading: Reading,
     file: Annotated[Path | None, Argument()] = None,
     text: _Text = None,

@@ -38,7 +38,7 @@ _FORMATS = (".html", ".json", ".csv")
 
 @with_reading_flags(labelled=False)
 def insights(
-    model: Path,
+    model: flags.Model,
     file: Path,
     reading: Reading,
     by: Annotated[str | None, Option(help="The column of groups, such as branches.")] = None,

@@ -25,7 +25,7 @@ _MAX_COUNT = 10_000
 
 @with_reading_flags(labelled=False)
 def suggest(
-    model: Path,
+    model: flags.Model,
     file: Path,
     reading: Reading,
     count: Annotated[int, Option(help="The number of texts to choose.")] = 100,

@@ -9,7 +9,7 @@ README.md             the model card, which loading does not read
 
 import shutil
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -65,6 +65,7 @@ class ModelBundle:
     training_files: Sequence[TrainingFile] = ()
     student_word_tables: bool = False  # Whether distillation has just trained its word tables.
     head_digest: str = ""  # It identifies a model that was loaded from a folder.
+    base_folder: Path | None = None  # The base model that a run's initial weights come from.
 
     @classmethod
     def start(
@@ -85,6 +86,29 @@ class ModelBundle:
         length = length_limit(encoder, settings.max_length)
         segment = settings.aspect_segment
         return cls(classifier, pretrained.tokenizer, topics, length, aspect_segment=segment)
+
+    def with_weights_of(self, folder: Path) -> Self:
+        """Load the base model in `folder` into this new one, which has the same pretrained encoder.
+
+        It takes the encoder's weights, each head that it has too, and the record of their training.
+        Its task, pooling, segment and memory stay its own.
+        """
+        manifest, classifier = Manifest.read(folder), self.classifier
+        manifest.check_files(folder, "Restore it from a copy, or start a new run.")
+        classifier.encoder.load_state_dict(load_encoder(str(folder / ENCODER)).encoder.state_dict())
+        shapes = {name: weight.shape for name, weight in classifier.state_dict().items()}
+        if manifest.polarities != classifier.task.classes:
+            del shapes["head.weight"], shapes["head.bias"]
+        heads = safetensors.torch.load_file(folder / HEAD).items()
+        fitting = {name: weight for name, weight in heads if shapes.get(name) == weight.shape}
+        classifier.load_state_dict(fitting, strict=False)
+        return replace(
+            self,
+            extraction=manifest.extraction if classifier.task.finds_aspects else None,
+            lineage=manifest.lineage,
+            training_files=manifest.training_files,
+            base_folder=folder,
+        )
 
     @property
     def memory_class(self) -> str | None:

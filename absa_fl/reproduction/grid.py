@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from absa_fl.config.flat import FlatSettings
+from absa_fl.config.model_names import BASE
 from absa_fl.config.presets import SECOND_PAPER
 from absa_fl.config.resolve import read_settings, resolve_settings
 from absa_fl.config.settings import Settings
@@ -19,7 +20,7 @@ _SEEDS = (0, 1, 2, 3, 4)
 # These would change the benchmarks, or what a setting's name stands for.
 _NOT_IN_A_GRID = (
     *("data", "redact", "redact_terms", "label_epsilon"),
-    *("start_from", "compare_alone", "folds"),
+    *("start_from", "base_data", "compare_alone", "folds"),
 )
 _OF_THE_MEMORY = ("topics", "memory_class")
 
@@ -73,7 +74,10 @@ def plan(
             "small-sites."
         )
     shared = (read_settings(config) if config else {}) | values
-    if refused := [name.replace("_", "-") for name in _NOT_IN_A_GRID if shared.get(name)]:
+    if not (shared.get("public_start") or "from_base" in shared):
+        shared.setdefault("start_from", "none")  # Even with an epsilon.
+    named = shared | {"start_from": shared.get("start_from") not in (None, BASE, "none")}
+    if refused := [name.replace("_", "-") for name in _NOT_IN_A_GRID if named.get(name)]:
         raise AbsaError(
             f"The papers' settings have no {', '.join(refused)}. Remove it from {config}."
         )

@@ -105,7 +105,9 @@ class Benchmark:
         values["train_word_tables"] = variant.way != "secure"  # The sites' data is public.
         if variant.way == "adapted":  # Its start decides the architecture.
             return {name: values[name] for name in values.keys() - {"encoder", "topics"}}
-        values["find_aspects"] = variant.task == "finding"
+        # The base has learnt from some of these sites.
+        values |= {"find_aspects": variant.task == "finding", "start_from": "none"}
+        values["memory"] = "pretrained"
         if variant.way == "secure":
             values["mode"] = "secure"
         if variant.way == "no memory":

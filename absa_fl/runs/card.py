@@ -18,7 +18,7 @@ from absa_fl.config.manifest import CARD, Lineage, Manifest, PrivateRun, Trainin
 from absa_fl.core.files import replacing
 from absa_fl.core.text import printable, templates_of
 from absa_fl.data.base_data import PUBLIC_SETS
-from absa_fl.data.pinned import BENCHMARKS, PUBLIC_START, SPAN_BENCHMARKS, Credit, credits_of
+from absa_fl.data.pinned import BENCHMARKS, SPAN_BENCHMARKS, Credit, credits_of
 from absa_fl.runs.metrics import CORPUS, POOL, SAMPLE_TEXT, SCORE_TITLES, Metrics, named_scores
 from absa_fl.runs.ownership import sealed
 
@@ -54,6 +54,7 @@ def card(manifest: Manifest, metrics: Metrics | None) -> bytes:
         lineage=manifest.lineage,
         runs=runs,
         last=runs[-1],
+        own_runs=[run for run in runs[:-1] if not (run and run.base_data)] + runs[-1:],
         metrics=metrics,
         rows=rows,
         titles={key: title for key, title in SCORE_TITLES.items() if key in scored},
@@ -80,7 +81,7 @@ def lineage_after(earlier: Lineage | None, metrics: Metrics) -> Lineage:
         benchmarks=[*metrics.datasets] if source == "benchmarks" else [],
         base_data=[*metrics.datasets] if source == "base" else [],
         privacy=_weakest_guarantee(metrics),
-        public_start=settings.public_start,
+        public_start=settings.public_start and not earlier,  # A base has an entry of its own.
         word_tables=settings.train_word_tables,
     )
     return [*(earlier or [None]), run] if earlier or settings.start_from else [run]
@@ -104,7 +105,7 @@ def _benchmark_credits(runs: Iterable[TrainingRun | None]) -> dict[str, list[Cre
     files: dict[str, list[str]] = {}
     for run in filter(None, runs):
         if run.public_start or (run.privacy and run.privacy.start == "public"):
-            files["Public start"] = list(PUBLIC_START)
+            files["Public start"] = ["spans/mams/", "spans/dmaste/"]
         for name in filter(PUBLIC_SETS.__contains__, run.base_data):
             files[name] = [PUBLIC_SETS[name].train]
         for name in run.benchmarks:

@@ -21,6 +21,7 @@ from absa_fl.core.files import (
     private_as,
     remove_if_abandoned,
     remove_leftovers,
+    scratch_folder,
     write_text,
 )
 from absa_fl.data.splits import FRAMES, split_files
@@ -41,6 +42,7 @@ class RunFolder:
         self.topics = path / TOPICS
         self.checkpoint = path / "checkpoint.safetensors"
         self.nodes = path / "nodes.json"
+        self.start_model = path / "start-model"  # A copy of the base that the run began from.
         self.private = path / "private"  # A private run's start, and simulated nodes' ledgers.
         self.private_start = self.private / "start.safetensors"
         self.alone = path / "alone-checkpoint"
@@ -120,7 +122,7 @@ class RunFolder:
         shutil.rmtree(self.trials, ignore_errors=True)
 
     def should_hold(self, part: Path) -> bool:
-        """Return whether the run got as far as storing `part`, which is its topics or its nodes.
+        """Return whether the run got as far as storing `part`, such as its topics or its nodes.
 
         A run that was killed at its very start has only its settings.
         """
@@ -135,6 +137,13 @@ class RunFolder:
             raise AbsaError(f"The run in {self.path} has finished, but its model is gone. {remedy}")
         Manifest.read(self.model).check_files(self.model, remedy)
 
+    def store_start(self, base: Path) -> None:
+        """Keep a copy of the `base` model, whole or not at all, for resuming and for comparing."""
+        if not self.start_model.exists():
+            with scratch_folder(self.start_model) as scratch:
+                shutil.copytree(base, copy := scratch / self.start_model.name)
+                copy.rename(self.start_model)
+
     def write_settings(self, settings: Settings) -> None:
         write_text(self.settings, settings_text(settings))
 
@@ -148,6 +157,7 @@ class RunFolder:
             self.alone,
             self.checkpoint,
             self.private,
+            self.start_model,
             self.topics,
             self.nodes,
             self.settings,
@@ -172,7 +182,7 @@ class RunFolder:
 
     def _foreign_files(self, part: Path) -> list[Path]:
         """List what lies at one of a run's names, and is not provably this run's."""
-        if part == self.model:
+        if part in (self.model, self.start_model):
             return ownership.foreign_files_in_model(part) if self._has_run() else [part]
         if part == self.alone:
             return ownership.foreign_files_among_checkpoints(part)

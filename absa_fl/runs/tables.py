@@ -10,8 +10,8 @@ from absa_fl.tasks.comparison import Comparison
 from absa_fl.tasks.metrics import ExtractionScores, Scores
 
 OUTSIDE_LABELS = (
-    "These scores used outside labels: the model first trained on MAMS and DMASTE, and on "
-    "model-labelled sentence patterns."
+    "These scores used outside labels: the model began with weights that had learnt from other "
+    "labelled reviews."
 )
 MARGIN_NOTE = (
     "A gain within the margin can be chance: it is the 95% range for these rows, and another seed "
@@ -77,7 +77,7 @@ def score_notes(metrics: Metrics) -> list[str]:
         )
     if privacy_note := _privacy_note(metrics):
         notes.append(privacy_note)
-    if metrics.settings.public_start:
+    if metrics.settings.public_start and metrics.data.source == "benchmarks":
         notes.append(OUTSIDE_LABELS)
     if metrics.paper:
         notes.append(f"The paper's column is its headline run: {metrics.paper.setting}.")

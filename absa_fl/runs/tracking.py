@@ -37,7 +37,7 @@ _TRACKED_SETTINGS = (
     "max_steps batch_size learning_rate layer_decay warmup weight_decay clip_norm rank round_steps "
     "server_rate proximal_mu benchmark dev_share partition redact label_epsilon device precision "
     "update_bits epsilon delta private_steps sampling_rate private_rate aspect_segment "
-    "frozen_layers frozen_a public_start train_word_tables epsilon_runs"
+    "frozen_layers frozen_a from_base start_data train_word_tables epsilon_runs"
 ).split()
 
 

@@ -1,7 +1,6 @@
 """The `absa-fl serve` command."""
 
 import ipaddress
-from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -16,7 +15,7 @@ from absa_fl.service.limits import Limits
 
 
 def serve(
-    model: Path,
+    model: flags.Model,
     port: Annotated[int, Option(min=0, max=2**16 - 1, help="0 takes any free one.")] = 8000,
     host: Annotated[
         str,

@@ -104,6 +104,8 @@ def _add_folds(metrics: Metrics, settings: Settings, folds: int, folder: RunFold
     if isinstance(settings.mode, SplitSettings):
         settings = replace(settings, mode=replace(settings.mode, compare_alone=False))
     settings = settings.updated(engine="embedded")  # Every engine learns the same.
+    if settings.public_start:  # New runs get the base, whichever public start this one had.
+        settings = settings.updated(from_base="yes")
     titles = {data.name: f"Training {data.name} alone" for data in datasets_of(settings).datasets}
     candidates = {_FEDERATION: settings}
     if len(titles) > 1:

@@ -1,11 +1,17 @@
 """One simulated run, and the checks that find faults before it trains."""
 
 from absa_fl.config.datasets import datasets_of
-from absa_fl.config.manifest import manifest_of_encoder, start_refusal, unaccounted_training
+from absa_fl.config.manifest import (
+    Manifest,
+    manifest_of_encoder,
+    start_refusal,
+    unaccounted_training,
+)
 from absa_fl.config.settings import Settings
 from absa_fl.core import events
 from absa_fl.core.environment import data_folder, download_host
 from absa_fl.core.errors import AbsaError
+from absa_fl.data.base_data import public_files
 from absa_fl.data.check import missing_class_warnings, unknown_label_warnings
 from absa_fl.data.datasets import read_splits, split_examples, training_files
 from absa_fl.data.pinned import Group, fetch, pinned_files
@@ -13,6 +19,7 @@ from absa_fl.privacy.redaction import read_terms
 from absa_fl.runs.folder import RunFolder
 from absa_fl.runs.metrics import Metrics
 from absa_fl.runs.tracking import check_tracker
+from absa_fl.training.base_cache import base_for
 from topic_model.topics import Topics
 
 
@@ -40,14 +47,15 @@ def simulate(settings: Settings, download: bool) -> Metrics:
 
 
 def download_data(settings: Settings) -> None:
-    """Fetch the public files that a run with these settings reads, and the topic corpus."""
+    """Fetch the public files that a run with these settings or its base reads."""
     groups: list[Group] = []
     if not settings.datasets.data:
         groups += ["benchmarks", "spans"] if settings.model.find_aspects else ["benchmarks"]
-    if settings.public_start or (settings.protection.epsilon and not settings.model.start_from):
-        groups.append("public_start")
-    groups.append("topic_corpus")
+    if settings.needs_topic_corpus:
+        groups.append("topic_corpus")
     files = [file for group in groups for file in pinned_files(group)]
+    if settings.model.from_base == "yes" or settings.datasets.base_data == "public":
+        files += public_files()
     fetch(files, data_folder(), download_host())
 
 
@@ -77,14 +85,17 @@ def _check_private_start(settings: Settings) -> None:
             f"The topics list the words of {files[0].name}, so the epsilon would not hold for the "
             "finished model. Drop --topics, or train them on public text."
         )
-    if not (earlier := manifest_of_encoder(model.encoder)):
+    earlier = manifest_of_encoder(model.encoder)
+    if model.from_base == "yes" and not settings.output.resume:
+        earlier = Manifest.read(RunFolder(base_for(settings).output.out).model)
+    if not earlier:
         return
     learnt = {digest for file in earlier.training_files for digest in file.digests}
     for dataset in datasets:
         if any(learnt.intersection(file.digests) for file in training_files(dataset, False)):
             raise AbsaError(
                 f"The model that this run starts from has learnt {dataset.name} without noise, so "
-                "the epsilon would not hold for the finished one. Start from the plain encoder."
+                "the epsilon would not hold for the finished one. Give --start-from none."
             )
     public = {"own": [], "sample": ["sample"]}.get(source, [dataset.name for dataset in datasets])
     doubt = unaccounted_training(earlier.lineage, deployed=False, public_data=public)

@@ -1,7 +1,11 @@
-"""The base model's settings, and the cached run that belongs to them."""
+"""The cached base models: where each lies, and how a run gets the one that it starts from."""
 
 import hashlib
 import json
+import os
+import subprocess
+import sys
+import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -14,8 +18,9 @@ from absa_fl._version import __version__
 from absa_fl.config.datasets import datasets_of
 from absa_fl.config.flat import FlatSettings
 from absa_fl.config.model_names import bases_folder
-from absa_fl.config.resolve import FREE_ON_RESUME, resolve_settings
+from absa_fl.config.resolve import FREE_ON_RESUME, resolve_settings, to_run_config
 from absa_fl.config.settings import BaseData, Settings
+from absa_fl.core import events, interrupt
 from absa_fl.core.environment import data_folder, download_host
 from absa_fl.core.errors import AbsaError
 from absa_fl.core.files import sha256_of
@@ -23,6 +28,23 @@ from absa_fl.data.base_data import has_public_sets, public_files
 from absa_fl.data.datasets import DataSet
 from absa_fl.data.pinned import fetch
 from absa_fl.runs.folder import RunFolder
+
+_FROM_THE_RUN = {"preset", "encoder", "encoder_revision", "max_steps", "device"}
+_TRAINS_ON = {"corpus": "the bundled corpus", "public": "the bundled corpus and the public sets"}
+
+
+def base_for(settings: Settings) -> Settings:
+    """Return the settings of the cached base that a run starts from, once that is trained."""
+    data = settings.model.start_data or available_data()
+    shared = FlatSettings.of(settings).model_dump(include=_FROM_THE_RUN, exclude_none=True)
+    base = cached_settings(shared | {"base_data": data})
+    if not is_trained(RunFolder(base.output.out)):
+        events.info(
+            f"Training the base model on {_TRAINS_ON[data]}, once. --start-from none does without."
+        )
+        with events.stage("Base model"):
+            _train_in_another_process(base)
+    return base
 
 
 def download_public_sets() -> None:
@@ -58,6 +80,32 @@ def is_trained(folder: RunFolder) -> bool:
         folder.check_model()
         return folder.metrics.exists()
     return False
+
+
+def _train_in_another_process(base: Settings) -> None:
+    """Flower keeps the present run in globals, so a run cannot train another in its own process."""
+    command = [sys.executable, "-P", "-m", "absa_fl.base", str(to_run_config(base)["resolved"])]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    with (
+        tempfile.TemporaryFile("w+", errors="replace") as faults,
+        # In a session of its own, it gets only the one signal that lets it save its work.
+        subprocess.Popen(
+            command, stdout=subprocess.PIPE, stderr=faults, env=environment, start_new_session=True
+        ) as process,
+    ):
+        try:
+            for line in process.stdout or ():
+                done, total = map(int, line.split())
+                events.emit(events.Progress(done, total))
+                interrupt.check()
+        except BaseException:
+            process.terminate()
+            process.communicate()
+            raise
+        if process.wait():
+            faults.seek(0)
+            cause = [f"Its process ended with status {process.returncode}.", *faults][-1].strip()
+            raise AbsaError(f"The base model could not be trained. {cause}")
 
 
 def _revision(settings: Settings) -> str | None:

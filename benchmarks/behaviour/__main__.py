@@ -1,7 +1,7 @@
 """python -m benchmarks.behaviour runs/quick runs/large
 
 It prints each model's accuracy on each kind of the suite, and its macro-F1 on MAMS's dev file,
-whose sentences have aspects of different polarities. A private run has trained on that file.
+whose sentences have aspects of different polarities.
 The last figure is for real Yelp sentences: the mean of the accuracies on their two polarities.
 """
 
@@ -16,12 +16,13 @@ from absa_fl.core.environment import data_folder
 from absa_fl.data.document import Example
 from absa_fl.data.labelled import read_labelled
 from absa_fl.data.options import ReadOptions
-from absa_fl.data.public import MAMS_DEV
 from absa_fl.inference.evaluation import polarity_scores
 from absa_fl.inference.predictor import Predictor
 from absa_fl.runs.tables import points
 from benchmarks.behaviour import suite
 from benchmarks.behaviour.yelp import yelp_sentences
+
+MAMS_DEV = "spans/mams/val.xml"
 
 
 def main(models: list[Path], precision: str = "fp32", mistakes: bool = False) -> None:

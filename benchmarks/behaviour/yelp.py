@@ -1,6 +1,6 @@
 """Real sentences with the suite's harder constructions, from the topic corpus's Yelp files.
 
-The suite and the public start's patterns have one author, and these have neither's wording. Their
+The suite and the bundled corpus are model-written, and these have neither's wording. Their
 label is that of the whole review's stars, so some are wrong, and no model can score 100.
 """
 

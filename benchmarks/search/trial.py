@@ -13,7 +13,6 @@ from absa_fl.tasks.base import cross_entropy
 from absa_fl.training.trainer import Trainer
 from benchmarks.search.dev import Pool
 from server_app.schedule import Schedule
-from server_app.split.public_start import start_on_public_data
 
 _AVERAGE_EVERY = 10
 
@@ -21,14 +20,12 @@ _AVERAGE_EVERY = 10
 def trial(bundle: ModelBundle, settings: Settings) -> Iterator[tuple[str, dict[str, float]]]:
     """Dev scores after each epoch, and of the mean weights over the second half of the steps.
 
-    An epoch's `seconds` are those of all steps so far, without a public start and the scoring.
+    An epoch's `seconds` are those of all steps so far, without the scoring.
     """
     train, dev, model = Pool.of("train", bundle), Pool.of("dev", bundle), bundle.classifier
     schedule = Schedule.plan(len(train.labels), settings.schedule, settings.seed)
     averaged: Any = AveragedModel(model)
     trainer = Trainer(model, settings.optimizer, settings.seed, schedule.total_steps)
-    if settings.public_start:
-        start_on_public_data(bundle, trainer, settings, pause=lambda: None)
     seconds = 0.0
     with console.progress("Training") as show:
         for epoch in range(schedule.epochs):

@@ -13,9 +13,7 @@ from flwr.app import RecordDict
 
 from absa_fl.config.settings import Settings, SplitSettings
 from absa_fl.core import events
-from absa_fl.core.environment import data_folder
 from absa_fl.core.errors import AbsaError
-from absa_fl.data.public import public_start_files
 from absa_fl.federation import kinds, records
 from absa_fl.federation.components import Components
 from absa_fl.federation.messages import Encode
@@ -37,6 +35,10 @@ _LISTS_WORDS = (
     "These settings train the word tables, so the model will list the words of its training data. "
     "A new run without train-word-tables does not."
 )
+_NO_COMPARISON = (
+    "This run began with the public start of an earlier release, so no site can train alone from "
+    "the same start. A new run can compare them."
+)
 
 
 class SplitMode(Mode):
@@ -52,6 +54,7 @@ class SplitMode(Mode):
     def __init__(self, settings: Settings, split: SplitSettings, components: Components) -> None:
         super().__init__(settings, components)
         self._split = split
+        self._has_former_start = settings.model.from_base == "former"
         # These two belong to the model that was built last.
         self._featurizer_message = RecordDict()
         self._adapters: Adapters | None = None
@@ -63,8 +66,6 @@ class SplitMode(Mode):
         return training_device(self.settings, graphs)
 
     def build_model(self, folder: RunFolder) -> ModelBundle:
-        if self._split.public_start:
-            public_start_files(data_folder())  # If they are missing, no model needs loading.
         device = self.check_device().device
         bundle, self.settings, self._adapters = build_model(
             self.settings, folder, device, self.task
@@ -87,12 +88,14 @@ class SplitMode(Mode):
             raise AbsaError(
                 "--compare-alone needs two or more data sets. Add a --data, or drop it."
             )
+        if self._split.compare_alone and self._has_former_start:
+            events.warn(_NO_COMPARISON)
         if self._split.train_word_tables and federation.source == "own":
             events.warn(_LISTS_WORDS)
 
     def baselines_left(self, metrics: Metrics) -> list[str]:
         left = [name for name, data in metrics.datasets.items() if data.test and not data.alone]
-        return left if self._split.compare_alone else []
+        return left if self._split.compare_alone and not self._has_former_start else []
 
     def train_baselines(self, federation: Federation, folder: RunFolder) -> None:
         # As a resumed run does, each baseline takes the topics from the run's folder.

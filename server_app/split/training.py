@@ -26,7 +26,6 @@ from server_app.federation import Federation
 from server_app.loop import Training, Update
 from server_app.schedule import Schedule
 from server_app.split.exchange import BatchRequest
-from server_app.split.public_start import start_on_public_data
 from server_app.split.steps import TrainingSteps
 from server_app.split.strategy import SplitStrategy
 from server_app.state import RunState
@@ -56,7 +55,7 @@ class SplitTraining(Training):
         checkpoint: Path,
     ) -> None:
         assert isinstance(settings.mode, SplitSettings)
-        self._bundle, self._adapters = bundle, adapters
+        self._adapters = adapters
         schedule = Schedule.plan(federation.count("train"), settings.schedule, settings.seed)
         self._trainer = trainer = create_trainer(
             bundle.classifier,
@@ -79,8 +78,6 @@ class SplitTraining(Training):
         return cast(SplitPrecision, self._settings.hardware.precision)
 
     def run(self) -> None:
-        if self._settings.public_start and not self._trainer.step:
-            start_on_public_data(self._bundle, self._trainer, self._settings, self.pause)
         super().run()
         if self._adapters:  # So the test scores are those of the model as it is saved.
             self._adapters.merge()

@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 
 import absa_fl
-from absa_fl.data.public import composed_sentences, public_sentences, public_start_files
+from absa_fl.data.base_data import base_datasets
+from absa_fl.data.datasets import node_part
 from absa_fl.data.splits import sentence_key
 from benchmarks.behaviour import SUITE, suite
 from benchmarks.behaviour.__main__ import main
@@ -19,9 +20,9 @@ def test_no_kind_can_be_passed_by_always_giving_one_answer():
 
 
 @pytest.mark.slow
-def test_the_public_start_holds_none_of_its_sentences(real_data):
-    start = public_sentences(public_start_files(real_data)) + composed_sentences()
-    public = {sentence_key(one.text) for one in start}
+def test_the_base_learns_none_of_its_sentences(real_data):
+    parts = node_part(base_datasets(real_data), 0, 1).values()
+    public = {sentence_key(row.text) for splits in parts for row in splits["train"]}
     assert not public & {sentence_key(one.text) for own in suite().values() for one in own}
 
 

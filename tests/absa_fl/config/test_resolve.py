@@ -110,7 +110,7 @@ def test_every_flat_key_lies_in_one_section_and_survives_the_run_config(mode):
     parts = [settings.mode, *settings.sections().values()]
     nested = ["preset", "seed", "mode", *(key for part in parts for key in vars(part))]
     of_secure_mode = {*SECURE_ONLY, *PRIVATE, "proximal_mu", "aggregation"} - {"rank"}
-    of_split_mode = {"window", "compare_alone", "public_start", "train_word_tables"}
+    of_split_mode = {"window", "compare_alone", "train_word_tables"}
     of_other_mode = of_split_mode if mode == "secure" else of_secure_mode
     assert sorted([*nested, *of_other_mode]) == sorted(FlatSettings.model_fields)
     assert from_run_config(to_run_config(settings)) == settings
