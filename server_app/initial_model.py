@@ -70,12 +70,10 @@ def load_model(settings: Settings, folder: RunFolder, task: Task) -> InitialMode
 
 
 def start_from_base(bundle: ModelBundle, settings: Settings) -> ModelBundle:
-    """Load the base's weights into a new model, unless it has them or the settings rule that out.
+    """Load the base's weights into a new model.
 
     A resumed run takes them from its own folder, since the cache may have changed.
     """
-    if bundle.base_folder or settings.if_private().model.from_base != "yes":
-        return bundle
     folder = RunFolder(settings.output.out)
     if not _has_begun(settings, folder):
         return bundle.with_weights_of(RunFolder(base_for(settings).output.out).model)

@@ -37,7 +37,7 @@ def short_audits():
 
 @pytest.fixture(scope="session", autouse=True)
 def short_bases():
-    """For the runs that cannot say `start_from="none"`, such as an audit's private one."""
+    """Two steps show that a base is trained and used. Most tests start from none."""
     from absa_fl.config import presets
 
     with pytest.MonkeyPatch.context() as patch:
@@ -132,6 +132,16 @@ def reference(exact, tmp_path_factory):
     from tests.support.runs import simulate
 
     return simulate(exact, out=tmp_path_factory.mktemp("reference"))
+
+
+@pytest.fixture(scope="session")
+def base(encoder):
+    """The model folder of the tiny encoder's base, in the session's cache."""
+    from absa_fl.config.model_names import find_model
+    from tests.support.runs import json_of
+
+    json_of("base", "--encoder", encoder)
+    return find_model("base")
 
 
 @pytest.fixture(scope="session")

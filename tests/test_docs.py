@@ -15,6 +15,7 @@ from tests.support.runs import ROOT, code_blocks, command, last_weights, metrics
 # Small files get many epochs, which add time here and show nothing more.
 SHORTER = {
     "simulate (?!--resume)": "simulate --epochs 1 --max-steps 2 ",
+    "base": "base --max-steps 2",
     "adapt ": "adapt --config short.toml ",
     "distill ": "distill --epochs 1 --sentences 100 ",
     "audit ": "audit --examples 10 --canaries 10 --epochs 1 ",
@@ -64,6 +65,12 @@ def test_the_readmes_model_serves_the_other_pages(clone):
     for output in ("aspects.csv", "student/model/model.json", "to-label/sheet.xlsx"):
         assert (clone / "runs" / output).exists()
     assert "900 reviews" in (clone / "runs/insights.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.slow
+def test_the_training_pages_base(clone, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(clone / "cache"))
+    assert "extract base" in run(commands("training", "absa-fl base"))
 
 
 def test_the_training_page_finds_aspects_and_trains_topics(clone):

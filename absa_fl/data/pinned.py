@@ -32,20 +32,14 @@ SPAN_BENCHMARKS = {
         "aste_v2/14res",
     ),
 }
-# What a public start learns from before any node's data: MAMS, and DMASTE's training files.
-PUBLIC_START = (
-    "spans/mams/",
-    *(f"spans/dmaste/{name}/train.txt" for name in ("beauty", "electronics", "fashion", "home")),
-)
 
-Group = Literal["benchmarks", "spans", "small_sites", "topic_corpus", "public_start"]
+Group = Literal["benchmarks", "spans", "small_sites", "topic_corpus"]
 
 _FOLDERS: dict[Group, tuple[str, ...]] = {
     "benchmarks": ("benchmarks/",),
     "spans": ("spans/semeval14/", "spans/aste_v2/"),
     "small_sites": ("spans/dmaste/",),
     "topic_corpus": ("topic_corpus/",),
-    "public_start": PUBLIC_START,
 }
 
 

@@ -19,7 +19,6 @@ from client_app.own_ledger import explain_spending
 from client_app.protection import secret_of
 from server_app.nodes.members import load_members
 from server_app.nodes.transport import NodeFailure
-from server_app.split import public_start
 from tests.release import make_v2
 from tests.release.make_v1 import QUESTION, outcome
 from tests.release.make_v2 import DISTILL, owners
@@ -178,11 +177,25 @@ def test_a_themes_file_gives_the_same_themes():
     assert "Panel" in [one["name"] for one in found["themes"]]
 
 
-def test_stored_predictions_and_a_cached_start_open():
+def test_stored_predictions_open():
     settings, tests = resolve_settings({"out": "public", "resume": True}), sample_examples()[:5]
     Path("public/model").rename("gone")
     assert predictions(settings, {"north": tests}) == EXPECTED["predictions"]
-    assert "head.weight" in public_start._Start.load(Path("public-start.safetensors")).weights
+
+
+def test_its_settings_bring_in_the_base_only_where_they_had_a_public_start():
+    def start(name, **given):
+        config = None if given else Path(name, "settings.toml")
+        invited = 3 if name.startswith("deployed") else None
+        return resolve_settings(given | {"out": name} if given else {}, config, invited).model
+
+    repeated = {"public": "yes", "private": "yes", "finder": "if-private"}
+    repeated |= {"deployed-finder": "if-private", "deployed-private": "if-private"}
+    assert {name: start(name).from_base for name in repeated} == repeated
+    resumed = repeated | {"public": "former", "private": "no", "deployed-private": "no"}
+    del resumed["deployed-finder"]
+    assert {name: start(name, resume=True).from_base for name in resumed} == resumed
+    assert start("public", resume=True, public_start=True).from_base == "former"
 
 
 @pytest.mark.parametrize("name", ["finder", "public"])

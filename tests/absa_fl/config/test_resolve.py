@@ -108,7 +108,13 @@ def test_reading_options_reach_their_own_data_set_alone():
 def test_every_flat_key_lies_in_one_section_and_survives_the_run_config(mode):
     settings = resolve_settings({"mode": mode, "seed": 3, "label_epsilon": 2, "wait": 7})
     parts = [settings.mode, *settings.sections().values()]
-    nested = ["preset", "seed", "mode", *(key for part in parts for key in vars(part))]
+    nested = [
+        "preset",
+        "seed",
+        "mode",
+        "public_start",
+        *(key for part in parts for key in vars(part)),
+    ]
     of_secure_mode = {*SECURE_ONLY, *PRIVATE, "proximal_mu", "aggregation"} - {"rank"}
     of_split_mode = {"window", "compare_alone", "train_word_tables"}
     of_other_mode = of_split_mode if mode == "secure" else of_secure_mode

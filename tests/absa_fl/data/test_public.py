@@ -1,19 +1,12 @@
-"""The public data: the benchmarks, and the texts that a run can start from."""
-
-import re
-from collections import Counter
+"""The public data: the benchmarks, and the base model's texts."""
 
 import pytest
 
-from absa_fl.data.datasets import find_datasets, read_files, read_splits, split_examples
-from absa_fl.data.document import POLARITIES, SPLITS, polarity_examples
-from absa_fl.data.public import composed_sentences, private_start_files, public_sentences
+from absa_fl.data.base_data import base_datasets
+from absa_fl.data.datasets import find_datasets, node_part, read_files, read_splits, split_examples
+from absa_fl.data.document import SPLITS
 from absa_fl.data.sentences import document_windows
 from absa_fl.data.splits import sentence_key
-
-COMPOSED = composed_sentences()
-GOOD = "great|good|excellent|wonderful|amazing|fantastic|superb|nice|awesome|perfect|lovely"
-BAD = "bad|poor|terrible|awful|horrible|dreadful|lousy|mediocre|disappointing|miserable"
 
 
 def label_counts(examples):
@@ -55,8 +48,7 @@ def test_the_span_benchmarks_have_the_published_counts_and_share_no_sentence(rea
 
 
 @pytest.mark.slow
-def test_the_public_start_has_no_sentence_of_a_benchmark(real_data):
-    source, files = private_start_files(real_data)
+def test_the_base_learns_no_sentence_of_a_benchmark(real_data):
     texts = [
         document
         for whole_texts in (False, True)
@@ -65,39 +57,7 @@ def test_the_public_start_has_no_sentence_of_a_benchmark(real_data):
         for text in file.documents
         for document in (document_windows(text) if whole_texts else [text])
     ]
-    kept = public_sentences(files)
-    assert (source, len(polarity_examples(kept))) == ("public", 19_525)
+    parts = node_part(base_datasets(real_data), 0, 1).values()
+    kept = [row for splits in parts for row in splits["train"]]
     taken = {sentence_key(text.text) for text in texts}
     assert taken.isdisjoint(sentence_key(window.text) for window in kept)
-
-
-def test_every_slot_is_filled_and_every_mark_is_on_whole_words():
-    sentences = composed_sentences()
-    assert sentences == COMPOSED
-    for one in sentences:
-        assert re.fullmatch(r"[A-Z][\w ,.]+[.?]", one.text)
-        assert not re.search(r"\. [a-z]|\b(they (is|was|has)|it (are|were|have))\b", one.text)
-        for example in one.examples():
-            assert re.match(rf"\b{example.aspect}\b", one.text[example.start :])
-    counts = Counter(POLARITIES[one.label] for one in polarity_examples(sentences))
-    assert counts["positive"] == pytest.approx(counts["negative"], rel=0.05)
-    assert counts["neutral"] > 100
-
-
-@pytest.mark.parametrize(
-    ("pattern", "polarities"),
-    [
-        (rf"The [\w ]+ used to be ({GOOD})\.", ["negative"]),
-        (rf"The [\w ]+ (is|are) no longer ({BAD})\.", ["positive"]),
-        (rf"The [\w ]+ always been ({GOOD})\.", ["positive"]),
-        (r"The [\w ]+ could be \w+\.", ["negative"]),
-        (r"Below average .+", ["negative"]),
-        (rf"Unlike the .+ ({BAD})\.", ["positive", "negative"]),
-        (rf"Along with the .+ you get ({GOOD}) .+", ["neutral", "positive"]),
-    ],
-)
-def test_each_pattern_has_the_polarities_that_its_words_mean(pattern, polarities):
-    found = [one for one in COMPOSED if re.fullmatch(pattern, one.text)]
-    assert found
-    for one in found:
-        assert [POLARITIES[aspect.polarity] for aspect in one.aspects] == polarities

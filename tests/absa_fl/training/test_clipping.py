@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from absa_fl.config.resolve import resolve_settings
+from absa_fl.data.datasets import find_datasets, node_part
 from absa_fl.data.pinned import SAMPLE
-from absa_fl.data.public import public_sentences
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.encoder import load_encoder
 from absa_fl.model.hardware import place
@@ -36,7 +36,8 @@ def build(encoder, topic_file, tmp_path):
         bundle = ModelBundle.start(
             load_encoder(str(folder)), Topics.load(topic_file), settings, 0, task
         )
-        texts = public_sentences([SAMPLE / "spans/laptops/train.csv"])[:18]
+        datasets = find_datasets([], SAMPLE, whole_texts=True).datasets
+        texts = node_part(datasets, 0, 1)["laptops"]["train"][:18]
         inputs, labels, _ = task.encode_labelled(bundle.featurizer(), texts)
         place(model := bundle.classifier, torch.device("cpu"), "fp32")
         start = PrivateStart({}, {}, find_directions(model, inputs))
