@@ -2,6 +2,9 @@
 
 import gc
 import os
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -57,6 +60,17 @@ def with_the_hub():
     """The environment for a process that may load a model from the hub or the user's cache."""
     online = {name: value for name, value in os.environ.items() if name != "HF_HUB_OFFLINE"}
     return {"HF_HOME": str(_USERS_CACHE / "huggingface")} | online
+
+
+@pytest.fixture
+def mirror(tmp_path):
+    """A folder, and the address on loopback that serves it."""
+    (served := tmp_path / "served").mkdir()
+    handler = partial(SimpleHTTPRequestHandler, directory=served)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield served, f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
 
 
 @pytest.fixture

@@ -18,7 +18,6 @@ from absa_fl.data.pinned import credits_of
 from absa_fl.runs.card import card
 from absa_fl.runs.events import StepFinished
 from absa_fl.training.base_cache import available_data, cached_settings
-from tests.absa_fl.data.test_pinned import mirror  # noqa: F401
 from tests.support.runs import command, json_of, metrics
 
 

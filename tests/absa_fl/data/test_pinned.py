@@ -1,7 +1,4 @@
 import hashlib
-import threading
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -10,16 +7,6 @@ from absa_fl.data.pinned import PinnedFile, fetch, is_present, pinned_files
 from tests.support.runs import absa_fl, metrics, write_config
 
 FILE = PinnedFile("benchmarks/a.txt", "a.txt", hashlib.sha256(b"good").hexdigest())
-
-
-@pytest.fixture
-def mirror(tmp_path):
-    (served := tmp_path / "served").mkdir()
-    handler = partial(SimpleHTTPRequestHandler, directory=served)
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        yield served, f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
 
 
 def test_only_the_pinned_content_is_kept(mirror, tmp_path):
