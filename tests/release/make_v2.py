@@ -20,7 +20,6 @@ from flwr.app import Context, RecordDict
 from absa_fl.config.resolve import read_settings, resolve_settings
 from absa_fl.core import events, interrupt
 from absa_fl.core.errors import Interrupted
-from absa_fl.data import public
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.federation import kinds
 from absa_fl.federation.components import Components
@@ -82,6 +81,8 @@ def stopping(kind, count):
 
 @contextmanager
 def sample_as_public_data():
+    from absa_fl.data import public  # Only that release has it, and tests import this module.
+
     files = public.private_start_files(SAMPLE).files
     with patch.object(public, "private_start_files", lambda folder: ("public", files)):
         yield
