@@ -33,10 +33,8 @@ def by_default(settings):
 
 
 def began_from_the_base(run):
-    return [bool(earlier.base_data) for earlier in Manifest.read(run / "model").lineage] == [
-        True,
-        False,
-    ]
+    lineage = Manifest.read(run / "model").lineage
+    return [earlier.base_data for earlier in lineage] == [["corpus"], []]
 
 
 @pytest.mark.parametrize(
@@ -99,6 +97,7 @@ def test_a_model_takes_the_bases_weights_and_keeps_its_own_shape(task, changes, 
     assert (settings.model.encoder, settings.model.start_data) == (exact["encoder"], "corpus")
 
 
+@pytest.mark.slow
 def test_a_missing_base_is_trained_on_the_way_and_can_be_stopped(exact, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     settings, steps = by_default(exact) | FINDING | {"max_steps": 20, "batch_size": 2}, []

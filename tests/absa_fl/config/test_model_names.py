@@ -2,7 +2,10 @@
 
 import hashlib
 import json
+import os
 import shutil
+import subprocess
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -75,6 +78,13 @@ def test_python_and_start_from_take_it_too_with_a_revision_or_as_a_path(hub, mon
     assert requested[0] == "/team/model/resolve/v1/model.json"
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)  # The hub's cache has it now.
     assert resolve_settings({"start_from": "hf://team/model@v1"}).model.start_from.name == COMMIT
+
+
+def test_hf_endpoint_names_the_hub(hub, tmp_path):
+    program = "from absa_fl.config.model_names import find_model; find_model('hf://team/model')"
+    own = {"HF_ENDPOINT": constants.ENDPOINT, "HF_HUB_OFFLINE": "0", "HF_HUB_CACHE": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", program], env=os.environ | own, check=True)
+    assert (tmp_path / "models--team--model/snapshots" / COMMIT / "head.safetensors").is_file()
 
 
 def test_what_the_hub_must_not_give_is_refused(hub):
