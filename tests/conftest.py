@@ -2,6 +2,9 @@
 
 import gc
 import os
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -35,6 +38,16 @@ def short_audits():
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def short_bases():
+    """Two steps show that a base is trained and used. Most tests start from none."""
+    from absa_fl.config import presets
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(presets._BASE, "max_steps", 2)
+        yield
+
+
 @pytest.fixture
 def own_state(tmp_path_factory, monkeypatch):
     """For a test that sets an epsilon, which would otherwise stay on its texts for all others."""
@@ -47,6 +60,17 @@ def with_the_hub():
     """The environment for a process that may load a model from the hub or the user's cache."""
     online = {name: value for name, value in os.environ.items() if name != "HF_HUB_OFFLINE"}
     return {"HF_HOME": str(_USERS_CACHE / "huggingface")} | online
+
+
+@pytest.fixture
+def mirror(tmp_path):
+    """A folder, and the address on loopback that serves it."""
+    (served := tmp_path / "served").mkdir()
+    handler = partial(SimpleHTTPRequestHandler, directory=served)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield served, f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
 
 
 @pytest.fixture
@@ -103,6 +127,7 @@ def exact(encoder, topic_file):
     return {
         "preset": "quick",
         "mode": "split",
+        "start_from": "none",
         "encoder": str(encoder),
         "topics": str(topic_file),
         "device": "cpu",
@@ -121,6 +146,16 @@ def reference(exact, tmp_path_factory):
     from tests.support.runs import simulate
 
     return simulate(exact, out=tmp_path_factory.mktemp("reference"))
+
+
+@pytest.fixture(scope="session")
+def base(encoder):
+    """The model folder of the tiny encoder's base, in the session's cache."""
+    from absa_fl.config.model_names import find_model
+    from tests.support.runs import json_of
+
+    json_of("base", "--encoder", encoder)
+    return find_model("base")
 
 
 @pytest.fixture(scope="session")
@@ -217,6 +252,7 @@ def lexicon(tmp_path_factory):
     return {
         "find_aspects": True,
         "preset": "quick",
+        "start_from": "none",
         "train_word_tables": True,  # Its embeddings are random.
         "encoder": str(save_lexicon_encoder(tmp_path_factory.mktemp("lexicon"))),
         "memory": "random",
