@@ -98,6 +98,8 @@ def _take_model(message: Message, out: Path | None) -> RecordDict:
     offer = records.parse(ModelOffer, message.content)
     content = records.checked_array(records.unpack(message.content).arrays, "content", np.uint8)
     chunk = receive(offer, content.tobytes(), out) if out else None
+    if out and offer.chunk and not chunk:
+        events.log(f"The finished model is in {out.resolve()}")
     return records.pack(ModelNeed(chunk=chunk).model_dump())
 
 

@@ -1,4 +1,4 @@
-"""Receives the finished model in chunks. They go straight to disk, so a restart loses none."""
+"""Receives a model's files in chunks. They go straight to disk, so a restart loses none."""
 
 import hashlib
 import json
@@ -8,7 +8,6 @@ import tempfile
 from pathlib import Path
 
 from absa_fl.config.manifest import MANIFEST
-from absa_fl.core import events
 from absa_fl.core.errors import AbsaError
 from absa_fl.core.files import restrict, sha256_of
 from absa_fl.federation.messages import Chunk, ModelOffer
@@ -40,7 +39,7 @@ def receive(offer: ModelOffer, content: bytes, out: Path) -> Chunk | None:
         raise ProtocolError(f"a model of over {_MAX_MODEL_BYTES // 2**30} GiB")
     out = out.resolve()
     _finish_moving(out)
-    if _holds(out, offer):
+    if holds(out, offer):
         return None
     _check_free(out)
     digest = hashlib.sha256(json.dumps(offer.files).encode()).hexdigest()[:12]
@@ -58,12 +57,11 @@ def receive(offer: ModelOffer, content: bytes, out: Path) -> Chunk | None:
         needed = _first_gap(partial, offer)
     if needed:
         return needed
-    if not _holds(partial, offer):
+    if not holds(partial, offer):
         shutil.rmtree(partial)
         raise ProtocolError("a model that does not match its checksums")
     partial.replace(out / _WHOLE if out.is_dir() else out)
     _finish_moving(out)
-    events.log(f"The finished model is in {out}")
     return None
 
 
@@ -108,7 +106,8 @@ def _first_gap(folder: Path, offer: ModelOffer) -> Chunk | None:
     return None
 
 
-def _holds(folder: Path, offer: ModelOffer) -> bool:
+def holds(folder: Path, offer: ModelOffer) -> bool:
+    """Return whether the folder has all of the offer's files, undamaged."""
     return all(
         (folder / name).is_file() and sha256_of(folder / name) == digest
         for name, (_, digest) in offer.files.items()

@@ -59,7 +59,7 @@ def with_safe_categories(dataset: DataSet, options: NodeOptions) -> DataSet:
     kept = (
         category
         for category in dataset.categories
-        if not any(map(redactor.spans, [*category.wordings(), *category.examples]))
+        if not any(map(redactor.hides_name, [*category.wordings(), *category.examples]))
     )
     return replace(dataset, categories=tuple(kept))
 

@@ -35,7 +35,7 @@ from client_app.replies import what_is_sent
 FORMAT_VERSION = 1
 
 _LIBRARIES = ("flwr", "cryptography", "opacus", "torch", "transformers", "numpy")
-_BULKY = {"featurizer", "shapes", "tokenizer_json", "topic_vocab"}
+_BULKY = {"featurizer", "shapes", "start_weights", "tokenizer_json", "topic_vocab"}
 
 
 class Federation(BaseModel):
@@ -102,7 +102,7 @@ class Record:
             content: dict[str, Any] = dict(reply.content.config_records["absa-fl"])
             size = records.size(reply.content)
             digest = hashlib.sha256(content["fields"].encode() + content["arrays"]).hexdigest()
-        what = what_is_sent(self._node, message, reply) or "a receipt for a piece of the model"
+        what = what_is_sent(self._node, message, reply) or "a receipt for a piece of a model"
         sent = _Sent(time=_now(), kind=kind, what=what, bytes=size, sha256=digest)
         with (self.folder / "sent.jsonl").open("a", encoding="utf-8") as file:
             file.write(sent.model_dump_json() + "\n")

@@ -10,7 +10,7 @@ from absa_fl.core import events
 from absa_fl.core.errors import USER_FAULTS, NotFinite, ReportableError, explain
 from absa_fl.federation import kinds, records
 from absa_fl.federation.messages import ModelOffer
-from absa_fl.federation.records import OutOfStep, ProtocolError
+from absa_fl.federation.records import LacksStart, OutOfStep, ProtocolError
 from client_app.node import Node
 from client_app.shard import NotEncoded
 
@@ -29,6 +29,7 @@ _SENT = {
         "the text of {input_rows:,} train examples, and gradients (labels) for {loss_rows:,}"
     ),
     kinds.PREPARE: "a keyed fingerprint of its data",
+    kinds.START: "which of the start's layers it lacks, and a receipt for each piece of them",
     kinds.KEYS: "public keys for the next sum",
     kinds.SHARES: "shares of its keys, each encrypted for a peer",
     kinds.MASKED: "its masked part of the sum",
@@ -63,9 +64,11 @@ def log_what_is_sent(node: Node, message: Message, reply: Message) -> None:
 def what_is_sent(node: Node, message: Message, reply: Message) -> str | None:
     """Describe a reply, unless an earlier description covers it."""
     kind = message.metadata.message_type
+    if reply.has_error() and reply.error.code == kinds.LACKS_START:
+        return "a request for the weights of the run's start"
     if reply.has_error():
         return f"an error: {reply.error.reason}"
-    if kind == kinds.MODEL and records.parse(ModelOffer, message.content).chunk:
+    if kind in (kinds.START, kinds.MODEL) and records.parse(ModelOffer, message.content).chunk:
         return None  # The offer's line covers the receipts for all of its chunks.
     if node.limit and kind in _SENT_WITH_EPSILON:
         return _SENT_WITH_EPSILON[kind]
@@ -98,6 +101,8 @@ def reply_or_error(message: Message, handle: Callable[[], RecordDict], has_owner
         return Message(content, reply_to=message)
     except NotEncoded:
         reason, code = "It has restarted, and needs the tokenizer again.", kinds.NOT_ENCODED
+    except LacksStart:
+        reason, code = "It lacks the weights of the run's start.", kinds.LACKS_START
     except OutOfStep:
         reason = "It missed an earlier message, and can go on with the next."
         code = kinds.OUT_OF_STEP

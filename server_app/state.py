@@ -3,12 +3,14 @@
 import math
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple, Protocol
 
+import torch
+from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 from torch import Tensor
 
@@ -17,7 +19,7 @@ from absa_fl.core.versioned import TensorFormat
 from absa_fl.runs.metrics import Epoch
 from absa_fl.tasks.calibration import Calibration
 from absa_fl.tasks.metrics import USUAL_THRESHOLD, ExtractionScores, Scores
-from absa_fl.training.checkpoint import as_arrays, group_of
+from absa_fl.training.checkpoint import LACKS_HEADS, as_arrays, group_of, untaught_heads
 from server_app.federation import Federation
 from server_app.schedule import Schedule
 
@@ -120,10 +122,19 @@ class RunState:
 
     The checkpoint holds the tensors `model/...`, `moments/...` (the optimiser's) and `best/...`,
     and the fields `step`, `tally` (the history) and `traffic`. It holds no input.
+
+    A model whose weights are one vector gives the `shapes` of its parts, in their order.
     """
 
-    def __init__(self, model: Trainable, federation: Federation, file: Path, every: float) -> None:
-        self.model, self.every = model, every
+    def __init__(
+        self,
+        model: Trainable,
+        federation: Federation,
+        file: Path,
+        every: float,
+        shapes: Mapping[str, Sequence[int]] | None = None,
+    ) -> None:
+        self.model, self.every, self._shapes = model, every, shapes
         may_differ = any(member.may_differ for member in federation.manager.members.values())
         self.history = TrainingHistory(fingerprints=federation.fingerprints, may_differ=may_differ)
         self.best_weights: dict[str, Tensor] = {}
@@ -195,6 +206,8 @@ class RunState:
         stored.may_differ = now.may_differ
         stored.has_differed |= differs
         try:
+            if fields.pop(LACKS_HEADS, False):
+                arrays = _with_all_heads(arrays, self.model.weights(), self._shapes)
             self.model.load_weights(group_of(arrays, "model"))
         except RuntimeError as error:
             raise AbsaError(
@@ -212,9 +225,37 @@ class RunState:
         return self.model.step, len(self.history.epochs)
 
 
+def _with_all_heads(
+    arrays: Mapping[str, NDArray[Any]],
+    new: Mapping[str, Tensor],
+    shapes: Mapping[str, Sequence[int]] | None,
+) -> dict[str, NDArray[Any]]:
+    """Complete the arrays of a checkpoint that `LACKS_HEADS`. `new` has the weights of step 0."""
+    groups = {group: group_of(arrays, group) for group in ("model", "best", "moments")}
+    if not shapes:
+        for group in ("model", "best"):
+            groups[group] = groups[group] and untaught_heads(new) | groups[group]
+        return as_arrays(groups)
+
+    sizes = [math.prod(shape) for shape in shapes.values()]
+    parts = dict(zip(shapes, new["shared"].split(sizes), strict=True))
+    added = untaught_heads(parts)
+    whole = torch.cat([*(parts | added).values()])
+    is_stored = torch.tensor([name not in added for name in shapes]).repeat_interleave(
+        torch.tensor(sizes)
+    )
+    for group, vectors in groups.items():
+        for name, vector in vectors.items():
+            if added and vector.shape == (int(is_stored.sum()),):
+                # What rounding has left, and an aggregation rule's state, begin at 0.
+                start = whole * (name == "shared" and group != "moments")
+                vectors[name] = start.to(vector.dtype).masked_scatter(is_stored, vector)
+    return as_arrays(groups)
+
+
 def _migrate(fields: dict[str, Any], version: int) -> None:
-    if version < 6:  # Some files were read or divided otherwise.
-        fields["tally"]["may_differ"] = True
+    if version < 7:  # Some files were read, divided or digested otherwise.
+        fields["tally"]["may_differ"] = fields[LACKS_HEADS] = True
 
 
-_FORMAT = TensorFormat("checkpoint", 6, _REMEDY, _migrate)
+_FORMAT = TensorFormat("checkpoint", 7, _REMEDY, _migrate)

@@ -16,6 +16,7 @@ COMPARE = "evaluate.compare"
 # Secure mode, whose fields are in secure_messages.py.
 # `ModelSpec`, and the frozen memory or a `PrivateStart` -> `ShardSummary`
 PREPARE = "query.prepare"
+START = "query.start"  # After `LACKS_START`: as `MODEL`, with the files of `StartWeights`
 KEYS = "train.keys"  # `SecAggSetup` -> `PublicKeys`
 SHARES = "train.shares"  # `Peers` -> `SharesOut`
 MASKED = "train.masked"  # `SharesIn` and the weights -> a masked vector (vectors.py)
@@ -41,10 +42,11 @@ ARRAYS: dict[str, set[str]] = {
     CALIBRATE: _ROWS | {"temperatures"},
     **dict.fromkeys((MASKED, SCORE), _WEIGHTS),
     COMPARE_WEIGHTS: {"weights", BASELINE + "weights"},
-    MODEL: {"content"},
+    **dict.fromkeys((START, MODEL), {"content"}),
 }
 
 # The codes of a node's errors, beyond Flower's own.
 NOT_ENCODED = 100  # The node has restarted since `ENCODE` or `PREPARE`.
 OUT_OF_STEP = 101  # It has no part in the secure sum, or lacks the weights before a change.
 NOT_FINITE = 102  # Its training has diverged.
+LACKS_START = 103  # It needs `START` before it can build the model.

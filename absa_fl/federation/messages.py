@@ -1,5 +1,6 @@
 """The fields of the messages that both modes use. kinds.py says which message has which."""
 
+import hashlib
 from dataclasses import dataclass
 from typing import Annotated, NamedTuple
 
@@ -31,7 +32,8 @@ Counts = Annotated[dict[Split, Count], Field(min_length=len(SPLITS))]
 ModelFile = Annotated[
     str,
     Field(
-        pattern=r"^(README\.md|(encoder/)?\w[\w.-]{0,99}\.(json|safetensors|txt|model|codes|jinja))$"
+        pattern=r"^(README\.md|(encoder/)?\w[\w.-]{0,99}"
+        r"\.(json|safetensors|txt|model|codes|jinja|weights))$"
     ),
 ]
 
@@ -114,7 +116,7 @@ class ShardSummary(MessageFields):
 
 
 class Chunk(MessageFields):
-    """The place at which a part of the finished model begins."""
+    """The place at which a part of a model's file begins."""
 
     file: ModelFile
     offset: int = Field(ge=0)
@@ -124,16 +126,20 @@ class FileInfo(NamedTuple):
     size: Annotated[int, Field(ge=0)]
     sha256: Digest
 
+    @classmethod
+    def of(cls, content: bytes) -> "FileInfo":
+        return cls(len(content), hashlib.sha256(content).hexdigest())
+
 
 class ModelOffer(MessageFields):
-    """The finished model's files. If a chunk is named, its bytes come with the message."""
+    """A model's files. If a chunk is named, its bytes come with the message."""
 
     files: dict[ModelFile, FileInfo] = Field(max_length=64)
     chunk: Chunk | None = None
 
 
 class ModelNeed(MessageFields):
-    """The part of the finished model that a node wants next."""
+    """The part of a model that a node wants next."""
 
     chunk: Chunk | None  # None once the node has all of the model, or if it wants none.
 

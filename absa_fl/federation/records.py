@@ -19,7 +19,7 @@ from absa_fl.core.errors import AbsaError, first_line
 from absa_fl.tasks.base import Task
 from absa_fl.tasks.comparison import Paired, confusions_in, outcome_size
 
-VERSION = 8  # Of the messages' layout.
+VERSION = 9  # Of the messages' layout.
 SAME_RELEASE = "Install the same release of absa-fl on the server and on every node"
 MAX_BYTES = 128 * 2**20  # In one message.
 
@@ -37,6 +37,10 @@ class OtherRelease(ProtocolError):
 
 class OutOfStep(Exception):
     """A stage of the secure sum, or a change of the weights, came without the one before it."""
+
+
+class LacksStart(Exception):
+    """The node has the pretrained encoder, and needs the trained weights of the run's start."""
 
 
 class Payload(NamedTuple):

@@ -21,7 +21,7 @@ from absa_fl.config.settings import (
     UpdateBits,
 )
 from absa_fl.core.arrays import Floats, Ints
-from absa_fl.federation.messages import Digest, MessageFields
+from absa_fl.federation.messages import Digest, FileInfo, MessageFields, ModelFile
 from absa_fl.privacy.options import PrivateSteps, RoundExamples, SamplingRate
 from absa_fl.tasks.encoding import Featurizer
 
@@ -52,17 +52,26 @@ class PrivatePlan(SecureFields):
     max_steps: PrivateSteps | None = None  # A shortened run ends after so many.
 
 
+class StartWeights(SecureFields):
+    """What training has made of the pretrained encoder, before this run. See encoder_files.py."""
+
+    word_table: Digest  # It is never sent, so the node's encoder must have the same.
+    files: dict[ModelFile, FileInfo] = Field(max_length=64)
+
+
 class ModelSpec(SecureFields):
     """The model that each node builds, and how to train it.
 
-    The memory's frozen weights go with it, and the encoder's do not.
+    The memory's frozen weights go with it. A node loads the pretrained encoder itself, and asks for
+    those of the `start_weights` that differ from it.
     """
 
     featurizer: Featurizer
     find_aspects: bool = False
     encoder: Annotated[str, Field(pattern=HUB_NAME)] | None  # None if the server has a folder.
     encoder_revision: Revision | None
-    encoder_hash: Digest
+    encoder_hash: Digest  # Of the weights that the run starts from.
+    start_weights: StartWeights | None = None  # None if it starts from the pretrained encoder.
     pooling: Pooling
     rank: int = Field(ge=1, le=MAX_RANK)
     frozen_layers: int = Field(ge=0)  # The encoder's lowest, which get no adapters.

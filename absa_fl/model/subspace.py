@@ -18,6 +18,7 @@ from torch import nn
 
 from absa_fl.core.arrays import Floats
 from absa_fl.model.classifier import AspectClassifier
+from absa_fl.tasks.inputs import HeadNumber
 
 _Arrays = dict[str, NDArray[Any]]
 
@@ -126,8 +127,11 @@ def _linear_layers(model: AspectClassifier) -> dict[str, nn.Linear]:
 
     The latter read names too, and so have rows that belong to no text.
     """
+    heads = model.heads_by_layer()
     return {
         name: layer
         for name, layer in model.named_modules()
-        if isinstance(layer, nn.Linear) and not name.startswith(("memory.", "span_heads.category"))
+        if isinstance(layer, nn.Linear)
+        and not name.startswith("memory.")
+        and heads.get(name) != HeadNumber.CATEGORY
     }

@@ -11,6 +11,7 @@ import regex
 from absa_fl.core.errors import AbsaError
 from absa_fl.core.text import decode_lines
 from absa_fl.data.aspects import Span
+from absa_fl.data.categories import category_key
 from absa_fl.data.document import Document, Opinion, overlap
 
 BLANK = "***"  # No word, so it adds no topic word either.
@@ -112,12 +113,16 @@ class Redactor:
             spans += [(places[first], places[after - 1] + 1) for first, after in matches]
         return _merged(spans)
 
+    def hides_name(self, name: str) -> bool:
+        """Return whether a category's name has anything to blank, as written or as it is sent."""
+        return bool(self.spans(name) or self.spans(category_key(name)))
+
     def _redact_names(self, opinion: Opinion) -> Opinion:
         """Redact the words that an opinion has outside its text.
 
-        A category is dropped whole, since with a blank in it no head would have a class for it.
+        A category is dropped whole, since with a blank in it two names might become one.
         """
-        if opinion.category and self.spans(opinion.category):
+        if opinion.category and self.hides_name(opinion.category):
             opinion = opinion._replace(category=None)
         return opinion._replace(term=_blank(opinion.term, self.spans(opinion.term)))
 

@@ -15,9 +15,13 @@ from torch import Tensor
 from absa_fl.core import events
 from absa_fl.core.errors import AbsaError, explain
 from absa_fl.core.versioned import TensorFormat
+from absa_fl.tasks.found import NO
 from absa_fl.training.trainer import FROZEN_HASH, Trainer
 
-_FORMAT = TensorFormat("trainer's checkpoint", 1, "Remove it, and that training begins again.")
+# Among a stored file's fields, this says that it is from before a finder had the heads below.
+LACKS_HEADS = "lacks_heads"
+_OPINION_HEADS = ("span_heads.complaint.", "span_heads.praise.", "span_heads.words_polarity.")
+_CATEGORY_HEAD = "span_heads.category_"
 
 
 class _Storable(Protocol):
@@ -55,7 +59,10 @@ class Checkpoint:
         if not self.file.exists():
             return
         fields, arrays = _FORMAT.read(self.file)
-        trainer.load_weights(group_of(arrays, "model"))
+        weights = group_of(arrays, "model")
+        if fields.get(LACKS_HEADS):
+            weights = untaught_heads(trainer.weights()) | weights
+        trainer.load_weights(weights)
         trainer.restore(fields["step"], group_of(arrays, "moments"))
         events.info(f"Resuming after step {trainer.step:,}")
 
@@ -79,6 +86,23 @@ def load_or_train(
     return result
 
 
+def untaught_heads(new_weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Return the weights that complete a file which `LACKS_HEADS`, given a new model's.
+
+    Until they are trained, they find no opinion and pass no gradient down. So a stored best epoch
+    answers as it did, where random heads would invent opinions.
+    """
+    heads = {}
+    for name, weight in new_weights.items():
+        if name.startswith(_OPINION_HEADS):
+            heads[name] = torch.zeros_like(weight, device="cpu")
+            if name.endswith(".bias"):
+                heads[name][NO] = 2
+        elif name.startswith(_CATEGORY_HEAD):
+            heads[name] = weight.to("cpu", copy=True)
+    return heads
+
+
 def as_arrays(groups: Mapping[str, Mapping[str, Tensor]]) -> dict[str, NDArray[Any]]:
     """Return the arrays that a file holds for these groups of tensors."""
     return {
@@ -95,3 +119,12 @@ def group_of(arrays: Mapping[str, NDArray[Any]], group: str) -> dict[str, Tensor
         for path, array in arrays.items()
         if path.startswith(f"{group}/")
     }
+
+
+def _migrate(fields: dict[str, Any], version: int) -> None:
+    fields[LACKS_HEADS] = version < 2
+
+
+_FORMAT = TensorFormat(
+    "trainer's checkpoint", 2, "Remove it, and that training begins again.", _migrate
+)

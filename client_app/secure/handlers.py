@@ -5,12 +5,12 @@ import hashlib
 import numpy as np
 from flwr.app import Message, RecordDict
 
-from absa_fl.config.manifest import lineage_of_encoder
+from absa_fl.config.manifest import Lineage, lineage_of_encoder
 from absa_fl.core import events
 from absa_fl.core.arrays import Floats
 from absa_fl.federation import kinds, records
 from absa_fl.federation.flower_private import secagg_node
-from absa_fl.federation.messages import MessageFields, ShardSummary
+from absa_fl.federation.messages import MessageFields, ModelNeed, ModelOffer, ShardSummary
 from absa_fl.federation.records import ProtocolError, paired_arrays
 from absa_fl.federation.secagg_masks import UNIT, round_update
 from absa_fl.federation.secure_messages import (
@@ -42,6 +42,7 @@ from client_app.secure.consent import (
     show_terms,
     with_signature,
 )
+from client_app.secure.start_weights import receive_start
 from client_app.shard import Shard, encoded_split, fingerprint_of_examples, unknown_share
 
 
@@ -52,7 +53,8 @@ def prepare(node: Node, message: Message) -> RecordDict:
         raise ProtocolError("a model to train without noise, and this node has an --epsilon")
     if node.has_owner:
         check_spec(spec)
-        private_steps.check_start(spec.start, node.options)
+        unrecorded: Lineage | None = [None] if spec.start_weights else None
+        private_steps.check_start(spec.start or unrecorded, node.options)
     node.take_task(spec.find_aspects)
     node.state.pop("persons", None)  # So that no step follows a message that fails half-way.
     secagg_node.leave_sum(node.context)  # Its peers have agreed on the model before this one.
@@ -73,6 +75,13 @@ def prepare(node: Node, message: Message) -> RecordDict:
     # There is no coverage, with which a chosen vocabulary could count any word.
     counts = node.reported_counts(shard.counts())
     return _packed(ShardSummary(fingerprint=fingerprint, examples=counts, coverage=None))
+
+
+def take_start(node: Node, message: Message) -> RecordDict:
+    """Store a part of the start's weights, and ask for the next. No data is read for that."""
+    offer = records.parse(ModelOffer, message.content)
+    content = records.checked_array(records.unpack(message.content).arrays, "content", np.uint8)
+    return _packed(ModelNeed(chunk=receive_start(offer.chunk, content.tobytes(), node.state)))
 
 
 def make_keys(node: Node, message: Message) -> RecordDict:
@@ -209,6 +218,7 @@ MODE = NodeMode(
     handlers={
         **COMMON_HANDLERS,
         kinds.PREPARE: prepare,
+        kinds.START: take_start,
         kinds.KEYS: make_keys,
         kinds.SHARES: share_keys,
         kinds.MASKED: mask,

@@ -20,6 +20,7 @@ from absa_fl.federation.secure_messages import ModelSpec, Round, update_bound
 from absa_fl.model.adapters import Adapters, encoder_hash, freeze_word_tables, usual_frozen_layers
 from absa_fl.model.backends.base import out_of_memory_advice
 from absa_fl.model.encoder import Pretrained, length_limit, load_encoder
+from absa_fl.model.encoder_files import word_table_hash
 from absa_fl.model.extractor import create_classifier
 from absa_fl.model.hardware import choose_device, choose_precision, copy_weights_into_memory, place
 from absa_fl.model.subspace import PrivateStart, Subspace
@@ -31,6 +32,7 @@ from absa_fl.training.trainer import Trainer
 from client_app.config import NodeOptions
 from client_app.node import Node
 from client_app.secure.consent import check_adapters
+from client_app.secure.start_weights import load_start
 from client_app.shard import EncodedSplit, ModelOutput, Shard, check_is_english, check_language
 
 _MORE_MEMORY = (
@@ -46,7 +48,7 @@ class NodeModel(ABC):
 
     def __init__(self, spec: ModelSpec, w_phi: NDArray[Any] | None, node: Node) -> None:
         memory_class = node.memory_class()
-        encoder, tokenizer = _checked_encoder(spec, node.options)
+        encoder, tokenizer = _checked_encoder(spec, node)
         # A tokenizer from the server could be made to fail on a chosen word, and so reveal it.
         # So could a length beyond the encoder's, or a topic word without a row.
         self.spec = spec
@@ -63,7 +65,6 @@ class NodeModel(ABC):
                 "the server's."
             )
         checked = checked_device(node.options.device, encoder.config, spec.precision, graphs=False)
-        copy_weights_into_memory(encoder)
         task = node.components.task_for(spec.find_aspects)
         topics = None if w_phi is None else torch.tensor(w_phi)
         self.device = checked.device
@@ -189,8 +190,9 @@ class PrivateTrainer(NodeModel):
         return clipped_sum(self._subspace, personal, sample)
 
 
-def _checked_encoder(spec: ModelSpec, options: NodeOptions) -> Pretrained:
-    """Load the encoder on this machine, and refuse it unless its weights are the server's."""
+def _checked_encoder(spec: ModelSpec, node: Node) -> Pretrained:
+    """Load the encoder on this machine, give it the start's weights, and check all of them."""
+    options, start = node.options, spec.start_weights
     if options.encoder:
         name = str(Path(options.encoder).expanduser())
     elif spec.encoder and not Path(spec.encoder).exists():
@@ -202,7 +204,10 @@ def _checked_encoder(spec: ModelSpec, options: NodeOptions) -> Pretrained:
         )
     revision = spec.encoder_revision if name == spec.encoder else None
     pretrained = load_encoder(name, spec.dropout, revision)
-    if (digest := encoder_hash(pretrained.encoder)) != spec.encoder_hash:
+    copy_weights_into_memory(encoder := pretrained.encoder)
+    if start and start.word_table == word_table_hash(encoder):
+        load_start(encoder, start, node.state)
+    if (digest := encoder_hash(encoder)) != spec.encoder_hash:
         raise ReportableError(
             f"The node's encoder has SHA-256 {digest[:16]}..., and the server's "
             f"{spec.encoder_hash[:16]}.... Give the node's --encoder a copy of the server's."

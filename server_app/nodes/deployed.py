@@ -1,10 +1,9 @@
 """The nodes of a deployed run, which may come and go, and the delivery of the model to them."""
 
 import time
-from collections.abc import Collection, Generator, Sequence
+from collections.abc import Collection, Sequence
+from functools import partial
 
-import numpy as np
-from flwr.app import Message, RecordDict
 from flwr.serverapp import Grid
 
 from absa_fl.config.manifest import MANIFEST, Manifest, card_files
@@ -13,18 +12,14 @@ from absa_fl.core import events
 from absa_fl.core.files import sha256_of
 from absa_fl.data.document import SPLITS
 from absa_fl.federation import kinds, records
-from absa_fl.federation.messages import FileInfo, ModelNeed, NodeInfo, Shutdown
+from absa_fl.federation.messages import FileInfo, NodeInfo, Shutdown
 from absa_fl.runs.folder import RunFolder
 from absa_fl.runs.metrics import Metrics
 from absa_fl.runs.tables import scores_sentence, verdict_sentence
 from server_app.nodes.manager import NodeManager
 from server_app.nodes.members import Member, NodeRules, load_members, save_members
-from server_app.nodes.transport import InvalidReply, fields_of, listed, sleep_briefly
-
-_CHUNK_BYTES = 4 * 2**20
-
-# It yields the kind and the content of each message, and is sent the node's reply.
-_Transfer = Generator[tuple[str, RecordDict], Message, None]
+from server_app.nodes.transfer import Dialogue, send_files
+from server_app.nodes.transport import InvalidReply, listed, sleep_briefly
 
 _LOOK_SECONDS = 0.5  # Between two checks for nodes that have connected.
 
@@ -130,7 +125,7 @@ def _distribute_model(manager: NodeManager, folder: RunFolder, receivers: set[st
     # Nodes that have just been left out are not waited for a second time.
     expected = manager.present | receivers if manager.present else nodes
     deadlines = dict.fromkeys(expected, time.monotonic() + settings.node_timeout)
-    transfers: dict[int, _Transfer] = {}
+    transfers: dict[int, Dialogue[None]] = {}
     informed: set[str] = set()
     events.info(f"\nTelling the nodes, and waiting up to {settings.node_timeout:g} s for each.")
     while any(deadline > time.monotonic() for deadline in deadlines.values()):
@@ -173,7 +168,7 @@ def _final_message(name: str, metrics: Metrics) -> str:
     return " ".join(sentences)
 
 
-def _transfer(name: str, text: str, folder: RunFolder, files: dict[str, FileInfo]) -> _Transfer:
+def _transfer(name: str, text: str, folder: RunFolder, files: dict[str, FileInfo]) -> Dialogue[None]:
     """Offer the model to one node, and then end its run with this `text`."""
     try:
         yield from _offer(name, folder, files)
@@ -182,24 +177,12 @@ def _transfer(name: str, text: str, folder: RunFolder, files: dict[str, FileInfo
     yield kinds.SHUTDOWN, records.pack({"finished": True, "text": text})
 
 
-def _offer(name: str, folder: RunFolder, files: dict[str, FileInfo]) -> _Transfer:
-    """Send each chunk of the model that the node asks for, until it needs no more."""
-    chunk, content, reached = None, b"", (-1, 0)
-    while True:
-        offer = {"files": files, "chunk": chunk and chunk.model_dump()}
-        arrays = {"content": np.frombuffer(content, np.uint8)}
-        reply = yield kinds.MODEL, records.pack(offer, arrays)
-        if (chunk := fields_of(reply, ModelNeed).chunk) is None:
-            break
-        if chunk.file not in files or not chunk.offset < files[chunk.file].size:
-            raise InvalidReply("asked for something that is no part of the model.")
-        if (position := ([*files].index(chunk.file), chunk.offset)) < reached:
-            raise InvalidReply("asked again for a part that it had been sent.")
-        if not content:
-            events.log(f"Sending the model to {name}.")
-        with (folder.model / chunk.file).open("rb") as file:
-            file.seek(chunk.offset)
-            content = file.read(_CHUNK_BYTES)
-        reached = position[0], chunk.offset + len(content)
-    if content:
+def _offer(name: str, folder: RunFolder, files: dict[str, FileInfo]) -> Dialogue[None]:
+    def read(file: str, offset: int, size: int) -> bytes:
+        with (folder.model / file).open("rb") as opened:
+            opened.seek(offset)
+            return opened.read(size)
+
+    announce = partial(events.log, f"Sending the model to {name}.")
+    if (yield from send_files(kinds.MODEL, files, read, announce)):
         events.log(f"{name} has the model.")

@@ -3,7 +3,7 @@
 import time
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import ClassVar
 
@@ -14,10 +14,11 @@ from absa_fl.config.settings import FederationSettings
 from absa_fl.core import events
 from absa_fl.data.document import SPLITS
 from absa_fl.federation import kinds
-from absa_fl.federation.messages import NodeInfo, ShardSummary
+from absa_fl.federation.messages import FileInfo, NodeInfo, ShardSummary
 from absa_fl.federation.records import Parsed
 from absa_fl.runs.folder import RunFolder
 from server_app.nodes.members import Member, NodeRules
+from server_app.nodes.transfer import Dialogue, send_files
 from server_app.nodes.transport import (
     Deadline,
     Diverged,
@@ -28,6 +29,7 @@ from server_app.nodes.transport import (
     reading,
 )
 
+_ENCODING = kinds.ENCODE, kinds.PREPARE
 _NEED_AN_EARLIER_MESSAGE = kinds.SHARES, kinds.MASKED, kinds.UNMASK, kinds.SCORE
 _CHANGED = (
     "holds data that has changed since the run began, or the tokenizer or its epsilon has. Put it "
@@ -64,6 +66,9 @@ class NodeManager(ABC):
         self._is_under_way = False
         self._needed: Collection[str] | None = None
         self._encode_request: tuple[str, RecordDict] | None = None
+        self._start_files: Mapping[str, FileInfo] = {}
+        self._start_contents: Mapping[str, bytes] = {}
+        self._preparing: dict[int, Dialogue[ShardSummary]] = {}  # By the node's id.
         self._requests: dict[str, Message] = {}
         self._replies: list[Message] = []
         self._pushed_at = 0.0
@@ -123,6 +128,10 @@ class NodeManager(ABC):
             self.transport.cancel(self.ids[name])
         self.ids[name] = node
         self.transport.set_name(node, name)
+
+    def offer_start(self, files: Mapping[str, FileInfo], contents: Mapping[str, bytes]) -> None:
+        """Keep the weights of the run's start, for any node that needs them before it encodes."""
+        self._start_files, self._start_contents = files, contents
 
     def encode_all(self, kind: str, content: RecordDict) -> None:
         """Have the members encode their data. One that never has is no member afterwards."""
@@ -189,9 +198,9 @@ class NodeManager(ABC):
             if kind in (kinds.HELLO, kinds.SHUTDOWN):
                 continue
             try:
-                if kind in (kinds.ENCODE, kinds.PREPARE):
-                    self._accept_encoding(name, fields_of(reply, ShardSummary))
-                elif code == kinds.NOT_ENCODED:
+                if kind in _ENCODING or (kind == kinds.START and code != kinds.NOT_ENCODED):
+                    self._go_on_preparing(node, reply)
+                elif code in (kinds.NOT_ENCODED, kinds.LACKS_START):
                     self._ask_to_encode(node)
                 elif code == kinds.OUT_OF_STEP and kind in _NEED_AN_EARLIER_MESSAGE:
                     del self._requests[name]  # It misses this one request, and stays present.
@@ -219,7 +228,30 @@ class NodeManager(ABC):
 
     def _ask_to_encode(self, node: int) -> None:
         if self._encode_request is not None and not self.transport.awaits(node):
-            self.transport.ask(node, *self._encode_request)
+            self._preparing[node] = self._prepare(self.transport.names[node], self._encode_request)
+            self.transport.ask(node, *next(self._preparing[node]))
+
+    def _prepare(self, name: str, request: tuple[str, RecordDict]) -> Dialogue[ShardSummary]:
+        """Have one node encode its data. If it lacks the start, send that and ask once more."""
+
+        def read(file: str, offset: int, size: int) -> bytes:
+            return self._start_contents[file][offset : offset + size]
+
+        def announce() -> None:
+            if self.remote:
+                events.log(f"Sending the start's weights to {name}.")
+
+        reply = yield request
+        if reply.has_error() and reply.error.code == kinds.LACKS_START:
+            yield from send_files(kinds.START, self._start_files, read, announce)
+            reply = yield request
+        return fields_of(reply, ShardSummary)
+
+    def _go_on_preparing(self, node: int, reply: Message) -> None:
+        try:
+            self.transport.ask(node, *self._preparing[node].send(reply))
+        except StopIteration as end:
+            self._accept_encoding(self.transport.names[node], end.value)
 
     def _accept_encoding(self, name: str, summary: ShardSummary) -> None:
         """Make a member present, if its data is as it was, and repeat its open request."""

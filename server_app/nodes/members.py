@@ -14,7 +14,7 @@ from absa_fl.federation.messages import NodeInfo, ShardSummary
 from absa_fl.privacy.options import ModeName
 from server_app.nodes.transport import InvalidReply
 
-FORMAT_VERSION = 6
+FORMAT_VERSION = 7
 
 
 class Member(BaseModel):
@@ -64,8 +64,8 @@ def load_members(file: Path) -> dict[str, Member]:
 def _migrate(stored: dict[str, Any], version: int) -> None:
     for member in stored["nodes"].values():
         introduction = member["introduction"]
-        # Before version 6, some files were read or divided otherwise. The summary of a node with
-        # an epsilon does not depend on its files.
+        # Before version 7, some files were read, divided or digested otherwise. The summary of a
+        # node with an epsilon does not depend on its files.
         member["may_differ"] = not introduction.get("privacy")
         if version < 3:  # Nodes did not describe their texts, and models answered every question.
             introduction["texts"] = {"absent_aspects": True, "whole_reviews": True}

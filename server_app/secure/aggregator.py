@@ -22,11 +22,13 @@ from absa_fl.config.settings import SecureSettings, Settings
 from absa_fl.core.arrays import Floats
 from absa_fl.core.errors import AbsaError
 from absa_fl.federation import kinds, records
+from absa_fl.federation.messages import FileInfo
 from absa_fl.federation.records import Arrays
-from absa_fl.federation.secure_messages import HUB_NAME, ModelSpec, update_bound
+from absa_fl.federation.secure_messages import HUB_NAME, ModelSpec, StartWeights, update_bound
 from absa_fl.federation.vectors import Change, digest_of
 from absa_fl.model.adapters import Adapters, encoder_hash, freeze_word_tables
 from absa_fl.model.bundle import ModelBundle
+from absa_fl.model.encoder_files import encoder_files, word_table_hash
 from absa_fl.training.trainer import FROZEN_HASH
 from server_app.loop import FEWER_WORDS
 
@@ -66,7 +68,7 @@ class Aggregator:
         self.step = self.total_steps = 0  # The second is set once the nodes are known.
         self._rate, self._rule = settings.mode.server_rate, rule
         self._rule_state: dict[str, Floats] = {}
-        memory = _memory_as_sent(bundle, spec, settings)
+        memory = _memory_as_sent(bundle, spec)
         torch.manual_seed(settings.seed + 1)  # The seed itself has made the head.
         self._adapters = Adapters(
             bundle.classifier, spec.rank, spec.frozen_layers, spec.frozen_a, adapt_embeddings
@@ -130,6 +132,8 @@ class Aggregator:
     def load_weights(self, weights: Mapping[str, Tensor]) -> None:
         if not weights[FROZEN_HASH].equal(self._frozen_hash()):
             raise RuntimeError("The adapters were trained on other frozen weights.")
+        if weights["shared"].shape != self._vector.shape:
+            raise RuntimeError("The checkpoint is of a model with other heads.")
         self._vector, self._last_change = weights["shared"].numpy(), {}
         if self.spec.rounds_updates:
             self._unsent = weights["unsent"].numpy()
@@ -151,22 +155,37 @@ class Aggregator:
         return torch.tensor(list(digest.digest()), dtype=torch.uint8)
 
 
-def model_spec(bundle: ModelBundle, settings: Settings, secure: SecureSettings) -> ModelSpec:
-    """Describe to the nodes a `bundle` that is still untrained. An aggregator adds the `shapes`."""
+def start_files(bundle: ModelBundle) -> dict[str, bytes]:
+    """Return the encoder's files if it has been trained before this run, and otherwise none."""
+    return dict(encoder_files(bundle.classifier.encoder)) if bundle.lineage else {}
+
+
+def model_spec(
+    bundle: ModelBundle, settings: Settings, secure: SecureSettings, files: Mapping[str, bytes]
+) -> ModelSpec:
+    """Describe the `bundle` at step 0, with its `start_files`. An aggregator adds the `shapes`."""
     model, precision = settings.model, settings.hardware.precision
     assert precision != "int8"
-    on_hub = re.match(HUB_NAME, model.encoder) and not Path(model.encoder).is_dir()
+    encoder, name, revision = bundle.classifier.encoder, model.encoder, model.encoder_revision
+    if model.start_from and bundle.base_encoder:
+        name, revision = bundle.base_encoder.name, bundle.base_encoder.revision
+    on_hub = re.match(HUB_NAME, name) and not Path(name).is_dir()
+    start_weights = None
+    if files:
+        listed = {file: FileInfo.of(content) for file, content in files.items()}
+        start_weights = StartWeights(word_table=word_table_hash(encoder), files=listed)
     return ModelSpec(
         featurizer=bundle.featurizer(),
         find_aspects=model.find_aspects,
-        encoder=model.encoder if on_hub else None,
-        encoder_revision=model.encoder_revision,
-        encoder_hash=encoder_hash(bundle.classifier.encoder),
+        encoder=name if on_hub else None,
+        encoder_revision=revision,
+        encoder_hash=encoder_hash(encoder),
+        start_weights=start_weights,
         pooling=model.pooling,
         rank=secure.rank or secure_rank(examples=0),
         frozen_layers=secure.frozen_layers or 0,
         frozen_a=secure.frozen_a,
-        start=lineage_of_encoder(model.encoder),
+        start=bundle.lineage or lineage_of_encoder(model.encoder),
         proximal_mu=secure.proximal_mu or 0,
         update_bits=secure.update_bits,
         shapes={},
@@ -176,12 +195,12 @@ def model_spec(bundle: ModelBundle, settings: Settings, secure: SecureSettings) 
     )
 
 
-def check_messages_fit(bundle: ModelBundle, spec: ModelSpec, settings: Settings) -> None:
+def check_messages_fit(bundle: ModelBundle, spec: ModelSpec) -> None:
     """Refuse a model that is too large for its messages.
 
     It needs no adapters, whose rank may depend on nodes that have not joined yet.
     """
-    model, memory = bundle.classifier, _memory_as_sent(bundle, spec, settings)
+    model, memory = bundle.classifier, _memory_as_sent(bundle, spec)
     shared = sum(
         weight.numel()
         for name, weight in model.named_parameters()
@@ -190,7 +209,7 @@ def check_messages_fit(bundle: ModelBundle, spec: ModelSpec, settings: Settings)
     for layer in model.encoder.modules():
         if isinstance(layer, nn.Linear) and layer.weight.requires_grad:  # It will get an adapter.
             shared += spec.rank * (layer.out_features + (0 if spec.frozen_a else layer.in_features))
-    copies = 2 if settings.model.start_from else 1  # A comparison sends the start's weights too.
+    copies = 2 if bundle.lineage else 1  # A comparison sends the start's weights too.
     size = copies * shared * np.dtype(spec.dtype).itemsize
     records.check_fits(size, "The adapters", "Lower --rank.")
     size = records.size(records.pack(spec.model_dump(mode="json"), memory))
@@ -228,12 +247,12 @@ def _apply_rule(rule: Rule, weights: Floats, update: Floats, state: dict[str, Fl
     return result.astype(np.float64)
 
 
-def _memory_as_sent(bundle: ModelBundle, spec: ModelSpec, settings: Settings) -> Arrays:
+def _memory_as_sent(bundle: ModelBundle, spec: ModelSpec) -> Arrays:
     """Freeze the word tables, and return the topics and the memory's weights that nobody trains."""
     model, words = bundle.classifier, bundle.limits().words
     freeze_word_tables(model, words)
     arrays: Arrays = {"w_phi": bundle.topics.w_phi} if bundle.topics else {}
-    may_round = spec.rounds_updates and not settings.model.start_from
+    may_round = spec.rounds_updates and not bundle.lineage
     trained = {name for name, weight in model.named_parameters() if weight.requires_grad}
     for name, weight in model.state_dict().items():
         if name.startswith("memory.") and name not in trained:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import torch
+from flwr.app import RecordDict
 
 from absa_fl.config.manifest import spent_before
 from absa_fl.config.presets import secure_rank
@@ -31,6 +32,7 @@ from server_app.secure.aggregator import (
     aggregation_rule,
     check_messages_fit,
     model_spec,
+    start_files,
 )
 from server_app.secure.private_start import Start, start_for
 from server_app.secure.private_training import PrivateAggregator, PrivateTraining
@@ -112,11 +114,11 @@ class SecureMode(Mode):
         if self._secure.frozen_layers is None:
             self._secure = replace(self._secure, frozen_layers=usual_frozen_layers(encoder))
         self.settings, self._folder = replace(settings, mode=self._secure), folder
-        self._spec = model_spec(bundle, settings, self._secure)
+        self._describe(bundle)
         freeze_lower_layers(encoder, self._spec.frozen_layers)
         if not settings.protection.epsilon:
             self._rule = aggregation_rule(self._secure.aggregation)
-            check_messages_fit(bundle, self._spec, settings)
+            check_messages_fit(bundle, self._spec)
         return bundle
 
     def start_training(
@@ -140,6 +142,16 @@ class SecureMode(Mode):
             if (share := node.count("train") / total) > DOMINANT_SHARE
         ]
 
+    def _describe(self, bundle: ModelBundle) -> None:
+        """Note what the nodes need to build the model as it is now."""
+        self._start_files = start_files(bundle)
+        self._spec = model_spec(bundle, self.settings, self._secure, self._start_files)
+
+    def _prepare_nodes(self, federation: Federation, request: RecordDict) -> None:
+        if start := self._spec.start_weights:
+            federation.manager.offer_start(start.files, self._start_files)
+        federation.encode(kinds.PREPARE, request)
+
     def _start_rounds(
         self, bundle: ModelBundle, federation: Federation, checkpoint: Path
     ) -> Training:
@@ -148,12 +160,13 @@ class SecureMode(Mode):
         self.settings = settings = replace(self.settings, mode=replace(secure, rank=rank))
         spec = self._spec.model_copy(update={"rank": rank})
         if rank > self._spec.rank:
-            check_messages_fit(bundle, spec, settings)
+            check_messages_fit(bundle, spec)
         aggregator = Aggregator(bundle, spec, settings, self._rule, components.adapt_embeddings)
-        federation.encode(kinds.PREPARE, aggregator.prepare)
+        self._prepare_nodes(federation, aggregator.prepare)
         schedule = Schedule.plan(federation.count("train"), settings.schedule, settings.seed)
         aggregator.total_steps, device = schedule.total_steps, self._device_name
-        state = RunState(aggregator, federation, checkpoint, settings.output.checkpoint_seconds)
+        every = settings.output.checkpoint_seconds
+        state = RunState(aggregator, federation, checkpoint, every, aggregator.spec.shapes)
         return SecureTraining(
             federation, state, schedule, aggregator, secure.round_steps, components, device
         )
@@ -168,7 +181,7 @@ class SecureMode(Mode):
             start = start_for(bundle, settings, training_device(settings, graphs=False).device)
         self._start_origin = start.origin
         aggregator = PrivateAggregator(bundle, self._spec, settings, start.model)
-        federation.encode(kinds.PREPARE, aggregator.prepare)
+        self._prepare_nodes(federation, aggregator.prepare)
         if not any(node.privacy for node in federation.nodes.values()):
             raise NodeFailure("Every node with an epsilon has dropped out. Start the run again.")
         state = RunState(aggregator, federation, checkpoint, every=0)  # A lost step stays spent.
