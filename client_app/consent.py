@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Mapping
 
+from absa_fl.data.categories import LIST_FILE
 from absa_fl.data.document import SPLITS, Document
 from absa_fl.privacy.label_noise import true_share
 from client_app.config import NodeConfig
@@ -13,6 +14,8 @@ from client_app.shard import Shard, original
 def explain_consent(config: NodeConfig, shard: Shard, about_mode: Mapping[str, str]) -> str:
     """Return the paragraphs `about_mode`, by title, followed by one for each protection."""
     texts = {**about_mode, "Finding": _about_finding(config)}
+    if not config.label_epsilon:
+        texts["Lists"] = _about_categories(config)
     if config.redacts:
         rows = [row for split in SPLITS for row in shard.examples(split)]
         changed = sum(_wording(row) != _wording(original(row)) for row in rows)
@@ -59,9 +62,26 @@ def _about_finding(config: NodeConfig) -> str:
     return (
         f"If the server runs with --find-aspects, {used}. All that is said above of your text and "
         "labels then holds for these texts, for aspects without a polarity, and for your opinion "
-        "words. The server also learns whether you have marked opinions and every aspect. The dev "
-        "and test counts then include the aspects that are found."
+        "words. The server also learns whether you have marked opinion words, every aspect, "
+        "opinions without an aspect, and categories. The dev and test counts then include the "
+        "aspects and opinions that are found."
     )
+
+
+def _about_categories(config: NodeConfig) -> str:
+    if config.mode == "split":
+        seen = "the server can read your categories' names, descriptions and synonyms."
+    else:
+        seen = (
+            "no name of a category is sent. But the sums and the model show the words of the "
+            "names, descriptions and synonyms, as many texts share them."
+        )
+    if config.epsilon:
+        seen += (
+            f" The guarantee does not cover those words, so only the categories in {LIST_FILE}, in "
+            "your data's folder, are taught."
+        )
+    return f"In such a run, {seen} --redact-terms leaves out a category that names a term."
 
 
 def _wording(row: Document) -> list[str]:

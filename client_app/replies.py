@@ -41,11 +41,13 @@ _SENT = {
     kinds.SHUTDOWN: "a receipt for the farewell",
 }
 _ALSO_SENT = {  # In a run that finds aspects.
-    kinds.HELLO: "whether it marks opinions and every aspect",
-    **dict.fromkeys((kinds.INPUTS, kinds.TRAIN), "the places of their aspects and opinions"),
+    kinds.HELLO: "whether it marks opinions, every aspect, implicit opinions and categories",
+    **dict.fromkeys(
+        (kinds.INPUTS, kinds.TRAIN), "the places of their opinions, and their categories' names"
+    ),
     **dict.fromkeys(
         (kinds.EVALUATE, kinds.COMPARE, kinds.SCORE, kinds.COMPARE_WEIGHTS),
-        "counts of the aspects found",
+        "counts of the aspects and opinions found",
     ),
 }
 _SENT_WITH_EPSILON = {

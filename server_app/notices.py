@@ -22,6 +22,7 @@ _WITH_EPSILON = (
     "That holds against the server and all other nodes together, and for the finished model. Such "
     "a node sends only noisy sums of gradients, and no loss, score or exact count."
 )
+_LISTED_CATEGORIES = "The guarantee does not cover the words of a node's list of categories."
 _SIMULATED = (
     "Only because this is a simulation, it also scores its dev and test data. The guarantee does "
     "not cover those scores, and they have no effect on the model's weights."
@@ -56,7 +57,7 @@ def server_sees(mode: Mode, nodes: Mapping[str, NodeInfo]) -> str:
         for limit in dict.fromkeys(limits.values())
     ]
     if limits:
-        sentences.append(_WITH_EPSILON)
+        sentences += [_WITH_EPSILON] + [_LISTED_CATEGORIES] * mode.task.finds_aspects
         sentences += _about_the_start(mode.settings, nodes)
         if not mode.settings.federation.deployed:
             sentences.append(_SIMULATED)

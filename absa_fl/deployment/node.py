@@ -15,7 +15,7 @@ from absa_fl.core import events
 from absa_fl.core.errors import AbsaError
 from absa_fl.core.files import check_apart
 from absa_fl.data.check import missing_class_warnings, unknown_label_warnings
-from absa_fl.data.datasets import DataSet, read_files
+from absa_fl.data.datasets import DataSet, dataset_at, read_files
 from absa_fl.data.document import SPLITS, polarity_examples
 from absa_fl.data.splits import split_files
 from absa_fl.data.whole_texts import AmbiguousUnmarked
@@ -38,7 +38,7 @@ from client_app.node import OwnedNode
 from client_app.own_ledger import explain_spending
 from client_app.protection import secret_of
 from client_app.record import Federation, Record
-from client_app.shard import original, skipped_rows
+from client_app.shard import Shard, original, skipped_rows
 
 _RETRY_SECONDS = 2
 _REPEAT_SECONDS = 60
@@ -82,7 +82,7 @@ def _check_and_explain(invitation: Invitation, context: Context) -> Record | Non
     check_apart([config.out, config.record], [])  # An --out that holds anything is refused below.
     if config.label_epsilon:
         secret_of(config, invitation.folder)
-    shard = node.read_shard(invitation.name)
+    shard = _read_for_any_run(node, invitation.name)
     mode.check_setup(config, shard)
     if config.epsilon:
         _check_unmarked(shard.datasets[0])
@@ -118,6 +118,25 @@ def _check_and_explain(invitation: Invitation, context: Context) -> Record | Non
     record = Record(config.record, node, federation, consent)
     events.info(f"Record   {record.folder}")
     return record
+
+
+def _read_for_any_run(node: OwnedNode, name: str) -> Shard:
+    """Read the node's polarity examples, or its whole texts if it can only teach a finder."""
+    config = node.options
+    dataset_at(config.data, config.options, whole_texts=True)  # That checks its list of categories.
+    try:
+        return node.read_shard(name)
+    except AbsaError as error:
+        try:
+            node.take_task(find_aspects=True)
+            shard = node.read_shard(name)
+        except AbsaError:
+            raise error from None
+        rows = shard.examples("train")
+        if polarity_examples(rows) or not any(row.opinions for row in rows):
+            raise
+    events.warn("No aspect here has a polarity, so this node can only join a --find-aspects run.")
+    return shard
 
 
 def _check_unmarked(dataset: DataSet) -> None:

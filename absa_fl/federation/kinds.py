@@ -42,7 +42,8 @@ ARRAYS: dict[str, set[str]] = {
     CALIBRATE: _ROWS | {"temperatures"},
     **dict.fromkeys((MASKED, SCORE), _WEIGHTS),
     COMPARE_WEIGHTS: {"weights", BASELINE + "weights"},
-    **dict.fromkeys((START, MODEL), {"content"}),
+    START: {"content"},
+    MODEL: {"content"},
 }
 
 # The codes of a node's errors, beyond Flower's own.

@@ -75,16 +75,6 @@ class Adapters:
             if name.startswith("memory.") and name not in self.shared
         }
 
-    @torch.no_grad()
-    def factors(self) -> dict[str, tuple[Tensor, Tensor]]:
-        """Return 2 B and A for each layer of the encoder."""
-        layers: dict[str, Any] = dict(self.model.encoder.named_modules())
-        return {
-            name: (2 * layer.lora_B["default"].weight, layer.lora_A["default"].weight.clone())
-            for name, layer in layers.items()
-            if hasattr(layer, "lora_A")
-        }
-
     def merge(self) -> None:
         """Add the adapters into their layers, so that the encoder needs no peft to load."""
         self._lora.merge_and_unload()

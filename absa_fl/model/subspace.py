@@ -32,10 +32,11 @@ class Factors(NamedTuple):
 
 @dataclass(frozen=True)
 class PrivateStart:
-    """All that turns a pretrained encoder into a private run's model at step 0."""
+    """All that turns the encoder that a node holds into a private run's model at step 0."""
 
     weights: _Arrays  # All that are not the encoder's.
-    adapters: dict[str, Factors]  # Their product is added to a layer of the encoder.
+    # Their product is added to a layer of the encoder. Only a start of release 0.2 has any.
+    adapters: dict[str, Factors]
     directions: dict[str, Factors]
 
     @property
@@ -69,7 +70,7 @@ class PrivateStart:
 
     @torch.no_grad()
     def apply_to(self, model: AspectClassifier) -> None:
-        """Give a model with the pretrained encoder these weights, or raise `ValueError`."""
+        """Give a model with that encoder these weights, or raise `ValueError`."""
         heads = {k: v for k, v in model.state_dict().items() if not k.startswith("encoder.")}
         shapes = {name: array.shape for name, array in self.weights.items()}
         if {name: weight.shape for name, weight in heads.items()} != shapes:

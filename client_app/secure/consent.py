@@ -58,6 +58,11 @@ _PRIVATE = (
     "no exact count. It can time this node's answers, which the guarantee does not cover."
 )
 _PRIVATE_FLOORS = "This node joins a sum only with at least {min_peers} others (--min-peers)."
+_START = (
+    "If the run starts from a trained model, such as the base, the server sends its layers, and "
+    "this node keeps them in its cache. The tokenizer and the word table stay this node's own."
+)
+_UNRELATED_START = " On your word, the run's start has never learnt from these texts."
 _UNITS = {
     "text": "each text with its aspects and its copies",
     "person": "all of one person's texts",
@@ -78,8 +83,7 @@ def consent(config: NodeConfig) -> dict[str, str]:
         about = _CONSENT.format(min_peers=config.min_peers, scores=scores)
         sums = _FLOORS + _ANY_ADAPTERS * config.any_adapters
     paragraphs = {"Privacy": about, "Sums": sums.format_map(vars(config))}
-    if config.unrelated_start:
-        paragraphs["Start"] = "On your word, the run's start has never learnt from these texts."
+    paragraphs["Start"] = _START + _UNRELATED_START * config.unrelated_start
     if pinned := pinned_keys(config):
         paragraphs["Peers"] = "Only the owners of these keys: " + " ".join(map(fingerprint, pinned))
     return paragraphs

@@ -168,7 +168,9 @@ def _final_message(name: str, metrics: Metrics) -> str:
     return " ".join(sentences)
 
 
-def _transfer(name: str, text: str, folder: RunFolder, files: dict[str, FileInfo]) -> Dialogue[None]:
+def _transfer(
+    name: str, text: str, folder: RunFolder, files: dict[str, FileInfo]
+) -> Dialogue[None]:
     """Offer the model to one node, and then end its run with this `text`."""
     try:
         yield from _offer(name, folder, files)

@@ -195,7 +195,7 @@ def model_spec(
     )
 
 
-def check_messages_fit(bundle: ModelBundle, spec: ModelSpec) -> None:
+def check_messages_fit(bundle: ModelBundle, spec: ModelSpec, settings: Settings) -> None:
     """Refuse a model that is too large for its messages.
 
     It needs no adapters, whose rank may depend on nodes that have not joined yet.
@@ -209,7 +209,7 @@ def check_messages_fit(bundle: ModelBundle, spec: ModelSpec) -> None:
     for layer in model.encoder.modules():
         if isinstance(layer, nn.Linear) and layer.weight.requires_grad:  # It will get an adapter.
             shared += spec.rank * (layer.out_features + (0 if spec.frozen_a else layer.in_features))
-    copies = 2 if bundle.lineage else 1  # A comparison sends the start's weights too.
+    copies = 2 if settings.model.start_from else 1  # A comparison sends the start's weights too.
     size = copies * shared * np.dtype(spec.dtype).itemsize
     records.check_fits(size, "The adapters", "Lower --rank.")
     size = records.size(records.pack(spec.model_dump(mode="json"), memory))

@@ -7,7 +7,6 @@ from pathlib import Path
 import torch
 from flwr.app import RecordDict
 
-from absa_fl.config.manifest import spent_before
 from absa_fl.config.presets import secure_rank
 from absa_fl.config.settings import MAX_SECURE_NODES, SecureSettings, Settings
 from absa_fl.federation import kinds
@@ -18,7 +17,6 @@ from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.hardware import place
 from absa_fl.privacy.options import DOMINANT_SHARE, MIN_PEERS, dominance_warning
 from absa_fl.runs.folder import RunFolder
-from absa_fl.runs.metrics import StartOrigin
 from absa_fl.training.self_check import CheckedDevice
 from server_app.federation import Federation
 from server_app.initial_model import load_model, training_device, with_precision
@@ -39,10 +37,6 @@ from server_app.secure.private_training import PrivateAggregator, PrivateTrainin
 from server_app.secure.training import SecureTraining
 from server_app.state import RunState
 
-_SAMPLE_START = (
-    "This private run starts from the bundled sample, which teaches next to nothing. Add "
-    "--download for the public start, without which noise costs far more."
-)
 _NO_ROUNDS = "A node has an epsilon, so proximal-mu and aggregation are not used."
 
 
@@ -81,7 +75,8 @@ class SecureMode(Mode):
     )
     also_when_finding = (
         "The sums come from texts without an aspect too. The server also gets whether a node marks "
-        "opinions and every aspect."
+        "opinion words, every aspect, opinions without an aspect, and categories. An owner's node "
+        "sends no category's name, but the sums and the model show the words of those names."
     )
     also_when_sharing = (
         "The server also gets the dev and test counts of {who}, which show how many of each label "
@@ -94,7 +89,6 @@ class SecureMode(Mode):
         super().__init__(settings, components)
         self._secure = secure
         self._rule: Rule | None = None
-        self._start_origin: StartOrigin | None = None  # Only a private run has one.
         # Deployed nodes choose their own device and precision. Simulated ones take this machine's.
         self._trains_here = not settings.federation.deployed
 
@@ -114,11 +108,12 @@ class SecureMode(Mode):
         if self._secure.frozen_layers is None:
             self._secure = replace(self._secure, frozen_layers=usual_frozen_layers(encoder))
         self.settings, self._folder = replace(settings, mode=self._secure), folder
-        self._describe(bundle)
+        self._start_files = start_files(bundle)
+        self._spec = model_spec(bundle, settings, self._secure, self._start_files)
         freeze_lower_layers(encoder, self._spec.frozen_layers)
         if not settings.protection.epsilon:
             self._rule = aggregation_rule(self._secure.aggregation)
-            check_messages_fit(bundle, self._spec)
+            check_messages_fit(bundle, self._spec, settings)
         return bundle
 
     def start_training(
@@ -132,20 +127,14 @@ class SecureMode(Mode):
         return training
 
     def warnings(self, nodes: Mapping[str, NodeInfo]) -> list[str]:
-        if self._start_origin:
-            unused = self._secure.proximal_mu or self._secure.aggregation
-            return [_SAMPLE_START] * (self._start_origin == "sample") + [_NO_ROUNDS] * bool(unused)
+        if any(node.privacy for node in nodes.values()):
+            return [_NO_ROUNDS] * bool(self._secure.proximal_mu or self._secure.aggregation)
         total = sum(node.count("train") for node in nodes.values())
         return [
             dominance_warning(name, share)
             for name, node in nodes.items()
             if (share := node.count("train") / total) > DOMINANT_SHARE
         ]
-
-    def _describe(self, bundle: ModelBundle) -> None:
-        """Note what the nodes need to build the model as it is now."""
-        self._start_files = start_files(bundle)
-        self._spec = model_spec(bundle, self.settings, self._secure, self._start_files)
 
     def _prepare_nodes(self, federation: Federation, request: RecordDict) -> None:
         if start := self._spec.start_weights:
@@ -160,7 +149,7 @@ class SecureMode(Mode):
         self.settings = settings = replace(self.settings, mode=replace(secure, rank=rank))
         spec = self._spec.model_copy(update={"rank": rank})
         if rank > self._spec.rank:
-            check_messages_fit(bundle, spec)
+            check_messages_fit(bundle, spec, settings)
         aggregator = Aggregator(bundle, spec, settings, self._rule, components.adapt_embeddings)
         self._prepare_nodes(federation, aggregator.prepare)
         schedule = Schedule.plan(federation.count("train"), settings.schedule, settings.seed)
@@ -176,18 +165,16 @@ class SecureMode(Mode):
     ) -> Training:
         settings, file = self.settings, self._folder.private_start
         if settings.output.resume and self._folder.should_hold(file):
-            start = Start.load(file)
+            start = Start.load(file, bundle.classifier)
         else:
             start = start_for(bundle, settings, training_device(settings, graphs=False).device)
-        self._start_origin = start.origin
         aggregator = PrivateAggregator(bundle, self._spec, settings, start.model)
         self._prepare_nodes(federation, aggregator.prepare)
         if not any(node.privacy for node in federation.nodes.values()):
             raise NodeFailure("Every node with an epsilon has dropped out. Start the run again.")
         state = RunState(aggregator, federation, checkpoint, every=0)  # A lost step stays spent.
-        spent, device = spent_before(settings), self._device_name
         return PrivateTraining(
-            federation, state, aggregator, start, file, spent, self.components, device
+            federation, state, aggregator, start, file, settings, self.components, self._device_name
         )
 
     @property

@@ -14,7 +14,7 @@ import torch
 from flwr.app import RecordDict
 from torch import Tensor
 
-from absa_fl.config.manifest import PrivateRun
+from absa_fl.config.manifest import spent_before
 from absa_fl.config.settings import UNROUNDED, SecureSettings, Settings
 from absa_fl.core.arrays import Floats
 from absa_fl.core.errors import AbsaError
@@ -130,7 +130,7 @@ class _PrivateSchedule(Schedule):
 
 
 class PrivateTraining(TrainingOnNodes):
-    """Training in which some node has an epsilon. `spent_before` has the start's private runs."""
+    """Training in which some node has an epsilon."""
 
     def __init__(
         self,
@@ -139,7 +139,7 @@ class PrivateTraining(TrainingOnNodes):
         aggregator: PrivateAggregator,
         start: Start,
         start_file: Path,
-        spent_before: Sequence[PrivateRun],
+        settings: Settings,
         components: Components,
         device: str,
     ) -> None:
@@ -147,9 +147,9 @@ class PrivateTraining(TrainingOnNodes):
         schedule = _PrivateSchedule(steps, 1, 0, steps, sampling_rate=plan.sampling_rate)
         sums = f"each a secure sum of {aggregator.spec.size:,} weights"
         super().__init__(federation, state, schedule, sums, aggregator, components)
-        self.has_public_start = start.origin != "earlier"
+        self.has_public_start = not settings.model.start_from
         self._aggregator, self._start, self._start_file = aggregator, start, start_file
-        self._earlier_runs, nodes = spent_before, federation.nodes
+        self._earlier_runs, nodes = spent_before(settings), federation.nodes
         self._limits = {name: node.privacy for name, node in nodes.items() if node.privacy}
 
     def updates(self, epoch: int) -> Iterator[Sequence[Update]]:
