@@ -26,6 +26,7 @@ from tests.support.runs import (
     simulate,
     write_config,
 )
+from tests.support.trades import TRADES, write_trade
 
 pytestmark = pytest.mark.slow
 
@@ -99,6 +100,35 @@ def test_three_machines_train_in_secure_mode_by_default_across_a_killed_node(
     own = absa_fl.load(tmp_path / "copy").evaluate(SAMPLE / "restaurants")
     assert f"test labels, macro-F1 is {100 * own['macro_f1']:.2f}" in restaurants.said
     assert [*result["datasets"]] == ["all nodes"]
+
+
+@pytest.mark.parametrize("protection", [(), ("--epsilon", 3)])
+def test_nodes_with_the_plain_encoder_get_the_base_and_one_gets_it_again(
+    protection, base, planned, encoder, start, tmp_path, own_state
+):
+    federation, run = new_federation(tmp_path / "federation"), tmp_path / "run"
+    given = {name: planned[name] for name in planned.keys() - {"start_from", "topics"}}
+    given |= {"find_aspects": True, "batch_size": 12, "round_steps": 1, "epochs": 1}
+    config = write_config(tmp_path, given, private_steps=8)
+    server = start("server", federation.path, "--config", config, "--out", run)
+    data = {name: write_trade(tmp_path, trade) for name, trade in zip(SITES, TRADES, strict=True)}
+
+    def node(name, machine):
+        own = os.environ | {"XDG_CACHE_HOME": str(tmp_path / machine)}
+        flags = "--data", data[name], "--encoder", encoder, *protection
+        return start("node", federation.invitation(name), *flags, env=own)
+
+    films, *others = (node(name, name) for name in SITES)
+    films.until("the shares that unmask the sum")
+    films.signal(signal.SIGKILL)
+    films = node("films", "replaced")
+
+    said = server.ends()
+    assert [said.count(f"Sending the start's weights to {name}") for name in SITES] == [2, 1, 1]
+    assert all("The encoder matches the server's" in one.ends() for one in (films, *others))
+    model = absa_fl.load(run)
+    assert model.extract("They lost my bag.", categories=["Baggage"])[0]["text"]
+    assert bool(metrics(run).get("privacy")) == bool(protection)
 
 
 def test_three_owners_train_privately_with_pinned_peers_and_a_record(

@@ -3,7 +3,9 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
+from safetensors.numpy import load_file
 
 from absa_fl.config.resolve import resolve_settings
 from absa_fl.core.errors import AbsaError
@@ -42,6 +44,14 @@ def printed(capsys):
     return " ".join(capsys.readouterr().out.split())
 
 
+def assert_same_examples_and_epochs(run, name):
+    found, expected = outcome(run), EXPECTED[name]
+    assert [one["step"] for one in found["history"]] == [one["step"] for one in expected["history"]]
+    for dataset, result in expected["datasets"].items():
+        assert found["datasets"][dataset]["examples"] == result["examples"]
+        assert found["datasets"][dataset]["test"]["pairs"]
+
+
 @pytest.mark.parametrize(("name", "version"), [("finder", 2), ("private", 4), ("public", 5)])
 def test_a_finished_run_predicts_and_reports(name, version):
     assert stored_json(f"{name}/metrics.json")["version"] == version
@@ -57,8 +67,11 @@ def test_a_model_finds_the_same_aspects():
 
 
 def test_its_settings_repeat_a_run():
+    """A finder now has more heads, so only a model of polarity ends with the same scores."""
     json_of("simulate", "--config", "finder/settings.toml", "--track", "off", "--out", "again")
-    assert_holds(outcome(Path("again")), EXPECTED["finder"])
+    assert_same_examples_and_epochs(Path("again"), "finder")
+    json_of("simulate", "--config", "alone/settings.toml", "--out", "polarity")
+    assert_holds(outcome(Path("polarity"))["history"], EXPECTED["alone"]["history"])
 
 
 def test_the_record_of_a_tracked_run_names_its_store_and_its_run(stored):
@@ -72,9 +85,20 @@ def test_the_record_of_a_tracked_run_names_its_store_and_its_run(stored):
     assert stored_json("finder/.absa-fl-mlflow.json")["run_id"] in said[-1].text
 
 
-@pytest.mark.parametrize("name", ["split", "secure", "alone"])
-def test_an_interrupted_simulation_resumes(name, capsys):
-    run = simulate({"resume": True}, out=name)
+@pytest.mark.parametrize(("name", "kind"), [("split", kinds.TRAIN), ("secure", kinds.MASKED)])
+def test_an_interrupted_finder_keeps_all_it_has_learnt_and_gains_the_new_heads(name, kind, capsys):
+    with pytest.raises(NodeFailure):
+        simulate({"resume": True}, failing_at(kind, 1), out=name)
+    then, now = (load_file(run / name / "checkpoint.safetensors") for run in (RELEASE, Path()))
+    assert sum(array.size for array in now.values()) > sum(array.size for array in then.values())
+    for key, array in then.items():
+        np.testing.assert_array_equal(now[key].ravel()[: array.size], array.ravel())
+    assert_same_examples_and_epochs(simulate({"resume": True}, out=name), name)
+    assert "Resuming after step" in printed(capsys)
+
+
+def test_an_interrupted_simulation_resumes(capsys):
+    run = simulate({"resume": True}, out=(name := "alone"))
     said = printed(capsys)
     assert "Resuming after step" in said
     assert READ_OTHERWISE not in said
@@ -127,7 +151,9 @@ def test_an_interrupted_private_simulation_goes_on_counting(capsys):
 
 def test_an_interrupted_server_resumes():
     run = serve(owners("split"), {"resume": True}, out="deployed-finder")
-    assert_holds(outcome(run), EXPECTED["deployed-finder"])
+    assert_same_examples_and_epochs(run, "deployed-finder")
+    # Its nodes had not said that they mark implicit opinions, so the new heads stay unused.
+    assert not ModelBundle.load(run).extraction.implicit
 
 
 def test_an_interrupted_private_server_resumes_on_its_nodes_ledgers(capsys):

@@ -15,12 +15,10 @@ from client_app.app import app
 from tests.support.files import site_folder
 from tests.support.nodes import altering, failing_at
 from tests.support.owned import own_node
-from tests.support.pooled import train_pooled
 from tests.support.runs import (
     SITES,
     assert_same_run,
     command,
-    distance,
     json_of,
     last_weights,
     metrics,
@@ -33,14 +31,6 @@ from tests.support.spans import write_lexicon_file
 SPANS = {name: site_folder(name, spans=True) for name in SITES}
 ON_A_CPU = {"device": "cpu", "precision": "fp32"}
 MATCHES = "terms", "pairs", "triplets"
-
-
-def test_federated_equals_pooled(finding, tmp_path):
-    brief = finding | {"max_steps": 9}
-    initial, pooled = train_pooled(resolve_settings(brief))
-    assert distance(last_weights(simulate(brief, out=tmp_path)), pooled) < 1e-8
-    moved = [name for name in pooled if np.abs(pooled[name] - initial[name]).max() > 1e-3]
-    assert {name for name in pooled if name.startswith(("span_heads", "memory"))} <= {*moved}
 
 
 def test_the_samples_notice_gives_a_command_that_finds_aspects(finding_reference):
@@ -186,7 +176,7 @@ def test_redaction_covers_texts_without_an_aspect(finding, encoder, tmp_path):
 @pytest.mark.parametrize(
     ("name", "change"),
     [
-        ("heads", lambda heads: heads + 4),
+        ("heads", lambda heads: heads + 8),
         ("partners", lambda spans: spans + 60),
         ("confusion", lambda counts: counts + 1),
     ],

@@ -1,23 +1,24 @@
 """Training on the pooled data, as the reference for split mode."""
 
+import numpy as np
 import torch
 
-from absa_fl.data.datasets import find_datasets, node_part
+from absa_fl.config.datasets import datasets_of
+from absa_fl.data.datasets import node_part
 from absa_fl.data.document import polarity_examples
-from absa_fl.data.pinned import SAMPLE
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.encoder import load_encoder
 from absa_fl.tasks.base import POLARITY
 from absa_fl.tasks.extraction import EXTRACTION
 from server_app.schedule import Schedule
-from tests.support.literal import literal_logits, literal_unit_logits
+from tests.support.literal import literal_logits
 from topic_model.topics import Topics
 
 
 def train_pooled(settings, without=()):
     """An ordinary loop: padded batches, torch's cross-entropy, unfused AdamW and no messages."""
     finds = settings.model.find_aspects
-    _, datasets = find_datasets([], SAMPLE, whole_texts=finds)
+    _, datasets = datasets_of(settings)
     parts = [
         node_part(datasets, node, settings.federation.nodes)
         for node in range(settings.federation.nodes)
@@ -46,7 +47,8 @@ def train_pooled(settings, without=()):
                 continue
             if finds:
                 inputs, labels, _ = task.encode_labelled(bundle.featurizer(), examples)
-                logits = literal_unit_logits(model, inputs)
+                alone = map(inputs.take, np.arange(len(inputs))[:, None])
+                logits = torch.cat([*map(model, alone)])
             else:
                 examples = polarity_examples(examples)
                 logits, labels = literal_logits(bundle, examples), [one.label for one in examples]

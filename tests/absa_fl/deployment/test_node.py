@@ -16,6 +16,7 @@ from tests.absa_fl.deployment.clients import eventually, listening
 from tests.support.files import site_folder
 from tests.support.machines import PATIENCE
 from tests.support.runs import SITES, command
+from tests.support.trades import trade_rows, write_trade
 
 
 @pytest.fixture
@@ -44,6 +45,21 @@ def test_every_flag_reaches_the_node(federation, monkeypatch):
     assert (config.redact, config.options.hidden_rows, config.share_scores) == (True, True, False)
     assert [*map(str, config.peer_key)] == ["x.pub", "y.pub"]
     assert configs[1] == {"data": "a.csv"}
+
+
+def test_a_site_without_aspects_may_connect_and_a_faulty_list_shows_first(federation, tmp_path):
+    rows = [[text, "NULL", "", "", *rest] for text, _, _, _, *rest in trade_rows("airline")]
+    site = write_trade(tmp_path, "airline", rows)
+
+    def said():
+        done = command("node", federation.invitation("north"), "--data", site, "--wait", 0)
+        return " ".join((done.stdout + done.stderr).split())
+
+    connecting = said()
+    for words in ("can only join a --find-aspects run", "no name of a category is sent", "Gave up"):
+        assert words in connecting
+    (site / "categories.toml").write_text("Fees")
+    assert "categories.toml is not valid TOML" in said()
 
 
 def test_the_bundle_is_the_same_on_every_machine():

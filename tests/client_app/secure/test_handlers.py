@@ -18,6 +18,8 @@ from tests.support.owned import ROWS
 from tests.support.runs import SITES
 from tests.support.sites import Sites, serve
 
+NOT_ASKED = {kinds.BUDGET, kinds.START}  # These need an epsilon, and a node that lacks the start.
+
 
 @pytest.fixture(scope="module")
 def moments(secure, encoder, tmp_path_factory):
@@ -55,7 +57,7 @@ def test_it_sends_counts_unmasked_only_if_its_owner_allows_that(moments):
 
 
 def test_it_answers_the_real_questions(moments):
-    assert moments.keys() == MODES["secure"].handlers.keys() - {kinds.BUDGET}
+    assert moments.keys() == MODES["secure"].handlers.keys() - NOT_ASKED
     assert all(ask(moments, kind).has_content() for kind in moments)
 
 
@@ -78,7 +80,7 @@ def test_a_training_request_under_another_name_is_refused(name, moments):
 
 
 def test_a_split_node_refuses_secure_messages(moments):
-    for kind in MODES["secure"].handlers.keys() - MODES["split"].handlers.keys() - {kinds.BUDGET}:
+    for kind in MODES["secure"].handlers.keys() - MODES["split"].handlers.keys() - NOT_ASKED:
         message, context = deepcopy(moments[kind])
         context.node_config = {"data": context.node_config["data"], "mode": "split"}
         assert "a node in split mode never answers" in app(message, context).error.reason
@@ -128,7 +130,7 @@ def test_a_request_that_would_weaken_the_masks_is_refused(kind, change, fault, m
     assert fault in ask(moments, kind, change).error.reason
 
 
-@pytest.mark.parametrize("kind", sorted(MODES["secure"].handlers.keys() - {kinds.BUDGET}))
+@pytest.mark.parametrize("kind", sorted(MODES["secure"].handlers.keys() - NOT_ASKED))
 def test_it_ignores_nothing_that_it_does_not_know(kind, moments):
     reason = ask(moments, kind, lambda _: {"noise": 1}).error.reason
     assert f"`noise`, which absa-fl {absa_fl.__version__} does not know" in reason

@@ -348,7 +348,7 @@ def test_the_size_of_the_adapters_is_known_before_they_exist(
     settings = resolve_settings(secure | {"frozen_a": frozen_a, "frozen_layers": 1})
     bundle, settings, _ = load_model(settings, RunFolder(tmp_path), POLARITY)
     freeze_lower_layers(bundle.classifier.encoder, 1)
-    spec, sizes = model_spec(bundle, settings, settings.mode), []
+    spec, sizes = model_spec(bundle, settings, settings.mode, {}), []
     monkeypatch.setattr(records, "check_fits", lambda size, *_: sizes.append(size))
     check_messages_fit(bundle, spec, settings)
     assert (
