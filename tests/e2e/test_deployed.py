@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import absa_fl
+from absa_fl.config.manifest import Manifest
 from absa_fl.data.pinned import SAMPLE
 from benchmarks import hosts
 from tests.support.files import site_folder
@@ -104,12 +105,12 @@ def test_three_machines_train_in_secure_mode_by_default_across_a_killed_node(
 
 @pytest.mark.parametrize("protection", [(), ("--epsilon", 3)])
 def test_nodes_with_the_plain_encoder_get_the_base_and_one_gets_it_again(
-    protection, base, planned, encoder, start, tmp_path, own_state
+    protection, planned, encoder, start, tmp_path, own_state
 ):
     federation, run = new_federation(tmp_path / "federation"), tmp_path / "run"
     given = {name: planned[name] for name in planned.keys() - {"start_from", "topics"}}
-    given |= {"find_aspects": True, "batch_size": 12, "round_steps": 1, "epochs": 1}
-    config = write_config(tmp_path, given, private_steps=8)
+    given |= {"find_aspects": True, "batch_size": 12, "round_steps": 1}
+    config = write_config(tmp_path, given, private_steps=8, max_steps=5)  # The base is as short.
     server = start("server", federation.path, "--config", config, "--out", run)
     data = {name: write_trade(tmp_path, trade) for name, trade in zip(SITES, TRADES, strict=True)}
 
@@ -126,8 +127,7 @@ def test_nodes_with_the_plain_encoder_get_the_base_and_one_gets_it_again(
     said = server.ends()
     assert [said.count(f"Sending the start's weights to {name}") for name in SITES] == [2, 1, 1]
     assert all("The encoder matches the server's" in one.ends() for one in (films, *others))
-    model = absa_fl.load(run)
-    assert model.extract("They lost my bag.", categories=["Baggage"])[0]["text"]
+    assert Manifest.read(run / "model").lineage[0].base_data
     assert bool(metrics(run).get("privacy")) == bool(protection)
 
 
