@@ -1,4 +1,4 @@
-"""Turns the node's pretrained encoder into the trained one that a run starts from.
+"""Receives the layers in which a run's trained start differs from the node's encoder.
 
 The node asks only for the layers that it lacks, and keeps them in its cache. So it gets them once,
 a broken transfer goes on where it stopped, and the nodes of one machine share them.
@@ -8,10 +8,9 @@ import hashlib
 import os
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock
 from flwr.app import ConfigRecord, RecordDict
@@ -27,11 +26,11 @@ _WANTED = "start's files"  # The key, in the node's state, of the files that it 
 _KEPT_SECONDS = 24 * 3600  # A new start removes those that have not been used for so long.
 
 
-def load_start(encoder: Any, start: StartWeights, state: RecordDict) -> None:
-    """Give the encoder the start's weights, or raise `LacksStart` if they have yet to come."""
-    from absa_fl.model.encoder_files import encoder_files, load_encoder_file  # It imports torch.
-
-    own = {file: FileInfo.of(content) for file, content in encoder_files(encoder)}
+def changed_files(
+    own_files: Iterable[tuple[str, bytes]], start: StartWeights, state: RecordDict
+) -> Iterator[tuple[str, bytes]]:
+    """Yield the start's files that differ from the node's, or raise `LacksStart` to get them."""
+    own = {file: FileInfo.of(content) for file, content in own_files}
     if _sizes(own) != _sizes(start.files):
         raise ProtocolError("a start with other layers than this node's encoder")
     wanted = ModelOffer(files={f: info for f, info in start.files.items() if info != own[f]})
@@ -41,7 +40,7 @@ def load_start(encoder: Any, start: StartWeights, state: RecordDict) -> None:
             state[_WANTED] = ConfigRecord({"json": wanted.model_dump_json()})
             raise LacksStart
         for file in wanted.files:
-            load_encoder_file(encoder, file, (folder / file).read_bytes())
+            yield file, (folder / file).read_bytes()
         if wanted.files:
             os.utime(folder)  # It counts as used.
 

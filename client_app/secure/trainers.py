@@ -20,7 +20,7 @@ from absa_fl.federation.secure_messages import ModelSpec, Round, update_bound
 from absa_fl.model.adapters import Adapters, encoder_hash, freeze_word_tables, usual_frozen_layers
 from absa_fl.model.backends.base import out_of_memory_advice
 from absa_fl.model.encoder import Pretrained, length_limit, load_encoder
-from absa_fl.model.encoder_files import word_table_hash
+from absa_fl.model.encoder_files import encoder_files, load_encoder_file, word_table_hash
 from absa_fl.model.extractor import create_classifier
 from absa_fl.model.hardware import choose_device, choose_precision, copy_weights_into_memory, place
 from absa_fl.model.subspace import PrivateStart, Subspace
@@ -32,7 +32,7 @@ from absa_fl.training.trainer import Trainer
 from client_app.config import NodeOptions
 from client_app.node import Node
 from client_app.secure.consent import check_adapters
-from client_app.secure.start_weights import load_start
+from client_app.secure.start_weights import changed_files
 from client_app.shard import EncodedSplit, ModelOutput, Shard, check_is_english, check_language
 
 _MORE_MEMORY = (
@@ -206,7 +206,8 @@ def _checked_encoder(spec: ModelSpec, node: Node) -> Pretrained:
     pretrained = load_encoder(name, spec.dropout, revision)
     copy_weights_into_memory(encoder := pretrained.encoder)
     if start and start.word_table == word_table_hash(encoder):
-        load_start(encoder, start, node.state)
+        for file, content in changed_files(encoder_files(encoder), start, node.state):
+            load_encoder_file(encoder, file, content)
     if (digest := encoder_hash(encoder)) != spec.encoder_hash:
         raise ReportableError(
             f"The node's encoder has SHA-256 {digest[:16]}..., and the server's "

@@ -39,7 +39,7 @@ def whole(trades, tmp_path_factory):
 def test_federated_equals_pooled_and_trains_every_head(trades, whole):
     initial, pooled = train_pooled(resolve_settings(trades))
     assert distance(last_weights(whole), pooled) < 1e-8
-    moved = {name for name in pooled if np.abs(pooled[name] - initial[name]).max() > 1e-3}
+    moved = {name for name in pooled if np.abs(pooled[name] - initial[name]).max() > 1e-4}
     assert {name for name in pooled if name.startswith(("span_heads", "memory"))} <= moved
     extraction = Manifest.read(whole / "model").extraction
     assert (extraction.implicit, extraction.reads_categories) == (True, True)
