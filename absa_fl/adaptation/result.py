@@ -4,7 +4,7 @@ docs/joining.md explains the keys of adapt.json.
 """
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Literal
 
 from absa_fl.core import console
@@ -12,7 +12,7 @@ from absa_fl.core.validation import JsonModel
 from absa_fl.data.document import POLARITIES
 from absa_fl.runs.tables import MARGIN_NOTE, caveats, points, signed
 from absa_fl.tasks.comparison import Comparison, Measure, Paired, Scored, Verdict, compare
-from absa_fl.tasks.metrics import AnyScores
+from absa_fl.tasks.metrics import CATEGORIES, AnyScores, ExtractionScores
 
 FORMAT_VERSION = 1
 
@@ -25,7 +25,7 @@ _JOINING = {
     "too few rows to tell": "There are too few rows to tell whether joining pays.",
 }
 _KEPT: dict[Candidate, str] = {
-    "shared": "The shared model is kept, since these rows show no other to be better.",
+    "shared": "The shared model is kept, since these rows show no other to be better all round.",
     "adapted": "The fine-tuned model is kept, since it is better than the shared one.",
     "alone": "The model that was trained alone is kept, since it is better than the shared one.",
 }
@@ -36,7 +36,7 @@ class Adaptation(JsonModel):
 
     version: int
     measure: Measure
-    examples: int  # The labelled aspects that every model was scored on.
+    examples: int  # The labelled aspects that every model was scored on, or else the texts.
     folds: int | None
     scores: dict[Candidate, float | None]  # By the measure.
     verdict: Verdict | Literal["not compared"]  # On joining, against training alone.
@@ -52,18 +52,30 @@ class Adaptation(JsonModel):
 
 
 def decide(
-    scored: Mapping[Candidate, Scored], folds: int | None, model: str, warnings: list[str]
+    scored: Mapping[Candidate, Scored],
+    folds: int | None,
+    model: str,
+    warnings: list[str],
+    lacking: Collection[Candidate] = (),
 ) -> Adaptation:
-    """Compare the candidates, and keep the shared model unless another is better beyond chance."""
+    """Compare the candidates, and keep the shared model unless another is better beyond chance.
+
+    A model is `lacking` if it cannot do all that is wanted. The shared one then cannot read the
+    site's categories, and gives way to a fine-tuned one that is not worse.
+    """
 
     def versus(first: Candidate, baseline: Candidate) -> Comparison:
-        return compare(Paired.of(scored[baseline].only(), scored[first].only()), POLARITIES)
+        paired = Paired.of(scored[baseline].only(), scored[first].only())
+        # All three scores have one measure.
+        return compare(paired.without([CATEGORIES] * ("shared" in lacking)), POLARITIES)
 
     rivals = {name: versus(name, "shared") for name in scored if name != "shared"}
     better = [
         name
-        for name, comparison in rivals.items()
-        if comparison.verdict == "better" and _finds_both_polarities(scored[name])
+        for name in rivals
+        if name not in lacking
+        and rivals[name].verdict == "better"
+        and _finds_both_polarities(scored[name])
     ]
     joining = versus(_joining_model(folds), "alone") if "alone" in scored else None
     comparisons = {_against(_joining_model(folds), "alone"): joining} if joining else {}
@@ -71,6 +83,8 @@ def decide(
         if folds or name != "alone":  # Otherwise it repeats the first.
             comparisons[_against(name, "shared")] = comparison
     adapted = rivals["adapted"]
+    if not better and "shared" in lacking and adapted.verdict != "worse":
+        better = ["adapted"]
     alone = rivals["alone"].score if "alone" in rivals else None
     return Adaptation(
         version=FORMAT_VERSION,
@@ -120,13 +134,22 @@ def show(result: Adaptation) -> None:
         console.say(" ".join(filter(None, sentences)))
     for warning in result.warnings:
         console.warn(warning)
-    console.say(f"{_KEPT[result.kept]} It is in {shlex.quote(result.model)}")
+    console.say(f"{_why_kept(result)} It is in {shlex.quote(result.model)}")
+
+
+def _why_kept(result: Adaptation) -> str:
+    verdict = result.comparisons[_against("adapted", "shared")].verdict
+    if result.kept == "adapted" and verdict != "better":
+        return "The fine-tuned model is kept, since it reads your categories and is not worse."
+    return _KEPT[result.kept]
 
 
 def _finds_both_polarities(candidate: Scored) -> bool:
     """Return whether the rows show that a model can find both a complaint and praise."""
-    confusion = candidate.scores().confusion
-    return bool(confusion[0][0] and confusion[-1][-1])
+    scores = candidate.scores()
+    if isinstance(scores, ExtractionScores) and not scores.rows:  # No aspect is marked.
+        return not scores.complaints or scores.complaints.right > 0
+    return bool(scores.confusion[0][0] and scores.confusion[-1][-1])
 
 
 def _joining_model(folds: int | None) -> Candidate:

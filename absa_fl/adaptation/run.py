@@ -29,7 +29,8 @@ from absa_fl.core import events
 from absa_fl.core.errors import AbsaError
 from absa_fl.core.files import check_apart, check_nameable, private_as, restrict
 from absa_fl.core.versioned import write_json
-from absa_fl.data.datasets import read_examples
+from absa_fl.data.categories import Categories
+from absa_fl.data.datasets import read_examples, read_files
 from absa_fl.data.provenance import matching_files
 from absa_fl.inference.evaluation import unseen_split
 from absa_fl.inference.predictor import Predictor
@@ -38,11 +39,16 @@ from absa_fl.runs.card import write_card
 from absa_fl.runs.folder import RunFolder, check_place, input_files
 from absa_fl.runs.metrics import Metrics
 from absa_fl.simulation.run import check_files, check_folds
-from absa_fl.simulation.trials import Trials, load_to_score, score
+from absa_fl.simulation.trials import Trials, load_to_score, read_to_score, score
 from absa_fl.tasks.comparison import Scored
 
 _SIGNATURE = re.compile(rb'\A{\s*"version": \d+,\s*"measure": ')  # How adapt.json begins.
 _TITLES: dict[Candidate, str] = {"alone": "Training alone", "adapted": "Fine-tuning the model"}
+_ABILITIES = {  # By the fields of `Extraction`.
+    "opinions": "find opinion words",
+    "implicit": "find opinions that name no aspect",
+    "reads_categories": "read categories",
+}
 
 
 def adapt(plan: Plan, folds: int | None, out: Path, overwrite: bool = False) -> Adaptation:
@@ -59,6 +65,12 @@ def adapt(plan: Plan, folds: int | None, out: Path, overwrite: bool = False) -> 
     predictor = load_to_score(shared, plan.adapted)
     _check_unseen(predictor, plan.adapted, folds)
     warnings = [] if plan.alone else [f"No model is trained alone, since {plan.why_not_alone}"]
+    (dataset,) = datasets_of(plan.adapted).datasets
+    categories = read_to_score(dataset, plan.adapted)[1].categories
+    lacking: list[Candidate] = []
+    if categories and "reads_categories" not in _abilities(shared):
+        warnings.append("The shared model cannot read categories, so it is not scored on them.")
+        lacking.append("shared")
     for warning in warnings:
         events.warn(warning)
 
@@ -73,11 +85,22 @@ def adapt(plan: Plan, folds: int | None, out: Path, overwrite: bool = False) -> 
         titled = {_TITLES[name]: settings for name, settings in candidates.items()}
         trained = trials.cross_validate(titled, folds, keep_models=not folds)
         scored |= {name: trained[_TITLES[name]] for name in candidates}
-        result = decide(scored, folds, str(folder.model), warnings)
-        kept = shared
-        if result.kept != "shared":
-            kept = trials.model(f"{_TITLES[result.kept]}, to keep it", candidates[result.kept])
-        folder.write(kept, plan.base_encoder, result)
+
+        def choose() -> tuple[Adaptation, Path]:
+            result = decide(scored, folds, str(folder.model), warnings, lacking)
+            if (name := result.kept) == "shared":
+                return result, shared
+            return result, trials.model(f"{_TITLES[name]}, to keep it", candidates[name])
+
+        result, kept = choose()
+        # Fine-tuning keeps the shared model's abilities. Alone, a model has only what a site marks.
+        if lost := [_ABILITIES[name] for name in sorted(_abilities(shared) - _abilities(kept))]:
+            warnings.append(
+                f"The model that was trained alone scores best, but cannot {' or '.join(lost)}."
+            )
+            lacking.append("alone")
+            result, kept = choose()
+        folder.write(kept, plan.base_encoder, categories, result)
         trials.remove()
     return result
 
@@ -109,10 +132,17 @@ class AdaptFolder:
                 f"{self.path} already holds a result. Add --overwrite, or give another --out."
             )
 
-    def write(self, kept: Path, base_encoder: BaseEncoder | None, result: Adaptation) -> None:
+    def write(
+        self,
+        kept: Path,
+        base_encoder: BaseEncoder | None,
+        categories: Categories,
+        result: Adaptation,
+    ) -> None:
         """Copy the `kept` model here, as one that began from `base_encoder`.
 
-        The shared model keeps its card, with any edits. Another gets that of its own run.
+        If it reads categories, it remembers the site's `categories` as its own list. The shared
+        model keeps its card, with any edits. Another gets that of its own run.
         """
         source = model_folder(kept)
         self.trials.mkdir(parents=True, exist_ok=True)
@@ -123,9 +153,13 @@ class AdaptFolder:
                 target.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(file, target)
                 restrict(target, target.stat().st_mode)
+            manifest = Manifest.read(copy)
             # The run that trained alone knew the hub's encoder only as a folder of the cache.
             if result.kept == "alone" and base_encoder and not base_encoder.is_folder:
-                Manifest.read(copy).model_copy(update={"base_encoder": base_encoder}).write(copy)
+                manifest.base_encoder = base_encoder
+            if categories and manifest.extraction and manifest.extraction.reads_categories:
+                manifest.extraction.categories = categories
+            manifest.write(copy)
             if result.kept != "shared":
                 write_card(copy, Metrics.read(RunFolder(source.parent).metrics))
             elif not card_files(source):
@@ -137,11 +171,17 @@ class AdaptFolder:
         write_json(self.result, FORMAT_VERSION, result)
 
 
+def _abilities(model: Path) -> set[str]:
+    extraction = Manifest.read(model_folder(model)).extraction
+    return {name for name in _ABILITIES if extraction and getattr(extraction, name)}
+
+
 def _check_unseen(model: Predictor, settings: Settings, folds: int | None) -> None:
     """Refuse to score the model on rows that it has learnt from."""
     (dataset,) = datasets_of(settings).datasets
     examples = read_examples(dataset)["train"]
-    known = matching_files(examples, model.bundle.known_files())
+    texts = examples or read_files(dataset)["train"].documents  # It may mark no aspect.
+    known = matching_files(texts, model.bundle.known_files())
     seen = (
         "The model has learnt from this file, so only the rows that its run held out can judge it."
     )

@@ -10,7 +10,9 @@ import hashlib
 import json
 import shutil
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -26,9 +28,10 @@ from absa_fl.core.errors import Interrupted
 from absa_fl.core.events import Progress, StageEnded, StageStarted
 from absa_fl.core.files import sha256_of
 from absa_fl.core.versioned import TensorFormat
-from absa_fl.data.datasets import read_splits
+from absa_fl.data.conventions import Conventions
+from absa_fl.data.datasets import DataSet, read_splits
 from absa_fl.data.document import Document
-from absa_fl.inference.evaluation import count_matches
+from absa_fl.inference.evaluation import count_matches, filed_as_labelled
 from absa_fl.inference.finder import AspectFinder
 from absa_fl.inference.predictor import Predictor
 from absa_fl.runs.events import StepFinished
@@ -36,10 +39,17 @@ from absa_fl.runs.folder import RunFolder
 from absa_fl.simulation.run import simulate
 from absa_fl.tasks.comparison import Scored, count_outcomes, matches_in, text_numbers
 from client_app.config import NodeOptions
-from client_app.protection import protection
+from client_app.protection import protection, with_safe_categories
 
-_FORMAT = TensorFormat("trial", 1, "Remove it, and the trial is repeated.")
 _PATHS = {"data", "start_from", "topics", "redact_terms"}  # These count by their content.
+
+
+def _migrate(stored: dict[str, Any], version: int) -> None:
+    if version < 2:  # An outcome had no counts of complaints, categories and quads.
+        stored["missing_counts"] = 9
+
+
+_FORMAT = TensorFormat("trial", 2, "Remove it, and the trial is repeated.", _migrate)
 
 
 class Trials:
@@ -103,7 +113,11 @@ class Trials:
         if not keep_model:
             shutil.rmtree(run, ignore_errors=True)
         stored = _FORMAT.read(file)
-        outcomes = {name: stored.arrays[str(i)] for i, name in enumerate(stored.fields["datasets"])}
+        padding = (0, 0), (0, stored.fields.get("missing_counts", 0))
+        outcomes = {
+            name: np.pad(stored.arrays[str(index)], padding)
+            for index, name in enumerate(stored.fields["datasets"])
+        }
         return Scored(outcomes, stored.fields["threshold"])
 
     def _run_folder(self, settings: Settings) -> Path:
@@ -111,13 +125,15 @@ class Trials:
         own_code = map(source_file, (flat.memory_class, flat.aggregation))
         files = [model.topics, flat.redact_terms, *own_code]
         ignored = (FREE_ON_RESUME - {"folds"}) | _PATHS
+        datasets = datasets_of(settings).datasets
         if model.start_from:
             files.append(model_folder(model.start_from) / MANIFEST)
             ignored |= {"encoder"}
         decisive = [
             flat.model_dump(mode="json", exclude=ignored, exclude_defaults=True),
-            [(dataset.name, dataset.digests()) for dataset in datasets_of(settings).datasets],
+            [(dataset.name, dataset.digests()) for dataset in datasets],
             [sha256_of(file) for file in files if file],
+            *(category.model_dump() for dataset in datasets for category in dataset.categories),
         ]
         name = hashlib.sha256(json.dumps(decisive, sort_keys=True).encode()).hexdigest()[:16]
         return self.folder.absolute() / name
@@ -130,21 +146,30 @@ def load_to_score(model: Path, settings: Settings) -> Predictor:
 
 
 def score(predictor: Predictor, settings: Settings) -> Scored:
-    """Score a model on the test rows of a run with these settings.
-
-    The text is redacted as in the run, since that decides its split. The labels are the true ones.
-    """
-    redaction = settings.protection.model_copy(update={"label_epsilon": None})
-    redact = protection(NodeOptions(mode="split", **vars(redaction)), bytes)
+    """Score a model on the test rows of a run with these settings."""
     outcomes = {
-        dataset.name: _outcomes(predictor, read_splits(dataset, redact)["test"])
+        dataset.name: _outcomes(predictor, *read_to_score(dataset, settings))
         for dataset in datasets_of(settings).datasets
     }
     extraction = predictor.bundle.extraction
     return Scored(outcomes, extraction.threshold if extraction else None)
 
 
-def _outcomes(predictor: Predictor, rows: Sequence[Document]) -> Floats:
+def read_to_score(dataset: DataSet, settings: Settings) -> tuple[list[Document], Conventions]:
+    """Return a data set's test rows, and how all of its rows are labelled.
+
+    The text is redacted as in the run, since that decides its split. The labels are the true ones.
+    """
+    redaction = settings.protection.model_copy(update={"label_epsilon": None})
+    options = NodeOptions(mode="split", **vars(redaction))
+    splits = read_splits(dataset, protection(options, bytes))
+    if not dataset.whole_texts:
+        return splits["test"], Conventions()
+    described = with_safe_categories(dataset, options).categories
+    return splits["test"], Conventions.of(chain(*splits.values()), described)
+
+
+def _outcomes(predictor: Predictor, rows: Sequence[Document], conventions: Conventions) -> Floats:
     """Return the outcomes [texts, K] of examples or of whole texts, as `evaluate` scores them."""
     texts, examples_by_row = text_numbers(rows), [row.examples() for row in rows]
     examples = [example for row in examples_by_row for example in row]
@@ -155,5 +180,6 @@ def _outcomes(predictor: Predictor, rows: Sequence[Document]) -> Floats:
         predictor.probabilities(examples),
     )
     if predictor.bundle.extraction and rows:
-        np.add.at(matches_in(outcomes), texts, count_matches(rows, AspectFinder(predictor.bundle)))
+        filed = filed_as_labelled(rows, conventions, AspectFinder(predictor.bundle))
+        np.add.at(matches_in(outcomes), texts, count_matches(*filed))
     return outcomes

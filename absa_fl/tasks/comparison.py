@@ -4,7 +4,7 @@
     comparison.gain, comparison.margin, comparison.verdict  # 0.071, 0.032, "better"
 
 A model's outcome on a text is one row of K counts: the confusion matrix of the text's labels, and
-then its right, predicted and gold terms, pairs and triplets. Those nine are 0 unless the model
+then the right, predicted and gold number of each of the `MATCHES`. Those are 0 unless the model
 finds aspects. Outcomes add up, and every score follows from their sum.
 """
 
@@ -22,8 +22,11 @@ from absa_fl.data.document import Document
 from absa_fl.data.splits import sentence_key
 from absa_fl.privacy.label_noise import unbiased_counts, whole_counts
 from absa_fl.tasks.metrics import (
+    CATEGORIES,
+    COMPLAINTS,
     COUNTS_SHAPE,
     GOLD,
+    MAIN_MATCHES,
     PAIRS,
     PREDICTED,
     RIGHT,
@@ -35,8 +38,13 @@ _MATCHES_SHAPE = COUNTS_SHAPE[1:]
 _MATCHES = math.prod(_MATCHES_SHAPE)
 
 Verdict = Literal["better", "worse", "about the same", "too few rows to tell"]
-Measure = Literal["macro-F1", "pair F1"]
+Measure = Literal["macro-F1", "pair F1", "category F1", "complaint F1"]
 
+_MEASURES: dict[int, Measure] = {
+    PAIRS: "pair F1",
+    CATEGORIES: "category F1",
+    COMPLAINTS: "complaint F1",
+}
 _FEWEST_TEXTS = 30  # With fewer, one odd text can move a score by many points.
 _SMALL_GAIN = 0.02  # A gain within a margin of at most this makes two models about the same.
 _LARGE_GAIN = 0.05  # A larger gain on few rows is mostly luck, so no plan relies on it.
@@ -48,7 +56,7 @@ class Comparison(JsonModel):
     """A model against a baseline. Scores run from 0 to 1."""
 
     measure: Measure
-    rows: int  # The labelled aspects that both were scored on.
+    rows: int  # The labelled aspects that both were scored on, or without any, the texts.
     baseline: float
     score: float
     gain: float
@@ -72,10 +80,13 @@ class Paired:
 
     @classmethod
     def of(cls, baseline: Floats, model: Floats) -> Self:
-        """Pair the outcomes [texts, K]. Terms and triplets are compared by their totals alone."""
-        differences = model - baseline
-        matches_in(differences)[:, np.arange(_MATCHES_SHAPE[0]) != PAIRS] = 0
-        totals = np.stack([baseline.sum(axis=0), model.sum(axis=0)])
+        """Pair the outcomes [texts, K].
+
+        A match that cannot decide the verdict has only its totals, which keeps a message small.
+        """
+        totals, differences = np.stack([baseline.sum(axis=0), model.sum(axis=0)]), model - baseline
+        decisive = [PAIRS] if _main_match(totals) == PAIRS else MAIN_MATCHES
+        matches_in(differences)[:, np.setdiff1d(range(_MATCHES_SHAPE[0]), decisive)] = 0
         return cls(totals, *np.unique(differences, axis=0, return_counts=True))
 
     @classmethod
@@ -91,6 +102,12 @@ class Paired:
         """Make the model the baseline, and the baseline the model."""
         return Paired(self.totals[::-1], -self.differences, self.texts)
 
+    def without(self, kinds: Sequence[int]) -> "Paired":
+        """Leave out these kinds of match, so that they are neither scored nor compared."""
+        totals = self.totals.copy()
+        matches_in(totals)[:, [*kinds]] = 0
+        return Paired(totals, self.differences, self.texts)
+
     def corrected(self, noise_rate: float) -> "Paired":
         """Estimate the outcomes on the true labels, from those on randomised ones."""
         totals, differences = self.totals.copy(), self.differences.copy()
@@ -100,7 +117,7 @@ class Paired:
 
 
 def compare(paired: Paired, classes: Sequence[str]) -> Comparison:
-    """Compare by pair F1 if the models find aspects, and otherwise by macro-F1.
+    """Compare by the first of the `MAIN_MATCHES` that both are scored on, or else by macro-F1.
 
     If two models are equally good, it is chance which of them gave which answer to a text. So the
     answers are swapped at random, text by text, and the margin is the gain that 95% of these swaps
@@ -112,10 +129,13 @@ def compare(paired: Paired, classes: Sequence[str]) -> Comparison:
     by_class = _rows_by_class(paired)
     missing = [name for name, rows in zip(classes, by_class, strict=True) if not rows]
     rows, texts = round(confusions_in(paired.totals[0]).sum()), int(paired.texts.sum())
-    if _has_pairs(paired):  # Pair F1 leaves out no class, but says little about a single one.
-        single_class = len(missing) == len(classes) - 1
-        return judge("pair F1", baseline, score, margin, rows, texts, missing * single_class)
-    return judge("macro-F1", baseline, score, margin, rows, texts, missing)
+    if (kind := _main_match(paired.totals)) is None:
+        return judge("macro-F1", baseline, score, margin, rows, texts, missing)
+    if kind != PAIRS:
+        return judge(_MEASURES[kind], baseline, score, margin, texts, texts, [])
+    # Pair F1 leaves out no class, but says little about a single one.
+    single_class = len(missing) == len(classes) - 1
+    return judge(_MEASURES[kind], baseline, score, margin, rows, texts, missing * single_class)
 
 
 def margin_of_mean(sites: Iterable[Paired]) -> float:
@@ -247,9 +267,9 @@ def _f1s(totals: Floats, paired: Paired) -> Floats:
     Macro-F1 is over the classes that the test rows have. The usual one counts any class that is
     predicted too, so one stray answer would cost a model a third of its score.
     """
-    if _has_pairs(paired):
-        pairs = matches_in(totals)[..., PAIRS, :]
-        f1s: Floats = 2 * pairs[..., RIGHT] / (pairs[..., PREDICTED] + pairs[..., GOLD])
+    if (kind := _main_match(paired.totals)) is not None:
+        counts = matches_in(totals)[..., kind, :]
+        f1s: Floats = 2 * counts[..., RIGHT] / (counts[..., PREDICTED] + counts[..., GOLD])
         return f1s
     confusions = confusions_in(totals).clip(min=0)  # An estimate from noisy labels can be below 0.
     seen = confusions.sum(axis=-2) + confusions.sum(axis=-1)
@@ -259,8 +279,10 @@ def _f1s(totals: Floats, paired: Paired) -> Floats:
     return macro
 
 
-def _has_pairs(paired: Paired) -> bool:
-    return bool(matches_in(paired.totals[0])[PAIRS, GOLD])
+def _main_match(totals: Floats) -> int | None:
+    """Return the kind of match that decides between two models with these `totals` [2, K]."""
+    baseline, model = matches_in(totals)[..., GOLD]
+    return next((kind for kind in MAIN_MATCHES if baseline[kind] == model[kind] > 0), None)
 
 
 def _rows_by_class(paired: Paired) -> Floats:

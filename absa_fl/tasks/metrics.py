@@ -34,6 +34,8 @@ THRESHOLDS: Floats = np.arange(1, 10) / 10  # Dev data chooses one of these.
 USUAL_THRESHOLD = 0.5  # For a run without dev data.
 MATCHES = "terms", "pairs", "triplets", "complaints", "categories", "quads"
 TERMS, PAIRS, TRIPLETS, COMPLAINTS, CATEGORIES, QUADS = range(len(MATCHES))
+# Models are compared by the first of these that the data marks, and else by macro-F1.
+MAIN_MATCHES = PAIRS, CATEGORIES, COMPLAINTS
 RIGHT, PREDICTED, GOLD = range(3)
 COUNTS_SHAPE = len(THRESHOLDS), len(MATCHES), 3  # By threshold, kind of match and kind of count.
 
@@ -108,8 +110,8 @@ class ExtractionScores(Scores):
 
     @property
     def f1(self) -> float:
-        scores = self.pairs or self.categories or self.complaints
-        return scores.f1 if scores else self.macro_f1
+        main: list[SpanScores | None] = [getattr(self, MATCHES[kind]) for kind in MAIN_MATCHES]
+        return next((scores.f1 for scores in main if scores and scores.gold), self.macro_f1)
 
     @staticmethod
     def of_counts(confusion: Ints, counts: Ints, threshold: float) -> "ExtractionScores":

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from absa_fl.adaptation.result import decide, show
-from absa_fl.tasks.comparison import Scored, count_outcomes
+from absa_fl.tasks.comparison import Scored, count_outcomes, matches_in, outcome_size
+from absa_fl.tasks.metrics import CATEGORIES, COMPLAINTS, RIGHT
 
 LABELS = np.arange(300) % 3
 
@@ -51,3 +52,22 @@ def test_a_better_model_that_finds_no_complaint_is_not_kept():
     result = decide(scored, None, "out/model", [])
     assert result.comparisons["adapted against shared"].verdict == "better"
     assert result.kept == "shared"
+
+
+@pytest.mark.parametrize(("errors", "kept"), [(60, "adapted"), (120, "shared")])
+def test_a_shared_model_that_lacks_something_gives_way_to_one_that_is_not_worse(errors, kept):
+    scored = {"shared": wrong_in(60), "adapted": wrong_in(errors)}
+    assert decide(scored, None, "out/model", [], lacking=["shared"]).kept == kept
+
+
+@pytest.mark.parametrize(("complaints", "kept"), [(1, "adapted"), (0, "shared")])
+def test_a_site_without_spans_is_judged_by_its_categories(complaints, kept):
+    def filing(right):
+        outcomes = np.zeros((100, outcome_size(3)))
+        matches_in(outcomes)[:, COMPLAINTS] = complaints, complaints, 1
+        matches_in(outcomes)[:, CATEGORIES] = 1
+        matches_in(outcomes)[right:, CATEGORIES, RIGHT] = 0
+        return Scored({"site": outcomes}, 0.5)
+
+    result = decide({"shared": filing(50), "adapted": filing(90)}, None, "out/model", [])
+    assert (result.measure, result.examples, result.kept) == ("category F1", 100, kept)

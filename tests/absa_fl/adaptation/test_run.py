@@ -3,17 +3,21 @@
 import json
 import shutil
 import tomllib
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import absa_fl
+from absa_fl.adaptation.plan import plan
+from absa_fl.adaptation.run import adapt
 from absa_fl.config.manifest import Manifest
 from absa_fl.core import events, interrupt
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.runs.events import StepFinished
 from tests.absa_fl.adaptation.lineage import after_a_private_run, with_lineage
 from tests.support.files import as_csv
+from tests.support.opinions import CATEGORIES, REVIEW, write_opinion_file
 from tests.support.runs import command, json_of, metrics, simulate, write_config
 from tests.support.spans import write_lexicon_file
 
@@ -97,6 +101,40 @@ def test_a_model_that_is_really_better_is_kept(folds, lexicon_run, tmp_path):
     card = (tmp_path / "out/model/README.md").read_text()
     assert card.count("- Split mode") == {"alone": 1, "adapted": 2}[result["kept"]]
     assert str(tmp_path) not in card
+
+
+def test_the_kept_model_remembers_the_sites_categories(opinion_run, brief, tmp_path):
+    file = write_opinion_file(tmp_path / "site.csv", 100, seed=1)
+    file.write_text(file.read_text().replace("Food", "Good food"))
+    result = json_of("adapt", opinion_run, "--data", file, "--out", tmp_path / "out", *brief)
+    assert result["kept"] == "shared"
+    assert all(scores["categories"]["gold"] for scores in result["details"].values())
+    (review,) = absa_fl.load(tmp_path / "out").extract(REVIEW)
+    assert [one["category"] for one in review["opinions"]] == ["Good food", "Weather", "Leaving"]
+
+
+def test_a_shared_model_that_reads_no_categories_gives_way(lexicon_run, brief, tmp_path):
+    file = write_opinion_file(tmp_path / "site.csv", 100, seed=1)
+    done = command("adapt", lexicon_run, "--data", file, "--out", tmp_path / "out", *brief)
+    assert "since it reads your categories" in " ".join(done.stdout.split())
+    details = json.loads((tmp_path / "out/adapt.json").read_text())["details"]
+    assert details["shared"]["categories"] is None is details["shared"]["quads"]
+    learnt = Manifest.read(tmp_path / "out/model").extraction
+    assert [category.name for category in learnt.categories] == CATEGORIES
+
+
+def test_a_model_that_can_do_less_than_the_shared_one_is_not_kept(opinion_run, tmp_path):
+    """Alone, a site with other aspects wins, but never learns of complaints or categories."""
+    (site := tmp_path / "site").mkdir()
+    for seed, (name, texts) in enumerate({"train.csv": 200, "test.csv": 60}.items()):
+        write_lexicon_file(site / name, texts, seed)
+    thorough = {"epochs": 4, "learning_rate": 1e-2, "dropout": 0.0, "precision": "fp32"}
+    settings = plan(opinion_run, {"data": [site]}, write_config(tmp_path, thorough, dev_share=0))
+    settings = replace(settings, adapted=settings.adapted.updated(max_steps=1))
+    result = adapt(settings, None, tmp_path / "out")
+    assert (result.verdict, result.kept) == ("worse", "shared")
+    assert "scores best, but cannot find opinions that name no aspect" in result.warnings[0]
+    assert Manifest.read(tmp_path / "out/model") == Manifest.read(opinion_run / "model")
 
 
 def test_training_alone_begins_with_the_sample_if_the_shared_model_did(

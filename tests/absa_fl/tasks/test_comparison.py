@@ -8,8 +8,15 @@ from sklearn.metrics import f1_score
 
 from absa_fl.data.document import POLARITIES
 from absa_fl.runs.tables import caveats, verdict_sentence
-from absa_fl.tasks.comparison import Paired, compare, count_outcomes, matches_in, scores_of
-from absa_fl.tasks.metrics import PAIRS
+from absa_fl.tasks.comparison import (
+    Paired,
+    compare,
+    count_outcomes,
+    matches_in,
+    outcome_size,
+    scores_of,
+)
+from absa_fl.tasks.metrics import CATEGORIES, COMPLAINTS, PAIRS, QUADS
 from benchmarks.verdicts import false_gains, guesses, polarity_outcomes
 
 
@@ -114,6 +121,38 @@ def test_models_that_find_aspects_are_compared_by_their_pairs():
     found = compare(Paired.of(first, second), POLARITIES)
     assert (found.measure, found.baseline, found.score) == ("pair F1", 0.5, 1)
     assert (found.verdict, found.missing_classes) == ("better", [])
+
+
+def without_spans(right_categories):
+    """The outcomes of 60 texts that have a category and a complaint, and mark no aspect."""
+    result = np.zeros((60, outcome_size(3)))
+    matches_in(result)[:, [COMPLAINTS, CATEGORIES, QUADS]] = 1
+    matches_in(result)[right_categories:, [CATEGORIES, QUADS], 0] = 0
+    matches_in(result)[:, PAIRS] = 0, 1, 0  # The model finds an aspect all the same.
+    return result
+
+
+def test_without_spans_models_are_compared_by_the_score_that_chooses_their_epoch():
+    paired = Paired.of(without_spans(30), without_spans(60))
+    found = compare(paired, POLARITIES)
+    assert (found.measure, found.rows, found.verdict) == ("category F1", 60, "better")
+    assert [found.baseline, found.score] == [scores_of(one, 0.5).f1 for one in paired.totals]
+    assert (found.baseline, found.missing_classes) == (0.5, [])
+
+    paired = paired.without([CATEGORIES, QUADS])
+    found = compare(paired, POLARITIES)
+    assert (found.measure, found.gain) == ("complaint F1", 0)
+    assert scores_of(paired.totals[0], 0.5).categories is None
+
+
+def test_a_node_with_spans_sends_no_texts_other_matches_and_joins_one_without():
+    with_spans = [without_spans(right) for right in (30, 60)]
+    for one in with_spans:
+        matches_in(one)[:, PAIRS] = 1
+    assert len(Paired.of(*with_spans).differences) == 1
+    joined = Paired.join([Paired.of(*with_spans), Paired.of(without_spans(0), without_spans(60))])
+    found = compare(joined, POLARITIES)
+    assert (found.measure, found.gain) == ("pair F1", 0)
 
 
 def test_rows_of_one_class_give_no_verdict():
