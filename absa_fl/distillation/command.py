@@ -73,7 +73,9 @@ def distill(
     folder.check_free([*inputs, source_file(memory_class)], overwrite)
 
     with result_output(as_json) as emit, private_as([*inputs, folder.model / HEAD]):
-        drawn = draw_sentences(domains, partial(corpus_texts, options=options), sentences, seed)
+        implicit = bool(teacher.extraction and teacher.extraction.implicit)
+        read = partial(corpus_texts, options=options)
+        drawn = draw_sentences(domains, read, sentences, seed, implicit)
 
         from absa_fl.distillation import run
 

@@ -23,7 +23,7 @@ from absa_fl.core.validation import JsonModel
 from absa_fl.data.provenance import ASPECTS_IN_SENTENCES
 from absa_fl.distillation.folder import DistillFolder
 from absa_fl.distillation.sentences import lower_if_uncased
-from absa_fl.distillation.teacher import Answers, Teacher, encode_units
+from absa_fl.distillation.teacher import Answers, Teacher, encode_units, lists_to_teach
 from absa_fl.inference.predictor import MORE_MEMORY, Predictor
 from absa_fl.model.adapters import encoder_hash, freeze_word_tables
 from absa_fl.model.backends.base import out_of_memory_advice
@@ -159,12 +159,13 @@ def _targets(
         return teacher().answer(part)
 
     inputs, logits, featurizer = [], [], student.featurizer()
+    facts = _teacher_facts(options, manifest)
     with events.stage("Teacher"):
         for first in range(0, len(sentences), _AT_ONCE):
             part = sentences[first : first + _AT_ONCE]
-            file = folder.answers([*_teacher_facts(options, manifest), part])
+            file = folder.answers([*facts, part])
             answers = load_or_train(file, Answers.load, partial(answer, part), "teacher's answers")
-            encoded, rows = encode_units(featurizer, part, answers.units)
+            encoded, rows = encode_units(featurizer, part, answers.units, answers.names)
             inputs.append(encoded)
             logits.append(answers.logits[rows])
             events.emit(Progress(first + len(part), len(sentences)))
@@ -246,7 +247,8 @@ def _check_readable(featurizer: Featurizer, sentences: Sequence[str]) -> None:
 
 def _teacher_facts(options: TeacherOptions, manifest: Manifest) -> list[object]:
     """Return what the teacher's answers depend on, apart from the sentences."""
-    return [manifest.sha256, manifest.temperature, options.precision]
+    lists = [[item.model_dump() for item in part] for part in lists_to_teach(manifest.extraction)]
+    return [manifest.sha256, manifest.temperature, options.precision, *lists]
 
 
 def _with_provenance(student: ModelBundle, teacher: Manifest, base: BaseEncoder) -> ModelBundle:

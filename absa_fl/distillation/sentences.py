@@ -17,11 +17,13 @@ _TOKENISED = re.compile(r" (?:n't|[.,!?])(?: |$)")
 
 
 def draw_sentences(
-    domains: Sequence[Sequence[Path]], read: Reader, count: int, seed: int
+    domains: Sequence[Sequence[Path]], read: Reader, count: int, seed: int, implicit: bool = False
 ) -> list[str]:
     """Take up to `count` distinct sentences, from each domain's files in turn.
 
     A higher `count` gives the same sentences first, so the teacher's earlier answers still serve.
+    A sentence needs a possible aspect, unless the teacher finds `implicit` opinions too, such as
+    "Never again!".
     """
     seen: set[str] = set()
 
@@ -29,7 +31,8 @@ def draw_sentences(
         lines = [line for file in files for line in read(file)]
         random.Random(seed).shuffle(lines)
         for sentence in chain.from_iterable(map(_sentences, lines)):
-            if sentence not in seen:
+            words = (sentence[slice(*word)] for word in words_and_signs(sentence))
+            if sentence not in seen and any(implicit or could_be_aspect(word) for word in words):
                 seen.add(sentence)
                 yield sentence
 
@@ -56,6 +59,4 @@ def _sentences(line: str) -> Iterator[str]:
     text = review_of(line)
     text = detokenize(text) if _TOKENISED.search(text) else text
     for window in windows(text):
-        sentence = " ".join(words_at(text, window.span).split())
-        if any(could_be_aspect(sentence[slice(*word)]) for word in words_and_signs(sentence)):
-            yield sentence
+        yield " ".join(words_at(text, window.span).split())

@@ -2,33 +2,51 @@
 
 A model that reads the text alone gives a polarity for every word in one pass. So each word that
 could be an aspect counts as one, and a sentence teaches as much as several labelled examples.
+
+A teacher that reads categories is asked about a few names for each sentence: those under which it
+files the sentence's opinions, and others that it could take for them.
 """
 
 import random
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import softmax
 
+from absa_fl.config.manifest import Extraction
 from absa_fl.core.arrays import Floats, Ints, starts
 from absa_fl.core.versioned import TensorFormat
 from absa_fl.data.aspects import Span, words_and_signs
+from absa_fl.data.base_data import base_datasets
+from absa_fl.data.categories import Categories
 from absa_fl.data.document import Mention
 from absa_fl.distillation.sentences import could_be_aspect
 from absa_fl.inference.predictor import require_finite
 from absa_fl.model.bundle import ModelBundle
+from absa_fl.model.extractor import AspectExtractor
 from absa_fl.tasks.encoding import Featurizer, encode_words
-from absa_fl.tasks.found import likely_spans
+from absa_fl.tasks.found import NO_SPAN, Whole, likely_spans
 from absa_fl.tasks.inputs import HeadNumber, Inputs
-
-_FORMAT = TensorFormat("teacher's answers", 1, "Remove it, and the teacher is asked again.")
 
 _LEAST_CONFIDENCE = 0.1  # Of a span that is asked about. The student may find a doubtful one too.
 _DETERMINERS = frozenset("a an the my our your his her its their this these".split())
+_NAMES = 8  # So many categories are tried for each sentence.
+
+Names = Sequence[Sequence[str]]  # Each sentence's list of categories, if there are any lists.
+
+
+def _migrate(stored: dict[str, Any], version: int) -> None:
+    stored.setdefault("names", [])
+
+
+_FORMAT = TensorFormat(
+    "teacher's answers", 2, "Remove it, and the teacher is asked again.", _migrate
+)
 
 
 @dataclass(frozen=True)
@@ -36,19 +54,21 @@ class Answers:
     """The teacher's logits for U units of some sentences. A polarity's are calibrated.
 
     A unit is a row of six numbers: its sentence, its head, the start and end of its span, and
-    those of a link's opinion, or else two zeros. Spans count characters, so they suit any
-    student's tokenizer.
+    those of its partner. A missing span is two zeros. Spans count characters, so they suit any
+    student's tokenizer. An opinion has a category's unit for each of its sentence's `names`.
     """
 
     units: Ints  # [U, 6]
     logits: Floats  # [U, C]
+    names: Names = ()
 
     def save(self, file: Path) -> None:
-        _FORMAT.write(file, {}, vars(self))
+        _FORMAT.write(file, {"names": self.names}, {"units": self.units, "logits": self.logits})
 
     @classmethod
     def load(cls, file: Path) -> Self:
-        return cls(**_FORMAT.read(file).arrays)
+        stored = _FORMAT.read(file)
+        return cls(**stored.arrays, **stored.fields)
 
 
 class Teacher:
@@ -56,9 +76,12 @@ class Teacher:
 
     def __init__(self, bundle: ModelBundle) -> None:
         self._bundle, self._featurizer = bundle, bundle.featurizer()
+        self._lists = lists_to_teach(bundle.extraction)
+        self._categories = tuple(chain(*self._lists))
+        self._list_of = [part for part in self._lists for _ in part]  # For each of the categories.
 
     def answer(self, sentences: Sequence[str]) -> Answers:
-        """Return a polarity for each possible aspect, and tags and links if it finds aspects."""
+        """Return a polarity for each possible aspect, and what each further trained head says."""
         if self._bundle.aspect_segment and not self._bundle.extraction:
             return self._about_one_word_each(sentences)
         words = [(i, *span) for i, text in enumerate(sentences) for span in words_and_signs(text)]
@@ -69,18 +92,74 @@ class Teacher:
             return self._ask(sentences, units)
         heads = [HeadNumber.ASPECT_TAG] + [HeadNumber.OPINION_TAG] * extraction.opinions
         units += [units_of(head, table[:, 0], table[:, 1:]) for head in heads]
-        tagged = self._ask(sentences, units)
-        if not extraction.opinions:
-            return tagged
-        links = self._ask(sentences, [_links(tagged)])
+        if extraction.implicit:
+            whole = np.array([(0, len(text)) for text in sentences])
+            heads = [HeadNumber.COMPLAINT, HeadNumber.PRAISE]
+            units += [units_of(head, np.arange(len(sentences)), whole) for head in heads]
+        tagged, opinions = self._tag(sentences, np.concatenate(units), extraction.threshold)
+
+        # The remaining units follow from the spans that the teacher has found.
+        units = [_links(tagged)]
+        if extraction.implicit:
+            spans = _spans(tagged, HeadNumber.OPINION_TAG)
+            units.append(units_of(HeadNumber.WORDS_POLARITY, spans[:, 0], spans[:, 1:]))
+        names: Names = ()
+        if self._lists:
+            names = [
+                self._names(text, opinions[opinions[:, 0] == place, -1])
+                for place, text in enumerate(sentences)
+            ]
+            units.append(_category_units(opinions, names))
+        more = self._ask(sentences, units, names)
         return Answers(
-            np.vstack([tagged.units, links.units]), np.vstack([tagged.logits, links.logits])
+            np.vstack([tagged.units, more.units]), np.vstack([tagged.logits, more.logits]), names
         )
 
-    def _ask(self, sentences: Sequence[str], parts: list[Ints]) -> Answers:
+    def _ask(self, sentences: Sequence[str], parts: list[Ints], names: Names = ()) -> Answers:
         units = np.concatenate(parts)
-        inputs, rows = encode_units(self._featurizer, sentences, units)
+        inputs, rows = encode_units(self._featurizer, sentences, units, names)
         return self._calibrated(Answers(units[rows], self._bundle.classifier.infer(inputs).logits))
+
+    def _tag(self, sentences: Sequence[str], units: Ints, threshold: float) -> tuple[Answers, Ints]:
+        """Do as `_ask`, and also return the whole opinions that the teacher finds.
+
+        Each is a row of six numbers: its sentence, its aspect, its words, and the place of its
+        category among those of all the lists, or -1. Spans count characters.
+        """
+        model = self._bundle.classifier
+        assert isinstance(model, AspectExtractor)
+        inputs, rows = encode_units(self._featurizer, sentences, units)
+        vectors = model.category_vectors(self._featurizer, self._categories)
+        (logits, _), found = model.assess(inputs, None, np.array([threshold]), vectors)
+        units = units[rows]
+
+        is_word = units[:, 1] == HeadNumber.ASPECT_TAG
+        words = np.column_stack([units[:, [0, 2, 3]], inputs.spans])[is_word].tolist()
+        start_of = {(place, first): start for place, start, _, first, _ in words}
+        end_of = {(place, after): end for place, _, end, _, after in words}
+
+        def in_characters(place: int, first: int, after: int) -> Span:
+            return (start_of[place, first], end_of[place, after]) if after else NO_SPAN
+
+        places = np.unique(units[:, 0])[found.whole[:, Whole.EXAMPLE]].tolist()
+        opinions = [
+            (
+                place,
+                *in_characters(place, *row[Whole.ASPECT : Whole.WORDS]),
+                *in_characters(place, *row[Whole.WORDS : Whole.POLARITY]),
+                row[Whole.CATEGORY],
+            )
+            for place, row in zip(places, found.whole.tolist(), strict=True)
+        ]
+        return self._calibrated(Answers(units, logits)), np.array(opinions, int).reshape(-1, 6)
+
+    def _names(self, sentence: str, filed: Ints) -> list[str]:
+        """Word the categories that are `filed` in a sentence, and others from the first's list."""
+        draw = _generator(sentence)
+        places = filed[filed >= 0].tolist()
+        others = self._list_of[places[0]] if places else draw.choice(self._lists)
+        chosen = [self._categories[place] for place in places] + draw.sample(others, len(others))
+        return [draw.choice(category.wordings()) for category in dict.fromkeys(chosen)][:_NAMES]
 
     def _about_one_word_each(self, sentences: Sequence[str]) -> Answers:
         """Ask about one word a sentence, since with an aspect segment each word takes a pass."""
@@ -100,8 +179,18 @@ class Teacher:
         return Answers(answers.units, (answers.logits / divisors).astype(np.float32))
 
 
+def lists_to_teach(extraction: Extraction | None) -> list[Categories]:
+    """Return a teacher's own list of categories, or without one, those of the bundled corpus."""
+    if not (extraction and extraction.reads_categories):
+        return []
+    if extraction.categories:
+        return [extraction.categories]
+    (corpus,) = base_datasets(None)
+    return [*corpus.lists.values()]
+
+
 def encode_units(
-    featurizer: Featurizer, sentences: Sequence[str], units: Ints
+    featurizer: Featurizer, sentences: Sequence[str], units: Ints, names: Names = ()
 ) -> tuple[Inputs, Ints]:
     """Encode each sentence once, with all its `units`, and return each encoded unit's row there.
 
@@ -119,8 +208,9 @@ def encode_units(
 
     spans, has_span = in_tokens(units[:, 2:4])
     partners, has_partner = in_tokens(units[:, 4:])
-    is_link = units[:, 1] == HeadNumber.LINK
-    rows = np.flatnonzero(has_span & (has_partner | ~is_link))
+    no_aspect, is_pair = units[:, 3] == 0, units[:, 5] > 0
+    spans[no_aspect] = 0, 1  # The first token stands for it.
+    rows = np.flatnonzero((has_span | no_aspect) & (has_partner | ~is_pair))
     rows = rows[np.argsort(units[rows, 0], kind="stable")]
     counts = np.bincount(units[rows, 0], minlength=len(sentences))
     encoded = replace(
@@ -128,8 +218,12 @@ def encode_units(
         spans=spans[rows],
         unit_counts=counts,
         heads=units[rows, 1].astype(np.int8),
-        partners=(partners * is_link[:, None])[rows],
+        partners=(partners * is_pair[:, None])[rows],
     )
+    if names:
+        tokens, lengths = featurizer.category_names([*chain(*names)])
+        sizes = np.array([*map(len, names)], dtype=np.int32)
+        encoded = replace(encoded, name_tokens=tokens, name_lengths=lengths, name_counts=sizes)
     return encoded.take(np.flatnonzero(counts)), rows
 
 
@@ -145,8 +239,19 @@ def _likely_aspect(sentence: str) -> Span:
     words = [sentence[start:end].lower() for start, end in spans]
     possible = [place for place, word in enumerate(words) if could_be_aspect(word)]
     likely = [place for place in possible if place and words[place - 1] in _DETERMINERS]
-    generator = random.Random(zlib.crc32(sentence.encode()))
-    return spans[generator.choice(likely or possible or [0])]
+    return spans[_generator(sentence).choice(likely or possible or [0])]
+
+
+def _generator(sentence: str) -> random.Random:
+    return random.Random(zlib.crc32(sentence.encode()))
+
+
+def _category_units(opinions: Ints, names: Names) -> Ints:
+    """Return a unit for each name of each opinion, and of each sentence as a whole."""
+    whole_sentences = np.pad(np.arange(len(names))[:, None], ((0, 0), (0, 4)))
+    asked = np.unique(np.vstack([whole_sentences, opinions[:, :5]]), axis=0)
+    asked = np.repeat(asked, [len(names[place]) for place in asked[:, 0]], axis=0)
+    return units_of(HeadNumber.CATEGORY, asked[:, 0], asked[:, 1:3], asked[:, 3:])
 
 
 def _links(tagged: Answers) -> Ints:

@@ -1,6 +1,7 @@
 import json
 import random
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,12 +9,16 @@ from safetensors.numpy import load_file
 from transformers import AutoTokenizer
 
 import absa_fl
+from absa_fl.config.manifest import Manifest
 from absa_fl.core import events, interrupt
+from absa_fl.data.base_data import base_datasets
 from absa_fl.distillation import teacher as teacher_module
 from absa_fl.distillation.sentences import draw_sentences
-from absa_fl.distillation.teacher import encode_units, units_of
+from absa_fl.distillation.teacher import Answers, Teacher, encode_units, units_of
+from absa_fl.model.bundle import ModelBundle
 from absa_fl.tasks.inputs import HeadNumber
 from tests.support.models import build
+from tests.support.opinions import CATEGORIES, write_opinion_file
 from tests.support.runs import command, json_of, simulate
 from tests.support.spans import write_lexicon_file
 from tests.support.tiny import sample_examples, save_encoder
@@ -142,6 +147,41 @@ def test_a_student_finds_the_aspects_and_opinions_that_its_teacher_finds(
 
     ours, theirs = found(out), found(lexicon_run)
     assert len(ours & theirs) > 0.85 * len(ours | theirs) > 20
+    learnt = Manifest.read(out / "model").extraction
+    assert (learnt.implicit, learnt.reads_categories) == (False, False)
+    (answers,) = map(Answers.load, out.glob("distillation/answers-*"))
+    assert answers.units[:, 1].max() == HeadNumber.LINK  # The teacher's other heads are untrained.
+
+
+def test_a_student_finds_and_files_the_whole_opinions_that_its_teacher_does(
+    lexicon, opinion_run, tmp_path
+):
+    file, out = write_opinion_file(tmp_path / "raw.csv", 800, seed=1), tmp_path / "student"
+    short = "--epochs", 8, "--learning-rate", 1e-2, "--columns", "text=text"
+    json_of(*arguments(opinion_run, file, lexicon["encoder"], out, *short))
+    assert (
+        Manifest.read(out / "model").extraction == Manifest.read(opinion_run / "model").extraction
+    )
+    scores = absa_fl.load(out).evaluate(write_opinion_file(tmp_path / "fresh.csv", 60, seed=2))
+    assert min(scores[kind]["f1"] for kind in ("complaints", "categories", "quads")) > 0.9
+
+
+def test_a_teacher_is_asked_about_its_own_categories_or_else_the_corpus_lists(opinion_run):
+    bundle, sentences = ModelBundle.load(opinion_run), ["\u200b", "the waiter was rude , it rained"]
+    answers = Teacher(bundle).answer(sentences)
+    names = answers.names[1]
+    assert sorted(names) == CATEGORIES
+    of_head = (answers.units[:, :2] == [1, HeadNumber.CATEGORY]).all(axis=1)
+    spans = answers.units[of_head, 2:][:: len(names)].tolist()
+    best = answers.logits[of_head, 1].reshape(-1, len(names)).argmax(axis=1)
+    assert spans == [[0, 0, 0, 0], [0, 0, 25, 31], [4, 10, 15, 19]]
+    assert [names[place] for place in best[1:]] == ["Weather", "Staff"]
+
+    without_list = bundle.extraction.model_copy(update={"categories": ()})
+    names = Teacher(replace(bundle, extraction=without_list)).answer(sentences).names[1]
+    lists = base_datasets(None)[0].lists.values()
+    assert len(names) == 8
+    assert {*names} <= {name for part in lists for item in part for name in item.wordings()}
 
 
 def stopped_after_step_7(*given):
@@ -222,6 +262,9 @@ def test_sentences_are_cleaned_distinct_and_from_each_domain_in_turn(tmp_path):
     drawn = draw_sentences([[first], [second]], text_lines, 100, seed=0)
     assert (drawn[0], len(drawn)) == ("It isn't cheap & fast.", 10)
     assert draw_sentences([[first], [second]], text_lines, 4, seed=0) == drawn[:4]
+    first.write_text("Never again!")
+    assert draw_sentences([[first]], text_lines, 9, seed=0) == []
+    assert draw_sentences([[first]], text_lines, 9, seed=0, implicit=True) == ["Never again!"]
 
 
 def test_a_unit_beyond_the_length_limit_is_left_out(encoder, topic_file):
