@@ -7,7 +7,7 @@ every mode, so a message that should not be there is found.
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, cycle, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +16,8 @@ from flwr.clientapp.typing import ClientAppCallable
 
 from absa_fl.audit.token_states import TokenStates
 from absa_fl.core.arrays import Floats, Ints
+from absa_fl.data.categories import Category
+from absa_fl.data.document import NEGATIVE, POSITIVE
 from absa_fl.federation import kinds, records, secagg_masks
 from absa_fl.federation.flower_private.secagg_server import combine_shares
 from absa_fl.federation.messages import Encode
@@ -25,7 +27,8 @@ from absa_fl.federation.vectors import masked_vector, without_unsent_bits
 from absa_fl.model.subspace import PrivateStart
 from absa_fl.tasks.encoding import Featurizer
 from absa_fl.tasks.extraction import Statistics
-from absa_fl.tasks.inputs import Inputs
+from absa_fl.tasks.found import YES
+from absa_fl.tasks.inputs import HeadNumber, Inputs
 
 
 @dataclass(frozen=True)
@@ -81,14 +84,20 @@ class Source:
 
 
 Claim = tuple[Source, list[int]]  # Token ids or labels, and the examples that they are said of.
+Name = tuple[int, ...]  # The token ids of a category's name, synonym or description.
+_SENTENCE_HEADS = {NEGATIVE: HeadNumber.COMPLAINT, POSITIVE: HeadNumber.PRAISE}
 
 
 class Findings(NamedTuple):
     """Each attack's claims, under its name."""
 
     tokens: dict[str, list[Claim]]
-    # A claim has a label for each aspect of its row, or one for all.
+    # A claim has a label for each aspect of its row, or one for all. For a row without aspects, it
+    # has the polarities of the row's opinions.
     labels: dict[str, list[Claim]]
+    names: set[Name]  # Those that come with the inputs,
+    listed: list[Category]  # and the lists that nodes tell when they join.
+    filed: dict[Source, set[Name]]  # The categories of a row's opinions.
 
 
 class _Update(NamedTuple):
@@ -104,6 +113,8 @@ def attack(
     """Run every attack on a run's messages. The run drew its masks with `draw_masks`."""
     updates = list(_readable_updates(exchanges, draw_masks))
     vocabulary, total = states.vocabulary, _total_update(updates)
+    labelled = list(_labelled_inputs(exchanges))
+    lists = (exchange.reply.get("categories", ()) for exchange in exchanges)
     return Findings(
         tokens={
             "token ids": [(source, row.tokens.tolist()) for source, row in sent_inputs(exchanges)],
@@ -112,13 +123,16 @@ def attack(
             "all sums together": [(total.source, states.tokens_in(total.weights))] if total else [],
         },
         labels={
-            "gradients": list(_gradient_labels(exchanges)),
+            "gradients": [(source, _polarities(row, labels)) for source, row, labels in labelled],
             "confusion counts": _commonest_labels(exchanges),
             # The sum comes first, so a node's own update, where it can be read, overrules it.
             "the head's bias": [
                 (source, [int(step["head.bias"].argmax())]) for source, step in updates
             ],
         },
+        names={name for _, row in sent_inputs(exchanges) for name in names_in(row)},
+        listed=[Category(**item) for item in chain.from_iterable(lists)],
+        filed={source: _categories(row, labels) for source, row, labels in labelled},
     )
 
 
@@ -131,19 +145,40 @@ def sent_inputs(exchanges: Sequence[Exchange]) -> Iterator[tuple[Source, Inputs]
                 yield Source((exchange.node,), row), inputs.take(np.array([index]))
 
 
-def _gradient_labels(exchanges: Sequence[Exchange]) -> Iterator[Claim]:
-    """Read each label from its gradient, softmax(o) - one-hot, which is lowest at the label.
+def names_in(inputs: Inputs) -> list[Name]:
+    """Return the category names that come with some inputs."""
+    if inputs.name_tokens is None or inputs.name_lengths is None:
+        return []
+    names = np.split(inputs.name_tokens, np.cumsum(inputs.name_lengths))[:-1]
+    return [tuple(name.tolist()) for name in names]
 
-    A row's inputs say which of its units are aspects.
-    """
-    main_units = {source: inputs.main_units for source, inputs in sent_inputs(exchanges)}
+
+def _labelled_inputs(exchanges: Sequence[Exchange]) -> Iterator[tuple[Source, Inputs, Ints]]:
+    """Read each unit's label from its gradient, softmax(o) - one-hot, which is lowest there."""
+    sent = dict(sent_inputs(exchanges))
     for exchange in exchanges:
         if len(exchange.reply.get("gradient", ())):
             labels = exchange.reply["gradient"].argmin(axis=1)
             for row in exchange.request["loss_rows"].tolist():
                 source = Source((exchange.node,), row)
-                row_labels, labels = np.split(labels, [len(main_units[source])])
-                yield source, row_labels[main_units[source]].tolist()
+                row_labels, labels = np.split(labels, [sent[source].units])
+                yield source, sent[source], row_labels
+
+
+def _polarities(row: Inputs, labels: Ints) -> list[int]:
+    """Return the labels of a row's aspects, or without any, whether it complains and praises."""
+    of_aspects: list[int] = labels[row.main_units].tolist()
+    return of_aspects or [
+        polarity for polarity, head in _SENTENCE_HEADS.items() if YES in labels[row.heads == head]
+    ]
+
+
+def _categories(row: Inputs, labels: Ints) -> set[Name]:
+    """Return the names that a row's opinions are filed under. Each has a unit for every name."""
+    if not (names := names_in(row)):
+        return set()
+    answers = labels[row.heads == HeadNumber.CATEGORY].tolist()
+    return {name for name, answer in zip(cycle(names), answers) if answer == YES}
 
 
 def _commonest_labels(exchanges: Sequence[Exchange]) -> list[Claim]:

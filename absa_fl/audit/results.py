@@ -36,6 +36,10 @@ _LEAK_TERMS = {
     "held out": "The same for texts that were never trained on, and so what guessing gives.",
     "control": "Secure mode made unsafe on purpose: no masks, and trained embeddings or tiny sums.",
 }
+_CATEGORY_TERMS = {
+    "names": "Your categories' names, synonyms and descriptions, as read from a node's messages.",
+    "filed": "Which of them each text is filed under. No attack looks for either in a secure sum.",
+}
 _MEMBERSHIP_TERMS = {
     "canaries": "Invented texts. About half were planted in the data, by the toss of a coin.",
     "AUC": "How well the best attack on the model tells those apart: 0.5 is chance, 1 is always.",
@@ -68,6 +72,15 @@ class RareWords(JsonModel):
         return bool(hypergeom.sf(self.named - 1, words, named, self.total) < _RISK)
 
 
+class ReadCategories(JsonModel):
+    """The wordings of the sites' categories, and the pairs of a text and a category of it."""
+
+    names: int
+    names_read: int
+    labels: int
+    labels_read: int
+
+
 class Leak(JsonModel):
     """What the attacks recovered from one run."""
 
@@ -85,6 +98,7 @@ class Leak(JsonModel):
     redactable: int | None = None  # These two are counts, for split mode with redaction.
     redactable_recovered: int | None = None
     labels_expected: float | None = None  # This is for a run with label noise.
+    categories: ReadCategories | None = None  # This is for data that has any.
 
 
 class Membership(JsonModel):
@@ -138,6 +152,10 @@ def show(report: AuditReport) -> None:
     console.say()
     console.show_table(*_word_table(report))
     console.say()
+    if report.split.categories:
+        console.show_table(*_category_table(report))
+        console.say()
+        _explain(_CATEGORY_TERMS)
     if report.split_protected and (expected := report.split_protected.labels_expected):
         console.say(f"This epsilon predicts {expected:.1%} of the labels.")
     _explain(_LEAK_TERMS)
@@ -172,8 +190,10 @@ def render(report: AuditReport, settings: Settings, source: str, quote: bool) ->
             doubts=doubts(report),
             leak_table=_leak_table(report),
             word_table=_word_table(report),
+            category_table=_category_table(report),
             membership_table=_membership_table(report),
             leak_terms=_LEAK_TERMS,
+            category_terms=_CATEGORY_TERMS,
             membership_terms=_MEMBERSHIP_TERMS,
             no_proof=_NO_PROOF,
         )
@@ -231,6 +251,15 @@ def _word_table(report: AuditReport) -> TextTable:
         figures = leak.words, leak.words_by_guessing, *shares
         rows.append([TITLES[key], *(f"{share:.1%}" for share in figures)])
     return TextTable(["mode", "words", "guessing", "rare", "held out"], rows)
+
+
+def _category_table(report: AuditReport) -> TextTable:
+    rows = [
+        [TITLES[key], f"{read.names_read} of {read.names}", f"{read.labels_read} of {read.labels}"]
+        for key, leak in report.leaks.items()
+        if (read := leak.categories)
+    ]
+    return TextTable(["mode", "names", "filed"], rows)
 
 
 def _membership_table(report: AuditReport) -> TextTable:

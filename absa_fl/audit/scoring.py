@@ -11,9 +11,9 @@ from zlib import crc32
 import numpy as np
 from tokenizers import Tokenizer
 
-from absa_fl.audit.attacks import Claim, Exchange, Findings, Source, sent_inputs
-from absa_fl.audit.results import Leak, RareWords, ShownExample
-from absa_fl.data.document import Document, polarity_examples
+from absa_fl.audit.attacks import Claim, Exchange, Findings, Name, Source, names_in, sent_inputs
+from absa_fl.audit.results import Leak, RareWords, ReadCategories, ShownExample
+from absa_fl.data.document import NEGATIVE, POSITIVE, Document
 from absa_fl.privacy.redaction import Redactor
 from absa_fl.tasks.base import POLARITY
 from absa_fl.tasks.encoding import Featurizer
@@ -59,10 +59,7 @@ class AttackScorer:
             place: set(self._tokenizer.encode(*self._texts(row)).ids)
             for place, row in self._rows.items()
         }
-        self._labels = {
-            place: [example.label for example in polarity_examples([row])]
-            for place, row in self._rows.items()
-        }
+        self._labels = {place: _labels_of(row) for place, row in self._rows.items()}
         self._aspects = max(sum(map(len, self._labels.values())), 1)
         held_out = {row.text for truth in nodes.values() for row in truth.held_out}
         texts = {row.text for row in self._rows.values()} | held_out
@@ -103,16 +100,17 @@ class AttackScorer:
                 self._example(place, recovered, guesses[best])
                 for place in map(self._shown, list(self._nodes)[:_SHOWN_EXAMPLES])
             ],
+            categories=self._categories(findings),
         )
 
     def score_redaction(
         self, leak: Leak, exchanges: Sequence[Exchange], redactor: Redactor
     ) -> None:
-        """Add to `leak` how much of what `redactor` finds was in the tokens or topic words sent."""
+        """Add to `leak` how much of what `redactor` finds was sent as tokens, words or names."""
         hidden = {
             place: {
                 _spaced(self._tokenizer.decode(self._tokenizer.encode(text[first:after]).ids))
-                for text in self._texts(example)
+                for text in (*self._texts(example), *example.categories)
                 for first, after in redactor.spans(text)
             }
             - {" "}
@@ -122,9 +120,33 @@ class AttackScorer:
         for source, inputs in sent_inputs(exchanges):
             (place,) = self._places(source)
             topic_words = (self._featurizer.topic_vocab[word] for word in inputs.words)
-            seen = _spaced(" ".join([self._tokenizer.decode(inputs.tokens.tolist()), *topic_words]))
+            sent = map(self._tokenizer.decode, [inputs.tokens.tolist(), *names_in(inputs)])
+            seen = _spaced(" ".join([*sent, *topic_words]))
             recovered |= {(place, term) for term in hidden[place] if term in seen}
         leak.redactable, leak.redactable_recovered = sum(map(len, hidden.values())), len(recovered)
+
+    def _categories(self, findings: Findings) -> ReadCategories | None:
+        """Count the wordings of categories that were read, and the texts' filings under them."""
+        wordings = {name for row in self._rows.values() for name in row.categories}
+        if not wordings:
+            return None
+        listed = [name for category in findings.listed for name in category.wordings()]
+        tokens: dict[str, Name] = {
+            name: tuple(self._featurizer.category_names([name])[0].tolist())
+            for name in (*wordings, *listed)
+        }
+        filed = [
+            tokens[name] in findings.filed.get(Source((node,), index), ())
+            for (node, index), row in self._rows.items()
+            for name in wordings & {opinion.category for opinion in row.opinions}
+        ]
+        names = {tokens[name] for name in wordings}
+        return ReadCategories(
+            names=len(names),
+            names_read=len(names & {*findings.names, *(tokens[name] for name in listed)}),
+            labels=len(filed),
+            labels_read=sum(filed),
+        )
 
     def _texts(self, row: Document) -> tuple[str] | tuple[str, str]:
         """Return what the model reads of a row: its text, and then any aspect that it is given."""
@@ -136,15 +158,14 @@ class AttackScorer:
     def _shown(self, node: int) -> Place:
         """Pick one of the node's examples, the same whatever order protection has put them in."""
         examples = self._nodes[node].examples
-        labelled = [row for row in examples if polarity_examples([row])] or examples
+        labelled = [row for row in examples if _labels_of(row)] or examples
         shown = min(labelled, key=lambda row: (crc32(row.text.encode()), repr(row)))
         return node, examples.index(shown)
 
     def _by_guessing(self) -> tuple[float, float, float]:
         """Return the text, labels and words that the commonest tokens and labels give."""
         labels = (
-            Counter(example.label for example in polarity_examples(truth.examples))
-            for truth in self._nodes.values()
+            Counter(chain(*map(_labels_of, truth.examples))) for truth in self._nodes.values()
         )
         counts = Counter(token for tokens in self._tokens.values() for token in sorted(tokens))
         guess = Source(tuple(self._nodes)), [id_ for id_, _ in counts.most_common(_GUESSED_TOKENS)]
@@ -245,6 +266,13 @@ class AttackScorer:
             text_read=self._tokenizer.decode(recovered[place]) if place in recovered else None,
             label_read=named(labels[place]) if place in labels else None,
         )
+
+
+def _labels_of(row: Document) -> list[int]:
+    """Return the labels of a row's aspects, or without any, whether it complains and praises."""
+    polarities = {opinion.polarity for opinion in row.opinions if not opinion.aspect}
+    of_aspects = [example.label for example in row.examples()]
+    return of_aspects or [polarity for polarity in (NEGATIVE, POSITIVE) if polarity in polarities]
 
 
 def _spaced(text: str) -> str:

@@ -13,6 +13,8 @@ from absa_fl.config import presets
 from absa_fl.config.resolve import resolve_settings
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.privacy.redaction import Redactor
+from client_app.node import AuditedNode
+from tests.support.opinions import CATEGORIES, write_opinion_file
 from tests.support.runs import command
 
 
@@ -94,6 +96,30 @@ def test_without_masks_a_lone_example_gives_its_label_away(leak_of):
     lone = {"examples": 3, "batch_size": 3, "round_steps": 1, "rank": 2, "dev_share": 0}
     assert leak_of("small_sums", **lone).labels_by_attack["the head's bias"] == 1
     assert leak_of("secure", **lone).labels < 1
+
+
+def test_split_mode_gives_away_the_categories_and_secure_mode_sends_none(lexicon, tmp_path):
+    file, page = write_opinion_file(tmp_path / "site.csv", 200, seed=0), tmp_path / "page.html"
+    flags = "--find-aspects", "--data", file, "--encoder", lexicon["encoder"], "--epochs", 1
+    flags += "--examples", 20, "--canaries", 0, "--rank", 2, "--out", page, "--json"
+    done = command("audit", *flags)
+    assert done.returncode == 0, done.stderr
+    split, secure = (json.loads(done.stdout)[mode] for mode in ("split", "secure"))
+    read = split["categories"]
+    assert read["names_read"] == read["names"] == len(CATEGORIES)
+    assert read["labels_read"] == read["labels"] > 20
+    assert split["labels"] == 1  # That includes the complaints that name no aspect.
+    assert secure["categories"] == read | {"names_read": 0, "labels_read": 0}
+    for shown in (done.stderr, page.read_text()):
+        assert f"{read['labels']} of {read['labels']}" in shown
+    assert not any(name in page.read_text() for name in CATEGORIES)
+
+
+def test_a_node_that_tells_its_list_of_categories_is_found(leak_of, tmp_path, monkeypatch):
+    monkeypatch.setattr(AuditedNode, "reports_private_metrics", True)
+    file = write_opinion_file(tmp_path / "site.csv", 200, seed=0)
+    read = leak_of("secure", 20, data=[file], find_aspects=True, rank=2).categories
+    assert (read.names_read, read.labels_read) == (len(CATEGORIES), 0)
 
 
 def test_quoted_examples_stay_text(result, terms, exact):
