@@ -1,8 +1,12 @@
 """The model as the paper writes it, one example at a time, on Hugging Face's own forward."""
 
+from itertools import cycle
+
 import numpy as np
 import torch
+from torch.nn.functional import pad
 
+from absa_fl.model.heads import PackedHeadInputs
 from absa_fl.tasks.inputs import HeadNumber
 from topic_model.corpus import split_words
 
@@ -44,6 +48,7 @@ def literal_unit_logits(model, inputs):
     for row in range(len(inputs)):
         one = inputs.take(np.array([row]))
         states = model.encoder(torch.tensor(one.tokens)[None].long()).last_hidden_state[0]
+        names = cycle(range(one.name_counts[0]))
         for head, (first, after), (start, end) in zip(
             one.heads, one.spans, one.partners, strict=True
         ):
@@ -59,7 +64,15 @@ def literal_unit_logits(model, inputs):
                 gap = heads.gaps.weight[2 * min(len(between), 12) + int(start > first)]
                 hidden = heads.link_in(torch.cat([h, o, h * o, m])) + gap
                 logits.append(heads.link_out(torch.nn.functional.gelu(hidden)))
+            elif head == HeadNumber.CATEGORY:
+                # An opinion has a unit for each name in turn. Its formula has tests of its own.
+                unit = np.array([[0, first, after, start, end]])
+                table = model.encoder.get_input_embeddings().weight
+                alone = PackedHeadInputs(states, one, unit, model.dropout, table)
+                scores = model.head_modules[head].own_list_scores(alone)
+                logits.append(torch.stack([scores.new_zeros(()), scores[next(names)]]))
             else:
-                tags = heads.aspect_tags if head == HeadNumber.ASPECT_TAG else heads.opinion_tags
-                logits.append(tags(states[first]))
-    return torch.stack(logits)
+                is_tag = head in (HeadNumber.ASPECT_TAG, HeadNumber.OPINION_TAG)
+                layer = getattr(heads, model.task.heads[head].name)
+                logits.append(layer(states[first] if is_tag else h))
+    return torch.stack([pad(row, (0, 3 - len(row)), value=-1e4) for row in logits])

@@ -9,11 +9,13 @@ import torch
 
 import absa_fl
 from absa_fl.config.resolve import resolve_settings
+from absa_fl.data.document import Document, Opinion
 from absa_fl.model.backends.bucketed import BucketedBackend
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.encoder import load_encoder
 from absa_fl.model.hardware import place, place_to_predict
 from absa_fl.tasks.extraction import EXTRACTION
+from absa_fl.tasks.inputs import HeadNumber
 from tests.support.literal import literal_unit_logits
 from tests.support.models import CPU, shaken
 from tests.support.runs import code_blocks, json_of
@@ -28,6 +30,14 @@ TEXTS = [
     ),
     marked("We left."),
     marked("A bouillabaisse", ("bouillabaisse", 2), complete=False),
+    Document(
+        "Hot soup, but we left.",
+        (Opinion(2, (4, 8), (0, 3), "soup"), Opinion(0, None, (17, 21), "the wine list")),
+        has_words=True,
+        all_opinions=True,
+        categories=("the wine list", "waiter", "soup"),
+    ),
+    Document("Bad.", (Opinion(0, category="plot"),), categories=("battery life", "plot")),
 ]
 
 
@@ -38,6 +48,7 @@ def test_every_backend_gives_the_logits_of_the_plain_formulas(kind, topic_file, 
     bundle = ModelBundle.start(pretrained, Topics.load(topic_file), settings, 0, EXTRACTION)
     model = shaken(bundle.classifier)
     inputs = EXTRACTION.encode_labelled(bundle.featurizer(), TEXTS).inputs
+    assert set(inputs.heads) == set(HeadNumber)
     place(model, CPU, "fp64")
     expected = literal_unit_logits(model, inputs).detach()
     torch.testing.assert_close(model(inputs), expected, rtol=0, atol=1e-9)

@@ -11,65 +11,64 @@ from torch import nn
 import absa_fl
 from absa_fl.config.resolve import resolve_settings
 from absa_fl.core.errors import AbsaError
-from absa_fl.data.document import Document, Opinion
+from absa_fl.data.document import POLARITIES
 from absa_fl.federation.components import Components
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.heads import HeadModule
 from absa_fl.simulation.engines import run_embedded
 from absa_fl.tasks.extraction import EXTRACTION, ExtractionTask
 from absa_fl.tasks.heads import Head, Unit
+from absa_fl.tasks.inputs import HeadNumber
 from client_app.app import create_client_app
 from server_app.app import create_server_app
 from tests.support.runs import assert_same_run, metrics
-from tests.support.spans import FILLERS, LEXICON
+from tests.support.spans import FILLERS, LEXICON, marked
 
-CATEGORIES = {
-    "soup": "starters",
-    "waiter": "service",
-    "wine list": "drinks",
-    "café": "ambience",
-    "房间": "rooms",
-}
-CLASSES = tuple(CATEGORIES.values())
+STARS = "1", "2", "3", "4", "5"
 
 
-def category_units(text, words):
-    for opinion in text.opinions:
-        if opinion.category and opinion.aspect and (tokens := words.around(opinion.aspect)):
-            yield Unit(tokens, CLASSES.index(opinion.category))
+def star_units(text, words):
+    polarities = [polarity for _, polarity in text.aspects if polarity is not None]  # 0 to 2
+    if polarities:
+        yield Unit(words.whole_text, label=round(2 * sum(polarities) / len(polarities)))
 
 
-class CategoryModule(HeadModule):
+class TwoLayers(HeadModule):
     def __init__(self, head, hidden_size):
         super().__init__(head, hidden_size)
         layers = nn.Linear(hidden_size, 16), nn.GELU(), nn.Linear(16, len(head.classes))
-        self.layers["category"] = nn.Sequential(*layers)
+        self.layers["stars"] = nn.Sequential(*layers)
 
     def logits(self, units):
-        return self.layers["category"](units.mean())
+        return self.layers["stars"](units.mean())
 
 
-CATEGORY = Head("category", CLASSES, category_units, CategoryModule)
-TASK = ExtractionTask(CATEGORY)
+RATING = Head("stars", STARS, star_units, TwoLayers, weight=4)
+TASK = ExtractionTask(RATING)
 
+# The aspects of a sentence with one star, with two, and so on.
+RATED = [["waiter"], ["waiter", "wine list"], ["wine list"], ["wine list", "soup"], ["soup"]]
 UNSEEN = [
-    Document(f"then {aspect} rained", (Opinion(None, (5, 5 + len(aspect)), category=category),))
-    for aspect, category in CATEGORIES.items()
+    marked(
+        " ".join(["then", *(f"{aspect} {LEXICON[aspect][0]}" for aspect in aspects), "it rained"]),
+        *[(aspect, POLARITIES.index(LEXICON[aspect][1])) for aspect in aspects],
+    )
+    for aspects in RATED
 ]
 
 
 @pytest.fixture(scope="module")
 def settings(lexicon, tmp_path_factory):
-    file, source = tmp_path_factory.mktemp("categories") / "site.csv", random.Random(0)
+    file, source = tmp_path_factory.mktemp("stars") / "site.csv", random.Random(0)
     with file.open("w", encoding="utf-8", newline="") as stream:
         writer = csv.writer(stream)
-        writer.writerow(["text", "aspect", "opinion", "polarity", "category"])
-        for aspect in [*CATEGORIES] * 16:
-            parts = [aspect, LEXICON[aspect][0], *source.sample(FILLERS, 3)]
+        writer.writerow(["text", "aspect", "opinion", "polarity"])
+        for aspects in RATED * 16:
+            parts = [*aspects, *(LEXICON[one][0] for one in aspects), *source.sample(FILLERS, 3)]
             text = " ".join(source.sample(parts, len(parts)))
-            writer.writerow([text, aspect, *LEXICON[aspect], CATEGORIES[aspect]])
+            writer.writerows([text, aspect, *LEXICON[aspect]] for aspect in aspects)
     # Dev data would choose the epoch by the built-in heads alone, so the last one is kept.
-    steps = {"epochs": 4, "batch_size": 8, "dev_share": 0}
+    steps = {"epochs": 8, "batch_size": 8, "dev_share": 0}
     return lexicon | steps | {"data": [file], "nodes": 3, "mode": "split"}
 
 
@@ -92,9 +91,9 @@ def infer(run, task):
 def test_it_learns_in_both_modes_and_is_saved(mode, settings, tmp_path):
     run = train(settings, **mode, out=tmp_path)
     heads, logits, labels = infer(run, TASK)
-    added = heads == TASK.heads.index(CATEGORY)
+    added = heads == TASK.heads.index(RATING)
     assert logits[added].argmax(axis=1).tolist() == labels[added].tolist() == [0, 1, 2, 3, 4]
-    assert not np.exp(logits[~added, 3:]).any()  # The built-in heads keep their three classes.
+    assert not np.exp(logits[~added, 3:]).any()  # The built-in heads keep their classes.
     assert metrics(run)["datasets"]["site"]["test"]["accuracy"] == 1
 
     with pytest.raises(AbsaError, match="other heads"):
@@ -105,7 +104,8 @@ def test_it_joins_a_trained_model_and_its_windows_equal_step_by_step(
     settings, lexicon_run, tmp_path
 ):
     heads, logits, _ = infer(lexicon_run, TASK)
-    np.testing.assert_array_equal(logits[heads < 4, :3], infer(lexicon_run, EXTRACTION)[1])
+    built_in, before = heads < len(HeadNumber), infer(lexicon_run, EXTRACTION)[1]
+    np.testing.assert_array_equal(logits[built_in, :3], before)
 
     inherited = {"encoder", "preset", "memory"}
     short = {key: settings[key] for key in settings.keys() - inherited}
@@ -115,7 +115,7 @@ def test_it_joins_a_trained_model_and_its_windows_equal_step_by_step(
     assert metrics(runs[0])["datasets"]["site"]["earlier"]  # The nodes have compared the two.
 
 
-class TwoColumns(CategoryModule):
+class TwoColumns(TwoLayers):
     def logits(self, units):
         return super().logits(units)[:, :2]
 
@@ -123,11 +123,11 @@ class TwoColumns(CategoryModule):
 @pytest.mark.parametrize(
     ("heads", "message"),
     [
-        ([replace(CATEGORY, classes=CLASSES[:4])], "labels from 0 to 3"),
-        ([replace(CATEGORY, module=TwoColumns)], r"shape \[5, 5\]"),
-        ([CATEGORY, CATEGORY], "another name"),
+        ([replace(RATING, classes=STARS[:4])], "labels from 0 to 3"),
+        ([replace(RATING, module=TwoColumns)], r"shape \[5, 5\]"),
+        ([RATING, RATING], "another name"),
     ],
 )
 def test_a_faulty_head_is_named(heads, message, lexicon_run):
-    with pytest.raises(AbsaError, match=f"head category .*{message}"):
+    with pytest.raises(AbsaError, match=f"head stars .*{message}"):
         infer(lexicon_run, ExtractionTask(*heads))

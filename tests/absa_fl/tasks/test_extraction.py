@@ -7,9 +7,9 @@ import pytest
 
 from absa_fl.tasks.encoding import Featurizer
 from absa_fl.tasks.extraction import EXTRACTION
-from absa_fl.tasks.found import Found, likely_spans
+from absa_fl.tasks.found import WHOLE_COLUMNS, Found, likely_spans
 from absa_fl.tasks.inputs import HeadNumber
-from absa_fl.tasks.metrics import COUNTS_SHAPE, PAIRS, best_threshold
+from absa_fl.tasks.metrics import COMPLAINTS, COUNTS_SHAPE, PAIRS, best_threshold
 from tests.support.spans import marked
 from tests.support.tiny import tokenizer_for
 
@@ -41,6 +41,9 @@ def test_a_text_with_opinions_teaches_every_head(featurizer):
         HeadNumber.OPINION_TAG: outside | {2: 1, 6: 1},
         HeadNumber.POLARITY: {3: 2, 7: 0},
         HeadNumber.LINK: {(3, 2): 1, (3, 6): 0, (7, 2): 0, (7, 6): 1},
+        HeadNumber.COMPLAINT: {1: 1},
+        HeadNumber.PRAISE: {1: 1},
+        HeadNumber.WORDS_POLARITY: {2: 2, 6: 0},
     }
 
 
@@ -62,6 +65,8 @@ def found(*aspects):
         np.array([one[2] for one in aspects]),
         np.eye(3)[[one[3] for one in aspects]],
         np.array(opinions).reshape(-1, 3),
+        np.empty((0, WHOLE_COLUMNS), dtype=int),
+        np.empty(0),
     )
 
 
@@ -76,7 +81,7 @@ def test_matches_are_exact_and_a_conflict_is_a_term_but_no_pair(featurizer):
         *[(1, 3, 0.9, 0, 2), (1, 7, 0.9, 0), (1, 8, 0.9, 1), (2, 7, 0.9, 0)],
     )
     gold = EXTRACTION.encode_labelled(featurizer, texts).gold
-    low, high = gold.counts(np.arange(3), given, np.array([0.2, 0.5])).tolist()
+    low, high = gold.counts(np.arange(3), given, np.array([0.2, 0.5]))[:, :COMPLAINTS].tolist()
     assert high == [[3, 5, 5], [1, 4, 4], [1, 3, 2]]  # Right, predicted and gold.
     assert low == [[3, 6, 5], [1, 5, 4], [1, 4, 2]]
     parts = [gold.counts(rows, given.take(rows, 3)) for rows in map(np.array, ([2, 0], [1]))]

@@ -9,6 +9,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 
 from absa_fl.config.resolve import resolve_settings
 from absa_fl.config.settings import OptimizerSettings
+from absa_fl.data.document import Document, Opinion
 from absa_fl.model.adapters import Adapters
 from absa_fl.model.backends.bucketed import BucketedBackend
 from absa_fl.model.bundle import ModelBundle
@@ -20,7 +21,6 @@ from absa_fl.tasks.inputs import HeadNumber
 from absa_fl.training.cuda_trainer import CudaTrainer
 from absa_fl.training.trainer import TrainBatch, Trainer
 from tests.support.models import build, shaken
-from tests.support.spans import marked
 from tests.support.tiny import sample_examples
 from topic_model.topics import Topics
 
@@ -85,7 +85,8 @@ def test_a_model_that_finds_aspects_makes_its_tensors_on_its_own_device(
     monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())  # It has none.
     settings, topics = resolve_settings({"find_aspects": True}).model, Topics.load(topic_file)
     bundle = ModelBundle.start(load_encoder(str(encoder)), topics, settings, 0, EXTRACTION)
-    model, text = bundle.classifier.to("meta"), marked("Hot soup", ("soup", 2, "Hot"))
+    model, opinion = bundle.classifier.to("meta"), Opinion(2, (4, 8), (0, 3), "food")
+    text = Document("Hot soup", (opinion,), has_words=True, categories=("food", "service"))
     model.backend = BucketedBackend()
     inputs = EXTRACTION.encode_labelled(bundle.featurizer(), [text]).inputs
     assert set(inputs.heads) == set(HeadNumber)
