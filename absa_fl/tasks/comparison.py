@@ -16,6 +16,7 @@ from typing import Literal, Self
 
 import numpy as np
 
+from absa_fl.config.manifest import Extraction
 from absa_fl.core.arrays import Floats, Ints
 from absa_fl.core.validation import JsonModel
 from absa_fl.data.document import Document
@@ -29,7 +30,9 @@ from absa_fl.tasks.metrics import (
     MAIN_MATCHES,
     PAIRS,
     PREDICTED,
+    QUADS,
     RIGHT,
+    TRIPLETS,
     ExtractionScores,
     Scores,
 )
@@ -210,6 +213,19 @@ class Scored:
         """Return the scores on one data set, which need not be named if it is the only one."""
         outcomes = self.only() if dataset is None else self.outcomes[dataset]
         return scores_of(outcomes.sum(axis=0), self.threshold)
+
+
+def unlearnt_matches(extraction: Extraction | None) -> list[int]:
+    """Return the kinds of match that would rest on a head which this model has never trained."""
+    if extraction is None:
+        return []
+    learnt = {
+        TRIPLETS: extraction.opinions,
+        COMPLAINTS: extraction.implicit,
+        CATEGORIES: extraction.reads_categories,
+        QUADS: extraction.opinions and extraction.reads_categories,
+    }
+    return [kind for kind in learnt if not learnt[kind]]
 
 
 def outcome_size(classes: int) -> int:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import f1_score
 
+from absa_fl.config.manifest import Extraction
 from absa_fl.data.document import POLARITIES
 from absa_fl.runs.tables import caveats, verdict_sentence
 from absa_fl.tasks.comparison import (
@@ -15,6 +16,7 @@ from absa_fl.tasks.comparison import (
     matches_in,
     outcome_size,
     scores_of,
+    unlearnt_matches,
 )
 from absa_fl.tasks.metrics import CATEGORIES, COMPLAINTS, PAIRS, QUADS
 from benchmarks.verdicts import false_gains, guesses, polarity_outcomes
@@ -139,10 +141,12 @@ def test_without_spans_models_are_compared_by_the_score_that_chooses_their_epoch
     assert [found.baseline, found.score] == [scores_of(one, 0.5).f1 for one in paired.totals]
     assert (found.baseline, found.missing_classes) == (0.5, [])
 
-    paired = paired.without([CATEGORIES, QUADS])
+    earlier = Extraction(threshold=0.5, opinions=True, implicit=True)
+    paired = paired.without(unlearnt_matches(earlier))
     found = compare(paired, POLARITIES)
     assert (found.measure, found.gain) == ("complaint F1", 0)
-    assert scores_of(paired.totals[0], 0.5).categories is None
+    scores = scores_of(paired.totals[0], 0.5)
+    assert (scores.categories, scores.quads) == (None, None)
 
 
 def test_a_node_with_spans_sends_no_texts_other_matches_and_joins_one_without():
