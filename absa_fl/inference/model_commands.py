@@ -14,9 +14,15 @@ from absa_fl.core import console
 from absa_fl.core.console import JsonFlag, result_output
 from absa_fl.core.errors import AbsaError
 from absa_fl.core.files import check_files, check_nameable, private_as
+from absa_fl.data.categories import category_file
 from absa_fl.data.options import read_options
 from absa_fl.data.reading_flags import Reading, with_reading_flags
-from absa_fl.inference.command_io import ModelFlags, stored_files
+from absa_fl.inference.command_io import (
+    CategoriesFlag,
+    ModelFlags,
+    read_categories_flag,
+    stored_files,
+)
 from absa_fl.inference.evaluation import Evaluation, labelled_files, score_model
 from absa_fl.inference.results import counted_together
 from absa_fl.runs import tables
@@ -69,6 +75,7 @@ def evaluate(
 def export(
     model: Path,
     out: Annotated[Path, Option(help="The file to write.")] = Path("model.onnx"),
+    categories: CategoriesFlag = None,
     overwrite: flags.Overwrite = False,
     memory_class: flags.MemoryClass = None,
     as_json: JsonFlag = False,
@@ -80,15 +87,17 @@ def export(
     if not all(map(find_spec, ("onnx", "onnxruntime", "onnxscript"))):
         raise AbsaError("Export needs the onnx extra. In the clone, run: pip install '.[onnx]'")
     check_nameable(out.absolute())
-    check_files([out], [*model_files(model), source_file(memory_class)], overwrite)
+    listed = read_categories_flag(categories)
+    inputs = [*model_files(model), *filter(None, [category_file(categories)])]
+    check_files([out], [*inputs, source_file(memory_class)], overwrite)
 
     from absa_fl.model.bundle import ModelBundle
     from absa_fl.model.export import write_onnx
 
-    with result_output(as_json) as emit, private_as(model_files(model)):
+    with result_output(as_json) as emit, private_as(inputs):
         bundle = ModelBundle.load(model, load_memory_class(memory_class))
         console.say("Exporting")
-        difference = write_onnx(bundle, out)
+        difference = write_onnx(bundle, out, listed)
         console.say(
             f"Saved in {out} ({out.stat().st_size / 1e6:,.0f} MB). On trial sentences, its "
             f"probabilities are within {difference:.0e} of the model's."

@@ -19,7 +19,7 @@ from absa_fl.model.backends.base import (
     indices,
     is_out_of_memory,
 )
-from absa_fl.model.heads import HeadModule
+from absa_fl.model.heads import HeadInputs, HeadModule, PaddedBatch
 from absa_fl.model.memory import TopicMemory
 from absa_fl.tasks.base import Task
 from absa_fl.tasks.found import Found
@@ -132,15 +132,16 @@ class AspectClassifier(nn.Module):
         return {"aspect_mask": ((spans[:, :1] <= places) & (places < spans[:, 1:])).long()}
 
     def read_padded(
-        self, hidden: Tensor, units: Tensor, words: Tensor, word_mask: Tensor
-    ) -> tuple[UnitStates, list[Tensor]]:
-        """Return what `classify` reads, and the logits of the `head_modules`, for an export.
+        self, hidden: Tensor, batch: PaddedBatch
+    ) -> tuple[UnitStates, HeadInputs | None]:
+        """Return what `classify` reads, and what any `head_modules` read, for an export.
 
-        `hidden` [B, longest, d_h] is the encoder's output, and `units` come from `padded_units`.
+        `hidden` [B, longest, d_h] is the encoder's output.
         """
+        units = batch.units
         if self.pooling == "sentence":
             hidden, units = hidden[:, :1], torch.ones_like(units[:, :1])
-        return UnitStates(hidden, units, words, word_mask), []
+        return UnitStates(hidden, units, batch.words, batch.word_mask), None
 
     def _mean(self, states: UnitStates) -> Tensor:
         """Return `h`: [U, W, d_h] -> [U, d_h]. It is 0 for the empty units of a bucketed batch."""

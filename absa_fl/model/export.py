@@ -1,7 +1,8 @@
 """Writes the model as one ONNX file, whose metadata holds all that it takes to make its inputs.
 
 The model says how the file takes its units: as a mask of each example's aspect, or as spans. Each
-further head adds an output of its own name. docs/prediction.md has a program that runs the file.
+further head that has been trained adds an output of its own name. A list of categories is fixed in
+the file. docs/prediction.md has a program that runs it.
 """
 
 import json
@@ -15,20 +16,27 @@ import onnxruntime
 import torch
 from torch import Tensor, nn
 
+from absa_fl.config.manifest import check_finds_aspects, check_reads_categories
 from absa_fl.core.errors import AbsaError, first_line
 from absa_fl.core.files import replacing
-from absa_fl.data.document import Document, Opinion
+from absa_fl.data.categories import Categories
+from absa_fl.data.document import POLARITIES, Document, Opinion
 from absa_fl.model.backends.base import Layout, indices, padded_forward
 from absa_fl.model.bundle import ModelBundle
+from absa_fl.model.categories import CategoryModule
 from absa_fl.model.classifier import AspectClassifier
+from absa_fl.model.extractor import AspectExtractor
+from absa_fl.model.heads import HeadInputs, HeadModule, PaddedBatch
 from absa_fl.tasks.found import OPINION_THRESHOLD, TAGS
-from absa_fl.tasks.inputs import Inputs
+from absa_fl.tasks.inputs import HeadNumber, Inputs
+from absa_fl.tasks.opinions import CATEGORY_THRESHOLD, SENTENCE_THRESHOLDS
 from topic_model.corpus import NO_WORD, WORD
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 _MAX_BYTES = 1900 * 2**20  # A protobuf holds 2 GiB.
 _TOLERANCE = 1e-3
+_IMPLICIT_HEADS = HeadNumber.COMPLAINT, HeadNumber.PRAISE, HeadNumber.WORDS_POLARITY
 _AXES = {  # Every other input has the axes "batch" and "tokens".
     "topic_words": {0: "batch", 1: "words"},
     "topic_mask": {0: "batch", 1: "words"},
@@ -36,17 +44,24 @@ _AXES = {  # Every other input has the axes "batch" and "tokens".
 }
 
 
-def write_onnx(bundle: ModelBundle, file: Path) -> float:
-    """Export the model, and return its largest error in a probability, on untraced shapes."""
+def write_onnx(bundle: ModelBundle, file: Path, categories: Categories | None = None) -> float:
+    """Export the model, and return its largest error in a probability, on untraced shapes.
+
+    The file scores these `categories`. None stands for the list that the model remembers, if any.
+    """
+    if bundle.extraction or categories:
+        categories = check_reads_categories(check_finds_aspects(bundle.extraction), categories)
     if 4 * sum(weight.numel() for weight in bundle.classifier.parameters()) > _MAX_BYTES:
         raise AbsaError("This model is over the 2 GiB of one ONNX file. Use a smaller encoder.")
+    graph, metadata = _PaddedModel(bundle, categories).eval(), export_metadata(bundle, categories)
     with replacing(file) as partial:
         try:
-            program = _trace(bundle)
-            program.model.metadata_props["absa-fl"] = json.dumps(export_metadata(bundle))
+            program = _trace(bundle, graph)
+            program.model.metadata_props["absa-fl"] = json.dumps(metadata)
             program.save(partial, external_data=False)
             session = onnxruntime.InferenceSession(partial, providers=["CPUExecutionProvider"])
-            difference = max(_difference(bundle, session, sizes) for sizes in ([0], [9, 0, 2, 40]))
+            trials = (_trial_inputs(bundle, sizes) for sizes in ([0], [9, 0, 2, 40]))
+            difference = max(_difference(graph, session, inputs) for inputs in trials)
         except (AbsaError, OSError):
             raise
         except Exception as error:  # torch's exporter and ONNX Runtime share no base class.
@@ -79,12 +94,21 @@ def padded_inputs(model: AspectClassifier, inputs: Inputs) -> dict[str, Tensor]:
 class _PaddedModel(nn.Module):
     """The model on Hugging Face's own forward pass, since packing cannot be traced."""
 
-    def __init__(self, bundle: ModelBundle) -> None:
+    names: Tensor  # [K, d_h] the vectors of its categories, if it has any
+
+    def __init__(self, bundle: ModelBundle, categories: Categories | None) -> None:
         super().__init__()
         self.model, self.temperature = bundle.classifier, bundle.temperature
+        implicit = bundle.extraction and bundle.extraction.implicit
+        left_out = [*_IMPLICIT_HEADS * (not implicit), *[HeadNumber.CATEGORY] * (not categories)]
+        self.heads = {n: head for n, head in self.model.head_modules.items() if n not in left_out}
+        if categories and isinstance(self.model, AspectExtractor):
+            names = self.model.category_vectors(bundle.featurizer(), categories)
+            assert names is not None
+            self.register_buffer("names", names.clone())  # A tensor of inference cannot be traced.
 
     def output_names(self) -> list[str]:
-        further = [module.head.name for module in self.model.head_modules.values()]
+        further = [module.head.name for module in self.heads.values()]
         return ["probabilities", *["topic_attention"] * self.model.attends, *further]
 
     def forward(
@@ -98,17 +122,22 @@ class _PaddedModel(nn.Module):
     ) -> tuple[Tensor, ...]:
         model = self.model
         hidden = padded_forward(model.encoder, input_ids, attention_mask, token_type_ids)
-        states, further_logits = model.read_padded(hidden, units, topic_words, topic_mask != 0)
+        batch = PaddedBatch(input_ids, attention_mask, units, topic_words, topic_mask != 0)
+        states, spans = model.read_padded(hidden, batch)
         outputs = [(model.classify(states) / self.temperature).softmax(dim=-1)]
         if model.attends:
             outputs.append(model.topic_attention(states))
-        for module, logits in zip(model.head_modules.values(), further_logits, strict=True):
-            outputs.append(module.exported(logits.softmax(dim=-1)))
+        if spans:
+            outputs += [self._output(module, spans) for module in self.heads.values()]
         return tuple(outputs)
 
+    def _output(self, module: HeadModule, spans: HeadInputs) -> Tensor:
+        if isinstance(module, CategoryModule):
+            return module.scores(spans, self.names).sigmoid()
+        return module.exported(module.logits(spans).softmax(dim=-1))
 
-def _trace(bundle: ModelBundle) -> Any:
-    graph = _PaddedModel(bundle).eval()
+
+def _trace(bundle: ModelBundle, graph: _PaddedModel) -> Any:
     example = padded_inputs(bundle.classifier, _trial_inputs(bundle, [3, 5, 4]))
     for name in ("topic_words", "topic_mask"):  # Tracing would fix an axis of length 1.
         example[name] = nn.functional.pad(example[name], (0, 2))
@@ -131,7 +160,7 @@ def _trial_inputs(bundle: ModelBundle, sizes: list[int]) -> Inputs:
     """Encode sentences with these numbers of topic words.
 
     In each, the aspect "was" has two opinions, with and without words in between. So every
-    built-in head has units.
+    built-in head has units, but that of categories, which can score any unit.
     """
     known = [word for top in bundle.topics.top_words() for word in top] if bundle.topics else ["ok"]
     documents = []
@@ -142,17 +171,20 @@ def _trial_inputs(bundle: ModelBundle, sizes: list[int]) -> Inputs:
     return bundle.classifier.task.encode_labelled(bundle.featurizer(), documents).inputs
 
 
-def _difference(bundle: ModelBundle, session: Any, sizes: list[int]) -> float:
+def _difference(graph: _PaddedModel, session: Any, inputs: Inputs) -> float:
     """Return the file's largest error on trial inputs, each unit in the output of its own head."""
-    model, inputs = bundle.classifier, _trial_inputs(bundle, sizes)
+    model = graph.model
     feed = {name: tensor.numpy() for name, tensor in padded_inputs(model, inputs).items()}
-    outputs = dict(zip(_PaddedModel(bundle).output_names(), session.run(None, feed), strict=True))
+    outputs = dict(zip(graph.output_names(), session.run(None, feed), strict=True))
     logits = torch.from_numpy(model.infer(inputs).logits)
 
-    expected = (logits[:, : len(model.task.classes)] / bundle.temperature).softmax(dim=-1)
+    expected = (logits[:, : len(model.task.classes)] / graph.temperature).softmax(dim=-1)
     errors = [(outputs["probabilities"] - expected.numpy())[inputs.main_units]]
-    for number, module in model.head_modules.items():
+    for number, module in graph.heads.items():
         output = outputs[module.head.name]
+        if isinstance(model, AspectExtractor) and number == HeadNumber.CATEGORY:
+            errors.append(output - model.category_scores(inputs, graph.names).sigmoid().numpy())
+            continue
         if output.ndim == 3:  # It has a row for each token, and not for each unit.
             output = output[inputs.per_unit(np.arange(len(inputs))), inputs.spans[:, 0]]
         expected = module.exported(logits[:, : len(module.head.classes)].softmax(dim=-1))
@@ -160,9 +192,10 @@ def _difference(bundle: ModelBundle, session: Any, sizes: list[int]) -> float:
     return float(np.abs(np.concatenate(errors, axis=None)).max())
 
 
-def export_metadata(bundle: ModelBundle) -> dict[str, Any]:
-    """Describe the inputs and outputs. A threshold is None if the model finds no such spans."""
+def export_metadata(bundle: ModelBundle, categories: Categories | None = None) -> dict[str, Any]:
+    """Describe the inputs and outputs. A threshold is None if the model finds no such thing."""
     featurizer, task, extraction = bundle.featurizer(), bundle.classifier.task, bundle.extraction
+    of_sentences = {POLARITIES[polarity]: least for polarity, least in SENTENCE_THRESHOLDS.items()}
     return {
         "version": FORMAT_VERSION,
         "aspect_segment": bundle.aspect_segment and not task.finds_aspects,
@@ -176,4 +209,7 @@ def export_metadata(bundle: ModelBundle) -> dict[str, Any]:
         "tags": TAGS,
         "threshold": extraction.threshold if extraction else None,
         "opinion_threshold": OPINION_THRESHOLD if extraction and extraction.opinions else None,
+        "sentence_thresholds": of_sentences if extraction and extraction.implicit else None,
+        "categories": [category.name for category in categories or ()],
+        "category_threshold": CATEGORY_THRESHOLD if categories else None,
     }

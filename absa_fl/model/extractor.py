@@ -19,7 +19,7 @@ from absa_fl.data.categories import Categories
 from absa_fl.model.backends.base import UnitStates, indices
 from absa_fl.model.categories import CategoryModule
 from absa_fl.model.classifier import AspectClassifier, BatchOutput, Inference, on_host
-from absa_fl.model.heads import HeadModule, PackedHeadInputs, PaddedHeadInputs
+from absa_fl.model.heads import HeadModule, PackedHeadInputs, PaddedBatch, PaddedHeadInputs
 from absa_fl.tasks.base import Task
 from absa_fl.tasks.encoding import Featurizer, encode_words
 from absa_fl.tasks.found import Found, Whole, category_units
@@ -131,11 +131,16 @@ class AspectExtractor(AspectClassifier):
         return {"spans": indices(_unit_table(inputs), self.device)}
 
     def read_padded(
-        self, hidden: Tensor, units: Tensor, words: Tensor, word_mask: Tensor
-    ) -> tuple[UnitStates, list[Tensor]]:
-        padded = PaddedHeadInputs(hidden, units, self.dropout)
-        logits = [module.logits(padded) for module in self.head_modules.values()]
-        return padded.states(words, word_mask), logits
+        self, hidden: Tensor, batch: PaddedBatch
+    ) -> tuple[UnitStates, PaddedHeadInputs]:
+        padded = PaddedHeadInputs(hidden, batch, self.dropout, self._word_table)
+        return padded.states(), padded
+
+    @torch.inference_mode()
+    def category_scores(self, inputs: Inputs, names: Tensor) -> Tensor:
+        """Score every unit as an opinion, against the `category_vectors` of a list: [U, K]."""
+        opinions = self._head_inputs(self._token_states(inputs), inputs, _unit_table(inputs))
+        return self._categories.scores(opinions, names)
 
     def _token_states(self, inputs: Inputs) -> Tensor:
         hidden = self.backend.token_states(self.encoder, inputs, self.device)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from copy import copy
 from pkgutil import resolve_name
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -196,15 +196,36 @@ class PackedHeadInputs(HeadInputs):
         return functional.embedding_bag(rows, self._hidden, offsets, mode=mode)
 
 
+class PaddedBatch(NamedTuple):
+    """The inputs of an ONNX file, which are padded on the right."""
+
+    tokens: Tensor  # [B, longest]
+    token_mask: Tensor
+    units: Tensor  # As the model's `padded_units` gives them.
+    words: Tensor  # [B, N] the topic words
+    word_mask: Tensor
+
+
 class PaddedHeadInputs(HeadInputs):
     """Reads a padded batch `hidden` [B, longest, d_h] with masks, which an export can trace."""
 
-    def __init__(self, hidden: Tensor, units: Tensor, dropout: nn.Dropout) -> None:
-        super().__init__(hidden, units, dropout)
-        self._tokens = hidden[units[:, 0]]  # [U, longest, d_h]
+    def __init__(
+        self, hidden: Tensor, batch: PaddedBatch, dropout: nn.Dropout, word_table: Tensor
+    ) -> None:
+        super().__init__(hidden, batch.units, dropout)
+        self._batch, self.word_table, self._examples = batch, word_table, batch.units[:, 0]
+        self._tokens = hidden[self._examples]  # [U, longest, d_h]
+
+    def before_encoder(self) -> Self:
+        """Return the same units, with their tokens' rows of the word table as the vectors."""
+        words = copy(self)
+        words._hidden = functional.embedding(self._batch.tokens, self.word_table)
+        words._tokens = words._hidden[self._examples]
+        return words
 
     def sentence_mean(self) -> Tensor:
-        raise NotImplementedError
+        lengths = self._batch.token_mask.sum(dim=1)[self._examples]
+        return self._pooled(torch.zeros_like(lengths), lengths, "mean")
 
     def first_token(self) -> Tensor:
         """Return all tokens, [B, longest, d_h], since the file's user finds the words."""
@@ -214,10 +235,11 @@ class PaddedHeadInputs(HeadInputs):
         spans: Tensor = self._units[:, 1:]
         return spans
 
-    def states(self, words: Tensor, word_mask: Tensor) -> UnitStates:
-        """Return what the classifier's own output layer reads. The topic `words` are [B, N]."""
-        examples, inside = self._units[:, 0], self._within(self._units[:, 1], self._units[:, 2])
-        return UnitStates(self._tokens, inside, words[examples], word_mask[examples])
+    def states(self) -> UnitStates:
+        """Return what the classifier's own output layer reads."""
+        batch, examples = self._batch, self._examples
+        inside = self._within(self._units[:, 1], self._units[:, 2])
+        return UnitStates(self._tokens, inside, batch.words[examples], batch.word_mask[examples])
 
     def _pooled(self, first: Tensor, after: Tensor, mode: str) -> Tensor:
         mask = self._within(first, after).to(self._tokens.dtype)[..., None]

@@ -132,7 +132,7 @@ def test_an_export_has_the_same_metadata():
     json_of("export", "finished", "--out", "model.onnx")
     (found,) = onnx.load("model.onnx").metadata_props
     stored = json.loads(Path("onnx-metadata.json").read_text())
-    assert json.loads(found.value).items() >= (stored | {"version": 3}).items()
+    assert json.loads(found.value).items() >= (stored | {"version": 4}).items()
 
 
 @pytest.mark.slow

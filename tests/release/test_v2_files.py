@@ -189,7 +189,7 @@ def test_stored_predictions_and_a_cached_start_open():
 def test_an_export_has_the_same_metadata(name):
     found = json.dumps(export_metadata(ModelBundle.load(Path(name))))
     stored = stored_json(f"onnx-{name}.json")
-    assert json.loads(found).items() >= (stored | {"version": 3}).items()
+    assert json.loads(found).items() >= (stored | {"version": 4}).items()
 
 
 def test_a_federation_knows_who_only_receives_and_which_secret_was_used():

@@ -18,7 +18,8 @@ from absa_fl.tasks.extraction import EXTRACTION
 from absa_fl.tasks.inputs import HeadNumber
 from tests.support.literal import literal_unit_logits
 from tests.support.models import CPU, shaken
-from tests.support.runs import code_blocks, json_of
+from tests.support.opinions import CATEGORIES
+from tests.support.runs import code_blocks, command, json_of
 from tests.support.spans import marked
 from topic_model.topics import Topics
 
@@ -63,8 +64,13 @@ def test_every_backend_gives_the_logits_of_the_plain_formulas(kind, topic_file, 
 def test_the_manuals_onnx_program_finds_what_the_model_does(lexicon_run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert json_of("export", lexicon_run)["largest_difference"] < 1e-4
-    metadata = onnxruntime.InferenceSession("model.onnx").get_modelmeta().custom_metadata_map
-    assert json.loads(metadata["absa-fl"])["version"] == 3
+    session = onnxruntime.InferenceSession("model.onnx")
+    assert json.loads(session.get_modelmeta().custom_metadata_map["absa-fl"])["version"] == 4
+    # It has not learnt whole opinions, and so has no output for them.
+    assert [output.name for output in session.get_outputs()][-1] == "linked"
+    assert (
+        "not learnt to read" in command("export", lexicon_run, "--categories=A", "--out=b").stderr
+    )
     (program,) = [one for one in code_blocks("docs/prediction.md", "python") if "onnx" in one]
     exec(program, names := {})
     text = "the wine list was long but the bouillabaisse was stale"
@@ -74,3 +80,22 @@ def test_the_manuals_onnx_program_finds_what_the_model_does(lexicon_run, tmp_pat
         (one["aspect"], one["polarity"], [opinion["text"] for opinion in one["opinions"]])
         for one in expected["aspects"]
     ]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("own_list", [False, True])
+def test_the_manuals_onnx_program_files_complaints(own_list, opinion_run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (file := tmp_path / "list.toml").write_text(
+        '[categories]\n"bad weather" = { examples = ["it rained"] }\nLeaving = "We went home."'
+    )
+    flags = ["--categories", file] * own_list
+    assert json_of("export", opinion_run, *flags)["largest_difference"] < 1e-4
+    (program,) = [one for one in code_blocks("docs/prediction.md", "python") if "onnx" in one]
+    exec(program, names := {})
+    assert names["about"]["categories"] == (["bad weather", "Leaving"] if own_list else CATEGORIES)
+    found = [
+        names["complaint"](text) for text in ("it rained", "we went home", "the soup was lovely")
+    ]
+    weather = "bad weather" if own_list else "Weather"
+    assert found == [{"category": weather}, {"category": "Leaving"}, None]
