@@ -11,6 +11,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from absa_fl.adaptation.plan import Plan
@@ -30,7 +31,7 @@ from absa_fl.core.errors import AbsaError
 from absa_fl.core.files import check_apart, check_nameable, private_as, restrict
 from absa_fl.core.versioned import write_json
 from absa_fl.data.categories import Categories
-from absa_fl.data.datasets import read_examples, read_files
+from absa_fl.data.datasets import DataSet, read_examples, read_files
 from absa_fl.data.provenance import matching_files
 from absa_fl.inference.evaluation import unseen_split
 from absa_fl.inference.predictor import Predictor
@@ -44,6 +45,7 @@ from absa_fl.tasks.comparison import Scored
 
 _SIGNATURE = re.compile(rb'\A{\s*"version": \d+,\s*"measure": ')  # How adapt.json begins.
 _TITLES: dict[Candidate, str] = {"alone": "Training alone", "adapted": "Fine-tuning the model"}
+_WITHOUT_ASPECTS = "no text has all its aspects marked, and a new model cannot learn without that."
 _ABILITIES = {  # By the fields of `Extraction`.
     "opinions": "find opinion words",
     "implicit": "find opinions that name no aspect",
@@ -55,17 +57,19 @@ def adapt(plan: Plan, folds: int | None, out: Path, overwrite: bool = False) -> 
     """Score on the rows that a run holds out, or with `folds`, on all rows by cross-validation."""
     folder, shared = AdaptFolder(out), plan.adapted.model.start_from
     assert shared
+    check_files(plan.adapted)
+    (dataset,) = datasets_of(plan.adapted).datasets
+    if plan.alone and not (plan.alone.public_start or plan.on_the_sample or _is_complete(dataset)):
+        plan = replace(plan, alone=None, why_not_alone=_WITHOUT_ASPECTS)
     candidates: dict[Candidate, Settings] = {"alone": plan.alone} if plan.alone else {}
     candidates["adapted"] = plan.adapted
     inputs = [file for settings in candidates.values() for file in input_files(settings)]
     folder.check_free(inputs, overwrite)
-    check_files(plan.adapted)
     if folds:
         check_folds(plan.adapted, folds)
     predictor = load_to_score(shared, plan.adapted)
     _check_unseen(predictor, plan.adapted, folds)
     warnings = [] if plan.alone else [f"No model is trained alone, since {plan.why_not_alone}"]
-    (dataset,) = datasets_of(plan.adapted).datasets
     categories = read_to_score(dataset, plan.adapted)[1].categories
     lacking: list[Candidate] = []
     if categories and "reads_categories" not in _abilities(shared):
@@ -169,6 +173,10 @@ class AdaptFolder:
                 self.model.rename(Path(scratch, "replaced"))
             copy.rename(self.model)
         write_json(self.result, FORMAT_VERSION, result)
+
+
+def _is_complete(dataset: DataSet) -> bool:
+    return any(text.complete for file in read_files(dataset).values() for text in file.documents)
 
 
 def _abilities(model: Path) -> set[str]:

@@ -113,6 +113,14 @@ def test_the_kept_model_remembers_the_sites_categories(opinion_run, brief, tmp_p
     assert [one["category"] for one in review["opinions"]] == ["Good food", "Weather", "Leaving"]
 
 
+def test_a_site_that_cannot_train_alone_still_fine_tunes(opinion_run, brief, tmp_path):
+    file = write_opinion_file(tmp_path / "site.csv", 100, seed=1)
+    flags = "--data", file, "--incomplete-marks", "--out", tmp_path / "out", *brief
+    result = json_of("adapt", opinion_run, *flags)
+    assert (result["measure"], result["verdict"]) == ("category F1", "not compared")
+    assert "no text has all its aspects marked" in result["warnings"][0]
+
+
 def test_a_shared_model_that_reads_no_categories_gives_way(lexicon_run, brief, tmp_path):
     file = write_opinion_file(tmp_path / "site.csv", 100, seed=1)
     done = command("adapt", lexicon_run, "--data", file, "--out", tmp_path / "out", *brief)
