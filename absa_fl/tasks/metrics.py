@@ -13,7 +13,7 @@ it is neither right nor wrong as a pair.
 Whole opinions are counted by three more:
 
     complaints  a text, or in training one of its sentences, has a negative opinion
-    categories  it has an opinion with this category and polarity
+    categories  it has an opinion with this category, and with this polarity if the text has any
     quads       an opinion's aspect, words, category and polarity are all right, or rightly missing
 """
 
@@ -164,11 +164,10 @@ class GoldSpans:
                     row,
                     *(place.exactly(aspect) if aspect else NO_SPAN),
                     *(place.exactly(words) if words else NO_SPAN),
-                    polarity,
+                    _NO_LABEL if polarity is None else polarity,
                     text.categories.index(category) if category in text.categories else -1,
                 )
                 for polarity, aspect, words, category, *_ in text.opinions
-                if polarity is not None
             ]
             aspects += [
                 (row, *place.exactly(span), _NO_LABEL if label is None else label)
@@ -243,9 +242,11 @@ class GoldSpans:
         scored = self.windows[rows, 2 + COMPLAINTS :]
         counts = np.zeros((len(rows), len(thresholds), scored.shape[1], 3), dtype=np.int64)
         for place in np.flatnonzero(scored.any(axis=1)).tolist():
-            gold = _matchable(true.get(int(rows[place]), []))
+            marks = true.get(int(rows[place]), [])
+            judged = all(polarity != _NO_LABEL for *_, polarity, _category in marks)
+            gold = _matchable(marks, judged)
             for threshold in range(len(thresholds)):
-                given = _matchable(predicted.get((place, threshold), []))
+                given = _matchable(predicted.get((place, threshold), []), judged)
                 pairs = zip(given, gold, strict=True)
                 counts[place, threshold] = [(len(a & b), len(a), len(b)) for a, b in pairs]
         return counts * scored[:, None, :, None]
@@ -253,18 +254,19 @@ class GoldSpans:
 
 def _scores_whole_opinions(text: Document) -> tuple[bool, bool, bool]:
     """Return whether a text's marks can score complaints, categories and quads."""
-    judged = all(opinion.polarity is not None for opinion in text.opinions)
+    judged = [opinion.polarity is not None for opinion in text.opinions]
     filed = [opinion.category is not None for opinion in text.opinions]
-    complaints = text.all_opinions and judged
-    categories = bool(text.categories) and judged and (any(filed) or (complaints and not filed))
-    return complaints, categories, categories and text.has_words and all(filed)
+    categories = bool(text.categories) and (any(filed) or (text.all_opinions and not filed))
+    if not all(judged):
+        return False, categories and not any(judged), False
+    return text.all_opinions, categories, categories and text.has_words and all(filed)
 
 
-def _matchable(opinions: Sequence[Sequence[int]]) -> tuple[set[object], ...]:
+def _matchable(opinions: Sequence[Sequence[int]], judged: bool) -> tuple[set[object], ...]:
     """Return what a sentence's opinions are compared by, for complaints, categories and quads."""
     return (
         {NEGATIVE for *_, polarity, _category in opinions if polarity == NEGATIVE},
-        {(polarity, category) for *_, polarity, category in opinions if category >= 0},
+        {(judged and polarity, category) for *_, polarity, category in opinions if category >= 0},
         set(map(tuple, opinions)),
     )
 

@@ -67,8 +67,6 @@ def random_opinions(source, categories, polarities=(0, 1, 2)):
 
 def slow_counts(text, given):
     """Count one text's complaints, categories and quads, as the docs define them."""
-    if any(opinion.polarity is None for opinion in text.opinions):
-        return np.zeros((3, 3), int)
     is_filed = [opinion.category is not None for opinion in text.opinions]
     has_categories = text.categories and (any(is_filed) if is_filed else text.all_opinions)
     kinds = [
@@ -79,6 +77,13 @@ def slow_counts(text, given):
             lambda ones: {one._replace(category=one.category or None) for one in ones},
         ),
     ]
+    polarities = {opinion.polarity for opinion in text.opinions}
+    if None in polarities:  # A text without any polarity is scored on its categories alone.
+        alone = has_categories and polarities == {None}
+        kinds = [
+            (False, None),
+            (alone, lambda ones: {one.category for one in ones if one.category}),
+        ]
     counts = np.zeros((3, 3), int)
     for kind, (is_scored, keys) in enumerate(kinds):
         if is_scored:
@@ -89,10 +94,11 @@ def slow_counts(text, given):
 
 def test_whole_opinions_are_counted_as_by_a_slow_reference():
     source, texts, whole = random.Random(0), [], []
-    expected = np.zeros((600, 2, 3, 3), int)  # By text and threshold.
+    expected = np.zeros((900, 2, 3, 3), int)  # By text and threshold.
     for row in range(len(expected)):
         names = source.choice([(), ("Fees", "Login"), ("Login", "Fees")])
-        opinions = random_opinions(source, [None, NO_CATEGORY, *names * 3], [0, 1, 2] * 5 + [None])
+        polarities = source.choice([[0, 1, 2]] * 4 + [[None], [0, None]])
+        opinions = random_opinions(source, [None, NO_CATEGORY, *names * 3], polarities)
         marks = {name: source.random() < 0.7 for name in ("has_words", "all_opinions")}
         texts.append(text := Document("a b c", tuple(opinions), categories=names, **marks))
         for threshold in range(2):
