@@ -68,7 +68,7 @@ class Answers:
     @classmethod
     def load(cls, file: Path) -> Self:
         stored = _FORMAT.read(file)
-        return cls(**stored.arrays, **stored.fields)
+        return cls(stored.arrays["units"], stored.arrays["logits"], stored.fields["names"])
 
 
 class Teacher:

@@ -116,7 +116,7 @@ class ExtractionScores(Scores):
     @staticmethod
     def of_counts(confusion: Ints, counts: Ints, threshold: float) -> "ExtractionScores":
         """`counts` [6, 3] has the right, predicted and gold number of each of the `MATCHES`."""
-        matches = {
+        matches: dict[str, Any] = {
             name: SpanScores.of(*row) for name, row in zip(MATCHES, counts.tolist(), strict=True)
         }
         return ExtractionScores(**vars(Scores.of(confusion)), **matches, threshold=threshold)
