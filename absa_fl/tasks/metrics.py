@@ -13,7 +13,7 @@ it is neither right nor wrong as a pair.
 Whole opinions are counted by three more:
 
     complaints  a text, or in training one of its sentences, has a negative opinion
-    categories  it has an opinion with this category and polarity
+    categories  it has an opinion with this category, and with this polarity if the text has any
     quads       an opinion's aspect, words, category and polarity are all right, or rightly missing
 """
 
@@ -34,6 +34,8 @@ THRESHOLDS: Floats = np.arange(1, 10) / 10  # Dev data chooses one of these.
 USUAL_THRESHOLD = 0.5  # For a run without dev data.
 MATCHES = "terms", "pairs", "triplets", "complaints", "categories", "quads"
 TERMS, PAIRS, TRIPLETS, COMPLAINTS, CATEGORIES, QUADS = range(len(MATCHES))
+# Models are compared by the first of these that the data marks, and else by macro-F1.
+MAIN_MATCHES = PAIRS, CATEGORIES, COMPLAINTS
 RIGHT, PREDICTED, GOLD = range(3)
 COUNTS_SHAPE = len(THRESHOLDS), len(MATCHES), 3  # By threshold, kind of match and kind of count.
 
@@ -108,13 +110,13 @@ class ExtractionScores(Scores):
 
     @property
     def f1(self) -> float:
-        scores = self.pairs or self.categories or self.complaints
-        return scores.f1 if scores else self.macro_f1
+        main: list[SpanScores | None] = [getattr(self, MATCHES[kind]) for kind in MAIN_MATCHES]
+        return next((scores.f1 for scores in main if scores and scores.gold), self.macro_f1)
 
     @staticmethod
     def of_counts(confusion: Ints, counts: Ints, threshold: float) -> "ExtractionScores":
         """`counts` [6, 3] has the right, predicted and gold number of each of the `MATCHES`."""
-        matches = {
+        matches: dict[str, Any] = {
             name: SpanScores.of(*row) for name, row in zip(MATCHES, counts.tolist(), strict=True)
         }
         return ExtractionScores(**vars(Scores.of(confusion)), **matches, threshold=threshold)
@@ -162,11 +164,10 @@ class GoldSpans:
                     row,
                     *(place.exactly(aspect) if aspect else NO_SPAN),
                     *(place.exactly(words) if words else NO_SPAN),
-                    polarity,
+                    _NO_LABEL if polarity is None else polarity,
                     text.categories.index(category) if category in text.categories else -1,
                 )
                 for polarity, aspect, words, category, *_ in text.opinions
-                if polarity is not None
             ]
             aspects += [
                 (row, *place.exactly(span), _NO_LABEL if label is None else label)
@@ -241,9 +242,11 @@ class GoldSpans:
         scored = self.windows[rows, 2 + COMPLAINTS :]
         counts = np.zeros((len(rows), len(thresholds), scored.shape[1], 3), dtype=np.int64)
         for place in np.flatnonzero(scored.any(axis=1)).tolist():
-            gold = _matchable(true.get(int(rows[place]), []))
+            marks = true.get(int(rows[place]), [])
+            judged = all(polarity != _NO_LABEL for *_, polarity, _category in marks)
+            gold = _matchable(marks, judged)
             for threshold in range(len(thresholds)):
-                given = _matchable(predicted.get((place, threshold), []))
+                given = _matchable(predicted.get((place, threshold), []), judged)
                 pairs = zip(given, gold, strict=True)
                 counts[place, threshold] = [(len(a & b), len(a), len(b)) for a, b in pairs]
         return counts * scored[:, None, :, None]
@@ -251,18 +254,19 @@ class GoldSpans:
 
 def _scores_whole_opinions(text: Document) -> tuple[bool, bool, bool]:
     """Return whether a text's marks can score complaints, categories and quads."""
-    judged = all(opinion.polarity is not None for opinion in text.opinions)
+    judged = [opinion.polarity is not None for opinion in text.opinions]
     filed = [opinion.category is not None for opinion in text.opinions]
-    complaints = text.all_opinions and judged
-    categories = bool(text.categories) and judged and (any(filed) or (complaints and not filed))
-    return complaints, categories, categories and text.has_words and all(filed)
+    categories = bool(text.categories) and (any(filed) or (text.all_opinions and not filed))
+    if not all(judged):
+        return False, categories and not any(judged), False
+    return text.all_opinions, categories, categories and text.has_words and all(filed)
 
 
-def _matchable(opinions: Sequence[Sequence[int]]) -> tuple[set[object], ...]:
+def _matchable(opinions: Sequence[Sequence[int]], judged: bool) -> tuple[set[object], ...]:
     """Return what a sentence's opinions are compared by, for complaints, categories and quads."""
     return (
         {NEGATIVE for *_, polarity, _category in opinions if polarity == NEGATIVE},
-        {(polarity, category) for *_, polarity, category in opinions if category >= 0},
+        {(judged and polarity, category) for *_, polarity, category in opinions if category >= 0},
         set(map(tuple, opinions)),
     )
 

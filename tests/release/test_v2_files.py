@@ -228,7 +228,7 @@ def test_its_settings_bring_in_the_base_only_where_they_had_a_public_start():
 def test_an_export_has_the_same_metadata(name):
     found = json.dumps(export_metadata(ModelBundle.load(Path(name))))
     stored = stored_json(f"onnx-{name}.json")
-    assert json.loads(found).items() >= (stored | {"version": 3}).items()
+    assert json.loads(found).items() >= (stored | {"version": 4}).items()
 
 
 def test_a_federation_knows_who_only_receives_and_which_secret_was_used():
