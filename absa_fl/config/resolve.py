@@ -29,7 +29,7 @@ from absa_fl.core.versioned import check_version
 from absa_fl.data.splits import FRAMES
 from absa_fl.privacy.options import MAX_PRIVATE_STEPS
 
-FORMAT_VERSION = 9
+FORMAT_VERSION = 10
 SETTINGS_FILE = "settings.toml"
 
 _NOT_STORED = {"out", "resume", "overwrite"}
@@ -292,6 +292,8 @@ def _migrate(values: dict[str, Any], version: int, resuming: bool) -> None:
     else:  # A private run had a public start too. A resumed one has it in its folder.
         may_be_private = secure and (deployed or values.get("epsilon"))
         values["from_base"] = "no" if resuming and may_be_private else "if-private"
+    if version == 9:
+        return
     if deployed:
         values.pop("hold_out", None)
     elif version < 3:

@@ -141,10 +141,9 @@ class AspectFinder:
         """Yield each aspect with the number of its window."""
         examples, owners = found.aspects[:, 0], found.opinions[:, 0]
         opinions: list[list[Span]] = [[] for _ in examples]
-        if self._learnt.opinions:
-            spans = characters(examples[owners], found.opinions[:, 1:])
-            for owner, span in sorted(zip(owners.tolist(), spans, strict=True)):
-                opinions[owner].append(span)
+        spans = characters(examples[owners], found.opinions[:, 1:])
+        for owner, span in sorted(zip(owners.tolist(), spans, strict=True)):
+            opinions[owner].append(span)
         decisions = self._model.task.decode(softmax(found.polarity_logits / self._temperature, 1))
         spans, confidences = characters(examples, found.aspects[:, 1:]), found.confidences.tolist()
         aspects = map(FoundAspect, spans, confidences, decisions, opinions)
@@ -156,10 +155,10 @@ class AspectFinder:
         """Yield each whole opinion with the number of its window."""
         table, examples = found.whole, found.whole[:, Whole.EXAMPLE]
 
-        def spans(column: int, learnt: bool = True) -> list[Span | None]:
+        def spans(column: int) -> list[Span | None]:
             tokens = table[:, column : column + 2]
             in_text = zip(characters(examples, tokens), tokens[:, 1].tolist(), strict=True)
-            return [span if after and learnt else None for span, after in in_text]
+            return [span if after else None for span, after in in_text]
 
         names = [*(category.name for category in self.categories), None]
         opinions = map(
@@ -168,7 +167,7 @@ class AspectFinder:
             found.whole_confidences.tolist(),
             [names[place] for place in table[:, Whole.CATEGORY]],
             spans(Whole.ASPECT),
-            spans(Whole.WORDS, self._learnt.opinions),
+            spans(Whole.WORDS),
             repeat(NO_SPAN),
         )
         return zip(examples.tolist(), opinions, strict=True)

@@ -236,8 +236,12 @@ class ModelBundle:
             encoder, task, _w_phi(topics), pooling, dropout, memory_class
         )
         _load_heads(classifier, folder / HEAD)
-        if isinstance(classifier, AspectExtractor) and not trains:
-            classifier.finds_implicit = bool(manifest.extraction and manifest.extraction.implicit)
+        if (
+            isinstance(classifier, AspectExtractor)
+            and (learnt := manifest.extraction)
+            and not trains
+        ):
+            classifier.finds_implicit, classifier.finds_words = learnt.implicit, learnt.opinions
         return cls(
             classifier,
             tokenizer,

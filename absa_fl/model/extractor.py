@@ -17,7 +17,7 @@ from absa_fl.core.arrays import Floats, Ints
 from absa_fl.core.errors import AbsaError
 from absa_fl.data.categories import Categories
 from absa_fl.model.backends.base import UnitStates, indices
-from absa_fl.model.categories import CategoryModule
+from absa_fl.model.categories import CategoryModule, with_examples
 from absa_fl.model.classifier import AspectClassifier, BatchOutput, Inference, on_host
 from absa_fl.model.heads import HeadModule, PackedHeadInputs, PaddedBatch, PaddedHeadInputs
 from absa_fl.tasks.base import Task
@@ -30,6 +30,7 @@ from absa_fl.tasks.opinions import find, likeliest_categories
 # It fills the columns beyond a head's classes. Its probability is exactly 0, and it is finite,
 # since the server takes differences of logits.
 _UNUSED_LOGIT = -1e4
+_EXAMPLES_AT_ONCE = 32
 
 
 def create_classifier(
@@ -51,7 +52,8 @@ class AspectExtractor(AspectClassifier):
     All units share one table of logits, which is as wide as the head with the most classes.
     """
 
-    finds_implicit = True  # A loaded model that has not learnt implicit opinions looks for none.
+    # A loaded model looks for no implicit opinions and no opinion words, unless it has learnt them.
+    finds_implicit = finds_words = True
 
     def create_heads(self, hidden_size: int) -> dict[int, HeadModule]:
         heads = enumerate(self.task.heads)
@@ -99,6 +101,7 @@ class AspectExtractor(AspectClassifier):
                     _unit_table(batch)[batch.heads == HeadNumber.ASPECT_TAG],
                     by_example[rows],
                     self.finds_implicit,
+                    self.finds_words,
                 )
                 parts.append(self._filed(found, hidden, batch, categories).renumbered(rows))
             return output
@@ -111,21 +114,21 @@ class AspectExtractor(AspectClassifier):
         if not categories:
             return None
         self.eval()
-        module, wordings = self._categories, [category.wordings() for category in categories]
-        names = module.name_vectors(
-            self._word_table, *featurizer.category_names([*chain(*wordings)])
+        wordings = [category.wordings() for category in categories]
+        tokens, lengths = featurizer.category_names([*chain(*wordings)])
+        vectors = self._categories.name_vectors(self._word_table, tokens, lengths)
+        names = torch.stack([part.mean(dim=0) for part in vectors.split([*map(len, wordings)])])
+        examples = [[*filter(None, category.examples)] for category in categories]
+        if not any(examples):
+            return names
+        # Without examples of its own, a category is shown by its wordings, as a contrast.
+        examples = [own or texts for own, texts in zip(examples, wordings, strict=True)]
+        inputs = encode_words(featurizer, [*chain(*examples)]).inputs
+        batches = np.split(
+            np.arange(len(inputs)), range(_EXAMPLES_AT_ONCE, len(inputs), _EXAMPLES_AT_ONCE)
         )
-        examples = [[text for text in category.examples if text] for category in categories]
-        inputs, shown = encode_words(featurizer, [*chain(*examples)]).inputs, [names[:0]]
-        for rows in np.array_split(np.arange(len(inputs)), np.arange(32, len(inputs), 32)):
-            if len(batch := inputs.take(rows)):
-                units = category_units(np.arange(len(rows)), np.zeros((len(rows), 4), np.int64))
-                with self.backend.inferring():
-                    hidden = self._token_states(batch)
-                shown.append(module.opinion_vectors(self._head_inputs(hidden, batch, units)))
-        return module.list_vectors(
-            names.split([*map(len, wordings)]), torch.cat(shown).split([*map(len, examples)])
-        )
+        shown = torch.cat([self._as_one_opinion(inputs.take(rows)) for rows in batches])
+        return with_examples(names, shown, [*map(len, examples)])
 
     def padded_units(self, inputs: Inputs) -> dict[str, Tensor]:
         return {"spans": indices(_unit_table(inputs), self.device)}
@@ -141,6 +144,13 @@ class AspectExtractor(AspectClassifier):
         """Score every unit as an opinion, against the `category_vectors` of a list: [U, K]."""
         opinions = self._head_inputs(self._token_states(inputs), inputs, _unit_table(inputs))
         return self._categories.scores(opinions, names)
+
+    def _as_one_opinion(self, inputs: Inputs) -> Tensor:
+        """Return the category head's vector for each example as a whole."""
+        units = category_units(np.arange(len(inputs)), np.zeros((len(inputs), 4), np.int64))
+        with self.backend.inferring():
+            hidden = self._token_states(inputs)
+        return self._categories.opinion_vectors(self._head_inputs(hidden, inputs, units))
 
     def _token_states(self, inputs: Inputs) -> Tensor:
         hidden = self.backend.token_states(self.encoder, inputs, self.device)
@@ -210,10 +220,8 @@ class AspectExtractor(AspectClassifier):
             scores, counts = module.own_list_scores(opinions), inputs.name_counts[units[:, 0]]
         else:
             scores, counts = module.scores(opinions, names), np.full(len(units), len(names))
-        whole = found.whole.copy()
-        whole[:, Whole.CATEGORY] = likeliest_categories(on_host(scores.sigmoid()).ravel(), counts)[
-            places
-        ]
+        whole, probabilities = found.whole.copy(), on_host(scores.sigmoid()).ravel()
+        whole[:, Whole.CATEGORY] = likeliest_categories(probabilities, counts)[places]
         return replace(found, whole=whole)
 
     @property

@@ -130,6 +130,10 @@ class HeadInputs(ABC):
         """Return the mean of all the tokens of each unit's example."""
 
     @abstractmethod
+    def before_encoder(self) -> Self:
+        """Return the same units, with their tokens' rows of the word table as the vectors."""
+
+    @abstractmethod
     def first_token(self) -> Tensor:
         """Return the encoder's output for each unit's first token."""
 
@@ -164,7 +168,6 @@ class PackedHeadInputs(HeadInputs):
         return part
 
     def before_encoder(self) -> Self:
-        """Return the same units, with their tokens' rows of the word table as the vectors."""
         words = copy(self)
         words._hidden = self.word_table[indices(self.inputs.tokens, self._device)]
         return words
@@ -217,7 +220,6 @@ class PaddedHeadInputs(HeadInputs):
         self._tokens = hidden[self._examples]  # [U, longest, d_h]
 
     def before_encoder(self) -> Self:
-        """Return the same units, with their tokens' rows of the word table as the vectors."""
         words = copy(self)
         words._hidden = functional.embedding(self._batch.tokens, self.word_table)
         words._tokens = words._hidden[self._examples]

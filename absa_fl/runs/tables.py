@@ -154,7 +154,7 @@ def comparison_sections(metrics: Metrics) -> list[Section]:
         sections.append(_section("Was it worth joining?", "alone", "federated", alone, how))
     if earlier := {name: result.earlier.comparison for name, result in results if result.earlier}:
         headings = "Is the new model better?", "earlier", "new"
-        if metrics.privacy and metrics.privacy.start != "earlier":
+        if metrics.privacy and not metrics.settings.start_from:
             headings = "What did the private data add?", "public start", "private"
         sections.append(_section(*headings, earlier, "on the test rows"))
     by_folds = {name: result.folds for name, result in results if result.folds}

@@ -123,7 +123,8 @@ def _sentence_units(polarity: int, text: Document, words: Words) -> Iterator[Uni
     """
     polarities = {opinion.polarity for opinion in text.opinions}
     can_tell = text.all_opinions or (text.complete and polarities)
-    if can_tell and (polarity in polarities or None not in polarities):
+    knows_all = None not in polarities and not text.omits_opinions
+    if can_tell and (polarity in polarities or knows_all):
         yield Unit(words.whole_text, YES if polarity in polarities else NO)
 
 
@@ -136,7 +137,9 @@ def _words_polarity_units(text: Document, words: Words) -> Iterator[Unit]:
 def _category_units(text: Document, words: Words) -> Iterator[Unit]:
     """Ask of each filed opinion, and of the sentence as a whole, whether it is in each category."""
     filed: dict[tuple[Span, Span], set[str]] = {}
-    whole_sentence = filed.setdefault((_FIRST_TOKEN, NO_SPAN), set())
+    whole_sentence: set[str] = set()
+    if not text.omits_opinions:
+        filed[_FIRST_TOKEN, NO_SPAN] = whole_sentence
     for opinion in text.opinions:
         if opinion.category is not None:
             aspect = (opinion.aspect and words.around(opinion.aspect)) or _FIRST_TOKEN

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from enum import IntEnum
 from functools import cached_property
-from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -109,15 +108,6 @@ class Inputs:
             **self._take_names(rows),
         )
 
-    def merged(self) -> "Inputs":
-        """Make one example of neighbours that have the same tokens. The units keep their order."""
-        rows = np.split(self.tokens, self._starts[0][1:])
-        firsts = np.flatnonzero([True, *(not np.array_equal(*pair) for pair in pairwise(rows))])
-        texts, counts = self.take(firsts), np.add.reduceat(self.unit_counts, firsts)
-        return replace(
-            texts, spans=self.spans, unit_counts=counts, heads=self.heads, partners=self.partners
-        )
-
     def _take_names(self, rows: Ints) -> dict[str, Ints]:
         if self.name_tokens is None or self.name_lengths is None or self.name_counts is None:
             return {}
@@ -132,7 +122,8 @@ class Inputs:
 
     @cached_property
     def _name_starts(self) -> tuple[Ints, Ints]:
-        assert self.name_counts is not None and self.name_lengths is not None
+        assert self.name_counts is not None
+        assert self.name_lengths is not None
         return starts(self.name_counts), starts(self.name_lengths)
 
     @cached_property

@@ -54,7 +54,9 @@ class WholeOpinion(NamedTuple):
     confidence: float
 
 
-def find(logits_of: HeadLogits, words: Ints, thresholds: Floats, implicit: bool) -> Found:
+def find(
+    logits_of: HeadLogits, words: Ints, thresholds: Floats, implicit: bool, has_words: bool
+) -> Found:
     """Tag the words, link the spans that follow from the tags, and judge them.
 
     The whole opinions get no category here.
@@ -64,6 +66,7 @@ def find(logits_of: HeadLogits, words: Ints, thresholds: Floats, implicit: bool)
         words: A unit for each word of the B examples, [W, 5].
         thresholds: Each example's least confidences of an aspect, [B, T].
         implicit: Whether the model has learnt opinions that name no aspect.
+        has_words: Whether it has learnt opinion words.
     """
 
     def probabilities(head: int, units: Ints) -> Floats:
@@ -75,7 +78,7 @@ def find(logits_of: HeadLogits, words: Ints, thresholds: Floats, implicit: bool)
         return np.column_stack([words[first, :2], words[last, 2]]), confidences
 
     aspects, confidences = spans(HeadNumber.ASPECT_TAG, thresholds.min())
-    opinions, sureness = spans(HeadNumber.OPINION_TAG, FAINTEST_WORDS)
+    opinions, sureness = spans(HeadNumber.OPINION_TAG, FAINTEST_WORDS if has_words else np.inf)
 
     # Each aspect is tried with the likeliest opinion words of its example.
     order = np.lexsort([-sureness, opinions[:, 0]])

@@ -37,18 +37,10 @@ class Checkpoint:
 
     file: Path
     every: float
-    in_cache: bool = False  # Whether training may go on if the file cannot be written.
 
-    def save(self, trainer: Trainer) -> bool:
-        """Write the file, and return whether that has succeeded."""
+    def save(self, trainer: Trainer) -> None:
         groups = {"model": trainer.weights(), "moments": trainer.optimizer_state()}
-        try:
-            _FORMAT.write(self.file, {"step": trainer.step}, as_arrays(groups))
-        except (OSError, AbsaError):
-            if self.in_cache:  # `load_or_train` warns of such a cache.
-                return False
-            raise
-        return True
+        _FORMAT.write(self.file, {"step": trainer.step}, as_arrays(groups))
 
     def trains_every_weight(self) -> bool:
         """Return whether the file exists, and is from training in which nothing was frozen."""

@@ -1,4 +1,4 @@
-"""The one training loop for examples that this machine holds: a student's or a public start's.
+"""The one training loop for examples that this machine holds, such as a student's.
 
     recipe = Recipe(OptimizerSettings(learning_rate=1e-4), seed=0, batch_size=32, epochs=2)
     fit(model, inputs, label_loss(model, labels), recipe, "Training", Checkpoint(file, every=60))
@@ -6,7 +6,6 @@
 Training on the nodes' examples is in server_app/loop.py.
 """
 
-import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -37,12 +36,11 @@ class Recipe:
     batch_size: int
     epochs: int = 1
     max_steps: int | None = None
-    even_batches: bool = False  # All batches shrink a little, so that the last is not short.
 
     def batches(self, examples: int) -> list[Ints]:
         """Return the rows of each step. Every epoch is a new shuffle of all the examples."""
         size, random = self.batch_size, np.random.default_rng(self.seed)
-        cuts = math.ceil(examples / size) if self.even_batches else range(size, examples, size)
+        cuts = range(size, examples, size)
         epochs = (np.array_split(random.permutation(examples), cuts) for _ in range(self.epochs))
         batches: list[Ints] = [rows for epoch in epochs for rows in epoch]
         return batches[: self.max_steps]
@@ -55,7 +53,6 @@ def fit(
     recipe: Recipe,
     title: str,
     checkpoint: Checkpoint | None = None,
-    after_step: Callable[[], None] = lambda: None,
 ) -> None:
     """Train the model's unfrozen weights to the last step, with a new optimiser.
 
@@ -63,7 +60,6 @@ def fit(
         title: The name of this stage, as the user sees it.
         checkpoint: Training goes on from here if the file exists, and ends on the same weights
             as without a stop. The caller removes the file once it has stored the result.
-        after_step: Work that cannot wait for the end, such as taking in the nodes' messages.
 
     Raises:
         Interrupted: After the step in which Ctrl-C arrived, once the checkpoint is saved.
@@ -81,13 +77,13 @@ def fit(
             events.emit(Progress(trainer.step, len(batches), f"loss {summed_loss / taken:.3f}"))
 
             if interrupt.requested():
-                if checkpoint and checkpoint.save(trainer):
+                if checkpoint:
+                    checkpoint.save(trainer)
                     raise Interrupted(f"Stopped. {title} is saved after step {trainer.step:,}.")
                 raise Interrupted("Stopped.")
             if checkpoint and time.monotonic() - saved_at >= checkpoint.every:
                 saved_at = time.monotonic()
                 checkpoint.save(trainer)
-            after_step()
 
 
 def label_loss(model: AspectClassifier, labels: Ints) -> LossFunction:

@@ -6,7 +6,7 @@ import torch
 
 from absa_fl.config.settings import OptimizerSettings
 from absa_fl.core import events, interrupt
-from absa_fl.core.errors import AbsaError, Interrupted
+from absa_fl.core.errors import Interrupted
 from absa_fl.training.checkpoint import Checkpoint
 from absa_fl.training.loop import Recipe, fit, label_loss
 from tests.support.models import build
@@ -46,7 +46,6 @@ def test_each_epoch_is_a_new_shuffle_of_every_example():
     first, second = np.concatenate(batches).reshape(2, 9).tolist()
     assert sorted(first) == sorted(second) == [*range(9)]
     assert first != second
-    assert [*map(len, Recipe(OPTIMIZER, 1, 4, even_batches=True).batches(9))] == [3, 3, 3]
     assert len(Recipe(OPTIMIZER, 1, 4, epochs=2, max_steps=5).batches(9)) == 5
 
 
@@ -65,12 +64,3 @@ def test_a_crash_loses_the_steps_since_the_last_checkpoint(every, first_step, tr
     with pytest.raises(MemoryError):
         train(checkpoint, stop_at=3, error=MemoryError)
     assert train(checkpoint)[1][0] == first_step
-
-
-def test_only_a_checkpoint_in_the_cache_may_fail_and_then_none_is_promised(train, tmp_path):
-    (tmp_path / "file").touch()
-    with pytest.raises((OSError, AbsaError)):
-        train(Checkpoint(tmp_path / "file/checkpoint", every=0))
-    with pytest.raises(Interrupted) as stop:
-        train(Checkpoint(tmp_path / "file/checkpoint", every=0, in_cache=True), stop_at=2)
-    assert "saved" not in str(stop.value)

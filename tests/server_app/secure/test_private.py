@@ -99,7 +99,7 @@ def test_the_results_say_what_was_spent_and_what_the_start_scored(simulated):
         assert one["earlier"]["test"]["macro_f1"] > 0
         assert model.evaluate(SAMPLE / name)["confusion"] == one["test"]["confusion"]
     for shown in (said, (run / "report.html").read_text()):
-        assert "on the test rows" in shown
+        assert "What did the private data add?" in shown
         assert "differential privacy for each text, at epsilon 3" in shown
     card = (run / "model/README.md").read_text()
     assert "gave each text of every node a guarantee of at most\nepsilon 3" in card.replace(
