@@ -83,14 +83,14 @@ def recall_at_precision(counts: Ints) -> str:
 
 
 def unseen_trades(finder: AspectFinder, split: str) -> list[list[str]]:
-    rows, complaints, pairs = [], {}, []
+    rows, pairs, complaints = [], [], {"DMASTE": np.zeros(3, dtype=np.int64)}
     for name in DMASTE:
         reviews = read(f"spans/dmaste/{name}/{split}.txt")
         conventions = Conventions.of(reviews)
         pairs.append(f1(matches(finder, reviews, conventions)[PAIRS]))
         sentences = [window for review in reviews for window in document_windows(review)]
         found = matches(finder, sentences, conventions)[COMPLAINTS]
-        complaints["DMASTE"] = complaints.get("DMASTE", 0) + found
+        complaints["DMASTE"] += found
     rows.append([f"Pair F1: {', '.join(DMASTE)}", ", ".join(map(points, pairs))])
     rows.append(["Their mean", points(float(np.mean(pairs)))])
 
