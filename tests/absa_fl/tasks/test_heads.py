@@ -21,9 +21,9 @@ def units(head, *opinions, **fields):
     return [*BUILT_IN_HEADS[head].units(Document(TEXT, opinions, **fields), words)]
 
 
-def filed(*opinions, categories=LIST):
+def filed(*opinions, categories=LIST, **fields):
     """Return the categories that are taught as true, by the tokens of the aspect and the words."""
-    found = units(HeadNumber.CATEGORY, *opinions, categories=categories)
+    found = units(HeadNumber.CATEGORY, *opinions, categories=categories, **fields)
     lists = [found[at : at + len(categories)] for at in range(0, len(found), len(categories))]
     assert all(len({(unit.span, unit.partner) for unit in one}) == 1 for one in lists)
     return {
@@ -47,6 +47,8 @@ def filed(*opinions, categories=LIST):
         ([], {}, None, None),
         ([Opinion(POSITIVE, SOUP)], {}, NO, YES),
         ([Opinion(NEGATIVE, SOUP)], {"complete": False}, None, None),
+        # A text that has lost an opinion cannot deny one.
+        ([Opinion(POSITIVE, SOUP)], {"omits_opinions": True}, None, YES),
         # An opinion without a polarity may be either.
         ([Opinion(None, category="Price")], {"all_opinions": True}, None, None),
         ([Opinion(None, SOUP), Opinion(NEGATIVE)], {"all_opinions": True}, YES, None),
@@ -85,6 +87,11 @@ def test_each_filed_opinion_and_its_sentence_are_compared_with_the_whole_list():
         ((2, 3), (1, 2)): {"Food", "Staff"},
         (FIRST_TOKEN, (4, 6)): {"Price"},
     }
+
+
+def test_a_text_that_has_lost_an_opinion_does_not_file_its_whole_sentence():
+    kept = Opinion(POSITIVE, SOUP, HOT, "Food")
+    assert filed(kept, omits_opinions=True) == {((2, 3), (1, 2)): {"Food"}}
 
 
 def test_categories_need_neither_spans_nor_polarities():
