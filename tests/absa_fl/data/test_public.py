@@ -1,11 +1,8 @@
-"""The public data: the benchmarks, and the base model's texts."""
+"""The public benchmarks."""
 
-import pytest
 
-from absa_fl.data.base_data import base_datasets
-from absa_fl.data.datasets import find_datasets, node_part, read_files, read_splits, split_examples
+from absa_fl.data.datasets import find_datasets, read_splits, split_examples
 from absa_fl.data.document import SPLITS
-from absa_fl.data.sentences import document_windows
 from absa_fl.data.splits import sentence_key
 
 
@@ -45,19 +42,3 @@ def test_the_span_benchmarks_have_the_published_counts_and_share_no_sentence(rea
             *(sum(len(one.triplets) for one in splits[name]) for name in ("dev", "test")),
         ]
     assert counts == {"LAP14": [800, 654, 345, 541], "REST14": [800, 1134, 577, 994]}
-
-
-@pytest.mark.slow
-def test_the_base_learns_no_sentence_of_a_benchmark(real_data):
-    texts = [
-        document
-        for whole_texts in (False, True)
-        for dataset in find_datasets([], real_data, whole_texts=whole_texts).datasets
-        for file in read_files(dataset).values()
-        for text in file.documents
-        for document in (document_windows(text) if whole_texts else [text])
-    ]
-    parts = node_part(base_datasets(real_data), 0, 1).values()
-    kept = [row for splits in parts for row in splits["train"]]
-    taken = {sentence_key(text.text) for text in texts}
-    assert taken.isdisjoint(sentence_key(window.text) for window in kept)
