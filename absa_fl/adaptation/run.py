@@ -59,7 +59,7 @@ def adapt(plan: Plan, folds: int | None, out: Path, overwrite: bool = False) -> 
     assert shared
     check_files(plan.adapted)
     (dataset,) = datasets_of(plan.adapted).datasets
-    if plan.alone and not (plan.alone.public_start or plan.on_the_sample or _is_complete(dataset)):
+    if plan.alone and not (plan.alone.public_start or plan.on_the_sample or _can_teach(dataset)):
         plan = replace(plan, alone=None, why_not_alone=_WITHOUT_ASPECTS)
     candidates: dict[Candidate, Settings] = {"alone": plan.alone} if plan.alone else {}
     candidates["adapted"] = plan.adapted
@@ -175,8 +175,10 @@ class AdaptFolder:
         write_json(self.result, FORMAT_VERSION, result)
 
 
-def _is_complete(dataset: DataSet) -> bool:
-    return any(text.complete for file in read_files(dataset).values() for text in file.documents)
+def _can_teach(dataset: DataSet) -> bool:
+    """Return whether it can teach a new model. One that finds aspects must see what is none."""
+    texts = (text for file in read_files(dataset).values() for text in file.documents)
+    return not dataset.whole_texts or any(text.complete for text in texts)
 
 
 def _abilities(model: Path) -> set[str]:
