@@ -136,7 +136,8 @@ class AspectExtractor(AspectClassifier):
     def read_padded(
         self, hidden: Tensor, batch: PaddedBatch
     ) -> tuple[UnitStates, PaddedHeadInputs]:
-        padded = PaddedHeadInputs(hidden, batch, self.dropout, self._word_table)
+        table: Any = self.encoder.get_input_embeddings()  # Detached, a file would hold it twice.
+        padded = PaddedHeadInputs(hidden, batch, self.dropout, table.weight)
         return padded.states(), padded
 
     @torch.inference_mode()

@@ -97,5 +97,7 @@ def test_the_manuals_onnx_program_files_complaints(own_list, opinion_run, tmp_pa
     found = [
         names["complaint"](text) for text in ("it rained", "we went home", "the soup was lovely")
     ]
+    table = ModelBundle.load(opinion_run).classifier.encoder.get_input_embeddings().weight
+    assert (tmp_path / "model.onnx").read_bytes().count(table.detach().numpy().tobytes()) == 1
     weather = "bad weather" if own_list else "Weather"
     assert found == [{"category": weather}, {"category": "Leaving"}, None]
