@@ -35,7 +35,7 @@ from absa_fl.runs.metrics import (
     summed_by_split,
 )
 from absa_fl.tasks.calibration import Calibration
-from absa_fl.tasks.comparison import compare, scores_of
+from absa_fl.tasks.comparison import compare, scores_of, unlearnt_matches
 from absa_fl.tasks.metrics import USUAL_THRESHOLD
 from server_app.evaluation import Evaluation
 from server_app.federation import Federation, pools_scores
@@ -136,12 +136,14 @@ def compare_with_earlier(bundle: ModelBundle, settings: Settings, training: Trai
         return Earlier({}, [])
     elif federation.task.finds_aspects and not bundle.extraction:
         return Earlier({}, [_OTHER_TASK])
+    unlearnt = unlearnt_matches(bundle.extraction)
+    by_dataset = training.against_start(threshold or USUAL_THRESHOLD)
     results = {
         name: EarlierModel(
-            test=scores_of(paired.totals[0], threshold),
-            comparison=compare(paired, federation.task.classes),
+            test=scores_of(paired.without(unlearnt).totals[0], threshold),
+            comparison=compare(paired.without(unlearnt), federation.task.classes),
         )
-        for name, paired in training.against_start(threshold or USUAL_THRESHOLD).items()
+        for name, paired in by_dataset.items()
     }
     if pools_scores(federation.nodes):
         events.info("Each node has shown its owner how the new model compares with the earlier.")

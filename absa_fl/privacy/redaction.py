@@ -99,7 +99,9 @@ class Redactor:
             return place(min(first for first, _ in touched)), place(max(end for _, end in touched))
 
         opinions = tuple(map(self._redact_names, document.opinions))
-        return replace(document, opinions=opinions).moved(_blank(text, spans), move)
+        names = tuple(name for name in document.categories if not self.hides_name(name))
+        redacted = replace(document, opinions=opinions, categories=names)
+        return redacted.moved(_blank(text, spans), move)
 
     def spans(self, text: str) -> list[Span]:
         """Return the stretches of `text` that are to be blanked, in order."""

@@ -11,6 +11,7 @@ from absa_fl.tasks.comparison import Paired, compare
 from client_app.app import app
 from server_app.nodes.transport import NodeFailure
 from tests.support.nodes import altering
+from tests.support.opinions import write_opinion_file
 from tests.support.runs import SITES, metrics, simulate
 from tests.support.sites import Sites, dying, serve
 from tests.support.spans import write_lexicon_file
@@ -59,6 +60,16 @@ def test_a_model_that_has_forgotten_is_called_worse(lexicon_run, tmp_path):
     result = metrics(simulate(given, start_from=lexicon_run, out=tmp_path / "run"))
     comparison = result["datasets"]["site"]["earlier"]["comparison"]
     assert (comparison["measure"], comparison["verdict"]) == ("pair F1", "worse")
+
+
+@pytest.mark.parametrize("mode", [{"mode": "split"}, SECURE], ids=["split", "secure"])
+def test_an_earlier_model_has_no_scores_from_heads_that_it_lacks(mode, lexicon_run, tmp_path):
+    file = write_opinion_file(tmp_path / "site.csv", 200, seed=1)
+    given = {"data": [file], "nodes": 3, "start_from": lexicon_run, "out": tmp_path / "run"}
+    result = metrics(simulate(LATER | mode, **given))["datasets"]["site"]
+    assert result["earlier"]["test"]["pairs"]
+    for kind in ("complaints", "categories", "quads"):
+        assert (result["earlier"]["test"][kind], bool(result["test"][kind])) == (None, True)
 
 
 def test_an_earlier_model_of_the_other_task_is_not_compared(reference, tmp_path):

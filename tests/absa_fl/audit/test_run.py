@@ -115,6 +115,14 @@ def test_split_mode_gives_away_the_categories_and_secure_mode_sends_none(lexicon
     assert not any(name in page.read_text() for name in CATEGORIES)
 
 
+def test_a_redacted_name_is_counted_and_never_sent(leak_of, tmp_path):
+    (terms := tmp_path / "terms.txt").write_text("staff")
+    given = {"data": [write_opinion_file(tmp_path / "site.csv", 200, seed=0)], "find_aspects": True}
+    leak = leak_of("split_protected", 20, redact_terms=terms, **given)
+    assert leak.redactable > leak.redactable_recovered == 0
+    assert leak.categories.names_read == len(CATEGORIES) - 1
+
+
 def test_a_node_that_tells_its_list_of_categories_is_found(leak_of, tmp_path, monkeypatch):
     monkeypatch.setattr(AuditedNode, "reports_private_metrics", True)
     file = write_opinion_file(tmp_path / "site.csv", 200, seed=0)
