@@ -18,6 +18,8 @@ CORPUS = Path(__file__).parent / "corpus"
 # writes it. It is fixed, since a base that read the benchmarks would depend on the nodes' data.
 OVERLAPS = Path(__file__).parent / "public_overlaps.txt"
 _DEV_SHARE = 0.03
+# The public sets are far larger, and about few trades. They would drown the corpus.
+_CORPUS_REPEATS = 3
 
 
 class PublicSet(NamedTuple):
@@ -43,7 +45,8 @@ PUBLIC_SETS = {
     "OATS food": PublicSet("quads/oats/food/train.txt", "quads/oats/food/dev.txt"),
     "OATS hotels": PublicSet("quads/oats/hotels/train.txt", "quads/oats/hotels/dev.txt"),
     "FSQP": PublicSet("quads/fsqp/train.txt", None),  # Its dev file has other categories.
-    "Phones": PublicSet("quads/phone/train.txt", "quads/phone/dev.txt"),
+    # Its aspects are marked unlike the others', so it gives little more than its categories.
+    "Phones": PublicSet("quads/phone/train.txt", "quads/phone/dev.txt", 1500),
     "Shoes": PublicSet("quads/shoes/train.txt", "quads/shoes/dev.txt"),
 }
 
@@ -69,6 +72,7 @@ def base_datasets(folder: Path | None) -> list[DataSet]:
         ReadOptions(columns={"person": "trade"}, unmarked="no-aspect"),
         whole_texts=True,
         lists={file.stem: read_categories(file) for file in sorted(CORPUS.glob("trades/*.toml"))},
+        repeats=_CORPUS_REPEATS if folder else 1,
         left_out=overlaps,
     )
     if folder is None:

@@ -72,6 +72,7 @@ class DataSet:
     # Only the base model's data has the rest.
     lists: dict[str, Categories] = field(default_factory=dict)  # By `person`, here a whole trade.
     most_texts: int | None = None  # Of its training texts.
+    repeats: int = 1  # How often an epoch has each of those.
     left_out: frozenset[str] = frozenset()  # The `short_digest` of sentences that no node gets.
 
     def __hash__(self) -> int:
@@ -240,6 +241,7 @@ def _as_windows(dataset: DataSet, splits: Splits, private: bool) -> Splits:
         }
         for split, texts in with_conventions(own, categories, private).items():
             windows[split] += chain(*(document_windows(text, dataset.left_out) for text in texts))
+    windows["train"] *= dataset.repeats
     return windows
 
 

@@ -12,7 +12,7 @@ from absa_fl.config.own_code import load_memory_class, source_file
 from absa_fl.core import console
 from absa_fl.core.errors import AbsaError
 from absa_fl.core.files import replacing
-from absa_fl.data.categories import Categories, category_file, read_categories
+from absa_fl.data.categories import Categories, read_categories
 from absa_fl.data.labelled import Lines, name_lines
 from absa_fl.data.rows import check_length
 from absa_fl.data.source import TextSource
@@ -31,7 +31,6 @@ CategoriesFlag = Annotated[
     ),
 ]
 
-_OTHER_FILES = (".txt", ".csv", ".tsv", ".xlsx", ".json", ".yaml", ".yml")
 
 
 class ModelFlags(NamedTuple):
@@ -78,12 +77,6 @@ def read_categories_flag(value: str | None) -> Categories | None:
     check_words("--categories", value)
     if value == "none":
         return ()
-    # Otherwise the name of such a file would become the only category.
-    if not category_file(value) and value.lower().endswith(_OTHER_FILES):
-        raise AbsaError(
-            f"--categories reads only a TOML file, and not {value}. Under the line [categories], "
-            'write one a line, as in Fees = "Charges and rates."'
-        )
     if not (categories := read_categories(value, "--categories")):
         raise AbsaError("--categories names no category. List some, as in Crashes,Login,Fees")
     return categories

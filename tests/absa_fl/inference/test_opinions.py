@@ -155,7 +155,7 @@ def test_a_categorys_name_is_no_formula_and_no_escape_code(opinion_run):
         ("opinion_run", " , ", "names no category"),
         ("opinion_run", "Fees,fees", "has both 'Fees' and 'fees'"),
         ("opinion_run", "none.toml", "There is no file none.toml"),
-        ("opinion_run", "list.txt", "reads only a TOML file"),
+        ("opinion_run", "list.txt", "is no TOML file"),
         ("lexicon_run", "Fees", "has not learnt to read categories"),
         ("reference", "Fees", "cannot find any"),
     ],
