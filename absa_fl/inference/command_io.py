@@ -32,7 +32,6 @@ CategoriesFlag = Annotated[
 ]
 
 
-
 class ModelFlags(NamedTuple):
     """The model that a command names. Only `load` needs torch, so all else is checked first."""
 

@@ -140,3 +140,18 @@ def likely_spans(tags: Floats, examples: Ints, floor: float) -> WordSpans:
             chosen.append((begin, last, -negated))
     table = np.array(sorted(chosen)).reshape(-1, 3)
     return WordSpans(table[:, 0].astype(np.int64), table[:, 1].astype(np.int64), table[:, 2])
+
+
+def rough_spans(tags: Floats, examples: Ints, floor: float) -> WordSpans:
+    """Return each run of words that all have a probability of at least `floor` to be in a span.
+
+    Where the edges of a long span are unsure, its likeliest exact form is one word, such as "Got"
+    in "Got locked out". A run has them all. Its confidence is their mean probability.
+    """
+    inside = 1 - tags[:, OUTSIDE]
+    likely = inside >= floor
+    joined = likely[1:] & likely[:-1] & (examples[1:] == examples[:-1])
+    first = np.flatnonzero(likely & ~np.append(False, joined))
+    last = np.flatnonzero(likely & ~np.append(joined, False))
+    sums = np.append(0, np.cumsum(inside, dtype=np.float64))
+    return WordSpans(first, last, (sums[last + 1] - sums[first]) / (last + 1 - first))

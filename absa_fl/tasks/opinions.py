@@ -13,12 +13,21 @@ from scipy.special import softmax
 from absa_fl.core.arrays import Floats, Ints, ranges, starts
 from absa_fl.data.aspects import Span
 from absa_fl.data.document import NEGATIVE, POSITIVE, overlap
-from absa_fl.tasks.found import NO_SPAN, OPINION_THRESHOLD, WHOLE_COLUMNS, YES, Found, likely_spans
+from absa_fl.tasks.found import (
+    NO_SPAN,
+    OPINION_THRESHOLD,
+    WHOLE_COLUMNS,
+    YES,
+    Found,
+    WordSpans,
+    likely_spans,
+    rough_spans,
+)
 from absa_fl.tasks.inputs import HeadNumber
 
 # Dev data chose these. docs/results.md has the method.
 SENTENCE_THRESHOLDS = {NEGATIVE: 0.4, POSITIVE: 0.6}  # For a sentence to hold such an opinion.
-FAINTEST_WORDS = 0.15  # Words this unlikely are named only for an opinion that has no others.
+FAINTEST_WORD = 0.1  # For a word to be in a rough span.
 CATEGORY_THRESHOLD = 0.05  # An opinion whose likeliest category has less fits none.
 
 _MOST_OPINIONS = 16  # In one example. Each is tried with every aspect.
@@ -42,6 +51,7 @@ class Reading(NamedTuple):
     holds: dict[int, float]  # The probability of a complaint and of praise, by polarity.
     aspects: list[Candidate]
     words: list[Candidate]
+    rough_words: list[Candidate]  # They serve an opinion that has no others.
     links: dict[Span, list[Candidate]]  # The words that judge each aspect.
 
 
@@ -73,16 +83,17 @@ def find(
         values: Floats = softmax(logits_of(head, units), axis=1)
         return values
 
-    def spans(head: int, floor: float) -> tuple[Ints, Floats]:
-        first, last, confidences = likely_spans(probabilities(head, words), words[:, 0], floor)
-        return np.column_stack([words[first, :2], words[last, 2]]), confidences
+    def in_tokens(spans: WordSpans) -> tuple[Ints, Floats]:
+        return np.column_stack([words[spans.first, :2], words[spans.last, 2]]), spans.confidences
 
-    aspects, confidences = spans(HeadNumber.ASPECT_TAG, thresholds.min())
-    opinions, sureness = spans(HeadNumber.OPINION_TAG, FAINTEST_WORDS if has_words else np.inf)
+    owners, tags = words[:, 0], probabilities(HeadNumber.ASPECT_TAG, words)
+    aspects, confidences = in_tokens(likely_spans(tags, owners, thresholds.min()))
+    tags = probabilities(HeadNumber.OPINION_TAG, words)
+    least, faintest = (OPINION_THRESHOLD, FAINTEST_WORD) if has_words else (np.inf, np.inf)
+    opinions, sureness = in_tokens(likely_spans(tags, owners, least))
 
     # Each aspect is tried with the likeliest opinion words of its example.
     order = np.lexsort([-sureness, opinions[:, 0]])
-    order = order[sureness[order] >= OPINION_THRESHOLD]
     counts = np.bincount(opinions[order, 0], minlength=len(thresholds))
     tried = counts.clip(max=_MOST_OPINIONS)[aspects[:, 0]]
     of_aspect = np.repeat(np.arange(len(aspects)), tried)
@@ -93,12 +104,16 @@ def find(
     links = np.column_stack([of_aspect, pairs[:, 3:]])[kept]
     polarity_logits = logits_of(HeadNumber.POLARITY, _without_partners(aspects))
 
-    examples, firsts, sizes = np.unique(words[:, 0], return_index=True, return_counts=True)
+    examples, firsts, sizes = np.unique(owners, return_index=True, return_counts=True)
     sentences = np.column_stack([words[firsts, :2], words[firsts + sizes - 1, 2]])
-    readings = {example: Reading({}, [], [], {}) for example in examples.tolist()}
+    readings = {example: Reading({}, [], [], [], {}) for example in examples.tolist()}
     words_logits = np.zeros((len(opinions), 1))
     if implicit:
         words_logits = logits_of(HeadNumber.WORDS_POLARITY, _without_partners(opinions))
+        rough, roughness = in_tokens(rough_spans(tags, owners, faintest))
+        rough_logits = logits_of(HeadNumber.WORDS_POLARITY, _without_partners(rough))
+        for example, candidate in _candidates(rough, roughness, rough_logits):
+            readings[example].rough_words.append(candidate)
         for polarity, head in _SENTENCE_HEADS.items():
             holds = probabilities(head, _without_partners(sentences))[:, YES]
             for reading, probability in zip(readings.values(), holds.tolist(), strict=True):
@@ -138,14 +153,18 @@ def whole_opinions(reading: Reading, threshold: float) -> list[WholeOpinion]:
         ] or [WholeOpinion(span, NO_SPAN, polarity, confidence)]
 
     taken = [span for opinion in opinions for span in (opinion.aspect, opinion.words)]
-    free = [words for words in reading.words if not any(overlap(words.span, s) for s in taken)]
+
+    def free(candidates: list[Candidate], polarity: int) -> list[Candidate]:
+        fitting = (words for words in candidates if words.polarity == polarity)
+        return [words for words in fitting if not any(overlap(words.span, s) for s in taken)]
+
     for polarity, confidence in reading.holds.items():
         if confidence < SENTENCE_THRESHOLDS[polarity]:
             continue
-        fitting = [words for words in free if words.polarity == polarity]
-        spans = [words.span for words in fitting if words.confidence >= OPINION_THRESHOLD]
+        spans = [words.span for words in free(reading.words, polarity)]
         if not spans and all(opinion.polarity != polarity for opinion in opinions):
-            spans = [max(fitting, key=lambda words: words.confidence).span if fitting else NO_SPAN]
+            rough = free(reading.rough_words, polarity)
+            spans = [max(rough, key=_expected_tokens).span if rough else NO_SPAN]
         opinions += [WholeOpinion(NO_SPAN, span, polarity, confidence) for span in spans]
     return opinions
 
@@ -158,6 +177,10 @@ def likeliest_categories(probabilities: Floats, counts: Sequence[int] | Ints) ->
     lists = np.split(probabilities, np.cumsum(counts))[:-1]
     fits = [row.argmax() if row.max(initial=0) >= CATEGORY_THRESHOLD else -1 for row in lists]
     return np.array(fits, dtype=np.int64)
+
+
+def _expected_tokens(words: Candidate) -> float:
+    return words.confidence * (words.span[1] - words.span[0])
 
 
 def _without_partners(spans: Ints) -> Ints:

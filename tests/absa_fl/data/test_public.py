@@ -1,6 +1,5 @@
 """The public benchmarks."""
 
-
 from absa_fl.data.datasets import find_datasets, read_splits, split_examples
 from absa_fl.data.document import SPLITS
 from absa_fl.data.splits import sentence_key

@@ -3,14 +3,15 @@
 import numpy as np
 
 from absa_fl.data.document import NEGATIVE, POSITIVE
-from absa_fl.tasks.found import NO_SPAN
+from absa_fl.tasks.found import NO_SPAN, rough_spans
 from absa_fl.tasks.opinions import Candidate, Reading, likeliest_categories, whole_opinions
 
 SOUP, FIRST_WORDS, LATER_WORDS = (1, 2), (3, 4), (6, 8)
 
 
-def opinions(complaint=0.0, praise=0.0, aspects=(), words=(), links=()):
-    reading = Reading({NEGATIVE: complaint, POSITIVE: praise}, [*aspects], [*words], dict(links))
+def opinions(complaint=0.0, praise=0.0, aspects=(), words=(), links=(), rough=()):
+    holds = {NEGATIVE: complaint, POSITIVE: praise}
+    reading = Reading(holds, [*aspects], [*words], [*rough], dict(links))
     return [found[:3] for found in whole_opinions(reading, threshold=0.5)]
 
 
@@ -18,16 +19,25 @@ def test_a_complaint_without_any_span_is_still_an_opinion():
     assert opinions(complaint=0.9) == [(NO_SPAN, NO_SPAN, NEGATIVE)]
 
 
-def test_an_unsure_aspect_gives_way_to_the_likeliest_words_of_its_polarity():
+def test_an_unsure_aspect_gives_way_to_the_rough_words_of_its_polarity():
     words = [Candidate(FIRST_WORDS, 0.3, POSITIVE), Candidate(LATER_WORDS, 0.2, NEGATIVE)]
-    found = opinions(complaint=0.9, aspects=[Candidate(SOUP, 0.3, NEGATIVE)], words=words)
+    found = opinions(complaint=0.9, aspects=[Candidate(SOUP, 0.3, NEGATIVE)], rough=words)
     assert found == [(NO_SPAN, LATER_WORDS, NEGATIVE)]
+
+
+def test_words_with_unsure_edges_are_one_run_and_not_their_first_word():
+    # "Got locked out" begins the first sentence. The second has a faint word at each end.
+    inside = np.array([0.5, 0.35, 0.3, 0.02, 0.2, 0.2, 0.01, 0.2])
+    tags = np.column_stack([1 - inside, inside / 2, inside / 2])
+    first, last, confidences = rough_spans(tags, np.array([0] * 5 + [1] * 3), floor=0.1)
+    assert [*zip(first, last, strict=True)] == [(0, 2), (4, 4), (5, 5), (7, 7)]
+    assert np.allclose(confidences, [1.15 / 3, 0.2, 0.2, 0.2])
 
 
 def test_a_complaint_that_an_aspect_accounts_for_is_not_doubled():
     cold, faint = Candidate(FIRST_WORDS, 0.9, NEGATIVE), Candidate(LATER_WORDS, 0.2, NEGATIVE)
     aspects, links = [Candidate(SOUP, 0.9, NEGATIVE)], {SOUP: [cold]}
-    assert opinions(0.9, 0, aspects, [cold, faint], links) == [(SOUP, FIRST_WORDS, NEGATIVE)]
+    assert opinions(0.9, 0, aspects, [cold], links, [faint]) == [(SOUP, FIRST_WORDS, NEGATIVE)]
 
 
 def test_praise_for_an_aspect_does_not_hide_a_complaint_beside_it():
