@@ -57,20 +57,16 @@ def test_the_tutorial_and_whether_joining_its_run_pays(clone):
 
 
 @pytest.mark.slow
-def test_the_readmes_model_serves_the_other_pages(clone):
-    """Without `--download`, the README's command trains on the sample."""
+def test_the_readmes_model_serves_the_other_pages(clone, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(clone / "cache"))
     (session,) = code_blocks("README.md", "console")
-    run(re.findall(r"in-venv (absa-fl .*)", session.replace(" --download", "")))
-    run(commands("prediction") + commands("joining", "runs/finder") + commands("insights"))
+    lines = re.findall(r"in-venv (absa-fl .*)", session.replace(" --download", ""))
+    assert "extract base" in run(lines)
+    assert set(commands("training", "absa-fl base")) <= set(lines)
+    run(commands("prediction") + commands("joining", "suggest base") + commands("insights"))
     for output in ("aspects.csv", "student/model/model.json", "to-label/sheet.xlsx"):
         assert (clone / "runs" / output).exists()
     assert "900 reviews" in (clone / "runs/insights.html").read_text(encoding="utf-8")
-
-
-@pytest.mark.slow
-def test_the_training_pages_base(clone, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(clone / "cache"))
-    assert "extract base" in run(commands("training", "absa-fl base"))
 
 
 def test_the_training_page_finds_aspects_and_trains_topics(clone):

@@ -82,7 +82,7 @@ def _show_start(start: RunStarted) -> None:
     if len(nodes) > _MAX_LISTED_NODES:
         console.say(f"         and {len(nodes) - _MAX_LISTED_NODES} more nodes")
     for name, reasons in start.skipped.items():
-        if reasons:
+        if reasons and not settings.datasets.base_data:  # A user cannot mend the base's files.
             console.say(f"Skipped  {name}: {tables.reasons(reasons)}. See `absa-fl data check`.")
     if start.min_nodes:
         console.say(

@@ -49,7 +49,9 @@ class SplitMode(Mode):
         "In split mode the files stay on the nodes, but the server can read every sentence and "
         "aspect (dev and test too) and work out the labels."
     )
-    also_when_finding = "That includes the texts without an aspect, and the opinion words."
+    also_when_finding = (
+        "That includes the texts without an aspect, the opinion words and the categories' names."
+    )
 
     def __init__(self, settings: Settings, split: SplitSettings, components: Components) -> None:
         super().__init__(settings, components)
