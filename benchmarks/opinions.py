@@ -2,9 +2,10 @@
 
     python -m benchmarks.opinions MODEL [--split dev] [--languages]
 
-Complaints are counted by sentence. A category's five examples are drawn from Coursera's training
-file. FSQP's categories occur in no other file, so there they are drawn from the scored one, and
-those sentences are left out of both of its scores.
+Complaints are counted by sentence: on all, and on those with a labelled opinion, since the others
+hold many complaints that nobody marked. Four fifths of Coursera's test file have lost their labels,
+so its training file, which no base reads, is the test here. A category's five examples are drawn
+from that file, or for FSQP from the scored one, and are left out of both scores.
 """
 
 import csv
@@ -82,33 +83,49 @@ def recall_at_precision(counts: Ints) -> str:
     return f"{points(right / max(gold, 1))} at {points(right / max(predicted, 1))}"
 
 
+def complaint_matches(
+    finder: AspectFinder, sentences: Sequence[Document], conventions: Conventions
+) -> Ints:
+    """Return the counts of complaints in all `sentences`, and in those with a labelled opinion."""
+    counts = count_matches(*filed_as_labelled(sentences, conventions, finder))[:, COMPLAINTS]
+    labelled = np.array([bool(sentence.opinions) for sentence in sentences])
+    return np.stack([counts.sum(axis=0), counts[labelled].sum(axis=0)])
+
+
 def unseen_trades(finder: AspectFinder, split: str) -> list[list[str]]:
-    rows, pairs, complaints = [], [], {"DMASTE": np.zeros(3, dtype=np.int64)}
+    rows, pairs, complaints = [], [], {"DMASTE": np.zeros((2, 3), dtype=np.int64)}
     for name in DMASTE:
         reviews = read(f"spans/dmaste/{name}/{split}.txt")
         conventions = Conventions.of(reviews)
         pairs.append(f1(matches(finder, reviews, conventions)[PAIRS]))
         sentences = [window for review in reviews for window in document_windows(review)]
-        found = matches(finder, sentences, conventions)[COMPLAINTS]
-        complaints["DMASTE"] += found
+        complaints["DMASTE"] += complaint_matches(finder, sentences, conventions)
     rows.append([f"Pair F1: {', '.join(DMASTE)}", ", ".join(map(points, pairs))])
     rows.append(["Their mean", points(float(np.mean(pairs)))])
 
-    for name, folder, source in (("Coursera", "oats/coursera", "train"), ("FSQP", "fsqp", split)):
-        texts = read(f"quads/{folder}/{split}.txt")
+    for name, scored, source in (
+        (
+            "Coursera",
+            f"oats/coursera/{'dev' if split == 'dev' else 'train'}",
+            "oats/coursera/train",
+        ),
+        ("FSQP", f"fsqp/{split}", f"fsqp/{split}"),
+    ):
+        texts = read(f"quads/{scored}.txt")
         conventions = Conventions.of(texts)
-        shown = with_examples(conventions.categories, read(f"quads/{folder}/{source}.txt"))
+        shown = with_examples(conventions.categories, read(f"quads/{source}.txt"))
         examples = {example for category in shown for example in category.examples}
         texts = [text for text in texts if text.text not in examples]
-        by_name = matches(finder, texts, conventions)
-        by_example = matches(finder, texts, replace(conventions, categories=shown))
-        scores = (points(f1(counts[CATEGORIES])) for counts in (by_name, by_example))
+        scores = (
+            points(f1(matches(finder, texts, replace(conventions, categories=listed))[CATEGORIES]))
+            for listed in (conventions.categories, shown)
+        )
         rows.append([f"Category and polarity, {name}: by name; with examples", "; ".join(scores)])
-        complaints[name] = by_name[COMPLAINTS]
+        complaints[name] = complaint_matches(finder, texts, conventions)
 
     complaints["all three"] = np.sum([*complaints.values()], axis=0)
     return rows + [
-        [f"Complaints, {name}: recall at precision", recall_at_precision(counts)]
+        [f"Complaints, {name}: all; labelled", "; ".join(map(recall_at_precision, counts))]
         for name, counts in complaints.items()
     ]
 

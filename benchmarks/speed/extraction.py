@@ -48,6 +48,7 @@ def compare(model: Path, file: Path, reviews: int, rounds: int, pyabsa: Path | N
     contenders = {
         "absa-fl": Contender("extraction", "ours", job),
         "absa-fl, --precision auto": Contender("extraction", "ours_rounded", job),
+        "absa-fl, 20 categories": Contender("extraction", "ours_with_categories", job),
         "Two pipelines, whole reviews": Contender("extraction", "pipelines", job),
         "Two pipelines, by sentence": Contender("extraction", "pipelines_by_sentence", job),
     }
@@ -72,11 +73,12 @@ def compare(model: Path, file: Path, reviews: int, rounds: int, pyabsa: Path | N
         show_results(hold(contenders, at_the_limit, sizes(job), Path(scratch)), "absa-fl")
 
 
-def ours(job: Job, pacer: Pacer, precision: str = "fp32") -> None:
+def ours(job: Job, pacer: Pacer, precision: str = "fp32", categories: int = 0) -> None:
     model = absa_fl.load(job.settings["model"], precision=precision)
+    listed = [f"Category {number}" for number in range(categories)]
 
     def take(turn: list[list[int]]) -> None:
-        results = model.extract([job.examples[row][0] for row in turn[0]])
+        results = model.extract([job.examples[row][0] for row in turn[0]], categories=listed)
         pacer.note = f"{sum(len(one['aspects']) for one in results)} aspects"
 
     pacer.run(take)
@@ -118,6 +120,7 @@ def pipelines(job: Job, pacer: Pacer, by_sentence: bool = False) -> None:
 
 
 ours_rounded = partial(ours, precision="auto")
+ours_with_categories = partial(ours, categories=20)
 pipelines_by_sentence = partial(pipelines, by_sentence=True)
 
 
