@@ -55,8 +55,12 @@ def matches(finder: AspectFinder, texts: Sequence[Document], conventions: Conven
 
 
 def with_examples(categories: Categories, texts: Sequence[Document]) -> Categories:
-    """Give each category the first few of the shuffled `texts` that have an opinion on it."""
+    """Give each category the first few of the shuffled `texts` with an opinion on it.
+
+    A user would choose clear ones, so texts about a single category come first.
+    """
     texts = random.Random(0).sample(texts, len(texts))
+    texts.sort(key=lambda text: len({opinion.category for opinion in text.opinions}) > 1)
 
     def examples(name: str) -> tuple[str, ...]:
         on_it = [text.text for text in texts if any(o.category == name for o in text.opinions)]

@@ -26,7 +26,7 @@ from absa_fl.tasks.found import (
 from absa_fl.tasks.inputs import HeadNumber
 
 # Dev data chose these. docs/results.md has the method.
-SENTENCE_THRESHOLDS = {NEGATIVE: 0.4, POSITIVE: 0.6}  # For a sentence to hold such an opinion.
+SENTENCE_THRESHOLDS = {NEGATIVE: 0.3, POSITIVE: 0.6}  # For a sentence to hold such an opinion.
 FAINTEST_WORD = 0.1  # For a word to be in a rough span.
 CATEGORY_THRESHOLD = 0.05  # An opinion whose likeliest category has less fits none.
 
