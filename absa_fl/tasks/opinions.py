@@ -25,10 +25,10 @@ from absa_fl.tasks.found import (
 )
 from absa_fl.tasks.inputs import HeadNumber
 
-# Dev data chose these. docs/results.md has the method.
+# Dev data of trades that the base has not seen chose these.
 SENTENCE_THRESHOLDS = {NEGATIVE: 0.3, POSITIVE: 0.6}  # For a sentence to hold such an opinion.
 FAINTEST_WORD = 0.1  # For a word to be in a rough span.
-CATEGORY_THRESHOLD = 0.05  # An opinion whose likeliest category has less fits none.
+CATEGORY_THRESHOLD = 0.2  # An opinion whose categories have less in all fits none.
 
 _MOST_OPINIONS = 16  # In one example. Each is tried with every aspect.
 _SENTENCE_HEADS = {NEGATIVE: HeadNumber.COMPLAINT, POSITIVE: HeadNumber.PRAISE}
@@ -175,7 +175,7 @@ def likeliest_categories(probabilities: Floats, counts: Sequence[int] | Ints) ->
     `probabilities` has each opinion's whole list, end to end, and `counts` the lists' lengths.
     """
     lists = np.split(probabilities, np.cumsum(counts))[:-1]
-    fits = [row.argmax() if row.max(initial=0) >= CATEGORY_THRESHOLD else -1 for row in lists]
+    fits = [row.argmax() if row.sum() >= CATEGORY_THRESHOLD else -1 for row in lists]
     return np.array(fits, dtype=np.int64)
 
 

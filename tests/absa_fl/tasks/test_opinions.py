@@ -61,6 +61,6 @@ def test_words_alone_make_no_opinion_in_a_sentence_that_holds_none():
 
 
 def test_an_opinion_takes_its_likeliest_category_or_none():
-    lists = [[0.3, 0.8, 0.5], [], [0.01, 0.02], [0.9]]
+    lists = [[0.3, 0.8, 0.5], [], [0.1, 0.02], [0.1, 0.09, 0.08]]
     places = likeliest_categories(np.concatenate(lists), [*map(len, lists)])
     assert places.tolist() == [1, -1, -1, 0]
