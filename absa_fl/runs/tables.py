@@ -155,7 +155,7 @@ def comparison_sections(metrics: Metrics) -> list[Section]:
     if earlier := {name: result.earlier.comparison for name, result in results if result.earlier}:
         headings = "Is the new model better?", "earlier", "new"
         if metrics.privacy and not metrics.settings.start_from:
-            headings = "What did the private data add?", "public start", "private"
+            headings = "What did the private data add?", "start", "private"
         sections.append(_section(*headings, earlier, "on the test rows"))
     by_folds = {name: result.folds for name, result in results if result.folds}
     if crossed := {name: folds.comparison for name, folds in by_folds.items() if folds.comparison}:

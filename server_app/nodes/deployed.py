@@ -163,7 +163,7 @@ def _final_message(name: str, metrics: Metrics) -> str:
         if result.alone:
             sentences.append(verdict_sentence(result.alone.comparison, "training alone"))
         if result.earlier:
-            baseline = "the earlier model" if metrics.settings.start_from else "the public start"
+            baseline = "the earlier model" if metrics.settings.start_from else "the start"
             sentences.append(verdict_sentence(result.earlier.comparison, baseline))
     return " ".join(sentences)
 

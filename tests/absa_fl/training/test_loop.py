@@ -1,4 +1,4 @@
-"""The loop that trains a student and the public starts."""
+"""The loop that trains a student."""
 
 import numpy as np
 import pytest
