@@ -48,15 +48,16 @@ def compare(model: Path, file: Path, reviews: int, rounds: int, pyabsa: Path | N
     contenders = {
         "absa-fl": Contender("extraction", "ours", job),
         "absa-fl, --precision auto": Contender("extraction", "ours_rounded", job),
-        "absa-fl, 20 categories": Contender("extraction", "ours_with_categories", job),
         "Two pipelines, whole reviews": Contender("extraction", "pipelines", job),
         "Two pipelines, by sentence": Contender("extraction", "pipelines_by_sentence", job),
     }
+    bundle = ModelBundle.load(folder)
+    if bundle.extraction and bundle.extraction.reads_categories:
+        contenders["absa-fl, 20 categories"] = Contender("extraction", "ours_with_categories", job)
     if pyabsa:
         taught = Job(settings | {"tagged": _tagged_lines()}, job.examples, turns)
         contenders["PyABSA"] = Contender("peer_pyabsa", "extractor", taught, str(pyabsa.absolute()))
 
-    bundle = ModelBundle.load(folder)
     config, featurizer, left = bundle.classifier.encoder.config, bundle.featurizer(), iter(turns)
 
     def at_the_limit() -> tuple[float, None, str]:
