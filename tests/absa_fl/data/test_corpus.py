@@ -2,7 +2,7 @@
 
 import pytest
 
-from absa_fl.data.base_data import OVERLAPS, base_datasets
+from absa_fl.data.base_data import OVERLAPS, base_datasets, corpus_sentences
 from absa_fl.data.datasets import node_part, read_files
 from absa_fl.data.document import NEGATIVE
 from absa_fl.data.splits import short_digest
@@ -37,4 +37,5 @@ def test_no_node_of_the_base_gets_a_sentence_of_a_benchmark(real_data):
     part = node_part(base_datasets(real_data), 0, 1)
     rows = [row for splits in part.values() for rows in splits.values() for row in rows]
     assert len(rows) > 30_000
+    assert part["corpus"]["train"] == 3 * corpus_sentences()
     assert shared.isdisjoint(short_digest(row.text) for row in rows)
