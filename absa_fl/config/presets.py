@@ -67,6 +67,13 @@ _FINDING_SECURE = {"batch_size": 48, "epochs": 5, "min_steps": 60}
 _BASE = {"memory": "off", "train_word_tables": False, "batch_size": 32, "min_steps": 0}
 _BASE_BY_PRESET = {"quick": {"learning_rate": 3e-4}, "best": {"learning_rate": 5e-5}}
 _BASE_BY_DATA = {"corpus": {"epochs": 3}, "public": {"epochs": 1}}
+# Its texts are English. Trained in full, this encoder forgets what other languages share with them.
+_BASE_BY_ENCODER = {
+    "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2": {
+        "frozen_layers": 6,
+        "learning_rate": 1e-4,
+    }
+}
 
 # The settings of `distill`'s student. Its targets are many and soft, so it needs no dropout.
 STUDENT = {
@@ -121,7 +128,7 @@ def finding_defaults(preset: str, secure: bool, asks_for_memory: bool) -> dict[s
     return {"pooling": "aspect", **tuned} | ({} if asks_for_memory else {"memory": "off"})
 
 
-def base_defaults(preset: str, data: str) -> dict[str, Any]:
+def base_defaults(preset: str, data: str, encoder: str) -> dict[str, Any]:
     """Return what the base model's run changes, on the "corpus" alone or with "public" data too."""
     recipe = _BASE | _BASE_BY_PRESET.get(preset, {}) | _BASE_BY_DATA.get(data, {})
-    return {"find_aspects": True, **recipe}
+    return {"find_aspects": True, **recipe, **_BASE_BY_ENCODER.get(encoder, {})}

@@ -196,7 +196,7 @@ def _validated(chosen: Mapping[str, Any], invited: int | None = None) -> FlatSet
     elif finds and (data or invited) and not inherited:
         defaults["from_base"] = "yes"
     if base_data:
-        defaults |= base_defaults(preset, str(base_data))
+        defaults |= base_defaults(preset, str(base_data), str(chosen.get("encoder")))
     if "epochs" in chosen:
         defaults["min_steps"] = 0  # Whoever names a number of epochs means it.
     try:
