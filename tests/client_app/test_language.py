@@ -22,7 +22,7 @@ def spanish(tmp_path):
 
 @pytest.mark.parametrize("settings", ["exact", "secure", "private"])
 def test_a_simulation_stops(settings, spanish, request, tmp_path):
-    with pytest.raises(AbsaError, match=r"Most texts of madrid are in Spanish.*xlm-roberta"):
+    with pytest.raises(AbsaError, match=r"Most texts of madrid are in Spanish.*multilingual"):
         simulate(request.getfixturevalue(settings), data=[spanish], nodes=3, out=tmp_path / "run")
     assert not (tmp_path / "run/checkpoint.safetensors").exists()
 

@@ -12,6 +12,7 @@ from absa_fl.base.run import train_in_cache
 from absa_fl.config import presets
 from absa_fl.config.manifest import Manifest
 from absa_fl.config.model_names import find_model
+from absa_fl.config.resolve import resolve_settings
 from absa_fl.core import events, interrupt
 from absa_fl.data.base_data import CORPUS, PUBLIC_SETS, public_files
 from absa_fl.data.pinned import credits_of
@@ -75,6 +76,12 @@ def test_a_second_command_waits_for_the_first_and_takes_its_base(base, encoder):
     with lock, events.listening(finish_the_first), ThreadPoolExecutor() as threads:
         threads.submit(train_in_cache, settings).result()
     assert ("Waiting" in said[0], "already been trained" in said[1]) == (True, True)
+
+
+def test_only_the_multilingual_base_keeps_its_lower_layers():
+    multilingual = {"encoder": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"}
+    bases = (resolve_settings({"base_data": "corpus"} | given) for given in ({}, multilingual))
+    assert [settings.mode.frozen_layers for settings in bases] == [0, 6]
 
 
 def test_the_key_covers_the_encoder_the_data_and_the_recipe(encoder, tmp_path, monkeypatch):
