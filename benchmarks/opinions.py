@@ -97,7 +97,8 @@ def complaint_matches(
 
 
 def unseen_trades(finder: AspectFinder, split: str) -> list[list[str]]:
-    rows, pairs, complaints = [], [], {"DMASTE": np.zeros((2, 3), dtype=np.int64)}
+    rows, pairs = [], []
+    complaints: dict[str, Ints] = {"DMASTE": np.zeros((2, 3), dtype=np.int64)}
     for name in DMASTE:
         reviews = read(f"spans/dmaste/{name}/{split}.txt")
         conventions = Conventions.of(reviews)

@@ -157,7 +157,11 @@ def serve_sites(sites, settings, node, out):
 @pytest.mark.parametrize("mode", ["split", "secure"])
 def test_sites_that_mark_different_things_train_together(mode, sites, lexicon, tmp_path):
     node = {"mode": mode} | ({"encoder": lexicon["encoder"]} if mode == "secure" else {})
-    run, messages = serve_sites(sites, lexicon, node, tmp_path)
+    # Pairs choose the best epoch, and are learnt sooner than categories. So an epoch must be long.
+    secure = {"epochs": 2, "batch_size": 4, "round_steps": 2, "learning_rate": 3e-3}
+    secure["update_bits"] = 32  # Rounding would differ between runs.
+    settings = lexicon | secure if mode == "secure" else lexicon
+    run, messages = serve_sites(sites, settings, node, tmp_path)
     assert names_sent(messages, lexicon["encoder"]) == ({*NAMES} if mode == "split" else set())
     finder = AspectFinder(ModelBundle.load(run / "model"))
     for _, categories in SITES.values():

@@ -160,14 +160,16 @@ def test_adapt_keeps_an_edited_card_and_the_privacy_of_its_data(reference, tmp_p
 def test_adapt_writes_the_card_that_a_shared_model_lacks(reference, tmp_path):
     shared = shutil.copytree(reference / "model", tmp_path / "shared")
     (shared / "README.md").unlink()
-    AdaptFolder(tmp_path).write(shared, None, Adaptation.model_construct(kept="shared"))
+    AdaptFolder(tmp_path).write(shared, None, (), Adaptation.model_construct(kept="shared"))
     assert "**Split mode**" in card_of(tmp_path / "model").text
     assert is_unedited(tmp_path / "model/README.md")
 
 
 def test_a_model_that_adapt_trained_alone_names_its_encoder_on_the_hub(reference, tmp_path):
     result = Adaptation.model_construct(kept="alone")
-    AdaptFolder(tmp_path).write(reference / "model", BaseEncoder(name="a/b", revision=None), result)
+    AdaptFolder(tmp_path).write(
+        reference / "model", BaseEncoder(name="a/b", revision=None), (), result
+    )
     loaded = card_of(tmp_path / "model")
     assert (loaded.data.base_model, scores(loaded)) == ("a/b", scores(card_of(reference / "model")))
 
