@@ -97,7 +97,7 @@ class TrainingHistory(BaseModel):
             epoch=len(self.epochs) + 1,
             step=step,
             loss=self.mean_epoch_loss,
-            mean_dev_f1=fmean(scores.f1 for scores in dev.values()) if dev else None,
+            mean_dev_f1=fmean(scores.overall_f1 for scores in dev.values()) if dev else None,
             dev=dev,
         )
         self.epochs.append(epoch)

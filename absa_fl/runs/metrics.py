@@ -128,7 +128,7 @@ class Epoch(JsonModel):
     def beats(self, other: "Epoch") -> bool:
         """Compare on the data sets that both were scored on, as a node may have missed one."""
         shared = sorted(self.dev.keys() & other.dev.keys())
-        ours, theirs = (sum(epoch.dev[name].f1 for name in shared) for epoch in (self, other))
+        ours, theirs = (sum(one.dev[name].overall_f1 for name in shared) for one in (self, other))
         return ours > theirs or not shared
 
 

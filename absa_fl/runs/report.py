@@ -124,7 +124,7 @@ def _dev_curves(metrics: Metrics) -> dict[str, _Points]:
     curves: dict[str, list[tuple[float, float]]] = {}
     for epoch in history:
         for name, scores in epoch.dev.items():
-            curves.setdefault(name, []).append((epoch.epoch, 100 * scores.f1))
+            curves.setdefault(name, []).append((epoch.epoch, 100 * scores.overall_f1))
     return dict(sorted(curves.items()))
 
 

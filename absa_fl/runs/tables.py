@@ -40,7 +40,7 @@ def scores_table(metrics: Metrics) -> TextTable:
     """Tabulate each data set's scores with the rows that they rest on, and their means."""
     results = metrics.datasets.values()
     devs, tests = [result.dev for result in results], [result.test for result in results]
-    columns = {f"dev {measure(metrics)}": _column(devs, "f1")}
+    columns = {f"dev {measure(metrics)}": _column(devs, "overall_f1")}
     if metrics.finds_aspects:
         # A short title, to fit 80 characters. Data with categories alone has no aspect to judge.
         columns["macro-F1"] = [test.macro_f1 if test and test.rows else None for test in tests]
@@ -75,7 +75,8 @@ def score_notes(metrics: Metrics) -> list[str]:
             "Terms, pairs (with the polarity) and triplets (with an opinion too) are exact-match "
             f"test F1, for aspects with a confidence of at least {scores.threshold:g}. Macro-F1 is "
             "for the true aspects' polarities. F1 alone is that of pairs, or where the marks "
-            "allow none, of categories, of complaints, or macro-F1."
+            "allow none, of categories, of complaints, or macro-F1. With both pairs and "
+            "categories, dev F1 is the mean of the two."
         )
     if privacy_note := _privacy_note(metrics):
         notes.append(privacy_note)

@@ -121,7 +121,7 @@ def _show_epoch(epoch: Epoch, epochs: int) -> None:
         line = f"Epoch {epoch.epoch}/{epochs}: loss {epoch.loss:.3f}"
     if epoch.mean_dev_f1 is not None:
         each = ", ".join(
-            f"{name} {100 * dev.f1:.1f}" + f" on {dev.rows:,} rows" * bool(dev.rows)
+            f"{name} {100 * dev.overall_f1:.1f}" + f" on {dev.rows:,} rows" * bool(dev.rows)
             for name, dev in epoch.dev.items()
         )
         finds = any(isinstance(dev, ExtractionScores) for dev in epoch.dev.values())

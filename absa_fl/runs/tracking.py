@@ -195,7 +195,8 @@ def _score_values(
 ) -> dict[str, float]:
     """Return the data sets' scores under keys such as dev/LAP14/macro_f1, and their mean F1."""
     scored = {name: scores for name, scores in by_dataset.items() if scores}
-    values = {f"{group}/mean_f1": fmean(scores.f1 for scores in scored.values())} if scored else {}
+    overall = [scores.overall_f1 for scores in scored.values()]
+    values = {f"{group}/mean_f1": fmean(overall)} if overall else {}
     for name in scored.keys() & names.keys():
         for key, value in named_scores(scored[name]).items():
             values[f"{group}/{names[name]}/{key}"] = value
@@ -228,7 +229,7 @@ def _public_form(event: Event) -> public.Event | None:
                 epochs=epochs,
                 step=epoch.step,
                 loss=_loss(epoch.loss),
-                dev_f1={name: scores.f1 for name, scores in epoch.dev.items()},
+                dev_f1={name: scores.overall_f1 for name, scores in epoch.dev.items()},
                 mean_dev_f1=epoch.mean_dev_f1,
             )
         case events.Warned(text):

@@ -52,8 +52,13 @@ class Scores(JsonModel):
 
     @property
     def f1(self) -> float:
-        """The score by which epochs and models are compared."""
+        """The score by which models are compared."""
         return self.macro_f1
+
+    @property
+    def overall_f1(self) -> float:
+        """The score by which the best epoch is chosen."""
+        return self.f1
 
     @property
     def rows(self) -> int:
@@ -112,6 +117,13 @@ class ExtractionScores(Scores):
     def f1(self) -> float:
         main: list[SpanScores | None] = [getattr(self, MATCHES[kind]) for kind in MAIN_MATCHES]
         return next((scores.f1 for scores in main if scores and scores.gold), self.macro_f1)
+
+    @property
+    def overall_f1(self) -> float:
+        """Categories count as much as pairs, since they go on improving after pairs have peaked."""
+        if self.categories and self.categories.gold:
+            return (self.f1 + self.categories.f1) / 2
+        return self.f1
 
     @staticmethod
     def of_counts(confusion: Ints, counts: Ints, threshold: float) -> "ExtractionScores":

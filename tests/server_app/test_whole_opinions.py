@@ -45,6 +45,16 @@ def test_federated_equals_pooled_and_trains_every_head(trades, whole):
     assert (extraction.implicit, extraction.reads_categories) == (True, True)
 
 
+def test_dev_f1_is_the_mean_of_pairs_and_categories(whole):
+    (epoch,) = metrics(whole)["history"]
+    pairs, categories = (
+        np.mean([dev[kind]["f1"] for dev in epoch["dev"].values()])
+        for kind in ("pairs", "categories")
+    )
+    assert pairs != categories
+    assert epoch["mean_dev_f1"] == pytest.approx((pairs + categories) / 2)
+
+
 def test_a_window_of_8_equals_one_of_1_across_a_stop(trades, whole, tmp_path):
     with pytest.raises(NodeFailure, match=r"The run is saved after step [1-9]"):
         simulate(trades, failing_at(kinds.TRAIN, 10), window=2, out=tmp_path)

@@ -1,14 +1,16 @@
 import json
 
+import numpy as np
 import pytest
 
 from absa_fl.core import events
 from absa_fl.core.errors import AbsaError
 from absa_fl.runs.events import RunFinished
 from absa_fl.runs.folder import RunFolder
-from absa_fl.runs.metrics import FORMAT_VERSION, Metrics
+from absa_fl.runs.metrics import FORMAT_VERSION, Epoch, Metrics
 from absa_fl.runs.report import render
 from absa_fl.runs.terminal import printing_events
+from absa_fl.tasks.metrics import CATEGORIES, MATCHES, PAIRS, ExtractionScores
 from tests.support.runs import ROOT, metrics
 
 RELEASES = ROOT / "tests/release"
@@ -62,3 +64,14 @@ def test_the_first_releases_margin_against_training_alone_gives_a_verdict(tmp_pa
     assert comparison.gain == north["test"]["macro_f1"] - north["dev"]["macro_f1"]
     assert (comparison.margin, comparison.measure) == (0.9, "macro-F1")
     assert comparison.verdict in render(read, "run")
+
+
+def test_an_epoch_is_judged_by_its_pairs_and_its_categories():
+    def epoch(pairs, categories):
+        counts = np.zeros((len(MATCHES), 3), int)
+        counts[PAIRS], counts[CATEGORIES] = (pairs, 100, 100), (categories, 100, 100)
+        dev = {"shop": ExtractionScores.of_counts(np.eye(3, dtype=int), counts, 0.5)}
+        return Epoch(epoch=1, step=1, loss=0, mean_dev_f1=None, dev=dev)
+
+    assert epoch(pairs=79, categories=70).beats(epoch(pairs=80, categories=60))
+    assert epoch(pairs=80, categories=69).beats(epoch(pairs=70, categories=70))
