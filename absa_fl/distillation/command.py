@@ -35,6 +35,9 @@ def distill(
     reading: Reading,
     out: Annotated[Path, Option(help="The folder to write to.")] = Path("runs/student"),
     encoder: Annotated[str | None, Option(help="The student's. Default: that of quick.")] = None,
+    layers: Annotated[
+        int | None, Option(min=1, help="Keep so many of the encoder's layers. Fewer are faster.")
+    ] = None,
     sentences: Annotated[
         int, Option(min=1, max=_MAX_SENTENCES, help="The most to take, from each --text in turn.")
     ] = 100_000,
@@ -85,6 +88,7 @@ def distill(
                 drawn,
                 settings,
                 folder,
+                layers,
             )
         except (Interrupted, KeyboardInterrupt) as stop:
             raise Interrupted(f"{str(stop) or 'Stopped.'} The same command goes on.") from stop

@@ -29,7 +29,7 @@ from absa_fl.model.adapters import encoder_hash, freeze_word_tables
 from absa_fl.model.backends.base import out_of_memory_advice
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.classifier import AspectClassifier
-from absa_fl.model.encoder import hub_revision, load_encoder
+from absa_fl.model.encoder import hub_revision, keep_layers, load_encoder
 from absa_fl.model.hardware import choose_precision, copy_weights_into_memory, place
 from absa_fl.runs.card import card
 from absa_fl.tasks.base import POLARITY, Loss
@@ -84,14 +84,20 @@ class _Targets:
 
 @out_of_memory_advice(MORE_MEMORY)
 def distill(
-    teacher: TeacherOptions, sentences: Sequence[str], settings: Settings, folder: DistillFolder
+    teacher: TeacherOptions,
+    sentences: Sequence[str],
+    settings: Settings,
+    folder: DistillFolder,
+    layers: int | None = None,
 ) -> Distillation:
-    """Train a student with these `settings`, or go on with one that was stopped."""
+    """Train a student with these `settings` and so many `layers`, or go on with a stopped one."""
     manifest = Manifest.read(model_folder(teacher.folder))
     sentences, languages = _in_the_teachers_languages(sentences, teacher.folder, manifest)
     _require_enough(len(sentences))  # Before the encoder is fetched.
     revision = hub_revision(settings.model.encoder)
     pretrained = load_encoder(settings.model.encoder, settings.model.dropout, revision)
+    if layers:
+        keep_layers(pretrained.encoder, layers)
     task = EXTRACTION if manifest.extraction else POLARITY
     student = ModelBundle.start(pretrained, None, settings.model, settings.seed, task)
     model, config = student.classifier, pretrained.encoder.config
@@ -132,7 +138,8 @@ def distill(
             languages=student.readability().languages or languages,
             student_word_tables=trains_word_tables,
         )
-        _with_provenance(student, manifest, base).save(
+        # With fewer layers, it can no longer be built from its encoder's name.
+        _with_provenance(student, manifest, None if layers or base.is_folder else base).save(
             folder.model, settings.preset, "off", partial(card, metrics=None)
         )
         folder.remove_checkpoints()
@@ -251,7 +258,9 @@ def _teacher_facts(options: TeacherOptions, manifest: Manifest) -> list[object]:
     return [manifest.sha256, manifest.temperature, options.precision, *lists]
 
 
-def _with_provenance(student: ModelBundle, teacher: Manifest, base: BaseEncoder) -> ModelBundle:
+def _with_provenance(
+    student: ModelBundle, teacher: Manifest, base: BaseEncoder | None
+) -> ModelBundle:
     """Record that the student comes from this teacher. It has seen only aspects in sentences."""
     if teacher.learnt_from and teacher.learnt_from.absent_aspects:
         events.warn("Unlike its teacher, the student judges no aspect that its text lacks.")
@@ -261,6 +270,6 @@ def _with_provenance(student: ModelBundle, teacher: Manifest, base: BaseEncoder)
         hold_out=teacher.hold_out,
         extraction=teacher.extraction,
         training_files=teacher.training_files,
-        base_encoder=None if base.is_folder else base,
+        base_encoder=base,
         lineage=[*teacher.lineage, "distilled"],
     )

@@ -71,6 +71,19 @@ def length_limit(encoder: PreTrainedModel, wanted: int) -> int:
     return min(wanted, getattr(encoder.config, "max_position_embeddings", wanted + 2) - 2)
 
 
+def keep_layers(encoder: Any, count: int) -> None:
+    """Thin the encoder out to so many of its layers, evenly spaced from the first to the last."""
+    total = encoder.config.num_hidden_layers
+    if count > total or not hasattr(getattr(encoder, "encoder", None), "layer"):
+        raise AbsaError(
+            f"Cannot keep {count} of this encoder's {total} layers. Give a lower --layers, and an "
+            "--encoder that is built like BERT."
+        )
+    kept = torch.linspace(0, total - 1, count).round().long().tolist()
+    encoder.encoder.layer = torch.nn.ModuleList(encoder.encoder.layer[place] for place in kept)
+    encoder.config.num_hidden_layers = count
+
+
 def set_dropout(config: PreTrainedConfig, dropout: float) -> None:
     """Set every dropout rate of the architecture, whatever it calls them."""
     for key, value in config.to_dict().items():
