@@ -77,7 +77,7 @@ def load(
     folder: Place,
     *,
     device: str = "auto",
-    precision: str = "fp32",
+    precision: str = "auto",
     memory_class: type | str | None = None,
     context: str = "auto",
 ) -> "Model":
@@ -138,7 +138,7 @@ class Model:
             >>> model.categories
             {}
         """
-        learnt = self._predictor.bundle.extraction
+        learnt = self._predictor.model.extraction
         return {
             category.name: category.model_dump(mode="json", exclude={"name"})
             for category in (learnt.categories if learnt else ())
@@ -293,7 +293,7 @@ class Model:
         """
         with _public_call():
             listed = None if categories is None else read_categories(categories)
-            finder = AspectFinder(self._predictor.bundle, threshold, listed)
+            finder = AspectFinder(self._predictor.model, threshold, listed)
             options = read_options(**reading)
             results = finder.extract(input_reviews(texts, options))
             answers = tables.extracted_columns(finder.categories)
@@ -366,7 +366,7 @@ class Model:
             >>> print(scores["macro_f1"], scores["pairs"]["f1"])
         """
         with _public_call():
-            options, bundle = read_options(**reading), self._predictor.bundle
+            options, bundle = read_options(**reading), self._predictor.model
             how = options, split, bundle.hold_out, bool(bundle.extraction)
             if isinstance(path, str | os.PathLike):
                 data = labelled_files(Path(path).expanduser(), *how)

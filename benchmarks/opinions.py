@@ -1,6 +1,6 @@
 """How well a model finds opinions in trades that the base has not seen.
 
-    python -m benchmarks.opinions MODEL [--split dev] [--languages]
+    python -m benchmarks.opinions MODEL [--split dev] [--languages] [--precision int8]
 
 Complaints are counted by sentence: on all, and on those with a labelled opinion, since the others
 hold many complaints that nobody marked. Four fifths of Coursera's test file have lost their labels,
@@ -30,7 +30,7 @@ from absa_fl.data.rows import Row
 from absa_fl.data.sentences import document_windows
 from absa_fl.inference.evaluation import count_matches, filed_as_labelled
 from absa_fl.inference.finder import AspectFinder
-from absa_fl.inference.predictor import Predictor
+from absa_fl.model.loaded import LoadedModel
 from absa_fl.runs.tables import points
 from absa_fl.tasks.metrics import CATEGORIES, COMPLAINTS, PAIRS
 
@@ -135,8 +135,13 @@ def unseen_trades(finder: AspectFinder, split: str) -> list[list[str]]:
     ]
 
 
-def main(model: Path, split: Literal["dev", "test"] = "test", languages: bool = False) -> None:
-    finder = AspectFinder(Predictor.load(model, "auto", "fp32", None).bundle)
+def main(
+    model: Path,
+    split: Literal["dev", "test"] = "test",
+    languages: bool = False,
+    precision: str = "fp32",
+) -> None:
+    finder = AspectFinder(LoadedModel.load(model, precision=precision))
     rows = unseen_trades(finder, split)
     if split == "test":
         shares = (points(share_with_complaint(finder, stars)) for stars in ({"1", "2"}, {"5"}))

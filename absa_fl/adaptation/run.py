@@ -186,16 +186,16 @@ def _abilities(model: Path) -> set[str]:
     return {name for name in _ABILITIES if extraction and getattr(extraction, name)}
 
 
-def _check_unseen(model: Predictor, settings: Settings, folds: int | None) -> None:
+def _check_unseen(predictor: Predictor, settings: Settings, folds: int | None) -> None:
     """Refuse to score the model on rows that it has learnt from."""
     (dataset,) = datasets_of(settings).datasets
     examples = read_examples(dataset)["train"]
     texts = examples or read_files(dataset)["train"].documents  # It may mark no aspect.
-    known = matching_files(texts, model.bundle.known_files())
+    known = matching_files(texts, predictor.model.known_files())
     seen = (
         "The model has learnt from this file, so only the rows that its run held out can judge it."
     )
-    if folds and (known or unseen_split(model, dataset, examples, model.probabilities)):
+    if folds and (known or unseen_split(predictor, dataset, examples, predictor.probabilities)):
         raise AbsaError(f"{seen} Drop --folds.")
     # Redaction moves texts between the splits, so a record of a redacted file names no split.
     redacts = bool(settings.protection.redact or settings.protection.redact_terms)

@@ -20,7 +20,7 @@ PRIVACY = "Privacy"
 Model = Annotated[Path, Argument(parser=find_model, metavar="MODEL")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or mps.")]
 Precision = Annotated[
-    str, Option(help="fp32, or faster and rounded: bf16, int8, or auto to choose by timing.")
+    str, Option(help="auto is int8 if that has passed the model's check. Or fp32, bf16 or int8.")
 ]
 Context = Annotated[
     str,

@@ -18,9 +18,10 @@ from absa_fl.data.categories import Categories
 from absa_fl.data.provenance import TrainingFile, TrainingTexts
 from absa_fl.data.splits import HoldOut
 
-FORMAT_VERSION = 9
+FORMAT_VERSION = 10
 
 MANIFEST, ENCODER, HEAD, TOPICS = "model.json", "encoder", "head.safetensors", "topics.safetensors"
+GRAPH = "graph"
 CARD = "README.md"  # It has no checksum in model.json, so its user can edit or remove it.
 
 _REMEDY = "Copy the whole model folder again from the run that made it."
@@ -37,6 +38,15 @@ class Extraction(BaseModel):
     implicit: bool = False  # The same for opinions that name no aspect.
     reads_categories: bool = False  # Whether it has learnt to file opinions by a category's name.
     categories: Categories = ()  # The list of a simulation's data, which is then the default.
+
+
+class Graph(BaseModel):
+    """What the check of a model's graph has found, and what it takes to run that without torch."""
+
+    precision: Literal["fp32", "int8"]  # The fastest that has passed.
+    int8_error: float  # How far int8 moves a probability in the mean, for the head that moves most.
+    max_length: int = Field(gt=0)  # The model's own, or less if its encoder has fewer positions.
+    unknown_token: int | None
 
 
 class BaseEncoder(BaseModel):
@@ -99,6 +109,7 @@ class Manifest(BaseModel):
     student_word_tables: bool = False  # Whether it is a student whose word tables were trained.
     languages: list[str] | None  # ISO 639 codes. [] stands for any, and None for its tokenizer's.
     training_files: list[TrainingFile]  # Only simulations record theirs.
+    graph: Graph | None = None
     sha256: dict[_RelativePath, str]
 
     def architecture(self) -> dict[str, object]:
@@ -141,6 +152,15 @@ def card_files(folder: Path) -> list[Path]:
     """List the card of a model folder, or of the run folder around one, if it has a card."""
     file = model_folder(folder) / CARD
     return [file] if file.is_file() else []
+
+
+def check_task(folder: Path, manifest: Manifest, classes: tuple[str, ...]) -> None:
+    """Refuse a model that predicts other `classes`."""
+    if manifest.polarities != classes:
+        raise AbsaError(
+            f"{folder} predicts {', '.join(manifest.polarities)}, and so is for another task. "
+            f"Name a model that predicts {', '.join(classes)}."
+        )
 
 
 def check_finds_aspects(extraction: Extraction | None) -> Extraction:

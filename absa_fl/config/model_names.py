@@ -13,7 +13,7 @@ BASE = "base"
 
 _HUB = "hf:/"  # A `Path` keeps only one of the two slashes.
 _ON_THE_HUB = re.compile(r"hf://?(?P<repository>[\w.-]+/[\w.-]+)(@(?P<revision>[\w./-]+?))?/?")
-_DATA_ONLY = (".json", ".safetensors", ".txt", ".model")  # The last two are vocabularies.
+_DATA_ONLY = (".json", ".onnx", ".safetensors", ".txt", ".model")  # The last two are vocabularies.
 
 
 def find_model(name: str | os.PathLike[str]) -> Path:

@@ -17,3 +17,10 @@ def starts(lengths: Ints) -> Ints:
 def ranges(first: Ints, lengths: Ints) -> Ints:
     """Join several ranges. From [7, 0] and the lengths [2, 3], that gives [7, 8, 0, 1, 2]."""
     return np.repeat(first - starts(lengths), lengths) + np.arange(lengths.sum())
+
+
+def softmax(logits: Floats) -> Floats:
+    """Return the probabilities along the last axis. SciPy's takes longer to import than to run."""
+    weights = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    probabilities: Floats = weights / weights.sum(axis=-1, keepdims=True)
+    return probabilities

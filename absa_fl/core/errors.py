@@ -21,6 +21,8 @@ class Interrupted(AbsaError):
     """The user stopped the run."""
 
 
+FULL_INSTALL = "To install it all: pip uninstall absa-fl-light, and then in a clone, pip install ."
+
 # These end a command with their message alone. Anything else is a bug and keeps its traceback.
 USER_FAULTS = (AbsaError, OSError)
 

@@ -10,13 +10,13 @@ from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
-from scipy.special import rel_entr, softmax
+from scipy.special import rel_entr
 from tokenizers import Tokenizer
 
 from absa_fl.config.manifest import ENCODER, BaseEncoder, Manifest, model_folder
 from absa_fl.config.settings import Settings
 from absa_fl.core import events
-from absa_fl.core.arrays import Floats, Ints
+from absa_fl.core.arrays import Floats, Ints, softmax
 from absa_fl.core.errors import AbsaError
 from absa_fl.core.events import Progress
 from absa_fl.core.validation import JsonModel
@@ -24,13 +24,14 @@ from absa_fl.data.provenance import ASPECTS_IN_SENTENCES
 from absa_fl.distillation.folder import DistillFolder
 from absa_fl.distillation.sentences import lower_if_uncased
 from absa_fl.distillation.teacher import Answers, Teacher, encode_units, lists_to_teach
-from absa_fl.inference.predictor import MORE_MEMORY, Predictor
 from absa_fl.model.adapters import encoder_hash, freeze_word_tables
 from absa_fl.model.backends.base import out_of_memory_advice
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.classifier import AspectClassifier
 from absa_fl.model.encoder import hub_revision, keep_layers, load_encoder
 from absa_fl.model.hardware import choose_precision, copy_weights_into_memory, place
+from absa_fl.model.loaded import LoadedModel
+from absa_fl.model.runtimes.base import MORE_MEMORY
 from absa_fl.runs.card import card
 from absa_fl.tasks.base import POLARITY, Loss
 from absa_fl.tasks.encoding import Featurizer
@@ -159,8 +160,9 @@ def _targets(
     @cache
     def teacher() -> Teacher:
         where = "cpu" if options.precision == "int8" else device
-        loaded = Predictor.load(options.folder, where, options.precision, options.memory_class)
-        return Teacher(loaded.bundle)
+        return Teacher(
+            LoadedModel.load(options.folder, where, options.precision, options.memory_class)
+        )
 
     def answer(part: Sequence[str]) -> Answers:
         return teacher().answer(part)
@@ -208,7 +210,7 @@ def _train(
 
 def _imitation_loss(teacher_logits: Floats, logits: Floats, units: Ints) -> Loss:
     """Return the KL divergence of the student's softened probabilities from the teacher's."""
-    student, teacher = softmax(np.stack([logits, teacher_logits[units]]) / _SOFTENING, axis=2)
+    student, teacher = softmax(np.stack([logits, teacher_logits[units]]) / _SOFTENING)
     divergence = rel_entr(teacher, student).sum(axis=1)
     return Loss(_SOFTENING**2 * divergence, _SOFTENING * (student - teacher))
 

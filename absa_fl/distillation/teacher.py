@@ -16,21 +16,19 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import softmax
 
 from absa_fl.config.manifest import Extraction
-from absa_fl.core.arrays import Floats, Ints, starts
+from absa_fl.core.arrays import Floats, Ints, softmax, starts
 from absa_fl.core.versioned import TensorFormat
 from absa_fl.data.aspects import Span, words_and_signs
 from absa_fl.data.base_data import base_datasets
 from absa_fl.data.categories import Categories
 from absa_fl.data.document import Mention
 from absa_fl.distillation.sentences import could_be_aspect
-from absa_fl.inference.predictor import require_finite
-from absa_fl.model.bundle import ModelBundle
-from absa_fl.model.extractor import AspectExtractor
+from absa_fl.model.loaded import LoadedModel
+from absa_fl.model.runtimes.base import Batch, require_finite
 from absa_fl.tasks.encoding import Featurizer, encode_words
-from absa_fl.tasks.found import NO_SPAN, Whole, likely_spans
+from absa_fl.tasks.found import NO_SPAN, Found, Whole, likely_spans
 from absa_fl.tasks.inputs import HeadNumber, Inputs
 
 _LEAST_CONFIDENCE = 0.1  # Of a span that is asked about. The student may find a doubtful one too.
@@ -74,21 +72,21 @@ class Answers:
 class Teacher:
     """A trained model, of either task."""
 
-    def __init__(self, bundle: ModelBundle) -> None:
-        self._bundle, self._featurizer = bundle, bundle.featurizer()
-        self._lists = lists_to_teach(bundle.extraction)
+    def __init__(self, model: LoadedModel) -> None:
+        self._model, self._featurizer = model, model.featurizer
+        self._lists = lists_to_teach(model.extraction)
         self._categories = tuple(chain(*self._lists))
         self._list_of = [part for part in self._lists for _ in part]  # For each of the categories.
 
     def answer(self, sentences: Sequence[str]) -> Answers:
         """Return a polarity for each possible aspect, and what each further trained head says."""
-        if self._bundle.aspect_segment and not self._bundle.extraction:
+        if self._featurizer.aspect_segment and not self._model.extraction:
             return self._about_one_word_each(sentences)
         words = [(i, *span) for i, text in enumerate(sentences) for span in words_and_signs(text)]
         table = np.array(words)
         content = table[[could_be_aspect(sentences[i][start:end]) for i, start, end in words]]
         units = [units_of(HeadNumber.POLARITY, content[:, 0], content[:, 1:])]
-        if not (extraction := self._bundle.extraction):
+        if not (extraction := self._model.extraction):
             return self._ask(sentences, units)
         heads = [HeadNumber.ASPECT_TAG] + [HeadNumber.OPINION_TAG] * extraction.opinions
         units += [units_of(head, table[:, 0], table[:, 1:]) for head in heads]
@@ -118,7 +116,13 @@ class Teacher:
     def _ask(self, sentences: Sequence[str], parts: list[Ints], names: Names = ()) -> Answers:
         units = np.concatenate(parts)
         inputs, rows = encode_units(self._featurizer, sentences, units, names)
-        return self._calibrated(Answers(units[rows], self._bundle.classifier.infer(inputs).logits))
+        runtime = self._model.runtime
+        logits = (
+            runtime.infer_all(inputs)
+            if self._model.extraction
+            else runtime.infer(inputs.pooled(self._model.pooling)).logits
+        )
+        return self._calibrated(Answers(units[rows], logits))
 
     def _tag(self, sentences: Sequence[str], units: Ints, threshold: float) -> tuple[Answers, Ints]:
         """Do as `_ask`, and also return the whole opinions that the teacher finds.
@@ -126,11 +130,17 @@ class Teacher:
         Each is a row of six numbers: its sentence, its aspect, its words, and the place of its
         category among those of all the lists, or -1. Spans count characters.
         """
-        model = self._bundle.classifier
-        assert isinstance(model, AspectExtractor)
+        model, parts = self._model, []
         inputs, rows = encode_units(self._featurizer, sentences, units)
-        vectors = model.category_vectors(self._featurizer, self._categories)
-        (logits, _), found = model.assess(inputs, None, np.array([threshold]), vectors)
+        thresholds, names = (
+            np.full(len(inputs), threshold),
+            model.category_vectors(self._categories),
+        )
+
+        def search(batch: Batch) -> None:
+            parts.append(model.find(batch, thresholds, names))
+
+        logits, found = model.runtime.infer_all(inputs, search), Found.join(parts)
         units = units[rows]
 
         is_word = units[:, 1] == HeadNumber.ASPECT_TAG
@@ -168,14 +178,15 @@ class Teacher:
             Mention(text, text[start:end], start)
             for text, (start, end) in zip(sentences, spans, strict=True)
         ]
-        logits, _ = self._bundle.classifier.infer(self._featurizer.encode(mentions))
+        inputs = self._featurizer.encode(mentions).pooled(self._model.pooling)
+        logits, _ = self._model.runtime.infer(inputs)
         units = units_of(HeadNumber.POLARITY, np.arange(len(sentences)), np.array(spans))
         return self._calibrated(Answers(units, logits))
 
     def _calibrated(self, answers: Answers) -> Answers:
         require_finite(answers.logits)
         is_polarity = answers.units[:, 1:2] == HeadNumber.POLARITY
-        divisors = np.where(is_polarity, self._bundle.temperature, 1)
+        divisors = np.where(is_polarity, self._model.temperature, 1)
         return Answers(answers.units, (answers.logits / divisors).astype(np.float32))
 
 
@@ -266,6 +277,6 @@ def _links(tagged: Answers) -> Ints:
 def _spans(tagged: Answers, head: HeadNumber) -> Ints:
     """Return the sentence, the start and the end of each span that this head's tags make likely."""
     of_head = tagged.units[:, 1] == head
-    words, tags = tagged.units[of_head], softmax(tagged.logits[of_head], axis=1)
+    words, tags = tagged.units[of_head], softmax(tagged.logits[of_head])
     first, last, _ = likely_spans(tags, words[:, 0], _LEAST_CONFIDENCE)
     return np.column_stack([words[first, 0], words[first, 2], words[last, 3]])

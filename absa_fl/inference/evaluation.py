@@ -118,8 +118,8 @@ def score_model(
     """
     from absa_fl.inference.finder import AspectFinder
 
-    finds_aspects = predictor.bundle.extraction or threshold is not None
-    finder = AspectFinder(predictor.bundle, threshold) if finds_aspects else None
+    finds_aspects = predictor.model.extraction or threshold is not None
+    finder = AspectFinder(predictor.model, threshold) if finds_aspects else None
     probabilities_of = _remembering(predictor, counting)
     split: _SplitOrAll = data.split or "all"
     warnings = [file.warning for file in data.files.values() if file.warning]
@@ -197,7 +197,7 @@ def unseen_split(
 
     The model's record shows that, or else its being far surer of training rows than of test rows.
     """
-    if known := matching_files(examples, predictor.bundle.known_files()):
+    if known := matching_files(examples, predictor.model.known_files()):
         (split, rule), *others = {(file.held_out, file.rule) for file in known}
         if split and not others:
             return split, rule
@@ -308,7 +308,7 @@ def _warnings(documents: Sequence[Document], predictor: "Predictor") -> list[str
         replace(example, **vars(predictor.in_context(example)))
         for example in polarity_examples(documents)
     ]
-    warnings = pooling_warnings(count_opposed(examples), predictor.bundle.classifier.pooling)
+    warnings = pooling_warnings(count_opposed(examples), predictor.model.pooling)
     absent = sum(example.start is None for example in examples)
     if absent and not predictor.learnt_from.absent_aspects:
         warnings.append(
@@ -316,7 +316,7 @@ def _warnings(documents: Sequence[Document], predictor: "Predictor") -> list[str
             "from no such example. They are scored here, but `predict` skips them."
         )
     incomplete = sum(not document.complete for document in documents)
-    if incomplete and predictor.bundle.extraction:
+    if incomplete and predictor.model.extraction:
         warnings.append(
             f"{incomplete:,} of the {len(documents):,} texts have incomplete marks or a skipped "
             "one, so they count only for polarity."

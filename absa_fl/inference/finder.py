@@ -9,10 +9,9 @@ from typing import Self
 
 import numpy as np
 import regex
-from scipy.special import softmax
 
 from absa_fl.config.manifest import check_finds_aspects, check_reads_categories, check_threshold
-from absa_fl.core.arrays import Ints, starts
+from absa_fl.core.arrays import Ints, softmax, starts
 from absa_fl.data.aspects import Span, words
 from absa_fl.data.categories import Categories
 from absa_fl.data.document import POLARITIES
@@ -20,15 +19,11 @@ from absa_fl.data.prose import SYMBOL
 from absa_fl.data.rows import Row
 from absa_fl.data.sentences import WINDOW_WORDS, windows
 from absa_fl.inference.predictor import (
-    MORE_MEMORY,
     answer_in_chunks,
-    require_finite,
     under_its_heading,
 )
 from absa_fl.inference.results import ExtractedText, FoundAspect, FoundOpinion
-from absa_fl.model.backends.base import out_of_memory_advice
-from absa_fl.model.bundle import ModelBundle
-from absa_fl.model.extractor import AspectExtractor
+from absa_fl.model.loaded import LoadedModel
 from absa_fl.tasks.encoding import EncodedWords, encode_words
 from absa_fl.tasks.found import NO_SPAN, Found, Whole
 
@@ -50,21 +45,19 @@ class AspectFinder:
 
     def __init__(
         self,
-        bundle: ModelBundle,
+        model: LoadedModel,
         threshold: float | None = None,
         categories: Categories | None = None,
     ) -> None:
-        self._learnt = learnt = check_finds_aspects(bundle.extraction)
-        assert isinstance(bundle.classifier, AspectExtractor)
+        self._learnt = learnt = check_finds_aspects(model.extraction)
         self.threshold = check_threshold(threshold) or learnt.threshold
         self.reads_categories = learnt.reads_categories
         self._has_default_threshold = threshold is None
-        self._why_unreadable = bundle.readability().fault
-        self._model, self._temperature = bundle.classifier, bundle.temperature
-        self._featurizer = bundle.featurizer()
+        self._why_unreadable = model.readability().fault
+        self._model = model
         # With one token for each word and the special ones, a window always fits.
-        (special,) = self._featurizer.tokenize([""])
-        self._window_words = min(WINDOW_WORDS, bundle.max_length - len(special))
+        (special,) = model.featurizer.tokenize([""])
+        self._window_words = min(WINDOW_WORDS, model.featurizer.max_length - len(special))
         self._take_categories(categories)
 
     def with_categories(self, categories: Categories | None) -> Self:
@@ -76,7 +69,11 @@ class AspectFinder:
     def extract(self, reviews: Iterable[Row]) -> Iterator[ExtractedText]:
         """Yield a result for each review. One that cannot be read keeps its place."""
         return answer_in_chunks(
-            reviews, self._question, self._answer, lambda row, why: ExtractedText(row, skipped=why)
+            reviews,
+            self._question,
+            self._answer,
+            skip=lambda row, why: ExtractedText(row, skipped=why),
+            overlaps=self._model.runtime.is_thread_safe,
         )
 
     def _question(self, review: Row) -> Row | str:
@@ -85,7 +82,7 @@ class AspectFinder:
 
     def _take_categories(self, categories: Categories | None) -> None:
         self.categories = listed = check_reads_categories(self._learnt, categories)
-        self._category_vectors = self._model.category_vectors(self._featurizer, listed)
+        self._category_vectors = self._model.category_vectors(listed)
 
     def _answer(self, reviews: list[Row]) -> Iterator[ExtractedText]:
         """Read each sentence by itself, and give each review what they hold, from left to right."""
@@ -96,12 +93,9 @@ class AspectFinder:
         ]
         texts = [reviews[index].text[slice(*window.span)] for index, window in parts]
         floors = np.array([self._least_confidence(text) for text in texts])
-        encoded = encode_words(self._featurizer, texts)
-        with out_of_memory_advice(MORE_MEMORY):
-            (logits, _), found = self._model.assess(
-                encoded.inputs, thresholds=floors[:, None], categories=self._category_vectors
-            )
-        require_finite(logits)
+        encoded, model = encode_words(self._model.featurizer, texts), self._model
+        find = partial(model.find, thresholds=floors, names=self._category_vectors)
+        found = Found.join(model.runtime.each_batch(encoded.inputs, find))
 
         offsets = np.array([window.span[0] for _, window in parts], dtype=np.int64)
         characters = partial(_in_characters, encoded, offsets)
@@ -144,7 +138,9 @@ class AspectFinder:
         spans = characters(examples[owners], found.opinions[:, 1:])
         for owner, span in sorted(zip(owners.tolist(), spans, strict=True)):
             opinions[owner].append(span)
-        decisions = self._model.task.decode(softmax(found.polarity_logits / self._temperature, 1))
+        decisions = self._model.task.decode(
+            softmax(found.polarity_logits / self._model.temperature)
+        )
         spans, confidences = characters(examples, found.aspects[:, 1:]), found.confidences.tolist()
         aspects = map(FoundAspect, spans, confidences, decisions, opinions)
         return zip(examples.tolist(), aspects, strict=True)

@@ -39,7 +39,7 @@ def evaluate(
     ] = None,
     as_json: JsonFlag = False,
     device: flags.Device = "auto",
-    precision: flags.Precision = "fp32",
+    precision: flags.Precision = "auto",
     memory_class: flags.MemoryClass = None,
     context: flags.Context = "auto",
     threshold: flags.Threshold = None,
@@ -84,7 +84,7 @@ def export(
 
     MODEL is a run's folder, or the model folder in it.
     """
-    if not all(map(find_spec, ("onnx", "onnxruntime", "onnxscript"))):
+    if not find_spec("onnxscript"):
         raise AbsaError("Export needs the onnx extra. In the clone, run: pip install '.[onnx]'")
     check_nameable(out.absolute())
     listed = read_categories_flag(categories)

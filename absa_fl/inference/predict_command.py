@@ -125,7 +125,7 @@ def predict(
     as_json: JsonFlag = False,
     as_csv: CsvFlag = False,
     device: flags.Device = "auto",
-    precision: flags.Precision = "fp32",
+    precision: flags.Precision = "auto",
     memory_class: flags.MemoryClass = None,
 ) -> None:
     """Predict the polarity of aspects, in one text or a file.
@@ -179,7 +179,7 @@ def extract(
     as_json: JsonFlag = False,
     as_csv: CsvFlag = False,
     device: flags.Device = "auto",
-    precision: flags.Precision = "fp32",
+    precision: flags.Precision = "auto",
     memory_class: flags.MemoryClass = None,
 ) -> None:
     """Find the opinions in raw reviews, with their polarities, aspects, words and categories.
@@ -209,7 +209,7 @@ def _extraction_job(
     def answer(predictor: "Predictor", rows: Iterable[Row]) -> Iterator[Result]:
         from absa_fl.inference.finder import AspectFinder
 
-        for result in AspectFinder(predictor.bundle, threshold, categories).extract(rows):
+        for result in AspectFinder(predictor.model, threshold, categories).extract(rows):
             sums.count(result)
             yield result
 

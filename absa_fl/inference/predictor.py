@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-from scipy.special import softmax
 
-from absa_fl.core.arrays import Floats
+from absa_fl.core.arrays import Floats, softmax
 from absa_fl.core.errors import AbsaError
+from absa_fl.core.threads import in_threads, usable_cores
 from absa_fl.data import aspects
 from absa_fl.data.aspects import Span
 from absa_fl.data.columns import polarity_at
@@ -32,13 +32,10 @@ from absa_fl.inference.results import (
     Result,
 )
 from absa_fl.inference.summary import AspectSummary
-from absa_fl.model.backends.base import out_of_memory_advice
-from absa_fl.model.bundle import ModelBundle
-from absa_fl.model.hardware import choose_device, place_to_predict
+from absa_fl.model.loaded import LoadedModel
+from absa_fl.model.runtimes.base import require_finite
 from absa_fl.tasks.base import Decision
 from topic_model.corpus import split_words
-
-MORE_MEMORY = "Close other programs that use the device, or give another --device."
 
 # A chunk is sorted by length, so a large one wastes less on padding. These bound its memory.
 _CHUNK_ROWS, _CHUNK_CHARACTERS, _EXPLAINED_ROWS = 1024, 400_000, 16
@@ -72,15 +69,14 @@ class Predictor:
     `context` is "sentence" or "text", or "auto" for the one that the model learnt from.
     """
 
-    def __init__(self, bundle: ModelBundle, context: str = "auto") -> None:
+    def __init__(self, model: LoadedModel, context: str = "auto") -> None:
         if context not in _CONTEXTS:
             raise AbsaError(f"There is no context {context!r}. Choose from {', '.join(_CONTEXTS)}.")
-        self.bundle, self.task = bundle, bundle.classifier.task
-        self.learnt_from = bundle.learnt_from or _UNKNOWN_TRAINING
+        self.model, self.task = model, model.task
+        self.learnt_from = model.learnt_from or _UNKNOWN_TRAINING
         # A review's mentions come one after the other.
-        self.why_unreadable = lru_cache(maxsize=1)(bundle.readability().fault)
-        self._featurizer = bundle.featurizer()
-        self._topic_words = bundle.topics.top_words() if bundle.topics else []
+        self.why_unreadable = lru_cache(maxsize=1)(model.readability().fault)
+        self._topic_words = model.topics.top_words() if model.topics else []
         self._reads_whole_texts = (
             self.learnt_from.whole_reviews if context == "auto" else context == "text"
         )
@@ -94,11 +90,7 @@ class Predictor:
         memory_class: type | None,
         context: str = "auto",
     ) -> "Predictor":
-        chosen = choose_device("cpu" if (device, precision) == ("auto", "int8") else device)
-        bundle = ModelBundle.load(folder, memory_class)
-        with out_of_memory_advice(MORE_MEMORY):
-            place_to_predict(bundle.classifier, chosen, precision)
-        return cls(bundle, context)
+        return cls(LoadedModel.load(folder, device, precision, memory_class), context)
 
     def predict(
         self, rows: Iterable[Row], explain: bool = False, absent_aspects: bool = False
@@ -112,6 +104,7 @@ class Predictor:
             ask=partial(self._question, absent_aspects=absent_aspects),
             answer=partial(self._answer, explain=explain),
             skip=lambda row, why: Prediction(row, row.aspect.strip(), skipped=why),
+            overlaps=self.model.runtime.is_thread_safe,
             most_rows=_EXPLAINED_ROWS if explain else _CHUNK_ROWS,
         )
 
@@ -133,7 +126,7 @@ class Predictor:
         """Return the mention with as much of its text as the model is to read."""
         if self._reads_whole_texts:
             return mention
-        return in_its_sentence(mention, even_if_short=bool(self.bundle.extraction))
+        return in_its_sentence(mention, even_if_short=bool(self.model.extraction))
 
     def why_skipped(self, row: Row, needs_aspect: bool = True) -> str:
         """Return why `predict` would skip a row, or without `needs_aspect`, why `extract` would."""
@@ -151,7 +144,7 @@ class Predictor:
         if whole.start is None:
             is_scored = absent_aspects or self.learnt_from.absent_aspects
             return _Question(row, mention, None, note) if is_scored else NOT_LEARNT
-        pools_sentence = self.bundle.classifier.pooling == "sentence"
+        pools_sentence = self.model.pooling == "sentence"
         if pools_sentence and len(aspects.occurrences(mention.text, mention.aspect)) > 1:
             note = _CANNOT_TELL
         return _Question(row, mention, whole.start + row.indent, note)
@@ -206,11 +199,10 @@ class Predictor:
 
     def _infer(self, mentions: Sequence[Mention]) -> tuple[Floats, Floats | None]:
         """Return the probabilities, and the attention on each topic if the model has a memory."""
-        with out_of_memory_advice(MORE_MEMORY):
-            inputs = self.task.encode(self._featurizer, mentions)
-            logits, attention = self.bundle.classifier.infer(inputs)
+        inputs = self.task.encode(self.model.featurizer, mentions).pooled(self.model.pooling)
+        logits, attention = self.model.runtime.infer(inputs)
         require_finite(logits)
-        return softmax(logits / self.bundle.temperature, axis=1), attention
+        return softmax(logits / self.model.temperature), attention
 
 
 def answer_in_chunks(
@@ -218,18 +210,28 @@ def answer_in_chunks(
     ask: Callable[[Row], _Item | str],
     answer: Callable[[list[_Item]], Iterator[_Result]],
     skip: Callable[[Row, str], _Result],
+    overlaps: bool,
     most_rows: int = _CHUNK_ROWS,
 ) -> Iterator[_Result]:
-    """Yield a result for each row, in order, and read only one chunk ahead.
+    """Yield a result for each row, in order, and read at most three chunks ahead.
 
     `ask` turns a row into a question for the model, or else gives the reason to `skip` it.
-    `answer` runs the model on all questions of a chunk.
+    `answer` runs the model on all questions of a chunk. If it `overlaps`, two chunks are answered
+    at a time, so that the encoder has work while rows are read and results are written.
     """
-    for chunk in _chunks(rows, most_rows):
-        questions = [ask(row) for row in chunk]
+
+    def results(asked: tuple[list[Row], list[_Item | str]]) -> list[_Result]:
+        chunk, questions = asked
         answers = answer([question for question in questions if not isinstance(question, str)])
-        for row, question in zip(chunk, questions, strict=True):
-            yield skip(row, question) if isinstance(question, str) else next(answers)
+        return [
+            skip(row, question) if isinstance(question, str) else next(answers)
+            for row, question in zip(chunk, questions, strict=True)
+        ]
+
+    asked = ((chunk, [*map(ask, chunk)]) for chunk in _chunks(rows, most_rows))
+    threads = min(usable_cores(), 2) if overlaps else 1
+    for of_chunk in in_threads(results, asked, threads, ahead=3):
+        yield from of_chunk
 
 
 def under_its_heading(decision: Decision, row: Row, aspect: Span, sentence: Span) -> Decision:
@@ -245,11 +247,6 @@ def under_its_heading(decision: Decision, row: Row, aspect: Span, sentence: Span
     if label not in (asked, "neutral") and probabilities[label] >= _SURE and split_words(rest):
         return decision
     return Decision(asked, {name: (p + (name == asked)) / 2 for name, p in probabilities.items()})
-
-
-def require_finite(logits: Floats) -> None:
-    if not np.isfinite(logits).all():
-        raise AbsaError("The model gives numbers that are not finite. Train it again.")
 
 
 def _without(mention: Mention, span: Span) -> Mention:

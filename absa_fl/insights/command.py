@@ -77,7 +77,7 @@ def insights(
     as_csv: CsvFlag = False,
     threshold: flags.Threshold = None,
     device: flags.Device = "auto",
-    precision: flags.Precision = "fp32",
+    precision: flags.Precision = "auto",
     memory_class: flags.MemoryClass = None,
 ) -> None:
     """Make a page of what customers talk about, what is getting worse, and where.

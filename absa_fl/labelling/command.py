@@ -40,7 +40,7 @@ def suggest(
     overwrite: flags.Overwrite = False,
     as_json: JsonFlag = False,
     device: flags.Device = "auto",
-    precision: flags.Precision = "fp32",
+    precision: flags.Precision = "auto",
     memory_class: flags.MemoryClass = None,
 ) -> None:
     """Pick random texts to label, with the model's marks filled in for you to correct.

@@ -52,7 +52,7 @@ def sample_texts(
     predictor: "Predictor", rows: Sequence[Row], count: int, categories: Categories | None = None
 ) -> Sample:
     """Draw up to `count` distinct texts. Unless the model finds aspects, the `rows` name them."""
-    finds_aspects = bool(predictor.bundle.extraction)
+    finds_aspects = bool(predictor.model.extraction)
     skipped: Counter[str] = Counter()
     by_text: dict[str, list[Row]] = {}
     for row in rows:
@@ -67,7 +67,7 @@ def sample_texts(
     if finds_aspects or categories:  # The finder refuses a model that can find nothing.
         from absa_fl.inference.finder import AspectFinder
 
-        finder = AspectFinder(predictor.bundle, categories=categories)
+        finder = AspectFinder(predictor.model, categories=categories)
         marked, names = _found_marks(finder, chosen), [item.name for item in finder.categories]
     else:
         marked, names = _named_marks(predictor, chosen), []

@@ -4,6 +4,7 @@ model.json            the format's version, the model's settings and each file's
 encoder/              the trained encoder and its tokenizer, in Hugging Face's format
 head.safetensors      the trained memory, W_phi included, and the output layers
 topics.safetensors    the topic file that the memory started from, if there is a memory
+graph/                the same model for ONNX Runtime, if its kind can have one
 README.md             the model card, which loading does not read
 """
 
@@ -20,23 +21,27 @@ import transformers
 from absa_fl.config.manifest import (
     CARD,
     ENCODER,
+    GRAPH,
     HEAD,
     TOPICS,
     BaseEncoder,
     Extraction,
     Lineage,
     Manifest,
+    check_task,
     model_folder,
 )
 from absa_fl.config.settings import Memory, ModelSettings
-from absa_fl.core.errors import AbsaError
+from absa_fl.core import events
+from absa_fl.core.errors import AbsaError, first_line
 from absa_fl.core.files import restrict, scratch_folder, sha256_of
-from absa_fl.data.provenance import TrainingFile, TrainingTexts, local_training_files
+from absa_fl.data.provenance import TrainingFile, TrainingTexts
 from absa_fl.data.splits import HoldOut
 from absa_fl.model.backends.packed import can_pack
 from absa_fl.model.classifier import AspectClassifier
 from absa_fl.model.encoder import Pretrained, length_limit, load_encoder
 from absa_fl.model.extractor import AspectExtractor, create_classifier
+from absa_fl.model.graph.writer import why_no_graph, write_graph
 from absa_fl.model.memory import TopicMemory
 from absa_fl.tasks.base import POLARITY, Task
 from absa_fl.tasks.encoding import Featurizer
@@ -124,10 +129,6 @@ class ModelBundle:
     def readability(self) -> Readability:
         return Readability(self.featurizer(), self.languages)
 
-    def known_files(self) -> list[TrainingFile]:
-        """Return the files that the model has learnt from, as far as this machine can know."""
-        return [*self.training_files, *local_training_files(self.head_digest)]
-
     def limits(self) -> InputLimits:
         """Return the largest inputs that the model can read."""
         config = self.classifier.encoder.config
@@ -150,6 +151,11 @@ class ModelBundle:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with scratch_folder(folder) as scratch:
             self._write(partial := scratch / folder.name, preset, memory)
+            if self.classifier.task in (POLARITY, EXTRACTION) and not why_no_graph(self.classifier):
+                try:
+                    add_graph(partial)
+                except Exception as error:  # No fault of an exporter may cost a trained model.
+                    events.warn(f"The model has no graph, and so needs torch: {first_line(error)}.")
             (partial / CARD).write_bytes(card(Manifest.read(partial)))
             usual = (partial / CARD).stat().st_mode  # safetensors ignores the umask.
             for file in filter(Path.is_file, partial.rglob("*")):
@@ -223,11 +229,7 @@ class ModelBundle:
             )
         if memory_class not in (None, TopicMemory) and not manifest.memory_class:
             raise AbsaError(f"{folder} was trained without a memory class of its own. Name none.")
-        if manifest.polarities != task.classes:
-            raise AbsaError(
-                f"{folder} predicts {', '.join(manifest.polarities)}, and so is for another task. "
-                f"Name a model that predicts {', '.join(task.classes)}."
-            )
+        check_task(folder, manifest, task.classes)
         manifest.check_files(folder)
         encoder, tokenizer = load_encoder(str(folder / ENCODER), dropout)
         topics = Topics.load(folder / TOPICS) if TOPICS in manifest.sha256 else None
@@ -258,6 +260,29 @@ class ModelBundle:
             training_files=manifest.training_files,
             head_digest=manifest.sha256[HEAD],
         )
+
+
+def add_graph(folder: Path) -> Manifest:
+    """Give a model folder its graph, or a new one. model.json names it only once it is checked."""
+    manifest = Manifest.read(folder)
+    manifest.graph = None
+    manifest.sha256 = {k: v for k, v in manifest.sha256.items() if not k.startswith(f"{GRAPH}/")}
+    if (folder / GRAPH).exists():
+        manifest.write(folder)
+        shutil.rmtree(folder / GRAPH)
+    bundle = ModelBundle.load(folder)
+    if reason := why_no_graph(bundle.classifier):
+        raise AbsaError(f"{folder} can have no graph, as {reason}. It runs on torch as it is.")
+    try:
+        manifest.graph = write_graph(folder, bundle.classifier, bundle.featurizer())
+    except BaseException:
+        shutil.rmtree(folder / GRAPH, ignore_errors=True)
+        raise
+    for file in sorted((folder / GRAPH).iterdir()):
+        restrict(file, (folder / HEAD).stat().st_mode)
+        manifest.sha256[f"{GRAPH}/{file.name}"] = sha256_of(file)
+    manifest.write(folder)
+    return manifest
 
 
 def _load_heads(classifier: AspectClassifier, file: Path) -> None:

@@ -1,8 +1,5 @@
 """The head that files an opinion under a category, which it knows only by its words."""
 
-from collections.abc import Sequence
-
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -10,11 +7,10 @@ from torch.nn import functional
 from absa_fl.core.arrays import Ints, starts
 from absa_fl.model.backends.base import indices
 from absa_fl.model.heads import HeadInputs, HeadModule, PackedHeadInputs
+from absa_fl.tasks.categories import category_logits
 from absa_fl.tasks.heads import Head
 
-_SHARPNESS, _OFFSET = 12.0, -4.0  # They turn a similarity into a logit.
 _ASPECT_SHARE, _WORDS_SHARE, _SENTENCE_SHARE = 0.4, 0.2, 0.5  # In the literal similarity.
-_EXAMPLES_GAIN, _RIDGE = 0.6, 1.0
 
 
 class CategoryModule(HeadModule):
@@ -38,25 +34,20 @@ class CategoryModule(HeadModule):
     def logits(self, units: HeadInputs) -> Tensor:
         """Return the logits of no and yes. Each opinion has a unit for every name in its list."""
         assert isinstance(units, PackedHeadInputs)
-        assert units.inputs.name_counts is not None
-        examples = units.examples
-        within = np.arange(len(examples)) - np.searchsorted(examples, examples)
-        firsts = np.flatnonzero(within % units.inputs.name_counts[examples] == 0)
+        firsts = units.inputs.first_name_units(units.examples)
         return functional.pad(self.own_list_scores(units.take(firsts))[:, None], (1, 0))
 
     def scores(self, opinions: HeadInputs, names: Tensor) -> Tensor:
         """Return the logits [U, K] that each opinion belongs under each of the `names`."""
-        return _SHARPNESS * self.opinion_vectors(opinions) @ names.T + _OFFSET
+        return category_logits(self.opinion_vectors(opinions), names)
 
     def own_list_scores(self, opinions: PackedHeadInputs) -> Tensor:
         """Return each opinion's logits for the list of its own example, laid end to end."""
         inputs, examples = opinions.inputs, opinions.examples
         assert inputs.name_tokens is not None
         assert inputs.name_lengths is not None
-        assert inputs.name_counts is not None
         names = self.name_vectors(opinions.word_table, inputs.name_tokens, inputs.name_lengths)
-        rows = np.repeat(np.arange(len(examples)), inputs.name_counts[examples])
-        places = rows * len(names) + inputs.names_of(examples)
+        places = inputs.own_name_cells(examples)
         return self.scores(opinions, names).flatten()[indices(places, names.device)]
 
     def opinion_vectors(self, units: HeadInputs) -> Tensor:
@@ -71,21 +62,12 @@ class CategoryModule(HeadModule):
     def name_vectors(self, word_table: Tensor, tokens: Ints, lengths: Ints) -> Tensor:
         """Return the same two parts for names with these `tokens`, which are laid end to end."""
         rows, firsts = (indices(array, word_table.device) for array in (tokens, starts(lengths)))
-        mean = functional.normalize(functional.embedding_bag(rows, word_table, firsts))
+        return self.vectors_of_means(functional.embedding_bag(rows, word_table, firsts))
+
+    def vectors_of_means(self, means: Tensor) -> Tensor:
+        """Do the same, given the mean of each name's rows in the word table."""
+        mean = functional.normalize(means)
         return torch.cat([functional.normalize(mean + self.name(mean)), mean], dim=1)
-
-
-def with_examples(names: Tensor, examples: Tensor, counts: Sequence[int]) -> Tensor:
-    """Move each category's vector towards what sets its examples apart from the others.
-
-    That direction is a ridge regression from the `examples`, which are opinion vectors, to their
-    categories. `counts` has their number for each of the `names`.
-    """
-    features = (examples - examples.mean(dim=0)).cpu().double()
-    targets = torch.eye(len(names)).double().repeat_interleave(torch.tensor(counts), dim=0)
-    gram = features.T @ features + _RIDGE * torch.eye(features.shape[1])
-    directions: Tensor = torch.linalg.solve(gram, features.T @ targets).T
-    return names + _EXAMPLES_GAIN * directions.to(names)
 
 
 def _means(units: HeadInputs) -> tuple[Tensor, Tensor, Tensor]:

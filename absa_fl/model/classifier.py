@@ -1,7 +1,6 @@
 """The whole model: o = W (h + u) + b."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,20 +20,14 @@ from absa_fl.model.backends.base import (
 )
 from absa_fl.model.heads import HeadInputs, HeadModule, PaddedBatch
 from absa_fl.model.memory import TopicMemory
+from absa_fl.model.runtimes.base import Inference, Result
 from absa_fl.tasks.base import Task
 from absa_fl.tasks.found import Found
 from absa_fl.tasks.inputs import Inputs
 
 
-class Inference(NamedTuple):
-    """A model's output for U units."""
-
-    logits: Floats  # [U, C]
-    attention: Floats | None  # [U, d_t] over the topics, if the memory has an attention
-
-
 class BatchOutput(NamedTuple):
-    """The same for one batch, on the model's device."""
+    """An `Inference` for one batch, on the model's device."""
 
     logits: Tensor
     attention: Tensor | None
@@ -97,13 +90,9 @@ class AspectClassifier(nn.Module):
 
     def forward(self, inputs: Inputs) -> Tensor:
         """Return the logits [U, C]."""
-        return self.classify(self.backend.encode(self.encoder, self.pooled(inputs), self.device))
-
-    def pooled(self, inputs: Inputs) -> Inputs:
-        """Return `inputs` with the spans whose tokens make `h`."""
-        if self.pooling == "aspect":
-            return inputs
-        return replace(inputs, spans=np.tile([0, 1], (inputs.units, 1)))
+        return self.classify(
+            self.backend.encode(self.encoder, inputs.pooled(self.pooling), self.device)
+        )
 
     def classify(self, states: UnitStates) -> Tensor:
         """Return the logits [U, C] for what a backend has computed."""
@@ -163,7 +152,7 @@ class AspectClassifier(nn.Module):
 
     def infer_batch(self, inputs: Inputs) -> BatchOutput:
         with self.backend.inferring():
-            states = self.backend.encode(self.encoder, self.pooled(inputs), self.device)
+            states = self.backend.encode(self.encoder, inputs.pooled(self.pooling), self.device)
         attention = self.topic_attention(states) if self.attends else None
         return BatchOutput(self.classify(states), attention)
 
@@ -173,12 +162,31 @@ class AspectClassifier(nn.Module):
         run: Callable[[Ints], BatchOutput],
         after_batch: Callable[[int], None] | None,
     ) -> Inference:
-        """Have `run` compute batches of examples of similar length, and put its results in order.
+        """Have `run` compute the batches, and put its results in the order of the units."""
+        outputs = self.each_batch(inputs, run, after_batch)
+        by_length = np.argsort(inputs.lengths, kind="stable")
+
+        def in_order(parts: list[Tensor]) -> Floats:
+            return on_host(torch.cat(parts))[np.argsort(inputs.units_of(by_length))]
+
+        if not outputs:
+            return Inference(np.empty((0, self.task.logit_width)), None)
+        attention = [batch.attention for batch in outputs if batch.attention is not None]
+        logits = in_order([batch.logits for batch in outputs])
+        return Inference(logits, in_order(attention) if attention else None)
+
+    def each_batch(
+        self,
+        inputs: Inputs,
+        run: Callable[[Ints], Result],
+        after_batch: Callable[[int], None] | None = None,
+    ) -> list[Result]:
+        """Give `run` the rows of each batch, from the shortest examples to the longest.
 
         If a batch does not fit the device's memory, batches of half its size follow.
         """
         self.eval()
-        outputs: list[BatchOutput] = []
+        outputs: list[Result] = []
         by_length = np.argsort(inputs.lengths, kind="stable")
         done, most = 0, self.backend.inference_tokens
         while done < len(inputs):
@@ -195,15 +203,7 @@ class AspectClassifier(nn.Module):
             done += len(rows)
             if after_batch:
                 after_batch(len(rows))
-
-        def in_order(parts: list[Tensor]) -> Floats:
-            return on_host(torch.cat(parts))[np.argsort(inputs.units_of(by_length))]
-
-        if not outputs:
-            return Inference(np.empty((0, self.task.logit_width)), None)
-        attention = [batch.attention for batch in outputs if batch.attention is not None]
-        logits = in_order([batch.logits for batch in outputs])
-        return Inference(logits, in_order(attention) if attention else None)
+        return outputs
 
 
 def on_host(values: Tensor) -> Floats:

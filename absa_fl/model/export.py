@@ -27,9 +27,11 @@ from absa_fl.model.categories import CategoryModule
 from absa_fl.model.classifier import AspectClassifier
 from absa_fl.model.extractor import AspectExtractor
 from absa_fl.model.heads import HeadInputs, HeadModule, PaddedBatch
+from absa_fl.model.loaded import LoadedModel
+from absa_fl.tasks.categories import CATEGORY_THRESHOLD
 from absa_fl.tasks.found import OPINION_THRESHOLD, TAGS
 from absa_fl.tasks.inputs import HeadNumber, Inputs
-from absa_fl.tasks.opinions import CATEGORY_THRESHOLD, SENTENCE_THRESHOLDS
+from absa_fl.tasks.opinions import SENTENCE_THRESHOLDS
 from topic_model.corpus import NO_WORD, WORD
 
 FORMAT_VERSION = 4
@@ -103,9 +105,8 @@ class _PaddedModel(nn.Module):
         left_out = [*_IMPLICIT_HEADS * (not implicit), *[HeadNumber.CATEGORY] * (not categories)]
         self.heads = {n: head for n, head in self.model.head_modules.items() if n not in left_out}
         if categories and isinstance(self.model, AspectExtractor):
-            names = self.model.category_vectors(bundle.featurizer(), categories)
-            assert names is not None
-            self.register_buffer("names", names.clone())  # A tensor of inference cannot be traced.
+            names = LoadedModel.of(bundle).category_vectors(categories)
+            self.register_buffer("names", torch.tensor(names, dtype=torch.float32))
 
     def output_names(self) -> list[str]:
         further = [module.head.name for module in self.heads.values()]

@@ -1,9 +1,7 @@
 """The model of `--find-aspects`: one pass of the encoder over a text feeds all heads."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -15,22 +13,17 @@ from transformers import PreTrainedModel
 from absa_fl.config.settings import Pooling
 from absa_fl.core.arrays import Floats, Ints
 from absa_fl.core.errors import AbsaError
-from absa_fl.data.categories import Categories
 from absa_fl.model.backends.base import UnitStates, indices
-from absa_fl.model.categories import CategoryModule, with_examples
-from absa_fl.model.classifier import AspectClassifier, BatchOutput, Inference, on_host
+from absa_fl.model.categories import CategoryModule
+from absa_fl.model.classifier import AspectClassifier, BatchOutput, on_host
 from absa_fl.model.heads import HeadModule, PackedHeadInputs, PaddedBatch, PaddedHeadInputs
+from absa_fl.model.runtimes.base import Inference
 from absa_fl.tasks.base import Task
-from absa_fl.tasks.encoding import Featurizer, encode_words
-from absa_fl.tasks.found import Found, Whole, category_units
-from absa_fl.tasks.inputs import HeadNumber, Inputs
+from absa_fl.tasks.categories import filed
+from absa_fl.tasks.found import Found
+from absa_fl.tasks.inputs import UNUSED_LOGIT, HeadNumber, Inputs
 from absa_fl.tasks.metrics import THRESHOLDS
-from absa_fl.tasks.opinions import find, likeliest_categories
-
-# It fills the columns beyond a head's classes. Its probability is exactly 0, and it is finite,
-# since the server takes differences of logits.
-_UNUSED_LOGIT = -1e4
-_EXAMPLES_AT_ONCE = 32
+from absa_fl.tasks.opinions import find
 
 
 def create_classifier(
@@ -67,71 +60,41 @@ class AspectExtractor(AspectClassifier):
         return modules
 
     def forward(self, inputs: Inputs) -> Tensor:
-        return self._logits(self._token_states(inputs), inputs)
+        return self._logits(self.token_states(inputs), inputs)
 
     def infer_batch(self, inputs: Inputs) -> BatchOutput:
         with self.backend.inferring():
-            return self._output(self._token_states(inputs), inputs)
+            return self._output(self.token_states(inputs), inputs)
 
     @torch.inference_mode()
     def assess(
-        self,
-        inputs: Inputs,
-        after_batch: Callable[[int], None] | None = None,
-        thresholds: Floats = THRESHOLDS,
-        categories: Tensor | None = None,
+        self, inputs: Inputs, after_batch: Callable[[int], None] | None = None
     ) -> tuple[Inference, Found]:
         """Do as `infer`, and find each example's aspects and whole opinions.
 
         The search uses only the units that are words, and none that says where a true aspect is.
-
-        Args:
-            thresholds: The least confidences of an aspect, [T] for all examples or [B, T].
-            categories: The vectors of one list for all examples, in the place of their own lists.
         """
-        parts, by_example = [], np.broadcast_to(thresholds, (len(inputs), thresholds.shape[-1]))
+        parts = []
 
         def run(rows: Ints) -> BatchOutput:
             batch = inputs.take(rows)
             with self.backend.inferring():
-                hidden = self._token_states(batch)
+                hidden = self.token_states(batch)
                 output = self._output(hidden, batch)
                 found = find(
-                    partial(self._host_logits, hidden, batch),
-                    _unit_table(batch)[batch.heads == HeadNumber.ASPECT_TAG],
-                    by_example[rows],
+                    partial(self.host_logits, hidden, batch),
+                    batch.unit_table()[batch.heads == HeadNumber.ASPECT_TAG],
+                    np.tile(THRESHOLDS, (len(rows), 1)),
                     self.finds_implicit,
                     self.finds_words,
                 )
-                parts.append(self._filed(found, hidden, batch, categories).renumbered(rows))
+                parts.append(self._filed(found, hidden, batch).renumbered(rows))
             return output
 
         return self.in_batches(inputs, run, after_batch), Found.join(parts)
 
-    @torch.inference_mode()
-    def category_vectors(self, featurizer: Featurizer, categories: Categories) -> Tensor | None:
-        """Return a vector for each of the `categories`, from its wordings and its examples."""
-        if not categories:
-            return None
-        self.eval()
-        wordings = [category.wordings() for category in categories]
-        tokens, lengths = featurizer.category_names([*chain(*wordings)])
-        vectors = self._categories.name_vectors(self._word_table, tokens, lengths)
-        names = torch.stack([part.mean(dim=0) for part in vectors.split([*map(len, wordings)])])
-        examples = [[*filter(None, category.examples)] for category in categories]
-        if not any(examples):
-            return names
-        # Without examples of its own, a category is shown by its wordings, as a contrast.
-        examples = [own or texts for own, texts in zip(examples, wordings, strict=True)]
-        inputs = encode_words(featurizer, [*chain(*examples)]).inputs
-        batches = np.split(
-            np.arange(len(inputs)), range(_EXAMPLES_AT_ONCE, len(inputs), _EXAMPLES_AT_ONCE)
-        )
-        shown = torch.cat([self._as_one_opinion(inputs.take(rows)) for rows in batches])
-        return with_examples(names, shown, [*map(len, examples)])
-
     def padded_units(self, inputs: Inputs) -> dict[str, Tensor]:
-        return {"spans": indices(_unit_table(inputs), self.device)}
+        return {"spans": indices(inputs.unit_table(), self.device)}
 
     def read_padded(
         self, hidden: Tensor, batch: PaddedBatch
@@ -143,17 +106,11 @@ class AspectExtractor(AspectClassifier):
     @torch.inference_mode()
     def category_scores(self, inputs: Inputs, names: Tensor) -> Tensor:
         """Score every unit as an opinion, against the `category_vectors` of a list: [U, K]."""
-        opinions = self._head_inputs(self._token_states(inputs), inputs, _unit_table(inputs))
-        return self._categories.scores(opinions, names)
+        opinions = self.head_inputs(self.token_states(inputs), inputs, inputs.unit_table())
+        return self.categories.scores(opinions, names)
 
-    def _as_one_opinion(self, inputs: Inputs) -> Tensor:
-        """Return the category head's vector for each example as a whole."""
-        units = category_units(np.arange(len(inputs)), np.zeros((len(inputs), 4), np.int64))
-        with self.backend.inferring():
-            hidden = self._token_states(inputs)
-        return self._categories.opinion_vectors(self._head_inputs(hidden, inputs, units))
-
-    def _token_states(self, inputs: Inputs) -> Tensor:
+    def token_states(self, inputs: Inputs) -> Tensor:
+        """Run the encoder, and return its output [T, d_h]."""
         hidden = self.backend.token_states(self.encoder, inputs, self.device)
         return hidden.to(self.head.weight.dtype)
 
@@ -161,7 +118,7 @@ class AspectExtractor(AspectClassifier):
         """Give each unit to its head, and return the logits in the order of the units."""
         if inputs.heads is None:
             raise ValueError("These inputs were encoded for a model that does not find aspects.")
-        units, by_head = _unit_table(inputs), []
+        units, by_head = inputs.unit_table(), []
         # A head without units gets no gradient, so the optimiser leaves it as it is.
         for number in np.unique(inputs.heads).tolist():
             logits = self._head_logits(number, hidden, inputs, units[inputs.heads == number])
@@ -169,7 +126,7 @@ class AspectExtractor(AspectClassifier):
                 # The values stay as they are, and their gradient is multiplied.
                 logits = logits.detach() + weight * (logits - logits.detach())
             unused = self.task.logit_width - logits.shape[1]
-            by_head.append(functional.pad(logits, (0, unused), value=_UNUSED_LOGIT))
+            by_head.append(functional.pad(logits, (0, unused), value=UNUSED_LOGIT))
         places = np.argsort(np.argsort(inputs.heads, kind="stable"))
         return torch.cat(by_head).index_select(0, indices(places, self.device))
 
@@ -179,7 +136,7 @@ class AspectExtractor(AspectClassifier):
         shape = len(units), len(head.classes)
         if not len(units):
             return hidden.new_empty(shape)
-        packed = self._head_inputs(hidden, inputs, units)
+        packed = self.head_inputs(hidden, inputs, units)
         module = self.head_modules.get(number)
         logits = module.logits(packed) if module else self.classify(packed.states())
         if logits.shape != shape:
@@ -195,51 +152,39 @@ class AspectExtractor(AspectClassifier):
         if not self.attends:
             return BatchOutput(logits, None)
         # A researcher's own memory need not take an empty batch, so it gets one unit more.
-        units = _unit_table(inputs)[np.append(main, 0)]
-        states = self._head_inputs(hidden, inputs, units).states()
+        units = inputs.unit_table()[np.append(main, 0)]
+        states = self.head_inputs(hidden, inputs, units).states()
         of_main = self.topic_attention(states)
         attention = of_main.new_zeros(inputs.units, of_main.shape[1])
         attention.index_copy_(0, indices(main, self.device), of_main[:-1])
         return BatchOutput(logits, attention)
 
-    def _head_inputs(self, hidden: Tensor, inputs: Inputs, units: Ints) -> PackedHeadInputs:
-        return PackedHeadInputs(hidden, inputs, units, self.dropout, self._word_table)
+    def head_inputs(self, hidden: Tensor, inputs: Inputs, units: Ints) -> PackedHeadInputs:
+        return PackedHeadInputs(hidden, inputs, units, self.dropout, self.word_table)
 
-    def _host_logits(self, hidden: Tensor, inputs: Inputs, number: int, units: Ints) -> Floats:
+    def host_logits(self, hidden: Tensor, inputs: Inputs, number: int, units: Ints) -> Floats:
         return on_host(self._head_logits(number, hidden, inputs, units))
 
-    def _filed(self, found: Found, hidden: Tensor, inputs: Inputs, names: Tensor | None) -> Found:
-        """Give each whole opinion its category, from its example's list or else from `names`."""
-        assert inputs.name_counts is not None
-        if not len(found.whole) or (names is None and not inputs.name_counts.any()):
-            return found
-        spans = found.whole[:, Whole.ASPECT : Whole.POLARITY]
-        units = category_units(found.whole[:, Whole.EXAMPLE], spans)
-        units, places = np.unique(units, axis=0, return_inverse=True)
-        opinions, module = self._head_inputs(hidden, inputs, units), self._categories
-        if names is None:
-            scores, counts = module.own_list_scores(opinions), inputs.name_counts[units[:, 0]]
-        else:
-            scores, counts = module.scores(opinions, names), np.full(len(units), len(names))
-        whole, probabilities = found.whole.copy(), on_host(scores.sigmoid()).ravel()
-        whole[:, Whole.CATEGORY] = likeliest_categories(probabilities, counts)[places]
-        return replace(found, whole=whole)
+    def _filed(self, found: Found, hidden: Tensor, inputs: Inputs) -> Found:
+        """Give each whole opinion its category, from its example's own list."""
+        counts = inputs.name_counts
+        assert counts is not None
+
+        def list_logits(units: Ints) -> tuple[Floats, Ints]:
+            scores = self.categories.own_list_scores(self.head_inputs(hidden, inputs, units))
+            return on_host(scores), counts[units[:, 0]]
+
+        return filed(found, list_logits) if counts.any() else found
 
     @property
-    def _categories(self) -> CategoryModule:
+    def categories(self) -> CategoryModule:
         module = self.head_modules[HeadNumber.CATEGORY]
         assert isinstance(module, CategoryModule)
         return module
 
     @property
-    def _word_table(self) -> Tensor:
+    def word_table(self) -> Tensor:
         """Category names are read from it, and do not train it."""
         table: Any = self.encoder.get_input_embeddings()
         weight: Tensor = table.weight.detach()
         return weight
-
-
-def _unit_table(inputs: Inputs) -> Ints:
-    """Return each unit's example, its span and its partner's span: [U, 5]."""
-    assert inputs.partners is not None
-    return np.column_stack([inputs.per_unit(np.arange(len(inputs))), inputs.spans, inputs.partners])

@@ -4,7 +4,7 @@ import re
 import time
 from collections.abc import Callable
 from functools import cache, partial
-from typing import Any, get_args
+from typing import Any
 
 import torch
 from torch.nn import functional
@@ -14,12 +14,13 @@ from absa_fl.config.settings import Precision, SplitPrecision
 from absa_fl.core import events
 from absa_fl.core.errors import AbsaError
 from absa_fl.model.backends import onednn
-from absa_fl.model.backends.base import Backend, PaddedBackend
+from absa_fl.model.backends.base import Backend, PaddedBackend, out_of_memory_advice
 from absa_fl.model.backends.bucketed import BucketedBackend
-from absa_fl.model.backends.cpu_inference import CpuInferenceBackend, Rounding, prepared
 from absa_fl.model.backends.fused import FusedBackend, can_fuse
+from absa_fl.model.backends.int8 import Int8Matrix
 from absa_fl.model.backends.packed import PackedBackend, can_pack
 from absa_fl.model.classifier import AspectClassifier
+from absa_fl.model.runtimes.base import MORE_MEMORY
 
 # Casting costs time too, and rounding costs accuracy, so fewer bits have to win clearly.
 _MARGIN = 1.5
@@ -58,22 +59,15 @@ def choose_precision(device: torch.device, config: PreTrainedConfig) -> Precisio
         return "fp32"
     if device.type == "cuda":
         return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp32"
-    if device.type == "cpu":
-        fp32 = onednn.onednn_product if onednn.prefers_onednn() else functional.linear
-        rows, weight = _feed_forward(config.hidden_size)
-        exact, rounded = _seconds(
-            partial(fp32, rows, weight),
-            partial(functional.linear, rows.bfloat16(), weight.bfloat16()),
-        )
-        if rounded * _MARGIN < exact:
-            return "bf16"
+    if device.type == "cpu" and _fastest_on_cpu(config.hidden_size, ("fp32", "bf16")) == "bf16":
+        return "bf16"
     return "fp32"
 
 
 def choose_adapter_precision(device: torch.device, config: PreTrainedConfig) -> SplitPrecision:
     """Do as `choose_precision` for frozen weights with adapters, which can also be in int8."""
     fuses = device.type == "cpu" and can_fuse(config)
-    if fuses and _fastest_rounding(config.hidden_size) == "int8":
+    if fuses and _fastest_on_cpu(config.hidden_size, ("fp32", "bf16", "int8")) == "int8":
         return "int8"
     return choose_precision(device, config)
 
@@ -103,27 +97,14 @@ def place_as_trained(
     place(model, device, "fp32" if precision == "int8" else precision)
 
 
-def place_to_predict(model: AspectClassifier, device: torch.device, wanted: str) -> Rounding:
-    """Do as `place`, for a model that will only predict, and return the precision chosen."""
-    config = model.encoder.config
-    prepares = can_pack(config) and device.type == "cpu"
-    known: dict[str, Rounding] = {name: name for name in get_args(Rounding)}
-    if wanted == "auto" and prepares:
-        rounding = _fastest_rounding(config.hidden_size)
-    elif wanted == "auto":
-        rounding = known[choose_precision(device, config)]
-    elif wanted in known:
-        rounding = known[wanted]
-    else:
-        raise AbsaError(f"There is no precision {wanted!r}. Choose from auto, {', '.join(known)}.")
-    if prepares:
-        place(model, device, "fp32")
-        model.backend = CpuInferenceBackend.of(model.encoder, rounding, model.task.finds_aspects)
-    elif rounding == "int8":
-        raise AbsaError(_INT8_ONLY)
-    else:
-        place(model, device, rounding)
-    return rounding
+@out_of_memory_advice(MORE_MEMORY)
+def place_to_predict(model: AspectClassifier, device: torch.device, wanted: str) -> None:
+    """Do as `place`, for a model that will only predict.
+
+    "auto" is fp32, since no check has shown that torch's rounding keeps this model's answers.
+    """
+    known: dict[str, SplitPrecision] = {"bf16": "bf16", "int8": "int8"}
+    place(model.requires_grad_(False), device, known.get(wanted, "fp32"))
 
 
 def hardware_name(device: torch.device) -> str:
@@ -195,20 +176,21 @@ def _backend(encoder: Any, device: torch.device, precision: SplitPrecision) -> B
     return (fast if can_pack(encoder.config) else PaddedBackend)(bf16=precision == "bf16")
 
 
-def _fastest_rounding(hidden_size: int) -> Rounding:
-    """Time a prepared product in each precision on this CPU, and choose one."""
-    rows, weight = _feed_forward(hidden_size)
-    names: tuple[Rounding, ...] = get_args(Rounding)
-    trials = (partial(prepared(weight, torch.ones(len(weight)), name), rows) for name in names)
-    seconds, best = dict(zip(names, _seconds(*trials), strict=True)), names[0]
+def _fastest_on_cpu(hidden_size: int, names: tuple[str, ...]) -> str:
+    """Time a feed-forward product in each of these precisions, and choose one."""
+    rows, weight = torch.ones(_TIMED_ROWS, hidden_size), torch.ones(4 * hidden_size, hidden_size)
+    fp32 = onednn.onednn_product if onednn.prefers_onednn() else functional.linear
+    trials: dict[str, Callable[[], object]] = {
+        "fp32": partial(fp32, rows, weight),
+        "bf16": partial(functional.linear, rows.bfloat16(), weight.bfloat16()),
+    }
+    if "int8" in names:
+        trials["int8"] = partial(Int8Matrix(weight, None), rows)
+    seconds, best = dict(zip(names, _seconds(*trials.values()), strict=True)), names[0]
     for name in names[1:]:
         if seconds[name] * _MARGIN < seconds[best]:
             best = name
     return best
-
-
-def _feed_forward(hidden_size: int) -> tuple[torch.Tensor, torch.Tensor]:
-    return torch.ones(_TIMED_ROWS, hidden_size), torch.ones(4 * hidden_size, hidden_size)
 
 
 def _seconds(*trials: Callable[[], object]) -> list[float]:

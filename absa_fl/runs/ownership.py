@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from absa_fl.config.manifest import CARD, ENCODER, model_files
+from absa_fl.config.manifest import CARD, ENCODER, GRAPH, model_files
 from absa_fl.core.errors import AbsaError
 from absa_fl.core.files import leftovers
 
@@ -42,7 +42,7 @@ def foreign_files_in_model(folder: Path) -> list[Path]:
     if folder.is_symlink():
         return [folder]
     try:
-        named = {*model_files(folder), folder / ENCODER}
+        named = {*model_files(folder), folder / ENCODER, folder / GRAPH}
     except AbsaError:
         return [] if folder.is_dir() and not any(folder.iterdir()) else [folder]
     if is_unedited(folder / CARD):

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
-from functools import cache, lru_cache
+from functools import lru_cache
 from itertools import chain, islice
 from weakref import WeakKeyDictionary
 
@@ -16,7 +16,6 @@ from absa_fl.data.rows import Row
 from absa_fl.inference.finder import AspectFinder
 from absa_fl.inference.predictor import Predictor
 from absa_fl.inference.results import ExtractedText, Prediction
-from absa_fl.model.memory import TopicMemory
 from absa_fl.service.limits import Limits, busy, failed, log_fault
 from absa_fl.service.middleware import Metrics
 from absa_fl.service.schema import RequestedList, Review
@@ -220,16 +219,13 @@ class ServedModel:
         threshold: float | None = None,
         categories: Categories | None = None,
     ) -> None:
-        bundle, self._predictor = predictor.bundle, predictor
-        self._finder = AspectFinder(bundle, threshold, categories) if bundle.extraction else None
-        self.extraction = bundle.extraction
+        model, self._predictor = predictor.model, predictor
+        self._finder = AspectFinder(model, threshold, categories) if model.extraction else None
+        self.extraction = model.extraction
         if self._finder:
             self._with_categories = lru_cache(_CACHED_LISTS)(self._finder.with_categories)
         # A request of several batches has its list read once, however many others come between.
         self._of_requests = WeakKeyDictionary[RequestedList, AspectFinder]()
-        # The target memories depend on the weights alone, yet cost as much as a sentence or two.
-        if type(memory := bundle.classifier.memory) is TopicMemory:
-            memory.targets = cache(memory.targets)  # type: ignore[method-assign]
 
     def answer(self, items: Sequence[Item]) -> list[Result]:
         """Return a result for each item, in order. Reviews with the same list are read together."""

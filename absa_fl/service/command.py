@@ -31,7 +31,7 @@ def serve(
     threshold: flags.Threshold = None,
     context: flags.Context = "auto",
     device: flags.Device = "auto",
-    precision: flags.Precision = "fp32",
+    precision: flags.Precision = "auto",
     memory_class: flags.MemoryClass = None,
 ) -> None:
     """Answer `predict` and `extract` over HTTP, and show a page on which to try the model.

@@ -151,7 +151,7 @@ def score(predictor: Predictor, settings: Settings) -> Scored:
         dataset.name: _outcomes(predictor, *read_to_score(dataset, settings))
         for dataset in datasets_of(settings).datasets
     }
-    extraction = predictor.bundle.extraction
+    extraction = predictor.model.extraction
     return Scored(outcomes, extraction.threshold if extraction else None)
 
 
@@ -179,7 +179,7 @@ def _outcomes(predictor: Predictor, rows: Sequence[Document], conventions: Conve
         np.array([example.label for example in examples], dtype=np.int64),
         predictor.probabilities(examples),
     )
-    if predictor.bundle.extraction and rows:
-        filed = filed_as_labelled(rows, conventions, AspectFinder(predictor.bundle))
+    if predictor.model.extraction and rows:
+        filed = filed_as_labelled(rows, conventions, AspectFinder(predictor.model))
         np.add.at(matches_in(outcomes), texts, count_matches(*filed))
     return outcomes

@@ -101,16 +101,6 @@ class WordSpans(NamedTuple):
     confidences: Floats
 
 
-def category_units(examples: Ints, spans: Ints) -> Ints:
-    """Return the category head's units [J, 5] for opinions with these aspects and words, [J, 4].
-
-    An example's first token stands for a missing aspect.
-    """
-    units = np.column_stack([examples, spans])
-    units[:, 2] = units[:, 2].clip(min=1)
-    return units
-
-
 def likely_spans(tags: Floats, examples: Ints, floor: float) -> WordSpans:
     """Return the spans whose confidence is at least `floor`.
 

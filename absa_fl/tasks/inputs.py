@@ -11,6 +11,10 @@ from numpy.typing import NDArray
 
 from absa_fl.core.arrays import Ints, ranges, starts
 
+# It fills the columns beyond a head's classes. Its probability is exactly 0, and it is finite,
+# since the server takes differences of logits.
+UNUSED_LOGIT = -1e4
+
 
 class HeadNumber(IntEnum):
     """The places of the built-in heads in `Task.heads`. Added heads come after them."""
@@ -78,6 +82,30 @@ class Inputs:
         """Return the indices of the category names that belong to the examples `rows`."""
         assert self.name_counts is not None
         return ranges(self._name_starts[0][rows], self.name_counts[rows])
+
+    def first_name_units(self, examples: Ints) -> Ints:
+        """Return where each opinion begins among the category units of these `examples`."""
+        assert self.name_counts is not None
+        within = np.arange(len(examples)) - np.searchsorted(examples, examples)
+        return np.flatnonzero(within % self.name_counts[examples] == 0)
+
+    def own_name_cells(self, examples: Ints) -> Ints:
+        """Return the cells of a flat table [examples, K] that pair each with its own names."""
+        assert self.name_counts is not None
+        assert self.name_lengths is not None
+        rows = np.repeat(np.arange(len(examples)), self.name_counts[examples])
+        return rows * len(self.name_lengths) + self.names_of(examples)
+
+    def unit_table(self) -> Ints:
+        """Return each unit's example, its span and its partner's span: [U, 5]."""
+        partners = np.zeros_like(self.spans) if self.partners is None else self.partners
+        return np.column_stack([self.per_unit(np.arange(len(self))), self.spans, partners])
+
+    def pooled(self, pooling: str) -> Self:
+        """Return the inputs with the spans that a model with this `pooling` averages."""
+        return (
+            self if pooling == "aspect" else replace(self, spans=np.tile([0, 1], (self.units, 1)))
+        )
 
     def units_of(self, rows: Ints) -> Ints:
         """Return the indices of the units that belong to the examples `rows`."""

@@ -4,13 +4,12 @@ Exact spans miss most complaints. So the sentence is first asked whether it hold
 praise at all, and one that no confident span accounts for is still an opinion.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
 
-from absa_fl.core.arrays import Floats, Ints, ranges, starts
+from absa_fl.core.arrays import Floats, Ints, ranges, softmax, starts
 from absa_fl.data.aspects import Span
 from absa_fl.data.document import NEGATIVE, POSITIVE, overlap
 from absa_fl.tasks.found import (
@@ -28,7 +27,6 @@ from absa_fl.tasks.inputs import HeadNumber
 # Dev data of trades that the base has not seen chose these.
 SENTENCE_THRESHOLDS = {NEGATIVE: 0.3, POSITIVE: 0.6}  # For a sentence to hold such an opinion.
 FAINTEST_WORD = 0.1  # For a word to be in a rough span.
-CATEGORY_THRESHOLD = 0.2  # An opinion whose categories have less in all fits none.
 
 _MOST_OPINIONS = 16  # In one example. Each is tried with every aspect.
 _SENTENCE_HEADS = {NEGATIVE: HeadNumber.COMPLAINT, POSITIVE: HeadNumber.PRAISE}
@@ -80,8 +78,7 @@ def find(
     """
 
     def probabilities(head: int, units: Ints) -> Floats:
-        values: Floats = softmax(logits_of(head, units), axis=1)
-        return values
+        return softmax(logits_of(head, units))
 
     def in_tokens(spans: WordSpans) -> tuple[Ints, Floats]:
         return np.column_stack([words[spans.first, :2], words[spans.last, 2]]), spans.confidences
@@ -167,16 +164,6 @@ def whole_opinions(reading: Reading, threshold: float) -> list[WholeOpinion]:
             spans = [max(rough, key=_expected_tokens).span if rough else NO_SPAN]
         opinions += [WholeOpinion(NO_SPAN, span, polarity, confidence) for span in spans]
     return opinions
-
-
-def likeliest_categories(probabilities: Floats, counts: Sequence[int] | Ints) -> Ints:
-    """Return each opinion's category as a place in its list, or -1 if it fits none.
-
-    `probabilities` has each opinion's whole list, end to end, and `counts` the lists' lengths.
-    """
-    lists = np.split(probabilities, np.cumsum(counts))[:-1]
-    fits = [row.argmax() if row.sum() >= CATEGORY_THRESHOLD else -1 for row in lists]
-    return np.array(fits, dtype=np.int64)
 
 
 def _expected_tokens(words: Candidate) -> float:

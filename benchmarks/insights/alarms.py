@@ -16,7 +16,6 @@ import numpy as np
 
 from absa_fl.data.rows import Row
 from absa_fl.inference.finder import AspectFinder
-from absa_fl.inference.predictor import Predictor
 from absa_fl.insights.analysis import find_themes, tally
 from absa_fl.insights.collection import Collection, ColumnChoices, collect_reviews
 from absa_fl.insights.findings import Finding, significant_findings
@@ -24,6 +23,7 @@ from absa_fl.insights.mentions import found_mentions
 from absa_fl.insights.reading import term_vectors
 from absa_fl.insights.theme_file import ThemeRules
 from absa_fl.insights.themes import Theme
+from absa_fl.model.loaded import LoadedModel
 from benchmarks.insights import yelp
 
 _LEEDS, _JULY, _MONTHS = yelp.BRANCHES.index("Leeds"), 6, 12
@@ -77,9 +77,9 @@ def main() -> None:
         for n, text in enumerate(yelp.reviews(arguments.reviews))
     )
     collection = collect_reviews(reviews, ColumnChoices("yelp", "by", "on"))
-    bundle = Predictor.load(arguments.model, "auto", "fp32", None).bundle
-    mentions = list(found_mentions(AspectFinder(bundle), collection.rows))
-    themes = find_themes(collection, mentions, partial(term_vectors, bundle), ThemeRules()).shown
+    model = LoadedModel.load(arguments.model)
+    mentions = list(found_mentions(AspectFinder(model), collection.rows))
+    themes = find_themes(collection, mentions, partial(term_vectors, model), ThemeRules()).shown
 
     for size in (500, 5000, len(collection.rows)):
         part = [replace(t, stances=[one for one in t.stances if one.review < size]) for t in themes]

@@ -18,10 +18,10 @@ from absa_fl.core.environment import data_folder
 from absa_fl.data.document import Mention
 from absa_fl.data.options import ReadOptions
 from absa_fl.data.source import LABELLED, Source
-from absa_fl.inference.predictor import Predictor
 from absa_fl.insights.reading import term_vectors
 from absa_fl.insights.theme_file import term_key
 from absa_fl.insights.themes import SIMILARITY, group_terms, sense_key
+from absa_fl.model.loaded import LoadedModel
 
 _TEST = ("formats/EN_REST_SB1_TEST.xml.gold", "formats/laptop_quad_dev.tsv")
 _DEV = ("spans/semeval14/Restaurants_Train_v2.xml",)
@@ -53,7 +53,7 @@ def main() -> None:
     parser.add_argument("--dev", action="store_true")
     parser.add_argument("--similarity", type=float, default=SIMILARITY)
     arguments = parser.parse_args()
-    embed = partial(term_vectors, Predictor.load(arguments.model, "auto", "fp32", None).bundle)
+    embed = partial(term_vectors, LoadedModel.load(arguments.model))
     for name in _DEV if arguments.dev else _TEST:
         mentions, categories = zip(*categorised(data_folder() / name), strict=True)
         keys = [term_key(one.aspect) for one in mentions]

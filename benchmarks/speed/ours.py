@@ -5,23 +5,23 @@ from pathlib import Path
 
 import numpy as np
 
-from absa_fl.api import Model
 from absa_fl.config.flat import FlatSettings
 from absa_fl.config.resolve import to_run_config
 from absa_fl.config.settings import Settings, SplitSettings
 from absa_fl.core import events
 from absa_fl.core.environment import tune_allocator
 from absa_fl.data.document import Mention
-from absa_fl.inference.predictor import Predictor
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.encoder import load_encoder
-from absa_fl.model.hardware import choose_device, copy_weights_into_memory, place, place_to_predict
+from absa_fl.model.hardware import choose_device, copy_weights_into_memory, place
+from absa_fl.model.loaded import LoadedModel
 from absa_fl.tasks.base import POLARITY
 from absa_fl.tasks.inputs import Inputs
 from absa_fl.training.cuda_trainer import create_trainer
 from absa_fl.training.topics import topics_for
 from absa_fl.training.trainer import TrainBatch
 from benchmarks.speed.pacing import Job, Pacer
+from benchmarks.speed.workload import as_loaded, saved
 
 
 def federated(job: Job, pacer: Pacer) -> None:
@@ -70,7 +70,8 @@ def pooled(job: Job, pacer: Pacer) -> None:
 
 def _predicting(precision: str, job: Job, pacer: Pacer) -> None:
     """From pairs of strings to the results of `Model.predict`."""
-    model = Model(Predictor(_placed(job, precision)))
+    settings = _settings(job)
+    model = as_loaded(_bundle(settings), settings.hardware.device, precision)
     pacer.run(lambda turn: model.predict([tuple(job.examples[row][:3]) for row in turn[0]]))
 
 
@@ -81,8 +82,15 @@ predict_fp32, predict_bf16, predict_int8 = (
 
 def model_alone(job: Job, pacer: Pacer) -> None:
     """From token ids to logits."""
-    inputs = _encoded(job, bundle := _placed(job, job.settings["precision"]))
-    pacer.run(lambda turn: bundle.classifier.infer(inputs.take(np.array(turn[0]))))
+    bundle = _bundle(settings := _settings(job))
+    inputs = _encoded(job, bundle)
+    with saved(bundle) as folder:
+        runtime = LoadedModel.load(
+            folder, settings.hardware.device, job.settings["precision"]
+        ).runtime
+    pacer.run(
+        lambda turn: runtime.infer(inputs.take(np.array(turn[0])).pooled(settings.model.pooling))
+    )
 
 
 def _settings(job: Job) -> Settings:
@@ -93,12 +101,6 @@ def _bundle(settings: Settings) -> ModelBundle:
     model, seed = settings.model, settings.seed
     pretrained = load_encoder(model.encoder, model.dropout)
     return ModelBundle.start(pretrained, topics_for(model, seed), model, seed)
-
-
-def _placed(job: Job, precision: str) -> ModelBundle:
-    bundle = _bundle(settings := _settings(job))
-    place_to_predict(bundle.classifier, choose_device(settings.hardware.device), precision)
-    return bundle
 
 
 def _encoded(job: Job, bundle: ModelBundle) -> Inputs:

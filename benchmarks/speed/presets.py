@@ -8,13 +8,12 @@ from absa_fl.api import Model
 from absa_fl.config.presets import STUDENT
 from absa_fl.config.resolve import resolve_settings
 from absa_fl.core import console
-from absa_fl.inference.predictor import Predictor
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.encoder import load_encoder
-from absa_fl.model.hardware import choose_device, place_to_predict
+from absa_fl.model.hardware import choose_device
 from absa_fl.training.topics import topics_for
 from benchmarks.speed.contest import spread
-from benchmarks.speed.workload import machine, pooled_examples
+from benchmarks.speed.workload import as_loaded, machine, pooled_examples
 
 
 def compare(names: Sequence[str], examples: int, rounds: int) -> None:
@@ -39,5 +38,4 @@ def _untrained(name: str, precision: str) -> Model:
     """Return a model of the preset's shape, which takes as long as a trained one."""
     settings = resolve_settings(STUDENT if name == "student" else {"preset": name}).model
     bundle = ModelBundle.start(load_encoder(settings.encoder), topics_for(settings, 0), settings, 0)
-    place_to_predict(bundle.classifier, choose_device("cpu"), precision)
-    return Model(Predictor(bundle))
+    return as_loaded(bundle, "cpu", precision)

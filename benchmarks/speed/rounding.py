@@ -2,7 +2,6 @@
 
 from pathlib import Path
 from statistics import fmean
-from typing import get_args
 
 import numpy as np
 
@@ -11,14 +10,13 @@ from absa_fl.core.environment import data_folder
 from absa_fl.data.datasets import find_datasets, split_examples
 from absa_fl.inference.evaluation import polarity_scores
 from absa_fl.inference.predictor import Predictor
-from absa_fl.model.backends.cpu_inference import Rounding
 from absa_fl.runs.tables import points
 
 
 def score(model: Path) -> None:
     splits = [split_examples(dataset) for dataset in find_datasets((), data_folder()).datasets]
     rows, exact = [], None
-    for precision in get_args(Rounding):
+    for precision in ("fp32", "bf16", "int8"):
         predictor = Predictor.load(model, "cpu", precision, None)
         means, polarities = [], []
         for parts in ([one["dev"] for one in splits], [one["test"] for one in splits]):

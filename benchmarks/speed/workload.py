@@ -13,6 +13,7 @@ import transformers
 import typer
 from transformers.trainer_pt_utils import get_length_grouped_indices
 
+from absa_fl.api import Model, load
 from absa_fl.config.flat import FlatSettings
 from absa_fl.config.resolve import resolve_settings
 from absa_fl.config.settings import Settings
@@ -114,3 +115,17 @@ def workload(given: dict[str, Any]) -> Iterator[Workload]:
             f"{machine(choose_device(settings.hardware.device))}"
         )
         yield Workload(settings, config, examples, lengths)
+
+
+@contextmanager
+def saved(bundle: ModelBundle) -> Iterator[Path]:
+    """Yield a folder that holds the model, with its graph."""
+    with TemporaryDirectory() as scratch:
+        bundle.save(folder := Path(scratch, "model"), "quick", "random", card=lambda _: b"")
+        yield folder
+
+
+def as_loaded(bundle: ModelBundle, device: str, precision: str) -> Model:
+    """Return the model as a user would get it from its folder."""
+    with saved(bundle) as folder:
+        return load(folder, device=device, precision=precision)

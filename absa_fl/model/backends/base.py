@@ -4,7 +4,6 @@ backend                 used for                                    how it lays 
 PaddedBackend           any encoder                                 Hugging Face's padded block
 PackedBackend           BERT and RoBERTa on a CPU or MPS            real tokens only
 FusedBackend            the same, for training on a CPU             real tokens, explicit gradients
-CpuInferenceBackend     the same, for prediction on a CPU           real tokens, prepared weights
 BucketedBackend         the same on CUDA                            a few fixed shapes
 
 The first is here, with what all of them share. hardware.py chooses one. Pooling, the memory and the

@@ -26,12 +26,9 @@ def prefers_onednn() -> bool:
     return amd and bool(cpu.get("avx512_f")) and torch.backends.mkldnn.is_available()
 
 
-def onednn_product(
-    rows: Tensor, weight: Tensor, bias: Tensor | None = None, gelu: bool = False
-) -> Tensor:
+def onednn_product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """Return rows @ weight.T + bias. torch has no public name for this kernel."""
-    after: Any = ("gelu", [], "none") if gelu else ("none", [], "")
-    output: Tensor = torch.ops.mkldnn._linear_pointwise(rows, weight, bias, *after)
+    output: Tensor = torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
     return output
 
 

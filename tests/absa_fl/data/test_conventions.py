@@ -15,8 +15,8 @@ from absa_fl.data.rows import Row
 from absa_fl.data.sentences import document_windows
 from absa_fl.federation import records
 from absa_fl.inference.finder import AspectFinder
-from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.encoder import load_encoder
+from absa_fl.model.loaded import LoadedModel
 from client_app.app import app
 from tests.support.files import as_csv
 from tests.support.sites import Sites, serve
@@ -163,7 +163,7 @@ def test_sites_that_mark_different_things_train_together(mode, sites, lexicon, t
     settings = lexicon | secure if mode == "secure" else lexicon
     run, messages = serve_sites(sites, settings, node, tmp_path)
     assert names_sent(messages, lexicon["encoder"]) == ({*NAMES} if mode == "split" else set())
-    finder = AspectFinder(ModelBundle.load(run / "model"))
+    finder = AspectFinder(LoadedModel.load(run / "model"))
     for _, categories in SITES.values():
         texts = [Row(1, f"{LEXICON[aspect][0]} {aspect} the was but") for aspect in categories]
         results = finder.with_categories(read_categories(categories.values())).extract(texts)

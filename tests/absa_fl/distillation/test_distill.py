@@ -16,6 +16,7 @@ from absa_fl.distillation import teacher as teacher_module
 from absa_fl.distillation.sentences import draw_sentences
 from absa_fl.distillation.teacher import Answers, Teacher, encode_units, units_of
 from absa_fl.model.bundle import ModelBundle
+from absa_fl.model.loaded import LoadedModel
 from absa_fl.tasks.inputs import HeadNumber
 from tests.support.models import build
 from tests.support.opinions import CATEGORIES, write_opinion_file
@@ -168,7 +169,7 @@ def test_a_student_finds_and_files_the_whole_opinions_that_its_teacher_does(
 
 def test_a_teacher_is_asked_about_its_own_categories_or_else_the_corpus_lists(opinion_run):
     bundle, sentences = ModelBundle.load(opinion_run), ["\u200b", "the waiter was rude , it rained"]
-    answers = Teacher(bundle).answer(sentences)
+    answers = Teacher(LoadedModel.of(bundle)).answer(sentences)
     names = answers.names[1]
     assert sorted(names) == CATEGORIES
     of_head = (answers.units[:, :2] == [1, HeadNumber.CATEGORY]).all(axis=1)
@@ -178,7 +179,9 @@ def test_a_teacher_is_asked_about_its_own_categories_or_else_the_corpus_lists(op
     assert [names[place] for place in best[1:]] == ["Weather", "Staff"]
 
     without_list = bundle.extraction.model_copy(update={"categories": ()})
-    names = Teacher(replace(bundle, extraction=without_list)).answer(sentences).names[1]
+    names = (
+        Teacher(LoadedModel.of(replace(bundle, extraction=without_list))).answer(sentences).names[1]
+    )
     lists = base_datasets(None)[0].lists.values()
     assert len(names) == 8
     assert {*names} <= {name for part in lists for item in part for name in item.wordings()}

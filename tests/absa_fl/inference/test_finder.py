@@ -11,7 +11,7 @@ import absa_fl
 from absa_fl.core.errors import AbsaError
 from absa_fl.data.rows import Row
 from absa_fl.inference.finder import AspectFinder
-from absa_fl.model.bundle import ModelBundle
+from absa_fl.model.loaded import LoadedModel
 from tests.support.runs import command, json_of
 from tests.support.spans import LEXICON
 
@@ -121,7 +121,7 @@ def test_a_csv_file_has_a_row_for_each_aspect_and_no_formula(reviews, lexicon_ru
 
 def test_results_come_before_all_reviews_are_read(lexicon_run):
     reviews = (Row(line, "soup") for line in range(5000))
-    assert next(AspectFinder(ModelBundle.load(lexicon_run)).extract(reviews)).line == 0
+    assert next(AspectFinder(LoadedModel.load(lexicon_run)).extract(reviews)).line == 0
     assert len(list(reviews)) > 3000
 
 

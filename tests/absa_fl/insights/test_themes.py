@@ -9,7 +9,6 @@ from absa_fl.core.errors import AbsaError
 from absa_fl.data.document import Mention
 from absa_fl.data.rows import Row
 from absa_fl.inference.finder import AspectFinder
-from absa_fl.inference.predictor import Predictor
 from absa_fl.insights import themes as grouping
 from absa_fl.insights.analysis import analyse
 from absa_fl.insights.collection import ColumnChoices, collect_reviews
@@ -17,7 +16,7 @@ from absa_fl.insights.mentions import JudgedMention, found_mentions
 from absa_fl.insights.reading import term_vectors
 from absa_fl.insights.theme_file import ThemeRules, read_theme_file, term_key
 from absa_fl.insights.themes import NEGATIVE, NEUTRAL, POSITIVE, SHOWN_THEMES, sort_into_themes
-from absa_fl.model.bundle import ModelBundle
+from absa_fl.model.loaded import LoadedModel
 
 LEADERS = {"waiter": "staff", "wait": "staff", "soup": "food"}
 TERMS = ["staff"] * 4 + ["food"] * 3 + ["Waiters", "waiter", "wait", "soup", "price"]
@@ -79,7 +78,7 @@ def test_near_terms_share_the_commonest_ones_cluster(monkeypatch):
 
 
 def test_a_terms_vector_depends_neither_on_its_batch_nor_on_the_order(lexicon_run):
-    bundle = Predictor.load(lexicon_run, "cpu", "fp32", None).bundle
+    bundle = LoadedModel.load(lexicon_run, "cpu", "fp32")
     uses = [
         [Mention("the soup", "soup", 4), Mention("we went home " * 40 + "soup", "soup", 520)],
         [Mention("the bouillabaisse was stale", "bouillabaisse", 4)],
@@ -102,7 +101,7 @@ def test_a_review_counts_once_on_the_side_of_most_mentions():
 def test_a_phrase_counts_once_in_a_review_and_keeps_its_negation(lexicon_run):
     texts = ["the waiter was not very rude . the waiter was not very rude", "waiter not very rude"]
     collection = collect_reviews([Row(1, text) for text in texts], ColumnChoices("r.csv"))
-    finder = AspectFinder(ModelBundle.load(lexicon_run))
+    finder = AspectFinder(LoadedModel.load(lexicon_run))
     mentions = list(found_mentions(finder, collection.rows))
     assert len(mentions) == 3
     (theme,) = analyse(collection, sort_into_themes(mentions, {}, ThemeRules()), []).result.themes

@@ -18,7 +18,7 @@ from absa_fl.data.rows import Row
 from absa_fl.inference.finder import AspectFinder
 from absa_fl.labelling import formats
 from absa_fl.labelling.selection import Mark, MarkedText
-from absa_fl.model.bundle import ModelBundle
+from absa_fl.model.loaded import LoadedModel
 from tests.support.runs import ROOT, command, json_of
 
 REVIEWS = [
@@ -123,7 +123,7 @@ def test_a_model_files_its_suggestions_under_the_given_categories(lexicon_run, t
     (file := tmp_path / "reviews.txt").write_text(REVIEWS[0])
     json_of("data", "suggest", folder, file, "--categories", "soup,waiter", "--out", tmp_path)
     (result,) = AspectFinder(
-        ModelBundle.load(folder), categories=read_categories("soup,waiter")
+        LoadedModel.load(folder), categories=read_categories("soup,waiter")
     ).extract([Row(1, REVIEWS[0])])
     (read,) = read_labelled([tmp_path / "sheet.xlsx"], ReadOptions(), whole_texts=True)
     categories = [one.category for one in read.documents[0].opinions]

@@ -82,7 +82,7 @@ def test_bucketed_batches_equal_hugging_faces(kind, pooling, topic_file, encoder
     bundle = build(encoder_of(kind), topic_file, pooling=pooling)
     model, chosen = shaken(bundle.classifier).train(), examples[::6]
     inputs = bundle.featurizer().encode(chosen)
-    batch = BucketedBatch.of(model.pooled(inputs), CPU, len(inputs) + 3)
+    batch = BucketedBatch.of(inputs.pooled(model.pooling), CPU, len(inputs) + 3)
     assert 4 < batch.shape.rows < len(inputs) / 2
     expected = literal_logits(bundle, chosen)
     logits = model.classify(batch.encode(model.encoder, bf16=False))

@@ -3,8 +3,9 @@
 import numpy as np
 
 from absa_fl.data.document import NEGATIVE, POSITIVE
+from absa_fl.tasks.categories import likeliest_categories
 from absa_fl.tasks.found import NO_SPAN, rough_spans
-from absa_fl.tasks.opinions import Candidate, Reading, likeliest_categories, whole_opinions
+from absa_fl.tasks.opinions import Candidate, Reading, whole_opinions
 
 SOUP, FIRST_WORDS, LATER_WORDS = (1, 2), (3, 4), (6, 8)
 

@@ -1,0 +1,214 @@
+"""Runs a model's graph on ONNX Runtime, without torch. graph/ writes it.
+
+The encoder gets only examples of one length at a time, so there is no padding and no mask, and its
+int8 scales are fixed. An example's result therefore has the same bits in any batch.
+"""
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+
+from absa_fl.config.manifest import ENCODER, GRAPH
+from absa_fl.core.arrays import Floats, Ints, ranges, starts
+from absa_fl.core.threads import in_threads, usable_cores
+from absa_fl.model.runtimes.base import Batch, Inference, Result, Runtime
+from absa_fl.tasks.heads import BUILT_IN_HEADS
+from absa_fl.tasks.inputs import HeadNumber, Inputs
+
+WEIGHTS = f"{ENCODER}/model.safetensors"
+WORD_TABLE = "embeddings.word_embeddings.weight"
+ENCODERS = {"fp32": "encoder", "int8": "encoder.int8"}
+NAMES = "category_names"  # The part of the category head that reads names.
+
+_BLOCK_TOKENS = 256  # In one call of the encoder. More would leave a core's cache.
+_BATCH_TOKENS = 4096  # The heads read so many at once.
+
+Array = NDArray[Any]
+
+
+def graph_file(folder: Path, name: str) -> Path:
+    return folder / GRAPH / f"{name}.onnx"
+
+
+def mapped_weights(folder: Path) -> dict[str, Array]:
+    """Map the encoder's weights into memory. safetensors would copy the whole word table."""
+    content = np.memmap(folder / WEIGHTS, mode="r").view(np.ndarray)
+    start = 8 + int.from_bytes(content[:8].tobytes(), "little")
+    entries = json.loads(content[8:start].tobytes())
+    return {
+        name: content[start:][slice(*entry["data_offsets"])].view("<f4").reshape(entry["shape"])
+        for name, entry in entries.items()
+        if entry.get("dtype") == "F32"
+    }
+
+
+class GraphRuntime(Runtime):
+    """Runs the graph in a model's `folder`, in the `precision` "fp32" or "int8".
+
+    Each call of ONNX Runtime takes one core, and several run side by side. With products this
+    small, that is faster than dividing each among the cores.
+    """
+
+    is_thread_safe = True
+
+    def __init__(self, folder: Path, precision: str) -> None:
+        self.precision, self._threads = precision, usable_cores()
+        weights = mapped_weights(folder)
+        self.word_table = weights[WORD_TABLE]
+        self._encoder = _Session(graph_file(folder, ENCODERS[precision]), weights)
+        files = {name: graph_file(folder, name) for name in [*_HEAD_NAMES, NAMES]}
+        self.heads = {name: _Session(file) for name, file in files.items() if file.is_file()}
+
+    def infer(self, inputs: Inputs) -> Inference:
+        def judge(batch: _GraphBatch) -> tuple[Ints, list[Floats]]:
+            return batch.rows, batch.outputs(HeadNumber.POLARITY, batch.inputs.unit_table())
+
+        if not len(inputs):
+            return Inference(np.empty((0, 3)), None)
+        rows, outputs = zip(*map(judge, self._batches(inputs)), strict=True)
+        places = np.argsort(inputs.units_of(np.concatenate(rows)))
+        logits, *attention = (np.concatenate(parts)[places] for parts in zip(*outputs, strict=True))
+        return Inference(logits, attention[0] if attention else None)
+
+    def each_batch(self, inputs: Inputs, use: Callable[[Batch], Result]) -> list[Result]:
+        return [*map(use, self._batches(inputs))]
+
+    def name_vectors(self, tokens: Ints, lengths: Ints) -> Floats:
+        means = _pooled(self.word_table[tokens], starts(lengths), lengths)
+        return self.heads[NAMES].run(lambda _: means)[0].astype(np.float64)
+
+    def lower_states(self, inputs: Inputs) -> Floats:
+        states = np.empty((len(inputs.tokens), self.word_table.shape[1]))
+        for batch in self._batches(inputs, "lower_states"):
+            states[ranges(starts(inputs.lengths)[batch.rows], batch.inputs.lengths)] = batch.hidden
+        return states
+
+    def _batches(self, inputs: Inputs, output: str = "states") -> "Iterator[_GraphBatch]":
+        """Yield the batches. The encoder's threads go on while the caller works on one."""
+        first_tokens = starts(inputs.lengths)
+
+        def encode(rows: Ints) -> Array:
+            places = first_tokens[rows, None] + np.arange(inputs.lengths[rows[0]])
+            feed = {
+                "word_vectors": self.word_table[inputs.tokens[places]],
+                "segments": inputs.segments[places].astype(np.int64),
+                "positions": np.arange(places.shape[1]),
+            }
+            return self._encoder.run(feed.__getitem__, [output])[0].reshape(places.size, -1)
+
+        batches = _blocks_by_batch(inputs.lengths)
+        ahead = _BATCH_TOKENS // _BLOCK_TOKENS + 2 * self._threads
+        states = in_threads(encode, chain(*batches), self._threads, ahead)
+        for blocks in batches:
+            rows, hidden = np.concatenate(blocks), np.concatenate([*islice(states, len(blocks))])
+            yield _GraphBatch(rows, inputs.take(rows), self, hidden)
+
+
+_HEAD_NAMES = [head.name for head in BUILT_IN_HEADS]
+
+
+class _Session:
+    """One ONNX file. Its metadata lists the encoder's `weights` that it reads and does not hold."""
+
+    def __init__(self, file: Path, weights: Mapping[str, Array] | None = None) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = 1, 3
+        # Its fused sum and norm takes five times as long as the two apart.
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.enable_mem_pattern = False  # It would keep a plan for each shape.
+        content = file.read_bytes()  # Given no path, a graph cannot have any file read.
+        if weights:
+            names = json.loads(file.with_suffix(".json").read_text())
+            self._weights = [onnxruntime.OrtValue.ortvalue_from_numpy(weights[n]) for n in names]
+            options.add_external_initializers(names, self._weights)
+        self._session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+        self._inputs = [entry.name for entry in self._session.get_inputs()]
+
+    def run(
+        self, value_of: Callable[[str], Array], outputs: list[str] | None = None
+    ) -> list[Array]:
+        results: list[Array] = self._session.run(outputs, {n: value_of(n) for n in self._inputs})
+        return results
+
+
+@dataclass(frozen=True)
+class _GraphBatch(Batch):
+    runtime: GraphRuntime
+    hidden: Array  # [T, d_h]
+
+    def logits(self, head: int, units: Ints) -> Floats:
+        if not len(units):
+            return np.empty((0, len(BUILT_IN_HEADS[head].classes)))
+        return self.outputs(head, units)[0]
+
+    def opinion_vectors(self, units: Ints) -> Floats:
+        return self.outputs(HeadNumber.CATEGORY, units)[0]
+
+    def outputs(self, head: int, units: Ints) -> list[Floats]:
+        """Run a head. Its file's inputs are named after what `HeadInputs` gives in torch."""
+        outputs = self.runtime.heads[_HEAD_NAMES[head]].run(lambda name: self._input(name, units))
+        return [output.astype(np.float64) for output in outputs]
+
+    def _input(self, name: str, units: Ints) -> Array:
+        examples, first, after, partner_first, partner_after = units.T
+        inputs, vectors = self.inputs, self.hidden
+        offsets = starts(inputs.lengths)[examples]
+        if name.startswith("table_"):
+            name, vectors = name.removeprefix("table_"), self.runtime.word_table[inputs.tokens]
+        match name:
+            case "first_token":
+                return vectors[offsets + first]
+            case "mean":
+                return _pooled(vectors, offsets + first, after - first)
+            case "partner_mean":
+                return _pooled(vectors, offsets + partner_first, partner_after - partner_first)
+            case "sentence_mean":
+                distinct, places = np.unique(examples, return_inverse=True)
+                return _pooled(vectors, starts(inputs.lengths)[distinct], inputs.lengths[distinct])[
+                    places
+                ]
+            case "between":
+                start, end = np.minimum(after, partner_after), np.maximum(first, partner_first)
+                return _pooled(vectors, offsets + start, end - start, np.max)
+            case "spans":
+                return units[:, 1:].astype(np.int64)
+        counts = inputs.word_counts[examples]
+        mask = np.arange(max(counts.max(), 1)) < counts[:, None]
+        if name == "topic_mask":
+            return mask
+        words = np.zeros(mask.shape, np.int64)
+        words[mask] = inputs.words[ranges(starts(inputs.word_counts)[examples], counts)]
+        return words
+
+
+def _pooled(
+    vectors: Array, first: Ints, widths: Ints, pool: Callable[..., Array] = np.mean
+) -> Array:
+    """Return the mean of so many `vectors` from each `first` one on, or 0 for none."""
+    pooled = np.zeros((len(first), vectors.shape[1]), np.float32)
+    for width in np.unique(widths[widths > 0]).tolist():
+        chosen = np.flatnonzero(widths == width)
+        pooled[chosen] = pool(vectors[first[chosen, None] + np.arange(width)], axis=1)
+    return pooled
+
+
+def _blocks_by_batch(lengths: Ints) -> list[list[Ints]]:
+    """Divide the examples into blocks of one length, and put the blocks into batches."""
+    batches: list[list[Ints]] = []
+    room = 0
+    for length in np.unique(lengths).tolist():
+        rows, size = np.flatnonzero(lengths == length), max(_BLOCK_TOKENS // length, 1)
+        for block in np.array_split(rows, -(-len(rows) // size)):
+            if room <= 0:
+                batches.append([])
+                room = _BATCH_TOKENS
+            batches[-1].append(block)
+            room -= len(block) * length
+    return batches
