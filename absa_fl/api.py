@@ -62,7 +62,8 @@ def train(
         >>> sorted(run["datasets"])
         ['hotels', 'laptops']
     """
-    from absa_fl.simulation.experiment import simulate_from_keywords  # Prediction needs no Flower.
+    with errors.naming_what_to_install(trains=True):  # Prediction needs no Flower.
+        from absa_fl.simulation.experiment import simulate_from_keywords
 
     chosen = {name: value for name, value in settings.items() if value is not None}
     config_file = Path(config) if config else None
@@ -86,8 +87,8 @@ def load(
     Args:
         folder: A run's folder, the model folder in it, "base", or "hf://OWNER/NAME".
         device: "auto", "cpu", "cuda" or "mps".
-        precision: "fp32", or "bf16" or "int8", which are faster on most recent CPUs and move the
-            probabilities a little. "auto" chooses by timing them.
+        precision: "auto" is "int8" if that has passed the model's check, and else "fp32". "bf16"
+            needs torch, and suits a GPU.
         memory_class: The class of the model's memory, or its "file.py:Class", if it was trained
             with your own. A model folder holds no code.
         context: How much of a long text is read for one aspect: its "sentence", the whole "text",
@@ -101,8 +102,10 @@ def load(
     """
     if not isinstance(folder, str | os.PathLike):
         raise AbsaError(f"Pass the path of a model's folder, and not {type(folder).__name__}.")
-    memory = None if memory_class is None else load_memory_class(memory_class_name(memory_class))
     with _public_call():
+        memory = (
+            None if memory_class is None else load_memory_class(memory_class_name(memory_class))
+        )
         return Model(Predictor.load(find_model(folder), device, precision, memory, context))
 
 
@@ -271,7 +274,7 @@ class Model:
 
         Args:
             texts: One text, a file, a data frame, or items that are texts or mappings with the
-                usual column names.
+                usual column names. A `Path` may also be a folder or a pattern.
             categories: The list to file opinions under: names, a mapping of names to descriptions
                 or to `{"description": ..., "examples": [...]}`, or a TOML file. By default it is
                 the model's own `categories`, and `[]` is no list.
@@ -413,7 +416,7 @@ def _warning_once(results: Iterable[Result]) -> Iterator[Result]:
 def _public_call() -> Iterator[None]:
     """Print the events of the block, and make every fault that a user can mend an `AbsaError`."""
     try:
-        with printing_events():
+        with errors.naming_what_to_install(), printing_events():
             yield
     except OSError as error:
         if isinstance(error, AbsaError):

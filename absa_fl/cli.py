@@ -3,57 +3,59 @@
 import io
 import sys
 from collections.abc import Sequence
+from pkgutil import resolve_name
 from typing import Annotated
 
 import typer
 
 from absa_fl._version import __version__
-from absa_fl.adaptation.command import adapt
-from absa_fl.audit.command import audit
-from absa_fl.base.command import base
 from absa_fl.core import console, interrupt
-from absa_fl.core.errors import USER_FAULTS, Interrupted, explain
+from absa_fl.core.errors import USER_FAULTS, Interrupted, explain, naming_what_to_install
 from absa_fl.core.text import printable
-from absa_fl.data.command import data_commands
-from absa_fl.deployment.coordinator_commands import federation_commands, server
-from absa_fl.deployment.node_command import node
-from absa_fl.distillation.command import distill
-from absa_fl.inference.model_commands import evaluate, export
-from absa_fl.inference.predict_command import extract, predict
-from absa_fl.insights.command import insights
-from absa_fl.labelling.command import suggest
-from absa_fl.reproduction.command import reproduce
 from absa_fl.runs.terminal import printing_events
-from absa_fl.service.command import serve
-from absa_fl.simulation.command import simulate
-from absa_fl.training.doctor_command import doctor
-from absa_fl.training.topics_command import topics_commands
 
-app = typer.Typer(
-    help="Federated aspect-based sentiment analysis with topic memories.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,  # Its tracebacks would print local variables, and so data.
-)
-app.command()(base)
-app.command()(simulate)
-app.command()(server)
-app.command()(node)
-app.command()(adapt)
-app.command()(audit)
-app.command()(extract)
-app.command()(predict)
-app.command()(serve)
-app.command()(insights)
-app.command()(evaluate)
-app.command()(distill)
-app.command()(export)
-app.command()(reproduce)
-app.command()(doctor)
-data_commands.command()(suggest)
-app.add_typer(data_commands, name="data")
-app.add_typer(federation_commands, name="federation")
-app.add_typer(topics_commands, name="topics")
+# Where each command, or group of commands, is. Only the one that is run is imported.
+_COMMANDS = {
+    "base": "base.command:base",
+    "simulate": "simulation.command:simulate",
+    "server": "deployment.coordinator_commands:server",
+    "node": "deployment.node_command:node",
+    "adapt": "adaptation.command:adapt",
+    "audit": "audit.command:audit",
+    "extract": "inference.predict_command:extract",
+    "predict": "inference.predict_command:predict",
+    "serve": "service.command:serve",
+    "insights": "insights.command:insights",
+    "evaluate": "inference.model_commands:evaluate",
+    "distill": "distillation.command:distill",
+    "optimize": "inference.model_commands:optimize",
+    "export": "inference.model_commands:export",
+    "reproduce": "reproduction.command:reproduce",
+    "doctor": "training.doctor_command:doctor",
+    "data": "labelling.command:data_commands",
+    "federation": "deployment.coordinator_commands:federation_commands",
+    "topics": "training.topics_command:topics_commands",
+}
+# A light install can run these, some with an extra.
+_LIGHT = {"extract", "predict", "serve", "insights", "evaluate", "data", "node", "federation"}
+
+
+def create_app(first_argument: str = "") -> typer.Typer:
+    """Return the app with the command that this argument names, or else with all commands."""
+    app = typer.Typer(
+        help="Federated aspect-based sentiment analysis with topic memories.",
+        callback=_before_any_command,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,  # Its tracebacks would print local variables, and so data.
+    )
+    for name in [first_argument] if first_argument in _COMMANDS else _COMMANDS:
+        command = resolve_name(f"absa_fl.{_COMMANDS[name]}")
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(command)
+    return app
 
 
 def _show_version(wanted: bool) -> None:
@@ -62,7 +64,6 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _before_any_command(
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Print the release.")
@@ -73,11 +74,12 @@ def _before_any_command(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     interrupt.listen()
+    first = next(iter(sys.argv[1:] if arguments is None else arguments), "")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal has every letter.
     try:
-        with printing_events():
-            app(args=arguments, prog_name="absa-fl")
+        with naming_what_to_install(trains=first not in _LIGHT), printing_events():
+            create_app(first)(args=arguments, prog_name="absa-fl")
     except Interrupted as stop:
         print(stop, file=sys.stderr)
         sys.exit(interrupt.EXIT_STATUS)

@@ -48,6 +48,9 @@ class Graph(BaseModel):
     max_length: int = Field(gt=0)  # The model's own, or less if its encoder has fewer positions.
     unknown_token: int | None
 
+    def runs(self, precision: str) -> bool:
+        return precision in ("auto", "fp32", self.precision)
+
 
 class BaseEncoder(BaseModel):
     """The pretrained encoder that a model began from, which `adapt` needs to train alone."""
@@ -161,6 +164,17 @@ def check_task(folder: Path, manifest: Manifest, classes: tuple[str, ...]) -> No
             f"{folder} predicts {', '.join(manifest.polarities)}, and so is for another task. "
             f"Name a model that predicts {', '.join(classes)}."
         )
+
+
+def check_graph(folder: Path, manifest: Manifest, precision: str) -> None:
+    """Refuse a model that cannot run in this `precision` without torch."""
+    if not manifest.graph:
+        raise AbsaError(
+            f"{folder} has no graph, and so needs torch. Add one with `absa-fl optimize`, which "
+            "the full install has."
+        )
+    if not manifest.graph.runs(precision):
+        raise AbsaError(f"This model needs torch for {precision}. Use --precision auto.")
 
 
 def check_finds_aspects(extraction: Extraction | None) -> Extraction:

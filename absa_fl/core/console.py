@@ -103,12 +103,12 @@ def progress(title: str) -> Iterator[Callable[..., None]]:
     )
     task = bar.add_task(title, total=None, status="")
 
-    def update(done: int, total: int, note: str = "") -> None:
+    def update(done: int, total: int | None, note: str = "") -> None:
         nonlocal first, next_line, printed
         now = time.monotonic()
         began, start = first = first or (now, done)
-        status = f"{done}/{total}"
-        if done > start:
+        status = str(done) if total is None else f"{done}/{total}"
+        if total and done > start:
             status += f", {duration((now - began) / (done - start) * (total - done))} left"
         if note:
             status += f", {note}"
@@ -124,7 +124,7 @@ def progress(title: str) -> Iterator[Callable[..., None]]:
 
 @contextmanager
 def counting(
-    title: str, items: Iterable[_Item], total: int, every: int = _COUNT_EVERY
+    title: str, items: Iterable[_Item], total: int | None, every: int = _COUNT_EVERY
 ) -> Iterator[Iterable[_Item]]:
     """Yield `items`, and show the progress after `every` so many. A job of fewer shows none."""
 
@@ -134,7 +134,7 @@ def counting(
             if done % every == 0 or done == total:
                 show(done, total)
 
-    if total <= every:
+    if total is not None and total <= every:
         yield items
         return
     with progress(title) as show:

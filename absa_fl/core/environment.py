@@ -3,6 +3,8 @@
 import ctypes
 import os
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 NO_OUTSIDE_CONTACT = {
@@ -45,6 +47,18 @@ def prepare_for_ray() -> None:
     os.environ["HOME"] = os.environ["USERPROFILE"] = str(home)
     # Otherwise Ray hides the GPU from nodes, as they reserve none.
     os.environ["RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO"] = "0"
+
+
+@contextmanager
+def ray_environment() -> Iterator[None]:
+    """Do as `prepare_for_ray` for a block, after which a program has its own home again."""
+    before = dict(os.environ)
+    try:
+        prepare_for_ray()
+        yield
+    finally:
+        os.environ.clear()
+        os.environ.update(before)
 
 
 def cache_folder() -> Path:

@@ -1,5 +1,8 @@
 """The errors that a user can fix, and how they are worded."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class AbsaError(Exception):
     """A fault in a setting, a file or a run, which the user can fix.
@@ -21,7 +24,13 @@ class Interrupted(AbsaError):
     """The user stopped the run."""
 
 
-FULL_INSTALL = "To install it all: pip uninstall absa-fl-light, and then in a clone, pip install ."
+# The packages that absa-fl-light lacks, each with the extra that adds it, if one does.
+_EXTRAS = {
+    **dict.fromkeys(["cryptography", "flwr", "httpx", "scipy"], "node"),
+    **dict.fromkeys(["onnx", "opacus", "peft", "pooch", "sklearn", "torch", "transformers"], ""),
+    "pyarrow": "parquet",
+    "ray": "ray",
+}
 
 # These end a command with their message alone. Anything else is a bug and keeps its traceback.
 USER_FAULTS = (AbsaError, OSError)
@@ -33,6 +42,24 @@ def explain(error: BaseException) -> str:
         place = f"{error.filename}: " if error.filename else ""
         return f"{place}{error.strerror}. Check the path, its permissions and the free disk space."
     return str(error)
+
+
+@contextmanager
+def naming_what_to_install(trains: bool = False) -> Iterator[None]:
+    """Turn a package that a light install lacks into an error that says how to get it.
+
+    No extra is enough for a command that `trains`, whichever package it misses first.
+    """
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if (package := (error.name or "").partition(".")[0]) not in _EXTRAS:
+            raise
+        if (extra := _EXTRAS[package]) and not trains:
+            remedy = f"In a clone of absa-fl, run: pip install './light[{extra}]'"
+        else:
+            remedy = "In a clone of absa-fl, run: pip uninstall -y absa-fl-light && pip install ."
+        raise AbsaError(f"This needs {package}, which is not installed. {remedy}") from None
 
 
 def as_absa_error(kind: type[OSError], message: str) -> OSError:

@@ -4,7 +4,8 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import NamedTuple
+from itertools import islice
+from typing import Any, NamedTuple
 
 import regex
 
@@ -19,6 +20,7 @@ _LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}]--[[{_UNSPACED}\p{{VS}}]--\p{{scx=Latin}}]]
 _INSIDE_A_WORD = regex.compile(rf"(?V1)(?<={_LETTER}){_LETTER}")
 _WORD = regex.compile(rf"(?V1){_LETTER}+(?:['\u2019]{_LETTER}+)*|(?![\s\p{{P}}])\X")
 _WORD_OR_SIGN = regex.compile(rf"(?V1){_LETTER}+|(?!\s)\X")
+_ASCII_WORD_OR_SIGN = re.compile(r"[a-zA-Z0-9]+|\S", re.ASCII)  # The same, and thrice as fast.
 
 
 def words(text: str) -> list[Span]:
@@ -29,6 +31,11 @@ def words(text: str) -> list[Span]:
     return [match.span() for match in _WORD.finditer(text)]
 
 
+def has_few_words(text: str, most: int) -> bool:
+    """Return whether a text has at `most` so many words, without reading a long one to its end."""
+    return next(islice(_WORD.finditer(text), most, None), None) is None
+
+
 def distinct_words(text: str) -> set[str]:
     """Return a text's words, whatever their letter case."""
     return {text[start:end].casefold() for start, end in words(text)}
@@ -36,7 +43,10 @@ def distinct_words(text: str) -> set[str]:
 
 def words_and_signs(text: str, start: int = 0, end: int | None = None) -> list[Span]:
     """Return the span of each word and of each punctuation mark, even an apostrophe in a word."""
-    return [match.span() for match in _WORD_OR_SIGN.finditer(text, start, end)]
+    pattern: Any = _ASCII_WORD_OR_SIGN if text.isascii() else _WORD_OR_SIGN
+    return [
+        match.span() for match in pattern.finditer(text, start, len(text) if end is None else end)
+    ]
 
 
 def occurrences(text: str, aspect: str, ending: str = "") -> list[Span]:

@@ -43,7 +43,7 @@ from absa_fl.data.whole_texts import check_unmarked, gather_texts, has_only_cate
 
 Lines = dict[str, list[int]]  # By reason.
 
-_NAMED_LINES = 5
+NAMED_LINES = 5
 _WITHOUT_CATEGORY = "text without a category"
 
 
@@ -130,10 +130,11 @@ def count_lines(lines: Sequence[Lines]) -> dict[str, int]:
     return dict(totals)
 
 
-def name_lines(lines: Sequence[int]) -> str:
-    """Return words such as "lines 2, 3, 5, 8, 9 and 4 more"."""
-    more = f" and {len(lines) - _NAMED_LINES:,} more" if len(lines) > _NAMED_LINES else ""
-    return f"line{'s' * (len(lines) > 1)} {', '.join(map(str, lines[:_NAMED_LINES]))}{more}"
+def name_lines(lines: Sequence[int], total: int | None = None) -> str:
+    """Return words such as "lines 2, 3, 5, 8, 9 and 4 more". The `total` may exceed those given."""
+    named = lines[:NAMED_LINES]
+    more = f" and {rest:,} more" if (rest := (total or len(lines)) - len(named)) else ""
+    return f"line{'s' * (len(named) > 1)} {', '.join(map(str, named))}{more}"
 
 
 def _read_whole_texts(

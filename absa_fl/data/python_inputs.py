@@ -14,16 +14,18 @@ from typing import Any
 
 from absa_fl.core.errors import AbsaError
 from absa_fl.data.columns import Columns
+from absa_fl.data.content import STDIN
 from absa_fl.data.frames import FrameSource, frame_objects, is_frame
 from absa_fl.data.layout.choice import reader_for
 from absa_fl.data.layout.text_columns import TextColumns
+from absa_fl.data.many_files import InputFiles
 from absa_fl.data.options import ReadOptions, Role
 from absa_fl.data.reviews import other_columns, rows_with_columns
 from absa_fl.data.rows import AnnotatedText, Record, Row, cell, is_missing
 from absa_fl.data.source import LABELLED, PAIRS, REVIEWS, ObjectSource, Source, TextSource
 
 _FILE_HAS_ASPECTS = "A file names its own aspects. To look for some in it, use summarize."
-_FILE_NAME = re.compile(r"(?i)\S+\.(csv|tsv|txt|xlsx?|xml|jsonl?|gz)")  # Even if it does not exist.
+_FILE_NAME = re.compile(r"(?i)\S+\.(csv|tsv|txt|xlsx?|xml|jsonl?|parquet|gz)")  # It may not exist.
 _SAMPLED_ITEMS = 1000  # These show which keys hold the text.
 
 
@@ -97,12 +99,23 @@ def _is_path(text: str) -> bool:
     return os.path.exists(path)  # noqa: PTH110
 
 
+def _path(given: str | os.PathLike[str]) -> Path:
+    path = Path(given).expanduser()
+    return path.absolute() if path == STDIN else path  # Only a command reads standard input.
+
+
 def _rows(
     inputs: Any, options: ReadOptions, needs: Sequence[Role], keep_columns: bool = False
 ) -> Iterator[Row]:
-    """Yield the rows of a file, of a data frame or of a list."""
+    """Yield the rows of a file, a frame or a list. Only a `Path` can be a folder or a pattern."""
+    if isinstance(inputs, os.PathLike) and (files := InputFiles([_path(inputs)])).names_files:
+        files.open(options, needs)
+        yield from files
+        for text_columns in {str(s.text_columns): s.text_columns for s in files.sources}.values():
+            _warn_of(text_columns)
+        return
     if isinstance(inputs, str | os.PathLike):
-        source: TextSource = Source(Path(inputs).expanduser(), options, needs)
+        source: TextSource = Source(_path(inputs), options, needs, streamed=True)
     elif is_frame(inputs):
         source = FrameSource(inputs, options, needs)
     else:

@@ -15,7 +15,7 @@ from absa_fl.data.rows import HIDDEN_ADVICE, HIDDEN_ROW, MAX_DEPTH, Record, Row,
 from absa_fl.data.source import REVIEWS, Source, TextSource
 from topic_model.corpus import text_lines
 
-_STRUCTURED_SUFFIXES = {".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".ndjson", ".xml"}
+STRUCTURED_SUFFIXES = {".csv", ".tsv", ".xlsx", ".parquet", ".json", ".jsonl", ".ndjson", ".xml"}
 
 
 def rows_with_columns(source: TextSource) -> Iterator[Row]:
@@ -33,7 +33,7 @@ def rows_with_columns(source: TextSource) -> Iterator[Row]:
 def corpus_texts(file: Path, options: ReadOptions) -> Iterable[str]:
     """Return a file's reviews as bare texts, for a topic model or a student to learn from."""
     suffix = inner_suffix(file)
-    if suffix not in _STRUCTURED_SUFFIXES and (suffix == ".zip" or not options.encoding):
+    if suffix not in STRUCTURED_SUFFIXES and (suffix == ".zip" or not options.encoding):
         return text_lines(file)
     source = Source(file, options, REVIEWS)
     if suffix == ".tsv" and not source.header.roles and options == ReadOptions():

@@ -135,6 +135,7 @@ class Row:
     note: str = ""
     row: int = -1
     columns: Mapping[str, JsonValue] = field(default_factory=dict, hash=False)  # Its other cells.
+    file: str = ""  # It is named only if the input can have several.
     parts: tuple[Part, ...] = ()  # Only a raw review from a table or an object has them.
     annotation: Annotation | None = field(default=None, compare=False, repr=False)
 

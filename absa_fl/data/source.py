@@ -1,19 +1,18 @@
 """Reads any data file, or a program's mappings, as rows."""
 
-import gzip
-import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from io import TextIOWrapper
+from io import StringIO, TextIOWrapper
 from itertools import chain, groupby, islice
 from pathlib import Path
-from typing import BinaryIO, TextIO, cast
+from typing import TextIO
 
 from absa_fl.core.errors import AbsaError
 from absa_fl.core.text import encoding_of
 from absa_fl.data import aspects
 from absa_fl.data.columns import Columns
+from absa_fl.data.content import Content
 from absa_fl.data.formats import detection, json_records, lines, semeval, table
 from absa_fl.data.formats.fields import FieldReader
 from absa_fl.data.formats.literal import MAX_LITERAL_CHARACTERS
@@ -43,6 +42,7 @@ LABELLED: tuple[Role, ...] = ("text", "aspect", "label")
 _NOUNS: dict[str, Noun] = {
     detection.TABLE: "column",
     detection.WORKBOOK: "column",
+    detection.PARQUET: "column",
     detection.JSON: "key",
     detection.JSON_LINES: "key",
     detection.SEMEVAL: "attribute",
@@ -53,9 +53,10 @@ _LINE_READERS = {
     detection.ACOS: lines.acos_text,
 }
 _TEXTS_THAT_SHOW_THE_ORDER = 1000
-_ZIP, _GZIP = b"PK\3\4", b"\x1f\x8b"
+_BY_FIRST_BYTES = {b"PK\3\4": detection.WORKBOOK, b"PAR1": detection.PARQUET}
+_READ_WHOLE = detection.WORKBOOK, detection.JSON, detection.SEMEVAL
 # The formats that are not read, by their first bytes. Some exports call a CSV file "reviews.xls".
-_UNREAD = {b"\xd0\xcf\x11\xe0": "an old Office file", b"PAR1": "Parquet", b"%PDF": "a PDF"}
+_UNREAD = {b"\xd0\xcf\x11\xe0": "an old Office file", b"%PDF": "a PDF"}
 
 
 class TextSource(ABC):
@@ -131,24 +132,38 @@ class TextSource(ABC):
 
 
 class Source(TextSource):
-    """A data file of any format, which may be packed with gzip."""
+    """A data file of any format, which may be packed with gzip.
 
-    def __init__(self, file: Path, options: ReadOptions, needs: Sequence[Role]) -> None:
-        super().__init__(file, options, needs)
-        self.file, self.header = file, Header()
-        first_bytes = _checked_start(file)
-        self.format = detection.WORKBOOK if first_bytes == _ZIP else ""
-        self._is_packed = first_bytes.startswith(_GZIP)
+    If its rows are `streamed`, and so not kept, Parquet and the line formats may have any size.
+    """
+
+    def __init__(
+        self, file: Path, options: ReadOptions, needs: Sequence[Role], streamed: bool = False
+    ) -> None:
+        self._content = content = Content(file)
+        super().__init__(content.name, options, needs)
+        self.file, self.header = content.name, Header()
+        if kind := _UNREAD.get(content.first_bytes):
+            raise AbsaError(f"{self.file} is {kind}, which is not read. Save it as CSV or xlsx.")
+        self.format = _BY_FIRST_BYTES.get(content.first_bytes, "")
+        if self.format and content.is_pipe:
+            raise AbsaError(f"{self.format} cannot be read from a pipe. Name its file.")
+        if not streamed:
+            content.check_size("Divide it into parts.")
         if not self.format:
-            content = self._content() if self._is_packed or not options.encoding else b""
-            self._encoding = options.encoding or encoding_of(content, str(file))
-            del content
+            self._encoding = options.encoding or encoding_of(
+                content.telling_sample(), str(self.file)
+            )
             with self._open() as stream:
                 head = list(islice(stream, HEADER_LINES))
             expects_table = bool(options.columns) or "aspect" in needs
             columns = self._initial_columns
-            self.format, self.header = detection.detect_format(file, head, columns, expects_table)
+            self.format, self.header = detection.detect_format(
+                self.file, head, columns, expects_table
+            )
             columns.questions = self.header.questions
+        if streamed and self.format in _READ_WHOLE:
+            content.check_size("Save it as CSV, JSON Lines or Parquet, which may have any size.")
         self._noun = _NOUNS.get(self.format, "column")
 
     def _texts(self) -> Iterator[AnnotatedText]:
@@ -161,15 +176,20 @@ class Source(TextSource):
 
             yield from workbook_records(file, self._options, columns)
             return
+        if self.format == detection.PARQUET:
+            from absa_fl.data.formats.parquet import parquet_records  # So is this.
+
+            yield from parquet_records(file)
+            return
         with self._open() as stream:
             if self.format == detection.TABLE:
                 yield from table.text_records(stream, self.header)
             elif self.format == detection.JSON:
-                yield from json_records.json_records(stream.read(), file, columns)
+                yield from json_records.json_records("".join(stream), file, columns)
             elif self.format == detection.JSON_LINES:
                 yield from json_records.json_lines_records(stream, file)
             else:
-                yield from semeval.semeval_records(stream, file, columns)
+                yield from semeval.semeval_records(StringIO("".join(stream)), file, columns)
 
     def _line_texts(self) -> Iterator[AnnotatedText]:
         with self._open() as stream:
@@ -194,26 +214,25 @@ class Source(TextSource):
                 return _LINE_READERS[self.format](line, written, fields)
         return AnnotatedText(line, fault=TOO_LONG)
 
-    def _content(self) -> bytes:
-        try:
-            with self._open_bytes() as stream:
-                content = stream.read(MAX_FILE_BYTES + 1)
-        except (gzip.BadGzipFile, EOFError, zlib.error):
-            raise AbsaError(f"{self.file} is a damaged gzip file. Copy it again.") from None
-        if len(content) > MAX_FILE_BYTES:
-            raise _too_large(self.file, "unpacks to")
-        return content
-
-    def _open_bytes(self) -> BinaryIO:
-        return cast(BinaryIO, gzip.open(self.file)) if self._is_packed else self.file.open("rb")
-
     @contextmanager
-    def _open(self) -> Iterator[TextIO]:
+    def _open(self) -> Iterator[Iterator[str]]:
+        """Yield the file's lines."""
+
+        def lines_of(stream: TextIO) -> Iterator[str]:
+            # `--encoding utf-8` keeps a byte-order mark.
+            line = stream.readline(MAX_FILE_BYTES).removeprefix("\ufeff")
+            while line:
+                if len(line) >= MAX_FILE_BYTES - 1:
+                    raise AbsaError(
+                        f"{self.file} has a line of over {MAX_FILE_BYTES // 2**20} MiB. Save it "
+                        "with a line for each row, as CSV or JSON Lines."
+                    )
+                yield line
+                line = stream.readline(MAX_FILE_BYTES)
+
         try:
-            with TextIOWrapper(self._open_bytes(), encoding=self._encoding) as stream:
-                if stream.read(1) != "\ufeff":  # `--encoding utf-8` keeps a byte-order mark.
-                    stream.seek(0)
-                yield stream
+            with self._content.open() as content:
+                yield lines_of(TextIOWrapper(content, encoding=self._encoding))
         except UnicodeError:
             raise AbsaError(
                 f"{self.file} is not in {self._encoding}. Name its encoding with --encoding."
@@ -280,21 +299,3 @@ def _labelled_terms(text: AnnotatedText) -> Iterator[tuple[str, str]]:
     for mention in text.mentions:
         if mention.label.strip() and aspects.search(text.text, mention.aspect, 0).span:
             yield mention.aspect, mention.start
-
-
-def _checked_start(file: Path) -> bytes:
-    """Return the first bytes of a file, or refuse one that cannot be read."""
-    if not file.is_file():
-        fault = "is not a plain file" if file.exists() else "does not exist"
-        raise AbsaError(f"{file} {fault}. Name a data file, such as reviews.csv.")
-    if file.stat().st_size > MAX_FILE_BYTES:
-        raise _too_large(file, "is")
-    with file.open("rb") as stream:
-        start = stream.read(len(_ZIP))
-    if start in _UNREAD:
-        raise AbsaError(f"{file} is {_UNREAD[start]}, which is not read. Save it as CSV or xlsx.")
-    return start
-
-
-def _too_large(file: Path, verb: str) -> AbsaError:
-    return AbsaError(f"{file} {verb} over {MAX_FILE_BYTES // 2**20} MiB. Divide it into parts.")

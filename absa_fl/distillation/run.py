@@ -31,7 +31,7 @@ from absa_fl.model.classifier import AspectClassifier
 from absa_fl.model.encoder import hub_revision, keep_layers, load_encoder
 from absa_fl.model.hardware import choose_precision, copy_weights_into_memory, place
 from absa_fl.model.loaded import LoadedModel
-from absa_fl.model.runtimes.base import MORE_MEMORY
+from absa_fl.model.runtime import MORE_MEMORY
 from absa_fl.runs.card import card
 from absa_fl.tasks.base import POLARITY, Loss
 from absa_fl.tasks.encoding import Featurizer

@@ -26,7 +26,7 @@ from absa_fl.data.categories import Categories
 from absa_fl.data.document import Mention
 from absa_fl.distillation.sentences import could_be_aspect
 from absa_fl.model.loaded import LoadedModel
-from absa_fl.model.runtimes.base import Batch, require_finite
+from absa_fl.model.runtime import Batch, require_finite
 from absa_fl.tasks.encoding import Featurizer, encode_words
 from absa_fl.tasks.found import NO_SPAN, Found, Whole, likely_spans
 from absa_fl.tasks.inputs import HeadNumber, Inputs

@@ -1,9 +1,10 @@
 """What the commands that run a model share: loading it, opening their outputs, and reporting."""
 
 import io
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NamedTuple, TextIO
+from typing import Annotated, NamedTuple, TextIO
 
 from typer import Option
 
@@ -13,13 +14,10 @@ from absa_fl.core import console
 from absa_fl.core.errors import AbsaError
 from absa_fl.core.files import replacing
 from absa_fl.data.categories import Categories, read_categories
-from absa_fl.data.labelled import Lines, name_lines
 from absa_fl.data.rows import check_length
 from absa_fl.data.source import TextSource
-from absa_fl.inference.results import remedy_for, with_languages_together
-
-if TYPE_CHECKING:
-    from absa_fl.inference.predictor import Predictor
+from absa_fl.inference.notes import Notes
+from absa_fl.inference.predictor import Predictor
 
 CsvFlag = Annotated[bool, Option("--csv", help="Print the results as CSV.")]
 CategoriesFlag = Annotated[
@@ -33,7 +31,7 @@ CategoriesFlag = Annotated[
 
 
 class ModelFlags(NamedTuple):
-    """The model that a command names. Only `load` needs torch, so all else is checked first."""
+    """The model that a command names. Only `load` takes time, so all else is checked first."""
 
     folder: Path
     device: str
@@ -48,9 +46,14 @@ class ModelFlags(NamedTuple):
     def manifest(self) -> Manifest:
         return Manifest.read(model_folder(self.folder))
 
-    def load(self) -> "Predictor":
-        from absa_fl.inference.predictor import Predictor
+    def depends_on(self) -> dict[str, object]:
+        """Name what of the model decides its results. Its place does not."""
+        manifest = self.manifest()
+        by_default = manifest.graph.precision if manifest.graph else "fp32"
+        precision = by_default if self.precision == "auto" else self.precision
+        return {"model": manifest.model_dump(), "precision": precision}
 
+    def load(self) -> Predictor:
         memory_class = load_memory_class(self.memory_class)
         return Predictor.load(self.folder, self.device, self.precision, memory_class, self.context)
 
@@ -95,13 +98,12 @@ def in_utf8(stdout: TextIO) -> TextIO:
     return stdout
 
 
-def report_reading(source: TextSource | None, notes: Lines) -> None:
+def report_reading(sources: Sequence[TextSource], notes: Notes) -> None:
     """Say which columns were read, and once for each reason which rows were skipped or doubtful.
 
-    Without a `source`, the text came from the command line, and has no line to name.
+    Without any `sources`, the text came from the command line, and has no line to name.
     """
-    if source and source.text_columns:
-        console.say(str(source.text_columns))
-    for note, lines in with_languages_together(notes).items():
-        warning = f"{note}: {name_lines(lines)}." if source else f"{note}."
-        console.warn(f"{warning} {remedy_for(note)}".rstrip())
+    for columns in dict.fromkeys(str(s.text_columns) for s in sources if s.text_columns):
+        console.say(columns)
+    for warning in notes.warnings(with_places=bool(sources)):
+        console.warn(warning)

@@ -2,22 +2,21 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from copy import copy
-from dataclasses import replace
 from functools import partial
-from itertools import repeat
-from typing import Self
+from itertools import chain, repeat
+from typing import NamedTuple, Self
 
 import numpy as np
 import regex
 
 from absa_fl.config.manifest import check_finds_aspects, check_reads_categories, check_threshold
 from absa_fl.core.arrays import Ints, softmax, starts
-from absa_fl.data.aspects import Span, words
+from absa_fl.data.aspects import Span, has_few_words
 from absa_fl.data.categories import Categories
 from absa_fl.data.document import POLARITIES
 from absa_fl.data.prose import SYMBOL
 from absa_fl.data.rows import Row
-from absa_fl.data.sentences import WINDOW_WORDS, windows
+from absa_fl.data.sentences import WINDOW_WORDS, Window, windows
 from absa_fl.inference.predictor import (
     answer_in_chunks,
     under_its_heading,
@@ -31,8 +30,15 @@ _NO_WORD = regex.compile(rf"(?:(?={SYMBOL})\X|\s)*")  # An emoji is no aspect.
 # On dev data, a lower threshold for so few words gains such sentences 3 points of pair F1.
 _FEW_WORDS, _FEW_WORDS_FACTOR = 3, 0.3
 
-# It takes windows' numbers and a span of tokens in each, and gives spans of their reviews.
+# It takes windows' numbers and a span of tokens in each, and gives spans of their texts.
 _Characters = Callable[[Ints, Ints], list[Span]]
+
+
+class _InWindow(NamedTuple):
+    """What has been found in one window's text. Spans count from its start."""
+
+    aspects: list[FoundAspect]
+    opinions: list[FoundOpinion]
 
 
 class AspectFinder:
@@ -85,49 +91,35 @@ class AspectFinder:
         self._category_vectors = self._model.category_vectors(listed)
 
     def _answer(self, reviews: list[Row]) -> Iterator[ExtractedText]:
-        """Read each sentence by itself, and give each review what they hold, from left to right."""
-        parts = [
-            (index, window)
-            for index, review in enumerate(reviews)
-            for window in windows(review.text, self._window_words)
+        """Read each distinct sentence once, by itself, and give each review what its own hold."""
+        parts = [windows(review.text, self._window_words) for review in reviews]
+        texts = [
+            [review.text[slice(*window.span)] for window in of_review]
+            for review, of_review in zip(reviews, parts, strict=True)
         ]
-        texts = [reviews[index].text[slice(*window.span)] for index, window in parts]
-        floors = np.array([self._least_confidence(text) for text in texts])
-        encoded, model = encode_words(self._model.featurizer, texts), self._model
+        in_text = self._read([*dict.fromkeys(chain(*texts))])
+        for review, of_review, own_texts in zip(reviews, parts, texts, strict=True):
+            yield _put_together(review, of_review, [in_text[text] for text in own_texts])
+
+    def _read(self, texts: list[str]) -> dict[str, _InWindow]:
+        """Return what the model finds in each of these windows' texts."""
+        model, floors = self._model, np.array([*map(self._least_confidence, texts)])
+        encoded = encode_words(model.featurizer, texts)
         find = partial(model.find, thresholds=floors, names=self._category_vectors)
         found = Found.join(model.runtime.each_batch(encoded.inputs, find))
-
-        offsets = np.array([window.span[0] for _, window in parts], dtype=np.int64)
-        characters = partial(_in_characters, encoded, offsets)
-        aspects: list[list[FoundAspect]] = [[] for _ in reviews]
-        by_heading: dict[tuple[int, Span | None], str] = {}
-        for part, aspect in self._aspects(found, characters):
-            index, window = parts[part]
-            review = reviews[index]
-            has_a_word = not _NO_WORD.fullmatch(review.text, *aspect.span)
-            if window.owns(aspect.span) and has_a_word and aspect.confidence >= floors[part]:
-                decision = under_its_heading(aspect.decision, review, aspect.span, window.span)
-                aspects[index].append(replace(aspect, decision=decision, sentence=window.span))
-                if decision is not aspect.decision:
-                    by_heading[index, aspect.span] = decision.label
-        aspects = [*map(_without_overlaps, aspects)]
-
-        opinions: list[list[FoundOpinion]] = [[] for _ in reviews]
-        kept = {(index, aspect.span) for index, row in enumerate(aspects) for aspect in row}
-        for part, opinion in self._opinions(found, characters):
-            index, window = parts[part]
-            if (span := opinion.aspect or opinion.words) and not window.owns(span):
-                continue
-            aspect_span = opinion.aspect if (index, opinion.aspect) in kept else None
-            polarity = by_heading.get((index, aspect_span), opinion.polarity)
-            opinions[index].append(
-                replace(opinion, polarity=polarity, aspect=aspect_span, sentence=window.span)
-            )
-        return map(ExtractedText, reviews, aspects, map(_in_order, opinions))
+        characters = partial(_in_characters, encoded)
+        in_text = [_InWindow([], []) for _ in texts]
+        for place, aspect in self._aspects(found, characters):
+            has_a_word = not _NO_WORD.fullmatch(texts[place], *aspect.span)
+            if has_a_word and aspect.confidence >= floors[place]:
+                in_text[place].aspects.append(aspect)
+        for place, opinion in self._opinions(found, characters):
+            in_text[place].opinions.append(opinion)
+        return dict(zip(texts, in_text, strict=True))
 
     def _least_confidence(self, text: str) -> float:
         """Ask less of a few words, such as "Comfortable bed", of which a model is too unsure."""
-        if self._has_default_threshold and len(words(text)) <= _FEW_WORDS:
+        if self._has_default_threshold and has_few_words(text, _FEW_WORDS):
             return self.threshold * _FEW_WORDS_FACTOR
         return self.threshold
 
@@ -169,18 +161,51 @@ class AspectFinder:
         return zip(examples.tolist(), opinions, strict=True)
 
 
-def _in_characters(
-    encoded: EncodedWords, offsets: Ints, examples: Ints, tokens: Ints
-) -> list[Span]:
-    """Turn spans of `tokens` into characters. `offsets` are the windows' starts in their texts."""
+def _put_together(review: Row, parts: list[Window], found: list[_InWindow]) -> ExtractedText:
+    """Give a review what was `found` in each of its windows, from left to right."""
+    aspects, by_heading = [], dict[Span | None, str]()
+    for window, in_window in zip(parts, found, strict=True):
+        for aspect in in_window.aspects:
+            if window.owns(span := _moved(aspect.span, window)):
+                decision = under_its_heading(aspect.decision, review, span, window.span)
+                judged_by = [_moved(words, window) for words in aspect.opinions]
+                aspects.append(
+                    FoundAspect(span, aspect.confidence, decision, judged_by, window.span)
+                )
+                if decision is not aspect.decision:
+                    by_heading[span] = decision.label
+    aspects = _without_overlaps(aspects)
+
+    opinions, kept = [], {aspect.span for aspect in aspects}
+    for window, in_window in zip(parts, found, strict=True):
+        for opinion in in_window.opinions:
+            term = opinion.aspect and _moved(opinion.aspect, window)
+            words = opinion.words and _moved(opinion.words, window)
+            if (first := term or words) and not window.owns(first):
+                continue
+            term = term if term in kept else None
+            polarity = by_heading.get(term, opinion.polarity)
+            opinions.append(
+                FoundOpinion(
+                    polarity, opinion.confidence, opinion.category, term, words, window.span
+                )
+            )
+    return ExtractedText(review, aspects, _in_order(opinions))
+
+
+def _moved(span: Span, window: Window) -> Span:
+    return span[0] + window.span[0], span[1] + window.span[0]
+
+
+def _in_characters(encoded: EncodedWords, examples: Ints, tokens: Ints) -> list[Span]:
+    """Turn spans of `tokens` into spans of the characters of their `examples`."""
     inputs = encoded.inputs
     first_tokens = starts(inputs.lengths)
     word_tokens = inputs.spans + inputs.per_unit(first_tokens)[:, None]
     first, after = (tokens + first_tokens[examples, None]).T
     start = encoded.characters[np.searchsorted(word_tokens[:, 0], first), 0]
     end = encoded.characters[np.searchsorted(word_tokens[:, 1], after), 1]
-    shift = offsets[examples]
-    return list(zip((start + shift).tolist(), (end + shift).tolist(), strict=True))
+    return list(zip(start.tolist(), end.tolist(), strict=True))
 
 
 def _in_order(opinions: list[FoundOpinion]) -> list[FoundOpinion]:

@@ -1,4 +1,4 @@
-"""`absa-fl evaluate` and `absa-fl export`, which score a finished model and convert it."""
+"""`absa-fl evaluate`, `optimize` and `export`, which score a finished model and convert it."""
 
 from functools import partial
 from importlib.util import find_spec
@@ -8,7 +8,13 @@ from typing import Annotated
 from typer import Option
 
 from absa_fl.config import flags
-from absa_fl.config.manifest import check_finds_aspects, check_threshold, model_files
+from absa_fl.config.manifest import (
+    Manifest,
+    check_finds_aspects,
+    check_threshold,
+    model_files,
+    model_folder,
+)
 from absa_fl.config.own_code import load_memory_class, source_file
 from absa_fl.core import console
 from absa_fl.core.console import JsonFlag, result_output
@@ -55,7 +61,7 @@ def evaluate(
     manifest = named_model.manifest() if stored_files(model) else None
     rule, extraction = (manifest.hold_out, manifest.extraction) if manifest else ("by-text", None)
     data = labelled_files(path, options, split, rule, whole_texts=bool(extraction))
-    named_model.manifest()  # This refuses a missing model, before torch is imported.
+    named_model.manifest()  # This refuses a missing model, before any work.
     if check_threshold(threshold):
         check_finds_aspects(extraction)
 
@@ -72,6 +78,24 @@ def evaluate(
         emit(result.to_json())
 
 
+def optimize(model: flags.Model, as_json: JsonFlag = False) -> None:
+    """Add the fast graph to a model that lacks it, so that a CPU runs it without torch.
+
+    MODEL is a run's folder, or the model folder in it. Its weights stay as they are.
+    """
+    Manifest.read(folder := model_folder(model)).check_files(folder)
+
+    from absa_fl.model.bundle import add_graph
+
+    with result_output(as_json) as emit, private_as(model_files(folder)):
+        graph = add_graph(folder)
+        console.say(
+            f"{folder} now runs without torch, in {graph.precision}. On the check sentences, int8 "
+            f"moves a probability by {graph.int8_error:.4f} in the mean."
+        )
+        emit(graph.model_dump(include={"precision", "int8_error"}))
+
+
 def export(
     model: flags.Model,
     out: Annotated[Path, Option(help="The file to write.")] = Path("model.onnx"),
@@ -84,7 +108,7 @@ def export(
 
     MODEL is a run's folder, or the model folder in it.
     """
-    if not find_spec("onnxscript"):
+    if find_spec("torch") and not find_spec("onnxscript"):
         raise AbsaError("Export needs the onnx extra. In the clone, run: pip install '.[onnx]'")
     check_nameable(out.absolute())
     listed = read_categories_flag(categories)

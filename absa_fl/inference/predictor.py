@@ -33,7 +33,7 @@ from absa_fl.inference.results import (
 )
 from absa_fl.inference.summary import AspectSummary
 from absa_fl.model.loaded import LoadedModel
-from absa_fl.model.runtimes.base import require_finite
+from absa_fl.model.runtime import require_finite
 from absa_fl.tasks.base import Decision
 from topic_model.corpus import split_words
 
@@ -194,7 +194,7 @@ class Predictor:
         ]
 
     def _probabilities(self, mentions: Iterable[Mention]) -> Floats:
-        parts = [self._infer(chunk)[0] for chunk in _chunks(mentions, _CHUNK_ROWS)]
+        parts = [self._infer(chunk)[0] for chunk in chunks(mentions, _CHUNK_ROWS)]
         return np.concatenate([np.empty((0, len(self.task.classes))), *parts])
 
     def _infer(self, mentions: Sequence[Mention]) -> tuple[Floats, Floats | None]:
@@ -228,7 +228,7 @@ def answer_in_chunks(
             for row, question in zip(chunk, questions, strict=True)
         ]
 
-    asked = ((chunk, [*map(ask, chunk)]) for chunk in _chunks(rows, most_rows))
+    asked = ((chunk, [*map(ask, chunk)]) for chunk in chunks(rows, most_rows))
     threads = min(usable_cores(), 2) if overlaps else 1
     for of_chunk in in_threads(results, asked, threads, ahead=3):
         yield from of_chunk
@@ -262,7 +262,7 @@ def _without(mention: Mention, span: Span) -> Mention:
     return Mention(text, mention.aspect, start)
 
 
-def _chunks(items: Iterable[_Text], most: int) -> Iterator[list[_Text]]:
+def chunks(items: Iterable[_Text], most: int = _CHUNK_ROWS) -> Iterator[list[_Text]]:
     """Group the items, with at `most` so many in a chunk, and fewer if their texts are long."""
     chunk, characters = [], 0
     for item in items:

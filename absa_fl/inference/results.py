@@ -6,7 +6,6 @@ from dataclasses import KW_ONLY, asdict, dataclass
 from typing import Any
 
 from absa_fl.data.aspects import Span
-from absa_fl.data.labelled import Lines
 from absa_fl.data.prose import words_at
 from absa_fl.data.rows import TOO_LONG, Row
 from absa_fl.tasks.base import Decision
@@ -51,6 +50,7 @@ class Result(ABC):
     def to_json(self) -> dict[str, Any]:
         row = self.review
         return {
+            **({"file": row.file} if row.file else {}),
             "line": row.line,
             "row": row.row,
             **({"id": row.id} if row.id else {}),
@@ -219,22 +219,14 @@ def remedy_for(reason: str) -> str:
     return next((remedy for end, remedy in _REMEDIES.items() if reason.endswith(end)), "")
 
 
-def with_languages_together(notes: Lines) -> Lines:
-    """Make one reason of those that name a language, if there are several."""
-    foreign, joined = _language_reasons({reason: len(lines) for reason, lines in notes.items()})
-    others = {reason: lines for reason, lines in notes.items() if reason not in foreign}
-    foreign_lines = sorted(line for reason in foreign for line in notes[reason])
-    return others | {joined: foreign_lines} if foreign else notes
-
-
 def counted_together(skipped: Mapping[str, int]) -> dict[str, int]:
-    """Do as `with_languages_together`, for the numbers of skipped rows."""
-    foreign, joined = _language_reasons(skipped)
+    """Make one reason of those that name a language, if there are several."""
+    foreign, joined = language_reasons(skipped)
     others = {reason: rows for reason, rows in skipped.items() if reason not in foreign}
     return others | {joined: sum(skipped[reason] for reason in foreign)} if foreign else others
 
 
-def _language_reasons(counts: Mapping[str, int]) -> tuple[list[str], str]:
+def language_reasons(counts: Mapping[str, int]) -> tuple[list[str], str]:
     """Return the reasons that name a language, if there are several, and one for them all."""
     foreign = [reason for reason in counts if reason.endswith(CANNOT_READ)]
     if len(foreign) < 2:

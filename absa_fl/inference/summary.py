@@ -10,10 +10,10 @@ from absa_fl.core.validation import JsonModel
 from absa_fl.data.aspects import Span, occurrences
 from absa_fl.data.categories import Categories
 from absa_fl.data.document import POLARITIES
-from absa_fl.data.labelled import Lines, count_lines
 from absa_fl.data.prose import Prose
 from absa_fl.data.python_inputs import items_of
 from absa_fl.data.rows import EMPTY_ROW, Row, cell
+from absa_fl.inference.notes import Notes
 from absa_fl.inference.results import ExtractedText, Prediction
 
 
@@ -51,7 +51,7 @@ class AspectSummary:
         self._polarities: dict[str, Counter[str]] = {name: Counter() for name in self.terms}
         self._reviews_with: Counter[str] = Counter()
         self._reviews = self._without_mention = 0
-        self.skipped: Lines = {}
+        self._skipped, self.notes = Counter[str](), Notes()
 
     def mentions(
         self, reviews: Iterable[Row], why_unreadable: Callable[[str], str] = lambda text: ""
@@ -60,7 +60,8 @@ class AspectSummary:
         for review in reviews:
             if reason := review.unusable(needs_aspect=False) or why_unreadable(review.text):
                 if reason != EMPTY_ROW:
-                    self.skipped.setdefault(reason, []).append(review.line)
+                    self._skipped[reason] += 1
+                    self.notes.add(f"skipped, {reason}", review.file, review.line)
                 continue
             prose = Prose.of(review.text)
             places = sorted(
@@ -97,7 +98,7 @@ class AspectSummary:
             summary=by_aspect,
             reviews=self._reviews,
             without_mention=self._without_mention,
-            skipped=count_lines([self.skipped]),
+            skipped=dict(self._skipped),
         )
 
 
@@ -114,6 +115,11 @@ class ReviewCounts:
         self.reviews += 1
         self.complaints += "negative" in polarities
         self.praise += "positive" in polarities
+
+    def merge(self, other: "ReviewCounts") -> None:
+        self.reviews += other.reviews
+        self.complaints += other.complaints
+        self.praise += other.praise
 
 
 class OpinionSummary:
@@ -132,6 +138,12 @@ class OpinionSummary:
         for name in self.by_category.keys() & {opinion.category for opinion in opinions}:
             polarities = [opinion.polarity for opinion in opinions if opinion.category == name]
             self.by_category[name].add(polarities)
+
+    def merge(self, other: "OpinionSummary") -> None:
+        """Add the sums of further reviews, which were filed under the same list."""
+        self.total.merge(other.total)
+        for name, counts in other.by_category.items():
+            self.by_category[name].merge(counts)
 
 
 def _terms_by_aspect(aspects: str | Sequence[str]) -> dict[str, list[str]]:

@@ -25,12 +25,11 @@ PREDICTED = ("aspect", "start", "polarity", *POLARITIES, "note")
 EXPLAINED = (*PREDICTED, "topics", "words")
 
 # Every other column of a frame holds strings. The types do not depend on which rows were skipped.
-_NUMBER_TYPES = {
+NUMBER_TYPES = {
     **dict.fromkeys(("line", "row"), "int64"),
     **dict.fromkeys(("start", "end", "column_start"), "Int64"),
     **dict.fromkeys(("confidence", *POLARITIES), "float64"),
 }
-_LONGEST_REPEATED = 4000
 _FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
 
 
@@ -46,30 +45,10 @@ def extracted_columns(categories: Categories) -> tuple[str, ...]:
     )
 
 
-def table_header(answers: Sequence[str], in_columns: bool) -> list[str]:
+def table_header(answers: Sequence[str], in_columns: bool, names_files: bool) -> list[str]:
     """Return all columns of the results. `in_columns` says that a text is made of several."""
-    return ["line", "id", "text", *answers, "row", *("column", "column_start") * in_columns]
-
-
-def write_csv(
-    results: Iterable[Result], header: Sequence[str], other_columns: Sequence[str], stream: TextIO
-) -> None:
-    """Write the results, and after them the `other_columns` of the input.
-
-    A long cell stands only in the first row of its review, which can have a thousand.
-    """
-    names = [*header]
-    for name in other_columns:
-        names.append(unused_name(name, names))
-    write_row = csv_writer(stream, names)
-    row_number, previous = header.index("row"), list[object]()
-    for result in results:
-        others = [kept_cell(result.review.columns.get(name)) for name in other_columns]
-        for cells in _rows(result, header):
-            row = [round(cell, 4) if isinstance(cell, float) else cell for cell in cells] + others
-            is_same_review = previous and previous[row_number] == row[row_number]
-            write_row(map(_unless_long, row, previous) if is_same_review else row)
-            previous = row
+    places = "row", *("file",) * names_files, *("column", "column_start") * in_columns
+    return ["line", "id", "text", *answers, *places]
 
 
 def write_summary_csv(summary: ReviewSummary, stream: TextIO) -> None:
@@ -78,9 +57,11 @@ def write_summary_csv(summary: ReviewSummary, stream: TextIO) -> None:
         write_row([name, *(None if value is None else round(value, 4) for _, value in counts)])
 
 
-def csv_writer(stream: TextIO, header: Iterable[str]) -> Callable[[Iterable[object]], None]:
-    """Write the `header`, and return a function that writes a row. No cell becomes a formula."""
-    on_screen = stream.isatty()  # A file or a pipe gets the text as it is.
+def csv_writer(
+    stream: TextIO, header: Iterable[str] | None, on_screen: bool = False
+) -> Callable[[Iterable[object]], None]:
+    """Write any `header`, and return a function that writes a row. No cell becomes a formula."""
+    on_screen |= stream.isatty()  # A file or a pipe gets the text as it is.
 
     def safe(cell: object) -> object:
         if type(cell) is not str:
@@ -89,7 +70,8 @@ def csv_writer(stream: TextIO, header: Iterable[str]) -> Callable[[Iterable[obje
             cell = f"'{cell}"
         return printable(cell) if on_screen else cell
 
-    csv.writer(stream).writerow(map(safe, header))
+    if header is not None:
+        csv.writer(stream).writerow(map(safe, header))
     writer = csv.writer(stream, quoting=csv.QUOTE_NONNUMERIC)
     return lambda cells: writer.writerow(map(safe, cells))
 
@@ -117,10 +99,12 @@ def results_frame(
     import pandas as pd
 
     in_columns = any(result.in_columns for result in results)
-    header = table_header(answers, in_columns)
-    rows = [(cells, result.review.columns) for result in results for cells in _rows(result, header)]
+    header = table_header(answers, in_columns, any(result.review.file for result in results))
+    rows = [
+        (cells, result.review.columns) for result in results for cells in rows_of(result, header)
+    ]
     table = pd.DataFrame([cells for cells, _ in rows], columns=header, dtype=object)
-    table = table.astype({name: _NUMBER_TYPES.get(name, "string") for name in header})
+    table = table.astype({name: NUMBER_TYPES.get(name, "string") for name in header})
     places = table["row"].to_numpy()
     if not isinstance(inputs, pd.DataFrame | pd.Series):
         others = pd.DataFrame([columns for _, columns in rows], index=table.index)
@@ -143,7 +127,7 @@ def summary_frame(summary: ReviewSummary) -> "DataFrame":
     return pd.DataFrame(rows, index, [*AspectCounts.model_fields]).astype({"score": "float64"})
 
 
-def _rows(result: Result, header: Sequence[str]) -> Iterator[list[object]]:
+def rows_of(result: Result, header: Sequence[str]) -> Iterator[list[object]]:
     """Flatten a result's JSON into at least one row. None is no value."""
     fields = result.to_json()
     fields |= {"note": result.skipped or result.note or None, "opinions": None}
@@ -178,11 +162,6 @@ def _found_cells(result: ExtractedText, aspects: list[dict[str, Any]]) -> list[d
             cells = first.to_json(result.review) | {"aspect": None, "opinions": words or None}
             rows.append((first.start, cells))
     return [cells for _, cells in sorted(rows, key=lambda row: row[0])]
-
-
-def _unless_long(cell: object, above: object) -> object:
-    is_repeated = isinstance(cell, str) and len(cell) > _LONGEST_REPEATED and cell == above
-    return None if is_repeated else cell
 
 
 def _renamed(others: "DataFrame", results: "DataFrame") -> "DataFrame":

@@ -36,6 +36,7 @@ from absa_fl.inference.command_io import (
     read_categories_flag,
     report_reading,
 )
+from absa_fl.inference.notes import Notes
 from absa_fl.inference.summary import AspectSummary
 from absa_fl.insights.collection import ColumnChoices, collect_reviews
 from absa_fl.insights.dates import ORDERS, DateOrder
@@ -122,7 +123,7 @@ def insights(
             "or train one with --find-aspects."
         )
 
-    # These import SciPy's statistics and torch, and any fault above should show before that.
+    # These take a while to import, which `--help` and any fault above are spared.
     from absa_fl.insights import tables
     from absa_fl.insights.page import render
     from absa_fl.insights.reading import read_and_analyse
@@ -142,7 +143,7 @@ def insights(
             if reviews:
                 tables.write_reviews(analysis, open_result(reviews, stack))
         skipped = analysis.collection.skipped.items()
-        report_reading(source, {f"skipped, {why}": lines for why, lines in skipped})
+        report_reading([source], Notes({f"skipped, {why}": lines for why, lines in skipped}))
         for warning in result.warnings:
             console.warn(warning)
         tables.show_insights(result)

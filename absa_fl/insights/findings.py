@@ -21,10 +21,9 @@ from functools import cache
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy.special import log_ndtr
-from scipy.stats import hypergeom
 
 from absa_fl.core.arrays import Floats, Ints
+from absa_fl.insights.distributions import hypergeometric, log_normal_tail
 
 FALSE_ALARMS = 0.1  # The bound is loose. Shuffled reviews give about a fifth of it.
 FEWEST_REVIEWS = 10  # On each side of a comparison.
@@ -116,12 +115,14 @@ def exact_p(part: Ints, whole: Ints, lower: bool) -> float:
     middle, reach = size * neutral / total, _REACH * math.sqrt(min(size, neutral)) / 2 + 1
     least, most = max(0, size - negative - positive), min(size, neutral)
     neutrals = np.arange(max(least, int(middle - reach)), min(most, int(middle + reach)) + 1)
-    chances = hypergeom.pmf(neutrals, total, neutral, size)
+    chances, sided = hypergeometric(neutrals, total, neutral, size), (size - neutrals)[:, None]
     # With so many neutral ones, the score is as low if the positive ones are at most these.
-    sided = size - neutrals
-    tails = hypergeom.cdf((sided + lead) // 2, negative + positive, positive, sided)
-    beyond = 2 * math.exp(-(_REACH**2) / 2)  # Hoeffding's bound.
-    return min(float(chances @ np.nan_to_num(tails, nan=1.0)) + beyond, 1.0)
+    most_positive, with_a_side = (sided + lead) // 2, negative + positive
+    reach = int(_REACH * math.sqrt(size) / 2) + 2
+    positives = sided * positive // max(with_a_side, 1) + np.arange(-reach, reach + 1)
+    tails = hypergeometric(positives, with_a_side, positive, sided) * (positives <= most_positive)
+    beyond = 4 * math.exp(-(_REACH**2) / 2)  # Hoeffding's bound on what both ranges leave out.
+    return min(float(chances @ tails.sum(axis=1)) + beyond, 1.0)
 
 
 def score_interval(negative: int, neutral: int, positive: int) -> tuple[float, float]:
@@ -197,7 +198,9 @@ class _Comparisons(NamedTuple):
         """Return minus the logarithm of each adjusted p, by the normal curve."""
         sizes = self.parts.sum(axis=-1)
         enough = np.minimum(sizes, self.wholes.sum(axis=-1) - sizes) >= FEWEST_REVIEWS
-        strengths = -log_ndtr(-np.abs(self.z)) - np.log(2 * self.correction / self.windows.weights)
+        strengths = -log_normal_tail(np.abs(self.z)) - np.log(
+            2 * self.correction / self.windows.weights
+        )
         return np.where(enough, strengths, -np.inf)
 
     def best_of_each(self) -> Iterator[Finding]:
@@ -304,7 +307,10 @@ def _standing_out(
         group, window = finding.group, windows.ranges.index(finding.periods)
         of_group, inside = tally[group], windows.inside[window]
         rest = Excess(*(array @ inside for array in Excess.of(of_group, unnamed))).z
-        if 2 * np.exp(log_ndtr(rest if finding.is_bad else -rest)) * correction > FALSE_ALARMS:
+        if (
+            2 * np.exp(log_normal_tail(-rest if finding.is_bad else rest)) * correction
+            > FALSE_ALARMS
+        ):
             continue
         unnamed -= of_group
         if (group, finding.is_bad) in changed:

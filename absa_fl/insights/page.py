@@ -18,7 +18,8 @@ from typing import NamedTuple
 from absa_fl.core.arrays import Ints
 from absa_fl.core.text import templates_of
 from absa_fl.data.aspects import Span
-from absa_fl.inference.results import with_languages_together
+from absa_fl.data.labelled import count_lines
+from absa_fl.inference.results import counted_together
 from absa_fl.insights.analysis import Analysis
 from absa_fl.insights.dates import Periods
 from absa_fl.insights.findings import FALSE_ALARMS, FEWEST_REVIEWS, Finding
@@ -51,7 +52,7 @@ def render(analysis: Analysis, title: str, most_bytes: int = _MAX_BYTES) -> str:
         "analysis": analysis,
         "result": analysis.result,
         "title": title,
-        "skipped": with_languages_together(analysis.collection.skipped),
+        "skipped": counted_together(count_lines([analysis.collection.skipped])),
         "Query": Query,
         "height_of": _height_of,
         "size": (_WIDTH, _HEIGHT),

@@ -14,7 +14,6 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.cluster.hierarchy import fcluster, linkage
 
 from absa_fl.core.arrays import Floats, Ints
 from absa_fl.data.document import Mention
@@ -159,12 +158,32 @@ def sense_key(term: str) -> str:
 def _clusters(vectors: Floats, similarity: float) -> Ints:
     """Return each term's cluster, from unit `vectors` [terms, d_h] with the commonest first."""
     common, rare = vectors[:_CLUSTERED], vectors[_CLUSTERED:]
-    distances = (1 - common @ common.T)[np.triu_indices(len(common), 1)].clip(min=0)
-    clusters = fcluster(linkage(distances, "average"), 1 - similarity, "distance") - 1
+    clusters = average_linkage(common, similarity)
     centres = np.array([common[clusters == k].mean(axis=0) for k in range(clusters.max() + 1)])
     nearness, alone = rare @ centres.T, len(centres) + np.arange(len(rare))
     joined = np.where(nearness.max(axis=1) >= similarity, nearness.argmax(axis=1), alone)
     return np.concatenate([clusters, joined])
+
+
+def average_linkage(vectors: Floats, similarity: float) -> Ints:
+    """Join clusters while the mean cosine between their members is at least `similarity`.
+
+    That mean is the product of their centres. Two clusters that are each other's nearest would be
+    joined sooner or later, so each round joins all such pairs.
+    """
+    clusters, sums = np.arange(len(vectors)), vectors
+    while True:
+        centres, own = sums / np.bincount(clusters)[:, None], np.arange(len(sums))
+        np.fill_diagonal(cosines := centres @ centres.T, -np.inf)
+        nearest = cosines.argmax(axis=1)
+        joins = (nearest[nearest] == own) & (cosines[own, nearest] >= similarity)
+        if not joins.any():
+            return clusters
+        kept, places = np.unique(
+            np.where(joins, np.minimum(own, nearest), own), return_inverse=True
+        )
+        sums = sums[kept] + sums[nearest[kept]] * joins[kept, None]
+        clusters = places[clusters]
 
 
 def _sample_uses(uses: Sequence[Mention], most: int) -> list[Mention]:

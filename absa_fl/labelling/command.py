@@ -11,11 +11,13 @@ from absa_fl.core.console import JsonFlag, result_output
 from absa_fl.core.errors import AbsaError
 from absa_fl.core.files import check_files, private_as, replacing, write_text
 from absa_fl.data.categories import read_categories
+from absa_fl.data.command import data_commands
 from absa_fl.data.options import ReadOptions, read_options
 from absa_fl.data.reading_flags import Reading, with_reading_flags
 from absa_fl.data.source import PAIRS, REVIEWS, Source
 from absa_fl.data.splits import sentence_key
 from absa_fl.inference.command_io import ModelFlags, report_reading
+from absa_fl.inference.notes import Notes
 from absa_fl.inference.results import counted_together
 from absa_fl.labelling import formats
 from absa_fl.labelling.selection import sample_texts
@@ -24,6 +26,7 @@ from absa_fl.runs import tables
 _MAX_COUNT = 10_000
 
 
+@data_commands.command()
 @with_reading_flags(labelled=False)
 def suggest(
     model: flags.Model,
@@ -84,7 +87,7 @@ def suggest(
         write_text(tasks_file, formats.tasks_json(sample.texts))
         write_text(interface_file, formats.interface(sample.categories))
 
-        report_reading(source, notes={})
+        report_reading([source], Notes())
         marks = [mark for text in sample.texts for mark in text.marks]
         console.say(
             f"Chose {len(sample.texts):,} of {sample.candidates:,} texts at random, and marked "

@@ -26,6 +26,7 @@ from absa_fl.config.manifest import (
     TOPICS,
     BaseEncoder,
     Extraction,
+    Graph,
     Lineage,
     Manifest,
     check_task,
@@ -41,7 +42,7 @@ from absa_fl.model.backends.packed import can_pack
 from absa_fl.model.classifier import AspectClassifier
 from absa_fl.model.encoder import Pretrained, length_limit, load_encoder
 from absa_fl.model.extractor import AspectExtractor, create_classifier
-from absa_fl.model.graph.writer import why_no_graph, write_graph
+from absa_fl.model.graph.writer import can_have_graph, write_graph
 from absa_fl.model.memory import TopicMemory
 from absa_fl.tasks.base import POLARITY, Task
 from absa_fl.tasks.encoding import Featurizer
@@ -151,11 +152,11 @@ class ModelBundle:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with scratch_folder(folder) as scratch:
             self._write(partial := scratch / folder.name, preset, memory)
-            if self.classifier.task in (POLARITY, EXTRACTION) and not why_no_graph(self.classifier):
+            if can_have_graph(self.classifier):
                 try:
                     add_graph(partial)
                 except Exception as error:  # No fault of an exporter may cost a trained model.
-                    events.warn(f"The model has no graph, and so needs torch: {first_line(error)}.")
+                    events.warn(f"The model will run only on torch. {first_line(error)}.")
             (partial / CARD).write_bytes(card(Manifest.read(partial)))
             usual = (partial / CARD).stat().st_mode  # safetensors ignores the umask.
             for file in filter(Path.is_file, partial.rglob("*")):
@@ -262,27 +263,29 @@ class ModelBundle:
         )
 
 
-def add_graph(folder: Path) -> Manifest:
-    """Give a model folder its graph, or a new one. model.json names it only once it is checked."""
-    manifest = Manifest.read(folder)
-    manifest.graph = None
-    manifest.sha256 = {k: v for k, v in manifest.sha256.items() if not k.startswith(f"{GRAPH}/")}
-    if (folder / GRAPH).exists():
-        manifest.write(folder)
-        shutil.rmtree(folder / GRAPH)
+def add_graph(folder: Path) -> Graph:
+    """Give a model folder its graph, unless it has one. model.json names it once it is checked."""
+    if (manifest := Manifest.read(folder)).graph:
+        return manifest.graph
+    if manifest.memory_class:
+        raise AbsaError(f"{folder} has a memory of its own, and so runs only on torch.")
     bundle = ModelBundle.load(folder)
-    if reason := why_no_graph(bundle.classifier):
-        raise AbsaError(f"{folder} can have no graph, as {reason}. It runs on torch as it is.")
+    if not can_have_graph(bundle.classifier):
+        raise AbsaError(f"{folder} is not built like BERT or RoBERTa, and so runs only on torch.")
+    place = folder / GRAPH
+    if any(file.suffix not in (".onnx", ".json") for file in place.glob("*")):
+        raise AbsaError(f"{place} holds files that are no graph. Move them elsewhere.")
+    shutil.rmtree(place, ignore_errors=True)  # What a killed process has left.
     try:
         manifest.graph = write_graph(folder, bundle.classifier, bundle.featurizer())
     except BaseException:
-        shutil.rmtree(folder / GRAPH, ignore_errors=True)
+        shutil.rmtree(place, ignore_errors=True)
         raise
-    for file in sorted((folder / GRAPH).iterdir()):
-        restrict(file, (folder / HEAD).stat().st_mode)
+    for file in sorted(place.iterdir()):
+        restrict(file, file.stat().st_mode)
         manifest.sha256[f"{GRAPH}/{file.name}"] = sha256_of(file)
     manifest.write(folder)
-    return manifest
+    return manifest.graph
 
 
 def _load_heads(classifier: AspectClassifier, file: Path) -> None:

@@ -20,7 +20,7 @@ from absa_fl.model.backends.base import (
 )
 from absa_fl.model.heads import HeadInputs, HeadModule, PaddedBatch
 from absa_fl.model.memory import TopicMemory
-from absa_fl.model.runtimes.base import Inference, Result
+from absa_fl.model.runtime import Inference, Result
 from absa_fl.tasks.base import Task
 from absa_fl.tasks.found import Found
 from absa_fl.tasks.inputs import Inputs

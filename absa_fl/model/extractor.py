@@ -17,7 +17,7 @@ from absa_fl.model.backends.base import UnitStates, indices
 from absa_fl.model.categories import CategoryModule
 from absa_fl.model.classifier import AspectClassifier, BatchOutput, on_host
 from absa_fl.model.heads import HeadModule, PackedHeadInputs, PaddedBatch, PaddedHeadInputs
-from absa_fl.model.runtimes.base import Inference
+from absa_fl.model.runtime import Inference
 from absa_fl.tasks.base import Task
 from absa_fl.tasks.categories import filed
 from absa_fl.tasks.found import Found

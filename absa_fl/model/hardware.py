@@ -20,7 +20,7 @@ from absa_fl.model.backends.fused import FusedBackend, can_fuse
 from absa_fl.model.backends.int8 import Int8Matrix
 from absa_fl.model.backends.packed import PackedBackend, can_pack
 from absa_fl.model.classifier import AspectClassifier
-from absa_fl.model.runtimes.base import MORE_MEMORY
+from absa_fl.model.runtime import MORE_MEMORY
 
 # Casting costs time too, and rounding costs accuracy, so fewer bits have to win clearly.
 _MARGIN = 1.5

@@ -18,16 +18,17 @@ from absa_fl.config.manifest import (
     TOPICS,
     Extraction,
     Manifest,
+    check_graph,
     check_task,
     model_folder,
 )
 from absa_fl.config.settings import Pooling
 from absa_fl.core.arrays import Floats, Ints
-from absa_fl.core.errors import FULL_INSTALL, AbsaError
+from absa_fl.core.errors import AbsaError
 from absa_fl.data.categories import Categories
 from absa_fl.data.provenance import TrainingFile, TrainingTexts, local_training_files
 from absa_fl.data.splits import HoldOut
-from absa_fl.model.runtimes.base import Batch, Runtime, require_finite
+from absa_fl.model.runtime import Batch, Runtime, require_finite
 from absa_fl.tasks.base import POLARITY, Task
 from absa_fl.tasks.categories import category_logits, category_units, filed, with_examples
 from absa_fl.tasks.encoding import Featurizer, encode_words
@@ -78,10 +79,10 @@ class LoadedModel:
         if device == "auto" and (precision == "int8" or not _has_gpu()):
             device = "cpu"
         graph = manifest.graph if device == "cpu" and not memory_class else None
-        if graph and precision in ("auto", "fp32", graph.precision):
+        if graph and graph.runs(precision):
             return cls._with_graph(folder, manifest, precision)
         if not find_spec("torch"):
-            raise AbsaError(_needs_torch(folder, manifest))
+            check_graph(folder, manifest, precision)
 
         from absa_fl.model.bundle import ModelBundle
         from absa_fl.model.hardware import choose_device, place_to_predict
@@ -93,7 +94,7 @@ class LoadedModel:
     @classmethod
     def of(cls, bundle: "ModelBundle") -> Self:
         """Return a model that is already in torch."""
-        from absa_fl.model.runtimes.pytorch import TorchRuntime
+        from absa_fl.model.torch_runtime import TorchRuntime
 
         classifier = bundle.classifier
         return cls(
@@ -118,7 +119,7 @@ class LoadedModel:
         check_task(folder, manifest, task.classes)
         with ThreadPoolExecutor(1) as pool:  # The files are hashed while ONNX Runtime is imported.
             checked = pool.submit(manifest.check_files, folder)
-            from absa_fl.model.runtimes.graph import GraphRuntime
+            from absa_fl.model.graph.runtime import GraphRuntime
 
             checked.result()
         topics = Topics.load(folder / TOPICS) if TOPICS in manifest.sha256 else None
@@ -213,12 +214,3 @@ def _has_gpu() -> bool:
 
 
 _GPU_DEVICES = "/dev/nvidiactl", "/dev/kfd"  # NVIDIA's and AMD's.
-
-
-def _needs_torch(folder: Path, manifest: Manifest) -> str:
-    if manifest.graph:
-        return f"This device, precision or memory class needs torch. {FULL_INSTALL}"
-    return (
-        f"{folder} has no graph, and so needs torch. Run `absa-fl optimize` on it where the whole "
-        f"of absa-fl is installed. {FULL_INSTALL}"
-    )

@@ -16,7 +16,7 @@ from flwr.serverapp import Grid, ServerApp
 from absa_fl.config.resolve import to_run_config
 from absa_fl.config.settings import Settings
 from absa_fl.core import events, interrupt
-from absa_fl.core.environment import prepare_for_ray
+from absa_fl.core.environment import ray_environment
 from absa_fl.core.errors import AbsaError, first_line
 from absa_fl.federation.flower_private import Run, begin_run, run_simulation, transmit
 from client_app.app import app as client_app
@@ -45,12 +45,8 @@ def run_embedded(
 
 def run_on_ray(settings: Settings) -> None:
     """Run a simulation on Flower's runtime, in a Ray instance of its own."""
-    environment = dict(os.environ)  # A Python program goes on afterwards, and needs its own home.
-    try:
+    with ray_environment():
         _run_on_ray(settings)
-    finally:
-        os.environ.clear()
-        os.environ.update(environment)
 
 
 class EmbeddedGrid(Grid):
@@ -119,7 +115,6 @@ class EmbeddedGrid(Grid):
 
 
 def _run_on_ray(settings: Settings) -> None:
-    prepare_for_ray()
     os.environ["PYTHONPATH"] = os.pathsep.join(sys.path)
     import ray
 

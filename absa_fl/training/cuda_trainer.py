@@ -80,7 +80,9 @@ class CudaTrainer(Trainer):
     def _queue(self, batch: TrainBatch) -> Tensor:
         """Send a batch to the device, and start its `_step`."""
         model, units, one_hot = self.model, batch.inputs.units, batch.targets()
-        packed = BucketedBatch.of(model.pooled(batch.inputs), model.device, self._batch_size)
+        packed = BucketedBatch.of(
+            batch.inputs.pooled(model.pooling), model.device, self._batch_size
+        )
         log_likelihood = label_log_likelihood(one_hot.round(), batch.noise_rate)
         columns = one_hot, log_likelihood, batch.noise_rate, np.full(units, 1 / units)
         # Empty units have the weight 0 in the mean. The last column is the learning rate.

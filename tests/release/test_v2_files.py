@@ -181,7 +181,8 @@ def test_a_student_predicts_and_a_stopped_one_goes_on(monkeypatch):
     assert_holds(json_of("predict", "student", *QUESTION), EXPECTED["student"])
     assert "Resuming after step" in command(*DISTILL, "--out", "student-stopped").stdout
     assert json.loads(Path("student-stopped/model/model.json").read_text())["student_word_tables"]
-    assert_holds(json_of("predict", "student-stopped", *QUESTION), EXPECTED["student"], 1e-3)
+    found = json_of("predict", "student-stopped", *QUESTION, "--precision", "fp32")
+    assert_holds(found, EXPECTED["student"], 1e-3)
 
 
 def test_the_result_of_adapt_is_recognised_and_repeated():

@@ -21,9 +21,10 @@ from absa_fl.data.rows import number
 
 TABLE, WORKBOOK, JSON, JSON_LINES = "table", "xlsx", "JSON", "JSON Lines"
 SEMEVAL, THREE_LINE, PYABSA, PLAIN = "SemEval XML", "three-line", "PyABSA", "plain text"
+PARQUET = "Parquet"
 TUPLES, ACOS, WORD_TAGS, BIO = "tuple lines", "ACOS", "word=TAG lines", "BIO columns"
 
-MAY_BE_UNLABELLED = {TABLE, WORKBOOK, JSON, JSON_LINES}  # People label in these, row by row.
+MAY_BE_UNLABELLED = {TABLE, WORKBOOK, PARQUET, JSON, JSON_LINES}  # People label these by row.
 
 # A file has one of these formats if at least half of its lines pass the test.
 _LINE_TESTS: dict[str, Callable[[str], bool]] = {

@@ -12,8 +12,8 @@ from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from absa_fl.model.backends.packed import first_position
 from absa_fl.model.graph.int8 import ColumnStatistics, rounded_input, rounded_matrix
-from absa_fl.model.runtimes.base import lower_layer
-from absa_fl.model.runtimes.graph import Array
+from absa_fl.model.graph.runtime import Array
+from absa_fl.model.runtime import lower_layer
 
 _OPSETS = {"": 21, "com.microsoft": 1}
 _MICROSOFT = {"FusedMatMul", "Gelu", "MatMulIntegerToFloat", "MultiHeadAttention"}

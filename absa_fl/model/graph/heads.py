@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator
+from functools import partial
 from io import BytesIO
 from typing import Any
 
@@ -11,7 +12,7 @@ from torch import Tensor, nn
 from absa_fl.model.backends.base import UnitStates
 from absa_fl.model.categories import CategoryModule
 from absa_fl.model.classifier import AspectClassifier
-from absa_fl.model.runtimes.graph import NAMES
+from absa_fl.model.graph.runtime import NAMES
 from absa_fl.tasks.heads import BUILT_IN_HEADS
 from absa_fl.tasks.inputs import HeadNumber
 
@@ -32,11 +33,15 @@ def head_graphs(model: AspectClassifier) -> Iterator[tuple[str, bytes]]:
     heads: dict[str, Callable[[Any], Any]] = {BUILT_IN_HEADS[HeadNumber.POLARITY].name: polarity}
     for module in model.head_modules.values():
         heads[module.head.name] = module.logits
-        if isinstance(category := module, CategoryModule):
-            heads[module.head.name] = category.opinion_vectors
-            heads[NAMES] = lambda units, of=category.vectors_of_means: of(units.mean())
+        if isinstance(module, CategoryModule):
+            heads[module.head.name] = module.opinion_vectors
+            heads[NAMES] = partial(_name_vectors, module)
     for name, function in heads.items():
         yield name, _traced(model, function)
+
+
+def _name_vectors(module: CategoryModule, names: Any) -> Tensor:
+    return module.vectors_of_means(names.mean())
 
 
 class _GivenInputs:

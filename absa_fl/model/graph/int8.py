@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from absa_fl.model.classifier import AspectClassifier
-from absa_fl.model.runtimes.graph import Array
+from absa_fl.model.graph.runtime import Array
 from absa_fl.tasks.inputs import Inputs
 
 _BALANCE = 0.65  # With 0, the input would bear all of the columns' spread, and with 1, the matrix.

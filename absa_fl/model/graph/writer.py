@@ -20,11 +20,13 @@ from absa_fl.model.classifier import AspectClassifier
 from absa_fl.model.graph.encoder import encoder_graph
 from absa_fl.model.graph.heads import head_graphs
 from absa_fl.model.graph.int8 import input_statistics
+from absa_fl.model.graph.runtime import ENCODERS, GraphRuntime, graph_file, mapped_weights
 from absa_fl.model.memory import TopicMemory
-from absa_fl.model.runtimes.base import Runtime
-from absa_fl.model.runtimes.graph import ENCODERS, GraphRuntime, graph_file, mapped_weights
-from absa_fl.model.runtimes.pytorch import TorchRuntime
+from absa_fl.model.runtime import Runtime
+from absa_fl.model.torch_runtime import TorchRuntime
+from absa_fl.tasks.base import POLARITY
 from absa_fl.tasks.encoding import Featurizer
+from absa_fl.tasks.extraction import EXTRACTION
 from absa_fl.tasks.heads import BUILT_IN_HEADS
 from absa_fl.tasks.inputs import HeadNumber, Inputs
 
@@ -35,12 +37,10 @@ _LONG_TEXTS, _SENTENCES_IN_ONE = 4, 12
 _CATEGORIES = "price", "staff"
 
 
-def why_no_graph(model: AspectClassifier) -> str:
-    """Return why a model can have no graph, or "" if it can."""
-    if not can_fuse(model.encoder.config):
-        return "its encoder is not built like BERT or RoBERTa"
-    has_own_memory = model.memory is not None and type(model.memory) is not TopicMemory
-    return "it has a memory of its own" if has_own_memory else ""
+def can_have_graph(model: AspectClassifier) -> bool:
+    """Return whether the encoder is built like BERT, with no researcher's own task or memory."""
+    is_ours = model.memory is None or type(model.memory) is TopicMemory
+    return is_ours and model.task in (POLARITY, EXTRACTION) and can_fuse(model.encoder.config)
 
 
 def write_graph(folder: Path, model: AspectClassifier, featurizer: Featurizer) -> Graph:
@@ -65,7 +65,9 @@ def write_graph(folder: Path, model: AspectClassifier, featurizer: Featurizer) -
         for precision in ENCODERS
     )
     if not fp32.max() < _FP32_ERROR:
-        raise AbsaError(f"the graph differs from the weights by {fp32.max():.2g}")
+        raise AbsaError(
+            f"Its graph differs from its weights by {fp32.max():.2g}, and was not kept."
+        )
     heads = np.zeros(check.units) if check.heads is None else check.heads
     error = round(max(float(int8[heads == head].mean()) for head in np.unique(heads)), 4)
     if not (rounds := error <= MOST_INT8_ERROR):

@@ -9,7 +9,7 @@ import pytest
 import absa_fl
 from absa_fl.core.errors import AbsaError
 from absa_fl.data.rows import Row
-from absa_fl.inference import tables
+from absa_fl.inference.formats import Csv, TableColumns
 from absa_fl.inference.predictor import Predictor
 from absa_fl.inference.results import ExtractedText, FoundAspect, FoundOpinion
 from absa_fl.tasks.base import Decision
@@ -129,10 +129,8 @@ def test_a_second_opinion_on_an_aspect_has_a_row_of_its_own():
         [FoundAspect(soup, 0.9, decision, [cheap, hot, bland], whole)],
         [FoundOpinion(polarity, 0.9, name, soup, words, whole) for polarity, name, words in judged],
     )
-    tables.write_csv(
-        [result], ["aspect", "polarity", "category", "opinions", "row"], [], out := io.StringIO()
-    )
-    assert [row[:4] for row in csv.reader(out.getvalue().splitlines()[1:])] == [
+    form = Csv(TableColumns(["aspect", "polarity", "category", "opinions"]), in_file=False)
+    assert [*csv.reader(form.piece([result]).decode().splitlines())] == [
         ["soup", "positive", "Price", "Cheap; hot; bland"],
         ["", "positive", "Food", "hot"],
         ["", "negative", "Food", "bland"],

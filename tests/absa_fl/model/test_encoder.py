@@ -79,7 +79,7 @@ def test_it_trains_saves_and_predicts(kind, mode, encoder_of, exact, site, examp
     moved = [name for name in after if not torch.equal(before[name], after[name])]
     assert any(".0." in name for name in moved)
 
-    model, chosen = absa_fl.load(run), examples[::80]
+    model, chosen = absa_fl.load(run, precision="fp32"), examples[::80]
     scored = metrics(run)["datasets"]["site"]["test"]
     assert model.evaluate(site, split="test")["confusion"] == scored["confusion"]
     bundle = ModelBundle.load(run)

@@ -11,19 +11,19 @@ from tests.absa_fl.service.running import running
 
 @pytest.fixture(scope="session")
 def finder(lexicon_run):
-    return Predictor.load(lexicon_run, "cpu", "fp32", None)
+    return Predictor.load(lexicon_run, "cpu", "auto", None)
 
 
 @pytest.fixture(scope="session")
 def filer(opinion_run):
     """A model that finds whole opinions, and reads categories."""
-    return Predictor.load(opinion_run, "cpu", "fp32", None)
+    return Predictor.load(opinion_run, "cpu", "auto", None)
 
 
 @pytest.fixture(scope="session")
 def judge(reference):
     """A model that cannot find aspects."""
-    return Predictor.load(reference, "cpu", "fp32", None)
+    return Predictor.load(reference, "cpu", "auto", None)
 
 
 @pytest.fixture(scope="module")

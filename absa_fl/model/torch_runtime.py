@@ -12,7 +12,7 @@ from absa_fl.core.arrays import Floats, Ints
 from absa_fl.model.backends.base import Layout, indices, out_of_memory_advice
 from absa_fl.model.classifier import AspectClassifier, on_host
 from absa_fl.model.extractor import AspectExtractor
-from absa_fl.model.runtimes.base import MORE_MEMORY, Batch, Inference, Result, Runtime, lower_layer
+from absa_fl.model.runtime import MORE_MEMORY, Batch, Inference, Result, Runtime, lower_layer
 from absa_fl.tasks.inputs import Inputs
 
 

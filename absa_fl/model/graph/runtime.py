@@ -1,4 +1,4 @@
-"""Runs a model's graph on ONNX Runtime, without torch. graph/ writes it.
+"""Runs a model's graph on ONNX Runtime, without torch.
 
 The encoder gets only examples of one length at a time, so there is no padding and no mask, and its
 int8 scales are fixed. An example's result therefore has the same bits in any batch.
@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from absa_fl.config.manifest import ENCODER, GRAPH
 from absa_fl.core.arrays import Floats, Ints, ranges, starts
 from absa_fl.core.threads import in_threads, usable_cores
-from absa_fl.model.runtimes.base import Batch, Inference, Result, Runtime
+from absa_fl.model.runtime import Batch, Inference, Result, Runtime
 from absa_fl.tasks.heads import BUILT_IN_HEADS
 from absa_fl.tasks.inputs import HeadNumber, Inputs
 
@@ -156,7 +156,7 @@ class _GraphBatch(Batch):
         outputs = self.runtime.heads[_HEAD_NAMES[head]].run(lambda name: self._input(name, units))
         return [output.astype(np.float64) for output in outputs]
 
-    def _input(self, name: str, units: Ints) -> Array:
+    def _input(self, name: str, units: Ints) -> Any:
         examples, first, after, partner_first, partner_after = units.T
         inputs, vectors = self.inputs, self.hidden
         offsets = starts(inputs.lengths)[examples]
