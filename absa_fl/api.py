@@ -23,12 +23,13 @@ from absa_fl.inference.finder import AspectFinder
 from absa_fl.inference.predictor import Predictor
 from absa_fl.inference.results import Result, remedy_for
 from absa_fl.inference.summary import AspectSummary
-from absa_fl.runs.terminal import printing_events
-from absa_fl.runs.tracking import OnEvent, calling_on_event
+from absa_fl.runs.printing import printing_events
 from absa_fl.tasks.readability import CANNOT_READ
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+    from absa_fl.runs.tracking import OnEvent
 
 Place = str | os.PathLike[str]
 
@@ -37,7 +38,7 @@ def train(
     *,
     config: Place | None = None,
     download: bool = False,
-    on_event: OnEvent | None = None,
+    on_event: "OnEvent | None" = None,
     **settings: Any,
 ) -> dict[str, Any]:
     """Train one model across simulated sites, as `absa-fl simulate` does.
@@ -63,6 +64,7 @@ def train(
         ['hotels', 'laptops']
     """
     with errors.naming_what_to_install(trains=True):  # Prediction needs no Flower.
+        from absa_fl.runs.tracking import calling_on_event
         from absa_fl.simulation.experiment import simulate_from_keywords
 
     chosen = {name: value for name, value in settings.items() if value is not None}

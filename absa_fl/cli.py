@@ -1,5 +1,6 @@
 """`absa-fl`: its commands, and how faults end them."""
 
+import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -12,7 +13,7 @@ from absa_fl._version import __version__
 from absa_fl.core import console, interrupt
 from absa_fl.core.errors import USER_FAULTS, Interrupted, explain, naming_what_to_install
 from absa_fl.core.text import printable
-from absa_fl.runs.terminal import printing_events
+from absa_fl.runs.printing import printing_events
 
 # Where each command, or group of commands, is. Only the one that is run is imported.
 _COMMANDS = {
@@ -38,6 +39,8 @@ _COMMANDS = {
 }
 # A light install can run these, some with an extra.
 _LIGHT = {"extract", "predict", "serve", "insights", "evaluate", "data", "node", "federation"}
+# With the default of 700, collections take a tenth of the time outside the encoder.
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def create_app(first_argument: str = "") -> typer.Typer:
@@ -74,6 +77,7 @@ def _before_any_command(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     interrupt.listen()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     first = next(iter(sys.argv[1:] if arguments is None else arguments), "")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal has every letter.

@@ -24,7 +24,7 @@ from absa_fl.model.hardware import choose_precision, place
 from absa_fl.model.subspace import Subspace
 from absa_fl.privacy.accountant import gaussian_noise
 from absa_fl.runs.folder import RunFolder
-from absa_fl.runs.terminal import printing_events
+from absa_fl.runs.printing import printing_events
 from absa_fl.tasks.base import POLARITY
 from absa_fl.training.clipping import CLIP, PersonalData, clipped_sum
 from absa_fl.training.trainer import Trainer

@@ -14,7 +14,7 @@ from absa_fl.federation import kinds, records
 from absa_fl.federation.components import Components
 from absa_fl.federation.records import ProtocolError
 from absa_fl.privacy.options import ModeName
-from absa_fl.runs.terminal import printing_events
+from absa_fl.runs.printing import printing_events
 from client_app.mode import RECEIVE_INTO, NodeMode, receive_only
 from client_app.node import AUDITED_EXAMPLES, AuditedNode, Node, OwnedNode, SimulatedNode
 from client_app.replies import log_what_is_sent, reply_or_error

@@ -6,7 +6,7 @@ from flwr.serverapp import Grid, ServerApp
 from absa_fl.config.resolve import from_run_config
 from absa_fl.config.settings import SecureSettings
 from absa_fl.federation.components import Components
-from absa_fl.runs.terminal import printing_events
+from absa_fl.runs.printing import printing_events
 from server_app.federation import Federation
 from server_app.loop import Mode
 from server_app.nodes.deployed import DeployedNodes

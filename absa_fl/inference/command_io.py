@@ -1,6 +1,8 @@
 """What the commands that run a model share: loading it, opening their outputs, and reporting."""
 
 import io
+import shlex
+import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -13,6 +15,7 @@ from absa_fl.config.own_code import load_memory_class, source_file
 from absa_fl.core import console
 from absa_fl.core.errors import AbsaError
 from absa_fl.core.files import replacing
+from absa_fl.core.text import printable
 from absa_fl.data.categories import Categories, read_categories
 from absa_fl.data.rows import check_length
 from absa_fl.data.source import TextSource
@@ -55,7 +58,16 @@ class ModelFlags(NamedTuple):
 
     def load(self) -> Predictor:
         memory_class = load_memory_class(self.memory_class)
-        return Predictor.load(self.folder, self.device, self.precision, memory_class, self.context)
+        loaded = Predictor.load(
+            self.folder, self.device, self.precision, memory_class, self.context
+        )
+        if loaded.model.wants_graph:
+            command = printable(shlex.join(["absa-fl", "optimize", str(self.folder)]))
+            print(
+                f"This model would start and run several times as fast after: {command}",
+                file=sys.stderr,
+            )
+        return loaded
 
 
 def stored_files(model: Path) -> list[Path]:

@@ -4,7 +4,7 @@ import os
 import shutil
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from itertools import chain
 from pathlib import Path
@@ -61,6 +61,7 @@ class LoadedModel:
     languages: Sequence[str] | None  # Without a record, they are those of the tokenizer.
     training_files: Sequence[TrainingFile] = ()
     head_digest: str = ""  # It identifies a model that was loaded from a folder.
+    wants_graph: bool = False  # Whether it runs on a CPU, and `absa-fl optimize` would speed it up.
 
     @classmethod
     def load(
@@ -85,11 +86,13 @@ class LoadedModel:
             check_graph(folder, manifest, precision)
 
         from absa_fl.model.bundle import ModelBundle
+        from absa_fl.model.graph.writer import can_have_graph
         from absa_fl.model.hardware import choose_device, place_to_predict
 
         chosen, bundle = choose_device(device), ModelBundle.load(folder, memory_class)
         place_to_predict(bundle.classifier, chosen, precision)
-        return cls.of(bundle)
+        could_have = chosen.type == "cpu" and can_have_graph(bundle.classifier)
+        return replace(cls.of(bundle), wants_graph=could_have and not manifest.graph)
 
     @classmethod
     def of(cls, bundle: "ModelBundle") -> Self:

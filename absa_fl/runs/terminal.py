@@ -1,13 +1,10 @@
-"""Prints events, among them a run's start, its epochs and its results.
-
-Commands, the Python interface and both Flower apps switch this listener on.
-"""
+"""Prints events, among them a run's start, its epochs and its results."""
 
 import shlex
 from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import ExitStack
 
-from absa_fl.core import console, events
+from absa_fl.core import console
 from absa_fl.core.console import duration
 from absa_fl.core.events import Activity, Event, Info, Progress, StageEnded, StageStarted, Warned
 from absa_fl.data.document import SPLITS
@@ -31,12 +28,8 @@ _MAX_LISTED_NODES = 12
 _bars: list[tuple[ExitStack, Callable[[int, int, str], None]]] = []
 
 
-def printing_events() -> AbstractContextManager[None]:
-    """Print every event while the block runs."""
-    return events.listening(_show)
-
-
-def _show(event: Event) -> None:
+def show(event: Event) -> None:
+    """Print one event."""
     match event:
         case Info(text):
             console.say(text)

@@ -13,7 +13,7 @@ from absa_fl.core import console
 from absa_fl.core.environment import tune_allocator
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.runs.folder import RunFolder
-from absa_fl.runs.terminal import printing_events
+from absa_fl.runs.printing import printing_events
 from benchmarks.search import trial as trials
 from benchmarks.search.dev import Pool
 from server_app.initial_model import build_model, training_device

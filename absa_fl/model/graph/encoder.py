@@ -15,9 +15,9 @@ from absa_fl.model.graph.int8 import ColumnStatistics, rounded_input, rounded_ma
 from absa_fl.model.graph.runtime import Array
 from absa_fl.model.runtime import lower_layer
 
-_OPSETS = {"": 21, "com.microsoft": 1}
-_MICROSOFT = {"FusedMatMul", "Gelu", "MatMulIntegerToFloat", "MultiHeadAttention"}
-_IR_VERSION = 10
+_OPSETS = {"": 23, "com.microsoft": 1}
+_MICROSOFT = {"FusedMatMul", "Gelu", "MatMulIntegerToFloat"}
+_IR_VERSION = 11
 
 
 def encoder_graph(
@@ -28,6 +28,7 @@ def encoder_graph(
     With the `statistics` of each linear layer's input, its products are in int8.
     """
     graph, config = _Builder(weights), encoder.config
+    heads = config.num_attention_heads
 
     def products(value: str, layers: list[str]) -> list[str]:
         if statistics:
@@ -48,7 +49,7 @@ def encoder_graph(
     for number in range(config.num_hidden_layers):
         layer, hidden = f"encoder.layer.{number}", states[-1]
         qkv = products(hidden, [f"{layer}.attention.self.{n}" for n in ("query", "key", "value")])
-        context = graph.node("MultiHeadAttention", *qkv, num_heads=config.num_attention_heads)
+        context = graph.node("Attention", *qkv, q_num_heads=heads, kv_num_heads=heads)
         (attended,) = products(context, [f"{layer}.attention.output.dense"])
         hidden = norm(attended, hidden, f"{layer}.attention.output")
         (wide,) = products(hidden, [f"{layer}.intermediate.dense"])

@@ -27,7 +27,7 @@ WORD_TABLE = "embeddings.word_embeddings.weight"
 ENCODERS = {"fp32": "encoder", "int8": "encoder.int8"}
 NAMES = "category_names"  # The part of the category head that reads names.
 
-_BLOCK_TOKENS = 256  # In one call of the encoder. More would leave a core's cache.
+_BLOCK_TOKENS = 384  # In one call of the encoder. More would leave a core's cache.
 _BATCH_TOKENS = 4096  # The heads read so many at once.
 
 Array = NDArray[Any]

@@ -12,7 +12,7 @@ from absa_fl.runs.events import (
     TrainingEnded,
     TrainingStarted,
 )
-from absa_fl.runs.terminal import printing_events
+from absa_fl.runs.printing import printing_events
 from tests.support.runs import metrics, simulate
 
 

@@ -8,7 +8,7 @@ import absa_fl
 from absa_fl.core.errors import AbsaError
 from absa_fl.model import hardware
 from absa_fl.model.backends.base import RowBackend, out_of_memory_advice
-from absa_fl.runs.terminal import printing_events
+from absa_fl.runs.printing import printing_events
 from tests.support.runs import simulate
 
 

@@ -8,8 +8,8 @@ from absa_fl.core.errors import AbsaError
 from absa_fl.runs.events import RunFinished
 from absa_fl.runs.folder import RunFolder
 from absa_fl.runs.metrics import FORMAT_VERSION, Epoch, Metrics
+from absa_fl.runs.printing import printing_events
 from absa_fl.runs.report import render
-from absa_fl.runs.terminal import printing_events
 from absa_fl.tasks.metrics import CATEGORIES, MATCHES, PAIRS, ExtractionScores
 from tests.support.runs import ROOT, metrics
 

@@ -16,7 +16,7 @@ from absa_fl.federation.flower_private import secagg_node, secagg_server
 from absa_fl.federation.secure_messages import Round
 from absa_fl.model.adapters import freeze_lower_layers
 from absa_fl.runs.folder import RunFolder
-from absa_fl.runs.terminal import printing_events
+from absa_fl.runs.printing import printing_events
 from absa_fl.tasks.base import POLARITY
 from client_app.app import app
 from client_app.secure.trainers import LocalTrainer
