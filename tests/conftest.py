@@ -273,3 +273,14 @@ def lexicon_run(lexicon, tmp_path_factory):
     file = write_lexicon_file(folder / "site.csv", 450, seed=0)
     # The last epoch is kept, which is surer than the first that gets all of its dev data right.
     return simulate(lexicon, data=[file], dev_share=0, out=folder / "run")
+
+
+@pytest.fixture(scope="session")
+def opinion_run(lexicon, tmp_path_factory):
+    """A run whose model has learnt `tests.support.opinions.OPINIONS`, and remembers their list."""
+    from tests.support.opinions import write_opinion_file
+    from tests.support.runs import simulate
+
+    folder = tmp_path_factory.mktemp("opinion-run")
+    file = write_opinion_file(folder / "site.csv", 600, seed=0)
+    return simulate(lexicon, data=[file], dev_share=0, memory="off", out=folder / "run")

@@ -19,7 +19,7 @@ from absa_fl.data.options import ReadOptions, Role
 from absa_fl.data.rows import Row
 from absa_fl.data.source import Source
 from absa_fl.inference import formats, tables, terminal
-from absa_fl.inference.command_io import ModelFlags, open_result, report_reading
+from absa_fl.inference.command_io import ModelFlags, in_utf8, open_result, report_reading
 from absa_fl.inference.formats import Format, TableColumns, TextFormat
 from absa_fl.inference.job import Job, Piece, Tally
 from absa_fl.inference.results import Result
@@ -127,7 +127,8 @@ def run(
                 )
                 _save(pieces, form, output.file, resumable)
             elif isinstance(form, TextFormat):
-                _print(form.whole(form.piece([result]) for result in results()), stdout)
+                parts = form.whole(form.piece([result]) for result in results())
+                in_utf8(stdout).writelines(part.decode() for part in parts)
             elif job.shows_results:
                 terminal.show_lines(job.terminal_lines(results()))
             else:
@@ -199,13 +200,6 @@ def _save(
         with (body := scratch / "body").open("wb") as stream:
             stream.writelines(piece.content for piece in pieces)
         form.write(body, partial)
-
-
-def _print(parts: Iterable[bytes], stdout: Any) -> None:
-    """Write UTF-8, whatever the terminal's encoding."""
-    stdout.flush()
-    stdout.buffer.writelines(parts)
-    stdout.buffer.flush()
 
 
 def _report(job: Job, tally: Tally, sources: Sequence[Source], output: Output) -> None:

@@ -27,14 +27,3 @@ def stop_later():
         yield lambda stack: stopping.append(pool.submit(stack.close))
         for future in stopping:
             future.result()
-
-
-@pytest.fixture(scope="session")
-def opinion_run(lexicon, tmp_path_factory):
-    """A run whose model has learnt `tests.support.opinions.OPINIONS`, and remembers their list."""
-    from tests.support.opinions import write_opinion_file
-    from tests.support.runs import simulate
-
-    folder = tmp_path_factory.mktemp("opinion-run")
-    file = write_opinion_file(folder / "site.csv", 600, seed=0)
-    return simulate(lexicon, data=[file], dev_share=0, memory="off", out=folder / "run")

@@ -30,3 +30,23 @@ def write_opinion_file(file, texts, seed):
                 [[text, *OPINIONS[phrase]] for phrase in phrases] or [[text, *[""] * 4]]
             )
     return file
+
+
+def some_reviews(count, seed=0):
+    """Return reviews of one to three sentences, of which hardly two are the same."""
+    source, fillers = random.Random(seed), "but and then , it was".split()
+
+    def sentence():
+        return " ".join(
+            [*source.choices(fillers, k=source.randint(0, 6)), source.choice([*OPINIONS]), "."]
+        )
+
+    return [" ".join(sentence() for _ in range(source.randint(1, 3))) for _ in range(count)]
+
+
+def write_reviews(file, reviews):
+    with file.open("w", encoding="utf-8", newline="") as stream:
+        csv.writer(stream).writerows(
+            [["text", "stars"], *([text, len(text) % 5] for text in reviews)]
+        )
+    return file

@@ -15,6 +15,7 @@ import tomli_w
 import typer.main
 from safetensors.numpy import load_file
 
+from absa_fl import cli
 from absa_fl.cli import main
 from absa_fl.config.resolve import resolve_settings
 from absa_fl.core import interrupt
@@ -28,6 +29,7 @@ SITES = ["films", "laptops", "restaurants"]  # The sample's data sets.
 AS_THE_SAMPLE = {"train_word_tables": True}
 
 # Otherwise Typer builds every command anew for each call of `command`.
+cli.create_app = cache(cli.create_app)
 typer.main.get_command = cache(typer.main.get_command)
 
 

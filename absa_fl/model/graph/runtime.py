@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from absa_fl.config.manifest import ENCODER, GRAPH
 from absa_fl.core.arrays import Floats, Ints, ranges, starts
+from absa_fl.core.errors import AbsaError, first_line
 from absa_fl.core.threads import in_threads, usable_cores
 from absa_fl.model.runtime import Batch, Inference, Result, Runtime
 from absa_fl.tasks.heads import BUILT_IN_HEADS
@@ -27,6 +28,8 @@ WORD_TABLE = "embeddings.word_embeddings.weight"
 ENCODERS = {"fp32": "encoder", "int8": "encoder.int8"}
 NAMES = "category_names"  # The part of the category head that reads names.
 
+_FLOAT_TYPES = {"F16": "<f2", "F32": "<f4", "F64": "<f8"}
+_FOLDER_OF_FILES = "session.model_external_initializers_file_folder_path"
 _BLOCK_TOKENS = 384  # In one call of the encoder. More would leave a core's cache.
 _BATCH_TOKENS = 4096  # The heads read so many at once.
 
@@ -43,9 +46,12 @@ def mapped_weights(folder: Path) -> dict[str, Array]:
     start = 8 + int.from_bytes(content[:8].tobytes(), "little")
     entries = json.loads(content[8:start].tobytes())
     return {
-        name: content[start:][slice(*entry["data_offsets"])].view("<f4").reshape(entry["shape"])
+        name: content[start:][slice(*entry["data_offsets"])]
+        .view(kind)
+        .reshape(entry["shape"])
+        .astype(np.float32, copy=False)
         for name, entry in entries.items()
-        if entry.get("dtype") == "F32"
+        if (kind := _FLOAT_TYPES.get(entry.get("dtype")))
     }
 
 
@@ -82,7 +88,7 @@ class GraphRuntime(Runtime):
 
     def name_vectors(self, tokens: Ints, lengths: Ints) -> Floats:
         means = _pooled(self.word_table[tokens], starts(lengths), lengths)
-        return self.heads[NAMES].run(lambda _: means)[0].astype(np.float64)
+        return self.heads[NAMES].run({"mean": means})[0].astype(np.float64)
 
     def lower_states(self, inputs: Inputs) -> Floats:
         states = np.empty((len(inputs.tokens), self.word_table.shape[1]))
@@ -101,7 +107,7 @@ class GraphRuntime(Runtime):
                 "segments": inputs.segments[places].astype(np.int64),
                 "positions": np.arange(places.shape[1]),
             }
-            return self._encoder.run(feed.__getitem__, [output])[0].reshape(places.size, -1)
+            return self._encoder.run(feed, [output])[0].reshape(places.size, -1)
 
         batches = _blocks_by_batch(inputs.lengths)
         ahead = _BATCH_TOKENS // _BLOCK_TOKENS + 2 * self._threads
@@ -115,26 +121,29 @@ _HEAD_NAMES = [head.name for head in BUILT_IN_HEADS]
 
 
 class _Session:
-    """One ONNX file. Its metadata lists the encoder's `weights` that it reads and does not hold."""
+    """One ONNX file. A JSON file beside an encoder lists the `weights` that it does not hold."""
 
     def __init__(self, file: Path, weights: Mapping[str, Array] | None = None) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = 1, 3
-        # Its fused sum and norm takes five times as long as the two apart.
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        # The next level fuses each sum with its norm, and the two then take seven times as long.
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
         options.enable_mem_pattern = False  # It would keep a plan for each shape.
-        content = file.read_bytes()  # Given no path, a graph cannot have any file read.
+        # A graph can name files to read. This keeps it to its own folder.
+        options.add_session_config_entry(_FOLDER_OF_FILES, str(file.parent))
+        content = file.read_bytes()
         if weights:
             names = json.loads(file.with_suffix(".json").read_text())
             self._weights = [onnxruntime.OrtValue.ortvalue_from_numpy(weights[n]) for n in names]
             options.add_external_initializers(names, self._weights)
-        self._session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
-        self._inputs = [entry.name for entry in self._session.get_inputs()]
+        try:
+            self._session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+        except Exception as error:  # ONNX Runtime's errors share no base class.
+            raise AbsaError(f"{file} cannot be run: {first_line(error)}.") from error
+        self.inputs = [entry.name for entry in self._session.get_inputs()]
 
-    def run(
-        self, value_of: Callable[[str], Array], outputs: list[str] | None = None
-    ) -> list[Array]:
-        results: list[Array] = self._session.run(outputs, {n: value_of(n) for n in self._inputs})
+    def run(self, feed: Mapping[str, Array], outputs: list[str] | None = None) -> list[Array]:
+        results: list[Array] = self._session.run(outputs, feed)
         return results
 
 
@@ -153,8 +162,10 @@ class _GraphBatch(Batch):
 
     def outputs(self, head: int, units: Ints) -> list[Floats]:
         """Run a head. Its file's inputs are named after what `HeadInputs` gives in torch."""
-        outputs = self.runtime.heads[_HEAD_NAMES[head]].run(lambda name: self._input(name, units))
-        return [output.astype(np.float64) for output in outputs]
+        session = self.runtime.heads[_HEAD_NAMES[head]]
+        feed = {name: self._input(name, units) for name in session.inputs}
+        parts = map(session.run, _one_by_one(feed) if "topic_mask" in feed else [feed])
+        return [np.concatenate(part, dtype=np.float64) for part in zip(*parts, strict=True)]
 
     def _input(self, name: str, units: Ints) -> Any:
         examples, first, after, partner_first, partner_after = units.T
@@ -186,6 +197,15 @@ class _GraphBatch(Batch):
         words = np.zeros(mask.shape, np.int64)
         words[mask] = inputs.words[ranges(starts(inputs.word_counts)[examples], counts)]
         return words
+
+
+def _one_by_one(feed: Mapping[str, Array]) -> Iterator[dict[str, Array]]:
+    """Yield each unit's inputs without padding. In a batch, the memory's sums vary in order."""
+    for unit, count in enumerate(feed["topic_mask"].sum(axis=1).clip(min=1).tolist()):
+        yield {
+            name: values[unit : unit + 1, : count if name.startswith("topic_") else None]
+            for name, values in feed.items()
+        }
 
 
 def _pooled(

@@ -1,6 +1,6 @@
 import pytest
 
-from absa_fl.data.aspects import words
+from absa_fl.data.aspects import words, words_and_signs
 from absa_fl.data.rows import NOT_IN_TEXT, SEVERAL, WRONG_POSITION, Row
 
 
@@ -57,3 +57,8 @@ def test_offsets_and_ordinals_choose_the_occurrence(place, start, note):
 def test_words_for_explanations():
     text = "It isn't hot, 很好 👍🏽"
     assert [text[a:b] for a, b in words(text)] == ["It", "isn't", "hot", "很", "好", "👍🏽"]
+
+
+def test_ascii_text_has_the_words_that_any_text_would():
+    text = "".join(f"a{chr(code)}1{chr(code) * 2}" for code in range(128))
+    assert words_and_signs(text) == words_and_signs(f"{text} é")[:-1]

@@ -294,3 +294,16 @@ def test_the_teacher_is_not_asked_in_a_language_that_it_cannot_read(
     (more := tmp_path / "more.txt").write_text("El servicio fue muy lento y la comida llegó fría.")
     given = arguments(teacher, text, encoder, tmp_path / "out", "--epochs", 1, "--text", more)
     assert json_of(*given)["sentences"] == student[1]["sentences"]
+
+
+def test_a_student_with_fewer_layers_answers_and_trains_on(teacher, text, encoder, exact, tmp_path):
+    given = arguments(teacher, text, encoder, out := tmp_path / "student", "--epochs", 2)
+    assert "Cannot keep 9 of this encoder's 2 layers" in command(*given, "--layers", 9).stderr
+    json_of(*given, "--layers", 1)
+    assert not any(
+        ".layer.1." in name for name in load_file(out / "model/encoder/model.safetensors")
+    )
+    assert Manifest.read(out / "model").graph
+    settings = {key: exact[key] for key in exact.keys() - {"encoder", "topics"}}
+    run = simulate(settings, start_from=str(out), max_steps=2, out=tmp_path / "run")
+    assert ModelBundle.load(run).classifier.encoder.config.num_hidden_layers == 1
