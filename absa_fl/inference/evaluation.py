@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -31,16 +31,14 @@ from absa_fl.data.options import ReadOptions
 from absa_fl.data.provenance import matching_files
 from absa_fl.data.rows import AnnotatedText, Row
 from absa_fl.data.splits import HoldOut, Shares, hold_out
+from absa_fl.inference.finder import AspectFinder
+from absa_fl.inference.predictor import Predictor
 from absa_fl.inference.results import ExtractedText, remedy_for
 from absa_fl.tasks.base import POLARITY, Task
 from absa_fl.tasks.calibration import calibration_error
 from absa_fl.tasks.extraction import Statistics
 from absa_fl.tasks.found import NO_SPAN, WHOLE_COLUMNS, Found
 from absa_fl.tasks.metrics import COUNTS_SHAPE, USUAL_THRESHOLD, GoldSpans, Scores
-
-if TYPE_CHECKING:  # They import torch, and a fault in a file should show before that.
-    from absa_fl.inference.finder import AspectFinder
-    from absa_fl.inference.predictor import Predictor
 
 # Takes the examples and their number, and yields them in a form that shows the progress.
 _Counting = Callable[[list[Example], int], AbstractContextManager[Iterable[Example]]]
@@ -107,7 +105,7 @@ def labelled_texts(
 
 
 def score_model(
-    predictor: "Predictor",
+    predictor: Predictor,
     data: LabelledData,
     threshold: float | None = None,
     counting: _Counting = lambda examples, _: nullcontext(examples),
@@ -116,8 +114,6 @@ def score_model(
 
     An aspect that its text lacks counts too, so that models can be compared.
     """
-    from absa_fl.inference.finder import AspectFinder
-
     finds_aspects = predictor.model.extraction or threshold is not None
     finder = AspectFinder(predictor.model, threshold) if finds_aspects else None
     probabilities_of = _remembering(predictor, counting)
@@ -159,8 +155,8 @@ def polarity_scores(examples: Sequence[Example], probabilities: Floats) -> Score
 
 
 def filed_as_labelled(
-    documents: Sequence[Document], conventions: Conventions, finder: "AspectFinder"
-) -> tuple[list[Document], "AspectFinder"]:
+    documents: Sequence[Document], conventions: Conventions, finder: AspectFinder
+) -> tuple[list[Document], AspectFinder]:
     """Return the texts with what their file marks, and a finder that has that file's categories.
 
     A model that reads no categories is not scored on them.
@@ -170,7 +166,7 @@ def filed_as_labelled(
     return [*map(conventions.applied_to, documents)], finder.with_categories(conventions.categories)
 
 
-def count_matches(documents: Sequence[Document], finder: "AspectFinder") -> Ints:
+def count_matches(documents: Sequence[Document], finder: AspectFinder) -> Ints:
     """Return each text's right, predicted and gold number of each of `MATCHES`: [texts, 6, 3].
 
     `filed_as_labelled` prepares the `documents` and the `finder`.
@@ -188,7 +184,7 @@ def count_matches(documents: Sequence[Document], finder: "AspectFinder") -> Ints
 
 
 def unseen_split(
-    predictor: "Predictor",
+    predictor: Predictor,
     dataset: DataSet,
     examples: Sequence[Example],
     probabilities_of: _Probabilities,
@@ -266,7 +262,7 @@ def _as_arrays(results: Sequence[ExtractedText], lists: Sequence[Sequence[str]])
     )
 
 
-def _remembering(predictor: "Predictor", counting: _Counting) -> _Probabilities:
+def _remembering(predictor: Predictor, counting: _Counting) -> _Probabilities:
     """Return a function that does as `predictor.probabilities`, and asks nothing twice."""
     known: dict[Example, Floats] = {}
 
@@ -281,7 +277,7 @@ def _remembering(predictor: "Predictor", counting: _Counting) -> _Probabilities:
 
 
 def _readable(
-    rows: Sequence[Document], predictor: "Predictor"
+    rows: Sequence[Document], predictor: Predictor
 ) -> tuple[list[Document], dict[str, int]]:
     """Return the rows that the model can read, and the number of the others by reason."""
     reasons = [predictor.why_unreadable(row.text) for row in rows]
@@ -302,7 +298,7 @@ def _split_named(split: object) -> _SplitOrAll | None:
     return None
 
 
-def _warnings(documents: Sequence[Document], predictor: "Predictor") -> list[str]:
+def _warnings(documents: Sequence[Document], predictor: Predictor) -> list[str]:
     """Say where the scores may differ from what `predict` and `extract` would give."""
     examples = [
         replace(example, **vars(predictor.in_context(example)))

@@ -9,6 +9,7 @@ from typer import Option
 
 from absa_fl.config import flags
 from absa_fl.config.manifest import (
+    MANIFEST,
     Manifest,
     check_finds_aspects,
     check_threshold,
@@ -84,6 +85,8 @@ def optimize(model: flags.Model, as_json: JsonFlag = False) -> None:
     MODEL is a run's folder, or the model folder in it. Its weights stay as they are.
     """
     Manifest.read(folder := model_folder(model)).check_files(folder)
+    if (folder / MANIFEST).is_symlink():  # As in the hub's cache.
+        raise AbsaError(f"{folder} holds links. Copy it with `cp -rL`, and optimize the copy.")
 
     from absa_fl.model.bundle import add_graph
 

@@ -123,6 +123,8 @@ def extract(
     check_threshold(threshold)
     if bool(files) == (text is not None):
         raise AbsaError("Give a FILE of reviews, or one review as --text.")
+    if resume and not files:
+        raise AbsaError("--resume goes on with a FILE of reviews. Drop it, or --text.")
     if (engine == "ray" and not out) or (ray_address and engine != "ray"):
         raise AbsaError("--ray-address needs --engine ray, and that needs a file for --out.")
     given = read_categories_flag(categories)

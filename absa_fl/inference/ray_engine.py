@@ -9,6 +9,7 @@ import ipaddress
 import logging
 import os
 import pickle
+import secrets
 import socket
 import sys
 import tempfile
@@ -137,6 +138,8 @@ def _connected(address: Address | None, model_bytes: int) -> Iterator[Any]:
         options: dict[str, Any] = {"address": str(address)}
         if not own_ip:
             os.environ["PYTHONPATH"] = os.pathsep.join(sys.path)
+            # Without a token, any user of this machine could run code on it, and read the reviews.
+            os.environ |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
             options = {  # "local" keeps it from joining a cluster that RAY_ADDRESS names.
                 "address": "local",
                 "num_cpus": usable_cores(),

@@ -3,19 +3,17 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from absa_fl.data.aspects import Span
 from absa_fl.data.document import POLARITIES
 from absa_fl.data.prose import words_at
 from absa_fl.data.rows import Row
 from absa_fl.data.sentences import sentence_around, sentence_spans
+from absa_fl.inference.finder import AspectFinder
+from absa_fl.inference.predictor import Predictor
 from absa_fl.inference.summary import AspectSummary
 from absa_fl.tasks.base import Decision
-
-if TYPE_CHECKING:  # They import torch, and a fault in a file should show before that.
-    from absa_fl.inference.finder import AspectFinder
-    from absa_fl.inference.predictor import Predictor
 
 _NEGATION = re.compile(
     r"(?i)\b(?:not|never|no|hardly|too|\w+n['\u2019]t)\s+(?:(?:very|so|too|that|as|really)\s+)?$"
@@ -36,7 +34,7 @@ class JudgedMention(NamedTuple):
     category: str | None = None
 
 
-def found_mentions(finder: "AspectFinder", rows: Iterable[Row]) -> Iterator[JudgedMention]:
+def found_mentions(finder: AspectFinder, rows: Iterable[Row]) -> Iterator[JudgedMention]:
     """Yield the opinions that the model finds by itself."""
     for place, result in enumerate(finder.extract(rows)):
         text = result.text
@@ -59,7 +57,7 @@ def found_mentions(finder: "AspectFinder", rows: Iterable[Row]) -> Iterator[Judg
 
 
 def named_mentions(
-    predictor: "Predictor", aspects: AspectSummary, rows: Iterable[Row]
+    predictor: Predictor, aspects: AspectSummary, rows: Iterable[Row]
 ) -> Iterator[JudgedMention]:
     """Yield each occurrence of the named `aspects`."""
     # A result keeps its row's line, which here carries the review's place in the collection.

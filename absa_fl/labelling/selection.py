@@ -4,7 +4,7 @@ import random
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from absa_fl.core import console
 from absa_fl.data.aspects import Span
@@ -12,10 +12,8 @@ from absa_fl.data.categories import Categories
 from absa_fl.data.document import Mention
 from absa_fl.data.rows import Row
 from absa_fl.data.splits import sentence_key
-
-if TYPE_CHECKING:  # They import torch, and a fault in a file should show before that.
-    from absa_fl.inference.finder import AspectFinder
-    from absa_fl.inference.predictor import Predictor
+from absa_fl.inference.finder import AspectFinder
+from absa_fl.inference.predictor import Predictor
 
 _SEED = 0
 
@@ -49,7 +47,7 @@ class Sample(NamedTuple):
 
 
 def sample_texts(
-    predictor: "Predictor", rows: Sequence[Row], count: int, categories: Categories | None = None
+    predictor: Predictor, rows: Sequence[Row], count: int, categories: Categories | None = None
 ) -> Sample:
     """Draw up to `count` distinct texts. Unless the model finds aspects, the `rows` name them."""
     finds_aspects = bool(predictor.model.extraction)
@@ -65,8 +63,6 @@ def sample_texts(
             same_text.append(row)
     chosen = random.Random(_SEED).sample([*by_text.values()], min(count, len(by_text)))
     if finds_aspects or categories:  # The finder refuses a model that can find nothing.
-        from absa_fl.inference.finder import AspectFinder
-
         finder = AspectFinder(predictor.model, categories=categories)
         marked, names = _found_marks(finder, chosen), [item.name for item in finder.categories]
     else:
@@ -75,7 +71,7 @@ def sample_texts(
         return Sample(list(texts), len(by_text), skipped, names)
 
 
-def _found_marks(finder: "AspectFinder", texts: list[list[Row]]) -> Iterator[MarkedText]:
+def _found_marks(finder: AspectFinder, texts: list[list[Row]]) -> Iterator[MarkedText]:
     """Yield each text with the opinions that the model finds in it."""
     for result in finder.extract(rows[0] for rows in texts):
         marks = [
@@ -92,7 +88,7 @@ def _found_marks(finder: "AspectFinder", texts: list[list[Row]]) -> Iterator[Mar
         yield MarkedText(result.review, marks)
 
 
-def _named_marks(predictor: "Predictor", texts: list[list[Row]]) -> Iterator[MarkedText]:
+def _named_marks(predictor: Predictor, texts: list[list[Row]]) -> Iterator[MarkedText]:
     """Yield each text with the polarities of the aspects that its rows name."""
     predictions = predictor.predict(chain(*texts))
     for rows in texts:

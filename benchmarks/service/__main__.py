@@ -31,12 +31,13 @@ def rate(
     texts: Annotated[int, typer.Option(help="In each round.")] = 1024,
     rounds: int = 5,
     clients: int = 32,
+    together: Annotated[int, typer.Option(help="Texts in a request.")] = 1,
     peers: Annotated[bool, typer.Option(help="Also run the plain FastAPI handlers.")] = True,
 ) -> None:
     """Compare the service with `extract` on a file, and with handlers around pipelines."""
     pool, source = _texts(file), random.Random(0)
     turns = [source.sample(pool, texts) for _ in range(rounds + 1)]
-    compare_rates(model, turns, clients, peers)
+    compare_rates(model, turns, clients, peers, together)
 
 
 @app.command()

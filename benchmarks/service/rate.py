@@ -33,7 +33,9 @@ class Turn(NamedTuple):
     latencies: Sequence[float] = ()
 
 
-def compare_rates(model: Path, rounds: Sequence[list[str]], clients: int, peers: bool) -> None:
+def compare_rates(
+    model: Path, rounds: Sequence[list[str]], clients: int, peers: bool, together: int
+) -> None:
     """`rounds` has each round's texts. The first round warms up and is not counted."""
     turns: dict[str, list[Turn]] = defaultdict(list)
     with ExitStack() as stack:
@@ -44,7 +46,9 @@ def compare_rates(model: Path, rounds: Sequence[list[str]], clients: int, peers:
             "extract, on a file": partial(_from_a_file, absa_fl.load(model))
         }
         for name, command in commands.items():
-            contenders[name] = partial(over_http, stack.enter_context(started(*command)), clients)
+            contenders[name] = partial(
+                over_http, stack.enter_context(started(*command)), clients, together=together
+            )
         gc.freeze()  # A full collection here would count as the servers' latency.
         for texts in rounds:
             for name, take in contenders.items():
@@ -78,9 +82,11 @@ def _from_a_file(model: absa_fl.Model, texts: list[str]) -> Turn:
     return Turn(len(results) / seconds, sum(len(result["aspects"]) for result in results))
 
 
-def over_http(port: int, clients: int, texts: list[str]) -> Turn:
-    """Each client sends one text, and its next as soon as it has the answer."""
-    requests = iter([extract_request([text]) for text in texts])
+def over_http(port: int, clients: int, texts: list[str], together: int = 1) -> Turn:
+    """Each client sends so many texts `together`, and its next as soon as it has the answer."""
+    requests = iter(
+        [extract_request(texts[at : at + together]) for at in range(0, len(texts), together)]
+    )
     replies: list[Reply] = []
 
     async def send_some() -> None:
@@ -96,5 +102,7 @@ def over_http(port: int, clients: int, texts: list[str]) -> Turn:
     seconds = time.perf_counter() - began
     if failed := [reply.status for reply in replies if reply.status != 200]:
         sys.exit(f"{len(failed)} requests failed, the first with {failed[0]}.")
-    aspects = sum(len(json.loads(reply.body)["results"][0]["aspects"]) for reply in replies)
-    return Turn(len(replies) / seconds, aspects, [reply.seconds for reply in replies])
+    aspects = sum(
+        len(one["aspects"]) for reply in replies for one in json.loads(reply.body)["results"]
+    )
+    return Turn(len(texts) / seconds, aspects, [reply.seconds for reply in replies])

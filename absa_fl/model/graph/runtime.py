@@ -102,12 +102,18 @@ class GraphRuntime(Runtime):
 
         def encode(rows: Ints) -> Array:
             places = first_tokens[rows, None] + np.arange(inputs.lengths[rows[0]])
+            tokens, segments = inputs.tokens[places], inputs.segments[places]
+            # The aspects of one sentence come one after the other, and it is encoded only once.
+            differs = (tokens[1:] != tokens[:-1]) | (segments[1:] != segments[:-1])
+            is_new = np.append(True, differs.any(axis=1))
             feed = {
-                "word_vectors": self.word_table[inputs.tokens[places]],
-                "segments": inputs.segments[places].astype(np.int64),
+                "word_vectors": self.word_table[tokens[is_new]],
+                "segments": segments[is_new].astype(np.int64),
                 "positions": np.arange(places.shape[1]),
             }
-            return self._encoder.run(feed, [output])[0].reshape(places.size, -1)
+            (states,) = self._encoder.run(feed, [output])
+            states = states if is_new.all() else states[is_new.cumsum() - 1]
+            return states.reshape(places.size, -1)
 
         batches = _blocks_by_batch(inputs.lengths)
         ahead = _BATCH_TOKENS // _BLOCK_TOKENS + 2 * self._threads
@@ -140,10 +146,12 @@ class _Session:
             self._session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
         except Exception as error:  # ONNX Runtime's errors share no base class.
             raise AbsaError(f"{file} cannot be run: {first_line(error)}.") from error
+        self._run_options = onnxruntime.RunOptions()
+        self._run_options.only_execute_path_to_fetches = True
         self.inputs = [entry.name for entry in self._session.get_inputs()]
 
     def run(self, feed: Mapping[str, Array], outputs: list[str] | None = None) -> list[Array]:
-        results: list[Array] = self._session.run(outputs, feed)
+        results: list[Array] = self._session.run(outputs, feed, self._run_options)
         return results
 
 
