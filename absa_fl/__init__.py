@@ -23,7 +23,7 @@ _switch_off_outside_contact()
 
 
 def __getattr__(name: str) -> object:
-    """Import a public name on first use. Most need torch, which a node does without."""
+    """Import a public name on first use. They take a while, and `TopicMemory` needs torch."""
     if name not in __all__:
         raise AttributeError(f"module 'absa_fl' has no attribute {name!r}")
     module = "absa_fl.model.memory" if name == "TopicMemory" else "absa_fl.api"

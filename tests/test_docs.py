@@ -3,6 +3,7 @@
 import csv
 import re
 import shlex
+import shutil
 import tomllib
 
 import pytest
@@ -64,6 +65,9 @@ def test_the_readmes_model_serves_the_other_pages(clone, monkeypatch):
     assert "extract base" in run(lines)
     assert set(commands("training", "absa-fl base")) <= set(lines)
     run(commands("prediction") + commands("joining", "suggest base") + commands("insights"))
+    (clone / "exports").mkdir()
+    shutil.copy(clone / "examples/reviews.csv", clone / "exports")
+    assert "20 rows have results" in run(commands("large-jobs")[:1] * 2)
     for output in ("aspects.csv", "student/model/model.json", "to-label/sheet.xlsx"):
         assert (clone / "runs" / output).exists()
     assert "900 reviews" in (clone / "runs/insights.html").read_text(encoding="utf-8")

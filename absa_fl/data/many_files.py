@@ -36,6 +36,10 @@ class InputFiles:
         self.files = [*{os.path.realpath(file): file for file in found}.values()]
         self.sources: list[Source] = []
 
+    def paths_read(self) -> list[Path]:
+        """List the files, among them one that a shell has made standard input."""
+        return [Path("/dev/stdin")] if self.is_pipe else self.files
+
     def open(self, options: ReadOptions, needs: Sequence[Role]) -> None:
         """Find each file's format, or refuse it."""
         self.sources = [Source(file, options, needs, streamed=True) for file in self.files]

@@ -33,7 +33,7 @@ ModelFile = Annotated[
     str,
     Field(
         pattern=r"^(README\.md|(encoder/)?\w[\w.-]{0,99}"
-        r"\.(json|safetensors|txt|model|codes|jinja|weights))$"
+        r"\.(json|onnx|safetensors|txt|model|codes|jinja|weights))$"
     ),
 ]
 

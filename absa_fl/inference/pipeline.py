@@ -4,6 +4,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -28,8 +29,8 @@ from absa_fl.inference.resume import ResumableFile
 _PIECE_RESULTS = 256
 _PIPE_SAMPLE = 1000  # So many rows of standard input show its columns.
 
-# It answers the rows elsewhere than in this process, and adds what it finds to the tally.
-Engine = Callable[[Iterable[Row], Format, Tally], Iterator[Piece]]
+# It does a job's rows elsewhere than in this process, and adds what it finds to the tally.
+Engine = Callable[[Any, Iterable[Row], Format, Tally], Iterator[Piece]]
 
 
 class Input(NamedTuple):
@@ -61,11 +62,9 @@ class Output(NamedTuple):
             raise AbsaError(
                 "--resume goes on with the file of --out. Give that, and no --overwrite."
             )
-        return (
-            formats.format_named(self.file)
-            if self.file
-            else ".json" * self.as_json + ".csv" * self.as_csv
-        )
+        if self.file:
+            return formats.format_named(self.file)
+        return ".json" * self.as_json + ".csv" * self.as_csv
 
 
 class _Survey(NamedTuple):
@@ -81,56 +80,48 @@ def run(
     model: ModelFlags,
     input_: Input,
     output: Output,
-    engine_for: Callable[[Any], Engine] | None = None,
+    engine: Engine | None = None,
 ) -> None:
     """Check all flags and files, write each result as it comes, and report what was skipped."""
     suffix, outputs = output.suffix(), [file for file in (output.file, output.summary) if file]
     stdout = sys.stdout
     with result_output(output.as_json or output.as_csv):
         files = InputFiles(input_.paths, outputs)
-        check_files(outputs, [*files.files, *model.files()], output.overwrite or output.resume)
+        check_files(
+            outputs, [*files.paths_read(), *model.files()], output.overwrite or output.resume
+        )
         files.open(input_.options, input_.needs)
         survey = _survey(files if input_.paths else input_.typed, files.is_pipe)
         job = job_for(model.manifest())
         form = _format(suffix, job, files, survey.columns, bool(output.file), stdout.isatty())
-        tally, rows, total = job.new_tally(), survey.rows, survey.total
+        tally = job.new_tally()
         # A bar would tear results that go to the same screen.
-        has_bar = output.file or (not stdout.isatty() if form else not job.shows_results)
+        has_bar = bool(output.file or (not stdout.isatty() if form else not job.shows_results))
 
-        with private_as(files.files), ExitStack() as stack:
+        with private_as(files.paths_read()), ExitStack() as stack:
             resumable = None
-            if output.file and form and (facts := job.depends_on()) and input_.paths:
+            if output.file and form and input_.paths and (facts := job.depends_on()):
                 facts |= model.depends_on() | {"kind of input": files.names_files}
                 resumable = ResumableFile(output.file, form, facts)
                 stack.enter_context(resumable.writing(output.resume, output.overwrite))
-                if before := resumable.rows_before:
-                    console.say(
-                        f"{before:,} rows have results already. What follows is about the rest."
-                    )
-                rows = resumable.new_rows(rows, {file.as_posix() for file in files.files})
-                total = total and max(total - before, 0)
+                survey = _new_part(survey, resumable, files)
             slow = job.slow_results(survey.rows) if has_bar and not files.is_pipe else None
+            rows, counting = survey.rows, partial(console.counting, job.title)
             if has_bar and slow is None:
-                rows = stack.enter_context(console.counting(job.title, rows, total))
+                rows = stack.enter_context(counting(rows, survey.total))
 
             def results() -> Iterable[Result]:
-                answers = job.answer(model.load(), rows)
-                if slow is not None:
-                    answers = stack.enter_context(
-                        console.counting(job.title, answers, slow, every=1)
-                    )
-                return tally.counting(answers)
+                answers = tally.counting(job.answer(model.load(), rows))
+                return answers if slow is None else stack.enter_context(counting(answers, slow, 1))
 
             if output.file and form:
-                pieces = (
-                    engine_for(job)(rows, form, tally) if engine_for else _pieces(results(), form)
-                )
+                pieces = engine(job, rows, form, tally) if engine else _pieces(results(), form)
                 _save(pieces, form, output.file, resumable)
             elif isinstance(form, TextFormat):
                 parts = form.whole(form.piece([result]) for result in results())
                 in_utf8(stdout).writelines(part.decode() for part in parts)
             elif job.shows_results:
-                terminal.show_lines(job.terminal_lines(results()))
+                terminal.show_lines(job.terminal_lines(terminal.under_file_names(results())))
             else:
                 deque(results(), maxlen=0)  # That fills the sums.
             if job.sums and output.summary:
@@ -154,6 +145,14 @@ def _survey(rows: Iterable[Row], is_pipe: bool) -> _Survey:
         if not row.columns.keys() <= names.keys():
             names |= dict.fromkeys(row.columns)
     return _Survey(rows, None if is_pipe and total == _PIPE_SAMPLE else total, [*names])
+
+
+def _new_part(survey: _Survey, resumable: ResumableFile, files: InputFiles) -> _Survey:
+    """Leave out the rows that an earlier run has done."""
+    if before := resumable.rows_before:
+        console.say(f"{before:,} rows have results already. What follows is about the rest.")
+    rows = resumable.new_rows(survey.rows, {file.as_posix() for file in files.files})
+    return survey._replace(rows=rows, total=survey.total and max(survey.total - before, 0))
 
 
 def _format(
@@ -196,10 +195,10 @@ def _save(
         for piece in pieces:
             resumable.add(*piece)
         return
-    with replacing(file) as partial, scratch_folder(partial) as scratch:
+    with replacing(file) as whole, scratch_folder(whole) as scratch:
         with (body := scratch / "body").open("wb") as stream:
             stream.writelines(piece.content for piece in pieces)
-        form.write(body, partial)
+        form.write(body, whole)
 
 
 def _report(job: Job, tally: Tally, sources: Sequence[Source], output: Output) -> None:

@@ -1,7 +1,6 @@
 """`absa-fl predict` and `absa-fl extract`, which differ only in what they ask the model."""
 
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -129,11 +128,11 @@ def extract(
         raise AbsaError("--ray-address needs --engine ray, and that needs a file for --out.")
     given = read_categories_flag(categories)
     named_model = ModelFlags(model, _device_for(text, device), precision, memory_class)
-    engine_for = None
+    elsewhere = None
     if engine == "ray":
         check_model(named_model)
         address = Address.parse(ray_address, "--ray-address") if ray_address else None
-        engine_for = partial(RayEngine, named_model, address)
+        elsewhere = RayEngine(named_model, address)
 
     def job_for(manifest: Manifest) -> ExtractJob:
         learnt = check_finds_aspects(manifest.extraction)
@@ -144,7 +143,7 @@ def extract(
         named_model,
         Input(files or (), read_options(**reading), REVIEWS, _typed_rows(text, ())),
         Output(out, as_json, as_csv, overwrite, resume=resume),
-        engine_for,
+        elsewhere,
     )
 
 

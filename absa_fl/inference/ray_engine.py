@@ -49,20 +49,19 @@ _finders: dict[
 
 @dataclass(frozen=True)
 class RayEngine:
-    """Runs a `job` on the cluster at `address`, or without one, on a Ray of its own."""
+    """Runs a job on the cluster at `address`, or without one, on a Ray of its own."""
 
     model: ModelFlags
     address: Address | None
-    job: ExtractJob
 
-    def __call__(self, rows: Iterable[Row], form: Format, tally: Tally) -> Iterator[Piece]:
+    def __call__(
+        self, job: ExtractJob, rows: Iterable[Row], form: Format, tally: Tally
+    ) -> Iterator[Piece]:
         folder = model_folder(self.model.folder)
         self.model.manifest().check_files(folder)
         files = {str(f.relative_to(folder)): np.fromfile(f, np.uint8) for f in model_files(folder)}
         with _connected(self.address, sum(map(len, files.values()))) as ray:
-            work = _Work(
-                __version__, uuid4().hex, ray.put(files), self.model.precision, self.job, form
-            )
+            work = _Work(__version__, uuid4().hex, ray.put(files), self.model.precision, job, form)
             del files
             stream = chunks(rows)
             while window := [*islice(stream, _window_size(ray))]:

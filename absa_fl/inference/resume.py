@@ -31,6 +31,7 @@ from absa_fl.inference.formats import Format
 FORMAT_VERSION = 1
 
 _SAVE_SECONDS = 1.0
+_START_ROWS = 20
 _START_AGAIN = "To start again, give --overwrite in the place of --resume, or another --out."
 
 
@@ -39,7 +40,7 @@ class RowsDone(BaseModel):
 
     rows: int
     sha256: str
-    first_row: str  # Its digest, by which a renamed file is known.
+    start: str  # The same digest of only a few rows, by which a renamed file is known.
 
 
 class Progress(BaseModel):
@@ -55,15 +56,18 @@ class _RowCounter:
     """Counts and digests the rows of one input."""
 
     def __init__(self) -> None:
-        self._rows, self._digest, self._first_row = 0, hashlib.sha256(), ""
+        self._rows, self._digest, self._start = 0, hashlib.sha256(), ""
 
-    def add(self, row: Row) -> None:
+    def add(self, row: Row) -> str:
+        """Count a row, and return the digest of the input's start so far."""
         self._rows += 1
-        self._digest.update(identity := _identity(row))
-        self._first_row = self._first_row or _digest(identity)
+        self._digest.update(ascii((row.line, row.text, row.id, row.columns)).encode())
+        if self._rows <= _START_ROWS:
+            self._start = self._digest.hexdigest()
+        return self._start
 
     def done(self) -> RowsDone:
-        return RowsDone(rows=self._rows, sha256=self._digest.hexdigest(), first_row=self._first_row)
+        return RowsDone(rows=self._rows, sha256=self._digest.hexdigest(), start=self._start)
 
 
 class ResumableFile:
@@ -72,11 +76,11 @@ class ResumableFile:
     def __init__(self, file: Path, form: Format, depends_on: Mapping[str, object]) -> None:
         self.rows_before = 0  # So many had been done when this run began.
         self._file, self._form = file, form
-        self._folder = resume_folder(file)
+        self._folder = file.with_name(f".{file.name}.resume")
         self._record, self._body = self._folder / "progress.json", self._folder / "body"
         facts = {**depends_on, "columns": [*form.columns]}
         self._progress = Progress(
-            depends_on={k: _digest(ascii(v).encode()) for k, v in facts.items()}
+            depends_on={k: hashlib.sha256(ascii(v).encode()).hexdigest() for k, v in facts.items()}
         )
         self._counters: dict[str, _RowCounter] = {}
         self._stream: BinaryIO | None = None
@@ -110,21 +114,22 @@ class ResumableFile:
         `files` names the inputs that are there now. The results of any others stay.
         """
         earlier = dict(self._progress.inputs)
-        gone = {
-            done.first_row: name for name, done in earlier.items() if name and name not in files
-        }
+        gone = {done.start: name for name, done in earlier.items() if name and name not in files}
         for name, of_file in groupby(rows, attrgetter("file")):
-            counter, first = self._counters.setdefault(name, _RowCounter()), next(of_file)
-            remaining = chain([first], of_file)  # noqa: B031
+            counter, first = (
+                self._counters.setdefault(name, _RowCounter()),
+                [*islice(of_file, _START_ROWS)],
+            )
+            remaining = chain(first, of_file)  # noqa: B031
             if done := earlier.pop(name, None):
                 for row in islice(remaining, done.rows):
                     counter.add(row)
                 if counter.done() != done:
                     raise self._changed(name, done)
-            elif old_name := gone.get(_digest(_identity(first))):
+            elif same := gone.keys() & set(map(_RowCounter().add, first)):
                 raise AbsaError(
-                    f"{name} seems to have been read before, as {old_name}, and its rows would be "
-                    f"doubled. Give it that name again. {_START_AGAIN}"
+                    f"{name} seems to have been read before, as {gone[same.pop()]}, and its rows "
+                    f"would be doubled. Give it that name again. {_START_AGAIN}"
                 )
             yield from remaining
         for name in earlier.keys() & {"", *files}:  # It has no row left.
@@ -207,15 +212,3 @@ class ResumableFile:
             self._progress.finished = sha256_of(self._file)
             write_json(self._record, FORMAT_VERSION, self._progress)
         self._body.unlink(missing_ok=True)
-
-
-def resume_folder(file: Path) -> Path:
-    return file.with_name(f".{file.name}.resume")
-
-
-def _identity(row: Row) -> bytes:
-    return ascii((row.line, row.text, row.id, row.columns)).encode()
-
-
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()

@@ -5,13 +5,14 @@ The columns of a file's results have fixed widths, so that no row waits for the 
 
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
 
 from rich.cells import cell_len, set_cell_size
 
 from absa_fl.core import console
 from absa_fl.core.text import printable
 from absa_fl.data.categories import Categories
-from absa_fl.inference.results import ExtractedText, FoundOpinion, Prediction
+from absa_fl.inference.results import ExtractedText, FoundOpinion, Prediction, Result
 from absa_fl.inference.summary import AspectCounts, OpinionSummary, ReviewSummary
 
 _ASPECT_WIDTH, _VERDICT_WIDTH = 16, 29
@@ -19,11 +20,19 @@ _CATEGORY_WIDTH, _SHOWN_CATEGORIES = 24, 20
 
 
 def show_lines(lines: Iterable[str]) -> None:
-    """Print the lines that one of the next three functions yields."""
+    """Print the lines that one of the `_lines` functions yields."""
     for line in lines:
         if console.stdout.reader_left:
             sys.exit(1)  # To return would let a summary of only these rows be saved.
         console.say(line)
+
+
+def under_file_names(results: Iterable[Result]) -> Iterator[Result]:
+    """Yield the results. If they come from several files, print each file's name above its own."""
+    for file, of_file in groupby(results, lambda result: result.review.file):
+        if file:
+            console.say(file)
+        yield from of_file
 
 
 def prediction_lines(predictions: Iterable[Prediction]) -> Iterator[str]:

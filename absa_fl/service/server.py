@@ -43,7 +43,7 @@ def serve_until_stopped(
 ) -> None:
     """Serve until the first signal, and finish the requests in flight. A second one ends all."""
     model.answer([PROBE])  # A model that cannot run ends the command, and fails no request.
-    gc.freeze()  # Otherwise each full collection holds up all requests to visit torch's objects.
+    gc.freeze()  # Otherwise each full collection holds up all requests to visit old objects.
     sys.setswitchinterval(_SWITCH_SECONDS)
     worker = _MainThreadExecutor()
     server = HttpServer(create_app(model, worker, access, limits), listening, limits)

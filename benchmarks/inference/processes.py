@@ -6,7 +6,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -38,7 +38,7 @@ class Cost(NamedTuple):
 def start(model: Path, rounds: int = 9) -> None:
     """Time a new process up to its answer for one sentence."""
     program = f"import absa_fl; print(absa_fl.load({str(model)!r}).extract({_SENTENCE!r}))"
-    ways = {
+    ways: dict[str, Callable[[], Cost]] = {
         "absa-fl extract": lambda: _cost([*ABSA_FL, "extract", model, "--text", _SENTENCE]),
         "Model.extract": lambda: _cost([sys.executable, "-c", program]),
         "absa-fl serve": lambda: _first_answer(model),

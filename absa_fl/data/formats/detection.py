@@ -69,11 +69,12 @@ def detect_format(
         return THREE_LINE, header
     if is_bio(lines):
         return BIO, header
-    on_top = header.roles and header.line == head.index(lines[0]) + 1
-    named = on_top and all(len(name.split()) <= 3 for name in header.names)
+    # Standard input has no extension to say that it is a table, even if a title stands above that.
+    in_place = header.line == head.index(lines[0]) + 1 or (not suffix and header.fits)
+    named = header.roles and in_place and all(len(name.split()) <= 3 for name in header.names)
     # In a text file, "Good, body, soul" is a review. A program puts no space after a comma.
-    if named and f"{header.separator} " in lines[0] and len(header.names) > 1:
-        cells = (cell for line in lines[1:] for cell in line.split(header.separator))
+    if named and f"{header.separator} " in head[header.line - 1] and len(header.names) > 1:
+        cells = (cell for line in head[header.line :] for cell in line.split(header.separator))
         named = header.fits and any(number(cell) is not None for cell in cells)
     return TABLE if named or expects_table or suffix in _TABLE_SUFFIXES else PLAIN, header
 

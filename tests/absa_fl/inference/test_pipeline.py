@@ -18,6 +18,7 @@ from absa_fl.core.errors import AbsaError
 from absa_fl.data.options import ReadOptions
 from absa_fl.data.source import REVIEWS, Source
 from tests.support.opinions import some_reviews, write_reviews
+from tests.support.runs import absa_fl as in_a_process
 from tests.support.runs import command, json_of
 
 TEXTS = some_reviews(30)
@@ -112,6 +113,7 @@ def test_a_folder_a_pattern_and_several_files(opinion_run, plain, tmp_path):
     in_python = absa_fl.load(opinion_run).extract(tmp_path / "in")
     assert answers(one for one in in_python if one["text"]) == expected
 
+    assert "\nin/z.jsonl.gz\n" in succeeds("extract", opinion_run, "in")
     for _ in range(2):  # The second run must not take the first one's results for reviews.
         said = " ".join(
             succeeds("extract", opinion_run, "in", "--out=in/all.csv", "--overwrite").split()
@@ -126,6 +128,24 @@ def test_a_folder_a_pattern_and_several_files(opinion_run, plain, tmp_path):
 def test_standard_input(pack, opinion_run, plain, piped):
     piped(pack(plain.read_bytes()))
     assert json_of("extract", opinion_run, "-") == json_of("extract", opinion_run, plain)
+
+
+def test_standard_input_may_have_a_title_or_be_plain_text(opinion_run, plain, piped):
+    expected = answers(json_of("extract", opinion_run, plain))
+    for content in (b"Reviews of May,\n,\n" + plain.read_bytes(), "\n".join(TEXTS).encode()):
+        piped(content)
+        assert answers(json_of("extract", opinion_run, "-")) == expected
+
+
+def test_a_file_as_standard_input_stays_private_and_whole(opinion_run, plain, tmp_path):
+    plain.chmod(0o600)
+    for out, status in {"out.csv": 0, plain: 1}.items():
+        with plain.open("rb") as stdin:
+            done = in_a_process(
+                "extract", opinion_run, "-", "--out", out, "--overwrite", stdin=stdin
+            )
+        assert done.returncode == status
+    assert (tmp_path / "out.csv").stat().st_mode & 0o077 == 0
 
 
 def test_a_pipe_is_read_as_it_comes_and_not_kept(monkeypatch):

@@ -88,11 +88,11 @@ def test_a_folder_that_gains_and_loses_files(extract, tmp_path):
     write_reviews(folder / "3.csv", TEXTS[5:10])
     extract("in", "out.jsonl")
     assert "read before, as in/2.csv" in extract(folder, "out.jsonl", "--resume").stderr
-    write_reviews(folder / "1.csv", TEXTS[10:15])
+    write_reviews(folder / "1.csv", [TEXTS[5], *TEXTS[11:15]])  # It begins as 3.csv did.
     write_reviews(folder / "2.csv", TEXTS[:5] + TEXTS[15:20])
     (folder / "3.csv").unlink()
     assert extract("in", "out.jsonl", "--resume").returncode == 0
-    assert [row.text for row in extract.read] == TEXTS[10:20]
+    assert [row.text for row in extract.read] == [TEXTS[5], *TEXTS[11:20]]
     assert len((tmp_path / "out.jsonl").read_text().splitlines()) == 20
 
 
