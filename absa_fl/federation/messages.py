@@ -32,8 +32,8 @@ Counts = Annotated[dict[Split, Count], Field(min_length=len(SPLITS))]
 ModelFile = Annotated[
     str,
     Field(
-        pattern=r"^(README\.md|(encoder/)?\w[\w.-]{0,99}"
-        r"\.(json|onnx|safetensors|txt|model|codes|jinja|weights))$"
+        pattern=r"^(README\.md|graph/\w[\w.]{0,99}\.(json|onnx)|(encoder/)?\w[\w.-]{0,99}"
+        r"\.(json|safetensors|txt|model|codes|jinja|weights))$"
     ),
 ]
 

@@ -79,7 +79,8 @@ class LoadedModel:
         manifest = Manifest.read(folder := model_folder(folder))
         if device == "auto" and (precision == "int8" or not _has_gpu()):
             device = "cpu"
-        graph = manifest.graph if device == "cpu" and not memory_class else None
+        has_own_memory = memory_class or manifest.memory_class
+        graph = manifest.graph if device == "cpu" and not has_own_memory else None
         if graph and graph.runs(precision):
             return cls._with_graph(folder, manifest, precision)
         if not find_spec("torch"):

@@ -95,7 +95,7 @@ def write_inputs():
 def outcome(run):
     result = metrics(run)
     return {key: result[key] for key in ("datasets", "history", "calibration")} | {
-        "prediction": json_of("predict", run, *QUESTION)
+        "prediction": json_of("predict", run, *QUESTION, "--precision", "fp32")
     }
 
 

@@ -2,10 +2,13 @@
 
 import torch
 
+from absa_fl.api import Model
 from absa_fl.config.resolve import resolve_settings
+from absa_fl.inference.predictor import Predictor
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.encoder import load_encoder
 from absa_fl.model.hardware import place
+from absa_fl.model.loaded import LoadedModel
 from topic_model.topics import Topics
 
 CPU = torch.device("cpu")
@@ -26,3 +29,8 @@ def shaken(model):
     for weight in model.parameters():
         weight += 0.1 * torch.randn_like(weight)
     return model
+
+
+def on_torch(folder):
+    """Load a model as if it had no graph."""
+    return Model(Predictor(LoadedModel.of(ModelBundle.load(folder))))

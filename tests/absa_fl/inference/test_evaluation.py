@@ -143,7 +143,7 @@ def test_evaluation_finds_the_splits_of_the_models_own_rule(untrained, exact, tm
     assert "adding rows" in " ".join(capsys.readouterr().out.split())
     assert "adding rows" not in untrained.printed
     for run, split in product((untrained.run, by_count), ("dev", "test")):
-        scores = absa_fl.load(run).evaluate(untrained.file, split=split)
+        scores = absa_fl.load(run, precision="fp32").evaluate(untrained.file, split=split)
         assert scores["confusion"] == metrics(run)["datasets"]["site"][split]["confusion"]
 
 

@@ -29,7 +29,8 @@ def pairs(examples):
     return [(example.text, example.aspect, example.start) for example in examples]
 
 
-def test_results_keep_their_inputs_order_across_chunks(model, reference):
+def test_results_keep_their_inputs_order_across_chunks(reference):
+    model = absa_fl.load(reference, precision="fp32")
     examples = sample_examples()[::40]
     inputs = pairs(examples)
     for place, odd in [(0, ("", "soup")), (7, None), (8, ("Soup", float("nan"))), (99, {})]:

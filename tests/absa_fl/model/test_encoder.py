@@ -79,6 +79,7 @@ def test_it_trains_saves_and_predicts(kind, mode, encoder_of, exact, site, examp
     moved = [name for name in after if not torch.equal(before[name], after[name])]
     assert any(".0." in name for name in moved)
 
+    assert (run / "model/graph").is_dir() == (kind in ("bert", "roberta", "xlm-roberta"))
     model, chosen = absa_fl.load(run, precision="fp32"), examples[::80]
     scored = metrics(run)["datasets"]["site"]["test"]
     assert model.evaluate(site, split="test")["confusion"] == scored["confusion"]

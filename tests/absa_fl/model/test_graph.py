@@ -14,14 +14,13 @@ import torch
 import absa_fl
 from absa_fl.config.manifest import Manifest
 from absa_fl.core.errors import AbsaError
-from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.graph import writer
 from absa_fl.model.graph.int8 import rounded_matrix
 from absa_fl.model.graph.runtime import GraphRuntime
 from absa_fl.model.loaded import LoadedModel
 from absa_fl.model.torch_runtime import TorchRuntime
 from tests.release.test_v1_files import assert_holds
-from tests.support.models import build, shaken
+from tests.support.models import build, on_torch, shaken
 from tests.support.opinions import REVIEW, some_reviews, write_reviews
 from tests.support.runs import ROOT, command, json_of
 
@@ -31,10 +30,6 @@ LISTED = {"Food": "soup", "Sky": {"examples": ["it rained", "then it rained"]}}
 def saved(bundle, folder):
     bundle.save(folder, "quick", "random", card=lambda _: b"")
     return folder
-
-
-def on_torch(folder):
-    return absa_fl.Model(absa_fl.api.Predictor(LoadedModel.of(ModelBundle.load(folder))))
 
 
 @pytest.mark.parametrize("pooling", ["aspect", "sentence"])

@@ -9,6 +9,7 @@ from absa_fl.core.errors import AbsaError
 from absa_fl.model import hardware
 from absa_fl.model.backends.base import RowBackend, out_of_memory_advice
 from absa_fl.runs.printing import printing_events
+from tests.support.models import on_torch
 from tests.support.runs import simulate
 
 
@@ -65,7 +66,7 @@ def test_prediction_halves_a_batch_that_does_not_fit(reference, monkeypatch, exa
         results = model.predict([(one.text, one.aspect) for one in examples[:30]])
         return [one["probabilities"]["positive"] for one in results]
 
-    model = absa_fl.load(reference, device="cpu")
+    model = on_torch(reference)
     expected = shares()
     limit_memory(monkeypatch, 3)
     assert shares() == pytest.approx(expected, abs=1e-5)
