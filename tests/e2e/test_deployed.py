@@ -50,7 +50,7 @@ def test_three_machines_learn_what_one_does(exact, reference, start, tmp_path):
     assert_same_run(run, reference)
     assert "the server can read all that is used" in films.said
     assert "Sending the text of 25 test examples" in films.said
-    own = absa_fl.load(tmp_path / "copy").evaluate(SAMPLE / "films")
+    own = absa_fl.load(tmp_path / "copy", precision="fp32").evaluate(SAMPLE / "films")
     assert own["confusion"] == metrics(reference)["datasets"]["films"]["test"]["confusion"]
     assert f"macro-F1 is {100 * own['macro_f1']:.2f}" in films.said
 

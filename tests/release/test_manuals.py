@@ -229,7 +229,7 @@ def follow(clone, encoder, prepared):
 
 
 def same_probabilities_as_the_model(variables):
-    model = absa_fl.load("MODEL")
+    model = absa_fl.load("MODEL", precision="fp32")
     (result,) = model.predict(variables["text"], variables["aspect"])
     found = dict(zip(variables["about"]["polarities"], variables["probabilities"][0], strict=True))
     assert found == pytest.approx(result["probabilities"], abs=1e-4)

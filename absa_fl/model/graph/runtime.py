@@ -29,7 +29,6 @@ ENCODERS = {"fp32": "encoder", "int8": "encoder.int8"}
 NAMES = "category_names"  # The part of the category head that reads names.
 
 _FLOAT_TYPES = {"F16": "<f2", "F32": "<f4", "F64": "<f8"}
-_FOLDER_OF_FILES = "session.model_external_initializers_file_folder_path"
 _BLOCK_TOKENS = 384  # In one call of the encoder. More would leave a core's cache.
 _BATCH_TOKENS = 4096  # The heads read so many at once.
 
@@ -135,15 +134,14 @@ class _Session:
         # The next level fuses each sum with its norm, and the two then take seven times as long.
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
         options.enable_mem_pattern = False  # It would keep a plan for each shape.
-        # A graph can name files to read. This keeps it to its own folder.
-        options.add_session_config_entry(_FOLDER_OF_FILES, str(file.parent))
-        content = file.read_bytes()
+        # Outside the arena, a matrix's first copy is freed once it has been packed for its kernel.
+        options.add_session_config_entry("session.use_device_allocator_for_initializers", "1")
         if weights:
             names = json.loads(file.with_suffix(".json").read_text())
             self._weights = [onnxruntime.OrtValue.ortvalue_from_numpy(weights[n]) for n in names]
             options.add_external_initializers(names, self._weights)
         try:
-            self._session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+            self._session = onnxruntime.InferenceSession(file, options, ["CPUExecutionProvider"])
         except Exception as error:  # ONNX Runtime's errors share no base class.
             raise AbsaError(f"{file} cannot be run: {first_line(error)}.") from error
         self._run_options = onnxruntime.RunOptions()
