@@ -33,8 +33,10 @@ _PAGE_HEADERS = {
 }
 
 
-def create_app(model: ServedModel, worker: Executor, access: Access, limits: Limits) -> FastAPI:
-    """Return the app, whose `model` runs on the `worker`'s thread."""
+def create_app(
+    model: ServedModel, worker: Executor, access: Access, limits: Limits, batches_at_once: int = 1
+) -> FastAPI:
+    """Return the app, whose `model` runs on the `worker`'s threads."""
     metrics, bodies = Metrics(), BodyReader(limits)
     batcher, finds_aspects = Batcher(model.answer, limits, metrics), bool(model.extraction)
     reads_categories = bool(model.extraction and model.extraction.reads_categories)
@@ -43,7 +45,7 @@ def create_app(model: ServedModel, worker: Executor, access: Access, limits: Lim
         title="absa-fl",
         summary="Aspect-based sentiment analysis.",
         version=__version__,
-        lifespan=lambda _: batcher.running(worker),
+        lifespan=lambda _: batcher.running(worker, batches_at_once),
         docs_url=None,  # These two pages load their scripts from other hosts.
         redoc_url=None,
         redirect_slashes=False,

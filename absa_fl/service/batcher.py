@@ -11,6 +11,7 @@ from functools import lru_cache
 from itertools import chain, islice
 from weakref import WeakKeyDictionary
 
+from absa_fl.core.threads import usable_cores
 from absa_fl.data.categories import Categories
 from absa_fl.data.rows import Row
 from absa_fl.inference.finder import AspectFinder
@@ -54,7 +55,7 @@ Batch = dict[Job, list[Item]]
 class Batcher:
     """Has the queue's batches computed by `answer`, and hands each request its own results.
 
-    Only `answer` runs on the model's thread. All else happens on the event loop, and so needs no
+    Only `answer` runs on the model's threads. All else happens on the event loop, and so needs no
     lock. `failed` says whether the model failed on the last items that it was given.
     """
 
@@ -64,16 +65,18 @@ class Batcher:
         self.queue, self.failed = FairQueue(limits), False
         self._answer, self._metrics = answer, metrics
         self._arrived = asyncio.Event()
+        self._last_handed_out: asyncio.Event | None = None
         metrics.queued_requests.set_function(lambda: len(self.queue))
 
     @asynccontextmanager
-    async def running(self, worker: Executor) -> AsyncIterator[None]:
-        """Have the `worker` compute batches, one at a time, while the block runs."""
-        task = asyncio.create_task(self._run(worker))
+    async def running(self, worker: Executor, at_once: int) -> AsyncIterator[None]:
+        """Have the `worker` compute so many batches `at_once`, while the block runs."""
+        tasks = [asyncio.create_task(self._run(worker)) for _ in range(at_once)]
         try:
             yield
         finally:
-            task.cancel()
+            for task in tasks:
+                task.cancel()
 
     async def results(self, items: Sequence[Item]) -> list[Result]:
         """Return a result for each item. If the call is cancelled, its items leave the queue."""
@@ -95,17 +98,21 @@ class Batcher:
             if not (batch := self.queue.next_batch()):
                 await self._arrived.wait()
                 continue
-            began = time.perf_counter()
+            began, earlier = time.perf_counter(), self._last_handed_out
+            self._last_handed_out = handed_out = asyncio.Event()
             outcomes = await asyncio.wrap_future(worker.submit(self._compute, batch))
+            if earlier:  # A request may have items in both batches, which must stay in order.
+                await earlier.wait()
             clients = len(self.queue)
             self._hand_out(batch, outcomes)
+            handed_out.set()
             took = time.perf_counter() - began
             await self._gather(clients, min(_GATHER_SHARE * took, _GATHER_SECONDS))
 
     def _hand_out(self, batch: Batch, outcomes: Sequence[list[Result] | None]) -> None:
         self.failed = not any(outcomes)
         for job, results in zip(batch, outcomes, strict=True):
-            job.failed = results is None
+            job.failed |= results is None
             job.results += results or []
             if job.failed or len(job.results) == len(job.items):
                 self.queue.discard(job)
@@ -222,6 +229,8 @@ class ServedModel:
         model, self._predictor = predictor.model, predictor
         self._finder = AspectFinder(model, threshold, categories) if model.extraction else None
         self.extraction = model.extraction
+        # With two, the encoder has work while the other batch is decoded and its clients answered.
+        self.batches_at_once = min(usable_cores(), 2) if model.runtime.is_thread_safe else 1
         if self._finder:
             self._with_categories = lru_cache(_CACHED_LISTS)(self._finder.with_categories)
         # A request of several batches has its list read once, however many others come between.

@@ -45,8 +45,10 @@ def serve_until_stopped(
     model.answer([PROBE])  # A model that cannot run ends the command, and fails no request.
     gc.freeze()  # Otherwise each full collection holds up all requests to visit old objects.
     sys.setswitchinterval(_SWITCH_SECONDS)
-    worker = _MainThreadExecutor()
-    server = HttpServer(create_app(model, worker, access, limits), listening, limits)
+    worker, at_once = _OwnThreadsExecutor(), model.batches_at_once
+    server = HttpServer(create_app(model, worker, access, limits, at_once), listening, limits)
+    for _ in range(at_once - 1):
+        threading.Thread(target=worker.work_while, args=[lambda: True], daemon=True).start()
     with interrupt.deferred():
         server.start()
         address = Address(*listening.getsockname()[:2])
@@ -176,10 +178,10 @@ class _BoundedConnection(H11Protocol):
         self.connections.discard(self)  # At once, since more may arrive before it has closed.
 
 
-class _MainThreadExecutor(Executor):
-    """Runs what is submitted on the thread that calls `work_while`.
+class _OwnThreadsExecutor(Executor):
+    """Runs what is submitted on the threads that call `work_while`.
 
-    The main thread has loaded the model, and so has its OpenMP threads. Any other would start a
+    For torch that is the main thread alone, which has its OpenMP threads. Any other would start a
     second set, and once there are more of them than cores, they sleep between a batch's operations.
     """
 

@@ -34,19 +34,19 @@ class WatchedModel(ServedModel):
 
 
 @contextmanager
-def running(predictor, access=None, categories=None, **changes):
+def running(predictor, access=None, categories=None, at_once=1, **changes):
     """Yield a client of a new service. Its `model` is the service's."""
     model, access = WatchedModel(predictor, categories), access or Access(only_local=True)
     with (
         open_port(Address("127.0.0.1", 0), "", "") as port,
-        ThreadPoolExecutor(1) as worker,
+        ThreadPoolExecutor(at_once) as worker,
         httpx.Client(timeout=PATIENCE, trust_env=False) as client,
     ):
         client.base_url = f"http://127.0.0.1:{port.getsockname()[1]}"
         # With a small buffer, a response of a megabyte stays unsent until its client reads.
         port.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2**16)
         limits, client.model = Limits(**changes), model
-        server = HttpServer(create_app(model, worker, access, limits), port, limits)
+        server = HttpServer(create_app(model, worker, access, limits, at_once), port, limits)
         server.start()
         try:
             yield client

@@ -1,11 +1,13 @@
 """Requests that meet in the queue."""
 
+import threading
+
 import pytest
 
 from absa_fl.core import events
 from absa_fl.data.rows import Row
 from absa_fl.inference.results import ExtractedText
-from absa_fl.service.batcher import BATCH_CHARACTERS, SMALL_REQUEST, FairQueue
+from absa_fl.service.batcher import BATCH_CHARACTERS, SMALL_REQUEST, FairQueue, ServedModel
 from absa_fl.service.limits import Limits
 from absa_fl.service.schema import Review
 from tests.absa_fl.service.clients import (
@@ -19,6 +21,7 @@ from tests.absa_fl.service.clients import (
     sent,
     until,
 )
+from tests.absa_fl.service.running import running
 
 
 def test_waiting_requests_share_a_batch_and_each_gets_its_own_results(serve):
@@ -30,6 +33,26 @@ def test_waiting_requests_share_a_batch_and_each_gets_its_own_results(serve):
     assert [reply(one)[1] for one in waiting] == nearly(alone)
     assert reply(first)[0] == 200
     assert sorted(service.model.batches[-1]) == sorted(text for one in requests for text in one)
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_request_in_two_batches_at_once_waits_for_the_earlier(fails, finder, monkeypatch):
+    answer, later_done = ServedModel.answer, threading.Event()
+    texts = [f"{word} {'it rained . ' * (BATCH_CHARACTERS // 20)}" for word in ("soup", "waiter")]
+
+    def in_reverse(self, items):
+        if items[0].text == texts[0]:
+            assert later_done.wait(10)
+            assert not fails
+        results = answer(self, items)
+        later_done.set()
+        return results
+
+    monkeypatch.setattr(ServedModel, "answer", in_reverse)
+    with running(finder, at_once=2) as service:
+        answered = service.post("/extract", json={"texts": texts})
+    assert answered.status_code == (500 if fails else 200)
+    assert fails or [result["text"] for result in answered.json()["results"]] == texts
 
 
 def test_a_batch_may_mix_both_routes(serve):
