@@ -42,9 +42,8 @@ _MOST_CHUNKS = 1024
 _OBJECT_STORE_BYTES = 512 * 2**20  # Beside the model. Ray would reserve a third of the memory.
 _CONNECT_SECONDS = 10
 
-_finders: dict[
-    str, AspectFinder
-] = {}  # A worker's process keeps the last job's for the next chunk.
+# A worker's process keeps the last job's finder for its next chunk.
+_finders: dict[str, AspectFinder] = {}
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,7 @@ WORD_TABLE = "embeddings.word_embeddings.weight"
 ENCODERS = {"fp32": "encoder", "int8": "encoder.int8"}
 NAMES = "category_names"  # The part of the category head that reads names.
 
+_HEAD_NAMES = [head.name for head in BUILT_IN_HEADS]
 _FLOAT_TYPES = {"F16": "<f2", "F32": "<f4", "F64": "<f8"}
 _BLOCK_TOKENS = 384  # In one call of the encoder. More would leave a core's cache.
 _BATCH_TOKENS = 4096  # The heads read so many at once.
@@ -122,9 +123,6 @@ class GraphRuntime(Runtime):
             yield _GraphBatch(rows, inputs.take(rows), self, hidden)
 
 
-_HEAD_NAMES = [head.name for head in BUILT_IN_HEADS]
-
-
 class _Session:
     """One ONNX file. A JSON file beside an encoder lists the `weights` that it does not hold."""
 
@@ -188,9 +186,8 @@ class _GraphBatch(Batch):
                 return _pooled(vectors, offsets + partner_first, partner_after - partner_first)
             case "sentence_mean":
                 distinct, places = np.unique(examples, return_inverse=True)
-                return _pooled(vectors, starts(inputs.lengths)[distinct], inputs.lengths[distinct])[
-                    places
-                ]
+                firsts, lengths = starts(inputs.lengths)[distinct], inputs.lengths[distinct]
+                return _pooled(vectors, firsts, lengths)[places]
             case "between":
                 start, end = np.minimum(after, partner_after), np.maximum(first, partner_first)
                 return _pooled(vectors, offsets + start, end - start, np.max)
