@@ -30,7 +30,10 @@ def test_its_total_is_the_accuracy_that_evaluate_gives(reference, capsys, monkey
     monkeypatch.chdir(reference)
     main([Path("model")])
     printed = capsys.readouterr().out.split()
-    assert f"{100 * absa_fl.load(reference).evaluate(SUITE)['accuracy']:.2f}" in printed[-3:]
+    assert (
+        f"{100 * absa_fl.load(reference, precision='fp32').evaluate(SUITE)['accuracy']:.2f}"
+        in printed[-3:]
+    )
 
 
 def test_a_yelp_sentence_needs_a_construction_and_exactly_one_aspect(tmp_path):

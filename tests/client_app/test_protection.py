@@ -153,7 +153,7 @@ def test_windows_stay_exact_under_noise(exact, reference, tmp_path):
     noisy = exact | {"label_epsilon": 1, "max_steps": 9}
     one = simulate(noisy, window=1, out=tmp_path / "one")
     assert_same_run(simulate(noisy, window=7, out=tmp_path / "seven"), one)
-    model = absa_fl.load(one)
+    model = absa_fl.load(one, precision="fp32")
     for name, scores in metrics(one)["datasets"].items():
         true = model.evaluate(SAMPLE / name)["confusion"]
         assert scores["true_test"]["confusion"] == true != scores["test"]["confusion"]
@@ -167,7 +167,7 @@ def test_true_scores_stay_on_the_node(exact, tmp_path, capsys, monkeypatch):
     noisy = {"label-epsilon": 0.5, "secret": str(tmp_path / "secret.json")}
     sites = Sites(config=lambda name: noisy if name == "films" else {})
     result = metrics(serve(sites, exact, max_steps=2, out=tmp_path))
-    model = absa_fl.load(tmp_path)
+    model = absa_fl.load(tmp_path, precision="fp32")
     true = {name: model.evaluate(SAMPLE / name) for name in SITES}
     known = {name: result["datasets"][name]["test"]["confusion"] for name in SITES}
     assert [known[name] == true[name]["confusion"] for name in SITES] == [False, True, True]

@@ -98,7 +98,7 @@ def test_three_machines_train_in_secure_mode_by_default_across_a_killed_node(
     result = metrics(run)
     assert result["history"][-1]["loss"] < result["history"][0]["loss"] - 0.05
     assert not any(one["missed"]["train_examples"] for one in result["nodes"].values())
-    own = absa_fl.load(tmp_path / "copy").evaluate(SAMPLE / "restaurants")
+    own = absa_fl.load(tmp_path / "copy", precision="fp32").evaluate(SAMPLE / "restaurants")
     assert f"test labels, macro-F1 is {100 * own['macro_f1']:.2f}" in restaurants.said
     assert [*result["datasets"]] == ["all nodes"]
 

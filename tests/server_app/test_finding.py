@@ -63,7 +63,7 @@ def test_the_runs_scores_are_those_of_extract(mode, lexicon_run, tmp_path):
     given = {"start_from": lexicon_run, "mode": mode, "data": [file], "nodes": 3, "max_steps": 2}
     result = metrics(run := simulate(ON_A_CPU, **given, out=tmp_path / "run"))
     reported = result["datasets"]["site"]["test"]
-    evaluated = json_of("evaluate", run, file, "--split", "test")
+    evaluated = json_of("evaluate", run, file, "--split", "test", "--precision=fp32")
     assert {key: evaluated[key] for key in reported} == reported
     assert reported["threshold"] == result["datasets"]["site"]["dev"]["threshold"]
     assert reported["pairs"]["f1"] > 0.3

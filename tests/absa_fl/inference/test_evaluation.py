@@ -38,7 +38,7 @@ def run(exact, tmp_path_factory):
 
 def test_its_training_file_gives_the_runs_test_scores(run, tmp_path):
     moved = shutil.copytree(run / "model", tmp_path / "model")
-    scores = json_of("evaluate", moved, file := saved(tmp_path, ROWS))
+    scores = json_of("evaluate", moved, file := saved(tmp_path, ROWS), "--precision=fp32")
     assert scores.items() >= metrics(run)["datasets"]["site"]["test"].items()
     assert (scores["split"], "has learnt from these rows" in scores["warnings"][0]) == (
         "test",
@@ -91,7 +91,7 @@ def test_the_record_has_no_digest_of_one_text_and_a_private_model_has_none(run, 
 
 
 def test_a_folders_train_file_gives_its_dev_scores(reference):
-    scores = json_of("evaluate", reference, SAMPLE / "films/train.txt")
+    scores = json_of("evaluate", reference, SAMPLE / "films/train.txt", "--precision=fp32")
     assert scores.items() >= metrics(reference)["datasets"]["films"]["dev"].items()
 
 
@@ -110,7 +110,7 @@ def test_an_owners_node_keeps_the_record_on_its_own_machine(exact, tmp_path):
 
 
 def test_evaluate_gives_the_runs_scores(reference):
-    scored = json_of("evaluate", reference, SAMPLE / "films")
+    scored = json_of("evaluate", reference, SAMPLE / "films", "--precision=fp32")
     assert scored.items() >= metrics(reference)["datasets"]["films"]["test"].items()
     whole = json_of("evaluate", reference, ROOT / "examples/laptops.csv", "--split", "all")
     assert (whole["examples"], whole["skipped"]) == (131, {"conflict": 1, "no aspect": 1})
@@ -155,7 +155,7 @@ def test_training_and_evaluation_name_the_labels_that_they_skip(untrained):
 
 
 def test_a_model_that_finds_aspects_gets_its_runs_scores(finding_reference):
-    scores = json_of("evaluate", finding_reference, SAMPLE / "spans/films")
+    scores = json_of("evaluate", finding_reference, SAMPLE / "spans/films", "--precision=fp32")
     expected = metrics(finding_reference)["datasets"]["films"]["test"]
     assert expected["terms"]["right"]
     assert {key: scores[key] for key in expected} == expected

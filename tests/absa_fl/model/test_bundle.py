@@ -18,7 +18,7 @@ def moved(reference, tmp_path):
 
 
 def test_a_moved_model_gives_the_reported_scores(moved, reference, encoder):
-    model = absa_fl.load(moved)
+    model = absa_fl.load(moved, precision="fp32")
     for name, expected in metrics(reference)["datasets"].items():
         for split in ("dev", "test"):
             scored = model.evaluate(SAMPLE / name, split=split)

@@ -58,7 +58,10 @@ def test_it_trains_every_way_once_and_draws_the_result(small, tmp_path):
             scored = [(site["measure"], site["rows"]) for site in way["sites"].values()]
             assert scored == [(measure, 6)] * 3
 
-    models = [absa_fl.load(folder) for folder in tmp_path.glob("out/.absa-fl-trials/*/model")]
+    models = [
+        absa_fl.load(folder, precision="fp32")
+        for folder in tmp_path.glob("out/.absa-fl-trials/*/model")
+    ]
     scores = [one.evaluate(tmp_path / "out/sites/150/book") for one in models]
     (shared,) = (one for one in scores if "pairs" not in one)
     split = result["tasks"]["polarity"]["against_alone"]["split"]

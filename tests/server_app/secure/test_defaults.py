@@ -50,7 +50,7 @@ def test_counts_leave_a_node_only_in_the_sum(finds, secure, encoder, tmp_path, c
     grid = owners(encoder, own=own, data=data, apps=dict.fromkeys(SITES, tap))
     run = serve(grid, secure, find_aspects=finds, max_steps=2, out=tmp_path / "first")
     said, result = " ".join(capsys.readouterr().out.split()), metrics(run)
-    scores = [*map(absa_fl.load(run).evaluate, data.values())]
+    scores = [*map(absa_fl.load(run, precision="fp32").evaluate, data.values())]
     pooled = result["datasets"].pop(POOL)["test"]
     assert pooled["confusion"] == np.sum([one["confusion"] for one in scores], axis=0).tolist()
     if finds:

@@ -92,7 +92,7 @@ def test_the_results_say_what_was_spent_and_what_the_start_scored(simulated):
     result = metrics(run)
     assert 2.95 < result["privacy"]["epsilon"] <= 3
     assert (result["privacy"]["delta"], result["losses"]) == (1e-5, [])
-    model = absa_fl.load(run)
+    model = absa_fl.load(run, precision="fp32")
     for name in SITES:
         one = result["datasets"][name]
         assert (one["examples"]["train"], one["skipped"]) == (None, {})
@@ -142,7 +142,10 @@ def test_it_finds_aspects_for_persons(private, tmp_path):
     assert set(counts) == {4}
     assert {one["unit"] for one in result["privacy"]["nodes"].values()} == {"person"}
     assert result["datasets"]["site"]["earlier"]["test"]["terms"]
-    assert absa_fl.load(run).extract("The screen is dim.")[0]["text"] == "The screen is dim."
+    assert (
+        absa_fl.load(run, precision="fp32").extract("The screen is dim.")[0]["text"]
+        == "The screen is dim."
+    )
 
 
 def test_persons_are_named_in_every_data_set_or_in_none(private, tmp_path):
@@ -176,7 +179,7 @@ def test_a_start_that_may_have_learnt_them_needs_the_owners_word(private, earlie
     result = metrics(tmp_path / "run")
     assert (result["privacy"]["start"], result["privacy"]["epsilon"] <= 3) == ("earlier", True)
     assert "rests on the owner's word" in result["server_sees"]
-    before = absa_fl.load(earlier).evaluate(SAMPLE / "laptops")["confusion"]
+    before = absa_fl.load(earlier, precision="fp32").evaluate(SAMPLE / "laptops")["confusion"]
     assert result["datasets"]["laptops"]["earlier"]["test"]["confusion"] == before
     card = (tmp_path / "run/model/README.md").read_text()
     assert "other training data has no differential" in card

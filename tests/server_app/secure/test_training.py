@@ -121,7 +121,7 @@ def test_the_model_is_an_ordinary_one_with_the_word_tables_untouched(
     w_phi = load_file(secure_reference / "model/head.safetensors")["memory.w_phi"]
     assert (w_phi == Topics.load(topic_file).w_phi).all()
 
-    model = absa_fl.load(secure_reference)
+    model = absa_fl.load(secure_reference, precision="fp32")
     for name in SITES:  # The merged model predicts what the nodes' adapters did.
         confusion = model.evaluate(SAMPLE / name)["confusion"]
         assert confusion == metrics(secure_reference)["datasets"][name]["test"]["confusion"]

@@ -111,7 +111,7 @@ def test_each_site_is_read_its_own_way_and_may_lack_a_class(short, tmp_path):
     assert [sum(one["examples"].values()) for one in datasets.values()] == [len(north), 100]
     assert sum(datasets["north"]["test"]["confusion"][1]) == 0
     assert np.isfinite(datasets["north"]["test"]["macro_f1"])
-    scored = absa_fl.load(tmp_path / "run").evaluate(data[1], split="test", **own)
+    scored = absa_fl.load(tmp_path / "run", precision="fp32").evaluate(data[1], split="test", **own)
     assert scored["confusion"] == datasets["south"]["test"]["confusion"]
     again = command("simulate", "--resume", "--config", config, "--out", tmp_path / "run")
     assert "already finished" in again.stdout
