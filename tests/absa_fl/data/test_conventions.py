@@ -163,7 +163,7 @@ def test_sites_that_mark_different_things_train_together(mode, sites, lexicon, t
     settings = lexicon | secure if mode == "secure" else lexicon
     run, messages = serve_sites(sites, settings, node, tmp_path)
     assert names_sent(messages, lexicon["encoder"]) == ({*NAMES} if mode == "split" else set())
-    finder = AspectFinder(LoadedModel.load(run / "model"))
+    finder = AspectFinder(LoadedModel.load(run / "model", precision="fp32"))
     for _, categories in SITES.values():
         texts = [Row(1, f"{LEXICON[aspect][0]} {aspect} the was but") for aspect in categories]
         results = finder.with_categories(read_categories(categories.values())).extract(texts)

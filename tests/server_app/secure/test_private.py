@@ -142,10 +142,7 @@ def test_it_finds_aspects_for_persons(private, tmp_path):
     assert set(counts) == {4}
     assert {one["unit"] for one in result["privacy"]["nodes"].values()} == {"person"}
     assert result["datasets"]["site"]["earlier"]["test"]["terms"]
-    assert (
-        absa_fl.load(run, precision="fp32").extract("The screen is dim.")[0]["text"]
-        == "The screen is dim."
-    )
+    assert absa_fl.load(run).extract("The screen is dim.")[0]["text"] == "The screen is dim."
 
 
 def test_persons_are_named_in_every_data_set_or_in_none(private, tmp_path):
