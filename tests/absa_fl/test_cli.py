@@ -81,7 +81,8 @@ def test_a_stopped_run_resumes_to_the_same_weights(sent, longer, longer_referenc
     assert (tmp_path / "checkpoint.safetensors").exists()
     assert not (tmp_path / "metrics.json").exists()
     assert_same_run(simulate({"resume": True, "out": tmp_path}), longer_reference)
-    assert not list(tmp_path.glob("*.partial"))
+    # A kill can leave a scratch folder that is still empty, which no later run dares to remove.
+    assert {file.name for file in tmp_path.glob("*.partial/*")} <= {".lock"}
 
 
 @pytest.mark.parametrize(
