@@ -16,9 +16,7 @@ from absa_fl.core.errors import AbsaError
 from absa_fl.runs.folder import RunFolder
 from absa_fl.runs.metrics import Metrics
 
-_EXAMPLE = (
-    '--categories Crashes,Login,Fees --text "Can\'t log in since Monday. Lovely design though."'
-)
+_EXAMPLE = '--categories Crashes,Login,Fees --text "Can\'t log in since Monday. Lovely design."'
 
 
 def base(
