@@ -42,7 +42,7 @@ from absa_fl.model.backends.packed import can_pack
 from absa_fl.model.classifier import AspectClassifier
 from absa_fl.model.encoder import Pretrained, length_limit, load_encoder
 from absa_fl.model.extractor import AspectExtractor, create_classifier
-from absa_fl.model.graph.writer import can_have_graph, write_graph
+from absa_fl.model.graph.writer import can_have_graph, check_graph_place, remove_graph, write_graph
 from absa_fl.model.memory import TopicMemory
 from absa_fl.tasks.base import POLARITY, Task
 from absa_fl.tasks.encoding import Featurizer
@@ -272,16 +272,14 @@ def add_graph(folder: Path) -> Graph:
     bundle = ModelBundle.load(folder)
     if not can_have_graph(bundle.classifier):
         raise AbsaError(f"{folder} is not built like BERT or RoBERTa, and so runs only on torch.")
-    place = folder / GRAPH
-    if any(file.suffix not in (".onnx", ".json") for file in place.glob("*")):
-        raise AbsaError(f"{place} holds files that are no graph. Move them elsewhere.")
-    shutil.rmtree(place, ignore_errors=True)  # What a killed process has left.
+    check_graph_place(folder)
+    remove_graph(folder)  # A killed process may have left a part of one.
     try:
         manifest.graph = write_graph(folder, bundle.classifier, bundle.featurizer())
     except BaseException:
-        shutil.rmtree(place, ignore_errors=True)
+        remove_graph(folder)
         raise
-    for file in sorted(place.iterdir()):
+    for file in sorted((folder / GRAPH).iterdir()):
         restrict(file, file.stat().st_mode)
         manifest.sha256[f"{GRAPH}/{file.name}"] = sha256_of(file)
     manifest.write(folder)

@@ -2,7 +2,9 @@
 
 import csv
 import json
+import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -20,7 +22,7 @@ from absa_fl.model.classifier import AspectClassifier
 from absa_fl.model.graph.encoder import encoder_graph
 from absa_fl.model.graph.heads import head_graphs
 from absa_fl.model.graph.int8 import input_statistics
-from absa_fl.model.graph.runtime import ENCODERS, GraphRuntime, graph_file, mapped_weights
+from absa_fl.model.graph.runtime import ENCODERS, NAMES, GraphRuntime, graph_file, mapped_weights
 from absa_fl.model.memory import TopicMemory
 from absa_fl.model.runtime import Runtime
 from absa_fl.model.torch_runtime import TorchRuntime
@@ -79,6 +81,33 @@ def write_graph(folder: Path, model: AspectClassifier, featurizer: Featurizer) -
         max_length=featurizer.max_length,
         unknown_token=featurizer.unknown_token,
     )
+
+
+def check_graph_place(folder: Path) -> None:
+    """Refuse a model's `folder` if its graph's place holds what `write_graph` does not write."""
+    if not os.path.lexists(place := folder / GRAPH):
+        return
+    if place.is_symlink() or not place.is_dir():
+        raise AbsaError(f"{place} is in the way of the model's graph. Move it elsewhere.")
+    own = _graph_files(folder)
+    for file in sorted(place.iterdir()):
+        if file not in own or file.is_symlink() or not file.is_file():
+            raise AbsaError(f"{file} is no part of the model's graph. Move it out of {place}.")
+
+
+def remove_graph(folder: Path) -> None:
+    """Remove the files that `write_graph` writes, and their folder if it is then empty."""
+    for file in _graph_files(folder):
+        file.unlink(missing_ok=True)
+    with suppress(OSError):
+        (folder / GRAPH).rmdir()
+
+
+def _graph_files(folder: Path) -> list[Path]:
+    """List every file that the graph of a model of any kind can have."""
+    encoders = [graph_file(folder, name) for name in ENCODERS.values()]
+    heads = [graph_file(folder, name) for name in (*(head.name for head in BUILT_IN_HEADS), NAMES)]
+    return [*encoders, *(file.with_suffix(".json") for file in encoders), *heads]
 
 
 @cache

@@ -5,11 +5,12 @@ import pytest
 import safetensors.torch
 
 import absa_fl
+from absa_fl.config.manifest import Manifest
 from absa_fl.core.errors import AbsaError
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.encoder import load_encoder
-from tests.support.runs import metrics
+from tests.support.runs import ROOT, command, metrics
 
 
 @pytest.fixture
@@ -44,6 +45,47 @@ def test_saving_replaces_a_model_and_removes_what_a_killed_save_left(moved):
     ModelBundle.load(moved).save(moved, "quick", "pretrained", lambda manifest: b"A new card.")
     assert list(moved.parent.iterdir()) == [moved]
     assert (moved / "README.md").read_bytes() == b"A new card."
+
+
+@pytest.fixture
+def without_graph(tmp_path):
+    return shutil.copytree(ROOT / "tests/release/v2/finder/model", tmp_path / "model")
+
+
+def contents(folder):
+    return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+
+
+@pytest.mark.parametrize(
+    "name", ["graph/mine.onnx", "graph/notes.json", "graph/encoder.onnx/notes.txt", "graph"]
+)
+def test_optimize_refuses_a_users_file_in_the_graphs_place(name, without_graph):
+    (own := without_graph / name).parent.mkdir(parents=True, exist_ok=True)
+    own.write_text("The user's own.")
+    if name != "graph":
+        (without_graph / "graph/encoder.json").write_text("[]")
+    before, done = contents(without_graph), command("optimize", without_graph)
+    assert (done.returncode, "Move it" in done.stderr) == (1, True)
+    assert name.removesuffix("/notes.txt") in done.stderr
+    assert contents(without_graph) == before
+
+
+def test_optimize_removes_nothing_through_a_link(without_graph, tmp_path):
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    (elsewhere / "encoder.onnx").write_text("The user's own.")
+    (without_graph / "graph").symlink_to(elsewhere)
+    assert "in the way" in command("optimize", without_graph).stderr
+    assert (elsewhere / "encoder.onnx").read_text() == "The user's own."
+
+
+def test_optimize_replaces_what_a_killed_one_left(without_graph, opinion_run):
+    left = shutil.copytree(opinion_run / "model/graph", without_graph / "graph")
+    assert {"encoder.int8.json", "category_names.onnx"} < {file.name for file in left.iterdir()}
+    for file in left.iterdir():
+        file.write_bytes(b"cut short")
+    assert command("optimize", without_graph).returncode == 0
+    assert Manifest.read(without_graph).graph
+    assert b"cut short" not in contents(left).values()
 
 
 def test_a_later_format_asks_for_an_upgrade(moved):
