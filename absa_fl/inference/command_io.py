@@ -21,6 +21,7 @@ from absa_fl.data.rows import check_length
 from absa_fl.data.source import TextSource
 from absa_fl.inference.notes import Notes
 from absa_fl.inference.predictor import Predictor
+from absa_fl.model.loaded import _has_gpu
 
 CsvFlag = Annotated[bool, Option("--csv", help="Print the results as CSV.")]
 CategoriesFlag = Annotated[
@@ -52,9 +53,7 @@ class ModelFlags(NamedTuple):
     def depends_on(self) -> dict[str, object]:
         """Name what of the model decides its results. Its place does not."""
         manifest = self.manifest()
-        by_default = manifest.graph.precision if manifest.graph else "fp32"
-        precision = by_default if self.precision == "auto" else self.precision
-        return {"model": manifest.model_dump(), "precision": precision}
+        return {"model": manifest.model_dump(), "precision": self._precision_here(manifest)}
 
     def load(self) -> Predictor:
         memory_class = load_memory_class(self.memory_class)
@@ -68,6 +67,13 @@ class ModelFlags(NamedTuple):
                 file=sys.stderr,
             )
         return loaded
+
+    def _precision_here(self, manifest: Manifest) -> str:
+        """Return the precision that `load` will take. Only a CPU runs the graph, which rounds."""
+        if self.precision != "auto":
+            return self.precision
+        on_cpu = self.device == "cpu" or (self.device == "auto" and not _has_gpu())
+        return manifest.graph.precision if manifest.graph and on_cpu else "fp32"
 
 
 def stored_files(model: Path) -> list[Path]:

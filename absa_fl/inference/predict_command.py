@@ -131,6 +131,7 @@ def extract(
     elsewhere = None
     if engine == "ray":
         check_model(named_model)
+        named_model = named_model._replace(device="cpu")  # Even if this machine has a GPU.
         address = Address.parse(ray_address, "--ray-address") if ray_address else None
         elsewhere = RayEngine(named_model, address)
 

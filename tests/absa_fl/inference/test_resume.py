@@ -8,8 +8,9 @@ import time
 import pytest
 from filelock import FileLock
 
-from absa_fl.inference import resume
+from absa_fl.inference import command_io, resume
 from absa_fl.inference.finder import AspectFinder
+from absa_fl.inference.ray_engine import RayEngine
 from benchmarks.commands import ABSA_FL
 from tests.support.opinions import some_reviews, write_reviews
 from tests.support.runs import command
@@ -122,6 +123,18 @@ def test_it_refuses_to_mix_results(extract, opinion_run, lexicon_run, tmp_path):
     assert "has been changed" in refusal()
     shutil.rmtree(tmp_path / ".out.csv.resume")
     assert "does not say what it holds" in refusal()
+
+
+def test_auto_on_a_gpu_does_not_go_on_from_a_cpus_int8(extract, tmp_path, monkeypatch):
+    write_reviews(file := tmp_path / "in.csv", TEXTS[:20])
+    extract(file, "out.csv", "--device=cpu")
+    monkeypatch.setattr(command_io, "_has_gpu", lambda: True)
+    for device in ("auto", "cuda"):
+        done = extract(file, "out.csv", "--resume", f"--device={device}")
+        assert "change in the precision" in done.stderr
+    monkeypatch.setattr(RayEngine, "__call__", lambda *_: iter([]))  # There are no new rows.
+    for on_a_cpu in ("--device=cpu", "--precision=int8", "--engine=ray"):
+        assert extract(file, "out.csv", "--resume", on_a_cpu).returncode == 0
 
 
 def test_the_model_may_move_and_the_results_may_be_taken_away(extract, opinion_run, tmp_path):
