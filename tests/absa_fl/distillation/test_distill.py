@@ -20,7 +20,7 @@ from absa_fl.model.loaded import LoadedModel
 from absa_fl.tasks.inputs import HeadNumber
 from tests.support.models import build
 from tests.support.opinions import CATEGORIES, write_opinion_file
-from tests.support.runs import command, json_of, simulate
+from tests.support.runs import ROOT, command, json_of, simulate
 from tests.support.spans import write_lexicon_file
 from tests.support.tiny import sample_examples, save_encoder
 from topic_model.corpus import text_lines
@@ -217,6 +217,19 @@ def test_a_student_begins_again_if_its_teachers_precision_changes(teacher, text,
     done = command(*given, "--precision", "int8")
     assert done.returncode == 0
     assert "Resuming" not in done.stdout
+
+
+def test_auto_rounds_a_teacher_only_if_its_graph_has_passed(teacher, text, encoder, tmp_path):
+    def answers(model, precision):
+        out = tmp_path / f"{model.name}-{precision}"
+        given = arguments(model, text, encoder, out, "--epochs", 1, "--sentences", 120)
+        assert command(*given, "--precision", precision).returncode == 0
+        (file,) = out.glob("distillation/answers-*")
+        return Answers.load(file).logits.tolist()
+
+    assert answers(teacher, "auto") == answers(teacher, "int8") != answers(teacher, "fp32")
+    older = ROOT / "tests/release/v2/student"  # It has no graph.
+    assert answers(older, "auto") == answers(older, "fp32") != answers(older, "int8")
 
 
 def test_a_federation_can_go_on_from_a_student(student, tmp_path):
