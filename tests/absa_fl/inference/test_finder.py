@@ -119,10 +119,12 @@ def test_a_csv_file_has_a_row_for_each_aspect_and_no_formula(reviews, lexicon_ru
     assert "negative  waiter          rude" in command("extract", lexicon_run, reviews).stdout
 
 
-def test_results_come_before_all_reviews_are_read(lexicon_run):
+@pytest.mark.parametrize(("cores", "chunks_ahead"), [(1, 1), (2, 3), (8, 3)])
+def test_results_come_before_all_reviews_are_read(cores, chunks_ahead, lexicon_run, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", str(cores))
     reviews = (Row(line, "soup") for line in range(5000))
     assert next(AspectFinder(LoadedModel.load(lexicon_run)).extract(reviews)).line == 0
-    assert len(list(reviews)) > 3000
+    assert 5000 - len(list(reviews)) <= chunks_ahead * 1024
 
 
 def test_faults_name_their_fix(reviews, reference, lexicon_run, finder, model):
