@@ -5,13 +5,9 @@ need no shared disk, and every format and --resume work as they do without Ray. 
 dies is computed again, and each chunk's results are taken once, in order.
 """
 
-import ipaddress
 import logging
-import os
 import pickle
-import secrets
 import socket
-import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -25,10 +21,9 @@ import numpy as np
 
 from absa_fl._version import __version__
 from absa_fl.config.manifest import check_graph, model_files, model_folder
-from absa_fl.core import interrupt
 from absa_fl.core.address import Address
-from absa_fl.core.environment import ray_environment
 from absa_fl.core.errors import AbsaError, first_line
+from absa_fl.core.ray_runtime import cluster_ray, local_ray
 from absa_fl.core.threads import usable_cores
 from absa_fl.data.rows import Row
 from absa_fl.inference.command_io import ModelFlags
@@ -39,7 +34,7 @@ from absa_fl.inference.predictor import Predictor, chunks
 
 _CHUNKS_AT_ONCE = 32  # For each of the cluster's cores. No more rows than that are in memory.
 _MOST_CHUNKS = 1024
-_OBJECT_STORE_BYTES = 512 * 2**20  # Beside the model. Ray would reserve a third of the memory.
+_OBJECT_STORE_BYTES = 512 * 2**20  # Beside the model.
 _CONNECT_SECONDS = 10
 
 # A worker's process keeps the last job's finder for its next chunk.
@@ -131,43 +126,20 @@ def _answers(ray: Any, work: _Work, window: list[list[Row]]) -> Iterator[tuple[b
 @contextmanager
 def _connected(address: Address | None, model_bytes: int) -> Iterator[Any]:
     """Yield the module `ray`, once it has started or has joined the cluster."""
-    own_ip = address and _own_ip_towards(address)
-    with ray_environment():
-        options: dict[str, Any] = {"address": str(address)}
-        if not own_ip:
-            os.environ["PYTHONPATH"] = os.pathsep.join(sys.path)
-            # Without a token, any user of this machine could run code on it, and read the reviews.
-            os.environ |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
-            options = {  # "local" keeps it from joining a cluster that RAY_ADDRESS names.
-                "address": "local",
-                "num_cpus": usable_cores(),
-                "include_dashboard": False,
-                "object_store_memory": _OBJECT_STORE_BYTES + model_bytes,
-            }
-        elif not ipaddress.ip_address(own_ip).is_loopback:
-            os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = (
-                "1"  # Workers must reach this process.
-            )
-            options["_node_ip_address"] = own_ip
-        import ray
-        import ray.data
+    if address:
+        advice = "With --ray-address, run this command on a node of that cluster."
+        connection = cluster_ray(address, _own_ip_towards(address), advice)
+    else:
+        advice, store = "Without --engine ray, it needs no Ray.", _OBJECT_STORE_BYTES + model_bytes
+        connection = local_ray(usable_cores(), store, advice, show_logs=False)
+    with connection as ray:
+        from ray.data import DataContext
 
-        try:
-            ray.init(**options, logging_level=logging.ERROR, log_to_driver=False)
-        except Exception as error:
-            raise AbsaError(
-                f"Ray did not start ({first_line(error)}). With --ray-address, run this command on "
-                "a node of that cluster. Without --engine ray, it needs no Ray."
-            ) from error
-        interrupt.listen()  # Ray has just taken SIGTERM.
-        context = ray.data.DataContext.get_current()
+        context = DataContext.get_current()
         context.execution_options.preserve_order = True
         context.enable_progress_bars = context.print_on_execution_start = False
         logging.getLogger("ray.data").setLevel(logging.CRITICAL)
-        try:
-            yield ray
-        finally:
-            ray.shutdown()
+        yield ray
 
 
 def _own_ip_towards(address: Address) -> str:

@@ -4,9 +4,6 @@ The embedded engine runs both apps in this process, with no daemon and no wait. 
 has the ServerApp in a thread, and the nodes in Ray's processes.
 """
 
-import logging
-import os
-import sys
 from collections.abc import Iterable
 
 from flwr.app import Context, Message, RecordDict, UserConfig
@@ -16,8 +13,7 @@ from flwr.serverapp import Grid, ServerApp
 from absa_fl.config.resolve import to_run_config
 from absa_fl.config.settings import Settings
 from absa_fl.core import events, interrupt
-from absa_fl.core.environment import ray_environment
-from absa_fl.core.errors import AbsaError, first_line
+from absa_fl.core.ray_runtime import local_ray
 from absa_fl.federation.flower_private import Run, begin_run, run_simulation, transmit
 from client_app.app import app as client_app
 from client_app.secure.built_model import forget_model
@@ -25,7 +21,7 @@ from server_app.app import app as server_app
 
 _RUN_ID = 1
 _FIRST_NODE_ID = 100  # Low ids are the SuperLink's.
-_OBJECT_STORE_BYTES = 256 * 2**20  # Messages are small. Ray would reserve a third of the memory.
+_OBJECT_STORE_BYTES = 256 * 2**20  # Messages are small.
 
 
 def run_embedded(
@@ -45,8 +41,17 @@ def run_embedded(
 
 def run_on_ray(settings: Settings) -> None:
     """Run a simulation on Flower's runtime, in a Ray instance of its own."""
-    with ray_environment():
-        _run_on_ray(settings)
+    nodes, advice = settings.federation.nodes, "--engine embedded needs no Ray."
+    cores = min(nodes, 2)  # Nodes do little, so they take turns.
+    events.info("Starting Ray")
+    # The ServerApp's thread cannot be interrupted, so it has to find the request and end itself.
+    # Flower would start Ray too, but with no token, or it would join the cluster at RAY_ADDRESS.
+    with interrupt.deferred(), local_ray(cores, _OBJECT_STORE_BYTES, advice, show_logs=True):
+        try:
+            run_simulation(server_app, client_app, nodes, to_run_config(settings))
+        except RuntimeError:
+            interrupt.request()  # If it was the runtime that broke, the thread is still waiting.
+            raise
 
 
 class EmbeddedGrid(Grid):
@@ -112,35 +117,3 @@ class EmbeddedGrid(Grid):
         self, messages: Iterable[Message], *, timeout: float | None = None
     ) -> list[Message]:
         return self.pull_messages(self.push_messages(messages))
-
-
-def _run_on_ray(settings: Settings) -> None:
-    os.environ["PYTHONPATH"] = os.pathsep.join(sys.path)
-    import ray
-
-    events.info("Starting Ray")
-    # The ServerApp's thread cannot be interrupted, so it has to find the request and end itself.
-    with interrupt.deferred():
-        try:
-            # Flower would start Ray too, but it would join a cluster that RAY_ADDRESS names.
-            ray.init(
-                address="local",
-                num_cpus=min(settings.federation.nodes, 2),  # Nodes do little, so they take turns.
-                include_dashboard=False,
-                object_store_memory=_OBJECT_STORE_BYTES,
-                logging_level=logging.ERROR,
-            )
-        except Exception as error:
-            raise AbsaError(
-                f"Ray did not start ({first_line(error)}). --engine embedded needs no Ray."
-            ) from error
-        interrupt.listen()  # Ray has just taken SIGTERM.
-        try:
-            run_simulation(
-                server_app, client_app, settings.federation.nodes, to_run_config(settings)
-            )
-        except RuntimeError:
-            interrupt.request()  # If it was the runtime that broke, the thread is still waiting.
-            raise
-        finally:
-            ray.shutdown()

@@ -63,6 +63,27 @@ def test_a_failing_node_on_ray_ends_with_its_message(tmp_path):
     assert "Traceback" not in done.stderr
 
 
+def test_each_simulation_of_a_program_has_a_token_of_its_own(exact, tmp_path):
+    """Ray reads its token only once, and the program may have used Ray before."""
+    code = """
+import os, sys, absa_fl, ray
+from ray._raylet import AuthenticationMode, get_authentication_mode
+def report(when):
+    asks = get_authentication_mode() == AuthenticationMode.TOKEN
+    print("STATE", when, asks, os.environ.get("RAY_AUTH_TOKEN"))
+report("outside")
+for out in ("first", "second"):
+    listener = lambda event: ray.is_initialized() and report("inside")
+    absa_fl.train(config=sys.argv[1], engine="ray", max_steps=1, out=out, on_event=listener)
+report("outside")
+"""
+    program = [sys.executable, "-c", code, write_config(tmp_path, exact)]
+    said = subprocess.check_output(program, cwd=tmp_path, text=True, timeout=300)
+    assert re.findall(r"STATE outside (.*)", said) == ["False None"] * 2
+    first, second = set(re.findall(r"STATE inside (.*)", said))
+    assert all(re.fullmatch("True [0-9a-f]{64}", state) for state in (first, second))
+
+
 def test_the_manuals_flwr_run_recipe(exact, reference, tmp_path):
     (recipe,) = [block for block in code_blocks("docs/training.md", "sh") if "flwr" in block]
     with socket.create_server(("127.0.0.1", 0)) as probe:
