@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, cast
 
 from absa_fl.core.errors import AbsaError
+from absa_fl.data.formats.detection import inner_suffix
 from absa_fl.data.reviews import unused_name
 from absa_fl.inference import tables
 from absa_fl.inference.results import Result
@@ -162,9 +163,8 @@ class Csv(TextFormat):
 
 def format_named(file: Path) -> str:
     """Return the one of `SUFFIXES` that an output's name asks for."""
-    name = file.name.lower()
-    suffix = Path(name.removesuffix(".gz")).suffix
-    if suffix not in SUFFIXES or name.endswith(".parquet.gz"):
+    suffix = inner_suffix(file)
+    if suffix not in SUFFIXES or file.name.lower().endswith(".parquet.gz"):
         raise AbsaError(
             f"{file}: give --out a file that ends in {', '.join(SUFFIXES)}. The first three may "
             "add .gz."

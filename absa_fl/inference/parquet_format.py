@@ -1,6 +1,5 @@
 """Results as Parquet, with the columns of the CSV output. Only this format needs pyarrow."""
 
-import json
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -84,4 +83,4 @@ def _array(values: Sequence[object], kind: Any) -> Any:
 
 
 def _as_text(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else cell(value)
+    return cell(tables.flat_cell(value))

@@ -78,9 +78,13 @@ def csv_writer(
 
 def kept_cell(value: object) -> object:
     """Return a cell of the input as it is to be written. A signed number is no formula."""
-    if isinstance(value, list | dict):
-        return json.dumps(value, ensure_ascii=False)
-    return _Number(value) if isinstance(value, str) and number(value) is not None else value
+    is_number = isinstance(value, str) and number(value) is not None
+    return _Number(value) if is_number else flat_cell(value)
+
+
+def flat_cell(value: object) -> object:
+    """Return a list or a dict as JSON, which fits into one cell, and any other value as it is."""
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else value
 
 
 class _Number(str):
