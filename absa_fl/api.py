@@ -12,11 +12,19 @@ from absa_fl.config.model_names import find_model
 from absa_fl.config.own_code import load_memory_class, memory_class_name
 from absa_fl.core import errors, interrupt
 from absa_fl.core.errors import AbsaError, Interrupted
-from absa_fl.data.categories import GivenCategories, read_categories
+from absa_fl.core.files import check_files, private_as
+from absa_fl.core.text import printable
+from absa_fl.data.categories import GivenCategories, category_file, read_categories
 from absa_fl.data.frames import FRAME, FrameSource, is_frame
 from absa_fl.data.options import ReadOptions, Role, read_options
-from absa_fl.data.python_inputs import input_labelled, input_pairs, input_reviews, summary_rows
-from absa_fl.data.source import LABELLED, PAIRS, REVIEWS
+from absa_fl.data.python_inputs import (
+    input_labelled,
+    input_pairs,
+    input_reviews,
+    review_source,
+    summary_rows,
+)
+from absa_fl.data.source import LABELLED, PAIRS, REVIEWS, Source
 from absa_fl.inference import tables
 from absa_fl.inference.evaluation import labelled_files, labelled_texts, score_model
 from absa_fl.inference.finder import AspectFinder
@@ -29,6 +37,7 @@ from absa_fl.tasks.readability import CANNOT_READ
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+    from absa_fl.insights.vectors import OpinionVectors
     from absa_fl.runs.tracking import OnEvent
 
 Place = str | os.PathLike[str]
@@ -131,6 +140,7 @@ class Model:
 
     def __init__(self, predictor: Predictor) -> None:
         self._predictor = predictor
+        self._vectors: OpinionVectors | None = None  # Those of the last list given to `insights`.
 
     @property
     def categories(self) -> dict[str, dict[str, Any]]:
@@ -341,6 +351,83 @@ class Model:
         sums = summary.result()
         result = {"mentions": mentions, **sums.to_json()}
         return result | {"summary": tables.summary_frame(sums)} if as_frame else result
+
+    def insights(
+        self,
+        reviews: Place | Iterable[Any],
+        *,
+        by: str | None = None,
+        date: str | None = None,
+        stars: str | None = None,
+        categories: GivenCategories | None = None,
+        themes: Place | None = None,
+        aspects: str | Sequence[str] | None = None,
+        date_order: str | None = None,
+        as_of: str | None = None,
+        threshold: float | None = None,
+        out: Place | Iterable[Place] = (),
+        overwrite: bool = False,
+        **reading: Any,
+    ) -> dict[str, Any]:
+        """Rank the complaints in raw reviews, and say what each costs and what is new.
+
+        Args:
+            reviews: A file, a data frame, or a list of texts or mappings. Each may also be what
+                `extract` has given, which is then not read again.
+            by: The column of groups, such as branches.
+            date: The column of dates. `date_order` and `as_of` are as on the command line.
+            stars: The column of ratings.
+            categories: The themes, as for `extract`. By default they are found in the reviews.
+            themes: A TOML file that makes themes of lists of terms.
+            aspects: The only aspects to look for, as for `summarize`.
+            threshold: As for `extract`.
+            out: One or several files to write: the page as .html, the figures as .json or .csv,
+                and the themes as a .toml file for `categories`.
+            overwrite: Whether those may replace existing files.
+            **reading: How to read the input. See `Model`.
+
+        Returns:
+            The ranked "complaints", the findings under "changes", and all "themes".
+
+        Example:
+            >>> results = model.extract("examples/branches.csv")
+            >>> report = model.insights(results, by="branch", date="date")
+            >>> for complaint in report["complaints"][:3]:
+            ...     print(complaint["theme"], complaint["reviews"])
+        """
+        from absa_fl.insights.output import write_files
+        from absa_fl.insights.question import Question, check_outputs, column_choices
+        from absa_fl.insights.run import answer
+        from absa_fl.insights.theme_file import ThemeRules, read_theme_file
+        from absa_fl.insights.vectors import OpinionVectors
+
+        with _public_call():
+            named = [out] if isinstance(out, str | os.PathLike) else out
+            targets = [Path(target).expanduser() for target in named]
+            source = review_source(reviews, read_options(**reading))
+            file = source.file if isinstance(source, Source) else None
+            theme_file = Path(themes).expanduser() if themes else None
+            question = Question(
+                column_choices(str(source.columns.file), by, date, date_order, as_of, stars),
+                categories=() if categories is None else read_categories(categories),
+                names_a_list=categories is not None,
+                rules=read_theme_file(theme_file) if theme_file else ThemeRules(),
+                aspects=None if aspects is None else AspectSummary(aspects),
+                threshold=threshold,
+                saves_list=check_outputs(targets, None),
+            )
+            check_files(targets, [file, theme_file, category_file(categories)], overwrite)
+            collection, model = question.collect(source), self._predictor.model
+            if file:
+                vectors = OpinionVectors(model, file if collection.saved else None)
+            else:
+                vectors = self._vectors = self._vectors or OpinionVectors(model)
+            analysis = answer(question, collection, self._predictor, vectors)
+            with private_as([file]):
+                write_files(analysis, printable(file.name) if file else "", targets, None)
+            for warning in analysis.result.warnings:
+                warnings.warn(warning, stacklevel=2)
+            return analysis.result.to_json()
 
     def evaluate(
         self,

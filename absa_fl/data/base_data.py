@@ -7,7 +7,7 @@ groceries, pets and toys, and Coursera are left out, so that they can score the 
 from pathlib import Path
 from typing import NamedTuple
 
-from absa_fl.data.categories import read_categories
+from absa_fl.data.categories import Categories, read_categories
 from absa_fl.data.datasets import DataSet, node_part
 from absa_fl.data.document import SPLITS, Document, Split
 from absa_fl.data.options import ReadOptions
@@ -63,6 +63,11 @@ def has_public_sets(folder: Path) -> bool:
     return (folder / "quads/oats").exists() and are_present(public_files(), folder)
 
 
+def trade_lists() -> dict[str, Categories]:
+    """Return the categories of each trade in the bundled corpus."""
+    return {file.stem: read_categories(file) for file in sorted(CORPUS.glob("trades/*.toml"))}
+
+
 def base_datasets(folder: Path | None) -> list[DataSet]:
     """Return the corpus, and the public sets in the data `folder` if one is given."""
     overlaps = frozenset(OVERLAPS.read_text(encoding="ascii").split())
@@ -71,7 +76,7 @@ def base_datasets(folder: Path | None) -> list[DataSet]:
         {split: CORPUS / f"{split}.csv" for split in SPLITS},
         ReadOptions(columns={"person": "trade"}, unmarked="no-aspect"),
         whole_texts=True,
-        lists={file.stem: read_categories(file) for file in sorted(CORPUS.glob("trades/*.toml"))},
+        lists=trade_lists(),
         repeats=_CORPUS_REPEATS if folder else 1,
         left_out=overlaps,
     )

@@ -81,6 +81,14 @@ def read_categories(given: GivenCategories, place: str = "categories") -> Catego
     return tuple(by_key.values())
 
 
+def as_toml(categories: Categories) -> str:
+    """Return the file that `read_categories` reads as this list."""
+    import tomli_w
+
+    details = {c.name: c.model_dump(exclude={"name"}, exclude_defaults=True) for c in categories}
+    return tomli_w.dumps({"categories": details})
+
+
 def category_file(given: object) -> Path | None:
     """Return the file that `given` names, if it is not the list itself."""
     is_file = isinstance(given, Path) or (

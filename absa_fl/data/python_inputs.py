@@ -72,6 +72,19 @@ def input_reviews(texts: Any, options: ReadOptions) -> Iterator[Row]:
     return _rows(texts, options, REVIEWS, keep_columns=True)
 
 
+def review_source(reviews: Any, options: ReadOptions) -> TextSource:
+    """Return the input of `Model.insights`, which is read more than once."""
+    if isinstance(reviews, str | os.PathLike):
+        return Source(_path(reviews), options, REVIEWS, streamed=True)
+    if is_frame(reviews):
+        return FrameSource(reviews, options, REVIEWS)
+    items = [
+        item if isinstance(item, Mapping) else {"text": _as_text(item, place)}
+        for place, item in enumerate(items_of(reviews, "reviews"), start=1)
+    ]
+    return ObjectSource(lambda: items, options, REVIEWS)
+
+
 def input_labelled(records: Any, options: ReadOptions) -> Iterable[AnnotatedText]:
     """Return the texts of labelled records, each of which is read as an object of a JSON file."""
     items = list(items_of(records, "records"))

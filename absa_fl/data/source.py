@@ -119,16 +119,16 @@ class TextSource(ABC):
 
     def _texts(self) -> Iterator[AnnotatedText]:
         if self._reader:
-            records: Iterable[Record] = self._records()
+            records: Iterable[Record] = self.records()
         else:
-            self._reader, records = choose_reader(self._records, self.columns, self._noun)
+            self._reader, records = choose_reader(self.records, self.columns, self._noun)
         for row, record in enumerate(records):
             for text in self._reader.texts(record):
                 yield _within_limits(text._replace(row=row))
 
     @abstractmethod
-    def _records(self) -> Iterator[Record]:
-        """Yield the records from the start."""
+    def records(self) -> Iterator[Record]:
+        """Yield the records from the start. A format of bare lines has none."""
 
 
 class Source(TextSource):
@@ -149,7 +149,7 @@ class Source(TextSource):
         if self.format and content.is_pipe:
             raise AbsaError(f"{self.format} cannot be read from a pipe. Name its file.")
         if not streamed:
-            content.check_size("Divide it into parts.")
+            self.check_size()
         if not self.format:
             self._encoding = options.encoding or encoding_of(
                 content.telling_sample(), str(self.file)
@@ -166,11 +166,17 @@ class Source(TextSource):
             content.check_size("Save it as CSV, JSON Lines or Parquet, which may have any size.")
         self._noun = _NOUNS.get(self.format, "column")
 
+    def check_size(self) -> None:
+        """Refuse a file whose rows are too many to be kept."""
+        self._content.check_size("Divide it into parts.")
+
     def _texts(self) -> Iterator[AnnotatedText]:
         return super()._texts() if self.format in _NOUNS else _numbered(self._line_texts())
 
-    def _records(self) -> Iterator[Record]:
+    def records(self) -> Iterator[Record]:
         file, columns = self.file, self._initial_columns
+        if self.format not in _NOUNS:
+            return
         if self.format == detection.WORKBOOK:
             from absa_fl.data.formats.workbook import workbook_records  # Slow to import.
 
@@ -259,9 +265,9 @@ class ObjectSource(TextSource):
 
     def texts(self) -> Iterator[AnnotatedText]:
         # Without rows there is nothing to find the columns in, and nothing to refuse.
-        return super().texts() if any(self._records()) else iter(())
+        return super().texts() if any(self.records()) else iter(())
 
-    def _records(self) -> Iterator[Record]:
+    def records(self) -> Iterator[Record]:
         return json_records.item_records(self._objects(), self.columns.file)
 
 

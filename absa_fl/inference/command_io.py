@@ -21,7 +21,7 @@ from absa_fl.data.rows import check_length
 from absa_fl.data.source import TextSource
 from absa_fl.inference.notes import Notes
 from absa_fl.inference.predictor import Predictor
-from absa_fl.model.loaded import _has_gpu
+from absa_fl.model.loaded import has_gpu
 
 CsvFlag = Annotated[bool, Option("--csv", help="Print the results as CSV.")]
 CategoriesFlag = Annotated[
@@ -72,7 +72,7 @@ class ModelFlags(NamedTuple):
         """Return the precision that `load` will take. Only a CPU runs the graph, which rounds."""
         if self.precision != "auto":
             return self.precision
-        on_cpu = self.device == "cpu" or (self.device == "auto" and not _has_gpu())
+        on_cpu = self.device == "cpu" or (self.device == "auto" and not has_gpu())
         return manifest.graph.precision if manifest.graph and on_cpu else "fp32"
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import regex
 
 from absa_fl.config.manifest import check_finds_aspects, check_reads_categories, check_threshold
-from absa_fl.core.arrays import Ints, softmax, starts
+from absa_fl.core.arrays import Floats, Ints, softmax, starts
 from absa_fl.data.aspects import Span, has_few_words
 from absa_fl.data.categories import Categories
 from absa_fl.data.document import POLARITIES
@@ -23,6 +23,7 @@ from absa_fl.inference.predictor import (
 )
 from absa_fl.inference.results import ExtractedText, FoundAspect, FoundOpinion
 from absa_fl.model.loaded import LoadedModel
+from absa_fl.model.runtime import Batch
 from absa_fl.tasks.encoding import EncodedWords, encode_words
 from absa_fl.tasks.found import NO_SPAN, Found, Whole
 
@@ -47,6 +48,8 @@ class AspectFinder:
     Args:
         threshold: The least confidence of an aspect. None takes the one that dev data chose.
         categories: The list to file opinions under. None takes the model's own, if it has one.
+        with_vectors: Whether each opinion keeps its vector from the category head, if that has
+            learnt anything. It can then be filed under any list without another reading.
     """
 
     def __init__(
@@ -54,10 +57,12 @@ class AspectFinder:
         model: LoadedModel,
         threshold: float | None = None,
         categories: Categories | None = None,
+        with_vectors: bool = False,
     ) -> None:
         self._learnt = learnt = check_finds_aspects(model.extraction)
         self.threshold = check_threshold(threshold) or learnt.threshold
         self.reads_categories = learnt.reads_categories
+        self._with_vectors = with_vectors and learnt.reads_categories
         self._has_default_threshold = threshold is None
         self._why_unreadable = model.readability().fault
         self._model = model
@@ -105,15 +110,24 @@ class AspectFinder:
         """Return what the model finds in each of these windows' texts."""
         model, floors = self._model, np.array([*map(self._least_confidence, texts)])
         encoded = encode_words(model.featurizer, texts)
-        find = partial(model.find, thresholds=floors, names=self._category_vectors)
-        found = Found.join(model.runtime.each_batch(encoded.inputs, find))
+
+        def find(batch: Batch) -> tuple[Found, Iterable[Floats | None]]:
+            found = model.find(batch, floors, self._category_vectors)
+            if not (self._with_vectors and len(table := found.whole)):
+                return found, [None] * len(found.whole)
+            spans = table[:, Whole.ASPECT : Whole.POLARITY]
+            return found, batch.vectors_of(table[:, Whole.EXAMPLE], spans)
+
+        batches = model.runtime.each_batch(encoded.inputs, find)
+        found = Found.join([found for found, _ in batches])
+        vectors = chain(*(vectors for _, vectors in batches))
         characters = partial(_in_characters, encoded)
         in_text = [_InWindow([], []) for _ in texts]
         for place, aspect in self._aspects(found, characters):
             has_a_word = not _NO_WORD.fullmatch(texts[place], *aspect.span)
             if has_a_word and aspect.confidence >= floors[place]:
                 in_text[place].aspects.append(aspect)
-        for place, opinion in self._opinions(found, characters):
+        for place, opinion in self._opinions(found, characters, vectors):
             in_text[place].opinions.append(opinion)
         return dict(zip(texts, in_text, strict=True))
 
@@ -138,7 +152,7 @@ class AspectFinder:
         return zip(examples.tolist(), aspects, strict=True)
 
     def _opinions(
-        self, found: Found, characters: _Characters
+        self, found: Found, characters: _Characters, vectors: Iterable[Floats | None]
     ) -> Iterator[tuple[int, FoundOpinion]]:
         """Yield each whole opinion with the number of its window."""
         table, examples = found.whole, found.whole[:, Whole.EXAMPLE]
@@ -157,6 +171,7 @@ class AspectFinder:
             spans(Whole.ASPECT),
             spans(Whole.WORDS),
             repeat(NO_SPAN),
+            vectors,
         )
         return zip(examples.tolist(), opinions, strict=True)
 
@@ -185,11 +200,8 @@ def _put_together(review: Row, parts: list[Window], found: list[_InWindow]) -> E
                 continue
             term = term if term in kept else None
             polarity = by_heading.get(term, opinion.polarity)
-            opinions.append(
-                FoundOpinion(
-                    polarity, opinion.confidence, opinion.category, term, words, window.span
-                )
-            )
+            judged = polarity, opinion.confidence, opinion.category
+            opinions.append(FoundOpinion(*judged, term, words, window.span, opinion.vector))
     return ExtractedText(review, aspects, _in_order(opinions))
 
 

@@ -2,9 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, asdict, dataclass
+from dataclasses import KW_ONLY, asdict, dataclass, field
 from typing import Any
 
+from absa_fl.core.arrays import Floats
 from absa_fl.data.aspects import Span
 from absa_fl.data.prose import words_at
 from absa_fl.data.rows import TOO_LONG, Row
@@ -162,6 +163,7 @@ class FoundOpinion:
     aspect: Span | None
     words: Span | None
     sentence: Span
+    vector: Floats | None = field(default=None, compare=False)  # See `AspectFinder`.
 
     @property
     def start(self) -> int:

@@ -66,7 +66,7 @@ def csv_writer(
     def safe(cell: object) -> object:
         if type(cell) is not str:
             return cell
-        if cell.lstrip().startswith(_FORMULA_STARTS) or cell.startswith(("\t", "\r")):
+        if _may_be_formula(cell):
             cell = f"'{cell}"
         return printable(cell) if on_screen else cell
 
@@ -74,6 +74,15 @@ def csv_writer(
         csv.writer(stream).writerow(map(safe, header))
     writer = csv.writer(stream, quoting=csv.QUOTE_NONNUMERIC)
     return lambda cells: writer.writerow(map(safe, cells))
+
+
+def unguarded(cell: str) -> str:
+    """Take off the apostrophe with which `csv_writer` keeps a text from being a formula."""
+    return cell[1:] if cell.startswith("'") and _may_be_formula(cell[1:]) else cell
+
+
+def _may_be_formula(text: str) -> bool:
+    return text.lstrip().startswith(_FORMULA_STARTS) or text.startswith(("\t", "\r"))
 
 
 def kept_cell(value: object) -> object:

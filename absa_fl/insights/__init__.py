@@ -1,1 +1,1 @@
-"""`absa-fl insights`: what customers talk about, what is changing, and where."""
+"""`absa-fl insights`: what customers complain of, what that costs, and what is new."""

@@ -1,277 +1,240 @@
-"""Turns the mentions in each theme into the result: its scores, phrases, quotes and findings."""
+"""Turns the themes into the result: the ranked complaints, the findings and each theme's sums."""
 
-from collections import Counter
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
 from absa_fl.core.arrays import Ints
-from absa_fl.data.document import POLARITIES, Mention
+from absa_fl.data.document import NEGATIVE, NEUTRAL
 from absa_fl.data.labelled import count_lines
-from absa_fl.data.prose import words_at
-from absa_fl.data.rows import Row
-from absa_fl.data.splits import sentence_key
-from absa_fl.insights.collection import NO_GROUP, Collection
+from absa_fl.insights.causes import Cause, causes_of, headline
+from absa_fl.insights.collection import Collection
+from absa_fl.insights.distributions import log_normal_tail
 from absa_fl.insights.findings import Finding, significant_findings
-from absa_fl.insights.mentions import JudgedMention
+from absa_fl.insights.highlights import Highlights, Phrase, highlights_of, quote_of
 from absa_fl.insights.result import (
     FORMAT_VERSION,
     Change,
+    Complaint,
     CountedPhrase,
     Insights,
     Period,
-    Quote,
+    Rate,
     Sentiment,
+    Stars,
     ThemeResult,
 )
-from absa_fl.insights.theme_file import ThemeRules, as_shown, term_key
-from absa_fl.insights.themes import (
-    NEGATIVE,
-    POSITIVE,
-    Embed,
-    Theme,
-    Themes,
-    group_terms,
-    sort_into_themes,
-    with_other_opinions,
-)
+from absa_fl.insights.stars import LEAST_AGREEMENT, Cost, agreement, complaint_costs
+from absa_fl.insights.tallies import Excess, complaint_tally, exact_p
+from absa_fl.insights.themes import Theme, Themes
 
-_PHRASES, _QUOTES = 5, 2
-_QUOTE_LENGTHS = range(30, 200)
-_MARGIN = 120  # A longer sentence is cut so many characters from its aspect.
-_LONGEST_PHRASE = 60
-_SIDES = POSITIVE, NEGATIVE
-
-
-class Phrase(NamedTuple):
-    """A term with an opinion on it, such as "waiter" and "rude", and the reviews that say so."""
-
-    term: str  # It is empty if the opinion names no aspect.
-    opinion: str  # It is empty if the model gives no opinions.
-    reviews: list[int]
-
-
-@dataclass(frozen=True)
-class Highlights:
-    """What a page quotes of one theme. Each holds the positive ones, and then the negative."""
-
-    phrases: tuple[list[Phrase], list[Phrase]]
-    quotes: list[JudgedMention]
+_BY_CHANCE = 0.01  # At most so often is an evenly spread complaint called concentrated.
 
 
 @dataclass(frozen=True)
 class Analysis:
-    """The result, and what ties each of its figures to the reviews behind it."""
+    """The themes of a collection. Every figure follows from them, and is worked out on request.
 
-    result: Insights
-    collection: Collection
-    themes: list[Theme]
-    highlights: list[Highlights]
-    tallies: Ints  # [themes, groups, periods + 1, 3]
-    findings: list[Finding]
-    categories: int  # So many of the first themes are the user's categories.
-
-
-def analyse(collection: Collection, themes: Themes, warnings: Sequence[str]) -> Analysis:
-    """Work out every figure of the page. `warnings` join those of the `collection`."""
-    rows, shown, periods = collection.rows, themes.shown, collection.periods
-    tallies = tally(collection, shown)
-    findings = significant_findings(tallies)
-    highlights = [_highlights(theme, rows) for theme in shown]
-    in_group = np.bincount(collection.group_of, minlength=len(collection.groups)).tolist()
-    in_period = np.bincount(collection.period_of, minlength=len(periods)).tolist()
-    in_a_theme = {stance.review for theme in shown for stance in theme.stances}
-    result = Insights(
-        version=FORMAT_VERSION,
-        reviews=len(rows),
-        changes=[_change(finding, shown, collection) for finding in findings],
-        themes=[
-            _theme_result(*parts, collection)
-            for parts in zip(shown, tallies, highlights, strict=True)
-        ],
-        themes_left_out=themes.left_out,
-        without_theme=len(rows) - len(in_a_theme),
-        by=collection.choices.by,
-        groups=dict(zip(collection.groups, in_group, strict=False)),
-        date=collection.choices.date,
-        unit=periods.unit if periods else None,
-        periods=[
-            Period(name=name, start=start.isoformat(), reviews=count)
-            for name, start, count in zip(periods.names, periods.starts, in_period, strict=False)
-        ],
-        text_columns=[*columns.read] if (columns := collection.text_columns) else [],
-        unread_columns=[*columns.unread] if columns else [],
-        skipped=count_lines([collection.skipped]),
-        warnings=[*collection.warnings, *warnings],
-    )
-    return Analysis(result, collection, shown, highlights, tallies, findings, themes.categories)
-
-
-def find_themes(
-    collection: Collection,
-    mentions: Sequence[JudgedMention],
-    embed: Embed,
-    rules: ThemeRules,
-    categories: Sequence[str] = (),
-) -> Themes:
-    """Make themes of the `categories`, and group the other terms by their use in sentences."""
-
-    def in_sentence(mention: JudgedMention) -> Mention:
-        text, (start, end) = collection.rows[mention.review].text, mention.span
-        return Mention(text[slice(*mention.sentence)], text[start:end], start - mention.sentence[0])
-
-    by_term, others = [], []
-    for mention in mentions:
-        if mention.category in categories:
-            others.append(mention)
-        elif mention.term:
-            by_term.append(mention)
-        else:
-            others.append(mention._replace(category=None))
-    of_terms = sort_into_themes(by_term, group_terms(map(in_sentence, by_term), embed), rules)
-    return with_other_opinions(of_terms, others, categories)
-
-
-def tally(collection: Collection, themes: Sequence[Theme]) -> Ints:
-    """Count the reviews by theme, group, period and polarity. The undated ones come last."""
-    shape = len(themes), max(len(collection.groups), 1), len(collection.periods) + 1, 3
-    tallies = np.zeros(shape, dtype=np.int64)
-    for counts, theme in zip(tallies, themes, strict=True):
-        reviews = [stance.review for stance in theme.stances]
-        polarities = np.array([stance.polarity for stance in theme.stances], dtype=np.int64)
-        groups, periods = collection.group_of[reviews], collection.period_of[reviews]
-        np.add.at(counts, (groups, periods, polarities), 1)
-    return tallies
-
-
-def _highlights(theme: Theme, rows: Sequence[Row]) -> Highlights:
-    praise, complaints = (_commonest_phrases(theme, side, rows) for side in _SIDES)
-    quotes = [mention for side in _SIDES for mention in _best_quotes(theme, side, rows)]
-    return Highlights((praise, complaints), quotes)
-
-
-def _commonest_phrases(theme: Theme, polarity: int, rows: Sequence[Row]) -> list[Phrase]:
-    """Count each phrase once in a review. Bare terms stand in only where there is no opinion."""
-    reviews: dict[tuple[str, str], dict[int, None]] = {}
-    spellings: dict[str, Counter[str]] = {}
-    for stance in theme.stances:
-        text = rows[stance.review].text
-        for mention in stance.mentions:
-            if mention.polarity != polarity:
-                continue
-            key = term_key(mention.term)
-            spellings.setdefault(key, Counter())[as_shown(mention.term)] += 1
-            for opinion in [as_shown(words_at(text, span)) for span in mention.opinions] or [""]:
-                if 0 < len(mention.term) + len(opinion) <= _LONGEST_PHRASE:
-                    reviews.setdefault((key, opinion), {})[stance.review] = None
-    phrases = [phrase for phrase in reviews if phrase[1]] or list(reviews)
-    phrases.sort(key=lambda phrase: (-len(reviews[phrase]), phrase))
-    return [
-        Phrase(spellings[key].most_common(1)[0][0], opinion, list(reviews[key, opinion]))
-        for key, opinion in phrases[:_PHRASES]
-    ]
-
-
-def _best_quotes(theme: Theme, polarity: int, rows: Sequence[Row]) -> list[JudgedMention]:
-    """Choose the surest mentions, in different sentences of a readable length.
-
-    Those of the theme's commonest terms come first, as a rare term is likelier to be misplaced.
+    Arrays count reviews by group and by period, where the undated ones come last.
     """
-    usual = set(theme.terms[:_PHRASES])
 
-    def rank(mention: JudgedMention) -> tuple[bool, bool, bool, float]:
-        readable = mention.sentence[1] - mention.sentence[0] in _QUOTE_LENGTHS
-        is_usual = not mention.term or as_shown(mention.term) in usual
-        return readable, bool(mention.opinions), is_usual, round(mention.confidence, 4)
+    collection: Collection
+    sorted_mentions: Themes
+    warnings: Sequence[str] = ()  # They join those of the collection.
 
-    surest = [
-        max((mention for mention in stance.mentions if mention.polarity == polarity), key=rank)
-        for stance in theme.stances
-        if stance.polarity == polarity
+    @property
+    def themes(self) -> list[Theme]:
+        return self.sorted_mentions.shown
+
+    @cached_property
+    def reviews(self) -> Ints:
+        """All reviews, [groups, periods + 1]."""
+        return self._counted(np.arange(len(self.collection.rows)))
+
+    @cached_property
+    def complaints(self) -> Ints:
+        """The reviews with a complaint, [themes, groups, periods + 1]."""
+        counts = [self._counted(theme.complaining) for theme in self.themes]
+        return np.array(counts, dtype=np.int64).reshape(-1, *self.reviews.shape)
+
+    @cached_property
+    def tallies(self) -> Ints:
+        """The reviews of each polarity, [themes, groups, periods + 1, 3]."""
+        tallies = np.zeros((len(self.themes), *self.reviews.shape, 3), dtype=np.int64)
+        for counts, theme in zip(tallies, self.themes, strict=True):
+            for polarity in range(3):
+                reviews = [item.review for item in theme.stances if item.polarity == polarity]
+                counts[..., polarity] = self._counted(np.array(reviews, dtype=np.int64))
+        return tallies
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        return significant_findings(self.tallies, self.complaints, self.reviews)
+
+    @cached_property
+    def causes(self) -> list[Cause]:
+        return causes_of(self.findings, self.themes, self.collection)
+
+    @cached_property
+    def ranked(self) -> list[int]:
+        """The themes that are complaints, with the most reviews first."""
+        sizes = [len(theme.complaining) * (not theme.is_overall) for theme in self.themes]
+        return sorted(np.flatnonzero(sizes).tolist(), key=lambda theme: -sizes[theme])
+
+    @cached_property
+    def highlights(self) -> list[Highlights]:
+        return [highlights_of(theme, self.collection) for theme in self.themes]
+
+    @cached_property
+    def result(self) -> Insights:
+        collection, periods = self.collection, self.collection.periods
+        in_a_theme = {stance.review for theme in self.themes for stance in theme.stances}
+        in_period, columns = self.reviews.sum(axis=0).tolist(), collection.text_columns
+        themes, stars = [*map(self._theme_result, range(len(self.themes)))], self._stars()
+        unplaced = [m.review for m in self.sorted_mentions.unplaced if m.polarity == NEGATIVE]
+        complaining = [*(theme.complaining for theme in self.themes), np.array(unplaced, int)]
+        costs = complaint_costs(collection.stars, complaining)
+        return Insights(
+            version=FORMAT_VERSION,
+            reviews=len(collection.rows),
+            with_complaint=len(np.unique(np.concatenate(complaining))),
+            complaints=[self._complaint(n, themes[n], costs[n]) for n in self.ranked],
+            changes=[*map(self._change, self.causes)],
+            themes=themes,
+            themes_left_out=self.sorted_mentions.left_out,
+            without_theme=len(collection.rows) - len(in_a_theme),
+            stars=stars,
+            by=collection.choices.by,
+            groups=dict(zip(collection.groups, self.reviews.sum(axis=1).tolist(), strict=False)),
+            date=collection.choices.date,
+            unit=periods.unit if periods else None,
+            periods=[
+                Period(name=name, start=start.isoformat(), reviews=count)
+                for name, start, count in zip(
+                    periods.names, periods.starts, in_period, strict=False
+                )
+            ],
+            text_columns=[*columns.read] if columns else [],
+            unread_columns=[*columns.unread] if columns else [],
+            skipped=count_lines([collection.skipped]),
+            warnings=[*_distrust(stars), *collection.warnings, *self.warnings],
+        )
+
+    def _counted(self, reviews: Ints) -> Ints:
+        collection = self.collection
+        shape = max(len(collection.groups), 1), len(collection.periods) + 1
+        cells = collection.group_of[reviews] * shape[1] + collection.period_of[reviews]
+        return np.bincount(cells, minlength=math.prod(shape)).reshape(shape)
+
+    def _stars(self) -> Stars | None:
+        if not (column := self.collection.choices.stars):
+            return None
+        stars = self.collection.stars
+        placed = (m for theme in self.themes for s in theme.stances for m in s.mentions)
+        mentions = [*chain(placed, self.sorted_mentions.unplaced)]
+        owners = np.array([mention.review for mention in mentions], dtype=np.int64)
+        lead = np.bincount(owners, [m.polarity - NEUTRAL for m in mentions], len(stars))
+        counts = np.bincount(owners, minlength=len(stars))
+        # With a few named aspects, most reviews have no mention, and say nothing about the model.
+        judged = counts > 0 if self.sorted_mentions.are_named else slice(None)
+        agrees = agreement(stars[judged], (lead / counts.clip(min=1))[judged])
+        rated = stars[~np.isnan(stars)]
+        return Stars(
+            column=column,
+            reviews=len(rated),
+            mean=round(float(rated.mean()), 2) if len(rated) else None,
+            agreement=None if agrees is None else round(agrees, 4),
+            trusted=None if agrees is None else agrees >= LEAST_AGREEMENT,
+        )
+
+    def _complaint(self, number: int, theme: ThemeResult, cost: Cost | None) -> Complaint:
+        collection, counts = self.collection, self.complaints[number]
+
+        def by_name(names: Sequence[str], axis: int) -> dict[str, Rate]:
+            parts = zip(names, counts.sum(axis), self.reviews.sum(axis), strict=False)
+            return {name: Rate.of(own, total) for name, own, total in parts if total}
+
+        trend, group = self.trend_of(number), self.concentrated_in(number)
+        return Complaint.of(
+            counts.sum(),
+            self.reviews.sum(),
+            theme=theme.name,
+            candidate=theme.candidate,
+            stars_lost=cost and round(cost.stars, 3),
+            stars_lost_interval=cost and [round(cost.low, 3), round(cost.high, 3)],
+            trend=trend and headline(Cause(trend, []), self.themes, collection),
+            concentrated_in=None if group is None else collection.groups[group],
+            quotes=[quote for quote in theme.quotes if quote.polarity == "negative"],
+            groups=by_name(collection.groups, axis=1),
+            periods=by_name(collection.periods.names, axis=0),
+        )
+
+    def trend_of(self, theme: int) -> Finding | None:
+        """Return the clearest change in how often a complaint is made. A rise comes first."""
+        own = [f for f in self.findings if f.theme == theme and f.counts_complaints]
+        return max(own, key=lambda finding: (finding.is_bad, finding.strength), default=None)
+
+    def concentrated_in(self, theme: int) -> int | None:
+        """Return the group in which a complaint is most clearly commoner than in the others."""
+        tally = complaint_tally(self.complaints[theme].sum(axis=1), self.reviews.sum(axis=1))
+        z = Excess.of(tally, whole := tally.sum(axis=0)).z
+        group, least = int(z.argmin()), _BY_CHANCE / len(tally)
+        is_clear = np.exp(log_normal_tail(-z[group])) <= least
+        return group if is_clear and exact_p(tally[group], whole, lower=True) <= least else None
+
+    def _theme_result(self, number: int) -> ThemeResult:
+        def by_name(names: Sequence[str], parts: Ints) -> dict[str, Sentiment]:
+            pairs = zip(names, parts, strict=False)
+            return {name: Sentiment.of(counts) for name, counts in pairs if counts.any()}
+
+        def counted(phrases: Sequence[Phrase]) -> list[CountedPhrase]:
+            return [CountedPhrase(term=t, opinion=o, reviews=len(r)) for t, o, r in phrases]
+
+        theme, tallies, collection = self.themes[number], self.tallies[number], self.collection
+        highlights = self.highlights[number]
+        return ThemeResult.of(
+            tallies.sum(axis=(0, 1)),
+            name=theme.name,
+            candidate=theme.is_candidate,
+            terms=theme.terms,
+            share=round(len(theme.stances) / len(collection.rows), 4),
+            praise=counted(highlights.praise),
+            complaints=counted(highlights.complaints),
+            quotes=[quote_of(mention, collection.rows) for mention in highlights.quotes],
+            groups=by_name(collection.groups, tallies.sum(axis=1)),
+            periods=by_name(collection.periods.names, tallies.sum(axis=0)),
+        )
+
+    def _change(self, cause: Cause) -> Change:
+        finding, collection, window = cause.finding, self.collection, cause.finding.periods
+        own, baseline = finding.sides(self.tallies[finding.theme])
+        rate, baseline_rate = map(
+            Rate.of, finding.sides(self.complaints[finding.theme]), finding.sides(self.reviews)
+        )
+        return Change.of(
+            own,
+            text=headline(cause, self.themes, collection),
+            kind=finding.kind,
+            theme=self.themes[finding.theme].name,
+            also=[self.themes[theme].name for theme in cause.also],
+            group=None if finding.group is None else collection.groups[finding.group],
+            periods=collection.periods.names[window.start : window.stop] if window else None,
+            baseline=Sentiment.of(baseline),
+            complaints=rate,
+            baseline_complaints=baseline_rate,
+            p=float(f"{finding.p:.2g}"),
+        )
+
+
+def _distrust(stars: Stars | None) -> list[str]:
+    if not stars or stars.trusted is not False:
+        return []
+    return [
+        f"The model cannot be trusted on this file. It finds a high-rated review more positive "
+        f"than a low-rated one only {stars.agreement:.0%} of the time, where guessing gives 50%. "
+        f"Check that more is better in {stars.column}, or train a model on reviews like these."
     ]
-    quotes: dict[str, JudgedMention] = {}
-    for mention in sorted(surest, key=rank, reverse=True):
-        sentence = rows[mention.review].text[slice(*mention.sentence)]
-        quotes.setdefault(sentence_key(sentence), mention)
-        if len(quotes) == _QUOTES:
-            break
-    return list(quotes.values())
-
-
-def _theme_result(
-    theme: Theme, tallies: Ints, highlights: Highlights, collection: Collection
-) -> ThemeResult:
-    def by_name(names: Sequence[str], parts: Ints) -> dict[str, Sentiment]:
-        pairs = zip(names, parts, strict=False)
-        return {name: Sentiment.of(counts) for name, counts in pairs if counts.any()}
-
-    def counted(phrase: Phrase) -> CountedPhrase:
-        return CountedPhrase(term=phrase.term, opinion=phrase.opinion, reviews=len(phrase.reviews))
-
-    praise, complaints = (list(map(counted, side)) for side in highlights.phrases)
-    return ThemeResult.of(
-        tallies.sum(axis=(0, 1)),
-        name=theme.name,
-        terms=theme.terms,
-        share=round(len(theme.stances) / len(collection.rows), 4),
-        praise=praise,
-        complaints=complaints,
-        quotes=[_quote(mention, collection) for mention in highlights.quotes],
-        groups=by_name(collection.groups, tallies.sum(axis=1)),
-        periods=by_name(collection.periods.names, tallies.sum(axis=0)),
-    )
-
-
-def _quote(mention: JudgedMention, collection: Collection) -> Quote:
-    row, (first, after) = collection.rows[mention.review], mention.sentence
-    if after - first > 2 * _MARGIN:
-        first, after = max(first, mention.span[0] - _MARGIN), min(after, mention.span[1] + _MARGIN)
-    return Quote(
-        text=row.text[first:after],
-        polarity=POLARITIES[mention.polarity],
-        aspect=[edge - first for edge in mention.span],
-        opinions=[
-            [start - first, end - first]
-            for start, end in mention.opinions
-            if first <= start and end <= after
-        ],
-        column=part.column if (part := row.part_at(mention.span[0])) else None,
-        row=row.row,
-        line=row.line,
-    )
-
-
-def _change(finding: Finding, themes: Sequence[Theme], collection: Collection) -> Change:
-    names, window = collection.periods.names, finding.periods
-    theme = themes[finding.theme].name
-    group = None if finding.group is None else collection.groups[finding.group]
-    return Change.of(
-        finding.tally,
-        text=_headline(finding, theme, group, collection),
-        kind=finding.kind,
-        theme=theme,
-        group=group,
-        periods=names[window.start : window.stop] if window else None,
-        baseline=Sentiment.of(finding.baseline),
-        p=float(f"{finding.p:.2g}"),
-    )
-
-
-def _headline(finding: Finding, theme: str, group: str | None, collection: Collection) -> str:
-    """Word a finding, as in "Leeds: service has been rated worse since Mar 2026"."""
-    window, periods = finding.periods, collection.periods
-    names = [f"the {name}" if periods.unit == "week" else name for name in periods.names]
-    if not window:
-        verb, when = "is", ""
-    elif window.stop == len(periods):
-        verb, when = "has been", f" since {names[window.start]}"
-    elif len(window) == 1:
-        verb, when = "was", f" {'on' if periods.unit == 'day' else 'in'} {names[window.start]}"
-    else:
-        verb, when = "was", f" from {names[window.start]} to {names[window.stop - 1]}"
-    how = ("worse" if finding.is_bad else "better") + " than the rest" * (not finding.is_change)
-    who = f"Reviews with no {collection.choices.by}" if group == NO_GROUP else group
-    statement = f"\u201c{theme}\u201d {verb} rated {how}{when}"
-    return f"{who}: {statement}" if who else statement

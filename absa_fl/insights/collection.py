@@ -1,4 +1,4 @@
-"""Reads the reviews that `insights` analyses, and gives each its group and its period."""
+"""Reads the reviews that `insights` analyses, and gives each its group, period and stars."""
 
 import re
 import unicodedata
@@ -10,12 +10,13 @@ from itertools import compress
 
 import numpy as np
 
-from absa_fl.core.arrays import Ints
+from absa_fl.core.arrays import Floats, Ints
 from absa_fl.core.errors import AbsaError
 from absa_fl.data.columns import is_counter, plain_name
 from absa_fl.data.labelled import Lines, name_lines
 from absa_fl.data.layout.text_columns import TextColumns, with_paths
 from absa_fl.data.rows import EMPTY_ROW, NO_VALUE, Row, cell
+from absa_fl.inference.results import ExtractedText
 from absa_fl.insights.copies import ComparedReview, copies_among
 from absa_fl.insights.dates import (
     DateOrder,
@@ -28,24 +29,26 @@ from absa_fl.insights.dates import (
     start_of,
     without_time,
 )
+from absa_fl.insights.stars import read_stars
 
 _MAX_GROUPS = 500
 NO_GROUP = "(empty)"
 
-_LONGEST_GROUP = 200
+_LONGEST_GROUP = 200  # If most names are longer, the column holds texts.
 _BAD_DATES = 0.01  # Up to this share, cells that fail as dates are taken for slips.
 _COPY = "copy of an earlier review"
 
 
 @dataclass(frozen=True)
 class ColumnChoices:
-    """What the user asks of a file. `by` and `date` name its columns."""
+    """What the user asks of a file. `by`, `date` and `stars` name its columns."""
 
     file: str
     by: str | None = None
     date: str | None = None
     date_order: DateOrder | None = None
     as_of: str | None = None  # The date, or the column of dates, from which "3 days ago" counts.
+    stars: str | None = None
 
 
 @dataclass(frozen=True)
@@ -54,14 +57,17 @@ class Collection:
 
     choices: ColumnChoices
     rows: list[Row]
+    places: Ints  # [R] among all the rows that were read
     groups: list[str]  # It is empty without `--by`.
     group_of: Ints  # [R]
     periods: Periods
     period_of: Ints  # [R] An undated review has the number after the last period's.
     dates: list[date | None]
+    stars: Floats  # [R] NaN for a review without a rating
     skipped: Lines
     warnings: list[str]
     text_columns: TextColumns | None = None
+    saved: Sequence[ExtractedText] = ()  # Each review's result, if the input was an extraction.
 
     def without(self, reasons: Sequence[str]) -> "Collection":
         """Return the collection less those reviews that have one of the `reasons` to be skipped."""
@@ -73,6 +79,9 @@ class Collection:
         return replace(
             self,
             rows=[self.rows[place] for place in kept],
+            places=self.places[kept],
+            saved=[self.saved[place] for place in kept if self.saved],
+            stars=self.stars[kept],
             group_of=self.group_of[kept],
             period_of=self.period_of[kept],
             dates=[self.dates[place] for place in kept],
@@ -83,20 +92,23 @@ class Collection:
 def collect_reviews(reviews: Iterable[Row], choices: ColumnChoices) -> Collection:
     """Read all reviews but for their copies, and refuse groups and dates that cannot be used."""
     rows: list[Row] = []
+    places: list[int] = []
     compared: list[ComparedReview] = []
     skipped: Lines = {}
     as_of_is_date = choices.as_of and parse_by_order(without_time(choices.as_of))
-    columns = by, when, as_of = (
+    columns = by, when, as_of, rating = (
         _Column(choices.file, "--by", choices.by),
         _Column(choices.file, "--date", choices.date),
         _Column(choices.file, "--as-of", None if as_of_is_date else choices.as_of),
+        _Column(choices.file, "--stars", choices.stars),
     )
-    for review in reviews:
+    for place, review in enumerate(reviews):
         cells = [column.value(review) for column in columns]
         if not (reason := review.unusable(needs_aspect=False)):
             # The other columns can be far larger than the review, so only their digest is kept.
             line, text, others = review.line, review.text, _digest(review.columns)
             rows.append(Row(line, text, id=review.id, row=review.row, parts=review.parts))
+            places.append(place)
             compared.append(ComparedReview(text, review.id, others, day=cells[1]))
             for column, value in zip(columns, cells, strict=True):
                 column.cells.append(value)
@@ -128,8 +140,23 @@ def collect_reviews(reviews: Iterable[Row], choices: ColumnChoices) -> Collectio
             f"Reviews without a readable date that names their {periods.unit} are in no trend: "
             f"{name_lines(undated)}."
         )
+    stars, lines = np.full(len(rows), np.nan), [row.line for row in rows]
+    if choices.stars:
+        stars = read_stars(rating.cells, lines, rating.place)
+        if unrated := [*compress(lines, np.isnan(stars))]:
+            warnings.append(f"Reviews without a rating are in no cost: {name_lines(unrated)}.")
     return Collection(
-        choices, rows, groups, group_of, periods, np.array(period_of), days, skipped, warnings
+        choices=choices,
+        rows=rows,
+        places=np.array(places)[kept],
+        groups=groups,
+        group_of=group_of,
+        periods=periods,
+        period_of=np.array(period_of),
+        dates=days,
+        stars=stars,
+        skipped=skipped,
+        warnings=warnings,
     )
 
 
@@ -195,11 +222,12 @@ def _groups(column: _Column) -> tuple[list[str], Ints]:
     for name, _ in Counter(column.cells).most_common():
         keys[name] = unicodedata.normalize("NFKC", name).casefold().removesuffix(".")
         names.setdefault(keys[name], name or NO_GROUP)
-    if len(names) > _MAX_GROUPS or max(map(len, names)) > _LONGEST_GROUP:
+    are_texts = 2 * sum(len(key) > _LONGEST_GROUP for key in names) > max(len(names), 2)
+    if len(names) > _MAX_GROUPS or are_texts:
         raise AbsaError(
             f"{column.place} has {len(names):,} different values, of up to "
-            f"{max(map(len, names)):,} characters. --by compares up to {_MAX_GROUPS} groups with "
-            f"names of up to {_LONGEST_GROUP}. Name another column, such as a region."
+            f"{max(map(len, names)):,} characters. --by compares up to {_MAX_GROUPS} groups by "
+            "their names. Name another column, such as a region."
         )
     # Digits are padded, so that "store 9" comes before "store 10".
     order = sorted(names, key=lambda key: (not key, re.sub(r"\d+", lambda m: m[0].zfill(20), key)))

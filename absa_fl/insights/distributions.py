@@ -1,4 +1,4 @@
-"""The two distributions that findings are tested by. SciPy would add half to a light install."""
+"""The distributions that findings are tested by. SciPy would add half to a light install."""
 
 import math
 from typing import Any
@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from absa_fl.core.arrays import Floats, Ints
+
+Z_95 = 1.96
 
 _FAR = 30.0  # Beyond so many standard deviations, erfc is about to underflow.
 
@@ -31,4 +33,12 @@ def hypergeometric(hits: Ints, total: int, marked: int, drawn: Ints | int) -> Fl
 
     ways = log_choices(marked, hits) + log_choices(total - marked, drawn - hits)
     chances: Floats = np.exp(ways - log_choices(total, drawn))
+    return chances
+
+
+def sum_of_draws(shares: Floats, draws: int) -> Floats:
+    """Return the chance of each sum, if the numbers from 0 on are drawn with these `shares`."""
+    size = draws * (len(shares) - 1) + 1
+    length = 1 << size.bit_length()
+    chances: Floats = np.fft.irfft(np.fft.rfft(shares, length) ** draws, length)[:size].clip(min=0)
     return chances

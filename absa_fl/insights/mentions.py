@@ -1,4 +1,4 @@
-"""Asks the model what each review mentions, and with which polarity."""
+"""The opinions of each review, as `insights` counts them."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -6,19 +6,20 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from absa_fl.data.aspects import Span
-from absa_fl.data.document import POLARITIES
+from absa_fl.data.document import POLARITIES, overlap
 from absa_fl.data.prose import words_at
 from absa_fl.data.rows import Row
 from absa_fl.data.sentences import sentence_around, sentence_spans
-from absa_fl.inference.finder import AspectFinder
 from absa_fl.inference.predictor import Predictor
+from absa_fl.inference.results import ExtractedText, FoundOpinion
 from absa_fl.inference.summary import AspectSummary
-from absa_fl.tasks.base import Decision
+from absa_fl.tasks.categories import Statement
 
 _NEGATION = re.compile(
     r"(?i)\b(?:not|never|no|hardly|too|\w+n['\u2019]t)\s+(?:(?:very|so|too|that|as|really)\s+)?$"
 )
 _NEGATION_REACH = 25
+_CONTRACTION = re.compile(r"\w+['\u2019]\w+")
 
 
 class JudgedMention(NamedTuple):
@@ -31,29 +32,29 @@ class JudgedMention(NamedTuple):
     polarity: int  # An index into POLARITIES.
     confidence: float  # That both the span and the polarity are right.
     opinions: Sequence[Span] = ()
-    category: str | None = None
+    category: str | None = None  # The one that a saved extraction gives it.
+    statement: Statement = Statement("")
 
 
-def found_mentions(finder: AspectFinder, rows: Iterable[Row]) -> Iterator[JudgedMention]:
-    """Yield the opinions that the model finds by itself."""
-    for place, result in enumerate(finder.extract(rows)):
-        text = result.text
-        decisions = {aspect.span: aspect.decision for aspect in result.aspects}
-        for group in result.grouped_opinions():
-            first = group[0]
-            span, confidence = first.aspect or (first.start, first.start), first.confidence
-            if first.aspect:
-                confidence *= decisions[first.aspect].probabilities[first.polarity]
-            yield JudgedMention(
-                review=place,
-                term=words_at(text, span),
-                span=span,
-                sentence=first.sentence,
-                polarity=POLARITIES.index(first.polarity),
-                confidence=confidence,
-                opinions=[_with_negation(text, item.words) for item in group if item.words],
-                category=first.category,
-            )
+def found_mentions(review: int, result: ExtractedText) -> Iterator[JudgedMention]:
+    """Yield a mention for each opinion that the model has found in a review."""
+    text = result.text
+    decisions = {aspect.span: aspect.decision for aspect in result.aspects}
+    for opinion in result.opinions:
+        span, confidence = opinion.aspect or (opinion.start, opinion.start), opinion.confidence
+        if decision := decisions.get(span):
+            confidence *= decision.probabilities[opinion.polarity]
+        yield JudgedMention(
+            review=review,
+            term=words_at(text, span),
+            span=span,
+            sentence=opinion.sentence,
+            polarity=POLARITIES.index(opinion.polarity),
+            confidence=confidence,
+            opinions=[_as_read(text, opinion.words)] if opinion.words else [],
+            category=opinion.category,
+            statement=_statement(text, opinion),
+        )
 
 
 def named_mentions(
@@ -63,20 +64,28 @@ def named_mentions(
     # A result keeps its row's line, which here carries the review's place in the collection.
     numbered = (replace(row, line=place) for place, row in enumerate(rows))
     for result in predictor.predict(mention.row for mention in aspects.mentions(numbered)):
-        if result.decision:
+        if decision := result.decision:
             row = result.review
             span = int(row.start), int(row.start) + len(row.aspect)
             sentence = sentence_around(sentence_spans(row.text), span)
-            judged = _polarity_and_probability(result.decision)
+            judged = POLARITIES.index(decision.label), decision.probabilities[decision.label]
             yield JudgedMention(row.line, words_at(row.text, span), span, sentence, *judged)
 
 
-def _polarity_and_probability(decision: Decision) -> tuple[int, float]:
-    return POLARITIES.index(decision.label), decision.probabilities[decision.label]
+def _statement(text: str, opinion: FoundOpinion) -> Statement:
+    first, after = opinion.sentence
+    aspect, words = (
+        span and (span[0] - first, span[1] - first) for span in (opinion.aspect, opinion.words)
+    )
+    return Statement(text[first:after], aspect, words)
 
 
-def _with_negation(text: str, opinion: Span) -> Span:
-    """Take in a "not" or a "too", without which "not good" would be the complaint "good"."""
-    start, end = opinion
-    negation = _NEGATION.search(text, max(start - _NEGATION_REACH, 0), start)
+def _as_read(text: str, words: Span) -> Span:
+    """Complete a "wasn", and take in a "not", without which "good" would be a complaint."""
+    start, end = words
+    reach = max(start - _NEGATION_REACH, 0)
+    for word in _CONTRACTION.finditer(text, reach, end + _NEGATION_REACH):
+        if overlap(word.span(), words):
+            start, end = min(start, word.start()), max(end, word.end())
+    negation = _NEGATION.search(text, reach, start)
     return (negation.start() if negation else start), end

@@ -1,12 +1,13 @@
 """What `insights` reports. docs/insights.md explains the keys of its JSON."""
 
-from typing import Self
+from typing import Any, Self
 
 from absa_fl.core.arrays import Ints
 from absa_fl.core.validation import JsonModel
 from absa_fl.insights.dates import Unit
-from absa_fl.insights.findings import Kind, score_interval
-from absa_fl.insights.theme_file import AND_OTHERS, term_key
+from absa_fl.insights.findings import Kind
+from absa_fl.insights.tallies import score_interval
+from absa_fl.insights.theme_file import term_key
 
 FORMAT_VERSION = 1
 
@@ -40,6 +41,21 @@ class Sentiment(JsonModel):
         )
 
 
+class Rate(JsonModel):
+    """How many reviews make a complaint, `among` how many."""
+
+    reviews: int
+    among: int
+    share: float
+
+    @classmethod
+    def of(cls, reviews: Any, among: Any, **more: object) -> Self:
+        """Return the rate of two counts. A subclass takes its own fields as keywords."""
+        share = round(int(reviews) / max(int(among), 1), 4)
+        counts = {"reviews": int(reviews), "among": int(among), "share": share}
+        return cls.model_validate(counts | more)
+
+
 class CountedPhrase(JsonModel):
     term: str
     opinion: str
@@ -61,8 +77,33 @@ class Quote(JsonModel):
     line: int
 
 
+class Complaint(Rate):
+    """A theme's reviews that have a complaint in it."""
+
+    theme: str
+    candidate: bool
+    stars_lost: float | None
+    stars_lost_interval: list[float] | None
+    trend: str | None  # The headline of a change in how often it is made.
+    concentrated_in: str | None
+    quotes: list[Quote]
+    groups: dict[str, Rate]
+    periods: dict[str, Rate]
+
+
+class Stars(JsonModel):
+    """The reviews' own ratings, and whether the model's polarities agree with them."""
+
+    column: str
+    reviews: int  # Those that have a rating.
+    mean: float | None
+    agreement: float | None  # Both are None if there are too few low or high ratings.
+    trusted: bool | None
+
+
 class ThemeResult(Sentiment):
     name: str
+    candidate: bool  # Whether it was found among what fits none of the user's categories.
     terms: list[str]
     share: float  # Of all reviews.
     praise: list[CountedPhrase]
@@ -74,7 +115,7 @@ class ThemeResult(Sentiment):
     @property
     def other_terms(self) -> list[str]:
         """The terms that the name does not show, each in one spelling."""
-        spellings = {term_key(self.name.removesuffix(AND_OTHERS)): ""}
+        spellings = {term_key(part): "" for part in self.name.split(" and ")}
         for term in self.terms:
             spellings.setdefault(term_key(term), term)
         return [term for term in spellings.values() if term]
@@ -86,10 +127,17 @@ class Change(Sentiment):
     text: str
     kind: Kind
     theme: str
+    also: list[str]  # The other themes that show the same.
     group: str | None
     periods: list[str] | None  # None stands for all times.
     baseline: Sentiment
+    complaints: Rate
+    baseline_complaints: Rate
     p: float
+
+    @property
+    def counts_complaints(self) -> bool:
+        return self.kind in ("more", "fewer")
 
 
 class Period(JsonModel):
@@ -101,10 +149,13 @@ class Period(JsonModel):
 class Insights(JsonModel):
     version: int
     reviews: int
+    with_complaint: int
+    complaints: list[Complaint]
     changes: list[Change]
     themes: list[ThemeResult]
     themes_left_out: int
     without_theme: int  # The reviews that are in none of `themes`.
+    stars: Stars | None
     by: str | None
     groups: dict[str, int]
     date: str | None
@@ -119,3 +170,8 @@ class Insights(JsonModel):
 def points(score: float | None) -> str:
     """Write a score as people read it, from -100 to +100."""
     return "" if score is None else f"{round(100 * score):+d}".replace("+0", "0")
+
+
+def percent(share: float) -> str:
+    """Write a share as people read it, with a decimal where it is small."""
+    return f"{share:.0%}" if share >= 0.095 or not share else f"{max(share, 0.001):.1%}"

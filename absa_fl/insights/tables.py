@@ -1,6 +1,6 @@
 """The result as tables: all figures and all reviews as CSV, and an overview in the terminal."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TextIO
 
 from absa_fl.core import console
@@ -8,11 +8,19 @@ from absa_fl.data.document import POLARITIES
 from absa_fl.data.prose import words_at
 from absa_fl.inference.tables import csv_writer, kept_cell
 from absa_fl.insights.analysis import Analysis
-from absa_fl.insights.result import Insights, Sentiment, ThemeResult, points
+from absa_fl.insights.result import (
+    Complaint,
+    Insights,
+    Rate,
+    Sentiment,
+    ThemeResult,
+    percent,
+    points,
+)
 
 _FIGURES = (
     *("kind", "theme", "group", "period", "reviews", "share"),
-    *(*POLARITIES, "score", "low", "high", "text"),
+    *(*POLARITIES, "score", "low", "high", "text", "stars_lost"),
 )
 _REVIEWS = (
     *("row", "line", "id", "group", "date", "period"),
@@ -20,7 +28,7 @@ _REVIEWS = (
 )
 
 _LONGEST_CELL = 32_000  # Excel takes no more.
-_CHANGES, _THEMES, _TERMS = 5, 10, 3  # The terminal shows so many.
+_CHANGES, _COMPLAINTS = 5, 10  # The terminal shows so many.
 
 _Cells = dict[str, object]  # By the name of their column.
 
@@ -57,40 +65,71 @@ def write_reviews(analysis: Analysis, stream: TextIO) -> None:
 
 
 def show_insights(result: Insights) -> None:
-    """Print the first findings and the largest themes."""
-    for change in result.changes[:_CHANGES]:
-        console.say(
-            f"{change.text}: {points(change.score)} in {change.reviews:,} reviews, against "
-            f"{points(change.baseline.score)} in {change.baseline.reviews:,}."
+    """Print the top complaints and the first findings."""
+    columns: dict[str, Callable[[Complaint], str]] = {
+        "complaint": lambda item: item.theme + " (not on your list)" * item.candidate,
+        "reviews": lambda item: f"{item.reviews:,}",
+        "share": lambda item: percent(item.share),
+    }
+    if result.stars:
+        columns["stars lost"] = _cost
+    if result.by:
+        columns["concentrated in"] = lambda item: item.concentrated_in or ""
+    if rows := [[cell(item) for cell in columns.values()] for item in result.complaints]:
+        console.show_table(
+            [*columns], rows[:_COMPLAINTS], (0, len(columns) - 1) if result.by else (0,)
         )
+    for change in result.changes[:_CHANGES]:
+        if change.counts_complaints:
+            rate, before = change.complaints, change.baseline_complaints
+            figures = f"{percent(rate.share)} of {rate.among:,} reviews, against "
+            figures += f"{percent(before.share)} of {before.among:,}"
+        else:
+            figures = f"{points(change.score)} in {change.reviews:,} reviews, against "
+            figures += f"{points(change.baseline.score)} in {change.baseline.reviews:,}"
+        console.say(f"{change.text}: {figures}.")
     if more := len(result.changes[_CHANGES:]):
         console.say(f"Further findings: {more:,}.")
-    if not result.changes and (result.by or result.date):
+    has_opinions = any(theme.reviews for theme in result.themes)
+    if has_opinions and not result.changes and (result.by or result.date):
         console.say("No change or difference is larger than chance could explain.")
-    rows = [
-        [
-            *(theme.name, f"{theme.reviews:,}", f"{theme.share:.0%}", points(theme.score)),
-            " to ".join(map(points, theme.interval or ())),
-            ", ".join(theme.other_terms[:_TERMS]),
-        ]
-        for theme in result.themes[:_THEMES]
-    ]
-    if rows:
-        console.show_table(["theme", "reviews", "share", "score", "range", "also"], rows, (0, 5))
     console.say(
-        f"Of {result.reviews:,} reviews, {result.reviews - result.without_theme:,} are in "
-        f"{len(result.themes)} theme{'s' * (len(result.themes) != 1)}."
+        f"Of {result.reviews:,} reviews, {result.with_complaint:,} have a complaint, and "
+        f"{result.reviews - result.without_theme:,} are in {len(result.themes)} "
+        f"theme{'s' * (len(result.themes) != 1)}."
     )
+
+
+def _cost(complaint: Complaint) -> str:
+    if not complaint.stars_lost_interval:
+        return ""
+    low, high = complaint.stars_lost_interval
+    return f"{complaint.stars_lost:z.1f} ({low:z.1f} to {high:z.1f})"
 
 
 def _figures(result: Insights) -> Iterator[_Cells]:
     yield {"kind": "all", "reviews": result.reviews}
+    for complaint in result.complaints:
+        low, high = complaint.stars_lost_interval or (None, None)
+        cost = {"stars_lost": complaint.stars_lost, "low": low, "high": high}
+        place: _Cells = {"theme": complaint.theme, "group": complaint.concentrated_in}
+        yield {
+            "kind": "top complaint",
+            **place,
+            **_rate(complaint),
+            **cost,
+            "text": complaint.trend,
+        }
     for change in result.changes:
         names = change.periods or []
         period = " to ".join(dict.fromkeys(names[:1] + names[-1:])) or None
         place = {"theme": change.theme, "group": change.group, "period": period}
-        yield {"kind": change.kind, **place, **_sentiment(change), "text": change.text}
-        yield {"kind": "baseline", **place, **_sentiment(change.baseline)}
+        if change.counts_complaints:
+            own, baseline = _rate(change.complaints), _rate(change.baseline_complaints)
+        else:
+            own, baseline = _sentiment(change), _sentiment(change.baseline)
+        yield {"kind": change.kind, **place, **own, "text": change.text}
+        yield {"kind": "baseline", **place, **baseline}
     for theme in result.themes:
         yield from ({"theme": theme.name, **cells} for cells in _of_theme(theme))
 
@@ -110,6 +149,10 @@ def _of_theme(theme: ThemeResult) -> Iterator[_Cells]:
             yield {"kind": kind, "reviews": phrase.reviews, "text": words}
     for quote in theme.quotes:
         yield {"kind": f"{quote.polarity} quote", "text": quote.text}
+
+
+def _rate(rate: Rate) -> _Cells:
+    return {"reviews": rate.reviews, "share": rate.share}
 
 
 def _sentiment(sentiment: Sentiment) -> _Cells:

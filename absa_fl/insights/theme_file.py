@@ -1,4 +1,4 @@
-"""The file in which a user renames, merges and corrects themes, and how its terms are matched.
+"""The file in which a user makes themes of lists of terms, and how its terms are matched.
 
     ignore = ["thing"]
 
@@ -13,7 +13,7 @@ import tomllib
 import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import chain
 from pathlib import Path
 
@@ -22,7 +22,6 @@ from absa_fl.core.text import decode_lines
 from absa_fl.core.versioned import check_version
 
 FORMAT_VERSION = 1
-AND_OTHERS = " and others"  # It ends the name of a theme whose commonest term is still rare in it.
 MOST_THEMES = 50  # That a user may name.
 
 _DETERMINER = re.compile(r"^(?:the|an?|my|our|their|its)\s+(?=\S)")
@@ -46,8 +45,19 @@ class ThemeRules:
     themes: Mapping[str, list[str]] = field(default_factory=dict)  # The terms under each name.
     ignore: list[str] = field(default_factory=list)
 
-    def theme_names(self) -> dict[str, str]:
-        """Map a term's key to the name of the user's theme for it. A name is a term too."""
+    def theme_of(self, term: str) -> str | None:
+        """Return the theme that lists this term, in any spelling. A theme's name is a term too."""
+        return self._theme_names.get(term_key(term))
+
+    def ignores(self, term: str) -> bool:
+        return term_key(term) in self._ignored
+
+    @cached_property
+    def _ignored(self) -> set[str]:
+        return {*map(term_key, self.ignore)}
+
+    @cached_property
+    def _theme_names(self) -> dict[str, str]:
         named = {term_key(name): name for name in self.themes}
         return named | {term_key(term): name for name in self.themes for term in self.themes[name]}
 
@@ -114,5 +124,5 @@ def _terms(file: Path, name: str, value: object) -> list[str]:
     listed = value.split(",") if isinstance(value, str) else value
     if not isinstance(listed, list) or not all(isinstance(term, str) for term in listed):
         raise AbsaError(f'{file}: {name} should be a list of terms, such as ["waiter", "staff"].')
-    # A theme may be listed as the page names it.
-    return [term.strip().removesuffix(AND_OTHERS) for term in listed if term.strip()]
+    # Files from 0.2.0 may list a term as its page named a theme.
+    return [term.strip().removesuffix(" and others") for term in listed if term.strip()]

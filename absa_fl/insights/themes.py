@@ -1,48 +1,24 @@
-"""Groups terms into themes by their meaning, so that "waiter" and "staff" count together.
+"""Sorts the mentions into themes, and gives each review one polarity in each of its themes.
 
-The commonest terms are clustered by average linkage, and a rarer one joins the nearest cluster if
-that is near enough. Neither a review's group nor its date plays a part, so the grouping cannot make
-a change appear. `benchmarks/insights/themes.py` measures it.
-
-With a list of categories, only the opinions that fit none are grouped in this way. Each review then
-gets one polarity in each of its themes.
+A mention goes to the first of these that takes it: a theme of the user's themes file, one of the
+user's categories, or a theme that is found among the rest.
 """
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from absa_fl.core.arrays import Floats, Ints
-from absa_fl.data.document import Mention
+from absa_fl.core.arrays import Ints
+from absa_fl.data.categories import MOST_CATEGORIES, Categories
+from absa_fl.data.document import NEGATIVE, NEUTRAL
+from absa_fl.insights.discovery import Opinions, find_themes
+from absa_fl.insights.filing import OVERALL, Filer, unit
 from absa_fl.insights.mentions import JudgedMention
-from absa_fl.insights.theme_file import AND_OTHERS, ThemeRules, as_shown, term_key
-
-Embed = Callable[[Sequence[Sequence[Mention]], int], Floats]  # As `reading.term_vectors`.
-
-NEGATIVE, NEUTRAL, POSITIVE = range(3)
-NO_ASPECT = "(no aspect named)"  # The theme of opinions that have neither a term nor a category.
-SHOWN_THEMES = 30  # Beside those that the user has named.
-SIMILARITY = 0.18  # The least mean cosine between the terms of two clusters that become one.
-
-_LEADING_SHARE = 0.25  # A term with less of its theme's mentions would be a misleading name alone.
-_CLUSTERED, _EMBEDDED = 300, 3000  # Terms. These bound the time, whatever the number of reviews.
-_USES, _RARE_USES = 6, 2  # The sentences that are embedded for a clustered term, and for another.
-_CONTEXT = 80  # Characters on each side of a term.
-# These mean one thing in nearly every kind of review, yet a small encoder files "ambiance" under
-# food. Words with a second meaning, such as "server" and "charge", are left to the encoder.
-_SYNONYMS = {
-    "staff": "personnel, employee, staff member, wait staff, waiter, waitress, hostess, bartender, "
-    "barista, cashier, clerk, receptionist",
-    "price": "pricing, priced, cost, price tag, value for money",
-    "atmosphere": "ambiance, ambience, vibe",
-    "delivery": "shipping, shipment",
-}
-_SENSES = {
-    term_key(term): term_key(sense) for sense in _SYNONYMS for term in _SYNONYMS[sense].split(",")
-}
+from absa_fl.insights.theme_file import ThemeRules, as_shown, term_key
 
 
 class Stance(NamedTuple):
@@ -52,164 +28,153 @@ class Stance(NamedTuple):
     polarity: int
     mentions: list[JudgedMention]
 
+    @property
+    def complains(self) -> bool:
+        """Whether it has a complaint, even beside praise."""
+        return any(mention.polarity == NEGATIVE for mention in self.mentions)
+
 
 @dataclass(frozen=True)
 class Theme:
     name: str
     terms: list[str]  # With the commonest first.
     stances: list[Stance]  # In the order of the reviews.
+    is_candidate: bool = (
+        False  # Whether it was found among what fits none of the user's categories.
+    )
+
+    @property
+    def is_overall(self) -> bool:
+        """Whether it holds the verdicts that give no reason, and so are nothing to act on."""
+        return self.name.casefold() == OVERALL.casefold()
+
+    @cached_property
+    def complaining(self) -> Ints:
+        """The reviews that have a complaint in this theme."""
+        return np.array([item.review for item in self.stances if item.complains], dtype=np.int64)
 
 
 class Themes(NamedTuple):
-    shown: list[Theme]  # With the most reviews first, among the categories and among the others.
-    left_out: int
-    categories: int = 0  # So many of the first themes are the user's categories.
+    shown: list[Theme]  # With the most reviews first, and the candidates last.
+    unplaced: Sequence[JudgedMention] = ()  # They are in no theme, or the user ignores them.
+    left_out: int = 0
+    categories: Categories = ()  # The list that gives these themes again.
+    are_named: bool = False  # Whether the model was asked only about some named aspects.
 
 
-def group_terms(
-    mentions: Iterable[Mention], embed: Embed, similarity: float = SIMILARITY
-) -> dict[str, str]:
-    """Map each term's key to that of its cluster's commonest term."""
-    uses: dict[str, list[Mention]] = {}
+def themes_of_aspects(
+    mentions: Sequence[JudgedMention], aspects: Mapping[str, Sequence[str]], rules: ThemeRules
+) -> Themes:
+    """Make a theme of each named aspect, with its spellings, as the user's `rules` change them."""
+    of_term = {term_key(term): name for name in reversed([*aspects]) for term in aspects[name]}
+    wanted = [name for name in aspects if not rules.ignores(name)]
+    members: dict[str, list[JudgedMention]] = {
+        name: [] for name in (*rules.themes, *(rules.theme_of(name) or name for name in wanted))
+    }
+    unplaced: list[JudgedMention] = []
     for mention in mentions:
-        uses.setdefault(sense_key(mention.aspect), []).append(mention)
-    senses = sorted(uses, key=lambda sense: (-len(uses[sense]), sense))
-    clusters: dict[str, Hashable] = {sense: sense for sense in senses}
-    if len(senses) > 1:
-        most = [_USES] * _CLUSTERED + [_RARE_USES] * (_EMBEDDED - _CLUSTERED)
-        vectors = embed([*map(_sample_uses, map(uses.__getitem__, senses), most)], _CLUSTERED)
-        clusters.update(zip(senses, _clusters(vectors, similarity).tolist(), strict=False))
-    for sense in senses[_EMBEDDED:]:  # It follows its last word, as "corn soup" does "soup".
-        last_word = (uses[sense][0].aspect.split() or [sense])[-1]
-        clusters[sense] = clusters.get(sense_key(last_word), sense)
-
-    counts = Counter((term_key(use.aspect), sense) for sense in senses for use in uses[sense])
-    leaders: dict[Hashable, str] = {}
-    ranked = sorted(counts, key=lambda pair: (-counts[pair], pair))
-    return {key: leaders.setdefault(clusters[sense], key) for key, sense in ranked}
+        aspect = of_term.get(term_key(mention.term), as_shown(mention.term))
+        name = rules.theme_of(mention.term) or rules.theme_of(aspect) or aspect
+        is_ignored = rules.ignores(mention.term) or (name == aspect and rules.ignores(aspect))
+        (unplaced if is_ignored else members.setdefault(name, [])).append(mention)
+    themes = [_theme(name, own) for name, own in members.items()]
+    return Themes(_ranked(themes), unplaced, are_named=True)
 
 
-def sort_into_themes(
+def themes_of_opinions(
     mentions: Sequence[JudgedMention],
-    leaders: Mapping[str, str],
+    filer: Filer,
     rules: ThemeRules,
-    named: Sequence[str] = (),
+    categories: Categories = (),
+    are_filed: bool = False,
 ) -> Themes:
-    """Form the themes from the clusters that `leaders` gives, as the user's `rules` correct them.
+    """Make themes of the `rules` and the `categories`, and find those of the other mentions.
 
-    A listed term goes to the user's theme. If it leads a cluster, the unlisted terms of that
-    cluster follow it. The `named` aspects are themes even if no review mentions them.
+    If the mentions `are_filed`, each has its category already.
     """
-    users_themes, ignored = rules.theme_names(), set(map(term_key, rules.ignore))
-    spellings = {term_key(name): name for name in reversed(named)}
-    for term, _ in Counter(as_shown(mention.term) for mention in mentions).most_common():
-        spellings.setdefault(term_key(term), term)
-    next_in_line: dict[str, str] = {}  # It leads a cluster whose own leader is ignored.
-    for key in (key for key in spellings if key not in ignored):
-        next_in_line.setdefault(leaders.get(key, key), key)
-
-    def name_of(key: str) -> str:
-        leader = leaders.get(key, key)
-        leader = next_in_line[leader] if leader in ignored else leader
-        return users_themes.get(key) or users_themes.get(leader) or spellings[leader]
-
-    wanted = [*rules.themes, *(name_of(k) for k in map(term_key, named) if k not in ignored)]
-    members: dict[str, list[JudgedMention]] = {name: [] for name in wanted}
+    spellings = {category.name.casefold(): category.name for category in categories}
+    own = {name: spellings.get(name.casefold(), name) for name in rules.themes}
+    members: dict[str, list[JudgedMention]] = {n: [] for n in (*spellings.values(), *own.values())}
+    unplaced, rest = [], []
     for mention in mentions:
-        if (key := term_key(mention.term)) not in ignored:
-            members.setdefault(name_of(key), []).append(mention)
-    sizes = {name: len({mention.review for mention in members[name]}) for name in members}
-    ranked = sorted(members, key=lambda name: (-sizes[name], name))
-    kept = {*wanted, *[name for name in ranked if name not in wanted][:SHOWN_THEMES]}
-    shown = [_theme(name, members[name], name in wanted) for name in ranked if name in kept]
-    return Themes(shown, len(ranked) - len(shown))
+        if mention.term and rules.ignores(mention.term):
+            unplaced.append(mention)
+        elif mention.term and (name := rules.theme_of(mention.term)):
+            members[own[name]].append(mention)
+        else:
+            rest.append(mention)
+    if not rest:
+        themes = [_theme(name, of_theme) for name, of_theme in members.items()]
+        return Themes(_ranked(themes), unplaced, 0, categories)
 
-
-def with_other_opinions(
-    of_terms: Themes, others: Sequence[JudgedMention], categories: Sequence[str]
-) -> Themes:
-    """Add the opinions that were not grouped by a term: each has a category, or names no aspect.
-
-    Each of the `categories` is a theme, even if no review mentions it.
-    """
-    members: dict[str | None, list[JudgedMention]] = {name: [] for name in (*categories, None)}
-    for mention in others:
-        members[mention.category].append(mention)
-    listed = [_theme(name, members[name], is_named=True) for name in categories]
-    unnamed = [_theme(NO_ASPECT, members[None], is_named=True)] if members[None] else []
-    taken = set(map(term_key, categories))
-    rest = [
-        replace(theme, name=f"{theme.name} (no category)")
-        if term_key(theme.name) in taken
-        else theme
-        for theme in of_terms.shown + unnamed
+    opinions, number_of = _distinct(rest, filer)
+    if are_filed:
+        places = {category.name: place for place, category in enumerate(categories)}
+        theme_of = np.full(len(opinions.times), -1)
+        theme_of[number_of] = [places.get(mention.category or "", -1) for mention in rest]
+    else:
+        theme_of = filer.file(opinions.vectors, categories)
+    unfiled = np.flatnonzero(theme_of < 0)
+    found = find_themes(filer, opinions.take(unfiled), among=len(mentions))
+    theme_of[unfiled] = np.where(found.theme_of < 0, -1, found.theme_of + len(categories))
+    taken = {*map(term_key, members)}
+    found_list = tuple(
+        item.model_copy(update={"name": f"{item.name} (other)"})
+        if term_key(item.name) in taken
+        else item
+        for item in found.categories
+    )
+    listed, named = categories + found_list, {*members}
+    typical = _typicality(opinions, theme_of)
+    for mention, number in zip(rest, number_of.tolist(), strict=True):
+        if (place := theme_of[number]) < 0:
+            unplaced.append(mention)
+        else:  # An opinion at its theme's edge may be misfiled, and is no good quote.
+            sure = mention._replace(confidence=mention.confidence * typical[number])
+            members.setdefault(listed[place].name, []).append(sure)
+    themes = [
+        _theme(name, of_theme, is_candidate=bool(categories) and name not in named)
+        for name, of_theme in members.items()
     ]
-    for themes in (listed, rest):
-        themes.sort(key=lambda theme: -len(theme.stances))
-    return Themes(listed + rest, of_terms.left_out, len(listed))
+    return Themes(_ranked(themes), unplaced, found.left_out, listed[:MOST_CATEGORIES])
 
 
-def sense_key(term: str) -> str:
-    """Return what all spellings and listed synonyms of a term have in common."""
-    key = term_key(term)
-    return _SENSES.get(key, key)
+def _distinct(mentions: Sequence[JudgedMention], filer: Filer) -> tuple[Opinions, Ints]:
+    """Return the different opinions among the `mentions`, and each mention's number among them."""
+    numbers = {item: n for n, item in enumerate(dict.fromkeys(m.statement for m in mentions))}
+    number_of = np.array([numbers[mention.statement] for mention in mentions])
+    is_complaint = [mention.polarity == NEGATIVE for mention in mentions]
+    times, complaints = np.bincount(number_of), np.bincount(number_of, is_complaint).astype(int)
+    return Opinions([*numbers], filer.vectors.of([*numbers]), times, complaints), number_of
 
 
-def _clusters(vectors: Floats, similarity: float) -> Ints:
-    """Return each term's cluster, from unit `vectors` [terms, d_h] with the commonest first."""
-    common, rare = vectors[:_CLUSTERED], vectors[_CLUSTERED:]
-    clusters = average_linkage(common, similarity)
-    centres = np.array([common[clusters == k].mean(axis=0) for k in range(clusters.max() + 1)])
-    nearness, alone = rare @ centres.T, len(centres) + np.arange(len(rare))
-    joined = np.where(nearness.max(axis=1) >= similarity, nearness.argmax(axis=1), alone)
-    return np.concatenate([clusters, joined])
+def _typicality(opinions: Opinions, theme_of: Ints) -> list[float]:
+    """Return the cosine between each opinion and the mean of its theme."""
+    cosines = np.zeros(len(theme_of))
+    for place in np.unique(theme_of[theme_of >= 0]):
+        own = unit(opinions.vectors[theme_of == place])
+        cosines[theme_of == place] = own @ unit(own.mean(axis=0, keepdims=True))[0]
+    return [*cosines.tolist()]
 
 
-def average_linkage(vectors: Floats, similarity: float) -> Ints:
-    """Join clusters while the mean cosine between their members is at least `similarity`.
-
-    That mean is the product of their centres. Two clusters that are each other's nearest would be
-    joined sooner or later, so each round joins all such pairs.
-    """
-    clusters, sums = np.arange(len(vectors)), vectors
-    while True:
-        centres, own = sums / np.bincount(clusters)[:, None], np.arange(len(sums))
-        np.fill_diagonal(cosines := centres @ centres.T, -np.inf)
-        nearest = cosines.argmax(axis=1)
-        joins = (nearest[nearest] == own) & (cosines[own, nearest] >= similarity)
-        if not joins.any():
-            return clusters
-        kept, places = np.unique(
-            np.where(joins, np.minimum(own, nearest), own), return_inverse=True
-        )
-        sums = sums[kept] + sums[nearest[kept]] * joins[kept, None]
-        clusters = places[clusters]
+def _ranked(themes: Sequence[Theme]) -> list[Theme]:
+    return sorted(themes, key=lambda theme: (theme.is_candidate, -len(theme.stances), theme.name))
 
 
-def _sample_uses(uses: Sequence[Mention], most: int) -> list[Mention]:
-    """Choose a few uses, whatever the file's order, and cut them to the words near the term."""
-    distinct = sorted({(use.text, use.aspect, use.start or 0) for use in uses})
-    chosen = []
-    for text, term, start in distinct[:: -(-len(distinct) // most)]:
-        first = max(start - _CONTEXT, 0)
-        chosen.append(Mention(text[first : start + len(term) + _CONTEXT], term, start - first))
-    return chosen
+def _theme(name: str, mentions: Sequence[JudgedMention], is_candidate: bool = False) -> Theme:
+    """Put together the opinions that differ only in their words, as in "slow and rude waiter"."""
+    by_review: dict[int, dict[object, JudgedMention]] = {}
+    for mention in sorted(mentions, key=lambda mention: (mention.review, mention.span)):
+        of_review, key = by_review.setdefault(mention.review, {}), (mention.span, mention.polarity)
+        if first := of_review.get(key):
+            mention = first._replace(opinions=[*first.opinions, *mention.opinions])
+        of_review[key] = mention
+    stances = [_stance(review, [*own.values()]) for review, own in by_review.items()]
+    terms = Counter(as_shown(m.term) for stance in stances for m in stance.mentions if m.term)
+    return Theme(name, [term for term, _ in terms.most_common()], stances, is_candidate)
 
 
-def _theme(name: str, mentions: Sequence[JudgedMention], is_named: bool) -> Theme:
-    by_review: dict[int, list[JudgedMention]] = {}
-    for mention in mentions:
-        by_review.setdefault(mention.review, []).append(mention)
-    spellings = Counter(as_shown(mention.term) for mention in mentions if mention.term)
-    terms = [term for term, _ in spellings.most_common()]
-    leading = sum(term_key(mention.term) == term_key(name) for mention in mentions)
-    if not is_named and leading < _LEADING_SHARE * len(mentions):
-        name += AND_OTHERS
-    stances = [Stance(review, _polarity(part), part) for review, part in by_review.items()]
-    return Theme(name, terms, stances)
-
-
-def _polarity(mentions: Sequence[JudgedMention]) -> int:
-    """Return the side that has more mentions. A review with as many of each is neutral."""
+def _stance(review: int, mentions: list[JudgedMention]) -> Stance:
+    """Take the side that has more mentions. A review with as many of each is neutral."""
     lead = sum(mention.polarity - NEUTRAL for mention in mentions)
-    return NEUTRAL + (lead > 0) - (lead < 0)
+    return Stance(review, NEUTRAL + (lead > 0) - (lead < 0), mentions)

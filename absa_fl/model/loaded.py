@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
@@ -23,18 +23,18 @@ from absa_fl.config.manifest import (
     model_folder,
 )
 from absa_fl.config.settings import Pooling
-from absa_fl.core.arrays import Floats, Ints
+from absa_fl.core.arrays import Floats, Ints, starts
 from absa_fl.core.errors import AbsaError
 from absa_fl.data.categories import Categories
 from absa_fl.data.provenance import TrainingFile, TrainingTexts, local_training_files
 from absa_fl.data.splits import HoldOut
 from absa_fl.model.runtime import Batch, Runtime, require_finite
 from absa_fl.tasks.base import POLARITY, Task
-from absa_fl.tasks.categories import category_logits, category_units, filed, with_examples
+from absa_fl.tasks.categories import Statement, category_logits, filed, with_examples
 from absa_fl.tasks.encoding import Featurizer, encode_words
 from absa_fl.tasks.extraction import EXTRACTION
-from absa_fl.tasks.found import Found
-from absa_fl.tasks.inputs import HeadNumber
+from absa_fl.tasks.found import NO_SPAN, Found
+from absa_fl.tasks.inputs import HeadNumber, Inputs
 from absa_fl.tasks.opinions import find
 from absa_fl.tasks.readability import Readability
 from topic_model.topics import Topics
@@ -77,7 +77,7 @@ class LoadedModel:
                 f"There is no precision {precision!r}. Choose from {', '.join(PRECISIONS)}."
             )
         manifest = Manifest.read(folder := model_folder(folder))
-        if device == "auto" and (precision == "int8" or not _has_gpu()):
+        if device == "auto" and (precision == "int8" or not has_gpu()):
             device = "cpu"
         has_own_memory = memory_class or manifest.memory_class
         graph = manifest.graph if device == "cpu" and not has_own_memory else None
@@ -149,6 +149,15 @@ class LoadedModel:
             manifest.sha256[HEAD],
         )
 
+    @property
+    def identity(self) -> str:
+        """Two models with the same one give the same vectors."""
+        return f"{self.head_digest} {self.runtime.precision}"
+
+    @property
+    def reads_categories(self) -> bool:
+        return bool(self.extraction and self.extraction.reads_categories)
+
     def readability(self) -> Readability:
         return Readability(self.featurizer, self.languages)
 
@@ -181,8 +190,15 @@ class LoadedModel:
 
         return (found if names is None else filed(found, list_logits)).renumbered(batch.rows)
 
-    def category_vectors(self, categories: Categories) -> Floats | None:
-        """Return a vector for each of the `categories`, from its wordings and its examples."""
+    def category_vectors(
+        self,
+        categories: Categories,
+        opinion_vectors: Callable[[Sequence[Statement]], Floats] | None = None,
+    ) -> Floats | None:
+        """Return a vector for each of the `categories`, from its wordings and its examples.
+
+        A caller that remembers the examples' vectors gives its own `opinion_vectors`.
+        """
         if not categories:
             return None
         wordings = [category.wordings() for category in categories]
@@ -194,19 +210,41 @@ class LoadedModel:
             return names
         # Without examples of its own, a category is shown by its wordings, as a contrast.
         examples = [own or texts for own, texts in zip(examples, wordings, strict=True)]
-        inputs = encode_words(self.featurizer, [*chain(*examples)]).inputs
-        shown = np.empty((len(inputs), names.shape[1]))
-
-        def as_one_opinion(batch: Batch) -> None:
-            count = len(batch.rows)
-            units = category_units(np.arange(count), np.zeros((count, 4), np.int64))
-            shown[batch.rows] = batch.opinion_vectors(units)
-
-        self.runtime.each_batch(inputs, as_one_opinion)
+        shown = (opinion_vectors or self.opinion_vectors)([*map(Statement, chain(*examples))])
         return with_examples(names, shown, [*map(len, examples)])
 
+    def opinion_vectors(self, statements: Sequence[Statement]) -> Floats:
+        """Return a vector for each of these opinions, which says what it is about.
 
-def _has_gpu() -> bool:
+        It is the category head's. If that has learnt nothing, it is the mean of the aspect's
+        tokens, or else of the words or the sentence, a third of the way up the encoder.
+        """
+        numbers: dict[str, int] = {}
+        examples = np.array([numbers.setdefault(s.sentence, len(numbers)) for s in statements])
+        encoded = encode_words(self.featurizer, [*numbers])
+        characters = np.array([[s.aspect or NO_SPAN, s.words or NO_SPAN] for s in statements])
+        spans = encoded.in_tokens(examples.repeat(2), characters.reshape(-1, 2)).reshape(-1, 4)
+        if not self.reads_categories:
+            return self._lower_means(encoded.inputs, examples, spans)
+
+        def of_batch(batch: Batch) -> tuple[Ints, Floats]:
+            chosen = np.flatnonzero(np.isin(examples, batch.rows))
+            return chosen, batch.vectors_of(examples[chosen], spans[chosen])
+
+        places, vectors = zip(*self.runtime.each_batch(encoded.inputs, of_batch), strict=True)
+        return np.concatenate(vectors)[np.argsort(np.concatenate(places))]
+
+    def _lower_means(self, inputs: Inputs, examples: Ints, spans: Ints) -> Floats:
+        states, firsts = self.runtime.lower_states(inputs), starts(inputs.lengths)
+        means = []
+        for example, (aspect, words) in zip(examples, spans.reshape(-1, 2, 2), strict=True):
+            first, after = aspect if aspect[1] else words if words[1] else (0, None)
+            sentence = states[firsts[example] :][: inputs.lengths[example]]
+            means.append(sentence[first:after].mean(axis=0))
+        return np.array(means)
+
+
+def has_gpu() -> bool:
     """Return whether torch has a GPU. Importing it takes seconds, so a driver is sought first."""
     has_driver = shutil.which("nvidia-smi") or any(map(os.path.exists, _GPU_DEVICES))
     if not (has_driver and find_spec("torch")) or os.environ.get("CUDA_VISIBLE_DEVICES") == "":

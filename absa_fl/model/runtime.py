@@ -9,7 +9,7 @@ import numpy as np
 
 from absa_fl.core.arrays import Floats, Ints
 from absa_fl.core.errors import AbsaError
-from absa_fl.tasks.categories import category_logits
+from absa_fl.tasks.categories import category_logits, category_units
 from absa_fl.tasks.heads import BUILT_IN_HEADS
 from absa_fl.tasks.inputs import UNUSED_LOGIT, HeadNumber, Inputs
 
@@ -44,11 +44,18 @@ class Batch(ABC):
     def opinion_vectors(self, units: Ints) -> Floats:
         """Return the category head's vectors [U, 2 d_h], to compare with those of names."""
 
+    def vectors_of(self, examples: Ints, spans: Ints) -> Floats:
+        """Do the same for aspects and words [J, 4], in `examples` that are among the `rows`."""
+        order = np.argsort(self.rows)
+        in_batch = order[np.searchsorted(self.rows, examples, sorter=order)]
+        return self.opinion_vectors(category_units(in_batch, spans))
+
 
 class Runtime(ABC):
     """One way to run a trained model."""
 
     is_thread_safe = False  # Whether it gains if two threads call it at once.
+    precision = "torch"  # A graph names its own.
 
     @abstractmethod
     def infer(self, inputs: Inputs) -> Inference:

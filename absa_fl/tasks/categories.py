@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from absa_fl.core.arrays import Floats, Ints
+from absa_fl.data.aspects import Span
+from absa_fl.data.prose import words_at
 from absa_fl.tasks.found import Found, Whole
 
 CATEGORY_THRESHOLD = 0.2  # An opinion whose categories have less in all fits none.
@@ -18,6 +20,18 @@ _Vectors = TypeVar("_Vectors", bound=Any)  # Of NumPy or of torch.
 
 # It takes units [U, 5], and gives the logits of each one's list, end to end, and their numbers.
 ListLogits = Callable[[Ints], tuple[Floats, Ints]]
+
+
+class Statement(NamedTuple):
+    """An opinion as the category head reads it. Its spans count the characters of its sentence."""
+
+    sentence: str
+    aspect: Span | None = None
+    words: Span | None = None
+
+    @property
+    def term(self) -> str:
+        return words_at(self.sentence, self.aspect) if self.aspect else ""
 
 
 def category_logits(opinions: _Vectors, names: _Vectors) -> _Vectors:
@@ -36,10 +50,14 @@ def filed(found: Found, logits_of: ListLogits) -> Found:
     units, places = np.unique(units, axis=0, return_inverse=True)
     logits, counts = logits_of(units)
     whole = found.whole.copy()
-    whole[:, Whole.CATEGORY] = likeliest_categories(np.exp(-np.logaddexp(0, -logits)), counts)[
-        places
-    ]
+    whole[:, Whole.CATEGORY] = likeliest_categories(_sigmoid(logits), counts)[places]
     return replace(found, whole=whole)
+
+
+def file_vectors(opinions: Floats, names: Floats) -> Ints:
+    """Do as `filed`, for opinions whose vectors are at hand and that all have one list."""
+    probabilities = _sigmoid(category_logits(opinions, names))
+    return likeliest_categories(probabilities.ravel(), np.full(len(opinions), len(names)))
 
 
 def category_units(examples: Ints, spans: Ints) -> Ints:
@@ -73,3 +91,8 @@ def with_examples(names: Floats, examples: Floats, counts: Sequence[int]) -> Flo
     gram = features.T @ features + _RIDGE * np.eye(features.shape[1])
     moved: Floats = names + _EXAMPLES_GAIN * np.linalg.solve(gram, features.T @ targets).T
     return moved
+
+
+def _sigmoid(logits: Floats) -> Floats:
+    probabilities: Floats = np.exp(-np.logaddexp(0, -logits))
+    return probabilities

@@ -121,6 +121,20 @@ class EncodedWords(NamedTuple):
     inputs: Inputs
     characters: Ints  # [U, 2] each unit's span in its text, as that was given
 
+    def in_tokens(self, examples: Ints, spans: Ints) -> Ints:
+        """Return the tokens of the words that each of these `spans` of characters touches.
+
+        A span that touches none gives (0, 0).
+        """
+        room = max(self.characters.max(initial=0), spans.max(initial=0)) + 1
+        owners = self.inputs.per_unit(np.arange(len(self.inputs)))
+        words, spans = self.characters + room * owners[:, None], spans + room * examples[:, None]
+        first = np.searchsorted(words[:, 1], spans[:, 0], "right")
+        last = np.searchsorted(words[:, 0], spans[:, 1]) - 1
+        tokens = self.inputs.spans
+        edges = np.column_stack([tokens[np.minimum(first, last), 0], tokens[last, 1]])
+        return np.where((first <= last)[:, None], edges, 0)
+
 
 def encode_words(featurizer: Featurizer, texts: Sequence[str]) -> EncodedWords:
     """Encode each text alone, with one unit for each word. Words that share a token become one.

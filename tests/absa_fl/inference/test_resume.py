@@ -128,7 +128,7 @@ def test_it_refuses_to_mix_results(extract, opinion_run, lexicon_run, tmp_path):
 def test_auto_on_a_gpu_does_not_go_on_from_a_cpus_int8(extract, tmp_path, monkeypatch):
     write_reviews(file := tmp_path / "in.csv", TEXTS[:20])
     extract(file, "out.csv", "--device=cpu")
-    monkeypatch.setattr(command_io, "_has_gpu", lambda: True)
+    monkeypatch.setattr(command_io, "has_gpu", lambda: True)
     for device in ("auto", "cuda"):
         done = extract(file, "out.csv", "--resume", f"--device={device}")
         assert "change in the precision" in done.stderr

@@ -1,0 +1,202 @@
+"""Finds the themes of some opinions, as a list of categories that can be saved and used again.
+
+1. An opinion that clearly is one of the common themes, such as dirt or a crash, goes to that theme.
+2. The others are clustered by average linkage. All opinions on one term stay together.
+3. A cluster joins a common theme that fits it, or else is named after its own words. One that has
+   no words in common is no theme.
+4. Each theme becomes a category, with some of its sentences as the examples, and all opinions are
+   filed under that list. So the saved list gives the same themes again.
+
+Neither a review's group nor its date plays a part, so the themes cannot make a change appear.
+`benchmarks/insights/themes.py` measures them.
+"""
+
+import zlib
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from absa_fl.core.arrays import Floats, Ints, starts
+from absa_fl.data.categories import Categories, Category
+from absa_fl.insights.filing import OVERALL, Filer, unit
+from absa_fl.insights.names import ClusterNames
+from absa_fl.insights.theme_file import term_key
+from absa_fl.tasks.categories import Statement
+
+MOST_FOUND = 40  # Beside the common themes.
+
+# Dev data chose these. The first two are the least mean cosine between clusters that become one,
+# for a model that reads categories and for one that does not.
+_SIMILARITY, _PLAIN_SIMILARITY = 0.5, 0.18
+_COMMON_FIT, _OVERALL_FIT = 0.25, 0.2  # The least mean fit of a cluster that joins such a theme.
+_OWN_SHARE = 0.4  # A theme with fewer of its opinions from its cluster is a bin for others'.
+
+_TERMS, _UNNAMED = 1000, 1500  # So many points are clustered, whatever the number of reviews.
+_EXAMPLES, _SHORT_EXAMPLE, _LONGEST_EXAMPLE = 30, 100, 160
+_PRAISE_WEIGHT = 0.25  # Where only some can be kept, an opinion that is no complaint counts so.
+# Among so many opinions, a theme needs so many.
+_OPINIONS, _FEWEST = (50, 500, 20_000), (1, 5, 15)
+
+
+class Opinions(NamedTuple):
+    """N different opinions with their vectors, how often each occurs, and as a complaint."""
+
+    statements: Sequence[Statement]
+    vectors: Floats  # [N, d]
+    times: Ints  # [N]
+    complaints: Ints  # [N]
+
+    def take(self, places: Ints) -> "Opinions":
+        statements = [self.statements[place] for place in places.tolist()]
+        return Opinions(
+            statements, self.vectors[places], self.times[places], self.complaints[places]
+        )
+
+    @property
+    def weights(self) -> Floats:
+        return np.float64(_PRAISE_WEIGHT) * (self.times - self.complaints) + self.complaints
+
+
+class FoundThemes(NamedTuple):
+    categories: Categories
+    theme_of: Ints  # [N] a place in `categories`, or -1
+    left_out: int  # The number of smaller themes.
+
+
+def find_themes(filer: Filer, opinions: Opinions, among: int) -> FoundThemes:
+    """Return the themes of these `opinions`, which are `among` so many in their file.
+
+    Their order makes no difference.
+    """
+    if not opinions.statements:
+        return FoundThemes((), np.empty(0, np.int64), 0)
+    order = np.argsort([zlib.crc32(ascii(item).encode()) for item in opinions.statements])
+    opinions, fewest = opinions.take(order), int(np.interp(among, _OPINIONS, _FEWEST))
+    common = {theme.name: theme for theme in filer.common}
+    members, weights = _members_by_name(filer, opinions, fewest), opinions.weights
+    ranked = sorted(members, key=lambda name: -weights[members[name]].sum())
+    smallest = [name for name in ranked if name not in common][MOST_FOUND:]
+    categories = tuple(
+        common.get(name, Category(name=name)).model_copy(
+            update={"examples": _examples(opinions, members[name])}
+        )
+        for name in ranked
+        if name not in smallest
+    )
+    theme_of = np.full(len(order), -1)
+    for place, category in enumerate(categories):
+        theme_of[members[category.name]] = place
+    if filer.model.reads_categories:
+        filed, size = filer.file(opinions.vectors, categories) + 1, len(categories) + 1
+        taken, own = (
+            np.bincount(filed, opinions.times * counts, size)[1:]
+            for counts in (True, filed == theme_of + 1)
+        )
+        categories = tuple(
+            category
+            for category, of_all, of_cluster in zip(categories, taken, own, strict=True)
+            if of_cluster >= max(fewest / 2, _OWN_SHARE * of_all * (category.name not in common))
+        )
+        theme_of = filer.file(opinions.vectors, categories)
+    return FoundThemes(categories, theme_of[np.argsort(order)], len(smallest))
+
+
+def average_linkage(vectors: Floats, sizes: Floats, similarity: float) -> Ints:
+    """Join clusters while the mean cosine between their members is at least `similarity`.
+
+    Each of the unit `vectors` stands for so many members. That mean is the product of the clusters'
+    centres. Two clusters that are each other's nearest would be joined sooner or later, so each
+    round joins all such pairs. One that has none near enough will never have, and is set aside.
+    """
+    clusters, sums, sizes = np.arange(len(vectors)), vectors * sizes[:, None], sizes.copy()
+    active = np.arange(len(vectors))
+    while len(active) > 1:
+        centres, own = (
+            (sums[active] / sizes[active, None]).astype(np.float32),
+            np.arange(len(active)),
+        )
+        np.fill_diagonal(cosines := centres @ centres.T, -np.inf)
+        nearest = cosines.argmax(axis=1)
+        is_near = cosines[own, nearest] >= similarity
+        leaves = is_near & (nearest[nearest] == own) & (nearest < own)
+        if not leaves.any():
+            break
+        into, joined = active[nearest[leaves]], active[leaves]
+        sums[into] += sums[joined]
+        sizes[into] += sizes[joined]
+        successors = np.arange(len(vectors))
+        successors[joined] = into
+        clusters, active = successors[clusters], active[is_near & ~leaves]
+    return clusters
+
+
+def _members_by_name(filer: Filer, opinions: Opinions, fewest: int) -> dict[str, Ints]:
+    """Return the opinions of each theme that has enough."""
+    times, common = opinions.times, [theme.name for theme in filer.common]
+    clear, fits = filer.clearly_common(opinions.vectors), filer.common_fits(opinions.vectors)
+    members = {name: [*np.flatnonzero(clear == place)] for place, name in enumerate(common)}
+    # A cluster that would be called "service" joins "Staff and service".
+    names = {term_key(word): name for name in common for word in name.split(" and ")}
+    rest, naming = np.flatnonzero(clear < 0), ClusterNames(filer, opinions.statements, times)
+    clusters = _clusters(filer, opinions.take(rest))
+    for cluster in np.flatnonzero(np.bincount(clusters + 1, times[rest])[1:] >= fewest):
+        places = rest[clusters == cluster]
+        name = _common_name(common, fits[places].mean(axis=0))
+        if not name and (words := naming.words_for(places)):
+            name = names.setdefault(term_key(words[0]), " and ".join(words).capitalize())
+        if name:
+            members.setdefault(name, []).extend(places)
+    return {name: np.sort(own) for name, own in members.items() if times[own].sum() >= fewest}
+
+
+def _common_name(names: Sequence[str], fits: Floats) -> str:
+    """Return the common theme that a cluster with these mean `fits` belongs to, or ""."""
+    if not names:
+        return ""
+    best = names[int(fits.argmax())]
+    return best if fits.max() >= (_OVERALL_FIT if best == OVERALL else _COMMON_FIT) else ""
+
+
+def _clusters(filer: Filer, opinions: Opinions) -> Ints:
+    """Return each opinion's cluster, or -1.
+
+    A point is a term, or an opinion that names none. Those beyond the limits join the nearest
+    cluster, if that is near enough.
+    """
+    if not opinions.statements:
+        return np.empty(0, np.int64)
+    numbers: dict[object, int] = {}
+    keys = [term_key(item.term) if item.aspect else item for item in opinions.statements]
+    point_of = np.array([numbers.setdefault(key, len(numbers)) for key in keys])
+    points = unit(_sums(filer.comparable(opinions.vectors), point_of))
+    sizes = np.sqrt(np.bincount(point_of))  # At full weight, a common term would draw all others.
+    least = _SIMILARITY if filer.model.reads_categories else _PLAIN_SIMILARITY
+
+    ranked = np.argsort(-np.bincount(point_of, opinions.weights), kind="stable")
+    is_term = np.array([isinstance(key, str) for key in numbers])[ranked]
+    chosen = np.append(ranked[is_term][:_TERMS], ranked[~is_term][:_UNNAMED])
+    linked = average_linkage(points[chosen], sizes[chosen], least)
+    _, linked = np.unique(linked, return_inverse=True)
+    centres = _sums(points[chosen] * sizes[chosen, None], linked)
+    centres /= np.bincount(linked, sizes[chosen])[:, None]
+    clusters = np.empty(len(points), np.int64)
+    for first in range(0, len(points), _UNNAMED):
+        cosines = points[first : first + _UNNAMED] @ centres.T
+        nearest = np.where(cosines.max(axis=1) >= least, cosines.argmax(axis=1), -1)
+        clusters[first : first + _UNNAMED] = nearest
+    clusters[chosen] = linked
+    return np.take(clusters, point_of)
+
+
+def _sums(vectors: Floats, owners: Ints) -> Floats:
+    """Add up the vectors of each owner. They are numbered from 0, and each has some."""
+    order = np.argsort(owners, kind="stable")
+    return np.add.reduceat(vectors[order], starts(np.bincount(owners)))
+
+
+def _examples(opinions: Opinions, places: Ints) -> tuple[str, ...]:
+    """Return some of a theme's sentences. Short ones are less often about something else too."""
+    sentences = dict.fromkeys(" ".join(opinions.statements[n].sentence.split()) for n in places)
+    short_first = sorted(sentences, key=lambda text: len(text) // _SHORT_EXAMPLE)
+    return tuple(text[:_LONGEST_EXAMPLE].strip() for text in short_first[:_EXAMPLES])
