@@ -16,7 +16,7 @@ from absa_fl.core.errors import AbsaError
 from absa_fl.service.limits import Refusal
 
 TOKEN_VARIABLE = "ABSA_FL_TOKEN"  # Not a flag, which every user of the machine could read.
-PATHS_WITH_TOKEN = ("/predict", "/extract", "/metrics")
+PATHS_WITH_TOKEN = ("/predict", "/mentions", "/extract", "/metrics")
 
 _SHORTEST_TOKEN = 16
 _HOW_TO_MAKE = 'python -c "import secrets; print(secrets.token_urlsafe())" makes one'

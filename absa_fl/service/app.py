@@ -1,4 +1,4 @@
-"""The service's routes: /predict, /extract, /health, /metrics and the page."""
+"""The service's routes: /predict, /mentions, /extract, /health, /metrics and the page."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -17,11 +17,21 @@ from absa_fl._version import __version__
 from absa_fl.config.manifest import check_finds_aspects
 from absa_fl.core.errors import AbsaError
 from absa_fl.core.text import templates_of
-from absa_fl.data.rows import MAX_TEXT_CHARACTERS
+from absa_fl.data.categories import MOST_CATEGORIES
+from absa_fl.data.rows import MAX_TEXT_CHARACTERS, NOT_IN_TEXT
+from absa_fl.inference.results import NOT_LEARNT
 from absa_fl.service import schema
 from absa_fl.service.access import Access
 from absa_fl.service.batcher import PROBE, Batcher, Item, Result, ServedModel, result_characters
-from absa_fl.service.limits import Limits, Refusal, client_left
+from absa_fl.service.limits import (
+    MAX_ASPECT_CHARACTERS,
+    MAX_ITEMS,
+    MAX_SPELLINGS,
+    Limits,
+    Refusal,
+    client_left,
+)
+from absa_fl.service.mentions import INSIDE_LONGER, JudgedMentions
 from absa_fl.service.middleware import BodyReader, Guard, Metrics
 
 _PAGE_HEADERS = {
@@ -30,6 +40,21 @@ _PAGE_HEADERS = {
     "frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-cache",  # The next model on this port may need another page.
+}
+# The page knows these, so that it can say which field to shorten.
+_PAGE_LIMITS = {
+    "review": MAX_TEXT_CHARACTERS,
+    "name": MAX_ASPECT_CHARACTERS,
+    "aspects": MAX_SPELLINGS,
+    "categories": MOST_CATEGORIES,
+    "mentions": MAX_ITEMS,
+}
+# How the page words a result's `skipped` or `note`.
+_PAGE_REASONS = {
+    NOT_LEARNT: "The review does not have this word.",
+    NOT_IN_TEXT: "The review does not have this word, so it was judged as a whole.",
+    INSIDE_LONGER: "The review has it only as part of a longer aspect.",
+    "no text": "The review has no words to read.",
 }
 
 
@@ -69,7 +94,9 @@ def create_app(
                 f"The results would have over {limits.result_characters:,} characters, as each "
                 "opinion repeats its sentence. Send fewer texts, or divide very long sentences.",
             )
-        return JSONResponse({"results": [result.to_json() for result in results]})
+        return JSONResponse(
+            {"results": [entry for result in results for entry in _entries(result)]}
+        )
 
     @app.post(
         "/predict",
@@ -80,6 +107,16 @@ def create_app(
     async def predict(request: Request) -> Response:
         """Judge the polarity of each input's aspect. There is one result for each, in order."""
         return await answer(request, schema.PredictRequest)
+
+    @app.post(
+        "/mentions",
+        response_model=schema.MentionsResponse,
+        responses=schema.error_responses(schema.REFUSALS),
+        openapi_extra=schema.request_body(schema.MentionsRequest),
+    )
+    async def mentions(request: Request) -> Response:
+        """Judge every mention of the named aspects in one text, from left to right."""
+        return await answer(request, schema.MentionsRequest)
 
     @app.post(
         "/extract",
@@ -129,6 +166,11 @@ class _DirectRoute(APIRoute):
         return self.endpoint
 
 
+def _entries(result: Result) -> list[dict[str, Any]]:
+    """Return what one item adds to the `results` of its response."""
+    return result.results() if isinstance(result, JudgedMentions) else [result.to_json()]
+
+
 def _has_categories(item: Item) -> bool:
     return isinstance(item, schema.Review) and bool(item.listed and item.listed.categories)
 
@@ -156,7 +198,8 @@ def _page_routes(finds_aspects: bool, reads_categories: bool, needs_token: bool)
         finds_aspects=finds_aspects,
         reads_categories=reads_categories,
         needs_token=needs_token,
-        longest=MAX_TEXT_CHARACTERS,
+        limits=_PAGE_LIMITS,
+        reasons=_PAGE_REASONS,
     )
     folder = files("absa_fl.service")
     parts = {

@@ -18,11 +18,12 @@ from absa_fl.inference.finder import AspectFinder
 from absa_fl.inference.predictor import Predictor
 from absa_fl.inference.results import ExtractedText, Prediction
 from absa_fl.service.limits import Limits, busy, failed, log_fault
+from absa_fl.service.mentions import JudgedMentions, NamedAspects, judge_mentions
 from absa_fl.service.middleware import Metrics
 from absa_fl.service.schema import RequestedList, Review
 
-Item = Row | Review  # Of /predict, or of /extract.
-Result = Prediction | ExtractedText
+Item = Row | NamedAspects | Review  # Of /predict, of /mentions, or of /extract.
+Result = Prediction | JudgedMentions | ExtractedText
 
 PROBE = Row(1, "The soup was hot.", "soup")  # Any model that works can answer it.
 
@@ -218,7 +219,7 @@ class FairQueue:
 
 
 class ServedModel:
-    """Answers a batch of items of both routes. The other arguments are those of `AspectFinder`."""
+    """Answers a batch of items of any route. The other arguments are those of `AspectFinder`."""
 
     def __init__(
         self,
@@ -237,7 +238,15 @@ class ServedModel:
         self._of_requests = WeakKeyDictionary[RequestedList, AspectFinder]()
 
     def answer(self, items: Sequence[Item]) -> list[Result]:
-        """Return a result for each item, in order. Reviews with the same list are read together."""
+        """Return a result for each item, in order."""
+        rows = iter(self._answer_rows([row for row in items if not isinstance(row, NamedAspects)]))
+        return [
+            judge_mentions(self._predictor, item) if isinstance(item, NamedAspects) else next(rows)
+            for item in items
+        ]
+
+    def _answer_rows(self, items: Sequence[Item]) -> list[Result]:
+        """Answer items of /predict and /extract. Reviews with the same list are read together."""
         finders = [self._finder_of(item) if isinstance(item, Review) else None for item in items]
         by_finder: dict[AspectFinder | None, list[Item]] = {}
         for finder, item in zip(finders, items, strict=True):
@@ -258,6 +267,8 @@ class ServedModel:
 
 def result_characters(result: Result) -> int:
     """Return how much text a result's JSON would hold, without building it."""
+    if isinstance(result, JudgedMentions):
+        return sum(len(name) for name, _ in result.judged)
     if isinstance(result, Prediction):
         return len(result.text) + len(result.aspect)
     spans = chain(
@@ -271,8 +282,11 @@ def result_characters(result: Result) -> int:
 def _characters(item: Item) -> int:
     """Return the item's length, which stands for the time that the model needs for it.
 
-    The first review of a request also pays for the request's categories.
+    The first review of a request also pays for the request's categories, and a text with named
+    aspects pays once for each spelling.
     """
+    if isinstance(item, NamedAspects):
+        return len(item.text) * sum(map(len, item.spellings))
     listed = item.listed if isinstance(item, Review) and item.line == 1 else None
     return len(item.text) + len(item.aspect) + (listed.characters if listed else 0)
 

@@ -9,6 +9,7 @@ from absa_fl.core.errors import AbsaError
 
 MAX_ITEMS = 256  # In one request.
 MAX_ASPECT_CHARACTERS = 200
+MAX_SPELLINGS = 50  # Of all aspects in a request to /mentions. The text is searched for each.
 MAX_LIST_CHARACTERS = 50_000  # In the categories of one request. The model reads their examples.
 
 

@@ -8,7 +8,7 @@ describe that JSON, and a test checks that they agree with it.
 import codecs
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, get_args
 
 from fastapi import FastAPI
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation, ValidationError
@@ -18,15 +18,23 @@ from pydantic_core import ErrorDetails
 from absa_fl.core.errors import AbsaError
 from absa_fl.data.categories import MOST_CATEGORIES, Categories, read_categories
 from absa_fl.data.rows import MAX_TEXT_CHARACTERS, Row, cell
+from absa_fl.inference.summary import AspectSummary
 from absa_fl.service.access import PATHS_WITH_TOKEN
-from absa_fl.service.limits import MAX_ASPECT_CHARACTERS, MAX_ITEMS, MAX_LIST_CHARACTERS, Refusal
+from absa_fl.service.limits import (
+    MAX_ASPECT_CHARACTERS,
+    MAX_ITEMS,
+    MAX_LIST_CHARACTERS,
+    MAX_SPELLINGS,
+    Refusal,
+)
+from absa_fl.service.mentions import NamedAspects
 
 REFUSALS = {
     400: "The body is not JSON.",
     401: "The token is missing or wrong.",
     403: "A service without a token was called under another name, or by another site.",
     408: "The body came too slowly.",
-    413: "The body, a text, the number of items, the categories or the results are too large.",
+    413: "The body, a text, a list or the results are too large.",
     415: "The body is not declared as application/json, or is compressed.",
     422: "A key is missing or unknown, or a value has the wrong type.",
     500: "The service failed on this request.",
@@ -39,6 +47,7 @@ _EXAMPLE = "The soup was lovely but the waiter was rude."
 _REFERENCE = "#/components/schemas/{model}"
 
 Text = Annotated[str, Field(max_length=MAX_TEXT_CHARACTERS, examples=[_EXAMPLE])]
+AspectName = Annotated[str, Field(max_length=MAX_ASPECT_CHARACTERS, examples=["soup"])]
 Polarity = Literal["negative", "neutral", "positive"]
 
 
@@ -70,7 +79,7 @@ class Input(_Request):
     """A text, and the aspect to judge in it."""
 
     text: Text
-    aspect: str = Field(max_length=MAX_ASPECT_CHARACTERS, examples=["soup"])
+    aspect: AspectName
     start: int | None = Field(default=None, ge=0, le=MAX_TEXT_CHARACTERS)
     """The aspect's offset in code points, to choose among several occurrences."""
 
@@ -85,6 +94,25 @@ class PredictRequest(_Request):
             Row(line, item.text, item.aspect, start=cell(item.start))
             for line, item in enumerate(self.inputs, start=1)
         ]
+
+
+class MentionsRequest(_Request):
+    FORM: ClassVar = '{"text": "...", "aspects": ["..."]}'
+
+    text: Text
+    aspects: list[AspectName]
+    """An aspect may list its other spellings, as in "battery|batteries"."""
+
+    def items(self) -> list[NamedAspects]:
+        if sum(aspect.count("|") + 1 for aspect in self.aspects) > MAX_SPELLINGS:
+            raise Refusal(
+                413, f"aspects: A request may have {MAX_SPELLINGS}, counting each spelling."
+            )
+        try:
+            terms = AspectSummary(self.aspects).terms
+        except AbsaError:
+            raise Refusal(422, 'aspects: Name at least one, as in ["soup"].') from None
+        return [NamedAspects(1, self.text, spellings=tuple(map(tuple, terms.values())))]
 
 
 class CategoryDetails(_Request):
@@ -109,7 +137,7 @@ class ExtractRequest(_Request):
         return [Review(line, text, listed=listed) for line, text in enumerate(self.texts, start=1)]
 
 
-AnyRequest = PredictRequest | ExtractRequest
+AnyRequest = PredictRequest | MentionsRequest | ExtractRequest
 
 
 class _Response(BaseModel):
@@ -142,6 +170,22 @@ class Prediction(_Result):
     """The offset of the occurrence that was judged, in code points."""
     polarity: Polarity | None
     probabilities: Probabilities | None
+    note: str = ""
+    """Only on a doubtful result: the reason."""
+
+
+class Mention(_Response):
+    """One mention of a named aspect. Offsets count code points from 0, and `end` is exclusive."""
+
+    aspect: str
+    """The aspect's name, whatever its spelling here."""
+    start: int | None
+    """It and `end` are null for an aspect that has no mention, or that was skipped."""
+    end: int | None
+    polarity: Polarity | None
+    probabilities: Probabilities | None
+    skipped: str = ""
+    """Only on an aspect that was not scored: the reason."""
     note: str = ""
     """Only on a doubtful result: the reason."""
 
@@ -192,6 +236,10 @@ class Extraction(_Result):
 
 class PredictResponse(_Response):
     results: list[Prediction]
+
+
+class MentionsResponse(_Response):
+    results: list[Mention]
 
 
 class ExtractResponse(_Response):
@@ -247,7 +295,7 @@ def complete_openapi(app: FastAPI, has_token: bool) -> None:
     """Add the models of requests, and the token, to the description of a finished `app`."""
     description = app.openapi()
     _, requests = models_json_schema(
-        [(PredictRequest, "validation"), (ExtractRequest, "validation")], ref_template=_REFERENCE
+        [(kind, "validation") for kind in get_args(AnyRequest)], ref_template=_REFERENCE
     )
     description["components"]["schemas"] |= requests["$defs"]
     if has_token:
@@ -265,7 +313,7 @@ def _requested_list(given: object) -> RequestedList:
             422, 'categories: Send names, as in ["Fees"], or descriptions, as in {"Fees": "..."}.'
         )
     try:
-        listed = RequestedList(read_categories(given))
+        listed = RequestedList(read_categories(given, "The list of categories"))
     except AbsaError as error:
         raise Refusal(413 if len(given) > MOST_CATEGORIES else 422, str(error)) from None
     if listed.characters > MAX_LIST_CHARACTERS:

@@ -52,8 +52,8 @@ def serve_until_stopped(
     with interrupt.deferred():
         server.start()
         address = Address(*listening.getsockname()[:2])
-        routes = "POST /predict and /extract" if model.extraction else "POST /predict"
-        events.info(f"Serving {routes}, and a page, at http://{address}")
+        routes = "/predict, /mentions" + ", /extract" * bool(model.extraction)
+        events.info(f"Serving POST {routes}, and a page, at http://{address}")
         worker.work_while(lambda: server.is_alive() and not interrupt.requested())
         if not interrupt.requested():
             raise AbsaError("The HTTP server has stopped by itself. Start it again.")

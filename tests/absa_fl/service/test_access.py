@@ -33,7 +33,7 @@ def test_a_token_guards_the_model_and_the_metrics(serve):
     for given in (b"", TOKEN.encode(), b"Bearer", b"Bearer \xff", f"Bearer {TOKEN}x".encode()):
         refused = service.post("/extract", json=BODY, headers={"Authorization": given})
         assert (refused.status_code, refused.headers["WWW-Authenticate"]) == (401, "Bearer")
-    for path in ("/predict", "/extract%0A", "/extract/"):
+    for path in ("/predict", "/mentions", "/extract%0A", "/extract/"):
         assert service.post(path, json=BODY).status_code == 401
     assert service.get("/metrics").status_code == 401
     assert service.model.batches == []

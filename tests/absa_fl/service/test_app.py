@@ -154,7 +154,7 @@ def test_the_metrics_count_requests_and_hold_no_review(serve):
 def test_the_description_is_whole_and_no_page_of_it_loads_from_outside(service):
     text = service.get("/openapi.json").text
     paths, schemas = json.loads(text)["paths"], json.loads(text)["components"]["schemas"]
-    assert list(paths) == ["/predict", "/extract", "/health", "/metrics"]
+    assert list(paths) == ["/predict", "/mentions", "/extract", "/health", "/metrics"]
     assert set(re.findall(r'"#/components/schemas/(\w+)"', text)) == set(schemas)
     assert "/ExtractRequest" in str(paths["/extract"]["post"]["requestBody"])
     assert "/ExtractResponse" in str(paths["/extract"]["post"]["responses"]["200"])
@@ -168,7 +168,7 @@ def test_the_manual_has_valid_examples_and_every_status_and_metric(service):
     for (path, body), kind in zip(examples, (ExtractRequest, PredictRequest), strict=True):
         assert kind.model_validate_json(body).items()
         assert service.post(path, content=body, headers=JSON).status_code == 200
-    answer, with_categories = code_blocks("docs/service.md", "json")
+    answer, _, with_categories = code_blocks("docs/service.md", "json")
     ExtractResponse.model_validate_json(answer, extra="forbid")
     for body in with_categories.splitlines():
         assert ExtractRequest.model_validate_json(body).items()[0].listed.categories
