@@ -32,6 +32,12 @@ def service(finder):
         yield client
 
 
+@pytest.fixture(scope="module")
+def filing(filer):
+    with running(filer) as client:
+        yield client
+
+
 @pytest.fixture
 def serve(finder, stop_later):
     """Starts a service with other limits, another `access` or another `model`."""

@@ -10,14 +10,7 @@ from absa_fl.inference.finder import AspectFinder
 from absa_fl.service.batcher import ServedModel
 from absa_fl.service.schema import ExtractRequest, ExtractResponse
 from tests.absa_fl.service.clients import head, held, metric, nearly, reply, sent, until
-from tests.absa_fl.service.running import running
 from tests.support.opinions import REVIEW
-
-
-@pytest.fixture(scope="module")
-def filing(filer):
-    with running(filer) as client:
-        yield client
 
 
 def filed(answer):
