@@ -15,9 +15,10 @@ from rich.filesize import decimal
 from absa_fl.core.console import duration
 from absa_fl.core.files import write_text
 from absa_fl.core.text import templates_of
-from absa_fl.runs import tables
+from absa_fl.runs import report_scores, tables
 from absa_fl.runs.folder import RunFolder
 from absa_fl.runs.metrics import Metrics, NodeResult
+from absa_fl.runs.report_verdict import verdict_on
 
 # A chart's size, and the edges of the area that holds its points.
 WIDTH, HEIGHT = 460, 220
@@ -67,12 +68,14 @@ def render(metrics: Metrics, name: str) -> str:
         name=name,
         frame={"WIDTH": WIDTH, "HEIGHT": HEIGHT, "LEFT": LEFT, "RIGHT": RIGHT, "BOTTOM": BOTTOM},
         open_nodes=_OPEN_NODES,
-        scores=tables.scores_table(metrics),
-        score_notes=tables.score_notes(metrics),
-        whole_opinions=tables.whole_opinions_section(metrics),
-        comparisons=tables.comparison_sections(metrics),
-        cross_validated=tables.folds_table(metrics),
-        measure=tables.measure(metrics),
+        verdict=verdict_on(metrics),
+        main_scores=report_scores.main_scores(metrics),
+        origin_notes=tables.origin_notes(metrics),
+        sections=report_scores.score_sections(metrics),
+        dev_scores=report_scores.dev_table(metrics),
+        match_titles=report_scores.MATCH_TITLES,
+        finds_aspects=metrics.finds_aspects,
+        example_unit=_example_unit(metrics),
         loss_chart=metrics.losses and line_chart(losses),
         spent=metrics.privacy and tables.privacy_table(metrics.privacy),
         kept_epoch=tables.kept_epoch(metrics),
@@ -117,6 +120,14 @@ def _multiples(step: float, low: float, high: float) -> list[float]:
     return [count * step for count in range(first, last + 1)]
 
 
+def _example_unit(metrics: Metrics) -> str:
+    """Name what a node counts as an example. Without any score, the run's task is not known."""
+    if metrics.finds_aspects:
+        return "sentence"
+    is_scored = any(result.test or result.dev for result in metrics.datasets.values())
+    return "aspect" if is_scored else "example"
+
+
 def _dev_curves(metrics: Metrics) -> dict[str, _Points]:
     history = metrics.history
     if len(metrics.datasets) > _DRAWN_DATASETS:
@@ -155,7 +166,9 @@ def _template() -> Template:
     environment.filters |= {
         "points": tables.points,
         "reasons": tables.reasons,
-        "count": lambda examples: "withheld" if examples is None else f"{examples:,}",
+        "count": lambda count, unit: (
+            "withheld" if count is None else report_scores.counted(count, unit)
+        ),
         "size": decimal,
         "duration": duration,
         "thousands": "{:,}".format,

@@ -1,7 +1,8 @@
 """A run's scores and comparisons as tables and sentences, for the terminal and the report."""
 
 import math
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from functools import partial
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -62,7 +63,7 @@ def scores_table(metrics: Metrics) -> TextTable:
         row(*cells) for cells in zip(metrics.datasets, devs, tests, *columns.values(), strict=True)
     ]
     if len(rows) > 1:
-        rows.append(row("mean", None, None, *map(_mean, columns.values())))
+        rows.append(row("mean", None, None, *map(mean, columns.values())))
     dev_title, *test_titles = columns
     return TextTable(["data set", "dev rows", dev_title, "test rows", *test_titles], rows)
 
@@ -78,13 +79,23 @@ def score_notes(metrics: Metrics) -> list[str]:
             "allow none, of categories, of complaints, or macro-F1. With both pairs and "
             "categories, dev F1 is the mean of the two."
         )
+    return notes + origin_notes(metrics) + paper_notes(metrics)
+
+
+def origin_notes(metrics: Metrics) -> list[str]:
+    """Say where a run's scores come from, if that changes how they are to be read."""
+    notes = []
     if privacy_note := _privacy_note(metrics):
         notes.append(privacy_note)
     if metrics.settings.public_start and metrics.data.source == "benchmarks":
         notes.append(OUTSIDE_LABELS)
-    if metrics.paper:
-        notes.append(f"The paper's column is its headline run: {metrics.paper.setting}.")
     return notes
+
+
+def paper_notes(metrics: Metrics) -> list[str]:
+    """Say which of the paper's runs a table's column shows, if it has that column."""
+    paper = metrics.paper
+    return [f"The paper's column is its headline run: {paper.setting}."] if paper else []
 
 
 def whole_opinions_section(metrics: Metrics) -> Section | None:
@@ -147,22 +158,24 @@ def matches(scores: ExtractionScores) -> TextTable:
     return TextTable(["exact match", *_MATCH_TITLES, "in the file"], _match_rows(scores, MATCHES))
 
 
-def comparison_sections(metrics: Metrics) -> list[Section]:
-    """Return every comparison that a run has made."""
-    results, sections = metrics.datasets.items(), []
+def comparison_sections(
+    metrics: Metrics, size: Callable[[Comparison], str] = lambda comparison: f"{comparison.rows:,}"
+) -> list[Section]:
+    """Return every comparison that a run has made. `size` writes the number of its rows."""
+    results, sections, section = metrics.datasets.items(), [], partial(_section, size)
     if alone := {name: result.alone.comparison for name, result in results if result.alone}:
         how = "on the test rows, from the same start and seed"
-        sections.append(_section("Was it worth joining?", "alone", "federated", alone, how))
+        sections.append(section("Was it worth joining?", "alone", "federated", alone, how))
     if earlier := {name: result.earlier.comparison for name, result in results if result.earlier}:
         headings = "Is the new model better?", "earlier", "new"
         if metrics.privacy and not metrics.settings.start_from:
             headings = "What did the private data add?", "start", "private"
-        sections.append(_section(*headings, earlier, "on the test rows"))
+        sections.append(section(*headings, earlier, "on the test rows"))
     by_folds = {name: result.folds for name, result in results if result.folds}
     if crossed := {name: folds.comparison for name, folds in by_folds.items() if folds.comparison}:
         how = f"on all rows, by cross-validation in {next(iter(by_folds.values())).folds} folds"
         title = "Was it worth joining, on all rows?"
-        sections.append(_section(title, "alone", "federated", crossed, how))
+        sections.append(section(title, "alone", "federated", crossed, how))
     return sections
 
 
@@ -230,6 +243,12 @@ def points(score: float | None) -> str:
     return "-" if score is None else f"{100 * score:.2f}"
 
 
+def mean(column: Sequence[float | None]) -> float | None:
+    """Return the mean of a column, unless one of its scores is missing."""
+    known = [score for score in column if score is not None]
+    return fmean(known) if len(known) == len(column) else None
+
+
 def signed(gain: float) -> str:
     """Write 0.0123 as +1.23."""
     return f"{100 * gain:+z.2f}"
@@ -241,7 +260,12 @@ def reasons(counts: Mapping[str, int]) -> str:
 
 
 def _section(
-    title: str, baseline: str, model: str, comparisons: Mapping[str, Comparison], how: str
+    size: Callable[[Comparison], str],
+    title: str,
+    baseline: str,
+    model: str,
+    comparisons: Mapping[str, Comparison],
+    how: str,
 ) -> Section:
     """Tabulate `comparisons`, whose two scores get the headings `baseline` and `model`."""
     header = ["data set", "rows", baseline, model, "gain", "margin", "verdict"]
@@ -250,7 +274,7 @@ def _section(
     for name, comparison in comparisons.items():
         scores = points(comparison.baseline), points(comparison.score), signed(comparison.gain)
         margin = f"{100 * comparison.margin:.1f}"
-        rows.append([name, f"{comparison.rows:,}", *scores, margin, comparison.verdict])
+        rows.append([name, size(comparison), *scores, margin, comparison.verdict])
         by_measure.setdefault(comparison.measure, []).append(name)
         if note := caveats(comparison):
             notes.append(f"{name}: {note}")
@@ -296,8 +320,3 @@ def _rows(scores: Scores | None) -> str:
 
 def _has_true_scores(metrics: Metrics) -> bool:
     return any(result.true_test for result in metrics.datasets.values())
-
-
-def _mean(column: Sequence[float | None]) -> float | None:
-    known = [score for score in column if score is not None]
-    return fmean(known) if len(known) == len(column) else None
