@@ -29,7 +29,7 @@ MOST_FOUND = 40  # Beside the common themes.
 # Dev data chose these. The first two are the least mean cosine between clusters that become one,
 # for a model that reads categories and for one that does not.
 _SIMILARITY, _PLAIN_SIMILARITY = 0.5, 0.18
-_COMMON_FIT, _OVERALL_FIT = 0.25, 0.2  # The least mean fit of a cluster that joins such a theme.
+_COMMON_FIT, _OVERALL_FIT = 0.33, 0.28  # The least mean fit of a cluster that joins such a theme.
 _OWN_SHARE = 0.4  # A theme with fewer of its opinions from its cluster is a bin for others'.
 
 _TERMS, _UNNAMED = 1000, 1500  # So many points are clustered, whatever the number of reviews.

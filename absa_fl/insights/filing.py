@@ -23,7 +23,7 @@ from absa_fl.tasks.categories import Statement, file_vectors
 OVERALL = "Overall"  # The common theme of verdicts that give no reason.
 
 # Dev data chose these.
-_CLEAR_FIT = 0.28  # The product of an opinion's vector and a common theme's.
+_CLEAR_FIT = 0.4  # The product of an opinion's vector and a common theme's.
 _MANY_EXAMPLES, _NEAREST_EXAMPLES, _LEAST_COSINE = 10, 3, 0.6
 _DIRECTIONS = 160
 
@@ -63,7 +63,8 @@ class Filer:
         """Return each opinion's place among the `common` themes, or -1 unless it is clear."""
         fits = np.pad(self.common_fits(vectors), ((0, 0), (0, 1)), constant_values=_CLEAR_FIT)
         places = [-1 if theme.name == OVERALL else n for n, theme in enumerate(self.common)]
-        return np.take([*places, -1], fits.argmax(axis=1))
+        clear: Ints = np.take([*places, -1], fits.argmax(axis=1))
+        return clear
 
     def comparable(self, vectors: Floats) -> Floats:
         """Return unit vectors whose cosine says whether two opinions share a theme."""
@@ -74,7 +75,7 @@ class Filer:
 
     @cached_property
     def _common_vectors(self) -> Floats | None:
-        return self.model.category_vectors(self.common)
+        return self.model.category_vectors(self.common, self.vectors.of)
 
     @cached_property
     def _directions(self) -> Floats:

@@ -1,1 +1,1 @@
-"""The measurements in docs/insights.md."""
+"""The measurements of `absa-fl insights` in docs/results.md."""

@@ -1,108 +1,125 @@
 """How often does `absa-fl insights` report what is not there, and how often what is?
 
-    python -m benchmarks.insights.alarms runs/finder
+    python -m benchmarks.insights.alarms runs/base
 
-The model reads real texts once. Each seed then deals them at random to five branches and twelve
-months, so that any finding is false. To plant a fall, the theme "service" is thinned to as many
-mentions at each branch, and Leeds's since July are drawn from the real ones in another mix.
+The model reads the ride app's reviews once. Each seed deals 8,000 of them at random to five groups
+and a year, 400 to a group's quarter, and the themes are found anew. Any finding is then false.
+
+A planted complaint is in 2% of all reviews, but in one group it rises evenly by quarter to 10%. It
+is a model-written sentence on a matter that the file lacks, after a real review. Or it is any real
+review of one or two stars that has "wait" in it, or "cancel", whatever it complains of.
+
+For the costs, each review's stars are drawn anew from its complaints, with known costs.
 """
 
 import argparse
+import csv
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from datetime import date, timedelta
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 
+from absa_fl.core.environment import data_folder
 from absa_fl.data.rows import Row
 from absa_fl.inference.finder import AspectFinder
-from absa_fl.insights.analysis import find_themes, tally
-from absa_fl.insights.collection import Collection, ColumnChoices, collect_reviews
-from absa_fl.insights.findings import Finding, significant_findings
+from absa_fl.inference.results import ExtractedText
+from absa_fl.insights.analysis import Analysis
+from absa_fl.insights.collection import ColumnChoices, collect_reviews
+from absa_fl.insights.filing import Filer
 from absa_fl.insights.mentions import found_mentions
-from absa_fl.insights.reading import term_vectors
+from absa_fl.insights.stars import complaint_costs
 from absa_fl.insights.theme_file import ThemeRules
-from absa_fl.insights.themes import Theme
+from absa_fl.insights.themes import themes_of_opinions
+from absa_fl.insights.vectors import OpinionVectors
 from absa_fl.model.loaded import LoadedModel
-from benchmarks.insights import yelp
 
-_LEEDS, _JULY, _MONTHS = yelp.BRANCHES.index("Leeds"), 6, 12
+_GROUPS, _QUARTERS, _IN_A_QUARTER, _DAYS = 5, 4, 400, 91
+_USUAL, _RISING = 8, (8, 19, 29, 40)  # Of a quarter's 400.
+_BELTS = [
+    f"{belt} {fault}."
+    for belt in ("The seat belt", "My seat belt", "The seatbelt in the back", "One seat belt")
+    for fault in ("was broken", "would not fasten", "was missing", "was jammed", "was torn")
+]
 
 
-def shuffled(collection: Collection, source: np.random.Generator) -> Collection:
-    groups, periods = (
-        source.permutation(collection.group_of),
-        source.permutation(collection.period_of),
+def page(
+    filer: Filer, usual: Sequence[ExtractedText], planted: Sequence[ExtractedText], seed: int
+) -> Analysis:
+    """Deal the reviews out. Without any `planted` ones, nothing changes and nobody differs."""
+    source = np.random.default_rng(seed)
+    others, special = (
+        [pool[n] for n in source.permutation(len(pool))] for pool in (usual, planted)
     )
-    return replace(collection, group_of=groups, period_of=periods)
+    results, rows = [], list[Row]()
+    for group, quarter in product(range(_GROUPS), range(_QUARTERS)):
+        count = (_USUAL if group else _RISING[quarter]) * bool(planted)
+        for place in range(_IN_A_QUARTER):
+            results.append((special if place < count else others).pop())
+            day = date(2026, 3 * quarter + 1, 1) + timedelta(int(source.integers(_DAYS - 1)))
+            columns = {"by": str(group), "on": str(day)}
+            rows.append(Row(len(results), results[-1].text, columns=columns))
+    collection = collect_reviews(rows, ColumnChoices("ride_app.csv", "by", "on"))
+    places = enumerate(collection.places.tolist())
+    mentions = [m for review, place in places for m in found_mentions(review, results[place])]
+    return Analysis(collection, themes_of_opinions(mentions, filer, ThemeRules()))
 
 
-def planted(
-    collection: Collection, themes: list[Theme], target: int, moved: float, after: int, seed: int
-) -> list[Finding]:
-    """Make the share `moved` of Leeds's `after` mentions since July negative, and not positive."""
-    source, stances = np.random.default_rng(seed), themes[target].stances
-    collection = shuffled(collection, source)
-    polarities = np.array([one.polarity for one in stances])
-    shares = np.bincount(polarities, minlength=3) / len(stances)
-    counts = source.multinomial(after, shares + moved * np.array([1, 0, -1]))
-    fallen = np.concatenate(
-        [source.choice(np.flatnonzero(polarities == p), n, False) for p, n in enumerate(counts)]
-    )
-    others = source.permutation(np.setdiff1d(np.arange(len(stances)), fallen))
-    halves = [(group, half) for group in range(len(yelp.BRANCHES)) for half in (0, _JULY)]
-    kept = []
-    for number, (group, first) in enumerate(halves):
-        is_planted = (group, first) == (_LEEDS, _JULY)
-        own = fallen if is_planted else others[number * after : (number + 1) * after]
-        if len(own) < after:
-            raise SystemExit("The theme has too few mentions. Raise --reviews.")
-        kept += [stances[place] for place in own]
-        reviews = [one.review for one in kept[-after:]]
-        collection.group_of[reviews] = group
-        collection.period_of[reviews] = first + source.integers(_JULY, size=after)
-    thinned = [replace(one, stances=kept) if n == target else one for n, one in enumerate(themes)]
-    return significant_findings(tally(collection, thinned))
+def report_costs(analysis: Analysis, seeds: int) -> None:
+    complaining = [theme.complaining for theme in analysis.themes]
+    for size in (500, len(analysis.collection.rows)):
+        own, held = [reviews[reviews < size] for reviews in complaining], []
+        for seed in range(seeds):
+            source = np.random.default_rng(seed)
+            costs, expected = source.uniform(0, 0.8, len(own)), np.full(size, 4.6)
+            for reviews, cost in zip(own, costs, strict=True):
+                expected[reviews] -= cost
+            # Each of four stars beyond the first is won by chance, so ratings are whole and skewed.
+            stars = 1.0 + source.binomial(4, (expected.clip(min=1) - 1) / 4)
+            pairs = zip(complaint_costs(stars, own), costs, strict=True)
+            held += [found.low <= cost <= found.high for found, cost in pairs if found]
+        print(f"In {size:,} reviews, {np.mean(held):.1%} of {len(held):,} intervals hold the cost")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path)
-    parser.add_argument("--reviews", type=int, default=40_000)
     parser.add_argument("--seeds", type=int, default=100)
     arguments = parser.parse_args()
-    seeds = range(arguments.seeds)
-    reviews = (
-        Row(n + 1, text, columns={"by": yelp.BRANCHES[n % 5], "on": f"2026-{n % _MONTHS + 1}"})
-        for n, text in enumerate(yelp.reviews(arguments.reviews))
+    model, seeds = LoadedModel.load(arguments.model), range(arguments.seeds)
+    finder, filer = AspectFinder(model, categories=()), Filer(OpinionVectors(model))
+    with (data_folder() / "raw/ride_app.csv").open(encoding="utf-8", newline="") as file:
+        rows = [Row(0, row["content"], label=row["score"]) for row in csv.DictReader(file)]
+    read = [result for result in finder.extract(rows) if not result.skipped]
+
+    report_costs(page(filer, read, [], 0), arguments.seeds)
+    false = sum(bool(page(filer, read, [], seed).causes) for seed in seeds)
+    print(f"{false} of {len(seeds)} shuffled pages have a finding", flush=True)
+
+    def real(word: str) -> tuple[str, list[ExtractedText], list[ExtractedText]]:
+        low = [result for result in read if result.review.label in ("1", "2")]
+        others = [result for result in read if word not in result.text.lower()]
+        return word, others, [result for result in low if word in result.text.lower()]
+
+    hosts = [*{result.text: result.review for result in read if "belt" not in result.text}.values()]
+    added = (
+        replace(row, text=f"{row.text.rstrip('. ')}. {_BELTS[place % len(_BELTS)]}")
+        for place, row in enumerate(hosts[:1000])
     )
-    collection = collect_reviews(reviews, ColumnChoices("yelp", "by", "on"))
-    model = LoadedModel.load(arguments.model)
-    mentions = list(found_mentions(AspectFinder(model), collection.rows))
-    themes = find_themes(collection, mentions, partial(term_vectors, model), ThemeRules()).shown
-
-    for size in (500, 5000, len(collection.rows)):
-        part = [replace(t, stances=[one for one in t.stances if one.review < size]) for t in themes]
-        pages = (
-            significant_findings(tally(shuffled(collection, np.random.default_rng(s)), part))
-            for s in seeds
-        )
-        print(f"{size:,} shuffled reviews: {sum(map(bool, pages))} of {len(seeds)} pages report")
-
-    target = next(n for n, theme in enumerate(themes) if "service" in theme.terms)
-    for measure, moved, after in (
-        ("positive share", 0.25, 200),
-        ("positive share", 0.25, 100),
-        ("score", 0.125, 200),
-    ):
-        pages = (planted(collection, themes, target, moved, after, seed)[:1] for seed in seeds)
-        heads = [
-            one for page in pages for one in page if (one.theme, one.group) == (target, _LEEDS)
-        ]
+    belts = [result for result in finder.extract(added) if not result.skipped]
+    for word, others, planted in (("belt", read, belts), real("wait"), real("cancel")):
+        heads = named = 0
+        for seed in seeds:
+            analysis = page(filer, others, planted, seed)
+            for finding, _ in analysis.causes[:1]:
+                heads += (is_it := (finding.kind, finding.group) == ("more", 0))
+                named += is_it and word in analysis.themes[finding.theme].name.lower()
         print(
-            f"The {measure} falls by 25 points, in {after} mentions after {after}: it heads "
-            f"{sum(one.is_bad for one in heads)} of {len(seeds)} pages, "
-            f"{sum(one.kind == 'fell' for one in heads)} as a fall"
+            f"A rise in that group heads {heads} of {len(seeds)} pages, and in {named} its theme "
+            f"has {word!r} in its name",
+            flush=True,
         )
 
 
