@@ -92,7 +92,8 @@ def headline(
         verb, when = "was", f" from {names[window.start]} to {names[window.stop - 1]}"
     theme = f"\u201c{_isolated(themes[finding.theme].name)}\u201d"
     if finding.counts_complaints:
-        statement = f"{finding.kind} complaints about {theme}{when}"
+        about = "in general" if themes[finding.theme].is_overall else f"about {theme}"
+        statement = f"{finding.kind} complaints {about}{when}"
     else:
         how = ("worse" if finding.is_bad else "better") + " than the rest" * (not finding.is_change)
         statement = f"{theme} {verb} rated {how}{when}"

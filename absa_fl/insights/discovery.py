@@ -26,9 +26,7 @@ from absa_fl.tasks.categories import Statement
 
 MOST_FOUND = 40  # Beside the common themes.
 
-# Dev data chose these. The first two are the least mean cosine between clusters that become one,
-# for a model that reads categories and for one that does not.
-_SIMILARITY, _PLAIN_SIMILARITY = 0.5, 0.18
+# Dev data chose these.
 _COMMON_FIT, _OVERALL_FIT = 0.33, 0.28  # The least mean fit of a cluster that joins such a theme.
 _OWN_SHARE = 0.4  # A theme with fewer of its opinions from its cluster is a bin for others'.
 
@@ -171,19 +169,18 @@ def _clusters(filer: Filer, opinions: Opinions) -> Ints:
     point_of = np.array([numbers.setdefault(key, len(numbers)) for key in keys])
     points = unit(_sums(filer.comparable(opinions.vectors), point_of))
     sizes = np.sqrt(np.bincount(point_of))  # At full weight, a common term would draw all others.
-    least = _SIMILARITY if filer.model.reads_categories else _PLAIN_SIMILARITY
 
     ranked = np.argsort(-np.bincount(point_of, opinions.weights), kind="stable")
     is_term = np.array([isinstance(key, str) for key in numbers])[ranked]
     chosen = np.append(ranked[is_term][:_TERMS], ranked[~is_term][:_UNNAMED])
-    linked = average_linkage(points[chosen], sizes[chosen], least)
+    linked = average_linkage(points[chosen], sizes[chosen], filer.similarity)
     _, linked = np.unique(linked, return_inverse=True)
     centres = _sums(points[chosen] * sizes[chosen, None], linked)
     centres /= np.bincount(linked, sizes[chosen])[:, None]
     clusters = np.empty(len(points), np.int64)
     for first in range(0, len(points), _UNNAMED):
         cosines = points[first : first + _UNNAMED] @ centres.T
-        nearest = np.where(cosines.max(axis=1) >= least, cosines.argmax(axis=1), -1)
+        nearest = np.where(cosines.max(axis=1) >= filer.similarity, cosines.argmax(axis=1), -1)
         clusters[first : first + _UNNAMED] = nearest
     clusters[chosen] = linked
     return np.take(clusters, point_of)

@@ -24,7 +24,10 @@ OVERALL = "Overall"  # The common theme of verdicts that give no reason.
 
 # Dev data chose these.
 _CLEAR_FIT = 0.4  # The product of an opinion's vector and a common theme's.
-_MANY_EXAMPLES, _NEAREST_EXAMPLES, _LEAST_COSINE = 10, 3, 0.6
+_MANY_EXAMPLES, _NEAREST_EXAMPLES = 10, 3
+_NEARER = 0.1  # So much more than `Filer.similarity` must an opinion resemble those examples.
+_SIMILARITY, _PLAIN_SIMILARITY = 0.5, 0.18  # With a category head and without, unless measured.
+_QUANTILE, _BELOW_IT = 0.95, 0.16
 _DIRECTIONS = 160
 
 
@@ -46,7 +49,8 @@ class Filer:
                 own = np.flatnonzero(places == place)
                 examples = self.vectors.of([*map(Statement, category.examples)])
                 cosines = np.sort(self.comparable(vectors[own]) @ self.comparable(examples).T)
-                places[own[cosines[:, -_NEAREST_EXAMPLES:].mean(axis=1) < _LEAST_COSINE]] = -1
+                nearness = cosines[:, -_NEAREST_EXAMPLES:].mean(axis=1)
+                places[own[nearness < self.similarity + _NEARER]] = -1
         # A user may have renamed a common theme, so its description tells it.
         listed = {category.description: place for place, category in enumerate(categories)}
         of_common = np.array([*(listed.get(theme.description, -1) for theme in self.common), -1])
@@ -72,6 +76,21 @@ class Filer:
             return unit(vectors @ self._directions)
         # With the origin among them, a handful of opinions do not all point away from each other.
         return unit(vectors - vectors.sum(axis=0) / (len(vectors) + 1))
+
+    @cached_property
+    def similarity(self) -> float:
+        """The least mean cosine between two groups of opinions that are one theme.
+
+        Some encoders find everything more alike than others do. So it is set a little below the
+        highest cosines between examples of different common themes.
+        """
+        if len(self.common) < 2:
+            return _SIMILARITY if self.model.reads_categories else _PLAIN_SIMILARITY
+        examples = [Statement(text) for theme in self.common for text in theme.examples]
+        owners = np.array([theme.name for theme in self.common for _ in theme.examples])
+        vectors = self.comparable(self.vectors.of(examples))
+        between = (vectors @ vectors.T)[owners[:, None] != owners]
+        return round(float(np.quantile(between, _QUANTILE)) - _BELOW_IT, 2)
 
     @cached_property
     def _common_vectors(self) -> Floats | None:

@@ -161,12 +161,14 @@ addEventListener("popstate", followHistory);
 dialog.addEventListener("close", () => !dialog.open && history.state?.query && history.back());
 followHistory();
 
-// The first click puts the largest on top. An empty cell is always last.
+// The first click puts the largest on top. Empty cells come last, and so do the figures of very few reviews.
 function sortBy(header) {
   const sign = header.ariaSort === (header.cellIndex ? "descending" : "ascending") ? 1 : -1;
   const body = header.closest("table").tBodies[0];
   const value = (row) => sign * row.cells[header.cellIndex].dataset.value;
-  body.append(...[...body.rows].sort((a, b) => isNaN(value(a)) - isNaN(value(b)) || value(a) - value(b)));
+  const isCount = !header.cellIndex || header.matches(".count");
+  const last = (row) => 2 * isNaN(value(row)) + (!isCount && row.matches(".few"));
+  body.append(...[...body.rows].sort((a, b) => last(a) - last(b) || value(a) - value(b)));
   for (const other of header.parentElement.cells) other.ariaSort = null;
   header.ariaSort = (sign < 0) === Boolean(header.cellIndex) ? "descending" : "ascending";
 }

@@ -26,7 +26,7 @@ _PACKAGE = "absa_fl.insights"
 _MAX_BYTES = 9_500_000
 _MOST_CELLS = 20_000  # In the tables of groups, which would otherwise leave no room for reviews.
 _SLACK = 1000  # Bytes for the sentence that says how many reviews the page holds.
-_LONGEST_NAME = 70
+_LONGEST_NAME, _FEW_GROUPS = 70, 15
 
 
 def render(analysis: Analysis, title: str, most_bytes: int = _MAX_BYTES) -> str:
@@ -47,6 +47,7 @@ def render(analysis: Analysis, title: str, most_bytes: int = _MAX_BYTES) -> str:
         "result": analysis.result,
         "title": title,
         "groups": groups,
+        "listed_groups": _listed_groups(analysis),
         "mean_stars": _mean_stars(analysis),
         "headline": lambda finding, also=(): headline(
             Cause(finding, [*also]), analysis.themes, collection, shown.__getitem__
@@ -83,6 +84,13 @@ def short_names(names: Sequence[str]) -> list[str]:
             name = f"{name[:half]}{gap}{name[first : first + half]}{rest}"
         short.append(unused_name(name, short))
     return short
+
+
+def _listed_groups(analysis: Analysis) -> list[tuple[int, str, int]]:
+    """Return the number, name and size of each group. Of many, the largest come first."""
+    sizes = enumerate(analysis.result.groups.items())
+    listed = [(group, name, size) for group, (name, size) in sizes if size]
+    return sorted(listed, key=lambda item: -item[2]) if len(listed) > _FEW_GROUPS else listed
 
 
 def _mean_stars(analysis: Analysis) -> list[float | None]:

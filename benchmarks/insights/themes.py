@@ -12,18 +12,19 @@ no theme counts as a theme of its own.
 import argparse
 import re
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from absa_fl.data.document import NEGATIVE
+from absa_fl.core.environment import data_folder
+from absa_fl.data.options import ReadOptions
+from absa_fl.data.source import LABELLED, Source
 from absa_fl.insights.discovery import Opinions, find_themes
 from absa_fl.insights.filing import Filer
 from absa_fl.insights.vectors import OpinionVectors
 from absa_fl.model.loaded import LoadedModel
 from absa_fl.tasks.categories import Statement
-from benchmarks.opinions import read
 
 # The base is scored on ACOS's dev file for laptops and never learns it, so here it is the test.
 _TEST = (
@@ -38,6 +39,7 @@ _DEV = (
     "quads/oats/hotels/dev.txt",
     "quads/phone/dev.txt",
 )
+_NEGATIVE = "negative", "0"
 
 
 def b_cubed(themes: Sequence[Hashable], categories: Sequence[str]) -> str:
@@ -55,6 +57,17 @@ def entity(category: str) -> str:
     return (category.split("#") if "#" in category else re.split("[ _]", category))[0]
 
 
+def categorised(file: Path) -> Iterator[tuple[Statement, str, str]]:
+    """Yield each opinion that has one entity, with its label and that entity."""
+    for text in Source(file, ReadOptions(), LABELLED).texts():
+        for mention, row in zip(text.mentions, text.rows(), strict=False):
+            names = {*map(entity, mention.categories)}
+            aspect = None if row.unusable() else row.mention().mention.span
+            if len(names) == 1 and (aspect or row.unusable() == "no aspect"):
+                words = (row.words_span(words, aspect) for words in mention.opinions)
+                yield Statement(row.text, aspect, next(words, None)), row.label, names.pop()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path)
@@ -62,18 +75,13 @@ def main() -> None:
     arguments = parser.parse_args()
     filer = Filer(OpinionVectors(LoadedModel.load(arguments.model)))
     for name in _DEV if arguments.dev else _TEST:
-        labelled = {
-            Statement(text.text, opinion.aspect, opinion.words): opinion
-            for text in read(name)
-            for opinion in text.opinions
-            if opinion.category
-        }
-        statements, ones = [*labelled], np.ones(len(labelled), dtype=int)
-        complaints = ones * [opinion.polarity == NEGATIVE for opinion in labelled.values()]
+        statements, polarities, labels = zip(*categorised(data_folder() / name), strict=True)
+        ones = np.ones(len(statements), dtype=int)
+        complaints = ones * [polarity.lower() in _NEGATIVE for polarity in polarities]
         opinions = Opinions(statements, filer.vectors.of(statements), ones, complaints)
         found = find_themes(filer, opinions, among=len(statements))
         themes = np.where(found.theme_of < 0, -1 - np.arange(len(ones)), found.theme_of)
-        entities = np.array([entity(opinion.category or "") for opinion in labelled.values()])
+        entities = np.array(labels)
         print(f"{name}: {', '.join(category.name for category in found.categories)}")
         has_aspect = np.array([bool(statement.aspect) for statement in statements])
         for which, chosen in {"with an aspect": has_aspect, "in all": ones > 0}.items():
