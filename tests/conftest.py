@@ -55,7 +55,7 @@ def own_state(tmp_path_factory, monkeypatch):
     return folder / "absa-fl"
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def with_the_hub():
     """The environment for a process that may load a model from the hub or the user's cache."""
     online = {name: value for name, value in os.environ.items() if name != "HF_HUB_OFFLINE"}

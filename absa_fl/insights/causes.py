@@ -29,42 +29,27 @@ def causes_of(
     """Return the causes: changes before differences, and bad news before good."""
 
     def rank(finding: Finding) -> tuple[object, ...]:
-        order = finding.is_change, bool(finding.periods), finding.is_bad
-        is_vague = themes[finding.theme].is_overall, not finding.counts_complaints
-        return (
-            *(not first for first in order),
-            *is_vague,
-            max(finding.p, _SMALLEST_P),
-            -finding.strength,
-        )
+        matters = finding.is_change, bool(finding.periods), finding.is_bad
+        is_plain = not themes[finding.theme].is_overall, finding.counts_complaints
+        return *matters, *is_plain, -max(finding.p, _SMALLEST_P), finding.strength
 
-    def has_one_cause(first: Finding, later: Finding) -> bool:
-        if not _coincide(first, later):
+    def explains(lead: Finding, later: Finding) -> bool:
+        """Return whether a finding on another theme has the cause of `lead`."""
+        if not _coincide(lead, later):
             return False
-        if first.theme == later.theme or themes[later.theme].is_overall or not first.is_change:
+        if themes[later.theme].is_overall or not lead.is_change:
             return True
-        if not later.is_change:
-            return False
-        together = {f.theme for f in findings if f.is_change and _coincide(first, f)}
-        if sum(not themes[theme].is_overall for theme in together) >= _MANY_THEMES:
-            return True
-        reviews = themes[later.theme].complaining
-        reviews = reviews[np.isin(collection.period_of[reviews], later.periods or ())]
-        reviews = (
-            reviews if later.group is None else reviews[collection.group_of[reviews] == later.group]
-        )
-        shared = np.isin(reviews, themes[first.theme].complaining).sum()
-        return later.is_bad and bool(shared >= max(_SAME_REVIEWS * len(reviews), 1))
+        together = {f.theme for f in findings if f.is_change and _coincide(lead, f)}
+        is_general = sum(not themes[theme].is_overall for theme in together) >= _MANY_THEMES
+        return later.is_change and (is_general or _in_same_reviews(lead, later, themes, collection))
 
     causes: list[Cause] = []
-    for finding in sorted(findings, key=rank):
-        # Where a theme has a change of its own, its other findings go with that.
-        by_theme = sorted(causes, key=lambda c: finding.theme not in (c.finding.theme, *c.also))
-        for lead, also in by_theme:
-            is_known = finding.theme in (lead.theme, *also)
-            if (is_known and _coincide(lead, finding)) or has_one_cause(lead, finding):
-                also += [finding.theme] * (not is_known)
-                break
+    for finding in sorted(findings, key=rank, reverse=True):
+        of_theme = (lead for lead, also in causes if finding.theme in (lead.theme, *also))
+        if any(_coincide(lead, finding) or _mirror(lead, finding) for lead in of_theme):
+            continue
+        if cause := next((cause for cause in causes if explains(cause.finding, finding)), None):
+            cause.also.append(finding.theme)
         else:
             causes.append(Cause(finding, []))
     return causes
@@ -108,9 +93,29 @@ def headline(
 
 def _coincide(first: Finding, second: Finding) -> bool:
     """Return whether two findings point the same way, in the same place and at the same time."""
-    windows = first.periods, second.periods
-    overlap = not (windows[0] and windows[1]) or not {*windows[0]}.isdisjoint(windows[1])
-    return (first.group, first.is_bad) == (second.group, second.is_bad) and overlap
+    return (first.group, first.is_bad) == (second.group, second.is_bad) and _overlap(first, second)
+
+
+def _mirror(first: Finding, second: Finding) -> bool:
+    """Return whether they say the same from two sides, as "better since" and "worse before" do."""
+    is_opposite = first.group == second.group and first.is_bad != second.is_bad
+    return is_opposite and not _overlap(first, second)
+
+
+def _overlap(first: Finding, second: Finding) -> bool:
+    return not (first.periods and second.periods) or not {*first.periods}.isdisjoint(second.periods)
+
+
+def _in_same_reviews(
+    lead: Finding, later: Finding, themes: Sequence[Theme], collection: Collection
+) -> bool:
+    """Return whether most reviews with the `later` complaint make that of the `lead` too."""
+    reviews = themes[later.theme].complaining
+    reviews = reviews[np.isin(collection.period_of[reviews], later.periods or ())]
+    if later.group is not None:
+        reviews = reviews[collection.group_of[reviews] == later.group]
+    shared = np.isin(reviews, themes[lead.theme].complaining).sum()
+    return later.is_bad and bool(shared >= max(_SAME_REVIEWS * len(reviews), 1))
 
 
 def _isolated(name: str) -> str:

@@ -34,7 +34,7 @@ from absa_fl.insights.stars import read_stars
 _MAX_GROUPS = 500
 NO_GROUP = "(empty)"
 
-_LONGEST_GROUP = 200  # If most names are longer, the column holds texts.
+_LONGEST_GROUP = 200  # If most rows have a longer name of their own, the column holds texts.
 _BAD_DATES = 0.01  # Up to this share, cells that fail as dates are taken for slips.
 _COPY = "copy of an earlier review"
 
@@ -222,7 +222,7 @@ def _groups(column: _Column) -> tuple[list[str], Ints]:
     for name, _ in Counter(column.cells).most_common():
         keys[name] = unicodedata.normalize("NFKC", name).casefold().removesuffix(".")
         names.setdefault(keys[name], name or NO_GROUP)
-    are_texts = 2 * sum(len(key) > _LONGEST_GROUP for key in names) > max(len(names), 2)
+    are_texts = 2 * sum(len(key) > _LONGEST_GROUP for key in names) > max(len(column.cells), 2)
     if len(names) > _MAX_GROUPS or are_texts:
         raise AbsaError(
             f"{column.place} has {len(names):,} different values, of up to "

@@ -49,7 +49,7 @@ class ClusterNames:
         return self._usable(
             word
             for word, count in self._word_counts(places.tolist()).most_common(_CANDIDATES)
-            if count >= max(_LEADING_SHARE * total, _OWN_SHARE * self._in_all[word])
+            if count >= max(min(2, total), _LEADING_SHARE * total, _OWN_SHARE * self._in_all[word])
         )[:1]
 
     @cached_property

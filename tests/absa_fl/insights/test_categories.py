@@ -4,9 +4,8 @@ import csv
 
 import pytest
 
+from tests.support.opinions import some_reviews, write_reviews
 from tests.support.runs import command, json_of
-
-NO_ASPECT = "(no aspect named)"
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +25,9 @@ def counts(result):
 def test_the_categories_come_first_and_what_fits_none_follows(opinion_run, reviews, tmp_path):
     files = ["--out", tmp_path / "i.html", "--reviews", tmp_path / "r.csv"]
     result = json_of("insights", opinion_run, reviews, "--categories", "Staff,Weather", *files)
-    assert counts(result) == [("Weather", 3, 0), ("Staff", 1, 0), ("soup", 0, 4), (NO_ASPECT, 2, 0)]
+    assert counts(result) == [("Weather", 3, 0), ("Staff", 1, 0), ("Soup", 0, 4), ("Home", 2, 0)]
+    assert [theme["candidate"] for theme in result["themes"]] == [False, False, True, True]
+    assert [item["theme"] for item in result["complaints"]] == ["Weather", "Home", "Staff"]
     assert result["without_theme"] == 0
     weather, staff, _, unnamed = result["themes"]
     assert (weather["terms"], staff["terms"]) == ([], ["waiter"])
@@ -38,12 +39,12 @@ def test_the_categories_come_first_and_what_fits_none_follows(opinion_run, revie
     with (tmp_path / "r.csv").open(encoding="utf-8-sig") as stream:
         row = list(csv.DictReader(stream))[4]
     assert (row["theme"], row["aspects"], row["opinions"]) == ("Weather", "", "rained")
-    assert "soup</bdi>&rdquo; on hold" in (tmp_path / "i.html").read_text()
+    assert "Not on your list" in (tmp_path / "i.html").read_text()
 
 
 def test_without_a_list_a_complaint_without_an_aspect_still_counts(opinion_run, reviews):
     result = json_of("insights", opinion_run, reviews)
-    assert counts(result)[:2] == [(NO_ASPECT, 5, 0), ("soup", 0, 4)]
+    assert counts(result) == [("Soup", 0, 4), ("Rained", 3, 0), ("Home", 2, 0), ("Waiter", 1, 0)]
     assert "add --categories model" in command("insights", opinion_run, reviews, "--json").stderr
 
 
@@ -54,12 +55,31 @@ def test_the_models_own_list_is_used_on_request(opinion_run, lexicon_run, review
     assert "remembers no categories" in refused.stderr
 
 
-def test_a_category_without_reviews_is_shown_and_no_theme_takes_its_name(opinion_run, tmp_path):
+def test_a_themes_file_corrects_a_category_and_one_without_reviews_is_shown(opinion_run, tmp_path):
     (file := tmp_path / "r.txt").write_text("the soup was lovely\n")
-    (themes := tmp_path / "themes.toml").write_text('[themes]\nWeather = ["soup"]')
-    flags = ["--categories", "Weather", "--themes", themes, "--out", tmp_path / "i.html"]
-    result = json_of("insights", opinion_run, file, *flags)
-    assert counts(result) == [("Weather", 0, 0), ("Weather (no category)", 0, 1)]
+    (themes := tmp_path / "themes.toml").write_text('[themes]\nweather = ["soup"]')
+    result = json_of("insights", opinion_run, file, "--categories=Weather,Food", "--themes", themes)
+    assert counts(result) == [("Weather", 0, 1), ("Food", 0, 0)]
+
+
+def test_the_saved_themes_give_the_same_counts(opinion_run, tmp_path):
+    file, saved = write_reviews(tmp_path / "r.csv", some_reviews(200)), tmp_path / "themes.toml"
+    file.chmod(0o600)
+    found = json_of("insights", opinion_run, file, "--out", saved)
+    assert len(found["themes"]) == 4
+    assert counts(json_of("insights", opinion_run, file, "--categories", saved)) == counts(found)
+    assert saved.stat().st_mode & 0o777 == 0o600  # It quotes the reviews.
+    again = command("insights", opinion_run, file, "--categories", saved, "--out", saved)
+    assert "is the input" in again.stderr
+
+
+def test_no_list_is_saved_that_could_not_be_read(opinion_run, lexicon_run, reviews, tmp_path):
+    refused = command("insights", lexicon_run, reviews, "--out", tmp_path / "t.toml")
+    assert "has not learnt to read categories" in refused.stderr
+    (file := tmp_path / "r.txt").write_text("then\n")
+    done = command("insights", opinion_run, file, "--out", tmp_path / "t.toml")
+    assert "No theme was found" in done.stdout + done.stderr
+    assert not (tmp_path / "t.toml").exists()
 
 
 def test_a_list_does_not_go_with_named_aspects(reviews):

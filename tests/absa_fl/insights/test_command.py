@@ -5,8 +5,11 @@ import io
 import json
 from collections import Counter
 
+import pandas as pd
 import pytest
 
+import absa_fl
+from absa_fl.core.errors import AbsaError
 from tests.absa_fl.insights.conftest import BRANCH
 from tests.support.runs import command, json_of
 
@@ -24,18 +27,55 @@ def written(lexicon_run, shop_flags, tmp_path_factory):
     return folder, result
 
 
-def test_the_planted_fall_is_the_only_finding(written):
+def test_the_planted_rise_is_the_only_finding(written):
     (change,) = written[1]["changes"]
-    assert (change["kind"], change["theme"], change["group"]) == ("fell", "<b>Visit", BRANCH)
-    assert change["text"] == f"{BRANCH}: “<b>Visit” has been rated worse since Jul 2026"
+    assert (change["kind"], change["theme"], change["group"]) == ("more", "<b>Visit", BRANCH)
+    assert change["text"] == f"{BRANCH}: more complaints about “<b>Visit” since Jul 2026"
     assert (change["reviews"], change["baseline"]["reviews"]) == (120, 120)
     assert change["interval"][1] < 0 < change["baseline"]["interval"][0]
+    rate, before = change["complaints"], change["baseline_complaints"]
+    assert (rate["reviews"], rate["among"]) == (change["negative"], 120)
+    assert before["share"] == round(change["baseline"]["negative"] / 120, 4)
 
 
-def test_the_page_draws_the_fall(written):
+def test_the_complaint_has_its_count_cost_place_and_quotes(written):
+    result = written[1]
+    (complaint,), visit = result["complaints"], result["themes"][0]
+    assert (complaint["theme"], complaint["reviews"]) == ("<b>Visit", visit["negative"])
+    low, high = complaint["stars_lost_interval"]
+    assert 2.8 < low < complaint["stars_lost"] < high < 3.2
+    assert complaint["concentrated_in"] == BRANCH
+    assert complaint["trend"] == result["changes"][0]["text"]
+    assert [quote["polarity"] for quote in complaint["quotes"]] == ["negative"] * 2
+    assert (result["stars"]["reviews"], result["stars"]["trusted"]) == (720, True)
+
+
+def test_python_gives_what_the_command_gives(written, lexicon_run, shop_flags, tmp_path):
+    model, asked = absa_fl.load(lexicon_run), {"by": "branch", "date": "date", "stars": "rating"}
+    file, asked["themes"], page = shop_flags[0], shop_flags[-1], tmp_path / "p.html"
+    with pytest.warns(UserWarning, match="Reviews without|No review has"):
+        results = [
+            model.insights(file, out=page, **asked),
+            model.insights(pd.read_csv(file, dtype=str), **asked),
+            model.insights(model.extract(file), **asked),
+            model.insights(model.extract(pd.read_csv(file), as_frame=True), **asked),
+        ]
+    assert results[0] == written[1]
+    assert page.read_text() == (written[0] / "i.html").read_text()
+    for result in results[1:]:
+        assert result["changes"] == written[1]["changes"]
+        assert result["complaints"][0]["stars_lost"] == written[1]["complaints"][0]["stars_lost"]
+    assert model.insights(["the waiter was rude"])["complaints"][0]["theme"] == "Waiter"
+    with pytest.raises(AbsaError, match="exists"):
+        model.insights(file, out=page)
+    with pytest.raises(AbsaError, match="does not exist"):
+        model.insights("the waiter was rude")
+
+
+def test_the_page_draws_the_rise(written):
     page = (written[0] / "i.html").read_text()
     assert '<svg viewBox="0 0 400 150"' in page
-    assert "has been rated worse since Jul 2026" in page
+    assert "Visit” since Jul 2026" in page
     assert BRANCH not in page
 
 
@@ -69,7 +109,8 @@ def test_the_figures_are_those_of_the_file(written, shop_file):
         assert marked == (
             ["waiter", "rude"] if quote["polarity"] == "negative" else ["café", "cosy"]
         )
-    assert ["line 722" in result["warnings"][0], "'cafe'" in result["warnings"][1]] == [True, True]
+    undated, unrated, unused = result["warnings"]
+    assert ["line 722" in undated, "722, 723" in unrated, "'cafe'" in unused] == [True] * 3
 
 
 def test_the_tables_agree_with_the_json_and_hold_no_formula(written):
@@ -83,7 +124,10 @@ def test_the_tables_agree_with_the_json_and_hold_no_formula(written):
         if row["kind"] == "group"
     }
     assert counted["Soup", f"'{BRANCH}"] == result["themes"][1]["groups"][BRANCH]["reviews"]
-    assert float(figures[1]["score"]) == result["changes"][0]["score"]
+    assert [row["kind"] for row in figures[:4]] == ["all", "top complaint", "more", "baseline"]
+    assert float(figures[1]["stars_lost"]) == result["complaints"][0]["stars_lost"]
+    assert float(figures[2]["share"]) == result["changes"][0]["complaints"]["share"]
+    assert float(figures[4]["score"]) == result["themes"][0]["score"]
     assert len({row["row"] for row in reviews}) == 722
     assert not any(cell.startswith("=") for row in figures + reviews for cell in row.values())
 
@@ -114,8 +158,10 @@ def test_a_model_that_cannot_find_aspects_is_told_them(reference, tmp_path, monk
 def test_reviews_without_any_aspect_still_give_a_page(lexicon_run, tmp_path):
     (file := tmp_path / "r.csv").write_text("text,shop,day\nwe went home,A,2026-01-01\n")
     flags = ["--by", "shop", "--date", "day", "--out", tmp_path / "p.html"]
-    assert json_of("insights", lexicon_run, file, *flags)["themes"] == []
+    done = command("insights", lexicon_run, file, *flags, "--json")
+    assert json.loads(done.stdout)["themes"] == []
     assert "found no opinion" in (tmp_path / "p.html").read_text()
+    assert "chance could explain" not in (tmp_path / "p.html").read_text() + done.stderr
 
 
 @pytest.mark.parametrize(
@@ -123,6 +169,8 @@ def test_reviews_without_any_aspect_still_give_a_page(lexicon_run, tmp_path):
     [
         (["--date", "day"], "which date is '01/02/2026' in line 2?"),
         (["--by", "town"], "no column 'town' for --by"),
+        (["--stars", "day"], "'01/02/2026' in line 2 is no rating"),
+        (["--aspects", "a", "--out", "t.toml"], "no themes are found"),
         (["--by", " "], "--by is empty"),
         (["--date-order", "dmy"], "--date-order needs --date"),
         (["--date", "day", "--date-order", "uk"], "Choose from dmy, mdy, ymd"),

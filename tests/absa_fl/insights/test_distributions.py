@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.special import log_ndtr
-from scipy.stats import hypergeom
+from scipy.stats import binom, hypergeom
 
-from absa_fl.insights.distributions import hypergeometric, log_normal_tail
-from absa_fl.insights.themes import average_linkage
+from absa_fl.insights.discovery import average_linkage
+from absa_fl.insights.distributions import hypergeometric, log_normal_tail, sum_of_draws
 
 
 def test_the_normal_tail():
@@ -21,11 +21,19 @@ def test_the_hypergeometric_chances(sizes):
     np.testing.assert_allclose(hypergeometric(hits, *sizes), hypergeom.pmf(hits, *sizes), rtol=1e-6)
 
 
+@pytest.mark.parametrize("draws", [0, 1, 300])
+def test_the_sum_of_draws(draws):
+    expected = binom.pmf(np.arange(2 * draws + 1), 2 * draws, 0.3)
+    found = sum_of_draws(binom.pmf(range(3), 2, 0.3), draws)
+    np.testing.assert_allclose(found, expected, atol=1e-13)
+
+
 @pytest.mark.parametrize("similarity", [-1, 0.1, 0.5, 0.9])
-def test_average_linkage(similarity):
-    vectors = np.random.default_rng(0).normal(size=(200, 6))
-    vectors[150:] = vectors[:50]  # Equal vectors tie.
+def test_average_linkage_with_a_vector_that_stands_for_several(similarity):
+    vectors, sizes = np.random.default_rng(0).normal(size=(150, 6)), np.arange(150) % 3 + 1
+    vectors[140:] = vectors[:10]  # Equal vectors tie.
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    found = average_linkage(vectors, similarity)
-    expected = fcluster(linkage(vectors, "average", "cosine"), 1 - similarity, "distance")
+    found = average_linkage(vectors, sizes.astype(float), similarity).repeat(sizes)
+    tree = linkage(vectors.repeat(sizes, axis=0), "average", "cosine")
+    expected = fcluster(tree, 1 - similarity, "distance")
     assert ((found[:, None] == found) == (expected[:, None] == expected)).all()

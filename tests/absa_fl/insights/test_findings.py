@@ -5,7 +5,8 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from absa_fl.insights.findings import Excess, exact_p, score_interval, significant_findings
+from absa_fl.insights import findings
+from absa_fl.insights.tallies import Excess, complaint_tally, exact_p, score_interval, trend_p
 
 USUAL, POOR, FINE = [0.2, 0.1, 0.7], [0.45, 0.1, 0.45], [0.02, 0.03, 0.95]
 
@@ -21,8 +22,30 @@ def drawn(mix, reviews=34, seed=0):
     return np.random.default_rng(seed).multinomial(sizes, mix)
 
 
+def significant_findings(tallies):
+    """Ask only about the scores."""
+    nothing = np.zeros(tallies.shape[:-1], dtype=int)
+    return findings.significant_findings(tallies, nothing, np.zeros(tallies.shape[1:3], dtype=int))
+
+
 def told(tallies):
-    return [(one.kind, one.theme, one.group, one.periods) for one in significant_findings(tallies)]
+    return in_short(significant_findings(tallies))
+
+
+def in_short(found):
+    found = sorted(found, key=lambda finding: -finding.strength)
+    return [(finding.kind, finding.theme, finding.group, finding.periods) for finding in found]
+
+
+def told_of_rates(rates, reviews=133, seed=None):
+    """Take the shares [themes, groups, 13] of reviews that complain. Without a seed, be exact."""
+    reviews = np.broadcast_to(reviews, rates.shape[1:]) * (np.arange(13) < 12)
+    if seed is None:
+        complaints = (reviews * rates).round().astype(int)
+    else:
+        complaints = np.random.default_rng(seed).binomial(reviews, rates)
+    tallies = complaint_tally(complaints, complaints)  # As with crashes, nobody praises them.
+    return in_short(findings.significant_findings(tallies, complaints, reviews))
 
 
 @pytest.mark.parametrize("whole", [(3, 4, 5), (0, 6, 4), (5, 0, 5), (1, 9, 0)])
@@ -83,12 +106,6 @@ def test_one_branchs_fall_is_not_told_as_everyones():
     assert told(tallies) == [("fell", 0, 0, range(6, 12))]
 
 
-def test_bad_news_comes_first_and_changes_before_differences():
-    mix = shares()
-    mix[0, 0], mix[1, 1, 6:], mix[2, 2, 6:] = POOR, FINE, POOR
-    assert [kind for kind, *_ in told(drawn(mix, reviews=300))] == ["fell", "rose", "below"]
-
-
 def test_of_two_groups_the_worse_is_named_unless_the_other_has_changed():
     mix = shares(1, 2, 0)
     mix[0, 1] = POOR
@@ -116,3 +133,48 @@ def test_nothing_to_compare(shape):
     assert significant_findings(agreed) == []
     agreed[..., 2] = 50
     assert significant_findings(agreed) == []
+
+
+def test_the_trends_variance_is_exact_and_its_p_is_on_the_safe_side():
+    reviews = np.array([4, 6, 3, 5])
+    samples = np.array(list(combinations(np.repeat(range(4), reviews), 4)))
+    sums = samples.sum(axis=1)
+    for complaints in np.unique([np.bincount(row, minlength=4) for row in samples], axis=0):
+        tally, seen = complaint_tally(complaints, reviews), complaints @ range(4)
+        assert Excess.of_trend(tally).z == pytest.approx((sums.mean() - seen) / sums.std())
+        for lower, chance in {True: (sums >= seen).mean(), False: (sums <= seen).mean()}.items():
+            assert chance > 0.2 or chance <= trend_p(tally, lower) < chance + 0.05
+
+
+def test_chance_alone_seldom_gives_a_rise():
+    rates = np.broadcast_to(np.geomspace(0.002, 0.3, 8)[:, None, None], (8, 3, 13))
+    assert sum(bool(told_of_rates(rates, seed=seed)) for seed in range(100)) <= 10
+
+
+def test_a_complaint_that_rises_from_2_to_10_percent_in_one_group_heads_the_page():
+    rates = np.full((20, 5, 13), 0.02)
+    rates[7, 3, :12] = np.linspace(0.02, 0.1, 4).repeat(3)
+    pages = [told_of_rates(rates, seed=seed) for seed in range(40)]
+    assert sum(page[0][:3] == ("more", 7, 3) for page in pages if page) >= 36
+
+
+@pytest.mark.parametrize(
+    ("place", "rate", "expected"),
+    [
+        (np.s_[1, :, 8:], 0.2, [("more", 1, None, range(8, 12))]),
+        (np.s_[1, 2, 11:], 0.3, [("more", 1, 2, range(11, 12))]),
+        (np.s_[1, 2, 4:6], 0.3, [("more", 1, 2, range(4, 6))]),
+        (np.s_[1, 2, :6], 0.3, [("fewer", 1, 2, range(6, 12))]),
+        (np.s_[1, 2], 0.3, []),
+    ],
+)
+def test_each_change_in_how_often_a_complaint_is_made(place, rate, expected):
+    rates = np.full((3, 4, 13), 0.05)
+    rates[place] = rate
+    assert told_of_rates(rates, reviews=200) == expected
+
+
+def test_more_reviews_of_a_poor_branch_are_not_more_complaints():
+    rates, reviews = np.full((1, 3, 13), 0.02), np.full((3, 13), 200)
+    rates[0, 0], reviews[0, 6:] = 0.3, 3000
+    assert told_of_rates(rates, reviews) == []
