@@ -141,7 +141,12 @@ def _members_by_name(filer: Filer, opinions: Opinions, fewest: int) -> dict[str,
     for cluster in np.flatnonzero(np.bincount(clusters + 1, times[rest])[1:] >= fewest):
         places = rest[clusters == cluster]
         name = _common_name(common, fits[places].mean(axis=0))
-        if not name and (words := naming.words_for(places)):
+        words, is_its_term = naming.name(places)
+        if is_its_term and name not in ("", OVERALL):
+            # A lift that is always broken is hard to use, and yet is better known as a lift.
+            alone = filer.vectors.of([Statement(words[0], (0, len(words[0])))])
+            name = name if filer.common_fits(alone)[0, common.index(name)] >= _COMMON_FIT else ""
+        if words and not name:
             name = names.setdefault(term_key(words[0]), " and ".join(words).capitalize())
         if name:
             members.setdefault(name, []).extend(places)

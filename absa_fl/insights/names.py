@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 from absa_fl.core.arrays import Floats, Ints
 from absa_fl.insights.filing import Filer, unit
@@ -20,8 +21,14 @@ _OWN_SHARE = 0.4  # Of all opinions with a word. With less, it does not set its 
 # A word is somebody's name if the model finds it much more like the first than like the second.
 _PEOPLE = "John Maria Ahmed Priya Susan David Chen Carlos".split()
 _THINGS = "Room Staff Food Price App Delivery Waiter Pizza".split()
+_STAFF = "staff"  # It names a cluster of people.
 _PERSON_LEAD = 0.55  # As a share of the lead that those names have themselves.
 _ARTICLE, _NOUN_SHARE = re.compile(r"(?i)\b(?:the|an?|my|our|no) $"), 0.4
+
+
+class Name(NamedTuple):
+    words: list[str]  # One or two, or none if the cluster shares none.
+    is_its_term: bool = False  # Whether the cluster is mostly about one thing that has this name.
 
 
 class ClusterNames:
@@ -30,8 +37,8 @@ class ClusterNames:
     def __init__(self, filer: Filer, statements: Sequence[Statement], times: Ints) -> None:
         self._filer, self._statements, self._times = filer, statements, times.tolist()
 
-    def words_for(self, places: Ints) -> list[str]:
-        """Return the one or two words that name these statements, or none if they share none."""
+    def name(self, places: Ints) -> Name:
+        """Name the statements in these `places` after their terms, or else after a shared word."""
         total, terms, spellings = 0, Counter[str](), Counter[str]()
         for place in places.tolist():
             total += (times := self._times[place])
@@ -39,18 +46,23 @@ class ClusterNames:
                 terms[term_key(term)] += times
                 spellings[term] += times
         shown = {term_key(term): term for term, _ in reversed(spellings.most_common())}
-        usable = self._usable(shown[key] for key, _ in terms.most_common(_CANDIDATES))
+        leading = [shown[key] for key, _ in terms.most_common(_CANDIDATES)]
+        people = sum(terms[term_key(term)] for term in filter(self._is_person, leading))
+        if 2 * people > total:
+            return Name([_STAFF])
+        usable = self._usable(leading)
         usable[1:] = [term for term in usable[1:] if {*term.split()}.isdisjoint(usable[0].split())]
         shares = [terms[term_key(term)] / total for term in usable[:2]]
         if sum(shares[:1]) >= _LEADING_SHARE:
-            return usable[:1]
+            return Name(usable[:1], is_its_term=True)
         if sum(shares) >= _PAIR_SHARE or (usable and terms.total() >= _NAMED_SHARE * total):
-            return usable[:2]
-        return self._usable(
+            return Name(usable[:2])
+        shared = self._usable(
             word
             for word, count in self._word_counts(places.tolist()).most_common(_CANDIDATES)
             if count >= max(min(2, total), _LEADING_SHARE * total, _OWN_SHARE * self._in_all[word])
-        )[:1]
+        )
+        return Name(shared[:1])
 
     @cached_property
     def _words(self) -> dict[str, list[str]]:

@@ -1,7 +1,7 @@
 """Reads the saved results of `extract`, in any of its formats, so that they need no second reading.
 
 JSON has every opinion exactly. A table has no offsets for opinion words, so they are looked up in
-their sentence, and it names an aspect only once, so a second opinion on it counts as naming none.
+their sentence, where the same words may stand twice.
 """
 
 import re
@@ -12,9 +12,8 @@ from typing import Any, Literal
 from pydantic import BaseModel, ValidationError
 
 from absa_fl.core.errors import AbsaError
-from absa_fl.data.aspects import Span
+from absa_fl.data.aspects import Span, occurrences
 from absa_fl.data.document import POLARITIES
-from absa_fl.data.reviews import as_json
 from absa_fl.data.rows import EMPTY_ROW, Part, Record, Row, cell
 from absa_fl.inference.results import ExtractedText, FoundAspect, FoundOpinion
 from absa_fl.inference.tables import extracted_columns, unguarded
@@ -23,6 +22,8 @@ from absa_fl.tasks.base import Decision
 _JSON_KEYS = {"line", "row", "text", "aspects"}
 _TABLE_COLUMNS = {"row", "text", *extracted_columns(())}
 _NUMBERED = re.compile(r" \(2\)$")  # The input's own column, where a result has the same name.
+
+_Edges = dict[str, int] | None
 
 
 class _Span(BaseModel):
@@ -142,53 +143,70 @@ def _extracted(result: _Result) -> ExtractedText:
 
 def _from_table(records: Sequence[Record]) -> dict[str, Any]:
     """Return the rows of one review as its JSON would be."""
-    names, first = records[0].names, records[0].fields()
+    names = records[0].names
     rows = [{name: unguarded(cell(value)) for name, value in r.fields().items()} for r in records]
+    own = _TABLE_COLUMNS | {"line", "id"}
     # Without a list, a column `category` is the input's own, and stands elsewhere.
-    is_filed = "category" in names and names.index("category") + 1 == names.index("note")
-    own = _TABLE_COLUMNS | {"line", "id"} | ({"category"} if is_filed else set())
-    text, aspects, opinions = rows[0]["text"], [], []
+    if is_filed := names[names.index("note") - 1] == "category":
+        own.add("category")
+    first, aspects = rows[0], list[dict[str, Any]]()
+    opinions: list[dict[str, Any]] = []
+    of_aspect: dict[tuple[str, str], dict[str, Any]] = {}  # The last one's, by sentence and words.
+    taken: set[int] = set()
     for row in (row for row in rows if row["polarity"]):
-        aspect, of_row = _in_row(text, row)
-        aspects += [aspect] if aspect else []
-        opinions += [item | {"category": (is_filed and row["category"]) or None} for item in of_row]
+        found, term, spans = _located(first["text"], row, set() if row["aspect"] else taken)
+        taken.update(span["start"] for _, span in spans if span)
+        judged = {"polarity": row["polarity"], "category": (is_filed and row["category"]) or None}
+        if term:
+            probabilities = {polarity: row[polarity] for polarity in POLARITIES}
+            aspects.append(found | judged | term | {"probabilities": probabilities})
+            of_aspect = {}
+        for words, span in spans:
+            # A second opinion on an aspect follows the aspect's row, and repeats some of its words.
+            if not term and words and (earlier := of_aspect.pop((row["sentence"], words), None)):
+                earlier |= judged
+            else:
+                opinions.append(found | judged | {"aspect": term, "words": span})
+                of_aspect |= {(row["sentence"], words): opinions[-1]} if term else {}
     return {
-        "line": rows[0].get("line") or int(rows[0]["row"]) + 1,
-        **{key: rows[0].get(key, "") for key in ("row", "id", "text")},
+        "line": first.get("line") or int(first["row"]) + 1,
+        **{key: first.get(key, "") for key in ("row", "id", "text")},
         "aspects": aspects,
         "opinions": opinions,
-        "skipped": "" if opinions else rows[0]["note"],
+        "skipped": "" if opinions else first["note"],
         "columns": {
-            (base if (base := _NUMBERED.sub("", name)) in own else name): (
-                rows[0][name] if isinstance(value, str) else as_json(value)
-            )
+            (base if (base := _NUMBERED.sub("", name)) in own else name): value
             for name, value in first.items()
             if name not in own
         },
     }
 
 
-def _in_row(text: str, row: Mapping[str, str]) -> tuple[Any, list[dict[str, Any]]]:
-    """Return a row's aspect if it has one, and its opinions."""
+def _located(
+    text: str, row: Mapping[str, str], taken: set[int]
+) -> tuple[dict[str, Any], _Edges, list[tuple[str, _Edges]]]:
+    """Return what a row's opinions share, where its aspect is, and each one's words and place.
+
+    A spreadsheet may have changed the text's line breaks, so its offsets are only a hint. Words
+    that stand twice are sought at a start that is not `taken` yet, and then take it.
+    """
     sentence, start = row["sentence"].strip(), int(row["start"] or 0)
     first = text.rfind(sentence, 0, start + len(sentence))
     first = text.find(sentence) if first < 0 else first
 
-    def place_of(words: str, near: int) -> dict[str, int] | None:
-        found = [match.start() + first for match in re.finditer(re.escape(words), sentence)]
-        nearest = min(found, key=lambda place: abs(place - near), default=None)
-        return (
-            {"start": nearest, "end": nearest + len(words)}
-            if words and nearest is not None
-            else None
-        )
+    def place_of(words: str) -> _Edges:
+        spans = occurrences(sentence, words) or [
+            m.span() for m in re.finditer(re.escape(words), sentence)
+        ]
+        places = [first + begin for begin, end in spans if sentence[begin:end] == words]
+        if not (words and places):
+            return None
+        taken.add(nearest := min(places, key=lambda place: (place in taken, abs(place - start))))
+        return {"start": nearest, "end": nearest + len(words)}
 
-    shared = {key: row.get(key) or None for key in ("polarity", "confidence", "column")}
-    found: dict[str, Any] = shared | {"sentence": sentence, "sentence_start": first}
-    term = place_of(row["aspect"], start)
-    opinions = [
-        found | {"aspect": term, "words": place_of(words, start)}
-        for words in row["opinions"].split("; ")
-    ]
-    probabilities = {polarity: row[polarity] for polarity in POLARITIES}
-    return term and found | term | {"probabilities": probabilities}, opinions
+    found = {"confidence": row["confidence"], "column": row.get("column") or None}
+    return (
+        found | {"sentence": sentence, "sentence_start": first},
+        place_of(row["aspect"]),
+        [(words, place_of(words)) for words in row["opinions"].split("; ")],
+    )

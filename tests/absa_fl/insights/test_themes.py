@@ -124,7 +124,7 @@ def test_a_cluster_is_named_after_words_that_it_shares(sentences, words, filer):
         return Statement(marked.replace("[", "").replace("]", ""), span)
 
     names = ClusterNames(filer, [*map(statement, sentences)], np.ones(len(sentences), dtype=int))
-    assert names.words_for(np.arange(len(sentences))) == words
+    assert names.name(np.arange(len(sentences))).words == words
 
 
 def test_terms_beyond_the_limit_join_a_cluster_and_small_themes_are_left_out(filer, monkeypatch):
