@@ -95,9 +95,13 @@ def _times_pasted(rows: Sequence[Hashable], is_rare: Sequence[bool], has_ids: bo
 
 def _length(text: str) -> float:
     """Count a text's words, up to more than any rule needs. An emoji is none."""
-    pieces = (text[start:end] for start, end in words(text[:200]))
-    return sum(
-        1 if len(word) > 1 or word.isascii() else 1 / _CHARACTERS_OF_A_WORD
-        for word in pieces
-        if word[0].isalnum()
-    )
+    for enough in (50, 200):  # Characters. Most texts need only the first.
+        pieces = (text[start:end] for start, end in words(text[:enough]))
+        length = sum(
+            1 if len(word) > 1 or word.isascii() else 1 / _CHARACTERS_OF_A_WORD
+            for word in pieces
+            if word[0].isalnum()
+        )
+        if length > _UNIQUE_WORDS or len(text) <= enough:
+            break
+    return length

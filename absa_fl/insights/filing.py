@@ -9,7 +9,7 @@ the long lists with many examples that `insights` finds and saves:
   have a place for everything, and no new complaint could show.
 """
 
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +17,7 @@ import numpy as np
 from absa_fl.core.arrays import Floats, Ints
 from absa_fl.data.base_data import trade_lists
 from absa_fl.data.categories import Categories, Category, read_categories
-from absa_fl.insights.vectors import OpinionVectors
+from absa_fl.insights.vectors import OpinionVectors, in_blocks
 from absa_fl.tasks.categories import Statement, file_vectors
 
 OVERALL = "Overall"  # The common theme of verdicts that give no reason.
@@ -40,10 +40,10 @@ class Filer:
 
     def file(self, vectors: Floats, categories: Categories) -> Ints:
         """Return each opinion's place in the list, or -1 if it fits none."""
-        names = self.model.category_vectors(categories, self.vectors.of)
+        names = self.model.category_vectors(categories, self.vectors.widened)
         if names is None or not len(vectors):
             return np.full(len(vectors), -1)
-        places = file_vectors(vectors, names.astype(vectors.dtype))
+        places = in_blocks(partial(file_vectors, names=names.astype(np.float32)), vectors)
         for place, category in enumerate(categories):
             if len(category.examples) >= _MANY_EXAMPLES:
                 own = np.flatnonzero(places == place)
@@ -61,7 +61,8 @@ class Filer:
         """Return how well each opinion fits each of the `common` themes, [N, themes]."""
         if self._common_vectors is None:
             return np.empty((len(vectors), 0))
-        return vectors @ self._common_vectors.T.astype(vectors.dtype)
+        names = self._common_vectors.T.astype(np.float32)
+        return in_blocks(lambda block: block @ names, vectors)
 
     def clearly_common(self, vectors: Floats) -> Ints:
         """Return each opinion's place among the `common` themes, or -1 unless it is clear."""
@@ -73,9 +74,10 @@ class Filer:
     def comparable(self, vectors: Floats) -> Floats:
         """Return unit vectors whose cosine says whether two opinions share a theme."""
         if self.model.reads_categories:
-            return unit(vectors @ self._directions)
+            return in_blocks(lambda block: unit(block @ self._directions), vectors)
         # With the origin among them, a handful of opinions do not all point away from each other.
-        return unit(vectors - vectors.sum(axis=0) / (len(vectors) + 1))
+        centre = vectors.sum(axis=0, dtype=np.float32) / (len(vectors) + 1)
+        return in_blocks(lambda block: unit(block - centre), vectors)
 
     @cached_property
     def similarity(self) -> float:
@@ -94,7 +96,7 @@ class Filer:
 
     @cached_property
     def _common_vectors(self) -> Floats | None:
-        return self.model.category_vectors(self.common, self.vectors.of)
+        return self.model.category_vectors(self.common, self.vectors.widened)
 
     @cached_property
     def _directions(self) -> Floats:

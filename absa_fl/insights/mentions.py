@@ -46,7 +46,7 @@ def found_mentions(review: int, result: ExtractedText) -> Iterator[JudgedMention
             confidence *= decision.probabilities[opinion.polarity]
         yield JudgedMention(
             review=review,
-            term=words_at(text, span),
+            term=words_at(text, span) if opinion.aspect else "",
             span=span,
             sentence=opinion.sentence,
             polarity=POLARITIES.index(opinion.polarity),

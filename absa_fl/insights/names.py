@@ -110,4 +110,6 @@ class ClusterNames:
         return {term for term in uses if signs[term] >= _NOUN_SHARE * uses[term]}
 
     def _vectors(self, words: Sequence[str]) -> Floats:
-        return unit(self._filer.vectors.of([Statement(word, (0, len(word))) for word in words]))
+        return unit(
+            self._filer.vectors.widened([Statement(word, (0, len(word))) for word in words])
+        )

@@ -19,6 +19,7 @@ from absa_fl.insights.discovery import Opinions, find_themes
 from absa_fl.insights.filing import OVERALL, Filer, unit
 from absa_fl.insights.mentions import JudgedMention
 from absa_fl.insights.theme_file import ThemeRules, as_shown, term_key
+from absa_fl.insights.vectors import in_blocks
 
 
 class Stance(NamedTuple):
@@ -152,8 +153,9 @@ def _typicality(opinions: Opinions, theme_of: Ints) -> list[float]:
     """Return the cosine between each opinion and the mean of its theme."""
     cosines = np.zeros(len(theme_of))
     for place in np.unique(theme_of[theme_of >= 0]):
-        own = unit(opinions.vectors[theme_of == place])
-        cosines[theme_of == place] = own @ unit(own.mean(axis=0, keepdims=True))[0]
+        own = opinions.vectors[theme_of == place]
+        centre = unit(own.mean(axis=0, keepdims=True, dtype=np.float32))[0]
+        cosines[theme_of == place] = in_blocks(unit, own) @ centre
     return [*cosines.tolist()]
 
 

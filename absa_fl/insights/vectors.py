@@ -5,12 +5,14 @@ hidden file beside it, and a report under another list needs the encoder only fo
 """
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
+from numpy.typing import NDArray
 
 from absa_fl.core.arrays import Floats
 from absa_fl.core.files import private_as, replacing
@@ -18,6 +20,7 @@ from absa_fl.model.loaded import LoadedModel
 from absa_fl.tasks.categories import Statement
 
 _AT_ONCE = 8192  # Opinions. It bounds the encoder's memory.
+_BLOCK = 2048
 
 
 class OpinionVectors:
@@ -45,7 +48,11 @@ class OpinionVectors:
             for statement, vector in zip(part, self.model.opinion_vectors(part), strict=True):
                 self.add(statement, vector)
         self._used.update(keys)
-        return np.array([self._known[key] for key in keys], dtype=np.float32)
+        return np.array([self._known[key] for key in keys])
+
+    def widened(self, statements: Sequence[Statement]) -> Floats:
+        """Do the same for a few statements, in a type to compute with."""
+        return self.of(statements).astype(np.float64)
 
     def add(self, statement: Statement, vector: Floats) -> None:
         self._known[_key(statement)], self._has_new = vector.astype(np.float16), True
@@ -77,6 +84,12 @@ class OpinionVectors:
         ):
             keys, vectors = np.array([*self._known], np.uint64), np.array([*self._known.values()])
             np.savez(stream, model=self.model.identity, keys=keys, vectors=vectors)
+
+
+def in_blocks(function: Callable[[Floats], NDArray[Any]], vectors: Floats) -> NDArray[Any]:
+    """Apply a function of rows to `vectors` in 32 bits, without a second copy of them all."""
+    firsts = range(0, max(len(vectors), 1), _BLOCK)
+    return np.concatenate([function(vectors[n : n + _BLOCK].astype(np.float32)) for n in firsts])
 
 
 def vectors_file(extraction: Path) -> Path:
