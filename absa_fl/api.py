@@ -13,7 +13,6 @@ from absa_fl.config.own_code import load_memory_class, memory_class_name
 from absa_fl.core import errors, interrupt
 from absa_fl.core.errors import AbsaError, Interrupted
 from absa_fl.core.files import check_files, private_as
-from absa_fl.core.garbage import collector_paused
 from absa_fl.core.text import printable
 from absa_fl.data.categories import GivenCategories, category_file, read_categories
 from absa_fl.data.frames import FRAME, FrameSource, is_frame
@@ -402,7 +401,7 @@ class Model:
         from absa_fl.insights.theme_file import ThemeRules, read_theme_file
         from absa_fl.insights.vectors import OpinionVectors
 
-        with _public_call(), collector_paused():
+        with _public_call():
             named = [out] if isinstance(out, str | os.PathLike) else out
             targets = [Path(target).expanduser() for target in named]
             source = review_source(reviews, read_options(**reading))

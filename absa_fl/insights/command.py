@@ -11,7 +11,6 @@ from absa_fl.core import console
 from absa_fl.core.console import JsonFlag, result_output
 from absa_fl.core.errors import AbsaError
 from absa_fl.core.files import check_files, private_as
-from absa_fl.core.garbage import collector_paused
 from absa_fl.core.text import printable
 from absa_fl.data.categories import category_file
 from absa_fl.data.options import read_options
@@ -30,7 +29,6 @@ from absa_fl.inference.summary import AspectSummary
 
 
 @with_reading_flags(labelled=False)
-@collector_paused()
 def insights(
     model: flags.Model,
     file: Path,

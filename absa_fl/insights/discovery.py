@@ -13,6 +13,7 @@ Neither a review's group nor its date plays a part, so the themes cannot make a 
 
 import zlib
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +29,9 @@ MOST_FOUND = 40  # Beside the common themes.
 
 # Dev data chose these.
 _COMMON_FIT, _OVERALL_FIT = 0.33, 0.28  # The least mean fit of a cluster that joins such a theme.
-_OWN_SHARE = 0.4  # A theme with fewer of its opinions from its cluster is a bin for others'.
+# A theme that has fewer of its opinions from its own cluster is a bin for leftovers. A common theme
+# is meant to take opinions on any noun, and so needs fewer.
+_OWN_SHARE, _OWN_OF_COMMON = 0.45, 0.2
 
 _TERMS, _UNNAMED = 1000, 1500  # So many points are clustered, whatever the number of reviews.
 _EXAMPLES, _SHORT_EXAMPLE, _LONGEST_EXAMPLE = 30, 100, 160
@@ -91,11 +94,8 @@ def find_themes(filer: Filer, opinions: Opinions, among: int) -> FoundThemes:
             np.bincount(filed, opinions.times * counts, size)[1:]
             for counts in (True, filed == theme_of + 1)
         )
-        categories = tuple(
-            category
-            for category, of_all, of_cluster in zip(categories, taken, own, strict=True)
-            if of_cluster >= max(fewest / 2, _OWN_SHARE * of_all * (category.name not in common))
-        )
+        shares = [_OWN_OF_COMMON if item.name in common else _OWN_SHARE for item in categories]
+        categories = tuple(compress(categories, own >= np.maximum(fewest / 2, shares * taken)))
         theme_of = filer.file(opinions.vectors, categories)
     return FoundThemes(categories, theme_of[np.argsort(order)], len(smallest))
 
