@@ -1,7 +1,8 @@
 """Finds the themes of some opinions, as a list of categories that can be saved and used again.
 
 1. An opinion that clearly is one of the common themes, such as dirt or a crash, goes to that theme.
-2. The others are clustered by average linkage. All opinions on one term stay together.
+2. The others are clustered by average linkage. All opinions on one term stay together, and a
+   thing that is often complained of does not vanish in the cluster of another.
 3. A cluster joins a common theme that fits it, or else is named after its own words. One that has
    no words in common is no theme.
 4. Each theme becomes a category, with some of its sentences as the examples, and all opinions are
@@ -20,43 +21,23 @@ import numpy as np
 
 from absa_fl.core.arrays import Floats, Ints, starts
 from absa_fl.data.categories import Categories, Category
-from absa_fl.insights.filing import OVERALL, Filer, unit
+from absa_fl.insights.filing import OVERALL, Filer, Opinions, unit
 from absa_fl.insights.names import ClusterNames
 from absa_fl.insights.theme_file import term_key
 from absa_fl.tasks.categories import Statement
 
 MOST_FOUND = 40  # Beside the common themes.
 
-# Dev data chose these.
+# Labelled dev data and raw reviews chose these.
 _COMMON_FIT, _OVERALL_FIT = 0.33, 0.28  # The least mean fit of a cluster that joins such a theme.
 # A theme that has fewer of its opinions from its own cluster is a bin for leftovers. A common theme
 # is meant to take opinions on any noun, and so needs fewer.
-_OWN_SHARE, _OWN_OF_COMMON = 0.45, 0.2
+_OWN_SHARE, _OWN_OF_COMMON = 0.5, 0.25
 
 _TERMS, _UNNAMED = 1000, 1500  # So many points are clustered, whatever the number of reviews.
 _EXAMPLES, _SHORT_EXAMPLE, _LONGEST_EXAMPLE = 30, 100, 160
-_PRAISE_WEIGHT = 0.25  # Where only some can be kept, an opinion that is no complaint counts so.
 # Among so many opinions, a theme needs so many.
 _OPINIONS, _FEWEST = (50, 500, 20_000), (1, 5, 15)
-
-
-class Opinions(NamedTuple):
-    """N different opinions with their vectors, how often each occurs, and as a complaint."""
-
-    statements: Sequence[Statement]
-    vectors: Floats  # [N, d]
-    times: Ints  # [N]
-    complaints: Ints  # [N]
-
-    def take(self, places: Ints) -> "Opinions":
-        statements = [self.statements[place] for place in places.tolist()]
-        return Opinions(
-            statements, self.vectors[places], self.times[places], self.complaints[places]
-        )
-
-    @property
-    def weights(self) -> Floats:
-        return np.float64(_PRAISE_WEIGHT) * (self.times - self.complaints) + self.complaints
 
 
 class FoundThemes(NamedTuple):
@@ -65,10 +46,13 @@ class FoundThemes(NamedTuple):
     left_out: int  # The number of smaller themes.
 
 
-def find_themes(filer: Filer, opinions: Opinions, among: int) -> FoundThemes:
+def find_themes(
+    filer: Filer, opinions: Opinions, among: int, known: Categories = ()
+) -> FoundThemes:
     """Return the themes of these `opinions`, which are `among` so many in their file.
 
-    Their order makes no difference.
+    Their order makes no difference. A common theme that is among the `known` categories has
+    refused these opinions already, and is not found again.
     """
     if not opinions.statements:
         return FoundThemes((), np.empty(0, np.int64), 0)
@@ -76,6 +60,12 @@ def find_themes(filer: Filer, opinions: Opinions, among: int) -> FoundThemes:
     opinions, fewest = opinions.take(order), int(np.interp(among, _OPINIONS, _FEWEST))
     common = {theme.name: theme for theme in filer.common}
     members, weights = _members_by_name(filer, opinions, fewest), opinions.weights
+    refused = {category.description for category in known}
+    members = {
+        n: own
+        for n, own in members.items()
+        if n not in common or common[n].description not in refused
+    }
     ranked = sorted(members, key=lambda name: -weights[members[name]].sum())
     smallest = [name for name in ranked if name not in common][MOST_FOUND:]
     categories = tuple(
@@ -89,14 +79,14 @@ def find_themes(filer: Filer, opinions: Opinions, among: int) -> FoundThemes:
     for place, category in enumerate(categories):
         theme_of[members[category.name]] = place
     if filer.model.reads_categories:
-        filed, size = filer.file(opinions.vectors, categories) + 1, len(categories) + 1
+        filed, size = filer.file(opinions, categories) + 1, len(categories) + 1
         taken, own = (
             np.bincount(filed, opinions.times * counts, size)[1:]
             for counts in (True, filed == theme_of + 1)
         )
         shares = [_OWN_OF_COMMON if item.name in common else _OWN_SHARE for item in categories]
         categories = tuple(compress(categories, own >= np.maximum(fewest / 2, shares * taken)))
-        theme_of = filer.file(opinions.vectors, categories)
+        theme_of = filer.file(opinions, categories)
     return FoundThemes(categories, theme_of[np.argsort(order)], len(smallest))
 
 
@@ -110,10 +100,8 @@ def average_linkage(vectors: Floats, sizes: Floats, similarity: float) -> Ints:
     clusters, sums, sizes = np.arange(len(vectors)), vectors * sizes[:, None], sizes.copy()
     active = np.arange(len(vectors))
     while len(active) > 1:
-        centres, own = (
-            (sums[active] / sizes[active, None]).astype(np.float32),
-            np.arange(len(active)),
-        )
+        centres = (sums[active] / sizes[active, None]).astype(np.float32)
+        own = np.arange(len(active))
         np.fill_diagonal(cosines := centres @ centres.T, -np.inf)
         nearest = cosines.argmax(axis=1)
         is_near = cosines[own, nearest] >= similarity
@@ -188,6 +176,13 @@ def _clusters(filer: Filer, opinions: Opinions) -> Ints:
         nearest = np.where(cosines.max(axis=1) >= filer.similarity, cosines.argmax(axis=1), -1)
         clusters[first : first + _UNNAMED] = nearest
     clusters[chosen] = linked
+    # Of the things in a cluster that are often complained of, only synonyms stay together.
+    leaders: list[int] = []
+    for point in (point_of[thing[0]] for thing in opinions.common_complaints()):
+        rivals = [leader for leader in leaders if clusters[leader] == clusters[point]]
+        if rivals and points[rivals[0]] @ points[point] < (1 + filer.similarity) / 2:
+            clusters[point] = clusters.max() + 1
+        leaders.append(point)
     return np.take(clusters, point_of)
 
 
@@ -198,7 +193,18 @@ def _sums(vectors: Floats, owners: Ints) -> Floats:
 
 
 def _examples(opinions: Opinions, places: Ints) -> tuple[str, ...]:
-    """Return some of a theme's sentences. Short ones are less often about something else too."""
-    sentences = dict.fromkeys(" ".join(opinions.statements[n].sentence.split()) for n in places)
-    short_first = sorted(sentences, key=lambda text: len(text) // _SHORT_EXAMPLE)
-    return tuple(text[:_LONGEST_EXAMPLE].strip() for text in short_first[:_EXAMPLES])
+    """Return some of a theme's sentences, among them one on each thing often complained of.
+
+    Short ones come first, as they are less often about something else too.
+    """
+    own = opinions.take(places)
+    sentences = [" ".join(statement.sentence.split()) for statement in own.statements]
+
+    def length(text: str) -> int:
+        return len(text) // _SHORT_EXAMPLE
+
+    on_things = [
+        min((sentences[n] for n in thing), key=length) for thing in own.common_complaints()
+    ]
+    chosen = [*dict.fromkeys([*on_things, *sorted(sentences, key=length)])][:_EXAMPLES]
+    return tuple(text[:_LONGEST_EXAMPLE].strip() for text in chosen)

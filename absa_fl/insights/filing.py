@@ -6,29 +6,67 @@ the long lists with many examples that `insights` finds and saves:
 - An opinion that clearly is one of the list's common themes goes there, whichever noun it is about.
   So "The flight was cancelled" is a cancellation, even if the list has "Flight".
 - A category with many examples takes only what resembles some of them. Otherwise a long list would
-  have a place for everything, and no new complaint could show.
+  have a place for everything, and no new complaint could show. For the same reason it takes no
+  thing that is often complained of and that it never names, as "Pool" would take the lift.
 """
 
+from collections.abc import Sequence
 from functools import cache, cached_property, partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from absa_fl.core.arrays import Floats, Ints
+from absa_fl.data.aspects import occurrences
 from absa_fl.data.base_data import trade_lists
 from absa_fl.data.categories import Categories, Category, read_categories
+from absa_fl.insights.theme_file import term_key
 from absa_fl.insights.vectors import OpinionVectors, in_blocks
 from absa_fl.tasks.categories import Statement, file_vectors
 
 OVERALL = "Overall"  # The common theme of verdicts that give no reason.
+STAFF = "Staff and service"
+_VAGUE = "Ease of use"  # Whatever is broken fits it, and is better known by its own name.
 
-# Dev data chose these.
+# Labelled dev data and raw reviews chose these.
 _CLEAR_FIT = 0.4  # The product of an opinion's vector and a common theme's.
 _MANY_EXAMPLES, _NEAREST_EXAMPLES = 10, 3
 _NEARER = 0.1  # So much more than `Filer.similarity` must an opinion resemble those examples.
 _SIMILARITY, _PLAIN_SIMILARITY = 0.5, 0.18  # With a category head and without, unless measured.
 _QUANTILE, _BELOW_IT = 0.95, 0.16
 _DIRECTIONS = 160
+_MANY_COMPLAINTS = 20  # A thing with so many is not to vanish in a theme of other things.
+_PRAISE_WEIGHT = 0.25  # Where only some can be kept, an opinion that is no complaint counts so.
+
+
+class Opinions(NamedTuple):
+    """N different opinions with their vectors, how often each occurs, and as a complaint."""
+
+    statements: Sequence[Statement]
+    vectors: Floats  # [N, d]
+    times: Ints  # [N]
+    complaints: Ints  # [N]
+
+    def take(self, places: Ints) -> "Opinions":
+        statements = [self.statements[place] for place in places.tolist()]
+        return Opinions(
+            statements, self.vectors[places], self.times[places], self.complaints[places]
+        )
+
+    @property
+    def weights(self) -> Floats:
+        return np.float64(_PRAISE_WEIGHT) * (self.times - self.complaints) + self.complaints
+
+    def common_complaints(self) -> list[Ints]:
+        """Return the opinions on each term that is often complained of, the commonest first."""
+        by_term: dict[str, list[int]] = {}
+        for place, statement in enumerate(self.statements):
+            if statement.aspect:
+                by_term.setdefault(term_key(statement.term), []).append(place)
+        counts = {key: self.complaints[places].sum() for key, places in by_term.items()}
+        often = [key for key in by_term if counts[key] >= _MANY_COMPLAINTS]
+        return [np.array(by_term[key]) for key in sorted(often, key=lambda k: (-counts[k], k))]
 
 
 class Filer:
@@ -38,24 +76,46 @@ class Filer:
         self.vectors, self.model = vectors, vectors.model
         self.common = tuple(filter(self._can_read, common_themes()))
 
-    def file(self, vectors: Floats, categories: Categories) -> Ints:
+    def file(self, opinions: Opinions, categories: Categories) -> Ints:
         """Return each opinion's place in the list, or -1 if it fits none."""
+        vectors = opinions.vectors
         names = self.model.category_vectors(categories, self.vectors.widened)
         if names is None or not len(vectors):
             return np.full(len(vectors), -1)
         places = in_blocks(partial(file_vectors, names=names.astype(np.float32)), vectors)
-        for place, category in enumerate(categories):
-            if len(category.examples) >= _MANY_EXAMPLES:
-                own = np.flatnonzero(places == place)
-                examples = self.vectors.of([*map(Statement, category.examples)])
-                cosines = np.sort(self.comparable(vectors[own]) @ self.comparable(examples).T)
-                nearness = cosines[:, -_NEAREST_EXAMPLES:].mean(axis=1)
-                places[own[nearness < self.similarity + _NEARER]] = -1
         # A user may have renamed a common theme, so its description tells it.
         listed = {category.description: place for place, category in enumerate(categories)}
         of_common = np.array([*(listed.get(theme.description, -1) for theme in self.common), -1])
-        clear = of_common[self.clearly_common(vectors)]
-        return np.where(clear >= 0, clear, places)
+        things = opinions.common_complaints()
+        for place, category in enumerate(categories):
+            if len(category.examples) >= _MANY_EXAMPLES:
+                is_common, own = place in of_common, np.flatnonzero(places == place)
+                places[self._strangers(category, opinions, own, [] if is_common else things)] = -1
+        clear = self.clearly_common(vectors)
+        is_vague = np.array([*(theme.name == _VAGUE for theme in self.common), False])[clear]
+        by_name = {term_key(category.name): place for place, category in enumerate(categories)}
+        places = np.where(of_common[clear] >= 0, of_common[clear], places)
+        for thing in things:
+            if (named := by_name.get(term_key(opinions.statements[thing[0]].term))) is not None:
+                places[thing[is_vague[thing]]] = named
+        return places
+
+    def _strangers(
+        self, category: Category, opinions: Opinions, own: Ints, things: Sequence[Ints]
+    ) -> Ints:
+        """Return those of its `own` opinions that are unlike a category's examples.
+
+        So are all on any of the `things` that the category never names.
+        """
+        examples = self.vectors.of([*map(Statement, category.examples)])
+        cosines = np.sort(self.comparable(opinions.vectors[own]) @ self.comparable(examples).T)
+        is_far = cosines[:, -_NEAREST_EXAMPLES:].mean(axis=1) < self.similarity + _NEARER
+        said = " ".join([*category.wordings(), *category.examples])
+        for thing in things:
+            if (is_on_it := np.isin(own, thing)).any():
+                terms = {opinions.statements[number].term for number in thing.tolist()}
+                is_far |= is_on_it & (not any(occurrences(said, term) for term in terms))
+        return own[is_far]
 
     def common_fits(self, vectors: Floats) -> Floats:
         """Return how well each opinion fits each of the `common` themes, [N, themes]."""
@@ -66,10 +126,12 @@ class Filer:
 
     def clearly_common(self, vectors: Floats) -> Ints:
         """Return each opinion's place among the `common` themes, or -1 unless it is clear."""
-        fits = np.pad(self.common_fits(vectors), ((0, 0), (0, 1)), constant_values=_CLEAR_FIT)
-        places = [-1 if theme.name == OVERALL else n for n, theme in enumerate(self.common)]
-        clear: Ints = np.take([*places, -1], fits.argmax(axis=1))
-        return clear
+        if not self.common:
+            return np.full(len(vectors), -1)
+        fits = self.common_fits(vectors)
+        best = fits.argmax(axis=1)
+        has_reason = np.array([theme.name != OVERALL for theme in self.common])
+        return np.where(has_reason[best] & (fits.max(axis=1) >= _CLEAR_FIT), best, -1)
 
     def comparable(self, vectors: Floats) -> Floats:
         """Return unit vectors whose cosine says whether two opinions share a theme."""

@@ -2,12 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 from absa_fl.core.arrays import Floats, Ints
-from absa_fl.insights.filing import Filer, unit
+from absa_fl.insights.filing import STAFF, Filer, unit
 from absa_fl.insights.theme_file import as_shown, term_key
 from absa_fl.tasks.categories import Statement
 from topic_model.corpus import split_words
@@ -21,7 +21,7 @@ _OWN_SHARE = 0.4  # Of all opinions with a word. With less, it does not set its 
 # A word is somebody's name if the model finds it much more like the first than like the second.
 _PEOPLE = "John Maria Ahmed Priya Susan David Chen Carlos".split()
 _THINGS = "Room Staff Food Price App Delivery Waiter Pizza".split()
-_STAFF = "staff"  # It names a cluster of people.
+_STAFF_FIT, _SAMPLE = 0.1, 100
 _PERSON_LEAD = 0.55  # As a share of the lead that those names have themselves.
 _ARTICLE, _NOUN_SHARE = re.compile(r"(?i)\b(?:the|an?|my|our|no) $"), 0.4
 
@@ -47,22 +47,22 @@ class ClusterNames:
                 spellings[term] += times
         shown = {term_key(term): term for term, _ in reversed(spellings.most_common())}
         leading = [shown[key] for key, _ in terms.most_common(_CANDIDATES)]
-        people = sum(terms[term_key(term)] for term in filter(self._is_person, leading))
-        if 2 * people > total:
-            return Name([_STAFF])
-        usable = self._usable(leading)
+        people = [*filter(self._is_person, leading)] if self._may_be_staff(places) else []
+        if 2 * sum(terms[term_key(term)] for term in people) > total:
+            return Name(["staff"])
+        usable = [term for term in leading if _can_name(term) and term not in people]
         usable[1:] = [term for term in usable[1:] if {*term.split()}.isdisjoint(usable[0].split())]
         shares = [terms[term_key(term)] / total for term in usable[:2]]
         if sum(shares[:1]) >= _LEADING_SHARE:
             return Name(usable[:1], is_its_term=True)
         if sum(shares) >= _PAIR_SHARE or (usable and terms.total() >= _NAMED_SHARE * total):
             return Name(usable[:2])
-        shared = self._usable(
+        shared = (
             word
             for word, count in self._word_counts(places.tolist()).most_common(_CANDIDATES)
             if count >= max(min(2, total), _LEADING_SHARE * total, _OWN_SHARE * self._in_all[word])
         )
-        return Name(shared[:1])
+        return Name([w for w in shared if _can_name(w) and not self._is_person(w)][:1])
 
     @cached_property
     def _words(self) -> dict[str, list[str]]:
@@ -80,18 +80,17 @@ class ClusterNames:
                 counts[word] += self._times[place]
         return counts
 
-    def _usable(self, words: Iterable[str]) -> list[str]:
-        return [
-            word
-            for word in words
-            if len(word) <= _LONGEST_NAME
-            and sum(map(str.isalpha, word)) > sum(map(str.isdigit, word))
-            and not self._is_person(word)
-        ]
+    def _may_be_staff(self, places: Ints) -> bool:
+        """A "Pool" without an article may look like a name, but what is said of it does not."""
+        common = [theme.name for theme in self._filer.common]
+        if STAFF not in common:
+            return True
+        vectors = self._filer.vectors.of([self._statements[place] for place in places[:_SAMPLE]])
+        return bool(self._filer.common_fits(vectors)[:, common.index(STAFF)].mean() >= _STAFF_FIT)
 
     def _is_person(self, word: str) -> bool:
         """Return whether the model takes a word for a name, and no use shows a common noun."""
-        if word in self._common_nouns:
+        if word in self._common_nouns or word.title() == word:  # A name can have a capital.
             return False
         people, things = (self._vectors(words).mean(axis=0) for words in (_PEOPLE, _THINGS))
         (vector,), axis = self._vectors([word.title()]), people - things
@@ -113,3 +112,8 @@ class ClusterNames:
         return unit(
             self._filer.vectors.widened([Statement(word, (0, len(word))) for word in words])
         )
+
+
+def _can_name(word: str) -> bool:
+    """Return whether a word is short enough for a name, and is no number."""
+    return len(word) <= _LONGEST_NAME and sum(map(str.isalpha, word)) > sum(map(str.isdigit, word))

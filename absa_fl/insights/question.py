@@ -72,7 +72,7 @@ class Question:
     def collect(self, source: TextSource) -> Collection:
         """Read the reviews, with their opinions if the `source` is a result of `extract`."""
         first = next(source.records(), None)
-        if not (first and is_saved_result(first.names)):
+        if not (first and is_saved_result(first)):
             if isinstance(source, Source):
                 source.check_size()
             collection = collect_reviews(rows_with_columns(source), self.choices)

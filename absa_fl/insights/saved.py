@@ -6,7 +6,8 @@ their sentence, where the same words may stand twice.
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain, groupby
+from functools import lru_cache
+from itertools import chain, groupby, zip_longest
 from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
@@ -14,9 +15,9 @@ from pydantic import BaseModel, ValidationError
 from absa_fl.core.errors import AbsaError
 from absa_fl.data.aspects import Span, occurrences
 from absa_fl.data.document import POLARITIES
-from absa_fl.data.rows import EMPTY_ROW, Part, Record, Row, cell
+from absa_fl.data.rows import EMPTY_ROW, Part, Record, Row, cell, number
 from absa_fl.inference.results import ExtractedText, FoundAspect, FoundOpinion
-from absa_fl.inference.tables import extracted_columns, unguarded
+from absa_fl.inference.tables import NUMBER_TYPES, extracted_columns, unguarded
 from absa_fl.tasks.base import Decision
 
 _JSON_KEYS = {"line", "row", "text", "aspects"}
@@ -72,9 +73,9 @@ class _Result(BaseModel):
     skipped: str = ""
 
 
-def is_saved_result(names: Iterable[object]) -> bool:
-    """Return whether a record with these keys or columns was written by `extract`."""
-    return (known := {*names}) >= _JSON_KEYS or known >= _TABLE_COLUMNS
+def is_saved_result(record: Record) -> bool:
+    """Return whether a record has the keys or the columns that `extract` writes."""
+    return {*record.names} >= _JSON_KEYS or bool(_table_names(record.names))
 
 
 def saved_results(records: Iterable[Record], name: object) -> Iterator[ExtractedText]:
@@ -83,12 +84,13 @@ def saved_results(records: Iterable[Record], name: object) -> Iterator[Extracted
         first, *rest = group
         try:
             if first.names:
-                is_table = "aspects" not in first.names or {*first.names} >= _TABLE_COLUMNS
-                fields = _from_table([first, *rest]) if is_table else first.fields()
+                fields = (
+                    _from_table([first, *rest]) if _table_names(first.names) else first.fields()
+                )
                 yield _extracted(_Result.model_validate(fields))
             elif first.fault != EMPTY_ROW:
                 raise ValueError(first.fault or "no result")
-        except (ValueError, KeyError) as error:
+        except ValueError as error:
             why = _reason(error)
             raise AbsaError(
                 f"{name}: line {first.line} is not as `extract` wrote it ({why}). Remove that "
@@ -100,13 +102,29 @@ def _reason(error: Exception) -> str:
     if isinstance(error, ValidationError):
         fault = error.errors()[0]
         return f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}"
-    return f"it has no {error}" if isinstance(error, KeyError) else str(error)
+    return str(error)
 
 
 def _review_of(record: Record) -> object:
     """Return what the rows of one review in a table have in common, and no two objects."""
-    fields = record.fields()
-    return (fields.get("file"), fields.get("row")) if "sentence" in fields else object()
+    cells = dict(zip(_table_names(record.names), record.values, strict=False))
+    return (cells.get("file"), cells.get("row")) if cells else object()
+
+
+@lru_cache(maxsize=16)
+def _table_names(names: tuple[str, ...]) -> tuple[str, ...]:
+    """Return the names of a table of results as `extract` wrote them, or none for another."""
+    spellings = tuple(map(str.strip, names)), tuple(name.strip().lower() for name in names)
+    return next((spelt for spelt in spellings if {*spelt} >= _TABLE_COLUMNS), ())
+
+
+def _cells(record: Record) -> dict[str, Any]:
+    """Return a row's cells. A spreadsheet may have saved its numbers as 27.0, or as 0,95."""
+    cells: dict[str, Any] = {}
+    for name, value in zip_longest(_table_names(record.names), record.values, fillvalue=""):
+        text = unguarded(cell(value))
+        cells[name] = number(text) if name in NUMBER_TYPES else text
+    return cells | {"polarity": cells["polarity"].strip().lower()}
 
 
 def _extracted(result: _Result) -> ExtractedText:
@@ -143,8 +161,7 @@ def _extracted(result: _Result) -> ExtractedText:
 
 def _from_table(records: Sequence[Record]) -> dict[str, Any]:
     """Return the rows of one review as its JSON would be."""
-    names = records[0].names
-    rows = [{name: unguarded(cell(value)) for name, value in r.fields().items()} for r in records]
+    names, rows = _table_names(records[0].names), [*map(_cells, records)]
     own = _TABLE_COLUMNS | {"line", "id"}
     # Without a list, a column `category` is the input's own, and stands elsewhere.
     if is_filed := names[names.index("note") - 1] == "category":
@@ -169,7 +186,7 @@ def _from_table(records: Sequence[Record]) -> dict[str, Any]:
                 opinions.append(found | judged | {"aspect": term, "words": span})
                 of_aspect |= {(row["sentence"], words): opinions[-1]} if term else {}
     return {
-        "line": first.get("line") or int(first["row"]) + 1,
+        "line": first.get("line") or (first["row"] or 0) + 1,
         **{key: first.get(key, "") for key in ("row", "id", "text")},
         "aspects": aspects,
         "opinions": opinions,
@@ -183,7 +200,7 @@ def _from_table(records: Sequence[Record]) -> dict[str, Any]:
 
 
 def _located(
-    text: str, row: Mapping[str, str], taken: set[int]
+    text: str, row: Mapping[str, Any], taken: set[int]
 ) -> tuple[dict[str, Any], _Edges, list[tuple[str, _Edges]]]:
     """Return what a row's opinions share, where its aspect is, and each one's words and place.
 

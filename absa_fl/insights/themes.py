@@ -5,7 +5,7 @@ user's categories, or a theme that is found among the rest.
 """
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -15,11 +15,13 @@ import numpy as np
 from absa_fl.core.arrays import Ints
 from absa_fl.data.categories import MOST_CATEGORIES, Categories
 from absa_fl.data.document import NEGATIVE, NEUTRAL
-from absa_fl.insights.discovery import Opinions, find_themes
-from absa_fl.insights.filing import OVERALL, Filer, unit
+from absa_fl.insights.discovery import find_themes
+from absa_fl.insights.filing import OVERALL, Filer, Opinions, unit
 from absa_fl.insights.mentions import JudgedMention
 from absa_fl.insights.theme_file import ThemeRules, as_shown, term_key
 from absa_fl.insights.vectors import in_blocks
+
+_OTHER = " (other)"
 
 
 class Stance(NamedTuple):
@@ -47,7 +49,7 @@ class Theme:
     @property
     def is_overall(self) -> bool:
         """Whether it holds the verdicts that give no reason, and so are nothing to act on."""
-        return self.name.casefold() == OVERALL.casefold()
+        return self.name.replace(_OTHER, "").casefold() == OVERALL.casefold()
 
     @cached_property
     def complaining(self) -> Ints:
@@ -114,18 +116,11 @@ def themes_of_opinions(
         theme_of = np.full(len(opinions.times), -1)
         theme_of[number_of] = [places.get(mention.category or "", -1) for mention in rest]
     else:
-        theme_of = filer.file(opinions.vectors, categories)
+        theme_of = filer.file(opinions, categories)
     unfiled = np.flatnonzero(theme_of < 0)
-    found = find_themes(filer, opinions.take(unfiled), among=len(mentions))
+    found = find_themes(filer, opinions.take(unfiled), len(mentions), categories)
     theme_of[unfiled] = np.where(found.theme_of < 0, -1, found.theme_of + len(categories))
-    taken = {*map(term_key, members)}
-    found_list = tuple(
-        item.model_copy(update={"name": f"{item.name} (other)"})
-        if term_key(item.name) in taken
-        else item
-        for item in found.categories
-    )
-    listed, named = categories + found_list, {*members}
+    listed, named = _joined(categories, found.categories, members), {*members}
     typical = _typicality(opinions, theme_of)
     for mention, number in zip(rest, number_of.tolist(), strict=True):
         if (place := theme_of[number]) < 0:
@@ -138,6 +133,18 @@ def themes_of_opinions(
         for name, of_theme in members.items()
     ]
     return Themes(_ranked(themes), unplaced, found.left_out, listed[:MOST_CATEGORIES])
+
+
+def _joined(own: Categories, found: Categories, names: Iterable[str]) -> Categories:
+    """Return both lists as one. A found theme gives way to any of the user's `names`."""
+    taken, renamed = {*map(term_key, names)}, []
+    for category in found:
+        name = category.name
+        while term_key(name) in taken:
+            name += _OTHER
+        taken.add(term_key(name))
+        renamed.append(category.model_copy(update={"name": name}))
+    return (*own, *renamed)
 
 
 def _distinct(mentions: Sequence[JudgedMention], filer: Filer) -> tuple[Opinions, Ints]:

@@ -20,8 +20,8 @@ import numpy as np
 from absa_fl.core.environment import data_folder
 from absa_fl.data.options import ReadOptions
 from absa_fl.data.source import LABELLED, Source
-from absa_fl.insights.discovery import Opinions, find_themes
-from absa_fl.insights.filing import Filer
+from absa_fl.insights.discovery import find_themes
+from absa_fl.insights.filing import Filer, Opinions
 from absa_fl.insights.vectors import OpinionVectors
 from absa_fl.model.loaded import LoadedModel
 from absa_fl.tasks.categories import Statement

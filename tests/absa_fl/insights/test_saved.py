@@ -3,6 +3,7 @@
 import csv
 import json
 
+import pandas as pd
 import pytest
 
 from absa_fl.insights.vectors import vectors_file
@@ -46,6 +47,14 @@ def test_every_format_gives_what_the_reviews_give(name, listed, opinion_run, rev
     expected = json_of("insights", opinion_run, reviews, *ASKED)
     assert expected["complaints"][0]["theme"] == "Waiter"
     assert figures(json_of("insights", opinion_run, saved, *ASKED)) == figures(expected)
+
+
+def test_a_table_that_a_spreadsheet_has_saved_again(opinion_run, reviews):
+    saved = extracted(opinion_run, reviews, "o.csv")
+    expected, table = json_of("insights", opinion_run, saved, *ASKED), pd.read_csv(saved)
+    table["polarity"] = table["polarity"].str.title()
+    table.rename(columns=str.upper).to_csv(saved, sep=";", decimal=",", index=False)
+    assert json_of("insights", opinion_run, saved, *ASKED) == expected
 
 
 def test_another_list_needs_no_second_reading(opinion_run, reviews, monkeypatch):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from absa_fl.core.errors import AbsaError
+from absa_fl.data.categories import Category
 from absa_fl.data.document import NEGATIVE, NEUTRAL, POSITIVE
 from absa_fl.data.rows import Row
 from absa_fl.inference.finder import AspectFinder
@@ -138,6 +139,19 @@ def test_terms_beyond_the_limit_join_a_cluster_and_small_themes_are_left_out(fil
     assert (len(themes.shown), themes.left_out, len(themes.unplaced)) == (1, 1, 5)
 
 
+@pytest.mark.parametrize(
+    ("polarity", "nearness", "names"),
+    [(NEGATIVE, 0.3, ["Pool", "Lift"]), (NEGATIVE, 0.9, ["Pool"]), (POSITIVE, 0.3, ["Pool"])],
+)
+def test_a_common_complaint_stays_only_with_its_synonyms(polarity, nearness, names, lexicon_run):
+    filer = Filer(OpinionVectors(LoadedModel.load(lexicon_run)))
+    filer.comparable = lambda vectors: vectors.astype(float)
+    filer.vectors.add(said(0, "pool").statement, np.array([1.0, 0]))
+    filer.vectors.add(said(0, "lift").statement, np.array([nearness, (1 - nearness**2) ** 0.5]))
+    mentions = [said(n, term, polarity) for n, term in enumerate(["pool"] * 30 + ["lift"] * 20)]
+    assert [t.name for t in themes_of_opinions(mentions, filer, ThemeRules()).shown] == names
+
+
 def test_a_review_counts_once_on_the_side_of_most_mentions_and_for_any_complaint():
     polarities = [[NEGATIVE] * 8, [POSITIVE, NEGATIVE], [POSITIVE, NEUTRAL, NEUTRAL]]
     mentions = [
@@ -208,6 +222,15 @@ def test_the_users_themes_take_their_own_terms_and_no_others(text, changed, file
     found = {"Staff": "staff waiters waiter wait", "Food": "food soup", "Price": "price"}
     expected = {name: terms for name, terms in (found | changed).items() if terms is not None}
     assert themes_under(rules_in(text, tmp_path), filer) == expected
+
+
+def test_a_found_theme_never_takes_the_name_of_a_category(filer):
+    own = Category(name="Food"), Category(name="food (other)")
+    mentions = [said(review, term) for review, term in enumerate(TERMS)]
+    themes = themes_of_opinions(mentions, filer, ThemeRules(), own, are_filed=True)
+    names = ["Food", "food (other)", "Staff", "Food (other) (other)", "Price"]
+    assert [theme.name for theme in themes.shown] == names
+    assert [category.name for category in themes.categories] == names
 
 
 def test_a_named_aspect_takes_its_spellings_into_the_users_theme(tmp_path):
