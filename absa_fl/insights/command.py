@@ -121,7 +121,7 @@ def insights(
             written = write_files(analysis, printable(file.name), targets, reviews)
         skipped = analysis.collection.skipped.items()
         report_reading([source], Notes({f"skipped, {why}": lines for why, lines in skipped}))
-        tables.show_insights(result)
+        tables.show_insights(analysis)
         for warning in result.warnings:
             console.warn(warning)
         if extraction and extraction.categories and categories is None and not aspects:

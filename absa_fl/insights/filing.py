@@ -115,7 +115,7 @@ class Filer:
             if (is_on_it := np.isin(own, thing)).any():
                 terms = {opinions.statements[number].term for number in thing.tolist()}
                 is_far |= is_on_it & (not any(occurrences(said, term) for term in terms))
-        return own[is_far]
+        return np.compress(is_far, own)
 
     def common_fits(self, vectors: Floats) -> Floats:
         """Return how well each opinion fits each of the `common` themes, [N, themes]."""

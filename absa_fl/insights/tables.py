@@ -64,8 +64,9 @@ def write_reviews(analysis: Analysis, stream: TextIO) -> None:
             write_row([*where, *cells, row.text])
 
 
-def show_insights(result: Insights) -> None:
+def show_insights(analysis: Analysis) -> None:
     """Print the top complaints and the first findings."""
+    result, are_named = analysis.result, analysis.sorted_mentions.are_named
     columns: dict[str, Callable[[Complaint], str]] = {
         "complaint": lambda item: item.theme + " (not on your list)" * item.candidate,
         "reviews": lambda item: f"{item.reviews:,}",
@@ -93,10 +94,10 @@ def show_insights(result: Insights) -> None:
     has_opinions = any(theme.reviews for theme in result.themes)
     if has_opinions and not result.changes and (result.by or result.date):
         console.say("No change or difference is larger than chance could explain.")
+    about = " about these aspects" if are_named else ""
     console.say(
-        f"Of {result.reviews:,} reviews, {result.with_complaint:,} have a complaint, and "
-        f"{result.reviews - result.without_theme:,} are in {len(result.themes)} "
-        f"theme{'s' * (len(result.themes) != 1)}."
+        f"Reviews read: {result.reviews:,}. With a complaint{about}: {result.with_complaint:,}. "
+        f"Themes: {len(result.themes)}. Reviews in none: {result.without_theme:,}."
     )
 
 
