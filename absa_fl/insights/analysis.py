@@ -86,6 +86,11 @@ class Analysis:
         return sorted(np.flatnonzero(sizes).tolist(), key=lambda theme: -sizes[theme])
 
     @cached_property
+    def concentrated_in(self) -> dict[int, int | None]:
+        """For each complaint, the group in which it is clearly commoner than in the others."""
+        return {theme: self._clearest_group(theme) for theme in self.ranked}
+
+    @cached_property
     def highlights(self) -> list[Highlights]:
         return [highlights_of(theme, self.collection) for theme in self.themes]
 
@@ -158,7 +163,7 @@ class Analysis:
             parts = zip(names, counts.sum(axis), self.reviews.sum(axis), strict=False)
             return {name: Rate.of(own, total) for name, own, total in parts if total}
 
-        trend, group = self.trend_of(number), self.concentrated_in(number)
+        trend, group = self.trend_of(number), self.concentrated_in[number]
         return Complaint.of(
             counts.sum(),
             self.reviews.sum(),
@@ -178,8 +183,7 @@ class Analysis:
         own = [f for f in self.findings if f.theme == theme and f.counts_complaints]
         return max(own, key=lambda finding: (finding.is_bad, finding.strength), default=None)
 
-    def concentrated_in(self, theme: int) -> int | None:
-        """Return the group in which a complaint is most clearly commoner than in the others."""
+    def _clearest_group(self, theme: int) -> int | None:
         tally = complaint_tally(self.complaints[theme].sum(axis=1), self.reviews.sum(axis=1))
         z = Excess.of(tally, whole := tally.sum(axis=0)).z
         group, least = int(z.argmin()), _BY_CHANCE / len(tally)

@@ -120,7 +120,8 @@ def average_linkage(vectors: Floats, sizes: Floats, similarity: float) -> Ints:
 def _members_by_name(filer: Filer, opinions: Opinions, fewest: int) -> dict[str, Ints]:
     """Return the opinions of each theme that has enough."""
     times, common = opinions.times, [theme.name for theme in filer.common]
-    clear, fits = filer.clearly_common(opinions.vectors), filer.common_fits(opinions.vectors)
+    fits = filer.common_fits(opinions.vectors)
+    clear = filer.clearly_common(fits)
     members = {name: [*np.flatnonzero(clear == place)] for place, name in enumerate(common)}
     # A cluster that would be called "service" joins "Staff and service".
     names = {term_key(word): name for name in common for word in name.split(" and ")}

@@ -91,7 +91,7 @@ class Filer:
             if len(category.examples) >= _MANY_EXAMPLES:
                 is_common, own = place in of_common, np.flatnonzero(places == place)
                 places[self._strangers(category, opinions, own, [] if is_common else things)] = -1
-        clear = self.clearly_common(vectors)
+        clear = self.clearly_common(self.common_fits(vectors))
         is_vague = np.array([*(theme.name == _VAGUE for theme in self.common), False])[clear]
         by_name = {term_key(category.name): place for place, category in enumerate(categories)}
         places = np.where(of_common[clear] >= 0, of_common[clear], places)
@@ -124,11 +124,10 @@ class Filer:
         names = self._common_vectors.T.astype(np.float32)
         return in_blocks(lambda block: block @ names, vectors)
 
-    def clearly_common(self, vectors: Floats) -> Ints:
-        """Return each opinion's place among the `common` themes, or -1 unless it is clear."""
+    def clearly_common(self, fits: Floats) -> Ints:
+        """Return the place of the `common` theme that each opinion clearly `fits`, or -1."""
         if not self.common:
-            return np.full(len(vectors), -1)
-        fits = self.common_fits(vectors)
+            return np.full(len(fits), -1)
         best = fits.argmax(axis=1)
         has_reason = np.array([theme.name != OVERALL for theme in self.common])
         return np.where(has_reason[best] & (fits.max(axis=1) >= _CLEAR_FIT), best, -1)

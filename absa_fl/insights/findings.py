@@ -58,7 +58,7 @@ class Finding:
     periods: range | None  # It is None for all times, undated reviews included.
     p: float  # Adjusted for all that the page has tested.
     strength: float  # Minus the logarithm of its approximation, which still ranks the tiniest.
-    window: int = 0  # The place of the one that was tested.
+    window: int  # The place of the one that was tested.
 
     @property
     def is_change(self) -> bool:

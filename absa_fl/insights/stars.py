@@ -62,13 +62,14 @@ def complaint_costs(stars: Floats, complaining: Sequence[Ints]) -> list[Cost | N
     reviews that are alike in the others. The interval is HC3's, which allows for ratings that are
     far from normal. A complaint has no cost if it is too rare, or cannot be told from others.
     """
+    is_rated = ~np.isnan(stars)
+    if len(np.unique(stars[is_rated])) < 2:
+        return [None] * len(complaining)
     table = np.zeros((len(stars), len(complaining) + 1))
     table[:, -1] = 1
     for column, reviews in enumerate(complaining):
         table[reviews, column] = 1
-    table, stars = table[~np.isnan(stars)], stars[~np.isnan(stars)]
-    if len(set(stars.tolist())) < 2:
-        return [None] * len(complaining)
+    table, stars = table[is_rated], stars[is_rated]
     gram = table.T @ table
     inverse = np.linalg.pinv(gram, rcond=1e-10, hermitian=True)
     influence = table @ inverse  # Of each review's stars on each estimate.

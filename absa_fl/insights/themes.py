@@ -42,9 +42,7 @@ class Theme:
     name: str
     terms: list[str]  # With the commonest first.
     stances: list[Stance]  # In the order of the reviews.
-    is_candidate: bool = (
-        False  # Whether it was found among what fits none of the user's categories.
-    )
+    is_candidate: bool = False  # Whether it was found beside the user's categories.
 
     @property
     def is_overall(self) -> bool:
