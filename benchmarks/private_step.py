@@ -26,7 +26,7 @@ from absa_fl.privacy.accountant import gaussian_noise
 from absa_fl.runs.folder import RunFolder
 from absa_fl.runs.printing import printing_events
 from absa_fl.tasks.base import POLARITY
-from absa_fl.training.clipping import CLIP, PersonalData, clipped_sum
+from absa_fl.training.clipping import PersonalData, clip_length, clipped_sum
 from absa_fl.training.trainer import Trainer
 from benchmarks.search.dev import Pool
 from benchmarks.stock_opacus import StockOpacus
@@ -79,7 +79,7 @@ def main(preset: str = "quick", texts: int = 400, repeats: int = 3) -> None:
             total = torch.randn(subspace.size)
             for batch in batches(order):
                 gradients = opacus.example_gradients(data, batch)
-                total += (1 / gradients.norm(dim=1).clamp(min=CLIP)) @ gradients
+                total += (1 / gradients.norm(dim=1).clamp(min=clip_length(POLARITY))) @ gradients
 
         return step
 

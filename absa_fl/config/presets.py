@@ -61,7 +61,7 @@ _FINDING: dict[str, dict[str, Any]] = {
     "best": {"batch_size": 16, "learning_rate": 5e-5, "epochs": 5},
     "large": {"batch_size": 16, "epochs": 4},
 }
-_FINDING_SECURE = {"batch_size": 48, "epochs": 5, "min_steps": 60}
+_FINDING_SECURE = {"batch_size": 48, "epochs": 5, "min_steps": 60, "private_rate": 0.35}
 
 # The base model's recipe. A preset without a rate here keeps that of `--find-aspects`.
 _BASE = {"memory": "off", "train_word_tables": False, "batch_size": 32, "min_steps": 0}

@@ -7,20 +7,24 @@ there are few of them and each is scaled by how much it moves the logits.
 
 import math
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import nn
+from torch import Tensor, nn
 
 from absa_fl.core.arrays import Floats
+from absa_fl.model.backends.base import PaddedBackend, RowBackend
+from absa_fl.model.backends.packed import PackedBackend, can_pack
 from absa_fl.model.classifier import AspectClassifier
-from absa_fl.tasks.inputs import HeadNumber
+from absa_fl.tasks.inputs import Inputs
 
 _Arrays = dict[str, NDArray[Any]]
+
+_MOST_KEPT_BYTES = 2**30  # Of a frozen encoder's outputs. That is 30,000 sentences with `quick`.
 
 
 class Factors(NamedTuple):
@@ -93,6 +97,7 @@ class Subspace:
     def __init__(self, model: AspectClassifier, start: PrivateStart) -> None:
         self.model, self.shapes, layers = model, start.shapes, _linear_layers(model)
         self.layers = {name: layers[name] for name in self.shapes}
+        self.backend = backend_for(model, self.layers)
         self.size = sum(map(math.prod, self.shapes.values()))
         like = model.head.weight
         directions = start.directions.items()
@@ -110,29 +115,63 @@ class Subspace:
 
 
 def trained_layers(model: AspectClassifier) -> dict[str, nn.Linear]:
-    """Return the linear layers of the heads, and of the encoder's upper half.
+    """Return the linear layers of the heads, and for polarity those of the encoder's upper half.
 
-    On dev data the lower half added nothing, and without it the backward pass stops half-way.
+    On dev data, no other layer was worth the noise that comes with it.
     """
-    lowest = model.encoder.config.num_hidden_layers // 2
+    layers = model.encoder.config.num_hidden_layers
+    lowest = layers if model.task.finds_aspects else layers // 2
 
-    def is_low(name: str) -> bool:
+    def is_trained(name: str) -> bool:
         number = re.search(r"\.layers?\.(\d+)\.", name)
-        return number is not None and int(number[1]) < lowest
+        return not name.startswith("encoder.") or (int(number[1]) if number else -1) >= lowest
 
-    return {name: layer for name, layer in _linear_layers(model).items() if not is_low(name)}
+    return {name: layer for name, layer in _linear_layers(model).items() if is_trained(name)}
+
+
+def backend_for(model: AspectClassifier, trained: Iterable[str]) -> RowBackend:
+    """Return a backend that calls each of the `trained` layers, so that a hook sees their rows."""
+    backend = _EveryRow() if can_pack(model.encoder.config) else PaddedBackend()
+    frozen = not any(name.startswith("encoder.") for name in trained)
+    return _FrozenEncoder(backend=backend) if frozen else backend
+
+
+@dataclass(frozen=True)
+class _EveryRow(PackedBackend):
+    """The usual shortcut in the last layer would pass by two of its linear layers."""
+
+    rows = RowBackend.rows
+
+
+@dataclass
+class _Kept:
+    """The outputs of a frozen encoder, by the batch that it has read."""
+
+    outputs: dict[tuple[bytes, ...], Tensor] = field(default_factory=dict)
+    size: int = 0  # In bytes.
+
+
+@dataclass(frozen=True, kw_only=True)
+class _FrozenEncoder(RowBackend):
+    """Runs each batch through the encoder only once. A kept output is exactly the computed one."""
+
+    backend: RowBackend
+    kept: _Kept = field(default_factory=_Kept)
+
+    def all_rows(self, encoder: Any, inputs: Inputs, device: torch.device) -> Tensor:
+        key = inputs.tokens.tobytes(), inputs.segments.tobytes(), inputs.lengths.tobytes()
+        if (output := self.kept.outputs.get(key)) is None:
+            output = self.backend.all_rows(encoder, inputs, device).clone()
+            if self.kept.size < _MOST_KEPT_BYTES:
+                self.kept.outputs[key] = output
+                self.kept.size += output.nbytes
+        return output
 
 
 def _linear_layers(model: AspectClassifier) -> dict[str, nn.Linear]:
-    """Return all but the memory's and the category head's, which keep their start.
-
-    The latter read names too, and so have rows that belong to no text.
-    """
-    heads = model.heads_by_layer()
+    """Return all but the memory's, which keep their start."""
     return {
         name: layer
         for name, layer in model.named_modules()
-        if isinstance(layer, nn.Linear)
-        and not name.startswith("memory.")
-        and heads.get(name) != HeadNumber.CATEGORY
+        if isinstance(layer, nn.Linear) and not name.startswith("memory.")
     }

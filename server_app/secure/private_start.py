@@ -23,9 +23,9 @@ from absa_fl.model.subspace import PrivateStart
 from absa_fl.runs.metrics import StartOrigin
 from absa_fl.tasks.inputs import Inputs
 from absa_fl.training.checkpoint import LACKS_HEADS, load_or_train, untaught_heads
-from absa_fl.training.clipping import find_directions
+from absa_fl.training.directions import find_directions
 
-_RECIPE = 3  # Raise this with any change that should replace the cached starts.
+_RECIPE = 4  # Raise this with any change that should replace the cached starts.
 _PROBES = 1200  # The directions are found from so many sentences.
 
 

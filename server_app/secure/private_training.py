@@ -45,15 +45,17 @@ from server_app.secure.private_start import Start
 from server_app.state import RunState
 
 _MOMENTUM = 0.5
-# With so many texts in a step for each unit of noise, their number begins to limit the step.
-_TEXTS_PER_NOISE = 2000
+# A step is shortened below the first of these numbers of texts for each unit of noise, and limited
+# by their number above the second.
+_FEW_PER_NOISE, _MANY_PER_NOISE = 40, 2000
 
 
 class PrivateAggregator:
     """Takes steps with momentum, at a rate that falls to 0. All of this only uses noisy sums.
 
     A sum is divided by its noise, so noise moves the weights as far at any epsilon. With many texts
-    or little noise, it is divided by their number instead, since a longer step would overshoot.
+    or little noise, it is divided by their number instead, since a longer step would overshoot. With
+    few texts, a sum is mostly noise, and the step shrinks with their number.
     """
 
     def __init__(
@@ -84,7 +86,8 @@ class PrivateAggregator:
     def update(self, total: Floats, noise: float) -> None:
         """Step by the `total` of a `PrivateStep`, whose noise has this standard deviation."""
         texts = max(total[-1] / COUNT_SHARE, 0)
-        gradient = total[:-1] / math.hypot(noise, texts / _TEXTS_PER_NOISE)
+        trusted = texts / math.hypot(texts, _FEW_PER_NOISE * noise)
+        gradient = trusted * total[:-1] / math.hypot(noise, texts / _MANY_PER_NOISE)
         self._momentum = _MOMENTUM * self._momentum + (1 - _MOMENTUM) * gradient
         rate = self._rate * (1 - self.step / self.total_steps)
         self.step += 1

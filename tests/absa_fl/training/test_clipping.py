@@ -14,13 +14,8 @@ from absa_fl.model.subspace import PrivateStart, Subspace
 from absa_fl.tasks.base import POLARITY
 from absa_fl.tasks.extraction import EXTRACTION
 from absa_fl.training import clipping
-from absa_fl.training.clipping import (
-    CLIP,
-    PersonalData,
-    clipped_sum,
-    find_directions,
-    summed_gradient,
-)
+from absa_fl.training.clipping import PersonalData, clip_length, clipped_sum, summed_gradient
+from absa_fl.training.directions import find_directions
 from benchmarks.stock_opacus import StockOpacus
 from tests.support.tiny import save_encoder
 from topic_model.topics import Topics
@@ -71,7 +66,7 @@ def by_autograd(subspace, data, person):
         for n, g in zip(subspace.layers, whole, strict=True)
     ]
     gradient = torch.cat([core.flatten() for core in cores]).numpy()
-    return gradient / max(np.linalg.norm(gradient), CLIP)
+    return gradient / max(np.linalg.norm(gradient), clip_length(model.task))
 
 
 @pytest.mark.parametrize(

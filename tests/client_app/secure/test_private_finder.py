@@ -15,7 +15,8 @@ from absa_fl.model.hardware import place
 from absa_fl.model.subspace import PrivateStart, Subspace
 from absa_fl.tasks.extraction import EXTRACTION
 from absa_fl.tasks.inputs import HeadNumber
-from absa_fl.training.clipping import PersonalData, clipped_sum, find_directions
+from absa_fl.training.clipping import PersonalData, clipped_sum
+from absa_fl.training.directions import find_directions
 from client_app.node import OwnedNode
 from client_app.own_ledger import persons_in
 from client_app.shard import encoded_split
