@@ -38,7 +38,7 @@ Group = Literal["benchmarks", "spans", "small_sites", "topic_corpus"]
 _FOLDERS: dict[Group, tuple[str, ...]] = {
     "benchmarks": ("benchmarks/",),
     "spans": ("spans/semeval14/", "spans/aste_v2/"),
-    "small_sites": ("spans/dmaste/",),
+    "small_sites": ("spans/dmaste/", "quads/oats/coursera/"),
     "topic_corpus": ("topic_corpus/",),
 }
 

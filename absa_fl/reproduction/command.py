@@ -10,7 +10,7 @@ from absa_fl.config.presets import PRESETS
 from absa_fl.core.console import JsonFlag, result_output
 from absa_fl.core.errors import AbsaError
 from absa_fl.reproduction.grid import SETTINGS, Cell, plan
-from absa_fl.reproduction.small_sites import NAME, Benchmark
+from absa_fl.reproduction.small_sites import NAME, STUDIES, WAYS, Benchmark
 
 
 def reproduce(
@@ -23,6 +23,13 @@ def reproduce(
     ] = None,
     seed: Annotated[
         list[int] | None, Option(help="Repeatable. Default: 0 to 4, or for small-sites, 0.")
+    ] = None,
+    study: Annotated[
+        list[str] | None,
+        Option(help=f"For {NAME}: {', '.join(STUDIES)}. Repeatable. Default: all."),
+    ] = None,
+    way: Annotated[
+        list[str] | None, Option(help=f"For {NAME}: {', '.join(WAYS)}. Repeatable. Default: all.")
     ] = None,
     final_fit: Annotated[
         bool, Option("--final-fit", help="Train on the dev data too, and keep the last epoch.")
@@ -41,7 +48,10 @@ def reproduce(
     if NAME in names:
         if len(names) > 1:
             raise AbsaError(f"{NAME} has its own data and summary. Run the other settings apart.")
-        _small_sites(Benchmark.plan(seed or [], values, config), download, as_json)
+        benchmark = Benchmark.plan(seed or [], values, config, study or [], way or [])
+        _small_sites(benchmark, download, as_json)
+    elif study or way:
+        raise AbsaError(f"--study and --way choose among the runs of --setting {NAME}. Add that.")
     else:
         _grid(plan(names, seed or [], final_fit, values, config), download, as_json)
 
@@ -60,7 +70,7 @@ def _grid(cells: list[Cell], download: bool, as_json: bool) -> None:
 
 
 def _small_sites(benchmark: Benchmark, download: bool, as_json: bool) -> None:
-    from absa_fl.reproduction.run import finish_small_sites
+    from absa_fl.reproduction.small_sites_run import finish_small_sites
     from absa_fl.reproduction.small_sites_summary import show
 
     with result_output(as_json) as emit:

@@ -1,64 +1,66 @@
-"""The benchmark of small sites: its data, and the ways of training that it compares.
+"""The benchmark of small sites: its studies, and the ways of training that each compares.
 
-Each site holds the first reviews of one of DMASTE's eight domains (Xu et al. 2023).
+Every way starts from the same base, so a gain is that of joining and not that of public data.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 from absa_fl.config.resolve import read_settings, resolve_settings
 from absa_fl.config.settings import Settings
-from absa_fl.core.environment import data_folder
 from absa_fl.core.errors import AbsaError
-from absa_fl.core.files import write_text
 from absa_fl.core.validation import key_of
-from absa_fl.data.pinned import is_present
+from absa_fl.reproduction.small_sites_data import MOST_SENTENCES, REVIEWS, SENTENCES, SITES, TRADES
 
 NAME = "small-sites"
-DOMAINS = ("beauty", "book", "electronics", "fashion", "grocery", "home", "pet", "toy")
-REVIEWS = 150  # At each site.
 
-Task = Literal["finding", "polarity"]
-Way = Literal["alone", "split", "secure", "adapted", "no memory"]
-TASKS: tuple[Task, ...] = ("finding", "polarity")
-_WAYS: tuple[Way, ...] = ("alone", "split", "secure", "adapted", "no memory")
+Study = Literal["one-trade", "category-lists", "other-trades", "privacy", "curves"]
+Way = Literal["base", "alone", "secure", "split", "adapted", "epsilon-8", "epsilon-3"]
+STUDIES: tuple[Study, ...] = get_args(Study)
+WAYS: tuple[Way, ...] = get_args(Way)
 
-# The points of the two curves, which are drawn for finding aspects in split mode.
-SIZES = (25, 75, REVIEWS)
-FEDERATIONS = (2, 4, len(DOMAINS))
+# The points of the two curves, which are in split mode, as secure mode needs three sites.
+SIZES = (75, SENTENCES)
+FEDERATIONS = (2, 4, SITES)
+
+# What each way changes in the product's defaults. The others are in split mode.
+_OF_A_WAY: dict[Way, dict[str, Any]] = {
+    "secure": {"mode": "secure"},
+    "epsilon-8": {"mode": "secure", "epsilon": 8},
+    "epsilon-3": {"mode": "secure", "epsilon": 3},
+}
+# benchmarks/tune_small_sites.py chose these for a site alone, by preset.
+_TUNED_ALONE: dict[str, dict[str, Any]] = {"quick": {"dev_share": 0}}
 
 # A config may hold only settings that mean the same in every way of training.
-_FROM_A_CONFIG = {"preset", "out", "encoder", "topics", "device", "precision", "max_steps"}
-
-# benchmarks/tune_small_sites.py chose these for `quick`. What is not named is the preset's.
-_TUNED: dict[tuple[Task, Way], dict[str, Any]] = {("polarity", "alone"): {"learning_rate": 2e-4}}
+_FROM_A_CONFIG = {"preset", "out", "encoder", "start_data", "device", "precision", "max_steps"}
 
 
 class Variant(NamedTuple):
-    """One way of training, in federations of so many `sites` with so many `reviews` each."""
+    """One way of training in a study, for its first so many `sites` with so many `lines` each."""
 
-    task: Task
+    study: Study
     way: Way
-    reviews: int
-    sites: int
-
-    @classmethod
-    def of(cls, task: Task, way: Way, reviews: int = REVIEWS) -> "Variant":
-        return cls(task, way, reviews, 1 if way in ("alone", "adapted") else len(DOMAINS))
-
-    def groups(self) -> list[Sequence[str]]:
-        """Divide the domains into federations, so that each site is scored exactly once."""
-        return [DOMAINS[first : first + self.sites] for first in range(0, len(DOMAINS), self.sites)]
+    lines: int = SENTENCES
+    sites: int = SITES
 
 
 def variants() -> list[Variant]:
     """List what is trained, with the main comparison first."""
-    main = [Variant.of(task, way) for task in TASKS for way in _WAYS]
-    by_sites = [Variant("finding", "split", REVIEWS, sites) for sites in FEDERATIONS]
-    by_size = [Variant.of("finding", way, size) for size in SIZES for way in _WAYS[:2]]
-    return list(dict.fromkeys([*main, *by_sites, *by_size]))
+    main: tuple[Way, ...] = ("base", "alone", "secure", "split", "adapted")
+    joining: tuple[Way, ...] = ("alone", "secure")
+    private: tuple[Way, ...] = ("base", "secure", "epsilon-8", "epsilon-3")
+    by_size: tuple[Way, ...] = ("alone", "split")
+    return [
+        *(Variant("one-trade", way) for way in main),
+        *(Variant("category-lists", way) for way in joining),
+        *(Variant("other-trades", way, REVIEWS, len(TRADES)) for way in joining),
+        *(Variant("privacy", way, MOST_SENTENCES) for way in private),
+        *(Variant("curves", way, size) for size in SIZES for way in by_size),
+        *(Variant("curves", "split", sites=sites) for sites in FEDERATIONS if sites < SITES),
+    ]
 
 
 @dataclass(frozen=True)
@@ -68,87 +70,62 @@ class Benchmark:
     folder: Path
     seeds: list[int]
     shared: Mapping[str, Any]  # The settings of every run.
+    wanted: list[Variant]
 
     @classmethod
     def plan(
-        cls, seeds: Sequence[int], values: Mapping[str, Any], config: Path | None
+        cls,
+        seeds: Sequence[int],
+        values: Mapping[str, Any],
+        config: Path | None,
+        studies: Sequence[str] = (),
+        ways: Sequence[str] = (),
     ) -> "Benchmark":
-        """Check the flags' `values` and the `config`, before anything is trained."""
-        shared = {"preset": "quick", **(read_settings(config) if config else {}), **values}
+        """Check the flags and the `config`, before anything is trained."""
+        shared = {"preset": "quick", "start_data": "public"}
+        shared |= {**(read_settings(config) if config else {}), **values}
         if other := sorted(shared.keys() - _FROM_A_CONFIG):
             raise AbsaError(
                 f"{NAME} sets {key_of(other[0])} itself. Remove it from {config}, which may have "
                 f"{', '.join(sorted(map(key_of, _FROM_A_CONFIG)))}."
             )
+        shared |= {"find_aspects": True, "start_from": "base"}
         seeds = sorted(set(seeds or [0]))
         common, *_ = [resolve_settings(shared | {"seed": seed}) for seed in seeds]
         folder = common.output.out if "out" in shared else Path("runs", "reproduce", NAME)
         if folder.is_file():
             raise AbsaError(f"{folder} is a file. Give --out a folder.")
-        return cls(folder, seeds, shared | {"preset": common.preset})
+        return cls(folder, seeds, shared | {"preset": common.preset}, _wanted(studies, ways))
 
-    def write_sites(self) -> None:
-        """Write each site's data folder, in every size."""
-        for domain in DOMAINS:
-            for reviews in SIZES:
-                train, test = own_reviews(domain, reviews), reviews_of(domain, "test")
-                write_site(self._site_folder(domain, reviews), train, test)
+    def settings(self, way: Way, folders: Sequence[Path], seed: int) -> Settings:
+        """Return the settings that train the sites in these `folders` together, from the base.
 
-    def values_of(self, variant: Variant, group: Sequence[str], seed: int) -> dict[str, Any]:
-        """Return the values of one run's settings.
-
-        A site trains on all its reviews. Its settings were tuned elsewhere, so that no result
-        depends on the choice of fifteen dev reviews.
+        In split mode, a small federation gets at least as many steps as a site alone by default.
         """
-        values = dict(self.shared) | {"seed": seed, "dev_share": 0}
-        values["data"] = [self._site_folder(domain, variant.reviews) for domain in group]
-        values["train_word_tables"] = variant.way != "secure"  # The sites' data is public.
-        if variant.way == "adapted":  # Its start decides the architecture.
-            return {name: values[name] for name in values.keys() - {"encoder", "topics"}}
-        # The base has learnt from some of these sites.
-        values |= {"find_aspects": variant.task == "finding", "start_from": "none"}
-        values["memory"] = "pretrained"
-        if variant.way == "secure":
-            values["mode"] = "secure"
-        if variant.way == "no memory":
-            values |= {"memory": "off", "topics": None}
-        tuned = _TUNED.get((variant.task, variant.way), {})
-        return values | tuned if values["preset"] == "quick" else values
+        values = {**self.shared, "data": folders, "seed": seed, **_OF_A_WAY.get(way, {})}
+        if way == "alone":
+            values |= _TUNED_ALONE.get(values["preset"], {})
+        settings = resolve_settings(values)
+        return settings if way in _OF_A_WAY else settings.for_training_alone()
 
-    def settings(self, variant: Variant, group: Sequence[str], seed: int) -> Settings:
-        """Return a run's settings. Small federations get as many steps as a site alone."""
-        return resolve_settings(self.values_of(variant, group, seed)).for_training_alone()
-
-    def _site_folder(self, domain: str, reviews: int) -> Path:
-        return self.folder / "sites" / str(reviews) / domain
+    def adapting_values(self, folder: Path, seed: int) -> dict[str, Any]:
+        """Return the values with which a site fine-tunes a model. That decides the architecture."""
+        kept = self.shared.keys() & {"device", "precision", "max_steps"}
+        return {name: self.shared[name] for name in kept} | {"data": [folder], "seed": seed}
 
 
-def domain_folder(domain: str) -> Path:
-    return data_folder() / "spans" / "dmaste" / domain
+def _wanted(studies: Sequence[str], ways: Sequence[str]) -> list[Variant]:
+    named_studies = _chosen("study", studies, STUDIES)
+    in_studies = [variant for variant in variants() if variant.study in named_studies]
+    named_ways = _chosen("way", ways, [*dict.fromkeys(variant.way for variant in in_studies)])
+    return [variant for variant in in_studies if variant.way in named_ways]
 
 
-def check_sites_present() -> None:
-    if not is_present("small_sites", data_folder()):
+def _chosen(kind: str, given: Sequence[str], choices: Collection[str]) -> set[str]:
+    """Return the names that a flag was `given`, or without any, all `choices`."""
+    names = {name.strip().lower() for name in given}
+    if unknown := sorted(names.difference(choices)):
         raise AbsaError(
-            f"DMASTE's reviews are not in {data_folder()}. Add --download, or set ABSA_FL_DATA to "
-            "their folder."
+            f"There is no {kind} {unknown[0]!r} here. Choose from {', '.join(choices)}."
         )
-
-
-def reviews_of(domain: str, split: str) -> list[str]:
-    """Return the lines of one of a domain's files, each of which is a review with its marks."""
-    return (domain_folder(domain) / f"{split}.txt").read_text(encoding="utf-8").splitlines()
-
-
-def has_train_file(domain: str) -> bool:
-    return (domain_folder(domain) / "train.txt").exists()
-
-
-def own_reviews(domain: str, reviews: int) -> list[str]:
-    """Return the first reviews of the domain's train file, or without one, of its dev file."""
-    return reviews_of(domain, "train" if has_train_file(domain) else "dev")[:reviews]
-
-
-def write_site(folder: Path, train: Sequence[str], test: Sequence[str]) -> None:
-    for name, lines in (("train.txt", train), ("test.txt", test)):
-        write_text(folder / name, "".join(f"{line}\n" for line in lines))
+    return names or set(choices)

@@ -1,36 +1,48 @@
-"""The results of the small-sites benchmark: as JSON, as tables and as a picture.
+"""The results of the small-sites benchmark, as JSON and as tables.
 
 docs/results.md explains the JSON's keys.
 """
 
-import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from statistics import fmean
-from typing import NamedTuple
+from typing import Literal, NamedTuple
+
+import numpy as np
 
 from absa_fl.core import console
 from absa_fl.core.arrays import Floats
-from absa_fl.core.text import templates_of
 from absa_fl.core.validation import JsonModel
 from absa_fl.data.document import POLARITIES
-from absa_fl.reproduction.small_sites import (
-    FEDERATIONS,
-    REVIEWS,
-    SIZES,
-    TASKS,
-    Benchmark,
-    Task,
-    Variant,
-    Way,
-)
+from absa_fl.reproduction.small_sites import FEDERATIONS, SIZES, Benchmark, Study, Variant, Way
 from absa_fl.runs.tables import points, signed
-from absa_fl.tasks.comparison import Comparison, Paired, compare, margin_of_mean
+from absa_fl.tasks.comparison import (
+    Comparison,
+    Measure,
+    Paired,
+    can_measure,
+    compare,
+    f1s_of,
+    margin_of_mean,
+)
 
-Outcomes = Mapping[Variant, Mapping[str, Floats]]  # By site, as the mean over the seeds.
+Task = Literal["finding", "quads", "categories", "polarity"]
+Outcomes = Mapping[str, Floats]  # By site.
 
-_JOINING: tuple[Way, ...] = ("split", "secure", "adapted")
-_TOP, _BOTTOM = 62, 262  # Of the picture's panels, in pixels.
-_TICK = 5  # In points of F1.
+# One model does all of these. For polarity, it is given the true aspects.
+MEASURES: dict[Task, Measure] = {
+    "finding": "pair F1",
+    "quads": "quad F1",
+    "categories": "category F1",
+    "polarity": "macro-F1",
+}
+_PRIVATE: tuple[Way, ...] = ("epsilon-8", "epsilon-3")
+
+
+class Result(NamedTuple):
+    """One variant's result, as the mean over the seeds."""
+
+    outcomes: Outcomes
+    bytes_per_node: int | None  # Sent and received, if it is a federation.
 
 
 class OverSites(JsonModel):
@@ -44,90 +56,142 @@ class OverSites(JsonModel):
 
 
 class TaskResult(JsonModel):
+    """One study by one measure. It has only the ways that have finished."""
+
+    scores: dict[Way, float]  # The mean over the sites.
     against_alone: dict[Way, OverSites]
-    memory_effect: OverSites  # Split mode with the topic memory, against that without.
+    against_base: dict[Way, OverSites]  # Secure mode, with and without an epsilon.
+    against_split: dict[Way, OverSites]  # Secure mode.
+    gap_closed: dict[Way, float]  # A private run's share of secure mode's gain over the base.
+
+
+StudyResult = dict[Task, TaskResult]
 
 
 class SmallSitesSummary(JsonModel):
     preset: str
     seeds: list[int]
-    tasks: dict[Task, TaskResult]
-    by_reviews: dict[str, OverSites]  # For each size of a site.
-    by_sites: dict[str, OverSites]  # For each size of a federation.
+    tasks: StudyResult  # Of the sites of one trade.
+    category_lists: StudyResult
+    other_trades: StudyResult
+    privacy: StudyResult
+    by_reviews: dict[str, OverSites]  # Pair F1 in split mode, for each size of a site,
+    by_sites: dict[str, OverSites]  # and for each size of a federation.
+    bytes_per_node: dict[Study, dict[Way, int]]
     picture: str
 
 
-def summarise(benchmark: Benchmark, outcomes: Outcomes) -> SmallSitesSummary:
-    """Compare each way of joining with training alone, and the memory with its absence."""
+def summarise(benchmark: Benchmark, results: Mapping[Variant, Result]) -> SmallSitesSummary:
+    """Compare the ways of training that have finished, study by study."""
 
-    def gain(variant: Variant, baseline: Way = "alone") -> OverSites:
-        return _over_sites(
-            outcomes[Variant.of(variant.task, baseline, variant.reviews)], outcomes[variant]
-        )
+    def of_study(study: Study) -> StudyResult:
+        ways = {key.way: result.outcomes for key, result in results.items() if key.study == study}
+        return _study_result(ways, same_texts=study != "other-trades")
 
+    def curve(points: Mapping[int, Variant]) -> dict[str, OverSites]:
+        gains = {}
+        for point, split in points.items():
+            alone = Variant("curves", "alone", split.lines)
+            if alone in results and split in results:
+                pair = results[alone].outcomes, results[split].outcomes
+                gains[str(point)] = _over_sites(*pair, MEASURES["finding"], same_texts=True)
+        return gains
+
+    traffic: dict[Study, dict[Way, int]] = {}
+    for variant, result in results.items():
+        if result.bytes_per_node and variant.study != "curves":
+            traffic.setdefault(variant.study, {})[variant.way] = result.bytes_per_node
     return SmallSitesSummary(
         preset=benchmark.shared["preset"],
         seeds=benchmark.seeds,
-        tasks={
-            task: TaskResult(
-                against_alone={way: gain(Variant.of(task, way)) for way in _JOINING},
-                memory_effect=gain(Variant.of(task, "split"), "no memory"),
-            )
-            for task in TASKS
-        },
-        by_reviews={str(size): gain(Variant.of("finding", "split", size)) for size in SIZES},
-        by_sites={str(n): gain(Variant("finding", "split", REVIEWS, n)) for n in FEDERATIONS},
+        tasks=of_study("one-trade"),
+        category_lists=of_study("category-lists"),
+        other_trades=of_study("other-trades"),
+        privacy=of_study("privacy"),
+        by_reviews=curve({size: Variant("curves", "split", lines=size) for size in SIZES}),
+        by_sites=curve({size: Variant("curves", "split", sites=size) for size in FEDERATIONS}),
+        bytes_per_node=traffic,
         picture=str(benchmark.folder / "small-sites.svg"),
     )
 
 
 def show(summary: SmallSitesSummary) -> None:
-    """Print a table for each task, and one for each curve."""
+    """Print the tables of each study and curve that has a result."""
     seeds = f"seed{'s' * (len(summary.seeds) > 1)} {', '.join(map(str, summary.seeds))}"
-    console.say(f"\nPreset {summary.preset}, {seeds}")
-    for task, result in summary.tasks.items():
-        _show_task(task, result)
-    curves = {"reviews at a site": summary.by_reviews, "sites": summary.by_sites}
+    console.say(f"\nPreset {summary.preset}, {seeds}. Every model starts from the same base.")
+    studies: dict[Study, StudyResult] = {
+        "one-trade": summary.tasks,
+        "category-lists": summary.category_lists,
+        "other-trades": summary.other_trades,
+        "privacy": summary.privacy,
+    }
+    for study, tasks in studies.items():
+        if tasks:
+            _show_study(study, tasks, summary.bytes_per_node.get(study, {}))
+    curves = {"sentences at a site": summary.by_reviews, "sites": summary.by_sites}
     for title, curve in curves.items():
         rows = [
-            [size, points(mean.baseline), points(mean.score), signed(mean.gain), _interval(mean)]
+            [size, points(mean.baseline), points(mean.score), _gain(mean)]
             for size, mean in curve.items()
         ]
-        console.say()
-        console.show_table([title, "alone", "split", "gain in pair F1", "95% interval"], rows)
+        if rows:
+            console.say()
+            console.show_table([title, "alone", "split", "gain in pair F1"], rows)
     console.say(
-        "\nMargins and intervals are from a paired test over the test reviews, and leave out the "
-        f"variation between seeds. The picture is {summary.picture}"
+        "\nThe 95% margins are from a paired test over the test texts, and leave out the variation "
+        f"between seeds. The picture is {summary.picture}"
     )
 
 
-def draw(summary: SmallSitesSummary) -> str:
-    """Return an SVG of the gain at each site, by a site's size, and by the number of sites."""
-    modes = summary.tasks["finding"].against_alone
-    at_sites = {"split": _at_sites(modes["split"]), "secure": _at_sites(modes["secure"])}
-    by_reviews, by_sites = _curve(summary.by_reviews), _curve(summary.by_sites)
-    panels = [
-        _Panel("At each of eight sites", "150 reviews each", 44, 470, at_sites, False),
-        _Panel("By a site's size", "reviews at each of 8 sites", 534, 180, by_reviews, True),
-        _Panel("By the number of sites", "sites of 150 reviews", 734, 180, by_sites, True),
-    ]
-    marks = [mark for panel in panels for series in panel.series.values() for mark in series]
-    low = _TICK * math.floor(min(0, *(mark.low for mark in marks)) / _TICK)
-    high = _TICK * math.ceil(max(1, *(mark.high for mark in marks)) / _TICK)
+def _study_result(ways: Mapping[Way, Outcomes], same_texts: bool) -> StudyResult:
+    """Return the result by each measure that the study's labels allow."""
+    everything = [outcomes for by_site in ways.values() for outcomes in by_site.values()]
+    return {
+        task: _task_result(ways, measure, same_texts)
+        for task, measure in MEASURES.items()
+        if everything and all(can_measure(outcomes, measure) for outcomes in everything)
+    }
 
-    def up(points: float) -> float:
-        return round(_BOTTOM - (points - low) / (high - low) * (_BOTTOM - _TOP), 1)
 
-    environment = templates_of("absa_fl.reproduction")
-    return environment.get_template("small_sites.svg.jinja").render(
-        panels=panels, ticks=range(low, high + 1, _TICK), up=up, top=_TOP, bottom=_BOTTOM
+def _task_result(ways: Mapping[Way, Outcomes], measure: Measure, same_texts: bool) -> TaskResult:
+    def against(baseline: Way, rivals: Sequence[Way]) -> dict[Way, OverSites]:
+        return {
+            way: _over_sites(ways[baseline], ways[way], measure, same_texts)
+            for way in rivals
+            if way in ways and baseline in ways
+        }
+
+    def mean_score(by_site: Outcomes) -> float:
+        return fmean(f1s_of(Paired.of(site, site, measure))[0] for site in by_site.values())
+
+    against_base = against("base", ["secure", *_PRIVATE])
+    gap = against_base["secure"].gain if "secure" in against_base else 0
+    return TaskResult(
+        scores={way: mean_score(by_site) for way, by_site in ways.items()},
+        against_alone=against("alone", [way for way in ways if way != "alone"]),
+        against_base=against_base,
+        against_split=against("split", ["secure"]),
+        gap_closed={
+            way: against_base[way].gain / gap for way in _PRIVATE if way in against_base and gap > 0
+        },
     )
 
 
-def _over_sites(baseline: Mapping[str, Floats], model: Mapping[str, Floats]) -> OverSites:
-    paired = {site: Paired.of(baseline[site], model[site]) for site in baseline}
+def _over_sites(
+    baseline: Outcomes, model: Outcomes, measure: Measure, same_texts: bool
+) -> OverSites:
+    """Compare at each site that has the `model`.
+
+    Sites that are scored on the `same_texts` are no independent witnesses, since a hard text is
+    hard for all. The test of their mean therefore adds up their outcomes text by text.
+    """
+    paired = {site: Paired.of(baseline[site], model[site], measure) for site in model}
     sites = {site: compare(pair, POLARITIES) for site, pair in paired.items()}
-    margin = margin_of_mean(paired.values())
+    independent = [*paired.values()]
+    if same_texts:
+        summed = [np.sum([way[site] for site in model], axis=0) for way in (baseline, model)]
+        independent = [Paired.of(summed[0], summed[1], measure)]
+    margin = margin_of_mean(independent)
     gain = fmean(site.gain for site in sites.values())
     return OverSites(
         baseline=fmean(site.baseline for site in sites.values()),
@@ -138,59 +202,49 @@ def _over_sites(baseline: Mapping[str, Floats], model: Mapping[str, Floats]) -> 
     )
 
 
-def _show_task(task: str, result: TaskResult) -> None:
-    ways, split = result.against_alone, result.against_alone["split"]
-    rows = []
-    for site, first in split.sites.items():
-        gains = (way.sites[site] for way in ways.values())
-        cells = (f"{signed(gain.gain)} ± {100 * gain.margin:.1f}" for gain in gains)
-        rows.append([site, f"{first.rows:,}", points(first.baseline), *cells])
-    rows.append(["mean", "", points(split.baseline), *(signed(way.gain) for way in ways.values())])
-    rows.append(["  95% interval", "", "", *map(_interval, ways.values())])
-    measure = next(iter(split.sites.values())).measure
-    console.say(f"\nTask {task}: {measure} alone, and the gain over that\n")
-    console.show_table(["site", "rows", "alone", *ways], rows)
-    memory = result.memory_effect
-    console.say(
-        f"\nThe topic memory adds {signed(memory.gain)} in split mode ({_interval(memory)})."
+def _show_study(study: Study, tasks: StudyResult, bytes_per_node: Mapping[Way, int]) -> None:
+    """Print the mean scores and their comparisons, and then the gains at each site."""
+    columns = [_means(result) for result in tasks.values()]
+    names = dict.fromkeys(name for column in columns for name in column)
+    console.say(f"\nStudy {study}, as the mean over its sites\n")
+    console.show_table(
+        ["", *(MEASURES[task] for task in tasks)],
+        [[name, *(column.get(name, "") for column in columns)] for name in names],
     )
+    for task, result in tasks.items():
+        if result.against_alone:
+            console.say()
+            _show_sites(MEASURES[task], result.against_alone)
+    if bytes_per_node:
+        each = (f"{way} {3 * size / 1e6:,.0f} MB" for way, size in bytes_per_node.items())
+        console.say(f"\nTraffic for each three nodes: {', '.join(each)}")
 
 
-def _interval(result: OverSites) -> str:
-    return ", ".join(map(signed, result.interval))
+def _means(result: TaskResult) -> dict[str, str]:
+    """Return the cells of one measure's column, by the name of their row."""
+    cells: dict[str, str] = {way: points(score) for way, score in result.scores.items()}
+    baselines = {
+        "alone": result.against_alone,
+        "base": result.against_base,
+        "split": result.against_split,
+    }
+    for baseline, ways in baselines.items():
+        cells |= {f"{way} against {baseline}": _gain(mean) for way, mean in ways.items()}
+    return cells | {f"gap closed at {way}": f"{gap:.0%}" for way, gap in result.gap_closed.items()}
 
 
-class _Mark(NamedTuple):
-    """A gain and the ends of its interval, in points, above a `label` on the axis."""
-
-    label: str
-    gain: float
-    low: float
-    high: float
-
-
-class _Panel(NamedTuple):
-    title: str
-    axis: str
-    left: int
-    width: int
-    series: dict[str, list[_Mark]]  # By mode.
-    joined: bool  # Whether a line joins the marks.
-
-    def across(self, place: int, series: int) -> float:
-        """Return where a mark stands. The series stand side by side at each place."""
-        step = self.width / len(self.series["split"])
-        return self.left + step * (place + 0.5) + 12 * (series - (len(self.series) - 1) / 2)
+def _show_sites(measure: Measure, ways: Mapping[Way, OverSites]) -> None:
+    rows = []
+    for site, first in next(iter(ways.values())).sites.items():
+        gains = (way.sites[site] for way in ways.values())
+        cells = (_with_margin(gain.gain, gain.margin) for gain in gains)
+        rows.append([site, points(first.baseline), *cells])
+    console.show_table([measure, "alone", *(f"gain of {way}" for way in ways)], rows)
 
 
-def _at_sites(result: OverSites) -> list[_Mark]:
-    return [_mark(name, site.gain, site.margin) for name, site in result.sites.items()]
+def _gain(mean: OverSites) -> str:
+    return _with_margin(mean.gain, mean.interval[1] - mean.gain)
 
 
-def _curve(results: Mapping[str, OverSites]) -> dict[str, list[_Mark]]:
-    marks = [_mark(size, mean.gain, mean.interval[1] - mean.gain) for size, mean in results.items()]
-    return {"split": marks}
-
-
-def _mark(label: str, gain: float, margin: float) -> _Mark:
-    return _Mark(label, 100 * gain, 100 * (gain - margin), 100 * (gain + margin))
+def _with_margin(gain: float, margin: float) -> str:
+    return f"{signed(gain)} ± {100 * margin:.1f}"

@@ -1,4 +1,4 @@
-"""Cross-validation, for `simulate --folds`, `adapt` and the small-sites benchmark.
+"""Trials, for `simulate --folds`, `adapt` and the small-sites benchmark.
 
 A trial is a simulated run of which only the outcomes on the test texts are wanted. Its files are
 named after a digest of all that decides its result. So the same command again goes on where it
@@ -12,9 +12,10 @@ import shutil
 from collections.abc import Mapping, Sequence
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from filelock import FileLock
 
 from absa_fl.config.datasets import datasets_of
 from absa_fl.config.flat import FlatSettings
@@ -36,6 +37,7 @@ from absa_fl.inference.finder import AspectFinder
 from absa_fl.inference.predictor import Predictor
 from absa_fl.runs.events import StepFinished
 from absa_fl.runs.folder import RunFolder
+from absa_fl.runs.metrics import Metrics
 from absa_fl.simulation.run import simulate
 from absa_fl.tasks.comparison import Scored, count_outcomes, matches_in, text_numbers
 from client_app.config import NodeOptions
@@ -50,6 +52,13 @@ def _migrate(stored: dict[str, Any], version: int) -> None:
 
 
 _FORMAT = TensorFormat("trial", 2, "Remove it, and the trial is repeated.", _migrate)
+
+
+class Tested(NamedTuple):
+    """A model's outcomes on a test set, and the results of the run that trained it, if any did."""
+
+    scored: Scored
+    metrics: Metrics | None
 
 
 class Trials:
@@ -80,9 +89,9 @@ class Trials:
 
     def model(self, title: str, settings: Settings) -> Path:
         """Train unless that has been done, and return the model's folder."""
+        if kept := self.kept_model(settings):
+            return kept
         folder = RunFolder(self._run_folder(settings))
-        if folder.metrics.exists():
-            return folder.model
         events.info(title)
         if folder.settings.exists():
             device = settings.hardware.device
@@ -98,6 +107,44 @@ class Trials:
         gc.collect()  # That frees the model and its optimiser.
         return folder.model
 
+    def test(
+        self, title: str, model: Settings | Path, test: Settings, keep_model: bool = False
+    ) -> None:
+        """Score a model on the test rows of other data than its own, unless that has been done.
+
+        Args:
+            title: It announces the work.
+            model: The settings that train the model, or the folder of a finished one.
+            test: The settings of a run that has those test rows.
+            keep_model: Keep a model that was trained here, for `model` to return.
+        """
+        file = self._test_file(model, test)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(file.with_suffix(".lock")):  # Another process may be at the same trial.
+            if file.exists():
+                return
+            if isinstance(model, Path):
+                events.info(title)
+                _store(file, title, model, test)
+                return
+            trained, run = self.model(title, model), RunFolder(self._run_folder(model))
+            Metrics.read(run.metrics).write(file.with_suffix(".json"))
+            _store(file, title, trained, test)
+            if not keep_model:
+                shutil.rmtree(run.path)
+
+    def tested(self, model: Settings | Path, test: Settings) -> Tested | None:
+        """Return what `test` has stored, or None if it has not finished."""
+        if not (file := self._test_file(model, test)).exists():
+            return None
+        metrics = None if isinstance(model, Path) else Metrics.read(file.with_suffix(".json"))
+        return Tested(_read(file), metrics)
+
+    def kept_model(self, settings: Settings) -> Path | None:
+        """Return the model's folder if it has been trained and kept."""
+        folder = RunFolder(self._run_folder(settings))
+        return folder.model if folder.metrics.exists() else None
+
     def remove(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
 
@@ -106,19 +153,17 @@ class Trials:
         run = self._run_folder(settings)
         file = run.with_suffix(".safetensors")
         if not file.exists():
-            result = score(load_to_score(self.model(title, settings), settings), settings)
-            fields = {"title": title, "datasets": [*result.outcomes], "threshold": result.threshold}
-            arrays = {str(index): rows for index, rows in enumerate(result.outcomes.values())}
-            _FORMAT.write(file, fields, arrays)
+            _store(file, title, self.model(title, settings), settings)
         if not keep_model:
             shutil.rmtree(run, ignore_errors=True)
-        stored = _FORMAT.read(file)
-        padding = (0, 0), (0, stored.fields.get("missing_counts", 0))
-        outcomes = {
-            name: np.pad(stored.arrays[str(index)], padding)
-            for index, name in enumerate(stored.fields["datasets"])
-        }
-        return Scored(outcomes, stored.fields["threshold"])
+        return _read(file)
+
+    def _test_file(self, model: Settings | Path, test: Settings) -> Path:
+        if isinstance(model, Path):
+            name = sha256_of(model / MANIFEST)[:16]
+        else:
+            name = self._run_folder(model).name
+        return self.folder / f"{name}-on-{self._run_folder(test).name}.safetensors"
 
     def _run_folder(self, settings: Settings) -> Path:
         flat, model = FlatSettings.of(settings), settings.model
@@ -167,6 +212,24 @@ def read_to_score(dataset: DataSet, settings: Settings) -> tuple[list[Document],
         return splits["test"], Conventions()
     described = with_safe_categories(dataset, options).categories
     return splits["test"], Conventions.of(chain(*splits.values()), described)
+
+
+def _store(file: Path, title: str, model: Path, settings: Settings) -> None:
+    """Score a model on the test rows of a run with these settings, and write the outcomes."""
+    result = score(load_to_score(model, settings), settings)
+    fields = {"title": title, "datasets": [*result.outcomes], "threshold": result.threshold}
+    arrays = {str(index): rows for index, rows in enumerate(result.outcomes.values())}
+    _FORMAT.write(file, fields, arrays)
+
+
+def _read(file: Path) -> Scored:
+    stored = _FORMAT.read(file)
+    padding = (0, 0), (0, stored.fields.get("missing_counts", 0))
+    outcomes = {
+        name: np.pad(stored.arrays[str(index)], padding)
+        for index, name in enumerate(stored.fields["datasets"])
+    }
+    return Scored(outcomes, stored.fields["threshold"])
 
 
 def _outcomes(predictor: Predictor, rows: Sequence[Document], conventions: Conventions) -> Floats:

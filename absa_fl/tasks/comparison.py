@@ -10,7 +10,7 @@ finds aspects. Outcomes add up, and every score follows from their sum.
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import median_low
 from typing import Literal, Self
 
@@ -41,13 +41,15 @@ _MATCHES_SHAPE = COUNTS_SHAPE[1:]
 _MATCHES = math.prod(_MATCHES_SHAPE)
 
 Verdict = Literal["better", "worse", "about the same", "too few rows to tell"]
-Measure = Literal["macro-F1", "pair F1", "category F1", "complaint F1"]
+Measure = Literal["macro-F1", "pair F1", "category F1", "complaint F1", "quad F1"]
 
 _MEASURES: dict[int, Measure] = {
     PAIRS: "pair F1",
     CATEGORIES: "category F1",
     COMPLAINTS: "complaint F1",
+    QUADS: "quad F1",
 }
+_KINDS = {measure: kind for kind, measure in _MEASURES.items()}
 _FEWEST_TEXTS = 30  # With fewer, one odd text can move a score by many points.
 _SMALL_GAIN = 0.02  # A gain within a margin of at most this makes two models about the same.
 _LARGE_GAIN = 0.05  # A larger gain on few rows is mostly luck, so no plan relies on it.
@@ -80,17 +82,20 @@ class Paired:
     totals: Floats  # [2, K] the baseline's and the model's
     differences: Floats  # [J, K] each distinct value of the model's outcome less the baseline's
     texts: Ints  # [J] how many texts have it
+    measure: Measure | None = None  # With None, it follows from what the texts mark.
 
     @classmethod
-    def of(cls, baseline: Floats, model: Floats) -> Self:
-        """Pair the outcomes [texts, K].
+    def of(cls, baseline: Floats, model: Floats, measure: Measure | None = None) -> Self:
+        """Pair the outcomes [texts, K]. A `measure` must be one that `can_measure` allows.
 
         A match that cannot decide the verdict has only its totals, which keeps a message small.
         """
         totals, differences = np.stack([baseline.sum(axis=0), model.sum(axis=0)]), model - baseline
-        decisive = [PAIRS] if _main_match(totals) == PAIRS else MAIN_MATCHES
+        kind = _deciding_match(totals, measure)
+        decisive = [kind] if kind in (PAIRS, QUADS) else MAIN_MATCHES
         matches_in(differences)[:, np.setdiff1d(range(_MATCHES_SHAPE[0]), decisive)] = 0
-        return cls(totals, *np.unique(differences, axis=0, return_counts=True))
+        distinct, texts = np.unique(differences, axis=0, return_counts=True)
+        return cls(totals, distinct, texts, measure)
 
     @classmethod
     def join(cls, parts: Sequence["Paired"]) -> Self:
@@ -99,40 +104,43 @@ class Paired:
             np.sum([part.totals for part in parts], axis=0),
             np.concatenate([part.differences for part in parts]),
             np.concatenate([part.texts for part in parts]),
+            parts[0].measure,
         )
 
     def reversed(self) -> "Paired":
         """Make the model the baseline, and the baseline the model."""
-        return Paired(self.totals[::-1], -self.differences, self.texts)
+        return replace(self, totals=self.totals[::-1], differences=-self.differences)
 
     def without(self, kinds: Sequence[int]) -> "Paired":
         """Leave out these kinds of match, so that they are neither scored nor compared."""
         totals = self.totals.copy()
         matches_in(totals)[:, [*kinds]] = 0
-        return Paired(totals, self.differences, self.texts)
+        return replace(self, totals=totals)
 
     def corrected(self, noise_rate: float) -> "Paired":
         """Estimate the outcomes on the true labels, from those on randomised ones."""
         totals, differences = self.totals.copy(), self.differences.copy()
         for outcomes in (totals, differences):
             confusions_in(outcomes)[:] = unbiased_counts(confusions_in(outcomes), noise_rate)
-        return Paired(totals, differences, self.texts)
+        return replace(self, totals=totals, differences=differences)
 
 
 def compare(paired: Paired, classes: Sequence[str]) -> Comparison:
-    """Compare by the first of the `MAIN_MATCHES` that both are scored on, or else by macro-F1.
+    """Compare by the named measure, or the first of the `MAIN_MATCHES` that both are scored on.
+
+    Without either, the measure is macro-F1.
 
     If two models are equally good, it is chance which of them gave which answer to a text. So the
     answers are swapped at random, text by text, and the margin is the gain that 95% of these swaps
     stay within. This paired randomisation test needs no large sample. It knows only the two models
     at hand, and not how much another seed would change them.
     """
-    baseline, score = _f1s(paired.totals, paired).tolist()
+    baseline, score = f1s_of(paired)
     margin = margin_of_mean([paired])
     by_class = _rows_by_class(paired)
     missing = [name for name, rows in zip(classes, by_class, strict=True) if not rows]
     rows, texts = round(confusions_in(paired.totals[0]).sum()), int(paired.texts.sum())
-    if (kind := _main_match(paired.totals)) is None:
+    if (kind := _deciding_match(paired.totals, paired.measure)) is None:
         return judge("macro-F1", baseline, score, margin, rows, texts, missing)
     if kind != PAIRS:
         return judge(_MEASURES[kind], baseline, score, margin, texts, texts, [])
@@ -141,8 +149,21 @@ def compare(paired: Paired, classes: Sequence[str]) -> Comparison:
     return judge(_MEASURES[kind], baseline, score, margin, rows, texts, missing * single_class)
 
 
+def f1s_of(paired: Paired) -> tuple[float, float]:
+    """Return the baseline's and the model's score."""
+    baseline, score = _f1s(paired.totals, paired).tolist()
+    return baseline, score
+
+
+def can_measure(outcomes: Floats, measure: Measure) -> bool:
+    """Return whether the texts of these outcomes [texts, K] mark what the `measure` counts."""
+    if measure == "macro-F1":
+        return bool(confusions_in(outcomes).any())
+    return bool(matches_in(outcomes)[:, _KINDS[measure], GOLD].any())
+
+
 def margin_of_mean(sites: Iterable[Paired]) -> float:
-    """Return the margin of the mean gain over several test sets, or of the gain on one."""
+    """Return the margin of the mean gain over test sets that share no text, or of that on one."""
     generator = np.random.default_rng(0)
     gains = np.mean([_chance_gains(paired, generator) for paired in sites], axis=0)
     return float(np.quantile(np.abs(gains), 0.95, method="higher"))
@@ -283,7 +304,7 @@ def _f1s(totals: Floats, paired: Paired) -> Floats:
     Macro-F1 is over the classes that the test rows have. The usual one counts any class that is
     predicted too, so one stray answer would cost a model a third of its score.
     """
-    if (kind := _main_match(paired.totals)) is not None:
+    if (kind := _deciding_match(paired.totals, paired.measure)) is not None:
         counts = matches_in(totals)[..., kind, :]
         f1s: Floats = 2 * counts[..., RIGHT] / (counts[..., PREDICTED] + counts[..., GOLD])
         return f1s
@@ -295,8 +316,10 @@ def _f1s(totals: Floats, paired: Paired) -> Floats:
     return macro
 
 
-def _main_match(totals: Floats) -> int | None:
+def _deciding_match(totals: Floats, measure: Measure | None) -> int | None:
     """Return the kind of match that decides between two models with these `totals` [2, K]."""
+    if measure:
+        return _KINDS.get(measure)
     baseline, model = matches_in(totals)[..., GOLD]
     return next((kind for kind in MAIN_MATCHES if baseline[kind] == model[kind] > 0), None)
 

@@ -1,6 +1,7 @@
 """`absa-fl reproduce --setting small-sites`, on a tiny encoder and a few invented reviews."""
 
 import json
+import tomllib
 from statistics import fmean
 
 import numpy as np
@@ -8,120 +9,181 @@ import pytest
 from defusedxml import ElementTree
 
 import absa_fl
-from absa_fl.reproduction import run
-from absa_fl.reproduction import small_sites as sites
-from absa_fl.reproduction import small_sites_summary as summaries
-from absa_fl.reproduction.small_sites import Benchmark, Variant
-from absa_fl.tasks.comparison import count_outcomes
+from absa_fl.data.base_data import public_files
+from absa_fl.data.pinned import pinned_named
+from absa_fl.reproduction import small_sites_data as data
+from absa_fl.reproduction.small_sites import WAYS, Benchmark, Variant, variants
+from absa_fl.reproduction.small_sites_picture import draw
+from absa_fl.reproduction.small_sites_summary import Result, show, summarise
+from absa_fl.tasks.comparison import count_outcomes, matches_in
+from absa_fl.tasks.metrics import CATEGORIES, PAIRS, QUADS
 from tests.support.runs import command, json_of, write_config
 
 SETTING = ["reproduce", "--setting", "Small-Sites"]
+TEXTS = 200
 
 
-def review(number):
-    opinion, polarity = [("bad", "NEG"), ("warm", "NEU"), ("good", "POS")][number % 3]
-    return f"The soup was {opinion} on day {number} .####[([1], [3], '{polarity}')]\n"
+def course_review(number):
+    words, polarity = [("bad", "negative"), ("warm", "neutral"), ("good", "positive")][number % 3]
+    category = ["course quality", "faculty general"][number % 2]
+    return f"The talk was {words} on day {number} .####{[['talk', category, polarity, words]]}\n"
+
+
+def product_review(number):
+    words, polarity = [("bad", "NEG"), ("warm", "NEU"), ("good", "POS")][number % 3]
+    return f"The soup was {words} on day {number} .####[([1], [3], '{polarity}')]\n"
 
 
 @pytest.fixture
-def small(exact, tmp_path, monkeypatch):
-    """Three domains stand in for the eight, and each curve has only its last point."""
-    domains = sites.DOMAINS[:3]
-    for module in (sites, run):
-        monkeypatch.setattr(module, "DOMAINS", domains)
-    for module in (sites, summaries):
-        monkeypatch.setattr(module, "SIZES", (150,))
-        monkeypatch.setattr(module, "FEDERATIONS", (3,))
-    monkeypatch.setattr(sites, "is_present", lambda group, folder: True)
+def small(encoder, base, tmp_path, monkeypatch):
+    """The command, with three sites of a few reviews in each study."""
+    monkeypatch.setattr(data, "SITES", 3)
+    monkeypatch.setattr(data, "TRADES", data.TRADES[:3])
+    monkeypatch.setattr(data, "are_present", lambda files, folder: True)
     monkeypatch.setenv("ABSA_FL_DATA", str(tmp_path / "data"))
-    for domain in domains:
-        sites.domain_folder(domain).mkdir(parents=True)
-        for split, numbers in {"dev": range(9), "test": range(20, 26)}.items():
-            (sites.domain_folder(domain) / f"{split}.txt").write_text("".join(map(review, numbers)))
-    own = {name: exact[name] for name in ("encoder", "topics", "precision")}
-    return [
-        *SETTING,
-        "--config",
-        write_config(tmp_path, own, max_steps=1),
-        "--out",
-        tmp_path / "out",
-    ]
+    files = {
+        "quads/oats/coursera/train.txt": map(course_review, range(60)),
+        "quads/oats/coursera/dev.txt": map(course_review, range(100, 112)),
+    }
+    for trade in data.TRADES:
+        files[f"spans/dmaste/{trade}/dev.txt"] = map(product_review, range(20))
+        files[f"spans/dmaste/{trade}/test.txt"] = map(product_review, range(20, 32))
+    for name, lines in files.items():
+        (file := tmp_path / "data" / name).parent.mkdir(parents=True, exist_ok=True)
+        file.write_text("".join(lines))
+    own = {"encoder": str(encoder), "start_data": "corpus", "precision": "fp32", "max_steps": 2}
+    return [*SETTING, "--config", write_config(tmp_path, own), "--out", tmp_path / "out"]
 
 
 @pytest.mark.slow
-def test_it_trains_every_way_once_and_draws_the_result(small, tmp_path):
-    result = json_of(*small)
-    for task, measure in {"finding": "pair F1", "polarity": "macro-F1"}.items():
-        ways = result["tasks"][task]["against_alone"]
-        assert [*ways] == ["split", "secure", "adapted"]
-        for way in [*ways.values(), result["tasks"][task]["memory_effect"]]:
-            scored = [(site["measure"], site["rows"]) for site in way["sites"].values()]
-            assert scored == [(measure, 6)] * 3
+def test_it_trains_what_is_asked_for_once_and_sums_up_all_that_has_finished(small, base, tmp_path):
+    first = json_of(*small, "--study", "one-trade", "--way", "adapted")
+    assert [*first["tasks"]["quads"]["scores"]] == ["secure", "adapted"]
+    assert not first["tasks"]["quads"]["against_alone"]
+    assert first["bytes_per_node"]["one-trade"]["secure"] > 0
 
-    models = [
-        absa_fl.load(folder, precision="fp32")
-        for folder in tmp_path.glob("out/.absa-fl-trials/*/model")
-    ]
-    scores = [one.evaluate(tmp_path / "out/sites/150/book") for one in models]
-    (shared,) = (one for one in scores if "pairs" not in one)
-    split = result["tasks"]["polarity"]["against_alone"]["split"]
-    assert split["sites"]["book"]["score"] == pytest.approx(shared["macro_f1"])
+    ways = "--way", "base", "--way", "alone", "--way", "secure"
+    done = command(*small, "--study", "one-trade", "--study", "category-lists", *ways, "--json")
+    # The base, three sites alone, the two with other lists, and the federation of those.
+    assert done.stderr.count("Starting") == 1 + 3 + 2 + 1
+    result = json.loads(done.stdout)
+    for task, measure in {"finding": "pair F1", "quads": "quad F1", "polarity": "macro-F1"}.items():
+        against_alone = result["tasks"][task]["against_alone"]
+        assert [*against_alone] == ["base", "secure", "adapted"]
+        scored = [
+            (site["measure"], site["rows"]) for site in against_alone["secure"]["sites"].values()
+        ]
+        assert scored == [(measure, 12)] * 3
+    by_list = result["category_lists"]["categories"]["against_alone"]["secure"]["sites"]
+    assert [*by_list] == ["full", "entities", "attributes"]
 
-    marks = ElementTree.parse(result["picture"]).findall(".//{*}circle/{*}title")
-    assert len(marks) == 2 * 3 + 1 + 1
-    again = command(*small, "--json")
+    (shared,) = tmp_path.glob("out/.absa-fl-trials/*/*/model")
+    assert tomllib.loads((shared.parent / "settings.toml").read_text())["mode"] == "secure"
+    for way, model in {"base": base, "secure": shared}.items():
+        scores = absa_fl.load(model, precision="fp32").evaluate(
+            tmp_path / "out/sites/tests/full", split="test"
+        )
+        assert result["tasks"]["polarity"]["scores"][way] == pytest.approx(scores["macro_f1"])
+    assert len(ElementTree.parse(result["picture"]).findall(".//{*}circle/{*}title")) == 2 * 2 * 3
+
+    again = command(*small, "--study", "one-trade", *ways, "--json")
     assert "Starting" not in again.stderr
     assert json.loads(again.stdout) == result
 
 
-def test_each_gain_is_over_its_own_baseline():
-    def outcomes(wrong):
-        rows = np.arange(90)
-        return count_outcomes(90, rows, rows % 3, np.eye(3)[(rows + (rows < wrong)) % 3])
+def outcomes(wrong, kinds=(PAIRS, QUADS, CATEGORIES)):
+    """Each text has one opinion. So many of the first are wrong, and as quads twice as many."""
+    rows = np.arange(TEXTS)
+    counts = count_outcomes(TEXTS, rows, rows % 3, np.eye(3)[rows % 3])
+    for kind in kinds:
+        matches_in(counts)[:, kind] = 1
+        matches_in(counts)[: wrong * (2 if kind == QUADS else 1), kind, 0] = 0
+    return counts
 
-    # Each variant gets another number of texts wrong, in all classes alike, and so does each site.
-    wrong = {variant: 3 * number for number, variant in enumerate(sites.variants())}
-    by_site = {
-        variant: {site: outcomes(count + 3 * number) for number, site in enumerate(sites.DOMAINS)}
-        for variant, count in wrong.items()
-    }
-    summary = summaries.summarise(Benchmark.plan([], {}, None), by_site)
-    polarity, of = summary.tasks["polarity"], Variant.of
-    for result, variant, baseline in [
-        (polarity.against_alone["secure"], of("polarity", "secure"), of("polarity", "alone")),
-        (polarity.memory_effect, of("polarity", "split"), of("polarity", "no memory")),
-        (summary.by_reviews["25"], of("finding", "split", 25), of("finding", "alone", 25)),
-        (summary.by_sites["2"], Variant("finding", "split", 150, 2), of("finding", "alone")),
+
+def test_each_gain_is_over_its_own_baseline_and_by_its_own_measure(capsys):
+    wrong = {variant: 90 - 4 * number for number, variant in enumerate(variants())}
+    wrong[Variant("privacy", "secure", 1400)] = 0
+
+    def result(variant):
+        kinds = [PAIRS] if variant.study == "other-trades" else [PAIRS, QUADS]
+        sites = range(variant.sites)
+        return Result({str(site): outcomes(wrong[variant] + site, kinds) for site in sites}, None)
+
+    summary = summarise(Benchmark.plan([], {}, None), {key: result(key) for key in wrong})
+    main, trades = Variant("one-trade", "alone"), Variant("other-trades", "alone", 150, 4)
+    private, curve = Variant("privacy", "base", 1400), Variant("curves", "alone")
+    quads, privacy = summary.tasks["quads"], summary.privacy["finding"]
+    for found, baseline, changes, factor in [
+        (summary.tasks["finding"].against_alone["split"], main, {"way": "split"}, 1),
+        (quads.against_alone["secure"], main, {"way": "secure"}, 2),
+        (quads.against_split["secure"], main._replace(way="split"), {"way": "secure"}, 2),
+        (summary.other_trades["finding"].against_alone["secure"], trades, {"way": "secure"}, 1),
+        (privacy.against_base["epsilon-3"], private, {"way": "epsilon-3"}, 1),
+        (summary.by_reviews["75"], curve._replace(lines=75), {"way": "split"}, 1),
+        (summary.by_sites["2"], curve, {"way": "split", "sites": 2}, 1),
     ]:
-        assert result.gain == pytest.approx((wrong[baseline] - wrong[variant]) / 90)
-        assert result.score == pytest.approx(fmean(site.score for site in result.sites.values()))
-        assert result.interval[0] < result.gain < result.interval[1]
-    whole = summary.tasks["finding"].against_alone["split"]
-    assert summary.by_reviews["150"] == summary.by_sites["8"] == whole
-    marks = ElementTree.fromstring(summaries.draw(summary)).findall(".//{*}circle/{*}title")
-    assert len(marks) == 2 * 8 + 3 + 3
+        fewer = wrong[baseline] - wrong[baseline._replace(**changes)]
+        assert found.gain == pytest.approx(factor * fewer / TEXTS)
+        assert found.score == pytest.approx(fmean(site.score for site in found.sites.values()))
+        assert found.interval[0] < found.gain < found.interval[1]
+    left = wrong[private._replace(way="epsilon-8")] / wrong[private]
+    assert privacy.gap_closed["epsilon-8"] == pytest.approx(1 - left)
+    assert [*summary.other_trades] == ["finding", "polarity"]
+
+    marks = ElementTree.fromstring(draw(summary)).findall(".//{*}circle/{*}title")
+    assert len(marks) == 2 * 5 + 2 * 5 + 4
+    show(summary)
+    assert "gap closed at epsilon-3" in "".join(capsys.readouterr())
 
 
-def test_the_sites_are_those_of_dmaste(real_data, monkeypatch):
+def test_sites_with_the_same_test_texts_are_no_independent_witnesses():
+    def mean(study, key):
+        results = {
+            Variant(study, way): Result(dict.fromkeys("abcde", outcomes(wrong, [PAIRS])), None)
+            for way, wrong in {"alone": 80, "secure": 20}.items()
+        }
+        summary = summarise(Benchmark.plan([], {}, None), results)
+        return getattr(summary, key)["finding"].against_alone["secure"]
+
+    same, apart = mean("one-trade", "tasks"), mean("other-trades", "other_trades")
+    assert same.interval[1] - same.gain == pytest.approx(same.sites["a"].margin)
+    assert apart.interval[1] - apart.gain < 0.6 * same.sites["a"].margin
+
+
+def test_no_site_trains_on_a_test_text_or_on_anothers_lines(real_data, monkeypatch):
     monkeypatch.setenv("ABSA_FL_DATA", str(real_data))
-    sites.check_sites_present()
-    for domain in sites.DOMAINS:
-        own = sites.own_reviews(domain, sites.REVIEWS)
-        assert len(own) == 150
-        assert not set(own) & set(sites.reviews_of(domain, "test"))
+    data.check_present()
+    assert not {*public_files()} & {
+        *pinned_named(["quads/oats/coursera/", *(f"spans/dmaste/{name}/" for name in data.TRADES)])
+    }
+    sites, trades = data.one_trade(), data.other_trades()
+    assert [len(site.train) for site in sites + trades] == [1400] * 5 + [150] * 4
+    with_lists = data.with_own_lists([site.first(300) for site in sites])
+    for site in sites + trades + with_lists:
+        train, test = ({line.split("####")[0] for line in part} for part in (site.train, site.test))
+        assert not train & test
+    # A few short sentences, such as "Great course !", were written more than once.
+    assert len({line for site in sites for line in site.train}) > 0.95 * 5 * 1400
+    assert with_lists[0] == sites[0].first(300)
+    assert [len(site.categories) for site in with_lists] == [30, 7, 11, 30, 14]
 
 
-def test_every_variant_scores_each_site_once_and_has_valid_settings():
-    benchmark = Benchmark.plan([], {}, None)
-    for variant in sites.variants():
-        assert tuple(site for group in variant.groups() for site in group) == sites.DOMAINS
-    secure = benchmark.settings(Variant.of("finding", "secure"), sites.DOMAINS, 0)
-    assert (secure.preset, secure.mode.name, secure.federation.nodes) == ("quick", "secure", 8)
+def test_every_way_starts_from_the_same_base(tmp_path):
+    benchmark = Benchmark.plan([], {"preset": "best"}, None)
+    folders = [tmp_path / name for name in "abc"]
+    ways = {way: benchmark.settings(way, folders, 0) for way in WAYS}
+    starts = {(run.preset, run.model.from_base, run.model.start_data) for run in ways.values()}
+    assert starts == {("best", "yes", "public")}
+    assert (ways["epsilon-8"].mode.name, ways["epsilon-8"].protection.epsilon) == ("secure", 8)
 
 
 def test_faults_come_before_any_training(tmp_path):
     assert "Add --download" in command(*SETTING, "--out", tmp_path / "out").stderr
     assert "Run the other settings apart" in command(*SETTING, "--setting", "fl").stderr
+    assert "Choose from one-trade" in command(*SETTING, "--study", "one").stderr
+    assert "from base, secure" in command(*SETTING, "--study", "privacy", "--way", "alone").stderr
+    assert "--setting small-sites" in command("reproduce", "--way", "alone").stderr
     config = write_config(tmp_path, {"epochs": 2})
     assert "sets epochs itself" in command(*SETTING, "--config", config).stderr
     assert not (tmp_path / "out").exists()
