@@ -28,7 +28,7 @@ def adapt(
         Option(help="Only if the model never saw your file: cross-validate on all of its rows."),
     ] = None,
     encoder: Annotated[
-        str | None, Option(help="Your copy of the pretrained encoder, to train alone.")
+        str | None, Option(help="The base model or pretrained encoder that the run began from.")
     ] = None,
     download: Annotated[
         bool, Option("--download", help="Fetch that encoder, and any public data that is missing.")

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from absa_fl.config.datasets import datasets_of
 from absa_fl.config.manifest import (
     MANIFEST,
     TOPICS,
@@ -18,6 +19,7 @@ from absa_fl.config.resolve import read_settings, resolve_settings
 from absa_fl.config.settings import OptimizerSettings, ScheduleSettings, Settings
 from absa_fl.core.errors import AbsaError
 from absa_fl.core.validation import key_of
+from absa_fl.data.datasets import read_splits
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.model.encoder import load_encoder, local_encoder
 from absa_fl.runs.folder import RunFolder
@@ -28,9 +30,11 @@ _TRAINING_KEYS = {
     *OptimizerSettings.model_fields,
     *("dropout", "precision", "dev_share", "rank", "frozen_layers"),
 }
+# Fewer choose the threshold and the epoch by luck, and a poor baseline would flatter joining.
+_FEWEST_DEV_TEXTS = 100
 _WITHOUT_PUBLIC_DATA = (
     "the shared model has also learnt from public reviews, which this machine lacks, and their "
-    "gain is not that of joining. Add --download."
+    "gain is not that of joining. Add --download, or give the base model with --encoder."
 )
 _AFTER_BENCHMARKS = (
     "the shared model began as a model of the benchmarks, whose gain is not that of joining. Give "
@@ -50,9 +54,15 @@ class Plan:
     on_the_sample: Settings | None = None
     common: Mapping[str, Any] = field(default_factory=dict)  # The values that both trainings have.
 
+    @property
+    def has_trained_start(self) -> bool:
+        """Whether training alone begins with a model that has learnt the task from other data."""
+        alone = self.alone
+        return bool(alone and (alone.public_start or alone.model.start_from or self.on_the_sample))
+
     def alone_from(self, model: Path) -> Settings:
         """Return the settings that train alone, starting from the model of `on_the_sample`."""
-        return resolve_settings({**self.common, "start_from": model}).for_training_alone()
+        return _alone_settings({**self.common, "start_from": model})
 
 
 def plan(
@@ -64,8 +74,8 @@ def plan(
 ) -> Plan:
     """Plan both trainings. The `values` are settings that name the data, and how it is read.
 
-    Training alone gets the public data that the shared model began with, whose gain would otherwise
-    pass for that of joining.
+    Training alone starts where the shared model did, since the gain of public data would otherwise
+    pass for that of joining. If this machine lacks that start, it is trained again from its data.
     """
     folder = model_folder(model)
     manifest = Manifest.read(folder)
@@ -73,6 +83,9 @@ def plan(
     common = {**_training_settings(config), **values, "nodes": 1, "hold_out": manifest.hold_out}
     adapted = fine_tuning_settings(folder, common)
 
+    if earlier := _start_model(folder, manifest, encoder):
+        alone = _alone_settings(common | {"start_from": earlier, "preset": manifest.preset})
+        return Plan(adapted, alone, manifest.base_encoder)
     base, place = _find_encoder(folder, manifest, encoder, download)
     if not place:
         return Plan(adapted, None, base, _without_encoder(base))
@@ -95,7 +108,7 @@ def plan(
         start |= {"from_base": "yes", "start_data": "public"}
     elif any(run.base_data for run in runs):
         start |= {"from_base": "yes", "start_data": "corpus"}
-    alone = resolve_settings(start | common).for_training_alone()
+    alone = _alone_settings(start | common)
     if "sample" in private_starts or any(run.sample for run in runs[:-1]):
         return Plan(
             adapted, alone, base, on_the_sample=_on_the_sample(start, common), common=common
@@ -111,12 +124,39 @@ def fine_tuning_settings(model: Path, values: Mapping[str, Any]) -> Settings:
     return resolve_settings(gentle | dict(values))
 
 
+def _alone_settings(values: Mapping[str, Any]) -> Settings:
+    """Return the settings that train alone. A small finder holds out no dev data."""
+    settings = resolve_settings(values).for_training_alone()
+    if not settings.model.find_aspects or "dev_share" in values:
+        return settings
+    (dataset,) = datasets_of(settings).datasets
+    is_small = len(read_splits(dataset)["dev"]) < _FEWEST_DEV_TEXTS
+    return settings.updated(dev_share=0.0) if is_small else settings
+
+
 def _on_the_sample(start: dict[str, Any], common: Mapping[str, Any]) -> Settings:
     """Return the settings that train on the bundled sample. The user's reading flags stay out."""
     sample = sorted((SAMPLE / "spans").glob("*/"))
     keys = common.keys() & {*_TRAINING_KEYS, "device", "memory_class"}
     training = {key: common[key] for key in keys}
     return resolve_settings(start | training | {"data": sample, "nodes": 1})
+
+
+def _start_model(folder: Path, manifest: Manifest, encoder: str | None) -> Path | None:
+    """Return the model that the user names as `encoder`, or else the run's copy of its base.
+
+    It must have the shared model's shape, as training goes on with all of it, heads included.
+    """
+    if encoder:
+        start = model_folder(Path(encoder).expanduser())
+    elif (run := RunFolder(folder.parent)).model == folder:
+        start = run.start_model
+    else:
+        return None
+    if not (start / MANIFEST).is_file():
+        return None
+    shape = Manifest.read(start).architecture() | {"preset": manifest.preset}
+    return start if shape == manifest.architecture() else None
 
 
 def _find_encoder(

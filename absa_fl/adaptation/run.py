@@ -59,7 +59,7 @@ def adapt(plan: Plan, folds: int | None, out: Path, overwrite: bool = False) -> 
     assert shared
     check_files(plan.adapted)
     (dataset,) = datasets_of(plan.adapted).datasets
-    if plan.alone and not (plan.alone.public_start or plan.on_the_sample or _can_teach(dataset)):
+    if plan.alone and not (plan.has_trained_start or _can_teach(dataset)):
         plan = replace(plan, alone=None, why_not_alone=_WITHOUT_ASPECTS)
     candidates: dict[Candidate, Settings] = {"alone": plan.alone} if plan.alone else {}
     candidates["adapted"] = plan.adapted

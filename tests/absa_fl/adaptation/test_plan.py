@@ -8,6 +8,8 @@ from absa_fl.adaptation.plan import plan
 from absa_fl.core.errors import AbsaError
 from absa_fl.data.pinned import SAMPLE
 from tests.absa_fl.adaptation.lineage import after_a_private_run, with_lineage
+from tests.support.runs import simulate
+from tests.support.spans import write_lexicon_file
 
 FILMS = SAMPLE / "films"
 
@@ -39,3 +41,24 @@ def test_the_benchmarks_gain_does_not_pass_for_that_of_joining(reference, encode
     model = with_lineage(reference / "model", tmp_path, began_with_them)
     assert plan(model, {"data": [FILMS]}, None, str(encoder)).alone is None
     assert plan(model, {"data": [FILMS]}, None, str(reference)).alone
+
+
+def test_training_alone_starts_from_the_very_base_of_the_run(base, encoder, tmp_path, monkeypatch):
+    values = {"data": [write_lexicon_file(tmp_path / "site.csv", 60, seed=0)]}
+    from_base = {"preset": "quick", "encoder": str(encoder), "find_aspects": True, "max_steps": 2}
+    run = simulate(from_base | values, out=tmp_path / "run")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "empty"))
+    alone = plan(run, values).alone
+    assert (alone.model.start_from, alone.schedule.min_steps >= 200) == (run / "start-model", True)
+
+    # An owner has only the model. A base that it names is used whole, and not as a bare encoder.
+    model = shutil.copytree(run / "model", tmp_path / "model")
+    assert plan(model, values, encoder=str(base)).alone.model.start_from == base
+
+
+def test_a_few_dev_texts_do_not_choose_the_threshold_of_a_site_alone(lexicon_run, tmp_path):
+    def dev_share(texts, **values):
+        file = write_lexicon_file(tmp_path / f"{texts}.csv", texts, seed=0)
+        return plan(lexicon_run, {"data": [file], **values}).alone.datasets.dev_share
+
+    assert [dev_share(300), dev_share(3000), dev_share(300, dev_share=0.2)] == [0, 0.1, 0.2]
