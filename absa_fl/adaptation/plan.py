@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from absa_fl.adaptation.start import start_of
 from absa_fl.config.datasets import datasets_of
 from absa_fl.config.manifest import (
     MANIFEST,
@@ -83,7 +84,7 @@ def plan(
     common = {**_training_settings(config), **values, "nodes": 1, "hold_out": manifest.hold_out}
     adapted = fine_tuning_settings(folder, common)
 
-    if earlier := _start_model(folder, manifest, encoder):
+    if earlier := start_of(folder, encoder):
         alone = _alone_settings(common | {"start_from": earlier, "preset": manifest.preset})
         return Plan(adapted, alone, manifest.base_encoder)
     base, place = _find_encoder(folder, manifest, encoder, download)
@@ -140,23 +141,6 @@ def _on_the_sample(start: dict[str, Any], common: Mapping[str, Any]) -> Settings
     keys = common.keys() & {*_TRAINING_KEYS, "device", "memory_class"}
     training = {key: common[key] for key in keys}
     return resolve_settings(start | training | {"data": sample, "nodes": 1})
-
-
-def _start_model(folder: Path, manifest: Manifest, encoder: str | None) -> Path | None:
-    """Return the model that the user names as `encoder`, or else the run's copy of its base.
-
-    It must have the shared model's shape, as training goes on with all of it, heads included.
-    """
-    if encoder:
-        start = model_folder(Path(encoder).expanduser())
-    elif (run := RunFolder(folder.parent)).model == folder:
-        start = run.start_model
-    else:
-        return None
-    if not (start / MANIFEST).is_file():
-        return None
-    shape = Manifest.read(start).architecture() | {"preset": manifest.preset}
-    return start if shape == manifest.architecture() else None
 
 
 def _find_encoder(

@@ -31,8 +31,8 @@ _OF_A_WAY: dict[Way, dict[str, Any]] = {
     "epsilon-8": {"mode": "secure", "epsilon": 8},
     "epsilon-3": {"mode": "secure", "epsilon": 3},
 }
-# benchmarks/tune_small_sites.py chose these for a site alone, by preset.
-_TUNED_ALONE: dict[str, dict[str, Any]] = {"quick": {"dev_share": 0}}
+# benchmarks/tune_small_sites.py chose these for a site alone. No rate beat that of `quick`.
+_TUNED_ALONE = {"dev_share": 0, "min_steps": 400}
 
 # A config may hold only settings that mean the same in every way of training.
 _FROM_A_CONFIG = {"preset", "out", "encoder", "start_data", "device", "precision", "max_steps"}
@@ -104,7 +104,7 @@ class Benchmark:
         """
         values = {**self.shared, "data": folders, "seed": seed, **_OF_A_WAY.get(way, {})}
         if way == "alone":
-            values |= _TUNED_ALONE.get(values["preset"], {})
+            values |= _TUNED_ALONE
         settings = resolve_settings(values)
         return settings if way in _OF_A_WAY else settings.for_training_alone()
 

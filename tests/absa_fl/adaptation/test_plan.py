@@ -5,6 +5,9 @@ import shutil
 import pytest
 
 from absa_fl.adaptation.plan import plan
+from absa_fl.adaptation.run import adapt
+from absa_fl.adaptation.start import keep_if_base
+from absa_fl.config.manifest import Manifest
 from absa_fl.core.errors import AbsaError
 from absa_fl.data.pinned import SAMPLE
 from tests.absa_fl.adaptation.lineage import after_a_private_run, with_lineage
@@ -54,6 +57,16 @@ def test_training_alone_starts_from_the_very_base_of_the_run(base, encoder, tmp_
     # An owner has only the model. A base that it names is used whole, and not as a bare encoder.
     model = shutil.copytree(run / "model", tmp_path / "model")
     assert plan(model, values, encoder=str(base)).alone.model.start_from == base
+
+    # Its node has kept the base that the server sent, and no start that other sites have taught.
+    for start, is_kept in ((model, False), (base, True)):
+        keep_if_base(
+            received := shutil.copytree(start, tmp_path / "received"), Manifest.read(model)
+        )
+        assert (bool(plan(model, values).alone), received.exists()) == (is_kept, False)
+    assert Manifest.read(plan(model, values).alone.model.start_from) == Manifest.read(base)
+    result = adapt(plan(model, values | {"max_steps": 2}), None, tmp_path / "out")
+    assert result.scores["alone"] is not None
 
 
 def test_a_few_dev_texts_do_not_choose_the_threshold_of_a_site_alone(lexicon_run, tmp_path):
