@@ -82,7 +82,7 @@ class Benchmark:
         ways: Sequence[str] = (),
     ) -> "Benchmark":
         """Check the flags and the `config`, before anything is trained."""
-        shared = {"preset": "quick", "start_data": "public"}
+        shared: dict[str, Any] = {"preset": "quick", "start_data": "public"}
         shared |= {**(read_settings(config) if config else {}), **values}
         if other := sorted(shared.keys() - _FROM_A_CONFIG):
             raise AbsaError(

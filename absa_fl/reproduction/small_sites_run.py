@@ -80,8 +80,10 @@ class _Runs:
                 self._trials.model("\nTraining the shared model again", cast(Settings, model))
         for model, test, sites in self._contenders(variant, seed):
             names = ", ".join(site.name for site in sites)
-            title = f"\nStarting {variant.study}, {variant.way}, seed {seed}: {names}"
-            self._trials.test(title, model, test, variant == Variant("one-trade", "secure"))
+            title = f"\nStarting {variant.study}, {variant.way}, {variant.lines} lines, seed {seed}"
+            self._trials.test(
+                f"{title}: {names}", model, test, variant == Variant("one-trade", "secure")
+            )
 
     def result(self, variant: Variant) -> Result | None:
         """Return the variant's mean result over the seeds, or None unless all have finished."""

@@ -162,7 +162,7 @@ def _task_result(ways: Mapping[Way, Outcomes], measure: Measure, same_texts: boo
         }
 
     def mean_score(by_site: Outcomes) -> float:
-        return fmean(f1s_of(Paired.of(site, site, measure))[0] for site in by_site.values())
+        return fmean(f1s_of(Paired.of(site, site, measure=measure))[0] for site in by_site.values())
 
     against_base = against("base", ["secure", *_PRIVATE])
     gap = against_base["secure"].gain if "secure" in against_base else 0
@@ -185,12 +185,12 @@ def _over_sites(
     Sites that are scored on the `same_texts` are no independent witnesses, since a hard text is
     hard for all. The test of their mean therefore adds up their outcomes text by text.
     """
-    paired = {site: Paired.of(baseline[site], model[site], measure) for site in model}
+    paired = {site: Paired.of(baseline[site], model[site], measure=measure) for site in model}
     sites = {site: compare(pair, POLARITIES) for site, pair in paired.items()}
     independent = [*paired.values()]
     if same_texts:
         summed = [np.sum([way[site] for site in model], axis=0) for way in (baseline, model)]
-        independent = [Paired.of(summed[0], summed[1], measure)]
+        independent = [Paired.of(summed[0], summed[1], measure=measure)]
     margin = margin_of_mean(independent)
     gain = fmean(site.gain for site in sites.values())
     return OverSites(

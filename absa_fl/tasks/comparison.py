@@ -85,7 +85,7 @@ class Paired:
     measure: Measure | None = None  # With None, it follows from what the texts mark.
 
     @classmethod
-    def of(cls, baseline: Floats, model: Floats, measure: Measure | None = None) -> Self:
+    def of(cls, baseline: Floats, model: Floats, *, measure: Measure | None = None) -> Self:
         """Pair the outcomes [texts, K]. A `measure` must be one that `can_measure` allows.
 
         A match that cannot decide the verdict has only its totals, which keeps a message small.
