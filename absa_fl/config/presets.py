@@ -61,7 +61,8 @@ _FINDING: dict[str, dict[str, Any]] = {
     "best": {"batch_size": 16, "learning_rate": 5e-5, "epochs": 5},
     "large": {"batch_size": 16, "epochs": 4},
 }
-_FINDING_SECURE = {"batch_size": 48, "epochs": 5, "min_steps": 60, "private_rate": 0.35}
+_FINDING_SECURE = {"batch_size": 48, "epochs": 5, "min_steps": 60}
+_FINDING_SUMS = {"round_steps": 12, "server_rate": 2.0, "private_rate": 0.35}
 
 # The base model's recipe. A preset without a rate here keeps that of `--find-aspects`.
 _BASE = {"memory": "off", "train_word_tables": False, "batch_size": 32, "min_steps": 0}
@@ -125,7 +126,8 @@ def secure_defaults(preset: str) -> dict[str, Any]:
 def finding_defaults(preset: str, secure: bool, asks_for_memory: bool) -> dict[str, Any]:
     """Return what `--find-aspects` changes. An example is then a sentence with all its marks."""
     tuned = _FINDING_SECURE if secure and preset in _FINDING else _FINDING.get(preset, {})
-    return {"pooling": "aspect", **tuned} | ({} if asks_for_memory else {"memory": "off"})
+    sums, memory = _FINDING_SUMS if secure else {}, {} if asks_for_memory else {"memory": "off"}
+    return {"pooling": "aspect", **tuned, **sums, **memory}
 
 
 def base_defaults(preset: str, data: str, encoder: str) -> dict[str, Any]:

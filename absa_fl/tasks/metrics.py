@@ -39,6 +39,7 @@ MAIN_MATCHES = PAIRS, CATEGORIES, COMPLAINTS
 RIGHT, PREDICTED, GOLD = range(3)
 COUNTS_SHAPE = len(THRESHOLDS), len(MATCHES), 3  # By threshold, kind of match and kind of count.
 
+_DEVIATIONS = 2  # Another threshold must beat the usual one by so many standard deviations.
 _NO_LABEL = -1
 _PREFIX = "gold_"  # Of the names of `GoldSpans.arrays`.
 
@@ -286,12 +287,16 @@ def _matchable(opinions: Sequence[Sequence[int]], judged: bool) -> tuple[set[obj
 def best_threshold(counts: Sequence[Ints]) -> float:
     """Return the threshold with the best mean pair F1 over these data sets' counts.
 
-    Of equal ones, that nearest to the usual threshold is taken.
+    It must beat the usual one by more than chance, or a few dev texts would choose a poor one by
+    luck. Each answer that differs between the two moves an F1 by about 1 / (predicted + gold).
     """
-    total = np.zeros(len(THRESHOLDS))
+    total, variance = np.zeros((2, len(THRESHOLDS)))
+    distance = np.abs(THRESHOLDS - USUAL_THRESHOLD)
     for right, predicted, gold in (of_dataset[:, PAIRS].T for of_dataset in counts):
-        total += 2 * right / np.maximum(predicted + gold, 1)
-    return float(THRESHOLDS[np.lexsort([np.abs(THRESHOLDS - USUAL_THRESHOLD), -total])[0]])
+        answers = np.maximum(predicted + gold, 1)
+        total += 2 * right / answers
+        variance += np.abs(predicted - predicted[distance.argmin()]) / answers**2
+    return float(THRESHOLDS[np.lexsort([distance, _DEVIATIONS * np.sqrt(variance) - total])[0]])
 
 
 def _table(rows: Sequence[Sequence[int]], columns: int) -> Ints:
