@@ -11,6 +11,7 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Field,
     ValidationError,
     model_validator,
 )
@@ -21,6 +22,7 @@ from absa_fl.core.validation import AnyCase, by_field, describe_faults, key_of, 
 from absa_fl.data.options import ReadOptions, read_options
 from absa_fl.privacy.options import (
     MIN_PEERS,
+    MIN_PRIVATE_PEERS,
     MIN_ROUND_EXAMPLES,
     MIN_WEIGHT,
     USUAL_DELTA,
@@ -64,13 +66,19 @@ class NodeOptions(BaseModel):
     delta: Delta | None = None
     epsilon_runs: EpsilonRuns | None = None
     unrelated_start: bool = False
+    shared_noise: bool = False
     share_scores: bool = False
     any_adapters: bool = False
-    min_peers: PeerCount = MIN_PEERS
+    min_peers: Annotated[PeerCount, Field(ge=MIN_PEERS)] = MIN_PEERS
     min_weight: Weight = MIN_WEIGHT
     min_round_examples: RoundExamples = MIN_ROUND_EXAMPLES
     encoder: str | None = None
     device: Annotated[Device, AnyCase] = "auto"
+
+    def model_post_init(self, context: object) -> None:
+        """Let a node whose own noise protects it train with a single partner."""
+        if self.epsilon and not self.shared_noise and "min_peers" not in self.model_fields_set:
+            vars(self)["min_peers"] = MIN_PRIVATE_PEERS
 
     @property
     def redacts(self) -> bool:
@@ -86,7 +94,12 @@ class NodeOptions(BaseModel):
             return None
         by_person = all("person" in reading.columns for reading in readings)
         unit: PrivacyUnit = "person" if by_person else "text"
-        return PrivacyLimit(epsilon=self.epsilon, delta=self.delta or USUAL_DELTA, unit=unit)
+        return PrivacyLimit(
+            epsilon=self.epsilon,
+            delta=self.delta or USUAL_DELTA,
+            unit=unit,
+            shared_noise=self.shared_noise,
+        )
 
 
 class NodeConfig(NodeOptions):
@@ -98,6 +111,7 @@ class NodeConfig(NodeOptions):
     secret: OwnPath | None = None
     ledger: OwnPath | None = None
     lift_epsilon: bool = False
+    invited_epsilon: bool = False  # Whether `epsilon` is the federation's, and not the owner's.
     record: OwnPath | None = None
     key: OwnPath | None = None  # With which it signs its keys for each sum.
     peer_key: Annotated[tuple[OwnPath, ...], BeforeValidator(_paths)] = ()

@@ -25,6 +25,17 @@ _BY_PATH = "ledgers"  # In the state folder: ledgers that were each kept for one
 _ACCOUNT = "account"  # Its key in the node's state.
 
 
+class LowerLimit(AbsaError):
+    """The texts have a stricter limit than an invitation's, which only their owner may raise."""
+
+    def __init__(self, epsilon: float, delta: float) -> None:
+        super().__init__(
+            f"Some of these texts already have a limit of epsilon {epsilon:g} and delta {delta:g}, "
+            "which only your own --epsilon can raise."
+        )
+        self.epsilon, self.delta = epsilon, delta
+
+
 class Account(BaseModel):
     """What a node with an epsilon keeps between messages: its plan, and who wrote its texts."""
 
@@ -85,11 +96,13 @@ def keep_to_limit(config: NodeConfig, shard: Shard) -> None:
                 f"in {config.data}, and this node would use them without noise. Add --epsilon "
                 f"{strictest:g}, in secure mode. To give up their guarantee, add --lift-epsilon."
             )
-        if limit and (other := Standing.of(entries, trained, limit.delta).other_unit(limit)):
-            raise AbsaError(
-                f"These texts have spent epsilon on each {other}, which says nothing about each "
-                f"{limit.unit}. {'Add' if other == 'person' else 'Drop'} --columns person=NAME."
-            )
+        if limit and config.invited_epsilon:
+            epsilon = min(known.epsilon for known in {limit, *limits.values()})
+            delta = min(known.delta for known in {limit, *limits.values()})
+            if (epsilon, delta) != (limit.epsilon, limit.delta):
+                raise LowerLimit(epsilon, delta)
+        if limit:
+            _check_spent_alike(Standing.of(entries, trained, limit.delta), limit)
         entries.decide(digests_of(persons), limit)
 
 
@@ -120,6 +133,20 @@ def explain_spending(config: NodeConfig, limit: PrivacyLimit, shard: Shard) -> s
         "spent. Keep this file."
     )
     return f"{balance} {_outlook(standing, limit, config.epsilon_runs or 1)}".rstrip()
+
+
+def _check_spent_alike(standing: Standing, limit: PrivacyLimit) -> None:
+    """Refuse a limit that would promise more than the texts' earlier steps have kept."""
+    if other := standing.other_unit(limit):
+        raise AbsaError(
+            f"These texts have spent epsilon on each {other}, which says nothing about each "
+            f"{limit.unit}. {'Add' if other == 'person' else 'Drop'} --columns person=NAME."
+        )
+    if standing.rests_on_more_than(limit):
+        raise AbsaError(
+            "These texts have taken steps with shared noise, so their epsilon rests on that run's "
+            "server and nodes for good. Add --shared-noise, or give this node only new texts."
+        )
 
 
 def _outlook(standing: Standing, limit: PrivacyLimit, runs: int) -> str:

@@ -1,32 +1,35 @@
-"""`node --record DIR`: what the owner agreed to and what the node sent, in writing.
+"""A node's record: what the owner agreed to and what the node sent, in writing.
 
-Each start of the node makes a folder in DIR, named for its time:
+Each start of the node makes a folder in that of `--record`, named for its time:
 
     consent.txt    what the node printed before it connected
+    told.txt       what it printed afterwards, such as the members' code, its scores and its verdict
     record.json    the versions, the settings of the node and of the run, its peers and its epsilon
     sent.jsonl     a line for each reply, which is on the disk before the reply leaves
 
-None of it quotes the node's data.
+Only a warning in told.txt can quote the node's data. No other user can open the folder.
 """
 
 import hashlib
 import os
 import platform
 import tempfile
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from flwr.app import ConfigRecord, Message
-from pydantic import BaseModel, JsonValue
+from pydantic import BaseModel, Field, JsonValue
 
 from absa_fl._version import __version__
+from absa_fl.core import events
 from absa_fl.core.errors import AbsaError
 from absa_fl.core.files import write_text
 from absa_fl.core.text import printable
 from absa_fl.core.versioned import write_json
-from absa_fl.federation import kinds, records
+from absa_fl.federation import keys, kinds, records
 from absa_fl.privacy.spending import Standing
 from client_app.node import OwnedNode
 from client_app.own_ledger import Account, persons_in
@@ -50,6 +53,8 @@ class Federation(BaseModel):
 class _Peers(BaseModel):
     ids: list[str] = []  # As the server has named them in any sum.
     signed_by: list[str] = []  # The pinned keys that have signed for them.
+    members: dict[str, str] = {}  # The fingerprint of each member's key, by its name,
+    code: str | None = None  # and the code that the owners compare.
 
 
 class _Summary(BaseModel):
@@ -58,7 +63,7 @@ class _Summary(BaseModel):
     versions: dict[str, str]
     node_settings: dict[str, JsonValue]
     run_settings: dict[str, JsonValue] = {}  # As far as the server has told them.
-    peers: _Peers = _Peers()
+    peers: _Peers = Field(default_factory=_Peers)
     epsilon_spent: float | None = None  # In all runs on the node's ledger.
     delta: float | None = None
 
@@ -111,6 +116,22 @@ class Record:
         if self._summary != before or kind == kinds.MASKED:
             self._write_summary()
 
+    def note_members(self, public_keys: Mapping[str, str], code: str) -> None:
+        """Record the members that the node has pinned."""
+        self._summary.peers.code = code
+        self._summary.peers.members = {
+            name: keys.fingerprint(keys.public_key(text, name))
+            for name, text in public_keys.items()
+        }
+        self._write_summary()
+
+    def note_told(self, event: events.Event) -> None:
+        """Record a line that the owner is shown."""
+        if isinstance(event, events.Info | events.Activity | events.Warned):
+            with (self.folder / "told.txt").open("a", encoding="utf-8") as file:
+                for line in event.text.splitlines():
+                    file.write(f"{_now():%Y-%m-%dT%H:%M:%SZ} {printable(line)}\n")
+
     def _learn_from(self, message: Message) -> None:
         kind, summary = message.metadata.message_type, self._summary
         if kind in (kinds.HELLO, kinds.ENCODE, kinds.PREPARE):
@@ -121,10 +142,8 @@ class Record:
             others = ids - {str(message.metadata.dst_node_id)}
             signers = self._node.state.config_records.get("sum", ConfigRecord()).get("signers")
             signed = map(str, signers) if isinstance(signers, list) else ()
-            summary.peers = _Peers(
-                ids=sorted({*summary.peers.ids, *others}),
-                signed_by=sorted({*summary.peers.signed_by, *signed}),
-            )
+            summary.peers.ids = sorted({*summary.peers.ids, *others})
+            summary.peers.signed_by = sorted({*summary.peers.signed_by, *signed})
 
     def _write_summary(self) -> None:
         if limit := self._node.limit:

@@ -71,6 +71,15 @@ UnrelatedStart = Annotated[
         rich_help_panel=PRIVACY,
     ),
 ]
+SharedNoise = Annotated[
+    bool,
+    Option(
+        "--shared-noise",
+        help="For --epsilon: add only a share of the noise, and trust the server and the other "
+        "nodes for the rest.",
+        rich_help_panel=PRIVACY,
+    ),
+]
 Data = Annotated[
     list[Path] | None, Option(help="Your own data set, as a file or folder. Repeatable.")
 ]

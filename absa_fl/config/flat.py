@@ -30,6 +30,7 @@ from absa_fl.data.options import ReadOptions, dataset_name
 from absa_fl.data.pinned import SPAN_BENCHMARKS
 from absa_fl.privacy.options import (
     MIN_PEERS,
+    MIN_PRIVATE_PEERS,
     NO_NOISE_ON_SPANS,
     ModeName,
     PrivateSteps,
@@ -41,7 +42,12 @@ _SomeSection = TypeVar("_SomeSection", bound=Section)
 _SECURE_KEYS = [
     field.name for field in fields(SecureSettings) if field.name not in ("rank", "frozen_layers")
 ]
-_FEW_OWNERS = "invite that many, or if the server may read all data, use --mode split on both sides"
+_FEW_OWNERS = (
+    "invite that many. Two will do in a federation made with --privacy private, or if the server "
+    "and both owners give --epsilon. If the server may read all data, use --mode split on both "
+    "sides"
+)
+_FEW_NODES = "set nodes, which can share a data set. With epsilon and no shared-noise, two will do"
 
 
 # pydantic lists the fields of the last base class first, which is the order in settings.toml.
@@ -160,10 +166,12 @@ class FlatSettings(
             raise ValueError("hold-out is for simulations; a node divides its file by text")
         if self.folds:
             raise ValueError("folds is for simulations; an owner can run `absa-fl adapt --folds`")
-        if any(getattr(self, name) for name in ProtectionSettings.model_fields):
+        if any(
+            getattr(self, name) for name in ProtectionSettings.model_fields.keys() - {"epsilon"}
+        ):
             raise ValueError(
-                "epsilon and its options, redact, redact-terms and label-epsilon are each node's "
-                "own; give them to `absa-fl node`"
+                "epsilon's options, redact, redact-terms and label-epsilon are each node's own; "
+                "give them to `absa-fl node`"
             )
 
     def _check_data(self) -> None:
@@ -211,10 +219,11 @@ class FlatSettings(
                 )
 
     def _check_secure(self) -> None:
-        if not (MIN_PEERS < self.nodes <= MAX_SECURE_NODES or self.resume):
+        peers = MIN_PRIVATE_PEERS if self.epsilon and not self.shared_noise else MIN_PEERS
+        if not (peers < self.nodes <= MAX_SECURE_NODES or self.resume):
             raise ValueError(
-                f"secure mode takes {MIN_PEERS + 1} to {MAX_SECURE_NODES} nodes, not {self.nodes}; "
-                + (_FEW_OWNERS if self.deployed else "set nodes, which can share a data set")
+                f"secure mode takes {peers + 1} to {MAX_SECURE_NODES} nodes, not {self.nodes}; "
+                + (_FEW_OWNERS if self.deployed else _FEW_NODES)
             )
         if self.window:
             raise ValueError("window is for split mode; secure mode has round-steps")

@@ -111,7 +111,10 @@ class DataSettings(Section, ReadOptions):
 
 
 class ProtectionSettings(Section):
-    """What simulated nodes do to their examples first. An owner's node has its own options."""
+    """What simulated nodes do to their examples first. An owner's node has its own options.
+
+    A server has only `epsilon`, with which it refuses a node that has none, or a higher one.
+    """
 
     redact: bool = False
     redact_terms: _AbsolutePath | None = None
@@ -120,6 +123,7 @@ class ProtectionSettings(Section):
     delta: Annotated[Delta, NoBoolean] | None = None
     epsilon_runs: Annotated[EpsilonRuns, NoBoolean] | None = None
     unrelated_start: bool = False  # The user's word that the start has never learnt these texts.
+    shared_noise: bool = False  # Whether each node adds only its share of the noise.
 
 
 class ModelSettings(Section):

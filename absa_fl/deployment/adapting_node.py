@@ -29,7 +29,9 @@ _FOR_TRAINING = ("encoder", "device")  # A node in split mode uses these only to
 _FOR_READING = ("redact", "redact_terms")
 
 
-def take_part_and_adapt(invitation: Invitation, config: UserConfig, wait: float) -> Adaptation:
+def take_part_and_adapt(
+    invitation: Invitation, config: UserConfig, wait: float, peer_code: str | None
+) -> Adaptation:
     """Take part in the run, and then adapt its model. No score of that is sent to the server."""
     for_run = config
     if str(config.get("mode")).strip().lower() == "split":
@@ -45,7 +47,7 @@ def take_part_and_adapt(invitation: Invitation, config: UserConfig, wait: float)
     _check_before_run(out, settings, encoder, device)
     events.info(f"Adapt    Afterwards, on this machine alone, into {out}")
 
-    take_part(invitation, for_run, wait)
+    take_part(invitation, for_run, wait, peer_code)
 
     reading = {name: getattr(settings, name) for name in _FOR_READING}
     reading |= {name: getattr(settings.options, name) for name in ReadOptions.model_fields}

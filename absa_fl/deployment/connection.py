@@ -1,10 +1,13 @@
-"""A node's HTTPS client for the server, its proxy, and the explanations of its faults."""
+"""A node's HTTPS connection to the server, its proxy, and the explanations of its faults."""
 
 import ipaddress
+import math
+import secrets
 import socket
 import ssl
+import time
 import urllib.request
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from urllib.parse import unquote
@@ -13,12 +16,16 @@ import httpx
 import socksio
 
 from absa_fl._version import __version__
+from absa_fl.core import events
 from absa_fl.core.address import Address
 from absa_fl.core.errors import AbsaError, first_line
 from absa_fl.deployment import wire
 from absa_fl.deployment.certificates import pem_of
 from absa_fl.deployment.invitation import Invitation
 from absa_fl.federation.records import ProtocolError
+
+RETRY_SECONDS = 2
+REPEAT_SECONDS = 60  # Between two lines that say the same.
 
 _SILENCE_SECONDS = wire.HOLD_SECONDS + 15
 _CONNECT_SECONDS = 10
@@ -28,6 +35,38 @@ _KEEP_ALIVE_SECONDS = 60
 _BUFFERED_BYTES, _SLOWEST_BYTES_PER_SECOND = 8 * 2**20, 32_000
 # OpenSSL's codes for why a certificate is refused.
 _OUT_OF_DATE, _OTHER_HOST = {9, 10}, {62, 64}
+
+
+def stay_connected(
+    invitation: Invitation, wait: float, talk: Callable[[httpx.Client, Callable[[], None]], None]
+) -> None:
+    """Call `talk` until it returns, with a new client whenever the connection is lost.
+
+    It also gets a function with which it says that the server was just there. From then on, the
+    server has `wait` seconds to come back.
+    """
+    process, address = secrets.token_hex(8), invitation.address
+    lost_at, logged_cause, logged_at = time.monotonic(), "", -math.inf
+
+    def was_there() -> None:
+        nonlocal lost_at, logged_cause
+        lost_at, logged_cause = time.monotonic(), ""
+
+    while True:
+        try:
+            with http_client(invitation, process) as http:
+                return talk(http, was_there)
+        except ProtocolError as error:
+            raise AbsaError(f"The server sent {error}. Tell the coordinator.") from error
+        except httpx.HTTPError as error:
+            cause = f"Cannot reach the server at {address}: {temporary_cause(error, invitation)}."
+        remaining = lost_at + wait - time.monotonic()
+        if remaining <= 0:
+            raise AbsaError(f"{cause} Gave up after {wait:g} s; --wait sets that time.")
+        if cause != logged_cause or time.monotonic() > logged_at + REPEAT_SECONDS:
+            events.log(f"{cause} Trying for {remaining:.0f} s more.")
+            logged_cause, logged_at = cause, time.monotonic()
+        time.sleep(min(RETRY_SECONDS, remaining))
 
 
 def http_client(invitation: Invitation, process: str) -> httpx.Client:
@@ -46,6 +85,7 @@ def http_client(invitation: Invitation, process: str) -> httpx.Client:
             wire.PROCESS_HEADER: process,
             wire.RELEASE_HEADER: __version__,
             "accept-encoding": "identity",
+            **({wire.VOUCHER_HEADER: invitation.voucher.header()} if invitation.voucher else {}),
         },
         event_hooks={"response": [_check_length]},
     )
@@ -56,7 +96,7 @@ def temporary_cause(error: httpx.HTTPError, invitation: Invitation) -> str:
     address = invitation.address
     if isinstance(error, httpx.HTTPStatusError):
         if reason := error.response.headers.get(wire.REFUSAL_HEADER):
-            raise AbsaError(f"The server refused this node. {first_line(unquote(reason))}.")
+            raise AbsaError(f"The server refused this node. {first_line(unquote(reason), 400)}.")
         if error.response.status_code == wire.JOIN_AGAIN:
             return "it has restarted"
         return f"it answered with HTTP status {error.response.status_code}"

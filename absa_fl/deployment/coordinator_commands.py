@@ -11,18 +11,26 @@ from typer import Option, Typer
 
 from absa_fl.config import flags
 from absa_fl.config.flags import with_run_flags
-from absa_fl.config.resolve import resolve_settings
 from absa_fl.core import console
 from absa_fl.core.address import Address
 from absa_fl.core.console import JsonFlag, result_output
 from absa_fl.core.errors import AbsaError
+from absa_fl.deployment.levels import Level, server_settings
+from absa_fl.privacy.options import MIN_PEERS, USUAL_EPSILON
 
 federation_commands = Typer(help="Set up a federation of separate machines.", no_args_is_help=True)
 
-_SEND_PRIVATELY = "It holds the node's private key, so send it by a private channel."
-_MODES = """Text and labels stay on the nodes, which train. The server gets sums of their updates.
-That takes three nodes or more. With --mode split on both sides any number will do, and nodes need
-little power, but the server can read every sentence and work out every label."""
+_SEND_PRIVATELY = "Whoever has it can join under that name, so send it by a private channel."
+_UNLESS_SPLIT = """With --mode split on both sides, nodes need little power, but
+the server can read every sentence and work out every label. --privacy secure rules that out."""
+_TOO_FEW = (
+    "Two nodes cannot train at this level, since each could subtract its own part from their sum. "
+    "Invite a third with `absa-fl federation add`. Or remove {folder}, and repeat this command "
+    "with --privacy private, which protects each text with noise."
+)
+_HIGH_EPSILON = (
+    "Above epsilon {usual:g}, a node joins a sum of two only if its owner gives --epsilon too."
+)
 
 
 @federation_commands.command()
@@ -30,25 +38,43 @@ def init(
     folder: Path,
     address: Annotated[str, Option(help="HOST:PORT at which nodes reach the server.")],
     node: Annotated[list[str] | None, Option(help="A node to invite. Repeatable.")] = None,
+    privacy: Annotated[
+        str | None,
+        Option(
+            help="secure (default): the server gets sums over three or more nodes. private: each "
+            "text also has differential privacy, and two nodes will do. open: the server can read "
+            "all data."
+        ),
+    ] = None,
+    epsilon: Annotated[
+        float | None,
+        Option(help=f"Of the level private. Lower is more private. Default: {USUAL_EPSILON:g}."),
+    ] = None,
 ) -> None:
-    """Make a certificate authority, the server's certificate and each node's invitation.
+    """Choose the privacy level, and make the certificates and each node's invitation.
 
     FOLDER is new, and stays on the server.
     """
     from absa_fl.deployment.certificates import fingerprint
     from absa_fl.deployment.folder import FederationFolder
 
-    federation = FederationFolder(folder)
-    federation.create(Address.parse(address, "--address"), node or [])
+    federation, level = FederationFolder(folder), Level.from_flags(privacy, epsilon)
+    federation.create(Address.parse(address, "--address"), names := node or [], level)
     console.say(f"Server   {federation.address()}")
     console.say(f"Trust    {fingerprint(federation.certificates.read_authority())}")
-    for name in node or []:
+    console.say(f"Level    {level}")
+    for name in names:
         console.say(f"Invited  {name}: {federation.invitation(name)}")
-    if node:
-        console.say(f"\nGive each owner their invitation's folder. {_SEND_PRIVATELY}")
-    console.say(f"\n{_MODES}")
-    console.say("Each owner runs:\n  absa-fl node INVITATION --data FILE")
+    if names:
+        console.say(f"\nGive each owner their invitation's folder.\n{_SEND_PRIVATELY}")
+    agreement = " --mode split" * (level.privacy == "open")
+    console.say(f"\nEach owner runs:\n  absa-fl node INVITATION --data FILE{agreement}")
     console.say(f"To train:\n  absa-fl server {shlex.quote(str(folder))}")
+    if not level.binding:
+        console.say(f"\n{_UNLESS_SPLIT}")
+    if len(names) == MIN_PEERS and not level.suits_two_nodes:
+        advice = _HIGH_EPSILON if level.epsilon else _TOO_FEW
+        console.warn(advice.format(folder=folder, usual=USUAL_EPSILON))
 
 
 @federation_commands.command()
@@ -89,21 +115,25 @@ def revoke(folder: Path, name: str) -> None:
 
 @federation_commands.command("list")
 def list_nodes(folder: Path, as_json: JsonFlag = False) -> None:
-    """Show the address and the nodes of the federation in FOLDER."""
+    """Show the address, the level and the nodes of the federation in FOLDER."""
     from absa_fl.deployment.folder import FederationFolder
 
     roster = FederationFolder(folder).roster()
     nodes, revoked = sorted(roster.nodes), sorted(roster.revoked.values())
-    receivers = sorted(roster.receivers)
+    receivers, awaited, level = sorted(roster.receivers), sorted(roster.awaited), roster.level
     with result_output(as_json) as emit:
         if not as_json:
-            console.say(f"Server   {roster.address}\nInvited  {', '.join(nodes) or 'none'}")
+            console.say(f"Server   {roster.address}")
+            if level:
+                console.say(f"Level    {level}")
+            if awaited:
+                console.say(f"Awaited  {', '.join(awaited)}: invitation not yet used")
+            console.say(f"Invited  {', '.join(nodes) or 'none'}")
             if receivers:
                 console.say(f"         Only to receive the model: {', '.join(receivers)}")
             console.say(f"Revoked  {', '.join(revoked) or 'none'}")
-        emit(
-            {"address": roster.address, "nodes": nodes, "receivers": receivers, "revoked": revoked}
-        )
+        names = {"nodes": nodes, "receivers": receivers, "revoked": revoked, "awaited": awaited}
+        emit({"address": roster.address, "level": level and level.model_dump(), **names})
 
 
 @federation_commands.command()
@@ -140,6 +170,13 @@ def server(
         float | None, Option(help="Seconds before the run goes on without a node.")
     ] = None,
     wait: Annotated[float | None, Option(help="Seconds before too few nodes end the run.")] = None,
+    epsilon: Annotated[
+        float | None,
+        Option(
+            help="Take only nodes with an epsilon of at most this. Default: the level's.",
+            rich_help_panel=flags.PRIVACY,
+        ),
+    ] = None,
     listen: Annotated[
         str | None, Option(help="HOST:PORT on this machine, if a router forwards the address.")
     ] = None,
@@ -154,11 +191,12 @@ def server(
     from absa_fl.deployment.folder import FederationFolder
 
     federation = FederationFolder(folder)
-    if not (invited := len(federation.roster().contributors)):
+    roster = federation.roster()
+    if not (invited := len(roster.contributors)):
         raise AbsaError(
             f"Too few nodes: {folder} has none with data. Use `absa-fl federation add`."
         )
-    settings = resolve_settings(given, config, invited)
+    settings = server_settings(roster.level or Level(), given, config, invited)
     local = Address.parse(listen, "--listen") if listen else None
 
     from absa_fl.deployment.server import serve

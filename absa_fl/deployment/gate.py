@@ -1,4 +1,4 @@
-"""Authenticates nodes, and exposes only Flower's Fleet API to them."""
+"""Authenticates and enrols nodes, and exposes only Flower's Fleet API and the members to them."""
 
 import asyncio
 import re
@@ -13,7 +13,8 @@ from starlette.types import Message, Receive, Scope, Send
 from absa_fl.core import events
 from absa_fl.core.errors import USER_FAULTS, explain
 from absa_fl.deployment import wire
-from absa_fl.deployment.folder import FederationFolder
+from absa_fl.deployment.folder import FederationFolder, Roster
+from absa_fl.deployment.invitation import Voucher
 from absa_fl.federation import keys, records
 from absa_fl.federation.flower_private import FLEET, superlink
 
@@ -29,7 +30,7 @@ class Gate:
     def __init__(self, link: superlink.SuperLink, folder: FederationFolder) -> None:
         self._link, self._folder = link, folder
         self._roster_stamp: tuple[int, int] | None = None
-        self._revoked: dict[str, str] = {}  # By public key: the name that it had.
+        self._roster: Roster
         self._nodes: dict[str, tuple[str, int]] = {}  # By public key: name and Flower's id.
         self._processes: dict[int, str | None] = {}  # The one that joined last as each node.
         self._long_polls: dict[int, asyncio.Event] = {}  # Wakes each node's latest request.
@@ -43,9 +44,8 @@ class Gate:
         try:
             await self._serve(request, send)
         except _Refusal as refusal:
-            host = request.client.host if request.client else "an unknown host"
             topic = re.sub(r"[\d,]+ s ", "", refusal.cause)  # A skewed clock's seconds vary.
-            self._log_sparingly(topic, f"Refused {host}: {refusal.cause}")
+            self._log_sparingly(topic, f"Refused {_host(request)}: {refusal.cause}")
             text = f"{refusal.cause} {refusal.fix}".strip()
             content = {"code": 0, "detail": text}  # As Flower words its own.
             headers = {"connection": "close", wire.REFUSAL_HEADER: quote(text)}
@@ -63,6 +63,8 @@ class Gate:
     async def _serve(self, request: Request, send: Send) -> None:
         node, path = self._authenticate(request), request.scope["path"]
         body = await self._read(request, node)
+        if path == wire.MEMBERS_PATH:
+            return await self._write(self._roster.members().model_dump_json().encode(), send, node)
         try:
             answer = self._link.answer(node, path, body)
         except Exception:  # Anything at all can be in the body.
@@ -112,12 +114,8 @@ class Gate:
         if not (signed := superlink.signer(request.headers)):
             raise _Refusal("The request is not signed with a node's key.", status=401)
         self._reload_roster()
-        key, ahead = keys.public_text(signed[0]), signed[1]
-        if revoked := self._revoked.get(key):
-            raise _Refusal(f"The key of {revoked} has been revoked.", _ASK_AGAIN)
-        if key not in self._nodes:
-            raise _Refusal("The key is unknown to this federation.", _ASK_AGAIN)
-        name, node = self._nodes[key]
+        ahead = signed[1]
+        name, node = self._identify(signed[0], request)
         if not -superlink.MAX_BEHIND < ahead < superlink.MAX_AHEAD:
             raise _Refusal(
                 f"The clock of {name} is {abs(ahead):,.0f} s "
@@ -133,10 +131,12 @@ class Gate:
         release = request.headers.get(wire.RELEASE_HEADER)
         if process is not None and (mismatch := records.release_mismatch(release, "the server")):
             raise _Refusal(f"{name} runs {mismatch}.", f"{records.SAME_RELEASE}.")
+        if path == wire.MEMBERS_PATH:  # A node may ask before it joins.
+            return node
         if path == superlink.ACTIVATE:
             self._processes[node] = process
             self._link.allow_rejoin(node)
-            events.log(f"{name} has connected from {request.client and request.client.host}.")
+            events.log(f"{name} has connected from {_host(request)}.")
         elif process is not None and node not in self._processes:
             raise _Restarted
         elif self._processes.get(node, process) != process:
@@ -144,6 +144,39 @@ class Gate:
                 f"Another process has since joined as {name}.", "Run one node for each invitation."
             )
         return node
+
+    def _identify(self, signer: keys.PublicKey, request: Request) -> tuple[str, int]:
+        """Return the name and id of a key's node. At its first request, the key is enrolled."""
+        key = invited_key = keys.public_text(signer)
+        if key not in self._nodes and key not in self._roster.revoked:
+            voucher = Voucher.checked(request.headers.get(wire.VOUCHER_HEADER, ""), signer)
+            invited_key = voucher.invited_key if voucher else key
+        if invited_key in self._nodes and self._nodes[invited_key][0] in self._roster.awaited:
+            self._enrol(invited_key, key, _host(request))
+        if key in self._nodes:
+            return self._nodes[key]
+        if revoked := self._roster.revoked.get(invited_key):
+            raise _Refusal(f"The key of {revoked} has been revoked.", _ASK_AGAIN)
+        if name := self._roster.holder_of(invited_key):
+            raise _Refusal(
+                f"The invitation of {name} has already been used, for another key.",
+                "If you used it, give that key with --key FILE. If not, or if the key is lost, ask "
+                f"the coordinator to revoke {name} and to add it again.",
+            )
+        raise _Refusal("The key is unknown to this federation.", _ASK_AGAIN)
+
+    def _enrol(self, invited_key: str, key: str, host: str) -> None:
+        name = self._nodes[invited_key][0]
+        try:
+            enrolled = self._folder.enrol(invited_key, key)
+        except USER_FAULTS as error:
+            self._log_sparingly("enrol", f"The key of {name} cannot be stored. {explain(error)}")
+            fix = "The coordinator has the reason."
+            raise _Refusal(f"The key of {name} was not enrolled.", fix) from None
+        self._reload_roster(changed=True)
+        if enrolled:
+            how = "a key of its own" if key != invited_key else "the invitation's key"
+            events.log(f"{name} has used its invitation from {host}, and signs with {how}.")
 
     async def _wait_for_message(self, node: int) -> bool:
         """Keep a node's request open for a while, and return whether it has a message to take."""
@@ -162,11 +195,11 @@ class Gate:
         if self._loop and (woken := self._long_polls.get(node)):
             self._loop.call_soon_threadsafe(woken.set)
 
-    def _reload_roster(self) -> None:
+    def _reload_roster(self, changed: bool = False) -> None:
         """Read the roster again, so that `federation add` and `revoke` affect a running server."""
         try:
             status = self._folder.file.stat()
-            if self._roster_stamp == (stamp := (status.st_ino, status.st_mtime_ns)):
+            if self._roster_stamp == (stamp := (status.st_ino, status.st_mtime_ns)) and not changed:
                 return
             roster = self._folder.roster()
             valid = {
@@ -182,13 +215,17 @@ class Gate:
             self._link.unregister(self._nodes.pop(text)[1])
         for text in valid.keys() - self._nodes.keys():
             self._nodes[text] = valid[text][0], self._link.register(*valid[text])
-        self._revoked, self._roster_stamp = roster.revoked, stamp
+        self._roster, self._roster_stamp = roster, stamp
 
     def _log_sparingly(self, topic: str, line: str) -> None:
         """Log each `topic` once a minute, so that stray requests do not fill the output."""
         if time.monotonic() > self._logged_at.get(topic, -_REPEAT_SECONDS) + _REPEAT_SECONDS:
             self._logged_at[topic] = time.monotonic()
             events.log(line)
+
+
+def _host(request: Request) -> str:
+    return request.client.host if request.client else "an unknown host"
 
 
 class _Refusal(Exception):

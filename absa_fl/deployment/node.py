@@ -1,14 +1,13 @@
 """Runs a data owner's node: checks its data, connects to the server, and answers its messages."""
 
-import math
-import secrets
 import time
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import httpx
-from flwr.app import Context, Error, Message, RecordDict, UserConfig
+from flwr.app import ConfigRecord, Context, Error, Message, RecordDict, UserConfig
 
 from absa_fl.config.manifest import MANIFEST
 from absa_fl.core import events
@@ -20,12 +19,13 @@ from absa_fl.data.document import SPLITS, polarity_examples
 from absa_fl.data.splits import split_files
 from absa_fl.data.whole_texts import AmbiguousUnmarked
 from absa_fl.deployment.certificates import fingerprint
-from absa_fl.deployment.connection import http_client, temporary_cause
+from absa_fl.deployment.connection import REPEAT_SECONDS, RETRY_SECONDS, stay_connected
 from absa_fl.deployment.invitation import Invitation
-from absa_fl.deployment.wire import bundle_hash
-from absa_fl.federation import keys, kinds, records
+from absa_fl.deployment.members import Members, PinnedMembers, announce, read_members
+from absa_fl.deployment.wire import MEMBERS_PATH, bundle_hash
+from absa_fl.federation import keys, kinds, peers, records
 from absa_fl.federation.components import Components
-from absa_fl.federation.flower_private.supernode import SuperNode
+from absa_fl.federation.flower_private.supernode import SuperNode, post_signed
 from absa_fl.federation.messages import Shutdown
 from absa_fl.federation.records import OtherRelease, ProtocolError
 from absa_fl.runs.tables import reasons
@@ -35,17 +35,24 @@ from client_app.consent import explain_consent, paragraph
 from client_app.mode import RECEIVE_INTO
 from client_app.model_transfer import prepare_folder
 from client_app.node import OwnedNode
-from client_app.own_ledger import explain_spending
+from client_app.own_ledger import LowerLimit, explain_spending
 from client_app.protection import secret_of
 from client_app.record import Federation, Record
 from client_app.shard import Shard, original, skipped_rows
 
-_RETRY_SECONDS = 2
-_REPEAT_SECONDS = 60
+_PINS_MEMBERS = (
+    "Only the federation's members, each with its own key. Before it trains, this node shows their "
+    "code. If all other owners have the same, the server poses as none of them (--peer-code)."
+)
 
 
-def take_part(invitation: Invitation, config: UserConfig, wait: float) -> None:
-    """Answer until the run has finished. A server that is gone has `wait` seconds to come back."""
+def take_part(
+    invitation: Invitation, config: UserConfig, wait: float, peer_code: str | None = None
+) -> None:
+    """Answer until the run has finished. A server that is gone has `wait` seconds to come back.
+
+    With a `peer_code`, the node joins only if that is the code of the federation's members.
+    """
     config = {**config, "key": str(invitation.key_file)}
     context = Context(0, 0, config, RecordDict(), {})  # The server's run config is never read.
     if invitation.receive_only:
@@ -53,8 +60,49 @@ def take_part(invitation: Invitation, config: UserConfig, wait: float) -> None:
             f"{invitation.name} is invited only to receive the model. Give --receive-only in the "
             "place of --data, or ask the coordinator for another invitation."
         )
-    record = _check_and_explain(invitation, context)
-    _stay_connected(invitation, context, NodeConfig.read(config).out, wait, record)
+    options = NodeConfig.read(config)
+    if peer_code and options.mode != "secure":
+        raise AbsaError("--peer-code is for secure mode, whose sums have peers. Drop it.")
+    pins_members = options.mode == "secure" and bool(invitation.level or peer_code)
+    try:
+        record = _check_and_explain(invitation, context, pins_members)
+    except LowerLimit as lower:
+        events.warn(f"{lower} It holds.")
+        stricter = {"epsilon": lower.epsilon, "delta": lower.delta}
+        return take_part(invitation, config | stricter, wait, peer_code)
+
+    def pin(members: Members, code: str) -> None:
+        context.state[peers.MEMBERS] = ConfigRecord({**members.keys})
+        if record:
+            record.note_members(members.keys, code)
+
+    pinned = PinnedMembers(invitation, peer_code, pin) if pins_members else None
+    session = _Session(invitation, context, options.out, record, pinned)
+    with events.listening(record.note_told) if record else nullcontext():
+        try:
+            stay_connected(invitation, wait, session.answer_messages)
+        except AbsaError as error:
+            if record:
+                record.note_told(events.Warned(str(error)))
+            raise
+
+
+def show_members(invitation: Invitation, wait: float) -> None:
+    """Enrol the node's key, and show the members' code once all have enrolled theirs."""
+
+    def ask(http: httpx.Client, was_there: Callable[[], None]) -> None:
+        deadline, awaited = time.monotonic() + wait, []
+        while (members := _members(invitation, http)).awaited and time.monotonic() < deadline:
+            was_there()
+            if awaited != (awaited := members.awaited):
+                events.log(f"Waiting for {', '.join(awaited)} to use the invitation.")
+            time.sleep(RETRY_SECONDS)
+        announce(members, invitation)
+
+    if invitation.receive_only:
+        raise AbsaError(f"{invitation.name} only receives the model, and so has no peers.")
+    _show_identity(invitation)
+    stay_connected(invitation, wait, ask)
 
 
 def receive_model(invitation: Invitation, out: Path, wait: float) -> None:
@@ -69,10 +117,12 @@ def receive_model(invitation: Invitation, out: Path, wait: float) -> None:
     events.info(f"Model    {out}")
     events.info("Privacy  This node opens no data file, and sends only receipts for the model.")
     context = Context(0, 0, {RECEIVE_INTO: str(out)}, RecordDict(), {})
-    _stay_connected(invitation, context, out, wait)
+    stay_connected(invitation, wait, _Session(invitation, context, out).answer_messages)
 
 
-def _check_and_explain(invitation: Invitation, context: Context) -> Record | None:
+def _check_and_explain(
+    invitation: Invitation, context: Context, pins_members: bool
+) -> Record | None:
     """Check the node's data and settings before it connects, and show what it will send."""
     node = OwnedNode(context, Components())
     config, mode = node.options, MODES[node.options.mode]
@@ -88,7 +138,10 @@ def _check_and_explain(invitation: Invitation, context: Context) -> Record | Non
         _check_unmarked(shard.datasets[0])
     if config.out:
         prepare_folder(config.out)
-    consent = explain_consent(config, shard, mode.consent(config))
+    about_mode = mode.consent(config)
+    if pins_members:
+        about_mode.setdefault("Peers", _PINS_MEMBERS)
+    consent = explain_consent(config, shard, about_mode)
     if limit := node.limit:
         consent += "\n" + paragraph("Ledger", explain_spending(config, limit, shard))
     counts = ", ".join(f"{count:,} {split}" for split, count in shard.counts().items())
@@ -102,10 +155,10 @@ def _check_and_explain(invitation: Invitation, context: Context) -> Record | Non
     missing = missing_class_warnings(str(config.data), examples)
     for warning in unknown_label_warnings(shard.datasets[0]) + missing:
         events.warn(warning)
-    if config.peer_key and invitation.came_with_its_key:
+    if (config.peer_key or pins_members) and invitation.has_coordinators_key:
         events.warn(
-            "The coordinator has made this node's key, and could sign with it. Make your own with "
-            "`absa-fl federation key`, before other owners pin it."
+            "The coordinator has made this node's key, and could sign with it, so other owners "
+            "gain nothing by pinning it. `absa-fl federation key` makes one of your own."
         )
     if not config.record:
         return None
@@ -126,10 +179,14 @@ def _read_for_any_run(node: OwnedNode, name: str) -> Shard:
     dataset_at(config.data, config.options, whole_texts=True)  # That checks its list of categories.
     try:
         return node.read_shard(name)
+    except LowerLimit:
+        raise
     except AbsaError as error:
         try:
             node.take_task(find_aspects=True)
             shard = node.read_shard(name)
+        except LowerLimit:
+            raise
         except AbsaError:
             raise error from None
         rows = shard.examples("train")
@@ -152,64 +209,65 @@ def _check_unmarked(dataset: DataSet) -> None:
 def _show_identity(invitation: Invitation) -> None:
     events.info(f"Node     {invitation.name}, of the federation at {invitation.address}")
     events.info(f"Trust    {fingerprint(invitation.authority)}")
+    if invitation.level and invitation.level.binding:
+        events.info(f"Level    {invitation.level}")
+    if invitation.voucher:
+        events.info(f"Key      {invitation.key_file}: keep it, as the invitation serves only once")
 
 
-def _stay_connected(
-    invitation: Invitation,
-    context: Context,
-    out: Path | None,
-    wait: float,
-    record: Record | None = None,
-) -> None:
-    """Answer the server, and connect again whenever the connection is lost."""
-    process, address = secrets.token_hex(8), invitation.address
-    lost_at, logged_cause, logged_at = time.monotonic(), "", -math.inf
-    while True:
-        try:
-            with (
-                http_client(invitation, process) as http,
-                SuperNode(f"https://{address}", http, invitation.key) as node,
-            ):
-                events.log(f"Connected to {address}.")
-                try:
-                    return _answer_messages(node, context, out, record)
-                finally:
-                    lost_at, logged_cause = time.monotonic(), ""
-        except ProtocolError as error:
-            raise AbsaError(f"The server sent {error}. Tell the coordinator.") from error
-        except httpx.HTTPError as error:
-            cause = f"Cannot reach the server at {address}: {temporary_cause(error, invitation)}."
-        remaining = lost_at + wait - time.monotonic()
-        if remaining <= 0:
-            raise AbsaError(f"{cause} Gave up after {wait:g} s; --wait sets that time.")
-        if cause != logged_cause or time.monotonic() > logged_at + _REPEAT_SECONDS:
-            events.log(f"{cause} Trying for {remaining:.0f} s more.")
-            logged_cause, logged_at = cause, time.monotonic()
-        time.sleep(min(_RETRY_SECONDS, remaining))
+def _members(invitation: Invitation, http: httpx.Client) -> Members:
+    url = f"https://{invitation.address}{MEMBERS_PATH}"
+    return read_members(post_signed(url, http, invitation.key), invitation)
 
 
-def _answer_messages(
-    node: SuperNode, context: Context, out: Path | None, record: Record | None
-) -> None:
-    context.node_id, checked_run, active_at = node.id, None, time.monotonic()
-    while True:
-        if (message := node.receive()) is None:
-            if time.monotonic() > active_at + _REPEAT_SECONDS:
-                events.log("Connected, and waiting for the server's next message.")
-                active_at = time.monotonic()
-            continue
-        if message.metadata.run_id != checked_run:
-            _check_server(node, message, record)
-            checked_run = context.run_id = message.metadata.run_id
-        if message.metadata.message_type not in ALL_KINDS:
-            raise ProtocolError("an unknown kind of message")
-        reply = app(message, context)
-        if record:
-            record.note(message, reply)
-        if message.metadata.message_type == kinds.SHUTDOWN and reply.has_content():
-            return _leave(node, message, reply, out)
-        node.send(reply)
-        active_at = time.monotonic()
+@dataclass(frozen=True)
+class _Session:
+    """What a node keeps from one connection to the next."""
+
+    invitation: Invitation
+    context: Context
+    out: Path | None
+    record: Record | None = None
+    pinned: PinnedMembers | None = None
+
+    def answer_messages(self, http: httpx.Client, was_there: Callable[[], None]) -> None:
+        """Join the run, and answer until it has finished."""
+        invitation = self.invitation
+        if self.pinned and self.pinned.insisted:
+            self.pinned.take(_members(invitation, http))
+        with SuperNode(f"https://{invitation.address}", http, invitation.key) as node:
+            events.log(f"Connected to {invitation.address}.")
+            try:
+                self._answer(node, http)
+            finally:
+                was_there()
+
+    def _answer(self, node: SuperNode, http: httpx.Client) -> None:
+        context, record, pinned = self.context, self.record, self.pinned
+        context.node_id, checked_run, active_at = node.id, None, time.monotonic()
+        while True:
+            if (message := node.receive()) is None:
+                if time.monotonic() > active_at + REPEAT_SECONDS:
+                    events.log("Connected, and waiting for the server's next message.")
+                    active_at = time.monotonic()
+                continue
+            if message.metadata.run_id != checked_run:
+                _check_server(node, message, record)
+                checked_run = context.run_id = message.metadata.run_id
+            if (kind := message.metadata.message_type) not in ALL_KINDS:
+                raise ProtocolError("an unknown kind of message")
+            # By the first of these, all nodes of the run have joined, and so have their keys.
+            if pinned and pinned.is_due and kind in (kinds.PREPARE, kinds.KEYS):
+                pinned.take(_members(self.invitation, http))
+            reply = app(message, context)
+            if pinned and kind == kinds.SHARES and reply.has_error():  # A new key may be why.
+                pinned.take(_members(self.invitation, http))
+            if record:
+                record.note(message, reply)
+            if kind == kinds.SHUTDOWN and reply.has_content():
+                return _leave(node, message, reply, self.out)
+            node.send(reply)
+            active_at = time.monotonic()
 
 
 def _check_server(node: SuperNode, message: Message, record: Record | None) -> None:

@@ -10,12 +10,13 @@ from typer import BadParameter, Context, Option
 
 from absa_fl.config import flags
 from absa_fl.core.errors import AbsaError
-from absa_fl.core.validation import key_of
+from absa_fl.core.validation import key_of, lower_case
 from absa_fl.data.reading_flags import with_reading_flags
+from absa_fl.deployment.levels import Level, NodeFlags, node_flags
 
 _privacy = partial(Option, rich_help_panel=flags.PRIVACY)
 # The command acts on these itself. Every other flag becomes a key of the node's config.
-_NOT_CONFIG = ("invitation", "key", "wait", "adapt", "receive_only")
+_NOT_CONFIG = ("invitation", "key", "wait", "adapt", "receive_only", "peer_code")
 
 
 @with_reading_flags(labelled=True)
@@ -32,14 +33,16 @@ def node(
             "split: the server can read them."
         ),
     ] = None,
-    out: Annotated[Path | None, Option(help="A new folder for the finished model.")] = None,
+    out: Annotated[
+        Path | None, Option(help="A new folder for the finished model. Default: one in runs/.")
+    ] = None,
     adapt: Annotated[
         bool, Option("--adapt", help="Then run `absa-fl adapt` on the model, into OUT-adapted.")
     ] = False,
     receive_only: Annotated[
         bool, Option("--receive-only", help="Bring no data, if your invitation allows that.")
     ] = False,
-    key: Annotated[Path | None, Option(help="Your private key, if you made your own.")] = None,
+    key: Annotated[Path | None, Option(help="A private key that you made beforehand.")] = None,
     wait: Annotated[float, Option(help="Seconds to try to reach the server.")] = 600,
     encoder: Annotated[
         str | None, Option(help="Secure mode or --adapt: your copy of the encoder.")
@@ -48,7 +51,10 @@ def node(
         str | None, Option(help="Secure mode or --adapt: auto, cpu, cuda or mps.")
     ] = None,
     min_peers: Annotated[
-        int | None, _privacy(help="Secure mode: the fewest other nodes in a sum. Default: 2.")
+        int | None,
+        _privacy(
+            help="Secure mode: the fewest other nodes in a sum. Default: 2, or with an epsilon 1."
+        ),
     ] = None,
     min_weight: Annotated[
         float | None,
@@ -80,6 +86,7 @@ def node(
     delta: flags.Delta = None,
     epsilon_runs: flags.EpsilonRuns = None,
     unrelated_start: flags.UnrelatedStart = False,
+    shared_noise: flags.SharedNoise = False,
     lift_epsilon: Annotated[
         bool,
         _privacy("--lift-epsilon", help="Give up the epsilon that you have set for these texts."),
@@ -87,13 +94,23 @@ def node(
     ledger: Annotated[
         Path | None, _privacy(help="A file for a second copy of the count of the epsilon spent.")
     ] = None,
+    peer_code: Annotated[
+        str | None,
+        _privacy(
+            help="Secure mode: send nothing unless the members have this code. `show` prints it "
+            "and stops."
+        ),
+    ] = None,
     peer_key: Annotated[
         list[Path] | None,
         _privacy(help="Secure mode: another owner's public key. Only these can then be peers."),
     ] = None,
     record: Annotated[
         Path | None,
-        _privacy(help="A folder for a dated record of your consent and of all that is sent."),
+        _privacy(
+            help="A folder for a dated record of your consent and of all that is sent. "
+            "Default: one in runs/."
+        ),
     ] = None,
     secret: Annotated[
         Path | None, _privacy(help="The file of this node's secret, which is made on first use.")
@@ -110,28 +127,37 @@ def node(
     config = _node_config(context.params)
 
     from absa_fl.deployment.invitation import Invitation
-    from absa_fl.deployment.node import receive_model, take_part
+    from absa_fl.deployment.members import read_code
+    from absa_fl.deployment.node import receive_model, show_members, take_part
+    from absa_fl.deployment.places import with_places
 
     if receive_only:
-        if unused := [name for name in config if name != "out"] + ["adapt"] * adapt:
+        unused = [name for name in config if name != "out"]
+        if unused := unused + ["adapt"] * adapt + ["peer-code"] * (peer_code is not None):
             raise AbsaError(f"With --receive-only, --{unused[0]} has no use. Drop one of the two.")
-        if not out:
-            raise AbsaError("--receive-only needs --out, a new folder for the model.")
-        return receive_model(Invitation.read(invitation, key), out, wait)
+        with with_places(invited := Invitation.read(invitation, key), config) as config:
+            if "out" not in config:
+                raise AbsaError("--receive-only needs --out, a new folder for the model.")
+            return receive_model(invited, Path(str(config["out"])), wait)
+    if lower_case(peer_code) == "show":
+        return show_members(Invitation.read(invitation, key), wait)
     if not data:
         raise BadParameter(
             "Give --data FILE. A site without labels gives --receive-only.", param_hint="--data"
         )
-    if not adapt:
-        return take_part(Invitation.read(invitation, key), config, wait)
+    code = None if peer_code is None else read_code(peer_code)
+    invited = Invitation.read(invitation, key)
+    with with_places(invited, node_flags(invited.level or Level(), config)) as config:
+        if not adapt:
+            return take_part(invited, config, wait, code)
 
-    from absa_fl.adaptation.result import show
-    from absa_fl.deployment.adapting_node import take_part_and_adapt
+        from absa_fl.adaptation.result import show
+        from absa_fl.deployment.adapting_node import take_part_and_adapt
 
-    return show(take_part_and_adapt(Invitation.read(invitation, key), config, wait))
+        return show(take_part_and_adapt(invited, config, wait, code))
 
 
-def _node_config(values: Mapping[str, Any]) -> dict[str, bool | float | int | str]:
+def _node_config(values: Mapping[str, Any]) -> NodeFlags:
     """Return the flags that were given, as Flower's node config, which has no lists."""
     return {
         key_of(name): os.pathsep.join(value) if isinstance(value, tuple) else str(value)

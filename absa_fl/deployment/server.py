@@ -66,6 +66,8 @@ def serve(
         link = SuperLink(build_bundle())
         events.info(f"Server   {address}{f', listening on {listen}' if listen else ''}")
         events.info(f"Trust    {fingerprint(certificates.read_authority())}")
+        if roster.level and (settings.mode.name == "secure" or roster.level.binding):
+            events.info(f"Level    {roster.level}")
         events.info(f"Invited  {', '.join(invited)}")
         if receivers:
             events.info(f"         and only to receive the model, {', '.join(receivers)}")

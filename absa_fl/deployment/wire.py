@@ -10,7 +10,7 @@ import zipfile
 from collections.abc import Iterator
 
 from absa_fl.federation import records
-from absa_fl.federation.flower_private import APP_PROJECT
+from absa_fl.federation.flower_private import APP_PROJECT, FLEET
 
 MAX_BODY_BYTES = records.MAX_BYTES + 2**20  # With Flower's framing.
 HOLD_SECONDS = 10  # How long the server keeps a node's request for a message open.
@@ -18,6 +18,8 @@ HOLD_SECONDS = 10  # How long the server keeps a node's request for a message op
 SLICE_BYTES = 16 * 2**10
 RELEASE_HEADER = "absa-fl-release"
 PROCESS_HEADER = "absa-fl-process"  # Tells apart two processes that use one invitation.
+VOUCHER_HEADER = "absa-fl-voucher"  # Enrols the key that has signed the request: invitation.py.
+MEMBERS_PATH = f"{FLEET}members"  # The one request that is not Flower's: members.py.
 # A refusal that trying again will not mend. With this status `flower-supernode` stops as well.
 REFUSED = 412
 REFUSAL_HEADER = "absa-fl-refusal"  # Its reason. Flower's own errors have none.

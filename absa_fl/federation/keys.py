@@ -5,17 +5,20 @@ import os
 from base64 import b64decode, b64encode
 from pathlib import Path
 
-from cryptography.exceptions import UnsupportedAlgorithm
-from cryptography.hazmat.primitives import serialization
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption
+from filelock import FileLock
 
 from absa_fl.core.errors import AbsaError
+from absa_fl.core.files import write_text
 from absa_fl.core.text import decode_lines
 
 PrivateKey = ec.EllipticCurvePrivateKey
 PublicKey = ec.EllipticCurvePublicKey
 
+_ALGORITHM = ec.ECDSA(hashes.SHA256())
 _MAX_BYTES = 2**16
 _MAKE_ONE = "`absa-fl federation key FILE` makes a pair."
 
@@ -31,8 +34,38 @@ def write_secret(file: Path, content: bytes) -> None:
 
 
 def write_private_key(file: Path, key: PrivateKey) -> None:
-    openssh = serialization.PrivateFormat.OpenSSH
-    write_secret(file, key.private_bytes(Encoding.PEM, openssh, NoEncryption()))
+    write_secret(file, _private_bytes(key))
+
+
+def make_pair_once(file: Path) -> None:
+    """Make a key in `file` and its public half beside it, unless the key is there.
+
+    On return the key is whole and on the disk, so that a server may come to rely on it.
+    """
+    if file.exists():
+        return
+    file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with FileLock(file.parent / ".lock"):  # Two nodes may start together, and must keep one key.
+        if file.exists():
+            return
+        key = new_key()
+        write_text(Path(f"{file}.pub"), public_text(key.public_key()) + "\n")
+        write_text(file, _private_bytes(key).decode(), 0o600)
+        if os.name == "posix":  # A power cut could otherwise undo the file's new name.
+            os.fsync(folder := os.open(file.parent, os.O_RDONLY))
+            os.close(folder)
+
+
+def sign(key: PrivateKey, statement: bytes) -> bytes:
+    return key.sign(statement, _ALGORITHM)
+
+
+def has_signed(key: PublicKey, statement: bytes, signature: bytes) -> bool:
+    try:
+        key.verify(signature, statement, _ALGORITHM)
+    except InvalidSignature:
+        return False
+    return True
 
 
 def read_private_key(file: Path) -> PrivateKey:
@@ -76,3 +109,7 @@ def read_key_file(file: Path) -> str:
         fault = "is not a small plain file" if file.exists() else "does not exist"
         raise AbsaError(f"{file} {fault}. Check the path.")
     return "\n".join(line.strip() for line in decode_lines(file.read_bytes(), str(file))) + "\n"
+
+
+def _private_bytes(key: PrivateKey) -> bytes:
+    return key.private_bytes(Encoding.PEM, serialization.PrivateFormat.OpenSSH, NoEncryption())

@@ -9,18 +9,15 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from cryptography.exceptions import InvalidSignature
-from cryptography.hazmat.primitives import hashes
-from cryptography.hazmat.primitives.asymmetric import ec
 from pydantic import BaseModel
 
 from absa_fl.core.errors import AbsaError
 from absa_fl.federation import keys
-from absa_fl.federation.keys import PrivateKey, PublicKey, fingerprint
+from absa_fl.federation.keys import PrivateKey, PublicKey, fingerprint, has_signed
 from absa_fl.federation.records import ProtocolError
 from absa_fl.federation.secure_messages import Peers, PublicKeys, SecAggSetup
 
-_ALGORITHM = ec.ECDSA(hashes.SHA256())
+MEMBERS = "members"  # In a node's state: the public keys of its federation's members, by name.
 
 
 class Terms(BaseModel):
@@ -35,7 +32,7 @@ class Terms(BaseModel):
 
 def signed(sum_keys: PublicKeys, node: int, terms: Terms, key: PrivateKey) -> PublicKeys:
     """Return a node's new keys for a sum, with the signature of its long-term `key`."""
-    signature = key.sign(_statement(node, terms, sum_keys.pk1, sum_keys.pk2), _ALGORITHM)
+    signature = keys.sign(key, _statement(node, terms, sum_keys.pk1, sum_keys.pk2))
     return sum_keys.model_copy(update={"signature": signature})
 
 
@@ -45,11 +42,11 @@ def signers(peers: Peers, own_id: int, terms: Terms, pinned: Sequence[PublicKey]
     for node in peers.keys.keys() - {own_id}:
         statement = _statement(node, terms, *peers.keys[node])
         signature = peers.signatures.get(node, b"")
-        signer = next((key for key in unused if _has_signed(key, statement, signature)), None)
+        signer = next((key for key in unused if has_signed(key, statement, signature)), None)
         if signer is None:
             raise ProtocolError(
-                "keys for a sum that none of this node's pinned peers has signed. Its owner must "
-                "pin every other node of the run, with --peer-key"
+                "keys for a sum that none of this node's pinned peers has signed. If the members "
+                "have changed, its owner must start it again. Any --peer-key must name them all"
             )
         unused.remove(signer)
         owners.append(fingerprint(signer))
@@ -74,11 +71,3 @@ def read_pinned(files: Sequence[Path], own_key: PublicKey) -> list[PublicKey]:
 def _statement(node: int, terms: Terms, first: bytes, second: bytes) -> bytes:
     parts = ["absa-fl keys for a sum", node, terms.model_dump(), first.hex(), second.hex()]
     return json.dumps(parts, sort_keys=True).encode()
-
-
-def _has_signed(key: PublicKey, statement: bytes, signature: bytes) -> bool:
-    try:
-        key.verify(signature, statement, _ALGORITHM)
-    except InvalidSignature:
-        return False
-    return True

@@ -2,7 +2,7 @@
 
 `--min-peers` counts the nodes in a sum. That protects nobody if the others' parts are next to
 nothing, so each node refuses terms under which its own would be. Nor does it if the server poses as
-those nodes, so an owner can pin their keys, as absa_fl/federation/peers.py describes.
+those nodes, so a node pins their keys, as absa_fl/federation/peers.py describes.
 """
 
 import numpy as np
@@ -11,6 +11,7 @@ from flwr.app import ConfigRecord, Message, RecordDict
 from absa_fl.core import events
 from absa_fl.core.errors import AbsaError
 from absa_fl.federation import keys, peers, records
+from absa_fl.federation.flower_private import secagg_node
 from absa_fl.federation.keys import PublicKey, fingerprint
 from absa_fl.federation.peers import Terms
 from absa_fl.federation.records import OutOfStep, ProtocolError
@@ -23,7 +24,7 @@ from absa_fl.federation.secure_messages import (
     Round,
     SecAggSetup,
 )
-from absa_fl.privacy.options import DOMINANT_SHARE, dominance_warning
+from absa_fl.privacy.options import DOMINANT_SHARE, MIN_PEERS, SHARED_NOISE_TRUST, dominance_warning
 from client_app.config import NodeConfig, NodeOptions
 from client_app.node import Node
 
@@ -51,13 +52,20 @@ _FLOORS = (
 _PRIVATE = (
     "In secure mode your text and labels stay here, and this machine trains. All that this node "
     "sends, in this run and in every other on its ledger, has differential privacy for {unit}, at "
-    "epsilon {epsilon:g} and delta {delta:g}. That holds against the server and all other nodes "
-    "together, even if they break the protocol, and against whoever gets the finished model. The "
-    "server gets your privacy settings, what you have spent, and noisy sums of gradients under "
-    "masks, which also show roughly how many texts the nodes hold. It gets no loss, no score and "
-    "no exact count. It can time this node's answers, which the guarantee does not cover."
+    "epsilon {epsilon:g} and delta {delta:g}. {trust} The server gets your privacy settings, what "
+    "you have spent, and noisy sums of gradients under masks, which also show roughly how many "
+    "texts the nodes hold. It gets no loss, no score and no exact count. It can time this node's "
+    "answers, which the guarantee does not cover."
+)
+_NO_TRUST = (
+    "That holds against the server and all other nodes together, even if they break the protocol, "
+    "and against whoever gets the finished model."
 )
 _PRIVATE_FLOORS = "This node joins a sum only with at least {min_peers} others (--min-peers)."
+_WITH_ONE_PARTNER = (
+    "This node also joins a sum with only one other, who can work out its noisy part. The "
+    "guarantee holds all the same. --min-peers asks for more."
+)
 _START = (
     "If the run starts from a trained model, such as the base, the server sends its layers, and "
     "this node keeps them in its cache. The tokenizer and the word table stay this node's own."
@@ -76,8 +84,9 @@ _ROUNDING = 1e-4
 def consent(config: NodeConfig) -> dict[str, str]:
     """Return what the owner is told before the node connects, as paragraphs by title."""
     if limit := config.limit_for([config.options]):
-        about = _PRIVATE.format_map(vars(limit) | {"unit": _UNITS[limit.unit]})
-        sums = _PRIVATE_FLOORS
+        trust = SHARED_NOISE_TRUST if limit.shared_noise else _NO_TRUST
+        about = _PRIVATE.format_map(vars(limit) | {"unit": _UNITS[limit.unit], "trust": trust})
+        sums = _PRIVATE_FLOORS if config.min_peers >= MIN_PEERS else _WITH_ONE_PARTNER
     else:
         scores = _SHARED_SCORES if config.share_scores else _SUMMED_SCORES
         about = _CONSENT.format(min_peers=config.min_peers, scores=scores)
@@ -114,14 +123,36 @@ def with_signature(public_keys: PublicKeys, node: Node, message: Message) -> Pub
 
 
 def check_peers(node: Node, message: Message) -> None:
-    """Refuse peers that the owner has not pinned, before any share is encrypted for them."""
-    if not (isinstance(node.options, NodeConfig) and (pinned := pinned_keys(node.options))):
+    """Refuse peers that are not pinned, before any share is encrypted for them."""
+    if (pinned := _allowed_peers(node)) is None:
         return
     if "sum" not in node.state:
         raise OutOfStep
     this_sum, offered = node.state.config_records["sum"], records.parse(Peers, message.content)
     terms = Terms.model_validate_json(str(this_sum["terms"]))
     this_sum["signers"] = peers.signers(offered, message.metadata.dst_node_id, terms, pinned)
+
+
+def _allowed_peers(node: Node) -> list[PublicKey] | None:
+    """Return the other members' keys, as far as any --peer-key names them. None allows any."""
+    config = node.options
+    if not (isinstance(config, NodeConfig) and config.key):
+        return None
+    named = pinned_keys(config)
+    if peers.MEMBERS not in node.state:
+        return named or None
+    own_key = keys.read_private_key(config.key).public_key()
+    members = node.state.config_records[peers.MEMBERS]
+    listed = (keys.public_key(str(text), name) for name, text in members.items())
+    return [key for key in listed if key != own_key and (key in named or not named)]
+
+
+def own_share_of_noise(node: Node) -> float:
+    """Return the share of the noise's deviation that the node adds to the current sum.
+
+    With shared noise, each of k nodes adds 1/k of the variance, and the sum needs all k.
+    """
+    return secagg_node.nodes_needed(node.context) ** -0.5 if node.options.shared_noise else 1
 
 
 def check_spec(spec: ModelSpec) -> None:

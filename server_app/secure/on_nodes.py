@@ -24,6 +24,7 @@ from server_app.loop import Training
 from server_app.nodes.transport import NodeFailure, NodeStatistics, checked_statistics
 from server_app.schedule import Schedule
 from server_app.secure.aggregator import Offer
+from server_app.secure.shared_noise import shares_noise
 from server_app.state import RunState
 
 _ATTEMPTS = 5
@@ -137,7 +138,10 @@ class TrainingOnNodes(Training):
             interrupt.check()
             jobs = jobs_for(sorted(manager.present))
             names = {manager.ids[name]: name for name in jobs}
-            terms = key_sharing(len(names), manager.fewest, lost_share)
+            # A sum that lacked one node would lack its share of the others' noise.
+            needs_all = any(shares_noise(self.federation.nodes[name]) for name in jobs)
+            least = max(manager.fewest, len(names) * needs_all)
+            terms = key_sharing(len(names), least, lost_share)
             try:
                 by_id = {node: jobs[name] for node, name in names.items()}
                 total, summed = secure_sum(by_id, size, *terms, exchange, self._draw_masks)

@@ -2,8 +2,12 @@
 
 import json
 import os
+import re
+import shutil
 import signal
 import sys
+from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +16,11 @@ import pytest
 import absa_fl
 from absa_fl.config.manifest import Manifest
 from absa_fl.data.pinned import SAMPLE
+from absa_fl.deployment.levels import Level
 from benchmarks import hosts
+from tests.support import machines
 from tests.support.files import site_folder
-from tests.support.machines import free_port, new_federation, node_arguments
+from tests.support.machines import free_port, node_arguments
 from tests.support.runs import (
     AS_THE_SAMPLE,
     SITES,
@@ -32,6 +38,57 @@ from tests.support.trades import TRADES, write_trade
 pytestmark = pytest.mark.slow
 
 PAGE = "docs/deployment.md"
+
+new_federation = partial(machines.new_federation, level=Level())  # As `federation init` makes it.
+
+
+@pytest.fixture(autouse=True)
+def working_folder(tmp_path, monkeypatch):
+    """Nodes keep their models and records in the folder in which they start."""
+    monkeypatch.chdir(tmp_path)
+
+
+def until_the_server_hands_out_the_encoder(encoder):
+    """Return the flags that a node needs for the tiny encoder, which is on no hub."""
+    return "--encoder", encoder
+
+
+@pytest.fixture
+def consortium(encoder, start, tmp_path):
+    """Takes the owners' names and flags for `federation init`, and runs that and the server.
+
+    It returns the server, and a function that starts an owner's node. Each has a folder and a state
+    of its own, and where this machine allows that, a network namespace.
+    """
+    network = hosts.Hosts(["server", *SITES], delay=0.002) if hosts.available() else None
+
+    def on(name):
+        (home := tmp_path / name).mkdir(exist_ok=True)
+        own = {f"XDG_{kind}_HOME": str(home / f".{kind.lower()}") for kind in ("STATE", "CACHE")}
+        return {"on": network.on(name) if network else (), "cwd": home, "env": os.environ | own}
+
+    def node(name):
+        extra = until_the_server_hands_out_the_encoder(encoder)
+        return start("node", "invitation", "--data", site_folder(name), *extra, **on(name))
+
+    def consortium(names, settings, *flags):
+        address = f"{network.ips['server']}:9092" if network else f"127.0.0.1:{free_port()}"
+        folder, invited = tmp_path / "federation", [f"--node={name}" for name in names]
+        command("federation", "init", folder, "--address", address, *invited, *flags)
+        tiny = {key: value for key, value in settings.items() if key != "mode"}
+        config = write_config(tmp_path, tiny, out=str(tmp_path / "run"))
+        for name in names:
+            shutil.copytree(folder / "invitations" / name, tmp_path / name / "invitation")
+        return start("server", folder, "--config", config, **on("server")), node
+
+    with network.running() if network else nullcontext():
+        yield consortium
+
+
+def results_of(home):
+    """Return an owner's one model, and the record of their node's last start."""
+    (run,) = (home / "runs").iterdir()
+    return run / "model", max((run / "record").iterdir())
 
 
 def test_three_machines_learn_what_one_does(exact, reference, start, tmp_path):
@@ -63,43 +120,35 @@ def test_three_machines_learn_what_one_does(exact, reference, start, tmp_path):
     assert (tmp_path / "late/model.json").read_text() == (run / "model/model.json").read_text()
 
 
-def test_three_machines_train_in_secure_mode_by_default_across_a_killed_node(
-    secure, encoder, start, tmp_path
+def test_three_owners_get_a_model_from_one_command_each_across_a_killed_node(
+    secure, consortium, tmp_path
 ):
-    federation, run = new_federation(tmp_path / "federation"), tmp_path / "run"
-    unnamed = {name: one for name, one in secure.items() if name != "mode"}
-    config = write_config(tmp_path, unnamed, epochs=3, learning_rate=0.01, update_bits=4)
-    server = start("server", federation.path, "--config", config, "--out", run)
-
-    def node(name, *more):
-        return start(
-            "node",
-            federation.invitation(name),
-            "--data",
-            site_folder(name),
-            "--encoder",
-            encoder,
-            *more,
-        )
-
-    films, laptops = node("films"), node("laptops", "--redact", "--label-epsilon", 4)
-    restaurants = node("restaurants", "--out", tmp_path / "copy")
+    server, node = consortium(
+        SITES, secure | {"epochs": 3, "learning_rate": 0.01, "update_bits": 4}
+    )
+    films, laptops, restaurants = map(node, SITES)
     server.until("Epoch 1/")
     films.until("shares of its keys")
     films.signal(signal.SIGKILL)
     films = node("films")
 
     assert "films is back in the run" in server.ends()
-    for said in (films.ends(), laptops.ends(), restaurants.ends()):
+    assert server.said.count("signs with a key of its own") == 3
+    result, codes = metrics(tmp_path / "run"), set()
+    for name, said in zip(SITES, (films.ends(), laptops.ends(), restaurants.ends()), strict=True):
         assert "your text and labels stay here" in said
         assert "Sending its masked part" in said
         assert "Sending the text" not in said
-    assert "On the true test labels" in laptops.said
-    result = metrics(run)
+        model, record = results_of(tmp_path / name)
+        peers = json.loads((record / "record.json").read_text())["peers"]
+        assert {*peers["signed_by"]} == {peers["members"][peer] for peer in {*SITES} - {name}}
+        codes |= {peers["code"], *re.findall(r"^Code +(\S+):", said, re.MULTILINE)}
+    assert len(codes) == 1
     assert result["history"][-1]["loss"] < result["history"][0]["loss"] - 0.05
     assert not any(one["missed"]["train_examples"] for one in result["nodes"].values())
-    own = absa_fl.load(tmp_path / "copy", precision="fp32").evaluate(SAMPLE / "restaurants")
-    assert f"test labels, macro-F1 is {100 * own['macro_f1']:.2f}" in restaurants.said
+    own = absa_fl.load(model, precision="fp32").evaluate(SAMPLE / "restaurants")
+    told = (record / "told.txt").read_text()
+    assert f"test labels, macro-F1 is {100 * own['macro_f1']:.2f}" in told
     assert [*result["datasets"]] == ["all nodes"]
 
 
@@ -116,7 +165,7 @@ def test_nodes_with_the_plain_encoder_get_the_base_and_one_gets_it_again(
 
     def node(name, machine):
         own = os.environ | {"XDG_CACHE_HOME": str(tmp_path / machine)}
-        flags = "--data", data[name], "--encoder", encoder, *protection
+        flags = "--data", data[name], *until_the_server_hands_out_the_encoder(encoder), *protection
         return start("node", federation.invitation(name), *flags, env=own)
 
     films, *others = (node(name, name) for name in SITES)
@@ -131,30 +180,19 @@ def test_nodes_with_the_plain_encoder_get_the_base_and_one_gets_it_again(
     assert bool(metrics(run).get("privacy")) == bool(protection)
 
 
-def test_three_owners_train_privately_with_pinned_peers_and_a_record(
-    planned, encoder, start, tmp_path, monkeypatch
-):
-    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
-    folder, run = tmp_path / "federation", tmp_path / "run"
-    command("federation", "init", folder, "--address", f"127.0.0.1:{free_port()}")
-    for name in SITES:
-        command("federation", "key", tmp_path / name)
-        command("federation", "add", folder, name, "--public-key", tmp_path / f"{name}.pub")
-    server = start("server", folder, "--config", write_config(tmp_path, planned), "--out", run)
-
-    def node(name):
-        pinned = [part for one in SITES for part in ("--peer-key", tmp_path / f"{one}.pub")]
-        own = "--key", tmp_path / name, "--record", tmp_path / f"{name}-record", "--epsilon", 3
-        usual = "--data", site_folder(name), "--mode", "secure", "--encoder", encoder
-        return start("node", folder / "invitations" / name, *usual, *own, *pinned)
-
-    films, *others = map(node, SITES)
+def test_two_partners_train_privately_from_one_command_each(planned, consortium, tmp_path):
+    partners, run = SITES[:2], tmp_path / "run"
+    server, node = consortium(partners, planned, "--privacy", "private")
+    films, laptops = map(node, partners)
     assert "sizes withheld" in server.ends()
-    assert all("These figures stay here" in one.ends() for one in (films, *others))
+    assert all("These figures stay here" in one.ends() for one in (films, laptops))
     assert "DEBUG" not in films.said
-    assert 2.95 < metrics(run)["privacy"]["epsilon"] <= 3
+    assert [*metrics(run)["privacy"]["nodes"]] == partners
+    assert 7.9 < metrics(run)["privacy"]["epsilon"] <= 8
+    assert all(Manifest.read(results_of(tmp_path / name)[0]) for name in partners)
 
-    (record,) = (tmp_path / "films-record").iterdir()
+    _, record = results_of(tmp_path / "films")
+    assert "These figures stay here" in (record / "told.txt").read_text()
     assert (record / "consent.txt").read_text().splitlines()[0] in films.said
     summary = json.loads((record / "record.json").read_text())
     assert summary["epsilon_spent"] == metrics(run)["privacy"]["epsilon"]
@@ -163,8 +201,8 @@ def test_three_owners_train_privately_with_pinned_peers_and_a_record(
         "sampling_rate": 0.25,
         "max_steps": None,
     }
-    assert (summary["node_settings"]["epsilon"], summary["versions"]["flwr"][:4]) == (3, "1.42")
-    assert len(summary["peers"]["ids"]) == len(summary["peers"]["signed_by"]) == 2
+    assert (summary["node_settings"]["epsilon"], summary["versions"]["flwr"][:4]) == (8, "1.42")
+    assert len(summary["peers"]["ids"]) == len(summary["peers"]["signed_by"]) == 1
     sent = [json.loads(line) for line in (record / "sent.jsonl").read_text().splitlines()]
     assert [one["what"] for one in sent].count("its noisy gradient, under masks") == 3
     training = [one for one in sent if one["kind"] not in ("query.model", "query.farewell")]

@@ -21,9 +21,10 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def new_federation(folder, names=SITES, host="127.0.0.1", port=None):
+def new_federation(folder, names=SITES, host="127.0.0.1", port=None, level=None):
+    """Without a `level`, its nodes make no key, and write nothing to the working folder."""
     federation = FederationFolder(folder)
-    federation.create(Address(host, port or free_port()), names)
+    federation.create(Address(host, port or free_port()), names, level)
     return federation
 
 

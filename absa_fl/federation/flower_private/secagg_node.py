@@ -70,6 +70,19 @@ def leave_sum(context: Context) -> None:
     context.state.pop(RECORD_KEY_STATE, None)
 
 
+def nodes_needed(context: Context) -> int:
+    """Return how many nodes are in the current sum, if it cannot be unmasked without any of them.
+
+    With a lower threshold, a server could lie about who has dropped out, and unmask a single part.
+    """
+    if RECORD_KEY_STATE not in context.state:
+        raise OutOfStep
+    terms: dict[str, Any] = dict(context.state.config_records[RECORD_KEY_STATE])
+    if terms["threshold"] != terms["sample_num"]:
+        raise ProtocolError("terms for a sum that can be unmasked without some of its nodes")
+    return int(terms["threshold"])
+
+
 def share_keys(message: Message, context: Context, draw: MaskGenerator) -> SharesOut:
     """Return shares of this node's secrets, each encrypted for one peer."""
     _state_after(Stage.SETUP, context)

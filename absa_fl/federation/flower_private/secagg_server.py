@@ -71,7 +71,9 @@ def secure_sum(
 ) -> SecureSum:
     """Sum the nodes' vectors of `size` values. Any `threshold` of `shares` restore a key."""
     workflow = WORKFLOW.SecAggPlusWorkflow(
-        shares,
+        shares
+        if shares < len(jobs)
+        else 1.0,  # That is all nodes. As a whole number, 2 is refused.
         threshold / shares,  # As a whole number, it would have to be below `shares`.
         max_weight=1.0,
         clipping_range=1.0,

@@ -21,6 +21,7 @@ from flwr.supercore.inflatable import inflatable_object as objects
 from flwr.supercore.inflatable import inflatable_protobuf_utils as calls
 from flwr.supercore.inflatable import inflatable_utils as transfer
 from flwr.supercore.primitives.asymmetric import public_key_to_bytes
+from flwr.supercore.protobuf.client import ProtobufRequestContext
 from flwr.supernode.fleet_http_client import FleetHttpClient
 from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
 
@@ -114,6 +115,14 @@ class SuperNode:
             request = SendNodeHeartbeatRequest(node=self._node, heartbeat_interval=interval)
             return self._fleet.SendNodeHeartbeat(request).success
         return False
+
+
+def post_signed(url: str, http: httpx.Client, key: PrivateKey) -> bytes:
+    """Send an empty request that is signed as Flower's are, and return the answer's body."""
+    context = ProtobufRequestContext(url, Node(), http.build_request("POST", url))
+    signer = NodeAuthHttpInterceptor(key, key.public_key())
+    response = signer.intercept(context, lambda signed: http.send(signed.request))
+    return response.raise_for_status().content
 
 
 class _Fleet(FleetHttpClient):

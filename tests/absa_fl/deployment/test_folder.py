@@ -124,12 +124,16 @@ def test_files_of_version_1_have_no_receivers(federation):
     invitation = federation.invitation("north") / "invitation.json"
     for file, key in ((federation.file, "receivers"), (invitation, "receive_only")):
         stored = json.loads(file.read_text()) | {"version": 1}
-        del stored[key]
+        for later in {key, "level", "awaited", "used", "single_use"} & stored.keys():
+            del stored[later]
         file.write_text(json.dumps(stored))
     assert federation.roster().contributors == ["north", "south"]
     assert not Invitation.read(invitation).receive_only
     command("federation", "add", federation.path, "shop", "--receive-only")
     assert federation.roster().receivers == ["shop"]
+    for name in ("north", "shop"):  # Its invitations have no level, and keep their keys.
+        invited = Invitation.read(federation.invitation(name))
+        assert (invited.level, invited.key_file.name) == (None, "node.key")
 
 
 def test_a_node_checks_its_side_first(federation, tmp_path):
@@ -154,8 +158,8 @@ def test_a_server_checks_its_side_first(federation, tmp_path):
 
 def test_the_server_has_every_flag_of_simulate_but_the_nodes_own():
     ours, theirs = (set(inspect.signature(each).parameters) for each in (server, simulate))
-    protections = {"redact", "redact_terms", "label_epsilon", "epsilon", "delta"}
-    protections |= {"epsilon_runs", "unrelated_start"}
+    protections = {"redact", "redact_terms", "label_epsilon", "delta"}
+    protections |= {"epsilon_runs", "unrelated_start", "shared_noise"}
     data = {
         "benchmark",
         "dev_share",

@@ -7,7 +7,7 @@ import pytest
 
 from absa_fl import __version__
 from absa_fl.core.errors import AbsaError
-from absa_fl.deployment import node, wire
+from absa_fl.deployment import connection, node, wire
 from absa_fl.deployment.invitation import Invitation
 from absa_fl.federation import kinds, records
 from client_app.config import NodeConfig
@@ -36,7 +36,7 @@ def ask(link, kind, content):
 
 def test_every_flag_reaches_the_node(federation, monkeypatch):
     configs = []
-    monkeypatch.setattr(node, "take_part", lambda _, config, wait: configs.append(config))
+    monkeypatch.setattr(node, "take_part", lambda _, config, *rest: configs.append(config))
     flags = "--data a:b.csv --redact --epsilon 2 --min-peers 3 --peer-key x.pub --peer-key y.pub"
     command("node", federation.invitation("north"), *flags.split(), "--hidden-rows", "--wait=1")
     command("node", federation.invitation("north"), "--data=a.csv")
@@ -102,7 +102,7 @@ def test_a_node_that_computes_while_the_server_restarts_joins_again(
         return app(message, context)
 
     monkeypatch.setattr(wire, "HOLD_SECONDS", 0.05)
-    monkeypatch.setattr(node, "_RETRY_SECONDS", 0.05)
+    monkeypatch.setattr(connection, "RETRY_SECONDS", 0.05)
     monkeypatch.setattr(node, "app", slow_app)
     with listening(federation) as link:
         running = start_node(wait=20)

@@ -3,7 +3,7 @@
 from copy import deepcopy
 
 import pytest
-from flwr.app import Message
+from flwr.app import ConfigRecord, Message
 
 from absa_fl.core.errors import AbsaError
 from absa_fl.federation import keys, kinds, peers, records
@@ -69,6 +69,29 @@ def test_only_keys_that_pinned_owners_have_signed_are_taken(forgery, moments, fo
         assert reply.has_content()
     else:
         assert "none of this node's pinned peers has signed" in reply.error.reason
+
+
+@pytest.mark.parametrize(
+    ("members", "peer_keys", "joins"),
+    [
+        (SITES, [], True),
+        (["films", "laptops", "server"], [], False),
+        (["films"], [], False),
+        (["films", "laptops", "server"], SITES, False),
+        ([*SITES, "server"], ["laptops", "server"], False),
+    ],
+)
+def test_a_peer_must_be_a_member_and_among_any_named_keys(
+    members, peer_keys, joins, moments, folder
+):
+    message, context = deepcopy(moments[kinds.SHARES][0])
+    del context.node_config["peer-key"]
+    if peer_keys:
+        context.node_config["peer-key"] = ":".join(f"{folder / name}.pub" for name in peer_keys)
+    listed = {name: (folder / f"{name}.pub").read_text() for name in members}
+    context.state[peers.MEMBERS] = ConfigRecord(listed)
+    reply = app(message, context)
+    assert reply.has_content() if joins else "pinned peers has signed" in reply.error.reason
 
 
 @pytest.mark.parametrize(
