@@ -11,11 +11,12 @@ from typer import Option, Typer
 
 from absa_fl.config import flags
 from absa_fl.config.flags import with_run_flags
+from absa_fl.config.resolve import resolve_settings
 from absa_fl.core import console
 from absa_fl.core.address import Address
 from absa_fl.core.console import JsonFlag, result_output
 from absa_fl.core.errors import AbsaError
-from absa_fl.deployment.levels import Level, server_settings
+from absa_fl.deployment.levels import Level, check_run, server_flags
 from absa_fl.privacy.options import MIN_PEERS, USUAL_EPSILON
 
 federation_commands = Typer(help="Set up a federation of separate machines.", no_args_is_help=True)
@@ -196,8 +197,10 @@ def server(
         raise AbsaError(
             f"Too few nodes: {folder} has none with data. Use `absa-fl federation add`."
         )
-    settings = server_settings(roster.level or Level(), given, config, invited)
+    given = server_flags(level := roster.level or Level(), given, config)
+    settings = resolve_settings(given, config, invited)
     local = Address.parse(listen, "--listen") if listen else None
+    check_run(level, settings)
 
     from absa_fl.deployment.server import serve
 

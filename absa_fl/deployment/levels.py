@@ -10,8 +10,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
-from absa_fl.config.flat import FlatSettings
-from absa_fl.config.resolve import read_settings, resolve_settings
+from absa_fl.config.resolve import read_settings
 from absa_fl.config.settings import Settings
 from absa_fl.core import events
 from absa_fl.core.errors import AbsaError
@@ -76,10 +75,8 @@ class Level(BaseModel):
         return self.privacy == "open" or 0 < (self.epsilon or 0) <= USUAL_EPSILON
 
 
-def server_settings(
-    level: Level, given: Mapping[str, Any], config: Path | None, invited: int
-) -> Settings:
-    """Return the settings of a server's run. The level fills in what no flag and no config has."""
+def server_flags(level: Level, given: Mapping[str, Any], config: Path | None) -> dict[str, Any]:
+    """Return the `given` settings, with the level's where no flag and no config has one."""
     chosen = {**(read_settings(config) if config else {}), **given}
     if level.forbids_split_mode and lower_case(chosen.get("mode")) == "split":
         raise _weaker("--mode split", level)
@@ -88,17 +85,17 @@ def server_settings(
         usual["mode"] = "split"
     elif level.epsilon:
         usual["epsilon"] = level.epsilon
-    if chosen.get("resume"):  # The run has its own.
-        usual = {}
-    settings = resolve_settings(
-        {name: usual[name] for name in usual.keys() - chosen.keys()} | dict(given), config, invited
-    )
-    flat = FlatSettings.of(settings)
-    if level.forbids_split_mode and flat.mode == "split":
+    unset = set() if chosen.get("resume") else usual.keys() - chosen.keys()  # A run keeps its own.
+    return {name: usual[name] for name in unset} | dict(given)
+
+
+def check_run(level: Level, settings: Settings) -> None:
+    """Refuse a server's run that falls below the level, such as one from another federation."""
+    if level.forbids_split_mode and settings.mode.name == "split":
         raise _weaker("A run in split mode", level)
-    if level.epsilon and not 0 < (flat.epsilon or 0) <= level.epsilon:
-        raise _weaker(f"--epsilon {flat.epsilon:g}" if flat.epsilon else "That run", level)
-    return settings
+    epsilon = settings.protection.epsilon
+    if level.epsilon and not 0 < (epsilon or 0) <= level.epsilon:
+        raise _weaker(f"--epsilon {epsilon:g}" if epsilon else "A run without an epsilon", level)
 
 
 def node_flags(level: Level, flags: NodeFlags) -> NodeFlags:

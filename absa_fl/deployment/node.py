@@ -91,11 +91,12 @@ def show_members(invitation: Invitation, wait: float) -> None:
     """Enrol the node's key, and show the members' code once all have enrolled theirs."""
 
     def ask(http: httpx.Client, was_there: Callable[[], None]) -> None:
-        deadline, awaited = time.monotonic() + wait, []
+        deadline, logged = time.monotonic() + wait, None
         while (members := _members(invitation, http)).awaited and time.monotonic() < deadline:
             was_there()
-            if awaited != (awaited := members.awaited):
-                events.log(f"Waiting for {', '.join(awaited)} to use the invitation.")
+            if members.awaited != logged:
+                events.log(f"Waiting for {', '.join(members.awaited)} to use the invitation.")
+                logged = members.awaited
             time.sleep(RETRY_SECONDS)
         announce(members, invitation)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from absa_fl.config.resolve import settings_text
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.deployment import node as node_module
 from absa_fl.deployment import server as server_module
@@ -70,6 +71,10 @@ def test_the_server_and_every_invitation_follow_the_level(flags, privacy, mode, 
         assert (level.privacy, level.epsilon) == (privacy, epsilon)
     settings = server()
     assert (settings.mode.name, settings.protection.epsilon) == (mode, epsilon)
+    settings.output.out.mkdir(parents=True)
+    (settings.output.out / "settings.toml").write_text(settings_text(settings))
+    resumed = server("--resume")
+    assert (resumed.mode.name, resumed.protection.epsilon) == (mode, epsilon)
 
 
 @pytest.mark.parametrize(
