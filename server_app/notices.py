@@ -11,6 +11,7 @@ from absa_fl.data.pinned import DOWNLOAD_COMMAND
 from absa_fl.federation.messages import NodeInfo
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.privacy.label_noise import true_share
+from absa_fl.privacy.options import SHARED_NOISE_TRUST
 from absa_fl.runs.metrics import DataSetResult, NodeResult
 from absa_fl.tasks.base import Task
 from absa_fl.tasks.readability import unreadable
@@ -18,10 +19,10 @@ from server_app.federation import Federation, pools_scores
 from server_app.loop import DATA_DIFFERS, Mode, Training
 from server_app.nodes.transport import listed
 
-_WITH_EPSILON = (
-    "That holds against the server and all other nodes together, and for the finished model. Such "
-    "a node sends only noisy sums of gradients, and no loss, score or exact count."
+_NO_TRUST = (
+    "That holds against the server and all other nodes together, and for the finished model."
 )
+_WITH_EPSILON = "Such a node sends only noisy sums of gradients, and no loss, score or exact count."
 _LISTED_CATEGORIES = "The guarantee does not cover the words of a node's list of categories."
 _SIMULATED = (
     "Only because this is a simulation, it also scores its dev and test data. The guarantee does "
@@ -57,6 +58,8 @@ def server_sees(mode: Mode, nodes: Mapping[str, NodeInfo]) -> str:
         for limit in dict.fromkeys(limits.values())
     ]
     if limits:
+        shared = any(limit.shared_noise for limit in limits.values())
+        sentences.append(SHARED_NOISE_TRUST if shared else _NO_TRUST)
         sentences += [_WITH_EPSILON] + [_LISTED_CATEGORIES] * mode.task.finds_aspects
         sentences += _about_the_start(mode.settings, nodes)
         if not mode.settings.federation.deployed:

@@ -71,6 +71,7 @@ class PrivateRun(BaseModel):
     by_person: bool  # Whether each of them counted persons, and not texts.
     every_node: bool
     start: str  # As `privacy.start` in metrics.json.
+    shared_noise: bool = False  # Whether any of them has relied on its peers' noise.
 
 
 class TrainingRun(BaseModel):

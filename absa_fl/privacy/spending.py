@@ -83,7 +83,8 @@ class Standing(NamedTuple):
             more = NoisySteps(stage.sampling_rate, stage.noise_multiplier, steps)
             return self.spent(stage.limit.delta, more) > stage.limit.epsilon
 
-        if most < 1 or not stage.noise_multiplier or self.other_unit(stage.limit):
+        unlike = self.other_unit(stage.limit) or self.rests_on_more_than(stage.limit)
+        if most < 1 or not stage.noise_multiplier or unlike:
             return 0
         return bisect_left(range(1, most + 1), True, key=exceeds) if exceeds(most) else most
 
@@ -91,6 +92,10 @@ class Standing(NamedTuple):
         """Return the unit of a stage that says nothing about the unit of this `limit`."""
         units = (stage.limit.unit for stage in self.stages)
         return next((unit for unit in units if unit != limit.unit), None)
+
+    def rests_on_more_than(self, limit: PrivacyLimit) -> bool:
+        """Return whether a stage had shared noise, and this `limit` is to rest on nobody."""
+        return not limit.shared_noise and any(stage.limit.shared_noise for stage in self.stages)
 
     def last_under(self, limit: PrivacyLimit, runs: int) -> Stage | None:
         """Return the latest stage, if the owner has changed nothing since."""
@@ -164,11 +169,12 @@ class Plan(BaseModel):
         ]
 
 
-def _steps(stages: Sequence[Stage]) -> Counter[tuple[str, float, float]]:
-    """Count the steps of each unit, sampling rate and noise."""
-    steps: Counter[tuple[str, float, float]] = Counter()
+def _steps(stages: Sequence[Stage]) -> Counter[tuple[str, bool, float, float]]:
+    """Count the steps of each unit, kind of noise, sampling rate and noise multiplier."""
+    steps: Counter[tuple[str, bool, float, float]] = Counter()
     for stage in stages:
-        steps[stage.limit.unit, stage.sampling_rate, stage.noise_multiplier] += stage.taken
+        kind = stage.limit.unit, stage.limit.shared_noise
+        steps[*kind, stage.sampling_rate, stage.noise_multiplier] += stage.taken
     return steps
 
 

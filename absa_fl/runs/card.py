@@ -19,6 +19,7 @@ from absa_fl.core.files import replacing
 from absa_fl.core.text import printable, templates_of
 from absa_fl.data.base_data import PUBLIC_SETS
 from absa_fl.data.pinned import BENCHMARKS, SPAN_BENCHMARKS, Credit, credits_of
+from absa_fl.privacy.options import SHARED_NOISE_TRUST
 from absa_fl.runs.metrics import (
     CORPUS,
     POOL,
@@ -66,6 +67,7 @@ def card(manifest: Manifest, metrics: Metrics | None) -> bytes:
         own_runs=[run for run in runs[:-1] if not (run and run.base_data)] + runs[-1:],
         metrics=metrics,
         rows=rows,
+        shared_noise_trust=SHARED_NOISE_TRUST,
         titles={key: title for key, title in SCORE_TITLES.items() if key in scored},
         whole_opinion_notes=whole_opinion_notes(
             [kind for kind, key in SCORE_KEYS.items() if key in scored], "sentences"
@@ -109,6 +111,7 @@ def _weakest_guarantee(metrics: Metrics) -> PrivateRun | None:
         by_person=all(guarantee.unit == "person" for guarantee in guarantees),
         every_node=len(guarantees) == len(metrics.nodes),
         start=metrics.privacy.start,
+        shared_noise=any(guarantee.shared_noise for guarantee in guarantees),
     )
 
 

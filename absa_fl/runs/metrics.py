@@ -196,6 +196,7 @@ class Guarantee(JsonModel):
     steps: int | None  # These three are None if it was away at the end.
     sampling_rate: float | None
     noise_multiplier: float | None
+    shared_noise: bool = False  # Whether the guarantee rests on the server and the other nodes.
 
 
 class RunPrivacy(JsonModel):

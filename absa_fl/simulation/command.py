@@ -36,6 +36,7 @@ def simulate(
     delta: flags.Delta = None,
     epsilon_runs: flags.EpsilonRuns = None,
     unrelated_start: flags.UnrelatedStart = False,
+    shared_noise: flags.SharedNoise = False,
     download: flags.Download = False,
     engine: Annotated[str | None, Option(help="embedded (default) or ray.")] = None,
     as_json: JsonFlag = False,

@@ -63,7 +63,7 @@ def cached_settings(given: Mapping[str, Any]) -> Settings:
     """
     settings = resolve_settings(given)
     settings = settings.updated(encoder_revision=_revision(settings))
-    ignored = FREE_ON_RESUME | {"encoder", "encoder_revision"}
+    ignored = FREE_ON_RESUME | {"encoder", "encoder_revision", "shared_noise"}
     decisive = [
         __version__,
         _encoder_identity(settings),

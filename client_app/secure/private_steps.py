@@ -25,6 +25,7 @@ from client_app.config import NodeOptions
 from client_app.node import Node
 from client_app.own_ledger import Account, persons_in
 from client_app.secure.built_model import private_trainer_of
+from client_app.secure.consent import own_share_of_noise
 from client_app.shard import NotEncoded, Shard, encoded_split
 
 
@@ -59,14 +60,14 @@ def noisy_sum(node: Node, job: PrivateStep) -> Floats:
     persons = records.from_record(node.state.config_records["persons"]).arrays["persons"]
     count, source = int(persons.max()) + 1, os.urandom
     if node.limit:
-        account = _account(node)
+        account, share = _account(node), own_share_of_noise(node)
         with node.ledger().changing(account.plan.remembered) as entries:
             may_take_part = account.plan.spend(entries, account.persons)
         account.save(node.state)
         stage = account.plan.stage
         drawn = poisson_sample(count, stage.sampling_rate, source)
         sample: Ints = np.flatnonzero(drawn & np.array(may_take_part))
-        deviation = stage.noise_multiplier * node.components.adds_noise
+        deviation = stage.noise_multiplier * share * node.components.adds_noise
     else:
         sample = np.flatnonzero(poisson_sample(count, trainer.spec.private.sampling_rate, source))
         if len(sample) < (least := min(node.options.min_round_examples, count)):

@@ -1,6 +1,6 @@
 """Secure mode's part in a run. It trains as in training.py, or in private_training.py."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,21 +8,20 @@ import torch
 from flwr.app import RecordDict
 
 from absa_fl.config.presets import secure_rank
-from absa_fl.config.settings import MAX_SECURE_NODES, SecureSettings, Settings
+from absa_fl.config.settings import SecureSettings, Settings
 from absa_fl.federation import kinds
 from absa_fl.federation.components import Components
 from absa_fl.federation.messages import NodeInfo
 from absa_fl.model.adapters import freeze_lower_layers, usual_frozen_layers
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.hardware import place
-from absa_fl.privacy.options import DOMINANT_SHARE, MIN_PEERS, dominance_warning
+from absa_fl.privacy.options import DOMINANT_SHARE, dominance_warning
 from absa_fl.runs.folder import RunFolder
 from absa_fl.training.self_check import CheckedDevice
 from server_app.federation import Federation
 from server_app.initial_model import load_model, training_device, with_precision
 from server_app.loop import Mode, Training
-from server_app.nodes.members import NodeRules
-from server_app.nodes.transport import InvalidReply, NodeFailure
+from server_app.nodes.transport import NodeFailure
 from server_app.schedule import Schedule
 from server_app.secure.aggregator import (
     Aggregator,
@@ -34,39 +33,16 @@ from server_app.secure.aggregator import (
 )
 from server_app.secure.private_start import Start, start_for
 from server_app.secure.private_training import PrivateAggregator, PrivateTraining
+from server_app.secure.rules import SecureRules
 from server_app.secure.training import SecureTraining
 from server_app.state import RunState
 
 _NO_ROUNDS = "A node has an epsilon, so proximal-mu and aggregation are not used."
 
 
-class SecureRules(NodeRules):
-    """A sum hides a node's part only among enough others, and each node says how many it wants."""
-
-    def check_node(self, node: NodeInfo, starts_with: int) -> None:
-        super().check_node(node, starts_with)
-        if node.min_peers >= starts_with:
-            raise InvalidReply(
-                f"joins only sums with {node.min_peers} other nodes, and this run may start with "
-                f"{starts_with} in all. Raise the server's --nodes, or lower the node's "
-                "--min-peers."
-            )
-
-    def check_count(self, joined: int) -> None:
-        if not MIN_PEERS < joined <= MAX_SECURE_NODES:
-            raise NodeFailure(
-                f"Secure mode takes {MIN_PEERS + 1} to {MAX_SECURE_NODES} nodes, and {joined} have "
-                "joined. Change their number."
-            )
-
-    def fewest(self, nodes: Iterable[NodeInfo]) -> int:
-        return 1 + max(node.min_peers for node in nodes)
-
-
 class SecureMode(Mode):
     """The server's own copy of the model stays on the CPU, since the nodes do the training."""
 
-    rules = SecureRules("secure")
     server_sees = (
         "In secure mode text and labels stay on the nodes. A server that follows the protocol gets "
         "sums of at least three nodes' updates, which every node can work out too, and sums of "
@@ -88,6 +64,7 @@ class SecureMode(Mode):
     def __init__(self, settings: Settings, secure: SecureSettings, components: Components) -> None:
         super().__init__(settings, components)
         self._secure = secure
+        self.rules = SecureRules(settings.protection.epsilon)
         self._rule: Rule | None = None
         # Deployed nodes choose their own device and precision. Simulated ones take this machine's.
         self._trains_here = not settings.federation.deployed

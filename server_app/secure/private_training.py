@@ -42,6 +42,7 @@ from server_app.schedule import Schedule
 from server_app.secure.aggregator import Offer
 from server_app.secure.on_nodes import TrainingOnNodes
 from server_app.secure.private_start import Start
+from server_app.secure.shared_noise import deviation_of_sum
 from server_app.state import RunState
 
 _MOMENTUM = 0.5
@@ -190,6 +191,8 @@ class PrivateTraining(TrainingOnNodes):
                 sampling_rate=budget.sampling_rate if budget else None,
                 noise_multiplier=budget.noise_multiplier if budget else None,
             )
+            if limit.shared_noise:
+                nodes[name].shared_noise = True
         earlier = self._earlier_runs
         return RunPrivacy(
             epsilon=max(node.epsilon for node in nodes.values()) + sum(r.epsilon for r in earlier),
@@ -213,12 +216,13 @@ class PrivateTraining(TrainingOnNodes):
             for name in names:
                 weights[name] = max(least / noise.get(name, least), nodes[name].min_weight)
             # A node that has an epsilon takes part only if its noise is known.
-            ready = (name for name in names if name in budgets or name not in self._limits)
+            ready = [name for name in names if name in budgets or name not in self._limits]
+            deviation_of_sum(nodes, {name: weights[name] for name in ready}, noise)  # Or refuse.
             return {name: PrivateStep(step=step, weight=weights[name]) for name in ready}
 
         mean = self._mean(jobs_for, self._aggregator.spec.size + 1, f"Step {step + 1:,}")
         total = mean.values * GRADIENT_RANGE * sum(weights[name] for name in mean.nodes)
-        deviation = math.hypot(*(weights[name] * noise.get(name, 0) for name in mean.nodes))
+        deviation = deviation_of_sum(nodes, {name: weights[name] for name in mean.nodes}, noise)
         self._aggregator.update(total, deviation or 1)
         self.state.history.missed_steps.update(nodes.keys() - mean.nodes)
         return Update(steps=1, examples=0, summed_loss=0, missed={})
