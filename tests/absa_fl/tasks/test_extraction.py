@@ -88,12 +88,13 @@ def test_matches_are_exact_and_a_conflict_is_a_term_but_no_pair(featurizer):
     assert (sum(parts) == gold.counts(np.arange(3), given)).all()
 
 
-def test_the_threshold_has_the_best_pair_f1_or_else_is_the_usual_one():
+def test_the_threshold_is_the_usual_one_unless_another_is_clearly_better():
     counts = np.zeros(COUNTS_SHAPE, dtype=int)
     counts[:, PAIRS] = 5, 10, 10
     assert best_threshold([counts]) == 0.5
     counts[2, PAIRS] = 6, 11, 10
-    assert best_threshold([counts]) == 0.3
+    assert best_threshold([counts]) == 0.5  # One answer may be luck.
+    assert best_threshold([30 * counts]) == best_threshold([counts] * 30) == 0.3
 
 
 def test_a_spans_confidence_is_its_probability_under_the_tags():

@@ -83,6 +83,17 @@ def test_a_person_adds_their_clipped_gradient_and_changes_no_other(task, kind, b
     assert not clipped_sum(subspace, data, np.arange(0)).any()
 
 
+def test_a_finder_trains_all_its_heads_and_reads_each_text_once(build):
+    subspace, data = build(EXTRACTION, precision="fp32")
+    assert "span_heads.aspect_tags" in subspace.layers
+    assert not any(name.startswith("encoder.") for name in subspace.layers)
+    passes, everyone = [], np.arange(7)
+    subspace.model.encoder.embeddings.register_forward_hook(lambda *_: passes.append(1))
+    first = clipped_sum(subspace, data, everyone)
+    np.testing.assert_array_equal(clipped_sum(subspace, data, everyone), first)
+    assert len(passes) == 7
+
+
 @pytest.mark.parametrize("scale", [30, 1000])
 def test_no_weights_let_one_text_change_the_part_of_another(scale, build):
     """A server's adapters can be so large that the least rounding decides a gradient."""

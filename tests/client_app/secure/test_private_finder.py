@@ -60,6 +60,7 @@ def test_one_more_text_adds_its_own_gradient_and_changes_nothing_else(bundle, tm
 
     place(model, torch.device("cpu"), "fp64")
     subspace = Subspace(model, PrivateStart({}, {}, find_directions(model, with_it.inputs)))
+    assert "span_heads.category_name" in subspace.layers
     before, after = (clipped_sum(subspace, d, np.arange(d.count)) for d in (without, with_it))
     own = [clipped_sum(subspace, with_it, np.array([person])) for person in range(with_it.count)]
     assert max(map(np.linalg.norm, own)) == pytest.approx(1)

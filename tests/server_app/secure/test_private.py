@@ -6,17 +6,24 @@ from copy import deepcopy
 
 import numpy as np
 import pytest
+import torch
 from flwr.app import Message
 
 import absa_fl
+from absa_fl.config.resolve import resolve_settings
 from absa_fl.core.errors import AbsaError
 from absa_fl.data.pinned import SAMPLE
 from absa_fl.federation import kinds, records
 from absa_fl.federation.secure_messages import COUNT_SHARE
 from absa_fl.privacy.ledger import Ledger
+from absa_fl.runs.folder import RunFolder
+from absa_fl.tasks.base import POLARITY
 from client_app.app import app
 from client_app.secure.trainers import PrivateTrainer
+from server_app.initial_model import load_model
 from server_app.nodes.transport import NodeFailure
+from server_app.secure.aggregator import model_spec
+from server_app.secure.private_start import start_for
 from server_app.secure.private_training import PrivateAggregator
 from tests.support.nodes import failing_at
 from tests.support.runs import ROOT, SITES, command, last_weights, metrics, simulate, write_config
@@ -85,6 +92,25 @@ def test_every_node_adds_all_the_noise_that_it_states(simulated):
     assert abs(np.corrcoef(*noises[:2])[0, 1]) < 0.12
     sampled, held = np.sum([part[1:] for parts, *_ in steps for part in parts], axis=0)
     assert sampled / held == pytest.approx(0.25, abs=0.1)
+
+
+def test_a_step_is_short_where_noise_outweighs_the_texts(private, tmp_path):
+    """Every sum here is noise alone, and only its count of the texts differs."""
+    settings = resolve_settings(private | {"out": tmp_path})
+    bundle = load_model(settings, RunFolder(tmp_path), POLARITY).bundle
+    spec = model_spec(bundle, settings, settings.mode, {})
+    start = start_for(bundle, settings, torch.device("cpu")).model
+
+    def length(texts, noise):
+        aggregator = PrivateAggregator(bundle, spec, settings, start)
+        total = noise * np.random.default_rng(0).normal(size=aggregator.spec.size)
+        aggregator.update(np.append(total, COUNT_SHARE * texts), noise)
+        return float(aggregator.weights()["cores"].std())
+
+    usual = length(1000, noise=3)
+    assert usual == pytest.approx(settings.mode.private_rate, rel=0.1)
+    assert max(length(20, noise=3), length(1000, noise=150)) < usual / 5
+    assert length(-5, noise=3) == 0
 
 
 def test_the_results_say_what_was_spent_and_what_the_start_scored(simulated):
