@@ -1,19 +1,30 @@
-"""Receives a model's files in chunks. They go straight to disk, so a restart loses none."""
+"""Puts a model into an owner's folder, whole or not at all.
+
+Its files may come in chunks. Those go straight to disk, so a restart loses none.
+"""
 
 import hashlib
 import json
 import re
+import secrets
 import shutil
 import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+from filelock import FileLock
+
 from absa_fl.config.manifest import MANIFEST
+from absa_fl.core.environment import cache_folder
 from absa_fl.core.errors import AbsaError
 from absa_fl.core.files import restrict, sha256_of
 from absa_fl.federation.messages import Chunk, ModelOffer
 from absa_fl.federation.records import ProtocolError
 
 _MAX_MODEL_BYTES = 8 * 2**30
+_KEPT_SECONDS = 24 * 3600  # A new start removes those that have not been used for so long.
 
 _WHOLE = ".absa-fl-model"  # Inside `out`: a checked model whose files are being moved into place.
 
@@ -42,12 +53,7 @@ def receive(offer: ModelOffer, content: bytes, out: Path) -> Chunk | None:
     if holds(out, offer):
         return None
     _check_free(out)
-    digest = hashlib.sha256(json.dumps(offer.files).encode()).hexdigest()[:12]
-    place, prefix = _staging(out)
-    partial = place / f"{prefix}.{digest}.partial"
-    for other in _partial_models(out):
-        if other != partial:
-            shutil.rmtree(other)
+    partial = _only_partial_model(out, _digest(offer))
     needed = _first_gap(partial, offer)
     if needed and offer.chunk == needed:  # Otherwise it is a repeat.
         if needed.offset + len(content) > offer.files[needed.file].size:
@@ -60,9 +66,67 @@ def receive(offer: ModelOffer, content: bytes, out: Path) -> Chunk | None:
     if not holds(partial, offer):
         shutil.rmtree(partial)
         raise ProtocolError("a model that does not match its checksums")
+    _move_into_place(partial, out)
+    return None
+
+
+@contextmanager
+def writing_model(out: Path, replacing: bool = False) -> Iterator[Path]:
+    """Yield an empty folder, which becomes `out` once the block has filled it.
+
+    Unless it is `replacing` a model there, `out` must be free.
+    """
+    _finish_moving(out := out.resolve())
+    if not replacing:
+        _check_free(out)
+    (partial := _only_partial_model(out, secrets.token_hex(6))).mkdir(parents=True)
+    try:
+        yield partial
+        for file in filter(Path.is_file, partial.rglob("*")):
+            restrict(file, (partial / MANIFEST).stat().st_mode)  # safetensors ignores the umask.
+        _move_into_place(partial, out)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+@contextmanager
+def received_starts() -> Iterator[Path]:
+    """Yield the cache of the runs' starts, while no other process may change it."""
+    starts = cache_folder() / "received-starts"
+    starts.mkdir(0o700, parents=True, exist_ok=True)  # An earlier model may be confidential.
+    with FileLock(starts / "lock"):
+        yield starts
+
+
+def remove_unused_starts(cache: Path) -> None:
+    for folder in filter(Path.is_dir, cache.iterdir()):
+        if folder.stat().st_mtime < time.time() - _KEPT_SECONDS:
+            shutil.rmtree(folder)
+
+
+def start_model_for(out: Path) -> Path:
+    """Return where the run's start waits, as a model, to be compared with the one in `out`."""
+    with received_starts() as cache:
+        return cache / f"for-{hashlib.sha256(bytes(out.resolve())).hexdigest()[:16]}"
+
+
+def _digest(offer: ModelOffer) -> str:
+    return hashlib.sha256(json.dumps(offer.files).encode()).hexdigest()[:12]
+
+
+def _only_partial_model(out: Path, digest: str) -> Path:
+    """Return the folder in which this model gathers, and remove those of any other."""
+    place, prefix = _staging(out)
+    partial = place / f"{prefix}.{digest}.partial"
+    for other in _partial_models(out):
+        if other != partial:
+            shutil.rmtree(other)
+    return partial
+
+
+def _move_into_place(partial: Path, out: Path) -> None:
     partial.replace(out / _WHOLE if out.is_dir() else out)
     _finish_moving(out)
-    return None
 
 
 def _staging(out: Path) -> tuple[Path, str]:
@@ -88,7 +152,10 @@ def _check_free(out: Path) -> None:
 def _finish_moving(out: Path) -> None:
     """Move a checked model into place. model.json goes last, so a folder with it is whole."""
     if (whole := out / _WHOLE).is_dir():
+        if (whole / MANIFEST).exists():
+            (out / MANIFEST).unlink(missing_ok=True)
         for part in sorted(whole.iterdir(), key=lambda part: part.name == MANIFEST):
+            shutil.rmtree(out / part.name, ignore_errors=True)  # It is of a model that is replaced.
             part.rename(out / part.name)
         whole.rmdir()
 

@@ -36,14 +36,8 @@ from absa_fl.tasks.encoding import Featurizer
 from client_app.config import NodeConfig, NodeOptions
 from client_app.own_ledger import keep_to_limit, ledger_of
 from client_app.protection import protection, secret_of, with_safe_categories
-from client_app.shard import (
-    Part,
-    Shard,
-    check_encoder_reads_english,
-    check_language,
-    encode_shard,
-    skipped_rows,
-)
+from client_app.readiness import telling_only_the_owner
+from client_app.shard import Part, Shard, check_language, encode_shard, skipped_rows
 
 AUDITED_EXAMPLES = "audited-examples"  # In an audited node's config: the most examples it uses.
 CANARIES = "canaries"  # There too, as JSON: every `Canary`, planted or not.
@@ -169,10 +163,11 @@ class Node(ABC):
     def encode(self, featurizer: Featurizer) -> Shard:
         """Read the node's examples, and keep them encoded in its state."""
         shard = self.read_shard()
-        if self.has_owner and self.limit:
-            check_encoder_reads_english(featurizer, self.options)
-        else:
+        if not self.has_owner:
             check_language(shard, featurizer)
+        elif not self.limit:  # With an epsilon, no text may meet a server's tokenizer in a check.
+            with telling_only_the_owner():
+                check_language(shard, featurizer)
         noise_rate = self.task.noise_rate(self.options.label_epsilon)
         encode_shard(self.state, shard, featurizer, self.task, noise_rate)
         return shard

@@ -12,10 +12,12 @@ from absa_fl.federation import kinds, records
 from absa_fl.federation.messages import ModelOffer
 from absa_fl.federation.records import LacksStart, OutOfStep, ProtocolError
 from client_app.node import Node
+from client_app.readiness import NotReady
 from client_app.shard import NotEncoded
 
 _WITHHELD = "Its own output has the details."
 _SENT = {
+    kinds.MARKS: "whether its file marks spans or categories, and whether it has label noise",
     kinds.HELLO: (
         "its privacy settings, whether it has whole reviews or absent aspects, and its numbers of "
         "examples"
@@ -29,7 +31,7 @@ _SENT = {
         "the text of {input_rows:,} train examples, and gradients (labels) for {loss_rows:,}"
     ),
     kinds.PREPARE: "a keyed fingerprint of its data",
-    kinds.START: "which of the start's layers it lacks, and a receipt for each piece of them",
+    kinds.START: "which of the start's weights it lacks, and a receipt for each piece of them",
     kinds.KEYS: "public keys for the next sum",
     kinds.SHARES: "shares of its keys, each encrypted for a peer",
     kinds.MASKED: "its masked part of the sum",
@@ -37,6 +39,8 @@ _SENT = {
     kinds.SCORE: "confusion counts for its {split} examples",
     kinds.COMPARE_WEIGHTS: "counts of how two models differ on its test examples",
     kinds.BUDGET: "the epsilon that it has spent, and its steps and noise",
+    kinds.ASSEMBLE: "a receipt for the finished model",
+    kinds.START_MODEL: "an answer to the offer of the run's start, and a receipt for each piece",
     kinds.MODEL: "an answer to the model's offer, and a receipt for each piece that it takes",
     kinds.SHUTDOWN: "a receipt for the farewell",
 }
@@ -50,7 +54,9 @@ _ALSO_SENT = {  # In a run that finds aspects.
         "counts of the aspects and opinions found",
     ),
 }
+_TRANSFERS = kinds.START, kinds.MODEL, kinds.START_MODEL
 _SENT_WITH_EPSILON = {
+    kinds.MARKS: "whether its file's format and columns are for spans or categories",
     kinds.HELLO: "its privacy settings",
     kinds.PREPARE: "a receipt for the run's start",
     kinds.MASKED: "its noisy gradient, under masks",
@@ -68,9 +74,11 @@ def what_is_sent(node: Node, message: Message, reply: Message) -> str | None:
     kind = message.metadata.message_type
     if reply.has_error() and reply.error.code == kinds.LACKS_START:
         return "a request for the weights of the run's start"
+    if reply.has_error() and reply.error.code == kinds.NOT_READY:
+        return "word that it is not ready, without the reason"
     if reply.has_error():
         return f"an error: {reply.error.reason}"
-    if kind in (kinds.START, kinds.MODEL) and records.parse(ModelOffer, message.content).chunk:
+    if kind in _TRANSFERS and records.parse(ModelOffer, message.content).chunk:
         return None  # The offer's line covers the receipts for all of its chunks.
     if node.limit and kind in _SENT_WITH_EPSILON:
         return _SENT_WITH_EPSILON[kind]
@@ -103,6 +111,8 @@ def reply_or_error(message: Message, handle: Callable[[], RecordDict], has_owner
         return Message(content, reply_to=message)
     except NotEncoded:
         reason, code = "It has restarted, and needs the tokenizer again.", kinds.NOT_ENCODED
+    except NotReady:
+        reason, code = f"It is not ready. {_WITHHELD}", kinds.NOT_READY
     except LacksStart:
         reason, code = "It lacks the weights of the run's start.", kinds.LACKS_START
     except OutOfStep:

@@ -16,7 +16,7 @@ import numpy as np
 from flwr.app import ConfigRecord, RecordDict
 
 from absa_fl.core.arrays import Floats, Ints
-from absa_fl.core.errors import AbsaError, ReportableError
+from absa_fl.core.errors import ReportableError
 from absa_fl.data.categories import Categories, Category, joined_lists
 from absa_fl.data.datasets import DataSet, read_files
 from absa_fl.data.document import SPLITS, Document, Split, polarity_examples
@@ -31,8 +31,7 @@ from absa_fl.tasks.extraction import Statistics
 from absa_fl.tasks.found import Found
 from absa_fl.tasks.inputs import Inputs
 from absa_fl.tasks.metrics import GoldSpans
-from absa_fl.tasks.readability import OTHER_ENCODER, Readability, other_language, sample_of
-from client_app.config import NodeOptions
+from absa_fl.tasks.readability import OTHER_ENCODER, Readability
 
 Part = Mapping[str, Mapping[Split, Sequence[Document]]]  # By data set.
 
@@ -252,30 +251,6 @@ def check_language(shard: Shard, featurizer: Featurizer) -> None:
             raise ReportableError(
                 f"Most texts of {name} are {reason}. Start a new run with {OTHER_ENCODER}."
             )
-
-
-def check_is_english(shard: Shard) -> None:
-    """Refuse texts that are mostly not English, for a node that does not know the encoder yet."""
-    texts = sample_of([row.text for row in shard.examples("train")])
-    if sum(bool(other_language(text, ["en"])) for text in texts) > _MOST_UNREAD * len(texts):
-        raise AbsaError(
-            "Most of these texts are not in English. Give --encoder the coordinator's encoder, so "
-            "that this node can check that it reads them before it connects."
-        )
-
-
-def check_encoder_reads_english(featurizer: Featurizer, options: NodeOptions) -> None:
-    """Refuse an encoder that does not read English, unless the owner has named it.
-
-    A node with an epsilon may not let its data decide how it answers the server. So it checks its
-    data before it connects, and afterwards only the server's encoder.
-    """
-    languages = Readability(featurizer).languages
-    if languages and "en" not in languages and not options.encoder:
-        raise ReportableError(
-            "The encoder does not read English. If it reads this node's texts, give the node its "
-            "name with --encoder."
-        )
 
 
 @lru_cache(maxsize=8)  # Otherwise each step's message would cost as much as the whole split.

@@ -3,13 +3,14 @@
 from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
-from absa_fl.config.resolve import from_run_config
-from absa_fl.config.settings import SecureSettings
+from absa_fl.config.resolve import from_run_config, if_finding_in
+from absa_fl.config.settings import SecureSettings, Settings
 from absa_fl.federation.components import Components
 from absa_fl.runs.printing import printing_events
 from server_app.federation import Federation
 from server_app.loop import Mode
 from server_app.nodes.deployed import DeployedNodes
+from server_app.nodes.joining import should_find_opinions
 from server_app.nodes.manager import NodeManager, SimulatedNodes
 from server_app.run import run
 from server_app.split.mode import SplitMode
@@ -22,14 +23,8 @@ def create_server_app(components: Components) -> ServerApp:
     @server_app.main()
     def main(grid: Grid, context: Context) -> None:
         settings = from_run_config(context.run_config)
+        mode = _mode_for(settings, components)
         nodes: NodeManager
-        mode: Mode
-        if isinstance(settings.mode, SecureSettings):
-            from server_app.secure.mode import SecureMode  # Split mode does without peft.
-
-            mode = SecureMode(settings, settings.mode, components)
-        else:
-            mode = SplitMode(settings, settings.mode, components)
         if settings.federation.deployed:
             invited = str(context.run_config.get("invited", "")).split()
             command = str(context.run_config.get("command", settings.federation.command))
@@ -39,9 +34,19 @@ def create_server_app(components: Components) -> ServerApp:
         else:
             nodes = SimulatedNodes(grid, settings.federation, mode.rules)
         with printing_events():
-            run(mode, Federation(nodes, components.task_for(settings.model.find_aspects)))
+            if (if_finding := if_finding_in(context.run_config)) and should_find_opinions(nodes):
+                mode = _mode_for(if_finding, components)
+            run(mode, Federation(nodes, mode.task))
 
     return server_app
+
+
+def _mode_for(settings: Settings, components: Components) -> Mode:
+    if isinstance(settings.mode, SecureSettings):
+        from server_app.secure.mode import SecureMode  # Split mode does without peft.
+
+        return SecureMode(settings, settings.mode, components)
+    return SplitMode(settings, settings.mode, components)
 
 
 app = create_server_app(Components())

@@ -1,7 +1,7 @@
 """Registers a run's nodes, and numbers their examples as one pool, node after node."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import takewhile
 from typing import NamedTuple
@@ -9,16 +9,13 @@ from typing import NamedTuple
 import numpy as np
 from flwr.app import RecordDict
 
-from absa_fl.core import events
 from absa_fl.core.arrays import Floats, Ints
 from absa_fl.data.document import SPLITS, Split
-from absa_fl.federation import kinds, records
-from absa_fl.federation.messages import Hello, NodeInfo, ShardSummary
-from absa_fl.runs.events import NodeJoined
+from absa_fl.federation.messages import NodeInfo, ShardSummary
 from absa_fl.tasks.base import Task
+from server_app.nodes.joining import wait_for_ready_nodes
 from server_app.nodes.manager import NodeManager
 from server_app.nodes.members import Member
-from server_app.nodes.transport import Deadline, InvalidReply, fields_of
 
 
 class Located(NamedTuple):
@@ -39,9 +36,15 @@ class Federation:
         self._first_rows: dict[Split, list[int]] = {}
         self._noise_rates: Floats = np.zeros(0)  # Of each node's labels.
 
-    def register(self, known: dict[str, Member] | None = None) -> None:
-        """Wait for the nodes to introduce themselves, unless they are `known` from before."""
-        self.manager.members = known or _wait_for_nodes(self.manager, self.task.finds_aspects)
+    def register(
+        self, known: dict[str, Member] | None = None, languages: Callable[[], list[str]] = list
+    ) -> None:
+        """Wait for the nodes that are ready, unless they are `known` from before.
+
+        `languages` gives the encoder's, and is not called before a node has connected.
+        """
+        finds = self.task.finds_aspects
+        self.manager.members = known or wait_for_ready_nodes(self.manager, finds, languages)
         self._follow_members()
 
     def encode(self, kind: str, content: RecordDict) -> None:
@@ -143,43 +146,3 @@ def pools_scores(nodes: Mapping[str, NodeInfo]) -> bool:
     """
     private = any(node.privacy for node in nodes.values())
     return not private and not all(node.tells_scores("test") for node in nodes.values())
-
-
-def _wait_for_nodes(manager: NodeManager, find_aspects: bool) -> dict[str, Member]:
-    """Wait for the run's number of nodes, and a little longer for any others that are invited."""
-    transport, settings = manager.transport, manager.settings
-    deadline = Deadline(settings.node_timeout, settings.wait, "to join", manager.joining_remedy)
-    joined: dict[int, NodeInfo] = {}
-    asked: dict[int, str | None] = {}
-    while True:
-        online = manager.online()
-        for node, name in online.items():
-            # A node that has connected again is asked again, as its owner may have mended its data.
-            if asked.get(node, "") != manager.connected_at.get(node):
-                asked[node] = manager.connected_at.get(node)
-                joined.pop(node, None)
-                hello = Hello(name=name or None, find_aspects=find_aspects)
-                transport.ask(node, kinds.HELLO, records.pack(hello.model_dump()))
-        for node, kind, reply in transport.collect():
-            if kind != kinds.HELLO or node not in online:
-                continue
-            try:
-                info = fields_of(reply, NodeInfo)
-                manager.check_identity(info, online[node])
-                manager.rules.check_node(info, settings.nodes)
-            except InvalidReply as error:
-                manager.refuse(node, str(error))
-            else:
-                joined[node] = info
-                manager.set_address(node, info.name)
-                events.emit(NodeJoined(info.name, len(joined), len(manager.invited)))
-        for node in asked.keys() - online.keys():
-            del asked[node]
-            joined.pop(node, None)
-        sizes = [info.federation_size or settings.nodes for info in joined.values()]
-        missing = set(manager.invited) - {info.name for info in joined.values()}
-        if not deadline.keep_waiting(missing, len(joined) >= max(sizes, default=1)):
-            break
-    manager.rules.check_count(len(joined))
-    by_name = sorted(joined.values(), key=lambda info: info.name)
-    return {info.name: Member(introduction=info) for info in by_name}

@@ -11,7 +11,7 @@ from absa_fl.core import events
 from absa_fl.core.errors import AbsaError
 from absa_fl.model.adapters import Adapters, freeze_lower_layers, freeze_word_tables
 from absa_fl.model.bundle import ModelBundle
-from absa_fl.model.encoder import hub_revision, load_config, load_encoder
+from absa_fl.model.encoder import hub_revision, load_config, load_encoder, load_tokenizer
 from absa_fl.model.hardware import (
     choose_adapter_precision,
     choose_device,
@@ -22,6 +22,7 @@ from absa_fl.model.hardware import (
 )
 from absa_fl.runs.folder import RunFolder
 from absa_fl.tasks.base import POLARITY, Task
+from absa_fl.tasks.readability import languages_of
 from absa_fl.training.base_cache import base_for
 from absa_fl.training.self_check import CheckedDevice, checked_device
 from absa_fl.training.topics import topics_for
@@ -44,6 +45,12 @@ def training_device(settings: Settings, graphs: bool) -> CheckedDevice:
     if precision == "int8":
         raise AbsaError("int8 is for a CPU. Use --precision auto, or --device cpu.")
     return checked_device(hardware.device, config, precision, graphs)
+
+
+def encoder_languages(settings: Settings) -> list[str]:
+    """Return the languages that the run's encoder reads, or none if it reads any."""
+    tokenizer = load_tokenizer(settings.model.encoder, settings.model.encoder_revision)
+    return languages_of(tokenizer.backend_tokenizer)
 
 
 def load_model(settings: Settings, folder: RunFolder, task: Task) -> InitialModel:

@@ -17,6 +17,7 @@ from absa_fl.core.errors import Interrupted
 from absa_fl.data.document import Split
 from absa_fl.federation.components import Components
 from absa_fl.federation.messages import NodeInfo
+from absa_fl.federation.records import Arrays
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.runs.events import EpochFinished, StepFinished
 from absa_fl.runs.folder import RunFolder
@@ -189,6 +190,10 @@ class Mode(ABC):
 
     def warnings(self, nodes: Mapping[str, NodeInfo]) -> list[str]:
         """Return what the user should know about these nodes in this mode."""
+        return []
+
+    def final_weights(self) -> list[Arrays]:
+        """Return the forms, shortest first, from which a node can put the model together itself."""
         return []
 
     def baselines_left(self, metrics: Metrics) -> list[str]:

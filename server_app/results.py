@@ -146,7 +146,7 @@ def compare_with_earlier(bundle: ModelBundle, settings: Settings, training: Trai
         for name, paired in by_dataset.items()
     }
     if pools_scores(federation.nodes):
-        events.info("Each node has shown its owner how the new model compares with the earlier.")
+        events.info("Each node shows its owner how the new model compares with the earlier.")
         return Earlier({}, [])
     sharing = (node for node in federation.nodes.values() if node.tells_scores("test"))
     away = sorted({name for node in sharing for name in node.datasets} - results.keys())

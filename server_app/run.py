@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 from absa_fl.config.manifest import CARD, lineage_of_encoder
 from absa_fl.config.settings import Settings
@@ -21,6 +21,7 @@ from absa_fl.runs.trackers import forget_tracked_run
 from absa_fl.runs.tracking import tracking
 from server_app import results
 from server_app.federation import Federation
+from server_app.initial_model import encoder_languages
 from server_app.loop import Mode, Training
 from server_app.notices import hold_out_warnings, sample_notice, server_sees, tokenizer_warnings
 
@@ -64,13 +65,15 @@ def run(mode: Mode, federation: Federation) -> None:
                 write_results(folder, metrics)  # That brings back a report that was removed.
         mode.train_baselines(federation, folder)
         events.emit(RunFinished(Metrics.read(folder.metrics), folder))
-        federation.manager.finish(folder)
+        federation.manager.finish(folder, mode.settings, mode.final_weights())
 
 
 def _train(mode: Mode, federation: Federation, folder: RunFolder) -> None:
     """Build the model, train it, score it, and write the model folder and the results."""
-    # A message that would be too large should show before any node is waited for.
-    model_first = federation.manager.remote and mode.may_exceed_a_message
+    # A message that would be too large should show before any node is waited for. But a base may
+    # take minutes to train, which is spent only on nodes that are ready.
+    needs_base = mode.settings.model.from_base == "yes"
+    model_first = federation.manager.remote and mode.may_exceed_a_message and not needs_base
     bundle = mode.build_model(folder) if model_first else None
     _register_nodes(mode, federation, folder)
     # A server learns only from its nodes that a run is private, which can change its start.
@@ -127,7 +130,10 @@ def _train(mode: Mode, federation: Federation, folder: RunFolder) -> None:
 
 
 def _register_nodes(mode: Mode, federation: Federation, folder: RunFolder) -> None:
-    federation.register(federation.manager.stored_members(folder, mode.settings.output.resume))
+    manager = federation.manager
+    # A simulated node checks its language later, with the tokenizer itself.
+    languages = cache(partial(encoder_languages, mode.settings)) if manager.remote else list
+    federation.register(manager.stored_members(folder, mode.settings.output.resume), languages)
     mode.check_federation(federation)
     _announce_nodes(mode, federation)
 

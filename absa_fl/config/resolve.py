@@ -77,6 +77,20 @@ def resolve_settings(
     return flat.nested().if_private() if flat.epsilon else flat.nested()
 
 
+def settings_if_finding(
+    given: Mapping[str, Any], config: Path | None, invited: int
+) -> Settings | None:
+    """Return a server's settings for nodes that mark opinions, or None if its task is decided."""
+    chosen = _chosen(_with_start(given), config)
+    deciding = chosen.keys() & {"find_aspects", "start_from", "from_base"}
+    if deciding or _is_true(chosen.get("resume")):
+        return None
+    try:
+        return resolve_settings({**given, "find_aspects": True}, config, invited)
+    except AbsaError:  # A setting, such as sentence pooling, is for the papers' task alone.
+        return None
+
+
 def run_folder_for(given: Mapping[str, Any], config: Path | None) -> Path:
     """Return the `out` that `resolve_settings` would give, without looking at a run in it."""
     return _validated(_chosen(_with_start(given), config)).out
@@ -115,9 +129,20 @@ def read_settings(file: Path, resuming: bool = False) -> dict[str, Any]:
     return values
 
 
-def to_run_config(settings: Settings) -> dict[str, bool | float | int | str]:
-    """Pack the settings as one value of Flower's run config, which cannot be nested."""
-    return {"resolved": FlatSettings.of(settings).model_dump_json()}
+def to_run_config(
+    settings: Settings, if_finding: Settings | None = None
+) -> dict[str, bool | float | int | str]:
+    """Pack the settings as one value of Flower's run config, which cannot be nested.
+
+    A server that is to choose its task also has the `settings_if_finding`.
+    """
+    both = {"resolved": settings, "if-finding": if_finding}
+    return {key: FlatSettings.of(one).model_dump_json() for key, one in both.items() if one}
+
+
+def if_finding_in(run_config: Mapping[str, Any]) -> Settings | None:
+    """Read `to_run_config`'s second value."""
+    return _from_json(run_config["if-finding"]) if "if-finding" in run_config else None
 
 
 def from_run_config(run_config: Mapping[str, Any]) -> Settings:

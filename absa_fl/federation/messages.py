@@ -44,11 +44,21 @@ class MessageFields(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
 
+class Marks(MessageFields):
+    """What a node tells a server that has yet to choose the run's task."""
+
+    # Whether its file marks spans or categories. With an epsilon, its layout may not show that.
+    opinions: bool | None
+    can_find: bool  # A node with label noise cannot.
+
+
 class Hello(MessageFields):
-    """The server's first message to a node."""
+    """Tells a node what the run is, and asks whether it is ready."""
 
     name: Label | None = None  # Under which the node's key was invited.
     find_aspects: bool = False
+    # ISO 639 codes of what the encoder reads. Without any, it reads every language.
+    languages: list[Annotated[str, Field(pattern="^[a-z]{2,3}$")]] = Field([], max_length=16)
 
 
 @dataclass(frozen=True)
@@ -63,7 +73,7 @@ class SplitRequest(MessageFields):
 
 
 class NodeInfo(MessageFields):
-    """What a node says about its data and its owner's choices when it joins."""
+    """What a node that is ready says about its data and its owner's choices."""
 
     name: Label
     federation_size: int | None  # Only a simulated node knows it.

@@ -19,7 +19,7 @@ from absa_fl.core.errors import AbsaError, first_line
 from absa_fl.tasks.base import Task
 from absa_fl.tasks.comparison import Paired, confusions_in, outcome_size
 
-VERSION = 9  # Of the messages' layout.
+VERSION = 10  # Of the messages' layout.
 SAME_RELEASE = "Install the same release of absa-fl on the server and on every node"
 MAX_BYTES = 128 * 2**20  # In one message.
 
@@ -40,7 +40,7 @@ class OutOfStep(Exception):
 
 
 class LacksStart(Exception):
-    """The node has the pretrained encoder, and needs the trained weights of the run's start."""
+    """The node needs some of the weights of the run's start."""
 
 
 class Payload(NamedTuple):

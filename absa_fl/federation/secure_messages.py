@@ -8,7 +8,8 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import ConfigDict, Field, model_validator
 
-from absa_fl.config.manifest import Lineage
+from absa_fl.config.architecture import Architecture
+from absa_fl.config.manifest import Lineage, Manifest
 from absa_fl.config.settings import (
     MAX_PROXIMAL_MU,
     MAX_RANK,
@@ -53,25 +54,24 @@ class PrivatePlan(SecureFields):
 
 
 class StartWeights(SecureFields):
-    """What training has made of the pretrained encoder, before this run. See encoder_files.py."""
+    """The encoder that a run starts from. See encoder_files.py."""
 
-    word_table: Digest  # It is never sent, so the node's encoder must have the same.
+    architecture: Architecture | None  # None if a node has to bring this kind of encoder itself.
+    bits: Literal[16, 32]
     files: dict[ModelFile, FileInfo] = Field(max_length=64)
 
 
 class ModelSpec(SecureFields):
     """The model that each node builds, and how to train it.
 
-    The memory's frozen weights go with it. A node loads the pretrained encoder itself, and asks for
-    those of the `start_weights` that differ from it.
+    The weights above the encoder go with it. A node asks for those `start_weights` that it lacks.
     """
 
     featurizer: Featurizer
     find_aspects: bool = False
     encoder: Annotated[str, Field(pattern=HUB_NAME)] | None  # None if the server has a folder.
     encoder_revision: Revision | None
-    encoder_hash: Digest  # Of the weights that the run starts from.
-    start_weights: StartWeights | None = None  # None if it starts from the pretrained encoder.
+    start_weights: StartWeights
     pooling: Pooling
     rank: int = Field(ge=1, le=MAX_RANK)
     frozen_layers: int = Field(ge=0)  # The encoder's lowest, which get no adapters.
@@ -232,7 +232,19 @@ class CompareRequest(SecureFields):
     """The least confidence of a found aspect, for the baseline and for the model."""
 
     thresholds: tuple[_Share, _Share]
-    answered: bool = True  # Otherwise even a node that shares its scores shows only its owner.
+    answered: bool = True  # Otherwise even a node that shares its scores gives only a receipt.
+
+
+# The files that a node cannot write from what it holds. None of them names code or a place.
+SmallFile = Literal["README.md", "topics.safetensors", "encoder/tokenizer_config.json"]
+
+
+class FinishedModel(SecureFields):
+    """What a node needs, beside the start and the shared weights, to write the model's folder."""
+
+    manifest: Manifest  # The node puts in the checksums of its own files.
+    start: Manifest | None  # It describes the weights at step 0, if they are a trained model.
+    files: dict[SmallFile, bytes]
 
 
 # SecAgg+'s four requests and their replies, with Flower's names for the fields.

@@ -15,6 +15,7 @@ from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedConfig,
 from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
 from transformers.utils.hub import cached_file
 
+from absa_fl.config.architecture import Architecture
 from absa_fl.config.manifest import ENCODER, MANIFEST, model_folder
 from absa_fl.core.errors import AbsaError, first_line
 
@@ -36,6 +37,20 @@ def load_encoder(name: str, dropout: float = 0, revision: str | None = None) -> 
         transformers.logging.disable_progress_bar()
     with _explaining_errors(name, revision):
         return _load(_source(name), dropout, revision)
+
+
+def new_encoder(architecture: Architecture, dropout: float) -> PreTrainedModel:
+    """Build an encoder with random weights, as `load_encoder` would build it. It reads no file."""
+    config = AutoConfig.for_model(**architecture.model_dump(exclude_none=True))
+    set_dropout(config, dropout)
+    encoder: PreTrainedModel = _without_pooler(AutoModel.from_config(config, dtype=torch.float32))
+    return encoder.eval()
+
+
+def load_tokenizer(name: str, revision: str | None = None) -> Any:
+    """Load the encoder's tokenizer, without its weights."""
+    with _explaining_errors(name, revision):
+        return _tokenizer(source := _source(name), _config(source, revision), revision)
 
 
 def load_config(name: str, revision: str | None = None) -> PreTrainedConfig:
@@ -118,11 +133,14 @@ def _config(name: str, revision: str | None) -> PreTrainedConfig:
     )
     if config.model_type not in MODEL_FOR_MASKED_LM_MAPPING_NAMES or config.is_encoder_decoder:
         raise ValueError(f"{config.model_type} is not a BERT-like encoder")
+    # A folder may have come from a server. Each of these can name something to fetch from the hub.
+    if getattr(config, "quantization_config", None) or Path(name, "adapter_config.json").exists():
+        raise ValueError("it is quantized, or is an adapter for another model")
+    config._attn_implementation = None
     return config
 
 
-def _load(name: str, dropout: float, revision: str | None) -> Pretrained:
-    set_dropout(config := _config(name, revision), dropout)
+def _tokenizer(name: str, config: PreTrainedConfig, revision: str | None) -> Any:
     tokenizer: Any = AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=False)
     # Without its files, transformers builds a tokenizer that knows the special tokens alone.
     if not len(tokenizer.all_special_ids) < len(tokenizer) <= config.vocab_size:
@@ -134,7 +152,12 @@ def _load(name: str, dropout: float, revision: str | None) -> Pretrained:
             (tokenizer.sep_token, tokenizer.sep_token_id),
             (tokenizer.cls_token, tokenizer.cls_token_id),
         )
+    return tokenizer
 
+
+def _load(name: str, dropout: float, revision: str | None) -> Pretrained:
+    set_dropout(config := _config(name, revision), dropout)
+    tokenizer = _tokenizer(name, config, revision)
     may_be_pickled = Path(name).is_dir() or _WITHOUT_SAFETENSORS.fullmatch(name)
     encoder, loading = AutoModel.from_pretrained(
         name,
@@ -149,6 +172,10 @@ def _load(name: str, dropout: float, revision: str | None) -> Pretrained:
     )
     if missing := [key for key in loading["missing_keys"] if not key.startswith("pooler.")]:
         raise ValueError(f"its weights lack {min(missing)}")
+    return Pretrained(_without_pooler(encoder), tokenizer)
+
+
+def _without_pooler(encoder: Any) -> Any:
     if getattr(encoder, "pooler", None) is not None:
         encoder.pooler = None  # `h` is the last layer's own row.
-    return Pretrained(encoder, tokenizer)
+    return encoder

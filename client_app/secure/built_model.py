@@ -1,10 +1,10 @@
-"""What a secure node keeps between messages: its model, and the last shared weights.
+"""What a secure node keeps between messages: its model, and the last and the best shared weights.
 
 torch is imported late here, since a node in split mode loads this module too.
 """
 
 import hashlib
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -24,6 +24,13 @@ if TYPE_CHECKING:
 # This holds the last model that was built. Every message brings the weights that differ from node
 # to node, so the simulated nodes of a process share it.
 _built: dict[Hashable, "NodeModel"] = {}
+
+
+def kept_spec(node: Node) -> RecordDict:
+    """Return the content of the server's last `PREPARE`."""
+    if "spec" not in node.state:
+        raise NotEncoded
+    return records.pack(*records.from_record(node.state.config_records["spec"]))
 
 
 def keep_spec(node: Node, spec: ModelSpec, payload: Payload) -> None:
@@ -68,14 +75,18 @@ def private_trainer_of(node: Node) -> "PrivateTrainer":
     return model
 
 
-def weights_from(arrays: Arrays, state: RecordDict, spec: ModelSpec) -> Floats:
+def weights_from(arrays: Arrays, state: RecordDict, model: "NodeModel") -> Floats:
     """Return the weights that a message's `arrays` stand for, and keep them for the next."""
+    spec = model.spec
     if "digest" in arrays:
-        weights = _from_kept_weights(arrays, state, spec)
+        weights = _from_kept_weights(arrays, state, model)
     else:
         weights = records.checked_array(arrays, "weights", spec.dtype, (spec.size,))
     if spec.rounds_updates:
-        state["weights"] = ConfigRecord({"values": weights.tobytes()})
+        kept = state.config_records.setdefault("weights", ConfigRecord())
+        kept["last"] = weights.tobytes()
+        if "keep" in arrays:
+            kept["best"] = kept["last"]
     return weights
 
 
@@ -84,17 +95,23 @@ def forget_model() -> None:
     _built.clear()
 
 
-def _from_kept_weights(arrays: Arrays, state: RecordDict, spec: ModelSpec) -> Floats:
-    """Return the weights with the message's digest: the kept ones, or those after its change."""
-    wanted = records.checked_array(arrays, "digest", np.uint8, (32,))
-    kept = state.config_records.get("weights", ConfigRecord()).get("values")
-    if not isinstance(kept, bytes) or len(kept) != spec.size * np.dtype(spec.dtype).itemsize:
-        raise OutOfStep
-    weights: Floats = np.frombuffer(kept, spec.dtype)
-    if np.array_equal(digest_of(weights), wanted):  # Also if a message with a change comes twice.
-        return weights
-    if "change" in arrays:
-        weights = Change.from_arrays(arrays, spec.size, spec.change_bits).applied_to(weights)
+def _from_kept_weights(arrays: Arrays, state: RecordDict, model: "NodeModel") -> Floats:
+    """Return the weights with the message's digest: kept ones, or the last after its change."""
+    spec, wanted = model.spec, records.checked_array(arrays, "digest", np.uint8, (32,))
+    record = state.config_records.get("weights", ConfigRecord())
+    kept: dict[str, Floats] = {
+        name: np.frombuffer(values, spec.dtype)
+        for name, values in record.items()
+        if isinstance(values, bytes) and len(values) == model.first_weights.nbytes
+    }
+
+    def candidates() -> Iterator[Floats]:
+        if "last" in kept and "change" in arrays:
+            yield Change.from_arrays(arrays, spec.size, spec.change_bits).applied_to(kept["last"])
+        yield from kept.values()  # Also if a message with a change comes twice.
+        yield model.first_weights
+
+    for weights in candidates():
         if np.array_equal(digest_of(weights), wanted):
             return weights
     raise OutOfStep

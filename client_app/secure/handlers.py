@@ -5,7 +5,7 @@ import hashlib
 import numpy as np
 from flwr.app import Message, RecordDict
 
-from absa_fl.config.manifest import Lineage, lineage_of_encoder
+from absa_fl.config.manifest import lineage_of_encoder
 from absa_fl.core import events
 from absa_fl.core.arrays import Floats
 from absa_fl.federation import kinds, records
@@ -26,13 +26,18 @@ from absa_fl.federation.secure_messages import (
 )
 from absa_fl.privacy.label_noise import unbiased_counts
 from absa_fl.tasks.calibration import TEMPERATURES
-from absa_fl.tasks.comparison import Paired
 from absa_fl.tasks.readability import unreadable
 from client_app.config import NodeConfig
-from client_app.mode import COMMON_HANDLERS, NodeMode, report_statistics, show_gain, show_scores
+from client_app.mode import COMMON_HANDLERS, NodeMode, report_statistics, show_scores
 from client_app.node import Node
 from client_app.secure import private_steps
-from client_app.secure.built_model import keep_spec, local_trainer_of, model_of, weights_from
+from client_app.secure.built_model import (
+    keep_spec,
+    kept_spec,
+    local_trainer_of,
+    model_of,
+    weights_from,
+)
 from client_app.secure.consent import (
     check_peers,
     check_round,
@@ -42,19 +47,20 @@ from client_app.secure.consent import (
     show_terms,
     with_signature,
 )
+from client_app.secure.finished_model import assemble
 from client_app.secure.start_weights import receive_start
 from client_app.shard import Shard, encoded_split, fingerprint_of_examples, unknown_share
 
 
 def prepare(node: Node, message: Message) -> RecordDict:
     """Build the model that the server describes, and encode the node's examples for it."""
-    spec, payload = records.parse(ModelSpec, message.content), records.unpack(message.content)
+    content = message.content if any(records.unpack(message.content)) else kept_spec(node)
+    spec, payload = records.parse(ModelSpec, content), records.unpack(content)
     if node.limit and not spec.private:
         raise ProtocolError("a model to train without noise, and this node has an --epsilon")
     if node.has_owner:
         check_spec(spec)
-        unrecorded: Lineage | None = [None] if spec.start_weights else None
-        private_steps.check_start(spec.start or unrecorded, node.options)
+        private_steps.check_start(spec.start, node.options)
     node.take_task(spec.find_aspects)
     node.state.pop("persons", None)  # So that no step follows a message that fails half-way.
     secagg_node.leave_sum(node.context)  # Its peers have agreed on the model before this one.
@@ -104,7 +110,7 @@ def mask(node: Node, message: Message) -> RecordDict:
     def contribute(job: Job) -> Floats:
         model = model_of(node)
         check_weight(job, node.options)
-        model.load(weights_from(records.unpack(message.content).arrays, node.state, model.spec))
+        model.load(weights_from(records.unpack(message.content).arrays, node.state, model))
         if isinstance(job, PrivateStep):
             return private_steps.noisy_sum(node, job)
         if isinstance(job, ScoringRound):
@@ -126,38 +132,26 @@ def score(node: Node, message: Message) -> RecordDict:
     if not node.tells_scores(split):
         raise ProtocolError("a request for scores, which a node keeps without --share-scores")
     inputs, model = encoded_split(node.state, split).inputs, model_of(node)
-    model.load(weights_from(records.unpack(message.content).arrays, node.state, model.spec))
+    model.load(weights_from(records.unpack(message.content).arrays, node.state, model))
     rows = np.arange(len(inputs))
     return report_statistics(node, split, rows, model.output(inputs))
 
 
 def compare(node: Node, message: Message) -> RecordDict:
-    """Pair two models on all test data. The answer does not say which text is which.
+    """Pair the start and these weights on all test data, without saying which text is which.
 
-    A node that keeps its scores shows the result to its owner, and answers the same in any case.
+    A node that keeps its scores gives only a receipt. Its owner's verdict comes after the run.
     """
-    request = records.parse(CompareRequest, message.content)
-    thresholds = np.array(request.thresholds)
-    data, model = encoded_split(node.state, "test"), model_of(node)
-    arrays, spec = records.unpack(message.content).arrays, model.spec
-    names = kinds.BASELINE + "weights", "weights"
-    both = [records.checked_array(arrays, name, spec.dtype, (spec.size,)) for name in names]
-
-    def paired() -> list[Paired]:
-        outputs = []
-        for weights in both:
-            model.load(weights)
-            outputs.append(model.output(data.inputs))
-        return data.paired(node.task, np.arange(len(data.inputs)), outputs, thresholds)
-
-    if request.answered and node.tells_scores("test"):
-        return records.pack(arrays=paired_arrays(paired()))
-    if node.has_owner:
-        try:
-            show_gain(node.task, paired()[0])
-        except Exception as error:  # Which weights fail on the data is a fact about the data.
-            events.warn(f"The finished model could not be scored here: {error}")
-    return records.pack()
+    request, model = records.parse(CompareRequest, message.content), model_of(node)
+    last = weights_from(records.unpack(message.content).arrays, node.state, model)
+    if not (request.answered and node.tells_scores("test")):
+        return records.pack()
+    data, outputs = encoded_split(node.state, "test"), []
+    for weights in (model.first_weights, last):
+        model.load(weights)
+        outputs.append(model.output(data.inputs))
+    rows, thresholds = np.arange(len(data.inputs)), np.array(request.thresholds)
+    return records.pack(arrays=paired_arrays(data.paired(node.task, rows, outputs, thresholds)))
 
 
 def budget(node: Node, message: Message) -> RecordDict:
@@ -226,6 +220,7 @@ MODE = NodeMode(
         kinds.SCORE: score,
         kinds.COMPARE_WEIGHTS: compare,
         kinds.BUDGET: budget,
+        kinds.ASSEMBLE: assemble,
     },
     consent=consent,
     check_setup=_check_setup,

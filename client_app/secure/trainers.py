@@ -1,28 +1,30 @@
 """The models that a secure node trains: one with adapters, and one for differential privacy."""
 
 from abc import ABC, abstractmethod
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+import safetensors.torch
 import torch
 from numpy.typing import NDArray
+from peft.tuners.lora import LoraLayer
 from torch import Tensor
 
+from absa_fl.config.manifest import ENCODER, HEAD
 from absa_fl.config.settings import Precision
 from absa_fl.core import events
 from absa_fl.core.arrays import Floats, Ints
 from absa_fl.core.environment import tune_allocator
-from absa_fl.core.errors import NotFinite, ReportableError
+from absa_fl.core.errors import NotFinite
+from absa_fl.federation import kinds
 from absa_fl.federation.records import Arrays, ProtocolError
 from absa_fl.federation.secure_messages import ModelSpec, Round, update_bound
-from absa_fl.model.adapters import Adapters, encoder_hash, freeze_word_tables, usual_frozen_layers
+from absa_fl.model.adapters import Adapters, freeze_word_tables, usual_frozen_layers
 from absa_fl.model.backends.base import out_of_memory_advice
-from absa_fl.model.encoder import Pretrained, length_limit, load_encoder
-from absa_fl.model.encoder_files import encoder_files, load_encoder_file, word_table_hash
+from absa_fl.model.encoder import load_encoder
 from absa_fl.model.extractor import create_classifier
-from absa_fl.model.hardware import choose_device, choose_precision, copy_weights_into_memory, place
+from absa_fl.model.hardware import choose_device, choose_precision, place
 from absa_fl.model.subspace import PrivateStart, Subspace
 from absa_fl.tasks.encoding import Featurizer
 from absa_fl.tasks.inputs import Inputs
@@ -32,8 +34,8 @@ from absa_fl.training.trainer import Trainer
 from client_app.config import NodeOptions
 from client_app.node import Node
 from client_app.secure.consent import check_adapters
-from client_app.secure.start_weights import changed_files
-from client_app.shard import EncodedSplit, ModelOutput, Shard, check_is_english, check_language
+from client_app.secure.start_encoder import start_encoder
+from client_app.shard import EncodedSplit, ModelOutput, Shard, check_language
 
 _MORE_MEMORY = (
     "Close other programs on the node, give it another --device, or start a new run with a lower "
@@ -46,24 +48,14 @@ _OTHER_WEIGHTS = "a model with other weights to train than this node's"
 class NodeModel(ABC):
     """The model that `spec` describes, still on the CPU. A subclass puts it on its `device`."""
 
+    first_weights: Floats  # The shared weights at step 0, with which it is the run's start.
+
     def __init__(self, spec: ModelSpec, w_phi: NDArray[Any] | None, node: Node) -> None:
         memory_class = node.memory_class()
-        encoder, tokenizer = _checked_encoder(spec, node)
-        # A tokenizer from the server could be made to fail on a chosen word, and so reveal it.
-        # So could a length beyond the encoder's, or a topic word without a row.
-        self.spec = spec
-        self.featurizer = replace(
-            spec.featurizer,
-            tokenizer_json=tokenizer.backend_tokenizer.to_str(),
-            max_length=length_limit(encoder, spec.featurizer.max_length),
-        )
+        self.spec, (encoder, self.featurizer) = spec, start_encoder(spec, node)
+        # A topic word without a row would stop only the nodes that hold it.
         if w_phi is not None and w_phi.shape[:-1] != (len(spec.featurizer.topic_vocab),):
             raise ProtocolError("topics that do not fit their vocabulary")
-        if self.featurizer.vocabulary_digest != spec.featurizer.vocabulary_digest:
-            raise ReportableError(
-                "The node's tokenizer is not the server's. Give the node's --encoder a copy of "
-                "the server's."
-            )
         checked = checked_device(node.options.device, encoder.config, spec.precision, graphs=False)
         task = node.components.task_for(spec.find_aspects)
         topics = None if w_phi is None else torch.tensor(w_phi)
@@ -88,6 +80,30 @@ class NodeModel(ABC):
             )
         return ModelOutput(logits, found)
 
+    @torch.no_grad()
+    def write_weights(self, folder: Path) -> None:
+        """Write the encoder with its adapters added in, its tokenizer and the heads as they are."""
+        model, place = self._model, folder / ENCODER
+        weights = {
+            name.replace(".base_layer.", "."): weight
+            for name, weight in model.state_dict().items()
+            if ".lora_" not in name
+        }
+        for name, layer in model.named_modules():
+            if isinstance(layer, LoraLayer):
+                change = cast(Any, layer).get_delta_weight("default")
+                weights[f"{name}.weight"] = weights[f"{name}.weight"] + change
+        heads = {name: weight.cpu().contiguous() for name, weight in weights.items()}
+        encoder = {
+            name.removeprefix("encoder."): heads.pop(name)
+            for name in weights
+            if name.startswith("encoder.")
+        }
+        model.encoder.config.save_pretrained(place)
+        (place / "tokenizer.json").write_text(self.featurizer.tokenizer_json, encoding="utf-8")
+        safetensors.torch.save_file(encoder, place / "model.safetensors", {"format": "pt"})
+        safetensors.torch.save_file(heads, folder / HEAD)
+
 
 def check_options(options: NodeOptions, shard: Shard) -> None:
     """Try the owner's device and encoder before the node joins, so that a slip holds nobody up."""
@@ -96,20 +112,17 @@ def check_options(options: NodeOptions, shard: Shard) -> None:
         _, tokenizer = load_encoder(str(Path(options.encoder).expanduser()))
         serialised = tokenizer.backend_tokenizer.to_str()
         check_language(shard, Featurizer(serialised, [], _ANY_LENGTH, tokenizer.unk_token_id))
-    elif options.epsilon:
-        check_is_english(shard)
 
 
 class LocalTrainer(NodeModel):
     """The usual model: the frozen encoder with adapters.
 
-    `frozen` holds the memory's weights that nobody trains.
+    `arrays` holds the memory's weights that nobody trains, and the shared ones at step 0.
     """
 
     @out_of_memory_advice(_MORE_MEMORY)
-    def __init__(self, spec: ModelSpec, frozen: Arrays, node: Node) -> None:
-        super().__init__(spec, frozen.get("w_phi"), node)
-        weights = {name: torch.tensor(array) for name, array in _without_topics(frozen).items()}
+    def __init__(self, spec: ModelSpec, arrays: Arrays, node: Node) -> None:
+        super().__init__(spec, arrays.get("w_phi"), node)
         # The node decides what it trains. The server's list only has to agree.
         model, words, precision = self._model, len(spec.featurizer.topic_vocab), spec.precision
         if node.has_owner:
@@ -121,8 +134,11 @@ class LocalTrainer(NodeModel):
         if precision == "auto":
             precision = choose_precision(self.device, model.encoder.config)
         place(model, self.device, precision)
-        same_shared = list(spec.shapes.items()) == list(adapters.shapes.items())
-        if not same_shared or _shapes(weights) != _shapes(adapters.frozen_memory()):
+        if list(spec.shapes.items()) != list(adapters.shapes.items()):
+            raise ProtocolError(_OTHER_WEIGHTS)
+        self.first_weights = _first_weights(spec, arrays := _without_topics(arrays))
+        weights = {name: torch.tensor(array) for name, array in arrays.items()}
+        if _shapes(weights) != _shapes(adapters.frozen_memory()):
             raise ProtocolError(_OTHER_WEIGHTS)
         model.load_state_dict(weights, strict=False)
         if node.has_owner:
@@ -175,6 +191,7 @@ class PrivateTrainer(NodeModel):
         if list(spec.shapes.items()) != list(start.shapes.items()):
             raise ProtocolError(_OTHER_WEIGHTS)
         self._subspace = Subspace(self._model, start)
+        self.first_weights = np.zeros(spec.size, spec.dtype)
         if node.has_owner:
             events.log(
                 f"The encoder matches the server's. This run is private, and trains {spec.size:,} "
@@ -190,30 +207,14 @@ class PrivateTrainer(NodeModel):
         return clipped_sum(self._subspace, personal, sample)
 
 
-def _checked_encoder(spec: ModelSpec, node: Node) -> Pretrained:
-    """Load the encoder on this machine, give it the start's weights, and check all of them."""
-    options, start = node.options, spec.start_weights
-    if options.encoder:
-        name = str(Path(options.encoder).expanduser())
-    elif spec.encoder and not Path(spec.encoder).exists():
-        name = spec.encoder  # It is on the hub. A path comes from the owner alone.
-    else:
-        raise ReportableError(
-            "The server's encoder is not on the model hub. Get a copy of its folder from the "
-            "coordinator, and give it to the node with --encoder."
-        )
-    revision = spec.encoder_revision if name == spec.encoder else None
-    pretrained = load_encoder(name, spec.dropout, revision)
-    copy_weights_into_memory(encoder := pretrained.encoder)
-    if start and start.word_table == word_table_hash(encoder):
-        for file, content in changed_files(encoder_files(encoder), start, node.state):
-            load_encoder_file(encoder, file, content)
-    if (digest := encoder_hash(encoder)) != spec.encoder_hash:
-        raise ReportableError(
-            f"The node's encoder has SHA-256 {digest[:16]}..., and the server's "
-            f"{spec.encoder_hash[:16]}.... Give the node's --encoder a copy of the server's."
-        )
-    return pretrained
+def _first_weights(spec: ModelSpec, arrays: Arrays) -> Floats:
+    """Take the shared vector at step 0 out of `arrays`. A part that they lack is 0."""
+    parts = []
+    for name, shape in spec.shapes.items():
+        if (part := arrays.pop(kinds.FIRST + name, None)) is not None and [*part.shape] != shape:
+            raise ProtocolError(_OTHER_WEIGHTS)
+        parts.append(np.zeros(shape) if part is None else part)
+    return np.concatenate([part.astype(spec.dtype).ravel() for part in parts])
 
 
 def _without_topics(arrays: Arrays) -> Arrays:

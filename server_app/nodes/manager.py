@@ -10,12 +10,12 @@ from typing import ClassVar
 from flwr.app import Message, RecordDict
 from flwr.serverapp import Grid
 
-from absa_fl.config.settings import FederationSettings
+from absa_fl.config.settings import FederationSettings, Settings
 from absa_fl.core import events
 from absa_fl.data.document import SPLITS
-from absa_fl.federation import kinds
+from absa_fl.federation import kinds, records
 from absa_fl.federation.messages import FileInfo, NodeInfo, ShardSummary
-from absa_fl.federation.records import Parsed
+from absa_fl.federation.records import Arrays, Parsed
 from absa_fl.runs.folder import RunFolder
 from server_app.nodes.members import Member, NodeRules
 from server_app.nodes.transfer import Dialogue, send_files
@@ -30,7 +30,10 @@ from server_app.nodes.transport import (
 )
 
 _ENCODING = kinds.ENCODE, kinds.PREPARE
-_NEED_AN_EARLIER_MESSAGE = kinds.SHARES, kinds.MASKED, kinds.UNMASK, kinds.SCORE
+_NEED_AN_EARLIER_MESSAGE = {
+    *(kinds.SHARES, kinds.MASKED, kinds.UNMASK),
+    *(kinds.SCORE, kinds.COMPARE_WEIGHTS),
+}
 _CHANGED = (
     "holds data that has changed since the run began, or the tokenizer or its epsilon has. Put it "
     "back as it was, or start a new run in another folder."
@@ -57,6 +60,7 @@ class NodeManager(ABC):
         self.transport = Transport(grid)
         self.command = settings.command  # What the user would type to resume the run.
         self.invited: Sequence[str] = ()
+        self.given_up: set[str] = set()  # Invited nodes that have been waited for once, in vain.
         self.members: dict[str, Member] = {}  # In order of name.
         self.ids: dict[str, int] = {}  # Flower's id of each node.
         self.present: set[str] = set()
@@ -105,8 +109,10 @@ class NodeManager(ABC):
     def store_members(self, folder: RunFolder) -> None:  # noqa: B027
         """Store what `stored_members` needs."""
 
-    def finish(self, folder: RunFolder) -> None:  # noqa: B027
-        """Tell the nodes that the run in `folder` has finished."""
+    def finish(  # noqa: B027
+        self, folder: RunFolder, settings: Settings, final_weights: Sequence[Arrays]
+    ) -> None:
+        """Tell the nodes that the run in `folder` has finished, and give them its model."""
 
     @property
     def fewest(self) -> int:
@@ -195,7 +201,7 @@ class NodeManager(ABC):
         """Take in replies, and look for nodes that have come back. This never waits."""
         for node, kind, reply in self.transport.collect():
             name, code = self.transport.names[node], reply.error.code if reply.has_error() else None
-            if kind in (kinds.HELLO, kinds.SHUTDOWN):
+            if kind in (kinds.MARKS, kinds.HELLO, kinds.SHUTDOWN):
                 continue
             try:
                 if kind in _ENCODING or (kind == kinds.START and code != kinds.NOT_ENCODED):
@@ -244,7 +250,10 @@ class NodeManager(ABC):
         reply = yield request
         if reply.has_error() and reply.error.code == kinds.LACKS_START:
             yield from send_files(kinds.START, self._start_files, read, announce)
-            reply = yield request
+            # The node has kept the request, which can have many megabytes.
+            reply = yield (kinds.PREPARE, records.pack()) if self.remote else request
+            if reply.has_error() and reply.error.code == kinds.NOT_ENCODED:  # It has restarted.
+                reply = yield request
         return fields_of(reply, ShardSummary)
 
     def _go_on_preparing(self, node: int, reply: Message) -> None:

@@ -15,7 +15,7 @@ from pydantic import BaseModel
 from absa_fl.core import events, interrupt
 from absa_fl.core.arrays import Ints
 from absa_fl.core.errors import AbsaError, first_line
-from absa_fl.federation import records
+from absa_fl.federation import kinds, records
 from absa_fl.federation.flower_private import LOST_CODES
 from absa_fl.federation.records import Arrays, Parsed, ProtocolError
 from absa_fl.tasks.base import Task
@@ -183,6 +183,11 @@ def listed(names: Collection[str]) -> str:
 @contextmanager
 def reading(reply: Message) -> Iterator[None]:
     """Turn the node's own error, and a check that fails in the block, into `InvalidReply`."""
+    if reply.has_error() and reply.error.code == kinds.NOT_READY:
+        raise InvalidReply(
+            "is not ready for this run. Its own output says why, and its owner can mend that and "
+            "start it again."
+        )
     if reply.has_error():
         raise InvalidReply(f"failed: {first_line(reply.error.reason or 'no reason given', 1000)}.")
     try:

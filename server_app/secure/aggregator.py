@@ -8,17 +8,18 @@ import hashlib
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, Literal, NamedTuple, cast
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from absa_fl.config.architecture import Architecture
 from absa_fl.config.manifest import lineage_of_encoder
 from absa_fl.config.own_code import load_named
 from absa_fl.config.presets import secure_rank
-from absa_fl.config.settings import SecureSettings, Settings
+from absa_fl.config.settings import UNROUNDED, SecureSettings, Settings
 from absa_fl.core.arrays import Floats
 from absa_fl.core.errors import AbsaError
 from absa_fl.federation import kinds, records
@@ -28,7 +29,7 @@ from absa_fl.federation.secure_messages import HUB_NAME, ModelSpec, StartWeights
 from absa_fl.federation.vectors import Change, digest_of
 from absa_fl.model.adapters import Adapters, encoder_hash, freeze_word_tables
 from absa_fl.model.bundle import ModelBundle
-from absa_fl.model.encoder_files import encoder_files, word_table_hash
+from absa_fl.model.encoder_files import encoder_files, round_to_16_bits
 from absa_fl.training.trainer import FROZEN_HASH
 from server_app.loop import FEWER_WORDS
 
@@ -43,7 +44,7 @@ class Offer(NamedTuple):
 
     digest: bytes
     whole: Arrays
-    shorter: Mapping[bytes, Arrays]  # By the digest of the weights that a node must hold.
+    shorter: Mapping[bytes, Arrays]  # By the digest of the weights that a node had last, if any.
 
 
 class Aggregator:
@@ -63,11 +64,13 @@ class Aggregator:
         settings: Settings,
         rule: Rule | None,
         adapt_embeddings: bool,
+        encoder_digest: str,
     ) -> None:
         assert isinstance(settings.mode, SecureSettings)
         self.step = self.total_steps = 0  # The second is set once the nodes are known.
         self._rate, self._rule = settings.mode.server_rate, rule
         self._rule_state: dict[str, Floats] = {}
+        self._encoder_digest = encoder_digest
         memory = _memory_as_sent(bundle, spec)
         torch.manual_seed(settings.seed + 1)  # The seed itself has made the head.
         self._adapters = Adapters(
@@ -76,18 +79,20 @@ class Aggregator:
         self._frozen = {name: w.numpy() for name, w in self._adapters.frozen_memory().items()}
         for name, array in self._frozen.items():
             array[...] = memory[name]  # The server's model must be the one that the nodes have.
-        self._vector = self._start = self._adapters.read()
+        shared = self._adapters.shared
+        is_rounded = spec.start_weights.bits == 16 and round_to_16_bits(shared.values())
+        dtype = np.float16 if is_rounded else spec.dtype
+        first = {
+            kinds.FIRST + name: weight.detach().numpy().astype(dtype)
+            for name, weight in shared.items()
+            if weight.any()
+        }
+        self._vector = self._adapters.read()
+        self._first_digest = digest_of(self._vector.astype(spec.dtype)).tobytes()
         self._unsent: Floats = np.zeros(len(self._vector))
         self._last_change: dict[bytes, Arrays] = {}  # Under the digest of the weights before it.
         self.spec = spec.model_copy(update={"shapes": self._adapters.shapes})
-        self.prepare = records.pack(self.spec.model_dump(mode="json"), memory)
-
-    def with_start(self) -> Arrays:
-        """Return the present weights, and as their baseline those that the run began with."""
-        return {
-            "weights": self._as_sent(),
-            kinds.BASELINE + "weights": self._start.astype(self.spec.dtype),
-        }
+        self.prepare = records.pack(self.spec.model_dump(mode="json"), memory | first)
 
     def offer(self) -> Offer:
         """Return the weights whole, as the last change, and as a digest if a node has them."""
@@ -96,6 +101,8 @@ class Aggregator:
         shorter = {old: change | {"digest": digest} for old, change in self._last_change.items()}
         if self.spec.rounds_updates:  # Otherwise a node keeps no weights.
             shorter[digest.tobytes()] = {"digest": digest}
+        if digest.tobytes() == self._first_digest:  # They came with the model's description.
+            shorter[b""] = {"digest": digest}
         return Offer(digest.tobytes(), {"weights": weights}, shorter)
 
     def bound(self, steps: range) -> float:
@@ -149,38 +156,51 @@ class Aggregator:
         return self._vector.astype(self.spec.dtype)
 
     def _frozen_hash(self) -> Tensor:
-        digest = hashlib.sha256(self.spec.encoder_hash.encode())
+        digest = hashlib.sha256(self._encoder_digest.encode())
         for array in self._frozen.values():
             digest.update(array.tobytes())
         return torch.tensor(list(digest.digest()), dtype=torch.uint8)
 
 
-def start_files(bundle: ModelBundle) -> dict[str, bytes]:
-    """Return the encoder's files if it has been trained before this run, and otherwise none."""
-    return dict(encoder_files(bundle.classifier.encoder)) if bundle.lineage else {}
+class StartFiles(NamedTuple):
+    """The encoder at step 0, as the nodes get it."""
+
+    weights: StartWeights
+    contents: dict[str, bytes]
+    unrounded_hash: str  # By this a checkpoint knows its encoder.
+
+
+def start_files(bundle: ModelBundle, settings: Settings, secure: SecureSettings) -> StartFiles:
+    """Round the server's own encoder to 16 bits, unless the run is exact, and return its files."""
+    encoder = bundle.classifier.encoder
+    unrounded = encoder_hash(encoder)
+    exact = settings.hardware.precision == "fp64" or secure.update_bits == UNROUNDED
+    bits: Literal[16, 32] = 32 if exact or not round_to_16_bits(encoder.parameters()) else 16
+    contents = dict(encoder_files(encoder, bits))
+    weights = StartWeights(
+        architecture=Architecture.of(encoder.config.to_dict()),
+        bits=bits,
+        files={file: FileInfo.of(content) for file, content in contents.items()},
+    )
+    return StartFiles(weights, contents, unrounded)
 
 
 def model_spec(
-    bundle: ModelBundle, settings: Settings, secure: SecureSettings, files: Mapping[str, bytes]
+    bundle: ModelBundle, settings: Settings, secure: SecureSettings, start: StartWeights
 ) -> ModelSpec:
-    """Describe the `bundle` at step 0, with its `start_files`. An aggregator adds the `shapes`."""
+    """Describe the `bundle` at step 0. An aggregator adds the `shapes`."""
     model, precision = settings.model, settings.hardware.precision
     assert precision != "int8"
-    encoder, name, revision = bundle.classifier.encoder, model.encoder, model.encoder_revision
+    name, revision = model.encoder, model.encoder_revision
     if model.start_from and bundle.base_encoder:
         name, revision = bundle.base_encoder.name, bundle.base_encoder.revision
     on_hub = re.match(HUB_NAME, name) and not Path(name).is_dir()
-    start_weights = None
-    if files:
-        listed = {file: FileInfo.of(content) for file, content in files.items()}
-        start_weights = StartWeights(word_table=word_table_hash(encoder), files=listed)
     return ModelSpec(
         featurizer=bundle.featurizer(),
         find_aspects=model.find_aspects,
         encoder=name if on_hub else None,
         encoder_revision=revision,
-        encoder_hash=encoder_hash(encoder),
-        start_weights=start_weights,
+        start_weights=start,
         pooling=model.pooling,
         rank=secure.rank or secure_rank(examples=0),
         frozen_layers=secure.frozen_layers or 0,
@@ -195,7 +215,7 @@ def model_spec(
     )
 
 
-def check_messages_fit(bundle: ModelBundle, spec: ModelSpec, settings: Settings) -> None:
+def check_messages_fit(bundle: ModelBundle, spec: ModelSpec) -> None:
     """Refuse a model that is too large for its messages.
 
     It needs no adapters, whose rank may depend on nodes that have not joined yet.
@@ -209,8 +229,7 @@ def check_messages_fit(bundle: ModelBundle, spec: ModelSpec, settings: Settings)
     for layer in model.encoder.modules():
         if isinstance(layer, nn.Linear) and layer.weight.requires_grad:  # It will get an adapter.
             shared += spec.rank * (layer.out_features + (0 if spec.frozen_a else layer.in_features))
-    copies = 2 if settings.model.start_from else 1  # A comparison sends the start's weights too.
-    size = copies * shared * np.dtype(spec.dtype).itemsize
+    size = shared * np.dtype(spec.dtype).itemsize
     records.check_fits(size, "The adapters", "Lower --rank.")
     size = records.size(records.pack(spec.model_dump(mode="json"), memory))
     records.check_fits(size, "The topic memory", FEWER_WORDS)

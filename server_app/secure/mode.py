@@ -5,13 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 
 import torch
-from flwr.app import RecordDict
 
 from absa_fl.config.presets import secure_rank
 from absa_fl.config.settings import MAX_SECURE_NODES, SecureSettings, Settings
 from absa_fl.federation import kinds
 from absa_fl.federation.components import Components
 from absa_fl.federation.messages import NodeInfo
+from absa_fl.federation.records import Arrays
 from absa_fl.model.adapters import freeze_lower_layers, usual_frozen_layers
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.hardware import place
@@ -89,6 +89,7 @@ class SecureMode(Mode):
         super().__init__(settings, components)
         self._secure = secure
         self._rule: Rule | None = None
+        self._aggregator: Aggregator | PrivateAggregator | None = None
         # Deployed nodes choose their own device and precision. Simulated ones take this machine's.
         self._trains_here = not settings.federation.deployed
 
@@ -108,12 +109,12 @@ class SecureMode(Mode):
         if self._secure.frozen_layers is None:
             self._secure = replace(self._secure, frozen_layers=usual_frozen_layers(encoder))
         self.settings, self._folder = replace(settings, mode=self._secure), folder
-        self._start_files = start_files(bundle)
-        self._spec = model_spec(bundle, settings, self._secure, self._start_files)
+        self._start_files = start_files(bundle, settings, self._secure)
+        self._spec = model_spec(bundle, settings, self._secure, self._start_files.weights)
         freeze_lower_layers(encoder, self._spec.frozen_layers)
         if not settings.protection.epsilon:
             self._rule = aggregation_rule(self._secure.aggregation)
-            check_messages_fit(bundle, self._spec, settings)
+            check_messages_fit(bundle, self._spec)
         return bundle
 
     def start_training(
@@ -136,10 +137,18 @@ class SecureMode(Mode):
             if (share := node.count("train") / total) > DOMINANT_SHARE
         ]
 
-    def _prepare_nodes(self, federation: Federation, request: RecordDict) -> None:
-        if start := self._spec.start_weights:
-            federation.manager.offer_start(start.files, self._start_files)
-        federation.encode(kinds.PREPARE, request)
+    def final_weights(self) -> list[Arrays]:
+        if not self._aggregator:  # The run had finished before, so no node has its model in memory.
+            return []
+        offer = self._aggregator.offer()
+        return [*filter(None, [offer.shorter.get(offer.digest)]), offer.whole]
+
+    def _prepare_nodes(
+        self, federation: Federation, aggregator: Aggregator | PrivateAggregator
+    ) -> None:
+        self._aggregator, start = aggregator, self._start_files
+        federation.manager.offer_start(start.weights.files, start.contents)
+        federation.encode(kinds.PREPARE, aggregator.prepare)
 
     def _start_rounds(
         self, bundle: ModelBundle, federation: Federation, checkpoint: Path
@@ -149,9 +158,10 @@ class SecureMode(Mode):
         self.settings = settings = replace(self.settings, mode=replace(secure, rank=rank))
         spec = self._spec.model_copy(update={"rank": rank})
         if rank > self._spec.rank:
-            check_messages_fit(bundle, spec, settings)
-        aggregator = Aggregator(bundle, spec, settings, self._rule, components.adapt_embeddings)
-        self._prepare_nodes(federation, aggregator.prepare)
+            check_messages_fit(bundle, spec)
+        embeddings, digest = components.adapt_embeddings, self._start_files.unrounded_hash
+        aggregator = Aggregator(bundle, spec, settings, self._rule, embeddings, digest)
+        self._prepare_nodes(federation, aggregator)
         schedule = Schedule.plan(federation.count("train"), settings.schedule, settings.seed)
         aggregator.total_steps, device = schedule.total_steps, self._device_name
         every = settings.output.checkpoint_seconds
@@ -169,7 +179,7 @@ class SecureMode(Mode):
         else:
             start = start_for(bundle, settings, training_device(settings, graphs=False).device)
         aggregator = PrivateAggregator(bundle, self._spec, settings, start.model)
-        self._prepare_nodes(federation, aggregator.prepare)
+        self._prepare_nodes(federation, aggregator)
         if not any(node.privacy for node in federation.nodes.values()):
             raise NodeFailure("Every node with an epsilon has dropped out. Start the run again.")
         state = RunState(aggregator, federation, checkpoint, every=0)  # A lost step stays spent.

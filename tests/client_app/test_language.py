@@ -3,8 +3,10 @@
 import pytest
 
 from absa_fl.core.errors import AbsaError
+from absa_fl.federation import kinds
 from tests.support.files import as_csv
 from tests.support.machines import new_federation
+from tests.support.owned import own_node
 from tests.support.runs import command, simulate
 
 
@@ -27,20 +29,18 @@ def test_a_simulation_stops(settings, spanish, request, tmp_path):
     assert not (tmp_path / "run/checkpoint.safetensors").exists()
 
 
-@pytest.mark.parametrize("names_its_encoder", [True, False])
-def test_a_node_with_an_epsilon_stops_before_it_connects(
-    names_its_encoder, spanish, encoder, tmp_path
-):
+def test_a_node_that_names_its_encoder_stops_before_it_connects(spanish, encoder, tmp_path):
     invitation = new_federation(tmp_path / "federation", ["north"]).invitation("north")
-    flags = [
-        "--mode",
-        "secure",
-        "--epsilon",
-        3,
-        "--wait",
-        0,
-        *["--encoder", encoder] * names_its_encoder,
-    ]
+    flags = "--encoder", encoder, "--out", tmp_path / "model", "--wait", 0
     done = command("node", invitation, "--data", spanish, *flags)
-    assert ("in Spanish" if names_its_encoder else "not in English") in done.stderr
+    assert "in Spanish" in done.stderr
     assert "Cannot reach" not in done.stderr
+
+
+@pytest.mark.usefixtures("own_state")
+@pytest.mark.parametrize("epsilon", [None, 3])
+def test_any_other_is_ready_only_for_an_encoder_that_reads_its_language(epsilon, spanish, capsys):
+    ask = own_node(data=str(spanish), mode="secure", epsilon=epsilon)
+    assert all(ask(kinds.HELLO, {"languages": codes}).has_content() for codes in ([], ["es"]))
+    assert "Spanish" not in ask(kinds.HELLO, {"languages": ["en"]}).error.reason
+    assert "are in Spanish" in " ".join(capsys.readouterr().out.split())

@@ -37,7 +37,7 @@ def test_it_sends_no_text_without_its_owners_word(featurizer, capsys):
 def test_a_fault_in_its_file_stays_with_it(tmp_path, capsys):
     (tmp_path / "secret.csv").write_text("secret,secret too\n1,2\n")
     reason = own_node(data=str(tmp_path / "secret.csv"))(kinds.HELLO).error.reason
-    assert reason == "A fault in its files or settings. Its own output has the details."
+    assert reason == "It is not ready. Its own output has the details."
     assert "secret.csv" in capsys.readouterr().out
 
 

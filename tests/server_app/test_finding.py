@@ -139,12 +139,12 @@ def test_settings_that_cannot_hold_are_refused(given, message):
         resolve_settings({"find_aspects": True} | given)
 
 
-@pytest.mark.parametrize("kind", [kinds.HELLO, kinds.ENCODE])
-def test_an_owners_node_with_label_noise_sends_nothing(kind):
+def test_an_owners_node_with_label_noise_sends_nothing(capsys):
+    ask, finding = own_node(**{"label-epsilon": 2}), {"find_aspects": True}
+    assert ask(kinds.HELLO, finding).error.code == kinds.NOT_READY
+    assert "label-epsilon cannot go with find-aspects" in capsys.readouterr().out
     featurizer = {"tokenizer_json": "", "topic_vocab": [], "max_length": 16}
-    fields = {"find_aspects": True} | (featurizer if kind == kinds.ENCODE else {})
-    reason = own_node(**{"label-epsilon": 2})(kind, fields).error.reason
-    assert reason.startswith("label-epsilon cannot go with find-aspects")
+    assert ask(kinds.ENCODE, finding | featurizer).error.reason.startswith("label-epsilon cannot")
 
 
 def test_only_a_run_that_finds_aspects_uses_the_texts_without_one(capsys):

@@ -299,7 +299,7 @@ def test_a_second_run_finds_the_epsilon_spent(deployed, planned, encoder, tmp_pa
     assert taken(tmp_path / "laptops.json") == 0
 
 
-def test_each_owner_chooses_and_one_may_drop_out(planned, encoder, tmp_path, capsys):
+def test_each_owner_chooses_and_one_may_drop_out(planned, encoder, tmp_path):
     own = {"films": {"epsilon": 0}, "laptops": {"epsilon": 1}}
     fault, names = dying("more-films", kinds.MASKED, 2), [*SITES, "more-films"]
     grid = sites(encoder, tmp_path, fault, own=own, names=names)
@@ -315,7 +315,6 @@ def test_each_owner_chooses_and_one_may_drop_out(planned, encoder, tmp_path, cap
     assert "more-films was away, and missed 2 of 3 steps." in result["warnings"]
     assert [name for name, one in result["datasets"].items() if one["test"]] == ["films"]
     assert "The other nodes have no such guarantee" in result["server_sees"]
-    assert capsys.readouterr().out.count("These figures stay here") == 2
     lineage = json.loads((tmp_path / "run/model/model.json").read_text())["lineage"]
     assert not lineage[0]["privacy"]["every_node"]
 

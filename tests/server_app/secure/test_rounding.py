@@ -10,7 +10,7 @@ from client_app.app import app
 from client_app.secure.trainers import LocalTrainer
 from server_app.nodes.transport import NodeFailure
 from server_app.secure.aggregator import Aggregator
-from tests.support.nodes import failing_at
+from tests.support.nodes import failing_at, recording
 from tests.support.runs import assert_same_run, last_weights, metrics, simulate, write_config
 from tests.support.sites import Sites, serve
 
@@ -81,11 +81,18 @@ def test_a_weight_takes_four_even_bits_up_and_one_down(watched):
     rounds = [(asked, answer) for kind, asked, answer in seen if "narrow" in answer]
     assert len(rounds) == 12
     assert {len(answer["narrow"]) for _, answer in rounds} == {packing.packed_size(size, 4)}
-    assert ["weights" in asked for asked, _ in rounds] == [True] * 3 + [False] * 9
+    assert not any("weights" in asked for _, asked, _ in seen)
     changes = [asked["change"] for _, asked, _ in seen if "change" in asked]
     assert [*map(len, changes)] == [packing.packed_size(size, 1)] * 12
     planes = np.unpackbits(rounds[0][1]["narrow"]).reshape(4, -1)[:, :size]
     assert np.abs(planes.mean(axis=1) - 0.5).max() < 4 / np.sqrt(size)
+
+
+def test_going_back_to_the_best_epoch_sends_no_weights(rounded, tmp_path, monkeypatch):
+    monkeypatch.setattr("absa_fl.runs.metrics.Epoch.beats", lambda *_: False)
+    run = simulate(rounded, recording(log := []), out=tmp_path)
+    assert (metrics(run)["best_epoch"], metrics(run)["training"]["repeated_sums"]) == (1, 0)
+    assert not any("weights" in arrays for *_, arrays in log)
 
 
 def test_it_resumes_to_the_same_weights(rounded, watched, tmp_path):

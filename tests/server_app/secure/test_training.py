@@ -22,7 +22,7 @@ from client_app.app import app
 from client_app.secure.trainers import LocalTrainer
 from server_app.initial_model import load_model
 from server_app.nodes.transport import Deadline, NodeFailure
-from server_app.secure.aggregator import Aggregator, check_messages_fit, model_spec
+from server_app.secure.aggregator import Aggregator, check_messages_fit, model_spec, start_files
 from server_app.secure.on_nodes import key_sharing
 from tests.support.nodes import altering, failing_at
 from tests.support.runs import SITES, assert_same_run, command, last_weights, metrics, simulate
@@ -348,11 +348,13 @@ def test_the_size_of_the_adapters_is_known_before_they_exist(
     settings = resolve_settings(secure | {"frozen_a": frozen_a, "frozen_layers": 1})
     bundle, settings, _ = load_model(settings, RunFolder(tmp_path), POLARITY)
     freeze_lower_layers(bundle.classifier.encoder, 1)
-    spec, sizes = model_spec(bundle, settings, settings.mode, {}), []
+    start, sizes = start_files(bundle, settings, settings.mode).weights, []
+    spec = model_spec(bundle, settings, settings.mode, start)
     monkeypatch.setattr(records, "check_fits", lambda size, *_: sizes.append(size))
-    check_messages_fit(bundle, spec, settings)
+    check_messages_fit(bundle, spec)
     assert (
-        sizes[0] == Aggregator(bundle, spec, settings, None, False).offer().whole["weights"].nbytes
+        sizes[0]
+        == Aggregator(bundle, spec, settings, None, False, "").offer().whole["weights"].nbytes
     )
 
 
