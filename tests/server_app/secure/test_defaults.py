@@ -66,7 +66,7 @@ def test_counts_leave_a_node_only_in_the_sum(finds, secure, encoder, tmp_path, c
         run if finds else run / "model", own=own, data=data, apps=dict.fromkeys(SITES, tap)
     )
     serve(grid, later, start_from=run, max_steps=1, out=tmp_path / "second")
-    assert " ".join(capsys.readouterr().out.split()).count("the run's start, on this node's") == 3
+    assert ("films", kinds.COMPARE_WEIGHTS) in grid.seen
     assert sent == {"masked"}
 
 

@@ -269,12 +269,14 @@ def test_the_modes_do_not_mix(exact, secure, sites, tmp_path, capsys):
     assert "films has agreed to split mode only" in said
 
 
-def test_a_node_checks_its_encoder(secure, sites, encoder, tmp_path):
+def test_a_node_with_another_encoder_takes_the_servers(secure, sites, encoder, tmp_path, capsys):
     other_weights(copy := shutil.copytree(encoder, tmp_path / "encoder"))
-    with pytest.raises(NodeFailure, match=r"films failed: The node's encoder has SHA-256"):
-        serve(sites(own={"films": {"encoder": str(copy)}}), secure, out=tmp_path / "run")
-    with pytest.raises(NodeFailure, match="not on the model hub"):
-        serve(Sites(config=lambda _: {"mode": "secure"}), secure, out=tmp_path / "run")
+    other_kind = save_encoder(tmp_path / "roberta", "roberta")
+    own = {"films": {"encoder": str(copy)}, "laptops": {"encoder": str(other_kind)}}
+    serve(sites(own=own), secure, max_steps=1, out=tmp_path / "run")
+    said = " ".join(capsys.readouterr().out.split())
+    assert said.count("is not the run's encoder") == 1
+    assert said.count("The encoder matches the server's") == 3
 
 
 @pytest.mark.parametrize(("kind", "memory"), [("roberta", "off"), ("distilbert", "pretrained")])
