@@ -95,7 +95,8 @@ def check_fit(config: NodeConfig, shard: Shard, languages: Sequence[str]) -> Non
         raise AbsaError(f"{config.data} leaves no example for {empty[0]}. Add examples.")
     warnings = _few_rows_warnings(config, shard)
     if shard.whole_texts:  # The warnings for polarity came before the node connected.
-        warnings += unknown_label_warnings(shard.datasets[0]) + _untaught_warnings(config, shard)
+        dataset = replace(shard.datasets[0], private=bool(config.epsilon))  # As it has been read.
+        warnings += unknown_label_warnings(dataset) + _untaught_warnings(config, dataset, shard)
     for warning in warnings:
         events.warn(warning)
 
@@ -128,11 +129,11 @@ def _few_rows_warnings(config: NodeConfig, shard: Shard) -> list[str]:
     ]
 
 
-def _untaught_warnings(config: NodeConfig, shard: Shard) -> list[str]:
+def _untaught_warnings(config: NodeConfig, dataset: DataSet, shard: Shard) -> list[str]:
     """Name the file's categories that an epsilon or redaction keeps out of the training."""
     if not (config.epsilon or config.redacts):
         return []
-    files = read_files(replace(shard.datasets[0], private=bool(config.epsilon))).values()
+    files = read_files(dataset).values()
     opinions = (opinion for file in files for text in file.documents for opinion in text.opinions)
     in_file = {category_key(item.category): item.category for item in opinions if item.category}
     taught = {category_key(category.name) for category in shard.categories()}

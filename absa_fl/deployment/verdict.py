@@ -69,7 +69,7 @@ def keep_the_better(node: OwnedNode, record: Path | None = None) -> Verdict | No
     last_run = next(reversed(training_runs(manifest.lineage)), None)
     is_private = bool(last_run and last_run.privacy)
     comparison, conventions = None, Conventions()
-    sentence = "There is no trained start to compare with, so the run's model is kept."
+    sentence = "There is no trained start here to compare with, so the run's model is kept."
     try:
         with naming_what_to_install():
             splits, conventions = _labelled_rows(node, finds_aspects=bool(manifest.extraction))

@@ -44,7 +44,8 @@ def new_encoder(architecture: Architecture, dropout: float) -> PreTrainedModel:
     config = AutoConfig.for_model(**architecture.model_dump(exclude_none=True))
     set_dropout(config, dropout)
     encoder: PreTrainedModel = _without_pooler(AutoModel.from_config(config, dtype=torch.float32))
-    return encoder.eval()
+    encoder.eval()
+    return encoder
 
 
 def load_tokenizer(name: str, revision: str | None = None) -> Any:

@@ -27,8 +27,7 @@ WEIGHTS = HEAD, "encoder/model.safetensors"
 
 
 @pytest.fixture(autouse=True)
-def bare_machine(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+def new_process():
     forget_model()
 
 
@@ -141,3 +140,22 @@ def test_after_a_private_run_a_node_without_an_epsilon_is_told_how_to_recover(
     (config := tmp_path / "short.toml").write_text("max-steps = 1")
     done = command(*arguments[1:], "--config", config)
     assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.usefixtures("base")
+def test_the_base_is_kept_as_the_model_that_a_run_for_polarity_has_made_of_it(
+    planned, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("absa_fl.deployment.verdict.choose", lambda *_: "start")
+    given = {name: planned[name] for name in planned.keys() - {"start_from"}}
+    own = {name: {"epsilon": 3} for name in SITES}
+    own["films"]["out"] = str(model := tmp_path / "model")
+    run = serve(
+        sites := owners(tmp_path, "secure", own=own), given, max_steps=2, out=tmp_path / "run"
+    )
+    verdict, kept = verdict_of(sites), Manifest.read(model)
+    assert (kept.extraction, kept.memory, kept.temperature) == (None, "pretrained", 1)
+    assert kept.lineage == Manifest.read(run / "start-model").lineage
+    assert verdict.comparison.rows > 25
+    assert absa_fl.load(model).predict("A fine film.", ["film"])[0]["polarity"]
+    assert "Differential privacy" not in (model / "README.md").read_text()

@@ -275,8 +275,9 @@ def test_a_node_with_another_encoder_takes_the_servers(secure, sites, encoder, t
     own = {"films": {"encoder": str(copy)}, "laptops": {"encoder": str(other_kind)}}
     serve(sites(own=own), secure, max_steps=1, out=tmp_path / "run")
     said = " ".join(capsys.readouterr().out.split())
-    assert said.count("is not the run's encoder") == 1
-    assert said.count("The encoder matches the server's") == 3
+    assert f"{other_kind} is not the run's encoder" in said
+    assert f"{copy} is not" not in said
+    assert not metrics(tmp_path / "run")["warnings"]
 
 
 @pytest.mark.parametrize(("kind", "memory"), [("roberta", "off"), ("distilbert", "pretrained")])
