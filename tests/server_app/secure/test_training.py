@@ -22,7 +22,7 @@ from client_app.app import app
 from client_app.secure.trainers import LocalTrainer
 from server_app.initial_model import load_model
 from server_app.nodes.transport import Deadline, NodeFailure
-from server_app.secure.aggregator import Aggregator, check_messages_fit, model_spec
+from server_app.secure.aggregator import Aggregator, check_messages_fit, model_spec, start_files
 from server_app.secure.on_nodes import key_sharing
 from tests.support.nodes import altering, failing_at
 from tests.support.runs import SITES, assert_same_run, command, last_weights, metrics, simulate
@@ -269,12 +269,15 @@ def test_the_modes_do_not_mix(exact, secure, sites, tmp_path, capsys):
     assert "films has agreed to split mode only" in said
 
 
-def test_a_node_checks_its_encoder(secure, sites, encoder, tmp_path):
+def test_a_node_with_another_encoder_takes_the_servers(secure, sites, encoder, tmp_path, capsys):
     other_weights(copy := shutil.copytree(encoder, tmp_path / "encoder"))
-    with pytest.raises(NodeFailure, match=r"films failed: The node's encoder has SHA-256"):
-        serve(sites(own={"films": {"encoder": str(copy)}}), secure, out=tmp_path / "run")
-    with pytest.raises(NodeFailure, match="not on the model hub"):
-        serve(Sites(config=lambda _: {"mode": "secure"}), secure, out=tmp_path / "run")
+    other_kind = save_encoder(tmp_path / "roberta", "roberta")
+    own = {"films": {"encoder": str(copy)}, "laptops": {"encoder": str(other_kind)}}
+    serve(sites(own=own), secure, max_steps=1, out=tmp_path / "run")
+    said = " ".join(capsys.readouterr().out.split())
+    assert f"{other_kind} is not the run's encoder" in said
+    assert f"{copy} is not" not in said
+    assert not metrics(tmp_path / "run")["warnings"]
 
 
 @pytest.mark.parametrize(("kind", "memory"), [("roberta", "off"), ("distilbert", "pretrained")])
@@ -348,11 +351,13 @@ def test_the_size_of_the_adapters_is_known_before_they_exist(
     settings = resolve_settings(secure | {"frozen_a": frozen_a, "frozen_layers": 1})
     bundle, settings, _ = load_model(settings, RunFolder(tmp_path), POLARITY)
     freeze_lower_layers(bundle.classifier.encoder, 1)
-    spec, sizes = model_spec(bundle, settings, settings.mode, {}), []
+    start, sizes = start_files(bundle, settings, settings.mode).weights, []
+    spec = model_spec(bundle, settings, settings.mode, start)
     monkeypatch.setattr(records, "check_fits", lambda size, *_: sizes.append(size))
-    check_messages_fit(bundle, spec, settings)
+    check_messages_fit(bundle, spec)
     assert (
-        sizes[0] == Aggregator(bundle, spec, settings, None, False).offer().whole["weights"].nbytes
+        sizes[0]
+        == Aggregator(bundle, spec, settings, None, False, "").offer().whole["weights"].nbytes
     )
 
 
