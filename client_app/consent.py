@@ -13,7 +13,7 @@ from client_app.shard import Shard, original
 
 def explain_consent(config: NodeConfig, shard: Shard, about_mode: Mapping[str, str]) -> str:
     """Return the paragraphs `about_mode`, by title, followed by one for each protection."""
-    texts = {**about_mode, "Finding": _about_finding(config)}
+    texts = {**about_mode, "Task": _about_the_task(config), "Finding": _about_finding(config)}
     if not config.label_epsilon:
         texts["Lists"] = _about_categories(config)
     if config.redacts:
@@ -45,9 +45,20 @@ def paragraph(title: str, text: str) -> str:
     return wrapper.fill(text)
 
 
+def _about_the_task(config: NodeConfig) -> str:
+    told = "your file marks spans or categories"
+    if config.epsilon:
+        told = "your file's format and columns are for spans or categories"
+    return (
+        f"The server may ask whether {told}, and choose the run's task by that. It then learns "
+        "whether this node is ready for that task and for the languages of its encoder, but no "
+        "reason."
+    )
+
+
 def _about_finding(config: NodeConfig) -> str:
     if config.label_epsilon:
-        return "This node refuses a run with --find-aspects, as label noise does not cover spans."
+        return "This node refuses a run that finds opinions, as label noise does not cover spans."
     but_blank = ", but none that has no mark" * (config.options.unmarked == "skip")
     used = (
         "only your sentences with an aspect are used, since your marks are incomplete"
@@ -56,11 +67,9 @@ def _about_finding(config: NodeConfig) -> str:
         "have not marked counts as no aspect (--incomplete-marks rules out both)"
     )
     if config.epsilon:
-        return (
-            f"If the server runs with --find-aspects, {used}. The guarantee holds for all of that."
-        )
+        return f"If the run finds opinions, {used}. The guarantee holds for all of that."
     return (
-        f"If the server runs with --find-aspects, {used}. All that is said above of your text and "
+        f"If the run finds opinions, {used}. All that is said above of your text and "
         "labels then holds for these texts, for aspects without a polarity, and for your opinion "
         "words. The server also learns whether you have marked opinion words, every aspect, "
         "opinions without an aspect, and categories. The dev and test counts then include the "

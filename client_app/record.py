@@ -5,6 +5,7 @@ Each start of the node makes a folder in that of `--record`, named for its time:
     consent.txt    what the node printed before it connected
     told.txt       what it printed afterwards, such as the members' code, its scores and its verdict
     record.json    the versions, the settings of the node and of the run, its peers and its epsilon
+    verdict.json   how the run's model compares with its start, and which of them is kept
     sent.jsonl     a line for each reply, which is on the disk before the reply leaves
 
 Only a warning in told.txt can quote the node's data. No other user can open the folder.
@@ -102,6 +103,8 @@ class Record:
         """Record a reply that is about to leave. If that fails, so does the node."""
         kind, before = message.metadata.message_type, self._summary.model_copy(deep=True)
         size, digest = 0, None
+        if reply.has_error() and reply.error.code == kinds.LACKS_START:
+            self._learn_from(message)  # It is not sent a second time.
         if reply.has_content():
             self._learn_from(message)
             content: dict[str, Any] = dict(reply.content.config_records["absa-fl"])

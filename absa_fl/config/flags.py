@@ -94,7 +94,14 @@ Download = Annotated[bool, Option("--download", help="Fetch the public data that
 _RUN_FLAGS: dict[str, Any] = {
     "preset": f"{', '.join(PRESETS)}. Default: best, or for the papers' task, paper.",
     "config": Annotated[Path | None, Option(help="A TOML file of settings. Flags win.")],
-    "find_aspects": FindAspects,
+    "find_aspects": Annotated[
+        bool | None,
+        Option(
+            "--find-aspects/--no-find-aspects",
+            help="Also learn to find aspects and opinions, for `extract`. A server's default: if "
+            "a site marks spans or categories.",
+        ),
+    ],
     "compare_alone": "Also train on each data set alone, and compare.",
     "start_from": "base, none, or an earlier model to go on from and compare with. Default: base "
     "for private runs and for --find-aspects on your own data.",

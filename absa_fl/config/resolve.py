@@ -82,8 +82,7 @@ def settings_if_finding(
 ) -> Settings | None:
     """Return a server's settings for nodes that mark opinions, or None if its task is decided."""
     chosen = _chosen(_with_start(given), config)
-    deciding = chosen.keys() & {"find_aspects", "start_from", "from_base"}
-    if deciding or _is_true(chosen.get("resume")):
+    if "find_aspects" in chosen or chosen.get("start_from") or _is_true(chosen.get("resume")):
         return None
     try:
         return resolve_settings({**given, "find_aspects": True}, config, invited)

@@ -11,7 +11,7 @@ from typer import Option, Typer
 
 from absa_fl.config import flags
 from absa_fl.config.flags import with_run_flags
-from absa_fl.config.resolve import resolve_settings
+from absa_fl.config.resolve import resolve_settings, settings_if_finding
 from absa_fl.core import console
 from absa_fl.core.address import Address
 from absa_fl.core.console import JsonFlag, result_output
@@ -199,10 +199,11 @@ def server(
         )
     given = server_flags(level := roster.level or Level(), given, config)
     settings = resolve_settings(given, config, invited)
+    if_finding = settings_if_finding(given, config, invited)
     local = Address.parse(listen, "--listen") if listen else None
     check_run(level, settings)
 
     from absa_fl.deployment.server import serve
 
     with result_output(as_json) as emit:
-        emit(serve(federation, settings, local, download))
+        emit(serve(federation, settings, local, download, if_finding))

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -11,7 +12,7 @@ from flwr.app import ConfigRecord, Context, Error, Message, RecordDict, UserConf
 
 from absa_fl.config.manifest import MANIFEST
 from absa_fl.core import events
-from absa_fl.core.errors import AbsaError
+from absa_fl.core.errors import AbsaError, Interrupted
 from absa_fl.core.files import check_apart
 from absa_fl.data.check import missing_class_warnings, unknown_label_warnings
 from absa_fl.data.datasets import DataSet, dataset_at, read_files
@@ -22,6 +23,7 @@ from absa_fl.deployment.certificates import fingerprint
 from absa_fl.deployment.connection import REPEAT_SECONDS, RETRY_SECONDS, stay_connected
 from absa_fl.deployment.invitation import Invitation
 from absa_fl.deployment.members import Members, PinnedMembers, announce, read_members
+from absa_fl.deployment.verdict import keep_the_better
 from absa_fl.deployment.wire import MEMBERS_PATH, bundle_hash
 from absa_fl.federation import keys, kinds, peers, records
 from absa_fl.federation.components import Components
@@ -69,7 +71,8 @@ def take_part(
     except LowerLimit as lower:
         events.warn(f"{lower} It holds.")
         stricter = {"epsilon": lower.epsilon, "delta": lower.delta}
-        return take_part(invitation, config | stricter, wait, peer_code)
+        take_part(invitation, config | stricter, wait, peer_code)
+        return
 
     def pin(members: Members, code: str) -> None:
         context.state[peers.MEMBERS] = ConfigRecord({**members.keys})
@@ -78,13 +81,18 @@ def take_part(
 
     pinned = PinnedMembers(invitation, peer_code, pin) if pins_members else None
     session = _Session(invitation, context, options.out, record, pinned)
+    node = OwnedNode(context, Components())
+    give_verdict = partial(keep_the_better, node, record.folder if record else None)
     with events.listening(record.note_told) if record else nullcontext():
         try:
             stay_connected(invitation, wait, session.answer_messages)
         except AbsaError as error:
             if record:
                 record.note_told(events.Warned(str(error)))
+            if not isinstance(error, Interrupted):  # The server may have gone after the model came.
+                give_verdict()
             raise
+        give_verdict()
 
 
 def show_members(invitation: Invitation, wait: float) -> None:

@@ -35,9 +35,16 @@ _UNSENT_BYTES = 128 * 2**10
 
 
 def serve(
-    federation: FederationFolder, settings: Settings, listen: Address | None, download: bool
+    federation: FederationFolder,
+    settings: Settings,
+    listen: Address | None,
+    download: bool,
+    if_finding: Settings | None = None,
 ) -> Metrics:
-    """Train with the invited nodes, or resume doing so, and return the run's results."""
+    """Train with the invited nodes, or resume doing so, and return the run's results.
+
+    The settings `if_finding` take the place of the others if the nodes mark opinions.
+    """
     folder, address = RunFolder(settings.output.out), federation.address()
     roster, certificates = federation.roster(), federation.certificates
     invited, receivers = roster.contributors, sorted(roster.receivers)
@@ -58,7 +65,7 @@ def serve(
         files = pinned_files("topic_corpus") if settings.needs_topic_corpus else []
         # In secure mode, any node may turn out to have an epsilon.
         model = (settings.if_private() if settings.mode.name == "secure" else settings).model
-        files += public_files() if model.from_base == "yes" else []
+        files += public_files() if model.from_base == "yes" or if_finding else []
         fetch(files, data_folder(), download_host())
 
     with bind(listen or address) as port:
@@ -76,7 +83,7 @@ def serve(
 
             command = ["absa-fl", "server", str(federation.path)]
             command += ["--listen", str(listen)] if listen else []
-            config = to_run_config(settings)
+            config = to_run_config(settings, if_finding)
             config |= {"invited": " ".join(invited), "command": shlex.join(command)}
             config |= {"receivers": " ".join(receivers)}
             app(link.grid, Context(link.grid.run.run_id, 0, {}, RecordDict(), config))

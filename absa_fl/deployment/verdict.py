@@ -10,6 +10,7 @@ from itertools import chain, count
 from pathlib import Path
 from typing import Literal
 
+from absa_fl.adaptation.start import keep_if_base
 from absa_fl.config.manifest import CARD, GRAPH, MANIFEST, Manifest, training_runs
 from absa_fl.core import events
 from absa_fl.core.errors import first_line, naming_what_to_install
@@ -82,7 +83,7 @@ def keep_the_better(node: OwnedNode, record: Path | None = None) -> Verdict | No
     with as_private_as_the_data(config):
         if kept == "start":
             run_model = _swap(out, start)
-        shutil.rmtree(start, ignore_errors=True)
+        keep_if_base(start, Manifest.read(run_model))
         _finish(out, conventions, node)
         if comparison:
             sentence = _sentence(comparison, kept, out, run_model)

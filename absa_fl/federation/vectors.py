@@ -7,6 +7,8 @@ change that it sends, so both sides have the same to the bit.
     digest                         the node holds these weights already
     digest, change, change_units   it holds those from before the last round, which this has changed
 
+With an empty array `keep`, the node also holds on to these weights, as the best epoch's so far.
+
 Flower's masked vector is a weight, the job's values and the check values, each modulo 2^32. If the
 values of a round's update are so small that their sum fits `sum_bits`, only that many of their
 lowest bits travel, as `narrow`. Those bits are masked as well as all 32 were, and they give the sum

@@ -9,7 +9,7 @@ import gc
 import hashlib
 import json
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -24,7 +24,6 @@ from absa_fl.config.own_code import load_memory_class, source_file
 from absa_fl.config.resolve import FREE_ON_RESUME, resolve_settings
 from absa_fl.config.settings import Settings
 from absa_fl.core import events
-from absa_fl.core.arrays import Floats
 from absa_fl.core.errors import Interrupted
 from absa_fl.core.events import Progress, StageEnded, StageStarted
 from absa_fl.core.files import sha256_of
@@ -32,14 +31,13 @@ from absa_fl.core.versioned import TensorFormat
 from absa_fl.data.conventions import Conventions
 from absa_fl.data.datasets import DataSet, read_splits
 from absa_fl.data.document import Document
-from absa_fl.inference.evaluation import count_matches, filed_as_labelled
-from absa_fl.inference.finder import AspectFinder
+from absa_fl.inference.outcomes import outcomes_of
 from absa_fl.inference.predictor import Predictor
 from absa_fl.runs.events import StepFinished
 from absa_fl.runs.folder import RunFolder
 from absa_fl.runs.metrics import Metrics
 from absa_fl.simulation.run import simulate
-from absa_fl.tasks.comparison import Scored, count_outcomes, matches_in, text_numbers
+from absa_fl.tasks.comparison import Scored
 from client_app.config import NodeOptions
 from client_app.protection import protection, with_safe_categories
 
@@ -193,7 +191,7 @@ def load_to_score(model: Path, settings: Settings) -> Predictor:
 def score(predictor: Predictor, settings: Settings) -> Scored:
     """Score a model on the test rows of a run with these settings."""
     outcomes = {
-        dataset.name: _outcomes(predictor, *read_to_score(dataset, settings))
+        dataset.name: outcomes_of(predictor, *read_to_score(dataset, settings))
         for dataset in datasets_of(settings).datasets
     }
     extraction = predictor.model.extraction
@@ -230,19 +228,3 @@ def _read(file: Path) -> Scored:
         for index, name in enumerate(stored.fields["datasets"])
     }
     return Scored(outcomes, stored.fields["threshold"])
-
-
-def _outcomes(predictor: Predictor, rows: Sequence[Document], conventions: Conventions) -> Floats:
-    """Return the outcomes [texts, K] of examples or of whole texts, as `evaluate` scores them."""
-    texts, examples_by_row = text_numbers(rows), [row.examples() for row in rows]
-    examples = [example for row in examples_by_row for example in row]
-    outcomes = count_outcomes(
-        int(texts.max(initial=-1)) + 1,
-        np.repeat(texts, [len(row) for row in examples_by_row]),
-        np.array([example.label for example in examples], dtype=np.int64),
-        predictor.probabilities(examples),
-    )
-    if predictor.model.extraction and rows:
-        filed = filed_as_labelled(rows, conventions, AspectFinder(predictor.model))
-        np.add.at(matches_in(outcomes), texts, count_matches(*filed))
-    return outcomes

@@ -240,6 +240,7 @@ def _cut_pair(mention: Mention, pair: Encoding, max_length: int) -> tuple[list[i
     if mention.start is not None:
         offsets, end = pair.offsets, mention.start + len(mention.aspect)
         aspect = [i for i in sentence if offsets[i][0] < end and offsets[i][1] > mention.start]
+        aspect = [*range(aspect[0], aspect[-1] + 1)] if aspect else []  # Spaces may have no width.
 
     room = max_length - len(special)
     if len(sentence) + len(second) > room:

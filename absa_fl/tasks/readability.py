@@ -95,7 +95,7 @@ def other_language(text: str, languages: Sequence[str], tokenizer: Tokenizer | N
             return ""
         if known >= _MOSTLY_KNOWN * len(words) and confidence < _CONFIDENCE_IF_KNOWN:
             return ""
-    return _language_name(code)
+    return language_name(code)
 
 
 @lru_cache(maxsize=1)  # Simulated nodes share one tokenizer.
@@ -135,7 +135,7 @@ def unreadable(unknown_share: float, name: str) -> list[str]:
 
 
 @cache
-def _language_name(code: str) -> str:
+def language_name(code: str) -> str:
     from babel import Locale
 
     return str(Locale("en").languages.get(code, f"the language {code}"))

@@ -67,8 +67,8 @@ _WITH_ONE_PARTNER = (
     "guarantee holds all the same. --min-peers asks for more."
 )
 _START = (
-    "If the run starts from a trained model, such as the base, the server sends its layers, and "
-    "this node keeps them in its cache. The tokenizer and the word table stay this node's own."
+    "The server sends the model that the run starts from, and this node keeps it in its cache. It "
+    "takes only weights, and an architecture and a tokenizer of a known kind, and no code."
 )
 _UNRELATED_START = " On your word, the run's start has never learnt from these texts."
 _UNITS = {

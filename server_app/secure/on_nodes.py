@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, Literal, NamedTuple, Protocol
 
+import numpy as np
 from flwr.app import Message, RecordDict
 from scipy.stats import hypergeom
 
@@ -43,7 +44,6 @@ class SharedWeights(Protocol):
     """The server's weights: an `Aggregator`, or a `PrivateAggregator`."""
 
     def offer(self) -> Offer: ...
-    def with_start(self) -> Arrays: ...
     def merge(self) -> None: ...
 
 
@@ -65,6 +65,7 @@ class TrainingOnNodes(Training):
         # The digest of the weights that each node had when it last answered. A node that restarts
         # encodes its data again, so the key has the number of its encodings beside its name.
         self._digests: dict[tuple[str, int], bytes] = {}
+        self._best_digests: dict[tuple[str, int], bytes] = {}  # Of those that it was told to keep.
 
     def score_dev(self) -> Evaluation:
         return self._score("dev")
@@ -79,16 +80,15 @@ class TrainingOnNodes(Training):
         def read(name: str, content: RecordDict) -> list[Paired]:
             answer, node = records.unpack(content).arrays, nodes[name]
             if pools_scores(nodes) or not node.tells_scores("test"):
-                return []  # It is asked so that its owner sees the result.
+                return []  # It has given only a receipt for the weights.
             return checked_paired(
                 answer, self.federation.task, node.count("test"), len(node.datasets)
             )
 
         thresholds = threshold, self.state.history.threshold
         fields = CompareRequest(thresholds=thresholds, answered=not pools_scores(nodes))
-        content = records.pack(fields.model_dump(), self._shared.with_start())
-        pairing, contents = Pairing(self.federation), dict.fromkeys(self._manager.ids, content)
-        for name, paired in self._ask(kinds.COMPARE_WEIGHTS, contents, read).items():
+        pairing, requests = Pairing(self.federation), dict.fromkeys(nodes, fields)
+        for name, paired in self._ask_until_held(kinds.COMPARE_WEIGHTS, requests, read).items():
             if paired:
                 pairing.add(name, paired, nodes[name].count("test"))
         return pairing.by_dataset()
@@ -109,11 +109,7 @@ class TrainingOnNodes(Training):
             name: ScoreRequest(split=split) for name in nodes if nodes[name].tells_scores(split)
         }
         while not evaluation.is_done:
-            answers = self._ask_with_weights(kinds.SCORE, requests, read)
-            # A node that has restarted in the meantime lacks the weights that a change applies to.
-            if again := {name: requests[name] for name in requests if name not in answers}:
-                answers |= self._ask_with_weights(kinds.SCORE, again, read)
-            for name, statistics in answers.items():
+            for name, statistics in self._ask_until_held(kinds.SCORE, requests, read).items():
                 evaluation.add(name, statistics, nodes[name].count(split))
             if len(requests) < len(nodes):  # Those that share their scores may all be away.
                 break
@@ -180,6 +176,18 @@ class TrainingOnNodes(Training):
             answers = self._ask(kind, contents, read_by_name)
         return {ids[name]: answer for name, answer in answers.items()}
 
+    def _ask_until_held(
+        self,
+        kind: str,
+        requests: Mapping[str, SecureFields],
+        read: Callable[[str, RecordDict], Parsed],
+    ) -> dict[str, Parsed]:
+        """Ask once more any node that has restarted, and so lacks the weights before a change."""
+        answers = self._ask_with_weights(kind, requests, read)
+        if again := {name: requests[name] for name in requests if name not in answers}:
+            answers |= self._ask_with_weights(kind, again, read)
+        return answers
+
     def _ask_with_weights(
         self,
         kind: str,
@@ -188,14 +196,22 @@ class TrainingOnNodes(Training):
     ) -> dict[str, Parsed]:
         """Do as `_ask`, and send each node as little of the present weights as it needs.
 
-        A node that fails to answer gets all of them the next time.
+        A node that fails to answer gets all of them the next time. Each keeps those of the best
+        epoch, which the run goes back to at its end.
         """
         offer, encodings, contents = self._shared.offer(), self._manager.encodings, {}
+        history = self.state.history
+        is_best = bool(history.epochs) and history.best.step == self.state.model.step
         for name, request in requests.items():
-            digest = self._digests.pop((name, encodings[name]), b"")
-            contents[name] = _pack(request, offer.shorter.get(digest, offer.whole))
+            digest = self._digests.pop(key := (name, encodings[name]), b"")
+            if digest and self._best_digests.get(key) == offer.digest:
+                digest = offer.digest
+            arrays = offer.shorter.get(digest, offer.whole)
+            contents[name] = _pack(request, arrays | {"keep": np.zeros(0)} if is_best else arrays)
         answers = self._ask(kind, contents, read)
-        self._digests |= {(name, self._manager.encodings[name]): offer.digest for name in answers}
+        held = {(name, encodings[name]): offer.digest for name in answers}
+        self._digests |= held
+        self._best_digests |= held if is_best else {}
         return answers
 
     def _ask(

@@ -21,7 +21,7 @@ from absa_fl.core.errors import AbsaError
 from absa_fl.data.document import Split
 from absa_fl.federation import kinds, records
 from absa_fl.federation.components import Components
-from absa_fl.federation.records import Arrays, ProtocolError
+from absa_fl.federation.records import ProtocolError
 from absa_fl.federation.secure_messages import (
     COUNT_SHARE,
     GRADIENT_RANGE,
@@ -96,10 +96,6 @@ class PrivateAggregator:
 
     def offer(self) -> Offer:
         return Offer(b"", {"weights": self._vector.astype(self.spec.dtype)}, {})
-
-    def with_start(self) -> Arrays:
-        start = np.zeros(self.spec.size, self.spec.dtype)
-        return self.offer().whole | {kinds.BASELINE + "weights": start}
 
     def merge(self) -> None:
         self._subspace.write(self.offer().whole["weights"])

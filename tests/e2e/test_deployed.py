@@ -48,13 +48,8 @@ def working_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def until_the_server_hands_out_the_encoder(encoder):
-    """Return the flags that a node needs for the tiny encoder, which is on no hub."""
-    return "--encoder", encoder
-
-
 @pytest.fixture
-def consortium(encoder, start, tmp_path):
+def consortium(start, tmp_path):
     """Takes the owners' names and flags for `federation init`, and runs that and the server.
 
     It returns the server, and a function that starts an owner's node. Each has a folder and a state
@@ -68,8 +63,7 @@ def consortium(encoder, start, tmp_path):
         return {"on": network.on(name) if network else (), "cwd": home, "env": os.environ | own}
 
     def node(name):
-        extra = until_the_server_hands_out_the_encoder(encoder)
-        return start("node", "invitation", "--data", site_folder(name), *extra, **on(name))
+        return start("node", "invitation", "--data", site_folder(name), **on(name))
 
     def consortium(names, settings, *flags):
         address = f"{network.ips['server']}:9092" if network else f"127.0.0.1:{free_port()}"
@@ -153,19 +147,19 @@ def test_three_owners_get_a_model_from_one_command_each_across_a_killed_node(
 
 
 @pytest.mark.parametrize("protection", [(), ("--epsilon", 3)])
-def test_nodes_with_the_plain_encoder_get_the_base_and_one_gets_it_again(
-    protection, planned, encoder, start, tmp_path, own_state
+def test_nodes_that_mark_opinions_get_the_base_and_a_verdict_and_one_gets_it_again(
+    protection, planned, start, tmp_path, own_state
 ):
     federation, run = new_federation(tmp_path / "federation"), tmp_path / "run"
     given = {name: planned[name] for name in planned.keys() - {"start_from", "topics"}}
-    given |= {"find_aspects": True, "batch_size": 12, "round_steps": 1}
+    given |= {"batch_size": 12, "round_steps": 1}
     config = write_config(tmp_path, given, private_steps=8, max_steps=5)  # The base is as short.
     server = start("server", federation.path, "--config", config, "--out", run)
     data = {name: write_trade(tmp_path, trade) for name, trade in zip(SITES, TRADES, strict=True)}
 
     def node(name, machine):
         own = os.environ | {"XDG_CACHE_HOME": str(tmp_path / machine)}
-        flags = "--data", data[name], *until_the_server_hands_out_the_encoder(encoder), *protection
+        flags = "--data", data[name], *protection
         return start("node", federation.invitation(name), *flags, env=own)
 
     films, *others = (node(name, name) for name in SITES)
@@ -176,6 +170,7 @@ def test_nodes_with_the_plain_encoder_get_the_base_and_one_gets_it_again(
     said = server.ends()
     assert [said.count(f"Sending the start's weights to {name}") for name in SITES] == [2, 1, 1]
     assert all("The encoder matches the server's" in one.ends() for one in (films, *others))
+    assert all("Against the run's start" in one.said for one in (films, *others))
     assert Manifest.read(run / "model").lineage[0].base_data
     assert bool(metrics(run).get("privacy")) == bool(protection)
 
@@ -185,14 +180,14 @@ def test_two_partners_train_privately_from_one_command_each(planned, consortium,
     server, node = consortium(partners, planned, "--privacy", "private")
     films, laptops = map(node, partners)
     assert "sizes withheld" in server.ends()
-    assert all("These figures stay here" in one.ends() for one in (films, laptops))
+    assert all("the run's model is kept" in one.ends() for one in (films, laptops))
     assert "DEBUG" not in films.said
     assert [*metrics(run)["privacy"]["nodes"]] == partners
     assert 7.9 < metrics(run)["privacy"]["epsilon"] <= 8
     assert all(Manifest.read(results_of(tmp_path / name)[0]) for name in partners)
 
     _, record = results_of(tmp_path / "films")
-    assert "These figures stay here" in (record / "told.txt").read_text()
+    assert "Verdict" in (record / "told.txt").read_text()
     assert (record / "consent.txt").read_text().splitlines()[0] in films.said
     summary = json.loads((record / "record.json").read_text())
     assert summary["epsilon_spent"] == metrics(run)["privacy"]["epsilon"]
@@ -205,8 +200,7 @@ def test_two_partners_train_privately_from_one_command_each(planned, consortium,
     assert len(summary["peers"]["ids"]) == len(summary["peers"]["signed_by"]) == 1
     sent = [json.loads(line) for line in (record / "sent.jsonl").read_text().splitlines()]
     assert [one["what"] for one in sent].count("its noisy gradient, under masks") == 3
-    training = [one for one in sent if one["kind"] not in ("query.model", "query.farewell")]
-    assert sum(one["bytes"] for one in training) == metrics(run)["nodes"]["films"]["bytes_sent"]
+    assert sum(one["bytes"] for one in sent) == metrics(run)["nodes"]["films"]["bytes_sent"]
 
 
 def test_a_killed_node_and_a_killed_server_change_nothing(

@@ -7,7 +7,7 @@ from unittest.mock import patch
 from flwr.app import Context, RecordDict
 from flwr.proto.node_pb2 import NodeInfo
 
-from absa_fl.config.resolve import resolve_settings, to_run_config
+from absa_fl.config.resolve import resolve_settings, settings_if_finding, to_run_config
 from absa_fl.simulation.engines import EmbeddedGrid
 from client_app.app import app as client_app
 from server_app.app import app as server_app
@@ -35,7 +35,10 @@ class Sites(EmbeddedGrid):
     def restart(self, name):
         self.down.discard(name)
         self._starts[name] = len(self.seen)
-        self._contexts[100 + self.names.index(name)].state = RecordDict()
+        self.context_of(name).state = RecordDict()
+
+    def context_of(self, name):
+        return self._contexts[100 + self.names.index(name)]
 
     def get_nodes(self):
         return [
@@ -72,7 +75,8 @@ def serve(sites, base, server=server_app, receivers=(), **changes):
         usual |= {"train_word_tables": None} if usual["mode"] == "secure" else {}
     invited = [name for name in sites.names if name not in receivers]
     settings = resolve_settings(base | usual | changes, invited=len(invited))
-    config = to_run_config(settings)
+    if_finding = settings_if_finding(base | usual | changes, None, len(invited))
+    config = to_run_config(settings, if_finding)
     config |= {"invited": " ".join(invited), "receivers": " ".join(receivers)}
     # Otherwise the machine's speed would decide at which message a node is found again.
     with patch("server_app.nodes.deployed._LOOK_SECONDS", 0):

@@ -22,7 +22,7 @@ from client_app.app import app
 from client_app.secure.trainers import PrivateTrainer
 from server_app.initial_model import load_model
 from server_app.nodes.transport import NodeFailure
-from server_app.secure.aggregator import model_spec
+from server_app.secure.aggregator import model_spec, start_files
 from server_app.secure.private_start import start_for
 from server_app.secure.private_training import PrivateAggregator
 from tests.support.nodes import failing_at
@@ -98,7 +98,9 @@ def test_a_step_is_short_where_noise_outweighs_the_texts(private, tmp_path):
     """Every sum here is noise alone, and only its count of the texts differs."""
     settings = resolve_settings(private | {"out": tmp_path})
     bundle = load_model(settings, RunFolder(tmp_path), POLARITY).bundle
-    spec = model_spec(bundle, settings, settings.mode, {})
+    spec = model_spec(
+        bundle, settings, settings.mode, start_files(bundle, settings, settings.mode)[0]
+    )
     start = start_for(bundle, settings, torch.device("cpu")).model
 
     def length(texts, noise):
