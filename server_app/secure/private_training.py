@@ -55,8 +55,8 @@ class PrivateAggregator:
     """Takes steps with momentum, at a rate that falls to 0. All of this only uses noisy sums.
 
     A sum is divided by its noise, so noise moves the weights as far at any epsilon. With many texts
-    or little noise, it is divided by their number instead, since a longer step would overshoot. With
-    few texts, a sum is mostly noise, and the step shrinks with their number.
+    or little noise, it is divided by their number instead, since a longer step would overshoot.
+    With few texts, a sum is mostly noise, and the step shrinks with their number.
     """
 
     def __init__(
