@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable
 
-from flwr.app import Error, Message, RecordDict
+from flwr.app import ConfigRecord, Error, Message, RecordDict
 from rich.filesize import decimal
 
 from absa_fl.core import events
@@ -32,7 +32,7 @@ _SENT = {
     ),
     kinds.PREPARE: "a keyed fingerprint of its data",
     kinds.START: "which of the start's weights it lacks, and a receipt for each piece of them",
-    kinds.KEYS: "public keys for the next sum",
+    kinds.KEYS: "public keys for a sum",
     kinds.SHARES: "shares of its keys, each encrypted for a peer",
     kinds.MASKED: "its masked part of the sum",
     kinds.UNMASK: "the shares that unmask the sum",
@@ -61,10 +61,16 @@ _SENT_WITH_EPSILON = {
     kinds.PREPARE: "a receipt for the run's start",
     kinds.MASKED: "its noisy gradient, under masks",
 }
+_AROUND_A_SUM = kinds.KEYS, kinds.SHARES, kinds.UNMASK
 
 
 def log_what_is_sent(node: Node, message: Message, reply: Message) -> None:
+    """Show the owner each reply. The keys and shares around each sum are shown only once."""
     if node.has_owner and (what := what_is_sent(node, message, reply)):
+        if (kind := message.metadata.message_type) in _AROUND_A_SUM and reply.has_content():
+            if (shown := f"has shown {kind}") in node.state:
+                return
+            node.state[shown], what = ConfigRecord(), f"{what}, as for every later sum"
         size = "" if reply.has_error() else f" ({decimal(records.size(reply.content))})"
         events.log(f"Sending {what}{size}")
 

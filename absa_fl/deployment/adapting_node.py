@@ -1,4 +1,4 @@
-"""`absa-fl node --adapt`, which adapts the finished model once the node has left the run.
+"""Adapts the finished model to the owner's data, once the node has left the run.
 
 It is apart from node.py because it needs torch, which a node in split mode otherwise does not.
 """
@@ -6,15 +6,16 @@ It is apart from node.py because it needs torch, which a node in split mode othe
 import shlex
 import tempfile
 from pathlib import Path
+from typing import NamedTuple, Self
 
 from flwr.app import UserConfig
 
 from absa_fl.adaptation.plan import plan
-from absa_fl.adaptation.result import Adaptation
+from absa_fl.adaptation.result import show
 from absa_fl.adaptation.run import AdaptFolder, adapt
 from absa_fl.config.manifest import MANIFEST, model_folder
 from absa_fl.core import events
-from absa_fl.core.errors import AbsaError
+from absa_fl.core.errors import AbsaError, Interrupted
 from absa_fl.core.validation import key_of
 from absa_fl.data.options import ReadOptions
 from absa_fl.data.splits import split_files
@@ -23,39 +24,76 @@ from absa_fl.deployment.node import take_part
 from absa_fl.model.encoder import load_config
 from absa_fl.model.hardware import choose_device
 from client_app.config import NodeConfig
+from client_app.consent import paragraph
 
 _FOR_TRAINING = ("encoder", "device")  # A node in split mode uses these only to adapt.
 # These decide which of its rows the node has held out.
 _FOR_READING = ("redact", "redact_terms")
 
 
+class _Adapting(NamedTuple):
+    """What a node's flags mean for `adapt`."""
+
+    settings: NodeConfig
+    shared: Path
+    out: Path
+    encoder: str | None
+    device: str
+
+    @classmethod
+    def of(cls, config: UserConfig) -> Self:
+        settings = NodeConfig.read(_for_run(config))
+        if not settings.out:
+            raise AbsaError("--adapt needs --out, a new folder for the shared model.")
+        out = settings.out.resolve().with_name(f"{settings.out.resolve().name}-adapted")
+        encoder = str(config["encoder"]) if "encoder" in config else None
+        if encoder and (model_folder(Path(encoder).expanduser()) / MANIFEST).is_file():
+            encoder = None  # It is the model that a secure run starts from, and knows other sites.
+        device = str(config.get("device", "auto")).strip().lower()
+        return cls(settings, settings.out, out, encoder, device)
+
+
 def take_part_and_adapt(
     invitation: Invitation, config: UserConfig, wait: float, peer_code: str | None
-) -> Adaptation:
+) -> None:
     """Take part in the run, and then adapt its model. No score of that is sent to the server."""
-    for_run = config
-    if str(config.get("mode")).strip().lower() == "split":
-        for_run = {key: value for key, value in config.items() if key not in _FOR_TRAINING}
-    settings = NodeConfig.read({**for_run, "key": str(invitation.key_file)})
-    if not settings.out:
-        raise AbsaError("--adapt needs --out, a new folder for the shared model.")
-    out = settings.out.resolve().with_name(f"{settings.out.resolve().name}-adapted")
-    encoder = str(config["encoder"]) if "encoder" in config else None
-    device = str(config.get("device", "auto")).strip().lower()
-    if encoder and (model_folder(Path(encoder).expanduser()) / MANIFEST).is_file():
-        encoder = None  # It is the model that a secure run starts from, and has learnt from others.
-    _check_before_run(out, settings, encoder, device)
-    events.info(f"Adapt    Afterwards, on this machine alone, into {out}")
+    adapting = _Adapting.of({**config, "key": str(invitation.key_file)})
+    _check_before_run(adapting)
+    events.info(f"Adapt    Afterwards, on this machine alone, into {adapting.out}")
+    take_part(invitation, _for_run(config), wait, peer_code)
+    _adapt(adapting, config)
 
-    take_part(invitation, for_run, wait, peer_code)
 
+def adapt_after_private_run(config: UserConfig) -> None:
+    """Give an owner without an epsilon what another's epsilon has kept out of the shared model."""
+    adapting = _Adapting.of(config)
+    why = (
+        "Another owner has an epsilon, so the run has trained few weights, under noise. Your data "
+        f"has none, so the model now learns it in full, on this machine alone, into {adapting.out}."
+    )
+    events.info(paragraph("Adapt", why))
+    try:
+        _adapt(adapting, config)
+    except Interrupted:
+        raise
+    except AbsaError as error:  # The node has done what it was started for.
+        events.warn(str(error))
+
+
+def _for_run(config: UserConfig) -> UserConfig:
+    is_split = str(config.get("mode")).strip().lower() == "split"
+    return {key: config[key] for key in config if not (is_split and key in _FOR_TRAINING)}
+
+
+def _adapt(adapting: _Adapting, config: UserConfig) -> None:
+    settings, shared, out, encoder, device = adapting
     reading = {name: getattr(settings, name) for name in _FOR_READING}
     reading |= {name: getattr(settings.options, name) for name in ReadOptions.model_fields}
     reading = {name: value for name, value in reading.items() if value}
-    shared, data = settings.out, settings.data
+    data = settings.data
     try:
         planned = plan(shared, reading | {"data": [data], "device": device}, encoder=encoder)
-        return adapt(planned, None, out)
+        show(adapt(planned, None, out))
     except AbsaError as error:
         flags = [*reading, *["encoder"] * bool(encoder), *["device"] * ("device" in config)]
         command = ["absa-fl", "adapt", str(shared), "--data", str(data), "--out", str(out)]
@@ -67,8 +105,9 @@ def take_part_and_adapt(
         ) from error
 
 
-def _check_before_run(out: Path, settings: NodeConfig, encoder: str | None, device: str) -> None:
+def _check_before_run(adapting: _Adapting) -> None:
     """Find the faults now, and not after the whole run."""
+    settings, _, out, encoder, device = adapting
     if AdaptFolder(out).result.exists():
         raise AbsaError(f"{out} already holds a result. Move it, or give another --out.")
     inputs = [*split_files(settings.data).values(), settings.redact_terms]

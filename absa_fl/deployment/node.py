@@ -23,7 +23,7 @@ from absa_fl.deployment.certificates import fingerprint
 from absa_fl.deployment.connection import REPEAT_SECONDS, RETRY_SECONDS, stay_connected
 from absa_fl.deployment.invitation import Invitation
 from absa_fl.deployment.members import Members, PinnedMembers, announce, read_members
-from absa_fl.deployment.verdict import keep_the_better
+from absa_fl.deployment.verdict import Verdict, keep_the_better
 from absa_fl.deployment.wire import MEMBERS_PATH, bundle_hash
 from absa_fl.federation import keys, kinds, peers, records
 from absa_fl.federation.components import Components
@@ -50,10 +50,11 @@ _PINS_MEMBERS = (
 
 def take_part(
     invitation: Invitation, config: UserConfig, wait: float, peer_code: str | None = None
-) -> None:
-    """Answer until the run has finished. A server that is gone has `wait` seconds to come back.
+) -> Verdict | None:
+    """Answer until the run has finished, and return the verdict if the node keeps a model.
 
-    With a `peer_code`, the node joins only if that is the code of the federation's members.
+    A server that is gone has `wait` seconds to come back. With a `peer_code`, the node joins only
+    if that is the code of the federation's members.
     """
     config = {**config, "key": str(invitation.key_file)}
     context = Context(0, 0, config, RecordDict(), {})  # The server's run config is never read.
@@ -71,8 +72,7 @@ def take_part(
     except LowerLimit as lower:
         events.warn(f"{lower} It holds.")
         stricter = {"epsilon": lower.epsilon, "delta": lower.delta}
-        take_part(invitation, config | stricter, wait, peer_code)
-        return
+        return take_part(invitation, config | stricter, wait, peer_code)
 
     def pin(members: Members, code: str) -> None:
         context.state[peers.MEMBERS] = ConfigRecord({**members.keys})
@@ -92,7 +92,7 @@ def take_part(
             if not isinstance(error, Interrupted):  # The server may have gone after the model came.
                 give_verdict()
             raise
-        give_verdict()
+        return give_verdict()
 
 
 def show_members(invitation: Invitation, wait: float) -> None:

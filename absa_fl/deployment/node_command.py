@@ -148,13 +148,16 @@ def node(
     code = None if peer_code is None else read_code(peer_code)
     invited = Invitation.read(invitation, key)
     with with_places(invited, node_flags(invited.level or Level(), config)) as config:
-        if not adapt:
-            return take_part(invited, config, wait, code)
+        if adapt:
+            from absa_fl.deployment.adapting_node import take_part_and_adapt
 
-        from absa_fl.adaptation.result import show
-        from absa_fl.deployment.adapting_node import take_part_and_adapt
+            return take_part_and_adapt(invited, config, wait, code)
+        verdict = take_part(invited, config, wait, code)
+    if verdict and verdict.private and "epsilon" not in config:
+        from absa_fl.deployment.adapting_node import adapt_after_private_run
 
-        return show(take_part_and_adapt(invited, config, wait, code))
+        adapt_after_private_run(config | {"key": str(invited.key_file)})
+    return None
 
 
 def _node_config(values: Mapping[str, Any]) -> NodeFlags:

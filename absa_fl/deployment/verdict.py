@@ -4,7 +4,6 @@ It runs once the node has left the run, so nothing that the server sees can depe
 """
 
 import os
-import shlex
 import shutil
 from itertools import chain, count
 from pathlib import Path
@@ -14,16 +13,16 @@ from absa_fl.adaptation.start import keep_if_base
 from absa_fl.config.manifest import CARD, GRAPH, MANIFEST, Manifest, training_runs
 from absa_fl.core import events
 from absa_fl.core.errors import first_line, naming_what_to_install
-from absa_fl.core.validation import JsonModel, key_of
+from absa_fl.core.validation import JsonModel
 from absa_fl.core.versioned import write_json
 from absa_fl.data.conventions import Conventions
 from absa_fl.data.datasets import Splits, read_splits
-from absa_fl.data.options import ReadOptions
 from absa_fl.inference.outcomes import outcomes_of
 from absa_fl.inference.predictor import Predictor
 from absa_fl.runs.card import write_card
 from absa_fl.runs.tables import verdict_sentence
 from absa_fl.tasks.comparison import Comparison, Paired, compare, unlearnt_matches
+from client_app.consent import paragraph
 from client_app.mode import ASSEMBLED, HAS_START_MODEL, as_private_as_the_data
 from client_app.model_transfer import start_model_for, writing_model
 from client_app.node import OwnedNode
@@ -44,17 +43,21 @@ class Verdict(JsonModel):
     sentence: str
     model: str  # The folder of the model that was kept,
     run_model: str  # and that of the run's, which is the same unless the start was kept.
+    private: bool  # Whether any node of the run had an epsilon.
     splits: list[str]
     comparison: Comparison | None  # The run's model against the start, if they could be compared.
 
 
 def choose(comparison: Comparison, is_private: bool) -> Kept:
-    """Keep the run's result only if it scores at least as well as the start.
+    """Keep the model that scores higher, if the rows can tell.
 
-    Noise can ruin a private run's, and few rows often tie. There the result has to score higher.
+    On a few rows, luck often puts the start ahead of a far better model. So without noise, the
+    start then has to win by more than the margin. Noise can ruin a result, so a private one has to
+    score higher.
     """
-    is_unproven = is_private and comparison.verdict == "too few rows to tell"
-    return "result" if comparison.gain > 0 or not (comparison.gain or is_unproven) else "start"
+    if comparison.verdict != "too few rows to tell":
+        return "result" if comparison.gain >= 0 else "start"
+    return "result" if comparison.gain > (0 if is_private else -comparison.margin) else "start"
 
 
 def keep_the_better(node: OwnedNode, record: Path | None = None) -> Verdict | None:
@@ -92,17 +95,12 @@ def keep_the_better(node: OwnedNode, record: Path | None = None) -> Verdict | No
             sentence=sentence,
             model=str(out),
             run_model=str(run_model),
+            private=is_private,
             splits=[*judging_splits(is_private)],
             comparison=comparison,
         )
         write_json((record or out) / VERDICT, FORMAT_VERSION, verdict)
-    events.info(f"Verdict  {sentence}")
-    if is_private and not config.epsilon:
-        events.info(
-            "         Another owner has an epsilon, so the run trained few weights, under noise. "
-            "Your data has none, and fine-tuning on it here can recover much. Unless you gave "
-            f"--adapt, run:\n  {_adapt_command(node, run_model, out)}"
-        )
+    events.info(paragraph("Verdict", sentence))
     return verdict
 
 
@@ -167,18 +165,11 @@ def _finish(out: Path, conventions: Conventions, node: OwnedNode) -> None:
 def _sentence(comparison: Comparison, kept: Kept, out: Path, run_model: Path) -> str:
     scores = verdict_sentence(comparison, "the run's start, on your held-out rows")
     choice = f"The run's model scores at least as well as its start, and is in {out}."
-    if kept == "start":
+    if kept == "result" and comparison.gain < 0:
+        choice = f"The start's lead on so few rows may be luck, so {out} holds the run's model."
+    elif kept == "start":
         choice = (
             f"The run's model scores no better than its start, so {out} holds the start. The run's "
             f"model is in {run_model}."
         )
     return f"{choice} {scores} These figures stay here."
-
-
-def _adapt_command(node: OwnedNode, run_model: Path, out: Path) -> str:
-    """Return the command, with the flags that decide which rows the node has read and held out."""
-    command = ["absa-fl", "adapt", str(run_model), "--data", str(node.options.data)]
-    for key in map(key_of, [*ReadOptions.model_fields, "redact", "redact_terms"]):
-        if value := node.context.node_config.get(key):
-            command += [f"--{key}"] if str(value) == "True" else [f"--{key}", str(value)]
-    return shlex.join([*command, "--out", f"{out}-adapted"])

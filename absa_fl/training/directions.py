@@ -78,7 +78,7 @@ def _moments(model: AspectClassifier, inputs: Inputs) -> tuple[dict[str, _Moment
         probabilities = softmax(logits / _TEMPERATURE)
         drawn = random.normal(size=logits.shape) * np.sqrt(probabilities)
         drawn -= probabilities * drawn.sum(axis=1, keepdims=True)
-        unit: Floats = drawn / max(np.linalg.norm(drawn), 1e-12)
+        unit: Floats = drawn / max(float(np.linalg.norm(drawn)), 1e-12)
         return unit
 
     sizes, examples = [], np.arange(len(inputs))

@@ -1,7 +1,6 @@
 """What an owner is left with after a run: the better of its model and its start."""
 
 import json
-import shlex
 
 import numpy as np
 import pytest
@@ -63,13 +62,16 @@ def opinions(tmp_path):
     ("gain", "texts", "is_private", "kept"),
     [
         (0.01, 5, True, "result"),
-        (-0.01, 5, False, "start"),
+        (-0.08, 25, False, "result"),  # The margin is 12 points.
+        (-0.2, 25, False, "start"),
+        (-0.01, 500, False, "start"),
+        (-0.01, 25, True, "start"),
         (0, 5, False, "result"),
         (0, 5, True, "start"),
         (0, 500, True, "result"),
     ],
 )
-def test_the_result_has_to_score_at_least_as_well(gain, texts, is_private, kept):
+def test_the_better_model_is_kept_and_luck_does_not_cost_the_result(gain, texts, is_private, kept):
     assert choose(judge("pair F1", 0.5, 0.5 + gain, 0, texts, texts, []), is_private) == kept
 
 
@@ -117,8 +119,8 @@ def test_an_owner_keeps_the_start_if_the_run_has_spoilt_it(mode, opinion_run, op
     assert not [*cache_folder().glob("received-starts/for-*")]
 
 
-def test_after_a_private_run_a_node_without_an_epsilon_is_told_how_to_recover(
-    opinion_run, opinions, tmp_path, capsys
+def test_after_a_private_run_a_node_without_an_epsilon_learns_its_data_in_full(
+    opinion_run, opinions, tmp_path, monkeypatch
 ):
     opinions["films"].write_text(opinions["films"].read_text().replace("Food", "Meals"))
     own = {"laptops": {"epsilon": 3, "unrelated-start": True}}
@@ -128,18 +130,22 @@ def test_after_a_private_run_a_node_without_an_epsilon_is_told_how_to_recover(
         sites := owners(tmp_path, "secure", None, opinions, own), given, out=tmp_path / "run"
     )
     assert_same_weights(tmp_path / "model", run / "model")
-    capsys.readouterr()
     verdict = verdict_of(sites)
     assert verdict.splits == ["dev", "test"]
     names = [category.name for category in Manifest.read(tmp_path / "model").extraction.categories]
     assert set(names) == {*CATEGORIES, "Meals"} - {"Food"}
 
-    arguments = shlex.split(capsys.readouterr().out.splitlines()[-1])
-    assert arguments[:3] == ["absa-fl", "adapt", verdict.run_model]
-    assert "no-aspect" in arguments
-    (config := tmp_path / "short.toml").write_text("max-steps = 1")
-    done = command(*arguments[1:], "--config", config)
+    # The run above stands for the one that the command would join.
+    monkeypatch.setattr("absa_fl.deployment.node.take_part", lambda *_: verdict)
+    monkeypatch.setattr("absa_fl.adaptation.plan._training_settings", lambda _: {"max_steps": 1})
+    monkeypatch.chdir(tmp_path)
+    command("federation", "init", "fed", "--address", "127.0.0.1:9", "--node", "films")
+    node = "node", "fed/invitations/films", "--data", opinions["films"], "--out", "model"
+    assert command(*node, "--epsilon", 3).returncode == 0
+    assert not (tmp_path / "model-adapted").exists()
+    done = command(*node, "--unmarked", "no-aspect")
     assert done.returncode == 0, done.stderr
+    assert json.loads((tmp_path / "model-adapted/adapt.json").read_text())["scores"]["adapted"]
 
 
 @pytest.mark.usefixtures("base")
