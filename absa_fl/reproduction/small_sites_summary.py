@@ -165,14 +165,15 @@ def _task_result(ways: Mapping[Way, Outcomes], measure: Measure, same_texts: boo
         return fmean(f1s_of(Paired.of(site, site, measure=measure))[0] for site in by_site.values())
 
     against_base = against("base", ["secure", *_PRIVATE])
-    gap = against_base["secure"].gain if "secure" in against_base else 0
+    secure = against_base.get("secure")
+    gap = secure.gain if secure and secure.interval[0] > 0 else 0  # A share of chance says nothing.
     return TaskResult(
         scores={way: mean_score(by_site) for way, by_site in ways.items()},
         against_alone=against("alone", [way for way in ways if way != "alone"]),
         against_base=against_base,
         against_split=against("split", ["secure"]),
         gap_closed={
-            way: against_base[way].gain / gap for way in _PRIVATE if way in against_base and gap > 0
+            way: against_base[way].gain / gap for way in _PRIVATE if way in against_base and gap
         },
     )
 

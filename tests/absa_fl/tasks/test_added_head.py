@@ -86,7 +86,7 @@ def infer(run, task):
 
 
 @pytest.mark.parametrize(
-    "mode", [{}, {"mode": "secure", "train_word_tables": None, "rank": 4, "round_steps": 8}]
+    "mode", [{}, {"mode": "secure", "train_word_tables": None, "rank": 4, "epochs": 12}]
 )
 def test_it_learns_in_both_modes_and_is_saved(mode, settings, tmp_path):
     run = train(settings, **mode, out=tmp_path)

@@ -18,8 +18,8 @@ from tests.support.owned import ROWS
 from tests.support.runs import SITES
 from tests.support.sites import Sites, serve
 
-# These need an epsilon, a task to choose, and a node that lacks the start or has restarted.
-NOT_ASKED = {kinds.BUDGET, kinds.MARKS, kinds.START, kinds.MODEL, kinds.START_MODEL}
+# These need an epsilon, and a node that lacks the start or has restarted.
+NOT_ASKED = {kinds.BUDGET, kinds.START, kinds.MODEL, kinds.START_MODEL}
 
 
 @pytest.fixture(scope="module")

@@ -62,11 +62,11 @@ def test_the_run_finds_opinions_if_a_site_marks_them(marking, noisy, finds, unde
 
 def test_the_coordinator_can_decide(undecided, reference, tmp_path):
     assert settings_if_finding(undecided, None, 3).model.from_base == "yes"
+    assert settings_if_finding({"start_from": "none"}, None, 3).model.from_base == "no"
     assert not settings_if_finding({}, write_config(tmp_path, {"find-aspects": False}), 3)
     for decided in (
         {"find_aspects": False},
         {"resume": True},
-        {"start_from": "none"},
         {"start_from": reference},
         {"pooling": "sentence"},
     ):

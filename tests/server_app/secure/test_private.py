@@ -270,7 +270,9 @@ def test_only_noisy_sums_depend_on_an_owners_data(deployed, tmp_path):
             if kind not in (kinds.KEYS, kinds.SHARES):
                 assert app(message, context).content == reply.content
                 compared.add(kind)
-    assert compared == {kinds.HELLO, kinds.PREPARE, kinds.BUDGET, kinds.COMPARE_WEIGHTS}
+    assert compared == {
+        *(kinds.MARKS, kinds.HELLO, kinds.PREPARE, kinds.BUDGET, kinds.COMPARE_WEIGHTS)
+    }
     kinds_sent = [message.metadata.message_type for message, *_ in seen]
     assert kinds.SCORE not in kinds_sent
     assert [one[3] for one, kind in zip(seen, kinds_sent, strict=True) if kind == kinds.MASKED] == [
@@ -313,7 +315,9 @@ def test_an_owners_node_refuses_whatever_the_server_asks(kind, change, fault, de
 
 
 def test_a_topic_word_that_would_fail_is_refused_before_any_text_meets_it(deployed):
-    message, _, context, _ = deployed[1][1]
+    message, _, context, _ = next(
+        one for one in deployed[1] if one[0].metadata.message_type == kinds.PREPARE
+    )
     fields, arrays = records.unpack(message.content)
     fields["featurizer"]["topic_vocab"].append("secret")
     asked = Message(records.pack(fields, arrays), message.metadata.dst_node_id, kinds.PREPARE)

@@ -263,7 +263,7 @@ def test_the_modes_do_not_mix(exact, secure, sites, tmp_path, capsys):
     for grid, base in ((sites(), exact), (Sites(), secure)):
         with pytest.raises(NodeFailure, match="Too few nodes"):
             serve(grid, base, wait=0.2, out=tmp_path)
-        assert {kind for _, kind in grid.seen} == {kinds.HELLO, kinds.SHUTDOWN}
+        assert {kind for _, kind in grid.seen} == {kinds.MARKS, kinds.HELLO, kinds.SHUTDOWN}
     said = capsys.readouterr().out
     assert "films has agreed to secure mode only, and this run is in split mode" in said
     assert "films has agreed to split mode only" in said
@@ -340,7 +340,7 @@ def test_a_message_too_large_is_found_before_any_node_is_asked(
 ):
     monkeypatch.setattr(records, "MAX_BYTES", 2**20 + room)
     with pytest.raises(AbsaError, match=fault):
-        serve(grid := sites(), secure | changes, out=tmp_path)
+        serve(grid := sites(), secure | changes, find_aspects=False, out=tmp_path)
     assert not grid.seen
 
 
