@@ -56,7 +56,7 @@ class PrivateAggregator:
 
     A sum is divided by its noise, so noise moves the weights as far at any epsilon. With many texts
     or little noise, it is divided by their number instead, since a longer step would overshoot.
-    With few texts, a sum is mostly noise, and the step shrinks with their number.
+    With few texts, a sum is mostly noise, and the step shrinks with the square of their number.
     """
 
     def __init__(
@@ -87,7 +87,7 @@ class PrivateAggregator:
     def update(self, total: Floats, noise: float) -> None:
         """Step by the `total` of a `PrivateStep`, whose noise has this standard deviation."""
         texts = max(total[-1] / COUNT_SHARE, 0)
-        trusted = texts / math.hypot(texts, _FEW_PER_NOISE * noise)
+        trusted = texts**2 / (texts**2 + (_FEW_PER_NOISE * noise) ** 2)
         gradient = trusted * total[:-1] / math.hypot(noise, texts / _MANY_PER_NOISE)
         self._momentum = _MOMENTUM * self._momentum + (1 - _MOMENTUM) * gradient
         rate = self._rate * (1 - self.step / self.total_steps)

@@ -111,7 +111,7 @@ def test_a_step_is_short_where_noise_outweighs_the_texts(private, tmp_path):
 
     usual = length(1000, noise=3)
     assert usual == pytest.approx(settings.mode.private_rate, rel=0.1)
-    assert max(length(20, noise=3), length(1000, noise=150)) < usual / 5
+    assert max(length(20, noise=3), length(1000, noise=150)) < usual / 20
     assert length(-5, noise=3) == 0
 
 
