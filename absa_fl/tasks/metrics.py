@@ -288,14 +288,14 @@ def best_threshold(counts: Sequence[Ints]) -> float:
     """Return the threshold with the best mean pair F1 over these data sets' counts.
 
     It must beat the usual one by more than chance, or a few dev texts would choose a poor one by
-    luck. Each answer that differs between the two moves an F1 by about 1 / (predicted + gold).
+    luck. If two are equally good, an answer that only one gives is right with the probability F1/2.
     """
     total, variance = np.zeros((2, len(THRESHOLDS)))
     distance = np.abs(THRESHOLDS - USUAL_THRESHOLD)
     for right, predicted, gold in (of_dataset[:, PAIRS].T for of_dataset in counts):
-        answers = np.maximum(predicted + gold, 1)
-        total += 2 * right / answers
-        variance += np.abs(predicted - predicted[distance.argmin()]) / answers**2
+        answers, usual = np.maximum(predicted + gold, 1), distance.argmin()
+        total += (f1 := 2 * right / answers)
+        variance += np.abs(predicted - predicted[usual]) * f1[usual] * (2 - f1[usual]) / answers**2
     return float(THRESHOLDS[np.lexsort([distance, _DEVIATIONS * np.sqrt(variance) - total])[0]])
 
 

@@ -90,7 +90,7 @@ def test_three_machines_learn_what_one_does(exact, reference, start, tmp_path):
     config = write_config(tmp_path, exact | AS_THE_SAMPLE)
     server = start("server", federation.path, "--config", config, "--out", run)
     nodes = [start(*node_arguments(federation, name)) for name in SITES[1:]]
-    server.until(r"has joined \(2 of 3\)")
+    server.until(r"has connected \(2 of 3\)")
     assert server.listens_on() == {federation.address().port}
     assert nodes[0].listens_on() == set()
     films = start(*node_arguments(federation, "films", "--out", tmp_path / "copy"))

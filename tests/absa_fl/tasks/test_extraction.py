@@ -95,6 +95,8 @@ def test_the_threshold_is_the_usual_one_unless_another_is_clearly_better():
     counts[2, PAIRS] = 6, 11, 10
     assert best_threshold([counts]) == 0.5  # One answer may be luck.
     assert best_threshold([30 * counts]) == best_threshold([counts] * 30) == 0.3
+    counts[3:, PAIRS] = counts[:2, PAIRS] = 0, 0, 10  # A weak model finds nothing at the usual one.
+    assert best_threshold([counts]) == 0.3
 
 
 def test_a_spans_confidence_is_its_probability_under_the_tags():
