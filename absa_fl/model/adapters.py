@@ -134,6 +134,13 @@ def freeze_lower_layers(encoder: Any, layers: int) -> None:
             weight.requires_grad = False
 
 
+def stop_dropout(encoder: Any, layers: int) -> None:
+    """Let the embeddings and the first `layers` give an example the same output in every epoch."""
+    for name, module in encoder.named_modules():
+        if isinstance(module, nn.Dropout) and _is_frozen(name, layers):
+            module.p = 0.0
+
+
 def layer_of(name: str) -> int | None:
     """Return the layer that holds the encoder's module or weight of this name.
 

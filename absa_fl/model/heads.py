@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from copy import copy
+from functools import partial
 from pkgutil import resolve_name
 from typing import Any, NamedTuple, Self
 
@@ -12,6 +13,7 @@ from torch.nn import functional
 
 from absa_fl.core.arrays import Ints, ranges, starts
 from absa_fl.model.backends.base import Layout, UnitStates, indices
+from absa_fl.model.backends.packed import drop
 from absa_fl.tasks.found import OUTSIDE, YES
 from absa_fl.tasks.heads import Head
 from absa_fl.tasks.inputs import Inputs
@@ -108,7 +110,7 @@ class HeadInputs(ABC):
     """
 
     def __init__(self, hidden: Tensor, units: Ints | Tensor, dropout: nn.Dropout) -> None:
-        self._hidden, self._dropout = hidden, dropout.forward
+        self._hidden, self._dropout = hidden, partial(drop, module=dropout)
         self._units: Any = units
 
     def mean(self) -> Tensor:

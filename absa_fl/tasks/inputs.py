@@ -107,6 +107,10 @@ class Inputs:
             self if pooling == "aspect" else replace(self, spans=np.tile([0, 1], (self.units, 1)))
         )
 
+    def tokens_of(self, rows: Ints) -> Ints:
+        """Return the indices of the tokens that belong to the examples `rows`."""
+        return ranges(self._starts[0][rows], self.lengths[rows])
+
     def units_of(self, rows: Ints) -> Ints:
         """Return the indices of the units that belong to the examples `rows`."""
         return ranges(self._starts[1][rows], self.unit_counts[rows])
@@ -121,8 +125,7 @@ class Inputs:
 
     def take(self, rows: Ints) -> "Inputs":
         """Return the examples `rows`, in that order."""
-        first_tokens, _, first_words = self._starts
-        tokens, units = ranges(first_tokens[rows], self.lengths[rows]), self.units_of(rows)
+        tokens, units, first_words = self.tokens_of(rows), self.units_of(rows), self._starts[2]
         return Inputs(
             tokens=self.tokens[tokens],
             segments=self.segments[tokens],

@@ -24,6 +24,7 @@ from absa_fl.model.adapters import Adapters, freeze_word_tables, usual_frozen_la
 from absa_fl.model.backends.base import out_of_memory_advice
 from absa_fl.model.encoder import load_encoder
 from absa_fl.model.extractor import create_classifier
+from absa_fl.model.frozen_layers import FrozenLayers
 from absa_fl.model.hardware import choose_device, choose_precision, place
 from absa_fl.model.subspace import PrivateStart, Subspace
 from absa_fl.tasks.encoding import Featurizer
@@ -134,6 +135,7 @@ class LocalTrainer(NodeModel):
         if precision == "auto":
             precision = choose_precision(self.device, model.encoder.config)
         place(model, self.device, precision)
+        self._frozen = FrozenLayers(model, spec.frozen_layers)
         if list(spec.shapes.items()) != list(adapters.shapes.items()):
             raise ProtocolError(_OTHER_WEIGHTS)
         self.first_weights = _first_weights(spec, arrays := _without_topics(arrays))
@@ -164,8 +166,10 @@ class LocalTrainer(NodeModel):
         trainer = Trainer(self._model, self.spec.optimizer, seed, job.total_steps, momentum=0.0)
         trainer.step = job.first_step
         trainer.stay_near_present_weights(self.spec.proximal_mu)
-        for rows in job.batches(len(data.inputs), seed):
-            logits = trainer.forward(data.inputs.take(rows))
+        is_reread = job.total_steps > job.steps_per_epoch
+        inputs = self._frozen.encoded(data.inputs) if is_reread else data.inputs
+        for rows in job.batches(len(inputs), seed):
+            logits = trainer.forward(inputs.take(rows))
             loss = self._model.task.loss(logits, data.labels_of(rows), data.noise_rate)
             trainer.backward(loss.gradient)
             losses.append(loss.values)

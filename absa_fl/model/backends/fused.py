@@ -49,12 +49,13 @@ class FusedBackend(PackedBackend):
         on_mkl = torch.is_grad_enabled() and not (self.rounded or onednn.prefers_onednn())
         return _MKL_ROW_STEP if on_mkl else onednn.ROW_STEP
 
-    def run_layers(self, encoder: Any, hidden: Tensor, lengths: Ints, layers: int) -> Tensor:
+    def run_layers(self, encoder: Any, hidden: Tensor, lengths: Ints, layers: range) -> Tensor:
         if not (self.rounded or torch.is_grad_enabled()):
             return super().run_layers(encoder, hidden, lengths, layers)
         attention = FusedAttention(lengths, encoder.config.num_attention_heads)
-        for index, module in enumerate(encoder.encoder.layer[:layers]):
-            layer = _Layer(module, attention, self.rounded[index] if self.rounded else [None] * 4)
+        for index in layers:
+            rounded = self.rounded[index] if self.rounded else [None] * 4
+            layer = _Layer(encoder.encoder.layer[index], attention, rounded)
             hidden = _Step.apply(layer, hidden, *layer.parameters)  # type: ignore[no-untyped-call]
         return hidden
 

@@ -22,6 +22,19 @@ from absa_fl.tasks.inputs import Inputs
 _SHORTEST_NOISE = 2**22  # So two dropout masks are the same once in millions of times.
 
 
+@dataclass(frozen=True, kw_only=True)
+class PartlyEncoded(Inputs):
+    """Examples with the output of the encoder's lowest `layers`, which a packed pass then skips."""
+
+    states: Tensor  # [T, d_h]
+    layers: int
+
+    def take(self, rows: Ints) -> "PartlyEncoded":
+        tokens = indices(self.tokens_of(rows), self.states.device)
+        states = self.states.index_select(0, tokens)
+        return PartlyEncoded(**super().take(rows).arrays(), states=states, layers=self.layers)
+
+
 @dataclass(frozen=True)
 class PackedBackend(RowBackend):
     """Runs the layers on the examples' tokens, laid end to end."""
@@ -33,33 +46,31 @@ class PackedBackend(RowBackend):
 
     def rows(self, encoder: Any, inputs: Inputs, rows: Tensor, layout: Layout) -> Tensor:
         *lower, last = encoder.encoder.layer
-        hidden = self._through(encoder, inputs, rows.device, len(lower))
+        hidden = self.through(encoder, inputs, rows.device, len(lower))
         queries, keys = hidden.index_select(0, rows), Layout.of(inputs.lengths, rows.device)
         context = _attend_from_few(last.attention.self, queries, layout, hidden, keys)
         return after_attention(last, context, queries)
 
     def all_rows(self, encoder: Any, inputs: Inputs, device: torch.device) -> Tensor:
-        return self._through(encoder, inputs, device, len(encoder.encoder.layer))
+        return self.through(encoder, inputs, device, len(encoder.encoder.layer))
 
-    def run_layers(self, encoder: Any, hidden: Tensor, lengths: Ints, layers: int) -> Tensor:
-        """Run so many of the first layers: [tokens, d_h] -> [tokens, d_h]."""
+    def run_layers(self, encoder: Any, hidden: Tensor, lengths: Ints, layers: range) -> Tensor:
+        """Run the layers with these numbers: [tokens, d_h] -> [tokens, d_h]."""
         attend = _PackedAttention(lengths, encoder.config.num_attention_heads, hidden.device)
-        for layer in encoder.encoder.layer[:layers]:
+        for layer in encoder.encoder.layer[layers.start : layers.stop]:
             hidden = after_attention(layer, attend(layer.attention.self, hidden), hidden)
         return hidden
 
-    def _through(self, encoder: Any, inputs: Inputs, device: torch.device, layers: int) -> Tensor:
+    def through(self, encoder: Any, inputs: Inputs, device: torch.device, layers: int) -> Tensor:
         """Return the output [T, d_h] of the embeddings and so many layers."""
         tokens, lengths = len(inputs.tokens), inputs.lengths
-        positions = ranges(np.full(len(inputs), first_position(encoder)), lengths)
-        hidden: Tensor = encoder.embeddings(
-            input_ids=indices(inputs.tokens, device)[None],
-            token_type_ids=indices(inputs.segments, device)[None],
-            position_ids=indices(positions, device)[None],
-        )[0]
+        if isinstance(inputs, PartlyEncoded):
+            hidden, done = inputs.states, inputs.layers
+        else:
+            hidden, done = _embedded(encoder, inputs, device), 0
         if filler := -tokens % self.row_step:  # It forms one more example, which nothing reads.
             hidden, lengths = functional.pad(hidden, (0, 0, 0, filler)), np.append(lengths, filler)
-        return self.run_layers(encoder, hidden, lengths, layers)[:tokens]
+        return self.run_layers(encoder, hidden, lengths, range(done, layers))[:tokens]
 
 
 def can_pack(config: PreTrainedConfig) -> bool:
@@ -160,6 +171,8 @@ class _PackedAttention:
 
     def __call__(self, module: Any, hidden: Tensor) -> Tensor:
         """Attend with the weights of Hugging Face's `module`: [tokens, d_h] -> [tokens, d_h]."""
+        if torch.is_autocast_enabled(hidden.device.type):  # Otherwise each of the three rounds it.
+            hidden = hidden.bfloat16()
         q, k, v = (
             self._to_block(part(hidden)) for part in (module.query, module.key, module.value)
         )
@@ -167,7 +180,9 @@ class _PackedAttention:
         if module.training and q.is_cpu:
             # The CPU's fused kernel has no dropout, and torch's stand-in for it is slow.
             scores = torch.add(mask, q @ k.mT, alpha=q.shape[-1] ** -0.5)
-            context = drop(scores.softmax(dim=-1), module.dropout) @ v
+            # Over short rows, softmax is three times as fast in fp32 as in bf16.
+            exact = torch.promote_types(q.dtype, torch.float32)
+            context = drop(scores.softmax(dim=-1, dtype=exact), module.dropout) @ v
         else:
             rate = module.dropout.p if module.training else 0.0
             context = functional.scaled_dot_product_attention(q, k, v, mask, rate)
@@ -178,6 +193,16 @@ class _PackedAttention:
         by_head = rows.view(len(self._places), -1)
         block = rows.new_zeros(int(np.prod(self._shape)), by_head.shape[1])
         return block.index_copy_(0, self._places, by_head).view(*self._shape, -1)
+
+
+def _embedded(encoder: Any, inputs: Inputs, device: torch.device) -> Tensor:
+    positions = ranges(np.full(len(inputs), first_position(encoder)), inputs.lengths)
+    hidden: Tensor = encoder.embeddings(
+        input_ids=indices(inputs.tokens, device)[None],
+        token_type_ids=indices(inputs.segments, device)[None],
+        position_ids=indices(positions, device)[None],
+    )[0]
+    return hidden
 
 
 def _attend_from_few(

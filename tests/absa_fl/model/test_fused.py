@@ -46,11 +46,13 @@ def test_gradients_with_dropout_equal_finite_differences(encoder, topic_file, mo
 
     def layers(hidden, *weights):
         torch.manual_seed(0)
-        return FusedBackend().run_layers(bert, hidden, lengths, layers=2)
+        return FusedBackend().run_layers(bert, hidden, lengths, range(2))
 
     torch.set_default_dtype(torch.float64)
     try:
-        assert not torch.equal(layers(hidden), FusedBackend().run_layers(bert, hidden, lengths, 2))
+        assert not torch.equal(
+            layers(hidden), FusedBackend().run_layers(bert, hidden, lengths, range(2))
+        )
         given = hidden, *bert.encoder.parameters()
         direction = [torch.randn_like(one) for one in given]
         gradients = torch.autograd.grad(layers(hidden).sin().sum(), given)
