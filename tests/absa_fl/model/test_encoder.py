@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
+from transformers import AutoModelForSequenceClassification
 
 import absa_fl
 from absa_fl.config.presets import PRESETS
@@ -17,7 +18,7 @@ from absa_fl.model.hardware import choose_precision, place
 from absa_fl.tasks.base import cross_entropy
 from absa_fl.training.trainer import Trainer
 from tests.support.literal import literal_logits
-from tests.support.models import CPU, build
+from tests.support.models import CPU, build, shaken
 from tests.support.nodes import failing_at
 from tests.support.runs import command, metrics, simulate
 from tests.support.tiny import save_encoder, sentencepiece_model
@@ -89,6 +90,37 @@ def test_it_trains_saves_and_predicts(kind, mode, encoder_of, exact, site, examp
     results = model.predict([(one.text, one.aspect, one.start) for one in chosen])
     found = [list(result["probabilities"].values()) for result in results]
     np.testing.assert_allclose(found, expected.detach(), atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["deberta", "deberta-v2"])
+def test_debertas_logits_and_gradients_equal_transformers_classifier(kind, encoder_of, examples):
+    """Its pooler is made the identity, since our output layer reads the first token itself."""
+    folder, chosen = str(encoder_of(kind)), examples[::50]
+    settings = resolve_settings({"preset": "deberta", "dropout": 0.0}).model
+    bundle = ModelBundle.start(load_encoder(folder, 0.0), None, settings, seed=0)
+    place(ours := shaken(bundle.classifier), CPU, "fp64")
+    width = ours.head.in_features
+    pooler = {"pooler_hidden_act": "linear", "pooler_hidden_size": width}
+    theirs = AutoModelForSequenceClassification.from_pretrained(folder, num_labels=3, **pooler)
+    theirs.double().eval().deberta.load_state_dict(ours.encoder.state_dict())
+    theirs.classifier.load_state_dict(ours.head.state_dict())
+    theirs.pooler.dense.load_state_dict({"weight": torch.eye(width), "bias": torch.zeros(width)})
+
+    labels = np.array([example.label for example in chosen])
+    texts, aspects = zip(*((example.text, example.aspect) for example in chosen), strict=True)
+    batch = bundle.tokenizer(texts, aspects, padding=True, return_tensors="pt")
+    assert not batch["attention_mask"].all()
+    expected = theirs(**batch).logits  # Its own loss would be in fp32.
+    torch.nn.functional.cross_entropy(expected, torch.from_numpy(labels)).backward()
+    logits = ours.train()(bundle.featurizer().encode(chosen))
+    gradient = cross_entropy(logits.detach().numpy(), labels).gradient
+    logits.backward(torch.from_numpy(gradient / len(chosen)))
+
+    torch.testing.assert_close(logits, expected, rtol=0, atol=1e-8)
+    for parts in ((ours.encoder, theirs.deberta), (ours.head, theirs.classifier)):
+        own, other = ({name: w.grad for name, w in part.named_parameters()} for part in parts)
+        assert any(values.any() for values in own.values())
+        torch.testing.assert_close(own, other, rtol=0, atol=1e-8)
 
 
 def test_where_bf16_is_faster_all_but_deberta_v1_take_it(family, topic_file, monkeypatch, examples):
