@@ -23,7 +23,7 @@ def create_server_app(components: Components) -> ServerApp:
     @server_app.main()
     def main(grid: Grid, context: Context) -> None:
         settings = from_run_config(context.run_config)
-        mode = _mode_for(settings, components)
+        mode = mode_for(settings, components)
         nodes: NodeManager
         if settings.federation.deployed:
             invited = str(context.run_config.get("invited", "")).split()
@@ -35,13 +35,13 @@ def create_server_app(components: Components) -> ServerApp:
             nodes = SimulatedNodes(grid, settings.federation, mode.rules)
         with printing_events():
             if (if_finding := if_finding_in(context.run_config)) and should_find_opinions(nodes):
-                mode = _mode_for(if_finding, components)
+                mode = mode_for(if_finding, components)
             run(mode, Federation(nodes, mode.task))
 
     return server_app
 
 
-def _mode_for(settings: Settings, components: Components) -> Mode:
+def mode_for(settings: Settings, components: Components) -> Mode:
     if isinstance(settings.mode, SecureSettings):
         from server_app.secure.mode import SecureMode  # Split mode does without peft.
 

@@ -8,7 +8,8 @@ import typer
 
 from absa_fl.core import console
 from absa_fl.model.hardware import choose_device
-from benchmarks.speed import processes
+from absa_fl.training.base_cache import available_data
+from benchmarks.speed import finder, processes
 from benchmarks.speed.contest import Contender, hold, show_results, spread
 from benchmarks.speed.rounding import score
 from benchmarks.speed.topics import compare
@@ -62,6 +63,31 @@ def training(
                 f"One of FedAvg takes {local:,.1f} s of the grouped Trainer, and "
                 f"{spread(seconds, 1)} s to exchange {size / 1e6:,.0f} MB."
             )
+
+
+@app.command()
+def base(
+    preset: str = "quick",
+    encoder: str | None = None,
+    precision: Precision = "fp32",
+    rounds: Rounds = 5,
+    steps: Annotated[int, typer.Option(min=1, help="Batches in a turn.")] = 6,
+    corpus_only: Annotated[bool, typer.Option(help="Without the public sets.")] = False,
+) -> None:
+    """The base's training, beside Trainer on a token classifier and the limit."""
+    data = {"base_data": "corpus" if corpus_only else available_data()}
+    finder.time_base(_given(preset, encoder, precision) | data, rounds, steps)
+
+
+@app.command()
+def secure_round(
+    preset: str = "quick",
+    encoder: str | None = None,
+    precision: Precision = "fp32",
+    rounds: Rounds = 4,
+) -> None:
+    """A finder's rounds in secure mode, beside Trainer with the same adapters."""
+    finder.time_secure_rounds(_given(preset, encoder, precision), rounds)
 
 
 @app.command()

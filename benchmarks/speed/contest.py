@@ -34,7 +34,7 @@ class Result:
 
 
 def hold(
-    contenders: Mapping[str, Contender], limit: Turn, examples: Sequence[int], folder: Path
+    contenders: Mapping[str, Contender], limit: Turn | None, examples: Sequence[int], folder: Path
 ) -> dict[str, Result]:
     """`examples` are those of each round. The first round warms up and is not counted."""
     with ExitStack() as stack, console.progress("Turns") as show:
@@ -42,7 +42,8 @@ def hold(
             name: stack.enter_context(_running(name, one, folder / f"contender-{number}"))
             for number, (name, one) in enumerate(contenders.items())
         }
-        turns["The limit"] = limit
+        if limit:
+            turns["The limit"] = limit
         results = {name: Result() for name in turns}
         for round_, count in enumerate(examples):
             for done, (name, turn) in enumerate(turns.items(), round_ * len(turns) + 1):

@@ -1,13 +1,17 @@
 """absa-fl as a contender."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
+from itertools import count
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from absa_fl.config.flat import FlatSettings
 from absa_fl.config.resolve import to_run_config
-from absa_fl.config.settings import Settings, SplitSettings
+from absa_fl.config.settings import Settings
 from absa_fl.core import events
 from absa_fl.core.environment import tune_allocator
 from absa_fl.data.document import Mention
@@ -26,26 +30,15 @@ from benchmarks.speed.workload import as_loaded, saved
 
 def federated(job: Job, pacer: Pacer) -> None:
     """The product's own path: nodes, Flower's messages, the strategy and the topic memory."""
-    from absa_fl.federation.components import Components
-    from absa_fl.runs.folder import RunFolder
-    from absa_fl.simulation.engines import EmbeddedGrid  # The other contenders need no Flower.
-    from client_app.app import app
-    from server_app.federation import Federation
-    from server_app.nodes.manager import SimulatedNodes
-    from server_app.split.mode import SplitMode
-
-    tune_allocator()
-    settings = _settings(job)
-    assert isinstance(settings.mode, SplitSettings)
-    mode = SplitMode(settings, settings.mode, Components())
-    grid = EmbeddedGrid(app, settings.federation.nodes, to_run_config(settings))
-    federation = Federation(SimulatedNodes(grid, settings.federation, mode.rules), POLARITY)
-    federation.register()
-    bundle = mode.build_model(RunFolder(settings.output.out))
-    training = mode.start_training(bundle, federation, Path("checkpoint"))
-    training.state.every = float("inf")  # No peer saves either.
-    with events.muted():
+    with _training(job) as training:
         pacer.run(lambda turn: training.record(training.steps.train([*map(np.array, turn)])))
+
+
+def secure_epochs(job: Job, pacer: Pacer) -> None:
+    """All nodes' rounds one after another, with their masks and the server's sums."""
+    epochs = count()
+    with _training(job) as training:
+        pacer.run(lambda _: training.record(training.updates(next(epochs))))
 
 
 def pooled(job: Job, pacer: Pacer) -> None:
@@ -91,6 +84,29 @@ def model_alone(job: Job, pacer: Pacer) -> None:
     pacer.run(
         lambda turn: runtime.infer(inputs.take(np.array(turn[0])).pooled(settings.model.pooling))
     )
+
+
+@contextmanager
+def _training(job: Job) -> Iterator[Any]:
+    """Yield the `Training` of a simulated run, at step 0."""
+    from absa_fl.federation.components import Components
+    from absa_fl.runs.folder import RunFolder
+    from absa_fl.simulation.engines import EmbeddedGrid  # The other contenders need no Flower.
+    from client_app.app import app
+    from server_app.app import mode_for
+    from server_app.federation import Federation
+    from server_app.nodes.manager import SimulatedNodes
+
+    tune_allocator()
+    mode = mode_for(settings := _settings(job), Components())
+    grid = EmbeddedGrid(app, settings.federation.nodes, to_run_config(settings))
+    federation = Federation(SimulatedNodes(grid, settings.federation, mode.rules), mode.task)
+    federation.register()
+    bundle = mode.build_model(RunFolder(settings.output.out))
+    training = mode.start_training(bundle, federation, Path("checkpoint"))
+    training.state.every = float("inf")  # No peer saves either.
+    with events.muted():
+        yield training
 
 
 def _settings(job: Job) -> Settings:

@@ -13,11 +13,13 @@ from typing import Any, Self
 
 _EXTRACTION_SIZES = (1, 8, 32)
 
+JobExample = tuple[str, str, int | None, int]  # Text, aspect, its place, and the label.
+
 
 @dataclass(frozen=True)
 class Job:
     settings: dict[str, Any]  # Of absa-fl, resolved. The peers take theirs from it.
-    examples: list[tuple[str, str, int | None, int]]  # Text, aspect, its place, and the label.
+    examples: list[JobExample]
     turns: list[list[list[int]]]  # Each turn's batches, as rows of `examples`.
 
     @classmethod

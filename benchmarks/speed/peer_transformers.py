@@ -1,4 +1,4 @@
-"""transformers and ONNX Runtime as contenders, with a plain sequence classifier and no memory."""
+"""transformers and ONNX Runtime as contenders, with one plain head and no memory."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 import torch
 import transformers
+from peft import LoraConfig, inject_adapter_in_model
 
 from absa_fl.data.document import POLARITIES
 from absa_fl.model.hardware import choose_device
 from benchmarks.speed.pacing import Job, Pacer
 
 _SIZES = {"cpu": (1, 8, 16, 32, 64), "cuda": (64, 256, 1024)}
+_TAGS = 7  # Outside, and the beginning and inside of an aspect of each polarity.
 _TRIAL_BATCHES = 2  # Of the largest size.
 
 Predict = Callable[[list[int], int], object]  # Rows of the examples, and a batch size.
@@ -28,30 +30,38 @@ def classifier(job: Job, **options: Any) -> tuple[Any, Any]:
 
 def trainer(job: Job, pacer: Pacer) -> None:
     """Tokenised beforehand, with dynamic padding and fused AdamW. It neither logs nor saves."""
-    (model, tokenizer), settings = classifier(job), job.settings
+    model, tokenizer = classifier(job)
     rows = [row for batch in job.batches for row in batch]
     encoded = [
         one | {"labels": job.examples[row][3]}
         for row, one in zip(rows, _tokenised(job, tokenizer, rows), strict=True)
     ]
-    arguments = transformers.TrainingArguments(
-        output_dir="trainer",
-        per_device_train_batch_size=settings["batch_size"],
-        learning_rate=settings["learning_rate"],
-        weight_decay=settings["weight_decay"],
-        optim="adamw_torch_fused",
-        bf16=settings["precision"] == "bf16",
-        use_cpu=_device(job).type == "cpu",
-        train_sampling_strategy="sequential",  # The job has the order.
-        save_strategy="no",
-        logging_strategy="no",
-        logging_nan_inf_filter=False,
-        report_to="none",
-        disable_tqdm=True,
+    _train(model, transformers.DataCollatorWithPadding(tokenizer), encoded, job, pacer)
+
+
+def token_trainer(job: Job, pacer: Pacer) -> None:
+    """The same for a tagger, with the frozen parts and adapters of the job's settings."""
+    settings, name = job.settings, job.settings["encoder"]
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    model = transformers.AutoModelForTokenClassification.from_pretrained(
+        name, num_labels=_TAGS, use_kernels=False, dtype=torch.float32
     )
-    loop = transformers.Trainer(model, arguments, train_dataset=encoded, processing_class=tokenizer)
-    pacer.follow_the_optimizer()
-    loop.train()
+    encoder = model.base_model
+    encoder.get_input_embeddings().requires_grad_(False)
+    if rank := settings["rank"]:
+        upper = [*range(settings["frozen_layers"], encoder.config.num_hidden_layers)]
+        linear = ["query", "key", "value", "dense"]
+        adapters = LoraConfig(
+            r=rank, lora_alpha=2 * rank, target_modules=linear, layers_to_transform=upper
+        )
+        for path, weight in inject_adapter_in_model(adapters, encoder).named_parameters():
+            weight.requires_grad = "lora_B" in path  # Secure mode's A is frozen too.
+    texts = [job.examples[row][0] for batch in job.batches for row in batch]
+    encoded = [
+        {"input_ids": tokens, "labels": [token % _TAGS for token in tokens]}  # Any take as long.
+        for tokens in tokenizer(texts, **_truncation(job))["input_ids"]
+    ]
+    _train(model, transformers.DataCollatorForTokenClassification(tokenizer), encoded, job, pacer)
 
 
 def pipeline(job: Job, pacer: Pacer) -> None:
@@ -108,6 +118,28 @@ def onnx_runtime(job: Job, pacer: Pacer, int8: bool = False) -> None:
 
 
 onnx_runtime_int8 = partial(onnx_runtime, int8=True)
+
+
+def _train(model: Any, collator: Any, encoded: Any, job: Job, pacer: Pacer) -> None:
+    settings = job.settings
+    arguments = transformers.TrainingArguments(
+        output_dir="trainer",
+        per_device_train_batch_size=len(job.batches[0]),
+        learning_rate=settings["learning_rate"],
+        weight_decay=settings["weight_decay"],
+        optim="adamw_torch_fused",
+        bf16=settings["precision"] == "bf16",
+        use_cpu=_device(job).type == "cpu",
+        train_sampling_strategy="sequential",  # The job has the order.
+        save_strategy="no",
+        logging_strategy="no",
+        logging_nan_inf_filter=False,
+        report_to="none",
+        disable_tqdm=True,
+    )
+    loop = transformers.Trainer(model, arguments, collator, encoded)
+    pacer.follow_the_optimizer()
+    loop.train()
 
 
 def _by_length(

@@ -20,22 +20,22 @@ from absa_fl.config.settings import Settings
 from absa_fl.core import console
 from absa_fl.core.arrays import Ints
 from absa_fl.core.environment import data_folder
-from absa_fl.data.datasets import find_datasets, node_part
-from absa_fl.data.document import Example, polarity_examples
+from absa_fl.data.datasets import DataSet, find_datasets, node_part
+from absa_fl.data.document import Document, Example, polarity_examples
 from absa_fl.model.bundle import ModelBundle
 from absa_fl.model.encoder import load_encoder
 from absa_fl.model.hardware import choose_device
 from absa_fl.training.topics import topics_for
 from benchmarks.speed import limit
 from benchmarks.speed.contest import Turn
-from benchmarks.speed.pacing import Job
+from benchmarks.speed.pacing import Job, JobExample
 
 
 @dataclass(frozen=True)
 class Workload:
     settings: Settings
     config: Any  # The encoder's.
-    examples: list[Example]  # For training, in the order in which the server numbers them.
+    examples: list[JobExample]  # For training, in the order in which the server numbers them.
     lengths: Ints
 
     def training_job(self, turns: int, steps: int, grouped: bool = False) -> Job:
@@ -53,6 +53,14 @@ class Workload:
         picks = [source.choice(band, turns, replace=len(band) < turns) for band in bands]
         return self._job([source.permutation(turn).tolist() for turn in np.stack(picks, axis=1)])
 
+    def epochs_job(self, turns: int, nodes: int) -> Job:
+        """Each turn is an epoch that is grouped by length, in batches of one node's size."""
+        size, seeded = self.settings.schedule.batch_size // nodes, torch.Generator().manual_seed(0)
+        lengths = self.lengths.tolist()
+        orders = (get_length_grouped_indices(lengths, size, generator=seeded) for _ in range(turns))
+        firsts = range(0, len(lengths), size)
+        return self._job([[order[first : first + size] for first in firsts] for order in orders])
+
     def prediction_job(self, turns: int, examples: int) -> Job:
         source, count = np.random.default_rng(0), len(self.examples)
         again = examples > count
@@ -68,9 +76,15 @@ class Workload:
 
         return turn
 
+    def announce(self, data: str) -> None:
+        hardware = self.settings.hardware
+        console.say(
+            f"{self.settings.model.encoder} on {data}, {self.lengths.mean():.1f} tokens an "
+            f"example, {hardware.precision}; {machine(choose_device(hardware.device))}"
+        )
+
     def _job(self, turns: list[list[list[int]]]) -> Job:
-        examples = [(one.text, one.aspect, one.start, one.label) for one in self.examples]
-        return Job(FlatSettings.of(self.settings).model_dump(mode="json"), examples, turns)
+        return Job(FlatSettings.of(self.settings).model_dump(mode="json"), self.examples, turns)
 
 
 def sizes(job: Job) -> Sequence[int]:
@@ -78,10 +92,14 @@ def sizes(job: Job) -> Sequence[int]:
 
 
 def pooled_examples(nodes: int = 3) -> list[Example]:
-    _, datasets = find_datasets((), data_folder())
+    return polarity_examples(pooled_documents(find_datasets((), data_folder()).datasets, nodes))
+
+
+def pooled_documents(datasets: Sequence[DataSet], nodes: int) -> list[Document]:
+    """Return the nodes' training rows, in the order in which the server numbers them."""
     parts = [node_part(datasets, node, nodes) for node in range(nodes)]
     splits = (splits for part in parts for splits in part.values())
-    return polarity_examples(row for held in splits for row in held["train"])
+    return [row for held in splits for row in held["train"]]
 
 
 def machine(device: torch.device) -> str:
@@ -109,12 +127,10 @@ def workload(given: dict[str, Any]) -> Iterator[Workload]:
             bundle.featurizer().encode(examples).lengths,
         )
         del bundle
-        console.say(
-            f"{settings.model.encoder} on the {find_datasets((), data_folder()).source}, "
-            f"{lengths.mean():.1f} tokens an example, {settings.hardware.precision}; "
-            f"{machine(choose_device(settings.hardware.device))}"
-        )
-        yield Workload(settings, config, examples, lengths)
+        rows = [(one.text, one.aspect, one.start, one.label) for one in examples]
+        work = Workload(settings, config, rows, lengths)
+        work.announce(f"the {find_datasets((), data_folder()).source}")
+        yield work
 
 
 @contextmanager

@@ -37,6 +37,7 @@ def test_grouping_by_length_spares_padding_and_no_tokens(encoder):
     ("arguments", "rows"),
     [
         ("training --steps 2 --only grouped", ["absa-fl", "Trainer, grouped", "One of FedAvg"]),
+        ("base --steps 2 --corpus-only", ["absa-fl", "Trainer, grouped"]),
         ("prediction --examples 9 --only pipeline", ["absa-fl int8", "pipeline, batch"]),
     ],
 )
@@ -47,6 +48,15 @@ def test_contenders_take_their_turns(arguments, rows, encoder, monkeypatch):
     said = subprocess.check_output([*command, "--encoder", encoder], cwd=ROOT, text=True)
     for row in [*rows, "The limit"]:
         assert re.search(rf"^{row}.* \([\d,.]+-[\d,.]+\)", said, re.MULTILINE)
+
+
+@pytest.mark.slow
+def test_secure_rounds_are_timed_beside_the_same_adapters(encoder, real_data, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")
+    monkeypatch.setenv("ABSA_FL_DATA", str(real_data))
+    command = [sys.executable, "-m", "benchmarks.speed", "secure-round", "--rounds=1"]
+    said = subprocess.check_output([*command, "--encoder", encoder], cwd=ROOT, text=True)
+    assert re.search(r"^absa-fl.*\)\s+[\d.]+\s+Trainer, grouped.*\)", said, re.MULTILINE)
 
 
 @pytest.mark.slow
