@@ -1,6 +1,7 @@
 """The GPU's path. test_classifier.py and split mode's test_parity.py run more of it on a CPU."""
 
 from contextlib import nullcontext
+from copy import deepcopy
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 
 from absa_fl.config.resolve import resolve_settings
 from absa_fl.config.settings import OptimizerSettings
-from absa_fl.data.document import Document, Opinion
+from absa_fl.data.document import NEGATIVE, POSITIVE, Document, Opinion
 from absa_fl.model.adapters import Adapters
 from absa_fl.model.backends.bucketed import BucketedBackend
 from absa_fl.model.bundle import ModelBundle
@@ -17,8 +18,9 @@ from absa_fl.model.encoder import load_encoder
 from absa_fl.model.hardware import place, place_to_predict
 from absa_fl.tasks.base import POLARITY, cross_entropy
 from absa_fl.tasks.extraction import EXTRACTION
+from absa_fl.tasks.found import Whole
 from absa_fl.tasks.inputs import HeadNumber
-from absa_fl.training.cuda_trainer import CudaTrainer
+from absa_fl.training.cuda_trainer import CudaTrainer, create_trainer
 from absa_fl.training.trainer import TrainBatch, Trainer
 from tests.support.models import build, shaken
 from tests.support.tiny import sample_examples
@@ -78,19 +80,43 @@ def test_a_step_depends_on_nothing_but_its_shape_and_its_tensors(rank, sizes, en
     assert len(sizes) <= len(replayed.traces) < 3 * len(sizes)
 
 
-def test_a_model_that_finds_aspects_makes_its_tensors_on_its_own_device(
-    encoder, topic_file, monkeypatch
-):
+@pytest.fixture
+def finder(encoder, topic_file):
+    """A model that finds aspects, and texts that give each of its heads some units."""
+    settings = resolve_settings({"find_aspects": True, "dropout": 0.0}).model
+    topics, pretrained = Topics.load(topic_file), load_encoder(str(encoder), 0.0)
+    bundle = ModelBundle.start(pretrained, topics, settings, 0, EXTRACTION)
+    marks = {"has_words": True, "all_opinions": True, "categories": ("food", "price")}
+    texts = [
+        Document("Hot soup", (Opinion(POSITIVE, (4, 8), (0, 3), "food"),), **marks),
+        Document("It is too dear", (Opinion(NEGATIVE, None, (10, 14), "price"),), **marks),
+    ]
+    inputs, labels, _ = EXTRACTION.encode_labelled(bundle.featurizer(), texts)
+    assert set(inputs.heads) == set(HeadNumber)
+    return bundle.classifier, TrainBatch.labelled(inputs, labels, EXTRACTION)
+
+
+def test_a_model_that_finds_aspects_makes_its_tensors_on_its_own_device(finder, monkeypatch):
     """torch's `meta` device computes nothing, but refuses a tensor from the CPU as CUDA does."""
     monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())  # It has none.
-    settings, topics = resolve_settings({"find_aspects": True}).model, Topics.load(topic_file)
-    bundle = ModelBundle.start(load_encoder(str(encoder)), topics, settings, 0, EXTRACTION)
-    model, opinion = bundle.classifier.to("meta"), Opinion(2, (4, 8), (0, 3), "food")
-    text = Document("Hot soup", (opinion,), has_words=True, categories=("food", "service"))
-    model.backend = BucketedBackend()
-    inputs = EXTRACTION.encode_labelled(bundle.featurizer(), [text]).inputs
-    assert set(inputs.heads) == set(HeadNumber)
-    assert all(output.is_meta for output in model.infer_batch(inputs))
+    model, batch = finder
+    model.to("meta").backend = BucketedBackend()
+    assert all(output.is_meta for output in model.infer_batch(batch.inputs))
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=on_cuda)])
+def test_a_gpus_backend_learns_and_finds_the_same_opinions(device, finder):
+    (model, batch), logits, opinions = finder, [], []
+    place(bucketed := deepcopy(model), torch.device(device), "fp32")
+    if device == "cpu":
+        bucketed.backend = BucketedBackend()
+    for one in (model, bucketed):
+        trainer = create_trainer(one, OptimizerSettings(learning_rate=1e-2), 0, 30, 2, True)
+        logits.append(trainer.train([batch] * 30)[:5])  # Rounding errors grow from step to step.
+        opinions.append(one.assess(batch.inputs)[1].whole)
+    np.testing.assert_allclose(*logits, rtol=0, atol=5e-3)
+    np.testing.assert_array_equal(*opinions)
+    assert {*map(tuple, opinions[0][:, [Whole.EXAMPLE, Whole.CATEGORY]])} == {(0, 0), (1, 1)}
 
 
 @on_cuda
