@@ -19,6 +19,7 @@ from absa_fl.model.adapters import usual_frozen_layers
 from absa_fl.model.encoder import load_encoder
 from absa_fl.reproduction.small_sites_data import check_present, one_trade
 from benchmarks.speed.contest import Contender, hold, show_results
+from benchmarks.speed.pacing import JobExample
 from benchmarks.speed.workload import Workload, pooled_documents, sizes
 
 _SITES = 3
@@ -58,10 +59,10 @@ def _workload(settings: Settings) -> Workload:
     datasets = datasets_of(settings).datasets
     texts = [row.text for row in pooled_documents(datasets, settings.federation.nodes)]
     if isinstance(mode := settings.mode, SecureSettings):  # The peer needs these too.
-        chosen = {"rank": secure_rank(len(texts)), "frozen_layers": usual_frozen_layers(encoder)}
-        settings = replace(settings, mode=replace(mode, **chosen))
+        rank, frozen = secure_rank(len(texts)), usual_frozen_layers(encoder)
+        settings = replace(settings, mode=replace(mode, rank=rank, frozen_layers=frozen))
     tokens = tokenizer(texts, truncation=True, max_length=settings.model.max_length)["input_ids"]
-    examples = [(text, "", None, 0) for text in texts]
+    examples: list[JobExample] = [(text, "", None, 0) for text in texts]
     work = Workload(settings, encoder.config, examples, np.array([*map(len, tokens)]))
     work.announce(f"{len(texts):,} sentences")
     return work
