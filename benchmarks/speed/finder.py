@@ -16,7 +16,7 @@ from absa_fl.config.presets import secure_rank
 from absa_fl.config.resolve import resolve_settings
 from absa_fl.config.settings import SecureSettings, Settings
 from absa_fl.model.adapters import usual_frozen_layers
-from absa_fl.model.encoder import load_encoder
+from absa_fl.model.encoder import length_limit, load_encoder
 from absa_fl.reproduction.small_sites_data import check_present, one_trade
 from benchmarks.speed.contest import Contender, hold, show_results
 from benchmarks.speed.pacing import JobExample
@@ -56,6 +56,7 @@ def time_secure_rounds(given: dict[str, Any], rounds: int) -> None:
 
 def _workload(settings: Settings) -> Workload:
     encoder, tokenizer = load_encoder(settings.model.encoder)
+    settings = settings.updated(max_length=length_limit(encoder, settings.model.max_length))
     datasets = datasets_of(settings).datasets
     texts = [row.text for row in pooled_documents(datasets, settings.federation.nodes)]
     if isinstance(mode := settings.mode, SecureSettings):  # The peer needs these too.
