@@ -10,6 +10,7 @@ import transformers
 from peft import LoraConfig, inject_adapter_in_model
 
 from absa_fl.data.document import POLARITIES
+from absa_fl.model.adapters import stop_dropout
 from absa_fl.model.hardware import choose_device
 from benchmarks.speed.pacing import Job, Pacer
 
@@ -56,6 +57,7 @@ def token_trainer(job: Job, pacer: Pacer) -> None:
         )
         for path, weight in inject_adapter_in_model(adapters, encoder).named_parameters():
             weight.requires_grad = "lora_B" in path  # Secure mode's A is frozen too.
+        stop_dropout(encoder, settings["frozen_layers"])
     texts = [job.examples[row][0] for batch in job.batches for row in batch]
     encoded = [
         {"input_ids": tokens, "labels": [token % _TAGS for token in tokens]}  # Any take as long.

@@ -58,7 +58,7 @@ class Workload:
         size, seeded = self.settings.schedule.batch_size // nodes, torch.Generator().manual_seed(0)
         lengths = self.lengths.tolist()
         orders = (get_length_grouped_indices(lengths, size, generator=seeded) for _ in range(turns))
-        firsts = range(0, len(lengths), size)
+        firsts = range(0, len(lengths) - size + 1, size)  # `Trainer` takes only whole batches.
         return self._job([[order[first : first + size] for first in firsts] for order in orders])
 
     def prediction_job(self, turns: int, examples: int) -> Job:
