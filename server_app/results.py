@@ -110,8 +110,6 @@ def collect(
     )
     if privacy:
         metrics.privacy = privacy
-        if metrics.training.precision != "fp64":
-            metrics.training.precision = "fp32"
     if federation.source == "sample":
         metrics.data.notice = sample_notice(settings)
     if federation.source == "benchmarks" and not settings.model.find_aspects:

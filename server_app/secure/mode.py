@@ -150,6 +150,8 @@ class SecureMode(Mode):
     def _start_private(
         self, bundle: ModelBundle, federation: Federation, checkpoint: Path
     ) -> Training:
+        if self.settings.hardware.precision != "fp64":  # As `PrivateTrainer` computes.
+            self.settings = self.settings.updated(precision="fp32")
         settings, file = self.settings, self._folder.private_start
         if settings.output.resume and self._folder.should_hold(file):
             start = Start.load(file, bundle.classifier)

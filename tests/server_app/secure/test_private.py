@@ -136,6 +136,13 @@ def test_the_results_say_what_was_spent_and_what_the_start_scored(simulated):
     assert "no differential privacy" not in card
 
 
+def test_a_private_run_does_not_claim_bf16(private, tmp_path):
+    config = write_config(tmp_path, private | {"precision": "bf16", "private_steps": 1})
+    done = command("simulate", "--config", config, "--out", tmp_path / "run")
+    assert "cpu, fp32" in done.stdout
+    assert metrics(tmp_path / "run")["training"]["precision"] == "fp32"
+
+
 def test_a_resumed_run_spends_again_and_a_new_one_does_not(private, simulated, tmp_path):
     """The second step fails after two nodes have sent their parts."""
     with pytest.raises(NodeFailure, match="saved after step 1"):
