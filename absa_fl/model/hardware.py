@@ -66,9 +66,8 @@ def choose_precision(device: torch.device, config: PreTrainedConfig) -> Precisio
 
 def choose_adapter_precision(device: torch.device, config: PreTrainedConfig) -> SplitPrecision:
     """Do as `choose_precision` for frozen weights with adapters, which can also be in int8."""
-    fuses = device.type == "cpu" and can_fuse(config)
-    if fuses and _fastest_on_cpu(config.hidden_size, ("fp32", "bf16", "int8")) == "int8":
-        return "int8"
+    if device.type == "cpu" and can_fuse(config):
+        return _fastest_on_cpu(config.hidden_size, ("fp32", "bf16", "int8"))
     return choose_precision(device, config)
 
 
@@ -176,8 +175,8 @@ def _backend(encoder: Any, device: torch.device, precision: SplitPrecision) -> B
     return (fast if can_pack(encoder.config) else PaddedBackend)(bf16=precision == "bf16")
 
 
-def _fastest_on_cpu(hidden_size: int, names: tuple[str, ...]) -> str:
-    """Time a feed-forward product in each of these precisions, and choose one."""
+def _fastest_on_cpu(hidden_size: int, names: tuple[SplitPrecision, ...]) -> SplitPrecision:
+    """Return the precision with the fastest feed-forward product, if it clearly beats fp32."""
     rows, weight = torch.ones(_TIMED_ROWS, hidden_size), torch.ones(4 * hidden_size, hidden_size)
     fp32 = onednn.onednn_product if onednn.prefers_onednn() else functional.linear
     trials: dict[str, Callable[[], object]] = {
@@ -186,11 +185,9 @@ def _fastest_on_cpu(hidden_size: int, names: tuple[str, ...]) -> str:
     }
     if "int8" in names:
         trials["int8"] = partial(Int8Matrix(weight, None), rows)
-    seconds, best = dict(zip(names, _seconds(*trials.values()), strict=True)), names[0]
-    for name in names[1:]:
-        if seconds[name] * _MARGIN < seconds[best]:
-            best = name
-    return best
+    seconds = dict(zip(names, _seconds(*trials.values()), strict=True))
+    fastest = min(names, key=seconds.__getitem__)
+    return fastest if seconds[fastest] * _MARGIN < seconds["fp32"] else "fp32"
 
 
 def _seconds(*trials: Callable[[], object]) -> list[float]:

@@ -105,15 +105,15 @@ def test_a_cpu_takes_bf16_only_when_it_clearly_wins(bf16_time, chosen, monkeypat
 @pytest.mark.parametrize(
     ("bf16_time", "int8_time", "chosen"),
     [
-        (0.5, 0.33, "int8"),
-        (0.5, 0.34, "bf16"),  # int8 has to beat the best so far, and not only fp32.
+        (0.5, 0.49, "int8"),
+        (0.5, 0.51, "bf16"),
         (6, 0.66, "int8"),
         (6, 0.67, "fp32"),
         (0.66, 9, "bf16"),
         (0.67, 9, "fp32"),
     ],
 )
-def test_adapters_take_fewer_bits_only_if_1_5_times_as_fast(
+def test_adapters_take_the_fastest_precision_if_it_is_1_5_times_as_fast_as_fp32(
     bf16_time, int8_time, chosen, monkeypatch
 ):
     times = [1.0, bf16_time, int8_time]
