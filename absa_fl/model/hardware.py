@@ -25,6 +25,7 @@ from absa_fl.model.runtime import MORE_MEMORY
 # Casting costs time too, and rounding costs accuracy, so fewer bits have to win clearly.
 _MARGIN = 1.5
 _TIMED_ROWS = 384  # About one batch of tokens.
+_NARROWEST = 128  # A narrower encoder's products are so short that chance would choose.
 _INT8_ONLY = "int8 is for BERT, RoBERTa and XLM-R on a CPU. Use --precision auto."
 _WITHOUT_BF16 = "deberta"  # transformers masks its attention with a number too large for bf16.
 
@@ -177,6 +178,8 @@ def _backend(encoder: Any, device: torch.device, precision: SplitPrecision) -> B
 
 def _fastest_on_cpu(hidden_size: int, names: tuple[SplitPrecision, ...]) -> SplitPrecision:
     """Return the precision with the fastest feed-forward product, if it clearly beats fp32."""
+    if hidden_size < _NARROWEST:
+        return "fp32"
     rows, weight = torch.ones(_TIMED_ROWS, hidden_size), torch.ones(4 * hidden_size, hidden_size)
     fp32 = onednn.onednn_product if onednn.prefers_onednn() else functional.linear
     trials: dict[str, Callable[[], object]] = {

@@ -125,6 +125,8 @@ def test_debertas_logits_and_gradients_equal_transformers_classifier(kind, encod
 
 def test_where_bf16_is_faster_all_but_deberta_v1_take_it(family, topic_file, monkeypatch, examples):
     monkeypatch.setattr("absa_fl.model.hardware._seconds", lambda fp32, bf16: [1, 0.1])
+    assert choose_precision(CPU, load_config(str(family))) == "fp32"  # It is too narrow to time.
+    monkeypatch.setattr("absa_fl.model.hardware._NARROWEST", 0)
     chosen = choose_precision(CPU, load_config(str(family)))
     assert chosen == ("fp32" if family.name == "deberta" else "bf16")
     bundle = build(family, topic_file, chosen, dropout=0.1)

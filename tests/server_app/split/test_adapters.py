@@ -96,6 +96,7 @@ def test_int8_learns_as_fp32_does_and_its_scores_are_the_saved_models(large, tmp
 @pytest.mark.parametrize(("rank", "chosen"), [(4, "int8"), (0, "fp32")])
 def test_auto_takes_int8_only_for_adapters(rank, chosen, large, tmp_path, monkeypatch):
     monkeypatch.setattr(hardware, "_seconds", lambda *trials: (1, 6, 0.3)[: len(trials)])
+    monkeypatch.setattr(hardware, "_NARROWEST", 0)
     run = simulate(large, precision="auto", rank=rank, max_steps=1, out=tmp_path)
     assert metrics(run)["training"]["precision"] == chosen
 
